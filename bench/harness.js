@@ -1,0 +1,71 @@
+// Timing and memory for whole commands. Contenders take turns, so that a slow minute on the machine hits them all.
+import { spawn } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { measure, treeBytes } from '../dist/src/io/usage.js';
+import { formatTable } from '../dist/src/view/format.js';
+import { root } from '../scripts/system.js';
+
+export const shardmill = [process.execPath, join(root, 'dist/src/cli/main.js')];
+export const benchFile = (name) => join(root, 'bench', name);
+export const remove = (...paths) => paths.forEach((path) => rmSync(path, { recursive: true, force: true }));
+
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'shardmill-bench-'));
+  process.on('exit', () => remove(folder));
+  return folder;
+}
+
+/** Runs a command to its end, and throws if it fails. */
+export function execute([program, ...args], { env, onStart, accept = [0] } = {}) {
+  const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'], env: { ...process.env, ...env } });
+  let [stdout, stderr] = ['', ''];
+  child.stdout.on('data', (text) => (stdout += text));
+  child.stderr.on('data', (text) => (stderr += text));
+  onStart?.(child);
+  return new Promise((resolve, reject) => {
+    child.on('error', reject).on('close', (status) => {
+      if (accept.includes(status)) resolve(stdout);
+      else reject(new Error(`${program} ${args.join(' ')} failed with ${status}: ${stderr}`));
+    });
+  });
+}
+
+/** The peak of a command's resident memory, children included, in MB. */
+export async function peakMegabytes(command, options) {
+  let [peak, timer] = [0, undefined];
+  const onStart = ({ pid }) => (timer = setInterval(() => (peak = Math.max(peak, treeBytes(pid))), 20));
+  await execute(command, { ...options, onStart }).finally(() => clearInterval(timer));
+  return Math.round(peak / 1e6);
+}
+
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/**
+ * Each contender is `{ name, run }`; the first is ours. `check` runs untimed after every run, throws if the output is
+ * wrong, and gives its size in words. `reset` runs untimed before it.
+ */
+export async function race(title, contenders, { rounds, reset, check }) {
+  const results = contenders.map(({ name }) => ({ name, walls: [], cpus: [] }));
+  for (let round = 0; round < rounds; round++) {
+    for (const [index, contender] of contenders.entries()) {
+      await reset();
+      await execute(['sync']);
+      const { seconds, cpuSeconds } = await measure(contender.run, false);
+      results[index].walls.push(seconds);
+      results[index].cpus.push(cpuSeconds);
+      results[index].output = await check(contender);
+    }
+  }
+  const rows = results.map(({ name, walls, cpus, output }) => [
+    name,
+    median(walls).toFixed(2),
+    `${Math.min(...walls).toFixed(2)}-${Math.max(...walls).toFixed(2)}`,
+    median(cpus).toFixed(1),
+    (median(walls) / median(results[0].walls)).toFixed(2),
+    output,
+  ]);
+  console.log(`\n${title}\n${formatTable([['', 'wall s', 'range', 'CPU s', 'times ours', 'output'], ...rows])}`);
+  return { title, seconds: Object.fromEntries(results.map(({ name, walls }) => [name, median(walls)])) };
+}

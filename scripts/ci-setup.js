@@ -1,0 +1,13 @@
+// Installs what CI needs beyond the ordinary set-up, so that no test has a reason to skip.
+import './setup.js';
+import { providePythonPeers } from './peers.js';
+import { aptInstall, say, works } from './system.js';
+
+// A compiler and an emulator for Arm, to test the NEON code.
+const packages = process.arch === 'x64' ? ['gcc-aarch64-linux-gnu', 'libc6-dev-arm64-cross', 'qemu-user'] : [];
+
+const missing = packages.filter((name) => !works('dpkg', '-s', name));
+if ((missing.length > 0 && !aptInstall(missing)) || !providePythonPeers()) {
+  say('CI needs root, apt and micromamba');
+  process.exit(1);
+}

@@ -1,0 +1,58 @@
+// Makes a fresh clone ready to run: npm packages, the build, ffmpeg and the addon. It skips what is there already.
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { aptInstall, condaInstall, installAdvice, root, run, say, toolsFolder, works } from './system.js';
+
+function giveUp(message) {
+  say(message);
+  process.exit(1);
+}
+
+function installNpmPackages() {
+  const installed = join(root, 'node_modules/.package-lock.json');
+  const isCurrent =
+    existsSync(installed) && statSync(installed).mtimeMs >= statSync(join(root, 'package-lock.json')).mtimeMs;
+  if (isCurrent && existsSync(join(root, 'node_modules/typescript'))) return;
+  say('installing npm packages');
+  if (!run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'])) giveUp('"npm ci" failed');
+}
+
+function provideFfmpeg() {
+  const found = () => {
+    const candidates = [
+      process.env.SHARDMILL_FFMPEG,
+      'ffmpeg',
+      join(toolsFolder('ffmpeg'), 'bin/ffmpeg'),
+      staticFfmpeg,
+    ];
+    return candidates.find((program) => program && works(program, '-version'));
+  };
+  const staticFfmpeg = join(root, 'node_modules/ffmpeg-static/ffmpeg');
+  const downloadStatic = () => {
+    say("downloading ffmpeg-static's program");
+    return run(process.execPath, ['node_modules/ffmpeg-static/install.js']);
+  };
+  if (!found() && !aptInstall(['ffmpeg']) && !condaInstall('ffmpeg', ['ffmpeg'])) downloadStatic();
+  const advice = () => installAdvice({ apt: ['ffmpeg'], brew: ['ffmpeg'], dnf: ['ffmpeg'] });
+  process.env.SHARDMILL_FFMPEG = found() ?? giveUp(`ffmpeg is missing. Run: ${advice()}`);
+}
+
+function provideAddon() {
+  const tools = toolsFolder('addon');
+  const build = (attempt) => {
+    if (existsSync(join(tools, 'include/jpeglib.h'))) process.env.JPEG_PREFIX ??= tools;
+    if (existsSync(join(tools, 'bin/cc'))) process.env.CC ??= join(tools, 'bin/cc');
+    return attempt(process.execPath, 'native/build.js');
+  };
+  if (build(works)) return;
+  const apt = ['gcc', 'libc6-dev', 'libjpeg-dev'];
+  if (!aptInstall(apt)) condaInstall('addon', ['libjpeg-turbo', ...(works('cc', '--version') ? [] : ['c-compiler'])]);
+  if (build((program, script) => run(program, [script]))) return;
+  const advice = installAdvice({ apt, brew: ['jpeg-turbo'], dnf: ['gcc', 'libjpeg-turbo-devel'] });
+  say(`going on without the addon, which is slower. For the tuned path, run: ${advice}`);
+}
+
+installNpmPackages();
+if (!run('npm', ['run', '--silent', 'build'])) giveUp('the build failed');
+provideFfmpeg();
+provideAddon();

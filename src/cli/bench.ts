@@ -1,0 +1,46 @@
+import type { Argv } from 'yargs';
+import type { BenchReport, BenchRun } from '../commands/bench.js';
+import { formatBytes, formatDuration, formatRate, formatTable } from '../view/format.js';
+import { positionals } from './flags.js';
+import { decoderFlags, imageFlags, samplingFlags } from './frames.js';
+import { type GlobalFlags, runSession } from './session.js';
+
+function describe(report: BenchReport): string {
+  const row = (name: string, run: BenchRun): string[] => [
+    name,
+    formatRate(run.framesPerSecond),
+    formatRate(run.sourceFramesPerSecond),
+    formatDuration(run.seconds),
+    formatDuration(run.cpuSeconds),
+    formatBytes(run.peakBytes),
+    `${Math.round(100 * run.neverDecoded)}%`,
+  ];
+  return [
+    `videos: ${report.videos}, workers: ${report.workers}, encoder: ${report.encoder}`,
+    formatTable([
+      ['', 'frames/s', 'source frames/s', 'wall', 'CPU', 'peak memory', 'never decoded'],
+      row('decode only', report.decodeOnly),
+      row('extraction', report.extraction),
+    ]),
+    ...report.failures.map(({ source, cause }) => `failed: ${source}: ${cause}`),
+  ].join('\n');
+}
+
+export function addBench(cli: Argv<GlobalFlags>): void {
+  cli.command(
+    'bench',
+    'Measure frame extraction on this machine',
+    (command) =>
+      command
+        .usage('$0 bench [VIDEO...]\n\nWith no videos, it makes its own. Nothing is kept.')
+        .options({ ...decoderFlags, ...samplingFlags, ...imageFlags })
+        .example('$0 bench videos/*.mp4 --every 4', 'The rate to expect on your own videos'),
+    async (argv) => {
+      const { bench } = await import('../commands/bench.js');
+      await runSession(argv, (control) => bench({ ...argv, inputs: positionals(argv), ...control }), {
+        describe,
+        isData: true,
+      });
+    },
+  );
+}

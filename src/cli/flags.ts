@@ -1,0 +1,65 @@
+// Flags that several commands have, and the readers of their values.
+import type { Options } from 'yargs';
+import { refuseValue } from '../io/checks.js';
+
+/** Of a flag that is given twice, the last counts. */
+function last(value: string | string[]): string {
+  return Array.isArray(value) ? value.at(-1)! : value;
+}
+
+/** A flag with one value, which `read` turns into an option. */
+export function valueFlag<T>(
+  describe: string,
+  read: (text: string) => T,
+  more: Pick<Options, 'alias'> = {},
+): { type: 'string'; describe: string; requiresArg: true; coerce: (value: string | string[]) => T } {
+  return { type: 'string', describe, requiresArg: true, coerce: (value) => read(last(value)), ...more };
+}
+
+export function textFlag<T extends string = string>(
+  describe: string,
+  alias?: string | string[],
+): ReturnType<typeof valueFlag<T>> {
+  return valueFlag(describe, (text) => text as T, { alias });
+}
+
+export function numberFlag(
+  name: string,
+  describe: string,
+  alias?: string | string[],
+): ReturnType<typeof valueFlag<number>> {
+  const read = (text: string): number =>
+    text.trim() === '' || Number.isNaN(Number(text)) ? refuseValue(`--${name}`, 'a number', text) : Number(text);
+  return valueFlag(describe, read, { alias });
+}
+
+export function switchFlag(describe: string, alias?: string): { type: 'boolean'; describe: string; alias?: string } {
+  return { type: 'boolean', describe, alias };
+}
+
+/** Reads `90`, `1:30` or `0:01:30.5`. */
+export function readClock(flag: string, text: string): number {
+  if (!/^(\d+:){0,2}(\d+\.?\d*|\.\d+)$/.test(text)) refuseValue(flag, 'seconds or [HH:]MM:SS', text);
+  return text.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
+}
+
+/** The arguments after the command's name. They are not declared to yargs, which would lose a lone `-`. */
+export function positionals(argv: { _: (string | number)[] }, commandWords = 1): string[] {
+  return argv._.slice(commandWords).map(String);
+}
+
+export const globalFlags = {
+  json: switchFlag('Print the final report as one JSON object'),
+  quiet: switchFlag('Print no progress and no messages, except for a failure', 'q'),
+  verbose: switchFlag('Print more, and stack traces', 'v'),
+};
+
+export const ffmpegFlag = { ffmpeg: textFlag('The ffmpeg program [SHARDMILL_FFMPEG, then PATH]') };
+
+export const jobFlags = {
+  overwrite: switchFlag('Redo the planned items, replacing their results'),
+  'dry-run': switchFlag('Check and plan, but write nothing'),
+  fsync: switchFlag('Flush each result to disk before recording it'),
+  'logs-dir': textFlag('Keep the job folder here, not beside the output'),
+  'job-name': textFlag("The job folder's name in --logs-dir"),
+};

@@ -1,0 +1,81 @@
+import type { Argv } from 'yargs';
+import type { FramesReport } from '../commands/frames/report.js';
+import { refuseValue } from '../io/checks.js';
+import { formatBytes, formatCount } from '../view/format.js';
+import { ffmpegFlag, jobFlags, numberFlag, positionals, readClock, switchFlag, textFlag, valueFlag } from './flags.js';
+import { describeJob } from './job-summary.js';
+import { type GlobalFlags, runSession } from './session.js';
+
+function readSize(text: string): { width: number; height: number } {
+  const [, width, height] =
+    /^(\d+)[x×](\d+)$/i.exec(text) ?? refuseValue('--size', 'WIDTHxHEIGHT, such as 640x360', text);
+  return { width: Number(width), height: Number(height) };
+}
+
+export const samplingFlags = {
+  every: numberFlag('every', 'Take the frames whose number is a multiple of this [4]', 'sav-frame-sample-rate'),
+  fps: numberFlag('fps', 'Take this many frames a second, by timestamp'),
+  count: numberFlag('count', 'Take this many frames, evenly spread'),
+  keyframes: switchFlag('Take the keyframes'),
+  start: valueFlag('Take frames from this time on: seconds or [HH:]MM:SS', (text) => readClock('--start', text)),
+  end: valueFlag('Take frames before this time', (text) => readClock('--end', text)),
+};
+
+export const imageFlags = {
+  format: textFlag<'jpg' | 'png' | 'webp'>('jpg, png or webp [jpg]'),
+  quality: numberFlag('quality', 'JPEG or WebP quality, 1 to 100 [95]'),
+  size: valueFlag('Stretch to WIDTHxHEIGHT', readSize),
+  'short-side': numberFlag('short-side', 'Scale so that the shorter side has this many pixels'),
+  matrix: textFlag<'auto' | 'bt601'>("bt601 ignores the video's colour matrix, as OpenCV does [auto]"),
+  'tone-map': switchFlag('Map HDR to SDR; --no-tone-map keeps the stored values'),
+};
+
+export const decoderFlags = {
+  prune: switchFlag('Skip frames that nobody needs; --no-prune decodes all'),
+  workers: numberFlag('workers', 'Videos at a time [the usable cores]'),
+  ...ffmpegFlag,
+};
+
+const flags = {
+  output: { ...textFlag('The folder that gets a subfolder for each video', ['o', 'output-dir']), demandOption: true },
+  filelist: textFlag('Read the inputs from this file, one a line (- for stdin)', 'T'),
+  'sav-vid-dir': textFlag('Take DIR/*/*.mp4, as SA-V is laid out'),
+  'keep-tree': switchFlag('Mirror the input folders in the output'),
+  'allow-damaged': switchFlag('Keep what can be decoded of a damaged video'),
+  adopt: switchFlag('Keep existing folders that are complete, and redo the others'),
+  ...decoderFlags,
+  'stall-timeout': numberFlag('stall-timeout', 'Kill a decoder after this many seconds without progress [120]'),
+} as const;
+
+function describe(report: FramesReport): string {
+  const skipped = report.sourceFrames > 0 ? Math.round(100 * (1 - report.decodedFrames / report.sourceFrames)) : 0;
+  const adopted = report.adopted > 0 ? `Adopted ${formatCount(report.adopted)} folders. ` : '';
+  const work = `${adopted}Wrote ${formatCount(report.frames)} frames (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
+  const lines = [describeJob(report, 'videos', work)];
+  if (report.damaged.length > 0) {
+    const advice = report.ok || report.failures.length > 0 ? '' : ' Pass --allow-damaged to accept that.';
+    lines.push(`${formatCount(report.damaged.length)} damaged, and kept only in part.${advice}`);
+  }
+  return lines.join('\n');
+}
+
+export function addFrames(cli: Argv<GlobalFlags>): void {
+  cli.command(
+    'frames',
+    'Extract frames from videos',
+    (command) =>
+      command
+        .usage('$0 frames INPUT... -o DIR\n\nAn input is a file, a folder, a glob or a brace pattern.')
+        .options({ ...flags, ...samplingFlags, ...imageFlags, ...jobFlags })
+        .group(Object.keys(flags), 'Input and output:')
+        .group(Object.keys(samplingFlags), 'Which frames:')
+        .group(Object.keys(imageFlags), 'Images:')
+        .group(Object.keys(jobFlags), 'Job:')
+        .example('$0 frames videos -o frames', 'Every 4th frame')
+        .example('$0 frames videos -o small --fps 1 --short-side 256', 'One small frame a second'),
+    async (argv) => {
+      const { frames } = await import('../commands/frames/index.js');
+      await runSession(argv, (control) => frames({ ...argv, inputs: positionals(argv), ...control }), { describe });
+    },
+  );
+}

@@ -1,0 +1,48 @@
+#!/usr/bin/env node
+// Each command imports its library function only when it runs, so that starting stays quick.
+import { readFileSync } from 'node:fs';
+import yargs from 'yargs';
+import { RefusedError } from '../io/errors.js';
+import { addBench } from './bench.js';
+import { addDoctor } from './doctor.js';
+import { globalFlags } from './flags.js';
+import { addFrames } from './frames.js';
+import { reportError } from './session.js';
+
+const args = process.argv.slice(2);
+const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
+  version: string;
+};
+
+const cli = yargs(args)
+  .scriptName('shardmill')
+  .usage('$0 COMMAND [options]\n\nPrepares training data. Exit 0 means that everything is there.')
+  .locale('en')
+  .version(version)
+  .alias('help', 'h')
+  .wrap(Math.min(110, process.stdout.columns || 110))
+  // Users' words stay text: `1.10` is a name, not a number.
+  .parserConfiguration({
+    'parse-numbers': false,
+    'parse-positional-numbers': false,
+    'dot-notation': false,
+    'greedy-arrays': false,
+  })
+  .options(globalFlags)
+  .strictOptions()
+  .fail((message, error) => {
+    throw message ? new RefusedError(`${message}\nSee "shardmill ${args[0] ?? ''} --help".`) : error;
+  })
+  .command('$0', false, {}, ({ _: [word] }) => {
+    throw new RefusedError(
+      `${word === undefined ? 'name a command' : `there is no command "${word}"`}; see "shardmill --help"`,
+    );
+  });
+
+for (const addCommand of [addFrames, addBench, addDoctor]) addCommand(cli);
+
+try {
+  await cli.parseAsync();
+} catch (error) {
+  reportError(error, { json: args.includes('--json'), verbose: args.includes('--verbose') });
+}

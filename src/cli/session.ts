@@ -1,0 +1,74 @@
+// What every command shares: signals, progress, the final report, and the one place that picks an exit code.
+import { constants } from 'node:os';
+import type { Control } from '../io/control.js';
+import { describeError, errorCode, RefusedError } from '../io/errors.js';
+import { ProgressView } from '../view/progress.js';
+
+export interface GlobalFlags {
+  json?: boolean;
+  quiet?: boolean;
+  verbose?: boolean;
+}
+
+export interface Presentation<Report> {
+  /** The report in words. */
+  describe(report: Report): string;
+  /** Whether those words are the command's data, and so go to stdout, even under --quiet. */
+  isData?: boolean;
+  /** Whether stdout carries something else, so that --json goes to stderr. */
+  usesStdout?: boolean;
+}
+
+const Exit = { Done: 0, Incomplete: 1, Refused: 2, ClosedPipe: 141 };
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+export function reportError(error: unknown, flags: GlobalFlags, usesStdout = false): void {
+  if (errorCode(error) === 'EPIPE') process.exitCode = Exit.ClosedPipe;
+  else {
+    const message = describeError(error);
+    process.stderr.write(`shardmill: ${flags.verbose && error instanceof Error ? error.stack : message}\n`);
+    if (flags.json)
+      (usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify({ ok: false, error: message })}\n`);
+    process.exitCode = error instanceof RefusedError ? Exit.Refused : Exit.Incomplete;
+  }
+}
+
+/** Makes one library call, and shows its progress and its outcome. */
+export async function runSession<Report extends { ok: boolean }>(
+  flags: GlobalFlags,
+  call: (control: Control) => Promise<Report>,
+  presentation: Presentation<Report>,
+): Promise<void> {
+  const view = new ProgressView(process.stderr);
+  const stopping = new AbortController();
+  let stopCode: number | undefined;
+  const stop = (code: number, reason: Error): void => {
+    process.exitCode = stopCode ??= code;
+    stopping.abort(reason);
+  };
+  for (const name of STOP_SIGNALS) {
+    // A second signal of the same kind finds no listener, and ends the process at once.
+    process.once(name, () => stop(128 + constants.signals[name], new Error(`stopped by ${name}`)));
+  }
+  process.stderr.on('error', () => undefined);
+  process.stdout.on('error', (error: Error) =>
+    stop(errorCode(error) === 'EPIPE' ? Exit.ClosedPipe : Exit.Incomplete, error),
+  );
+  try {
+    const report = await call({
+      signal: stopping.signal,
+      onProgress: flags.quiet ? undefined : (progress) => view.update(progress),
+      onNotice: flags.quiet ? undefined : (message) => view.print(message),
+    });
+    view.close();
+    const words = presentation.describe(report);
+    if (flags.json) (presentation.usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify(report)}\n`);
+    else if (words !== '' && presentation.isData) process.stdout.write(`${words}\n`);
+    else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words);
+    process.exitCode = report.ok ? Exit.Done : Exit.Incomplete;
+  } catch (error) {
+    view.close();
+    reportError(stopping.signal.aborted ? stopping.signal.reason : error, flags, presentation.usesStdout);
+  }
+  if (stopCode !== undefined) process.exitCode = stopCode;
+}

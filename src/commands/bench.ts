@@ -1,0 +1,124 @@
+import { mkdtempSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { forEachLimited, usableCores } from '../io/concurrency.js';
+import type { Control } from '../io/control.js';
+import { describeError } from '../io/errors.js';
+import { removeTree } from '../io/files.js';
+import { measure } from '../io/usage.js';
+import type { Failure, Item } from '../job/types.js';
+import { findFfmpeg } from '../video/ffmpeg.js';
+import { makeSampleClips } from '../video/sample-clips.js';
+import { findVideos } from './frames/inputs.js';
+import { startFramesPool } from './frames/pool.js';
+import { FramesTally } from './frames/report.js';
+import {
+  checkImage,
+  checkSampling,
+  checkTuning,
+  type FramesOptions,
+  type ImageOptions,
+  type SamplingOptions,
+} from './frames/settings.js';
+
+export interface BenchOptions
+  extends SamplingOptions, ImageOptions, Control, Pick<FramesOptions, 'workers' | 'prune' | 'ffmpeg'> {
+  /** Default: generated clips. */
+  inputs?: readonly string[];
+}
+
+export interface BenchRun {
+  /** Selected frames, and the frames that the videos have. */
+  frames: number;
+  sourceFrames: number;
+  framesPerSecond: number;
+  sourceFramesPerSecond: number;
+  /** From 0 to 1. */
+  neverDecoded: number;
+  seconds: number;
+  /** ffmpeg's share is included on Linux. */
+  cpuSeconds: number;
+  peakBytes: number;
+}
+
+export interface BenchReport {
+  ok: boolean;
+  videos: number;
+  workers: number;
+  encoder: 'native' | 'sharp';
+  /** Decoding the selected frames, with no encoding and no writing. */
+  decodeOnly: BenchRun;
+  extraction: BenchRun;
+  failures: Failure[];
+}
+
+const CLIPS_PER_WORKER = 4;
+
+/** Measures frame extraction on this machine. Frames go to a temporary folder, which is removed. */
+export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
+  const settings = { ...checkSampling(options), ...checkImage(options), keepTree: true };
+  const tuning = checkTuning({ ...options, output: '' });
+  const workers = tuning.workers ?? usableCores();
+  const ffmpeg = await findFfmpeg(options.ffmpeg);
+  const folder = mkdtempSync(join(tmpdir(), 'shardmill-bench-'));
+  const failures = new Map<string, Failure>();
+  const { encoder } = new FramesTally(settings.format, {}).totals;
+
+  const run = async (videos: readonly Item[], writes: boolean): Promise<BenchRun> => {
+    const tally = new FramesTally(settings.format, {});
+    let done = 0;
+    const { seconds, cpuSeconds, peakBytes } = await measure(async () => {
+      const pool = await startFramesPool(settings, tuning, videos.length, {
+        ...options,
+        onNotice: writes ? options.onNotice : undefined,
+      });
+      await forEachLimited(videos, pool.threads, async ({ source }, index) => {
+        const scratch = writes ? join(folder, `frames-${index}`) : undefined;
+        try {
+          tally.add(source, await pool.run({ path: source, scratch, fsync: false }), false);
+        } catch (error) {
+          options.signal?.throwIfAborted();
+          failures.set(source, { source, cause: describeError(error) });
+        }
+        options.onProgress?.({
+          unit: writes ? 'videos extracted' : 'videos decoded',
+          done: ++done,
+          failed: 0,
+          total: videos.length,
+        });
+        if (scratch) await removeTree(scratch);
+      }).finally(() => pool.close());
+    });
+    const { frames, sourceFrames, decodedFrames } = tally.totals;
+    const rates = { framesPerSecond: frames / seconds, sourceFramesPerSecond: sourceFrames / seconds };
+    return {
+      frames,
+      sourceFrames,
+      ...rates,
+      neverDecoded: 1 - decodedFrames / sourceFrames || 0,
+      seconds,
+      cpuSeconds,
+      peakBytes,
+    };
+  };
+
+  try {
+    const inputs = options.inputs?.length
+      ? options.inputs
+      : await makeSampleClips(ffmpeg, folder, CLIPS_PER_WORKER * workers);
+    const videos = (await findVideos({ inputs, keepTree: true, output: folder })).sort((a, b) => b.cost - a.cost);
+    const decodeOnly = await run(videos, false);
+    const extraction = await run(videos, true);
+    return {
+      ok: failures.size === 0,
+      videos: videos.length,
+      workers,
+      encoder,
+      decodeOnly,
+      extraction,
+      failures: [...failures.values()],
+    };
+  } finally {
+    await removeTree(folder);
+  }
+}

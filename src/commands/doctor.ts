@@ -1,0 +1,79 @@
+import { usableCores } from '../io/concurrency.js';
+import type { Control } from '../io/control.js';
+import { describeError } from '../io/errors.js';
+import { ADDON_FIX, buildAddon, loadAddon } from '../video/addon.js';
+import { canToneMap, findFfmpeg, listDecoders } from '../video/ffmpeg.js';
+
+export interface DoctorOptions extends Control {
+  ffmpeg?: string;
+  /** Compiles the addon first. */
+  build?: boolean;
+}
+
+export interface DoctorReport {
+  /** Whether `frames` can run, and the build worked if one was asked for. */
+  ok: boolean;
+  node: string;
+  ffmpeg: { path: string; foundBy: string; version: string; decoders: string[]; toneMapping: boolean } | null;
+  encoder: 'native' | 'sharp';
+  /** The addon's vector instructions: `avx2`, `neon` or `none`. Null without the addon. */
+  vectorInstructions: string | null;
+  libjpegTurbo: string | null;
+  cores: number;
+  /** What is missing, each with its fix. */
+  problems: string[];
+}
+
+export const COMMON_CODECS = ['h264', 'hevc', 'vp9', 'av1', 'mpeg4'];
+const FULL_BUILD = "use a fuller build, such as Debian's or conda-forge's";
+
+async function examineFfmpeg(flag: string | undefined, problems: string[]): Promise<DoctorReport['ffmpeg']> {
+  try {
+    const ffmpeg = await findFfmpeg(flag);
+    const [decoders, toneMapping] = await Promise.all([listDecoders(ffmpeg), canToneMap(ffmpeg)]);
+    const missing = COMMON_CODECS.filter((codec) => !decoders.includes(codec));
+    if (missing.length > 0) problems.push(`this ffmpeg cannot decode ${missing.join(', ')}: ${FULL_BUILD}`);
+    if (!toneMapping)
+      problems.push(
+        "this ffmpeg has no zscale filter, so HDR will look flat: use one built with zimg, such as Debian's",
+      );
+    return { path: ffmpeg.path, foundBy: ffmpeg.foundBy, version: ffmpeg.version, decoders, toneMapping };
+  } catch (error) {
+    problems.push(describeError(error));
+    return null;
+  }
+}
+
+async function sharpLoads(problems: string[]): Promise<boolean> {
+  try {
+    await import('sharp');
+    return true;
+  } catch (error) {
+    problems.push(
+      `sharp does not load (${describeError(error).split('\n')[0]}): run "npm install --include=optional sharp"`,
+    );
+    return false;
+  }
+}
+
+/** Says what is installed, and which path will run. */
+export async function doctor(options: DoctorOptions = {}): Promise<DoctorReport> {
+  const problems: string[] = [];
+  const buildFailure = options.build ? await buildAddon() : undefined;
+  if (buildFailure) problems.push(buildFailure);
+  options.signal?.throwIfAborted();
+  const ffmpeg = await examineFfmpeg(options.ffmpeg, problems);
+  const { addon, problem } = loadAddon();
+  if (problem) problems.push(`${problem}: ${ADDON_FIX}`);
+  const hasSharp = await sharpLoads(problems);
+  return {
+    ok: ffmpeg !== null && !buildFailure && (addon !== undefined || hasSharp),
+    node: process.versions.node,
+    ffmpeg,
+    encoder: addon ? 'native' : 'sharp',
+    vectorInstructions: addon?.vectors ?? null,
+    libjpegTurbo: addon?.jpegVersion ?? null,
+    cores: usableCores(),
+    problems,
+  };
+}

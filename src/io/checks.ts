@@ -1,0 +1,32 @@
+// Checks for the options of public functions. Messages use the flag's spelling, which the option's name mirrors.
+import { RefusedError } from './errors.js';
+
+export function refuseValue(flag: string, accepted: string, value: unknown): never {
+  const shown = typeof value === 'number' ? String(value) : JSON.stringify(value);
+  throw new RefusedError(`${flag} must be ${accepted}, not ${shown}`);
+}
+
+/** Passes undefined through, so that a default can follow with `??`. */
+export function wholeNumber<T extends number | undefined>(flag: string, value: T, low: number, high = Infinity): T {
+  if (value === undefined || (Number.isSafeInteger(value) && value >= low && value <= high)) return value;
+  return refuseValue(
+    flag,
+    `a whole number ${high === Infinity ? `of ${low} or more` : `from ${low} to ${high}`}`,
+    value,
+  );
+}
+
+export function positiveNumber<T extends number | undefined>(flag: string, value: T): T {
+  if (value === undefined || (Number.isFinite(value) && value > 0)) return value;
+  return refuseValue(flag, 'a number above 0', value);
+}
+
+export function oneOf<T extends string | undefined>(flag: string, value: T, choices: readonly string[]): T {
+  return value === undefined || choices.includes(value) ? value : refuseValue(flag, choices.join(' or '), value);
+}
+
+/** Refuses if more than one of these flags has a value. */
+export function atMostOne(flags: Record<string, unknown>): void {
+  const given = Object.keys(flags).filter((flag) => flags[flag] !== undefined && flags[flag] !== false);
+  if (given.length > 1) throw new RefusedError(`${given.join(' and ')} cannot be used together`);
+}

@@ -1,0 +1,111 @@
+// Child processes that cannot outlive us.
+//
+// Each child leads a process group of its own. One small shell per thread, the guard, is told which groups are alive
+// and kills them when its input closes. The kernel closes that input however we end, SIGKILL included.
+import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
+import type { Socket } from 'node:net';
+import type { Readable } from 'node:stream';
+import { describeError, errorCode } from './errors.js';
+
+const GUARD_SCRIPT = `trap '' INT TERM HUP
+groups=' '
+while read -r change group; do
+  if [ "$change" = + ]; then groups="$groups$group "; else groups="\${groups%% $group *} \${groups#* $group }"; fi
+done
+for group in $groups; do kill -s KILL -- "-$group"; done`;
+
+const TAIL_CHARACTERS = 2000;
+
+let guard: ChildProcess | undefined;
+
+function startGuard(): ChildProcess {
+  const started = spawn('/bin/sh', ['-c', GUARD_SCRIPT], { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
+  const forget = (): void => {
+    if (guard === started) guard = undefined;
+  };
+  started.on('error', forget).on('exit', forget).unref();
+  (started.stdin as Socket | undefined)?.on('error', forget).unref();
+  return started;
+}
+
+/** Ends this thread's guard, which kills any child still alive. A thread that skips this leaves a zombie behind. */
+export async function dismissGuard(): Promise<void> {
+  const leaving = guard;
+  guard = undefined;
+  if (!leaving?.stdin) return;
+  leaving.ref();
+  await new Promise((resolve) => leaving.on('exit', resolve).stdin?.end());
+}
+
+/** A running program and all that it starts. */
+export interface Child {
+  process: ChildProcess;
+  /** Settles once the program has ended: undefined for success, otherwise what went wrong, in words. */
+  ended: Promise<string | undefined>;
+  kill: (signal?: NodeJS.Signals) => void;
+}
+
+/** Starts a program, with no shell. When it ends, whatever it left running in its group is killed. */
+export function startChild(program: string, args: readonly string[], options: SpawnOptions): Child {
+  const watcher = (guard ??= startGuard());
+  const child = spawn(program, args, { ...options, detached: true });
+  const { pid } = child;
+  let alive = pid !== undefined;
+  const kill = (signal: NodeJS.Signals = 'SIGKILL'): void => {
+    try {
+      if (alive) process.kill(-pid!, signal);
+    } catch {
+      // The group is gone already.
+    }
+  };
+  if (alive) watcher.stdin?.write(`+ ${pid}\n`);
+  const ended = new Promise<string | undefined>((resolve) => {
+    child.on('error', (error) =>
+      resolve(errorCode(error) === 'ENOENT' ? 'is not installed' : `cannot start: ${describeError(error)}`),
+    );
+    child.on('exit', (status, signal) => {
+      kill();
+      alive = false;
+      watcher.stdin?.write(`- ${pid}\n`);
+      if (signal) resolve(`was killed by ${signal}`);
+      else resolve(status === 0 ? undefined : `exited with status ${status}`);
+    });
+  });
+  return { process: child, ended, kill };
+}
+
+/** Reads a stream to its end, so that its writer never blocks, and gives its last `limit` characters. */
+export async function readTail(stream: Readable | null | undefined, limit = TAIL_CHARACTERS): Promise<string> {
+  let tail = '';
+  if (!stream) return tail;
+  stream.setEncoding('utf8').on('data', (text: string) => (tail = (tail + text).slice(-limit)));
+  await new Promise((resolve) => stream.on('close', resolve).on('error', resolve));
+  return tail;
+}
+
+export interface ProgramResult {
+  /** Undefined for success. */
+  failure: string | undefined;
+  stdout: string;
+  stderr: string;
+}
+
+/** Runs a program that prints little, and collects what it prints. */
+export async function runProgram(
+  program: string,
+  args: readonly string[],
+  options: { env?: NodeJS.ProcessEnv; timeoutSeconds?: number } = {},
+): Promise<ProgramResult> {
+  const child = startChild(program, args, {
+    stdio: ['ignore', 'pipe', 'pipe'],
+    env: options.env,
+    timeout: options.timeoutSeconds && options.timeoutSeconds * 1000,
+    killSignal: 'SIGKILL',
+  });
+  const [failure, stdout, stderr] = await Promise.all([
+    child.ended,
+    readTail(child.process.stdout, Infinity),
+    readTail(child.process.stderr),
+  ]);
+  return { failure, stdout, stderr: stderr.trim() };
+}

@@ -1,0 +1,19 @@
+/** How far a run has come. */
+export interface Progress {
+  /** What is counted, in the plural: `videos`, `samples`. */
+  unit: string;
+  /** Finished so far, including what earlier runs finished. */
+  done: number;
+  failed: number;
+  /** Absent while unknown. */
+  total?: number;
+}
+
+/** What every library function takes to be stopped and watched. */
+export interface Control {
+  /** Stops the run. The call cleans up, keeps finished items, and rejects with the signal's reason. */
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  /** Receives what a person should read, one message at a time. */
+  onNotice?: (message: string) => void;
+}

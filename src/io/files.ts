@@ -1,0 +1,106 @@
+// Writing files so that they appear whole or not at all.
+import { randomBytes } from 'node:crypto';
+import * as fs from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { errorCode, ifExists } from './errors.js';
+
+/** A hidden, unused name beside `path`, and so on the same file system. */
+export function temporaryName(path: string): string {
+  return join(dirname(path), `.${basename(path).slice(0, 60)}.${randomBytes(6).toString('hex')}.tmp`);
+}
+
+/** Flushes a file or a folder's entries to disk. */
+export function flushToDisk(path: string): void {
+  const fd = fs.openSync(path, 'r');
+  try {
+    fs.fsyncSync(fd);
+  } catch (error) {
+    if (errorCode(error) !== 'EINVAL') throw error; // some file systems cannot flush a folder
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/** Renames. On NFS a retried rename can report an error though it worked, so the outcome decides. */
+export function rename(from: string, to: string): void {
+  try {
+    fs.renameSync(from, to);
+  } catch (error) {
+    if (errorCode(error) !== 'ENOENT' || fs.existsSync(from) || !fs.existsSync(to)) throw error;
+  }
+}
+
+/** Replaces a small file atomically, and flushes it to disk. */
+export function writeDurably(path: string, content: string | Uint8Array): void {
+  const temporary = temporaryName(path);
+  try {
+    fs.writeFileSync(temporary, content, { flush: true });
+    rename(temporary, path);
+  } catch (error) {
+    fs.rmSync(temporary, { force: true });
+    throw error;
+  }
+  flushToDisk(dirname(path));
+}
+
+/** The names in a folder; none if it does not exist. */
+export function listFolder(path: string): string[] {
+  return ifExists(() => fs.readdirSync(path)) ?? [];
+}
+
+/** Removes a file or a tree, if it exists. */
+export async function removeTree(path: string): Promise<void> {
+  await fs.promises.rm(path, { recursive: true, force: true, maxRetries: 3 });
+}
+
+/** Removes a folder that others may still be using, if it is empty. */
+export function removeIfEmpty(path: string): void {
+  try {
+    fs.rmdirSync(path);
+  } catch {
+    // In use or gone: either is fine.
+  }
+}
+
+/** The nearest of `path` and its parents that exists. */
+export function nearestExisting(path: string): string {
+  return fs.existsSync(path) || dirname(path) === path ? path : nearestExisting(dirname(path));
+}
+
+/** Whether `path` can be written to, or made. */
+export function canWrite(path: string): boolean {
+  try {
+    const existing = nearestExisting(path);
+    fs.accessSync(existing, fs.constants.W_OK);
+    return fs.statSync(existing).isDirectory();
+  } catch {
+    return false;
+  }
+}
+
+/** Reads `length` bytes at `position`; fewer only at the end of the file. */
+export function readAt(fd: number, position: number, length: number): Buffer {
+  const bytes = Buffer.allocUnsafe(length);
+  let filled = 0;
+  while (filled < length) {
+    const count = fs.readSync(fd, bytes, filled, length - filled, position + filled);
+    if (count === 0) break;
+    filled += count;
+  }
+  return bytes.subarray(0, filled);
+}
+
+/** Opens a file for reading for the length of one call. */
+export function withFile<T>(path: string, action: (fd: number) => T): T {
+  const fd = fs.openSync(path, 'r');
+  try {
+    return action(fd);
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/** Changes whenever the file's content is likely to have changed. */
+export function fileStamp(stats: fs.Stats): string {
+  return `${stats.size}@${Math.floor(stats.mtimeMs)}`;
+}

@@ -1,0 +1,51 @@
+// A piscina pool whose threads start child processes. Ending a thread outright would leave its children unreaped, so
+// the pool first asks its threads to wind down.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BroadcastChannel } from 'node:worker_threads';
+import { Piscina } from 'piscina';
+import type { PoolData } from './pool-thread.js';
+
+const WIND_DOWN_MS = 3000;
+
+export interface Pool<Task, Result> {
+  /** The caller keeps no more tasks in flight than there are threads. */
+  run(task: Task): Promise<Result>;
+  close(): Promise<void>;
+}
+
+/** `entry` is a module that exports what `serve` gives. An abort makes running tasks reject. */
+export function startPool<Task, Result>(
+  entry: URL,
+  threads: number,
+  settings: unknown,
+  signal?: AbortSignal,
+): Pool<Task, Result> {
+  const data: PoolData = { settings, channel: randomUUID(), active: new Int32Array(new SharedArrayBuffer(4)) };
+  const piscina = new Piscina<Task, Result>({
+    filename: entry.href,
+    minThreads: threads,
+    maxThreads: threads,
+    maxQueue: threads,
+    workerData: data,
+    atomics: 'disabled', // an idle thread must still hear its children and the call to wind down
+    trackUnmanagedFds: false,
+    execArgv: process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag)), // others, such as --eval, stop a thread
+    resourceLimits: { maxYoungGenerationSizeMb: 8 },
+  });
+  piscina.on('error', () => undefined); // a thread that dies while idle is replaced; one with a task rejects it
+  let closing: Promise<void> | undefined;
+  const windDown = async (): Promise<void> => {
+    signal?.removeEventListener('abort', abort);
+    const channel = new BroadcastChannel(data.channel);
+    channel.postMessage('stop');
+    channel.close();
+    const deadline = Date.now() + WIND_DOWN_MS;
+    while (Atomics.load(data.active, 0) > 0 && Date.now() < deadline) await sleep(2);
+    await piscina.destroy();
+  };
+  const close = (): Promise<void> => (closing ??= windDown());
+  const abort = (): void => void close();
+  signal?.addEventListener('abort', abort);
+  return { run: (task) => (closing ? Promise.reject(new Error('the pool is closed')) : piscina.run(task)), close };
+}

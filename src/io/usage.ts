@@ -1,0 +1,66 @@
+// Measures a process together with all that it starts. It reads /proc, so elsewhere it knows less.
+import { readFileSync } from 'node:fs';
+import { listFolder } from './files.js';
+
+const SAMPLE_MS = 50;
+const TICKS_PER_SECOND = 100;
+
+export interface Usage {
+  seconds: number;
+  cpuSeconds: number;
+  /** The largest sum of resident memory that was seen. Pages that processes share count once for each. */
+  peakBytes: number;
+}
+
+function readProc(path: string): string {
+  try {
+    return readFileSync(`/proc/${path}`, 'latin1');
+  } catch {
+    return '';
+  }
+}
+
+/** The resident memory of a process and its descendants. */
+export function treeBytes(pid: number | string, parentCommand?: string): number {
+  const command = readProc(`${pid}/cmdline`);
+  if (command === parentCommand) return 0; // between fork and exec, it shows its parent's memory
+  const own = Number(/VmRSS:\s*(\d+)/.exec(readProc(`${pid}/status`))?.[1] ?? 0) * 1024;
+  if (own === 0) return 0;
+  let threads: string[] = [];
+  try {
+    threads = listFolder(`/proc/${pid}/task`);
+  } catch {
+    // It ended meanwhile.
+  }
+  const children = threads.flatMap((thread) => readProc(`${pid}/task/${thread}/children`).split(' ').filter(Boolean));
+  return children.reduce((sum, child) => sum + treeBytes(child, command), own);
+}
+
+/** Of this process and the children that have ended. */
+function cpuSeconds(): number {
+  const { user, system } = process.cpuUsage();
+  const stat = readProc('self/stat');
+  const [childUser = 0, childSystem = 0] = stat
+    .slice(stat.lastIndexOf(')') + 2)
+    .split(' ')
+    .slice(13, 15)
+    .map(Number);
+  return (user + system) / 1e6 + (childUser + childSystem) / TICKS_PER_SECOND;
+}
+
+/** Watching memory costs a little CPU time itself. */
+export async function measure<T>(action: () => Promise<T>, watchesMemory = true): Promise<Usage & { value: T }> {
+  let peakBytes = 0;
+  const sample = (): void => {
+    peakBytes = Math.max(peakBytes, treeBytes(process.pid) || process.memoryUsage.rss());
+  };
+  const timer = watchesMemory ? setInterval(sample, SAMPLE_MS) : undefined;
+  const [started, cpuBefore] = [performance.now(), cpuSeconds()];
+  try {
+    const value = await action();
+    sample();
+    return { value, seconds: (performance.now() - started) / 1000, cpuSeconds: cpuSeconds() - cpuBefore, peakBytes };
+  } finally {
+    clearInterval(timer);
+  }
+}

@@ -1,0 +1,72 @@
+// Where a job keeps its records. The top level follows datatrove's layout.
+import { createHash } from 'node:crypto';
+import { existsSync, realpathSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
+import { refuseValue } from '../io/checks.js';
+import { RefusedError } from '../io/errors.js';
+import { canWrite } from '../io/files.js';
+import { isInside } from '../io/names.js';
+import type { Job, JobOptions, JobSpec } from './types.js';
+
+export const rankName = (rank: number): string => String(rank).padStart(5, '0');
+
+export const paths = {
+  executor: (folder: string): string => join(folder, 'executor.json'),
+  completions: (folder: string): string => join(folder, 'completions'),
+  completion: (folder: string, rank: number): string => join(folder, 'completions', rankName(rank)),
+  log: (folder: string, rank: number): string => join(folder, 'logs', `task_${rankName(rank)}.log`),
+  stats: (folder: string, rank: number): string => join(folder, 'stats', `${rankName(rank)}.json`),
+  claims: (folder: string): string => join(folder, 'claims'),
+  plans: (folder: string): string => join(folder, 'plans'),
+  generation: ({ folder, plan }: Job): string => join(folder, 'plans', rankName(plan.generation)),
+  journal: (generation: string, rank: number): string => join(generation, 'journal', `${rankName(rank)}.jsonl`),
+};
+
+export function shortHash(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+}
+
+/** The job folder of a job whose output has no room for one beside it. */
+export function stateFolder(): string {
+  return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'shardmill');
+}
+
+export function defaultJobName(output: string, kind: string): string {
+  const hint = isAbsolute(output)
+    ? basename(output)
+        .replace(/[^\w.-]+/g, '_')
+        .slice(0, 40)
+    : 'remote';
+  return `${kind}-${hint}-${shortHash(output)}`;
+}
+
+export function chooseJobFolder({ kind, output }: Pick<JobSpec, 'kind' | 'output'>, options: JobOptions): string {
+  const { logsDir, jobName = defaultJobName(output, kind) } = options;
+  if (/^\.{0,2}$|[/\n]/.test(jobName)) refuseValue('--job-name', 'a name with no slash', jobName);
+  if (logsDir !== undefined) {
+    const folder = resolve(logsDir, jobName);
+    if (folder === output || isInside(folder, output)) {
+      throw new RefusedError(`--logs-dir must be outside ${output}: loaders take every entry there for data`);
+    }
+    return folder;
+  }
+  if (isAbsolute(output) && canWrite(`${output}.job`)) return `${output}.job`;
+  const folder = join(stateFolder(), jobName);
+  options.onNotice?.(`no job folder can be made beside the output, so it is ${folder}`);
+  return folder;
+}
+
+/** Where items are built: beside the output if that is on its file system and can be written, else inside it. */
+export function scratchRoot({ folder, plan: { output } }: Job): string {
+  if (!isAbsolute(output)) return join(folder, 'partial');
+  if (!existsSync(output) || !statSync(output).isDirectory()) return `${output}.partial`;
+  const real = realpathSync(output);
+  const fitsBeside = statSync(dirname(real)).dev === statSync(real).dev && canWrite(`${real}.partial`);
+  return fitsBeside ? `${real}.partial` : join(real, '.partial');
+}
+
+/** Jobs with different job folders can share one output, so a task's scratch folder is named for both. */
+export function scratchPrefix(job: Job): string {
+  return `${shortHash(job.folder)}-`;
+}

@@ -1,0 +1,194 @@
+// One ffmpeg process: frames are announced on its stderr, and their pixels come on its stdout.
+import { closeSync } from 'node:fs';
+import { Socket, type SocketConstructorOpts } from 'node:net';
+import type { Readable } from 'node:stream';
+import { type Child, startChild } from '../io/child.js';
+import type { Addon } from './addon.js';
+import { DecoderLog, type FrameInfo } from './decoder-log.js';
+import { type Ffmpeg, RELEASE } from './ffmpeg.js';
+
+/** What every decoder of a run is started with. */
+export interface DecoderTools {
+  ffmpeg: Ffmpeg;
+  addon: Addon | undefined;
+  stallSeconds: number;
+  signal: AbortSignal;
+}
+
+export interface DecoderJob {
+  /** Options for the input, then `-i` and its name. */
+  input: string[];
+  /** Must hold one `showinfo`. */
+  filters: string[];
+  frameBytes: number;
+}
+
+export const SHOW_INFO = 'showinfo=checksum=0';
+
+// glibc would hand each frame-sized block back to the kernel, and fault it in again page by page for the next frame.
+const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(32 << 20), MALLOC_TRIM_THRESHOLD_: String(256 << 20) };
+
+export function decoderArguments(ffmpeg: Ffmpeg, { input, filters }: DecoderJob): string[] {
+  const words = (text: string): string[] => text.split(' ');
+  return [
+    ...words('-hide_banner -nostdin -nostats -loglevel repeat+level+info -filter_threads 1 -threads 1'),
+    // A change of size would otherwise rebuild the filters, and restart their frame count.
+    ...words('-an -sn -dn -reinit_filter 0'),
+    ...(ffmpeg.libraryVersion >= RELEASE['7.1'] ? words('-apply_cropping codec') : []),
+    ...input,
+    // The output's timestamps are renumbered because repeated ones would stop it.
+    ...['-map', '0:V:0', '-vf', [...filters, 'settb=1/25', 'setpts=N'].join(',')],
+    ...[ffmpeg.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync', 'passthrough'],
+    ...words('-map_metadata -1 -map_chapters -1 -enc_time_base 1/25 -threads 1'),
+    ...words('-f rawvideo -avioflags direct -flush_packets 1 pipe:1'),
+  ];
+}
+
+export class Decoder {
+  readonly log = new DecoderLog();
+  /** Settles when the process has ended: undefined for success, otherwise what went wrong. */
+  readonly ended: Promise<string | undefined>;
+  private readonly child: Child;
+  private readonly output: Readable | null;
+  private readonly pixels: Buffer;
+  private filled = 0;
+  private isHandedOut = false;
+  private outputClosed = false;
+  private logClosed = false;
+  private stalled = false;
+  private wake: (() => void) | undefined;
+  private readonly stallTimer: NodeJS.Timeout;
+
+  constructor(tools: DecoderTools, job: DecoderJob) {
+    tools.signal.throwIfAborted();
+    this.pixels = Buffer.allocUnsafeSlow(job.frameBytes);
+    const pipe = tools.addon?.openPipe();
+    this.child = startChild(tools.ffmpeg.path, decoderArguments(tools.ffmpeg, job), {
+      stdio: ['pipe', pipe?.[1] ?? 'pipe', 'pipe'],
+      env: { ...KEEP_MEMORY, ...process.env, AV_LOG_FORCE_NOCOLOR: '1' },
+    });
+    const { stdin, stdout, stderr } = this.child.process;
+    if (pipe) closeSync(pipe[1]);
+    this.output = pipe ? this.readInPlace(pipe[0]) : (stdout?.on('data', (chunk: Buffer) => this.copy(chunk)) ?? null);
+    const ignore = (): void => undefined; // the exit status tells why a pipe broke
+    stdin?.on('error', ignore).on('drain', () => this.progress());
+    this.output?.on('error', ignore).on('close', () => {
+      this.outputClosed = true;
+      this.progress();
+    });
+    stderr?.setEncoding('utf8').on('data', (text: string) => {
+      this.log.push(text);
+      if (this.log.frames.length > 0) this.progress();
+    });
+    const logEnded = new Promise((resolve) => stderr?.on('error', ignore).on('close', resolve) ?? resolve(undefined));
+    const abort = (): void => this.child.kill();
+    tools.signal.addEventListener('abort', abort);
+    this.stallTimer = setTimeout(() => this.onStall(), tools.stallSeconds * 1000).unref();
+    this.ended = Promise.all([this.child.ended, logEnded]).then(([failure]) => {
+      tools.signal.removeEventListener('abort', abort);
+      clearTimeout(this.stallTimer);
+      this.logClosed = true;
+      this.outputClosed ||= !this.output;
+      this.progress();
+      return this.stalled ? `made no progress for ${tools.stallSeconds} s and was killed` : failure;
+    });
+  }
+
+  get isAlive(): boolean {
+    return !this.logClosed;
+  }
+
+  get hasStalled(): boolean {
+    return this.stalled;
+  }
+
+  /** Resolves when there is room for more. */
+  async write(bytes: Uint8Array): Promise<void> {
+    const { stdin } = this.child.process;
+    if (!stdin?.writable) throw new Error('ffmpeg stopped reading');
+    await new Promise<void>((resolve) => {
+      stdin.write(bytes, () => resolve());
+    });
+    this.stallTimer.refresh();
+  }
+
+  endInput(): void {
+    this.child.process.stdin?.end();
+  }
+
+  /** Undefined once the process has ended. */
+  async nextFrame(): Promise<FrameInfo | undefined> {
+    this.release();
+    while (this.log.frames.length === 0 && !this.logClosed) await this.change();
+    return this.log.frames.shift();
+  }
+
+  /** The next frame's pixels, valid until the next call of any method. Undefined if the output ended first. */
+  async nextPixels(): Promise<Buffer | undefined> {
+    this.release();
+    while (this.filled < this.pixels.length && !this.outputClosed) await this.change();
+    this.isHandedOut = this.filled === this.pixels.length;
+    return this.isHandedOut ? this.pixels : undefined;
+  }
+
+  /** Waits for the end of the output, and gives whether there were bytes that belong to no frame. */
+  async hasLeftovers(): Promise<boolean> {
+    await this.nextPixels();
+    return this.filled > 0;
+  }
+
+  /** Kills the process, if it still runs, and waits until it is gone. */
+  async stop(): Promise<void> {
+    this.child.kill();
+    this.output?.destroy();
+    this.child.process.stdin?.destroy();
+    await this.ended;
+  }
+
+  /** The kernel copies straight into the frame buffer, with no chunks in between. */
+  private readInPlace(fd: number): Readable {
+    const onread = {
+      buffer: (): Buffer => this.pixels.subarray(this.filled % this.pixels.length),
+      callback: (count: number): boolean => this.received(count),
+    };
+    return new Socket({ fd, readable: true, writable: false, onread } as SocketConstructorOpts);
+  }
+
+  private copy(chunk: Buffer): void {
+    const count = chunk.copy(this.pixels, this.filled);
+    if (this.received(count)) return;
+    this.output!.pause();
+    if (count < chunk.length) this.output!.unshift(chunk.subarray(count));
+  }
+
+  /** Gives whether the frame has room for more. */
+  private received(count: number): boolean {
+    this.filled += count;
+    if (this.filled < this.pixels.length) return true;
+    this.progress();
+    return false;
+  }
+
+  private release(): void {
+    if (!this.isHandedOut) return;
+    this.isHandedOut = false;
+    this.filled = 0;
+    this.output?.resume();
+  }
+
+  private change(): Promise<void> {
+    this.stallTimer.refresh();
+    return new Promise((resolve) => (this.wake = resolve));
+  }
+
+  private progress(): void {
+    this.wake?.();
+    this.wake = undefined;
+  }
+
+  private onStall(): void {
+    if (!this.wake) return; // nobody is waiting: it is idle, not stuck
+    this.stalled = true;
+    this.child.kill();
+  }
+}

@@ -1,0 +1,94 @@
+// Finds the ffmpeg program and learns what it can do.
+import { accessSync, constants, statSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { delimiter, join, resolve } from 'node:path';
+import { runProgram } from '../io/child.js';
+import { RefusedError } from '../io/errors.js';
+import { fileStamp } from '../io/files.js';
+
+export interface Ffmpeg {
+  path: string;
+  foundBy: '--ffmpeg' | 'SHARDMILL_FFMPEG' | 'PATH' | 'ffmpeg-static';
+  version: string;
+  /** libavformat's major version times 1000, plus its minor. Builds from git have no release number, but have this. */
+  libraryVersion: number;
+}
+
+/** The `libraryVersion` of the releases that changed something we use. */
+export const RELEASE = { '4.4': 58_076, '5.1': 59_027, '7.1': 61_007 };
+
+const FIX =
+  'install it (apt-get install ffmpeg, brew install ffmpeg, or conda install -c conda-forge ffmpeg), ' +
+  'or name it with --ffmpeg or SHARDMILL_FFMPEG';
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+function locate(name: string): string | undefined {
+  const folders = (process.env.PATH ?? '').split(delimiter).filter(Boolean);
+  const path = (name.includes('/') ? [name] : folders.map((folder) => join(folder, name))).find(isProgram);
+  return path && resolve(path);
+}
+
+function staticBuild(): string | undefined {
+  try {
+    return locate(createRequire(import.meta.url)('ffmpeg-static') as string);
+  } catch {
+    return undefined;
+  }
+}
+
+function choose(flag: string | undefined): Pick<Ffmpeg, 'path' | 'foundBy'> {
+  const named = flag ?? process.env.SHARDMILL_FFMPEG;
+  if (named) {
+    const foundBy = flag ? '--ffmpeg' : 'SHARDMILL_FFMPEG';
+    const path = locate(named);
+    if (!path) throw new RefusedError(`${foundBy} names ${named}, which is not a program that can be run`);
+    return { path, foundBy };
+  }
+  const onPath = locate('ffmpeg');
+  const path = onPath ?? staticBuild();
+  if (!path) throw new RefusedError(`ffmpeg was not found: ${FIX}`);
+  return { path, foundBy: onPath ? 'PATH' : 'ffmpeg-static' };
+}
+
+/** Asking takes as long as starting ffmpeg, so each program is asked once. */
+const known = new Map<string, Ffmpeg>();
+
+/** The ffmpeg to use. Refuses if there is none that works. */
+export async function findFfmpeg(flag?: string): Promise<Ffmpeg> {
+  const { path, foundBy } = choose(flag);
+  const key = `${foundBy} ${path} ${fileStamp(statSync(path))}`;
+  if (!known.has(key)) known.set(key, { foundBy, ...(await askVersion(path)) });
+  return known.get(key)!;
+}
+
+async function askVersion(path: string): Promise<Omit<Ffmpeg, 'foundBy'>> {
+  const { failure, stdout, stderr } = await runProgram(path, ['-version'], { timeoutSeconds: 60 });
+  const library = /^libavformat\s+(\d+)\.\s*(\d+)/m.exec(stdout);
+  const version = /^ffmpeg version (\S+)/m.exec(stdout)?.[1];
+  if (failure || !library || !version) {
+    throw new RefusedError(`${path} ${failure ?? 'is not ffmpeg'}${stderr && ` (${stderr})`}: ${FIX}`);
+  }
+  const libraryVersion = Number(library[1]) * 1000 + Number(library[2]);
+  if (libraryVersion < RELEASE['4.4']) throw new RefusedError(`${path} is ffmpeg ${version}; 4.4 is the least: ${FIX}`);
+  return { path, version, libraryVersion };
+}
+
+/** The video codecs that this ffmpeg decodes. */
+export async function listDecoders(ffmpeg: Ffmpeg): Promise<string[]> {
+  const { stdout } = await runProgram(ffmpeg.path, ['-hide_banner', '-codecs']);
+  return [...stdout.matchAll(/^ D.V\S* (\w+)/gm)].map((match) => match[1]);
+}
+
+/** Whether this ffmpeg has the filters that turn HDR into SDR. */
+export async function canToneMap(ffmpeg: Ffmpeg): Promise<boolean> {
+  const { stdout } = await runProgram(ffmpeg.path, ['-hide_banner', '-filters']);
+  return stdout.includes(' zscale ') && stdout.includes(' tonemap ');
+}

@@ -1,0 +1,124 @@
+// Reads H.264 headers as far as the picture order count. Section numbers are those of the standard.
+import {
+  BitReader,
+  Flag,
+  type Inspector,
+  type PacketFacts,
+  ParameterSets,
+  PLAIN_LAYOUT,
+  splitUnits,
+  Unprunable,
+  widenOrder,
+} from './nal.js';
+
+const Unit = { Slice: 1, Idr: 5, Sei: 6, Sps: 7, Pps: 8 };
+const RECOVERY_POINT = 6;
+const PROFILES_WITH_FORMAT = new Set([44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244]);
+
+function skipScalingLists(bits: BitReader): void {
+  for (let list = 0; list < 8; list++) {
+    if (!bits.bit()) continue;
+    for (let i = 0, scale = 8; i < (list < 6 ? 16 : 64) && scale !== 0; i++) scale = (scale + bits.signed()) & 255;
+  }
+}
+
+function hasRecoveryPoint(sei: Uint8Array): boolean {
+  const bits = new BitReader(sei, 1);
+  const number = (): number => {
+    for (let sum = 0; ; sum += 255) {
+      const byte = bits.bits(8);
+      if (byte < 255) return sum + byte;
+    }
+  };
+  try {
+    while (bits.hasMore) {
+      if (number() === RECOVERY_POINT) return true;
+      for (let left = number(); left > 0; left--) bits.bits(8);
+    }
+    return false;
+  } catch {
+    return true; // decoders forgive a malformed message, so we cannot tell
+  }
+}
+
+export class H264Inspector implements Inspector {
+  readonly codec = 'h264';
+  readonly lengthBytes: number;
+  readonly parameterSets = new ParameterSets();
+  pixelLayout = PLAIN_LAYOUT;
+  private sequence: { frameNumberBits: number; orderBits: number | undefined } | undefined;
+  private anchorOrder = 0;
+
+  /** `config` is the container's `avcC` record. */
+  constructor(config: Buffer) {
+    this.lengthBytes = (config[4] & 3) + 1;
+    const take = (unit: Uint8Array): void => this.addParameterSet(unit);
+    const at = ParameterSets.readList(config, 6, config[5] & 31, take);
+    ParameterSets.readList(config, at + 1, config[at], take);
+  }
+
+  inspect(packet: Uint8Array): PacketFacts {
+    let facts: PacketFacts | undefined;
+    let mayBeKey = false;
+    for (const unit of splitUnits(packet, this.lengthBytes)) {
+      const type = unit[0] & 31;
+      if (type === Unit.Sps || type === Unit.Pps) this.addParameterSet(unit);
+      else if (type === Unit.Sei) mayBeKey ||= hasRecoveryPoint(unit);
+      else if (type === Unit.Slice || type === Unit.Idr) {
+        const startsPicture = unit[1] >= 0x80; // first_mb_in_slice is 0
+        if (startsPicture === (facts !== undefined)) throw new Unprunable('a packet is not one picture');
+        facts ??= this.readSlice(unit, type === Unit.Idr);
+      } else if (type < Unit.Idr) throw new Unprunable('it uses data partitioning');
+    }
+    if (!facts) throw new Unprunable('a packet has no picture');
+    if (mayBeKey && !(facts.flags & Flag.Restart)) facts.flags |= Flag.MaybeKey;
+    this.parameterSets.seal();
+    return facts;
+  }
+
+  private addParameterSet(unit: Uint8Array): void {
+    if (this.parameterSets.add(unit) && (unit[0] & 31) === Unit.Sps) this.readSequence(unit);
+  }
+
+  // 7.3.2.1.1
+  private readSequence(unit: Uint8Array): void {
+    if (this.sequence) throw new Unprunable('it has several sequence parameter sets');
+    const bits = new BitReader(unit, 4);
+    bits.unsigned(); // seq_parameter_set_id
+    if (PROFILES_WITH_FORMAT.has(unit[1])) {
+      const chromaFormat = bits.unsigned();
+      // For 4:4:4, ffmpeg decodes by the x264 version that the first packet names, and pruning may skip that packet.
+      if (chromaFormat === 3) throw new Unprunable('it is H.264 4:4:4');
+      this.pixelLayout = [chromaFormat, bits.unsigned(), bits.unsigned()].join();
+      bits.bit(); // qpprime_y_zero_transform_bypass_flag
+      if (bits.bit()) skipScalingLists(bits);
+    }
+    const frameNumberBits = bits.unsigned() + 4;
+    const orderType = bits.unsigned();
+    if (orderType !== 0 && orderType !== 2) throw new Unprunable('it orders pictures by a cycle');
+    const orderBits = orderType === 0 ? bits.unsigned() + 4 : undefined;
+    bits.unsigned(); // max_num_ref_frames
+    bits.bit(); // gaps_in_frame_num_value_allowed_flag
+    bits.unsigned(); // width
+    bits.unsigned(); // height
+    if (!bits.bit()) throw new Unprunable('it may be coded as fields');
+    this.sequence = { frameNumberBits, orderBits };
+  }
+
+  // 7.3.3 and 8.2.1
+  private readSlice(unit: Uint8Array, isIdr: boolean): PacketFacts {
+    if (!this.sequence) throw new Unprunable('it has no sequence parameter set');
+    const { frameNumberBits, orderBits } = this.sequence;
+    const isReference = (unit[0] & 0x60) !== 0;
+    const flags = isIdr ? Flag.Restart | Flag.NewSequence : isReference ? 0 : Flag.Droppable;
+    if (isIdr) this.anchorOrder = 0;
+    if (orderBits === undefined) return { flags, order: this.anchorOrder++ };
+    const bits = new BitReader(unit, 1);
+    for (let i = 0; i < 3; i++) bits.unsigned(); // first_mb_in_slice, slice_type, pic_parameter_set_id
+    bits.bits(frameNumberBits);
+    if (isIdr) bits.unsigned(); // idr_pic_id
+    const order = widenOrder(bits.bits(orderBits), orderBits, this.anchorOrder);
+    if (isReference) this.anchorOrder = order;
+    return { flags, order };
+  }
+}
