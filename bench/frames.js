@@ -30,6 +30,8 @@ function copyVideos(source, folder) {
 function contenders(videos, step, output) {
   const ours = [...shardmill, 'frames', ...videos, '-o', output, '--every', String(step)];
   const select = step === 1 ? [] : ['-vf', `select=not(mod(n\\,${step}))`];
+  const openCv = (mode) => () =>
+    execute([PYTHON, benchFile('opencv_frames.py'), mode, String(cores), String(step), output, ...videos]);
   const plainFfmpeg = async (video) => {
     mkdirSync(join(output, stem(video)), { recursive: true });
     const options = '-an -fps_mode passthrough -threads 1 -q:v 2 -huffman default'.split(' ');
@@ -47,10 +49,8 @@ function contenders(videos, step, output) {
   };
   return [
     { name: 'shardmill', run: () => execute(ours) },
-    {
-      name: 'OpenCV loop',
-      run: () => execute([PYTHON, benchFile('opencv_frames.py'), String(cores), String(step), output, ...videos]),
-    },
+    { name: 'OpenCV loop', run: openCv('read') },
+    ...(step === 1 ? [] : [{ name: 'OpenCV with grab()', run: openCv('grab') }]),
     { name: 'ffmpeg', run: () => forEachLimited(videos, cores, plainFfmpeg) },
     { name: 'shardmill on sharp', run: () => execute(ours, { env: { SHARDMILL_ENCODER: 'sharp' } }) },
   ];

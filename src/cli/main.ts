@@ -1,7 +1,8 @@
 #!/usr/bin/env node
 // Each command imports its library function only when it runs, so that starting stays quick.
 import { readFileSync } from 'node:fs';
-import yargs from 'yargs';
+import { createRequire } from 'node:module';
+import type Yargs from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { addBench } from './bench.js';
 import { addDoctor } from './doctor.js';
@@ -9,6 +10,8 @@ import { globalFlags } from './flags.js';
 import { addFrames } from './frames.js';
 import { reportError } from './session.js';
 
+// Its single-file build loads in a third of the time of its ES modules.
+const yargs = createRequire(import.meta.url)('yargs/yargs') as typeof Yargs;
 const args = process.argv.slice(2);
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
   version: string;

@@ -37,8 +37,9 @@ export function decoderArguments(ffmpeg: Ffmpeg, { input, filters }: DecoderJob)
     ...(ffmpeg.libraryVersion >= RELEASE['7.1'] ? words('-apply_cropping codec') : []),
     ...input,
     // The output's timestamps are renumbered because repeated ones would stop it.
-    ...['-map', '0:V:0', '-vf', [...filters, 'settb=1/25', 'setpts=N'].join(',')],
-    ...[ffmpeg.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync', 'passthrough'],
+    '-vf',
+    [...filters, 'settb=1/25', 'setpts=N'].join(','),
+    ...words(`-map 0:V:0 ${ffmpeg.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync'} passthrough`),
     ...words('-map_metadata -1 -map_chapters -1 -enc_time_base 1/25 -threads 1'),
     ...words('-f rawvideo -avioflags direct -flush_packets 1 pipe:1'),
   ];

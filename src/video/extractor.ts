@@ -1,6 +1,6 @@
 // One video in, its wanted frames out as encoded images.
 import { loadAddon } from './addon.js';
-import { type Container, openContainer } from './container.js';
+import { type Container, openContainer } from './container/open.js';
 import type { DecoderTools } from './decoder.js';
 import { ImageEncoder } from './encoder.js';
 import type { Decoded, Extraction } from './extraction.js';

@@ -70,6 +70,32 @@ export function hdrNamed(name: string | null | undefined): Picture['hdr'] {
   return name === 'arib-std-b67' || name === 'hlg' ? 'arib-std-b67' : undefined;
 }
 
+/** Colour tags by their numbers in ITU-T H.273, which containers and codecs share. */
+export interface ColourTags {
+  transfer: number;
+  matrix: number;
+  fullRange: boolean;
+}
+
+const MATRIX_NUMBERS: Record<number, Matrix | undefined> = {
+  1: 'bt709',
+  4: 'fcc',
+  5: 'bt601',
+  6: 'bt601',
+  7: 'smpte240m',
+  9: 'bt2020',
+  10: 'bt2020',
+};
+const HDR_NUMBERS: Record<number, Picture['hdr']> = { 16: 'smpte2084', 18: 'arib-std-b67' };
+
+export function pictureTagged(tags: ColourTags | undefined): Pick<Picture, 'matrix' | 'fullRange' | 'hdr'> {
+  return {
+    matrix: tags && MATRIX_NUMBERS[tags.matrix],
+    fullRange: tags?.fullRange ?? false,
+    hdr: tags && HDR_NUMBERS[tags.transfer],
+  };
+}
+
 export function frameBytes({ width, height, pixels }: Conversion): number {
   return pixels === 'rgb' ? width * height * 3 : width * height + 2 * Math.ceil(width / 2) * Math.ceil(height / 2);
 }

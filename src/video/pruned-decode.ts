@@ -1,5 +1,5 @@
 // Sends ffmpeg only the packets that wanted frames depend on, and checks that exactly those frames come back.
-import type { Packets } from './container.js';
+import type { Packets } from './container/open.js';
 import type { FrameInfo } from './decoder-log.js';
 import { Decoder, SHOW_INFO } from './decoder.js';
 import { type Decoded, type Extraction, sameConversion, sameLayout } from './extraction.js';
@@ -37,13 +37,14 @@ function reuseKey(packets: Packets, conversion: Conversion, picture: Picture): s
 async function feed(session: Session, packets: Packets, uses: Uint8Array, firstPts: number): Promise<void> {
   let batch: Buffer[] = [];
   let bytes = 0;
-  for await (const [index, data] of packets.read(uses)) {
+  await packets.visit((index, data) => {
     const pts = firstPts + 2 * packets.table.frameOf[index] + (uses[index] & Use.Wanted ? 1 : 0);
     batch.push(ivfFrame(packets.stream, data, pts, (uses[index] & Use.Splice) !== 0));
-    if ((bytes += data.length) < BATCH_BYTES) continue;
-    await session.decoder.write(Buffer.concat(batch));
+    if ((bytes += data.length) < BATCH_BYTES) return undefined;
+    const full = Buffer.concat(batch);
     [batch, bytes] = [[], 0];
-  }
+    return session.decoder.write(full);
+  }, uses);
   const flush = ivfFlush(packets.stream.codec, firstPts + 2 * uses.length);
   session.nextPts = flush.nextPts;
   await session.decoder.write(Buffer.concat([...batch, flush.bytes]));

@@ -1,4 +1,5 @@
 // Reads H.264 headers as far as the picture order count. Section numbers are those of the standard.
+import type { ColourTags } from '../picture.js';
 import {
   BitReader,
   Flag,
@@ -20,6 +21,16 @@ function skipScalingLists(bits: BitReader): void {
     if (!bits.bit()) continue;
     for (let i = 0, scale = 8; i < (list < 6 ? 16 : 64) && scale !== 0; i++) scale = (scale + bits.signed()) & 255;
   }
+}
+
+// E.1.1
+function readColourTags(bits: BitReader): ColourTags | undefined {
+  if (bits.bit() && bits.bits(8) === 255) bits.bits(32); // aspect ratio
+  if (bits.bit()) bits.bit(); // overscan
+  if (!bits.bit()) return undefined;
+  const fullRange = bits.bits(4) % 2 === 1;
+  const [, transfer = 2, matrix = 2] = bits.bit() ? [bits.bits(8), bits.bits(8), bits.bits(8)] : [];
+  return { transfer, matrix, fullRange };
 }
 
 function hasRecoveryPoint(sei: Uint8Array): boolean {
@@ -46,6 +57,7 @@ export class H264Inspector implements Inspector {
   readonly lengthBytes: number;
   readonly parameterSets = new ParameterSets();
   pixelLayout = PLAIN_LAYOUT;
+  colourTags: ColourTags | undefined;
   private sequence: { frameNumberBits: number; orderBits: number | undefined } | undefined;
   private anchorOrder = 0;
 
@@ -103,6 +115,9 @@ export class H264Inspector implements Inspector {
     bits.unsigned(); // height
     if (!bits.bit()) throw new Unprunable('it may be coded as fields');
     this.sequence = { frameNumberBits, orderBits };
+    bits.bit(); // direct_8x8_inference_flag
+    if (bits.bit()) for (let side = 0; side < 4; side++) bits.unsigned(); // cropping
+    if (bits.bit()) this.colourTags = readColourTags(bits);
   }
 
   // 7.3.3 and 8.2.1

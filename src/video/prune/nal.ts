@@ -1,5 +1,7 @@
 // What H.264 and HEVC have in common: NAL units, their bits, and the facts that pruning needs about a packet.
 
+import type { ColourTags } from '../picture.js';
+
 /** The stream does something that breaks the proof that packets and frames match one to one. */
 export class Unprunable extends Error {}
 
@@ -33,6 +35,7 @@ export interface Inspector {
   readonly parameterSets: ParameterSets;
   /** The chroma format, and the bits over 8 of luma and chroma. Known once a packet was inspected. */
   readonly pixelLayout: string;
+  readonly colourTags?: ColourTags;
   inspect(packet: Uint8Array): PacketFacts;
 }
 

@@ -1,6 +1,6 @@
 // Tells a cut file by its container's own sizes. Demuxers read up to a cut and often say nothing.
-import { readAt } from '../io/files.js';
-import { topBoxes } from './mp4.js';
+import { readAt } from '../../io/files.js';
+import { topBoxes } from './mp4-boxes.js';
 
 const TS_SYNC = 0x47;
 

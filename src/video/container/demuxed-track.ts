@@ -1,0 +1,80 @@
+// Matroska, fragmented MP4 and the other codecs, by way of mediabunny.
+import { createRequire } from 'node:module';
+import type * as Mediabunny from 'mediabunny';
+import { readAt } from '../../io/files.js';
+import { hdrNamed, matrixNamed } from '../picture.js';
+import { Unprunable } from '../prune/nal.js';
+import type { Mp4Header } from './mp4-header.js';
+import type { PacketVisitor, Track } from './track.js';
+
+/** The single-file build loads in half the time of the ES modules. */
+function loadLibrary(): typeof Mediabunny {
+  const library = createRequire(import.meta.url)('mediabunny') as typeof Mediabunny;
+  library.Logging.level = library.LogLevel.Silent;
+  return library;
+}
+
+async function describeTrack(input: Mediabunny.Input, header: Mp4Header | undefined): Promise<Track> {
+  const { EncodedPacketSink, MatroskaInputFormat } = loadLibrary();
+  if (!(await input.canRead())) throw new Unprunable('it is not MP4, MOV, Matroska or WebM');
+  const tracks = await input.getVideoTracks();
+  if (tracks.length !== 1) throw new Unprunable('it does not have exactly one video track');
+  const [track] = tracks;
+  const isMatroska = (await input.getFormat()) instanceof MatroskaInputFormat;
+  const isTurned = (await track.getRotation()) !== 0 || (await track.getFlip());
+  if (!header && (!isMatroska || isTurned)) throw new Unprunable('its header does more than we follow');
+  const { colorSpace, description } = (await track.getDecoderConfig()) ?? {};
+  const codec = ({ avc: 'h264', hevc: 'hevc' } as const)[(await track.getCodec()) as 'avc'];
+  const aspect = await track.getPixelAspectRatio();
+  const ticksPerSecond = await track.getTimeResolution();
+  // mediabunny moves timestamps by the edit list. `header.shown` is in the ticks from before that.
+  const editTicks = header?.editShiftTicks ?? 0;
+  const statedSeconds = await track.getDurationFromMetadata();
+
+  async function visit(visitor: PacketVisitor, uses?: Uint8Array): Promise<void> {
+    const sink = new EncodedPacketSink(track);
+    const last = uses?.findLastIndex((use) => use !== 0) ?? Infinity;
+    let packet: Mediabunny.EncodedPacket | null = null;
+    for (let index = 0; index <= last; index++) {
+      const options = { metadataOnly: uses?.[index] === 0 };
+      packet = packet ? await sink.getNextPacket(packet, options) : await sink.getFirstPacket(options);
+      if (!packet) return;
+      if (!options.metadataOnly)
+        await visitor(index, packet.data, Math.round(packet.timestamp * ticksPerSecond) + editTicks);
+    }
+  }
+
+  return {
+    picture: {
+      width: await track.getCodedWidth(),
+      height: await track.getCodedHeight(),
+      isPlain: true,
+      matrix: matrixNamed(colorSpace?.matrix),
+      fullRange: colorSpace?.fullRange === true,
+      hdr: hdrNamed(colorSpace?.transfer),
+    },
+    pixelAspect: aspect.num / aspect.den,
+    coding: codec && description ? { codec, config: Buffer.from(description as Uint8Array) } : undefined,
+    ticksPerSecond,
+    isIndexed: false,
+    statedSeconds: statedSeconds ? statedSeconds + editTicks / ticksPerSecond : undefined,
+    visit,
+    close: () => input.dispose(),
+  };
+}
+
+export async function openDemuxedTrack(fd: number, fileBytes: number, header: Mp4Header | undefined): Promise<Track> {
+  const { CustomSource, Input, MP4, QTFF, MATROSKA, WEBM } = loadLibrary();
+  const source = new CustomSource({
+    getSize: () => fileBytes,
+    read: (start, end) => readAt(fd, start, end - start),
+    prefetchProfile: 'fileSystem',
+    maxCacheSize: 2 << 20,
+    handleUnhandledError: () => undefined,
+  });
+  const input = new Input({ source, formats: [MP4, QTFF, MATROSKA, WEBM] });
+  return describeTrack(input, header).catch((error: unknown) => {
+    input.dispose();
+    throw error;
+  });
+}

@@ -1,0 +1,141 @@
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { test } from 'node:test';
+import { FFMPEG, ffmpeg, makeClip, numbersInFolder, range } from '../helpers/clips.js';
+import { expectExit, isRunning, list, newFolder, start, succeed, waitFor, writeScript } from '../helpers/run.js';
+
+const clip = makeClip(join(newFolder(), 'clip.mp4'));
+/** An ffmpeg that answers questions about itself, and otherwise does `body`. */
+const fakeFfmpeg = (body) =>
+  writeScript(join(newFolder(), 'ffmpeg'), `[ "$1" = -version ] && exec "${FFMPEG}" "$@"\n${body}`);
+
+function damage(path, encoding, change) {
+  writeFileSync(path, change(readFileSync(makeClip(path, `${encoding} -g 10`, { frames: 200 }))));
+}
+const half = (bytes) => bytes.subarray(0, (bytes.length >> 1) | 1);
+const hole = (bytes) => bytes.fill(0xa5, bytes.length >> 1, (bytes.length >> 1) + 3000);
+
+test('each bad file is named with its cause, leaves no folder, and does not stop the rest', async () => {
+  const cwd = newFolder();
+  const at = (name) => join(cwd, 'v', name);
+  makeClip(at('good.mp4'));
+  damage(at('cut_mp4.mp4'), '-movflags faststart', half);
+  damage(at('cut_fragments.mp4'), '-movflags frag_keyframe+empty_moov', half);
+  damage(at('cut_before_header.mp4'), '', half);
+  damage(at('cut_mkv.mkv'), '', half);
+  damage(at('cut_live_mkv.mkv'), '-live 1', half);
+  damage(at('cut_avi.avi'), '', half);
+  damage(at('cut_ts.ts'), '-c:v libx264', half);
+  damage(at('hole_mp4.mp4'), '', hole);
+  damage(at('hole_mkv.mkv'), '', hole);
+  damage(at('hole_hevc.mp4'), '-c:v libx265 -x265-params log-level=none', hole);
+  writeFileSync(at('empty.mp4'), '');
+  writeFileSync(at('text.avi'), 'not a video, just some words');
+  symlinkSync('gone', at('dead_link.mp4'));
+  ffmpeg(['-f lavfi -i sine=d=0.2', [at('audio.mp4')]]);
+  for (const flags of [[], ['--no-prune']]) {
+    const output = join(newFolder(), 'out');
+    const { json, stderr } = await expectExit(1, ['frames', 'v', '-o', output, '--json', ...flags], { cwd });
+    assert.deepEqual(list(output), ['good']);
+    assert.ok(!existsSync(`${output}.partial`));
+    assert.deepEqual(list(`${output}.job/completions`), []);
+    assert.equal(json.failures.length, 14);
+    const causes = {
+      cut: /cut short|prematurely/,
+      hole: /damaged/,
+      empty: /empty/,
+      text: /cannot read/,
+      dead: /no such file/,
+      audio: /no video stream/,
+    };
+    for (const { source, cause } of json.failures) {
+      assert.match(cause, causes[basename(source).split(/[_.]/)[0]], source);
+      assert.ok(stderr.includes(source));
+    }
+  }
+});
+
+test('--allow-damaged keeps what can be decoded, and only that flag makes it exit 0', async () => {
+  const cwd = newFolder();
+  damage(join(cwd, 'a.mkv'), '-bf 0', half);
+  const { json } = await succeed(['frames', 'a.mkv', '-o', 'out', '--allow-damaged', '--json'], { cwd });
+  const numbers = await numbersInFolder(join(cwd, 'out/a'));
+  assert.ok(numbers.length > 15 && numbers.length < 35);
+  assert.deepEqual(numbers, range(0, 4 * numbers.length, 4));
+  assert.match(json.damaged[0].cause, /cut short/);
+  assert.match((await expectExit(1, ['frames', 'a.mkv', '-o', 'out'], { cwd })).stderr, /kept only in part/);
+});
+
+test('a selection that holds no frame is a failure', async () => {
+  const output = join(newFolder(), 'out');
+  assert.match((await expectExit(1, ['frames', clip, '-o', output, '--start', 99])).stderr, /none of its frames/);
+  assert.deepEqual(list(output), []);
+});
+
+test('a flood of harmless errors neither blocks nor fails a video', async () => {
+  const noisy = fakeFfmpeg(
+    `yes '[h264 @ 0x1] [error] mmco: unref short failure' | head -n 20000 >&2\nexec "${FFMPEG}" "$@"`,
+  );
+  const { json } = await succeed(['frames', clip, '-o', join(newFolder(), 'out'), '--ffmpeg', noisy, '--json']);
+  assert.equal(json.frames, 15);
+});
+
+test('output that is short, or has bytes left over, fails the video even with --allow-damaged', async () => {
+  for (const body of [`"${FFMPEG}" "$@" | head -c 20000`, `"${FFMPEG}" "$@"; echo more`, 'kill -KILL $$']) {
+    const output = join(newFolder(), 'out');
+    await expectExit(1, ['frames', clip, '-o', output, '--ffmpeg', fakeFfmpeg(body), '--no-prune', '--allow-damaged']);
+    assert.deepEqual(list(output), []);
+  }
+});
+
+test('a write error fails the video', async () => {
+  const output = join(newFolder(), 'out');
+  const prefix = ['sh', '-c', 'ulimit -f 8; exec "$@"', 'sh'];
+  const { stderr } = await expectExit(1, ['frames', clip, '-o', output, '--size', '1600x640'], { prefix });
+  assert.match(stderr, /clip.mp4: file too large/);
+  assert.deepEqual(list(output), []);
+});
+
+function stuckFfmpeg() {
+  const pidFile = join(newFolder(), 'pid');
+  const program = fakeFfmpeg(
+    `trap '' TERM INT; echo $$ > "${pidFile}.new"; mv "${pidFile}.new" "${pidFile}"; exec sleep 600`,
+  );
+  return { program, hasStarted: () => existsSync(pidFile), isAlive: () => isRunning(Number(readFileSync(pidFile))) };
+}
+
+test('a decoder that makes no progress is killed', async () => {
+  for (const flag of ['--prune', '--no-prune']) {
+    const stuck = stuckFfmpeg();
+    const args = [
+      'frames',
+      clip,
+      '-o',
+      join(newFolder(), 'out'),
+      '--ffmpeg',
+      stuck.program,
+      '--stall-timeout',
+      1,
+      flag,
+    ];
+    assert.match((await expectExit(1, args)).stderr, /no progress for 1 s/);
+    assert.ok(!stuck.isAlive());
+  }
+});
+
+for (const [signal, status] of [
+  ['SIGINT', 130],
+  ['SIGTERM', 143],
+  ['SIGKILL', null],
+]) {
+  test(`no ffmpeg outlives ${signal}`, async () => {
+    const [stuck, output] = [stuckFfmpeg(), join(newFolder(), 'out')];
+    const { child, result } = start(['frames', clip, '-o', output, '--ffmpeg', stuck.program]);
+    await waitFor('ffmpeg to start', stuck.hasStarted);
+    child.kill(signal);
+    assert.equal((await result).status, status);
+    await waitFor('ffmpeg to end', () => !stuck.isAlive(), 5);
+    assert.equal(existsSync(`${output}.partial`), signal === 'SIGKILL');
+  });
+}

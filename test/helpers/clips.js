@@ -1,0 +1,87 @@
+// Clips whose pictures show their own number, and ffmpeg's own account of what is in a file.
+import { execFileSync } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import sharp from 'sharp';
+import { loadAddon } from '../../dist/src/video/addon.js';
+import { findFfmpeg, RELEASE } from '../../dist/src/video/ffmpeg.js';
+import { list, needs } from './run.js';
+
+const found = await findFfmpeg();
+export const FFMPEG = found.path;
+export const PASSTHROUGH = `${found.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync'} passthrough`;
+export const needsAddon = needs('the addon', loadAddon().addon !== undefined);
+const BITS = 10;
+
+/** Strings are split at spaces; arrays are passed as they are. */
+export function ffmpeg(parts, input) {
+  const args = parts.flatMap((part) => (Array.isArray(part) ? part : part.split(' ').filter(Boolean)));
+  return execFileSync(FFMPEG, ['-v', 'error', '-y', ...args], { input, maxBuffer: 1 << 30, stdio: 'pipe' });
+}
+
+/** The top half shows the number as bars. The bottom half moves, so that every frame leans on its neighbours. */
+function drawFrames(frames, width, height) {
+  const pixels = Buffer.alloc(frames * width * height);
+  for (let frame = 0, at = 0; frame < frames; frame++) {
+    for (let y = 0; y < height; y++) {
+      for (let x = 0; x < width; x++) {
+        const bit = (frame >> Math.floor((x * BITS) / width)) & 1;
+        pixels[at++] =
+          y < height / 2 ? 30 + 190 * bit : 128 + 90 * Math.sin((x + 2 * frame) / 5) * Math.cos((y + frame) / 7);
+      }
+    }
+  }
+  return pixels;
+}
+
+export function makeClip(path, encoding = '-c:v libx264', { frames = 60, width = 160, height = 64, rate = 30 } = {}) {
+  mkdirSync(dirname(path), { recursive: true });
+  const input = `-f rawvideo -pix_fmt gray -s ${width}x${height} -r ${rate} -i -`;
+  ffmpeg([input, '-pix_fmt yuv420p -threads 1', encoding, [`file:${path}`]], drawFrames(frames, width, height));
+  return path;
+}
+
+function numberIn(gray, width, height) {
+  let number = 0;
+  for (let bit = 0; bit < BITS; bit++) {
+    if (gray[Math.floor(height / 4) * width + Math.floor(((bit + 0.5) * width) / BITS)] > 125) number |= 1 << bit;
+  }
+  return number;
+}
+
+export async function numberShown(image) {
+  const { data, info } = await sharp(image).greyscale().raw().toBuffer({ resolveWithObject: true });
+  return numberIn(data, info.width, info.height);
+}
+
+/** The number that each frame shows, by plain ffmpeg. */
+export function numbersInVideo(path) {
+  const options = `-map 0:V:0 ${PASSTHROUGH} -vf scale=40:8,format=gray -f rawvideo -`;
+  const gray = ffmpeg(['-reinit_filter 0 -i', [`file:${path}`], options]);
+  return Array.from({ length: gray.length / 320 }, (_, frame) => numberIn(gray.subarray(320 * frame), 40, 8));
+}
+
+export const frameNumbers = (folder) => list(folder).map((name) => parseInt(name, 10));
+export const numbersInFolder = (folder) => Promise.all(list(folder).map((name) => numberShown(join(folder, name))));
+export const range = (from, to, step = 1) =>
+  Array.from({ length: Math.ceil((to - from) / step) }, (_, i) => from + i * step);
+
+export function psnr(a, b) {
+  let squares = 0;
+  for (let i = 0; i < a.length; i++) squares += (a[i] - b[i]) ** 2;
+  return a.length === b.length ? 10 * Math.log10((255 * 255 * a.length) / squares) : 0;
+}
+
+/** Copies a clip with a display matrix. `matrix` is its a, b, c and d. */
+export function setMatrix(bytes, [a, b, c, d]) {
+  const copy = Buffer.from(bytes);
+  const at = copy.indexOf('tkhd') + 44;
+  for (const [offset, value] of [
+    [0, a],
+    [4, b],
+    [12, c],
+    [16, d],
+  ])
+    copy.writeInt32BE(value * 65536, at + offset);
+  return copy;
+}

@@ -1,0 +1,116 @@
+// Drives the real command in temporary folders.
+import assert from 'node:assert/strict';
+import { execFileSync, spawn } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import {
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { peerPython } from '../../scripts/peers.js';
+import { root, works } from '../../scripts/system.js';
+
+export const MAIN = join(root, 'dist/src/cli/main.js');
+export const shared = (path) => join(root, '../shared', path);
+/** Property tests are seeded, so a failure comes back. */
+export const SEEDED = { seed: 20_240_607, numRuns: 300 };
+
+const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'shardmill-test-')));
+process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
+process.env.XDG_STATE_HOME = join(scratch, 'state');
+export const newFolder = () => mkdtempSync(join(scratch, 't'));
+
+/** Options for a test that needs something a user may lack. In CI it runs anyway, and fails. */
+export function needs(what, isThere) {
+  return { skip: !isThere && process.env.CI !== 'true' && `needs ${what}` };
+}
+export const needsShared = needs('the public test files in ../shared', existsSync(shared('data')));
+export const needsPython = needs('the Python readers (see CONTRIBUTING.md)', existsSync(peerPython));
+export const needsProgram = (name) => needs(name, works('sh', '-c', 'command -v "$0"', name));
+export const needsAll = (...all) => ({ skip: all.find(({ skip }) => skip)?.skip ?? false });
+
+/** Runs Python code that prints JSON. */
+export function python(code, ...args) {
+  return JSON.parse(execFileSync(peerPython, ['-c', code, ...args], { maxBuffer: 1 << 30 }));
+}
+
+/** Starts the command. `result` gives its status and output. */
+export function start(args, { cwd, env, input, prefix = [] } = {}) {
+  const [program, ...rest] = [...prefix, process.execPath, MAIN, ...args.map(String)];
+  const child = spawn(program, rest, { cwd, env: { ...process.env, ...env } });
+  const [out, err] = [[], []];
+  child.stdout.on('data', (chunk) => out.push(chunk));
+  child.stderr.on('data', (chunk) => err.push(chunk));
+  child.stdin.on('error', () => {}).end(input);
+  const result = new Promise((resolve) =>
+    child.on('close', (status, signal) => {
+      const bytes = Buffer.concat(out);
+      resolve({
+        status,
+        signal,
+        bytes,
+        stderr: Buffer.concat(err).toString(),
+        get stdout() {
+          return bytes.toString();
+        },
+        get json() {
+          return JSON.parse(bytes.length > 0 && bytes[0] === 0x7b ? bytes : this.stderr.trim().split('\n').at(-1));
+        },
+      });
+    }),
+  );
+  return { child, result };
+}
+
+/** Runs the command, and checks its exit status. */
+export async function expectExit(status, args, options) {
+  const result = await start(args, options).result;
+  assert.equal(result.status, status, `shardmill ${args.join(' ')}\n${result.stderr}`);
+  return result;
+}
+export const succeed = (args, options) => expectExit(0, args, options);
+
+export async function waitFor(what, isTrue, seconds = 60) {
+  const deadline = Date.now() + seconds * 1000;
+  while (!(await isTrue())) {
+    assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
+    await sleep(10);
+  }
+}
+
+export const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
+export const list = (folder) => (existsSync(folder) ? readdirSync(folder).sort() : []);
+
+/** Each file below a folder, with the hash of its content. */
+export function hashTree(folder) {
+  const files = readdirSync(folder, { recursive: true }).filter((name) => statSync(join(folder, name)).isFile());
+  return Object.fromEntries(files.sort().map((name) => [name, sha256(readFileSync(join(folder, name)))]));
+}
+
+export function writeScript(path, body) {
+  writeFileSync(path, `#!/bin/sh\n${body}\n`, { mode: 0o755 });
+  return path;
+}
+
+export function isRunning(pid) {
+  try {
+    return !execFileSync('ps', ['-o', 'stat=', '-p', String(pid)], { encoding: 'utf8' }).startsWith('Z');
+  } catch {
+    return false;
+  }
+}
+
+/** The records in a job folder's journals. */
+export function readJournals(jobFolder) {
+  const folder = join(jobFolder, 'plans', list(join(jobFolder, 'plans')).at(-1), 'journal');
+  const lines = list(folder).flatMap((name) => readFileSync(join(folder, name), 'utf8').split('\n'));
+  return lines.filter((line) => line.endsWith('}')).map((line) => JSON.parse(line));
+}
