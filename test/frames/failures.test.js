@@ -29,7 +29,7 @@ test('each bad file is named with its cause, leaves no folder, and does not stop
   damage(at('cut_ts.ts'), '-c:v libx264', half);
   damage(at('hole_mp4.mp4'), '', hole);
   damage(at('hole_mkv.mkv'), '', hole);
-  damage(at('hole_hevc.mp4'), '-c:v libx265 -x265-params log-level=none', hole);
+  damage(at('hole_hevc.mp4'), '-c:v libx265 -x265-params log-level=none:info=0 -crf 10', hole);
   writeFileSync(at('empty.mp4'), '');
   writeFileSync(at('text.avi'), 'not a video, just some words');
   symlinkSync('gone', at('dead_link.mp4'));

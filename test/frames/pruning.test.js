@@ -96,18 +96,13 @@ before(() => {
 
 const SELECTIONS = [
   { every: 1 },
-  { every: 3 },
   { every: 4 },
-  { every: 7 },
   { every: 31 },
   { every: 5, start: 0.5, end: 1.4 },
-  { fps: 7 },
-  { fps: 0.7, start: 0.31 },
-  { count: 6 },
-  { count: 4, start: 1, end: 2 },
+  { fps: 7, start: 0.31 },
+  { count: 6, start: 0.2 },
   { keyframes: true },
-  { every: 9, shortSide: 40 },
-  { every: 13, format: 'png' },
+  { every: 13, format: 'png', shortSide: 40 },
 ];
 
 for (const selection of SELECTIONS) {

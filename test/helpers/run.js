@@ -26,6 +26,7 @@ export const SEEDED = { seed: 20_240_607, numRuns: 300 };
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'shardmill-test-')));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 process.env.XDG_STATE_HOME = join(scratch, 'state');
+delete process.env.NODE_EXTRA_CA_CERTS; // no test needs it, and it doubles the start of every process
 export const newFolder = () => mkdtempSync(join(scratch, 't'));
 
 /** Options for a test that needs something a user may lack. In CI it runs anyway, and fails. */

@@ -75,7 +75,9 @@ export async function findVideos(options: FramesOptions): Promise<Item<never>[]>
   if (files.length === 0) {
     const places = [...inputs, ...savFolders.map((folder) => join(folder, '*/*.mp4'))];
     throw new RefusedError(
-      places.length > 0 ? `no videos found in:${listSome(places)}` : 'no videos found: no input was given',
+      places.length > 0
+        ? `no videos found in:${listSome(places)}`
+        : `no videos found: ${options.filelist === undefined ? 'no input was given' : 'the list is empty'}`,
     );
   }
   const names = nameVideos(files, options.keepTree ?? false);
