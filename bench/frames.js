@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { copyFileSync, mkdirSync, readdirSync, statSync } from 'node:fs';
 import { basename, extname, join } from 'node:path';
-import { isVideoName } from '../dist/src/commands/frames/inputs.js';
+import { isVideoName } from '../dist/src/video/names.js';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
 import { aptInstall, works } from '../scripts/system.js';
 import { benchFile, execute, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';

@@ -7,7 +7,7 @@ import { measure, treeBytes } from '../dist/src/io/usage.js';
 import { formatTable } from '../dist/src/view/format.js';
 import { root } from '../scripts/system.js';
 
-export const shardmill = [process.execPath, join(root, 'dist/src/cli/main.js')];
+export const shardmill = [process.execPath, join(root, 'bin/shardmill.cjs')];
 export const benchFile = (name) => join(root, 'bench', name);
 export const remove = (...paths) => paths.forEach((path) => rmSync(path, { recursive: true, force: true }));
 

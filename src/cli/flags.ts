@@ -2,6 +2,8 @@
 import type { Options } from 'yargs';
 import { refuseValue } from '../io/checks.js';
 
+import { RefusedError } from '../io/errors.js';
+
 /** Of a flag that is given twice, the last counts. */
 function last(value: string | string[]): string {
   return Array.isArray(value) ? value.at(-1)! : value;
@@ -33,6 +35,35 @@ export function numberFlag(
   return valueFlag(describe, read, { alias });
 }
 
+/** K, M, G and T are powers of 1024, with or without `iB`. KB, MB, GB and TB are powers of 1000. */
+export function sizeFlag(name: string, describe: string): ReturnType<typeof valueFlag<number>> {
+  return valueFlag(describe, (text) => {
+    const [, number, prefix, suffix] =
+      /^(\d+\.?\d*(?:e\d+)?) ?([kmgt]?)(i?b?)$/.exec(text.toLowerCase()) ??
+      refuseValue(`--${name}`, 'a size, such as 500M or 1G', text);
+    return Math.floor(Number(number) * (suffix === 'b' ? 1000 : 1024) ** ' kmgt'.indexOf(prefix || ' '));
+  });
+}
+
+/** Values apart by commas or spaces. The flag may be given again, to add more. */
+export function listFlag<T>(
+  describe: string,
+  read: (text: string) => T,
+): { type: 'string'; describe: string; requiresArg: true; coerce: (value: string | string[]) => T[] } {
+  return {
+    type: 'string',
+    describe,
+    requiresArg: true,
+    coerce: (value) =>
+      [value].flat().flatMap((text) =>
+        text
+          .split(/[,\s]+/)
+          .filter(Boolean)
+          .map(read),
+      ),
+  };
+}
+
 export function switchFlag(describe: string, alias?: string): { type: 'boolean'; describe: string; alias?: string } {
   return { type: 'boolean', describe, alias };
 }
@@ -46,6 +77,12 @@ export function readClock(flag: string, text: string): number {
 /** The arguments after the command's name. They are not declared to yargs, which would lose a lone `-`. */
 export function positionals(argv: { _: (string | number)[] }, commandWords = 1): string[] {
   return argv._.slice(commandWords).map(String);
+}
+
+export function onlyPositional(argv: { _: (string | number)[] }, what: string): string {
+  const words = positionals(argv);
+  if (words.length !== 1) throw new RefusedError(`name one ${what}; ${words.length} were given`);
+  return words[0];
 }
 
 export const globalFlags = {

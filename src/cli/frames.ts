@@ -6,6 +6,8 @@ import { ffmpegFlag, jobFlags, numberFlag, positionals, readClock, switchFlag, t
 import { describeJob } from './job-summary.js';
 import { type GlobalFlags, runSession } from './session.js';
 
+import { INPUT_HELP, inputFlags } from './shard-flags.js';
+
 function readSize(text: string): { width: number; height: number } {
   const [, width, height] =
     /^(\d+)[x×](\d+)$/i.exec(text) ?? refuseValue('--size', 'WIDTHxHEIGHT, such as 640x360', text);
@@ -37,8 +39,13 @@ export const decoderFlags = {
 };
 
 const flags = {
-  output: { ...textFlag('The folder that gets a subfolder for each video', ['o', 'output-dir']), demandOption: true },
-  filelist: textFlag('Read the inputs from this file, one a line (- for stdin)', 'T'),
+  output: {
+    ...textFlag('A folder; or for samples -, x.tar, x-%06d.tar or pipe:CMD', ['o', 'output-dir']),
+    demandOption: true,
+  },
+  ...inputFlags,
+  'videos-per-shard': numberFlag('videos-per-shard', 'For numbered shards [50]'),
+  'on-error': textFlag<'fail' | 'skip'>('skip closes an archive without the videos that failed [fail]'),
   'sav-vid-dir': textFlag('Take DIR/*/*.mp4, as SA-V is laid out'),
   'keep-tree': switchFlag('Mirror the input folders in the output'),
   'allow-damaged': switchFlag('Keep what can be decoded of a damaged video'),
@@ -47,11 +54,13 @@ const flags = {
   'stall-timeout': numberFlag('stall-timeout', 'Kill a decoder after this many seconds without progress [120]'),
 } as const;
 
-function describe(report: FramesReport): string {
+function describe(report: FramesReport, unit: string): string {
   const skipped = report.sourceFrames > 0 ? Math.round(100 * (1 - report.decodedFrames / report.sourceFrames)) : 0;
   const adopted = report.adopted > 0 ? `Adopted ${formatCount(report.adopted)} folders. ` : '';
   const work = `${adopted}Wrote ${formatCount(report.frames)} frames (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
-  const lines = [describeJob(report, 'videos', work)];
+  const lines = [describeJob(report, unit, work)];
+  if (report.skipped.length > 0)
+    lines.push(`Videos left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {
     const advice = report.ok || report.failures.length > 0 ? '' : ' Pass --allow-damaged to accept that.';
     lines.push(`${formatCount(report.damaged.length)} damaged, and kept only in part.${advice}`);
@@ -65,7 +74,7 @@ export function addFrames(cli: Argv<GlobalFlags>): void {
     'Extract frames from videos',
     (command) =>
       command
-        .usage('$0 frames INPUT... -o DIR\n\nAn input is a file, a folder, a glob or a brace pattern.')
+        .usage(`$0 frames INPUT... -o OUTPUT\n\n${INPUT_HELP}\nIt holds a video, or is a tar shard of videos.`)
         .options({ ...flags, ...samplingFlags, ...imageFlags, ...jobFlags })
         .group(Object.keys(flags), 'Input and output:')
         .group(Object.keys(samplingFlags), 'Which frames:')
@@ -75,7 +84,10 @@ export function addFrames(cli: Argv<GlobalFlags>): void {
         .example('$0 frames videos -o small --fps 1 --short-side 256', 'One small frame a second'),
     async (argv) => {
       const { frames } = await import('../commands/frames/index.js');
-      await runSession(argv, (control) => frames({ ...argv, inputs: positionals(argv), ...control }), { describe });
+      await runSession(argv, (control) => frames({ ...argv, inputs: positionals(argv), ...control }), {
+        describe: (report) => describe(report, /%\d*d/.test(argv.output) ? 'shards' : 'videos'),
+        usesStdout: argv.output === '-',
+      });
     },
   );
 }

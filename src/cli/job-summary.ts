@@ -11,7 +11,9 @@ export function describeJob(report: JobReport, unit: string, work: string): stri
   const earlier = alreadyDone > 0 ? ` (${formatCount(alreadyDone)} by earlier runs)` : '';
   const lines = [`${formatCount(done)} of ${formatCount(total)} ${unit} done${earlier}: ${report.output}`];
   if (done > alreadyDone) lines.push(`${work} in ${formatDuration(report.seconds)}.`);
-  if (failed > 0) {
+  if (report.failures.length > 0 && report.jobDir === null) {
+    lines.push(...report.failures.map(({ cause }) => `shardmill: ${cause}`));
+  } else if (report.failures.length > 0) {
     lines.push(
       `${formatCount(failed)} failed:${listSome(report.failures.map(({ source, cause }) => `${source}: ${cause}`))}`,
     );

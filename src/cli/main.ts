@@ -1,14 +1,18 @@
-#!/usr/bin/env node
 // Each command imports its library function only when it runs, so that starting stays quick.
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type Yargs from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { addBench } from './bench.js';
+import { addCat } from './cat.js';
 import { addDoctor } from './doctor.js';
 import { globalFlags } from './flags.js';
 import { addFrames } from './frames.js';
+import { addIndex } from './index-shards.js';
+import { addLs } from './ls.js';
+import { addPack } from './pack.js';
 import { reportError } from './session.js';
+import { addVerify } from './verify.js';
 
 // Its single-file build loads in a third of the time of its ES modules.
 const yargs = createRequire(import.meta.url)('yargs/yargs') as typeof Yargs;
@@ -42,7 +46,7 @@ const cli = yargs(args)
     );
   });
 
-for (const addCommand of [addFrames, addBench, addDoctor]) addCommand(cli);
+for (const addCommand of [addFrames, addCat, addPack, addLs, addIndex, addVerify, addBench, addDoctor]) addCommand(cli);
 
 try {
   await cli.parseAsync();

@@ -70,5 +70,6 @@ export async function runSession<Report extends { ok: boolean }>(
     view.close();
     reportError(stopping.signal.aborted ? stopping.signal.reason : error, flags, presentation.usesStdout);
   }
-  if (stopCode !== undefined) process.exitCode = stopCode;
+  // All is cleaned up, but a write to a stalled reader would keep the process alive.
+  if (stopCode !== undefined) process.exit(stopCode);
 }

@@ -6,10 +6,10 @@ import type { Control } from '../io/control.js';
 import { describeError } from '../io/errors.js';
 import { removeTree } from '../io/files.js';
 import { measure } from '../io/usage.js';
-import type { Failure, Item } from '../job/types.js';
+import type { Failure } from '../job/types.js';
 import { findFfmpeg } from '../video/ffmpeg.js';
 import { makeSampleClips } from '../video/sample-clips.js';
-import { findVideos } from './frames/inputs.js';
+import { findVideos, type Video } from './frames/inputs.js';
 import { startFramesPool } from './frames/pool.js';
 import { FramesTally } from './frames/report.js';
 import {
@@ -64,7 +64,7 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
   const failures = new Map<string, Failure>();
   const { encoder } = new FramesTally(settings.format, {}).totals;
 
-  const run = async (videos: readonly Item[], writes: boolean): Promise<BenchRun> => {
+  const run = async (videos: readonly Video[], writes: boolean): Promise<BenchRun> => {
     const tally = new FramesTally(settings.format, {});
     let done = 0;
     const { seconds, cpuSeconds, peakBytes } = await measure(async () => {
@@ -72,10 +72,11 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
         ...options,
         onNotice: writes ? options.onNotice : undefined,
       });
-      await forEachLimited(videos, pool.threads, async ({ source }, index) => {
-        const scratch = writes ? join(folder, `frames-${index}`) : undefined;
+      await forEachLimited(videos, pool.threads, async (video, index) => {
+        const { source } = video;
+        const scratch = join(folder, `frames-${index}`);
         try {
-          tally.add(source, await pool.run({ path: source, scratch, fsync: false }), false);
+          tally.add(source, await pool.run({ video, scratch, makes: writes ? 'folder' : 'nothing' }), false);
         } catch (error) {
           options.signal?.throwIfAborted();
           failures.set(source, { source, cause: describeError(error) });
@@ -86,7 +87,7 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
           failed: 0,
           total: videos.length,
         });
-        if (scratch) await removeTree(scratch);
+        await removeTree(scratch);
       }).finally(() => pool.close());
     });
     const { frames, sourceFrames, decodedFrames } = tally.totals;
@@ -102,11 +103,12 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
     };
   };
 
+  const staging = { folder: () => folder, allowUnterminated: false, signal: options.signal };
   try {
     const inputs = options.inputs?.length
       ? options.inputs
       : await makeSampleClips(ffmpeg, folder, CLIPS_PER_WORKER * workers);
-    const videos = (await findVideos({ inputs, keepTree: true, output: folder })).sort((a, b) => b.cost - a.cost);
+    const videos = (await findVideos({ inputs, keepTree: true }, staging)).sort((a, b) => b.cost - a.cost);
     const decodeOnly = await run(videos, false);
     const extraction = await run(videos, true);
     return {

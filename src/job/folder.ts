@@ -17,6 +17,8 @@ export const paths = {
   completion: (folder: string, rank: number): string => join(folder, 'completions', rankName(rank)),
   log: (folder: string, rank: number): string => join(folder, 'logs', `task_${rankName(rank)}.log`),
   stats: (folder: string, rank: number): string => join(folder, 'stats', `${rankName(rank)}.json`),
+  /** Copies of inputs, which go when the job is complete. */
+  staged: (folder: string): string => join(folder, 'staged'),
   claims: (folder: string): string => join(folder, 'claims'),
   plans: (folder: string): string => join(folder, 'plans'),
   generation: ({ folder, plan }: Job): string => join(folder, 'plans', rankName(plan.generation)),

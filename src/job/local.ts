@@ -1,6 +1,8 @@
 // Runs tasks in this process, and keeps the tally.
 import { forEachLimited, Slots } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
+import { listFolder, removeTree } from '../io/files.js';
+import { paths } from './folder.js';
 import { runTask, type TaskContext } from './task.js';
 import type { Item, Job, JobKind, JobReport, Tuning } from './types.js';
 
@@ -15,6 +17,9 @@ export interface LocalRun<Data, Result> extends Control {
 
 export type Tally = Pick<JobReport, 'items' | 'failures'>;
 
+const countMarkers = (job: Job): number =>
+  listFolder(paths.completions(job.folder)).filter((name) => /^\d+$/.test(name)).length;
+
 /** Runs these ranks, stage by stage. A stage in which something failed is the last. */
 export async function runLocally<Data, Result>(
   job: Job,
@@ -25,13 +30,16 @@ export async function runLocally<Data, Result>(
 ): Promise<Tally> {
   const items = { total, done: 0, alreadyDone: 0, failed: 0 };
   const failures: Tally['failures'] = [];
-  const report = (): void => run.onProgress?.({ unit: kind.unit, done: items.done, failed: items.failed, total });
+  const report = (): void => {
+    // A job of one item has nothing to count, and may report progress of its own.
+    if (total > 1) run.onProgress?.({ unit: kind.unit, done: items.done, failed: items.failed, total });
+  };
   let started: ReturnType<TaskContext['runner']> | undefined;
   const context: TaskContext = {
     job,
     kind,
     runner: () =>
-      (started ??= kind.start(job, run.tuning, run).then((runner) => {
+      (started ??= Promise.resolve(kind.start(job, run.tuning, run)).then((runner) => {
         report();
         return { runner, slots: new Slots(runner.concurrency) };
       })),
@@ -46,7 +54,7 @@ export async function runLocally<Data, Result>(
     onFailed({ source }, cause): void {
       items.failed++;
       failures.push({ source, cause });
-      run.onNotice?.(`failed: ${source}: ${cause}`);
+      if (total > 1) run.onNotice?.(`failed: ${source}: ${cause}`);
       report();
     },
   };
@@ -60,7 +68,8 @@ export async function runLocally<Data, Result>(
       if (items.failed > 0) break;
     }
   } finally {
-    await (await started?.catch(() => undefined))?.runner.close();
+    await (await started?.catch(() => undefined))?.runner.close?.();
   }
+  if (countMarkers(job) === job.plan.worldSize) await removeTree(paths.staged(job.folder));
   return { items, failures };
 }

@@ -1,6 +1,6 @@
 // The stored plan: `plans/<generation>/` holds `plan.json`, `items.jsonl` in task order, `shares.txt` with each task's
 // place in that file, and the journals.
-import { createHash } from 'node:crypto';
+import { createHash, randomInt } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { describeError, errorCode, RefusedError } from '../io/errors.js';
@@ -23,6 +23,8 @@ export function fingerprintOf(spec: JobSpec): string {
   }
   return hash.digest('hex');
 }
+
+export const drawSeed = (): number => randomInt(2 ** 32);
 
 /** A plan and its items by rank, not yet stored. */
 export interface Draft {

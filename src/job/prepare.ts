@@ -7,7 +7,7 @@ import { canWrite, flushToDisk, listFolder, removeIfEmpty, removeTree, rename, w
 import { describeOwner, liveClaims, takeClaim } from './claim.js';
 import { paths, scratchPrefix, scratchRoot } from './folder.js';
 import { type Histories, type JournalRecord, readAllJournals, writeJournal } from './journal.js';
-import { type Draft, draftPlan, fingerprintOf, openJob, writePlan } from './plan.js';
+import { type Draft, draftPlan, drawSeed, fingerprintOf, openJob, writePlan } from './plan.js';
 import { findConflict, findDone, findOccupied } from './survey.js';
 import type { Item, Job, JobKind, JobSpec, Plan } from './types.js';
 
@@ -20,6 +20,8 @@ export interface PlanRequest {
   /** What to do about results that the job did not write. `overwrite` also redoes its own. */
   existing: 'refuse' | 'adopt' | 'overwrite';
   signal?: AbortSignal;
+  /** Called when a new generation is in place, before any task can start on it. */
+  onPlanned?: () => void;
 }
 
 const PLAN_CLAIM = 'plan';
@@ -63,7 +65,7 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
 function refuseConflicts(job: Job, kind: JobKind, occupied: readonly Item[], histories: Histories): void {
   const conflicts = occupied.flatMap((item) => {
     const conflict = findConflict(item, histories);
-    return conflict ? [`${kind.resultPath(job, item)}: ${conflict}`] : [];
+    return conflict ? [`${kind.resultPath?.(job, item)}: ${conflict}`] : [];
   });
   if (conflicts.length === 0) return;
   const adopt = job.plan.kind === 'frames' ? ', or --adopt to keep those that are complete' : '';
@@ -80,6 +82,7 @@ async function draftGeneration(
   const { folder, spec, kind, existing } = request;
   const tasks = request.tasks ?? current?.plan.tasksPerStage ?? 1;
   const draft = draftPlan(spec, fingerprint, tasks, (current?.plan.generation ?? 0) + 1);
+  if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
   const job = { folder, plan: draft.plan };
   const items = spec.stages.flat();
   const occupied = await findOccupied(job, kind, items);
@@ -174,6 +177,7 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
       await publish(job, draft, histories).catch((error: unknown) => {
         throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
       });
+      request.onPlanned?.();
       return job;
     } finally {
       claim.release();

@@ -17,8 +17,11 @@ export async function findDone(
   await forEachLimited(items, FILE_CONCURRENCY, async (item) => {
     const record = histories.get(item.id)?.owner;
     if (record?.state !== 'done' || record.stamp !== item.stamp) return;
-    const path = kind.resultPath(job, item);
-    if (path === undefined || (await kind.isIntact(path, record.result).catch(ignoreMissing))) done.set(item, record);
+    try {
+      if (await (kind.isIntact?.(job, item, record.result) ?? true)) done.set(item, record);
+    } catch (error) {
+      ignoreMissing(error);
+    }
   });
   return done;
 }
@@ -27,7 +30,7 @@ export async function findDone(
 export async function findOccupied(job: Job, kind: JobKind, items: readonly Item[]): Promise<Item[]> {
   const occupied = new Set<Item>();
   await forEachLimited(items, FILE_CONCURRENCY, async (item) => {
-    const path = kind.resultPath(job, item);
+    const path = kind.resultPath?.(job, item);
     if (path !== undefined && (await lstat(path).catch(ignoreMissing))) occupied.add(item);
   });
   return items.filter((item) => occupied.has(item));

@@ -123,6 +123,7 @@ class Task {
           if (/killed|status (143|255)/.test(describeError(error))) await sleep(SIGNAL_LAG_MS);
           signal?.throwIfAborted();
           await removeTree(scratch);
+          if (error instanceof RefusedError) throw error;
           this.fail(item, describeError(error), journal);
         }
       });
@@ -134,7 +135,7 @@ class Task {
   /** A kill between any two steps leaves the item either done, or unfinished with nothing under its final name. */
   private async commit(item: Item, built: string | undefined, histories: Histories, record: () => void): Promise<void> {
     const { job, kind, fsync } = this.context;
-    const target = kind.resultPath(job, item);
+    const target = kind.resultPath?.(job, item);
     if (built === undefined || target === undefined) return record();
     const aside = `${built}.old`;
     const hasOlder = ifExists(() => fs.lstatSync(target, { throwIfNoEntry: false })) !== undefined;

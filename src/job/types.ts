@@ -23,6 +23,8 @@ export interface JobSpec<Settings = unknown, Data = unknown> {
   settings: Settings;
   /** A stage starts when the one before it is complete. */
   stages: Item<Data>[][];
+  /** Has the plan draw a seed, and keep it from generation to generation. */
+  drawsSeed?: boolean;
 }
 
 /** A frozen job, less its items. */
@@ -32,6 +34,7 @@ export interface Plan<Settings = unknown> {
   generation: number;
   output: string;
   settings: Settings;
+  seed?: number;
   /** A hash of the items. */
   fingerprint: string;
   itemCount: number;
@@ -64,18 +67,18 @@ export interface Runner<Data, Result> {
   concurrency: number;
   /** `scratch` is an unused path on the results' file system. */
   run(item: Item<Data>, scratch: string): Promise<ItemOutcome<Result>>;
-  close(): Promise<void>;
+  close?(): Promise<void>;
 }
 
 /** All that `job` knows of a domain. */
 export interface JobKind<Settings = unknown, Data = unknown, Result = unknown> {
   /** What an item is, in the plural. */
   unit: string;
-  /** Undefined for an item whose only result is its record. */
-  resultPath(job: Job<Settings>, item: Item<Data>): string | undefined;
-  /** Whether what is at the result path still looks like what was recorded. May throw if nothing is there. */
-  isIntact(path: string, result: Result): Promise<boolean>;
-  start(job: Job<Settings>, tuning: Tuning, control: Control): Promise<Runner<Data, Result>>;
+  /** Absent for items whose only result is their record, and for those that publish parts of their own. */
+  resultPath?(job: Job<Settings>, item: Item<Data>): string | undefined;
+  /** Whether the item's results still look like what was recorded. May throw if nothing is there. */
+  isIntact?(job: Job<Settings>, item: Item<Data>, result: Result): Promise<boolean> | boolean;
+  start(job: Job<Settings>, tuning: Tuning, control: Control): Promise<Runner<Data, Result>> | Runner<Data, Result>;
 }
 
 export interface Failure {
@@ -105,7 +108,8 @@ export interface JobReport {
   ok: boolean;
   dryRun: boolean;
   output: string;
-  jobDir: string;
+  /** Null for a single output, which is no job. */
+  jobDir: string | null;
   /** `done` includes `alreadyDone`, the items that earlier runs finished. */
   items: { total: number; done: number; alreadyDone: number; failed: number };
   failures: Failure[];

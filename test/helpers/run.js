@@ -18,7 +18,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { peerPython } from '../../scripts/peers.js';
 import { root, works } from '../../scripts/system.js';
 
-export const MAIN = join(root, 'dist/src/cli/main.js');
+export const MAIN = join(root, 'bin/shardmill.cjs');
 export const shared = (path) => join(root, '../shared', path);
 /** Property tests are seeded, so a failure comes back. */
 export const SEEDED = { seed: 20_240_607, numRuns: 300 };

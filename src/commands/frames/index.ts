@@ -1,50 +1,115 @@
-import { resolve } from 'node:path';
-import { refuseValue } from '../../io/checks.js';
+import { tmpdir } from 'node:os';
+import { basename, relative, resolve } from 'node:path';
+import { refuseValue, wholeNumber } from '../../io/checks.js';
 import { RefusedError } from '../../io/errors.js';
+import { removeIfEmpty, removeTree } from '../../io/files.js';
 import { isInside } from '../../io/names.js';
+import { isFileName } from '../../io/source.js';
+import { TempFolder } from '../../io/temp-folder.js';
+import { chooseJobFolder, paths } from '../../job/folder.js';
+import { openJob } from '../../job/plan.js';
 import { runJob } from '../../job/run.js';
-import type { Item } from '../../job/types.js';
+import type { JobReport } from '../../job/types.js';
+import { isShardName } from '../../tar/names.js';
 import { findFfmpeg } from '../../video/ffmpeg.js';
+import { runShardJob } from '../shards/deliver.js';
+import { checkOutput, defaultTempParent, isPattern, type Output, refuseOutputAmongInputs } from '../shards/output.js';
+import { frameShards, framesToArchive, groupVideos } from './archives.js';
 import { frameFolders } from './folders.js';
-import { findVideos } from './inputs.js';
+import { findVideos, type Video } from './inputs.js';
 import { type FramesReport, FramesTally } from './report.js';
 import { checkImage, checkSampling, checkTuning, type FramesOptions, type FramesSettings } from './settings.js';
 
+const DEFAULT_VIDEOS_PER_SHARD = 50;
+
+const fileOf = (video: Video): string => video.data?.span?.path ?? video.source;
+
 /** Replacing a result removes all that is in it, so no input may lie there. */
-function refuseInputsInResults(videos: readonly Item[], output: string): void {
+function refuseInputsInResults(videos: readonly Video[], output: string): void {
   const ids = new Set(videos.map(({ id }) => id));
-  for (const { source } of videos.filter((video) => isInside(video.source, output))) {
-    const parts = source.slice(output.length + 1).split('/');
+  for (const path of videos.map(fileOf).filter((file) => isInside(file, output))) {
+    const parts = relative(output, path).split('/');
     if (parts.some((_, i) => ids.has(parts.slice(0, i + 1).join('/')))) {
-      throw new RefusedError(`${source} lies where frames would be written; choose another output`);
+      throw new RefusedError(`${path} lies where frames would be written; choose another output`);
     }
   }
 }
 
+/** Undefined for a folder of frames. */
+function archiveOutput({ output, adopt, videosPerShard }: FramesOptions): Output | undefined {
+  if (!output) refuseValue('--output', 'a folder, or an archive', output);
+  const isArchive = !isFileName(output) || isShardName(output) || isPattern(basename(output));
+  const checked = isArchive ? checkOutput(output) : undefined;
+  if (checked && adopt) throw new RefusedError('--adopt is for folders of frames, not archives');
+  if (!checked?.isPattern && videosPerShard !== undefined) {
+    throw new RefusedError("--videos-per-shard needs a number in the output's name, such as -o 'frames-%06d.tar'");
+  }
+  return checked;
+}
+
 /** Extracts frames from videos, and finishes what an earlier call with the same output left undone. */
 export async function frames(options: FramesOptions): Promise<FramesReport> {
+  const archive = archiveOutput(options);
   const settings: FramesSettings = {
     ...checkSampling(options),
     ...checkImage(options),
     keepTree: options.keepTree ?? false,
   };
+  if (archive?.isPattern)
+    settings.videosPerShard = wholeNumber('--videos-per-shard', options.videosPerShard, 1) ?? DEFAULT_VIDEOS_PER_SHARD;
   const tuning = checkTuning(options);
-  if (!options.output) refuseValue('--output', 'a folder', options.output);
-  const output = resolve(options.output);
-  const [videos] = await Promise.all([findVideos(options), findFfmpeg(options.ffmpeg)]);
-  refuseInputsInResults(videos, output);
+  const output = archive?.label ?? resolve(options.output);
+  const kind = archive ? 'frame-shards' : 'frames';
+  const folder = archive?.isPattern === false ? undefined : chooseJobFolder({ kind, output }, options);
   const tally = new FramesTally(settings.format, options);
-  const report = await runJob(
-    {
-      spec: { kind: 'frames', output, settings, stages: [videos] },
-      kind: frameFolders,
-      adopt: options.adopt,
-      tuning,
-      onResult: ({ source }, result, isEarlier) => tally.add(source, result, isEarlier),
-    },
-    options,
-  );
-  // Only the flag makes a gap acceptable, so a rerun without it does not call a part the whole.
-  const hasGaps = tally.totals.damaged.length > 0 && !options.allowDamaged;
-  return { ...report, ok: report.ok && !hasGaps, ...tally.totals };
+
+  const run = async (videos: Video[]): Promise<JobReport> => {
+    if (!archive) {
+      refuseInputsInResults(videos, output);
+      const spec = { kind, output, settings, stages: [videos] };
+      return runJob(
+        {
+          folder: folder!,
+          spec,
+          kind: frameFolders,
+          adopt: options.adopt,
+          tuning,
+          onResult: ({ source }, result, isEarlier) => tally.add(source, result, isEarlier),
+        },
+        options,
+      );
+    }
+    refuseOutputAmongInputs(archive, videos.map(fileOf));
+    if (!folder) return framesToArchive(videos, archive, temp, { settings, tuning, tally }, options);
+    const groups = groupVideos(videos, settings.videosPerShard!, archive);
+    const spec = { kind, output, settings, stages: [groups] };
+    return runShardJob(
+      { folder, spec, kind: frameShards, tuning, onResult: (_, group, isEarlier) => tally.addGroup(group, isEarlier) },
+      archive,
+      options,
+      groups.length,
+    );
+  };
+
+  const temp = new TempFolder(archive ? defaultTempParent(archive) : tmpdir());
+  let copies: string | undefined;
+  const staging = {
+    folder: (): string => (copies ??= folder && !options.dryRun ? paths.staged(folder) : temp.newFile()),
+    allowUnterminated: options.allowUnterminated ?? false,
+    signal: options.signal,
+  };
+  try {
+    const [, videos] = await Promise.all([findFfmpeg(options.ffmpeg), findVideos(options, staging)]);
+    const report = await run(videos);
+    // Only a flag makes a gap acceptable, so a rerun without it does not call a part the whole.
+    const { damaged, skipped } = tally.totals;
+    const hasGaps = (damaged.length > 0 && !options.allowDamaged) || (skipped.length > 0 && options.onError !== 'skip');
+    return { ...report, ok: report.ok && !hasGaps, ...tally.totals };
+  } finally {
+    await temp.remove();
+    if (copies && folder && !openJob(folder)) {
+      await removeTree(copies);
+      removeIfEmpty(folder);
+    }
+  }
 }

@@ -4,6 +4,12 @@ import type { Failure, JobReport } from '../../job/types.js';
 import { loadAddon } from '../../video/addon.js';
 import type { VideoOutcome } from './service.js';
 
+/** What became of the videos of one shard. */
+export interface GroupResult {
+  videos: { source: string; result: VideoOutcome }[];
+  skipped: Failure[];
+}
+
 export interface FramesTotals {
   encoder: 'native' | 'sharp';
   /** Images that this run wrote, and their bytes. */
@@ -16,6 +22,8 @@ export interface FramesTotals {
   adopted: number;
   /** Videos of which only a part is in the output, whichever run wrote them. */
   damaged: Failure[];
+  /** Videos that `onError: 'skip'` left out of an archive. */
+  skipped: Failure[];
   warnings: { source: string; message: string }[];
 }
 
@@ -41,8 +49,19 @@ export class FramesTally {
       decodedFrames: 0,
       adopted: 0,
       damaged: [],
+      skipped: [],
       warnings: [],
     };
+  }
+
+  skip(failure: Failure): void {
+    this.totals.skipped.push(failure);
+    this.control.onNotice?.(`left out: ${failure.source}: ${failure.cause}`);
+  }
+
+  addGroup({ videos, skipped }: GroupResult, isEarlier: boolean): void {
+    for (const { source, result } of videos) this.add(source, result, isEarlier);
+    for (const failure of skipped) this.skip(failure);
   }
 
   add(source: string, video: VideoOutcome, isEarlier: boolean): void {

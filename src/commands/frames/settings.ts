@@ -4,6 +4,8 @@ import type { JobOptions } from '../../job/types.js';
 import { type ImageSettings, MAX_SIDE } from '../../video/picture.js';
 import type { Sampling, Selection } from '../../video/selection.js';
 
+import type { ShardInputOptions } from '../shards/inputs.js';
+
 /** Which frames to take. Give at most one of `every`, `fps`, `count` and `keyframes`. */
 export interface SamplingOptions {
   /** The frames whose number is a multiple of this. Default: 4. */
@@ -33,15 +35,15 @@ export interface ImageOptions {
   toneMap?: boolean;
 }
 
-export interface FramesOptions extends SamplingOptions, ImageOptions, JobOptions {
-  /** Files, folders, globs and brace patterns. */
-  inputs?: readonly string[];
-  /** A file that lists the inputs, one a line, or `-` for stdin. It wins over `inputs`. */
-  filelist?: string;
+export interface FramesOptions extends SamplingOptions, ImageOptions, ShardInputOptions, JobOptions {
   /** Adds the MP4 files in this folder's subfolders, as SA-V is laid out. */
   savVidDir?: string;
-  /** The folder that gets a subfolder for each video. */
+  /** A folder, which gets a subfolder for each video; or for samples `-`, `x.tar`, `x-%06d.tar` or `pipe:CMD`. */
   output: string;
+  /** For numbered shards. Default: 50. */
+  videosPerShard?: number;
+  /** `skip` closes an archive without the videos that failed. The report lists them. Default: `fail`. */
+  onError?: 'fail' | 'skip';
   /** Mirrors the input folders in the output, so that videos may share a stem. */
   keepTree?: boolean;
   /** Keeps what can be decoded of a damaged video. The report lists each such video. */
@@ -57,12 +59,12 @@ export interface FramesOptions extends SamplingOptions, ImageOptions, JobOptions
 }
 
 /** What shapes the output. The plan stores it. */
-export type FramesSettings = SamplingOptions & ImageSettings & { keepTree: boolean };
+export type FramesSettings = SamplingOptions & ImageSettings & { keepTree: boolean; videosPerShard?: number };
 
 /** What may differ from run to run. */
 export type FramesTuning = Pick<
   FramesOptions,
-  'allowDamaged' | 'adopt' | 'prune' | 'stallTimeout' | 'ffmpeg' | 'workers' | 'fsync'
+  'allowDamaged' | 'adopt' | 'prune' | 'stallTimeout' | 'ffmpeg' | 'workers' | 'fsync' | 'onError'
 >;
 
 export function checkSampling(options: SamplingOptions): SamplingOptions {
@@ -95,7 +97,16 @@ export function checkTuning(options: FramesOptions): FramesTuning {
   const { allowDamaged, adopt, prune, ffmpeg, workers } = options;
   atMostOne({ '--adopt': adopt, '--overwrite': options.overwrite });
   const stallTimeout = positiveNumber('--stall-timeout', options.stallTimeout);
-  return { allowDamaged, adopt, prune, ffmpeg, stallTimeout, workers: wholeNumber('--workers', workers, 1, 1024) };
+  const onError = oneOf('--on-error', options.onError, ['fail', 'skip']);
+  return {
+    onError,
+    allowDamaged,
+    adopt,
+    prune,
+    ffmpeg,
+    stallTimeout,
+    workers: wholeNumber('--workers', workers, 1, 1024),
+  };
 }
 
 function toSampling({ every, fps, count }: SamplingOptions): Sampling {

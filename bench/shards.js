@@ -1,0 +1,79 @@
+// Shuffling tar shards against Python's webdataset and tar-stream, and the memory that it takes.
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { createWriteStream } from 'node:fs';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import tar from 'tar-stream';
+import { peerPython, providePythonPeers } from '../scripts/peers.js';
+import { benchFile, execute, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
+
+const SHARDS = 8;
+const WORKLOADS = [
+  {
+    name: 'large',
+    title: '20,000 samples of 10-50 KB',
+    samples: 20_000,
+    imageBytes: (i) => 10_000 + ((i * 7919) % 40_000),
+  },
+  { name: 'small', title: '64,000 samples of about 1 KB', samples: 64_000, imageBytes: (i) => 800 + (i % 200) },
+];
+const shell = (script, ...args) => ['bash', '-o', 'pipefail', '-c', script, 'bash', ...args];
+
+async function makeShards(folder, { name, samples, imageBytes }) {
+  const paths = Array.from({ length: SHARDS }, (_, shard) => join(folder, `${name}-${shard}.tar`));
+  for (const [shard, path] of paths.entries()) {
+    const pack = tar.pack();
+    for (let i = shard; i < samples; i += SHARDS) {
+      const key = String(i).padStart(8, '0');
+      pack.entry({ name: `${key}.cls` }, String(i % 1000));
+      // Base 64 compresses by a quarter, so gzip has real work to undo.
+      pack.entry({ name: `${key}.jpg` }, randomBytes(imageBytes(i)).toString('base64').slice(0, imageBytes(i)));
+      pack.entry({ name: `${key}.json` }, JSON.stringify({ id: i, caption: 'a sample for the benchmark' }));
+    }
+    pack.finalize();
+    await pipeline(pack, createWriteStream(path));
+  }
+  return paths;
+}
+
+export default async function benchShards({ rounds }) {
+  assert.ok(providePythonPeers(), 'Python webdataset is missing: install micromamba, or set SHARDMILL_TEST_PYTHON');
+  const folder = scratchFolder();
+  const output = join(folder, 'out.tar');
+  const reset = () => remove(output);
+  const ours = (inputs, ...flags) => [...shardmill, 'cat', ...inputs, '-o', output, '--seed', '1', ...flags];
+  for (const workload of WORKLOADS) {
+    const shards = await makeShards(folder, workload);
+    const check = async () => {
+      const members = Number(await execute(shell('tar -itf "$1" | grep -v __source__ | sort -u | wc -l', output)));
+      assert.equal(members, 3 * workload.samples);
+      return `${members} members`;
+    };
+    const contenders = (commands) =>
+      Object.entries(commands).map(([name, command]) => ({ name, run: () => execute(command) }));
+    const tenth = `${Math.floor(Number(await execute(shell('cat "$@" | wc -c', ...shards))) / 10 / 2 ** 20)}M`;
+    const exact = ours(shards, '-s', 'all', '--no-source', '--memory', tenth);
+    const all = contenders({
+      'shardmill -s 1000 --no-source': ours(shards, '-s', '1000', '--no-source'),
+      'with __source__': ours(shards, '-s', '1000'),
+      [`-s all --memory ${tenth}, a tenth of the input`]: exact,
+      'cat, no shuffle': shell('cat "${@:2}" > "$1"', output, ...shards),
+      'tar-stream': [process.execPath, benchFile('tar-stream-shuffle.js'), output, ...shards],
+      'Python webdataset': [peerPython, benchFile('webdataset_shuffle.py'), output, ...shards],
+    });
+    await race(workload.title, all, { rounds, reset, check });
+    console.log(`Peak memory of that -s all: ${await peakMegabytes(exact)} MB`);
+    const slowReader = shell('"$@" | { sleep 3; cat > /dev/null; }', ...shardmill, 'cat', ...shards, '-s', '1000');
+    console.log(`Peak memory of -s 1000 with a slow reader: ${await peakMegabytes(slowReader)} MB`);
+    if (workload.name === 'large') {
+      await execute(shell('printf "%s\\n" "$@" | xargs -P 0 -n 1 gzip -1 -k', ...shards));
+      const gzipped = shards.map((path) => `${path}.gz`);
+      const pair = contenders({
+        'shardmill -s 1000 --no-source': ours(gzipped, '-s', '1000', '--no-source'),
+        'zcat, no shuffle': shell('zcat "${@:2}" > "$1"', output, ...gzipped),
+      });
+      await race('The same, from gzip shards', pair, { rounds, reset, check });
+    }
+  }
+}

@@ -1,0 +1,101 @@
+import { isUtf8 } from 'node:buffer';
+import type { Argv } from 'yargs';
+import type { ListedSample, LsReport } from '../commands/ls.js';
+import { atMostOne } from '../io/checks.js';
+import { untilAborted, writeTo } from '../io/chunks.js';
+import { formatBytes, formatCount, formatTable } from '../view/format.js';
+import { listFlag, positionals, switchFlag } from './flags.js';
+import { type GlobalFlags, runSession } from './session.js';
+import { describeIgnored, INPUT_HELP, inputFlags } from './shard-flags.js';
+
+/** A JSON field is put in as it is written, so that its long numbers keep every digit. */
+function jsonValue(field: string, data: Buffer | undefined): string {
+  if (data === undefined) return 'null';
+  if (!isUtf8(data)) return JSON.stringify({ base64: data.toString('base64') });
+  const text = data.toString();
+  try {
+    if (/(^|\.)json$/i.test(field) && JSON.parse(text) !== undefined) return text.replace(/\s*[\r\n]\s*/g, '');
+  } catch {
+    // Not JSON after all, so it is shown as text.
+  }
+  return JSON.stringify(text);
+}
+
+function jsonLine({ key, source, fields }: ListedSample, wanted: readonly string[] | undefined): string {
+  if (!wanted) {
+    return JSON.stringify({
+      __key__: key,
+      source,
+      bytes: Object.fromEntries([...fields].map(([field, { bytes }]) => [field, bytes])),
+    });
+  }
+  const values = wanted.map(
+    (field) => `,${JSON.stringify(field)}:${jsonValue(field, fields.get(field.toLowerCase())?.data)}`,
+  );
+  return `{"__key__":${JSON.stringify(key)}${values.join('')}}`;
+}
+
+function plainLine({ key, fields }: ListedSample, wanted: readonly string[] | undefined): string {
+  const shown = [...fields].filter(([field]) => wanted?.some((name) => name.toLowerCase() === field) ?? true);
+  return `${key}\t${shown.map(([field, { bytes }]) => `${field}:${bytes}`).join(' ')}`;
+}
+
+function summaryTable({ shards, samples }: LsReport): string {
+  const rows = shards.map((shard) => {
+    const fields = Object.entries(shard.fields).map(
+      ([name, field]) => `${name} (${formatCount(field.samples)}, ${formatBytes(field.bytes)})`,
+    );
+    return [shard.source, formatCount(shard.samples), formatBytes(shard.bytes), fields.join(', ')];
+  });
+  const total = ['total', formatCount(samples), formatBytes(shards.reduce((sum, { bytes }) => sum + bytes, 0)), ''];
+  return formatTable([['shard', 'samples', 'data', 'fields'], ...rows, total]);
+}
+
+function describe({ shards }: LsReport): string {
+  const sum = (kind: 'dotFiles' | 'other'): number => shards.reduce((total, { ignored }) => total + ignored[kind], 0);
+  const damage = shards.flatMap((shard) => (shard.damage === null ? [] : [`shardmill: ${shard.damage}`]));
+  return [...describeIgnored({ dotFiles: sum('dotFiles'), other: sum('other') }), ...damage].join('\n');
+}
+
+export function addLs(cli: Argv<GlobalFlags>): void {
+  cli.command(
+    'ls',
+    'List the samples of shards',
+    (command) =>
+      command
+        .usage(`$0 ls [INPUT...]\n\n${INPUT_HELP}`)
+        .options({
+          ...inputFlags,
+          summary: switchFlag('Print counts, fields and sizes for each shard'),
+          fields: listFlag('Show only these fields; with --jsonl, their content', String),
+          jsonl: switchFlag('Print one JSON object a sample'),
+        })
+        .example('$0 ls train --summary', 'What each shard holds')
+        .example('$0 ls train --fields json,txt --jsonl', 'Labels and captions'),
+    async (argv) => {
+      const { ls } = await import('../commands/ls.js');
+      const { summary, jsonl, json, fields } = argv;
+      const line = jsonl ? jsonLine : plainLine;
+      const listsSamples = !summary && (jsonl || !json);
+      await runSession(
+        argv,
+        async (control) => {
+          atMostOne({ '--summary': summary, '--jsonl': jsonl });
+          const print = (text: string): Promise<void> => untilAborted(writeTo(process.stdout, text), control.signal);
+          const onSamples = (samples: ListedSample[]): Promise<void> =>
+            print(samples.map((sample) => `${line(sample, fields)}\n`).join(''));
+          const report = await ls({
+            ...argv,
+            ...control,
+            inputs: positionals(argv),
+            ...(listsSamples && { onSamples, onProgress: undefined }),
+            fields: jsonl ? fields : undefined,
+          });
+          if (summary && !json) await print(`${summaryTable(report)}\n`);
+          return report;
+        },
+        { describe, usesStdout: listsSamples },
+      );
+    },
+  );
+}

@@ -1,0 +1,45 @@
+// The flags and the closing words that the commands for tar shards share.
+import type { WriteReport } from '../commands/shards/deliver.js';
+import { formatBytes, formatCount, formatDuration } from '../view/format.js';
+import { numberFlag, sizeFlag, switchFlag, textFlag } from './flags.js';
+
+export const INPUT_HELP =
+  'An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD or an http(s) URL.';
+
+export const inputFlags = {
+  filelist: textFlag('Read the inputs from this file, - or pipe:CMD, one a line', 'T'),
+  'allow-unterminated': switchFlag('Accept archives with no end marker, as tarpcat writes them'),
+};
+
+export const outputFlags = {
+  output: textFlag('A file, - or pipe:CMD; with %06d in it, numbered shards [-]', 'o'),
+  'max-count': numberFlag('max-count', 'The most samples in a shard'),
+  'max-size': sizeFlag('max-size', 'The most tar bytes in a shard, such as 500M or 1G'),
+  shards: numberFlag('shards', 'Write this many shards, with equal counts'),
+  index: switchFlag('Write the wids and open_clip index files too'),
+};
+
+export function describeIgnored({ dotFiles, other }: { dotFiles: number; other: number }): string[] {
+  if (dotFiles + other === 0) return [];
+  return [
+    `Members that belong to no sample: ${formatCount(dotFiles + other)} (${formatCount(dotFiles)} of them dot files).`,
+  ];
+}
+
+export function describeWritten(report: WriteReport): string[] {
+  const where = report.output === '-' ? 'stdout' : report.output;
+  if (report.dryRun) return [`Dry run: the inputs and ${where} are in order. Nothing was written.`];
+  if (report.failures.length > 0) {
+    const resume =
+      report.jobDir === null ? [] : ['The shards that were finished are kept, and the same command resumes.'];
+    return [...report.failures.map(({ cause }) => `shardmill: ${cause}`), ...resume];
+  }
+  const shards = report.jobDir === null ? '' : ` in ${formatCount(report.shards.length)} shards`;
+  const what = `${formatCount(report.samples)} samples${shards} (${formatBytes(report.bytes)})`;
+  const wasDone = report.items.alreadyDone === report.items.total;
+  return [
+    wasDone
+      ? `Already complete: ${what} at ${where}`
+      : `Wrote ${what} to ${where} in ${formatDuration(report.seconds)}.`,
+  ];
+}

@@ -1,0 +1,31 @@
+import type { Argv } from 'yargs';
+import type { VerifyReport } from '../commands/verify.js';
+import { formatCount } from '../view/format.js';
+import { numberFlag, positionals } from './flags.js';
+import { type GlobalFlags, runSession } from './session.js';
+import { describeIgnored, INPUT_HELP, inputFlags } from './shard-flags.js';
+
+function describe(report: VerifyReport): string {
+  const verdict = report.ok ? 'no problems' : `problems: ${formatCount(report.failures.length)}`;
+  return [
+    ...report.failures.map(({ source, cause }) => `${source}: ${cause}`),
+    ...describeIgnored(report.ignored),
+    `${formatCount(report.samples)} samples in ${formatCount(report.shards)} shards, ${verdict}`,
+  ].join('\n');
+}
+
+export function addVerify(cli: Argv<GlobalFlags>): void {
+  cli.command(
+    'verify',
+    'Check shards for cuts, damage and broken samples',
+    (command) =>
+      command
+        .usage(`$0 verify SHARD...\n\n${INPUT_HELP}`)
+        .options({ ...inputFlags, workers: numberFlag('workers', 'Shards at a time [twice the usable cores]') })
+        .example('$0 verify train', 'Exit 0 only if every shard is sound'),
+    async (argv) => {
+      const { verify } = await import('../commands/verify.js');
+      await runSession(argv, (control) => verify({ ...argv, inputs: positionals(argv), ...control }), { describe });
+    },
+  );
+}

@@ -1,0 +1,53 @@
+import { untilAborted } from './chunks.js';
+import type { ByteSink } from './sink.js';
+
+const BLOCK_BYTES = 1 << 20;
+const spareBlocks: Buffer[] = [];
+
+/** Gathers small pieces into blocks of one size, whatever the pieces. One block fills while the other is written. */
+export class BufferedWriter {
+  /** All the bytes taken so far. */
+  length = 0;
+  private blocks = [0, 1].map(() => spareBlocks.pop() ?? Buffer.allocUnsafeSlow(BLOCK_BYTES));
+  private filled = 0;
+  private writing: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly sink: ByteSink,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  /** Takes the bytes if that needs no waiting. */
+  tryWrite(bytes: Buffer, start: number, end: number): boolean {
+    if (this.filled + end - start > BLOCK_BYTES) return false;
+    this.filled += bytes.copy(this.blocks[0], this.filled, start, end);
+    this.length += end - start;
+    return true;
+  }
+
+  async write(bytes: Buffer, start = 0, end = bytes.length): Promise<void> {
+    while (!this.tryWrite(bytes, start, end)) {
+      this.tryWrite(bytes, start, (start += BLOCK_BYTES - this.filled));
+      await this.flush();
+    }
+  }
+
+  async commit(): Promise<void> {
+    if (this.filled > 0) await this.flush();
+    await untilAborted(this.writing, this.signal);
+    await untilAborted(this.sink.commit(), this.signal);
+    if (spareBlocks.length < 4) spareBlocks.push(...this.blocks.splice(0));
+  }
+
+  abort(): Promise<void> {
+    return this.sink.abort();
+  }
+
+  private async flush(): Promise<void> {
+    await untilAborted(this.writing, this.signal);
+    this.writing = this.sink.write(this.blocks[0].subarray(0, this.filled));
+    this.writing.catch(() => undefined); // thrown by the next flush
+    this.blocks.reverse();
+    this.filled = 0;
+  }
+}

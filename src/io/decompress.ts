@@ -1,0 +1,101 @@
+// Tells compression by content, and undoes it.
+import { Readable, type Writable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { type ByteSource, fromStream, writeTo } from './chunks.js';
+import { startFilter } from './command.js';
+import { describeError } from './errors.js';
+
+const SNIFF_BYTES = 10;
+/** Long enough that no tar whose first name starts like one of them is mistaken for it. */
+const SIGNATURES = {
+  gzip: /^1f8b08/,
+  zstd: /^(28b52ffd|5.2a4d18)/,
+  bzip2: /^425a683.(314159265359|177245385090)/,
+  xz: /^fd377a585a00/,
+};
+
+export type Compression = keyof typeof SIGNATURES;
+
+export function compressionOf(head: Buffer): Compression | undefined {
+  const hex = head.toString('hex', 0, SNIFF_BYTES);
+  return (Object.keys(SIGNATURES) as Compression[]).find((name) => SIGNATURES[name].test(hex));
+}
+
+/** The first bytes, and a source that gives them again. */
+async function peek(source: ByteSource): Promise<[Buffer, ByteSource]> {
+  let head: Buffer | undefined = (await source.read()) ?? Buffer.alloc(0);
+  while (head.length > 0 && head.length < SNIFF_BYTES) {
+    const [before, more]: [Buffer, Buffer | undefined] = [Buffer.from(head), await source.read()];
+    head = more ? Buffer.concat([before, more]) : before;
+    if (!more) break;
+  }
+  const read = (): Promise<Buffer | undefined> => {
+    const first = head;
+    head = undefined;
+    return first?.length ? Promise.resolve(first) : source.read();
+  };
+  return [head, { ...source, read }];
+}
+
+/** Copies a source into a decompressor. Gives the source's error, which explains the decompressor's. */
+async function pump(source: ByteSource, input: Writable, afterChunk?: (chunk: Buffer) => void): Promise<unknown> {
+  input.on('error', () => undefined); // it shows on the output's side
+  try {
+    for (let chunk = await source.read(); chunk; chunk = await source.read()) {
+      if (
+        !(await writeTo(input, chunk).then(
+          () => true,
+          () => false,
+        ))
+      )
+        break;
+      afterChunk?.(chunk);
+    }
+    return undefined;
+  } catch (error) {
+    return error;
+  } finally {
+    input.end();
+  }
+}
+
+/** zlib works on libuv's threads, so shards that are open together use several cores. */
+function gunzip(source: ByteSource): ByteSource {
+  const stream = createGunzip({ chunkSize: 256 << 10 });
+  let fed = 0;
+  // After zero padding, zlib ignores the rest of its input without a word.
+  const pumped = pump(source, stream, (chunk) => {
+    const unused = Math.min(chunk.length, (fed += chunk.length) - stream.bytesWritten);
+    if (chunk.subarray(chunk.length - unused).some((byte) => byte !== 0))
+      throw new Error('data follows its gzip padding');
+  });
+  const outcome = async (error: unknown): Promise<void> => {
+    const sourceError = error && !stream.writableEnded ? undefined : await pumped;
+    if (sourceError) throw sourceError;
+    if (error) throw new Error(`its gzip data is cut or damaged (${(error as Error).message})`);
+  };
+  return fromStream(stream, outcome, () => source.close());
+}
+
+function throughProgram(source: ByteSource, program: Compression): ByteSource {
+  const child = startFilter([program, '-d', '-c', ...(program === 'zstd' ? ['--long=31'] : [])]);
+  const { stdin, stdout } = child.process;
+  const pumped = stdin && pump(source, stdin);
+  const outcome = async (error: unknown): Promise<void> => {
+    const failure = await child.ended;
+    const sourceError = stdin?.writableEnded ? await pumped : undefined;
+    if (sourceError || failure || error) throw sourceError ?? new Error(failure ?? describeError(error));
+  };
+  return fromStream(stdout ?? Readable.from([]), outcome, async () => {
+    child.kill();
+    await Promise.all([source.close(), child.ended]);
+  });
+}
+
+/** On failure the source is left for the caller to close. */
+export async function decompress(raw: ByteSource): Promise<{ source: ByteSource; compression?: Compression }> {
+  const [head, source] = await peek(raw);
+  const compression = compressionOf(head);
+  if (!compression) return { source };
+  return { source: compression === 'gzip' ? gunzip(source) : throughProgram(source, compression), compression };
+}

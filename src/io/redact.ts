@@ -1,0 +1,64 @@
+// Keeps credentials out of names that are shown or stored. No list of secret-bearing flags is complete, so a command
+// keeps only the words that are plainly harmless.
+
+const MASK = '***';
+const URL_START = /^[a-z][a-z0-9+.-]*:\/\//i;
+const SHELL_WORD = /[|&;<>()]+|(?:\\.|'[^']*'?|"(?:\\.|[^"\\])*"?|[^\s|&;<>()])+/gs;
+const DATA_FILE = /^[^=@]*\.(tar|tgz|gz|zst|xz|bz2|mp4|mkv|mov|avi|webm)$/i;
+
+export interface Redacted {
+  shown: string;
+  /** What was hidden, so that it can be taken out of a command's own messages too. */
+  secrets: string[];
+}
+
+function redactUrl(url: string, hide: (secret: string) => string): string {
+  return url
+    .replace(/(?<=:\/\/)([^/]*)@/, (_, user: string) => (hide(user), ''))
+    .replace(/([?#])(.+)/s, (_, mark: string, rest: string) => mark + hide(rest));
+}
+
+function redactCommand(command: string, hide: (secret: string) => string): string {
+  let [position, followsFlag] = [0, false];
+  const value = (text: string, mayBeSecret: boolean): string => {
+    if (URL_START.test(text)) return redactUrl(text, hide);
+    if (DATA_FILE.test(text) && !text.includes('://')) return text;
+    const isPlain = mayBeSecret
+      ? /^(-|\d{1,3})$/
+      : position < 4
+        ? /^([a-z][a-z0-9_-]{0,15}|\.{0,2}\/[\w./-]*|-|\d{1,3})$/
+        : /^(\.{0,2}\/[\w./-]*|-)$/;
+    return isPlain.test(text) ? text : hide(text);
+  };
+  return command.replace(SHELL_WORD, (word) => {
+    if (/^[|&;<>()]/.test(word)) {
+      [position, followsFlag] = [0, false];
+      return word;
+    }
+    const text = word.replace(/['"]/g, '');
+    const assignment = /^(-{0,2}[A-Za-z][\w-]{0,40}=)(.+)$/s.exec(text);
+    const isFlag = /^(--[a-z][a-z0-9-]*|-(?![pu].)[A-Za-z]{1,5})$/.test(text);
+    const shown = isFlag ? text : assignment ? assignment[1] + value(assignment[2], true) : value(text, followsFlag);
+    followsFlag = isFlag;
+    if (!assignment) position++;
+    return shown === text ? word : shown;
+  });
+}
+
+export function redact(name: string): Redacted {
+  const secrets: string[] = [];
+  const hide = (secret: string): string => {
+    secrets.push(secret, ...secret.split(/[\s:&=]+/));
+    return MASK;
+  };
+  if (name.startsWith('pipe:')) return { shown: `pipe:${redactCommand(name.slice(5), hide)}`, secrets };
+  return { shown: URL_START.test(name) ? redactUrl(name, hide) : name, secrets };
+}
+
+export const shownName = (name: string): string => redact(name).shown;
+
+/** Takes the secrets of `name` out of a text. */
+export function scrub(text: string, name: string): string {
+  const secrets = redact(name).secrets.filter((secret) => secret.length >= 4);
+  return secrets.sort((a, b) => b.length - a.length).reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
+}

@@ -1,0 +1,222 @@
+// Samples in flight.
+//
+// A batch is one buffer of whole samples, in tar format, and a table of where each ends. A member has at most one PAX
+// header. The data of a large member stays in a file, and a reference of fixed size stands in its place, so no stage
+// needs memory for it. A batch is valid until the next one is asked for: that lets every stage reuse one buffer.
+import { rmSync } from 'node:fs';
+import { readAt, withFile } from '../io/files.js';
+import {
+  BLOCK,
+  headerRoom,
+  padded,
+  readName,
+  readPax,
+  readSize,
+  readText,
+  readType,
+  Type,
+  writeHeader,
+} from './header.js';
+import type { Span } from './listing.js';
+import { keyLength } from './names.js';
+
+export const LARGE_MEMBER_BYTES = 8 << 20;
+const REFERENCE_BYTES = 8192;
+const BATCH_BYTES = 1 << 20;
+const MAX_SAMPLE_BYTES = 1 << 30;
+const PIECE_BYTES = 1 << 20;
+
+export interface Batch {
+  bytes: Buffer;
+  /** Sample i is from `ends[i - 1]`, or 0, to `ends[i]`. */
+  ends: number[];
+  /** Where each sample came from: see `originOf`. */
+  origins: number[];
+}
+
+export type Samples = AsyncIterable<Batch>;
+
+/** A number that orders samples as the inputs have them. */
+export const originOf = (shard: number, sample: number): number => shard * 2 ** 32 + sample;
+export const shardOf = (origin: number): number => Math.floor(origin / 2 ** 32);
+export const startOf = (batch: Batch, sample: number): number => (sample === 0 ? 0 : batch.ends[sample - 1]);
+
+/** `isTemporary` data is removed once its member is written or dropped. */
+export type Reference = Span & { isTemporary?: boolean };
+
+export interface Member {
+  name: string;
+  size: number;
+  /** Offsets in the batch: of the first header, of the data or its reference, and of the next member. */
+  start: number;
+  dataAt: number;
+  end: number;
+}
+
+const storedBytes = (size: number): number => (size > LARGE_MEMBER_BYTES ? REFERENCE_BYTES : padded(size));
+
+export function memberAt(bytes: Buffer, start: number): Member {
+  let at = start;
+  let records: Map<string, string> | undefined;
+  if (readType(bytes, at) === Type.Pax) {
+    const length = readSize(bytes, at);
+    records = readPax(bytes.subarray(at + BLOCK, at + BLOCK + length));
+    at += BLOCK + padded(length);
+  }
+  const size = Number(records?.get('size') || readSize(bytes, at));
+  return {
+    name: records?.get('path') || readName(bytes, at),
+    size,
+    start,
+    dataAt: at + BLOCK,
+    end: at + BLOCK + storedBytes(size),
+  };
+}
+
+export function membersOf(bytes: Buffer, start: number, end: number): Member[] {
+  const members: Member[] = [];
+  for (let at = start; at < end; at = members[members.length - 1].end) members.push(memberAt(bytes, at));
+  return members;
+}
+
+export function keyAt(bytes: Buffer, start: number): string {
+  const { name } = memberAt(bytes, start);
+  return name.slice(0, keyLength(name));
+}
+
+/** As it is spelled. Readers lower-case it. */
+export const fieldOf = ({ name }: Member): string => name.slice(keyLength(name) + 1);
+
+export function referenceOf(bytes: Buffer, member: Member): Reference | undefined {
+  if (member.size <= LARGE_MEMBER_BYTES) return undefined;
+  return JSON.parse(Buffer.from(readText(bytes, member.dataAt, REFERENCE_BYTES), 'latin1').toString()) as Reference;
+}
+
+/** Whether a sample of this length in a batch can hold a reference. */
+export const mayHoldReference = (length: number): boolean => length > REFERENCE_BYTES;
+
+/** A sample's length in an archive. */
+export function tarBytesOf(bytes: Buffer, start: number, end: number): number {
+  if (!mayHoldReference(end - start)) return end - start;
+  return membersOf(bytes, start, end).reduce(
+    (sum, member) => sum + member.dataAt - member.start + padded(member.size),
+    0,
+  );
+}
+
+export function* readSpan({ path, offset, size }: Span): Generator<Buffer> {
+  for (let done = 0; done < size; done += PIECE_BYTES) {
+    const length = Math.min(PIECE_BYTES, size - done);
+    const piece = withFile(path, (fd) => readAt(fd, offset + done, length));
+    if (piece.length < length) throw new Error(`${path} got shorter while it was read`);
+    yield piece;
+  }
+}
+
+/** A member's data, in pieces. */
+export function dataOf(bytes: Buffer, member: Member): Iterable<Buffer> {
+  const reference = referenceOf(bytes, member);
+  return reference ? readSpan(reference) : [bytes.subarray(member.dataAt, member.dataAt + member.size)];
+}
+
+/** To be called for members that go no further. */
+export function release(bytes: Buffer, start: number, end: number): void {
+  if (!mayHoldReference(end - start)) return;
+  for (const member of membersOf(bytes, start, end)) {
+    const reference = referenceOf(bytes, member);
+    if (reference?.isTemporary) rmSync(reference.path, { force: true });
+  }
+}
+
+export class BatchBuilder {
+  private bytes: Buffer = Buffer.allocUnsafeSlow(64 << 10);
+  private ends: number[] = [];
+  private origins: number[] = [];
+  private length = 0;
+  /** The bytes up to here were handed out, and give way at the next addition. */
+  private taken = 0;
+
+  get isFull(): boolean {
+    return (this.ends.at(-1) ?? 0) >= BATCH_BYTES;
+  }
+
+  get isEmpty(): boolean {
+    return this.ends.length === 0;
+  }
+
+  append(source: Buffer, from: number, to: number): void {
+    this.makeRoom(to - from);
+    this.length += source.copy(this.bytes, this.length, from, to);
+  }
+
+  /** Gives the next bytes for the caller to fill. */
+  reserve(count: number): Buffer {
+    this.makeRoom(count);
+    return this.bytes.subarray(this.length, (this.length += count));
+  }
+
+  addHeader(name: string, size: number): void {
+    this.makeRoom(headerRoom(name));
+    this.length = writeHeader(this.bytes, this.length, name, size);
+  }
+
+  addReference(reference: Reference): void {
+    this.reserve(REFERENCE_BYTES).fill(0).write(JSON.stringify(reference));
+  }
+
+  /** The data for a header that was just added. */
+  addSpan(span: Span): void {
+    if (span.size > LARGE_MEMBER_BYTES) return this.addReference(span);
+    for (const piece of readSpan(span)) this.append(piece, 0, piece.length);
+    this.reserve(padded(span.size) - span.size).fill(0);
+  }
+
+  /** For data that is not large. */
+  addMember(name: string, data: Buffer): void {
+    this.addHeader(name, data.length);
+    this.makeRoom(padded(data.length));
+    this.bytes.set(data, this.length);
+    this.bytes.fill(0, this.length + data.length, (this.length += padded(data.length)));
+  }
+
+  /** Copies a member, under a new header only if its name changes. */
+  copyMember(source: Buffer, member: Member, name = member.name): void {
+    if (name !== member.name) this.addHeader(name, member.size);
+    this.append(source, name === member.name ? member.start : member.dataAt, member.end);
+  }
+
+  endSample(origin: number): void {
+    this.makeRoom(0);
+    this.ends.push(this.length);
+    this.origins.push(origin);
+  }
+
+  copySample(batch: Batch, sample: number): void {
+    this.append(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+    this.endSample(batch.origins[sample]);
+  }
+
+  /** The whole samples so far. One that is not yet ended stays. */
+  take(): Batch {
+    const { bytes, ends, origins } = this;
+    this.taken = ends.at(-1) ?? this.taken;
+    [this.ends, this.origins] = [[], []];
+    return { bytes, ends, origins };
+  }
+
+  private makeRoom(count: number): void {
+    if (this.taken > 0) {
+      this.bytes.copyWithin(0, this.taken, this.length);
+      this.length -= this.taken;
+      this.taken = 0;
+    }
+    if (this.length + count <= this.bytes.length) return;
+    if (this.length + count > MAX_SAMPLE_BYTES)
+      throw new Error('a sample has more than 1 GiB in members of under 8 MiB');
+    const larger = Buffer.allocUnsafeSlow(
+      Math.max(2 * (this.length + count), this.length > BATCH_BYTES / 4 ? 2 * BATCH_BYTES : 0),
+    );
+    this.bytes.copy(larger, 0, 0, this.length);
+    this.bytes = larger;
+  }
+}

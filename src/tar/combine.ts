@@ -1,0 +1,108 @@
+// Makes one stream of samples from several: one after another, by turns, or by weight.
+import { type Batch, BatchBuilder, type Samples } from './batch.js';
+import { type ReadSettings, type Shard, ShardReader } from './reader.js';
+
+/** Walks a stream one sample at a time. Only the end of a batch costs a promise. */
+class Cursor {
+  private readonly iterator: AsyncIterator<Batch>;
+  private batch: Batch | undefined;
+  private next = 0;
+
+  constructor(samples: Samples) {
+    this.iterator = samples[Symbol.asyncIterator]();
+  }
+
+  get isReady(): boolean {
+    return this.next < (this.batch?.ends.length ?? 0);
+  }
+
+  /** Gives false at the end of the stream. */
+  async refill(): Promise<boolean> {
+    while (!this.isReady) {
+      const result = await this.iterator.next();
+      if (result.done) return false;
+      [this.batch, this.next] = [result.value, 0];
+    }
+    return true;
+  }
+
+  moveTo(builder: BatchBuilder): void {
+    builder.copySample(this.batch!, this.next++);
+  }
+
+  async close(): Promise<void> {
+    await this.iterator.return?.();
+  }
+}
+
+/** Reads shards in order, with `open` of them started at once. */
+export async function* concatenate(
+  shards: readonly Shard[],
+  open: number,
+  settings: ReadSettings,
+): AsyncGenerator<Batch> {
+  const readers: ShardReader[] = [];
+  try {
+    for (let next = 0; next < shards.length || readers.length > 0; readers.shift()) {
+      while (next < shards.length && readers.length < open) readers.push(new ShardReader(shards[next++], settings));
+      yield* readers[0];
+    }
+  } finally {
+    await Promise.all(readers.map((reader) => reader.close()));
+  }
+}
+
+/** Takes a sample from each of `open` shards in turn. A shard that ends hands its turn to the next one. */
+export async function* interleave(
+  shards: readonly Shard[],
+  open: number,
+  settings: ReadSettings,
+): AsyncGenerator<Batch> {
+  const builder = new BatchBuilder();
+  const start = (shard: Shard): { reader: ShardReader; cursor: Cursor } => {
+    const reader = new ShardReader(shard, settings);
+    return { reader, cursor: new Cursor(reader) };
+  };
+  const slots = shards.slice(0, open).map(start);
+  try {
+    for (let turn = 0, next = slots.length; slots.length > 0; turn %= slots.length) {
+      const { cursor } = slots[turn];
+      // What is built goes out before a read that may fail or wait.
+      if (builder.isFull || (!cursor.isReady && !builder.isEmpty)) yield builder.take();
+      if (cursor.isReady || (await cursor.refill())) {
+        cursor.moveTo(builder);
+        turn++;
+      } else if (next < shards.length) slots[turn] = start(shards[next++]);
+      else slots.splice(turn, 1);
+    }
+  } finally {
+    await Promise.all(slots.map(({ reader, cursor }) => cursor.close().finally(() => reader.close())));
+  }
+}
+
+/** Keeps each stream's share as near to its weight as whole samples allow. When one ends, the others go on. */
+export async function* mixByWeight(
+  streams: readonly Samples[],
+  weights: readonly number[],
+  onEnded: (stream: number, mixed: number) => void,
+): AsyncGenerator<Batch> {
+  const builder = new BatchBuilder();
+  const lanes = streams.map((samples, index) => ({ cursor: new Cursor(samples), index, taken: 0 }));
+  const due = ({ index, taken }: (typeof lanes)[number]): number => (taken + 0.5) / weights[index];
+  try {
+    for (let mixed = 0; lanes.length > 0;) {
+      const lane = lanes.reduce((best, other) => (due(other) < due(best) ? other : best));
+      if (builder.isFull || (!lane.cursor.isReady && !builder.isEmpty)) yield builder.take();
+      if (lane.cursor.isReady || (await lane.cursor.refill())) {
+        lane.cursor.moveTo(builder);
+        lane.taken++;
+        mixed++;
+      } else {
+        lanes.splice(lanes.indexOf(lane), 1);
+        if (lanes.length > 0) onEnded(lane.index, mixed);
+      }
+    }
+  } finally {
+    await Promise.all(lanes.map(({ cursor }) => cursor.close()));
+  }
+}

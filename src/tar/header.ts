@@ -1,0 +1,139 @@
+// Reads and writes tar headers. Names are bytes, held in strings as Latin-1: one character to a byte.
+
+export const BLOCK = 512;
+const NAME_BYTES = 100;
+const [SIZE_AT, CHECKSUM_AT, TYPE_AT, LINK_AT, MAGIC_AT, PREFIX_AT] = [124, 148, 156, 157, 257, 345];
+const MAX_OCTAL_SIZE = 8 ** 11 - 1;
+
+export const Type = {
+  File: 0x30,
+  HardLink: 0x31,
+  Folder: 0x35,
+  Pax: 0x78,
+  Global: 0x67,
+  LongName: 0x4c,
+  LongLink: 0x4b,
+  Sparse: 0x53,
+};
+
+export const padded = (size: number): number => Math.ceil(size / BLOCK) * BLOCK;
+export const toBytesText = (text: string): string => Buffer.from(text).toString('latin1');
+export const fromBytesText = (name: string): string => Buffer.from(name, 'latin1').toString();
+
+export function readText(bytes: Buffer, at: number, limit: number): string {
+  let end = at;
+  while (end < at + limit && bytes[end] !== 0) end++;
+  return bytes.toString('latin1', at, end);
+}
+
+/** Octal, or base 256 if the top bit is set. NaN if it is neither. */
+function readNumber(bytes: Buffer, at: number, length: number): number {
+  const end = at + length;
+  let value = 0;
+  if (bytes[at] === 0x80) {
+    while (++at < end) value = value * 256 + bytes[at];
+    return Number.isSafeInteger(value) ? value : NaN;
+  }
+  while (at < end && bytes[at] === 0x20) at++;
+  for (; at < end && bytes[at] >= 0x30 && bytes[at] <= 0x37; at++) value = value * 8 + bytes[at] - 0x30;
+  return at === end || bytes[at] === 0 || bytes[at] === 0x20 ? value : NaN;
+}
+
+export const readSize = (bytes: Buffer, at: number): number => readNumber(bytes, at + SIZE_AT, 12);
+export const readLink = (bytes: Buffer, at: number): string => readText(bytes, at + LINK_AT, NAME_BYTES);
+
+/** Old and contiguous files are plain files, and Solaris's extended header is PAX's. */
+export function readType(bytes: Buffer, at: number): number {
+  const type = bytes[at + TYPE_AT];
+  return type === 0 || type === 0x37 ? Type.File : type === 0x58 ? Type.Pax : type;
+}
+
+const isPosix = (bytes: Buffer, at: number): boolean => bytes[at + MAGIC_AT] === 0x75 && bytes[at + MAGIC_AT + 5] === 0;
+
+export function readName(bytes: Buffer, at: number): string {
+  const name = readText(bytes, at, NAME_BYTES);
+  return bytes[at + PREFIX_AT] !== 0 && isPosix(bytes, at) ? `${readText(bytes, at + PREFIX_AT, 155)}/${name}` : name;
+}
+
+/** GNU keeps times where POSIX keeps a prefix, and Python takes them for one. */
+export const misleadsPython = (bytes: Buffer, at: number): boolean =>
+  bytes[at + PREFIX_AT] !== 0 && !isPosix(bytes, at);
+
+/** The sum of a block's bytes, four at a time. It is 0 only for a block of zeros. */
+export function sumBlock(view: DataView, at: number): number {
+  let [even, odd] = [0, 0];
+  for (let i = at; i < at + BLOCK; i += 4) {
+    const word = view.getInt32(i, true);
+    even = (even + (word & 0x00ff00ff)) | 0;
+    odd = (odd + ((word >>> 8) & 0x00ff00ff)) | 0;
+  }
+  return (even & 0xffff) + (even >>> 16) + (odd & 0xffff) + (odd >>> 16);
+}
+
+export function checksumHolds(bytes: Buffer, at: number, sum: number): boolean {
+  for (let i = at + CHECKSUM_AT; i < at + TYPE_AT; i++) sum += 0x20 - bytes[i];
+  const stated = readNumber(bytes, at + CHECKSUM_AT, 8);
+  // Some old writers sum signed bytes.
+  return stated === sum || stated === sum - 256 * bytes.subarray(at, at + BLOCK).filter((byte) => byte > 127).length;
+}
+
+/** Undefined if the records are malformed. */
+export function readPax(bytes: Buffer): Map<string, string> | undefined {
+  const records = new Map<string, string>();
+  for (let at = 0; at < bytes.length && bytes[at] !== 0;) {
+    const digits = /^\d+(?= )/.exec(bytes.toString('latin1', at, at + 12))?.[0] ?? '';
+    const end = at + Number(digits);
+    const record = bytes.toString('latin1', at + digits.length + 1, end);
+    const equals = record.indexOf('=');
+    if (end > bytes.length || equals < 1 || !record.endsWith('\n')) return undefined;
+    records.set(record.slice(0, equals), record.slice(equals + 1, -1));
+    at = end;
+  }
+  return records;
+}
+
+function paxRecord(keyword: string, value: string): string {
+  const rest = ` ${keyword}=${value}\n`;
+  return String(rest.length + String(rest.length + String(rest.length).length).length) + rest;
+}
+
+/** Read-only, owned by root, and from 1970: the same on every run. */
+const TEMPLATE = Buffer.alloc(BLOCK);
+TEMPLATE.write(
+  '0000444\0' + '0000000\0'.repeat(2) + '\0'.repeat(12) + '00000000000\0' + ' '.repeat(8),
+  NAME_BYTES,
+  'latin1',
+);
+TEMPLATE.write('ustar\x0000', MAGIC_AT, 'latin1');
+const TEMPLATE_SUM = TEMPLATE.reduce((sum, byte) => sum + byte, 0);
+
+function writeOctal(out: Buffer, at: number, digits: number, value: number): number {
+  let sum = 0;
+  for (let i = at + digits - 1; i >= at; i--, value = Math.floor(value / 8)) sum += out[i] = 0x30 + (value % 8);
+  return sum;
+}
+
+function writeBlock(out: Buffer, at: number, name: string, size: number, type: number): number {
+  out.set(TEMPLATE, at);
+  let sum = TEMPLATE_SUM + (out[at + TYPE_AT] = type) + writeOctal(out, at + SIZE_AT, 11, size);
+  for (let i = 0; i < name.length && i < NAME_BYTES; i++) sum += out[at + i] = name.charCodeAt(i);
+  writeOctal(out, at + CHECKSUM_AT, 6, sum);
+  out[at + CHECKSUM_AT + 6] = 0;
+  return at + BLOCK;
+}
+
+/** The most that `writeHeader` can write. */
+export const headerRoom = (name: string): number => 4 * BLOCK + name.length;
+
+/** Writes a file's header, with a PAX header before it only if needed. Gives the offset after it. */
+export function writeHeader(out: Buffer, at: number, name: string, size: number): number {
+  const isHuge = size > MAX_OCTAL_SIZE;
+  const records =
+    (name.length > NAME_BYTES ? paxRecord('path', name) : '') + (isHuge ? paxRecord('size', String(size)) : '');
+  if (records !== '') {
+    at = writeBlock(out, at, 'PaxHeader', records.length, Type.Pax);
+    out.fill(0, at, at + padded(records.length)).write(records, at, 'latin1');
+    at += padded(records.length);
+  }
+  return writeBlock(out, at, name, isHuge ? 0 : size, Type.File);
+}

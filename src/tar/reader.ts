@@ -1,0 +1,138 @@
+// Reads one shard into batches of samples.
+import { type ByteSource, untilAborted } from '../io/chunks.js';
+import { type Compression, decompress } from '../io/decompress.js';
+import { describeError, errorCode } from '../io/errors.js';
+
+import { openSource } from '../io/source.js';
+import type { Batch, Reference } from './batch.js';
+import { Grouper, type Ignored } from './grouper.js';
+import { fromBytesText } from './header.js';
+import { ArchiveError, Scanner } from './scanner.js';
+
+export interface Shard {
+  /** What to open. */
+  name: string;
+  /** What to call it: the name as it was given, less any credentials. */
+  label: string;
+  /** Its place among all the inputs. */
+  index: number;
+}
+
+/** What is known of a shard that could not be read to its end. */
+export interface Damage {
+  source: string;
+  cause: string;
+  /** In the archive, after decompression. */
+  offset: number;
+  lastGoodKey: string | null;
+  samplesKept: number;
+  /** What was not read, if the shard is a plain file. */
+  bytesLost: number | null;
+}
+
+export interface ReadSettings {
+  addsSource: boolean;
+  allowUnterminated: boolean;
+  ignored: Ignored;
+  spool?: () => Reference;
+  /** With this, a damaged shard ends after its whole samples. Without it, reading throws. */
+  onDamage?: (damage: Damage) => void;
+  /** Sees the bytes as they are stored, all of them. */
+  onRawBytes?: (chunk: Buffer) => void;
+  signal?: AbortSignal;
+}
+
+/** Less than this is cheaper to read than to seek over. */
+const MIN_SEEK_BYTES = 2 << 20;
+/** Trouble with this machine, which says nothing about the shard and so cannot be skipped. */
+const LOCAL_TROUBLE = new Set(['ENOSPC', 'EDQUOT', 'EMFILE', 'ENFILE', 'ENOMEM', 'EFBIG']);
+
+export function describeDamage({ source, cause, offset, lastGoodKey }: Damage): string {
+  return `${source}: ${cause} (at byte ${offset}, ${lastGoodKey === null ? 'before any whole sample' : `after sample ${lastGoodKey}`})`;
+}
+
+function watched(source: ByteSource, onRawBytes: ReadSettings['onRawBytes']): ByteSource {
+  if (!onRawBytes) return source;
+  const read = async (): Promise<Buffer | undefined> => {
+    const chunk = await source.read();
+    if (chunk) onRawBytes(chunk);
+    return chunk;
+  };
+  return { ...source, read };
+}
+
+/** Starts reading when it is made. Its maker must close it. */
+export class ShardReader implements AsyncIterable<Batch> {
+  compression: Compression | undefined;
+  private readonly raw: Promise<ByteSource>;
+  private readonly opened: Promise<ByteSource>;
+
+  constructor(
+    private readonly shard: Shard,
+    private readonly settings: ReadSettings,
+  ) {
+    this.raw = openSource(shard.name);
+    this.opened = this.raw.then(async (raw) => {
+      const { source, compression } = await decompress(watched(raw, settings.onRawBytes));
+      this.compression = compression;
+      return source;
+    });
+    this.opened.catch(() => undefined); // thrown when it is this shard's turn
+  }
+
+  async close(): Promise<void> {
+    for (const stage of [this.raw, this.opened])
+      await stage.then(
+        (source) => source.close(),
+        () => undefined,
+      );
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {
+    const { signal, addsSource, spool, ignored, onDamage, onRawBytes } = this.settings;
+    let grouper: Grouper | undefined;
+    let scanner: Scanner | undefined;
+    let file: ByteSource['file'];
+    try {
+      const source = await untilAborted(this.opened, signal);
+      file = source.file;
+      const content = addsSource ? Buffer.from(this.shard.label) : undefined;
+      grouper = new Grouper({ shard: this.shard.index, source: content, path: file?.path, spool, ignored });
+      scanner = new Scanner(grouper);
+      for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
+        scanner.push(chunk);
+        if (
+          file &&
+          !onRawBytes &&
+          scanner.skippable > MIN_SEEK_BYTES &&
+          scanner.offset + scanner.skippable <= file.size
+        ) {
+          scanner.skip();
+          file.seek(scanner.offset);
+        }
+        if (!grouper.builder.isEmpty) yield grouper.builder.take();
+      }
+      scanner.finish(this.settings.allowUnterminated);
+      if (!grouper.builder.isEmpty) yield grouper.builder.take();
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (grouper && !grouper.builder.isEmpty) yield grouper.builder.take();
+      const offset = error instanceof ArchiveError ? error.offset : (scanner?.offset ?? 0);
+      const damage: Damage = {
+        source: this.shard.label,
+        cause: describeError(error),
+        offset,
+        lastGoodKey: grouper?.lastGoodKey === undefined ? null : fromBytesText(grouper.lastGoodKey),
+        samplesKept: grouper?.samples ?? 0,
+        bytesLost: file ? Math.max(0, file.size - offset) : null,
+      };
+      if (!onDamage || LOCAL_TROUBLE.has(errorCode(error) ?? '') || damage.cause.endsWith('is not installed')) {
+        throw new Error(describeDamage(damage));
+      }
+      onDamage(damage);
+    } finally {
+      grouper?.end();
+      await this.close();
+    }
+  }
+}

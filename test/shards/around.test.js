@@ -1,0 +1,180 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import * as fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { gzipSync } from 'node:zlib';
+import { makeClip, numberShown } from '../helpers/clips.js';
+import { expectExit, hashTree, list, needsPython, newFolder, python, succeed } from '../helpers/run.js';
+import { membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
+
+const words = (text) => text.split(' ');
+
+function folderWith(files) {
+  const cwd = newFolder();
+  for (const [name, content] of Object.entries(files)) {
+    fs.mkdirSync(dirname(join(cwd, name)), { recursive: true });
+    fs.writeFileSync(join(cwd, name), content);
+  }
+  return cwd;
+}
+
+test('ls lists samples, sums up shards and prints fields', async () => {
+  const cwd = folderWith({
+    'a.tar': await tarOf([
+      ['k.json', '{\n "id": 12345678901234567890\n}\n'],
+      ['k.txt', 'a "cat"\n'],
+      ['m.txt', Buffer.of(255)],
+    ]),
+  });
+  assert.equal((await succeed(words('ls a.tar'), { cwd })).stdout, 'k\tjson:32 txt:8\nm\ttxt:1\n');
+  assert.match(
+    (await succeed(words('ls . --summary'), { cwd })).stdout,
+    /a.tar +2 +41 B +json \(1, 32 B\), txt \(2, 9 B\)/,
+  );
+  assert.equal(
+    (await succeed(words('ls a.tar --fields json,txt --jsonl'), { cwd })).stdout,
+    '{"__key__":"k","json":{"id": 12345678901234567890},"txt":"a \\"cat\\"\\n"}\n{"__key__":"m","json":null,"txt":{"base64":"/w=="}}\n',
+  );
+  await expectExit(1, ['ls'], { input: fs.readFileSync(join(cwd, 'a.tar')).subarray(0, 2100) });
+});
+
+test('verify names each kind of fault', async () => {
+  const tar = (names) => tarOf(words(names).map((name) => [name, 'x']));
+  const good = await tar('a.jpg a.txt b.jpg b.txt');
+  const cwd = folderWith({
+    'good.tar': good,
+    'cut.tar': good.subarray(0, 3600),
+    'sum.tar': Buffer.from(good).fill('z', 2048, 2049),
+    'back.tar': await tar('a.jpg a.txt b.jpg b.txt a.jpg a.txt'),
+    'twice.tar': await tar('a.jpg a.txt a.JPG a.txt'),
+    'lacks.tar': await tar('a.jpg b.jpg b.txt'),
+  });
+  await succeed(words('verify good.tar'), { cwd });
+  const { json } = await expectExit(1, words('verify . --json'), { cwd });
+  const causes = {
+    cut: /cut short/,
+    sum: /checksum/,
+    back: /key a comes back/,
+    twice: /twice: a.jpg/,
+    lacks: /txt is missing from 1 .* first a/,
+  };
+  assert.equal(json.failures.length, 5);
+  for (const { source, cause } of json.failures) assert.match(cause, causes[source.slice(0, -4)]);
+});
+
+test('pack holds samples together, and counts what it leaves out', async () => {
+  const cwd = folderWith({
+    'd/a.z': '1',
+    'd/a-b.m': '2',
+    'd/a.a': '3',
+    'd/v1.2/00000.jpg': '4',
+    'd/.DS_Store': '',
+    'd/README': '',
+  });
+  const { bytes, json } = await succeed(words('pack d --json'), { cwd });
+  assert.deepEqual(await textsIn(bytes), ['a.a=3', 'a.z=1', 'a-b.m=2', 'v1.2/00000.jpg=4']);
+  assert.deepEqual([json.samples, json.ignored], [3, { dotFiles: 1, other: 1 }]);
+  const sharded = await succeed(words('pack d -o p-%d.tar --shards 2 --json'), { cwd });
+  assert.deepEqual(
+    sharded.json.shards.map(({ samples }) => samples),
+    [2, 1],
+  );
+  await expectExit(2, words('pack d -o d/x.tar'), { cwd });
+});
+
+test('index and cat --index write the same, right sidecars', async () => {
+  const cwd = newFolder();
+  await writeShards(cwd, { a: 25 });
+  await succeed(words('cat a.tar -o train/t-%02d.tar --max-count 20 --index'), { cwd });
+  const read = (name) => JSON.parse(fs.readFileSync(join(cwd, 'train', name)));
+  const entry = (url, nsamples) => {
+    const path = join(cwd, 'train', url);
+    return {
+      url,
+      md5sum: execFileSync('md5sum', [path], { encoding: 'utf8' }).slice(0, 32),
+      nsamples,
+      filesize: fs.statSync(path).size,
+    };
+  };
+  for (const again of [false, true]) {
+    if (again) await succeed(words('index train'), { cwd });
+    assert.deepEqual(read('shardindex.json'), {
+      __kind__: 'wids-shard-index-v1',
+      wids_version: 1,
+      name: 'train',
+      shardlist: [entry('t-00.tar', 20), entry('t-01.tar', 5)],
+    });
+    assert.deepEqual(read('sizes.json'), { 't-00.tar': 20, 't-01.tar': 5 });
+    for (const name of ['shardindex.json', 'sizes.json']) fs.rmSync(join(cwd, 'train', name));
+  }
+  fs.truncateSync(join(cwd, 'train/t-01.tar'), 700);
+  await expectExit(1, words('index train'), { cwd });
+  assert.ok(!list(join(cwd, 'train')).includes('sizes.json'));
+});
+
+const clip = fs.readFileSync(makeClip(join(newFolder(), 'clip.mp4'), '-c:v libx264 -movflags faststart'));
+
+test('videos go to shuffled shards through a pipe, and Python loads them', needsPython, async () => {
+  const cwd = folderWith({ 'v/take.1.mp4': clip, 'v/__odd__.mp4': clip });
+  const { bytes } = await succeed(words('frames v -o - --every 30'), { cwd });
+  await succeed(words('cat -s all -o train-%06d.tar --max-size 1G'), { cwd, input: bytes });
+  const code = `
+import json, sys, webdataset
+samples = webdataset.WebDataset(sys.argv[1], shardshuffle=False).decode("pil")
+print(json.dumps(sorted([s["__key__"], s["jpg"].size, s["json"]["frame"], s["json"]["timestamp"]] for s in samples)))`;
+  const expected = ['./__odd__', 'take.1'].flatMap((video) => [
+    [`${video}/00000`, [160, 64], 0, 0],
+    [`${video}/00030`, [160, 64], 30, 1],
+  ]);
+  assert.deepEqual(python(code, join(cwd, 'train-000000.tar')), expected);
+  assert.equal(await numberShown((await membersIn(bytes))[2][1]), 30);
+  assert.deepEqual(list(cwd), ['train-000000.tar', 'train-%06d.tar.job', 'v'].sort());
+});
+
+test('a failed video puts no frame in an archive, and shards resume', async () => {
+  const holed = Buffer.from(clip).fill(0xa5, clip.length - 1500, clip.length - 500);
+  const cwd = folderWith({ 'v/a.mp4': clip, 'v/b.mp4': clip, 'v/c.mp4': holed, 'v/d.mp4': clip });
+  const videosIn = async (name) => [...new Set((await membersIn(join(cwd, name))).map(([member]) => member[0]))];
+  assert.match((await expectExit(1, words('frames v -o x.tar'), { cwd })).stderr, /c.mp4: damaged/);
+  assert.deepEqual(list(cwd), ['v']);
+  const { json } = await succeed(words('frames v -o x.tar --on-error skip --json'), { cwd });
+  assert.deepEqual([await videosIn('x.tar'), json.skipped.length], [['a', 'b', 'd'], 1]);
+  const sharded = words('frames v -o s/%d.tar --videos-per-shard 2 --json');
+  await expectExit(1, sharded, { cwd });
+  assert.deepEqual(list(join(cwd, 's')), ['%d.tar.job', '0.tar']);
+  fs.writeFileSync(join(cwd, 'v/c.mp4'), clip);
+  assert.equal((await succeed(sharded, { cwd })).json.items.alreadyDone, 1);
+  assert.deepEqual(await videosIn('s/1.tar'), ['c', 'd']);
+});
+
+test('frames takes shards of videos and single videos from any source, and stays inside its output', async (context) => {
+  const shard = await tarOf([
+    ['x/one.mp4', clip],
+    ['x/one.json', '{}'],
+    ['x/._one.mp4', 'junk'],
+    ['/abs/two.MP4', clip],
+  ]);
+  const cwd = folderWith({
+    'v.tar': shard,
+    'cut.tar': shard.subarray(0, -2000),
+    'one.mp4': clip,
+    'evil.tar': await tarOf([['../../evil.mp4', clip]]),
+  });
+  const host = await serve(context, ({ url }, response) => response.end(url.endsWith('.mp4') ? clip : gzipSync(shard)));
+  const extract = async (args, { status = 0, input } = {}) => {
+    const output = join(newFolder(), 'out');
+    await expectExit(status, ['frames', ...args, '-o', output, '--count', 1], { cwd, input });
+    assert.equal(fs.existsSync(`${output}.job/staged`), false);
+    return fs.existsSync(output) ? hashTree(output) : undefined;
+  };
+  const hash = (await extract(['one.mp4']))['one/00000.jpg'];
+  const both = { 'one/00000.jpg': hash, 'two/00000.jpg': hash };
+  for (const name of ['v.tar', '-', 'pipe:cat v.tar', `http://${host}/v.tgz`])
+    assert.deepEqual(await extract([name], { input: shard }), both, name);
+  assert.deepEqual(await extract([`http://${host}/my%20clip.mp4`]), { 'my clip/00000.jpg': hash });
+  assert.deepEqual(Object.keys(await extract(['v.tar', '--keep-tree'])), ['v/abs/two/00000.jpg', 'v/x/one/00000.jpg']);
+  assert.deepEqual(await extract(['cut.tar'], { status: 1 }), { 'one/00000.jpg': hash });
+  assert.deepEqual(await extract(['evil.tar']), { 'evil/00000.jpg': hash });
+  assert.equal(await extract(['evil.tar', '--keep-tree'], { status: 2 }), undefined);
+});
