@@ -5,7 +5,16 @@ import { aptInstall, say, works } from './system.js';
 
 // A compiler and an emulator for Arm, to test the NEON code.
 const arm = ['gcc-aarch64-linux-gnu', 'libc6-dev-arm64-cross', 'qemu-user'];
-const packages = ['zstd', 'xz-utils', 'bzip2', 'procps', ...(process.arch === 'x64' ? arm : [])];
+const packages = [
+  'zstd',
+  'xz-utils',
+  'bzip2',
+  'procps',
+  'slurm-wlm',
+  'munge',
+  'iproute2',
+  ...(process.arch === 'x64' ? arm : []),
+];
 
 const missing = packages.filter((name) => !works('dpkg', '-s', name));
 if ((missing.length > 0 && !aptInstall(missing)) || !providePythonPeers()) {

@@ -11,3 +11,8 @@ export { index, type IndexOptions, type IndexReport } from './commands/index-sha
 export { ls, type LsOptions, type LsReport } from './commands/ls.js';
 export { pack, type PackOptions, type PackReport } from './commands/pack.js';
 export { verify, type VerifyOptions, type VerifyReport } from './commands/verify.js';
+export { cancel, type CancelOptions, type CancelReport } from './commands/cancel.js';
+export { retry, type RetryOptions } from './commands/retry.js';
+export { missingRanks, status, type StatusOptions } from './commands/status.js';
+export type { JobStatus } from './job/status/types.js';
+export type { JobReport } from './job/types.js';

@@ -3,6 +3,7 @@ import type { CatReport } from '../commands/cat/index.js';
 import { refuseValue } from '../io/checks.js';
 import { formatCount } from '../view/format.js';
 import { jobFlags, listFlag, numberFlag, positionals, sizeFlag, switchFlag, textFlag, valueFlag } from './flags.js';
+import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { describeIgnored, describeWritten, INPUT_HELP, inputFlags, outputFlags } from './shard-flags.js';
 
@@ -61,11 +62,12 @@ export function addCat(cli: Argv<GlobalFlags>): void {
     (command) =>
       command
         .usage(`$0 cat [INPUT...]\n\n${INPUT_HELP}`)
-        .options({ ...readFlags, ...stageFlags, ...writeFlags, ...jobFlags })
+        .options({ ...readFlags, ...stageFlags, ...writeFlags, ...jobFlags, ...clusterFlags })
         .group(Object.keys(readFlags), 'Reading:')
         .group(Object.keys(stageFlags), 'Stages, in the order in which they apply:')
         .group(Object.keys(writeFlags), 'Writing:')
         .group(Object.keys(jobFlags), 'Job, for numbered shards:')
+        .group(Object.keys(clusterFlags), 'Cluster:')
         .example("$0 cat 'in-{000..099}.tar' -s 1000 -o all.tar", 'Through a shuffle buffer')
         .example("$0 cat in -s all -o 'train-%06d.tar' --max-size 1G", 'An exact shuffle, into shards'),
     async (argv) => {

@@ -64,6 +64,11 @@ export function listFlag<T>(
   };
 }
 
+/** A flag whose every value is kept as it is. */
+export function repeatedFlag(describe: string): ReturnType<typeof listFlag<string>> {
+  return { type: 'string', describe, requiresArg: true, coerce: (value) => [value].flat() };
+}
+
 export function switchFlag(describe: string, alias?: string): { type: 'boolean'; describe: string; alias?: string } {
   return { type: 'boolean', describe, alias };
 }
@@ -93,10 +98,12 @@ export const globalFlags = {
 
 export const ffmpegFlag = { ffmpeg: textFlag('The ffmpeg program [SHARDMILL_FFMPEG, then PATH]') };
 
-export const jobFlags = {
+export const recordFlags = {
   overwrite: switchFlag('Redo the planned items, replacing their results'),
   'dry-run': switchFlag('Check and plan, but write nothing'),
-  fsync: switchFlag('Flush each result to disk before recording it'),
-  'logs-dir': textFlag('Keep the job folder here, not beside the output'),
+
+  'logs-dir': textFlag('Keep the job folder here, not beside the output', 'slurm-output-root-dir'),
   'job-name': textFlag("The job folder's name in --logs-dir"),
 };
+
+export const jobFlags = { ...recordFlags, fsync: switchFlag('Flush each result to disk before recording it') };

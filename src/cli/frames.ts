@@ -4,6 +4,7 @@ import { refuseValue } from '../io/checks.js';
 import { formatBytes, formatCount } from '../view/format.js';
 import { ffmpegFlag, jobFlags, numberFlag, positionals, readClock, switchFlag, textFlag, valueFlag } from './flags.js';
 import { describeJob } from './job-summary.js';
+import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 
 import { INPUT_HELP, inputFlags } from './shard-flags.js';
@@ -75,11 +76,12 @@ export function addFrames(cli: Argv<GlobalFlags>): void {
     (command) =>
       command
         .usage(`$0 frames INPUT... -o OUTPUT\n\n${INPUT_HELP}\nIt holds a video, or is a tar shard of videos.`)
-        .options({ ...flags, ...samplingFlags, ...imageFlags, ...jobFlags })
+        .options({ ...flags, ...samplingFlags, ...imageFlags, ...jobFlags, ...clusterFlags })
         .group(Object.keys(flags), 'Input and output:')
         .group(Object.keys(samplingFlags), 'Which frames:')
         .group(Object.keys(imageFlags), 'Images:')
         .group(Object.keys(jobFlags), 'Job:')
+        .group(Object.keys(clusterFlags), 'Cluster:')
         .example('$0 frames videos -o frames', 'Every 4th frame')
         .example('$0 frames videos -o small --fps 1 --short-side 256', 'One small frame a second'),
     async (argv) => {

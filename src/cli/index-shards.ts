@@ -1,13 +1,15 @@
 import type { Argv } from 'yargs';
 import type { IndexReport } from '../commands/index-shards.js';
 import { formatCount } from '../view/format.js';
-import { numberFlag, positionals, textFlag } from './flags.js';
+import { numberFlag, positionals, recordFlags, textFlag } from './flags.js';
+import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { inputFlags } from './shard-flags.js';
 
-function describe({ ok, failures, samples, shards, files }: IndexReport): string {
+function describe({ ok, dryRun, failures, samples, items, output }: IndexReport): string {
+  if (dryRun) return `Dry run: ${items.total - items.done} to read for ${output}. Nothing was written.`;
   if (!ok) return [...failures.map(({ source, cause }) => `${source}: ${cause}`), 'No index was written.'].join('\n');
-  return `Indexed ${formatCount(samples)} samples in ${formatCount(shards)} shards: ${files.join(', ')}`;
+  return `Counted ${formatCount(samples)} samples for ${output} and the sizes.json beside it.`;
 }
 
 export function addIndex(cli: Argv<GlobalFlags>): void {
@@ -21,7 +23,10 @@ export function addIndex(cli: Argv<GlobalFlags>): void {
           ...inputFlags,
           output: textFlag('The folder for the index files [the one that holds the shards]', 'o'),
           workers: numberFlag('workers', 'Shards at a time [twice the usable cores]'),
+          ...clusterFlags,
+          ...recordFlags,
         })
+        .group(Object.keys({ ...clusterFlags, ...recordFlags }), 'Cluster:')
         .example('$0 index train', 'Writes train/shardindex.json and train/sizes.json'),
     async (argv) => {
       const { index } = await import('../commands/index-shards.js');

@@ -1,10 +1,11 @@
+import { quoteForShell } from '../io/command.js';
 import { listSome } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
 import { formatCount, formatDuration } from '../view/format.js';
 
 /** How a job ended, in words. `work` says what this run made. */
 export function describeJob(report: JobReport, unit: string, work: string): string {
-  const { total, done, alreadyDone, failed } = report.items;
+  const { total, done, alreadyDone } = report.items;
   if (report.dryRun) {
     return `Dry run: ${formatCount(total - done)} of ${formatCount(total)} ${unit} to do, for ${report.output}. Nothing was written.`;
   }
@@ -15,9 +16,30 @@ export function describeJob(report: JobReport, unit: string, work: string): stri
     lines.push(...report.failures.map(({ cause }) => `shardmill: ${cause}`));
   } else if (report.failures.length > 0) {
     lines.push(
-      `${formatCount(failed)} failed:${listSome(report.failures.map(({ source, cause }) => `${source}: ${cause}`))}`,
+      `Failures (${formatCount(report.failures.length)}):${listSome(report.failures.map(({ source, cause }) => `${source}: ${cause}`))}`,
     );
     lines.push(`The same command tries them again. The logs are in ${report.jobDir}.`);
   }
   return lines.join('\n');
+}
+
+/** The words for a submission that was not followed to its end. Undefined for any other report. */
+export function describeSubmission({
+  slurm,
+  output,
+  jobDir,
+}: Partial<JobReport>): { words: string; isData: boolean } | undefined {
+  if (!slurm || slurm.hasEnded) return undefined;
+  if (slurm.scripts)
+    return { words: slurm.scripts.join('\n').trimEnd() || '# Nothing is left to submit.', isData: true };
+  const lines = [
+    slurm.submitted > 0 &&
+      `Submitted ${formatCount(slurm.submitted)} tasks as Slurm jobs ${slurm.jobIds.join(', ')}. The work is not done yet.`,
+    slurm.alreadyActive > 0 &&
+      `${formatCount(slurm.alreadyActive)} tasks are queued or running already, and were not submitted again.`,
+    `Output:   ${output}`,
+    `Logs:     ${slurm.logs}`,
+    `Progress: shardmill status ${quoteForShell(jobDir!)}`,
+  ];
+  return { words: lines.filter(Boolean).join('\n'), isData: false };
 }

@@ -5,10 +5,12 @@ import type Yargs from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { addBench } from './bench.js';
 import { addCat } from './cat.js';
+import { spellOutClusterFlags } from './cluster-flags.js';
 import { addDoctor } from './doctor.js';
 import { globalFlags } from './flags.js';
 import { addFrames } from './frames.js';
 import { addIndex } from './index-shards.js';
+import { addJobCommands } from './jobs.js';
 import { addLs } from './ls.js';
 import { addPack } from './pack.js';
 import { reportError } from './session.js';
@@ -16,7 +18,7 @@ import { addVerify } from './verify.js';
 
 // Its single-file build loads in a third of the time of its ES modules.
 const yargs = createRequire(import.meta.url)('yargs/yargs') as typeof Yargs;
-const args = process.argv.slice(2);
+const args = spellOutClusterFlags(process.argv.slice(2));
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
   version: string;
 };
@@ -46,7 +48,8 @@ const cli = yargs(args)
     );
   });
 
-for (const addCommand of [addFrames, addCat, addPack, addLs, addIndex, addVerify, addBench, addDoctor]) addCommand(cli);
+for (const addCommand of [addFrames, addCat, addPack, addLs, addIndex, addVerify, addJobCommands, addBench, addDoctor])
+  addCommand(cli);
 
 try {
   await cli.parseAsync();

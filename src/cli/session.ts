@@ -1,8 +1,10 @@
 // What every command shares: signals, progress, the final report, and the one place that picks an exit code.
 import { constants } from 'node:os';
-import type { Control } from '../io/control.js';
+import { type Control, StoppedBySignal } from '../io/control.js';
 import { describeError, errorCode, RefusedError } from '../io/errors.js';
 import { ProgressView } from '../view/progress.js';
+
+import { describeSubmission } from './job-summary.js';
 
 export interface GlobalFlags {
   json?: boolean;
@@ -20,7 +22,7 @@ export interface Presentation<Report> {
 }
 
 const Exit = { Done: 0, Incomplete: 1, Refused: 2, ClosedPipe: 141 };
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGUSR2'] as const;
 
 export function reportError(error: unknown, flags: GlobalFlags, usesStdout = false): void {
   if (errorCode(error) === 'EPIPE') process.exitCode = Exit.ClosedPipe;
@@ -47,8 +49,10 @@ export async function runSession<Report extends { ok: boolean }>(
     stopping.abort(reason);
   };
   for (const name of STOP_SIGNALS) {
-    // A second signal of the same kind finds no listener, and ends the process at once.
-    process.once(name, () => stop(128 + constants.signals[name], new Error(`stopped by ${name}`)));
+    // A second Ctrl-C finds no listener, and ends the process at once.
+    process[name === 'SIGINT' ? 'once' : 'on'](name, () =>
+      stop(128 + constants.signals[name], new StoppedBySignal(name)),
+    );
   }
   process.stderr.on('error', () => undefined);
   process.stdout.on('error', (error: Error) =>
@@ -61,9 +65,12 @@ export async function runSession<Report extends { ok: boolean }>(
       onNotice: flags.quiet ? undefined : (message) => view.print(message),
     });
     view.close();
-    const words = presentation.describe(report);
+    const { words, isData } = describeSubmission(report) ?? {
+      words: presentation.describe(report),
+      isData: presentation.isData,
+    };
     if (flags.json) (presentation.usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify(report)}\n`);
-    else if (words !== '' && presentation.isData) process.stdout.write(`${words}\n`);
+    else if (words !== '' && isData) process.stdout.write(`${words}\n`);
     else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words);
     process.exitCode = report.ok ? Exit.Done : Exit.Incomplete;
   } catch (error) {

@@ -32,8 +32,15 @@ export function describeWritten(report: WriteReport): string[] {
   if (report.failures.length > 0) {
     const resume =
       report.jobDir === null ? [] : ['The shards that were finished are kept, and the same command resumes.'];
-    return [...report.failures.map(({ cause }) => `shardmill: ${cause}`), ...resume];
+    return [
+      ...report.failures
+        .slice(0, 20)
+        .map(({ source, cause }) => `shardmill: ${source.startsWith('task ') ? `${source}: ` : ''}${cause}`),
+      ...resume,
+    ];
   }
+  if (report.jobDir !== null && report.shards.length === 0)
+    return ['This share is done. The task that ends last finishes the shards.'];
   const shards = report.jobDir === null ? '' : ` in ${formatCount(report.shards.length)} shards`;
   const what = `${formatCount(report.samples)} samples${shards} (${formatBytes(report.bytes)})`;
   const wasDone = report.items.alreadyDone === report.items.total;

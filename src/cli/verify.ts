@@ -1,16 +1,18 @@
 import type { Argv } from 'yargs';
 import type { VerifyReport } from '../commands/verify.js';
 import { formatCount } from '../view/format.js';
-import { numberFlag, positionals } from './flags.js';
+import { numberFlag, positionals, recordFlags } from './flags.js';
+import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { describeIgnored, INPUT_HELP, inputFlags } from './shard-flags.js';
 
 function describe(report: VerifyReport): string {
+  if (report.dryRun) return `Dry run: ${report.items.total - report.items.done} to check.`;
   const verdict = report.ok ? 'no problems' : `problems: ${formatCount(report.failures.length)}`;
   return [
     ...report.failures.map(({ source, cause }) => `${source}: ${cause}`),
     ...describeIgnored(report.ignored),
-    `${formatCount(report.samples)} samples in ${formatCount(report.shards)} shards, ${verdict}`,
+    `${formatCount(report.samples)} samples in ${formatCount(report.items.total - (report.jobDir === null ? 0 : 1))} shards, ${verdict}`,
   ].join('\n');
 }
 
@@ -21,7 +23,13 @@ export function addVerify(cli: Argv<GlobalFlags>): void {
     (command) =>
       command
         .usage(`$0 verify SHARD...\n\n${INPUT_HELP}`)
-        .options({ ...inputFlags, workers: numberFlag('workers', 'Shards at a time [twice the usable cores]') })
+        .options({
+          ...inputFlags,
+          workers: numberFlag('workers', 'Shards at a time [twice the usable cores]'),
+          ...clusterFlags,
+          ...recordFlags,
+        })
+        .group(Object.keys({ ...clusterFlags, ...recordFlags }), 'Cluster:')
         .example('$0 verify train', 'Exit 0 only if every shard is sound'),
     async (argv) => {
       const { verify } = await import('../commands/verify.js');

@@ -1,32 +1,46 @@
-import { basename, resolve } from 'node:path';
-import type { Control } from '../io/control.js';
+import { existsSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
 import { isUrl } from '../io/http.js';
 import { commonFolder } from '../io/names.js';
 import { isFileName } from '../io/source.js';
-import type { Failure } from '../job/types.js';
+import type { JobReport } from '../job/types.js';
 import { measureShard } from '../tar/inspect.js';
 import type { Shard } from '../tar/reader.js';
-import { writeSidecars } from '../tar/sidecars.js';
-import { lookAtEach } from './shards/each.js';
-import { findShards, type ShardInputOptions } from './shards/inputs.js';
+import { SIDECARS, writeSidecars } from '../tar/sidecars.js';
+import { type EachShardOptions, type Inspection, inspectionKind, inspectShards } from './shards/each.js';
+import { findShards } from './shards/inputs.js';
 
-export interface IndexOptions extends ShardInputOptions, Control {
+export interface IndexOptions extends EachShardOptions {
   /** The folder for the index files. Default: the one that holds the shards. */
   output?: string;
-  /** Shards at a time. Default: twice the usable cores. */
-  workers?: number;
 }
 
-export interface IndexReport {
-  ok: boolean;
-  shards: number;
+/** The output is the wids index. open_clip's `sizes.json` is beside it. */
+export interface IndexReport extends JobReport {
   samples: number;
-  /** None if any shard failed. */
-  files: string[];
-  failures: Failure[];
 }
+
+const indexing: Inspection<Awaited<ReturnType<typeof measureShard>> & { path: string }> = {
+  kind: 'index',
+  look: async (shard, settings) => ({
+    path: isUrl(shard.name) ? shard.label : shard.name,
+    ...(await measureShard(shard, settings)),
+  }),
+  conclude(entries, output, control) {
+    const odd = entries.find(({ caveat }) => caveat !== undefined);
+    if (odd)
+      control.onNotice?.(
+        `warning: ${odd.path} ${odd.caveat}, which wids does not expect; "shardmill cat --rekey" writes plain shards`,
+      );
+    writeSidecars(dirname(output), entries);
+    return [];
+  },
+  isConcluded: (output) => Object.values(SIDECARS).every((name) => existsSync(join(dirname(output), name))),
+};
+
+export const indexKind = inspectionKind(indexing);
 
 function chooseFolder(shards: readonly Shard[], output: string | undefined): string {
   const unnamed = shards.find(({ name }) => !isFileName(name) && !isUrl(name));
@@ -47,23 +61,7 @@ function chooseFolder(shards: readonly Shard[], output: string | undefined): str
 /** Writes the wids and open_clip index files for shards. */
 export async function index(options: IndexOptions): Promise<IndexReport> {
   const shards = (await findShards(options)).flat();
-  const folder = chooseFolder(shards, options.output);
-  const settings = { allowUnterminated: options.allowUnterminated ?? false, signal: options.signal };
-  const { results, failures } = await lookAtEach(shards, options, async (shard) => ({
-    path: isUrl(shard.name) ? shard.label : shard.name,
-    ...(await measureShard(shard, settings)),
-  }));
-  const odd = results.find(({ caveat }) => caveat !== undefined);
-  if (odd)
-    options.onNotice?.(
-      `warning: ${odd.path} ${odd.caveat}, which wids does not expect; "shardmill cat --rekey" writes plain shards`,
-    );
-  const files = failures.length === 0 ? writeSidecars(folder, results) : [];
-  return {
-    ok: failures.length === 0,
-    shards: shards.length,
-    samples: results.reduce((sum, { samples }) => sum + samples, 0),
-    files,
-    failures,
-  };
+  const output = join(chooseFolder(shards, options.output), SIDECARS.wids);
+  const { report, findings } = await inspectShards(indexing, shards, output, options);
+  return { ...report, samples: findings.reduce((sum, { samples }) => sum + samples, 0) };
 }

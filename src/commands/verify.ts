@@ -1,41 +1,34 @@
-import type { Control } from '../io/control.js';
-import type { Failure } from '../job/types.js';
+import { shortHash } from '../job/folder.js';
+import type { JobReport } from '../job/types.js';
 import type { Ignored } from '../tar/grouper.js';
-import { checkShard, findMissingFields } from '../tar/inspect.js';
-import { lookAtEach } from './shards/each.js';
-import { findShards, type ShardInputOptions } from './shards/inputs.js';
+import { checkShard, findMissingFields, type ShardCheck } from '../tar/inspect.js';
+import { type EachShardOptions, type Inspection, inspectionKind, inspectShards } from './shards/each.js';
+import { findShards } from './shards/inputs.js';
 
-export interface VerifyOptions extends ShardInputOptions, Control {
-  /** Shards at a time. Default: twice the usable cores. */
-  workers?: number;
-}
+export type VerifyOptions = EachShardOptions;
 
-export interface VerifyReport {
-  ok: boolean;
-  shards: number;
+export interface VerifyReport extends JobReport {
   samples: number;
   ignored: Ignored;
-  failures: Failure[];
 }
+
+const verification: Inspection<ShardCheck> = {
+  kind: 'verify',
+  look: checkShard,
+  problemsOf: ({ problems }) => problems,
+  conclude: findMissingFields,
+};
+
+export const verifyKind = inspectionKind(verification);
 
 /** Checks shards for cuts, damage, returning keys, doubled extensions and missing fields. */
 export async function verify(options: VerifyOptions): Promise<VerifyReport> {
   const shards = (await findShards(options)).flat();
-  const settings = { allowUnterminated: options.allowUnterminated ?? false, signal: options.signal };
-  const { results, failures } = await lookAtEach(shards, options, (shard) => checkShard(shard, settings));
-  const all = [
-    ...failures,
-    ...results.flatMap(({ source, problems }) => problems.map((cause) => ({ source, cause }))),
-    ...findMissingFields(results),
-  ];
-  const sum = (count: (check: (typeof results)[number]) => number): number =>
-    results.reduce((total, check) => total + count(check), 0);
+  // There is no output, so the job goes by what it was asked to check.
+  const subject = `check of ${shards[0].label} (${shortHash(JSON.stringify([process.cwd(), options.inputs, options.filelist]))})`;
+  const { report, findings } = await inspectShards(verification, shards, subject, options);
+  const sum = (count: (check: ShardCheck) => number): number =>
+    findings.reduce((total, check) => total + count(check), 0);
   const ignored = { dotFiles: sum((check) => check.ignored.dotFiles), other: sum((check) => check.ignored.other) };
-  return {
-    ok: all.length === 0,
-    shards: shards.length,
-    samples: sum((check) => check.samples),
-    ignored,
-    failures: all,
-  };
+  return { ...report, samples: sum((check) => check.samples), ignored };
 }

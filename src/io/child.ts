@@ -3,6 +3,8 @@
 // Each child leads a process group of its own. One small shell per thread, the guard, is told which groups are alive
 // and kills them when its input closes. The kernel closes that input however we end, SIGKILL included.
 import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
+import { accessSync, constants, statSync } from 'node:fs';
+import { delimiter, join, resolve } from 'node:path';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { describeError, errorCode } from './errors.js';
@@ -108,4 +110,20 @@ export async function runProgram(
     readTail(child.process.stderr),
   ]);
   return { failure, stdout, stderr: stderr.trim() };
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** The absolute path of a program, given as a path or as a name on the PATH. */
+export function locateProgram(name: string): string | undefined {
+  const folders = (process.env.PATH ?? '').split(delimiter).filter(Boolean);
+  const path = (name.includes('/') ? [name] : folders.map((folder) => join(folder, name))).find(isProgram);
+  return path && resolve(path);
 }

@@ -17,3 +17,10 @@ export interface Control {
   /** Receives what a person should read, one message at a time. */
   onNotice?: (message: string) => void;
 }
+
+/** The reason with which the command line aborts a run. */
+export class StoppedBySignal extends Error {
+  constructor(readonly signal: NodeJS.Signals) {
+    super(`stopped by ${signal}`);
+  }
+}

@@ -104,3 +104,12 @@ export function withFile<T>(path: string, action: (fd: number) => T): T {
 export function fileStamp(stats: fs.Stats): string {
   return `${stats.size}@${Math.floor(stats.mtimeMs)}`;
 }
+
+/** A small record of ours. One that is missing or unreadable gives undefined. */
+export function readJson<T>(path: string): T | undefined {
+  try {
+    return (JSON.parse(fs.readFileSync(path, 'utf8')) as T | null) ?? undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode, ifExists } from '../io/errors.js';
 import { listFolder, rename, temporaryName } from '../io/files.js';
 import { paths } from './folder.js';
+import { queryQueue } from './slurm/client.js';
 
 export interface Owner {
   host: string;
@@ -75,36 +76,70 @@ function readOwner(path: string): { owner: Owner; silentMs: number } | undefined
   }
 }
 
-/** The claims whose owners are still at work, on one name or on all. */
-export async function liveClaims(folder: string, only?: string, except?: string): Promise<Claim[]> {
+interface ClaimFilter {
+  name?: string;
+  /** A file to pass over. */
+  except?: string;
+  /** Spares Slurm's controller a call, at the price of a late answer. */
+  trustsHeartbeat?: boolean;
+}
+
+let lastAsked: { ids: string; at: number; running: Promise<Set<string> | undefined> } | undefined;
+
+/** Which of these Slurm jobs run. Taking a claim asks several times in a row, so an answer is kept for a moment. */
+function runningJobs(ids: readonly string[]): Promise<Set<string> | undefined> {
+  if (lastAsked?.ids !== ids.join() || Date.now() - lastAsked.at > 2000) {
+    const rows = queryQueue(ids.map((id) => ({ id })));
+    const running = rows.then(
+      (found) => found && new Set(found.filter(({ phase }) => phase === 'running').map(({ id }) => id)),
+    );
+    lastAsked = { ids: ids.join(), at: Date.now(), running };
+  }
+  return lastAsked.running;
+}
+
+/** The claims whose owners are still at work. */
+export async function liveClaims(folder: string, filter: ClaimFilter = {}): Promise<Claim[]> {
   const self = thisOwner();
-  const claims: Claim[] = [];
+  const [here, elsewhere]: Claim[][] = [[], []];
   for (const file of listFolder(paths.claims(folder))) {
     const name = file.split('.')[0];
-    if (name === '' || file === except || name !== (only ?? name)) continue;
+    if (name === '' || file === filter.except || name !== (filter.name ?? name)) continue;
     const found = readOwner(join(paths.claims(folder), file));
     if (!found) continue;
     const { owner, silentMs } = found;
-    const isHere = owner.host === self.host && owner.pidSpace === self.pidSpace;
-    if (isHere ? isProcessAlive(owner) : silentMs < SILENCE_MS) claims.push({ name, owner });
+    const isEarlierSelf =
+      owner.slurmJob !== undefined && owner.slurmJob === self.slurmJob && owner.slurmRestarts !== self.slurmRestarts;
+    if (owner.host === self.host && owner.pidSpace === self.pidSpace) {
+      if (isProcessAlive(owner)) here.push({ name, owner });
+    } else if (silentMs < SILENCE_MS && !isEarlierSelf) elsewhere.push({ name, owner });
   }
-  return claims;
+  const ids = filter.trustsHeartbeat ? [] : elsewhere.flatMap(({ owner }) => owner.slurmJob ?? []);
+  const running = ids.length > 0 ? await runningJobs(ids) : undefined;
+  return [
+    ...here,
+    ...elsewhere.filter(({ owner }) => owner.slurmJob === undefined || (running?.has(owner.slurmJob) ?? true)),
+  ];
 }
 
 /** Takes a claim. Gives the function that releases it, or the rival that holds it. */
-export async function takeClaim(folder: string, name: string): Promise<{ release: () => void } | { rival: Owner }> {
+export async function takeClaim(
+  folder: string,
+  name: string,
+  trustsHeartbeat = false,
+): Promise<{ release: () => void } | { rival: Owner }> {
   fs.mkdirSync(paths.claims(folder), { recursive: true });
   const file = `${name}.${randomBytes(6).toString('hex')}.json`;
   const path = join(paths.claims(folder), file);
   for (let attempt = 1; ; attempt++) {
-    const [holder] = await liveClaims(folder, name);
+    const [holder] = await liveClaims(folder, { name, trustsHeartbeat });
     if (holder && attempt >= TRIES) return { rival: holder.owner };
     if (!holder) {
       const earlier = listFolder(paths.claims(folder)).filter((other) => other.startsWith(`${name}.`));
       const temporary = temporaryName(path);
       fs.writeFileSync(temporary, JSON.stringify(thisOwner()));
       rename(temporary, path);
-      if ((await liveClaims(folder, name, file)).length === 0) {
+      if ((await liveClaims(folder, { name, except: file, trustsHeartbeat })).length === 0) {
         for (const dead of earlier) fs.rmSync(join(paths.claims(folder), dead), { force: true });
         return { release: keepAlive(path) };
       }

@@ -19,6 +19,10 @@ export const paths = {
   stats: (folder: string, rank: number): string => join(folder, 'stats', `${rankName(rank)}.json`),
   /** Copies of inputs, which go when the job is complete. */
   staged: (folder: string): string => join(folder, 'staged'),
+  slurmLogs: (folder: string): string => join(folder, 'slurm_logs'),
+  submissions: (folder: string): string => join(folder, 'submissions'),
+  launch: (folder: string): string => join(folder, 'launch.json'),
+  starts: (folder: string, rank: number): string => join(folder, 'starts', `${rankName(rank)}.json`),
   claims: (folder: string): string => join(folder, 'claims'),
   plans: (folder: string): string => join(folder, 'plans'),
   generation: ({ folder, plan }: Job): string => join(folder, 'plans', rankName(plan.generation)),
@@ -39,7 +43,7 @@ export function defaultJobName(output: string, kind: string): string {
     ? basename(output)
         .replace(/[^\w.-]+/g, '_')
         .slice(0, 40)
-    : 'remote';
+    : 'job';
   return `${kind}-${hint}-${shortHash(output)}`;
 }
 

@@ -2,7 +2,7 @@
 // midway. Each is a file of its own, `parts/<id>.json`, which any task may write and which outlasts the plan.
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { listFolder, rename, temporaryName } from '../io/files.js';
+import { listFolder, readJson, rename, temporaryName } from '../io/files.js';
 
 export interface Part<Result> {
   /** What the result was made from. Absent if it is ours but must be redone. */
@@ -25,11 +25,7 @@ export class Parts<Result> {
 
   /** A record that cannot be read is as good as none. */
   read(id: number): Part<Result> | undefined {
-    try {
-      return JSON.parse(fs.readFileSync(this.pathOf(id), 'utf8')) as Part<Result>;
-    } catch {
-      return undefined;
-    }
+    return readJson(this.pathOf(id));
   }
 
   write(id: number, part: Part<Result>, flush = false): void {

@@ -40,10 +40,13 @@ export function draftPlan(spec: JobSpec, fingerprint: string, tasksPerStage: num
     for (const share of splitByCost(costs, stage.tasks)) shares.push(share.map((index) => items[index]));
     return stage;
   });
-  const { kind, output, settings } = spec;
+  const { kind, output, settings, needsStdin } = spec;
   const itemCount = spec.stages.reduce((sum, items) => sum + items.length, 0);
   const sizes = { itemCount, tasksPerStage, stages, worldSize: shares.length };
-  return { plan: { formatVersion: FORMAT_VERSION, kind, generation, output, settings, fingerprint, ...sizes }, shares };
+  return {
+    plan: { formatVersion: FORMAT_VERSION, kind, generation, output, settings, fingerprint, needsStdin, ...sizes },
+    shares,
+  };
 }
 
 /** Writes a generation's files into `target`, and flushes them. */
@@ -98,21 +101,40 @@ export function openJob(folder: string): Job | undefined {
   return { folder, plan };
 }
 
-/** One task's items. Nothing else of the plan is read. */
-export function readShare(job: Job, rank: number): Item[] {
-  const read = (name: string, position: number, length: number): string =>
-    withFile(join(paths.generation(job), name), (fd) => readAt(fd, position, length)).toString();
+function readFrom<T>(job: Job, action: (read: (name: string, position: number, length: number) => string) => T): T {
   try {
-    const line = read('shares.txt', rank * SHARE_LINE_BYTES, SHARE_LINE_BYTES);
-    const [offset, length, count] = line.trim().split(/ +/).map(Number);
-    const lines = read('items.jsonl', offset, length).split('\n').slice(0, -1);
-    if (lines.length !== count) throw new Error(`task ${rank} has ${lines.length} of its ${count} items`);
-    return lines.map((text) => JSON.parse(text) as Item);
+    return action((name, position, length) =>
+      withFile(join(paths.generation(job), name), (fd) => readAt(fd, position, length)).toString(),
+    );
   } catch (error) {
     throw damagedPlan(job.folder, describeError(error));
   }
 }
 
-export function allRanks(plan: Plan): number[] {
-  return Array.from({ length: plan.worldSize }, (_, rank) => rank);
+/** A task's offset and length in `items.jsonl`, and its number of items. */
+function locateShare(job: Job, rank: number): number[] {
+  return readFrom(job, (read) =>
+    read('shares.txt', rank * SHARE_LINE_BYTES, SHARE_LINE_BYTES)
+      .trim()
+      .split(/ +/)
+      .map(Number),
+  );
 }
+
+export const shareSize = (job: Job, rank: number): number => locateShare(job, rank)[2];
+
+/** One task's items. Nothing else of the plan is read. */
+export function readShare(job: Job, rank: number): Item[] {
+  const [offset, length, count] = locateShare(job, rank);
+  return readFrom(job, (read) => {
+    const lines = read('items.jsonl', offset, length).split('\n').slice(0, -1);
+    if (lines.length !== count) throw new Error(`task ${rank} has ${lines.length} of its ${count} items`);
+    return lines.map((text) => JSON.parse(text) as Item);
+  });
+}
+
+export function ranksOf({ firstRank, tasks }: Plan['stages'][number]): number[] {
+  return Array.from({ length: tasks }, (_, i) => firstRank + i);
+}
+
+export const allRanks = (plan: Plan): number[] => plan.stages.flatMap(ranksOf);

@@ -1,6 +1,6 @@
 // From what a command asks for to a stored plan: reuses the one that is there, or makes a new generation.
-import { existsSync, mkdirSync } from 'node:fs';
-import { basename, isAbsolute, join } from 'node:path';
+import { existsSync, mkdirSync, statSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, listSome, RefusedError } from '../io/errors.js';
 import { canWrite, flushToDisk, listFolder, removeIfEmpty, removeTree, rename, writeDurably } from '../io/files.js';
@@ -8,6 +8,7 @@ import { describeOwner, liveClaims, takeClaim } from './claim.js';
 import { paths, scratchPrefix, scratchRoot } from './folder.js';
 import { type Histories, type JournalRecord, readAllJournals, writeJournal } from './journal.js';
 import { type Draft, draftPlan, drawSeed, fingerprintOf, openJob, writePlan } from './plan.js';
+import { viewQueue } from './slurm/submissions.js';
 import { findConflict, findDone, findOccupied } from './survey.js';
 import type { Item, Job, JobKind, JobSpec, Plan } from './types.js';
 
@@ -15,8 +16,10 @@ export interface PlanRequest {
   folder: string;
   spec: JobSpec;
   kind: JobKind;
-  /** Default: as many as the current plan has, else 1. */
-  tasks?: number;
+  /** For each stage. */
+  tasks: number;
+  /** Many processes make this request, each to do a share, so none may undo another's work. */
+  isShare?: boolean;
   /** What to do about results that the job did not write. `overwrite` also redoes its own. */
   existing: 'refuse' | 'adopt' | 'overwrite';
   signal?: AbortSignal;
@@ -58,7 +61,7 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
     );
   }
   const { plan } = current;
-  const hasSameWork = plan.fingerprint === fingerprint && plan.tasksPerStage === (tasks ?? plan.tasksPerStage);
+  const hasSameWork = plan.fingerprint === fingerprint && plan.tasksPerStage === tasks;
   return { current, isSame: changes.length === 0 && hasSameWork, keepsRecords: changes.length === 0 };
 }
 
@@ -73,19 +76,19 @@ function refuseConflicts(job: Job, kind: JobKind, occupied: readonly Item[], his
 }
 
 /** The next generation, and the records that it starts with. Nothing is written. */
-async function draftGeneration(
+function draftGeneration(
   request: PlanRequest,
   fingerprint: string,
   current: Job | undefined,
   keepsRecords: boolean,
-): Promise<{ job: Job; draft: Draft; histories: Histories }> {
+): { job: Job; draft: Draft; histories: Histories } {
   const { folder, spec, kind, existing } = request;
-  const tasks = request.tasks ?? current?.plan.tasksPerStage ?? 1;
-  const draft = draftPlan(spec, fingerprint, tasks, (current?.plan.generation ?? 0) + 1);
+
+  const draft = draftPlan(spec, fingerprint, request.tasks, (current?.plan.generation ?? 0) + 1);
   if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
   const job = { folder, plan: draft.plan };
   const items = spec.stages.flat();
-  const occupied = await findOccupied(job, kind, items);
+  const occupied = findOccupied(job, kind, items);
   // A result is recorded before it is renamed, so the journals are read second: they then explain all that was seen.
   const histories: Histories = current && keepsRecords ? readAllJournals(paths.generation(current)) : new Map();
   if (existing === 'refuse') refuseConflicts(job, kind, occupied, histories);
@@ -99,8 +102,13 @@ async function draftGeneration(
 }
 
 export async function refuseIfRunning(folder: string): Promise<void> {
-  const [claim] = (await liveClaims(folder)).filter(({ name }) => name !== PLAN_CLAIM);
+  const [claim] = (await liveClaims(folder)).filter(({ name }) => /^\d+$/.test(name));
   if (claim) throw new RefusedError(`the job in ${folder} is being run by ${describeOwner(claim.owner)}; wait for it`);
+  const ids = (await viewQueue(folder)).active.map(({ job }) => job.id);
+  if (ids.length > 0)
+    throw new RefusedError(
+      `the job in ${folder} is in Slurm's queue (${ids.join(', ')}); wait for it, or use "shardmill cancel"`,
+    );
 }
 
 function writeExecutorFile({ folder, plan }: Job): void {
@@ -127,7 +135,7 @@ async function publish(job: Job, draft: Draft, histories: Histories): Promise<vo
   }
   // Items that left the plan keep their records, so their results are still known as ours if they come back.
   writeJournal(join(building, 'journal', 'unplanned.jsonl'), [...histories.keys()].flatMap(take));
-  for (const name of ['completions', 'stats']) await removeTree(join(folder, name));
+  for (const name of ['completions', 'stats', 'logs', 'starts']) await removeTree(join(folder, name));
   for (const name of ['completions', 'stats', 'logs']) mkdirSync(join(folder, name), { recursive: true });
   writeExecutorFile(job);
   const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
@@ -140,15 +148,22 @@ async function publish(job: Job, draft: Draft, histories: Histories): Promise<vo
   removeIfEmpty(scratch);
 }
 
-function refuseUnwritable({ folder, spec }: PlanRequest): void {
-  for (const path of isAbsolute(spec.output) ? [spec.output, folder] : [folder]) {
+function refuseUnwritable({ folder, spec, kind }: PlanRequest): void {
+  for (const path of isAbsolute(spec.output)
+    ? [
+        existsSync(spec.output) && statSync(spec.output).isFile() && !kind.resultPath
+          ? dirname(spec.output)
+          : spec.output,
+        folder,
+      ]
+    : [folder]) {
     if (!canWrite(path)) throw new RefusedError(`cannot write to ${path}: it is read-only, or a file is in the way`);
   }
 }
 
 /** Whether a task of the current plan would find a result in its way. */
-async function hasConflicts(job: Job, { kind, spec }: PlanRequest): Promise<boolean> {
-  const occupied = await findOccupied(job, kind, spec.stages.flat());
+function hasConflicts(job: Job, { kind, spec }: PlanRequest): boolean {
+  const occupied = findOccupied(job, kind, spec.stages.flat());
   const histories = readAllJournals(paths.generation(job));
   return occupied.some((item) => findConflict(item, histories));
 }
@@ -162,10 +177,10 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
     signal?.throwIfAborted();
     const { current, isSame, keepsRecords } = compare(request, fingerprint);
     const isFresh = request.existing !== 'overwrite' || !isFirstLook;
-    if (current && isSame && isFresh && !(await hasConflicts(current, request))) return current;
+    if (current && isSame && (request.isShare || (isFresh && !hasConflicts(current, request)))) return current;
     // Drafting comes before the claim, so that a refusal leaves no job folder behind.
-    const drafted = current ? undefined : await draftGeneration(request, fingerprint, current, keepsRecords);
-    const claim = await takeClaim(folder, PLAN_CLAIM);
+    const drafted = current ? undefined : draftGeneration(request, fingerprint, current, keepsRecords);
+    const claim = await takeClaim(folder, PLAN_CLAIM, request.isShare);
     if ('rival' in claim) {
       await sleep(100 + Math.random() * 400, undefined, { signal });
       continue;
@@ -173,7 +188,7 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
     try {
       if (openJob(folder)?.plan.generation !== current?.plan.generation) continue;
       await refuseIfRunning(folder);
-      const { job, draft, histories } = drafted ?? (await draftGeneration(request, fingerprint, current, keepsRecords));
+      const { job, draft, histories } = drafted ?? draftGeneration(request, fingerprint, current, keepsRecords);
       await publish(job, draft, histories).catch((error: unknown) => {
         throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
       });
@@ -187,15 +202,19 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
 
 /** Waits while another process makes a plan, and gives whether `job` is still the current one. */
 export async function isCurrent(job: Job): Promise<boolean> {
-  while ((await liveClaims(job.folder, PLAN_CLAIM)).length > 0) await sleep(50);
+  while ((await liveClaims(job.folder, { name: PLAN_CLAIM, trustsHeartbeat: true })).length > 0) await sleep(50);
   return openJob(job.folder)?.plan.generation === job.plan.generation;
 }
 
-/** What `prepareJob` would plan, and which items are done already. Nothing is written. */
-export async function previewJob(request: PlanRequest): Promise<{ job: Job; done: Set<Item> }> {
+/** What `prepareJob` would plan, the ranks that would have work, and how many items are done. Nothing is written. */
+export async function previewJob(request: PlanRequest): Promise<{ job: Job; unfinished: Set<number>; done: number }> {
   refuseUnwritable(request);
   const fingerprint = fingerprintOf(request.spec);
   const { current, keepsRecords } = compare(request, fingerprint);
-  const { job, histories } = await draftGeneration(request, fingerprint, current, keepsRecords);
-  return { job, done: new Set((await findDone(job, request.kind, request.spec.stages.flat(), histories)).keys()) };
+  const { job, draft, histories } = draftGeneration(request, fingerprint, current, keepsRecords);
+  const done = await findDone(job, request.kind, request.spec.stages.flat(), histories);
+  const unfinished = new Set(
+    [...draft.shares.keys()].filter((rank) => draft.shares[rank].some((item) => !done.has(item))),
+  );
+  return { job, unfinished, done: done.size };
 }

@@ -1,49 +1,99 @@
 // The one call through which a command has its items done.
 import { wholeNumber } from '../io/checks.js';
-
-import { type LocalRun, runLocally } from './local.js';
-import { allRanks } from './plan.js';
+import { execute, type Outcome, saveLaunch } from './execute.js';
+import { paths } from './folder.js';
+import type { LocalRun } from './local.js';
+import { openJob } from './plan.js';
 import { type PlanRequest, prepareJob, previewJob, refuseIfRunning } from './prepare.js';
+import { refuseUnsubmittable } from './slurm/script.js';
+import { previewScripts } from './slurm/submit.js';
 import type { Job, JobKind, JobOptions, JobReport, JobSpec } from './types.js';
+import type { Venue } from './venue.js';
+
+const DEFAULT_SLURM_TASKS = 32;
 
 export interface JobRequest<Settings, Data, Result> {
   folder: string;
+  /** Default: here. */
+  venue?: Venue;
   spec: JobSpec<Settings, Data>;
   kind: JobKind<Settings, Data, Result>;
   /** Results that the job did not write are handed to the kind, not refused. */
   adopt?: boolean;
   /** The kind's own additions to the tuning. */
   tuning?: object;
-  onPlanned?: PlanRequest['onPlanned'];
+  onPlanned?: () => void;
   onStart?: (job: Job) => void;
   onResult?: LocalRun<Data, Result>['onResult'];
 }
 
-export async function runJob<Settings, Data, Result>(
-  { folder, spec, kind, adopt, tuning, onPlanned, onStart, onResult }: JobRequest<Settings, Data, Result>,
-  options: JobOptions,
-): Promise<JobReport> {
-  const started = performance.now();
-  const { signal, onNotice, onProgress, fsync, dryRun = false } = options;
-  const workers = wholeNumber('--workers', options.workers, 1, 1024);
+/** The number of tasks for each stage. */
+export function tasksFor(folder: string, venue: Venue): number {
+  if (venue.tasks !== undefined) return venue.tasks;
+  const earlier = openJob(folder)?.plan.tasksPerStage ?? 1;
+  return venue.at === 'slurm' && earlier === 1 ? DEFAULT_SLURM_TASKS : earlier;
+}
 
-  const existing = options.overwrite ? 'overwrite' : adopt ? 'adopt' : 'refuse';
-  const request: PlanRequest = { folder, spec, kind, existing, signal, onPlanned };
-  const frame = (): Pick<JobReport, 'dryRun' | 'output' | 'jobDir' | 'seconds'> => ({
+export function reportOf(outcome: Outcome, { folder, plan }: Job, started: number, dryRun = false): JobReport {
+  return {
+    ...outcome,
     dryRun,
-    output: spec.output,
+    output: plan.output,
     jobDir: folder,
     seconds: Math.round(performance.now() - started) / 1000,
-  });
-  if (dryRun) {
-    const { job, done } = await previewJob(request);
-    const items = { total: job.plan.itemCount, done: done.size, alreadyDone: done.size, failed: 0 };
-    return { ok: true, ...frame(), items, failures: [] };
+  };
+}
+
+export async function previewOutcome(
+  job: Job,
+  venue: Venue,
+  unfinished: ReadonlySet<number>,
+  done: number,
+): Promise<Outcome> {
+  const outcome = { ok: true, items: { total: job.plan.itemCount, done, alreadyDone: done, failed: 0 }, failures: [] };
+  if (venue.at !== 'slurm') return outcome;
+  const scripts = await previewScripts(job, unfinished, venue.resources);
+  return {
+    ...outcome,
+    slurm: { jobIds: [], submitted: 0, alreadyActive: 0, logs: paths.slurmLogs(job.folder), scripts },
+  };
+}
+
+export async function runJob<Settings, Data, Result>(
+  request: JobRequest<Settings, Data, Result>,
+  options: JobOptions & { wait?: boolean },
+): Promise<JobReport> {
+  const started = performance.now();
+  const { folder, spec, kind, venue = { at: 'here', resources: {} } } = request;
+  const { signal, onNotice, onProgress, fsync } = options;
+  const tuning = { ...request.tuning, workers: wholeNumber('--workers', options.workers, 1, 1024), fsync };
+  if (venue.at === 'slurm') refuseUnsubmittable(folder);
+  const planRequest: PlanRequest = {
+    folder,
+    spec,
+    kind,
+    tasks: tasksFor(folder, venue),
+    existing: options.overwrite ? 'overwrite' : request.adopt ? 'adopt' : 'refuse',
+    isShare: venue.at === 'share',
+    signal,
+    onPlanned(): void {
+      if (venue.at === 'share') saveLaunch(folder, venue, tuning);
+      request.onPlanned?.();
+    },
+  };
+  if (options.dryRun) {
+    const { job, unfinished, done } = await previewJob(planRequest);
+    return reportOf(await previewOutcome(job, venue, unfinished, done), job, started, true);
   }
-  await refuseIfRunning(folder);
-  const job = await prepareJob(request);
-  onStart?.(job);
-  const run = { signal, onNotice, onProgress, onResult, tuning: { ...tuning, workers, fsync } };
-  const tally = await runLocally(job, kind, allRanks(job.plan), job.plan.itemCount, run);
-  return { ok: tally.items.done === tally.items.total, ...frame(), ...tally };
+  if (venue.at === 'here') await refuseIfRunning(folder);
+  const job = await prepareJob(planRequest);
+  request.onStart?.(job);
+  const outcome = await execute(job, kind, venue, options.wait ?? false, {
+    signal,
+    onNotice,
+    onProgress,
+    onResult: request.onResult,
+    tuning,
+  });
+  return reportOf(outcome, job, started);
 }

@@ -28,6 +28,15 @@ export interface TaskContext {
   onFailed(item: Item, cause: string): void;
 }
 
+/** Another process is running the task. */
+export class TaskTakenError extends RefusedError {}
+
+function whereWeAre(): string {
+  const { SLURMD_NODENAME = hostname(), SLURM_JOB_ID, SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID } = process.env;
+  const id = SLURM_ARRAY_JOB_ID ? `${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}` : SLURM_JOB_ID;
+  return id ? `${SLURMD_NODENAME} (Slurm job ${id})` : hostname();
+}
+
 /** Other tasks remove the shared parent when they find it empty. */
 function makeScratch(path: string): void {
   for (let attempt = 0; ; attempt++) {
@@ -52,7 +61,7 @@ class Task {
     this.scratch = join(scratchRoot(context.job), scratchPrefix(context.job) + rankName(rank));
   }
 
-  async run(): Promise<boolean> {
+  async run(): Promise<void> {
     const { job, kind } = this.context;
     const items = readShare(job, this.rank);
     const journalPath = paths.journal(paths.generation(job), this.rank);
@@ -64,10 +73,10 @@ class Task {
     const started = performance.now();
     try {
       await removeTree(this.scratch);
-      if (pending.length === 0 && fs.existsSync(marker)) return true;
+      if (pending.length === 0 && fs.existsSync(marker)) return;
       fs.rmSync(marker, { force: true });
       this.log(
-        `task ${this.rank} starts on ${hostname()} with ${pending.length} of ${items.length} ${kind.unit} to do`,
+        `task ${this.rank} starts on ${whereWeAre()} with ${pending.length} of ${items.length} ${kind.unit} to do`,
       );
       if (pending.length > 0) await this.runItems(pending, histories, journalPath);
     } catch (error) {
@@ -86,7 +95,6 @@ class Task {
     );
     this.log(`task ${this.rank} ends with ${stats.done} done and ${this.failed} failed`);
     if (this.failed === 0) writeDurably(marker, '');
-    return this.failed === 0;
   }
 
   private async runItems(items: Item[], histories: Histories, journalPath: string): Promise<void> {
@@ -169,16 +177,17 @@ class Task {
   }
 }
 
-/** Does the task's unfinished items, and gives whether all are now done. Only then is its marker written. */
-export async function runTask(context: TaskContext, rank: number): Promise<boolean> {
+/** Does the task's unfinished items, and writes its marker only if all are then done. */
+export async function runTask(context: TaskContext, rank: number): Promise<void> {
   const { job } = context;
+  context.signal?.throwIfAborted();
   const claim = await takeClaim(job.folder, rankName(rank));
   if ('rival' in claim) {
-    throw new RefusedError(`task ${rank} of the job in ${job.folder} is being run by ${describeOwner(claim.rival)}`);
+    throw new TaskTakenError(`task ${rank} of the job in ${job.folder} is being run by ${describeOwner(claim.rival)}`);
   }
   try {
     if (!(await isCurrent(job))) throw new RefusedError(`another run has changed the plan in ${job.folder}`);
-    return await new Task(context, rank).run();
+    await new Task(context, rank).run();
   } finally {
     claim.release();
   }

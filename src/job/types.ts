@@ -25,6 +25,7 @@ export interface JobSpec<Settings = unknown, Data = unknown> {
   stages: Item<Data>[][];
   /** Has the plan draw a seed, and keep it from generation to generation. */
   drawsSeed?: boolean;
+  needsStdin?: boolean;
 }
 
 /** A frozen job, less its items. */
@@ -35,6 +36,8 @@ export interface Plan<Settings = unknown> {
   output: string;
   settings: Settings;
   seed?: number;
+  /** Such a job cannot be run from its plan alone. */
+  needsStdin?: boolean;
   /** A hash of the items. */
   fingerprint: string;
   itemCount: number;
@@ -78,7 +81,21 @@ export interface JobKind<Settings = unknown, Data = unknown, Result = unknown> {
   resultPath?(job: Job<Settings>, item: Item<Data>): string | undefined;
   /** Whether the item's results still look like what was recorded. May throw if nothing is there. */
   isIntact?(job: Job<Settings>, item: Item<Data>, result: Result): Promise<boolean> | boolean;
+  /** A number that changes when an unfinished item gets further. Default: the number of parts. */
+  partialProgress?(job: Job<Settings>): number;
   start(job: Job<Settings>, tuning: Tuning, control: Control): Promise<Runner<Data, Result>> | Runner<Data, Result>;
+}
+
+export interface SlurmReport {
+  jobIds: string[];
+  /** Tasks that this call submitted, and those that were queued or running already. */
+  submitted: number;
+  alreadyActive: number;
+  logs: string;
+  /** Whether the report gives the outcome. If not, `ok` means only that the tasks were submitted. */
+  hasEnded?: boolean;
+  /** After a dry run, the batch scripts. */
+  scripts?: string[];
 }
 
 export interface Failure {
@@ -113,5 +130,6 @@ export interface JobReport {
   /** `done` includes `alreadyDone`, the items that earlier runs finished. */
   items: { total: number; done: number; alreadyDone: number; failed: number };
   failures: Failure[];
+  slurm?: SlurmReport;
   seconds: number;
 }

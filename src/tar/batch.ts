@@ -128,13 +128,27 @@ export function release(bytes: Buffer, start: number, end: number): void {
   }
 }
 
-export class BatchBuilder {
+/** Takes samples one at a time, and gives batches. */
+export interface Collector {
+  readonly isFull: boolean;
+  readonly isEmpty: boolean;
+  copySample(batch: Batch, sample: number): void;
+  take(): Batch;
+  /** What it held back. */
+  drain?(): Iterable<Batch>;
+}
+
+export class BatchBuilder implements Collector {
   private bytes: Buffer = Buffer.allocUnsafeSlow(64 << 10);
   private ends: number[] = [];
   private origins: number[] = [];
   private length = 0;
   /** The bytes up to here were handed out, and give way at the next addition. */
   private taken = 0;
+  /** Bytes that come after `length`, and are not copied yet. */
+  private borrowed: Buffer | undefined;
+  private borrowedFrom = 0;
+  private borrowedTo = 0;
 
   get isFull(): boolean {
     return (this.ends.at(-1) ?? 0) >= BATCH_BYTES;
@@ -147,6 +161,21 @@ export class BatchBuilder {
   append(source: Buffer, from: number, to: number): void {
     this.makeRoom(to - from);
     this.length += source.copy(this.bytes, this.length, from, to);
+  }
+
+  /** Like `append`, but neighbouring pieces are copied in one go. The source must not change before `settle`. */
+  borrow(source: Buffer, from: number, to: number): void {
+    if (source !== this.borrowed || from !== this.borrowedTo) {
+      this.settle();
+      [this.borrowed, this.borrowedFrom] = [source, from];
+    }
+    this.borrowedTo = to;
+  }
+
+  settle(): void {
+    const source = this.borrowed;
+    this.borrowed = undefined;
+    if (source) this.append(source, this.borrowedFrom, this.borrowedTo);
   }
 
   /** Gives the next bytes for the caller to fill. */
@@ -179,15 +208,14 @@ export class BatchBuilder {
     this.bytes.fill(0, this.length + data.length, (this.length += padded(data.length)));
   }
 
-  /** Copies a member, under a new header only if its name changes. */
-  copyMember(source: Buffer, member: Member, name = member.name): void {
-    if (name !== member.name) this.addHeader(name, member.size);
-    this.append(source, name === member.name ? member.start : member.dataAt, member.end);
+  /** Copies a member, under a new header if it gets a `name`. */
+  copyMember(source: Buffer, member: Member, name?: string): void {
+    if (name !== undefined) this.addHeader(name, member.size);
+    this.append(source, name === undefined ? member.start : member.dataAt, member.end);
   }
 
   endSample(origin: number): void {
-    this.makeRoom(0);
-    this.ends.push(this.length);
+    this.ends.push(this.length - this.taken + (this.borrowed ? this.borrowedTo - this.borrowedFrom : 0));
     this.origins.push(origin);
   }
 
@@ -198,13 +226,15 @@ export class BatchBuilder {
 
   /** The whole samples so far. One that is not yet ended stays. */
   take(): Batch {
+    this.makeRoom(0);
     const { bytes, ends, origins } = this;
-    this.taken = ends.at(-1) ?? this.taken;
+    this.taken = ends.at(-1) ?? 0;
     [this.ends, this.origins] = [[], []];
     return { bytes, ends, origins };
   }
 
   private makeRoom(count: number): void {
+    this.settle();
     if (this.taken > 0) {
       this.bytes.copyWithin(0, this.taken, this.length);
       this.length -= this.taken;

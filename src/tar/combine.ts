@@ -1,5 +1,5 @@
 // Makes one stream of samples from several: one after another, by turns, or by weight.
-import { type Batch, BatchBuilder, type Samples } from './batch.js';
+import { type Batch, BatchBuilder, type Collector, type Samples } from './batch.js';
 import { type ReadSettings, type Shard, ShardReader } from './reader.js';
 
 /** Walks a stream one sample at a time. Only the end of a batch costs a promise. */
@@ -26,7 +26,7 @@ class Cursor {
     return true;
   }
 
-  moveTo(builder: BatchBuilder): void {
+  moveTo(builder: Collector): void {
     builder.copySample(this.batch!, this.next++);
   }
 
@@ -57,8 +57,8 @@ export async function* interleave(
   shards: readonly Shard[],
   open: number,
   settings: ReadSettings,
+  builder: Collector = new BatchBuilder(),
 ): AsyncGenerator<Batch> {
-  const builder = new BatchBuilder();
   const start = (shard: Shard): { reader: ShardReader; cursor: Cursor } => {
     const reader = new ShardReader(shard, settings);
     return { reader, cursor: new Cursor(reader) };
@@ -75,6 +75,7 @@ export async function* interleave(
       } else if (next < shards.length) slots[turn] = start(shards[next++]);
       else slots.splice(turn, 1);
     }
+    yield* builder.drain?.() ?? [];
   } finally {
     await Promise.all(slots.map(({ reader, cursor }) => cursor.close().finally(() => reader.close())));
   }

@@ -29,7 +29,8 @@ export class Grouper implements EntryHandler {
   samples = 0;
   lastGoodKey: string | undefined;
   private key: string | undefined;
-  private readonly fields = new Set<string>();
+  /** Of the open sample, in lower case. A set is quicker only for unusually many. */
+  private fields: string[] | Set<string> = [];
   private listing: Listing | undefined;
   private spoolFd: number | undefined;
 
@@ -39,24 +40,29 @@ export class Grouper implements EntryHandler {
     const { name, type } = entry;
     if (type === Type.Folder) return false;
     const isFile = type === Type.File || type === Type.HardLink;
-    if (isDotFile(name) || !isFile || !belongsToSample(name)) {
+    const length = keyLength(name);
+    if (!isFile || !belongsToSample(name, length)) {
       this.settings.ignored[isDotFile(name) ? 'dotFiles' : 'other']++;
       return false;
     }
-    const length = keyLength(name);
     const field = name.slice(length + 1).toLowerCase();
     // A field that comes twice starts a second sample with the same key. The writer refuses those, unless rekeyed.
-    if (length !== this.key?.length || !name.startsWith(this.key) || this.fields.has(field)) {
+    if (length !== this.key?.length || !name.startsWith(this.key) || this.hasField(field)) {
       this.endArchive();
       this.key = name.slice(0, length);
     }
-    this.fields.add(field);
+    if (this.fields instanceof Set) this.fields.add(field);
+    else if (this.fields.push(field) === 32) this.fields = new Set(this.fields);
     return type === Type.HardLink ? this.addLink(entry) : this.addFile(entry);
   }
 
   data(chunk: Buffer, from: number, to: number): void {
-    if (this.spoolFd === undefined) this.builder.append(chunk, from, to);
+    if (this.spoolFd === undefined) this.builder.borrow(chunk, from, to);
     else writeFileSync(this.spoolFd, chunk.subarray(from, to));
+  }
+
+  settle(): void {
+    this.builder.settle();
   }
 
   end(): void {
@@ -68,17 +74,21 @@ export class Grouper implements EntryHandler {
   endArchive(): void {
     if (this.key === undefined) return;
     const { source, shard } = this.settings;
-    if (source && !this.fields.has(SOURCE_FIELD)) this.builder.addMember(`${this.key}.${SOURCE_FIELD}`, source);
+    if (source && !this.hasField(SOURCE_FIELD)) this.builder.addMember(`${this.key}.${SOURCE_FIELD}`, source);
     this.builder.endSample(originOf(shard, this.samples++));
     this.lastGoodKey = this.key;
     this.key = undefined;
-    this.fields.clear();
+    this.fields = [];
+  }
+
+  private hasField(field: string): boolean {
+    return this.fields instanceof Set ? this.fields.has(field) : this.fields.includes(field);
   }
 
   private addFile({ name, size, header, headerAt, pax, dataOffset }: Entry): boolean {
     const { builder, settings } = this;
     if (header && pax) builder.append(pax, 0, pax.length);
-    if (header) builder.append(header, headerAt, headerAt + BLOCK);
+    if (header) builder.borrow(header, headerAt, headerAt + BLOCK);
     else builder.addHeader(name, size);
     if (size <= LARGE_MEMBER_BYTES) return true;
     const spooled = settings.path === undefined ? settings.spool?.() : undefined;

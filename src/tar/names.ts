@@ -8,13 +8,21 @@ export const isShardName = (name: string): boolean => /\.(tar(\.(gz|zst|zstd|bz2
 export const isReservedField = (field: string): boolean => RESERVED_FIELDS.has(field.toLowerCase());
 
 /** The first dot of the last component, which divides key and field. -1 if there is none. */
-export const keyLength = (name: string): number => name.indexOf('.', name.lastIndexOf('/') + 1);
+export function keyLength(name: string): number {
+  let dot = -1;
+  for (let at = name.length - 1, code; at >= 0 && (code = name.charCodeAt(at)) !== 0x2f; at--)
+    if (code === 0x2e) dot = at;
+  return dot;
+}
 
 export const isDotFile = (name: string): boolean => name.charCodeAt(name.lastIndexOf('/') + 1) === 0x2e;
 export const isMetadata = (name: string): boolean => name.startsWith('__') && /^__[^/]*__(\/|$)/.test(name);
 
-/** For a name that is no dot file. */
-export function belongsToSample(name: string): boolean {
-  const length = keyLength(name);
-  return length > 0 && !isMetadata(name) && !(name.endsWith('__') && isReservedField(name.slice(length + 1)));
+/** `length` is that of the key. */
+export function belongsToSample(name: string, length = keyLength(name)): boolean {
+  if (length <= 0 || name.charCodeAt(length - 1) === 0x2f) return false;
+  return (
+    !(name.charCodeAt(0) === 0x5f && isMetadata(name)) &&
+    !(name.charCodeAt(length + 1) === 0x5f && isReservedField(name.slice(length + 1)))
+  );
 }

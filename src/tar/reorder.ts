@@ -51,6 +51,8 @@ function byChance(seed: number): SortKey {
     bytesOf(hash32(seed, Lane.Order, origin)) + bytesOf(hash32(seed, Lane.Order + 1, origin)) + numberKey(origin);
 }
 
+export const inInputOrder: Pass = { sortKey: byOrigin };
+
 /** Keeps the order of arrival. */
 export function inArrivalOrder(): Pass {
   let count = 0;
@@ -153,7 +155,7 @@ export function planPasses(settings: ReorderSettings, labels: readonly string[],
     });
   }
   if (shuffleSeed !== undefined) passes.push({ sortKey: byChance(shuffleSeed) });
-  else if (unique && !sort && !join) passes.push({ sortKey: byOrigin });
+  else if (unique && !sort && !join) passes.push(inInputOrder);
   else if (unique === 'content') passes.push({ sortKey: byKey });
   return passes;
 }

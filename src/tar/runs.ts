@@ -1,5 +1,5 @@
 // Sorted runs of samples on disk, and their merge. A record is a head (sort key length, sample length, origin, length
-// in an archive), the sort key, and the sample.
+// in an archive), the sort key, and the sample. A run's index is the same records without the samples.
 import { readSync } from 'node:fs';
 import { withFile } from '../io/files.js';
 import { type Batch, BatchBuilder } from './batch.js';
@@ -30,8 +30,9 @@ export class RunCursor {
   key = '';
   origin = 0;
   tarBytes = 0;
-  /** Of the record in its file; after the last record, the end of the run. */
-  offset: number;
+  /** Of the record in its run; after the last record, the run's end. */
+  dataOffset = 0;
+  private recordBytes = 0;
   private length = 0;
   private next: number;
   private windowStart = 0;
@@ -40,22 +41,26 @@ export class RunCursor {
   constructor(
     private readonly run: Span,
     private window: Buffer,
+    private readonly isIndex: boolean,
   ) {
-    this.offset = this.next = run.offset;
+    this.next = run.offset;
   }
 
   /** Gives false after the last record. */
   advance(): boolean {
-    this.offset = this.next;
-    if (this.offset >= this.run.offset + this.run.size) return false;
-    const head = this.load(this.offset, HEAD_BYTES);
+    const offset = this.next;
+    this.dataOffset += this.recordBytes;
+    this.recordBytes = 0;
+    if (offset >= this.run.offset + this.run.size) return false;
+    const head = this.load(offset, HEAD_BYTES);
     const keyLength = this.window.readUInt32LE(head);
     this.length = this.window.readUInt32LE(head + 4);
     this.origin = this.window.readDoubleLE(head + 8);
     this.tarBytes = this.window.readDoubleLE(head + 16);
-    const key = this.load(this.offset + HEAD_BYTES, keyLength);
+    const key = this.load(offset + HEAD_BYTES, keyLength);
     this.key = this.window.toString('latin1', key, key + keyLength);
-    this.next = this.offset + HEAD_BYTES + keyLength + this.length;
+    this.recordBytes = HEAD_BYTES + keyLength + this.length;
+    this.next = offset + this.recordBytes - (this.isIndex ? this.length : 0);
     return true;
   }
 
@@ -91,11 +96,11 @@ export class RunCursor {
 }
 
 /** Cursors whose windows share `memory`. */
-export function openRuns(runs: readonly Span[], memory: Buffer): RunCursor[] {
+export function openRuns(runs: readonly Span[], memory: Buffer, areIndexes = false): RunCursor[] {
   const size = Math.min(MAX_WINDOW_BYTES, Math.floor(memory.length / runs.length));
   const windowOf = (i: number): Buffer =>
     size >= MIN_WINDOW_BYTES ? memory.subarray(i * size, (i + 1) * size) : Buffer.allocUnsafeSlow(MIN_WINDOW_BYTES);
-  return runs.map((run, i) => new RunCursor(run, windowOf(i)));
+  return runs.map((run, i) => new RunCursor(run, windowOf(i), areIndexes));
 }
 
 /** Gives the cursor at the least sort key, again and again. Sort keys are all different. */

@@ -39,6 +39,8 @@ export interface EntryHandler {
   /** The data, and then its padding, in pieces. */
   data(chunk: Buffer, from: number, to: number): void;
   end(): void;
+  /** The bytes that it was shown are about to change. */
+  settle?(): void;
   /** An end marker. Another archive may follow. */
   endArchive(): void;
 }
@@ -105,8 +107,10 @@ export class Scanner {
         this.offset += count;
         this.carried = (this.carried + count) % BLOCK;
         if (this.carried === 0) this.readHeader(this.carry, 0, sumBlock(this.carryView, 0));
+        this.handler.settle?.();
       }
     }
+    this.handler.settle?.();
   }
 
   /** Throws unless the bytes so far were a whole archive. */

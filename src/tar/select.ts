@@ -1,27 +1,33 @@
 // Stages that look at one sample at a time: choosing samples and fields, and numbering.
 import { refuseValue } from '../io/checks.js';
 import { type Batch, BatchBuilder, fieldOf, keyAt, membersOf, release, type Samples, startOf } from './batch.js';
-import { toBytesText } from './header.js';
+import { headerRoom, padded, toBytesText, writeHeader } from './header.js';
 import { isReservedField, SOURCE_FIELD } from './names.js';
 
 /** `build` adds a sample's members to the builder, and gives whether there is a sample. */
 async function* rebuild(
   samples: Samples,
-  build: (builder: BatchBuilder, bytes: Buffer, start: number, end: number) => boolean,
+  build: (builder: BatchBuilder, bytes: Buffer, start: number, end: number, origin: number) => boolean,
 ): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   for await (const batch of samples) {
     for (let sample = 0; sample < batch.ends.length; sample++) {
-      if (build(builder, batch.bytes, startOf(batch, sample), batch.ends[sample]))
+      if (build(builder, batch.bytes, startOf(batch, sample), batch.ends[sample], batch.origins[sample]))
         builder.endSample(batch.origins[sample]);
     }
     if (!builder.isEmpty) yield builder.take();
   }
 }
 
-export function filterByKey(samples: Samples, keep: (key: string) => boolean): Samples {
-  return rebuild(samples, (builder, bytes, start, end) => {
-    const isKept = keep(keyAt(bytes, start));
+export const filterByKey = (samples: Samples, keep: (key: string) => boolean): Samples =>
+  filter(samples, (bytes, start) => keep(keyAt(bytes, start)));
+
+export const filterByOrigin = (samples: Samples, keep: (origin: number) => boolean): Samples =>
+  filter(samples, (_bytes, _start, origin) => keep(origin));
+
+function filter(samples: Samples, keep: (bytes: Buffer, start: number, origin: number) => boolean): Samples {
+  return rebuild(samples, (builder, bytes, start, end, origin) => {
+    const isKept = keep(bytes, start, origin);
     if (isKept) builder.append(bytes, start, end);
     else release(bytes, start, end);
     return isKept;
@@ -43,7 +49,7 @@ export async function* slice(samples: Samples, skip: number, count: number): Asy
   }
 }
 
-export const numberedKey = (number: number): string => String(number).padStart(9, '0');
+const numberedKey = (number: number): string => String(number).padStart(9, '0');
 
 export function rekey(samples: Samples, firstNumber: number): Samples {
   let number = firstNumber;
@@ -52,6 +58,14 @@ export function rekey(samples: Samples, firstNumber: number): Samples {
     for (const member of membersOf(bytes, start, end)) builder.copyMember(bytes, member, `${key}.${fieldOf(member)}`);
     return true;
   });
+}
+
+/** What a sample's length in an archive will be once it is rekeyed. */
+export function rekeyedTarBytes(bytes: Buffer, start: number, end: number): number {
+  return membersOf(bytes, start, end).reduce((sum, member) => {
+    const name = `${numberedKey(0)}.${fieldOf(member)}`;
+    return sum + writeHeader(Buffer.allocUnsafe(headerRoom(name)), 0, name, member.size) + padded(member.size);
+  }, 0);
 }
 
 /** Keeps the first of `from` that a sample has, under the name `to` if there is one. */
@@ -91,11 +105,11 @@ export function selectFields(samples: Samples, rules: readonly FieldRule[], tall
   return rebuild(samples, (builder, bytes, start, end) => {
     const members = membersOf(bytes, start, end);
     const fields = members.map((member) => fieldOf(member).toLowerCase());
-    const names = new Map<number, string>();
+    const names = new Map<number, string | undefined>();
     for (const { text, from, to } of rules) {
       const index = from.map((field) => fields.indexOf(field)).find((found) => found >= 0);
       if (index === undefined) tally.lacking[text] = (tally.lacking[text] ?? 0) + 1;
-      else names.set(index, to === undefined ? members[index].name : `${keyAt(bytes, start)}.${to}`);
+      else names.set(index, to === undefined ? undefined : `${keyAt(bytes, start)}.${to}`);
     }
     if (names.size === 0) tally.emptied++;
     for (const [index, member] of members.entries()) {

@@ -1,4 +1,4 @@
-import { type Batch, BatchBuilder, type Samples, startOf } from './batch.js';
+import { type Batch, BatchBuilder, type Collector, type Samples, startOf } from './batch.js';
 import { shuffled } from './random.js';
 
 /** A copy of one sample, so that no batch is pinned. */
@@ -8,37 +8,85 @@ interface Slot {
   origin: number;
 }
 
+/** Beyond this, a slot's memory is given back and not kept for another sample. */
+const MAX_SPARE_BYTES = 32 << 20;
+
+/** Rounds up by at most a quarter, to one of few sizes, so that a slot's memory soon fits another sample. */
+function slotBytes(length: number): number {
+  const step = 2 ** (29 - Math.clz32(length));
+  return Math.ceil(length / step) * step;
+}
+
 /** Each sample takes the place of a random one in the buffer. Nothing comes out until the buffer is full. */
-export async function* shuffleThroughBuffer(
-  samples: Samples,
-  size: number,
-  draw: (bound: number) => number,
-): AsyncGenerator<Batch> {
-  const builder = new BatchBuilder();
-  const slots: Slot[] = [];
-  const emit = ({ bytes, length, origin }: Slot): void => {
-    builder.append(bytes, 0, length);
-    builder.endSample(origin);
-  };
-  for await (const batch of samples) {
-    for (let sample = 0; sample < batch.ends.length; sample++) {
-      const start = startOf(batch, sample);
-      const length = batch.ends[sample] - start;
-      let slot: Slot;
-      if (slots.length < size) slots.push((slot = { bytes: Buffer.allocUnsafeSlow(length), length, origin: 0 }));
-      else emit((slot = slots[draw(size)]));
-      // A slot keeps its memory unless that is too small, or so large that all slots would grow to the largest sample.
-      if (slot.bytes.length < length || slot.bytes.length > 2 * length + (64 << 10))
-        slot.bytes = Buffer.allocUnsafeSlow(length);
-      slot.length = batch.bytes.copy(slot.bytes, 0, start, start + length);
-      slot.origin = batch.origins[sample];
-      if (builder.isFull) yield builder.take();
+export class ShuffleBuffer implements Collector {
+  private readonly out = new BatchBuilder();
+  private readonly slots: Slot[] = [];
+  private readonly spares = new Map<number, Buffer[]>();
+  private spareBytes = 0;
+
+  constructor(
+    private readonly size: number,
+    private readonly draw: (bound: number) => number,
+  ) {}
+
+  get isFull(): boolean {
+    return this.out.isFull;
+  }
+
+  get isEmpty(): boolean {
+    return this.out.isEmpty;
+  }
+
+  take(): Batch {
+    return this.out.take();
+  }
+
+  copySample(batch: Batch, sample: number): void {
+    const start = startOf(batch, sample);
+    const length = batch.ends[sample] - start;
+    let slot: Slot;
+    if (this.slots.length < this.size) this.slots.push((slot = { bytes: this.allocate(length), length, origin: 0 }));
+    else {
+      this.emit((slot = this.slots[this.draw(this.size)]));
+      if (slot.bytes.length !== slotBytes(length)) slot.bytes = this.allocate(length, slot.bytes);
     }
-    if (!builder.isEmpty) yield builder.take();
+    slot.length = batch.bytes.copy(slot.bytes, 0, start, start + length);
+    slot.origin = batch.origins[sample];
   }
-  for (const slot of shuffled(slots, draw)) {
-    emit(slot);
-    if (builder.isFull) yield builder.take();
+
+  async *shuffle(samples: Samples): AsyncGenerator<Batch> {
+    for await (const batch of samples) {
+      for (let sample = 0; sample < batch.ends.length; sample++) {
+        this.copySample(batch, sample);
+        if (this.isFull) yield this.take();
+      }
+      if (!this.isEmpty) yield this.take();
+    }
+    yield* this.drain();
   }
-  if (!builder.isEmpty) yield builder.take();
+
+  /** What is still in the buffer when the input ends. */
+  *drain(): Generator<Batch> {
+    for (const slot of shuffled(this.slots, this.draw)) {
+      this.emit(slot);
+      if (this.isFull) yield this.take();
+    }
+    if (!this.isEmpty) yield this.take();
+  }
+
+  private emit({ bytes, length, origin }: Slot): void {
+    this.out.append(bytes, 0, length);
+    this.out.endSample(origin);
+  }
+
+  private allocate(length: number, old?: Buffer): Buffer {
+    if (old && this.spareBytes + old.length <= MAX_SPARE_BYTES) {
+      if (!this.spares.has(old.length)) this.spares.set(old.length, []);
+      this.spares.get(old.length)!.push(old);
+      this.spareBytes += old.length;
+    }
+    const spare = this.spares.get(slotBytes(length))?.pop();
+    this.spareBytes -= spare?.length ?? 0;
+    return spare ?? Buffer.allocUnsafeSlow(slotBytes(length));
+  }
 }

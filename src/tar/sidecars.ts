@@ -6,11 +6,10 @@ import { writeDurably } from '../io/files.js';
 import { compareText } from '../io/names.js';
 import type { IndexEntry } from './inspect.js';
 
-export const WIDS_INDEX = 'shardindex.json';
-const OPEN_CLIP_SIZES = 'sizes.json';
+export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
 
-/** Writes both files into `folder`, and gives their paths. A shard's `path` is absolute, or a URL. */
-export function writeSidecars(folder: string, shards: readonly (IndexEntry & { path: string })[]): string[] {
+/** Writes both files into `folder`. A shard's `path` is absolute, or a URL. */
+export function writeSidecars(folder: string, shards: readonly (IndexEntry & { path: string })[]): void {
   const shardlist = shards
     .map(({ path, md5, samples, fileBytes }) => ({
       url: isUrl(path) ? path : relative(folder, path),
@@ -20,12 +19,10 @@ export function writeSidecars(folder: string, shards: readonly (IndexEntry & { p
     }))
     .sort((a, b) => compareText(a.url, b.url));
   const contents = {
-    [WIDS_INDEX]: { __kind__: 'wids-shard-index-v1', wids_version: 1, name: basename(folder), shardlist },
-    [OPEN_CLIP_SIZES]: Object.fromEntries(shardlist.map(({ url, nsamples }) => [basename(url), nsamples])),
+    [SIDECARS.wids]: { __kind__: 'wids-shard-index-v1', wids_version: 1, name: basename(folder), shardlist },
+    [SIDECARS.openClip]: Object.fromEntries(shardlist.map(({ url, nsamples }) => [basename(url), nsamples])),
   };
   mkdirSync(folder, { recursive: true });
-  return Object.entries(contents).map(([name, content]) => {
+  for (const [name, content] of Object.entries(contents))
     writeDurably(join(folder, name), `${JSON.stringify(content, null, 2)}\n`);
-    return join(folder, name);
-  });
 }

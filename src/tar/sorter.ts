@@ -13,9 +13,17 @@ const MAX_ARENA_BYTES = 2 ** 31 - 1;
 /** What the tables cost for each sample, besides its sort key. */
 const TABLE_BYTES = 160;
 
+export interface SorterSettings {
+  /** Default: runs only. */
+  writes?: 'both' | 'index';
+  /** A sample's length in the archive that it will end in. */
+  measure?: typeof tarBytesOf;
+}
+
 export class Sorter {
   count = 0;
   readonly runs: Span[] = [];
+  readonly indexes: Span[] = [];
   /** Records in the format of a run, in the order of arrival. The system lends its pages only as they are used. */
   private readonly arena: Buffer;
   private keys: string[] = [];
@@ -26,6 +34,7 @@ export class Sorter {
     private readonly sortKey: SortKey,
     memoryBytes: number,
     private readonly newFile: () => string,
+    private readonly settings: SorterSettings = {},
   ) {
     this.arena = Buffer.allocUnsafeSlow(Math.min(memoryBytes, MAX_ARENA_BYTES));
   }
@@ -41,7 +50,14 @@ export class Sorter {
         const at = this.ends.at(-1) ?? 0;
         batch.bytes.copy(
           out,
-          writeRecordHead(out, at, key, end - start, origin, tarBytesOf(batch.bytes, start, end)),
+          writeRecordHead(
+            out,
+            at,
+            key,
+            end - start,
+            origin,
+            (this.settings.measure ?? tarBytesOf)(batch.bytes, start, end),
+          ),
           start,
           end,
         );
@@ -56,7 +72,7 @@ export class Sorter {
 
   /** Writes what is in memory as a run. */
   async spill(): Promise<void> {
-    if (this.keys.length > 0) await this.writeRun(this.arena, this.takeRecords());
+    if (this.keys.length > 0) await this.writeRun(this.arena, [...this.takeRecords()]);
   }
 
   async *sorted(): AsyncGenerator<Batch> {
@@ -81,17 +97,26 @@ export class Sorter {
     }
   }
 
-  private async writeRun(bytes: Buffer, records: Iterable<[number, number]>): Promise<void> {
+  private async writeRun(bytes: Buffer, records: readonly [number, number][]): Promise<void> {
+    const { writes } = this.settings;
+    if (writes !== 'index') this.runs.push(await this.writeFile(bytes, records));
+    const withoutSample = ([start]: [number, number]): [number, number] => [
+      start,
+      start + HEAD_BYTES + bytes.readUInt32LE(start),
+    ];
+    if (writes) this.indexes.push(await this.writeFile(bytes, records.map(withoutSample)));
+  }
+
+  private async writeFile(bytes: Buffer, pieces: readonly [number, number][]): Promise<Span> {
     const path = this.newFile();
     const writer = new BufferedWriter(await openPlainFile(path));
     try {
-      for (const [start, end] of records)
-        if (!writer.tryWrite(bytes, start, end)) await writer.write(bytes, start, end);
+      for (const [start, end] of pieces) if (!writer.tryWrite(bytes, start, end)) await writer.write(bytes, start, end);
       await writer.commit();
     } catch (error) {
       await writer.abort();
       throw Object.assign(error as Error, { path });
     }
-    this.runs.push({ path, offset: 0, size: writer.length });
+    return { path, offset: 0, size: writer.length };
   }
 }

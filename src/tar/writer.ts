@@ -23,22 +23,28 @@ export interface Limits {
   maxSize?: number;
   /** Shares `total` samples evenly among this many shards. */
   even?: { shards: number; total: number };
+  /** The number of the shard that the first sample starts. Default: 0. */
+  firstShard?: number;
 }
 
 /** Decides, from sizes alone, where shards end. */
 export class Splitter {
-  private shard = -1;
+  private shard: number;
   private samples = 0;
   private bytes = 0;
 
-  constructor(private readonly limits: Limits) {}
+  constructor(private readonly limits: Limits) {
+    this.shard = (limits.firstShard ?? 0) - 1;
+  }
 
   /** Takes the next sample, and gives whether it starts a shard. */
   startsShard(tarBytes: number): boolean {
     const { even, maxSize = Infinity } = this.limits;
     const share = even && Math.floor(even.total / even.shards) + (this.shard < even.total % even.shards ? 1 : 0);
     const starts =
-      this.shard < 0 || this.samples >= (share ?? this.limits.maxCount ?? Infinity) || this.bytes + tarBytes > maxSize;
+      this.samples === 0 ||
+      this.samples >= (share ?? this.limits.maxCount ?? Infinity) ||
+      this.bytes + tarBytes > maxSize;
     if (starts) [this.shard, this.samples, this.bytes] = [this.shard + 1, 0, END_MARKER.length];
     this.samples++;
     this.bytes += tarBytes;
@@ -116,7 +122,7 @@ class Archive {
 export async function writeArchives(samples: Samples | Iterable<Batch>, settings: WriteSettings): Promise<void> {
   const splitter = new Splitter(settings.limits);
   let archive: Archive | undefined;
-  let [shard, written] = [0, 0];
+  let [shard, written] = [settings.limits.firstShard ?? 0, 0];
   try {
     for await (const batch of samples) {
       const { bytes, ends } = batch;

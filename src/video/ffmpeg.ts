@@ -1,8 +1,7 @@
 // Finds the ffmpeg program and learns what it can do.
-import { accessSync, constants, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { delimiter, join, resolve } from 'node:path';
-import { runProgram } from '../io/child.js';
+import { locateProgram, runProgram } from '../io/child.js';
 import { RefusedError } from '../io/errors.js';
 import { fileStamp } from '../io/files.js';
 
@@ -21,24 +20,9 @@ const FIX =
   'install it (apt-get install ffmpeg, brew install ffmpeg, or conda install -c conda-forge ffmpeg), ' +
   'or name it with --ffmpeg or SHARDMILL_FFMPEG';
 
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
-}
-
-function locate(name: string): string | undefined {
-  const folders = (process.env.PATH ?? '').split(delimiter).filter(Boolean);
-  const path = (name.includes('/') ? [name] : folders.map((folder) => join(folder, name))).find(isProgram);
-  return path && resolve(path);
-}
-
 function staticBuild(): string | undefined {
   try {
-    return locate(createRequire(import.meta.url)('ffmpeg-static') as string);
+    return locateProgram(createRequire(import.meta.url)('ffmpeg-static') as string);
   } catch {
     return undefined;
   }
@@ -48,11 +32,11 @@ function choose(flag: string | undefined): Pick<Ffmpeg, 'path' | 'foundBy'> {
   const named = flag ?? process.env.SHARDMILL_FFMPEG;
   if (named) {
     const foundBy = flag ? '--ffmpeg' : 'SHARDMILL_FFMPEG';
-    const path = locate(named);
+    const path = locateProgram(named);
     if (!path) throw new RefusedError(`${foundBy} names ${named}, which is not a program that can be run`);
     return { path, foundBy };
   }
-  const onPath = locate('ffmpeg');
+  const onPath = locateProgram('ffmpeg');
   const path = onPath ?? staticBuild();
   if (!path) throw new RefusedError(`ffmpeg was not found: ${FIX}`);
   return { path, foundBy: onPath ? 'PATH' : 'ffmpeg-static' };

@@ -1,7 +1,10 @@
+import { removeTree } from '../../io/files.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { chooseJobFolder } from '../../job/folder.js';
 import { drawSeed, openJob } from '../../job/plan.js';
-import type { Job, JobReport } from '../../job/types.js';
+import { tasksFor } from '../../job/run.js';
+import type { Item, Job, JobReport } from '../../job/types.js';
+import { chooseVenue, refuseCluster, type Venue } from '../../job/venue.js';
 import { keyAt, release, shardOf, startOf } from '../../tar/batch.js';
 import { fromBytesText } from '../../tar/header.js';
 import {
@@ -11,7 +14,7 @@ import {
   type Producer,
   reportOnce,
   runShardJob,
-  type SplitOptions,
+  type Delivery,
   streamItem,
   sumShards,
   type WriteReport,
@@ -75,10 +78,10 @@ function catToOne(
   );
 }
 
-function catToShards(
+async function catToShards(
   inputs: CatInputs,
-  output: Output,
-  split: SplitOptions,
+  { output, split }: Delivery,
+  venue: Venue,
   tuning: CatTuning,
   options: CatOptions,
   findings: Findings,
@@ -88,19 +91,25 @@ function catToShards(
   // Naming the seed that the job drew is no change of settings.
   if (!options.overwrite && settings.seed === openJob(folder)?.plan.seed) settings.seed = undefined;
   const drawsSeed = settings.shuffle !== undefined && settings.seed === undefined;
+  const spec = { kind: 'cat', output: output.label, settings, drawsSeed, needsStdin: inputs.needsStdin };
+  const onStart = (job: Job): void => announceSeed(seedOf(job as Job<CatSettings>), inputs, options, findings);
+  const onResult = ({ id }: Item, result: object): void =>
+    void (/^(stream|finish)/.test(id) && Object.assign(findings, result));
+  const request = { folder, venue, tuning, onStart, onResult };
+  const { catInStages, stagesFor, workFolder } = await import('./staged.js');
+  const work = workFolder(folder, output, tuning.tmpDir);
+  if (venue.at !== 'here') {
+    const stages = stagesFor(inputs, output, work, tasksFor(folder, venue));
+    return runShardJob({ ...request, spec: { ...spec, stages }, kind: catInStages }, output, options);
+  }
   const item = streamItem({ output, source: inputs.source, inputStamp: inputs.areFiles ? inputs.stamp : undefined });
-  return runShardJob(
-    {
-      folder,
-      spec: { kind: 'cat', output: output.label, settings, stages: [[item]], drawsSeed },
-      kind: catStream,
-      tuning,
-      onStart: (job) => announceSeed(seedOf(job as Job<CatSettings>), inputs, options, findings),
-      onResult: (_, delivered) => Object.assign(findings, delivered),
-    },
+  const report = await runShardJob(
+    { ...request, spec: { ...spec, stages: [[item]] }, kind: catStream },
     output,
     options,
   );
+  if (report.ok && !report.dryRun) await removeTree(work); // from an earlier attempt on a cluster
+  return report;
 }
 
 const NO_OUTPUT: Output = { name: '-', label: '-', isPattern: false };
@@ -108,7 +117,10 @@ const NO_OUTPUT: Output = { name: '-', label: '-', isPattern: false };
 /** Reads WebDataset shards; chooses, orders or shuffles their samples; and writes one archive or numbered shards. */
 export async function cat(options: CatOptions): Promise<CatReport> {
   const tuning = checkCatTuning(options);
-  const { output, split } = options.dummy ? { output: NO_OUTPUT, split: {} } : checkDelivery(options);
+  const delivery = options.dummy ? { output: NO_OUTPUT, split: {} } : checkDelivery(options);
+  const { output } = delivery;
+  const venue = chooseVenue(options, { cpusPerTask: 2 });
+  if (!output.isPattern) refuseCluster(venue);
   const inputs = await findCatInputs(options);
   if (!options.dummy)
     refuseOutputAmongInputs(
@@ -118,7 +130,7 @@ export async function cat(options: CatOptions): Promise<CatReport> {
   checkTempSpace(inputs, tuning, tuning.tmpDir ?? defaultTempParent(output), options.shards !== undefined);
   const findings: Findings = { shards: [], totals: newTotals(), seed: null };
   const report = await (output.isPattern
-    ? catToShards(inputs, output, split, tuning, options, findings)
+    ? catToShards(inputs, delivery, venue, tuning, options, findings)
     : catToOne(inputs, output, tuning, options, findings));
   const { shards, totals, seed } = findings;
   const written = sumShards(shards);

@@ -2,6 +2,7 @@
 import { resolve } from 'node:path';
 import { atMostOne, oneOf, positiveNumber, refuseValue, wholeNumber } from '../../io/checks.js';
 import { RefusedError } from '../../io/errors.js';
+import type { ClusterOptions } from '../../job/venue.js';
 import type { Shard } from '../../tar/reader.js';
 import { parseFieldRules } from '../../tar/select.js';
 import type { DeliveryTuning, OutputOptions, SplitOptions } from '../shards/deliver.js';
@@ -44,7 +45,7 @@ export interface ReadOptions extends StageOptions, ShardInputOptions {
   memory?: number;
 }
 
-export interface CatOptions extends ReadOptions, OutputOptions {
+export interface CatOptions extends ReadOptions, OutputOptions, ClusterOptions {
   /** Writes nothing, and gives each sample's key and source to `onNotice`. */
   dummy?: boolean;
 }

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import type { Control } from '../../io/control.js';
 import { readLines } from '../../io/inputs.js';
 import type { TempFolder } from '../../io/temp-folder.js';
-import type { Batch, Reference, Samples } from '../../tar/batch.js';
+import type { Batch, Collector, Reference, Samples } from '../../tar/batch.js';
 import { concatenate, interleave, mixByWeight } from '../../tar/combine.js';
 import type { Ignored } from '../../tar/grouper.js';
 import { toBytesText } from '../../tar/header.js';
@@ -11,7 +11,7 @@ import { Lane, randomIndexes, shuffled } from '../../tar/random.js';
 import { type Damage, describeDamage, type ReadSettings, type Shard } from '../../tar/reader.js';
 import { inArrivalOrder, type Pass, planPasses } from '../../tar/reorder.js';
 import { filterByKey, parseFieldRules, rekey, selectFields, slice } from '../../tar/select.js';
-import { shuffleThroughBuffer } from '../../tar/shuffle.js';
+import { ShuffleBuffer } from '../../tar/shuffle.js';
 import { Sorter } from '../../tar/sorter.js';
 import type { Production } from '../shards/deliver.js';
 import {
@@ -40,6 +40,16 @@ export interface CatTotals {
 
 export function newTotals(): CatTotals {
   return { ignored: { dotFiles: 0, other: 0 }, damaged: [], duplicates: 0, merged: 0, lacking: {}, emptied: 0 };
+}
+
+/** Adds `more` to `totals`, and gives that. */
+export function addTotals(totals: CatTotals, more: CatTotals): CatTotals {
+  for (const name of ['dotFiles', 'other'] as const) totals.ignored[name] += more.ignored[name];
+  for (const name of ['duplicates', 'merged', 'emptied'] as const) totals[name] += more[name];
+  for (const [field, count] of Object.entries(more.lacking))
+    totals.lacking[field] = (totals.lacking[field] ?? 0) + count;
+  totals.damaged.push(...more.damaged);
+  return totals;
 }
 
 export interface CatRun {
@@ -74,6 +84,7 @@ export function readChosen(
   keepKey: ((key: string) => boolean) | undefined,
   spool: (() => Reference) | undefined,
   totals: CatTotals,
+  collector?: Collector,
 ): Samples {
   const onDamage = (damage: Damage): void => {
     totals.damaged.push(damage);
@@ -92,7 +103,7 @@ export function readChosen(
   const read = (shards: readonly Shard[]): Samples => {
     let samples: Samples =
       typeof stages.shuffle === 'number'
-        ? interleave(shuffled(shards, draw), open, settings)
+        ? interleave(shuffled(shards, draw), open, settings, collector)
         : concatenate(shards, open, settings);
     if (keepKey) samples = filterByKey(samples, keepKey);
     return stages.fields ? selectFields(samples, parseFieldRules(stages.fields), totals) : samples;
@@ -136,10 +147,17 @@ export async function produce(run: CatRun, temp: TempFolder, needsTotal: boolean
   const totals = newTotals();
   const spool = (): Reference => ({ path: temp.newFile(), offset: 0, size: 0, isTemporary: true });
   const passes = passesOf(run, totals);
-  const isBuffered = typeof stages.shuffle === 'number';
-  const countsApart = needsTotal && (isBuffered || passes.length === 0 || passes.at(-1)!.reduce !== undefined);
+  const buffer =
+    typeof stages.shuffle === 'number'
+      ? new ShuffleBuffer(stages.shuffle, randomIndexes(seed, Lane.Buffer))
+      : undefined;
+  const countsApart =
+    needsTotal && (buffer !== undefined || passes.length === 0 || passes.at(-1)!.reduce !== undefined);
   const memory = Math.floor((tuning.memory ?? DEFAULT_MEMORY_BYTES) / (passes.length + (countsApart ? 1 : 0)));
-  let samples = readChosen(run, await loadKeyFilter(source), spool, totals);
+  const keepKey = await loadKeyFilter(source);
+  // With no stage in between, samples go from their shards straight into the buffer, which saves a copy.
+  const isDirect = !keepKey && !stages.fields && !stages.weights && passes.length === 0;
+  let samples = readChosen(run, keepKey, spool, totals, isDirect ? buffer : undefined);
   let total: number | undefined;
   const order = async ({ sortKey, reduce }: Pass): Promise<number> => {
     const sorter = new Sorter(sortKey, memory, temp.newFile);
@@ -149,8 +167,7 @@ export async function produce(run: CatRun, temp: TempFolder, needsTotal: boolean
     return sorter.count;
   };
   for (const pass of passes) total = countAfterSlice(await order(pass), stages);
-  if (typeof stages.shuffle === 'number')
-    samples = shuffleThroughBuffer(samples, stages.shuffle, randomIndexes(seed, Lane.Buffer));
+  if (buffer && !isDirect) samples = buffer.shuffle(samples);
   if (stages.skip !== undefined || stages.count !== undefined)
     samples = slice(samples, stages.skip ?? 0, stages.count ?? Infinity);
   if (countsApart) total = await order(inArrivalOrder());

@@ -27,6 +27,7 @@ export interface CatInputs {
   stamp: string;
   /** Whether every input is a regular file, so that the stamp can tell. */
   areFiles: boolean;
+  needsStdin: boolean;
 }
 
 export async function findCatInputs(options: ReadOptions): Promise<CatInputs> {
@@ -59,6 +60,7 @@ export async function findCatInputs(options: ReadOptions): Promise<CatInputs> {
     },
     sizes: groups.flat().map(({ index }) => stats[index]?.size),
     stamp: shortHash(JSON.stringify([source, stats.map((found) => found && fileStamp(found))])),
+    needsStdin: names.includes('-'),
     areFiles: !stats.includes(undefined),
   };
 }

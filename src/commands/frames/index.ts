@@ -10,6 +10,7 @@ import { chooseJobFolder, paths } from '../../job/folder.js';
 import { openJob } from '../../job/plan.js';
 import { runJob } from '../../job/run.js';
 import type { JobReport } from '../../job/types.js';
+import { chooseVenue, refuseCluster } from '../../job/venue.js';
 import { isShardName } from '../../tar/names.js';
 import { findFfmpeg } from '../../video/ffmpeg.js';
 import { runShardJob } from '../shards/deliver.js';
@@ -58,6 +59,8 @@ export async function frames(options: FramesOptions): Promise<FramesReport> {
   if (archive?.isPattern)
     settings.videosPerShard = wholeNumber('--videos-per-shard', options.videosPerShard, 1) ?? DEFAULT_VIDEOS_PER_SHARD;
   const tuning = checkTuning(options);
+  const venue = chooseVenue(options, { cpusPerTask: 4 });
+  if (archive?.isPattern === false) refuseCluster(venue);
   const output = archive?.label ?? resolve(options.output);
   const kind = archive ? 'frame-shards' : 'frames';
   const folder = archive?.isPattern === false ? undefined : chooseJobFolder({ kind, output }, options);
@@ -70,6 +73,7 @@ export async function frames(options: FramesOptions): Promise<FramesReport> {
       return runJob(
         {
           folder: folder!,
+          venue,
           spec,
           kind: frameFolders,
           adopt: options.adopt,
@@ -84,7 +88,14 @@ export async function frames(options: FramesOptions): Promise<FramesReport> {
     const groups = groupVideos(videos, settings.videosPerShard!, archive);
     const spec = { kind, output, settings, stages: [groups] };
     return runShardJob(
-      { folder, spec, kind: frameShards, tuning, onResult: (_, group, isEarlier) => tally.addGroup(group, isEarlier) },
+      {
+        folder,
+        venue,
+        spec,
+        kind: frameShards,
+        tuning,
+        onResult: (_, group, isEarlier) => tally.addGroup(group, isEarlier),
+      },
       archive,
       options,
       groups.length,
@@ -94,12 +105,20 @@ export async function frames(options: FramesOptions): Promise<FramesReport> {
   const temp = new TempFolder(archive ? defaultTempParent(archive) : tmpdir());
   let copies: string | undefined;
   const staging = {
-    folder: (): string => (copies ??= folder && !options.dryRun ? paths.staged(folder) : temp.newFile()),
+    folder(input: string): string {
+      if (venue.at === 'share')
+        throw new RefusedError(`with --task, every task would have to copy ${input}; store it as a plain file first`);
+      return (copies ??= folder && !options.dryRun ? paths.staged(folder) : temp.newFile());
+    },
     allowUnterminated: options.allowUnterminated ?? false,
     signal: options.signal,
   };
   try {
-    const [, videos] = await Promise.all([findFfmpeg(options.ffmpeg), findVideos(options, staging)]);
+    // Compute nodes may have an ffmpeg that the login node lacks.
+    const [, videos] = await Promise.all([
+      venue.at !== 'slurm' && findFfmpeg(options.ffmpeg),
+      findVideos(options, staging),
+    ]);
     const report = await run(videos);
     // Only a flag makes a gap acceptable, so a rerun without it does not call a part the whole.
     const { damaged, skipped } = tally.totals;

@@ -1,6 +1,8 @@
 // The options of `frames`, checked, and turned into what the job stores and the extractor takes.
+import { resolve } from 'node:path';
 import { atMostOne, oneOf, positiveNumber, refuseValue, wholeNumber } from '../../io/checks.js';
 import type { JobOptions } from '../../job/types.js';
+import type { ClusterOptions } from '../../job/venue.js';
 import { type ImageSettings, MAX_SIDE } from '../../video/picture.js';
 import type { Sampling, Selection } from '../../video/selection.js';
 
@@ -35,7 +37,7 @@ export interface ImageOptions {
   toneMap?: boolean;
 }
 
-export interface FramesOptions extends SamplingOptions, ImageOptions, ShardInputOptions, JobOptions {
+export interface FramesOptions extends SamplingOptions, ImageOptions, ShardInputOptions, JobOptions, ClusterOptions {
   /** Adds the MP4 files in this folder's subfolders, as SA-V is laid out. */
   savVidDir?: string;
   /** A folder, which gets a subfolder for each video; or for samples `-`, `x.tar`, `x-%06d.tar` or `pipe:CMD`. */
@@ -94,7 +96,8 @@ export function checkImage(options: ImageOptions): ImageSettings {
 }
 
 export function checkTuning(options: FramesOptions): FramesTuning {
-  const { allowDamaged, adopt, prune, ffmpeg, workers } = options;
+  const { allowDamaged, adopt, prune, workers } = options;
+  const ffmpeg = options.ffmpeg?.includes('/') ? resolve(options.ffmpeg) : options.ffmpeg;
   atMostOne({ '--adopt': adopt, '--overwrite': options.overwrite });
   const stallTimeout = positiveNumber('--stall-timeout', options.stallTimeout);
   const onError = oneOf('--on-error', options.onError, ['fail', 'skip']);

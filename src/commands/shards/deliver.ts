@@ -58,7 +58,12 @@ export interface Delivered<Totals> {
 
 export type DeliveryTuning = Tuning & { tmpDir?: string };
 
-export function checkDelivery(options: OutputOptions): { output: Output; split: SplitOptions } {
+export interface Delivery {
+  output: Output;
+  split: SplitOptions;
+}
+
+export function checkDelivery(options: OutputOptions): Delivery {
   const output = checkOutput(options.output ?? '-');
   const maxCount = wholeNumber('--max-count', options.maxCount, 1);
   const maxSize = wholeNumber('--max-size', options.maxSize, 1);

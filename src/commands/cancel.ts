@@ -1,0 +1,33 @@
+import type { Control } from '../io/control.js';
+import { describeOwner, liveClaims } from '../job/claim.js';
+import type { JobLocator } from '../job/locate.js';
+import { scancel } from '../job/slurm/client.js';
+import { isActive, viewQueue } from '../job/slurm/submissions.js';
+import { openOwnJob } from './retry.js';
+
+export type CancelOptions = JobLocator & Control;
+
+export interface CancelReport {
+  ok: boolean;
+  jobDir: string;
+  /** The Slurm jobs that were cancelled. */
+  jobIds: string[];
+  /** Who else is running tasks of the job, such as a user's own batch script. These are left alone. */
+  others: string[];
+}
+
+/** Ends the Slurm jobs that were submitted for a job, and no others. Finished items are kept. */
+export async function cancel(options: CancelOptions): Promise<CancelReport> {
+  const { folder, plan } = openOwnJob(
+    options,
+    'cancel',
+    'Its folder does not record its Slurm jobs; find them with squeue, and use scancel.',
+  );
+  const queue = await viewQueue(folder, plan.generation);
+  if (!queue.isKnown) throw new Error('squeue does not answer, so nothing was cancelled; try again');
+  const claims = (await liveClaims(folder)).filter(({ name }) => !isActive(queue.attempts.get(Number(name))));
+  const jobs = queue.active.map(({ job }) => job);
+  await scancel(jobs.reverse());
+  const others = [...new Set(claims.map(({ owner }) => describeOwner(owner)))];
+  return { ok: others.length === 0, jobDir: folder, jobIds: jobs.reverse().map(({ id }) => id), others };
+}

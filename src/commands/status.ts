@@ -1,0 +1,37 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Control } from '../io/control.js';
+import { type JobLocator, locateJob } from '../job/locate.js';
+import { openJob } from '../job/plan.js';
+import { pollSeconds } from '../job/slurm/client.js';
+import { readDatatroveStatus, readExecutor } from '../job/status/datatrove.js';
+import { StatusReader } from '../job/status/ours.js';
+import type { JobStatus } from '../job/status/types.js';
+import { readMarkers } from '../job/survey.js';
+import { loadKind } from './kinds.js';
+
+export interface StatusOptions extends JobLocator, Control {
+  /** Waits until no task is running or queued, and receives each status before the last. */
+  watch?: (status: JobStatus) => void;
+}
+
+/** How far a job has come, and why its failed tasks and items failed. It reads datatrove's folders too. */
+export async function status(options: StatusOptions): Promise<JobStatus> {
+  const folder = locateJob(options);
+  const job = openJob(folder);
+  const reader = job && new StatusReader(job, await loadKind(job));
+  for (;;) {
+    const current = await (reader ? reader.read() : readDatatroveStatus(folder));
+    const { running, queued, unknown } = current.tasks;
+    if (!options.watch || running + queued + unknown === 0) return current;
+    options.watch(current);
+    await sleep(pollSeconds() * 1000, undefined, { signal: options.signal });
+  }
+}
+
+/** The ranks that have no completion marker, highest first. It reads nothing else, and does not ask Slurm. */
+export function missingRanks(locator: JobLocator): number[] {
+  const folder = locateJob(locator);
+  const size = openJob(folder)?.plan.worldSize ?? readExecutor(folder).world_size;
+  const markers = readMarkers(folder, size);
+  return Array.from({ length: size }, (_, i) => size - 1 - i).filter((rank) => !markers.has(rank));
+}

@@ -1,0 +1,43 @@
+// Finds the job folder that a user means.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { listSome, RefusedError } from '../io/errors.js';
+import { listFolder } from '../io/files.js';
+import { shownName } from '../io/redact.js';
+import { isFileName } from '../io/source.js';
+import { paths, shortHash, stateFolder } from './folder.js';
+
+export interface JobLocator {
+  /** A job folder, or the output of a job. */
+  job?: string;
+  /** In place of `job`: the folder `<logsDir>/<jobName>`. */
+  logsDir?: string;
+  /** Default: `port_droid`. */
+  jobName?: string;
+}
+
+const DEFAULT_JOB_NAME = 'port_droid';
+
+const isJobFolder = (folder: string): boolean =>
+  [paths.executor, paths.plans, paths.completions].some((path) => existsSync(path(folder)));
+
+export function locateJob({ job, logsDir, jobName }: JobLocator): string {
+  if (job !== undefined) {
+    const output = isFileName(job) ? resolve(job) : shownName(job);
+    const logs = resolve(logsDir ?? stateFolder());
+    const named = listFolder(logs).filter((name) => name.endsWith(`-${shortHash(output)}`));
+    const found = [output, `${output}.job`, ...named.map((name) => join(logs, name))].find(isJobFolder);
+    if (found) return found;
+    throw new RefusedError(
+      `${output} is not a job folder (it has no executor.json), and there is none beside it; name the one in --logs-dir`,
+    );
+  }
+  if (logsDir === undefined)
+    throw new RefusedError('name a job folder or an output, or give --logs-dir and --job-name');
+  const folder = resolve(logsDir, jobName ?? DEFAULT_JOB_NAME);
+  if (isJobFolder(folder)) return folder;
+  const others = listFolder(logsDir).filter((name) => isJobFolder(join(logsDir, name)));
+  throw new RefusedError(
+    `${paths.executor(folder)} is missing${others.length > 0 ? `; --job-name can be:${listSome(others)}` : ', so there is no job'}`,
+  );
+}

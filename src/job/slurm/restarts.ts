@@ -1,0 +1,32 @@
+// Limits the restarts of a task that gets nowhere. Slurm's own count is no guide, since preemption raises it too.
+import { mkdirSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { readJson, writeDurably } from '../../io/files.js';
+import { paths } from '../folder.js';
+import { readRecords } from '../journal.js';
+import { Parts } from '../parts.js';
+import type { Job, JobKind } from '../types.js';
+
+const MAX_IDLE_RESTARTS = 3;
+
+interface Starts {
+  task: string;
+  progress: number;
+  idleRestarts: number;
+}
+
+/** Notes that Slurm has started `task` for this rank, and throws if it has done so too often in vain. */
+export function noteStart(job: Job, kind: JobKind, rank: number, task: string): void {
+  const done = readRecords(paths.journal(paths.generation(job), rank)).filter(({ state }) => state === 'done').length;
+  const progress = done + (kind.partialProgress?.(job) ?? new Parts(job.folder).ids().length);
+  const path = paths.starts(job.folder, rank);
+  const before = readJson<Starts>(path);
+  const idleRestarts = before?.task === task && before.progress === progress ? before.idleRestarts + 1 : 0;
+  mkdirSync(dirname(path), { recursive: true });
+  writeDurably(path, JSON.stringify({ task, progress, idleRestarts } satisfies Starts));
+  if (idleRestarts >= MAX_IDLE_RESTARTS) {
+    throw new Error(
+      `it was stopped ${idleRestarts} times in a row without finishing anything; retry with a longer --time-limit`,
+    );
+  }
+}

@@ -1,0 +1,156 @@
+// Sends a job's unfinished tasks to Slurm, as arrays that depend on each other stage by stage.
+import { mkdirSync, rmSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describeError, RefusedError } from '../../io/errors.js';
+import { writeDurably } from '../../io/files.js';
+import { liveClaims, takeClaim } from '../claim.js';
+import { paths } from '../folder.js';
+import { ranksOf } from '../plan.js';
+import { findUnfinished } from '../survey.js';
+import type { Job, JobKind, SlurmReport, Tuning } from '../types.js';
+import { maxArraySize, sbatch, scancel, type SlurmJob } from './client.js';
+import type { Resources } from './resources.js';
+import { type ArrayRequest, batchScript } from './script.js';
+import {
+  isActive,
+  type QueueView,
+  type Submission,
+  submissionFile,
+  submissionNumbers,
+  viewQueue,
+} from './submissions.js';
+
+const SUBMIT_CLAIM = 'submit';
+
+/** One stage's ranks, cut into arrays. `after` is an earlier array that must end first, to keep to `maxParallel`. */
+export function planArrays(
+  ranks: readonly number[],
+  arraySize: number,
+  maxParallel: number | undefined,
+): { ranks: number[]; maxParallel?: number; after?: number }[] {
+  const count = Math.ceil(ranks.length / arraySize);
+  const lanes = Math.min(count, maxParallel ?? count);
+  return Array.from({ length: count }, (_, i) => ({
+    ranks: ranks.slice(Math.floor((i * ranks.length) / count), Math.floor(((i + 1) * ranks.length) / count)),
+    maxParallel: maxParallel && Math.floor(maxParallel / lanes) + (i % lanes < maxParallel % lanes ? 1 : 0),
+    after: i >= lanes ? i - lanes : undefined,
+  }));
+}
+
+/** The ranks to submit, and the conditions on arrays that are in the queue already, for one stage. */
+interface StageWork {
+  ranks: number[];
+  waitsFor: string[];
+}
+
+async function submitStages(
+  job: Job,
+  stages: readonly StageWork[],
+  resources: Resources,
+  send: (request: ArrayRequest, ranks: number[]) => Promise<SlurmJob>,
+): Promise<void> {
+  const arraySize = await maxArraySize();
+  let submission = (submissionNumbers(job.folder).at(-1) ?? 0) + 1;
+  let previous: SlurmJob[] = [];
+  for (const { ranks, waitsFor } of stages.filter((stage) => stage.ranks.length > 0)) {
+    const sent: SlurmJob[] = [];
+    for (const array of planArrays(ranks, arraySize, resources.maxParallel)) {
+      const turn = array.after === undefined ? [] : [`afterany:${sent[array.after].id}`];
+      const dependencies = [...waitsFor, ...previous.map(({ id }) => `afterok:${id}`), ...turn];
+      const request = {
+        folder: job.folder,
+        submission: submission++,
+        tasks: array.ranks.length,
+        maxParallel: array.maxParallel,
+        dependencies,
+        resources,
+      };
+      sent.push(await send(request, array.ranks));
+    }
+    previous = sent;
+  }
+}
+
+/** The scripts that submitting these ranks would send. */
+export async function previewScripts(
+  job: Job,
+  unfinished: ReadonlySet<number>,
+  resources: Resources,
+): Promise<string[]> {
+  const scripts: string[] = [];
+  const stages = job.plan.stages.map((stage) => ({
+    ranks: ranksOf(stage).filter((rank) => unfinished.has(rank)),
+    waitsFor: [],
+  }));
+  await submitStages(job, stages, resources, (request) =>
+    Promise.resolve({ id: `SCRIPT${scripts.push(batchScript(request).script)}` }),
+  );
+  return scripts;
+}
+
+/** A queued later stage waits on arrays that have failed, so when a stage is sent again, those after it are too. */
+async function chooseWork(job: Job, unfinished: ReadonlySet<number>, queue: QueueView): Promise<StageWork[]> {
+  const claimed = new Set((await liveClaims(job.folder)).map(({ name }) => Number(name)));
+  const stages: StageWork[] = [];
+  const waitsFor: string[] = [];
+  for (const stage of job.plan.stages) {
+    const ranks = ranksOf(stage).filter((rank) => unfinished.has(rank));
+    const active = ranks.map((rank) => queue.attempts.get(rank)).filter(isActive);
+    const arrays = [...new Set(active.map((attempt) => attempt!.array.job))];
+    const isDoomed = stages.some((earlier) => earlier.ranks.length > 0);
+    if (isDoomed) await scancel(arrays);
+    stages.push({
+      ranks: ranks.filter((rank) => isDoomed || !(claimed.has(rank) || isActive(queue.attempts.get(rank)))),
+      waitsFor: [...waitsFor],
+    });
+    if (!isDoomed) waitsFor.push(...arrays.map(({ id }) => `afterany:${id}`));
+  }
+  return stages;
+}
+
+async function submitClaimed(job: Job, kind: JobKind, resources: Resources, tuning: Tuning): Promise<SlurmReport> {
+  const { folder, plan } = job;
+  // The queue is read first: a task that has left it by then has written all its records.
+  const queue = await viewQueue(folder, plan.generation);
+  if (!queue.isKnown)
+    throw new RefusedError('squeue does not answer, so it is unknown whether earlier tasks still run; try again');
+  const unfinished = await findUnfinished(job, kind);
+  const stages = await chooseWork(job, unfinished, queue);
+  for (const path of [paths.slurmLogs(folder), paths.submissions(folder)]) mkdirSync(path, { recursive: true });
+  const report: SlurmReport = { jobIds: [], submitted: 0, alreadyActive: 0, logs: paths.slurmLogs(folder) };
+  const send = async (request: ArrayRequest, ranks: number[]): Promise<SlurmJob> => {
+    const file = (extension: 'json' | 'sh' | 'id'): string => submissionFile(folder, request.submission, extension);
+    const { options, script } = batchScript(request);
+    const submission: Submission = { generation: plan.generation, ranks, tuning, script: file('sh'), at: Date.now() };
+    for (const rank of ranks) rmSync(paths.completion(folder, rank), { force: true });
+    writeDurably(file('sh'), script);
+    writeDurably(file('json'), JSON.stringify(submission));
+    const sent = await sbatch(options, file('sh'));
+    writeDurably(file('id'), JSON.stringify(sent));
+    report.jobIds.push(sent.id);
+    report.submitted += ranks.length;
+    return sent;
+  };
+  await submitStages(job, stages, resources, send).catch((error: unknown) => {
+    if (report.submitted === 0) throw error;
+    throw new Error(
+      `${describeError(error)}\nOnly jobs ${report.jobIds.join(', ')} were submitted; "shardmill retry" submits the rest.`,
+    );
+  });
+  return { ...report, alreadyActive: unfinished.size - report.submitted };
+}
+
+/** Submits the tasks that are neither done, queued nor running. */
+export async function submit(
+  job: Job,
+  kind: JobKind,
+  resources: Resources,
+  tuning: Tuning,
+  signal?: AbortSignal,
+): Promise<SlurmReport> {
+  for (;;) {
+    const claim = await takeClaim(job.folder, SUBMIT_CLAIM);
+    if ('release' in claim) return submitClaimed(job, kind, resources, tuning).finally(claim.release);
+    await sleep(500, undefined, { signal });
+  }
+}

@@ -1,0 +1,127 @@
+// The status of a job that datatrove ran, from its logging folder.
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describeError, RefusedError } from '../../io/errors.js';
+import { listFolder, readJson } from '../../io/files.js';
+import { paths } from '../folder.js';
+import { queryQueue } from '../slurm/client.js';
+import { readMarkers } from '../survey.js';
+import { endedBySlurm, KILLED, lastMatch, readLogEnd } from './causes.js';
+import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
+
+const MAX_WORLD_SIZE = 10_000_000;
+const MAX_LOG_BYTES = 64 << 20;
+const LAUNCH = /Launching pipeline for rank=(\d+)/g;
+const PYTHON_ERROR = /^(?:\d+: )?((?:\w+\.)*\w*(?:Error|Exception|Interrupt|Exit)\b.*)/gm;
+
+interface Executor {
+  world_size: number;
+  job_name?: string;
+  tasks_per_job?: number;
+  max_array_size?: number;
+  slurm_logs_folder?: string;
+}
+
+export function readExecutor(folder: string): Executor {
+  const path = paths.executor(folder);
+  let executor: Executor | null;
+  try {
+    executor = JSON.parse(readFileSync(path, 'utf8').replace(/^\uFEFF/, '')) as Executor | null;
+  } catch (error) {
+    throw new RefusedError(
+      `${path} is ${existsSync(path) ? `damaged (${describeError(error)})` : 'missing'}, so the number of tasks is unknown`,
+    );
+  }
+  const size = executor?.world_size ?? NaN;
+  if (!(Number.isInteger(size) && size > 0 && size <= MAX_WORLD_SIZE))
+    throw new RefusedError(`${path} is damaged: it has no usable world_size`);
+  return executor!;
+}
+
+interface SlurmLog {
+  array: number;
+  index: number;
+  path: string;
+}
+
+/** Oldest first, by job id: copies do not keep file times. */
+function listSlurmLogs(folder: string, executor: Executor): SlurmLog[] {
+  const logs =
+    listFolder(paths.slurmLogs(folder)).length > 0
+      ? paths.slurmLogs(folder)
+      : String(executor.slurm_logs_folder ?? paths.slurmLogs(folder));
+  const found = listFolder(logs).flatMap((name) => {
+    const [, array, index] = /^(\d+)_(\d+)\.out$/.exec(name) ?? [];
+    return array ? [{ array: Number(array), index: Number(index), path: join(logs, name) }] : [];
+  });
+  return found.sort((a, b) => a.array - b.array || a.index - b.index);
+}
+
+/** The index is not the rank. Only the newest submission's list of ranks is kept, so only its arrays can be told. */
+function ranksByIndex(
+  folder: string,
+  executor: Executor,
+  arrays: readonly number[],
+): (array: number, index: number) => number[] {
+  const listed = readJson<number[]>(join(folder, 'ranks_to_run.json'));
+  const ranks = Array.isArray(listed) ? listed : [];
+  const [perJob, arraySize] = [
+    executor.tasks_per_job ?? 1,
+    executor.max_array_size! > 0 ? executor.max_array_size! : Number.MAX_SAFE_INTEGER,
+  ];
+  const newest = arrays.slice(-Math.ceil(ranks.length / perJob / arraySize));
+  return (array, index) => {
+    const slot = index + arraySize * newest.indexOf(array);
+    return newest.includes(array) ? ranks.slice(slot * perJob, (slot + 1) * perJob) : [];
+  };
+}
+
+export async function readDatatroveStatus(folder: string): Promise<JobStatus> {
+  const executor = readExecutor(folder);
+  const launched = new Map<SlurmLog, number[]>();
+  for (const log of listSlurmLogs(folder, executor)) {
+    const text = readLogEnd(log.path, MAX_LOG_BYTES) ?? '';
+    const ranks = [...text.matchAll(LAUNCH)].map(([, rank]) => Number(rank));
+    if (ranks.length > 0 || !/merge_stats|_stats$/m.test(text)) launched.set(log, ranks); // the statistics job has no rank
+  }
+  const arrays = [...new Set([...launched.keys()].map(({ array }) => array))];
+  const assigned = ranksByIndex(folder, executor, arrays);
+  const latest = new Map<number, SlurmLog>();
+  for (const [log, ranks] of launched) {
+    const listed = assigned(log.array, log.index);
+    for (const rank of ranks.every((one) => listed.includes(one)) ? listed : ranks) latest.set(rank, log);
+  }
+  const rows = await queryQueue(arrays.map((id) => ({ id: String(id) })));
+  const phases = new Map<number, TaskState>();
+  for (const { arrayId, index, name, phase } of rows ?? []) {
+    if (name === executor.job_name && phase !== 'ended')
+      for (const rank of assigned(Number(arrayId), index)) phases.set(rank, phase);
+  }
+  const markers = readMarkers(folder, executor.world_size);
+  const failedTasks: FailedTask[] = [];
+  const states = Array.from({ length: executor.world_size }, (_, rank): TaskState => {
+    if (markers.has(rank) || phases.has(rank)) return markers.has(rank) ? 'done' : phases.get(rank)!;
+    const log = latest.get(rank)?.path ?? paths.log(folder, rank);
+    const text = readLogEnd(log);
+    if (text === undefined) return 'notStarted';
+    const last = text.slice(Math.max(0, text.lastIndexOf('Launching pipeline for rank=')));
+    const ending =
+      endedBySlurm(last) ??
+      lastMatch(last, PYTHON_ERROR) ??
+      lastMatch(last, /(?:\| ERROR +\| .*? - |srun: error: )(.*)/g);
+    if (!ending && !(rows && latest.has(rank))) return 'unknown';
+    failedTasks.push({ rank, ...(ending ?? KILLED), log });
+    return 'failed';
+  });
+  return {
+    ...countTasks(states),
+    jobDir: folder,
+    kind: 'datatrove',
+    output: null,
+    items: null,
+    itemsPerSecond: null,
+    secondsLeft: null,
+    failedTasks,
+    failedItems: [],
+  };
+}

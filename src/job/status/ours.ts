@@ -1,0 +1,165 @@
+// The status of one of our jobs.
+import { join } from 'node:path';
+import { liveClaims } from '../claim.js';
+import { paths } from '../folder.js';
+import { allRanks } from '../plan.js';
+import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
+import { readMarkers, surveyTask } from '../survey.js';
+import type { Failure, Job, JobKind } from '../types.js';
+import { endedBySlurm, type Ending, KILLED, lastMatch, readLogEnd } from './causes.js';
+import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
+
+/** The first line that each start of a task adds to its Slurm log. */
+export const START_LINE = 'shardmill task starts';
+const RATE_WINDOW_MS = 600_000;
+
+/** What a task's records come to. */
+interface TaskCounts {
+  total: number;
+  done: number;
+  failures: Failure[];
+  /** When the items of its last minutes ended, and when the first of those began. */
+  endTimes: number[];
+  firstStart: number;
+  isChecked: boolean;
+}
+
+function endingInTaskLog(log: string): Ending {
+  const last = log.slice(Math.max(0, log.lastIndexOf(' starts on ')));
+  if (/ stopped: stopped by SIG/.test(last))
+    return { cause: 'cancelled', detail: lastMatch(last, / stopped: (.*)/g)!.detail };
+  if (!/ task \d+ (stopped:|ends with) /.test(last)) return KILLED;
+  return lastMatch(last, / (?:stopped|failed): (.*)/g) ?? { cause: 'error', detail: 'some of its results are gone' };
+}
+
+/** Undefined if the task never started. */
+function explain(job: Job, rank: number, attempt: Attempt | undefined): FailedTask | undefined {
+  const taskLog = paths.log(job.folder, rank);
+  const own = readLogEnd(taskLog);
+  const [, time, where] = [...(own ?? '').matchAll(/^(\S+) task \d+ starts on (.*)/gm)].at(-1) ?? [];
+  const isOwnLatest =
+    own !== undefined &&
+    (!attempt || (Date.parse(time) > attempt.array.at && !where.includes(`job ${taskId(attempt)})`)));
+  if (isOwnLatest) return { rank, ...endingInTaskLog(own), log: taskLog };
+  if (!attempt) return undefined;
+  const log = join(paths.slurmLogs(job.folder), `${taskId(attempt)}.out`);
+  const text = readLogEnd(log);
+  if (text === undefined) {
+    const failed = attempt.row?.state === 'FAILED';
+    const detail = failed
+      ? 'it left no log; can its node write to the job folder?'
+      : 'cancelled before it started, by hand or because an earlier stage failed';
+    return { rank, cause: failed ? 'error' : 'cancelled', detail, log: null };
+  }
+  const last = text.slice(Math.max(0, text.lastIndexOf(START_LINE)));
+  const anyLine = last.includes(START_LINE) ? undefined : lastMatch(last, /(.+)/g);
+  return {
+    rank,
+    ...(endedBySlurm(last, attempt.row?.state) ?? lastMatch(last, /^shardmill: (.*)/gm) ?? anyLine ?? KILLED),
+    log,
+  };
+}
+
+/** Causes that differ only in their numbers and paths are one. */
+function groupByCause(failures: readonly Failure[]): JobStatus['failedItems'] {
+  const groups = new Map<string, JobStatus['failedItems'][number]>();
+  for (const { source, cause } of failures) {
+    const kind = cause.replaceAll(source, '').replace(/\S*\/\S+|\d+/g, '');
+    if (!groups.has(kind)) groups.set(kind, { cause, sources: [] });
+    groups.get(kind)!.sources.push(source);
+  }
+  return [...groups.values()].sort((a, b) => b.sources.length - a.sources.length);
+}
+
+function rateOf(counts: readonly TaskCounts[]): number | null {
+  const newest = counts.reduce((latest, { endTimes }) => Math.max(latest, endTimes.at(-1) ?? 0), 0);
+  const recent = counts.filter(({ endTimes }) => endTimes.at(-1)! > newest - RATE_WINDOW_MS);
+  const from = recent.reduce((first, { firstStart }) => Math.min(first, firstStart), newest);
+  const since = Math.max(from, newest - RATE_WINDOW_MS);
+  const ended = recent.reduce((sum, { endTimes }) => sum + endTimes.filter((at) => at >= since).length, 0);
+  return newest > since ? (1000 * ended) / (newest - since) : null;
+}
+
+/** Reads a status again and again, and remembers the tasks that are complete. */
+export class StatusReader {
+  private readonly complete = new Map<number, TaskCounts>();
+
+  constructor(
+    private readonly job: Job,
+    private readonly kind: JobKind,
+  ) {}
+
+  async read(): Promise<JobStatus> {
+    const { job, kind } = this;
+    const { folder, plan } = job;
+    // The queue and the claims are read first: a task that has left them by then has written its marker.
+    const early = readMarkers(folder, plan.worldSize);
+    const queue = early.size < plan.worldSize ? await viewQueue(folder, plan.generation) : undefined;
+    const claimed = new Set((await liveClaims(folder, { trustsHeartbeat: true })).map(({ name }) => Number(name)));
+    const markers = readMarkers(folder, plan.worldSize);
+    const items = { unit: kind.unit, total: 0, done: 0, running: 0, queued: 0, failed: 0 };
+    const [counts, states, failedTasks]: [TaskCounts[], TaskState[], FailedTask[]] = [[], [], []];
+    for (const rank of allRanks(plan)) {
+      // Results are looked at, which is slow, only before the job is called complete.
+      const task = await this.count(rank, markers.has(rank), markers.size === plan.worldSize);
+      const attempt = queue?.attempts.get(rank);
+      let state: TaskState;
+      if (markers.has(rank) && task.done === task.total) state = 'done';
+      else if (isActive(attempt)) state = attempt!.row!.phase === 'running' ? 'running' : 'queued';
+      else if (claimed.has(rank) && !attempt?.row) state = 'running';
+      else {
+        const failure = explain(job, rank, attempt);
+        const mayRun = failure?.cause === 'killed' || failure?.log === null;
+        state = !failure
+          ? 'notStarted'
+          : mayRun && claimed.has(rank) && failure.log === paths.log(folder, rank)
+            ? 'running'
+            : mayRun && attempt && !queue!.isKnown
+              ? 'unknown'
+              : 'failed';
+        if (state === 'failed') failedTasks.push(failure!);
+      }
+      if (state === 'queued') task.failures = [];
+      if (state === 'running' || state === 'queued') items[state] += task.total - task.done - task.failures.length;
+      [items.total, items.done, items.failed] = [
+        items.total + task.total,
+        items.done + task.done,
+        items.failed + task.failures.length,
+      ];
+      counts.push(task);
+      states.push(state);
+    }
+    const itemsPerSecond = rateOf(counts);
+    const left = items.running + items.queued;
+    return {
+      ...countTasks(states),
+      jobDir: folder,
+      kind: plan.kind,
+      output: plan.output,
+      items,
+      itemsPerSecond,
+      secondsLeft: itemsPerSecond && left > 0 ? left / itemsPerSecond : null,
+      failedTasks,
+      failedItems: groupByCause(counts.flatMap(({ failures }) => failures)),
+    };
+  }
+
+  private async count(rank: number, hasMarker: boolean, checksResults: boolean): Promise<TaskCounts> {
+    const known = this.complete.get(rank);
+    if (hasMarker && known && (known.isChecked || !checksResults)) return known;
+    const { items, done, failures } = await surveyTask(this.job, checksResults ? this.kind : undefined, rank);
+    const records = [...done.values()].sort((a, b) => a.at - b.at);
+    const recent = records.filter(({ at }) => at > records.at(-1)!.at - RATE_WINDOW_MS);
+    const firstStart = recent.reduce((first, { at, seconds }) => Math.min(first, at - 1000 * seconds), Infinity);
+    const counts = {
+      total: items.length,
+      done: done.size,
+      failures,
+      endTimes: recent.map(({ at }) => at),
+      firstStart,
+      isChecked: checksResults,
+    };
+    if (hasMarker && counts.done === counts.total) this.complete.set(rank, counts);
+    return counts;
+  }
+}

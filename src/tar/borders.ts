@@ -1,0 +1,68 @@
+// Settles where shards begin, from the indexes of sorted runs, so that separate tasks can write them.
+import type { Span } from './listing.js';
+import { inOrder, openRuns } from './runs.js';
+import { type Limits, Splitter } from './writer.js';
+
+/** A stretch of whole shards, for one task to write. */
+export interface Stretch {
+  firstShard: number;
+  /** The first sample's number in the output, and where it came from. */
+  firstSample: number;
+  firstOrigin: number;
+  lastOrigin: number;
+  samples: number;
+  /** The stretch's part of each run: from and to. */
+  from: number[];
+  to: number[];
+}
+
+export interface BorderRequest {
+  indexes: readonly Span[];
+  limits: Limits;
+  skip: number;
+  /** The samples to write, after those skipped. */
+  count: number;
+  stretches: number;
+  memory: Buffer;
+}
+
+/** Yields now and then, so that the caller can be stopped. Its result is the stretches and the number of shards. */
+export function* settleBorders({
+  indexes,
+  limits,
+  skip,
+  count,
+  stretches: wanted,
+  memory,
+}: BorderRequest): Generator<void, { stretches: Stretch[]; shards: number }> {
+  const cursors = openRuns(indexes, memory, true);
+  const splitter = new Splitter(limits);
+  const stretches: Stretch[] = [];
+  const offsets = (): number[] => cursors.map(({ dataOffset }) => dataOffset);
+  let [sample, shards] = [-skip, 0];
+  for (const cursor of inOrder(cursors)) {
+    if (sample === count) break;
+    if (sample % 65_536 === 0) yield;
+    if (sample >= 0) {
+      if (splitter.startsShard(cursor.tarBytes)) {
+        if (sample >= (stretches.length * count) / wanted) {
+          stretches.push({
+            firstShard: shards,
+            firstSample: sample,
+            firstOrigin: cursor.origin,
+            lastOrigin: 0,
+            samples: 0,
+            from: offsets(),
+            to: [],
+          });
+        }
+        shards++;
+      }
+      stretches.at(-1)!.samples++;
+      stretches.at(-1)!.lastOrigin = cursor.origin;
+    }
+    sample++;
+  }
+  for (const [i, stretch] of stretches.entries()) stretch.to = stretches[i + 1]?.from ?? offsets();
+  return { stretches, shards };
+}
