@@ -100,7 +100,11 @@ export default async function benchFrames({ videoFolder, rounds }) {
   const reset = () => remove(output, `${output}.job`);
   for (const step of [4, 1, 30]) {
     const check = imageCounter(videos, output);
-    await race(`${videos.length} videos, --every ${step}`, contenders(videos, step, output), { rounds, reset, check });
+    await race(`${videos.length} videos, --every ${step}`, contenders(videos, step, output), {
+      rounds: step === 4 ? rounds : Math.ceil(rounds / 3),
+      reset,
+      check,
+    });
   }
   await showMemory(videos[0], folder);
 }

@@ -6,7 +6,7 @@ import { parseArgs } from 'node:util';
 import '../scripts/setup.js';
 import { root } from '../scripts/system.js';
 
-const SUITES = ['frames', 'shards', 'jobs'];
+const SUITES = ['frames', 'shards', 'jobs', 'fanout'];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: { videos: { type: 'string' }, rounds: { type: 'string', default: '3' } },

@@ -16,3 +16,5 @@ export { retry, type RetryOptions } from './commands/retry.js';
 export { missingRanks, status, type StatusOptions } from './commands/status.js';
 export type { JobStatus } from './job/status/types.js';
 export type { JobReport } from './job/types.js';
+export { audit, type AuditOptions, type AuditReport } from './commands/audit.js';
+export { fanout, type FanoutOptions, type FanoutReport } from './commands/fanout/index.js';

@@ -3,10 +3,12 @@ import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type Yargs from 'yargs';
 import { RefusedError } from '../io/errors.js';
+import { addAudit } from './audit.js';
 import { addBench } from './bench.js';
 import { addCat } from './cat.js';
 import { spellOutClusterFlags } from './cluster-flags.js';
 import { addDoctor } from './doctor.js';
+import { addFanout } from './fanout.js';
 import { globalFlags } from './flags.js';
 import { addFrames } from './frames.js';
 import { addIndex } from './index-shards.js';
@@ -48,7 +50,19 @@ const cli = yargs(args)
     );
   });
 
-for (const addCommand of [addFrames, addCat, addPack, addLs, addIndex, addVerify, addJobCommands, addBench, addDoctor])
+for (const addCommand of [
+  addFrames,
+  addCat,
+  addPack,
+  addLs,
+  addIndex,
+  addVerify,
+  addFanout,
+  addAudit,
+  addJobCommands,
+  addBench,
+  addDoctor,
+])
   addCommand(cli);
 
 try {

@@ -30,8 +30,7 @@ export function describeWritten(report: WriteReport): string[] {
   const where = report.output === '-' ? 'stdout' : report.output;
   if (report.dryRun) return [`Dry run: the inputs and ${where} are in order. Nothing was written.`];
   if (report.failures.length > 0) {
-    const resume =
-      report.jobDir === null ? [] : ['The shards that were finished are kept, and the same command resumes.'];
+    const resume = report.jobDir === null ? [] : ['Any shard that was finished is kept, and is not written again.'];
     return [
       ...report.failures
         .slice(0, 20)

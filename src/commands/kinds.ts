@@ -9,6 +9,7 @@ const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
     plan.stages.length > 1
       ? (await import('./cat/staged.js')).catInStages
       : (await import('./cat/stream.js')).catStream,
+  fanout: async () => (await import('./fanout/kind.js')).fanoutKind(),
   pack: async () => (await import('./pack.js')).packStream,
   index: async () => (await import('./index-shards.js')).indexKind,
   verify: async () => (await import('./verify.js')).verifyKind,

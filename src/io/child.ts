@@ -96,19 +96,21 @@ export interface ProgramResult {
 export async function runProgram(
   program: string,
   args: readonly string[],
-  options: { env?: NodeJS.ProcessEnv; timeoutSeconds?: number } = {},
+  options: { env?: NodeJS.ProcessEnv; cwd?: string; timeoutSeconds?: number } = {},
 ): Promise<ProgramResult> {
   const child = startChild(program, args, {
     stdio: ['ignore', 'pipe', 'pipe'],
     env: options.env,
-    timeout: options.timeoutSeconds && options.timeoutSeconds * 1000,
-    killSignal: 'SIGKILL',
+    cwd: options.cwd,
   });
+  const timer =
+    options.timeoutSeconds === undefined ? undefined : setTimeout(child.kill, options.timeoutSeconds * 1000);
   const [failure, stdout, stderr] = await Promise.all([
     child.ended,
     readTail(child.process.stdout, Infinity),
     readTail(child.process.stderr),
   ]);
+  clearTimeout(timer);
   return { failure, stdout, stderr: stderr.trim() };
 }
 

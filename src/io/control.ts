@@ -7,6 +7,8 @@ export interface Progress {
   failed: number;
   /** Absent while unknown. */
   total?: number;
+  /** More to show, such as each device's state. */
+  detail?: string;
 }
 
 /** What every library function takes to be stopped and watched. */

@@ -14,7 +14,7 @@ export function errorCode(error: unknown): string | undefined {
 export function describeError(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   const { errno, path, syscall } = error as NodeJS.ErrnoException;
-  const words = errno === undefined ? undefined : getSystemErrorMap().get(errno)?.[1];
+  const words = errno === undefined || !syscall ? undefined : getSystemErrorMap().get(errno)?.[1];
   if (words === undefined) return error.message;
   return `${words} (${[syscall, path].filter(Boolean).join(' ')})`;
 }

@@ -20,20 +20,27 @@ function readProc(path: string): string {
   }
 }
 
-/** The resident memory of a process and its descendants. */
-export function treeBytes(pid: number | string, parentCommand?: string): number {
-  const command = readProc(`${pid}/cmdline`);
-  if (command === parentCommand) return 0; // between fork and exec, it shows its parent's memory
-  const own = Number(/VmRSS:\s*(\d+)/.exec(readProc(`${pid}/status`))?.[1] ?? 0) * 1024;
-  if (own === 0) return 0;
+function childrenOf(pid: number | string): number[] {
   let threads: string[] = [];
   try {
     threads = listFolder(`/proc/${pid}/task`);
   } catch {
     // It ended meanwhile.
   }
-  const children = threads.flatMap((thread) => readProc(`${pid}/task/${thread}/children`).split(' ').filter(Boolean));
-  return children.reduce((sum, child) => sum + treeBytes(child, command), own);
+  return threads.flatMap((thread) => readProc(`${pid}/task/${thread}/children`).split(' ').filter(Boolean).map(Number));
+}
+
+export function descendantsOf(pid: number): number[] {
+  return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+/** The resident memory of a process and its descendants. */
+export function treeBytes(pid: number | string, parentCommand?: string): number {
+  const command = readProc(`${pid}/cmdline`);
+  if (command === parentCommand) return 0; // between fork and exec, it shows its parent's memory
+  const own = Number(/VmRSS:\s*(\d+)/.exec(readProc(`${pid}/status`))?.[1] ?? 0) * 1024;
+  if (own === 0) return 0;
+  return childrenOf(pid).reduce((sum, child) => sum + treeBytes(child, command), own);
 }
 
 /** Of this process and the children that have ended. */

@@ -45,8 +45,13 @@ async function waitForEnd(
   }
 }
 
-/** Sets every item against the disk. Those recorded before `since` count as an earlier run's. */
-async function tallyRecords(job: Job, kind: JobKind, since: number, run: LocalRun<unknown, unknown>): Promise<Tally> {
+/** Counts every item; with a `kind`, against the disk. Those recorded before `since` count as an earlier run's. */
+async function tallyRecords(
+  job: Job,
+  kind: JobKind | undefined,
+  since: number,
+  run: LocalRun<unknown, unknown>,
+): Promise<Tally> {
   const tally: Tally = { items: { total: job.plan.itemCount, done: 0, alreadyDone: 0, failed: 0 }, failures: [] };
   for (const rank of allRanks(job.plan)) {
     const { done, failures } = await surveyTask(job, kind, rank);
@@ -71,13 +76,8 @@ async function executeOnSlurm(
   const slurm = await submit(job, kind, resources, run.tuning, run.signal);
   const isPending = slurm.submitted + slurm.alreadyActive > 0;
   if (isPending && !waits) {
-    const { items } = await new StatusReader(job, kind).read();
-    return {
-      ok: true,
-      slurm,
-      items: { total: items!.total, done: items!.done, alreadyDone: items!.done, failed: 0 },
-      failures: [],
-    };
+    const { items } = await tallyRecords(job, undefined, Infinity, run);
+    return { ok: true, slurm, items: { ...items, failed: 0 }, failures: [] };
   }
   if (isPending)
     run.onNotice?.(

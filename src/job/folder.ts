@@ -7,6 +7,7 @@ import { refuseValue } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
 import { isInside } from '../io/names.js';
+import { shownName } from '../io/redact.js';
 import type { Job, JobOptions, JobSpec } from './types.js';
 
 export const rankName = (rank: number): string => String(rank).padStart(5, '0');
@@ -31,6 +32,11 @@ export const paths = {
 
 export function shortHash(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 12);
+}
+
+/** A command, free of credentials, yet told apart from one that differs only in a hidden word or its working folder. */
+export function commandIdentity(name: string): string {
+  return `${shownName(name)} #${shortHash(`${process.cwd()}\n${name}`)}`;
 }
 
 /** The job folder of a job whose output has no room for one beside it. */

@@ -3,9 +3,9 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { listSome, RefusedError } from '../io/errors.js';
 import { listFolder } from '../io/files.js';
-import { shownName } from '../io/redact.js';
+
 import { isFileName } from '../io/source.js';
-import { paths, shortHash, stateFolder } from './folder.js';
+import { commandIdentity, paths, shortHash, stateFolder } from './folder.js';
 
 export interface JobLocator {
   /** A job folder, or the output of a job. */
@@ -23,7 +23,7 @@ const isJobFolder = (folder: string): boolean =>
 
 export function locateJob({ job, logsDir, jobName }: JobLocator): string {
   if (job !== undefined) {
-    const output = isFileName(job) ? resolve(job) : shownName(job);
+    const output = isFileName(job) ? resolve(job) : commandIdentity(job);
     const logs = resolve(logsDir ?? stateFolder());
     const named = listFolder(logs).filter((name) => name.endsWith(`-${shortHash(output)}`));
     const found = [output, `${output}.job`, ...named.map((name) => join(logs, name))].find(isJobFolder);

@@ -13,6 +13,8 @@ const FORMAT_VERSION = 1;
 const NUMBER_WIDTH = 15;
 /** Offset, length and item count, each padded, so that a task finds its line without reading the others. */
 const SHARE_LINE_BYTES = 3 * (NUMBER_WIDTH + 1);
+/** Tasks need commands, URLs and variables in full, so a plan that has any is for its owner's eyes only. */
+const MAY_HOLD_SECRETS = ['"pipe:', '://', '"env":{"'];
 const BESIDE = '../';
 
 export function fingerprintOf(spec: JobSpec): string {
@@ -52,12 +54,13 @@ export function draftPlan(spec: JobSpec, fingerprint: string, tasksPerStage: num
 /** Writes a generation's files into `target`, and flushes them. */
 export function writePlan(target: string, jobFolder: string, { plan, shares }: Draft): void {
   fs.mkdirSync(join(target, 'journal'), { recursive: true });
-  const fd = fs.openSync(join(target, 'items.jsonl'), 'w', 0o660);
+  const fd = fs.openSync(join(target, 'items.jsonl'), 'w');
   let offset = 0;
   let index = '';
   try {
     for (const share of shares) {
       const bytes = Buffer.from(share.map((item) => `${JSON.stringify(item)}\n`).join(''));
+      if (MAY_HOLD_SECRETS.some((sign) => bytes.includes(sign))) fs.fchmodSync(fd, 0o600);
       fs.writeFileSync(fd, bytes);
       index += `${[offset, bytes.length, share.length].map((n) => String(n).padStart(NUMBER_WIDTH)).join(' ')}\n`;
       offset += bytes.length;

@@ -81,9 +81,18 @@ export interface JobKind<Settings = unknown, Data = unknown, Result = unknown> {
   resultPath?(job: Job<Settings>, item: Item<Data>): string | undefined;
   /** Whether the item's results still look like what was recorded. May throw if nothing is there. */
   isIntact?(job: Job<Settings>, item: Item<Data>, result: Result): Promise<boolean> | boolean;
-  /** A number that changes when an unfinished item gets further. Default: the number of parts. */
-  partialProgress?(job: Job<Settings>): number;
+  /** For a kind whose tasks have one item each, which is itself many of `unit`: how far it has come. */
+  progressOf?(job: Job<Settings>, item: Item<Data>): InnerProgress;
   start(job: Job<Settings>, tuning: Tuning, control: Control): Promise<Runner<Data, Result>> | Runner<Data, Result>;
+}
+
+export interface InnerProgress {
+  total: number;
+  done: number;
+  failed: number;
+  /** The first of the failed. */
+  failures: Failure[];
+  perSecond: number;
 }
 
 export interface SlurmReport {

@@ -22,10 +22,12 @@ function* walk(folder: string, prefix: string, parents: readonly string[], ignor
   const folders: string[] = [];
   for (const entry of readdirSync(folder)) {
     const [path, name] = [join(real, entry), prefix + toBytesText(entry)];
-    const stats = entry.startsWith('.') ? undefined : statSync(path);
-    if (!stats) ignored.dotFiles++;
-    else if (stats.isDirectory()) folders.push(entry);
-    else if (!stats.isFile() || !belongsToSample(name)) ignored.other++;
+    const stats = entry.startsWith('.') ? undefined : statSync(path, { throwIfNoEntry: false });
+    if (entry.startsWith('.')) ignored.dotFiles++;
+    else if (!stats && entry.includes('\uFFFD')) throw new Error(`the name of ${path} is not UTF-8; rename it`);
+    else if (!stats && belongsToSample(name)) throw new Error(`${path} is a link to nothing`);
+    else if (stats?.isDirectory()) folders.push(entry);
+    else if (!stats?.isFile() || !belongsToSample(name)) ignored.other++;
     else files.push({ path, name, key: name.slice(0, keyLength(name)), size: stats.size });
   }
   yield* files.sort((a, b) => compareText(a.key, b.key) || compareText(a.name, b.name));

@@ -16,6 +16,7 @@ import {
 } from './header.js';
 
 const MAX_EXTENSION_BYTES = 1 << 20;
+const RECORD_BYTES = 10_240;
 const PAX_TIMES = new Set(['mtime', 'atime', 'ctime']);
 /** Links, devices, folders and FIFOs have no data, whatever their size says. */
 const hasNoData = (type: number): boolean => type >= 0x31 && type <= 0x36;
@@ -74,12 +75,17 @@ export class Scanner {
   private dataLeft = 0;
   private wantsData = false;
   private zeroBlocks = 0;
+  private archiveStart = 0;
   /** An extension header with its data, while it is being read. */
   private extension: Buffer | undefined;
   private pending: { records?: Map<string, string>; pax?: Buffer; name?: string; link?: string } | undefined;
   private readonly globals = new Map<string, string>();
 
-  constructor(private readonly handler: EntryHandler) {}
+  /** `onOddZeros` hears of zeros that no usual writer leaves, and that may be wiped samples. */
+  constructor(
+    private readonly handler: EntryHandler,
+    private readonly onOddZeros?: (offset: number, bytes: number) => void,
+  ) {}
 
   /** How many of the next bytes are data that nobody wants. */
   get skippable(): number {
@@ -123,10 +129,22 @@ export class Scanner {
     const isInHeader = this.carry.subarray(0, this.carried).some((byte) => byte !== 0);
     if (isInHeader || this.extension || this.pending)
       fail(this.offset < BLOCK ? 'it is not a tar archive, or is cut short' : 'it is cut short inside a header');
-    if (this.zeroBlocks >= 2) return;
+    if (this.zeroBlocks >= 2) return this.checkZeros(this.offset - this.carried, true);
     if (!allowUnterminated)
       fail('it has no end marker, so it may be cut short; if tarpcat wrote it, pass --allow-unterminated');
     this.handler.endArchive();
+  }
+
+  /** An end marker is padded to a whole record, if at all. Larger records than tar's default are let pass at the end. */
+  private checkZeros(end: number, isLast: boolean): void {
+    const [zeros, length] = [this.zeroBlocks * BLOCK, end - this.archiveStart];
+    const padsTo = (record: number): boolean => length % record === 0 && zeros < 2 * BLOCK + record;
+    const isUsual =
+      padsTo(BLOCK) ||
+      padsTo(RECORD_BYTES) ||
+      (isLast && (zeros < 2 * BLOCK + RECORD_BYTES || [64 << 10, 256 << 10, 1 << 20].some(padsTo)));
+    if (!isUsual) this.onOddZeros?.(end - zeros, zeros);
+    this.archiveStart = end;
   }
 
   private damaged(message: string): ArchiveError {
@@ -177,6 +195,7 @@ export class Scanner {
       );
     }
     if (this.zeroBlocks === 1) throw this.damaged('a header before this one is wiped with zeros');
+    if (this.zeroBlocks > 0) this.checkZeros(this.offset - BLOCK, false);
     this.zeroBlocks = 0;
     const type = readType(bytes, at);
     if (type === Type.Pax || type === Type.Global || type === Type.LongName || type === Type.LongLink) {

@@ -40,13 +40,14 @@ export class ProgressView {
   }
 
   private draw(): void {
-    const { unit, done, failed, total } = this.latest!;
+    const { unit, done, failed, total, detail } = this.latest!;
     const rate = (done + failed - this.first!.count) / ((performance.now() - this.first!.ms) / 1000);
     const line = [
       `${formatCount(done)}${total === undefined ? '' : ` of ${formatCount(total)}`} ${unit}`,
       failed > 0 && `${formatCount(failed)} failed`,
       rate > 0 && `${formatRate(rate)}/s`,
       rate > 0 && total !== undefined && `${formatDuration((total - done - failed) / rate)} left`,
+      detail,
     ]
       .filter(Boolean)
       .join(', ');

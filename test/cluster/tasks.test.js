@@ -132,7 +132,7 @@ test('tasks that start together agree on one plan; a new number of tasks keeps w
 
   for (const _ of range(0, 3)) noteStart(job, {}, 2, '9_2');
   assert.throws(() => noteStart(job, {}, 2, '9_2'), /without finishing anything/);
-  for (const progress of range(1, 9)) noteStart(job, { partialProgress: () => progress }, 2, '9_2');
+  for (const progress of range(1, 9)) noteStart(job, { progressOf: () => ({ done: progress }) }, 2, '9_2');
 
   assert.equal((await frames({ inputs: [join(cwd, 'v')], output: join(cwd, 'out'), tasks: 3 })).items.alreadyDone, 6);
   assert.deepEqual(list(join(cwd, 'out.job/completions')), ['00000', '00001', '00002']);

@@ -25,7 +25,11 @@ test('each bad file is named with its cause, leaves no folder, and does not stop
   damage(at('cut_before_header.mp4'), '', half);
   damage(at('cut_mkv.mkv'), '', half);
   damage(at('cut_live_mkv.mkv'), '-live 1', half);
-  damage(at('cut_avi.avi'), '', half);
+  for (const format of ['avi', 'flv', 'wmv', 'ogv', 'y4m']) {
+    damage(at(`cut_${format}.${format}`), '', half);
+    makeClip(at(`good_${format}.${format}`), '', { frames: 5 });
+  }
+  damage(at('cut_closed_groups.mkv'), '-live 1 -bf 0', half);
   damage(at('cut_ts.ts'), '-c:v libx264', half);
   damage(at('hole_mp4.mp4'), '', hole);
   damage(at('hole_mkv.mkv'), '', hole);
@@ -37,10 +41,10 @@ test('each bad file is named with its cause, leaves no folder, and does not stop
   for (const flags of [[], ['--no-prune']]) {
     const output = join(newFolder(), 'out');
     const { json, stderr } = await expectExit(1, ['frames', 'v', '-o', output, '--json', ...flags], { cwd });
-    assert.deepEqual(list(output), ['good']);
+    assert.deepEqual(list(output), ['good', 'good_avi', 'good_flv', 'good_ogv', 'good_wmv', 'good_y4m']);
     assert.ok(!existsSync(`${output}.partial`));
     assert.deepEqual(list(`${output}.job/completions`), []);
-    assert.equal(json.failures.length, 14);
+    assert.equal(json.failures.length, 19);
     const causes = {
       cut: /cut short|prematurely/,
       hole: /damaged/,

@@ -121,6 +121,7 @@ test('bad requests exit with 2, name their cause and write nothing', async () =>
     ['a --every x', /--every must be a number/],
     ['a --every 2 --fps 3', /--every and --fps cannot/],
     ['a --start 5 --end 2', /--end must be later/],
+    ['a -o %05d.jpg', /numbered for you/],
     ['a --size 5', /WIDTHxHEIGHT/],
     ['a --format gif', /jpg or png or webp/],
     ['a --evry 3', /Unknown argument: evry/],

@@ -103,6 +103,14 @@ test('--adopt keeps exactly the complete folders', async () => {
   assert.equal((await succeed(ARGS, { cwd })).json.items.alreadyDone, 8);
 });
 
+test('--adopt never removes a file that is no frame', async () => {
+  const cwd = workspace(1);
+  fs.mkdirSync(join(cwd, 'out/0'), { recursive: true });
+  fs.writeFileSync(join(cwd, 'out/0/labels.json'), '{}');
+  assert.match((await expectExit(1, [...ARGS, '--adopt'], { cwd })).json.failures[0].cause, /holds labels.json/);
+  assert.deepEqual(list(join(cwd, 'out/0')), ['labels.json']);
+});
+
 test("the job folder has datatrove's layout, and a newer format is refused", async () => {
   const cwd = workspace(1);
   const args = [...ARGS, '--logs-dir', 'logs', '--job-name', 'mine', '--fsync'];

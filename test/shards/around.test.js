@@ -46,6 +46,7 @@ test('verify names each kind of fault', async () => {
     'good.tar': good,
     'cut.tar': good.subarray(0, 3600),
     'sum.tar': Buffer.from(good).fill('z', 2048, 2049),
+    'wiped.tar': Buffer.concat([good.subarray(0, 2048), Buffer.alloc(4096), good.subarray(2048)]),
     'back.tar': await tar('a.jpg a.txt b.jpg b.txt a.jpg a.txt'),
     'twice.tar': await tar('a.jpg a.txt a.JPG a.txt'),
     'lacks.tar': await tar('a.jpg b.jpg b.txt'),
@@ -54,12 +55,13 @@ test('verify names each kind of fault', async () => {
   const { json } = await expectExit(1, words('verify . --json'), { cwd });
   const causes = {
     cut: /cut short/,
+    wiped: /4096 bytes from byte 2048 on are zeros/,
     sum: /checksum/,
     back: /key a comes back/,
     twice: /twice: a.jpg/,
     lacks: /txt is missing from 1 .* first a/,
   };
-  assert.equal(json.failures.length, 5);
+  assert.equal(json.failures.length, 6);
   for (const { source, cause } of json.failures) assert.match(cause, causes[source.slice(0, -4)]);
 });
 

@@ -303,3 +303,11 @@ test('a rerun mends missing shards, refuses changes and strangers, and leaves no
     assert.deepEqual(await keysByShard(join(cwd, 'piped')), [keysFor(name, 20)]);
   }
 });
+
+test('uploads that differ only in a hidden word are different jobs', async () => {
+  const { cwd } = await workspace();
+  for (const bucket of ['ProdA', 'ProdB']) {
+    await succeed(['cat', 'a.tar', '-o', `pipe:B=${bucket}; mkdir -p $B; cat > $B/%d.tar`], { cwd });
+    assert.deepEqual(list(join(cwd, bucket)), ['0.tar']);
+  }
+});

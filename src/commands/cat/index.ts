@@ -93,8 +93,9 @@ async function catToShards(
   const drawsSeed = settings.shuffle !== undefined && settings.seed === undefined;
   const spec = { kind: 'cat', output: output.label, settings, drawsSeed, needsStdin: inputs.needsStdin };
   const onStart = (job: Job): void => announceSeed(seedOf(job as Job<CatSettings>), inputs, options, findings);
-  const onResult = ({ id }: Item, result: object): void =>
-    void (/^(stream|finish)/.test(id) && Object.assign(findings, result));
+  const onResult = ({ id }: Item, result: object): void => {
+    if (/^(stream|finish)/.test(id)) Object.assign(findings, result);
+  };
   const request = { folder, venue, tuning, onStart, onResult };
   const { catInStages, stagesFor, workFolder } = await import('./staged.js');
   const work = workFolder(folder, output, tuning.tmpDir);
@@ -134,7 +135,9 @@ export async function cat(options: CatOptions): Promise<CatReport> {
     : catToOne(inputs, output, tuning, options, findings));
   const { shards, totals, seed } = findings;
   const written = sumShards(shards);
-  if (shards.length > 0 && written.samples < (options.count ?? 0)) {
+  if (shards.length > 0 && written.samples === 0 && options.count !== 0)
+    options.onNotice?.('warning: no sample was chosen, so the archive is empty');
+  else if (shards.length > 0 && written.samples < (options.count ?? 0)) {
     options.onNotice?.(`--count is ${options.count}, and there are only ${written.samples} samples`);
   }
   // Only the flag makes a gap acceptable, so a rerun without it does not call a part the whole.

@@ -96,6 +96,7 @@ export function readChosen(
     ignored: totals.ignored,
     spool,
     onDamage: tuning.onError === 'skip' ? onDamage : undefined,
+    onSuspicion: (label, cause) => control.onNotice?.(`warning: ${label}: ${cause}`),
     signal: control.signal,
   };
   const draw = randomIndexes(seed, Lane.Shards);

@@ -39,7 +39,9 @@ function refuseInputsInResults(videos: readonly Video[], output: string): void {
 /** Undefined for a folder of frames. */
 function archiveOutput({ output, adopt, videosPerShard }: FramesOptions): Output | undefined {
   if (!output) refuseValue('--output', 'a folder, or an archive', output);
-  const isArchive = !isFileName(output) || isShardName(output) || isPattern(basename(output));
+  const isArchive = !isFileName(output) || isShardName(output);
+  if (!isArchive && isPattern(basename(output)))
+    refuseValue('--output', "a folder (frames are numbered for you) or shards such as 'x-%06d.tar'", output);
   const checked = isArchive ? checkOutput(output) : undefined;
   if (checked && adopt) throw new RefusedError('--adopt is for folders of frames, not archives');
   if (!checked?.isPattern && videosPerShard !== undefined) {

@@ -107,15 +107,20 @@ async function openVideos(input: string, id: string, keepTree: boolean, staging:
   ];
 }
 
-type VideoInputs = Pick<FramesOptions, 'inputs' | 'filelist' | 'savVidDir' | 'keepTree'>;
+type VideoInputs = Pick<FramesOptions, 'inputs' | 'filelist' | 'savVidDir' | 'keepTree' | 'onNotice'>;
 
 export async function findVideos(options: VideoInputs, staging: StagingSettings): Promise<Video[]> {
   const keepTree = options.keepTree ?? false;
   const savFolders = options.savVidDir === undefined ? [] : [options.savVidDir];
   const groups = await resolveInputs(options, (name) => isVideoName(name) || isShardName(name));
-  const inputs = [
-    ...nameInputs([...groups.map(preferVideos), ...(await resolveEach(savFolders, findSavVideos))].flat(), keepTree),
-  ];
+  const chosen = groups.map(preferVideos);
+  const passedOver = groups.flat().length - chosen.flat().length;
+  if (passedOver > 0)
+    options.onNotice?.(`passing over ${passedOver} tar files that lie among videos; name them to have them read`);
+  const empty = options.filelist === undefined ? options.inputs?.filter((_, i) => groups[i].length === 0) : [];
+  if (empty?.length && empty.length < groups.length)
+    options.onNotice?.(`warning: no videos found in:${listSome(empty.map(shownName))}`);
+  const inputs = [...nameInputs([...chosen, ...(await resolveEach(savFolders, findSavVideos))].flat(), keepTree)];
   const isPlain = ([input]: [string, string]): boolean => isFileName(input) && isVideoName(input);
   const plain = await mapLimited(inputs.filter(isPlain), FILE_CONCURRENCY, async ([source, id]): Promise<Video> => {
     // A file that cannot be read fails as an item, by name, and does not stop the others.

@@ -1,5 +1,5 @@
 // What a worker thread of `frames` does with one video.
-import { appendFileSync, existsSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { fileStamp } from '../../io/files.js';
 import type { Service } from '../../io/pool-thread.js';
 import { readSpan } from '../../tar/batch.js';
@@ -30,6 +30,9 @@ export function startFramesService(settings: ExtractorSettings, signal: AbortSig
     { video, scratch, makes, fsync = false, adopt }: VideoTask,
   ): Promise<VideoOutcome> {
     if (adopt !== undefined && existsSync(adopt) && statSync(adopt).isDirectory()) {
+      const other = readdirSync(adopt).find((name) => !/^\.|^\d+\.(tmp\.)?(jpe?g|png|webp)$/i.test(name));
+      if (other !== undefined)
+        throw new Error(`${adopt} holds ${other}, which is no frame; move it, or use --overwrite`);
       const expected = await extractor.predict(path);
       if (await holdsExactly(adopt, expected, format)) return { ...expected, adopted: true };
     }

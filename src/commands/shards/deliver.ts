@@ -107,6 +107,7 @@ export function finishShards(
   if (shards.includes(undefined)) throw new Error(`shard ${shards.indexOf(undefined)} is missing or was changed`);
   store.discardFrom(count);
   if (split.index) writeIndex(output, shards as WrittenShard[]);
+  else store.checkSidecars(shards as WrittenShard[]);
   return shards as WrittenShard[];
 }
 

@@ -134,7 +134,9 @@ export async function inspectShards<Finding>(
     settings: { allowUnterminated: options.allowUnterminated ?? false },
     stages: [items, [conclusion]],
   };
-  const onResult = (_: unknown, finding: Finding | null): void => void (finding && findings.push(finding));
+  const onResult = (_: unknown, finding: Finding | null): void => {
+    if (finding) findings.push(finding);
+  };
   const report = await runJob(
     { folder: chooseJobFolder(spec, options), venue, spec, kind: inspectionKind(inspection), onResult },
     options,

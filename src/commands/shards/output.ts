@@ -10,6 +10,8 @@ import { isUrl } from '../../io/http.js';
 import { shownName } from '../../io/redact.js';
 import { isFileName } from '../../io/source.js';
 
+import { commandIdentity } from '../../job/folder.js';
+
 /** `%%` is a percent sign, in a name that has a number. */
 const PLACEHOLDER = /%%|%(0\d{1,2})?d/g;
 
@@ -62,7 +64,11 @@ export function checkOutput(given: string): Output {
   }
   if (isCommand(given)) {
     const folder = isPattern(given) ? process.cwd().replaceAll('%', '%%') : process.cwd();
-    return { name: inFolder(given, folder), label: shownName(given), isPattern: isPattern(given) };
+    return {
+      name: inFolder(given, folder),
+      label: isPattern(given) ? commandIdentity(given) : shownName(given),
+      isPattern: isPattern(given),
+    };
   }
   const name = resolve(given);
   if (isPattern(dirname(given)) && !isPattern(basename(name)))

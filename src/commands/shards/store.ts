@@ -1,7 +1,7 @@
 // The numbered shards of one job: builds each under a temporary name, publishes it, and knows which are done.
 import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
-import { dirname } from 'node:path';
+import { basename, dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { chunksOf, untilAborted } from '../../io/chunks.js';
@@ -13,6 +13,7 @@ import { flushToDisk, rename } from '../../io/files.js';
 import { type ByteSink, openPlainFile, openSink } from '../../io/sink.js';
 import { openSource } from '../../io/source.js';
 import { Parts } from '../../job/parts.js';
+import { readSizes } from '../../tar/sidecars.js';
 import type { Target } from '../../tar/writer.js';
 import { existingShards, fillPattern, type Output, shardName } from './output.js';
 
@@ -106,11 +107,20 @@ export class ShardStore {
       if (!this.parts.read(shard)) this.parts.write(shard, { isForeign: true });
   }
 
+  /** Warns if index files beside the shards describe earlier ones. */
+  checkSidecars(shards: readonly WrittenShard[]): void {
+    const sizes = isCommand(this.output.name) ? undefined : readSizes(dirname(this.output.name));
+    const stale = shards.find(({ name, samples }) => (sizes?.[basename(name)] ?? samples) !== samples);
+    if (stale)
+      this.settings.onNotice?.(`warning: the index files beside ${stale.name} are out of date; run "shardmill index"`);
+  }
+
   /** A shard from an earlier, longer run would double samples in the data set. Ours is removed; another is named. */
   discard(shard: number): void {
     const [part, name] = [this.parts.read(shard), shardName(this.output, shard)];
     if (!part) return;
     if (!isCommand(name) && !part.isForeign) {
+      this.settings.onNotice?.(`removing ${name}, which an earlier run of this job wrote and this one does not`);
       fs.rmSync(name, { force: true });
       this.parts.remove(shard);
     } else if (isCommand(name) || fs.existsSync(name)) {

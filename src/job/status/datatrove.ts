@@ -6,7 +6,7 @@ import { listFolder, readJson } from '../../io/files.js';
 import { paths } from '../folder.js';
 import { queryQueue } from '../slurm/client.js';
 import { readMarkers } from '../survey.js';
-import { endedBySlurm, KILLED, lastMatch, readLogEnd } from './causes.js';
+import { endedBySlurm, type Ending, KILLED, lastMatch, readLogEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
 
 const MAX_WORLD_SIZE = 10_000_000;
@@ -76,6 +76,18 @@ function ranksByIndex(
   };
 }
 
+/** Undefined if there is no such log. */
+function readEnding(path: string): { path: string; ending: Ending | undefined; wasRequeued: boolean } | undefined {
+  const text = readLogEnd(path);
+  if (text === undefined) return undefined;
+  const last = text.slice(Math.max(0, text.lastIndexOf('Launching pipeline for rank=')));
+  const ending =
+    endedBySlurm(last) ??
+    lastMatch(last, PYTHON_ERROR) ??
+    lastMatch(last, /(?:\| ERROR +\| .*? - |srun: error: )(.*)/g);
+  return { path, ending, wasRequeued: /DUE TO (JOB REQUEUE|PREEMPTION|NODE FAILURE)/.test(last) };
+}
+
 export async function readDatatroveStatus(folder: string): Promise<JobStatus> {
   const executor = readExecutor(folder);
   const launched = new Map<SlurmLog, number[]>();
@@ -91,26 +103,26 @@ export async function readDatatroveStatus(folder: string): Promise<JobStatus> {
     const listed = assigned(log.array, log.index);
     for (const rank of ranks.every((one) => listed.includes(one)) ? listed : ranks) latest.set(rank, log);
   }
-  const rows = await queryQueue(arrays.map((id) => ({ id: String(id) })));
+  const markers = readMarkers(folder, executor.world_size);
+  const unfinished = Array.from({ length: executor.world_size }, (_, rank) => rank).filter(
+    (rank) => !markers.has(rank),
+  );
+  const logs = new Map(unfinished.map((rank) => [rank, readEnding(latest.get(rank)?.path ?? paths.log(folder, rank))]));
+  // Slurm is asked only if the logs leave something open.
+  const isOpen = [...logs.values()].some((log) => !log?.ending || log.wasRequeued);
+  const rows = isOpen ? await queryQueue(arrays.map((id) => ({ id: String(id) }))) : undefined;
   const phases = new Map<number, TaskState>();
   for (const { arrayId, index, name, phase } of rows ?? []) {
     if (name === executor.job_name && phase !== 'ended')
       for (const rank of assigned(Number(arrayId), index)) phases.set(rank, phase);
   }
-  const markers = readMarkers(folder, executor.world_size);
   const failedTasks: FailedTask[] = [];
   const states = Array.from({ length: executor.world_size }, (_, rank): TaskState => {
     if (markers.has(rank) || phases.has(rank)) return markers.has(rank) ? 'done' : phases.get(rank)!;
-    const log = latest.get(rank)?.path ?? paths.log(folder, rank);
-    const text = readLogEnd(log);
-    if (text === undefined) return 'notStarted';
-    const last = text.slice(Math.max(0, text.lastIndexOf('Launching pipeline for rank=')));
-    const ending =
-      endedBySlurm(last) ??
-      lastMatch(last, PYTHON_ERROR) ??
-      lastMatch(last, /(?:\| ERROR +\| .*? - |srun: error: )(.*)/g);
-    if (!ending && !(rows && latest.has(rank))) return 'unknown';
-    failedTasks.push({ rank, ...(ending ?? KILLED), log });
+    const log = logs.get(rank);
+    if (!log) return 'notStarted';
+    if (!log.ending && !(rows && latest.has(rank))) return 'unknown';
+    failedTasks.push({ rank, ...(log.ending ?? KILLED), log: log.path });
     return 'failed';
   });
   return {

@@ -17,7 +17,11 @@ const RATE_WINDOW_MS = 600_000;
 interface TaskCounts {
   total: number;
   done: number;
+  failed: number;
   failures: Failure[];
+  isDone: boolean;
+  /** Set by kinds that count within their items. */
+  perSecond?: number;
   /** When the items of its last minutes ended, and when the first of those began. */
   endTimes: number[];
   firstStart: number;
@@ -104,32 +108,32 @@ export class StatusReader {
       const task = await this.count(rank, markers.has(rank), markers.size === plan.worldSize);
       const attempt = queue?.attempts.get(rank);
       let state: TaskState;
-      if (markers.has(rank) && task.done === task.total) state = 'done';
+      if (markers.has(rank) && task.isDone) state = 'done';
       else if (isActive(attempt)) state = attempt!.row!.phase === 'running' ? 'running' : 'queued';
       else if (claimed.has(rank) && !attempt?.row) state = 'running';
       else {
         const failure = explain(job, rank, attempt);
-        const mayRun = failure?.cause === 'killed' || failure?.log === null;
-        state = !failure
-          ? 'notStarted'
-          : mayRun && claimed.has(rank) && failure.log === paths.log(folder, rank)
-            ? 'running'
-            : mayRun && attempt && !queue!.isKnown
-              ? 'unknown'
-              : 'failed';
+        // A log that just stops is that of a task that was killed, or of one that still runs.
+        const hasNoEnd = failure?.cause === 'killed' || failure?.log === null;
+        if (!failure) state = 'notStarted';
+        else if (hasNoEnd && claimed.has(rank) && failure.log === paths.log(folder, rank)) state = 'running';
+        else state = hasNoEnd && attempt && !queue!.isKnown ? 'unknown' : 'failed';
         if (state === 'failed') failedTasks.push(failure!);
       }
-      if (state === 'queued') task.failures = [];
-      if (state === 'running' || state === 'queued') items[state] += task.total - task.done - task.failures.length;
+      if (state === 'queued') [task.failed, task.failures] = [0, []];
+      if (state === 'running' || state === 'queued') items[state] += task.total - task.done - task.failed;
       [items.total, items.done, items.failed] = [
         items.total + task.total,
         items.done + task.done,
-        items.failed + task.failures.length,
+        items.failed + task.failed,
       ];
       counts.push(task);
       states.push(state);
     }
-    const itemsPerSecond = rateOf(counts);
+    const inner = counts.filter(({ perSecond }, rank) => perSecond !== undefined && states[rank] === 'running');
+    const itemsPerSecond = kind.progressOf
+      ? inner.reduce((sum, task) => sum + task.perSecond!, 0) || null
+      : rateOf(counts);
     const left = items.running + items.queued;
     return {
       ...countTasks(states),
@@ -151,15 +155,19 @@ export class StatusReader {
     const records = [...done.values()].sort((a, b) => a.at - b.at);
     const recent = records.filter(({ at }) => at > records.at(-1)!.at - RATE_WINDOW_MS);
     const firstStart = recent.reduce((first, { at, seconds }) => Math.min(first, at - 1000 * seconds), Infinity);
-    const counts = {
+    const counts: TaskCounts = {
       total: items.length,
       done: done.size,
+      failed: failures.length,
+      isDone: done.size === items.length,
       failures,
       endTimes: recent.map(({ at }) => at),
       firstStart,
       isChecked: checksResults,
     };
-    if (hasMarker && counts.done === counts.total) this.complete.set(rank, counts);
+    const inner = this.kind.progressOf?.(this.job, items[0]);
+    if (inner) Object.assign(counts, inner, counts.isDone && { done: inner.total, failed: 0, failures: [] });
+    if (hasMarker && counts.isDone) this.complete.set(rank, counts);
     return counts;
   }
 }

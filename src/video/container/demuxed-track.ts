@@ -7,6 +7,8 @@ import { Unprunable } from '../prune/nal.js';
 import type { Mp4Header } from './mp4-header.js';
 import type { PacketVisitor, Track } from './track.js';
 
+import { statesNoSize } from './truncation.js';
+
 /** The single-file build loads in half the time of the ES modules. */
 function loadLibrary(): typeof Mediabunny {
   const library = createRequire(import.meta.url)('mediabunny') as typeof Mediabunny;
@@ -65,6 +67,7 @@ async function describeTrack(input: Mediabunny.Input, header: Mp4Header | undefi
 
 export async function openDemuxedTrack(fd: number, fileBytes: number, header: Mp4Header | undefined): Promise<Track> {
   const { CustomSource, Input, MP4, QTFF, MATROSKA, WEBM } = loadLibrary();
+  if (statesNoSize(fd)) throw new Unprunable('it does not state its size');
   const source = new CustomSource({
     getSize: () => fileBytes,
     read: (start, end) => readAt(fd, start, end - start),

@@ -10,14 +10,15 @@ function mp4Bytes(fd: number, size: number): number {
   return stated;
 }
 
-function matroskaBytes(head: Buffer): number {
+/** Undefined for a Matroska file that was written to a pipe, and so states no size. */
+function matroskaBytes(head: Buffer): number | undefined {
   const segment = head.indexOf(Buffer.from('18538067', 'hex'));
   if (head.readUInt32BE(0) !== 0x1a45dfa3 || segment < 0 || segment + 12 > head.length) return 0;
   const width = Math.clz32(head[segment + 4]) - 23;
   if (width > 8) return 0;
   const mask = (1n << BigInt(7 * width)) - 1n;
   const length = (head.readBigUInt64BE(segment + 4) >> BigInt(64 - 8 * width)) & mask;
-  return length === mask ? 0 : segment + 4 + width + Number(length); // all ones: written to a pipe, size unknown
+  return length === mask ? undefined : segment + 4 + width + Number(length);
 }
 
 /** An AVI over 1 GB is a chain of RIFF chunks. */
@@ -36,10 +37,60 @@ function transportStreamBytes(head: Buffer, size: number): number {
   return packet ? Math.ceil(size / packet) * packet : 0;
 }
 
+/** Each FLV tag is followed by its own length, so the last four bytes lead back to a tag of that length. */
+function flvBytes(fd: number, head: Buffer, size: number): number {
+  if (head.toString('latin1', 0, 4) !== 'FLV\x01') return 0;
+  const length = readAt(fd, size - 4, 4).readUInt32BE(0);
+  const isWhole =
+    length >= 11 && length + 4 <= size && readAt(fd, size - 4 - length, 4).readUIntBE(1, 3) + 11 === length;
+  return isWhole ? size : size + 1;
+}
+
+function asfBytes(fd: number, head: Buffer): number {
+  if (head.toString('hex', 0, 8) !== '3026b2758e66cf11') return 0;
+  const header = readAt(fd, 0, 64 << 10);
+  const at = header.indexOf(Buffer.from('a1dcab8c47a9cf118ee400c00c205365', 'hex')); // the file properties
+  const isBroadcast = at < 0 || at + 92 > header.length || (header[at + 88] & 1) === 1;
+  return isBroadcast ? 0 : Number(header.readBigUInt64LE(at + 40));
+}
+
+/** The last Ogg page must be whole, and say that it ends its stream. */
+function oggBytes(fd: number, head: Buffer, size: number): number {
+  if (head.toString('latin1', 0, 4) !== 'OggS') return 0;
+  const start = Math.max(0, size - (64 << 10));
+  const tail = readAt(fd, start, size - start);
+  const page = tail.subarray(Math.max(0, tail.lastIndexOf('OggS\0')));
+  const end =
+    size - page.length + page.subarray(27, 27 + page[26]).reduce((sum, length) => sum + length, 27 + page[26]);
+  return page[5] & 4 && page.length >= 27 ? end : size + 1;
+}
+
+/** Y4M frames all have one length, which is where the second begins. */
+function y4mBytes(fd: number, head: Buffer, size: number): number {
+  const [header, width, height] = /^YUV4MPEG2 W(\d+) H(\d+).*\n(?=FRAME\n)/.exec(head.toString('latin1')) ?? [];
+  const length = header
+    ? readAt(fd, header.length, Math.min(size, 8 * Number(width) * Number(height) + 12, 1 << 28)).indexOf('FRAME\n', 1)
+    : -1;
+  return length < 0 ? 0 : header!.length + Math.ceil((size - header!.length) / length) * length;
+}
+
+/** Whether only a demuxer can tell if the file is cut. */
+export function statesNoSize(fd: number): boolean {
+  return matroskaBytes(readAt(fd, 0, 1024)) === undefined;
+}
+
 /** Says in words that the file is shorter than its container states, or gives undefined. */
 export function findTruncation(fd: number, size: number): string | undefined {
   const head = readAt(fd, 0, 1024);
   if (head.length < 16) return undefined;
-  const stated = mp4Bytes(fd, size) || matroskaBytes(head) || aviBytes(fd) || transportStreamBytes(head, size);
+  const stated =
+    mp4Bytes(fd, size) ||
+    matroskaBytes(head) ||
+    aviBytes(fd) ||
+    flvBytes(fd, head, size) ||
+    asfBytes(fd, head) ||
+    oggBytes(fd, head, size) ||
+    y4mBytes(fd, head, size) ||
+    transportStreamBytes(head, size);
   return stated > size ? `the file is cut short: it has ${size} bytes of at least ${stated}` : undefined;
 }

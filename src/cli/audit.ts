@@ -1,0 +1,81 @@
+import type { Argv } from 'yargs';
+import type { AuditReport } from '../commands/audit.js';
+import { listSome } from '../io/errors.js';
+import { formatBytes, formatCount, formatTable } from '../view/format.js';
+import { recordFlags, switchFlag, textFlag } from './flags.js';
+import { type GlobalFlags, runSession } from './session.js';
+
+export const manifestFlags = {
+  manifest: { ...textFlag('The JSONL file, one entry a line'), demandOption: true },
+  output: { ...textFlag('The folder of outputs', ['o', 'output-dir']), demandOption: true },
+  'id-field': textFlag('The field that names an entry [id]'),
+  pattern: textFlag("An output's path in the folder [{id}.npz]"),
+  'skip-bad-lines': switchFlag('Pass over lines that are not JSON or have no id'),
+  array: textFlag('The array that each .npz must have [codes if present]'),
+  deep: switchFlag('Check the CRCs of .npz files'),
+  check: textFlag('A shell command that must succeed for each output; {} is its path'),
+  'logs-dir': recordFlags['logs-dir'],
+  'job-name': recordFlags['job-name'],
+} as const;
+
+export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
+  const { fileBytes, array, missing, damaged, badLines } = audit;
+  const some = ({ count, examples }: { count: number; examples: string[] }): string =>
+    formatCount(count) + (count > 0 ? ` (${examples.slice(0, 5).join(', ')}${count > 5 ? ', ...' : ''})` : '');
+  const rows = [
+    ['entries', formatCount(audit.entries)],
+    // Rounding down never shows 100% for less.
+    ['valid outputs', `${formatCount(audit.valid)} (${Math.floor(10_000 * audit.successRate) / 100}%)`],
+    ['missing', some(missing)],
+    ['of those, damaged', formatCount(damaged.count)],
+    ['unexpected files', some(audit.unexpected)],
+    ['duplicate ids', some(audit.duplicates)],
+  ];
+  if (badLines.length > 0)
+    rows.push([
+      'bad lines skipped',
+      some({ count: badLines.length, examples: badLines.map(({ line }) => `line ${line}`) }),
+    ]);
+  if (fileBytes)
+    rows.push([
+      'file size',
+      Object.entries(fileBytes)
+        .map(([name, bytes]) => `${name} ${formatBytes(bytes)}`)
+        .join(', '),
+    ]);
+  if (array) {
+    rows.push(
+      [
+        `dtypes${array.name && ` of ${array.name}`}`,
+        Object.entries(array.dtypes)
+          .map(([dtype, count]) => `${dtype} (${formatCount(count)})`)
+          .join(', '),
+      ],
+      ['sample shapes', array.sampleShapes.map((shape) => `(${shape.join(', ')})`).join(' ')],
+      ['mean first dimension', array.meanFirstDimension?.toFixed(1) ?? 'none'],
+    );
+  }
+  return [
+    formatTable(rows),
+    ...(damaged.count > 0 ? [`Damaged:${listSome(damaged.examples.map(({ id, cause }) => `${id}: ${cause}`))}`] : []),
+    ...(audit.ok
+      ? []
+      : [`The missing ids are in ${audit.missingIdsFile}, and their lines in ${audit.missingManifest}.`]),
+  ].join('\n');
+}
+
+export function addAudit(cli: Argv<GlobalFlags>): void {
+  cli.command(
+    'audit',
+    'Check that every entry of a manifest has a valid output',
+    (command) =>
+      command
+        .usage('$0 audit --manifest M --output-dir D')
+        .options(manifestFlags)
+        .example('$0 audit --manifest clips.jsonl --output-dir codes', 'Exit 1 if anything is missing'),
+    async (argv) => {
+      const { audit } = await import('../commands/audit.js');
+      await runSession(argv, (control) => audit({ ...argv, ...control }), { describe: describeAudit, isData: true });
+    },
+  );
+}

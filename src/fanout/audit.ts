@@ -1,0 +1,154 @@
+// Sets a manifest against its outputs, and writes the lists of what is missing.
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { BufferedWriter } from '../io/buffered-writer.js';
+import type { Control } from '../io/control.js';
+import { compareText } from '../io/names.js';
+import { openSink } from '../io/sink.js';
+import { copyEntries, type Manifest } from './manifest.js';
+import { MISSING_IDS_FILE } from './naming.js';
+import type { ArrayFacts } from './npy.js';
+import type { Outputs } from './outputs.js';
+
+/** `examples` are the first 1,000 at most. */
+export interface Counted<T> {
+  count: number;
+  examples: T[];
+}
+
+export interface ArraySummary {
+  /** Empty for `.npy` files. */
+  name: string;
+  files: number;
+  /** The number of files for each dtype. */
+  dtypes: Record<string, number>;
+  /** Of the first few entries. */
+  sampleShapes: number[][];
+  meanFirstDimension: number | null;
+}
+
+export interface Audit {
+  /** Whether every entry has a valid output. */
+  ok: boolean;
+  /** Distinct ids. */
+  entries: number;
+  valid: number;
+  /** From 0 to 1. */
+  successRate: number;
+  /** Ids with no valid output: the damaged ones are among them. */
+  missing: Counted<string>;
+  damaged: Counted<{ id: string; cause: string }>;
+  /** Files that belong to no entry. */
+  unexpected: Counted<string>;
+  /** Ids that are on more than one line. */
+  duplicates: Counted<string>;
+  /** Lines that `skipBadLines` passed over, all of them. */
+  badLines: Manifest['badLines'];
+  /** Of the valid outputs. */
+  fileBytes: { min: number; mean: number; max: number } | null;
+  array: ArraySummary | null;
+  /** Null when nothing is missing. */
+  missingIdsFile: string | null;
+  missingManifest: string | null;
+}
+
+const MAX_EXAMPLES = 1000;
+const SAMPLE_SHAPES = 5;
+
+const counted = <T>(all: readonly T[]): Counted<T> => ({ count: all.length, examples: all.slice(0, MAX_EXAMPLES) });
+
+class ArrayTally {
+  files = 0;
+  private readonly dtypes: Record<string, number> = {};
+  private samples: { entry: number; shape: number[] }[] = [];
+  private firstDimensions = { sum: 0, count: 0 };
+
+  add(entry: number, { dtype, shape }: ArrayFacts): void {
+    this.files++;
+    this.dtypes[dtype] = (this.dtypes[dtype] ?? 0) + 1;
+    if (shape.length > 0)
+      this.firstDimensions = { sum: this.firstDimensions.sum + shape[0], count: this.firstDimensions.count + 1 };
+    if (entry < (this.samples[SAMPLE_SHAPES - 1]?.entry ?? Infinity)) {
+      this.samples = [...this.samples, { entry, shape }].sort((a, b) => a.entry - b.entry).slice(0, SAMPLE_SHAPES);
+    }
+  }
+
+  summary(name: string): ArraySummary {
+    const { sum, count } = this.firstDimensions;
+    return {
+      name,
+      files: this.files,
+      dtypes: this.dtypes,
+      sampleShapes: this.samples.map(({ shape }) => shape),
+      meanFirstDimension: count > 0 ? sum / count : null,
+    };
+  }
+}
+
+/** Long numbers that are equal as doubles have the same length, or nearly, and then sort as text. */
+const compareNumbers = (a: string, b: string): number =>
+  Number(a) - Number(b) || a.length - b.length || compareText(a, b);
+
+async function writeLines(path: string, lines: readonly string[]): Promise<void> {
+  const writer = new BufferedWriter(await openSink(path));
+  try {
+    for (let at = 0; at < lines.length; at += 10_000)
+      await writer.write(Buffer.from(`${lines.slice(at, at + 10_000).join('\n')}\n`));
+    await writer.commit();
+  } catch (error) {
+    await writer.abort();
+    throw error;
+  }
+}
+
+export async function auditOutputs(outputs: Outputs, jobFolder: string, control: Control): Promise<Audit> {
+  const { manifest } = outputs;
+  const { ids } = manifest;
+  const unexpected = counted<string>([]);
+  const isValid = outputs.list((name) => unexpected.count++ < MAX_EXAMPLES && unexpected.examples.push(name));
+  const entriesWhere = (value: number): number[] => {
+    const entries: number[] = [];
+    isValid.forEach((own, entry) => own === value && entries.push(entry));
+    return entries;
+  };
+  const damaged: { id: string; cause: string }[] = [];
+  const arrays = new Map<string, ArrayTally>();
+  let [min, max, sum] = [Infinity, 0, 0];
+  await outputs.check(entriesWhere(1), control, (entry, verdict) => {
+    if (verdict.state === 'damaged') damaged.push({ id: ids[entry], cause: verdict.cause });
+    if (verdict.state !== 'valid') return void (isValid[entry] = 0);
+    [min, max, sum] = [Math.min(min, verdict.bytes), Math.max(max, verdict.bytes), sum + verdict.bytes];
+    if (!verdict.array) return;
+    if (!arrays.has(verdict.array.name)) arrays.set(verdict.array.name, new ArrayTally());
+    arrays.get(verdict.array.name)!.add(entry, verdict.array);
+  });
+
+  const missing = entriesWhere(0);
+  const [idsFile, missingManifest] = [join(outputs.folder, MISSING_IDS_FILE), join(jobFolder, 'missing.jsonl')];
+  const missingIds = missing.map((entry) => ids[entry]).sort(manifest.hasTextIds ? compareText : compareNumbers);
+  if (missing.length > 0) {
+    await writeLines(idsFile, missingIds);
+    await copyEntries(manifest, missing, missingManifest, control.signal);
+  } else {
+    for (const path of [idsFile, missingManifest]) if (path !== manifest.path) rmSync(path, { force: true });
+  }
+  const valid = ids.length - missing.length;
+  const [described] = [...arrays].sort(
+    ([a, x], [b, y]) => Number(b === 'codes') - Number(a === 'codes') || y.files - x.files,
+  );
+  return {
+    ok: missing.length === 0,
+    entries: ids.length,
+    valid,
+    successRate: valid / ids.length,
+    missing: counted(missingIds),
+    damaged: counted(damaged.sort((a, b) => compareText(a.id, b.id))),
+    unexpected: { ...unexpected, examples: unexpected.examples.sort() },
+    duplicates: counted([...new Set(manifest.duplicates)]),
+    badLines: manifest.badLines,
+    fileBytes: valid > 0 ? { min, mean: sum / valid, max } : null,
+    array: described ? described[1].summary(described[0]) : null,
+    missingIdsFile: missing.length > 0 ? idsFile : null,
+    missingManifest: missing.length > 0 ? missingManifest : null,
+  };
+}

@@ -1,0 +1,52 @@
+// Checks many outputs: on threads if they are enough to pay for starting those.
+import { forEachLimited, usableCores } from '../io/concurrency.js';
+import type { Control } from '../io/control.js';
+import type { Service } from '../io/pool-thread.js';
+import { checkOutput, type CheckSettings, type Verdict } from './output-check.js';
+
+const BATCH = 500;
+const MIN_FILES_FOR_THREADS = 10_000;
+const MAX_THREADS = 16;
+
+export function startCheckService(settings: CheckSettings): Service<string[], Verdict[]> {
+  return {
+    async run(paths): Promise<Verdict[]> {
+      const verdicts: Verdict[] = [];
+      await forEachLimited(paths, settings.check || settings.deep ? usableCores() : 1, async (path, i) => {
+        verdicts[i] = await checkOutput(path, settings);
+      });
+      return verdicts;
+    },
+    close: () => Promise.resolve(),
+  };
+}
+
+/** Calls `onVerdict` for each entry, in no fixed order. */
+export async function checkEntries(
+  entries: readonly number[],
+  pathOf: (entry: number) => string,
+  settings: CheckSettings,
+  control: Control,
+  onVerdict: (entry: number, verdict: Verdict) => void,
+): Promise<void> {
+  const threads = entries.length < MIN_FILES_FOR_THREADS || settings.check ? 1 : Math.min(MAX_THREADS, usableCores());
+  const service =
+    threads === 1
+      ? startCheckService(settings)
+      : (await import('../io/pool.js')).startPool<string[], Verdict[]>(
+          new URL('../../workers/check.js', import.meta.url),
+          threads,
+          settings,
+          control.signal,
+        );
+  const starts = Array.from({ length: Math.ceil(entries.length / BATCH) }, (_, i) => i * BATCH);
+  let done = 0;
+  await forEachLimited(starts, threads === 1 ? 1 : 2 * threads, async (start) => {
+    await new Promise((resolve) => setImmediate(resolve));
+    control.signal?.throwIfAborted();
+    const batch = entries.slice(start, start + BATCH);
+    for (const [i, verdict] of (await service.run(batch.map(pathOf))).entries()) onVerdict(batch[i], verdict);
+    done += batch.length;
+    control.onProgress?.({ unit: 'files checked', done, failed: 0, total: entries.length });
+  }).finally(() => service.close());
+}

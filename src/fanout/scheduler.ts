@@ -1,0 +1,152 @@
+// Decides which entries go to which device next, and what a failure means. It does no I/O.
+
+export interface Chunk {
+  entries: number[];
+  /** Runs in a row that finished none of its entries, and the devices that they ran on. */
+  failures: number;
+  failedOn: Set<string>;
+  /** Its likely culprit was set apart already, in vain. */
+  wasPeeled?: boolean;
+  isProbe?: boolean;
+}
+
+interface Health {
+  hasWorked: boolean;
+  /** Runs in a row that finished nothing, and those of them whose entries then worked elsewhere. */
+  failures: number;
+  strikes: number;
+}
+
+export interface SchedulerSettings {
+  /** One for each worker. */
+  devices: readonly string[];
+  chunkSize: number | undefined;
+  retries: number;
+}
+
+const MIN_DEFAULT_CHUNK = 16;
+const STRIKES_TO_RETIRE = 2;
+const FAILURES_TO_PAUSE = 3;
+const PROBES = { atStart: 8, later: 24 };
+
+const newChunk = (entries: number[], more?: Partial<Chunk>): Chunk => ({
+  entries,
+  failures: 0,
+  failedOn: new Set(),
+  ...more,
+});
+
+export class Scheduler {
+  /** The entries that were given up, with why. */
+  readonly failed = new Map<number, string>();
+  readonly retired = new Set<string>();
+  /** Set once the program is known to fail on everything. */
+  fatal: string | undefined;
+  private readonly health: Map<string, Health>;
+  private queue: Chunk[] = [];
+  private fresh: number[];
+  private next = 0;
+  private readonly total: number;
+  private failuresInARow = 0;
+  private probesLeft = 0;
+
+  constructor(
+    entries: number[],
+    private readonly settings: SchedulerSettings,
+  ) {
+    [this.fresh, this.total] = [entries, entries.length];
+    this.health = new Map(settings.devices.map((device) => [device, { hasWorked: false, failures: 0, strikes: 0 }]));
+  }
+
+  /**
+   * Work for a free device, or undefined if it should wait. A device that keeps failing waits while the others try
+   * its chunks, or it would eat the queue. `mustWork` says that nothing else is running or could be started.
+   */
+  take(device: string, mustWork: boolean): Chunk | undefined {
+    if (this.fatal !== undefined || this.retired.has(device)) return undefined;
+    const others = [...this.health].filter(([other]) => !this.retired.has(other));
+    const isPaused =
+      this.health.get(device)!.failures >= FAILURES_TO_PAUSE &&
+      others.some(([, { failures }]) => failures < FAILURES_TO_PAUSE);
+    if (isPaused && !mustWork) return undefined;
+    const suits = ({ failedOn }: Chunk): boolean =>
+      !failedOn.has(device) || others.every(([other]) => failedOn.has(other));
+    const index = this.queue.findIndex(suits);
+    if (index >= 0) return this.queue.splice(index, 1)[0];
+    return this.next < this.fresh.length
+      ? newChunk(this.fresh.slice(this.next, (this.next += this.chunkSize())))
+      : undefined;
+  }
+
+  /** `left` are the chunk's entries that still have no valid output. */
+  report(chunk: Chunk, device: string, left: number[], cause: string): void {
+    if (left.length < chunk.entries.length) {
+      this.noteSuccess(chunk, device);
+      if (left.length > 0) this.queue.unshift(newChunk(left));
+      return;
+    }
+    const health = this.health.get(device)!;
+    health.failures++;
+    // A device that works has failed on it too, so the fault is the chunk's.
+    if (health.hasWorked) for (const other of chunk.failedOn) this.health.get(other)!.failures = 0;
+    const wasProbe = chunk.isProbe;
+    Object.assign(chunk, { failures: chunk.failures + 1, isProbe: false });
+    chunk.failedOn.add(device);
+    const isDeviceCleared =
+      health.hasWorked ||
+      chunk.failedOn.size >= 3 ||
+      [...this.health.keys()].every((other) => chunk.failedOn.has(other) || this.retired.has(other));
+    if (left.length > 1 && chunk.failures >= Math.min(2, this.settings.retries + 1))
+      this.queue.unshift(...this.split(chunk));
+    else if (left.length === 1 && chunk.failures > this.settings.retries && isDeviceCleared)
+      this.failed.set(left[0], cause);
+    else this.queue.unshift(chunk);
+    this.queue.sort((a, b) => Number(b.isProbe ?? false) - Number(a.isProbe ?? false));
+    if (wasProbe && this.probesLeft > 0 && --this.probesLeft === 0) this.fatal = cause;
+    else if (++this.failuresInARow >= 2 * this.settings.devices.length + 2 && this.probesLeft === 0) this.sendProbes();
+  }
+
+  /** Large at first, so that the model is loaded few times; small at the end, so that workers end together. */
+  private chunkSize(): number {
+    const workers = this.settings.devices.length;
+    const least = Math.max(
+      Math.ceil(this.total / (12 * workers)),
+      Math.min(MIN_DEFAULT_CHUNK, Math.floor(this.total / workers)),
+    );
+    return this.settings.chunkSize ?? Math.max(least, Math.ceil((this.fresh.length - this.next) / (3 * workers)));
+  }
+
+  private noteSuccess(chunk: Chunk, device: string): void {
+    this.health.set(device, { hasWorked: true, failures: 0, strikes: 0 });
+    [this.failuresInARow, this.probesLeft, this.fatal] = [0, 0, undefined];
+    for (const queued of this.queue) queued.isProbe = false;
+    for (const other of chunk.failedOn) {
+      if (other !== device && ++this.health.get(other)!.strikes >= STRIKES_TO_RETIRE && !this.retired.has(device))
+        this.retired.add(other);
+    }
+  }
+
+  /** Most programs work in order, so the first entry is the likely culprit. If it was not, halving finds it. */
+  private split({ entries, wasPeeled }: Chunk): Chunk[] {
+    const at = wasPeeled ? entries.length >> 1 : 1;
+    return [entries.slice(0, at), entries.slice(at)].map((part) =>
+      newChunk(part, { wasPeeled: true, failures: part.length > 1 ? 1 : 0 }),
+    );
+  }
+
+  /** Tries single entries from all over the manifest. Only if those fail too is it the program, and not the entries. */
+  private sendProbes(): void {
+    const count = [...this.health.values()].some(({ hasWorked }) => hasWorked) ? PROBES.later : PROBES.atStart;
+    const waiting = [...this.queue.flatMap(({ entries }) => entries), ...this.fresh.slice(this.next)];
+    if (waiting.length < count) return;
+    const picked = new Set(
+      Array.from({ length: count }, (_, i) => waiting[Math.floor(((i + ((i * 0.618) % 1)) * waiting.length) / count)]),
+    );
+    const without = (entries: number[]): number[] => entries.filter((entry) => !picked.has(entry));
+    const rest = this.queue
+      .map((chunk) => ({ ...chunk, entries: without(chunk.entries) }))
+      .filter(({ entries }) => entries.length > 0);
+    this.queue = [...[...picked].map((entry) => newChunk([entry], { isProbe: true })), ...rest];
+    [this.fresh, this.next, this.probesLeft] = [without(this.fresh.slice(this.next)), 0, picked.size];
+  }
+}

@@ -1,0 +1,135 @@
+// The two ways to have a program do a list of entries.
+import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { readAt } from '../io/files.js';
+import type { Crew } from './crew.js';
+import type { Slot } from './devices.js';
+import { copyEntries } from './manifest.js';
+import { Scheduler } from './scheduler.js';
+
+export interface Supervision {
+  /** The entries that have no valid output, in order. */
+  pending: number[];
+  /** A path that temporary manifests can start with. */
+  scratch: string;
+  retries: number;
+  chunkSize: number | undefined;
+  keepManifest: boolean;
+  onFailed: (entry: number, cause: string) => void;
+}
+
+export interface Outcome {
+  /** Why some entries are left undone, or undefined if none is. */
+  problem: string | undefined;
+  retired: string[];
+}
+
+const NO_OUTPUT = 'the program ended well, but left no valid output for it';
+
+/** Hands small manifests to whichever worker is free. */
+export async function superviseChunks(
+  crew: Crew,
+  { pending, scratch, retries, chunkSize, onFailed }: Supervision,
+): Promise<Outcome> {
+  const { slots } = crew.settings;
+  const ends = await copyEntries(crew.outputs.manifest, pending, `${scratch}.jsonl`, crew.control.signal);
+  const lines = openSync(`${scratch}.jsonl`, 'r');
+  // The scheduler counts in places among the pending entries, which is also where their lines are.
+  const scheduler = new Scheduler([...pending.keys()], {
+    devices: slots.map(({ device }) => device),
+    chunkSize,
+    retries,
+  });
+  const busy = new Map<Slot, Promise<void>>();
+  const errors: unknown[] = [];
+  let started = 0;
+
+  const start = (slot: Slot, mustWork: boolean): void => {
+    const chunk = errors.length > 0 || busy.has(slot) ? undefined : scheduler.take(slot.device, mustWork);
+    if (!chunk) return;
+    const work = async (): Promise<void> => {
+      const manifest = `${scratch}-chunk-${started++}.jsonl`;
+      writeFileSync(
+        manifest,
+        Buffer.concat(
+          chunk.entries.map((place) => readAt(lines, ends[place - 1] ?? 0, ends[place] - (ends[place - 1] ?? 0))),
+        ),
+      );
+      const { endings, left } = await crew.perform([
+        { slot, entries: chunk.entries.map((place) => pending[place]), manifest, chunk: 0, chunks: 1 },
+      ]);
+      const isLeft = new Set(left);
+      scheduler.report(
+        chunk,
+        slot.device,
+        chunk.entries.filter((place) => isLeft.has(pending[place])),
+        endings[0].failure ?? NO_OUTPUT,
+      );
+      if (scheduler.failed.has(chunk.entries[0])) onFailed(left[0], scheduler.failed.get(chunk.entries[0])!);
+      for (const device of scheduler.retired) crew.retire(device);
+      rmSync(manifest);
+    };
+    busy.set(
+      slot,
+      work()
+        .catch((error: unknown) => void errors.push(error))
+        .finally(() => busy.delete(slot)),
+    );
+  };
+
+  for (;;) {
+    for (const slot of slots) start(slot, false);
+    for (const slot of slots) if (busy.size === 0) start(slot, true);
+    if (busy.size === 0) break;
+    await Promise.race(busy.values());
+  }
+  closeSync(lines);
+  if (errors.length > 0) throw errors[0];
+  const { fatal, failed, retired } = scheduler;
+  const problem = fatal
+    ? `stopped early, since it fails on every entry that was tried: ${fatal}`
+    : [...failed.values()].at(-1);
+  return { problem, retired: [...retired] };
+}
+
+/** Starts the program once for each worker, to pick its own share; and again, while that gets anywhere. */
+export async function superviseRounds(
+  crew: Crew,
+  { pending, scratch, retries, keepManifest, onFailed }: Supervision,
+): Promise<Outcome> {
+  const { manifest } = crew.outputs;
+  const retired: string[] = [];
+  /** By device, the rounds that it has failed. A device that has ever worked is not in here. */
+  const strikes = new Map(crew.settings.slots.map(({ device }) => [device, 0]));
+  let cause = NO_OUTPUT;
+  for (let round = 0, idleRounds = 0; pending.length > 0 && idleRounds <= retries; round++) {
+    const isWhole = keepManifest || (manifest.isPlain && pending.length === manifest.ids.length);
+    const path = isWhole ? manifest.path : `${scratch}-round-${round}.jsonl`;
+    if (!isWhole) await copyEntries(manifest, pending, path, crew.control.signal);
+    const usable = crew.settings.slots.filter(({ device }) => !retired.includes(device));
+    const chunks = isWhole ? usable.length : Math.min(usable.length, pending.length);
+    // Chunks move on to the next device each round, which tells a bad device from a bad entry.
+    const slots = Array.from({ length: chunks }, (_, chunk) => usable[(chunk + round) % usable.length]);
+    const entries = isWhole ? [...manifest.ids.keys()] : pending;
+    crew.newRound();
+    const { endings, left } = await crew.perform(
+      slots.map((slot, chunk) => ({ slot, entries, manifest: path, chunk, chunks })),
+    );
+    if (!isWhole) rmSync(path);
+    for (const [chunk, { device }] of slots.entries()) {
+      if (!endings[chunk].failure) strikes.delete(device);
+      else if (strikes.has(device)) strikes.set(device, strikes.get(device)! + 1);
+    }
+    for (const [device, count] of strikes) {
+      if (count < 2 || retired.includes(device) || usable.every((slot) => strikes.has(slot.device))) continue;
+      retired.push(device);
+      crew.retire(device);
+    }
+    idleRounds = left.length < pending.length ? 0 : idleRounds + 1;
+    cause = endings.findLast(({ failure }) => failure)?.failure ?? NO_OUTPUT;
+    pending = left;
+  }
+  for (const entry of pending) onFailed(entry, cause);
+  const advice =
+    'One entry may be blocking the rest of its chunk: put {chunk_manifest} in the command, and a bad entry costs only itself.';
+  return { problem: pending.length === 0 ? undefined : cause === NO_OUTPUT ? cause : `${cause}\n${advice}`, retired };
+}

@@ -1,0 +1,42 @@
+// A worker that dies may leave its last file half written. In a format that we cannot read, that file has to be
+// guessed from modification times.
+import { statSync } from 'node:fs';
+
+export interface Death {
+  /** The worker's share of the paths. */
+  chunk: number;
+  chunks: number;
+  /** Milliseconds since 1970. The end is absent if nobody saw it. */
+  startedAt: number;
+  endedAt?: number;
+}
+
+/** File systems keep coarse times, on clocks of their own. */
+const CLOCK_SLACK_MS = 2000;
+
+/**
+ * Indexes into `paths`, the outputs of the manifest that the worker was given. If it picked its own share, that is
+ * unknown: so this takes the newest file of each usual way to share, and the last few that anyone wrote before it died.
+ */
+export function findSuspects(
+  paths: readonly string[],
+  { chunk, chunks, startedAt, endedAt = Infinity }: Death,
+): number[] {
+  const written = paths
+    .flatMap((path, index) => {
+      const at = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? -Infinity;
+      return at >= startedAt - CLOCK_SLACK_MS ? [{ index, at }] : [];
+    })
+    .sort((a, b) => b.at - a.at || b.index - a.index);
+  const [small, extra] = [Math.floor(paths.length / chunks), paths.length % chunks];
+  const sharesOf = [
+    (index: number): number => index % chunks,
+    (index: number): number => Math.floor(index / Math.ceil(paths.length / chunks)),
+    (index: number): number => Math.min(chunks - 1, Math.floor(index / small)),
+    (index: number): number =>
+      index < extra * (small + 1) ? Math.floor(index / (small + 1)) : Math.floor((index - extra) / small),
+  ];
+  const newest = sharesOf.flatMap((shareOf) => written.find(({ index }) => shareOf(index) === chunk) ?? []);
+  const beforeDeath = written.filter(({ at }) => at <= endedAt + 1).slice(0, chunks);
+  return [...new Set([...newest, ...beforeDeath].map(({ index }) => index))];
+}

@@ -1,0 +1,254 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import fc from 'fast-check';
+import { Scheduler } from '../../dist/src/fanout/scheduler.js';
+import { peerPython } from '../../scripts/peers.js';
+import { root } from '../../scripts/system.js';
+import {
+  expectExit,
+  isRunning,
+  list,
+  needsAll,
+  needsPython,
+  newFolder,
+  SEEDED,
+  start,
+  succeed,
+  waitFor,
+  writeScript,
+} from '../helpers/run.js';
+import { queued, slurm, useSlurm } from '../helpers/slurm.js';
+
+const needsSlurm = useSlurm();
+const words = (text) => text.split(' ');
+const PROGRAM = [peerPython, join(root, 'test/fanout/worker.py')];
+const CHUNKED = [...PROGRAM, ...words('--jsonl_path {chunk_manifest} --output_dir {output_dir}')];
+const fanout = (flags, command) => [
+  ...words(`fanout --manifest m.jsonl --output-dir out --stagger 0 --json ${flags}`.trim()),
+  '--',
+  ...command,
+];
+
+function workspace(count, special = {}) {
+  const cwd = newFolder();
+  fs.writeFileSync(
+    join(cwd, 'm.jsonl'),
+    Array.from({ length: count }, (_, id) => `${JSON.stringify({ id, ...special[id] })}\n`).join(''),
+  );
+  fs.writeFileSync(join(cwd, 'events.jsonl'), '');
+  const events = (field) =>
+    fs
+      .readFileSync(join(cwd, 'events.jsonl'), 'utf8')
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line))
+      .filter((event) => field in event);
+  return { cwd, events };
+}
+
+test(
+  "today's program gets the usual arguments and one device each, and a rerun does only what is missing",
+  needsPython,
+  async () => {
+    const { cwd, events } = workspace(9);
+    const env = { CUDA_VISIBLE_DEVICES: '3,GPU-abc' };
+    const { stderr } = await succeed(fanout('--env EXTRA=a=1.10 --stagger 1', PROGRAM), { cwd, env });
+    const starts = events('start');
+    assert.deepEqual(
+      starts.map((event) => [event.device, event.start]),
+      ['3', 'GPU-abc'].map((device, i) => [
+        device,
+        { jsonl_path: join(cwd, 'm.jsonl'), output_dir: join(cwd, 'out'), chunk_id: i, total_chunks: 2 },
+      ]),
+    );
+    assert.deepEqual(
+      [starts[0].env.OMP_NUM_THREADS, starts[0].env.MASTER_ADDR, starts[0].env.EXTRA],
+      ['1', 'localhost', 'a=1.10'],
+    );
+    assert.notEqual(starts[0].env.MASTER_PORT, starts[1].env.MASTER_PORT);
+    assert.match(stderr, /^\[gpu GPU-abc\] loading the model$/m);
+    assert.match(fs.readFileSync(join(cwd, 'out.job/worker_logs/00000-1.log'), 'utf8'), /loading the model/);
+    fs.truncateSync(join(cwd, 'out/4.npz'), 50);
+    assert.equal((await succeed(fanout('', PROGRAM), { cwd, env })).json.audit.valid, 9);
+    assert.deepEqual(
+      [events('start').length, events('made').length, list(join(cwd, 'out.job/set-aside'))],
+      [3, 10, ['4.npz']],
+    );
+    fs.rmSync(join(cwd, 'out/4.npz'));
+    await succeed(fanout('--keep-manifest', PROGRAM), { cwd, env });
+    assert.equal(events('start').at(-1).start.jsonl_path, join(cwd, 'm.jsonl'));
+  },
+);
+
+test('an entry that blocks a fixed chunk points to {chunk_manifest}', needsPython, async () => {
+  const { cwd } = workspace(4, { 1: { do: 'raise' } });
+  const { json } = await expectExit(1, fanout('--workers 1 --retries 0', PROGRAM), { cwd });
+  assert.match(json.failures[0].cause, /ValueError: cannot decode 1\n.*\{chunk_manifest\}/);
+});
+
+test(
+  'with {chunk_manifest}, one bad entry costs one entry; crashes, hangs and a broken device cost none',
+  needsPython,
+  async () => {
+    const { cwd, events } = workspace(40, {
+      7: { do: 'raise' },
+      13: { do: 'crash', once: true },
+      31: { do: 'hang', once: true },
+    });
+    const { json } = await expectExit(1, fanout('--devices 0,broken,1 --chunk-size 5 --stall-timeout 4', CHUNKED), {
+      cwd,
+    });
+    assert.deepEqual([json.audit.missing.examples, json.retiredDevices], [['7'], ['broken']]);
+    assert.equal(events('made').length, 39);
+    assert.equal(fs.readFileSync(join(cwd, 'out/missing_ids.txt'), 'utf8'), '7\n');
+    assert.match(
+      (await expectExit(1, words('status out'), { cwd })).stdout,
+      /entries: 39 of 40 done, 1 failed[^]*cannot decode 7\n {2}7/,
+    );
+  },
+);
+
+test('a program that fails on everything stops the run early, with its error', needsPython, async () => {
+  const { cwd, events } = workspace(5000);
+  const { json } = await expectExit(1, fanout('--workers 2 --env ALWAYS_FAIL=1', CHUNKED), { cwd });
+  assert.match(json.failures[0].cause, /stopped early.*no kernel image/);
+  assert.ok(events('start').length < 20);
+});
+
+for (const [signal, command] of [
+  ['SIGINT', PROGRAM],
+  ['SIGKILL', CHUNKED],
+]) {
+  test(
+    `${signal} ends our workers and their children and nothing else, and a cut file of unknown format is redone`,
+    needsPython,
+    async () => {
+      const { cwd, events } = workspace(6, { 3: { do: 'hang', once: true, detach: signal === 'SIGINT' } });
+      const bystander = spawn('sleep', ['600']);
+      const args = fanout('--workers 2 --pattern {id}.bin --env EXTENSION=bin', command);
+      const { child, result } = start(args, { cwd });
+      await waitFor('the hang', () => events('pids').length > 0);
+      child.kill(signal);
+      await result;
+      await waitFor('the workers to end', () => !events('pids')[0].pids.some(isRunning), 10);
+      assert.ok(isRunning(bystander.pid));
+      bystander.kill();
+      assert.ok((await succeed(args, { cwd })).json.audit.fileBytes.min > 100);
+    },
+  );
+}
+
+test('devices come from nvidia-smi, and bad requests are refused before any work', async () => {
+  const { cwd } = workspace(6);
+  const listing =
+    'GPU 0: A (UUID: GPU-a)\nGPU 1: B (UUID: GPU-b)\n  MIG 1g.5gb Device 0: (UUID: MIG-x)\n  MIG 1g.5gb Device 1: (UUID: MIG-y)';
+  const env = {
+    PATH: `${join(writeScript(join(newFolder(), 'nvidia-smi'), `echo "${listing}"`), '..')}:${process.env.PATH}`,
+    CUDA_VISIBLE_DEVICES: undefined,
+  };
+  await succeed(
+    fanout('--pattern {id}.txt --per-device 2', [
+      'sh',
+      '-c',
+      'echo "$CUDA_VISIBLE_DEVICES $1 $2" > {output_dir}/{chunk}.txt',
+      'sh',
+      '1.10',
+      '$(x)',
+    ]),
+    { cwd, env },
+  );
+  assert.deepEqual(
+    list(join(cwd, 'out')).map((name) => fs.readFileSync(join(cwd, 'out', name), 'utf8')),
+    words('0 MIG-x MIG-y 0 MIG-x MIG-y').map((device) => `${device} 1.10 $(x)\n`),
+  );
+  for (const [args, message] of [
+    [fanout('', ['true']), /found no GPU/],
+    [fanout('--workers 2', ['no-such-program']), /no such program/],
+    [fanout('--workers 2', ['true', '{manifest}']), /the same work/],
+    [fanout('--slurm --dry-run', ['true']), /--gpus must/],
+    [fanout('--workers 1 --pattern ../{id}', ['true']), /inside the output/],
+  ]) {
+    assert.match((await expectExit(2, args, { cwd, env: { CUDA_VISIBLE_DEVICES: '' } })).stderr, message);
+  }
+});
+
+test('the scheduler finishes every good entry, whatever entries and devices are bad', () => {
+  const settings = fc.record({
+    chunkSize: fc.constantFrom(undefined, 1, 7),
+    retries: fc.nat(2),
+    devices: fc.constantFrom(['0'], ['0', '1', '2'], ['0', 'broken'], ['broken', '0', 'broken too', '0']),
+  });
+  const property = fc.property(
+    fc.integer({ min: 30, max: 300 }),
+    fc.array(fc.nat(), { maxLength: 6 }),
+    fc.boolean(),
+    settings,
+    (count, picks, worksInOrder, chosen) => {
+      const bad = new Set(picks.map((pick) => pick % count));
+      const scheduler = new Scheduler([...Array(count).keys()], chosen);
+      const made = [];
+      for (let runs = 0, mustWork = false; ;) {
+        const taken = chosen.devices.flatMap((device) =>
+          [scheduler.take(device, mustWork)].filter(Boolean).map((chunk) => [chunk, device]),
+        );
+        if (taken.length === 0 && mustWork) break;
+        mustWork = taken.length === 0;
+        for (const [chunk, device] of taken) {
+          const firstBad = chunk.entries.findIndex((entry) => bad.has(entry));
+          const done = device.startsWith('broken')
+            ? 0
+            : firstBad < 0
+              ? chunk.entries.length
+              : worksInOrder
+                ? firstBad
+                : 0;
+          made.push(...chunk.entries.slice(0, done));
+          scheduler.report(chunk, device, chunk.entries.slice(done), 'cause');
+          assert.ok(runs++ < 3 * count + 400);
+        }
+      }
+      assert.deepEqual(
+        made.sort((a, b) => a - b),
+        [...Array(count).keys()].filter((entry) => !bad.has(entry)),
+      );
+      assert.deepEqual(new Set(scheduler.failed.keys()), bad);
+      assert.ok([...scheduler.retired].every((device) => device.startsWith('broken')));
+    },
+  );
+  fc.assert(property, { ...SEEDED, numRuns: 3000 });
+});
+
+test(
+  'on Slurm, each node uses its own GPUs and survives a requeue, and retry finishes',
+  needsAll(needsSlurm, needsPython),
+  async () => {
+    const { cwd, events } = workspace(24, { 5: { do: 'hang', once: true }, 8: { do: 'raise', once: true } });
+    const { json } = await succeed(
+      fanout('--partition main --tasks 2 --gpus 2 --cpus-per-task 2 --chunk-size 1 --retries 0', CHUNKED),
+      { cwd },
+    );
+    await waitFor('the hang', () => events('pids').length > 0);
+    slurm('scancel', '--batch', '--signal=USR2', `${json.slurm.jobIds[0]}_1`);
+    await waitFor('the queue to empty', () => queued().length === 0, 120);
+    fs.rmSync(join(cwd, 'out/2.npz'));
+    await expectExit(1, words('status out'), { cwd });
+    await succeed(words('retry out --wait'), { cwd });
+    assert.deepEqual((await succeed(words('status out --json'), { cwd })).json.items.done, 24);
+    assert.deepEqual(
+      [
+        [...new Set(events('start').map(({ device }) => device))].sort(),
+        events('made').length,
+        list(join(cwd, 'out')).length,
+      ],
+      [['0', '1'], 25, 24],
+    );
+    assert.match(
+      (await succeed([...words('fanout --manifest m.jsonl -o other --slurm --gpus 2 --dry-run -- true')], { cwd }))
+        .stdout,
+      /--cpus-per-task=8\n.*--gres=gpu:2/,
+    );
+  },
+);
