@@ -5,12 +5,11 @@ import { basename, extname, join } from 'node:path';
 import { isVideoName } from '../dist/src/video/names.js';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
 import { aptInstall, works } from '../scripts/system.js';
-import { benchFile, execute, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
+import { benchFile, execute, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
 
 const PYTHON = process.env.OPENCV_PYTHON ?? '/usr/bin/python3';
 const MIN_VIDEOS = 20;
 const cores = usableCores();
-const ffmpeg = (...args) => execute([process.env.SHARDMILL_FFMPEG, '-v', 'error', '-nostdin', ...args]);
 const stem = (path) => basename(path, extname(path));
 
 function copyVideos(source, folder) {

@@ -32,6 +32,8 @@ export function execute([program, ...args], { env, onStart, accept = [0] } = {})
   });
 }
 
+export const ffmpeg = (...args) => execute([process.env.SHARDMILL_FFMPEG, '-v', 'error', '-nostdin', ...args]);
+
 /** The peak of a command's resident memory, children included, in MB. */
 export async function peakMegabytes(command, options) {
   let [peak, timer] = [0, undefined];

@@ -6,7 +6,7 @@ import { parseArgs } from 'node:util';
 import '../scripts/setup.js';
 import { root } from '../scripts/system.js';
 
-const SUITES = ['frames', 'shards', 'jobs', 'fanout'];
+const SUITES = ['frames', 'shards', 'jobs', 'fanout', 'lerobot'];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: { videos: { type: 'string' }, rounds: { type: 'string', default: '3' } },
@@ -16,7 +16,7 @@ const named = values.videos ?? positionals.find((word) => !SUITES.includes(word)
 const videoFolder = named ? fromCaller(named) : join(root, '../shared/data/video/real');
 const chosen = SUITES.filter((suite) => positionals.includes(suite));
 const suites = chosen.length > 0 ? chosen : SUITES;
-if (suites.includes('frames') && !existsSync(videoFolder)) {
+if (suites.some((suite) => ['frames', 'lerobot'].includes(suite)) && !existsSync(videoFolder)) {
   console.error(`${videoFolder} does not exist. Name a folder of videos: npm run bench -- --videos DIR`);
   process.exit(2);
 }

@@ -18,3 +18,5 @@ export type { JobStatus } from './job/status/types.js';
 export type { JobReport } from './job/types.js';
 export { audit, type AuditOptions, type AuditReport } from './commands/audit.js';
 export { fanout, type FanoutOptions, type FanoutReport } from './commands/fanout/index.js';
+export { lerobotMerge, type LerobotMergeOptions, type LerobotMergeReport } from './commands/lerobot/merge.js';
+export { lerobotToVideo, type LerobotToVideoOptions, type LerobotToVideoReport } from './commands/lerobot/to-video.js';

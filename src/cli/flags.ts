@@ -84,8 +84,8 @@ export function positionals(argv: { _: (string | number)[] }, commandWords = 1):
   return argv._.slice(commandWords).map(String);
 }
 
-export function onlyPositional(argv: { _: (string | number)[] }, what: string): string {
-  const words = positionals(argv);
+export function onlyPositional(argv: { _: (string | number)[] }, what: string, commandWords = 1): string {
+  const words = positionals(argv, commandWords);
   if (words.length !== 1) throw new RefusedError(`name one ${what}; ${words.length} were given`);
   return words[0];
 }

@@ -13,6 +13,7 @@ import { globalFlags } from './flags.js';
 import { addFrames } from './frames.js';
 import { addIndex } from './index-shards.js';
 import { addJobCommands } from './jobs.js';
+import { addLerobot } from './lerobot.js';
 import { addLs } from './ls.js';
 import { addPack } from './pack.js';
 import { reportError } from './session.js';
@@ -57,6 +58,7 @@ for (const addCommand of [
   addLs,
   addIndex,
   addVerify,
+  addLerobot,
   addFanout,
   addAudit,
   addJobCommands,

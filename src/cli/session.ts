@@ -15,6 +15,8 @@ export interface GlobalFlags {
 export interface Presentation<Report> {
   /** The report in words. */
   describe(report: Report): string;
+  /** Lines that follow those words, or the words for a submission. */
+  afterword?(report: Report): string[];
   /** Whether those words are the command's data, and so go to stdout, even under --quiet. */
   isData?: boolean;
   /** Whether stdout carries something else, so that --json goes to stderr. */
@@ -65,10 +67,11 @@ export async function runSession<Report extends { ok: boolean }>(
       onNotice: flags.quiet ? undefined : (message) => view.print(message),
     });
     view.close();
-    const { words, isData } = describeSubmission(report) ?? {
+    const { words: main, isData } = describeSubmission(report) ?? {
       words: presentation.describe(report),
       isData: presentation.isData,
     };
+    const words = [main, ...(isData ? [] : (presentation.afterword?.(report) ?? []))].join('\n');
     if (flags.json) (presentation.usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify(report)}\n`);
     else if (words !== '' && isData) process.stdout.write(`${words}\n`);
     else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words);

@@ -9,20 +9,25 @@ import { describeIgnored, INPUT_HELP, inputFlags } from './shard-flags.js';
 function describe(report: VerifyReport): string {
   if (report.dryRun) return `Dry run: ${report.items.total - report.items.done} to check.`;
   const verdict = report.ok ? 'no problems' : `problems: ${formatCount(report.failures.length)}`;
+  const contents = {
+    shards: `${formatCount(report.samples)} samples in ${formatCount(report.items.total - (report.jobDir === null ? 0 : 1))} shards`,
+    lerobot: `${formatCount(report.frames)} frames in ${formatCount(report.episodes)} episodes`,
+  };
   return [
     ...report.failures.map(({ source, cause }) => `${source}: ${cause}`),
     ...describeIgnored(report.ignored),
-    `${formatCount(report.samples)} samples in ${formatCount(report.items.total - (report.jobDir === null ? 0 : 1))} shards, ${verdict}`,
+    ...report.warnings.map(({ source, message }) => `warning: ${source}: ${message}`),
+    `${contents[report.kind]}, ${verdict}`,
   ].join('\n');
 }
 
 export function addVerify(cli: Argv<GlobalFlags>): void {
   cli.command(
     'verify',
-    'Check shards for cuts, damage and broken samples',
+    'Check tar shards or a LeRobot dataset',
     (command) =>
       command
-        .usage(`$0 verify SHARD...\n\n${INPUT_HELP}`)
+        .usage(`$0 verify SHARD... | DATASET...\n\n${INPUT_HELP}`)
         .options({
           ...inputFlags,
           workers: numberFlag('workers', 'Shards at a time [twice the usable cores]'),

@@ -12,7 +12,9 @@ const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
   fanout: async () => (await import('./fanout/kind.js')).fanoutKind(),
   pack: async () => (await import('./pack.js')).packStream,
   index: async () => (await import('./index-shards.js')).indexKind,
-  verify: async () => (await import('./verify.js')).verifyKind,
+  verify: async () => (await import('./verify-shards.js')).verifyKind,
+  'lerobot-merge': async () => (await import('./lerobot/merge.js')).mergeKind(),
+  'lerobot-to-video': async () => (await import('./lerobot/convert-kind.js')).convertKind(),
 };
 
 export function loadKind(job: Job): Promise<JobKind> {

@@ -1,34 +1,90 @@
-import { shortHash } from '../job/folder.js';
+import { resolve } from 'node:path';
+import { mapLimited } from '../io/concurrency.js';
+import { RefusedError } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
+import { chooseVenue } from '../job/venue.js';
+import { isDataset } from '../lerobot/info.js';
 import type { Ignored } from '../tar/grouper.js';
-import { checkShard, findMissingFields, type ShardCheck } from '../tar/inspect.js';
-import { type EachShardOptions, type Inspection, inspectionKind, inspectShards } from './shards/each.js';
-import { findShards } from './shards/inputs.js';
+import type { EachShardOptions } from './shards/each.js';
+import { verifyShards } from './verify-shards.js';
 
 export type VerifyOptions = EachShardOptions;
 
 export interface VerifyReport extends JobReport {
+  /** What the inputs are. */
+  kind: 'shards' | 'lerobot';
+  /** In shards. */
   samples: number;
   ignored: Ignored;
+  /** In datasets. */
+  episodes: number;
+  frames: number;
+  /** What is odd, and does no harm. */
+  warnings: { source: string; message: string }[];
 }
 
-const verification: Inspection<ShardCheck> = {
-  kind: 'verify',
-  look: checkShard,
-  problemsOf: ({ problems }) => problems,
-  conclude: findMissingFields,
-};
+/** What the check of one folder finds. */
+interface FolderCheck {
+  problems: string[];
+  warnings: string[];
+  episodes?: number;
+  frames: number;
+}
 
-export const verifyKind = inspectionKind(verification);
+const nothingFound = (): Omit<VerifyReport, keyof JobReport | 'kind'> => ({
+  samples: 0,
+  ignored: { dotFiles: 0, other: 0 },
+  episodes: 0,
+  frames: 0,
+  warnings: [],
+});
 
-/** Checks shards for cuts, damage, returning keys, doubled extensions and missing fields. */
+async function checkLerobot(root: string, { signal }: VerifyOptions): Promise<FolderCheck> {
+  const { checkDataset } = await import('../lerobot/check.js');
+  const { info, broken, flawed, odd } = await checkDataset({ root, readsAll: true }, signal);
+  return {
+    problems: [...broken, ...flawed],
+    warnings: odd,
+    episodes: info?.total_episodes,
+    frames: info?.total_frames ?? 0,
+  };
+}
+
+async function verifyFolders(
+  kind: VerifyReport['kind'],
+  check: (root: string, options: VerifyOptions) => Promise<FolderCheck>,
+  options: VerifyOptions,
+): Promise<VerifyReport> {
+  const started = performance.now();
+  const { inputs = [], dryRun = false } = options;
+  if (chooseVenue(options).at !== 'here')
+    throw new RefusedError('only tar shards are checked on a cluster; run this here, or under srun');
+  const items = { total: inputs.length, done: 0, alreadyDone: 0, failed: 0 };
+  const report: VerifyReport = {
+    ok: true,
+    dryRun,
+    output: resolve(inputs[0]),
+    jobDir: null,
+    items,
+    failures: [],
+    seconds: 0,
+    kind,
+    ...nothingFound(),
+  };
+  await mapLimited(dryRun ? [] : inputs, 1, async (source) => {
+    const { problems, warnings, episodes = 0, frames } = await check(resolve(source), options);
+    items[problems.length > 0 ? 'failed' : 'done']++;
+    for (const cause of problems) report.failures.push({ source, cause });
+    for (const message of warnings) report.warnings.push({ source, message });
+    report.episodes += episodes;
+    report.frames += frames;
+  });
+  return { ...report, ok: items.failed === 0, seconds: Math.round(performance.now() - started) / 1000 };
+}
+
+/** Checks tar shards or LeRobot datasets, which it tells apart by what they hold. */
 export async function verify(options: VerifyOptions): Promise<VerifyReport> {
-  const shards = (await findShards(options)).flat();
-  // There is no output, so the job goes by what it was asked to check.
-  const subject = `check of ${shards[0].label} (${shortHash(JSON.stringify([process.cwd(), options.inputs, options.filelist]))})`;
-  const { report, findings } = await inspectShards(verification, shards, subject, options);
-  const sum = (count: (check: ShardCheck) => number): number =>
-    findings.reduce((total, check) => total + count(check), 0);
-  const ignored = { dotFiles: sum((check) => check.ignored.dotFiles), other: sum((check) => check.ignored.other) };
-  return { ...report, samples: sum((check) => check.samples), ignored };
+  const inputs = options.filelist === undefined ? (options.inputs ?? []) : [];
+  if (inputs.some(isDataset)) return verifyFolders('lerobot', checkLerobot, options);
+  return { kind: 'shards', ...nothingFound(), ...(await verifyShards(options)) };
 }

@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { readFileSync } from 'node:fs';
+import { setImmediate } from 'node:timers/promises';
 
 /** How many file system calls to keep in flight, which hides the latency of a network file system. */
 export const FILE_CONCURRENCY = 32;
@@ -67,4 +68,10 @@ export class Slots {
       else this.free++;
     }
   }
+}
+
+/** Lets the event loop turn, so that work that never waits still notices an abort. */
+export async function breathe(signal: AbortSignal | undefined): Promise<void> {
+  await setImmediate();
+  signal?.throwIfAborted();
 }

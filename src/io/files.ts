@@ -90,6 +90,19 @@ export function readAt(fd: number, position: number, length: number): Buffer {
   return bytes.subarray(0, filled);
 }
 
+let copyBlock: Buffer | undefined;
+
+/** Appends `length` bytes of one open file to another. */
+export function copyRange(from: number, position: number, length: number, to: number): void {
+  copyBlock ??= Buffer.allocUnsafeSlow(1 << 20);
+  for (const end = position + length; position < end;) {
+    const count = fs.readSync(from, copyBlock, 0, Math.min(copyBlock.length, end - position), position);
+    if (count === 0) throw new Error('an input got shorter while it was read');
+    fs.writeFileSync(to, copyBlock.subarray(0, count));
+    position += count;
+  }
+}
+
 /** Opens a file for reading for the length of one call. */
 export function withFile<T>(path: string, action: (fd: number) => T): T {
   const fd = fs.openSync(path, 'r');

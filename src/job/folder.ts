@@ -70,7 +70,7 @@ export function chooseJobFolder({ kind, output }: Pick<JobSpec, 'kind' | 'output
 }
 
 /** Where items are built: beside the output if that is on its file system and can be written, else inside it. */
-export function scratchRoot({ folder, plan: { output } }: Job): string {
+export function scratchRoot({ folder, plan: { output } }: { folder: string; plan: { output: string } }): string {
   if (!isAbsolute(output)) return join(folder, 'partial');
   if (!existsSync(output) || !statSync(output).isDirectory()) return `${output}.partial`;
   const real = realpathSync(output);

@@ -1,5 +1,6 @@
 // Wires the stages of `cat` together.
 import { rmSync } from 'node:fs';
+import { breathe } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { readLines } from '../../io/inputs.js';
 import type { TempFolder } from '../../io/temp-folder.js';
@@ -130,8 +131,7 @@ export async function* watched(
 ): AsyncGenerator<Batch> {
   let done = 0;
   for await (const batch of samples) {
-    await new Promise((resolve) => setImmediate(resolve));
-    control.signal?.throwIfAborted();
+    await breathe(control.signal);
     done += batch.ends.length;
     if (unit) control.onProgress?.({ unit, done, failed: 0 });
     yield batch;

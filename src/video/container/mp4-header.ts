@@ -14,6 +14,8 @@ export interface Mp4Header {
   editShiftTicks: number;
   ticksPerSecond: number;
   isFragmented: boolean;
+  /** The content of the header's box. */
+  moov: Buffer;
   /** The content of the box that holds the sample tables. */
   stbl: Buffer;
 }
@@ -82,6 +84,7 @@ export function readMp4Header(fd: number, size: number): Mp4Header | undefined {
     editShiftTicks,
     ticksPerSecond: timescale(mdhd),
     isFragmented: findBox(moov, 'mvex') !== undefined,
+    moov,
     stbl,
   };
 }

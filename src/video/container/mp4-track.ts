@@ -8,7 +8,7 @@ import type { PacketVisitor, Track } from './track.js';
 
 const CODECS: Record<string, 'h264' | 'hevc' | undefined> = { avc1: 'h264', avc3: 'h264', hvc1: 'hevc', hev1: 'hevc' };
 /** A visual sample entry's fixed fields end here, and its boxes begin. */
-const ENTRY_FIELD_BYTES = 78;
+export const ENTRY_FIELD_BYTES = 78;
 const WINDOW_BYTES = 256 << 10;
 
 /** Undefined for another codec, or a fragmented file. */

@@ -1,0 +1,101 @@
+// The step that merges datasets and publishes the result. It is one item of a job, and resumes by file.
+import { positiveNumber, wholeNumber } from '../../io/checks.js';
+import type { Control } from '../../io/control.js';
+import { RefusedError } from '../../io/errors.js';
+import { shortHash } from '../../job/folder.js';
+import { Parts } from '../../job/parts.js';
+import type { Job, Tuning } from '../../job/types.js';
+import type { Dataset } from '../../lerobot/dataset.js';
+import { DEFAULTS, type Info } from '../../lerobot/info.js';
+import { type MergePlan, type Packing, planMerge } from '../../lerobot/merge-plan.js';
+import { buildDataset } from './build.js';
+import { publish, workFolder } from './output.js';
+import type { Threads } from './threads.js';
+
+/** lerobot's options for a merge. A megabyte is 2^20 bytes. */
+export interface PackingOptions {
+  /** Files in a chunk folder. Default: 1000. */
+  chunksSize?: number;
+  /** A data file takes no source that would bring it to this size. Default: 100. */
+  dataFilesSizeInMb?: number;
+  /** The same for videos. Default: 200. */
+  videoFilesSizeInMb?: number;
+  /** False gives each source file an output file of its own. Default: true. */
+  concatenateData?: boolean;
+  concatenateVideos?: boolean;
+}
+
+/** What a dataset holds. */
+export interface DatasetTotals {
+  episodes: number;
+  frames: number;
+}
+
+export const totalsOf = (datasets: readonly Dataset[]): DatasetTotals => ({
+  episodes: datasets.reduce((sum, { info }) => sum + info.total_episodes, 0),
+  frames: datasets.reduce((sum, { info }) => sum + info.total_frames, 0),
+});
+
+export function checkPacking(
+  options: PackingOptions,
+  defaults: Pick<Info, 'chunks_size' | 'data_files_size_in_mb' | 'video_files_size_in_mb'> = DEFAULTS,
+): Packing {
+  return {
+    chunksSize: wholeNumber('--chunks-size', options.chunksSize ?? defaults.chunks_size, 1),
+    dataFilesSizeInMb: positiveNumber(
+      '--data-files-size-in-mb',
+      options.dataFilesSizeInMb ?? defaults.data_files_size_in_mb,
+    ),
+    videoFilesSizeInMb: positiveNumber(
+      '--video-files-size-in-mb',
+      options.videoFilesSizeInMb ?? defaults.video_files_size_in_mb,
+    ),
+    concatenateData: options.concatenateData ?? true,
+    concatenateVideos: options.concatenateVideos ?? true,
+  };
+}
+
+/** Changes when any of the datasets does. */
+export function stampOf(datasets: readonly Dataset[]): string {
+  const stamps = datasets.map(({ root, info, tasks, carriedStats, episodes }) => {
+    const files = new Set(
+      episodes.flatMap(({ data, listed, clips }) => [
+        data,
+        listed.file,
+        ...Object.values(clips).map(({ file }) => file),
+      ]),
+    );
+    return shortHash(JSON.stringify([root, info, tasks, carriedStats, [...files].map(({ stamp }) => stamp)]));
+  });
+  return shortHash(stamps.join());
+}
+
+export function planLoadable(datasets: readonly Dataset[], packing: Packing): MergePlan {
+  const plan = planMerge(datasets, packing);
+  const names = [...plan.data.keys()];
+  if (names.some((name, i) => i > 0 && name < names[i - 1])) {
+    throw new RefusedError(
+      `with ${names.length} data files a number would have four digits, and the loader would read them out of order; change --chunks-size or --data-files-size-in-mb`,
+    );
+  }
+  return plan;
+}
+
+export async function mergeAndPublish(
+  job: Job,
+  plan: MergePlan,
+  stamp: string,
+  threads: Threads,
+  { fsync }: Tuning,
+  control: Control,
+): Promise<void> {
+  const built = workFolder(job, 'dataset');
+  const files = await buildDataset(plan, built, {
+    threads,
+    fsync,
+    parts: new Parts(job.folder),
+    onFile: (done, total) => control.onProgress?.({ unit: 'files', done, failed: 0, total }),
+  });
+  control.signal?.throwIfAborted();
+  await publish(job, built, stamp, files, fsync);
+}

@@ -1,0 +1,105 @@
+// Finds the datasets to merge, and checks them all.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { wholeNumber } from '../../io/checks.js';
+import { mapLimited } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { listSome, RefusedError } from '../../io/errors.js';
+import { listFolder } from '../../io/files.js';
+import { expandBraces } from '../../io/names.js';
+import type { Failure } from '../../job/types.js';
+import type { Checked } from '../../lerobot/check.js';
+import type { Dataset } from '../../lerobot/dataset.js';
+import { clashingColumns } from '../../lerobot/episode-columns.js';
+import { chooseModel, listDifferences } from '../../lerobot/features.js';
+import type { Info } from '../../lerobot/info.js';
+import type { Threads } from './threads.js';
+
+export interface ShardOptions {
+  /** Datasets, in the order in which they are merged. Braces expand. They come after any shards. */
+  inputs?: readonly string[];
+  /** A folder of `shard_0000`, `shard_0001` and so on. */
+  shardsDir?: string;
+  /** How many there must be. Default: up to the highest that is there. */
+  numShards?: number;
+}
+
+const MAX_SHARDS = 100_000;
+const MAX_LISTED_PROBLEMS = 1000;
+
+export const shardFolder = (parent: string, number: number): string =>
+  join(parent, `shard_${String(number).padStart(4, '0')}`);
+
+function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control): string[] {
+  wholeNumber('--num-shards', numShards, 1, MAX_SHARDS);
+  if (shardsDir === undefined && numShards !== undefined) throw new RefusedError('--num-shards needs --shards-dir');
+  if (shardsDir === undefined) return [];
+  const numbers = listFolder(shardsDir)
+    .flatMap((name) => /^shard_(\d{4,5})$/.exec(name)?.[1] ?? [])
+    .map(Number);
+  if (numbers.length === 0) throw new RefusedError(`${shardsDir} has no shard_0000, or any other shard`);
+  const count = numShards ?? Math.max(...numbers) + 1;
+  const beyond = numbers.filter((number) => number >= count).length;
+  if (beyond > 0) onNotice?.(`warning: --num-shards ${count} leaves out ${beyond} more shards in ${shardsDir}`);
+  return Array.from({ length: count }, (_, number) => shardFolder(shardsDir, number));
+}
+
+/** Absolute paths, of which some may not exist. */
+export async function findDatasets(options: ShardOptions & Control): Promise<string[]> {
+  const named = await Promise.all(
+    (options.inputs ?? []).map(async (input) => (existsSync(input) ? [input] : expandBraces(input))),
+  );
+  const roots = [...listShards(options), ...named.flat()].map((root) => resolve(root));
+  if (roots.length === 0) throw new RefusedError('name the datasets to merge, or give --shards-dir');
+  if (new Set(roots).size < roots.length)
+    options.onNotice?.('warning: a dataset is named more than once, so its episodes will be doubled');
+  return roots;
+}
+
+export interface Survey {
+  datasets: Dataset[];
+  /** Every problem of every dataset that cannot be merged. */
+  problems: Failure[];
+  warnings: { source: string; message: string }[];
+}
+
+export async function checkShards(roots: readonly string[], threads: Threads, control: Control): Promise<Survey> {
+  let done = 0;
+  const checked = await mapLimited(roots, threads.count, async (root) => {
+    const result = await threads.run('checkDataset', { root });
+    control.onProgress?.({ unit: 'datasets checked', done: ++done, failed: 0, total: roots.length });
+    return result;
+  });
+  const readable = checked.filter((one): one is Checked & { info: Info } => one.info !== undefined);
+  const model = chooseModel(readable.filter(({ dataset }) => dataset)) ?? chooseModel(readable);
+  const columns = new Map(checked.toReversed().flatMap(({ dataset }) => [...(dataset?.episodeColumns ?? [])]));
+  const survey: Survey = { datasets: [], problems: [], warnings: [] };
+  for (const { root: source, info, dataset, broken, flawed, odd } of checked) {
+    const causes = [
+      ...broken,
+      ...(info && model
+        ? listDifferences(info, model.info).map((words) => `it differs from ${model.root}: ${words}`)
+        : []),
+      ...(dataset
+        ? clashingColumns(dataset, columns).map(
+            (name) => `its episode column ${name} has another type than in an earlier dataset`,
+          )
+        : []),
+    ];
+    survey.problems.push(...causes.map((cause) => ({ source, cause })));
+    if (causes.length > 0) continue;
+    survey.datasets.push(dataset!);
+    // The other oddities are those that a merge mends.
+    survey.warnings.push(
+      ...[...flawed, ...odd.filter((words) => words.includes('no statistics'))].map((message) => ({ source, message })),
+    );
+  }
+  return survey;
+}
+
+export function listProblems(problems: readonly Failure[]): string {
+  return listSome(
+    problems.map(({ source, cause }) => `${source}: ${cause}`),
+    MAX_LISTED_PROBLEMS,
+  );
+}

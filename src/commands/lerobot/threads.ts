@@ -1,0 +1,41 @@
+import { Slots, usableCores } from '../../io/concurrency.js';
+import { type Pool, startPool } from '../../io/pool.js';
+import type { StepCall, Steps } from '../../lerobot/service.js';
+
+type WithoutSignal<Step extends keyof Steps> =
+  Required<Parameters<Steps[Step]>> extends [...infer Args, unknown] ? Args : never;
+
+/** More would only wait for the disk. */
+const MAX_DEFAULT_THREADS = 16;
+
+/** Runs steps on worker threads, which start with the first step. */
+export class Threads {
+  readonly count: number;
+  private readonly slots: Slots;
+  private pool: Pool<StepCall, unknown> | undefined;
+
+  constructor(
+    workers: number | undefined,
+    private readonly signal: AbortSignal | undefined,
+  ) {
+    this.count = workers ?? Math.min(usableCores(), MAX_DEFAULT_THREADS);
+    this.slots = new Slots(this.count);
+  }
+
+  run<Step extends keyof Steps>(step: Step, ...args: WithoutSignal<Step>): ReturnType<Steps[Step]> {
+    return this.slots.use(async () => {
+      this.signal?.throwIfAborted();
+      this.pool ??= startPool(
+        new URL('../../../workers/lerobot.js', import.meta.url),
+        this.count,
+        undefined,
+        this.signal,
+      );
+      return this.pool.run({ step, args }).finally(() => this.signal?.throwIfAborted());
+    }) as ReturnType<Steps[Step]>;
+  }
+
+  async close(): Promise<void> {
+    await this.pool?.close();
+  }
+}

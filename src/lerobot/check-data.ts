@@ -1,0 +1,102 @@
+// Holds a data file to what info.json and the episode rows say of it.
+import { breathe } from '../io/concurrency.js';
+import { type DataFile, TOLERANCE_SECONDS } from './dataset.js';
+import type { EpisodeRow } from './episode-rows.js';
+import type { Findings, Severity } from './findings.js';
+import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from './info.js';
+import { type ParquetFile, type RowGroup, withParquet } from './parquet/reader.js';
+import { columnOf, layoutOf } from './parquet/schema.js';
+
+export interface DataCheck {
+  info: Info;
+  /** Undefined if the table of tasks cannot be read. */
+  taskCount: number | undefined;
+  findings: Findings;
+  /** Decodes every column, not just the five that place a row. */
+  readsAll: boolean;
+  signal: AbortSignal | undefined;
+}
+
+type Report = (severity: Severity, message: string) => void;
+
+function checkColumns(parquet: ParquetFile, { features }: Info, report: Report): void {
+  for (const [key, feature] of Object.entries(features)) {
+    if (feature.dtype === 'video') continue;
+    if (!parquet.columns.has(key)) report('broken', `it has no column for the feature ${key}`);
+    else if (isNumeric(feature)) {
+      const size = valuesPerRow(feature);
+      const fits = ({ rows, chunks }: RowGroup): boolean =>
+        chunks.get(key)!.every(({ type, num_values }) => type !== 'BYTE_ARRAY' && Number(num_values) === rows * size);
+      if (!parquet.groups.every(fits)) report('broken', `not every row of ${key} has the ${size} numbers of its shape`);
+    }
+  }
+  for (const name of parquet.columns.keys()) {
+    if (((features[name] as Feature | undefined)?.dtype ?? 'video') === 'video')
+      report('flawed', `info.json does not declare its column ${name}, so the loader refuses it`);
+  }
+}
+
+function readRest(parquet: ParquetFile, group: RowGroup, { features }: Info, report: Report): void {
+  for (const name of [...parquet.columns.keys()].filter((key) => !BOOKKEEPING.includes(key))) {
+    const values = parquet.column(group, name) as ({ bytes?: Uint8Array } | null)[];
+    const row = features[name]?.dtype === 'image' ? values.findIndex((picture) => !picture?.bytes?.length) : -1;
+    if (row >= 0) report('flawed', `row ${group.firstRow + row} holds no picture for ${name}`);
+  }
+}
+
+/** `episodes` are those that name the file. Gives the task numbers that each one has. */
+async function checkRows(
+  parquet: ParquetFile,
+  episodes: readonly EpisodeRow[],
+  check: DataCheck,
+  report: Report,
+): Promise<number[][]> {
+  const { info, taskCount = Infinity } = check;
+  const taskNumbers = episodes.map(() => new Set<number>());
+  const timeSeverity = keysOfType(info, 'video').length > 0 ? 'broken' : 'flawed';
+  let [at, frame] = [0, 0];
+  for (const group of parquet.groups) {
+    await breathe(check.signal);
+    const [timestamps, frames, numbers, indexes, tasks] = BOOKKEEPING.map((name) => parquet.numbers(group, name));
+    for (let row = 0; row < group.rows; row++, frame++) {
+      if (frame === episodes[at].length) [at, frame] = [at + 1, 0];
+      const { index, fromIndex } = episodes[at];
+      if (numbers[row] !== index || frames[row] !== frame || indexes[row] !== fromIndex + frame) {
+        throw new Error(
+          `row ${group.firstRow + row} has episode_index ${numbers[row]}, frame_index ${frames[row]} and index ${indexes[row]}, ` +
+            `where ${index}, ${frame} and ${fromIndex + frame} are due`,
+        );
+      }
+      const seconds = frame / info.fps;
+      if (!(Math.abs(timestamps[row] - seconds) < TOLERANCE_SECONDS) && timestamps[row] !== Math.fround(seconds))
+        report(timeSeverity, `frame ${frame} of episode ${index} has the timestamp ${timestamps[row]}, not ${seconds}`);
+      if (!(tasks[row] >= 0 && tasks[row] < taskCount))
+        report('broken', `episode ${index} has task_index ${tasks[row]}, and there are ${taskCount} tasks`);
+      taskNumbers[at].add(tasks[row]);
+    }
+    if (check.readsAll) readRest(parquet, group, info, report);
+  }
+  return taskNumbers.map((numbers) => [...numbers]);
+}
+
+export function checkDataFile(
+  path: string,
+  episodes: readonly EpisodeRow[],
+  check: DataCheck,
+): Promise<{ file: DataFile; taskNumbers: number[][] }> {
+  const report: Report = (severity, message) => check.findings.add(severity, path, message);
+  return withParquet({ path }, async (parquet) => {
+    checkColumns(parquet, check.info, report);
+    const { rows, stamp, uncompressedBytes: bytes } = parquet;
+    const expected = episodes.reduce((sum, { length }) => sum + length, 0);
+    if (rows !== expected) throw new Error(`it has ${rows} rows, and its episodes have ${expected} frames`);
+    const layout = [...parquet.columns.values()]
+      .map((tree) => layoutOf(columnOf(tree)))
+      .sort()
+      .join();
+    return {
+      file: { path, stamp, bytes, firstIndex: episodes[0].fromIndex, rows, layout },
+      taskNumbers: await checkRows(parquet, episodes, check, report),
+    };
+  });
+}

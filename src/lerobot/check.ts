@@ -1,0 +1,200 @@
+// Checks one dataset, and describes it for those that go on to read it.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { breathe } from '../io/concurrency.js';
+import { checkDataFile, type DataCheck } from './check-data.js';
+import { checkVideoFile } from './check-video.js';
+import type { Dataset, Episode } from './dataset.js';
+import { type EpisodeRow, listParquet, readEpisodeRows, readRowStats } from './episode-rows.js';
+import { Findings } from './findings.js';
+import { type Info, keysOfType, META, readInfo, readPythonJson } from './info.js';
+import { isMeasured } from './measure-rows.js';
+import { withParquet } from './parquet/reader.js';
+import { combineStats, isUsable, type Stats } from './stats.js';
+import { readTasks } from './tasks.js';
+
+export interface Checked {
+  root: string;
+  /** Absent if even that cannot be read. */
+  info?: Info;
+  /** Absent if anything is broken. */
+  dataset?: Dataset;
+  broken: string[];
+  flawed: string[];
+  odd: string[];
+}
+
+function groupBy<T>(values: readonly T[], keyOf: (value: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const value of values) (groups.get(keyOf(value)) ?? groups.set(keyOf(value), []).get(keyOf(value))!).push(value);
+  return groups;
+}
+
+/** Gives whether the rows are sound enough to look for their frames. */
+function checkNumbering(
+  rows: readonly EpisodeRow[],
+  root: string,
+  info: Info,
+  tasks: string[] | undefined,
+  findings: Findings,
+): boolean {
+  const frames = rows.reduce((sum, { length }) => sum + length, 0);
+  for (const [name, count] of [
+    ['total_episodes', rows.length],
+    ['total_frames', frames],
+    ['total_tasks', tasks?.length],
+  ] as const) {
+    if (count !== undefined && info[name] !== count)
+      findings.add('broken', join(root, META.info), `${name} is ${info[name]}, and there are ${count}`);
+  }
+  let next = 0;
+  for (const [position, { index, length, fromIndex, toIndex, listed }] of rows.entries()) {
+    const problem =
+      (index !== position && `episode ${index} stands where episode ${position} is due`) ||
+      (!(length > 0) && `episode ${index} has the length ${length}`) ||
+      ((fromIndex !== next || toIndex !== next + length) &&
+        `episode ${index} has the rows ${fromIndex} to ${toIndex}, not ${next} to ${next + length}`);
+    if (problem) {
+      findings.add('broken', listed.file.path, problem);
+      return false;
+    }
+    next += length;
+  }
+  return true;
+}
+
+/** Fills in each episode's data file and tasks. */
+async function checkData(
+  root: string,
+  rows: readonly EpisodeRow[],
+  episodes: Episode[],
+  tasks: string[] | undefined,
+  check: DataCheck,
+): Promise<void> {
+  const { findings } = check;
+  const byFile = groupBy(rows, ({ dataPath }) => dataPath);
+  for (const [path, own] of byFile) {
+    const found = await findings.reading(path, () => checkDataFile(path, own, check));
+    for (const [i, taskNumbers] of found?.taskNumbers.entries() ?? []) {
+      const {
+        index,
+        tasks: listed,
+        listed: { file },
+      } = own[i];
+      Object.assign(episodes[index], { data: found!.file, taskNumbers });
+      if (
+        tasks &&
+        listed &&
+        !sameTasks(
+          listed,
+          taskNumbers.map((number) => tasks[number]),
+        )
+      )
+        findings.add('flawed', file.path, `episode ${index} lists other tasks than its rows have`);
+    }
+    if (own.at(-1)!.index - own[0].index >= own.length)
+      findings.add('broken', path, 'its episodes are not consecutive');
+  }
+  const loaded = listParquet(join(root, 'data'));
+  for (const path of loaded)
+    if (!byFile.has(path)) findings.add('broken', path, 'no episode is in it, yet the loader would read it');
+  const named = [...byFile.keys()].filter((path) => existsSync(path));
+  const misplaced = loaded
+    .filter((path) => byFile.has(path))
+    .concat('')
+    .findIndex((path, i) => path !== (named[i] ?? ''));
+  if (misplaced >= 0)
+    findings.add(
+      'flawed',
+      named[misplaced],
+      'the loader reads data/*/*.parquet in the order of the names, which is not the order of the rows',
+    );
+}
+
+export function sameTasks(a: readonly string[], b: readonly string[]): boolean {
+  return a.every((task) => b.includes(task)) && b.every((task) => a.includes(task));
+}
+
+/** From stats.json, or else from the episodes. */
+async function readCarriedStats(
+  root: string,
+  info: Info,
+  rows: readonly EpisodeRow[],
+  findings: Findings,
+): Promise<Dataset['carriedStats']> {
+  const path = join(root, META.stats);
+  const stored = existsSync(path)
+    ? await findings.reading(path, () => readPythonJson(path) as Record<string, Stats | undefined> | null, 'flawed')
+    : {};
+  const carried: Dataset['carriedStats'] = {};
+  for (const key of Object.keys(info.features).filter((name) => !isMeasured(info.features[name]) && rows.length > 0)) {
+    const parts: Stats[][] = [];
+    if (isUsable(stored?.[key])) parts.push([stored[key]]);
+    else
+      for (const file of new Set(rows.map(({ listed }) => listed.file)))
+        parts.push(await withParquet(file, (parquet) => readRowStats(parquet, key)));
+    if (parts.flat().every(isUsable)) carried[key] = combineStats(parts.flat());
+    else if (keysOfType(info, 'video', 'image').includes(key))
+      findings.add('odd', path, `it has no statistics for ${key}`);
+  }
+  if (stored?.index?.max && stored.index.max[0] !== info.total_frames - 1)
+    findings.add('odd', path, 'its statistics of index are those of another numbering');
+  return carried;
+}
+
+async function describe(
+  root: string,
+  info: Info,
+  check: Omit<DataCheck, 'info' | 'taskCount'>,
+): Promise<Dataset | undefined> {
+  const { findings, signal } = check;
+  const tasksPath = join(root, META.tasks);
+  const table =
+    info.total_tasks === 0 && !existsSync(tasksPath)
+      ? { tasks: [], flaws: [] }
+      : await findings.reading(tasksPath, () => readTasks(tasksPath));
+  for (const flaw of table?.flaws ?? []) findings.add('flawed', tasksPath, flaw);
+  const listing = await readEpisodeRows(root, info, findings);
+  if (listing?.rows.length === 0 && info.total_episodes > 0)
+    return void findings.add('broken', join(root, 'meta/episodes'), 'it is missing or empty');
+  if (!listing || !checkNumbering(listing.rows, root, info, table?.tasks, findings)) return undefined;
+
+  const { rows, columns } = listing;
+  const episodes = rows.map(
+    ({ index, length, fromIndex, listed }) => ({ index, length, firstIndex: fromIndex, listed, clips: {} }) as Episode,
+  );
+  await checkData(root, rows, episodes, table?.tasks, { ...check, info, taskCount: table?.tasks.length });
+  for (const camera of keysOfType(info, 'video')) {
+    for (const [path, own] of groupBy(rows, ({ clips }) => clips[camera].path)) {
+      await breathe(signal);
+      const file = await findings.reading(path, () => checkVideoFile(path, camera, own, info, findings));
+      if (file)
+        for (const { index, clips } of own)
+          episodes[index].clips[camera] = { file, fromSeconds: clips[camera].fromSeconds };
+    }
+  }
+  const carriedStats = await findings.reading(join(root, 'meta/episodes'), () =>
+    readCarriedStats(root, info, rows, findings),
+  );
+  return table && carriedStats && { root, info, tasks: table.tasks, episodes, episodeColumns: columns, carriedStats };
+}
+
+/** With `readsAll`, every column is decoded. No picture is. */
+export async function checkDataset(
+  { root, readsAll = false }: { root: string; readsAll?: boolean },
+  signal?: AbortSignal,
+): Promise<Checked> {
+  if (!existsSync(root)) return { root, broken: ['it does not exist'], flawed: [], odd: [] };
+  const findings = new Findings(root, signal);
+  const info = await findings.reading(join(root, META.info), () => readInfo(root));
+  const dataset = info && (await describe(root, info, { findings, readsAll, signal }));
+  const broken = findings.list('broken');
+  return {
+    root,
+    info,
+    dataset: broken.length === 0 ? dataset : undefined,
+    broken,
+    flawed: findings.list('flawed'),
+    odd: findings.list('odd'),
+  };
+}

@@ -1,0 +1,114 @@
+// Plans the conversion of an image dataset, and describes a part of it once its videos exist.
+import type { Dataset, Episode } from './dataset.js';
+import { CODECS, describePicture, type Encoded, type Encoding } from './encode.js';
+import { cameraInfo } from './features.js';
+import { keysOfType } from './info.js';
+import { plainColumn } from './parquet/schema.js';
+import { type RowSpan, visitPictures } from './pictures.js';
+import { combineStats, STAT_NAMES } from './stats.js';
+
+/** Enough to make ffmpeg's start a small share. */
+const FRAMES_PER_ENCODE = 2000;
+
+export function rowsOf({ data: file, firstIndex, length }: Episode): RowSpan {
+  return { file, from: firstIndex - file.firstIndex, to: firstIndex - file.firstIndex + length };
+}
+
+/** Why the dataset cannot be converted, if it cannot. */
+export async function listObstacles({ info, episodes }: Dataset, { codec }: Encoding): Promise<string[]> {
+  const [videos, cameras] = [keysOfType(info, 'video'), keysOfType(info, 'image')];
+  if (videos.length > 0) return [`it has video already: ${videos.join(', ')}`];
+  if (cameras.length === 0) return ['it has no feature of the dtype image'];
+  if (episodes.length === 0) return ['it has no episodes'];
+  const obstacles: string[] = [];
+  const first = rowsOf(episodes[0]);
+  for (const camera of cameras) {
+    await visitPictures({ ...first, to: first.from + 1 }, camera, undefined, async (picture) => {
+      const { width, height, bits } = await describePicture(picture);
+      const feature = info.features[camera];
+      if (cameraInfo(feature).is_depth_map || bits > 8 || (feature.shape.includes(1) && /depth/i.test(camera)))
+        obstacles.push(`${camera} is a depth camera, or has more than 8 bits, which yuv420p would lose`);
+      else if (width % 2 === 1 || height % 2 === 1)
+        obstacles.push(`${camera} is ${width}x${height}, and yuv420p needs even sides`);
+      else if (codec === 'libsvtav1' && Math.min(width, height) < 64)
+        obstacles.push(`${camera} is ${width}x${height}, and SVT-AV1 needs 64 a side; use --codec h264`);
+    });
+  }
+  return obstacles;
+}
+
+/** Cuts episodes into this many runs with about equal frames, none empty. Gives where each run ends. */
+export function splitEpisodes(lengths: readonly number[], wanted: number): number[] {
+  const [runs, total] = [Math.min(wanted, lengths.length), lengths.reduce((sum, length) => sum + length, 0)];
+  let [end, frames] = [0, 0];
+  return Array.from({ length: runs }, (_, run) => {
+    const last = lengths.length - (runs - 1 - run);
+    do frames += lengths[end++];
+    while (end < last && frames + lengths[end] / 2 <= (total * (run + 1)) / runs);
+    return end;
+  });
+}
+
+/** The episodes that share one encode. A video is smaller than its pictures, so they bound its size. */
+export function batchEpisodes(episodes: readonly Episode[], limitMegabytes: number): Episode[][] {
+  const batches: Episode[][] = [];
+  let [frames, bytes] = [Infinity, 0];
+  for (const episode of episodes) {
+    const own = (episode.data.bytes * episode.length) / episode.data.rows;
+    if (frames >= FRAMES_PER_ENCODE || bytes + own >= limitMegabytes * 2 ** 20) {
+      batches.push([]);
+      [frames, bytes] = [0, 0];
+    }
+    batches.at(-1)!.push(episode);
+    [frames, bytes] = [frames + episode.length, bytes + own];
+  }
+  return batches;
+}
+
+/** The batches as a video dataset, for a merge to write. `encoded` has, by camera, a video for each batch. */
+export function withVideos(
+  source: Dataset,
+  batches: readonly Episode[][],
+  encoded: Record<string, Encoded[]>,
+  encoding: Encoding,
+): Dataset {
+  const { fps } = source.info;
+  const [features, carriedStats, episodeColumns] = [
+    { ...source.info.features },
+    { ...source.carriedStats },
+    new Map(source.episodeColumns),
+  ];
+  const episodes = batches.map((batch) => batch.map((episode): Episode => ({ ...episode, clips: {}, stats: {} })));
+  for (const [camera, videos] of Object.entries(encoded)) {
+    const [{ width, height }] = videos;
+    if (videos.some((video) => video.width !== width || video.height !== height))
+      throw new Error(`the pictures of ${camera} change in size`);
+    const info = {
+      ...{
+        'video.height': height,
+        'video.width': width,
+        'video.codec': CODECS[encoding.codec].name,
+        'video.pix_fmt': 'yuv420p',
+      },
+      ...{
+        'video.fps': fps,
+        'video.channels': 3,
+        has_audio: false,
+        'video.g': encoding.gop,
+        'video.crf': encoding.crf,
+      },
+      ...{ 'video.preset': CODECS[encoding.codec].preset, 'video.fast_decode': 0 },
+    };
+    features[camera] = { ...features[camera], dtype: 'video', info };
+    carriedStats[camera] = combineStats(videos.flatMap(({ stats }) => stats));
+    for (const name of STAT_NAMES)
+      episodeColumns.set(`stats/${camera}/${name}`, plainColumn(`stats/${camera}/${name}`, 'DOUBLE', 3));
+    for (const [batch, { file, stats }] of videos.entries()) {
+      for (const [i, episode] of episodes[batch].entries()) {
+        episode.clips[camera] = { file, fromSeconds: (episode.firstIndex - episodes[batch][0].firstIndex) / fps };
+        episode.stats![camera] = stats[i];
+      }
+    }
+  }
+  return { ...source, info: { ...source.info, features }, episodes: episodes.flat(), episodeColumns, carriedStats };
+}

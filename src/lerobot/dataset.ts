@@ -1,0 +1,76 @@
+// A dataset as its check found it: plain data, small enough to hold for many shards at once.
+import type { Info } from './info.js';
+import type { Column } from './parquet/schema.js';
+import type { Stats } from './stats.js';
+
+export interface SourceFile {
+  /** Absolute. */
+  path: string;
+  stamp: string;
+  /** As lerobot counts them: for parquet, before compression. */
+  bytes: number;
+}
+
+export interface DataFile extends SourceFile {
+  /** The `index` of its first row. */
+  firstIndex: number;
+  rows: number;
+  /** Equal for files with the same columns, of the same types. */
+  layout: string;
+}
+
+export interface VideoFile extends SourceFile {
+  frames: number;
+  ticksPerSecond: number;
+  joinKey: string | undefined;
+}
+
+/** Where an episode is in one camera's videos. */
+export interface Clip {
+  file: VideoFile;
+  fromSeconds: number;
+}
+
+export interface Episode {
+  index: number;
+  length: number;
+  /** The `index` of its first row. */
+  firstIndex: number;
+  /** Those that its rows have. */
+  taskNumbers: number[];
+  /** Its row in the episode metadata. */
+  listed: { file: SourceFile; row: number };
+  data: DataFile;
+  /** By camera. */
+  clips: Record<string, Clip>;
+  /** By feature: takes the place of what its row has. */
+  stats?: Record<string, Stats>;
+}
+
+export interface Dataset {
+  root: string;
+  info: Info;
+  tasks: string[];
+  /** Consecutive, but they need not start at 0. */
+  episodes: Episode[];
+  /** Of the episode metadata, by name. */
+  episodeColumns: Map<string, Column>;
+  /** Of the features that a merge does not measure: cameras above all. */
+  carriedStats: Record<string, Stats | undefined>;
+}
+
+/** The loader takes the nearest picture, and fails if it is further than this from the time that it wants. */
+export const TOLERANCE_SECONDS = 1e-4;
+
+/** Beyond this time, one step of a float32 is more than the tolerance. */
+const EXACT_SECONDS = 1024;
+
+/** Whether the loader, which compares times as float32, finds each frame of an episode that starts at this frame. */
+export function isFindable(firstFrame: number, length: number, fps: number): boolean {
+  if ((firstFrame + length) / fps < EXACT_SECONDS) return true;
+  for (let frame = 0; frame < length; frame++) {
+    const wanted = Math.fround(firstFrame / fps + Math.fround(frame / fps));
+    if (Math.abs(wanted - Math.fround((firstFrame + frame) / fps)) >= TOLERANCE_SECONDS) return false;
+  }
+  return true;
+}

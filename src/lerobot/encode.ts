@@ -1,0 +1,124 @@
+// Streams one camera's pictures from parquet through ffmpeg into an mp4.
+import { readTail, runProgram, startChild } from '../io/child.js';
+import { writeTo } from '../io/chunks.js';
+import { describeError, RefusedError } from '../io/errors.js';
+import type { Ffmpeg } from '../video/ffmpeg.js';
+import type { SourceFile, VideoFile } from './dataset.js';
+import { readRowStats } from './episode-rows.js';
+import { withParquet } from './parquet/reader.js';
+import { measurePictures, type RowSpan, visitPictures } from './pictures.js';
+import { STAT_NAMES, type Stats } from './stats.js';
+import { readVideoFile } from './video-file.js';
+
+export const CODECS = {
+  libsvtav1: { name: 'av1', preset: 12, options: '-c:v libsvtav1 -preset 12' },
+  'libaom-av1': { name: 'av1', preset: null, options: '-c:v libaom-av1 -b:v 0 -cpu-used 6 -threads 4' },
+  // The number of threads shapes x264's output, so it does not follow the cores.
+  h264: { name: 'h264', preset: null, options: '-c:v libx264 -threads 4' },
+  hevc: { name: 'hevc', preset: null, options: '-c:v libx265 -x265-params log-level=error:open-gop=0:frame-threads=2' },
+};
+
+export interface Encoding {
+  codec: keyof typeof CODECS;
+  crf: number;
+  gop: number;
+}
+
+export interface EncodeTask {
+  ffmpeg: Ffmpeg;
+  encoding: Encoding;
+  fps: number;
+  camera: string;
+  episodes: { rows: RowSpan; listed: { file: SourceFile; row: number } }[];
+}
+
+export interface Encoded {
+  file: VideoFile;
+  width: number;
+  height: number;
+  /** Of each episode's pictures, before encoding. */
+  stats: Stats[];
+}
+
+export async function refuseMissingEncoder({ path }: Ffmpeg, { codec }: Encoding): Promise<void> {
+  const encoder = CODECS[codec].options.split(' ')[1];
+  const { stdout } = await runProgram(path, ['-hide_banner', '-encoders']);
+  if (!stdout.includes(` ${encoder} `))
+    throw new RefusedError(`${path} has no ${encoder} encoder; choose another --codec, or another --ffmpeg`);
+}
+
+/** A PNG says its size, and its bits for each sample, at the start. Other formats leave that to sharp. */
+export async function describePicture(
+  picture: Buffer,
+): Promise<{ format: string; width: number; height: number; bits: number }> {
+  if (picture.length > 24 && picture.toString('latin1', 1, 4) === 'PNG')
+    return { format: 'png', width: picture.readUInt32BE(16), height: picture.readUInt32BE(20), bits: picture[24] };
+  const { default: sharp } = await import('sharp');
+  const { format, width, height, depth } = await sharp(picture).metadata();
+  return { format, width, height, bits: depth === 'uchar' ? 8 : 16 };
+}
+
+async function runEncoder(
+  target: string,
+  { ffmpeg, encoding, fps, camera, episodes }: EncodeTask,
+  signal: AbortSignal,
+): Promise<void> {
+  const options =
+    `-v error -xerror -y -f image2pipe -framerate ${fps} -i pipe:0 ${CODECS[encoding.codec].options} -g ${encoding.gop} -crf ${encoding.crf} ` +
+    '-pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4';
+  const child = startChild(ffmpeg.path, [...options.split(' '), `file:${target}`], {
+    stdio: ['pipe', 'ignore', 'pipe'],
+    env: { ...process.env, SVT_LOG: '1' },
+  });
+  const [stdin, complaint] = [child.process.stdin!.on('error', () => undefined), readTail(child.process.stderr)];
+  const kill = (): void => child.kill();
+  const fail = async (): Promise<never> => {
+    throw new Error(
+      `ffmpeg ${(await child.ended) ?? 'stopped reading'}: ${(await complaint).trim().split('\n').slice(0, 3).join(' / ')}`,
+    );
+  };
+  signal.addEventListener('abort', kill);
+  try {
+    let first: string | undefined;
+    for (const { rows } of episodes) {
+      await visitPictures(rows, camera, signal, async (picture, frame) => {
+        const where = `row ${rows.from + frame} of ${rows.file.path}`;
+        const { format, width, height } = await describePicture(picture).catch((error: unknown) =>
+          Promise.reject(new Error(`${where} is no picture: ${describeError(error)}`)),
+        );
+        const kind = `${width}x${height} ${format}`;
+        if (kind !== (first ??= kind))
+          throw new Error(`${where} is a ${kind}, and the pictures before it are ${first}`);
+        await writeTo(stdin, picture).catch(fail);
+      });
+    }
+    stdin.end();
+    if (await child.ended) await fail();
+  } finally {
+    signal.removeEventListener('abort', kill);
+    kill();
+    await child.ended;
+  }
+}
+
+/** An episode's row has them if lerobot recorded it. */
+async function statsOfEpisodes({ camera, episodes }: EncodeTask, signal: AbortSignal): Promise<Stats[]> {
+  const stored = new Map<SourceFile, Stats[]>();
+  const all: Stats[] = [];
+  for (const { rows, listed } of episodes) {
+    if (!stored.has(listed.file))
+      stored.set(listed.file, await withParquet(listed.file, (parquet) => readRowStats(parquet, camera)));
+    const own = stored.get(listed.file)![listed.row];
+    all.push(STAT_NAMES.every((name) => own[name]) ? own : await measurePictures(rows, camera, signal));
+  }
+  return all;
+}
+
+export async function encodeVideo(target: string, task: EncodeTask, signal: AbortSignal): Promise<Encoded> {
+  await runEncoder(target, task, signal);
+  const { file, timeline } = await readVideoFile(target, task.fps);
+  const frames = task.episodes.reduce((sum, { rows }) => sum + rows.to - rows.from, 0);
+  if (file.frames !== frames)
+    throw new Error(`ffmpeg made ${file.frames} frames of ${frames} pictures; some may be damaged`);
+  return { file, width: timeline.width, height: timeline.height, stats: await statsOfEpisodes(task, signal) };
+}

@@ -1,0 +1,122 @@
+// Writes a merged file of episode rows. Each row comes out complete, whatever its source lacked.
+import { breathe } from '../io/concurrency.js';
+import { sameTasks } from './check.js';
+import type { Rows } from './data-file.js';
+import type { SourceFile } from './dataset.js';
+import { asNumbers } from './episode-rows.js';
+import type { Feature } from './info.js';
+import { isMeasured, measureEpisode } from './measure-rows.js';
+import { withParquet } from './parquet/reader.js';
+import type { Column } from './parquet/schema.js';
+import { writeParquet } from './parquet/writer.js';
+import { STAT_NAMES, type Stats, taskStats } from './stats.js';
+
+/** Many small sources share a row group, since each group costs the footer an entry for each of many columns. */
+const ROWS_PER_GROUP = 500;
+
+export interface PlannedEpisode {
+  /** In its source file. */
+  row: number;
+  /** By column: the numbers that say where it is now. */
+  places: Record<string, number>;
+  tasks: string[];
+  frames: Rows;
+  stats?: Record<string, Stats>;
+}
+
+export interface EpisodesFilePlan {
+  sources: { file: SourceFile; episodes: PlannedEpisode[] }[];
+  columns: Column[];
+  features: Record<string, Feature>;
+}
+
+type Row = Record<string, unknown>;
+
+function setStats(row: Row, key: string, stats: Stats): void {
+  for (const name of STAT_NAMES) row[`stats/${key}/${name}`] = stats[name];
+}
+
+/** The shift goes by the stored minimum, since merges by older lerobots left these at an earlier numbering. */
+function shiftStats(row: Row, key: string, min: number): void {
+  const shift = min - Number((row[`stats/${key}/min`] as unknown[] | undefined)?.[0]);
+  for (const name of STAT_NAMES.filter((stat) => stat !== 'std' && stat !== 'count')) {
+    const values = row[`stats/${key}/${name}`] as unknown[] | undefined;
+    row[`stats/${key}/${name}`] = Number.isNaN(shift) ? undefined : values?.map((value) => Number(value) + shift);
+  }
+}
+
+function renumber(row: Row, { places, tasks, frames, stats = {} }: PlannedEpisode): void {
+  Object.assign(row, places);
+  if (!Array.isArray(row.tasks) || !sameTasks(row.tasks as string[], tasks)) row.tasks = tasks;
+  shiftStats(row, 'episode_index', places.episode_index);
+  shiftStats(row, 'index', places.dataset_from_index);
+  setStats(row, 'task_index', taskStats([...new Set(Object.values(frames.taskNumbers))], places.length));
+  for (const [key, own] of Object.entries(stats)) setStats(row, key, own);
+}
+
+async function fillInStats(
+  rows: Row[],
+  episodes: PlannedEpisode[],
+  features: Record<string, Feature>,
+  signal: AbortSignal,
+): Promise<void> {
+  const measured = Object.keys(features).filter((key) => isMeasured(features[key]));
+  const lacking = rows.map((row) => measured.filter((key) => STAT_NAMES.some((name) => !row[`stats/${key}/${name}`])));
+  const incomplete = [...rows.keys()].filter((i) => lacking[i].length > 0);
+  for (const source of new Set(incomplete.map((i) => episodes[i].frames.file))) {
+    await withParquet(source, async (file) => {
+      for (const i of incomplete.filter((one) => episodes[one].frames.file === source)) {
+        await breathe(signal);
+        for (const key of lacking[i]) {
+          const stats = measureEpisode(file, episodes[i].frames, key, features[key]);
+          for (const name of STAT_NAMES) rows[i][`stats/${key}/${name}`] ??= stats[name];
+        }
+      }
+    });
+  }
+}
+
+/** In the type that the column has. */
+function converted(value: unknown, [{ name }, ...inner]: Column, type: string | undefined): unknown {
+  if (value === undefined || value === null) return null;
+  if (name.startsWith('stats/') && type === 'DOUBLE') return asNumbers(value);
+  if (name.startsWith('stats/') && type === 'INT64' && inner.length === 2) return (value as number[]).map(BigInt);
+  return type === 'INT64' && typeof value === 'number' ? BigInt(value) : value;
+}
+
+export function writeEpisodesFile(
+  target: string,
+  { sources, columns, features }: EpisodesFilePlan,
+  signal: AbortSignal,
+): Promise<void> {
+  return writeParquet(target, columns, new Map(), async (output) => {
+    const waiting: Row[] = [];
+    const write = (rows: Row[]): void =>
+      output.append(
+        new Map(
+          columns.map((column) => [
+            column[0].name,
+            rows.map((row) => converted(row[column[0].name], column, column.at(-1)!.type)),
+          ]),
+        ),
+      );
+    for (const { file, episodes } of sources) {
+      await withParquet(file, async (parquet) => {
+        const first = episodes[0].row;
+        for (const [group, start, end] of parquet.groupsIn(first, first + episodes.length)) {
+          await breathe(signal);
+          const own = episodes.slice(group.firstRow + start - first, group.firstRow + end - first);
+          const rows = own.map((): Row => ({}));
+          for (const name of parquet.columns.keys()) {
+            if (name in own[0].places) continue;
+            for (const [i, value] of parquet.column(group, name).slice(start, end).entries()) rows[i][name] = value;
+          }
+          for (const [i, row] of rows.entries()) renumber(row, own[i]);
+          await fillInStats(rows, own, features, signal);
+          for (const row of rows) if (waiting.push(row) === ROWS_PER_GROUP) write(waiting.splice(0));
+        }
+      });
+    }
+    if (waiting.length > 0) write(waiting);
+  });
+}

@@ -1,0 +1,87 @@
+// Which datasets can be merged, and the features that the result has.
+import { isDeepStrictEqual } from 'node:util';
+import { BOOKKEEPING, type Feature, type Info } from './info.js';
+
+const ENCODER_KEYS = ['g', 'crf', 'preset', 'fast_decode', 'video_backend', 'extra_options'].map(
+  (name) => `video.${name}`,
+);
+
+function without(object: object, keys: readonly string[]): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
+}
+
+/** A camera's `info`, with what older writers kept elsewhere or under other names. */
+export function cameraInfo(feature: Feature): Record<string, unknown> {
+  const all = { ...(feature.video_info as object | undefined), ...feature.info };
+  const isDepth = all.is_depth_map ?? all['video.is_depth_map'] ?? false;
+  return { ...without(all, ['video.is_depth_map']), is_depth_map: isDepth };
+}
+
+/** Less the leftovers of conversions. */
+function tidied(key: string, feature: Feature): Feature {
+  if (BOOKKEEPING.includes(key)) return { dtype: feature.dtype, shape: [1], names: null };
+  const tidy = { ...without(feature, ['fps', 'video_info']), names: feature.names ?? null } as unknown as Feature;
+  return feature.dtype === 'video' ? { ...tidy, info: cameraInfo(feature) } : tidy;
+}
+
+/** All that must agree, by the words for it. A camera gets its `info` only with the first episode. */
+function essentials(info: Info, withCameraInfo: boolean): Map<string, unknown> {
+  const facts = new Map<string, unknown>([
+    ['fps', info.fps],
+    ['robot_type', info.robot_type],
+  ]);
+  for (const [key, feature] of Object.entries(info.features)) {
+    const { info: more = {}, ...rest } = tidied(key, feature);
+    const all = { ...rest, ...(withCameraInfo && without(more ?? {}, ENCODER_KEYS)) };
+    if (feature.dtype !== 'video') delete (all as { is_depth_map?: unknown }).is_depth_map;
+    for (const [name, value] of Object.entries(all)) facts.set(`the ${name} of ${key}`, value);
+  }
+  return facts;
+}
+
+/** How `info` differs from `model`, in ways that matter. */
+export function listDifferences(info: Info, model: Info): string[] {
+  const onlyIn = (a: Info, b: Info): string[] => Object.keys(a.features).filter((key) => !(key in b.features));
+  const [added, lacking] = [onlyIn(info, model), onlyIn(model, info)];
+  const shared = (one: Info): Info => ({
+    ...one,
+    features: without(one.features, [...added, ...lacking]) as Info['features'],
+  });
+  const withCameraInfo = info.total_episodes > 0 && model.total_episodes > 0;
+  const [own, wanted] = [info, model].map((one) => essentials(shared(one), withCameraInfo));
+  const show = (value: unknown): string => JSON.stringify(value) ?? 'absent';
+  return [
+    ...added.map((key) => `it has the extra feature ${key}`),
+    ...lacking.map((key) => `it lacks the feature ${key}`),
+    ...[...new Set([...wanted.keys(), ...own.keys()])]
+      .filter((fact) => !isDeepStrictEqual(own.get(fact), wanted.get(fact)))
+      .map((fact) => `${fact} is ${show(own.get(fact))}, not ${show(wanted.get(fact))}`),
+  ];
+}
+
+/** The first of the kind that is most common, so that one odd shard is blamed and not all the others. */
+export function chooseModel<T extends { info: Info }>(datasets: readonly T[]): T | undefined {
+  const kinds: T[][] = [];
+  for (const dataset of datasets.filter(({ info }) => info.total_episodes > 0)) {
+    const kind = kinds.find(([first]) => listDifferences(dataset.info, first.info).length === 0);
+    if (kind) kind.push(dataset);
+    else kinds.push([dataset]);
+  }
+  return kinds.sort((a, b) => b.length - a.length)[0]?.[0];
+}
+
+/** An encoder key keeps its value only if all inputs agree on it. */
+export function mergeFeatures(infos: readonly Info[]): Info['features'] {
+  const merge = (key: string, feature: Feature): Feature => {
+    const merged = tidied(key, feature);
+    if (feature.dtype !== 'video') return merged;
+    for (const name of ENCODER_KEYS) {
+      const values = infos.map(({ features }) => features[key].info?.[name] ?? null);
+      const agreed = values.every((value) => isDeepStrictEqual(value, values[0])) ? values[0] : null;
+      merged.info![name] = agreed ?? (name === 'video.extra_options' ? {} : null);
+    }
+    merged.info!['video.video_backend'] = 'pyav';
+    return merged;
+  };
+  return Object.fromEntries(Object.entries(infos[0].features).map(([key, feature]) => [key, merge(key, feature)]));
+}

@@ -1,0 +1,187 @@
+// Decides, without I/O, what every file of a merged dataset holds.
+import type { DataFilePlan, Rows } from './data-file.js';
+import { type Dataset, type Episode, isFindable, type VideoFile } from './dataset.js';
+import { mergeEpisodeColumns } from './episode-columns.js';
+import type { EpisodesFilePlan, PlannedEpisode } from './episodes-file.js';
+import { mergeFeatures } from './features.js';
+import { DEFAULTS, EPISODES_PATH, fillPath, type Info, keysOfType, type Place } from './info.js';
+import { Packer } from './packing.js';
+import { combineStats, isUsable, type Stats } from './stats.js';
+import { tickOf } from './video-file.js';
+
+/** lerobot's options, by their names. */
+export interface Packing {
+  chunksSize: number;
+  dataFilesSizeInMb: number;
+  videoFilesSizeInMb: number;
+  concatenateData: boolean;
+  concatenateVideos: boolean;
+}
+
+export interface MergePlan {
+  info: Info;
+  tasks: string[];
+  /** Each by its path in the dataset. */
+  data: Map<string, DataFilePlan>;
+  videos: Map<string, { sources: VideoFile[]; fps: number }>;
+  episodes: Map<string, EpisodesFilePlan>;
+  carriedStats: Record<string, Stats>;
+}
+
+/** An episode of an input, and what becomes of it. */
+interface Moving {
+  source: Episode;
+  planned: PlannedEpisode;
+}
+
+/** In the order in which each file first comes. */
+function byFile<File>(episodes: readonly Moving[], fileOf: (episode: Episode) => File): Map<File, Moving[]> {
+  const groups = new Map<File, Moving[]>();
+  for (const episode of episodes) {
+    const file = fileOf(episode.source);
+    if (groups.has(file)) groups.get(file)!.push(episode);
+    else groups.set(file, [episode]);
+  }
+  return groups;
+}
+
+function place(episodes: readonly Moving[], prefix: string, [chunk, file]: Place): void {
+  for (const { planned } of episodes)
+    Object.assign(planned.places, { [`${prefix}/chunk_index`]: chunk, [`${prefix}/file_index`]: file });
+}
+
+/** Each dataset's episodes, with their new numbers. */
+function renumber(datasets: readonly Dataset[], tasks: readonly string[]): Moving[][] {
+  const numberOf = new Map(tasks.map((task, number) => [task, number]));
+  let [index, firstIndex] = [0, 0];
+  return datasets.map((dataset) =>
+    dataset.episodes.map((source) => {
+      const { length, data: file, taskNumbers, listed, stats } = source;
+      const frames: Rows = {
+        file,
+        from: source.firstIndex - file.firstIndex,
+        to: source.firstIndex - file.firstIndex + length,
+        episodeShift: index - source.index,
+        indexShift: firstIndex - source.firstIndex,
+        taskNumbers: Object.fromEntries(taskNumbers.map((number) => [number, numberOf.get(dataset.tasks[number])!])),
+      };
+      const places = {
+        episode_index: index++,
+        length,
+        dataset_from_index: firstIndex,
+        dataset_to_index: (firstIndex += length),
+      };
+      return {
+        source,
+        planned: {
+          row: listed.row,
+          places,
+          tasks: [...new Set(taskNumbers.map((number) => dataset.tasks[number]))],
+          frames,
+          stats,
+        },
+      };
+    }),
+  );
+}
+
+function packData(inputs: readonly Moving[][], { features }: Info, packing: Packing): MergePlan['data'] {
+  const packer = new Packer<Rows>(packing.concatenateData ? packing.dataFilesSizeInMb : 0, packing.chunksSize);
+  for (const [file, episodes] of inputs.flatMap((input) => [...byFile(input, ({ data }) => data)])) {
+    const all = episodes.map(({ planned }) => planned.frames);
+    const taskNumbers = Object.fromEntries(all.flatMap((frames) => Object.entries(frames.taskNumbers)));
+    const rows = { ...all[0], to: all.at(-1)!.to, taskNumbers };
+    const bytes = (file.bytes * (rows.to - rows.from)) / file.rows;
+    place(episodes, 'data', packer.add(rows, bytes, (before) => before.file.layout === file.layout).place);
+  }
+  return new Map(
+    packer.files.map(({ place: own, sources }) => [fillPath(DEFAULTS.data_path, own), { sources, features }]),
+  );
+}
+
+function packVideos(inputs: readonly Moving[][], camera: string, { fps }: Info, packing: Packing): MergePlan['videos'] {
+  const packer = new Packer<VideoFile>(packing.concatenateVideos ? packing.videoFilesSizeInMb : 0, packing.chunksSize);
+  let offset = 0;
+  for (const [file, episodes] of inputs.flatMap((input) => [...byFile(input, ({ clips }) => clips[camera].file)])) {
+    const firstFrame = ({ source }: Moving): number => offset + Math.round(source.clips[camera].fromSeconds * fps);
+    const canFollow = ({ joinKey }: VideoFile): boolean =>
+      joinKey !== undefined &&
+      joinKey === file.joinKey &&
+      episodes.every((one) => isFindable(firstFrame(one), one.source.length, fps));
+    const packed = packer.add(file, file.bytes, canFollow);
+    if (packed.sources.length === 1) offset = 0;
+    place(episodes, `videos/${camera}`, packed.place);
+    for (const episode of episodes) {
+      const seconds = (frame: number): number => tickOf(firstFrame(episode) + frame, file, fps) / file.ticksPerSecond;
+      episode.planned.places[`videos/${camera}/from_timestamp`] = seconds(0);
+      episode.planned.places[`videos/${camera}/to_timestamp`] = seconds(episode.source.length);
+    }
+    offset += file.frames;
+  }
+  return new Map(
+    packer.files.map(({ place: own, sources }) => [fillPath(DEFAULTS.video_path, own, camera), { sources, fps }]),
+  );
+}
+
+function packEpisodes(
+  inputs: readonly Moving[][],
+  datasets: readonly Dataset[],
+  { features }: Info,
+): MergePlan['episodes'] {
+  const packer = new Packer<EpisodesFilePlan['sources'][number]>(DEFAULTS.data_files_size_in_mb, DEFAULTS.chunks_size);
+  for (const [file, episodes] of inputs.flatMap((input) => [...byFile(input, ({ listed }) => listed.file)]))
+    place(
+      episodes,
+      'meta/episodes',
+      packer.add({ file, episodes: episodes.map(({ planned }) => planned) }, file.bytes).place,
+    );
+  const columns = mergeEpisodeColumns(datasets, features);
+  return new Map(
+    packer.files.map(({ place: own, sources }) => [fillPath(EPISODES_PATH, own), { sources, columns, features }]),
+  );
+}
+
+function mergeInfo(datasets: readonly Dataset[], tasks: number, packing: Packing): Info {
+  const episodes = datasets.flatMap((dataset) => dataset.episodes);
+  const [{ info: first }] = datasets;
+  const features = mergeFeatures(datasets.map(({ info }) => info));
+  const sharesTools = datasets.every(({ info }) => JSON.stringify(info.tools) === JSON.stringify(first.tools));
+  return {
+    codebase_version: 'v3.0',
+    fps: first.fps,
+    features,
+    ...DEFAULTS,
+    total_episodes: episodes.length,
+    total_frames: episodes.reduce((sum, { length }) => sum + length, 0),
+    total_tasks: tasks,
+    chunks_size: packing.chunksSize,
+    data_files_size_in_mb: packing.dataFilesSizeInMb,
+    video_files_size_in_mb: packing.videoFilesSizeInMb,
+    robot_type: first.robot_type,
+    splits: { train: `0:${episodes.length}` },
+    ...(sharesTools && { tools: first.tools }),
+  };
+}
+
+/** At least one of the datasets has an episode. */
+export function planMerge(all: readonly Dataset[], packing: Packing): MergePlan {
+  const tasks = [...new Set(all.flatMap((dataset) => dataset.tasks))];
+  const datasets = all.filter(({ episodes }) => episodes.length > 0);
+  const info = mergeInfo(datasets, tasks.length, packing);
+  const cameras = keysOfType(info, 'video');
+  if (cameras.length === 0) info.video_path = null;
+  const inputs = renumber(datasets, tasks);
+  const carried = Object.keys(info.features).map(
+    (key) => [key, datasets.map(({ carriedStats }) => carriedStats[key]).filter(isUsable)] as const,
+  );
+  return {
+    info,
+    tasks,
+    data: packData(inputs, info, packing),
+    videos: new Map(cameras.flatMap((camera) => [...packVideos(inputs, camera, info, packing)])),
+    episodes: packEpisodes(inputs, datasets, info),
+    carriedStats: Object.fromEntries(
+      carried.filter(([, parts]) => parts.length > 0).map(([key, parts]) => [key, combineStats(parts)]),
+    ),
+  };
+}

@@ -1,0 +1,146 @@
+// Reads a parquet file one column of one row group at a time, so that memory does not grow with the file.
+import { closeSync, fstatSync, openSync } from 'node:fs';
+import { type ColumnMetaData, type FileMetaData, parquetMetadata, parquetSchema, type SchemaTree } from 'hyparquet';
+import { compressors } from 'hyparquet-compressors';
+import { assembleColumn } from 'hyparquet/src/assemble.js';
+import { readColumn } from 'hyparquet/src/column.js';
+import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
+import { getSchemaPath, isFlatColumn } from 'hyparquet/src/schema.js';
+import { describeError } from '../../io/errors.js';
+import { fileStamp, readAt } from '../../io/files.js';
+
+const asItIs = <T>(value: T): T => value;
+/** A Date would lose what is finer than a millisecond. */
+const PARSERS = { ...DEFAULT_PARSERS, timestampFromMicroseconds: asItIs, timestampFromNanoseconds: asItIs };
+
+export interface RowGroup {
+  firstRow: number;
+  rows: number;
+  /** By top-level column: one chunk for each of its leaves. */
+  chunks: Map<string, ColumnMetaData[]>;
+}
+
+export const chunkStart = (chunk: ColumnMetaData): number =>
+  Number(chunk.dictionary_page_offset || chunk.data_page_offset);
+
+function readFooter(fd: number, size: number): FileMetaData {
+  const tail = readAt(fd, Math.max(0, size - 8), 8);
+  if (tail.toString('latin1', 4) !== 'PAR1') throw new Error('it is cut short, or is not parquet');
+  const length = Math.min(size, tail.readUInt32LE(0) + 8);
+  return parquetMetadata(readAt(fd, size - length, length), { geoparquet: false });
+}
+
+export class ParquetFile {
+  readonly columns: Map<string, SchemaTree>;
+  readonly groups: RowGroup[] = [];
+  readonly rows: number = 0;
+  /** What lerobot takes for the file's size. */
+  readonly uncompressedBytes: number = 0;
+  readonly footerKeys: Map<string, string>;
+  readonly stamp: string;
+  private readonly metadata: FileMetaData;
+
+  constructor(readonly fd: number) {
+    const stats = fstatSync(fd);
+    this.stamp = fileStamp(stats);
+    this.metadata = readFooter(fd, stats.size);
+    this.columns = new Map(parquetSchema(this.metadata).children.map((tree) => [tree.element.name, tree]));
+    this.footerKeys = new Map(this.metadata.key_value_metadata?.map(({ key, value }) => [key, value ?? '']));
+    for (const group of this.metadata.row_groups) {
+      const chunks: RowGroup['chunks'] = new Map([...this.columns.keys()].map((name) => [name, []]));
+      for (const { meta_data: chunk } of group.columns) {
+        if (!chunk || chunkStart(chunk) + Number(chunk.total_compressed_size) > stats.size)
+          throw new Error('its footer points beyond its end');
+        chunks.get(chunk.path_in_schema[0])!.push(chunk);
+        this.uncompressedBytes += Number(chunk.total_uncompressed_size);
+      }
+      if (group.num_rows > 0) this.groups.push({ firstRow: this.rows, rows: Number(group.num_rows), chunks });
+      this.rows += Number(group.num_rows);
+    }
+  }
+
+  /** The groups that hold any of these rows, each with its part of them. */
+  *groupsIn(from: number, to: number): Generator<[group: RowGroup, start: number, end: number]> {
+    for (const group of this.groups) {
+      const [start, end] = [Math.max(0, from - group.firstRow), Math.min(group.rows, to - group.firstRow)];
+      if (start < end) yield [group, start, end];
+    }
+  }
+
+  /** One value for each row. 64-bit integers are bigints, and bytes with no annotation stay bytes. */
+  column(group: RowGroup, name: string): unknown[] {
+    return this.decoding(name, (tree) => {
+      const chunks = group.chunks.get(name)!;
+      const leaves = new Map(chunks.map((chunk) => [chunk.path_in_schema.join('.'), this.readLeaf(group, chunk)]));
+      const values: unknown[] = isFlatColumn(getSchemaPath(this.metadata.schema, chunks[0].path_in_schema))
+        ? leaves.get(name)!.data.flatMap((page) => Array.from<unknown>(page))
+        : assembleColumn(tree, leaves, PARSERS, 0, group.rows);
+      if (values.length !== group.rows) throw new Error(`it has ${values.length} of ${group.rows} rows`);
+      return values;
+    });
+  }
+
+  /** Every number of a numeric column, row after row, however its lists nest. A null is NaN. */
+  numbers(group: RowGroup, name: string): Float64Array {
+    return this.decoding(name, () => {
+      const [chunk] = group.chunks.get(name)!;
+      const numbers = new Float64Array(Number(chunk.num_values));
+      let filled = 0;
+      for (const page of this.readLeaf(group, chunk).data)
+        for (let i = 0; i < page.length; i++) numbers[filled++] = Number(page[i] ?? NaN);
+      if (filled === numbers.length) return numbers;
+      // Pages leave out the nulls inside lists.
+      return Float64Array.from(this.column(group, name).flat(Infinity), (value) => Number(value ?? NaN));
+    });
+  }
+
+  /** A whole column, of a file that is known to be small. */
+  wholeColumn(name: string): unknown[] {
+    return this.groups.flatMap((group) => this.column(group, name));
+  }
+
+  private decoding<T>(name: string, decode: (tree: SchemaTree) => T): T {
+    const tree = this.columns.get(name);
+    if (!tree) throw new Error(`it has no column "${name}"`);
+    try {
+      return decode(tree);
+    } catch (error) {
+      throw new Error(`its column "${name}" cannot be read: ${describeError(error)}`);
+    }
+  }
+
+  private readLeaf({ rows }: RowGroup, chunk: ColumnMetaData): ReturnType<typeof readColumn> {
+    const bytes = readAt(this.fd, chunkStart(chunk), Number(chunk.total_compressed_size));
+    const schemaPath = getSchemaPath(this.metadata.schema, chunk.path_in_schema);
+    const { type, codec, path_in_schema: pathInSchema } = chunk;
+    return readColumn(
+      { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 },
+      { groupStart: 0, selectStart: 0, selectEnd: rows, groupRows: rows },
+      {
+        type,
+        codec,
+        pathInSchema,
+        schemaPath,
+        element: schemaPath.at(-1)!.element,
+        parsers: PARSERS,
+        compressors,
+        utf8: false,
+      },
+    );
+  }
+}
+
+/** Opens a parquet file for the length of one call. With `stamp`, the file must still be the one that was planned on. */
+export async function withParquet<T>(
+  { path, stamp }: { path: string; stamp?: string },
+  action: (file: ParquetFile) => Promise<T> | T,
+): Promise<T> {
+  const fd = openSync(path, 'r');
+  try {
+    const result = await action(new ParquetFile(fd));
+    if (stamp !== undefined && fileStamp(fstatSync(fd)) !== stamp) throw new Error(`${path} changed during the run`);
+    return result;
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,0 +1,27 @@
+// Parquet schemas, one top-level column at a time.
+import type { SchemaElement, SchemaTree } from 'hyparquet';
+
+/** A column's elements, depth first. */
+export type Column = SchemaElement[];
+
+export function columnOf({ element, children }: SchemaTree): Column {
+  return [element, ...children.flatMap(columnOf)];
+}
+
+/** Equal for columns whose chunks can stand in one file. */
+export function layoutOf(column: Column): string {
+  return JSON.stringify(column.map((element) => ({ ...element, field_id: undefined })));
+}
+
+/** A plain value, or lists of them `depth` deep, as pyarrow writes them. */
+export function plainColumn(name: string, type: 'INT64' | 'DOUBLE' | 'STRING', depth = 0): Column {
+  if (depth > 0) {
+    return [
+      { name, repetition_type: 'OPTIONAL', num_children: 1, converted_type: 'LIST', logical_type: { type: 'LIST' } },
+      { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
+      ...plainColumn('element', type, depth - 1),
+    ];
+  }
+  if (type !== 'STRING') return [{ name, type, repetition_type: 'OPTIONAL' }];
+  return [{ name, type: 'BYTE_ARRAY', repetition_type: 'OPTIONAL', converted_type: 'UTF8', logical_type: { type } }];
+}

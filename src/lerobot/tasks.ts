@@ -1,0 +1,48 @@
+// meta/tasks.parquet. pandas takes the strings for the table's index, and only the footer says so.
+import { withParquet } from './parquet/reader.js';
+import { plainColumn } from './parquet/schema.js';
+import { writeParquet } from './parquet/writer.js';
+
+const pandasColumn = (name: string, pandas_type: string, numpy_type: string): object => ({
+  name,
+  field_name: name,
+  pandas_type,
+  numpy_type,
+  metadata: null,
+});
+
+const PANDAS = JSON.stringify({
+  index_columns: ['task'],
+  column_indexes: [],
+  columns: [pandasColumn('task_index', 'int64', 'int64'), pandasColumn('task', 'unicode', 'object')],
+});
+
+/** The strings by number, and what would mislead lerobot's loader though we can read past it. */
+export function readTasks(path: string): Promise<{ tasks: string[]; flaws: string[] }> {
+  return withParquet({ path }, (file) => {
+    const [indexed] =
+      (JSON.parse(file.footerKeys.get('pandas') ?? '{}') as { index_columns?: unknown[] }).index_columns ?? [];
+    const name = typeof indexed === 'string' ? indexed : file.columns.has('task') ? 'task' : '__index_level_0__';
+    const [strings, numbers] = [file.wholeColumn(name), file.wholeColumn('task_index').map(Number)];
+    if (strings.some((task) => typeof task !== 'string')) throw new Error(`its column "${name}" is not all text`);
+    const row = numbers.findIndex((number, position) => number !== position);
+    if (row >= 0) throw new Error(`row ${row} has task_index ${numbers[row]}, and the loader goes by position`);
+    const flaws = [
+      ...(indexed === name ? [] : ['it has no pandas index, so the loader gives a number for each task']),
+      ...(new Set(strings).size === strings.length ? [] : ['it lists a task twice']),
+    ];
+    return { tasks: strings as string[], flaws };
+  });
+}
+
+export function writeTasks(path: string, tasks: readonly string[]): Promise<void> {
+  const columns = [plainColumn('task_index', 'INT64'), plainColumn('task', 'STRING')];
+  return writeParquet(path, columns, new Map([['pandas', PANDAS]]), (output) =>
+    output.append(
+      new Map<string, unknown[]>([
+        ['task_index', tasks.map((_, number) => BigInt(number))],
+        ['task', [...tasks]],
+      ]),
+    ),
+  );
+}

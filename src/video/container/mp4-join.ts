@@ -1,0 +1,144 @@
+// Joins MP4 files of one `joinKey`: the packets are copied as they are, under new sample tables.
+import { fstatSync, writeFileSync } from 'node:fs';
+import { copyRange, withFile } from '../../io/files.js';
+import { findBox } from './mp4-boxes.js';
+import { type Mp4Header, readMp4Header } from './mp4-header.js';
+import { readSamples, type Samples } from './mp4-samples.js';
+import { descriptionOf } from './mp4-timeline.js';
+
+export interface Piece {
+  path: string;
+  /** Where it ends in the joined file, and the next one starts. */
+  endTicks: number;
+}
+
+interface Parsed extends Samples {
+  header: Mp4Header;
+  /** Sample numbers, from 0. */
+  keyframes: number[];
+}
+
+const ONE = 0x1_0000;
+const VERSION_1 = 1 << 24;
+
+function words(values: readonly number[]): Buffer {
+  const bytes = Buffer.allocUnsafe(4 * values.length);
+  for (let i = 0; i < values.length; i++) bytes.writeUInt32BE(values[i] >>> 0, 4 * i);
+  return bytes;
+}
+
+const long = (value: number): number[] => [Math.floor(value / 2 ** 32), value % 2 ** 32];
+
+function box(type: string, ...parts: Buffer[]): Buffer {
+  const size = parts.reduce((sum, part) => sum + part.length, 8);
+  return Buffer.concat([words([size]), Buffer.from(type, 'latin1'), ...parts]);
+}
+
+function runTable(type: string, flags: number, values: readonly number[]): Buffer {
+  const runs: number[] = [];
+  for (const value of values) {
+    if (runs.at(-1) === value) runs[runs.length - 2]++;
+    else runs.push(1, value);
+  }
+  return box(type, words([flags, runs.length / 2]), words(runs));
+}
+
+function parse(path: string): Parsed {
+  return withFile(path, (fd) => {
+    const { size } = fstatSync(fd);
+    const header = readMp4Header(fd, size)!;
+    const samples = readSamples(header.stbl, size);
+    const stss = findBox(header.stbl, 'stss');
+    const length = stss ? Math.min(stss.readUInt32BE(4), samples.sizes.length) : samples.sizes.length;
+    return {
+      ...samples,
+      header,
+      keyframes: Array.from({ length }, (_, i) => (stss ? stss.readUInt32BE(8 + 4 * i) - 1 : i)),
+    };
+  });
+}
+
+/** Each sample is a chunk of its own, which any reader can seek in. */
+function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[], dataStart: number): Buffer {
+  const [sizes, durations, delays, keyframes, offsets]: number[][] = [[], [], [], [], []];
+  let [ticks, offset] = [0, dataStart];
+  for (const [index, piece] of parsed.entries()) {
+    for (const keyframe of piece.keyframes) keyframes.push(sizes.length + keyframe + 1);
+    for (const [sample, size] of piece.sizes.entries()) {
+      // Writers disagree on the last sample's duration, so it is whatever brings us to the piece's end.
+      const duration = sample < piece.sizes.length - 1 ? piece.durations[sample] : pieces[index].endTicks - ticks;
+      if (duration < 0) throw new Error(`${pieces[index].path} is longer than its frames`);
+      ticks += duration;
+      durations.push(duration);
+      delays.push(piece.delays[sample]);
+      sizes.push(size);
+      offsets.push(...long(offset));
+      offset += size;
+    }
+  }
+  const { format, entry } = descriptionOf(parsed[0].header);
+  return box(
+    'stbl',
+    box('stsd', words([0, 1]), box(format, entry)),
+    runTable('stts', 0, durations),
+    box('stss', words([0, keyframes.length]), words(keyframes)),
+    ...(delays.some((delay) => delay !== 0)
+      ? [runTable('ctts', delays.some((delay) => delay < 0) ? VERSION_1 : 0, delays)]
+      : []),
+    box('stsc', words([0, 1, 1, 1, 1])),
+    box('stsz', words([0, 0, sizes.length]), words(sizes)),
+    box('co64', words([0, sizes.length]), words(offsets)),
+  );
+}
+
+/** The movie counts in the track's ticks, so that its edit list ends exactly with the last frame. */
+function movieBox({ moov, ticksPerSecond, editShiftTicks }: Mp4Header, ticks: number, stbl: Buffer): Buffer {
+  const kept = (path: string): Buffer => box(path.slice(-4), findBox(moov, path)!);
+  const clock = [VERSION_1, 0, 0, 0, 0, ticksPerSecond, ...long(ticks)];
+  const upright = [ONE, 0, 0, 0, ONE, 0, 0, 0, 1 << 30];
+  const matrixAndSize = findBox(moov, 'trak/tkhd')!.subarray(-44);
+  const undeterminedLanguage = 0x55c4_0000;
+  return box(
+    'moov',
+    box('mvhd', words([...clock, ONE, 1 << 24, 0, 0, ...upright, 0, 0, 0, 0, 0, 0, 2])),
+    box(
+      'trak',
+      box('tkhd', words([VERSION_1 | 3, 0, 0, 0, 0, 1, 0, ...long(ticks), 0, 0, 0, 0]), matrixAndSize),
+      box('edts', box('elst', words([VERSION_1, 1, ...long(ticks), ...long(editShiftTicks), ONE]))),
+      box(
+        'mdia',
+        box('mdhd', words([...clock, undeterminedLanguage])),
+        kept('trak/mdia/hdlr'),
+        box('minf', box('vmhd', words([1, 0, 0])), kept('trak/mdia/minf/dinf'), stbl),
+      ),
+    ),
+  );
+}
+
+function copyPackets(from: number, { offsets, sizes }: Samples, to: number): void {
+  for (let sample = 0; sample < sizes.length;) {
+    const start = offsets[sample];
+    let end = start;
+    while (sample < sizes.length && offsets[sample] === end) end += sizes[sample++];
+    copyRange(from, start, end - start, to);
+  }
+}
+
+/** Writes the joined file to `fd`, header first. `between` is awaited after each piece. */
+export async function joinMp4(pieces: readonly Piece[], fd: number, between: () => Promise<void>): Promise<void> {
+  const parsed = pieces.map(({ path }) => parse(path));
+  const dataBytes = parsed.reduce((sum, { sizes }) => sizes.reduce((total, size) => total + size, sum), 0);
+  const front = (dataStart: number): Buffer =>
+    Buffer.concat([
+      box('ftyp', Buffer.from('isom\0\0\x02\0isomiso2mp41', 'latin1')),
+      movieBox(parsed[0].header, pieces.at(-1)!.endTicks, sampleTables(parsed, pieces, dataStart)),
+      words([1]),
+      Buffer.from('mdat'),
+      words(long(16 + dataBytes)),
+    ]);
+  writeFileSync(fd, front(front(0).length));
+  for (const [index, { path }] of pieces.entries()) {
+    withFile(path, (source) => copyPackets(source, parsed[index], fd));
+    await between();
+  }
+}

@@ -1,0 +1,108 @@
+import assert from 'node:assert/strict';
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { assertClose, copyOf, DATA, editInfo, EPISODES, fixture, needsFixtures, peer } from '../helpers/lerobot.js';
+import { expectExit, hashTree, list, needsAll, needsPython, newFolder, succeed } from '../helpers/run.js';
+import { useSlurm } from '../helpers/slurm.js';
+
+const needsSlurm = useSlurm();
+const convert = (input, output, ...flags) => ['lerobot', 'to-video', input, '-o', output, ...flags];
+
+test("the result has lerobot's values, and the rows and statistics that lerobot drops", needsFixtures, async () => {
+  const folder = newFolder();
+  await succeed(convert(fixture('images'), join(folder, 'out')));
+  const [ours, theirs, source, pictures] = peer(
+    '[*map(dump, a), check_pictures(a[0])]',
+    join(folder, 'out'),
+    fixture('images_as_video'),
+    fixture('images'),
+  );
+  for (const part of ['info', 'tasks', 'rows']) assert.deepEqual(ours[part], theirs[part], part);
+  assertClose(
+    ours.episodes,
+    theirs.episodes.map((row, i) => ({ ...source.episodes[i], ...row })),
+    1e-9,
+  );
+  assertClose(ours.stats['observation.images.front'], source.stats['observation.images.front'], 1e-6);
+  assert.deepEqual(
+    [pictures, list(folder), Object.keys(ours.hub.info.features)],
+    [56, ['out', 'out.job'], Object.keys(theirs.types)],
+  );
+  assert.equal(ours.types.action, source.types.action);
+  assert.match((await succeed(convert(fixture('images'), join(folder, 'out')))).stderr, /Already complete/);
+});
+
+test('camera statistics that the input lacks are measured as lerobot measures them', needsFixtures, async () => {
+  const [input, output] = [copyOf('images'), join(newFolder(), 'out')];
+  rmSync(join(input, 'meta/stats.json'));
+  peer(
+    "edit(a[0], lambda t: t.drop_columns([name for name in t.column_names if name.startswith('stats/')]))",
+    join(input, EPISODES),
+  );
+  await succeed(convert(input, output, '--codec', 'hevc', '--gop', 5, '--crf', 20));
+  const [ours, source, pictures] = peer('[*map(dump, a), check_pictures(a[0])]', output, fixture('images'));
+  for (const [i, row] of source.episodes.entries())
+    for (const name of Object.keys(row)) assertClose(ours.episodes[i][name], row[name], 2e-3, name);
+  assert.equal(pictures, 56);
+});
+
+test(
+  'tasks write shards that are numbered from 0, even out of one row group, and the last merges them',
+  needsPython,
+  async () => {
+    const cwd = newFolder();
+    peer('make(a[0], [9, 30, 4, 11, 8])', join(cwd, 'in'));
+    const share = (index) =>
+      succeed(convert('in', 'out', '--codec', 'h264', '--gop', 12, '--task', `${index}/3`), { cwd });
+    for (const index of [2, 0]) await share(index);
+    assert.ok(!existsSync(join(cwd, 'out')));
+    await share(1);
+    assert.deepEqual(list(join(cwd, 'out.shards')), ['shard_0000', 'shard_0001', 'shard_0002']);
+    await succeed(['verify', 'out', ...list(join(cwd, 'out.shards')).map((name) => `out.shards/${name}`)], { cwd });
+    const [{ rows }, pictures] = peer('[dump(a[0]), check_pictures(a[0])]', join(cwd, 'out'));
+    assert.deepEqual([pictures, rows.map((row) => row['observation.state'][0])], [62, [...Array(62).keys()]]);
+    rmSync(join(cwd, 'out.shards'), { recursive: true });
+    await succeed(['status', 'out'], { cwd });
+  },
+);
+
+test('what cannot be converted is named, and a damaged picture publishes nothing', needsFixtures, async () => {
+  const output = join(newFolder(), 'out');
+  const depth = copyOf('images');
+  editInfo(depth, ({ features }) => (features['observation.images.wrist'].info = { is_depth_map: true }));
+  assert.match((await expectExit(2, convert(depth, output))).stderr, /observation\.images\.wrist is a depth camera/);
+  assert.match((await expectExit(2, convert(fixture('merged'), output))).stderr, /has video already/);
+  assert.match(
+    (await expectExit(2, convert(fixture('extra/array2d'), output))).stderr,
+    /no feature of the dtype image/,
+  );
+  const damaged = copyOf('images');
+  peer(
+    "replace(a[0], 'observation.images.front', lambda v: v[:20] + [{'bytes': v[20]['bytes'][:90]}] + v[21:])",
+    join(damaged, DATA),
+  );
+  assert.match(
+    (await expectExit(1, convert(damaged, output, '--codec', 'h264'))).stderr,
+    /observation\.images\.front, episodes 0 to 2: ffmpeg/,
+  );
+  assert.ok(!existsSync(output));
+});
+
+test(
+  'on Slurm the merge waits for every shard, retry finishes a failed one, and the bytes are those of a local run',
+  needsAll(needsFixtures, needsSlurm),
+  async () => {
+    const cwd = newFolder();
+    const cluster = ['--slurm', '--wait', '--cpus-per-task', 1, '--mem-per-cpu', '300M', '--time-limit', 5];
+    const flags = ['--codec', 'h264', '--tasks', 3];
+    await expectExit(1, convert(fixture('images'), 'out', ...flags, ...cluster, '--ffmpeg', './ffmpeg'), { cwd });
+    assert.ok(!existsSync(join(cwd, 'out')));
+    assert.match((await expectExit(1, ['status', 'out'], { cwd })).stdout, /not a program that can be run/);
+    peer("os.symlink(__import__('shutil').which(FFMPEG), a[0])", join(cwd, 'ffmpeg'));
+    await succeed(['retry', 'out', '--wait'], { cwd });
+    await succeed(convert(fixture('images'), 'here', ...flags), { cwd });
+    await succeed(['lerobot', 'merge', '--shards-dir', 'out.shards', '-o', 'again', ...cluster], { cwd });
+    for (const name of ['out', 'again']) assert.deepEqual(hashTree(join(cwd, name)), hashTree(join(cwd, 'here')));
+  },
+);
