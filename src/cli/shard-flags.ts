@@ -8,7 +8,7 @@ export const INPUT_HELP =
 
 export const inputFlags = {
   filelist: textFlag('Read the inputs from this file, - or pipe:CMD, one a line', 'T'),
-  'allow-unterminated': switchFlag('Accept archives with no end marker, as tarpcat writes them'),
+  'allow-unterminated': switchFlag('Accept archives with no end marker, as tarpcat writes them, or with odd padding'),
 };
 
 export const outputFlags = {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../io/control.js';
 import { describeOwner, liveClaims } from '../job/claim.js';
 import type { JobLocator } from '../job/locate.js';
@@ -16,6 +17,9 @@ export interface CancelReport {
   others: string[];
 }
 
+/** About two minutes. */
+const MAX_LOOKS = 28;
+
 /** Ends the Slurm jobs that were submitted for a job, and no others. Finished items are kept. */
 export async function cancel(options: CancelOptions): Promise<CancelReport> {
   const { folder, plan } = openOwnJob(
@@ -28,6 +32,9 @@ export async function cancel(options: CancelOptions): Promise<CancelReport> {
   const claims = (await liveClaims(folder)).filter(({ name }) => !isActive(queue.attempts.get(Number(name))));
   const jobs = queue.active.map(({ job }) => job);
   await scancel(jobs.reverse());
+  // Until they have left the queue, a retry would take them for running.
+  for (let looks = 0; looks < MAX_LOOKS && jobs.length > 0 && (await viewQueue(folder)).active.length > 0; looks++)
+    await sleep(Math.min(5000, 200 * 2 ** looks), undefined, { signal: options.signal });
   const others = [...new Set(claims.map(({ owner }) => describeOwner(owner)))];
   return { ok: others.length === 0, jobDir: folder, jobIds: jobs.reverse().map(({ id }) => id), others };
 }

@@ -37,6 +37,10 @@ export async function retry(options: RetryOptions): Promise<JobReport> {
   if (job.plan.needsStdin) throw new RefusedError('this job reads stdin, which is gone; run its command again');
   const kind = await loadKind(job);
   const launch = readLaunch(job.folder);
+  if (job.plan.kind === 'fanout' && options.workers !== undefined && launch.tuning.workers === undefined)
+    throw new RefusedError(
+      '--workers would hide the GPUs from this job; run its fanout command again to change its workers',
+    );
   const slurm = options.slurm ?? (launch.onSlurm && locateProgram('sbatch') ? true : undefined);
   const venue = chooseVenue(
     { ...options, slurm, partition: options.partition ?? (launch.onSlurm ? launch.resources.partition : undefined) },

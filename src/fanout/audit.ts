@@ -9,6 +9,7 @@ import { copyEntries, type Manifest } from './manifest.js';
 import { MISSING_IDS_FILE } from './naming.js';
 import type { ArrayFacts } from './npy.js';
 import type { Outputs } from './outputs.js';
+import { readNotes } from './suspects.js';
 
 /** `examples` are the first 1,000 at most. */
 export interface Counted<T> {
@@ -54,6 +55,7 @@ export interface Audit {
 
 const MAX_EXAMPLES = 1000;
 const SAMPLE_SHAPES = 5;
+const UNFINISHED = { state: 'damaged', cause: 'it is the last file of a worker that has not ended well' } as const;
 
 const counted = <T>(all: readonly T[]): Counted<T> => ({ count: all.length, examples: all.slice(0, MAX_EXAMPLES) });
 
@@ -114,7 +116,9 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   const damaged: { id: string; cause: string }[] = [];
   const arrays = new Map<string, ArrayTally>();
   let [min, max, sum] = [Infinity, 0, 0];
-  await outputs.check(entriesWhere(1), control, (entry, verdict) => {
+  const suspects = new Set(readNotes(jobFolder).flatMap((note) => note.suspects));
+  await outputs.check(entriesWhere(1), control, (entry, found) => {
+    const verdict = suspects.size > 0 && suspects.has(outputs.pathOf(entry)) ? UNFINISHED : found;
     if (verdict.state === 'damaged') damaged.push({ id: ids[entry], cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
     [min, max, sum] = [Math.min(min, verdict.bytes), Math.max(max, verdict.bytes), sum + verdict.bytes];

@@ -3,11 +3,10 @@ import * as fs from 'node:fs';
 import { join, relative } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../io/control.js';
-import { listFolder, readJson } from '../io/files.js';
 import type { Slot } from './devices.js';
 import { isReadableFormat } from './output-check.js';
 import { moveAside, type Outputs } from './outputs.js';
-import { type Death, findSuspects } from './suspects.js';
+import { type Death, findSuspects, notesFolder, readNotes } from './suspects.js';
 import { type Program, runWorker } from './worker.js';
 
 export interface CrewSettings {
@@ -32,18 +31,14 @@ export interface Assignment {
 export type Ending = Death & { failure: string | undefined };
 
 const LOOKS_PER_TICK = 2000;
-const notesFolder = (jobFolder: string): string => join(jobFolder, 'in-flight');
 const asidePath = (jobFolder: string, outputFolder: string, path: string): string =>
   join(jobFolder, 'set-aside', relative(outputFolder, path));
 
 /** Sets aside what workers were writing when shardmill itself was killed: those of one node, or of all. */
 export function recoverFromKill(jobFolder: string, outputFolder: string, name = ''): void {
-  for (const file of listFolder(notesFolder(jobFolder)).filter((note) => note.startsWith(name))) {
-    const note = readJson<{ paths: string[]; deaths: Death[] }>(join(notesFolder(jobFolder), file));
-    const suspects = new Set(note?.deaths.flatMap((death) => findSuspects(note.paths, death)));
-    for (const path of [...suspects].map((index) => note!.paths[index]))
-      moveAside(path, asidePath(jobFolder, outputFolder, path));
-    fs.rmSync(join(notesFolder(jobFolder), file));
+  for (const { note, suspects } of readNotes(jobFolder, name)) {
+    for (const path of suspects) moveAside(path, asidePath(jobFolder, outputFolder, path));
+    fs.rmSync(note);
   }
 }
 

@@ -1,6 +1,8 @@
 // A worker that dies may leave its last file half written. In a format that we cannot read, that file has to be
 // guessed from modification times.
 import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { listFolder, readJson } from '../io/files.js';
 
 export interface Death {
   /** The worker's share of the paths. */
@@ -39,4 +41,21 @@ export function findSuspects(
   const newest = sharesOf.flatMap((shareOf) => written.find(({ index }) => shareOf(index) === chunk) ?? []);
   const beforeDeath = written.filter(({ at }) => at <= endedAt + 1).slice(0, chunks);
   return [...new Set([...newest, ...beforeDeath].map(({ index }) => index))];
+}
+
+/** While a worker runs, a note here lists its outputs. One that stays says that shardmill itself was killed. */
+export const notesFolder = (jobFolder: string): string => join(jobFolder, 'in-flight');
+
+/** The notes of one node, or of all, each with the files that its workers were writing. */
+export function readNotes(jobFolder: string, name = ''): { note: string; suspects: string[] }[] {
+  const notes = listFolder(notesFolder(jobFolder))
+    .filter((file) => file.startsWith(name))
+    .map((file) => join(notesFolder(jobFolder), file));
+  return notes.map((note) => {
+    const { paths = [], deaths = [] } = readJson<{ paths: string[]; deaths: Death[] }>(note) ?? {};
+    return {
+      note,
+      suspects: [...new Set(deaths.flatMap((death) => findSuspects(paths, death)))].map((index) => paths[index]),
+    };
+  });
 }

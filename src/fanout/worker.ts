@@ -31,6 +31,7 @@ export interface WorkerRun {
 const PLACEHOLDER = /\{(manifest|output_dir|chunk|chunks|chunk_manifest|device)\}/g;
 const USUAL_ARGUMENTS =
   '--jsonl_path {manifest} --output_dir {output_dir} --chunk_id {chunk} --total_chunks {chunks}'.split(' ');
+const FAMILY_LOOK_MS = 500;
 const GRACE_MS = 3000;
 const MAX_LINE_CHARACTERS = 4000;
 
@@ -53,19 +54,34 @@ async function freePort(): Promise<number> {
   return port;
 }
 
-/** Asks first and then kills, down to the children that have left the process group. */
+/** Asks first and then kills. */
 async function stop(child: Child): Promise<void> {
-  const family = descendantsOf(child.process.pid ?? 0);
   child.kill('SIGTERM');
   await Promise.race([child.ended, sleep(GRACE_MS, undefined, { ref: false })]);
   child.kill();
-  for (const pid of family) {
-    try {
-      process.kill(pid, 'SIGKILL');
-    } catch {
-      // It has ended by itself.
-    }
-  }
+}
+
+/** Children that leave the process group cannot be found once their parent is gone, so they are noted while it lives. */
+function watchFamily({ process: { pid } }: Child): { lookOnceMore(): void; kill(): void } {
+  let family: number[] = [];
+  const look = (): void => void (family = pid === undefined ? [] : descendantsOf(pid));
+  const timer = setInterval(look, FAMILY_LOOK_MS);
+  return {
+    lookOnceMore() {
+      clearInterval(timer);
+      look();
+    },
+    kill() {
+      clearInterval(timer);
+      for (const member of family) {
+        try {
+          process.kill(member, 'SIGKILL');
+        } catch {
+          // It has ended by itself.
+        }
+      }
+    },
+  };
 }
 
 /** Of a line that redraws itself, as progress bars do, only the last state is passed on. */
@@ -128,7 +144,11 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
     }),
   );
   let stopping: Promise<void> | undefined;
-  const abort = (): void => void (stopping ??= stop(child));
+  const family = watchFamily(child);
+  const abort = (): void => {
+    if (!stopping) family.lookOnceMore();
+    stopping ??= stop(child);
+  };
   const watch = (): void => {
     if (Date.now() - heardAt < stallSeconds! * 1000) return;
     heardAt = Math.max(heardAt, run.lastOutputAt());
@@ -141,6 +161,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   const timer = stallSeconds === undefined ? undefined : setInterval(watch, Math.min(1000, stallSeconds * 250));
   signal?.addEventListener('abort', abort);
   const ended = await child.ended;
+  family.kill();
   clearInterval(timer);
   signal?.removeEventListener('abort', abort);
   // Something that the program left behind may hold its pipes open.
@@ -152,5 +173,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   record(`--- ${failure ?? 'ended well'}\n`);
   closeSync(log);
   const words = lastWords[1] || lastWords[0];
-  return failure && `the program ${failure}${words && `: ${words}`}`;
+  return (
+    failure && `the program ${failure === 'is not installed' ? `"${name}" ` : ''}${failure}${words && `: ${words}`}`
+  );
 }

@@ -72,7 +72,11 @@ function gunzip(source: ByteSource): ByteSource {
   const outcome = async (error: unknown): Promise<void> => {
     const sourceError = error && !stream.writableEnded ? undefined : await pumped;
     if (sourceError) throw sourceError;
-    if (error) throw new Error(`its gzip data is cut or damaged (${(error as Error).message})`);
+    if (!error) return;
+    const { message } = error as Error;
+    throw new Error(
+      `its gzip data is cut or damaged (${message})${message.endsWith('data check') ? ', so any of its samples may be changed' : ''}`,
+    );
   };
   return fromStream(stream, outcome, () => source.close());
 }

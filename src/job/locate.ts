@@ -25,7 +25,7 @@ export function locateJob({ job, logsDir, jobName }: JobLocator): string {
   if (job !== undefined) {
     const output = isFileName(job) ? resolve(job) : commandIdentity(job);
     const logs = resolve(logsDir ?? stateFolder());
-    const named = listFolder(logs).filter((name) => name.endsWith(`-${shortHash(output)}`));
+    const named = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${shortHash(output)}`));
     const found = [output, `${output}.job`, ...named.map((name) => join(logs, name))].find(isJobFolder);
     if (found) return found;
     throw new RefusedError(

@@ -57,7 +57,7 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
   if (changes.length > 0 && existing !== 'overwrite') {
     throw new RefusedError(
       `the settings differ from those of the job in ${folder}:${listSome(changes)}\n` +
-        'Use the earlier settings to resume, another output, or --overwrite to redo the work.',
+        'Use the earlier settings to resume, another output or --job-name, or --overwrite to redo the work.',
     );
   }
   const { plan } = current;

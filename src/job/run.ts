@@ -95,5 +95,9 @@ export async function runJob<Settings, Data, Result>(
     onResult: request.onResult,
     tuning,
   });
+  if (venue.at === 'share' && options.overwrite && outcome.items.alreadyDone > 0)
+    onNotice?.(
+      'warning: with --task, --overwrite keeps what is finished under the same settings; remove the job folder to redo that',
+    );
   return reportOf(outcome, job, started);
 }

@@ -110,7 +110,11 @@ class Task {
             signal?.throwIfAborted();
             const started = performance.now();
             return {
-              outcome: await runner.run(item, scratch),
+              outcome: await runner.run(
+                item,
+                scratch,
+                (histories.get(item.id)?.owner?.stamp ?? item.stamp) !== item.stamp,
+              ),
               seconds: Math.round(performance.now() - started) / 1000,
             };
           });

@@ -68,8 +68,8 @@ export interface ItemOutcome<Result> {
 /** Does the items of one job, in one process. */
 export interface Runner<Data, Result> {
   concurrency: number;
-  /** `scratch` is an unused path on the results' file system. */
-  run(item: Item<Data>, scratch: string): Promise<ItemOutcome<Result>>;
+  /** `scratch` is an unused path on the results' file system. `isStale` says that an earlier result is of another input. */
+  run(item: Item<Data>, scratch: string, isStale: boolean): Promise<ItemOutcome<Result>>;
   close?(): Promise<void>;
 }
 

@@ -62,7 +62,12 @@ export function chooseVenue(options: ClusterOptions & Control & { dryRun?: boole
     const [index, count] = readShareFlag(options.task, tasks);
     return { at: 'share', index, tasks: count, resources };
   }
-  if (!(options.slurm ?? options.partition !== undefined)) return { at: 'here', tasks, resources };
+  if (!(options.slurm ?? options.partition !== undefined)) {
+    const { account, qos, timeLimit, timeout, gpus, sbatchArg, wait } = options;
+    if (options.slurm === undefined && (account ?? qos ?? timeLimit ?? timeout ?? gpus ?? sbatchArg ?? wait))
+      options.onNotice?.('this runs here; add --partition or --slurm to submit it');
+    return { at: 'here', tasks, resources };
+  }
   if (locateProgram('sbatch') || (options.dryRun && options.slurm)) return { at: 'slurm', tasks, resources };
   if (options.slurm) throw new RefusedError('--slurm needs sbatch, which is not on the PATH; --slurm 0 runs here');
   options.onNotice?.('there is no sbatch on the PATH, so this runs here and not on Slurm');

@@ -19,10 +19,7 @@ export interface ShardSummary {
   damage: string | null;
 }
 
-export interface InspectSettings extends Pick<
-  ReadSettings,
-  'allowUnterminated' | 'signal' | 'onRawBytes' | 'spool' | 'onSuspicion'
-> {
+export interface InspectSettings extends Pick<ReadSettings, 'allowUnterminated' | 'signal' | 'onRawBytes' | 'spool'> {
   onBatch?: (batch: Batch) => Promise<void> | void;
 }
 
@@ -92,7 +89,7 @@ class Occurrences {
 export async function checkShard(shard: Shard, settings: InspectSettings): Promise<ShardCheck> {
   const seen = new Set<string>();
   const shapes = new Map<string, Shape>();
-  const [zeros, returning, doubled] = [new Occurrences(), new Occurrences(), new Occurrences()];
+  const [returning, doubled] = [new Occurrences(), new Occurrences()];
   let previous: { key: string; fields: string[] } | undefined;
   const onBatch = (batch: Batch): void => {
     for (let sample = 0; sample < batch.ends.length; sample++) {
@@ -115,9 +112,8 @@ export async function checkShard(shard: Shard, settings: InspectSettings): Promi
       shape.samples++;
     }
   };
-  const summary = await summarize(shard, { ...settings, onBatch, onSuspicion: (_, cause) => zeros.add(cause) });
+  const summary = await summarize(shard, { ...settings, onBatch });
   const problems = [
-    ...zeros.describe((cause) => cause),
     ...(summary.damage
       ? [summary.damage.slice(shard.label.length + 2)]
       : summary.samples === 0

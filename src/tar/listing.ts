@@ -16,17 +16,18 @@ const nothing = (): void => undefined;
 export class Listing {
   /** The latest file of each name so far. A hard link has its target's span. */
   private readonly spans = new Map<string, Span>();
-  private readonly scanner = new Scanner({
-    begin: (entry) => this.add(entry),
-    data: nothing,
-    end: nothing,
-    endArchive: nothing,
-  });
+  private readonly scanner: Scanner;
 
   constructor(
     private readonly path: string,
     private readonly onFile?: (name: string, span: Span) => void,
-  ) {}
+    allowUnterminated = true,
+  ) {
+    this.scanner = new Scanner(
+      { begin: (entry) => this.add(entry), data: nothing, end: nothing, endArchive: nothing },
+      allowUnterminated,
+    );
+  }
 
   /** The data that a hard link stands for. Links must be asked for in the order of the archive. */
   resolve(link: Entry): Span {
@@ -35,9 +36,9 @@ export class Listing {
   }
 
   /** Reads to the end, and throws if the archive is not whole. */
-  scanAll(allowUnterminated: boolean): void {
+  scanAll(): void {
     this.scanTo(Infinity);
-    this.scanner.finish(allowUnterminated);
+    this.scanner.finish();
   }
 
   private targetOf({ name, link, dataOffset }: Entry): Span {

@@ -37,8 +37,6 @@ export interface ReadSettings {
   spool?: () => Reference;
   /** With this, a damaged shard ends after its whole samples. Without it, reading throws. */
   onDamage?: (damage: Damage) => void;
-  /** Hears of what may be damage, and may be an unusual writer. */
-  onSuspicion?: (source: string, cause: string) => void;
   /** Sees the bytes as they are stored, all of them. */
   onRawBytes?: (chunk: Buffer) => void;
   signal?: AbortSignal;
@@ -100,12 +98,7 @@ export class ShardReader implements AsyncIterable<Batch> {
       file = source.file;
       const content = addsSource ? Buffer.from(this.shard.label) : undefined;
       grouper = new Grouper({ shard: this.shard.index, source: content, path: file?.path, spool, ignored });
-      scanner = new Scanner(grouper, (offset, bytes) =>
-        this.settings.onSuspicion?.(
-          this.shard.label,
-          `${bytes} bytes from byte ${offset} on are zeros, more than an end marker; samples may be wiped`,
-        ),
-      );
+      scanner = new Scanner(grouper, this.settings.allowUnterminated);
       for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
         scanner.push(chunk);
         if (
@@ -119,7 +112,7 @@ export class ShardReader implements AsyncIterable<Batch> {
         }
         if (!grouper.builder.isEmpty) yield grouper.builder.take();
       }
-      scanner.finish(this.settings.allowUnterminated);
+      scanner.finish();
       if (!grouper.builder.isEmpty) yield grouper.builder.take();
     } catch (error) {
       signal?.throwIfAborted();

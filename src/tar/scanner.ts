@@ -81,10 +81,10 @@ export class Scanner {
   private pending: { records?: Map<string, string>; pax?: Buffer; name?: string; link?: string } | undefined;
   private readonly globals = new Map<string, string>();
 
-  /** `onOddZeros` hears of zeros that no usual writer leaves, and that may be wiped samples. */
+  /** `allowUnterminated` accepts a missing end marker, and more zeros than any usual writer leaves. */
   constructor(
     private readonly handler: EntryHandler,
-    private readonly onOddZeros?: (offset: number, bytes: number) => void,
+    private readonly allowUnterminated = false,
   ) {}
 
   /** How many of the next bytes are data that nobody wants. */
@@ -120,7 +120,7 @@ export class Scanner {
   }
 
   /** Throws unless the bytes so far were a whole archive. */
-  finish(allowUnterminated: boolean): void {
+  finish(): void {
     const fail = (message: string): never => {
       throw new ArchiveError(message, this.offset);
     };
@@ -130,7 +130,7 @@ export class Scanner {
     if (isInHeader || this.extension || this.pending)
       fail(this.offset < BLOCK ? 'it is not a tar archive, or is cut short' : 'it is cut short inside a header');
     if (this.zeroBlocks >= 2) return this.checkZeros(this.offset - this.carried, true);
-    if (!allowUnterminated)
+    if (!this.allowUnterminated)
       fail('it has no end marker, so it may be cut short; if tarpcat wrote it, pass --allow-unterminated');
     this.handler.endArchive();
   }
@@ -143,7 +143,12 @@ export class Scanner {
       padsTo(BLOCK) ||
       padsTo(RECORD_BYTES) ||
       (isLast && (zeros < 2 * BLOCK + RECORD_BYTES || [64 << 10, 256 << 10, 1 << 20].some(padsTo)));
-    if (!isUsual) this.onOddZeros?.(end - zeros, zeros);
+    if (!isUsual && !this.allowUnterminated) {
+      throw new ArchiveError(
+        `${zeros} bytes are zeros, more than an end marker, so members may be wiped; if its writer pads like that, pass --allow-unterminated`,
+        end - zeros,
+      );
+    }
     this.archiveStart = end;
   }
 

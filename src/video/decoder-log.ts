@@ -45,6 +45,11 @@ const DAMAGE = new RegExp(
     'cu_qp_delta',
     'cabac_max_bin',
     'could not find ref with poc',
+    'edit unit sync lost',
+    'packet mismatch',
+    'overread \\d',
+    'asf skip',
+    'crc mismatch',
   ].join('|'),
   'i',
 );

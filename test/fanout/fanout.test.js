@@ -12,6 +12,7 @@ import {
   isRunning,
   list,
   needsAll,
+  needsProgram,
   needsPython,
   newFolder,
   SEEDED,
@@ -136,10 +137,36 @@ for (const [signal, command] of [
       await waitFor('the workers to end', () => !events('pids')[0].pids.some(isRunning), 10);
       assert.ok(isRunning(bystander.pid));
       bystander.kill();
+      const { missing } = (
+        await expectExit(1, words('audit --manifest m.jsonl -o out --pattern {id}.bin --json'), { cwd })
+      ).json;
+      assert.ok(missing.examples.includes('3'));
       assert.ok((await succeed(args, { cwd })).json.audit.fileBytes.min > 100);
     },
   );
 }
+
+test('a share answers for the audit that it makes, and a mistyped --array moves nothing', needsPython, async () => {
+  const { cwd } = workspace(12);
+  await succeed(fanout('--workers 1 --task 0/2', CHUNKED), { cwd });
+  fs.rmSync(join(cwd, 'out/0.npz'));
+  await expectExit(1, fanout('--workers 1 --task 1/2', CHUNKED), { cwd });
+  assert.match(
+    (await expectExit(2, fanout('--workers 1 --array code', CHUNKED), { cwd })).stderr,
+    /all 11 existing outputs fail/,
+  );
+  assert.deepEqual(list(join(cwd, 'out.job/set-aside')), []);
+});
+
+test('a child that leaves its group ends with the worker that crashes', needsProgram('setsid'), async () => {
+  const { cwd } = workspace(1);
+  await expectExit(
+    1,
+    fanout('--workers 1 --retries 0', ['sh', '-c', 'setsid sleep 600 & echo $! > pid; sleep 1.5; exit 1']),
+    { cwd },
+  );
+  await waitFor('the child to end', () => !isRunning(Number(fs.readFileSync(join(cwd, 'pid')))), 10);
+});
 
 test('devices come from nvidia-smi, and bad requests are refused before any work', async () => {
   const { cwd } = workspace(6);

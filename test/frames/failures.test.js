@@ -143,3 +143,48 @@ for (const [signal, status] of [
     assert.equal(existsSync(`${output}.partial`), signal === 'SIGKILL');
   });
 }
+
+test('a wiped stretch is damage, also where ffmpeg steps over it', async () => {
+  const cwd = newFolder();
+  const wipe = (bytes) => bytes.fill(0, Math.floor(0.4 * bytes.length), Math.floor(0.6 * bytes.length));
+  for (const [name, encoding] of [
+    ['a.flv', '-c:v libx264'],
+    ['b.wmv', ''],
+    ['c.mxf', ''],
+  ])
+    damage(join(cwd, name), encoding, wipe);
+  damage(join(cwd, 'd.mp4'), '-movflags frag_keyframe+empty_moov', (bytes) =>
+    bytes.fill(0, bytes.lastIndexOf('moof') - 4),
+  );
+  const { json } = await expectExit(1, ['frames', ...list(cwd), '-o', 'out', '--json'], { cwd });
+  assert.deepEqual(
+    json.failures.map(({ source, cause }) => [basename(source)[0], cause.split(':')[0]]).sort(),
+    [...'abcd'].map((name) => [name, 'damaged']),
+  );
+});
+
+test('a video that was left out of a shard is tried again, and leaving out all is no success', async () => {
+  const cwd = newFolder();
+  const args = ['frames', clip, makeClip(join(cwd, 'other.avi')), '-o', 'x-%d.tar', '--json'];
+  const picky = fakeFfmpeg(`case "$*" in *other.avi*) exit 1;; esac; exec "${FFMPEG}" "$@"`);
+  assert.equal((await succeed([...args, '--on-error', 'skip', '--ffmpeg', picky], { cwd })).json.skipped.length, 1);
+  await succeed(args, { cwd });
+  assert.equal((await succeed(['ls', 'x-0.tar', '--json'], { cwd })).json.samples, 30);
+  await expectExit(1, ['frames', 'other.avi', '-o', 'y-%d.tar', '--on-error', 'skip', '--ffmpeg', picky], { cwd });
+  await expectExit(2, ['frames', clip, '-o', 's3://bucket/frames'], { cwd });
+});
+
+test("--adopt does not keep the frames of a video that has changed, and a user's file in a folder stays", async () => {
+  const cwd = newFolder();
+  const args = ['frames', makeClip(join(cwd, 'a.mp4')), '-o', 'out'];
+  await succeed(args, { cwd });
+  makeClip(join(cwd, 'a.mp4'), '-vf reverse');
+  await succeed([...args, '--adopt'], { cwd });
+  assert.deepEqual(
+    await numbersInFolder(join(cwd, 'out/a')),
+    range(0, 60, 4).map((frame) => 59 - frame),
+  );
+  writeFileSync(join(cwd, 'out/a/notes.txt'), 'mine');
+  await succeed(args, { cwd });
+  assert.ok(existsSync(join(cwd, 'out/a/notes.txt')));
+});

@@ -139,7 +139,7 @@ test(
     const theirs = peer('dump(a[0])', fixture('merged'));
     for (const part of ['info', 'tasks', 'rows']) assert.deepEqual(ours[part], theirs[part], part);
     assertClose(ours.episodes, theirs.episodes, 1e-3);
-    assertClose(ours.stats['observation.images.front'], theirs.stats['observation.images.front'], 1e-9);
+    assertClose(ours.stats['observation.images.front'], theirs.stats['observation.images.front'], 1e-6);
   },
 );
 

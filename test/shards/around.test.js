@@ -55,13 +55,16 @@ test('verify names each kind of fault', async () => {
   const { json } = await expectExit(1, words('verify . --json'), { cwd });
   const causes = {
     cut: /cut short/,
-    wiped: /4096 bytes from byte 2048 on are zeros/,
+    wiped: /4096 bytes are zeros.*at byte 2048/,
     sum: /checksum/,
     back: /key a comes back/,
     twice: /twice: a.jpg/,
     lacks: /txt is missing from 1 .* first a/,
   };
   assert.equal(json.failures.length, 6);
+  for (const command of ['cat', 'ls', 'index', 'frames -o out'])
+    await expectExit(1, words(`${command} wiped.tar`), { cwd });
+  await succeed(words('cat wiped.tar --allow-unterminated'), { cwd });
   for (const { source, cause } of json.failures) assert.match(cause, causes[source.slice(0, -4)]);
 });
 

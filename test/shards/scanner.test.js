@@ -13,14 +13,17 @@ import { membersIn, tarOf } from '../helpers/tars.js';
 
 function scan(bytes, chunkBytes, allowUnterminated = false) {
   const files = [];
-  const scanner = new Scanner({
-    begin: ({ type, name, size }) => type === Type.File && files.push({ name, size, pieces: [] }) > 0,
-    data: (chunk, from, to) => files.at(-1).pieces.push(chunk.subarray(from, to)),
-    end() {},
-    endArchive() {},
-  });
+  const scanner = new Scanner(
+    {
+      begin: ({ type, name, size }) => type === Type.File && files.push({ name, size, pieces: [] }) > 0,
+      data: (chunk, from, to) => files.at(-1).pieces.push(chunk.subarray(from, to)),
+      end() {},
+      endArchive() {},
+    },
+    allowUnterminated,
+  );
   for (let at = 0; at < bytes.length; at += chunkBytes) scanner.push(bytes.subarray(at, at + chunkBytes));
-  scanner.finish(allowUnterminated);
+  scanner.finish();
   return files.map(({ name, size, pieces }) => [
     Buffer.from(name, 'latin1').toString('hex'),
     size,
@@ -75,7 +78,7 @@ function group(bytes, borders) {
     const batch = grouper.builder.take();
     batch.ends.forEach((end, n) => samples.push(Buffer.from(batch.bytes.subarray(batch.ends[n - 1] ?? 0, end))));
   }
-  scanner.finish(false);
+  scanner.finish();
   return samples;
 }
 

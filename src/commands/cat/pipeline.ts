@@ -97,7 +97,6 @@ export function readChosen(
     ignored: totals.ignored,
     spool,
     onDamage: tuning.onError === 'skip' ? onDamage : undefined,
-    onSuspicion: (label, cause) => control.onNotice?.(`warning: ${label}: ${cause}`),
     signal: control.signal,
   };
   const draw = randomIndexes(seed, Lane.Shards);

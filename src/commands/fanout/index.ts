@@ -56,6 +56,8 @@ function checkVenue(options: FanoutOptions, folder: string): Venue & { tasks: nu
   const gpus = gpuCount(venue.resources);
   if (venue.at === 'slurm' && gpus === 0 && options.workers === undefined)
     throw new RefusedError('on Slurm, --gpus must say how many GPUs each node has');
+  if (gpus > 0 && options.workers !== undefined)
+    throw new RefusedError('--workers runs with no GPU; with --gpus, use --per-device');
   const tasks = venue.at === 'here' ? 1 : (venue.tasks ?? openJob(folder)?.plan.tasksPerStage ?? 1);
   if (tasks > 1 && options.keepManifest)
     throw new RefusedError('--keep-manifest cannot be split over nodes, which each get a manifest of their own');
@@ -70,6 +72,8 @@ export async function fanout(options: FanoutOptions): Promise<FanoutReport> {
   if (!completeCommand(program.command).placeholders.has('chunk_manifest') && tuning.chunkSize !== undefined) {
     throw new RefusedError('--chunk-size needs {chunk_manifest} in the command');
   }
+  if (completeCommand(program.command).placeholders.has('chunk_manifest') && tuning.keepManifest)
+    throw new RefusedError('--keep-manifest cannot be used with {chunk_manifest}');
   const spec = specifyOutputs(options);
   const folder = chooseJobFolder({ kind: 'fanout', output: spec.folder }, options);
   const venue = checkVenue(options, folder);
@@ -108,5 +112,5 @@ export async function fanout(options: FanoutOptions): Promise<FanoutReport> {
   );
   const isOver = !report.dryRun && venue.at !== 'share' && (report.slurm?.hasEnded ?? !report.slurm);
   const audit = observer.audit ?? (isOver ? await auditOutputs(outputs, folder, options) : null);
-  return { ...report, ok: report.ok && (!isOver || audit!.ok), audit, retiredDevices: observer.retired };
+  return { ...report, ok: report.ok && (audit?.ok ?? true), audit, retiredDevices: observer.retired };
 }

@@ -44,6 +44,7 @@ export interface Observer {
 }
 
 const MAX_LISTED_FAILURES = 1000;
+const MIN_SUSPICIOUS_FAILURES = 10;
 const SAVE_MS = 10_000;
 
 const progressFile = (job: Job, index: number): string =>
@@ -62,6 +63,25 @@ export function refuseUnshared(program: Program, workers: number): void {
       'every worker would do the same work: put {chunk_manifest}, or {chunk} and {chunks}, in the command',
     );
   }
+}
+
+/** Sets damaged outputs aside, unless a mistyped --array or a broken --check is the likelier cause. */
+async function findPending(crew: Crew, entries: readonly number[], share: Share): Promise<number[]> {
+  const { outputs, control } = crew;
+  const damaged = new Map<number, string>();
+  const pending = await outputs.findUndone(entries, control, (entry, cause) => damaged.set(entry, cause));
+  const { array, check } = share.outputs.check;
+  if ((array ?? check) !== undefined && damaged.size >= MIN_SUSPICIOUS_FAILURES && pending.length === entries.length) {
+    const [cause] = damaged.values();
+    throw new RefusedError(
+      `all ${damaged.size} existing outputs fail (${cause}); correct --array or --check, or remove them to have them redone`,
+    );
+  }
+  for (const [entry, cause] of damaged) {
+    control.onNotice?.(`setting aside ${outputs.pathOf(entry)}: ${cause}`);
+    crew.setAside(entry);
+  }
+  return pending;
 }
 
 async function runShare(
@@ -90,10 +110,7 @@ async function runShare(
     mkdirSync(folder, { recursive: true });
   recoverFromKill(job.folder, outputs.folder, name);
   const entries = entriesOf(outputs, share);
-  const pending = await outputs.findUndone(entries, control, (entry, cause) => {
-    control.onNotice?.(`setting aside ${outputs.pathOf(entry)}: ${cause}`);
-    crew.setAside(entry);
-  });
+  const pending = await findPending(crew, entries, share);
   crew.expect(pending);
 
   const failures: Failure[] = [];

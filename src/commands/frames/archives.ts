@@ -143,6 +143,7 @@ export const frameShards: JobKind<FramesSettings, Group, GroupResult> = {
         const store = new ShardStore(job.folder, data!.output, { ...control, fsync: tuning.fsync });
         const result: GroupResult = { videos: [], skipped: [] };
         const temp = new TempFolder(dirname(scratch));
+        store.forget(Number(id)); // it may lack a video that works now
         const samples = extractInOrder(data!.videos, {
           pool,
           slots,
@@ -160,4 +161,10 @@ export const frameShards: JobKind<FramesSettings, Group, GroupResult> = {
       close: () => pool.close(),
     };
   },
+};
+
+/** The same job, for a run that is to try the videos that an earlier one left out. */
+export const frameShardsWithoutGaps: typeof frameShards = {
+  ...frameShards,
+  isIntact: (job, item, result) => result.skipped.length === 0 && frameShards.isIntact!(job, item, result),
 };

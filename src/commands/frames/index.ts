@@ -15,7 +15,7 @@ import { isShardName } from '../../tar/names.js';
 import { findFfmpeg } from '../../video/ffmpeg.js';
 import { runShardJob } from '../shards/deliver.js';
 import { checkOutput, defaultTempParent, isPattern, type Output, refuseOutputAmongInputs } from '../shards/output.js';
-import { frameShards, framesToArchive, groupVideos } from './archives.js';
+import { frameShards, frameShardsWithoutGaps, framesToArchive, groupVideos } from './archives.js';
 import { frameFolders } from './folders.js';
 import { findVideos, type Video } from './inputs.js';
 import { type FramesReport, FramesTally } from './report.js';
@@ -39,7 +39,7 @@ function refuseInputsInResults(videos: readonly Video[], output: string): void {
 /** Undefined for a folder of frames. */
 function archiveOutput({ output, adopt, videosPerShard }: FramesOptions): Output | undefined {
   if (!output) refuseValue('--output', 'a folder, or an archive', output);
-  const isArchive = !isFileName(output) || isShardName(output);
+  const isArchive = !isFileName(output) || isShardName(output) || /^[a-z0-9]+:\/\//.test(output);
   if (!isArchive && isPattern(basename(output)))
     refuseValue('--output', "a folder (frames are numbered for you) or shards such as 'x-%06d.tar'", output);
   const checked = isArchive ? checkOutput(output) : undefined;
@@ -94,7 +94,7 @@ export async function frames(options: FramesOptions): Promise<FramesReport> {
         folder,
         venue,
         spec,
-        kind: frameShards,
+        kind: options.onError === 'skip' && !options.allowDamaged ? frameShards : frameShardsWithoutGaps,
         tuning,
         onResult: (_, group, isEarlier) => tally.addGroup(group, isEarlier),
       },
@@ -124,7 +124,9 @@ export async function frames(options: FramesOptions): Promise<FramesReport> {
     const report = await run(videos);
     // Only a flag makes a gap acceptable, so a rerun without it does not call a part the whole.
     const { damaged, skipped } = tally.totals;
-    const hasGaps = (damaged.length > 0 && !options.allowDamaged) || (skipped.length > 0 && options.onError !== 'skip');
+    const hasGaps =
+      (damaged.length > 0 && !options.allowDamaged) ||
+      (skipped.length > 0 && (options.onError !== 'skip' || skipped.length === videos.length));
     return { ...report, ok: report.ok && !hasGaps, ...tally.totals };
   } finally {
     await temp.remove();

@@ -1,4 +1,5 @@
 // Finds the videos, and gives each its name in the output.
+import { fstatSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { basename, dirname, extname, join, normalize, relative, resolve } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
@@ -28,6 +29,8 @@ export interface VideoData {
 }
 
 const STREAMS_AT_ONCE = 8;
+
+const isStdinRedirected = (): boolean => [fstatSync(0)].some((stats) => stats.isFIFO() || stats.isFile());
 
 async function findSavVideos(folder: string): Promise<FoundFile[]> {
   const files = await findFiles(folder, (name) => /\.mp4$/i.test(name));
@@ -112,15 +115,15 @@ type VideoInputs = Pick<FramesOptions, 'inputs' | 'filelist' | 'savVidDir' | 'ke
 export async function findVideos(options: VideoInputs, staging: StagingSettings): Promise<Video[]> {
   const keepTree = options.keepTree ?? false;
   const savFolders = options.savVidDir === undefined ? [] : [options.savVidDir];
-  const groups = await resolveInputs(options, (name) => isVideoName(name) || isShardName(name));
+  const isBare = !options.inputs?.length && options.filelist === undefined && savFolders.length === 0;
+  const named = isBare && isStdinRedirected() ? { inputs: ['-'] } : options;
+  const groups = await resolveInputs(named, (name) => isVideoName(name) || isShardName(name));
+  const savGroups = await resolveEach(savFolders, findSavVideos);
   const chosen = groups.map(preferVideos);
   const passedOver = groups.flat().length - chosen.flat().length;
   if (passedOver > 0)
     options.onNotice?.(`passing over ${passedOver} tar files that lie among videos; name them to have them read`);
-  const empty = options.filelist === undefined ? options.inputs?.filter((_, i) => groups[i].length === 0) : [];
-  if (empty?.length && empty.length < groups.length)
-    options.onNotice?.(`warning: no videos found in:${listSome(empty.map(shownName))}`);
-  const inputs = [...nameInputs([...chosen, ...(await resolveEach(savFolders, findSavVideos))].flat(), keepTree)];
+  const inputs = [...nameInputs([...chosen, ...savGroups].flat(), keepTree)];
   const isPlain = ([input]: [string, string]): boolean => isFileName(input) && isVideoName(input);
   const plain = await mapLimited(inputs.filter(isPlain), FILE_CONCURRENCY, async ([source, id]): Promise<Video> => {
     // A file that cannot be read fails as an item, by name, and does not stop the others.
@@ -128,10 +131,8 @@ export async function findVideos(options: VideoInputs, staging: StagingSettings)
     return { id, source, stamp: stats ? fileStamp(stats) : 'unreadable', cost: stats?.size ?? 0 };
   });
   const others = inputs.filter((input) => !isPlain(input));
-  const videos = [
-    plain,
-    ...(await mapLimited(others, STREAMS_AT_ONCE, ([input, id]) => openVideos(input, id, keepTree, staging))),
-  ].flat();
+  const opened = await mapLimited(others, STREAMS_AT_ONCE, ([input, id]) => openVideos(input, id, keepTree, staging));
+  const videos = [plain, ...opened].flat();
   if (videos.length === 0) {
     const places = [
       ...(options.filelist === undefined ? (options.inputs ?? []) : [options.filelist]),
@@ -143,6 +144,14 @@ export async function findVideos(options: VideoInputs, staging: StagingSettings)
         : 'no videos found: no input was given',
     );
   }
+  const empty = [
+    ...groups.flatMap((group, i) =>
+      group.length > 0 ? [] : options.filelist === undefined ? named.inputs![i] : `entry ${i + 1} of the list`,
+    ),
+    ...savFolders.filter((_, i) => savGroups[i].length === 0),
+    ...others.filter((_, i) => opened[i].length === 0).map(([input]) => input),
+  ];
+  if (empty.length > 0) options.onNotice?.(`warning: no videos found in:${listSome(empty.map(shownName))}`);
   refuseClashes(videos, keepTree);
   return videos.sort((a, b) => compareText(a.id, b.id));
 }

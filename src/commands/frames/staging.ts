@@ -83,13 +83,17 @@ async function open(name: string, label: string, settings: StagingSettings): Pro
     return damage ? { videos: [], damage } : { videos: [{ span: { path, offset: 0, size: stats.size }, stamp }] };
   }
   const videos: Opened['videos'] = [];
-  const listing = new Listing(path, (member, span) => {
-    const isWhole = span.offset + span.size <= stats.size;
-    if (isWhole && isVideoName(member) && !isDotFile(member))
-      videos.push({ member: fromBytesText(member), span, stamp });
-  });
+  const listing = new Listing(
+    path,
+    (member, span) => {
+      const isWhole = span.offset + span.size <= stats.size;
+      if (isWhole && isVideoName(member) && !isDotFile(member))
+        videos.push({ member: fromBytesText(member), span, stamp });
+    },
+    settings.allowUnterminated,
+  );
   try {
-    listing.scanAll(settings.allowUnterminated);
+    listing.scanAll();
     return { videos, damage };
   } catch (error) {
     if (!(error instanceof ArchiveError)) throw error;

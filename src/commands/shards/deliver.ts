@@ -162,6 +162,9 @@ export function streamKind<Settings extends SplitOptions, Source, Totals>(
             signal: control.signal,
           });
           return { result: { shards: finishShards(store, output, count, settings, stamp), totals } };
+        } catch (error) {
+          store.warnOfOlder(count, stamp);
+          throw error;
         } finally {
           await temp.remove();
         }

@@ -57,6 +57,7 @@ export function checkOutput(given: string): Output {
   if (given === '' || isUrl(given) || /^[a-z0-9]+:\/\//.test(given)) {
     refuseValue('--output', "a file, - or a command such as 'pipe:aws s3 cp - s3://bucket/x.tar'", shownName(given));
   }
+  if (/\{\w*:\d*d\}/.test(given)) refuseValue('--output', 'a name with %06d for the number', shownName(given));
   if (given === '-') {
     if (process.stdout.isTTY)
       throw new RefusedError('will not write an archive to a terminal; name a file with -o, or pipe it');

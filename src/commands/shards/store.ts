@@ -100,9 +100,26 @@ export class ShardStore {
     );
   }
 
+  /** The shard no longer counts as done. */
+  forget(shard: number): void {
+    const part = this.parts.read(shard);
+    if (part) this.parts.write(shard, { isForeign: part.isForeign });
+  }
+
+  /** For a run that ends early: what lies beyond the `count` shards that it has begun may overlap with them. */
+  warnOfOlder(count: number, stamp: string | undefined): void {
+    const older = this.parts
+      .ids()
+      .filter((shard) => shard >= count - 1 && this.find(shard) && !(stamp && this.find(shard, stamp)));
+    if (count > 1 && older.length > 0)
+      this.settings.onNotice?.(
+        `warning: ${older.length} shards are still those of an earlier run; use none until this command succeeds`,
+      );
+  }
+
   /** For --overwrite: nothing counts as done, and whatever matches the pattern may be replaced. */
   forgetAll(): void {
-    for (const shard of this.parts.ids()) this.parts.write(shard, { isForeign: this.parts.read(shard)?.isForeign });
+    for (const shard of this.parts.ids()) this.forget(shard);
     for (const shard of existingShards(this.output))
       if (!this.parts.read(shard)) this.parts.write(shard, { isForeign: true });
   }

@@ -10,6 +10,16 @@ function mp4Bytes(fd: number, size: number): number {
   return stated;
 }
 
+/** Fragments are found by walking from box to box, and a reader takes zeros for the end. */
+function findWipedFragment(fd: number, size: number): string | undefined {
+  let isFragmented = false;
+  for (const { type, start } of topBoxes(fd, size)) {
+    isFragmented ||= type === 'moof';
+    if (isFragmented && type === '\0\0\0\0') return `it has zeros at byte ${start - 8}, where a fragment is due`;
+  }
+  return undefined;
+}
+
 /** Undefined for a Matroska file that was written to a pipe, and so states no size. */
 function matroskaBytes(head: Buffer): number | undefined {
   const segment = head.indexOf(Buffer.from('18538067', 'hex'));
@@ -92,5 +102,7 @@ export function findTruncation(fd: number, size: number): string | undefined {
     oggBytes(fd, head, size) ||
     y4mBytes(fd, head, size) ||
     transportStreamBytes(head, size);
-  return stated > size ? `the file is cut short: it has ${size} bytes of at least ${stated}` : undefined;
+  return stated > size
+    ? `the file is cut short: it has ${size} bytes of at least ${stated}`
+    : findWipedFragment(fd, size);
 }
