@@ -5,7 +5,7 @@ import { compressors } from 'hyparquet-compressors';
 import { assembleColumn } from 'hyparquet/src/assemble.js';
 import { readColumn } from 'hyparquet/src/column.js';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
-import { getSchemaPath, isFlatColumn } from 'hyparquet/src/schema.js';
+import { isFlatColumn } from 'hyparquet/src/schema.js';
 import { describeError } from '../../io/errors.js';
 import { fileStamp, readAt } from '../../io/files.js';
 
@@ -38,15 +38,16 @@ export class ParquetFile {
   readonly uncompressedBytes: number = 0;
   readonly footerKeys: Map<string, string>;
   readonly stamp: string;
-  private readonly metadata: FileMetaData;
+  private readonly root: SchemaTree;
 
   constructor(readonly fd: number) {
     const stats = fstatSync(fd);
     this.stamp = fileStamp(stats);
-    this.metadata = readFooter(fd, stats.size);
-    this.columns = new Map(parquetSchema(this.metadata).children.map((tree) => [tree.element.name, tree]));
-    this.footerKeys = new Map(this.metadata.key_value_metadata?.map(({ key, value }) => [key, value ?? '']));
-    for (const group of this.metadata.row_groups) {
+    const metadata = readFooter(fd, stats.size);
+    this.root = parquetSchema(metadata);
+    this.columns = new Map(this.root.children.map((tree) => [tree.element.name, tree]));
+    this.footerKeys = new Map(metadata.key_value_metadata?.map(({ key, value }) => [key, value ?? '']));
+    for (const group of metadata.row_groups) {
       const chunks: RowGroup['chunks'] = new Map([...this.columns.keys()].map((name) => [name, []]));
       for (const { meta_data: chunk } of group.columns) {
         if (!chunk || chunkStart(chunk) + Number(chunk.total_compressed_size) > stats.size)
@@ -72,7 +73,7 @@ export class ParquetFile {
     return this.decoding(name, (tree) => {
       const chunks = group.chunks.get(name)!;
       const leaves = new Map(chunks.map((chunk) => [chunk.path_in_schema.join('.'), this.readLeaf(group, chunk)]));
-      const values: unknown[] = isFlatColumn(getSchemaPath(this.metadata.schema, chunks[0].path_in_schema))
+      const values: unknown[] = isFlatColumn(this.pathTo(chunks[0]))
         ? leaves.get(name)!.data.flatMap((page) => Array.from<unknown>(page))
         : assembleColumn(tree, leaves, PARSERS, 0, group.rows);
       if (values.length !== group.rows) throw new Error(`it has ${values.length} of ${group.rows} rows`);
@@ -99,6 +100,12 @@ export class ParquetFile {
     return this.groups.flatMap((group) => this.column(group, name));
   }
 
+  private pathTo({ path_in_schema: [top, ...rest] }: ColumnMetaData): SchemaTree[] {
+    const path = [this.root, this.columns.get(top)!];
+    for (const name of rest) path.push(path.at(-1)!.children.find(({ element }) => element.name === name)!);
+    return path;
+  }
+
   private decoding<T>(name: string, decode: (tree: SchemaTree) => T): T {
     const tree = this.columns.get(name);
     if (!tree) throw new Error(`it has no column "${name}"`);
@@ -111,7 +118,7 @@ export class ParquetFile {
 
   private readLeaf({ rows }: RowGroup, chunk: ColumnMetaData): ReturnType<typeof readColumn> {
     const bytes = readAt(this.fd, chunkStart(chunk), Number(chunk.total_compressed_size));
-    const schemaPath = getSchemaPath(this.metadata.schema, chunk.path_in_schema);
+    const schemaPath = this.pathTo(chunk);
     const { type, codec, path_in_schema: pathInSchema } = chunk;
     return readColumn(
       { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 },
