@@ -1,109 +1,206 @@
-// Frame extraction against an OpenCV loop and plain ffmpeg, and its peak memory.
+// Frame extraction against an OpenCV loop and plain ffmpeg, on many shapes of work.
 import assert from 'node:assert/strict';
-import { copyFileSync, mkdirSync, readdirSync, statSync } from 'node:fs';
-import { basename, extname, join } from 'node:path';
-import { isVideoName } from '../dist/src/video/names.js';
+import { mkdirSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
 import { aptInstall, works } from '../scripts/system.js';
 import { benchFile, execute, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
+import { stem, videoSets } from './videos.js';
 
 const PYTHON = process.env.OPENCV_PYTHON ?? '/usr/bin/python3';
-const MIN_VIDEOS = 20;
 const cores = usableCores();
-const stem = (path) => basename(path, extname(path));
+const output = join(scratchFolder(), 'out');
+const reset = () => remove(output, `${output}.job`);
+const words = (text) => text.split(' ').filter(Boolean);
 
-function copyVideos(source, folder) {
-  const originals = readdirSync(source).filter(isVideoName);
-  assert.ok(originals.length > 0, `${source} has no videos`);
-  const copies = Math.ceil(Math.max(MIN_VIDEOS, 4 * cores) / originals.length);
-  mkdirSync(folder);
-  return originals.flatMap((name) =>
-    Array.from({ length: copies }, (_, copy) => {
-      const path = join(folder, `${copy}_${name}`);
-      copyFileSync(join(source, name), path);
-      return path;
-    }),
-  );
-}
+const oursCommand = (videos, flags) => [...shardmill, 'frames', ...videos, '-o', output, ...words(flags)];
+const ours = (name, videos, flags, { prefix = [], env } = {}) => ({
+  name,
+  videos,
+  run: () => execute([...prefix, ...oursCommand(videos, flags)], { env }),
+});
+const openCv = (name, videos, mode, number) => ({
+  name,
+  videos,
+  run: () => execute([PYTHON, benchFile('opencv_frames.py'), mode, String(cores), String(number), output, ...videos]),
+});
 
-function contenders(videos, step, output) {
-  const ours = [...shardmill, 'frames', ...videos, '-o', output, '--every', String(step)];
-  const select = step === 1 ? [] : ['-vf', `select=not(mod(n\\,${step}))`];
-  const openCv = (mode) => () =>
-    execute([PYTHON, benchFile('opencv_frames.py'), mode, String(cores), String(step), output, ...videos]);
-  const plainFfmpeg = async (video) => {
+/** One process for each core, or for a single video all cores in one. */
+function plainFfmpeg(name, videos, filters, quality = '-q:v 2') {
+  const threads = videos.length < cores ? '0' : '1';
+  const one = async (video) => {
     mkdirSync(join(output, stem(video)), { recursive: true });
-    const options = '-an -fps_mode passthrough -threads 1 -q:v 2 -huffman default'.split(' ');
+    const options = `${filters && `-vf ${filters}`} -an -fps_mode passthrough -threads ${threads} ${quality} -huffman default`;
     await ffmpeg(
       '-threads',
-      '1',
+      threads,
       '-filter_threads',
       '1',
       '-i',
       video,
-      ...select,
-      ...options,
+      ...words(options),
       join(output, stem(video), '%05d.jpg'),
     );
   };
-  return [
-    { name: 'shardmill', run: () => execute(ours) },
-    { name: 'OpenCV loop', run: openCv('read') },
-    ...(step === 1 ? [] : [{ name: 'OpenCV with grab()', run: openCv('grab') }]),
-    { name: 'ffmpeg', run: () => forEachLimited(videos, cores, plainFfmpeg) },
-    { name: 'shardmill on sharp', run: () => execute(ours, { env: { SHARDMILL_ENCODER: 'sharp' } }) },
-  ];
+  return { name, videos, run: () => forEachLimited(videos, cores, one) };
 }
 
-/** Every contender must write as many images for each video as the first did. */
-function imageCounter(videos, output) {
-  let expected;
-  return ({ name }) => {
+const every = (step) => `select=not(mod(n\\,${step}))`;
+/** ffmpeg's finest setting is the one that comes closest to our file size. */
+const OUR_SIZE = '-q:v 1 -qmin 1';
+
+/** Contenders with the same videos must write as many images for each as the first did. */
+function imageCounter() {
+  const expected = new Map();
+  return ({ name, videos }) => {
     const files = videos.map((video) =>
       readdirSync(join(output, stem(video))).map((file) => join(output, stem(video), file)),
     );
     const counts = files.map((list) => list.length);
-    assert.deepEqual(counts, (expected ??= counts), `${name} wrote other frames`);
+    assert.deepEqual(
+      counts,
+      expected.get(videos) ?? expected.set(videos, counts).get(videos),
+      `${name} wrote other frames`,
+    );
     const bytes = files.flat().reduce((sum, file) => sum + statSync(file).size, 0);
-    return `${files.flat().length} JPEGs, ${Math.round(bytes / 1e6)} MB`;
+    return `${files.flat().length} JPEGs, ${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
   };
 }
 
-async function showMemory(video, folder) {
-  console.log('\nPeak memory at 1080p, every 4th frame, children included');
-  const [short, long] = ['short', 'long'].map((name) => join(folder, `${name}.mp4`));
-  await ffmpeg('-i', video, '-an', '-t', '10', '-vf', 'scale=1920:1080', '-c:v', 'libx264', '-preset', 'fast', short);
-  await ffmpeg('-stream_loop', '9', '-i', short, '-c', 'copy', long);
-  for (const [label, path] of [
-    ['10 s', short],
-    ['100 s', long],
-  ]) {
-    for (const workers of new Set([1, cores])) {
-      const inputs = Array.from({ length: workers }, (_, i) => join(folder, `memory_${i}.mp4`));
-      for (const input of inputs) copyFileSync(path, input);
-      const output = join(folder, 'memory');
-      const peak = await peakMegabytes([...shardmill, 'frames', ...inputs, '-o', output, '--workers', String(workers)]);
-      console.log(`${label}, ${workers} workers: ${peak} MB (the bound is ${150 + 200 * workers} MB)`);
-      remove(output, `${output}.job`);
-    }
-  }
-}
+/** Each row gives its title and its contenders. */
+const ROWS = {
+  async real(sets) {
+    const videos = await sets.real();
+    return [
+      `${videos.length} real clips, every 4th frame`,
+      ours('shardmill', videos, ''),
+      openCv('OpenCV loop', videos, 'read', 4),
+      openCv('OpenCV with grab()', videos, 'grab', 4),
+      plainFfmpeg('ffmpeg', videos, every(4)),
+      ours('shardmill on sharp', videos, '', { env: { SHARDMILL_ENCODER: 'sharp' } }),
+    ];
+  },
+  async all(sets) {
+    const videos = await sets.real();
+    return [
+      'The same, every frame',
+      ours('shardmill', videos, '--every 1'),
+      openCv('OpenCV loop', videos, 'read', 1),
+      plainFfmpeg('ffmpeg at our size', videos, '', OUR_SIZE),
+    ];
+  },
+  async sparse(sets) {
+    const videos = await sets.real();
+    return [
+      'The same, every 30th',
+      ours('shardmill', videos, '--every 30'),
+      openCv('OpenCV loop', videos, 'read', 30),
+      openCv('OpenCV with grab()', videos, 'grab', 30),
+      plainFfmpeg('ffmpeg', videos, every(30)),
+    ];
+  },
+  async 'no-b'(sets) {
+    const videos = await sets.withoutBFrames();
+    return [
+      'No B-frames, every 4th',
+      ours('shardmill', videos, ''),
+      openCv('OpenCV loop', videos, 'read', 4),
+      plainFfmpeg('ffmpeg at our size', videos, every(4), OUR_SIZE),
+    ];
+  },
+  async long(sets) {
+    const [clips, videos] = [await sets.keyed(), await sets.long()];
+    return [
+      'One 10-minute video, every 4th',
+      ours('shardmill', videos, ''),
+      { ...ours('its clips, each a file', clips, ''), isUnequal: true },
+    ];
+  },
+  async count(sets) {
+    const videos = await sets.long();
+    const wanted = [0, 1, 2, 3, 4, 5, 6, 7].map((i) => `eq(n\\,${Math.round((i * 17_999) / 7)})`);
+    return [
+      'That video, --count 8',
+      ours('shardmill', videos, '--count 8'),
+      openCv('OpenCV seeking', videos, 'seek', 8),
+      plainFfmpeg('ffmpeg, full decode', videos, `select=${wanted.join('+')}`),
+    ];
+  },
+  async tiny(sets) {
+    const videos = await sets.tiny();
+    return [
+      `${videos.length} clips of 2 s at 240p, every 4th`,
+      ours('shardmill', videos, ''),
+      openCv('OpenCV loop', videos, 'read', 4),
+    ];
+  },
+  ...Object.fromEntries(
+    [
+      [1080, 10],
+      [2160, 3],
+    ].map(([height, seconds]) => [
+      `${height}p`,
+      async (sets) => {
+        const videos = await sets.scaled(height, seconds, 8);
+        return [
+          `${height}p to --short-side 256, every 4th`,
+          ours('shardmill', videos, '--short-side 256'),
+          plainFfmpeg('ffmpeg with scale', videos, `${every(4)},scale=-2:256`),
+        ];
+      },
+    ]),
+  ),
+  async workers(sets) {
+    const videos = await sets.real();
+    // One worker is a thread and an ffmpeg, which would use two cores if it had them.
+    return [
+      '2 workers against 1',
+      ours('2 workers', videos, '--workers 2', { prefix: words('taskset -c 0,1') }),
+      ours('1 worker on one core', videos, '--workers 1', { prefix: words('taskset -c 0') }),
+      ours('1 worker, free to use two', videos, '--workers 1', { prefix: words('taskset -c 0,1') }),
+    ];
+  },
+};
 
-export default async function benchFrames({ videoFolder, rounds }) {
+/** Rows that print figures of their own. */
+const EXTRAS = {
+  async limit(sets) {
+    process.stdout.write(
+      await execute([process.execPath, benchFile('frames-limit.js'), output, ...(await sets.real())]),
+    );
+  },
+  async memory(sets) {
+    console.log('\nPeak memory at 1080p, every 4th frame, children included');
+    const clips = await sets.scaled(1080, 10, 8);
+    const long = join(scratchFolder(), 'long.mp4');
+    await ffmpeg('-stream_loop', '9', '-i', clips[0], '-c', 'copy', long);
+    for (const workers of new Set([1, cores])) {
+      for (const [label, videos] of [
+        ['10 s', clips.slice(0, workers)],
+        ['100 s', [long]],
+      ]) {
+        reset();
+        console.log(
+          `${label}, ${workers} workers: ${await peakMegabytes(oursCommand(videos, `--workers ${workers}`))} MB (the bound is ${150 + 200 * workers} MB)`,
+        );
+      }
+    }
+  },
+};
+
+export default async function benchFrames({ videoFolder, cacheFolder, rounds, rows }) {
   const hasOpenCv = () => works(PYTHON, '-c', 'import cv2');
   if (!hasOpenCv()) aptInstall(['python3-opencv']);
   assert.ok(hasOpenCv(), 'OpenCV is missing: run "sudo apt-get install python3-opencv", or set OPENCV_PYTHON');
-  const folder = scratchFolder();
-  const videos = copyVideos(videoFolder, join(folder, 'videos')).sort((a, b) => statSync(b).size - statSync(a).size);
-  const output = join(folder, 'out');
-  const reset = () => remove(output, `${output}.job`);
-  for (const step of [4, 1, 30]) {
-    const check = imageCounter(videos, output);
-    await race(`${videos.length} videos, --every ${step}`, contenders(videos, step, output), {
-      rounds: step === 4 ? rounds : Math.ceil(rounds / 3),
-      reset,
-      check,
-    });
+  const sets = videoSets(videoFolder, cacheFolder ?? scratchFolder());
+  for (const name of rows ?? Object.keys({ ...ROWS, ...EXTRAS })) {
+    assert.ok(ROWS[name] ?? EXTRAS[name], `the rows are ${Object.keys({ ...ROWS, ...EXTRAS }).join(', ')}`);
+    reset();
+    if (EXTRAS[name]) await EXTRAS[name](sets);
+    else {
+      const [title, ...contenders] = await ROWS[name](sets);
+      await race(title, contenders, { rounds, reset, check: imageCounter() });
+    }
   }
-  await showMemory(videos[0], folder);
+  reset();
 }

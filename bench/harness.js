@@ -1,6 +1,6 @@
 // Timing and memory for whole commands. Contenders take turns, so that a slow minute on the machine hits them all.
 import { spawn } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { measure, treeBytes } from '../dist/src/io/usage.js';
@@ -42,10 +42,17 @@ export async function peakMegabytes(command, options) {
   return Math.round(peak / 1e6);
 }
 
+/** The CPU time of a process's first thread, which is where its event loop runs. */
+export const mainThreadSeconds = (pid = process.pid) =>
+  parseInt(readFileSync(`/proc/${pid}/task/${pid}/schedstat`, 'utf8')) / 1e9;
+
+/** Every race so far, for the plot. */
+export const races = [];
+
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
- * Each contender is `{ name, run }`; the first is ours. `check` runs untimed after every run, throws if the output is
+ * Each contender is `{ name, run }`; the first is ours. One with `isUnequal` does another amount of work. `check` runs untimed after every run, throws if the output is
  * wrong, and gives its size in words. `reset` runs untimed before it.
  */
 export async function race(title, contenders, { rounds, reset, check }) {
@@ -69,5 +76,10 @@ export async function race(title, contenders, { rounds, reset, check }) {
     output,
   ]);
   console.log(`\n${title}\n${formatTable([['', 'wall s', 'range', 'CPU s', 'times ours', 'output'], ...rows])}`);
-  return { title, seconds: Object.fromEntries(results.map(({ name, walls }) => [name, median(walls)])) };
+  const bars = results.map(({ name, walls }, index) => {
+    const value = median(walls);
+    const ratio = index > 0 ? `  (${(value / median(results[0].walls)).toFixed(2)}×)` : '';
+    return { name, value, label: `${value.toFixed(2)} s${ratio}`, isOurs: index === 0 || name.startsWith('shardmill') };
+  });
+  if (!contenders.some(({ isUnequal }) => isUnequal)) races.push({ title, bars });
 }

@@ -1,4 +1,5 @@
-// `npm run bench -- [SUITE...] [--videos DIR] [--rounds N]`
+// `npm run bench -- [SUITE...] [--videos DIR] [--rounds N] [--rows A,B] [--cache DIR] [--plot FILE]`
+// --rows picks among the rows of the frames suite, and --cache keeps its inputs for the next run.
 import { existsSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -9,7 +10,13 @@ import { root } from '../scripts/system.js';
 const SUITES = ['frames', 'shards', 'jobs', 'fanout', 'lerobot'];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { videos: { type: 'string' }, rounds: { type: 'string', default: '3' } },
+  options: {
+    videos: { type: 'string' },
+    rounds: { type: 'string', default: '3' },
+    rows: { type: 'string' },
+    cache: { type: 'string' },
+    plot: { type: 'string' },
+  },
 });
 const fromCaller = (path) => resolve(process.env.INIT_CWD ?? '.', path);
 const named = values.videos ?? positionals.find((word) => !SUITES.includes(word));
@@ -21,8 +28,21 @@ if (suites.some((suite) => ['frames', 'lerobot'].includes(suite)) && !existsSync
   process.exit(2);
 }
 
-console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.versions.node}`);
+const machine = `${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.versions.node}`;
+console.log(machine);
+// The build exists only once the set-up has run.
 for (const suite of suites) {
   const { default: runSuite } = await import(`./${suite}.js`);
-  await runSuite({ videoFolder, rounds: Number(values.rounds) });
+  await runSuite({
+    videoFolder,
+    cacheFolder: values.cache && fromCaller(values.cache),
+    rounds: Number(values.rounds),
+    rows: values.rows?.split(','),
+  });
 }
+const [{ races }, { plotBars }] = [await import('./harness.js'), await import('../dist/src/view/bar-chart.js')];
+const plot = values.plot ? fromCaller(values.plot) : join(root, 'bench/results.png');
+if (races.length > 0)
+  await plotBars(plot, `Wall time, shorter is better (${machine})`, races).then(() =>
+    console.log(`\nPlotted in ${plot}`),
+  );

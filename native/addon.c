@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "encode.h"
+#include "wide.h"
 
 enum { MAX_SIDE = 65535, SOCKET_BUFFER_BYTES = 4 << 20 };
 
@@ -100,12 +101,14 @@ static napi_value open_pipe(napi_env env, napi_callback_info info) {
 }
 
 NAPI_MODULE_INIT() {
-  napi_value vectors, version;
+  napi_value vectors, wide, version;
+  napi_get_boolean(env, has_wide_vectors(), &wide);
   napi_create_string_utf8(env, vector_instructions(), NAPI_AUTO_LENGTH, &vectors);
   napi_create_string_utf8(env, jpeg_version(), NAPI_AUTO_LENGTH, &version);
   const napi_property_descriptor properties[] = {
       {.utf8name = "encodeJpeg", .method = encode},
       {.utf8name = "openPipe", .method = open_pipe},
+      {.utf8name = "hasAvx512", .value = wide},
       {.utf8name = "vectors", .value = vectors},
       {.utf8name = "jpegVersion", .value = version},
   };

@@ -36,7 +36,7 @@ function build() {
     ...words(process.env.CFLAGS),
     '-isystem',
     createRequire(import.meta.url)('node-api-headers').include_dir,
-    ...['addon.c', 'convert.c', 'encode.c'].map((name) => join(here, name)),
+    ...['addon.c', 'convert.c', 'encode.c', 'wide.c'].map((name) => join(here, name)),
     ...words(process.env.LDFLAGS),
     ...jpegFlags(),
     '-o',

@@ -6,6 +6,8 @@
 
 #include <jpeglib.h>
 
+#include "wide.h"
+
 _Static_assert(ENCODE_MESSAGE_BYTES >= JMSG_LENGTH_MAX, "libjpeg's messages must fit");
 
 enum { STRIP_ROWS = 16 };
@@ -33,14 +35,14 @@ static void pad_row(uint8_t *row, int width, int padded_width) {
   memset(row + width, row[width - 1], (size_t)(padded_width - width));
 }
 
-// Converts 16 rows at a time, so that they are still in the cache when libjpeg reads them.
-static void write_strips(j_compress_ptr jpeg, const Frame *frame) {
+// Converts 16 rows at a time, so that they are still in the cache when they are coded: by `scan`, or else by libjpeg.
+static void write_strips(j_compress_ptr jpeg, const Frame *frame, WideScan *scan) {
   const int width = frame->width, height = frame->height, padded = (width + 15) & ~15;
   const int chroma_width = (width + 1) / 2, chroma_height = (height + 1) / 2;
   uint8_t *y = frame->planes, *cb = y + (size_t)width * height, *cr = cb + (size_t)chroma_width * chroma_height;
   JSAMPARRAY strip[3];
   for (int plane = 0; plane < 3; plane++) {
-    strip[plane] = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, (JDIMENSION)padded, STRIP_ROWS);
+    strip[plane] = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, (JDIMENSION)(padded + WIDE_PIXELS), STRIP_ROWS);
   }
   for (int top = 0; top < height; top += STRIP_ROWS) {
     for (int row = 0; row < STRIP_ROWS; row += 2) {
@@ -54,7 +56,8 @@ static void write_strips(j_compress_ptr jpeg, const Frame *frame) {
       pad_row(out.cb, chroma_width, padded / 2);
       pad_row(out.cr, chroma_width, padded / 2);
     }
-    jpeg_write_raw_data(jpeg, strip, STRIP_ROWS);
+    if (!scan) jpeg_write_raw_data(jpeg, strip, STRIP_ROWS);
+    else if (!wide_strip(scan, strip, top)) on_full(jpeg);
   }
 }
 
@@ -78,7 +81,13 @@ static EncodeStatus compress(Encoder *encoder, const Frame *frame) {
   jpeg_set_quality(jpeg, frame->quality, TRUE);
   jpeg->raw_data_in = TRUE;
   jpeg_start_compress(jpeg, TRUE);
-  write_strips(jpeg, frame);
+  if (frame->use_vectors && has_wide_vectors()) {
+    WideScan scan;
+    if (!wide_start(&scan, jpeg)) return ENCODE_NO_ROOM;
+    write_strips(jpeg, frame, &scan);
+    return wide_finish(&scan, jpeg) ? ENCODE_OK : ENCODE_NO_ROOM;
+  }
+  write_strips(jpeg, frame, NULL);
   jpeg_finish_compress(jpeg);
   return ENCODE_OK;
 }

@@ -1,7 +1,8 @@
 import type { Argv } from 'yargs';
 import type { BenchReport, BenchRun } from '../commands/bench.js';
+import type { BarGroup } from '../view/bar-chart.js';
 import { formatBytes, formatDuration, formatRate, formatTable } from '../view/format.js';
-import { positionals } from './flags.js';
+import { pngFlag, positionals } from './flags.js';
 import { decoderFlags, imageFlags, samplingFlags } from './frames.js';
 import { type GlobalFlags, runSession } from './session.js';
 
@@ -26,6 +27,25 @@ function describe(report: BenchReport): string {
   ].join('\n');
 }
 
+async function plot(report: BenchReport, path: string): Promise<void> {
+  const { plotBars } = await import('../view/bar-chart.js');
+  const group = (title: string, field: keyof BenchRun, format: (value: number) => string): BarGroup => ({
+    title,
+    bars: [report.decodeOnly, report.extraction].map((run, i) => ({
+      name: ['decode only', 'extraction'][i],
+      value: run[field],
+      label: format(run[field]),
+      isOurs: i === 1,
+    })),
+  });
+  const skipped = `${Math.round(100 * report.extraction.neverDecoded)}% never decoded`;
+  await plotBars(path, `${report.videos} videos, ${report.workers} workers, ${report.encoder} encoder, ${skipped}`, [
+    group('Frames a second', 'framesPerSecond', formatRate),
+    group('CPU time', 'cpuSeconds', formatDuration),
+    group('Peak memory', 'peakBytes', formatBytes),
+  ]);
+}
+
 export function addBench(cli: Argv<GlobalFlags>): void {
   cli.command(
     'bench',
@@ -33,14 +53,27 @@ export function addBench(cli: Argv<GlobalFlags>): void {
     (command) =>
       command
         .usage('$0 bench [VIDEO...]\n\nWith no videos, it makes its own. Nothing is kept.')
-        .options({ ...decoderFlags, ...samplingFlags, ...imageFlags })
+        .options({
+          ...decoderFlags,
+          ...samplingFlags,
+          ...imageFlags,
+          plot: pngFlag('plot', 'Draw the results into this PNG file'),
+        })
         .example('$0 bench videos/*.mp4 --every 4', 'The rate to expect on your own videos'),
     async (argv) => {
       const { bench } = await import('../commands/bench.js');
-      await runSession(argv, (control) => bench({ ...argv, inputs: positionals(argv), ...control }), {
-        describe,
-        isData: true,
-      });
+      await runSession(
+        argv,
+        async (control) => {
+          const report = await bench({ ...argv, inputs: positionals(argv), ...control });
+          if (argv.plot) await plot(report, argv.plot);
+          return report;
+        },
+        {
+          describe,
+          isData: true,
+        },
+      );
     },
   );
 }

@@ -13,7 +13,10 @@ function describe(report: DoctorReport, commonCodecs: readonly string[]): string
     ['decoders', ffmpeg ? `${common.join(', ')} and ${ffmpeg.decoders.length - common.length} more` : 'none'],
     ['tone mapping', ffmpeg?.toneMapping ? 'yes' : 'no'],
     ['encoder', report.encoder === 'native' ? `native (libjpeg-turbo ${report.libjpegTurbo})` : 'sharp (slower)'],
-    ['vector instructions', report.vectorInstructions ?? 'unknown without the addon'],
+    [
+      'vector instructions',
+      (report.vectorInstructions ?? 'unknown without the addon') + (report.avx512 ? ', avx512' : ''),
+    ],
     ['usable cores', String(report.cores)],
   ]);
   return [table, ...report.problems.map((problem) => `\nTo fix: ${problem}`)].join('\n');

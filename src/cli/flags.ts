@@ -1,8 +1,10 @@
 // Flags that several commands have, and the readers of their values.
+import { dirname, resolve } from 'node:path';
 import type { Options } from 'yargs';
 import { refuseValue } from '../io/checks.js';
 
 import { RefusedError } from '../io/errors.js';
+import { canWrite } from '../io/files.js';
 
 /** Of a flag that is given twice, the last counts. */
 function last(value: string | string[]): string {
@@ -95,6 +97,15 @@ export const globalFlags = {
   quiet: switchFlag('Print no progress and no messages, except for a failure', 'q'),
   verbose: switchFlag('Print more, and stack traces', 'v'),
 };
+
+/** Checked before any work, since the picture is drawn last. */
+export function pngFlag(name: string, describe: string, alias?: string): ReturnType<typeof valueFlag<string>> {
+  const read = (path: string): string =>
+    /\.png$/i.test(path) && canWrite(dirname(resolve(path)))
+      ? resolve(path)
+      : refuseValue(`--${name}`, 'a .png file that can be written', path);
+  return valueFlag(describe, read, { alias });
+}
 
 export const ffmpegFlag = { ffmpeg: textFlag('The ffmpeg program [SHARDMILL_FFMPEG, then PATH]') };
 

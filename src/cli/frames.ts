@@ -35,7 +35,7 @@ export const imageFlags = {
 
 export const decoderFlags = {
   prune: switchFlag('Skip frames that nobody needs; --no-prune decodes all'),
-  workers: numberFlag('workers', 'Videos at a time [the usable cores]'),
+  workers: numberFlag('workers', 'Decoders at a time [the usable cores]'),
   ...ffmpegFlag,
 };
 

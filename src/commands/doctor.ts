@@ -18,6 +18,8 @@ export interface DoctorReport {
   encoder: 'native' | 'sharp';
   /** The addon's vector instructions: `avx2`, `neon` or `none`. Null without the addon. */
   vectorInstructions: string | null;
+  /** Whether it also has AVX-512, for JPEG coding. */
+  avx512: boolean;
   libjpegTurbo: string | null;
   cores: number;
   /** What is missing, each with its fix. */
@@ -72,6 +74,7 @@ export async function doctor(options: DoctorOptions = {}): Promise<DoctorReport>
     ffmpeg,
     encoder: addon ? 'native' : 'sharp',
     vectorInstructions: addon?.vectors ?? null,
+    avx512: addon?.hasAvx512 ?? false,
     libjpegTurbo: addon?.jpegVersion ?? null,
     cores: usableCores(),
     problems,

@@ -14,17 +14,19 @@ export interface Pool<Task, Result> {
   close(): Promise<void>;
 }
 
-/** `entry` is a module that exports what `serve` gives. An abort makes running tasks reject. */
+/** `entry` is a module that exports what `serve` gives. An abort makes running tasks reject. Threads beyond `atOnce` start when needed. */
 export function startPool<Task, Result>(
   entry: URL,
   threads: number,
   settings: unknown,
   signal?: AbortSignal,
+  atOnce = threads,
 ): Pool<Task, Result> {
   const data: PoolData = { settings, channel: randomUUID(), active: new Int32Array(new SharedArrayBuffer(4)) };
   const piscina = new Piscina<Task, Result>({
     filename: entry.href,
-    minThreads: threads,
+    minThreads: atOnce,
+    idleTimeout: Infinity,
     maxThreads: threads,
     maxQueue: threads,
     workerData: data,

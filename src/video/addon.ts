@@ -20,6 +20,8 @@ export interface Addon {
   ): number;
   openPipe(): [readFd: number, writeFd: number];
   vectors: 'avx2' | 'neon' | 'none';
+  /** Whether the DCT and the Huffman coding are ours, in AVX-512, and not libjpeg-turbo's. The bytes are the same. */
+  hasAvx512: boolean;
   jpegVersion: string;
 }
 

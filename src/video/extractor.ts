@@ -7,7 +7,9 @@ import type { Decoded, Extraction } from './extraction.js';
 import { canToneMap, type Ffmpeg } from './ffmpeg.js';
 import { decodeInFull } from './full-decode.js';
 import { type Conversion, type ImageSettings, MAX_SIDE, type Picture, planConversion } from './picture.js';
+import { divideFrames, type Division } from './prune/divide.js';
 import { Unprunable } from './prune/nal.js';
+import type { PacketTable } from './prune/plan.js';
 import { PrunedDecoder, wantedFrames } from './pruned-decode.js';
 import type { Selection } from './selection.js';
 
@@ -56,6 +58,12 @@ export interface VideoResult {
   warnings: string[];
 }
 
+/** Some of a video's wanted frames, with what the scan of its packets found. */
+export interface VideoPart {
+  table: PacketTable;
+  frames: number[];
+}
+
 const FIRST_SIX_DIGIT_FRAME = 100_000;
 export const NO_IMAGES: FrameSink = { wantsImages: false, write: () => undefined, reset: () => undefined };
 
@@ -75,11 +83,29 @@ export class Extractor {
     this.encoder = new ImageEncoder(settings.image, addon);
   }
 
-  async extract(path: string, sink: FrameSink): Promise<VideoResult> {
+  /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
+  async extract(path: string, sink: FrameSink, division?: Division): Promise<VideoResult | VideoPart[]> {
     const container = await openContainer(path);
     try {
       if (container.truncation && !this.settings.allowDamaged) throw new Error(damaged(container.truncation));
+      const { packets, picture } = container;
+      const wanted = division && packets && this.settings.prune && wantedFrames(this.settings.selection, packets);
+      const parts = wanted ? divideFrames(packets.table, wanted, picture!.width * picture!.height, division) : [];
+      if (parts.length > 1) return parts.map((frames) => ({ table: packets!.table, frames }));
       return await this.extractOpened(path, container, sink);
+    } finally {
+      container.close();
+    }
+  }
+
+  /** Null if the video turns out to need a full decode. */
+  async extractPart(path: string, sink: FrameSink, { table, frames }: VideoPart): Promise<VideoResult | null> {
+    const container = await openContainer(path, table);
+    try {
+      return container.packets ? await this.extractOpened(path, container, sink, frames) : null;
+    } catch (error) {
+      if (error instanceof Unprunable) return null;
+      throw error;
     } finally {
       container.close();
     }
@@ -116,7 +142,12 @@ export class Extractor {
     return this.pruned.close();
   }
 
-  private async extractOpened(path: string, container: Container, sink: FrameSink): Promise<VideoResult> {
+  private async extractOpened(
+    path: string,
+    container: Container,
+    sink: FrameSink,
+    part?: number[],
+  ): Promise<VideoResult> {
     const written = { width: 0, height: 0, frames: [] as number[], timestamps: [] as number[], bytes: 0 };
     const video: Extraction = {
       path,
@@ -138,7 +169,7 @@ export class Extractor {
         Object.assign(written, { frames: [], timestamps: [], bytes: 0 });
       },
     };
-    const decoded = await this.decode(video);
+    const decoded = await (part ? this.pruned.decode(video, container.packets!, part) : this.decode(video));
     const damage = container.truncation ?? decoded.damage;
     if (damage && !this.settings.allowDamaged) throw new Error(damaged(damage));
     if (written.frames.length === 0) throw new Error('none of its frames is selected; check --start and --end');

@@ -10,7 +10,7 @@ export function frameName(frame: number, extension: string): string {
 }
 
 export function folderSink(folder: string, format: ImageSettings['format'], flush: boolean): FrameSink {
-  mkdirSync(folder);
+  mkdirSync(folder, { recursive: true });
   return {
     wantsImages: true,
     write: ({ frame }, image) => writeFileSync(join(folder, frameName(frame, format)), image!, { flush }),

@@ -73,8 +73,7 @@ export class PrunedDecoder {
   private idle: { key: string; session: Session } | undefined;
 
   /** Throws `Unprunable` if the video must be decoded in full after all. */
-  async decode(video: Extraction, packets: Packets): Promise<Decoded> {
-    const wanted = wantedFrames(video.selection, packets);
+  async decode(video: Extraction, packets: Packets, wanted = wantedFrames(video.selection, packets)): Promise<Decoded> {
     if (!wanted) throw new Unprunable('it has keyframes that are no restart points');
     if (wanted.length === 0) throw new Unprunable('no frame is wanted');
     const uses = planPackets(packets.table, wanted);

@@ -3,8 +3,16 @@ import { appendFileSync, existsSync, readdirSync, rmSync, statSync, writeFileSyn
 import { fileStamp } from '../../io/files.js';
 import type { Service } from '../../io/pool-thread.js';
 import { readSpan } from '../../tar/batch.js';
-import { Extractor, type ExtractorSettings, NO_IMAGES, type VideoResult } from '../../video/extractor.js';
+import {
+  Extractor,
+  type ExtractorSettings,
+  type FrameSink,
+  NO_IMAGES,
+  type VideoPart,
+  type VideoResult,
+} from '../../video/extractor.js';
 import { folderSink, holdsExactly } from '../../video/frame-folder.js';
+import type { Division } from '../../video/prune/divide.js';
 import type { Video } from './inputs.js';
 import { sampleSink } from './sample-sink.js';
 
@@ -21,44 +29,65 @@ export interface VideoTask {
 
 export type VideoOutcome = VideoResult & { adopted?: boolean };
 
-export function startFramesService(settings: ExtractorSettings, signal: AbortSignal): Service<VideoTask, VideoOutcome> {
+/** A video that is to be extracted in parts. */
+export interface Divided {
+  parts: VideoPart[];
+  stamp: string;
+  /** Of a video that is inside an archive. It is the caller's to remove. */
+  copy?: string;
+}
+
+/** With a `division`, the outcome may be `Divided`. With a `share` of that, it is null if the video must be redone whole. */
+export type ThreadTask = VideoTask & { division?: Division; share?: Omit<Divided, 'parts'> & { part: VideoPart } };
+export type ThreadOutcome = VideoOutcome | Divided | null;
+
+export function startFramesService(
+  settings: ExtractorSettings,
+  signal: AbortSignal,
+): Service<ThreadTask, ThreadOutcome> {
   const extractor = new Extractor(settings, signal);
   const { format } = settings.image;
 
-  async function extract(
-    path: string,
-    { video, scratch, makes, fsync = false, adopt }: VideoTask,
-  ): Promise<VideoOutcome> {
-    if (adopt !== undefined && existsSync(adopt) && statSync(adopt).isDirectory()) {
-      const other = readdirSync(adopt).find((name) => !/^\.|^\d+\.(tmp\.)?(jpe?g|png|webp)$/i.test(name));
-      if (other !== undefined)
-        throw new Error(`${adopt} holds ${other}, which is no frame; move it, or use --overwrite`);
-      const expected = await extractor.predict(path);
-      if (await holdsExactly(adopt, expected, format)) return { ...expected, adopted: true };
-    }
-    if (makes !== 'archive')
-      return extractor.extract(path, makes === 'folder' ? folderSink(scratch, format, fsync) : NO_IMAGES);
+  async function adopt(path: string, folder: string): Promise<VideoOutcome | undefined> {
+    if (!existsSync(folder) || !statSync(folder).isDirectory()) return undefined;
+    const other = readdirSync(folder).find((name) => !/^\.|^\d+\.(tmp\.)?(jpe?g|png|webp)$/i.test(name));
+    if (other !== undefined)
+      throw new Error(`${folder} holds ${other}, which is no frame; move it, or use --overwrite`);
+    const expected = await extractor.predict(path);
+    return (await holdsExactly(folder, expected, format)) ? { ...expected, adopted: true } : undefined;
+  }
+
+  async function extract(path: string, task: ThreadTask): Promise<VideoOutcome | VideoPart[] | null> {
+    const { video, scratch, makes, fsync = false, division, share } = task;
+    const adopted = task.adopt !== undefined && !share && (await adopt(path, task.adopt));
+    if (adopted) return adopted;
+    const into = (sink: FrameSink): Promise<VideoOutcome | VideoPart[] | null> =>
+      share ? extractor.extractPart(path, sink, share.part) : extractor.extract(path, sink, division);
+    if (makes !== 'archive') return into(makes === 'folder' ? folderSink(scratch, format, fsync) : NO_IMAGES);
     const sink = sampleSink(scratch, video.id, video.source, format);
-    return extractor.extract(path, sink).finally(() => sink.close());
+    return into(sink).finally(() => sink.close());
   }
 
   return {
-    async run(task: VideoTask): Promise<VideoOutcome> {
+    async run(task: ThreadTask): Promise<ThreadOutcome> {
       const { span, damage } = task.video.data ?? {};
       if (damage) throw new Error(damage);
       const original = span?.path ?? task.video.source;
-      const stamp = fileStamp(statSync(original));
-      const copy = `${task.scratch}.video`;
+      const stamp = task.share?.stamp ?? fileStamp(statSync(original));
+      const copy = task.share?.copy ?? (span && `${task.scratch}.video`);
+      let ownsCopy = span !== undefined && !task.share;
       try {
-        if (span) {
-          writeFileSync(copy, '');
-          for (const piece of readSpan(span)) appendFileSync(copy, piece);
+        if (ownsCopy) {
+          writeFileSync(copy!, '');
+          for (const piece of readSpan(span!)) appendFileSync(copy!, piece);
         }
-        const result = await extract(span ? copy : original, task);
+        const result = await extract(copy ?? original, task);
         if (fileStamp(statSync(original)) !== stamp) throw new Error('it changed while it was read');
-        return result;
+        if (!Array.isArray(result)) return result;
+        ownsCopy = false;
+        return { parts: result, stamp, copy };
       } finally {
-        if (span) rmSync(copy, { force: true });
+        if (ownsCopy) rmSync(copy!, { force: true });
       }
     },
     close: () => extractor.close(),

@@ -49,7 +49,7 @@ function checkContinuous({ ticks }: PacketTable, firstTicks: number, track: Trac
   }
 }
 
-async function scanPackets(track: Track, stream: Inspector, header: Mp4Header | undefined): Promise<Packets> {
+async function scanPackets(track: Track, stream: Inspector, header: Mp4Header | undefined): Promise<PacketTable> {
   const scanned: ScannedPackets = { flags: [], orders: [], ticks: [] };
   const shown = header ? header.shown : { from: -Infinity, to: Infinity };
   await track.visit((_, data, ticks) => {
@@ -62,11 +62,16 @@ async function scanPackets(track: Track, stream: Inspector, header: Mp4Header | 
   });
   const table = numberFrames(scanned);
   if (!track.isIndexed) checkContinuous(table, scanned.ticks[table.packetOf[0]], track);
-  return { table, stream, tickSeconds: 1 / track.ticksPerSecond, visit: (visitor, uses) => track.visit(visitor, uses) };
+  return table;
 }
 
 /** Fills in `found` as far as it can, and throws where it can go no further. */
-async function inspect(track: Track, header: Mp4Header | undefined, found: Container): Promise<void> {
+async function inspect(
+  track: Track,
+  header: Mp4Header | undefined,
+  found: Container,
+  known?: PacketTable,
+): Promise<void> {
   const { picture, coding } = track;
   if (!(picture.width > 0 && picture.height > 0)) throw new Unprunable('its header has no picture size');
   found.picture = picture;
@@ -76,7 +81,16 @@ async function inspect(track: Track, header: Mp4Header | undefined, found: Conta
   const stream: Inspector =
     coding.codec === 'h264' ? new H264Inspector(coding.config) : new HevcInspector(coding.config);
   try {
-    found.packets = await scanPackets(track, stream, header);
+    // The first packet may hold the parameter sets.
+    if (known)
+      await track.visit((_, data) => void stream.inspect(data), new Uint8Array(known.flags.length).fill(1, 0, 1));
+    const table = known ?? (await scanPackets(track, stream, header));
+    found.packets = {
+      table,
+      stream,
+      tickSeconds: 1 / track.ticksPerSecond,
+      visit: (visitor, uses) => track.visit(visitor, uses),
+    };
   } finally {
     const coded = pictureTagged(stream.colourTags);
     picture.isPlain = stream.pixelLayout === PLAIN_LAYOUT;
@@ -86,8 +100,8 @@ async function inspect(track: Track, header: Mp4Header | undefined, found: Conta
   }
 }
 
-/** Throws only if the file cannot be read at all. What is not understood here is left to ffmpeg. */
-export async function openContainer(path: string): Promise<Container> {
+/** Throws only if the file cannot be read at all. What is not understood here is left to ffmpeg. `known` spares the scan. */
+export async function openContainer(path: string, known?: PacketTable): Promise<Container> {
   const stats = statSync(path);
   if (!stats.isFile()) throw new Error('it is not a regular file');
   if (stats.size === 0) throw new Error('the file is empty');
@@ -104,7 +118,7 @@ export async function openContainer(path: string): Promise<Container> {
     const header = readMp4Header(fd, stats.size);
     found.orientation = header?.orientation;
     track = (header && openMp4Track(fd, stats.size, header)) ?? (await openDemuxedTrack(fd, stats.size, header));
-    await inspect(track, header, found);
+    await inspect(track, header, found, known);
   } catch (error) {
     found.unprunableBecause = describeError(error);
   }
