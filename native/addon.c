@@ -6,12 +6,13 @@
 #include <node_api.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "encode.h"
 #include "wide.h"
 
-enum { MAX_SIDE = 65535, SOCKET_BUFFER_BYTES = 4 << 20 };
+enum { MAX_SIDE = 65535, SOCKET_BUFFER_BYTES = 4 << 20, MOMENT_MICROSECONDS = 8000 };
 
 static bool refuse(napi_env env, const char *message) {
   napi_throw_range_error(env, NULL, message);
@@ -75,7 +76,25 @@ static napi_value encode(napi_env env, napi_callback_info info) {
   return result;
 }
 
-// openPipe(): [readFd, writeFd]. Node can read a descriptor straight into a frame buffer, but cannot make a pipe.
+// receive(fd, bytes): how many arrived before `bytes` was full or a moment had passed, or -1 at the end. ffmpeg writes
+// a frame in pieces of 32 KB, and the event loop would wake for each of them.
+static napi_value receive(napi_env env, napi_callback_info info) {
+  napi_value args[2], result = NULL;
+  size_t count = 2, length;
+  uint8_t *bytes;
+  int fd;
+  if (napi_get_cb_info(env, info, &count, args, NULL, NULL) != napi_ok ||
+      !get_integer(env, args[0], INT32_MAX, &fd, "fd must be a descriptor from openPipe") ||
+      !get_bytes(env, args[1], &bytes, &length)) {
+    return NULL;
+  }
+  const ssize_t received = recv(fd, bytes, length, MSG_WAITALL);
+  const bool is_early = received < 0 && (errno == EAGAIN || errno == EINTR);
+  napi_create_double(env, received > 0 ? (double)received : is_early ? 0 : -1, &result);
+  return result;
+}
+
+// openPipe(): [readFd, writeFd], for `receive`.
 static napi_value open_pipe(napi_env env, napi_callback_info info) {
   (void)info;
   int fds[2];
@@ -90,6 +109,8 @@ static napi_value open_pipe(napi_env env, napi_callback_info info) {
   }
   const int room = SOCKET_BUFFER_BYTES; // a wish: the system caps it
   setsockopt(fds[1], SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+  const struct timeval moment = {.tv_usec = MOMENT_MICROSECONDS};
+  setsockopt(fds[0], SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof moment);
   napi_value pair, fd;
   napi_create_array(env, &pair);
   for (uint32_t i = 0; i < 2; i++) {
@@ -108,6 +129,7 @@ NAPI_MODULE_INIT() {
   const napi_property_descriptor properties[] = {
       {.utf8name = "encodeJpeg", .method = encode},
       {.utf8name = "openPipe", .method = open_pipe},
+      {.utf8name = "receive", .method = receive},
       {.utf8name = "hasAvx512", .value = wide},
       {.utf8name = "vectors", .value = vectors},
       {.utf8name = "jpegVersion", .value = version},

@@ -19,6 +19,8 @@ export interface Addon {
     useVectors: boolean,
   ): number;
   openPipe(): [readFd: number, writeFd: number];
+  /** Blocks until `bytes` is full, but only for a few milliseconds. Gives the count, or -1 at the end. */
+  receive(fd: number, bytes: Uint8Array): number;
   vectors: 'avx2' | 'neon' | 'none';
   /** Whether the DCT and the Huffman coding are ours, in AVX-512, and not libjpeg-turbo's. The bytes are the same. */
   hasAvx512: boolean;

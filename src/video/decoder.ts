@@ -1,7 +1,7 @@
 // One ffmpeg process: frames are announced on its stderr, and their pixels come on its stdout.
 import { closeSync } from 'node:fs';
-import { Socket, type SocketConstructorOpts } from 'node:net';
 import type { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import { type Child, startChild } from '../io/child.js';
 import type { Addon } from './addon.js';
 import { DecoderLog, type FrameInfo } from './decoder-log.js';
@@ -23,7 +23,8 @@ export interface DecoderJob {
   frameBytes: number;
 }
 
-export const SHOW_INFO = 'showinfo=checksum=0';
+/** showinfo would print an encoder's signature with a system call for each byte. It is side data of type 20. */
+export const SHOW_INFO = 'sidedata=mode=delete:type=20,showinfo=checksum=0';
 
 // glibc would hand each frame-sized block back to the kernel, and fault it in again page by page for the next frame.
 const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(32 << 20), MALLOC_TRIM_THRESHOLD_: String(256 << 20) };
@@ -50,6 +51,8 @@ export class Decoder {
   /** Settles when the process has ended: undefined for success, otherwise what went wrong. */
   readonly ended: Promise<string | undefined>;
   private readonly child: Child;
+  /** The pixels come through the addon if there is one, and else through a stream. */
+  private pipe: { fd: number; addon: Addon } | undefined;
   private readonly output: Readable | null;
   private readonly pixels: Buffer;
   private filled = 0;
@@ -57,6 +60,7 @@ export class Decoder {
   private outputClosed = false;
   private logClosed = false;
   private stalled = false;
+  private isAwaited = false;
   private wake: (() => void) | undefined;
   private readonly stallTimer: NodeJS.Timeout;
 
@@ -70,9 +74,10 @@ export class Decoder {
     });
     const { stdin, stdout, stderr } = this.child.process;
     if (pipe) closeSync(pipe[1]);
-    this.output = pipe ? this.readInPlace(pipe[0]) : (stdout?.on('data', (chunk: Buffer) => this.copy(chunk)) ?? null);
+    this.pipe = pipe && { fd: pipe[0], addon: tools.addon! };
+    this.output = stdout?.on('data', (chunk: Buffer) => this.copy(chunk)) ?? null;
     const ignore = (): void => undefined; // the exit status tells why a pipe broke
-    stdin?.on('error', ignore).on('drain', () => this.progress());
+    stdin?.on('error', ignore);
     this.output?.on('error', ignore).on('close', () => {
       this.outputClosed = true;
       this.progress();
@@ -89,7 +94,7 @@ export class Decoder {
       tools.signal.removeEventListener('abort', abort);
       clearTimeout(this.stallTimer);
       this.logClosed = true;
-      this.outputClosed ||= !this.output;
+      this.outputClosed ||= !this.output && !this.pipe;
       this.progress();
       return this.stalled ? `made no progress for ${tools.stallSeconds} s and was killed` : failure;
     });
@@ -117,17 +122,17 @@ export class Decoder {
     this.child.process.stdin?.end();
   }
 
-  /** Undefined once the process has ended. */
-  async nextFrame(): Promise<FrameInfo | undefined> {
+  /** Undefined once the process has ended. If the frame `hasPixels`, waiting for those lets its log come in one piece. */
+  async nextFrame(hasPixels = false): Promise<FrameInfo | undefined> {
     this.release();
-    while (this.log.frames.length === 0 && !this.logClosed) await this.change();
+    await this.until(() => this.log.frames.length > 0 || this.logClosed, hasPixels);
     return this.log.frames.shift();
   }
 
   /** The next frame's pixels, valid until the next call of any method. Undefined if the output ended first. */
   async nextPixels(): Promise<Buffer | undefined> {
     this.release();
-    while (this.filled < this.pixels.length && !this.outputClosed) await this.change();
+    await this.until(() => this.filled === this.pixels.length || this.outputClosed, true);
     this.isHandedOut = this.filled === this.pixels.length;
     return this.isHandedOut ? this.pixels : undefined;
   }
@@ -142,32 +147,23 @@ export class Decoder {
   async stop(): Promise<void> {
     this.child.kill();
     this.output?.destroy();
+    this.closePipe();
     this.child.process.stdin?.destroy();
     await this.ended;
   }
 
-  /** The kernel copies straight into the frame buffer, with no chunks in between. */
-  private readInPlace(fd: number): Readable {
-    const onread = {
-      buffer: (): Buffer => this.pixels.subarray(this.filled % this.pixels.length),
-      callback: (count: number): boolean => this.received(count),
-    };
-    return new Socket({ fd, readable: true, writable: false, onread } as SocketConstructorOpts);
+  private closePipe(): void {
+    if (!this.pipe) return;
+    closeSync(this.pipe.fd);
+    [this.pipe, this.outputClosed] = [undefined, true];
   }
 
   private copy(chunk: Buffer): void {
     const count = chunk.copy(this.pixels, this.filled);
-    if (this.received(count)) return;
+    if ((this.filled += count) < this.pixels.length) return;
+    this.progress();
     this.output!.pause();
     if (count < chunk.length) this.output!.unshift(chunk.subarray(count));
-  }
-
-  /** Gives whether the frame has room for more. */
-  private received(count: number): boolean {
-    this.filled += count;
-    if (this.filled < this.pixels.length) return true;
-    this.progress();
-    return false;
   }
 
   private release(): void {
@@ -177,9 +173,20 @@ export class Decoder {
     this.output?.resume();
   }
 
-  private change(): Promise<void> {
+  private async until(isReady: () => boolean, readsPixels: boolean): Promise<void> {
+    if (isReady()) return;
     this.stallTimer.refresh();
-    return new Promise((resolve) => (this.wake = resolve));
+    this.isAwaited = true;
+    while (!isReady()) {
+      if (readsPixels && this.pipe && this.filled < this.pixels.length) {
+        // The kernel copies straight into the frame buffer. Between tries, the event loop serves ffmpeg's other pipes.
+        const count = this.pipe.addon.receive(this.pipe.fd, this.pixels.subarray(this.filled));
+        if (count < 0) this.closePipe();
+        else this.filled += count;
+        if (this.filled < this.pixels.length) await setImmediate();
+      } else await new Promise<void>((resolve) => (this.wake = resolve));
+    }
+    this.isAwaited = false;
   }
 
   private progress(): void {
@@ -188,7 +195,7 @@ export class Decoder {
   }
 
   private onStall(): void {
-    if (!this.wake) return; // nobody is waiting: it is idle, not stuck
+    if (!this.isAwaited) return; // nobody is waiting: it is idle, not stuck
     this.stalled = true;
     this.child.kill();
   }

@@ -13,7 +13,7 @@ export function folderSink(folder: string, format: ImageSettings['format'], flus
   mkdirSync(folder, { recursive: true });
   return {
     wantsImages: true,
-    write: ({ frame }, image) => writeFileSync(join(folder, frameName(frame, format)), image!, { flush }),
+    write: ({ frame }, image) => writeFileSync(`${folder}/${frameName(frame, format)}`, image!, { flush }),
     reset(): void {
       rmSync(folder, { recursive: true });
       mkdirSync(folder);

@@ -1,4 +1,5 @@
 // Sends ffmpeg only the packets that wanted frames depend on, and checks that exactly those frames come back.
+import { setImmediate } from 'node:timers/promises';
 import type { Packets } from './container/open.js';
 import type { FrameInfo } from './decoder-log.js';
 import { Decoder, SHOW_INFO } from './decoder.js';
@@ -138,11 +139,12 @@ export class PrunedDecoder {
       throw new Unprunable('the decoder gave fewer frames than planned');
     };
 
+    await setImmediate(); // the first packets must be on their way before we block for pixels
     let first: FrameInfo | undefined;
     let isDone = false;
     try {
       for (const frame of wanted) {
-        const info = (await decoder.nextFrame()) ?? (await lost());
+        const info = (await decoder.nextFrame(true)) ?? (await lost());
         checkFrame(info, firstPts + 2 * frame + 1, first ?? info, video.container.picture!);
         if (!first && !sameConversion(conversion, await video.conversionFor(info, false)))
           return { first: info, isDone };
