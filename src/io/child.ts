@@ -12,9 +12,13 @@ import { describeError, errorCode } from './errors.js';
 const GUARD_SCRIPT = `trap '' INT TERM HUP
 groups=' '
 while read -r change group; do
-  if [ "$change" = + ]; then groups="$groups$group "; else groups="\${groups%% $group *} \${groups#* $group }"; fi
+  case "$groups" in *" $group "*) groups="\${groups%% $group *} \${groups#* $group }" ;; esac
+  if [ "$change" = + ]; then groups="$groups$group "; fi
 done
 for group in $groups; do kill -s KILL -- "-$group"; done`;
+
+/** Run in the child, with the guard's input. We may be killed right after the start, before we have told the guard. */
+const SIGN_IN_SCRIPT = 'trap "" PIPE; echo "+ $$" 2>/dev/null >&3; trap - PIPE; exec "$@" 3>&-';
 
 const TAIL_CHARACTERS = 2000;
 
@@ -47,10 +51,24 @@ export interface Child {
   kill: (signal?: NodeJS.Signals) => void;
 }
 
-/** Starts a program, with no shell. When it ends, whatever it left running in its group is killed. */
+/** A shell would drop variables with odd names, and would word a missing program its own way. */
+function spawnSignedIn(
+  program: string,
+  args: readonly string[],
+  options: SpawnOptions,
+  { stdin }: ChildProcess,
+): ChildProcess {
+  const { env = process.env, stdio = 'pipe' } = options;
+  if (!stdin?.writable || !locateProgram(program) || Object.keys(env).some((name) => !/^[A-Za-z_]\w*$/.test(name)))
+    return spawn(program, args, options);
+  const standard = typeof stdio === 'string' ? [stdio, stdio, stdio] : stdio;
+  return spawn('/bin/sh', ['-c', SIGN_IN_SCRIPT, 'sh', program, ...args], { ...options, stdio: [...standard, stdin] });
+}
+
+/** Starts a program. No shell reads its arguments. When it ends, whatever it left running in its group is killed. */
 export function startChild(program: string, args: readonly string[], options: SpawnOptions): Child {
   const watcher = (guard ??= startGuard());
-  const child = spawn(program, args, { ...options, detached: true });
+  const child = spawnSignedIn(program, args, { ...options, detached: true }, watcher);
   const { pid } = child;
   let alive = pid !== undefined;
   const kill = (signal: NodeJS.Signals = 'SIGKILL'): void => {

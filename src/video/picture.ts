@@ -131,9 +131,11 @@ export function planConversion(picture: Picture, image: ImageSettings, context: 
     : outputSize(picture.width, picture.height, image);
   const [storedWidth, storedHeight] = swapsSides ? [height, width] : [width, height];
   const resizes = storedWidth !== picture.width || storedHeight !== picture.height;
+  // ffmpeg 4.4 sets its scaler up before it has seen a frame's tag.
+  const inRange = picture.fullRange && !context.varies && !context.toneMaps ? ':in_range=pc' : '';
   const scale = (matrix: string, range: string, flags: string): string =>
     `scale=${storedWidth}:${storedHeight}:in_color_matrix=${matrix}:out_color_matrix=${matrix}` +
-    `:out_range=${range}:flags=${flags}`;
+    `${inRange}:out_range=${range}:flags=${flags}`;
   const exact = 'bicubic+accurate_rnd+full_chroma_int';
   const toRgb = (matrix: string): string[] => [
     `scale=${storedWidth}:${storedHeight}:in_color_matrix=${matrix}:flags=${image.format === 'jpg' ? 'bicubic' : exact}`,

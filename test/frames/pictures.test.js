@@ -7,6 +7,7 @@ import { frames } from '../../dist/src/index.js';
 import {
   FFMPEG,
   ffmpeg,
+  IS_OTHER_FFMPEG,
   frameNumbers,
   makeClip,
   numbersInFolder,
@@ -238,7 +239,7 @@ const hasZscale = ffmpeg(['-filters']).includes(' zscale ');
 
 test(
   'HDR is tone-mapped back to about the SDR colour that it was made from',
-  needs('an ffmpeg with zscale', hasZscale),
+  IS_OTHER_FFMPEG && !hasZscale ? { skip: 'this build has no zscale' } : needs('an ffmpeg with zscale', hasZscale),
   async () => {
     const folder = newFolder();
     for (const transfer of ['smpte2084', 'arib-std-b67']) {

@@ -7,6 +7,7 @@ import { frames } from '../../dist/src/index.js';
 import {
   ffmpeg,
   frameNumbers,
+  IS_OTHER_FFMPEG,
   makeClip,
   numbersInFolder,
   numbersInVideo,
@@ -58,7 +59,7 @@ const OTHERS = {
   'in_avi.avi': x264('keyint=30'),
   'flash.flv': x264('keyint=30'),
   'gaps.mkv': x264('keyint=20', `-vf setpts=N+2*floor(N/7) ${PASSTHROUGH}`),
-  'repeated_times.mkv': x264('keyint=20:bframes=0', '-bsf:v setts=ts=trunc(N/2)*2*(TS/max(N\\,1))'),
+  'repeated_times.mkv': x264('keyint=20:bframes=0', `-vf setpts=2*trunc(N/2) ${PASSTHROUGH}`),
   'mpeg4.mp4': '-c:v mpeg4 -bf 2 -q:v 3',
   'mpeg2.mpg': '-c:v mpeg2video -bf 2 -q:v 3',
   'vp9.webm': '-c:v libvpx-vp9 -g 30 -deadline realtime -cpu-used 8',
@@ -105,7 +106,7 @@ const SELECTIONS = [
   { every: 13, format: 'png', shortSide: 40 },
 ];
 
-for (const selection of SELECTIONS) {
+for (const selection of IS_OTHER_FFMPEG ? SELECTIONS.filter(({ every }) => every === 31) : SELECTIONS) {
   test(`pruned and full decoding give the same, right frames for ${JSON.stringify(selection)}`, async () => {
     const [pruned, full] = [join(newFolder(), 'out'), join(newFolder(), 'out')];
     // A full decode starts ffmpeg for each clip, so the runs overlap.

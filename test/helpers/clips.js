@@ -11,6 +11,9 @@ const found = await findFfmpeg();
 export const FFMPEG = found.path;
 export const PASSTHROUGH = `${found.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync'} passthrough`;
 export const needsAddon = needs('the addon', loadAddon().addon !== undefined);
+/** CI repeats the video tests on other versions of ffmpeg, with fewer cases. */
+export const IS_OTHER_FFMPEG = process.env.SHARDMILL_TEST_OTHER_FFMPEG === '1';
+
 const BITS = 10;
 
 /** Strings are split at spaces; arrays are passed as they are. */
