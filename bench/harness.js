@@ -55,12 +55,20 @@ const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
  * Each contender is `{ name, run }`; the first is ours. One with `isUnequal` does another amount of work. `check` runs untimed after every run, throws if the output is
  * wrong, and gives its size in words. `reset` runs untimed before it.
  */
-export async function race(title, contenders, { rounds, reset, check }) {
+export async function race(title, contenders, { rounds, reset, check, warmMegabytes }) {
   const results = contenders.map(({ name }) => ({ name, walls: [], cpus: [] }));
   for (let round = 0; round < rounds; round++) {
     for (const [index, contender] of contenders.entries()) {
       await reset();
       await execute(['sync']);
+      // A virtual machine's first use of free memory is slow. This spares whoever runs first that cost.
+      if (warmMegabytes)
+        await execute([
+          'sh',
+          '-c',
+          'f=$(mktemp) && dd if=/dev/zero of="$f" bs=1M count="$0" && rm "$f"',
+          String(warmMegabytes),
+        ]);
       const { seconds, cpuSeconds } = await measure(contender.run, false);
       results[index].walls.push(seconds);
       results[index].cpus.push(cpuSeconds);

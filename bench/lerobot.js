@@ -42,7 +42,12 @@ export default async function benchLerobot({ videoFolder, rounds }) {
     { name: 'shardmill', run: () => execute(merge('--shards-dir', at('large'))) },
     { name: 'cp -r', run: () => execute(['cp', '-r', '--reflink=never', at('large'), output]) },
   ];
-  await race(`20 shards, two 640x480 cameras, ${megabytes} MB`, ways, { rounds, reset, check: () => count(60_000) });
+  await race(`20 shards, two 640x480 cameras, ${megabytes} MB`, ways, {
+    rounds,
+    reset,
+    check: () => count(60_000),
+    warmMegabytes: 1500,
+  });
   reset();
   console.log(`Peak memory: ${await peakMegabytes(merge('--shards-dir', at('large')))} MB`);
   remove(at('large'));

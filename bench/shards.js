@@ -62,7 +62,7 @@ export default async function benchShards({ rounds }) {
       'tar-stream': [process.execPath, benchFile('tar-stream-shuffle.js'), output, ...shards],
       'Python webdataset': [peerPython, benchFile('webdataset_shuffle.py'), output, ...shards],
     });
-    await race(workload.title, all, { rounds, reset, check });
+    await race(workload.title, all, { rounds, reset, check, warmMegabytes: 1500 });
     console.log(`Peak memory of that -s all: ${await peakMegabytes(exact)} MB`);
     const slowReader = shell('"$@" | { sleep 3; cat > /dev/null; }', ...shardmill, 'cat', ...shards, '-s', '1000');
     console.log(`Peak memory of -s 1000 with a slow reader: ${await peakMegabytes(slowReader)} MB`);
@@ -73,7 +73,7 @@ export default async function benchShards({ rounds }) {
         'shardmill -s 1000 --no-source': ours(gzipped, '-s', '1000', '--no-source'),
         'zcat, no shuffle': shell('zcat "${@:2}" > "$1"', output, ...gzipped),
       });
-      await race('The same, from gzip shards', pair, { rounds, reset, check });
+      await race('The same, from gzip shards', pair, { rounds, reset, check, warmMegabytes: 1500 });
     }
   }
 }

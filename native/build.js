@@ -1,41 +1,65 @@
 // Compiles the addon with the system's C compiler. It needs no Python and no download, unlike node-gyp.
 //
-//   node native/build.js [--strict] [--optional]
+//   node native/build.js [--strict] [--install] [--bundle] [--into DIR]
 //
-// --strict makes warnings errors. --optional turns a failure into a notice, for use as an install script.
+// --strict makes warnings errors. --install builds only if the package's own addon does not load, and turns a failure
+// into a notice. --bundle builds that one: with libjpeg-turbo linked in, and its licence beside it.
 // CC, CFLAGS and LDFLAGS are honoured. JPEG_PREFIX names a folder with libjpeg-turbo's include/ and lib/.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, renameSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, renameSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
 
+const require = createRequire(import.meta.url);
 const here = fileURLToPath(new URL('.', import.meta.url));
 const words = (text = '') => text.split(/\s+/).filter(Boolean);
+const flag = { type: 'boolean' };
+const { strict, install, bundle, into } = parseArgs({
+  options: { strict: flag, install: flag, bundle: flag, into: { type: 'string' } },
+}).values;
+const NAME = `shardmill-${process.platform}-${process.arch}.node`;
+
+const { JPEG_PREFIX, CONDA_PREFIX } = process.env;
+const prefix = [JPEG_PREFIX, CONDA_PREFIX, '/opt/homebrew/opt/jpeg-turbo', '/usr/local/opt/jpeg-turbo'].find(
+  (folder) => folder && existsSync(join(folder, bundle ? 'lib/libjpeg.a' : 'include/jpeglib.h')),
+);
 
 function jpegFlags() {
-  const { JPEG_PREFIX, CONDA_PREFIX } = process.env;
-  const prefix = [JPEG_PREFIX, CONDA_PREFIX, '/opt/homebrew/opt/jpeg-turbo', '/usr/local/opt/jpeg-turbo'].find(
-    (folder) => folder && existsSync(join(folder, 'include/jpeglib.h')),
-  );
-  if (!prefix) return ['-ljpeg'];
-  const lib = join(prefix, 'lib');
-  return ['-isystem', join(prefix, 'include'), '-L', lib, '-Xlinker', '-rpath', '-Xlinker', lib, '-ljpeg'];
+  const lib = prefix && join(prefix, 'lib');
+  const include = prefix ? ['-isystem', join(prefix, 'include')] : [];
+  if (!bundle) return [...include, ...(prefix ? ['-L', lib, '-Xlinker', '-rpath', '-Xlinker', lib] : []), '-ljpeg'];
+  // Debian's static library is meant for programs. It fits a shared object once its symbols are local: see encode.c.
+  const local = process.platform === 'linux' ? words('-DWRAPS_STDERR -Wl,--wrap=stderr -Wl,--exclude-libs,ALL -s') : [];
+  return [...include, ...local, prefix ? join(lib, 'libjpeg.a') : '-l:libjpeg.a'];
+}
+
+function findLicence() {
+  const names = prefix
+    ? ['LICENSE.md', 'share/doc/libjpeg-turbo/LICENSE.md', 'doc/LICENSE.md'].map((name) => join(prefix, name))
+    : ['doc/libjpeg62-turbo/copyright', 'doc/libjpeg-turbo8/copyright', 'licenses/libjpeg-turbo/LICENSE.md'].map(
+        (name) => `/usr/share/${name}`,
+      );
+  const found = names.find((name) => existsSync(name));
+  if (!found) throw new Error(`libjpeg-turbo's licence is in none of ${names.join(', ')}`);
+  return found;
 }
 
 function build() {
-  const target = join(here, 'build', `shardmill-${process.platform}-${process.arch}.node`);
-  const temporary = `${target}.${process.pid}`;
-  mkdirSync(join(here, 'build'), { recursive: true });
+  const folder = into ?? join(here, bundle ? 'bundled' : 'build');
+  const temporary = join(folder, `${NAME}.${process.pid}`);
+  mkdirSync(folder, { recursive: true });
+  if (bundle) copyFileSync(findLicence(), join(folder, 'LICENSE.libjpeg-turbo'));
   const [compiler, ...compilerFlags] = words(process.env.CC || 'cc');
   const args = [
     ...compilerFlags,
     ...words('-std=gnu11 -O2 -fPIC -shared -fvisibility=hidden -Wall -Wextra -Wshadow'),
-    ...(process.argv.includes('--strict') ? ['-Werror'] : []),
+    ...(strict ? ['-Werror'] : []),
     ...(process.platform === 'darwin' ? ['-undefined', 'dynamic_lookup'] : []),
     ...words(process.env.CFLAGS),
     '-isystem',
-    createRequire(import.meta.url)('node-api-headers').include_dir,
+    require('node-api-headers').include_dir,
     ...['addon.c', 'convert.c', 'encode.c', 'wide.c'].map((name) => join(here, name)),
     ...words(process.env.LDFLAGS),
     ...jpegFlags(),
@@ -46,13 +70,21 @@ function build() {
   if (error) throw new Error(`cannot run the C compiler "${compiler}" (${error.code})`);
   if (status !== 0) throw new Error(stderr.trim());
   process.stderr.write(stderr);
-  renameSync(temporary, target);
+  renameSync(temporary, join(folder, NAME));
+}
+
+function bundledLoads() {
+  try {
+    return Boolean(require(join(here, 'bundled', NAME)));
+  } catch {
+    return false;
+  }
 }
 
 try {
-  build();
+  if (!(install && bundledLoads())) build();
 } catch (error) {
   console.error(`The addon did not build: ${error.message}`);
-  if (process.argv.includes('--optional')) console.error('shardmill will encode with sharp. See "shardmill doctor".');
+  if (install) console.error('shardmill will encode with sharp. See "shardmill doctor".');
   else process.exitCode = 1;
 }

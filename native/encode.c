@@ -26,6 +26,12 @@ static void on_error(j_common_ptr jpeg) {
   longjmp(encoder->escape, ENCODE_FAILED);
 }
 
+// libjpeg never prints here. Its static library still refers to stderr, in a way that a shared object cannot resolve.
+static void on_warning(j_common_ptr jpeg) { (void)jpeg; }
+#ifdef WRAPS_STDERR
+FILE *__wrap_stderr;
+#endif
+
 static boolean on_full(j_compress_ptr jpeg) { longjmp(((Encoder *)jpeg)->escape, ENCODE_NO_ROOM); }
 static void do_nothing(j_compress_ptr jpeg) { (void)jpeg; }
 static int min(int a, int b) { return a < b ? a : b; }
@@ -104,6 +110,7 @@ EncodeStatus encode_jpeg(const Frame *frame, uint8_t *out, size_t *size, char me
   };
   encoder.jpeg.err = jpeg_std_error(&encoder.errors);
   encoder.errors.error_exit = on_error;
+  encoder.errors.output_message = on_warning;
   const EncodeStatus status = compress(&encoder, frame);
   *size -= encoder.destination.free_in_buffer;
   jpeg_destroy_compress(&encoder.jpeg);

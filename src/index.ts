@@ -20,3 +20,13 @@ export { audit, type AuditOptions, type AuditReport } from './commands/audit.js'
 export { fanout, type FanoutOptions, type FanoutReport } from './commands/fanout/index.js';
 export { lerobotMerge, type LerobotMergeOptions, type LerobotMergeReport } from './commands/lerobot/merge.js';
 export { lerobotToVideo, type LerobotToVideoOptions, type LerobotToVideoReport } from './commands/lerobot/to-video.js';
+export { preview, type PreviewOptions, type PreviewReport } from './commands/preview/index.js';
+export {
+  readSamples,
+  type ReadSamplesOptions,
+  type Sample,
+  writeSamples,
+  type WriteSamplesOptions,
+} from './commands/samples.js';
+export type { WriteReport } from './commands/shards/deliver.js';
+export { drawPreview } from './view/draw.js';

@@ -6,7 +6,7 @@ import type { JobLocator } from '../job/locate.js';
 import type { JobStatus } from '../job/status/types.js';
 import { formatCount, formatDuration, formatRate } from '../view/format.js';
 import { resourceFlags } from './cluster-flags.js';
-import { jobFlags, numberFlag, onlyPositional, positionals, switchFlag, textFlag } from './flags.js';
+import { jobFlags, numberFlag, onlyPositional, pngFlag, positionals, switchFlag, textFlag } from './flags.js';
 import { describeJob } from './job-summary.js';
 import { type GlobalFlags, runSession } from './session.js';
 
@@ -60,6 +60,13 @@ function describeStatus(status: JobStatus): string {
   ].join('\n');
 }
 
+async function plotStatus(status: JobStatus, path: string): Promise<void> {
+  const { plotTasks } = await import('../view/task-chart.js');
+  const failures = new Map(status.failedTasks.map(({ rank, detail }) => [rank, detail.replace(/\/\S*\//g, '')]));
+  const tasks = status.timeline!.map((task) => ({ ...task, failure: failures.get(task.rank) }));
+  await plotTasks(path, status.jobDir, describeCounts(status).join('; '), tasks);
+}
+
 function addStatus(cli: Argv<GlobalFlags>): void {
   cli.command(
     'status',
@@ -71,9 +78,11 @@ function addStatus(cli: Argv<GlobalFlags>): void {
           ...locatorFlags,
           missing: switchFlag('Print only the unfinished ranks, highest first, and exit 0'),
           watch: switchFlag('Go on until nothing is running or queued'),
+          plot: pngFlag('plot', 'Draw the tasks over time into this PNG file'),
         })
         .example('$0 status frames', 'Exit 0 only if the job is complete')
-        .example('$0 status --missing --logs-dir logs --job-name port_droid', 'Bare ranks, for a script'),
+        .example('$0 status --missing --logs-dir logs --job-name port_droid', 'Bare ranks, for a script')
+        .example('$0 status frames --plot tasks.png', 'Stragglers and failures at a glance'),
     async (argv) => {
       const { missingRanks, status } = await import('../commands/status.js');
       if (argv.missing) {
@@ -83,12 +92,16 @@ function addStatus(cli: Argv<GlobalFlags>): void {
       }
       return runSession(
         argv,
-        (control) =>
-          status({
+        async (control) => {
+          const found = await status({
             ...locatorOf(argv),
             ...control,
+            timeline: argv.plot !== undefined,
             watch: argv.watch ? (current) => control.onNotice?.(describeCounts(current).join('; ')) : undefined,
-          }),
+          });
+          if (argv.plot) await plotStatus(found, argv.plot);
+          return found;
+        },
         { describe: describeStatus, isData: true },
       );
     },

@@ -16,7 +16,9 @@ import { addJobCommands } from './jobs.js';
 import { addLerobot } from './lerobot.js';
 import { addLs } from './ls.js';
 import { addPack } from './pack.js';
+import { addPreview } from './preview.js';
 import { reportError } from './session.js';
+import { explainUnknownFlags, suggestCommand } from './suggest.js';
 import { addVerify } from './verify.js';
 
 // Its single-file build loads in a third of the time of its ES modules.
@@ -25,6 +27,12 @@ const args = spellOutClusterFlags(process.argv.slice(2));
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
   version: string;
 };
+
+/** What yargs knows of the command that it is parsing. Its types leave these out. */
+const inside = (): {
+  getOptions(): { key: object };
+  getInternalMethods(): { getContext(): { commands: string[] }; getCommandInstance(): { getCommands(): string[] } };
+} => cli as never;
 
 const cli = yargs(args)
   .scriptName('shardmill')
@@ -42,13 +50,16 @@ const cli = yargs(args)
   })
   .options(globalFlags)
   .strictOptions()
+  .example('$0 frames videos -o frames', 'Every 4th frame of each video')
+  .example("$0 cat in -s all -o 'train-%06d.tar' --max-size 1G", 'Shuffled shards')
+  .example('source <($0 completion)', 'Completion for bash or zsh')
+  .completion('completion', 'Print a shell completion script')
   .fail((message, error) => {
-    throw message ? new RefusedError(`${message}\nSee "shardmill ${args[0] ?? ''} --help".`) : error;
-  })
-  .command('$0', false, {}, ({ _: [word] }) => {
-    throw new RefusedError(
-      `${word === undefined ? 'name a command' : `there is no command "${word}"`}; see "shardmill --help"`,
-    );
+    if (!message) throw error;
+    const command = inside().getInternalMethods().getContext().commands;
+    if (command.length === 0 && /^\w/.test(args[0] ?? '')) throw new RefusedError(suggestCommand(args[0], commands));
+    const unknown = explainUnknownFlags(args, Object.keys(inside().getOptions().key));
+    throw new RefusedError(`${unknown.join('\n') || message}\nSee "${['shardmill', ...command].join(' ')} --help".`);
   });
 
 for (const addCommand of [
@@ -58,6 +69,7 @@ for (const addCommand of [
   addLs,
   addIndex,
   addVerify,
+  addPreview,
   addLerobot,
   addFanout,
   addAudit,
@@ -67,8 +79,14 @@ for (const addCommand of [
 ])
   addCommand(cli);
 
+const commands = inside().getInternalMethods().getCommandInstance().getCommands();
+
 try {
-  await cli.parseAsync();
+  const {
+    _: [word],
+  } = await cli.parseAsync();
+  if (word === undefined) throw new RefusedError('name a command; see "shardmill --help"');
+  if (!commands.includes(String(word))) throw new RefusedError(suggestCommand(String(word), commands));
 } catch (error) {
   reportError(error, { json: args.includes('--json'), verbose: args.includes('--verbose') });
 }

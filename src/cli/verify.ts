@@ -1,7 +1,7 @@
 import type { Argv } from 'yargs';
 import type { VerifyReport } from '../commands/verify.js';
 import { formatCount } from '../view/format.js';
-import { numberFlag, positionals, recordFlags } from './flags.js';
+import { numberFlag, positionals, recordFlags, switchFlag } from './flags.js';
 import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { describeIgnored, INPUT_HELP, inputFlags } from './shard-flags.js';
@@ -11,6 +11,7 @@ function describe(report: VerifyReport): string {
   const verdict = report.ok ? 'no problems' : `problems: ${formatCount(report.failures.length)}`;
   const contents = {
     shards: `${formatCount(report.samples)} samples in ${formatCount(report.items.total - (report.jobDir === null ? 0 : 1))} shards`,
+    frames: `${formatCount(report.frames)} frames of ${formatCount(report.videos)} videos`,
     lerobot: `${formatCount(report.frames)} frames in ${formatCount(report.episodes)} episodes`,
   };
   return [
@@ -24,18 +25,20 @@ function describe(report: VerifyReport): string {
 export function addVerify(cli: Argv<GlobalFlags>): void {
   cli.command(
     'verify',
-    'Check tar shards or a LeRobot dataset',
+    'Check tar shards, a frame tree or a LeRobot dataset',
     (command) =>
       command
-        .usage(`$0 verify SHARD... | DATASET...\n\n${INPUT_HELP}`)
+        .usage(`$0 verify SHARD... | FRAMES | DATASET\n\n${INPUT_HELP}`)
         .options({
           ...inputFlags,
+          deep: switchFlag('Decode every image of a frame tree'),
           workers: numberFlag('workers', 'Shards at a time [twice the usable cores]'),
           ...clusterFlags,
           ...recordFlags,
         })
         .group(Object.keys({ ...clusterFlags, ...recordFlags }), 'Cluster:')
-        .example('$0 verify train', 'Exit 0 only if every shard is sound'),
+        .example('$0 verify train', 'Exit 0 only if every shard is sound')
+        .example('$0 verify frames --deep', 'Numbering, stray files, and every image'),
     async (argv) => {
       const { verify } = await import('../commands/verify.js');
       await runSession(argv, (control) => verify({ ...argv, inputs: positionals(argv), ...control }), { describe });

@@ -10,6 +10,7 @@ const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
       ? (await import('./cat/staged.js')).catInStages
       : (await import('./cat/stream.js')).catStream,
   fanout: async () => (await import('./fanout/kind.js')).fanoutKind(),
+  samples: async () => (await import('./samples.js')).samplesStream,
   pack: async () => (await import('./pack.js')).packStream,
   index: async () => (await import('./index-shards.js')).indexKind,
   verify: async () => (await import('./verify-shards.js')).verifyKind,

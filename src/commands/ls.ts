@@ -2,7 +2,7 @@ import { tmpdir } from 'node:os';
 import { mapLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { TempFolder } from '../io/temp-folder.js';
-import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, startOf } from '../tar/batch.js';
+import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from '../tar/batch.js';
 import { fromBytesText } from '../tar/header.js';
 import { type ShardSummary, summarize } from '../tar/inspect.js';
 import { findShards, type ShardInputOptions } from './shards/inputs.js';
@@ -52,7 +52,7 @@ export async function ls(options: LsOptions): Promise<LsReport> {
   const found = (await findShards(options)).flat();
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));
   const temp = new TempFolder(tmpdir());
-  const spool = wanted.size > 0 ? () => ({ path: temp.newFile(), offset: 0, size: 0, isTemporary: true }) : undefined;
+  const spool = wanted.size > 0 ? spoolInto(temp) : undefined;
   let done = 0;
   const shards = await mapLimited(found, onSamples ? 1 : 2 * usableCores(), async (shard) => {
     const onBatch =

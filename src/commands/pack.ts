@@ -3,20 +3,16 @@ import { resolve } from 'node:path';
 import { ifExists, RefusedError } from '../io/errors.js';
 import { isInside } from '../io/names.js';
 import { isFileName } from '../io/source.js';
-import { chooseJobFolder } from '../job/folder.js';
 import { countFolder, readFolder } from '../tar/folder.js';
 import type { Ignored } from '../tar/grouper.js';
 import {
   checkDelivery,
-  type Delivered,
-  deliverSingle,
+  deliverStream,
   type OutputOptions,
   type Producer,
-  runShardJob,
   type SplitOptions,
   streamItem,
   streamKind,
-  sumShards,
   type WriteReport,
 } from './shards/deliver.js';
 
@@ -54,20 +50,12 @@ export async function pack(options: PackOptions): Promise<PackReport> {
     throw new RefusedError(`the output is inside ${options.input}, and would be packed too`);
   if (countFolder(input, 1) === 0)
     throw new RefusedError(`${options.input} has no file with an extension, so there is no sample`);
-  let delivered: Delivered<Ignored> | undefined;
-  const keep = (result: Delivered<Ignored>): void => void (delivered = result);
   const spec = {
     kind: 'pack',
     output: output.label,
     settings: split,
     stages: [[streamItem({ output, source: input })]],
   };
-  const report = output.isPattern
-    ? await runShardJob(
-        { folder: chooseJobFolder(spec, options), spec, kind: packStream, onResult: (_, result) => keep(result) },
-        output,
-        options,
-      )
-    : await deliverSingle(packer(input), output, options, keep);
-  return { ...report, ...sumShards(delivered?.shards), ignored: delivered?.totals ?? noneIgnored() };
+  const { report, totals } = await deliverStream(packer(input), output, { spec, kind: packStream }, options);
+  return { ...report, ignored: totals ?? noneIgnored() };
 }

@@ -34,7 +34,8 @@ export async function retry(options: RetryOptions): Promise<JobReport> {
     'retry',
     'Its pipeline is pickled Python code, which only datatrove can run. Start its own script again: that skips the finished ranks.',
   );
-  if (job.plan.needsStdin) throw new RefusedError('this job reads stdin, which is gone; run its command again');
+  if (job.plan.needsStdin)
+    throw new RefusedError("this job's input was stdin or a program's own samples, which are gone; run it again");
   const kind = await loadKind(job);
   const launch = readLaunch(job.folder);
   if (job.plan.kind === 'fanout' && options.workers !== undefined && launch.tuning.workers === undefined)

@@ -5,6 +5,7 @@ import { openJob } from '../job/plan.js';
 import { pollSeconds } from '../job/slurm/client.js';
 import { readDatatroveStatus, readExecutor } from '../job/status/datatrove.js';
 import { StatusReader } from '../job/status/ours.js';
+import { readTimeline } from '../job/status/timeline.js';
 import type { JobStatus } from '../job/status/types.js';
 import { readMarkers } from '../job/survey.js';
 import { loadKind } from './kinds.js';
@@ -12,6 +13,8 @@ import { loadKind } from './kinds.js';
 export interface StatusOptions extends JobLocator, Control {
   /** Waits until no task is running or queued, and receives each status before the last. */
   watch?: (status: JobStatus) => void;
+  /** Adds when each task ran. */
+  timeline?: boolean;
 }
 
 /** How far a job has come, and why its failed tasks and items failed. It reads datatrove's folders too. */
@@ -22,7 +25,8 @@ export async function status(options: StatusOptions): Promise<JobStatus> {
   for (;;) {
     const current = await (reader ? reader.read() : readDatatroveStatus(folder));
     const { running, queued, unknown } = current.tasks;
-    if (!options.watch || running + queued + unknown === 0) return current;
+    if (!options.watch || running + queued + unknown === 0)
+      return options.timeline ? { ...current, timeline: readTimeline(current, job) } : current;
     options.watch(current);
     await sleep(pollSeconds() * 1000, undefined, { signal: options.signal });
   }

@@ -3,21 +3,27 @@ import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
 import { chooseVenue } from '../job/venue.js';
-import { isDataset } from '../lerobot/info.js';
 import type { Ignored } from '../tar/grouper.js';
+import { type DataKind, kindOfFolder } from './data-kind.js';
 import type { EachShardOptions } from './shards/each.js';
 import { verifyShards } from './verify-shards.js';
 
-export type VerifyOptions = EachShardOptions;
+export interface VerifyOptions extends EachShardOptions {
+  /** Decodes every image of a frame tree. Without it, only the two ends of each are read. */
+  deep?: boolean;
+}
 
 export interface VerifyReport extends JobReport {
   /** What the inputs are. */
-  kind: 'shards' | 'lerobot';
+  kind: DataKind;
   /** In shards. */
   samples: number;
   ignored: Ignored;
   /** In datasets. */
   episodes: number;
+  /** In frame trees. */
+  videos: number;
+  /** In either of those two. */
   frames: number;
   /** What is odd, and does no harm. */
   warnings: { source: string; message: string }[];
@@ -28,6 +34,7 @@ interface FolderCheck {
   problems: string[];
   warnings: string[];
   episodes?: number;
+  videos?: number;
   frames: number;
 }
 
@@ -35,6 +42,7 @@ const nothingFound = (): Omit<VerifyReport, keyof JobReport | 'kind'> => ({
   samples: 0,
   ignored: { dotFiles: 0, other: 0 },
   episodes: 0,
+  videos: 0,
   frames: 0,
   warnings: [],
 });
@@ -71,20 +79,28 @@ async function verifyFolders(
     kind,
     ...nothingFound(),
   };
-  await mapLimited(dryRun ? [] : inputs, 1, async (source) => {
-    const { problems, warnings, episodes = 0, frames } = await check(resolve(source), options);
+  for (const source of dryRun ? [] : inputs) {
+    const { problems, warnings, episodes = 0, videos = 0, frames } = await check(resolve(source), options);
     items[problems.length > 0 ? 'failed' : 'done']++;
     for (const cause of problems) report.failures.push({ source, cause });
     for (const message of warnings) report.warnings.push({ source, message });
     report.episodes += episodes;
+    report.videos += videos;
     report.frames += frames;
-  });
+  }
   return { ...report, ok: items.failed === 0, seconds: Math.round(performance.now() - started) / 1000 };
 }
 
-/** Checks tar shards or LeRobot datasets, which it tells apart by what they hold. */
+/** Checks tar shards, frame trees or LeRobot datasets, which it tells apart by what they hold. */
 export async function verify(options: VerifyOptions): Promise<VerifyReport> {
   const inputs = options.filelist === undefined ? (options.inputs ?? []) : [];
-  if (inputs.some(isDataset)) return verifyFolders('lerobot', checkLerobot, options);
+  const kinds = new Set(await mapLimited(inputs, 1, kindOfFolder));
+  if (kinds.size > 1)
+    throw new RefusedError(
+      `the inputs are of different kinds (${[...kinds].join(', ')}), or one does not exist; verify each kind apart`,
+    );
+  if (kinds.has('frames')) return verifyFolders('frames', (await import('./verify-frames.js')).checkFrameTree, options);
+  if (options.deep) throw new RefusedError('--deep is for frame trees');
+  if (kinds.has('lerobot')) return verifyFolders('lerobot', checkLerobot, options);
   return { kind: 'shards', ...nothingFound(), ...(await verifyShards(options)) };
 }

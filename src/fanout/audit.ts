@@ -88,14 +88,22 @@ class ArrayTally {
 }
 
 /** Long numbers that are equal as doubles have the same length, or nearly, and then sort as text. */
-const compareNumbers = (a: string, b: string): number =>
-  Number(a) - Number(b) || a.length - b.length || compareText(a, b);
+function sortedById(entries: Uint32Array, { ids, hasTextIds }: Manifest): Uint32Array {
+  if (hasTextIds) return entries.toSorted(ids.compare);
+  const numbers = new Float64Array(ids.length);
+  for (const entry of entries) numbers[entry] = Number(ids.at(entry));
+  return entries.toSorted(
+    (a, b) => numbers[a] - numbers[b] || ids.at(a).length - ids.at(b).length || ids.compare(a, b),
+  );
+}
 
-async function writeLines(path: string, lines: readonly string[]): Promise<void> {
+const idsOf = (entries: Uint32Array, { ids }: Manifest): string[] => Array.from(entries, (entry) => ids.at(entry));
+
+async function writeIds(path: string, entries: Uint32Array, manifest: Manifest): Promise<void> {
   const writer = new BufferedWriter(await openSink(path));
   try {
-    for (let at = 0; at < lines.length; at += 10_000)
-      await writer.write(Buffer.from(`${lines.slice(at, at + 10_000).join('\n')}\n`));
+    for (let at = 0; at < entries.length; at += 10_000)
+      await writer.write(Buffer.from(`${idsOf(entries.subarray(at, at + 10_000), manifest).join('\n')}\n`));
     await writer.commit();
   } catch (error) {
     await writer.abort();
@@ -108,18 +116,20 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   const { ids } = manifest;
   const unexpected = counted<string>([]);
   const isValid = outputs.list((name) => unexpected.count++ < MAX_EXAMPLES && unexpected.examples.push(name));
-  const entriesWhere = (value: number): number[] => {
-    const entries: number[] = [];
-    isValid.forEach((own, entry) => own === value && entries.push(entry));
-    return entries;
+  const entriesWhere = (value: number): Uint32Array => {
+    const entries = new Uint32Array(isValid.length);
+    let count = 0;
+    for (let entry = 0; entry < isValid.length; entry++) if (isValid[entry] === value) entries[count++] = entry;
+    return entries.subarray(0, count);
   };
+
   const damaged: { id: string; cause: string }[] = [];
   const arrays = new Map<string, ArrayTally>();
   let [min, max, sum] = [Infinity, 0, 0];
   const suspects = new Set(readNotes(jobFolder).flatMap((note) => note.suspects));
-  await outputs.check(entriesWhere(1), control, (entry, found) => {
+  await outputs.check(Array.from(entriesWhere(1)), control, (entry, found) => {
     const verdict = suspects.size > 0 && suspects.has(outputs.pathOf(entry)) ? UNFINISHED : found;
-    if (verdict.state === 'damaged') damaged.push({ id: ids[entry], cause: verdict.cause });
+    if (verdict.state === 'damaged') damaged.push({ id: ids.at(entry), cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
     [min, max, sum] = [Math.min(min, verdict.bytes), Math.max(max, verdict.bytes), sum + verdict.bytes];
     if (!verdict.array) return;
@@ -129,9 +139,9 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
 
   const missing = entriesWhere(0);
   const [idsFile, missingManifest] = [join(outputs.folder, MISSING_IDS_FILE), join(jobFolder, 'missing.jsonl')];
-  const missingIds = missing.map((entry) => ids[entry]).sort(manifest.hasTextIds ? compareText : compareNumbers);
+  const sorted = sortedById(missing, manifest);
   if (missing.length > 0) {
-    await writeLines(idsFile, missingIds);
+    await writeIds(idsFile, sorted, manifest);
     await copyEntries(manifest, missing, missingManifest, control.signal);
   } else {
     for (const path of [idsFile, missingManifest]) if (path !== manifest.path) rmSync(path, { force: true });
@@ -145,7 +155,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
     entries: ids.length,
     valid,
     successRate: valid / ids.length,
-    missing: counted(missingIds),
+    missing: { count: sorted.length, examples: idsOf(sorted.subarray(0, MAX_EXAMPLES), manifest) },
     damaged: counted(damaged.sort((a, b) => compareText(a.id, b.id))),
     unexpected: { ...unexpected, examples: unexpected.examples.sort() },
     duplicates: counted([...new Set(manifest.duplicates)]),

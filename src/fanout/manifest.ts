@@ -6,6 +6,7 @@ import { decompress } from '../io/decompress.js';
 import { describeError, listSome, RefusedError } from '../io/errors.js';
 import { openSink } from '../io/sink.js';
 import { openSource } from '../io/source.js';
+import { IdTable } from './id-table.js';
 import type { Naming } from './naming.js';
 
 const MAX_LINE_BYTES = 64 << 20;
@@ -25,8 +26,7 @@ export interface ManifestSettings {
 export interface Manifest {
   path: string;
   /** In order, each once. An entry is an index into this. */
-  ids: string[];
-  entryOf: Map<string, number>;
+  ids: IdTable;
   /** By entry, counted from 1. */
   lineNumbers: number[];
   /** Ids that come again, once for each further line. */
@@ -107,15 +107,14 @@ export async function readManifest(
 ): Promise<Manifest> {
   const manifest: Manifest = {
     path,
-    ids: [],
-    entryOf: new Map(),
+    ids: new IdTable(),
     lineNumbers: [],
     duplicates: [],
     badLines: [],
     hasTextIds: false,
     isPlain: true,
   };
-  const { ids, entryOf, badLines } = manifest;
+  const { ids, badLines } = manifest;
   let lines = 0;
   const visit = (line: Buffer, number: number): undefined => {
     const text = line.toString();
@@ -128,11 +127,8 @@ export async function readManifest(
       const objection = id.includes('\uFFFD') && !isUtf8(line) ? 'its id is not UTF-8' : naming.objectionTo(id);
       if (objection) throw new Error(objection);
       manifest.hasTextIds ||= isText;
-      if (entryOf.has(id)) manifest.duplicates.push(id);
-      else {
-        entryOf.set(id, ids.push(id) - 1);
-        manifest.lineNumbers.push(number);
-      }
+      if (ids.add(id)) manifest.lineNumbers.push(number);
+      else manifest.duplicates.push(id);
     } catch (error) {
       badLines.push({ line: number, cause: describeError(error) });
       if (badLines.length === 1000 && !skipBadLines) throw new RefusedError('enough');

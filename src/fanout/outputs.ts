@@ -16,10 +16,15 @@ export class Outputs {
     private readonly settings: CheckSettings,
   ) {}
 
-  readonly pathOf = (entry: number): string => `${this.folder}/${this.naming.nameOf(this.manifest.ids[entry])}`;
+  readonly pathOf = (entry: number): string => `${this.folder}/${this.naming.nameOf(this.manifest.ids.at(entry))}`;
 
   entryNamed(name: string): number | undefined {
-    return this.manifest.entryOf.get(this.naming.idOf(name) ?? '');
+    return this.manifest.ids.find(this.naming.idOf(name) ?? '');
+  }
+
+  /** Every entry, in order. */
+  get all(): number[] {
+    return Array.from({ length: this.manifest.ids.length }, (_, entry) => entry);
   }
 
   /** Lists the folder once. Gives, by entry, whether something has its name. Dot files are not unexpected. */
@@ -63,14 +68,14 @@ export class Outputs {
     control: Control,
     onDamaged?: (entry: number, cause: string) => void,
   ): Promise<number[]> {
-    const isDone = new Set<number>();
+    const isDone = new Uint8Array(this.manifest.ids.length);
     // For many entries, one listing is cheaper than asking for each file that is not there.
     const isThere = entries.length > 10_000 && entries.length > this.manifest.ids.length / 20 ? this.list() : undefined;
     await this.check(isThere ? entries.filter((entry) => isThere[entry]) : entries, control, (entry, verdict) => {
       if (verdict.state === 'damaged') onDamaged?.(entry, verdict.cause);
-      if (verdict.state === 'valid') isDone.add(entry);
+      if (verdict.state === 'valid') isDone[entry] = 1;
     });
-    return entries.filter((entry) => !isDone.has(entry));
+    return entries.filter((entry) => !isDone[entry]);
   }
 }
 

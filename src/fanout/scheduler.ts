@@ -137,7 +137,9 @@ export class Scheduler {
   /** Tries single entries from all over the manifest. Only if those fail too is it the program, and not the entries. */
   private sendProbes(): void {
     const count = [...this.health.values()].some(({ hasWorked }) => hasWorked) ? PROBES.later : PROBES.atStart;
-    const waiting = [...this.queue.flatMap(({ entries }) => entries), ...this.fresh.slice(this.next)];
+    const waiting = [...this.queue.map(({ entries }) => entries), this.fresh.slice(this.next)].reduce((all, more) =>
+      all.concat(more),
+    );
     if (waiting.length < count) return;
     const picked = new Set(
       Array.from({ length: count }, (_, i) => waiting[Math.floor(((i + ((i * 0.618) % 1)) * waiting.length) / count)]),

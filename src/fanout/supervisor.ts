@@ -1,6 +1,6 @@
 // The two ways to have a program do a list of entries.
-import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
-import { readAt } from '../io/files.js';
+import { closeSync, openSync, rmSync } from 'node:fs';
+import { copyRange } from '../io/files.js';
 import type { Crew } from './crew.js';
 import type { Slot } from './devices.js';
 import { copyEntries } from './manifest.js';
@@ -25,6 +25,20 @@ export interface Outcome {
 
 const NO_OUTPUT = 'the program ended well, but left no valid output for it';
 
+/** Copies the lines at these places, each run of neighbours in one go. */
+function writeChunk(path: string, places: readonly number[], lines: number, ends: Float64Array): void {
+  const fd = openSync(path, 'w');
+  try {
+    for (let i = 0; i < places.length; i++) {
+      const start = ends[places[i] - 1] ?? 0;
+      while (places[i + 1] === places[i] + 1) i++;
+      copyRange(lines, start, ends[places[i]] - start, fd);
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
 /** Hands small manifests to whichever worker is free. */
 export async function superviseChunks(
   crew: Crew,
@@ -34,11 +48,14 @@ export async function superviseChunks(
   const ends = await copyEntries(crew.outputs.manifest, pending, `${scratch}.jsonl`, crew.control.signal);
   const lines = openSync(`${scratch}.jsonl`, 'r');
   // The scheduler counts in places among the pending entries, which is also where their lines are.
-  const scheduler = new Scheduler([...pending.keys()], {
-    devices: slots.map(({ device }) => device),
-    chunkSize,
-    retries,
-  });
+  const scheduler = new Scheduler(
+    pending.map((_, place) => place),
+    {
+      devices: slots.map(({ device }) => device),
+      chunkSize,
+      retries,
+    },
+  );
   const busy = new Map<Slot, Promise<void>>();
   const errors: unknown[] = [];
   let started = 0;
@@ -48,12 +65,7 @@ export async function superviseChunks(
     if (!chunk) return;
     const work = async (): Promise<void> => {
       const manifest = `${scratch}-chunk-${started++}.jsonl`;
-      writeFileSync(
-        manifest,
-        Buffer.concat(
-          chunk.entries.map((place) => readAt(lines, ends[place - 1] ?? 0, ends[place] - (ends[place - 1] ?? 0))),
-        ),
-      );
+      writeChunk(manifest, chunk.entries, lines, ends);
       const { endings, left } = await crew.perform([
         { slot, entries: chunk.entries.map((place) => pending[place]), manifest, chunk: 0, chunks: 1 },
       ]);
@@ -109,7 +121,7 @@ export async function superviseRounds(
     const chunks = isWhole ? usable.length : Math.min(usable.length, pending.length);
     // Chunks move on to the next device each round, which tells a bad device from a bad entry.
     const slots = Array.from({ length: chunks }, (_, chunk) => usable[(chunk + round) % usable.length]);
-    const entries = isWhole ? [...manifest.ids.keys()] : pending;
+    const entries = isWhole ? crew.outputs.all : pending;
     crew.newRound();
     const { endings, left } = await crew.perform(
       slots.map((slot, chunk) => ({ slot, entries, manifest: path, chunk, chunks })),

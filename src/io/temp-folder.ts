@@ -5,8 +5,9 @@ import { ownTemporary } from './sink.js';
 
 /** A hidden folder for temporary files. It is made only if a file is asked for. */
 export class TempFolder {
+  /** How many names it has given. */
+  files = 0;
   private path: string | undefined;
-  private files = 0;
 
   constructor(readonly parent: string) {}
 

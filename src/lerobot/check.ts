@@ -155,8 +155,10 @@ async function describe(
       : await findings.reading(tasksPath, () => readTasks(tasksPath));
   for (const flaw of table?.flaws ?? []) findings.add('flawed', tasksPath, flaw);
   const listing = await readEpisodeRows(root, info, findings);
-  if (listing?.rows.length === 0 && info.total_episodes > 0)
-    return void findings.add('broken', join(root, 'meta/episodes'), 'it is missing or empty');
+  if (listing?.rows.length === 0 && info.total_episodes > 0) {
+    findings.add('broken', join(root, 'meta/episodes'), 'it is missing or empty');
+    return undefined;
+  }
   if (!listing || !checkNumbering(listing.rows, root, info, table?.tasks, findings)) return undefined;
 
   const { rows, columns } = listing;

@@ -84,20 +84,17 @@ export function withVideos(
     if (videos.some((video) => video.width !== width || video.height !== height))
       throw new Error(`the pictures of ${camera} change in size`);
     const info = {
-      ...{
-        'video.height': height,
-        'video.width': width,
-        'video.codec': CODECS[encoding.codec].name,
-        'video.pix_fmt': 'yuv420p',
-      },
-      ...{
-        'video.fps': fps,
-        'video.channels': 3,
-        has_audio: false,
-        'video.g': encoding.gop,
-        'video.crf': encoding.crf,
-      },
-      ...{ 'video.preset': CODECS[encoding.codec].preset, 'video.fast_decode': 0 },
+      'video.height': height,
+      'video.width': width,
+      'video.codec': CODECS[encoding.codec].name,
+      'video.pix_fmt': 'yuv420p',
+      'video.fps': fps,
+      'video.channels': 3,
+      has_audio: false,
+      'video.g': encoding.gop,
+      'video.crf': encoding.crf,
+      'video.preset': CODECS[encoding.codec].preset,
+      'video.fast_decode': 0,
     };
     features[camera] = { ...features[camera], dtype: 'video', info };
     carriedStats[camera] = combineStats(videos.flatMap(({ stats }) => stats));

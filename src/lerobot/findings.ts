@@ -31,7 +31,8 @@ export class Findings {
     } catch (error) {
       this.signal?.throwIfAborted();
       if (errorCode(error) === 'EMFILE') throw error; // that says nothing about the dataset
-      return void this.add(severity, path, errorCode(error) === 'ENOENT' ? 'it is missing' : describeError(error));
+      this.add(severity, path, errorCode(error) === 'ENOENT' ? 'it is missing' : describeError(error));
+      return undefined;
     }
   }
 

@@ -74,7 +74,8 @@ export function readInfo(root: string): Info {
       `it has format ${version}; convert it to v3.0 first, with lerobot's convert_dataset_v21_to_v30 script`,
     );
   }
-  if (!/^v3\./.test(version)) throw new Error(`its codebase_version is ${JSON.stringify(version)}, not v3.0`);
+  if (typeof version !== 'string' || !version.startsWith('v3.'))
+    throw new Error(`its codebase_version is ${JSON.stringify(version)}, not v3.0`);
   if (!(Number.isFinite(fps) && fps > 0)) throw new Error(`its fps is ${JSON.stringify(fps)}`);
   const lacking = BOOKKEEPING.filter((key) => !features?.[key]);
   if (lacking.length > 0) throw new Error(`it lacks the features ${lacking.join(', ')}`);

@@ -1,10 +1,13 @@
 // The pictures of an image dataset: reading them from parquet, and lerobot's statistics of them.
 import { breathe } from '../io/concurrency.js';
-import type { Rows } from './data-file.js';
 import { withParquet } from './parquet/reader.js';
 import { measure, type Stats } from './stats.js';
 
-export type RowSpan = Pick<Rows, 'file' | 'from' | 'to'>;
+export interface RowSpan {
+  file: { path: string; stamp?: string };
+  from: number;
+  to: number;
+}
 
 /** Hands over each row's image file. One row group of one camera is in memory at a time. */
 export function visitPictures(

@@ -44,6 +44,14 @@ export const startOf = (batch: Batch, sample: number): number => (sample === 0 ?
 /** `isTemporary` data is removed once its member is written or dropped. */
 export type Reference = Span & { isTemporary?: boolean };
 
+/** Gives places for the large members of a stream. */
+export const spoolInto = (temp: { newFile(): string }) => (): Reference => ({
+  path: temp.newFile(),
+  offset: 0,
+  size: 0,
+  isTemporary: true,
+});
+
 export interface Member {
   name: string;
   size: number;

@@ -37,13 +37,17 @@ export const ADDON_FIX =
 /** The addon, or why there is none. */
 export function loadAddon(): { addon: Addon; problem?: undefined } | { addon?: undefined; problem: string } {
   if (process.env.SHARDMILL_ENCODER === 'sharp') return { problem: 'SHARDMILL_ENCODER=sharp turns the addon off' };
-  const path = fileURLToPath(new URL(`build/shardmill-${PLATFORM}.node`, NATIVE_FOLDER));
-  if (!existsSync(path)) return { problem: `the addon is not built for ${PLATFORM}` };
-  try {
-    return { addon: createRequire(import.meta.url)(path) as Addon };
-  } catch (error) {
-    return { problem: `the addon does not load on ${PLATFORM}: ${describeError(error)}` };
+  let problem = `the addon is not built for ${PLATFORM}`;
+  // One that was compiled here comes before the one that the package brought.
+  for (const folder of ['build', 'bundled']) {
+    const path = fileURLToPath(new URL(`${folder}/shardmill-${PLATFORM}.node`, NATIVE_FOLDER));
+    try {
+      if (existsSync(path)) return { addon: createRequire(import.meta.url)(path) as Addon };
+    } catch (error) {
+      problem = `the addon does not load on ${PLATFORM}: ${describeError(error)}`;
+    }
   }
+  return { problem };
 }
 
 /** Compiles the addon. Gives the compiler's complaint, or undefined for success. */

@@ -98,6 +98,14 @@ export class Extractor {
     }
   }
 
+  /** All the wanted frames, if the packets prove which they are. */
+  async asOnePart(path: string): Promise<VideoPart | undefined> {
+    const container = await openContainer(path);
+    container.close();
+    const frames = container.packets && wantedFrames(this.settings.selection, container.packets);
+    return frames && { table: container.packets!.table, frames };
+  }
+
   /** Null if the video turns out to need a full decode. */
   async extractPart(path: string, sink: FrameSink, { table, frames }: VideoPart): Promise<VideoResult | null> {
     const container = await openContainer(path, table);

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import { IdTable } from '../../dist/src/fanout/id-table.js';
 import { readId } from '../../dist/src/fanout/manifest.js';
 import { checkOutput } from '../../dist/src/fanout/output-check.js';
 import { audit } from '../../dist/src/index.js';
@@ -184,4 +185,20 @@ test('a numeric id keeps every digit, whatever else is on its line', () => {
     ['1.0', '1.50', '1e3'].map((text) => readId(`{"id":${text}}`, 'id').id),
     ['1.0', '1.5', '1000.0'],
   );
+});
+
+test('the table of ids agrees with a Set', () => {
+  const property = fc.property(
+    fc.array(fc.string({ unit: 'binary', maxLength: 3 }), { maxLength: 3000, size: 'max' }),
+    (ids) => {
+      const [table, set] = [new IdTable(), new Set()];
+      for (const id of ids) assert.equal(table.add(id), set.size < set.add(id).size);
+      assert.deepEqual(
+        [...set].map((id) => table.at(table.find(id))),
+        [...set],
+      );
+      assert.deepEqual([table.length, table.find('not there')], [set.size, undefined]);
+    },
+  );
+  fc.assert(property, { ...SEEDED, numRuns: 30 });
 });

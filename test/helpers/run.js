@@ -23,6 +23,9 @@ export const shared = (path) => join(root, '../shared', path);
 /** Property tests are seeded, so a failure comes back. */
 export const SEEDED = { seed: 20_240_607, numRuns: 300 };
 
+/** A prefix that holds a command to 1.5 GB of data and a minute of CPU time, or more for a longer fuzz run. */
+export const CAPPED = ['prlimit', '--data=1500000000', `--cpu=${60 * (process.env.FUZZ_SCALE ?? 1)}`];
+
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'shardmill-test-')));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 process.env.XDG_STATE_HOME = join(scratch, 'state');

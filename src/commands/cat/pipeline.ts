@@ -4,7 +4,7 @@ import { breathe } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { readLines } from '../../io/inputs.js';
 import type { TempFolder } from '../../io/temp-folder.js';
-import type { Batch, Collector, Reference, Samples } from '../../tar/batch.js';
+import { type Batch, type Collector, type Reference, type Samples, spoolInto } from '../../tar/batch.js';
 import { concatenate, interleave, mixByWeight } from '../../tar/combine.js';
 import type { Ignored } from '../../tar/grouper.js';
 import { toBytesText } from '../../tar/header.js';
@@ -145,7 +145,7 @@ export function countAfterSlice(total: number, { skip = 0, count = Infinity }: S
 export async function produce(run: CatRun, temp: TempFolder, needsTotal: boolean): Promise<Production<CatTotals>> {
   const { source, stages, seed, tuning, control } = run;
   const totals = newTotals();
-  const spool = (): Reference => ({ path: temp.newFile(), offset: 0, size: 0, isTemporary: true });
+  const spool = spoolInto(temp);
   const passes = passesOf(run, totals);
   const buffer =
     typeof stages.shuffle === 'number'

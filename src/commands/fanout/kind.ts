@@ -109,12 +109,11 @@ async function runShare(
   for (const folder of [outputs.folder, dirname(progressFile(job, share.index))])
     mkdirSync(folder, { recursive: true });
   recoverFromKill(job.folder, outputs.folder, name);
-  const entries = entriesOf(outputs, share);
-  const pending = await findPending(crew, entries, share);
+  const pending = await findPending(crew, entriesOf(outputs, share), share);
   crew.expect(pending);
 
   const failures: Failure[] = [];
-  const [total, startedAt] = [entries.length, Date.now()];
+  const [total, startedAt] = [Math.ceil((outputs.manifest.ids.length - share.index) / share.count), Date.now()];
   let [failed, savedAt] = [0, 0];
   const report = (hasEnded: boolean): void => {
     const done = total - pending.length + crew.made;
@@ -134,7 +133,7 @@ async function runShare(
     );
   };
   const onFailed = (entry: number, cause: string): void => {
-    if (failed++ < MAX_LISTED_FAILURES) failures.push({ source: outputs.manifest.ids[entry], cause });
+    if (failed++ < MAX_LISTED_FAILURES) failures.push({ source: outputs.manifest.ids.at(entry), cause });
   };
   report(false);
   const stopFollowing = crew.follow(() => {
@@ -172,7 +171,7 @@ export function fanoutKind(observer: Observer = { retired: [] }): JobKind<unknow
   let scan: { at: number; undone: Promise<number[]> } | undefined;
   const scanAll = async (share: Share): Promise<number[]> => {
     const outputs = (observer.outputs ??= await openOutputs(share.outputs));
-    return outputs.findUndone([...outputs.manifest.ids.keys()], {});
+    return outputs.findUndone(outputs.all, {});
   };
   return {
     unit: 'entries',

@@ -20,7 +20,7 @@ export interface Building {
   fsync?: boolean;
   /** With these records, the files that an earlier run finished in the folder are kept. */
   parts?: Parts<number>;
-  onFile?(done: number, total: number): void;
+  onFile?: (done: number, total: number) => void;
 }
 
 /** Runs of sources are measured apart, for the threads' sake. Their length is fixed, so the sums are the same everywhere. */

@@ -6,7 +6,7 @@ import type { Control } from '../../io/control.js';
 import { describeError, errorCode, RefusedError } from '../../io/errors.js';
 import { isFileName } from '../../io/source.js';
 import { TempFolder } from '../../io/temp-folder.js';
-import { shortHash } from '../../job/folder.js';
+import { chooseJobFolder, shortHash } from '../../job/folder.js';
 import { type JobRequest, runJob } from '../../job/run.js';
 import type { Item, Job, JobKind, JobOptions, JobReport, Tuning } from '../../job/types.js';
 import type { Samples } from '../../tar/batch.js';
@@ -240,4 +240,23 @@ export async function deliverSingle<Totals>(
     if (options.index) writeIndex(output, [shard]);
     onDelivered({ shards: [shard], totals });
   }).finally(() => temp.remove());
+}
+
+/** Takes one stream to its output: as a job if that is numbered shards. */
+export async function deliverStream<Source, Totals>(
+  producer: Producer<Totals>,
+  output: Output,
+  job: Pick<JobRequest<SplitOptions, StreamData<Source>, Delivered<Totals>>, 'spec' | 'kind'>,
+  options: OutputOptions,
+): Promise<{ report: WriteReport; totals?: Totals }> {
+  let delivered: Delivered<Totals> | undefined;
+  const keep = (result: Delivered<Totals>): void => void (delivered = result);
+  const report = output.isPattern
+    ? await runShardJob(
+        { ...job, folder: chooseJobFolder(job.spec, options), onResult: (_, result) => keep(result) },
+        output,
+        options,
+      )
+    : await deliverSingle(producer, output, options, keep);
+  return { report: { ...report, ...sumShards(delivered?.shards) }, totals: delivered?.totals };
 }

@@ -10,6 +10,12 @@ export interface FailedTask {
   log: string | null;
 }
 
+export interface TaskRuns {
+  rank: number;
+  /** In milliseconds since 1970. A `stopped` run ended early, and was followed by another or is waiting for one. */
+  runs: { startedAt: number; endedAt: number; outcome: 'done' | 'running' | 'stopped' | 'failed' }[];
+}
+
 export interface JobStatus {
   /** Whether the job is complete. */
   ok: boolean;
@@ -27,6 +33,8 @@ export interface JobStatus {
   missing: number[];
   failedTasks: FailedTask[];
   failedItems: { cause: string; sources: string[] }[];
+  /** Only if it was asked for. */
+  timeline?: TaskRuns[];
 }
 
 export type TaskState = 'done' | 'running' | 'queued' | 'failed' | 'notStarted' | 'unknown';

@@ -6,9 +6,19 @@ const ARROW_KEY = 'ARROW:schema';
 const HUB_KEY = 'huggingface';
 
 const ARROW_TYPES: Record<string, (() => arrow.DataType) | undefined> = {
-  ...{ bool: arrow.bool, string: arrow.utf8, float16: arrow.float16, float32: arrow.float32, float64: arrow.float64 },
-  ...{ int8: arrow.int8, int16: arrow.int16, int32: arrow.int32, int64: arrow.int64 },
-  ...{ uint8: arrow.uint8, uint16: arrow.uint16, uint32: arrow.uint32, uint64: arrow.uint64 },
+  bool: arrow.bool,
+  string: arrow.utf8,
+  float16: arrow.float16,
+  float32: arrow.float32,
+  float64: arrow.float64,
+  int8: arrow.int8,
+  int16: arrow.int16,
+  int32: arrow.int32,
+  int64: arrow.int64,
+  uint8: arrow.uint8,
+  uint16: arrow.uint16,
+  uint32: arrow.uint32,
+  uint64: arrow.uint64,
 };
 
 const isVector = (feature?: Feature): boolean => feature?.shape.length === 1 && feature.shape[0] > 1;

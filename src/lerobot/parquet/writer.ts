@@ -58,7 +58,13 @@ export class ParquetOutput {
     copyRange(file.fd, chunkStart(chunk), Number(total_compressed_size), this.fd);
     this.bytes.offset += Number(total_compressed_size);
     const meta_data = {
-      ...{ type, encodings, path_in_schema, codec, num_values, total_uncompressed_size, total_compressed_size },
+      type,
+      encodings,
+      path_in_schema,
+      codec,
+      num_values,
+      total_uncompressed_size,
+      total_compressed_size,
       data_page_offset: chunk.data_page_offset + moved,
       dictionary_page_offset: chunk.dictionary_page_offset ? chunk.dictionary_page_offset + moved : undefined,
     };

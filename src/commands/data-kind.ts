@@ -1,0 +1,31 @@
+// Tells what a folder holds, without listing all of it.
+import { existsSync, statSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { openJob } from '../job/plan.js';
+import { isDataset } from '../lerobot/info.js';
+import { isShardName } from '../tar/names.js';
+import { readTreeFolder } from '../video/frame-tree.js';
+
+export type DataKind = 'shards' | 'frames' | 'lerobot';
+
+const MAX_DEPTH = 8;
+
+async function firstData(folder: string, depth: number): Promise<DataKind | undefined> {
+  const { frames, folders, others } = await readTreeFolder(folder);
+  if (others.some(isShardName)) return 'shards';
+  if (frames.length > 0) return 'frames';
+  for (const name of depth < MAX_DEPTH ? folders : []) {
+    const kind = await firstData(join(folder, name), depth + 1);
+    if (kind) return kind;
+  }
+  return undefined;
+}
+
+/** What is no folder, or none of the others, is left to the reader of shards to explain. */
+export async function kindOfFolder(input: string): Promise<DataKind> {
+  if (!existsSync(input) || !statSync(input).isDirectory()) return 'shards';
+  if (isDataset(input)) return 'lerobot';
+  return openJob(`${resolve(input)}.job`)?.plan.kind === 'frames'
+    ? 'frames'
+    : ((await firstData(input, 0)) ?? 'shards');
+}

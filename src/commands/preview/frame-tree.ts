@@ -1,0 +1,24 @@
+import { basename, join, relative } from 'node:path';
+import { readTreeFolder } from '../../video/frame-tree.js';
+import { COLUMNS, MAX_ROWS, type PreviewRow, type Sheet, spread, thumbnail } from './sheet.js';
+
+/** Lists only the folders on the way to those that it shows. */
+async function sampleRows(root: string, folder: string, count: number): Promise<PreviewRow[]> {
+  const { frames, folders } = await readTreeFolder(folder);
+  if (frames.length === 0 || folders.length > 0) {
+    const chosen = spread(folders, count);
+    return (
+      await Promise.all(chosen.map((name) => sampleRows(root, join(folder, name), Math.floor(count / chosen.length))))
+    ).flat();
+  }
+  const shown = spread(frames, COLUMNS * (folder === root ? MAX_ROWS : 1));
+  const cells = await Promise.all(
+    shown.map(async ({ name }) => ({ image: await thumbnail(join(folder, name)), label: name })),
+  );
+  return [{ heading: `${relative(root, folder) || basename(root)} (${frames.length} frames)`, cells }];
+}
+
+export async function previewFrameTree(root: string): Promise<Sheet> {
+  const [rows, { folders }] = await Promise.all([sampleRows(root, root, MAX_ROWS), readTreeFolder(root)]);
+  return { summary: folders.length > 0 ? `${rows.length} videos, from ${folders.length} folders` : 'one video', rows };
+}

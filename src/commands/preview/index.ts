@@ -1,0 +1,52 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { Control } from '../../io/control.js';
+import { ifExists, RefusedError } from '../../io/errors.js';
+import { shownName } from '../../io/redact.js';
+import { isShardName } from '../../tar/names.js';
+import { isVideoName } from '../../video/names.js';
+import { type DataKind, kindOfFolder } from '../data-kind.js';
+import type { SamplingOptions } from '../frames/settings.js';
+import type { ShardInputOptions } from '../shards/inputs.js';
+import type { Sheet } from './sheet.js';
+
+/** The sampling options are for a video. */
+export interface PreviewOptions extends SamplingOptions, ShardInputOptions, Control {
+  /** Default: `SHARDMILL_FFMPEG`, then `PATH`, then the `ffmpeg-static` package. */
+  ffmpeg?: string;
+}
+
+export interface PreviewReport extends Sheet {
+  ok: boolean;
+  kind: DataKind | 'video';
+  source: string;
+}
+
+async function kindOf(input: string): Promise<PreviewReport['kind']> {
+  const stats = ifExists(() => statSync(input));
+  if (stats?.isFile()) return isVideoName(input) && !isShardName(input) ? 'video' : 'shards';
+  return kindOfFolder(input);
+}
+
+const SHEETS: Record<PreviewReport['kind'], (path: string, options: PreviewOptions) => Promise<Sheet>> = {
+  video: async (path, options) => (await import('./video.js')).previewVideo(path, options),
+  frames: async (path) => (await import('./frame-tree.js')).previewFrameTree(path),
+  lerobot: async (path, options) => (await import('./lerobot.js')).previewLerobot(path, options),
+  shards: async (_, options) => (await import('./shards.js')).previewShards(options),
+};
+
+/** Samples one video, one frame tree, one LeRobot dataset, or tar shards. `drawPreview` makes a picture of the result. */
+export async function preview(options: PreviewOptions): Promise<PreviewReport> {
+  const { inputs = [], filelist, every, fps, count, keyframes, start, end } = options;
+  const [first = '-'] = inputs;
+  const kind = filelist === undefined ? await kindOf(first) : 'shards';
+  if (kind !== 'shards' && inputs.length > 1)
+    throw new RefusedError('name one video, frame tree or dataset; only shards can be several');
+  if (kind !== 'video' && (every ?? fps ?? count ?? keyframes ?? start ?? end) !== undefined)
+    throw new RefusedError('the flags that choose frames are for a video');
+  const sheet = await SHEETS[kind](resolve(first), options);
+  const source = shownName(filelist ?? first) + (inputs.length > 1 ? ' and others' : '');
+  if (sheet.rows.every(({ cells }) => cells.length === 0))
+    throw new RefusedError(`${source} has no samples and no pictures to show`);
+  return { ok: true, kind, source, ...sheet };
+}

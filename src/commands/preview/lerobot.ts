@@ -1,0 +1,54 @@
+import { join } from 'node:path';
+import { mapLimited, usableCores } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { type EpisodeRow, readEpisodeRows } from '../../lerobot/episode-rows.js';
+import { Findings } from '../../lerobot/findings.js';
+import { keysOfType, META, readInfo } from '../../lerobot/info.js';
+import { withParquet } from '../../lerobot/parquet/reader.js';
+import { type RowSpan, visitPictures } from '../../lerobot/pictures.js';
+import { readTasks } from '../../lerobot/tasks.js';
+import { findFfmpeg } from '../../video/ffmpeg.js';
+import { grabFrames } from '../../video/grab.js';
+import { COLUMNS, MAX_ROWS, type Sheet, spread, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
+
+async function tasksOf(root: string, { tasks }: EpisodeRow, { file, from, to }: RowSpan): Promise<string[]> {
+  if (tasks) return tasks;
+  const table = await readTasks(join(root, META.tasks));
+  const numbers = await withParquet(file, (parquet) =>
+    [...parquet.groupsIn(from, to)].flatMap(([group, start, end]) => [
+      ...parquet.numbers(group, 'task_index').subarray(start, end),
+    ]),
+  );
+  return [...new Set(numbers)].map((number) => table.tasks[number]);
+}
+
+/** Reads the episode rows, and of the rest only what it shows. */
+export async function previewLerobot(root: string, options: Control & { ffmpeg?: string }): Promise<Sheet> {
+  const info = readInfo(root);
+  const findings = new Findings(root, options.signal);
+  const all = (await readEpisodeRows(root, info, findings))?.rows;
+  if (!all) throw new Error(findings.list('broken')[0]);
+  const cameras = keysOfType(info, 'video', 'image');
+  const episodes = spread(all, Math.max(1, Math.floor(MAX_ROWS / cameras.length)));
+  const wanted =
+    cameras.length === 0 ? [] : episodes.flatMap((episode) => cameras.map((camera) => ({ episode, camera })));
+  const rows = await mapLimited(wanted, usableCores(), async ({ episode, camera }) => {
+    options.signal?.throwIfAborted();
+    const from = episode.fromIndex - all.find(({ dataPath }) => dataPath === episode.dataPath)!.fromIndex;
+    const span = { file: { path: episode.dataPath }, from, to: from + episode.length };
+    const frames = spread([...Array(episode.length).keys()], COLUMNS);
+    const clip = episode.clips[camera] as EpisodeRow['clips'][string] | undefined;
+    const images: (Buffer | null)[] = [];
+    if (clip) {
+      const times = frames.map((frame) => clip.fromSeconds + (frame - 0.25) / info.fps);
+      images.push(...(await grabFrames(await findFfmpeg(options.ffmpeg), clip.path, times, THUMBNAIL_SIDE)));
+    } else {
+      await visitPictures(span, camera, options.signal, async (picture, frame) => {
+        if (frames.includes(frame)) images.push(await thumbnail(picture));
+      });
+    }
+    const heading = `episode ${episode.index}, ${camera}: ${(await tasksOf(root, episode, span)).join('; ')}`;
+    return { heading, cells: frames.map((frame, i) => ({ image: images[i], label: `frame ${frame}` })) };
+  });
+  return { summary: `${episodes.length} of ${all.length} episodes`, rows };
+}

@@ -1,0 +1,41 @@
+// A contact sheet as data. Drawing it is the view's job.
+
+export interface PreviewCell {
+  /** A small PNG. Null if there is no picture, or it cannot be decoded. */
+  image: Buffer | null;
+  label: string;
+  caption?: string;
+}
+
+export interface PreviewRow {
+  heading?: string;
+  cells: PreviewCell[];
+}
+
+export interface Sheet {
+  /** What was sampled, and out of how much. */
+  summary: string;
+  rows: PreviewRow[];
+}
+
+export const [COLUMNS, MAX_ROWS] = [6, 8];
+export const THUMBNAIL_SIDE = 256;
+
+/** At most `count` of the values, evenly spread from the first to the last. */
+export function spread<T>(values: readonly T[], count: number): T[] {
+  if (values.length <= count) return [...values];
+  return Array.from(
+    { length: count },
+    (_, i) => values[Math.round((i * (values.length - 1)) / Math.max(1, count - 1))],
+  );
+}
+
+/** Of an image file, or of its bytes. */
+export async function thumbnail(image: Buffer | string): Promise<Buffer | null> {
+  const { default: sharp } = await import('sharp');
+  const small = sharp(image).resize(THUMBNAIL_SIDE, THUMBNAIL_SIDE, { fit: 'inside', withoutEnlargement: true });
+  return small
+    .png({ compressionLevel: 1 })
+    .toBuffer()
+    .catch(() => null);
+}

@@ -1,0 +1,122 @@
+// The commands that write. Each runs in a fresh folder with a copy of its inputs, and writes below `out/`.
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { peerPython } from '../../scripts/peers.js';
+import { makeClip } from '../helpers/clips.js';
+import { peer } from '../helpers/lerobot.js';
+import { writeScript } from '../helpers/run.js';
+import { writeShards } from '../helpers/tars.js';
+
+const VIDEOS = ['videos/a.mp4', 'videos/b.mp4', 'videos/c.mkv', 'videos/d.avi'];
+const SHARDS = ['tars/a.tar', 'tars/b.tar', 'tars/c.tar.gz'];
+const DATASET = ['data/chunk-000/file-000.parquet', 'meta/episodes/chunk-000/file-000.parquet', 'meta/info.json'];
+const [videos, shards] = [VIDEOS.join(' '), SHARDS.join(' ')];
+const files = Array.from({ length: 40 }, (_, i) => `files/${i}.bin`);
+
+/** It writes in two steps and skips what exists, as users' programs do. */
+const WORKER = `tr -dc '0-9\\n' < "$1" | while read -r id; do
+  [ -e "$2/$id.txt" ] && continue
+  { /bin/echo "start of $id" && sleep 0.01 && /bin/echo end; } > "$2/$id.txt" || exit 1
+done`;
+
+/**
+ * `inputs` are the files that it reads. `unit` says which files must appear together. With `takesAnyInput`, a changed
+ * input may be a sound one. With `showsPartial`, a user's own program writes under the final names.
+ */
+const ALL = {
+  'frames to folders': {
+    line: `frames ${videos} -o out/frames`,
+    inputs: VIDEOS,
+    unit: /^frames\/\w+/,
+    has: 'children threads',
+  },
+  'frames to shards': {
+    line: `frames ${videos} -o out/f-%d.tar --videos-per-shard 2`,
+    inputs: VIDEOS,
+    has: 'children threads',
+  },
+  'frames to one tar': { line: `frames ${videos} -o out/f.tar --fsync`, inputs: VIDEOS, has: 'children threads' },
+  'frames to stdout': { line: `frames ${videos} -o -`, inputs: VIDEOS, has: 'children threads stdout' },
+  'frames from http': {
+    line: 'frames URL/videos/a.mp4 URL/videos/d.avi -o out/frames',
+    inputs: [],
+    unit: /^frames\/\w+/,
+    has: 'children http',
+  },
+  'cat to one tar': { line: `cat ${shards} -s 50 --seed 1 -o out/all.tar.gz`, inputs: SHARDS, has: '' },
+  'cat to shards': {
+    line: `cat ${shards} -s all --seed 1 --memory 1M -o out/t-%d.tar --max-count 70 --index`,
+    inputs: SHARDS,
+    has: '',
+  },
+  'cat in stages': {
+    line: `cat ${shards} -s all --seed 1 -o out/t-%d.tar --shards 4 --task 0/1`,
+    inputs: SHARDS,
+    has: '',
+  },
+  'cat to a command': {
+    line: `cat ${shards} --max-count 100 --logs-dir logs -o`,
+    last: 'pipe:cat > out/.%d-$$ && mv out/.%d-$$ out/%d.tar',
+    inputs: SHARDS,
+    has: 'children',
+  },
+  'cat to stdout': { line: `cat ${shards}`, inputs: SHARDS, has: 'stdout' },
+  'cat from http': {
+    line: `cat ${SHARDS.map((name) => `URL/${name}`).join(' ')} --no-source -o out/t-%d.tar --max-count 100`,
+    inputs: [],
+    has: 'http',
+  },
+  pack: { line: 'pack files -o out/p-%d.tar --max-count 15', inputs: files, takesAnyInput: true, has: '' },
+  index: { line: `index ${shards} -o out`, inputs: SHARDS, has: '' },
+  preview: { line: 'preview videos/a.mp4 --count 6 -o out/sheet.png', inputs: VIDEOS.slice(0, 1), has: 'children' },
+  fanout: {
+    line: 'fanout --manifest m.jsonl -o out/texts --pattern {id}.txt --workers 2 --stagger 0 --retries 1 -- ./worker {chunk_manifest} {output_dir}',
+    inputs: ['m.jsonl', 'worker'],
+    takesAnyInput: true,
+    showsPartial: true,
+    has: 'children',
+  },
+  audit: {
+    line: 'audit --manifest m.jsonl -o out/none',
+    inputs: ['m.jsonl'],
+    takesAnyInput: true,
+    cleanExit: 1,
+    has: '',
+  },
+  'lerobot merge': {
+    line: 'lerobot merge set0 set1 set2 -o out/merged --video-files-size-in-mb 0.02',
+    inputs: [0, 1, 2].flatMap((i) =>
+      [...DATASET, 'videos/eye/chunk-000/file-000.mp4'].map((name) => `set${i}/${name}`),
+    ),
+    unit: /^merged/,
+    has: 'threads python',
+  },
+  'lerobot to-video': {
+    line: 'lerobot to-video images -o out/video --codec h264',
+    inputs: DATASET.map((name) => `images/${name}`),
+    unit: /^video/,
+    has: 'children threads python',
+  },
+};
+
+export const hasPython = existsSync(peerPython);
+export const SCENARIOS = Object.entries(ALL)
+  .map(([name, scenario]) => ({ name, cleanExit: 0, ...scenario }))
+  .filter(({ has }) => hasPython || !has.includes('python'));
+
+export async function makeInputs(folder) {
+  for (const [i, name] of VIDEOS.entries())
+    makeClip(join(folder, name), '-c:v libx264 -vf scale=480:192', { frames: 40 + i });
+  for (const name of ['tars', 'files']) mkdirSync(join(folder, name));
+  await writeShards(join(folder, 'tars'), { a: 90, b: 110, c: 80 }, (i) => (i * 7919) % 30_000);
+  writeFileSync(join(folder, SHARDS[2]), gzipSync(readFileSync(join(folder, 'tars/c.tar'))));
+  for (const name of files) writeFileSync(join(folder, name), Buffer.alloc(50_000, name));
+  writeFileSync(join(folder, 'm.jsonl'), Array.from({ length: 24 }, (_, id) => `{"id": ${id}}\n`).join(''));
+  writeScript(join(folder, 'worker'), WORKER);
+  if (hasPython)
+    peer(
+      '[make(a[0] + "/images", [30, 20, 25])] + [make(f"{a[0]}/set{i}", [40, 30], 70 * i, "-pix_fmt yuv420p") for i in range(3)]',
+      folder,
+    );
+}

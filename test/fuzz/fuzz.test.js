@@ -1,0 +1,89 @@
+// No input may crash a parser, hang it or make it allocate without bound. FUZZ_SCALE and FUZZ_SEED make a longer run.
+import assert from 'node:assert/strict';
+import { execFile, execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { promisify } from 'node:util';
+import { root } from '../../scripts/system.js';
+import { makeClip, needsAddon } from '../helpers/clips.js';
+import { CAPPED, list, needs, needsAll, needsProgram, needsPython, newFolder, python } from '../helpers/run.js';
+import { tarOf } from '../helpers/tars.js';
+
+const SCALE = Number(process.env.FUZZ_SCALE ?? 1);
+const at = (name) => join(newFolder(), name);
+const written = (name, bytes) => [at(name)].map((path) => (writeFileSync(path, bytes), path))[0];
+const clip = (name, encoding) =>
+  makeClip(at(name), `${encoding} -g 6 -movflags faststart`, { frames: 12, width: 32, height: 16 });
+const clips = () => [clip('a.mp4', '-c:v libx264'), clip('b.mp4', '-c:v libx265 -x265-params log-level=none')];
+const arrays = (save, name) =>
+  python(
+    `import json, sys, numpy as n; a = [n.zeros((3, 2), 'i2'), n.zeros(2, [('a', 'f4', (2,))])]; p = [f'{sys.argv[1]}/{i}${name}' for i in (0, 1)]; ${save}; print(json.dumps(p))`,
+    newFolder(),
+  );
+const record = (id) =>
+  `${JSON.stringify({ id, state: 'done', source: id, stamp: '1@2', at: 1, seconds: 1, result: { frames: [0, 4] } })}\n`;
+
+const SEEDS = {
+  tar: [
+    20_000,
+    async () => [
+      written(
+        'a.tar',
+        await tarOf([
+          [`${'n'.repeat(120)}.txt`, 'long'],
+          ['é.jpg', 'x'.repeat(600)],
+          ['é.txt', '', { pax: { comment: 'c' } }],
+          ['l', '', { type: 'symlink', linkname: 'x' }],
+        ]),
+      ),
+    ],
+  ],
+  nal: [4000, clips],
+  timeline: [4000, clips],
+  npy: [20_000, () => arrays('[n.save(*pair) for pair in zip(p, a)]', '.npy')],
+  npz: [5000, () => arrays('n.savez(p[0], codes=a[0], more=a[1]); n.savez_compressed(p[1], *a)', '.npz')],
+  journal: [5000, () => [written('journal', ['a', 'b', 'c'].map(record).join(''))]],
+};
+
+async function fuzz([program, ...args], env) {
+  const { stdout } = await promisify(execFile)(program, args.map(String), {
+    env: { ...process.env, ...env },
+    timeout: SCALE * 120_000,
+  });
+  // A run in which everything is refused, or nothing, has tried only one side.
+  for (const [outcome, count] of Object.entries(JSON.parse(stdout))) assert.ok(count > 10, outcome);
+}
+
+for (const [parser, [rounds, makeSeeds]] of Object.entries(SEEDS)) {
+  test(`${parser} survives changed input`, needsAll(needsPython, needsProgram('prlimit')), async () => {
+    await fuzz([
+      ...CAPPED,
+      process.execPath,
+      join(root, 'test/fuzz/parsers.js'),
+      parser,
+      SCALE * rounds,
+      ...(await makeSeeds()),
+    ]);
+  });
+}
+
+const sanitizer = needsProgram('gcc').skip
+  ? ''
+  : execFileSync('gcc', ['-print-file-name=libasan.so'], { encoding: 'utf8' }).trim();
+
+test(
+  'the addon stays inside its buffers, under AddressSanitizer',
+  needsAll(needsAddon, needs("gcc's sanitizers", sanitizer.startsWith('/'))),
+  async () => {
+    const folder = newFolder();
+    const CFLAGS = '-g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all';
+    execFileSync(process.execPath, [join(root, 'native/build.js'), '--into', folder], {
+      env: { ...process.env, CC: 'gcc', CFLAGS },
+    });
+    await fuzz([process.execPath, join(root, 'test/fuzz/addon.js'), join(folder, list(folder)[0]), SCALE * 4000], {
+      LD_PRELOAD: sanitizer,
+      ASAN_OPTIONS: 'detect_leaks=0',
+    });
+  },
+);

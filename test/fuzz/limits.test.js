@@ -1,0 +1,58 @@
+// Each stated limit, from both sides, under a cap on memory and CPU time.
+import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { makeClip } from '../helpers/clips.js';
+import { CAPPED, expectExit, needsProgram, newFolder } from '../helpers/run.js';
+import { tarOf } from '../helpers/tars.js';
+
+const cwd = newFolder();
+const MIB = 1 << 20;
+const write = (name, content) => (writeFileSync(join(cwd, name), content), name);
+const manifest = (bytes) =>
+  `audit -o audited --manifest ${write('m.jsonl', `${'{"id": 1, "x": "'.padEnd(bytes - 2, 'x')}"}\n`)}`;
+const pax = async (bytes) =>
+  `ls ${write('pax.tar', await tarOf([['a.txt', '', { pax: { comment: 'c'.repeat(bytes) } }]]))}`;
+const clip = () => makeClip(join(cwd, 'a.mp4'), '', { frames: 2 });
+
+/** Each side is the command line, its exit code, and what it says. */
+const LIMITS = {
+  'names from a brace pattern': [
+    [() => 'cat pipe:x{1..1000000} -o out.tar --dry-run', 0],
+    [() => 'cat pipe:x{0..1000000} -o out.tar', 2, /more than 1000000 names/],
+  ],
+  'brace groups': [
+    [() => `cat pipe:x${'{1..1}'.repeat(100)} -o out.tar --dry-run`, 0],
+    [() => `cat ${'{a,b}'.repeat(101)} -o out.tar`, 2, /100 brace groups/],
+  ],
+  'a header extension': [
+    [() => pax(MIB - 100), 0],
+    [() => pax(MIB), 1, /limit is 1 MiB/],
+  ],
+  'a manifest line': [
+    [() => manifest(64 * MIB - 10), 1, /missing +1/],
+    [() => manifest(64 * MIB + 10), 2, /64 MiB/],
+  ],
+  'a line of a list': [
+    [() => `cat ${write('k.tar', Buffer.alloc(1024))} -o out.tar --keys ${write('keys', 'k'.repeat(MIB))}`, 0],
+    [() => `cat -o out.tar -T ${write('list', 'k'.repeat(3 * MIB))}`, 2, /more than 1 MiB/],
+  ],
+  'the side of a frame': [
+    [() => `frames ${clip()} -o wide --size 16383x64`, 0],
+    [() => `frames ${clip()} -o tall --short-side 16383`, 1, /limit is 16383/],
+  ],
+  tasks: [
+    [() => `frames ${clip()} -o many --tasks 100000 --dry-run`, 0],
+    [() => `frames ${clip()} -o many --tasks 100001`, 2, /from 1 to 100000/],
+  ],
+};
+
+for (const [name, sides] of Object.entries(LIMITS)) {
+  test(`the limit on ${name}`, needsProgram('prlimit'), async () => {
+    for (const [line, status, message = /^/] of sides) {
+      const { stdout, stderr } = await expectExit(status, (await line()).split(' '), { cwd, prefix: CAPPED });
+      assert.match(stdout + stderr, message);
+    }
+  });
+}

@@ -1,0 +1,36 @@
+// The examples in the manual, and the data that they work on.
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import sharp from 'sharp';
+import { root } from '../../scripts/system.js';
+import { makeClip } from './clips.js';
+import { peer } from './lerobot.js';
+import { keysFor, tarOf } from './tars.js';
+
+/** Blocks marked `bash` and `ts` are run. Those marked `sh` need a cluster, a network or a user's own program. */
+export function codeBlocks(page, language) {
+  return [
+    ...readFileSync(join(root, page), 'utf8').matchAll(new RegExp(`^\`\`\`${language}\\n([^]*?)^\`\`\``, 'gm')),
+  ].map(([, code]) => code);
+}
+
+export async function makeExampleData(folder, { hasDatasets = false } = {}) {
+  for (const name of 'abc') makeClip(join(folder, `videos/${name}.mp4`));
+  mkdirSync(join(folder, 'in'));
+  const picture = await sharp({ create: { width: 32, height: 24, channels: 3, background: 'teal' } })
+    .jpeg()
+    .toBuffer();
+  for (const shard of [0, 1, 2, 3]) {
+    const members = keysFor(`s${shard}-`, 50).flatMap((key) => [
+      [`${key}.jpg`, picture],
+      [`${key}.json`, '{"id": 1}'],
+      [`${key}.txt`, `the caption of ${key}`],
+    ]);
+    writeFileSync(join(folder, `in/in-00${shard}.tar`), await tarOf(members));
+  }
+  if (hasDatasets)
+    peer(
+      '[make(a[0] + "/images", [5, 6, 4])] + [make(f"{a[0]}/shards/shard_000{i}", [5, 6], 11 * i, "-pix_fmt yuv420p") for i in range(3)]',
+      folder,
+    );
+}

@@ -1,0 +1,47 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { expectExit, MAIN, newFolder, succeed, writeScript } from '../helpers/run.js';
+
+test('every --help has examples', async () => {
+  const commandsOf = (help) =>
+    [...help.matchAll(/^ {2}shardmill ((?:lerobot )?[a-z-]+) {2,}[A-Z]/gm)].map(([, words]) => words);
+  const [top, lerobot] = [(await succeed(['--help'])).stdout, (await succeed(['lerobot', '--help'])).stdout];
+  const commands = [...commandsOf(top), ...commandsOf(lerobot)].filter((name) => name !== 'completion');
+  assert.ok(commands.includes('lerobot to-video') && commands.includes('frames'));
+  for (const command of commands)
+    assert.match(
+      (await succeed([...command.split(' '), '--help'])).stdout,
+      new RegExp(`Examples:\\n {2}shardmill ${command}`),
+    );
+});
+
+test('a mistyped flag or command gets a suggestion', async () => {
+  for (const [line, suggestion] of [
+    ['frames v -o o --evry 3', '--every'],
+    ['frames v --ouput o', '--output'],
+    ['frames v -o o --no-prun', '--no-prune'],
+    ['cat x --max_count=3', '--max-count'],
+    ['lerobot merge -o o --allow-mising', '--allow-missing'],
+    ['frame v -o o', '"frames"'],
+    ['stauts', '"status"'],
+  ])
+    assert.ok((await expectExit(2, line.split(' '))).stderr.includes(`did you mean ${suggestion}?`), line);
+  for (const args of [[], ['lerobot'], ['lerobot', 'split']]) await expectExit(2, args);
+});
+
+test('bash completes commands and flags', () => {
+  const bin = dirname(writeScript(join(newFolder(), 'shardmill'), `exec "${process.execPath}" "${MAIN}" "$@"`));
+  const script =
+    'source <(shardmill completion); COMP_WORDS=(shardmill "$@"); COMP_CWORD=$#; $(complete -p shardmill | sed "s/.*-F \\([^ ]*\\).*/\\1/"); echo "${COMPREPLY[@]}"';
+  const complete = (...words) =>
+    execFileSync('bash', ['-c', script, 'bash', ...words], {
+      env: { PATH: `${bin}:${process.env.PATH}`, SHELL: '/bin/bash' },
+      encoding: 'utf8',
+    }).trim();
+  assert.deepEqual(
+    [complete('fr'), complete('lerobot', 'to'), complete('frames', 'v', '--short')],
+    ['frames', 'to-video', '--short-side'],
+  );
+});

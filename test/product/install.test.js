@@ -1,0 +1,141 @@
+// The package as a stranger gets it: packed from a fresh copy of the sources, and installed outside the checkout.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname, join } from 'node:path';
+import { before, test } from 'node:test';
+import { root, works } from '../../scripts/system.js';
+import { FFMPEG } from '../helpers/clips.js';
+import { codeBlocks, makeExampleData } from '../helpers/docs.js';
+import { list, needs, needsAll, needsPython, newFolder } from '../helpers/run.js';
+
+// These take a minute and need the npm registry.
+const inCi = process.env.CI === 'true' ? { skip: false } : { skip: 'runs with CI=true' };
+const isRoot = process.getuid() === 0;
+const folder = newFolder();
+const [source, tarball, fromTarball] = ['source', 'shardmill.tgz', 'from-tarball'].map((name) => join(folder, name));
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)/.test(name)),
+);
+const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, env, encoding: 'utf8', stdio: 'pipe' });
+
+function install(cwd, ...args) {
+  mkdirSync(cwd);
+  writeFileSync(join(cwd, 'package.json'), '{"type": "module"}');
+  run(cwd, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...args);
+}
+
+/** As a user with no rights and no compiler: frames, through a pipe, into cat. Gives the encoder. */
+function use(installed) {
+  const cwd = join(installed, `work-${list(installed).length}`);
+  mkdirSync(cwd);
+  copyFileSync(join(folder, 'data/videos/a.mp4'), join(cwd, 'a.mp4'));
+  for (const path of [dirname(folder), folder, cwd]) chmodSync(path, path === cwd ? 0o777 : 0o755);
+  const script = '"$0" frames a.mp4 -o - --json 2> report | "$0" cat -s 10 -o all.tar && tar -tf all.tar | grep -c jpg';
+  const own = { PATH: process.env.PATH, HOME: cwd, CC: 'false', SHARDMILL_FFMPEG: FFMPEG };
+  const options = { cwd, env: own, encoding: 'utf8', stdio: 'pipe', ...(isRoot && { uid: 65_534, gid: 65_534 }) };
+  assert.equal(
+    execFileSync('bash', ['-o', 'pipefail', '-c', script, join(installed, 'node_modules/.bin/shardmill')], options),
+    '15\n',
+  );
+  return JSON.parse(readFileSync(join(cwd, 'report'), 'utf8').trim().split('\n').at(-1)).encoder;
+}
+
+before(async () => {
+  if (inCi.skip) return;
+  await makeExampleData(join(folder, 'data'));
+  for (const name of run(root, 'git', 'ls-files', '-co', '--exclude-standard')
+    .split('\n')
+    .filter((file) => file && existsSync(join(root, file)))) {
+    mkdirSync(dirname(join(source, name)), { recursive: true });
+    copyFileSync(join(root, name), join(source, name));
+  }
+  run(
+    source,
+    'sh',
+    '-c',
+    'git init -q && git add -A && git -c user.name=test -c user.email=test@localhost commit -qm test',
+  );
+  const [{ filename }] = JSON.parse(run(source, 'npm', 'pack', '--json'));
+  copyFileSync(join(source, filename), tarball);
+  install(fromTarball, '--ignore-scripts', tarball);
+});
+
+test('the tarball holds what users need, with an addon that needs no libjpeg', inCi, () => {
+  const names = run(folder, 'tar', '-tf', tarball)
+    .trim()
+    .split('\n')
+    .map((name) => name.slice('package/'.length));
+  assert.deepEqual(
+    names.filter(
+      (name) =>
+        !/^(bin\/|dist\/(src|workers)\/|docs\/[\w-]+\.md$|native\/(bundled\/|\w+\.(c|h|js)$)|LICENSE$|README\.md$|package\.json$)/.test(
+          name,
+        ),
+    ),
+    [],
+  );
+  const bundled = join(fromTarball, 'node_modules/shardmill/native/bundled');
+  const [licence, addon] = list(bundled);
+  assert.match(readFileSync(join(bundled, licence), 'utf8'), /Independent JPEG Group|IJG/);
+  assert.doesNotMatch(run(bundled, 'ldd', addon), /jpeg/);
+});
+
+test(
+  'a TypeScript program made of the examples in the manual type-checks and runs',
+  needsAll(inCi, needsPython),
+  async () => {
+    const cwd = join(fromTarball, 'program');
+    await makeExampleData(cwd, { hasDatasets: true });
+    symlinkSync(join(root, 'node_modules/@types'), join(fromTarball, 'node_modules/@types-of-node'));
+    const examples = ['README.md', 'docs/library.md'].flatMap((page) => codeBlocks(page, 'ts'));
+    for (const [index, code] of examples.entries()) writeFileSync(join(cwd, `${index}.ts`), code);
+    const compilerOptions = {
+      strict: true,
+      module: 'NodeNext',
+      target: 'ES2023',
+      typeRoots: ['../node_modules/@types-of-node'],
+      types: ['node'],
+    };
+    writeFileSync(join(cwd, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
+    run(cwd, join(root, 'node_modules/.bin/tsc'));
+    for (const index of examples.keys()) run(cwd, process.execPath, `${index}.js`);
+    const exported = run(
+      cwd,
+      process.execPath,
+      '--input-type=module',
+      '-e',
+      "console.log(Object.keys(await import('shardmill')).join())",
+    );
+    for (const name of exported.trim().split(','))
+      assert.match(examples.join(), new RegExp(`\\b${name}\\b`), `no example uses ${name}`);
+  },
+);
+
+test('with install scripts blocked it reaches the tuned path; with no addon that loads it runs on sharp', inCi, () => {
+  assert.equal(use(fromTarball), 'native');
+  const bundled = join(fromTarball, 'node_modules/shardmill/native/bundled');
+  writeFileSync(join(bundled, list(bundled)[1]), 'for another platform');
+  assert.equal(use(fromTarball), 'sharp');
+  rmSync(bundled, { recursive: true });
+  run(fromTarball, 'node_modules/.bin/shardmill', 'doctor', '--build');
+  assert.equal(use(fromTarball), 'native');
+});
+
+test(
+  'an install from a git URL reaches the tuned path',
+  needsAll(inCi, needs('git', works('git', '--version'))),
+  () => {
+    install(join(folder, 'from-git'), `git+file://${source}`);
+    assert.equal(use(join(folder, 'from-git')), 'native');
+  },
+);
