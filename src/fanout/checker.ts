@@ -1,5 +1,5 @@
 // Checks many outputs: on threads if they are enough to pay for starting those.
-import { forEachLimited, usableCores } from '../io/concurrency.js';
+import { breathe, forEachLimited, Slots, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import type { Service } from '../io/pool-thread.js';
 import { checkOutput, type CheckSettings, type Verdict } from './output-check.js';
@@ -21,8 +21,15 @@ export function startCheckService(settings: CheckSettings): Service<string[], Ve
   };
 }
 
+/** Chunks that end together take turns, or each would start threads for all the cores. */
+const threaded = new Slots(1);
+
 /** Calls `onVerdict` for each entry, in no fixed order. */
-export async function checkEntries(
+export function checkEntries(...args: Parameters<typeof checkAll>): Promise<void> {
+  return args[0].length < MIN_FILES_FOR_THREADS ? checkAll(...args) : threaded.use(() => checkAll(...args));
+}
+
+async function checkAll(
   entries: readonly number[],
   pathOf: (entry: number) => string,
   settings: CheckSettings,
@@ -42,8 +49,7 @@ export async function checkEntries(
   const starts = Array.from({ length: Math.ceil(entries.length / BATCH) }, (_, i) => i * BATCH);
   let done = 0;
   await forEachLimited(starts, threads === 1 ? 1 : 2 * threads, async (start) => {
-    await new Promise((resolve) => setImmediate(resolve));
-    control.signal?.throwIfAborted();
+    await breathe(control.signal);
     const batch = entries.slice(start, start + BATCH);
     for (const [i, verdict] of (await service.run(batch.map(pathOf))).entries()) onVerdict(batch[i], verdict);
     done += batch.length;

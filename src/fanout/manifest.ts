@@ -78,7 +78,11 @@ async function forEachLine(
     throw error;
   });
   let [pieces, pieceBytes, number, hasBom] = [[] as Buffer[], 0, 0, false];
+  const refuseLongLine = (): never => {
+    throw new Error(`line ${number + 1} is longer than 64 MiB`);
+  };
   const take = (last: Buffer): Promise<void> | undefined => {
+    if (pieceBytes + last.length > MAX_LINE_BYTES) refuseLongLine();
     let line = last;
     if (pieces.length > 0) [line, pieces, pieceBytes] = [Buffer.concat([...pieces, last]), [], 0];
     // Joined files can have a BOM on any line.
@@ -93,8 +97,7 @@ async function forEachLine(
       if (waiting) await waiting;
     }
     if (start < chunk.length) pieces.push(Buffer.from(chunk.subarray(start)));
-    if ((pieceBytes += chunk.length - start) > MAX_LINE_BYTES)
-      throw new Error(`line ${number + 1} is longer than 64 MiB`);
+    if ((pieceBytes += chunk.length - start) > MAX_LINE_BYTES) refuseLongLine();
   }
   if (pieces.length > 0) await take(Buffer.alloc(0));
   return !compression && !hasBom;

@@ -70,12 +70,13 @@ export class Outputs {
   ): Promise<number[]> {
     const isDone = new Uint8Array(this.manifest.ids.length);
     // For many entries, one listing is cheaper than asking for each file that is not there.
-    const isThere = entries.length > 10_000 && entries.length > this.manifest.ids.length / 20 ? this.list() : undefined;
+    const isThere =
+      entries.length > 10_000 && entries.length > this.manifest.ids.length / 100 ? this.list() : undefined;
     await this.check(isThere ? entries.filter((entry) => isThere[entry]) : entries, control, (entry, verdict) => {
       if (verdict.state === 'damaged') onDamaged?.(entry, verdict.cause);
       if (verdict.state === 'valid') isDone[entry] = 1;
     });
-    return entries.filter((entry) => !isDone[entry]);
+    return isDone.includes(1) ? entries.filter((entry) => !isDone[entry]) : entries.slice();
   }
 }
 

@@ -44,17 +44,17 @@ export class Scheduler {
   fatal: string | undefined;
   private readonly health: Map<string, Health>;
   private queue: Chunk[] = [];
-  private fresh: number[];
+  /** The entries from here on have not been handed out, except as probes. */
   private next = 0;
-  private readonly total: number;
+  private readonly probed = new Set<number>();
   private failuresInARow = 0;
   private probesLeft = 0;
 
+  /** The entries are the numbers below `total`. */
   constructor(
-    entries: number[],
+    private readonly total: number,
     private readonly settings: SchedulerSettings,
   ) {
-    [this.fresh, this.total] = [entries, entries.length];
     this.health = new Map(settings.devices.map((device) => [device, { hasWorked: false, failures: 0, strikes: 0 }]));
   }
 
@@ -73,9 +73,10 @@ export class Scheduler {
       !failedOn.has(device) || others.every(([other]) => failedOn.has(other));
     const index = this.queue.findIndex(suits);
     if (index >= 0) return this.queue.splice(index, 1)[0];
-    return this.next < this.fresh.length
-      ? newChunk(this.fresh.slice(this.next, (this.next += this.chunkSize())))
-      : undefined;
+    const entries: number[] = [];
+    for (const size = this.chunkSize(); entries.length < size && this.next < this.total; this.next++)
+      if (!this.probed.has(this.next)) entries.push(this.next);
+    return entries.length > 0 ? newChunk(entries) : undefined;
   }
 
   /** `left` are the chunk's entries that still have no valid output. */
@@ -113,7 +114,7 @@ export class Scheduler {
       Math.ceil(this.total / (12 * workers)),
       Math.min(MIN_DEFAULT_CHUNK, Math.floor(this.total / workers)),
     );
-    return this.settings.chunkSize ?? Math.max(least, Math.ceil((this.fresh.length - this.next) / (3 * workers)));
+    return this.settings.chunkSize ?? Math.max(least, Math.ceil((this.total - this.next) / (3 * workers)));
   }
 
   private noteSuccess(chunk: Chunk, device: string): void {
@@ -137,18 +138,21 @@ export class Scheduler {
   /** Tries single entries from all over the manifest. Only if those fail too is it the program, and not the entries. */
   private sendProbes(): void {
     const count = [...this.health.values()].some(({ hasWorked }) => hasWorked) ? PROBES.later : PROBES.atStart;
-    const waiting = [...this.queue.map(({ entries }) => entries), this.fresh.slice(this.next)].reduce((all, more) =>
-      all.concat(more),
-    );
-    if (waiting.length < count) return;
-    const picked = new Set(
-      Array.from({ length: count }, (_, i) => waiting[Math.floor(((i + ((i * 0.618) % 1)) * waiting.length) / count)]),
-    );
+    const queued = this.queue.flatMap(({ entries }) => entries);
+    const waiting = queued.length + this.total - this.next;
+    if (waiting < count) return;
+    const places = Array.from({ length: count }, (_, i) => Math.floor(((i + ((i * 0.618) % 1)) * waiting) / count));
+    const fresh = places
+      .filter((place) => place >= queued.length)
+      .map((place) => this.next + place - queued.length)
+      .filter((entry) => !this.probed.has(entry));
+    const picked = new Set([...places.flatMap((place) => queued[place] ?? []), ...fresh]);
+    for (const entry of fresh) this.probed.add(entry);
     const without = (entries: number[]): number[] => entries.filter((entry) => !picked.has(entry));
     const rest = this.queue
       .map((chunk) => ({ ...chunk, entries: without(chunk.entries) }))
       .filter(({ entries }) => entries.length > 0);
     this.queue = [...[...picked].map((entry) => newChunk([entry], { isProbe: true })), ...rest];
-    [this.fresh, this.next, this.probesLeft] = [without(this.fresh.slice(this.next)), 0, picked.size];
+    this.probesLeft = picked.size;
   }
 }

@@ -48,14 +48,11 @@ export async function superviseChunks(
   const ends = await copyEntries(crew.outputs.manifest, pending, `${scratch}.jsonl`, crew.control.signal);
   const lines = openSync(`${scratch}.jsonl`, 'r');
   // The scheduler counts in places among the pending entries, which is also where their lines are.
-  const scheduler = new Scheduler(
-    pending.map((_, place) => place),
-    {
-      devices: slots.map(({ device }) => device),
-      chunkSize,
-      retries,
-    },
-  );
+  const scheduler = new Scheduler(pending.length, {
+    devices: slots.map(({ device }) => device),
+    chunkSize,
+    retries,
+  });
   const busy = new Map<Slot, Promise<void>>();
   const errors: unknown[] = [];
   let started = 0;
@@ -69,11 +66,11 @@ export async function superviseChunks(
       const { endings, left } = await crew.perform([
         { slot, entries: chunk.entries.map((place) => pending[place]), manifest, chunk: 0, chunks: 1 },
       ]);
-      const isLeft = new Set(left);
+      let matched = 0; // both lists are in order
       scheduler.report(
         chunk,
         slot.device,
-        chunk.entries.filter((place) => isLeft.has(pending[place])),
+        chunk.entries.filter((place) => pending[place] === left[matched] && ++matched),
         endings[0].failure ?? NO_OUTPUT,
       );
       if (scheduler.failed.has(chunk.entries[0])) onFailed(left[0], scheduler.failed.get(chunk.entries[0])!);

@@ -14,6 +14,10 @@ export interface Pool<Task, Result> {
   close(): Promise<void>;
 }
 
+function explain(error: Error): never {
+  throw error.message.startsWith('worker exited') ? new Error(`a thread ended unexpectedly (${error.message})`) : error;
+}
+
 /** `entry` is a module that exports what `serve` gives. An abort makes running tasks reject. Threads beyond `atOnce` start when needed. */
 export function startPool<Task, Result>(
   entry: URL,
@@ -49,5 +53,8 @@ export function startPool<Task, Result>(
   const close = (): Promise<void> => (closing ??= windDown());
   const abort = (): void => void close();
   signal?.addEventListener('abort', abort);
-  return { run: (task) => (closing ? Promise.reject(new Error('the pool is closed')) : piscina.run(task)), close };
+  return {
+    run: (task) => (closing ? Promise.reject(new Error('the pool is closed')) : piscina.run(task).catch(explain)),
+    close,
+  };
 }

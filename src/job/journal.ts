@@ -30,7 +30,8 @@ export type Histories = Map<string, History>;
 function parseRecord(line: string): JournalRecord | undefined {
   try {
     const record = JSON.parse(line) as JournalRecord | null;
-    if (typeof record?.id !== 'string') return undefined;
+    if (typeof record?.id !== 'string' || typeof record.stamp !== 'string' || !Number.isFinite(record.at))
+      return undefined;
     const isWhole = { done: 'result' in record, failed: 'cause' in record, replace: true }[record.state];
     return isWhole ? record : undefined;
   } catch {

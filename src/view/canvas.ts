@@ -12,7 +12,7 @@ export const COLOURS = {
   bad: '#cf222e',
 };
 
-const FAMILY = 'shardmill';
+const FONTS = ['DejaVuSans', 'DejaVuSans-Bold'];
 let hasFonts = false;
 
 export class Drawing {
@@ -21,8 +21,8 @@ export class Drawing {
 
   /** `scale` is the number of pixels to each unit of length. */
   constructor(width: number, height: number, scale = 1) {
-    for (const name of hasFonts ? [] : ['DejaVuSans', 'DejaVuSans-Bold'])
-      GlobalFonts.registerFromPath(createRequire(import.meta.url).resolve(`dejavu-fonts-ttf/ttf/${name}.ttf`), FAMILY);
+    for (const name of hasFonts ? [] : FONTS)
+      GlobalFonts.registerFromPath(createRequire(import.meta.url).resolve(`dejavu-fonts-ttf/ttf/${name}.ttf`), name);
     hasFonts = true;
     this.canvas = createCanvas(Math.ceil(width * scale), Math.ceil(height * scale));
     this.context = this.canvas.getContext('2d');
@@ -52,7 +52,7 @@ export class Drawing {
     const { size = 13, colour = COLOURS.text, isBold, align = 'left', maxWidth = Infinity, keepsEnd } = style;
     const { context } = this;
     Object.assign(context, {
-      font: `${isBold ? 'bold ' : ''}${size}px ${FAMILY}, sans-serif`,
+      font: `${size}px ${FONTS[isBold ? 1 : 0]}, sans-serif`,
       fillStyle: colour,
       textAlign: align,
       textBaseline: 'middle',

@@ -215,7 +215,7 @@ test('the scheduler finishes every good entry, whatever entries and devices are 
     settings,
     (count, picks, worksInOrder, chosen) => {
       const bad = new Set(picks.map((pick) => pick % count));
-      const scheduler = new Scheduler([...Array(count).keys()], chosen);
+      const scheduler = new Scheduler(count, chosen);
       const made = [];
       for (let runs = 0, mustWork = false; ;) {
         const taken = chosen.devices.flatMap((device) =>

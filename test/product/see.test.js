@@ -157,7 +157,8 @@ test('verify finds gaps, cut images and strays in any frame tree, and holds ours
     /d: the journal has no record/,
   ])
     assert.match(own, problem);
-  const hollow = (at) => fs.writeFileSync(at('a/00004.jpg'), fs.readFileSync(at('a/00004.jpg')).fill(0xff, 800, 1200));
+  const hollow = (at) =>
+    fs.writeFileSync(at('a/00004.jpg'), fs.readFileSync(at('a/00004.jpg')).fill('ffd9', 800, 802, 'hex'));
   assert.match(await problemsOf(hollow, { flags: ['--deep'] }), /a: cut.*00004/);
 
   const other = newFolder();

@@ -6,11 +6,13 @@ import { readLogEnd } from './causes.js';
 import type { JobStatus, TaskRuns } from './types.js';
 
 const LINE = /^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z?) (.*)/gm;
+/** In the node's local time. */
+const SLURM_TIME = /(?<=CANCELLED AT |^\[)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d/gm;
 const START = /^task \d+ starts on |Launching pipeline for rank=/;
 
 /** `job` is absent for datatrove's folders. */
 export function readTimeline(status: JobStatus, job: Job | undefined): TaskRuns[] {
-  const [missing, failed] = [new Set(status.missing), new Set(status.failedTasks.map(({ rank }) => rank))];
+  const [missing, failed] = [new Set(status.missing), new Map(status.failedTasks.map(({ rank, log }) => [rank, log]))];
   return Array.from({ length: status.tasks.total }, (_, rank) => {
     const runs: TaskRuns['runs'] = [];
     let isOpen = false;
@@ -26,6 +28,9 @@ export function readTimeline(status: JobStatus, job: Job | undefined): TaskRuns[
       if (run && at > run.endedAt) run.endedAt = at;
     }
     const last = runs.at(-1);
+    const log = failed.get(rank);
+    const killedAt = log && [...(readLogEnd(log) ?? '').matchAll(SLURM_TIME)].at(-1)?.[0];
+    if (last && killedAt) last.endedAt = Math.max(last.endedAt, Date.parse(killedAt));
     if (last && (!missing.has(rank) || failed.has(rank))) last.outcome = failed.has(rank) ? 'failed' : 'done';
     else if (last && isOpen && status.tasks.running > 0)
       Object.assign(last, { outcome: 'running', endedAt: Date.now() });

@@ -45,7 +45,16 @@ async function fragmentTicks(fd: number, size: number, header: Mp4Header): Promi
 }
 
 /** Reads the header alone, unless the file is fragmented. Throws if it is cut or malformed. */
-export async function readTimeline(fd: number): Promise<Timeline> {
+export function readTimeline(fd: number): Promise<Timeline> {
+  // A box that is missing or short shows as one of these.
+  return parseTimeline(fd).catch((error: unknown) =>
+    Promise.reject(
+      error instanceof TypeError || error instanceof RangeError ? new Error('its MP4 header is malformed') : error,
+    ),
+  );
+}
+
+async function parseTimeline(fd: number): Promise<Timeline> {
   const { size } = fstatSync(fd);
   const truncation = findTruncation(fd, size);
   if (truncation) throw new Error(truncation);
