@@ -1,4 +1,5 @@
 // What every command shares: signals, progress, the final report, and the one place that picks an exit code.
+import { readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { type Control, StoppedBySignal } from '../io/control.js';
 import { describeError, errorCode, RefusedError } from '../io/errors.js';
@@ -24,12 +25,25 @@ export interface Presentation<Report> {
 }
 
 const Exit = { Done: 0, Incomplete: 1, Refused: 2, ClosedPipe: 141 };
+/** How long a finished run may go on printing after a signal. */
+const LINGER_MS = 1000;
+const FEW_FILES = 128;
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGUSR2'] as const;
+
+/** Node's module loader reports running out of file descriptors as a missing package. */
+function fileLimitHint(): string {
+  try {
+    const limit = Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'latin1'))?.[1]);
+    return limit < FEW_FILES ? ` (only ${limit} files may be open at once; raise that with "ulimit -n")` : '';
+  } catch {
+    return '';
+  }
+}
 
 export function reportError(error: unknown, flags: GlobalFlags, usesStdout = false): void {
   if (errorCode(error) === 'EPIPE') process.exitCode = Exit.ClosedPipe;
   else {
-    const message = describeError(error);
+    const message = describeError(error) + fileLimitHint();
     process.stderr.write(`shardmill: ${flags.verbose && error instanceof Error ? error.stack : message}\n`);
     if (flags.json)
       (usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify({ ok: false, error: message })}\n`);
@@ -46,7 +60,10 @@ export async function runSession<Report extends { ok: boolean }>(
   const view = new ProgressView(process.stderr);
   const stopping = new AbortController();
   let stopCode: number | undefined;
+  let hasEnded = false;
   const stop = (code: number, reason: Error): void => {
+    if (hasEnded && reason instanceof StoppedBySignal)
+      return void setTimeout(() => process.exit(code), LINGER_MS).unref();
     process.exitCode = stopCode ??= code;
     stopping.abort(reason);
   };
@@ -67,6 +84,9 @@ export async function runSession<Report extends { ok: boolean }>(
       onNotice: flags.quiet ? undefined : (message) => view.print(message),
     });
     view.close();
+    // The work has ended, so a signal that came too late to stop it changes nothing.
+    hasEnded = true;
+    if (stopping.signal.reason instanceof StoppedBySignal) stopCode = undefined;
     const { words: main, isData } = describeSubmission(report) ?? {
       words: presentation.describe(report),
       isData: presentation.isData,

@@ -88,10 +88,14 @@ export const FAULTS = {
   },
   'a full disk': {
     needs: 'mounts',
-    cause: /no space left/i,
+    cause: /no space left|of temporary space/i,
     run: (trial) => mounted(trial, `size=${4096 + trial.draw(Math.ceil(1.3 * trial.clean.bytesOnDisk))}`),
   },
-  'a read-only output': { needs: 'mounts', cause: /read-only|cannot write/i, run: (trial) => mounted(trial, 'ro') },
+  'a read-only output': {
+    needs: 'mounts',
+    cause: /read-only|cannot write|can be written/i,
+    run: (trial) => mounted(trial, 'ro'),
+  },
   'an input that vanishes': {
     needs: 'inputs',
     changesInput: true,
@@ -105,7 +109,7 @@ export const FAULTS = {
     run: disturbed((path, length) => fs.truncateSync(path, length)),
   },
   'few file descriptors': {
-    cause: /too many open files/i,
+    cause: /too many open files|may be open/i,
     run: async (trial) => [await trial.start({ prefix: ['prlimit', `--nofile=${24 + trial.draw(40)}`] }).result],
   },
   'two runs at once': {
@@ -119,7 +123,7 @@ export const FAULTS = {
       const { child, result } = trial.start();
       let left = trial.draw(trial.clean.stdout.length);
       child.stdout.on('data', (chunk) => (left -= chunk.length) <= 0 && child.stdout.destroy());
-      return [{ ...(await result), wasCut: true }];
+      return [Object.assign(await result, { wasCut: true })];
     },
   },
   'a server that stalls': {

@@ -73,7 +73,7 @@ export class Trial {
   }
 
   checkMessage({ status, signal, stderr, wasCut }, fault) {
-    assert.doesNotMatch(stderr, /^\s+at .*:\d+/m, 'a stack trace');
+    assert.doesNotMatch(stderr, /^\s+at .*:\d+/m, `a stack trace: ${stderr}`);
     if (wasCut) assert.ok(status === 0 || (status === 141 && stderr === ''), `a closed pipe gave ${status}: ${stderr}`);
     else if (signal === null && status !== this.scenario.cleanExit) assert.match(stderr, fault.cause);
     else assert.ok([null, 'SIGKILL', 'SIGTERM'].includes(signal), `it died of ${signal}: ${stderr}`);
