@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
-import type { JobReport } from '../job/types.js';
+import { reportWithoutJob } from '../job/report.js';
+import type { Failure, JobReport } from '../job/types.js';
 import { chooseVenue } from '../job/venue.js';
 import type { Ignored } from '../tar/grouper.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
@@ -68,27 +69,17 @@ async function verifyFolders(
   if (chooseVenue(options).at !== 'here')
     throw new RefusedError('only tar shards are checked on a cluster; run this here, or under srun');
   const items = { total: inputs.length, done: 0, alreadyDone: 0, failed: 0 };
-  const report: VerifyReport = {
-    ok: true,
-    dryRun,
-    output: resolve(inputs[0]),
-    jobDir: null,
-    items,
-    failures: [],
-    seconds: 0,
-    kind,
-    ...nothingFound(),
-  };
+  const [failures, found] = [[] as Failure[], nothingFound()];
   for (const source of dryRun ? [] : inputs) {
     const { problems, warnings, episodes = 0, videos = 0, frames } = await check(resolve(source), options);
     items[problems.length > 0 ? 'failed' : 'done']++;
-    for (const cause of problems) report.failures.push({ source, cause });
-    for (const message of warnings) report.warnings.push({ source, message });
-    report.episodes += episodes;
-    report.videos += videos;
-    report.frames += frames;
+    for (const cause of problems) failures.push({ source, cause });
+    for (const message of warnings) found.warnings.push({ source, message });
+    found.episodes += episodes;
+    found.videos += videos;
+    found.frames += frames;
   }
-  return { ...report, ok: items.failed === 0, seconds: Math.round(performance.now() - started) / 1000 };
+  return { ...reportWithoutJob(resolve(inputs[0]), started, { dryRun, items, failures }), kind, ...found };
 }
 
 /** Checks tar shards, frame trees or LeRobot datasets, which it tells apart by what they hold. */

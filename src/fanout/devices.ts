@@ -21,7 +21,7 @@ export interface Slot {
 }
 
 /** A GPU that is split into MIG instances can only be used through them. */
-export function readDeviceList(listing: string): string[] {
+function readDeviceList(listing: string): string[] {
   return listing.split(/^(?=GPU \d+:)/m).flatMap((gpu) => {
     const instances = [...gpu.matchAll(/UUID: (MIG-[^)\s]+)/g)].map(([, uuid]) => uuid);
     return instances.length > 0 ? instances : (/^GPU (\d+):/.exec(gpu)?.[1] ?? []);

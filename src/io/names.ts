@@ -38,7 +38,7 @@ export function compareText(a: string, b: string): number {
 }
 
 /** The files under a folder, in a fixed order. Dot files are ignored, and links are followed but never in a circle. */
-export async function walkFolder(folder: string, accept: (name: string) => boolean): Promise<string[]> {
+async function walkFolder(folder: string, accept: (name: string) => boolean): Promise<string[]> {
   const files: string[] = [];
   const visit = async (path: string, parents: readonly string[]): Promise<void> => {
     const real = await realpath(path);

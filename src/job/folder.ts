@@ -44,7 +44,7 @@ export function stateFolder(): string {
   return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'shardmill');
 }
 
-export function defaultJobName(output: string, kind: string): string {
+function defaultJobName(output: string, kind: string): string {
   const hint = isAbsolute(output)
     ? basename(output)
         .replace(/[^\w.-]+/g, '_')

@@ -5,6 +5,7 @@ import { paths } from './folder.js';
 import type { LocalRun } from './local.js';
 import { openJob } from './plan.js';
 import { type PlanRequest, prepareJob, previewJob, refuseIfRunning } from './prepare.js';
+import { secondsSince } from './report.js';
 import { refuseUnsubmittable } from './slurm/script.js';
 import { previewScripts } from './slurm/submit.js';
 import type { Job, JobKind, JobOptions, JobReport, JobSpec } from './types.js';
@@ -40,7 +41,7 @@ export function reportOf(outcome: Outcome, { folder, plan }: Job, started: numbe
     dryRun,
     output: plan.output,
     jobDir: folder,
-    seconds: Math.round(performance.now() - started) / 1000,
+    seconds: secondsSince(started),
   };
 }
 

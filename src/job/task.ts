@@ -11,6 +11,7 @@ import { paths, rankName, scratchPrefix, scratchRoot } from './folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from './journal.js';
 import { readShare } from './plan.js';
 import { isCurrent } from './prepare.js';
+import { secondsSince } from './report.js';
 import { findConflict, findDone } from './survey.js';
 import type { Item, Job, JobKind, Runner } from './types.js';
 
@@ -115,7 +116,7 @@ class Task {
                 scratch,
                 (histories.get(item.id)?.owner?.stamp ?? item.stamp) !== item.stamp,
               ),
-              seconds: Math.round(performance.now() - started) / 1000,
+              seconds: secondsSince(started),
             };
           });
           const { id, source, stamp } = item;

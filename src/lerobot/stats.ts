@@ -10,7 +10,7 @@ export type Nested = number | Nested[];
 /** By statistic. Each has the feature's last axis, or a camera's channels; `count` has one number. */
 export type Stats = Record<string, Nested[] | undefined>;
 
-export const flatten = (values: Nested[]): number[] => (values as unknown[]).flat(Infinity).map(Number);
+const flatten = (values: Nested[]): number[] => (values as unknown[]).flat(Infinity).map(Number);
 
 /** For each dimension. `squares` is the sum of squared distances from the mean. */
 export type Moments = { count: number; min: number; max: number; mean: number; squares: number }[];

@@ -63,7 +63,7 @@ export interface Member {
 
 const storedBytes = (size: number): number => (size > LARGE_MEMBER_BYTES ? REFERENCE_BYTES : padded(size));
 
-export function memberAt(bytes: Buffer, start: number): Member {
+function memberAt(bytes: Buffer, start: number): Member {
   let at = start;
   let records: Map<string, string> | undefined;
   if (readType(bytes, at) === Type.Pax) {
@@ -101,7 +101,7 @@ export function referenceOf(bytes: Buffer, member: Member): Reference | undefine
 }
 
 /** Whether a sample of this length in a batch can hold a reference. */
-export const mayHoldReference = (length: number): boolean => length > REFERENCE_BYTES;
+const mayHoldReference = (length: number): boolean => length > REFERENCE_BYTES;
 
 /** A sample's length in an archive. */
 export function tarBytesOf(bytes: Buffer, start: number, end: number): number {

@@ -26,7 +26,7 @@ export function writeRecordHead(
 }
 
 /** Stands at one record of a run. It holds no file open, so any number of runs can be merged at once. */
-export class RunCursor {
+class RunCursor {
   key = '';
   origin = 0;
   tarBytes = 0;

@@ -29,7 +29,7 @@ export const SHOW_INFO = 'sidedata=mode=delete:type=20,showinfo=checksum=0';
 // glibc would hand each frame-sized block back to the kernel, and fault it in again page by page for the next frame.
 const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(32 << 20), MALLOC_TRIM_THRESHOLD_: String(256 << 20) };
 
-export function decoderArguments(ffmpeg: Ffmpeg, { input, filters }: DecoderJob): string[] {
+function decoderArguments(ffmpeg: Ffmpeg, { input, filters }: DecoderJob): string[] {
   const words = (text: string): string[] => text.split(' ');
   return [
     ...words('-hide_banner -nostdin -nostats -loglevel repeat+level+info -filter_threads 1 -threads 1'),

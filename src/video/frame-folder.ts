@@ -39,7 +39,8 @@ export async function measureWholeImage(
     const image = sharp(path, { failOn: 'warning', limitInputPixels: false });
     const { width, height, format: found } = await image.metadata();
     if (found !== (format === 'jpg' ? 'jpeg' : format) || !endsProperly(path, format)) return undefined;
-    await image.resize(8, 8, { fit: 'fill' }).raw().toBuffer();
+    // A reduced decode would be quicker, and would let damage in the lower part pass.
+    await image.extractChannel(0).raw().toBuffer();
     return { width, height };
   } catch {
     return undefined;

@@ -1,6 +1,7 @@
 import { wholeNumber } from '../../io/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { chooseJobFolder } from '../../job/folder.js';
+import { secondsSince } from '../../job/report.js';
 import { runJob } from '../../job/run.js';
 import type { Failure, JobKind, JobOptions, JobReport } from '../../job/types.js';
 import { chooseVenue, type ClusterOptions } from '../../job/venue.js';
@@ -108,7 +109,7 @@ export async function lerobotMerge(options: LerobotMergeOptions): Promise<Lerobo
       },
       options,
     );
-    const seconds = Math.round(performance.now() - started) / 1000;
+    const seconds = secondsSince(started);
     return {
       ...report,
       seconds,

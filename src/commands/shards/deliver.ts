@@ -7,6 +7,7 @@ import { describeError, errorCode, RefusedError } from '../../io/errors.js';
 import { isFileName } from '../../io/source.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { chooseJobFolder, shortHash } from '../../job/folder.js';
+import { reportWithoutJob } from '../../job/report.js';
 import { type JobRequest, runJob } from '../../job/run.js';
 import type { Item, Job, JobKind, JobOptions, JobReport, Tuning } from '../../job/types.js';
 import type { Samples } from '../../tar/batch.js';
@@ -211,15 +212,7 @@ export async function reportOnce(output: string, options: JobOptions, work: () =
     failures.push({ source: output, cause: describeError(error) });
   }
   const items = { total: 1, done: dryRun ? 0 : 1 - failures.length, alreadyDone: 0, failed: failures.length };
-  return {
-    ok: failures.length === 0,
-    dryRun,
-    output,
-    jobDir: null,
-    items,
-    failures,
-    seconds: Math.round(performance.now() - started) / 1000,
-  };
+  return reportWithoutJob(output, started, { dryRun, items, failures });
 }
 
 export async function deliverSingle<Totals>(

@@ -8,6 +8,7 @@ import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { fileStamp } from '../../io/files.js';
 import { isFileName } from '../../io/source.js';
 import { chooseJobFolder, shortHash } from '../../job/folder.js';
+import { reportWithoutJob } from '../../job/report.js';
 import { runJob } from '../../job/run.js';
 import { readResults } from '../../job/survey.js';
 import type { Failure, Item, JobKind, JobOptions, JobReport } from '../../job/types.js';
@@ -100,15 +101,7 @@ async function inspectHere<Finding>(
   const own = looks.flatMap(({ causes }, i) => causes.map((cause) => ({ source: shards[i].label, cause })));
   const failures =
     findings.length === shards.length ? [...own, ...inspection.conclude(findings, output, options)] : own;
-  return {
-    ok: failures.length === 0,
-    dryRun,
-    output,
-    jobDir: null,
-    items,
-    failures,
-    seconds: Math.round(performance.now() - started) / 1000,
-  };
+  return reportWithoutJob(output, started, { dryRun, items, failures });
 }
 
 export async function inspectShards<Finding>(

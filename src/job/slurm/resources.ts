@@ -25,7 +25,7 @@ export interface ResourceOptions extends Resources {
   timeout?: number;
 }
 
-export function readTimeLimit(text: string): number {
+function readTimeLimit(text: string): number {
   const [, days, clock] =
     /^(?:(\d+)-)?(\d+(?::\d+){0,2})$/.exec(text) ??
     refuseValue('--time-limit', 'minutes, HH:MM:SS or D-HH:MM:SS', text);

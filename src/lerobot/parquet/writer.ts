@@ -10,7 +10,7 @@ import type { Column } from './schema.js';
 /** The writer has its own copy of the reader's types, a few versions older. */
 type ColumnChunk = ParquetWriter['row_groups'][number]['columns'][number];
 
-export class ParquetOutput {
+class ParquetOutput {
   private readonly bytes = new ByteWriter();
   private readonly writer: ParquetWriter;
 
