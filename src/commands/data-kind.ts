@@ -24,7 +24,7 @@ async function firstData(folder: string, depth: number): Promise<DataKind | unde
 /** What is no folder, or none of the others, is left to the reader of shards to explain. */
 export async function kindOfFolder(input: string): Promise<DataKind> {
   if (!existsSync(input) || !statSync(input).isDirectory()) return 'shards';
-  if (isDataset(input)) return 'lerobot';
+  if (isDataset(input) || isDataset(join(input, 'shard_0000'))) return 'lerobot';
   return openJob(`${resolve(input)}.job`)?.plan.kind === 'frames'
     ? 'frames'
     : ((await firstData(input, 0)) ?? 'shards');

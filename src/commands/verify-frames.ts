@@ -77,6 +77,6 @@ export async function checkFrameTree(
   // With no record, only the other videos can show that the first frames are gone.
   const first = [...starts.values()].reduce((least, number) => (number < least ? number : least), Infinity);
   for (const [id, number] of records || first > 1 ? [] : starts)
-    if (number > 1) problems.push(`${id}: it starts at frame ${number}, and others at ${first}`);
+    if (number > first) problems.push(`${id}: it starts at frame ${number}, and others at ${first}`);
   return { problems, warnings, videos: starts.size, frames: count };
 }

@@ -1,11 +1,12 @@
 // Holds a data file to what info.json and the episode rows say of it.
+import type { ColumnMetaData } from 'hyparquet';
 import { breathe } from '../io/concurrency.js';
 import { type DataFile, TOLERANCE_SECONDS } from './dataset.js';
 import type { EpisodeRow } from './episode-rows.js';
 import type { Findings, Severity } from './findings.js';
 import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from './info.js';
 import { type ParquetFile, type RowGroup, withParquet } from './parquet/reader.js';
-import { columnOf, layoutOf } from './parquet/schema.js';
+import { type Column, columnOf, layoutOf } from './parquet/schema.js';
 
 export interface DataCheck {
   info: Info;
@@ -14,21 +15,49 @@ export interface DataCheck {
   findings: Findings;
   /** Decodes every column, not just the five that place a row. */
   readsAll: boolean;
+  /** The timestamps must be those of a video, even if there is none yet. */
+  becomesVideo: boolean;
   signal: AbortSignal | undefined;
 }
 
 type Report = (severity: Severity, message: string) => void;
 
+/** What the footer alone shows of a column that does not fit its feature. */
+function findMisfit(
+  column: Column,
+  chunks: { rows: number; chunk: ColumnMetaData }[],
+  feature: Feature,
+): string | undefined {
+  const { dtype, shape } = feature;
+  const [depth, isText] = [
+    column.filter(({ repetition_type }) => repetition_type === 'REPEATED').length,
+    column.at(-1)!.type === 'BYTE_ARRAY',
+  ];
+  if (dtype === 'image')
+    return chunks.some(({ chunk }) => chunk.path_in_schema[1] === 'bytes' && chunk.statistics?.null_count)
+      ? 'has rows that hold no picture, or only its path'
+      : undefined;
+  if (!isNumeric(feature)) return dtype === 'string' && !isText ? 'has a column that is not text' : undefined;
+  const size = valuesPerRow(feature);
+  if (isText || (size > 1 && depth !== shape.length))
+    return `has a column that is no ${dtype} of the shape [${shape.join(', ')}]`;
+  return chunks.some(({ rows, chunk }) => Number(chunk.num_values) !== rows * size)
+    ? `has rows without the ${size} numbers of its shape`
+    : undefined;
+}
+
 function checkColumns(parquet: ParquetFile, { features }: Info, report: Report): void {
   for (const [key, feature] of Object.entries(features)) {
     if (feature.dtype === 'video') continue;
-    if (!parquet.columns.has(key)) report('broken', `it has no column for the feature ${key}`);
-    else if (isNumeric(feature)) {
-      const size = valuesPerRow(feature);
-      const fits = ({ rows, chunks }: RowGroup): boolean =>
-        chunks.get(key)!.every(({ type, num_values }) => type !== 'BYTE_ARRAY' && Number(num_values) === rows * size);
-      if (!parquet.groups.every(fits)) report('broken', `not every row of ${key} has the ${size} numbers of its shape`);
-    }
+    const tree = parquet.columns.get(key);
+    const problem = tree
+      ? findMisfit(
+          columnOf(tree),
+          parquet.groups.flatMap(({ rows, chunks }) => chunks.get(key)!.map((chunk) => ({ rows, chunk }))),
+          feature,
+        )
+      : 'has no column';
+    if (problem) report('broken', `the feature ${key} ${problem}`);
   }
   for (const name of parquet.columns.keys()) {
     if (((features[name] as Feature | undefined)?.dtype ?? 'video') === 'video')
@@ -38,6 +67,7 @@ function checkColumns(parquet: ParquetFile, { features }: Info, report: Report):
 
 function readRest(parquet: ParquetFile, group: RowGroup, { features }: Info, report: Report): void {
   for (const name of [...parquet.columns.keys()].filter((key) => !BOOKKEEPING.includes(key))) {
+    if (name in features && isNumeric(features[name])) parquet.numbers(group, name, valuesPerRow(features[name]));
     const values = parquet.column(group, name) as ({ bytes?: Uint8Array } | null)[];
     const row = features[name]?.dtype === 'image' ? values.findIndex((picture) => !picture?.bytes?.length) : -1;
     if (row >= 0) report('flawed', `row ${group.firstRow + row} holds no picture for ${name}`);
@@ -53,7 +83,7 @@ async function checkRows(
 ): Promise<number[][]> {
   const { info, taskCount = Infinity } = check;
   const taskNumbers = episodes.map(() => new Set<number>());
-  const timeSeverity = keysOfType(info, 'video').length > 0 ? 'broken' : 'flawed';
+  const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'broken' : 'flawed';
   let [at, frame] = [0, 0];
   for (const group of parquet.groups) {
     await breathe(check.signal);

@@ -1,13 +1,15 @@
 // Checks one dataset, and describes it for those that go on to read it.
-import { existsSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { breathe } from '../io/concurrency.js';
+import { listFolder } from '../io/files.js';
 import { checkDataFile, type DataCheck } from './check-data.js';
 import { checkVideoFile } from './check-video.js';
 import type { Dataset, Episode } from './dataset.js';
 import { type EpisodeRow, listParquet, readEpisodeRows, readRowStats } from './episode-rows.js';
 import { Findings } from './findings.js';
-import { type Info, keysOfType, META, readInfo, readPythonJson } from './info.js';
+import { type Info, isDataset, isNumeric, keysOfType, META, readInfo, readPythonJson } from './info.js';
 import { isMeasured } from './measure-rows.js';
 import { withParquet } from './parquet/reader.js';
 import { combineStats, isUsable, type Stats } from './stats.js';
@@ -129,17 +131,34 @@ async function readCarriedStats(
   const carried: Dataset['carriedStats'] = {};
   for (const key of Object.keys(info.features).filter((name) => !isMeasured(info.features[name]) && rows.length > 0)) {
     const parts: Stats[][] = [];
-    if (isUsable(stored?.[key])) parts.push([stored[key]]);
+    const whole = stored?.[key] && { count: [info.total_frames], ...stored[key] };
+    if (isUsable(whole)) parts.push([whole]);
     else
       for (const file of new Set(rows.map(({ listed }) => listed.file)))
         parts.push(await withParquet(file, (parquet) => readRowStats(parquet, key)));
     if (parts.flat().every(isUsable)) carried[key] = combineStats(parts.flat());
-    else if (keysOfType(info, 'video', 'image').includes(key))
+    else if (isNumeric(info.features[key]) || keysOfType(info, 'video', 'image').includes(key))
       findings.add('odd', path, `it has no statistics for ${key}`);
   }
   if (stored?.index?.max && stored.index.max[0] !== info.total_frames - 1)
     findings.add('odd', path, 'its statistics of index are those of another numbering');
   return carried;
+}
+
+function readExtras(root: string): Dataset['extras'] {
+  const names = listFolder(join(root, 'meta'))
+    .filter((name) => !name.startsWith('.'))
+    .map((name) => `meta/${name}`)
+    .sort();
+  const own = names.filter((name) => !Object.values(META).includes(name) && statSync(join(root, name)).isFile());
+  return Object.fromEntries(
+    own.map((name) => [
+      name,
+      createHash('sha1')
+        .update(readFileSync(join(root, name)))
+        .digest('hex'),
+    ]),
+  );
 }
 
 async function describe(
@@ -178,18 +197,36 @@ async function describe(
   const carriedStats = await findings.reading(join(root, 'meta/episodes'), () =>
     readCarriedStats(root, info, rows, findings),
   );
-  return table && carriedStats && { root, info, tasks: table.tasks, episodes, episodeColumns: columns, carriedStats };
+  return (
+    table &&
+    carriedStats && {
+      root,
+      info,
+      tasks: table.tasks,
+      episodes,
+      episodeColumns: columns,
+      carriedStats,
+      extras: readExtras(root),
+    }
+  );
 }
 
 /** With `readsAll`, every column is decoded. No picture is. */
 export async function checkDataset(
-  { root, readsAll = false }: { root: string; readsAll?: boolean },
+  { root, readsAll = false, becomesVideo = false }: { root: string; readsAll?: boolean; becomesVideo?: boolean },
   signal?: AbortSignal,
 ): Promise<Checked> {
   if (!existsSync(root)) return { root, broken: ['it does not exist'], flawed: [], odd: [] };
+  if (!isDataset(root) && isDataset(join(root, 'shard_0000')))
+    return {
+      root,
+      broken: ['it is a folder of shards: merge takes it as --shards-dir, and the other commands take shard_*'],
+      flawed: [],
+      odd: [],
+    };
   const findings = new Findings(root, signal);
   const info = await findings.reading(join(root, META.info), () => readInfo(root));
-  const dataset = info && (await describe(root, info, { findings, readsAll, signal }));
+  const dataset = info && (await describe(root, info, { findings, readsAll, becomesVideo, signal }));
   const broken = findings.list('broken');
   return {
     root,

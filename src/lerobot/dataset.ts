@@ -57,6 +57,8 @@ export interface Dataset {
   episodeColumns: Map<string, Column>;
   /** Of the features that a merge does not measure: cameras above all. */
   carriedStats: Record<string, Stats | undefined>;
+  /** The files in `meta/` that are not part of the format, each with the hash of its content. */
+  extras: Record<string, string>;
 }
 
 /** The loader takes the nearest picture, and fails if it is further than this from the time that it wants. */

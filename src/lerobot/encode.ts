@@ -1,5 +1,5 @@
 // Streams one camera's pictures from parquet through ffmpeg into an mp4.
-import { readTail, runProgram, startChild } from '../io/child.js';
+import { type Child, readTail, runProgram, startChild } from '../io/child.js';
 import { writeTo } from '../io/chunks.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import type { Ffmpeg } from '../video/ffmpeg.js';
@@ -58,30 +58,54 @@ export async function describePicture(
   return { format, width, height, bits: depth === 'uchar' ? 8 : 16 };
 }
 
-async function runEncoder(
+/** ffmpeg cannot tell the format of a small picture by itself. */
+function startEncoder(
   target: string,
-  { ffmpeg, encoding, fps, camera, episodes }: EncodeTask,
-  signal: AbortSignal,
-): Promise<void> {
+  { ffmpeg, encoding, fps }: EncodeTask,
+  format: string,
+): { child: Child; write(picture: Buffer): Promise<void>; finish(): Promise<void> } {
   const options =
-    `-v error -xerror -y -f image2pipe -framerate ${fps} -i pipe:0 ${CODECS[encoding.codec].options} -g ${encoding.gop} -crf ${encoding.crf} ` +
-    '-pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4';
+    `-v error -xerror -y -f image2pipe -framerate ${fps} -c:v ${format === 'jpeg' ? 'mjpeg' : format} -i pipe:0 ${CODECS[encoding.codec].options} ` +
+    `-g ${encoding.gop} -crf ${encoding.crf} -pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4`;
   const child = startChild(ffmpeg.path, [...options.split(' '), `file:${target}`], {
     stdio: ['pipe', 'ignore', 'pipe'],
     env: { ...process.env, SVT_LOG: '1' },
   });
-  const [stdin, complaint] = [child.process.stdin!.on('error', () => undefined), readTail(child.process.stderr)];
-  const kill = (): void => child.kill();
+  const [stdin, complaint] = [child.process.stdin?.on('error', () => undefined), readTail(child.process.stderr)];
   const fail = async (): Promise<never> => {
     throw new Error(
       `ffmpeg ${(await child.ended) ?? 'stopped reading'}: ${(await complaint).trim().split('\n').slice(0, 3).join(' / ')}`,
     );
   };
+  return {
+    child,
+    write: (picture) => (stdin ? writeTo(stdin, picture).catch(fail) : fail()),
+    async finish(): Promise<void> {
+      stdin?.end();
+      if (await child.ended) await fail();
+    },
+  };
+}
+
+/** Neighbours are read together, since they may share a row group. */
+function joinedSpans({ episodes }: EncodeTask): RowSpan[] {
+  const spans: RowSpan[] = [];
+  for (const { rows } of episodes) {
+    const last = spans.at(-1);
+    if (last?.file.path === rows.file.path && last.to === rows.from) last.to = rows.to;
+    else spans.push({ ...rows });
+  }
+  return spans;
+}
+
+async function runEncoder(target: string, task: EncodeTask, signal: AbortSignal): Promise<void> {
+  let encoder: ReturnType<typeof startEncoder> | undefined;
+  let first: string | undefined;
+  const kill = (): void => encoder?.child.kill();
   signal.addEventListener('abort', kill);
   try {
-    let first: string | undefined;
-    for (const { rows } of episodes) {
-      await visitPictures(rows, camera, signal, async (picture, frame) => {
+    for (const rows of joinedSpans(task)) {
+      await visitPictures(rows, task.camera, signal, async (picture, frame) => {
         const where = `row ${rows.from + frame} of ${rows.file.path}`;
         const { format, width, height } = await describePicture(picture).catch((error: unknown) =>
           Promise.reject(new Error(`${where} is no picture: ${describeError(error)}`)),
@@ -89,15 +113,15 @@ async function runEncoder(
         const kind = `${width}x${height} ${format}`;
         if (kind !== (first ??= kind))
           throw new Error(`${where} is a ${kind}, and the pictures before it are ${first}`);
-        await writeTo(stdin, picture).catch(fail);
+        signal.throwIfAborted();
+        await (encoder ??= startEncoder(target, task, format)).write(picture);
       });
     }
-    stdin.end();
-    if (await child.ended) await fail();
+    await encoder?.finish();
   } finally {
     signal.removeEventListener('abort', kill);
     kill();
-    await child.ended;
+    await encoder?.child.ended;
   }
 }
 

@@ -24,17 +24,20 @@ function tidied(key: string, feature: Feature): Feature {
   return feature.dtype === 'video' ? { ...tidy, info: cameraInfo(feature) } : tidy;
 }
 
-/** All that must agree, by the words for it. A camera gets its `info` only with the first episode. */
-function essentials(info: Info, withCameraInfo: boolean): Map<string, unknown> {
+/** All that must agree, by the words for it. Older writers state less of a camera, and none before its first episode. */
+function essentials(info: Info, other: Info): Map<string, unknown> {
   const facts = new Map<string, unknown>([
     ['fps', info.fps],
     ['robot_type', info.robot_type],
   ]);
-  for (const [key, feature] of Object.entries(info.features)) {
-    const { info: more = {}, ...rest } = tidied(key, feature);
-    const all = { ...rest, ...(withCameraInfo && without(more ?? {}, ENCODER_KEYS)) };
-    if (feature.dtype !== 'video') delete (all as { is_depth_map?: unknown }).is_depth_map;
-    for (const [name, value] of Object.entries(all)) facts.set(`the ${name} of ${key}`, value);
+  const bothHaveEpisodes = info.total_episodes > 0 && other.total_episodes > 0;
+  for (const [key, feature] of Object.entries(info.features).filter(([name]) => name in other.features)) {
+    const theirs = cameraInfo(other.features[key]);
+    const stated = Object.entries(without(cameraInfo(feature), ENCODER_KEYS)).filter(
+      ([name]) => bothHaveEpisodes && name in theirs,
+    );
+    for (const [name, value] of [...Object.entries(without(tidied(key, feature), ['info'])), ...stated])
+      facts.set(`the ${name} of ${key}`, value);
   }
   return facts;
 }
@@ -43,12 +46,7 @@ function essentials(info: Info, withCameraInfo: boolean): Map<string, unknown> {
 export function listDifferences(info: Info, model: Info): string[] {
   const onlyIn = (a: Info, b: Info): string[] => Object.keys(a.features).filter((key) => !(key in b.features));
   const [added, lacking] = [onlyIn(info, model), onlyIn(model, info)];
-  const shared = (one: Info): Info => ({
-    ...one,
-    features: without(one.features, [...added, ...lacking]) as Info['features'],
-  });
-  const withCameraInfo = info.total_episodes > 0 && model.total_episodes > 0;
-  const [own, wanted] = [info, model].map((one) => essentials(shared(one), withCameraInfo));
+  const [own, wanted] = [essentials(info, model), essentials(model, info)];
   const show = (value: unknown): string => JSON.stringify(value) ?? 'absent';
   return [
     ...added.map((key) => `it has the extra feature ${key}`),
@@ -75,6 +73,8 @@ export function mergeFeatures(infos: readonly Info[]): Info['features'] {
   const merge = (key: string, feature: Feature): Feature => {
     const merged = tidied(key, feature);
     if (feature.dtype !== 'video') return merged;
+    for (const [name, value] of infos.flatMap(({ features }) => Object.entries(cameraInfo(features[key]))))
+      merged.info![name] ??= value;
     for (const name of ENCODER_KEYS) {
       const values = infos.map(({ features }) => features[key].info?.[name] ?? null);
       const agreed = values.every((value) => isDeepStrictEqual(value, values[0])) ? values[0] : null;

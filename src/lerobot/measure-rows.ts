@@ -20,7 +20,7 @@ export interface Measuring {
 function* numbersIn(file: ParquetFile, rows: Rows, key: string, feature: Feature): Generator<Float64Array> {
   const [size, rule] = [valuesPerRow(feature), renumbering(rows)[key]];
   for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
-    const numbers = file.numbers(group, key).subarray(start * size, end * size);
+    const numbers = file.numbers(group, key, size).subarray(start * size, end * size);
     yield rule ? numbers.map(rule) : numbers;
   }
 }

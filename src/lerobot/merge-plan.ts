@@ -26,6 +26,8 @@ export interface MergePlan {
   videos: Map<string, { sources: VideoFile[]; fps: number }>;
   episodes: Map<string, EpisodesFilePlan>;
   carriedStats: Record<string, Stats>;
+  /** The extra files that all inputs have alike, each with a path to copy it from. */
+  extras: Map<string, string>;
 }
 
 /** An episode of an input, and what becomes of it. */
@@ -177,6 +179,11 @@ export function planMerge(all: readonly Dataset[], packing: Packing): MergePlan 
   return {
     info,
     tasks,
+    extras: new Map(
+      Object.entries(datasets[0].extras)
+        .filter(([name, hash]) => datasets.every(({ extras }) => extras[name] === hash))
+        .map(([name]) => [name, `${datasets[0].root}/${name}`]),
+    ),
     data: packData(inputs, info, packing),
     videos: new Map(cameras.flatMap((camera) => [...packVideos(inputs, camera, info, packing)])),
     episodes: packEpisodes(inputs, datasets, info),

@@ -38,6 +38,8 @@ export async function grabFrames(
     .filter(Boolean)
     .map((text) => Buffer.from(text, 'latin1'));
   if (failure || pictures.length < seconds.length)
-    throw new Error(`cannot read ${path}: ffmpeg ${failure ?? 'found too few frames'} ${complaint.trim()}`.trim());
+    throw new Error(
+      `cannot read ${path}: ffmpeg ${failure ?? 'found too few frames'} (${complaint.trim().split('\n').at(-1)})`,
+    );
   return pictures;
 }

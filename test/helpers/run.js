@@ -29,7 +29,9 @@ export const CAPPED = ['prlimit', '--data=1500000000', `--cpu=${60 * (process.en
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'shardmill-test-')));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 process.env.XDG_STATE_HOME = join(scratch, 'state');
-delete process.env.NODE_EXTRA_CA_CERTS; // no test needs it, and it doubles the start of every process
+/** For npm. The other tests do without extra certificates, which double the start of every process. */
+export const ORIGINAL_ENV = { ...process.env };
+delete process.env.NODE_EXTRA_CA_CERTS;
 export const newFolder = () => mkdtempSync(join(scratch, 't'));
 
 /** Options for a test that needs something a user may lack. In CI it runs anyway, and fails. */

@@ -161,6 +161,63 @@ test('columns that we do not know pass through, whatever their type and compress
     assert.deepEqual(column(folder, [output]), column(folder, [...inputs, fixture(SHARDS[1])]));
 });
 
+test('pyarrow reads every dtype after a merge', needsPython, async () => {
+  const root = join(newFolder(), 'in');
+  const dtypes = 'bool int8 int16 int32 uint8 uint16 uint32 uint64 float16 float64'.split(' ');
+  const columns =
+    '{d + n: pa.array(v if n == "" else [[x, x] for x in v], pa.from_numpy_dtype(d) if n == "" else pa.list_(pa.from_numpy_dtype(d))) for d in a[2] for v in [np.arange(100, 105).astype(d)] for n in ("", "s")}';
+  peer(
+    `[make(a[0], [5]), edit(a[1], lambda t: pa.table(dict(zip(t.column_names, t.columns)) | ${columns}))]`,
+    root,
+    join(root, DATA),
+    dtypes,
+  );
+  editInfo(root, ({ features }) =>
+    dtypes.forEach((dtype) =>
+      Object.assign(features, { [dtype]: { dtype, shape: [1] }, [`${dtype}s`]: { dtype, shape: [2] } }),
+    ),
+  );
+  const [ours, measured] = read(await merge([root]));
+  assert.deepEqual(
+    [ours.rows, ours.types.uint8, ours.types.int16s],
+    [peer('dump(a[0])', root).rows, 'uint8', 'fixed_size_list<element: int16>[2]'],
+  );
+  assertStats(ours.stats, measured);
+});
+
+test(
+  'extra files in meta are kept if the inputs agree on them, and never misread or deleted',
+  needsFixtures,
+  async () => {
+    const inputs = [copyOf(SHARDS[0]), copyOf(SHARDS[2])];
+    const output = join(newFolder(), 'out');
+    const args = ['lerobot', 'merge', ...inputs, '-o', output];
+    for (const input of inputs)
+      for (const [name, text] of [
+        ['modality.json', '{}'],
+        ['notes.txt', input],
+      ])
+        writeFileSync(join(input, 'meta', name), text);
+    editInfo(inputs[1], ({ features }) => delete features['observation.images.front'].info['video.channels']);
+    assert.match((await succeed(args)).stderr, /notes.txt is not the same in all inputs/);
+    writeFileSync(join(output, 'meta/mine.json'), '');
+    await succeed([...args, fixture(SHARDS[1])]);
+    assert.deepEqual(list(join(output, 'meta')), [
+      'episodes',
+      'info.json',
+      'mine.json',
+      'modality.json',
+      'stats.json',
+      'tasks.parquet',
+    ]);
+    rmSync(join(output, 'meta/info.json'));
+    writeFileSync(join(output, 'data/chunk-000/mine.parquet'), '');
+    assert.match((await expectExit(2, args)).stderr, /did not write it/);
+    for (const input of inputs) writeFileSync(join(input, 'meta/subtasks.parquet'), input);
+    assert.match((await expectExit(2, [...args, '--overwrite'])).stderr, /subtasks.parquet differs/);
+  },
+);
+
 test('videos are joined only where their streams agree; B-frames and depth are no obstacle', needsPython, async () => {
   const folder = newFolder();
   const build = (encodings) =>
@@ -293,13 +350,21 @@ test('verify finds what the loader overlooks', needsFixtures, async () => {
       /where there is no frame/,
       column(EPISODES, 'videos/observation.images.front/from_timestamp', '[v[0], v[1] + 0.001, v[2]]'),
     ],
+    [
+      /not every row has the 2 numbers/,
+      (root) =>
+        peer(
+          "edit(a[0], lambda t: t.set_column(1, 'action', pa.array([[1], [2, 3, 4]] + t['action'].to_pylist()[2:], pa.list_(pa.float32()))))",
+          join(root, DATA),
+        ),
+    ],
     [/goes by position/, column('meta/tasks.parquet', 'task_index', 'v[::-1]')],
     [
       /no pandas index/,
       (root) => peer('edit(a[0], lambda t: t.replace_schema_metadata())', join(root, 'meta/tasks.parquet')),
     ],
     [
-      /no column for the feature action/,
+      /the feature action has no column/,
       (root) => peer("edit(a[0], lambda t: t.drop_columns(['action']))", join(root, DATA)),
     ],
     [/no episode is in it/, (root) => copyFileSync(join(root, DATA), join(root, 'data/chunk-000/file-007.parquet'))],

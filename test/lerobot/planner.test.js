@@ -38,7 +38,7 @@ function datasetOf(files, number) {
       };
     });
   });
-  return { info, tasks: [`task ${number % 2}`], episodes, episodeColumns: new Map(), carriedStats: {} };
+  return { info, tasks: [`task ${number % 2}`], episodes, episodeColumns: new Map(), carriedStats: {}, extras: {} };
 }
 
 test('every episode of a plan points at its own frames, at times that the loader can find', () => {

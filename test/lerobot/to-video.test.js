@@ -53,6 +53,9 @@ test(
   async () => {
     const cwd = newFolder();
     peer('make(a[0], [9, 30, 4, 11, 8])', join(cwd, 'in'));
+    const asJpeg =
+      "[{'bytes': (Image.open(io.BytesIO(p['bytes'])).save(f, 'jpeg'), f.getvalue())[1]} for p in v for f in [io.BytesIO()]]";
+    peer(`replace(a[0], 'eye', lambda v: ${asJpeg})`, join(cwd, 'in', DATA));
     const share = (index) =>
       succeed(convert('in', 'out', '--codec', 'h264', '--gop', 12, '--task', `${index}/3`), { cwd });
     for (const index of [2, 0]) await share(index);
@@ -77,6 +80,12 @@ test('what cannot be converted is named, and a damaged picture publishes nothing
     (await expectExit(2, convert(fixture('extra/array2d'), output))).stderr,
     /no feature of the dtype image/,
   );
+  const paths = copyOf('images');
+  peer("replace(a[0], 'observation.images.front', lambda v: [{'path': 'a.png'}] * len(v))", join(paths, DATA));
+  assert.match((await expectExit(2, ['lerobot', 'merge', paths, '-o', output])).stderr, /only its path/);
+  const jittered = copyOf('images');
+  peer("replace(a[0], 'timestamp', lambda v: [x + 0.01 for x in v])", join(jittered, DATA));
+  assert.match((await expectExit(2, convert(jittered, output))).stderr, /has the timestamp/);
   const damaged = copyOf('images');
   peer(
     "replace(a[0], 'observation.images.front', lambda v: v[:20] + [{'bytes': v[20]['bytes'][:90]}] + v[21:])",

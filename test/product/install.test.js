@@ -16,7 +16,7 @@ import { before, test } from 'node:test';
 import { root, works } from '../../scripts/system.js';
 import { FFMPEG } from '../helpers/clips.js';
 import { codeBlocks, makeExampleData } from '../helpers/docs.js';
-import { list, needs, needsAll, needsPython, newFolder } from '../helpers/run.js';
+import { list, needs, needsAll, needsPython, newFolder, ORIGINAL_ENV } from '../helpers/run.js';
 
 // These take a minute and need the npm registry.
 const inCi = process.env.CI === 'true' ? { skip: false } : { skip: 'runs with CI=true' };
@@ -24,7 +24,7 @@ const isRoot = process.getuid() === 0;
 const folder = newFolder();
 const [source, tarball, fromTarball] = ['source', 'shardmill.tgz', 'from-tarball'].map((name) => join(folder, name));
 const env = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)/.test(name)),
+  Object.entries(ORIGINAL_ENV).filter(([name]) => !/^npm_(package|lifecycle|config_local)/.test(name)),
 );
 const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, env, encoding: 'utf8', stdio: 'pipe' });
 

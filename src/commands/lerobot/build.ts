@@ -120,6 +120,8 @@ export async function buildDataset(
     onFile?.(++done, steps.length);
   });
   const stats = await measureDataset(plan, threads);
+  for (const [name, source] of plan.extras)
+    await write(name, (target) => fs.writeFileSync(target, fs.readFileSync(source)));
   await write(META.stats, (target) => fs.writeFileSync(target, formatStats(stats)));
   await write(META.tasks, (target) => writeTasks(target, plan.tasks));
   await write(META.info, (target) => fs.writeFileSync(target, JSON.stringify(plan.info, null, 4)));

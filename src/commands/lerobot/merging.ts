@@ -57,7 +57,7 @@ export function checkPacking(
 
 /** Changes when any of the datasets does. */
 export function stampOf(datasets: readonly Dataset[]): string {
-  const stamps = datasets.map(({ root, info, tasks, carriedStats, episodes }) => {
+  const stamps = datasets.map(({ root, info, tasks, carriedStats, extras, episodes }) => {
     const files = new Set(
       episodes.flatMap(({ data, listed, clips }) => [
         data,
@@ -65,7 +65,7 @@ export function stampOf(datasets: readonly Dataset[]): string {
         ...Object.values(clips).map(({ file }) => file),
       ]),
     );
-    return shortHash(JSON.stringify([root, info, tasks, carriedStats, [...files].map(({ stamp }) => stamp)]));
+    return shortHash(JSON.stringify([root, info, tasks, carriedStats, extras, [...files].map(({ stamp }) => stamp)]));
   });
   return shortHash(stamps.join());
 }
@@ -97,5 +97,5 @@ export async function mergeAndPublish(
     onFile: (done, total) => control.onProgress?.({ unit: 'files', done, failed: 0, total }),
   });
   control.signal?.throwIfAborted();
-  await publish(job, built, stamp, files, fsync);
+  publish(job, built, stamp, files, fsync);
 }

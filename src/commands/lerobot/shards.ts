@@ -24,6 +24,8 @@ export interface ShardOptions {
   numShards?: number;
 }
 
+/** Data rows refer to these by number. */
+const NUMBERED_TABLES = ['meta/subtasks.parquet', 'meta/tasks_high_level.parquet'];
 const MAX_SHARDS = 100_000;
 const MAX_LISTED_PROBLEMS = 1000;
 
@@ -74,9 +76,15 @@ export async function checkShards(roots: readonly string[], threads: Threads, co
   const model = chooseModel(readable.filter(({ dataset }) => dataset)) ?? chooseModel(readable);
   const columns = new Map(checked.toReversed().flatMap(({ dataset }) => [...(dataset?.episodeColumns ?? [])]));
   const survey: Survey = { datasets: [], problems: [], warnings: [] };
-  for (const { root: source, info, dataset, broken, flawed, odd } of checked) {
+  for (const one of checked) {
+    const { root: source, info, dataset, broken } = one;
     const causes = [
       ...broken,
+      ...(dataset?.episodes.length && model?.dataset
+        ? NUMBERED_TABLES.filter((name) => dataset.extras[name] !== model.dataset!.extras[name]).map(
+            (name) => `its ${name} differs from that of ${model.root}, and only tasks can be renumbered`,
+          )
+        : []),
       ...(info && model
         ? listDifferences(info, model.info).map((words) => `it differs from ${model.root}: ${words}`)
         : []),
@@ -89,12 +97,26 @@ export async function checkShards(roots: readonly string[], threads: Threads, co
     survey.problems.push(...causes.map((cause) => ({ source, cause })));
     if (causes.length > 0) continue;
     survey.datasets.push(dataset!);
-    // The other oddities are those that a merge mends.
-    survey.warnings.push(
-      ...[...flawed, ...odd.filter((words) => words.includes('no statistics'))].map((message) => ({ source, message })),
-    );
+    survey.warnings.push(...listWarnings(one));
+  }
+  const filled = survey.datasets.filter(({ episodes }) => episodes.length > 0);
+  for (const name of new Set(filled.flatMap(({ extras }) => Object.keys(extras)))) {
+    const { root: source, extras } = filled.find((dataset) => name in dataset.extras)!;
+    if (filled.some((dataset) => dataset.extras[name] !== extras[name]))
+      survey.warnings.push({ source, message: `${name} is not the same in all inputs, and is left out` });
   }
   return survey;
+}
+
+/** The other oddities are those that writing the dataset again mends. */
+export function listWarnings({ root: source, info, flawed, odd }: Checked): Survey['warnings'] {
+  const splits = Object.keys(info?.splits ?? {}).filter((name) => name !== 'train');
+  const messages = [
+    ...flawed,
+    ...odd.filter((words) => words.includes('no statistics')),
+    ...splits.map((name) => `its split "${name}" becomes part of "train"`),
+  ];
+  return messages.map((message) => ({ source, message }));
 }
 
 export function listProblems(problems: readonly Failure[]): string {

@@ -10,10 +10,12 @@ import { chooseVenue, type ClusterOptions, isSplit } from '../../job/venue.js';
 import { listObstacles, splitEpisodes } from '../../lerobot/conversion.js';
 import type { Dataset } from '../../lerobot/dataset.js';
 import { CODECS, type Encoding, refuseMissingEncoder } from '../../lerobot/encode.js';
+import { keysOfType } from '../../lerobot/info.js';
 import { findFfmpeg } from '../../video/ffmpeg.js';
 import { convertKind, type ConvertStep } from './convert-kind.js';
 import { checkPacking, type DatasetTotals, type PackingOptions, stampOf, totalsOf } from './merging.js';
 import { checkOutput, disown, findForeign } from './output.js';
+import { listWarnings, type Survey } from './shards.js';
 import { Threads } from './threads.js';
 
 /** The three limits default to the input's own. */
@@ -37,6 +39,7 @@ export interface LerobotToVideoOptions extends PackingOptions, JobOptions, Clust
 export interface LerobotToVideoReport extends JobReport, DatasetTotals {
   /** Null if the shards were temporary. */
   shardsDir: string | null;
+  warnings: { source: string; message: string }[];
 }
 
 /** With no tasks, this is the most that a stopped run loses. */
@@ -56,13 +59,24 @@ function checkEncoding({ codec = 'libsvtav1', crf = 30, gop = 2 }: LerobotToVide
   };
 }
 
-async function checkSource(input: string, encoding: Encoding, threads: Threads): Promise<Dataset> {
-  const { dataset, broken } = await threads.run('checkDataset', { root: input });
+async function checkSource(
+  input: string,
+  encoding: Encoding,
+  threads: Threads,
+): Promise<{ source: Dataset; warnings: Survey['warnings'] }> {
+  const checked = await threads.run('checkDataset', { root: input, becomesVideo: true });
+  const { dataset, broken } = checked;
   const problems = dataset
     ? await listObstacles(dataset, encoding).catch((error: unknown) => [describeError(error)])
     : broken;
   if (problems.length > 0) throw new RefusedError(`${input} cannot be converted:${listSome(problems, 100)}`);
-  return dataset!;
+  return {
+    source: dataset!,
+    warnings: listWarnings(checked).filter(
+      ({ message }) =>
+        !keysOfType(dataset!.info, 'image').some((camera) => message.endsWith(`statistics for ${camera}`)),
+    ),
+  };
 }
 
 function planSteps(
@@ -107,7 +121,8 @@ export async function lerobotToVideo(options: LerobotToVideoOptions): Promise<Le
 
   const threads = new Threads(wholeNumber('--workers', options.workers, 1, 1024), options.signal);
   try {
-    const source = await checkSource(input, encoding, threads);
+    const { source, warnings } = await checkSource(input, encoding, threads);
+    for (const { message } of warnings) options.onNotice?.(`warning: ${input}: ${message}`);
     const settings = { ...encoding, ...checkPacking(options, source.info) };
     const shards = hasTasks ? tasks : Math.ceil(source.info.total_frames / FRAMES_PER_SHARD);
     const report = await runJob(
@@ -121,7 +136,7 @@ export async function lerobotToVideo(options: LerobotToVideoOptions): Promise<Le
       },
       options,
     );
-    return { ...report, ...totalsOf([source]), shardsDir: shardsDir ?? null };
+    return { ...report, ...totalsOf([source]), shardsDir: shardsDir ?? null, warnings };
   } finally {
     await threads.close();
   }

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import { mapLimited, usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
+import { RefusedError } from '../../io/errors.js';
 import { type EpisodeRow, readEpisodeRows } from '../../lerobot/episode-rows.js';
 import { Findings } from '../../lerobot/findings.js';
-import { keysOfType, META, readInfo } from '../../lerobot/info.js';
+import { isDataset, keysOfType, META, readInfo } from '../../lerobot/info.js';
 import { withParquet } from '../../lerobot/parquet/reader.js';
 import { type RowSpan, visitPictures } from '../../lerobot/pictures.js';
 import { readTasks } from '../../lerobot/tasks.js';
@@ -24,6 +25,7 @@ async function tasksOf(root: string, { tasks }: EpisodeRow, { file, from, to }: 
 
 /** Reads the episode rows, and of the rest only what it shows. */
 export async function previewLerobot(root: string, options: Control & { ffmpeg?: string }): Promise<Sheet> {
+  if (!isDataset(root)) throw new RefusedError(`${root} is a folder of shards; name one of them`);
   const info = readInfo(root);
   const findings = new Findings(root, options.signal);
   const all = (await readEpisodeRows(root, info, findings))?.rows;

@@ -10,8 +10,13 @@ import { describeError } from '../../io/errors.js';
 import { fileStamp, readAt } from '../../io/files.js';
 
 const asItIs = <T>(value: T): T => value;
-/** A Date would lose what is finer than a millisecond. */
-const PARSERS = { ...DEFAULT_PARSERS, timestampFromMicroseconds: asItIs, timestampFromNanoseconds: asItIs };
+/** A Date would lose what is finer than a millisecond, and parsed JSON its spelling. */
+const PARSERS = {
+  ...DEFAULT_PARSERS,
+  jsonFromBytes: asItIs,
+  timestampFromMicroseconds: asItIs,
+  timestampFromNanoseconds: asItIs,
+};
 
 export interface RowGroup {
   firstRow: number;
@@ -81,14 +86,16 @@ export class ParquetFile {
     });
   }
 
-  /** Every number of a numeric column, row after row, however its lists nest. A null is NaN. */
-  numbers(group: RowGroup, name: string): Float64Array {
+  /** Every number of a numeric column, row after row, however its lists nest. Each row must have `size`. A null is NaN. */
+  numbers(group: RowGroup, name: string, size = 1): Float64Array {
     return this.decoding(name, () => {
       const [chunk] = group.chunks.get(name)!;
       const numbers = new Float64Array(Number(chunk.num_values));
       let filled = 0;
-      for (const page of this.readLeaf(group, chunk).data)
-        for (let i = 0; i < page.length; i++) numbers[filled++] = Number(page[i] ?? NaN);
+      const { data, repetitionLevels: levels = [] } = this.readLeaf(group, chunk);
+      for (let at = 0; at < levels.length; at += size)
+        if (levels[at] !== 0) throw new Error(`not every row has the ${size} numbers of its shape`);
+      for (const page of data) for (let i = 0; i < page.length; i++) numbers[filled++] = Number(page[i] ?? NaN);
       if (filled === numbers.length) return numbers;
       // Pages leave out the nulls inside lists.
       return Float64Array.from(this.column(group, name).flat(Infinity), (value) => Number(value ?? NaN));

@@ -1,7 +1,7 @@
 // Writes a parquet file. Columns that do not change are copied from another file as the bytes that they are, which is
 // quick, and exact for types that we know nothing of.
 import { closeSync, openSync, writeFileSync } from 'node:fs';
-import type { ColumnMetaData } from 'hyparquet';
+import type { ColumnMetaData, SchemaElement } from 'hyparquet';
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import { copyRange } from '../../io/files.js';
 import { chunkStart, type ParquetFile, type RowGroup } from './reader.js';
@@ -10,18 +10,39 @@ import type { Column } from './schema.js';
 /** The writer has its own copy of the reader's types, a few versions older. */
 type ColumnChunk = ParquetWriter['row_groups'][number]['columns'][number];
 
+/** The writer spoils the newer annotation of integers, so they get the older one. It would also re-spell JSON. */
+function writable(element: SchemaElement): SchemaElement {
+  const { logical_type: logical, converted_type: converted } = element;
+  if (converted === 'JSON') return { ...element, converted_type: undefined, logical_type: { type: 'JSON' } };
+  if (logical?.type !== 'INTEGER') return element;
+  return {
+    ...element,
+    logical_type: undefined,
+    converted_type: `${logical.isSigned ? '' : 'U'}INT_${logical.bitWidth}` as typeof converted,
+  };
+}
+
 class ParquetOutput {
   private readonly bytes = new ByteWriter();
   private readonly writer: ParquetWriter;
+  private readonly floatColumns: Set<string>;
 
   constructor(
     private readonly fd: number,
     private readonly columns: readonly Column[],
     footerKeys: ReadonlyMap<string, string>,
   ) {
+    this.floatColumns = new Set(
+      columns
+        .filter((column) => column.some(({ type }) => type === 'FLOAT' || type === 'DOUBLE'))
+        .map(([{ name }]) => name),
+    );
     this.writer = new ParquetWriter({
       writer: this.bytes,
-      schema: [{ name: 'schema', num_children: columns.length }, ...columns.flat()] as ParquetWriter['schema'],
+      schema: [
+        { name: 'schema', num_children: columns.length },
+        ...columns.flat().map(writable),
+      ] as ParquetWriter['schema'],
       kvMetadata: [...footerKeys].map(([key, value]) => ({ key, value })),
     });
   }
@@ -32,6 +53,7 @@ class ParquetOutput {
       name,
       data,
       offsetIndex: false,
+      encoding: this.floatColumns.has(name) ? ('PLAIN' as const) : undefined, // a dictionary takes -0 for 0
       statistics: name.endsWith('index'), // readers skip row groups by these
     }));
     void this.writer.write({ columnData, rowGroupSize: columnData[0].data.length });
@@ -65,6 +87,7 @@ class ParquetOutput {
       num_values,
       total_uncompressed_size,
       total_compressed_size,
+      statistics: { null_count: chunk.statistics?.null_count },
       data_page_offset: chunk.data_page_offset + moved,
       dictionary_page_offset: chunk.dictionary_page_offset ? chunk.dictionary_page_offset + moved : undefined,
     };
