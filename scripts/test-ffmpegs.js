@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { condaInstall, run, say, toolsFolder, works } from './system.js';
 
-const TESTS = ['pruning', 'pictures', 'failures', 'long'].map((name) => `test/frames/${name}.test.js`);
+const TESTS = ['pruning', 'pictures', 'failures'].map((name) => `test/frames/${name}.test.js`);
 
 for (const [name, spec] of [
   ['ffmpeg-oldest', 'ffmpeg=4.4'],

@@ -142,12 +142,14 @@ export class Scheduler {
     const waiting = queued.length + this.total - this.next;
     if (waiting < count) return;
     const places = Array.from({ length: count }, (_, i) => Math.floor(((i + ((i * 0.618) % 1)) * waiting) / count));
-    const fresh = places
-      .filter((place) => place >= queued.length)
-      .map((place) => this.next + place - queued.length)
-      .filter((entry) => !this.probed.has(entry));
-    const picked = new Set([...places.flatMap((place) => queued[place] ?? []), ...fresh]);
-    for (const entry of fresh) this.probed.add(entry);
+    const picked = new Set<number>();
+    for (const place of places) {
+      let entry = queued[place] ?? this.next + place - queued.length;
+      while (place >= queued.length && (this.probed.has(entry) || picked.has(entry))) entry++;
+      if (entry < this.total) picked.add(entry);
+    }
+    if (picked.size < count) return;
+    for (const entry of picked) this.probed.add(entry);
     const without = (entries: number[]): number[] => entries.filter((entry) => !picked.has(entry));
     const rest = this.queue
       .map((chunk) => ({ ...chunk, entries: without(chunk.entries) }))

@@ -124,7 +124,7 @@ test('bad requests exit with 2, name their cause and write nothing', async () =>
     ['a -o %05d.jpg', /numbered for you/],
     ['a --size 5', /WIDTHxHEIGHT/],
     ['a --format gif', /jpg or png or webp/],
-    ['a --evry 3', /Unknown argument: evry/],
+    ['a --evry 3', /no flag --evry/],
     ['a --ffmpeg /nope', /--ffmpeg names \/nope/],
     ['a --logs-dir out/logs', /must be outside/],
     ['a -o utf16.txt', /cannot write to/],

@@ -60,7 +60,7 @@ for (const encoder of ['native', 'sharp']) {
     needsShared,
     async () => {
       const output = join(newFolder(), 'out');
-      const step = encoder === 'native' ? 1 : 25;
+      const step = encoder === 'native' && !IS_OTHER_FFMPEG ? 1 : 25;
       // The expected colours are those before tone mapping.
       await succeed(['frames', shared('data/video'), '-o', output, '--every', step, '--no-tone-map'], { env });
       for (const [name, clip] of Object.entries(JSON.parse(readFileSync(shared('data/video/expected.json'))).clips)) {

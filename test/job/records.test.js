@@ -29,7 +29,7 @@ test('a split has every item once, no needlessly empty task, and sums within one
 test('a journal cut at any byte keeps its whole records, and takes new ones', () => {
   const path = join(newFolder(), 'journal');
   const property = fc.property(fc.array(fc.string({ unit: 'binary' }), { minLength: 1 }), fc.nat(), (ids, cut) => {
-    const records = ids.map((id) => ({ id, state: 'done', result: { id } }));
+    const records = ids.map((id) => ({ id, state: 'done', stamp: '1@2', at: 3, result: { id } }));
     writeFileSync(path, '');
     writeJournal(path, records);
     const bytes = readFileSync(path);

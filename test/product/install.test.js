@@ -78,7 +78,7 @@ test('the tarball holds what users need, with an addon that needs no libjpeg', i
   assert.deepEqual(
     names.filter(
       (name) =>
-        !/^(bin\/|dist\/(src|workers)\/|docs\/[\w-]+\.md$|native\/(bundled\/|\w+\.(c|h|js)$)|LICENSE$|README\.md$|package\.json$)/.test(
+        !/^(bin\/|dist\/(src|workers)\/|docs\/[\w-]+\.(md|png)$|native\/(bundled\/|\w+\.(c|h|js)$)|LICENSE$|README\.md$|package\.json$)/.test(
           name,
         ),
     ),
