@@ -94,7 +94,7 @@ export async function runSession<Report extends { ok: boolean }>(
     const words = [main, ...(isData ? [] : (presentation.afterword?.(report) ?? []))].join('\n');
     if (flags.json) (presentation.usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify(report)}\n`);
     else if (words !== '' && isData) process.stdout.write(`${words}\n`);
-    else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words);
+    else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words + (report.ok ? '' : fileLimitHint()));
     process.exitCode = report.ok ? Exit.Done : Exit.Incomplete;
   } catch (error) {
     view.close();
