@@ -40,10 +40,13 @@ function fileLimitHint(): string {
   }
 }
 
+/** Read now, since later there may be no descriptor left to read it with. */
+const FILE_LIMIT_HINT = fileLimitHint();
+
 export function reportError(error: unknown, flags: GlobalFlags, usesStdout = false): void {
   if (errorCode(error) === 'EPIPE') process.exitCode = Exit.ClosedPipe;
   else {
-    const message = describeError(error) + fileLimitHint();
+    const message = describeError(error) + FILE_LIMIT_HINT;
     process.stderr.write(`shardmill: ${flags.verbose && error instanceof Error ? error.stack : message}\n`);
     if (flags.json)
       (usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify({ ok: false, error: message })}\n`);
@@ -94,7 +97,7 @@ export async function runSession<Report extends { ok: boolean }>(
     const words = [main, ...(isData ? [] : (presentation.afterword?.(report) ?? []))].join('\n');
     if (flags.json) (presentation.usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify(report)}\n`);
     else if (words !== '' && isData) process.stdout.write(`${words}\n`);
-    else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words + (report.ok ? '' : fileLimitHint()));
+    else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words + (report.ok ? '' : FILE_LIMIT_HINT));
     process.exitCode = report.ok ? Exit.Done : Exit.Incomplete;
   } catch (error) {
     view.close();

@@ -42,7 +42,8 @@ export interface Encoded {
 
 export async function refuseMissingEncoder({ path }: Ffmpeg, { codec }: Encoding): Promise<void> {
   const encoder = CODECS[codec].options.split(' ')[1];
-  const { stdout } = await runProgram(path, ['-hide_banner', '-encoders']);
+  const { failure, stdout } = await runProgram(path, ['-hide_banner', '-encoders']);
+  if (failure) throw new RefusedError(`${path} ${failure}`);
   if (!stdout.includes(` ${encoder} `))
     throw new RefusedError(`${path} has no ${encoder} encoder; choose another --codec, or another --ffmpeg`);
 }

@@ -73,6 +73,7 @@ export async function listDecoders(ffmpeg: Ffmpeg): Promise<string[]> {
 
 /** Whether this ffmpeg has the filters that turn HDR into SDR. */
 export async function canToneMap(ffmpeg: Ffmpeg): Promise<boolean> {
-  const { stdout } = await runProgram(ffmpeg.path, ['-hide_banner', '-filters']);
+  const { failure, stdout } = await runProgram(ffmpeg.path, ['-hide_banner', '-filters']);
+  if (failure?.includes('killed')) throw new Error(`ffmpeg ${failure}`);
   return stdout.includes(' zscale ') && stdout.includes(' tonemap ');
 }

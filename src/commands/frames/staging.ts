@@ -110,6 +110,9 @@ export async function openInput(name: string, label: string, settings: StagingSe
   } catch (error) {
     settings.signal?.throwIfAborted();
     if (error instanceof RefusedError) throw error;
+    const { code, path } = error as NodeJS.ErrnoException;
+    if (code === 'ENOENT' && path !== name)
+      throw new RefusedError(`another run on this output has removed the copy of ${label}; run the command again`);
     return { videos: [], damage: describeError(error) };
   }
 }
