@@ -57,8 +57,10 @@ async function copyToDisk(
       [size, crc] = [size + chunk.length, crc32(chunk, crc)];
     }
     await file.commit();
-    rename(temporary, join(folder, `${size}-${crc}`));
-    return { path: join(folder, `${size}-${crc}`), damage };
+    const path = join(folder, `${size}-${crc}`);
+    // Another run may be reading the same copy, and would take a new file for a change.
+    if (statSync(path, { throwIfNoEntry: false })?.size !== size) rename(temporary, path);
+    return { path, damage };
   } finally {
     await Promise.all([
       file.abort(),
