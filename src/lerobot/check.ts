@@ -9,6 +9,7 @@ import { checkVideoFile } from './check-video.js';
 import type { Dataset, Episode } from './dataset.js';
 import { type EpisodeRow, listParquet, readEpisodeRows, readRowStats } from './episode-rows.js';
 import { Findings } from './findings.js';
+import { groupBy } from './group-by.js';
 import { type Info, isDataset, isNumeric, keysOfType, META, readInfo, readPythonJson } from './info.js';
 import { isMeasured } from './measure-rows.js';
 import { withParquet } from './parquet/reader.js';
@@ -24,12 +25,6 @@ export interface Checked {
   broken: string[];
   flawed: string[];
   odd: string[];
-}
-
-function groupBy<T>(values: readonly T[], keyOf: (value: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const value of values) (groups.get(keyOf(value)) ?? groups.set(keyOf(value), []).get(keyOf(value))!).push(value);
-  return groups;
 }
 
 /** Gives whether the rows are sound enough to look for their frames. */

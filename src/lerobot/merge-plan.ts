@@ -4,6 +4,7 @@ import { type Dataset, type Episode, isFindable, type VideoFile } from './datase
 import { mergeEpisodeColumns } from './episode-columns.js';
 import type { EpisodesFilePlan, PlannedEpisode } from './episodes-file.js';
 import { mergeFeatures } from './features.js';
+import { groupBy } from './group-by.js';
 import { DEFAULTS, EPISODES_PATH, fillPath, type Info, keysOfType, type Place } from './info.js';
 import { Packer } from './packing.js';
 import { combineStats, isUsable, type Stats } from './stats.js';
@@ -38,13 +39,7 @@ interface Moving {
 
 /** In the order in which each file first comes. */
 function byFile<File>(episodes: readonly Moving[], fileOf: (episode: Episode) => File): Map<File, Moving[]> {
-  const groups = new Map<File, Moving[]>();
-  for (const episode of episodes) {
-    const file = fileOf(episode.source);
-    if (groups.has(file)) groups.get(file)!.push(episode);
-    else groups.set(file, [episode]);
-  }
-  return groups;
+  return groupBy(episodes, ({ source }) => fileOf(source));
 }
 
 function place(episodes: readonly Moving[], prefix: string, [chunk, file]: Place): void {

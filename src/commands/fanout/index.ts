@@ -69,10 +69,11 @@ export async function fanout(options: FanoutOptions): Promise<FanoutReport> {
   if (!options.command?.length) throw new RefusedError('name the program after --');
   const tuning = checkTuning(options);
   const program = { command: options.command, env: options.env ?? {}, cwd: process.cwd() };
-  if (!completeCommand(program.command).placeholders.has('chunk_manifest') && tuning.chunkSize !== undefined) {
+  const takesChunks = completeCommand(program.command).placeholders.has('chunk_manifest');
+  if (!takesChunks && tuning.chunkSize !== undefined) {
     throw new RefusedError('--chunk-size needs {chunk_manifest} in the command');
   }
-  if (completeCommand(program.command).placeholders.has('chunk_manifest') && tuning.keepManifest)
+  if (takesChunks && tuning.keepManifest)
     throw new RefusedError('--keep-manifest cannot be used with {chunk_manifest}');
   const spec = specifyOutputs(options);
   const folder = chooseJobFolder({ kind: 'fanout', output: spec.folder }, options);
