@@ -1,0 +1,120 @@
+// Main finishes a job that a release left half done, in its folder, and does not redo what was done.
+import assert from 'node:assert/strict';
+import { pathToFileURL } from 'node:url';
+import { SlurmStandIn } from '../drill/slurm-stand-in.js';
+import { newFolder } from '../helpers/run.js';
+import { HALF_DONE } from './half-done.js';
+import { resetFolder } from './inputs.js';
+import { hashOutputs, identifyOutputs } from './outputs.js';
+import { main, testEachRelease } from './versions.js';
+
+const optionsIn = (cwd, prefix) => ({ cwd, prefix, env: { XDG_STATE_HOME: `${cwd}/state` } });
+
+async function runLine(version, line, cwd, status, { flags = '', prefix } = {}) {
+  const whole = line.replace(/ -- |$/, ` ${`--json ${flags}`.trim()}$&`);
+  return (await version.expectExit(status, whole, optionsIn(cwd, prefix))).json;
+}
+
+/** Gives the last share's report, with the items that any of them found done. */
+async function runShares(line, cwd, count) {
+  const reports = [];
+  for (let i = 0; i < count; i++) reports.push(await runLine(main, line, cwd, 0, { flags: `--task ${i}/${count}` }));
+  return { ...reports.at(-1), items: { alreadyDone: reports.reduce((sum, { items }) => sum + items.alreadyDone, 0) } };
+}
+
+async function expectStatus(status, name, jobDir, cwd) {
+  const { json } = await main.expectExit(status, ['status', name, '--json'], optionsIn(cwd));
+  assert.equal(json.jobDir, jobDir, `status ${name}: ${json.error}`);
+}
+
+/** `left` is the release's last report. `finish` gives main's. */
+async function checkFinish({ cwd, left, clean, finished, keepsItems }, finish) {
+  const kept = identifyOutputs(cwd).filter(({ name }) => finished?.test(name));
+  assert.ok(!finished || kept.length > 0, 'the release finished no file');
+  const report = await finish();
+  assert.equal(report.ok, true);
+  assert.equal(report.jobDir, left.jobDir, 'main took another job folder');
+  assert.deepEqual(hashOutputs(cwd), clean, 'the output is unlike that of a clean run');
+  const now = new Set(identifyOutputs(cwd).map(({ identity }) => identity));
+  const redone = kept.filter(({ identity }) => !now.has(identity)).map(({ name }) => name);
+  assert.deepEqual(redone, [], 'main made these again');
+  if (keepsItems) {
+    assert.ok(left.items.done > 0, 'the release finished no item');
+    assert.ok(report.items.alreadyDone >= left.items.done, `main did items again: ${JSON.stringify(report.items)}`);
+  }
+}
+
+for (const [name, { inputs, line, leave, finishingShares, hasNoOutput, options, ...expected }] of Object.entries(
+  HALF_DONE,
+)) {
+  testEachRelease(
+    name,
+    async (release, context) => {
+      const cwd = newFolder();
+      await resetFolder(cwd, inputs);
+      await runLine(main, line, cwd, 0);
+      const clean = hashOutputs(cwd);
+      const leaveHalfDone = async () => {
+        await resetFolder(cwd, inputs);
+        return leave((status, more) => runLine(release, line, cwd, status, more));
+      };
+
+      await context.test('the same command finishes it', async () => {
+        const left = await leaveHalfDone();
+        if (!hasNoOutput) await expectStatus(1, left.output, left.jobDir, cwd);
+        await checkFinish({ cwd, left, clean, ...expected }, () =>
+          finishingShares ? runShares(line, cwd, finishingShares) : runLine(main, line, cwd, 0),
+        );
+        await expectStatus(0, left.jobDir, left.jobDir, cwd);
+      });
+      await context.test('retry finishes it', async () => {
+        const left = await leaveHalfDone();
+        await expectStatus(1, left.jobDir, left.jobDir, cwd);
+        const retry = async () => (await main.expectExit(0, ['retry', left.jobDir, '--json'], optionsIn(cwd))).json;
+        await checkFinish({ cwd, left, clean, ...expected }, retry);
+      });
+    },
+    options,
+  );
+}
+
+testEachRelease('writeSamples, after its samples threw', async (release) => {
+  // Samples are written in batches, and these are large enough to fill some before the failure.
+  function* samples(failsAt) {
+    for (let i = 0; i < 20; i++) {
+      if (i === failsAt) throw new Error('the source is down');
+      yield { key: `k${i}`, fields: { bin: Buffer.alloc(1 << 20, i) } };
+    }
+  }
+  const cwd = newFolder();
+  const output = `${cwd}/out/s-%06d.tar`;
+  const write = async (version, failsAt) =>
+    (await import(pathToFileURL(version.library))).writeSamples(samples(failsAt), { output, maxCount: 5 });
+  await resetFolder(cwd, []);
+  await write(main);
+  const clean = hashOutputs(cwd);
+
+  await resetFolder(cwd, []);
+  const left = await write(release, 13);
+  for (const name of [output, left.jobDir]) await expectStatus(1, name, left.jobDir, cwd);
+  await main.expectExit(2, ['retry', output]);
+  await checkFinish({ cwd, left, clean, finished: /\.tar$/ }, () => write(main));
+  await expectStatus(0, output, left.jobDir, cwd);
+});
+
+testEachRelease('tasks that wait in the queue while the program is upgraded', async (release) => {
+  const [cwd, slurm] = [newFolder(), new SlurmStandIn()];
+  const line = 'cat tars -s all --seed 7 -o out/t-%06d.tar --shards 4';
+  await resetFolder(cwd, ['tars']);
+  await main.expectExit(0, line, { cwd });
+  const clean = hashOutputs(cwd);
+
+  await resetFolder(cwd, ['tars']);
+  await release.expectExit(0, `${line} --slurm 1 --tasks 2`, { cwd, env: slurm.env });
+  for (const { script, env } of slurm.takeTasks()) {
+    assert.ok(script.includes(release.bin), script);
+    const prefix = ['sh', '-c', script.replace(release.bin, main.bin)];
+    await main.expectExit(0, [], { cwd, env, prefix });
+  }
+  assert.deepEqual(hashOutputs(cwd), clean);
+});
