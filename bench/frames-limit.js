@@ -4,7 +4,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { frames } from '../dist/src/index.js';
-import { measure } from '../dist/src/io/usage.js';
+import { measureUsage } from '../dist/src/io/usage.js';
 import { loadAddon } from '../dist/src/video/addon.js';
 import { openContainer } from '../dist/src/video/container/open.js';
 import { ivfFrame, ivfHeader } from '../dist/src/video/prune/ivf.js';
@@ -16,7 +16,7 @@ const ffmpeg = process.env.SHARDMILL_FFMPEG;
 const [stream, jpeg, { addon }] = [join(scratchFolder(), 'needed.ivf'), Buffer.alloc(64 << 20), loadAddon()];
 
 const before = mainThreadSeconds();
-const run = await measure(() => frames({ inputs: videos, output }), false);
+const run = await measureUsage(() => frames({ inputs: videos, output }), false);
 const mainSeconds = mainThreadSeconds() - before;
 
 let [decoding, encoding, images] = [0, 0, 0];

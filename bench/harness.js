@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { measure, treeBytes } from '../dist/src/io/usage.js';
+import { measureUsage, treeBytes } from '../dist/src/io/usage.js';
 import { formatTable } from '../dist/src/view/format.js';
 import { root } from '../scripts/system.js';
 
@@ -69,7 +69,7 @@ export async function race(title, contenders, { rounds, reset, check, warmMegaby
           'f=$(mktemp) && dd if=/dev/zero of="$f" bs=1M count="$0" && rm "$f"',
           String(warmMegabytes),
         ]);
-      const { seconds, cpuSeconds } = await measure(contender.run, false);
+      const { seconds, cpuSeconds } = await measureUsage(contender.run, false);
       results[index].walls.push(seconds);
       results[index].cpus.push(cpuSeconds);
       results[index].output = await check(contender);

@@ -1,8 +1,8 @@
 // node large-plan.js plan|record FOLDER ITEMS: plans a frames job of made-up videos, or records half of it as done.
 import { writeFileSync } from 'node:fs';
-import { frameFolders } from '../dist/src/commands/frames/folders.js';
+import { frameFoldersKind } from '../dist/src/extract/folders.js';
 import { paths } from '../dist/src/job/folder.js';
-import { openJob, readShare } from '../dist/src/job/plan.js';
+import { openJob, readItems } from '../dist/src/job/plan.js';
 import { prepareJob } from '../dist/src/job/prepare.js';
 
 const [step, folder, count] = process.argv.slice(2);
@@ -10,16 +10,22 @@ if (step === 'plan') {
   const video = (_, i) => ({
     id: `sav_${i}`,
     source: `/data/sav/sav_${i % 56}/sav_${i}.mp4`,
-    stamp: `${i}@1700000000000`,
+    version: `${i}@1700000000000`,
     cost: (i * 7919) % 9_000_000,
   });
   const spec = {
-    kind: 'frames',
     output: `${folder}.out`,
     settings: {},
-    stages: [Array.from({ length: Number(count) }, video)],
+    phases: [Array.from({ length: Number(count) }, video)],
   };
-  await prepareJob({ folder, spec, kind: frameFolders, tasks: count / 100, existing: 'refuse' });
+  await prepareJob({
+    folder,
+    spec,
+    kind: frameFoldersKind,
+    tasks: count / 100,
+    existing: 'refuse',
+    run: { tuning: {}, cache: {} },
+  });
 } else {
   const job = openJob(folder);
   const result = {
@@ -29,8 +35,8 @@ if (step === 'plan') {
     timestamps: Array.from({ length: 84 }, (_, i) => Number((i / 6).toFixed(6))),
   };
   for (let rank = 0; rank < job.plan.worldSize; rank += 2) {
-    const lines = readShare(job, rank).map(
-      ({ id, source, stamp }) =>
+    const lines = readItems(job, rank).map(
+      ({ id, source, version: stamp }) =>
         `${JSON.stringify({ id, state: 'done', source, stamp, at: Date.now(), seconds: 1, result })}\n`,
     );
     writeFileSync(paths.journal(paths.generation(job), rank), lines.join(''));

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "encode.h"
-#include "wide.h"
+#include "jpeg_avx512.h"
 
 enum { MAX_SIDE = 65535, SOCKET_BUFFER_BYTES = 4 << 20, MOMENT_MICROSECONDS = 8000 };
 
@@ -122,15 +122,15 @@ static napi_value open_pipe(napi_env env, napi_callback_info info) {
 }
 
 NAPI_MODULE_INIT() {
-  napi_value vectors, wide, version;
-  napi_get_boolean(env, has_wide_vectors(), &wide);
+  napi_value vectors, avx512, version;
+  napi_get_boolean(env, has_avx512(), &avx512);
   napi_create_string_utf8(env, vector_instructions(), NAPI_AUTO_LENGTH, &vectors);
   napi_create_string_utf8(env, jpeg_version(), NAPI_AUTO_LENGTH, &version);
   const napi_property_descriptor properties[] = {
       {.utf8name = "encodeJpeg", .method = encode},
       {.utf8name = "openPipe", .method = open_pipe},
       {.utf8name = "receive", .method = receive},
-      {.utf8name = "hasAvx512", .value = wide},
+      {.utf8name = "hasAvx512", .value = avx512},
       {.utf8name = "vectors", .value = vectors},
       {.utf8name = "jpegVersion", .value = version},
   };

@@ -60,7 +60,7 @@ function build() {
     ...words(process.env.CFLAGS),
     '-isystem',
     require('node-api-headers').include_dir,
-    ...['addon.c', 'convert.c', 'encode.c', 'wide.c'].map((name) => join(here, name)),
+    ...['addon.c', 'convert.c', 'encode.c', 'jpeg_avx512.c'].map((name) => join(here, name)),
     ...words(process.env.LDFLAGS),
     ...jpegFlags(),
     '-o',

@@ -6,7 +6,7 @@
 
 #include <jpeglib.h>
 
-#include "wide.h"
+#include "jpeg_avx512.h"
 
 _Static_assert(ENCODE_MESSAGE_BYTES >= JMSG_LENGTH_MAX, "libjpeg's messages must fit");
 
@@ -42,13 +42,13 @@ static void pad_row(uint8_t *row, int width, int padded_width) {
 }
 
 // Converts 16 rows at a time, so that they are still in the cache when they are coded: by `scan`, or else by libjpeg.
-static void write_strips(j_compress_ptr jpeg, const Frame *frame, WideScan *scan) {
+static void write_strips(j_compress_ptr jpeg, const Frame *frame, Avx512Scan *scan) {
   const int width = frame->width, height = frame->height, padded = (width + 15) & ~15;
   const int chroma_width = (width + 1) / 2, chroma_height = (height + 1) / 2;
   uint8_t *y = frame->planes, *cb = y + (size_t)width * height, *cr = cb + (size_t)chroma_width * chroma_height;
   JSAMPARRAY strip[3];
   for (int plane = 0; plane < 3; plane++) {
-    strip[plane] = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, (JDIMENSION)(padded + WIDE_PIXELS), STRIP_ROWS);
+    strip[plane] = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, (JDIMENSION)(padded + AVX512_PIXELS), STRIP_ROWS);
   }
   for (int top = 0; top < height; top += STRIP_ROWS) {
     for (int row = 0; row < STRIP_ROWS; row += 2) {
@@ -63,7 +63,7 @@ static void write_strips(j_compress_ptr jpeg, const Frame *frame, WideScan *scan
       pad_row(out.cr, chroma_width, padded / 2);
     }
     if (!scan) jpeg_write_raw_data(jpeg, strip, STRIP_ROWS);
-    else if (!wide_strip(scan, strip, top)) on_full(jpeg);
+    else if (!avx512_strip(scan, strip, top)) on_full(jpeg);
   }
 }
 
@@ -87,11 +87,11 @@ static EncodeStatus compress(Encoder *encoder, const Frame *frame) {
   jpeg_set_quality(jpeg, frame->quality, TRUE);
   jpeg->raw_data_in = TRUE;
   jpeg_start_compress(jpeg, TRUE);
-  if (frame->use_vectors && has_wide_vectors()) {
-    WideScan scan;
-    if (!wide_start(&scan, jpeg)) return ENCODE_NO_ROOM;
+  if (frame->use_vectors && has_avx512()) {
+    Avx512Scan scan;
+    if (!avx512_start(&scan, jpeg)) return ENCODE_NO_ROOM;
     write_strips(jpeg, frame, &scan);
-    return wide_finish(&scan, jpeg) ? ENCODE_OK : ENCODE_NO_ROOM;
+    return avx512_finish(&scan, jpeg) ? ENCODE_OK : ENCODE_NO_ROOM;
   }
   write_strips(jpeg, frame, NULL);
   jpeg_finish_compress(jpeg);

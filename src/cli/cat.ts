@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import type { CatReport } from '../commands/cat/index.js';
+import type { CatReport } from '../commands/cat.js';
 import { refuseValue } from '../io/checks.js';
 import { formatCount } from '../view/format.js';
 import { jobFlags, listFlag, numberFlag, positionals, sizeFlag, switchFlag, textFlag, valueFlag } from './flags.js';
@@ -71,7 +71,7 @@ export function addCat(cli: Argv<GlobalFlags>): void {
         .example("$0 cat 'in-{000..099}.tar' -s 1000 -o all.tar", 'Through a shuffle buffer')
         .example("$0 cat in -s all -o 'train-%06d.tar' --max-size 1G", 'An exact shuffle, into shards'),
     async (argv) => {
-      const { cat } = await import('../commands/cat/index.js');
+      const { cat } = await import('../commands/cat.js');
       await runSession(argv, (control) => cat({ ...argv, inputs: positionals(argv), ...control }), {
         describe: (report) => describe(report, argv.dummy ?? false),
         usesStdout: (argv.output ?? '-') === '-' && !argv.dummy,

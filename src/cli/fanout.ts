@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import type { FanoutReport } from '../commands/fanout/index.js';
+import type { FanoutReport } from '../commands/fanout.js';
 import { refuseValue } from '../io/checks.js';
 import { describeAudit, manifestFlags } from './audit.js';
 import { clusterFlags } from './cluster-flags.js';
@@ -59,7 +59,7 @@ export function addFanout(cli: Argv<GlobalFlags>): void {
           'No GPU waits for another',
         ),
     async (argv) => {
-      const { fanout } = await import('../commands/fanout/index.js');
+      const { fanout } = await import('../commands/fanout.js');
       await runSession(
         argv,
         (control) => fanout({ ...argv, command: positionals(argv), env: readEnv(argv.env), ...control }),

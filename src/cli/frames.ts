@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import type { FramesReport } from '../commands/frames/report.js';
+import type { FramesReport } from '../extract/report.js';
 import { refuseValue } from '../io/checks.js';
 import { formatBytes, formatCount } from '../view/format.js';
 import { ffmpegFlag, jobFlags, numberFlag, positionals, readClock, switchFlag, textFlag, valueFlag } from './flags.js';
@@ -85,7 +85,7 @@ export function addFrames(cli: Argv<GlobalFlags>): void {
         .example('$0 frames videos -o frames', 'Every 4th frame')
         .example('$0 frames videos -o small --fps 1 --short-side 256', 'One small frame a second'),
     async (argv) => {
-      const { frames } = await import('../commands/frames/index.js');
+      const { frames } = await import('../commands/frames.js');
       await runSession(argv, (control) => frames({ ...argv, inputs: positionals(argv), ...control }), {
         describe: (report) => describe(report, /%\d*d/.test(argv.output) ? 'shards' : 'videos'),
         usesStdout: argv.output === '-',

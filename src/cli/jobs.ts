@@ -126,7 +126,11 @@ function addRetry(cli: Argv<GlobalFlags>): void {
     async (argv) => {
       const { retry } = await import('../commands/retry.js');
       await runSession(argv, (control) => retry({ ...argv, ...locatorOf(argv), ...control }), {
-        describe: (report) => describeJob(report, 'items', 'Finished'),
+        describe: (report) =>
+          describeJob(report, 'items', 'Finished') +
+          (report.gaps
+            ? `\nThe output lacks:${listSome(report.gaps.map(({ source, cause }) => `${source}: ${cause}`))}`
+            : ''),
       });
     },
   );

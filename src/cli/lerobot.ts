@@ -1,5 +1,5 @@
 import type { Argv } from 'yargs';
-import type { DatasetTotals } from '../commands/lerobot/merging.js';
+import type { DatasetTotals } from '../lerobot/job/merging.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
 import { formatCount, formatDuration } from '../view/format.js';
@@ -58,7 +58,7 @@ function addMerge(cli: Argv<GlobalFlags>): void {
         .example('$0 lerobot merge --shards-dir shards --num-shards 100 -o droid', 'Refuses unless all 100 are sound')
         .example('$0 lerobot merge monday tuesday -o week', 'Two recordings'),
     async (argv) => {
-      const { lerobotMerge } = await import('../commands/lerobot/merge.js');
+      const { lerobotMerge } = await import('../commands/lerobot-merge.js');
       await runSession(argv, (control) => lerobotMerge({ ...argv, inputs: positionals(argv, 2), ...control }), {
         describe: (report) => describeDataset(report, `of ${formatCount(report.datasets)} datasets`),
         afterword: ({ skipped, outputRepoId }) => [
@@ -104,7 +104,7 @@ function addToVideo(cli: Argv<GlobalFlags>): void {
           '100 shards, and then their merge',
         ),
     async (argv) => {
-      const { lerobotToVideo } = await import('../commands/lerobot/to-video.js');
+      const { lerobotToVideo } = await import('../commands/lerobot-to-video.js');
       await runSession(
         argv,
         (control) => lerobotToVideo({ ...argv, input: onlyPositional(argv, 'dataset', 2), ...control }),

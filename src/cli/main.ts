@@ -1,7 +1,7 @@
 // Each command imports its library function only when it runs, so that starting stays quick.
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import type Yargs from 'yargs';
+import type { Argv, default as Yargs } from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { addAudit } from './audit.js';
 import { addBench } from './bench.js';
@@ -28,41 +28,7 @@ const { version } = JSON.parse(readFileSync(new URL('../../../package.json', imp
   version: string;
 };
 
-/** What yargs knows of the command that it is parsing. Its types leave these out. */
-const inside = (): {
-  getOptions(): { key: object };
-  getInternalMethods(): { getContext(): { commands: string[] }; getCommandInstance(): { getCommands(): string[] } };
-} => cli as never;
-
-const cli = yargs(args)
-  .scriptName('shardmill')
-  .usage('$0 COMMAND [options]\n\nPrepares training data. Exit 0 means that everything is there.')
-  .locale('en')
-  .version(version)
-  .alias('help', 'h')
-  .wrap(Math.min(110, process.stdout.columns || 110))
-  // Users' words stay text: `1.10` is a name, not a number.
-  .parserConfiguration({
-    'parse-numbers': false,
-    'parse-positional-numbers': false,
-    'dot-notation': false,
-    'greedy-arrays': false,
-  })
-  .options(globalFlags)
-  .strictOptions()
-  .example('$0 frames videos -o frames', 'Every 4th frame of each video')
-  .example("$0 cat in -s all -o 'train-%06d.tar' --max-size 1G", 'Shuffled shards')
-  .example('source <($0 completion)', 'Completion for bash or zsh')
-  .completion('completion', 'Print a shell completion script')
-  .fail((message, error) => {
-    if (!message) throw error;
-    const command = inside().getInternalMethods().getContext().commands;
-    if (command.length === 0 && /^\w/.test(args[0] ?? '')) throw new RefusedError(suggestCommand(args[0], commands));
-    const unknown = explainUnknownFlags(args, Object.keys(inside().getOptions().key));
-    throw new RefusedError(`${unknown.join('\n') || message}\nSee "${['shardmill', ...command].join(' ')} --help".`);
-  });
-
-for (const addCommand of [
+const COMMANDS = [
   addFrames,
   addCat,
   addPack,
@@ -76,17 +42,67 @@ for (const addCommand of [
   addJobCommands,
   addBench,
   addDoctor,
-])
-  addCommand(cli);
+];
+/** Completion does not offer these. */
+const HIDDEN_COMMANDS = ['task'];
 
-const commands = inside().getInternalMethods().getCommandInstance().getCommands();
+const NO_COMMAND = 'name a command; see "shardmill --help"';
 
+/** The command line does not fit the commands and their flags. */
+class UsageError extends Error {}
+
+function newParser(): Argv {
+  const cli = yargs(args)
+    .scriptName('shardmill')
+    .usage('$0 COMMAND [options]\n\nPrepares training data. Exit 0 means that everything is there.')
+    .locale('en')
+    .version(version)
+    .alias('help', 'h')
+    .wrap(Math.min(110, process.stdout.columns || 110))
+    // Users' words stay text: `1.10` is a name, not a number.
+    .parserConfiguration({
+      'parse-numbers': false,
+      'parse-positional-numbers': false,
+      'dot-notation': false,
+      'greedy-arrays': false,
+    })
+    .options(globalFlags)
+    .strictOptions()
+    .example('$0 frames videos -o frames', 'Every 4th frame of each video')
+    .example("$0 cat in -s all -o 'train-%06d.tar' --max-size 1G", 'Shuffled shards')
+    .example('source <($0 completion)', 'Completion for bash or zsh')
+    .completion('completion', 'Print a shell completion script')
+    // This check is not global, so it runs only if no command matched.
+    .check(() => NO_COMMAND, false)
+    .fail((message, error) => {
+      throw message ? new UsageError(message) : error;
+    });
+  for (const addCommand of COMMANDS) addCommand(cli);
+  return cli;
+}
+
+async function explainUsage(message: string, { parsed }: Argv): Promise<string> {
+  const { argv, aliases = {}, newAliases = {} } = parsed || {};
+  const [first, second] = argv?._.map(String) ?? [];
+  const offered = await newParser().getCompletion(['']); // for zsh, each has a description after a colon
+  const commands = [...offered.map((line) => line.split(':')[0]), ...HIDDEN_COMMANDS];
+  const isCommand = commands.includes(first);
+  // `newAliases` are the spellings that the parser made up, for declared and for unknown flags.
+  const unknown = explainUnknownFlags(
+    args,
+    Object.keys(aliases).filter((name) => !newAliases[name]),
+  );
+  if (!isCommand && first !== undefined && (first === args[0] || unknown.length === 0))
+    return suggestCommand(first, commands);
+  if (message === NO_COMMAND) return message;
+  const command = !isCommand ? [] : first === 'lerobot' && second ? [first, second] : [first];
+  return `${unknown.join('\n') || message}\nSee "${['shardmill', ...command].join(' ')} --help".`;
+}
+
+const cli = newParser();
 try {
-  const {
-    _: [word],
-  } = await cli.parseAsync();
-  if (word === undefined) throw new RefusedError('name a command; see "shardmill --help"');
-  if (!commands.includes(String(word))) throw new RefusedError(suggestCommand(String(word), commands));
+  await cli.parseAsync();
 } catch (error) {
-  reportError(error, { json: args.includes('--json'), verbose: args.includes('--verbose') });
+  const reported = error instanceof UsageError ? new RefusedError(await explainUsage(error.message, cli)) : error;
+  reportError(reported, { json: args.includes('--json'), verbose: args.includes('--verbose') });
 }

@@ -1,5 +1,5 @@
 // The flags and the closing words that the commands for tar shards share.
-import type { WriteReport } from '../commands/shards/deliver.js';
+import type { WriteReport } from '../tar/output/written.js';
 import { formatBytes, formatCount, formatDuration } from '../view/format.js';
 import { numberFlag, sizeFlag, switchFlag, textFlag } from './flags.js';
 

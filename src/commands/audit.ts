@@ -1,10 +1,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Audit, auditOutputs } from '../fanout/audit.js';
-import { type ManifestSettings, readManifest } from '../fanout/manifest.js';
-import { Naming } from '../fanout/naming.js';
-import type { CheckSettings } from '../fanout/output-check.js';
-import { Outputs } from '../fanout/outputs.js';
+import { FANOUT, openOutputs, type OutputsSpec } from '../fanout/spec.js';
 import type { Control } from '../io/control.js';
 import { ifExists, RefusedError } from '../io/errors.js';
 import { chooseJobFolder } from '../job/folder.js';
@@ -31,14 +28,6 @@ export interface AuditOptions extends Control, Pick<JobOptions, 'logsDir' | 'job
 
 export type AuditReport = Audit & { output: string };
 
-/** Plain data, so that a plan can hold it. */
-export interface OutputsSpec {
-  manifest: ManifestSettings;
-  folder: string;
-  pattern: string;
-  check: CheckSettings;
-}
-
 export function specifyOutputs(options: AuditOptions): OutputsSpec {
   const { idField = 'id', pattern = '{id}.npz', skipBadLines = false, array, deep } = options;
   const [path, folder] = [resolve(options.manifest), resolve(options.output)];
@@ -53,17 +42,12 @@ export function specifyOutputs(options: AuditOptions): OutputsSpec {
   return { manifest: { path, idField, skipBadLines }, folder, pattern, check: { array, deep, check } };
 }
 
-export async function openOutputs(spec: OutputsSpec, signal?: AbortSignal): Promise<Outputs> {
-  const naming = new Naming(spec.pattern);
-  return new Outputs(await readManifest(spec.manifest, naming, signal), naming, spec.folder, spec.check);
-}
-
 /** Checks that every entry of a manifest has a valid output, and lists those that have none. */
 export async function audit(options: AuditOptions): Promise<AuditReport> {
   const spec = specifyOutputs(options);
   const outputs = await openOutputs(spec, options.signal);
   return {
-    ...(await auditOutputs(outputs, chooseJobFolder({ kind: 'fanout', output: spec.folder }, options), options)),
+    ...(await auditOutputs(outputs, chooseJobFolder(FANOUT, spec.folder, options), options)),
     output: spec.folder,
   };
 }

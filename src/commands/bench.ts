@@ -1,17 +1,9 @@
 import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { forEachLimited, usableCores } from '../io/concurrency.js';
-import type { Control } from '../io/control.js';
-import { describeError } from '../io/errors.js';
-import { removeTree } from '../io/files.js';
-import { measure } from '../io/usage.js';
-import type { Failure } from '../job/types.js';
-import { findFfmpeg } from '../video/ffmpeg.js';
-import { makeSampleClips } from '../video/sample-clips.js';
-import { findVideos, type Video } from './frames/inputs.js';
-import { startFramesPool } from './frames/pool.js';
-import { FramesTally } from './frames/report.js';
+import { findVideos } from '../extract/inputs.js';
+import { startFramesPool } from '../extract/pool.js';
+import { FramesTally } from '../extract/report.js';
 import {
   checkImage,
   checkSampling,
@@ -19,7 +11,17 @@ import {
   type FramesOptions,
   type ImageOptions,
   type SamplingOptions,
-} from './frames/settings.js';
+} from '../extract/settings.js';
+import type { Video } from '../extract/video.js';
+import { forEachLimited, usableCores } from '../io/concurrency.js';
+import type { Control } from '../io/control.js';
+import { describeError } from '../io/errors.js';
+import { removeTree } from '../io/files.js';
+import { requestOf } from '../io/inputs.js';
+import { measureUsage } from '../io/usage.js';
+import type { Failure } from '../job/types.js';
+import { findFfmpeg } from '../video/ffmpeg.js';
+import { makeSampleClips } from '../video/sample-clips.js';
 
 export interface BenchOptions
   extends SamplingOptions, ImageOptions, Control, Pick<FramesOptions, 'workers' | 'prune' | 'ffmpeg'> {
@@ -67,7 +69,7 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
   const run = async (videos: readonly Video[], writes: boolean): Promise<BenchRun> => {
     const tally = new FramesTally(settings.format, {});
     let done = 0;
-    const { seconds, cpuSeconds, peakBytes } = await measure(async () => {
+    const { seconds, cpuSeconds, peakBytes } = await measureUsage(async () => {
       const pool = await startFramesPool(settings, tuning, videos.length, {
         ...options,
         onNotice: writes ? options.onNotice : undefined,
@@ -103,12 +105,12 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
     };
   };
 
-  const staging = { folder: () => folder, allowUnterminated: false, signal: options.signal };
+  const search = { keepTree: true, folder: () => folder, signal: options.signal };
   try {
     const inputs = options.inputs?.length
       ? options.inputs
       : await makeSampleClips(ffmpeg, folder, CLIPS_PER_WORKER * workers);
-    const videos = (await findVideos({ inputs, keepTree: true }, staging)).sort((a, b) => b.cost - a.cost);
+    const videos = (await findVideos(requestOf({ inputs }), search)).sort((a, b) => b.cost - a.cost);
     const decodeOnly = await run(videos, false);
     const extraction = await run(videos, true);
     return {

@@ -4,7 +4,7 @@ import { describeOwner, liveClaims } from '../job/claim.js';
 import type { JobLocator } from '../job/locate.js';
 import { scancel } from '../job/slurm/client.js';
 import { isActive, viewQueue } from '../job/slurm/submissions.js';
-import { openOwnJob } from './retry.js';
+import { openOwnJob } from './find-job.js';
 
 export type CancelOptions = JobLocator & Control;
 

@@ -1,16 +1,15 @@
-import { existsSync } from 'node:fs';
-import { basename, dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
-import { isUrl } from '../io/http.js';
+import { requestOf } from '../io/inputs.js';
+import { locate } from '../io/locations/index.js';
 import { commonFolder } from '../io/names.js';
-import { isFileName } from '../io/source.js';
 import type { JobReport } from '../job/types.js';
-import { measureShard } from '../tar/inspect.js';
+import { findShards } from '../tar/inputs.js';
+import { indexKind } from '../tar/inspection-kinds.js';
+import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
 import type { Shard } from '../tar/reader.js';
-import { SIDECARS, writeSidecars } from '../tar/sidecars.js';
-import { type EachShardOptions, type Inspection, inspectionKind, inspectShards } from './shards/each.js';
-import { findShards } from './shards/inputs.js';
+import { SIDECARS } from '../tar/sidecars.js';
 
 export interface IndexOptions extends EachShardOptions {
   /** The folder for the index files. Default: the one that holds the shards. */
@@ -22,37 +21,10 @@ export interface IndexReport extends JobReport {
   samples: number;
 }
 
-const indexing: Inspection<Awaited<ReturnType<typeof measureShard>> & { path: string }> = {
-  kind: 'index',
-  look: async (shard, settings) => ({
-    path: isUrl(shard.name) ? shard.label : shard.name,
-    ...(await measureShard(shard, settings)),
-  }),
-  conclude(entries, output, control) {
-    const odd = entries.find(({ caveat }) => caveat !== undefined);
-    if (odd)
-      control.onNotice?.(
-        `warning: ${odd.path} ${odd.caveat}, which wids does not expect; "shardmill cat --rekey" writes plain shards`,
-      );
-    writeSidecars(dirname(output), entries);
-    return [];
-  },
-  isConcluded: (output) => Object.values(SIDECARS).every((name) => existsSync(join(dirname(output), name))),
-};
-
-export const indexKind = inspectionKind(indexing);
-
 function chooseFolder(shards: readonly Shard[], output: string | undefined): string {
-  const unnamed = shards.find(({ name }) => !isFileName(name) && !isUrl(name));
-  if (unnamed) throw new RefusedError(`an index lists files or URLs, and ${unnamed.label} is neither`);
-  if (output === undefined && shards.some(({ name }) => isUrl(name)))
+  indexKind.inspection.checkShards?.(shards);
+  if (output === undefined && shards.some(({ name }) => locate(name).path === undefined))
     throw new RefusedError('name a folder for the index with -o');
-  const seen = new Set<string>();
-  const twice = shards.find(({ label }) => seen.size === seen.add(basename(label)).size);
-  if (twice)
-    throw new RefusedError(
-      `open_clip tells shards by file name alone, and ${basename(twice.label)} comes twice; index each folder apart`,
-    );
   const folder = output === undefined ? commonFolder(shards.map(({ name }) => name)) : resolve(output);
   if (!canWrite(folder)) throw new RefusedError(`cannot write to ${folder}; name another folder with -o`);
   return folder;
@@ -60,8 +32,8 @@ function chooseFolder(shards: readonly Shard[], output: string | undefined): str
 
 /** Writes the wids and open_clip index files for shards. */
 export async function index(options: IndexOptions): Promise<IndexReport> {
-  const shards = (await findShards(options)).flat();
+  const shards = (await findShards(requestOf(options))).flat();
   const output = join(chooseFolder(shards, options.output), SIDECARS.wids);
-  const { report, findings } = await inspectShards(indexing, shards, output, options);
+  const { report, findings } = await inspectShards(indexKind, shards, output, options);
   return { ...report, samples: findings.reduce((sum, { samples }) => sum + samples, 0) };
 }

@@ -3,19 +3,19 @@ import { RefusedError } from '../io/errors.js';
 import type { Job, JobKind } from '../job/types.js';
 
 const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
-  frames: async () => (await import('./frames/folders.js')).frameFolders,
-  'frame-shards': async () => (await import('./frames/archives.js')).frameShards,
+  frames: async () => (await import('../extract/folders.js')).frameFoldersKind,
+  'frame-shards': async () => (await import('../extract/shards.js')).frameShardsKind,
   cat: async ({ plan }) =>
-    plan.stages.length > 1
-      ? (await import('./cat/staged.js')).catInStages
-      : (await import('./cat/stream.js')).catStream,
-  fanout: async () => (await import('./fanout/kind.js')).fanoutKind(),
-  samples: async () => (await import('./samples.js')).samplesStream,
-  pack: async () => (await import('./pack.js')).packStream,
-  index: async () => (await import('./index-shards.js')).indexKind,
-  verify: async () => (await import('./verify-shards.js')).verifyKind,
-  'lerobot-merge': async () => (await import('./lerobot/merge.js')).mergeKind(),
-  'lerobot-to-video': async () => (await import('./lerobot/convert-kind.js')).convertKind(),
+    plan.phases.length > 1
+      ? (await import('../tar/cat/phased-kind.js')).catPhasedKind
+      : (await import('../tar/cat/stream-kind.js')).catStreamKind,
+  fanout: async () => (await import('../fanout/kind.js')).fanoutKind,
+  samples: async () => (await import('../tar/samples.js')).samplesKind,
+  pack: async () => (await import('../tar/folder.js')).packKind,
+  index: async () => (await import('../tar/inspection-kinds.js')).indexKind,
+  verify: async () => (await import('../tar/inspection-kinds.js')).verifyKind,
+  'lerobot-merge': async () => (await import('../lerobot/job/merge-kind.js')).mergeKind,
+  'lerobot-to-video': async () => (await import('../lerobot/job/convert-kind.js')).convertKind,
 };
 
 export function loadKind(job: Job): Promise<JobKind> {

@@ -1,11 +1,12 @@
 import { tmpdir } from 'node:os';
 import { mapLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
+import { requestOf } from '../io/inputs.js';
 import { TempFolder } from '../io/temp-folder.js';
 import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from '../tar/batch.js';
 import { fromBytesText } from '../tar/header.js';
+import { findShards, type ShardInputOptions } from '../tar/inputs.js';
 import { type ShardSummary, summarize } from '../tar/inspect.js';
-import { findShards, type ShardInputOptions } from './shards/inputs.js';
 
 export interface ListedSample {
   key: string;
@@ -49,7 +50,7 @@ function listBatch(batch: Batch, source: string, wanted: ReadonlySet<string>): L
 /** Lists the samples of shards, and sums them up. */
 export async function ls(options: LsOptions): Promise<LsReport> {
   const { onSamples, signal, allowUnterminated = false } = options;
-  const found = (await findShards(options)).flat();
+  const found = (await findShards(requestOf(options))).flat();
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));
   const temp = new TempFolder(tmpdir());
   const spool = wanted.size > 0 ? spoolInto(temp) : undefined;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../io/control.js';
-import { type JobLocator, locateJob } from '../job/locate.js';
+import type { JobLocator } from '../job/locate.js';
 import { openJob } from '../job/plan.js';
 import { pollSeconds } from '../job/slurm/client.js';
 import { readDatatroveStatus, readExecutor } from '../job/status/datatrove.js';
@@ -8,6 +8,7 @@ import { StatusReader } from '../job/status/ours.js';
 import { readTimeline } from '../job/status/timeline.js';
 import type { JobStatus } from '../job/status/types.js';
 import { readMarkers } from '../job/survey.js';
+import { findJobFolder } from './find-job.js';
 import { loadKind } from './kinds.js';
 
 export interface StatusOptions extends JobLocator, Control {
@@ -19,7 +20,7 @@ export interface StatusOptions extends JobLocator, Control {
 
 /** How far a job has come, and why its failed tasks and items failed. It reads datatrove's folders too. */
 export async function status(options: StatusOptions): Promise<JobStatus> {
-  const folder = locateJob(options);
+  const folder = findJobFolder(options);
   const job = openJob(folder);
   const reader = job && new StatusReader(job, await loadKind(job));
   for (;;) {
@@ -34,7 +35,7 @@ export async function status(options: StatusOptions): Promise<JobStatus> {
 
 /** The ranks that have no completion marker, highest first. It reads nothing else, and does not ask Slurm. */
 export function missingRanks(locator: JobLocator): number[] {
-  const folder = locateJob(locator);
+  const folder = findJobFolder(locator);
   const size = openJob(folder)?.plan.worldSize ?? readExecutor(folder).world_size;
   const markers = readMarkers(folder, size);
   return Array.from({ length: size }, (_, i) => size - 1 - i).filter((rank) => !markers.has(rank));

@@ -43,16 +43,16 @@ export async function runSubmittedTask(
       [openJob(folder)].find((job) => job?.plan.generation === submission.generation);
     const job = await whenVisible(current, 'the plan has changed since this task was submitted', signal);
     const rank = submission.ranks[Number(index)];
-    const { firstRank } = job.plan.stages.findLast((stage) => stage.firstRank <= rank)!;
+    const { firstRank } = job.plan.phases.findLast((phase) => phase.firstRank <= rank)!;
     // Slurm starts a dependent job even when it has forgotten that the earlier one failed.
     await whenVisible(
       () => firstRank === 0 || readMarkers(folder, firstRank).size === firstRank || undefined,
-      'an earlier stage is not complete',
+      'an earlier phase is not complete',
       signal,
     );
     const kind = await loadKind(job);
     noteStart(job, kind, rank, `${array}_${index}`);
-    const tally = await new LocalRunner(job, kind, { ...control, tuning: submission.tuning }).use((runner) =>
+    const tally = await new LocalRunner(kind, { ...control, job, tuning: submission.tuning, cache: {} }).use((runner) =>
       runner.runRank(rank),
     );
     return { ok: tally.items.done === tally.items.total, ...tally };

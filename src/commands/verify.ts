@@ -1,13 +1,17 @@
 import { resolve } from 'node:path';
 import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
+import { requestOf } from '../io/inputs.js';
+import { chooseExecutor } from '../job/executor.js';
+import { shortHash } from '../job/folder.js';
 import { reportWithoutJob } from '../job/report.js';
 import type { Failure, JobReport } from '../job/types.js';
-import { chooseVenue } from '../job/venue.js';
-import type { Ignored } from '../tar/grouper.js';
+import { type Ignored, noneIgnored } from '../tar/grouper.js';
+import { findShards } from '../tar/inputs.js';
+import type { ShardCheck } from '../tar/inspect.js';
+import { verifyKind } from '../tar/inspection-kinds.js';
+import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
-import type { EachShardOptions } from './shards/each.js';
-import { verifyShards } from './verify-shards.js';
 
 export interface VerifyOptions extends EachShardOptions {
   /** Decodes every image of a frame tree. Without it, only the two ends of each are read. */
@@ -41,7 +45,7 @@ interface FolderCheck {
 
 const nothingFound = (): Omit<VerifyReport, keyof JobReport | 'kind'> => ({
   samples: 0,
-  ignored: { dotFiles: 0, other: 0 },
+  ignored: noneIgnored(),
   episodes: 0,
   videos: 0,
   frames: 0,
@@ -50,10 +54,10 @@ const nothingFound = (): Omit<VerifyReport, keyof JobReport | 'kind'> => ({
 
 async function checkLerobot(root: string, { signal }: VerifyOptions): Promise<FolderCheck> {
   const { checkDataset } = await import('../lerobot/check.js');
-  const { info, broken, flawed, odd } = await checkDataset({ root, readsAll: true }, signal);
+  const { info, errors, warnings, notes } = await checkDataset({ root, readsAll: true }, signal);
   return {
-    problems: [...broken, ...flawed],
-    warnings: odd,
+    problems: [...errors, ...warnings],
+    warnings: notes.map(({ message }) => message),
     episodes: info?.total_episodes,
     frames: info?.total_frames ?? 0,
   };
@@ -66,10 +70,11 @@ async function verifyFolders(
 ): Promise<VerifyReport> {
   const started = performance.now();
   const { inputs = [], dryRun = false } = options;
-  if (chooseVenue(options).at !== 'here')
+  if (chooseExecutor(options).at !== 'here')
     throw new RefusedError('only tar shards are checked on a cluster; run this here, or under srun');
   const items = { total: inputs.length, done: 0, alreadyDone: 0, failed: 0 };
-  const [failures, found] = [[] as Failure[], nothingFound()];
+  const failures: Failure[] = [];
+  const found = nothingFound();
   for (const source of dryRun ? [] : inputs) {
     const { problems, warnings, episodes = 0, videos = 0, frames } = await check(resolve(source), options);
     items[problems.length > 0 ? 'failed' : 'done']++;
@@ -82,6 +87,18 @@ async function verifyFolders(
   return { ...reportWithoutJob(resolve(inputs[0]), started, { dryRun, items, failures }), kind, ...found };
 }
 
+/** Checks shards for cuts, damage, returning keys, doubled extensions and missing fields. */
+async function verifyShards(options: EachShardOptions): Promise<JobReport & { samples: number; ignored: Ignored }> {
+  const shards = (await findShards(requestOf(options))).flat();
+  // There is no output, so the job goes by what it was asked to check.
+  const subject = `check of ${shards[0].label} (${shortHash(JSON.stringify([process.cwd(), options.inputs, options.filelist]))})`;
+  const { report, findings } = await inspectShards(verifyKind, shards, subject, options, true);
+  const sum = (count: (check: ShardCheck) => number): number =>
+    findings.reduce((total, check) => total + count(check), 0);
+  const ignored = { dotFiles: sum((check) => check.ignored.dotFiles), other: sum((check) => check.ignored.other) };
+  return { ...report, samples: sum((check) => check.samples), ignored };
+}
+
 /** Checks tar shards, frame trees or LeRobot datasets, which it tells apart by what they hold. */
 export async function verify(options: VerifyOptions): Promise<VerifyReport> {
   const inputs = options.filelist === undefined ? (options.inputs ?? []) : [];
@@ -90,7 +107,8 @@ export async function verify(options: VerifyOptions): Promise<VerifyReport> {
     throw new RefusedError(
       `the inputs are of different kinds (${[...kinds].join(', ')}), or one does not exist; verify each kind apart`,
     );
-  if (kinds.has('frames')) return verifyFolders('frames', (await import('./verify-frames.js')).checkFrameTree, options);
+  if (kinds.has('frames'))
+    return verifyFolders('frames', (await import('../extract/verify.js')).checkFrameTree, options);
   if (options.deep) throw new RefusedError('--deep is for frame trees');
   if (kinds.has('lerobot')) return verifyFolders('lerobot', checkLerobot, options);
   return { kind: 'shards', ...nothingFound(), ...(await verifyShards(options)) };

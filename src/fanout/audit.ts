@@ -3,11 +3,12 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { BufferedWriter } from '../io/buffered-writer.js';
 import type { Control } from '../io/control.js';
-import { compareText } from '../io/names.js';
-import { openSink } from '../io/sink.js';
+import { compareText } from '../io/folders.js';
+import { FileLocation } from '../io/locations/file.js';
 import { copyEntries, type Manifest } from './manifest.js';
 import { MISSING_IDS_FILE } from './naming.js';
 import type { ArrayFacts } from './npy.js';
+import { DEFAULT_ARRAY } from './output-check.js';
 import type { Outputs } from './outputs.js';
 import { readNotes } from './suspects.js';
 
@@ -100,7 +101,7 @@ function sortedById(entries: Uint32Array, { ids, hasTextIds }: Manifest): Uint32
 const idsOf = (entries: Uint32Array, { ids }: Manifest): string[] => Array.from(entries, (entry) => ids.at(entry));
 
 async function writeIds(path: string, entries: Uint32Array, manifest: Manifest): Promise<void> {
-  const writer = new BufferedWriter(await openSink(path));
+  const writer = new BufferedWriter(await new FileLocation(path).create());
   try {
     for (let at = 0; at < entries.length; at += 10_000)
       await writer.write(Buffer.from(`${idsOf(entries.subarray(at, at + 10_000), manifest).join('\n')}\n`));
@@ -125,20 +126,25 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
 
   const damaged: { id: string; cause: string }[] = [];
   const arrays = new Map<string, ArrayTally>();
-  let [min, max, sum] = [Infinity, 0, 0];
+  let min = Infinity;
+  let max = 0;
+  let sum = 0;
   const suspects = new Set(readNotes(jobFolder).flatMap((note) => note.suspects));
   await outputs.check(Array.from(entriesWhere(1)), control, (entry, found) => {
     const verdict = suspects.size > 0 && suspects.has(outputs.pathOf(entry)) ? UNFINISHED : found;
     if (verdict.state === 'damaged') damaged.push({ id: ids.at(entry), cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
-    [min, max, sum] = [Math.min(min, verdict.bytes), Math.max(max, verdict.bytes), sum + verdict.bytes];
+    min = Math.min(min, verdict.bytes);
+    max = Math.max(max, verdict.bytes);
+    sum = sum + verdict.bytes;
     if (!verdict.array) return;
     if (!arrays.has(verdict.array.name)) arrays.set(verdict.array.name, new ArrayTally());
     arrays.get(verdict.array.name)!.add(entry, verdict.array);
   });
 
   const missing = entriesWhere(0);
-  const [idsFile, missingManifest] = [join(outputs.folder, MISSING_IDS_FILE), join(jobFolder, 'missing.jsonl')];
+  const idsFile = join(outputs.folder, MISSING_IDS_FILE);
+  const missingManifest = join(jobFolder, 'missing.jsonl');
   const sorted = sortedById(missing, manifest);
   if (missing.length > 0) {
     await writeIds(idsFile, sorted, manifest);
@@ -148,7 +154,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   }
   const valid = ids.length - missing.length;
   const [described] = [...arrays].sort(
-    ([a, x], [b, y]) => Number(b === 'codes') - Number(a === 'codes') || y.files - x.files,
+    ([a, x], [b, y]) => Number(b === DEFAULT_ARRAY) - Number(a === DEFAULT_ARRAY) || y.files - x.files,
   );
   return {
     ok: missing.length === 0,

@@ -1,5 +1,6 @@
 // Checks many outputs: on threads if they are enough to pay for starting those.
-import { breathe, forEachLimited, Slots, usableCores } from '../io/concurrency.js';
+import pLimit from 'p-limit';
+import { yieldToEventLoop, forEachLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import type { Service } from '../io/pool-thread.js';
 import { checkOutput, type CheckSettings, type Verdict } from './output-check.js';
@@ -21,12 +22,12 @@ export function startCheckService(settings: CheckSettings): Service<string[], Ve
   };
 }
 
-/** Chunks that end together take turns, or each would start threads for all the cores. */
-const threaded = new Slots(1);
+/** One threaded check at a time: each starts a thread for every core. */
+const threaded = pLimit(1);
 
 /** Calls `onVerdict` for each entry, in no fixed order. */
 export function checkEntries(...args: Parameters<typeof checkAll>): Promise<void> {
-  return args[0].length < MIN_FILES_FOR_THREADS ? checkAll(...args) : threaded.use(() => checkAll(...args));
+  return args[0].length < MIN_FILES_FOR_THREADS ? checkAll(...args) : threaded(() => checkAll(...args));
 }
 
 async function checkAll(
@@ -49,7 +50,7 @@ async function checkAll(
   const starts = Array.from({ length: Math.ceil(entries.length / BATCH) }, (_, i) => i * BATCH);
   let done = 0;
   await forEachLimited(starts, threads === 1 ? 1 : 2 * threads, async (start) => {
-    await breathe(control.signal);
+    await yieldToEventLoop(control.signal);
     const batch = entries.slice(start, start + BATCH);
     for (const [i, verdict] of (await service.run(batch.map(pathOf))).entries()) onVerdict(batch[i], verdict);
     done += batch.length;

@@ -1,6 +1,7 @@
 // Which GPUs there are, and the workers on them.
 import { runProgram } from '../io/child.js';
 import { RefusedError } from '../io/errors.js';
+import { describeChildFailure } from '../io/faults.js';
 
 export interface DeviceOptions {
   /** Default: `CUDA_VISIBLE_DEVICES` as it is given, else what nvidia-smi lists. */
@@ -21,8 +22,8 @@ export interface Slot {
 }
 
 /** A GPU that is split into MIG instances can only be used through them. */
-function readDeviceList(listing: string): string[] {
-  return listing.split(/^(?=GPU \d+:)/m).flatMap((gpu) => {
+function readDeviceList(text: string): string[] {
+  return text.split(/^(?=GPU \d+:)/m).flatMap((gpu) => {
     const instances = [...gpu.matchAll(/UUID: (MIG-[^)\s]+)/g)].map(([, uuid]) => uuid);
     return instances.length > 0 ? instances : (/^GPU (\d+):/.exec(gpu)?.[1] ?? []);
   });
@@ -44,7 +45,7 @@ async function findDevices(
   // CUDA numbers the fastest GPU first unless it is told to count as nvidia-smi does.
   if (devices.length > 0) return { devices, env: { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } };
   const why = asked
-    ? `nvidia-smi ${asked.failure ?? 'lists none'}`
+    ? `nvidia-smi ${asked.failure ? describeChildFailure(asked.failure) : 'lists none'}`
     : `${given ? '--devices' : 'CUDA_VISIBLE_DEVICES'} names none`;
   throw new RefusedError(`found no GPU (${why}); name them with --devices, or run without one with --workers N`);
 }

@@ -20,13 +20,13 @@ export class IdTable {
   }
 
   find(id: string): number | undefined {
-    const taken = this.slots[this.slotOf(this.stage(id))];
+    const taken = this.slots[this.slotOf(this.writeAfterLast(id))];
     return taken === 0 ? undefined : taken - 1;
   }
 
   /** Gives false if the id is there already. */
   add(id: string): boolean {
-    const slot = this.slotOf(this.stage(id));
+    const slot = this.slotOf(this.writeAfterLast(id));
     if (this.slots[slot] !== 0) return false;
     this.slots[slot] = ++this.length;
     if (2 * this.length > this.slots.length) {
@@ -39,13 +39,14 @@ export class IdTable {
   /** By code point. */
   readonly compare = (a: number, b: number): number => {
     const { bytes, ends } = this;
-    let [i, j] = [ends[a], ends[b]];
+    let i = ends[a];
+    let j = ends[b];
     for (; i < ends[a + 1] && j < ends[b + 1]; i++, j++) if (bytes[i] !== bytes[j]) return bytes[i] - bytes[j];
     return ends[a + 1] - i - (ends[b + 1] - j);
   };
 
   /** Writes the id as the entry after the last, without counting it. */
-  private stage(id: string): number {
+  private writeAfterLast(id: string): number {
     const start = this.ends[this.length];
     if (start + 3 * id.length > this.bytes.length) {
       const larger = Buffer.allocUnsafeSlow(Math.ceil(1.5 * (start + 3 * id.length)));

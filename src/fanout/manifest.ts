@@ -4,8 +4,10 @@ import { BufferedWriter } from '../io/buffered-writer.js';
 import { chunksOf } from '../io/chunks.js';
 import { decompress } from '../io/decompress.js';
 import { describeError, listSome, RefusedError } from '../io/errors.js';
-import { openSink } from '../io/sink.js';
-import { openSource } from '../io/source.js';
+import { FileLocation } from '../io/locations/file.js';
+import { locate } from '../io/locations/index.js';
+import { outsideStrings, parsePythonJson } from '../io/python-json.js';
+import { lineBlocks } from '../io/text.js';
 import { IdTable } from './id-table.js';
 import type { Naming } from './naming.js';
 
@@ -13,9 +15,7 @@ const MAX_LINE_BYTES = 64 << 20;
 const MAX_ENTRIES = 16_000_000;
 const NEWLINE = Buffer.from('\n');
 const BOM = Buffer.from('\uFEFF');
-const STRING_OR = (other: string): RegExp => new RegExp(`"[^"\\\\]*(?:\\\\.[^"\\\\]*)*"|(${other})`, 'g');
-const NUMBERS = STRING_OR('-?\\d[\\d.eE+-]*');
-const PYTHON_CONSTANTS = STRING_OR('NaN|-?Infinity');
+const NUMBERS = outsideStrings('-?\\d[\\d.eE+-]*');
 
 export interface ManifestSettings {
   path: string;
@@ -37,20 +37,11 @@ export interface Manifest {
   isPlain: boolean;
 }
 
-/** Python writes NaN and Infinity, which JSON does not have. */
-function parseLoosely(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return JSON.parse(text.replace(PYTHON_CONSTANTS, (all, constant?: string) => (constant ? 'null' : all)));
-  }
-}
-
 /** A number is spelled as Python would put it in a file name, with every digit. Throws if there is no id. */
 export function readId(text: string, field: string): { id: string; isText: boolean } {
   let entry: Record<string, unknown> | null;
   try {
-    entry = parseLoosely(text) as typeof entry;
+    entry = parsePythonJson(text) as typeof entry;
   } catch {
     throw new Error('it is not JSON');
   }
@@ -59,7 +50,7 @@ export function readId(text: string, field: string): { id: string; isText: boole
   if (typeof value !== 'number')
     throw new Error(value === undefined ? `it has no "${field}"` : `its "${field}" is neither text nor a number`);
   if (Number.isSafeInteger(value) && !/\d[.eE]/.test(text)) return { id: String(value), isText: false };
-  const quoted = parseLoosely(
+  const quoted = parsePythonJson(
     text.replace(NUMBERS, (all, number?: string) => (number ? `"${number}"` : all)),
   ) as Record<string, string>;
   const id = /^-?\d+$/.test(quoted[field]) ? quoted[field] : Number.isInteger(value) ? value.toFixed(1) : String(value);
@@ -72,34 +63,28 @@ async function forEachLine(
   visit: (line: Buffer, number: number) => Promise<void> | undefined,
   signal?: AbortSignal,
 ): Promise<boolean> {
-  const raw = await openSource(path);
+  const raw = await locate(path).open();
   const { source, compression } = await decompress(raw).catch(async (error: unknown) => {
     await raw.close();
     throw error;
   });
-  let [pieces, pieceBytes, number, hasBom] = [[] as Buffer[], 0, 0, false];
+  let number = 0;
+  let hasBom = false;
   const refuseLongLine = (): never => {
     throw new Error(`line ${number + 1} is longer than 64 MiB`);
   };
-  const take = (last: Buffer): Promise<void> | undefined => {
-    if (pieceBytes + last.length > MAX_LINE_BYTES) refuseLongLine();
-    let line = last;
-    if (pieces.length > 0) [line, pieces, pieceBytes] = [Buffer.concat([...pieces, last]), [], 0];
-    // Joined files can have a BOM on any line.
-    if (line[0] === BOM[0] && line.subarray(0, 3).equals(BOM)) [line, hasBom] = [line.subarray(3), true];
-    return visit(line, ++number);
-  };
-  for await (const chunk of chunksOf(source)) {
+  for await (const block of lineBlocks(chunksOf(source), [10], MAX_LINE_BYTES, refuseLongLine)) {
     signal?.throwIfAborted();
-    let start = 0;
-    for (let end; (end = chunk.indexOf(10, start)) >= 0; start = end + 1) {
-      const waiting = take(chunk.subarray(start, end));
+    for (let start = 0, end; start <= block.length; start = end + 1) {
+      end = block.indexOf(10, start);
+      if (end < 0) end = block.length;
+      // Joined files can have a BOM on any line.
+      const isMarked = block[start] === BOM[0] && block.subarray(start, start + 3).equals(BOM);
+      hasBom ||= isMarked;
+      const waiting = visit(block.subarray(isMarked ? start + 3 : start, end), ++number);
       if (waiting) await waiting;
     }
-    if (start < chunk.length) pieces.push(Buffer.from(chunk.subarray(start)));
-    if ((pieceBytes += chunk.length - start) > MAX_LINE_BYTES) refuseLongLine();
   }
-  if (pieces.length > 0) await take(Buffer.alloc(0));
   return !compression && !hasBom;
 }
 
@@ -163,7 +148,7 @@ export async function copyEntries(
   target: string,
   signal?: AbortSignal,
 ): Promise<Float64Array> {
-  const writer = new BufferedWriter(await openSink(target), signal);
+  const writer = new BufferedWriter(await new FileLocation(target).create(), signal);
   const ends = new Float64Array(entries.length);
   let next = 0;
   const visit = (line: Buffer, number: number): Promise<void> | undefined => {

@@ -1,4 +1,5 @@
 // The header of a NumPy array file.
+import { badInput } from '../io/faults.js';
 
 export interface ArrayFacts {
   dtype: string;
@@ -12,9 +13,9 @@ const KINDS: Record<string, string | undefined> = { i: 'int', u: 'uint', f: 'flo
 /** The length of the whole header, from its first 12 bytes. */
 export function npyHeaderBytes(head: Buffer): number {
   if (head.length < 12 || head.toString('latin1', 0, 6) !== MAGIC)
-    throw new Error('it does not start like a NumPy array');
+    throw badInput('it does not start like a NumPy array');
   const length = head[6] === 1 ? 10 + head.readUInt16LE(8) : 12 + head.readUInt32LE(8);
-  if (length > MAX_HEADER_BYTES) throw new Error('its header is longer than 1 MiB');
+  if (length > MAX_HEADER_BYTES) throw badInput('its header is longer than 1 MiB');
   return length;
 }
 
@@ -42,15 +43,15 @@ function dtypeName(descr: string): string {
 /** Throws unless the header is whole and accounts for `totalBytes`. */
 export function readNpyHeader(header: Buffer, totalBytes: number): ArrayFacts {
   const length = npyHeaderBytes(header);
-  if (header.length < length) throw new Error('it is cut short inside its header');
+  if (header.length < length) throw badInput('it is cut short inside its header');
   const text = header.toString('latin1', 10, length);
   const descr = /'descr': *('[^']*'|\[.*\])/.exec(text)?.[1];
   const dimensions = /'shape': *\(([\d, L]*)\)/.exec(text)?.[1];
-  if (descr === undefined || dimensions === undefined) throw new Error('its header is malformed');
+  if (descr === undefined || dimensions === undefined) throw badInput('its header is malformed');
   const shape = readShape(dimensions);
   const item = itemBytes(descr);
   const expected = length + (item === undefined ? 1 : item * shape.reduce((a, b) => a * b, 1));
   if (!(totalBytes >= expected))
-    throw new Error(`it is cut short: its shape needs ${expected} bytes, and it has ${totalBytes}`);
+    throw badInput(`it is cut short: its shape needs ${expected} bytes, and it has ${totalBytes}`);
   return { dtype: dtypeName(descr), shape };
 }

@@ -1,10 +1,12 @@
 // Tells whether one output is whole.
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { runProgram } from '../io/child.js';
-import { describeError, errorCode } from '../io/errors.js';
+import { errorCode } from '../io/errors.js';
+import { badInput, concerning, describeChildFailure, FaultError, faultOf } from '../io/faults.js';
 import { readAt } from '../io/files.js';
+import type { RangeReader } from '../io/ranges.js';
 import { type ArrayFacts, npyHeaderBytes, readNpyHeader } from './npy.js';
-import { checkCrc, listZip, type ReadBytes, readMemberHead, type ZipMember } from './zip.js';
+import { checkCrc, listZip, readMemberHead, type ZipMember } from './zip.js';
 
 export interface CheckSettings {
   /** The array that every `.npz` must have. Without it, `codes` or else the first is described. */
@@ -22,7 +24,8 @@ export type Verdict =
 /** For the other formats, a file cut by a crash cannot be told from a whole one. */
 export const isReadableFormat = (name: string): boolean => /\.np[yz]$/i.test(name);
 
-const DEFAULT_ARRAY = 'codes';
+/** The array that is described if none is named. */
+export const DEFAULT_ARRAY = 'codes';
 const USUAL_HEADER_BYTES = 128;
 /** One read covers a small file, and the first header of a large one. */
 const head = Buffer.allocUnsafeSlow(16 << 10);
@@ -34,7 +37,7 @@ function readArray(readHead: (length: number) => Buffer, size: number): ArrayFac
 }
 
 function readNpz(
-  read: ReadBytes,
+  file: RangeReader,
   members: readonly ZipMember[],
   wanted: string | undefined,
 ): ArrayFacts & { name: string } {
@@ -44,34 +47,36 @@ function readNpz(
       try {
         return {
           name: member.name.slice(0, -4),
-          ...readArray((length) => readMemberHead(read, member, length), member.size),
+          ...readArray((length) => readMemberHead(file, member, length), member.size),
         };
       } catch (error) {
-        throw new Error(`${member.name}: ${describeError(error)}`);
+        throw error instanceof FaultError ? concerning(member.name, error) : error;
       }
     });
   const found =
     arrays.find(({ name }) => name === (wanted ?? DEFAULT_ARRAY)) ?? (wanted === undefined ? arrays.at(0) : undefined);
-  if (!found) throw new Error(wanted === undefined ? 'it holds no array' : `it has no array "${wanted}"`);
+  if (!found) throw badInput(wanted === undefined ? 'it holds no array' : `it has no array "${wanted}"`);
   return found;
 }
 
 async function checkContent(fd: number, path: string, { array, deep }: CheckSettings): Promise<Verdict> {
   const stats = fstatSync(fd);
   const { size: bytes } = stats;
-  if (!stats.isFile() || bytes === 0) throw new Error(stats.isFile() ? 'it is empty' : 'it is not a file');
+  if (!stats.isFile() || bytes === 0) throw badInput(stats.isFile() ? 'it is empty' : 'it is not a file');
   if (!isReadableFormat(path)) return { state: 'valid', bytes };
   const filled = readSync(fd, head, 0, head.length, 0);
-  const read: ReadBytes = (position, length) =>
+  const read: RangeReader['read'] = (position, length) =>
     position + length <= filled || filled === bytes
       ? head.subarray(Math.min(position, filled), Math.min(position + length, filled))
       : readAt(fd, position, length);
   if (/y$/i.test(path))
     return { state: 'valid', bytes, array: { name: '', ...readArray((length) => read(0, length), bytes) } };
-  const members = listZip(read, bytes);
-  const verdict: Verdict = { state: 'valid', bytes, array: readNpz(read, members, array) };
-  // `head` is shared, so nothing may use it after a wait.
-  if (deep) for (const member of members) await checkCrc((position, length) => readAt(fd, position, length), member);
+  const file = { size: bytes, read };
+  const members = listZip(file);
+  const verdict: Verdict = { state: 'valid', bytes, array: readNpz(file, members, array) };
+  // Other checks overwrite `head` during a wait, so the CRCs are read past it.
+  if (deep)
+    for (const member of members) await checkCrc({ size: bytes, read: (at, length) => readAt(fd, at, length) }, member);
   return verdict;
 }
 
@@ -86,10 +91,12 @@ async function runCheck(
     ['-c', /\$\{?1/.test(filled) ? filled : `${filled} "$1"`, 'check', path],
     { cwd },
   );
-  // Calling every output damaged would have them all redone.
-  if (/status 12[67]|killed|cannot start|not installed/.test(failure ?? ''))
-    throw new Error(`--check ${failure} on ${path}: ${stderr}`);
-  return failure && `--check ${failure}${stderr && `: ${stderr.split('\n').at(-1)}`}`;
+  if (!failure) return undefined;
+  const message = `--check ${describeChildFailure(failure)}`;
+  // A check that could not run, or was killed, gives no verdict. Taking that for damage would have every output redone.
+  if ([undefined, 126, 127].includes(failure.status))
+    throw new FaultError({ blame: 'machine', message: `${message} on ${path}: ${stderr}`, child: failure });
+  return `${message}${stderr && `: ${stderr.split('\n').at(-1)}`}`;
 }
 
 /** Throws only for trouble that says nothing about the file's content. */
@@ -105,11 +112,9 @@ export async function checkOutput(path: string, settings: CheckSettings): Promis
   try {
     verdict = await checkContent(fd, path, settings);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).syscall) throw Object.assign(error as Error, { path });
-    return {
-      state: 'damaged',
-      cause: error instanceof RangeError ? 'its zip directory is damaged' : describeError(error),
-    };
+    const { blame, message } = faultOf(error);
+    if (blame !== 'input') throw Object.assign(error as Error, { path });
+    return { state: 'damaged', cause: message };
   } finally {
     closeSync(fd);
   }

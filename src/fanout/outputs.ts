@@ -1,8 +1,9 @@
 // A manifest's outputs in their folder.
 import * as fs from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import type { Control } from '../io/control.js';
 import { errorCode, ifExists } from '../io/errors.js';
+import { Folder } from '../io/folders.js';
 import { checkEntries } from './checker.js';
 import type { Manifest } from './manifest.js';
 import { MISSING_IDS_FILE, type Naming } from './naming.js';
@@ -30,27 +31,17 @@ export class Outputs {
   /** Lists the folder once. Gives, by entry, whether something has its name. Dot files are not unexpected. */
   list(onUnexpected?: (name: string) => void): Uint8Array {
     const isThere = new Uint8Array(this.manifest.ids.length);
-    const visit = (prefix: string, parents: readonly string[]): void => {
-      const real = ifExists(() => fs.realpathSync(join(this.folder, prefix)));
-      if (real === undefined || parents.includes(real)) return;
-      const listing = fs.opendirSync(real, { bufferSize: 1024 });
-      try {
-        for (let found; (found = listing.readSync());) {
-          const name = prefix + found.name;
-          const entry = this.entryNamed(name);
-          if (entry !== undefined) isThere[entry] = 1;
-          else if (
-            found.isDirectory() ||
-            (found.isSymbolicLink() && ifExists(() => fs.statSync(join(real, found.name)).isDirectory()))
-          )
-            visit(`${name}/`, [...parents, real]);
-          else if (name !== MISSING_IDS_FILE && !/(^|\/)\./.test(name)) onUnexpected?.(name);
-        }
-      } finally {
-        listing.closeSync();
+    const visit = (folder: Folder | undefined): void => {
+      if (!folder) return;
+      for (const found of folder.entries()) {
+        const name = folder.prefix + found.name;
+        const entry = this.entryNamed(name);
+        if (entry !== undefined) isThere[entry] = 1;
+        else if (found.type === 'folder') visit(ifExists(() => folder.enter(found.name)));
+        else if (name !== MISSING_IDS_FILE && !/(^|\/)\./.test(name)) onUnexpected?.(name);
       }
     };
-    visit('', []);
+    visit(ifExists(() => new Folder(this.folder)));
     return isThere;
   }
 
@@ -80,7 +71,7 @@ export class Outputs {
   }
 }
 
-/** Takes a file out of a program's sight, and keeps it. */
+/** Moves an output to `target`, so that the program makes it again and the old file is kept. */
 export function moveAside(path: string, target: string): void {
   fs.mkdirSync(dirname(target), { recursive: true });
   try {

@@ -119,7 +119,9 @@ export class Scheduler {
 
   private noteSuccess(chunk: Chunk, device: string): void {
     this.health.set(device, { hasWorked: true, failures: 0, strikes: 0 });
-    [this.failuresInARow, this.probesLeft, this.fatal] = [0, 0, undefined];
+    this.failuresInARow = 0;
+    this.probesLeft = 0;
+    this.fatal = undefined;
     for (const queued of this.queue) queued.isProbe = false;
     for (const other of chunk.failedOn) {
       if (other !== device && ++this.health.get(other)!.strikes >= STRIKES_TO_RETIRE && !this.retired.has(device))
@@ -130,8 +132,8 @@ export class Scheduler {
   /** Most programs work in order, so the first entry is the likely culprit. If it was not, halving finds it. */
   private split({ entries, wasPeeled }: Chunk): Chunk[] {
     const at = wasPeeled ? entries.length >> 1 : 1;
-    return [entries.slice(0, at), entries.slice(at)].map((part) =>
-      newChunk(part, { wasPeeled: true, failures: part.length > 1 ? 1 : 0 }),
+    return [entries.slice(0, at), entries.slice(at)].map((piece) =>
+      newChunk(piece, { wasPeeled: true, failures: piece.length > 1 ? 1 : 0 }),
     );
   }
 

@@ -1,7 +1,7 @@
 // The two ways to have a program do a list of entries.
 import { closeSync, openSync, rmSync } from 'node:fs';
 import { copyRange } from '../io/files.js';
-import type { Crew } from './crew.js';
+import type { WorkerGroup } from './worker-group.js';
 import type { Slot } from './devices.js';
 import { copyEntries } from './manifest.js';
 import { Scheduler } from './scheduler.js';
@@ -17,7 +17,7 @@ export interface Supervision {
   onFailed: (entry: number, cause: string) => void;
 }
 
-export interface Outcome {
+export interface SupervisionResult {
   /** Why some entries are left undone, or undefined if none is. */
   problem: string | undefined;
   retired: string[];
@@ -41,11 +41,11 @@ function writeChunk(path: string, places: readonly number[], lines: number, ends
 
 /** Hands small manifests to whichever worker is free. */
 export async function superviseChunks(
-  crew: Crew,
+  group: WorkerGroup,
   { pending, scratch, retries, chunkSize, onFailed }: Supervision,
-): Promise<Outcome> {
-  const { slots } = crew.settings;
-  const ends = await copyEntries(crew.outputs.manifest, pending, `${scratch}.jsonl`, crew.control.signal);
+): Promise<SupervisionResult> {
+  const { slots } = group.settings;
+  const ends = await copyEntries(group.outputs.manifest, pending, `${scratch}.jsonl`, group.control.signal);
   const lines = openSync(`${scratch}.jsonl`, 'r');
   // The scheduler counts in places among the pending entries, which is also where their lines are.
   const scheduler = new Scheduler(pending.length, {
@@ -63,7 +63,7 @@ export async function superviseChunks(
     const work = async (): Promise<void> => {
       const manifest = `${scratch}-chunk-${started++}.jsonl`;
       writeChunk(manifest, chunk.entries, lines, ends);
-      const { endings, left } = await crew.perform([
+      const { exits, left } = await group.perform([
         { slot, entries: chunk.entries.map((place) => pending[place]), manifest, chunk: 0, chunks: 1 },
       ]);
       let matched = 0; // both lists are in order
@@ -71,10 +71,10 @@ export async function superviseChunks(
         chunk,
         slot.device,
         chunk.entries.filter((place) => pending[place] === left[matched] && ++matched),
-        endings[0].failure ?? NO_OUTPUT,
+        exits[0].failure ?? NO_OUTPUT,
       );
       if (scheduler.failed.has(chunk.entries[0])) onFailed(left[0], scheduler.failed.get(chunk.entries[0])!);
-      for (const device of scheduler.retired) crew.retire(device);
+      for (const device of scheduler.retired) group.retire(device);
       rmSync(manifest);
     };
     busy.set(
@@ -100,41 +100,41 @@ export async function superviseChunks(
   return { problem, retired: [...retired] };
 }
 
-/** Starts the program once for each worker, to pick its own share; and again, while that gets anywhere. */
+/** Starts the program once for each worker, to pick its own chunk; and again, while that gets anywhere. */
 export async function superviseRounds(
-  crew: Crew,
+  group: WorkerGroup,
   { pending, scratch, retries, keepManifest, onFailed }: Supervision,
-): Promise<Outcome> {
-  const { manifest } = crew.outputs;
+): Promise<SupervisionResult> {
+  const { manifest } = group.outputs;
   const retired: string[] = [];
   /** By device, the rounds that it has failed. A device that has ever worked is not in here. */
-  const strikes = new Map(crew.settings.slots.map(({ device }) => [device, 0]));
+  const strikes = new Map(group.settings.slots.map(({ device }) => [device, 0]));
   let cause = NO_OUTPUT;
   for (let round = 0, idleRounds = 0; pending.length > 0 && idleRounds <= retries; round++) {
     const isWhole = keepManifest || (manifest.isPlain && pending.length === manifest.ids.length);
     const path = isWhole ? manifest.path : `${scratch}-round-${round}.jsonl`;
-    if (!isWhole) await copyEntries(manifest, pending, path, crew.control.signal);
-    const usable = crew.settings.slots.filter(({ device }) => !retired.includes(device));
+    if (!isWhole) await copyEntries(manifest, pending, path, group.control.signal);
+    const usable = group.settings.slots.filter(({ device }) => !retired.includes(device));
     const chunks = isWhole ? usable.length : Math.min(usable.length, pending.length);
     // Chunks move on to the next device each round, which tells a bad device from a bad entry.
     const slots = Array.from({ length: chunks }, (_, chunk) => usable[(chunk + round) % usable.length]);
-    const entries = isWhole ? crew.outputs.all : pending;
-    crew.newRound();
-    const { endings, left } = await crew.perform(
+    const entries = isWhole ? group.outputs.all : pending;
+    group.newRound();
+    const { exits, left } = await group.perform(
       slots.map((slot, chunk) => ({ slot, entries, manifest: path, chunk, chunks })),
     );
     if (!isWhole) rmSync(path);
     for (const [chunk, { device }] of slots.entries()) {
-      if (!endings[chunk].failure) strikes.delete(device);
+      if (!exits[chunk].failure) strikes.delete(device);
       else if (strikes.has(device)) strikes.set(device, strikes.get(device)! + 1);
     }
     for (const [device, count] of strikes) {
       if (count < 2 || retired.includes(device) || usable.every((slot) => strikes.has(slot.device))) continue;
       retired.push(device);
-      crew.retire(device);
+      group.retire(device);
     }
     idleRounds = left.length < pending.length ? 0 : idleRounds + 1;
-    cause = endings.findLast(({ failure }) => failure)?.failure ?? NO_OUTPUT;
+    cause = exits.findLast(({ failure }) => failure)?.failure ?? NO_OUTPUT;
     pending = left;
   }
   for (const entry of pending) onFailed(entry, cause);

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { listFolder, readJson } from '../io/files.js';
 
 export interface Death {
-  /** The worker's share of the paths. */
+  /** Which chunk of the paths was the worker's, and of how many. */
   chunk: number;
   chunks: number;
   /** Milliseconds since 1970. The end is absent if nobody saw it. */
@@ -17,8 +17,8 @@ export interface Death {
 const CLOCK_SLACK_MS = 2000;
 
 /**
- * Indexes into `paths`, the outputs of the manifest that the worker was given. If it picked its own share, that is
- * unknown: so this takes the newest file of each usual way to share, and the last few that anyone wrote before it died.
+ * Indexes into `paths`, the outputs of the manifest that the worker was given. If it picked its own chunk, that is
+ * unknown: so this takes the newest file of each usual way to split them, and the last few that anyone wrote before it died.
  */
 export function findSuspects(
   paths: readonly string[],
@@ -30,15 +30,16 @@ export function findSuspects(
       return at >= startedAt - CLOCK_SLACK_MS ? [{ index, at }] : [];
     })
     .sort((a, b) => b.at - a.at || b.index - a.index);
-  const [small, extra] = [Math.floor(paths.length / chunks), paths.length % chunks];
-  const sharesOf = [
+  const small = Math.floor(paths.length / chunks);
+  const extra = paths.length % chunks;
+  const splits = [
     (index: number): number => index % chunks,
     (index: number): number => Math.floor(index / Math.ceil(paths.length / chunks)),
     (index: number): number => Math.min(chunks - 1, Math.floor(index / small)),
     (index: number): number =>
       index < extra * (small + 1) ? Math.floor(index / (small + 1)) : Math.floor((index - extra) / small),
   ];
-  const newest = sharesOf.flatMap((shareOf) => written.find(({ index }) => shareOf(index) === chunk) ?? []);
+  const newest = splits.flatMap((chunkOf) => written.find(({ index }) => chunkOf(index) === chunk) ?? []);
   const beforeDeath = written.filter(({ at }) => at <= endedAt + 1).slice(0, chunks);
   return [...new Set([...newest, ...beforeDeath].map(({ index }) => index))];
 }

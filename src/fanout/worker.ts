@@ -1,11 +1,11 @@
 // One run of the user's program.
 import { closeSync, mkdirSync, openSync, writeSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { dirname } from 'node:path';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import getPort from 'get-port';
 import { type Child, startChild } from '../io/child.js';
-import { descendantsOf } from '../io/usage.js';
+import { describeChildFailure } from '../io/faults.js';
 import type { Slot } from './devices.js';
 
 export interface Program {
@@ -31,7 +31,6 @@ export interface WorkerRun {
 const PLACEHOLDER = /\{(manifest|output_dir|chunk|chunks|chunk_manifest|device)\}/g;
 const USUAL_ARGUMENTS =
   '--jsonl_path {manifest} --output_dir {output_dir} --chunk_id {chunk} --total_chunks {chunks}'.split(' ');
-const FAMILY_LOOK_MS = 500;
 const GRACE_MS = 3000;
 const MAX_LINE_CHARACTERS = 4000;
 
@@ -41,47 +40,11 @@ export function completeCommand(command: readonly string[]): { command: readonly
   return placeholders.size > 0 ? { command, placeholders } : completeCommand([...command, ...USUAL_ARGUMENTS]);
 }
 
-const recentPorts: number[] = [];
-
-/** Workers that each start a process group of one must not meet on a port. */
-async function freePort(): Promise<number> {
-  const server = createServer();
-  await new Promise<void>((resolve, reject) => server.on('error', reject).listen(0, '127.0.0.1', resolve));
-  const { port } = server.address() as AddressInfo;
-  server.close();
-  if (recentPorts.includes(port)) return freePort();
-  if (recentPorts.push(port) > 256) recentPorts.shift();
-  return port;
-}
-
-/** Asks first and then kills. */
+/** SIGTERM, and SIGKILL after a grace period. */
 async function stop(child: Child): Promise<void> {
   child.kill('SIGTERM');
   await Promise.race([child.ended, sleep(GRACE_MS, undefined, { ref: false })]);
   child.kill();
-}
-
-/** Children that leave the process group cannot be found once their parent is gone, so they are noted while it lives. */
-function watchFamily({ process: { pid } }: Child): { lookOnceMore(): void; kill(): void } {
-  let family: number[] = [];
-  const look = (): void => void (family = pid === undefined ? [] : descendantsOf(pid));
-  const timer = setInterval(look, FAMILY_LOOK_MS);
-  return {
-    lookOnceMore() {
-      clearInterval(timer);
-      look();
-    },
-    kill() {
-      clearInterval(timer);
-      for (const member of family) {
-        try {
-          process.kill(member, 'SIGKILL');
-        } catch {
-          // It has ended by itself.
-        }
-      }
-    },
-  };
 }
 
 /** Of a line that redraws itself, as progress bars do, only the last state is passed on. */
@@ -112,7 +75,8 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   const defaults = {
     OMP_NUM_THREADS: '1',
     MASTER_ADDR: 'localhost',
-    MASTER_PORT: String(await freePort()),
+    // Each worker that uses torch.distributed listens on this port, so no two may have the same.
+    MASTER_PORT: String(await getPort({ host: '127.0.0.1' })),
     PYTHONUNBUFFERED: '1',
   };
   const own = Object.entries(program.env).map(
@@ -121,7 +85,9 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   signal?.throwIfAborted();
   mkdirSync(dirname(run.log), { recursive: true });
   const log = openSync(run.log, 'a');
-  let [heardAt, lastWords, hasStalled] = [Date.now(), ['', ''], false];
+  let heardAt = Date.now();
+  let lastWords = ['', ''];
+  let hasStalled = false;
   const record = (text: string): void => {
     heardAt = Date.now();
     try {
@@ -133,6 +99,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   record(`--- ${new Date().toISOString()} ${slot.label}: ${[name, ...args].join(' ')}\n`);
   const child = startChild(name, args, {
     cwd: program.cwd,
+    followsDescendants: true,
     stdio: ['ignore', 'pipe', 'pipe'],
     env: { ...defaults, ...process.env, ...Object.fromEntries(own), ...slot.env },
   });
@@ -144,11 +111,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
     }),
   );
   let stopping: Promise<void> | undefined;
-  const family = watchFamily(child);
-  const abort = (): void => {
-    if (!stopping) family.lookOnceMore();
-    stopping ??= stop(child);
-  };
+  const abort = (): void => void (stopping ??= stop(child));
   const watch = (): void => {
     if (Date.now() - heardAt < stallSeconds! * 1000) return;
     heardAt = Math.max(heardAt, run.lastOutputAt());
@@ -161,7 +124,6 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   const timer = stallSeconds === undefined ? undefined : setInterval(watch, Math.min(1000, stallSeconds * 250));
   signal?.addEventListener('abort', abort);
   const ended = await child.ended;
-  family.kill();
   clearInterval(timer);
   signal?.removeEventListener('abort', abort);
   // Something that the program left behind may hold its pipes open.
@@ -169,11 +131,14 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   for (const stream of streams) stream?.destroy();
   const failure = hasStalled
     ? `showed no sign of life for ${stallSeconds} s and was stopped`
-    : (ended ?? (stopping && 'was stopped'));
+    : ended
+      ? describeChildFailure(ended)
+      : stopping && 'was stopped';
   record(`--- ${failure ?? 'ended well'}\n`);
   closeSync(log);
   const words = lastWords[1] || lastWords[0];
   return (
-    failure && `the program ${failure === 'is not installed' ? `"${name}" ` : ''}${failure}${words && `: ${words}`}`
+    failure &&
+    `the program ${ended?.startError?.code === 'ENOENT' ? `"${name}" ` : ''}${failure}${words && `: ${words}`}`
   );
 }

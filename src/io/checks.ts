@@ -30,3 +30,6 @@ export function atMostOne(flags: Record<string, unknown>): void {
   const given = Object.keys(flags).filter((flag) => flags[flag] !== undefined && flags[flag] !== false);
   if (given.length > 1) throw new RefusedError(`${given.join(' and ')} cannot be used together`);
 }
+
+export const checkWorkers = ({ workers }: { workers?: number }): number | undefined =>
+  wholeNumber('--workers', workers, 1, 1024);

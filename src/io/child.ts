@@ -7,7 +7,8 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
-import { describeError, errorCode } from './errors.js';
+import { type ChildFailure, faultOf } from './faults.js';
+import { groupsBelow } from './usage.js';
 
 const GUARD_SCRIPT = `trap '' INT TERM HUP
 groups=' '
@@ -17,10 +18,11 @@ while read -r change group; do
 done
 for group in $groups; do kill -s KILL -- "-$group"; done`;
 
-/** Run in the child, with the guard's input. We may be killed right after the start, before we have told the guard. */
+/** The child tells the guard its own group, since we may be killed between starting it and telling the guard. */
 const SIGN_IN_SCRIPT = 'trap "" PIPE; echo "+ $$" 2>/dev/null >&3; trap - PIPE; exec "$@" 3>&-';
 
 const TAIL_CHARACTERS = 2000;
+const FOLLOW_MS = 500;
 
 let guard: ChildProcess | undefined;
 
@@ -46,12 +48,12 @@ export async function dismissGuard(): Promise<void> {
 /** A running program and all that it starts. */
 export interface Child {
   process: ChildProcess;
-  /** Settles once the program has ended: undefined for success, otherwise what went wrong, in words. */
-  ended: Promise<string | undefined>;
+  /** Settles once the program has ended: undefined for success. */
+  ended: Promise<ChildFailure | undefined>;
   kill: (signal?: NodeJS.Signals) => void;
 }
 
-/** A shell would drop variables with odd names, and would word a missing program its own way. */
+/** Starts it through SIGN_IN_SCRIPT, unless the shell would drop a variable or hide that the program is missing. */
 function spawnSignedIn(
   program: string,
   args: readonly string[],
@@ -65,30 +67,57 @@ function spawnSignedIn(
   return spawn('/bin/sh', ['-c', SIGN_IN_SCRIPT, 'sh', program, ...args], { ...options, stdio: [...standard, stdin] });
 }
 
-/** Starts a program. No shell reads its arguments. When it ends, whatever it left running in its group is killed. */
-export function startChild(program: string, args: readonly string[], options: SpawnOptions): Child {
+/** Gives whether the group exists. */
+function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(-group, signal);
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * Starts a program. No shell reads its arguments. When it ends, whatever it left running in its group is killed.
+ * With `followsDescendants`, so are the groups that its descendants start. Those cannot be found once their parent is
+ * gone, so they are looked for twice a second, and each is remembered until it is empty.
+ */
+export function startChild(
+  program: string,
+  args: readonly string[],
+  { followsDescendants, ...options }: SpawnOptions & { followsDescendants?: boolean },
+): Child {
   const watcher = (guard ??= startGuard());
   const child = spawnSignedIn(program, args, { ...options, detached: true }, watcher);
   const { pid } = child;
-  let alive = pid !== undefined;
-  const kill = (signal: NodeJS.Signals = 'SIGKILL'): void => {
-    try {
-      if (alive) process.kill(-pid!, signal);
-    } catch {
-      // The group is gone already.
-    }
+  const groups = new Set<number>();
+  const remember = (group: number): void => {
+    if (!groups.has(group)) watcher.stdin?.write(`+ ${group}\n`);
+    groups.add(group);
   };
-  if (alive) watcher.stdin?.write(`+ ${pid}\n`);
-  const ended = new Promise<string | undefined>((resolve) => {
-    child.on('error', (error) =>
-      resolve(errorCode(error) === 'ENOENT' ? 'is not installed' : `cannot start: ${describeError(error)}`),
-    );
+  const forget = (group: number): void => {
+    groups.delete(group);
+    watcher.stdin?.write(`- ${group}\n`);
+  };
+  const follow = (): void => {
+    for (const group of groups) if (group !== pid && !signalGroup(group, 0)) forget(group);
+    groupsBelow(pid!).forEach(remember);
+  };
+  if (pid !== undefined) remember(pid);
+  const timer = followsDescendants && pid !== undefined ? setInterval(follow, FOLLOW_MS) : undefined;
+  const kill = (signal: NodeJS.Signals = 'SIGKILL'): void => {
+    if (!groups.has(pid!)) return;
+    if (followsDescendants) follow();
+    signalGroup(pid!, signal);
+  };
+  const ended = new Promise<ChildFailure | undefined>((resolve) => {
+    child.on('error', (error) => resolve({ startError: faultOf(error) }));
     child.on('exit', (status, signal) => {
-      kill();
-      alive = false;
-      watcher.stdin?.write(`- ${pid}\n`);
-      if (signal) resolve(`was killed by ${signal}`);
-      else resolve(status === 0 ? undefined : `exited with status ${status}`);
+      clearInterval(timer);
+      for (const group of groups) {
+        signalGroup(group, 'SIGKILL');
+        forget(group);
+      }
+      resolve(signal ? { signal } : status === 0 ? undefined : { status: status! });
     });
   });
   return { process: child, ended, kill };
@@ -105,7 +134,7 @@ export async function readTail(stream: Readable | null | undefined, limit = TAIL
 
 export interface ProgramResult {
   /** Undefined for success. */
-  failure: string | undefined;
+  failure: ChildFailure | undefined;
   stdout: string;
   stderr: string;
 }

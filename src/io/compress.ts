@@ -2,8 +2,9 @@
 import { promisify } from 'node:util';
 import { constants, crc32, deflateRaw } from 'node:zlib';
 import { writeTo } from './chunks.js';
-import { isCommand, startFilter } from './command.js';
+import { startFilter } from './command.js';
 import { usableCores } from './concurrency.js';
+import type { Location } from './locations/location.js';
 import type { ByteSink } from './sink.js';
 
 const GZIP_HEADER = Buffer.from('1f8b08000000000000ff', 'hex');
@@ -19,7 +20,8 @@ const PROGRAMS: [RegExp, string[]][] = [
 function gzip(inner: ByteSink): ByteSink {
   const inFlight: Promise<Buffer>[] = [Promise.resolve(GZIP_HEADER)];
   const limit = Math.min(usableCores(), MAX_BLOCKS_IN_FLIGHT);
-  let [checksum, length] = [0, 0];
+  let checksum = 0;
+  let length = 0;
   const drain = async (keep: number): Promise<void> => {
     while (inFlight.length > keep) await inner.write(await inFlight.shift()!);
   };
@@ -51,7 +53,7 @@ function throughProgram(inner: ByteSink, command: string[]): ByteSink {
   const copy = async (): Promise<void> => {
     for await (const chunk of stdout ?? []) await inner.write(chunk as Buffer);
     const failure = await child.ended;
-    if (failure) throw new Error(failure);
+    if (failure) throw failure;
   };
   const copied = copy();
   copied.catch(() => child.kill());
@@ -70,9 +72,8 @@ function throughProgram(inner: ByteSink, command: string[]): ByteSink {
   };
 }
 
-/** A command gets plain bytes whatever it mentions, since it may well compress them itself. */
-export function compressFor(name: string, inner: ByteSink): ByteSink {
-  if (isCommand(name)) return inner;
+/** Only a file is compressed. A command gets plain bytes whatever it mentions, since it may compress them itself. */
+export function compressFor({ path: name = '' }: Location, inner: ByteSink): ByteSink {
   if (/\.t?gz$/i.test(name)) return gzip(inner);
   const program = PROGRAMS.find(([extension]) => extension.test(name));
   return program ? throughProgram(inner, program[1]) : inner;

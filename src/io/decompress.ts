@@ -3,7 +3,7 @@ import { Readable, type Writable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { type ByteSource, fromStream, writeTo } from './chunks.js';
 import { startFilter } from './command.js';
-import { describeError } from './errors.js';
+import { badInput } from './faults.js';
 
 const SNIFF_BYTES = 10;
 /** Long enough that no tar whose first name starts like one of them is mistaken for it. */
@@ -67,14 +67,14 @@ function gunzip(source: ByteSource): ByteSource {
   const pumped = pump(source, stream, (chunk) => {
     const unused = Math.min(chunk.length, (fed += chunk.length) - stream.bytesWritten);
     if (chunk.subarray(chunk.length - unused).some((byte) => byte !== 0))
-      throw new Error('data follows its gzip padding');
+      throw badInput('data follows its gzip padding');
   });
   const outcome = async (error: unknown): Promise<void> => {
     const sourceError = error && !stream.writableEnded ? undefined : await pumped;
     if (sourceError) throw sourceError;
     if (!error) return;
     const { message } = error as Error;
-    throw new Error(
+    throw badInput(
       `its gzip data is cut or damaged (${message})${message.endsWith('data check') ? ', so any of its samples may be changed' : ''}`,
     );
   };
@@ -88,7 +88,7 @@ function throughProgram(source: ByteSource, program: Compression): ByteSource {
   const outcome = async (error: unknown): Promise<void> => {
     const failure = await child.ended;
     const sourceError = stdin?.writableEnded ? await pumped : undefined;
-    if (sourceError || failure || error) throw sourceError ?? new Error(failure ?? describeError(error));
+    if (sourceError || failure || error) throw sourceError ?? failure ?? error;
   };
   return fromStream(stdout ?? Readable.from([]), outcome, async () => {
     child.kill();

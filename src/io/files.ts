@@ -30,17 +30,36 @@ export function rename(from: string, to: string): void {
   }
 }
 
-/** Replaces a small file atomically, and flushes it to disk. */
-export function writeDurably(path: string, content: string | Uint8Array): void {
+/** Gives a new file or folder the mode and the group of the one that it is to replace, as far as we may. */
+export function inheritMode(path: string, older: fs.Stats | undefined): void {
+  try {
+    if (!older || older.isDirectory() !== fs.statSync(path).isDirectory()) return;
+    fs.chmodSync(path, older.mode & 0o7777);
+    fs.chownSync(path, -1, older.gid);
+  } catch (error) {
+    if (!['EPERM', 'ENOTSUP', 'EINVAL'].includes(errorCode(error) ?? '')) throw error;
+  }
+}
+
+export const statIfExists = (path: string): fs.Stats | undefined =>
+  ifExists(() => fs.statSync(path, { throwIfNoEntry: false }));
+
+/** Replaces a small file atomically, and by default flushes it to disk. Without a `mode`, it keeps the one that it had. */
+export function writeDurably(
+  path: string,
+  content: string | Uint8Array,
+  { flush = true, mode }: fs.WriteFileOptions & object = {},
+): void {
   const temporary = temporaryName(path);
   try {
-    fs.writeFileSync(temporary, content, { flush: true });
+    fs.writeFileSync(temporary, content, { flush, mode });
+    if (mode === undefined) inheritMode(temporary, statIfExists(path));
     rename(temporary, path);
   } catch (error) {
     fs.rmSync(temporary, { force: true });
     throw error;
   }
-  flushToDisk(dirname(path));
+  if (flush) flushToDisk(dirname(path));
 }
 
 /** The names in a folder; none if it does not exist. */
@@ -79,8 +98,8 @@ export function canWrite(path: string): boolean {
 }
 
 /** Reads `length` bytes at `position`; fewer only at the end of the file. */
-export function readAt(fd: number, position: number, length: number): Buffer {
-  const bytes = Buffer.allocUnsafe(length);
+export function readAt(fd: number, position: number, length: number, into?: Buffer): Buffer {
+  const bytes = into && into.length >= length ? into : Buffer.allocUnsafe(length);
   let filled = 0;
   while (filled < length) {
     const count = fs.readSync(fd, bytes, filled, length - filled, position + filled);
@@ -114,14 +133,15 @@ export function withFile<T>(path: string, action: (fd: number) => T): T {
 }
 
 /** Changes whenever the file's content is likely to have changed. */
-export function fileStamp(stats: fs.Stats): string {
+export function fileVersion(stats: fs.Stats): string {
   return `${stats.size}@${Math.floor(stats.mtimeMs)}`;
 }
 
-/** A small record of ours. One that is missing or unreadable gives undefined. */
+/** A small record of ours. One that is missing or cut gives undefined, and one that cannot be read throws. */
 export function readJson<T>(path: string): T | undefined {
+  const text = ifExists(() => fs.readFileSync(path, 'utf8'));
   try {
-    return (JSON.parse(fs.readFileSync(path, 'utf8')) as T | null) ?? undefined;
+    return (JSON.parse(text ?? 'null') as T | null) ?? undefined;
   } catch {
     return undefined;
   }

@@ -1,10 +1,11 @@
-// From arguments, or a list of them, to the names of sources.
+// From arguments, or a list of them, to locations.
 import { existsSync } from 'node:fs';
 import { chunksOf } from './chunks.js';
-import { describeError, RefusedError } from './errors.js';
-import { expandBraces, findFiles, type FoundFile, resolveEach } from './names.js';
+import { mapLimited } from './concurrency.js';
+import { describeError, listSome, RefusedError } from './errors.js';
+import { locate } from './locations/index.js';
+import type { Found, Location } from './locations/location.js';
 import { shownName } from './redact.js';
-import { isFileName, openSource } from './source.js';
 import { readList } from './text.js';
 
 export interface InputOptions {
@@ -14,38 +15,68 @@ export interface InputOptions {
   filelist?: string;
 }
 
-/** The lines of a text source. */
-export async function readLines(name: string): Promise<string[]> {
+/** The inputs as the user gave them. It is plain data, so that a job can keep it and list its inputs again. */
+export interface InputRequest extends InputOptions {
+  cwd: string;
+}
+
+export const requestOf = ({ inputs, filelist }: InputOptions): InputRequest => ({
+  inputs,
+  filelist,
+  cwd: process.cwd(),
+});
+
+/** Whether the list of inputs can be had a second time. */
+export async function canListAgain({ filelist, cwd }: InputRequest): Promise<boolean> {
+  if (filelist === undefined) return true;
+  const list = locate(filelist, cwd);
+  if (list.path === undefined) return list.scheme !== 'stdio';
+  return !list.path.startsWith('/dev/') && (await list.info().catch(() => undefined)) !== undefined;
+}
+
+export async function readLines(location: Location): Promise<string[]> {
   try {
-    return await readList(chunksOf(await openSource(name)), shownName(name));
+    return await readList(chunksOf(await location.open()), location.label);
   } catch (error) {
     throw error instanceof RefusedError
       ? error
-      : new RefusedError(`cannot read ${shownName(name)}: ${describeError(error)}`);
+      : new RefusedError(`cannot read ${location.label}: ${describeError(error)}`);
   }
 }
 
-async function expandInput(input: string, accept: (name: string) => boolean): Promise<FoundFile[]> {
-  const found: FoundFile[][] = [];
-  // The second pattern leaves an IPv6 address whole.
-  for (const part of existsSync(input) && isFileName(input) ? [input] : input.split(/(?<!\[[\da-f:]*)::/i)) {
-    if (isFileName(part))
-      found.push(await findFiles(existsSync(part) ? part : part.replace(/^file:(\/\/)?/, ''), accept));
-    else {
-      const names = await expandBraces(part);
-      found.push((names.length === 1 ? [part] : names).map((path) => ({ path, treePath: '' })));
+/** Resolves each input, and refuses with every bad one named, not just the first. */
+async function resolveEach<T>(inputs: readonly string[], resolveOne: (input: string) => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  const problems: string[] = [];
+  for (const input of inputs) {
+    try {
+      results.push(await resolveOne(input));
+    } catch (error) {
+      const cause = describeError(error);
+      problems.push(cause.includes(input) ? cause : `${shownName(input)}: ${cause}`);
     }
   }
-  return found.flat();
+  if (problems.length === 1) throw new RefusedError(problems[0]);
+  if (problems.length > 1) throw new RefusedError(`${problems.length} inputs cannot be used:${listSome(problems)}`);
+  return results;
 }
 
-/** The sources of each argument. `accept` filters what folders and globs hold. */
-export async function resolveInputs(options: InputOptions, accept: (name: string) => boolean): Promise<FoundFile[][]> {
-  const inputs = options.filelist === undefined ? (options.inputs ?? []) : await readLines(options.filelist);
-  if (inputs.length === 0 && options.filelist !== undefined)
-    throw new RefusedError(`the list ${shownName(options.filelist)} is empty`);
-  const groups = await resolveEach(inputs, (input) => expandInput(input, accept), shownName);
-  const stdinUses = groups.flat().filter(({ path }) => path === '-').length + (options.filelist === '-' ? 1 : 0);
-  if (stdinUses > 1) throw new RefusedError('stdin (-) can be read only once');
-  return groups;
+async function expandInput(input: string, cwd: string, accept: (name: string) => boolean): Promise<Found[]> {
+  const { path } = locate(input, cwd);
+  // The pattern leaves an IPv6 address whole.
+  const parts = path !== undefined && existsSync(path) ? [input] : input.split(/(?<!\[[\da-f:]*)::/i);
+  return (await mapLimited(parts, 1, (part) => locate(part, cwd).list(accept))).flat();
+}
+
+/** What each argument, or each line of the list, leads to. `accept` filters what folders and globs hold. */
+export async function resolveInputs(
+  { inputs: named = [], filelist, cwd }: InputRequest,
+  accept: (name: string) => boolean,
+): Promise<{ label: string; found: Found[] }[]> {
+  const inputs = filelist === undefined ? named : await readLines(locate(filelist, cwd));
+  if (inputs.length === 0 && filelist !== undefined) throw new RefusedError(`the list ${shownName(filelist)} is empty`);
+  const groups = await resolveEach(inputs, (input) => expandInput(input, cwd, accept));
+  const stdinUses = groups.flat().filter(({ location }) => location.scheme === 'stdio').length;
+  if (stdinUses + Number(filelist === '-') > 1) throw new RefusedError('stdin (-) can be read only once');
+  return groups.map((found, i) => ({ label: shownName(inputs[i]), found }));
 }

@@ -1,7 +1,7 @@
 // The thread's side of pool.ts.
 import { BroadcastChannel, workerData } from 'node:worker_threads';
 import { dismissGuard } from './child.js';
-import { describeError } from './errors.js';
+import { type Fault, faultOf } from './faults.js';
 
 export interface PoolData {
   settings: unknown;
@@ -15,10 +15,13 @@ export interface Service<Task, Result> {
   close(): Promise<void>;
 }
 
+/** An error loses its class and its fields on the way to another thread, so it goes as a fault. */
+export type Reply<Result> = { result: Result } | { fault: Fault };
+
 /** Makes a worker module's default export. The service is started at the first task. */
 export function serve<Settings, Task, Result>(
   start: (settings: Settings, signal: AbortSignal) => Service<Task, Result>,
-): (task: Task) => Promise<Result> {
+): (task: Task) => Promise<Reply<Result>> {
   const { settings, channel, active } = workerData as PoolData;
   const stopping = new AbortController();
   let service: Service<Task, Result> | undefined;
@@ -38,9 +41,11 @@ export function serve<Settings, Task, Result>(
       service = start(settings as Settings, stopping.signal);
       Atomics.add(active, 0, 1);
     }
-    const result = service.run(task);
-    running = result.catch(() => undefined);
-    // Only an error's message crosses to the other thread.
-    return result.catch((error: unknown) => Promise.reject(new Error(describeError(error))));
+    const reply = service.run(task).then(
+      (result) => ({ result }),
+      (error: unknown) => ({ fault: faultOf(error) }),
+    );
+    running = reply;
+    return reply;
   };
 }

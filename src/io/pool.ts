@@ -4,7 +4,9 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BroadcastChannel } from 'node:worker_threads';
 import { Piscina } from 'piscina';
-import type { PoolData } from './pool-thread.js';
+import { describeError } from './errors.js';
+import { FaultError } from './faults.js';
+import type { PoolData, Reply } from './pool-thread.js';
 
 const WIND_DOWN_MS = 3000;
 
@@ -12,10 +14,6 @@ export interface Pool<Task, Result> {
   /** The caller keeps no more tasks in flight than there are threads. */
   run(task: Task): Promise<Result>;
   close(): Promise<void>;
-}
-
-function explain(error: Error): never {
-  throw error.message.startsWith('worker exited') ? new Error(`a thread ended unexpectedly (${error.message})`) : error;
 }
 
 /** `entry` is a module that exports what `serve` gives. An abort makes running tasks reject. Threads beyond `atOnce` start when needed. */
@@ -27,7 +25,7 @@ export function startPool<Task, Result>(
   atOnce = threads,
 ): Pool<Task, Result> {
   const data: PoolData = { settings, channel: randomUUID(), active: new Int32Array(new SharedArrayBuffer(4)) };
-  const piscina = new Piscina<Task, Result>({
+  const piscina = new Piscina<Task, Reply<Result>>({
     filename: entry.href,
     minThreads: atOnce,
     idleTimeout: Infinity,
@@ -54,7 +52,14 @@ export function startPool<Task, Result>(
   const abort = (): void => void close();
   signal?.addEventListener('abort', abort);
   return {
-    run: (task) => (closing ? Promise.reject(new Error('the pool is closed')) : piscina.run(task).catch(explain)),
+    async run(task): Promise<Result> {
+      if (closing) throw new Error('the pool is closed');
+      const reply = await piscina.run(task).catch((error: unknown) => {
+        throw new Error(`a thread ended unexpectedly (${describeError(error)})`);
+      });
+      if ('fault' in reply) throw new FaultError(reply.fault);
+      return reply.result;
+    },
     close,
   };
 }

@@ -6,6 +6,8 @@ const URL_START = /^[a-z][a-z0-9+.-]*:\/\//i;
 const SHELL_WORD = /[|&;<>()]+|(?:\\.|'[^']*'?|"(?:\\.|[^"\\])*"?|[^\s|&;<>()])+/gs;
 const DATA_FILE = /^[^=@]*\.(tar|tgz|gz|zst|xz|bz2|mp4|mkv|mov|avi|webm)$/i;
 
+export const looksLikeUrl = (name: string): boolean => URL_START.test(name);
+
 export interface Redacted {
   shown: string;
   /** What was hidden, so that it can be taken out of a command's own messages too. */
@@ -19,9 +21,10 @@ function redactUrl(url: string, hide: (secret: string) => string): string {
 }
 
 function redactCommand(command: string, hide: (secret: string) => string): string {
-  let [position, followsFlag] = [0, false];
+  let position = 0;
+  let followsFlag = false;
   const value = (text: string, mayBeSecret: boolean): string => {
-    if (URL_START.test(text)) return redactUrl(text, hide);
+    if (looksLikeUrl(text)) return redactUrl(text, hide);
     if (DATA_FILE.test(text) && !text.includes('://')) return text;
     const isPlain = mayBeSecret
       ? /^(-|\d{1,3})$/
@@ -52,7 +55,7 @@ export function redact(name: string): Redacted {
     return MASK;
   };
   if (name.startsWith('pipe:')) return { shown: `pipe:${redactCommand(name.slice(5), hide)}`, secrets };
-  return { shown: URL_START.test(name) ? redactUrl(name, hide) : name, secrets };
+  return { shown: looksLikeUrl(name) ? redactUrl(name, hide) : name, secrets };
 }
 
 export const shownName = (name: string): string => redact(name).shown;

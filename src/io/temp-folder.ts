@@ -1,7 +1,21 @@
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { removeTree } from './files.js';
-import { ownTemporary } from './sink.js';
+import { listFolder, removeTree } from './files.js';
+import { isAlive, thisProcess } from './process.js';
+
+let temporaries = 0;
+
+/** A hidden, unused name in `folder` that names this process. What killed processes left under that label is removed. */
+export function ownTemporary(folder: string, label: string): string {
+  const { host, pidSpace } = thisProcess();
+  const prefix = `.${label.slice(0, 60)}.${host}-${pidSpace.replace(/\D/g, '')}-`;
+  for (const name of listFolder(folder)) {
+    const pid = name.startsWith(prefix) && /^(\d+)-\d+\.tmp$/.exec(name.slice(prefix.length))?.[1];
+    if (pid && !isAlive({ host, pidSpace, pid: Number(pid) }))
+      rmSync(join(folder, name), { recursive: true, force: true });
+  }
+  return join(folder, `${prefix}${process.pid}-${temporaries++}.tmp`);
+}
 
 /** A hidden folder for temporary files. It is made only if a file is asked for. */
 export class TempFolder {

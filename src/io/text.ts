@@ -1,21 +1,49 @@
-// Reading the text files that users write.
+// Reading text by lines.
 import { RefusedError } from './errors.js';
 
-const MAX_LINE_CHARACTERS = 1 << 20;
+const MAX_LIST_LINE_BYTES = 1 << 20;
+
+/**
+ * Cuts chunks anew, into blocks of whole lines with no line break at the end. A block is valid until the next one.
+ * `breaks` are the bytes that end a line. `refuseLongLine` is called if a line that spans chunks passes the limit.
+ */
+export async function* lineBlocks(
+  chunks: AsyncIterable<Buffer>,
+  breaks: readonly number[],
+  maxLineBytes: number,
+  refuseLongLine: () => never,
+): AsyncGenerator<Buffer> {
+  const pieces: Buffer[] = [];
+  let bytes = 0;
+  const keep = (piece: Buffer): void => {
+    if ((bytes += piece.length) > maxLineBytes) refuseLongLine();
+    pieces.push(Buffer.from(piece));
+  };
+  for await (const chunk of chunks) {
+    const last = Math.max(...breaks.map((byte) => chunk.lastIndexOf(byte)));
+    if (last >= 0) {
+      const first = Math.min(...breaks.map((byte) => chunk.indexOf(byte)).filter((at) => at >= 0));
+      keep(chunk.subarray(0, first));
+      yield Buffer.concat(pieces.splice(0));
+      bytes = 0;
+      if (last > first) yield chunk.subarray(first + 1, last);
+    }
+    keep(chunk.subarray(last + 1));
+  }
+  if (bytes > 0) yield Buffer.concat(pieces);
+}
 
 /** The trimmed, non-blank lines of UTF-8 text, with any line ending. `name` is for messages. */
-export async function readList(chunks: AsyncIterable<Uint8Array>, name: string): Promise<string[]> {
-  const decoder = new TextDecoder();
-  const lines: string[] = [];
-  let rest = '';
-  const take = (text: string): void => {
-    if (text.includes('\0')) throw new RefusedError(`${name} is UTF-16 or not text; save it as UTF-8, one name a line`);
-    const parts = (rest + text).split(/[\r\n]/);
-    rest = parts.pop()!;
-    if (rest.length > MAX_LINE_CHARACTERS) throw new RefusedError(`${name} has a line of more than 1 MiB`);
-    for (const part of parts) if (part.trim() !== '') lines.push(part.trim());
+export async function readList(chunks: AsyncIterable<Buffer>, name: string): Promise<string[]> {
+  const refuse = (why: string): never => {
+    throw new RefusedError(`${name} ${why}`);
   };
-  for await (const chunk of chunks) take(decoder.decode(chunk, { stream: true }));
-  take(`${decoder.decode()}\n`);
+  const lines: string[] = [];
+  for await (const block of lineBlocks(chunks, [10, 13], MAX_LIST_LINE_BYTES, () =>
+    refuse('has a line of more than 1 MiB'),
+  )) {
+    if (block.includes(0)) refuse('is UTF-16 or not text; save it as UTF-8, one name a line');
+    for (const line of block.toString().split(/[\r\n]/)) if (line.trim() !== '') lines.push(line.trim());
+  }
   return lines;
 }

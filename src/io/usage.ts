@@ -34,6 +34,21 @@ export function descendantsOf(pid: number): number[] {
   return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
 }
 
+/** The fields of /proc/PID/stat after the command's name, which may hold spaces. */
+function statFields(pid: number | string): number[] {
+  const stat = readProc(`${pid}/stat`);
+  return stat
+    .slice(stat.lastIndexOf(')') + 2)
+    .split(' ')
+    .map(Number);
+}
+
+/** The process groups of a process's descendants. */
+export const groupsBelow = (pid: number): number[] =>
+  descendantsOf(pid)
+    .map((child) => statFields(child)[2])
+    .filter((group) => group > 1);
+
 /** The resident memory of a process and its descendants. */
 export function treeBytes(pid: number | string, parentCommand?: string): number {
   const command = readProc(`${pid}/cmdline`);
@@ -46,23 +61,19 @@ export function treeBytes(pid: number | string, parentCommand?: string): number 
 /** Of this process and the children that have ended. */
 function cpuSeconds(): number {
   const { user, system } = process.cpuUsage();
-  const stat = readProc('self/stat');
-  const [childUser = 0, childSystem = 0] = stat
-    .slice(stat.lastIndexOf(')') + 2)
-    .split(' ')
-    .slice(13, 15)
-    .map(Number);
+  const [childUser = 0, childSystem = 0] = statFields('self').slice(13, 15);
   return (user + system) / 1e6 + (childUser + childSystem) / TICKS_PER_SECOND;
 }
 
 /** Watching memory costs a little CPU time itself. */
-export async function measure<T>(action: () => Promise<T>, watchesMemory = true): Promise<Usage & { value: T }> {
+export async function measureUsage<T>(action: () => Promise<T>, watchesMemory = true): Promise<Usage & { value: T }> {
   let peakBytes = 0;
   const sample = (): void => {
     peakBytes = Math.max(peakBytes, treeBytes(process.pid) || process.memoryUsage.rss());
   };
   const timer = watchesMemory ? setInterval(sample, SAMPLE_MS) : undefined;
-  const [started, cpuBefore] = [performance.now(), cpuSeconds()];
+  const started = performance.now();
+  const cpuBefore = cpuSeconds();
   try {
     const value = await action();
     sample();

@@ -1,22 +1,18 @@
 // Who is working on what. A claim is a file with a unique name. Its maker then looks for rivals, and steps back if it
 // finds one, so two can never both go on. No lock call is needed, and a dead owner's file is simply ignored.
+// Whoever takes over removes that file, which is how an owner that was only paused learns that it has lost.
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
-import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorCode, ifExists } from '../io/errors.js';
-import { listFolder, rename, temporaryName } from '../io/files.js';
+import { errorCode } from '../io/errors.js';
+import { concerning } from '../io/faults.js';
+import { listFolder, readJson, writeDurably } from '../io/files.js';
+import { isAlive, type ProcessName, thisProcess } from '../io/process.js';
 import { paths } from './folder.js';
-import { queryQueue } from './slurm/client.js';
+import { isPaused, queryQueue, type QueueRow } from './slurm/client.js';
 
-export interface Owner {
-  host: string;
-  /** Containers can share a host name and not their process ids. */
-  pidSpace: string;
-  pid: number;
-  /** Tells a process from a later one with the same id. */
-  startTicks?: string;
+export interface Owner extends ProcessName {
   slurmJob?: string;
   slurmRestarts?: number;
 }
@@ -26,53 +22,42 @@ export interface Claim {
   owner: Owner;
 }
 
+export interface HeldClaim {
+  /** No other claim has it. */
+  id: string;
+  /** Throws if another run has taken over. */
+  assertHeld(): void;
+  release(): void;
+}
+
+export class ClaimLostError extends Error {}
+
 const HEARTBEAT_MS = 20_000;
 /** An owner on another host, of which nothing else is known, is gone after this long without a heartbeat. */
 const SILENCE_MS = 150_000;
 const TRIES = 8;
 
-/** The start time of a running process, or undefined if it is gone or there is no /proc. */
-function startTicksOf(pid: number): string | undefined {
-  try {
-    const stat = fs.readFileSync(`/proc/${pid}/stat`, 'latin1');
-    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-    return fields[0] === 'Z' ? 'ended' : fields[19];
-  } catch {
-    return undefined;
-  }
-}
-
 function thisOwner(): Owner {
   const { SLURM_JOB_ID, SLURM_RESTART_COUNT } = process.env;
   return {
-    host: hostname(),
-    pidSpace: ifExists(() => fs.readlinkSync('/proc/self/ns/pid')) ?? '',
-    pid: process.pid,
-    startTicks: startTicksOf(process.pid),
+    ...thisProcess(),
     slurmJob: SLURM_JOB_ID,
     slurmRestarts: SLURM_JOB_ID ? Number(SLURM_RESTART_COUNT ?? 0) : undefined,
   };
-}
-
-function isProcessAlive({ pid, startTicks }: Owner): boolean {
-  try {
-    process.kill(pid, 0);
-  } catch (error) {
-    if (errorCode(error) !== 'EPERM') return false;
-  }
-  return (startTicksOf(pid) ?? startTicks) === startTicks;
 }
 
 export function describeOwner({ host, pid, slurmJob }: Owner): string {
   return `process ${pid} on ${host}${slurmJob ? ` (Slurm job ${slurmJob})` : ''}`;
 }
 
+/** Undefined if the claim is gone. An error in reading it is no sign of that, and is thrown. */
 function readOwner(path: string): { owner: Owner; silentMs: number } | undefined {
   try {
-    const owner = JSON.parse(fs.readFileSync(path, 'utf8')) as Owner;
-    return owner.pid > 0 ? { owner, silentMs: Date.now() - fs.statSync(path).mtimeMs } : undefined;
-  } catch {
-    return undefined;
+    const owner = readJson<Owner>(path);
+    return owner && owner.pid > 0 ? { owner, silentMs: Date.now() - fs.statSync(path).mtimeMs } : undefined;
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ESTALE') return undefined;
+    throw concerning('cannot tell whether another run is at work', error);
   }
 }
 
@@ -84,64 +69,70 @@ interface ClaimFilter {
   trustsHeartbeat?: boolean;
 }
 
-let lastAsked: { ids: string; at: number; running: Promise<Set<string> | undefined> } | undefined;
+let lastAsked: { ids: string; at: number; rows: Promise<QueueRow[] | undefined> } | undefined;
 
-/** Which of these Slurm jobs run. Taking a claim asks several times in a row, so an answer is kept for a moment. */
-function runningJobs(ids: readonly string[]): Promise<Set<string> | undefined> {
-  if (lastAsked?.ids !== ids.join() || Date.now() - lastAsked.at > 2000) {
-    const rows = queryQueue(ids.map((id) => ({ id })));
-    const running = rows.then(
-      (found) => found && new Set(found.filter(({ phase }) => phase === 'running').map(({ id }) => id)),
-    );
-    lastAsked = { ids: ids.join(), at: Date.now(), running };
-  }
-  return lastAsked.running;
+/** Taking a claim asks several times in a row, so an answer is kept for a moment. */
+function askSlurm(ids: readonly string[]): Promise<QueueRow[] | undefined> {
+  if (lastAsked?.ids !== ids.join() || Date.now() - lastAsked.at > 2000)
+    lastAsked = { ids: ids.join(), at: Date.now(), rows: queryQueue(ids.map((id) => ({ id }))) };
+  return lastAsked.rows;
 }
 
-/** The claims whose owners are still at work. */
+/** The claims whose owners are still at work, or only paused. */
 export async function liveClaims(folder: string, filter: ClaimFilter = {}): Promise<Claim[]> {
   const self = thisOwner();
-  const [here, elsewhere]: Claim[][] = [[], []];
+  const live: Claim[] = [];
+  const onSlurm: (Claim & { isSilent: boolean })[] = [];
   for (const file of listFolder(paths.claims(folder))) {
     const name = file.split('.')[0];
     if (name === '' || file === filter.except || name !== (filter.name ?? name)) continue;
     const found = readOwner(join(paths.claims(folder), file));
     if (!found) continue;
-    const { owner, silentMs } = found;
-    const isEarlierSelf =
-      owner.slurmJob !== undefined && owner.slurmJob === self.slurmJob && owner.slurmRestarts !== self.slurmRestarts;
-    if (owner.host === self.host && owner.pidSpace === self.pidSpace) {
-      if (isProcessAlive(owner)) here.push({ name, owner });
-    } else if (silentMs < SILENCE_MS && !isEarlierSelf) elsewhere.push({ name, owner });
+    const { owner } = found;
+    const isSilent = found.silentMs >= SILENCE_MS;
+    const isSeen = isAlive(owner);
+    if (isSeen !== undefined || owner.slurmJob === undefined) {
+      if (isSeen ?? !isSilent) live.push({ name, owner });
+    } else if (owner.slurmJob === self.slurmJob && owner.slurmRestarts !== self.slurmRestarts) continue;
+    else if (filter.trustsHeartbeat && !isSilent) live.push({ name, owner });
+    else onSlurm.push({ name, owner, isSilent });
   }
-  const ids = filter.trustsHeartbeat ? [] : elsewhere.flatMap(({ owner }) => owner.slurmJob ?? []);
-  const running = ids.length > 0 ? await runningJobs(ids) : undefined;
-  return [
-    ...here,
-    ...elsewhere.filter(({ owner }) => owner.slurmJob === undefined || (running?.has(owner.slurmJob) ?? true)),
-  ];
+  const rows = onSlurm.length > 0 ? await askSlurm(onSlurm.map(({ owner }) => owner.slurmJob!)) : undefined;
+  const byId = new Map(rows?.map((row) => [row.id, row]));
+  for (const { name, owner, isSilent } of onSlurm) {
+    const row = byId.get(owner.slurmJob!);
+    if (isSilent ? row && isPaused(row) : !rows || row?.activity === 'running') live.push({ name, owner });
+  }
+  return live;
 }
 
-/** Takes a claim. Gives the function that releases it, or the rival that holds it. */
+/** Removes the claims on tasks that are not live, so that their owners publish nothing if they wake up. */
+export async function revokeLapsed(folder: string): Promise<void> {
+  const files = listFolder(paths.claims(folder)).filter((file) => /^\d/.test(file));
+  const live = new Set((await liveClaims(folder)).map(({ name }) => name));
+  for (const file of files)
+    if (!live.has(file.split('.')[0])) fs.rmSync(join(paths.claims(folder), file), { force: true });
+}
+
+/** Takes a claim, or gives the rival that holds it. */
 export async function takeClaim(
   folder: string,
   name: string,
   trustsHeartbeat = false,
-): Promise<{ release: () => void } | { rival: Owner }> {
+): Promise<HeldClaim | { rival: Owner }> {
   fs.mkdirSync(paths.claims(folder), { recursive: true });
-  const file = `${name}.${randomBytes(6).toString('hex')}.json`;
+  const id = randomBytes(6).toString('hex');
+  const file = `${name}.${id}.json`;
   const path = join(paths.claims(folder), file);
   for (let attempt = 1; ; attempt++) {
     const [holder] = await liveClaims(folder, { name, trustsHeartbeat });
     if (holder && attempt >= TRIES) return { rival: holder.owner };
     if (!holder) {
       const earlier = listFolder(paths.claims(folder)).filter((other) => other.startsWith(`${name}.`));
-      const temporary = temporaryName(path);
-      fs.writeFileSync(temporary, JSON.stringify(thisOwner()));
-      rename(temporary, path);
+      writeDurably(path, JSON.stringify(thisOwner()), { flush: false });
       if ((await liveClaims(folder, { name, except: file, trustsHeartbeat })).length === 0) {
         for (const dead of earlier) fs.rmSync(join(paths.claims(folder), dead), { force: true });
-        return { release: keepAlive(path) };
+        return hold(id, path, folder);
       }
       fs.rmSync(path, { force: true });
     }
@@ -149,10 +140,22 @@ export async function takeClaim(
   }
 }
 
-function keepAlive(path: string): () => void {
+function hold(id: string, path: string, folder: string): HeldClaim {
   const timer = setInterval(() => fs.utimes(path, new Date(), new Date(), () => undefined), HEARTBEAT_MS).unref();
-  return () => {
-    clearInterval(timer);
-    fs.rmSync(path, { force: true });
+  return {
+    id,
+    assertHeld(): void {
+      try {
+        // Unlike a look at its attributes, this goes to the server on NFS.
+        fs.utimesSync(path, new Date(), new Date());
+      } catch (error) {
+        if (errorCode(error) !== 'ENOENT' && errorCode(error) !== 'ESTALE') throw error;
+        throw new ClaimLostError(`another run has taken over the job in ${folder} while this one was paused`);
+      }
+    },
+    release(): void {
+      clearInterval(timer);
+      fs.rmSync(path, { force: true });
+    },
   };
 }

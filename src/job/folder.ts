@@ -1,6 +1,6 @@
 // Where a job keeps its records. The top level follows datatrove's layout.
 import { createHash } from 'node:crypto';
-import { existsSync, realpathSync, statSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { refuseValue } from '../io/checks.js';
@@ -8,7 +8,7 @@ import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
 import { isInside } from '../io/names.js';
 import { shownName } from '../io/redact.js';
-import type { Job, JobOptions, JobSpec } from './types.js';
+import type { Job, JobKind, JobOptions } from './types.js';
 
 export const rankName = (rank: number): string => String(rank).padStart(5, '0');
 
@@ -19,10 +19,12 @@ export const paths = {
   log: (folder: string, rank: number): string => join(folder, 'logs', `task_${rankName(rank)}.log`),
   stats: (folder: string, rank: number): string => join(folder, 'stats', `${rankName(rank)}.json`),
   /** Copies of inputs, which go when the job is complete. */
-  staged: (folder: string): string => join(folder, 'staged'),
+  copies: (folder: string): string => join(folder, 'staged'),
   slurmLogs: (folder: string): string => join(folder, 'slurm_logs'),
   submissions: (folder: string): string => join(folder, 'submissions'),
   launch: (folder: string): string => join(folder, 'launch.json'),
+  inputs: (folder: string): string => join(folder, 'inputs.json'),
+  resultRecords: (folder: string): string => join(folder, 'parts'),
   starts: (folder: string, rank: number): string => join(folder, 'starts', `${rankName(rank)}.json`),
   claims: (folder: string): string => join(folder, 'claims'),
   plans: (folder: string): string => join(folder, 'plans'),
@@ -39,6 +41,12 @@ export function commandIdentity(name: string): string {
   return `${shownName(name)} #${shortHash(`${process.cwd()}\n${name}`)}`;
 }
 
+export const hiddenName = (path: string): string => join(dirname(path), `.${basename(path)}`);
+
+/** Loaders take all that they see in a folder of shards for data. */
+export const besideOutput = (output: string, suffix: string, { writesFolder }: Pick<JobKind, 'writesFolder'>): string =>
+  (writesFolder ? output : hiddenName(output)) + suffix;
+
 /** The job folder of a job whose output has no room for one beside it. */
 export function stateFolder(): string {
   return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'shardmill');
@@ -53,8 +61,12 @@ function defaultJobName(output: string, kind: string): string {
   return `${kind}-${hint}-${shortHash(output)}`;
 }
 
-export function chooseJobFolder({ kind, output }: Pick<JobSpec, 'kind' | 'output'>, options: JobOptions): string {
-  const { logsDir, jobName = defaultJobName(output, kind) } = options;
+export function chooseJobFolder(
+  kind: Pick<JobKind, 'name' | 'writesFolder'>,
+  output: string,
+  options: JobOptions,
+): string {
+  const { logsDir, jobName = defaultJobName(output, kind.name) } = options;
   if (/^\.{0,2}$|[/\n]/.test(jobName)) refuseValue('--job-name', 'a name with no slash', jobName);
   if (logsDir !== undefined) {
     const folder = resolve(logsDir, jobName);
@@ -63,22 +75,10 @@ export function chooseJobFolder({ kind, output }: Pick<JobSpec, 'kind' | 'output
     }
     return folder;
   }
-  if (isAbsolute(output) && canWrite(`${output}.job`)) return `${output}.job`;
+  // A visible folder that an earlier release made stays in use.
+  const beside = existsSync(paths.plans(`${output}.job`)) ? `${output}.job` : besideOutput(output, '.job', kind);
+  if (isAbsolute(output) && canWrite(beside)) return beside;
   const folder = join(stateFolder(), jobName);
   options.onNotice?.(`no job folder can be made beside the output, so it is ${folder}`);
   return folder;
-}
-
-/** Where items are built: beside the output if that is on its file system and can be written, else inside it. */
-export function scratchRoot({ folder, plan: { output } }: { folder: string; plan: { output: string } }): string {
-  if (!isAbsolute(output)) return join(folder, 'partial');
-  if (!existsSync(output) || !statSync(output).isDirectory()) return `${output}.partial`;
-  const real = realpathSync(output);
-  const fitsBeside = statSync(dirname(real)).dev === statSync(real).dev && canWrite(`${real}.partial`);
-  return fitsBeside ? `${real}.partial` : join(real, '.partial');
-}
-
-/** Jobs with different job folders can share one output, so a task's scratch folder is named for both. */
-export function scratchPrefix(job: Job): string {
-  return `${shortHash(job.folder)}-`;
 }

@@ -3,16 +3,17 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { ifExists } from '../io/errors.js';
 import { listFolder, readAt } from '../io/files.js';
+import { fromStored, type Stored, toStored } from './format.js';
 
 interface Entry {
   id: string;
   source: string;
-  stamp: string;
+  version: string;
   /** Milliseconds since 1970. */
   at: number;
 }
 
-export type DoneRecord<Result = unknown> = Entry & { state: 'done'; seconds: number; result: Result };
+export type DoneRecord<Result = unknown> = Entry & { state: 'done'; seconds: number; runId?: string; result: Result };
 
 /** `replace` says that whatever is at the item's result path may be replaced, and does not count as done. */
 export type JournalRecord = DoneRecord | (Entry & { state: 'failed'; cause: string }) | (Entry & { state: 'replace' });
@@ -29,8 +30,8 @@ export type Histories = Map<string, History>;
 
 function parseRecord(line: string): JournalRecord | undefined {
   try {
-    const record = JSON.parse(line) as JournalRecord | null;
-    if (typeof record?.id !== 'string' || typeof record.stamp !== 'string' || !Number.isFinite(record.at))
+    const record = fromStored<JournalRecord>(JSON.parse(line) as Stored<JournalRecord>);
+    if (typeof record.id !== 'string' || typeof record.version !== 'string' || !Number.isFinite(record.at))
       return undefined;
     const isWhole = { done: 'result' in record, failed: 'cause' in record, replace: true }[record.state];
     return isWhole ? record : undefined;
@@ -82,7 +83,7 @@ export class JournalWriter {
   }
 
   append(record: JournalRecord): void {
-    const line = `${this.mayBeTorn ? '\n' : ''}${JSON.stringify(record)}\n`;
+    const line = `${this.mayBeTorn ? '\n' : ''}${JSON.stringify(toStored(record))}\n`;
     this.mayBeTorn = true;
     fs.writeFileSync(this.fd, line);
     this.mayBeTorn = false;

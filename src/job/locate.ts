@@ -3,9 +3,8 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { listSome, RefusedError } from '../io/errors.js';
 import { listFolder } from '../io/files.js';
-
-import { isFileName } from '../io/source.js';
-import { commandIdentity, paths, shortHash, stateFolder } from './folder.js';
+import { locate } from '../io/locations/index.js';
+import { commandIdentity, hiddenName, paths, shortHash, stateFolder } from './folder.js';
 
 export interface JobLocator {
   /** A job folder, or the output of a job. */
@@ -16,17 +15,17 @@ export interface JobLocator {
   jobName?: string;
 }
 
-const DEFAULT_JOB_NAME = 'port_droid';
-
 const isJobFolder = (folder: string): boolean =>
   [paths.executor, paths.plans, paths.completions].some((path) => existsSync(path(folder)));
 
-export function locateJob({ job, logsDir, jobName }: JobLocator): string {
+/** `defaultName` is looked for in `logsDir` if no job is named. */
+export function locateJob({ job, logsDir, jobName }: JobLocator, defaultName = ''): string {
   if (job !== undefined) {
-    const output = isFileName(job) ? resolve(job) : commandIdentity(job);
+    const output = locate(job).path ?? commandIdentity(job);
     const logs = resolve(logsDir ?? stateFolder());
     const named = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${shortHash(output)}`));
-    const found = [output, `${output}.job`, ...named.map((name) => join(logs, name))].find(isJobFolder);
+    const beside = [output, `${output}.job`].flatMap((path) => [path, hiddenName(path)]);
+    const found = [...beside, ...named.map((name) => join(logs, name))].find(isJobFolder);
     if (found) return found;
     throw new RefusedError(
       `${output} is not a job folder (it has no executor.json), and there is none beside it; name the one in --logs-dir`,
@@ -34,7 +33,7 @@ export function locateJob({ job, logsDir, jobName }: JobLocator): string {
   }
   if (logsDir === undefined)
     throw new RefusedError('name a job folder or an output, or give --logs-dir and --job-name');
-  const folder = resolve(logsDir, jobName ?? DEFAULT_JOB_NAME);
+  const folder = resolve(logsDir, jobName ?? defaultName);
   if (isJobFolder(folder)) return folder;
   const others = listFolder(logsDir).filter((name) => isJobFolder(join(logsDir, name)));
   throw new RefusedError(

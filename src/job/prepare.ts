@@ -1,28 +1,30 @@
 // From what a command asks for to a stored plan: reuses the one that is there, or makes a new generation.
-import { existsSync, mkdirSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, listSome, RefusedError } from '../io/errors.js';
-import { canWrite, flushToDisk, listFolder, removeIfEmpty, removeTree, rename, writeDurably } from '../io/files.js';
-import { describeOwner, liveClaims, takeClaim } from './claim.js';
-import { paths, scratchPrefix, scratchRoot } from './folder.js';
+import { canWrite, flushToDisk, listFolder, removeTree, rename, writeDurably } from '../io/files.js';
+import { describeOwner, liveClaims, revokeLapsed, takeClaim } from './claim.js';
+import { paths } from './folder.js';
 import { type Histories, type JournalRecord, readAllJournals, writeJournal } from './journal.js';
 import { type Draft, draftPlan, drawSeed, fingerprintOf, openJob, writePlan } from './plan.js';
+import { refuseForeign, type ResultSlot } from './results.js';
+import { clearScratch } from './scratch.js';
 import { viewQueue } from './slurm/submissions.js';
-import { findConflict, findDone, findOccupied } from './survey.js';
-import type { Item, Job, JobKind, JobSpec, Plan } from './types.js';
+import { findDone, findOccupied, slotOf } from './survey.js';
+import type { Job, JobKind, JobSpec, Plan, Run } from './types.js';
 
 export interface PlanRequest {
   folder: string;
   spec: JobSpec;
   kind: JobKind;
-  /** For each stage. */
+  /** For each phase. */
   tasks: number;
   /** Many processes make this request, each to do a share, so none may undo another's work. */
   isShare?: boolean;
   /** What to do about results that the job did not write. `overwrite` also redoes its own. */
   existing: 'refuse' | 'adopt' | 'overwrite';
-  signal?: AbortSignal;
+  run: Omit<Run, 'job'>;
   /** Called when a new generation is in place, before any task can start on it. */
   onPlanned?: () => void;
 }
@@ -33,8 +35,8 @@ function flagName(option: string): string {
   return `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }
 
-function listChanges(plan: Plan, spec: JobSpec): string[] {
-  if (plan.kind !== spec.kind) return [`it is a ${plan.kind} job, not ${spec.kind}`];
+function listChanges(plan: Plan, { kind, spec }: PlanRequest): string[] {
+  if (plan.kind !== kind.name) return [`it is a ${plan.kind} job, not ${kind.name}`];
   const before = { output: plan.output, ...(plan.settings as object) } as Record<string, unknown>;
   const after = { output: spec.output, ...(spec.settings as object) } as Record<string, unknown>;
   const show = (value: unknown): string => JSON.stringify(value) ?? 'not set';
@@ -45,7 +47,7 @@ function listChanges(plan: Plan, spec: JobSpec): string[] {
 
 /** The current job, if any, and how it stands to the request. Refuses changed settings. */
 function compare(request: PlanRequest, fingerprint: string): { current?: Job; isSame: boolean; keepsRecords: boolean } {
-  const { folder, spec, tasks, existing } = request;
+  const { folder, tasks, existing } = request;
   const current = openJob(folder);
   if (!current) {
     if (existsSync(paths.executor(folder)) && !existsSync(paths.plans(folder))) {
@@ -53,7 +55,7 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
     }
     return { isSame: false, keepsRecords: false };
   }
-  const changes = listChanges(current.plan, spec);
+  const changes = listChanges(current.plan, request);
   if (changes.length > 0 && existing !== 'overwrite') {
     throw new RefusedError(
       `the settings differ from those of the job in ${folder}:${listSome(changes)}\n` +
@@ -61,18 +63,25 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
     );
   }
   const { plan } = current;
-  const hasSameWork = plan.fingerprint === fingerprint && plan.tasksPerStage === tasks;
+  const hasSameWork = plan.fingerprint === fingerprint && plan.tasksPerPhase === tasks;
   return { current, isSame: changes.length === 0 && hasSameWork, keepsRecords: changes.length === 0 };
 }
 
-function refuseConflicts(job: Job, kind: JobKind, occupied: readonly Item[], histories: Histories): void {
-  const conflicts = occupied.flatMap((item) => {
-    const conflict = findConflict(item, histories);
-    return conflict ? [`${kind.resultPath?.(job, item)}: ${conflict}`] : [];
-  });
-  if (conflicts.length === 0) return;
-  const adopt = job.plan.kind === 'frames' ? ', or --adopt to keep those that are complete' : '';
-  throw new RefusedError(`results are in the way:${listSome(conflicts)}\nUse --overwrite to replace them${adopt}.`);
+/** The results that the items publish themselves. */
+function listResults(job: Job, { kind, spec, run }: PlanRequest): ResultSlot[] {
+  return kind.listResults?.(spec.phases.flat(), { ...run, job }) ?? [];
+}
+
+/** The slots at the items' result paths that have something in them, and the records of `earlier` for those. */
+function findTaken(
+  job: Job,
+  { kind, spec }: PlanRequest,
+  earlier: Job | undefined,
+): { slots: ResultSlot[]; histories: Histories } {
+  const occupied = findOccupied(job, kind, spec.phases.flat());
+  // A result is recorded before it is renamed, so the journals are read second: they then explain all that was seen.
+  const histories: Histories = earlier ? readAllJournals(paths.generation(earlier)) : new Map();
+  return { slots: occupied.map((item) => slotOf(item, kind.resultPath!(item, job)!, histories)), histories };
 }
 
 /** The next generation, and the records that it starts with. Nothing is written. */
@@ -83,21 +92,13 @@ function draftGeneration(
   keepsRecords: boolean,
 ): { job: Job; draft: Draft; histories: Histories } {
   const { folder, spec, kind, existing } = request;
-
-  const draft = draftPlan(spec, fingerprint, request.tasks, (current?.plan.generation ?? 0) + 1);
+  const draft = draftPlan(kind.name, spec, fingerprint, request.tasks, (current?.plan.generation ?? 0) + 1);
   if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
   const job = { folder, plan: draft.plan };
-  const items = spec.stages.flat();
-  const occupied = findOccupied(job, kind, items);
-  // A result is recorded before it is renamed, so the journals are read second: they then explain all that was seen.
-  const histories: Histories = current && keepsRecords ? readAllJournals(paths.generation(current)) : new Map();
-  if (existing === 'refuse') refuseConflicts(job, kind, occupied, histories);
-  if (existing === 'overwrite') for (const item of items) histories.delete(item.id);
-  for (const item of occupied) {
-    if (!findConflict(item, histories)) continue;
-    const { id, source, stamp } = item;
-    histories.set(id, { owner: { id, source, stamp, state: 'replace', at: Date.now() } });
-  }
+  const { slots, histories } = findTaken(job, request, keepsRecords ? current : undefined);
+  if (existing === 'refuse') refuseForeign([...slots, ...listResults(job, request)], kind.canAdopt);
+  if (existing === 'overwrite') for (const item of spec.phases.flat()) histories.delete(item.id);
+  for (const slot of slots) if (slot.conflict()) slot.takeOver();
   return { job, draft, histories };
 }
 
@@ -117,20 +118,21 @@ function writeExecutorFile({ folder, plan }: Job): void {
 }
 
 /** Builds the generation under a hidden name, and renames it into place once the old markers are gone. */
-async function publish(job: Job, draft: Draft, histories: Histories): Promise<void> {
+async function storeGeneration(job: Job, draft: Draft, histories: Histories): Promise<void> {
   const { folder } = job;
   const building = join(paths.plans(folder), '.building');
   await removeTree(building);
   writePlan(building, folder, draft);
   const take = (id: string): JournalRecord[] => {
-    const record = histories.get(id)?.owner;
+    const { owner, cause } = histories.get(id) ?? {};
     histories.delete(id);
-    return record ? [record] : [];
+    // A result whose repeat failed is still ours, and not done.
+    return owner ? [cause === undefined ? owner : { ...owner, state: 'replace' }] : [];
   };
-  for (const [rank, share] of draft.shares.entries()) {
+  for (const [rank, items] of draft.itemsByRank.entries()) {
     writeJournal(
       paths.journal(building, rank),
-      share.flatMap(({ id }) => take(id)),
+      items.flatMap(({ id }) => take(id)),
     );
   }
   // Items that left the plan keep their records, so their results are still known as ours if they come back.
@@ -142,42 +144,32 @@ async function publish(job: Job, draft: Draft, histories: Histories): Promise<vo
   rename(building, paths.generation(job));
   flushToDisk(paths.plans(folder));
   for (const name of older) await removeTree(join(paths.plans(folder), name));
-  const scratch = scratchRoot(job);
-  for (const name of listFolder(scratch))
-    if (name.startsWith(scratchPrefix(job))) await removeTree(join(scratch, name));
-  removeIfEmpty(scratch);
 }
 
 function refuseUnwritable({ folder, spec, kind }: PlanRequest): void {
-  for (const path of isAbsolute(spec.output)
-    ? [
-        existsSync(spec.output) && statSync(spec.output).isFile() && !kind.resultPath
-          ? dirname(spec.output)
-          : spec.output,
-        folder,
-      ]
-    : [folder]) {
+  const output = kind.writesFolder ? spec.output : dirname(spec.output);
+  for (const path of isAbsolute(spec.output) ? [output, folder] : [folder]) {
     if (!canWrite(path)) throw new RefusedError(`cannot write to ${path}: it is read-only, or a file is in the way`);
   }
 }
 
-/** Whether a task of the current plan would find a result in its way. */
-function hasConflicts(job: Job, { kind, spec }: PlanRequest): boolean {
-  const occupied = findOccupied(job, kind, spec.stages.flat());
-  const histories = readAllJournals(paths.generation(job));
-  return occupied.some((item) => findConflict(item, histories));
+/** Whether the current plan can run as it is. Refuses results in its way that a new generation would not take over. */
+function canReuse(current: Job, request: PlanRequest): boolean {
+  if (request.existing !== 'overwrite') refuseForeign(listResults(current, request));
+  return request.isShare || !findTaken(current, request, current).slots.some((slot) => slot.conflict());
 }
 
 /** The job to run. Processes that ask for the same thing at the same moment get the same plan. */
 export async function prepareJob(request: PlanRequest): Promise<Job> {
-  const { folder, signal } = request;
+  const { folder, kind, spec, run } = request;
+  const { signal } = run;
   refuseUnwritable(request);
   const fingerprint = fingerprintOf(request.spec);
   for (let isFirstLook = true; ; isFirstLook = false) {
     signal?.throwIfAborted();
     const { current, isSame, keepsRecords } = compare(request, fingerprint);
     const isFresh = request.existing !== 'overwrite' || !isFirstLook;
-    if (current && isSame && (request.isShare || (isFresh && !hasConflicts(current, request)))) return current;
+    if (current && isSame && (request.isShare || isFresh) && canReuse(current, request)) return current;
     // Drafting comes before the claim, so that a refusal leaves no job folder behind.
     const drafted = current ? undefined : draftGeneration(request, fingerprint, current, keepsRecords);
     const claim = await takeClaim(folder, PLAN_CLAIM, request.isShare);
@@ -187,11 +179,16 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
     }
     try {
       if (openJob(folder)?.plan.generation !== current?.plan.generation) continue;
+      await revokeLapsed(folder);
       await refuseIfRunning(folder);
       const { job, draft, histories } = drafted ?? draftGeneration(request, fingerprint, current, keepsRecords);
-      await publish(job, draft, histories).catch((error: unknown) => {
+      claim.assertHeld();
+      if (request.existing === 'overwrite') for (const slot of listResults(job, request)) slot.takeOver();
+      await storeGeneration(job, draft, histories).catch((error: unknown) => {
         throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
       });
+      await clearScratch(job, kind, claim);
+      kind.onPlanned?.(spec.phases.flat(), { ...run, job });
       request.onPlanned?.();
       return job;
     } finally {
@@ -212,9 +209,9 @@ export async function previewJob(request: PlanRequest): Promise<{ job: Job; unfi
   const fingerprint = fingerprintOf(request.spec);
   const { current, keepsRecords } = compare(request, fingerprint);
   const { job, draft, histories } = draftGeneration(request, fingerprint, current, keepsRecords);
-  const done = await findDone(job, request.kind, request.spec.stages.flat(), histories);
+  const done = await findDone(request.kind, { ...request.run, job }, request.spec.phases.flat(), histories);
   const unfinished = new Set(
-    [...draft.shares.keys()].filter((rank) => draft.shares[rank].some((item) => !done.has(item))),
+    [...draft.itemsByRank.keys()].filter((rank) => draft.itemsByRank[rank].some((item) => !done.has(item))),
   );
   return { job, unfinished, done: done.size };
 }

@@ -1,104 +1,105 @@
 // The one call through which a command has its items done.
-import { wholeNumber } from '../io/checks.js';
-import { execute, type Outcome, saveLaunch } from './execute.js';
+import { randomUUID } from 'node:crypto';
+import { checkWorkers } from '../io/checks.js';
+import { listSome } from '../io/errors.js';
+import { execute, type Execution } from './execute.js';
+import type { Executor } from './executor.js';
 import { paths } from './folder.js';
-import type { LocalRun } from './local.js';
+import { saveLaunch } from './launch.js';
+import type { OnResult } from './local.js';
 import { openJob } from './plan.js';
 import { type PlanRequest, prepareJob, previewJob, refuseIfRunning } from './prepare.js';
 import { secondsSince } from './report.js';
 import { refuseUnsubmittable } from './slurm/script.js';
 import { previewScripts } from './slurm/submit.js';
-import type { Job, JobKind, JobOptions, JobReport, JobSpec } from './types.js';
-import type { Venue } from './venue.js';
+import type { Job, JobKind, JobOptions, JobReport, JobSpec, KindTypes, Run } from './types.js';
 
 const DEFAULT_SLURM_TASKS = 32;
 
-export interface JobRequest<Settings, Data, Result> {
+export interface JobRequest<T extends KindTypes> {
+  kind: JobKind<T>;
   folder: string;
   /** Default: here. */
-  venue?: Venue;
-  spec: JobSpec<Settings, Data>;
-  kind: JobKind<Settings, Data, Result>;
-  /** Results that the job did not write are handed to the kind, not refused. */
-  adopt?: boolean;
-  /** The kind's own additions to the tuning. */
-  tuning?: object;
-  onPlanned?: () => void;
-  onStart?: (job: Job) => void;
-  onResult?: LocalRun<Data, Result>['onResult'];
+  executor?: Executor;
+  spec: JobSpec<T>;
+  /** With `adopt`, results that the job did not write are handed to the kind, not refused. */
+  tuning?: Run<T>['tuning'] & { adopt?: boolean };
+  cache?: Run<T>['cache'];
+  /** What planning could not check. */
+  unchecked?: Set<string>;
+  onStart?: (job: Job<T['settings']>) => void;
+  onResult?: OnResult<T>;
 }
 
-/** The number of tasks for each stage. */
-export function tasksFor(folder: string, venue: Venue): number {
-  if (venue.tasks !== undefined) return venue.tasks;
-  const earlier = openJob(folder)?.plan.tasksPerStage ?? 1;
-  return venue.at === 'slurm' && earlier === 1 ? DEFAULT_SLURM_TASKS : earlier;
+/** The number of tasks for each phase. */
+export function tasksFor(folder: string, executor: Executor): number {
+  if (executor.tasks !== undefined) return executor.tasks;
+  const earlier = openJob(folder)?.plan.tasksPerPhase ?? 1;
+  return executor.at === 'slurm' && earlier === 1 ? DEFAULT_SLURM_TASKS : earlier;
 }
 
-export function reportOf(outcome: Outcome, { folder, plan }: Job, started: number, dryRun = false): JobReport {
+async function previewExecution(request: PlanRequest, executor: Executor): Promise<Execution> {
+  const { job, unfinished, done } = await previewJob(request);
+  const preview = { ok: true, items: { total: job.plan.itemCount, done, alreadyDone: done, failed: 0 }, failures: [] };
+  if (executor.at !== 'slurm') return preview;
+  const scripts = await previewScripts(job, unfinished, executor.resources);
   return {
-    ...outcome,
-    dryRun,
-    output: plan.output,
-    jobDir: folder,
-    seconds: secondsSince(started),
-  };
-}
-
-export async function previewOutcome(
-  job: Job,
-  venue: Venue,
-  unfinished: ReadonlySet<number>,
-  done: number,
-): Promise<Outcome> {
-  const outcome = { ok: true, items: { total: job.plan.itemCount, done, alreadyDone: done, failed: 0 }, failures: [] };
-  if (venue.at !== 'slurm') return outcome;
-  const scripts = await previewScripts(job, unfinished, venue.resources);
-  return {
-    ...outcome,
+    ...preview,
     slurm: { jobIds: [], submitted: 0, alreadyActive: 0, logs: paths.slurmLogs(job.folder), scripts },
   };
 }
 
-export async function runJob<Settings, Data, Result>(
-  request: JobRequest<Settings, Data, Result>,
+export async function runJob<T extends KindTypes>(
+  request: JobRequest<T>,
   options: JobOptions & { wait?: boolean },
 ): Promise<JobReport> {
   const started = performance.now();
-  const { folder, spec, kind, venue = { at: 'here', resources: {} } } = request;
-  const { signal, onNotice, onProgress, fsync } = options;
-  const tuning = { ...request.tuning, workers: wholeNumber('--workers', options.workers, 1, 1024), fsync };
-  if (venue.at === 'slurm') refuseUnsubmittable(folder);
+  const { folder, spec, kind, cache = {}, unchecked = new Set(), executor = { at: 'here', resources: {} } } = request;
+  const { signal, onNotice, onProgress, fsync, dryRun = false } = options;
+  const tuning = { ...request.tuning, workers: checkWorkers(options), fsync, runId: randomUUID() };
+  const context = {
+    signal,
+    onNotice,
+    onProgress,
+    tuning,
+    cache,
+    onUnchecked: (label: string) => void unchecked.add(label),
+  };
+  const save = (): void => saveLaunch(folder, executor, tuning, spec.inputs);
+  const finish = (execution: Execution): JobReport => {
+    const report = { ...execution, dryRun, output: spec.output, jobDir: folder, seconds: secondsSince(started) };
+    if (unchecked.size === 0) return report;
+    onNotice?.(
+      `warning: earlier results were kept unchecked, since there is no telling whether these have changed:${listSome([...unchecked], 3)}\nThe command with --overwrite redoes them.`,
+    );
+    return { ...report, unchecked: [...unchecked] };
+  };
+  if (executor.at === 'slurm') refuseUnsubmittable(folder);
   const planRequest: PlanRequest = {
     folder,
     spec,
     kind,
-    tasks: tasksFor(folder, venue),
-    existing: options.overwrite ? 'overwrite' : request.adopt ? 'adopt' : 'refuse',
-    isShare: venue.at === 'share',
-    signal,
-    onPlanned(): void {
-      if (venue.at === 'share') saveLaunch(folder, venue, tuning);
-      request.onPlanned?.();
-    },
+    tasks: tasksFor(folder, executor),
+    existing: options.overwrite ? 'overwrite' : request.tuning?.adopt ? 'adopt' : 'refuse',
+    isShare: executor.at === 'share',
+    run: context,
+    onPlanned: executor.at === 'share' ? save : undefined,
   };
-  if (options.dryRun) {
-    const { job, unfinished, done } = await previewJob(planRequest);
-    return reportOf(await previewOutcome(job, venue, unfinished, done), job, started, true);
-  }
-  if (venue.at === 'here') await refuseIfRunning(folder);
-  const job = await prepareJob(planRequest);
-  request.onStart?.(job);
-  const outcome = await execute(job, kind, venue, options.wait ?? false, {
-    signal,
-    onNotice,
-    onProgress,
-    onResult: request.onResult,
-    tuning,
+  if (dryRun) return finish(await previewExecution(planRequest, executor));
+  if (executor.at === 'here') await refuseIfRunning(folder);
+  const run: Run = { ...context, job: await prepareJob(planRequest) };
+  if (executor.at !== 'share') save();
+  request.onStart?.(run.job);
+  // Only a flag makes a gap acceptable, so a rerun without it does not call a part the whole.
+  let hasGaps = false;
+  const execution = await execute(kind, run, executor, options.wait ?? false, (item, result, isEarlier) => {
+    hasGaps ||= kind.gapsOf?.(item, result, run as Run<T>).some(({ isAllowed }) => !isAllowed) ?? false;
+    request.onResult?.(item, result, isEarlier);
   });
-  if (venue.at === 'share' && options.overwrite && outcome.items.alreadyDone > 0)
+  if (executor.at === 'share' && options.overwrite && execution.items.alreadyDone > 0)
     onNotice?.(
       'warning: with --task, --overwrite keeps what is finished under the same settings; remove the job folder to redo that',
     );
-  return reportOf(outcome, job, started);
+  const isOnlySubmitted = execution.slurm !== undefined && !execution.slurm.hasEnded;
+  return finish({ ...execution, ok: execution.ok && (isOnlySubmitted || !hasGaps) });
 }

@@ -1,4 +1,6 @@
-/** Shares costs out so that the tasks' sums are even. Gives each task's indexes, the most costly first. */
+import { siftDown } from '../io/heap.js';
+
+/** Splits items so that the tasks' sums are even. Gives each task's indexes, the most costly first. */
 export function splitByCost(costs: ArrayLike<number>, tasks: number): number[][] {
   const order = Uint32Array.from({ length: costs.length }, (_, index) => index).sort(
     (a, b) => costs[b] - costs[a] || a - b,
@@ -6,21 +8,14 @@ export function splitByCost(costs: ArrayLike<number>, tasks: number): number[][]
   const shares = Array.from({ length: tasks }, (): number[] => []);
   const loads = new Float64Array(tasks);
   // A binary heap of tasks, the least loaded on top. Ties go to the emptier task, so free items spread out too.
-  const heap = Uint32Array.from(shares.keys());
+  const heap = [...shares.keys()];
   const isLighter = (a: number, b: number): boolean =>
     (loads[a] - loads[b] || shares[a].length - shares[b].length || a - b) < 0;
   for (const index of order) {
     const task = heap[0];
     shares[task].push(index);
     loads[task] += costs[index];
-    let at = 0;
-    for (let child = 1; child < tasks; child = 2 * at + 1) {
-      if (child + 1 < tasks && isLighter(heap[child + 1], heap[child])) child++;
-      if (!isLighter(heap[child], task)) break;
-      heap[at] = heap[child];
-      at = child;
-    }
-    heap[at] = task;
+    siftDown(heap, isLighter);
   }
   return shares;
 }

@@ -3,28 +3,30 @@ import * as fs from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { forEachLimited, type Slots } from '../io/concurrency.js';
-import { describeError, errorCode, ifExists, RefusedError } from '../io/errors.js';
-import { flushToDisk, removeIfEmpty, removeTree, rename, writeDurably } from '../io/files.js';
-import { describeOwner, takeClaim } from './claim.js';
-import { paths, rankName, scratchPrefix, scratchRoot } from './folder.js';
+import type { LimitFunction } from 'p-limit';
+import { forEachLimited } from '../io/concurrency.js';
+import { describeError, RefusedError } from '../io/errors.js';
+import { faultOf, gaveUp, inputChanged } from '../io/faults.js';
+import { removeIfEmpty, removeTree, writeDurably } from '../io/files.js';
+import { describeOwner, type HeldClaim, takeClaim } from './claim.js';
+import { paths, rankName } from './folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from './journal.js';
-import { readShare } from './plan.js';
+import { readItems } from './plan.js';
 import { isCurrent } from './prepare.js';
 import { secondsSince } from './report.js';
-import { findConflict, findDone } from './survey.js';
-import type { Item, Job, JobKind, Runner } from './types.js';
+import { publish, type Publisher } from './results.js';
+import { clearScratch, makeScratch, scratchFolder } from './scratch.js';
+import { findDone, slotOf, versionNow } from './survey.js';
+import type { Item, Job, JobKind, Run, Runner } from './types.js';
 
 /** A signal to a whole job reaches our children too, and they can die before it reaches us. */
 const SIGNAL_LAG_MS = 200;
 
 export interface TaskContext {
-  job: Job;
   kind: JobKind;
+  run: Run;
   /** Starts the runner at the first call, so that a task with nothing to do starts nothing. */
-  runner(): Promise<{ runner: Runner<unknown, unknown>; slots: Slots }>;
-  fsync: boolean;
-  signal: AbortSignal | undefined;
+  runner(): Promise<{ runner: Runner; limit: LimitFunction }>;
   onDone(item: Item, record: DoneRecord, isEarlier: boolean): void;
   onFailed(item: Item, cause: string): void;
 }
@@ -38,19 +40,8 @@ function whereWeAre(): string {
   return id ? `${SLURMD_NODENAME} (Slurm job ${id})` : hostname();
 }
 
-/** Other tasks remove the shared parent when they find it empty. */
-function makeScratch(path: string): void {
-  for (let attempt = 0; ; attempt++) {
-    try {
-      fs.mkdirSync(path, { recursive: true });
-      return;
-    } catch (error) {
-      if (errorCode(error) !== 'ENOENT' || attempt === 5) throw error;
-    }
-  }
-}
-
 class Task {
+  private readonly job: Job;
   private readonly scratch: string;
   private done = 0;
   private failed = 0;
@@ -58,23 +49,27 @@ class Task {
   constructor(
     private readonly context: TaskContext,
     private readonly rank: number,
+    private readonly claim: HeldClaim,
   ) {
-    this.scratch = join(scratchRoot(context.job), scratchPrefix(context.job) + rankName(rank));
+    this.job = context.run.job;
+    this.scratch = scratchFolder(this.job, context.kind, rank, claim);
   }
 
   async run(): Promise<void> {
-    const { job, kind } = this.context;
-    const items = readShare(job, this.rank);
+    const { job, claim } = this;
+    const { kind, run } = this.context;
+    const items = readItems(job, this.rank);
     const journalPath = paths.journal(paths.generation(job), this.rank);
+    await clearScratch(job, kind, claim, this.rank);
     const histories = readJournal(journalPath);
-    const earlier = await findDone(job, kind, items, histories);
+    const earlier = await findDone(kind, run, items, histories);
     for (const [item, record] of earlier) this.context.onDone(item, record, true);
     const pending = items.filter((item) => !earlier.has(item));
     const marker = paths.completion(job.folder, this.rank);
     const started = performance.now();
     try {
-      await removeTree(this.scratch);
       if (pending.length === 0 && fs.existsSync(marker)) return;
+      claim.assertHeld();
       fs.rmSync(marker, { force: true });
       this.log(
         `task ${this.rank} starts on ${whereWeAre()} with ${pending.length} of ${items.length} ${kind.unit} to do`,
@@ -89,6 +84,7 @@ class Task {
     }
     const seconds = (performance.now() - started) / 1000;
     const stats = { [kind.unit]: items.length, done: earlier.size + this.done, failed: this.failed, seconds };
+    claim.assertHeld();
     for (const name of ['stats', 'completions']) fs.mkdirSync(join(job.folder, name), { recursive: true });
     fs.writeFileSync(
       paths.stats(job.folder, this.rank),
@@ -99,42 +95,52 @@ class Task {
   }
 
   private async runItems(items: Item[], histories: Histories, journalPath: string): Promise<void> {
-    const { signal, fsync } = this.context;
-    const { runner, slots } = await this.context.runner();
+    const { kind, run } = this.context;
+    const { signal, onNotice, tuning } = run;
+    const { runner, limit } = await this.context.runner();
+    const publisher: Publisher = { signal, onNotice, fsync: tuning.fsync, assertClaim: () => this.claim.assertHeld() };
     makeScratch(this.scratch);
-    const journal = new JournalWriter(journalPath, fsync);
+    const journal = new JournalWriter(journalPath, tuning.fsync ?? false);
+    const runItem = async (item: Item, scratch: string): Promise<DoneRecord> => {
+      const { id, source, version } = item;
+      const isStale = (histories.get(id)?.owner?.version ?? version) !== version;
+      const { result, built, seconds } = await limit(async () => {
+        signal?.throwIfAborted();
+        const started = performance.now();
+        await this.assertUnchanged(item);
+        return { ...(await runner.run(item, { ...publisher, scratch, isStale })), seconds: secondsSince(started) };
+      });
+      await this.assertUnchanged(item);
+      const record: DoneRecord = {
+        id,
+        state: 'done',
+        source,
+        version,
+        at: Date.now(),
+        seconds,
+        runId: tuning.runId,
+        result,
+      };
+      const path = kind.resultPath?.(item, this.job);
+      if (built !== undefined && path !== undefined)
+        await publish(slotOf(item, path, histories), built, () => journal.append(record), publisher);
+      else {
+        this.claim.assertHeld();
+        journal.append(record);
+      }
+      return record;
+    };
     try {
       await forEachLimited(items, runner.concurrency + 1, async (item, index) => {
         const scratch = join(this.scratch, String(index));
         try {
-          const { outcome, seconds } = await slots.use(async () => {
-            signal?.throwIfAborted();
-            const started = performance.now();
-            return {
-              outcome: await runner.run(
-                item,
-                scratch,
-                (histories.get(item.id)?.owner?.stamp ?? item.stamp) !== item.stamp,
-              ),
-              seconds: secondsSince(started),
-            };
-          });
-          const { id, source, stamp } = item;
-          const record: DoneRecord = {
-            id,
-            state: 'done',
-            source,
-            stamp,
-            at: Date.now(),
-            seconds,
-            result: outcome.result,
-          };
-          await this.commit(item, outcome.built, histories, () => journal.append(record));
+          this.context.onDone(item, await runItem(item, scratch), false);
           this.done++;
-          this.context.onDone(item, record, false);
         } catch (error) {
-          if (/killed|status (143|255)/.test(describeError(error))) await sleep(SIGNAL_LAG_MS);
+          const { child } = faultOf(error);
+          if (child && !gaveUp(child)) await sleep(SIGNAL_LAG_MS);
           signal?.throwIfAborted();
+          this.claim.assertHeld();
           await removeTree(scratch);
           if (error instanceof RefusedError) throw error;
           this.fail(item, describeError(error), journal);
@@ -145,34 +151,25 @@ class Task {
     }
   }
 
-  /** A kill between any two steps leaves the item either done, or unfinished with nothing under its final name. */
-  private async commit(item: Item, built: string | undefined, histories: Histories, record: () => void): Promise<void> {
-    const { job, kind, fsync } = this.context;
-    const target = kind.resultPath?.(job, item);
-    if (built === undefined || target === undefined) return record();
-    const aside = `${built}.old`;
-    const hasOlder = ifExists(() => fs.lstatSync(target, { throwIfNoEntry: false })) !== undefined;
-    const conflict = hasOlder && findConflict(item, histories);
-    if (conflict) throw new Error(`${target} appeared during the run, and ${conflict}`);
-    fs.mkdirSync(dirname(target), { recursive: true });
-    if (fsync) flushToDisk(built);
-    if (hasOlder) rename(target, aside);
-    record();
-    rename(built, target);
-    if (fsync) flushToDisk(dirname(target));
-    if (hasOlder) await removeTree(aside);
+  /** A plan holds sizes and offsets, and may have waited for days. An input that is gone is left for the item to report. */
+  private async assertUnchanged(item: Item): Promise<void> {
+    const version = await versionNow(this.context.kind, { ...this.context.run, onUnchecked: undefined }, item);
+    if (version !== undefined && version !== item.version)
+      throw inputChanged(
+        'an input has changed since the job was planned; the same command, or "shardmill retry", plans it anew',
+      );
   }
 
   private fail(item: Item, cause: string, journal: JournalWriter): void {
-    const { id, source, stamp } = item;
+    const { id, source, version } = item;
     this.failed++;
     this.context.onFailed(item, cause);
     this.log(`failed: ${source}: ${cause}`);
-    journal.append({ id, state: 'failed', source, stamp, at: Date.now(), cause });
+    journal.append({ id, state: 'failed', source, version, at: Date.now(), cause });
   }
 
   private log(line: string): void {
-    const path = paths.log(this.context.job.folder, this.rank);
+    const path = paths.log(this.job.folder, this.rank);
     try {
       fs.mkdirSync(dirname(path), { recursive: true });
       fs.appendFileSync(path, `${new Date().toISOString()} ${line}\n`);
@@ -184,15 +181,15 @@ class Task {
 
 /** Does the task's unfinished items, and writes its marker only if all are then done. */
 export async function runTask(context: TaskContext, rank: number): Promise<void> {
-  const { job } = context;
-  context.signal?.throwIfAborted();
+  const { job, signal } = context.run;
+  signal?.throwIfAborted();
   const claim = await takeClaim(job.folder, rankName(rank));
   if ('rival' in claim) {
     throw new TaskTakenError(`task ${rank} of the job in ${job.folder} is being run by ${describeOwner(claim.rival)}`);
   }
   try {
     if (!(await isCurrent(job))) throw new RefusedError(`another run has changed the plan in ${job.folder}`);
-    await new Task(context, rank).run();
+    await new Task(context, rank, claim).run();
   } finally {
     claim.release();
   }

@@ -1,4 +1,6 @@
 import type { Control } from '../io/control.js';
+import { TempFolder } from '../io/temp-folder.js';
+import type { Publisher, ResultSlot } from './results.js';
 
 /** One unit of work. It is done whole or not at all. */
 export interface Item<Data = unknown> {
@@ -6,23 +8,36 @@ export interface Item<Data = unknown> {
   id: string;
   /** What messages call it: usually the input's path. */
   source: string;
-  /** Changes when the input does, which makes the item unfinished again. */
-  stamp: string;
+  /** Of its inputs, as they were when it was planned. Empty if they have none. */
+  version: string;
   /** In any unit, to balance tasks. */
   cost: number;
-  data?: Data;
+  data: Data;
+}
+
+/** The types that one kind of job works with. */
+export interface KindTypes {
+  /** All that shapes the results. A change is refused. Keys are the options' names. */
+  settings: unknown;
+  data: unknown;
+  result: unknown;
+  /** What may change from run to run without changing the results. */
+  tuning: object;
+  /** The inputs as the user gave them. */
+  inputs: unknown;
+  /** What a process may know already, or finds out for the command that started it. It is never stored. */
+  cache: object;
 }
 
 /** What a command asks to have done. */
-export interface JobSpec<Settings = unknown, Data = unknown> {
-  /** A key of the table of job kinds. */
-  kind: string;
+export interface JobSpec<T extends KindTypes = KindTypes> {
   /** An absolute path, or for a remote output a description of it. */
   output: string;
-  /** All that shapes the results. A change is refused. Keys are the options' names. */
-  settings: Settings;
-  /** A stage starts when the one before it is complete. */
-  stages: Item<Data>[][];
+  settings: T['settings'];
+  /** A phase starts when the one before it is complete. */
+  phases: Item<T['data']>[][];
+  /** Kept for `replan`. */
+  inputs?: T['inputs'];
   /** Has the plan draw a seed, and keep it from generation to generation. */
   drawsSeed?: boolean;
   needsStdin?: boolean;
@@ -41,10 +56,10 @@ export interface Plan<Settings = unknown> {
   /** A hash of the items. */
   fingerprint: string;
   itemCount: number;
-  /** The number of tasks that was asked for, for each stage. */
-  tasksPerStage: number;
-  /** Ranks run on from stage to stage. */
-  stages: { firstRank: number; tasks: number }[];
+  /** The number of tasks that was asked for, for each phase. */
+  tasksPerPhase: number;
+  /** Ranks run on from phase to phase. */
+  phases: { firstRank: number; tasks: number }[];
   worldSize: number;
 }
 
@@ -53,37 +68,74 @@ export interface Job<Settings = unknown> {
   plan: Plan<Settings>;
 }
 
-/** What may change from run to run without changing the results. Kinds add their own fields. */
 export interface Tuning {
   workers?: number;
   fsync?: boolean;
+  /** Names one call of a command, together with the Slurm tasks that it submits. */
+  runId?: string;
 }
 
-export interface ItemOutcome<Result> {
-  result: Result;
-  /** The file or folder to rename to the item's result path. Absent if nothing is to be moved. */
-  built?: string;
+/** One process's dealings with a job. */
+export interface Run<T extends KindTypes = KindTypes> extends Control {
+  job: Job<T['settings']>;
+  tuning: Tuning & Partial<T['tuning']>;
+  cache: Partial<T['cache']>;
+  /** Hears of an input or an output for which an earlier result was kept, though there is no telling if it still holds. */
+  onUnchecked?: (label: string) => void;
+}
+
+/** What a task lends to one item. */
+export interface Workspace extends Publisher {
+  /** An unused path on the results' file system, and the start of any more. */
+  scratch: string;
+  /** Whether an earlier result is of another version of the inputs. */
+  isStale: boolean;
 }
 
 /** Does the items of one job, in one process. */
-export interface Runner<Data, Result> {
+export interface Runner<T extends KindTypes = KindTypes> {
   concurrency: number;
-  /** `scratch` is an unused path on the results' file system. `isStale` says that an earlier result is of another input. */
-  run(item: Item<Data>, scratch: string, isStale: boolean): Promise<ItemOutcome<Result>>;
+  /** `built` is the file or folder to publish at the item's result path. */
+  run(item: Item<T['data']>, workspace: Workspace): Promise<{ result: T['result']; built?: string }>;
   close?(): Promise<void>;
 }
 
 /** All that `job` knows of a domain. */
-export interface JobKind<Settings = unknown, Data = unknown, Result = unknown> {
+export interface JobKind<T extends KindTypes = KindTypes> {
+  /** As the plan stores it. */
+  name: string;
   /** What an item is, in the plural. */
   unit: string;
-  /** Absent for items whose only result is their record, and for those that publish parts of their own. */
-  resultPath?(job: Job<Settings>, item: Item<Data>): string | undefined;
+  /** Otherwise the output lies among other data, and our folders beside it are hidden. */
+  writesFolder?: boolean;
+  /** Whether the command has `--adopt`. */
+  canAdopt?: boolean;
+  /** The version of the item's inputs now. Undefined if one has none. Throws if one is gone. */
+  versionOf(item: Item<T['data']>, run: Run<T>): Promise<string | undefined>;
+  /** The items that the command would plan now. `inputs` is absent for a job that did not keep them. */
+  replan?(
+    planned: Item<T['data']>[][],
+    inputs: T['inputs'] | undefined,
+    run: Run<T>,
+    dryRunTemp?: TempFolder,
+  ): Promise<Item<T['data']>[][]>;
+  /** For an item with one result, which the task publishes. */
+  resultPath?(item: Item<T['data']>, job: Job<T['settings']>): string | undefined;
+  /** For items that publish results themselves: those that are there or on record. */
+  listResults?(items: readonly Item<T['data']>[], run: Run<T>): ResultSlot[];
   /** Whether the item's results still look like what was recorded. May throw if nothing is there. */
-  isIntact?(job: Job<Settings>, item: Item<Data>, result: Result): Promise<boolean> | boolean;
+  isIntact?(item: Item<T['data']>, result: T['result'], run: Run<T>): Promise<boolean> | boolean;
+  /** Whether this run does an item again that another run has finished. */
+  mustRepeat?(item: Item<T['data']>, result: T['result'], run: Run<T>): boolean;
+  /** What a result lacks, and whether this run's flags accept that. */
+  gapsOf?(item: Item<T['data']>, result: T['result'], run: Run<T>): (Failure & { isAllowed: boolean })[];
   /** For a kind whose tasks have one item each, which is itself many of `unit`: how far it has come. */
-  progressOf?(job: Job<Settings>, item: Item<Data>): InnerProgress;
-  start(job: Job<Settings>, tuning: Tuning, control: Control): Promise<Runner<Data, Result>> | Runner<Data, Result>;
+  progressOf?(item: Item<T['data']>, job: Job<T['settings']>): InnerProgress;
+  /** Called when a new generation of the plan is in place, before any task can start on it. */
+  onPlanned?(items: readonly Item<T['data']>[], run: Run<T>): void;
+  /** The tuning for `retry`, from that of the last run and a new `--workers`. It may refuse. */
+  retune?(earlier: Run<T>['tuning'], workers: number | undefined): Run<T>['tuning'];
+  start(run: Run<T>): Promise<Runner<T>> | Runner<T>;
 }
 
 export interface InnerProgress {
@@ -122,7 +174,7 @@ export interface JobOptions extends Control {
   dryRun?: boolean;
   /** Flushes each result to disk before it is recorded, so that it survives a power cut. */
   fsync?: boolean;
-  /** The job folder is `<logsDir>/<jobName>`. Default: `<output>.job`. */
+  /** The job folder is `<logsDir>/<jobName>`. Default: `<output>.job`, hidden unless the output is a folder. */
   logsDir?: string;
   /** Default: made from the command and the output's path. */
   jobName?: string;
@@ -139,6 +191,8 @@ export interface JobReport {
   /** `done` includes `alreadyDone`, the items that earlier runs finished. */
   items: { total: number; done: number; alreadyDone: number; failed: number };
   failures: Failure[];
+  /** The inputs and outputs, such as `pipe:` commands, for which earlier results were kept with no way to check them. */
+  unchecked?: string[];
   slurm?: SlurmReport;
   seconds: number;
 }

@@ -1,12 +1,12 @@
 // Holds a data file to what info.json and the episode rows say of it.
 import type { ColumnMetaData } from 'hyparquet';
-import { breathe } from '../io/concurrency.js';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import { type DataFile, TOLERANCE_SECONDS } from './dataset.js';
 import type { EpisodeRow } from './episode-rows.js';
 import type { Findings, Severity } from './findings.js';
 import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from './info.js';
 import { type ParquetFile, type RowGroup, withParquet } from './parquet/reader.js';
-import { type Column, columnOf, layoutOf } from './parquet/schema.js';
+import { type Column, columnOf, layoutOf, listDepth } from './parquet/schema.js';
 
 export interface DataCheck {
   info: Info;
@@ -29,17 +29,14 @@ function findMisfit(
   feature: Feature,
 ): string | undefined {
   const { dtype, shape } = feature;
-  const [depth, isText] = [
-    column.filter(({ repetition_type }) => repetition_type === 'REPEATED').length,
-    column.at(-1)!.type === 'BYTE_ARRAY',
-  ];
+  const isText = column.at(-1)!.type === 'BYTE_ARRAY';
   if (dtype === 'image')
     return chunks.some(({ chunk }) => chunk.path_in_schema[1] === 'bytes' && chunk.statistics?.null_count)
       ? 'has rows that hold no picture, or only its path'
       : undefined;
   if (!isNumeric(feature)) return dtype === 'string' && !isText ? 'has a column that is not text' : undefined;
   const size = valuesPerRow(feature);
-  if (isText || (size > 1 && depth !== shape.length))
+  if (isText || (size > 1 && listDepth(column) !== shape.length))
     return `has a column that is no ${dtype} of the shape [${shape.join(', ')}]`;
   return chunks.some(({ rows, chunk }) => Number(chunk.num_values) !== rows * size)
     ? `has rows without the ${size} numbers of its shape`
@@ -57,11 +54,11 @@ function checkColumns(parquet: ParquetFile, { features }: Info, report: Report):
           feature,
         )
       : 'has no column';
-    if (problem) report('broken', `the feature ${key} ${problem}`);
+    if (problem) report('error', `the feature ${key} ${problem}`);
   }
   for (const name of parquet.columns.keys()) {
     if (((features[name] as Feature | undefined)?.dtype ?? 'video') === 'video')
-      report('flawed', `info.json does not declare its column ${name}, so the loader refuses it`);
+      report('warning', `info.json does not declare its column ${name}, so the loader refuses it`);
   }
 }
 
@@ -70,7 +67,7 @@ function readRest(parquet: ParquetFile, group: RowGroup, { features }: Info, rep
     if (name in features && isNumeric(features[name])) parquet.numbers(group, name, valuesPerRow(features[name]));
     const values = parquet.column(group, name) as ({ bytes?: Uint8Array } | null)[];
     const row = features[name]?.dtype === 'image' ? values.findIndex((picture) => !picture?.bytes?.length) : -1;
-    if (row >= 0) report('flawed', `row ${group.firstRow + row} holds no picture for ${name}`);
+    if (row >= 0) report('warning', `row ${group.firstRow + row} holds no picture for ${name}`);
   }
 }
 
@@ -83,13 +80,17 @@ async function checkRows(
 ): Promise<number[][]> {
   const { info, taskCount = Infinity } = check;
   const taskNumbers = episodes.map(() => new Set<number>());
-  const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'broken' : 'flawed';
-  let [at, frame] = [0, 0];
+  const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'error' : 'warning';
+  let at = 0;
+  let frame = 0;
   for (const group of parquet.groups) {
-    await breathe(check.signal);
+    await yieldToEventLoop(check.signal);
     const [timestamps, frames, numbers, indexes, tasks] = BOOKKEEPING.map((name) => parquet.numbers(group, name));
     for (let row = 0; row < group.rows; row++, frame++) {
-      if (frame === episodes[at].length) [at, frame] = [at + 1, 0];
+      if (frame === episodes[at].length) {
+        at++;
+        frame = 0;
+      }
       const { index, fromIndex } = episodes[at];
       if (numbers[row] !== index || frames[row] !== frame || indexes[row] !== fromIndex + frame) {
         throw new Error(
@@ -101,7 +102,7 @@ async function checkRows(
       if (!(Math.abs(timestamps[row] - seconds) < TOLERANCE_SECONDS) && timestamps[row] !== Math.fround(seconds))
         report(timeSeverity, `frame ${frame} of episode ${index} has the timestamp ${timestamps[row]}, not ${seconds}`);
       if (!(tasks[row] >= 0 && tasks[row] < taskCount))
-        report('broken', `episode ${index} has task_index ${tasks[row]}, and there are ${taskCount} tasks`);
+        report('error', `episode ${index} has task_index ${tasks[row]}, and there are ${taskCount} tasks`);
       taskNumbers[at].add(tasks[row]);
     }
     if (check.readsAll) readRest(parquet, group, info, report);
@@ -117,7 +118,7 @@ export function checkDataFile(
   const report: Report = (severity, message) => check.findings.add(severity, path, message);
   return withParquet({ path }, async (parquet) => {
     checkColumns(parquet, check.info, report);
-    const { rows, stamp, uncompressedBytes: bytes } = parquet;
+    const { rows, version, uncompressedBytes: bytes } = parquet;
     const expected = episodes.reduce((sum, { length }) => sum + length, 0);
     if (rows !== expected) throw new Error(`it has ${rows} rows, and its episodes have ${expected} frames`);
     const layout = [...parquet.columns.values()]
@@ -125,7 +126,7 @@ export function checkDataFile(
       .sort()
       .join();
     return {
-      file: { path, stamp, bytes, firstIndex: episodes[0].fromIndex, rows, layout },
+      file: { path, version, bytes, firstIndex: episodes[0].fromIndex, rows, layout },
       taskNumbers: await checkRows(parquet, episodes, check, report),
     };
   });

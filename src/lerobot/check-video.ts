@@ -34,10 +34,11 @@ export async function checkVideoFile(
     const stated = declared[name];
     const isComparable = typeof stated === 'number' || Object.values(CODECS).includes(stated as string);
     if (isComparable && value !== undefined && value !== stated)
-      report('broken', `its ${name} is ${value}, and info.json says ${stated as string}`);
+      report('error', `its ${name} is ${value}, and info.json says ${stated as string}`);
   }
 
-  let [end, used] = [0, 0];
+  let end = 0;
+  let used = 0;
   for (const { index, length, clips } of episodes.toSorted(
     (a, b) => a.clips[camera].fromSeconds - b.clips[camera].fromSeconds,
   )) {
@@ -45,16 +46,17 @@ export async function checkVideoFile(
     const first = Math.round(fromSeconds * fps);
     const span = Math.round((toSeconds - fromSeconds) * fps);
     if (!(first >= 0 && Math.abs(fromSeconds - first / fps) < TOLERANCE_SECONDS))
-      report('broken', `episode ${index} starts at ${fromSeconds} s, where there is no frame`);
+      report('error', `episode ${index} starts at ${fromSeconds} s, where there is no frame`);
     else if (first + length > file.frames)
-      report('broken', `it is too short: it has ${file.frames} frames, and episode ${index} needs ${first + length}`);
-    else if (first < end) report('broken', `episode ${index} starts at frame ${first}, inside the episode before it`);
+      report('error', `it is too short: it has ${file.frames} frames, and episode ${index} needs ${first + length}`);
+    else if (first < end) report('error', `episode ${index} starts at frame ${first}, inside the episode before it`);
     else if (span !== length)
-      report('flawed', `episode ${index} has ${length} rows, and its timestamps span ${span} frames`);
+      report('warning', `episode ${index} has ${length} rows, and its timestamps span ${span} frames`);
     else if (!isFindable(first, length, fps))
-      report('flawed', `episode ${index} is so far in that the loader's float32 times miss some of its frames`);
-    [end, used] = [first + length, used + length];
+      report('warning', `episode ${index} is so far in that the loader's float32 times miss some of its frames`);
+    end = first + length;
+    used = used + length;
   }
-  if (used < file.frames) report('odd', `${file.frames - used} of its frames belong to no episode`);
+  if (used < file.frames) report('note', `${file.frames - used} of its frames belong to no episode`);
   return file;
 }

@@ -2,13 +2,13 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { breathe } from '../io/concurrency.js';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import { listFolder } from '../io/files.js';
 import { checkDataFile, type DataCheck } from './check-data.js';
 import { checkVideoFile } from './check-video.js';
 import type { Dataset, Episode } from './dataset.js';
 import { type EpisodeRow, listParquet, readEpisodeRows, readRowStats } from './episode-rows.js';
-import { Findings } from './findings.js';
+import { type Finding, Findings } from './findings.js';
 import { groupBy } from './group-by.js';
 import { type Info, isDataset, isNumeric, keysOfType, META, readInfo, readPythonJson } from './info.js';
 import { isMeasured } from './measure-rows.js';
@@ -20,11 +20,11 @@ export interface Checked {
   root: string;
   /** Absent if even that cannot be read. */
   info?: Info;
-  /** Absent if anything is broken. */
+  /** Absent if there are errors. */
   dataset?: Dataset;
-  broken: string[];
-  flawed: string[];
-  odd: string[];
+  errors: string[];
+  warnings: string[];
+  notes: Finding[];
 }
 
 /** Gives whether the rows are sound enough to look for their frames. */
@@ -42,7 +42,7 @@ function checkNumbering(
     ['total_tasks', tasks?.length],
   ] as const) {
     if (count !== undefined && info[name] !== count)
-      findings.add('broken', join(root, META.info), `${name} is ${info[name]}, and there are ${count}`);
+      findings.add('error', join(root, META.info), `${name} is ${info[name]}, and there are ${count}`);
   }
   let next = 0;
   for (const [position, { index, length, fromIndex, toIndex, listed }] of rows.entries()) {
@@ -52,7 +52,7 @@ function checkNumbering(
       ((fromIndex !== next || toIndex !== next + length) &&
         `episode ${index} has the rows ${fromIndex} to ${toIndex}, not ${next} to ${next + length}`);
     if (problem) {
-      findings.add('broken', listed.file.path, problem);
+      findings.add('error', listed.file.path, problem);
       return false;
     }
     next += length;
@@ -87,14 +87,13 @@ async function checkData(
           taskNumbers.map((number) => tasks[number]),
         )
       )
-        findings.add('flawed', file.path, `episode ${index} lists other tasks than its rows have`);
+        findings.add('warning', file.path, `episode ${index} lists other tasks than its rows have`);
     }
-    if (own.at(-1)!.index - own[0].index >= own.length)
-      findings.add('broken', path, 'its episodes are not consecutive');
+    if (own.at(-1)!.index - own[0].index >= own.length) findings.add('error', path, 'its episodes are not consecutive');
   }
   const loaded = listParquet(join(root, 'data'));
   for (const path of loaded)
-    if (!byFile.has(path)) findings.add('broken', path, 'no episode is in it, yet the loader would read it');
+    if (!byFile.has(path)) findings.add('error', path, 'no episode is in it, yet the loader would read it');
   const named = [...byFile.keys()].filter((path) => existsSync(path));
   const misplaced = loaded
     .filter((path) => byFile.has(path))
@@ -102,7 +101,7 @@ async function checkData(
     .findIndex((path, i) => path !== (named[i] ?? ''));
   if (misplaced >= 0)
     findings.add(
-      'flawed',
+      'warning',
       named[misplaced],
       'the loader reads data/*/*.parquet in the order of the names, which is not the order of the rows',
     );
@@ -121,22 +120,22 @@ async function readCarriedStats(
 ): Promise<Dataset['carriedStats']> {
   const path = join(root, META.stats);
   const stored = existsSync(path)
-    ? await findings.reading(path, () => readPythonJson(path) as Record<string, Stats | undefined> | null, 'flawed')
+    ? await findings.reading(path, () => readPythonJson(path) as Record<string, Stats | undefined> | null, 'warning')
     : {};
   const carried: Dataset['carriedStats'] = {};
   for (const key of Object.keys(info.features).filter((name) => !isMeasured(info.features[name]) && rows.length > 0)) {
-    const parts: Stats[][] = [];
+    const stats: Stats[][] = [];
     const whole = stored?.[key] && { count: [info.total_frames], ...stored[key] };
-    if (isUsable(whole)) parts.push([whole]);
+    if (isUsable(whole)) stats.push([whole]);
     else
       for (const file of new Set(rows.map(({ listed }) => listed.file)))
-        parts.push(await withParquet(file, (parquet) => readRowStats(parquet, key)));
-    if (parts.flat().every(isUsable)) carried[key] = combineStats(parts.flat());
+        stats.push(await withParquet(file, (parquet) => readRowStats(parquet, key)));
+    if (stats.flat().every(isUsable)) carried[key] = combineStats(stats.flat());
     else if (isNumeric(info.features[key]) || keysOfType(info, 'video', 'image').includes(key))
-      findings.add('odd', path, `it has no statistics for ${key}`);
+      findings.add('note', path, `it has no statistics for ${key}`, { code: 'no-statistics', feature: key });
   }
   if (stored?.index?.max && stored.index.max[0] !== info.total_frames - 1)
-    findings.add('odd', path, 'its statistics of index are those of another numbering');
+    findings.add('note', path, 'its statistics of index are those of another numbering');
   return carried;
 }
 
@@ -167,22 +166,22 @@ async function describe(
     info.total_tasks === 0 && !existsSync(tasksPath)
       ? { tasks: [], flaws: [] }
       : await findings.reading(tasksPath, () => readTasks(tasksPath));
-  for (const flaw of table?.flaws ?? []) findings.add('flawed', tasksPath, flaw);
-  const listing = await readEpisodeRows(root, info, findings);
-  if (listing?.rows.length === 0 && info.total_episodes > 0) {
-    findings.add('broken', join(root, 'meta/episodes'), 'it is missing or empty');
+  for (const flaw of table?.flaws ?? []) findings.add('warning', tasksPath, flaw);
+  const metadata = await readEpisodeRows(root, info, findings);
+  if (metadata?.rows.length === 0 && info.total_episodes > 0) {
+    findings.add('error', join(root, 'meta/episodes'), 'it is missing or empty');
     return undefined;
   }
-  if (!listing || !checkNumbering(listing.rows, root, info, table?.tasks, findings)) return undefined;
+  if (!metadata || !checkNumbering(metadata.rows, root, info, table?.tasks, findings)) return undefined;
 
-  const { rows, columns } = listing;
+  const { rows, columns } = metadata;
   const episodes = rows.map(
     ({ index, length, fromIndex, listed }) => ({ index, length, firstIndex: fromIndex, listed, clips: {} }) as Episode,
   );
   await checkData(root, rows, episodes, table?.tasks, { ...check, info, taskCount: table?.tasks.length });
   for (const camera of keysOfType(info, 'video')) {
     for (const [path, own] of groupBy(rows, ({ clips }) => clips[camera].path)) {
-      await breathe(signal);
+      await yieldToEventLoop(signal);
       const file = await findings.reading(path, () => checkVideoFile(path, camera, own, info, findings));
       if (file)
         for (const { index, clips } of own)
@@ -211,24 +210,21 @@ export async function checkDataset(
   { root, readsAll = false, becomesVideo = false }: { root: string; readsAll?: boolean; becomesVideo?: boolean },
   signal?: AbortSignal,
 ): Promise<Checked> {
-  if (!existsSync(root)) return { root, broken: ['it does not exist'], flawed: [], odd: [] };
+  const refused = (error: string): Checked => ({ root, errors: [error], warnings: [], notes: [] });
+  if (!existsSync(root)) return refused('it does not exist');
   if (!isDataset(root) && isDataset(join(root, 'shard_0000')))
-    return {
-      root,
-      broken: ['it is a folder of shards: merge takes it as --shards-dir, and the other commands take shard_*'],
-      flawed: [],
-      odd: [],
-    };
+    return refused('it is a folder of shards: merge takes it as --shards-dir, and the other commands take shard_*');
   const findings = new Findings(root, signal);
   const info = await findings.reading(join(root, META.info), () => readInfo(root));
   const dataset = info && (await describe(root, info, { findings, readsAll, becomesVideo, signal }));
-  const broken = findings.list('broken');
+  const errors = findings.list('error').map(({ message }) => message);
+  const warnings = findings.list('warning').map(({ message }) => message);
   return {
     root,
     info,
-    dataset: broken.length === 0 ? dataset : undefined,
-    broken,
-    flawed: findings.list('flawed'),
-    odd: findings.list('odd'),
+    dataset: errors.length === 0 ? dataset : undefined,
+    errors,
+    warnings,
+    notes: findings.list('note'),
   };
 }

@@ -1,22 +1,19 @@
 // Plans the conversion of an image dataset, and describes a part of it once its videos exist.
-import type { Dataset, Episode } from './dataset.js';
+import { type Dataset, type Episode, rowsOf } from './dataset.js';
 import { CODECS, describePicture, type Encoded, type Encoding } from './encode.js';
 import { cameraInfo } from './features.js';
 import { keysOfType } from './info.js';
 import { plainColumn } from './parquet/schema.js';
-import { type RowSpan, visitPictures } from './pictures.js';
+import { visitPictures } from './pictures.js';
 import { combineStats, STAT_NAMES } from './stats.js';
 
-/** Enough to make ffmpeg's start a small share. */
+/** Enough frames that starting ffmpeg takes little of an encode's time. */
 const FRAMES_PER_ENCODE = 2000;
-
-export function rowsOf({ data: file, firstIndex, length }: Episode): RowSpan {
-  return { file, from: firstIndex - file.firstIndex, to: firstIndex - file.firstIndex + length };
-}
 
 /** Why the dataset cannot be converted, if it cannot. */
 export async function listObstacles({ info, episodes }: Dataset, { codec }: Encoding): Promise<string[]> {
-  const [videos, cameras] = [keysOfType(info, 'video'), keysOfType(info, 'image')];
+  const videos = keysOfType(info, 'video');
+  const cameras = keysOfType(info, 'image');
   if (videos.length > 0) return [`it has video already: ${videos.join(', ')}`];
   if (cameras.length === 0) return ['it has no feature of the dtype image'];
   if (episodes.length === 0) return ['it has no episodes'];
@@ -39,8 +36,10 @@ export async function listObstacles({ info, episodes }: Dataset, { codec }: Enco
 
 /** Cuts episodes into this many runs with about equal frames, none empty. Gives where each run ends. */
 export function splitEpisodes(lengths: readonly number[], wanted: number): number[] {
-  const [runs, total] = [Math.min(wanted, lengths.length), lengths.reduce((sum, length) => sum + length, 0)];
-  let [end, frames] = [0, 0];
+  const runs = Math.min(wanted, lengths.length);
+  const total = lengths.reduce((sum, length) => sum + length, 0);
+  let end = 0;
+  let frames = 0;
   return Array.from({ length: runs }, (_, run) => {
     const last = lengths.length - (runs - 1 - run);
     do frames += lengths[end++];
@@ -52,15 +51,18 @@ export function splitEpisodes(lengths: readonly number[], wanted: number): numbe
 /** The episodes that share one encode. A video is smaller than its pictures, so they bound its size. */
 export function batchEpisodes(episodes: readonly Episode[], limitMegabytes: number): Episode[][] {
   const batches: Episode[][] = [];
-  let [frames, bytes] = [Infinity, 0];
+  let frames = Infinity;
+  let bytes = 0;
   for (const episode of episodes) {
     const own = (episode.data.bytes * episode.length) / episode.data.rows;
     if (frames >= FRAMES_PER_ENCODE || bytes + own >= limitMegabytes * 2 ** 20) {
       batches.push([]);
-      [frames, bytes] = [0, 0];
+      frames = 0;
+      bytes = 0;
     }
     batches.at(-1)!.push(episode);
-    [frames, bytes] = [frames + episode.length, bytes + own];
+    frames = frames + episode.length;
+    bytes = bytes + own;
   }
   return batches;
 }
@@ -73,11 +75,9 @@ export function withVideos(
   encoding: Encoding,
 ): Dataset {
   const { fps } = source.info;
-  const [features, carriedStats, episodeColumns] = [
-    { ...source.info.features },
-    { ...source.carriedStats },
-    new Map(source.episodeColumns),
-  ];
+  const features = { ...source.info.features };
+  const carriedStats = { ...source.carriedStats };
+  const episodeColumns = new Map(source.episodeColumns);
   const episodes = batches.map((batch) => batch.map((episode): Episode => ({ ...episode, clips: {}, stats: {} })));
   for (const [camera, videos] of Object.entries(encoded)) {
     const [{ width, height }] = videos;

@@ -1,5 +1,5 @@
 // Writes a merged data file.
-import { breathe } from '../io/concurrency.js';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import type { DataFile } from './dataset.js';
 import type { Feature } from './info.js';
 import { dataFooterKeys } from './parquet/footer.js';
@@ -46,10 +46,11 @@ export async function writeDataFile(
       const rules = renumbering(rows);
       await withParquet(rows.file, async (file) => {
         for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
-          await breathe(signal);
+          await yieldToEventLoop(signal);
           const values = new Map<string, unknown[]>();
           for (const name of end - start < group.rows ? names : Object.keys(rules)) {
-            const [own, rule] = [file.column(group, name).slice(start, end), rules[name]];
+            const own = file.column(group, name).slice(start, end);
+            const rule = rules[name];
             values.set(
               name,
               rule

@@ -6,7 +6,8 @@ import type { Stats } from './stats.js';
 export interface SourceFile {
   /** Absolute. */
   path: string;
-  stamp: string;
+  /** Its size and modification time when it was checked. */
+  version: string;
   /** As lerobot counts them: for parquet, before compression. */
   bytes: number;
 }
@@ -45,6 +46,11 @@ export interface Episode {
   clips: Record<string, Clip>;
   /** By feature: takes the place of what its row has. */
   stats?: Record<string, Stats>;
+}
+
+/** An episode's rows in its data file. */
+export function rowsOf({ data: file, firstIndex, length }: Episode): { file: DataFile; from: number; to: number } {
+  return { file, from: firstIndex - file.firstIndex, to: firstIndex - file.firstIndex + length };
 }
 
 export interface Dataset {

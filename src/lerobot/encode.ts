@@ -2,7 +2,8 @@
 import { type Child, readTail, runProgram, startChild } from '../io/child.js';
 import { writeTo } from '../io/chunks.js';
 import { describeError, RefusedError } from '../io/errors.js';
-import type { Ffmpeg } from '../video/ffmpeg.js';
+import { describeChildFailure } from '../io/faults.js';
+import { type Ffmpeg, ffmpegError } from '../video/ffmpeg.js';
 import type { SourceFile, VideoFile } from './dataset.js';
 import { readRowStats } from './episode-rows.js';
 import { withParquet } from './parquet/reader.js';
@@ -43,7 +44,7 @@ export interface Encoded {
 export async function refuseMissingEncoder({ path }: Ffmpeg, { codec }: Encoding): Promise<void> {
   const encoder = CODECS[codec].options.split(' ')[1];
   const { failure, stdout } = await runProgram(path, ['-hide_banner', '-encoders']);
-  if (failure) throw new RefusedError(`${path} ${failure}`);
+  if (failure) throw new RefusedError(`${path} ${describeChildFailure(failure)}`);
   if (!stdout.includes(` ${encoder} `))
     throw new RefusedError(`${path} has no ${encoder} encoder; choose another --codec, or another --ffmpeg`);
 }
@@ -72,11 +73,12 @@ function startEncoder(
     stdio: ['pipe', 'ignore', 'pipe'],
     env: { ...process.env, SVT_LOG: '1' },
   });
-  const [stdin, complaint] = [child.process.stdin?.on('error', () => undefined), readTail(child.process.stderr)];
+  const stdin = child.process.stdin?.on('error', () => undefined);
+  const complaint = readTail(child.process.stderr);
   const fail = async (): Promise<never> => {
-    throw new Error(
-      `ffmpeg ${(await child.ended) ?? 'stopped reading'}: ${(await complaint).trim().split('\n').slice(0, 3).join(' / ')}`,
-    );
+    const failure = await child.ended;
+    const words = (await complaint).trim().split('\n').slice(0, 3).join(' / ');
+    throw failure ? ffmpegError(failure, words) : new Error(`ffmpeg stopped reading: ${words}`);
   };
   return {
     child,

@@ -2,7 +2,7 @@
 import type { Dataset } from './dataset.js';
 import { type Info, keysOfType } from './info.js';
 import { isMeasured } from './measure-rows.js';
-import { type Column, layoutOf, plainColumn } from './parquet/schema.js';
+import { type Column, layoutOf, listDepth, plainColumn } from './parquet/schema.js';
 import { STAT_NAMES } from './stats.js';
 
 const placeColumns = (prefix: string): Column[] =>
@@ -12,9 +12,7 @@ function knownColumns({ features }: Pick<Info, 'features'>, found: ReadonlyMap<s
   const stats = Object.entries(features).flatMap(([key, feature]) =>
     STAT_NAMES.flatMap((stat) => {
       const name = `stats/${key}/${stat}`;
-      const depth = isMeasured(feature)
-        ? 1
-        : found.get(name)?.filter(({ repetition_type }) => repetition_type === 'REPEATED').length;
+      const depth = isMeasured(feature) ? 1 : listDepth(found.get(name) ?? []);
       if (!depth) return [];
       return [stat === 'count' ? plainColumn(name, 'INT64', 1) : plainColumn(name, 'DOUBLE', depth)];
     }),

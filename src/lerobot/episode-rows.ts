@@ -32,7 +32,7 @@ export function listParquet(folder: string): string[] {
     .filter((path) => path.endsWith('.parquet'));
 }
 
-function rowsOf(parquet: ParquetFile, path: string, root: string, info: Info, findings: Findings): EpisodeRow[] {
+function parseRows(parquet: ParquetFile, path: string, root: string, info: Info, findings: Findings): EpisodeRow[] {
   const numbers = (...names: string[]): number[][] =>
     names.map((name) => parquet.wholeColumn(name).map((value) => Number(value ?? NaN)));
   const paths = (prefix: string, template: string, camera?: string): string[] => {
@@ -48,10 +48,10 @@ function rowsOf(parquet: ParquetFile, path: string, root: string, info: Info, fi
     times: numbers(`videos/${key}/from_timestamp`, `videos/${key}/to_timestamp`),
   }));
   const isComplete = parquet.columns.has('tasks') && parquet.columns.has('meta/episodes/file_index');
-  if (!isComplete) findings.add('odd', path, "its rows are incomplete, so lerobot's own merge would refuse them");
+  if (!isComplete) findings.add('note', path, "its rows are incomplete, so lerobot's own merge would refuse them");
   else if (paths('meta/episodes', EPISODES_PATH).some((own) => own !== path))
-    findings.add('odd', path, 'some rows name another file as their own');
-  const file = { path, stamp: parquet.stamp, bytes: parquet.uncompressedBytes };
+    findings.add('note', path, 'some rows name another file as their own');
+  const file = { path, version: parquet.version, bytes: parquet.uncompressedBytes };
   return index.map((_, row) => ({
     index: index[row],
     length: length[row],
@@ -80,7 +80,7 @@ export async function readEpisodeRows(
   for (const path of listParquet(join(root, 'meta/episodes'))) {
     const read = (parquet: ParquetFile): EpisodeRow[] => {
       for (const [name, tree] of parquet.columns) if (!columns.has(name)) columns.set(name, columnOf(tree));
-      return rowsOf(parquet, path, root, info, findings);
+      return parseRows(parquet, path, root, info, findings);
     };
     files.push(await findings.reading(path, () => withParquet({ path }, read)));
   }

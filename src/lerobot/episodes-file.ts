@@ -1,5 +1,5 @@
 // Writes a merged file of episode rows. Each row comes out complete, whatever its source lacked.
-import { breathe } from '../io/concurrency.js';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import { sameTasks } from './check.js';
 import type { Rows } from './data-file.js';
 import type { SourceFile } from './dataset.js';
@@ -66,7 +66,7 @@ async function fillInStats(
   for (const source of new Set(incomplete.map((i) => episodes[i].frames.file))) {
     await withParquet(source, async (file) => {
       for (const i of incomplete.filter((one) => episodes[one].frames.file === source)) {
-        await breathe(signal);
+        await yieldToEventLoop(signal);
         for (const key of lacking[i]) {
           const stats = measureEpisode(file, episodes[i].frames, key, features[key]);
           for (const name of STAT_NAMES) rows[i][`stats/${key}/${name}`] ??= stats[name];
@@ -104,7 +104,7 @@ export function writeEpisodesFile(
       await withParquet(file, async (parquet) => {
         const first = episodes[0].row;
         for (const [group, start, end] of parquet.groupsIn(first, first + episodes.length)) {
-          await breathe(signal);
+          await yieldToEventLoop(signal);
           const own = episodes.slice(group.firstRow + start - first, group.firstRow + end - first);
           const rows = own.map((): Row => ({}));
           for (const name of parquet.columns.keys()) {

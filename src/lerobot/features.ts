@@ -45,8 +45,10 @@ function essentials(info: Info, other: Info): Map<string, unknown> {
 /** How `info` differs from `model`, in ways that matter. */
 export function listDifferences(info: Info, model: Info): string[] {
   const onlyIn = (a: Info, b: Info): string[] => Object.keys(a.features).filter((key) => !(key in b.features));
-  const [added, lacking] = [onlyIn(info, model), onlyIn(model, info)];
-  const [own, wanted] = [essentials(info, model), essentials(model, info)];
+  const added = onlyIn(info, model);
+  const lacking = onlyIn(model, info);
+  const own = essentials(info, model);
+  const wanted = essentials(model, info);
   const show = (value: unknown): string => JSON.stringify(value) ?? 'absent';
   return [
     ...added.map((key) => `it has the extra feature ${key}`),

@@ -1,48 +1,58 @@
 // What the check of one dataset finds.
 import { relative } from 'node:path';
 import { describeError, errorCode } from '../io/errors.js';
+import { blameInput, faultOf } from '../io/faults.js';
 
 /** One cause often shows in every episode. */
 const MAX_OF_A_KIND = 3;
 
-/** `broken` stops a merge. `flawed` misleads the loader, and a merge mends or passes it. `odd` does no harm. */
-export type Severity = 'broken' | 'flawed' | 'odd';
+/** An error stops a merge. A warning misleads the loader, and a merge mends or passes it. A note does no harm. */
+export type Severity = 'error' | 'warning' | 'note';
+
+export interface Finding {
+  message: string;
+  /** Only those that a caller treats apart have a code. */
+  code?: 'no-statistics';
+  /** The key of the feature that it concerns. */
+  feature?: string;
+}
 
 export class Findings {
-  private readonly kinds = new Map<string, { severity: Severity; messages: string[]; count: number }>();
+  private readonly kinds = new Map<string, { severity: Severity; shown: Finding[]; count: number }>();
 
   constructor(
     private readonly root: string,
     private readonly signal: AbortSignal | undefined,
   ) {}
 
-  add(severity: Severity, path: string, message: string): void {
+  add(severity: Severity, path: string, message: string, tags?: Omit<Finding, 'message'>): void {
     const name = relative(this.root, path);
     const key = `${name} ${message}`.replace(/\d[\d.e-]*/g, '');
-    if (!this.kinds.has(key)) this.kinds.set(key, { severity, messages: [], count: 0 });
+    if (!this.kinds.has(key)) this.kinds.set(key, { severity, shown: [], count: 0 });
     const kind = this.kinds.get(key)!;
-    if (kind.count++ < MAX_OF_A_KIND) kind.messages.push(`${name}: ${message}`);
+    if (kind.count++ < MAX_OF_A_KIND) kind.shown.push({ ...tags, message: `${name}: ${message}` });
   }
 
   /** Reads one file. If that fails, it is a finding, and this gives undefined. */
-  async reading<T>(path: string, read: () => Promise<T> | T, severity: Severity = 'broken'): Promise<T | undefined> {
+  async reading<T>(path: string, read: () => Promise<T> | T, severity: Severity = 'error'): Promise<T | undefined> {
     try {
       return await read();
     } catch (error) {
       this.signal?.throwIfAborted();
-      if (errorCode(error) === 'EMFILE') throw error; // that says nothing about the dataset
+      // Running out of files or memory says nothing about the dataset.
+      if ((error as NodeJS.ErrnoException).syscall && faultOf(blameInput(error)).blame === 'machine') throw error;
       this.add(severity, path, errorCode(error) === 'ENOENT' ? 'it is missing' : describeError(error));
       return undefined;
     }
   }
 
-  list(wanted: Severity): string[] {
+  list(wanted: Severity): Finding[] {
     return [...this.kinds.values()]
       .filter(({ severity }) => severity === wanted)
-      .flatMap(({ messages, count }) =>
-        count > messages.length
-          ? messages.with(-1, `${messages.at(-1)} (and ${count - messages.length} more like it)`)
-          : messages,
-      );
+      .flatMap(({ shown, count }) => {
+        const last = shown.at(-1)!;
+        const more = count - shown.length;
+        return more > 0 ? shown.with(-1, { ...last, message: `${last.message} (and ${more} more like it)` }) : shown;
+      });
   }
 }

@@ -1,6 +1,7 @@
 // meta/info.json, and the names of a dataset's files.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { parsePythonJson } from '../io/python-json.js';
 
 export interface Feature {
   dtype: string;
@@ -59,11 +60,8 @@ export const valuesPerRow = ({ shape }: Feature): number => shape.reduce((produc
 export const isDataset = (folder: string): boolean =>
   [META.info, META.tasks, 'meta/episodes'].some((name) => existsSync(join(folder, name)));
 
-/** Python writes NaN and Infinity into JSON as bare words. They are read as null. */
-export function readPythonJson(path: string): unknown {
-  const text = readFileSync(path, 'utf8').replace(/^\uFEFF/, '');
-  return JSON.parse(text.replace(/"(?:[^"\\]|\\.)*"|NaN|-?Infinity/g, (word) => (word[0] === '"' ? word : 'null')));
-}
+export const readPythonJson = (path: string): unknown =>
+  parsePythonJson(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''));
 
 /** Throws if the file is not one that lerobot would open. */
 export function readInfo(root: string): Info {

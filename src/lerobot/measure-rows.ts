@@ -1,9 +1,9 @@
 // Statistics of numeric features, from the rows. Quantiles need the limits first, so the rows are read twice.
-import { breathe } from '../io/concurrency.js';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import { renumbering, type Rows } from './data-file.js';
 import { type Feature, isNumeric, valuesPerRow } from './info.js';
 import { type ParquetFile, withParquet } from './parquet/reader.js';
-import { addMoments, emptyBins, fillBins, measure, type Moments, momentsOf, type Stats } from './stats.js';
+import { addMoments, emptyBins, exactStats, fillBins, type Moments, momentsOf, type Stats } from './stats.js';
 
 /** Each value of the last axis costs 40 kB of bins. */
 const MAX_MEASURED_WIDTH = 1024;
@@ -18,7 +18,8 @@ export interface Measuring {
 
 /** A feature's numbers, renumbered, one row group at a time. */
 function* numbersIn(file: ParquetFile, rows: Rows, key: string, feature: Feature): Generator<Float64Array> {
-  const [size, rule] = [valuesPerRow(feature), renumbering(rows)[key]];
+  const size = valuesPerRow(feature);
+  const rule = renumbering(rows)[key];
   for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
     const numbers = file.numbers(group, key, size).subarray(start * size, end * size);
     yield rule ? numbers.map(rule) : numbers;
@@ -33,7 +34,7 @@ async function visit(
   for (const rows of sources) {
     await withParquet(rows.file, async (file) => {
       for (const [key, feature] of Object.entries(features).filter(([, one]) => isMeasured(one))) {
-        await breathe(signal);
+        await yieldToEventLoop(signal);
         for (const numbers of numbersIn(file, rows, key, feature)) take(key, numbers);
       }
     });
@@ -63,7 +64,7 @@ export async function countBins(
 }
 
 export function measureEpisode(file: ParquetFile, rows: Rows, key: string, feature: Feature): Stats {
-  return measure(
+  return exactStats(
     [...numbersIn(file, rows, key, feature)].flatMap((numbers) => [...numbers]),
     widthOf(feature),
     rows.to - rows.from,

@@ -1,6 +1,6 @@
 // Decides, without I/O, what every file of a merged dataset holds.
 import type { DataFilePlan, Rows } from './data-file.js';
-import { type Dataset, type Episode, isFindable, type VideoFile } from './dataset.js';
+import { type Dataset, type Episode, isFindable, rowsOf, type VideoFile } from './dataset.js';
 import { mergeEpisodeColumns } from './episode-columns.js';
 import type { EpisodesFilePlan, PlannedEpisode } from './episodes-file.js';
 import { mergeFeatures } from './features.js';
@@ -50,14 +50,13 @@ function place(episodes: readonly Moving[], prefix: string, [chunk, file]: Place
 /** Each dataset's episodes, with their new numbers. */
 function renumber(datasets: readonly Dataset[], tasks: readonly string[]): Moving[][] {
   const numberOf = new Map(tasks.map((task, number) => [task, number]));
-  let [index, firstIndex] = [0, 0];
+  let index = 0;
+  let firstIndex = 0;
   return datasets.map((dataset) =>
     dataset.episodes.map((source) => {
-      const { length, data: file, taskNumbers, listed, stats } = source;
+      const { length, taskNumbers, listed, stats } = source;
       const frames: Rows = {
-        file,
-        from: source.firstIndex - file.firstIndex,
-        to: source.firstIndex - file.firstIndex + length,
+        ...rowsOf(source),
         episodeShift: index - source.index,
         indexShift: firstIndex - source.firstIndex,
         taskNumbers: Object.fromEntries(taskNumbers.map((number) => [number, numberOf.get(dataset.tasks[number])!])),
@@ -183,7 +182,7 @@ export function planMerge(all: readonly Dataset[], packing: Packing): MergePlan 
     videos: new Map(cameras.flatMap((camera) => [...packVideos(inputs, camera, info, packing)])),
     episodes: packEpisodes(inputs, datasets, info),
     carriedStats: Object.fromEntries(
-      carried.filter(([, parts]) => parts.length > 0).map(([key, parts]) => [key, combineStats(parts)]),
+      carried.filter(([, stats]) => stats.length > 0).map(([key, stats]) => [key, combineStats(stats)]),
     ),
   };
 }

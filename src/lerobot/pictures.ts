@@ -1,10 +1,10 @@
 // The pictures of an image dataset: reading them from parquet, and lerobot's statistics of them.
-import { breathe } from '../io/concurrency.js';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import { withParquet } from './parquet/reader.js';
-import { measure, type Stats } from './stats.js';
+import { exactStats, type Stats } from './stats.js';
 
 export interface RowSpan {
-  file: { path: string; stamp?: string };
+  file: { path: string; version?: string };
   from: number;
   to: number;
 }
@@ -18,7 +18,7 @@ export function visitPictures(
 ): Promise<void> {
   return withParquet(file, async (parquet) => {
     for (const [group, start, end] of parquet.groupsIn(from, to)) {
-      await breathe(signal);
+      await yieldToEventLoop(signal);
       const pictures = parquet.column(group, camera) as ({ bytes?: Uint8Array } | null)[];
       for (let row = start; row < end; row++) {
         const bytes = pictures[row]?.bytes;
@@ -60,7 +60,7 @@ export async function measurePictures(rows: RowSpan, camera: string, signal: Abo
         kept.push(data[at], data[at + 1], data[at + 2]);
     samples.push(Uint8Array.from(kept));
   });
-  const stats = Object.entries(measure(Buffer.concat(samples), 3, sampled.size));
+  const stats = Object.entries(exactStats(Buffer.concat(samples), 3, sampled.size));
   return Object.fromEntries(
     stats.map(([name, values]) => [name, name === 'count' ? values : values!.map((value) => [[Number(value) / 255]])]),
   );

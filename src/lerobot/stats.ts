@@ -18,7 +18,11 @@ export type Moments = { count: number; min: number; max: number; mean: number; s
 /** `values` holds rows of `width` numbers. */
 export function momentsOf(values: ArrayLike<number>, width: number): Moments {
   return Array.from({ length: width }, (_, dimension) => {
-    let [count, min, max, sum, squares] = [0, Infinity, -Infinity, 0, 0];
+    let count = 0;
+    let min = Infinity;
+    let max = -Infinity;
+    let sum = 0;
+    let squares = 0;
     for (let i = dimension; i < values.length; i += width) {
       const value = values[i];
       if (!Number.isFinite(value)) continue;
@@ -38,7 +42,8 @@ export function addMoments(first: Moments | undefined, second: Moments): Moments
   return second.map((b, dimension) => {
     const a = first?.[dimension];
     if (!a?.count) return b;
-    const [count, gap] = [a.count + b.count, b.mean - a.mean];
+    const count = a.count + b.count;
+    const gap = b.mean - a.mean;
     return {
       count,
       min: Math.min(a.min, b.min),
@@ -55,7 +60,8 @@ const binWidth = ({ min, max }: Moments[number]): number => (max - min + 2 * MAR
 /** Counts values into equal bins between the limits that `moments` found. */
 export function fillBins(bins: Float64Array, values: ArrayLike<number>, moments: Moments): Float64Array {
   for (const [dimension, own] of moments.entries()) {
-    const [low, width] = [own.min - MARGIN, binWidth(own)];
+    const low = own.min - MARGIN;
+    const width = binWidth(own);
     for (let i = dimension; i < values.length; i += moments.length) {
       if (Number.isFinite(values[i]))
         bins[dimension * BINS + Math.min(BINS - 1, Math.floor((values[i] - low) / width))]++;
@@ -65,9 +71,10 @@ export function fillBins(bins: Float64Array, values: ArrayLike<number>, moments:
 }
 
 /** lerobot's rule, but never outside the values. */
-function quantileOf(share: number, bins: Float64Array, own: Moments[number]): number {
-  const wanted = share * own.count;
-  let [bin, before] = [0, 0];
+function quantileOf(fraction: number, bins: Float64Array, own: Moments[number]): number {
+  const wanted = fraction * own.count;
+  let bin = 0;
+  let before = 0;
   while (bin < BINS - 1 && before + bins[bin] < wanted) before += bins[bin++];
   const position = bin === 0 ? 0 : bin + (wanted - before) / bins[bin];
   return Math.min(own.max, Math.max(own.min, own.min - MARGIN + position * binWidth(own)));
@@ -76,9 +83,9 @@ function quantileOf(share: number, bins: Float64Array, own: Moments[number]): nu
 export function statsOf(moments: Moments, bins: Float64Array, frames: number): Stats {
   const each = (value: (own: Moments[number], dimension: number) => number): number[] =>
     moments.map((own, dimension) => own.count && value(own, dimension));
-  const quantiles = Object.entries(QUANTILES).map(([name, share]): [string, number[]] => [
+  const quantiles = Object.entries(QUANTILES).map(([name, fraction]): [string, number[]] => [
     name,
-    each((own, dimension) => quantileOf(share, bins.subarray(dimension * BINS), own)),
+    each((own, dimension) => quantileOf(fraction, bins.subarray(dimension * BINS), own)),
   ]);
   return {
     min: each(({ min }) => min),
@@ -91,7 +98,7 @@ export function statsOf(moments: Moments, bins: Float64Array, frames: number): S
 }
 
 /** Of values that are all at hand. */
-export function measure(values: ArrayLike<number>, width: number, frames: number): Stats {
+export function exactStats(values: ArrayLike<number>, width: number, frames: number): Stats {
   const moments = momentsOf(values, width);
   return statsOf(moments, fillBins(emptyBins(width), values, moments), frames);
 }
@@ -102,9 +109,9 @@ export function taskStats(numbers: readonly number[], frames: number): Stats {
   const [{ min, max, mean, squares, count }] = momentsOf(sorted, 1);
   const at = (position: number): number =>
     sorted[Math.floor(position)] + (position % 1) * (sorted[Math.ceil(position)] - sorted[Math.floor(position)]);
-  const quantiles = Object.entries(QUANTILES).map(([name, share]): [string, number[]] => [
+  const quantiles = Object.entries(QUANTILES).map(([name, fraction]): [string, number[]] => [
     name,
-    [at(share * (count - 1))],
+    [at(fraction * (count - 1))],
   ]);
   return {
     min: [min],
@@ -123,20 +130,20 @@ export function isUsable(stats: Stats | undefined): stats is Stats {
 
 function shapedLike(template: Nested[], values: readonly number[]): Nested[] {
   let next = 0;
-  const fill = (part: Nested): Nested => (Array.isArray(part) ? part.map(fill) : values[next++]);
+  const fill = (inner: Nested): Nested => (Array.isArray(inner) ? inner.map(fill) : values[next++]);
   return template.map(fill);
 }
 
 /** For what cannot be measured again. The quantiles are bounds: the smallest of the low ones, the largest of the high. */
-export function combineStats(parts: readonly Stats[]): Stats {
-  const moments = parts.reduce<Moments | undefined>((sum, part) => {
-    const [min, max, mean, std, [count]] = STAT_NAMES.slice(0, 5).map((name) => flatten(part[name]!));
+export function combineStats(inputs: readonly Stats[]): Stats {
+  const moments = inputs.reduce<Moments | undefined>((sum, input) => {
+    const [min, max, mean, std, [count]] = STAT_NAMES.slice(0, 5).map((name) => flatten(input[name]!));
     return addMoments(
       sum,
       mean.map((_, i) => ({ count, min: min[i], max: max[i], mean: mean[i], squares: count * std[i] ** 2 })),
     );
   }, undefined)!;
-  const each = (value: (own: Moments[number]) => number): Nested[] => shapedLike(parts[0].mean!, moments.map(value));
+  const each = (value: (own: Moments[number]) => number): Nested[] => shapedLike(inputs[0].mean!, moments.map(value));
   const stats: Stats = {
     min: each(({ min }) => min),
     max: each(({ max }) => max),
@@ -144,10 +151,12 @@ export function combineStats(parts: readonly Stats[]): Stats {
     std: each(({ squares, count }) => Math.sqrt(squares / count)),
     count: [moments[0].count],
   };
-  for (const [name, share] of Object.entries(QUANTILES).filter(([key]) => parts.every((part) => part[key]))) {
-    const bound = share > 0.5 ? Math.max : Math.min;
-    const values = parts.map((part) => flatten(part[name]!)).reduce((a, b) => a.map((value, i) => bound(value, b[i])));
-    stats[name] = shapedLike(parts[0].mean!, values);
+  for (const [name, fraction] of Object.entries(QUANTILES).filter(([key]) => inputs.every((input) => input[key]))) {
+    const bound = fraction > 0.5 ? Math.max : Math.min;
+    const values = inputs
+      .map((input) => flatten(input[name]!))
+      .reduce((a, b) => a.map((value, i) => bound(value, b[i])));
+    stats[name] = shapedLike(inputs[0].mean!, values);
   }
   return stats;
 }

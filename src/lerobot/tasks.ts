@@ -23,7 +23,8 @@ export function readTasks(path: string): Promise<{ tasks: string[]; flaws: strin
     const [indexed] =
       (JSON.parse(file.footerKeys.get('pandas') ?? '{}') as { index_columns?: unknown[] }).index_columns ?? [];
     const name = typeof indexed === 'string' ? indexed : file.columns.has('task') ? 'task' : '__index_level_0__';
-    const [strings, numbers] = [file.wholeColumn(name), file.wholeColumn('task_index').map(Number)];
+    const strings = file.wholeColumn(name);
+    const numbers = file.wholeColumn('task_index').map(Number);
     if (strings.some((task) => typeof task !== 'string')) throw new Error(`its column "${name}" is not all text`);
     const row = numbers.findIndex((number, position) => number !== position);
     if (row >= 0) throw new Error(`row ${row} has task_index ${numbers[row]}, and the loader goes by position`);

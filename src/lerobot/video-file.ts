@@ -1,20 +1,23 @@
 // A dataset's mp4 files: reading one as the loader needs it, and writing a merged one.
-import { closeSync, fstatSync, openSync, statSync } from 'node:fs';
-import { breathe } from '../io/concurrency.js';
-import { copyRange, fileStamp, withFile } from '../io/files.js';
+import { closeSync, openSync, statSync } from 'node:fs';
+import { yieldToEventLoop } from '../io/concurrency.js';
+import { badInput } from '../io/faults.js';
+import { copyRange, fileVersion, withFile } from '../io/files.js';
+import { openRanges } from '../io/ranges.js';
 import { joinMp4 } from '../video/container/mp4-join.js';
 import { readTimeline, type Timeline } from '../video/container/mp4-timeline.js';
 import { TOLERANCE_SECONDS, type VideoFile } from './dataset.js';
 
 /** Throws unless frame n is shown at n / fps, which the loader takes for granted. */
 export async function readVideoFile(path: string, fps: number): Promise<{ file: VideoFile; timeline: Timeline }> {
-  const fd = openSync(path, 'r');
+  const stats = statSync(path);
+  const bytes = openRanges({ path });
   try {
-    const [stats, timeline] = [fstatSync(fd), await readTimeline(fd)];
+    const timeline = await readTimeline(bytes);
     const { ticks, ticksPerSecond, joinKey } = timeline;
     const frame = ticks.findIndex((tick, n) => Math.abs(tick / ticksPerSecond - n / fps) >= TOLERANCE_SECONDS);
     if (frame >= 0) {
-      throw new Error(
+      throw badInput(
         `frame ${frame} is at ${(ticks[frame] / ticksPerSecond).toFixed(6)} s, and the loader wants it at ${(frame / fps).toFixed(6)} s`,
       );
     }
@@ -23,7 +26,7 @@ export async function readVideoFile(path: string, fps: number): Promise<{ file: 
     return {
       file: {
         path,
-        stamp: fileStamp(stats),
+        version: fileVersion(stats),
         bytes: stats.size,
         frames: ticks.length,
         ticksPerSecond,
@@ -32,7 +35,7 @@ export async function readVideoFile(path: string, fps: number): Promise<{ file: 
       timeline,
     };
   } finally {
-    closeSync(fd);
+    bytes.close();
   }
 }
 
@@ -50,12 +53,12 @@ export async function writeVideoFile(
   const pieces = sources.map((file) => ({ path: file.path, endTicks: tickOf((frames += file.frames), file, fps) }));
   const fd = openSync(target, 'w');
   try {
-    if (sources.length > 1) await joinMp4(pieces, fd, () => breathe(signal));
+    if (sources.length > 1) await joinMp4(pieces, fd, () => yieldToEventLoop(signal));
     else withFile(sources[0].path, (source) => copyRange(source, 0, sources[0].bytes, fd));
   } finally {
     closeSync(fd);
   }
-  const changed = sources.find(({ path, stamp }) => fileStamp(statSync(path)) !== stamp);
+  const changed = sources.find(({ path, version }) => fileVersion(statSync(path)) !== version);
   if (changed) throw new Error(`${changed.path} changed during the run`);
   const { file } = await readVideoFile(target, fps);
   if (file.frames !== frames) throw new Error(`the joined video has ${file.frames} of ${frames} frames`);

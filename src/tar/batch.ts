@@ -5,6 +5,7 @@
 // needs memory for it. A batch is valid until the next one is asked for: that lets every stage reuse one buffer.
 import { rmSync } from 'node:fs';
 import { readAt, withFile } from '../io/files.js';
+import type { Span } from '../io/ranges.js';
 import {
   BLOCK,
   headerRoom,
@@ -17,7 +18,6 @@ import {
   Type,
   writeHeader,
 } from './header.js';
-import type { Span } from './listing.js';
 import { keyLength } from './names.js';
 
 export const LARGE_MEMBER_BYTES = 8 << 20;
@@ -34,7 +34,7 @@ export interface Batch {
   origins: number[];
 }
 
-export type Samples = AsyncIterable<Batch>;
+export type Batches = AsyncIterable<Batch>;
 
 /** A number that orders samples as the inputs have them. */
 export const originOf = (shard: number, sample: number): number => shard * 2 ** 32 + sample;
@@ -175,7 +175,8 @@ export class BatchBuilder implements Collector {
   borrow(source: Buffer, from: number, to: number): void {
     if (source !== this.borrowed || from !== this.borrowedTo) {
       this.settle();
-      [this.borrowed, this.borrowedFrom] = [source, from];
+      this.borrowed = source;
+      this.borrowedFrom = from;
     }
     this.borrowedTo = to;
   }
@@ -237,7 +238,8 @@ export class BatchBuilder implements Collector {
     this.makeRoom(0);
     const { bytes, ends, origins } = this;
     this.taken = ends.at(-1) ?? 0;
-    [this.ends, this.origins] = [[], []];
+    this.ends = [];
+    this.origins = [];
     return { bytes, ends, origins };
   }
 

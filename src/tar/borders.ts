@@ -1,5 +1,5 @@
 // Settles where shards begin, from the indexes of sorted runs, so that separate tasks can write them.
-import type { Span } from './listing.js';
+import type { Span } from '../io/ranges.js';
 import { inOrder, openRuns } from './runs.js';
 import { type Limits, Splitter } from './writer.js';
 
@@ -39,7 +39,8 @@ export function* settleBorders({
   const splitter = new Splitter(limits);
   const stretches: Stretch[] = [];
   const offsets = (): number[] => cursors.map(({ dataOffset }) => dataOffset);
-  let [sample, shards] = [-skip, 0];
+  let sample = -skip;
+  let shards = 0;
   for (const cursor of inOrder(cursors)) {
     if (sample === count) break;
     if (sample % 65_536 === 0) yield;

@@ -1,5 +1,5 @@
 // Makes one stream of samples from several: one after another, by turns, or by weight.
-import { type Batch, BatchBuilder, type Collector, type Samples } from './batch.js';
+import { type Batch, BatchBuilder, type Collector, type Batches } from './batch.js';
 import { type ReadSettings, type Shard, ShardReader } from './reader.js';
 
 /** Walks a stream one sample at a time. Only the end of a batch costs a promise. */
@@ -8,7 +8,7 @@ class Cursor {
   private batch: Batch | undefined;
   private next = 0;
 
-  constructor(samples: Samples) {
+  constructor(samples: Batches) {
     this.iterator = samples[Symbol.asyncIterator]();
   }
 
@@ -21,7 +21,8 @@ class Cursor {
     while (!this.isReady) {
       const result = await this.iterator.next();
       if (result.done) return false;
-      [this.batch, this.next] = [result.value, 0];
+      this.batch = result.value;
+      this.next = 0;
     }
     return true;
   }
@@ -81,9 +82,9 @@ export async function* interleave(
   }
 }
 
-/** Keeps each stream's share as near to its weight as whole samples allow. When one ends, the others go on. */
+/** Keeps each stream's fraction of the samples as near to its weight as whole samples allow. When one ends, the others go on. */
 export async function* mixByWeight(
-  streams: readonly Samples[],
+  streams: readonly Batches[],
   weights: readonly number[],
   onEnded: (stream: number, mixed: number) => void,
 ): AsyncGenerator<Batch> {

@@ -1,11 +1,13 @@
 // The files of a folder as samples.
-import { readdirSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { compareText } from '../io/names.js';
+import { compareText, Folder } from '../io/folders.js';
 import { type Batch, BatchBuilder } from './batch.js';
-import type { Ignored } from './grouper.js';
+import { type Ignored, noneIgnored } from './grouper.js';
 import { toBytesText } from './header.js';
 import { belongsToSample, keyLength } from './names.js';
+import type { Producer } from './output/deliver.js';
+import { streamKind, type StreamTypes } from './output/stream-kind.js';
 
 interface FolderFile {
   path: string;
@@ -15,31 +17,30 @@ interface FolderFile {
 }
 
 /** A key includes its folder, so sorting one folder at a time is enough to hold each sample together. */
-function* walk(folder: string, prefix: string, parents: readonly string[], ignored: Ignored): Generator<FolderFile> {
-  const real = realpathSync(folder);
-  if (parents.includes(real)) return;
+function* walk(folder: Folder, ignored: Ignored): Generator<FolderFile> {
   const files: FolderFile[] = [];
   const folders: string[] = [];
-  for (const entry of readdirSync(folder)) {
-    const [path, name] = [join(real, entry), prefix + toBytesText(entry)];
-    const stats = entry.startsWith('.') ? undefined : statSync(path, { throwIfNoEntry: false });
+  for (const { name: entry, type } of folder.sortedEntries()) {
+    const path = join(folder.path, entry);
+    const name = toBytesText(folder.prefix + entry);
     if (entry.startsWith('.')) ignored.dotFiles++;
-    else if (!stats && entry.includes('\uFFFD')) throw new Error(`the name of ${path} is not UTF-8; rename it`);
-    else if (!stats && belongsToSample(name)) throw new Error(`${path} is a link to nothing`);
-    else if (stats?.isDirectory()) folders.push(entry);
-    else if (!stats?.isFile() || !belongsToSample(name)) ignored.other++;
-    else files.push({ path, name, key: name.slice(0, keyLength(name)), size: stats.size });
+    else if (entry.includes('\uFFFD') && !existsSync(path))
+      throw new Error(`the name of ${path} is not UTF-8; rename it`);
+    else if (type === 'dead link') throw new Error(`${path} is a link to nothing`);
+    else if (type === 'folder') folders.push(entry);
+    else if (type !== 'file' || !belongsToSample(name)) ignored.other++;
+    else files.push({ path, name, key: name.slice(0, keyLength(name)), size: statSync(path).size });
   }
   yield* files.sort((a, b) => compareText(a.key, b.key) || compareText(a.name, b.name));
-  for (const entry of folders.sort(compareText))
-    yield* walk(join(real, entry), `${prefix}${toBytesText(entry)}/`, [...parents, real], ignored);
+  for (const child of folders.map((name) => folder.enter(name))) if (child) yield* walk(child, ignored);
 }
 
 export async function* readFolder(folder: string, ignored: Ignored): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   const fields = new Set<string>();
-  let [key, samples] = [undefined as string | undefined, 0];
-  for (const file of walk(folder, '', [], ignored)) {
+  let key: string | undefined;
+  let samples = 0;
+  for (const file of walk(new Folder(folder), ignored)) {
     if (key !== undefined && key !== file.key) {
       builder.endSample(samples++);
       fields.clear();
@@ -59,10 +60,24 @@ export async function* readFolder(folder: string, ignored: Ignored): AsyncGenera
 
 /** The number of samples, up to `limit`. No file is read. */
 export function countFolder(folder: string, limit = Infinity): number {
-  let [count, last] = [0, ''];
-  for (const { key } of walk(folder, '', [], { dotFiles: 0, other: 0 })) {
+  let count = 0;
+  let last = '';
+  for (const { key } of walk(new Folder(folder), noneIgnored())) {
     if (key !== last && ++count === limit) break;
     last = key;
   }
   return count;
 }
+
+export function packer(folder: string): Producer<Ignored> {
+  return (_, needsTotal) => {
+    const totals = noneIgnored();
+    return Promise.resolve({
+      samples: readFolder(folder, totals),
+      totals,
+      total: needsTotal ? countFolder(folder) : undefined,
+    });
+  };
+}
+
+export const packKind = streamKind<StreamTypes<string, Ignored>>({ name: 'pack', producerOf: packer });

@@ -2,7 +2,7 @@
 import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { BatchBuilder, LARGE_MEMBER_BYTES, originOf, type Reference } from './batch.js';
 import { BLOCK, fromBytesText, Type } from './header.js';
-import { Listing } from './listing.js';
+import { MemberSpans } from './listing.js';
 import { belongsToSample, isDotFile, keyLength, SOURCE_FIELD } from './names.js';
 import { ArchiveError, type Entry, type EntryHandler } from './scanner.js';
 
@@ -12,6 +12,8 @@ export interface Ignored {
   /** Without an extension, metadata such as `__len__`, and symbolic links. */
   other: number;
 }
+
+export const noneIgnored = (): Ignored => ({ dotFiles: 0, other: 0 });
 
 export interface GrouperSettings {
   shard: number;
@@ -31,7 +33,7 @@ export class Grouper implements EntryHandler {
   private key: string | undefined;
   /** Of the open sample, in lower case. A set is quicker only for unusually many. */
   private fields: string[] | Set<string> = [];
-  private listing: Listing | undefined;
+  private listing: MemberSpans | undefined;
   private spoolFd: number | undefined;
 
   constructor(private readonly settings: GrouperSettings) {}
@@ -106,7 +108,7 @@ export class Grouper implements EntryHandler {
         entry.dataOffset - BLOCK,
       );
     }
-    const span = (this.listing ??= new Listing(path)).resolve(entry);
+    const span = (this.listing ??= new MemberSpans(path)).resolve(entry);
     this.builder.addHeader(entry.name, span.size);
     this.builder.addSpan(span);
     return false;

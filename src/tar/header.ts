@@ -2,12 +2,18 @@
 
 export const BLOCK = 512;
 const NAME_BYTES = 100;
-const [SIZE_AT, CHECKSUM_AT, TYPE_AT, LINK_AT, MAGIC_AT, PREFIX_AT] = [124, 148, 156, 157, 257, 345];
+const SIZE_AT = 124;
+const CHECKSUM_AT = 148;
+const TYPE_AT = 156;
+const LINK_AT = 157;
+const MAGIC_AT = 257;
+const PREFIX_AT = 345;
 const MAX_OCTAL_SIZE = 8 ** 11 - 1;
 
 export const Type = {
   File: 0x30,
   HardLink: 0x31,
+  SymbolicLink: 0x32,
   Folder: 0x35,
   Pax: 0x78,
   Global: 0x67,
@@ -61,7 +67,8 @@ export const misleadsPython = (bytes: Buffer, at: number): boolean =>
 
 /** The sum of a block's bytes, four at a time. It is 0 only for a block of zeros. */
 export function sumBlock(view: DataView, at: number): number {
-  let [even, odd] = [0, 0];
+  let even = 0;
+  let odd = 0;
   for (let i = at; i < at + BLOCK; i += 4) {
     const word = view.getInt32(i, true);
     even = (even + (word & 0x00ff00ff)) | 0;

@@ -1,10 +1,11 @@
 // What one shard holds, and what is wrong with it.
 import { createHash } from 'node:crypto';
+import { badInput } from '../io/faults.js';
 import { type Batch, fieldOf, keyAt, membersOf, startOf } from './batch.js';
 import type { Ignored } from './grouper.js';
 import { fromBytesText } from './header.js';
 import { SOURCE_FIELD } from './names.js';
-import { describeDamage, type ReadSettings, type Shard, ShardReader } from './reader.js';
+import { type Damage, describeDamage, describeLoss, type ReadSettings, type Shard, ShardReader } from './reader.js';
 
 export interface ShardSummary {
   source: string;
@@ -21,17 +22,23 @@ export interface ShardSummary {
 
 export interface InspectSettings extends Pick<ReadSettings, 'allowUnterminated' | 'signal' | 'onRawBytes' | 'spool'> {
   onBatch?: (batch: Batch) => Promise<void> | void;
+  onDamage?: (damage: Damage) => void;
 }
 
 export async function summarize(shard: Shard, settings: InspectSettings): Promise<ShardSummary> {
   const ignored = { dotFiles: 0, other: 0 };
   const fields = new Map<string, { samples: number; bytes: number }>();
-  let [samples, bytes, damage] = [0, 0, null as string | null];
+  let samples = 0;
+  let bytes = 0;
+  let damage: string | null = null;
   const reader = new ShardReader(shard, {
     ...settings,
     addsSource: false,
     ignored,
-    onDamage: (found) => (damage = describeDamage(found)),
+    onDamage(found): void {
+      damage = describeDamage(found);
+      settings.onDamage?.(found);
+    },
   });
   for await (const batch of reader) {
     for (const member of membersOf(batch.bytes, 0, batch.ends.at(-1)!)) {
@@ -112,13 +119,14 @@ export async function checkShard(shard: Shard, settings: InspectSettings): Promi
       shape.samples++;
     }
   };
-  const summary = await summarize(shard, { ...settings, onBatch });
+  const losses: string[] = [];
+  const summary = await summarize(shard, {
+    ...settings,
+    onBatch,
+    onDamage: (found) => losses.push(describeLoss(found)),
+  });
   const problems = [
-    ...(summary.damage
-      ? [summary.damage.slice(shard.label.length + 2)]
-      : summary.samples === 0
-        ? ['it has no samples']
-        : []),
+    ...(losses.length === 0 && summary.samples === 0 ? ['it has no samples'] : losses),
     ...doubled.describe((name) => `a sample has the same extension twice: ${name}`),
     ...returning.describe(
       (key) => `the key ${key} comes back after other samples; "cat --sort" gathers scattered members`,
@@ -161,9 +169,13 @@ export interface IndexEntry {
 /** Throws if the shard is damaged. `caveat` says why wids cannot read it as it is. */
 export async function measureShard(shard: Shard, settings: InspectSettings): Promise<IndexEntry & { caveat?: string }> {
   const hash = createHash('md5');
-  let [fileBytes, hasLongNames] = [0, false];
-  const { samples, damage, compression, ignored } = await summarize(shard, {
+  let fileBytes = 0;
+  let hasLongNames = false;
+  const { samples, compression, ignored } = await summarize(shard, {
     ...settings,
+    onDamage(found): never {
+      throw badInput(describeLoss(found));
+    },
     onRawBytes(chunk): void {
       hash.update(chunk);
       fileBytes += chunk.length;
@@ -172,7 +184,6 @@ export async function measureShard(shard: Shard, settings: InspectSettings): Pro
       hasLongNames ||= membersOf(bytes, 0, ends.at(-1)!).some(({ name }) => name.length > 100);
     },
   });
-  if (damage) throw new Error(damage.slice(shard.label.length + 2));
   const caveats = [
     compression && 'is compressed',
     hasLongNames && 'has names of over 100 bytes',

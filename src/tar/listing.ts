@@ -1,19 +1,13 @@
 // Where the files of a plain tar file are, found by reading its headers alone.
-import { fstatSync } from 'node:fs';
-import { readAt, withFile } from '../io/files.js';
+import { type Span, withRanges } from '../io/ranges.js';
 import { BLOCK, fromBytesText, Type } from './header.js';
 import { ArchiveError, type Entry, Scanner } from './scanner.js';
 
-/** A run of bytes in a file. */
-export interface Span {
-  path: string;
-  offset: number;
-  size: number;
-}
-
 const nothing = (): void => undefined;
 
-export class Listing {
+export class MemberSpans {
+  /** The target of each symbolic link so far. */
+  readonly symbolicLinks = new Map<string, string>();
   /** The latest file of each name so far. A hard link has its target's span. */
   private readonly spans = new Map<string, Span>();
   private readonly scanner: Scanner;
@@ -52,12 +46,12 @@ export class Listing {
 
   private scanTo(offset: number): void {
     const { scanner } = this;
-    withFile(this.path, (fd) => {
-      const { size } = fstatSync(fd);
+    withRanges({ path: this.path }, (bytes) => {
+      const { size } = bytes;
       while (scanner.offset < Math.min(offset, size)) {
         if (scanner.offset + scanner.skippable > size) throw new ArchiveError('it is cut short inside a member', size);
         if (scanner.skippable > 0) scanner.skip();
-        else scanner.push(readAt(fd, scanner.offset, BLOCK));
+        else scanner.push(bytes.read(scanner.offset, BLOCK));
       }
     });
   }
@@ -67,6 +61,7 @@ export class Listing {
       entry.type === Type.File
         ? { path: this.path, offset: entry.dataOffset, size: entry.size }
         : this.spans.get(entry.link);
+    if (entry.type === Type.SymbolicLink) this.symbolicLinks.set(entry.name, entry.link);
     if (entry.type === Type.HardLink && this.onFile) this.targetOf(entry);
     if (span && (entry.type === Type.File || entry.type === Type.HardLink)) {
       this.spans.set(entry.name, span);

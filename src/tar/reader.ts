@@ -1,9 +1,9 @@
 // Reads one shard into batches of samples.
 import { type ByteSource, untilAborted } from '../io/chunks.js';
 import { type Compression, decompress } from '../io/decompress.js';
-import { describeError, errorCode } from '../io/errors.js';
-
-import { openSource } from '../io/source.js';
+import { describeError } from '../io/errors.js';
+import { FaultError, faultOf } from '../io/faults.js';
+import { locate } from '../io/locations/index.js';
 import type { Batch, Reference } from './batch.js';
 import { Grouper, type Ignored } from './grouper.js';
 import { fromBytesText } from './header.js';
@@ -16,6 +16,8 @@ export interface Shard {
   label: string;
   /** Its place among all the inputs. */
   index: number;
+  /** Reading fails unless it still has this version. */
+  version?: string;
 }
 
 /** What is known of a shard that could not be read to its end. */
@@ -44,12 +46,12 @@ export interface ReadSettings {
 
 /** Less than this is cheaper to read than to seek over. */
 const MIN_SEEK_BYTES = 2 << 20;
-/** Trouble with this machine, which says nothing about the shard and so cannot be skipped. */
-const LOCAL_TROUBLE = new Set(['ENOSPC', 'EDQUOT', 'EMFILE', 'ENFILE', 'ENOMEM', 'EFBIG']);
 
-export function describeDamage({ source, cause, offset, lastGoodKey }: Damage): string {
-  return `${source}: ${cause} (at byte ${offset}, ${lastGoodKey === null ? 'before any whole sample' : `after sample ${lastGoodKey}`})`;
+export function describeLoss({ cause, offset, lastGoodKey }: Damage): string {
+  return `${cause} (at byte ${offset}, ${lastGoodKey === null ? 'before any whole sample' : `after sample ${lastGoodKey}`})`;
 }
+
+export const describeDamage = (damage: Damage): string => `${damage.source}: ${describeLoss(damage)}`;
 
 function watched(source: ByteSource, onRawBytes: ReadSettings['onRawBytes']): ByteSource {
   if (!onRawBytes) return source;
@@ -71,7 +73,7 @@ export class ShardReader implements AsyncIterable<Batch> {
     private readonly shard: Shard,
     private readonly settings: ReadSettings,
   ) {
-    this.raw = openSource(shard.name);
+    this.raw = locate(shard.name).open(shard.version);
     this.opened = this.raw.then(async (raw) => {
       const { source, compression } = await decompress(watched(raw, settings.onRawBytes));
       this.compression = compression;
@@ -126,9 +128,8 @@ export class ShardReader implements AsyncIterable<Batch> {
         samplesKept: grouper?.samples ?? 0,
         bytesLost: file ? Math.max(0, file.size - offset) : null,
       };
-      if (!onDamage || LOCAL_TROUBLE.has(errorCode(error) ?? '') || damage.cause.endsWith('is not installed')) {
-        throw new Error(describeDamage(damage));
-      }
+      const fault = faultOf(error);
+      if (!onDamage || fault.blame !== 'input') throw new FaultError({ ...fault, message: describeDamage(damage) });
       onDamage(damage);
     } finally {
       grouper?.end();

@@ -9,7 +9,7 @@ import {
   type Member,
   membersOf,
   release,
-  type Samples,
+  type Batches,
   shardOf,
   startOf,
 } from './batch.js';
@@ -21,7 +21,7 @@ import type { SortKey } from './sorter.js';
 export interface Pass {
   sortKey: SortKey;
   /** What is done to the ordered samples. Without it, the pass gives as many as it takes. */
-  reduce?: (samples: Samples) => Samples;
+  reduce?: (samples: Batches) => Batches;
 }
 
 export interface ReorderSettings {
@@ -75,7 +75,7 @@ function contentHash(bytes: Buffer, members: readonly Member[]): string {
 const contentOf = (bytes: Buffer, start: number, end: number): string =>
   contentHash(bytes, membersOf(bytes, start, end));
 
-async function* dropRepeats(samples: Samples, identify: typeof contentOf, tally: ReorderTally): AsyncGenerator<Batch> {
+async function* dropRepeats(samples: Batches, identify: typeof contentOf, tally: ReorderTally): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   let previous: string | undefined;
   for await (const batch of samples) {
@@ -96,7 +96,7 @@ async function* dropRepeats(samples: Samples, identify: typeof contentOf, tally:
  * different samples. A join merges them all, and a field that comes twice must have the same data.
  */
 async function* gather(
-  samples: Samples,
+  samples: Batches,
   isJoin: boolean,
   labels: readonly string[],
   tally: ReorderTally,
@@ -106,7 +106,8 @@ async function* gather(
   for await (const batch of samples) {
     const { bytes } = batch;
     for (let sample = 0; sample < batch.ends.length; sample++) {
-      const [start, origin] = [startOf(batch, sample), batch.origins[sample]];
+      const start = startOf(batch, sample);
+      const origin = batch.origins[sample];
       const members = membersOf(bytes, start, batch.ends[sample]);
       const key = keyAt(bytes, start);
       const isNew = (member: Member): boolean =>
@@ -142,7 +143,7 @@ export function planPasses(settings: ReorderSettings, labels: readonly string[],
   const { shuffleSeed, sort, join = false, unique } = settings;
   const passes: Pass[] = [];
   if (sort || join || unique === 'key') {
-    const reduce = (samples: Samples): Samples => {
+    const reduce = (samples: Batches): Batches => {
       const gathered = gather(samples, join, labels, tally);
       return unique === 'key' ? dropRepeats(gathered, keyAt, tally) : gathered;
     };

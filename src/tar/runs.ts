@@ -2,8 +2,9 @@
 // in an archive), the sort key, and the sample. A run's index is the same records without the samples.
 import { readSync } from 'node:fs';
 import { withFile } from '../io/files.js';
+import { siftDown } from '../io/heap.js';
+import type { Span } from '../io/ranges.js';
 import { type Batch, BatchBuilder } from './batch.js';
-import type { Span } from './listing.js';
 
 export const HEAD_BYTES = 24;
 const MIN_WINDOW_BYTES = 4 << 10;
@@ -25,7 +26,7 @@ export function writeRecordHead(
   return at + HEAD_BYTES + out.write(key, at + HEAD_BYTES, 'latin1');
 }
 
-/** Stands at one record of a run. It holds no file open, so any number of runs can be merged at once. */
+/** Reads a run one record at a time. It holds no file open, so any number of runs can be merged at once. */
 class RunCursor {
   key = '';
   origin = 0;
@@ -80,7 +81,8 @@ class RunCursor {
       if (count > this.window.length) this.window = Buffer.allocUnsafeSlow(count);
       const wanted = Math.min(this.window.length, this.run.offset + this.run.size - position);
       this.read(this.window, position, Math.max(count, wanted));
-      [this.windowStart, this.windowEnd] = [position, position + wanted];
+      this.windowStart = position;
+      this.windowEnd = position + wanted;
     }
     return position - this.windowStart;
   }
@@ -103,20 +105,19 @@ export function openRuns(runs: readonly Span[], memory: Buffer, areIndexes = fal
   return runs.map((run, i) => new RunCursor(run, windowOf(i), areIndexes));
 }
 
+const hasLesserKey = (a: RunCursor, b: RunCursor): boolean => a.key < b.key;
+
 /** Gives the cursor at the least sort key, again and again. Sort keys are all different. */
 export function* inOrder(cursors: readonly RunCursor[]): Generator<RunCursor> {
   const heap = cursors.filter((cursor) => cursor.advance()).sort((a, b) => (a.key < b.key ? -1 : 1));
   while (heap.length > 0) {
     yield heap[0];
-    const moved = heap[0].advance() ? heap[0] : heap.pop()!;
-    let at = 0;
-    for (let child = 1; child < heap.length; child = 2 * at + 1) {
-      if (child + 1 < heap.length && heap[child + 1].key < heap[child].key) child++;
-      if (moved.key <= heap[child].key) break;
-      heap[at] = heap[child];
-      at = child;
+    if (!heap[0].advance()) {
+      const last = heap.pop()!;
+      if (heap.length === 0) return;
+      heap[0] = last;
     }
-    if (heap.length > 0) heap[at] = moved;
+    siftDown(heap, hasLesserKey);
   }
 }
 

@@ -1,4 +1,5 @@
 // Finds the entries of a tar archive in chunks of any size. It does no I/O.
+import { FaultError } from '../io/faults.js';
 import {
   BLOCK,
   checksumHolds,
@@ -47,12 +48,12 @@ export interface EntryHandler {
 }
 
 /** The archive is cut or damaged at `offset`. */
-export class ArchiveError extends Error {
+export class ArchiveError extends FaultError {
   constructor(
     message: string,
     readonly offset: number,
   ) {
-    super(message);
+    super({ blame: 'input', message });
   }
 }
 
@@ -219,7 +220,7 @@ export class Scanner {
     entry.type = type;
     entry.size = size;
     entry.name = readName(bytes, at);
-    entry.link = type === Type.HardLink ? readLink(bytes, at) : '';
+    entry.link = type === Type.HardLink || type === Type.SymbolicLink ? readLink(bytes, at) : '';
     entry.dataOffset = this.offset;
     entry.header = misleadsPython(bytes, at) ? undefined : bytes;
     entry.headerAt = at;

@@ -1,12 +1,12 @@
 // Stages that look at one sample at a time: choosing samples and fields, and numbering.
 import { refuseValue } from '../io/checks.js';
-import { type Batch, BatchBuilder, fieldOf, keyAt, membersOf, release, type Samples, startOf } from './batch.js';
+import { type Batch, BatchBuilder, fieldOf, keyAt, membersOf, release, type Batches, startOf } from './batch.js';
 import { headerRoom, padded, toBytesText, writeHeader } from './header.js';
 import { isReservedField, SOURCE_FIELD } from './names.js';
 
 /** `build` adds a sample's members to the builder, and gives whether there is a sample. */
 async function* rebuild(
-  samples: Samples,
+  samples: Batches,
   build: (builder: BatchBuilder, bytes: Buffer, start: number, end: number, origin: number) => boolean,
 ): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
@@ -19,13 +19,13 @@ async function* rebuild(
   }
 }
 
-export const filterByKey = (samples: Samples, keep: (key: string) => boolean): Samples =>
+export const filterByKey = (samples: Batches, keep: (key: string) => boolean): Batches =>
   filter(samples, (bytes, start) => keep(keyAt(bytes, start)));
 
-export const filterByOrigin = (samples: Samples, keep: (origin: number) => boolean): Samples =>
+export const filterByOrigin = (samples: Batches, keep: (origin: number) => boolean): Batches =>
   filter(samples, (_bytes, _start, origin) => keep(origin));
 
-function filter(samples: Samples, keep: (bytes: Buffer, start: number, origin: number) => boolean): Samples {
+function filter(samples: Batches, keep: (bytes: Buffer, start: number, origin: number) => boolean): Batches {
   return rebuild(samples, (builder, bytes, start, end, origin) => {
     const isKept = keep(bytes, start, origin);
     if (isKept) builder.append(bytes, start, end);
@@ -35,7 +35,7 @@ function filter(samples: Samples, keep: (bytes: Buffer, start: number, origin: n
 }
 
 /** Stops reading as soon as it has `count` samples. */
-export async function* slice(samples: Samples, skip: number, count: number): AsyncGenerator<Batch> {
+export async function* slice(samples: Batches, skip: number, count: number): AsyncGenerator<Batch> {
   if (count === 0) return;
   let seen = 0;
   for await (const batch of samples) {
@@ -51,7 +51,7 @@ export async function* slice(samples: Samples, skip: number, count: number): Asy
 
 const numberedKey = (number: number): string => String(number).padStart(9, '0');
 
-export function rekey(samples: Samples, firstNumber: number): Samples {
+export function rekey(samples: Batches, firstNumber: number): Batches {
   let number = firstNumber;
   return rebuild(samples, (builder, bytes, start, end) => {
     const key = numberedKey(number++);
@@ -100,7 +100,7 @@ export interface FieldTally {
 }
 
 /** `__source__` stays, but does not make a sample by itself. */
-export function selectFields(samples: Samples, rules: readonly FieldRule[], tally: FieldTally): Samples {
+export function selectFields(samples: Batches, rules: readonly FieldRule[], tally: FieldTally): Batches {
   const namesSource = rules.some(({ from, to }) => to?.toLowerCase() === SOURCE_FIELD || from.includes(SOURCE_FIELD));
   return rebuild(samples, (builder, bytes, start, end) => {
     const members = membersOf(bytes, start, end);

@@ -1,4 +1,4 @@
-import { type Batch, BatchBuilder, type Collector, type Samples, startOf } from './batch.js';
+import { type Batch, BatchBuilder, type Collector, type Batches, startOf } from './batch.js';
 import { shuffled } from './random.js';
 
 /** A copy of one sample, so that no batch is pinned. */
@@ -54,7 +54,7 @@ export class ShuffleBuffer implements Collector {
     slot.origin = batch.origins[sample];
   }
 
-  async *shuffle(samples: Samples): AsyncGenerator<Batch> {
+  async *shuffle(samples: Batches): AsyncGenerator<Batch> {
     for await (const batch of samples) {
       for (let sample = 0; sample < batch.ends.length; sample++) {
         this.copySample(batch, sample);

@@ -1,9 +1,8 @@
 // The index files of wids and open_clip.
 import { existsSync, mkdirSync } from 'node:fs';
-import { basename, join, relative } from 'node:path';
-import { isUrl } from '../io/http.js';
+import { basename, isAbsolute, join, relative } from 'node:path';
 import { readJson, writeDurably } from '../io/files.js';
-import { compareText } from '../io/names.js';
+import { compareText } from '../io/folders.js';
 import type { IndexEntry } from './inspect.js';
 
 export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
@@ -15,7 +14,7 @@ export const readSizes = (folder: string): Record<string, number> | undefined =>
 export function writeSidecars(folder: string, shards: readonly (IndexEntry & { path: string })[]): void {
   const shardlist = shards
     .map(({ path, md5, samples, fileBytes }) => ({
-      url: isUrl(path) ? path : relative(folder, path),
+      url: isAbsolute(path) ? relative(folder, path) : path,
       md5sum: md5,
       nsamples: samples,
       filesize: fileBytes,

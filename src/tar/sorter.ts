@@ -1,8 +1,8 @@
 // Orders any amount of samples in bounded memory: what does not fit goes to disk as sorted runs.
 import { BufferedWriter } from '../io/buffered-writer.js';
+import type { Span } from '../io/ranges.js';
 import { openPlainFile } from '../io/sink.js';
-import { type Batch, BatchBuilder, type Samples, startOf, tarBytesOf } from './batch.js';
-import type { Span } from './listing.js';
+import { type Batch, BatchBuilder, type Batches, startOf, tarBytesOf } from './batch.js';
 import { HEAD_BYTES, mergeRuns, writeRecordHead } from './runs.js';
 
 /** A sample's place in the order, as bytes in a string. No two samples may have the same. */
@@ -17,7 +17,7 @@ export interface SorterSettings {
   /** Default: runs only. */
   writes?: 'both' | 'index';
   /** A sample's length in the archive that it will end in. */
-  measure?: typeof tarBytesOf;
+  tarBytes?: typeof tarBytesOf;
 }
 
 export class Sorter {
@@ -39,28 +39,19 @@ export class Sorter {
     this.arena = Buffer.allocUnsafeSlow(Math.min(memoryBytes, MAX_ARENA_BYTES));
   }
 
-  async addAll(samples: Samples): Promise<void> {
+  async addAll(samples: Batches): Promise<void> {
     for await (const batch of samples) {
       for (let sample = 0; sample < batch.ends.length; sample++, this.count++) {
-        const [start, end, origin] = [startOf(batch, sample), batch.ends[sample], batch.origins[sample]];
+        const start = startOf(batch, sample);
+        const end = batch.ends[sample];
+        const origin = batch.origins[sample];
         const key = this.sortKey(batch.bytes, start, end, origin);
         const size = HEAD_BYTES + key.length + end - start;
         if ((this.ends.at(-1) ?? 0) + this.tableBytes + size > this.arena.length) await this.spill();
         const out = size > this.arena.length ? Buffer.allocUnsafe(size) : this.arena;
         const at = this.ends.at(-1) ?? 0;
-        batch.bytes.copy(
-          out,
-          writeRecordHead(
-            out,
-            at,
-            key,
-            end - start,
-            origin,
-            (this.settings.measure ?? tarBytesOf)(batch.bytes, start, end),
-          ),
-          start,
-          end,
-        );
+        const tarBytes = (this.settings.tarBytes ?? tarBytesOf)(batch.bytes, start, end);
+        batch.bytes.copy(out, writeRecordHead(out, at, key, end - start, origin, tarBytes), start, end);
         if (out === this.arena) {
           this.keys.push(key);
           this.ends.push(at + size);
@@ -91,7 +82,9 @@ export class Sorter {
 
   private *takeRecords(): Generator<[start: number, end: number]> {
     const { keys, ends } = this;
-    [this.keys, this.ends, this.tableBytes] = [[], [], 0];
+    this.keys = [];
+    this.ends = [];
+    this.tableBytes = 0;
     for (const index of [...keys.keys()].sort((a, b) => (keys[a] < keys[b] ? -1 : 1))) {
       yield [index === 0 ? 0 : ends[index - 1], ends[index]];
     }

@@ -8,7 +8,7 @@ import {
   readSpan,
   referenceOf,
   release,
-  type Samples,
+  type Batches,
   shardOf,
   startOf,
   tarBytesOf,
@@ -40,10 +40,10 @@ export class Splitter {
   /** Takes the next sample, and gives whether it starts a shard. */
   startsShard(tarBytes: number): boolean {
     const { even, maxSize = Infinity } = this.limits;
-    const share = even && Math.floor(even.total / even.shards) + (this.shard < even.total % even.shards ? 1 : 0);
+    const quota = even && Math.floor(even.total / even.shards) + (this.shard < even.total % even.shards ? 1 : 0);
     const starts =
       this.samples === 0 ||
-      this.samples >= (share ?? this.limits.maxCount ?? Infinity) ||
+      this.samples >= (quota ?? this.limits.maxCount ?? Infinity) ||
       this.bytes + tarBytes > maxSize;
     if (starts) [this.shard, this.samples, this.bytes] = [this.shard + 1, 0, END_MARKER.length];
     this.samples++;
@@ -96,7 +96,8 @@ class Archive {
           '--rekey gives every sample a new key',
       );
     }
-    [this.lastKey, this.lastOrigin] = [key, batch.origins[sample]];
+    this.lastKey = key;
+    this.lastOrigin = batch.origins[sample];
     this.samples++;
   }
 
@@ -119,10 +120,11 @@ class Archive {
 }
 
 /** On an error, the open archive gets no end marker and is not published. */
-export async function writeArchives(samples: Samples | Iterable<Batch>, settings: WriteSettings): Promise<void> {
+export async function writeArchives(samples: Batches | Iterable<Batch>, settings: WriteSettings): Promise<void> {
   const splitter = new Splitter(settings.limits);
   let archive: Archive | undefined;
-  let [shard, written] = [settings.limits.firstShard ?? 0, 0];
+  let shard = settings.limits.firstShard ?? 0;
+  let written = 0;
   try {
     for await (const batch of samples) {
       const { bytes, ends } = batch;

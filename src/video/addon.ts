@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { runProgram } from '../io/child.js';
 import { describeError } from '../io/errors.js';
+import { describeChildFailure } from '../io/faults.js';
 
 export interface Addon {
   /** Gives the JPEG's length, or 0 if `output` is too small. `kr` and `kb` define the source's matrix. */
@@ -53,5 +54,5 @@ export function loadAddon(): { addon: Addon; problem?: undefined } | { addon?: u
 /** Compiles the addon. Gives the compiler's complaint, or undefined for success. */
 export async function buildAddon(): Promise<string | undefined> {
   const { failure, stderr } = await runProgram(process.execPath, [fileURLToPath(new URL('build.js', NATIVE_FOLDER))]);
-  return failure && (stderr || `the build ${failure}`);
+  return failure && (stderr || `the build ${describeChildFailure(failure)}`);
 }

@@ -54,6 +54,11 @@ const DAMAGE = new RegExp(
   'i',
 );
 
+const SHORTAGE = /Cannot allocate memory|Too many open files|Resource temporarily unavailable|No space left/;
+
+/** Takes the input's name off the front of one of ffmpeg's messages. */
+export const withoutInputName = (text: string): string => text.replace(/(subfile,\S*?:)?file:\/.*: /, '');
+
 export class DecoderLog {
   readonly frames: FrameInfo[] = [];
   tickSeconds = 0;
@@ -62,6 +67,8 @@ export class DecoderLog {
   error: string | undefined;
   /** The first few errors, to explain a failure. */
   readonly errors: string[] = [];
+  /** Whether an error says that the machine ran out of something. */
+  hasShortage = false;
   private rest = '';
   private open: FrameInfo | undefined;
 
@@ -77,13 +84,12 @@ export class DecoderLog {
       const [, origin, level, text] = message;
       // File names and tags are echoed at the info level, and must not pass for frames or damage.
       if (level === 'info' && origin === '' && !this.tickSeconds) return;
-      if (
-        level === 'info' ? origin !== '' && text.startsWith('concealing') : DAMAGE.test(text.replace(/file:\/.*: /, ''))
-      ) {
-        this.damage ??= text.replace(/file:\/.*: /, '').trim();
+      if (level === 'info' ? origin !== '' && text.startsWith('concealing') : DAMAGE.test(withoutInputName(text))) {
+        this.damage ??= withoutInputName(text).trim();
       }
       if (level !== 'info' && level !== 'warning') {
         this.error ??= text.trim();
+        this.hasShortage ||= SHORTAGE.test(withoutInputName(text).replace(/file:\/.*/, ''));
         if (this.errors.length < 5) this.errors.push(text.trim());
       }
     }

@@ -3,9 +3,10 @@ import { closeSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import { type Child, startChild } from '../io/child.js';
+import { badInput, type ChildFailure, type Fault } from '../io/faults.js';
 import type { Addon } from './addon.js';
 import { DecoderLog, type FrameInfo } from './decoder-log.js';
-import { type Ffmpeg, RELEASE } from './ffmpeg.js';
+import { type Ffmpeg, ffmpegError, RELEASE } from './ffmpeg.js';
 
 /** What every decoder of a run is started with. */
 export interface DecoderTools {
@@ -46,10 +47,19 @@ function decoderArguments(ffmpeg: Ffmpeg, { input, filters }: DecoderJob): strin
   ];
 }
 
+/**
+ * ffmpeg exits with 255 on a signal, and a shell around it with 126 to 159 if it cannot start or is killed. Any other
+ * status can mean bad data: since release 6.1 it is the low byte of the error, such as 183.
+ */
+function gaveUpOnInput({ status }: ChildFailure, log: DecoderLog): boolean {
+  if (status === undefined || status === 255 || (status >= 126 && status < 160)) return false;
+  return log.errors.length > 0 && !log.hasShortage;
+}
+
 export class Decoder {
   readonly log = new DecoderLog();
   /** Settles when the process has ended: undefined for success, otherwise what went wrong. */
-  readonly ended: Promise<string | undefined>;
+  readonly ended: Promise<Fault | undefined>;
   private readonly child: Child;
   /** The pixels come through the addon if there is one, and else through a stream. */
   private pipe: { fd: number; addon: Addon } | undefined;
@@ -96,7 +106,10 @@ export class Decoder {
       this.logClosed = true;
       this.outputClosed ||= !this.output && !this.pipe;
       this.progress();
-      return this.stalled ? `made no progress for ${tools.stallSeconds} s and was killed` : failure;
+      if (this.stalled) return badInput(`ffmpeg made no progress for ${tools.stallSeconds} s and was killed`).fault;
+      return (
+        failure && { ...ffmpegError(failure).fault, blame: gaveUpOnInput(failure, this.log) ? 'input' : 'machine' }
+      );
     });
   }
 
@@ -155,7 +168,8 @@ export class Decoder {
   private closePipe(): void {
     if (!this.pipe) return;
     closeSync(this.pipe.fd);
-    [this.pipe, this.outputClosed] = [undefined, true];
+    this.pipe = undefined;
+    this.outputClosed = true;
   }
 
   private copy(chunk: Buffer): void {

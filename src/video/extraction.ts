@@ -1,5 +1,5 @@
 // What the two ways of decoding a video, pruned and full, have in common.
-import type { Container } from './container/open.js';
+import type { Container, VideoSource } from './container/open.js';
 import type { FrameInfo } from './decoder-log.js';
 import type { DecoderTools } from './decoder.js';
 import type { Conversion, Picture } from './picture.js';
@@ -7,7 +7,7 @@ import type { Selection } from './selection.js';
 
 /** One video on its way to images. */
 export interface Extraction {
-  path: string;
+  source: VideoSource;
   container: Container;
   selection: Selection;
   tools: DecoderTools;

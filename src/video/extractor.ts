@@ -1,6 +1,7 @@
 // One video in, its wanted frames out as encoded images.
+import { badInput } from '../io/faults.js';
 import { loadAddon } from './addon.js';
-import { type Container, openContainer } from './container/open.js';
+import { type Container, openContainer, type VideoSource } from './container/open.js';
 import type { DecoderTools } from './decoder.js';
 import { ImageEncoder } from './encoder.js';
 import type { Decoded, Extraction } from './extraction.js';
@@ -84,33 +85,33 @@ export class Extractor {
   }
 
   /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
-  async extract(path: string, sink: FrameSink, division?: Division): Promise<VideoResult | VideoPart[]> {
-    const container = await openContainer(path);
+  async extract(source: VideoSource, sink: FrameSink, division?: Division): Promise<VideoResult | VideoPart[]> {
+    const container = await openContainer(source);
     try {
-      if (container.truncation && !this.settings.allowDamaged) throw new Error(damaged(container.truncation));
+      if (container.truncation && !this.settings.allowDamaged) throw damaged(container.truncation);
       const { packets, picture } = container;
       const wanted = division && packets && this.settings.prune && wantedFrames(this.settings.selection, packets);
       const parts = wanted ? divideFrames(packets.table, wanted, picture!.width * picture!.height, division) : [];
       if (parts.length > 1) return parts.map((frames) => ({ table: packets!.table, frames }));
-      return await this.extractOpened(path, container, sink);
+      return await this.extractOpened(source, container, sink);
     } finally {
       container.close();
     }
   }
 
   /** All the wanted frames, if the packets prove which they are. */
-  async asOnePart(path: string): Promise<VideoPart | undefined> {
-    const container = await openContainer(path);
+  async asOnePart(source: VideoSource): Promise<VideoPart | undefined> {
+    const container = await openContainer(source);
     container.close();
     const frames = container.packets && wantedFrames(this.settings.selection, container.packets);
     return frames && { table: container.packets!.table, frames };
   }
 
   /** Null if the video turns out to need a full decode. */
-  async extractPart(path: string, sink: FrameSink, { table, frames }: VideoPart): Promise<VideoResult | null> {
-    const container = await openContainer(path, table);
+  async extractPart(source: VideoSource, sink: FrameSink, { table, frames }: VideoPart): Promise<VideoResult | null> {
+    const container = await openContainer(source, table);
     try {
-      return container.packets ? await this.extractOpened(path, container, sink, frames) : null;
+      return container.packets ? await this.extractOpened(source, container, sink, frames) : null;
     } catch (error) {
       if (error instanceof Unprunable) return null;
       throw error;
@@ -120,8 +121,8 @@ export class Extractor {
   }
 
   /** What `extract` would write. Where the packets prove it, nothing is decoded. */
-  async predict(path: string): Promise<VideoResult> {
-    const container = await openContainer(path);
+  async predict(source: VideoSource): Promise<VideoResult> {
+    const container = await openContainer(source);
     try {
       const { packets, picture } = container;
       const frames = packets && this.settings.prune ? wantedFrames(this.settings.selection, packets) : undefined;
@@ -140,7 +141,7 @@ export class Extractor {
           warnings: [],
         };
       }
-      return await this.extractOpened(path, container, NO_IMAGES);
+      return await this.extractOpened(source, container, NO_IMAGES);
     } finally {
       container.close();
     }
@@ -151,22 +152,22 @@ export class Extractor {
   }
 
   private async extractOpened(
-    path: string,
+    source: VideoSource,
     container: Container,
     sink: FrameSink,
     part?: number[],
   ): Promise<VideoResult> {
     const written = { width: 0, height: 0, frames: [] as number[], timestamps: [] as number[], bytes: 0 };
     const video: Extraction = {
-      path,
+      source,
       container,
       selection: this.settings.selection,
       tools: this.tools,
       conversionFor: (picture, varies) => this.conversionFor(picture, container, varies),
-      emit: async (frame, exactSeconds, pixels, conversion, source) => {
+      emit: async (frame, exactSeconds, pixels, conversion, picture) => {
         const { width, height } = conversion;
         const seconds = toMicrosecond(exactSeconds);
-        const image = sink.wantsImages ? await this.encoder.encode(pixels, conversion, source) : undefined;
+        const image = sink.wantsImages ? await this.encoder.encode(pixels, conversion, picture) : undefined;
         await sink.write({ frame, seconds, width, height }, image);
         Object.assign(written, { width, height, bytes: written.bytes + (image?.length ?? 0) });
         written.frames.push(frame);
@@ -179,8 +180,8 @@ export class Extractor {
     };
     const decoded = await (part ? this.pruned.decode(video, container.packets!, part) : this.decode(video));
     const damage = container.truncation ?? decoded.damage;
-    if (damage && !this.settings.allowDamaged) throw new Error(damaged(damage));
-    if (written.frames.length === 0) throw new Error('none of its frames is selected; check --start and --end');
+    if (damage && !this.settings.allowDamaged) throw damaged(damage);
+    if (written.frames.length === 0) throw badInput('none of its frames is selected; check --start and --end');
     return {
       ...written,
       sourceFrames: decoded.sourceFrames,
@@ -214,7 +215,7 @@ export class Extractor {
     const context = { orientation, varies, wantsRgb: this.encoder.wantsRgb, toneMaps: await this.toneMaps(picture) };
     const conversion = planConversion(picture, this.settings.image, context);
     if (Math.max(conversion.width, conversion.height) > MAX_SIDE) {
-      throw new Error(`its frames would be ${conversion.width}x${conversion.height}; the limit is ${MAX_SIDE} a side`);
+      throw badInput(`its frames would be ${conversion.width}x${conversion.height}; the limit is ${MAX_SIDE} a side`);
     }
     return conversion;
   }
@@ -243,8 +244,8 @@ export class Extractor {
   }
 }
 
-function damaged(cause: string): string {
-  return `damaged: ${cause} (--allow-damaged keeps what can be decoded)`;
+function damaged(cause: string): Error {
+  return badInput(`damaged: ${cause} (--allow-damaged keeps what can be decoded)`);
 }
 
 function toMicrosecond(seconds: number): number {

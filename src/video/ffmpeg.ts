@@ -3,7 +3,8 @@ import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { locateProgram, runProgram } from '../io/child.js';
 import { RefusedError } from '../io/errors.js';
-import { fileStamp } from '../io/files.js';
+import { childError, type ChildFailure, describeChildFailure, FaultError } from '../io/faults.js';
+import { fileVersion } from '../io/files.js';
 
 export interface Ffmpeg {
   path: string;
@@ -42,13 +43,13 @@ function choose(flag: string | undefined): Pick<Ffmpeg, 'path' | 'foundBy'> {
   return { path, foundBy: onPath ? 'PATH' : 'ffmpeg-static' };
 }
 
-/** Asking takes as long as starting ffmpeg, so each program is asked once. */
+/** Each program's version, by its path and file version. Asking again would cost a start of ffmpeg. */
 const known = new Map<string, Ffmpeg>();
 
 /** The ffmpeg to use. Refuses if there is none that works. */
 export async function findFfmpeg(flag?: string): Promise<Ffmpeg> {
   const { path, foundBy } = choose(flag);
-  const key = `${foundBy} ${path} ${fileStamp(statSync(path))}`;
+  const key = `${foundBy} ${path} ${fileVersion(statSync(path))}`;
   if (!known.has(key)) known.set(key, { foundBy, ...(await askVersion(path)) });
   return known.get(key)!;
 }
@@ -58,11 +59,18 @@ async function askVersion(path: string): Promise<Omit<Ffmpeg, 'foundBy'>> {
   const library = /^libavformat\s+(\d+)\.\s*(\d+)/m.exec(stdout);
   const version = /^ffmpeg version (\S+)/m.exec(stdout)?.[1];
   if (failure || !library || !version) {
-    throw new RefusedError(`${path} ${failure ?? 'is not ffmpeg'}${stderr && ` (${stderr})`}: ${FIX}`);
+    throw new RefusedError(
+      `${path} ${failure ? describeChildFailure(failure) : 'is not ffmpeg'}${stderr && ` (${stderr})`}: ${FIX}`,
+    );
   }
   const libraryVersion = Number(library[1]) * 1000 + Number(library[2]);
   if (libraryVersion < RELEASE['4.4']) throw new RefusedError(`${path} is ffmpeg ${version}; 4.4 is the least: ${FIX}`);
   return { path, version, libraryVersion };
+}
+
+/** A failure of ffmpeg that says nothing about a video. */
+export function ffmpegError(child: ChildFailure, complaint = ''): FaultError {
+  return new FaultError({ ...childError('ffmpeg', child, complaint).fault, blame: 'machine' });
 }
 
 /** The video codecs that this ffmpeg decodes. */
@@ -74,6 +82,6 @@ export async function listDecoders(ffmpeg: Ffmpeg): Promise<string[]> {
 /** Whether this ffmpeg has the filters that turn HDR into SDR. */
 export async function canToneMap(ffmpeg: Ffmpeg): Promise<boolean> {
   const { failure, stdout } = await runProgram(ffmpeg.path, ['-hide_banner', '-filters']);
-  if (failure?.includes('killed')) throw new Error(`ffmpeg ${failure}`);
+  if (failure) throw ffmpegError(failure);
   return stdout.includes(' zscale ') && stdout.includes(' tonemap ');
 }

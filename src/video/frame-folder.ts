@@ -1,9 +1,12 @@
 // A video's folder of images: writing one, and checking one that exists.
-import { fstatSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readAt, withFile } from '../io/files.js';
 import type { FrameSink, VideoResult } from './extractor.js';
 import type { ImageSettings } from './picture.js';
+
+/** Some writers pad a JPEG after its last marker. */
+const TAIL_BYTES = 32;
 
 export function frameName(frame: number, extension: string): string {
   return `${String(frame).padStart(5, '0')}.${extension}`;
@@ -21,24 +24,40 @@ export function folderSink(folder: string, format: ImageSettings['format'], flus
   };
 }
 
-/** Decoders forgive a missing last marker, so it is looked for apart. */
-function endsProperly(path: string, format: ImageSettings['format']): boolean {
-  const ending = { jpg: 'ffd9', png: 'ae426082', webp: '' }[format];
-  const tail = withFile(path, (fd) => readAt(fd, Math.max(0, fstatSync(fd).size - 4), 4));
-  return tail.toString('hex').endsWith(ending);
+/** Whether an image file has its format's first and last markers. It reads only the two ends. */
+export async function checkImageEnds(
+  path: string,
+  format: ImageSettings['format'],
+): Promise<{ bytes: number; isWhole: boolean }> {
+  const handle = await open(path, 'r');
+  try {
+    const { size: bytes } = await handle.stat();
+    const read = async (at: number, length: number): Promise<string> => {
+      const { buffer, bytesRead } = await handle.read(Buffer.alloc(length), 0, length, at);
+      return buffer.toString('latin1', 0, bytesRead);
+    };
+    const head = await read(0, 12);
+    const tail = await read(Math.max(0, bytes - TAIL_BYTES), TAIL_BYTES);
+    if (format === 'jpg') return { bytes, isWhole: head.startsWith('\xff\xd8\xff') && tail.includes('\xff\xd9') };
+    if (format === 'png')
+      return { bytes, isWhole: head.startsWith('\x89PNG') && tail.includes('IEND\xae\x42\x60\x82') };
+    return { bytes, isWhole: /^RIFF....WEBP/s.test(head) && Buffer.from(head, 'latin1').readUInt32LE(4) + 8 <= bytes };
+  } finally {
+    await handle.close();
+  }
 }
 
 /** The size of an image that decodes to its end, in the format that its name promises. Otherwise undefined. */
-export async function measureWholeImage(
+export async function wholeImageSize(
   path: string,
   format: ImageSettings['format'],
 ): Promise<{ width: number; height: number } | undefined> {
   const { default: sharp } = await import('sharp');
   sharp.cache(false);
   try {
+    if (!(await checkImageEnds(path, format)).isWhole) return undefined; // decoders forgive a missing last marker
     const image = sharp(path, { failOn: 'warning', limitInputPixels: false });
-    const { width, height, format: found } = await image.metadata();
-    if (found !== (format === 'jpg' ? 'jpeg' : format) || !endsProperly(path, format)) return undefined;
+    const { width, height } = await image.metadata();
     // A reduced decode would be quicker, and would let damage in the lower part pass.
     await image.extractChannel(0).raw().toBuffer();
     return { width, height };
@@ -55,7 +74,7 @@ export async function holdsExactly(
 ): Promise<boolean> {
   if (readdirSync(folder).length !== expected.frames.length) return false;
   for (const frame of expected.frames) {
-    const size = await measureWholeImage(join(folder, frameName(frame, format)), format);
+    const size = await wholeImageSize(join(folder, frameName(frame, format)), format);
     if (size?.width !== expected.width || size.height !== expected.height) return false;
   }
   return true;

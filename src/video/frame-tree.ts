@@ -1,11 +1,10 @@
 // Reads and checks folders of numbered frames, whichever tool made them.
-import { open, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { FILE_CONCURRENCY, mapLimited, usableCores } from '../io/concurrency.js';
+import { FILE_CONCURRENCY, mapLimited, usableCores, yieldToEventLoop } from '../io/concurrency.js';
 import { describeError } from '../io/errors.js';
-import { compareText } from '../io/names.js';
+import { Folder } from '../io/folders.js';
 import type { VideoResult } from './extractor.js';
-import { measureWholeImage } from './frame-folder.js';
+import { checkImageEnds, wholeImageSize } from './frame-folder.js';
 import type { ImageSettings } from './picture.js';
 
 export interface FrameFile {
@@ -22,16 +21,14 @@ export interface TreeFolder {
 }
 
 const FRAME_NAME = /^([^.]*?)(\d+)\.(jpe?g|png|webp)$/i;
-/** Some writers pad a JPEG after its last marker. */
-const TAIL_BYTES = 32;
 
 /** The frames are the files with the most common naming. Dot folders are others. */
 export async function readTreeFolder(folder: string): Promise<TreeFolder> {
   const found: TreeFolder = { frames: [], folders: [], others: [] };
   const namings = new Map<string, FrameFile[]>();
-  for (const entry of (await readdir(folder, { withFileTypes: true })).sort((a, b) => compareText(a.name, b.name))) {
-    const { name } = entry;
-    const isFolder = (entry.isSymbolicLink() ? await stat(join(folder, name)).catch(() => entry) : entry).isDirectory();
+  await yieldToEventLoop(undefined); // a walk over many folders must not keep signals waiting
+  for (const { name, type } of new Folder(folder).sortedEntries()) {
+    const isFolder = type === 'folder';
     const [, prefix, digits, extension] = FRAME_NAME.exec(name) ?? [];
     if (isFolder || digits === undefined) found[isFolder && !name.startsWith('.') ? 'folders' : 'others'].push(name);
     else {
@@ -50,29 +47,6 @@ export async function readTreeFolder(folder: string): Promise<TreeFolder> {
     frames: frames.sort((a, b) => a.number - b.number),
     others: [...found.others, ...rest.flat().map(({ name }) => name)],
   };
-}
-
-/** Reads only the two ends of the file. */
-async function measureFile(path: string, format: FrameFile['format']): Promise<{ bytes: number; isWhole: boolean }> {
-  const handle = await open(path, 'r');
-  try {
-    const { size: bytes } = await handle.stat();
-    const read = async (at: number, length: number): Promise<Buffer> => {
-      const { buffer, bytesRead } = await handle.read(Buffer.alloc(length), 0, length, at);
-      return buffer.subarray(0, bytesRead);
-    };
-    const [head, tail] = [
-      await read(0, 12),
-      (await read(Math.max(0, bytes - TAIL_BYTES), TAIL_BYTES)).toString('latin1'),
-    ];
-    const start = head.toString('latin1');
-    if (format === 'jpg') return { bytes, isWhole: start.startsWith('\xff\xd8\xff') && tail.includes('\xff\xd9') };
-    if (format === 'png')
-      return { bytes, isWhole: start.startsWith('\x89PNG') && tail.includes('IEND\xae\x42\x60\x82') };
-    return { bytes, isWhole: /^RIFF....WEBP/s.test(start) && head.readUInt32LE(4) + 8 <= bytes };
-  } finally {
-    await handle.close();
-  }
 }
 
 function some(names: readonly (string | number)[]): string {
@@ -97,14 +71,15 @@ export async function checkFrames(
 ): Promise<string[]> {
   const files = await mapLimited(frames, deep ? usableCores() : FILE_CONCURRENCY, async ({ name, format }) => {
     try {
-      const file = await measureFile(join(folder, name), format);
-      const size = deep && file.isWhole ? await measureWholeImage(join(folder, name), format) : undefined;
+      const file = await checkImageEnds(join(folder, name), format);
+      const size = deep && file.isWhole ? await wholeImageSize(join(folder, name), format) : undefined;
       return { name, bytes: file.bytes, isWhole: deep ? size !== undefined : file.isWhole, size };
     } catch (error) {
       return { name: `${name} (${describeError(error)})`, bytes: 0, isWhole: false };
     }
   });
-  const [present, wanted] = [new Set(frames.map(({ number }) => number)), new Set(recorded?.frames)];
+  const present = new Set(frames.map(({ number }) => number));
+  const wanted = new Set(recorded?.frames);
   const model = recorded ?? files.find(({ size }) => size)?.size;
   const findings = {
     'cut, or no image of their format': files.filter(({ isWhole }) => !isWhole).map(({ name }) => name),

@@ -1,6 +1,8 @@
 // Has ffmpeg read the file and decode every frame. It works on any video, and is the judge of damage.
 import { resolve } from 'node:path';
-import type { FrameInfo } from './decoder-log.js';
+import { badInput, type Fault, FaultError } from '../io/faults.js';
+import type { VideoSource } from './container/open.js';
+import { type FrameInfo, withoutInputName } from './decoder-log.js';
 import { Decoder, SHOW_INFO } from './decoder.js';
 import { type Decoded, type Extraction, sameConversion, sameLayout } from './extraction.js';
 import { type Conversion, frameBytes, type Picture } from './picture.js';
@@ -16,18 +18,28 @@ interface Assumptions {
 const MAX_PASSES = 5;
 const NO_CONVERSION: Conversion = { filters: [], width: 1, height: 1, pixels: 'source' };
 
-function explainFailure(errors: readonly string[], failure: string): string {
-  const text = errors.map((line) => line.replace(/file:\/.*: /, '')).join('; ');
+function explainFailure(errors: readonly string[], fault: Fault): string {
+  if (fault.child?.status === undefined) return fault.message;
+  const text = errors.map(withoutInputName).join('; ');
   if (/matches no streams|does not contain any stream/.test(text)) return 'it has no video stream';
   if (text.includes('moov atom not found')) return 'it is cut short or is not a video: its MP4 header is missing';
   if (/Decoder .*not found|no decoder found/i.test(text)) return `this ffmpeg has no decoder for it (${text})`;
-  return text && failure.startsWith('exited') ? `ffmpeg cannot read it: ${text}` : `ffmpeg ${failure}`;
+  return text ? `ffmpeg cannot read it: ${text}` : fault.message;
+}
+
+const explained = ({ log }: Decoder, fault: Fault): FaultError =>
+  new FaultError({ ...fault, message: explainFailure(log.errors, fault) });
+
+function inputArguments(source: VideoSource): string[] {
+  if (typeof source === 'string') return ['-protocol_whitelist', 'file', '-i', `file:${resolve(source)}`];
+  const range = `start,${source.offset},end,${source.offset + source.size}`;
+  return ['-protocol_whitelist', 'file,subfile', '-i', `subfile,,${range},,:file:${resolve(source.path)}`];
 }
 
 function startDecoder(video: Extraction, conversion: Conversion, range: FrameRange | undefined): Decoder {
   const turning = video.container.orientation ? ['-noautorotate'] : [];
   return new Decoder(video.tools, {
-    input: [...turning, '-protocol_whitelist', 'file', '-i', `file:${resolve(video.path)}`],
+    input: [...turning, ...inputArguments(video.source)],
     filters: [
       `setpts='${markingExpression(video.selection, range)}'`,
       SHOW_INFO,
@@ -42,10 +54,10 @@ function startDecoder(video: Extraction, conversion: Conversion, range: FrameRan
 async function finish(video: Extraction, decoder: Decoder, frames: number): Promise<string | undefined> {
   const [hasLeftovers, failure] = await Promise.all([decoder.hasLeftovers(), decoder.ended]);
   // A decoder that was killed or interrupted says nothing about the file, so --allow-damaged must not excuse it.
-  const gaveUp = failure?.startsWith('exited') && !failure.endsWith(' 255') && decoder.log.errors.length > 0;
-  if (failure && (frames === 0 || !gaveUp)) throw new Error(explainFailure(decoder.log.errors, failure));
+  const gaveUp = failure?.blame === 'input' && !decoder.hasStalled;
+  if (failure && (frames === 0 || !gaveUp)) throw explained(decoder, failure);
   if (frames === 0)
-    throw new Error(`no frame could be decoded${decoder.log.errors.map((text) => `; ${text}`).join('')}`);
+    throw badInput(`no frame could be decoded${decoder.log.errors.map((text) => `; ${text}`).join('')}`);
   if (hasLeftovers) throw new Error('ffmpeg sent bytes that belong to no frame');
   const expected = video.container.packets?.table.ticks.length ?? 0;
   if (frames < expected) return `only ${frames} of its ${expected} frames could be decoded`;
@@ -78,7 +90,8 @@ async function decodeOnce(video: Extraction, assumed: Assumptions): Promise<Deco
       if (seconds >= 0 && range.length++ === 0) range.first = frames;
       if (info.pts % 2 !== 0 && (info.isKey || selection.sampling.by !== 'keyframes')) {
         const pixels = await decoder.nextPixels();
-        if (!pixels) throw new Error(explainFailure(decoder.log.errors, (await decoder.ended) ?? 'left out a frame'));
+        if (!pixels)
+          throw explained(decoder, (await decoder.ended) ?? { blame: 'machine', message: 'ffmpeg left out a frame' });
         await video.emit(frames, ticks * decoder.log.tickSeconds, pixels, conversion, info);
       }
       frames++;
@@ -102,9 +115,9 @@ export async function decodeInFull(video: Extraction): Promise<Decoded> {
   let assumed: Assumptions = { picture: video.container.picture, varies: false, range: undefined };
   for (let pass = 0; pass < MAX_PASSES; pass++) {
     await video.restart();
-    const outcome = await decodeOnce(video, assumed);
-    if ('first' in outcome) return outcome;
-    assumed = outcome;
+    const result = await decodeOnce(video, assumed);
+    if ('first' in result) return result;
+    assumed = result;
   }
-  throw new Error('it decodes differently each time; is it still being written?');
+  throw badInput('it decodes differently each time; is it still being written?');
 }

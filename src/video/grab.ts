@@ -1,6 +1,7 @@
 // Takes a few frames by their times. Seeking is only trusted for videos with a constant rate and no edits.
 import { buffer } from 'node:stream/consumers';
 import { readTail, startChild } from '../io/child.js';
+import { describeChildFailure } from '../io/faults.js';
 import type { Ffmpeg } from './ffmpeg.js';
 
 /** The first frame at or after each time, as a PNG that fits into a square of this side. */
@@ -39,7 +40,7 @@ export async function grabFrames(
     .map((text) => Buffer.from(text, 'latin1'));
   if (failure || pictures.length < seconds.length)
     throw new Error(
-      `cannot read ${path}: ffmpeg ${failure ?? 'found too few frames'} (${complaint.trim().split('\n').at(-1)})`,
+      `cannot read ${path}: ffmpeg ${failure ? describeChildFailure(failure) : 'found too few frames'} (${complaint.trim().split('\n').at(-1)})`,
     );
   return pictures;
 }

@@ -1,5 +1,6 @@
 // Sends ffmpeg only the packets that wanted frames depend on, and checks that exactly those frames come back.
 import { setImmediate } from 'node:timers/promises';
+import { FaultError } from '../io/faults.js';
 import type { Packets } from './container/open.js';
 import type { FrameInfo } from './decoder-log.js';
 import { Decoder, SHOW_INFO } from './decoder.js';
@@ -43,7 +44,8 @@ async function feed(session: Session, packets: Packets, uses: Uint8Array, firstP
     batch.push(ivfFrame(packets.stream, data, pts, (uses[index] & Use.Splice) !== 0));
     if ((bytes += data.length) < BATCH_BYTES) return undefined;
     const full = Buffer.concat(batch);
-    [batch, bytes] = [[], 0];
+    batch = [];
+    bytes = 0;
     return session.decoder.write(full);
   }, uses);
   const flush = ivfFlush(packets.stream.codec, firstPts + 2 * uses.length);
@@ -62,7 +64,7 @@ function checkFrame(info: FrameInfo, pts: number, first: FrameInfo, header: Pict
   }
 }
 
-/** Undefined if only the decoder can tell. */
+/** The numbers of the selected frames. Undefined if only the decoder can tell which frames are keyframes. */
 export function wantedFrames(selection: Selection, { table, tickSeconds }: Packets): number[] | undefined {
   if (selection.sampling.by === 'keyframes' && table.flags.some((flags) => flags & Flag.MaybeKey)) return undefined;
   const isKey = (frame: number): boolean => (table.flags[table.packetOf[frame]] & Flag.Restart) !== 0;
@@ -135,7 +137,7 @@ export class PrunedDecoder {
     }, endInput);
     const lost = async (): Promise<never> => {
       await decoder.stop();
-      if (decoder.hasStalled) throw new Error(`ffmpeg ${await decoder.ended}`);
+      if (decoder.hasStalled) throw new FaultError((await decoder.ended)!);
       throw new Unprunable('the decoder gave fewer frames than planned');
     };
 

@@ -2,6 +2,7 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { runProgram } from '../io/child.js';
+import { describeChildFailure } from '../io/faults.js';
 import type { Ffmpeg } from './ffmpeg.js';
 
 /** Writes `count` copies of a 5-second 720p clip. Grain makes it cost about as much to decode as camera footage. */
@@ -16,7 +17,7 @@ export async function makeSampleClips(ffmpeg: Ffmpeg, folder: string, count: num
       for (const path of paths.slice(1)) copyFileSync(paths[0], path);
       return paths;
     }
-    complaint = `${failure}: ${stderr}`;
+    complaint = `${describeChildFailure(failure)}: ${stderr}`;
   }
   throw new Error(`cannot make sample clips: ffmpeg ${complaint}`);
 }

@@ -6,7 +6,12 @@ export interface BarGroup {
   bars: { name: string; value: number; label: string; isOurs: boolean }[];
 }
 
-const [WIDTH, MARGIN, NAME_WIDTH, LABEL_WIDTH, ROW, HEADING] = [820, 20, 230, 170, 22, 38];
+const WIDTH = 820;
+const MARGIN = 20;
+const NAME_WIDTH = 230;
+const LABEL_WIDTH = 170;
+const ROW = 22;
+const HEADING = 38;
 
 export async function plotBars(path: string, title: string, groups: readonly BarGroup[]): Promise<void> {
   const height = groups.reduce((sum, { bars }) => sum + HEADING + ROW * bars.length, 3 * MARGIN);

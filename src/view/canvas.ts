@@ -1,7 +1,7 @@
 // What all our pictures share. A bare machine has no fonts, and text would silently be left out, so we bring our own.
 import { createRequire } from 'node:module';
 import { type Canvas, createCanvas, GlobalFonts, type SKRSContext2D } from '@napi-rs/canvas';
-import { openSink } from '../io/sink.js';
+import { FileLocation } from '../io/locations/file.js';
 
 export const COLOURS = {
   text: '#1f2328',
@@ -66,7 +66,8 @@ export class Drawing {
 
   /** As a PNG, which appears whole or not at all. */
   async save(path: string): Promise<void> {
-    const [bytes, sink] = [await this.canvas.encode('png'), await openSink(path)];
+    const bytes = await this.canvas.encode('png');
+    const sink = await new FileLocation(path).create();
     try {
       await sink.write(bytes);
       await sink.commit();

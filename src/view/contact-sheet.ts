@@ -13,9 +13,16 @@ export interface SheetContent {
   rows: { heading?: string; cells: Cell[] }[];
 }
 
-const [COLUMNS, CELL_WIDTH, GAP, MARGIN, LINE, HEADING] = [6, 220, 10, 16, 17, 28];
+const COLUMNS = 6;
+const CELL_WIDTH = 220;
+const GAP = 10;
+const MARGIN = 16;
+const LINE = 17;
+const HEADING = 28;
 const WIDTH = 2 * MARGIN + COLUMNS * CELL_WIDTH + (COLUMNS - 1) * GAP;
-const [MAX_HEIGHT, EMPTY_HEIGHT, CAPTION_CHARACTERS] = [200, 60, 30];
+const MAX_HEIGHT = 200;
+const EMPTY_HEIGHT = 60;
+const CAPTION_CHARACTERS = 30;
 
 /** Two lines at most. The second is cut when it is drawn. */
 function wrap(caption = ''): string[] {

@@ -12,7 +12,13 @@ export interface ChartedTask {
   failure?: string;
 }
 
-const [WIDTH, LEFT, RIGHT, TOP, BOTTOM, MAX_ROW, MAX_HEIGHT] = [1100, 70, 250, 92, 44, 20, 900];
+const WIDTH = 1100;
+const LEFT = 70;
+const RIGHT = 250;
+const TOP = 92;
+const BOTTOM = 44;
+const MAX_ROW = 20;
+const MAX_HEIGHT = 900;
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 60, 120, 300, 600, 1200, 3600, 7200, 21_600, 86_400];
 
 export async function plotTasks(
@@ -36,7 +42,8 @@ export async function plotTasks(
   const first = all.reduce((least, { startedAt }) => Math.min(least, startedAt), Date.now());
   const seconds = all.reduce((most, { endedAt }) => Math.max(most, (endedAt - first) / 1000), 0.1);
   const xOf = (at: number): number => LEFT + ((WIDTH - LEFT - RIGHT) * (at - first)) / (1000 * seconds);
-  const [step, bottom] = [TICK_SECONDS.find((tick) => seconds / tick <= 8) ?? seconds / 8, TOP + row * tasks.length];
+  const step = TICK_SECONDS.find((tick) => seconds / tick <= 8) ?? seconds / 8;
+  const bottom = TOP + row * tasks.length;
   for (let tick = 0; tick <= seconds; tick += step) {
     drawing.box(xOf(first + 1000 * tick), TOP, 1, bottom - TOP + 4, COLOURS.line);
     drawing.text(formatDuration(tick), xOf(first + 1000 * tick), bottom + 16, {

@@ -247,7 +247,7 @@ test(
       cwd,
       env: { SLURM_ARRAY_TASK_ID: '0', SHARDMILL_POLL_SECONDS: '0.01' },
     });
-    assert.match((await early.result).stderr, /earlier stage is not complete/);
+    assert.match((await early.result).stderr, /earlier phase is not complete/);
     fs.writeFileSync(join(cwd, 'b.tar'), whole);
     await succeed(words('retry logs/out --wait'), { cwd });
     assert.deepEqual(hashTree(join(cwd, 'out')), hashTree(join(cwd, 'local')));

@@ -5,12 +5,12 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { cat, frames, status } from '../../dist/src/index.js';
-import { openJob, readShare } from '../../dist/src/job/plan.js';
+import { openJob, readItems } from '../../dist/src/job/plan.js';
 import { checkResources } from '../../dist/src/job/slurm/resources.js';
 import { noteStart } from '../../dist/src/job/slurm/restarts.js';
 import { planArrays } from '../../dist/src/job/slurm/submit.js';
 import { endedBySlurm } from '../../dist/src/job/status/causes.js';
-import { readShareFlag } from '../../dist/src/job/venue.js';
+import { readShareFlag } from '../../dist/src/job/executor.js';
 import { FFMPEG, makeClip, range } from '../helpers/clips.js';
 import { expectExit, hashTree, list, needsShared, newFolder, SEEDED, shared, succeed } from '../helpers/run.js';
 import { tarOf, writeShards } from '../helpers/tars.js';
@@ -124,10 +124,10 @@ test('tasks that start together agree on one plan; a new number of tasks keeps w
   );
 
   const job = openJob(join(cwd, 'out.job'));
-  const [items, own] = [join(cwd, 'out.job/plans/00001/items.jsonl'), readShare(job, 3)];
+  const [items, own] = [join(cwd, 'out.job/plans/00001/items.jsonl'), readItems(job, 3)];
   const stored = fs.readFileSync(items);
-  fs.writeFileSync(items, Buffer.from(stored).fill('x', 0, stored.indexOf(JSON.stringify(own[0]))));
-  assert.deepEqual(readShare(job, 3), own, "a task reads none of the others' items");
+  fs.writeFileSync(items, Buffer.from(stored).fill('x', 0, stored.indexOf(`{"id":"${own[0].id}"`)));
+  assert.deepEqual(readItems(job, 3), own, "a task reads none of the others' items");
   fs.writeFileSync(items, stored);
 
   for (const _ of range(0, 3)) noteStart(job, {}, 2, '9_2');

@@ -168,6 +168,13 @@ test('a child that leaves its group ends with the worker that crashes', needsPro
   await waitFor('the child to end', () => !isRunning(Number(fs.readFileSync(join(cwd, 'pid')))), 10);
 });
 
+test('a child that leaves its group is remembered after its parent has ended', needsProgram('setsid'), async () => {
+  const { cwd } = workspace(1);
+  const script = '(setsid sleep 600 & echo $! > pid; sleep 1.5); sleep 1.5; exit 1';
+  await expectExit(1, fanout('--workers 1 --retries 0', ['sh', '-c', `[ -e pid ] && exit 1; ${script}`]), { cwd });
+  await waitFor('the child to end', () => !isRunning(Number(fs.readFileSync(join(cwd, 'pid')))), 10);
+});
+
 test('devices come from nvidia-smi, and bad requests are refused before any work', async () => {
   const { cwd } = workspace(6);
   const listing =

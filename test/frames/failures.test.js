@@ -166,7 +166,9 @@ test('a wiped stretch is damage, also where ffmpeg steps over it', async () => {
 test('a video that was left out of a shard is tried again, and leaving out all is no success', async () => {
   const cwd = newFolder();
   const args = ['frames', clip, makeClip(join(cwd, 'other.avi')), '-o', 'x-%d.tar', '--json'];
-  const picky = fakeFfmpeg(`case "$*" in *other.avi*) exit 1;; esac; exec "${FFMPEG}" "$@"`);
+  const picky = fakeFfmpeg(
+    `case "$*" in *other.avi*) echo '[error] Invalid data' >&2; exit 1;; esac; exec "${FFMPEG}" "$@"`,
+  );
   assert.equal((await succeed([...args, '--on-error', 'skip', '--ffmpeg', picky], { cwd })).json.skipped.length, 1);
   await succeed(args, { cwd });
   assert.equal((await succeed(['ls', 'x-0.tar', '--json'], { cwd })).json.samples, 30);

@@ -15,7 +15,11 @@ const at = (name) => join(newFolder(), name);
 const written = (name, bytes) => [at(name)].map((path) => (writeFileSync(path, bytes), path))[0];
 const clip = (name, encoding) =>
   makeClip(at(name), `${encoding} -g 6 -movflags faststart`, { frames: 12, width: 32, height: 16 });
-const clips = () => [clip('a.mp4', '-c:v libx264'), clip('b.mp4', '-c:v libx265 -x265-params log-level=none')];
+const clips = () => [
+  clip('a.mp4', '-c:v libx264 -colorspace bt709 -color_primaries bt709 -color_trc bt709'),
+  clip('b.mp4', '-c:v libx265 -x265-params log-level=none'),
+  clip('c.mp4', '-c:v libx264 -frag_duration 100000'),
+];
 const arrays = (save, name) =>
   python(
     `import json, sys, numpy as n; a = [n.zeros((3, 2), 'i2'), n.zeros(2, [('a', 'f4', (2,))])]; p = [f'{sys.argv[1]}/{i}${name}' for i in (0, 1)]; ${save}; print(json.dumps(p))`,
@@ -39,7 +43,7 @@ const SEEDS = {
       ),
     ],
   ],
-  nal: [4000, clips],
+  nal: [4000, () => [...clips(), clip('d.mkv', '-c:v libx264')]],
   timeline: [4000, clips],
   npy: [20_000, () => arrays('[n.save(*pair) for pair in zip(p, a)]', '.npy')],
   npz: [5000, () => arrays('n.savez(p[0], codes=a[0], more=a[1]); n.savez_compressed(p[1], *a)', '.npz')],

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { checkOutput } from '../../dist/src/fanout/output-check.js';
 import { readNpyHeader } from '../../dist/src/fanout/npy.js';
+import { FaultError } from '../../dist/src/io/faults.js';
 import { readJournal } from '../../dist/src/job/journal.js';
 import { readVideoFile } from '../../dist/src/lerobot/video-file.js';
 import { membersOf } from '../../dist/src/tar/batch.js';
@@ -66,13 +67,13 @@ function asFile(bytes, seed) {
   return path;
 }
 
-/** A refusal is a plain Error that says why, not a slip of ours such as a TypeError. */
-async function refusing(action, type = Error) {
+/** A refusal is a fault that says why, not a slip of ours such as a TypeError. */
+async function refusing(action, type = FaultError) {
   try {
     await action();
     return true;
   } catch (error) {
-    if (error.constructor !== type) throw error;
+    if (!(error instanceof type) || error.fault?.blame === 'machine') throw error;
     return false;
   }
 }
@@ -108,7 +109,7 @@ const PARSERS = {
     for (const { owner } of done)
       assert.ok(
         typeof owner.id === 'string' &&
-          typeof owner.stamp === 'string' &&
+          typeof owner.version === 'string' &&
           Number.isFinite(owner.at) &&
           'result' in owner,
       );

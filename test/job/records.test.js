@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { takeClaim } from '../../dist/src/job/claim.js';
 import { readRecords, writeJournal } from '../../dist/src/job/journal.js';
 import { splitByCost } from '../../dist/src/job/split.js';
-import { newFolder, SEEDED } from '../helpers/run.js';
+import { newFolder, SEEDED, writeScript } from '../helpers/run.js';
 
 test('a split has every item once, no needlessly empty task, and sums within one item of each other', () => {
   const property = fc.property(
@@ -29,7 +29,7 @@ test('a split has every item once, no needlessly empty task, and sums within one
 test('a journal cut at any byte keeps its whole records, and takes new ones', () => {
   const path = join(newFolder(), 'journal');
   const property = fc.property(fc.array(fc.string({ unit: 'binary' }), { minLength: 1 }), fc.nat(), (ids, cut) => {
-    const records = ids.map((id) => ({ id, state: 'done', stamp: '1@2', at: 3, result: { id } }));
+    const records = ids.map((id) => ({ id, state: 'done', version: '1@2', at: 3, result: { id } }));
     writeFileSync(path, '');
     writeJournal(path, records);
     const bytes = readFileSync(path);
@@ -58,4 +58,36 @@ test('a claim from another host holds until its heartbeat stops', async () => {
   assert.equal((await takeClaim(folder, 'x')).rival.host, 'elsewhere');
   utimesSync(join(folder, 'claims/x.1.json'), new Date(0), new Date(0));
   assert.ok((await takeClaim(folder, 'x')).release);
+});
+
+test('an owner whose claim was taken over learns of it', async () => {
+  const folder = newFolder();
+  const first = await takeClaim(folder, 'x');
+  first.assertHeld();
+  const path = join(folder, `claims/x.${first.id}.json`);
+  writeFileSync(path, JSON.stringify({ host: 'elsewhere', pid: 5 }));
+  utimesSync(path, new Date(0), new Date(0));
+  (await takeClaim(folder, 'x')).assertHeld();
+  assert.throws(() => first.assertHeld(), /taken over/);
+});
+
+test('a claim that cannot be read is not taken for none', async () => {
+  const folder = newFolder();
+  mkdirSync(join(folder, 'claims/x.1.json'), { recursive: true });
+  await assert.rejects(takeClaim(folder, 'x'), /cannot tell whether another run is at work/);
+});
+
+test('the silent claim of a suspended or stopped Slurm job holds', async (context) => {
+  const bin = newFolder();
+  const { PATH } = process.env;
+  process.env.PATH = `${bin}:${PATH}`;
+  context.after(() => (process.env.PATH = PATH));
+  for (const [id, state] of ['SUSPENDED', 'STOPPED', 'RUNNING', 'PENDING'].entries()) {
+    const folder = newFolder();
+    mkdirSync(join(folder, 'claims'));
+    writeFileSync(join(folder, 'claims/x.1.json'), JSON.stringify({ host: 'elsewhere', pid: 5, slurmJob: `${id}` }));
+    utimesSync(join(folder, 'claims/x.1.json'), new Date(0), new Date(0));
+    writeScript(join(bin, 'squeue'), `printf '${id}\\t${id}\\tN/A\\t${state}\\tx\\t/job.sh\\n'`);
+    assert.equal('rival' in (await takeClaim(folder, 'x')), id < 2, state);
+  }
 });

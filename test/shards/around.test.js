@@ -134,7 +134,7 @@ print(json.dumps(sorted([s["__key__"], s["jpg"].size, s["json"]["frame"], s["jso
   ]);
   assert.deepEqual(python(code, join(cwd, 'train-000000.tar')), expected);
   assert.equal(await numberShown((await membersIn(bytes))[2][1]), 30);
-  assert.deepEqual(list(cwd), ['train-000000.tar', 'train-%06d.tar.job', 'v'].sort());
+  assert.deepEqual(list(cwd), ['train-000000.tar', '.train-%06d.tar.job', 'v'].sort());
 });
 
 test('a failed video puts no frame in an archive, and shards resume', async () => {
@@ -147,7 +147,7 @@ test('a failed video puts no frame in an archive, and shards resume', async () =
   assert.deepEqual([await videosIn('x.tar'), json.skipped.length], [['a', 'b', 'd'], 1]);
   const sharded = words('frames v -o s/%d.tar --videos-per-shard 2 --json');
   await expectExit(1, sharded, { cwd });
-  assert.deepEqual(list(join(cwd, 's')), ['%d.tar.job', '0.tar']);
+  assert.deepEqual(list(join(cwd, 's')), ['.%d.tar.job', '0.tar']);
   fs.writeFileSync(join(cwd, 'v/c.mp4'), clip);
   assert.equal((await succeed(sharded, { cwd })).json.items.alreadyDone, 1);
   assert.deepEqual(await videosIn('s/1.tar'), ['c', 'd']);

@@ -1,13 +1,12 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import type { SamplingOptions } from '../../extract/settings.js';
 import type { Control } from '../../io/control.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import { shownName } from '../../io/redact.js';
-import { isShardName } from '../../tar/names.js';
+import type { ShardInputOptions } from '../../tar/inputs.js';
 import { isVideoName } from '../../video/names.js';
 import { type DataKind, kindOfFolder } from '../data-kind.js';
-import type { SamplingOptions } from '../frames/settings.js';
-import type { ShardInputOptions } from '../shards/inputs.js';
 import type { Sheet } from './sheet.js';
 
 /** The sampling options are for a video. */
@@ -24,7 +23,7 @@ export interface PreviewReport extends Sheet {
 
 async function kindOf(input: string): Promise<PreviewReport['kind']> {
   const stats = ifExists(() => statSync(input));
-  if (stats?.isFile()) return isVideoName(input) && !isShardName(input) ? 'video' : 'shards';
+  if (stats?.isFile()) return isVideoName(input) ? 'video' : 'shards';
   return kindOfFolder(input);
 }
 

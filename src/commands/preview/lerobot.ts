@@ -29,7 +29,7 @@ export async function previewLerobot(root: string, options: Control & { ffmpeg?:
   const info = readInfo(root);
   const findings = new Findings(root, options.signal);
   const all = (await readEpisodeRows(root, info, findings))?.rows;
-  if (!all) throw new Error(findings.list('broken')[0]);
+  if (!all) throw new Error(findings.list('error')[0].message);
   const cameras = keysOfType(info, 'video', 'image');
   const episodes = spread(all, Math.max(1, Math.floor(MAX_ROWS / cameras.length)));
   const wanted =

@@ -1,11 +1,13 @@
 import { tmpdir } from 'node:os';
 import { basename } from 'node:path';
 import type { Control } from '../../io/control.js';
+import { requestOf } from '../../io/inputs.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { spoolInto } from '../../tar/batch.js';
+import { noneIgnored } from '../../tar/grouper.js';
+import { findShards, type ShardInputOptions } from '../../tar/inputs.js';
 import { ShardReader } from '../../tar/reader.js';
-import { type Sample, sampleAt } from '../samples.js';
-import { findShards, type ShardInputOptions } from '../shards/inputs.js';
+import { type Sample, sampleAt } from '../../tar/samples.js';
 import { COLUMNS, MAX_ROWS, type PreviewCell, type PreviewRow, type Sheet, spread, thumbnail } from './sheet.js';
 
 const PICTURE = /(^|\.)(jpe?g|png|webp|gif|tiff?|avif)$/;
@@ -42,14 +44,14 @@ async function cellOf({ key, fields }: Sample): Promise<PreviewCell> {
 
 /** Reads only the first samples of a few shards. */
 export async function previewShards(options: ShardInputOptions & Control): Promise<Sheet> {
-  const all = (await findShards(options)).flat();
+  const all = (await findShards(requestOf(options))).flat();
   const shards = spread(all, MAX_ROWS);
   const count = COLUMNS * Math.floor(MAX_ROWS / shards.length);
   const temp = new TempFolder(tmpdir());
   const settings = {
     addsSource: false,
     allowUnterminated: options.allowUnterminated ?? false,
-    ignored: { dotFiles: 0, other: 0 },
+    ignored: noneIgnored(),
     spool: spoolInto(temp),
     signal: options.signal,
   };

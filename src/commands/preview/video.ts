@@ -1,16 +1,16 @@
-import { Extractor, type FrameSink } from '../../video/extractor.js';
-import { findFfmpeg } from '../../video/ffmpeg.js';
 import {
   checkImage,
   checkSampling,
+  DEFAULT_STALL_SECONDS,
   type FramesOptions,
   type SamplingOptions,
   toSelection,
-} from '../frames/settings.js';
+} from '../../extract/settings.js';
+import { Extractor, type FrameSink } from '../../video/extractor.js';
+import { findFfmpeg } from '../../video/ffmpeg.js';
 import { COLUMNS, MAX_ROWS, type PreviewCell, type Sheet, spread, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 
 const MAX_FRAMES = COLUMNS * MAX_ROWS;
-const STALL_SECONDS = 120;
 
 class SheetIsFull extends Error {}
 
@@ -24,7 +24,7 @@ export async function previewVideo(
     image: checkImage({ shortSide: THUMBNAIL_SIDE }),
     prune: true,
     allowDamaged: false,
-    stallSeconds: STALL_SECONDS,
+    stallSeconds: DEFAULT_STALL_SECONDS,
     ffmpeg: await findFfmpeg(options.ffmpeg),
   };
   const extractor = new Extractor(settings, options.signal ?? new AbortController().signal);

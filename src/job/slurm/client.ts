@@ -1,11 +1,13 @@
 // Slurm's programs. Nothing here needs accounting (sacct).
 import { runProgram } from '../../io/child.js';
 import { RefusedError } from '../../io/errors.js';
+import { describeChildFailure } from '../../io/faults.js';
 
 const DEFAULT_MAX_ARRAY_SIZE = 1001;
 const IDS_PER_CALL = 5000;
 const TIMEOUT_SECONDS = 120;
-const RUNNING = new Set(['RUNNING', 'CONFIGURING', 'COMPLETING', 'SIGNALING', 'STAGE_OUT', 'RESIZING']);
+const PAUSED = new Set(['SUSPENDED', 'STOPPED']);
+const RUNNING = new Set([...PAUSED, 'RUNNING', 'CONFIGURING', 'COMPLETING', 'SIGNALING', 'STAGE_OUT', 'RESIZING']);
 const ENDED = new Set([
   'COMPLETED',
   'FAILED',
@@ -34,11 +36,14 @@ export interface QueueRow {
   arrayId: string;
   index: number;
   state: string;
-  phase: 'running' | 'queued' | 'ended';
+  activity: 'running' | 'queued' | 'ended';
   name: string;
   /** The batch script's path. */
   command: string;
 }
+
+/** Its processes are there, and may go on at any time. */
+export const isPaused = ({ state }: QueueRow): boolean => PAUSED.has(state);
 
 /** A job's variables would pass into one that it submits. On a login node they are the user's choice, and stay. */
 function submitEnvironment(): NodeJS.ProcessEnv {
@@ -68,7 +73,8 @@ export async function sbatch(options: readonly string[], script: string): Promis
     env: submitEnvironment(),
   });
   const [, id, cluster] = [...stdout.matchAll(/^(\d+)(?:;(\S+))?\s*$/gm)].at(-1) ?? [];
-  if (failure || !id) throw new RefusedError(stderr || `sbatch ${failure ?? `gave no job id: ${stdout}`}`);
+  if (failure || !id)
+    throw new RefusedError(stderr || `sbatch ${failure ? describeChildFailure(failure) : `gave no job id: ${stdout}`}`);
   return { id, cluster };
 }
 
@@ -81,7 +87,7 @@ function readRow(line: string): QueueRow[] {
       arrayId,
       index: Number(index),
       state,
-      phase: RUNNING.has(state) ? 'running' : ENDED.has(state) ? 'ended' : 'queued',
+      activity: RUNNING.has(state) ? 'running' : ENDED.has(state) ? 'ended' : 'queued',
       name,
       command,
     },
@@ -114,7 +120,7 @@ export async function scancel(jobs: readonly SlurmJob[]): Promise<void> {
       ['--quiet', ...jobs.filter((job) => job.cluster === cluster).map(({ id }) => id)],
       cluster,
     );
-    if (failure) throw new Error(stderr || `scancel ${failure}`);
+    if (failure) throw new Error(stderr || `scancel ${describeChildFailure(failure)}`);
   }
 }
 
@@ -122,6 +128,8 @@ export async function scancel(jobs: readonly SlurmJob[]): Promise<void> {
 export async function requeue(id: string): Promise<void> {
   const { failure, stderr } = await ask('scontrol', ['requeue', id]);
   // Slurm stops a requeued job at once, and may catch scontrol still running.
-  if (failure && !failure.includes('SIGTERM'))
-    throw new Error(`the time limit is near, and the task cannot requeue itself: ${stderr || failure}`);
+  if (failure && failure.signal !== 'SIGTERM')
+    throw new Error(
+      `the time limit is near, and the task cannot requeue itself: ${stderr || describeChildFailure(failure)}`,
+    );
 }

@@ -4,8 +4,8 @@ import { dirname } from 'node:path';
 import { readJson, writeDurably } from '../../io/files.js';
 import { paths } from '../folder.js';
 import { readRecords } from '../journal.js';
-import { Parts } from '../parts.js';
-import { readShare } from '../plan.js';
+import { readItems } from '../plan.js';
+import { ResultRecords } from '../result-records.js';
 import type { Job, JobKind } from '../types.js';
 
 const MAX_IDLE_RESTARTS = 3;
@@ -19,8 +19,8 @@ interface Starts {
 /** Notes that Slurm has started `task` for this rank, and throws if it has done so too often in vain. */
 export function noteStart(job: Job, kind: JobKind, rank: number, task: string): void {
   const done = readRecords(paths.journal(paths.generation(job), rank)).filter(({ state }) => state === 'done').length;
-  const inner = readShare(job, rank).reduce((sum, item) => sum + (kind.progressOf?.(job, item).done ?? 0), 0);
-  const progress = done + inner + new Parts(job.folder).ids().length;
+  const inner = readItems(job, rank).reduce((sum, item) => sum + (kind.progressOf?.(item, job).done ?? 0), 0);
+  const progress = done + inner + new ResultRecords(job.folder).ids().length;
   const path = paths.starts(job.folder, rank);
   const before = readJson<Starts>(path);
   const idleRestarts = before?.task === task && before.progress === progress ? before.idleRestarts + 1 : 0;

@@ -30,7 +30,7 @@ export function batchScript(request: ArrayRequest): { options: string[]; script:
   const { folder, tasks, maxParallel, dependencies } = request;
   const options = [
     `--job-name=${basename(folder)
-      .replace(/\.job$/, '')
+      .replace(/^\.|\.job$/g, '')
       .replace(/[^\w.-]+/g, '_')}`,
     `--array=0-${tasks - 1}${maxParallel ? `%${maxParallel}` : ''}`,
     '--nodes=1',

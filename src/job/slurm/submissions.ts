@@ -45,7 +45,7 @@ export function submissionNumbers(folder: string): number[] {
 }
 
 export const taskId = ({ array, index }: Attempt): string => `${array.job.id}_${index}`;
-export const isActive = (attempt: Attempt | undefined): boolean => (attempt?.row?.phase ?? 'ended') !== 'ended';
+export const isActive = (attempt: Attempt | undefined): boolean => (attempt?.row?.activity ?? 'ended') !== 'ended';
 
 /** One call to squeue, or none if nothing was ever submitted. */
 export async function viewQueue(folder: string, generation?: number): Promise<QueueView> {

@@ -1,4 +1,4 @@
-// Sends a job's unfinished tasks to Slurm, as arrays that depend on each other stage by stage.
+// Sends a job's unfinished tasks to Slurm, as arrays that depend on each other phase by phase.
 import { mkdirSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, RefusedError } from '../../io/errors.js';
@@ -7,7 +7,7 @@ import { liveClaims, takeClaim } from '../claim.js';
 import { paths } from '../folder.js';
 import { ranksOf } from '../plan.js';
 import { findUnfinished } from '../survey.js';
-import type { Job, JobKind, SlurmReport, Tuning } from '../types.js';
+import type { Job, JobKind, Run, SlurmReport } from '../types.js';
 import { maxArraySize, sbatch, scancel, type SlurmJob } from './client.js';
 import type { Resources } from './resources.js';
 import { type ArrayRequest, batchScript } from './script.js';
@@ -22,7 +22,7 @@ import {
 
 const SUBMIT_CLAIM = 'submit';
 
-/** One stage's ranks, cut into arrays. `after` is an earlier array that must end first, to keep to `maxParallel`. */
+/** One phase's ranks, cut into arrays. `after` is an earlier array that must end first, to keep to `maxParallel`. */
 export function planArrays(
   ranks: readonly number[],
   arraySize: number,
@@ -37,22 +37,22 @@ export function planArrays(
   }));
 }
 
-/** The ranks to submit, and the conditions on arrays that are in the queue already, for one stage. */
-interface StageWork {
+/** The ranks to submit, and the conditions on arrays that are in the queue already, for one phase. */
+interface PhaseWork {
   ranks: number[];
   waitsFor: string[];
 }
 
-async function submitStages(
+async function submitPhases(
   job: Job,
-  stages: readonly StageWork[],
+  phases: readonly PhaseWork[],
   resources: Resources,
   send: (request: ArrayRequest, ranks: number[]) => Promise<SlurmJob>,
 ): Promise<void> {
   const arraySize = await maxArraySize();
   let submission = (submissionNumbers(job.folder).at(-1) ?? 0) + 1;
   let previous: SlurmJob[] = [];
-  for (const { ranks, waitsFor } of stages.filter((stage) => stage.ranks.length > 0)) {
+  for (const { ranks, waitsFor } of phases.filter((phase) => phase.ranks.length > 0)) {
     const sent: SlurmJob[] = [];
     for (const array of planArrays(ranks, arraySize, resources.maxParallel)) {
       const turn = array.after === undefined ? [] : [`afterany:${sent[array.after].id}`];
@@ -78,44 +78,45 @@ export async function previewScripts(
   resources: Resources,
 ): Promise<string[]> {
   const scripts: string[] = [];
-  const stages = job.plan.stages.map((stage) => ({
-    ranks: ranksOf(stage).filter((rank) => unfinished.has(rank)),
+  const phases = job.plan.phases.map((phase) => ({
+    ranks: ranksOf(phase).filter((rank) => unfinished.has(rank)),
     waitsFor: [],
   }));
-  await submitStages(job, stages, resources, (request) =>
+  await submitPhases(job, phases, resources, (request) =>
     Promise.resolve({ id: `SCRIPT${scripts.push(batchScript(request).script)}` }),
   );
   return scripts;
 }
 
-/** A queued later stage waits on arrays that have failed, so when a stage is sent again, those after it are too. */
-async function chooseWork(job: Job, unfinished: ReadonlySet<number>, queue: QueueView): Promise<StageWork[]> {
+/** A queued later phase waits on arrays that have failed, so when a phase is sent again, those after it are too. */
+async function chooseWork(job: Job, unfinished: ReadonlySet<number>, queue: QueueView): Promise<PhaseWork[]> {
   const claimed = new Set((await liveClaims(job.folder)).map(({ name }) => Number(name)));
-  const stages: StageWork[] = [];
+  const phases: PhaseWork[] = [];
   const waitsFor: string[] = [];
-  for (const stage of job.plan.stages) {
-    const ranks = ranksOf(stage).filter((rank) => unfinished.has(rank));
+  for (const phase of job.plan.phases) {
+    const ranks = ranksOf(phase).filter((rank) => unfinished.has(rank));
     const active = ranks.map((rank) => queue.attempts.get(rank)).filter(isActive);
     const arrays = [...new Set(active.map((attempt) => attempt!.array.job))];
-    const isDoomed = stages.some((earlier) => earlier.ranks.length > 0);
+    const isDoomed = phases.some((earlier) => earlier.ranks.length > 0);
     if (isDoomed) await scancel(arrays);
-    stages.push({
+    phases.push({
       ranks: ranks.filter((rank) => isDoomed || !(claimed.has(rank) || isActive(queue.attempts.get(rank)))),
       waitsFor: [...waitsFor],
     });
     if (!isDoomed) waitsFor.push(...arrays.map(({ id }) => `afterany:${id}`));
   }
-  return stages;
+  return phases;
 }
 
-async function submitClaimed(job: Job, kind: JobKind, resources: Resources, tuning: Tuning): Promise<SlurmReport> {
+async function submitClaimed(kind: JobKind, run: Run, resources: Resources): Promise<SlurmReport> {
+  const { job, tuning } = run;
   const { folder, plan } = job;
   // The queue is read first: a task that has left it by then has written all its records.
   const queue = await viewQueue(folder, plan.generation);
   if (!queue.isKnown)
     throw new RefusedError('squeue does not answer, so it is unknown whether earlier tasks still run; try again');
-  const unfinished = await findUnfinished(job, kind);
-  const stages = await chooseWork(job, unfinished, queue);
+  const unfinished = await findUnfinished(kind, run);
+  const phases = await chooseWork(job, unfinished, queue);
   for (const path of [paths.slurmLogs(folder), paths.submissions(folder)]) mkdirSync(path, { recursive: true });
   const report: SlurmReport = { jobIds: [], submitted: 0, alreadyActive: 0, logs: paths.slurmLogs(folder) };
   const send = async (request: ArrayRequest, ranks: number[]): Promise<SlurmJob> => {
@@ -131,7 +132,7 @@ async function submitClaimed(job: Job, kind: JobKind, resources: Resources, tuni
     report.submitted += ranks.length;
     return sent;
   };
-  await submitStages(job, stages, resources, send).catch((error: unknown) => {
+  await submitPhases(job, phases, resources, send).catch((error: unknown) => {
     if (report.submitted === 0) throw error;
     throw new Error(
       `${describeError(error)}\nOnly jobs ${report.jobIds.join(', ')} were submitted; "shardmill retry" submits the rest.`,
@@ -141,16 +142,10 @@ async function submitClaimed(job: Job, kind: JobKind, resources: Resources, tuni
 }
 
 /** Submits the tasks that are neither done, queued nor running. */
-export async function submit(
-  job: Job,
-  kind: JobKind,
-  resources: Resources,
-  tuning: Tuning,
-  signal?: AbortSignal,
-): Promise<SlurmReport> {
+export async function submit(kind: JobKind, run: Run, resources: Resources): Promise<SlurmReport> {
   for (;;) {
-    const claim = await takeClaim(job.folder, SUBMIT_CLAIM);
-    if ('release' in claim) return submitClaimed(job, kind, resources, tuning).finally(claim.release);
-    await sleep(500, undefined, { signal });
+    const claim = await takeClaim(run.job.folder, SUBMIT_CLAIM);
+    if ('release' in claim) return submitClaimed(kind, run, resources).finally(() => claim.release());
+    await sleep(500, undefined, { signal: run.signal });
   }
 }

@@ -4,7 +4,7 @@ import { ifExists } from '../../io/errors.js';
 import { readAt, withFile } from '../../io/files.js';
 import type { FailedTask, TaskCause } from './types.js';
 
-export type Ending = Pick<FailedTask, 'cause' | 'detail'>;
+export type TaskEnd = Pick<FailedTask, 'cause' | 'detail'>;
 
 /** In order of precedence. The prefix of Slurm's lines varies, so none is matched. */
 const IN_LOG: [RegExp, TaskCause][] = [
@@ -36,14 +36,14 @@ export function readLogEnd(path: string, bytes = 256 << 10): string | undefined 
 }
 
 /** What Slurm did to the task, if anything. */
-export function endedBySlurm(log: string, state?: string): Ending | undefined {
+export function endedBySlurm(log: string, state?: string): TaskEnd | undefined {
   const cause = IN_LOG.find(([pattern]) => pattern.test(log))?.[1] ?? IN_QUEUE[state ?? ''];
   return cause && { cause, detail: cause };
 }
 
-export function lastMatch(log: string, pattern: RegExp): Ending | undefined {
+export function lastMatch(log: string, pattern: RegExp): TaskEnd | undefined {
   const detail = [...log.matchAll(pattern)].at(-1)?.[1].trim();
   return detail ? { cause: 'error', detail } : undefined;
 }
 
-export const KILLED: Ending = { cause: 'killed', detail: 'killed, with no last words in its log' };
+export const KILLED: TaskEnd = { cause: 'killed', detail: 'killed, with no last words in its log' };

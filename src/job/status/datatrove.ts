@@ -6,7 +6,7 @@ import { listFolder, readJson } from '../../io/files.js';
 import { paths } from '../folder.js';
 import { queryQueue } from '../slurm/client.js';
 import { readMarkers } from '../survey.js';
-import { endedBySlurm, type Ending, KILLED, lastMatch, readLogEnd } from './causes.js';
+import { endedBySlurm, type TaskEnd, KILLED, lastMatch, readLogEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
 
 const MAX_WORLD_SIZE = 10_000_000;
@@ -14,7 +14,7 @@ const MAX_LOG_BYTES = 64 << 20;
 const LAUNCH = /Launching pipeline for rank=(\d+)/g;
 const PYTHON_ERROR = /^(?:\d+: )?((?:\w+\.)*\w*(?:Error|Exception|Interrupt|Exit)\b.*)/gm;
 
-interface Executor {
+interface ExecutorFile {
   world_size: number;
   job_name?: string;
   tasks_per_job?: number;
@@ -22,11 +22,11 @@ interface Executor {
   slurm_logs_folder?: string;
 }
 
-export function readExecutor(folder: string): Executor {
+export function readExecutor(folder: string): ExecutorFile {
   const path = paths.executor(folder);
-  let executor: Executor | null;
+  let executor: ExecutorFile | null;
   try {
-    executor = JSON.parse(readFileSync(path, 'utf8').replace(/^\uFEFF/, '')) as Executor | null;
+    executor = JSON.parse(readFileSync(path, 'utf8').replace(/^\uFEFF/, '')) as ExecutorFile | null;
   } catch (error) {
     throw new RefusedError(
       `${path} is ${existsSync(path) ? `damaged (${describeError(error)})` : 'missing'}, so the number of tasks is unknown`,
@@ -45,7 +45,7 @@ interface SlurmLog {
 }
 
 /** Oldest first, by job id: copies do not keep file times. */
-function listSlurmLogs(folder: string, executor: Executor): SlurmLog[] {
+function listSlurmLogs(folder: string, executor: ExecutorFile): SlurmLog[] {
   const logs =
     listFolder(paths.slurmLogs(folder)).length > 0
       ? paths.slurmLogs(folder)
@@ -60,7 +60,7 @@ function listSlurmLogs(folder: string, executor: Executor): SlurmLog[] {
 /** The index is not the rank. Only the newest submission's list of ranks is kept, so only its arrays can be told. */
 function ranksByIndex(
   folder: string,
-  executor: Executor,
+  executor: ExecutorFile,
   arrays: readonly number[],
 ): (array: number, index: number) => number[] {
   const listed = readJson<number[]>(join(folder, 'ranks_to_run.json'));
@@ -77,7 +77,7 @@ function ranksByIndex(
 }
 
 /** Undefined if there is no such log. */
-function readEnding(path: string): { path: string; ending: Ending | undefined; wasRequeued: boolean } | undefined {
+function readEnding(path: string): { path: string; ending: TaskEnd | undefined; wasRequeued: boolean } | undefined {
   const text = readLogEnd(path);
   if (text === undefined) return undefined;
   const last = text.slice(Math.max(0, text.lastIndexOf('Launching pipeline for rank=')));
@@ -112,9 +112,9 @@ export async function readDatatroveStatus(folder: string): Promise<JobStatus> {
   const isOpen = [...logs.values()].some((log) => !log?.ending || log.wasRequeued);
   const rows = isOpen ? await queryQueue(arrays.map((id) => ({ id: String(id) }))) : undefined;
   const phases = new Map<number, TaskState>();
-  for (const { arrayId, index, name, phase } of rows ?? []) {
-    if (name === executor.job_name && phase !== 'ended')
-      for (const rank of assigned(Number(arrayId), index)) phases.set(rank, phase);
+  for (const { arrayId, index, name, activity } of rows ?? []) {
+    if (name === executor.job_name && activity !== 'ended')
+      for (const rank of assigned(Number(arrayId), index)) phases.set(rank, activity);
   }
   const failedTasks: FailedTask[] = [];
   const states = Array.from({ length: executor.world_size }, (_, rank): TaskState => {

@@ -5,8 +5,8 @@ import { paths } from '../folder.js';
 import { allRanks } from '../plan.js';
 import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
 import { readMarkers, surveyTask } from '../survey.js';
-import type { Failure, Job, JobKind } from '../types.js';
-import { endedBySlurm, type Ending, KILLED, lastMatch, readLogEnd } from './causes.js';
+import type { Failure, Job, JobKind, Run } from '../types.js';
+import { endedBySlurm, KILLED, lastMatch, readLogEnd, type TaskEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
 
 /** The first line that each start of a task adds to its Slurm log. */
@@ -28,12 +28,17 @@ interface TaskCounts {
   isChecked: boolean;
 }
 
-function endingInTaskLog(log: string): Ending {
+function endingInTaskLog(log: string): TaskEnd {
   const last = log.slice(Math.max(0, log.lastIndexOf(' starts on ')));
   if (/ stopped: stopped by SIG/.test(last))
     return { cause: 'cancelled', detail: lastMatch(last, / stopped: (.*)/g)!.detail };
   if (!/ task \d+ (stopped:|ends with) /.test(last)) return KILLED;
-  return lastMatch(last, / (?:stopped|failed): (.*)/g) ?? { cause: 'error', detail: 'some of its results are gone' };
+  return (
+    lastMatch(last, / (?:stopped|failed): (.*)/g) ?? {
+      cause: 'error',
+      detail: 'some of its results are gone, or their inputs have changed',
+    }
+  );
 }
 
 /** Undefined if the task never started. */
@@ -52,7 +57,7 @@ function explain(job: Job, rank: number, attempt: Attempt | undefined): FailedTa
     const failed = attempt.row?.state === 'FAILED';
     const detail = failed
       ? 'it left no log; can its node write to the job folder?'
-      : 'cancelled before it started, by hand or because an earlier stage failed';
+      : 'cancelled before it started, by hand or because an earlier phase failed';
     return { rank, cause: failed ? 'error' : 'cancelled', detail, log: null };
   }
   const last = text.slice(Math.max(0, text.lastIndexOf(START_LINE)));
@@ -88,10 +93,14 @@ function rateOf(counts: readonly TaskCounts[]): number | null {
 export class StatusReader {
   private readonly complete = new Map<number, TaskCounts>();
 
+  private readonly run: Run;
+
   constructor(
     private readonly job: Job,
     private readonly kind: JobKind,
-  ) {}
+  ) {
+    this.run = { job, tuning: {}, cache: {} };
+  }
 
   async read(): Promise<JobStatus> {
     const { job, kind } = this;
@@ -102,14 +111,16 @@ export class StatusReader {
     const claimed = new Set((await liveClaims(folder, { trustsHeartbeat: true })).map(({ name }) => Number(name)));
     const markers = readMarkers(folder, plan.worldSize);
     const items = { unit: kind.unit, total: 0, done: 0, running: 0, queued: 0, failed: 0 };
-    const [counts, states, failedTasks]: [TaskCounts[], TaskState[], FailedTask[]] = [[], [], []];
+    const counts: TaskCounts[] = [];
+    const states: TaskState[] = [];
+    const failedTasks: FailedTask[] = [];
     for (const rank of allRanks(plan)) {
       // Results are looked at, which is slow, only before the job is called complete.
       const task = await this.count(rank, markers.has(rank), markers.size === plan.worldSize);
       const attempt = queue?.attempts.get(rank);
       let state: TaskState;
       if (markers.has(rank) && task.isDone) state = 'done';
-      else if (isActive(attempt)) state = attempt!.row!.phase === 'running' ? 'running' : 'queued';
+      else if (isActive(attempt)) state = attempt!.row!.activity === 'running' ? 'running' : 'queued';
       else if (claimed.has(rank) && !attempt?.row) state = 'running';
       else {
         const failure = explain(job, rank, attempt);
@@ -122,11 +133,7 @@ export class StatusReader {
       }
       if (state === 'queued') [task.failed, task.failures] = [0, []];
       if (state === 'running' || state === 'queued') items[state] += task.total - task.done - task.failed;
-      [items.total, items.done, items.failed] = [
-        items.total + task.total,
-        items.done + task.done,
-        items.failed + task.failed,
-      ];
+      for (const name of ['total', 'done', 'failed'] as const) items[name] += task[name];
       counts.push(task);
       states.push(state);
     }
@@ -151,7 +158,7 @@ export class StatusReader {
   private async count(rank: number, hasMarker: boolean, checksResults: boolean): Promise<TaskCounts> {
     const known = this.complete.get(rank);
     if (hasMarker && known && (known.isChecked || !checksResults)) return known;
-    const { items, done, failures } = await surveyTask(this.job, checksResults ? this.kind : undefined, rank);
+    const { items, done, failures } = await surveyTask(checksResults ? this.kind : undefined, this.run, rank);
     const records = [...done.values()].sort((a, b) => a.at - b.at);
     const recent = records.filter(({ at }) => at > records.at(-1)!.at - RATE_WINDOW_MS);
     const firstStart = recent.reduce((first, { at, seconds }) => Math.min(first, at - 1000 * seconds), Infinity);
@@ -165,7 +172,7 @@ export class StatusReader {
       firstStart,
       isChecked: checksResults,
     };
-    const inner = this.kind.progressOf?.(this.job, items[0]);
+    const inner = this.kind.progressOf?.(items[0], this.job);
     if (inner) Object.assign(counts, inner, counts.isDone && { done: inner.total, failed: 0, failures: [] });
     if (hasMarker && counts.isDone) this.complete.set(rank, counts);
     return counts;

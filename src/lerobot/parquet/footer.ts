@@ -71,7 +71,8 @@ export function dataFooterKeys(
     (text) => arrow.tableFromIPC(Uint8Array.from(Buffer.from(text, 'base64'))).schema.fields,
   );
   const fields = columns.map((name) => {
-    const [own, feature] = [stored?.find((field) => field.name === name), features[name]];
+    const own = stored?.find((field) => field.name === name);
+    const feature = features[name];
     if (own && isVector(feature) && own.type.typeId === arrow.Type.List)
       return arrow.field(
         name,

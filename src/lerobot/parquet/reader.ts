@@ -7,7 +7,7 @@ import { readColumn } from 'hyparquet/src/column.js';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { isFlatColumn } from 'hyparquet/src/schema.js';
 import { describeError } from '../../io/errors.js';
-import { fileStamp, readAt } from '../../io/files.js';
+import { fileVersion, readAt } from '../../io/files.js';
 
 const asItIs = <T>(value: T): T => value;
 /** A Date would lose what is finer than a millisecond, and parsed JSON its spelling. */
@@ -42,12 +42,12 @@ export class ParquetFile {
   /** What lerobot takes for the file's size. */
   readonly uncompressedBytes: number = 0;
   readonly footerKeys: Map<string, string>;
-  readonly stamp: string;
+  readonly version: string;
   private readonly root: SchemaTree;
 
   constructor(readonly fd: number) {
     const stats = fstatSync(fd);
-    this.stamp = fileStamp(stats);
+    this.version = fileVersion(stats);
     const metadata = readFooter(fd, stats.size);
     this.root = parquetSchema(metadata);
     this.columns = new Map(this.root.children.map((tree) => [tree.element.name, tree]));
@@ -68,7 +68,8 @@ export class ParquetFile {
   /** The groups that hold any of these rows, each with its part of them. */
   *groupsIn(from: number, to: number): Generator<[group: RowGroup, start: number, end: number]> {
     for (const group of this.groups) {
-      const [start, end] = [Math.max(0, from - group.firstRow), Math.min(group.rows, to - group.firstRow)];
+      const start = Math.max(0, from - group.firstRow);
+      const end = Math.min(group.rows, to - group.firstRow);
       if (start < end) yield [group, start, end];
     }
   }
@@ -144,15 +145,16 @@ export class ParquetFile {
   }
 }
 
-/** Opens a parquet file for the length of one call. With `stamp`, the file must still be the one that was planned on. */
+/** Opens a parquet file for the length of one call. With `version`, the file must still be the one that was planned on. */
 export async function withParquet<T>(
-  { path, stamp }: { path: string; stamp?: string },
+  { path, version }: { path: string; version?: string },
   action: (file: ParquetFile) => Promise<T> | T,
 ): Promise<T> {
   const fd = openSync(path, 'r');
   try {
     const result = await action(new ParquetFile(fd));
-    if (stamp !== undefined && fileStamp(fstatSync(fd)) !== stamp) throw new Error(`${path} changed during the run`);
+    if (version !== undefined && fileVersion(fstatSync(fd)) !== version)
+      throw new Error(`${path} changed during the run`);
     return result;
   } finally {
     closeSync(fd);

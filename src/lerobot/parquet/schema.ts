@@ -8,6 +8,10 @@ export function columnOf({ element, children }: SchemaTree): Column {
   return [element, ...children.flatMap(columnOf)];
 }
 
+/** How deeply its lists nest. */
+export const listDepth = (column: Column): number =>
+  column.filter(({ repetition_type }) => repetition_type === 'REPEATED').length;
+
 /** Equal for columns whose chunks can stand in one file. */
 export function layoutOf(column: Column): string {
   return JSON.stringify(column.map((element) => ({ ...element, field_id: undefined })));

@@ -1,12 +1,13 @@
 // Matroska, fragmented MP4 and the other codecs, by way of mediabunny.
 import { createRequire } from 'node:module';
 import type * as Mediabunny from 'mediabunny';
-import { readAt } from '../../io/files.js';
+import { describeError } from '../../io/errors.js';
+import { FaultError } from '../../io/faults.js';
+import type { RangeReader } from '../../io/ranges.js';
 import { hdrNamed, matrixNamed } from '../picture.js';
 import { Unprunable } from '../prune/nal.js';
 import type { Mp4Header } from './mp4-header.js';
 import type { PacketVisitor, Track } from './track.js';
-
 import { statesNoSize } from './truncation.js';
 
 /** The single-file build loads in half the time of the ES modules. */
@@ -14,6 +15,11 @@ function loadLibrary(): typeof Mediabunny {
   const library = createRequire(import.meta.url)('mediabunny') as typeof Mediabunny;
   library.Logging.level = library.LogLevel.Silent;
   return library;
+}
+
+/** mediabunny throws errors of any class at bad data, so all that it throws is put down to the file. */
+function blameFile(error: unknown): never {
+  throw error instanceof FaultError ? error : new Unprunable(`its container is malformed: ${describeError(error)}`);
 }
 
 async function describeTrack(input: Mediabunny.Input, header: Mp4Header | undefined): Promise<Track> {
@@ -39,7 +45,7 @@ async function describeTrack(input: Mediabunny.Input, header: Mp4Header | undefi
     let packet: Mediabunny.EncodedPacket | null = null;
     for (let index = 0; index <= last; index++) {
       const options = { metadataOnly: uses?.[index] === 0 };
-      packet = packet ? await sink.getNextPacket(packet, options) : await sink.getFirstPacket(options);
+      packet = await (packet ? sink.getNextPacket(packet, options) : sink.getFirstPacket(options)).catch(blameFile);
       if (!packet) return;
       if (!options.metadataOnly)
         await visitor(index, packet.data, Math.round(packet.timestamp * ticksPerSecond) + editTicks);
@@ -65,12 +71,12 @@ async function describeTrack(input: Mediabunny.Input, header: Mp4Header | undefi
   };
 }
 
-export async function openDemuxedTrack(fd: number, fileBytes: number, header: Mp4Header | undefined): Promise<Track> {
+export async function openDemuxedTrack(file: RangeReader, header: Mp4Header | undefined): Promise<Track> {
   const { CustomSource, Input, MP4, QTFF, MATROSKA, WEBM } = loadLibrary();
-  if (statesNoSize(fd)) throw new Unprunable('it does not state its size');
+  if (statesNoSize(file)) throw new Unprunable('it does not state its size');
   const source = new CustomSource({
-    getSize: () => fileBytes,
-    read: (start, end) => readAt(fd, start, end - start),
+    getSize: () => file.size,
+    read: (start, end) => file.read(start, end - start),
     prefetchProfile: 'fileSystem',
     maxCacheSize: 2 << 20,
     handleUnhandledError: () => undefined,
@@ -78,6 +84,6 @@ export async function openDemuxedTrack(fd: number, fileBytes: number, header: Mp
   const input = new Input({ source, formats: [MP4, QTFF, MATROSKA, WEBM] });
   return describeTrack(input, header).catch((error: unknown) => {
     input.dispose();
-    throw error;
+    return blameFile(error);
   });
 }

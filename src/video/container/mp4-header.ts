@@ -1,7 +1,7 @@
 // What an MP4 header says of its video track: orientation, edit list and where the sample tables are.
-import { readAt } from '../../io/files.js';
+import type { RangeReader } from '../../io/ranges.js';
 import type { Orientation } from '../picture.js';
-import { childBoxes, findBox, topBoxes } from './mp4-boxes.js';
+import { childBoxes, findBox, malformedHeader, requireBox, topBoxes } from './mp4-boxes.js';
 
 const MAX_HEADER_BYTES = 256 << 20;
 
@@ -37,6 +37,7 @@ function offsetIn(box: Buffer, inVersion0: number, inVersion1: number): number {
 }
 
 function readMatrix(box: Buffer, at: number): string {
+  if (box.length < at + 20) throw malformedHeader();
   return [0, 4, 12, 16].map((field) => box.readInt32BE(at + field) / 65536).join();
 }
 
@@ -49,7 +50,9 @@ function readEdit(elst: Buffer | undefined, ticksPerMovieTick: number): Edit {
   const number = (at: number): number => (width === 8 ? Number(elst.readBigInt64BE(at)) : elst.readInt32BE(at));
   let emptyTicks = 0;
   for (let entry = 0, at = 8; entry < count; entry++, at += 2 * width + 4) {
-    const [ticks, from] = [Math.round(number(at) * ticksPerMovieTick), number(at + width)];
+    if (at + 2 * width + 4 > elst.length) throw malformedHeader();
+    const ticks = Math.round(number(at) * ticksPerMovieTick);
+    const from = number(at + width);
     if (from === -1) emptyTicks += ticks;
     else if (entry < count - 1 || elst.readInt32BE(at + 2 * width) !== 65536) break;
     else return { shown: { from, to: ticks === 0 ? Infinity : from + ticks }, editShiftTicks: from - emptyTicks };
@@ -58,11 +61,11 @@ function readEdit(elst: Buffer | undefined, ticksPerMovieTick: number): Edit {
 }
 
 /** The file's only video track. Undefined if it has none, or several. Throws on a malformed header. */
-export function readMp4Header(fd: number, size: number): Mp4Header | undefined {
+export function readMp4Header(file: RangeReader): Mp4Header | undefined {
   let moov: Buffer | undefined;
-  for (const box of topBoxes(fd, size)) {
+  for (const box of topBoxes(file)) {
     if (box.type !== 'moov' || box.end - box.start > MAX_HEADER_BYTES) continue;
-    moov = readAt(fd, box.start, Math.min(box.end, size) - box.start);
+    moov = file.read(box.start, box.end - box.start);
     break;
   }
   if (!moov) return undefined;
@@ -71,13 +74,15 @@ export function readMp4Header(fd: number, size: number): Mp4Header | undefined {
   );
   if (tracks.length !== 1) return undefined;
   const [trak] = tracks;
-  const [mvhd, tkhd, mdhd] = [findBox(moov, 'mvhd')!, findBox(trak, 'tkhd')!, findBox(trak, 'mdia/mdhd')!];
+  const mvhd = requireBox(moov, 'mvhd');
+  const tkhd = requireBox(trak, 'tkhd');
+  const mdhd = requireBox(trak, 'mdia/mdhd', 24);
   if (readMatrix(mvhd, offsetIn(mvhd, 36, 48)) !== UPRIGHT) return undefined;
   const matrix = readMatrix(tkhd, offsetIn(tkhd, 40, 52));
   const timescale = (box: Buffer): number => box.readUInt32BE(offsetIn(box, 12, 20));
-  const stbl = findBox(trak, 'mdia/minf/stbl')!;
-  const isSimple = findBox(stbl, 'stsd')?.readUInt32BE(4) === 1 && (matrix === UPRIGHT || matrix in ORIENTATIONS);
-  const { shown, editShiftTicks } = readEdit(findBox(trak, 'edts/elst'), timescale(mdhd) / timescale(mvhd));
+  const stbl = requireBox(trak, 'mdia/minf/stbl');
+  const isSimple = findBox(stbl, 'stsd', 8)?.readUInt32BE(4) === 1 && (matrix === UPRIGHT || matrix in ORIENTATIONS);
+  const { shown, editShiftTicks } = readEdit(findBox(trak, 'edts/elst', 8), timescale(mdhd) / timescale(mvhd));
   return {
     orientation: ORIENTATIONS[matrix],
     shown: isSimple ? shown : undefined,

@@ -1,9 +1,10 @@
 // Joins MP4 files of one `joinKey`: the packets are copied as they are, under new sample tables.
-import { fstatSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { copyRange, withFile } from '../../io/files.js';
-import { findBox } from './mp4-boxes.js';
+import { withRanges } from '../../io/ranges.js';
+import { findTable, requireBox } from './mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from './mp4-header.js';
-import { readSamples, type Samples } from './mp4-samples.js';
+import { readSampleTable, type SampleTable } from './mp4-samples.js';
 import { descriptionOf } from './mp4-timeline.js';
 
 export interface Piece {
@@ -12,7 +13,7 @@ export interface Piece {
   endTicks: number;
 }
 
-interface Parsed extends Samples {
+interface Parsed extends SampleTable {
   header: Mp4Header;
   /** Sample numbers, from 0. */
   keyframes: number[];
@@ -29,9 +30,9 @@ function words(values: readonly number[]): Buffer {
 
 const long = (value: number): number[] => [Math.floor(value / 2 ** 32), value % 2 ** 32];
 
-function box(type: string, ...parts: Buffer[]): Buffer {
-  const size = parts.reduce((sum, part) => sum + part.length, 8);
-  return Buffer.concat([words([size]), Buffer.from(type, 'latin1'), ...parts]);
+function box(type: string, ...contents: Buffer[]): Buffer {
+  const size = contents.reduce((sum, content) => sum + content.length, 8);
+  return Buffer.concat([words([size]), Buffer.from(type, 'latin1'), ...contents]);
 }
 
 function runTable(type: string, flags: number, values: readonly number[]): Buffer {
@@ -44,11 +45,10 @@ function runTable(type: string, flags: number, values: readonly number[]): Buffe
 }
 
 function parse(path: string): Parsed {
-  return withFile(path, (fd) => {
-    const { size } = fstatSync(fd);
-    const header = readMp4Header(fd, size)!;
-    const samples = readSamples(header.stbl, size);
-    const stss = findBox(header.stbl, 'stss');
+  return withRanges({ path }, (file) => {
+    const header = readMp4Header(file)!;
+    const samples = readSampleTable(header.stbl, file.size);
+    const stss = findTable(header.stbl, 'stss', 4);
     const length = stss ? Math.min(stss.readUInt32BE(4), samples.sizes.length) : samples.sizes.length;
     return {
       ...samples,
@@ -60,8 +60,13 @@ function parse(path: string): Parsed {
 
 /** Each sample is a chunk of its own, which any reader can seek in. */
 function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[], dataStart: number): Buffer {
-  const [sizes, durations, delays, keyframes, offsets]: number[][] = [[], [], [], [], []];
-  let [ticks, offset] = [0, dataStart];
+  const sizes: number[] = [];
+  const durations: number[] = [];
+  const delays: number[] = [];
+  const keyframes: number[] = [];
+  const offsets: number[] = [];
+  let ticks = 0;
+  let offset = dataStart;
   for (const [index, piece] of parsed.entries()) {
     for (const keyframe of piece.keyframes) keyframes.push(sizes.length + keyframe + 1);
     for (const [sample, size] of piece.sizes.entries()) {
@@ -93,10 +98,10 @@ function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[], dataS
 
 /** The movie counts in the track's ticks, so that its edit list ends exactly with the last frame. */
 function movieBox({ moov, ticksPerSecond, editShiftTicks }: Mp4Header, ticks: number, stbl: Buffer): Buffer {
-  const kept = (path: string): Buffer => box(path.slice(-4), findBox(moov, path)!);
+  const kept = (path: string): Buffer => box(path.slice(-4), requireBox(moov, path));
   const clock = [VERSION_1, 0, 0, 0, 0, ticksPerSecond, ...long(ticks)];
   const upright = [ONE, 0, 0, 0, ONE, 0, 0, 0, 1 << 30];
-  const matrixAndSize = findBox(moov, 'trak/tkhd')!.subarray(-44);
+  const matrixAndSize = requireBox(moov, 'trak/tkhd').subarray(-44);
   const undeterminedLanguage = 0x55c4_0000;
   return box(
     'moov',
@@ -115,7 +120,7 @@ function movieBox({ moov, ticksPerSecond, editShiftTicks }: Mp4Header, ticks: nu
   );
 }
 
-function copyPackets(from: number, { offsets, sizes }: Samples, to: number): void {
+function copyPackets(from: number, { offsets, sizes }: SampleTable, to: number): void {
   for (let sample = 0; sample < sizes.length;) {
     const start = offsets[sample];
     let end = start;

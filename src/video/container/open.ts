@@ -1,6 +1,7 @@
 // Looks into a video file without starting ffmpeg.
-import { closeSync, openSync, statSync } from 'node:fs';
-import { describeError } from '../../io/errors.js';
+import { type Stats, statSync } from 'node:fs';
+import { badInput, blameInput, faultOf } from '../../io/faults.js';
+import { openRanges, type OpenRanges, type Span } from '../../io/ranges.js';
 import { type Orientation, type Picture, pictureTagged } from '../picture.js';
 import { H264Inspector } from '../prune/h264.js';
 import { HevcInspector } from '../prune/hevc.js';
@@ -14,6 +15,9 @@ import { findTruncation } from './truncation.js';
 
 /** Audio may run on for this long after the video before the video looks cut. */
 const MAX_TAIL_SECONDS = 0.5;
+
+/** A file's path, or a span of a file, such as a member of a tar. */
+export type VideoSource = string | Span;
 
 /** The packets of a video that can be pruned. */
 export interface Packets {
@@ -100,27 +104,42 @@ async function inspect(
   }
 }
 
-/** Throws only if the file cannot be read at all. What is not understood here is left to ffmpeg. `known` spares the scan. */
-export async function openContainer(path: string, known?: PacketTable): Promise<Container> {
-  const stats = statSync(path);
-  if (!stats.isFile()) throw new Error('it is not a regular file');
-  if (stats.size === 0) throw new Error('the file is empty');
-  const fd = openSync(path, 'r');
+function openVideo(source: VideoSource): OpenRanges {
+  const span: Parameters<typeof openRanges>[0] = typeof source === 'string' ? { path: source } : source;
+  let stats: Stats;
+  try {
+    stats = statSync(span.path);
+  } catch (error) {
+    throw blameInput(error);
+  }
+  if (!stats.isFile()) throw badInput('it is not a regular file'); // opening a named pipe would block
+  if ((span.size ?? stats.size) === 0) throw badInput('the file is empty');
+  return openRanges(span);
+}
+
+/** A file that is malformed, or not understood here, is left to ffmpeg. `known` spares the scan. */
+export async function openContainer(source: VideoSource, known?: PacketTable): Promise<Container> {
+  const file = openVideo(source);
   let track: Track | undefined;
   const found: Container = {
     close(): void {
       track?.close();
-      closeSync(fd);
+      file.close();
     },
   };
   try {
-    found.truncation = findTruncation(fd, stats.size);
-    const header = readMp4Header(fd, stats.size);
+    found.truncation = findTruncation(file);
+    const header = readMp4Header(file);
     found.orientation = header?.orientation;
-    track = (header && openMp4Track(fd, stats.size, header)) ?? (await openDemuxedTrack(fd, stats.size, header));
+    track = (header && openMp4Track(file, header)) ?? (await openDemuxedTrack(file, header));
     await inspect(track, header, found, known);
   } catch (error) {
-    found.unprunableBecause = describeError(error);
+    const { blame, message } = faultOf(error);
+    if (blame !== 'input') {
+      found.close();
+      throw error;
+    }
+    found.unprunableBecause = message;
   }
   return found;
 }

@@ -1,19 +1,19 @@
 // Tells a cut file by its container's own sizes. Demuxers read up to a cut and often say nothing.
-import { readAt } from '../../io/files.js';
+import type { RangeReader } from '../../io/ranges.js';
 import { topBoxes } from './mp4-boxes.js';
 
 const TS_SYNC = 0x47;
 
-function mp4Bytes(fd: number, size: number): number {
+function mp4Bytes(file: RangeReader): number {
   let stated = 0;
-  for (const box of topBoxes(fd, size)) if (['moov', 'moof', 'mdat'].includes(box.type)) stated = box.end;
+  for (const box of topBoxes(file)) if (['moov', 'moof', 'mdat'].includes(box.type)) stated = box.end;
   return stated;
 }
 
 /** Fragments are found by walking from box to box, and a reader takes zeros for the end. */
-function findWipedFragment(fd: number, size: number): string | undefined {
+function findWipedFragment(file: RangeReader): string | undefined {
   let isFragmented = false;
-  for (const { type, start } of topBoxes(fd, size)) {
+  for (const { type, start } of topBoxes(file)) {
     isFragmented ||= type === 'moof';
     if (isFragmented && type === '\0\0\0\0') return `it has zeros at byte ${start - 8}, where a fragment is due`;
   }
@@ -23,7 +23,7 @@ function findWipedFragment(fd: number, size: number): string | undefined {
 /** Undefined for a Matroska file that was written to a pipe, and so states no size. */
 function matroskaBytes(head: Buffer): number | undefined {
   const segment = head.indexOf(Buffer.from('18538067', 'hex'));
-  if (head.readUInt32BE(0) !== 0x1a45dfa3 || segment < 0 || segment + 12 > head.length) return 0;
+  if (segment < 0 || segment + 12 > head.length || head.readUInt32BE(0) !== 0x1a45dfa3) return 0;
   const width = Math.clz32(head[segment + 4]) - 23;
   if (width > 8) return 0;
   const mask = (1n << BigInt(7 * width)) - 1n;
@@ -32,9 +32,9 @@ function matroskaBytes(head: Buffer): number | undefined {
 }
 
 /** An AVI over 1 GB is a chain of RIFF chunks. */
-function aviBytes(fd: number): number {
+function aviBytes(file: RangeReader): number {
   for (let at = 0; ;) {
-    const header = readAt(fd, at, 12);
+    const header = file.read(at, 12);
     if (!/^RIFF....AVI[ X]$/s.test(header.toString('latin1'))) return at;
     const length = header.readUInt32LE(4);
     if (length === 0xffffffff) return 0;
@@ -48,27 +48,29 @@ function transportStreamBytes(head: Buffer, size: number): number {
 }
 
 /** Each FLV tag is followed by its own length, so the last four bytes lead back to a tag of that length. */
-function flvBytes(fd: number, head: Buffer, size: number): number {
+function flvBytes(file: RangeReader, head: Buffer): number {
+  const { size } = file;
   if (head.toString('latin1', 0, 4) !== 'FLV\x01') return 0;
-  const length = readAt(fd, size - 4, 4).readUInt32BE(0);
+  const length = file.read(size - 4, 4).readUInt32BE(0);
   const isWhole =
-    length >= 11 && length + 4 <= size && readAt(fd, size - 4 - length, 4).readUIntBE(1, 3) + 11 === length;
+    length >= 11 && length + 4 <= size && file.read(size - 4 - length, 4).readUIntBE(1, 3) + 11 === length;
   return isWhole ? size : size + 1;
 }
 
-function asfBytes(fd: number, head: Buffer): number {
+function asfBytes(file: RangeReader, head: Buffer): number {
   if (head.toString('hex', 0, 8) !== '3026b2758e66cf11') return 0;
-  const header = readAt(fd, 0, 64 << 10);
+  const header = file.read(0, 64 << 10);
   const at = header.indexOf(Buffer.from('a1dcab8c47a9cf118ee400c00c205365', 'hex')); // the file properties
   const isBroadcast = at < 0 || at + 92 > header.length || (header[at + 88] & 1) === 1;
   return isBroadcast ? 0 : Number(header.readBigUInt64LE(at + 40));
 }
 
 /** The last Ogg page must be whole, and say that it ends its stream. */
-function oggBytes(fd: number, head: Buffer, size: number): number {
+function oggBytes(file: RangeReader, head: Buffer): number {
+  const { size } = file;
   if (head.toString('latin1', 0, 4) !== 'OggS') return 0;
   const start = Math.max(0, size - (64 << 10));
-  const tail = readAt(fd, start, size - start);
+  const tail = file.read(start, size - start);
   const page = tail.subarray(Math.max(0, tail.lastIndexOf('OggS\0')));
   const end =
     size - page.length + page.subarray(27, 27 + page[26]).reduce((sum, length) => sum + length, 27 + page[26]);
@@ -76,33 +78,33 @@ function oggBytes(fd: number, head: Buffer, size: number): number {
 }
 
 /** Y4M frames all have one length, which is where the second begins. */
-function y4mBytes(fd: number, head: Buffer, size: number): number {
+function y4mBytes(file: RangeReader, head: Buffer): number {
+  const { size } = file;
   const [header, width, height] = /^YUV4MPEG2 W(\d+) H(\d+).*\n(?=FRAME\n)/.exec(head.toString('latin1')) ?? [];
   const length = header
-    ? readAt(fd, header.length, Math.min(size, 8 * Number(width) * Number(height) + 12, 1 << 28)).indexOf('FRAME\n', 1)
+    ? file.read(header.length, Math.min(size, 8 * Number(width) * Number(height) + 12, 1 << 28)).indexOf('FRAME\n', 1)
     : -1;
   return length < 0 ? 0 : header!.length + Math.ceil((size - header!.length) / length) * length;
 }
 
 /** Whether only a demuxer can tell if the file is cut. */
-export function statesNoSize(fd: number): boolean {
-  return matroskaBytes(readAt(fd, 0, 1024)) === undefined;
+export function statesNoSize(file: RangeReader): boolean {
+  return matroskaBytes(file.read(0, 1024)) === undefined;
 }
 
 /** Says in words that the file is shorter than its container states, or gives undefined. */
-export function findTruncation(fd: number, size: number): string | undefined {
-  const head = readAt(fd, 0, 1024);
+export function findTruncation(file: RangeReader): string | undefined {
+  const { size } = file;
+  const head = file.read(0, 1024);
   if (head.length < 16) return undefined;
   const stated =
-    mp4Bytes(fd, size) ||
+    mp4Bytes(file) ||
     matroskaBytes(head) ||
-    aviBytes(fd) ||
-    flvBytes(fd, head, size) ||
-    asfBytes(fd, head) ||
-    oggBytes(fd, head, size) ||
-    y4mBytes(fd, head, size) ||
+    aviBytes(file) ||
+    flvBytes(file, head) ||
+    asfBytes(file, head) ||
+    oggBytes(file, head) ||
+    y4mBytes(file, head) ||
     transportStreamBytes(head, size);
-  return stated > size
-    ? `the file is cut short: it has ${size} bytes of at least ${stated}`
-    : findWipedFragment(fd, size);
+  return stated > size ? `the file is cut short: it has ${size} bytes of at least ${stated}` : findWipedFragment(file);
 }

@@ -47,7 +47,8 @@ function hasRecoveryPoint(sei: Uint8Array): boolean {
       for (let left = number(); left > 0; left--) bits.bits(8);
     }
     return false;
-  } catch {
+  } catch (error) {
+    if (!(error instanceof Unprunable)) throw error;
     return true; // decoders forgive a malformed message, so we cannot tell
   }
 }

@@ -6,6 +6,7 @@ import {
   type PacketFacts,
   ParameterSets,
   PLAIN_LAYOUT,
+  readConfigWord,
   splitUnits,
   Unprunable,
   widenOrder,
@@ -42,7 +43,7 @@ export class HevcInspector implements Inspector {
   constructor(config: Buffer) {
     this.lengthBytes = (config[21] & 3) + 1;
     for (let list = 0, at = 23; list < config[22]; list++) {
-      at = ParameterSets.readList(config, at + 3, config.readUInt16BE(at + 1), (unit) => this.addParameterSet(unit));
+      at = ParameterSets.readList(config, at + 3, readConfigWord(config, at + 1), (unit) => this.addParameterSet(unit));
     }
   }
 

@@ -1,9 +1,13 @@
 // What H.264 and HEVC have in common: NAL units, their bits, and the facts that pruning needs about a packet.
-
+import { FaultError } from '../../io/faults.js';
 import type { ColourTags } from '../picture.js';
 
 /** The stream does something that breaks the proof that packets and frames match one to one. */
-export class Unprunable extends Error {}
+export class Unprunable extends FaultError {
+  constructor(message: string) {
+    super({ blame: 'input', message });
+  }
+}
 
 export const Flag = {
   /** Decoding can start here. */
@@ -39,6 +43,12 @@ export interface Inspector {
   inspect(packet: Uint8Array): PacketFacts;
 }
 
+/** A 16-bit field of a decoder configuration record. */
+export function readConfigWord(config: Buffer, at: number): number {
+  if (at + 2 > config.length) throw new Unprunable('a header is cut short');
+  return config.readUInt16BE(at);
+}
+
 /** A stream's parameter sets. They must stay the same throughout, so that skipping a packet cannot lose one. */
 export class ParameterSets {
   readonly units: Buffer[] = [];
@@ -60,7 +70,7 @@ export class ParameterSets {
   /** Adds the `count` units that a decoder configuration has at `at`, and gives the offset after them. */
   static readList(config: Buffer, at: number, count: number, take: (unit: Uint8Array) => void): number {
     for (let i = 0; i < count; i++) {
-      const end = at + 2 + config.readUInt16BE(at);
+      const end = at + 2 + readConfigWord(config, at);
       take(config.subarray(at + 2, end));
       at = end;
     }

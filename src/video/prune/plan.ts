@@ -30,7 +30,8 @@ export function numberFrames({ flags, orders, ticks }: ScannedPackets): PacketTa
   const packetOf = Uint32Array.from(flags.keys()).sort((a, b) => ticks[a] - ticks[b]);
   const frameOf = new Uint32Array(flags.length);
   for (let frame = 1; frame < packetOf.length; frame++) {
-    const [before, packet] = [packetOf[frame - 1], packetOf[frame]];
+    const before = packetOf[frame - 1];
+    const packet = packetOf[frame];
     if (!(ticks[packet] > ticks[before])) throw new Unprunable('it repeats a timestamp');
     if ((sequenceOf[packet] - sequenceOf[before] || orders[packet] - orders[before]) <= 0) {
       throw new Unprunable('its timestamps disagree with its picture order');

@@ -1,0 +1,76 @@
+import { checkWorkers } from '../io/checks.js';
+import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
+import { chooseJobFolder } from '../job/folder.js';
+import { secondsSince } from '../job/report.js';
+import { runJob } from '../job/run.js';
+import type { Failure, JobOptions, JobReport } from '../job/types.js';
+import { mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
+import {
+  checkPacking,
+  type DatasetTotals,
+  type PackingOptions,
+  planLoadable,
+  totalsOf,
+} from '../lerobot/job/merging.js';
+import { checkDatasetOutput } from '../lerobot/job/output.js';
+import { findDatasets, type ShardOptions } from '../lerobot/job/shards.js';
+import { Threads } from '../lerobot/job/threads.js';
+
+export interface LerobotMergeOptions
+  extends ShardOptions, PackingOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {
+  /** A folder that is new, empty, or this job's own. */
+  output: string;
+  /** The format does not store it. It is given back in the report. */
+  outputRepoId?: string;
+  /** Merges the datasets that pass the check. The report lists the others. */
+  allowMissing?: boolean;
+}
+
+export interface LerobotMergeReport extends JobReport, DatasetTotals {
+  outputRepoId: string | null;
+  /** How many are in the output. */
+  datasets: number;
+  /** Each problem of each dataset that `allowMissing` left out. */
+  skipped: Failure[];
+  warnings: { source: string; message: string }[];
+}
+
+const RESOURCES = { cpusPerTask: 16, memPerCpu: '8192M', timeLimit: '0-08:00:00' };
+const JOB_NAME = 'aggregate_video_shards';
+
+/** Merges LeRobot v3.0 datasets into one. Every input is checked before anything is written. */
+export async function lerobotMerge(options: LerobotMergeOptions): Promise<LerobotMergeReport> {
+  const started = performance.now();
+  const settings = checkPacking(options);
+  const executor = chooseExecutor(options, RESOURCES);
+  const { inputs: named, shardsDir, numShards, allowMissing } = options;
+  const inputs = { inputs: named, shardsDir, numShards, allowMissing, cwd: process.cwd() };
+  const roots = await findDatasets({ ...options, ...inputs });
+  const output = checkDatasetOutput(options.output, roots);
+  const jobName = options.jobName ?? (options.logsDir === undefined ? undefined : JOB_NAME);
+  const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
+  const threads = new Threads(checkWorkers(options), options.signal);
+  try {
+    const survey = await surveyDatasets(roots, allowMissing, threads, options);
+    const { datasets, problems, warnings } = survey;
+    const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
+    const cache = {
+      threads,
+      survey: Promise.resolve({ ...survey, problems: [] }),
+      plan: planLoadable(datasets, settings),
+    };
+    const report = await runJob({ kind: mergeKind, folder, executor, spec, cache }, options);
+    const seconds = secondsSince(started);
+    return {
+      ...report,
+      seconds,
+      outputRepoId: options.outputRepoId ?? null,
+      datasets: datasets.length,
+      ...totalsOf(datasets),
+      skipped: problems,
+      warnings,
+    };
+  } finally {
+    await threads.close();
+  }
+}

@@ -1,0 +1,36 @@
+// A video as an item of a job.
+import { basename } from 'node:path';
+import { locate } from '../io/locations/index.js';
+import type { Span } from '../io/ranges.js';
+import type { Item } from '../job/types.js';
+
+/** Absent for the file that the item's `source` names. */
+export type VideoData =
+  | undefined
+  | {
+      /** In an archive, or in a copy that we made. */
+      span?: Span;
+      /** The compressed file of which that is a copy. */
+      origin?: { path: string; version: string };
+      /** Why it cannot be read. The rest of a cut archive is such an item too. It always fails. */
+      damage?: string;
+    };
+
+/** The id is the video's name in the output. */
+export type Video = Item<VideoData>;
+
+export const UNREADABLE = 'unreadable';
+
+export const fileOf = (video: Video): string => video.data?.span?.path ?? video.source;
+
+/** A copy is named for its content, and that is its version. */
+export const isCopy = (video: Video): boolean => basename(fileOf(video)) === video.version;
+
+export async function versionOfVideo(video: Video): Promise<string | undefined> {
+  const { origin, damage } = video.data ?? {};
+  if (origin) {
+    const version = (await locate(origin.path).info())?.version;
+    return version === origin.version ? video.version : version;
+  }
+  return damage !== undefined || isCopy(video) ? video.version : (await locate(fileOf(video)).info())?.version;
+}

@@ -1,0 +1,78 @@
+// Why something failed, as data. Code decides by a fault's blame and code, and its message is only ever shown.
+import { describeError, errorCode } from './errors.js';
+
+/** How a program ended other than well: with a status, by a signal, or by not starting. */
+export interface ChildFailure {
+  status?: number;
+  signal?: NodeJS.Signals;
+  startError?: Pick<Fault, 'code' | 'message'>;
+}
+
+/** Plain data, so that it can cross threads. */
+export interface Fault {
+  /** Only an input's fault can be skipped, so whatever is not known to be one is the machine's. */
+  blame: 'input' | 'machine';
+  /** The system's, such as `ENOENT`, or one of ours. */
+  code?: string;
+  message: string;
+  child?: ChildFailure;
+}
+
+export class FaultError extends Error {
+  readonly code: string | undefined;
+
+  constructor(readonly fault: Fault) {
+    super(fault.message);
+    this.code = fault.code;
+  }
+}
+
+/** Running out of something says nothing about the input that was being read. */
+const SHORTAGES = new Set(['ENOSPC', 'EDQUOT', 'EFBIG', 'EMFILE', 'ENFILE', 'ENOMEM', 'EAGAIN']);
+
+export const badInput = (message: string, code?: string): FaultError =>
+  new FaultError({ blame: 'input', code, message });
+
+/** Skipping such an input would not help, since the plan rests on what it was. */
+export const inputChanged = (message = 'it changed while it was read'): FaultError =>
+  new FaultError({ blame: 'machine', code: 'INPUT_CHANGED', message });
+
+export function faultOf(error: unknown): Fault {
+  if (error instanceof FaultError) return error.fault;
+  return { blame: 'machine', code: errorCode(error), message: describeError(error) };
+}
+
+/** For the error of a system call that did nothing but open or read an input. */
+export function blameInput(error: unknown): unknown {
+  const { syscall, code = '' } = (error ?? {}) as NodeJS.ErrnoException;
+  return syscall && !SHORTAGES.has(code) ? badInput(describeError(error), code) : error;
+}
+
+/** For `catch`: swallows what an input is to blame for, and nothing else. */
+export function ignoreInputFault(error: unknown): undefined {
+  if (faultOf(error).blame !== 'input') throw error;
+  return undefined;
+}
+
+export const rejectAsInput = (error: unknown): Promise<never> => Promise.reject(blameInput(error));
+
+/** The same fault, with a message that starts by saying what it concerns. */
+export function concerning(subject: string, error: unknown): FaultError {
+  const fault = faultOf(error);
+  return new FaultError({ ...fault, message: `${subject}: ${fault.message}` });
+}
+
+/** Words to follow the program's name. */
+export function describeChildFailure({ status, signal, startError }: ChildFailure): string {
+  if (startError) return startError.code === 'ENOENT' ? 'is not installed' : `cannot start: ${startError.message}`;
+  return signal ? `was killed by ${signal}` : `exited with status ${status}`;
+}
+
+/** Whether the program gave up by itself. A shell gives 126 and 127 if it cannot start one, and more for a signal. */
+export const gaveUp = ({ status }: ChildFailure): boolean => status !== undefined && status < 126;
+
+/** The failure of a program that reads an input. `complaint` is what it printed. */
+export function childError(program: string, child: ChildFailure, complaint = ''): FaultError {
+  const message = `${program} ${describeChildFailure(child)}${complaint && `: ${complaint}`}`;
+  return new FaultError({ blame: gaveUp(child) ? 'input' : 'machine', message, child });
+}

@@ -1,0 +1,165 @@
+// Local files and folders.
+import {
+  constants,
+  createReadStream,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  realpathSync,
+  rmSync,
+  type Stats,
+} from 'node:fs';
+import { access, open, stat } from 'node:fs/promises';
+import { basename, dirname, resolve } from 'node:path';
+import { type ByteSource, fromStream } from '../chunks.js';
+import { ifExists } from '../errors.js';
+import { concerning, inputChanged, rejectAsInput } from '../faults.js';
+import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists } from '../files.js';
+import { findFiles } from '../find.js';
+import { type ByteSink, openPlainFile } from '../sink.js';
+import { ownTemporary } from '../temp-folder.js';
+import type { Found, LocationInfo, Location, Destination, PublishSettings } from './location.js';
+
+const BLOCK_BYTES = 1 << 20;
+/** Blocks are used again, since fresh memory costs a page fault every 4 KB. */
+const spareBlocks: Buffer[] = [];
+
+const READABLE_BY_ALL = 0o444;
+
+/** A file that could not be read is another input once it can be. */
+async function versionOf(path: string, stats: Stats): Promise<string> {
+  const isReadable =
+    (stats.mode & READABLE_BY_ALL) === READABLE_BY_ALL ||
+    (await access(path, constants.R_OK).then(
+      () => true,
+      () => false,
+    ));
+  return isReadable ? fileVersion(stats) : `${fileVersion(stats)}!`;
+}
+
+/** One block is read while the caller works on the other. */
+async function openRegularFile(path: string, version: string | undefined): Promise<ByteSource> {
+  const handle = await open(path, 'r').catch(rejectAsInput);
+  const stats = await handle.stat();
+  if (version !== undefined && version !== fileVersion(stats)) {
+    await handle.close();
+    throw inputChanged('it has changed since the run began');
+  }
+  const blocks = [0, 1].map(() => spareBlocks.pop() ?? Buffer.allocUnsafeSlow(BLOCK_BYTES));
+  let turn = 0;
+  let position = 0;
+  let isClosed = false;
+  const start = (): { at: number; chunk: Promise<Buffer> } => {
+    const chunk = handle
+      .read(blocks[turn], 0, BLOCK_BYTES, position)
+      .then(({ buffer, bytesRead }) => buffer.subarray(0, bytesRead), rejectAsInput);
+    chunk.catch(() => undefined); // thrown when it is asked for
+    return { at: position, chunk };
+  };
+  let ahead = start();
+  return {
+    file: { path, size: stats.size, seek: (offset) => void (position = offset) },
+    async read(): Promise<Buffer | undefined> {
+      let chunk = await ahead.chunk;
+      if (ahead.at !== position) chunk = await (ahead = start()).chunk;
+      if (chunk.length === 0) {
+        if (fileVersion(await handle.stat()) !== fileVersion(stats)) throw inputChanged();
+        return undefined;
+      }
+      [turn, position] = [1 - turn, position + chunk.length];
+      ahead = start();
+      return chunk;
+    },
+    async close(): Promise<void> {
+      if (isClosed) return;
+      isClosed = true;
+      await handle.close().catch(() => undefined); // waits for the read in flight
+      if (spareBlocks.length < 16) spareBlocks.push(...blocks);
+    },
+  };
+}
+
+async function createFile(name: string, flush: boolean): Promise<ByteSink> {
+  const older = statIfExists(name);
+  if (older && !older.isFile()) return openPlainFile(name);
+  const path = older ? realpathSync(name) : name;
+  mkdirSync(dirname(path), { recursive: true });
+  const temporary = ownTemporary(dirname(path), basename(path));
+  const file = await openPlainFile(temporary, flush);
+  inheritMode(temporary, older);
+  return {
+    write: (bytes) => file.write(bytes),
+    async commit(): Promise<void> {
+      await file.commit();
+      rename(temporary, path);
+      if (flush) flushToDisk(dirname(path));
+    },
+    async abort(): Promise<void> {
+      await file.abort();
+      rmSync(temporary, { force: true });
+    },
+  };
+}
+
+export class FileLocation implements Location, Destination {
+  readonly scheme = 'file';
+  readonly path: string;
+
+  constructor(
+    readonly label: string,
+    private readonly cwd = '',
+  ) {
+    this.path = resolve(cwd, label);
+  }
+
+  get name(): string {
+    return this.path;
+  }
+
+  async list(accept: (name: string) => boolean): Promise<Found[]> {
+    const input = existsSync(this.path) ? this.label : this.label.replace(/^file:(\/\/)?/, '');
+    const files = await findFiles(input, this.cwd, accept);
+    return files.map(({ path, treePath }) => ({ location: new FileLocation(path, this.cwd), treePath }));
+  }
+
+  async info(): Promise<LocationInfo | undefined> {
+    const stats = await stat(this.path).catch(rejectAsInput);
+    return stats.isFile() ? { size: stats.size, version: await versionOf(this.path, stats) } : undefined;
+  }
+
+  async open(version?: string): Promise<ByteSource> {
+    const stats = await stat(this.path).catch(rejectAsInput);
+    return stats.isFile() ? openRegularFile(this.path, version) : fromStream(createReadStream(this.path));
+  }
+
+  create(fsync = false): Promise<ByteSink> {
+    return createFile(this.path, fsync).catch((error: unknown) => {
+      throw concerning(`cannot write ${this.label}`, error);
+    });
+  }
+
+  exists(): boolean {
+    return ifExists(() => lstatSync(this.path, { throwIfNoEntry: false })) !== undefined;
+  }
+
+  /** What is here already goes first, or the record could be taken to vouch for it. */
+  async publish(built: string, record: () => void, { fsync }: PublishSettings): Promise<void> {
+    const { path } = this;
+    const aside = this.exists() ? `${built}.old` : undefined;
+    mkdirSync(dirname(path), { recursive: true });
+    if (fsync) flushToDisk(built);
+    if (aside) {
+      inheritMode(built, statIfExists(path));
+      rename(path, aside);
+    }
+    try {
+      record();
+    } catch (error) {
+      if (aside) rename(aside, path);
+      throw error;
+    }
+    rename(built, path);
+    if (fsync) flushToDisk(dirname(path));
+    if (aside) await removeTree(aside);
+  }
+}

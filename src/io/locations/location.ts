@@ -1,0 +1,55 @@
+// What every scheme offers. `locate` in index.ts picks the scheme for a name.
+import type { ByteSource } from '../chunks.js';
+import type { Control } from '../control.js';
+import { expandBraces } from '../names.js';
+import type { ByteSink } from '../sink.js';
+
+export interface LocationInfo {
+  size: number;
+  /** Changes when the content is likely to have changed. */
+  version: string;
+}
+
+/** An input that an argument led to. */
+export interface Found {
+  location: Location;
+  /** Its path below the folder, or the fixed part of the pattern, that led to it. Empty if it was named itself. */
+  treePath: string;
+}
+
+export interface PublishSettings extends Control {
+  fsync?: boolean;
+}
+
+/** Where a finished result goes. */
+export interface Destination {
+  readonly label: string;
+  /** Undefined if there is no way to look. */
+  exists(): boolean | undefined;
+  /** Puts the local file or folder `built` here. A stop at any point leaves no result here that `record` did not note. */
+  publish(built: string, record: () => void, settings: PublishSettings): Promise<void>;
+}
+
+export interface Location {
+  readonly scheme: 'file' | 'stdio' | 'command' | 'http';
+  /** Opens the same thing from any working folder. It may hold credentials. */
+  readonly name: string;
+  /** As the user wrote it, less any credentials. */
+  readonly label: string;
+  /** Set for a local file or folder. It is absolute. */
+  readonly path?: string;
+  /** What the name stands for: braces and globs are expanded, and `accept` filters what globs and folders hold. */
+  list(accept: (name: string) => boolean): Promise<Found[]>;
+  /** Undefined for a stream, which has no version. Throws if nothing is there. */
+  info(): Promise<LocationInfo | undefined>;
+  /** Reading starts at once. It fails unless the content is still that of `version`. */
+  open(version?: string): Promise<ByteSource>;
+  /** What is written appears whole or not at all. */
+  create(fsync?: boolean): Promise<ByteSink>;
+}
+
+/** `list`, for a scheme that cannot be listed. */
+export async function listByBraces(pattern: string, locate: (name: string) => Location): Promise<Found[]> {
+  const names = await expandBraces(pattern);
+  return (names.length === 1 ? [pattern] : names).map((name) => ({ location: locate(name), treePath: '' }));
+}

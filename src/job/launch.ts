@@ -1,0 +1,31 @@
+// What `retry` needs to run a job as its command did.
+import { readJson, writeDurably } from '../io/files.js';
+import type { Executor } from './executor.js';
+import { paths } from './folder.js';
+import { mayHoldSecrets, unreadablePlan } from './format.js';
+import type { Resources } from './slurm/resources.js';
+import type { Tuning } from './types.js';
+
+/** How the job was last run. */
+export interface Launch {
+  onSlurm: boolean;
+  resources: Resources;
+  tuning: Tuning;
+}
+
+export function saveLaunch(folder: string, executor: Executor, tuning: Tuning, inputs: unknown): void {
+  const launch: Launch = { onSlurm: executor.at === 'slurm', resources: executor.resources, tuning };
+  const json = JSON.stringify(inputs ?? null);
+  writeDurably(paths.inputs(folder), json, { mode: mayHoldSecrets(json) ? 0o600 : 0o666 });
+  writeDurably(paths.launch(folder), `${JSON.stringify(launch, null, 2)}\n`);
+}
+
+/** `inputs` are as the user gave them. */
+export function readLaunch(folder: string): Launch & { inputs: unknown } {
+  try {
+    const launch = readJson<Launch>(paths.launch(folder)) ?? { onSlurm: false, resources: {}, tuning: {} };
+    return { ...launch, inputs: readJson(paths.inputs(folder)) };
+  } catch (error) {
+    throw unreadablePlan(folder, error);
+  }
+}

@@ -1,0 +1,46 @@
+// The one way in which a job's results are guarded, replaced and published.
+import { listSome, RefusedError } from '../io/errors.js';
+import type { Destination, PublishSettings } from '../io/locations/location.js';
+
+/** A place for a result, with what the job has on record for it. */
+export interface ResultSlot {
+  place: Destination;
+  /** Why whatever is there is not this job's to replace. Undefined if it is. */
+  conflict(): string | undefined;
+  /** For --overwrite: what is there may be replaced, and does not count as done. */
+  takeOver(): void;
+}
+
+export interface Publisher extends PublishSettings {
+  /** Throws if another run has taken the task over. It comes before each change to the output or the records. */
+  assertClaim(): void;
+}
+
+export const NOT_OURS = 'this job did not write it';
+
+export function refuseForeign(slots: readonly ResultSlot[], canAdopt = false): void {
+  const conflicts = slots.flatMap((slot) => {
+    const conflict = slot.conflict();
+    return conflict ? [`${slot.place.label}: ${conflict}`] : [];
+  });
+  if (conflicts.length === 0) return;
+  const adopt = canAdopt ? ', or --adopt to keep those that are complete' : '';
+  throw new RefusedError(`results are in the way:${listSome(conflicts)}\nUse --overwrite to replace them${adopt}.`);
+}
+
+/** A kill at any point leaves the result either done, or unfinished with nothing of it under its final name. */
+export function publish(
+  slot: Omit<ResultSlot, 'takeOver'>,
+  built: string,
+  record: () => void,
+  publisher: Publisher,
+): Promise<void> {
+  publisher.assertClaim();
+  const conflict = slot.place.exists() && slot.conflict();
+  if (conflict) throw new Error(`${slot.place.label} appeared during the run, and ${conflict}`);
+  const recordIfOurs = (): void => {
+    publisher.assertClaim();
+    record();
+  };
+  return slot.place.publish(built, recordIfOurs, publisher);
+}

@@ -1,0 +1,140 @@
+// Writes the files of a merge plan into a folder, in parallel.
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { forEachLimited, mapLimited } from '../../io/concurrency.js';
+import { concerning } from '../../io/faults.js';
+import { flushToDisk, statIfExists } from '../../io/files.js';
+import { FileLocation } from '../../io/locations/file.js';
+import { shortHash } from '../../job/folder.js';
+import { ResultRecords } from '../../job/result-records.js';
+import type { Workspace } from '../../job/types.js';
+import { META } from '../info.js';
+import type { MergePlan } from '../merge-plan.js';
+import { addMoments, formatStats, type Moments, type Stats, statsOf } from '../stats.js';
+import { writeTasks } from '../tasks.js';
+import type { Threads } from './threads.js';
+
+/** Each file's size, by its path in the dataset. */
+export type FileSizes = Record<string, number>;
+
+export interface Building {
+  threads: Threads;
+  workspace: Workspace;
+  /** With these records, the files that an earlier run finished in the folder are kept. */
+  records?: ResultRecords<number>;
+  onFile?: (done: number, total: number) => void;
+}
+
+/** Runs of sources are measured apart, for the threads' sake. Their length is fixed, so the sums are the same everywhere. */
+const SOURCES_PER_STEP = 8;
+
+/** Job folders hold these hashes, in which a file's version is a `stamp`. */
+const hashOfPlanned = (value: unknown): string => shortHash(JSON.stringify(value).replaceAll('"version":', '"stamp":'));
+
+const sizeOf = (path: string): number | undefined => statIfExists(path)?.size;
+export const holds = (folder: string, files: FileSizes): boolean =>
+  Object.entries(files).every(([name, bytes]) => sizeOf(join(folder, name)) === bytes);
+
+async function measureDataset(
+  { data, info, carriedStats }: MergePlan,
+  threads: Threads,
+): Promise<Record<string, Stats>> {
+  const { features } = info;
+  const all = [...data.values()].flatMap(({ sources }) => sources);
+  const runs = Array.from({ length: Math.ceil(all.length / SOURCES_PER_STEP) }, (_, i) =>
+    all.slice(i * SOURCES_PER_STEP, (i + 1) * SOURCES_PER_STEP),
+  );
+  const moments: Record<string, Moments> = {};
+  for (const part of await mapLimited(runs, threads.count, (sources) =>
+    threads.run('findMoments', { sources, features }),
+  ))
+    for (const [key, own] of Object.entries(part)) moments[key] = addMoments(moments[key], own);
+  const bins: Record<string, Float64Array | undefined> = {};
+  await forEachLimited(runs, threads.count, async (sources) => {
+    for (const [key, own] of Object.entries(await threads.run('countBins', { sources, features, moments }))) {
+      const sum = (bins[key] ??= new Float64Array(own.length));
+      for (let bin = 0; bin < own.length; bin++) sum[bin] += own[bin];
+    }
+  });
+  const statsFor = (key: string): Stats | undefined =>
+    bins[key] ? statsOf(moments[key], bins[key], info.total_frames) : carriedStats[key];
+  return Object.fromEntries(
+    Object.keys(features).flatMap((key) => [statsFor(key) ?? []].flat().map((stats) => [key, stats])),
+  );
+}
+
+/** What an earlier plan, or a kill, left behind. */
+function removeOthers(folder: string, names: ReadonlySet<string>, below = ''): void {
+  for (const entry of fs.readdirSync(join(folder, below), { withFileTypes: true })) {
+    const name = join(below, entry.name);
+    if (entry.isDirectory()) removeOthers(folder, names, name);
+    const isWanted = entry.isDirectory() ? fs.readdirSync(join(folder, name)).length > 0 : names.has(name);
+    if (!isWanted) fs.rmSync(join(folder, name), { recursive: true });
+  }
+}
+
+export async function buildDataset(
+  plan: MergePlan,
+  folder: string,
+  { threads, workspace, records, onFile }: Building,
+): Promise<FileSizes> {
+  const files: FileSizes = {};
+  const { fsync } = workspace;
+  let count = 0;
+  const write = async (
+    name: string,
+    fill: (target: string) => Promise<void> | void,
+    id?: number,
+    version?: string,
+  ): Promise<void> => {
+    const place = new FileLocation(join(folder, name));
+    const built = `${workspace.scratch}-${count++}`;
+    try {
+      await fill(built);
+    } catch (error) {
+      throw concerning(`cannot write ${name}`, error);
+    }
+    files[name] = sizeOf(built)!;
+    workspace.assertClaim();
+    fs.rmSync(place.path, { force: true }); // the folder is ours, whatever an earlier plan recorded
+    if (records && id !== undefined)
+      await records.publish(id, place, built, { version, result: files[name] }, workspace);
+    else await place.publish(built, () => undefined, workspace);
+  };
+  const steps = [
+    ...[...plan.videos].map(([name, own]) => ({
+      name,
+      own,
+      fill: (target: string) => threads.run('writeVideoFile', target, own),
+    })),
+    ...[...plan.data].map(([name, own]) => ({
+      name,
+      own,
+      fill: (target: string) => threads.run('writeDataFile', target, own),
+    })),
+    ...[...plan.episodes].map(([name, own]) => ({
+      name,
+      own,
+      fill: (target: string) => threads.run('writeEpisodesFile', target, own),
+    })),
+  ];
+  let done = 0;
+  onFile?.(done, steps.length);
+  await forEachLimited(steps, threads.count, async ({ name, own, fill }, id) => {
+    const version = records && hashOfPlanned([name, own]);
+    const bytes = records?.find(id, version);
+    if (bytes !== undefined && bytes === sizeOf(join(folder, name))) files[name] = bytes;
+    else await write(name, fill, id, version);
+    onFile?.(++done, steps.length);
+  });
+  const stats = await measureDataset(plan, threads);
+  for (const [name, source] of plan.extras)
+    await write(name, (target) => fs.writeFileSync(target, fs.readFileSync(source)));
+  await write(META.stats, (target) => fs.writeFileSync(target, formatStats(stats)));
+  await write(META.tasks, (target) => writeTasks(target, plan.tasks));
+  await write(META.info, (target) => fs.writeFileSync(target, JSON.stringify(plan.info, null, 4)));
+  workspace.assertClaim();
+  removeOthers(folder, new Set(Object.keys(files)));
+  if (fsync) for (const name of fs.readdirSync(folder, { recursive: true })) flushToDisk(join(folder, String(name)));
+  return files;
+}

@@ -1,0 +1,230 @@
+// The job that converts an image dataset: first a video dataset for each run of episodes, then their merge.
+import { existsSync, mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import pLimit, { type LimitFunction } from 'p-limit';
+import { mapLimited } from '../../io/concurrency.js';
+import { describeError, listSome, RefusedError } from '../../io/errors.js';
+import { badInput, concerning } from '../../io/faults.js';
+import { removeTree } from '../../io/files.js';
+import { shortHash } from '../../job/folder.js';
+import { readPhase } from '../../job/plan.js';
+import { readResults } from '../../job/survey.js';
+import type { Item, Job, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
+import { findFfmpeg } from '../../video/ffmpeg.js';
+import { batchEpisodes, listObstacles, splitEpisodes, withVideos } from '../conversion.js';
+import { type Dataset, rowsOf } from '../dataset.js';
+import type { Encoded, Encoding } from '../encode.js';
+import { keysOfType } from '../info.js';
+import { type Packing, planMerge } from '../merge-plan.js';
+import { buildDataset, type FileSizes, holds } from './build.js';
+import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
+import { datasetSlot, isPublished, workFolder } from './output.js';
+import { checkShards, listProblems, listWarnings, shardFolder, type Survey } from './shards.js';
+import { Threads, withThreads } from './threads.js';
+
+export type ConvertSettings = Encoding & Packing;
+
+export interface ConvertStep {
+  input: string;
+  /** Absent if the shards are temporary. */
+  shardsDir?: string;
+  /** Absent for the merge. */
+  shard?: { number: number; fromEpisode: number; toEpisode: number };
+}
+
+interface ConvertTypes extends KindTypes {
+  settings: ConvertSettings;
+  data: ConvertStep;
+  result: FileSizes;
+  tuning: { ffmpeg?: string };
+  cache: { threads: Threads; source: Promise<Dataset>; version: Promise<string> };
+  /** Whether there is a shard for each task. */
+  inputs: boolean;
+}
+
+/** With no tasks, this is the most that a stopped run loses. */
+const FRAMES_PER_SHARD = 20_000;
+/** An encoder uses about this many cores well. */
+const CORES_PER_ENCODER = 4;
+
+const shardsOf = (job: Job, { shardsDir }: ConvertStep): string => shardsDir ?? workFolder(job, 'shards');
+const pathOf = (job: Job, step: ConvertStep): string => shardFolder(shardsOf(job, step), step.shard!.number);
+
+async function convertShard(
+  job: Job<ConvertSettings>,
+  source: Dataset,
+  { shard }: ConvertStep,
+  workspace: Workspace,
+  run: { threads: Threads; encoders: LimitFunction; tuning: ConvertTypes['tuning'] },
+): Promise<FileSizes> {
+  const { threads, encoders, tuning } = run;
+  const { settings } = job.plan;
+  const ffmpeg = await findFfmpeg(tuning.ffmpeg);
+  const batches = batchEpisodes(
+    source.episodes.slice(shard!.fromEpisode, shard!.toEpisode),
+    settings.videoFilesSizeInMb,
+  );
+  const cameras = keysOfType(source.info, 'image');
+  const folder = `${workspace.scratch}.videos`;
+  mkdirSync(folder, { recursive: true });
+  try {
+    const wanted = cameras.flatMap((camera) => batches.map((batch) => ({ camera, batch })));
+    const videos = await mapLimited(wanted, threads.count, ({ camera, batch }, i): Promise<Encoded> => {
+      const episodes = batch.map((episode) => ({ rows: rowsOf(episode), listed: episode.listed }));
+      return encoders(() =>
+        threads.run('encodeVideo', join(folder, `${i}.mp4`), {
+          ffmpeg,
+          encoding: settings,
+          fps: source.info.fps,
+          camera,
+          episodes,
+        }),
+      ).catch((error: unknown) =>
+        Promise.reject(concerning(`${camera}, episodes ${batch[0].index} to ${batch.at(-1)!.index}`, error)),
+      );
+    });
+    const encoded = Object.fromEntries(
+      cameras.map((camera) => [camera, videos.filter((_, i) => wanted[i].camera === camera)]),
+    );
+    return await buildDataset(
+      planMerge([withVideos(source, batches, encoded, settings)], settings),
+      workspace.scratch,
+      { threads, workspace },
+    );
+  } finally {
+    await removeTree(folder);
+  }
+}
+
+export async function checkSource(
+  input: string,
+  encoding: Encoding,
+  threads: Threads,
+): Promise<{ source: Dataset; warnings: Survey['warnings'] }> {
+  const checked = await threads.run('checkDataset', { root: input, becomesVideo: true });
+  const { dataset, errors } = checked;
+  const problems = dataset
+    ? await listObstacles(dataset, encoding).catch((error: unknown) => [describeError(error)])
+    : errors;
+  if (problems.length > 0) throw new RefusedError(`${input} cannot be converted:${listSome(problems, 100)}`);
+  return {
+    source: dataset!,
+    warnings: listWarnings({
+      ...checked,
+      notes: checked.notes.filter(({ feature = '' }) => !keysOfType(dataset!.info, 'image').includes(feature)),
+    }),
+  };
+}
+
+function versionOfConversion(
+  source: Dataset,
+  settings: ConvertSettings,
+  ends: readonly number[],
+  shardsDir: string | undefined,
+): string {
+  return shortHash(JSON.stringify([versionOfDatasets([source]), settings, ends, shardsDir]));
+}
+
+/** Every item has the version of the whole conversion. Without `tasks`, the shards are of a fixed size. */
+export function planSteps(
+  source: Dataset,
+  tasks: number | undefined,
+  shardsDir: string | undefined,
+  settings: ConvertSettings,
+): Item<ConvertStep>[][] {
+  const lengths = source.episodes.map(({ length }) => length);
+  const ends = splitEpisodes(lengths, tasks ?? Math.ceil(source.info.total_frames / FRAMES_PER_SHARD));
+  const version = versionOfConversion(source, settings, ends, shardsDir);
+  const step = { input: source.root, shardsDir };
+  const items = ends.map((toEpisode, number) => {
+    const shard = { number, fromEpisode: ends[number - 1] ?? 0, toEpisode };
+    const cost = lengths.slice(shard.fromEpisode, toEpisode).reduce((sum, length) => sum + length, 0);
+    return { id: `shard ${number}`, source: `shard ${number}`, version, cost, data: { ...step, shard } };
+  });
+  return [items, [{ id: 'merge', source: 'the merge', version, cost: 1, data: step }]];
+}
+
+function sourceOf({ input }: ConvertStep, run: Run<ConvertTypes>): Promise<Dataset> {
+  return (run.cache.source ??= withThreads(run, (threads) => checkSource(input, run.job.plan.settings, threads)).then(
+    ({ source }) => source,
+    (error: unknown) => Promise.reject(error instanceof RefusedError ? badInput(error.message) : error),
+  ));
+}
+
+async function mergeShards(
+  { data, version }: Item<ConvertStep>,
+  threads: Threads,
+  workspace: Workspace,
+  run: Run<ConvertTypes>,
+): Promise<void> {
+  const { job } = run;
+  const shards = (await readResults<ConvertStep, FileSizes>(run, 0)).sort(
+    (a, b) => a.item.data.shard!.number - b.item.data.shard!.number,
+  );
+  const changed = shards.find(({ item, result }) => !holds(pathOf(job, item.data), result));
+  if (changed)
+    throw new Error(`${pathOf(job, changed.item.data)} is not as it was recorded; "shardmill retry" makes it again`);
+  const { datasets, problems } = await checkShards(
+    shards.map(({ item }) => pathOf(job, item.data)),
+    threads,
+    {},
+  );
+  if (problems.length > 0) throw new Error(`some shards cannot be merged:${listProblems(problems)}`);
+  const found = totalsOf(datasets).episodes;
+  const planned = shards.at(-1)!.item.data.shard!.toEpisode;
+  if (found !== planned) throw new Error(`the shards have ${found} of ${planned} episodes`);
+  const stale = shardFolder(shardsOf(job, data), shards.length);
+  if (existsSync(stale)) run.onNotice?.(`warning: ${stale} and any after it are no part of this job; remove them`);
+  await mergeAndPublish(planLoadable(datasets, job.plan.settings), version, threads, workspace, run);
+}
+
+export const convertKind: JobKind<ConvertTypes> = {
+  name: 'lerobot-to-video',
+  unit: 'steps',
+  writesFolder: true,
+  versionOf: ({ data }, run) =>
+    (run.cache.version ??= sourceOf(data, run).then((source) => {
+      const ends = readPhase<ConvertStep>(run.job, 0).map((item) => item.data.shard!.toEpisode);
+      return versionOfConversion(
+        source,
+        run.job.plan.settings,
+        ends.sort((a, b) => a - b),
+        data.shardsDir,
+      );
+    })),
+  async replan([[{ data }]], hasTasks, run) {
+    const { settings, tasksPerPhase } = run.job.plan;
+    const tasks = (hasTasks ?? data.shardsDir !== undefined) ? tasksPerPhase : undefined;
+    return planSteps(await sourceOf(data, run), tasks, data.shardsDir, settings);
+  },
+  resultPath: ({ data }, job) => data.shard && pathOf(job, data),
+  listResults: (_, { job }) => [datasetSlot(job)],
+  // Once the merge is there, its shards may go.
+  isIntact: ({ data, version }, files, { job }) =>
+    (data.shard && holds(pathOf(job, data), files)) || isPublished(job, version),
+  start(run) {
+    const { job, tuning } = run;
+    const threads = (run.cache.threads ??= new Threads(tuning.workers, run.signal));
+    const concurrency = Math.min(threads.count, Math.max(2, Math.ceil(threads.count / CORES_PER_ENCODER)));
+    const encoders = pLimit(concurrency);
+    return {
+      concurrency,
+      async run(item, workspace) {
+        const { data: step, version } = item;
+        if (step.shard) {
+          const result = await convertShard(job, await sourceOf(step, run), step, workspace, {
+            threads,
+            encoders,
+            tuning,
+          });
+          return { result, built: workspace.scratch };
+        }
+        if (!isPublished(job, version)) await mergeShards(item, threads, workspace, run);
+        workspace.assertClaim();
+        if (step.shardsDir === undefined) await removeTree(shardsOf(job, step));
+        return { result: {} };
+      },
+      close: () => threads.close(),
+    };
+  },
+};

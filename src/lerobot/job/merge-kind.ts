@@ -1,0 +1,89 @@
+// The job that merges datasets. It has one item, whose data are their paths.
+import type { Control } from '../../io/control.js';
+import { RefusedError } from '../../io/errors.js';
+import { badInput } from '../../io/faults.js';
+import type { Item, JobKind, KindTypes, Run } from '../../job/types.js';
+import type { Dataset } from '../dataset.js';
+import type { MergePlan, Packing } from '../merge-plan.js';
+import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
+import { datasetSlot, isPublished } from './output.js';
+import { checkShards, findDatasets, listProblems, type ShardOptions, type Survey } from './shards.js';
+import { Threads, withThreads } from './threads.js';
+
+export type MergeRequest = ShardOptions & { cwd: string; allowMissing?: boolean };
+
+export interface MergeTypes extends KindTypes {
+  settings: Packing;
+  data: string[];
+  result: null;
+  inputs: MergeRequest;
+  /** `survey` is of the item's datasets. */
+  cache: { threads: Threads; survey: Promise<Survey>; plan: MergePlan };
+}
+
+/** Checks every dataset, and refuses unless a merge can go on. */
+export async function surveyDatasets(
+  roots: readonly string[],
+  allowMissing: boolean | undefined,
+  threads: Threads,
+  control: Control,
+): Promise<Survey> {
+  const survey = await checkShards(roots, threads, control);
+  const { datasets, problems, warnings } = survey;
+  if (problems.length > 0 && !(allowMissing && datasets.length > 0)) {
+    const advice = datasets.length > 0 ? '\nMend them, or use --allow-missing to merge the others.' : '';
+    throw new RefusedError(
+      `${roots.length - datasets.length} of ${roots.length} datasets cannot be merged:${listProblems(problems)}${advice}`,
+    );
+  }
+  if (totalsOf(datasets).episodes === 0) throw new RefusedError('none of the datasets has an episode');
+  for (const { source, message } of warnings) control.onNotice?.(`warning: ${source}: ${message}`);
+  return survey;
+}
+
+export function planMergeJob({ datasets }: Survey, output: string): Item<string[]>[][] {
+  return [
+    [
+      {
+        id: 'merge',
+        source: output,
+        version: versionOfDatasets(datasets),
+        cost: 1,
+        data: datasets.map(({ root }) => root),
+      },
+    ],
+  ];
+}
+
+async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {
+  const { datasets, problems } = await (run.cache.survey ??= withThreads(run, (threads) =>
+    checkShards(roots, threads, run),
+  ));
+  if (problems.length > 0) throw badInput(`some datasets are no longer sound:${listProblems(problems)}`);
+  return datasets;
+}
+
+export const mergeKind: JobKind<MergeTypes> = {
+  name: 'lerobot-merge',
+  unit: 'merges',
+  writesFolder: true,
+  versionOf: async ({ data }, run) => versionOfDatasets(await soundDatasets(data, run)),
+  async replan([[{ data }]], request, run) {
+    const roots = request ? await findDatasets({ ...request, onNotice: run.onNotice }) : data;
+    const survey = await withThreads(run, (threads) => surveyDatasets(roots, request?.allowMissing, threads, run));
+    for (const { source, cause } of survey.problems) run.onNotice?.(`left out: ${source}: ${cause}`);
+    run.cache.survey = Promise.resolve({ ...survey, problems: [] });
+    return planMergeJob(survey, run.job.plan.output);
+  },
+  listResults: (_, { job }) => [datasetSlot(job)],
+  isIntact: ({ version }, _, { job }) => isPublished(job, version),
+  start: (run) => ({
+    concurrency: 1,
+    async run({ data, version }, workspace) {
+      if (isPublished(run.job, version)) return { result: null };
+      const plan = run.cache.plan ?? planLoadable(await soundDatasets(data, run), run.job.plan.settings);
+      await withThreads(run, (threads) => mergeAndPublish(plan, version, threads, workspace, run));
+      return { result: null };
+    },
+  }),
+};

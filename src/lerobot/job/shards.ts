@@ -1,0 +1,129 @@
+// Finds the datasets to merge, and checks them all.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { wholeNumber } from '../../io/checks.js';
+import { mapLimited } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { listSome, RefusedError } from '../../io/errors.js';
+import { listFolder } from '../../io/files.js';
+import { expandBraces } from '../../io/names.js';
+import type { Failure } from '../../job/types.js';
+import type { Checked } from '../check.js';
+import type { Dataset } from '../dataset.js';
+import { clashingColumns } from '../episode-columns.js';
+import { chooseModel, listDifferences } from '../features.js';
+import type { Info } from '../info.js';
+import type { Threads } from './threads.js';
+
+export interface ShardOptions {
+  /** Datasets, in the order in which they are merged. Braces expand. They come after any shards. */
+  inputs?: readonly string[];
+  /** A folder of `shard_0000`, `shard_0001` and so on. */
+  shardsDir?: string;
+  /** How many there must be. Default: up to the highest that is there. */
+  numShards?: number;
+}
+
+/** Data rows refer to these by number. */
+const NUMBERED_TABLES = ['meta/subtasks.parquet', 'meta/tasks_high_level.parquet'];
+const MAX_SHARDS = 100_000;
+const MAX_LISTED_PROBLEMS = 1000;
+
+export const shardFolder = (parent: string, number: number): string =>
+  join(parent, `shard_${String(number).padStart(4, '0')}`);
+
+function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control): string[] {
+  wholeNumber('--num-shards', numShards, 1, MAX_SHARDS);
+  if (shardsDir === undefined && numShards !== undefined) throw new RefusedError('--num-shards needs --shards-dir');
+  if (shardsDir === undefined) return [];
+  const numbers = listFolder(shardsDir)
+    .flatMap((name) => /^shard_(\d{4,5})$/.exec(name)?.[1] ?? [])
+    .map(Number);
+  if (numbers.length === 0) throw new RefusedError(`${shardsDir} has no shard_0000, or any other shard`);
+  const count = numShards ?? Math.max(...numbers) + 1;
+  const beyond = numbers.filter((number) => number >= count).length;
+  if (beyond > 0) onNotice?.(`warning: --num-shards ${count} leaves out ${beyond} more shards in ${shardsDir}`);
+  return Array.from({ length: count }, (_, number) => shardFolder(shardsDir, number));
+}
+
+/** Absolute paths, of which some may not exist. */
+export async function findDatasets(options: ShardOptions & Control & { cwd: string }): Promise<string[]> {
+  const { inputs = [], shardsDir, cwd } = options;
+  const named = await Promise.all(
+    inputs.map(async (input) => (existsSync(resolve(cwd, input)) ? [input] : expandBraces(input))),
+  );
+  const shards = listShards({ ...options, shardsDir: shardsDir === undefined ? undefined : resolve(cwd, shardsDir) });
+  const roots = [...shards, ...named.flat()].map((root) => resolve(cwd, root));
+  if (roots.length === 0) throw new RefusedError('name the datasets to merge, or give --shards-dir');
+  if (new Set(roots).size < roots.length)
+    options.onNotice?.('warning: a dataset is named more than once, so its episodes will be doubled');
+  return roots;
+}
+
+export interface Survey {
+  datasets: Dataset[];
+  /** Every problem of every dataset that cannot be merged. */
+  problems: Failure[];
+  warnings: { source: string; message: string }[];
+}
+
+export async function checkShards(roots: readonly string[], threads: Threads, control: Control): Promise<Survey> {
+  let done = 0;
+  const checked = await mapLimited(roots, threads.count, async (root) => {
+    const result = await threads.run('checkDataset', { root });
+    control.onProgress?.({ unit: 'datasets checked', done: ++done, failed: 0, total: roots.length });
+    return result;
+  });
+  const readable = checked.filter((one): one is Checked & { info: Info } => one.info !== undefined);
+  const model = chooseModel(readable.filter(({ dataset }) => dataset)) ?? chooseModel(readable);
+  const columns = new Map(checked.toReversed().flatMap(({ dataset }) => [...(dataset?.episodeColumns ?? [])]));
+  const survey: Survey = { datasets: [], problems: [], warnings: [] };
+  for (const one of checked) {
+    const { root: source, info, dataset, errors } = one;
+    const causes = [
+      ...errors,
+      ...(dataset?.episodes.length && model?.dataset
+        ? NUMBERED_TABLES.filter((name) => dataset.extras[name] !== model.dataset!.extras[name]).map(
+            (name) => `its ${name} differs from that of ${model.root}, and only tasks can be renumbered`,
+          )
+        : []),
+      ...(info && model
+        ? listDifferences(info, model.info).map((words) => `it differs from ${model.root}: ${words}`)
+        : []),
+      ...(dataset
+        ? clashingColumns(dataset, columns).map(
+            (name) => `its episode column ${name} has another type than in an earlier dataset`,
+          )
+        : []),
+    ];
+    survey.problems.push(...causes.map((cause) => ({ source, cause })));
+    if (causes.length > 0) continue;
+    survey.datasets.push(dataset!);
+    survey.warnings.push(...listWarnings(one));
+  }
+  const filled = survey.datasets.filter(({ episodes }) => episodes.length > 0);
+  for (const name of new Set(filled.flatMap(({ extras }) => Object.keys(extras)))) {
+    const { root: source, extras } = filled.find((dataset) => name in dataset.extras)!;
+    if (filled.some((dataset) => dataset.extras[name] !== extras[name]))
+      survey.warnings.push({ source, message: `${name} is not the same in all inputs, and is left out` });
+  }
+  return survey;
+}
+
+/** The other oddities are those that writing the dataset again mends. */
+export function listWarnings({ root: source, info, warnings, notes }: Checked): Survey['warnings'] {
+  const splits = Object.keys(info?.splits ?? {}).filter((name) => name !== 'train');
+  const messages = [
+    ...warnings,
+    ...notes.filter(({ code }) => code === 'no-statistics').map(({ message }) => message),
+    ...splits.map((name) => `its split "${name}" becomes part of "train"`),
+  ];
+  return messages.map((message) => ({ source, message }));
+}
+
+export function listProblems(problems: readonly Failure[]): string {
+  return listSome(
+    problems.map(({ source, cause }) => `${source}: ${cause}`),
+    MAX_LISTED_PROBLEMS,
+  );
+}

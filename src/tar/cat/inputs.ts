@@ -1,0 +1,117 @@
+// Finds the inputs of `cat`, and refuses what cannot work, before anything is written.
+import { statfsSync } from 'node:fs';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { describeError, RefusedError } from '../../io/errors.js';
+import { canWrite, nearestExisting } from '../../io/files.js';
+import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
+import { locate } from '../../io/locations/index.js';
+import type { Location } from '../../io/locations/location.js';
+import { shortHash } from '../../job/folder.js';
+import type { Job, Run } from '../../job/types.js';
+import { findShards } from '../inputs.js';
+import { type Output, refuseOutputAmongInputs } from '../output/names.js';
+import { ownShardFilter, ShardStore } from '../output/store.js';
+import {
+  type CatSource,
+  type CatTuning,
+  DEFAULT_MEMORY_BYTES,
+  type ReadOptions,
+  reorders,
+  type StageOptions,
+} from './options.js';
+
+export type CatRequest = InputRequest & Pick<StageOptions, 'keys' | 'excludeKeys'>;
+
+export interface CatInputs {
+  /** Each shard has its version, if it has one. */
+  source: CatSource;
+  /** By shard. Undefined for a stream. */
+  sizes: (number | undefined)[];
+  /** Of all the inputs together, as far as they have one. */
+  version: string;
+  /** The inputs that have none. */
+  streams: Location[];
+  needsStdin: boolean;
+}
+
+export const catRequestOf = (options: ReadOptions): CatRequest => ({
+  ...requestOf(options),
+  keys: options.keys,
+  excludeKeys: options.excludeKeys,
+});
+
+/** Looks at the inputs as they are now. */
+export async function examineSource({ groups: planned, keys, excludeKeys }: CatSource): Promise<CatInputs> {
+  const groups = planned.map((group) => group.map(({ name, label, index }) => ({ name, label, index })));
+  const names = [...groups.flat().map(({ name }) => name), keys ?? [], excludeKeys ?? []].flat();
+  const infos = await mapLimited(names, FILE_CONCURRENCY, (name) => locate(name).info());
+  const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
+  return {
+    source: { groups: versioned, keys, excludeKeys },
+    sizes: groups.flat().map(({ index }) => infos[index]?.size),
+    version: shortHash(JSON.stringify([{ groups, keys, excludeKeys }, infos.map((info) => info?.version)])),
+    streams: names.filter((_, i) => !infos[i]).map((name) => locate(name)),
+    needsStdin: names.includes('-'),
+  };
+}
+
+const examineOrRefuse = (source: CatSource): Promise<CatInputs> =>
+  examineSource(source).catch((error: unknown) => Promise.reject(new RefusedError(describeError(error))));
+
+export async function findCatInputs(
+  request: CatRequest,
+  { weights }: StageOptions,
+  job?: { folder: string; output: Output },
+): Promise<CatInputs> {
+  const groups = await findShards(request, job && ownShardFilter(job.folder, job.output, request));
+  if (weights && weights.length !== groups.length)
+    throw new RefusedError(
+      `--weights needs one weight for each input argument: it has ${weights.length} for ${groups.length}`,
+    );
+  const [keys, excludeKeys] = [request.keys, request.excludeKeys].map((name) => name && locate(name, request.cwd).name);
+  const inputs = await examineOrRefuse({ groups, keys, excludeKeys });
+  if (inputs.streams.filter(({ scheme }) => scheme === 'stdio').length > 1)
+    throw new RefusedError('stdin (-) can be read only once');
+  return inputs;
+}
+
+/** The inputs of a job that was planned earlier, as they are now. */
+export async function findCatInputsAgain(
+  planned: { source: CatSource; output: Output },
+  request: CatRequest | undefined,
+  run: Run & { job: Job<StageOptions> },
+): Promise<CatInputs> {
+  if (!request || !(await canListAgain(request))) return examineOrRefuse(planned.source);
+  const { output } = new ShardStore(run, planned.output);
+  const inputs = await findCatInputs(request, run.job.plan.settings, { folder: run.job.folder, output });
+  refuseOutputAmongInputs(
+    output,
+    inputs.source.groups.flat().map(({ name }) => name),
+  );
+  return inputs;
+}
+
+/** The inputs' sizes are a lower bound of what ordering writes to disk, unless a filter takes some away. */
+export function checkTempSpace(
+  { sizes }: CatInputs,
+  stages: StageOptions,
+  tuning: CatTuning,
+  folder: string,
+  splitsEvenly: boolean,
+): void {
+  if (tuning.tmpDir !== undefined && !canWrite(folder)) throw new RefusedError(`cannot write to --tmp-dir ${folder}`);
+  const spills = reorders(stages) || (splitsEvenly && stages.count === undefined);
+  const needed = sizes.reduce<number>((sum, size) => sum + (size ?? 0), 0);
+  if (
+    !spills ||
+    (stages.keys ?? stages.excludeKeys ?? stages.fields) ||
+    needed <= (tuning.memory ?? DEFAULT_MEMORY_BYTES)
+  )
+    return;
+  const { bavail, bsize } = statfsSync(nearestExisting(folder));
+  if (needed <= bavail * bsize) return;
+  const megabytes = (bytes: number): string => `${Math.ceil(bytes / 1e6)} MB`;
+  throw new RefusedError(
+    `this needs ${megabytes(needed)} of temporary space, and ${folder} has ${megabytes(bavail * bsize)} free; name another with --tmp-dir`,
+  );
+}

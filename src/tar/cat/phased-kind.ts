@@ -1,0 +1,139 @@
+// The job kind for `cat` to shards in many tasks. It gives the bytes of a local run, in four phases:
+//
+// 1. Scatter: each input shard becomes sorted runs with an index. If the order is kept, the index alone: a count.
+// 2. Settle: one task merges the indexes and fixes the shard borders. Joining and removing duplicates change what
+//    there is to write, so for those it first merges the runs themselves into new ones.
+// 3. Write: each task merges its stretch of the runs, or reads its stretch of the inputs again.
+// 4. Finish: one task checks every shard's record, and removes the runs.
+import { existsSync } from 'node:fs';
+import { dirname, isAbsolute, join } from 'node:path';
+import { RefusedError } from '../../io/errors.js';
+import { locate } from '../../io/locations/index.js';
+import { paths, shortHash } from '../../job/folder.js';
+import { readPhase } from '../../job/plan.js';
+import type { Item, JobKind } from '../../job/types.js';
+import type { Output } from '../output/names.js';
+import { ShardStore } from '../output/store.js';
+import type { Shard } from '../reader.js';
+import { type CatInputs, examineSource, findCatInputsAgain } from './inputs.js';
+import type { StageOptions } from './options.js';
+import { gapsIn, newTotals } from './pipeline.js';
+import {
+  type CatPhasesTypes,
+  readSettlement,
+  type SettleStep,
+  shardVersionOf,
+  type Step,
+  type StepResults,
+  Steps,
+} from './steps.js';
+
+/** It must be on a file system that all nodes share. */
+export function workFolder(jobFolder: string, output: Output, tmpDir: string | undefined): string {
+  const parent = tmpDir ?? (isAbsolute(output.name) ? dirname(output.name) : paths.copies(jobFolder));
+  return join(parent, `.shardmill-${shortHash(jobFolder)}.work`);
+}
+
+export function refuseUnsharable(inputs: CatInputs, stages: StageOptions): void {
+  if (typeof stages.shuffle === 'number')
+    throw new RefusedError('a shuffle buffer is one stream, which tasks cannot share; use -s all');
+  if (stages.weights)
+    throw new RefusedError(
+      'a mix by --weights is one stream, which tasks cannot share; run it without the cluster flags',
+    );
+  if (inputs.needsStdin) throw new RefusedError('tasks cannot share stdin; name the shards');
+}
+
+export function planPhases(
+  { source, sizes, version }: CatInputs,
+  output: Output,
+  work: string,
+  tasks: number,
+): Item<Step>[][] {
+  const item = (number: number, label: string, data: Step, cost = 1): Item<Step> => ({
+    id: `${data.step} ${String(number).padStart(7, '0')}`,
+    source: label,
+    version: data.step === 'scatter' ? version : `${version} ${tasks}`,
+    cost,
+    data,
+  });
+  const scatter = (shard: Shard): Item<Step> =>
+    item(
+      shard.index,
+      shard.label,
+      { step: 'scatter', output, work, source: { ...source, groups: [[shard]] } },
+      sizes[shard.index],
+    );
+  const write = (stretch: number): Item<Step> =>
+    item(stretch, `stretch ${stretch} of the shards`, { step: 'write', output, work, stretch });
+  return [
+    source.groups.flat().map(scatter),
+    [item(0, 'the shard borders', { step: 'settle', output, work, source, stretch: tasks })],
+    Array.from({ length: tasks }, (_, stretch) => write(stretch)),
+    [item(0, 'the last check', { step: 'finish', output, work })],
+  ];
+}
+
+/** A result, if it is of this step. */
+export function resultOf<Name extends Step['step']>(
+  name: Name,
+  item: Item<Step>,
+  result: CatPhasesTypes['result'],
+): StepResults[Name] | undefined {
+  return item.data.step === name ? (result as StepResults[Name]) : undefined;
+}
+
+export const catPhasedKind: JobKind<CatPhasesTypes> = {
+  name: 'cat',
+  unit: 'steps',
+  async versionOf({ data, version }, { job, cache, onUnchecked }) {
+    if (data.step === 'scatter') {
+      // It answers for its own shard alone, and the later steps for all.
+      const [[shard]] = data.source.groups;
+      const info = shard.version === undefined ? undefined : await locate(shard.name).info();
+      return info && (info.version === shard.version ? version : info.version);
+    }
+    const inputs = await (cache.inputs ??= examineSource(readPhase<SettleStep>(job, 1)[0].data.source));
+    for (const { label } of inputs.streams.filter(({ name }) =>
+      [inputs.source.keys, inputs.source.excludeKeys].includes(name),
+    ))
+      onUnchecked?.(label);
+    return `${inputs.version} ${job.plan.tasksPerPhase}`;
+  },
+  async replan(planned, request, run) {
+    const settle = planned[1][0].data as Step & SettleStep;
+    const inputs = await findCatInputsAgain(settle, request, run);
+    return planPhases(inputs, settle.output, settle.work, run.job.plan.tasksPerPhase);
+  },
+  listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
+  isIntact(item, result, run) {
+    const keeps = (shards: Iterable<number>): boolean =>
+      new ShardStore(run, item.data.output).keeps([...shards], shardVersionOf(run.job, item));
+    const shards = resultOf('write', item, result)?.shards ?? resultOf('finish', item, result)?.shards.keys();
+    if (item.data.step === 'finish' && existsSync(item.data.work)) return false; // an earlier step was redone
+    if (shards) return keeps(shards);
+    const sorted = resultOf('scatter', item, result);
+    const settled = resultOf('settle', item, result);
+    const files = sorted
+      ? [...sorted.runs, ...sorted.indexes].map(({ path }) => path)
+      : [settled!.path, ...settled!.indexes];
+    if (files.every((path) => existsSync(path))) return true;
+    // Once every shard is in place, the runs are no longer needed.
+    return (run.cache.isWhole ??= readSettlement(run).then(
+      ({ shards: count }) => keeps(Array(count).keys()),
+      () => false,
+    ));
+  },
+  gapsOf: (item, result, { tuning }) => gapsIn(resultOf('finish', item, result)?.totals ?? newTotals(), tuning),
+  start(run) {
+    const steps = new Steps(run);
+    return {
+      concurrency: 1,
+      async run(item, workspace) {
+        const result = await steps.do(item, workspace);
+        run.cache.inputs = undefined; // they may have changed meanwhile
+        return { result };
+      },
+    };
+  },
+};

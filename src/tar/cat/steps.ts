@@ -1,0 +1,295 @@
+// The steps of `cat` in many tasks. phased-kind.ts explains them.
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { readJson, removeTree, writeDurably } from '../../io/files.js';
+import type { Span } from '../../io/ranges.js';
+import { TempFolder } from '../../io/temp-folder.js';
+import { readResults } from '../../job/survey.js';
+import type { Item, Job, KindTypes, Run, Workspace } from '../../job/types.js';
+import { type Batches, originOf, type Reference, shardOf, spoolInto } from '../batch.js';
+import { settleBorders, type Stretch } from '../borders.js';
+import type { Delivered } from '../output/deliver.js';
+import type { Output } from '../output/names.js';
+import { limitsOf } from '../output/options.js';
+import { ShardStore, shardVersion } from '../output/store.js';
+import type { Damage } from '../reader.js';
+import { inArrivalOrder, inInputOrder, type Pass } from '../reorder.js';
+import { mergeRuns } from '../runs.js';
+import { filterByOrigin, rekey, rekeyedTarBytes, slice } from '../select.js';
+import { Sorter } from '../sorter.js';
+import { type Target, writeArchives } from '../writer.js';
+import type { CatInputs, CatRequest } from './inputs.js';
+import { type CatSettings, type CatSource, type CatTuning, DEFAULT_MEMORY_BYTES } from './options.js';
+import {
+  addTotals,
+  type CatRun,
+  type CatTotals,
+  countAfterSlice,
+  labelsOf,
+  loadKeyFilter,
+  newTotals,
+  passesOf,
+  readChosen,
+  seedOf,
+  watched,
+} from './pipeline.js';
+
+export interface ScatterStep {
+  step: 'scatter';
+  /** It has only the one shard. */
+  source: CatSource;
+}
+
+export interface SettleStep {
+  step: 'settle';
+  source: CatSource;
+  /** How many stretches to make. */
+  stretch: number;
+}
+
+export type Step = { output: Output; work: string } & (
+  ScatterStep | SettleStep | { step: 'write'; stretch: number } | { step: 'finish' }
+);
+
+/** The item's `step` says which it is. */
+export interface StepResults {
+  scatter: Sorted;
+  settle: Settlement;
+  write: { shards: number[] };
+  finish: Delivered<CatTotals>;
+}
+
+export interface CatPhasesTypes extends KindTypes {
+  settings: CatSettings;
+  data: Step;
+  result: StepResults[Step['step']];
+  tuning: CatTuning;
+  inputs: CatRequest;
+  cache: { inputs: Promise<CatInputs>; isWhole: Promise<boolean> };
+}
+
+/** An item's version is that of the inputs, and after a space the number of tasks if the item depends on it. */
+export const shardVersionOf = (job: Job, item: Item): string => shardVersion(job, item.version.split(' ')[0]);
+
+export const readSettlement = async (run: Run): Promise<Settlement> =>
+  (await readResults<Step, Settlement>(run, 1))[0].result;
+
+interface Sorted {
+  runs: Span[];
+  indexes: Span[];
+  count: number;
+  totals: CatTotals;
+}
+
+interface Settlement {
+  /** Of the file that holds the `Borders`. */
+  path: string;
+  indexes: string[];
+  shards: number;
+  totals: CatTotals;
+}
+
+interface Borders {
+  source: CatSource;
+  runs: string[];
+  total: number;
+  stretches: Stretch[];
+}
+
+export class Steps {
+  private readonly job: Job<CatSettings>;
+  private readonly memory: number;
+  private keyFilter: ReturnType<typeof loadKeyFilter> | undefined;
+
+  constructor(private readonly run: Run<CatPhasesTypes>) {
+    this.job = run.job;
+    this.memory = run.tuning.memory ?? DEFAULT_MEMORY_BYTES;
+  }
+
+  do(item: Item<Step>, workspace: Workspace): Promise<CatPhasesTypes['result']> {
+    const { id, data } = item;
+    const store = new ShardStore(this.run, data.output);
+    const version = shardVersionOf(this.job, item);
+    switch (data.step) {
+      case 'scatter':
+        return this.scatter(data, freshFolder(join(data.work, id), workspace));
+      case 'settle':
+        return this.settle(data, freshFolder(join(data.work, 'settle'), workspace));
+      case 'write':
+        return this.write(data.stretch, store, version, workspace);
+      case 'finish':
+        return this.finish(data.work, store, version, workspace);
+    }
+  }
+
+  private async scatter({ source }: ScatterStep, newFile: () => string): Promise<Sorted> {
+    const totals = newTotals();
+    const [pass] = passesOf(this.runFor(source), totals);
+    const spool = pass && ((): Reference => ({ path: newFile(), offset: 0, size: 0 }));
+    return { ...(await this.sort(await this.read(source, spool, totals), pass, newFile, this.memory)), totals };
+  }
+
+  private async settle({ source, stretch }: SettleStep, newFile: () => string): Promise<Settlement> {
+    const scattered = (await readResults<Step, Sorted>(this.run, 0)).map(({ result }) => result);
+    const totals = scattered.map((part) => part.totals).reduce(addTotals, newTotals());
+    const windows = Buffer.allocUnsafeSlow(Math.min(this.memory / 2, 1 << 30) | 0);
+    let sorted = {
+      runs: scattered.flatMap(({ runs }) => runs),
+      indexes: scattered.flatMap(({ indexes }) => indexes),
+      count: scattered.reduce((sum, { count }) => sum + count, 0),
+    };
+    const indexes = sorted.indexes.map(({ path }) => path);
+    const passes = passesOf(this.runFor(source), totals);
+    for (const [i, { reduce }] of passes.entries()) {
+      if (reduce)
+        sorted = await this.sort(
+          reduce(watched(mergeRuns(sorted.runs, windows), this.run)),
+          passes[i + 1] ?? inArrivalOrder(),
+          newFile,
+          windows.length,
+        );
+    }
+    const { settings } = this.job.plan;
+    const total = countAfterSlice(sorted.count, settings);
+    const limits = limitsOf(settings, total, this.run);
+    const settling = settleBorders({
+      indexes: sorted.indexes,
+      limits,
+      skip: settings.skip ?? 0,
+      count: total,
+      stretches: stretch,
+      memory: windows,
+    });
+    let progress = settling.next();
+    for (; !progress.done; progress = settling.next()) await setImmediate(undefined, { signal: this.run.signal });
+    const path = newFile();
+    writeDurably(
+      path,
+      JSON.stringify({
+        source,
+        runs: sorted.runs.map((run) => run.path),
+        total,
+        stretches: progress.value.stretches,
+      } satisfies Borders),
+    );
+    return { path, indexes, shards: progress.value.shards, totals };
+  }
+
+  private async write(
+    number: number,
+    store: ShardStore,
+    version: string,
+    workspace: Workspace,
+  ): Promise<{ shards: number[] }> {
+    const { settings } = this.job.plan;
+    const { path, totals } = await readSettlement(this.run);
+    const borders = readJson<Borders>(path);
+    if (!borders) throw new Error(`cannot read ${path}; is it on a file system that all nodes share?`);
+    const stretch = borders.stretches[number] as Stretch | undefined;
+    const shards: number[] = [];
+    if (!stretch) return { shards };
+    const temp = new TempFolder(dirname(workspace.scratch));
+    let written = 0;
+    try {
+      const samples = await this.readStretch(borders, stretch, totals.damaged, temp);
+      await writeArchives(settings.rekey ? rekey(samples, stretch.firstSample) : samples, {
+        limits: { ...limitsOf(settings, borders.total, {}), firstShard: stretch.firstShard },
+        open(shard): Promise<Target> {
+          shards.push(shard);
+          return store.open(shard, workspace, version, settings.index);
+        },
+        labels: labelsOf(borders.source),
+        onSamples: (count) => (written = count),
+        signal: this.run.signal,
+      });
+    } finally {
+      await temp.remove();
+    }
+    if (written === stretch.samples) return { shards };
+    workspace.assertClaim();
+    for (const shard of shards) store.discard(shard);
+    throw new Error(
+      `the inputs gave ${written} samples where ${stretch.samples} were counted; if they have changed, use --overwrite`,
+    );
+  }
+
+  private async finish(
+    work: string,
+    store: ShardStore,
+    version: string,
+    workspace: Workspace,
+  ): Promise<Delivered<CatTotals>> {
+    const { shards: count, totals } = await readSettlement(this.run);
+    await readResults(this.run, 2);
+    const shards = store.finish(count, version, this.job.plan.settings.index, workspace);
+    await removeTree(work);
+    return { shards, totals };
+  }
+
+  private runFor(source: CatSource): CatRun {
+    return {
+      source,
+      stages: this.job.plan.settings,
+      seed: seedOf(this.job),
+      tuning: this.run.tuning,
+      control: this.run,
+    };
+  }
+
+  private async read(source: CatSource, spool: (() => Reference) | undefined, totals: CatTotals): Promise<Batches> {
+    return readChosen(this.runFor(source), await (this.keyFilter ??= loadKeyFilter(source)), spool, totals);
+  }
+
+  /** With no pass, the samples are only counted. */
+  private async sort(
+    samples: Batches,
+    pass: Pass | undefined,
+    newFile: () => string,
+    memory: number,
+  ): Promise<Omit<Sorted, 'totals'>> {
+    const tarBytes = this.job.plan.settings.rekey ? rekeyedTarBytes : undefined;
+    const sorter = new Sorter((pass ?? inInputOrder).sortKey, memory, newFile, {
+      writes: pass ? 'both' : 'index',
+      tarBytes,
+    });
+    await sorter.addAll(watched(samples, this.run));
+    await sorter.spill();
+    return { runs: sorter.runs, indexes: sorter.indexes, count: sorter.count };
+  }
+
+  private async readStretch(
+    { source, runs }: Borders,
+    stretch: Stretch,
+    damaged: readonly Damage[],
+    temp: TempFolder,
+  ): Promise<Batches> {
+    if (runs.length > 0) {
+      const parts = runs.map((path, i) => ({ path, offset: stretch.from[i], size: stretch.to[i] - stretch.from[i] }));
+      return watched(
+        mergeRuns(
+          parts.filter(({ size }) => size > 0),
+          Buffer.allocUnsafeSlow(Math.min(this.memory, 1 << 30)),
+        ),
+        this.run,
+      );
+    }
+    const shards = source.groups.flat().slice(shardOf(stretch.firstOrigin), shardOf(stretch.lastOrigin) + 1);
+    const samples = await this.read({ ...source, groups: [shards] }, spoolInto(temp), newTotals());
+    // A shard that was damaged when it was counted may give more now.
+    const kept = new Map(damaged.map(({ source: label, samplesKept }) => [label, samplesKept]));
+    const ends = new Map(shards.map(({ index, label }) => [index, originOf(index, kept.get(label) ?? Infinity)]));
+    const isCounted = (origin: number): boolean =>
+      origin >= stretch.firstOrigin && origin <= stretch.lastOrigin && origin < ends.get(shardOf(origin))!;
+    return slice(filterByOrigin(samples, isCounted), 0, stretch.samples);
+  }
+}
+
+/** Empties a folder, and gives a function that names files in it. No name is ever used again, so none can be stale. */
+function freshFolder(folder: string, workspace: Workspace): () => string {
+  workspace.assertClaim();
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(folder, { recursive: true });
+  return () => join(folder, randomUUID());
+}

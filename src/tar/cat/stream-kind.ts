@@ -1,0 +1,32 @@
+// The job kind for `cat` to shards in one process.
+import type { Item } from '../../job/types.js';
+import type { Output } from '../output/names.js';
+import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
+import { type CatInputs, type CatRequest, examineSource, findCatInputsAgain } from './inputs.js';
+import type { CatSettings, CatSource, CatTuning } from './options.js';
+import { type CatTotals, gapsIn, produce, seedOf } from './pipeline.js';
+
+export interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
+  settings: CatSettings;
+  tuning: CatTuning;
+  inputs: CatRequest;
+}
+
+const versionOf = ({ version, streams }: CatInputs): string | undefined => (streams.length > 0 ? undefined : version);
+
+export function planStream(inputs: CatInputs, output: Output): Item<CatStreamTypes['data']>[][] {
+  return [[streamItem(output, inputs.source, versionOf(inputs))]];
+}
+
+export const catStreamKind = streamKind<CatStreamTypes>({
+  name: 'cat',
+  versionOf: async (source) => versionOf(await examineSource(source)),
+  replan: async ([[{ data }]], request, run) => planStream(await findCatInputsAgain(data, request, run), data.output),
+  gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
+  producerOf: (source, run) => (temp, needsTotal) =>
+    produce(
+      { source, stages: run.job.plan.settings, seed: seedOf(run.job), tuning: run.tuning, control: run },
+      temp,
+      needsTotal,
+    ),
+});

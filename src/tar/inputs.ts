@@ -1,0 +1,22 @@
+import { listSome, RefusedError } from '../io/errors.js';
+import { type InputOptions, type InputRequest, resolveInputs } from '../io/inputs.js';
+import type { Found } from '../io/locations/location.js';
+import { isShardName } from './names.js';
+import type { Shard } from './reader.js';
+
+export interface ShardInputOptions extends InputOptions {
+  /** Accepts archives with no end marker, as `tarpcat` writes them. A cut between members then goes unnoticed. */
+  allowUnterminated?: boolean;
+}
+
+/** The shards of each argument, less those that `isOutput`. With no argument it is stdin, unless that is a terminal. */
+export async function findShards(request: InputRequest, isOutput?: (found: Found) => boolean): Promise<Shard[][]> {
+  const isBare = !request.inputs?.length && request.filelist === undefined;
+  if (isBare && process.stdin.isTTY) throw new RefusedError('no input was given, and stdin is a terminal');
+  const listed = await resolveInputs(isBare ? { ...request, inputs: ['-'] } : request, isShardName);
+  const groups = listed.map(({ found }) => found.filter((one) => !isOutput?.(one)));
+  const empty = listed.filter((_, i) => groups[i].length === 0).map(({ label }) => label);
+  if (empty.length > 0) throw new RefusedError(`no tar shards found in:${listSome(empty)}`);
+  let index = 0;
+  return groups.map((group) => group.map(({ location: { name, label } }) => ({ name, label, index: index++ })));
+}

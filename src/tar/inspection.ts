@@ -1,0 +1,157 @@
+// Looks at each shard apart and then at all the findings, as `verify` and `index` do. Here that is quick and keeps no
+// records. Split into tasks, it is a job of two phases.
+import { checkWorkers } from '../io/checks.js';
+import { FILE_CONCURRENCY, mapLimited, usableCores } from '../io/concurrency.js';
+import type { Control } from '../io/control.js';
+import { describeError, listSome, RefusedError } from '../io/errors.js';
+import { canListAgain, type InputRequest, requestOf } from '../io/inputs.js';
+import { locate } from '../io/locations/index.js';
+import { chooseExecutor, type ClusterOptions, isSplit } from '../job/executor.js';
+import { chooseJobFolder, shortHash } from '../job/folder.js';
+import { storedItem } from '../job/format.js';
+import { readPhase } from '../job/plan.js';
+import { reportWithoutJob } from '../job/report.js';
+import { runJob } from '../job/run.js';
+import { readResults } from '../job/survey.js';
+import type { Failure, Item, JobKind, JobOptions, JobReport, KindTypes, Tuning } from '../job/types.js';
+import { findShards, type ShardInputOptions } from './inputs.js';
+import type { InspectSettings } from './inspect.js';
+import type { Shard } from './reader.js';
+
+/** `workers` is the number of shards at a time. Default: twice the usable cores. */
+export type EachShardOptions = ShardInputOptions & Omit<JobOptions, 'fsync'> & ClusterOptions;
+
+export interface Inspection<Finding> {
+  name: string;
+  /** Refuses shards that it cannot take. */
+  checkShards?(shards: readonly Shard[]): void;
+  look(shard: Shard, settings: InspectSettings): Promise<Finding>;
+  /** What is wrong with one shard. */
+  problemsOf?(finding: Finding): string[];
+  /** Gives what is wrong with them all together. It is called only if `look` never threw. */
+  conclude(findings: Finding[], output: string, control: Control): Failure[];
+  /** Whether what `conclude` wrote is still there. */
+  isConcluded?(output: string): boolean;
+}
+
+interface InspectionTypes<Finding> extends KindTypes {
+  settings: { allowUnterminated: boolean };
+  /** The item with no shard is the conclusion, and has no finding. */
+  data: Shard | undefined;
+  result: Finding | null;
+  /** With `readsAll`, no earlier finding stands in for reading. `retry` goes on where that run stopped, and lacks it. */
+  tuning: { readsAll: boolean };
+  inputs: InputRequest;
+}
+
+export type InspectionKind<Finding> = JobKind<InspectionTypes<Finding>> & { inspection: Inspection<Finding> };
+
+const shardsAtOnce = (tuning: Tuning): number => checkWorkers(tuning) ?? 2 * usableCores();
+
+async function planInspection(shards: readonly Shard[]): Promise<Item<Shard | undefined>[][]> {
+  const distinct = [...new Map(shards.map((shard) => [shard.label, shard])).values()];
+  if (distinct.length < new Set(shards.map(({ name }) => name)).size)
+    throw new RefusedError('some inputs differ only in their hidden parts, so tasks could not tell them apart');
+  const items = await mapLimited(distinct, FILE_CONCURRENCY, async (shard) => {
+    const location = locate(shard.name);
+    if (location.scheme === 'stdio') throw new RefusedError('tasks cannot share stdin; name the shards');
+    const info = await location.info().catch(() => undefined); // reading it will say what is wrong
+    return { id: shard.label, source: shard.label, version: info?.version ?? '', cost: info?.size ?? 1, data: shard };
+  });
+  const version = items.some((item) => item.version === '') ? '' : shortHash(JSON.stringify(items.map(storedItem)));
+  return [items, [{ id: ' all', source: 'all shards together', version, cost: 1, data: undefined }]];
+}
+
+const shardsIn = (items: readonly Item<Shard | undefined>[]): Shard[] =>
+  items.flatMap(({ data }) => data ?? []).sort((a, b) => a.index - b.index);
+
+export function inspectionKind<Finding>(inspection: Inspection<Finding>): InspectionKind<Finding> {
+  return {
+    inspection,
+    name: inspection.name,
+    unit: 'steps',
+    async versionOf({ data: shard, version }, { job }) {
+      if (shard) return (await locate(shard.name).info())?.version;
+      const isChanged = await mapLimited(
+        readPhase<Shard>(job, 0),
+        FILE_CONCURRENCY,
+        async (item) => ((await locate(item.data.name).info())?.version ?? '') !== item.version,
+      );
+      return isChanged.includes(true) ? 'changed' : version;
+    },
+    async replan([planned], request) {
+      const shards = request && (await canListAgain(request)) ? (await findShards(request)).flat() : shardsIn(planned);
+      inspection.checkShards?.(shards);
+      return planInspection(shards);
+    },
+    retune: (earlier) => ({ ...earlier, readsAll: false }),
+    mustRepeat: ({ version }, _, { tuning }) => version === '' || tuning.readsAll === true,
+    isIntact: ({ data }, _, { job }) => data !== undefined || (inspection.isConcluded?.(job.plan.output) ?? true),
+    start: (run) => ({
+      concurrency: shardsAtOnce(run.tuning),
+      async run({ data: shard }, workspace) {
+        const { plan } = run.job;
+        if (shard) {
+          const finding = await inspection.look(shard, { ...plan.settings, signal: run.signal });
+          const problems = inspection.problemsOf?.(finding) ?? [];
+          if (problems.length > 0) throw new Error(problems.join('; '));
+          return { result: finding };
+        }
+        const findings = (await readResults<Shard, Finding>(run, 0)).map(({ result }) => result);
+        workspace.assertClaim();
+        const failures = inspection
+          .conclude(findings, plan.output, run)
+          .map(({ source, cause }) => `${source}: ${cause}`);
+        if (failures.length > 0) throw new Error(failures[0] + listSome(failures.slice(1), 1000));
+        return { result: null };
+      },
+    }),
+  };
+}
+
+async function inspectHere<Finding>(
+  inspection: Inspection<Finding>,
+  shards: readonly Shard[],
+  output: string,
+  options: EachShardOptions,
+  findings: Finding[],
+): Promise<JobReport> {
+  const started = performance.now();
+  const { signal, allowUnterminated = false, dryRun = false } = options;
+  const items = { total: shards.length, done: 0, alreadyDone: 0, failed: 0 };
+  const looks = await mapLimited(dryRun ? [] : shards, shardsAtOnce(options), async (shard) => {
+    const look = await inspection.look(shard, { allowUnterminated, signal }).then(
+      (finding) => ({ found: [finding], causes: inspection.problemsOf?.(finding) ?? [] }),
+      (error: unknown) => ({ found: [], causes: [describeError(error)] }),
+    );
+    signal?.throwIfAborted();
+    items[look.causes.length > 0 ? 'failed' : 'done']++;
+    options.onProgress?.({ unit: 'shards', ...items });
+    return look;
+  });
+  for (const { found } of looks) findings.push(...found);
+  const own = looks.flatMap(({ causes }, i) => causes.map((cause) => ({ source: shards[i].label, cause })));
+  const failures =
+    findings.length === shards.length ? [...own, ...inspection.conclude(findings, output, options)] : own;
+  return reportWithoutJob(output, started, { dryRun, items, failures });
+}
+
+export async function inspectShards<Finding>(
+  kind: InspectionKind<Finding>,
+  shards: readonly Shard[],
+  output: string,
+  options: EachShardOptions,
+  readsAll = false,
+): Promise<{ report: JobReport; findings: Finding[] }> {
+  const findings: Finding[] = [];
+  const executor = chooseExecutor(options, { cpusPerTask: 2 });
+  if (!isSplit(executor))
+    return { report: await inspectHere(kind.inspection, shards, output, options, findings), findings };
+  const settings = { allowUnterminated: options.allowUnterminated ?? false };
+  const spec = { output, settings, phases: await planInspection(shards), inputs: requestOf(options) };
+  const onResult = (_: unknown, finding: Finding | null): void => {
+    if (finding) findings.push(finding);
+  };
+  const folder = chooseJobFolder(kind, output, options);
+  return { report: await runJob({ kind, folder, executor, spec, tuning: { readsAll }, onResult }, options), findings };
+}

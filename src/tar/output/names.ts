@@ -1,0 +1,110 @@
+// Where archives go: one output, or a pattern that numbers shards.
+import { fstatSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, dirname, join } from 'node:path';
+import { refuseValue } from '../../io/checks.js';
+import { RefusedError } from '../../io/errors.js';
+import { canWrite, listFolder, statIfExists } from '../../io/files.js';
+import { CommandLocation } from '../../io/locations/command.js';
+import { FileLocation } from '../../io/locations/file.js';
+import { locate } from '../../io/locations/index.js';
+import type { Location, Destination } from '../../io/locations/location.js';
+import { looksLikeUrl, shownName } from '../../io/redact.js';
+import { commandIdentity } from '../../job/folder.js';
+
+/** `%%` is a percent sign, in a name that has a number. */
+const PLACEHOLDER = /%%|%(0\d{1,2})?d/g;
+
+/** Plain data, so that a plan can hold it. */
+export interface Output {
+  /** What to open, from any working folder. */
+  name: string;
+  /** Free of credentials. For a file it is the absolute path. */
+  label: string;
+  isPattern: boolean;
+}
+
+const numbersIn = (text: string): number => [...text.matchAll(PLACEHOLDER)].filter(([found]) => found !== '%%').length;
+export const isPattern = (name: string): boolean => numbersIn(name) > 0;
+
+export function fillPattern(pattern: string, shard: number): string {
+  return pattern.replace(PLACEHOLDER, (found, width?: string) =>
+    found === '%%' ? '%' : String(shard).padStart(Number(width ?? 0), '0'),
+  );
+}
+
+/** Only a file's own name is a pattern, not its folder's. */
+export function shardPlace({ name, label }: Output, shard: number): Location & Destination {
+  const { path } = locate(name);
+  return path === undefined
+    ? new CommandLocation(fillPattern(name, shard), undefined, fillPattern(label, shard))
+    : new FileLocation(join(dirname(path), fillPattern(basename(path), shard)));
+}
+
+/** The numbers of the files that match the pattern now. */
+export function existingShards(output: Output): number[] {
+  if (locate(output.name).path === undefined) return [];
+  const pattern = basename(output.name);
+  const before = fillPattern(
+    pattern.slice(0, [...pattern.matchAll(PLACEHOLDER)].find(([found]) => found !== '%%')!.index),
+    0,
+  );
+  return listFolder(dirname(output.name)).flatMap((name) => {
+    const digits = /^\d+/.exec(name.slice(before.length))?.[0] ?? '';
+    const numbers = Array.from(digits, (_, i) => Number(digits.slice(0, i + 1)));
+    return numbers.filter((shard) => fillPattern(pattern, shard) === name).slice(0, 1);
+  });
+}
+
+export function checkArchiveOutput(given: string): Output {
+  if (given === '' || looksLikeUrl(given)) {
+    refuseValue('--output', "a file, - or a command such as 'pipe:aws s3 cp - s3://bucket/x.tar'", shownName(given));
+  }
+  if (/\{\w*:\d*d\}/.test(given)) refuseValue('--output', 'a name with %06d for the number', shownName(given));
+  const location = locate(given, process.cwd());
+  if (location.scheme === 'stdio') {
+    if (process.stdout.isTTY)
+      throw new RefusedError('will not write an archive to a terminal; name a file with -o, or pipe it');
+    return { name: given, label: given, isPattern: false };
+  }
+  if (location.path === undefined) {
+    if (!isPattern(given)) return { name: location.name, label: location.label, isPattern: false };
+    return {
+      name: locate(given, process.cwd().replaceAll('%', '%%')).name,
+      label: commandIdentity(given),
+      isPattern: true,
+    };
+  }
+  const name = location.path;
+  if (isPattern(dirname(given)) && !isPattern(basename(name)))
+    refuseValue('--output', "a pattern with the number in the file's name", given);
+  const stats = statIfExists(name);
+  if (stats?.isDirectory() || given.endsWith('/'))
+    throw new RefusedError(`${given} is a folder; name a file in it, such as train-%06d.tar`);
+  if ((stats?.isFile() ?? true) && !canWrite(dirname(name))) throw new RefusedError(`cannot write to ${dirname(name)}`);
+  return { name, label: name, isPattern: isPattern(basename(name)) };
+}
+
+/** Where temporary files go unless the user says otherwise. */
+export function defaultTempParent({ name }: Output): string {
+  const { path } = locate(name);
+  return path !== undefined && (statIfExists(path)?.isFile() ?? true) ? dirname(path) : tmpdir();
+}
+
+/** Files are compared by identity, so links and redirections are caught too. */
+export function refuseOutputAmongInputs(output: Output, inputs: readonly string[]): void {
+  const identify = (name: string, standardFd: number): string | undefined => {
+    const { scheme, path } = locate(name);
+    const stats = scheme === 'stdio' ? fstatSync(standardFd) : path === undefined ? undefined : statIfExists(path);
+    return stats?.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
+  };
+  const names = output.isPattern
+    ? existingShards(output).map((shard) => shardPlace(output, shard).name)
+    : [output.name];
+  const taken = new Set(names.flatMap((name) => identify(name, 1) ?? []));
+  const input = taken.size === 0 ? undefined : inputs.find((name) => taken.has(identify(name, 0) ?? ''));
+  if (input !== undefined)
+    throw new RefusedError(
+      `${input} is both an input and the output; choose another output, or if an earlier run made it, remove it`,
+    );
+}

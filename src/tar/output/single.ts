@@ -1,0 +1,41 @@
+// Writes one archive. That is no job: there is nothing to resume, and an earlier file is replaced atomically.
+import { compressFor } from '../../io/compress.js';
+import { concerning } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
+import type { Batches } from '../batch.js';
+import { type Target, writeArchives, type WriteSettings } from '../writer.js';
+import type { Output } from './names.js';
+import { metered, type WrittenShard } from './written.js';
+
+export async function writeSingle(
+  samples: Batches,
+  output: Output,
+  settings: Pick<WriteSettings, 'labels' | 'onSamples' | 'signal'> & { fsync?: boolean; wantsMd5?: boolean },
+): Promise<WrittenShard> {
+  const location = locate(output.name);
+  let written: WrittenShard | undefined;
+  // An error that the output's own system calls raise does not name it.
+  const naming = async (action: Promise<void>): Promise<void> => {
+    await action.catch((error: NodeJS.ErrnoException) => {
+      throw location.scheme === 'command'
+        ? concerning(output.label, error)
+        : Object.assign(error, { path: output.label });
+    });
+  };
+  const open = async (): Promise<Target> => {
+    const raw = await location.create(settings.fsync);
+    const meter = metered(
+      { ...raw, write: (bytes) => naming(raw.write(bytes)), commit: () => naming(raw.commit()) },
+      { md5: settings.wantsMd5 },
+    );
+    return {
+      sink: compressFor(location, meter.sink),
+      done(count): void {
+        const { bytes, md5 } = meter.reading();
+        written = { name: output.label, samples: count, bytes, md5 };
+      },
+    };
+  };
+  await writeArchives(samples, { ...settings, limits: {}, open, writesEmpty: true });
+  return written!;
+}

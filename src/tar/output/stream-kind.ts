@@ -1,0 +1,110 @@
+// The kinds of job that have one item, a whole stream of samples, and resume by shard.
+import { dirname } from 'node:path';
+import { TempFolder } from '../../io/temp-folder.js';
+import { chooseJobFolder } from '../../job/folder.js';
+import { type JobRequest, runJob } from '../../job/run.js';
+import type { Item, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
+import { writeArchives } from '../writer.js';
+import { countSamples, type Delivered, deliverSingle, type Producer } from './deliver.js';
+import type { Output } from './names.js';
+import { type Delivery, limitsOf, type OutputOptions, type SplitOptions } from './options.js';
+import { ShardStore, shardVersion } from './store.js';
+import { sumShards, type WriteReport } from './written.js';
+
+export interface StreamTypes<Source, Totals> extends KindTypes {
+  settings: SplitOptions;
+  data: { output: Output; source: Source };
+  result: Delivered<Totals>;
+  tuning: { tmpDir?: string; onError?: 'fail' | 'skip' };
+}
+
+export interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick<
+  JobKind<T>,
+  'name' | 'replan' | 'gapsOf'
+> {
+  producerOf(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
+  /** Absent or undefined if the source may give other samples each time. */
+  versionOf?(source: T['data']['source']): Promise<string | undefined>;
+}
+
+export function streamItem<Source>(
+  output: Output,
+  source: Source,
+  version = '',
+): Item<{ output: Output; source: Source }> {
+  return { id: 'stream', source: output.label, version, cost: 1, data: { output, source } };
+}
+
+export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: StreamDefinition<T>): JobKind<T> {
+  const write = async ({ data }: Item<T['data']>, workspace: Workspace, run: Run<T>): Promise<T['result']> => {
+    const { job, tuning, signal } = run;
+    const { settings } = job.plan;
+    const store = new ShardStore(run, data.output);
+    // What can be read of a damaged input may differ from run to run.
+    const inputVersion = tuning.onError === 'skip' ? undefined : await definition.versionOf?.(data.source);
+    const version = inputVersion && shardVersion(job, inputVersion);
+    const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
+    let count = 0;
+    try {
+      const { samples, totals, total, labels } = await definition.producerOf(data.source, run)(
+        temp,
+        settings.shards !== undefined,
+      );
+      await writeArchives(samples, {
+        limits: limitsOf(settings, total, run),
+        open: () => store.open(count++, workspace, version, settings.index),
+        labels,
+        onSamples: countSamples(run),
+        signal,
+      });
+      return { shards: store.finish(count, version, settings.index, workspace), totals };
+    } catch (error) {
+      store.warnOfOlder(count, version);
+      throw error;
+    } finally {
+      await temp.remove();
+    }
+  };
+  return {
+    ...definition,
+    unit: 'streams',
+    versionOf: async ({ data }) => definition.versionOf?.(data.source),
+    mustRepeat: ({ version }) => version === '' || !definition.versionOf,
+    listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
+    isIntact: ({ data }, { shards }, run) => new ShardStore(run, data.output).keeps([...shards.keys()]),
+    start: (run) => ({
+      concurrency: 1,
+      run: async (item, workspace) => ({ result: await write(item, workspace, run) }),
+    }),
+  };
+}
+
+/** Takes a source that has no version to its output: as a job if that is numbered shards. */
+export async function deliverStream<T extends StreamTypes<unknown, unknown>>(
+  producer: Producer<T['result']['totals']>,
+  {
+    kind,
+    source,
+    cache,
+    needsStdin,
+  }: Pick<JobRequest<T>, 'kind' | 'cache'> & { source: T['data']['source']; needsStdin?: boolean },
+  { output, split }: Delivery,
+  options: OutputOptions,
+): Promise<{ report: WriteReport; totals?: T['result']['totals'] }> {
+  let delivered: T['result'] | undefined;
+  const keep = (result: T['result']): void => void (delivered = result);
+  const spec = { output: output.label, settings: split, needsStdin, phases: [[streamItem(output, source)]] };
+  const report = output.isPattern
+    ? await runJob<T>(
+        {
+          kind,
+          spec,
+          cache,
+          folder: chooseJobFolder(kind, output.label, options),
+          onResult: (_, result) => keep(result),
+        },
+        options,
+      )
+    : await deliverSingle(producer, output, options, keep);
+  return { report: { ...report, ...sumShards(delivered?.shards) }, totals: delivered?.totals };
+}

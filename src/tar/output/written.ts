@@ -1,0 +1,52 @@
+// What is known of an archive once it is written.
+import { createHash } from 'node:crypto';
+import { dirname } from 'node:path';
+import { crc32 } from 'node:zlib';
+import type { ByteSink } from '../../io/sink.js';
+import type { JobReport } from '../../job/types.js';
+import { writeSidecars } from '../sidecars.js';
+
+export interface WrittenShard {
+  /** A path, or a command less its credentials. */
+  name: string;
+  samples: number;
+  /** As stored, after any compression. */
+  bytes: number;
+  /** Only with an index. */
+  md5?: string;
+}
+
+/** Measures the bytes that pass through it. */
+export function metered(
+  inner: ByteSink,
+  wants: { md5?: boolean; crc?: boolean },
+): { sink: ByteSink; reading(): { bytes: number; crc: number; md5?: string } } {
+  const hash = wants.md5 ? createHash('md5') : undefined;
+  let bytes = 0;
+  let crc = 0;
+  const write = (chunk: Buffer): Promise<void> => {
+    const written = inner.write(chunk);
+    bytes += chunk.length;
+    hash?.update(chunk);
+    if (wants.crc) crc = crc32(chunk, crc);
+    return written;
+  };
+  return { sink: { ...inner, write }, reading: () => ({ bytes, crc, md5: hash?.digest('hex') }) };
+}
+
+export interface WriteReport extends JobReport {
+  samples: number;
+  bytes: number;
+  shards: WrittenShard[];
+}
+
+export function sumShards(shards: WrittenShard[] = []): Pick<WriteReport, 'samples' | 'bytes' | 'shards'> {
+  const sum = (field: 'samples' | 'bytes'): number => shards.reduce((total, shard) => total + shard[field], 0);
+  return { samples: sum('samples'), bytes: sum('bytes'), shards };
+}
+
+/** Writes the index files beside the shards, which have their MD5 sums. */
+export function writeIndex(shards: readonly WrittenShard[]): void {
+  const entries = shards.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
+  writeSidecars(dirname(shards[0].name), entries);
+}
