@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { descendantsOf } from '../../dist/src/io/usage.js';
+import { RERUN_FAULTS } from './rerun-faults.js';
 
 const mount = (...args) => execFileSync('mount', args, { stdio: 'pipe' });
 
@@ -53,8 +54,9 @@ const served = (misbehave) => async (trial) => {
   return [result];
 };
 
-/** `needs` is what the scenario must have. `cause` is what a run that fails must say. */
+/** `needs` is what the scenario must have, unless `fits` decides. `cause` is what a run that fails must say. */
 export const FAULTS = {
+  ...RERUN_FAULTS,
   SIGKILL: { run: signalled('SIGKILL') },
   SIGTERM: { run: signalled('SIGTERM'), cause: /stopped by SIGTERM/ },
   'a killed child': {

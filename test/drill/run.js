@@ -21,7 +21,9 @@ const unshare = ['--mount', ...(process.getuid() === 0 ? [] : ['--map-root-user'
 if (!values.unshared && works('unshare', ...unshare, 'true'))
   process.exit(spawnSync('unshare', [...unshare, ...process.argv, '--unshared'], { stdio: 'inherit' }).status ?? 1);
 
-function applies({ needs }, { has, inputs }) {
+function applies({ needs, fits }, scenario) {
+  const { has, inputs } = scenario;
+  if (fits) return fits(scenario);
   if (needs === 'mounts') return values.unshared && !has.includes('stdout');
   return needs === 'inputs' ? inputs.length > 0 : has.includes(needs ?? '');
 }

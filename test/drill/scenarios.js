@@ -1,5 +1,5 @@
 // The commands that write. Each runs in a fresh folder with a copy of its inputs, and writes below `out/`.
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { peerPython } from '../../scripts/peers.js';
@@ -7,6 +7,7 @@ import { makeClip } from '../helpers/clips.js';
 import { peer } from '../helpers/lerobot.js';
 import { writeScript } from '../helpers/run.js';
 import { writeShards } from '../helpers/tars.js';
+import { makeReplacement } from './replacements.js';
 
 const VIDEOS = ['videos/a.mp4', 'videos/b.mp4', 'videos/c.mkv', 'videos/d.avi'];
 const SHARDS = ['tars/a.tar', 'tars/b.tar', 'tars/c.tar.gz'];
@@ -23,18 +24,25 @@ done`;
 /**
  * `inputs` are the files that it reads. `unit` says which files must appear together. With `takesAnyInput`, a changed
  * input may be a sound one. With `showsPartial`, a user's own program writes under the final names.
+ * `ownScratch` matches what the user's own command leaves when it is killed.
+ * `replaced` is the input that gets a replacement, and `tree` the folder that can be named in place of the inputs.
+ * In `has`, `job` means that it keeps a job folder, `tasks` that it can be split, and `slurm` that it is one task there.
  */
 const ALL = {
   'frames to folders': {
     line: `frames ${videos} -o out/frames`,
     inputs: VIDEOS,
     unit: /^frames\/\w+/,
-    has: 'children threads',
+    replaced: VIDEOS[0],
+    tree: 'videos',
+    has: 'children threads job tasks',
   },
   'frames to shards': {
     line: `frames ${videos} -o out/f-%d.tar --videos-per-shard 2`,
     inputs: VIDEOS,
-    has: 'children threads',
+    replaced: VIDEOS[0],
+    tree: 'videos',
+    has: 'children threads job tasks',
   },
   'frames to one tar': { line: `frames ${videos} -o out/f.tar --fsync`, inputs: VIDEOS, has: 'children threads' },
   'frames to stdout': { line: `frames ${videos} -o -`, inputs: VIDEOS, has: 'children threads stdout' },
@@ -48,18 +56,25 @@ const ALL = {
   'cat to shards': {
     line: `cat ${shards} -s all --seed 1 --memory 1M -o out/t-%d.tar --max-count 70 --index`,
     inputs: SHARDS,
-    has: '',
+    replaced: SHARDS[0],
+    tree: 'tars',
+    has: 'job tasks',
   },
   'cat in stages': {
     line: `cat ${shards} -s all --seed 1 -o out/t-%d.tar --shards 4 --task 0/1`,
     inputs: SHARDS,
-    has: '',
+    replaced: SHARDS[0],
+    tree: 'tars',
+    has: 'job',
   },
   'cat to a command': {
     line: `cat ${shards} --max-count 100 --logs-dir logs -o`,
+    ownScratch: /^out\/\.\d+-\d+$/,
     last: 'pipe:cat > out/.%d-$$ && mv out/.%d-$$ out/%d.tar',
     inputs: SHARDS,
-    has: 'children',
+    replaced: SHARDS[0],
+    tree: 'tars',
+    has: 'children job tasks',
   },
   'cat to stdout': { line: `cat ${shards}`, inputs: SHARDS, has: 'stdout' },
   'cat from http': {
@@ -67,15 +82,23 @@ const ALL = {
     inputs: [],
     has: 'http',
   },
-  pack: { line: 'pack files -o out/p-%d.tar --max-count 15', inputs: files, takesAnyInput: true, has: '' },
-  index: { line: `index ${shards} -o out`, inputs: SHARDS, has: '' },
+  pack: {
+    line: 'pack files -o out/p-%d.tar --max-count 15',
+    inputs: files,
+    takesAnyInput: true,
+    replaced: files[3],
+    tree: 'files',
+    has: 'job',
+  },
+  index: { line: `index ${shards} -o out`, inputs: SHARDS, replaced: SHARDS[0], tree: 'tars', has: 'tasks' },
   preview: { line: 'preview videos/a.mp4 --count 6 -o out/sheet.png', inputs: VIDEOS.slice(0, 1), has: 'children' },
   fanout: {
     line: 'fanout --manifest m.jsonl -o out/texts --pattern {id}.txt --workers 2 --stagger 0 --retries 1 -- ./worker {chunk_manifest} {output_dir}',
     inputs: ['m.jsonl', 'worker'],
     takesAnyInput: true,
     showsPartial: true,
-    has: 'children',
+    replaced: 'm.jsonl',
+    has: 'children job tasks',
   },
   audit: {
     line: 'audit --manifest m.jsonl -o out/none',
@@ -90,13 +113,15 @@ const ALL = {
       [...DATASET, 'videos/eye/chunk-000/file-000.mp4'].map((name) => `set${i}/${name}`),
     ),
     unit: /^merged/,
-    has: 'threads python',
+    replaced: 'set1/videos/eye/chunk-000/file-000.mp4',
+    has: 'threads python job slurm',
   },
   'lerobot to-video': {
     line: 'lerobot to-video images -o out/video --codec h264',
     inputs: DATASET.map((name) => `images/${name}`),
     unit: /^video/,
-    has: 'children threads python',
+    replaced: 'images/meta/tasks.parquet',
+    has: 'children threads python job tasks',
   },
 };
 
@@ -111,6 +136,7 @@ export async function makeInputs(folder) {
   for (const name of ['tars', 'files']) mkdirSync(join(folder, name));
   await writeShards(join(folder, 'tars'), { a: 90, b: 110, c: 80 }, (i) => (i * 7919) % 30_000);
   writeFileSync(join(folder, SHARDS[2]), gzipSync(readFileSync(join(folder, 'tars/c.tar'))));
+  rmSync(join(folder, 'tars/c.tar'));
   for (const name of files) writeFileSync(join(folder, name), Buffer.alloc(50_000, name));
   writeFileSync(join(folder, 'm.jsonl'), Array.from({ length: 24 }, (_, id) => `{"id": ${id}}\n`).join(''));
   writeScript(join(folder, 'worker'), WORKER);
@@ -119,4 +145,5 @@ export async function makeInputs(folder) {
       '[make(a[0] + "/images", [30, 20, 25])] + [make(f"{a[0]}/set{i}", [40, 30], 70 * i, "-pix_fmt yuv420p") for i in range(3)]',
       folder,
     );
+  for (const name of new Set(SCENARIOS.flatMap(({ replaced }) => replaced ?? []))) await makeReplacement(folder, name);
 }

@@ -3,15 +3,10 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { hashTree, list, newFolder, start, waitFor } from '../helpers/run.js';
+import { list, newFolder, start, waitFor } from '../helpers/run.js';
+import { finalFiles, namesOutsideJobs } from './files.js';
 
 const LIMIT_MS = 90_000;
-/** Job folders, and work in progress under a hidden or a `.partial` name. */
-const NOT_FINAL = /(^|\/)\.|\.(job|partial)\//;
-const LEFTOVER = /\.partial$|\.tmp$|(^|\/)\.shardmill/;
-
-const finalFiles = (cwd) =>
-  Object.fromEntries(Object.entries(hashTree(join(cwd, 'out'))).filter(([name]) => !NOT_FINAL.test(name)));
 
 /** The processes that a trial's command started carry its folder in their environment. */
 function processesOf(cwd) {
@@ -26,16 +21,23 @@ function processesOf(cwd) {
 
 export class Trial {
   endings = [];
+  children = [];
   misbehave = () => false;
+  /** The run that must finish the job after the fault. */
+  finish = () => this.start().result;
 
   /** Paths go into some outputs, so all the trials of one lane use one folder. */
   constructor(lane, scenario, draw) {
-    Object.assign(this, { lane, scenario, draw, cwd: lane.cwd, clean: lane.clean.get(scenario) });
+    Object.assign(this, { lane, scenario, draw, cwd: lane.cwd, clean: lane.clean.get(scenario), line: scenario.line });
+    this.reset();
+    lane.trial = this;
+  }
+
+  reset() {
     fs.rmSync(this.cwd, { recursive: true, force: true });
     fs.mkdirSync(join(this.cwd, 'out'), { recursive: true });
-    for (const name of new Set(scenario.inputs.map((input) => input.split('/')[0])))
-      fs.cpSync(join(lane.inputs, name), join(this.cwd, name), { recursive: true });
-    lane.trial = this;
+    for (const name of new Set(this.scenario.inputs.map((input) => input.split('/')[0])))
+      fs.cpSync(join(this.lane.inputs, name), join(this.cwd, name), { recursive: true });
   }
 
   pick = (values) => values[this.draw(Math.max(1, values.length))];
@@ -44,14 +46,20 @@ export class Trial {
   onEnd = (action) => this.endings.push(action);
   serve = (misbehave) => (this.misbehave = misbehave);
 
-  start({ env, prefix } = {}) {
-    const { line, last = [] } = this.scenario;
+  /** Starts the scenario's command with `flags` added, or else the one in `args`. */
+  start({ env, prefix, flags = [], args } = {}) {
+    const words = this.line
+      .replaceAll('URL', this.lane.url)
+      .split(' ')
+      .concat(this.scenario.last ?? []);
+    words.splice(
+      words.findIndex((word) => word.startsWith('-')),
+      0,
+      ...flags,
+    );
     const own = { DRILL_TRIAL: this.cwd, TMPDIR: this.cwd, ...env };
-    const run = start(line.replaceAll('URL', this.lane.url).split(' ').concat(last), {
-      cwd: this.cwd,
-      env: own,
-      prefix,
-    });
+    const run = start(args ?? words, { cwd: this.cwd, env: own, prefix });
+    this.children.push(run.child);
     const timer = setTimeout(() => (this.hung = run.child.kill('SIGKILL')), LIMIT_MS);
     void run.result.then(() => clearTimeout(timer));
     return run;
@@ -67,9 +75,20 @@ export class Trial {
     return {
       ms: performance.now() - started,
       files: finalFiles(this.cwd),
+      names: namesOutsideJobs(this.cwd),
       stdout: bytes,
       bytesOnDisk: sizes.reduce((a, b) => a + b, 0),
     };
+  }
+
+  /** Makes `run` the one that finishes the job, and what it writes after `changeInputs` the output to expect. */
+  async expectOutputOf(run, changeInputs) {
+    changeInputs?.();
+    const { status, stderr } = await run();
+    assert.equal(status, 0, `the clean run: ${stderr}`);
+    this.clean = { ...this.clean, files: finalFiles(this.cwd), names: namesOutsideJobs(this.cwd) };
+    this.finish = run;
+    this.reset();
   }
 
   checkMessage({ status, signal, stderr, wasCut }, fault) {
@@ -79,7 +98,7 @@ export class Trial {
     else assert.ok([null, 'SIGKILL', 'SIGTERM'].includes(signal), `it died of ${signal}: ${stderr}`);
   }
 
-  checkOutput(results) {
+  checkOutput(results, { keepsOlder }) {
     const [found, { files, stdout }, { unit = /.*/, showsPartial }] = [finalFiles(this.cwd), this.clean, this.scenario];
     if (results.some(({ status }) => status === 0))
       assert.deepEqual(found, files, 'exit 0, and not everything is there');
@@ -91,7 +110,7 @@ export class Trial {
       );
     }
     const units = new Set(Object.keys(found).map((name) => unit.exec(name)?.[0]));
-    if (!showsPartial)
+    if (!showsPartial && !keepsOlder)
       assert.deepEqual(
         found,
         Object.fromEntries(Object.entries(files).filter(([name]) => units.has(unit.exec(name)[0]))),
@@ -106,15 +125,15 @@ export class Trial {
       assert.ok(!this.hung, 'it hung');
       await waitFor('its processes to end', () => processesOf(this.cwd).length === 0, 10);
       for (const result of results) this.checkMessage(result, fault);
-      if (!(fault.changesInput && this.scenario.takesAnyInput)) this.checkOutput(results);
-      const rerun = await this.start().result;
+      if (!(fault.changesInput && this.scenario.takesAnyInput)) this.checkOutput(results, fault);
+      const rerun = await this.finish();
       assert.equal(rerun.status, this.scenario.cleanExit, `the rerun: ${rerun.stderr}`);
       assert.deepEqual(finalFiles(this.cwd), this.clean.files, 'the rerun ends unlike a clean run');
       assert.ok(rerun.bytes.equals(this.clean.stdout), "the rerun's stdout is unlike a clean run's");
       assert.deepEqual(
-        fs
-          .readdirSync(this.cwd, { recursive: true })
-          .filter((name) => LEFTOVER.test(name) && !/\.job\/|^logs\//.test(name)),
+        namesOutsideJobs(this.cwd).filter(
+          (name) => !this.clean.names.includes(name) && !this.scenario.ownScratch?.test(name),
+        ),
         [],
         'the rerun leaves litter',
       );
