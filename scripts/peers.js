@@ -1,13 +1,36 @@
 // Installs the programs that the tests check our output with. Users need none of them.
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { condaInstall, toolsFolder, works } from './system.js';
+import { condaInstall, run, say, toolsFolder, works } from './system.js';
 
-export const peerPython = process.env.SHARDMILL_TEST_PYTHON ?? join(toolsFolder('peers'), 'bin/python');
+const PACKAGES = ['pillow', 'numpy', 'pyarrow', 'webdataset'];
+const folder = toolsFolder('peers');
 
-/** Gives whether the Python readers are there. */
-export function providePythonPeers() {
-  const areThere = () => works(peerPython, '-c', 'import PIL, numpy, pyarrow, webdataset');
+export const peerPython = process.env.SHARDMILL_TEST_PYTHON ?? join(folder, 'bin/python');
+
+const areThere = () => works(peerPython, '-c', 'import PIL, numpy, pyarrow, webdataset');
+
+function pipInstall() {
+  if (!works('python3', '-c', 'import venv, ensurepip')) return false;
+  say(`installing with pip into ${folder}: ${PACKAGES.join(' ')}`);
+  const options = ['--quiet', '--disable-pip-version-check', '--retries', '1'];
   return (
-    areThere() || (condaInstall('peers', ['python=3.12', 'pillow', 'numpy', 'pyarrow', 'webdataset']) && areThere())
+    run('python3', ['-m', 'venv', '--clear', folder]) &&
+    run(peerPython, ['-m', 'pip', 'install', ...options, ...PACKAGES])
   );
+}
+
+/** Gives whether the Python readers are there. A Python that the user named is never changed. */
+export function providePythonPeers() {
+  if (areThere()) return true;
+  if (process.env.SHARDMILL_TEST_PYTHON !== undefined) {
+    say(`SHARDMILL_TEST_PYTHON must name a Python with ${PACKAGES.join(', ')}`);
+    return false;
+  }
+  for (const install of [() => condaInstall('peers', ['python=3.12', ...PACKAGES]), pipInstall]) {
+    if (install() && areThere()) return true;
+    // Tests take any Python in this folder for one with the readers.
+    rmSync(folder, { recursive: true, force: true });
+  }
+  return false;
 }

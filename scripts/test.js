@@ -1,12 +1,29 @@
 // `npm test`: sets up, then runs every test, or the files that are named.
 import { spawnSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import './setup.js';
-import { root } from './system.js';
+import { providePythonPeers } from './peers.js';
+import { root, say } from './system.js';
+
+if (!providePythonPeers()) say('going on without the Python readers');
 
 const all = readdirSync(join(root, 'test'), { recursive: true }).filter((name) => name.endsWith('.test.js'));
 const files = process.argv.length > 2 ? process.argv.slice(2) : all.map((name) => join('test', name));
-const options = ['--test', '--test-reporter=spec', `--test-concurrency=${Math.min(4, availableParallelism())}`];
+
+// The line about skips waits in a file, so that it comes after the runner's own closing lines.
+const folder = mkdtempSync(join(tmpdir(), 'shardmill-skips-'));
+const skips = join(folder, 'line');
+writeFileSync(skips, '');
+const options = [
+  '--test',
+  `--test-concurrency=${Math.min(4, availableParallelism())}`,
+  '--test-reporter=spec',
+  '--test-reporter-destination=stdout',
+  '--test-reporter=./scripts/skip-reporter.js',
+  `--test-reporter-destination=${skips}`,
+];
 process.exitCode = spawnSync(process.execPath, [...options, ...files], { cwd: root, stdio: 'inherit' }).status ?? 1;
+process.stdout.write(readFileSync(skips));
+rmSync(folder, { recursive: true });
