@@ -29,7 +29,7 @@ export type StoredPlan = Omit<Plan, 'phases' | 'tasksPerPhase'> & { stages: Plan
 
 /** Tasks need commands, URLs and variables in full, so a file that has any is for its owner's eyes only. */
 export const mayHoldSecrets = (json: string | Buffer): boolean =>
-  ['"pipe:', '://', '"env":{"'].some((sign) => json.includes(sign));
+  ['"pipe:', '::pipe:', '://', '"env":{"'].some((sign) => json.includes(sign));
 
 export function unreadablePlan(folder: string, error: unknown): RefusedError {
   if (errorCode(error) === 'EACCES')

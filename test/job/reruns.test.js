@@ -173,3 +173,9 @@ test('the words of a failure do not decide what it is', async () => {
   const { stderr } = await expectExit(1, skipping, { cwd, prefix: ['prlimit', '--fsize=3000'] });
   assert.doesNotMatch(stderr, /left out/);
 });
+
+test('a command in a :: list is kept from other users', async () => {
+  const cwd = await withShards({ a: 2, b: 2 });
+  await succeed(['cat', 'in/a.tar::pipe:cat in/b.tar', '-o', 'out/%d.tar'], { cwd });
+  assert.equal(fs.statSync(join(cwd, 'out/.%d.tar.job/inputs.json')).mode & 0o777, 0o600);
+});
