@@ -1,4 +1,5 @@
 // What `retry` needs to run a job as its command did.
+import { readFileSync } from 'node:fs';
 import { readJson, writeDurably } from '../io/files.js';
 import type { Executor } from './executor.js';
 import { paths } from './folder.js';
@@ -13,11 +14,27 @@ export interface Launch {
   tuning: Tuning;
 }
 
+function hasText(path: string, text: string): boolean {
+  try {
+    return readFileSync(path, 'utf8') === text;
+  } catch {
+    return false;
+  }
+}
+
 export function saveLaunch(folder: string, executor: Executor, tuning: Tuning, inputs: unknown): void {
-  const launch: Launch = { onSlurm: executor.at === 'slurm', resources: executor.resources, tuning };
+  const launch: Launch = {
+    onSlurm: executor.at === 'slurm',
+    resources: executor.resources,
+    tuning: { ...tuning, runId: undefined },
+  };
+  const save = (path: string, json: string, mode?: number): void => {
+    // Thousands of shares may come with the same.
+    if (!hasText(path, json)) writeDurably(path, json, { mode });
+  };
   const json = JSON.stringify(inputs ?? null);
-  writeDurably(paths.inputs(folder), json, { mode: mayHoldSecrets(json) ? 0o600 : 0o666 });
-  writeDurably(paths.launch(folder), `${JSON.stringify(launch, null, 2)}\n`);
+  save(paths.inputs(folder), json, mayHoldSecrets(json) ? 0o600 : 0o666);
+  save(paths.launch(folder), `${JSON.stringify(launch, null, 2)}\n`);
 }
 
 /** `inputs` are as the user gave them. */

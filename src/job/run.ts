@@ -83,12 +83,12 @@ export async function runJob<T extends KindTypes>(
     existing: options.overwrite ? 'overwrite' : request.tuning?.adopt ? 'adopt' : 'refuse',
     isShare: executor.at === 'share',
     run: context,
-    onPlanned: executor.at === 'share' ? save : undefined,
+    onPlanned: save,
   };
   if (dryRun) return finish(await previewExecution(planRequest, executor));
   if (executor.at === 'here') await refuseIfRunning(folder);
   const run: Run = { ...context, job: await prepareJob(planRequest) };
-  if (executor.at !== 'share') save();
+  save();
   request.onStart?.(run.job);
   // Only a flag makes a gap acceptable, so a rerun without it does not call a part the whole.
   let hasGaps = false;

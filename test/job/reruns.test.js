@@ -179,3 +179,13 @@ test('a command in a :: list is kept from other users', async () => {
   await succeed(['cat', 'in/a.tar::pipe:cat in/b.tar', '-o', 'out/%d.tar'], { cwd });
   assert.equal(fs.statSync(join(cwd, 'out/.%d.tar.job/inputs.json')).mode & 0o777, 0o600);
 });
+
+test('retry runs with the flags of the last share, not of the one that made the plan', async () => {
+  const cwd = await withShards({ a: 10, b: 10 });
+  fs.truncateSync(join(cwd, 'in/b.tar'), 5000);
+  const share = 'cat in -o out/%d.tar --task 0/1';
+  await succeed(words(`${share} --on-error skip`), { cwd });
+  await succeed(words('retry out/%d.tar'), { cwd });
+  await expectExit(1, words(share), { cwd });
+  await expectExit(1, words('retry out/%d.tar'), { cwd });
+});
