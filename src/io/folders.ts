@@ -1,5 +1,5 @@
 // Walking a tree of folders. Links are followed, but never in a circle, and a folder that cannot be read throws.
-import { type Dirent, opendirSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { type Dir, type Dirent, opendirSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode } from './errors.js';
 
@@ -40,14 +40,18 @@ export class Folder {
 
   /** In the file system's order, and in constant memory. */
   *entries(): Generator<FolderEntry> {
-    const listing = opendirSync(this.path, { bufferSize: 1024 });
+    let listing: Dir | undefined;
     try {
+      listing = opendirSync(this.path, { bufferSize: 1024 });
       for (let found; (found = listing.readSync());) {
         const { name } = found;
         yield { name, type: found.isSymbolicLink() ? typeBehind(join(this.path, name)) : typeOf(found) };
       }
+    } catch (error) {
+      (error as NodeJS.ErrnoException).path ??= this.path; // some versions of Node leave it out
+      throw error;
     } finally {
-      listing.closeSync();
+      listing?.closeSync();
     }
   }
 

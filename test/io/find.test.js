@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { findFiles } from '../../dist/src/io/find.js';
+import { Folder } from '../../dist/src/io/folders.js';
 import { makeClip, numbersInFolder } from '../helpers/clips.js';
 import { expectExit, list, newFolder, SEEDED, succeed } from '../helpers/run.js';
 import { writeShards } from '../helpers/tars.js';
@@ -82,4 +83,11 @@ test('a named input with no videos is refused, and links in a tar are followed o
       [0, 4],
     ],
   );
+});
+
+test('the error of a folder that cannot be listed names it', () => {
+  const path = newFolder();
+  const folder = new Folder(path);
+  fs.rmdirSync(path);
+  assert.throws(() => folder.sortedEntries(), { path });
 });
