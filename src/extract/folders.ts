@@ -9,7 +9,7 @@ import { findVideosAgain, type VideoRequest } from './inputs.js';
 import { startFramesPool } from './pool.js';
 import type { VideoOutcome } from './service.js';
 import type { FramesSettings, FramesTuning } from './settings.js';
-import { fileOf, versionOfVideo, type Video, type VideoData } from './video.js';
+import { fileOf, inputsOfVideo, versionOfVideo, type Video, type VideoData } from './video.js';
 
 export interface FramesTypes<Data, Result> extends KindTypes {
   settings: FramesSettings;
@@ -47,6 +47,7 @@ export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome>> = {
   versionOf: versionOfVideo,
   replan: async ([planned], request, run, temp) =>
     planFolders(await findVideosAgain(planned, request, run, temp), run.job.plan.output),
+  inputsOf: inputsOfVideo,
   resultPath: ({ id, data }, { plan }) => (data?.damage ? undefined : join(plan.output, id)),
   async isIntact({ id }, { frames }, { job: { plan } }): Promise<boolean> {
     const names = new Set(await readdir(join(plan.output, id)));

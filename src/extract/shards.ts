@@ -16,7 +16,7 @@ import { findVideosAgain } from './inputs.js';
 import { startFramesPool } from './pool.js';
 import type { GroupResult } from './report.js';
 import type { FramesSettings } from './settings.js';
-import { UNREADABLE, versionOfVideo, type Video } from './video.js';
+import { inputsOfVideo, UNREADABLE, versionOfVideo, type Video } from './video.js';
 
 interface Group {
   output: Output;
@@ -61,6 +61,7 @@ export const frameShardsKind: JobKind<FramesTypes<Group, GroupResult>> = {
     );
     return planShards(videos, run.job.plan.settings, output);
   },
+  inputsOf: ({ data }) => videosOf(data).flatMap(inputsOfVideo),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
   onPlanned: (items, run) => new ShardStore(run, items[0].data.output).discardFrom(items.length),
   isIntact: ({ id, version, data }, { videos }, run) =>

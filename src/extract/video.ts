@@ -34,3 +34,7 @@ export async function versionOfVideo(video: Video): Promise<string | undefined> 
   }
   return damage !== undefined || isCopy(video) ? video.version : (await locate(fileOf(video)).info())?.version;
 }
+
+/** The user's file that holds it, if there is one. */
+export const inputsOfVideo = (video: Video): string[] =>
+  video.data?.origin ? [video.data.origin.path] : isCopy(video) ? [] : [fileOf(video)];

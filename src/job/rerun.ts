@@ -1,15 +1,73 @@
 // Runs a job from its folder alone, through the same steps as the command that made it.
+import { lstatSync } from 'node:fs';
 import { tmpdir } from 'node:os';
+import { isAbsolute } from 'node:path';
+import { errorCode, listSome, RefusedError } from '../io/errors.js';
+import { ignoreInputFault } from '../io/faults.js';
 import { TempFolder } from '../io/temp-folder.js';
 import type { Executor } from './executor.js';
+import { paths } from './folder.js';
+import { readAllJournals } from './journal.js';
 import type { Launch } from './launch.js';
 import { readPhase } from './plan.js';
 import { runJob } from './run.js';
-import type { Failure, Job, JobKind, JobOptions, JobReport, Run } from './types.js';
+import type { Failure, Item, Job, JobKind, JobOptions, JobReport, Run } from './types.js';
 
 export interface RetryReport extends JobReport {
   /** What the output lacks, such as videos that `onError: 'skip'` left out. */
   gaps?: Failure[];
+}
+
+const filesOf = (kind: JobKind, items: readonly Item[]): Set<string> =>
+  new Set(items.flatMap((item) => kind.inputsOf?.(item) ?? []).filter((name) => isAbsolute(name)));
+
+function isGone(path: string): boolean {
+  try {
+    return !lstatSync(path);
+  } catch (error) {
+    return errorCode(error) === 'ENOENT';
+  }
+}
+
+/** The items that have results. The only item of a job may have some before it is done. */
+function withResults(kind: JobKind, items: readonly Item[], run: Run): readonly Item[] {
+  if (items.length === 1 && kind.listResults?.(items, run).some(({ place }) => place.exists() ?? true)) return items;
+  const histories = readAllJournals(paths.generation(run.job));
+  return items.filter(({ id }) => histories.get(id)?.owner?.state === 'done');
+}
+
+/**
+ * What the command would plan now, unless that lacks inputs that results were made from. Users remove inputs that they
+ * are done with, and the results are then the only copy.
+ */
+async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFolder | undefined): Promise<Item[][]> {
+  const planned = run.job.plan.phases.map((_, phase) => readPhase(run.job, phase));
+  const replan = async (request: unknown): Promise<{ phases?: Item[][]; refusal?: unknown }> => {
+    try {
+      return { phases: (await kind.replan?.(planned, request, run, temp)) ?? planned };
+    } catch (error) {
+      if (!(error instanceof RefusedError)) ignoreInputFault(error);
+      return { refusal: error };
+    }
+  };
+  const { phases, refusal } = await replan(inputs);
+  // A new plan leaves alone a result that is one item's own.
+  if (phases && !kind.listResults) return phases;
+  const now = phases && filesOf(kind, phases.flat());
+  const used = [...filesOf(kind, withResults(kind, planned.flat(), run))];
+  const lost = used.filter((path) => (now ? !now.has(path) : isGone(path)));
+  if (lost.length === 0) return phases ?? Promise.reject(refusal);
+  const problem = `results were made from inputs that are no longer found:${listSome(lost, 3)}\n`;
+  const before = filesOf(kind, planned.flat());
+  if ([...(now ?? [])].some((path) => !before.has(path)))
+    throw new RefusedError(
+      `${problem}There are new inputs too. Give those another output, or run the command itself to replace this one.`,
+    );
+  run.onNotice?.(
+    `warning: ${problem}So this keeps to the inputs that were planned. The command itself plans with those that are there now.`,
+  );
+  run.cache = {}; // it tells of the plan that is not to be
+  return (await replan(undefined)).phases ?? planned;
 }
 
 export async function runAgain(
@@ -35,8 +93,7 @@ export async function runAgain(
   const temp = dryRun ? new TempFolder(tmpdir()) : undefined;
   const gaps: Failure[] = [];
   try {
-    const planned = plan.phases.map((_, phase) => readPhase(job, phase));
-    const phases = (await kind.replan?.(planned, launch.inputs, run, temp)) ?? planned;
+    const phases = await planAgain(kind, launch.inputs, run, temp);
     const report = await runJob(
       {
         kind,

@@ -70,7 +70,7 @@ export async function runJob<T extends KindTypes>(
     const report = { ...execution, dryRun, output: spec.output, jobDir: folder, seconds: secondsSince(started) };
     if (unchecked.size === 0) return report;
     onNotice?.(
-      `warning: earlier results were kept unchecked, since there is no telling whether these have changed:${listSome([...unchecked], 3)}\nThe command with --overwrite redoes them.`,
+      `warning: earlier results were kept unchecked, since there is no telling whether these have changed:${listSome([...unchecked], 3)}\nThe command with --overwrite replaces them, from the inputs that are there now.`,
     );
     return { ...report, unchecked: [...unchecked] };
   };

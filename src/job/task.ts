@@ -155,9 +155,7 @@ class Task {
   private async assertUnchanged(item: Item): Promise<void> {
     const version = await versionNow(this.context.kind, { ...this.context.run, onUnchecked: undefined }, item);
     if (version !== undefined && version !== item.version)
-      throw inputChanged(
-        'an input has changed since the job was planned; the same command, or "shardmill retry", plans it anew',
-      );
+      throw inputChanged('an input has changed since the job was planned; the same command plans it anew');
   }
 
   private fail(item: Item, cause: string, journal: JournalWriter): void {

@@ -119,6 +119,8 @@ export interface JobKind<T extends KindTypes = KindTypes> {
     run: Run<T>,
     dryRunTemp?: TempFolder,
   ): Promise<Item<T['data']>[][]>;
+  /** The inputs that go into an item, by name. `retry` gives up no result because one of them has been removed. */
+  inputsOf?(item: Item<T['data']>): string[];
   /** For an item with one result, which the task publishes. */
   resultPath?(item: Item<T['data']>, job: Job<T['settings']>): string | undefined;
   /** For items that publish results themselves: those that are there or on record. */

@@ -189,3 +189,33 @@ test('retry runs with the flags of the last share, not of the one that made the 
   await expectExit(1, words(share), { cwd });
   await expectExit(1, words('retry out/%d.tar'), { cwd });
 });
+
+for (const flags of ['', ' -s all --task 0/1']) {
+  test(`retry of "cat${flags}" keeps the samples of an input that was removed`, async () => {
+    const cwd = await withShards({ a: 10, b: 10 });
+    const keys = [...keysFor('a', 10), ...keysFor('b', 10)];
+    const retry = words('retry out/%d.tar');
+    await succeed(words(`cat in -o out/%d.tar --max-count 5${flags}`), { cwd });
+    fs.rmSync(join(cwd, 'in/a.tar'));
+    assert.match((await succeed(retry, { cwd })).stderr, /no longer found:\n.*in\/a\.tar/);
+    await writeShards(join(cwd, 'in'), { c: 1 });
+    await expectExit(2, retry, { cwd });
+    fs.rmSync(join(cwd, 'in'), { recursive: true });
+    await succeed(retry, { cwd });
+    assert.deepEqual(await keysUnder(join(cwd, 'out')), keys);
+  });
+}
+
+test('retry finishes frames after the videos that were done have been removed', async () => {
+  const cwd = newFolder();
+  fs.mkdirSync(join(cwd, 'v'));
+  fs.writeFileSync(join(cwd, 'v/a.mp4'), clip);
+  fs.writeFileSync(join(cwd, 'v/b.mp4'), 'no video');
+  await expectExit(1, words('frames v -o s/%d.tar --videos-per-shard 1'), { cwd });
+  await expectExit(1, words('frames v/a.mp4 v/b.mp4 -o f'), { cwd });
+  fs.renameSync(join(cwd, 'v/a.mp4'), join(cwd, 'v/b.mp4'));
+  for (const output of ['s/%d.tar', 'f']) await succeed(['retry', output], { cwd });
+  const firstIn = async (shard) => (await membersIn(join(cwd, 's', shard)))[0][0];
+  assert.deepEqual([await firstIn('0.tar'), await firstIn('1.tar')], ['a/00000.jpg', 'b/00000.jpg']);
+  assert.deepEqual(list(join(cwd, 'f')), ['a', 'b']);
+});

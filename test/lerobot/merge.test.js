@@ -376,3 +376,13 @@ test('verify finds what the loader overlooks', needsFixtures, async () => {
   for (const [i, [problem]] of damages.entries())
     assert.match(failures.flatMap(({ source, cause }) => (source === roots[i] ? cause : [])).join('\n'), problem);
 });
+
+test('retry keeps the episodes of a shard that was removed after the merge', needsFixtures, async () => {
+  const cwd = newFolder();
+  for (const name of ['shard_0000', 'shard_0001']) copyOf(SHARDS[0], join(cwd, 'in', name));
+  await succeed(['lerobot', 'merge', '--shards-dir', 'in', '-o', 'out'], { cwd });
+  const before = hashTree(join(cwd, 'out'));
+  rmSync(join(cwd, 'in/shard_0001'), { recursive: true });
+  await succeed(['retry', 'out'], { cwd });
+  assert.deepEqual(hashTree(join(cwd, 'out')), before);
+});

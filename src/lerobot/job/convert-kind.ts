@@ -197,6 +197,7 @@ export const convertKind: JobKind<ConvertTypes> = {
     const tasks = (hasTasks ?? data.shardsDir !== undefined) ? tasksPerPhase : undefined;
     return planSteps(await sourceOf(data, run), tasks, data.shardsDir, settings);
   },
+  inputsOf: ({ data }) => [data.input],
   resultPath: ({ data }, job) => data.shard && pathOf(job, data),
   listResults: (_, { job }) => [datasetSlot(job)],
   // Once the merge is there, its shards may go.

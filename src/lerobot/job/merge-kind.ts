@@ -75,6 +75,7 @@ export const mergeKind: JobKind<MergeTypes> = {
     run.cache.survey = Promise.resolve({ ...survey, problems: [] });
     return planMergeJob(survey, run.job.plan.output);
   },
+  inputsOf: ({ data }) => data,
   listResults: (_, { job }) => [datasetSlot(job)],
   isIntact: ({ version }, _, { job }) => isPublished(job, version),
   start: (run) => ({

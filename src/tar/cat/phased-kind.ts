@@ -105,6 +105,7 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
     const inputs = await findCatInputsAgain(settle, request, run);
     return planPhases(inputs, settle.output, settle.work, run.job.plan.tasksPerPhase);
   },
+  inputsOf: ({ data }) => (data.step === 'scatter' ? [data.source.groups[0][0].name] : []),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
   isIntact(item, result, run) {
     const keeps = (shards: Iterable<number>): boolean =>

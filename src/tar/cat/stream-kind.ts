@@ -22,6 +22,7 @@ export const catStreamKind = streamKind<CatStreamTypes>({
   name: 'cat',
   versionOf: async (source) => versionOf(await examineSource(source)),
   replan: async ([[{ data }]], request, run) => planStream(await findCatInputsAgain(data, request, run), data.output),
+  inputsOf: ({ data }) => data.source.groups.flat().map(({ name }) => name),
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
   producerOf: (source, run) => (temp, needsTotal) =>
     produce(

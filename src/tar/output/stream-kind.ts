@@ -20,7 +20,7 @@ export interface StreamTypes<Source, Totals> extends KindTypes {
 
 export interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick<
   JobKind<T>,
-  'name' | 'replan' | 'gapsOf'
+  'name' | 'replan' | 'inputsOf' | 'gapsOf'
 > {
   producerOf(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
   /** Absent or undefined if the source may give other samples each time. */
