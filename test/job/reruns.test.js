@@ -198,6 +198,8 @@ for (const flags of ['', ' -s all --task 0/1']) {
     await succeed(words(`cat in -o out/%d.tar --max-count 5${flags}`), { cwd });
     fs.rmSync(join(cwd, 'in/a.tar'));
     assert.match((await succeed(retry, { cwd })).stderr, /no longer found:\n.*in\/a\.tar/);
+    await writeShards(join(cwd, 'in'), { b: 12 });
+    await expectExit(1, words('status out/%d.tar'), { cwd });
     await writeShards(join(cwd, 'in'), { c: 1 });
     await expectExit(2, retry, { cwd });
     fs.rmSync(join(cwd, 'in'), { recursive: true });

@@ -2,6 +2,7 @@
 import { statfsSync } from 'node:fs';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
+import { ignoreInputFault } from '../../io/faults.js';
 import { canWrite, nearestExisting } from '../../io/files.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
@@ -53,6 +54,14 @@ export async function examineSource({ groups: planned, keys, excludeKeys }: CatS
     streams: names.filter((_, i) => !infos[i]).map((name) => locate(name)),
     needsStdin: names.includes('-'),
   };
+}
+
+export async function hasChangedShard({ groups }: CatSource): Promise<boolean> {
+  const isChanged = await mapLimited(groups.flat(), FILE_CONCURRENCY, async ({ name, version }) => {
+    const now = await locate(name).info().catch(ignoreInputFault);
+    return now !== undefined && version !== undefined && now.version !== version;
+  });
+  return isChanged.includes(true);
 }
 
 const examineOrRefuse = (source: CatSource): Promise<CatInputs> =>

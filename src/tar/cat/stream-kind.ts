@@ -2,7 +2,7 @@
 import type { Item } from '../../job/types.js';
 import type { Output } from '../output/names.js';
 import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
-import { type CatInputs, type CatRequest, examineSource, findCatInputsAgain } from './inputs.js';
+import { type CatInputs, type CatRequest, examineSource, findCatInputsAgain, hasChangedShard } from './inputs.js';
 import type { CatSettings, CatSource, CatTuning } from './options.js';
 import { type CatTotals, gapsIn, produce, seedOf } from './pipeline.js';
 
@@ -20,7 +20,12 @@ export function planStream(inputs: CatInputs, output: Output): Item<CatStreamTyp
 
 export const catStreamKind = streamKind<CatStreamTypes>({
   name: 'cat',
-  versionOf: async (source) => versionOf(await examineSource(source)),
+  versionOf: (source) =>
+    examineSource(source).then(versionOf, async (error: unknown) => {
+      // One that is gone must not hide a change in another.
+      if (await hasChangedShard(source)) return 'changed';
+      throw error;
+    }),
   replan: async ([[{ data }]], request, run) => planStream(await findCatInputsAgain(data, request, run), data.output),
   inputsOf: ({ data }) => data.source.groups.flat().map(({ name }) => name),
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
