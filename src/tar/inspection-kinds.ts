@@ -1,11 +1,10 @@
 // What `index` and `verify` look for in shards.
-import { existsSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname } from 'node:path';
 import { RefusedError } from '../io/errors.js';
 import { locate } from '../io/locations/index.js';
 import { checkShard, findMissingFields, measureShard, type ShardCheck } from './inspect.js';
 import { inspectionKind } from './inspection.js';
-import { SIDECARS, writeSidecars } from './sidecars.js';
+import { hasSidecars, writeSidecars } from './sidecars.js';
 
 export const indexKind = inspectionKind<Awaited<ReturnType<typeof measureShard>> & { path: string }>({
   name: 'index',
@@ -32,7 +31,7 @@ export const indexKind = inspectionKind<Awaited<ReturnType<typeof measureShard>>
     writeSidecars(dirname(output), entries);
     return [];
   },
-  isConcluded: (output) => Object.values(SIDECARS).every((name) => existsSync(join(dirname(output), name))),
+  isConcluded: (output) => hasSidecars(dirname(output)),
 });
 
 export const verifyKind = inspectionKind<ShardCheck>({

@@ -7,6 +7,9 @@ import type { IndexEntry } from './inspect.js';
 
 export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
 
+export const hasSidecars = (folder: string): boolean =>
+  Object.values(SIDECARS).every((name) => existsSync(join(folder, name)));
+
 export const readSizes = (folder: string): Record<string, number> | undefined =>
   readJson(join(folder, SIDECARS.openClip));
 

@@ -221,3 +221,14 @@ test('retry finishes frames after the videos that were done have been removed', 
   assert.deepEqual([await firstIn('0.tar'), await firstIn('1.tar')], ['a/00000.jpg', 'b/00000.jpg']);
   assert.deepEqual(list(join(cwd, 'f')), ['a', 'b']);
 });
+
+test('index files that are gone are written again', async () => {
+  for (const flags of ['', ' --task 0/1']) {
+    const cwd = await withShards({ a: 3 });
+    const [line, sizes] = [words(`cat in -o out/%d.tar --index${flags}`), join(cwd, 'out/sizes.json')];
+    await succeed(line, { cwd });
+    fs.rmSync(sizes);
+    await succeed(line, { cwd });
+    assert.deepEqual(JSON.parse(fs.readFileSync(sizes, 'utf8')), { '0.tar': 3 });
+  }
+});

@@ -108,10 +108,11 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
   inputsOf: ({ data }) => (data.step === 'scatter' ? [data.source.groups[0][0].name] : []),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
   isIntact(item, result, run) {
-    const keeps = (shards: Iterable<number>): boolean =>
-      new ShardStore(run, item.data.output).keeps([...shards], shardVersionOf(run.job, item));
+    const store = new ShardStore(run, item.data.output);
+    const keeps = (shards: Iterable<number>): boolean => store.keeps([...shards], shardVersionOf(run.job, item));
     const shards = resultOf('write', item, result)?.shards ?? resultOf('finish', item, result)?.shards.keys();
     if (item.data.step === 'finish' && existsSync(item.data.work)) return false; // an earlier step was redone
+    if (item.data.step === 'finish' && store.lacksIndex(run.job.plan.settings.index)) return false;
     if (shards) return keeps(shards);
     const sorted = resultOf('scatter', item, result);
     const settled = resultOf('settle', item, result);

@@ -11,7 +11,7 @@ import { readLaunch } from '../../job/launch.js';
 import { ResultRecords } from '../../job/result-records.js';
 import type { ResultSlot } from '../../job/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
-import { readSizes } from '../sidecars.js';
+import { hasSidecars, readSizes } from '../sidecars.js';
 import type { Target } from '../writer.js';
 import { existingShards, type Output, shardPlace } from './names.js';
 import { metered, writeIndex, type WrittenShard } from './written.js';
@@ -67,6 +67,11 @@ export class ShardStore {
     if (!shards.every((shard) => this.find(shard, version))) return false;
     if (shards.length > 0 && !isAbsolute(this.output.name)) this.run.onUnchecked?.(this.output.label);
     return true;
+  }
+
+  /** Whether the index files were asked for, and are not there. */
+  lacksIndex(index: boolean | undefined): boolean {
+    return index === true && !hasSidecars(dirname(this.output.name));
   }
 
   slots(): ResultSlot[] {

@@ -71,7 +71,10 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     versionOf: async ({ data }) => definition.versionOf?.(data.source),
     mustRepeat: ({ version }) => version === '' || !definition.versionOf,
     listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
-    isIntact: ({ data }, { shards }, run) => new ShardStore(run, data.output).keeps([...shards.keys()]),
+    isIntact({ data }, { shards }, run) {
+      const store = new ShardStore(run, data.output);
+      return !store.lacksIndex(run.job.plan.settings.index) && store.keeps([...shards.keys()]);
+    },
     start: (run) => ({
       concurrency: 1,
       run: async (item, workspace) => ({ result: await write(item, workspace, run) }),
