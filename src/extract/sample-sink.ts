@@ -21,10 +21,10 @@ export function sampleSink(path: string, video: string, source: string, format: 
     wantsImages: true,
     write({ frame, seconds, width, height }, image): void {
       add(`${folder}/${frameName(frame, format)}`, image!);
-      add(
-        `${folder}/${frameName(frame, 'json')}`,
-        Buffer.from(JSON.stringify({ source, video, frame, timestamp: seconds, width, height })),
-      );
+      // Hugging Face datasets takes 0 for an integer, and then fails on the next sample's fraction.
+      const timestamp = Number.isInteger(seconds) ? seconds.toFixed(1) : seconds;
+      const json = `{"source":${JSON.stringify(source)},"video":${JSON.stringify(video)},"frame":${frame},"timestamp":${timestamp},"width":${width},"height":${height}}`;
+      add(`${folder}/${frameName(frame, 'json')}`, Buffer.from(json));
     },
     reset(): void {
       const fresh = openSync(path, 'w');

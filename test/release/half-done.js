@@ -20,6 +20,7 @@ export const HALF_DONE = {
     keepsItems: true,
   },
   'frame-shards, after one share': {
+    isCorrected: true, // a whole timestamp is written as 1.0
     inputs: ['videos'],
     line: 'frames videos -o out/f-%06d.tar --videos-per-shard 1',
     leave: oneShare,

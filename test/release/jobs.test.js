@@ -27,14 +27,19 @@ async function expectStatus(status, name, jobDir, cwd) {
   assert.equal(json.jobDir, jobDir, `status ${name}: ${json.error}`);
 }
 
-/** `left` is the release's last report. `finish` gives main's. */
-async function checkFinish({ cwd, left, clean, finished, keepsItems }, finish) {
+/** `left` is the release's last report. `finish` gives main's. With `isCorrected`, main's files differ from the release's. */
+async function checkFinish({ cwd, left, clean, finished, keepsItems, isCorrected }, finish) {
   const kept = identifyOutputs(cwd).filter(({ name }) => finished?.test(name));
   assert.ok(!finished || kept.length > 0, 'the release finished no file');
+  const theirs = Object.entries(hashOutputs(cwd)).filter(([name]) => isCorrected && finished.test(name));
   const report = await finish();
   assert.equal(report.ok, true);
   assert.equal(report.jobDir, left.jobDir, 'main took another job folder');
-  assert.deepEqual(hashOutputs(cwd), clean, 'the output is unlike that of a clean run');
+  assert.deepEqual(
+    hashOutputs(cwd),
+    { ...clean, ...Object.fromEntries(theirs) },
+    'the output is unlike that of a clean run',
+  );
   const now = new Set(identifyOutputs(cwd).map(({ identity }) => identity));
   const redone = kept.filter(({ identity }) => !now.has(identity)).map(({ name }) => name);
   assert.deepEqual(redone, [], 'main made these again');

@@ -127,10 +127,10 @@ test('videos go to shuffled shards through a pipe, and Python loads them', needs
   const code = `
 import json, sys, webdataset
 samples = webdataset.WebDataset(sys.argv[1], shardshuffle=False).decode("pil")
-print(json.dumps(sorted([s["__key__"], s["jpg"].size, s["json"]["frame"], s["json"]["timestamp"]] for s in samples)))`;
+print(json.dumps(sorted([s["__key__"], s["jpg"].size, s["json"]["frame"], repr(s["json"]["timestamp"])] for s in samples)))`;
   const expected = ['./__odd__', 'take.1'].flatMap((video) => [
-    [`${video}/00000`, [160, 64], 0, 0],
-    [`${video}/00030`, [160, 64], 30, 1],
+    [`${video}/00000`, [160, 64], 0, '0.0'],
+    [`${video}/00030`, [160, 64], 30, '1.0'],
   ]);
   assert.deepEqual(python(code, join(cwd, 'train-000000.tar')), expected);
   assert.equal(await numberShown((await membersIn(bytes))[2][1]), 30);
