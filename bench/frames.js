@@ -3,11 +3,12 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
-import { aptInstall, works } from '../scripts/system.js';
+import { aptInstall, condaInstall, toolsFolder, works } from '../scripts/system.js';
 import { benchFile, execute, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
-import { stem, videoSets } from './videos.js';
+import { SHAPES, stem, videoSets } from './videos.js';
 
 const PYTHON = process.env.OPENCV_PYTHON ?? '/usr/bin/python3';
+const TORCH_PYTHON = process.env.TORCHCODEC_PYTHON ?? join(toolsFolder('bench'), 'bin/python');
 const cores = usableCores();
 const output = join(scratchFolder(), 'out');
 const reset = () => remove(output, `${output}.job`);
@@ -23,6 +24,13 @@ const openCv = (name, videos, mode, number) => ({
   name,
   videos,
   run: () => execute([PYTHON, benchFile('opencv_frames.py'), mode, String(cores), String(number), output, ...videos]),
+});
+
+const torchcodec = (videos, step) => ({
+  name: 'torchcodec',
+  videos,
+  timesItself: true,
+  run: () => execute([TORCH_PYTHON, benchFile('torchcodec_frames.py'), String(cores), String(step), output, ...videos]),
 });
 
 /** One process for each core, or for a single video all cores in one. */
@@ -75,15 +83,39 @@ const ROWS = {
       `${videos.length} real clips, every 4th frame`,
       ours('shardmill', videos, ''),
       openCv('OpenCV loop', videos, 'read', 4),
-      openCv('OpenCV with grab()', videos, 'grab', 4),
+      torchcodec(videos, 4),
       plainFfmpeg('ffmpeg', videos, every(4)),
+    ];
+  },
+  ...Object.fromEntries(
+    Object.entries(SHAPES).map(([name, { title, step }]) => [
+      name,
+      async (sets) => {
+        const videos = await sets.shaped(name);
+        return [
+          `${videos.length} clips shaped like ${title}, ${step === 1 ? 'every frame' : `every ${step}th`}`,
+          ours('shardmill', videos, `--every ${step}`),
+          openCv('OpenCV loop', videos, 'read', step),
+          torchcodec(videos, step),
+          plainFfmpeg('ffmpeg', videos, step === 1 ? '' : every(step)),
+        ];
+      },
+    ]),
+  ),
+  async fallbacks(sets) {
+    const videos = await sets.real();
+    return [
+      'The real clips without node-av, or without the addon',
+      ours('shardmill', videos, ''),
+      ours('shardmill on pipes', videos, '--decoder ffmpeg'),
       ours('shardmill on sharp', videos, '', { env: { SHARDMILL_ENCODER: 'sharp' } }),
+      openCv('OpenCV with grab()', videos, 'grab', 4),
     ];
   },
   async all(sets) {
     const videos = await sets.real();
     return [
-      'The same, every frame',
+      'The real clips, every frame',
       ours('shardmill', videos, '--every 1'),
       openCv('OpenCV loop', videos, 'read', 1),
       plainFfmpeg('ffmpeg at our size', videos, '', OUR_SIZE),
@@ -92,7 +124,7 @@ const ROWS = {
   async sparse(sets) {
     const videos = await sets.real();
     return [
-      'The same, every 30th',
+      'The real clips, every 30th',
       ours('shardmill', videos, '--every 30'),
       openCv('OpenCV loop', videos, 'read', 30),
       openCv('OpenCV with grab()', videos, 'grab', 30),
@@ -152,22 +184,18 @@ const ROWS = {
   ),
   async workers(sets) {
     const videos = await sets.real();
-    // One worker is a thread and an ffmpeg, which would use two cores if it had them.
     return [
       '2 workers against 1',
       ours('2 workers', videos, '--workers 2', { prefix: words('taskset -c 0,1') }),
       ours('1 worker on one core', videos, '--workers 1', { prefix: words('taskset -c 0') }),
-      ours('1 worker, free to use two', videos, '--workers 1', { prefix: words('taskset -c 0,1') }),
     ];
   },
 };
 
 /** Rows that print figures of their own. */
 const EXTRAS = {
-  async limit(sets) {
-    process.stdout.write(
-      await execute([process.execPath, benchFile('frames-limit.js'), output, ...(await sets.real())]),
-    );
+  async 'main-thread'(sets) {
+    process.stdout.write(await execute([process.execPath, benchFile('frames-main-thread.js'), output, ...(await sets.tiny())]));
   },
   async memory(sets) {
     console.log('\nPeak memory at 1080p, every 4th frame, children included');
@@ -192,6 +220,9 @@ export default async function benchFrames({ videoFolder, cacheFolder, rounds, ro
   const hasOpenCv = () => works(PYTHON, '-c', 'import cv2');
   if (!hasOpenCv()) aptInstall(['python3-opencv']);
   assert.ok(hasOpenCv(), 'OpenCV is missing: run "sudo apt-get install python3-opencv", or set OPENCV_PYTHON');
+  const hasTorchcodec = () => works(TORCH_PYTHON, '-c', 'import torchcodec, torchvision');
+  if (!hasTorchcodec()) condaInstall('bench', ['python=3.12', 'pytorch-cpu', 'torchvision', 'torchcodec']);
+  assert.ok(hasTorchcodec(), 'torchcodec is missing: install micromamba, or set TORCHCODEC_PYTHON');
   const sets = videoSets(videoFolder, cacheFolder ?? scratchFolder());
   for (const name of rows ?? Object.keys({ ...ROWS, ...EXTRAS })) {
     assert.ok(ROWS[name] ?? EXTRAS[name], `the rows are ${Object.keys({ ...ROWS, ...EXTRAS }).join(', ')}`);

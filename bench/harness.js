@@ -5,7 +5,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { measureUsage, treeBytes } from '../dist/src/io/usage.js';
 import { formatTable } from '../dist/src/view/format.js';
+import { provideFfmpeg } from '../scripts/ffmpeg.js';
 import { root } from '../scripts/system.js';
+
+const FFMPEG = provideFfmpeg();
 
 export const shardmill = [process.execPath, join(root, 'bin/shardmill.cjs')];
 export const benchFile = (name) => join(root, 'bench', name);
@@ -32,7 +35,7 @@ export function execute([program, ...args], { env, onStart, accept = [0] } = {})
   });
 }
 
-export const ffmpeg = (...args) => execute([process.env.SHARDMILL_FFMPEG, '-v', 'error', '-nostdin', ...args]);
+export const ffmpeg = (...args) => execute([FFMPEG, '-v', 'error', '-nostdin', ...args]);
 
 /** The peak of a command's resident memory, children included, in MB. */
 export async function peakMegabytes(command, options) {
@@ -52,7 +55,8 @@ export const races = [];
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
- * Each contender is `{ name, run }`; the first is ours. One with `isUnequal` does another amount of work. `check` runs untimed after every run, throws if the output is
+ * Each contender is `{ name, run }`; the first is ours. One with `isUnequal` does another amount of work, and one
+ * with `timesItself` prints its wall time. `check` runs untimed after every run, throws if the output is
  * wrong, and gives its size in words. `reset` runs untimed before it.
  */
 export async function race(title, contenders, { rounds, reset, check, warmMegabytes }) {
@@ -69,8 +73,8 @@ export async function race(title, contenders, { rounds, reset, check, warmMegaby
           'f=$(mktemp) && dd if=/dev/zero of="$f" bs=1M count="$0" && rm "$f"',
           String(warmMegabytes),
         ]);
-      const { seconds, cpuSeconds } = await measureUsage(contender.run, false);
-      results[index].walls.push(seconds);
+      const { seconds, cpuSeconds, value } = await measureUsage(contender.run, false);
+      results[index].walls.push(contender.timesItself ? Number(value) : seconds);
       results[index].cpus.push(cpuSeconds);
       results[index].output = await check(contender);
     }

@@ -1,4 +1,4 @@
-// `npm run bench -- [SUITE...] [--videos DIR] [--rounds N] [--rows A,B] [--cache DIR] [--plot FILE]`
+// `npm run bench -- [SUITE...] [--videos DIR] [--rounds N] [--rows A,B] [--cache DIR] [--plot FILE] [--without-avx512]`
 // --rows picks among the rows of the frames suite, and --cache keeps its inputs for the next run.
 import { existsSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
@@ -16,8 +16,10 @@ const { values, positionals } = parseArgs({
     rows: { type: 'string' },
     cache: { type: 'string' },
     plot: { type: 'string' },
+    'without-avx512': { type: 'boolean' },
   },
 });
+if (values['without-avx512']) process.env.SHARDMILL_AVX512 = '0';
 const fromCaller = (path) => resolve(process.env.INIT_CWD ?? '.', path);
 const named = values.videos ?? positionals.find((word) => !SUITES.includes(word));
 const videoFolder = named ? fromCaller(named) : join(root, '../shared/data/video/real');
@@ -28,7 +30,7 @@ if (suites.some((suite) => ['frames', 'lerobot'].includes(suite)) && !existsSync
   process.exit(2);
 }
 
-const machine = `${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.versions.node}`;
+const machine = `${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.versions.node}${values['without-avx512'] ? ', our AVX-512 code off' : ''}`;
 console.log(machine);
 // The build exists only once the set-up has run.
 for (const suite of suites) {

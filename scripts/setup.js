@@ -1,4 +1,4 @@
-// Makes a fresh clone ready to run: npm packages, the build, ffmpeg and the addon. It skips what is there already.
+// Makes a fresh clone ready to run: npm packages, the build and the addon. It skips what is there already.
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { aptInstall, condaInstall, installAdvice, root, run, say, toolsFolder, works } from './system.js';
@@ -15,26 +15,6 @@ function installNpmPackages() {
   if (isCurrent && existsSync(join(root, 'node_modules/typescript'))) return;
   say('installing npm packages');
   if (!run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'])) giveUp('"npm ci" failed');
-}
-
-function provideFfmpeg() {
-  const found = () => {
-    const candidates = [
-      process.env.SHARDMILL_FFMPEG,
-      'ffmpeg',
-      join(toolsFolder('ffmpeg'), 'bin/ffmpeg'),
-      staticFfmpeg,
-    ];
-    return candidates.find((program) => program && works(program, '-version'));
-  };
-  const staticFfmpeg = join(root, 'node_modules/ffmpeg-static/ffmpeg');
-  const downloadStatic = () => {
-    say("downloading ffmpeg-static's program");
-    return run(process.execPath, ['node_modules/ffmpeg-static/install.js']);
-  };
-  if (!found() && !aptInstall(['ffmpeg']) && !condaInstall('ffmpeg', ['ffmpeg'])) downloadStatic();
-  const advice = () => installAdvice({ apt: ['ffmpeg'], brew: ['ffmpeg'], dnf: ['ffmpeg'] });
-  process.env.SHARDMILL_FFMPEG = found() ?? giveUp(`ffmpeg is missing. Run: ${advice()}`);
 }
 
 function provideAddon() {
@@ -54,5 +34,4 @@ function provideAddon() {
 
 installNpmPackages();
 if (!run('npm', ['run', '--silent', 'build'])) giveUp('the build failed');
-provideFfmpeg();
 provideAddon();
