@@ -8,7 +8,7 @@ import { formatTable } from '../dist/src/view/format.js';
 import { provideFfmpeg } from '../scripts/ffmpeg.js';
 import { root } from '../scripts/system.js';
 
-const FFMPEG = provideFfmpeg();
+export const FFMPEG = provideFfmpeg();
 
 export const shardmill = [process.execPath, join(root, 'bin/shardmill.cjs')];
 export const benchFile = (name) => join(root, 'bench', name);

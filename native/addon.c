@@ -1,18 +1,15 @@
 // The N-API surface. It checks every argument; defaults and friendly messages stay in TypeScript.
-#define _GNU_SOURCE
 #define NAPI_VERSION 8
-#include <errno.h>
-#include <fcntl.h>
 #include <node_api.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/time.h>
-#include <unistd.h>
 
 #include "encode.h"
-#include "jpeg_avx512.h"
+#include "scan.h"
 
-enum { MAX_SIDE = 65535, SOCKET_BUFFER_BYTES = 4 << 20, MOMENT_MICROSECONDS = 8000 };
+// Raise this when the exports change. build.js and addon.ts put it in the file's name, so a stale build is not loaded.
+#define INTERFACE_VERSION 2
+
+enum { MAX_SIDE = 65535 };
 
 static bool refuse(napi_env env, const char *message) {
   napi_throw_range_error(env, NULL, message);
@@ -44,28 +41,40 @@ static bool get_flag(napi_env env, napi_value value, bool *flag) {
   return napi_get_value_bool(env, value, flag) == napi_ok || refuse(env, "fullRange and useVectors must be booleans");
 }
 
-// encodeJpeg(planes, width, height, kr, kb, fullRange, quality, output, useVectors): the length, or 0 for no room.
+// The last row needs no padding.
+static bool get_plane(napi_env env, napi_value value, int stride, int width, int height, uint8_t **plane) {
+  size_t length;
+  if (!get_bytes(env, value, plane, &length)) return false;
+  if (stride < width) return refuse(env, "a stride is shorter than its row");
+  return length >= (uint64_t)stride * (uint64_t)(height - 1) + (uint64_t)width ||
+         refuse(env, "a plane does not hold the rows of a 4:2:0 frame of this width, height and stride");
+}
+
+// encodeJpeg(y, cb, cr, lumaStride, chromaStride, width, height, kr, kb, fullRange, quality, output, useVectors):
+// the length, or 0 for no room.
 static napi_value encode(napi_env env, napi_callback_info info) {
-  napi_value args[9], result = NULL;
-  size_t count = 9, planes_length, size;
+  napi_value args[13], result = NULL;
+  size_t count = 13, size;
   Frame frame;
   uint8_t *out;
   double kr, kb;
   bool full_range;
   if (napi_get_cb_info(env, info, &count, args, NULL, NULL) != napi_ok ||
-      !get_bytes(env, args[0], &frame.planes, &planes_length) ||
-      !get_integer(env, args[1], MAX_SIDE, &frame.width, "width must be a whole number from 1 to 65535") ||
-      !get_integer(env, args[2], MAX_SIDE, &frame.height, "height must be a whole number from 1 to 65535") ||
-      !get_number(env, args[3], 0.2, 0.31, &kr, "kr must be from 0.2 to 0.31") ||
-      !get_number(env, args[4], 0.05, 0.12, &kb, "kb must be from 0.05 to 0.12") ||
-      !get_flag(env, args[5], &full_range) ||
-      !get_integer(env, args[6], 100, &frame.quality, "quality must be a whole number from 1 to 100") ||
-      !get_bytes(env, args[7], &out, &size) || !get_flag(env, args[8], &frame.use_vectors)) {
+      !get_integer(env, args[3], INT32_MAX, &frame.luma_stride, "lumaStride must be a whole number above 0") ||
+      !get_integer(env, args[4], INT32_MAX, &frame.chroma_stride, "chromaStride must be a whole number above 0") ||
+      !get_integer(env, args[5], MAX_SIDE, &frame.width, "width must be a whole number from 1 to 65535") ||
+      !get_integer(env, args[6], MAX_SIDE, &frame.height, "height must be a whole number from 1 to 65535") ||
+      !get_number(env, args[7], 0.2, 0.31, &kr, "kr must be from 0.2 to 0.31") ||
+      !get_number(env, args[8], 0.05, 0.12, &kb, "kb must be from 0.05 to 0.12") ||
+      !get_flag(env, args[9], &full_range) ||
+      !get_integer(env, args[10], 100, &frame.quality, "quality must be a whole number from 1 to 100") ||
+      !get_bytes(env, args[11], &out, &size) || !get_flag(env, args[12], &frame.use_vectors)) {
     return NULL;
   }
-  const uint64_t width = (uint64_t)frame.width, height = (uint64_t)frame.height;
-  if (planes_length != width * height + 2 * ((width + 1) / 2) * ((height + 1) / 2)) {
-    refuse(env, "planes do not hold one 4:2:0 frame of this width and height");
+  const int chroma_width = (frame.width + 1) / 2, chroma_height = (frame.height + 1) / 2;
+  if (!get_plane(env, args[0], frame.luma_stride, frame.width, frame.height, &frame.y) ||
+      !get_plane(env, args[1], frame.chroma_stride, chroma_width, chroma_height, &frame.cb) ||
+      !get_plane(env, args[2], frame.chroma_stride, chroma_width, chroma_height, &frame.cr)) {
     return NULL;
   }
   frame.weights = weights_for(kr, kb, full_range);
@@ -76,60 +85,15 @@ static napi_value encode(napi_env env, napi_callback_info info) {
   return result;
 }
 
-// receive(fd, bytes): how many arrived before `bytes` was full or a moment had passed, or -1 at the end. ffmpeg writes
-// a frame in pieces of 32 KB, and the event loop would wake for each of them.
-static napi_value receive(napi_env env, napi_callback_info info) {
-  napi_value args[2], result = NULL;
-  size_t count = 2, length;
-  uint8_t *bytes;
-  int fd;
-  if (napi_get_cb_info(env, info, &count, args, NULL, NULL) != napi_ok ||
-      !get_integer(env, args[0], INT32_MAX, &fd, "fd must be a descriptor from openPipe") ||
-      !get_bytes(env, args[1], &bytes, &length)) {
-    return NULL;
-  }
-  const ssize_t received = recv(fd, bytes, length, MSG_WAITALL);
-  const bool is_early = received < 0 && (errno == EAGAIN || errno == EINTR);
-  napi_create_double(env, received > 0 ? (double)received : is_early ? 0 : -1, &result);
-  return result;
-}
-
-// openPipe(): [readFd, writeFd], for `receive`.
-static napi_value open_pipe(napi_env env, napi_callback_info info) {
-  (void)info;
-  int fds[2];
-#ifdef SOCK_CLOEXEC
-  const int type = SOCK_STREAM | SOCK_CLOEXEC;
-#else
-  const int type = SOCK_STREAM;
-#endif
-  if (socketpair(AF_UNIX, type, 0, fds) != 0) {
-    napi_throw_error(env, NULL, strerror(errno));
-    return NULL;
-  }
-  const int room = SOCKET_BUFFER_BYTES; // a wish: the system caps it
-  setsockopt(fds[1], SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
-  const struct timeval moment = {.tv_usec = MOMENT_MICROSECONDS};
-  setsockopt(fds[0], SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof moment);
-  napi_value pair, fd;
-  napi_create_array(env, &pair);
-  for (uint32_t i = 0; i < 2; i++) {
-    fcntl(fds[i], F_SETFD, FD_CLOEXEC);
-    napi_create_int32(env, fds[i], &fd);
-    napi_set_element(env, pair, i, fd);
-  }
-  return pair;
-}
-
 NAPI_MODULE_INIT() {
-  napi_value vectors, avx512, version;
-  napi_get_boolean(env, has_avx512(), &avx512);
+  napi_value vectors, coder, avx512, version;
+  napi_create_string_utf8(env, coder_name(), NAPI_AUTO_LENGTH, &coder);
+  napi_get_boolean(env, strcmp(coder_name(), "avx512") == 0, &avx512);
   napi_create_string_utf8(env, vector_instructions(), NAPI_AUTO_LENGTH, &vectors);
   napi_create_string_utf8(env, jpeg_version(), NAPI_AUTO_LENGTH, &version);
   const napi_property_descriptor properties[] = {
       {.utf8name = "encodeJpeg", .method = encode},
-      {.utf8name = "openPipe", .method = open_pipe},
-      {.utf8name = "receive", .method = receive},
+      {.utf8name = "coder", .value = coder},
       {.utf8name = "hasAvx512", .value = avx512},
       {.utf8name = "vectors", .value = vectors},
       {.utf8name = "jpegVersion", .value = version},

@@ -6,7 +6,7 @@
 // into a notice. --bundle builds that one: with libjpeg-turbo linked in, and its licence beside it.
 // CC, CFLAGS and LDFLAGS are honoured. JPEG_PREFIX names a folder with libjpeg-turbo's include/ and lib/.
 import { spawnSync } from 'node:child_process';
-import { copyFileSync, existsSync, mkdirSync, renameSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -19,7 +19,8 @@ const flag = { type: 'boolean' };
 const { strict, install, bundle, into } = parseArgs({
   options: { strict: flag, install: flag, bundle: flag, into: { type: 'string' } },
 }).values;
-const NAME = `shardmill-${process.platform}-${process.arch}.node`;
+const [, VERSION] = /INTERFACE_VERSION (\d+)/.exec(readFileSync(join(here, 'addon.c'), 'utf8'));
+const NAME = `shardmill-v${VERSION}-${process.platform}-${process.arch}.node`;
 
 const { JPEG_PREFIX, CONDA_PREFIX } = process.env;
 const prefix = [JPEG_PREFIX, CONDA_PREFIX, '/opt/homebrew/opt/jpeg-turbo', '/usr/local/opt/jpeg-turbo'].find(
@@ -60,7 +61,7 @@ function build() {
     ...words(process.env.CFLAGS),
     '-isystem',
     require('node-api-headers').include_dir,
-    ...['addon.c', 'convert.c', 'encode.c', 'jpeg_avx512.c'].map((name) => join(here, name)),
+    ...['addon.c', 'convert.c', 'encode.c', 'scan.c', 'jpeg_avx2.c', 'jpeg_avx512.c'].map((name) => join(here, name)),
     ...words(process.env.LDFLAGS),
     ...jpegFlags(),
     '-o',

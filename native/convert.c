@@ -81,8 +81,10 @@ AVX2 static inline void luma(const Weights *w, const uint8_t *in, uint8_t *out, 
 
 AVX2 static int convert_vectors(const Weights *weights, Rows in, Rows out, int width) {
   const Weights w = *weights; // a local copy cannot alias the output, so it stays in registers
-  int x = 0;
-  for (; x + 32 <= width; x += 32) {
+  const int last = (width & ~1) - 32;
+  if (last < 0) return 0;
+  for (int next = 0; next < last + 32; next += 32) {
+    const int x = next < last ? next : last; // the last step overlaps the one before
     const __m256i cb = centred(_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)(in.cb + x / 2))), 128);
     const __m256i cr = centred(_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)(in.cr + x / 2))), 128);
     store_chroma(out.cb + x / 2, mix(cb, w.cb_cb, cr, w.cb_cr, CENTRE));
@@ -91,7 +93,7 @@ AVX2 static int convert_vectors(const Weights *weights, Rows in, Rows out, int w
     luma(&w, in.y0 + x, out.y0 + x, shift);
     luma(&w, in.y1 + x, out.y1 + x, shift);
   }
-  return x;
+  return last + 32;
 }
 
 #elif defined(__aarch64__)

@@ -9,7 +9,8 @@
 enum { ENCODE_MESSAGE_BYTES = 200 };
 
 typedef struct {
-  uint8_t *planes; // Y, then Cb, then Cr, with no padding; chroma sizes round up
+  uint8_t *y, *cb, *cr; // chroma sizes round up
+  int luma_stride, chroma_stride;
   int width, height, quality;
   Weights weights;
   bool use_vectors;

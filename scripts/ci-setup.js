@@ -1,5 +1,6 @@
 // Installs what CI needs beyond the ordinary set-up, so that no test has a reason to skip.
 import './setup.js';
+import { provideFfmpeg } from './ffmpeg.js';
 import { providePythonPeers } from './peers.js';
 import { aptInstall, say, works } from './system.js';
 
@@ -16,6 +17,7 @@ const packages = [
   ...(process.arch === 'x64' ? arm : []),
 ];
 
+provideFfmpeg();
 const missing = packages.filter((name) => !works('dpkg', '-s', name));
 if ((missing.length > 0 && !aptInstall(missing)) || !providePythonPeers()) {
   say('CI needs root, apt and micromamba');

@@ -4,10 +4,12 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import './setup.js';
+import { provideFfmpeg } from './ffmpeg.js';
 import { providePythonPeers } from './peers.js';
 import { root, say } from './system.js';
 
 if (!providePythonPeers()) say('going on without the Python readers');
+provideFfmpeg();
 
 const all = readdirSync(join(root, 'test'), { recursive: true }).filter((name) => name.endsWith('.test.js'));
 const files = process.argv.length > 2 ? process.argv.slice(2) : all.map((name) => join('test', name));

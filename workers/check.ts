@@ -1,4 +1,4 @@
 import { startCheckService } from '../src/fanout/checker.js';
-import { serve } from '../src/io/pool-thread.js';
+import { serve } from '../src/io/serve.js';
 
 export default serve(startCheckService);

@@ -1,4 +1,4 @@
 import { startFramesService } from '../src/extract/service.js';
-import { serve } from '../src/io/pool-thread.js';
+import { serve } from '../src/io/serve.js';
 
 export default serve(startFramesService);

@@ -1,4 +1,4 @@
-import { serve } from '../src/io/pool-thread.js';
+import { serve } from '../src/io/serve.js';
 import { startLerobotService } from '../src/lerobot/service.js';
 
 export default serve(startLerobotService);

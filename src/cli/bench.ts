@@ -17,7 +17,7 @@ function describe(report: BenchReport): string {
     `${Math.round(100 * run.neverDecoded)}%`,
   ];
   return [
-    `videos: ${report.videos}, workers: ${report.workers}, encoder: ${report.encoder}`,
+    `videos: ${report.videos}, workers: ${report.workers}, decoder: ${report.decoder}, encoder: ${report.encoder}`,
     formatTable([
       ['', 'frames/s', 'source frames/s', 'wall', 'CPU', 'peak memory', 'never decoded'],
       row('decode only', report.decodeOnly),

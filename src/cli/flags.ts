@@ -108,6 +108,12 @@ export function pngFlag(name: string, describe: string, alias?: string): ReturnT
 }
 
 export const ffmpegFlag = { ffmpeg: textFlag('The ffmpeg program [SHARDMILL_FFMPEG, then PATH]') };
+export const decoderChoiceFlags = {
+  decoder: textFlag<'auto' | 'libav' | 'ffmpeg'>(
+    'libav needs no ffmpeg program; auto takes it unless one is named [auto]',
+  ),
+  ...ffmpegFlag,
+};
 
 export const recordFlags = {
   overwrite: switchFlag('Redo the planned items, replacing their results'),

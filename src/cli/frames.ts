@@ -2,11 +2,19 @@ import type { Argv } from 'yargs';
 import type { FramesReport } from '../extract/report.js';
 import { refuseValue } from '../io/checks.js';
 import { formatBytes, formatCount } from '../view/format.js';
-import { ffmpegFlag, jobFlags, numberFlag, positionals, readClock, switchFlag, textFlag, valueFlag } from './flags.js';
-import { describeJob } from './job-summary.js';
 import { clusterFlags } from './cluster-flags.js';
+import {
+  decoderChoiceFlags,
+  jobFlags,
+  numberFlag,
+  positionals,
+  readClock,
+  switchFlag,
+  textFlag,
+  valueFlag,
+} from './flags.js';
+import { describeJob } from './job-summary.js';
 import { type GlobalFlags, runSession } from './session.js';
-
 import { INPUT_HELP, inputFlags } from './shard-flags.js';
 
 function readSize(text: string): { width: number; height: number } {
@@ -36,7 +44,7 @@ export const imageFlags = {
 export const decoderFlags = {
   prune: switchFlag('Skip frames that nobody needs; --no-prune decodes all'),
   workers: numberFlag('workers', 'Decoders at a time [the usable cores]'),
-  ...ffmpegFlag,
+  ...decoderChoiceFlags,
 };
 
 const flags = {
@@ -48,6 +56,7 @@ const flags = {
   'videos-per-shard': numberFlag('videos-per-shard', 'For numbered shards [50]'),
   'on-error': textFlag<'fail' | 'skip'>('skip closes an archive without the videos that failed [fail]'),
   'sav-vid-dir': textFlag('Take DIR/*/*.mp4, as SA-V is laid out'),
+  extensions: valueFlag('Take these too from folders and archives, such as gif,h264', (text) => text.split(',')),
   'keep-tree': switchFlag('Mirror the input folders in the output'),
   'allow-damaged': switchFlag('Keep what can be decoded of a damaged video'),
   adopt: switchFlag('Keep existing folders that are complete, and redo the others'),

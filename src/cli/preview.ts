@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import { drawPreview } from '../view/draw.js';
-import { ffmpegFlag, pngFlag, positionals } from './flags.js';
+import { decoderChoiceFlags, pngFlag, positionals } from './flags.js';
 import { samplingFlags } from './frames.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { inputFlags } from './shard-flags.js';
@@ -17,7 +17,7 @@ export function addPreview(cli: Argv<GlobalFlags>): void {
         .options({
           output: { ...pngFlag('output', 'The picture', 'o'), demandOption: true },
           ...inputFlags,
-          ...ffmpegFlag,
+          ...decoderChoiceFlags,
           ...samplingFlags,
         })
         .group(Object.keys(samplingFlags), 'Which frames of a video:')

@@ -20,11 +20,11 @@ import { removeTree } from '../io/files.js';
 import { requestOf } from '../io/inputs.js';
 import { measureUsage } from '../io/usage.js';
 import type { Failure } from '../job/types.js';
-import { findFfmpeg } from '../video/ffmpeg.js';
-import { makeSampleClips } from '../video/sample-clips.js';
+import { chooseDecoder, type DecoderOptions } from '../video/choose.js';
+import { makeSampleClips } from '../video/tools.js';
 
 export interface BenchOptions
-  extends SamplingOptions, ImageOptions, Control, Pick<FramesOptions, 'workers' | 'prune' | 'ffmpeg'> {
+  extends SamplingOptions, ImageOptions, DecoderOptions, Control, Pick<FramesOptions, 'workers' | 'prune'> {
   /** Default: generated clips. */
   inputs?: readonly string[];
 }
@@ -38,7 +38,7 @@ export interface BenchRun {
   /** From 0 to 1. */
   neverDecoded: number;
   seconds: number;
-  /** ffmpeg's share is included on Linux. */
+  /** The decoders' share is included on Linux. */
   cpuSeconds: number;
   peakBytes: number;
 }
@@ -48,6 +48,7 @@ export interface BenchReport {
   videos: number;
   workers: number;
   encoder: 'native' | 'sharp';
+  decoder: 'libav' | 'ffmpeg';
   /** Decoding the selected frames, with no encoding and no writing. */
   decodeOnly: BenchRun;
   extraction: BenchRun;
@@ -61,7 +62,7 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
   const settings = { ...checkSampling(options), ...checkImage(options), keepTree: true };
   const tuning = checkTuning({ ...options, output: '' });
   const workers = tuning.workers ?? usableCores();
-  const ffmpeg = await findFfmpeg(options.ffmpeg);
+  const decoder = (await chooseDecoder(options)).name;
   const folder = mkdtempSync(join(tmpdir(), 'shardmill-bench-'));
   const failures = new Map<string, Failure>();
   const { encoder } = new FramesTally(settings.format, {}).totals;
@@ -74,7 +75,7 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
         ...options,
         onNotice: writes ? options.onNotice : undefined,
       });
-      await forEachLimited(videos, pool.threads, async (video, index) => {
+      await forEachLimited(videos, pool.workers, async (video, index) => {
         const { source } = video;
         const scratch = join(folder, `frames-${index}`);
         try {
@@ -109,7 +110,7 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
   try {
     const inputs = options.inputs?.length
       ? options.inputs
-      : await makeSampleClips(ffmpeg, folder, CLIPS_PER_WORKER * workers);
+      : await makeSampleClips(options, folder, CLIPS_PER_WORKER * workers);
     const videos = (await findVideos(requestOf({ inputs }), search)).sort((a, b) => b.cost - a.cost);
     const decodeOnly = await run(videos, false);
     const extraction = await run(videos, true);
@@ -118,6 +119,7 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
       videos: videos.length,
       workers,
       encoder,
+      decoder,
       decodeOnly,
       extraction,
       failures: [...failures.values()],

@@ -2,10 +2,11 @@ import { usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { describeError } from '../io/errors.js';
 import { ADDON_FIX, buildAddon, loadAddon } from '../video/addon.js';
+import { checkDecoder, chooseDecoder, type DecoderOptions } from '../video/choose.js';
 import { canToneMap, findFfmpeg, listDecoders } from '../video/ffmpeg.js';
+import { LIBAV_FIX, loadLibav } from '../video/libav/binding.js';
 
-export interface DoctorOptions extends Control {
-  ffmpeg?: string;
+export interface DoctorOptions extends Control, DecoderOptions {
   /** Compiles the addon first. */
   build?: boolean;
 }
@@ -14,6 +15,10 @@ export interface DoctorReport {
   /** Whether `frames` can run, and the build worked if one was asked for. */
   ok: boolean;
   node: string;
+  /** The one that `frames` would use. Null if it cannot run. */
+  decoder: 'libav' | 'ffmpeg' | null;
+  /** The version of FFmpeg in the node-av package. Null if that does not load. */
+  libav: string | null;
   ffmpeg: { path: string; foundBy: string; version: string; decoders: string[]; toneMapping: boolean } | null;
   encoder: 'native' | 'sharp';
   /** The addon's vector instructions: `avx2`, `neon` or `none`. Null without the addon. */
@@ -64,13 +69,23 @@ export async function doctor(options: DoctorOptions = {}): Promise<DoctorReport>
   const buildFailure = options.build ? await buildAddon() : undefined;
   if (buildFailure) problems.push(buildFailure);
   options.signal?.throwIfAborted();
-  const ffmpeg = await examineFfmpeg(options.ffmpeg, problems);
+  checkDecoder(options);
+  const libav = await loadLibav();
+  if (libav.problem) problems.push(`${libav.problem}, so decoding is slower: ${LIBAV_FIX}`);
+  const decoder = await chooseDecoder(options).then(
+    ({ name }) => name,
+    () => null,
+  );
+  // With libav, only `lerobot to-video` needs the program.
+  const ffmpeg = await examineFfmpeg(options.ffmpeg, decoder === 'libav' ? [] : problems);
   const { addon, problem } = loadAddon();
   if (problem) problems.push(`${problem}: ${ADDON_FIX}`);
   const hasSharp = await sharpLoads(problems);
   return {
-    ok: ffmpeg !== null && !buildFailure && (addon !== undefined || hasSharp),
+    ok: decoder !== null && !buildFailure && (addon !== undefined || hasSharp),
     node: process.versions.node,
+    decoder,
+    libav: libav.av?.getFFmpegInfo().version ?? null,
     ffmpeg,
     encoder: addon ? 'native' : 'sharp',
     vectorInstructions: addon?.vectors ?? null,

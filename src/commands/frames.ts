@@ -33,7 +33,7 @@ import {
   refuseOutputAmongInputs,
 } from '../tar/output/names.js';
 import { ownShardFilter } from '../tar/output/store.js';
-import { findFfmpeg } from '../video/ffmpeg.js';
+import { chooseDecoder } from '../video/choose.js';
 
 const DEFAULT_VIDEOS_PER_SHARD = 50;
 
@@ -112,13 +112,18 @@ export async function frames(options: FramesOptions): Promise<FramesReport> {
     onNotice: options.onNotice,
   };
   try {
-    // Compute nodes may have an ffmpeg that the login node lacks.
-    const [, videos] = await Promise.all([
-      executor.at !== 'slurm' && findFfmpeg(options.ffmpeg),
+    // Compute nodes may have a decoder that the login node lacks.
+    const [decoder, videos] = await Promise.all([
+      executor.at === 'slurm' ? undefined : chooseDecoder(options),
       findVideos(inputs, search),
     ]);
     const report = await run(videos);
-    return { ...report, ok: report.ok && tally.totals.skipped.length < videos.length, ...tally.totals };
+    return {
+      ...report,
+      ok: report.ok && tally.totals.skipped.length < videos.length,
+      ...tally.totals,
+      decoder: decoder?.name ?? null,
+    };
   } finally {
     await temp.remove();
     if (copies && folder && !openJob(folder)) {

@@ -33,7 +33,7 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
   let isOver = false;
   try {
     for (let next = 0; next < videos.length || ahead.length > 0; ahead.shift()) {
-      for (; next < videos.length && ahead.length < 3 * pool.threads; next++) {
+      for (; next < videos.length && ahead.length < 3 * pool.workers; next++) {
         const [video, scratch] = [videos[next], temp.newFile()];
         const outcome = slots(() =>
           isOver ? Promise.reject(new Error('not needed')) : pool.run({ video, scratch, makes: 'archive' }),
@@ -82,7 +82,7 @@ export async function framesToArchive(
     async function* samples(): AsyncGenerator<Batch> {
       yield* extractInOrder(videos, {
         pool,
-        slots: pLimit(pool.threads),
+        slots: pLimit(pool.workers),
         temp,
         skipsFailures: tuning.onError === 'skip',
         signal: options.signal,

@@ -17,13 +17,14 @@ import { BLOCK, checksumHolds, fromBytesText, sumBlock } from '../tar/header.js'
 import { MemberSpans } from '../tar/listing.js';
 import { isDotFile, isShardName } from '../tar/names.js';
 import { ArchiveError } from '../tar/scanner.js';
-import { isVideoName } from '../video/names.js';
+import { VideoFilter } from '../video/names.js';
 import type { VideoData } from './video.js';
 
 export interface CopySettings {
   /** Where copies go. It may refuse. */
   folder(input: string): string;
   allowUnterminated: boolean;
+  filter: VideoFilter;
   signal: AbortSignal | undefined;
   onNotice?: (message: string) => void;
 }
@@ -117,7 +118,7 @@ function listArchive(
     error = thrown;
   }
   const members = files
-    .filter(([name]) => isVideoName(name))
+    .filter(([name]) => settings.filter.takes(name) || settings.filter.pass(`${label}#${fromBytesText(name)}`))
     .map(([name, span]): [string, VideoData] => [name, { span }]);
   const spans = new Map(files.map(([name, span]) => [normalize(name), span]));
   const links = new Map([...listing.symbolicLinks].map(([name, target]) => [normalize(name), target]));
@@ -125,7 +126,7 @@ function listArchive(
     const target = followLinks(normalize(name), links);
     const span = spans.get(target ?? '');
     const damage = `it is a link to ${fromBytesText(link)}, which is not in the archive; pack it again with "tar --dereference"`;
-    if (isVideoName(name)) members.push([name, span ? { span } : { damage }]);
+    if (settings.filter.takes(name)) members.push([name, span ? { span } : { damage }]);
     else if (span || !mayBeFolder(name)) continue;
     else if (target !== undefined && [...spans.keys()].some((file) => file.startsWith(join(target, '/'))))
       settings.onNotice?.(

@@ -61,7 +61,7 @@ export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome>> = {
     } = run;
     const pool = await startFramesPool(plan.settings, tuning, plan.itemCount, run);
     return {
-      concurrency: pool.threads,
+      concurrency: pool.workers,
       async run(video, { scratch, isStale }) {
         const adopt = tuning.adopt && !isStale ? join(plan.output, video.id) : undefined;
         const result = await pool.run({ video, scratch, makes: 'folder', fsync: tuning.fsync, adopt });

@@ -12,14 +12,18 @@ import { TempFolder } from '../io/temp-folder.js';
 import { paths } from '../job/folder.js';
 import type { Job, Run } from '../job/types.js';
 import { isShardName } from '../tar/names.js';
-import { isVideoName } from '../video/names.js';
+import { isVideoName, VideoFilter } from '../video/names.js';
 import { type CopySettings, openInput } from './containers.js';
 import type { FramesOptions, FramesSettings } from './settings.js';
 import { isCopy, UNREADABLE, type Video } from './video.js';
 
-export type VideoRequest = InputRequest & { savVidDir?: string; allowUnterminated?: boolean };
+export type VideoRequest = InputRequest & {
+  savVidDir?: string;
+  allowUnterminated?: boolean;
+  extensions?: readonly string[];
+};
 
-export interface Search extends Omit<CopySettings, 'allowUnterminated'> {
+export interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter'> {
   keepTree: boolean;
   isOutput?: (found: Found) => boolean;
 }
@@ -27,25 +31,33 @@ export interface Search extends Omit<CopySettings, 'allowUnterminated'> {
 const STREAMS_AT_ONCE = 8;
 
 export function videoRequestOf(
-  options: Pick<FramesOptions, keyof InputOptions | 'savVidDir' | 'allowUnterminated'>,
+  options: Pick<FramesOptions, keyof InputOptions | 'savVidDir' | 'allowUnterminated' | 'extensions'>,
 ): VideoRequest {
-  const { savVidDir, allowUnterminated } = options;
+  const { savVidDir, allowUnterminated, extensions } = options;
   const isBare = !options.inputs?.length && options.filelist === undefined && savVidDir === undefined;
   const stdin = isBare ? fstatSync(0) : undefined;
   return {
     ...requestOf(stdin?.isFIFO() || stdin?.isFile() ? { inputs: ['-'] } : options),
     savVidDir,
     allowUnterminated,
+    extensions,
   };
 }
 
 /** What each argument leads to. A folder or a glob gives its videos, and its tar shards only if it has none. */
-async function listInputs(request: VideoRequest, search: Search): Promise<{ label: string; found: Found[] }[]> {
-  const groups = await resolveInputs(request, (name) => isVideoName(name) || isShardName(name));
+async function listInputs(
+  request: VideoRequest,
+  search: Search,
+  filter: VideoFilter,
+): Promise<{ label: string; found: Found[] }[]> {
+  const groups = await resolveInputs(
+    request,
+    (name, isNamedKind) => isNamedKind || filter.takes(name) || isShardName(name) || filter.pass(name),
+  );
   let passedOver = 0;
   for (const group of groups) {
     const found = group.found.filter((one) => !search.isOutput?.(one));
-    const hasVideos = found.some(({ location }) => isVideoName(location.label));
+    const hasVideos = found.some(({ location }) => !isShardName(location.label));
     group.found = found.filter(
       ({ location, treePath }) => !hasVideos || treePath === '' || !isShardName(location.label),
     );
@@ -134,18 +146,20 @@ async function videosIn(location: Location, id: string, keepTree: boolean, setti
 }
 
 export async function findVideos(request: VideoRequest, search: Search): Promise<Video[]> {
-  const groups = await listInputs(request, search);
+  const filter = new VideoFilter(request.extensions);
+  const groups = await listInputs(request, search, filter);
   if (groups.length === 0) throw new RefusedError('no videos found: no input was given');
   const inputs = nameInputs(
     groups.flatMap(({ found }) => found),
     search.keepTree,
   );
-  const isPlain = ({ location: { path } }: (typeof inputs)[number]): boolean => path !== undefined && isVideoName(path);
+  const isPlain = ({ location: { path } }: (typeof inputs)[number]): boolean =>
+    path !== undefined && filter.takes(path);
   const plain = await mapLimited(inputs.filter(isPlain), FILE_CONCURRENCY, ({ location, id }) =>
     plainVideo(id, location.name),
   );
   const others = inputs.filter((input) => !isPlain(input));
-  const settings = { ...search, allowUnterminated: request.allowUnterminated ?? false };
+  const settings = { ...search, filter, allowUnterminated: request.allowUnterminated ?? false };
   const opened = await mapLimited(others, STREAMS_AT_ONCE, ({ location, id }) =>
     videosIn(location, id, search.keepTree, settings),
   );
@@ -153,7 +167,12 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
     others.filter((_, i) => opened[i].length === 0).map(({ location }) => [location.name, location.label]),
   );
   const empty = groups.filter(({ found }) => found.every(({ location }) => bare.has(location.name)));
-  if (empty.length > 0) throw new RefusedError(`no videos found in:${listSome(empty.map(({ label }) => label))}`);
+  const passedOver = filter.describe();
+  if (empty.length > 0)
+    throw new RefusedError(
+      `no videos found in:${listSome(empty.map(({ label }) => label))}${passedOver ? `\n${passedOver}` : ''}`,
+    );
+  if (passedOver) search.onNotice?.(passedOver);
   if (bare.size > 0) search.onNotice?.(`warning: no videos found in:${listSome([...bare.values()])}`);
   const videos = [plain, ...opened].flat();
   refuseClashes(videos, search.keepTree);

@@ -12,6 +12,8 @@ export interface GroupResult {
 
 export interface FramesTotals {
   encoder: 'native' | 'sharp';
+  /** Null for a submission, since each node chooses its own. */
+  decoder: 'libav' | 'ffmpeg' | null;
   /** Images that this run wrote, and their bytes. */
   frames: number;
   bytes: number;
@@ -43,6 +45,7 @@ export class FramesTally {
     const encoder = format === 'jpg' && loadAddon().addon ? 'native' : 'sharp';
     this.totals = {
       encoder,
+      decoder: null,
       frames: 0,
       bytes: 0,
       sourceFrames: 0,

@@ -1,8 +1,7 @@
-// What a worker thread of `frames` does with one video.
-import { appendFileSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { badInput, inputChanged } from '../io/faults.js';
-import type { Service } from '../io/pool-thread.js';
-import { readSpan } from '../tar/batch.js';
+// What a worker of `frames` does with one video.
+import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
+import type { Service, WorkerContext } from '../io/serve.js';
+import type { DecoderSettings, VideoSource } from '../video/decoder.js';
 import {
   Extractor,
   type ExtractorSettings,
@@ -13,8 +12,9 @@ import {
 } from '../video/extractor.js';
 import { folderSink, holdsExactly } from '../video/frame-folder.js';
 import type { Division } from '../video/prune/divide.js';
+import { startDecoder } from '../video/start-decoder.js';
 import { sampleSink } from './sample-sink.js';
-import { versionOfVideo, type Video } from './video.js';
+import type { Video } from './video.js';
 
 export interface VideoTask {
   video: Video;
@@ -29,70 +29,40 @@ export interface VideoTask {
 
 export type VideoOutcome = VideoResult & { adopted?: boolean };
 
-/** A video that is to be extracted in parts. */
-export interface Divided {
-  parts: VideoPart[];
-  /** Of a video that is inside an archive. It is the caller's to remove. */
-  copy?: string;
-}
+/** With a `division`, the outcome may be the parts to extract. With a `part`, it is null if the video must be redone whole. */
+export type WorkerTask = VideoTask & { division?: Division; part?: VideoPart };
+export type WorkerOutcome = VideoOutcome | VideoPart[] | null;
 
-/** With a `division`, the outcome may be `Divided`. With a `share` of that, it is null if the video must be redone whole. */
-export type ThreadTask = VideoTask & { division?: Division; share?: Omit<Divided, 'parts'> & { part: VideoPart } };
-export type ThreadOutcome = VideoOutcome | Divided | null;
-
-/** Videos that go into one shard or archive are read long after the check that its item gets. */
-async function assertUnchanged(video: Video): Promise<void> {
-  const version = await versionOfVideo(video);
-  if (version !== undefined && version !== video.version) throw inputChanged();
-}
-
-export function startFramesService(
-  settings: ExtractorSettings,
-  signal: AbortSignal,
-): Service<ThreadTask, ThreadOutcome> {
-  const extractor = new Extractor(settings, signal);
+export async function startFramesService(
+  settings: ExtractorSettings & DecoderSettings,
+  context: WorkerContext,
+): Promise<Service<WorkerTask, WorkerOutcome>> {
+  const extractor = new Extractor(settings, await startDecoder(settings, context));
   const { format } = settings.image;
 
-  async function adopt(path: string, folder: string): Promise<VideoOutcome | undefined> {
+  async function adopt(source: VideoSource, folder: string): Promise<VideoOutcome | undefined> {
     if (!existsSync(folder) || !statSync(folder).isDirectory()) return undefined;
     const other = readdirSync(folder).find((name) => !/^\.|^\d+\.(tmp\.)?(jpe?g|png|webp)$/i.test(name));
     if (other !== undefined)
       throw new Error(`${folder} holds ${other}, which is no frame; move it, or use --overwrite`);
-    const expected = await extractor.predict(path);
-    return (await holdsExactly(folder, expected, format)) ? { ...expected, adopted: true } : undefined;
+    const expected = await extractor.predict(source);
+    return (await holdsExactly(folder, expected, format, context.onProgress))
+      ? { ...expected, adopted: true }
+      : undefined;
   }
 
-  async function extract(path: string, task: ThreadTask): Promise<VideoOutcome | VideoPart[] | null> {
-    const { video, scratch, makes, fsync = false, division, share } = task;
-    const adopted = task.adopt !== undefined && !share && (await adopt(path, task.adopt));
+  async function extract(task: WorkerTask): Promise<WorkerOutcome> {
+    const { video, scratch, makes, fsync = false, division, part } = task;
+    const source = video.data?.span ?? video.source;
+    const adopted = task.adopt !== undefined && !part && (await adopt(source, task.adopt));
     if (adopted) return adopted;
-    const into = (sink: FrameSink): Promise<VideoOutcome | VideoPart[] | null> =>
-      share ? extractor.extractPart(path, sink, share.part) : extractor.extract(path, sink, division);
+    if (!part) rmSync(scratch, { recursive: true, force: true }); // a worker may have died on this video
+    const into = (sink: FrameSink): Promise<WorkerOutcome> =>
+      part ? extractor.extractPart(source, sink, part) : extractor.extract(source, sink, division);
     if (makes !== 'archive') return into(makes === 'folder' ? folderSink(scratch, format, fsync) : NO_IMAGES);
     const sink = sampleSink(scratch, video.id, video.source, format);
     return into(sink).finally(() => sink.close());
   }
 
-  return {
-    async run(task: ThreadTask): Promise<ThreadOutcome> {
-      const { span, damage } = task.video.data ?? {};
-      if (damage) throw badInput(damage);
-      await assertUnchanged(task.video);
-      const copy = task.share?.copy ?? (span && `${task.scratch}.video`);
-      let ownsCopy = span !== undefined && !task.share;
-      try {
-        if (ownsCopy) {
-          writeFileSync(copy!, '');
-          for (const piece of readSpan(span!)) appendFileSync(copy!, piece);
-        }
-        const result = await extract(copy ?? task.video.source, task).finally(() => assertUnchanged(task.video));
-        if (!Array.isArray(result)) return result;
-        ownsCopy = false;
-        return { parts: result, copy };
-      } finally {
-        if (ownsCopy) rmSync(copy!, { force: true });
-      }
-    },
-    close: () => extractor.close(),
-  };
+  return { run: extract };
 }

@@ -1,9 +1,9 @@
 // The options of `frames`, checked, and turned into what the job stores and the extractor takes.
 import { atMostOne, checkWorkers, oneOf, positiveNumber, refuseValue, wholeNumber } from '../io/checks.js';
-import { anchorProgram } from '../io/names.js';
 import type { ClusterOptions } from '../job/executor.js';
 import type { JobOptions } from '../job/types.js';
 import type { ShardInputOptions } from '../tar/inputs.js';
+import { checkDecoder, type DecoderOptions } from '../video/choose.js';
 import { type ImageSettings, MAX_SIDE } from '../video/picture.js';
 import type { Sampling, Selection } from '../video/selection.js';
 
@@ -36,7 +36,8 @@ export interface ImageOptions {
   toneMap?: boolean;
 }
 
-export interface FramesOptions extends SamplingOptions, ImageOptions, ShardInputOptions, JobOptions, ClusterOptions {
+export interface FramesOptions
+  extends SamplingOptions, ImageOptions, DecoderOptions, ShardInputOptions, JobOptions, ClusterOptions {
   /** Adds the MP4 files in this folder's subfolders, as SA-V is laid out. */
   savVidDir?: string;
   /** A folder, which gets a subfolder for each video; or for samples `-`, `x.tar`, `x-%06d.tar` or `pipe:CMD`. */
@@ -55,8 +56,8 @@ export interface FramesOptions extends SamplingOptions, ImageOptions, ShardInput
   prune?: boolean;
   /** A decoder that makes no progress for this many seconds is killed. Default: 120. */
   stallTimeout?: number;
-  /** The ffmpeg program. Default: `SHARDMILL_FFMPEG`, then `PATH`, then the `ffmpeg-static` package. */
-  ffmpeg?: string;
+  /** Takes files with these extensions from folders and archives, besides the usual ones. */
+  extensions?: readonly string[];
 }
 
 /** What shapes the output. The plan stores it. */
@@ -65,10 +66,8 @@ export type FramesSettings = SamplingOptions & ImageSettings & { keepTree: boole
 /** What may differ from run to run. */
 export type FramesTuning = Pick<
   FramesOptions,
-  'allowDamaged' | 'adopt' | 'prune' | 'stallTimeout' | 'ffmpeg' | 'workers' | 'fsync' | 'onError'
+  'allowDamaged' | 'adopt' | 'prune' | 'stallTimeout' | 'decoder' | 'ffmpeg' | 'workers' | 'fsync' | 'onError'
 >;
-
-export const DEFAULT_STALL_SECONDS = 120;
 
 export function checkSampling(options: SamplingOptions): SamplingOptions {
   const { every, fps, count, keyframes, start = 0, end } = options;
@@ -106,7 +105,7 @@ export function checkTuning(options: FramesOptions): FramesTuning {
     allowDamaged,
     adopt,
     prune,
-    ffmpeg: anchorProgram(options.ffmpeg),
+    ...checkDecoder(options),
     stallTimeout,
     workers: checkWorkers(options),
   };

@@ -77,9 +77,9 @@ export const frameShardsKind: JobKind<FramesTypes<Group, GroupResult>> = {
     const { job, tuning, signal } = run;
     const { settings, itemCount } = job.plan;
     const pool = await startFramesPool(settings, tuning, itemCount * settings.videosPerShard!, run);
-    const slots = pLimit(pool.threads);
+    const slots = pLimit(pool.workers);
     return {
-      concurrency: Math.ceil(pool.threads / settings.videosPerShard!) + 1,
+      concurrency: Math.ceil(pool.workers / settings.videosPerShard!) + 1,
       async run({ id, version, data }, workspace) {
         const shard = Number(id);
         const store = new ShardStore(run, data.output);

@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import { yieldToEventLoop, forEachLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
-import type { Service } from '../io/pool-thread.js';
+import type { Service } from '../io/serve.js';
 import { checkOutput, type CheckSettings, type Verdict } from './output-check.js';
 
 const BATCH = 500;
@@ -18,7 +18,6 @@ export function startCheckService(settings: CheckSettings): Service<string[], Ve
       });
       return verdicts;
     },
-    close: () => Promise.resolve(),
   };
 }
 
@@ -38,7 +37,7 @@ async function checkAll(
   onVerdict: (entry: number, verdict: Verdict) => void,
 ): Promise<void> {
   const threads = entries.length < MIN_FILES_FOR_THREADS || settings.check ? 1 : Math.min(MAX_THREADS, usableCores());
-  const service =
+  const service: Service<string[], Verdict[]> & { close?(): Promise<void> } =
     threads === 1
       ? startCheckService(settings)
       : (await import('../io/pool.js')).startPool<string[], Verdict[]>(
@@ -55,5 +54,5 @@ async function checkAll(
     for (const [i, verdict] of (await service.run(batch.map(pathOf))).entries()) onVerdict(batch[i], verdict);
     done += batch.length;
     control.onProgress?.({ unit: 'files checked', done, failed: 0, total: entries.length });
-  }).finally(() => service.close());
+  }).finally(() => service.close?.());
 }

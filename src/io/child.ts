@@ -19,7 +19,8 @@ done
 for group in $groups; do kill -s KILL -- "-$group"; done`;
 
 /** The child tells the guard its own group, since we may be killed between starting it and telling the guard. */
-const SIGN_IN_SCRIPT = 'trap "" PIPE; echo "+ $$" 2>/dev/null >&3; trap - PIPE; exec "$@" 3>&-';
+const signInScript = (fd: number): string =>
+  `trap "" PIPE; echo "+ $$" 2>/dev/null >&${fd}; trap - PIPE; exec "$@" ${fd}>&-`;
 
 const TAIL_CHARACTERS = 2000;
 const FOLLOW_MS = 500;
@@ -53,7 +54,7 @@ export interface Child {
   kill: (signal?: NodeJS.Signals) => void;
 }
 
-/** Starts it through SIGN_IN_SCRIPT, unless the shell would drop a variable or hide that the program is missing. */
+/** Starts it through that script, unless the shell would drop a variable or hide that the program is missing. */
 function spawnSignedIn(
   program: string,
   args: readonly string[],
@@ -64,7 +65,10 @@ function spawnSignedIn(
   if (!stdin?.writable || !locateProgram(program) || Object.keys(env).some((name) => !/^[A-Za-z_]\w*$/.test(name)))
     return spawn(program, args, options);
   const standard = typeof stdio === 'string' ? [stdio, stdio, stdio] : stdio;
-  return spawn('/bin/sh', ['-c', SIGN_IN_SCRIPT, 'sh', program, ...args], { ...options, stdio: [...standard, stdin] });
+  return spawn('/bin/sh', ['-c', signInScript(standard.length), 'sh', program, ...args], {
+    ...options,
+    stdio: [...standard, stdin],
+  });
 }
 
 /** Gives whether the group exists. */

@@ -9,20 +9,26 @@ import { expandBraces } from './names.js';
 const FILE_EXTENSION =
   /\.(txt|md|log|json|jsonl|ya?ml|xml|[ct]sv|parquet|npy|npz|pt|pkl|h5|idx|cls|srt|vtt|jpe?g|png|webp|gif|wav|mp3|flac|mp4|mkv|mov|avi|webm|tar|t?gz|zst|xz|bz2|zip|py|sh)$/i;
 
+/** Takes a file's path. `isNamedKind` says that a glob matched it by spelling out its extension. */
+export type Accept = (path: string, isNamedKind: boolean) => boolean;
+
 /** Whether a dead link may have led to a folder. */
 export const mayBeFolder = (name: string): boolean => !FILE_EXTENSION.test(name);
 
 /** Paths are below the top folder. A folder's ends in a slash. */
 class Finder {
+  /** Whether the glob that is being matched ends in an extension. */
+  namesKind = false;
   private readonly obstacles = new Set<string>();
 
-  constructor(private readonly accept: (name: string) => boolean) {}
+  constructor(private readonly accept: Accept) {}
 
   /** In a fixed order, less dot files. A dead link with an accepted name is given too, and fails when it is read. */
   *walk(folder: Folder): Generator<string> {
     for (const entry of this.entriesOf(folder)) {
       if (entry.name.startsWith('.')) continue;
-      if (entry.type !== 'folder' && this.accept(entry.name)) yield folder.prefix + entry.name;
+      if (entry.type !== 'folder' && this.accept(join(folder.path, entry.name), false))
+        yield folder.prefix + entry.name;
       else for (const child of this.enter(folder, entry)) yield* this.walk(child);
     }
   }
@@ -33,7 +39,8 @@ class Finder {
     if (!isMatch && rest.length > 0) yield* this.match(folder, rest);
     for (const entry of this.entriesOf(folder)) {
       if (isMatch ? !isMatch(entry.name) : entry.name.startsWith('.')) continue;
-      if (rest.length === 0 && entry.type !== 'folder' && this.accept(entry.name)) yield folder.prefix + entry.name;
+      if (rest.length === 0 && entry.type !== 'folder' && this.accept(join(folder.path, entry.name), this.namesKind))
+        yield folder.prefix + entry.name;
       else
         for (const child of this.enter(folder, entry))
           yield* rest.length === 0 ? [child.prefix] : this.match(child, isMatch ? rest : segments);
@@ -73,6 +80,7 @@ async function matchGlob(pattern: string, cwd: string, finder: Finder): Promise<
   const segments = relative(top, pattern)
     .split('/')
     .map((segment) => (segment === '**' ? undefined : picomatch(segment.replace(/[()!+@|{}]/g, '\\$&'))));
+  finder.namesKind = /\.\w+$/.test(pattern);
   const folder = ifExists(() => new Folder(resolve(cwd, top)));
   const matches = folder ? [...finder.match(folder, segments)] : [];
   finder.refuseObstacles();
@@ -88,7 +96,7 @@ async function matchGlob(pattern: string, cwd: string, finder: Finder): Promise<
 export async function findFiles(
   input: string,
   cwd: string,
-  accept: (name: string) => boolean,
+  accept: Accept,
 ): Promise<{ path: string; treePath: string }[]> {
   const finder = new Finder(accept);
   const look = (name: string): Stats | undefined => ifExists(() => statSync(resolve(cwd, name)));

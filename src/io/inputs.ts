@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { chunksOf } from './chunks.js';
 import { mapLimited } from './concurrency.js';
 import { describeError, listSome, RefusedError } from './errors.js';
+import type { Accept } from './find.js';
 import { locate } from './locations/index.js';
 import type { Found, Location } from './locations/location.js';
 import { shownName } from './redact.js';
@@ -61,7 +62,7 @@ async function resolveEach<T>(inputs: readonly string[], resolveOne: (input: str
   return results;
 }
 
-async function expandInput(input: string, cwd: string, accept: (name: string) => boolean): Promise<Found[]> {
+async function expandInput(input: string, cwd: string, accept: Accept): Promise<Found[]> {
   const { path } = locate(input, cwd);
   // The pattern leaves an IPv6 address whole.
   const parts = path !== undefined && existsSync(path) ? [input] : input.split(/(?<!\[[\da-f:]*)::/i);
@@ -71,7 +72,7 @@ async function expandInput(input: string, cwd: string, accept: (name: string) =>
 /** What each argument, or each line of the list, leads to. `accept` filters what folders and globs hold. */
 export async function resolveInputs(
   { inputs: named = [], filelist, cwd }: InputRequest,
-  accept: (name: string) => boolean,
+  accept: Accept,
 ): Promise<{ label: string; found: Found[] }[]> {
   const inputs = filelist === undefined ? named : await readLines(locate(filelist, cwd));
   if (inputs.length === 0 && filelist !== undefined) throw new RefusedError(`the list ${shownName(filelist)} is empty`);

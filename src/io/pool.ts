@@ -6,7 +6,7 @@ import { BroadcastChannel } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import { describeError } from './errors.js';
 import { FaultError } from './faults.js';
-import type { PoolData, Reply } from './pool-thread.js';
+import type { PoolData, Reply } from './serve.js';
 
 const WIND_DOWN_MS = 3000;
 

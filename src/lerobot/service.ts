@@ -1,5 +1,5 @@
 // The steps that run on worker threads, by name.
-import type { Service } from '../io/pool-thread.js';
+import type { Service, WorkerContext } from '../io/serve.js';
 import { checkDataset } from './check.js';
 import { writeDataFile } from './data-file.js';
 import { encodeVideo } from './encode.js';
@@ -17,9 +17,8 @@ export interface StepCall {
   args: unknown[];
 }
 
-export function startLerobotService(_: unknown, signal: AbortSignal): Service<StepCall, unknown> {
+export function startLerobotService(_: unknown, { signal }: WorkerContext): Service<StepCall, unknown> {
   return {
     run: ({ step, args }) => (STEPS[step] as (...all: unknown[]) => Promise<unknown>)(...args, signal),
-    close: () => Promise.resolve(),
   };
 }

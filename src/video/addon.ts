@@ -1,5 +1,5 @@
 // Loads and builds the native addon.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { runProgram } from '../io/child.js';
@@ -7,9 +7,16 @@ import { describeError } from '../io/errors.js';
 import { describeChildFailure } from '../io/faults.js';
 
 export interface Addon {
-  /** Gives the JPEG's length, or 0 if `output` is too small. `kr` and `kb` define the source's matrix. */
+  /**
+   * Codes an 8-bit 4:2:0 frame. Gives the JPEG's length, or 0 if `output` is too small. Strides are in bytes, and a
+   * plane's last row needs no padding. `kr` and `kb` define the source's matrix.
+   */
   encodeJpeg(
-    planes: Uint8Array,
+    y: Uint8Array,
+    cb: Uint8Array,
+    cr: Uint8Array,
+    lumaStride: number,
+    chromaStride: number,
     width: number,
     height: number,
     kr: number,
@@ -19,11 +26,10 @@ export interface Addon {
     output: Uint8Array,
     useVectors: boolean,
   ): number;
-  openPipe(): [readFd: number, writeFd: number];
-  /** Blocks until `bytes` is full, but only for a few milliseconds. Gives the count, or -1 at the end. */
-  receive(fd: number, bytes: Uint8Array): number;
   vectors: 'avx2' | 'neon' | 'none';
-  /** Whether the DCT and the Huffman coding are ours, in AVX-512, and not libjpeg-turbo's. The bytes are the same. */
+  /** What does the DCT and the Huffman coding if `useVectors` is set. All three give the same bytes. */
+  coder: 'avx512' | 'avx2' | 'libjpeg';
+  /** Whether `coder` is 'avx512'. SHARDMILL_AVX512=0 turns that one off. */
   hasAvx512: boolean;
   jpegVersion: string;
 }
@@ -35,14 +41,20 @@ export const ADDON_FIX =
   'install a C compiler and libjpeg-turbo (apt-get install gcc libjpeg-dev, brew install jpeg-turbo, or ' +
   'conda install -c conda-forge c-compiler libjpeg-turbo), then run "shardmill doctor --build"';
 
+/** It holds the version of the interface, as in build.js. */
+function addonFileName(): string {
+  const [, version] = /INTERFACE_VERSION (\d+)/.exec(readFileSync(new URL('addon.c', NATIVE_FOLDER), 'utf8'))!;
+  return `shardmill-v${version}-${PLATFORM}.node`;
+}
+
 /** The addon, or why there is none. */
 export function loadAddon(): { addon: Addon; problem?: undefined } | { addon?: undefined; problem: string } {
   if (process.env.SHARDMILL_ENCODER === 'sharp') return { problem: 'SHARDMILL_ENCODER=sharp turns the addon off' };
   let problem = `the addon is not built for ${PLATFORM}`;
   // One that was compiled here comes before the one that the package brought.
   for (const folder of ['build', 'bundled']) {
-    const path = fileURLToPath(new URL(`${folder}/shardmill-${PLATFORM}.node`, NATIVE_FOLDER));
     try {
+      const path = fileURLToPath(new URL(`${folder}/${addonFileName()}`, NATIVE_FOLDER));
       if (existsSync(path)) return { addon: createRequire(import.meta.url)(path) as Addon };
     } catch (error) {
       problem = `the addon does not load on ${PLATFORM}: ${describeError(error)}`;

@@ -1,216 +1,89 @@
-// One ffmpeg process: frames are announced on its stderr, and their pixels come on its stdout.
-import { closeSync } from 'node:fs';
-import type { Readable } from 'node:stream';
-import { setImmediate } from 'node:timers/promises';
-import { type Child, startChild } from '../io/child.js';
-import { badInput, type ChildFailure, type Fault } from '../io/faults.js';
-import type { Addon } from './addon.js';
-import { DecoderLog, type FrameInfo } from './decoder-log.js';
-import { type Ffmpeg, ffmpegError, RELEASE } from './ffmpeg.js';
+// What a decoder does, in our own terms. Selection, numbering and the verdict on damage are the caller's.
+import { type Stats, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { badInput, blameInput } from '../io/faults.js';
+import { openRanges, type OpenRanges, type Span } from '../io/ranges.js';
+import { Complaints } from './complaints.js';
+import type { Conversion, ImageTarget } from './conversion.js';
+import type { Ffmpeg } from './ffmpeg.js';
+import type { Picture, PictureShape } from './picture.js';
+import type { PacketTable } from './prune/plan.js';
+import type { Clock } from './frame-times.js';
 
-/** What every decoder of a run is started with. */
-export interface DecoderTools {
-  ffmpeg: Ffmpeg;
-  addon: Addon | undefined;
+/** A file's path, or a span of a file, such as a member of a tar. */
+export type VideoSource = string | Span;
+
+/** A frame as an encoder takes it: three 4:2:0 planes, or one of packed RGB. */
+export interface Pixels {
+  conversion: Conversion;
+  planes: Uint8Array[];
+  /** The bytes from one row to the next, by plane. */
+  strides: number[];
+}
+
+/** It is valid until the next one is asked for. */
+export interface Frame {
+  picture: Picture;
+  /** As the container has it. NaN if it has none. */
+  ticks: number;
+  isKey: boolean;
+  pixels(): Pixels | Promise<Pixels>;
+}
+
+/** What a full decode finds out. The clock is set before the first frame, and the rest is whole after the last. */
+export interface DecodeNotes {
+  clock: Clock;
+  complaints: Complaints;
+  /** Pictures before the first keyframe were left out, since they lean on others that are not there. */
+  startsMidGroup: boolean;
+  /** A raw stream that may state no frame rate. */
+  isRateGuessed: boolean;
+}
+
+export interface OpenVideo {
+  /** What the headers say, if anything. The frames have the last word. */
+  readonly shape: PictureShape | undefined;
+  /** Reads every packet's header. Throws `Unprunable` unless they prove which packet gives which frame. */
+  scan(): Promise<PacketTable>;
+  /** The wanted frames of a plan, in order. Throws `Unprunable` if anything is not as planned. */
+  decodePlanned(table: PacketTable, uses: Uint8Array, target: ImageTarget): AsyncGenerator<Frame>;
+  /** Every frame, in order. Without a `target`, nobody will ask for pixels. */
+  decodeAll(notes: DecodeNotes, target: ImageTarget | undefined): AsyncGenerator<Frame>;
+  close(): void;
+}
+
+export interface Decoder {
+  open(source: VideoSource): Promise<OpenVideo>;
+  /** The first frame at or after each time, as a PNG that fits into a square. It trusts the container's index. */
+  grab(path: string, seconds: readonly number[], side: number): Promise<Buffer[]>;
+  /** Writes an H.264 clip of the pictures that a filter graph makes. */
+  makeClip(path: string, graph: string): Promise<void>;
+}
+
+/** Which decoder to use. It is plain data, for the workers. */
+export type DecoderChoice = { name: 'libav' } | { name: 'ffmpeg'; ffmpeg: Ffmpeg };
+
+export interface DecoderSettings {
+  decoder: DecoderChoice;
   stallSeconds: number;
-  signal: AbortSignal;
 }
 
-export interface DecoderJob {
-  /** Options for the input, then `-i` and its name. */
-  input: string[];
-  /** Must hold one `showinfo`. */
-  filters: string[];
-  frameBytes: number;
+/** libav's name for a source. */
+export function urlOf(source: VideoSource): string {
+  if (typeof source === 'string') return `file:${resolve(source)}`;
+  return `subfile,,start,${source.offset},end,${source.offset + source.size},,:file:${resolve(source.path)}`;
 }
 
-/** showinfo would print an encoder's signature with a system call for each byte. It is side data of type 20. */
-export const SHOW_INFO = 'sidedata=mode=delete:type=20,showinfo=checksum=0';
-
-// glibc would hand each frame-sized block back to the kernel, and fault it in again page by page for the next frame.
-const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(32 << 20), MALLOC_TRIM_THRESHOLD_: String(256 << 20) };
-
-function decoderArguments(ffmpeg: Ffmpeg, { input, filters }: DecoderJob): string[] {
-  const words = (text: string): string[] => text.split(' ');
-  return [
-    ...words('-hide_banner -nostdin -nostats -loglevel repeat+level+info -filter_threads 1 -threads 1'),
-    // A change of size would otherwise rebuild the filters, and restart their frame count.
-    ...words('-an -sn -dn -reinit_filter 0'),
-    ...(ffmpeg.libraryVersion >= RELEASE['7.1'] ? words('-apply_cropping codec') : []),
-    ...input,
-    // The output's timestamps are renumbered because repeated ones would stop it.
-    '-vf',
-    [...filters, 'settb=1/25', 'setpts=N'].join(','),
-    ...words(`-map 0:V:0 ${ffmpeg.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync'} passthrough`),
-    ...words('-map_metadata -1 -map_chapters -1 -enc_time_base 1/25 -threads 1'),
-    ...words('-f rawvideo -avioflags direct -flush_packets 1 pipe:1'),
-  ];
-}
-
-/**
- * ffmpeg exits with 255 on a signal, and a shell around it with 126 to 159 if it cannot start or is killed. Any other
- * status can mean bad data: since release 6.1 it is the low byte of the error, such as 183.
- */
-function gaveUpOnInput({ status }: ChildFailure, log: DecoderLog): boolean {
-  if (status === undefined || status === 255 || (status >= 126 && status < 160)) return false;
-  return log.errors.length > 0 && !log.hasShortage;
-}
-
-export class Decoder {
-  readonly log = new DecoderLog();
-  /** Settles when the process has ended: undefined for success, otherwise what went wrong. */
-  readonly ended: Promise<Fault | undefined>;
-  private readonly child: Child;
-  /** The pixels come through the addon if there is one, and else through a stream. */
-  private pipe: { fd: number; addon: Addon } | undefined;
-  private readonly output: Readable | null;
-  private readonly pixels: Buffer;
-  private filled = 0;
-  private isHandedOut = false;
-  private outputClosed = false;
-  private logClosed = false;
-  private stalled = false;
-  private isAwaited = false;
-  private wake: (() => void) | undefined;
-  private readonly stallTimer: NodeJS.Timeout;
-
-  constructor(tools: DecoderTools, job: DecoderJob) {
-    tools.signal.throwIfAborted();
-    this.pixels = Buffer.allocUnsafeSlow(job.frameBytes);
-    const pipe = tools.addon?.openPipe();
-    this.child = startChild(tools.ffmpeg.path, decoderArguments(tools.ffmpeg, job), {
-      stdio: ['pipe', pipe?.[1] ?? 'pipe', 'pipe'],
-      env: { ...KEEP_MEMORY, ...process.env, AV_LOG_FORCE_NOCOLOR: '1' },
-    });
-    const { stdin, stdout, stderr } = this.child.process;
-    if (pipe) closeSync(pipe[1]);
-    this.pipe = pipe && { fd: pipe[0], addon: tools.addon! };
-    this.output = stdout?.on('data', (chunk: Buffer) => this.copy(chunk)) ?? null;
-    const ignore = (): void => undefined; // the exit status tells why a pipe broke
-    stdin?.on('error', ignore);
-    this.output?.on('error', ignore).on('close', () => {
-      this.outputClosed = true;
-      this.progress();
-    });
-    stderr?.setEncoding('utf8').on('data', (text: string) => {
-      this.log.push(text);
-      if (this.log.frames.length > 0) this.progress();
-    });
-    const logEnded = new Promise((resolve) => stderr?.on('error', ignore).on('close', resolve) ?? resolve(undefined));
-    const abort = (): void => this.child.kill();
-    tools.signal.addEventListener('abort', abort);
-    this.stallTimer = setTimeout(() => this.onStall(), tools.stallSeconds * 1000).unref();
-    this.ended = Promise.all([this.child.ended, logEnded]).then(([failure]) => {
-      tools.signal.removeEventListener('abort', abort);
-      clearTimeout(this.stallTimer);
-      this.logClosed = true;
-      this.outputClosed ||= !this.output && !this.pipe;
-      this.progress();
-      if (this.stalled) return badInput(`ffmpeg made no progress for ${tools.stallSeconds} s and was killed`).fault;
-      return (
-        failure && { ...ffmpegError(failure).fault, blame: gaveUpOnInput(failure, this.log) ? 'input' : 'machine' }
-      );
-    });
+/** Opens a video's bytes, and refuses what no decoder could read. */
+export function openBytes(source: VideoSource): OpenRanges {
+  const span: Parameters<typeof openRanges>[0] = typeof source === 'string' ? { path: source } : source;
+  let stats: Stats;
+  try {
+    stats = statSync(span.path);
+  } catch (error) {
+    throw blameInput(error);
   }
-
-  get isAlive(): boolean {
-    return !this.logClosed;
-  }
-
-  get hasStalled(): boolean {
-    return this.stalled;
-  }
-
-  /** Resolves when there is room for more. */
-  async write(bytes: Uint8Array): Promise<void> {
-    const { stdin } = this.child.process;
-    if (!stdin?.writable) throw new Error('ffmpeg stopped reading');
-    await new Promise<void>((resolve) => {
-      stdin.write(bytes, () => resolve());
-    });
-    this.stallTimer.refresh();
-  }
-
-  endInput(): void {
-    this.child.process.stdin?.end();
-  }
-
-  /** Undefined once the process has ended. If the frame `hasPixels`, waiting for those lets its log come in one piece. */
-  async nextFrame(hasPixels = false): Promise<FrameInfo | undefined> {
-    this.release();
-    await this.until(() => this.log.frames.length > 0 || this.logClosed, hasPixels);
-    return this.log.frames.shift();
-  }
-
-  /** The next frame's pixels, valid until the next call of any method. Undefined if the output ended first. */
-  async nextPixels(): Promise<Buffer | undefined> {
-    this.release();
-    await this.until(() => this.filled === this.pixels.length || this.outputClosed, true);
-    this.isHandedOut = this.filled === this.pixels.length;
-    return this.isHandedOut ? this.pixels : undefined;
-  }
-
-  /** Waits for the end of the output, and gives whether there were bytes that belong to no frame. */
-  async hasLeftovers(): Promise<boolean> {
-    await this.nextPixels();
-    return this.filled > 0;
-  }
-
-  /** Kills the process, if it still runs, and waits until it is gone. */
-  async stop(): Promise<void> {
-    this.child.kill();
-    this.output?.destroy();
-    this.closePipe();
-    this.child.process.stdin?.destroy();
-    await this.ended;
-  }
-
-  private closePipe(): void {
-    if (!this.pipe) return;
-    closeSync(this.pipe.fd);
-    this.pipe = undefined;
-    this.outputClosed = true;
-  }
-
-  private copy(chunk: Buffer): void {
-    const count = chunk.copy(this.pixels, this.filled);
-    if ((this.filled += count) < this.pixels.length) return;
-    this.progress();
-    this.output!.pause();
-    if (count < chunk.length) this.output!.unshift(chunk.subarray(count));
-  }
-
-  private release(): void {
-    if (!this.isHandedOut) return;
-    this.isHandedOut = false;
-    this.filled = 0;
-    this.output?.resume();
-  }
-
-  private async until(isReady: () => boolean, readsPixels: boolean): Promise<void> {
-    if (isReady()) return;
-    this.stallTimer.refresh();
-    this.isAwaited = true;
-    while (!isReady()) {
-      if (readsPixels && this.pipe && this.filled < this.pixels.length) {
-        // The kernel copies straight into the frame buffer. Between tries, the event loop serves ffmpeg's other pipes.
-        const count = this.pipe.addon.receive(this.pipe.fd, this.pixels.subarray(this.filled));
-        if (count < 0) this.closePipe();
-        else this.filled += count;
-        if (this.filled < this.pixels.length) await setImmediate();
-      } else await new Promise<void>((resolve) => (this.wake = resolve));
-    }
-    this.isAwaited = false;
-  }
-
-  private progress(): void {
-    this.wake?.();
-    this.wake = undefined;
-  }
-
-  private onStall(): void {
-    if (!this.isAwaited) return; // nobody is waiting: it is idle, not stuck
-    this.stalled = true;
-    this.child.kill();
-  }
+  if (!stats.isFile()) throw badInput('it is not a regular file'); // opening a named pipe would block
+  if ((span.size ?? stats.size) === 0) throw badInput('the file is empty');
+  return openRanges(span);
 }

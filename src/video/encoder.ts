@@ -1,31 +1,37 @@
 // Turns one frame's pixels into an image file's bytes.
 import type { Addon } from './addon.js';
-import { type Conversion, type ImageSettings, MATRICES, type Picture } from './picture.js';
+import type { ImageTarget } from './conversion.js';
+import type { Pixels } from './decoder.js';
+import { type ImageSettings, MATRICES, type Picture } from './picture.js';
 
 export class ImageEncoder {
-  /** Whether `encode` takes RGB, not 4:2:0 planes. */
-  readonly wantsRgb: boolean;
+  readonly target: ImageTarget;
   private output = Buffer.allocUnsafeSlow(1 << 20);
 
   constructor(
     private readonly image: ImageSettings,
     private readonly addon: Addon | undefined,
   ) {
-    this.wantsRgb = !addon || image.format !== 'jpg';
+    this.target = { image, wantsRgb: !addon || image.format !== 'jpg' };
   }
 
   /** The bytes are valid until the next call. */
-  encode(pixels: Buffer, conversion: Conversion, source: Picture): Buffer | Promise<Buffer> {
-    return this.wantsRgb ? this.encodeRgb(pixels, conversion) : this.encodePlanes(pixels, conversion, source);
+  encode(pixels: Pixels, source: Picture): Buffer | Promise<Buffer> {
+    return this.target.wantsRgb ? this.encodeRgb(pixels) : this.encodePlanes(pixels, source);
   }
 
-  private encodePlanes(planes: Buffer, { width, height, pixels }: Conversion, source: Picture): Buffer {
+  private encodePlanes({ conversion, planes, strides }: Pixels, source: Picture): Buffer {
+    const { width, height, pixels } = conversion;
     const tagged = this.image.matrix === 'auto' ? (source.matrix ?? 'bt601') : this.image.matrix;
     const { kr, kb } = MATRICES[pixels === 'toneMapped' ? 'bt709' : tagged];
     const fullRange = pixels === 'source' ? source.fullRange : pixels === 'full';
     for (;;) {
       const length = this.addon!.encodeJpeg(
-        planes,
+        planes[0],
+        planes[1],
+        planes[2],
+        strides[0],
+        strides[1],
         width,
         height,
         kr,
@@ -40,7 +46,15 @@ export class ImageEncoder {
     }
   }
 
-  private async encodeRgb(pixels: Buffer, { width, height }: Conversion): Promise<Buffer> {
+  private async encodeRgb({
+    conversion: { width, height },
+    planes: [rows],
+    strides: [stride],
+  }: Pixels): Promise<Buffer> {
+    const rowBytes = 3 * width;
+    const pixels = stride === rowBytes ? rows.subarray(0, rowBytes * height) : Buffer.allocUnsafe(rowBytes * height);
+    for (let row = 0; stride !== rowBytes && row < height; row++)
+      pixels.set(rows.subarray(row * stride, row * stride + rowBytes), row * rowBytes);
     const { default: sharp } = await import('sharp');
     sharp.cache(false);
     sharp.concurrency(1);

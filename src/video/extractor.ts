@@ -1,17 +1,15 @@
 // One video in, its wanted frames out as encoded images.
-import { badInput } from '../io/faults.js';
+import { badInput, faultOf } from '../io/faults.js';
 import { loadAddon } from './addon.js';
-import { type Container, openContainer, type VideoSource } from './container/open.js';
-import type { DecoderTools } from './decoder.js';
+import { findTruncation } from './container/truncation.js';
+import { type Conversion, imageSize } from './conversion.js';
+import { type Decoder, openBytes, type OpenVideo, type VideoSource } from './decoder.js';
 import { ImageEncoder } from './encoder.js';
-import type { Decoded, Extraction } from './extraction.js';
-import { canToneMap, type Ffmpeg } from './ffmpeg.js';
-import { decodeInFull } from './full-decode.js';
-import { type Conversion, type ImageSettings, MAX_SIDE, type Picture, planConversion } from './picture.js';
+import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
+import type { ImageSettings, Picture } from './picture.js';
 import { divideFrames, type Division } from './prune/divide.js';
-import { Unprunable } from './prune/nal.js';
-import type { PacketTable } from './prune/plan.js';
-import { PrunedDecoder, wantedFrames } from './pruned-decode.js';
+import { Unprunable } from './prune/packet.js';
+import { type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
 import type { Selection } from './selection.js';
 
 export interface ExtractorSettings {
@@ -19,8 +17,6 @@ export interface ExtractorSettings {
   image: ImageSettings;
   prune: boolean;
   allowDamaged: boolean;
-  stallSeconds: number;
-  ffmpeg: Ffmpeg;
 }
 
 /** What is known of a frame besides its picture. */
@@ -68,186 +64,215 @@ export interface VideoPart {
 const FIRST_SIX_DIGIT_FRAME = 100_000;
 export const NO_IMAGES: FrameSink = { wantsImages: false, write: () => undefined, reset: () => undefined };
 
+/** A video that is open, and what a look at it found. */
+interface Opened {
+  source: VideoSource;
+  video: OpenVideo;
+  /** Says in words that the file is cut short. */
+  truncation?: string;
+  table?: PacketTable;
+  /** The selected frames, if the table proves which they are and pruning is allowed. */
+  wanted?: number[];
+  unprunableBecause?: string;
+}
+
 /** Extracts one video at a time. */
 export class Extractor {
-  private readonly tools: DecoderTools;
   private readonly encoder: ImageEncoder;
-  private readonly pruned = new PrunedDecoder();
-  private hasToneMapper: Promise<boolean> | undefined;
 
   constructor(
     private readonly settings: ExtractorSettings,
-    signal: AbortSignal,
+    private readonly decoder: Decoder,
   ) {
-    const { addon } = loadAddon();
-    this.tools = { ffmpeg: settings.ffmpeg, addon, stallSeconds: settings.stallSeconds, signal };
-    this.encoder = new ImageEncoder(settings.image, addon);
+    this.encoder = new ImageEncoder(settings.image, loadAddon().addon);
   }
 
   /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
-  async extract(source: VideoSource, sink: FrameSink, division?: Division): Promise<VideoResult | VideoPart[]> {
-    const container = await openContainer(source);
-    try {
-      if (container.truncation && !this.settings.allowDamaged) throw damaged(container.truncation);
-      const { packets, picture } = container;
-      const wanted = division && packets && this.settings.prune && wantedFrames(this.settings.selection, packets);
-      const parts = wanted ? divideFrames(packets.table, wanted, picture!.width * picture!.height, division) : [];
-      if (parts.length > 1) return parts.map((frames) => ({ table: packets!.table, frames }));
-      return await this.extractOpened(source, container, sink);
-    } finally {
-      container.close();
-    }
+  extract(source: VideoSource, sink: FrameSink, division?: Division): Promise<VideoResult | VideoPart[]> {
+    return this.withVideo(source, async (opened) => {
+      const { table, wanted, video } = opened;
+      const parts =
+        table &&
+        wanted &&
+        video.shape &&
+        division &&
+        divideFrames(table, wanted, video.shape.width * video.shape.height, division);
+      return parts && parts.length > 1 ? parts.map((frames) => ({ table, frames })) : this.extractOpened(opened, sink);
+    });
   }
 
   /** All the wanted frames, if the packets prove which they are. */
-  async asOnePart(source: VideoSource): Promise<VideoPart | undefined> {
-    const container = await openContainer(source);
-    container.close();
-    const frames = container.packets && wantedFrames(this.settings.selection, container.packets);
-    return frames && { table: container.packets!.table, frames };
+  asOnePart(source: VideoSource): Promise<VideoPart | undefined> {
+    return this.withVideo(source, ({ table, wanted }) => Promise.resolve(table && wanted && { table, frames: wanted }));
   }
 
   /** Null if the video turns out to need a full decode. */
   async extractPart(source: VideoSource, sink: FrameSink, { table, frames }: VideoPart): Promise<VideoResult | null> {
-    const container = await openContainer(source, table);
+    const video = await this.decoder.open(source);
     try {
-      return container.packets ? await this.extractOpened(source, container, sink, frames) : null;
+      return await this.write(sink, (emit) => this.decodePruned(video, table, frames, emit));
     } catch (error) {
       if (error instanceof Unprunable) return null;
       throw error;
     } finally {
-      container.close();
+      video.close();
     }
   }
 
   /** What `extract` would write. Where the packets prove it, nothing is decoded. */
-  async predict(source: VideoSource): Promise<VideoResult> {
-    const container = await openContainer(source);
+  predict(source: VideoSource): Promise<VideoResult> {
+    return this.withVideo(source, async (opened) => {
+      const { table, wanted: frames, video } = opened;
+      if (!table || !frames || !video.shape) return this.extractOpened(opened, NO_IMAGES);
+      const timestamps = frames.map((frame) => toMicrosecond(table.ticks[frame] * table.tickSeconds));
+      const counts = { sourceFrames: table.ticks.length, decodedFrames: 0, bytes: 0 };
+      return { ...imageSize(video.shape, this.settings.image), frames, timestamps, ...counts, warnings: [] };
+    });
+  }
+
+  private async withVideo<T>(source: VideoSource, action: (opened: Opened) => Promise<T>): Promise<T> {
+    const bytes = openBytes(source);
+    let truncation: string | undefined;
     try {
-      const { packets, picture } = container;
-      const frames = packets && this.settings.prune ? wantedFrames(this.settings.selection, packets) : undefined;
-      if (packets && frames?.length) {
-        const { width, height } = await this.conversionFor(picture!, container, false);
-        const { ticks } = packets.table;
-        const timestamps = frames.map((frame) => toMicrosecond(ticks[frame] * packets.tickSeconds));
-        return {
-          width,
-          height,
-          frames,
-          timestamps,
-          sourceFrames: ticks.length,
-          decodedFrames: 0,
-          bytes: 0,
-          warnings: [],
-        };
-      }
-      return await this.extractOpened(source, container, NO_IMAGES);
+      truncation = findTruncation(bytes);
     } finally {
-      container.close();
+      bytes.close();
+    }
+    const video = await this.decoder
+      .open(source)
+      .catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));
+    try {
+      return await action({
+        source,
+        video,
+        truncation,
+        ...(truncation ? { unprunableBecause: truncation } : await this.scan(video)),
+      });
+    } finally {
+      video.close();
     }
   }
 
-  close(): Promise<void> {
-    return this.pruned.close();
+  private async scan(video: OpenVideo): Promise<Pick<Opened, 'table' | 'wanted' | 'unprunableBecause'>> {
+    try {
+      const table = await video.scan();
+      const wanted = this.settings.prune ? wantedFrames(this.settings.selection, table) : undefined;
+      if (wanted?.length === 0) throw noneSelected();
+      return { table, wanted, unprunableBecause: wanted ? undefined : 'it has keyframes that are no restart points' };
+    } catch (error) {
+      if (error instanceof Unprunable) return { unprunableBecause: error.message };
+      throw error;
+    }
   }
 
-  private async extractOpened(
-    source: VideoSource,
-    container: Container,
-    sink: FrameSink,
-    part?: number[],
-  ): Promise<VideoResult> {
-    const written = { width: 0, height: 0, frames: [] as number[], timestamps: [] as number[], bytes: 0 };
-    const video: Extraction = {
-      source,
-      container,
-      selection: this.settings.selection,
-      tools: this.tools,
-      conversionFor: (picture, varies) => this.conversionFor(picture, container, varies),
-      emit: async (frame, exactSeconds, pixels, conversion, picture) => {
-        const { width, height } = conversion;
-        const seconds = toMicrosecond(exactSeconds);
-        const image = sink.wantsImages ? await this.encoder.encode(pixels, conversion, picture) : undefined;
-        await sink.write({ frame, seconds, width, height }, image);
-        Object.assign(written, { width, height, bytes: written.bytes + (image?.length ?? 0) });
-        written.frames.push(frame);
-        written.timestamps.push(seconds);
-      },
-      restart: async () => {
-        if (written.frames.length > 0) await sink.reset();
-        Object.assign(written, { frames: [], timestamps: [], bytes: 0 });
-      },
-    };
-    const decoded = await (part ? this.pruned.decode(video, container.packets!, part) : this.decode(video));
-    const damage = container.truncation ?? decoded.damage;
-    if (damage && !this.settings.allowDamaged) throw damaged(damage);
-    if (written.frames.length === 0) throw badInput('none of its frames is selected; check --start and --end');
-    return {
-      ...written,
-      sourceFrames: decoded.sourceFrames,
-      decodedFrames: decoded.decodedFrames,
-      unprunableBecause: this.settings.prune ? container.unprunableBecause : undefined,
-      damage,
-      warnings: await this.warningsAbout(decoded, container, written.frames.at(-1)!),
-    };
-  }
-
-  private async decode(video: Extraction): Promise<Decoded> {
-    const { container } = video;
-    if (this.settings.prune && container.packets) {
+  private async extractOpened(opened: Opened, sink: FrameSink): Promise<VideoResult> {
+    const { source, video, truncation, table, wanted } = opened;
+    const { selection, prune, allowDamaged } = this.settings;
+    let { unprunableBecause } = opened;
+    if (table && wanted) {
       try {
-        return await this.pruned.decode(video, container.packets);
+        return await this.write(sink, (emit) => this.decodePruned(video, table, wanted, emit));
       } catch (error) {
         if (!(error instanceof Unprunable)) throw error;
-        container.unprunableBecause = error.message;
+        unprunableBecause = error.message;
+        await sink.reset();
       }
     }
-    await this.pruned.close(); // two decoders at once would double the memory
-    return decodeInFull(video);
+    const decode = (emit: Emit): Promise<Decoded> =>
+      decodeInFull({
+        source,
+        video,
+        selection,
+        expected: table?.ticks.length,
+        target: this.encoder.target,
+        // The first frame shows that there is something for --allow-damaged to keep.
+        emit: truncation && !allowDamaged ? () => Promise.reject(damaged(truncation)) : emit,
+      });
+    const result = await this.write(sink, decode).catch((error: unknown) =>
+      Promise.reject(beyondRepair(error, truncation)),
+    );
+    const damage = truncation ?? result.damage;
+    if (damage && !allowDamaged) throw damaged(damage);
+    return { ...result, damage, unprunableBecause: prune ? unprunableBecause : undefined };
   }
 
-  private async toneMaps(picture: Picture): Promise<boolean> {
-    if (!picture.hdr || !this.settings.image.toneMap) return false;
-    return (this.hasToneMapper ??= canToneMap(this.settings.ffmpeg));
+  private async decodePruned(
+    video: OpenVideo,
+    table: PacketTable,
+    wanted: readonly number[],
+    emit: Emit,
+  ): Promise<Decoded> {
+    const uses = planPackets(table, wanted);
+    let first: Picture | undefined;
+    let count = 0;
+    for await (const decoded of video.decodePlanned(table, uses, this.encoder.target)) {
+      const frame = wanted[count++];
+      first ??= decoded.picture;
+      await emit(frame, table.ticks[frame] * table.tickSeconds, decoded);
+    }
+    const decodedFrames = table.packetOf.reduce((sum, packet) => sum + (uses[packet] & Use.Decode), 0);
+    return { first: first!, sourceFrames: table.ticks.length, decodedFrames, warnings: [] };
   }
 
-  private async conversionFor(picture: Picture, { orientation }: Container, varies: boolean): Promise<Conversion> {
-    const context = { orientation, varies, wantsRgb: this.encoder.wantsRgb, toneMaps: await this.toneMaps(picture) };
-    const conversion = planConversion(picture, this.settings.image, context);
-    if (Math.max(conversion.width, conversion.height) > MAX_SIDE) {
-      throw badInput(`its frames would be ${conversion.width}x${conversion.height}; the limit is ${MAX_SIDE} a side`);
-    }
-    return conversion;
-  }
-
-  private async warningsAbout(decoded: Decoded, container: Container, lastFrame: number): Promise<string[]> {
-    const { first, varies, harmlessError, damage } = decoded;
-    const { image } = this.settings;
-    const warnings: string[] = [];
-    if (varies) warnings.push('its picture size or format changes; all frames are written at the first size');
-    if (first.hdr && image.toneMap && !(await this.toneMaps(first))) {
-      warnings.push('it is HDR and this ffmpeg has no zscale filter to tone-map it, so its frames will look flat');
-    }
-    const aspect = first.pixelAspect === 1 ? (container.pixelAspect ?? 1) : first.pixelAspect;
-    if (Math.abs(aspect - 1) > 0.005 && !image.size) {
-      const sides = [Math.round(first.width * aspect), first.height];
-      const shown = (container.orientation?.swapsSides ? sides.reverse() : sides).join('x');
-      warnings.push(
-        `its pixels are not square, and are kept as stored; --size ${shown} stretches them as a player does`,
-      );
-    }
-    if (lastFrame >= FIRST_SIX_DIGIT_FRAME) {
-      warnings.push('its frame numbers reach six digits, so loaders that sort names as text will misorder them');
-    }
-    if (harmlessError && !damage) warnings.push(`ffmpeg said "${harmlessError}", but no frame is known to be lost`);
-    return warnings;
+  /** Encodes and writes what `decode` emits. */
+  private async write(sink: FrameSink, decode: (emit: Emit) => Promise<Decoded>): Promise<VideoResult> {
+    const frames: number[] = [];
+    const timestamps: number[] = [];
+    let bytes = 0;
+    let conversion: Conversion | undefined;
+    const decoded = await decode(async (frame, exactSeconds, decodedFrame) => {
+      const pixels = await decodedFrame.pixels();
+      const { width, height } = (conversion = pixels.conversion);
+      const seconds = toMicrosecond(exactSeconds);
+      const image = sink.wantsImages ? await this.encoder.encode(pixels, decodedFrame.picture) : undefined;
+      await sink.write({ frame, seconds, width, height }, image);
+      bytes += image?.length ?? 0;
+      frames.push(frame);
+      timestamps.push(seconds);
+    });
+    const { first, sourceFrames, decodedFrames, damage } = decoded;
+    if (!conversion)
+      throw damage ? badInput(`damaged: ${damage}; none of the selected frames can be decoded`) : noneSelected();
+    const warnings = [...decoded.warnings, ...warningsAbout(first, conversion, frames.at(-1)!)];
+    return {
+      width: conversion.width,
+      height: conversion.height,
+      frames,
+      timestamps,
+      bytes,
+      sourceFrames,
+      decodedFrames,
+      damage,
+      warnings,
+    };
   }
 }
 
-function damaged(cause: string): Error {
-  return badInput(`damaged: ${cause} (--allow-damaged keeps what can be decoded)`);
+function warningsAbout(first: Picture, { image, toneMaps }: Conversion, lastFrame: number): string[] {
+  const { pixelAspect = 1, orientation } = first;
+  const sides = [Math.round(first.width * pixelAspect), first.height];
+  const shown = (orientation?.transposes ? sides.reverse() : sides).join('x');
+  return [
+    first.hdr &&
+      image.toneMap &&
+      !toneMaps &&
+      'it is HDR and this ffmpeg has no zscale filter to tone-map it, so its frames will look flat',
+    Math.abs(pixelAspect - 1) > 0.005 &&
+      !image.size &&
+      `its pixels are not square, and are kept as stored; --size ${shown} stretches them as a player does`,
+    lastFrame >= FIRST_SIX_DIGIT_FRAME &&
+      'its frame numbers reach six digits, so loaders that sort names as text will misorder them',
+  ].filter((words) => typeof words === 'string');
 }
 
-function toMicrosecond(seconds: number): number {
-  return Math.round(seconds * 1e6) / 1e6;
+const noneSelected = (): Error => badInput('none of its frames is selected; check --start and --end');
+const damaged = (cause: string): Error =>
+  badInput(`damaged: ${cause} (--allow-damaged keeps what can be decoded)`, 'DAMAGED');
+
+/** Names the cut as the cause, if a cut file gives no frame at all. */
+function beyondRepair(error: unknown, truncation: string | undefined): unknown {
+  const { blame, code, message } = faultOf(error);
+  return truncation && blame === 'input' && code !== 'DAMAGED' ? badInput(`${truncation}; ${message}`) : error;
 }
+
+const toMicrosecond = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;

@@ -71,11 +71,13 @@ export async function holdsExactly(
   folder: string,
   expected: VideoResult,
   format: ImageSettings['format'],
+  onProgress: () => void,
 ): Promise<boolean> {
   if (readdirSync(folder).length !== expected.frames.length) return false;
   for (const frame of expected.frames) {
     const size = await wholeImageSize(join(folder, frameName(frame, format)), format);
     if (size?.width !== expected.width || size.height !== expected.height) return false;
+    onProgress();
   }
   return true;
 }

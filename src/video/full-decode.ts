@@ -1,123 +1,113 @@
-// Has ffmpeg read the file and decode every frame. It works on any video, and is the judge of damage.
-import { resolve } from 'node:path';
-import { badInput, type Fault, FaultError } from '../io/faults.js';
-import type { VideoSource } from './container/open.js';
-import { type FrameInfo, withoutInputName } from './decoder-log.js';
-import { Decoder, SHOW_INFO } from './decoder.js';
-import { type Decoded, type Extraction, sameConversion, sameLayout } from './extraction.js';
-import { type Conversion, frameBytes, type Picture } from './picture.js';
-import { type FrameRange, markingExpression, secondsIntoSelection, selectionSeconds } from './selection.js';
+// Decodes every frame of a video, numbers them, and judges whether any is lost.
+import { badInput } from '../io/faults.js';
+import { Complaints } from './complaints.js';
+import { breaksOnlyAtJoins } from './container/joins.js';
+import type { ImageTarget } from './conversion.js';
+import { type DecodeNotes, type Frame, openBytes, type OpenVideo, type VideoSource } from './decoder.js';
+import { type Picture, sameLayout } from './picture.js';
+import { type Selection, Selector } from './selection.js';
+import { FrameTimes } from './frame-times.js';
 
-/** What the filters are built on. A pass that finds it wrong ends, and the next one starts better informed. */
-interface Assumptions {
-  picture: Picture | undefined;
-  varies: boolean;
-  range: FrameRange | undefined;
+/** What became of one video's frames. */
+export interface Decoded {
+  /** Of the first frame that was seen. */
+  first: Picture;
+  /** Frames in the video, or up to the selection's end; and how many of them were decoded. */
+  sourceFrames: number;
+  decodedFrames: number;
+  damage?: string;
+  warnings: string[];
 }
 
-const MAX_PASSES = 5;
-const NO_CONVERSION: Conversion = { filters: [], width: 1, height: 1, pixels: 'source' };
+export type Emit = (frame: number, seconds: number, decoded: Frame) => Promise<void>;
 
-function explainFailure(errors: readonly string[], fault: Fault): string {
-  if (fault.child?.status === undefined) return fault.message;
-  const text = errors.map(withoutInputName).join('; ');
-  if (/matches no streams|does not contain any stream/.test(text)) return 'it has no video stream';
-  if (text.includes('moov atom not found')) return 'it is cut short or is not a video: its MP4 header is missing';
-  if (/Decoder .*not found|no decoder found/i.test(text)) return `this ffmpeg has no decoder for it (${text})`;
-  return text ? `ffmpeg cannot read it: ${text}` : fault.message;
+export interface FullDecode {
+  source: VideoSource;
+  video: OpenVideo;
+  selection: Selection;
+  /** How many frames the packets promise, if they prove it. */
+  expected: number | undefined;
+  target: ImageTarget;
+  emit: Emit;
 }
 
-const explained = ({ log }: Decoder, fault: Fault): FaultError =>
-  new FaultError({ ...fault, message: explainFailure(log.errors, fault) });
+/** Where frames follow each other, their times differ by less than this many frames. */
+const MAX_LEAP_FRAMES = 1.5;
 
-function inputArguments(source: VideoSource): string[] {
-  if (typeof source === 'string') return ['-protocol_whitelist', 'file', '-i', `file:${resolve(source)}`];
-  const range = `start,${source.offset},end,${source.offset + source.size}`;
-  return ['-protocol_whitelist', 'file,subfile', '-i', `subfile,,${range},,:file:${resolve(source.path)}`];
-}
-
-function startDecoder(video: Extraction, conversion: Conversion, range: FrameRange | undefined): Decoder {
-  const turning = video.container.orientation ? ['-noautorotate'] : [];
-  return new Decoder(video.tools, {
-    input: [...turning, ...inputArguments(video.source)],
-    filters: [
-      `setpts='${markingExpression(video.selection, range)}'`,
-      SHOW_INFO,
-      `select='mod(pts,2)${video.selection.sampling.by === 'keyframes' ? '*key' : ''}'`,
-      ...conversion.filters,
-    ],
-    frameBytes: frameBytes(conversion),
-  });
-}
-
-/** Waits for the decoder's end, and gives the damage that only shows there. */
-async function finish(video: Extraction, decoder: Decoder, frames: number): Promise<string | undefined> {
-  const [hasLeftovers, failure] = await Promise.all([decoder.hasLeftovers(), decoder.ended]);
-  // A decoder that was killed or interrupted says nothing about the file, so --allow-damaged must not excuse it.
-  const gaveUp = failure?.blame === 'input' && !decoder.hasStalled;
-  if (failure && (frames === 0 || !gaveUp)) throw explained(decoder, failure);
-  if (frames === 0)
-    throw badInput(`no frame could be decoded${decoder.log.errors.map((text) => `; ${text}`).join('')}`);
-  if (hasLeftovers) throw new Error('ffmpeg sent bytes that belong to no frame');
-  const expected = video.container.packets?.table.ticks.length ?? 0;
-  if (frames < expected) return `only ${frames} of its ${expected} frames could be decoded`;
-  return decoder.log.damage ?? (failure && explainFailure(decoder.log.errors, failure));
-}
-
-async function decodeOnce(video: Extraction, assumed: Assumptions): Promise<Decoded | Assumptions> {
-  const { selection } = video;
-  const conversion = assumed.picture ? await video.conversionFor(assumed.picture, assumed.varies) : NO_CONVERSION;
-  const decoder = startDecoder(video, conversion, assumed.range);
-  const range: FrameRange = { first: 0, length: 0 };
-  let first: FrameInfo | undefined;
-  let damage: string | undefined;
-  let harmlessError: string | undefined;
-  let frames = 0;
+/** A transport stream's counters start again wherever segments were joined, which libav takes for lost packets. */
+function findLostPackets(source: VideoSource, { complaints }: DecodeNotes, times: FrameTimes): string | undefined {
+  if (complaints.corruptPacket === undefined) return undefined;
+  const bytes = openBytes(source);
   try {
-    let info = await decoder.nextFrame();
-    for (; info; info = await decoder.nextFrame()) {
-      if (info.index !== frames) throw new Error(`ffmpeg reported frame ${info.index} where ${frames} was due`);
-      if (!first && !sameConversion(conversion, await video.conversionFor(info, assumed.varies))) {
-        return { ...assumed, picture: info };
-      }
-      first ??= info;
-      const ticks = Math.floor(info.pts / 2);
-      const seconds = secondsIntoSelection(ticks, decoder.log.tickSeconds, selection);
-      damage ??= info.damage;
-      harmlessError ??= info.error;
-      if (seconds >= selectionSeconds(selection)) break;
-      if (!assumed.varies && !sameLayout(first, info)) return { ...assumed, picture: first, varies: true };
-      if (seconds >= 0 && range.length++ === 0) range.first = frames;
-      if (info.pts % 2 !== 0 && (info.isKey || selection.sampling.by !== 'keyframes')) {
-        const pixels = await decoder.nextPixels();
-        if (!pixels)
-          throw explained(decoder, (await decoder.ended) ?? { blame: 'machine', message: 'ffmpeg left out a frame' });
-        await video.emit(frames, ticks * decoder.log.tickSeconds, pixels, conversion, info);
-      }
-      frames++;
-    }
-    if (!info) damage = (await finish(video, decoder, frames)) ?? damage;
-    if (selection.sampling.by === 'count' && !assumed.range) return { ...assumed, range };
-    return {
-      first: first!,
-      sourceFrames: frames,
-      decodedFrames: frames,
-      varies: assumed.varies,
-      damage,
-      harmlessError,
-    };
+    return times.longestLeap < MAX_LEAP_FRAMES && breaksOnlyAtJoins(bytes) ? undefined : complaints.corruptPacket;
   } finally {
-    await decoder.stop();
+    bytes.close();
   }
 }
 
-export async function decodeInFull(video: Extraction): Promise<Decoded> {
-  let assumed: Assumptions = { picture: video.container.picture, varies: false, range: undefined };
-  for (let pass = 0; pass < MAX_PASSES; pass++) {
-    await video.restart();
-    const result = await decodeOnce(video, assumed);
-    if ('first' in result) return result;
-    assumed = result;
+function warningsAbout(notes: DecodeNotes, varies: boolean, damage: string | undefined): string[] {
+  const { clock, complaints, startsMidGroup, isRateGuessed } = notes;
+  const rate = Number((1 / (clock.frameTicks * clock.tickSeconds)).toFixed(3));
+  const harmless = !damage && !startsMidGroup && complaints.errors[0];
+  return [
+    varies && 'its picture size or format changes; all frames are written at the first size',
+    startsMidGroup &&
+      'it starts between keyframes; the pictures before the first keyframe cannot be decoded, and are left out',
+    isRateGuessed && `it is a raw stream that may state no frame rate; its times assume ${rate} frames a second`,
+    harmless && `ffmpeg said "${harmless}", but no frame is known to be lost`,
+  ].filter((words) => typeof words === 'string');
+}
+
+/** Without a `target`, it only counts. */
+async function decodeOnce(
+  job: FullDecode,
+  target: ImageTarget | undefined,
+  total?: number,
+): Promise<Decoded & { inRange: number }> {
+  const notes: DecodeNotes = {
+    clock: { tickSeconds: 0, frameTicks: 0, mayJump: false },
+    complaints: new Complaints(),
+    startsMidGroup: false,
+    isRateGuessed: false,
+  };
+  let start: { first: Picture; times: FrameTimes; selector: Selector } | undefined;
+  let frames = 0;
+  let varies = false;
+  let isCutOff = false;
+  for await (const frame of job.video.decodeAll(notes, target)) {
+    const { picture } = frame;
+    start ??= {
+      first: picture,
+      times: new FrameTimes(notes.clock),
+      selector: new Selector(job.selection, notes.clock.tickSeconds, total),
+    };
+    const ticks = start.times.place(frame.ticks);
+    const verdict = start.selector.judge(frames, ticks, frame.isKey);
+    if ((isCutOff = verdict === 'end')) break;
+    varies ||= !sameLayout(start.first, picture);
+    if (verdict === 'take' && target) await job.emit(frames, ticks * notes.clock.tickSeconds, frame);
+    frames++;
   }
-  throw badInput('it decodes differently each time; is it still being written?');
+  const { complaints } = notes;
+  if (complaints.shortage) throw new Error(`the decoder ran short: ${complaints.shortage}`);
+  if (!start) throw badInput(['no frame could be decoded', ...complaints.errors].join('; '));
+  const { expected = 0 } = job;
+  const damage =
+    (!isCutOff && frames < expected ? `only ${frames} of its ${expected} frames could be decoded` : undefined) ??
+    complaints.damage ??
+    findLostPackets(job.source, notes, start.times);
+  const warnings = warningsAbout(notes, varies, damage);
+  return {
+    first: start.first,
+    sourceFrames: frames,
+    decodedFrames: frames,
+    damage,
+    warnings,
+    inRange: start.selector.inRange,
+  };
+}
+
+export async function decodeInFull(job: FullDecode): Promise<Decoded> {
+  const total = job.selection.sampling.by === 'count' ? (await decodeOnce(job, undefined)).inRange : undefined;
+  return decodeOnce(job, job.target, total);
 }

@@ -1,5 +1,4 @@
-// Which frames are wanted. The rule exists twice: as code for a known list of timestamps, and as an ffmpeg expression
-// for a video whose frames are only found by decoding. The tests hold the two to the same answers.
+// Which frames are wanted.
 
 export type Sampling =
   { by: 'every'; step: number } | { by: 'fps'; fps: number } | { by: 'count'; count: number } | { by: 'keyframes' };
@@ -11,86 +10,73 @@ export interface Selection {
   endSeconds?: number;
 }
 
-/** The frames between start and end. */
-export interface FrameRange {
-  first: number;
-  length: number;
-}
-
 // Containers round timestamps, Matroska to milliseconds. Half a tick, and a hair more, undoes that.
 const SLACK_TICKS = 0.5001;
 const MAX_SLACK_SECONDS = 0.00051;
 
-/** A frame's time for comparing with the selection: seconds from its start. */
-export function secondsIntoSelection(ticks: number, tickSeconds: number, selection: Selection): number {
-  return ticks * tickSeconds + Math.min(SLACK_TICKS * tickSeconds, MAX_SLACK_SECONDS) - selection.startSeconds;
+/** Which of `length` frames are `count` that are evenly spread, the first and the last included. */
+export function spreadEvenly(count: number, length: number): Set<number> {
+  const taken = Math.min(count, length);
+  return new Set(Array.from({ length: taken }, (_, k) => Math.round((k * (length - 1)) / Math.max(1, taken - 1))));
 }
 
-export function selectionSeconds({ startSeconds, endSeconds = Infinity }: Selection): number {
-  return endSeconds - startSeconds;
+/** Is shown a video's frames in order, and says which to take. */
+export class Selector {
+  /** The frames so far between the start and the end. */
+  inRange = 0;
+  private nextSlot = 0;
+  private readonly spread: Set<number> | undefined;
+
+  /** Sampling by count needs `total`, the `inRange` of an earlier pass, and takes nothing without it. */
+  constructor(
+    private readonly selection: Selection,
+    private readonly tickSeconds: number,
+    total = 0,
+  ) {
+    if (selection.sampling.by === 'count') this.spread = spreadEvenly(selection.sampling.count, total);
+  }
+
+  /** `ticks` count from the first frame. After `end`, no frame is wanted. */
+  judge(frame: number, ticks: number, isKey: boolean): 'take' | 'skip' | 'end' {
+    const { startSeconds, endSeconds = Infinity } = this.selection;
+    const slack = Math.min(SLACK_TICKS * this.tickSeconds, MAX_SLACK_SECONDS);
+    const seconds = ticks * this.tickSeconds + slack - startSeconds;
+    if (seconds >= endSeconds - startSeconds) return 'end';
+    return seconds >= 0 && this.wants(frame, this.inRange++, seconds, isKey) ? 'take' : 'skip';
+  }
+
+  private wants(frame: number, place: number, seconds: number, isKey: boolean): boolean {
+    const { sampling } = this.selection;
+    switch (sampling.by) {
+      case 'every':
+        return frame % sampling.step === 0;
+      case 'keyframes':
+        return isKey;
+      case 'count':
+        return this.spread!.has(place);
+      case 'fps': {
+        const slot = Math.floor(seconds * sampling.fps);
+        if (slot < this.nextSlot) return false;
+        this.nextSlot = slot + 1;
+        return true;
+      }
+    }
+  }
 }
 
-/** The steps between `count` frames spread over `range`, first and last included, as a fraction. */
-function spread(count: number, range: FrameRange): [frames: number, steps: number] {
-  const steps = Math.min(count, range.length) - 1;
-  return steps < 1 ? [range.length + 1, 1] : [range.length - 1, steps];
-}
-
-/** The numbers of the wanted frames. `ticks` rise from 0. */
+/** The numbers of the wanted frames, if all their times are known. */
 export function selectFrames(
   selection: Selection,
   ticks: ArrayLike<number>,
   tickSeconds: number,
   isKey: (frame: number) => boolean,
 ): number[] {
-  const secondsOf = (frame: number): number => secondsIntoSelection(ticks[frame], tickSeconds, selection);
-  const inRange: number[] = [];
-  for (let frame = 0; frame < ticks.length; frame++) {
-    if (secondsOf(frame) >= 0 && secondsOf(frame) < selectionSeconds(selection)) inRange.push(frame);
-  }
-  const { sampling } = selection;
-  switch (sampling.by) {
-    case 'every':
-      return inRange.filter((frame) => frame % sampling.step === 0);
-    case 'keyframes':
-      return inRange.filter(isKey);
-    case 'fps': {
-      const slot = (frame: number): number => Math.floor(secondsOf(frame) * sampling.fps);
-      return inRange.filter((frame, i) => i === 0 || slot(frame) > slot(frame - 1));
-    }
-    case 'count': {
-      const [frames, steps] = spread(sampling.count, { first: inRange[0], length: inRange.length });
-      const length = Math.min(sampling.count, inRange.length);
-      return Array.from({ length }, (_, k) => inRange[Math.round((k * frames) / steps)]);
-    }
-  }
-}
-
-function samplingExpression(sampling: Sampling, range: FrameRange | undefined): string {
-  switch (sampling.by) {
-    case 'every':
-      return `not(mod(N,${sampling.step}))`;
-    case 'keyframes':
-      return '1'; // setpts cannot see the flag, so `select` tests it
-    case 'fps':
-      return `if(gte(floor(ld(1)*${sampling.fps}),ld(2)),1+0*st(2,floor(ld(1)*${sampling.fps})+1))`;
-    case 'count': {
-      if (!range) return '0';
-      const [frames, steps] = spread(sampling.count, range);
-      return `eq(round(round((N-${range.first})*${steps}/${frames})*${frames}/${steps}),N-${range.first})`;
-    }
-  }
-}
-
-/**
- * An expression for `setpts` that gives twice a frame's ticks since the first frame, plus 1 if it is wanted.
- * `--count` needs the `range`, and wants nothing without it.
- */
-export function markingExpression(selection: Selection, range: FrameRange | undefined): string {
-  const beforeEnd = selection.endSeconds === undefined ? '1' : `lt(ld(1),${selectionSeconds(selection)})`;
-  return [
-    'st(0,if(isnan(PTS),ld(0),PTS-STARTPTS))',
-    `st(1,ld(0)*TB+min(${SLACK_TICKS}*TB,${MAX_SLACK_SECONDS})-${selection.startSeconds})`,
-    `2*ld(0)+if(gte(ld(1),0)*${beforeEnd},${samplingExpression(selection.sampling, range)})`,
-  ].join(';');
+  const pass = (total?: number): { frames: number[]; inRange: number } => {
+    const selector = new Selector(selection, tickSeconds, total);
+    const frames: number[] = [];
+    for (let frame = 0; frame < ticks.length; frame++)
+      if (selector.judge(frame, ticks[frame], isKey(frame)) === 'take') frames.push(frame);
+    return { frames, inRange: selector.inRange };
+  };
+  return pass(selection.sampling.by === 'count' ? pass().inRange : undefined).frames;
 }

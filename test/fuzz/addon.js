@@ -1,5 +1,7 @@
 // node addon.js ADDON ROUNDS: calls the addon with sound and unsound arguments. It is meant to run under a sanitizer.
+// Where the AVX-512 coder runs, it does the same again for the AVX2 one.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { randomIndexes } from '../../dist/src/tar/random.js';
 
@@ -8,21 +10,31 @@ const draw = randomIndexes(Number(process.env.FUZZ_SEED ?? 1), 0);
 const ODD = [0, -1, 1.5, NaN, 2 ** 31, 65_535, '8', null, undefined, new Uint8Array(0), new Float32Array(9), {}];
 const counts = { encoded: 0, noRoom: 0, refused: 0 };
 
+function newPlane(width, height, stride, texture) {
+  // Buffers this small would come from a shared pool, and an overrun would stay inside it.
+  const plane = Buffer.allocUnsafeSlow(stride * (height - 1) + width);
+  for (let i = 0; i < plane.length; i++)
+    plane[i] = texture === 0 ? draw(256) : texture === 1 ? 255 * draw(2) : 255 * (i & 1);
+  return plane;
+}
+
 for (let round = 0; round < Number(process.argv[3]); round++) {
   const [width, height, texture] = [1 + draw(draw(9) ? 140 : 3000), 1 + draw(40), draw(3)];
-  // Buffers this small would come from a shared pool, and an overrun would stay inside it.
-  const planes = Buffer.allocUnsafeSlow(width * height + 2 * Math.ceil(width / 2) * Math.ceil(height / 2));
-  for (let i = 0; i < planes.length; i++)
-    planes[i] = texture === 0 ? draw(256) : texture === 1 ? 255 * draw(2) : 255 * (i & 1);
+  const [chromaWidth, chromaHeight] = [Math.ceil(width / 2), Math.ceil(height / 2)];
+  const [lumaStride, chromaStride] = [width, chromaWidth].map((row) => row + draw(2) * draw(70));
   const args = [
-    planes,
+    newPlane(width, height, lumaStride, texture),
+    newPlane(chromaWidth, chromaHeight, chromaStride, texture),
+    newPlane(chromaWidth, chromaHeight, chromaStride, texture),
+    lumaStride,
+    chromaStride,
     width,
     height,
     0.2126,
     0.0722,
     draw(2) === 1,
     draw(2) ? 100 : 1 + draw(100),
-    Buffer.allocUnsafeSlow(draw(900 + 3 * planes.length)),
+    Buffer.allocUnsafeSlow(draw(900 + 5 * width * height)),
     draw(4) > 0,
   ];
   if (draw(5) === 0) args[draw(args.length)] = ODD[draw(ODD.length)];
@@ -32,5 +44,11 @@ for (let round = 0; round < Number(process.argv[3]); round++) {
     assert.ok(error instanceof RangeError, error);
     counts.refused++;
   }
+}
+
+if (addon.hasAvx512) {
+  const env = { ...process.env, SHARDMILL_AVX512: '0' };
+  const again = JSON.parse(execFileSync(process.execPath, process.argv.slice(1), { env }));
+  for (const [outcome, count] of Object.entries(again)) counts[`${outcome} with AVX2`] = count;
 }
 console.log(JSON.stringify(counts));

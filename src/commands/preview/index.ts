@@ -5,15 +5,13 @@ import type { Control } from '../../io/control.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import { shownName } from '../../io/redact.js';
 import type { ShardInputOptions } from '../../tar/inputs.js';
-import { isVideoName } from '../../video/names.js';
+import type { DecoderOptions } from '../../video/choose.js';
+import { isRareVideoName, isVideoName } from '../../video/names.js';
 import { type DataKind, kindOfFolder } from '../data-kind.js';
 import type { Sheet } from './sheet.js';
 
 /** The sampling options are for a video. */
-export interface PreviewOptions extends SamplingOptions, ShardInputOptions, Control {
-  /** Default: `SHARDMILL_FFMPEG`, then `PATH`, then the `ffmpeg-static` package. */
-  ffmpeg?: string;
-}
+export interface PreviewOptions extends SamplingOptions, DecoderOptions, ShardInputOptions, Control {}
 
 export interface PreviewReport extends Sheet {
   ok: boolean;
@@ -23,7 +21,7 @@ export interface PreviewReport extends Sheet {
 
 async function kindOf(input: string): Promise<PreviewReport['kind']> {
   const stats = ifExists(() => statSync(input));
-  if (stats?.isFile()) return isVideoName(input) ? 'video' : 'shards';
+  if (stats?.isFile()) return isVideoName(input) || isRareVideoName(input) ? 'video' : 'shards';
   return kindOfFolder(input);
 }
 

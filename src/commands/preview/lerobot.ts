@@ -8,9 +8,9 @@ import { isDataset, keysOfType, META, readInfo } from '../../lerobot/info.js';
 import { withParquet } from '../../lerobot/parquet/reader.js';
 import { type RowSpan, visitPictures } from '../../lerobot/pictures.js';
 import { readTasks } from '../../lerobot/tasks.js';
-import { findFfmpeg } from '../../video/ffmpeg.js';
-import { grabFrames } from '../../video/grab.js';
-import { COLUMNS, MAX_ROWS, type Sheet, spread, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
+import type { DecoderOptions } from '../../video/choose.js';
+import { VideoTools } from '../../video/tools.js';
+import { COLUMNS, MAX_ROWS, type PreviewRow, type Sheet, spread, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 
 async function tasksOf(root: string, { tasks }: EpisodeRow, { file, from, to }: RowSpan): Promise<string[]> {
   if (tasks) return tasks;
@@ -24,7 +24,7 @@ async function tasksOf(root: string, { tasks }: EpisodeRow, { file, from, to }: 
 }
 
 /** Reads the episode rows, and of the rest only what it shows. */
-export async function previewLerobot(root: string, options: Control & { ffmpeg?: string }): Promise<Sheet> {
+export async function previewLerobot(root: string, options: Control & DecoderOptions): Promise<Sheet> {
   if (!isDataset(root)) throw new RefusedError(`${root} is a folder of shards; name one of them`);
   const info = readInfo(root);
   const findings = new Findings(root, options.signal);
@@ -34,23 +34,27 @@ export async function previewLerobot(root: string, options: Control & { ffmpeg?:
   const episodes = spread(all, Math.max(1, Math.floor(MAX_ROWS / cameras.length)));
   const wanted =
     cameras.length === 0 ? [] : episodes.flatMap((episode) => cameras.map((camera) => ({ episode, camera })));
-  const rows = await mapLimited(wanted, usableCores(), async ({ episode, camera }) => {
-    options.signal?.throwIfAborted();
-    const from = episode.fromIndex - all.find(({ dataPath }) => dataPath === episode.dataPath)!.fromIndex;
-    const span = { file: { path: episode.dataPath }, from, to: from + episode.length };
-    const frames = spread([...Array(episode.length).keys()], COLUMNS);
-    const clip = episode.clips[camera] as EpisodeRow['clips'][string] | undefined;
-    const images: (Buffer | null)[] = [];
-    if (clip) {
-      const times = frames.map((frame) => clip.fromSeconds + (frame - 0.25) / info.fps);
-      images.push(...(await grabFrames(await findFfmpeg(options.ffmpeg), clip.path, times, THUMBNAIL_SIDE)));
-    } else {
-      await visitPictures(span, camera, options.signal, async (picture, frame) => {
-        if (frames.includes(frame)) images.push(await thumbnail(picture));
-      });
-    }
-    const heading = `episode ${episode.index}, ${camera}: ${(await tasksOf(root, episode, span)).join('; ')}`;
-    return { heading, cells: frames.map((frame, i) => ({ image: images[i], label: `frame ${frame}` })) };
-  });
+  const rowsWith = (tools?: VideoTools): Promise<PreviewRow[]> =>
+    mapLimited(wanted, usableCores(), async ({ episode, camera }) => {
+      options.signal?.throwIfAborted();
+      const from = episode.fromIndex - all.find(({ dataPath }) => dataPath === episode.dataPath)!.fromIndex;
+      const span = { file: { path: episode.dataPath }, from, to: from + episode.length };
+      const frames = spread([...Array(episode.length).keys()], COLUMNS);
+      const clip = episode.clips[camera] as EpisodeRow['clips'][string] | undefined;
+      const images: (Buffer | null)[] = [];
+      if (clip) {
+        const times = frames.map((frame) => clip.fromSeconds + (frame - 0.25) / info.fps);
+        for (const image of await tools!.run('grab', clip.path, times, THUMBNAIL_SIDE)) images.push(Buffer.from(image));
+      } else {
+        await visitPictures(span, camera, options.signal, async (picture, frame) => {
+          if (frames.includes(frame)) images.push(await thumbnail(picture));
+        });
+      }
+      const heading = `episode ${episode.index}, ${camera}: ${(await tasksOf(root, episode, span)).join('; ')}`;
+      return { heading, cells: frames.map((frame, i) => ({ image: images[i], label: `frame ${frame}` })) };
+    });
+  const rows = await (keysOfType(info, 'video').length > 0
+    ? VideoTools.use(options, usableCores(), rowsWith)
+    : rowsWith());
   return { summary: `${episodes.length} of ${all.length} episodes`, rows };
 }

@@ -1,4 +1,5 @@
 // A contact sheet as data. Drawing it is the view's job.
+import { spreadEvenly } from '../../video/selection.js';
 
 export interface PreviewCell {
   /** A small PNG. Null if there is no picture, or it cannot be decoded. */
@@ -23,11 +24,7 @@ export const THUMBNAIL_SIDE = 256;
 
 /** At most `count` of the values, evenly spread from the first to the last. */
 export function spread<T>(values: readonly T[], count: number): T[] {
-  if (values.length <= count) return [...values];
-  return Array.from(
-    { length: count },
-    (_, i) => values[Math.round((i * (values.length - 1)) / Math.max(1, count - 1))],
-  );
+  return [...spreadEvenly(count, values.length)].map((place) => values[place]);
 }
 
 /** Of an image file, or of its bytes. */

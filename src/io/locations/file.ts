@@ -15,10 +15,10 @@ import { type ByteSource, fromStream } from '../chunks.js';
 import { ifExists } from '../errors.js';
 import { concerning, inputChanged, rejectAsInput } from '../faults.js';
 import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists } from '../files.js';
-import { findFiles } from '../find.js';
+import { type Accept, findFiles } from '../find.js';
 import { type ByteSink, openPlainFile } from '../sink.js';
 import { ownTemporary } from '../temp-folder.js';
-import type { Found, LocationInfo, Location, Destination, PublishSettings } from './location.js';
+import type { Destination, Found, Location, LocationInfo, PublishSettings } from './location.js';
 
 const BLOCK_BYTES = 1 << 20;
 /** Blocks are used again, since fresh memory costs a page fault every 4 KB. */
@@ -116,7 +116,7 @@ export class FileLocation implements Location, Destination {
     return this.path;
   }
 
-  async list(accept: (name: string) => boolean): Promise<Found[]> {
+  async list(accept: Accept): Promise<Found[]> {
     const input = existsSync(this.path) ? this.label : this.label.replace(/^file:(\/\/)?/, '');
     const files = await findFiles(input, this.cwd, accept);
     return files.map(({ path, treePath }) => ({ location: new FileLocation(path, this.cwd), treePath }));

@@ -1,6 +1,7 @@
 // What every scheme offers. `locate` in index.ts picks the scheme for a name.
 import type { ByteSource } from '../chunks.js';
 import type { Control } from '../control.js';
+import type { Accept } from '../find.js';
 import { expandBraces } from '../names.js';
 import type { ByteSink } from '../sink.js';
 
@@ -39,7 +40,7 @@ export interface Location {
   /** Set for a local file or folder. It is absolute. */
   readonly path?: string;
   /** What the name stands for: braces and globs are expanded, and `accept` filters what globs and folders hold. */
-  list(accept: (name: string) => boolean): Promise<Found[]>;
+  list(accept: Accept): Promise<Found[]>;
   /** Undefined for a stream, which has no version. Throws if nothing is there. */
   info(): Promise<LocationInfo | undefined>;
   /** Reading starts at once. It fails unless the content is still that of `version`. */

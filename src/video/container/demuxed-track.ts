@@ -4,8 +4,8 @@ import type * as Mediabunny from 'mediabunny';
 import { describeError } from '../../io/errors.js';
 import { FaultError } from '../../io/faults.js';
 import type { RangeReader } from '../../io/ranges.js';
-import { hdrNamed, matrixNamed } from '../picture.js';
-import { Unprunable } from '../prune/nal.js';
+import { hdrNamed, matrixNamed, PLAIN_FORMAT } from '../picture.js';
+import { Unprunable } from '../prune/packet.js';
 import type { Mp4Header } from './mp4-header.js';
 import type { PacketVisitor, Track } from './track.js';
 import { statesNoSize } from './truncation.js';
@@ -56,7 +56,7 @@ async function describeTrack(input: Mediabunny.Input, header: Mp4Header | undefi
     picture: {
       width: await track.getCodedWidth(),
       height: await track.getCodedHeight(),
-      isPlain: true,
+      format: PLAIN_FORMAT,
       matrix: matrixNamed(colorSpace?.matrix),
       fullRange: colorSpace?.fullRange === true,
       hdr: hdrNamed(colorSpace?.transfer),

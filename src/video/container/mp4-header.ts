@@ -1,6 +1,6 @@
 // What an MP4 header says of its video track: orientation, edit list and where the sample tables are.
 import type { RangeReader } from '../../io/ranges.js';
-import type { Orientation } from '../picture.js';
+import { type Orientation, orientationOf } from '../picture.js';
 import { childBoxes, findBox, malformedHeader, requireBox, topBoxes } from './mp4-boxes.js';
 
 const MAX_HEADER_BYTES = 256 << 20;
@@ -21,15 +21,7 @@ export interface Mp4Header {
 }
 
 const UPRIGHT = '1,0,0,1';
-const ORIENTATIONS: Record<string, Orientation | undefined> = {
-  '0,1,-1,0': { filters: ['transpose=clock'], swapsSides: true },
-  '0,-1,1,0': { filters: ['transpose=cclock'], swapsSides: true },
-  '-1,0,0,-1': { filters: ['hflip', 'vflip'], swapsSides: false },
-  '-1,0,0,1': { filters: ['hflip'], swapsSides: false },
-  '1,0,0,-1': { filters: ['vflip'], swapsSides: false },
-  '0,1,1,0': { filters: ['transpose=cclock_flip'], swapsSides: true },
-  '0,-1,-1,0': { filters: ['transpose=clock_flip'], swapsSides: true },
-};
+const QUARTER_TURN = /^(-?1,0,0,-?1|0,-?1,-?1,0)$/;
 
 /** Version 1 of a header box has longer times, which move the fields after them. */
 function offsetIn(box: Buffer, inVersion0: number, inVersion1: number): number {
@@ -81,10 +73,10 @@ export function readMp4Header(file: RangeReader): Mp4Header | undefined {
   const matrix = readMatrix(tkhd, offsetIn(tkhd, 40, 52));
   const timescale = (box: Buffer): number => box.readUInt32BE(offsetIn(box, 12, 20));
   const stbl = requireBox(trak, 'mdia/minf/stbl');
-  const isSimple = findBox(stbl, 'stsd', 8)?.readUInt32BE(4) === 1 && (matrix === UPRIGHT || matrix in ORIENTATIONS);
+  const isSimple = findBox(stbl, 'stsd', 8)?.readUInt32BE(4) === 1 && QUARTER_TURN.test(matrix);
   const { shown, editShiftTicks } = readEdit(findBox(trak, 'edts/elst', 8), timescale(mdhd) / timescale(mvhd));
   return {
-    orientation: ORIENTATIONS[matrix],
+    orientation: QUARTER_TURN.test(matrix) ? orientationOf(matrix.split(',').map(Number)) : undefined,
     shown: isSimple ? shown : undefined,
     editShiftTicks,
     ticksPerSecond: timescale(mdhd),

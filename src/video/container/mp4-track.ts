@@ -1,7 +1,7 @@
 // H.264 and HEVC in a plain MP4: the common case, read straight from the sample tables.
 import { badInput } from '../../io/faults.js';
 import type { RangeReader } from '../../io/ranges.js';
-import { pictureTagged } from '../picture.js';
+import { pictureTagged, PLAIN_FORMAT } from '../picture.js';
 import { ENTRY_FIELD_BYTES, findBox, malformedHeader, sampleEntry } from './mp4-boxes.js';
 import type { Mp4Header } from './mp4-header.js';
 import { presentationTicks, readSampleTable } from './mp4-samples.js';
@@ -37,7 +37,7 @@ export function openMp4Track(file: RangeReader, header: Mp4Header): Track | unde
     let window: Buffer = Buffer.alloc(0);
     let from = 0;
     for (let index = 0; index < ticks.length; index++) {
-      if (uses?.[index] === 0) continue;
+      if (uses && !uses[index]) continue;
       const offset = samples.offsets[index];
       const size = samples.sizes[index];
       if (offset < from || offset + size > from + window.length) {
@@ -51,7 +51,12 @@ export function openMp4Track(file: RangeReader, header: Mp4Header): Track | unde
   }
 
   return {
-    picture: { width: entry.readUInt16BE(24), height: entry.readUInt16BE(26), isPlain: true, ...pictureTagged(tags) },
+    picture: {
+      width: entry.readUInt16BE(24),
+      height: entry.readUInt16BE(26),
+      format: PLAIN_FORMAT,
+      ...pictureTagged(tags),
+    },
     pixelAspect: (pasp && pasp.readUInt32BE(0) / pasp.readUInt32BE(4)) || 1,
     coding: config && { codec, config },
     ticksPerSecond: header.ticksPerSecond,

@@ -2,7 +2,7 @@
 import type { RangeReader } from '../../io/ranges.js';
 import { topBoxes } from './mp4-boxes.js';
 
-const TS_SYNC = 0x47;
+export const TS_SYNC = 0x47;
 
 function mp4Bytes(file: RangeReader): number {
   let stated = 0;
@@ -42,8 +42,13 @@ function aviBytes(file: RangeReader): number {
   }
 }
 
+/** The length of a transport stream's packets, of which the last 188 bytes are the packet itself. */
+export function transportPacketBytes(head: Buffer): number | undefined {
+  return [188, 192].find((bytes) => [1, 2, 3, 4].every((i) => head[i * bytes - 188] === TS_SYNC));
+}
+
 function transportStreamBytes(head: Buffer, size: number): number {
-  const packet = [188, 192].find((bytes) => [1, 2, 3, 4].every((i) => head[i * bytes - 188] === TS_SYNC));
+  const packet = transportPacketBytes(head);
   return packet ? Math.ceil(size / packet) * packet : 0;
 }
 

@@ -1,6 +1,6 @@
 // Cuts the work on one video at keyframes, so that several decoders can share it. Any cut gives the same frames, since
 // each part is planned as a selection of its own; a cut at a keyframe just decodes nothing twice.
-import { Flag } from './nal.js';
+import { Flag } from './packet.js';
 import { type PacketTable, planPackets, Use } from './plan.js';
 
 export interface Division {

@@ -1,20 +1,24 @@
 // Reads H.264 headers as far as the picture order count. Section numbers are those of the standard.
 import type { ColourTags } from '../picture.js';
+import { BitReader } from './bits.js';
 import {
-  BitReader,
-  Flag,
-  type Inspector,
-  type PacketFacts,
-  ParameterSets,
+  isRecord,
+  type NalInspector,
   PLAIN_LAYOUT,
+  readSei,
+  readUnitList,
+  Sei,
   splitUnits,
-  Unprunable,
+  TransferCheck,
   widenOrder,
 } from './nal.js';
+import { Flag, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
 
 const Unit = { Slice: 1, Idr: 5, Sei: 6, Sps: 7, Pps: 8 };
-const RECOVERY_POINT = 6;
+const LOSSLESS_PROFILE = 244;
 const PROFILES_WITH_FORMAT = new Set([44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244]);
+
+const isParameterSet = (unit: Uint8Array): boolean => [Unit.Sps, Unit.Pps].includes(unit[0] & 31);
 
 function skipScalingLists(bits: BitReader): void {
   for (let list = 0; list < 8; list++) {
@@ -33,27 +37,7 @@ function readColourTags(bits: BitReader): ColourTags | undefined {
   return { transfer, matrix, fullRange };
 }
 
-function hasRecoveryPoint(sei: Uint8Array): boolean {
-  const bits = new BitReader(sei, 1);
-  const number = (): number => {
-    for (let sum = 0; ; sum += 255) {
-      const byte = bits.bits(8);
-      if (byte < 255) return sum + byte;
-    }
-  };
-  try {
-    while (bits.hasMore) {
-      if (number() === RECOVERY_POINT) return true;
-      for (let left = number(); left > 0; left--) bits.bits(8);
-    }
-    return false;
-  } catch (error) {
-    if (!(error instanceof Unprunable)) throw error;
-    return true; // decoders forgive a malformed message, so we cannot tell
-  }
-}
-
-export class H264Inspector implements Inspector {
+export class H264Inspector implements NalInspector {
   readonly codec = 'h264';
   readonly lengthBytes: number;
   readonly parameterSets = new ParameterSets();
@@ -61,22 +45,27 @@ export class H264Inspector implements Inspector {
   colourTags: ColourTags | undefined;
   private sequence: { frameNumberBits: number; orderBits: number | undefined } | undefined;
   private anchorOrder = 0;
+  private profile = 0;
+  private readonly transfer = new TransferCheck();
 
-  /** `config` is the container's `avcC` record. */
+  /** `config` is the container's `avcC` record, or units with start codes. */
   constructor(config: Buffer) {
-    this.lengthBytes = (config[4] & 3) + 1;
     const take = (unit: Uint8Array): void => this.addParameterSet(unit);
-    const at = ParameterSets.readList(config, 6, config[5] & 31, take);
-    ParameterSets.readList(config, at + 1, config[at], take);
+    this.lengthBytes = isRecord(config) ? (config[4] & 3) + 1 : 0;
+    if (this.lengthBytes === 0) splitUnits(config, 0).filter(isParameterSet).forEach(take);
+    else {
+      const at = readUnitList(config, 6, config[5] & 31, take);
+      readUnitList(config, at + 1, config[at], take);
+    }
   }
 
   inspect(packet: Uint8Array): PacketFacts {
     let facts: PacketFacts | undefined;
-    let mayBeKey = false;
+    const messages: ReturnType<typeof readSei> = [];
     for (const unit of splitUnits(packet, this.lengthBytes)) {
       const type = unit[0] & 31;
       if (type === Unit.Sps || type === Unit.Pps) this.addParameterSet(unit);
-      else if (type === Unit.Sei) mayBeKey ||= hasRecoveryPoint(unit);
+      else if (type === Unit.Sei) messages.push(...readSei(unit, 1));
       else if (type === Unit.Slice || type === Unit.Idr) {
         const startsPicture = unit[1] >= 0x80; // first_mb_in_slice is 0
         if (startsPicture === (facts !== undefined)) throw new Unprunable('a packet is not one picture');
@@ -84,9 +73,19 @@ export class H264Inspector implements Inspector {
       } else if (type < Unit.Idr) throw new Unprunable('it uses data partitioning');
     }
     if (!facts) throw new Unprunable('a packet has no picture');
-    if (mayBeKey && !(facts.flags & Flag.Restart)) facts.flags |= Flag.MaybeKey;
+    this.transfer.add(messages, (facts.flags & Flag.Restart) !== 0);
+    for (const { type, head } of messages) if (type === Sei.Unregistered) this.checkEncoder(head);
+    if (messages.some(({ type }) => type === Sei.RecoveryPoint) && !(facts.flags & Flag.Restart))
+      facts.flags |= Flag.MaybeKey;
     this.parameterSets.seal();
     return facts;
+  }
+
+  /** The decoder copies the faults of an old x264 that a packet names, and pruning may skip that packet. */
+  private checkEncoder(message: Buffer): void {
+    const build = Number(/^x264 - core (\d+)/.exec(message.toString('latin1', 16))?.[1]);
+    if (build <= 33 || (build < 151 && this.profile === LOSSLESS_PROFILE))
+      throw new Unprunable('it is from an old x264');
   }
 
   private addParameterSet(unit: Uint8Array): void {
@@ -98,7 +97,8 @@ export class H264Inspector implements Inspector {
     if (this.sequence) throw new Unprunable('it has several sequence parameter sets');
     const bits = new BitReader(unit, 4);
     bits.unsigned(); // seq_parameter_set_id
-    if (PROFILES_WITH_FORMAT.has(unit[1])) {
+    this.profile = unit[1];
+    if (PROFILES_WITH_FORMAT.has(this.profile)) {
       const chromaFormat = bits.unsigned();
       // For 4:4:4, ffmpeg decodes by the x264 version that the first packet names, and pruning may skip that packet.
       if (chromaFormat === 3) throw new Unprunable('it is H.264 4:4:4');

@@ -1,18 +1,20 @@
 // Reads HEVC headers as far as the picture order count. Section numbers are those of the standard.
+import { BitReader } from './bits.js';
 import {
-  BitReader,
-  Flag,
-  type Inspector,
-  type PacketFacts,
-  ParameterSets,
+  isRecord,
+  type NalInspector,
   PLAIN_LAYOUT,
   readConfigWord,
+  readSei,
+  readUnitList,
   splitUnits,
-  Unprunable,
+  TransferCheck,
   widenOrder,
 } from './nal.js';
+import { Flag, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
 
 const Unit = { RadlN: 6, RaslN: 8, RaslR: 9, Bla: 16, IdrWithLeading: 19, Idr: 20, Cra: 21, Vps: 32, Sps: 33, Pps: 34 };
+const SEI_UNITS = [39, 40];
 const END_UNITS = [36, 37];
 
 const typeOf = (unit: Uint8Array): number => unit[0] >> 1;
@@ -31,28 +33,36 @@ function skipProfile(bits: BitReader, subLayers: number): void {
   for (const size of sizes) bits.bits(size);
 }
 
-export class HevcInspector implements Inspector {
+export class HevcInspector implements NalInspector {
   readonly codec = 'hevc';
   readonly lengthBytes: number;
   readonly parameterSets = new ParameterSets();
   pixelLayout = PLAIN_LAYOUT;
   private sequence: { topLayer: number; orderBits: number } | undefined;
   private anchorOrder: number | undefined;
+  private readonly transfer = new TransferCheck();
 
-  /** `config` is the container's `hvcC` record. */
+  /** `config` is the container's `hvcC` record, or units with start codes. */
   constructor(config: Buffer) {
-    this.lengthBytes = (config[21] & 3) + 1;
-    for (let list = 0, at = 23; list < config[22]; list++) {
-      at = ParameterSets.readList(config, at + 3, readConfigWord(config, at + 1), (unit) => this.addParameterSet(unit));
-    }
+    const take = (unit: Uint8Array): void => {
+      if (SEI_UNITS.includes(typeOf(unit))) readSei(unit, 2);
+      else this.addParameterSet(unit);
+    };
+    this.lengthBytes = isRecord(config) ? (config[21] & 3) + 1 : 0;
+    if (this.lengthBytes === 0) splitUnits(config, 0).forEach(take);
+    else
+      for (let list = 0, at = 23; list < config[22]; list++)
+        at = readUnitList(config, at + 3, readConfigWord(config, at + 1), take);
   }
 
   inspect(packet: Uint8Array): PacketFacts {
     let facts: PacketFacts | undefined;
+    const messages: ReturnType<typeof readSei> = [];
     for (const unit of splitUnits(packet, this.lengthBytes)) {
       const type = typeOf(unit);
       if (END_UNITS.includes(type)) throw new Unprunable('it is several sequences joined');
-      if (type >= Unit.Vps) this.addParameterSet(unit);
+      if (SEI_UNITS.includes(type)) messages.push(...readSei(unit, 2));
+      else if (type >= Unit.Vps) this.addParameterSet(unit);
       else if (isBaseLayer(unit)) {
         const startsPicture = unit[2] >= 0x80; // first_slice_segment_in_pic_flag
         if (startsPicture === (facts !== undefined)) throw new Unprunable('a packet is not one picture');
@@ -60,6 +70,7 @@ export class HevcInspector implements Inspector {
       }
     }
     if (!facts) throw new Unprunable('a packet has no picture');
+    this.transfer.add(messages, (facts.flags & Flag.Restart) !== 0);
     this.parameterSets.seal();
     return facts;
   }

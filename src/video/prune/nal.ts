@@ -1,46 +1,19 @@
-// What H.264 and HEVC have in common: NAL units, their bits, and the facts that pruning needs about a packet.
-import { FaultError } from '../../io/faults.js';
+// What H.264 and HEVC have in common: NAL units, SEI messages and picture order counts.
 import type { ColourTags } from '../picture.js';
-
-/** The stream does something that breaks the proof that packets and frames match one to one. */
-export class Unprunable extends FaultError {
-  constructor(message: string) {
-    super({ blame: 'input', message });
-  }
-}
-
-export const Flag = {
-  /** Decoding can start here. */
-  Restart: 1,
-  /** Picture order counts start afresh here. */
-  NewSequence: 2,
-  /** No other picture refers to it. */
-  Droppable: 4,
-  /** An open group's leading picture: it refers to the group before, and only its like refer to it. */
-  Leading: 8,
-  /** The decoder may call it a keyframe though it is no restart. */
-  MaybeKey: 16,
-} as const;
+import { BitReader, splitAtStartCodes } from './bits.js';
+import { type Inspector, ParameterSets, Unprunable } from './packet.js';
 
 /** The `pixelLayout` of 8-bit 4:2:0. */
 export const PLAIN_LAYOUT = '1,0,0';
 
-export interface PacketFacts {
-  flags: number;
-  /** The picture order count: the place in which the decoder gives the picture out. */
-  order: number;
-}
-
-/** Reads one stream's packets, in decoding order. Its methods throw `Unprunable`. */
-export interface Inspector {
+export interface NalInspector extends Inspector {
   readonly codec: 'h264' | 'hevc';
-  /** The size of the length before each NAL unit. */
+  /** The size of the length before each NAL unit, or 0 if they have start codes. */
   readonly lengthBytes: number;
   readonly parameterSets: ParameterSets;
   /** The chroma format, and the bits over 8 of luma and chroma. Known once a packet was inspected. */
   readonly pixelLayout: string;
   readonly colourTags?: ColourTags;
-  inspect(packet: Uint8Array): PacketFacts;
 }
 
 /** A 16-bit field of a decoder configuration record. */
@@ -49,36 +22,69 @@ export function readConfigWord(config: Buffer, at: number): number {
   return config.readUInt16BE(at);
 }
 
-/** A stream's parameter sets. They must stay the same throughout, so that skipping a packet cannot lose one. */
-export class ParameterSets {
-  readonly units: Buffer[] = [];
-  private sealed = false;
-
-  /** Gives whether the unit is new. */
-  add(unit: Uint8Array): boolean {
-    const bytes = unit.subarray(0, unit.findLastIndex((byte) => byte !== 0) + 1);
-    if (this.units.some((known) => known.equals(bytes))) return false;
-    if (this.sealed) throw new Unprunable('its parameter sets change');
-    this.units.push(Buffer.from(bytes));
-    return true;
+/** Adds the `count` units that a decoder configuration has at `at`, and gives the offset after them. */
+export function readUnitList(config: Buffer, at: number, count: number, take: (unit: Uint8Array) => void): number {
+  for (let i = 0; i < count; i++) {
+    const end = at + 2 + readConfigWord(config, at);
+    take(config.subarray(at + 2, end));
+    at = end;
   }
+  return at;
+}
 
-  seal(): void {
-    this.sealed = true;
-  }
+/** Whether a container's copy of the parameter sets is a record, and not units with start codes. */
+export const isRecord = (config: Buffer): boolean =>
+  config.length > 3 && (config[0] !== 0 || config[1] !== 0 || config[2] > 1);
 
-  /** Adds the `count` units that a decoder configuration has at `at`, and gives the offset after them. */
-  static readList(config: Buffer, at: number, count: number, take: (unit: Uint8Array) => void): number {
-    for (let i = 0; i < count; i++) {
-      const end = at + 2 + readConfigWord(config, at);
-      take(config.subarray(at + 2, end));
-      at = end;
+export const Sei = { Registered: 4, Unregistered: 5, RecoveryPoint: 6, FilmGrain: 19, Orientation: 47, Transfer: 147 };
+/** The start of AOM's film grain among the registered messages. */
+const AOM_GRAIN = 0xb55890;
+
+/** Gives each message's type and first bytes. Throws at one that changes the pictures after it. */
+export function readSei(unit: Uint8Array, at: number): { type: number; head: Buffer }[] {
+  const bits = new BitReader(unit, at);
+  const number = (): number => {
+    for (let sum = 0; ; sum += 255) {
+      const byte = bits.bits(8);
+      if (byte < 255) return sum + byte;
     }
-    return at;
+  };
+  const messages: ReturnType<typeof readSei> = [];
+  try {
+    while (bits.hasMore) {
+      const type = number();
+      const size = number();
+      const head = Buffer.alloc(Math.min(size, 32));
+      messages.push({ type, head });
+      for (let i = 0; i < size; i++) head[i] = bits.byte();
+    }
+  } catch (error) {
+    if (!(error instanceof Unprunable)) throw error;
+    messages.push({ type: Sei.RecoveryPoint, head: Buffer.alloc(0) }); // decoders forgive a malformed one, which may hide that
+  }
+  for (const { type, head } of messages) {
+    if (type === Sei.Orientation) throw new Unprunable('its bitstream asks for a rotation');
+    if (type === Sei.FilmGrain || (type === Sei.Registered && head.length >= 3 && head.readUIntBE(0, 3) === AOM_GRAIN))
+      throw new Unprunable('it has film grain');
+  }
+  return messages;
+}
+
+/** A message that overrides the transfer curve lasts, so pruning is safe only if every keyframe repeats it. */
+export class TransferCheck {
+  private first: number | undefined;
+
+  add(messages: ReturnType<typeof readSei>, isRestart: boolean): void {
+    const curve = messages.find(({ type }) => type === Sei.Transfer)?.head[0] ?? -1;
+    this.first ??= curve;
+    if (curve !== this.first && (isRestart || curve >= 0))
+      throw new Unprunable('only some packets state its transfer curve');
   }
 }
 
 export function splitUnits(packet: Uint8Array, lengthBytes: number): Uint8Array[] {
+  if (lengthBytes === 0)
+    return splitAtStartCodes(packet).map((unit) => unit.subarray(0, unit.findLastIndex((byte) => byte !== 0) + 1));
   const units: Uint8Array[] = [];
   for (let at = 0; at < packet.length;) {
     let length = 0;
@@ -89,55 +95,6 @@ export function splitUnits(packet: Uint8Array, lengthBytes: number): Uint8Array[
     at += length;
   }
   return units;
-}
-
-/** Reads a NAL unit's fields, passing over the bytes that were put in to hide start codes. */
-export class BitReader {
-  private byte = 0;
-  private bitsLeft = 0;
-  private zeros = 0;
-
-  constructor(
-    private readonly unit: Uint8Array,
-    private at: number,
-  ) {}
-
-  bit(): number {
-    if (this.bitsLeft === 0) {
-      if (this.zeros >= 2 && this.unit[this.at] === 3) {
-        this.at++;
-        this.zeros = 0;
-      }
-      if (this.at >= this.unit.length) throw new Unprunable('a header is cut short');
-      this.byte = this.unit[this.at++];
-      this.zeros = this.byte === 0 ? this.zeros + 1 : 0;
-      this.bitsLeft = 8;
-    }
-    return (this.byte >> --this.bitsLeft) & 1;
-  }
-
-  bits(count: number): number {
-    let value = 0;
-    for (let i = 0; i < count; i++) value = value * 2 + this.bit();
-    return value;
-  }
-
-  /** An unsigned Exp-Golomb number. */
-  unsigned(): number {
-    let width = 0;
-    while (this.bit() === 0) if (++width > 31) throw new Unprunable('a header is malformed');
-    return 2 ** width - 1 + this.bits(width);
-  }
-
-  signed(): number {
-    const code = this.unsigned();
-    return code % 2 === 1 ? (code + 1) / 2 : -code / 2;
-  }
-
-  /** Whether anything but the closing byte is left. */
-  get hasMore(): boolean {
-    return this.at < this.unit.length - 1;
-  }
 }
 
 /** Slices carry the low bits of the order count. The whole is the nearest such number to the anchor picture's. */

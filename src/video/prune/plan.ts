@@ -1,5 +1,6 @@
 // Decides, without I/O, which packets the decoder must see.
-import { Flag, Unprunable } from './nal.js';
+import { selectFrames, type Selection } from '../selection.js';
+import { Flag, Unprunable } from './packet.js';
 
 /** What the scan learned of each packet, in decoding order. */
 export interface ScannedPackets {
@@ -12,14 +13,19 @@ export interface ScannedPackets {
 export interface PacketTable {
   /** By packet. */
   flags: Uint8Array;
-  frameOf: Uint32Array;
+  /** -1 for one that is hidden. */
+  frameOf: Int32Array;
+  /** Where the decoder that made the table finds each packet again, if it can seek. */
+  places?: { positions: Float64Array; seekTicks: Float64Array };
   /** By frame. Ticks count from the first frame. */
   packetOf: Uint32Array;
   ticks: Float64Array;
+  tickSeconds: number;
 }
 
 /** Numbers the frames by timestamp, and checks that the decoder, which goes by the bitstream, will agree. */
-export function numberFrames({ flags, orders, ticks }: ScannedPackets): PacketTable {
+export function numberFrames({ flags, orders, ticks }: ScannedPackets, tickSeconds: number): PacketTable {
+  if (ticks.some(Number.isNaN)) throw new Unprunable('it lacks timestamps');
   if (!(flags[0] & Flag.Restart)) throw new Unprunable('it does not start with a keyframe');
   const sequenceOf = new Uint32Array(flags.length);
   for (let packet = 1, restarts = 1; packet < flags.length; packet++) {
@@ -27,23 +33,38 @@ export function numberFrames({ flags, orders, ticks }: ScannedPackets): PacketTa
     if (flags[packet] & Flag.Restart) restarts++;
     if (flags[packet] & Flag.Leading && restarts === 1) throw new Unprunable('it starts with an open group');
   }
-  const packetOf = Uint32Array.from(flags.keys()).sort((a, b) => ticks[a] - ticks[b]);
-  const frameOf = new Uint32Array(flags.length);
-  for (let frame = 1; frame < packetOf.length; frame++) {
-    const before = packetOf[frame - 1];
-    const packet = packetOf[frame];
+  const inOrder = Uint32Array.from(flags.keys()).sort((a, b) => ticks[a] - ticks[b]);
+  for (let place = 1; place < inOrder.length; place++) {
+    const before = inOrder[place - 1];
+    const packet = inOrder[place];
     if (!(ticks[packet] > ticks[before])) throw new Unprunable('it repeats a timestamp');
     if ((sequenceOf[packet] - sequenceOf[before] || orders[packet] - orders[before]) <= 0) {
       throw new Unprunable('its timestamps disagree with its picture order');
     }
-    frameOf[packet] = frame;
   }
+  const packetOf = inOrder.filter((packet) => !(flags[packet] & Flag.Hidden));
+  const frameOf = new Int32Array(flags.length).fill(-1);
+  for (let frame = 0; frame < packetOf.length; frame++) frameOf[packetOf[frame]] = frame;
   return {
+    tickSeconds,
     flags: Uint8Array.from(flags),
     frameOf,
     packetOf,
     ticks: Float64Array.from(packetOf, (packet) => ticks[packet] - ticks[packetOf[0]]),
   };
+}
+
+export function refuseGaps({ ticks }: PacketTable): void {
+  const step = ticks[ticks.length - 1] / Math.max(1, ticks.length - 1);
+  if (ticks.some((tick, frame) => frame > 0 && tick - ticks[frame - 1] > 1.4 * step))
+    throw new Unprunable('its timestamps have gaps');
+}
+
+/** The numbers of the selected frames. Undefined if only the decoder can tell which frames are keyframes. */
+export function wantedFrames(selection: Selection, table: PacketTable): number[] | undefined {
+  if (selection.sampling.by === 'keyframes' && table.flags.some((flags) => flags & Flag.MaybeKey)) return undefined;
+  const isKey = (frame: number): boolean => (table.flags[table.packetOf[frame]] & Flag.Restart) !== 0;
+  return selectFrames(selection, table.ticks, table.tickSeconds, isKey);
 }
 
 /** What to do with a packet. 0 drops it. */
@@ -55,9 +76,9 @@ export const Use = {
 } as const;
 
 /** Goes backwards, so that each packet knows whether a wanted frame still depends on it. */
-export function planPackets(table: PacketTable, wantedFrames: readonly number[]): Uint8Array {
+export function planPackets(table: PacketTable, wanted: readonly number[]): Uint8Array {
   const uses = new Uint8Array(table.flags.length);
-  for (const frame of wantedFrames) uses[table.packetOf[frame]] = Use.Decode | Use.Wanted;
+  for (const frame of wanted) uses[table.packetOf[frame]] = Use.Decode | Use.Wanted;
   let needed = false;
   let leadingNeeded = false;
   for (let packet = uses.length - 1; packet >= 0; packet--) {
@@ -68,6 +89,7 @@ export function planPackets(table: PacketTable, wantedFrames: readonly number[])
     } else if (!(flags & Flag.Droppable) && (flags & Flag.Leading ? leadingNeeded : needed)) {
       uses[packet] = Use.Decode;
     }
+    if (flags & Flag.Lasting && wanted.length > 0) uses[packet] |= Use.Decode | Use.Splice;
     if (flags & Flag.Restart) {
       if (needed && !leadingNeeded) uses[packet] |= Use.Splice;
       needed = leadingNeeded;

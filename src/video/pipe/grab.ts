@@ -1,8 +1,8 @@
 // Takes a few frames by their times. Seeking is only trusted for videos with a constant rate and no edits.
 import { buffer } from 'node:stream/consumers';
-import { readTail, startChild } from '../io/child.js';
-import { describeChildFailure } from '../io/faults.js';
-import type { Ffmpeg } from './ffmpeg.js';
+import { readTail, startChild } from '../../io/child.js';
+import { describeChildFailure } from '../../io/faults.js';
+import type { Ffmpeg } from '../ffmpeg.js';
 
 /** The first frame at or after each time, as a PNG that fits into a square of this side. */
 export async function grabFrames(

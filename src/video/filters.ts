@@ -1,0 +1,55 @@
+// A conversion as libavfilter's filters, which both decoders run.
+import type { Conversion } from './conversion.js';
+import type { Orientation, Picture } from './picture.js';
+
+const EXACT = 'bicubic+accurate_rnd+full_chroma_int';
+
+// Reference white (203 nits) lands near SDR's white, and highlights up to 1000 nits are rolled off above it. The peak
+// is fixed because the frames' own metadata comes only with some keyframes, which would make brightness jump.
+function toneMapFilters(picture: Picture): string[] {
+  const matrix = picture.matrix === 'bt709' ? 'bt709' : 'bt2020nc';
+  const primaries = picture.matrix === 'bt709' ? 'bt709' : 'bt2020';
+  return [
+    'format=yuv444p16le',
+    `setparams=range=tv:colorspace=${matrix}:color_primaries=${primaries}:color_trc=${picture.hdr}`,
+    'zscale=t=linear:npl=203',
+    'format=gbrpf32le',
+    'zscale=p=bt709',
+    'tonemap=mobius:desat=0:peak=5',
+    'zscale=t=bt709:m=bt709:r=tv',
+    'format=yuv444p',
+  ];
+}
+
+function turnFilters({ transposes, flipsX, flipsY, degrees }: Orientation): string[] {
+  if (degrees !== undefined) return [`rotate=${degrees}*PI/180`];
+  if (transposes) return [`transpose=${flipsX ? 'clock' : 'cclock'}${flipsX === flipsY ? '_flip' : ''}`];
+  return [...(flipsX ? ['hflip'] : []), ...(flipsY ? ['vflip'] : [])];
+}
+
+/** With `varies`, the filters go by each frame's own tags. Scaling comes first, so that only small pictures are turned. */
+export function filtersFor(
+  { width, height, orientation, pixels, toneMaps, image }: Conversion,
+  picture: Picture,
+  varies = false,
+): string[] {
+  const size = orientation?.transposes ? `${height}:${width}` : `${width}:${height}`;
+  // ffmpeg 4.4 sets its scaler up before it has seen a frame's tag.
+  const inRange = picture.fullRange && !varies && !toneMaps ? ':in_range=pc' : '';
+  // Naming one matrix on both sides keeps swscale from converting it, which it does slowly, by way of RGB.
+  const scale = (matrix: string, range: string, flags: string): string =>
+    `scale=${size}:in_color_matrix=${matrix}:out_color_matrix=${matrix}${inRange}:out_range=${range}:flags=${flags}`;
+  const toRgb = (matrix: string): string[] => [
+    `scale=${size}:in_color_matrix=${matrix}:flags=${image.format === 'jpg' ? 'bicubic' : EXACT}`,
+    'format=rgb24',
+  ];
+  const mapped = toneMaps ? [scale('bt601', 'tv', EXACT), ...toneMapFilters(picture)] : [];
+  const tagged = varies ? 'auto' : (picture.matrix ?? 'bt601');
+  const converted = {
+    source: [],
+    full: [scale('bt601', 'pc', 'bicubic'), 'format=yuvj420p'],
+    toneMapped: [scale('bt709', 'tv', EXACT), 'format=yuv420p'],
+    rgb: toRgb(toneMaps ? 'bt709' : image.matrix === 'auto' ? tagged : image.matrix),
+  }[pixels];
+  return [...mapped, ...converted, ...(orientation ? turnFilters(orientation) : [])];
+}

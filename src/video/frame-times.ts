@@ -1,0 +1,40 @@
+// Gives each decoded frame its time from the first one, where the container's timestamps are missing or start again.
+
+export interface Clock {
+  tickSeconds: number;
+  /** From one frame to the next, by the stated rate. */
+  frameTicks: number;
+  /** Transport and program streams are joined end to end, and their timestamps then jump. */
+  mayJump: boolean;
+}
+
+/** A longer leap in such a stream is a join, not a pause. */
+const MAX_PAUSE_SECONDS = 10;
+
+export class FrameTimes {
+  /** The longest leap ahead that the container has, in frames at the stated rate. */
+  longestLeap = 0;
+  private last: number | undefined;
+  private step: number;
+  private shift = NaN;
+
+  constructor(private readonly clock: Clock) {
+    this.step = clock.frameTicks;
+  }
+
+  /** Takes the next frame's timestamp, or NaN. */
+  place(stated: number): number {
+    const { last, clock } = this;
+    const due = last === undefined ? 0 : last + this.step;
+    if (Number.isNaN(this.shift)) this.shift = due - stated;
+    const ticks = stated + this.shift;
+    if (Number.isNaN(ticks) || last === undefined) return (this.last = due);
+    this.longestLeap = Math.max(this.longestLeap, (ticks - last) / clock.frameTicks);
+    if (clock.mayJump && (ticks < last || (ticks - last) * clock.tickSeconds > MAX_PAUSE_SECONDS)) {
+      this.shift += due - ticks;
+      return (this.last = due);
+    }
+    if (ticks > last) this.step = ticks - last;
+    return (this.last = ticks);
+  }
+}

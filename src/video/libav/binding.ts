@@ -1,0 +1,72 @@
+// Loads node-av's native binding. Its JavaScript classes only forward to this, and take three times as long to load.
+//
+// The binding has sharp edges, so its version is pinned and only this folder uses it. Free every handle by hand, and
+// set options one by one: a Dictionary that is passed to `open2Sync` crashes a later garbage collection.
+import { constants } from 'node:os';
+import type * as NodeAv from 'node-av/lib';
+import { describeError, errorCode } from '../../io/errors.js';
+
+type Native<Wrapper extends { getNative(): unknown }> = ReturnType<Wrapper['getNative']>;
+
+export type AvPacket = Native<NodeAv.Packet>;
+export type AvFrame = Native<NodeAv.Frame>;
+export type AvCodec = Native<NodeAv.Codec>;
+export type AvCodecContext = Native<NodeAv.CodecContext>;
+export type AvFormatContext = Native<NodeAv.FormatContext>;
+export type AvStream = Native<NodeAv.Stream>;
+export type AvFilterGraph = Native<NodeAv.FilterGraph>;
+export type AvFilter = Native<NodeAv.FilterContext>;
+
+export interface Libav {
+  Packet: new () => AvPacket;
+  Frame: new () => AvFrame;
+  CodecContext: new () => AvCodecContext;
+  FormatContext: new () => AvFormatContext;
+  FilterGraph: new () => AvFilterGraph;
+  Codec: { findDecoder(id: number): AvCodec | null; findEncoderByName(name: string): AvCodec | null };
+  Option: { set(target: AvCodecContext, name: string, value: string, searchFlags?: number): number };
+  Log: {
+    setCallback(callback: (level: number, message: string) => void, options: { maxLevel: number }): void;
+    log(level: number, message: string): void;
+  };
+  FFmpegError: { strerror(code: number): string };
+  avGetCodecName(id: number): string | null;
+  avGetPixFmtName(format: number): string | null;
+  getFFmpegInfo(): { version: string };
+}
+
+export const LIBAV_FIX = 'install shardmill again with its optional dependencies (npm install --include=optional)';
+
+/** The binding, or why there is none. */
+export async function loadLibav(): Promise<{ av: Libav; problem?: undefined } | { av?: undefined; problem: string }> {
+  try {
+    const url = new URL('binding.js', import.meta.resolve('node-av/lib'));
+    return { av: ((await import(url.href)) as { bindings: Libav }).bindings };
+  } catch (error) {
+    const cause =
+      errorCode(error) === 'ERR_MODULE_NOT_FOUND'
+        ? 'is not installed'
+        : `does not load (${describeError(error).trim().replace(/\s+/g, ' ').slice(0, 300)})`;
+    return { problem: `the node-av package ${cause}` };
+  }
+}
+
+export const END_OF_FILE = -541_478_725;
+export const TRY_AGAIN = -constants.errno.EAGAIN;
+const SHORTAGES = (['ENOMEM', 'EMFILE', 'ENFILE', 'ENOSPC'] as const).map((name) => -constants.errno[name]);
+
+export const isShortage = (code: number): boolean => SHORTAGES.includes(code);
+
+/** For a call that cannot fail because of a video. */
+export function check(av: Libav, code: number, doing: string): void {
+  if (code < 0) throw new Error(`libav cannot ${doing}: ${av.FFmpegError.strerror(code)}`);
+}
+
+const NO_TIME = -(2n ** 63n);
+
+export const ticksOf = (time: bigint): number => (time === NO_TIME ? NaN : Number(time));
+
+export function allocated<Handle extends { alloc(): void }>(handle: Handle): Handle {
+  handle.alloc();
+  return handle;
+}

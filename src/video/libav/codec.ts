@@ -1,0 +1,131 @@
+// One video's decoder. Each video gets a new one, so nothing carries over from the video before.
+import { badInput } from '../../io/faults.js';
+import {
+  describePicture,
+  type Orientation,
+  orientationOf,
+  type Picture,
+  pictureTagged,
+  sameColours,
+  sameLayout,
+} from '../picture.js';
+import {
+  allocated,
+  type AvCodecContext,
+  type AvFrame,
+  type AvPacket,
+  check,
+  END_OF_FILE,
+  isShortage,
+  type Libav,
+  TRY_AGAIN,
+} from './binding.js';
+import { Demuxer } from './demuxer.js';
+
+const FrameFlag = { Corrupt: 1, Key: 2 };
+const FULL_RANGE = 2;
+const DISPLAY_MATRIX = 6;
+/** P, B and S pictures. */
+const PREDICTED = [2, 3, 4];
+
+export function orientationIn(matrix: Buffer | null): Orientation | undefined {
+  return matrix ? orientationOf([0, 4, 12, 16].map((at) => matrix.readInt32LE(at))) : undefined;
+}
+
+export class Codec {
+  /** The frame that `receive` gave. */
+  readonly frame: AvFrame;
+  /** The first sign that a frame is wrong or lost. */
+  damage: string | undefined;
+  private readonly context: AvCodecContext;
+  private readonly statedAspect: number;
+  private readonly statedMatrix: Buffer | null;
+
+  constructor(
+    private readonly av: Libav,
+    { stream, codec: name, displayMatrix }: Demuxer,
+  ) {
+    const codec = av.Codec.findDecoder(stream.codecpar.codecId);
+    if (!codec) throw badInput(`libav has no decoder for ${name}`);
+    const context = (this.context = new av.CodecContext());
+    context.allocContext3(codec);
+    context.parametersToContext(stream.codecpar);
+    context.threadCount = 1;
+    context.pktTimebase = stream.timeBase;
+    // Strictness makes it hold back as many frames as the level allows, where the stream does not say.
+    if (name === 'h264') av.Option.set(context, 'strict', '1');
+    const code = context.open2Sync(codec, null);
+    if (code < 0) {
+      context.freeContext();
+      if (isShortage(code)) check(av, code, 'start a decoder');
+      throw badInput(`its ${name} header cannot be used: ${av.FFmpegError.strerror(code)}`);
+    }
+    this.frame = allocated(new av.Frame());
+    this.statedAspect = stream.sampleAspectRatio.num / stream.sampleAspectRatio.den;
+    this.statedMatrix = displayMatrix;
+  }
+
+  /** What the bitstream states, or 0. */
+  get frameRate(): number {
+    const { num, den } = this.context.framerate;
+    return num / den || 0;
+  }
+
+  get isKey(): boolean {
+    return (this.frame.flags & FrameFlag.Key) !== 0;
+  }
+
+  get isPredicted(): boolean {
+    return !this.isKey && PREDICTED.includes(this.frame.pictType);
+  }
+
+  /** Null asks for the frames that it holds back. */
+  send(packet: AvPacket | null): void {
+    this.note(this.context.sendPacketSync(packet));
+  }
+
+  /** Gives false if it needs more packets, or has no more frames. */
+  receive(): boolean {
+    for (let failures = 0; failures < 100; failures++) {
+      const code = this.context.receiveFrameSync(this.frame);
+      if (code === TRY_AGAIN || code === END_OF_FILE) break;
+      this.note(code);
+      if (code < 0) continue;
+      if (this.frame.decodeErrorFlags !== 0 || this.frame.flags & FrameFlag.Corrupt)
+        this.damage ??= 'a decoded frame is corrupt';
+      return true;
+    }
+    return false;
+  }
+
+  /** Forgets all frames, so that decoding can go on from another keyframe. */
+  reset(): void {
+    this.context.flushBuffers();
+  }
+
+  /** Of the frame. It is `last` itself if nothing has changed. Only the first frame says how all are turned. */
+  picture(last: Picture | undefined): Picture {
+    const { frame } = this;
+    const format = this.av.avGetPixFmtName(frame.format) ?? 'unknown';
+    const tags = pictureTagged({
+      matrix: frame.colorSpace,
+      transfer: frame.colorTrc,
+      fullRange: frame.colorRange === FULL_RANGE,
+    });
+    const now = describePicture(frame.width, frame.height, format, tags);
+    if (last) return sameLayout(last, now) && sameColours(last, now) ? last : { ...last, ...now };
+    const { num, den } = frame.sampleAspectRatio;
+    const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
+    return { ...now, orientation, pixelAspect: this.statedAspect || num / den || 1 };
+  }
+
+  close(): void {
+    this.frame.free();
+    this.context.freeContext();
+  }
+
+  private note(code: number): void {
+    if (isShortage(code)) check(this.av, code, 'decode');
+    if (code < 0 && code !== END_OF_FILE) this.damage ??= `error while decoding: ${this.av.FFmpegError.strerror(code)}`;
+  }
+}

@@ -1,0 +1,123 @@
+// The decoder that runs in the process. It must have the process to itself: see log.ts.
+import { describeError, errorCode } from '../../io/errors.js';
+import { badInput } from '../../io/faults.js';
+import { explainUnreadable } from '../complaints.js';
+import { planConversion } from '../conversion.js';
+import { type Decoder, type OpenVideo, urlOf, type VideoSource } from '../decoder.js';
+import { ImageEncoder } from '../encoder.js';
+import { filtersFor } from '../filters.js';
+import { X264_OPTIONS } from '../sample-clips.js';
+import { allocated, type AvFrame, check, type Libav, ticksOf } from './binding.js';
+import { Codec } from './codec.js';
+import { Converter, Graph } from './converter.js';
+import { Demuxer } from './demuxer.js';
+import { LibavLog } from './log.js';
+import { type LibavTools, LibavVideo } from './video.js';
+
+const GLOBAL_HEADER = 1 << 22;
+const SEARCH_CHILDREN = 1;
+
+export class LibavDecoder implements Decoder {
+  private readonly tools: LibavTools;
+
+  constructor(av: Libav, onProgress: () => void) {
+    this.tools = { av, log: new LibavLog(av), converter: new Converter(av), onProgress };
+  }
+
+  async open(source: VideoSource): Promise<OpenVideo> {
+    const { log } = this.tools;
+    await log.take(); // it is about another video
+    try {
+      return new LibavVideo(this.tools, source);
+    } catch (error) {
+      if (errorCode(error) !== 'UNREADABLE') throw error;
+      throw badInput(explainUnreadable([...(await log.take()).errors, describeError(error)]));
+    }
+  }
+
+  async grab(path: string, seconds: readonly number[], side: number): Promise<Buffer[]> {
+    const { av, converter, onProgress } = this.tools;
+    const demuxer = new Demuxer(av, path);
+    const packet = allocated(new av.Packet());
+    let codec: Codec | undefined;
+    const decodeUntil = (decoder: Codec, ticks: number): void => {
+      for (let hasPacket = true; hasPacket; onProgress()) {
+        decoder.send((hasPacket = demuxer.read(packet)) ? packet : null);
+        while (decoder.receive()) if (ticksOf(decoder.frame.bestEffortTimestamp) >= ticks) return;
+      }
+      throw badInput(`cannot read ${path}: it has too few frames`);
+    };
+    try {
+      codec = new Codec(av, demuxer);
+      const images: Buffer[] = [];
+      for (const ticks of seconds.map((time) => Math.max(0, time) / demuxer.tickSeconds)) {
+        demuxer.seek(ticks);
+        codec.reset();
+        decodeUntil(codec, ticks);
+        const picture = codec.picture(undefined);
+        const { width, height } = picture;
+        const shortSide = Math.ceil(Math.min(width, height) * Math.min(1, side / Math.max(width, height)));
+        const encoder = new ImageEncoder(
+          { format: 'png', quality: 100, shortSide, matrix: 'auto', toneMap: true },
+          undefined,
+        );
+        const conversion = planConversion(picture, picture, encoder.target, true);
+        images.push(
+          await encoder.encode(converter.pixelsOf(codec.frame, conversion, filtersFor(conversion, picture)), picture),
+        );
+      }
+      return images;
+    } finally {
+      codec?.close();
+      packet.free();
+      demuxer.close();
+    }
+  }
+
+  makeClip(path: string, description: string): Promise<void> {
+    const { av, onProgress } = this.tools;
+    const graph = new Graph(av, description);
+    const [frame, packet] = [allocated(new av.Frame()), allocated(new av.Packet())];
+    const [encoder, file] = [new av.CodecContext(), new av.FormatContext()];
+    try {
+      const { sink } = graph;
+      const timeBase = sink.buffersinkGetTimeBase();
+      const codec = av.Codec.findEncoderByName('libx264');
+      encoder.allocContext3(codec);
+      const size = { width: sink.buffersinkGetWidth(), height: sink.buffersinkGetHeight() };
+      Object.assign(encoder, size, {
+        timeBase,
+        framerate: sink.buffersinkGetFrameRate(),
+        pixelFormat: sink.buffersinkGetFormat(),
+        flags: GLOBAL_HEADER,
+        threadCount: 0,
+      });
+      for (const [name, value] of Object.entries(X264_OPTIONS)) av.Option.set(encoder, name, value, SEARCH_CHILDREN);
+      check(av, encoder.open2Sync(codec, null), 'start x264');
+      check(av, file.allocOutputContext2(null, 'mp4', urlOf(path)), `write ${path}`);
+      const stream = file.newStream(null);
+      stream.codecpar.fromContext(encoder);
+      stream.timeBase = timeBase;
+      check(av, file.openOutputSync(), `write ${path}`);
+      check(av, file.writeHeaderSync(null), `write ${path}`);
+      for (let hasFrame = true; hasFrame; frame.unref()) {
+        hasFrame = sink.buffersinkGetFrameSync(frame) >= 0;
+        frame.pictType = 0 as AvFrame['pictType']; // the source calls every picture a keyframe
+        check(av, encoder.sendFrameSync(hasFrame ? frame : null), 'encode');
+        while (encoder.receivePacketSync(packet) >= 0) {
+          packet.duration = 1n;
+          packet.rescaleTs(timeBase, stream.timeBase);
+          check(av, file.interleavedWriteFrameSync(packet), `write ${path}`);
+        }
+        onProgress();
+      }
+      check(av, file.writeTrailerSync(), `write ${path}`);
+      file.closeOutputSync();
+      return Promise.resolve();
+    } finally {
+      for (const handle of [frame, packet]) handle.free();
+      for (const handle of [encoder, file]) handle.freeContext();
+      graph.close();
+    }
+  }
+}

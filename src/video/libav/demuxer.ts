@@ -1,0 +1,104 @@
+// Reads the packets of a file's first video track.
+import { badInput } from '../../io/faults.js';
+import { urlOf, type VideoSource } from '../decoder.js';
+import {
+  type AvFormatContext,
+  type AvPacket,
+  type AvStream,
+  END_OF_FILE,
+  isShortage,
+  type Libav,
+  TRY_AGAIN,
+} from './binding.js';
+
+const VIDEO = 0;
+const DISCARD_ALL = 48;
+/** Cover art, and thumbnails. */
+const STILL_PICTURES = 0x400 | 0x800;
+const FormatFlag = { NoTimestamps: 128, TimestampsJump: 512 };
+const SEEK_BACKWARD = 1;
+const DISPLAY_MATRIX = 5;
+/** Their headers say all that a decoder needs, so nothing is decoded on trial. */
+const SELF_DESCRIBING = /^(mov|matroska),/;
+
+export const PacketFlag = { Key: 1, Corrupt: 2, Hidden: 4 };
+
+export class Demuxer {
+  readonly stream: AvStream;
+  readonly codec: string;
+  readonly isRaw: boolean;
+  readonly mayJump: boolean;
+  /** Why reading ended before the file did. */
+  error: string | undefined;
+  /** Whether no packet has been read. */
+  isFresh = true;
+  private readonly format: AvFormatContext;
+  private readonly index: number;
+
+  constructor(
+    private readonly av: Libav,
+    source: VideoSource,
+  ) {
+    this.format = new av.FormatContext();
+    const opened = this.format.openInputSync(urlOf(source), null, null);
+    if (opened < 0) throw failure(av, opened);
+    try {
+      const { name, flags } = this.format.iformat!;
+      const isVideo = ({ codecpar, disposition }: AvStream): boolean =>
+        codecpar.codecType === VIDEO && !(disposition & STILL_PICTURES);
+      const known = this.format.streams?.find(isVideo);
+      for (const other of known ? this.format.streams! : [])
+        if (other.index !== known!.index) other.discard = DISCARD_ALL as AvStream['discard'];
+      if (!(SELF_DESCRIBING.test(name!) && (known?.codecpar.width ?? 1) > 0)) this.format.findStreamInfoSync(null);
+      const stream = this.format.streams?.find(isVideo);
+      if (!stream) throw badInput('it has no video stream');
+      this.stream = stream;
+      this.index = stream.index;
+      this.codec = av.avGetCodecName(stream.codecpar.codecId) ?? 'unknown';
+      this.isRaw = (flags & FormatFlag.NoTimestamps) !== 0;
+      this.mayJump = (flags & FormatFlag.TimestampsJump) !== 0;
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  get tickSeconds(): number {
+    const { num, den } = this.stream.timeBase;
+    return num / den;
+  }
+
+  /** The container's own word on how to turn the picture. */
+  get displayMatrix(): Buffer | null {
+    return this.stream.codecpar.getCodedSideData(DISPLAY_MATRIX as never);
+  }
+
+  /** Replaces what `packet` holds. Gives false at the end. */
+  read(packet: AvPacket): boolean {
+    this.isFresh = false;
+    for (;;) {
+      packet.unref();
+      const code = this.format.readFrameSync(packet);
+      if (code >= 0 && packet.streamIndex === this.index) return true;
+      if (code >= 0 || code === TRY_AGAIN) continue;
+      if (isShortage(code)) throw failure(this.av, code);
+      if (code !== END_OF_FILE) this.error = `error during demuxing: ${this.av.FFmpegError.strerror(code)}`;
+      return false;
+    }
+  }
+
+  /** Goes to a keyframe at or before that time, as far as the container can tell. */
+  seek(ticks: number): boolean {
+    this.isFresh = false;
+    return this.format.seekFrameSync(this.index, BigInt(Math.floor(ticks)), SEEK_BACKWARD as never) >= 0;
+  }
+
+  close(): void {
+    this.format.closeInputSync();
+  }
+}
+
+function failure(av: Libav, code: number): Error {
+  const message = av.FFmpegError.strerror(code);
+  return isShortage(code) ? new Error(`libav: ${message}`) : badInput(message, 'UNREADABLE');
+}

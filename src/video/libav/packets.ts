@@ -1,0 +1,125 @@
+// Scans a video's packets, and later fetches those of a plan.
+import { Av1Inspector } from '../prune/av1.js';
+import { H264Inspector } from '../prune/h264.js';
+import { HevcInspector } from '../prune/hevc.js';
+import { Mpeg4Inspector } from '../prune/mpeg4.js';
+import { Flag, type Inspector, Unprunable } from '../prune/packet.js';
+import { numberFrames, type PacketTable, refuseGaps, type ScannedPackets } from '../prune/plan.js';
+import { Vp9Inspector } from '../prune/vp9.js';
+import { allocated, type AvPacket, type Libav, ticksOf } from './binding.js';
+import { Demuxer, PacketFlag } from './demuxer.js';
+
+const NEW_EXTRADATA = 1;
+/** The packets of a video up to this size are kept from the scan, so that it is read only once. */
+const MAX_KEPT_BYTES = 24 << 20;
+const MAX_KEPT_PACKETS = 20_000;
+/** Fewer packets than this are quicker to read than to seek over. */
+const MIN_SEEK_PACKETS = 64;
+
+function inspectorFor({ codec, stream }: Demuxer): Inspector {
+  const config = stream.codecpar.extradata ?? Buffer.alloc(0);
+  if (codec === 'h264') return new H264Inspector(config);
+  if (codec === 'hevc') return new HevcInspector(config);
+  if (codec === 'mpeg4') return new Mpeg4Inspector(config);
+  if (codec === 'vp9') return new Vp9Inspector();
+  if (codec === 'av1') return new Av1Inspector();
+  throw new Unprunable('it is not H.264, HEVC, VP9, AV1 or MPEG-4');
+}
+
+/**
+ * AVI has only the times at which packets are decoded. There a reference picture of MPEG-4 is shown when the next one
+ * is decoded, and the last follows the frame before it.
+ */
+function inferDelayedTimes({ flags, ticks }: ScannedPackets, decodeTicks: readonly number[]): void {
+  const count = ticks.length;
+  let next = count < 2 ? decodeTicks[0] : 2 * decodeTicks[count - 1] - decodeTicks[count - 2];
+  for (let packet = count - 1; packet >= 0; packet--) {
+    const isReference = !(flags[packet] & Flag.Droppable);
+    if (Number.isNaN(ticks[packet])) ticks[packet] = isReference ? next : decodeTicks[packet];
+    if (isReference) next = decodeTicks[packet];
+  }
+}
+
+export class PacketSource {
+  private kept: AvPacket[] | undefined;
+  private readonly packet: AvPacket;
+  /** The index of the packet that the demuxer gives next. */
+  private next = 0;
+
+  constructor(
+    av: Libav,
+    /** Gives the demuxer; with `isFresh`, one that stands at the start. */
+    private readonly demuxer: (isFresh: boolean) => Demuxer,
+    private readonly onProgress: () => void,
+  ) {
+    this.packet = allocated(new av.Packet());
+  }
+
+  scan(): PacketTable {
+    const demuxer = this.demuxer(true);
+    if (demuxer.isRaw) throw new Unprunable('it has no timestamps');
+    const inspector = inspectorFor(demuxer);
+    const scanned: ScannedPackets = { flags: [], orders: [], ticks: [] };
+    const positions: number[] = [];
+    const decodeTicks: number[] = [];
+    const { packet } = this;
+    this.kept = [];
+    for (let bytes = 0; demuxer.read(packet); this.next++) {
+      const { data, flags } = packet;
+      if (!data || flags & PacketFlag.Corrupt) throw new Unprunable('a packet is empty or corrupt');
+      if (packet.getSideData(NEW_EXTRADATA as never)) throw new Unprunable('its parameter sets change');
+      const facts = inspector.inspect(data);
+      scanned.flags.push(facts.flags | (flags & PacketFlag.Hidden ? Flag.Hidden : 0));
+      scanned.orders.push(facts.order);
+      scanned.ticks.push(ticksOf(packet.pts));
+      decodeTicks.push(ticksOf(packet.dts));
+      positions.push(Number(packet.pos));
+      if ((bytes += data.length) > MAX_KEPT_BYTES || this.next >= MAX_KEPT_PACKETS) this.release();
+      this.kept?.push(packet.clone()!);
+      this.onProgress();
+    }
+    if (demuxer.error) throw new Unprunable(demuxer.error);
+    const seekTicks = Float64Array.from(scanned.ticks, (shown, i) =>
+      shown <= decodeTicks[i] || Number.isNaN(decodeTicks[i]) ? shown : decodeTicks[i],
+    );
+    if (demuxer.codec === 'mpeg4' && scanned.ticks.some(Number.isNaN)) inferDelayedTimes(scanned, decodeTicks);
+    else if (scanned.ticks.every(Number.isNaN)) scanned.ticks = decodeTicks;
+    const table = numberFrames(scanned, demuxer.tickSeconds);
+    if (demuxer.mayJump) refuseGaps(table);
+    const canSeek = positions.every((position, i) => position > (positions[i - 1] ?? -1));
+    return canSeek ? { ...table, places: { positions: Float64Array.from(positions), seekTicks } } : table;
+  }
+
+  /** The packet, until the next call. Indexes rise from call to call. */
+  fetch({ places }: PacketTable, index: number): AvPacket {
+    if (this.kept) return this.kept[index];
+    const isFar = index < this.next || index - this.next >= MIN_SEEK_PACKETS;
+    if (isFar && places && this.seek(places.seekTicks[index], places.positions[index])) this.next = index + 1;
+    else if (index < this.next || (isFar && places)) this.next = 0;
+    for (const demuxer = this.demuxer(this.next === 0); this.next <= index; this.next++) {
+      if (!demuxer.read(this.packet)) throw new Unprunable('it has fewer packets than it had');
+      this.onProgress();
+    }
+    if (places && Number(this.packet.pos) !== places.positions[index])
+      throw new Unprunable('its packets are not where they were');
+    return this.packet;
+  }
+
+  close(): void {
+    this.release();
+    this.packet.free();
+  }
+
+  /** Seeking only gets near. Gives whether reading on from there led to the packet at `position`. */
+  private seek(ticks: number, position: number): boolean {
+    const demuxer = this.demuxer(false);
+    if (!demuxer.seek(ticks)) return false;
+    while (demuxer.read(this.packet)) if (this.packet.pos >= position) return Number(this.packet.pos) === position;
+    return false;
+  }
+
+  private release(): void {
+    for (const packet of this.kept ?? []) packet.free();
+    this.kept = undefined;
+  }
+}

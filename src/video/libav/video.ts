@@ -1,0 +1,180 @@
+// One video, open in libav.
+import { refuseComplaints } from '../complaints.js';
+import { type Conversion, planConversion, type ImageTarget } from '../conversion.js';
+import type { DecodeNotes, Frame, OpenVideo, Pixels, VideoSource } from '../decoder.js';
+import { filtersFor } from '../filters.js';
+import type { Picture, PictureShape } from '../picture.js';
+import { Unprunable } from '../prune/packet.js';
+import { type PacketTable, Use } from '../prune/plan.js';
+import { allocated, type Libav, ticksOf } from './binding.js';
+import { Codec, orientationIn } from './codec.js';
+import { Converter } from './converter.js';
+import { Demuxer, PacketFlag } from './demuxer.js';
+import { LibavLog } from './log.js';
+import { PacketSource } from './packets.js';
+
+/** The log is read this often, so that a flood of messages does not pile up. */
+const PACKETS_PER_LOOK = 512;
+/** libav's rate for a raw stream that states none. */
+const ASSUMED_RATE = 25;
+/** These decoders keep back the pictures that lean on missing ones. Others paint them on grey. */
+const WAIT_FOR_KEYFRAMES = ['h264', 'hevc'];
+
+export interface LibavTools {
+  av: Libav;
+  log: LibavLog;
+  converter: Converter;
+  onProgress: () => void;
+}
+
+function clockOf(demuxer: Demuxer, codec: Codec): Pick<DecodeNotes, 'clock' | 'isRateGuessed'> {
+  const { stream, isRaw, mayJump, tickSeconds } = demuxer;
+  const stated = [stream.avgFrameRate, stream.rFrameRate]
+    .map(({ num, den }) => num / den)
+    .find((rate) => rate > 0 && rate < Infinity);
+  const rate = (isRaw ? codec.frameRate : (stated ?? codec.frameRate)) || ASSUMED_RATE;
+  if (isRaw) return { clock: { tickSeconds: 1 / rate, frameTicks: 1, mayJump }, isRateGuessed: codec.frameRate === 0 };
+  return { clock: { tickSeconds, frameTicks: 1 / (rate * tickSeconds), mayJump }, isRateGuessed: false };
+}
+
+export class LibavVideo implements OpenVideo {
+  readonly shape: PictureShape | undefined;
+  private demuxer: Demuxer;
+  private readonly packets: PacketSource;
+
+  constructor(
+    private readonly tools: LibavTools,
+    private readonly source: VideoSource,
+  ) {
+    this.demuxer = new Demuxer(tools.av, source);
+    this.packets = new PacketSource(tools.av, (isFresh) => this.demuxerAt(isFresh), tools.onProgress);
+    const { width, height } = this.demuxer.stream.codecpar;
+    this.shape = width > 0 ? { width, height, orientation: orientationIn(this.demuxer.displayMatrix) } : undefined;
+  }
+
+  async scan(): Promise<PacketTable> {
+    const table = this.packets.scan();
+    const { damage } = await this.tools.log.take();
+    if (damage) throw new Unprunable(`libav said "${damage}"`);
+    return table;
+  }
+
+  async *decodePlanned(table: PacketTable, uses: Uint8Array, target: ImageTarget): AsyncGenerator<Frame> {
+    const codec = new Codec(this.tools.av, this.demuxer);
+    const present = this.presenter(codec, target);
+    let first: Picture | undefined;
+    let last = -1;
+    let left = uses.reduce((sum, use) => sum + (use & Use.Wanted ? 1 : 0), 0);
+    // A packet's timestamp is its frame's number.
+    function* received(): Generator<Frame> {
+      while (codec.receive()) {
+        const number = Number(codec.frame.pts);
+        if (!(number > last)) throw new Unprunable('the decoder gave other frames than planned');
+        last = number;
+        const isWanted = (uses[table.packetOf[number]] & Use.Wanted) !== 0;
+        if (first && !isWanted) continue;
+        const frame = present(NaN);
+        if (frame.picture !== (first ??= frame.picture)) throw new Unprunable('its size or its colours change');
+        if (isWanted) left--;
+        if (isWanted) yield frame;
+      }
+      if (codec.damage) throw new Unprunable(codec.damage);
+    }
+    try {
+      let sent = 0;
+      for (let index = 0; index < uses.length; index++) {
+        if (uses[index] === 0) continue;
+        if (uses[index] & Use.Splice && sent > 0) {
+          codec.send(null);
+          yield* received();
+          codec.reset();
+        }
+        const packet = this.packets.fetch(table, index);
+        packet.pts = packet.dts = BigInt(table.frameOf[index]);
+        codec.send(packet);
+        yield* received();
+        this.tools.onProgress();
+        if (++sent % PACKETS_PER_LOOK === 0) refuseComplaints(await this.tools.log.take());
+      }
+      codec.send(null);
+      yield* received();
+      refuseComplaints(await this.tools.log.take());
+      if (left > 0) throw new Unprunable('the decoder gave fewer frames than planned');
+    } finally {
+      codec.close();
+    }
+  }
+
+  async *decodeAll(notes: DecodeNotes, target: ImageTarget | undefined): AsyncGenerator<Frame> {
+    const { av, log, onProgress } = this.tools;
+    if (!this.demuxer.isFresh) await log.take(); // it is all said again
+    const demuxer = this.demuxerAt(true);
+    const codec = new Codec(av, demuxer);
+    const packet = allocated(new av.Packet());
+    const present = this.presenter(codec, target);
+    const { complaints } = notes;
+    /** The time of the first packet, while that is no keyframe and no sound frame has come. */
+    let unsoundFrom: number | undefined;
+    let frames = 0;
+    try {
+      for (let sent = 0, hasPacket = true; hasPacket; sent++) {
+        hasPacket = demuxer.read(packet);
+        if (hasPacket && sent === 0 && !(packet.flags & PacketFlag.Key)) unsoundFrom = ticksOf(packet.pts);
+        if (hasPacket && packet.flags & PacketFlag.Corrupt) complaints.corruptPacket ??= 'a packet is corrupt';
+        if (!hasPacket || packet.size > 0) codec.send(hasPacket ? packet : null);
+        while (codec.receive()) {
+          const ticks = demuxer.isRaw ? NaN : ticksOf(codec.frame.bestEffortTimestamp);
+          if (unsoundFrom !== undefined) {
+            if (codec.isPredicted && !WAIT_FOR_KEYFRAMES.includes(demuxer.codec)) continue;
+            notes.startsMidGroup = ticks !== unsoundFrom && sent > 0;
+            if (notes.startsMidGroup) codec.damage = void (await log.take());
+            unsoundFrom = undefined;
+          }
+          if (frames++ === 0) Object.assign(notes, clockOf(demuxer, codec));
+          yield present(ticks);
+        }
+        onProgress();
+        if (sent % PACKETS_PER_LOOK === PACKETS_PER_LOOK - 1) complaints.merge(await log.take());
+      }
+    } finally {
+      complaints.merge(await log.take());
+      complaints.damage ??= codec.damage ?? demuxer.error;
+      packet.free();
+      codec.close();
+    }
+  }
+
+  close(): void {
+    this.packets.close();
+    this.demuxer.close();
+  }
+
+  /** Gives a function that describes the frame that the codec holds. */
+  private presenter(codec: Codec, target: ImageTarget | undefined): (ticks: number) => Frame {
+    let first: Picture | undefined;
+    let picture: Picture | undefined;
+    let plan: { conversion: Conversion; filters: string[] } | undefined;
+    const pixels = (): Pixels => {
+      if (!plan) {
+        const conversion = planConversion(picture!, first!, target!, true);
+        plan = { conversion, filters: filtersFor(conversion, picture!) };
+      }
+      return this.tools.converter.pixelsOf(codec.frame, plan.conversion, plan.filters);
+    };
+    return (ticks) => {
+      const now = codec.picture(picture);
+      if (now !== picture) plan = undefined;
+      picture = now;
+      first ??= now;
+      return { picture, ticks, isKey: codec.isKey, pixels };
+    };
+  }
+
+  private demuxerAt(isFresh: boolean): Demuxer {
+    if (!isFresh || this.demuxer.isFresh) return this.demuxer;
+    const older = this.demuxer;
+    this.demuxer = new Demuxer(this.tools.av, this.source);
+    older.close();
+    return this.demuxer;
+  }
+}

@@ -1,0 +1,114 @@
+// Has ffmpeg read the file, and send every frame.
+
+import { isDeepStrictEqual } from 'node:util';
+import { type Fault, FaultError } from '../../io/faults.js';
+import { Complaints, explainUnreadable } from '../complaints.js';
+import type { ImageTarget } from '../conversion.js';
+import { type DecodeNotes, type Frame, urlOf, type VideoSource } from '../decoder.js';
+import { type Picture, sameColours, sameLayout } from '../picture.js';
+import type { Container } from './container.js';
+import { FfmpegLog } from './log.js';
+import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
+
+/** What decoders say of pictures that come before the first keyframe. */
+const LACKS_REFERENCE =
+  /non-existing PPS|PPS id out of range|referenc|find ref|no keyframe|invalid frame dimensions|OBU data/i;
+const ASSUMED_RATE = 25;
+
+function explained({ log }: FfmpegProcess, fault: Fault, complaints: Complaints): FaultError {
+  const errors = [...complaints.errors, ...log.complaints.errors];
+  return new FaultError(
+    fault.child?.status !== undefined && errors.length > 0 ? { ...fault, message: explainUnreadable(errors) } : fault,
+  );
+}
+
+function clockOf({
+  format,
+  tickSeconds,
+  frameRate,
+}: FfmpegLog): Pick<DecodeNotes, 'clock' | 'isRateGuessed'> & { isRaw: boolean } {
+  const rate = frameRate || ASSUMED_RATE;
+  const isRaw = /^(h26\d|hevc|vvc|m4v|mpegvideo|mjpeg|obu|av1|vc1|dirac|dnxhd)$/.test(format);
+  const clock = isRaw
+    ? { tickSeconds: 1 / rate, frameTicks: 1, mayJump: false }
+    : { tickSeconds, frameTicks: 1 / (rate * tickSeconds), mayJump: /^(mpegts|mpeg|ogg)$/.test(format) };
+  return { clock, isRaw, isRateGuessed: isRaw && rate === ASSUMED_RATE };
+}
+
+/** Waits for the end of ffmpeg, and notes the damage that only shows there. */
+async function finish(ffmpeg: FfmpegProcess, frames: number, complaints: Complaints): Promise<void> {
+  const [hasLeftovers, failure] = await Promise.all([ffmpeg.hasLeftovers(), ffmpeg.ended]);
+  // An ffmpeg that was killed or interrupted says nothing about the file, so --allow-damaged must not excuse it.
+  const gaveUp = failure?.blame === 'input' && !ffmpeg.hasStalled;
+  if (failure && (frames === 0 || !gaveUp)) throw explained(ffmpeg, failure, complaints);
+  if (hasLeftovers) throw new Error('ffmpeg sent bytes that belong to no frame');
+  complaints.merge(ffmpeg.log.complaints);
+  if (failure) complaints.damage ??= explainUnreadable(complaints.errors);
+}
+
+/**
+ * ffmpeg's filters are fixed when it starts, from what the headers say. If the first frame calls for others, or a later
+ * one differs from it, ffmpeg starts again with better ones, and the frames that were given out are passed over.
+ */
+export async function* decodeWhole(
+  tools: PipeTools,
+  source: VideoSource,
+  container: Container,
+  notes: DecodeNotes,
+  target: ImageTarget | undefined,
+): AsyncGenerator<Frame> {
+  const { complaints } = notes;
+  const { orientation, pixelAspect } = container.picture ?? {};
+  const turning = orientation ? ['-noautorotate'] : [];
+  const input = ['-copyts', ...turning, '-protocol_whitelist', 'file,subfile', '-i', urlOf(source)];
+  let first: Picture | undefined;
+  let varies = false;
+  let given = 0;
+  for (let isOver = false; !isOver;) {
+    const assumed = first ?? container.picture;
+    const output = target && assumed && (await planOutput(tools, assumed, target, varies));
+    const ffmpeg = new FfmpegProcess(tools, input, [SHOW_INFO], output);
+    let frames = 0;
+    let isRaw = false;
+    try {
+      isOver = true;
+      for (let info, seen = 0; (info = await ffmpeg.nextFrame()); seen++) {
+        if (info.index !== seen) throw new Error(`ffmpeg reported frame ${info.index} where ${seen} was due`);
+        const picture = {
+          ...info.picture,
+          orientation,
+          pixelAspect: info.picture.pixelAspect === 1 ? pixelAspect : info.picture.pixelAspect,
+        };
+        const isUnsound =
+          frames === 0 && info.isPredicted && container.startsMidGroup !== false && ffmpeg.log.codec !== 'h264';
+        if (frames === 0) {
+          const lacksReference = info.complaints.errors.some((text) => LACKS_REFERENCE.test(text));
+          notes.startsMidGroup ||= isUnsound || (container.startsMidGroup ?? lacksReference);
+          ({ isRaw, clock: notes.clock, isRateGuessed: notes.isRateGuessed } = clockOf(ffmpeg.log));
+        }
+        if (frames > 0 || !notes.startsMidGroup) complaints.merge(info.complaints);
+        if (target && !isUnsound) {
+          const isNew = !first;
+          first ??= picture;
+          const differs: boolean = !varies && !(sameLayout(first, picture) && sameColours(first, picture));
+          varies ||= differs;
+          isOver = !differs && !(isNew && !isDeepStrictEqual(output, await planOutput(tools, first, target, false)));
+          if (!isOver) break;
+        }
+        const pixels = output && (await ffmpeg.nextPixels());
+        if (output && !pixels)
+          throw explained(
+            ffmpeg,
+            (await ffmpeg.ended) ?? { blame: 'machine', message: 'ffmpeg left out a frame' },
+            complaints,
+          );
+        if (isUnsound || frames++ < given) continue;
+        given++;
+        yield { picture, ticks: isRaw ? NaN : info.pts, isKey: info.isKey, pixels: () => pixels! };
+      }
+      if (isOver) await finish(ffmpeg, frames, complaints);
+    } finally {
+      await ffmpeg.stop();
+    }
+  }
+}

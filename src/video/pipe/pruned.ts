@@ -1,0 +1,94 @@
+// Sends ffmpeg only the packets that wanted frames depend on, and checks that exactly those frames come back.
+import { isDeepStrictEqual } from 'node:util';
+import { FaultError } from '../../io/faults.js';
+import { refuseComplaints } from '../complaints.js';
+import type { ImageTarget } from '../conversion.js';
+import type { Frame } from '../decoder.js';
+import { type Picture, sameColours, sameLayout } from '../picture.js';
+import { Unprunable } from '../prune/packet.js';
+import { type PacketTable, Use } from '../prune/plan.js';
+import type { Container } from './container.js';
+import { ivfFrame, ivfHeader } from './ivf.js';
+import type { FrameInfo } from './log.js';
+import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
+
+const BATCH_BYTES = 256 << 10;
+
+/** A packet's timestamp is twice its frame's number, plus 1 if that is wanted. */
+async function feed(ffmpeg: FfmpegProcess, container: Container, table: PacketTable, uses: Uint8Array): Promise<void> {
+  const { stream, track } = await container.packets();
+  // The container's size is the only one in files whose bitstream states no crop.
+  let batch = [ivfHeader(stream.codec, track.picture)];
+  let bytes = 0;
+  await track.visit((index, data) => {
+    const pts = 2 * table.frameOf[index] + (uses[index] & Use.Wanted ? 1 : 0);
+    batch.push(ivfFrame(stream, data, pts, (uses[index] & Use.Splice) !== 0));
+    if ((bytes += data.length) < BATCH_BYTES) return undefined;
+    const full = Buffer.concat(batch);
+    batch = [];
+    bytes = 0;
+    return ffmpeg.write(full);
+  }, uses);
+  await ffmpeg.write(Buffer.concat(batch));
+}
+
+function checkFrame(
+  { pts, picture, complaints, hasDisplayMatrix }: FrameInfo,
+  frame: number,
+  first: Picture,
+  header: Picture,
+): void {
+  if (pts !== 2 * frame + 1) throw new Unprunable('the decoder gave other frames than planned');
+  refuseComplaints(complaints);
+  if (!sameLayout(first, picture) || !sameColours(first, picture))
+    throw new Unprunable('its size or its colours change');
+  if (hasDisplayMatrix) throw new Unprunable('its bitstream asks for a rotation');
+  if ((header.matrix && !picture.matrix) || (header.hdr && !picture.hdr) || (header.fullRange && !picture.fullRange))
+    throw new Unprunable('only its container has colour tags');
+}
+
+export async function* decodePruned(
+  tools: PipeTools,
+  container: Container,
+  table: PacketTable,
+  uses: Uint8Array,
+  target: ImageTarget,
+): AsyncGenerator<Frame> {
+  const { stream } = await container.packets();
+  const header = container.picture!;
+  // Strictness makes the decoder hold back as many frames as the level allows, where the stream does not say.
+  const input = `-copyts -fflags +noparse+nofillin -nofind_stream_info -noautorotate -strict 1 -f ivf -c:v ${stream.codec} -i pipe:0`;
+  let first: Picture | undefined;
+  // If the first frame calls for other filters than the headers did, ffmpeg starts again.
+  for (let isOver = false; !isOver;) {
+    const output = await planOutput(tools, first ?? header, target, false);
+    const ffmpeg = new FfmpegProcess(tools, input.split(' '), ["select='mod(pts,2)'", SHOW_INFO], output);
+    // If feeding fails, frames are missing, and that tells.
+    const feeding = feed(ffmpeg, container, table, uses)
+      .catch(() => undefined)
+      .finally(() => ffmpeg.endInput());
+    const lost = async (): Promise<never> => {
+      await ffmpeg.stop();
+      if (ffmpeg.hasStalled) throw new FaultError((await ffmpeg.ended)!);
+      throw new Unprunable('the decoder gave fewer frames than planned');
+    };
+    try {
+      isOver = true;
+      for (const [frame, packet] of table.packetOf.entries()) {
+        if (!(uses[packet] & Use.Wanted)) continue;
+        const info = (await ffmpeg.nextFrame()) ?? (await lost());
+        checkFrame(info, frame, first ?? info.picture, header);
+        if (!first) {
+          const { pixelAspect } = info.picture.pixelAspect === 1 ? header : info.picture;
+          first = { ...info.picture, orientation: header.orientation, pixelAspect };
+          if (!(isOver = isDeepStrictEqual(output, await planOutput(tools, first, target, false)))) break;
+        }
+        const pixels = (await ffmpeg.nextPixels()) ?? (await lost());
+        yield { picture: first, ticks: NaN, isKey: info.isKey, pixels: () => pixels };
+      }
+    } finally {
+      await ffmpeg.stop();
+      await feeding;
+    }
+  }
+}

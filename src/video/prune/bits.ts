@@ -1,0 +1,72 @@
+// Reading a bitstream's headers.
+import { Unprunable } from './packet.js';
+
+export class BitReader {
+  private current = 0;
+  private bitsLeft = 0;
+  private zeros = 0;
+
+  /** With `isEscaped`, it passes over the bytes that H.264 and HEVC put in to hide start codes. */
+  constructor(
+    private readonly unit: Uint8Array,
+    private at: number,
+    private readonly isEscaped = true,
+  ) {}
+
+  bit(): number {
+    if (this.bitsLeft === 0) {
+      this.current = this.byte();
+      this.bitsLeft = 8;
+    }
+    return (this.current >> --this.bitsLeft) & 1;
+  }
+
+  /** The next whole byte. */
+  byte(): number {
+    if (this.isEscaped && this.zeros >= 2 && this.unit[this.at] === 3) {
+      this.at++;
+      this.zeros = 0;
+    }
+    if (this.at >= this.unit.length) throw new Unprunable('a header is cut short');
+    const byte = this.unit[this.at++];
+    this.zeros = byte === 0 ? this.zeros + 1 : 0;
+    return byte;
+  }
+
+  bits(count: number): number {
+    let value = 0;
+    for (let i = 0; i < count; i++) value = value * 2 + this.bit();
+    return value;
+  }
+
+  /** An unsigned Exp-Golomb number. */
+  unsigned(): number {
+    let width = 0;
+    while (this.bit() === 0) if (++width > 31) throw new Unprunable('a header is malformed');
+    return 2 ** width - 1 + this.bits(width);
+  }
+
+  signed(): number {
+    const code = this.unsigned();
+    return code % 2 === 1 ? (code + 1) / 2 : -code / 2;
+  }
+
+  /** Whether anything but the closing byte is left. */
+  get hasMore(): boolean {
+    return this.at < this.unit.length - 1;
+  }
+}
+
+const START_CODE = Buffer.of(0, 0, 1);
+
+/** What lies between the start codes. */
+export function splitAtStartCodes(data: Uint8Array): Uint8Array[] {
+  const bytes = Buffer.from(data.buffer, data.byteOffset, data.length);
+  const units: Uint8Array[] = [];
+  for (let at = bytes.indexOf(START_CODE); at >= 0;) {
+    const start = at + START_CODE.length;
+    at = bytes.indexOf(START_CODE, start);
+    units.push(bytes.subarray(start, at < 0 ? bytes.length : at));
+  }
+  return units;
+}

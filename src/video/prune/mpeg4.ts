@@ -1,0 +1,74 @@
+// Reads the headers of MPEG-4 part 2 (Xvid, DivX) as far as each picture's time. Section numbers are those of the standard.
+import { BitReader, splitAtStartCodes } from './bits.js';
+import { Flag, type Inspector, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
+
+const Code = { FirstLayer: 0x20, LastLayer: 0x2f, UserData: 0xb2, Group: 0xb3, Picture: 0xb6 };
+const PictureType = { Intra: 0, Bidirectional: 2 };
+
+export class Mpeg4Inspector implements Inspector {
+  private readonly headers = new ParameterSets();
+  private ticksPerSecond = 0;
+  /** The whole seconds of the last two reference pictures. */
+  private seconds = 0;
+  private secondsBefore = 0;
+  private followsIntra = false;
+  private isFirst = true;
+
+  /** `config` is the container's copy of the headers, if it has one. */
+  constructor(config: Uint8Array) {
+    for (const unit of splitAtStartCodes(config)) this.addHeader(unit);
+  }
+
+  inspect(packet: Uint8Array): PacketFacts {
+    let facts: PacketFacts | undefined;
+    for (const unit of splitAtStartCodes(packet)) {
+      if (unit[0] !== Code.Picture) this.addHeader(unit);
+      else if (facts) throw new Unprunable('it packs two pictures into a packet');
+      else facts = this.readPicture(new BitReader(unit, 1, false));
+    }
+    if (!facts) throw new Unprunable('a packet has no picture');
+    // The first packet may name the encoder, whose faults and inverse DCT the decoder then copies.
+    if (this.isFirst) facts.flags |= Flag.Lasting;
+    this.isFirst = false;
+    this.headers.seal();
+    return facts;
+  }
+
+  private addHeader(unit: Uint8Array): void {
+    const bits = new BitReader(unit, 1, false);
+    if (unit[0] === Code.Group) this.seconds = 3600 * bits.bits(5) + 60 * bits.bits(6) + (bits.bits(7) & 63);
+    else if (unit[0] === Code.UserData) this.headers.add(unit);
+    else if (unit[0] >= Code.FirstLayer && unit[0] <= Code.LastLayer && this.headers.add(unit)) this.readLayer(bits);
+  }
+
+  // 6.2.3
+  private readLayer(bits: BitReader): void {
+    if (this.ticksPerSecond > 0) throw new Unprunable('its parameter sets change');
+    if ([14, 15].includes(bits.bits(9) & 255)) throw new Unprunable('it has a studio profile');
+    if (bits.bit()) bits.bits(7); // version and priority
+    if (bits.bits(4) === 15) bits.bits(16); // aspect ratio
+    if (bits.bit() && bits.bits(4) & 1) bits.bits(79); // buffer sizes
+    if (bits.bits(3) !== 1) throw new Unprunable('its pictures are not plain rectangles');
+    this.ticksPerSecond = bits.bits(16);
+  }
+
+  // 6.2.5
+  private readPicture(bits: BitReader): PacketFacts {
+    if (this.ticksPerSecond === 0) throw new Unprunable('it has no header before its first picture');
+    const type = bits.bits(2);
+    let seconds = 0;
+    while (bits.bit()) seconds++;
+    const hasMarker = bits.bit();
+    const ticks = bits.bits(Math.max(1, 32 - Math.clz32(this.ticksPerSecond - 1)));
+    if (!hasMarker || !bits.bit()) throw new Unprunable('a header is malformed');
+    if (!bits.bit()) throw new Unprunable('it has pictures that are not coded');
+    if (type === PictureType.Bidirectional) {
+      const order = (this.secondsBefore + seconds) * this.ticksPerSecond + ticks;
+      return { flags: Flag.Droppable | (this.followsIntra ? Flag.Leading : 0), order };
+    }
+    this.followsIntra = type === PictureType.Intra;
+    this.secondsBefore = this.seconds;
+    this.seconds += seconds;
+    return { flags: this.followsIntra ? Flag.Restart : 0, order: this.seconds * this.ticksPerSecond + ticks };
+  }
+}

@@ -1,0 +1,69 @@
+// The worker's side of tools.ts.
+import type { Service, WorkerContext } from '../io/serve.js';
+import type { DecoderSettings } from './decoder.js';
+import { Extractor, type FrameFacts, type FrameSink } from './extractor.js';
+import type { ImageSettings } from './picture.js';
+import { SAMPLE_GRAPH } from './sample-clips.js';
+import { type Selection, spreadEvenly } from './selection.js';
+import { startDecoder } from './start-decoder.js';
+
+export interface Sampled {
+  frames: (FrameFacts & { image: Uint8Array })[];
+  /** How many are selected. Undefined if decoding stopped before the end. */
+  selected: number | undefined;
+}
+
+class HasEnough extends Error {}
+
+/** A video that can be pruned is sampled from end to end. Any other is decoded only until there are enough. */
+async function sample(extractor: Extractor, path: string, most: number): Promise<Sampled> {
+  const frames: Sampled['frames'] = [];
+  const sink: FrameSink = {
+    wantsImages: true,
+    write(facts, image): void {
+      if (frames.length === most) throw new HasEnough();
+      frames.push({ ...facts, image: Uint8Array.from(image!) });
+    },
+    reset: () => void frames.splice(0),
+  };
+  const whole = await extractor.asOnePart(path);
+  const places = whole ? [...spreadEvenly(most, whole.frames.length)] : [];
+  if (
+    whole &&
+    (await extractor.extractPart(path, sink, { ...whole, frames: places.map((place) => whole.frames[place]) }))
+  )
+    return { frames, selected: whole.frames.length };
+  await sink.reset();
+  try {
+    await extractor.extract(path, sink);
+    return { frames, selected: frames.length };
+  } catch (error) {
+    if (error instanceof HasEnough) return { frames, selected: undefined };
+    throw error;
+  }
+}
+
+export interface Tools {
+  sample(path: string, selection: Selection, image: ImageSettings, most: number): Promise<Sampled>;
+  grab(path: string, seconds: number[], side: number): Promise<Uint8Array[]>;
+  makeClip(path: string): Promise<void>;
+}
+
+export interface ToolCall {
+  name: keyof Tools;
+  args: unknown[];
+}
+
+export async function startToolsService(
+  settings: DecoderSettings,
+  context: WorkerContext,
+): Promise<Service<ToolCall, unknown>> {
+  const decoder = await startDecoder(settings, context);
+  const tools: Tools = {
+    sample: (path, selection, image, most) =>
+      sample(new Extractor({ selection, image, prune: true, allowDamaged: false }, decoder), path, most),
+    grab: (path, seconds, side) => decoder.grab(path, seconds, side),
+    makeClip: (path) => decoder.makeClip(path, SAMPLE_GRAPH),
+  };
+  return { run: ({ name, args }) => (tools[name] as (...given: unknown[]) => Promise<unknown>)(...args) };
+}

@@ -1,0 +1,4 @@
+import { serve } from '../src/io/serve.js';
+import { startToolsService } from '../src/video/tools-service.js';
+
+export default serve(startToolsService);
