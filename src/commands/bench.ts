@@ -20,7 +20,8 @@ import { removeTree } from '../io/files.js';
 import { requestOf } from '../io/inputs.js';
 import { measureUsage } from '../io/usage.js';
 import type { Failure } from '../job/types.js';
-import { chooseDecoder, type DecoderOptions } from '../video/choose.js';
+import { chooseDecoder } from '../video/choose.js';
+import { type DecoderOptions } from '../video/decoder-options.js';
 import { makeSampleClips } from '../video/tools.js';
 
 export interface BenchOptions

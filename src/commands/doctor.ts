@@ -2,7 +2,8 @@ import { usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { describeError } from '../io/errors.js';
 import { ADDON_FIX, buildAddon, loadAddon } from '../video/addon.js';
-import { checkDecoder, chooseDecoder, type DecoderOptions } from '../video/choose.js';
+import { chooseDecoder } from '../video/choose.js';
+import { checkDecoder, type DecoderOptions } from '../video/decoder-options.js';
 import { canToneMap, findFfmpeg, listDecoders } from '../video/ffmpeg.js';
 import { LIBAV_FIX, loadLibav } from '../video/libav/binding.js';
 

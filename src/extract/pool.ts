@@ -8,10 +8,12 @@ import { badInput, inputChanged } from '../io/faults.js';
 import { removeTree } from '../io/files.js';
 import type { Pool } from '../io/pool.js';
 import { ADDON_FIX, loadAddon } from '../video/addon.js';
-import { chooseDecoder, DEFAULT_STALL_SECONDS, startDecoders } from '../video/choose.js';
+import { chooseDecoder, startDecoders } from '../video/choose.js';
+import { DEFAULT_STALL_SECONDS } from '../video/decoder-options.js';
 import type { DecoderSettings } from '../video/decoder.js';
 import type { ExtractorSettings, VideoPart } from '../video/extractor.js';
 import type { Division } from '../video/prune/divide.js';
+import { FRAMES_WORKER } from './head-start.js';
 import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerTask } from './service.js';
 import { type FramesSettings, type FramesTuning, toSelection } from './settings.js';
 import { versionOfVideo, type Video } from './video.js';
@@ -85,9 +87,8 @@ export async function startFramesPool(
     decoder: await chooseDecoder(tuning),
   };
   const workers = tuning.workers ?? usableCores();
-  const entry = new URL('../../workers/frames.js', import.meta.url);
   const size = { most: workers, atOnce: Math.min(workers, Math.max(2, videos)) };
-  const pool = await startDecoders<WorkerTask, WorkerOutcome>(entry, size, extractor, control.signal);
+  const pool = await startDecoders<WorkerTask, WorkerOutcome>(FRAMES_WORKER, size, extractor, control.signal);
   const slots = pLimit(workers);
   const run = (task: WorkerTask): Promise<WorkerOutcome> => slots(() => pool.run(task));
   const division: Division =

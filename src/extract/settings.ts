@@ -3,7 +3,7 @@ import { atMostOne, checkWorkers, oneOf, positiveNumber, refuseValue, wholeNumbe
 import type { ClusterOptions } from '../job/executor.js';
 import type { JobOptions } from '../job/types.js';
 import type { ShardInputOptions } from '../tar/inputs.js';
-import { checkDecoder, type DecoderOptions } from '../video/choose.js';
+import { checkDecoder, type DecoderOptions } from '../video/decoder-options.js';
 import { type ImageSettings, MAX_SIDE } from '../video/picture.js';
 import type { Sampling, Selection } from '../video/selection.js';
 

@@ -17,6 +17,8 @@ const EXIT_WAIT_MS = 3000;
 const CRASHES: (string | undefined)[] = ['SIGSEGV', 'SIGBUS', 'SIGABRT', 'SIGFPE', 'SIGILL', 'SIGTRAP'];
 // glibc would hand each frame-sized block back to the kernel, and fault it in again page by page for the next frame.
 export const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(32 << 20), MALLOC_TRIM_THRESHOLD_: String(256 << 20) };
+/** Native code does the work, so the optimizing compiler would take more time from it than it saves. */
+const NODE_FLAGS = ['--no-opt', '--max-semi-space-size=4'];
 
 class Helper {
   isAlive = true;
@@ -24,23 +26,17 @@ class Helper {
   private readonly ended: Promise<{ lost: Fault }>;
   private onMessage: ((message: HelperMessage<unknown>) => void) | undefined;
   private hasStalled = false;
+  private stallSeconds = 0;
 
-  constructor(
-    entry: URL,
-    private readonly settings: { stallSeconds: number },
-  ) {
+  constructor(readonly entry: URL) {
     // Extra certificates double the start of Node, and a helper makes no connection.
     const env = { ...KEEP_MEMORY, ...process.env, NODE_EXTRA_CA_CERTS: undefined };
-    const flags = process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag));
-    this.child = startChild(
-      process.execPath,
-      [...flags, '--max-semi-space-size=4', fileURLToPath(entry), JSON.stringify(settings)],
-      {
-        stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
-        serialization: 'advanced',
-        env,
-      },
-    );
+    const flags = [...process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag)), ...NODE_FLAGS];
+    this.child = startChild(process.execPath, [...flags, fileURLToPath(entry)], {
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+      serialization: 'advanced',
+      env,
+    });
     this.process.on('message', (message: HelperMessage<unknown>) => this.onMessage?.(message));
     this.ended = Promise.all([this.child.ended, readTail(this.process.stderr)]).then(([failure, complaint]) => {
       this.isAlive = false;
@@ -52,11 +48,17 @@ class Helper {
     return this.child.process;
   }
 
+  setUp(settings: { stallSeconds: number }): this {
+    this.stallSeconds = settings.stallSeconds;
+    this.process.send?.(settings, () => undefined);
+    return this;
+  }
+
   async run<Result>(task: unknown): Promise<Reply<Result> | { lost: Fault }> {
     const timer = setTimeout(() => {
       this.hasStalled = true;
       this.child.kill();
-    }, this.settings.stallSeconds * 1000);
+    }, this.stallSeconds * 1000);
     const reply = new Promise<Reply<Result>>((resolve) => {
       this.onMessage = (message): void =>
         message === 'progress' ? void timer.refresh() : resolve(message as Reply<Result>);
@@ -77,11 +79,24 @@ class Helper {
     if (this.hasStalled)
       return {
         blame: 'input',
-        message: `the decoder made no progress for ${this.settings.stallSeconds} s and was killed`,
+        message: `the decoder made no progress for ${this.stallSeconds} s and was killed`,
       };
     const lastWords = /^\w*Error\b.*/m.exec(complaint)?.[0] ?? complaint.trim().split('\n').at(-1);
     const message = `the decoder ${describeChildFailure(child)}${lastWords ? `: ${lastWords}` : ''}`;
     return { blame: CRASHES.includes(child.signal) ? 'input' : 'machine', message, child };
+  }
+}
+
+const spares = new Set<Helper>();
+
+/** Starts helpers for a pool that `action` is likely to make, so that they load while it does. */
+export async function withSpareHelpers<T>(entry: URL, count: number, action: () => Promise<T>): Promise<T> {
+  const started = Array.from({ length: count }, () => new Helper(entry));
+  for (const helper of started) spares.add(helper);
+  try {
+    return await action();
+  } finally {
+    await Promise.all(started.filter((helper) => spares.delete(helper)).map((helper) => helper.stop(false)));
   }
 }
 
@@ -99,7 +114,7 @@ export class HelperPool<Task, Result> implements Pool<Task, Result> {
     private readonly signal: AbortSignal | undefined,
   ) {
     signal?.throwIfAborted();
-    this.idle = Array.from({ length: size.atOnce }, () => new Helper(entry, settings));
+    this.idle = Array.from({ length: size.atOnce }, () => this.hire());
     signal?.addEventListener('abort', this.abort);
   }
 
@@ -107,7 +122,7 @@ export class HelperPool<Task, Result> implements Pool<Task, Result> {
   async run(task: Task): Promise<Result> {
     for (let isFirst = true; ; isFirst = false) {
       if (this.closing) throw new Error('the pool is closed');
-      const helper = (isFirst ? this.idle.pop() : undefined) ?? new Helper(this.entry, this.settings);
+      const helper = (isFirst ? this.idle.pop() : undefined) ?? this.hire();
       this.busy.add(helper);
       const reply = await helper.run<Result>(task);
       this.busy.delete(helper);
@@ -126,5 +141,11 @@ export class HelperPool<Task, Result> implements Pool<Task, Result> {
       ]);
     };
     return (this.closing ??= stopAll());
+  }
+
+  private hire(): Helper {
+    const spare = [...spares].find(({ entry }) => entry.href === this.entry.href);
+    if (spare) spares.delete(spare);
+    return (spare ?? new Helper(this.entry)).setUp(this.settings);
   }
 }

@@ -40,17 +40,20 @@ async function reply<Task, Result>(
   }
 }
 
+/** The first message holds the settings, and each later one a task. */
 function serveInHelper<Settings, Task, Result>(start: Start<Settings, Task, Result>): void {
-  const settings = JSON.parse(process.argv[2]) as Settings & { stallSeconds: number };
   const send = (message: HelperMessage<Result>): void => void process.send!(message, () => undefined);
-  let dueAt = 0;
-  const onProgress = (): void => {
-    if (Date.now() < dueAt) return;
-    dueAt = Date.now() + Math.min(1000, settings.stallSeconds * 100);
-    send('progress');
-  };
-  const service = start(settings, { signal: new AbortController().signal, onProgress });
-  process.on('message', (task: Task) => void reply(service, task).then(send)).on('disconnect', () => process.exit());
+  process.on('disconnect', () => process.exit());
+  process.once('message', (settings: Settings & { stallSeconds: number }) => {
+    let dueAt = 0;
+    const onProgress = (): void => {
+      if (Date.now() < dueAt) return;
+      dueAt = Date.now() + Math.min(1000, settings.stallSeconds * 100);
+      send('progress');
+    };
+    const service = start(settings, { signal: new AbortController().signal, onProgress });
+    process.on('message', (task: Task) => void reply(service, task).then(send));
+  });
 }
 
 function serveInThread<Settings, Task, Result>(

@@ -1,7 +1,11 @@
 // The worker's side of choose.ts. It loads only the decoder that is used.
+import { isMainThread } from 'node:worker_threads';
 import type { WorkerContext } from '../io/serve.js';
 import type { Decoder, DecoderSettings } from './decoder.js';
 import { loadLibav } from './libav/binding.js';
+
+// A helper process is for libav alone, and has time to spare until its settings come.
+if (process.send && isMainThread) await Promise.all([import('./libav/decoder.js'), loadLibav()]);
 
 export async function startDecoder(
   { decoder, stallSeconds }: DecoderSettings,

@@ -5,7 +5,7 @@ import type { Control } from '../../io/control.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import { shownName } from '../../io/redact.js';
 import type { ShardInputOptions } from '../../tar/inputs.js';
-import type { DecoderOptions } from '../../video/choose.js';
+import type { DecoderOptions } from '../../video/decoder-options.js';
 import { isRareVideoName, isVideoName } from '../../video/names.js';
 import { type DataKind, kindOfFolder } from '../data-kind.js';
 import type { Sheet } from './sheet.js';

@@ -8,7 +8,7 @@ import { isDataset, keysOfType, META, readInfo } from '../../lerobot/info.js';
 import { withParquet } from '../../lerobot/parquet/reader.js';
 import { type RowSpan, visitPictures } from '../../lerobot/pictures.js';
 import { readTasks } from '../../lerobot/tasks.js';
-import type { DecoderOptions } from '../../video/choose.js';
+import type { DecoderOptions } from '../../video/decoder-options.js';
 import { VideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type PreviewRow, type Sheet, spread, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 

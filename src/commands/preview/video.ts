@@ -1,6 +1,6 @@
 import { checkImage, checkSampling, type SamplingOptions, toSelection } from '../../extract/settings.js';
 import type { Control } from '../../io/control.js';
-import type { DecoderOptions } from '../../video/choose.js';
+import type { DecoderOptions } from '../../video/decoder-options.js';
 import { VideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type Sheet, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 

@@ -1,0 +1,13 @@
+// Starts the first workers of `frames` before the rest of the command has loaded. It must import little.
+import { availableParallelism } from 'node:os';
+import { withSpareHelpers } from '../io/helper-pool.js';
+import { prefersLibav } from '../video/decoder-options.js';
+import type { FramesOptions } from './settings.js';
+
+export const FRAMES_WORKER = new URL('../../workers/frames.js', import.meta.url);
+
+/** If the guess is wrong, they are ended unused. */
+export function withHeadStart<T>(options: Omit<FramesOptions, 'inputs'>, action: () => Promise<T>): Promise<T> {
+  const isLikely = prefersLibav(options) && !options.dryRun && !(options.slurm ?? options.partition);
+  return withSpareHelpers(FRAMES_WORKER, isLikely ? Math.min(2, options.workers ?? availableParallelism()) : 0, action);
+}
