@@ -104,7 +104,7 @@ export async function startFramesPool(
         const outcome = (await run({ ...task, division }))!;
         return Array.isArray(outcome) ? runParts(task, outcome, workers, run) : outcome;
       };
-      return extract().finally(() => assertUnchanged(video));
+      return task.makes === 'folder' ? extract() : extract().finally(() => assertUnchanged(video));
     },
     close: () => pool.close(),
   };

@@ -62,6 +62,7 @@ export class PacketSource {
     const scanned: ScannedPackets = { flags: [], orders: [], ticks: [] };
     const positions: number[] = [];
     const decodeTicks: number[] = [];
+    const neededBytes: number[] = [];
     const { packet } = this;
     this.kept = [];
     for (let bytes = 0; demuxer.read(packet); this.next++) {
@@ -71,6 +72,7 @@ export class PacketSource {
       const facts = inspector.inspect(data);
       scanned.flags.push(facts.flags | (flags & PacketFlag.Hidden ? Flag.Hidden : 0));
       scanned.orders.push(facts.order);
+      neededBytes.push(facts.neededBytes ?? 0);
       scanned.ticks.push(ticksOf(packet.pts));
       decodeTicks.push(ticksOf(packet.dts));
       positions.push(Number(packet.pos));
@@ -85,6 +87,7 @@ export class PacketSource {
     if (demuxer.codec === 'mpeg4' && scanned.ticks.some(Number.isNaN)) inferDelayedTimes(scanned, decodeTicks);
     else if (scanned.ticks.every(Number.isNaN)) scanned.ticks = decodeTicks;
     const table = numberFrames(scanned, demuxer.tickSeconds);
+    if (neededBytes.some(Boolean)) table.neededBytes = Uint32Array.from(neededBytes);
     if (demuxer.mayJump) refuseGaps(table);
     const canSeek = positions.every((position, i) => position > (positions[i - 1] ?? -1));
     return canSeek ? { ...table, places: { positions: Float64Array.from(positions), seekTicks } } : table;

@@ -90,6 +90,8 @@ export class LibavVideo implements OpenVideo {
           codec.reset();
         }
         const packet = this.packets.fetch(table, index);
+        const neededBytes = uses[index] & Use.Wanted ? 0 : table.neededBytes?.[index];
+        if (neededBytes) packet.data = packet.data!.subarray(0, neededBytes);
         packet.pts = packet.dts = BigInt(table.frameOf[index]);
         codec.send(packet);
         yield* received();

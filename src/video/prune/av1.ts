@@ -25,15 +25,16 @@ interface FrameHeader {
 }
 
 // 5.3
-function* unitsOf(packet: Uint8Array): Generator<{ type: number; data: Uint8Array }> {
+function* unitsOf(packet: Uint8Array): Generator<{ type: number; start: number; data: Uint8Array }> {
   for (let at = 0; at < packet.length;) {
+    const start = at;
     const header = packet[at++];
     if (header & 4 && packet[at++] !== 0) throw new Unprunable('it has layers');
     let size = header & 2 ? 0 : packet.length - at;
     for (let factor = 1, byte = header & 2 ? 128 : 0; byte & 128; factor *= 128)
       size += ((byte = packet[at++]) & 127) * factor;
     if (header & 128 || !(at + size <= packet.length)) throw new Unprunable('a packet is malformed');
-    yield { type: (header >> 3) & 15, data: packet.subarray(at, (at += size)) };
+    yield { type: (header >> 3) & 15, start, data: packet.subarray(at, (at += size)) };
   }
 }
 
@@ -87,13 +88,15 @@ export class Av1Inspector implements Inspector {
   inspect(packet: Uint8Array): PacketFacts {
     const frames: FrameHeader[] = [];
     let hasSequence = false;
-    for (const { type, data } of unitsOf(packet)) {
+    let lastStart = 0;
+    for (const { type, start, data } of unitsOf(packet)) {
       if (type === Unit.Sequence) {
         hasSequence = true;
         if (this.headers.add(data)) this.sequence = readSequence(new BitReader(data, 0, false));
         this.headers.seal();
       } else if (type === Unit.Frame || type === Unit.FrameHeader) {
         if (!this.sequence) throw new Unprunable('it does not start with a keyframe');
+        lastStart = start;
         frames.push(this.track(readFrame(new BitReader(data, 0, false), this.sequence)));
       }
     }
@@ -101,7 +104,9 @@ export class Av1Inspector implements Inspector {
     const order = this.order++;
     if (hasSequence && frames[0].isRestart) return { flags: Flag.Restart, order };
     if (frames.some(({ isKey }) => isKey)) return { flags: Flag.MaybeKey, order };
-    return { flags: frames.every(({ refreshes }) => refreshes === 0) ? Flag.Droppable : 0, order };
+    if (frames.every(({ refreshes }) => refreshes === 0)) return { flags: Flag.Droppable, order };
+    const { isShown, refreshes } = frames.at(-1)!;
+    return { flags: 0, order, neededBytes: isShown && refreshes === 0 ? lastStart : undefined };
   }
 
   private track(frame: FrameHeader): FrameHeader {

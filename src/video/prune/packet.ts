@@ -29,6 +29,8 @@ export interface PacketFacts {
   flags: number;
   /** The picture order count: the place in which the decoder gives the picture out. */
   order: number;
+  /** If others need only the packet's start, and not the frame that it shows: how long that start is. */
+  neededBytes?: number;
 }
 
 /** Reads one stream's packets, in decoding order. It throws `Unprunable`. */

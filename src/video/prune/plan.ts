@@ -17,6 +17,8 @@ export interface PacketTable {
   frameOf: Int32Array;
   /** Where the decoder that made the table finds each packet again, if it can seek. */
   places?: { positions: Float64Array; seekTicks: Float64Array };
+  /** 0 unless only the start of a packet is needed by others. */
+  neededBytes?: Uint32Array;
   /** By frame. Ticks count from the first frame. */
   packetOf: Uint32Array;
   ticks: Float64Array;
