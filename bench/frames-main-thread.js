@@ -9,4 +9,6 @@ const before = mainThreadSeconds();
 const { value, cpuSeconds } = await measureUsage(() => frames({ inputs: videos, output }), false);
 const share = (100 * (mainThreadSeconds() - before)) / cpuSeconds;
 assert.equal(value.items.done, videos.length);
-console.log(`\nOn ${videos.length} tiny clips, the main thread had ${share.toFixed(1)}% of ${cpuSeconds.toFixed(1)} CPU seconds.`);
+console.log(
+  `\nOn ${videos.length} tiny clips, the main thread had ${share.toFixed(1)}% of ${cpuSeconds.toFixed(1)} CPU seconds.`,
+);

@@ -195,7 +195,9 @@ const ROWS = {
 /** Rows that print figures of their own. */
 const EXTRAS = {
   async 'main-thread'(sets) {
-    process.stdout.write(await execute([process.execPath, benchFile('frames-main-thread.js'), output, ...(await sets.tiny())]));
+    process.stdout.write(
+      await execute([process.execPath, benchFile('frames-main-thread.js'), output, ...(await sets.tiny())]),
+    );
   },
   async memory(sets) {
     console.log('\nPeak memory at 1080p, every 4th frame, children included');

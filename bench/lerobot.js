@@ -3,7 +3,17 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { peerPython, providePythonPeers } from '../scripts/peers.js';
-import { benchFile, execute, FFMPEG, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
+import {
+  benchFile,
+  execute,
+  FFMPEG,
+  ffmpeg,
+  peakMegabytes,
+  race,
+  remove,
+  scratchFolder,
+  shardmill,
+} from './harness.js';
 
 /** The rows by pyarrow, and the packets by ffmpeg. */
 const COUNT = `import glob, subprocess, sys, pyarrow.parquet as pq
@@ -20,10 +30,7 @@ export default async function benchLerobot({ videoFolder, rounds }) {
   const make = (name, ...args) => execute([peerPython, benchFile('lerobot_shards.py'), at(name), ...args.map(String)]);
   const merge = (...inputs) => [...shardmill, 'lerobot', 'merge', ...inputs, '-o', output];
   const count = async (frames) => {
-    assert.equal(
-      (await execute([peerPython, '-c', COUNT, output, FFMPEG])).trim(),
-      `${frames} ${2 * frames}`,
-    );
+    assert.equal((await execute([peerPython, '-c', COUNT, output, FFMPEG])).trim(), `${frames} ${2 * frames}`);
     return `${frames} rows, ${2 * frames} packets`;
   };
 

@@ -12,10 +12,34 @@ const X264 = '-an -c:v libx264 -preset fast -pix_fmt yuv420p -colorspace bt709';
 
 /** How the common datasets are encoded. */
 export const SHAPES = {
-  kinetics: { title: 'Kinetics', options: '-vf scale=454:256 -c:v libx264 -preset veryfast', extension: 'mp4', clips: 40, step: 4 },
-  ucf101: { title: 'UCF101', options: '-t 7 -vf fps=25,scale=320:240 -c:v mpeg4 -vtag XVID -q:v 5', extension: 'avi', clips: 80, step: 4 },
-  ssv2: { title: 'Something-Something', options: '-t 4 -vf fps=12,scale=426:240 -c:v libvpx-vp9 -b:v 200k', extension: 'webm', clips: 80, step: 1 },
-  hevc: { title: '720p HEVC', options: '-c:v libx265 -preset veryfast -x265-params log-level=none', extension: 'mp4', clips: 20, step: 4 },
+  kinetics: {
+    title: 'Kinetics',
+    options: '-vf scale=454:256 -c:v libx264 -preset veryfast',
+    extension: 'mp4',
+    clips: 40,
+    step: 4,
+  },
+  ucf101: {
+    title: 'UCF101',
+    options: '-t 7 -vf fps=25,scale=320:240 -c:v mpeg4 -vtag XVID -q:v 5',
+    extension: 'avi',
+    clips: 80,
+    step: 4,
+  },
+  ssv2: {
+    title: 'Something-Something',
+    options: '-t 4 -vf fps=12,scale=426:240 -c:v libvpx-vp9 -b:v 200k',
+    extension: 'webm',
+    clips: 80,
+    step: 1,
+  },
+  hevc: {
+    title: '720p HEVC',
+    options: '-c:v libx265 -preset veryfast -x265-params log-level=none',
+    extension: 'mp4',
+    clips: 20,
+    step: 4,
+  },
   av1: { title: '720p AV1', options: '-c:v libsvtav1 -preset 10', extension: 'mp4', clips: 20, step: 4 },
 };
 
@@ -41,7 +65,8 @@ export function videoSets(source, folder) {
   }
   const transcoded = (name, options, extension, sources = originals) =>
     once(name, async (target) => {
-      for (const video of sources) await ffmpeg('-i', video, ...words(options), join(target, `${stem(video)}.${extension}`));
+      for (const video of sources)
+        await ffmpeg('-i', video, ...words(options), join(target, `${stem(video)}.${extension}`));
     });
   const encoded = (name, options, sources) => transcoded(name, `${X264} ${options}`, 'mp4', sources);
   const copies = (name, videos, least) =>

@@ -1,8 +1,8 @@
-// Runs the video tests on conda-forge's newest ffmpeg, and on the oldest that we support.
+// Runs the pipe decoder's tests on conda-forge's newest ffmpeg, and on the oldest that we support.
 import { join } from 'node:path';
 import { condaInstall, run, say, toolsFolder, works } from './system.js';
 
-const TESTS = ['pruning', 'pictures', 'failures'].map((name) => `test/frames/${name}.test.js`);
+const TESTS = ['pruning', 'pictures', 'failures', 'streams'].map((name) => `test/frames/${name}.test.js`);
 
 for (const [name, spec] of [
   ['ffmpeg-oldest', 'ffmpeg=4.4'],

@@ -9,7 +9,7 @@ import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
 import type { ImageSettings, Picture } from './picture.js';
 import { divideFrames, type Division } from './prune/divide.js';
 import { Unprunable } from './prune/packet.js';
-import { type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
+import { MisorderedTimes, type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
 import type { Selection } from './selection.js';
 
 export interface ExtractorSettings {
@@ -74,6 +74,8 @@ interface Opened {
   /** The selected frames, if the table proves which they are and pruning is allowed. */
   wanted?: number[];
   unprunableBecause?: string;
+  /** Each frame's time, if the decoder would get them wrong. */
+  seconds?: number[];
 }
 
 /** Extracts one video at a time. */
@@ -153,13 +155,14 @@ export class Extractor {
     }
   }
 
-  private async scan(video: OpenVideo): Promise<Pick<Opened, 'table' | 'wanted' | 'unprunableBecause'>> {
+  private async scan(video: OpenVideo): Promise<Pick<Opened, 'table' | 'wanted' | 'unprunableBecause' | 'seconds'>> {
     try {
       const table = await video.scan();
       const wanted = this.settings.prune ? wantedFrames(this.settings.selection, table) : undefined;
       if (wanted?.length === 0) throw noneSelected();
       return { table, wanted, unprunableBecause: wanted ? undefined : 'it has keyframes that are no restart points' };
     } catch (error) {
+      if (error instanceof MisorderedTimes) return { unprunableBecause: error.message, seconds: error.seconds };
       if (error instanceof Unprunable) return { unprunableBecause: error.message };
       throw error;
     }
@@ -184,6 +187,7 @@ export class Extractor {
         video,
         selection,
         expected: table?.ticks.length,
+        seconds: opened.seconds,
         target: this.encoder.target,
         // The first frame shows that there is something for --allow-damaged to keep.
         emit: truncation && !allowDamaged ? () => Promise.reject(damaged(truncation)) : emit,

@@ -27,6 +27,8 @@ export interface FullDecode {
   selection: Selection;
   /** How many frames the packets promise, if they prove it. */
   expected: number | undefined;
+  /** Each frame's time, in place of the decoder's. */
+  seconds: readonly number[] | undefined;
   target: ImageTarget;
   emit: Emit;
 }
@@ -81,7 +83,9 @@ async function decodeOnce(
       times: new FrameTimes(notes.clock),
       selector: new Selector(job.selection, notes.clock.tickSeconds, total),
     };
-    const ticks = start.times.place(frame.ticks);
+    const ticks = start.times.place(
+      job.seconds ? Math.round(job.seconds[frames] / notes.clock.tickSeconds) : frame.ticks,
+    );
     const verdict = start.selector.judge(frames, ticks, frame.isKey);
     if ((isCutOff = verdict === 'end')) break;
     varies ||= !sameLayout(start.first, picture);

@@ -6,6 +6,7 @@ import { test } from 'node:test';
 import { faultOf } from '../../dist/src/io/faults.js';
 import { Extractor, NO_IMAGES } from '../../dist/src/video/extractor.js';
 import { findFfmpeg } from '../../dist/src/video/ffmpeg.js';
+import { PipeDecoder } from '../../dist/src/video/pipe/decoder.js';
 import { FFMPEG, ffmpeg, makeClip } from '../helpers/clips.js';
 import { newFolder, writeScript } from '../helpers/run.js';
 
@@ -16,20 +17,18 @@ const real = await findFfmpeg(FFMPEG);
 const fake = (body) => ({ ffmpeg: { ...real, path: writeScript(at('ffmpeg'), body) } });
 const complains = (words, status) => fake(`echo '[error] ${words}' >&2; exit ${status}`);
 
-async function extract(source, settings = {}, sink = NO_IMAGES) {
+async function extract(source, { ffmpeg: program = real, stallSeconds = 60, ...settings } = {}, sink = NO_IMAGES) {
   const extractor = new Extractor(
     {
       selection: { sampling: { by: 'every', step: 4 }, startSeconds: 0 },
       image: { format: 'jpg', quality: 90, matrix: 'auto', toneMap: true },
       prune: true,
       allowDamaged: false,
-      stallSeconds: 60,
-      ffmpeg: real,
       ...settings,
     },
-    new AbortController().signal,
+    new PipeDecoder({ ffmpeg: program, stallSeconds, signal: new AbortController().signal }),
   );
-  return extractor.extract(source, sink).finally(() => extractor.close());
+  return extractor.extract(source, sink);
 }
 
 const faultFrom = (...args) => extract(...args).then(() => assert.fail('it worked'), faultOf);

@@ -190,3 +190,13 @@ test("--adopt does not keep the frames of a video that has changed, and a user's
   await succeed(args, { cwd });
   assert.ok(existsSync(join(cwd, 'out/a/notes.txt')));
 });
+
+test('--allow-damaged is advised only where it would keep something', async () => {
+  const cwd = newFolder();
+  damage(join(cwd, 'helps.mp4'), '-movflags faststart', half);
+  damage(join(cwd, 'no_header.mp4'), '', half);
+  damage(join(cwd, 'no_frame.mp4'), '-movflags faststart', (bytes) => bytes.subarray(0, bytes.indexOf('mdat') + 9));
+  const { json } = await expectExit(1, ['frames', '.', '-o', 'out', '--json'], { cwd });
+  const advised = json.failures.filter(({ cause }) => cause.includes('--allow-damaged'));
+  assert.deepEqual([json.failures.length, advised.map(({ source }) => basename(source))], [3, ['helps.mp4']]);
+});

@@ -166,3 +166,17 @@ test('bench measures both ways, on the same frames', async () => {
     assert.ok(run.neverDecoded > 0.5 && run.cpuSeconds > 0 && run.peakBytes > 0);
   }
 });
+
+test("a folder's GIFs and raw streams are counted in a notice, and taken when their extension is named", async () => {
+  const cwd = newFolder();
+  for (const name of ['a.mp4', 'b.gif', 'c.GIF', 'd.h264']) makeClip(join(cwd, 'v', name), '', { frames: 4 });
+  const taken = async (...args) => {
+    const output = join(newFolder(), 'out');
+    return { stderr: (await succeed(['frames', ...args, '-o', output], { cwd })).stderr, names: list(output) };
+  };
+  const plain = await taken('v');
+  assert.deepEqual(plain.names, ['a']);
+  assert.match(plain.stderr, /3 files .*--extensions gif,h264/);
+  assert.deepEqual((await taken('v/*.gif')).names, ['b']);
+  assert.deepEqual((await taken('v', '--extensions', 'gif,.h264')).names, ['a', 'b', 'c', 'd']);
+});

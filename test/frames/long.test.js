@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { divideFrames } from '../../dist/src/video/prune/divide.js';
-import { Flag } from '../../dist/src/video/prune/nal.js';
+import { Flag } from '../../dist/src/video/prune/packet.js';
 import { numberFrames } from '../../dist/src/video/prune/plan.js';
 import { FFMPEG, makeClip, numbersInFolder, range } from '../helpers/clips.js';
-import { hashTree, list, newFolder, readJournals, SEEDED, succeed, writeScript } from '../helpers/run.js';
+import { hashTree, list, newFolder, readJournals, SEEDED, spyOnHelpers, succeed, writeScript } from '../helpers/run.js';
 
 const LARGE = '-vf scale=1280:512 -preset superfast -g 24';
 
@@ -43,6 +43,28 @@ for (const [name, encoding] of [
     const facts = ({ output }) =>
       readJournals(`${output}.job`).map(({ result }) => [result.frames, result.timestamps, result.bytes]);
     assert.deepEqual(facts(shared), facts(whole));
+  });
+}
+
+for (const [name, encoding] of [
+  ['a.mp4', '-c:v libx264 -preset superfast'],
+  ['a.ts', '-c:v libx264 -preset superfast'],
+  ['a.avi', '-c:v mpeg4 -bf 2 -q:v 4'],
+  ['a.webm', '-c:v libvpx-vp9 -deadline realtime -cpu-used 8'],
+]) {
+  test(`helpers share one long video, and each seeks to its parts: ${name}`, async () => {
+    const cwd = newFolder();
+    makeClip(join(cwd, name), `${encoding} -vf scale=1280:512 -g 24`, { frames: 240 });
+    const spy = spyOnHelpers(`if (task.part) require('fs').appendFileSync('parts', '.');`);
+    const args = ['frames', name, '--every', 3, '--decoder', 'libav', '-o'];
+    await Promise.all([
+      succeed([...args, 'shared', '--workers', 3], { cwd, env: spy }),
+      succeed([...args, 'whole', '--no-prune'], { cwd }),
+    ]);
+    assert.ok(readFileSync(join(cwd, 'parts')).length > 1);
+    assert.equal(readJournals(join(cwd, 'shared.job'))[0].result.unprunableBecause, undefined);
+    assert.deepEqual(hashTree(join(cwd, 'shared')), hashTree(join(cwd, 'whole')));
+    assert.deepEqual(await numbersInFolder(join(cwd, 'shared/a')), range(0, 240, 3));
   });
 }
 

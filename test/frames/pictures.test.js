@@ -62,7 +62,19 @@ for (const encoder of ['native', 'sharp']) {
       const output = join(newFolder(), 'out');
       const step = encoder === 'native' && !IS_OTHER_FFMPEG ? 1 : 25;
       // The expected colours are those before tone mapping.
-      await succeed(['frames', shared('data/video'), '-o', output, '--every', step, '--no-tone-map'], { env });
+      await succeed(
+        [
+          'frames',
+          shared('data/video/real'),
+          shared('data/video/formats'),
+          '-o',
+          output,
+          '--every',
+          step,
+          '--no-tone-map',
+        ],
+        { env },
+      );
       for (const [name, clip] of Object.entries(JSON.parse(readFileSync(shared('data/video/expected.json'))).clips)) {
         const folder = join(output, basename(name, extname(name)));
         assert.deepEqual(frameNumbers(folder), range(0, clip.frames, step), name);

@@ -3,12 +3,19 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { openContainer } from '../../dist/src/video/container/open.js';
-import { DecoderLog } from '../../dist/src/video/decoder-log.js';
-import { BitReader, Flag } from '../../dist/src/video/prune/nal.js';
+import { FrameTimes } from '../../dist/src/video/frame-times.js';
+import { openContainer } from '../../dist/src/video/pipe/container.js';
+import { FfmpegLog } from '../../dist/src/video/pipe/log.js';
+import { Av1Inspector } from '../../dist/src/video/prune/av1.js';
+import { BitReader, splitAtStartCodes } from '../../dist/src/video/prune/bits.js';
+import { H264Inspector } from '../../dist/src/video/prune/h264.js';
+import { HevcInspector } from '../../dist/src/video/prune/hevc.js';
+import { Mpeg4Inspector } from '../../dist/src/video/prune/mpeg4.js';
+import { Flag, Unprunable } from '../../dist/src/video/prune/packet.js';
+import { Vp9Inspector } from '../../dist/src/video/prune/vp9.js';
 import { numberFrames, planPackets, Use } from '../../dist/src/video/prune/plan.js';
 import { selectFrames } from '../../dist/src/video/selection.js';
-import { makeClip, range } from '../helpers/clips.js';
+import { ffmpeg, makeClip, range } from '../helpers/clips.js';
 import { newFolder, SEEDED } from '../helpers/run.js';
 
 const group = fc.record({
@@ -119,9 +126,9 @@ test('no change of bytes makes the container reader throw, or number frames out 
     for (const [at, value] of edits) bytes[at % bytes.length] = value;
     writeFileSync(join(folder, 'changed'), bytes);
     const container = await openContainer(join(folder, 'changed'));
+    const table = await container.scan().catch((error) => assert.ok(error instanceof Unprunable, error));
     container.close();
-    assert.notEqual(container.packets === undefined, container.unprunableBecause === undefined);
-    assert.ok(container.packets?.table.ticks.every((tick, i, ticks) => i === 0 || tick > ticks[i - 1]) ?? true);
+    assert.ok(table?.ticks.every((tick, i, ticks) => i === 0 || tick > ticks[i - 1]) ?? true);
   });
   await fc.assert(property, { ...SEEDED, numRuns: 1500 });
 });
@@ -135,17 +142,96 @@ test("ffmpeg's log is read the same wherever its chunks end", () => {
     '[Parsed_showinfo_1 @ 0x1] [info] config in time_base: 1/50, frame_rate: 25/1\n' +
     `${frame(0)}[h264 @ 0x2] [error] mmco: unref short failure\n${frame(1)}[h264 @ 0x2] [error] error while decoding MB 1 2\n${frame(2)}`;
   const property = fc.property(fc.nat(text.length), (at) => {
-    const log = new DecoderLog();
+    const log = new FfmpegLog();
     log.push(text.slice(0, at));
     log.push(text.slice(at));
     assert.equal(log.tickSeconds, 0.02);
     assert.deepEqual(
-      log.frames.map(({ pts, matrix, fullRange, damage }) => [pts, matrix, fullRange, damage]),
+      log.frames.map(({ pts, picture, complaints }) => [pts, picture.matrix, picture.fullRange, complaints.damage]),
       [
         [0, 'bt709', true, undefined],
         [7, 'bt709', true, undefined],
         [14, 'bt709', true, 'error while decoding MB 1 2'],
       ],
+    );
+  });
+  fc.assert(property, SEEDED);
+});
+
+/** A clip's packets, and which of them ffmpeg calls keyframes. */
+function packetsOf(name, encoding) {
+  const copy = ['-i', [makeClip(join(newFolder(), name), `${encoding} -g 8`, { frames: 20 })], '-c copy'];
+  const bytes = ffmpeg([...copy, '-map 0 -f data -']);
+  const rows = ffmpeg([...copy, '-f framecrc -'])
+    .toString()
+    .match(/^0,.*/gm);
+  let at = 0;
+  return rows.map((row) => ({
+    data: bytes.subarray(at, (at += Number(row.split(',')[4]))),
+    isKey: !row.includes('F=0x0'),
+  }));
+}
+
+for (const [name, encoding, start] of [
+  ['vp9.webm', '-c:v libvpx-vp9 -cpu-used 5', () => new Vp9Inspector()],
+  ['av1.ivf', '-c:v libaom-av1 -cpu-used 8', () => new Av1Inspector()],
+  ['mpeg4.avi', '-c:v mpeg4 -bf 2', () => new Mpeg4Inspector(Buffer.alloc(0))],
+  ['h264.ts', '-c:v libx264', () => new H264Inspector(Buffer.alloc(0))],
+  ['hevc.ts', '-c:v libx265 -x265-params log-level=none:info=0', () => new HevcInspector(Buffer.alloc(0))],
+]) {
+  test(`${name}: restarts are ffmpeg's keyframes, and changed packets are read or refused`, () => {
+    const packets = packetsOf(name, encoding);
+    const restarts = (all) => {
+      const inspector = start();
+      return all.map((data) => (inspector.inspect(data).flags & Flag.Restart) !== 0);
+    };
+    assert.deepEqual(
+      restarts(packets.map(({ data }) => data)),
+      packets.map(({ isKey }) => isKey),
+    );
+    let refused = 0;
+    const edit = fc.tuple(fc.nat(packets.length - 1), fc.nat(80), fc.option(fc.nat(255), { freq: 4 }));
+    const property = fc.property(fc.array(edit, { minLength: 1, maxLength: 4 }), (edits) => {
+      const changed = packets.map(({ data }) => Buffer.from(data));
+      for (const [packet, at, byte] of edits) {
+        if (byte === null) changed[packet] = changed[packet].subarray(0, at + 1);
+        else changed[packet][at % changed[packet].length] = byte;
+      }
+      try {
+        restarts(changed);
+      } catch (error) {
+        if (!(error instanceof Unprunable)) throw error;
+        refused++;
+      }
+    });
+    fc.assert(property, { ...SEEDED, numRuns: 2000 });
+    assert.ok(refused > 0);
+  });
+}
+
+test('units are found between start codes of either length', () => {
+  const unit = fc.uint8Array({ min: 2, minLength: 1, maxLength: 20 });
+  const property = fc.property(fc.array(fc.tuple(unit, fc.boolean())), (units) => {
+    const bytes = Buffer.from(units.flatMap(([body, isLong]) => [...(isLong ? [0] : []), 0, 0, 1, ...body]));
+    assert.deepEqual(
+      [...splitAtStartCodes(bytes)].map((found) => [...found].filter(Boolean)),
+      units.map(([body]) => [...body]),
+    );
+  });
+  fc.assert(property, SEEDED);
+});
+
+test('times run on evenly over joins and missing timestamps', () => {
+  const segment = fc.tuple(fc.constantFrom(0, 1e7, 2e8), fc.array(fc.boolean(), { minLength: 1, maxLength: 20 }));
+  const property = fc.property(fc.array(segment, { minLength: 1 }), (segments) => {
+    const times = new FrameTimes({ tickSeconds: 1 / 90_000, frameTicks: 3000, mayJump: true });
+    const stated = segments.flatMap(([from, gaps]) => [
+      from,
+      ...gaps.map((isLost, i) => (isLost ? NaN : from + 3000 * (i + 1))),
+    ]);
+    assert.deepEqual(
+      stated.map((ticks) => times.place(ticks)),
+      range(0, 3000 * stated.length, 3000),
     );
   });
   fc.assert(property, SEEDED);

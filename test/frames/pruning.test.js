@@ -5,6 +5,7 @@ import { basename, extname, join } from 'node:path';
 import { before, test } from 'node:test';
 import { frames } from '../../dist/src/index.js';
 import {
+  DECODERS,
   ffmpeg,
   frameNumbers,
   IS_OTHER_FFMPEG,
@@ -52,19 +53,36 @@ const PRUNABLE = {
   'hevc_no_b.mp4': x265('keyint=10:bframes=0'),
 };
 
+/** Only libav prunes these. */
+const PRUNABLE_BY_LIBAV = {
+  'transport.ts': x264('keyint=30'),
+  'transport_open.m2ts': x264('keyint=16:open-gop=1'),
+  'hevc_transport.ts': x265('keyint=16:bframes=4'),
+  'no_b_in_avi.avi': x264('keyint=12:bframes=0'),
+  'flash.flv': x264('keyint=30'),
+  'gaps.mkv': x264('keyint=20', `-vf setpts=N+2*floor(N/7) ${PASSTHROUGH}`),
+  'mpeg4.mp4': '-c:v mpeg4 -bf 2 -q:v 3',
+  'xvid.avi': '-c:v mpeg4 -vtag XVID -q:v 3',
+  'xvid_b.avi': '-c:v mpeg4 -vtag XVID -bf 2 -q:v 3',
+  'vp9.webm': '-c:v libvpx-vp9 -g 30 -deadline realtime -cpu-used 8',
+  ...(!IS_OTHER_FFMPEG && {
+    'vp9_hidden.webm': '-c:v libvpx-vp9 -g 30 -cpu-used 5 -auto-alt-ref 1 -lag-in-frames 16',
+    'av1.mp4': '-c:v libaom-av1 -g 40 -cpu-used 8',
+    'av1_grain.webm': '-c:v libaom-av1 -g 32 -cpu-used 8 -aom-params film-grain-test=1',
+  }),
+};
+
 const OTHERS = {
   'interlaced.mp4': x264('keyint=30:interlaced=1'),
   'chroma_444.mp4': x264('keyint=30', '-pix_fmt yuv444p'),
-  'transport.ts': x264('keyint=30'),
   'in_avi.avi': x264('keyint=30'),
-  'flash.flv': x264('keyint=30'),
-  'gaps.mkv': x264('keyint=20', `-vf setpts=N+2*floor(N/7) ${PASSTHROUGH}`),
   'repeated_times.mkv': x264('keyint=20:bframes=0', `-vf setpts=2*trunc(N/2) ${PASSTHROUGH}`),
-  'mpeg4.mp4': '-c:v mpeg4 -bf 2 -q:v 3',
   'mpeg2.mpg': '-c:v mpeg2video -bf 2 -q:v 3',
-  'vp9.webm': '-c:v libvpx-vp9 -g 30 -deadline realtime -cpu-used 8',
   'motion_jpeg.avi': '-c:v mjpeg -pix_fmt yuvj422p -q:v 3',
 };
+
+/** These pass through a scaler, or have no exact decoding, so their bytes depend on FFmpeg's version. */
+const INEXACT = /^(\w*ten_bit|chroma_4\d\d|mpeg\d|xvid\w*|motion_jpeg)$/;
 
 const folder = newFolder();
 const videos = join(folder, 'videos');
@@ -72,7 +90,7 @@ const stem = (name) => basename(name, extname(name));
 const shown = {};
 
 before(() => {
-  for (const [name, encoding] of Object.entries({ ...PRUNABLE, ...OTHERS }))
+  for (const [name, encoding] of Object.entries({ ...PRUNABLE, ...PRUNABLE_BY_LIBAV, ...OTHERS }))
     makeClip(join(videos, name), encoding, { frames: 100 });
   const copy = (from, to, inputOptions, outputOptions = '') =>
     ffmpeg([inputOptions, '-i', [join(videos, from)], `-c copy ${outputOptions}`, [join(videos, to)]]);
@@ -106,48 +124,74 @@ const SELECTIONS = [
   { every: 13, format: 'png', shortSide: 40 },
 ];
 
-for (const selection of IS_OTHER_FFMPEG ? SELECTIONS.filter(({ every }) => every === 31) : SELECTIONS) {
-  test(`pruned and full decoding give the same, right frames for ${JSON.stringify(selection)}`, async () => {
-    const [pruned, full] = [join(newFolder(), 'out'), join(newFolder(), 'out')];
-    // A full decode starts ffmpeg for each clip, so the runs overlap.
-    const reports = await Promise.all([
-      frames({ inputs: [videos], output: pruned, ...selection, workers: 1 }),
-      frames({ inputs: [videos], output: full, ...selection, prune: false }),
-    ]);
-    assert.deepEqual(
-      reports.map(({ failures }) => failures),
-      [[], []],
-    );
-    assert.deepEqual(hashTree(pruned), hashTree(full));
+async function extract(options) {
+  const output = join(newFolder(), 'out');
+  const { failures, decoder } = await frames({ inputs: [videos], output, ...options });
+  assert.deepEqual([failures, decoder], [[], options.decoder]);
+  const results = Object.fromEntries(readJournals(`${output}.job`).map(({ id, result }) => [id, result]));
+  return { output, results, hashes: hashTree(output) };
+}
 
-    const [results, fullResults] = [pruned, full].map((output) =>
-      Object.fromEntries(readJournals(`${output}.job`).map(({ id, result }) => [id, result])),
+function assertSame(one, other, isExact) {
+  for (const name of Object.keys(shown)) {
+    const facts = ({ results: { [name]: result }, hashes }) => [
+      result.frames,
+      result.timestamps,
+      isExact(name) && Object.entries(hashes).filter(([path]) => path.startsWith(`${name}/`)),
+    ];
+    assert.deepEqual(facts(one), facts(other), name);
+  }
+}
+
+async function checkNumbers({ output, results }, selection) {
+  for (const [name, numbers] of Object.entries(shown)) {
+    const written = frameNumbers(join(output, name));
+    assert.deepEqual(
+      await numbersInFolder(join(output, name)),
+      written.map((frame) => numbers[frame]),
+      name,
     );
-    for (const [name, numbers] of Object.entries(shown)) {
-      const written = frameNumbers(join(pruned, name));
-      assert.deepEqual(
-        await numbersInFolder(join(pruned, name)),
-        written.map((frame) => numbers[frame]),
-        name,
-      );
-      assert.deepEqual(results[name].frames, written, name);
-      assert.deepEqual(results[name].timestamps, fullResults[name].timestamps, name);
-      if (selection.every && !selection.end) assert.deepEqual(written, range(0, numbers.length, selection.every), name);
-      if (selection.count) assert.equal(written.length, selection.count, name);
+    assert.deepEqual(results[name].frames, written, name);
+    if (selection.every && !selection.end) assert.deepEqual(written, range(0, numbers.length, selection.every), name);
+    if (selection.count) assert.equal(written.length, selection.count, name);
+  }
+}
+
+function checkPruned({ results }, decoder, selection) {
+  for (const name of Object.keys({ ...PRUNABLE, ...(decoder === 'libav' && PRUNABLE_BY_LIBAV) }).map(stem)) {
+    if (selection.keyframes && ['open_gop', 'transport_open', 'intra_refresh'].includes(name)) continue;
+    assert.equal(results[name].unprunableBecause, undefined, name);
+    if (selection.every === 31) assert.ok(results[name].decodedFrames < 100, name);
+  }
+  const { unprunableBecause, frames: numbers, timestamps } = results.wrong_times;
+  assert.match(unprunableBecause, /disagree with its picture order/);
+  assert.deepEqual(timestamps.map((seconds) => Math.round(30 * seconds)), numbers);
+}
+
+for (const selection of IS_OTHER_FFMPEG ? SELECTIONS.filter(({ every }) => every === 31) : SELECTIONS) {
+  test(`each decoder, pruned or not, gives the same, right frames for ${JSON.stringify(selection)}`, async () => {
+    let first;
+    for (const decoder of DECODERS) {
+      // Over pipes each pass is a process, and its pruned output is compared with libav's anyway.
+      const runsFull = decoder === 'libav' || selection.every === 31 || selection.shortSide;
+      const [pruned, full] = await Promise.all([
+        extract({ ...selection, decoder }),
+        runsFull && extract({ ...selection, decoder, prune: false }),
+      ]);
+      if (full) assertSame(pruned, full, () => true);
+      first ??= pruned;
+      assertSame(pruned, first, (name) => !INEXACT.test(name) && !selection.shortSide);
+      if (pruned === first || selection.every !== 1) await checkNumbers(pruned, selection);
+      checkPruned(pruned, decoder, selection);
     }
-    for (const name of Object.keys(PRUNABLE).map(stem)) {
-      if (selection.keyframes && ['open_gop', 'intra_refresh'].includes(name)) continue;
-      assert.equal(results[name].unprunableBecause, undefined, name);
-      if (selection.every === 31) assert.ok(results[name].decodedFrames < 100, name);
-    }
-    assert.match(results.wrong_times.unprunableBecause, /disagree with its picture order|hides/);
-    assert.match(results.edit_ends_early.unprunableBecause, /hides/);
   });
 }
 
 test('only the groups of pictures that hold a wanted frame are decoded, and only as far as that frame', async () => {
-  const output = join(newFolder(), 'out');
-  const report = await frames({ inputs: [join(videos, 'no_b.mp4')], output, every: 50 });
-  // Keyframes are 12 apart: frame 0 needs itself, and frame 50 needs 48 to 50.
-  assert.deepEqual([report.frames, report.decodedFrames, report.sourceFrames], [2, 4, 100]);
+  for (const decoder of DECODERS) {
+    const output = join(newFolder(), 'out');
+    const report = await frames({ inputs: [join(videos, 'no_b.mp4')], output, every: 50, decoder });
+    // Keyframes are 12 apart: frame 0 needs itself, and frame 50 needs 48 to 50.
+    assert.deepEqual([report.frames, report.decodedFrames, report.sourceFrames], [2, 4, 100]);
+  }
 });

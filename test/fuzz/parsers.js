@@ -11,8 +11,8 @@ import { membersOf } from '../../dist/src/tar/batch.js';
 import { Grouper } from '../../dist/src/tar/grouper.js';
 import { randomIndexes } from '../../dist/src/tar/random.js';
 import { ArchiveError, Scanner } from '../../dist/src/tar/scanner.js';
-import { openContainer } from '../../dist/src/video/container/open.js';
-import { ivfFrame } from '../../dist/src/video/prune/ivf.js';
+import { openContainer } from '../../dist/src/video/pipe/container.js';
+import { ivfFrame } from '../../dist/src/video/pipe/ivf.js';
 
 const [parser, rounds, ...paths] = process.argv.slice(2);
 const seeds = paths.map((path) => readFileSync(path));
@@ -92,14 +92,12 @@ const PARSERS = {
     }, ArchiveError),
   async nal(bytes, seed) {
     const container = await openContainer(asFile(bytes.length > 0 ? bytes : Buffer.alloc(1), seed));
-    const { packets } = container;
-    await packets?.visit((index, data) => void ivfFrame(packets.stream, data, index, index === 0));
-    assert.ok(
-      packets?.table.ticks.every((tick, frame, all) => frame === 0 || tick > all[frame - 1]) ??
-        container.unprunableBecause,
-    );
-    container.close();
-    return packets !== undefined;
+    return refusing(async () => {
+      const { ticks } = await container.scan();
+      assert.ok(ticks.every((tick, frame) => frame === 0 || tick > ticks[frame - 1]));
+      const { track, stream } = await container.packets();
+      await track.visit((index, data) => void ivfFrame(stream, data, index, index === 0));
+    }).finally(() => container.close());
   },
   timeline: (bytes, seed) => refusing(() => readVideoFile(asFile(bytes, seed), 30)),
   npy: (bytes) => refusing(() => assert.ok(readNpyHeader(bytes, bytes.length).shape.every((side) => side >= 0))),

@@ -13,6 +13,7 @@ export const PASSTHROUGH = `${found.libraryVersion >= RELEASE['5.1'] ? '-fps_mod
 export const needsAddon = needs('the addon', loadAddon().addon !== undefined);
 /** CI repeats the video tests on other versions of ffmpeg, with fewer cases. */
 export const IS_OTHER_FFMPEG = process.env.SHARDMILL_TEST_OTHER_FFMPEG === '1';
+export const DECODERS = IS_OTHER_FFMPEG ? ['ffmpeg'] : ['libav', 'ffmpeg'];
 
 const BITS = 10;
 

@@ -106,6 +106,20 @@ export function writeScript(path, body) {
   return path;
 }
 
+/** An environment in which each helper process runs `code` before each `task`. */
+export function spyOnHelpers(code) {
+  const path = join(newFolder(), 'spy.cjs');
+  writeFileSync(
+    path,
+    `const { emit } = process;
+    process.emit = function (name, task) {
+      if (name === 'message' && task.video) { ${code} }
+      return emit.apply(this, arguments);
+    };`,
+  );
+  return { NODE_OPTIONS: `--require ${path}` };
+}
+
 export function isRunning(pid) {
   try {
     return !execFileSync('ps', ['-o', 'stat=', '-p', String(pid)], { encoding: 'utf8' }).startsWith('Z');

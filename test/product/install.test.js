@@ -7,12 +7,14 @@ import {
   existsSync,
   mkdirSync,
   readFileSync,
+  renameSync,
   rmSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { before, test } from 'node:test';
+import { locateProgram } from '../../dist/src/io/child.js';
 import { root, works } from '../../scripts/system.js';
 import { FFMPEG } from '../helpers/clips.js';
 import { codeBlocks, makeExampleData } from '../helpers/docs.js';
@@ -34,20 +36,20 @@ function install(cwd, ...args) {
   run(cwd, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...args);
 }
 
-/** As a user with no rights and no compiler: frames, through a pipe, into cat. Gives the encoder. */
-function use(installed) {
+/** As a user with no rights and no compiler: frames, through a pipe, into cat. Gives the report of `frames`. */
+function use(installed, PATH = process.env.PATH) {
   const cwd = join(installed, `work-${list(installed).length}`);
   mkdirSync(cwd);
   copyFileSync(join(folder, 'data/videos/a.mp4'), join(cwd, 'a.mp4'));
   for (const path of [dirname(folder), folder, cwd]) chmodSync(path, path === cwd ? 0o777 : 0o755);
   const script = '"$0" frames a.mp4 -o - --json 2> report | "$0" cat -s 10 -o all.tar && tar -tf all.tar | grep -c jpg';
-  const own = { PATH: process.env.PATH, HOME: cwd, CC: 'false', SHARDMILL_FFMPEG: FFMPEG };
+  const own = { PATH, HOME: cwd, CC: 'false' };
   const options = { cwd, env: own, encoding: 'utf8', stdio: 'pipe', ...(isRoot && { uid: 65_534, gid: 65_534 }) };
   assert.equal(
     execFileSync('bash', ['-o', 'pipefail', '-c', script, join(installed, 'node_modules/.bin/shardmill')], options),
     '15\n',
   );
-  return JSON.parse(readFileSync(join(cwd, 'report'), 'utf8').trim().split('\n').at(-1)).encoder;
+  return JSON.parse(readFileSync(join(cwd, 'report'), 'utf8').trim().split('\n').at(-1));
 }
 
 before(async () => {
@@ -121,14 +123,29 @@ test(
   },
 );
 
+test('it needs no ffmpeg program, and without node-av it decodes with one', inCi, () => {
+  const bare = join(folder, 'bare');
+  mkdirSync(bare);
+  for (const name of ['node', 'bash', 'tar', 'grep']) symlinkSync(locateProgram(name), join(bare, name));
+  assert.equal(use(fromTarball, bare).decoder, 'libav');
+  const binding = join(fromTarball, 'node_modules/node-av');
+  renameSync(binding, `${binding}.away`);
+  try {
+    symlinkSync(FFMPEG, join(bare, 'ffmpeg'));
+    assert.equal(use(fromTarball, bare).decoder, 'ffmpeg');
+  } finally {
+    renameSync(`${binding}.away`, binding);
+  }
+});
+
 test('with install scripts blocked it reaches the tuned path; with no addon that loads it runs on sharp', inCi, () => {
-  assert.equal(use(fromTarball), 'native');
+  assert.equal(use(fromTarball).encoder, 'native');
   const bundled = join(fromTarball, 'node_modules/shardmill/native/bundled');
   writeFileSync(join(bundled, list(bundled)[1]), 'for another platform');
-  assert.equal(use(fromTarball), 'sharp');
+  assert.equal(use(fromTarball).encoder, 'sharp');
   rmSync(bundled, { recursive: true });
   run(fromTarball, 'node_modules/.bin/shardmill', 'doctor', '--build');
-  assert.equal(use(fromTarball), 'native');
+  assert.equal(use(fromTarball).encoder, 'native');
 });
 
 test(
@@ -136,6 +153,6 @@ test(
   needsAll(inCi, needs('git', works('git', '--version'))),
   () => {
     install(join(folder, 'from-git'), `git+file://${source}`);
-    assert.equal(use(join(folder, 'from-git')), 'native');
+    assert.equal(use(join(folder, 'from-git')).encoder, 'native');
   },
 );

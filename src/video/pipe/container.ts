@@ -74,7 +74,9 @@ async function inspectStart(track: Track, found: Container): Promise<NalInspecto
 }
 
 const asUnprunable = (error: unknown): Promise<never> =>
-  Promise.reject(faultOf(error).blame === 'input' ? new Unprunable(describeError(error)) : error);
+  Promise.reject(
+    faultOf(error).blame === 'input' && !(error instanceof Unprunable) ? new Unprunable(describeError(error)) : error,
+  );
 
 export async function openContainer(source: VideoSource): Promise<Container> {
   const file = openBytes(source);

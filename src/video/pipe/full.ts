@@ -73,6 +73,8 @@ export async function* decodeWhole(
     try {
       isOver = true;
       for (let info, seen = 0; (info = await ffmpeg.nextFrame()); seen++) {
+        if (info.index === 0 && seen > 0)
+          throw new Error('ffmpeg cannot follow a rotation that changes within the video; --decoder libav can');
         if (info.index !== seen) throw new Error(`ffmpeg reported frame ${info.index} where ${seen} was due`);
         const picture = {
           ...info.picture,

@@ -25,6 +25,13 @@ export interface PacketTable {
   tickSeconds: number;
 }
 
+export class MisorderedTimes extends Unprunable {
+  /** If the container holds only the times of decoding, the frames are shown at those, in order. */
+  constructor(readonly seconds: number[] | undefined) {
+    super('its timestamps disagree with its picture order');
+  }
+}
+
 /** Numbers the frames by timestamp, and checks that the decoder, which goes by the bitstream, will agree. */
 export function numberFrames({ flags, orders, ticks }: ScannedPackets, tickSeconds: number): PacketTable {
   if (ticks.some(Number.isNaN)) throw new Unprunable('it lacks timestamps');
@@ -41,7 +48,8 @@ export function numberFrames({ flags, orders, ticks }: ScannedPackets, tickSecon
     const packet = inOrder[place];
     if (!(ticks[packet] > ticks[before])) throw new Unprunable('it repeats a timestamp');
     if ((sequenceOf[packet] - sequenceOf[before] || orders[packet] - orders[before]) <= 0) {
-      throw new Unprunable('its timestamps disagree with its picture order');
+      const areOfDecoding = inOrder.every((each, i) => each === i && !(flags[i] & Flag.Hidden));
+      throw new MisorderedTimes(areOfDecoding ? ticks.map((tick) => tick * tickSeconds) : undefined);
     }
   }
   const packetOf = inOrder.filter((packet) => !(flags[packet] & Flag.Hidden));
