@@ -5,7 +5,8 @@ import { aptInstall, condaInstall, installAdvice, root, run, say, toolsFolder, w
 /** Gives the program, and puts it on the PATH. Naming it in SHARDMILL_FFMPEG would choose the pipe decoder. */
 export function provideFfmpeg() {
   const own = [join(toolsFolder('ffmpeg'), 'bin/ffmpeg'), join(root, 'node_modules/ffmpeg-static/ffmpeg')];
-  const find = () => [process.env.SHARDMILL_FFMPEG, 'ffmpeg', ...own].find((program) => program && works(program, '-version'));
+  const find = () =>
+    [process.env.SHARDMILL_FFMPEG, 'ffmpeg', ...own].find((program) => program && works(program, '-version'));
   if (!find() && !aptInstall(['ffmpeg']) && !condaInstall('ffmpeg', ['ffmpeg'])) {
     say("downloading ffmpeg-static's program");
     run(process.execPath, ['node_modules/ffmpeg-static/install.js']);

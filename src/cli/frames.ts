@@ -94,7 +94,7 @@ export function addFrames(cli: Argv<GlobalFlags>): void {
         .example('$0 frames videos -o frames', 'Every 4th frame')
         .example('$0 frames videos -o small --fps 1 --short-side 256', 'One small frame a second'),
     async (argv) => {
-      const { withHeadStart } = await import('../extract/head-start.js');
+      const { withHeadStart } = await import('../commands/frames-head-start.js');
       await withHeadStart(argv, async () => {
         const { frames } = await import('../commands/frames.js');
         await runSession(argv, (control) => frames({ ...argv, inputs: positionals(argv), ...control }), {

@@ -13,10 +13,10 @@ import { DEFAULT_STALL_SECONDS } from '../video/decoder-options.js';
 import type { DecoderSettings } from '../video/decoder.js';
 import type { ExtractorSettings, VideoPart } from '../video/extractor.js';
 import type { Division } from '../video/prune/divide.js';
-import { FRAMES_WORKER } from './head-start.js';
 import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerTask } from './service.js';
 import { type FramesSettings, type FramesTuning, toSelection } from './settings.js';
 import { versionOfVideo, type Video } from './video.js';
+import { FRAMES_WORKER } from './worker-entry.js';
 
 /** About a second of work, and a tenth of that for workers that would otherwise be idle. */
 const MIN_PART_PIXELS = { busy: 5e8, idle: 5e7 };

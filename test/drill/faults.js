@@ -66,7 +66,9 @@ export const FAULTS = {
       during(trial, async (child) => {
         for (; child.exitCode === null; await sleep(3)) {
           const victim = trial.pick(
-            descendantsOf(child.pid).filter((pid) => /^(\S*ffmpeg|.*workers\/frames\.js|cat|\/bin\/sh\0\.\/worker)\0/.test(commandOf(pid))),
+            descendantsOf(child.pid).filter((pid) =>
+              /^(\S*ffmpeg|.*workers\/frames\.js|cat|\/bin\/sh\0\.\/worker)\0/.test(commandOf(pid)),
+            ),
           );
           if (victim === undefined) continue;
           try {

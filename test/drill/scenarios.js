@@ -45,7 +45,11 @@ const ALL = {
     has: 'children threads job tasks',
   },
   'frames to one tar': { line: `frames ${videos} -o out/f.tar --fsync`, inputs: VIDEOS, has: 'children' },
-  'frames to stdout': { line: `frames ${videos} -o - --decoder ffmpeg`, inputs: VIDEOS, has: 'children threads stdout' },
+  'frames to stdout': {
+    line: `frames ${videos} -o - --decoder ffmpeg`,
+    inputs: VIDEOS,
+    has: 'children threads stdout',
+  },
   'frames from http': {
     line: 'frames URL/videos/a.mp4 URL/videos/d.avi -o out/frames',
     inputs: [],

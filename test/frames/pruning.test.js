@@ -165,7 +165,10 @@ function checkPruned({ results }, decoder, selection) {
   }
   const { unprunableBecause, frames: numbers, timestamps } = results.wrong_times;
   assert.match(unprunableBecause, /disagree with its picture order/);
-  assert.deepEqual(timestamps.map((seconds) => Math.round(30 * seconds)), numbers);
+  assert.deepEqual(
+    timestamps.map((seconds) => Math.round(30 * seconds)),
+    numbers,
+  );
 }
 
 for (const selection of IS_OTHER_FFMPEG ? SELECTIONS.filter(({ every }) => every === 31) : SELECTIONS) {

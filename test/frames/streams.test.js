@@ -23,18 +23,22 @@ function folderOf(makeFiles) {
   };
 }
 
-/** H.264's message, for luma, which lasts until it is cancelled. */
+/** H.264's message, for luma. The grain is seeded by each picture's place since the first. */
 function filmGrainUnit() {
-  const bits = `0 00 0 00 0010 100 00000000 000 00000000 11111111 000000011001000 010 1`.replaceAll(' ', '');
+  const bits = `0 00 0 00 0011 100 00000000 010 00000000 11111111 000000011001000 000010000 000010000 010 1`.replaceAll(
+    ' ',
+    '',
+  );
   const payload = bits.padEnd(8 * Math.ceil(bits.length / 8), '0').match(/.{8}/g);
   return Buffer.from([0, 0, 0, 1, 6, 19, payload.length, ...payload.map((byte) => parseInt(byte, 2)), 0x80]);
 }
 
 const withFacts = folderOf((folder) => {
   const plain = bytesOf('a.h264', '-c:v libx264 -g 20 -bf 0');
-  const slice = plain.indexOf(Buffer.of(0, 0, 1, 0x65));
-  const grainy = Buffer.concat([plain.subarray(0, slice), filmGrainUnit(), plain.subarray(slice)]);
-  ffmpeg(['-f h264 -i - -c copy', [join(folder, 'a_grainy.mp4')]], grainy);
+  let grainy = plain.toString('latin1');
+  for (const slice of ['\0\0\x01\x65', '\0\0\x01\x41'])
+    grainy = grainy.split(slice).join(filmGrainUnit().toString('latin1') + slice);
+  ffmpeg(['-f h264 -i - -c copy', [join(folder, 'a_grainy.mp4')]], Buffer.from(grainy, 'latin1'));
   ffmpeg(['-f h264 -i - -c copy', [join(folder, 'b_clean.mp4')]], plain);
   makeClip(join(folder, 'cropped.mp4'), '-c:v libx264 -g 20 -bsf:v h264_metadata=crop_right=0', { width: 170 });
 });
@@ -91,8 +95,8 @@ for (const decoder of DECODERS) {
     const hashes = hashTree(pruned.output);
     assert.deepEqual(hashes, hashTree(full.output));
     const alone = await extract([join(withFacts(), 'b_clean.mp4')], { every: 15, start: 0.4 });
-    assert.equal(hashes['b_clean/00015.jpg'], hashTree(alone.output)['b_clean/00015.jpg']);
-    if (!IS_OTHER_FFMPEG) assert.notEqual(hashes['a_grainy/00015.jpg'], hashes['b_clean/00015.jpg']);
+    assert.equal(hashes['b_clean/00045.jpg'], hashTree(alone.output)['b_clean/00045.jpg']);
+    if (!IS_OTHER_FFMPEG) assert.notEqual(hashes['a_grainy/00045.jpg'], hashes['b_clean/00045.jpg']);
     assert.equal(pruned.results.cropped.width, 170);
   });
 
@@ -103,7 +107,10 @@ for (const decoder of DECODERS) {
       assert.equal(images.length, 12);
       for (const image of images) {
         const rgb = [...(await sharp(join(output, image)).raw().toBuffer()).subarray(0, 3)];
-        assert.ok([32, 192, 64].every((value, i) => Math.abs(rgb[i] - value) <= 5), `${image}: ${rgb}`);
+        assert.ok(
+          [32, 192, 64].every((value, i) => Math.abs(rgb[i] - value) <= 5),
+          `${image}: ${rgb}`,
+        );
       }
     }
   });
@@ -112,7 +119,10 @@ for (const decoder of DECODERS) {
     const { output, results } = await extract([joined()]);
     assert.deepEqual(await numbersInFolder(join(output, 'segments')), range(0, 60));
     assert.deepEqual(await numbersInFolder(join(output, 'twice')), [...range(0, 60), ...range(0, 60)]);
-    assert.deepEqual(results.twice.timestamps.map((seconds) => Math.round(30 * seconds)), range(0, 120));
+    assert.deepEqual(
+      results.twice.timestamps.map((seconds) => Math.round(30 * seconds)),
+      range(0, 120),
+    );
   });
 
   test(`${decoder}: a transport stream that has lost packets is damaged`, async () => {
@@ -146,18 +156,32 @@ for (const decoder of DECODERS) {
 
   test(`${decoder}: public files from many makers have the expected count and size`, needsShared, async () => {
     const expected = Object.entries(JSON.parse(readFileSync(shared('data/video/wild/expected.json'))));
-    const { results } = await extract(expected.map(([name]) => shared(`data/video/wild/${name}`)), { every: 10, workers: 2 });
+    const { results } = await extract(
+      expected.map(([name]) => shared(`data/video/wild/${name}`)),
+      { every: 10, workers: 2 },
+    );
     for (const [name, { frames: count, width, height }] of expected) {
       const result = results[stem(name)];
-      assert.deepEqual([result.frames, result.sourceFrames, result.width, result.height], [range(0, count, 10), count, width, height], name);
+      assert.deepEqual(
+        [result.frames, result.sourceFrames, result.width, result.height],
+        [range(0, count, 10), count, width, height],
+        name,
+      );
     }
   });
 }
 
-test('a rotation that only the first packet states turns the frames of a pruned decode too', { skip: IS_OTHER_FFMPEG }, async () => {
-  const folder = newFolder();
-  const clip = makeClip(join(folder, 'a.mp4'), '-c:v libx264 -g 20 -bsf:v h264_metadata=display_orientation=insert:rotate=90');
-  await frames({ inputs: [clip], output: join(folder, 'out'), every: 45, start: 1, decoder: 'libav' });
-  const { width, height } = await sharp(join(folder, 'out/a/00045.jpg')).metadata();
-  assert.deepEqual([width, height], [64, 160]);
-});
+test(
+  'a rotation that only the first packet states turns the frames of a pruned decode too',
+  { skip: IS_OTHER_FFMPEG },
+  async () => {
+    const folder = newFolder();
+    const clip = makeClip(
+      join(folder, 'a.mp4'),
+      '-c:v libx264 -g 20 -bsf:v h264_metadata=display_orientation=insert:rotate=90',
+    );
+    await frames({ inputs: [clip], output: join(folder, 'out'), every: 45, start: 1, decoder: 'libav' });
+    const { width, height } = await sharp(join(folder, 'out/a/00045.jpg')).metadata();
+    assert.deepEqual([width, height], [64, 160]);
+  },
+);

@@ -42,7 +42,8 @@ export class LibavDecoder implements Decoder {
     let codec: Codec | undefined;
     const decodeUntil = (decoder: Codec, ticks: number): void => {
       for (let hasPacket = true; hasPacket; onProgress()) {
-        decoder.send((hasPacket = demuxer.read(packet)) ? packet : null);
+        hasPacket = demuxer.read(packet);
+        decoder.send(hasPacket ? packet : null);
         while (decoder.receive()) if (ticksOf(decoder.frame.bestEffortTimestamp) >= ticks) return;
       }
       throw badInput(`cannot read ${path}: it has too few frames`);

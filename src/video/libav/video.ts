@@ -129,7 +129,10 @@ export class LibavVideo implements OpenVideo {
           if (unsoundFrom !== undefined) {
             if (codec.isPredicted && !WAIT_FOR_KEYFRAMES.includes(demuxer.codec)) continue;
             notes.startsMidGroup = ticks !== unsoundFrom && sent > 0;
-            if (notes.startsMidGroup) codec.damage = void (await log.take());
+            if (notes.startsMidGroup) {
+              await log.take(); // it is about the pictures that were left out
+              codec.damage = undefined;
+            }
             unsoundFrom = undefined;
           }
           if (frames++ === 0) Object.assign(notes, clockOf(demuxer, codec));

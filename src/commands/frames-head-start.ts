@@ -1,10 +1,9 @@
 // Starts the first workers of `frames` before the rest of the command has loaded. It must import little.
 import { availableParallelism } from 'node:os';
+import type { FramesOptions } from '../extract/settings.js';
+import { FRAMES_WORKER } from '../extract/worker-entry.js';
 import { withSpareHelpers } from '../io/helper-pool.js';
 import { prefersLibav } from '../video/decoder-options.js';
-import type { FramesOptions } from './settings.js';
-
-export const FRAMES_WORKER = new URL('../../workers/frames.js', import.meta.url);
 
 /** If the guess is wrong, they are ended unused. */
 export function withHeadStart<T>(options: Omit<FramesOptions, 'inputs'>, action: () => Promise<T>): Promise<T> {
