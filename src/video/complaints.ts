@@ -56,7 +56,7 @@ export class Complaints {
     else if (DAMAGE.test(text)) this.damage ??= text;
     if (level !== 'error') return;
     if (SHORTAGE.test(text.replace(/file:\/.*/, ''))) this.shortage ??= text;
-    if (this.errors.length < MAX_ERRORS) this.errors.push(text);
+    if (this.errors.length < MAX_ERRORS && !this.errors.includes(text)) this.errors.push(text);
   }
 
   merge({ damage, corruptPacket, shortage, errors }: Complaints): void {

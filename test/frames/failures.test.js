@@ -200,3 +200,22 @@ test('--allow-damaged is advised only where it would keep something', async () =
   const advised = json.failures.filter(({ cause }) => cause.includes('--allow-damaged'));
   assert.deepEqual([json.failures.length, advised.map(({ source }) => basename(source))], [3, ['helps.mp4']]);
 });
+
+test('an AVI that has lost chunks is damaged whatever is selected, and one with a gap between chunks is not', async () => {
+  const cwd = newFolder();
+  const chunkAt = (bytes, share) => bytes.indexOf('00dc', Math.floor(share * bytes.indexOf('idx1')));
+  damage(join(cwd, 'inside.avi'), '', (bytes) => bytes.fill(0, chunkAt(bytes, 0.4) + 50, chunkAt(bytes, 0.45) + 50));
+  damage(join(cwd, 'whole.avi'), '', (bytes) => bytes.fill(0, chunkAt(bytes, 0.4), chunkAt(bytes, 0.6)));
+  // A chunk that states less than it has leaves a gap. It is one of sound, so every picture is whole.
+  ffmpeg(['-i', [clip], '-f lavfi -i anullsrc=d=2 -c:a pcm_s16le', [join(cwd, 'gap.avi')]]);
+  const bytes = readFileSync(join(cwd, 'gap.avi'));
+  const at = bytes.indexOf('01wb', chunkAt(bytes, 0.5)) + 4;
+  bytes.writeUInt32LE(bytes.readUInt32LE(at) - 16, at);
+  writeFileSync(join(cwd, 'gap.avi'), bytes);
+  const { json } = await expectExit(1, ['frames', '.', '-o', 'out', '--count', 2, '--json'], { cwd });
+  assert.deepEqual(
+    json.failures.map(({ cause }) => /damaged: its chain of chunks breaks/.test(cause)),
+    [true, true],
+  );
+  assert.deepEqual(await numbersInFolder(join(cwd, 'out/gap')), [0, 59]);
+});

@@ -5,7 +5,16 @@ import { basename, extname, join } from 'node:path';
 import { test } from 'node:test';
 import sharp from 'sharp';
 import { frames } from '../../dist/src/index.js';
-import { DECODERS, ffmpeg, frameNumbers, IS_OTHER_FFMPEG, makeClip, numbersInFolder, range } from '../helpers/clips.js';
+import {
+  DECODERS,
+  ffmpeg,
+  frameNumbers,
+  IS_OTHER_FFMPEG,
+  makeClip,
+  numbersInFolder,
+  PASSTHROUGH,
+  range,
+} from '../helpers/clips.js';
 import { hashTree, list, needsShared, newFolder, readJournals, shared } from '../helpers/run.js';
 
 const X265 = '-c:v libx265 -x265-params log-level=none:scenecut=0:open-gop=0';
@@ -72,9 +81,11 @@ const lateStarts = folderOf((folder) => {
     'hevc.ts': X265,
     'mpeg2.ts': '-c:v mpeg2video -q:v 3 -sc_threshold 1000000000',
     'mpeg4.mkv': '-c:v mpeg4 -q:v 3 -sc_threshold 1000000000',
+    'mpeg4_b.avi': '-c:v mpeg4 -bf 1 -q:v 3 -sc_threshold 1000000000',
+    'vp8.webm': '-c:v libvpx -deadline realtime -keyint_min 20',
     'vp9.webm': '-c:v libvpx-vp9 -deadline realtime -cpu-used 8 -keyint_min 20',
   })) {
-    const whole = makeClip(join(newFolder(), name), `${encoding} -g 20 -bf 0`);
+    const whole = makeClip(join(newFolder(), name), `-g 20 -bf 0 ${encoding}`);
     ffmpeg(['-i', [whole], '-ss 0.22 -c copy -copyinkf', [join(folder, name)]]);
   }
 });
@@ -140,6 +151,29 @@ for (const decoder of DECODERS) {
       const said = warnings.filter(({ source }) => basename(source) === name).map(({ message }) => message);
       assert.match(said.join(), /^it starts between keyframes.*left out$/, name);
     }
+  });
+
+  test(`${decoder}: dropped frames, hidden frames and a pixel shape that only the bitstream states`, async () => {
+    const folder = newFolder();
+    makeClip(join(folder, 'dropped.avi'), `-c:v libx264 -vf select=not(between(n\\,20\\,30)) ${PASSTHROUGH}`);
+    const copy = (from, before, after, name) =>
+      ffmpeg([before, '-i', [from], `-c copy ${after}`, [join(folder, name)]]);
+    copy(
+      makeClip(join(newFolder(), 'a.mp4'), '-vf setsar=1'),
+      '',
+      '-bsf:v h264_metadata=sample_aspect_ratio=3/2',
+      'wide.mkv',
+    );
+    if (!IS_OTHER_FFMPEG)
+      copy(makeClip(join(newFolder(), 'a.mp4'), '-c:v libaom-av1 -cpu-used 8 -g 20'), '-ss 1', '', 'edited.mp4');
+    const { output, results, warnings } = await extract([folder]);
+    const shown = await numbersInFolder(join(output, 'dropped'));
+    assert.deepEqual(
+      results.dropped.timestamps.map((seconds) => Math.round(30 * seconds)).slice(20, 40),
+      shown.slice(20, 40),
+    );
+    if (!IS_OTHER_FFMPEG) assert.deepEqual(await numbersInFolder(join(output, 'edited')), range(30, 60));
+    assert.match(warnings.find(({ source }) => source.endsWith('wide.mkv')).message, /240x64/);
   });
 
   test(`${decoder}: a raw stream's times start at zero, and a guessed rate is mentioned`, async () => {

@@ -44,6 +44,7 @@ const SEEDS = {
     ],
   ],
   nal: [4000, () => [...clips(), clip('d.mkv', '-c:v libx264')]],
+  truncation: [10_000, () => ['avi', 'flv', 'mkv', 'ts'].map((format) => clip(`e.${format}`, ''))],
   timeline: [4000, clips],
   npy: [20_000, () => arrays('[n.save(*pair) for pair in zip(p, a)]', '.npy')],
   npz: [5000, () => arrays('n.savez(p[0], codes=a[0], more=a[1]); n.savez_compressed(p[1], *a)', '.npz')],

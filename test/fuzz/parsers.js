@@ -11,6 +11,7 @@ import { membersOf } from '../../dist/src/tar/batch.js';
 import { Grouper } from '../../dist/src/tar/grouper.js';
 import { randomIndexes } from '../../dist/src/tar/random.js';
 import { ArchiveError, Scanner } from '../../dist/src/tar/scanner.js';
+import { findTruncation } from '../../dist/src/video/container/truncation.js';
 import { openContainer } from '../../dist/src/video/pipe/container.js';
 import { ivfFrame } from '../../dist/src/video/pipe/ivf.js';
 
@@ -99,6 +100,8 @@ const PARSERS = {
       await track.visit((index, data) => void ivfFrame(stream, data, index, index === 0));
     }).finally(() => container.close());
   },
+  truncation: (bytes) =>
+    findTruncation({ size: bytes.length, read: (at, length) => bytes.subarray(at, at + length) }) === undefined,
   timeline: (bytes, seed) => refusing(() => readVideoFile(asFile(bytes, seed), 30)),
   npy: (bytes) => refusing(() => assert.ok(readNpyHeader(bytes, bytes.length).shape.every((side) => side >= 0))),
   npz: async (bytes, seed) => (await checkOutput(asFile(bytes, seed), { deep: draw(2) === 1 })).state === 'valid',

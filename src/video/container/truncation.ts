@@ -1,5 +1,6 @@
 // Tells a cut file by its container's own sizes. Demuxers read up to a cut and often say nothing.
 import type { RangeReader } from '../../io/ranges.js';
+import { aviBytes, findBrokenChain } from './avi.js';
 import { topBoxes } from './mp4-boxes.js';
 
 export const TS_SYNC = 0x47;
@@ -29,17 +30,6 @@ function matroskaBytes(head: Buffer): number | undefined {
   const mask = (1n << BigInt(7 * width)) - 1n;
   const length = (head.readBigUInt64BE(segment + 4) >> BigInt(64 - 8 * width)) & mask;
   return length === mask ? undefined : segment + 4 + width + Number(length);
-}
-
-/** An AVI over 1 GB is a chain of RIFF chunks. */
-function aviBytes(file: RangeReader): number {
-  for (let at = 0; ;) {
-    const header = file.read(at, 12);
-    if (!/^RIFF....AVI[ X]$/s.test(header.toString('latin1'))) return at;
-    const length = header.readUInt32LE(4);
-    if (length === 0xffffffff) return 0;
-    at += 8 + length;
-  }
 }
 
 /** The length of a transport stream's packets, of which the last 188 bytes are the packet itself. */
@@ -97,7 +87,7 @@ export function statesNoSize(file: RangeReader): boolean {
   return matroskaBytes(file.read(0, 1024)) === undefined;
 }
 
-/** Says in words that the file is shorter than its container states, or gives undefined. */
+/** Says in words that the file is shorter than its container states or has lost a stretch, or gives undefined. */
 export function findTruncation(file: RangeReader): string | undefined {
   const { size } = file;
   const head = file.read(0, 1024);
@@ -111,5 +101,6 @@ export function findTruncation(file: RangeReader): string | undefined {
     oggBytes(file, head) ||
     y4mBytes(file, head) ||
     transportStreamBytes(head, size);
-  return stated > size ? `the file is cut short: it has ${size} bytes of at least ${stated}` : findWipedFragment(file);
+  if (stated > size) return `the file is cut short: it has ${size} bytes of at least ${stated}`;
+  return findWipedFragment(file) ?? findBrokenChain(file);
 }

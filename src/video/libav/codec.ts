@@ -25,8 +25,7 @@ import { Demuxer } from './demuxer.js';
 const FrameFlag = { Corrupt: 1, Key: 2 };
 const FULL_RANGE = 2;
 const DISPLAY_MATRIX = 6;
-/** P, B and S pictures. */
-const PREDICTED = [2, 3, 4];
+const INTRA_PICTURE = 1;
 
 export function orientationIn(matrix: Buffer | null): Orientation | undefined {
   return matrix ? orientationOf([0, 4, 12, 16].map((at) => matrix.readInt32LE(at))) : undefined;
@@ -75,8 +74,9 @@ export class Codec {
     return (this.frame.flags & FrameFlag.Key) !== 0;
   }
 
+  /** So is the grey picture that some decoders make up in place of a missing one. */
   get isPredicted(): boolean {
-    return !this.isKey && PREDICTED.includes(this.frame.pictType);
+    return !this.isKey && Number(this.frame.pictType) !== INTRA_PICTURE;
   }
 
   /** Null asks for the frames that it holds back. */
@@ -116,7 +116,11 @@ export class Codec {
     if (last) return sameLayout(last, now) && sameColours(last, now) ? last : { ...last, ...now };
     const { num, den } = frame.sampleAspectRatio;
     const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
-    return { ...now, orientation, pixelAspect: this.statedAspect || num / den || 1 };
+    return {
+      ...now,
+      orientation,
+      pixelAspect: [this.statedAspect, num / den].find((ratio) => ratio > 0 && ratio !== 1) ?? 1,
+    };
   }
 
   close(): void {

@@ -40,6 +40,10 @@ function inferDelayedTimes({ flags, ticks }: ScannedPackets, decodeTicks: readon
   }
 }
 
+function isReordered({ flags, orders }: ScannedPackets): boolean {
+  return orders.some((order, packet) => !(flags[packet] & Flag.NewSequence) && order < orders[packet - 1]);
+}
+
 export class PacketSource {
   private kept: AvPacket[] | undefined;
   private readonly packet: AvPacket;
@@ -85,7 +89,7 @@ export class PacketSource {
       shown <= decodeTicks[i] || Number.isNaN(decodeTicks[i]) ? shown : decodeTicks[i],
     );
     if (demuxer.codec === 'mpeg4' && scanned.ticks.some(Number.isNaN)) inferDelayedTimes(scanned, decodeTicks);
-    else if (scanned.ticks.every(Number.isNaN)) scanned.ticks = decodeTicks;
+    else if (scanned.ticks.every(Number.isNaN) && !isReordered(scanned)) scanned.ticks = decodeTicks;
     const table = numberFrames(scanned, demuxer.tickSeconds);
     if (neededBytes.some(Boolean)) table.neededBytes = Uint32Array.from(neededBytes);
     if (demuxer.mayJump) refuseGaps(table);

@@ -10,9 +10,6 @@ import type { Container } from './container.js';
 import { FfmpegLog } from './log.js';
 import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
 
-/** What decoders say of pictures that come before the first keyframe. */
-const LACKS_REFERENCE =
-  /non-existing PPS|PPS id out of range|referenc|find ref|no keyframe|invalid frame dimensions|OBU data/i;
 const ASSUMED_RATE = 25;
 
 function explained({ log }: FfmpegProcess, fault: Fault, complaints: Complaints): FaultError {
@@ -84,8 +81,7 @@ export async function* decodeWhole(
         const isUnsound =
           frames === 0 && info.isPredicted && container.startsMidGroup !== false && ffmpeg.log.codec !== 'h264';
         if (frames === 0) {
-          const lacksReference = info.complaints.errors.some((text) => LACKS_REFERENCE.test(text));
-          notes.startsMidGroup ||= isUnsound || (container.startsMidGroup ?? lacksReference);
+          notes.startsMidGroup ||= isUnsound || (container.startsMidGroup ?? ffmpeg.log.lacksReference);
           ({ isRaw, clock: notes.clock, isRateGuessed: notes.isRateGuessed } = clockOf(ffmpeg.log));
         }
         if (frames > 0 || !notes.startsMidGroup) complaints.merge(info.complaints);
@@ -104,7 +100,9 @@ export async function* decodeWhole(
             (await ffmpeg.ended) ?? { blame: 'machine', message: 'ffmpeg left out a frame' },
             complaints,
           );
-        if (isUnsound || frames++ < given) continue;
+        // Older versions let AV1 frames through that an edit list hides.
+        const isHidden = info.pts < 0 && ffmpeg.log.codec === 'av1' && ffmpeg.log.format.startsWith('mov');
+        if (isUnsound || isHidden || frames++ < given) continue;
         given++;
         yield { picture, ticks: isRaw ? NaN : info.pts, isKey: info.isKey, pixels: () => pixels! };
       }

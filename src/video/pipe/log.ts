@@ -17,6 +17,9 @@ export interface FrameInfo {
 }
 
 const MAX_LINE_CHARACTERS = 1 << 16;
+/** What decoders say of pictures that come before the first keyframe. */
+const LACKS_REFERENCE =
+  /non-existing PPS|PPS id out of range|referenc|find ref|no keyframe|prior keyframe|invalid frame dimensions|OBU data/i;
 
 // ffmpeg's threads can write into the middle of each other's lines, so nothing here is anchored to a line's start.
 const FRAME = /n: *(\d+) pts: *(\S+) .*?fmt:(\w+) .*?sar:(\d+)\/(\d+) s:(\d+)x(\d+) .*?iskey:(\d)(?: type:(\w))?/;
@@ -34,6 +37,9 @@ export class FfmpegLog {
   /** Since the last frame. */
   complaints = new Complaints();
   hasErrors = false;
+  /** Before the first frame, a picture leaned on one that is not there. */
+  lacksReference = false;
+  private hasFrames = false;
   hasShortage = false;
   private rest = '';
   private open: FrameInfo | undefined;
@@ -56,6 +62,7 @@ export class FfmpegLog {
       }
       if (level !== 'info') this.complaints.add(level === 'warning' ? 'warning' : 'error', text);
       else if (origin !== '' && text.startsWith('concealing')) this.complaints.add('warning', text);
+      this.lacksReference ||= !this.hasFrames && level !== 'info' && LACKS_REFERENCE.test(text);
       this.hasErrors ||= this.complaints.errors.length > 0;
       this.hasShortage ||= this.complaints.shortage !== undefined;
     }
@@ -70,6 +77,7 @@ export class FfmpegLog {
 
   private startFrame([, index, pts, format, aspectX, aspectY, width, height, key, type]: RegExpExecArray): FrameInfo {
     const { complaints } = this;
+    this.hasFrames = true;
     this.complaints = new Complaints();
     const pixelAspect = Number(aspectX) / Number(aspectY) || 1;
     return {
