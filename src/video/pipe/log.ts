@@ -85,7 +85,7 @@ export class FfmpegLog {
       index: Number(index),
       pts: Number(pts),
       isKey: key === '1',
-      isPredicted: key !== '1' && ['P', 'B', 'S'].includes(type),
+      isPredicted: key !== '1' && type !== 'I',
       hasDisplayMatrix: false,
       complaints,
     };
