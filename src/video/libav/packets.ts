@@ -44,6 +44,9 @@ function isReordered({ flags, orders }: ScannedPackets): boolean {
   return orders.some((order, packet) => !(flags[packet] & Flag.NewSequence) && order < orders[packet - 1]);
 }
 
+/** Empty packets, since making one costs more than filling it. */
+const spares: AvPacket[] = [];
+
 export class PacketSource {
   private kept: AvPacket[] | undefined;
   private readonly packet: AvPacket;
@@ -51,7 +54,7 @@ export class PacketSource {
   private next = 0;
 
   constructor(
-    av: Libav,
+    private readonly av: Libav,
     /** Gives the demuxer; with `isFresh`, one that stands at the start. */
     private readonly demuxer: (isFresh: boolean) => Demuxer,
     private readonly onProgress: () => void,
@@ -67,9 +70,12 @@ export class PacketSource {
     const positions: number[] = [];
     const decodeTicks: number[] = [];
     const neededBytes: number[] = [];
-    const { packet } = this;
     this.kept = [];
-    for (let bytes = 0; demuxer.read(packet); this.next++) {
+    for (let bytes = 0; ; this.next++) {
+      if (bytes > MAX_KEPT_BYTES || this.next >= MAX_KEPT_PACKETS) this.release();
+      this.kept?.push(spares.pop() ?? allocated(new this.av.Packet()));
+      const packet = this.kept?.[this.next] ?? this.packet;
+      if (!demuxer.read(packet)) break;
       const { data, flags } = packet;
       if (!data || flags & PacketFlag.Corrupt) throw new Unprunable('a packet is empty or corrupt');
       if (packet.getSideData(NEW_EXTRADATA as never)) throw new Unprunable('its parameter sets change');
@@ -80,8 +86,7 @@ export class PacketSource {
       scanned.ticks.push(ticksOf(packet.pts));
       decodeTicks.push(ticksOf(packet.dts));
       positions.push(Number(packet.pos));
-      if ((bytes += data.length) > MAX_KEPT_BYTES || this.next >= MAX_KEPT_PACKETS) this.release();
-      this.kept?.push(packet.clone()!);
+      bytes += data.length;
       this.onProgress();
     }
     if (demuxer.error) throw new Unprunable(demuxer.error);
@@ -126,7 +131,10 @@ export class PacketSource {
   }
 
   private release(): void {
-    for (const packet of this.kept ?? []) packet.free();
+    for (const packet of this.kept ?? []) {
+      packet.unref();
+      spares.push(packet);
+    }
     this.kept = undefined;
   }
 }
