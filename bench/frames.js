@@ -102,6 +102,15 @@ const ROWS = {
       },
     ]),
   ),
+  async 'ucf101-many'(sets) {
+    const videos = await sets.shaped('ucf101', 800);
+    return [
+      `${videos.length} clips shaped like UCF101, every 4th`,
+      ours('shardmill', videos, ''),
+      openCv('OpenCV loop', videos, 'read', 4),
+      torchcodec(videos, 4),
+    ];
+  },
   async fallbacks(sets) {
     const videos = await sets.real();
     return [

@@ -79,8 +79,8 @@ export function videoSets(source, folder) {
 
   return {
     real: () => copies('real', originals, enough(20)),
-    shaped: async (name) => {
-      const { options, extension, clips } = SHAPES[name];
+    shaped: async (name, clips = SHAPES[name].clips) => {
+      const { options, extension } = SHAPES[name];
       return copies(name, await transcoded(name, `-an ${options}`, extension), enough(clips));
     },
     withoutBFrames: async () => copies('no-b', await encoded('no-b', '-bf 0'), enough(20)),
