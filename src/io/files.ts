@@ -48,9 +48,8 @@ export const statIfExists = (path: string): fs.Stats | undefined =>
 export function writeDurably(
   path: string,
   content: string | Uint8Array,
-  { flush = true, mode }: fs.WriteFileOptions & object = {},
+  { flush = true, mode, temporary = temporaryName(path) }: { flush?: boolean; mode?: fs.Mode; temporary?: string } = {},
 ): void {
-  const temporary = temporaryName(path);
   try {
     fs.writeFileSync(temporary, content, { flush, mode });
     if (mode === undefined) inheritMode(temporary, statIfExists(path));

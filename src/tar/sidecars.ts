@@ -3,6 +3,7 @@ import { existsSync, mkdirSync } from 'node:fs';
 import { basename, isAbsolute, join, relative } from 'node:path';
 import { readJson, writeDurably } from '../io/files.js';
 import { compareText } from '../io/folders.js';
+import { ownTemporary } from '../io/temp-folder.js';
 import type { IndexEntry } from './inspect.js';
 
 export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
@@ -34,5 +35,7 @@ export function writeSidecars(folder: string, shards: readonly (IndexEntry & { p
   };
   mkdirSync(folder, { recursive: true });
   for (const [name, content] of Object.entries(contents))
-    writeDurably(join(folder, name), `${JSON.stringify(content, null, 2)}\n`);
+    writeDurably(join(folder, name), `${JSON.stringify(content, null, 2)}\n`, {
+      temporary: ownTemporary(folder, name),
+    });
 }

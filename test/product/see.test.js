@@ -165,3 +165,8 @@ test('verify finds gaps, cut images and strays in any frame tree, and holds ours
   ffmpeg(['-i', [join(cwd, 'videos/a.mp4'), join(other, 'img_%d.png')]]);
   assert.equal((await succeed(['verify', other, '--json'])).json.frames, 60);
 });
+
+test('a video that is missing is named, whatever frames are asked for', async () => {
+  const { stderr } = await expectExit(2, ['preview', 'gone.mp4', '--fps', 2, '-o', 'x.png'], { cwd: newFolder() });
+  assert.match(stderr, /gone.mp4: no such file/);
+});

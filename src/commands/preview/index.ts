@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { SamplingOptions } from '../../extract/settings.js';
 import type { Control } from '../../io/control.js';
@@ -40,7 +40,11 @@ export async function preview(options: PreviewOptions): Promise<PreviewReport> {
   if (kind !== 'shards' && inputs.length > 1)
     throw new RefusedError('name one video, frame tree or dataset; only shards can be several');
   if (kind !== 'video' && (every ?? fps ?? count ?? keyframes ?? start ?? end) !== undefined)
-    throw new RefusedError('the flags that choose frames are for a video');
+    throw new RefusedError(
+      isVideoName(first) && !existsSync(first)
+        ? `${shownName(first)}: no such file`
+        : 'the flags that choose frames are for a video',
+    );
   const sheet = await SHEETS[kind](resolve(first), options);
   const source = shownName(filelist ?? first) + (inputs.length > 1 ? ' and others' : '');
   if (sheet.rows.every(({ cells }) => cells.length === 0))
