@@ -2,7 +2,7 @@
 import { type Stats, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { badInput, blameInput } from '../io/faults.js';
-import { openRanges, type OpenRanges, type Span } from '../io/ranges.js';
+import { openRanges, type OpenRanges, type RangeReader, type Span } from '../io/ranges.js';
 import { Complaints } from './complaints.js';
 import type { Conversion, ImageTarget } from './conversion.js';
 import type { Ffmpeg } from './ffmpeg.js';
@@ -86,4 +86,13 @@ export function openBytes(source: VideoSource): OpenRanges {
   if (!stats.isFile()) throw badInput('it is not a regular file'); // opening a named pipe would block
   if ((span.size ?? stats.size) === 0) throw badInput('the file is empty');
   return openRanges(span);
+}
+
+export function withBytes<T>(source: VideoSource, read: (bytes: RangeReader) => T): T {
+  const bytes = openBytes(source);
+  try {
+    return read(bytes);
+  } finally {
+    bytes.close();
+  }
 }

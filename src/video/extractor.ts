@@ -3,7 +3,7 @@ import { badInput, faultOf } from '../io/faults.js';
 import { loadAddon } from './addon.js';
 import { findTruncation } from './container/truncation.js';
 import { type Conversion, imageSize } from './conversion.js';
-import { type Decoder, openBytes, type OpenVideo, type VideoSource } from './decoder.js';
+import { type Decoder, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
 import { ImageEncoder } from './encoder.js';
 import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
 import type { ImageSettings, Picture } from './picture.js';
@@ -133,13 +133,7 @@ export class Extractor {
   }
 
   private async withVideo<T>(source: VideoSource, action: (opened: Opened) => Promise<T>): Promise<T> {
-    const bytes = openBytes(source);
-    let truncation: string | undefined;
-    try {
-      truncation = findTruncation(bytes);
-    } finally {
-      bytes.close();
-    }
+    const truncation = withBytes(source, findTruncation);
     const video = await this.decoder
       .open(source)
       .catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));

@@ -8,6 +8,16 @@ export interface Clock {
   mayJump: boolean;
 }
 
+/** libav's rate for a stream that states none. */
+export const ASSUMED_RATE = 25;
+
+/** A raw stream has no timestamps, so its ticks are frames. */
+export function clockAt(rate: number, tickSeconds: number, isRaw: boolean, mayJump: boolean): Clock {
+  return isRaw
+    ? { tickSeconds: 1 / rate, frameTicks: 1, mayJump }
+    : { tickSeconds, frameTicks: 1 / (rate * tickSeconds), mayJump };
+}
+
 /** A longer leap in such a stream is a join, not a pause. */
 const MAX_PAUSE_SECONDS = 10;
 

@@ -3,7 +3,7 @@ import { badInput } from '../io/faults.js';
 import { Complaints } from './complaints.js';
 import { breaksOnlyAtJoins } from './container/joins.js';
 import type { ImageTarget } from './conversion.js';
-import { type DecodeNotes, type Frame, openBytes, type OpenVideo, type VideoSource } from './decoder.js';
+import { type DecodeNotes, type Frame, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
 import { type Picture, sameLayout } from './picture.js';
 import { type Selection, Selector } from './selection.js';
 import { FrameTimes } from './frame-times.js';
@@ -39,12 +39,8 @@ const MAX_LEAP_FRAMES = 1.5;
 /** A transport stream's counters start again wherever segments were joined, which libav takes for lost packets. */
 function findLostPackets(source: VideoSource, { complaints }: DecodeNotes, times: FrameTimes): string | undefined {
   if (complaints.corruptPacket === undefined) return undefined;
-  const bytes = openBytes(source);
-  try {
-    return times.longestLeap < MAX_LEAP_FRAMES && breaksOnlyAtJoins(bytes) ? undefined : complaints.corruptPacket;
-  } finally {
-    bytes.close();
-  }
+  const isJoined = times.longestLeap < MAX_LEAP_FRAMES && withBytes(source, breaksOnlyAtJoins);
+  return isJoined ? undefined : complaints.corruptPacket;
 }
 
 function warningsAbout(notes: DecodeNotes, varies: boolean, damage: string | undefined): string[] {

@@ -63,8 +63,8 @@ export function describePicture(
 
 export const sameLayout = (a: Picture, b: Picture): boolean =>
   a.width === b.width && a.height === b.height && a.format === b.format;
-export const sameColours = (a: Colours, b: Colours): boolean =>
-  a.matrix === b.matrix && a.fullRange === b.fullRange && a.hdr === b.hdr;
+export const samePicture = (a: Picture, b: Picture): boolean =>
+  sameLayout(a, b) && a.matrix === b.matrix && a.fullRange === b.fullRange && a.hdr === b.hdr;
 
 /** From the first two rows and columns of a display matrix. Undefined if the picture is upright. */
 export function orientationOf([a, b, c, d]: readonly number[]): Orientation | undefined {

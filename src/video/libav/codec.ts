@@ -6,8 +6,7 @@ import {
   orientationOf,
   type Picture,
   pictureTagged,
-  sameColours,
-  sameLayout,
+  samePicture,
 } from '../picture.js';
 import {
   allocated,
@@ -113,7 +112,7 @@ export class Codec {
       fullRange: frame.colorRange === FULL_RANGE,
     });
     const now = describePicture(frame.width, frame.height, format, tags);
-    if (last) return sameLayout(last, now) && sameColours(last, now) ? last : { ...last, ...now };
+    if (last) return samePicture(last, now) ? last : { ...last, ...now };
     const { num, den } = frame.sampleAspectRatio;
     const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
     return {

@@ -3,6 +3,7 @@ import { refuseComplaints } from '../complaints.js';
 import { type Conversion, planConversion, type ImageTarget } from '../conversion.js';
 import type { DecodeNotes, Frame, OpenVideo, Pixels, VideoSource } from '../decoder.js';
 import { filtersFor } from '../filters.js';
+import { ASSUMED_RATE, clockAt } from '../frame-times.js';
 import type { Picture, PictureShape } from '../picture.js';
 import { Unprunable } from '../prune/packet.js';
 import { type PacketTable, Use } from '../prune/plan.js';
@@ -15,8 +16,6 @@ import { PacketSource } from './packets.js';
 
 /** The log is read this often, so that a flood of messages does not pile up. */
 const PACKETS_PER_LOOK = 512;
-/** libav's rate for a raw stream that states none. */
-const ASSUMED_RATE = 25;
 /** These decoders keep back the pictures that lean on missing ones. Others paint them on grey. */
 const WAIT_FOR_KEYFRAMES = ['h264', 'hevc'];
 
@@ -33,8 +32,7 @@ function clockOf(demuxer: Demuxer, codec: Codec): Pick<DecodeNotes, 'clock' | 'i
     .map(({ num, den }) => num / den)
     .find((rate) => rate > 0 && rate < Infinity);
   const rate = (isRaw ? codec.frameRate : (stated ?? codec.frameRate)) || ASSUMED_RATE;
-  if (isRaw) return { clock: { tickSeconds: 1 / rate, frameTicks: 1, mayJump }, isRateGuessed: codec.frameRate === 0 };
-  return { clock: { tickSeconds, frameTicks: 1 / (rate * tickSeconds), mayJump }, isRateGuessed: false };
+  return { clock: clockAt(rate, tickSeconds, isRaw, mayJump), isRateGuessed: isRaw && codec.frameRate === 0 };
 }
 
 export class LibavVideo implements OpenVideo {

@@ -5,12 +5,11 @@ import { type Fault, FaultError } from '../../io/faults.js';
 import { Complaints, explainUnreadable } from '../complaints.js';
 import type { ImageTarget } from '../conversion.js';
 import { type DecodeNotes, type Frame, urlOf, type VideoSource } from '../decoder.js';
-import { type Picture, sameColours, sameLayout } from '../picture.js';
+import { ASSUMED_RATE, clockAt } from '../frame-times.js';
+import { type Picture, samePicture } from '../picture.js';
 import type { Container } from './container.js';
 import { FfmpegLog } from './log.js';
 import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
-
-const ASSUMED_RATE = 25;
 
 function explained({ log }: FfmpegProcess, fault: Fault, complaints: Complaints): FaultError {
   const errors = [...complaints.errors, ...log.complaints.errors];
@@ -26,9 +25,7 @@ function clockOf({
 }: FfmpegLog): Pick<DecodeNotes, 'clock' | 'isRateGuessed'> & { isRaw: boolean } {
   const rate = frameRate || ASSUMED_RATE;
   const isRaw = /^(h26\d|hevc|vvc|m4v|mpegvideo|mjpeg|obu|av1|vc1|dirac|dnxhd)$/.test(format);
-  const clock = isRaw
-    ? { tickSeconds: 1 / rate, frameTicks: 1, mayJump: false }
-    : { tickSeconds, frameTicks: 1 / (rate * tickSeconds), mayJump: /^(mpegts|mpeg|ogg)$/.test(format) };
+  const clock = clockAt(rate, tickSeconds, isRaw, /^(mpegts|mpeg|ogg)$/.test(format));
   return { clock, isRaw, isRateGuessed: isRaw && rate === ASSUMED_RATE };
 }
 
@@ -88,7 +85,7 @@ export async function* decodeWhole(
         if (target && !isUnsound) {
           const isNew = !first;
           first ??= picture;
-          const differs: boolean = !varies && !(sameLayout(first, picture) && sameColours(first, picture));
+          const differs: boolean = !varies && !samePicture(first, picture);
           varies ||= differs;
           isOver = !differs && !(isNew && !isDeepStrictEqual(output, await planOutput(tools, first, target, false)));
           if (!isOver) break;

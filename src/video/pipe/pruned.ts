@@ -4,7 +4,7 @@ import { FaultError } from '../../io/faults.js';
 import { refuseComplaints } from '../complaints.js';
 import type { ImageTarget } from '../conversion.js';
 import type { Frame } from '../decoder.js';
-import { type Picture, sameColours, sameLayout } from '../picture.js';
+import { type Picture, samePicture } from '../picture.js';
 import { Unprunable } from '../prune/packet.js';
 import { type PacketTable, Use } from '../prune/plan.js';
 import type { Container } from './container.js';
@@ -40,8 +40,7 @@ function checkFrame(
 ): void {
   if (pts !== 2 * frame + 1) throw new Unprunable('the decoder gave other frames than planned');
   refuseComplaints(complaints);
-  if (!sameLayout(first, picture) || !sameColours(first, picture))
-    throw new Unprunable('its size or its colours change');
+  if (!samePicture(first, picture)) throw new Unprunable('its size or its colours change');
   if (hasDisplayMatrix) throw new Unprunable('its bitstream asks for a rotation');
   if ((header.matrix && !picture.matrix) || (header.hdr && !picture.hdr) || (header.fullRange && !picture.fullRange))
     throw new Unprunable('only its container has colour tags');
