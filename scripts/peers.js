@@ -1,5 +1,5 @@
 // Installs the programs that the tests check our output with. Users need none of them.
-import { rmSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { condaInstall, run, say, toolsFolder, works } from './system.js';
 
@@ -34,3 +34,8 @@ export function providePythonPeers() {
   }
   return false;
 }
+
+export const minioProgram = join(toolsFolder('minio'), 'bin/minio');
+
+/** Gives whether MinIO, the object store of the tests, is there. */
+export const provideMinio = () => existsSync(minioProgram) || condaInstall('minio', ['minio-server']);

@@ -3,6 +3,7 @@
 /** By the reason that a test gives for its skip. The first match counts. */
 const REMEDIES = [
   [/Python readers/, 'install micromamba or python3-venv, or set SHARDMILL_TEST_PYTHON'],
+  [/MinIO/, 'install micromamba'],
   [/git history/, 'use a full clone, or run "git fetch --unshallow"'],
   [/\.\.\/shared/, 'put the shared folder beside this checkout'],
   [/CI=true/, 'run "CI=true npm test"'],

@@ -5,10 +5,11 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import './setup.js';
 import { provideFfmpeg } from './ffmpeg.js';
-import { providePythonPeers } from './peers.js';
+import { provideMinio, providePythonPeers } from './peers.js';
 import { root, say } from './system.js';
 
 if (!providePythonPeers()) say('going on without the Python readers');
+if (!provideMinio()) say('going on without MinIO');
 provideFfmpeg();
 
 const all = readdirSync(join(root, 'test'), { recursive: true }).filter((name) => name.endsWith('.test.js'));

@@ -49,7 +49,7 @@ export const decoderFlags = {
 
 const flags = {
   output: {
-    ...textFlag('A folder; or for samples -, x.tar, x-%06d.tar or pipe:CMD', ['o', 'output-dir']),
+    ...textFlag('A folder; or for samples -, x.tar, x-%06d.tar or pipe:CMD. It may be s3://', ['o', 'output-dir']),
     demandOption: true,
   },
   ...inputFlags,
@@ -57,6 +57,7 @@ const flags = {
   'on-error': textFlag<'fail' | 'skip'>('skip closes an archive without the videos that failed [fail]'),
   'sav-vid-dir': textFlag('Take DIR/*/*.mp4, as SA-V is laid out'),
   extensions: valueFlag('Take these too from folders and archives, such as gif,h264', (text) => text.split(',')),
+  'tmp-dir': textFlag('For fetched videos and other temporary files [beside the output, or TMPDIR]'),
   'keep-tree': switchFlag('Mirror the input folders in the output'),
   'allow-damaged': switchFlag('Keep what can be decoded of a damaged video'),
   adopt: switchFlag('Keep existing folders that are complete, and redo the others'),

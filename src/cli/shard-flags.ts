@@ -4,7 +4,7 @@ import { formatBytes, formatCount, formatDuration } from '../view/format.js';
 import { numberFlag, sizeFlag, switchFlag, textFlag } from './flags.js';
 
 export const INPUT_HELP =
-  'An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD or an http(s) URL.';
+  'An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD, or an http(s), s3 or hf URL.';
 
 export const inputFlags = {
   filelist: textFlag('Read the inputs from this file, - or pipe:CMD, one a line', 'T'),
@@ -12,7 +12,7 @@ export const inputFlags = {
 };
 
 export const outputFlags = {
-  output: textFlag('A file, - or pipe:CMD; with %06d in it, numbered shards [-]', 'o'),
+  output: textFlag('A file, s3://BUCKET/KEY, - or pipe:CMD; with %06d in it, numbered shards [-]', 'o'),
   'max-count': numberFlag('max-count', 'The most samples in a shard'),
   'max-size': sizeFlag('max-size', 'The most tar bytes in a shard, such as 500M or 1G'),
   shards: numberFlag('shards', 'Write this many shards, with equal counts'),

@@ -15,10 +15,11 @@ import {
 import type { Video } from '../extract/video.js';
 import { forEachLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
-import { describeError } from '../io/errors.js';
+import { describeError, RefusedError } from '../io/errors.js';
 import { removeTree } from '../io/files.js';
 import { requestOf } from '../io/inputs.js';
 import { measureUsage } from '../io/usage.js';
+import { withStreams } from '../io/locations/stream.js';
 import type { Failure } from '../job/types.js';
 import { chooseDecoder } from '../video/choose.js';
 import { type DecoderOptions } from '../video/decoder-options.js';
@@ -59,7 +60,11 @@ export interface BenchReport {
 const CLIPS_PER_WORKER = 4;
 
 /** Measures frame extraction on this machine. Frames go to a temporary folder, which is removed. */
-export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
+export function bench(options: BenchOptions = {}): Promise<BenchReport> {
+  return withStreams(options, measure);
+}
+
+async function measure(options: BenchOptions): Promise<BenchReport> {
   const settings = { ...checkSampling(options), ...checkImage(options), keepTree: true };
   const tuning = checkTuning({ ...options, output: '' });
   const workers = tuning.workers ?? usableCores();
@@ -107,12 +112,14 @@ export async function bench(options: BenchOptions = {}): Promise<BenchReport> {
     };
   };
 
-  const search = { keepTree: true, folder: () => folder, signal: options.signal };
+  const search = { keepTree: true, copiesStreams: true, folder: () => folder, signal: options.signal };
   try {
     const inputs = options.inputs?.length
       ? options.inputs
       : await makeSampleClips(options, folder, CLIPS_PER_WORKER * workers);
     const videos = (await findVideos(requestOf({ inputs }), search)).sort((a, b) => b.cost - a.cost);
+    const stream = videos.find(({ data }) => data?.stream);
+    if (stream) throw new RefusedError(`${stream.source} would have to be read twice; store it as a file first`);
     const decodeOnly = await run(videos, false);
     const extraction = await run(videos, true);
     return {

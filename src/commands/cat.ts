@@ -1,5 +1,6 @@
 import { removeTree } from '../io/files.js';
 import { TempFolder } from '../io/temp-folder.js';
+import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/executor.js';
 import { chooseJobFolder } from '../job/folder.js';
 import { drawSeed, openJob } from '../job/plan.js';
@@ -137,7 +138,11 @@ async function catToShards(catting: Catting, folder: string, executor: Executor)
 const NO_OUTPUT: Output = { name: '-', label: '-', isPattern: false };
 
 /** Reads WebDataset shards; chooses, orders or shuffles their samples; and writes one archive or numbered shards. */
-export async function cat(options: CatOptions): Promise<CatReport> {
+export function cat(options: WithStreams<CatOptions>): Promise<CatReport> {
+  return withStreams(options, catShards);
+}
+
+async function catShards(options: CatOptions): Promise<CatReport> {
   const tuning = checkCatTuning(options);
   const delivery = options.dummy ? { output: NO_OUTPUT, split: {} } : checkDelivery(options);
   const { output } = delivery;
@@ -151,7 +156,7 @@ export async function cat(options: CatOptions): Promise<CatReport> {
     folder === undefined ? undefined : { folder, output },
   );
   if (!options.dummy)
-    refuseOutputAmongInputs(
+    await refuseOutputAmongInputs(
       output,
       inputs.source.groups.flat().map(({ name }) => name),
     );

@@ -1,13 +1,17 @@
-import { join, resolve } from 'node:path';
+import { isAbsolute, resolve } from 'node:path';
+import { refuseValue } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
 import { requestOf } from '../io/inputs.js';
-import { locate } from '../io/locations/index.js';
+import { below, isBucketName, locate } from '../io/locations/index.js';
+import { withStreams } from '../io/locations/stream.js';
 import { commonFolder } from '../io/names.js';
+import { looksLikeUrl, shownName } from '../io/redact.js';
 import type { JobReport } from '../job/types.js';
 import { findShards } from '../tar/inputs.js';
 import { indexKind } from '../tar/inspection-kinds.js';
 import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
+import { checkBucketOutput } from '../tar/output/names.js';
 import type { Shard } from '../tar/reader.js';
 import { SIDECARS } from '../tar/sidecars.js';
 
@@ -23,17 +27,23 @@ export interface IndexReport extends JobReport {
 
 function chooseFolder(shards: readonly Shard[], output: string | undefined): string {
   indexKind.inspection.checkShards?.(shards);
-  if (output === undefined && shards.some(({ name }) => locate(name).path === undefined))
-    throw new RefusedError('name a folder for the index with -o');
-  const folder = output === undefined ? commonFolder(shards.map(({ name }) => name)) : resolve(output);
-  if (!canWrite(folder)) throw new RefusedError(`cannot write to ${folder}; name another folder with -o`);
-  return folder;
+  const folder = output ?? commonFolder(shards.map(({ name }) => name));
+  if (isBucketName(folder)) return checkBucketOutput(folder);
+  if (output === undefined && !isAbsolute(folder)) throw new RefusedError('name a folder for the index with -o');
+  if (locate(folder).path === undefined || looksLikeUrl(folder))
+    refuseValue('--output', 'a folder, or s3://BUCKET/FOLDER', shownName(folder));
+  if (!canWrite(resolve(folder))) throw new RefusedError(`cannot write to ${folder}; name another folder with -o`);
+  return resolve(folder);
 }
 
 /** Writes the wids and open_clip index files for shards. */
-export async function index(options: IndexOptions): Promise<IndexReport> {
+export function index(options: IndexOptions): Promise<IndexReport> {
+  return withStreams(options, indexShards);
+}
+
+async function indexShards(options: IndexOptions): Promise<IndexReport> {
   const shards = (await findShards(requestOf(options))).flat();
-  const output = join(chooseFolder(shards, options.output), SIDECARS.wids);
+  const output = below(chooseFolder(shards, options.output), SIDECARS.wids);
   const { report, findings } = await inspectShards(indexKind, shards, output, options);
   return { ...report, samples: findings.reduce((sum, { samples }) => sum + samples, 0) };
 }

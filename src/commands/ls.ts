@@ -3,6 +3,7 @@ import { mapLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { requestOf } from '../io/inputs.js';
 import { TempFolder } from '../io/temp-folder.js';
+import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from '../tar/batch.js';
 import { fromBytesText } from '../tar/header.js';
 import { findShards, type ShardInputOptions } from '../tar/inputs.js';
@@ -48,7 +49,11 @@ function listBatch(batch: Batch, source: string, wanted: ReadonlySet<string>): L
 }
 
 /** Lists the samples of shards, and sums them up. */
-export async function ls(options: LsOptions): Promise<LsReport> {
+export function ls(options: WithInputStreams<LsOptions>): Promise<LsReport> {
+  return withStreams(options, listShards);
+}
+
+async function listShards(options: LsOptions): Promise<LsReport> {
   const { onSamples, signal, allowUnterminated = false } = options;
   const found = (await findShards(requestOf(options))).flat();
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));

@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { ifExists, RefusedError } from '../io/errors.js';
 import { isInside } from '../io/names.js';
+import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { countFolder, packer, packKind } from '../tar/folder.js';
 import { type Ignored, noneIgnored } from '../tar/grouper.js';
 import { checkDelivery, type OutputOptions } from '../tar/output/options.js';
@@ -19,7 +20,11 @@ export interface PackReport extends WriteReport {
 }
 
 /** Makes shards of a folder's files, sorted so that the members of a sample are adjacent. */
-export async function pack(options: PackOptions): Promise<PackReport> {
+export function pack(options: WithStreams<PackOptions>): Promise<PackReport> {
+  return withStreams(options, packFolder);
+}
+
+async function packFolder(options: PackOptions): Promise<PackReport> {
   const delivery = checkDelivery(options);
   const input = resolve(options.input);
   if (!ifExists(() => statSync(input).isDirectory())) throw new RefusedError(`${options.input} is not a folder`);

@@ -1,5 +1,6 @@
 import { locateProgram } from '../io/child.js';
 import { RefusedError } from '../io/errors.js';
+import { withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
 import { readLaunch } from '../job/launch.js';
 import type { JobLocator } from '../job/locate.js';
@@ -14,14 +15,20 @@ export type RetryOptions = JobLocator &
   Omit<JobOptions, 'overwrite' | 'fsync'>;
 
 /** Runs what is unfinished of a job. It looks at the inputs again first, and plans anew if they have changed. */
-export async function retry(options: RetryOptions): Promise<RetryReport> {
+export function retry(options: RetryOptions): Promise<RetryReport> {
+  return withStreams(options, retryJob);
+}
+
+async function retryJob(options: RetryOptions): Promise<RetryReport> {
   const job = openOwnJob(
     options,
     'retry',
     'Its pipeline is pickled Python code, which only datatrove can run. Start its own script again: that skips the finished ranks.',
   );
   if (job.plan.needsStdin)
-    throw new RefusedError("this job's input was stdin or a program's own samples, which are gone; run it again");
+    throw new RefusedError(
+      "this job's input was stdin or a program's own stream or samples, which are gone; run it again",
+    );
   const kind = await loadKind(job);
   const launch = readLaunch(job.folder);
   const slurm = options.slurm ?? (launch.onSlurm && locateProgram('sbatch') ? true : undefined);

@@ -1,8 +1,10 @@
 // Samples as objects, for programs that put a stage of their own between reading and writing.
 import { tmpdir } from 'node:os';
 import type { Control } from '../io/control.js';
+import { eachWithStreams, type WithInputStreams, type WithStreams, withStreams } from '../io/locations/stream.js';
 import { TempFolder } from '../io/temp-folder.js';
 import { drawSeed } from '../job/plan.js';
+import type { Batch } from '../tar/batch.js';
 import { catRequestOf, checkTempSpace, findCatInputs } from '../tar/cat/inputs.js';
 import { checkCatTuning, checkStages, type ReadOptions } from '../tar/cat/options.js';
 import { produce } from '../tar/cat/pipeline.js';
@@ -19,7 +21,12 @@ export interface ReadSamplesOptions extends ReadOptions, Control {
 export type WriteSamplesOptions = Omit<OutputOptions, 'shards' | 'workers'> & { output: string };
 
 /** The samples that `cat` would write with these options. A damaged shard throws. Leaving the loop stops the reading. */
-export async function* readSamples(options: ReadSamplesOptions): AsyncGenerator<Sample> {
+export async function* readSamples(options: WithInputStreams<ReadSamplesOptions>): AsyncGenerator<Sample> {
+  for await (const batch of eachWithStreams(options, readBatches))
+    for (let index = 0; index < batch.ends.length; index++) yield sampleAt(batch, index);
+}
+
+async function* readBatches(options: ReadSamplesOptions): AsyncGenerator<Batch> {
   const tuning = checkCatTuning(options);
   const stages = checkStages(options);
   const inputs = await findCatInputs(catRequestOf(options), stages);
@@ -29,16 +36,21 @@ export async function* readSamples(options: ReadSamplesOptions): AsyncGenerator<
   const temp = new TempFolder(tuning.tmpDir ?? tmpdir());
   checkTempSpace(inputs, stages, tuning, temp.parent, false);
   try {
-    const { samples } = await produce({ source, stages, seed, tuning, control: options }, temp, false);
-    for await (const batch of samples)
-      for (let index = 0; index < batch.ends.length; index++) yield sampleAt(batch, index);
+    yield* (await produce({ source, stages, seed, tuning, control: options }, temp, false)).samples;
   } finally {
     await temp.remove();
   }
 }
 
 /** Writes one archive or numbered shards, as `cat` does. If `samples` throws, the report has that as its failure. */
-export async function writeSamples(samples: WritableSamples, options: WriteSamplesOptions): Promise<WriteReport> {
+export function writeSamples(
+  samples: WritableSamples,
+  options: WithStreams<WriteSamplesOptions>,
+): Promise<WriteReport> {
+  return withStreams(options, (named: WriteSamplesOptions) => deliverSamples(samples, named));
+}
+
+async function deliverSamples(samples: WritableSamples, options: WriteSamplesOptions): Promise<WriteReport> {
   const delivery = checkDelivery({ ...options, shards: undefined });
   const producer = sampleProducer(samples, options.signal);
   const job = { kind: samplesKind, source: null, cache: { producer }, needsStdin: true };

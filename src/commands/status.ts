@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inCall } from '../io/call.js';
 import type { Control } from '../io/control.js';
 import type { JobLocator } from '../job/locate.js';
 import { openJob } from '../job/plan.js';
@@ -19,7 +20,11 @@ export interface StatusOptions extends JobLocator, Control {
 }
 
 /** How far a job has come, and why its failed tasks and items failed. It reads datatrove's folders too. */
-export async function status(options: StatusOptions): Promise<JobStatus> {
+export function status(options: StatusOptions): Promise<JobStatus> {
+  return inCall(options, () => readStatus(options));
+}
+
+async function readStatus(options: StatusOptions): Promise<JobStatus> {
   const folder = findJobFolder(options);
   const job = openJob(folder);
   const reader = job && new StatusReader(job, await loadKind(job));

@@ -1,5 +1,6 @@
 // What the batch script runs: one task of a submitted array.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inCall } from '../io/call.js';
 import { type Control, StoppedBySignal } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
 import { readJson } from '../io/files.js';
@@ -22,11 +23,10 @@ async function whenVisible<T>(look: () => T | undefined, problem: string, signal
   }
 }
 
-export async function runSubmittedTask(
-  folder: string,
-  number: number,
-  control: Control,
-): Promise<Tally & { ok: boolean }> {
+export const runSubmittedTask: typeof runArrayTask = (folder, number, control) =>
+  inCall(control, () => runArrayTask(folder, number, control));
+
+async function runArrayTask(folder: string, number: number, control: Control): Promise<Tally & { ok: boolean }> {
   const { SLURM_ARRAY_JOB_ID: array, SLURM_ARRAY_TASK_ID: index } = process.env;
   const { signal } = control;
   if (index === undefined)

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
 import { requestOf } from '../io/inputs.js';
+import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/executor.js';
 import { shortHash } from '../job/folder.js';
 import { reportWithoutJob } from '../job/report.js';
@@ -100,7 +101,11 @@ async function verifyShards(options: EachShardOptions): Promise<JobReport & { sa
 }
 
 /** Checks tar shards, frame trees or LeRobot datasets, which it tells apart by what they hold. */
-export async function verify(options: VerifyOptions): Promise<VerifyReport> {
+export function verify(options: WithInputStreams<VerifyOptions>): Promise<VerifyReport> {
+  return withStreams(options, verifyData);
+}
+
+async function verifyData(options: VerifyOptions): Promise<VerifyReport> {
   const inputs = options.filelist === undefined ? (options.inputs ?? []) : [];
   const kinds = new Set(await mapLimited(inputs, 1, kindOfFolder));
   if (kinds.size > 1)

@@ -1,5 +1,5 @@
-// Makes every input something that can be read at any offset. A stream or a compressed archive is copied to disk
-// first. Videos are a tenth the size of their frames, and this way all names are known, and checked, before any work.
+// Lists the videos in an archive on disk, which are then read in place. A compressed file is first copied in full, and so
+// is a stream that tasks on other nodes must read.
 import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, normalize } from 'node:path';
 import { crc32 } from 'node:zlib';
@@ -13,7 +13,7 @@ import type { Location } from '../io/locations/location.js';
 import { type Span, withRanges } from '../io/ranges.js';
 import { openPlainFile } from '../io/sink.js';
 import { ownTemporary } from '../io/temp-folder.js';
-import { BLOCK, checksumHolds, fromBytesText, sumBlock } from '../tar/header.js';
+import { BLOCK, fromBytesText, looksLikeTar } from '../tar/header.js';
 import { MemberSpans } from '../tar/listing.js';
 import { isDotFile, isShardName } from '../tar/names.js';
 import { ArchiveError } from '../tar/scanner.js';
@@ -40,10 +40,6 @@ export interface Opened {
 const MAX_LINK_HOPS = 40;
 
 const headOf = (path: string): Buffer => withRanges({ path }, (bytes) => bytes.read(0, BLOCK));
-
-function looksLikeTar(head: Buffer): boolean {
-  return head.length === BLOCK && checksumHolds(head, 0, sumBlock(new DataView(head.buffer, head.byteOffset), 0));
-}
 
 /** The copy is named for its content, so a rerun makes the same plan. */
 async function copyToDisk(

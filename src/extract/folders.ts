@@ -1,23 +1,19 @@
 // The job kind that makes a folder of images for each video.
-import { readdir } from 'node:fs/promises';
-import { join, relative } from 'node:path';
+import { relative } from 'node:path';
+import pLimit from 'p-limit';
 import { RefusedError } from '../io/errors.js';
+import { below } from '../io/locations/index.js';
 import { isInside } from '../io/names.js';
-import type { Failure, JobKind, KindTypes } from '../job/types.js';
-import { frameName } from '../video/frame-folder.js';
-import { findVideosAgain, type VideoRequest } from './inputs.js';
+import type { JobKind } from '../job/types.js';
+import { findVideosAgain } from './inputs.js';
+import { type FramesTypes, gapsIn, retune } from './kind-types.js';
 import { startFramesPool } from './pool.js';
+import type { StreamResult } from './report.js';
 import type { VideoOutcome } from './service.js';
-import type { FramesSettings, FramesTuning } from './settings.js';
-import { fileOf, inputsOfVideo, versionOfVideo, type Video, type VideoData } from './video.js';
+import { hasAllFrames, hasFrames, StreamedFolders } from './streamed-folders.js';
+import { fileOf, inputsOfVideo, isUnversioned, versionOfVideo, type Video, type VideoData } from './video.js';
 
-export interface FramesTypes<Data, Result> extends KindTypes {
-  settings: FramesSettings;
-  data: Data;
-  result: Result;
-  tuning: FramesTuning;
-  inputs: VideoRequest;
-}
+const STREAMS_AT_ONCE = 8;
 
 /** Replacing a result removes all that is in it, so no input may lie there. */
 export function planFolders(videos: Video[], output: string): Video[][] {
@@ -31,15 +27,7 @@ export function planFolders(videos: Video[], output: string): Video[][] {
   return [videos];
 }
 
-export function damageGap(
-  source: string,
-  { damage }: VideoOutcome,
-  tuning: FramesTuning,
-): (Failure & { isAllowed: boolean })[] {
-  return damage ? [{ source, cause: damage, isAllowed: tuning.allowDamaged ?? false }] : [];
-}
-
-export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome>> = {
+export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome | StreamResult>> = {
   name: 'frames',
   unit: 'videos',
   writesFolder: true,
@@ -48,24 +36,32 @@ export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome>> = {
   replan: async ([planned], request, run, temp) =>
     planFolders(await findVideosAgain(planned, request, run, temp), run.job.plan.output),
   inputsOf: inputsOfVideo,
-  resultPath: ({ id, data }, { plan }) => (data?.damage ? undefined : join(plan.output, id)),
-  async isIntact({ id }, { frames }, { job: { plan } }): Promise<boolean> {
-    const names = new Set(await readdir(join(plan.output, id)));
-    return frames.every((frame) => names.has(frameName(frame, plan.settings.format)));
+  resultPath: ({ id, data }, { plan }) => ((data?.damage ?? data?.stream) ? undefined : below(plan.output, id)),
+  isIntact: (video, result, { job }) =>
+    'sums' in result ? hasAllFrames(job, video, result.parts) : hasFrames(job, video.id, result),
+  mustRepeat: isUnversioned,
+  gapsOf({ source }, result, { tuning }) {
+    if ('sums' in result) return gapsIn(result.sums, tuning);
+    return gapsIn({ damaged: result.damage ? [{ source, cause: result.damage }] : [], skipped: [] }, tuning);
   },
-  gapsOf: ({ source }, result, { tuning }) => damageGap(source, result, tuning),
+  retune,
   async start(run) {
-    const {
-      job: { plan },
-      tuning,
-    } = run;
+    const { plan } = run.job;
+    const { tuning } = run;
     const pool = await startFramesPool(plan.settings, tuning, plan.itemCount, run);
+    const streamSlots = pLimit(STREAMS_AT_ONCE);
+    let streamed: StreamedFolders | undefined;
     return {
-      concurrency: pool.workers,
-      async run(video, { scratch, isStale }) {
-        const adopt = tuning.adopt && !isStale ? join(plan.output, video.id) : undefined;
-        const result = await pool.run({ video, scratch, makes: 'folder', fsync: tuning.fsync, adopt });
-        return { result, built: result.adopted ? undefined : scratch };
+      concurrency: pool.inFlight,
+      async run(video, workspace) {
+        const { scratch, isStale } = workspace;
+        if (video.data?.stream)
+          return {
+            result: await streamSlots(() => (streamed ??= new StreamedFolders(run, pool)).extract(video, workspace)),
+          };
+        const adopt = tuning.adopt && !isStale ? below(plan.output, video.id) : undefined;
+        const { seconds, ...result } = await pool.run({ video, scratch, makes: 'folder', fsync: tuning.fsync, adopt });
+        return { result, built: result.adopted ? undefined : scratch, seconds };
       },
       close: () => pool.close(),
     };

@@ -1,37 +1,48 @@
-// Finds the videos, and gives each its name in the output.
+// Finds the videos. Nothing remote is read, and no stream.
 import { fstatSync, statSync } from 'node:fs';
-import { basename, dirname, extname, join, normalize, relative } from 'node:path';
+import { join } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../io/concurrency.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import { compareText } from '../io/folders.js';
 import { canListAgain, type InputOptions, type InputRequest, requestOf, resolveInputs } from '../io/inputs.js';
 import { locate } from '../io/locations/index.js';
-import type { Found, Location } from '../io/locations/location.js';
-import { commonFolder } from '../io/names.js';
+import { type Found, isRemote, type Location } from '../io/locations/location.js';
+import { REQUEST_CONCURRENCY } from '../io/locations/store.js';
 import { TempFolder } from '../io/temp-folder.js';
 import { paths } from '../job/folder.js';
 import type { Job, Run } from '../job/types.js';
 import { isShardName } from '../tar/names.js';
-import { isVideoName, VideoFilter } from '../video/names.js';
+import { VideoFilter } from '../video/names.js';
 import { type CopySettings, openInput } from './containers.js';
+import { fileNameOf, memberId, nameInputs, refuseClashes } from './naming.js';
 import type { FramesOptions, FramesSettings } from './settings.js';
-import { isCopy, UNREADABLE, type Video } from './video.js';
+import { fileOf, isCopy, UNREADABLE, type Video, type VideoData } from './video.js';
 
 export type VideoRequest = InputRequest & {
   savVidDir?: string;
   allowUnterminated?: boolean;
   extensions?: readonly string[];
+  /** Whether --videos-per-shard was given. It is absent otherwise. */
+  countsVideos?: true;
 };
 
 export interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter'> {
   keepTree: boolean;
+  /** Stdin cannot wait for a task in a queue, so it is copied. */
+  copiesStreams?: boolean;
   isOutput?: (found: Found) => boolean;
 }
 
-const STREAMS_AT_ONCE = 8;
+type Group = Awaited<ReturnType<typeof resolveInputs>>[number];
+type Named = ReturnType<typeof nameInputs>[number];
+
+const ARCHIVES_AT_ONCE = 8;
 
 export function videoRequestOf(
-  options: Pick<FramesOptions, keyof InputOptions | 'savVidDir' | 'allowUnterminated' | 'extensions'>,
+  options: Pick<
+    FramesOptions,
+    keyof InputOptions | 'savVidDir' | 'allowUnterminated' | 'extensions' | 'videosPerShard'
+  >,
 ): VideoRequest {
   const { savVidDir, allowUnterminated, extensions } = options;
   const isBare = !options.inputs?.length && options.filelist === undefined && savVidDir === undefined;
@@ -41,15 +52,12 @@ export function videoRequestOf(
     savVidDir,
     allowUnterminated,
     extensions,
+    countsVideos: options.videosPerShard === undefined ? undefined : true,
   };
 }
 
 /** What each argument leads to. A folder or a glob gives its videos, and its tar shards only if it has none. */
-async function listInputs(
-  request: VideoRequest,
-  search: Search,
-  filter: VideoFilter,
-): Promise<{ label: string; found: Found[] }[]> {
+async function listInputs(request: VideoRequest, search: Search, filter: VideoFilter): Promise<Group[]> {
   const groups = await resolveInputs(
     request,
     (name, isNamedKind) => isNamedKind || filter.takes(name) || isShardName(name) || filter.pass(name),
@@ -74,51 +82,6 @@ async function listInputs(
   ];
 }
 
-function withoutExtension(path: string): string {
-  return join(dirname(path), basename(path, extname(path)));
-}
-
-/** A URL or a command goes by the last video name in it. */
-function streamName({ scheme, name, label }: Location): string {
-  const words =
-    scheme === 'http'
-      ? [decodeURIComponent(basename(new URL(name).pathname))]
-      : label.split(/[\s'"?]+/).filter(isVideoName);
-  return basename(words.at(-1) || (scheme === 'stdio' ? 'stdin' : 'stream'));
-}
-
-function refuseClashes(videos: readonly Video[], keepTree: boolean): void {
-  const firstWith = new Map<string, string>();
-  const clashes: string[] = [];
-  for (const { id, source } of videos) {
-    if (id === '.' || id.split('/').includes('..')) throw new RefusedError(`${source} would lead outside the output`);
-    if (firstWith.has(id)) clashes.push(`${firstWith.get(id)} and ${source} are both "${id}"`);
-    else firstWith.set(id, source);
-  }
-  for (const { id, source } of videos) {
-    for (let parent = dirname(id); parent !== '.'; parent = dirname(parent)) {
-      if (firstWith.has(parent)) clashes.push(`${source} would go inside the frames of ${firstWith.get(parent)}`);
-    }
-  }
-  if (clashes.length === 0) return;
-  const fix = keepTree ? 'Rename them, or name a folder above them as the input.' : 'Rename them, or use --keep-tree.';
-  throw new RefusedError(`videos would share an output folder:${listSome(clashes)}\n${fix}`);
-}
-
-/** Each input once, with the name that it has if it is a video. */
-function nameInputs(inputs: readonly Found[], keepTree: boolean): { location: Location; id: string }[] {
-  // Videos that were named one by one keep their paths below the folder that they all share.
-  const root = commonFolder(inputs.flatMap(({ location, treePath }) => (treePath === '' && location.path) || []));
-  const named = new Map<string, { location: Location; id: string }>();
-  for (const { location, treePath } of inputs) {
-    const { path } = location;
-    const name =
-      path === undefined ? streamName(location) : keepTree ? treePath || relative(root, path) : basename(path);
-    if (!named.has(location.name)) named.set(location.name, { location, id: withoutExtension(name) });
-  }
-  return [...named.values()];
-}
-
 /** A file that cannot be read fails as an item, by name, and does not stop the others. */
 async function plainVideo(id: string, source: string): Promise<Video> {
   const info = await locate(source)
@@ -127,16 +90,52 @@ async function plainVideo(id: string, source: string): Promise<Video> {
   return { id, source, version: info?.version ?? UNREADABLE, cost: info?.size ?? 0, data: undefined };
 }
 
+/** Nothing of it is read. */
+async function streamOrRemote(location: Location, id: string, data: VideoData): Promise<Video> {
+  const info = await location.info();
+  return { id, source: location.path ?? location.label, version: info?.version ?? '', cost: info?.size ?? 0, data };
+}
+
+function planStreams(streams: readonly Named[], groups: readonly Group[], request: VideoRequest): Promise<Video[]> {
+  const { extensions, allowUnterminated } = request;
+  const alone = new Set(groups.flatMap(({ found }) => (found.length === 1 ? found[0].location.name : [])));
+  const counts = new Map<string, number>();
+  return mapLimited(streams, REQUEST_CONCURRENCY, ({ location, id: stem }) => {
+    const { name } = location;
+    const ifEmpty = alone.has(name) ? (groups.length === 1 ? 'refuse' : 'fail') : 'warn';
+    counts.set(stem, (counts.get(stem) ?? 0) + 1);
+    // Other extensions make it another item, which is read again.
+    const id = [stem, 'stream', String(counts.get(stem)).padStart(7, '0'), ...(extensions ?? [])].join('\0');
+    return streamOrRemote(location, id, { stream: { name, stem, extensions, allowUnterminated, ifEmpty } });
+  });
+}
+
+/** How an input is read: as it is, fetched whole, from front to back, or after a look at its content. */
+async function wayOf(
+  location: Location,
+  filter: VideoFilter,
+  copiesStreams: boolean,
+): Promise<'plain' | 'remote' | 'stream' | 'look'> {
+  const { path, scheme } = location;
+  if (path !== undefined && filter.takes(path)) return 'plain';
+  if (isRemote(location)) return filter.takes(fileNameOf(location)) ? 'remote' : 'stream';
+  if (scheme === 'command') return 'stream';
+  const isPipe =
+    scheme === 'stdio' ||
+    (await location.info().then(
+      (info) => !info,
+      () => false,
+    ));
+  return isPipe && !copiesStreams ? 'stream' : 'look';
+}
+
 async function videosIn(location: Location, id: string, keepTree: boolean, settings: CopySettings): Promise<Video[]> {
   const label = location.path ?? location.label;
   const { videos, damage } = await openInput(location, label, settings);
   const items = videos.map(({ member, version, data }): Video => {
     const cost = data ? (data.span?.size ?? 0) : statSync(label).size;
     if (member === undefined) return { id, source: label, version, cost, data };
-    // With --keep-tree, each archive is a folder.
-    const name = keepTree ? `${id.replace(/\.tar$/i, '')}/${normalize(member.replace(/^\/+/, ''))}` : basename(member);
-    const inside = name.split('/').includes('..') ? '..' : withoutExtension(name);
-    return { id: inside, source: `${label}#${member}`, version, cost, data };
+    return { id: memberId(id, member, keepTree), source: `${label}#${member}`, version, cost, data };
   });
   if (damage === undefined) return items;
   return [
@@ -153,14 +152,20 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
     groups.flatMap(({ found }) => found),
     search.keepTree,
   );
-  const isPlain = ({ location: { path } }: (typeof inputs)[number]): boolean =>
-    path !== undefined && filter.takes(path);
-  const plain = await mapLimited(inputs.filter(isPlain), FILE_CONCURRENCY, ({ location, id }) =>
+  const ways = await mapLimited(inputs, FILE_CONCURRENCY, ({ location }) =>
+    wayOf(location, filter, search.copiesStreams ?? false),
+  );
+  const taking = (way: (typeof ways)[number]): Named[] => inputs.filter((_, i) => ways[i] === way);
+  const plain = await mapLimited(taking('plain'), FILE_CONCURRENCY, ({ location, id }) =>
     plainVideo(id, location.name),
   );
-  const others = inputs.filter((input) => !isPlain(input));
+  const remote = await mapLimited(taking('remote'), REQUEST_CONCURRENCY, ({ location, id }) =>
+    streamOrRemote(location, id, { remote: location.name }),
+  );
+  const streams = await planStreams(taking('stream'), groups, request);
+  const others = taking('look');
   const settings = { ...search, filter, allowUnterminated: request.allowUnterminated ?? false };
-  const opened = await mapLimited(others, STREAMS_AT_ONCE, ({ location, id }) =>
+  const opened = await mapLimited(others, ARCHIVES_AT_ONCE, ({ location, id }) =>
     videosIn(location, id, search.keepTree, settings),
   );
   const bare = new Map(
@@ -174,7 +179,7 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
     );
   if (passedOver) search.onNotice?.(passedOver);
   if (bare.size > 0) search.onNotice?.(`warning: no videos found in:${listSome([...bare.values()])}`);
-  const videos = [plain, ...opened].flat();
+  const videos = [plain, remote, streams, ...opened].flat();
   refuseClashes(videos, search.keepTree);
   return videos.sort((a, b) => compareText(a.id, b.id));
 }
@@ -188,7 +193,7 @@ export async function findVideosAgain(
   isOutput?: Search['isOutput'],
 ): Promise<Video[]> {
   const { job, signal, onNotice } = run;
-  if (request && !request.inputs?.includes('-') && (await canListAgain(request))) {
+  if (request && !request.inputs?.some((name) => locate(name).scheme === 'stdio') && (await canListAgain(request))) {
     const copies = dryRunTemp?.newFile() ?? paths.copies(job.folder);
     return findVideos(request, {
       keepTree: job.plan.settings.keepTree,
@@ -200,7 +205,9 @@ export async function findVideosAgain(
   }
   const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {
     if (isCopy(video) && !video.data?.origin) run.onUnchecked?.(video.source);
-    const now = video.data ? video : await plainVideo(video.id, video.source);
+    const { id, data } = video;
+    if (data?.remote ?? data?.stream) return streamOrRemote(locate(fileOf(video)), id, data).catch(() => video);
+    const now = data ? video : await plainVideo(id, video.source);
     return now.version === UNREADABLE ? video : now;
   });
   return videos.sort((a, b) => compareText(a.id, b.id));

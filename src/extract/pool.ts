@@ -1,20 +1,24 @@
 // The workers that extract frames. A long video is shared among them.
 import { createReadStream, createWriteStream } from 'node:fs';
+import { dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import pLimit from 'p-limit';
 import { mapLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { badInput, inputChanged } from '../io/faults.js';
 import { removeTree } from '../io/files.js';
-import type { Pool } from '../io/pool.js';
+import { secondsSince } from '../job/report.js';
 import { ADDON_FIX, loadAddon } from '../video/addon.js';
 import { chooseDecoder, startDecoders } from '../video/choose.js';
 import { DEFAULT_STALL_SECONDS } from '../video/decoder-options.js';
 import type { DecoderSettings } from '../video/decoder.js';
 import type { ExtractorSettings, VideoPart } from '../video/extractor.js';
-import type { Division } from '../video/prune/divide.js';
+import { divideFrames, type Division } from '../video/prune/divide.js';
+import { Intake } from './intake.js';
+import { ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
 import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerTask } from './service.js';
 import { type FramesSettings, type FramesTuning, toSelection } from './settings.js';
+import type { Arrival } from './stream.js';
 import { versionOfVideo, type Video } from './video.js';
 import { FRAMES_WORKER } from './worker-entry.js';
 
@@ -23,7 +27,18 @@ const MIN_PART_PIXELS = { busy: 5e8, idle: 5e7 };
 /** Parts of equal size take unequal time, so there are enough for a quick worker to take more. */
 const PARTS_PER_WORKER = 8;
 
-export type FramesPool = Pool<VideoTask, VideoOutcome> & { workers: number };
+export interface FramesPool {
+  workers: number;
+  /** How many videos to have under way, so that no worker waits for the network. */
+  inFlight: number;
+  /** Fetches the video if need be. `seconds` is the time for which it had a worker. */
+  run(task: VideoTask): Promise<VideoOutcome & { seconds: number }>;
+  /** Copies go beside `scratch`, unless there is a --tmp-dir. */
+  openIntake(scratch: string): Intake;
+  /** It releases the arrival's copy. */
+  extract(arrival: Arrival, task: Omit<VideoTask, 'video'>, signal: AbortSignal): Promise<VideoOutcome>;
+  close(): Promise<void>;
+}
 
 function joinOutcomes(parts: readonly VideoOutcome[]): VideoOutcome {
   const sum = (field: 'bytes' | 'decodedFrames'): number => parts.reduce((total, part) => total + part[field], 0);
@@ -43,6 +58,7 @@ async function runParts(
   parts: readonly VideoPart[],
   workers: number,
   run: (task: WorkerTask) => Promise<WorkerOutcome>,
+  beforeWhole?: () => Promise<void>,
 ): Promise<VideoOutcome> {
   const scratchOf = (index: number): string =>
     task.makes === 'archive' && index > 0 ? `${task.scratch}.${index}` : task.scratch;
@@ -50,7 +66,10 @@ async function runParts(
     const outcomes = await mapLimited(parts, workers, (part, index) =>
       run({ ...task, scratch: scratchOf(index), part }),
     );
-    if (outcomes.includes(null)) return (await run(task)) as VideoOutcome;
+    if (outcomes.includes(null)) {
+      await beforeWhole?.();
+      return (await run(task)) as VideoOutcome;
+    }
     for (let index = 1; index < parts.length && task.makes === 'archive'; index++)
       await pipeline(
         createReadStream(scratchOf(index), { highWaterMark: 1 << 20 }),
@@ -95,16 +114,60 @@ export async function startFramesPool(
     videos < workers
       ? { maxParts: PARTS_PER_WORKER * workers, minPixels: MIN_PART_PIXELS.idle }
       : { maxParts: workers > 1 ? PARTS_PER_WORKER * workers : 1, minPixels: MIN_PART_PIXELS.busy };
+  const videoSlots = pLimit(workers);
+  const intakeSettings = {
+    ...control,
+    room: new ScratchRoom(workers),
+    workers,
+    keepTree: settings.keepTree,
+    selection: extractor.prune && !tuning.adopt ? extractor.selection : undefined,
+  };
+  const openIntake = (scratch: string): Intake => new Intake(tuning.tmpDir ?? dirname(scratch), intakeSettings);
+
+  async function decode({ excerpt }: Arrival, task: VideoTask): Promise<VideoOutcome> {
+    if (excerpt) {
+      const { table, frames, framePixels } = excerpt;
+      const parts = divideFrames(table, frames, framePixels, division).map((own) => ({ table, frames: own }));
+      return runParts(task, parts, workers, run, excerpt.fetchAll);
+    }
+    const outcome = (await run({ ...task, division }))!;
+    return Array.isArray(outcome) ? runParts(task, outcome, workers, run) : outcome;
+  }
+
+  async function extract(
+    arrival: Arrival,
+    task: Omit<VideoTask, 'video'>,
+    signal?: AbortSignal,
+    onStart?: () => void,
+  ): Promise<VideoOutcome> {
+    const { video, copy, error } = arrival;
+    if (error ?? video.data?.damage) throw error ?? badInput(video.data!.damage!);
+    const decoding = videoSlots(() => {
+      signal?.throwIfAborted();
+      onStart?.();
+      return decode(arrival, { ...task, video, copy: copy?.path });
+    });
+    return decoding.finally(() =>
+      copy ? copy.release() : task.makes === 'folder' ? undefined : assertUnchanged(video),
+    );
+  }
+
   return {
     workers,
-    async run(task): Promise<VideoOutcome> {
+    inFlight: workers + SMALL_AHEAD,
+    openIntake,
+    extract,
+    async run(task): Promise<VideoOutcome & { seconds: number }> {
       const { video } = task;
-      if (video.data?.damage) throw badInput(video.data.damage);
-      const extract = async (): Promise<VideoOutcome> => {
-        const outcome = (await run({ ...task, division }))!;
-        return Array.isArray(outcome) ? runParts(task, outcome, workers, run) : outcome;
-      };
-      return task.makes === 'folder' ? extract() : extract().finally(() => assertUnchanged(video));
+      const intake = video.data?.remote === undefined ? undefined : openIntake(task.scratch);
+      let started = 0;
+      try {
+        const arrival = intake ? await intake.fetch(video) : { video };
+        const outcome = await extract(arrival, task, control.signal, () => (started = performance.now()));
+        return { ...outcome, seconds: secondsSince(started) };
+      } finally {
+        await intake?.close();
+      }
     },
     close: () => pool.close(),
   };

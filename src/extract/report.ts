@@ -29,6 +29,17 @@ export interface FramesTotals {
   warnings: { source: string; message: string }[];
 }
 
+export type FramesSums = Omit<FramesTotals, 'encoder' | 'decoder'>;
+
+/** What became of a stream. It may hold any number of videos, so it has sums in place of their outcomes. */
+export interface StreamResult {
+  sums: FramesSums;
+  /** The names of its folders, or the numbers of its shards. */
+  parts: string[];
+  /** How many of those an earlier run had made. */
+  kept: number;
+}
+
 export type FramesReport = JobReport & FramesTotals;
 
 /** A warning that many videos share is shown for the first few. The report has them all. */
@@ -36,7 +47,12 @@ const NOTICES_PER_WARNING = 3;
 
 export class FramesTally {
   readonly totals: FramesTotals;
+  /** The videos that are in the output, from whichever run. */
+  videos = 0;
   private readonly warned = new Map<string, number>();
+  /** What a report gains if it counts the parts of each stream in place of the stream. */
+  private readonly more = { total: 0, done: 0, alreadyDone: 0, failed: 0 };
+  private readonly failedStreams = new Map<string, Failure[]>();
 
   constructor(
     format: string,
@@ -62,27 +78,59 @@ export class FramesTally {
     this.control.onNotice?.(`left out: ${failure.source}: ${failure.cause}`);
   }
 
+  get sums(): FramesSums {
+    const { encoder: _, decoder: __, ...sums } = this.totals;
+    return sums;
+  }
+
   addGroup({ videos, skipped }: GroupResult, isEarlier: boolean): void {
     for (const { source, result } of videos) this.add(source, result, isEarlier);
     for (const failure of skipped) this.skip(failure);
   }
 
   add(source: string, video: VideoOutcome, isEarlier: boolean): void {
+    const { bytes, sourceFrames, decodedFrames, damage, adopted } = video;
+    const none = { frames: 0, bytes: 0, sourceFrames: 0, decodedFrames: 0, adopted: 1, warnings: [] };
+    const warnings = video.warnings.map((message) => ({ source, message }));
+    const work = adopted
+      ? none
+      : { frames: video.frames.length, bytes, sourceFrames, decodedFrames, adopted: 0, warnings };
+    this.videos++;
+    this.addSums({ ...work, damaged: damage ? [{ source, cause: damage }] : [], skipped: [] }, isEarlier);
+  }
+
+  /** With `failures`, its item has failed. */
+  addStream(source: string, { sums, parts, kept }: StreamResult, isEarlier: boolean, failures: Failure[] = []): void {
+    const { more } = this;
+    this.videos += parts.length;
+    this.addSums(sums, isEarlier);
+    more.total += parts.length + failures.length - 1;
+    more.done += parts.length - Number(failures.length === 0);
+    more.alreadyDone += isEarlier ? parts.length - 1 : kept;
+    if (failures.length === 0) return;
+    more.failed += failures.length - 1;
+    this.failedStreams.set(source, [...(this.failedStreams.get(source) ?? []), ...failures]);
+  }
+
+  /** The report of the command, from that of its job. */
+  report(job: JobReport): FramesReport {
+    const items = { ...job.items };
+    for (const name of ['total', 'done', 'alreadyDone', 'failed'] as const) items[name] += this.more[name];
+    const failures = job.failures.flatMap((failure) => this.failedStreams.get(failure.source)?.splice(0) ?? [failure]);
+    return { ...job, items, failures, ...this.totals };
+  }
+
+  private addSums(sums: FramesSums, isEarlier: boolean): void {
     const { totals } = this;
-    if (video.damage) {
-      totals.damaged.push({ source, cause: video.damage });
-      this.control.onNotice?.(`damaged, kept in part: ${source}: ${video.damage}`);
+    for (const failure of sums.skipped) this.skip(failure);
+    for (const failure of sums.damaged) {
+      totals.damaged.push(failure);
+      this.control.onNotice?.(`damaged, kept in part: ${failure.source}: ${failure.cause}`);
     }
     if (isEarlier) return;
-    if (video.adopted) {
-      totals.adopted++;
-      return;
-    }
-    totals.frames += video.frames.length;
-    totals.bytes += video.bytes;
-    totals.sourceFrames += video.sourceFrames;
-    totals.decodedFrames += video.decodedFrames;
-    for (const message of video.warnings) {
+    for (const name of ['frames', 'bytes', 'sourceFrames', 'decodedFrames', 'adopted'] as const)
+      totals[name] += sums[name];
+    for (const { source, message } of sums.warnings) {
       totals.warnings.push({ source, message });
       const count = (this.warned.get(message) ?? 0) + 1;
       this.warned.set(message, count);

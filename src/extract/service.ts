@@ -18,6 +18,8 @@ import type { Video } from './video.js';
 
 export interface VideoTask {
   video: Video;
+  /** A file to read in the video's place. */
+  copy?: string;
   /** An unused path. */
   scratch: string;
   /** What to make there. */
@@ -53,7 +55,7 @@ export async function startFramesService(
 
   async function extract(task: WorkerTask): Promise<WorkerOutcome> {
     const { video, scratch, makes, fsync = false, division, part } = task;
-    const source = video.data?.span ?? video.source;
+    const source = task.copy ?? video.data?.span ?? video.source;
     const adopted = task.adopt !== undefined && !part && (await adopt(source, task.adopt));
     if (adopted) return adopted;
     if (!part) rmSync(scratch, { recursive: true, force: true }); // a worker may have died on this video

@@ -1,5 +1,5 @@
 // The options of `frames`, checked, and turned into what the job stores and the extractor takes.
-import { atMostOne, checkWorkers, oneOf, positiveNumber, refuseValue, wholeNumber } from '../io/checks.js';
+import { atMostOne, checkTmpDir, checkWorkers, oneOf, positiveNumber, refuseValue, wholeNumber } from '../io/checks.js';
 import type { ClusterOptions } from '../job/executor.js';
 import type { JobOptions } from '../job/types.js';
 import type { ShardInputOptions } from '../tar/inputs.js';
@@ -40,7 +40,7 @@ export interface FramesOptions
   extends SamplingOptions, ImageOptions, DecoderOptions, ShardInputOptions, JobOptions, ClusterOptions {
   /** Adds the MP4 files in this folder's subfolders, as SA-V is laid out. */
   savVidDir?: string;
-  /** A folder, which gets a subfolder for each video; or for samples `-`, `x.tar`, `x-%06d.tar` or `pipe:CMD`. */
+  /** A folder, which gets a subfolder for each video; or for samples `-`, `x.tar`, `x-%06d.tar` or `pipe:CMD`. It may be `s3://`. */
   output: string;
   /** For numbered shards. Default: 50. */
   videosPerShard?: number;
@@ -58,6 +58,8 @@ export interface FramesOptions
   stallTimeout?: number;
   /** Takes files with these extensions from folders and archives, besides the usual ones. */
   extensions?: readonly string[];
+  /** For videos that are fetched, and frames on their way to an archive. Default: beside the output, or the system's. */
+  tmpDir?: string;
 }
 
 /** What shapes the output. The plan stores it. */
@@ -66,7 +68,17 @@ export type FramesSettings = SamplingOptions & ImageSettings & { keepTree: boole
 /** What may differ from run to run. */
 export type FramesTuning = Pick<
   FramesOptions,
-  'allowDamaged' | 'adopt' | 'prune' | 'stallTimeout' | 'decoder' | 'ffmpeg' | 'workers' | 'fsync' | 'onError'
+  | 'allowDamaged'
+  | 'adopt'
+  | 'prune'
+  | 'stallTimeout'
+  | 'decoder'
+  | 'ffmpeg'
+  | 'workers'
+  | 'fsync'
+  | 'onError'
+  | 'tmpDir'
+  | 'overwrite'
 >;
 
 export function checkSampling(options: SamplingOptions): SamplingOptions {
@@ -107,6 +119,8 @@ export function checkTuning(options: FramesOptions): FramesTuning {
     prune,
     ...checkDecoder(options),
     stallTimeout,
+    tmpDir: checkTmpDir(options),
+    overwrite: options.overwrite,
     workers: checkWorkers(options),
   };
 }

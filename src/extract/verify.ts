@@ -6,16 +6,19 @@ import { RefusedError } from '../io/errors.js';
 import { paths } from '../job/folder.js';
 import { type Histories, readAllJournals } from '../job/journal.js';
 import { type JobLocator, locateJob } from '../job/locate.js';
-import { allRanks, openJob, readItems } from '../job/plan.js';
+import { openJob, readPhase } from '../job/plan.js';
 import type { VideoResult } from '../video/extractor.js';
 import { checkFrames, describeStrays, readTreeFolder } from '../video/frame-tree.js';
+import type { StreamResult } from './report.js';
+import { findStreamed } from './streamed-folders.js';
+import type { Video, VideoData } from './video.js';
 
 type TreeOptions = Control & Omit<JobLocator, 'job'> & { deep?: boolean };
 
 function readRecords(
   root: string,
   { logsDir, jobName }: TreeOptions,
-): { planned: string[]; histories: Histories } | undefined {
+): { folder: string; planned: Video[]; histories: Histories } | undefined {
   let folder: string;
   try {
     folder = locateJob({ job: root, logsDir, jobName });
@@ -25,10 +28,14 @@ function readRecords(
   }
   const job = openJob(folder);
   if (job?.plan.kind !== 'frames') return undefined;
-  return {
-    planned: allRanks(job.plan).flatMap((rank) => readItems(job, rank).map(({ id }) => id)),
-    histories: readAllJournals(paths.generation(job)),
-  };
+  const histories = readAllJournals(paths.generation(job));
+  // A stream that is done stands for its videos.
+  const planned = readPhase<VideoData>(job, 0).flatMap((video) => {
+    const { owner, cause } = histories.get(video.id) ?? {};
+    if (!video.data?.stream || owner?.state !== 'done' || cause !== undefined) return [video];
+    return (owner.result as StreamResult).parts.map((id) => ({ ...video, id, data: undefined }));
+  });
+  return { folder, planned, histories };
 }
 
 export async function checkFrameTree(
@@ -49,7 +56,9 @@ export async function checkFrameTree(
     if (parents.includes(real)) return report('it is a link to a folder above it');
     const { frames, folders, others } = await readTreeFolder(folder);
     const record = records?.histories.get(id)?.owner;
-    const recorded = record?.state === 'done' ? (record.result as VideoResult) : undefined;
+    const recorded =
+      (records && findStreamed(records.folder, id)) ??
+      (record?.state === 'done' ? (record.result as VideoResult) : undefined);
     const isVideo = recorded !== undefined || folders.length === 0 || (frames.length > folders.length && id !== '');
     const strays = [...others, ...(isVideo ? folders : frames.map(({ name }) => name))];
     if (strays.length > 0) report(describeStrays(strays));
@@ -68,13 +77,13 @@ export async function checkFrameTree(
   };
   await visit(root, []);
 
-  for (const id of records?.planned.filter((planned) => !starts.has(planned)) ?? [])
-    problems.push(
-      `${id}: its job planned it, and it is not there${[records!.histories.get(id)?.cause ?? []]
-        .flat()
-        .map((cause) => ` (${cause})`)
-        .join('')}`,
-    );
+  for (const { id, source, data } of records?.planned.filter((video) => !starts.has(video.id)) ?? []) {
+    const cause = records!.histories.get(id)?.cause;
+    const words = data?.stream
+      ? `${source}: its job has not finished it`
+      : `${id}: its job planned it, and it is not there`;
+    problems.push(cause === undefined ? words : `${words} (${cause})`);
+  }
   // With no record, only the other videos can show that the first frames are gone.
   const first = [...starts.values()].reduce((least, number) => (number < least ? number : least), Infinity);
   for (const [id, number] of records || first > 1 ? [] : starts)

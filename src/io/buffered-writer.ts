@@ -33,7 +33,7 @@ export class BufferedWriter {
   }
 
   async commit(): Promise<void> {
-    if (this.filled > 0) await this.flush();
+    await this.flush();
     await untilAborted(this.writing, this.signal);
     await untilAborted(this.sink.commit(), this.signal);
     if (spareBlocks.length < 4) spareBlocks.push(...this.blocks.splice(0));
@@ -43,7 +43,9 @@ export class BufferedWriter {
     return this.sink.abort();
   }
 
-  private async flush(): Promise<void> {
+  /** Hands on what has been gathered. */
+  async flush(): Promise<void> {
+    if (this.filled === 0) return;
     await untilAborted(this.writing, this.signal);
     this.writing = this.sink.write(this.blocks[0].subarray(0, this.filled));
     this.writing.catch(() => undefined); // thrown by the next flush

@@ -1,5 +1,8 @@
 // Checks for the options of public functions. Messages use the flag's spelling, which the option's name mirrors.
+import { resolve } from 'node:path';
 import { RefusedError } from './errors.js';
+import { canWrite } from './files.js';
+import { looksLikeUrl, shownName } from './redact.js';
 
 export function refuseValue(flag: string, accepted: string, value: unknown): never {
   const shown = typeof value === 'number' ? String(value) : JSON.stringify(value);
@@ -33,3 +36,11 @@ export function atMostOne(flags: Record<string, unknown>): void {
 
 export const checkWorkers = ({ workers }: { workers?: number }): number | undefined =>
   wholeNumber('--workers', workers, 1, 1024);
+
+/** Gives the absolute path. */
+export function checkTmpDir({ tmpDir }: { tmpDir?: string }): string | undefined {
+  if (tmpDir === undefined) return undefined;
+  if (looksLikeUrl(tmpDir) || !canWrite(resolve(tmpDir)))
+    throw new RefusedError(`cannot write to --tmp-dir ${shownName(tmpDir)}`);
+  return resolve(tmpDir);
+}

@@ -61,6 +61,22 @@ export function fromStream(
   };
 }
 
+/** At least the first `length` bytes, if there are as many, and a source that gives them again. */
+export async function peek(source: ByteSource, length: number): Promise<[Buffer, ByteSource]> {
+  let head: Buffer | undefined = (await source.read()) ?? Buffer.alloc(0);
+  while (head.length > 0 && head.length < length) {
+    const [before, more]: [Buffer, Buffer | undefined] = [Buffer.from(head), await source.read()];
+    head = more ? Buffer.concat([before, more]) : before;
+    if (!more) break;
+  }
+  const read = (): Promise<Buffer | undefined> => {
+    const first = head;
+    head = undefined;
+    return first?.length ? Promise.resolve(first) : source.read();
+  };
+  return [head, { ...source, read }];
+}
+
 export async function* chunksOf(source: ByteSource): AsyncGenerator<Buffer> {
   try {
     for (let chunk = await source.read(); chunk; chunk = await source.read()) yield chunk;

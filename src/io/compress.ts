@@ -4,6 +4,7 @@ import { constants, crc32, deflateRaw } from 'node:zlib';
 import { writeTo } from './chunks.js';
 import { startFilter } from './command.js';
 import { usableCores } from './concurrency.js';
+import { isPlaceName } from './locations/index.js';
 import type { Location } from './locations/location.js';
 import type { ByteSink } from './sink.js';
 
@@ -72,8 +73,9 @@ function throughProgram(inner: ByteSink, command: string[]): ByteSink {
   };
 }
 
-/** Only a file is compressed. A command gets plain bytes whatever it mentions, since it may compress them itself. */
-export function compressFor({ path: name = '' }: Location, inner: ByteSink): ByteSink {
+/** Only a file or an object is compressed. A command gets plain bytes whatever it mentions, since it may compress them itself. */
+export function compressFor({ name }: Location, inner: ByteSink): ByteSink {
+  if (!isPlaceName(name)) return inner;
   if (/\.t?gz$/i.test(name)) return gzip(inner);
   const program = PROGRAMS.find(([extension]) => extension.test(name));
   return program ? throughProgram(inner, program[1]) : inner;

@@ -51,6 +51,57 @@ export async function mapLimited<T, R>(
   return results as R[];
 }
 
+/**
+ * Gives what `action` makes of each value, in order, while it works up to `window` values ahead. When the caller leaves,
+ * `stop` must end any wait for a value.
+ */
+export async function* mapAhead<T, R>(
+  values: AsyncIterable<T>,
+  window: number,
+  action: (value: T) => Promise<R>,
+  stop: () => void,
+): AsyncGenerator<R> {
+  const queue: Promise<R>[] = [];
+  const state = { isStopped: false, isOver: false };
+  const wakers: (() => void)[] = [];
+  const changed = (): void => wakers.splice(0).forEach((wake) => wake());
+  const until = async (holds: () => boolean): Promise<void> => {
+    while (!holds()) await new Promise<void>((resolve) => wakers.push(resolve));
+  };
+  const add = (result: Promise<R>): void => {
+    result.catch(() => undefined); // thrown when it is its turn
+    queue.push(result);
+    changed();
+  };
+  const feed = async (): Promise<void> => {
+    for await (const value of values) {
+      if (!state.isStopped) add(action(value));
+      await until(() => queue.length < window || state.isStopped);
+      if (state.isStopped) return;
+    }
+  };
+  const fed = feed()
+    .catch((error: unknown) => add(Promise.reject(error)))
+    .finally(() => {
+      state.isOver = true;
+      changed();
+    });
+  try {
+    for (; ; changed()) {
+      await until(() => queue.length > 0 || state.isOver);
+      if (queue.length === 0) return;
+      yield await queue[0];
+      void queue.shift();
+    }
+  } finally {
+    state.isStopped = true;
+    if (!state.isOver || queue.length > 0) stop();
+    changed();
+    await fed;
+    await Promise.allSettled(queue);
+  }
+}
+
 /** Lets the event loop turn, so that work that never waits still notices an abort. */
 export async function yieldToEventLoop(signal: AbortSignal | undefined): Promise<void> {
   await setImmediate();

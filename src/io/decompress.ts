@@ -1,7 +1,7 @@
 // Tells compression by content, and undoes it.
-import { Readable, type Writable } from 'node:stream';
-import { createGunzip } from 'node:zlib';
-import { type ByteSource, fromStream, writeTo } from './chunks.js';
+import { Readable, type Transform, type Writable } from 'node:stream';
+import { createGunzip, type Zlib } from 'node:zlib';
+import { type ByteSource, fromStream, peek, writeTo } from './chunks.js';
 import { startFilter } from './command.js';
 import { badInput } from './faults.js';
 
@@ -19,22 +19,6 @@ export type Compression = keyof typeof SIGNATURES;
 export function compressionOf(head: Buffer): Compression | undefined {
   const hex = head.toString('hex', 0, SNIFF_BYTES);
   return (Object.keys(SIGNATURES) as Compression[]).find((name) => SIGNATURES[name].test(hex));
-}
-
-/** The first bytes, and a source that gives them again. */
-async function peek(source: ByteSource): Promise<[Buffer, ByteSource]> {
-  let head: Buffer | undefined = (await source.read()) ?? Buffer.alloc(0);
-  while (head.length > 0 && head.length < SNIFF_BYTES) {
-    const [before, more]: [Buffer, Buffer | undefined] = [Buffer.from(head), await source.read()];
-    head = more ? Buffer.concat([before, more]) : before;
-    if (!more) break;
-  }
-  const read = (): Promise<Buffer | undefined> => {
-    const first = head;
-    head = undefined;
-    return first?.length ? Promise.resolve(first) : source.read();
-  };
-  return [head, { ...source, read }];
 }
 
 /** Copies a source into a decompressor. Gives the source's error, which explains the decompressor's. */
@@ -60,8 +44,10 @@ async function pump(source: ByteSource, input: Writable, afterChunk?: (chunk: Bu
 }
 
 /** zlib works on libuv's threads, so shards that are open together use several cores. */
-function gunzip(source: ByteSource): ByteSource {
-  const stream = createGunzip({ chunkSize: 256 << 10 });
+export function inflate(
+  source: ByteSource,
+  stream: Transform & Zlib = createGunzip({ chunkSize: 256 << 10 }),
+): ByteSource {
   let fed = 0;
   // After zero padding, zlib ignores the rest of its input without a word.
   const pumped = pump(source, stream, (chunk) => {
@@ -98,8 +84,8 @@ function throughProgram(source: ByteSource, program: Compression): ByteSource {
 
 /** On failure the source is left for the caller to close. */
 export async function decompress(raw: ByteSource): Promise<{ source: ByteSource; compression?: Compression }> {
-  const [head, source] = await peek(raw);
+  const [head, source] = await peek(raw, SNIFF_BYTES);
   const compression = compressionOf(head);
   if (!compression) return { source };
-  return { source: compression === 'gzip' ? gunzip(source) : throughProgram(source, compression), compression };
+  return { source: compression === 'gzip' ? inflate(source) : throughProgram(source, compression), compression };
 }

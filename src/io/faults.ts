@@ -30,6 +30,8 @@ export class FaultError extends Error {
 /** Running out of something says nothing about the input that was being read. */
 const SHORTAGES = new Set(['ENOSPC', 'EDQUOT', 'EFBIG', 'EMFILE', 'ENFILE', 'ENOMEM', 'EAGAIN']);
 
+export const isShortage = (error: unknown): boolean => SHORTAGES.has(errorCode(error) ?? '');
+
 export const badInput = (message: string, code?: string): FaultError =>
   new FaultError({ blame: 'input', code, message });
 
@@ -44,8 +46,8 @@ export function faultOf(error: unknown): Fault {
 
 /** For the error of a system call that did nothing but open or read an input. */
 export function blameInput(error: unknown): unknown {
-  const { syscall, code = '' } = (error ?? {}) as NodeJS.ErrnoException;
-  return syscall && !SHORTAGES.has(code) ? badInput(describeError(error), code) : error;
+  const { syscall, code } = (error ?? {}) as NodeJS.ErrnoException;
+  return syscall && !isShortage(error) ? badInput(describeError(error), code) : error;
 }
 
 /** For `catch`: swallows what an input is to blame for, and nothing else. */

@@ -136,12 +136,15 @@ export function fileVersion(stats: fs.Stats): string {
   return `${stats.size}@${Math.floor(stats.mtimeMs)}`;
 }
 
-/** A small record of ours. One that is missing or cut gives undefined, and one that cannot be read throws. */
-export function readJson<T>(path: string): T | undefined {
-  const text = ifExists(() => fs.readFileSync(path, 'utf8'));
+/** Undefined for text that is cut. */
+export function parseJson<T>(text: string): T | undefined {
   try {
-    return (JSON.parse(text ?? 'null') as T | null) ?? undefined;
+    return (JSON.parse(text) as T | null) ?? undefined;
   } catch {
     return undefined;
   }
 }
+
+/** A small record of ours. One that is missing or cut gives undefined, and one that cannot be read throws. */
+export const readJson = <T>(path: string): T | undefined =>
+  parseJson(ifExists(() => fs.readFileSync(path, 'utf8')) ?? '');

@@ -12,6 +12,9 @@ const FILE_EXTENSION =
 /** Takes a file's path. `isNamedKind` says that a glob matched it by spelling out its extension. */
 export type Accept = (path: string, isNamedKind: boolean) => boolean;
 
+/** The parts of a glob between its slashes. Undefined stands for `**`. */
+export type Segments = readonly (((name: string) => boolean) | undefined)[];
+
 /** Whether a dead link may have led to a folder. */
 export const mayBeFolder = (name: string): boolean => !FILE_EXTENSION.test(name);
 
@@ -33,8 +36,7 @@ class Finder {
     }
   }
 
-  /** `segments` are the parts of a glob between its slashes. Undefined stands for `**`. */
-  *match(folder: Folder, segments: readonly (((name: string) => boolean) | undefined)[]): Generator<string> {
+  *match(folder: Folder, segments: Segments): Generator<string> {
     const [isMatch, ...rest] = segments;
     if (!isMatch && rest.length > 0) yield* this.match(folder, rest);
     for (const entry of this.entriesOf(folder)) {
@@ -73,13 +75,17 @@ class Finder {
 /** The folder that holds everything a pattern can match. */
 const fixedFolder = (pattern: string): string => dirname(`${pattern.split(/[*?[{]/)[0]}x`);
 
-async function matchGlob(pattern: string, cwd: string, finder: Finder): Promise<string[]> {
-  if (!/[*?[]/.test(pattern)) throw new RefusedError(`no such file or folder: ${pattern}`);
+export async function segmentsOf(glob: string): Promise<Segments> {
   const { default: picomatch } = await import('picomatch');
-  const top = fixedFolder(pattern);
-  const segments = relative(top, pattern)
+  return glob
     .split('/')
     .map((segment) => (segment === '**' ? undefined : picomatch(segment.replace(/[()!+@|{}]/g, '\\$&'))));
+}
+
+async function matchGlob(pattern: string, cwd: string, finder: Finder): Promise<string[]> {
+  if (!/[*?[]/.test(pattern)) throw new RefusedError(`no such file or folder: ${pattern}`);
+  const top = fixedFolder(pattern);
+  const segments = await segmentsOf(relative(top, pattern));
   finder.namesKind = /\.\w+$/.test(pattern);
   const folder = ifExists(() => new Folder(resolve(cwd, top)));
   const matches = folder ? [...finder.match(folder, segments)] : [];

@@ -1,16 +1,19 @@
 // From arguments, or a list of them, to locations.
 import { existsSync } from 'node:fs';
+import { currentCall } from './call.js';
 import { chunksOf } from './chunks.js';
 import { mapLimited } from './concurrency.js';
 import { describeError, listSome, RefusedError } from './errors.js';
 import type { Accept } from './find.js';
 import { locate } from './locations/index.js';
 import type { Found, Location } from './locations/location.js';
+import { REQUEST_CONCURRENCY } from './locations/store.js';
+import { findStream } from './locations/stream.js';
 import { shownName } from './redact.js';
 import { readList } from './text.js';
 
 export interface InputOptions {
-  /** Files, folders, globs, brace patterns, `::` lists, `-`, `pipe:CMD` and http(s) URLs. */
+  /** Files, folders, globs, brace patterns, `::` lists, `-`, `pipe:CMD`, http(s) URLs, `s3://` and `hf://datasets/`. */
   inputs?: readonly string[];
   /** A file, `-` or `pipe:CMD` that lists the inputs, one a line. It wins over `inputs`. */
   filelist?: string;
@@ -47,19 +50,23 @@ export async function readLines(location: Location): Promise<string[]> {
 
 /** Resolves each input, and refuses with every bad one named, not just the first. */
 async function resolveEach<T>(inputs: readonly string[], resolveOne: (input: string) => Promise<T>): Promise<T[]> {
-  const results: T[] = [];
-  const problems: string[] = [];
-  for (const input of inputs) {
-    try {
-      results.push(await resolveOne(input));
-    } catch (error) {
-      const cause = describeError(error);
-      problems.push(cause.includes(input) ? cause : `${shownName(input)}: ${cause}`);
-    }
-  }
+  const outcomes = await mapLimited(inputs, REQUEST_CONCURRENCY, (input) =>
+    resolveOne(input).then(
+      (result) => ({ result, problems: [] }),
+      (error: unknown) => {
+        currentCall().control.signal?.throwIfAborted();
+        const cause = describeError(error);
+        return {
+          result: undefined,
+          problems: [cause.includes(shownName(input)) ? cause : `${shownName(input)}: ${cause}`],
+        };
+      },
+    ),
+  );
+  const problems = outcomes.flatMap((outcome) => outcome.problems);
   if (problems.length === 1) throw new RefusedError(problems[0]);
   if (problems.length > 1) throw new RefusedError(`${problems.length} inputs cannot be used:${listSome(problems)}`);
-  return results;
+  return outcomes.map(({ result }) => result!);
 }
 
 async function expandInput(input: string, cwd: string, accept: Accept): Promise<Found[]> {
@@ -77,7 +84,7 @@ export async function resolveInputs(
   const inputs = filelist === undefined ? named : await readLines(locate(filelist, cwd));
   if (inputs.length === 0 && filelist !== undefined) throw new RefusedError(`the list ${shownName(filelist)} is empty`);
   const groups = await resolveEach(inputs, (input) => expandInput(input, cwd, accept));
-  const stdinUses = groups.flat().filter(({ location }) => location.scheme === 'stdio').length;
+  const stdinUses = groups.flat().filter(({ location }) => location.name === '-').length;
   if (stdinUses + Number(filelist === '-') > 1) throw new RefusedError('stdin (-) can be read only once');
-  return groups.map((found, i) => ({ label: shownName(inputs[i]), found }));
+  return groups.map((found, i) => ({ label: findStream(inputs[i])?.label ?? shownName(inputs[i]), found }));
 }

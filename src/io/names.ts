@@ -22,10 +22,10 @@ export async function expandBraces(pattern: string): Promise<string[]> {
   return names;
 }
 
-/** The deepest folder that holds all of these files. */
-export function commonFolder(paths: readonly string[]): string {
-  let common = dirname(resolve(paths[0] ?? 'x'));
-  for (const path of paths) while (!isInside(resolve(path), common)) common = dirname(common);
+/** The deepest folder that holds all of these files, whose names are absolute paths or URLs. */
+export function commonFolder(names: readonly string[]): string {
+  let common = dirname(names[0] ?? '/');
+  for (const name of names) while (!isInside(name, common) && common !== dirname(common)) common = dirname(common);
   return common;
 }
 

@@ -55,6 +55,8 @@ export function redact(name: string): Redacted {
     return MASK;
   };
   if (name.startsWith('pipe:')) return { shown: `pipe:${redactCommand(name.slice(5), hide)}`, secrets };
+  // In a key, ? and # are letters like any other.
+  if (/^(s3|hf):\/\/[^/@]*\//i.test(name)) return { shown: name, secrets };
   return { shown: looksLikeUrl(name) ? redactUrl(name, hide) : name, secrets };
 }
 

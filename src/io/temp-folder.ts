@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { FaultError, faultOf } from './faults.js';
 import { listFolder, removeTree } from './files.js';
 import { isAlive, thisProcess } from './process.js';
 
@@ -15,6 +16,14 @@ export function ownTemporary(folder: string, label: string): string {
       rmSync(join(folder, name), { recursive: true, force: true });
   }
   return join(folder, `${prefix}${process.pid}-${temporaries++}.tmp`);
+}
+
+/** For an error that may have come from writing temporary files in `folder`. */
+export function explainFull(error: unknown, folder: string): unknown {
+  const fault = faultOf(error);
+  if (fault.code !== 'ENOSPC' && fault.code !== 'EDQUOT') return error;
+  const advice = `the scratch folder ${folder} may be full, and --tmp-dir moves it`;
+  return new FaultError({ ...fault, code: 'SCRATCH_FULL', message: `${fault.message}; ${advice}` });
 }
 
 /** A hidden folder for temporary files. It is made only if a file is asked for. */

@@ -6,8 +6,9 @@ import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { refuseValue } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
+import { isPlaceName } from '../io/locations/index.js';
 import { isInside } from '../io/names.js';
-import { shownName } from '../io/redact.js';
+import { looksLikeUrl, shownName } from '../io/redact.js';
 import type { Job, JobKind, JobOptions } from './types.js';
 
 export const rankName = (rank: number): string => String(rank).padStart(5, '0');
@@ -29,6 +30,8 @@ export const paths = {
   claims: (folder: string): string => join(folder, 'claims'),
   plans: (folder: string): string => join(folder, 'plans'),
   generation: ({ folder, plan }: Job): string => join(folder, 'plans', rankName(plan.generation)),
+  /** The records of items that have left the plan. */
+  unplanned: (generation: string): string => join(generation, 'journal', 'unplanned.jsonl'),
   journal: (generation: string, rank: number): string => join(generation, 'journal', `${rankName(rank)}.jsonl`),
 };
 
@@ -53,7 +56,7 @@ export function stateFolder(): string {
 }
 
 function defaultJobName(output: string, kind: string): string {
-  const hint = isAbsolute(output)
+  const hint = isPlaceName(output)
     ? basename(output)
         .replace(/[^\w.-]+/g, '_')
         .slice(0, 40)
@@ -69,6 +72,7 @@ export function chooseJobFolder(
   const { logsDir, jobName = defaultJobName(output, kind.name) } = options;
   if (/^\.{0,2}$|[/\n]/.test(jobName)) refuseValue('--job-name', 'a name with no slash', jobName);
   if (logsDir !== undefined) {
+    if (looksLikeUrl(logsDir)) refuseValue('--logs-dir', 'on a file system', shownName(logsDir));
     const folder = resolve(logsDir, jobName);
     if (folder === output || isInside(folder, output)) {
       throw new RefusedError(`--logs-dir must be outside ${output}: loaders take every entry there for data`);

@@ -2,6 +2,7 @@
 import pLimit from 'p-limit';
 import { forEachLimited } from '../io/concurrency.js';
 import { removeTree } from '../io/files.js';
+import { forgetListings } from '../io/locations/store.js';
 import { paths } from './folder.js';
 import { countItems, ranksOf } from './plan.js';
 import { readMarkers } from './survey.js';
@@ -91,6 +92,7 @@ export class LocalRunner {
     for (const phase of plan.phases.slice(1)) {
       const markers = readMarkers(folder, phase.firstRank);
       if (markers.size < phase.firstRank) return;
+      forgetListings();
       for (let turn = 0; turn < phase.tasks; turn++) {
         await this.runRank(phase.firstRank + ((index + turn) % phase.tasks)).catch((error: unknown) => {
           if (!(error instanceof TaskTakenError)) throw error;

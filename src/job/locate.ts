@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { listSome, RefusedError } from '../io/errors.js';
 import { listFolder } from '../io/files.js';
-import { locate } from '../io/locations/index.js';
+import { isBucketName, locate } from '../io/locations/index.js';
 import { commandIdentity, hiddenName, paths, shortHash, stateFolder } from './folder.js';
 
 export interface JobLocator {
@@ -21,7 +21,7 @@ const isJobFolder = (folder: string): boolean =>
 /** `defaultName` is looked for in `logsDir` if no job is named. */
 export function locateJob({ job, logsDir, jobName }: JobLocator, defaultName = ''): string {
   if (job !== undefined) {
-    const output = locate(job).path ?? commandIdentity(job);
+    const output = isBucketName(job) ? job.replace(/\/$/, '') : (locate(job).path ?? commandIdentity(job));
     const logs = resolve(logsDir ?? stateFolder());
     const named = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${shortHash(output)}`));
     const beside = [output, `${output}.job`].flatMap((path) => [path, hiddenName(path)]);

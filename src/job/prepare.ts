@@ -68,35 +68,35 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
 }
 
 /** The results that the items publish themselves. */
-function listResults(job: Job, { kind, spec, run }: PlanRequest): ResultSlot[] {
-  return kind.listResults?.(spec.phases.flat(), { ...run, job }) ?? [];
+async function listResults(job: Job, { kind, spec, run }: PlanRequest): Promise<ResultSlot[]> {
+  return (await kind.listResults?.(spec.phases.flat(), { ...run, job })) ?? [];
 }
 
 /** The slots at the items' result paths that have something in them, and the records of `earlier` for those. */
-function findTaken(
+async function findTaken(
   job: Job,
   { kind, spec }: PlanRequest,
   earlier: Job | undefined,
-): { slots: ResultSlot[]; histories: Histories } {
-  const occupied = findOccupied(job, kind, spec.phases.flat());
+): Promise<{ slots: ResultSlot[]; histories: Histories }> {
+  const occupied = await findOccupied(job, kind, spec.phases.flat());
   // A result is recorded before it is renamed, so the journals are read second: they then explain all that was seen.
   const histories: Histories = earlier ? readAllJournals(paths.generation(earlier)) : new Map();
   return { slots: occupied.map((item) => slotOf(item, kind.resultPath!(item, job)!, histories)), histories };
 }
 
 /** The next generation, and the records that it starts with. Nothing is written. */
-function draftGeneration(
+async function draftGeneration(
   request: PlanRequest,
   fingerprint: string,
   current: Job | undefined,
   keepsRecords: boolean,
-): { job: Job; draft: Draft; histories: Histories } {
+): Promise<{ job: Job; draft: Draft; histories: Histories }> {
   const { folder, spec, kind, existing } = request;
   const draft = draftPlan(kind.name, spec, fingerprint, request.tasks, (current?.plan.generation ?? 0) + 1);
   if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
   const job = { folder, plan: draft.plan };
-  const { slots, histories } = findTaken(job, request, keepsRecords ? current : undefined);
-  if (existing === 'refuse') refuseForeign([...slots, ...listResults(job, request)], kind.canAdopt);
+  const { slots, histories } = await findTaken(job, request, keepsRecords ? current : undefined);
+  if (existing === 'refuse') refuseForeign([...slots, ...(await listResults(job, request))], kind.canAdopt);
   if (existing === 'overwrite') for (const item of spec.phases.flat()) histories.delete(item.id);
   for (const slot of slots) if (slot.conflict()) slot.takeOver();
   return { job, draft, histories };
@@ -136,7 +136,7 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories): Pr
     );
   }
   // Items that left the plan keep their records, so their results are still known as ours if they come back.
-  writeJournal(join(building, 'journal', 'unplanned.jsonl'), [...histories.keys()].flatMap(take));
+  writeJournal(paths.unplanned(building), [...histories.keys()].flatMap(take));
   for (const name of ['completions', 'stats', 'logs', 'starts']) await removeTree(join(folder, name));
   for (const name of ['completions', 'stats', 'logs']) mkdirSync(join(folder, name), { recursive: true });
   writeExecutorFile(job);
@@ -154,9 +154,9 @@ function refuseUnwritable({ folder, spec, kind }: PlanRequest): void {
 }
 
 /** Whether the current plan can run as it is. Refuses results in its way that a new generation would not take over. */
-function canReuse(current: Job, request: PlanRequest): boolean {
-  if (request.existing !== 'overwrite') refuseForeign(listResults(current, request));
-  return request.isShare || !findTaken(current, request, current).slots.some((slot) => slot.conflict());
+async function canReuse(current: Job, request: PlanRequest): Promise<boolean> {
+  if (request.existing !== 'overwrite') refuseForeign(await listResults(current, request));
+  return request.isShare || !(await findTaken(current, request, current)).slots.some((slot) => slot.conflict());
 }
 
 /** The job to run. Processes that ask for the same thing at the same moment get the same plan. */
@@ -169,9 +169,13 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
     signal?.throwIfAborted();
     const { current, isSame, keepsRecords } = compare(request, fingerprint);
     const isFresh = request.existing !== 'overwrite' || !isFirstLook;
-    if (current && isSame && (request.isShare || isFresh) && canReuse(current, request)) return current;
+    if (current && isSame && (request.isShare || isFresh) && (await canReuse(current, request))) return current;
     // Drafting comes before the claim, so that a refusal leaves no job folder behind.
-    const drafted = current ? undefined : draftGeneration(request, fingerprint, current, keepsRecords);
+    const drafted = current
+      ? undefined
+      : await draftGeneration(request, fingerprint, current, keepsRecords).catch((error: unknown) => {
+          if (!openJob(folder)) throw error; // otherwise what is in the way may be another share's first results
+        });
     const claim = await takeClaim(folder, PLAN_CLAIM, request.isShare);
     if ('rival' in claim) {
       await sleep(100 + Math.random() * 400, undefined, { signal });
@@ -181,14 +185,14 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
       if (openJob(folder)?.plan.generation !== current?.plan.generation) continue;
       await revokeLapsed(folder);
       await refuseIfRunning(folder);
-      const { job, draft, histories } = drafted ?? draftGeneration(request, fingerprint, current, keepsRecords);
+      const { job, draft, histories } = drafted ?? (await draftGeneration(request, fingerprint, current, keepsRecords));
       claim.assertHeld();
-      if (request.existing === 'overwrite') for (const slot of listResults(job, request)) slot.takeOver();
+      if (request.existing === 'overwrite') for (const slot of await listResults(job, request)) slot.takeOver();
       await storeGeneration(job, draft, histories).catch((error: unknown) => {
         throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
       });
-      await clearScratch(job, kind, claim);
-      kind.onPlanned?.(spec.phases.flat(), { ...run, job });
+      await clearScratch({ ...run, job }, kind, claim);
+      await kind.onPlanned?.(spec.phases.flat(), { ...run, job });
       request.onPlanned?.();
       return job;
     } finally {
@@ -208,7 +212,7 @@ export async function previewJob(request: PlanRequest): Promise<{ job: Job; unfi
   refuseUnwritable(request);
   const fingerprint = fingerprintOf(request.spec);
   const { current, keepsRecords } = compare(request, fingerprint);
-  const { job, draft, histories } = draftGeneration(request, fingerprint, current, keepsRecords);
+  const { job, draft, histories } = await draftGeneration(request, fingerprint, current, keepsRecords);
   const done = await findDone(request.kind, { ...request.run, job }, request.spec.phases.flat(), histories);
   const unfinished = new Set(
     [...draft.itemsByRank.keys()].filter((rank) => draft.itemsByRank[rank].some((item) => !done.has(item))),

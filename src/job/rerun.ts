@@ -1,9 +1,9 @@
 // Runs a job from its folder alone, through the same steps as the command that made it.
-import { lstatSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { isAbsolute } from 'node:path';
+import { FILE_CONCURRENCY, mapLimited } from '../io/concurrency.js';
 import { errorCode, listSome, RefusedError } from '../io/errors.js';
 import { ignoreInputFault } from '../io/faults.js';
+import { locate } from '../io/locations/index.js';
 import { TempFolder } from '../io/temp-folder.js';
 import type { Executor } from './executor.js';
 import { paths } from './folder.js';
@@ -18,20 +18,24 @@ export interface RetryReport extends JobReport {
   gaps?: Failure[];
 }
 
-const filesOf = (kind: JobKind, items: readonly Item[]): Set<string> =>
-  new Set(items.flatMap((item) => kind.inputsOf?.(item) ?? []).filter((name) => isAbsolute(name)));
+/** Whether a listing finds it. */
+const canVanish = (name: string): boolean => ['file', 's3', 'hub'].includes(locate(name).scheme);
 
-function isGone(path: string): boolean {
-  try {
-    return !lstatSync(path);
-  } catch (error) {
-    return errorCode(error) === 'ENOENT';
-  }
-}
+const filesOf = (kind: JobKind, items: readonly Item[]): Set<string> =>
+  new Set(items.flatMap((item) => kind.inputsOf?.(item) ?? []).filter(canVanish));
+
+const isGone = (name: string): Promise<boolean> =>
+  locate(name)
+    .info()
+    .then(
+      () => false,
+      (error: unknown) => errorCode(error) === 'ENOENT',
+    );
 
 /** The items that have results. The only item of a job may have some before it is done. */
-function withResults(kind: JobKind, items: readonly Item[], run: Run): readonly Item[] {
-  if (items.length === 1 && kind.listResults?.(items, run).some(({ place }) => place.exists() ?? true)) return items;
+async function withResults(kind: JobKind, items: readonly Item[], run: Run): Promise<readonly Item[]> {
+  for (const { place } of (items.length === 1 && (await kind.listResults?.(items, run))) || [])
+    if ((await place.exists()) ?? true) return items;
   const histories = readAllJournals(paths.generation(run.job));
   return items.filter(({ id }) => histories.get(id)?.owner?.state === 'done');
 }
@@ -54,8 +58,9 @@ async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFol
   // A new plan leaves alone a result that is one item's own.
   if (phases && !kind.listResults) return phases;
   const now = phases && filesOf(kind, phases.flat());
-  const used = [...filesOf(kind, withResults(kind, planned.flat(), run))];
-  const lost = used.filter((path) => (now ? !now.has(path) : isGone(path)));
+  const used = [...filesOf(kind, await withResults(kind, planned.flat(), run))];
+  const isLost = now ? used.map((name) => !now.has(name)) : await mapLimited(used, FILE_CONCURRENCY, isGone);
+  const lost = used.filter((_, i) => isLost[i]);
   if (lost.length === 0) return phases ?? Promise.reject(refusal);
   const problem = `results were made from inputs that are no longer found:${listSome(lost, 3)}\n`;
   const before = filesOf(kind, planned.flat());

@@ -28,19 +28,29 @@ export function refuseForeign(slots: readonly ResultSlot[], canAdopt = false): v
   throw new RefusedError(`results are in the way:${listSome(conflicts)}\nUse --overwrite to replace them${adopt}.`);
 }
 
-/** A kill at any point leaves the result either done, or unfinished with nothing of it under its final name. */
-export function publish(
+/** How a result is put on record. */
+export interface Recorder {
+  /** For a place that is not local: what is there may be replaced, and does not count as done. */
+  reserve?(): void;
+  /** `stored` is the version that a bucket has given it. */
+  record(stored?: string): void;
+}
+
+/** A kill at any point leaves the result either done or unfinished. On a disk, nothing of it then has its final name. */
+export async function publish(
   slot: Omit<ResultSlot, 'takeOver'>,
   built: string,
-  record: () => void,
+  recorder: Recorder,
   publisher: Publisher,
 ): Promise<void> {
+  const { place } = slot;
+  const conflict = slot.conflict();
+  if (conflict && (await place.exists())) throw new Error(`${place.label} appeared during the run, and ${conflict}`);
   publisher.assertClaim();
-  const conflict = slot.place.exists() && slot.conflict();
-  if (conflict) throw new Error(`${slot.place.label} appeared during the run, and ${conflict}`);
-  const recordIfOurs = (): void => {
+  if (!place.isLocal) recorder.reserve?.();
+  const recordIfOurs = (stored?: string): void => {
     publisher.assertClaim();
-    record();
+    recorder.record(stored);
   };
-  return slot.place.publish(built, recordIfOurs, publisher);
+  return place.publish(built, recordIfOurs, publisher);
 }

@@ -1,11 +1,11 @@
 // Sets the records against what is on disk.
 import { basename, dirname } from 'node:path';
-import { FILE_CONCURRENCY, forEachLimited } from '../io/concurrency.js';
+import { FILE_CONCURRENCY, forEachLimited, mapLimited } from '../io/concurrency.js';
 import { ignoreMissing } from '../io/errors.js';
 import { ignoreInputFault } from '../io/faults.js';
 import { listFolder } from '../io/files.js';
 import { compareText } from '../io/folders.js';
-import { FileLocation } from '../io/locations/file.js';
+import { placeAt } from '../io/locations/index.js';
 import { paths, rankName } from './folder.js';
 import { type DoneRecord, type Histories, readJournal } from './journal.js';
 import { allRanks, ranksOf, readItems } from './plan.js';
@@ -55,22 +55,25 @@ export async function findDone(
 }
 
 /** The items that have something at their result path. */
-export function findOccupied(job: Job, kind: JobKind, items: readonly Item[]): Item[] {
+export async function findOccupied(job: Job, kind: JobKind, items: readonly Item[]): Promise<Item[]> {
+  const resultPaths = items.map((item) => kind.resultPath?.(item, job));
   // One listing of each folder is far cheaper than a look at each path.
-  const listings = new Map<string, Set<string>>();
-  return items.filter((item) => {
-    const path = kind.resultPath?.(item, job);
-    if (path === undefined) return false;
-    if (!listings.has(dirname(path))) listings.set(dirname(path), new Set(listFolder(dirname(path))));
-    return listings.get(dirname(path))!.has(basename(path));
-  });
+  const folders = [...new Set(resultPaths.flatMap((path) => (path === undefined ? [] : dirname(path))))];
+  const listings = new Map(
+    await mapLimited(
+      folders,
+      FILE_CONCURRENCY,
+      async (folder) => [folder, new Set(await placeAt(folder).children())] as const,
+    ),
+  );
+  return items.filter((_, i) => resultPaths[i] && listings.get(dirname(resultPaths[i]))!.has(basename(resultPaths[i])));
 }
 
 /** The slot at an item's result path. Its record is in the journal. */
 export function slotOf(item: Item, path: string, histories: Histories): ResultSlot {
   const { id, source, version } = item;
   return {
-    place: new FileLocation(path),
+    place: placeAt(path),
     conflict(): string | undefined {
       const record = histories.get(id)?.owner;
       if (!record) return NOT_OURS;

@@ -1,13 +1,14 @@
 // Runs one task: the function that local and cluster runs share.
 import * as fs from 'node:fs';
 import { hostname } from 'node:os';
-import { dirname, join } from 'node:path';
+import { dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LimitFunction } from 'p-limit';
 import { forEachLimited } from '../io/concurrency.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import { faultOf, gaveUp, inputChanged } from '../io/faults.js';
 import { removeIfEmpty, removeTree, writeDurably } from '../io/files.js';
+import { explainFull } from '../io/temp-folder.js';
 import { describeOwner, type HeldClaim, takeClaim } from './claim.js';
 import { paths, rankName } from './folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from './journal.js';
@@ -52,7 +53,7 @@ class Task {
     private readonly claim: HeldClaim,
   ) {
     this.job = context.run.job;
-    this.scratch = scratchFolder(this.job, context.kind, rank, claim);
+    this.scratch = scratchFolder(context.run, context.kind, rank, claim);
   }
 
   async run(): Promise<void> {
@@ -60,7 +61,7 @@ class Task {
     const { kind, run } = this.context;
     const items = readItems(job, this.rank);
     const journalPath = paths.journal(paths.generation(job), this.rank);
-    await clearScratch(job, kind, claim, this.rank);
+    await clearScratch(run, kind, claim, this.rank);
     const histories = readJournal(journalPath);
     const earlier = await findDone(kind, run, items, histories);
     for (const [item, record] of earlier) this.context.onDone(item, record, true);
@@ -108,7 +109,8 @@ class Task {
         signal?.throwIfAborted();
         const started = performance.now();
         await this.assertUnchanged(item);
-        return { ...(await runner.run(item, { ...publisher, scratch, isStale })), seconds: secondsSince(started) };
+        const outcome = await runner.run(item, { ...publisher, scratch, isStale });
+        return { seconds: secondsSince(started), ...outcome };
       });
       await this.assertUnchanged(item);
       const record: DoneRecord = {
@@ -122,8 +124,12 @@ class Task {
         result,
       };
       const path = kind.resultPath?.(item, this.job);
+      const recorder = {
+        reserve: (): void => journal.append({ id, state: 'replace', source, version, at: Date.now() }),
+        record: (): void => journal.append(record),
+      };
       if (built !== undefined && path !== undefined)
-        await publish(slotOf(item, path, histories), built, () => journal.append(record), publisher);
+        await publish(slotOf(item, path, histories), built, recorder, publisher);
       else {
         this.claim.assertHeld();
         journal.append(record);
@@ -143,7 +149,12 @@ class Task {
           this.claim.assertHeld();
           await removeTree(scratch);
           if (error instanceof RefusedError) throw error;
-          this.fail(item, describeError(error), journal);
+          const isInTemp = !isAbsolute(this.job.plan.output);
+          this.fail(
+            item,
+            describeError(isInTemp ? explainFull(error, dirname(dirname(this.scratch))) : error),
+            journal,
+          );
         }
       });
     } finally {

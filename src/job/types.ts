@@ -1,5 +1,5 @@
 import type { Control } from '../io/control.js';
-import { TempFolder } from '../io/temp-folder.js';
+import type { TempFolder } from '../io/temp-folder.js';
 import type { Publisher, ResultSlot } from './results.js';
 
 /** One unit of work. It is done whole or not at all. */
@@ -71,6 +71,7 @@ export interface Job<Settings = unknown> {
 export interface Tuning {
   workers?: number;
   fsync?: boolean;
+  tmpDir?: string;
   /** Names one call of a command, together with the Slurm tasks that it submits. */
   runId?: string;
 }
@@ -95,8 +96,8 @@ export interface Workspace extends Publisher {
 /** Does the items of one job, in one process. */
 export interface Runner<T extends KindTypes = KindTypes> {
   concurrency: number;
-  /** `built` is the file or folder to publish at the item's result path. */
-  run(item: Item<T['data']>, workspace: Workspace): Promise<{ result: T['result']; built?: string }>;
+  /** `built` is the file or folder to publish at the item's result path. `seconds` leaves out any wait for a worker. */
+  run(item: Item<T['data']>, workspace: Workspace): Promise<{ result: T['result']; built?: string; seconds?: number }>;
   close?(): Promise<void>;
 }
 
@@ -124,7 +125,7 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   /** For an item with one result, which the task publishes. */
   resultPath?(item: Item<T['data']>, job: Job<T['settings']>): string | undefined;
   /** For items that publish results themselves: those that are there or on record. */
-  listResults?(items: readonly Item<T['data']>[], run: Run<T>): ResultSlot[];
+  listResults?(items: readonly Item<T['data']>[], run: Run<T>): Promise<ResultSlot[]> | ResultSlot[];
   /** Whether the item's results still look like what was recorded. May throw if nothing is there. */
   isIntact?(item: Item<T['data']>, result: T['result'], run: Run<T>): Promise<boolean> | boolean;
   /** Whether this run does an item again that another run has finished. */
@@ -134,7 +135,7 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   /** For a kind whose tasks have one item each, which is itself many of `unit`: how far it has come. */
   progressOf?(item: Item<T['data']>, job: Job<T['settings']>): InnerProgress;
   /** Called when a new generation of the plan is in place, before any task can start on it. */
-  onPlanned?(items: readonly Item<T['data']>[], run: Run<T>): void;
+  onPlanned?(items: readonly Item<T['data']>[], run: Run<T>): Promise<void> | void;
   /** The tuning for `retry`, from that of the last run and a new `--workers`. It may refuse. */
   retune?(earlier: Run<T>['tuning'], workers: number | undefined): Run<T>['tuning'];
   start(run: Run<T>): Promise<Runner<T>> | Runner<T>;

@@ -144,3 +144,7 @@ export function writeHeader(out: Buffer, at: number, name: string, size: number)
   }
   return writeBlock(out, at, name, isHuge ? 0 : size, Type.File);
 }
+
+export function looksLikeTar(head: Buffer): boolean {
+  return head.length >= BLOCK && checksumHolds(head, 0, sumBlock(new DataView(head.buffer, head.byteOffset), 0));
+}

@@ -29,9 +29,9 @@ export interface Inspection<Finding> {
   /** What is wrong with one shard. */
   problemsOf?(finding: Finding): string[];
   /** Gives what is wrong with them all together. It is called only if `look` never threw. */
-  conclude(findings: Finding[], output: string, control: Control): Failure[];
+  conclude(findings: Finding[], output: string, control: Control): Promise<Failure[]> | Failure[];
   /** Whether what `conclude` wrote is still there. */
-  isConcluded?(output: string): boolean;
+  isConcluded?(output: string): Promise<boolean>;
 }
 
 interface InspectionTypes<Finding> extends KindTypes {
@@ -99,9 +99,9 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
         }
         const findings = (await readResults<Shard, Finding>(run, 0)).map(({ result }) => result);
         workspace.assertClaim();
-        const failures = inspection
-          .conclude(findings, plan.output, run)
-          .map(({ source, cause }) => `${source}: ${cause}`);
+        const failures = (await inspection.conclude(findings, plan.output, run)).map(
+          ({ source, cause }) => `${source}: ${cause}`,
+        );
         if (failures.length > 0) throw new Error(failures[0] + listSome(failures.slice(1), 1000));
         return { result: null };
       },
@@ -132,7 +132,7 @@ async function inspectHere<Finding>(
   for (const { found } of looks) findings.push(...found);
   const own = looks.flatMap(({ causes }, i) => causes.map((cause) => ({ source: shards[i].label, cause })));
   const failures =
-    findings.length === shards.length ? [...own, ...inspection.conclude(findings, output, options)] : own;
+    findings.length === shards.length ? [...own, ...(await inspection.conclude(findings, output, options))] : own;
   return reportWithoutJob(output, started, { dryRun, items, failures });
 }
 

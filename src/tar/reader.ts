@@ -39,6 +39,8 @@ export interface ReadSettings {
   spool?: () => Reference;
   /** With this, a damaged shard ends after its whole samples. Without it, reading throws. */
   onDamage?: (damage: Damage) => void;
+  /** Hears of each shard, by its index, before any of its samples is given. */
+  onShard?: (index: number) => void;
   /** Sees the bytes as they are stored, all of them. */
   onRawBytes?: (chunk: Buffer) => void;
   signal?: AbortSignal;
@@ -95,6 +97,7 @@ export class ShardReader implements AsyncIterable<Batch> {
     let grouper: Grouper | undefined;
     let scanner: Scanner | undefined;
     let file: ByteSource['file'];
+    this.settings.onShard?.(this.shard.index);
     try {
       const source = await untilAborted(this.opened, signal);
       file = source.file;

@@ -55,15 +55,17 @@ export class Splitter {
 /** Where one archive goes. */
 export interface Target {
   sink: ByteSink;
-  /** Called once the sink is committed. */
-  done(samples: number, tarBytes: number): Promise<void> | void;
+  /** Called once the sink is committed. `next` is the origin of the sample that starts the next shard. */
+  done(samples: number, next: number | undefined): Promise<void> | void;
 }
 
 export interface WriteSettings {
   limits: Limits;
-  open(shard: number): Promise<Target>;
+  open(shard: number, firstOrigin: number): Promise<Target>;
   /** Writes an archive even for no samples. */
   writesEmpty?: boolean;
+  /** For a reader that waits: each batch is handed on at once. The bytes must not be compressed on the way. */
+  isEager?: boolean;
   /** Names the shard that a sample came from. */
   labels?: readonly string[];
   onSamples?: (written: number) => void;
@@ -112,10 +114,10 @@ class Archive {
     release(bytes, start, end);
   }
 
-  async close(): Promise<void> {
+  async close(next?: number): Promise<void> {
     await this.writer.write(END_MARKER);
     await this.writer.commit();
-    await this.target.done(this.samples, this.writer.length);
+    await this.target.done(this.samples, next);
   }
 }
 
@@ -132,18 +134,19 @@ export async function writeArchives(samples: Batches | Iterable<Batch>, settings
         const end = ends[sample];
         const tarBytes = tarBytesOf(bytes, start, end);
         if (splitter.startsShard(tarBytes)) {
-          await archive?.close();
+          await archive?.close(batch.origins[sample]);
           archive = undefined;
-          archive = new Archive(await settings.open(shard++), settings);
+          archive = new Archive(await settings.open(shard++, batch.origins[sample]), settings);
         }
         archive!.admit(batch, sample);
         if (tarBytes !== end - start) await archive!.writeWithReferences(bytes, start, end);
         else if (!archive!.writer.tryWrite(bytes, start, end)) await archive!.writer.write(bytes, start, end);
       }
+      if (settings.isEager) await archive?.writer.flush();
       written += ends.length;
       settings.onSamples?.(written);
     }
-    if (settings.writesEmpty) archive ??= new Archive(await settings.open(0), settings);
+    if (settings.writesEmpty) archive ??= new Archive(await settings.open(0, 0), settings);
     await archive?.close();
   } catch (error) {
     await archive?.writer.abort();

@@ -54,6 +54,16 @@ const served = (misbehave) => async (trial) => {
   return [result];
 };
 
+/** From a random request on, a few or all of them go wrong. `hook` is the relay's. */
+const relayed = (hook, misbehave) => async (trial) => {
+  const { relay } = trial.lane;
+  let [sound, left] = [trial.draw(12), trial.pick([1, 2, 5, Infinity])];
+  relay[hook] = (message, response) => sound-- <= 0 && left-- > 0 && (misbehave(message, response, trial.draw), true);
+  const result = await trial.start({ env: { SHARDMILL_HTTP_TIMEOUT: '1' } }).result;
+  relay[hook] = undefined;
+  return [result];
+};
+
 /** `needs` is what the scenario must have, unless `fits` decides. `cause` is what a run that fails must say. */
 export const FAULTS = {
   ...RERUN_FAULTS,
@@ -140,6 +150,25 @@ export const FAULTS = {
     cause: /closed|reset|terminated/,
     run: served((request, response, bytes, draw) =>
       response.write(bytes.subarray(0, draw(bytes.length)), () => request.socket.destroy()),
+    ),
+  },
+  'a bucket that goes away': {
+    needs: 'bucket',
+    cause: /closed|reset|no data for|broken pipe/,
+    run: relayed('before', (_, response, draw) => draw(3) && response.destroy()),
+  },
+  'a bucket that refuses': {
+    needs: 'bucket',
+    cause: /answered (403|503)/,
+    run: relayed('before', (_, response, draw) => response.writeHead(draw(3) ? 503 : 403).end()),
+  },
+  'a bucket whose answers are lost': {
+    needs: 'bucket',
+    cause: /closed|reset|no data for/,
+    run: relayed('after', (reply, response, draw) =>
+      reply
+        .once('data', (chunk) => response.write(chunk.subarray(0, draw(chunk.length)), () => response.destroy()))
+        .once('end', () => response.destroy()),
     ),
   },
   'a server that refuses': {

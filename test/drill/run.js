@@ -2,13 +2,15 @@
 // The seed fixes each trial's command, fault and moment. What the command is doing at that moment varies a little.
 import { spawnSync } from 'node:child_process';
 import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { randomIndexes, shuffled } from '../../dist/src/tar/random.js';
 import { formatTable } from '../../dist/src/view/format.js';
 import { works } from '../../scripts/system.js';
+import { startMinio } from '../helpers/minio.js';
 import { newFolder } from '../helpers/run.js';
 import { FAULTS } from './faults.js';
-import { hasPython, makeInputs, SCENARIOS } from './scenarios.js';
+import { hasMinio, hasPython, makeInputs, SCENARIOS } from './scenarios.js';
 import { openLane, Trial } from './trial.js';
 
 const text = (fallback) => ({ type: 'string', default: fallback });
@@ -24,7 +26,7 @@ if (!values.unshared && works('unshare', ...unshare, 'true'))
 function applies({ needs, fits }, scenario) {
   const { has, inputs } = scenario;
   if (fits) return fits(scenario);
-  if (needs === 'mounts') return values.unshared && !has.includes('stdout');
+  if (needs === 'mounts') return values.unshared && !/stdout|bucket/.test(has);
   return needs === 'inputs' ? inputs.length > 0 : has.includes(needs ?? '');
 }
 
@@ -45,10 +47,13 @@ const trials = Array.from({ length: Number(values.faults) }, (_, number) => ({
 
 const inputs = newFolder();
 await makeInputs(inputs);
+const minio = hasMinio ? await startMinio() : undefined;
+const bucket = await minio?.newBucket();
+for (const name of ['videos', 'tars']) await bucket?.putFolder(join(inputs, name), `${name}/`);
 const tally = new Map(firsts.map(({ fault }) => [fault, { injected: 0, stopped: 0, broken: 0 }]));
 
 async function work() {
-  const lane = await openLane(inputs);
+  const lane = await openLane(inputs, minio, bucket);
   for (let next; (next = trials.shift());) {
     const { number, scenario, fault } = next;
     if (!lane.clean.has(scenario)) lane.clean.set(scenario, await new Trial(lane, scenario).measureCleanRun());
@@ -73,6 +78,7 @@ async function work() {
 }
 
 await Promise.all(Array.from({ length: Math.min(8, availableParallelism()) }, work));
+await minio?.stop();
 console.log(
   formatTable([
     ['fault', 'injected', 'stopped the run', 'broke a promise'],
@@ -82,5 +88,8 @@ console.log(
 if (!values.unshared) console.log('Skipped: full and read-only disks, since no mount namespace can be made here.');
 if (!hasPython)
   console.log('Skipped: the lerobot commands, whose inputs need the Python readers (see CONTRIBUTING.md).');
+if (!hasMinio) console.log('Skipped: buckets, which need MinIO. "npm test" installs it.');
 process.exitCode =
-  [...tally.values()].some(({ broken }) => broken > 0) || (!hasPython && process.env.CI === 'true') ? 1 : 0;
+  [...tally.values()].some(({ broken }) => broken > 0) || (!(hasPython && hasMinio) && process.env.CI === 'true')
+    ? 1
+    : 0;

@@ -2,11 +2,11 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { peerPython } from '../../scripts/peers.js';
+import { minioProgram, peerPython } from '../../scripts/peers.js';
 import { makeClip } from '../helpers/clips.js';
 import { peer } from '../helpers/lerobot.js';
 import { writeScript } from '../helpers/run.js';
-import { writeShards } from '../helpers/tars.js';
+import { tarOf, writeShards } from '../helpers/tars.js';
 import { makeReplacement } from './replacements.js';
 
 const VIDEOS = ['videos/a.mp4', 'videos/b.mp4', 'videos/c.mkv', 'videos/d.avi'];
@@ -26,7 +26,7 @@ done`;
  * input may be a sound one. With `showsPartial`, a user's own program writes under the final names.
  * `ownScratch` matches what the user's own command leaves when it is killed.
  * `replaced` is the input that gets a replacement, and `tree` the folder that can be named in place of the inputs.
- * In `has`, `job` means that it keeps a job folder, `tasks` that it can be split, and `slurm` that it is one task there.
+ * With `bucket`, it works on MinIO, and its output is copied to `out/` after each run. In `has`, `job` means that it keeps a job folder, `tasks` that it can be split, and `slurm` that it is one task there.
  */
 const ALL = {
   'frames to folders': {
@@ -86,6 +86,27 @@ const ALL = {
     inputs: [],
     has: 'http',
   },
+  'frames in a bucket': {
+    line: 'frames BUCKET/videos/ -o BUCKET/OUT/frames --logs-dir logs',
+    inputs: [],
+    has: 'children bucket',
+  },
+  'cat in a bucket': {
+    line: 'cat BUCKET/tars/ -o BUCKET/OUT/t-%d.tar --max-count 60 --index --logs-dir logs',
+    inputs: [],
+    has: 'bucket',
+  },
+  'frames from a stream to folders': {
+    line: 'frames URL/videos.tar -o out/frames',
+    inputs: [],
+    unit: /^frames\/\w+/,
+    has: 'children http',
+  },
+  'frames from a stream to shards': {
+    line: 'frames URL/videos.tar -o out/f-%d.tar --videos-per-shard 1',
+    inputs: [],
+    has: 'children http',
+  },
   pack: {
     line: 'pack files -o out/p-%d.tar --max-count 15',
     inputs: files,
@@ -130,13 +151,18 @@ const ALL = {
 };
 
 export const hasPython = existsSync(peerPython);
+export const hasMinio = existsSync(minioProgram);
 export const SCENARIOS = Object.entries(ALL)
   .map(([name, scenario]) => ({ name, cleanExit: 0, ...scenario }))
-  .filter(({ has }) => hasPython || !has.includes('python'));
+  .filter(({ has }) => (hasPython || !has.includes('python')) && (hasMinio || !has.includes('bucket')));
 
 export async function makeInputs(folder) {
   for (const [i, name] of VIDEOS.entries())
     makeClip(join(folder, name), '-c:v libx264 -vf scale=480:192', { frames: 40 + i });
+  writeFileSync(
+    join(folder, 'videos.tar'),
+    await tarOf(VIDEOS.map((name) => [name, readFileSync(join(folder, name))])),
+  );
   for (const name of ['tars', 'files']) mkdirSync(join(folder, name));
   await writeShards(join(folder, 'tars'), { a: 90, b: 110, c: 80 }, (i) => (i * 7919) % 30_000);
   writeFileSync(join(folder, SHARDS[2]), gzipSync(readFileSync(join(folder, 'tars/c.tar'))));

@@ -2,11 +2,13 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { createServer } from 'node:http';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { startRelay } from '../helpers/minio.js';
 import { list, newFolder, start, waitFor } from '../helpers/run.js';
 import { finalFiles, namesOutsideJobs } from './files.js';
 
 const LIMIT_MS = 90_000;
+let outputs = 0;
 
 /** The processes that a trial's command started carry its folder in their environment. */
 function processesOf(cwd) {
@@ -30,6 +32,7 @@ export class Trial {
   constructor(lane, scenario, draw) {
     Object.assign(this, { lane, scenario, draw, cwd: lane.cwd, clean: lane.clean.get(scenario), line: scenario.line });
     this.reset();
+    this.prefix = `out-${outputs++}/`;
     lane.trial = this;
   }
 
@@ -50,6 +53,8 @@ export class Trial {
   start({ env, prefix, flags = [], args } = {}) {
     const words = this.line
       .replaceAll('URL', this.lane.url)
+      .replaceAll('BUCKET', this.lane.bucket?.url)
+      .replaceAll('OUT/', this.prefix)
       .split(' ')
       .concat(this.scenario.last ?? []);
     words.splice(
@@ -57,12 +62,37 @@ export class Trial {
       0,
       ...flags,
     );
-    const own = { DRILL_TRIAL: this.cwd, TMPDIR: this.cwd, ...env };
+    const own = {
+      DRILL_TRIAL: this.cwd,
+      TMPDIR: this.cwd,
+      SHARDMILL_RETRY_SECONDS: '2',
+      ...this.lane.relay?.env,
+      ...env,
+    };
     const run = start(args ?? words, { cwd: this.cwd, env: own, prefix });
     this.children.push(run.child);
     const timer = setTimeout(() => (this.hung = run.child.kill('SIGKILL')), LIMIT_MS);
     void run.result.then(() => clearTimeout(timer));
-    return run;
+    if (!this.scenario.has.includes('bucket')) return run;
+    const mirrored = async (result) => (
+      await (this.mirroring = Promise.resolve(this.mirroring).then(() => this.mirror())),
+      result
+    );
+    return { ...run, result: run.result.then(mirrored) };
+  }
+
+  async mirror() {
+    const { bucket } = this.lane;
+    fs.rmSync(join(this.cwd, 'out'), { recursive: true });
+    fs.mkdirSync(join(this.cwd, 'out'));
+    for (const key of await bucket.keys(this.prefix)) {
+      const path = join(this.cwd, 'out', key.slice(this.prefix.length));
+      const bytes = await bucket.get(key).catch((error) => assert.equal(error.name, 'NoSuchKey'));
+      fs.mkdirSync(dirname(path), { recursive: true });
+      // The index has the name of its folder.
+      if (bytes)
+        fs.writeFileSync(path, key.endsWith('.json') ? String(bytes).replace(this.prefix.slice(0, -1), '') : bytes);
+    }
   }
 
   async measureCleanRun() {
@@ -145,20 +175,25 @@ export class Trial {
   }
 }
 
-/** A folder, and a server on loopback for the inputs, which honours ranges. */
-export async function openLane(inputs) {
-  const lane = { inputs, cwd: join(newFolder(), 'trial'), clean: new Map() };
+/** A folder, and a server on loopback for the inputs, which honours ranges. `minio` and `bucket` may be absent. */
+export async function openLane(inputs, minio, bucket) {
+  const relay = minio && (await startRelay(minio.endpoint));
+  const lane = { inputs, relay, bucket, cwd: join(newFolder(), 'trial'), clean: new Map() };
   const server = createServer((request, response) => {
     const whole = fs.readFileSync(join(inputs, request.url));
     const from = Number(/\d+/.exec(request.headers.range ?? '0')[0]);
     response.statusCode = from > 0 ? 206 : 200;
     response.setHeader('content-length', whole.length - from);
+    response.setHeader('etag', '"1"');
     if (from > 0) response.setHeader('content-range', `bytes ${from}-${whole.length - 1}/${whole.length}`);
     if (!lane.trial.misbehave(request, response, whole.subarray(from))) response.end(whole.subarray(from));
   });
   await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
   return Object.assign(lane, {
     url: `http://127.0.0.1:${server.address().port}`,
-    close: () => server.close().closeAllConnections(),
+    close() {
+      server.close().closeAllConnections();
+      relay?.close();
+    },
   });
 }

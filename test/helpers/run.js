@@ -32,6 +32,17 @@ process.env.XDG_STATE_HOME = join(scratch, 'state');
 /** For npm. The other tests do without extra certificates, which double the start of every process. */
 export const ORIGINAL_ENV = { ...process.env };
 delete process.env.NODE_EXTRA_CA_CERTS;
+// No test may reach a real service, or go through the machine's proxy. Those that need one name a server on loopback.
+for (const name of Object.keys(process.env)) if (/^(AWS|HF)_|^(https?|no)_proxy$/i.test(name)) delete process.env[name];
+Object.assign(process.env, {
+  AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
+  AWS_ACCESS_KEY_ID: 'test-user',
+  AWS_SECRET_ACCESS_KEY: 'test-secret-key',
+  AWS_EC2_METADATA_DISABLED: 'true',
+  AWS_CONFIG_FILE: join(scratch, 'no-config'),
+  AWS_SHARED_CREDENTIALS_FILE: join(scratch, 'no-credentials'),
+  HF_ENDPOINT: 'http://127.0.0.1:9',
+});
 export const newFolder = () => mkdtempSync(join(scratch, 't'));
 
 /** Options for a test that needs something a user may lack. In CI it runs anyway, and fails. */

@@ -80,7 +80,7 @@ test('the tarball holds what users need, with an addon that needs no libjpeg', i
   assert.deepEqual(
     names.filter(
       (name) =>
-        !/^(bin\/|dist\/(src|workers)\/|docs\/[\w-]+\.(md|png)$|native\/(bundled\/|\w+\.(c|h|js)$)|LICENSE$|README\.md$|package\.json$)/.test(
+        !/^(bin\/|dist\/(src|workers)\/|node_modules\/|docs\/[\w-]+\.(md|png)$|native\/(bundled\/|\w+\.(c|h|js)$)|LICENSE$|README\.md$|package\.json$)/.test(
           name,
         ),
     ),
@@ -90,6 +90,18 @@ test('the tarball holds what users need, with an addon that needs no libjpeg', i
   const [licence, addon] = list(bundled);
   assert.match(readFileSync(join(bundled, licence), 'utf8'), /Independent JPEG Group|IJG/);
   assert.doesNotMatch(run(bundled, 'ldd', addon), /jpeg/);
+});
+
+test('it carries an AWS SDK of its own, which runs on Node 20', inCi, () => {
+  const modules = join(fromTarball, 'node_modules/shardmill/node_modules');
+  const scopes = ['@aws-sdk', '@smithy'];
+  const namesIn = (parent) => scopes.flatMap((scope) => list(join(parent, scope)).map((name) => `${scope}/${name}`));
+  assert.deepEqual(
+    [namesIn(modules), namesIn(join(fromTarball, 'node_modules'))],
+    [namesIn(join(root, 'node_modules')), []],
+  );
+  for (const name of namesIn(modules))
+    assert.match(JSON.parse(readFileSync(join(modules, name, 'package.json'))).engines.node, /^>= ?(1\d|20)\b/, name);
 });
 
 test(

@@ -227,6 +227,7 @@ test('http resumes by range after cuts, stalls and refusals, and shows no creden
     if (request.headers.authorization !== `Basic ${btoa('me:hunter2')}`) return response.writeHead(403).end();
     const from = Number(/\d+/.exec(request.headers.range ?? '0')[0]);
     const turn = starts.push(from);
+    response.setHeader('etag', '"1"');
     if (turn === 2) return response.writeHead(503).end();
     if (turn === 4) return response.end(whole); // ignores the range
     const range = {

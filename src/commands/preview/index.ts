@@ -1,9 +1,11 @@
-import { existsSync, statSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { statSync } from 'node:fs';
+import { fileNameOf } from '../../extract/naming.js';
 import type { SamplingOptions } from '../../extract/settings.js';
 import type { Control } from '../../io/control.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
-import { shownName } from '../../io/redact.js';
+import { locate } from '../../io/locations/index.js';
+import { isRemote } from '../../io/locations/location.js';
+import { type WithInputStreams, withStreams } from '../../io/locations/stream.js';
 import type { ShardInputOptions } from '../../tar/inputs.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { isRareVideoName, isVideoName } from '../../video/names.js';
@@ -20,9 +22,14 @@ export interface PreviewReport extends Sheet {
 }
 
 async function kindOf(input: string): Promise<PreviewReport['kind']> {
-  const stats = ifExists(() => statSync(input));
-  if (stats?.isFile()) return isVideoName(input) || isRareVideoName(input) ? 'video' : 'shards';
-  return kindOfFolder(input);
+  const location = locate(input);
+  const { path } = location;
+  const name = fileNameOf(location);
+  const isVideo = isVideoName(name) || isRareVideoName(name);
+  if (path === undefined) return isVideo && isRemote(location) ? 'video' : 'shards';
+  const stats = ifExists(() => statSync(path));
+  if (!stats && isVideo) throw new RefusedError(`${input}: no such file`);
+  return isVideo && stats?.isFile() ? 'video' : kindOfFolder(input);
 }
 
 const SHEETS: Record<PreviewReport['kind'], (path: string, options: PreviewOptions) => Promise<Sheet>> = {
@@ -33,20 +40,20 @@ const SHEETS: Record<PreviewReport['kind'], (path: string, options: PreviewOptio
 };
 
 /** Samples one video, one frame tree, one LeRobot dataset, or tar shards. `drawPreview` makes a picture of the result. */
-export async function preview(options: PreviewOptions): Promise<PreviewReport> {
+export function preview(options: WithInputStreams<PreviewOptions>): Promise<PreviewReport> {
+  return withStreams(options, sampleData);
+}
+
+async function sampleData(options: PreviewOptions): Promise<PreviewReport> {
   const { inputs = [], filelist, every, fps, count, keyframes, start, end } = options;
   const [first = '-'] = inputs;
   const kind = filelist === undefined ? await kindOf(first) : 'shards';
   if (kind !== 'shards' && inputs.length > 1)
     throw new RefusedError('name one video, frame tree or dataset; only shards can be several');
   if (kind !== 'video' && (every ?? fps ?? count ?? keyframes ?? start ?? end) !== undefined)
-    throw new RefusedError(
-      isVideoName(first) && !existsSync(first)
-        ? `${shownName(first)}: no such file`
-        : 'the flags that choose frames are for a video',
-    );
-  const sheet = await SHEETS[kind](resolve(first), options);
-  const source = shownName(filelist ?? first) + (inputs.length > 1 ? ' and others' : '');
+    throw new RefusedError('the flags that choose frames are for a video');
+  const sheet = await SHEETS[kind](locate(first).name, options);
+  const source = locate(filelist ?? first).label + (inputs.length > 1 ? ' and others' : '');
   if (sheet.rows.every(({ cells }) => cells.length === 0))
     throw new RefusedError(`${source} has no samples and no pictures to show`);
   return { ok: true, kind, source, ...sheet };

@@ -1,16 +1,37 @@
+import { writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { checkImage, checkSampling, type SamplingOptions, toSelection } from '../../extract/settings.js';
+import { chunksOf } from '../../io/chunks.js';
 import type { Control } from '../../io/control.js';
+import { concerning } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
+import { TempFolder } from '../../io/temp-folder.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { VideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type Sheet, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 
 const MAX_FRAMES = COLUMNS * MAX_ROWS;
 
-export async function previewVideo(path: string, options: SamplingOptions & DecoderOptions & Control): Promise<Sheet> {
+async function withLocalCopy<T>(name: string, action: (path: string) => Promise<T>): Promise<T> {
+  const location = locate(name);
+  if (location.path !== undefined) return action(location.path);
+  const temp = new TempFolder(tmpdir());
+  try {
+    const path = temp.newFile();
+    await writeFile(path, chunksOf(await location.open())).catch((error: unknown) =>
+      Promise.reject(concerning(location.label, error)),
+    );
+    return await action(path);
+  } finally {
+    await temp.remove();
+  }
+}
+
+export async function previewVideo(name: string, options: SamplingOptions & DecoderOptions & Control): Promise<Sheet> {
   const selection = toSelection(checkSampling(options));
   const image = checkImage({ shortSide: THUMBNAIL_SIDE });
-  const { frames, selected } = await VideoTools.use(options, 1, (tools) =>
-    tools.run('sample', path, selection, image, MAX_FRAMES),
+  const { frames, selected } = await withLocalCopy(name, (path) =>
+    VideoTools.use(options, 1, (tools) => tools.run('sample', path, selection, image, MAX_FRAMES)),
   );
   const cells = await Promise.all(
     frames.map(async ({ frame, seconds, image: bytes }) => ({

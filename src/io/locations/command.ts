@@ -38,6 +38,7 @@ function startKeeper(pid: number, input: Socket): () => void {
 
 export class CommandLocation implements Location, Destination {
   readonly scheme = 'command';
+  readonly isLocal = false;
   readonly name: string;
 
   constructor(
@@ -96,8 +97,8 @@ export class CommandLocation implements Location, Destination {
     });
   }
 
-  exists(): undefined {
-    return undefined;
+  exists(): Promise<undefined> {
+    return Promise.resolve(undefined);
   }
 
   async publish(built: string, record: () => void, { signal, onNotice }: PublishSettings): Promise<void> {

@@ -9,16 +9,16 @@ import {
   rmSync,
   type Stats,
 } from 'node:fs';
-import { access, open, stat } from 'node:fs/promises';
+import { access, open, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
 import { type ByteSource, fromStream } from '../chunks.js';
-import { ifExists } from '../errors.js';
+import { ifExists, ignoreMissing } from '../errors.js';
 import { concerning, inputChanged, rejectAsInput } from '../faults.js';
 import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists } from '../files.js';
 import { type Accept, findFiles } from '../find.js';
 import { type ByteSink, openPlainFile } from '../sink.js';
 import { ownTemporary } from '../temp-folder.js';
-import type { Destination, Found, Location, LocationInfo, PublishSettings } from './location.js';
+import type { Found, LocationInfo, Place, PublishSettings } from './location.js';
 
 const BLOCK_BYTES = 1 << 20;
 /** Blocks are used again, since fresh memory costs a page fault every 4 KB. */
@@ -101,8 +101,11 @@ async function createFile(name: string, flush: boolean): Promise<ByteSink> {
   };
 }
 
-export class FileLocation implements Location, Destination {
+const isTaken = (path: string): boolean => ifExists(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
+
+export class FileLocation implements Place {
   readonly scheme = 'file';
+  readonly isLocal = true;
   readonly path: string;
 
   constructor(
@@ -138,14 +141,25 @@ export class FileLocation implements Location, Destination {
     });
   }
 
-  exists(): boolean {
-    return ifExists(() => lstatSync(this.path, { throwIfNoEntry: false })) !== undefined;
+  exists(): Promise<boolean> {
+    return Promise.resolve(isTaken(this.path));
+  }
+
+  children(prefix = ''): Promise<string[]> {
+    return readdir(this.path).then(
+      (names) => names.filter((name) => name.startsWith(prefix)),
+      (error: unknown) => ignoreMissing(error) ?? [],
+    );
+  }
+
+  remove(): Promise<void> {
+    return Promise.resolve(rmSync(this.path, { force: true }));
   }
 
   /** What is here already goes first, or the record could be taken to vouch for it. */
   async publish(built: string, record: () => void, { fsync }: PublishSettings): Promise<void> {
     const { path } = this;
-    const aside = this.exists() ? `${built}.old` : undefined;
+    const aside = isTaken(path) ? `${built}.old` : undefined;
     mkdirSync(dirname(path), { recursive: true });
     if (fsync) flushToDisk(built);
     if (aside) {

@@ -1,86 +1,46 @@
-// Reads a URL, and resumes by range where the connection fails.
-import { Readable } from 'node:stream';
+// An http or https URL, as an input.
+import { unescape } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ByteSource, fromStream } from '../chunks.js';
-import { describeError, RefusedError } from '../errors.js';
-import { badInput } from '../faults.js';
-import { scrub, shownName } from '../redact.js';
-import { type Found, listByBraces, type Location } from './location.js';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import { currentCall } from '../call.js';
+import { type ByteSource, peek } from '../chunks.js';
+import { inflate } from '../decompress.js';
+import { RefusedError } from '../errors.js';
+import { badInput, ignoreInputFault } from '../faults.js';
+import { type ByteRange, download, placeOf, type Resource, type Validator, versionFrom } from '../net/download.js';
+import { Patience } from '../net/patience.js';
+import { discard, type Headers, type Reply } from '../net/send.js';
+import { askWeb, statusError } from '../net/web.js';
+import { shownName } from '../redact.js';
+import { type Found, listByBraces, type Location, type LocationInfo } from './location.js';
 
-const TRIES = 6;
-const FIRST_PAUSE_MS = 250;
-const stallSeconds = (): number => Number(process.env.SHARDMILL_HTTP_TIMEOUT) || 60;
+/** A link that is signed for GET turns a HEAD down with one of these. */
+const NO_HEAD = [400, 403, 405, 501];
+const DATE_STEP_MS = 1100;
 
-/** Trying again would not help. */
-class FinalError extends Error {}
+const newInfos = (): Map<string, Promise<LocationInfo | undefined>> => new Map();
+/** The hosts that give the present time as each file's date. */
+const newDatelessHosts = (): Set<string> => new Set();
 
-function requestFor(name: string): { url: URL; headers: Record<string, string> } {
-  if (!URL.canParse(name)) throw new FinalError('it is not a valid URL');
-  const url = new URL(name);
-  const headers: Record<string, string> = { 'accept-encoding': 'identity' };
-  if (url.username || url.password) {
-    headers.authorization = `Basic ${Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString('base64')}`;
-    url.username = url.password = '';
-  }
-  return { url, headers };
+/** A date can stand for the bytes only if it was a second old when it was sent (RFC 9110, 8.8.2.2). */
+function validatorIn({ etag, 'last-modified': modified, date = '' }: Headers): Validator | undefined {
+  if (etag) return { tag: etag, isStrong: !etag.startsWith('W/') };
+  return modified ? { tag: modified, isStrong: Date.parse(date) - Date.parse(modified) >= 1000 } : undefined;
 }
 
-/** Where in the file the body starts, and what identifies the file. */
-function describeResponse({ status, statusText, headers }: Response): { start: number; version: string } {
-  if (status !== 200 && status !== 206) {
-    const mayPass = status >= 500 || status === 408 || status === 429;
-    throw new (mayPass ? Error : FinalError)(`the server answered ${status} ${statusText}`);
-  }
-  const range = status === 206 ? /^bytes (\d+)-\d+\/(\S+)/.exec(headers.get('content-range') ?? '') : undefined;
-  if (range === null) throw new FinalError('the server sent a part without saying which');
-  return { start: Number(range?.[1] ?? 0), version: headers.get('etag') ?? headers.get('last-modified') ?? '' };
-}
-
-async function* download(name: string, signal: AbortSignal): AsyncGenerator<Buffer> {
-  const { url, headers } = requestFor(name);
-  let offset = 0;
-  let first: { version: string; isEncoded: boolean } | undefined;
-  for (let failures = 0; ;) {
-    const attempt = new AbortController();
-    const stop = (): void => attempt.abort();
-    signal.addEventListener('abort', stop);
-    // Only waiting for the server counts as a stall, not waiting for our reader.
-    const promptly = async <T>(promise: Promise<T>): Promise<T> => {
-      const timer = setTimeout(
-        () => attempt.abort(new Error(`no data for ${stallSeconds()} s`)),
-        stallSeconds() * 1000,
-      );
-      return promise.finally(() => clearTimeout(timer));
-    };
-    try {
-      // fetch undoes a content encoding, after which our offsets are not the server's.
-      const range: Record<string, string> = offset > 0 && !first?.isEncoded ? { range: `bytes=${offset}-` } : {};
-      const response = await promptly(fetch(url, { headers: { ...headers, ...range }, signal: attempt.signal }));
-      const { start, version } = describeResponse(response);
-      first ??= { version, isEncoded: response.headers.has('content-encoding') };
-      if (version !== first.version) throw new FinalError('it changed on the server while it was read');
-      if (start > offset) throw new FinalError('the server sent the wrong part');
-      const reader = response.body!.getReader();
-      for (let position = start; ;) {
-        const { value } = (await promptly(reader.read())) as { value?: Uint8Array };
-        if (!value) return;
-        const fresh = Buffer.from(value.buffer, value.byteOffset, value.length).subarray(offset - position);
-        position += value.length;
-        if (fresh.length === 0) continue;
-        [offset, failures] = [position, 0];
-        yield fresh;
-      }
-    } catch (error) {
-      signal.throwIfAborted();
-      const cause = scrub(describeError((error as Error).cause ?? error), name);
-      if (error instanceof FinalError) throw badInput(cause);
-      if (++failures === TRIES) throw badInput(`${cause} (tried ${TRIES} times)`);
-    } finally {
-      signal.removeEventListener('abort', stop);
-      stop();
-    }
-    await sleep(FIRST_PAUSE_MS * 2 ** (failures - 1), undefined, { signal });
-  }
+/** Undoes a content coding, which some servers apply though they were asked not to. */
+function decoded(raw: ByteSource, encoding: () => string): ByteSource {
+  let source: ByteSource | undefined;
+  return {
+    async read(): Promise<Buffer | undefined> {
+      if (source) return source.read();
+      [, source] = await peek(raw, 1);
+      if (/^((x-)?gzip|deflate|br)$/.test(encoding()))
+        source = inflate(source, encoding() === 'br' ? createBrotliDecompress() : createUnzip());
+      return source.read();
+    },
+    close: () => (source ?? raw).close(),
+  };
 }
 
 export class HttpLocation implements Location {
@@ -95,17 +55,77 @@ export class HttpLocation implements Location {
     return listByBraces(this.name, (name) => new HttpLocation(name));
   }
 
-  info(): Promise<undefined> {
-    return Promise.resolve(undefined);
+  /** Undefined too if the server will not say. Reading then tells what is wrong. */
+  info(): Promise<LocationInfo | undefined> {
+    const infos = currentCall().once(newInfos);
+    if (!infos.has(this.name)) infos.set(this.name, this.look().catch(ignoreInputFault));
+    return infos.get(this.name)!;
   }
 
-  open(): Promise<ByteSource> {
-    const stopping = new AbortController();
-    const stream = Readable.from(download(this.name, stopping.signal), { highWaterMark: 1 });
-    return Promise.resolve(fromStream(stream, undefined, () => stopping.abort()));
+  open(version?: string, range?: ByteRange): Promise<ByteSource> {
+    const resource: Resource = {
+      host: this.host,
+      blame: 'input',
+      get: async (wanted, tag, signal) => {
+        const condition = tag?.startsWith('W/') ? undefined : tag;
+        const reply = await this.ask('GET', wanted ? { range: wanted, 'if-range': condition } : {}, signal);
+        if (![200, 206, 412, 416].includes(reply.status)) throw statusError(reply);
+        return { ...reply, validator: validatorIn(reply.headers) };
+      },
+    };
+    let encoding = 'identity';
+    return Promise.resolve(
+      decoded(
+        download(resource, version, range, (name) => (encoding = name)),
+        () => encoding,
+      ),
+    );
   }
 
   create(): Promise<never> {
     return Promise.reject(new RefusedError(`cannot write to ${this.label}`));
+  }
+
+  private get host(): string {
+    return URL.canParse(this.name) ? new URL(this.name).host : '';
+  }
+
+  private ask(method: 'GET' | 'HEAD', headers: Headers, signal = currentCall().control.signal): Promise<Reply> {
+    if (!URL.canParse(this.name)) throw badInput('it is not a valid URL');
+    const url = new URL(this.name);
+    const login = url.username || url.password ? unescape(`${url.username}:${url.password}`) : undefined;
+    return askWeb(
+      method,
+      url,
+      { ...headers, authorization: login && `Basic ${Buffer.from(login).toString('base64')}` },
+      signal,
+    );
+  }
+
+  private head(): Promise<{ size?: number; validator?: Validator }> {
+    return new Patience(this.host, 'input').try(async () => {
+      let reply = await this.ask('HEAD', {});
+      if (NO_HEAD.includes(reply.status)) {
+        discard(reply);
+        reply = await this.ask('GET', { range: 'bytes=0-0' });
+      }
+      if (reply.status !== 200 && reply.status !== 206) throw statusError(reply);
+      discard(reply);
+      // Some servers give every HEAD a length of 0.
+      return { size: placeOf(reply).size || undefined, validator: validatorIn(reply.headers) };
+    });
+  }
+
+  private async look(): Promise<LocationInfo | undefined> {
+    const { size, validator } = await this.head();
+    if (!validator) return undefined;
+    if (!validator.isStrong && !validator.tag.startsWith('W/')) {
+      // The file is new, or its date is whenever one asks.
+      const dateless = currentCall().once(newDatelessHosts);
+      if (dateless.has(this.host)) return undefined;
+      await sleep(DATE_STEP_MS);
+      if ((await this.head()).validator?.tag !== validator.tag) return void dateless.add(this.host);
+    }
+    return { size: size ?? 0, version: versionFrom(size, validator.tag) };
   }
 }

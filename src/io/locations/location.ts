@@ -3,6 +3,7 @@ import type { ByteSource } from '../chunks.js';
 import type { Control } from '../control.js';
 import type { Accept } from '../find.js';
 import { expandBraces } from '../names.js';
+import type { ByteRange } from '../net/download.js';
 import type { ByteSink } from '../sink.js';
 
 export interface LocationInfo {
@@ -25,14 +26,16 @@ export interface PublishSettings extends Control {
 /** Where a finished result goes. */
 export interface Destination {
   readonly label: string;
+  /** Whether a result gets here by a rename. Otherwise it arrives before its record, and may be left in part. */
+  readonly isLocal: boolean;
   /** Undefined if there is no way to look. */
-  exists(): boolean | undefined;
-  /** Puts the local file or folder `built` here. A stop at any point leaves no result here that `record` did not note. */
-  publish(built: string, record: () => void, settings: PublishSettings): Promise<void>;
+  exists(): Promise<boolean | undefined>;
+  /** Puts the local file or folder `built` here. `record` gets the version that an object has been given. */
+  publish(built: string, record: (version?: string) => void, settings: PublishSettings): Promise<void>;
 }
 
 export interface Location {
-  readonly scheme: 'file' | 'stdio' | 'command' | 'http';
+  readonly scheme: 'file' | 'stdio' | 'command' | 'http' | 's3' | 'hub';
   /** Opens the same thing from any working folder. It may hold credentials. */
   readonly name: string;
   /** As the user wrote it, less any credentials. */
@@ -43,11 +46,21 @@ export interface Location {
   list(accept: Accept): Promise<Found[]>;
   /** Undefined for a stream, which has no version. Throws if nothing is there. */
   info(): Promise<LocationInfo | undefined>;
-  /** Reading starts at once. It fails unless the content is still that of `version`. */
-  open(version?: string): Promise<ByteSource>;
+  /** Reading starts at once. It fails unless the content is still that of `version`. Only remote schemes take a `range`. */
+  open(version?: string, range?: ByteRange): Promise<ByteSource>;
   /** What is written appears whole or not at all. */
   create(fsync?: boolean): Promise<ByteSink>;
 }
+
+/** A name that can be written to and looked at: on a disk, or in a bucket. */
+export interface Place extends Location, Destination {
+  /** The names directly in this folder that start with `prefix`. None if there is no such folder. */
+  children(prefix?: string): Promise<string[]>;
+  /** Removes the file, if it is there. */
+  remove(): Promise<void>;
+}
+
+export const isRemote = ({ scheme }: Location): boolean => scheme === 'http' || scheme === 's3' || scheme === 'hub';
 
 /** `list`, for a scheme that cannot be listed. */
 export async function listByBraces(pattern: string, locate: (name: string) => Location): Promise<Found[]> {

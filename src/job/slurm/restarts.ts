@@ -20,7 +20,7 @@ interface Starts {
 export function noteStart(job: Job, kind: JobKind, rank: number, task: string): void {
   const done = readRecords(paths.journal(paths.generation(job), rank)).filter(({ state }) => state === 'done').length;
   const inner = readItems(job, rank).reduce((sum, item) => sum + (kind.progressOf?.(item, job).done ?? 0), 0);
-  const progress = done + inner + new ResultRecords(job.folder).ids().length;
+  const progress = done + inner + new ResultRecords(job.folder).count;
   const path = paths.starts(job.folder, rank);
   const before = readJson<Starts>(path);
   const idleRestarts = before?.task === task && before.progress === progress ? before.idleRestarts + 1 : 0;

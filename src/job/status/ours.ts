@@ -1,5 +1,6 @@
 // The status of one of our jobs.
 import { join } from 'node:path';
+import { forgetListings } from '../../io/locations/store.js';
 import { liveClaims } from '../claim.js';
 import { paths } from '../folder.js';
 import { allRanks } from '../plan.js';
@@ -110,6 +111,7 @@ export class StatusReader {
     const queue = early.size < plan.worldSize ? await viewQueue(folder, plan.generation) : undefined;
     const claimed = new Set((await liveClaims(folder, { trustsHeartbeat: true })).map(({ name }) => Number(name)));
     const markers = readMarkers(folder, plan.worldSize);
+    forgetListings();
     const items = { unit: kind.unit, total: 0, done: 0, running: 0, queued: 0, failed: 0 };
     const counts: TaskCounts[] = [];
     const states: TaskState[] = [];

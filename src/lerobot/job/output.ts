@@ -105,7 +105,8 @@ function moveInto(from: string, to: string): void {
 function datasetPlace(label: string): Destination {
   return {
     label,
-    exists: () => contentOf(label).length > 0,
+    isLocal: true,
+    exists: () => Promise.resolve(contentOf(label).length > 0),
     publish(built, record, { fsync }): Promise<void> {
       const output = realPath(label);
       const folders = new Set(datasetFilesIn(built).map((name) => dirname(join(output, name))));
@@ -168,5 +169,5 @@ export function publishDataset(
       infoHashes: [infoHash(output) ?? '', infoHash(built)!],
       replaces: datasetFilesIn(output),
     });
-  return publish(datasetSlot(job), built, record, publisher);
+  return publish(datasetSlot(job), built, { record }, publisher);
 }

@@ -3,10 +3,11 @@ import { statfsSync } from 'node:fs';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
-import { canWrite, nearestExisting } from '../../io/files.js';
+import { nearestExisting } from '../../io/files.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
+import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
 import { shortHash } from '../../job/folder.js';
 import type { Job, Run } from '../../job/types.js';
 import { findShards } from '../inputs.js';
@@ -41,18 +42,24 @@ export const catRequestOf = (options: ReadOptions): CatRequest => ({
   excludeKeys: options.excludeKeys,
 });
 
-/** Looks at the inputs as they are now. */
-export async function examineSource({ groups: planned, keys, excludeKeys }: CatSource): Promise<CatInputs> {
+/** Looks at the inputs as they are now. A URL's version costs a request, and only a job has a use for it. */
+export async function examineSource(
+  { groups: planned, keys, excludeKeys }: CatSource,
+  asksWeb = true,
+): Promise<CatInputs> {
   const groups = planned.map((group) => group.map(({ name, label, index }) => ({ name, label, index })));
   const names = [...groups.flat().map(({ name }) => name), keys ?? [], excludeKeys ?? []].flat();
-  const infos = await mapLimited(names, FILE_CONCURRENCY, (name) => locate(name).info());
+  const infos = await mapLimited(names, REQUEST_CONCURRENCY, async (name) => {
+    const location = locate(name);
+    return asksWeb || location.scheme !== 'http' ? location.info() : undefined;
+  });
   const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
   return {
     source: { groups: versioned, keys, excludeKeys },
     sizes: groups.flat().map(({ index }) => infos[index]?.size),
     version: shortHash(JSON.stringify([{ groups, keys, excludeKeys }, infos.map((info) => info?.version)])),
     streams: names.filter((_, i) => !infos[i]).map((name) => locate(name)),
-    needsStdin: names.includes('-'),
+    needsStdin: names.some((name) => locate(name).scheme === 'stdio'),
   };
 }
 
@@ -64,8 +71,8 @@ export async function hasChangedShard({ groups }: CatSource): Promise<boolean> {
   return isChanged.includes(true);
 }
 
-const examineOrRefuse = (source: CatSource): Promise<CatInputs> =>
-  examineSource(source).catch((error: unknown) => Promise.reject(new RefusedError(describeError(error))));
+const examineOrRefuse = (source: CatSource, asksWeb?: boolean): Promise<CatInputs> =>
+  examineSource(source, asksWeb).catch((error: unknown) => Promise.reject(new RefusedError(describeError(error))));
 
 export async function findCatInputs(
   request: CatRequest,
@@ -78,8 +85,8 @@ export async function findCatInputs(
       `--weights needs one weight for each input argument: it has ${weights.length} for ${groups.length}`,
     );
   const [keys, excludeKeys] = [request.keys, request.excludeKeys].map((name) => name && locate(name, request.cwd).name);
-  const inputs = await examineOrRefuse({ groups, keys, excludeKeys });
-  if (inputs.streams.filter(({ scheme }) => scheme === 'stdio').length > 1)
+  const inputs = await examineOrRefuse({ groups, keys, excludeKeys }, job !== undefined);
+  if (inputs.streams.filter(({ name }) => name === '-').length > 1)
     throw new RefusedError('stdin (-) can be read only once');
   return inputs;
 }
@@ -93,7 +100,7 @@ export async function findCatInputsAgain(
   if (!request || !(await canListAgain(request))) return examineOrRefuse(planned.source);
   const { output } = new ShardStore(run, planned.output);
   const inputs = await findCatInputs(request, run.job.plan.settings, { folder: run.job.folder, output });
-  refuseOutputAmongInputs(
+  await refuseOutputAmongInputs(
     output,
     inputs.source.groups.flat().map(({ name }) => name),
   );
@@ -108,7 +115,6 @@ export function checkTempSpace(
   folder: string,
   splitsEvenly: boolean,
 ): void {
-  if (tuning.tmpDir !== undefined && !canWrite(folder)) throw new RefusedError(`cannot write to --tmp-dir ${folder}`);
   const spills = reorders(stages) || (splitsEvenly && stages.count === undefined);
   const needed = sizes.reduce<number>((sum, size) => sum + (size ?? 0), 0);
   if (

@@ -1,6 +1,13 @@
 // The options of `cat`, checked.
-import { resolve } from 'node:path';
-import { atMostOne, checkWorkers, oneOf, positiveNumber, refuseValue, wholeNumber } from '../../io/checks.js';
+import {
+  atMostOne,
+  checkTmpDir,
+  checkWorkers,
+  oneOf,
+  positiveNumber,
+  refuseValue,
+  wholeNumber,
+} from '../../io/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { shownName } from '../../io/redact.js';
 import type { ClusterOptions } from '../../job/executor.js';
@@ -71,6 +78,12 @@ const MIN_MEMORY_BYTES = 1 << 20;
 export const reorders = ({ shuffle, sort, join, unique }: StageOptions): boolean =>
   shuffle === 'all' || Boolean(sort || join || unique);
 
+/** Whether the samples come in input order, with no stage that counts them. */
+export const keepsOrder = (settings: CatSettings): boolean =>
+  !reorders(settings) &&
+  (settings.shuffle ?? settings.weights ?? settings.skip ?? settings.count ?? settings.rekey ?? settings.shards) ===
+    undefined;
+
 /** Options that change nothing are left out, so that spelling out a default is no change of settings. */
 export function checkStages(options: ReadOptions): StageOptions {
   const shuffle = options.shuffle === 'all' ? 'all' : wholeNumber('--shuffle', options.shuffle, 0) || undefined;
@@ -101,10 +114,10 @@ export function checkStages(options: ReadOptions): StageOptions {
 }
 
 export function checkCatTuning(options: ReadOptions & { tmpDir?: string }): CatTuning {
-  const { memory, allowUnterminated, tmpDir } = options;
+  const { memory, allowUnterminated } = options;
   if (memory !== undefined && !(Number.isSafeInteger(memory) && memory >= MIN_MEMORY_BYTES))
     refuseValue('--memory', '1M or more', memory);
   const onError = oneOf('--on-error', options.onError, ['fail', 'skip']);
   const openShards = checkWorkers(options);
-  return { memory, allowUnterminated, onError, openShards, tmpDir: tmpDir === undefined ? undefined : resolve(tmpDir) };
+  return { memory, allowUnterminated, onError, openShards, tmpDir: checkTmpDir(options) };
 }

@@ -41,7 +41,7 @@ export function refuseUnsharable(inputs: CatInputs, stages: StageOptions): void 
     throw new RefusedError(
       'a mix by --weights is one stream, which tasks cannot share; run it without the cluster flags',
     );
-  if (inputs.needsStdin) throw new RefusedError('tasks cannot share stdin; name the shards');
+  if (inputs.needsStdin) throw new RefusedError("tasks cannot share stdin or a program's stream; name the shards");
 }
 
 export function planPhases(
@@ -107,12 +107,13 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
   },
   inputsOf: ({ data }) => (data.step === 'scatter' ? [data.source.groups[0][0].name] : []),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
-  isIntact(item, result, run) {
+  async isIntact(item, result, run) {
     const store = new ShardStore(run, item.data.output);
-    const keeps = (shards: Iterable<number>): boolean => store.keeps([...shards], shardVersionOf(run.job, item));
+    const keeps = (shards: Iterable<number>): Promise<boolean> =>
+      store.keeps([...shards], shardVersionOf(run.job, item));
     const shards = resultOf('write', item, result)?.shards ?? resultOf('finish', item, result)?.shards.keys();
     if (item.data.step === 'finish' && existsSync(item.data.work)) return false; // an earlier step was redone
-    if (item.data.step === 'finish' && store.lacksIndex(run.job.plan.settings.index)) return false;
+    if (item.data.step === 'finish' && (await store.lacksIndex(run.job.plan.settings.index))) return false;
     if (shards) return keeps(shards);
     const sorted = resultOf('scatter', item, result);
     const settled = resultOf('settle', item, result);

@@ -6,15 +6,15 @@ import { readLines } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { TempFolder } from '../../io/temp-folder.js';
 import type { Failure, Job } from '../../job/types.js';
-import { type Batch, type Batches, type Collector, type Reference, spoolInto } from '../batch.js';
+import { type Batch, type Batches, type Collector, type Reference, shardOf, spoolInto } from '../batch.js';
 import { concatenate, interleave, mixByWeight } from '../combine.js';
 import { type Ignored, noneIgnored } from '../grouper.js';
 import { toBytesText } from '../header.js';
-import type { Production } from '../output/deliver.js';
+import type { Production, Stretch } from '../output/deliver.js';
 import { Lane, randomIndexes, shuffled } from '../random.js';
 import { type Damage, describeDamage, describeLoss, type ReadSettings, type Shard } from '../reader.js';
 import { inArrivalOrder, type Pass, planPasses } from '../reorder.js';
-import { filterByKey, parseFieldRules, rekey, selectFields, slice } from '../select.js';
+import { filterByKey, filterByOrigin, parseFieldRules, rekey, selectFields, slice } from '../select.js';
 import { ShuffleBuffer } from '../shuffle.js';
 import { Sorter } from '../sorter.js';
 import {
@@ -73,6 +73,7 @@ export interface CatRun {
   seed: number;
   tuning: CatTuning;
   control: Control;
+  onShard?: ReadSettings['onShard'];
 }
 
 export const labelsOf = ({ groups }: CatSource): string[] => groups.flat().map(({ label }) => label);
@@ -94,7 +95,7 @@ export async function loadKeyFilter({ keys, excludeKeys }: CatSource): Promise<(
 
 /** Reads shards and chooses samples and fields: all that comes before any ordering. */
 export function readChosen(
-  { source, stages, seed, tuning, control }: CatRun,
+  { source, stages, seed, tuning, control, onShard }: CatRun,
   keepKey: ((key: string) => boolean) | undefined,
   spool: (() => Reference) | undefined,
   totals: CatTotals,
@@ -109,6 +110,7 @@ export function readChosen(
     allowUnterminated: tuning.allowUnterminated ?? false,
     ignored: totals.ignored,
     spool,
+    onShard,
     onDamage: tuning.onError === 'skip' ? onDamage : undefined,
     signal: control.signal,
   };
@@ -154,8 +156,37 @@ export function countAfterSlice(total: number, { skip = 0, count = Infinity }: S
   return Math.min(count, Math.max(0, total - skip));
 }
 
+async function produceStretch(
+  run: CatRun,
+  temp: TempFolder,
+  stretch: Stretch<CatTotals>,
+): Promise<Production<CatTotals>> {
+  const { from, to = Infinity } = stretch;
+  const totals = structuredClone(stretch.totals) ?? newTotals();
+  const before = new Map<number, CatTotals>();
+  const shards = run.source.groups.flat().slice(shardOf(from), shardOf(to) + 1);
+  const own = {
+    ...run,
+    source: { ...run.source, groups: [shards] },
+    onShard: (index: number): void => void before.set(index, structuredClone(totals)),
+  };
+  const samples = readChosen(own, await loadKeyFilter(run.source), spoolInto(temp), totals);
+  return {
+    samples: from > 0 || to < Infinity ? filterByOrigin(samples, (origin) => origin >= from && origin < to) : samples,
+    totals,
+    totalsBefore: (origin) => before.get(shardOf(origin))!,
+    labels: labelsOf(run.source),
+  };
+}
+
 /** With `needsTotal`, everything is read before this returns, since the count must be known before the first shard. */
-export async function produce(run: CatRun, temp: TempFolder, needsTotal: boolean): Promise<Production<CatTotals>> {
+export async function produce(
+  run: CatRun,
+  temp: TempFolder,
+  needsTotal: boolean,
+  stretch?: Stretch<CatTotals>,
+): Promise<Production<CatTotals>> {
+  if (stretch) return produceStretch(run, temp, stretch);
   const { source, stages, seed, tuning, control } = run;
   const totals = newTotals();
   const spool = spoolInto(temp);

@@ -19,7 +19,6 @@ import { inArrivalOrder, inInputOrder, type Pass } from '../reorder.js';
 import { mergeRuns } from '../runs.js';
 import { filterByOrigin, rekey, rekeyedTarBytes, slice } from '../select.js';
 import { Sorter } from '../sorter.js';
-import { type Target, writeArchives } from '../writer.js';
 import type { CatInputs, CatRequest } from './inputs.js';
 import { type CatSettings, type CatSource, type CatTuning, DEFAULT_MEMORY_BYTES } from './options.js';
 import {
@@ -194,22 +193,20 @@ export class Steps {
     let written = 0;
     try {
       const samples = await this.readStretch(borders, stretch, totals.damaged, temp);
-      await writeArchives(settings.rekey ? rekey(samples, stretch.firstSample) : samples, {
+      await store.write(settings.rekey ? rekey(samples, stretch.firstSample) : samples, workspace, {
         limits: { ...limitsOf(settings, borders.total, {}), firstShard: stretch.firstShard },
-        open(shard): Promise<Target> {
-          shards.push(shard);
-          return store.open(shard, workspace, version, settings.index);
-        },
+        version,
+        wantsMd5: settings.index,
+        onShard: (shard) => shards.push(shard),
         labels: labelsOf(borders.source),
         onSamples: (count) => (written = count),
-        signal: this.run.signal,
       });
     } finally {
       await temp.remove();
     }
     if (written === stretch.samples) return { shards };
     workspace.assertClaim();
-    for (const shard of shards) store.discard(shard);
+    for (const shard of shards) await store.discard(shard);
     throw new Error(
       `the inputs gave ${written} samples where ${stretch.samples} were counted; if they have changed, use --overwrite`,
     );
@@ -223,7 +220,7 @@ export class Steps {
   ): Promise<Delivered<CatTotals>> {
     const { shards: count, totals } = await readSettlement(this.run);
     await readResults(this.run, 2);
-    const shards = store.finish(count, version, this.job.plan.settings.index, workspace);
+    const shards = await store.finish(count, version, this.job.plan.settings.index, workspace);
     await removeTree(work);
     return { shards, totals };
   }

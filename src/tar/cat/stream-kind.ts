@@ -3,7 +3,7 @@ import type { Item } from '../../job/types.js';
 import type { Output } from '../output/names.js';
 import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
 import { type CatInputs, type CatRequest, examineSource, findCatInputsAgain, hasChangedShard } from './inputs.js';
-import type { CatSettings, CatSource, CatTuning } from './options.js';
+import { type CatSettings, type CatSource, type CatTuning, keepsOrder } from './options.js';
 import { type CatTotals, gapsIn, produce, seedOf } from './pipeline.js';
 
 export interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
@@ -28,11 +28,13 @@ export const catStreamKind = streamKind<CatStreamTypes>({
     }),
   replan: async ([[{ data }]], request, run) => planStream(await findCatInputsAgain(data, request, run), data.output),
   inputsOf: ({ data }) => data.source.groups.flat().map(({ name }) => name),
+  givesStretches: keepsOrder,
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
-  producerOf: (source, run) => (temp, needsTotal) =>
+  producerOf: (source, run) => (temp, needsTotal, stretch) =>
     produce(
       { source, stages: run.job.plan.settings, seed: seedOf(run.job), tuning: run.tuning, control: run },
       temp,
       needsTotal,
+      stretch,
     ),
 });

@@ -1,6 +1,6 @@
 // A stream of samples on its way to an output.
 import type { Control } from '../../io/control.js';
-import { TempFolder } from '../../io/temp-folder.js';
+import { explainFull, TempFolder } from '../../io/temp-folder.js';
 import { reportOnce } from '../../job/report.js';
 import type { JobReport } from '../../job/types.js';
 import type { Batches } from '../batch.js';
@@ -16,9 +16,22 @@ export interface Production<Totals> {
   /** The number of samples, if it was asked for. */
   total?: number;
   labels?: readonly string[];
+  /** For a stretch: the totals as they were before the input that holds this origin. */
+  totalsBefore?: (origin: number) => Totals;
 }
 
-export type Producer<Totals> = (temp: TempFolder, needsTotal: boolean) => Promise<Production<Totals>>;
+/** The samples from one origin up to another, with what was counted before the input that holds the first. */
+export interface Stretch<Totals> {
+  from: number;
+  to?: number;
+  totals?: Totals;
+}
+
+export type Producer<Totals> = (
+  temp: TempFolder,
+  needsTotal: boolean,
+  stretch?: Stretch<Totals>,
+) => Promise<Production<Totals>>;
 
 export interface Delivered<Totals> {
   shards: WrittenShard[];
@@ -38,7 +51,7 @@ export async function deliverSingle<Totals>(
   onDelivered: (delivered: Delivered<Totals>) => void,
 ): Promise<JobReport> {
   const temp = new TempFolder(options.tmpDir ?? defaultTempParent(output));
-  return reportOnce(output.label, options, async () => {
+  const deliver = async (): Promise<void> => {
     const { samples, totals, labels } = await produce(temp, false);
     const shard = await writeSingle(samples, output, {
       ...options,
@@ -46,7 +59,10 @@ export async function deliverSingle<Totals>(
       labels,
       onSamples: countSamples(options),
     });
-    if (options.index) writeIndex([shard]);
+    if (options.index) await writeIndex([shard]);
     onDelivered({ shards: [shard], totals });
-  }).finally(() => temp.remove());
+  };
+  const explain = (error: unknown): Promise<never> =>
+    Promise.reject(temp.files > 0 ? explainFull(error, temp.parent) : error);
+  return reportOnce(output.label, options, () => deliver().catch(explain)).finally(() => temp.remove());
 }

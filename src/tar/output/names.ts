@@ -1,13 +1,12 @@
 // Where archives go: one output, or a pattern that numbers shards.
 import { fstatSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname } from 'node:path';
 import { refuseValue } from '../../io/checks.js';
 import { RefusedError } from '../../io/errors.js';
-import { canWrite, listFolder, statIfExists } from '../../io/files.js';
+import { canWrite, statIfExists } from '../../io/files.js';
 import { CommandLocation } from '../../io/locations/command.js';
-import { FileLocation } from '../../io/locations/file.js';
-import { locate } from '../../io/locations/index.js';
+import { below, isBucketName, isPlaceName, locate, placeAt } from '../../io/locations/index.js';
 import type { Location, Destination } from '../../io/locations/location.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { commandIdentity } from '../../job/folder.js';
@@ -35,39 +34,50 @@ export function fillPattern(pattern: string, shard: number): string {
 
 /** Only a file's own name is a pattern, not its folder's. */
 export function shardPlace({ name, label }: Output, shard: number): Location & Destination {
-  const { path } = locate(name);
-  return path === undefined
-    ? new CommandLocation(fillPattern(name, shard), undefined, fillPattern(label, shard))
-    : new FileLocation(join(dirname(path), fillPattern(basename(path), shard)));
+  return isPlaceName(name)
+    ? placeAt(below(dirname(name), fillPattern(basename(name), shard)))
+    : new CommandLocation(fillPattern(name, shard), undefined, fillPattern(label, shard));
 }
 
 /** The numbers of the files that match the pattern now. */
-export function existingShards(output: Output): number[] {
-  if (locate(output.name).path === undefined) return [];
+export async function existingShards(output: Output): Promise<number[]> {
+  if (!isPlaceName(output.name)) return [];
   const pattern = basename(output.name);
   const before = fillPattern(
     pattern.slice(0, [...pattern.matchAll(PLACEHOLDER)].find(([found]) => found !== '%%')!.index),
     0,
   );
-  return listFolder(dirname(output.name)).flatMap((name) => {
+  return (await placeAt(dirname(output.name)).children(before)).flatMap((name) => {
     const digits = /^\d+/.exec(name.slice(before.length))?.[0] ?? '';
     const numbers = Array.from(digits, (_, i) => Number(digits.slice(0, i + 1)));
     return numbers.filter((shard) => fillPattern(pattern, shard) === name).slice(0, 1);
   });
 }
 
+/** Gives the name with no slash at its end. */
+export function checkBucketOutput(given: string): string {
+  const name = placeAt(given).name.replace(/\/$/, '');
+  if (
+    name
+      .split('/')
+      .slice(3)
+      .some((part) => /^\.{0,2}$/.test(part))
+  )
+    refuseValue('--output', 'a key with no empty, . or .. part', given);
+  return name;
+}
+
 export function checkArchiveOutput(given: string): Output {
-  if (given === '' || looksLikeUrl(given)) {
-    refuseValue('--output', "a file, - or a command such as 'pipe:aws s3 cp - s3://bucket/x.tar'", shownName(given));
-  }
+  if (given === '' || (looksLikeUrl(given) && !isBucketName(given)))
+    refuseValue('--output', "a file, s3://BUCKET/KEY, - or a command such as 'pipe:curl -T - URL'", shownName(given));
   if (/\{\w*:\d*d\}/.test(given)) refuseValue('--output', 'a name with %06d for the number', shownName(given));
   const location = locate(given, process.cwd());
   if (location.scheme === 'stdio') {
-    if (process.stdout.isTTY)
+    if (given === '-' && process.stdout.isTTY)
       throw new RefusedError('will not write an archive to a terminal; name a file with -o, or pipe it');
-    return { name: given, label: given, isPattern: false };
+    return { name: given, label: location.label, isPattern: false };
   }
-  if (location.path === undefined) {
+  if (location.scheme === 'command') {
     if (!isPattern(given)) return { name: location.name, label: location.label, isPattern: false };
     return {
       name: locate(given, process.cwd().replaceAll('%', '%%')).name,
@@ -75,9 +85,14 @@ export function checkArchiveOutput(given: string): Output {
       isPattern: true,
     };
   }
-  const name = location.path;
+  const { name } = location;
   if (isPattern(dirname(given)) && !isPattern(basename(name)))
     refuseValue('--output', "a pattern with the number in the file's name", given);
+  if (location.scheme === 's3') {
+    if (!/^s3:..[^/]+\/.*[^/]$/is.test(name))
+      throw new RefusedError(`${given} is a folder; name a file in it, such as train-%06d.tar`);
+    return { name: checkBucketOutput(name), label: name, isPattern: isPattern(basename(name)) };
+  }
   const stats = statIfExists(name);
   if (stats?.isDirectory() || given.endsWith('/'))
     throw new RefusedError(`${given} is a folder; name a file in it, such as train-%06d.tar`);
@@ -92,14 +107,17 @@ export function defaultTempParent({ name }: Output): string {
 }
 
 /** Files are compared by identity, so links and redirections are caught too. */
-export function refuseOutputAmongInputs(output: Output, inputs: readonly string[]): void {
+export async function refuseOutputAmongInputs(output: Output, inputs: readonly string[]): Promise<void> {
   const identify = (name: string, standardFd: number): string | undefined => {
     const { scheme, path } = locate(name);
-    const stats = scheme === 'stdio' ? fstatSync(standardFd) : path === undefined ? undefined : statIfExists(path);
+    if (scheme === 's3') return name;
+    const stats = name === '-' ? fstatSync(standardFd) : path === undefined ? undefined : statIfExists(path);
     return stats?.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
   };
+  // In a bucket, only a key in the same folder can be one of them, and a listing takes time.
+  if (isBucketName(output.name) && !inputs.some((name) => dirname(name) === dirname(output.name))) return;
   const names = output.isPattern
-    ? existingShards(output).map((shard) => shardPlace(output, shard).name)
+    ? (await existingShards(output)).map((shard) => shardPlace(output, shard).name)
     : [output.name];
   const taken = new Set(names.flatMap((name) => identify(name, 1) ?? []));
   const input = taken.size === 0 ? undefined : inputs.find((name) => taken.has(identify(name, 0) ?? ''));

@@ -1,8 +1,8 @@
 // The options of an output of samples.
-import { isAbsolute } from 'node:path';
 import { atMostOne, wholeNumber } from '../../io/checks.js';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
+import { isPlaceName } from '../../io/locations/index.js';
 import type { JobOptions } from '../../job/types.js';
 import type { Limits } from '../writer.js';
 import { checkArchiveOutput, type Output } from './names.js';
@@ -19,7 +19,7 @@ export interface SplitOptions {
 }
 
 export interface OutputOptions extends SplitOptions, JobOptions {
-  /** A file, `-` for stdout or `pipe:CMD`. With `%06d` in it, numbered shards. Default: `-`. */
+  /** A file, `s3://BUCKET/KEY`, `-` for stdout or `pipe:CMD`. With `%06d` in it, numbered shards. Default: `-`. */
   output?: string;
   /** For temporary files. Default: beside the output, or the system's if it is no file. */
   tmpDir?: string;
@@ -39,7 +39,8 @@ export function checkDelivery(options: OutputOptions): Delivery {
   const splits = (maxCount ?? maxSize ?? shards) !== undefined;
   if (splits && !output.isPattern)
     throw new RefusedError("splitting needs a number in the output's name, such as -o 'train-%06d.tar'");
-  if (options.index && !isAbsolute(output.name)) throw new RefusedError('--index needs an output that is a file');
+  if (options.index && !isPlaceName(output.name))
+    throw new RefusedError('--index needs an output that is a file or in a bucket');
   return { output, split: { maxCount, maxSize, shards, index: options.index || undefined } };
 }
 

@@ -10,14 +10,17 @@ import { metered, type WrittenShard } from './written.js';
 export async function writeSingle(
   samples: Batches,
   output: Output,
-  settings: Pick<WriteSettings, 'labels' | 'onSamples' | 'signal'> & { fsync?: boolean; wantsMd5?: boolean },
+  settings: Pick<WriteSettings, 'labels' | 'onSamples' | 'signal' | 'isEager'> & {
+    fsync?: boolean;
+    wantsMd5?: boolean;
+  },
 ): Promise<WrittenShard> {
   const location = locate(output.name);
   let written: WrittenShard | undefined;
   // An error that the output's own system calls raise does not name it.
   const naming = async (action: Promise<void>): Promise<void> => {
     await action.catch((error: NodeJS.ErrnoException) => {
-      throw location.scheme === 'command'
+      throw location.scheme === 'command' || location.scheme === 's3'
         ? concerning(output.label, error)
         : Object.assign(error, { path: output.label });
     });

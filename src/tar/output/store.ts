@@ -3,7 +3,9 @@ import { realpathSync, rmSync } from 'node:fs';
 import { basename, dirname, isAbsolute } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { compressFor } from '../../io/compress.js';
-import { statIfExists } from '../../io/files.js';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { ifExists, ignoreMissing } from '../../io/errors.js';
+import { isPlaceName, placeAt } from '../../io/locations/index.js';
 import type { Found } from '../../io/locations/location.js';
 import { type ByteSink, openPlainFile } from '../../io/sink.js';
 import { shortHash } from '../../job/folder.js';
@@ -11,13 +13,33 @@ import { readLaunch } from '../../job/launch.js';
 import { ResultRecords } from '../../job/result-records.js';
 import type { ResultSlot } from '../../job/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
+import type { Batches } from '../batch.js';
 import { hasSidecars, readSizes } from '../sidecars.js';
-import type { Target } from '../writer.js';
+import { type Target, writeArchives, type WriteSettings } from '../writer.js';
 import { existingShards, type Output, shardPlace } from './names.js';
 import { metered, writeIndex, type WrittenShard } from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
 const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };
+/** Shards that are on their way to a bucket while the next is built. */
+const UPLOADS_AT_ONCE = 4;
+
+/** Where in the inputs a shard lies, so that a rerun can pass over it without reading them. */
+export interface Bounds {
+  /** The origins of its first sample, and of the next shard's. The last shard has no `to`. */
+  from: number;
+  to?: number;
+  /** What the command had counted before the input that holds `to`, or else in all. */
+  totals: unknown;
+}
+
+export interface ShardWriting extends Omit<WriteSettings, 'open' | 'signal'> {
+  /** Without one, the inputs cannot be told from an earlier run's, and each shard's bytes decide whether it is new. */
+  version: string | undefined;
+  wantsMd5?: boolean;
+  onShard?: (shard: number) => void;
+  boundsOf?: (from: number, to: number | undefined) => Bounds;
+}
 
 /** What the version of a job's shards is made from, so that any plan for the same work finds them done. */
 export function shardVersion({ plan }: Job, inputVersion: string): string {
@@ -31,17 +53,20 @@ export function shardVersion({ plan }: Job, inputVersion: string): string {
 export function ownShardFilter(jobFolder: string, output: Output, inputs: unknown): (found: Found) => boolean {
   if (!isDeepStrictEqual(readLaunch(jobFolder).inputs, JSON.parse(JSON.stringify(inputs)))) return () => false;
   const records = new ResultRecords(jobFolder);
-  const own = existingShards(output).filter((shard) => !(records.read(shard) ?? { isForeign: true }).isForeign);
-  const places = new Map(own.map((shard) => shardPlace(output, shard).name).map((path) => [basename(path), path]));
-  return ({ location: { path = '' }, treePath }) => {
-    const place = treePath === '' ? undefined : places.get(basename(path));
-    return place !== undefined && realpathSync(dirname(path)) === realpathSync(dirname(place));
+  const own = isPlaceName(output.name) ? records.ids().filter((shard) => !records.read(shard)?.isForeign) : [];
+  const places = new Map(own.map((shard) => shardPlace(output, shard).name).map((name) => [basename(name), name]));
+  return ({ location: { name, path }, treePath }) => {
+    const place = treePath === '' ? undefined : places.get(basename(name));
+    if (place === undefined || path === undefined || !isAbsolute(place)) return place === name;
+    return realpathSync(dirname(path)) === ifExists(() => realpathSync(dirname(place)));
   };
 }
 
 export class ShardStore {
   readonly output: Output;
-  private readonly records: ResultRecords<Omit<WrittenShard, 'name'>>;
+  private readonly records: ResultRecords<Omit<WrittenShard, 'name'>, Bounds>;
+  /** Otherwise the shards go to a command, and cannot be looked at. */
+  private readonly canLook: boolean;
 
   constructor(
     private readonly run: Run,
@@ -51,64 +76,97 @@ export class ShardStore {
     // A job folder may have been moved together with its shards.
     this.output = isAbsolute(plan.output) ? { ...planned, name: plan.output, label: plan.output } : planned;
     this.records = new ResultRecords(folder);
+    this.canLook = isPlaceName(this.output.name);
   }
 
   /** The shard, if it is recorded and in place; with `version`, only if it was made from that. */
-  find(shard: number, version?: string): WrittenShard | undefined {
-    const result = this.records.find(shard, version);
-    const { path, label } = shardPlace(this.output, shard);
-    return result && (path === undefined || statIfExists(path)?.size === result.bytes)
-      ? { name: label, ...result }
-      : undefined;
+  async find(shard: number, version?: string): Promise<WrittenShard | undefined> {
+    const { version: madeFrom, result, stored } = this.records.read(shard) ?? {};
+    if (!result || madeFrom !== (version ?? madeFrom)) return undefined;
+    const place = shardPlace(this.output, shard);
+    const info = this.canLook ? await place.info().catch(ignoreMissing) : undefined;
+    const isThere = info?.size === result.bytes && info.version === (stored ?? info.version);
+    return isThere || !this.canLook ? { name: place.label, ...result } : undefined;
   }
 
   /** Whether an earlier run's shards can stand. */
-  keeps(shards: readonly number[], version?: string): boolean {
-    if (!shards.every((shard) => this.find(shard, version))) return false;
-    if (shards.length > 0 && !isAbsolute(this.output.name)) this.run.onUnchecked?.(this.output.label);
+  async keeps(shards: readonly number[], version?: string): Promise<boolean> {
+    if ((await mapLimited(shards, FILE_CONCURRENCY, (shard) => this.find(shard, version))).includes(undefined))
+      return false;
+    if (shards.length > 0 && !this.canLook) this.run.onUnchecked?.(this.output.label);
     return true;
   }
 
-  /** Whether the index files were asked for, and are not there. */
-  lacksIndex(index: boolean | undefined): boolean {
-    return index === true && !hasSidecars(dirname(this.output.name));
+  /** The numbers of the shards of this version that can stand, in order. */
+  async findAll(version: string): Promise<number[]> {
+    const shards = this.records.ids().sort((a, b) => a - b);
+    const stand = await mapLimited(shards, FILE_CONCURRENCY, (shard) => this.keeps([shard], version));
+    return shards.filter((_, i) => stand[i]);
   }
 
-  slots(): ResultSlot[] {
-    const shards = new Set([...existingShards(this.output), ...this.records.ids()]);
+  /** Those of them whose bounds are known. */
+  async findBounded(version: string): Promise<Map<number, Bounds>> {
+    const entries = (await this.findAll(version)).map((shard) => [shard, this.records.read(shard)?.notes] as const);
+    return new Map(entries.filter((entry): entry is [number, Bounds] => entry[1] !== undefined));
+  }
+
+  /** Whether the index files were asked for, and are not there. */
+  async lacksIndex(index: boolean | undefined): Promise<boolean> {
+    return index === true && !(await hasSidecars(dirname(this.output.name)));
+  }
+
+  async slots(): Promise<ResultSlot[]> {
+    const shards = new Set([...(await existingShards(this.output)), ...this.records.ids()]);
     return [...shards].map((shard) => this.records.slot(shard, shardPlace(this.output, shard)));
   }
 
-  /**
-   * Builds a shard, unless one of this `version` is there. Without a version, the inputs cannot be told from an earlier
-   * run's, and the shard's own bytes decide whether it must be published again.
-   */
-  async open(shard: number, workspace: Workspace, version: string | undefined, md5?: boolean): Promise<Target> {
-    if (version !== undefined && this.keeps([shard], version)) return { sink: NOWHERE, done: settled };
-    const built = `${workspace.scratch}-${shard}`;
-    const place = shardPlace(this.output, shard);
-    const meter = metered(await openPlainFile(built), { md5, crc: version === undefined });
-    const done = async (samples: number): Promise<void> => {
-      const { crc, ...sums } = meter.reading();
-      const record = { version: version ?? `${sums.bytes}:${crc}:${sums.md5}`, result: { samples, ...sums } };
-      if (this.keeps([shard], record.version)) rmSync(built);
-      else await this.records.publish(shard, place, built, record, workspace);
+  /** Builds and publishes the shards, but for those of this version that are there. */
+  async write(samples: Batches, workspace: Workspace, writing: ShardWriting): Promise<void> {
+    const { version, wantsMd5: md5 } = writing;
+    const uploads: Promise<void>[] = [];
+    const open = async (shard: number, from: number): Promise<Target> => {
+      writing.onShard?.(shard);
+      if (version !== undefined && (await this.keeps([shard], version))) return { sink: NOWHERE, done: settled };
+      const built = `${workspace.scratch}-${shard}`;
+      const place = shardPlace(this.output, shard);
+      const meter = metered(await openPlainFile(built), { md5, crc: version === undefined });
+      const done = async (count: number, to: number | undefined): Promise<void> => {
+        const { crc, ...sums } = meter.reading();
+        const record = {
+          version: version ?? `${sums.bytes}:${crc}:${sums.md5}`,
+          result: { samples: count, ...sums },
+          notes: writing.boundsOf?.(from, to),
+        };
+        if (version === undefined && (await this.keeps([shard], record.version))) return rmSync(built);
+        uploads.push(this.records.publish(shard, place, built, record, workspace));
+        uploads.at(-1)!.catch(() => undefined); // thrown when it is waited for
+        if (place.scheme !== 's3' || uploads.length > UPLOADS_AT_ONCE) await uploads.shift();
+      };
+      return { sink: compressFor(place, meter.sink), done };
     };
-    return { sink: compressFor(place, meter.sink), done };
+    await writeArchives(samples, { ...writing, open, signal: this.run.signal }).finally(() =>
+      Promise.allSettled(uploads),
+    );
+    await Promise.all(uploads);
   }
 
   /** The last step of a sharded output. It checks the record of every shard. */
-  finish(count: number, version: string | undefined, index: boolean | undefined, workspace: Workspace): WrittenShard[] {
+  async finish(
+    count: number,
+    version: string | undefined,
+    index: boolean | undefined,
+    workspace: Workspace,
+  ): Promise<WrittenShard[]> {
     if (count === 0) throw new Error('there are no samples, so no shard was written');
-    const shards = Array.from({ length: count }, (_, shard) => {
-      const found = this.find(shard, version);
+    const existing = new Set(await existingShards(this.output));
+    const shards = await mapLimited([...Array(count).keys()], FILE_CONCURRENCY, async (shard) => {
+      const found = (existing.has(shard) || !this.canLook) && (await this.find(shard, version));
       if (!found) throw new Error(`shard ${shard} is missing or was changed`);
       return found;
     });
     workspace.assertClaim();
-    this.discardFrom(count);
-    if (index) writeIndex(shards);
-    else this.warnOfStaleIndex(shards);
+    await this.discardFrom(count);
+    await (index ? writeIndex(shards) : this.warnOfStaleIndex(shards));
     return shards;
   }
 
@@ -119,9 +177,10 @@ export class ShardStore {
 
   /** For a run that ends early: what lies beyond the `count` shards that it has begun may overlap with them. */
   warnOfOlder(count: number, version: string | undefined): void {
-    const older = this.records
-      .ids()
-      .filter((shard) => shard >= count - 1 && this.find(shard) && !(version && this.find(shard, version)));
+    const older = this.records.ids().filter((shard) => {
+      const record = shard >= count - 1 ? this.records.read(shard) : undefined;
+      return record?.result !== undefined && record.version !== version;
+    });
     if (count > 1 && older.length > 0)
       this.run.onNotice?.(
         `warning: ${older.length} shards are still those of an earlier run; use none until this command succeeds`,
@@ -129,26 +188,26 @@ export class ShardStore {
   }
 
   /** A shard from an earlier, longer run would double samples in the data set. Ours is removed; another is named. */
-  discard(shard: number): void {
+  async discard(shard: number): Promise<void> {
     const record = this.records.read(shard);
     const place = shardPlace(this.output, shard);
     if (!record) return;
-    if (place.path !== undefined && !record.isForeign) {
-      this.run.onNotice?.(`removing ${place.path}, which an earlier run of this job wrote and this one does not`);
-      rmSync(place.path, { force: true });
+    if (this.canLook && !record.isForeign) {
+      this.run.onNotice?.(`removing ${place.label}, which an earlier run of this job wrote and this one does not`);
+      await placeAt(place.name).remove();
       this.records.remove(shard);
-    } else if (place.exists() ?? true) {
-      const shown = place.path ?? `what "${place.label}" stored`;
+    } else if ((await place.exists()) ?? true) {
+      const shown = this.canLook ? place.label : `what "${place.label}" stored`;
       this.run.onNotice?.(`warning: ${shown} is left from before and is no part of this output; remove it`);
     }
   }
 
-  discardFrom(count: number): void {
-    for (const shard of this.records.ids()) if (shard >= count) this.discard(shard);
+  async discardFrom(count: number): Promise<void> {
+    for (const shard of this.records.ids()) if (shard >= count) await this.discard(shard);
   }
 
-  private warnOfStaleIndex(shards: readonly WrittenShard[]): void {
-    const sizes = isAbsolute(this.output.name) ? readSizes(dirname(this.output.name)) : undefined;
+  private async warnOfStaleIndex(shards: readonly WrittenShard[]): Promise<void> {
+    const sizes = this.canLook ? await readSizes(dirname(this.output.name)) : undefined;
     const stale = shards.find(({ name, samples }) => (sizes?.[basename(name)] ?? samples) !== samples);
     if (stale)
       this.run.onNotice?.(`warning: the index files beside ${stale.name} are out of date; run "shardmill index"`);

@@ -1,14 +1,14 @@
 // The kinds of job that have one item, a whole stream of samples, and resume by shard.
 import { dirname } from 'node:path';
+import { checkTmpDir } from '../../io/checks.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { chooseJobFolder } from '../../job/folder.js';
 import { type JobRequest, runJob } from '../../job/run.js';
 import type { Item, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
-import { writeArchives } from '../writer.js';
 import { countSamples, type Delivered, deliverSingle, type Producer } from './deliver.js';
 import type { Output } from './names.js';
 import { type Delivery, limitsOf, type OutputOptions, type SplitOptions } from './options.js';
-import { ShardStore, shardVersion } from './store.js';
+import { type Bounds, ShardStore, shardVersion } from './store.js';
 import { sumShards, type WriteReport } from './written.js';
 
 export interface StreamTypes<Source, Totals> extends KindTypes {
@@ -23,6 +23,8 @@ export interface StreamDefinition<T extends StreamTypes<unknown, unknown>> exten
   'name' | 'replan' | 'inputsOf' | 'gapsOf'
 > {
   producerOf(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
+  /** Whether its producer can give any stretch of the samples, so that a rerun reads only for the missing shards. */
+  givesStretches?(settings: T['settings']): boolean;
   /** Absent or undefined if the source may give other samples each time. */
   versionOf?(source: T['data']['source']): Promise<string | undefined>;
 }
@@ -37,27 +39,50 @@ export function streamItem<Source>(
 
 export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: StreamDefinition<T>): JobKind<T> {
   const write = async ({ data }: Item<T['data']>, workspace: Workspace, run: Run<T>): Promise<T['result']> => {
-    const { job, tuning, signal } = run;
+    const { job, tuning } = run;
     const { settings } = job.plan;
     const store = new ShardStore(run, data.output);
     // What can be read of a damaged input may differ from run to run.
     const inputVersion = tuning.onError === 'skip' ? undefined : await definition.versionOf?.(data.source);
     const version = inputVersion && shardVersion(job, inputVersion);
     const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
+    const canSkip = version !== undefined && definition.givesStretches?.(settings);
+    const kept = canSkip ? await store.findBounded(version) : new Map<number, Bounds>();
     let count = 0;
     try {
-      const { samples, totals, total, labels } = await definition.producerOf(data.source, run)(
-        temp,
-        settings.shards !== undefined,
-      );
-      await writeArchives(samples, {
-        limits: limitsOf(settings, total, run),
-        open: () => store.open(count++, workspace, version, settings.index),
-        labels,
-        onSamples: countSamples(run),
-        signal,
-      });
-      return { shards: store.finish(count, version, settings.index, workspace), totals };
+      let next: Omit<Bounds, 'from'> = { to: 0, totals: undefined };
+      while (next.to !== undefined) {
+        if (kept.has(count)) {
+          next = kept.get(count++)!;
+          continue;
+        }
+        const to = [...kept].find(([shard]) => shard > count)?.[1].from;
+        const stretch = canSkip ? { from: next.to, to, totals: next.totals } : undefined;
+        const produce = definition.producerOf(data.source, run);
+        const { samples, totals, total, labels, totalsBefore } = await produce(
+          temp,
+          settings.shards !== undefined,
+          stretch,
+        );
+        const boundsOf = (from: number, end = to): Bounds => ({
+          from,
+          to: end,
+          totals: end === undefined ? totals : totalsBefore!(end),
+        });
+        await store.write(samples, workspace, {
+          limits: { ...limitsOf(settings, total, run), firstShard: count },
+          version,
+          wantsMd5: settings.index,
+          onShard: () => count++,
+          boundsOf: canSkip ? boundsOf : undefined,
+          labels,
+          onSamples: countSamples(run),
+        });
+        if (to !== undefined && kept.get(count)?.from !== to)
+          throw new Error('the inputs gave other samples than before; use --overwrite');
+        next = { to, totals };
+      }
+      return { shards: await store.finish(count, version, settings.index, workspace), totals: next.totals };
     } catch (error) {
       store.warnOfOlder(count, version);
       throw error;
@@ -71,9 +96,9 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     versionOf: async ({ data }) => definition.versionOf?.(data.source),
     mustRepeat: ({ version }) => version === '' || !definition.versionOf,
     listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
-    isIntact({ data }, { shards }, run) {
+    async isIntact({ data }, { shards }, run) {
       const store = new ShardStore(run, data.output);
-      return !store.lacksIndex(run.job.plan.settings.index) && store.keeps([...shards.keys()]);
+      return !(await store.lacksIndex(run.job.plan.settings.index)) && store.keeps([...shards.keys()]);
     },
     start: (run) => ({
       concurrency: 1,
@@ -103,6 +128,7 @@ export async function deliverStream<T extends StreamTypes<unknown, unknown>>(
           kind,
           spec,
           cache,
+          tuning: { tmpDir: checkTmpDir(options) },
           folder: chooseJobFolder(kind, output.label, options),
           onResult: (_, result) => keep(result),
         },

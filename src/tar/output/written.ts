@@ -46,7 +46,7 @@ export function sumShards(shards: WrittenShard[] = []): Pick<WriteReport, 'sampl
 }
 
 /** Writes the index files beside the shards, which have their MD5 sums. */
-export function writeIndex(shards: readonly WrittenShard[]): void {
+export function writeIndex(shards: readonly WrittenShard[]): Promise<void> {
   const entries = shards.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
-  writeSidecars(dirname(shards[0].name), entries);
+  return writeSidecars(dirname(shards[0].name), entries);
 }

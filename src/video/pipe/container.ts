@@ -8,8 +8,7 @@ import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
 import { openBytes, type VideoSource } from '../decoder.js';
 import { type Picture, pictureTagged } from '../picture.js';
-import { H264Inspector } from '../prune/h264.js';
-import { HevcInspector } from '../prune/hevc.js';
+import { inspectorFor } from '../prune/inspectors.js';
 import { type NalInspector, PLAIN_LAYOUT } from '../prune/nal.js';
 import { Flag, Unprunable } from '../prune/packet.js';
 import { numberFrames, type PacketTable, refuseGaps, type ScannedPackets } from '../prune/plan.js';
@@ -50,11 +49,6 @@ async function scanPackets(track: Track, header: Mp4Header | undefined): Promise
   if (end * tickSeconds < (track.statedSeconds ?? 0) - MAX_TAIL_SECONDS)
     throw new Unprunable('its packets end before its stated duration');
   return table;
-}
-
-function inspectorFor({ coding }: Track): NalInspector {
-  if (!coding) throw new Unprunable('it is not H.264 or HEVC');
-  return coding.codec === 'h264' ? new H264Inspector(coding.config) : new HevcInspector(coding.config);
 }
 
 /** Reads the first packet, which may hold the parameter sets, and adds what they say to `found`. */

@@ -1,0 +1,35 @@
+// What lasts for one call of a library function. Locations are made from names alone, so this is how they learn of the
+// call's signal, and where they keep what it has listed.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { setMaxListeners } from 'node:events';
+import type { Control } from './control.js';
+
+export class Call {
+  private readonly kept = new Map<object, unknown>();
+
+  constructor(readonly control: Control) {
+    if (control.signal) setMaxListeners(0, control.signal); // every request listens
+  }
+
+  /** The one value that `make` gives in this call. */
+  once<T>(make: () => T): T {
+    if (!this.kept.has(make)) this.kept.set(make, make());
+    return this.kept.get(make) as T;
+  }
+
+  /** The next `once` makes it anew. */
+  forget(make: () => unknown): void {
+    this.kept.delete(make);
+  }
+
+  run<T>(action: () => T): T {
+    return calls.run(this, action);
+  }
+}
+
+const calls = new AsyncLocalStorage<Call>();
+
+/** Outside any call, nothing is kept. */
+export const currentCall = (): Call => calls.getStore() ?? new Call({});
+
+export const inCall = <T>(control: Control, action: () => T): T => new Call(control).run(action);

@@ -1,0 +1,177 @@
+// A program's own `Readable` as an input, or `Writable` as an output. Each gets a name that holds for one call, and is
+// from then on treated as stdin and stdout are.
+import { Readable, type Writable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import { Call, currentCall } from '../call.js';
+import { type ByteSource, fromStream, writeTo } from '../chunks.js';
+import type { Control } from '../control.js';
+import { describeError, RefusedError } from '../errors.js';
+import type { ByteSink } from '../sink.js';
+import type { Found, Location } from './location.js';
+
+/** No path has this letter. */
+const PREFIX = '\0stream ';
+
+type Input = string | Readable;
+
+/** Options as a program may give them: an input may be a `Readable`, and a single output a `Writable`. */
+export type WithStreams<Options> = {
+  [Name in keyof Options]: Name extends 'inputs'
+    ? readonly Input[]
+    : Name extends 'output'
+      ? Options[Name] | Writable
+      : Options[Name];
+};
+
+export type WithInputStreams<Options> = Omit<Options, 'inputs'> & { inputs?: readonly Input[] };
+
+const newStreams = (): Map<string, StreamLocation> => new Map();
+
+async function* bytesOf(stream: Readable): AsyncGenerator<Buffer> {
+  for await (const chunk of stream.iterator({ destroyOnReturn: false }) as AsyncIterable<unknown>) {
+    if (!(chunk instanceof Uint8Array)) throw new Error('the stream must give bytes, not text or objects');
+    yield Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
+  }
+}
+
+class StreamLocation implements Location {
+  readonly scheme = 'stdio';
+  /** Set once we have ended or destroyed it, after which its errors are our own doing. */
+  isReleased = false;
+
+  constructor(
+    readonly name: string,
+    readonly label: string,
+    readonly stream: Readable | Writable,
+  ) {}
+
+  list(): Promise<Found[]> {
+    return Promise.resolve([{ location: this, treePath: '' }]);
+  }
+
+  info(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  open(): Promise<ByteSource> {
+    const bytes = Readable.from(bytesOf(this.stream as Readable), { highWaterMark: 1 });
+    const source = fromStream(bytes);
+    const close = (): Promise<void> => {
+      if ((this.stream as Readable).readableEnded) this.isReleased = true;
+      return source.close();
+    };
+    return Promise.resolve({ ...source, close });
+  }
+
+  create(): Promise<ByteSink> {
+    const stream = this.stream as Writable;
+    return Promise.resolve({
+      write: (bytes) => writeTo(stream, Buffer.from(bytes)), // a stream may keep what it is given
+      commit: async (): Promise<void> => {
+        if (!this.isStandard) await finished(stream.end(), { readable: false });
+        this.isReleased = true;
+      },
+      abort: () => Promise.resolve(),
+    });
+  }
+
+  destroy(error?: Error): void {
+    if (this.isReleased) return;
+    this.isReleased = true;
+    if (!this.isStandard) this.stream.destroy(error);
+  }
+
+  private get isStandard(): boolean {
+    return this.stream === process.stdout || this.stream === process.stderr;
+  }
+}
+
+/** A name from an earlier call, which a job may have stored, leads to an empty stream. */
+export const findStream = (name: string): Location | undefined =>
+  name.startsWith(PREFIX)
+    ? (currentCall().once(newStreams).get(name) ?? new StreamLocation(name, 'a stream', Readable.from([])))
+    : undefined;
+
+type Given = Control & { inputs?: readonly Input[]; output?: string | Writable };
+
+/** A call of a library function, whose streams have been given names. */
+class StreamCall<Options> {
+  readonly options: Options;
+  readonly call: Call;
+  private readonly failing = new AbortController();
+
+  constructor(given: Given) {
+    const signal = AbortSignal.any([this.failing.signal, ...(given.signal ? [given.signal] : [])]);
+    this.call = new Call({ ...given, signal });
+    const { inputs, output } = given;
+    const names = inputs?.map((input, i) =>
+      typeof input === 'string' ? input : this.add(input, `stream ${i}`, false),
+    );
+    const target = typeof output === 'object' && output ? this.add(output, 'the output stream', true) : output;
+    this.options = { ...given, inputs: names, output: target, signal } as Options;
+  }
+
+  /** Destroys the streams that are not finished, so that nothing downstream takes a part for the whole. */
+  end(error?: unknown): void {
+    const reason = error === undefined || error instanceof Error ? error : new Error(describeError(error));
+    for (const location of this.call.once(newStreams).values()) location.destroy(reason);
+  }
+
+  /** The error of a stream or the caller's signal comes before what it caused. */
+  reasonFor(error: unknown): unknown {
+    const { signal } = this.call.control;
+    return signal?.aborted ? signal.reason : error;
+  }
+
+  private add(stream: Readable | Writable, label: string, isOutput: boolean): string {
+    if (!((isOutput ? 'write' : 'read') in stream))
+      throw new RefusedError(`${label} is neither a name nor a Node stream`);
+    const streams = this.call.once(newStreams);
+    const location = new StreamLocation(PREFIX + streams.size, label, stream);
+    streams.set(location.name, location);
+    finished(stream, { readable: !isOutput, writable: isOutput }).catch((error: unknown) => {
+      if (!location.isReleased) this.failing.abort(error);
+    });
+    return location.name;
+  }
+}
+
+/** `withStreams`, for a function that gives its results one by one. */
+export async function* eachWithStreams<Options, T>(
+  given: Given,
+  action: (options: Options) => AsyncGenerator<T>,
+): AsyncGenerator<T> {
+  const streams = new StreamCall<Options>(given);
+  const { call } = streams;
+  const results = action(streams.options);
+  const next = (): Promise<IteratorResult<T>> => results.next();
+  try {
+    for (let result; !(result = await call.run(next)).done;) yield result.value;
+  } catch (error) {
+    streams.end(streams.reasonFor(error));
+    throw streams.reasonFor(error);
+  } finally {
+    await call.run(() => results.return(undefined));
+    streams.end();
+  }
+}
+
+/** Runs a library function. As in `stream.pipeline`, the error of one stream destroys the others, and is thrown. */
+export async function withStreams<Options, Report extends { ok: boolean; failures?: { cause: string }[] }>(
+  given: Given,
+  action: (options: Options) => Promise<Report>,
+): Promise<Report> {
+  const streams = new StreamCall<Options>(given);
+  try {
+    const report = await streams.call.run(() => action(streams.options));
+    if (!report.ok) {
+      streams.call.control.signal?.throwIfAborted();
+      streams.end(new Error(report.failures?.[0]?.cause ?? 'the work is not complete'));
+    }
+    if (!('dryRun' in report && report.dryRun)) streams.end();
+    return report;
+  } catch (error) {
+    streams.end(streams.reasonFor(error));
+    throw streams.reasonFor(error);
+  }
+}

@@ -1,0 +1,145 @@
+// The AWS SDK, set up to use our connections and our retries. It takes 0.4 s to load.
+import { STATUS_CODES } from 'node:http';
+import { S3Client, type S3ClientConfig, type S3ServiceException } from '@aws-sdk/client-s3';
+import { currentCall } from '../call.js';
+import { describeError } from '../errors.js';
+import { FaultError, isShortage } from '../faults.js';
+import { mayPass, PassingError, Patience, pauseAskedBy } from './patience.js';
+import { type Headers, networkError, send } from './send.js';
+
+const DEFAULT_REGION = 'us-east-1';
+const NO_WARNING = 'AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED';
+const CHECK_KEYS = 'check the credentials, and that they are for this endpoint';
+const ADVICE: Record<string, string | undefined> = {
+  InvalidAccessKeyId: CHECK_KEYS,
+  SignatureDoesNotMatch: CHECK_KEYS,
+  Forbidden: 'check the credentials, and what they may do',
+  NoSuchBucket: 'check its name, and AWS_ENDPOINT_URL',
+};
+
+interface SignedRequest {
+  method: string;
+  protocol: string;
+  hostname: string;
+  port?: number;
+  path: string;
+  query?: Record<string, string | string[] | null>;
+  headers: Headers;
+  body?: string | Uint8Array;
+}
+
+/** As the signature has it. */
+const escape = (text: string): string =>
+  encodeURIComponent(text).replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
+
+async function handle(request: SignedRequest, options?: { abortSignal?: AbortSignal }): Promise<{ response: object }> {
+  const { method, protocol, hostname, port, headers, body } = request;
+  const query = Object.entries(request.query ?? {})
+    .flatMap(([name, values]) => [values].flat().map((value) => `${escape(name)}=${escape(value ?? '')}`))
+    .join('&');
+  const reply = await send({
+    method,
+    origin: `${protocol}//${hostname}${port ? `:${port}` : ''}`,
+    path: request.path + (query && `?${query}`),
+    headers,
+    body: typeof body === 'string' ? Buffer.from(body) : body,
+    signal: options?.abortSignal,
+  });
+  return { response: { statusCode: reply.status, headers: reply.headers, body: reply.body } };
+}
+
+/** An answer of the service that will not pass. */
+export class S3Error extends FaultError {
+  constructor(
+    readonly status: number,
+    readonly reason: string,
+    words: string,
+  ) {
+    const advice = ADVICE[reason] ? `; ${ADVICE[reason]}` : '';
+    super({ blame: 'machine', message: `the server answered ${status} ${reason}${words && `: ${words}`}${advice}` });
+  }
+}
+
+/** The SDK warns on Node 20, which the version that we ship supports. */
+function newClient(config: S3ClientConfig): S3Client {
+  const { env } = process;
+  const before = env[NO_WARNING];
+  env[NO_WARNING] = 'true';
+  const client = new S3Client(config);
+  if (before === undefined) delete env[NO_WARNING];
+  else env[NO_WARNING] = before;
+  return client;
+}
+
+export class BucketClient {
+  readonly host: string;
+  readonly client: S3Client;
+
+  /** By the environment and the profile. */
+  static async open(name: string): Promise<BucketClient> {
+    const { config } = newClient({});
+    const region = await config.region().catch(() => DEFAULT_REGION);
+    return new BucketClient(name, region, Boolean(await config.serviceConfiguredEndpoint?.()));
+  }
+
+  /** The `region` gives way to the bucket's own, once the service names that. */
+  private constructor(
+    readonly name: string,
+    private region: string,
+    hasOwnEndpoint: boolean,
+  ) {
+    this.host = `s3://${name}`;
+    this.client = newClient({
+      region: () => Promise.resolve(this.region),
+      forcePathStyle: hasOwnEndpoint, // few services other than AWS have a host name for each bucket
+      maxAttempts: 1,
+      requestHandler: { handle, updateHttpClientConfig: () => undefined, httpHandlerConfigs: () => ({}) },
+      expectContinueHeader: false,
+      // Other services turn down AWS's newer checksums. Each body's SHA-256 is in its signature.
+      requestChecksumCalculation: 'WHEN_REQUIRED',
+      responseChecksumValidation: 'WHEN_REQUIRED',
+    });
+  }
+
+  /** One try. Its errors are ours. */
+  async ask<T>(request: (client: S3Client) => Promise<T>): Promise<T> {
+    const { region } = this;
+    return request(this.client).catch((error: unknown) => Promise.reject(this.explain(error, region)));
+  }
+
+  /** As many tries as are needed. */
+  insist<T>(
+    request: (client: S3Client, options: { abortSignal?: AbortSignal }) => Promise<T>,
+    abortSignal = currentCall().control.signal,
+  ): Promise<T> {
+    return new Patience(this.host, 'machine', abortSignal).try(() =>
+      this.ask((client) => request(client, { abortSignal })),
+    );
+  }
+
+  private explain(error: unknown, signedFor: string): unknown {
+    if (error instanceof PassingError || error instanceof FaultError || isShortage(error)) return error;
+    const { name, message, $metadata, $response, $fault } = error as S3ServiceException;
+    if (name === 'CredentialsProviderError' || name === 'TokenProviderError')
+      return new Error(
+        `no AWS credentials (${message}); set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY`,
+      );
+    const status = $metadata?.httpStatusCode ?? $response?.statusCode;
+    if (status === undefined) return new Error(describeError(error));
+    if (status < 300 && !$fault) return networkError(error); // the body was cut
+    const headers = $response?.headers ?? {};
+    const region = headers['x-amz-bucket-region'] ?? (error as { Region?: string }).Region;
+    const final = new S3Error(
+      status,
+      /^(Unknown|Error|\d+)/.test(name) ? (STATUS_CODES[status] ?? '') : name,
+      message.startsWith('Unknown') ? '' : message.replace(/\.$/, ''),
+    );
+    if (region && [301, 307, 400].includes(status) && region !== signedFor) {
+      this.region = region;
+      return new PassingError(final.message, { isBrief: true });
+    }
+    const passes =
+      status < 300 || mayPass(status) || name === 'RequestTimeout' || 'clockSkewCorrected' in ($metadata ?? {});
+    return passes ? new PassingError(final.message, { waitSeconds: pauseAskedBy(headers), isBrief: false }) : final;
+  }
+}
