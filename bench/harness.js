@@ -12,6 +12,7 @@ export const FFMPEG = provideFfmpeg();
 
 export const shardmill = [process.execPath, join(root, 'bin/shardmill.cjs')];
 export const benchFile = (name) => join(root, 'bench', name);
+export const shell = (script, ...args) => ['bash', '-o', 'pipefail', '-c', script, 'bash', ...args];
 export const remove = (...paths) => paths.forEach((path) => rmSync(path, { recursive: true, force: true }));
 
 export function scratchFolder() {

@@ -6,10 +6,10 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import tar from 'tar-stream';
 import { peerPython, providePythonPeers } from '../scripts/peers.js';
-import { benchFile, execute, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
+import { benchFile, execute, peakMegabytes, race, remove, scratchFolder, shardmill, shell } from './harness.js';
 
 const SHARDS = 8;
-const WORKLOADS = [
+export const WORKLOADS = [
   {
     name: 'large',
     title: '20,000 samples of 10-50 KB',
@@ -18,13 +18,12 @@ const WORKLOADS = [
   },
   { name: 'small', title: '64,000 samples of about 1 KB', samples: 64_000, imageBytes: (i) => 800 + (i % 200) },
 ];
-const shell = (script, ...args) => ['bash', '-o', 'pipefail', '-c', script, 'bash', ...args];
 
-async function makeShards(folder, { name, samples, imageBytes }) {
-  const paths = Array.from({ length: SHARDS }, (_, shard) => join(folder, `${name}-${shard}.tar`));
+export async function makeShards(folder, { name, samples, imageBytes }, count = SHARDS) {
+  const paths = Array.from({ length: count }, (_, shard) => join(folder, `${name}-${shard}.tar`));
   for (const [shard, path] of paths.entries()) {
     const pack = tar.pack();
-    for (let i = shard; i < samples; i += SHARDS) {
+    for (let i = shard; i < samples; i += count) {
       const key = String(i).padStart(8, '0');
       pack.entry({ name: `${key}.cls` }, String(i % 1000));
       // Base 64 compresses by a quarter, so gzip has real work to undo.

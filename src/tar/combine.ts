@@ -1,4 +1,6 @@
 // Makes one stream of samples from several: one after another, by turns, or by weight.
+import { locate } from '../io/locations/index.js';
+import { isRemote } from '../io/locations/location.js';
 import { type Batch, BatchBuilder, type Collector, type Batches } from './batch.js';
 import { type ReadSettings, type Shard, ShardReader } from './reader.js';
 
@@ -60,25 +62,31 @@ export async function* interleave(
   settings: ReadSettings,
   builder: Collector = new BatchBuilder(),
 ): AsyncGenerator<Batch> {
-  const start = (shard: Shard): { reader: ShardReader; cursor: Cursor } => {
-    const reader = new ShardReader(shard, settings);
+  // Shards of one size end together, so the next remote ones are asked for early, or their latencies would add up.
+  const early: ShardReader[] = [];
+  let next = 0;
+  const start = (): { reader: ShardReader; cursor: Cursor } => {
+    const reader = early.shift() ?? new ShardReader(shards[next++], settings);
+    while (next < shards.length && early.length < open && isRemote(locate(shards[next].name)))
+      early.push(new ShardReader(shards[next++], settings));
     return { reader, cursor: new Cursor(reader) };
   };
   const slots = shards.slice(0, open).map(start);
   try {
-    for (let turn = 0, next = slots.length; slots.length > 0; turn %= slots.length) {
+    for (let turn = 0; slots.length > 0; turn %= slots.length) {
       const { cursor } = slots[turn];
       // What is built goes out before a read that may fail or wait.
       if (builder.isFull || (!cursor.isReady && !builder.isEmpty)) yield builder.take();
       if (cursor.isReady || (await cursor.refill())) {
         cursor.moveTo(builder);
         turn++;
-      } else if (next < shards.length) slots[turn] = start(shards[next++]);
+      } else if (early.length > 0 || next < shards.length) slots[turn] = start();
       else slots.splice(turn, 1);
     }
     yield* builder.drain?.() ?? [];
   } finally {
     await Promise.all(slots.map(({ reader, cursor }) => cursor.close().finally(() => reader.close())));
+    await Promise.all(early.map((reader) => reader.close()));
   }
 }
 
