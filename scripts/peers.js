@@ -3,12 +3,17 @@ import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { condaInstall, run, say, toolsFolder, works } from './system.js';
 
-const PACKAGES = ['pillow', 'numpy', 'pyarrow', 'webdataset'];
+const PACKAGES = ['pillow', 'numpy', 'pyarrow', 'webdataset', 'datasets'];
 const folder = toolsFolder('peers');
 
 export const peerPython = process.env.SHARDMILL_TEST_PYTHON ?? join(folder, 'bin/python');
 
-const areThere = () => works(peerPython, '-c', 'import PIL, numpy, pyarrow, webdataset');
+const areThere = () =>
+  works(
+    peerPython,
+    '-c',
+    'import PIL, numpy, pyarrow, webdataset; import importlib.util as u; assert u.find_spec("datasets")',
+  );
 
 function pipInstall() {
   if (!works('python3', '-c', 'import venv, ensurepip')) return false;

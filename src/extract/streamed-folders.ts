@@ -5,6 +5,8 @@ import { FILE_CONCURRENCY, mapAhead, mapLimited } from '../io/concurrency.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import { removeTree } from '../io/files.js';
 import { below, placeAt } from '../io/locations/index.js';
+import { S3Location } from '../io/locations/s3.js';
+import { isInside } from '../io/names.js';
 import { paths, shortHash } from '../job/folder.js';
 import { type Histories, readJournal } from '../job/journal.js';
 import { readPhase } from '../job/plan.js';
@@ -19,7 +21,7 @@ import { FramesTally, type StreamResult } from './report.js';
 import type { VideoOutcome } from './service.js';
 import type { FramesSettings } from './settings.js';
 import type { Arrival } from './stream.js';
-import type { Video, VideoData } from './video.js';
+import { fileOf, type Video, type VideoData } from './video.js';
 
 /** Whose folder it is. */
 interface Owner {
@@ -32,9 +34,15 @@ type Records = ResultRecords<VideoOutcome, Owner>;
 
 const recordId = (id: string): string => `v${createHash('sha256').update(id).digest('hex').slice(0, 32)}`;
 
-export async function hasFrames({ plan }: Job<FramesSettings>, id: string, { frames }: VideoOutcome): Promise<boolean> {
-  const names = new Set(await placeAt(below(plan.output, id)).children());
-  return frames.every((frame) => names.has(frameName(frame, plan.settings.format)));
+export async function hasFrames({ plan }: Job<FramesSettings>, id: string, result: VideoOutcome): Promise<boolean> {
+  const place = placeAt(below(plan.output, id));
+  const wanted = result.frames.map((frame) => frameName(frame, plan.settings.format));
+  if (place instanceof S3Location) {
+    const sizes = await place.sizes();
+    return wanted.reduce((sum, name) => sum + (sizes.get(name) ?? NaN), 0) === result.bytes;
+  }
+  const names = new Set(await place.children());
+  return wanted.every((name) => names.has(name));
 }
 
 export async function hasAllFrames(job: Job<FramesSettings>, stream: Video, ids: readonly string[]): Promise<boolean> {
@@ -56,6 +64,7 @@ export class StreamedFolders {
   private readonly planned = new TakenNames();
   /** The videos that an earlier plan named one by one. */
   private readonly earlier: Histories;
+  private readonly inputsInOutput: string[];
 
   constructor(
     private readonly run: Run<FramesTypes<VideoData, unknown>>,
@@ -63,7 +72,9 @@ export class StreamedFolders {
   ) {
     this.job = run.job;
     this.records = new ResultRecords(run.job.folder);
-    for (const video of readPhase<VideoData>(run.job, 0)) if (!video.data?.stream) this.planned.take(video);
+    const planned = readPhase<VideoData>(run.job, 0);
+    for (const video of planned) if (!video.data?.stream) this.planned.take(video);
+    this.inputsInOutput = planned.map(fileOf).filter((name) => isInside(name, run.job.plan.output));
     this.earlier = readJournal(paths.unplanned(paths.generation(run.job)));
   }
 
@@ -115,6 +126,8 @@ export class StreamedFolders {
     const { video } = arrival;
     const { adopt, overwrite, fsync } = this.run.tuning;
     const [id, place] = [recordId(video.id), placeAt(below(job.plan.output, video.id))];
+    const covered = this.inputsInOutput.find((name) => name === place.name || isInside(name, place.name));
+    if (covered) throw new Error(`${covered} lies where frames would be written; choose another output`);
     const version = shortHash(JSON.stringify([job.plan.settings, video.version]));
     const notes = { source: video.source, stream: stream.id, generation: job.plan.generation };
     const older = records.read(id);

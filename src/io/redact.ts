@@ -15,8 +15,9 @@ export interface Redacted {
 }
 
 function redactUrl(url: string, hide: (secret: string) => string): string {
+  // A password with a slash in it makes a URL that does not parse.
   return url
-    .replace(/(?<=:\/\/)([^/]*)@/, (_, user: string) => (hide(user), ''))
+    .replace(URL.canParse(url) ? /(?<=:\/\/)([^/]*)@/ : /(?<=:\/\/)(.*)@/s, (_, user: string) => (hide(user), ''))
     .replace(/([?#])(.+)/s, (_, mark: string, rest: string) => mark + hide(rest));
 }
 
@@ -56,7 +57,7 @@ export function redact(name: string): Redacted {
   };
   if (name.startsWith('pipe:')) return { shown: `pipe:${redactCommand(name.slice(5), hide)}`, secrets };
   // In a key, ? and # are letters like any other.
-  if (/^(s3|hf):\/\/[^/@]*\//i.test(name)) return { shown: name, secrets };
+  if (/^(s3|hf):\/\/[\w.{},-]*\//i.test(name)) return { shown: name, secrets };
   return { shown: looksLikeUrl(name) ? redactUrl(name, hide) : name, secrets };
 }
 

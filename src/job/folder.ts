@@ -6,7 +6,7 @@ import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { refuseValue } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
-import { isPlaceName } from '../io/locations/index.js';
+import { isBucketName, isPlaceName } from '../io/locations/index.js';
 import { isInside } from '../io/names.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
 import type { Job, JobKind, JobOptions } from './types.js';
@@ -55,13 +55,21 @@ export function stateFolder(): string {
   return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'shardmill');
 }
 
+/** How a job folder's default name ends. Two services may each have a bucket of one name. */
+export function outputHash(output: string): string {
+  const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_PROFILE } = process.env;
+  return shortHash(
+    output + (isBucketName(output) ? (AWS_ENDPOINT_URL_S3 ?? AWS_ENDPOINT_URL ?? AWS_PROFILE ?? '') : ''),
+  );
+}
+
 function defaultJobName(output: string, kind: string): string {
   const hint = isPlaceName(output)
     ? basename(output)
         .replace(/[^\w.-]+/g, '_')
         .slice(0, 40)
     : 'job';
-  return `${kind}-${hint}-${shortHash(output)}`;
+  return `${kind}-${hint}-${outputHash(output)}`;
 }
 
 export function chooseJobFolder(

@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { listSome, RefusedError } from '../io/errors.js';
 import { listFolder } from '../io/files.js';
 import { isBucketName, locate } from '../io/locations/index.js';
-import { commandIdentity, hiddenName, paths, shortHash, stateFolder } from './folder.js';
+import { commandIdentity, hiddenName, paths, outputHash, stateFolder } from './folder.js';
 
 export interface JobLocator {
   /** A job folder, or the output of a job. */
@@ -23,7 +23,7 @@ export function locateJob({ job, logsDir, jobName }: JobLocator, defaultName = '
   if (job !== undefined) {
     const output = isBucketName(job) ? job.replace(/\/$/, '') : (locate(job).path ?? commandIdentity(job));
     const logs = resolve(logsDir ?? stateFolder());
-    const named = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${shortHash(output)}`));
+    const named = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${outputHash(output)}`));
     const beside = [output, `${output}.job`].flatMap((path) => [path, hiddenName(path)]);
     const found = [...beside, ...named.map((name) => join(logs, name))].find(isJobFolder);
     if (found) return found;

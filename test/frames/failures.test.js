@@ -173,7 +173,7 @@ test('a video that was left out of a shard is tried again, and leaving out all i
   await succeed(args, { cwd });
   assert.equal((await succeed(['ls', 'x-0.tar', '--json'], { cwd })).json.samples, 30);
   await expectExit(1, ['frames', 'other.avi', '-o', 'y-%d.tar', '--on-error', 'skip', '--ffmpeg', picky], { cwd });
-  await expectExit(2, ['frames', clip, '-o', 's3://bucket/frames'], { cwd });
+  await expectExit(2, ['frames', clip, '-o', 'gs://bucket/frames'], { cwd });
 });
 
 test("--adopt does not keep the frames of a video that has changed, and a user's file in a folder stays", async () => {

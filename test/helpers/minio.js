@@ -10,6 +10,8 @@ import pLimit from 'p-limit';
 import { minioProgram } from '../../scripts/peers.js';
 import { needs, newFolder, sha256, waitFor } from './run.js';
 
+const COMMANDS = { ...s3 };
+
 export const needsMinio = needs('MinIO', existsSync(minioProgram));
 
 function newClient(endpoint) {
@@ -24,7 +26,7 @@ function newClient(endpoint) {
 class Bucket {
   constructor(client, name) {
     Object.assign(this, { name, url: `s3://${name}` });
-    this.send = (command, input) => client.send(new s3[`${command}Command`]({ Bucket: name, ...input }));
+    this.send = (command, input) => client.send(new COMMANDS[`${command}Command`]({ Bucket: name, ...input }));
   }
 
   put = (Key, Body) => this.send('PutObject', { Key, Body });

@@ -273,3 +273,19 @@ test('the Hub: pages, globs, revisions, its rate limit, its token, and a file th
   delete process.env.HF_TOKEN;
   await assert.rejects(ls({ inputs: ['hf://datasets/me/set/data'] }), /401.*set HF_TOKEN/);
 });
+
+test('a part that does not say its version is not joined, and a body is held to the size that HEAD gave', async (t) => {
+  const host = await serve(t, ({ url, method, headers }, response) => {
+    if (url === '/x.tar') return headers.range ? part(response, B, 5000, B.length) : cut(response, A, { etag: '"1"' });
+    if (method === 'HEAD') return response.writeHead(200, { 'content-length': clip.length + 1000 }).end();
+    response.writeHead(200).end(clip);
+  });
+  assert.match(await catUrl(`http://${host}/x.tar`), /without saying of which version/);
+  const { failures } = await frames({ inputs: [`http://${host}/a.mp4`], output: join(newFolder(), 'f') });
+  assert.match(failures[0].cause, /closed too soon/);
+});
+
+test('a password with a slash in it is not shown', async () => {
+  for (const name of ['s3://KEY:sec/ret@bucket/x.tar', 'http://user:sec/ret@127.0.0.1:9/x.tar'])
+    assert.doesNotMatch(JSON.stringify(await ls({ inputs: [name] }).catch(String)), /sec\/ret/);
+});

@@ -42,6 +42,36 @@ describe('s3', needsMinio, () => {
     return { bucket, folder, keys, url: bucket.url };
   }
 
+  test('what others have put where a job once wrote is not taken for its own', async () => {
+    const { bucket, url } = await withShards({ a: 3, b: 1 });
+    const output = `${url}/out/%06d.tar`;
+    await done(cat({ inputs: [`${url}/in/a.tar`], output, maxCount: 1 }));
+    await bucket.put('out/000002.tar', 'theirs');
+    const shorter = { inputs: [`${url}/in/b.tar`], output, maxCount: 1 };
+    await assert.rejects(cat(shorter), /000002.tar: it has been replaced/);
+    await done(cat({ ...shorter, overwrite: true }));
+    assert.equal(String(await bucket.get('out/000002.tar')), 'theirs');
+
+    await bucket.put('v/a.mp4', clip);
+    const extraction = { inputs: [`${url}/v/`], output: `${url}/f` };
+    await done(frames(extraction));
+    await bucket.putAll([
+      ['f/a/00004.jpg', 'another'],
+      ['f/a/labels.json', '{}'],
+    ]);
+    await done(frames(extraction));
+    assert.equal(await numberShown(await bucket.get('f/a/00004.jpg')), 4);
+    assert.equal(String(await bucket.get('f/a/labels.json')), '{}');
+  });
+
+  test('a video in a stream does not replace the folder that holds an input', async () => {
+    const { bucket, url } = await withShards({});
+    await bucket.put('d/a/v.tar', await tarOf([['a.mp4', clip]]));
+    const { failures } = await frames({ inputs: [`${url}/d/a/v.tar`], output: `${url}/d`, overwrite: true });
+    assert.match(failures[0].cause, /lies where frames would be written/);
+    assert.deepEqual(await bucket.keys('d/'), ['d/a/v.tar']);
+  });
+
   test('a prefix, a glob and braces find more than a page of objects, whatever their keys', async () => {
     const { bucket, url } = await withShards({});
     const odd = ['a b+c.tar', '100%25 %d.tar', 'данные/видео 動画.tar', 'q?x=1#2.tar', 'x[1].tar', 'x{a,b}.tar'];
@@ -95,6 +125,8 @@ describe('s3', needsMinio, () => {
     const sameSize = Buffer.alloc((await bucket.get('o u+t/t-07.tar.gz')).length);
     await bucket.put('o u+t/t-07.tar.gz', sameSize);
     assert.equal((await status({ job: options.output })).ok, false);
+    await assert.rejects(cat(options), /t-07.tar.gz: it has been replaced/);
+    await bucket.remove('o u+t/t-07.tar.gz');
     assert.equal((await done(retry({ job: options.output }))).unchecked, undefined);
     assert.deepEqual(relay.takeReads(), ['in/b.tar', 'in/d.tar', 'o u+t/sizes.json']);
     assert.deepEqual(await bucket.hashes('o u+t/'), expected);

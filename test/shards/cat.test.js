@@ -166,7 +166,7 @@ test('bad requests exit with 2 before any output', async () => {
     ['a.tar --sort -s 5', /cannot be used together/],
     ['a.tar --keys nope', /no such file/],
     ['a.tar --fields __key__:txt', /reserve/],
-    ['a.tar -o s3://bucket/x.tar', /pipe:aws/],
+    ['a.tar -o gs://bucket/x.tar', /pipe:curl/],
     ['- -', /only once/],
   ]) {
     const { stderr, bytes } = await expectExit(2, ['cat', ...words(args)], { cwd });

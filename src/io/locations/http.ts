@@ -19,6 +19,8 @@ const NO_HEAD = [400, 403, 405, 501];
 const DATE_STEP_MS = 1100;
 
 const newInfos = (): Map<string, Promise<LocationInfo | undefined>> => new Map();
+/** Of files that have no version. A body that ends with its connection is checked against that. */
+const newStatedSizes = (): Map<string, number> => new Map();
 /** The hosts that give the present time as each file's date. */
 const newDatelessHosts = (): Set<string> => new Set();
 
@@ -74,6 +76,7 @@ export class HttpLocation implements Location {
       },
     };
     let encoding = 'identity';
+    version ??= versionFrom(currentCall().once(newStatedSizes).get(this.name), '');
     return Promise.resolve(
       decoded(
         download(resource, version, range, (name) => (encoding = name)),
@@ -118,7 +121,9 @@ export class HttpLocation implements Location {
 
   private async look(): Promise<LocationInfo | undefined> {
     const { size, validator } = await this.head();
-    if (!validator) return undefined;
+    if (size !== undefined) currentCall().once(newStatedSizes).set(this.name, size);
+    // Records leave the query out, and a date does not tell one file from another.
+    if (!validator || (validator.tag.endsWith('GMT') && new URL(this.name).search !== '')) return undefined;
     if (!validator.isStrong && !validator.tag.startsWith('W/')) {
       // The file is new, or its date is whenever one asks.
       const dateless = currentCall().once(newDatelessHosts);

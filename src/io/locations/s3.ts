@@ -125,6 +125,14 @@ export class S3Location implements Place {
     return names;
   }
 
+  /** The size of each object directly in this folder, by its name. */
+  async sizes(): Promise<Map<string, number>> {
+    const sizes = new Map<string, number>();
+    for await (const { objects } of this.store.pages(`${this.key}/`, false))
+      for (const { key, size } of objects) sizes.set(key.slice(this.key.length + 1), size);
+    return sizes;
+  }
+
   async remove(): Promise<void> {
     await (await this.store.bucket).remove(this.key);
     noteObject(this.store, this.key, undefined);
@@ -174,6 +182,7 @@ export class S3Location implements Place {
       await inCall(tidying, () => removeAll([...sent])).catch(() => undefined);
       throw error;
     }
-    await removeAll(older.filter((name) => !sent.has(name)));
+    // Nothing can be brought back in a bucket, so only what is named like a frame goes.
+    await removeAll(older.filter((name) => !sent.has(name) && /^\d+\.\w+$/.test(name)));
   }
 }

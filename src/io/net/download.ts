@@ -133,6 +133,9 @@ class Download {
     const { offset, range } = this;
     const encoding = (headers['content-encoding'] ?? 'identity').toLowerCase();
     if (validator && validator.tag !== (this.tag ??= validator.tag)) throw changed();
+    // A part must repeat the ETag, though not the date (15.3.7).
+    if (status === 206 && offset > 0 && !validator && this.tag !== undefined && !this.tag.endsWith('GMT'))
+      throw badInput('the server sent a part without saying of which version');
     if (range) {
       if (status !== 206 || !validator?.isStrong || encoding !== 'identity')
         throw badInput('the server cannot send parts of it', NO_RANGES);

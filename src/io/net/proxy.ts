@@ -1,4 +1,4 @@
-// Which proxy a URL goes through. The variables are read as curl and Python read them.
+// Which proxy a URL goes through.
 import { BlockList, isIP } from 'node:net';
 
 type Env = NodeJS.ProcessEnv;

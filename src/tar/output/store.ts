@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { compressFor } from '../../io/compress.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { ifExists, ignoreMissing } from '../../io/errors.js';
-import { isPlaceName, placeAt } from '../../io/locations/index.js';
+import { isBucketName, isPlaceName, placeAt } from '../../io/locations/index.js';
 import type { Found } from '../../io/locations/location.js';
 import { type ByteSink, openPlainFile } from '../../io/sink.js';
 import { shortHash } from '../../job/folder.js';
@@ -116,8 +116,25 @@ export class ShardStore {
   }
 
   async slots(): Promise<ResultSlot[]> {
-    const shards = new Set([...(await existingShards(this.output)), ...this.records.ids()]);
-    return [...shards].map((shard) => this.records.slot(shard, shardPlace(this.output, shard)));
+    const { records, output } = this;
+    const ids = records.ids();
+    const stored = new Map(isBucketName(output.name) ? ids.map((shard) => [shard, records.read(shard)?.stored]) : []);
+    const existing = new Set(await existingShards(output));
+    return mapLimited([...new Set([...existing, ...ids])], FILE_CONCURRENCY, async (shard) => {
+      const [place, ours] = [shardPlace(output, shard), stored.get(shard)];
+      // A job folder outlives a prefix that is emptied and used again. Another task may be writing, so look twice.
+      const isReplaced =
+        ours !== undefined &&
+        existing.has(shard) &&
+        (await place.info())?.version !== ours &&
+        records.read(shard)?.stored === ours;
+      if (!isReplaced) return records.slot(shard, place);
+      return {
+        place,
+        conflict: () => 'it has been replaced since this job wrote it',
+        takeOver: () => records.write(shard, { isForeign: true }),
+      };
+    });
   }
 
   /** Builds and publishes the shards, but for those of this version that are there. */
