@@ -3,12 +3,12 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
-import { aptInstall, condaInstall, toolsFolder, works } from '../scripts/system.js';
+import { aptInstall, works } from '../scripts/system.js';
 import { benchFile, execute, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
+import { provideTorch, TORCH_PYTHON } from './torch.js';
 import { SHAPES, stem, videoSets } from './videos.js';
 
 const PYTHON = process.env.OPENCV_PYTHON ?? '/usr/bin/python3';
-const TORCH_PYTHON = process.env.TORCHCODEC_PYTHON ?? join(toolsFolder('bench'), 'bin/python');
 const cores = usableCores();
 const output = join(scratchFolder(), 'out');
 const reset = () => remove(output, `${output}.job`);
@@ -231,9 +231,7 @@ export default async function benchFrames({ videoFolder, cacheFolder, rounds, ro
   const hasOpenCv = () => works(PYTHON, '-c', 'import cv2');
   if (!hasOpenCv()) aptInstall(['python3-opencv']);
   assert.ok(hasOpenCv(), 'OpenCV is missing: run "sudo apt-get install python3-opencv", or set OPENCV_PYTHON');
-  const hasTorchcodec = () => works(TORCH_PYTHON, '-c', 'import torchcodec, torchvision');
-  if (!hasTorchcodec()) condaInstall('bench', ['python=3.12', 'pytorch-cpu', 'torchvision', 'torchcodec']);
-  assert.ok(hasTorchcodec(), 'torchcodec is missing: install micromamba, or set TORCHCODEC_PYTHON');
+  provideTorch();
   const sets = videoSets(videoFolder, cacheFolder ?? scratchFolder());
   for (const name of rows ?? Object.keys({ ...ROWS, ...EXTRAS })) {
     assert.ok(ROWS[name] ?? EXTRAS[name], `the rows are ${Object.keys({ ...ROWS, ...EXTRAS }).join(', ')}`);

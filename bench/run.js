@@ -1,5 +1,5 @@
 // `npm run bench -- [SUITE...] [--videos DIR] [--rounds N] [--rows A,B] [--cache DIR] [--plot FILE] [--without-avx512]`
-// --rows picks among the rows of the frames suite, and --cache keeps its inputs for the next run.
+// --rows picks among the rows of a suite, and --cache keeps the videos for the next run.
 import { existsSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util';
 import '../scripts/setup.js';
 import { root } from '../scripts/system.js';
 
-const SUITES = ['frames', 'shards', 'remote', 'jobs', 'fanout', 'lerobot'];
+const SUITES = ['frames', 'clips', 'shards', 'remote', 'jobs', 'fanout', 'lerobot'];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
@@ -25,7 +25,7 @@ const named = values.videos ?? positionals.find((word) => !SUITES.includes(word)
 const videoFolder = named ? fromCaller(named) : join(root, '../shared/data/video/real');
 const chosen = SUITES.filter((suite) => positionals.includes(suite));
 const suites = chosen.length > 0 ? chosen : SUITES;
-if (suites.some((suite) => ['frames', 'remote', 'lerobot'].includes(suite)) && !existsSync(videoFolder)) {
+if (suites.some((suite) => ['frames', 'clips', 'remote', 'lerobot'].includes(suite)) && !existsSync(videoFolder)) {
   console.error(`${videoFolder} does not exist. Name a folder of videos: npm run bench -- --videos DIR`);
   process.exit(2);
 }

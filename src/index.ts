@@ -1,7 +1,8 @@
 export { bench, type BenchOptions, type BenchReport } from './commands/bench.js';
 export { doctor, type DoctorOptions, type DoctorReport } from './commands/doctor.js';
 export { frames } from './commands/frames.js';
-export type { FramesReport } from './extract/report.js';
+export { clips, type ClipsOptions } from './commands/clips.js';
+export type { ClipsReport, FramesReport } from './extract/report.js';
 export type { FramesOptions } from './extract/settings.js';
 export type { Control, Progress } from './io/control.js';
 export { RefusedError } from './io/errors.js';

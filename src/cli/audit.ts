@@ -6,7 +6,7 @@ import { recordFlags, switchFlag, textFlag } from './flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 
 export const manifestFlags = {
-  manifest: { ...textFlag('The JSONL file, one entry a line'), demandOption: true },
+  manifest: { ...textFlag('The entries: JSON Lines, CSV, TSV or parquet'), demandOption: true },
   output: { ...textFlag('The folder of outputs', ['o', 'output-dir']), demandOption: true },
   'id-field': textFlag('The field that names an entry [id]'),
   pattern: textFlag("An output's path in the folder [{id}.npz]"),

@@ -1,7 +1,7 @@
 // Flags that several commands have, and the readers of their values.
 import { dirname, resolve } from 'node:path';
 import type { Options } from 'yargs';
-import { refuseValue } from '../io/checks.js';
+import { parseClock, refuseValue } from '../io/checks.js';
 
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
@@ -47,6 +47,17 @@ export function sizeFlag(name: string, describe: string): ReturnType<typeof valu
   });
 }
 
+export function pixelsFlag(
+  name: string,
+  describe: string,
+): ReturnType<typeof valueFlag<{ width: number; height: number }>> {
+  return valueFlag(describe, (text) => {
+    const [, width, height = width] =
+      /^(\d+)(?:[x×](\d+))?$/i.exec(text) ?? refuseValue(`--${name}`, 'N or WIDTHxHEIGHT, such as 640x360', text);
+    return { width: Number(width), height: Number(height) };
+  });
+}
+
 /** Values apart by commas or spaces. The flag may be given again, to add more. */
 export function listFlag<T>(
   describe: string,
@@ -75,10 +86,8 @@ export function switchFlag(describe: string, alias?: string): { type: 'boolean';
   return { type: 'boolean', describe, alias };
 }
 
-/** Reads `90`, `1:30` or `0:01:30.5`. */
 export function readClock(flag: string, text: string): number {
-  if (!/^(\d+:){0,2}(\d+\.?\d*|\.\d+)$/.test(text)) refuseValue(flag, 'seconds or [HH:]MM:SS', text);
-  return text.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
+  return parseClock(text) ?? refuseValue(flag, 'seconds or [HH:]MM:SS', text);
 }
 
 /** The arguments after the command's name. They are not declared to yargs, which would lose a lone `-`. */

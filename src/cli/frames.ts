@@ -1,6 +1,5 @@
 import type { Argv } from 'yargs';
 import type { FramesReport } from '../extract/report.js';
-import { refuseValue } from '../io/checks.js';
 import { formatBytes, formatCount } from '../view/format.js';
 import { clusterFlags } from './cluster-flags.js';
 import {
@@ -8,6 +7,7 @@ import {
   jobFlags,
   numberFlag,
   positionals,
+  pixelsFlag,
   readClock,
   switchFlag,
   textFlag,
@@ -15,13 +15,7 @@ import {
 } from './flags.js';
 import { describeJob } from './job-summary.js';
 import { type GlobalFlags, runSession } from './session.js';
-import { INPUT_HELP, inputFlags } from './shard-flags.js';
-
-function readSize(text: string): { width: number; height: number } {
-  const [, width, height] =
-    /^(\d+)[x×](\d+)$/i.exec(text) ?? refuseValue('--size', 'WIDTHxHEIGHT, such as 640x360', text);
-  return { width: Number(width), height: Number(height) };
-}
+import { INPUT_HELP, inputFlags, outputFlags } from './shard-flags.js';
 
 export const samplingFlags = {
   every: numberFlag('every', 'Take the frames whose number is a multiple of this [4]', 'sav-frame-sample-rate'),
@@ -32,11 +26,17 @@ export const samplingFlags = {
   end: valueFlag('Take frames before this time', (text) => readClock('--end', text)),
 };
 
-export const imageFlags = {
+export const pictureFlags = {
   format: textFlag<'jpg' | 'png' | 'webp'>('jpg, png or webp [jpg]'),
   quality: numberFlag('quality', 'JPEG or WebP quality, 1 to 100 [95]'),
-  size: valueFlag('Stretch to WIDTHxHEIGHT', readSize),
+  size: pixelsFlag('size', 'Stretch to N or WIDTHxHEIGHT'),
   'short-side': numberFlag('short-side', 'Scale so that the shorter side has this many pixels'),
+  crop: pixelsFlag('crop', 'Take N or WIDTHxHEIGHT from the centre, after scaling'),
+  pad: switchFlag('Add black borders: --size keeps the shape, and --crop may be larger'),
+};
+
+export const imageFlags = {
+  ...pictureFlags,
   matrix: textFlag<'auto' | 'bt601'>("bt601 ignores the video's colour matrix, as OpenCV does [auto]"),
   'tone-map': switchFlag('Map HDR to SDR; --no-tone-map keeps the stored values'),
 };
@@ -47,31 +47,38 @@ export const decoderFlags = {
   ...decoderChoiceFlags,
 };
 
+/** What `frames` and `clips` share. */
+export const extractFlags = {
+  ...inputFlags,
+  'videos-per-shard': numberFlag('videos-per-shard', 'For numbered shards [50]'),
+  'on-error': textFlag<'fail' | 'skip'>('skip closes an archive without the videos that failed [fail]'),
+  index: outputFlags.index,
+  extensions: valueFlag('Take these too from folders and archives, such as gif,h264', (text) => text.split(',')),
+  'tmp-dir': textFlag('For fetched videos and other temporary files [beside the output, or TMPDIR]'),
+  'keep-tree': switchFlag('Mirror the input folders in the output'),
+  'allow-damaged': switchFlag('Keep what can be decoded of a damaged video'),
+  ...decoderFlags,
+  'stall-timeout': numberFlag('stall-timeout', 'Kill a decoder after this many seconds without progress [120]'),
+} as const;
+
 const flags = {
   output: {
     ...textFlag('A folder; or for samples -, x.tar, x-%06d.tar or pipe:CMD. It may be s3://', ['o', 'output-dir']),
     demandOption: true,
   },
-  ...inputFlags,
-  'videos-per-shard': numberFlag('videos-per-shard', 'For numbered shards [50]'),
-  'on-error': textFlag<'fail' | 'skip'>('skip closes an archive without the videos that failed [fail]'),
+  carry: switchFlag("Give each sample its video's .txt, .cls and .json"),
   'sav-vid-dir': textFlag('Take DIR/*/*.mp4, as SA-V is laid out'),
-  extensions: valueFlag('Take these too from folders and archives, such as gif,h264', (text) => text.split(',')),
-  'tmp-dir': textFlag('For fetched videos and other temporary files [beside the output, or TMPDIR]'),
-  'keep-tree': switchFlag('Mirror the input folders in the output'),
-  'allow-damaged': switchFlag('Keep what can be decoded of a damaged video'),
   adopt: switchFlag('Keep existing folders that are complete, and redo the others'),
-  ...decoderFlags,
-  'stall-timeout': numberFlag('stall-timeout', 'Kill a decoder after this many seconds without progress [120]'),
+  ...extractFlags,
 } as const;
 
-function describe(report: FramesReport, unit: string): string {
+export function describeFrames(report: FramesReport, output: string): string {
+  const unit = /%\d*d/.test(output) ? 'shards' : 'videos';
   const skipped = report.sourceFrames > 0 ? Math.round(100 * (1 - report.decodedFrames / report.sourceFrames)) : 0;
   const adopted = report.adopted > 0 ? `Adopted ${formatCount(report.adopted)} folders. ` : '';
   const work = `${adopted}Wrote ${formatCount(report.frames)} frames (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
   const lines = [describeJob(report, unit, work)];
-  if (report.skipped.length > 0)
-    lines.push(`Videos left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
+  if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {
     const advice = report.ok || report.failures.length > 0 ? '' : ' Pass --allow-damaged to accept that.';
     lines.push(`${formatCount(report.damaged.length)} damaged, and kept only in part.${advice}`);
@@ -99,7 +106,7 @@ export function addFrames(cli: Argv<GlobalFlags>): void {
       await withHeadStart(argv, async () => {
         const { frames } = await import('../commands/frames.js');
         await runSession(argv, (control) => frames({ ...argv, inputs: positionals(argv), ...control }), {
-          describe: (report) => describe(report, /%\d*d/.test(argv.output) ? 'shards' : 'videos'),
+          describe: (report) => describeFrames(report, argv.output),
           usesStdout: argv.output === '-',
         });
       });

@@ -6,6 +6,7 @@ import { RefusedError } from '../io/errors.js';
 import { addAudit } from './audit.js';
 import { addBench } from './bench.js';
 import { addCat } from './cat.js';
+import { addClips } from './clips.js';
 import { spellOutClusterFlags } from './cluster-flags.js';
 import { addDoctor } from './doctor.js';
 import { addFanout } from './fanout.js';
@@ -30,6 +31,7 @@ const { version } = JSON.parse(readFileSync(new URL('../../../package.json', imp
 
 const COMMANDS = [
   addFrames,
+  addClips,
   addCat,
   addPack,
   addLs,

@@ -112,7 +112,7 @@ async function measure(options: BenchOptions): Promise<BenchReport> {
     };
   };
 
-  const search = { keepTree: true, copiesStreams: true, folder: () => folder, signal: options.signal };
+  const search = { settings: { keepTree: true }, copiesStreams: true, folder: () => folder, signal: options.signal };
   try {
     const inputs = options.inputs?.length
       ? options.inputs

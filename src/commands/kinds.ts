@@ -5,6 +5,8 @@ import type { Job, JobKind } from '../job/types.js';
 const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
   frames: async () => (await import('../extract/folders.js')).frameFoldersKind,
   'frame-shards': async () => (await import('../extract/shards.js')).frameShardsKind,
+  clips: async () => (await import('../extract/shards.js')).clipShardsKind,
+  'manifest-clips': async () => (await import('../extract/manifest/kind.js')).manifestClipsKind,
   cat: async ({ plan }) =>
     plan.phases.length > 1
       ? (await import('../tar/cat/phased-kind.js')).catPhasedKind

@@ -18,13 +18,16 @@ import { MemberSpans } from '../tar/listing.js';
 import { isDotFile, isShardName } from '../tar/names.js';
 import { ArchiveError } from '../tar/scanner.js';
 import { VideoFilter } from '../video/names.js';
-import type { VideoData } from './video.js';
+import { describeOtherKind } from './not-video.js';
+import { groupByStem, type SidecarFilter, stemsInArchive } from './sidecars.js';
+import type { Video, VideoData } from './video.js';
 
 export interface CopySettings {
   /** Where copies go. It may refuse. */
   folder(input: string): string;
   allowUnterminated: boolean;
   filter: VideoFilter;
+  sidecars: SidecarFilter;
   signal: AbortSignal | undefined;
   onNotice?: (message: string) => void;
 }
@@ -32,7 +35,7 @@ export interface CopySettings {
 /** What one input that is not plainly a video file holds. */
 export interface Opened {
   /** `member` is absent if the input is itself the video. */
-  videos: { member?: string; version: string; data: VideoData }[];
+  videos: { member?: string; version: string; data: VideoData; sidecars?: Video['sidecars'] }[];
   /** Why there may be more. */
   damage?: string;
 }
@@ -98,7 +101,7 @@ function listArchive(
   path: string,
   label: string,
   settings: CopySettings,
-): { members: [string, VideoData][]; error?: ArchiveError } {
+): { members: [string, VideoData][]; others: [string, Span][]; error?: ArchiveError } {
   const { size } = statSync(path);
   const files: [string, Span][] = [];
   const listing = new MemberSpans(
@@ -123,14 +126,16 @@ function listArchive(
     const span = spans.get(target ?? '');
     const damage = `it is a link to ${fromBytesText(link)}, which is not in the archive; pack it again with "tar --dereference"`;
     if (settings.filter.takes(name)) members.push([name, span ? { span } : { damage }]);
-    else if (span || !mayBeFolder(name)) continue;
+    else if (span) files.push([name, span]);
+    else if (!mayBeFolder(name)) continue;
     else if (target !== undefined && [...spans.keys()].some((file) => file.startsWith(join(target, '/'))))
       settings.onNotice?.(
         `${label}#${fromBytesText(name)} is a link to a folder in the archive, whose videos are taken once`,
       );
     else members.push([name, { damage }]);
   }
-  return { members: members.filter(([name]) => !isDotFile(name)), error };
+  const others = files.filter(([name]) => !settings.filter.takes(name));
+  return { members: members.filter(([name]) => !isDotFile(name)), others, error };
 }
 
 async function open(location: Location, label: string, settings: CopySettings): Promise<Opened> {
@@ -143,11 +148,19 @@ async function open(location: Location, label: string, settings: CopySettings): 
   const { path, version } = copy ? { path: copy.path, version: basename(copy.path) } : local!;
   const origin = copy && local;
   if (!isShardName(label) && !looksLikeTar(headOf(path))) {
-    if (copy?.damage) return { videos: [], damage: copy.damage };
+    const damage = copy?.damage ?? describeOtherKind(label, headOf(path));
+    if (damage) return { videos: [], damage };
     return { videos: [{ version, data: copy && { span: { path, offset: 0, size: statSync(path).size }, origin } }] };
   }
-  const { members, error } = listArchive(path, label, settings);
-  const videos = members.map(([name, data]) => ({ member: fromBytesText(name), version, data: { ...data, origin } }));
+  const { members, others, error } = listArchive(path, label, settings);
+  const byStem = groupByStem(others);
+  const videos = members.map(([name, data]) => {
+    const own = stemsInArchive(name).flatMap((stem) => byStem.get(stem) ?? []);
+    const sidecars = settings.sidecars.choose(
+      own.map(([other, span]) => [`${label}#${fromBytesText(other)}`, { span }]),
+    );
+    return { member: fromBytesText(name), version, data: { ...data, origin }, sidecars };
+  });
   const place = error && ` (at byte ${error.offset}, after ${videos.at(-1)?.member ?? 'no whole video'})`;
   return { videos, damage: error ? (copy?.damage ?? error.message) + place : copy?.damage };
 }

@@ -8,15 +8,18 @@ import { canListAgain, type InputOptions, type InputRequest, requestOf, resolveI
 import { locate } from '../io/locations/index.js';
 import { type Found, isRemote, type Location } from '../io/locations/location.js';
 import { REQUEST_CONCURRENCY } from '../io/locations/store.js';
+import { looksLikeUrl } from '../io/redact.js';
 import { TempFolder } from '../io/temp-folder.js';
 import { paths } from '../job/folder.js';
 import type { Job, Run } from '../job/types.js';
 import { isShardName } from '../tar/names.js';
 import { VideoFilter } from '../video/names.js';
 import { type CopySettings, openInput } from './containers.js';
+import { labelByFolder } from './folder-classes.js';
 import { fileNameOf, memberId, nameInputs, refuseClashes } from './naming.js';
-import type { FramesOptions, FramesSettings } from './settings.js';
-import { fileOf, isCopy, UNREADABLE, type Video, type VideoData } from './video.js';
+import { type FramesOptions, type FramesSettings, takesSidecars } from './settings.js';
+import { findSidecars, SidecarFilter, withSidecarVersions } from './sidecars.js';
+import { fileOf, isCopy, lookAtVideo, UNREADABLE, type Video, type VideoData } from './video.js';
 
 export type VideoRequest = InputRequest & {
   savVidDir?: string;
@@ -26,11 +29,12 @@ export type VideoRequest = InputRequest & {
   countsVideos?: true;
 };
 
-export interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter'> {
-  keepTree: boolean;
+export interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter' | 'sidecars'> {
+  settings: Pick<FramesSettings, 'keepTree' | 'labelFromFolder' | 'short' | 'carry'>;
   /** Stdin cannot wait for a task in a queue, so it is copied. */
   copiesStreams?: boolean;
   isOutput?: (found: Found) => boolean;
+  onClasses?: (classes: string[]) => void;
 }
 
 type Group = Awaited<ReturnType<typeof resolveInputs>>[number];
@@ -57,10 +61,19 @@ export function videoRequestOf(
 }
 
 /** What each argument leads to. A folder or a glob gives its videos, and its tar shards only if it has none. */
-async function listInputs(request: VideoRequest, search: Search, filter: VideoFilter): Promise<Group[]> {
+async function listInputs(
+  request: VideoRequest,
+  search: Search,
+  filter: VideoFilter,
+  seen: string[],
+): Promise<Group[]> {
+  const pass = (name: string): false => {
+    if (looksLikeUrl(name)) seen.push(name);
+    return filter.pass(name);
+  };
   const groups = await resolveInputs(
     request,
-    (name, isNamedKind) => isNamedKind || filter.takes(name) || isShardName(name) || filter.pass(name),
+    (name, isNamedKind) => isNamedKind || filter.takes(name) || isShardName(name) || pass(name),
   );
   let passedOver = 0;
   for (const group of groups) {
@@ -80,14 +93,6 @@ async function listInputs(request: VideoRequest, search: Search, filter: VideoFi
     ...groups,
     { label: join(savVidDir, '*/*.mp4'), found: found.filter(({ treePath }) => treePath.split('/').length === 2) },
   ];
-}
-
-/** A file that cannot be read fails as an item, by name, and does not stop the others. */
-async function plainVideo(id: string, source: string): Promise<Video> {
-  const info = await locate(source)
-    .info()
-    .catch(() => undefined);
-  return { id, source, version: info?.version ?? UNREADABLE, cost: info?.size ?? 0, data: undefined };
 }
 
 /** Nothing of it is read. */
@@ -132,10 +137,10 @@ async function wayOf(
 async function videosIn(location: Location, id: string, keepTree: boolean, settings: CopySettings): Promise<Video[]> {
   const label = location.path ?? location.label;
   const { videos, damage } = await openInput(location, label, settings);
-  const items = videos.map(({ member, version, data }): Video => {
+  const items = videos.map(({ member, version, data, sidecars }): Video => {
     const cost = data ? (data.span?.size ?? 0) : statSync(label).size;
     if (member === undefined) return { id, source: label, version, cost, data };
-    return { id: memberId(id, member, keepTree), source: `${label}#${member}`, version, cost, data };
+    return { id: memberId(id, member, keepTree), source: `${label}#${member}`, version, cost, data, sidecars };
   });
   if (damage === undefined) return items;
   return [
@@ -146,27 +151,29 @@ async function videosIn(location: Location, id: string, keepTree: boolean, setti
 
 export async function findVideos(request: VideoRequest, search: Search): Promise<Video[]> {
   const filter = new VideoFilter(request.extensions);
-  const groups = await listInputs(request, search, filter);
+  const { keepTree, labelFromFolder } = search.settings;
+  const [sidecars, seen] = [new SidecarFilter(takesSidecars(search.settings)), [] as string[]];
+  const groups = await listInputs(request, search, filter, seen);
   if (groups.length === 0) throw new RefusedError('no videos found: no input was given');
   const inputs = nameInputs(
     groups.flatMap(({ found }) => found),
-    search.keepTree,
+    keepTree,
   );
   const ways = await mapLimited(inputs, FILE_CONCURRENCY, ({ location }) =>
     wayOf(location, filter, search.copiesStreams ?? false),
   );
   const taking = (way: (typeof ways)[number]): Named[] => inputs.filter((_, i) => ways[i] === way);
   const plain = await mapLimited(taking('plain'), FILE_CONCURRENCY, ({ location, id }) =>
-    plainVideo(id, location.name),
+    lookAtVideo(id, location.name),
   );
   const remote = await mapLimited(taking('remote'), REQUEST_CONCURRENCY, ({ location, id }) =>
     streamOrRemote(location, id, { remote: location.name }),
   );
   const streams = await planStreams(taking('stream'), groups, request);
   const others = taking('look');
-  const settings = { ...search, filter, allowUnterminated: request.allowUnterminated ?? false };
+  const settings = { ...search, filter, sidecars, allowUnterminated: request.allowUnterminated ?? false };
   const opened = await mapLimited(others, ARCHIVES_AT_ONCE, ({ location, id }) =>
-    videosIn(location, id, search.keepTree, settings),
+    videosIn(location, id, keepTree, settings),
   );
   const bare = new Map(
     others.filter((_, i) => opened[i].length === 0).map(({ location }) => [location.name, location.label]),
@@ -180,8 +187,15 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   if (passedOver) search.onNotice?.(passedOver);
   if (bare.size > 0) search.onNotice?.(`warning: no videos found in:${listSome([...bare.values()])}`);
   const videos = [plain, remote, streams, ...opened].flat();
-  refuseClashes(videos, search.keepTree);
-  return videos.sort((a, b) => compareText(a.id, b.id));
+  refuseClashes(videos, keepTree);
+  const files = videos.filter(({ data }) => !data || data.remote !== undefined);
+  await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
+  const leftOut = sidecars.describe();
+  if (leftOut) search.onNotice?.(leftOut);
+  const classes = labelFromFolder && labelByFolder(videos, request);
+  if (classes) search.onClasses?.(classes);
+  const versioned = sidecars.isCarrying ? await mapLimited(videos, FILE_CONCURRENCY, withSidecarVersions) : videos;
+  return versioned.sort((a, b) => compareText(a.id, b.id));
 }
 
 /** The videos of a job that was planned earlier, as they are now. Without a `request` that can be repeated, no new ones are found. */
@@ -196,7 +210,7 @@ export async function findVideosAgain(
   if (request && !request.inputs?.some((name) => locate(name).scheme === 'stdio') && (await canListAgain(request))) {
     const copies = dryRunTemp?.newFile() ?? paths.copies(job.folder);
     return findVideos(request, {
-      keepTree: job.plan.settings.keepTree,
+      settings: job.plan.settings,
       folder: () => copies,
       signal,
       onNotice,
@@ -206,9 +220,12 @@ export async function findVideosAgain(
   const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {
     if (isCopy(video) && !video.data?.origin) run.onUnchecked?.(video.source);
     const { id, data } = video;
-    if (data?.remote ?? data?.stream) return streamOrRemote(locate(fileOf(video)), id, data).catch(() => video);
-    const now = data ? video : await plainVideo(id, video.source);
-    return now.version === UNREADABLE ? video : now;
+    const now = await ((data?.remote ?? data?.stream)
+      ? streamOrRemote(locate(fileOf(video)), id, data).catch(() => video)
+      : data
+        ? video
+        : lookAtVideo(id, video.source));
+    return withSidecarVersions(now.version === UNREADABLE ? video : { ...video, ...now });
   });
   return videos.sort((a, b) => compareText(a.id, b.id));
 }

@@ -12,7 +12,7 @@ import type { Selection } from '../video/selection.js';
 import { fetchExcerpt, mayNeedOnlyPart } from './excerpt.js';
 import { type ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
 import { type Arrival, type Copy, videosInStream } from './stream.js';
-import type { Video } from './video.js';
+import { selectionFor, UNREADABLE, type Video } from './video.js';
 
 /** How many streams that each hold one video are started before their turn. */
 const STREAMS_AHEAD = 7;
@@ -21,6 +21,7 @@ export interface IntakeSettings {
   room: ScratchRoom;
   workers: number;
   keepTree: boolean;
+  takesSidecars: boolean;
   /** Absent if every video is needed whole. */
   selection?: Selection;
   signal?: AbortSignal;
@@ -58,7 +59,7 @@ export class Intake {
   async fetch(video: Video): Promise<Arrival> {
     const name = video.data?.remote;
     if (name === undefined) return { video };
-    const { selection } = this.settings;
+    const selection = this.settings.selection && selectionFor(video, this.settings.selection);
     let copy: Copy | undefined;
     try {
       const { path } = (copy = await this.newCopy(video.cost));
@@ -110,7 +111,7 @@ export class Intake {
   }
 
   private async open(name: string, version: string): Promise<ByteSource> {
-    const raw = await locate(name).open(version || undefined);
+    const raw = await locate(name).open(version && version !== UNREADABLE ? version : undefined);
     let inner = raw;
     const source: ByteSource = {
       read: () => untilAborted(inner.read(), this.signal),

@@ -1,16 +1,16 @@
-// What the two job kinds of `frames` have in common.
+// What the job kinds of `frames` and `clips` have in common.
 import { listSome } from '../io/errors.js';
 import type { Failure, Item, KindTypes, Run } from '../job/types.js';
 import type { VideoRequest } from './inputs.js';
 import type { FramesSums, StreamResult } from './report.js';
 import type { FramesSettings, FramesTuning } from './settings.js';
 
-export interface FramesTypes<Data, Result> extends KindTypes {
+export interface FramesTypes<Data, Result, Inputs = VideoRequest> extends KindTypes {
   settings: FramesSettings;
   data: Data;
   result: Result;
   tuning: FramesTuning;
-  inputs: VideoRequest;
+  inputs: Inputs;
   /** Hears what a stream did finish, though its item fails. */
   cache: { onFailedStream: (source: string, result: StreamResult, failures: Failure[]) => void };
 }

@@ -17,7 +17,7 @@ import { divideFrames, type Division } from '../video/prune/divide.js';
 import { Intake } from './intake.js';
 import { ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
 import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerTask } from './service.js';
-import { type FramesSettings, type FramesTuning, toSelection } from './settings.js';
+import { type FramesSettings, type FramesTuning, takesSidecars, toSelection } from './settings.js';
 import type { Arrival } from './stream.js';
 import { versionOfVideo, type Video } from './video.js';
 import { FRAMES_WORKER } from './worker-entry.js';
@@ -46,13 +46,14 @@ function joinOutcomes(parts: readonly VideoOutcome[]): VideoOutcome {
     ...parts[0],
     frames: parts.flatMap(({ frames }) => frames),
     timestamps: parts.flatMap(({ timestamps }) => timestamps),
+    sizes: parts[0].sizes && parts.flatMap(({ sizes }) => sizes!),
     bytes: sum('bytes'),
     decodedFrames: sum('decodedFrames'),
     warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
   };
 }
 
-/** Parts write into one folder, or each into an archive of its own; readers take archives end to end for one. */
+/** Parts write into one folder, or each into a spool of its own, and those are joined. */
 async function runParts(
   task: VideoTask,
   parts: readonly VideoPart[],
@@ -61,7 +62,7 @@ async function runParts(
   beforeWhole?: () => Promise<void>,
 ): Promise<VideoOutcome> {
   const scratchOf = (index: number): string =>
-    task.makes === 'archive' && index > 0 ? `${task.scratch}.${index}` : task.scratch;
+    task.makes === 'spool' && index > 0 ? `${task.scratch}.${index}` : task.scratch;
   try {
     const outcomes = await mapLimited(parts, workers, (part, index) =>
       run({ ...task, scratch: scratchOf(index), part }),
@@ -70,7 +71,7 @@ async function runParts(
       await beforeWhole?.();
       return (await run(task)) as VideoOutcome;
     }
-    for (let index = 1; index < parts.length && task.makes === 'archive'; index++)
+    for (let index = 1; index < parts.length && task.makes === 'spool'; index++)
       await pipeline(
         createReadStream(scratchOf(index), { highWaterMark: 1 << 20 }),
         createWriteStream(task.scratch, { flags: 'a' }),
@@ -120,6 +121,7 @@ export async function startFramesPool(
     room: new ScratchRoom(workers),
     workers,
     keepTree: settings.keepTree,
+    takesSidecars: takesSidecars(settings),
     selection: extractor.prune && !tuning.adopt ? extractor.selection : undefined,
   };
   const openIntake = (scratch: string): Intake => new Intake(tuning.tmpDir ?? dirname(scratch), intakeSettings);

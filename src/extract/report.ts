@@ -4,6 +4,20 @@ import type { Failure, JobReport } from '../job/types.js';
 import { loadAddon } from '../video/addon.js';
 import type { VideoOutcome } from './service.js';
 
+export interface ClipTotals {
+  /** The clips in the output, whichever run wrote them, and those of them that repeat their last frame. */
+  clips: number;
+  padded: number;
+  /** Clips that `short: 'drop'` left out. */
+  dropped: number;
+  droppedExamples: string[];
+}
+
+const MAX_EXAMPLES = 10;
+
+/** What went into an archive from one video. */
+export type Written = VideoOutcome & { clipSums?: ClipTotals };
+
 /** What became of the videos of one shard. */
 export interface GroupResult {
   videos: { source: string; result: VideoOutcome }[];
@@ -29,9 +43,9 @@ export interface FramesTotals {
   warnings: { source: string; message: string }[];
 }
 
-export type FramesSums = Omit<FramesTotals, 'encoder' | 'decoder'>;
+export type FramesSums = Omit<FramesTotals, 'encoder' | 'decoder'> & { clipSums?: ClipTotals };
 
-/** What became of a stream. It may hold any number of videos, so it has sums in place of their outcomes. */
+/** What became of a stream or a shard of clips. Those have no bound, so this has sums in place of outcomes. */
 export interface StreamResult {
   sums: FramesSums;
   /** The names of its folders, or the numbers of its shards. */
@@ -42,6 +56,13 @@ export interface StreamResult {
 
 export type FramesReport = JobReport & FramesTotals;
 
+export interface ClipsReport extends FramesReport, ClipTotals {
+  /** The names that labels stand for, if we did the numbering. */
+  classes: string[] | null;
+  /** Rows of the manifest that `skipBadLines` left out. */
+  badLines: { line: number; cause: string }[];
+}
+
 /** A warning that many videos share is shown for the first few. The report has them all. */
 const NOTICES_PER_WARNING = 3;
 
@@ -49,6 +70,7 @@ export class FramesTally {
   readonly totals: FramesTotals;
   /** The videos that are in the output, from whichever run. */
   videos = 0;
+  clipSums: ClipTotals | undefined;
   private readonly warned = new Map<string, number>();
   /** What a report gains if it counts the parts of each stream in place of the stream. */
   private readonly more = { total: 0, done: 0, alreadyDone: 0, failed: 0 };
@@ -80,7 +102,7 @@ export class FramesTally {
 
   get sums(): FramesSums {
     const { encoder: _, decoder: __, ...sums } = this.totals;
-    return sums;
+    return { ...sums, clipSums: this.clipSums };
   }
 
   addGroup({ videos, skipped }: GroupResult, isEarlier: boolean): void {
@@ -88,15 +110,15 @@ export class FramesTally {
     for (const failure of skipped) this.skip(failure);
   }
 
-  add(source: string, video: VideoOutcome, isEarlier: boolean): void {
-    const { bytes, sourceFrames, decodedFrames, damage, adopted } = video;
+  add(source: string, video: Written, isEarlier: boolean): void {
+    const { bytes, sourceFrames, decodedFrames, damage, adopted, clipSums } = video;
     const none = { frames: 0, bytes: 0, sourceFrames: 0, decodedFrames: 0, adopted: 1, warnings: [] };
     const warnings = video.warnings.map((message) => ({ source, message }));
     const work = adopted
       ? none
       : { frames: video.frames.length, bytes, sourceFrames, decodedFrames, adopted: 0, warnings };
     this.videos++;
-    this.addSums({ ...work, damaged: damage ? [{ source, cause: damage }] : [], skipped: [] }, isEarlier);
+    this.addSums({ ...work, clipSums, damaged: damage ? [{ source, cause: damage }] : [], skipped: [] }, isEarlier);
   }
 
   /** With `failures`, its item has failed. */
@@ -126,6 +148,11 @@ export class FramesTally {
     for (const failure of sums.damaged) {
       totals.damaged.push(failure);
       this.control.onNotice?.(`damaged, kept in part: ${failure.source}: ${failure.cause}`);
+    }
+    if (sums.clipSums) {
+      const own = (this.clipSums ??= { clips: 0, padded: 0, dropped: 0, droppedExamples: [] });
+      for (const name of ['clips', 'padded', 'dropped'] as const) own[name] += sums.clipSums[name];
+      own.droppedExamples.push(...sums.clipSums.droppedExamples.slice(0, MAX_EXAMPLES - own.droppedExamples.length));
     }
     if (isEarlier) return;
     for (const name of ['frames', 'bytes', 'sourceFrames', 'decodedFrames', 'adopted'] as const)

@@ -13,8 +13,8 @@ import {
 import { folderSink, holdsExactly } from '../video/frame-folder.js';
 import type { Division } from '../video/prune/divide.js';
 import { startDecoder } from '../video/start-decoder.js';
-import { sampleSink } from './sample-sink.js';
-import type { Video } from './video.js';
+import { spoolSink } from './spool.js';
+import { selectionFor, type Video } from './video.js';
 
 export interface VideoTask {
   video: Video;
@@ -23,13 +23,14 @@ export interface VideoTask {
   /** An unused path. */
   scratch: string;
   /** What to make there. */
-  makes: 'folder' | 'archive' | 'nothing';
+  makes: 'folder' | 'spool' | 'nothing';
   fsync?: boolean;
   /** An existing folder to keep in place of extracting, if it is complete. */
   adopt?: string;
 }
 
-export type VideoOutcome = VideoResult & { adopted?: boolean };
+/** `sizes` are those of the images in a spool. */
+export type VideoOutcome = VideoResult & { adopted?: boolean; sizes?: number[] };
 
 /** With a `division`, the outcome may be the parts to extract. With a `part`, it is null if the video must be redone whole. */
 export type WorkerTask = VideoTask & { division?: Division; part?: VideoPart };
@@ -59,11 +60,13 @@ export async function startFramesService(
     const adopted = task.adopt !== undefined && !part && (await adopt(source, task.adopt));
     if (adopted) return adopted;
     if (!part) rmSync(scratch, { recursive: true, force: true }); // a worker may have died on this video
+    const own = extractor.selecting(selectionFor(video, settings.selection));
     const into = (sink: FrameSink): Promise<WorkerOutcome> =>
-      part ? extractor.extractPart(source, sink, part) : extractor.extract(source, sink, division);
-    if (makes !== 'archive') return into(makes === 'folder' ? folderSink(scratch, format, fsync) : NO_IMAGES);
-    const sink = sampleSink(scratch, video.id, video.source, format);
-    return into(sink).finally(() => sink.close());
+      part ? own.extractPart(source, sink, part) : own.extract(source, sink, division);
+    if (makes !== 'spool') return into(makes === 'folder' ? folderSink(scratch, format, fsync) : NO_IMAGES);
+    const sink = spoolSink(scratch);
+    const outcome = await into(sink).finally(() => sink.close());
+    return outcome && !Array.isArray(outcome) ? { ...outcome, sizes: sink.sizes } : outcome;
   }
 
   return { run: extract };

@@ -1,11 +1,13 @@
-// The options of `frames`, checked, and turned into what the job stores and the extractor takes.
+// The options of `frames` and `clips`, checked, and turned into what the job stores and the extractor takes.
 import { atMostOne, checkTmpDir, checkWorkers, oneOf, positiveNumber, refuseValue, wholeNumber } from '../io/checks.js';
+import { RefusedError } from '../io/errors.js';
 import type { ClusterOptions } from '../job/executor.js';
 import type { JobOptions } from '../job/types.js';
 import type { ShardInputOptions } from '../tar/inputs.js';
 import { checkDecoder, type DecoderOptions } from '../video/decoder-options.js';
-import { type ImageSettings, MAX_SIDE } from '../video/picture.js';
-import type { Sampling, Selection } from '../video/selection.js';
+import { checkGeometry, type GeometryOptions } from '../video/geometry.js';
+import type { ImageSettings } from '../video/picture.js';
+import type { Selection } from '../video/selection.js';
 
 /** Which frames to take. Give at most one of `every`, `fps`, `count` and `keyframes`. */
 export interface SamplingOptions {
@@ -21,27 +23,23 @@ export interface SamplingOptions {
   end?: number;
 }
 
-export interface ImageOptions {
+export interface ImageOptions extends GeometryOptions {
   /** Default: `jpg`. */
   format?: 'jpg' | 'png' | 'webp';
   /** From 1 to 100, for JPEG and WebP. Default: 95. */
   quality?: number;
-  /** Stretches each frame to exactly this size, after rotation. */
-  size?: { width: number; height: number };
-  /** Scales each frame so that its shorter side has this many pixels. */
-  shortSide?: number;
   /** `bt601` ignores the video's colour matrix, as OpenCV does. Default: `auto`. */
   matrix?: 'auto' | 'bt601';
   /** Maps HDR to SDR. Default: true, unless `matrix` is `bt601`. */
   toneMap?: boolean;
 }
 
-export interface FramesOptions
-  extends SamplingOptions, ImageOptions, DecoderOptions, ShardInputOptions, JobOptions, ClusterOptions {
-  /** Adds the MP4 files in this folder's subfolders, as SA-V is laid out. */
-  savVidDir?: string;
-  /** A folder, which gets a subfolder for each video; or for samples `-`, `x.tar`, `x-%06d.tar` or `pipe:CMD`. It may be `s3://`. */
+/** What `frames` and `clips` share. */
+export interface ExtractOptions extends ImageOptions, DecoderOptions, ShardInputOptions, JobOptions, ClusterOptions {
+  /** `-`, `x.tar`, `x-%06d.tar` or `pipe:CMD`; for `frames` also a folder, which gets a subfolder for each video. It may be `s3://`. */
   output: string;
+  /** Writes the wids and open_clip index files beside the shards. */
+  index?: boolean;
   /** For numbered shards. Default: 50. */
   videosPerShard?: number;
   /** `skip` closes an archive without the videos that failed. The report lists them. Default: `fail`. */
@@ -50,8 +48,6 @@ export interface FramesOptions
   keepTree?: boolean;
   /** Keeps what can be decoded of a damaged video. The report lists each such video. */
   allowDamaged?: boolean;
-  /** Keeps an existing folder that holds exactly the expected, whole images, and redoes the others. */
-  adopt?: boolean;
   /** False decodes every frame. The output is the same. Default: true. */
   prune?: boolean;
   /** A decoder that makes no progress for this many seconds is killed. Default: 120. */
@@ -62,8 +58,42 @@ export interface FramesOptions
   tmpDir?: string;
 }
 
+export interface FramesOptions extends SamplingOptions, ExtractOptions {
+  /** Adds the MP4 files in this folder's subfolders, as SA-V is laid out. */
+  savVidDir?: string;
+  /** Keeps an existing folder that holds exactly the expected, whole images, and redoes the others. */
+  adopt?: boolean;
+  /** Gives each frame's sample the caption, label and JSON that go with its video. */
+  carry?: boolean;
+}
+
+/** Which clips to make, and which of their frames to take. */
+export interface ClipOptions extends Pick<SamplingOptions, 'start' | 'end'> {
+  /** The frames in a clip. Alone, it spreads them from the first to the last. Default: 16. */
+  count?: number;
+  /** Takes them at this rate from the clip's start. */
+  fps?: number;
+  /** Takes them this many frames apart from the clip's start. */
+  every?: number;
+  /** What a clip with too few frames gets. `pad` repeats the last. Default: `pad`. */
+  short?: 'pad' | 'drop' | 'fail';
+  /** Cuts windows of this length. */
+  clipSeconds?: number;
+  /** Seconds from one window's start to the next. Default: `clipSeconds`. */
+  stride?: number;
+  /** Labels each video with the number of its folder among the sorted class folders. It implies `keepTree`. */
+  labelFromFolder?: boolean;
+}
+
 /** What shapes the output. The plan stores it. */
-export type FramesSettings = SamplingOptions & ImageSettings & { keepTree: boolean; videosPerShard?: number };
+export type FramesSettings = SamplingOptions &
+  ClipOptions &
+  ImageSettings &
+  Pick<FramesOptions, 'videosPerShard' | 'carry' | 'index'> & { keepTree: boolean };
+
+export const makesClips = ({ short }: ClipOptions): boolean => short !== undefined;
+export const takesSidecars = (settings: Pick<FramesSettings, 'short' | 'carry'>): boolean =>
+  makesClips(settings) || settings.carry === true;
 
 /** What may differ from run to run. */
 export type FramesTuning = Pick<
@@ -92,16 +122,32 @@ export function checkSampling(options: SamplingOptions): SamplingOptions {
   return { every: wholeNumber('--every', every, 1) ?? 4, start, end };
 }
 
+const MAX_CLIP_FRAMES = 100_000;
+
+export function checkClips(options: ClipOptions): ClipOptions {
+  const { start, end } = checkSampling({ ...options, count: undefined });
+  const clipSeconds = positiveNumber('--clip-seconds', options.clipSeconds);
+  if (options.stride !== undefined && clipSeconds === undefined)
+    throw new RefusedError('--stride needs --clip-seconds');
+  return {
+    count: wholeNumber('--count', options.count, 1, MAX_CLIP_FRAMES) ?? 16,
+    fps: options.fps,
+    every: options.every,
+    start,
+    end,
+    short: oneOf('--short', options.short, ['pad', 'drop', 'fail']) ?? 'pad',
+    clipSeconds,
+    stride: positiveNumber('--stride', options.stride) ?? clipSeconds,
+    labelFromFolder: options.labelFromFolder || undefined,
+  };
+}
+
 export function checkImage(options: ImageOptions): ImageSettings {
-  const { size } = options;
-  atMostOne({ '--size': size, '--short-side': options.shortSide });
   const matrix = oneOf('--matrix', options.matrix, ['auto', 'bt601']) ?? 'auto';
-  const side = (pixels: number | undefined): number => wholeNumber('each side of --size', pixels ?? NaN, 1, MAX_SIDE);
   return {
     format: oneOf('--format', options.format, ['jpg', 'png', 'webp']) ?? 'jpg',
     quality: wholeNumber('--quality', options.quality, 1, 100) ?? 95,
-    size: size && { width: side(size.width), height: side(size.height) },
-    shortSide: wholeNumber('--short-side', options.shortSide, 1, MAX_SIDE),
+    ...checkGeometry(options),
     matrix,
     toneMap: options.toneMap ?? matrix === 'auto',
   };
@@ -125,13 +171,16 @@ export function checkTuning(options: FramesOptions): FramesTuning {
   };
 }
 
-function toSampling({ every, fps, count }: SamplingOptions): Sampling {
+function toSampling(checked: SamplingOptions & ClipOptions): Selection['sampling'] {
+  const { every, fps, count, short, clipSeconds: seconds, stride } = checked;
+  const windows = seconds === undefined ? undefined : { seconds, stride: stride! };
+  if (short !== undefined) return { by: 'clips', count: count!, every, fps, short, windows };
   if (every !== undefined) return { by: 'every', step: every };
   if (fps !== undefined) return { by: 'fps', fps };
   return count === undefined ? { by: 'keyframes' } : { by: 'count', count };
 }
 
-/** For options that `checkSampling` gave. */
-export function toSelection(checked: SamplingOptions): Selection {
+/** For options that `checkSampling` or `checkClips` gave. */
+export function toSelection(checked: SamplingOptions & ClipOptions): Selection {
   return { sampling: toSampling(checked), startSeconds: checked.start ?? 0, endSeconds: checked.end };
 }

@@ -1,20 +1,19 @@
-// The job kind that writes frames to shards, each of which holds a fixed group of videos.
-import { dirname } from 'node:path';
+// The job kinds that write frames or clips to shards, each of which holds a fixed group of videos.
 import { FILE_CONCURRENCY, mapLimited } from '../io/concurrency.js';
 import { ignoreInputFault } from '../io/faults.js';
-import { TempFolder } from '../io/temp-folder.js';
 import { shortHash } from '../job/folder.js';
 import { fromStored, type Stored, toStored } from '../job/format.js';
-import type { Item, JobKind, Run, Workspace } from '../job/types.js';
+import type { Item, JobKind } from '../job/types.js';
 import type { Output } from '../tar/output/names.js';
 import { ownShardFilter, ShardStore, shardVersion } from '../tar/output/store.js';
-import { type Extracted, extractInOrder, samplesOf } from './archives.js';
+import { phasesOf, shardsOf, withIndex } from './indexed-kind.js';
 import { findVideosAgain, type VideoRequest } from './inputs.js';
 import { type FramesTypes, gapsIn, retune } from './kind-types.js';
 import { isArchiveLabel } from './naming.js';
-import { type FramesPool, startFramesPool } from './pool.js';
-import { type GroupResult, type StreamResult } from './report.js';
-import type { FramesSettings } from './settings.js';
+import { mayFillGaps, startShardRunner, sumGroup, writeShard } from './one-shard.js';
+import type { GroupResult, StreamResult } from './report.js';
+import { type FramesSettings, makesClips } from './settings.js';
+import { withSidecarVersions } from './sidecars.js';
 import { writeCounted } from './streamed-shards.js';
 import { inputsOfVideo, isUnversioned, UNREADABLE, versionOfVideo, type Video } from './video.js';
 
@@ -28,8 +27,14 @@ interface Group {
 type Types = FramesTypes<Group, GroupResult | StreamResult>;
 
 const videosOf = (group: Group): Video[] => group.videos.map((video) => fromStored<Video>(video));
+const identify = ({ id, source, version, sidecars, folderClass }: Video): unknown[] => [
+  id,
+  source,
+  version,
+  ...[sidecars, folderClass].filter(Boolean),
+];
 const versionOfGroup = (videos: readonly Video[], isOpenEnded?: true): string =>
-  shortHash(JSON.stringify(videos.map(({ id, source, version }) => [id, source, version])) + (isOpenEnded ? '+' : ''));
+  shortHash(JSON.stringify(videos.map(identify)) + (isOpenEnded ? '+' : ''));
 
 /** Streams come last. Several archives give a shard each, so that tasks can share them, unless videos are to be counted. */
 export function planShards(
@@ -56,7 +61,7 @@ export function planShards(
     const source = isOpenEnded ? `the shards from ${shard} on` : `shard ${shard}`;
     return { id: String(shard), source, version: versionOfGroup(group, isOpenEnded), cost, data };
   });
-  return [items];
+  return phasesOf(items, settings);
 }
 
 const sumsOf = (result: Types['result']): Parameters<typeof gapsIn>[0] =>
@@ -67,62 +72,14 @@ const sumsOf = (result: Types['result']): Parameters<typeof gapsIn>[0] =>
         skipped: result.skipped,
       };
 
-async function writeOne(
-  { id, version, data }: Item<Group>,
-  extracted: AsyncIterable<Extracted>,
-  workspace: Workspace,
-  run: Run<Types>,
-): Promise<GroupResult> {
-  const shard = Number(id);
-  const store = new ShardStore(run, data.output);
-  const result: GroupResult = { videos: [], skipped: [] };
-  workspace.assertClaim();
-  store.forget(shard); // it may lack a video that works now
-  const samples = samplesOf(extracted, {
-    skipsFailures: run.tuning.onError === 'skip',
-    signal: run.signal,
-    onVideo: ({ source }, video) => result.videos.push({ source, result: video }),
-    onSkipped: (failure) => result.skipped.push(failure),
-  });
-  await store.write(samples, workspace, { limits: { firstShard: shard }, version: shardVersion(run.job, version) });
-  workspace.assertClaim();
-  if (result.videos.length === 0) await store.discard(shard);
-  return result;
-}
-
-async function writeGroup(
-  item: Item<Group>,
-  workspace: Workspace,
-  run: Run<Types>,
-  pool: FramesPool,
-): Promise<Types['result']> {
-  const { keepTree } = run.job.plan.settings;
-  const temp = new TempFolder(run.tuning.tmpDir ?? dirname(workspace.scratch));
-  const videos = videosOf(item.data);
-  try {
-    if (!item.data.isOpenEnded)
-      return await writeOne(item, extractInOrder(videos, { pool, temp, keepTree }), workspace, run);
-    return await writeCounted(
-      item,
-      videos,
-      new ShardStore(run, item.data.output),
-      { pool, temp, keepTree },
-      workspace,
-      run,
-    );
-  } finally {
-    await temp.remove();
-  }
-}
-
-export const frameShardsKind: JobKind<Types> = {
+export const frameShardsKind = withIndex<Types>({
   name: 'frame-shards',
   unit: 'shards',
   async versionOf({ data }, { onUnchecked }) {
     const now = await mapLimited(videosOf(data), FILE_CONCURRENCY, async (video) => {
       const version = await versionOfVideo(video).catch(ignoreInputFault);
       if (version === undefined && video.version !== UNREADABLE) onUnchecked?.(video.source);
-      return { ...video, version: version ?? video.version };
+      return withSidecarVersions({ ...video, version: version ?? video.version });
     });
     return versionOfGroup(now, data.isOpenEnded);
   },
@@ -143,24 +100,22 @@ export const frameShardsKind: JobKind<Types> = {
   async onPlanned(items, run) {
     if (!items.at(-1)!.data.isOpenEnded) await new ShardStore(run, items[0].data.output).discardFrom(items.length);
   },
-  isIntact({ id, version, data }, result, run) {
-    const store = new ShardStore(run, data.output);
-    if ('sums' in result) return store.keeps(result.parts.map(Number));
-    return result.videos.length === 0 || store.keeps([Number(id)], shardVersion(run.job, version));
+  isIntact(item, result, run) {
+    const version = item.data.isOpenEnded ? undefined : shardVersion(run.job, item.version);
+    return new ShardStore(run, item.data.output).keeps(shardsOf(item, result), version);
   },
-  // With the flags that left a video out, it would fail again.
   mustRepeat: ({ data }, result, { tuning }) =>
-    videosOf(data).some(isUnversioned) ||
-    (sumsOf(result).skipped.length > 0 && (tuning.onError !== 'skip' || tuning.allowDamaged === true)),
+    videosOf(data).some(isUnversioned) || mayFillGaps(sumsOf(result), tuning),
   gapsOf: (_, result, { tuning }) => gapsIn(sumsOf(result), tuning),
   retune,
-  async start(run) {
-    const { settings, itemCount } = run.job.plan;
-    const pool = await startFramesPool(settings, run.tuning, itemCount * settings.videosPerShard!, run);
-    return {
-      concurrency: Math.ceil(pool.inFlight / settings.videosPerShard!) + 1,
-      run: async (item, workspace) => ({ result: await writeGroup(item, workspace, run, pool) }),
-      close: () => pool.close(),
-    };
-  },
-};
+  start: (run) =>
+    startShardRunner<Types>(run, async (item, extracting, workspace) => {
+      const videos = videosOf(item.data);
+      if (item.data.isOpenEnded)
+        return writeCounted(item, videos, new ShardStore(run, item.data.output), extracting, workspace, run);
+      const group = await writeShard(item, videos, extracting, workspace, run);
+      return makesClips(extracting.settings) ? sumGroup(item, group, run) : group;
+    }),
+});
+
+export const clipShardsKind: JobKind<Types> = { ...frameShardsKind, name: 'clips' };

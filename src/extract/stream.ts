@@ -10,6 +10,9 @@ import { isDotFile } from '../tar/names.js';
 import { VideoFilter } from '../video/names.js';
 import type { Excerpt } from '../video/prune/indexed.js';
 import { isArchiveLabel, memberId } from './naming.js';
+import { describeOtherKind } from './not-video.js';
+import { collect, SidecarFilter } from './sidecars.js';
+import { StreamSidecars } from './stream-sidecars.js';
 import type { Video } from './video.js';
 
 /** A temporary file that holds a video. */
@@ -33,6 +36,7 @@ export interface Arrival {
 
 export interface StreamSettings {
   keepTree: boolean;
+  takesSidecars: boolean;
   store(chunks: AsyncIterable<Buffer>, size: number): Promise<{ copy: Copy; version: string }>;
   onLoneVideo(): void;
   onNotice?: (message: string) => void;
@@ -83,24 +87,46 @@ async function* videosInArchive(stream: Video, source: ByteSource, settings: Str
     error: badInput(`it is a link to ${fromBytesText(link)}, ${LINK_ADVICE}`),
   });
   const folderLinks = new FolderLinks();
-  const events = memberEvents(source, allowUnterminated, ({ type, name }) => type === Type.File && isVideo(name));
-  for await (const event of events) {
-    if (event === 'ends' || !('begins' in event)) continue;
-    const { type, name, link, size } = event.begins;
-    const isLink = type === Type.HardLink || type === Type.SymbolicLink;
-    if (isDotFile(name)) continue;
-    if (!isVideo(name)) folderLinks.add(name, type === Type.SymbolicLink ? link : undefined);
-    else if (isLink) yield linkFailure(name, link);
-    else if (type === Type.File) {
-      folderLinks.add(dirname(name), undefined);
-      const { copy, version } = await settings.store(dataOf(events), size);
-      yield { video: videoFor(name, version, size), copy };
+  const sidecarFilter = new SidecarFilter(settings.takesSidecars);
+  const sidecars = new StreamSidecars<Arrival>(sidecarFilter, (name) => videoFor(name).source);
+  const events = memberEvents(
+    source,
+    allowUnterminated,
+    ({ type, name }) => type === Type.File && (isVideo(name) || sidecarFilter.takes(name)),
+  );
+  let held: Copy | undefined;
+  try {
+    for await (const event of events) {
+      if (event === 'ends' || !('begins' in event)) continue;
+      const { type, name, link, size } = event.begins;
+      const isLink = type === Type.HardLink || type === Type.SymbolicLink;
+      if (isDotFile(name)) continue;
+      if (isVideo(name)) {
+        held = undefined;
+        yield* sidecars.release();
+        if (isLink) yield linkFailure(name, link);
+        if (type !== Type.File) continue;
+        folderLinks.add(dirname(name), undefined);
+        const { copy, version } = await settings.store(dataOf(events), size);
+        const ready = sidecars.addVideo(name, { video: videoFor(name, version, size), copy });
+        if (ready.length === 0) held = copy;
+        yield* ready;
+        continue;
+      }
+      folderLinks.add(name, type === Type.SymbolicLink ? link : undefined);
+      if (isLink && sidecarFilter.takes(name))
+        throw badInput(`${fromBytesText(name)} is a link to ${fromBytesText(link)}, ${LINK_ADVICE}`);
+      if (type !== Type.File) continue;
+      filter.pass(videoFor(name).source);
+      sidecars.addOther(name, sidecarFilter.takes(name) ? await collect(dataOf(events)) : undefined);
     }
-    if (type === Type.File && !isVideo(name)) filter.pass(videoFor(name).source);
+    held = undefined;
+    yield* sidecars.release();
+  } finally {
+    held?.release(); // its caption may be in what is lost
   }
   for (const [name, link] of folderLinks.leadingOut()) yield linkFailure(name, link);
-  const passedOver = filter.describe();
-  if (passedOver) settings.onNotice?.(passedOver);
+  for (const notice of [filter.describe(), sidecarFilter.describe()]) if (notice) settings.onNotice?.(notice);
 }
 
 /** It never throws: a failure is its last arrival. It closes the source. */
@@ -114,6 +140,8 @@ export async function* videosInStream(
   try {
     const [head, source] = await peek(await opening, BLOCK);
     if (!isArchiveLabel(stream.source) && !looksLikeTar(head)) {
+      const otherKind = describeOtherKind(stream.source, head);
+      if (otherKind) throw badInput(otherKind);
       settings.onLoneVideo();
       const { copy, version } = await settings.store(chunksOf(source), stream.cost);
       return yield { video: { ...stream, id: stem, version, data: undefined }, copy };

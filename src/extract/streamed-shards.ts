@@ -6,6 +6,7 @@ import { type ShardStore, shardVersion } from '../tar/output/store.js';
 import { type Extracted, extractInOrder, type Extracting, samplesOf } from './archives.js';
 import { conclude, type FramesTypes } from './kind-types.js';
 import { FramesTally, type StreamResult } from './report.js';
+import { makesClips } from './settings.js';
 import { isUnversioned, type Video } from './video.js';
 
 /** Hands out the videos of one stream in groups. */
@@ -49,9 +50,9 @@ export async function writeCounted(
   const { videosPerShard: size = 1, format } = job.plan.settings;
   const first = Number(item.id);
   const skipsFailures = tuning.onError === 'skip';
-  // A shard that may have gaps is made again, so that they are listed again.
+  // A shard that may have gaps or short clips is made again, so that they are counted again.
   const version =
-    skipsFailures || tuning.allowDamaged || streams.some(isUnversioned)
+    skipsFailures || tuning.allowDamaged || makesClips(job.plan.settings) || streams.some(isUnversioned)
       ? undefined
       : shardVersion(job, `${first} ${item.version}`);
   const kept = new Set(version === undefined ? [] : await store.findAll(version));
@@ -64,8 +65,9 @@ export async function writeCounted(
   const [parts, failures]: [string[], Failure[]] = [[], []];
   let shard = first;
   const write = async (end: number): Promise<void> => {
-    const before = tally.videos;
+    const before = tally.totals.frames;
     const samples = samplesOf(counter.upTo(end), {
+      ...extracting,
       skipsFailures,
       signal,
       onVideo({ source }, result): void {
@@ -74,9 +76,13 @@ export async function writeCounted(
       },
       onSkipped: (failure) => tally.skip(failure),
     });
-    await store.write(samples, workspace, { limits: { firstShard: shard }, version });
+    await store.write(samples, workspace, {
+      limits: { firstShard: shard },
+      version,
+      wantsMd5: job.plan.settings.index,
+    });
     workspace.assertClaim();
-    if (tally.videos > before) parts.push(String(shard));
+    if (tally.totals.frames > before) parts.push(String(shard));
     else await store.discard(shard);
   };
   try {

@@ -1,8 +1,11 @@
 // A video as an item of a job.
 import { basename } from 'node:path';
+import { ignoreInputFault } from '../io/faults.js';
 import { locate } from '../io/locations/index.js';
 import type { Span } from '../io/ranges.js';
 import type { Item } from '../job/types.js';
+import type { Range } from '../video/clips.js';
+import type { Selection } from '../video/selection.js';
 
 /** An input whose videos are known only as it is read. Its item's id is no name in the output. */
 export interface StreamData {
@@ -30,8 +33,37 @@ export type VideoData =
       damage?: string;
     };
 
+/** What a sample has besides its pictures. */
+export interface Annotation {
+  caption?: string;
+  /** A class's number, and its name if we did the numbering. */
+  label?: string;
+  className?: string;
+  /** JSON text. */
+  meta?: string;
+}
+
+/** A clip that a manifest asks for. */
+export interface ListedClip extends Range, Annotation {
+  key: string;
+  row: number;
+}
+
+/** A file of its own, a member of an archive, or bytes from a stream. */
+export type Sidecar = { name: string; version: string } | { span: Span } | { bytes: Buffer };
+
 /** The id is the video's name in the output. */
-export type Video = Item<VideoData>;
+export interface Video extends Item<VideoData> {
+  /** By extension. */
+  sidecars?: Record<string, Sidecar>;
+  folderClass?: Pick<Annotation, 'label' | 'className'>;
+  clips?: ListedClip[];
+}
+
+export function selectionFor({ clips }: Video, selection: Selection): Selection {
+  const { sampling } = selection;
+  return sampling.by === 'clips' ? { ...selection, sampling: { ...sampling, ranges: clips } } : selection;
+}
 
 export const UNREADABLE = 'unreadable';
 
@@ -58,3 +90,14 @@ export async function versionOfVideo(video: Video): Promise<string | undefined> 
 /** The user's file that holds it, if there is one. */
 export const inputsOfVideo = (video: Video): string[] =>
   video.data?.origin ? [video.data.origin.path] : isCopy(video) || isUnversioned(video) ? [] : [fileOf(video)];
+
+/** A video that cannot be read fails as an item, by name, and does not stop the others. */
+export async function lookAtVideo(id: string, name: string): Promise<Video> {
+  const location = locate(name);
+  const [source, data] = location.path === undefined ? [location.label, { remote: name }] : [name, undefined];
+  const info = await location.info().then(
+    (found) => found ?? (data && { version: '', size: 0 }),
+    (error: unknown) => data && ignoreInputFault(error),
+  );
+  return { id, source, version: info?.version ?? UNREADABLE, cost: info?.size ?? 0, data };
+}

@@ -1,20 +1,20 @@
-// Reads a JSONL manifest. Only the ids are kept in memory; the lines are read again when they are needed.
+// Reads a manifest as lines of JSON. Only the ids are kept in memory; the lines are read again when they are needed.
 import { isUtf8 } from 'node:buffer';
 import { BufferedWriter } from '../io/buffered-writer.js';
 import { chunksOf } from '../io/chunks.js';
-import { decompress } from '../io/decompress.js';
 import { describeError, listSome, RefusedError } from '../io/errors.js';
 import { FileLocation } from '../io/locations/file.js';
 import { locate } from '../io/locations/index.js';
 import { outsideStrings, parsePythonJson } from '../io/python-json.js';
-import { lineBlocks } from '../io/text.js';
+import { openTable, rowsOf } from '../table/index.js';
+import { linesOf } from '../table/json-lines.js';
+import { toJson } from '../table/json-types.js';
+import { isTableName } from '../table/row.js';
 import { IdTable } from './id-table.js';
 import type { Naming } from './naming.js';
 
-const MAX_LINE_BYTES = 64 << 20;
 const MAX_ENTRIES = 16_000_000;
 const NEWLINE = Buffer.from('\n');
-const BOM = Buffer.from('\uFEFF');
 const NUMBERS = outsideStrings('-?\\d[\\d.eE+-]*');
 
 export interface ManifestSettings {
@@ -25,6 +25,7 @@ export interface ManifestSettings {
 
 export interface Manifest {
   path: string;
+  idField: string;
   /** In order, each once. An entry is an index into this. */
   ids: IdTable;
   /** By entry, counted from 1. */
@@ -57,35 +58,27 @@ export function readId(text: string, field: string): { id: string; isText: boole
   return { id, isText: false };
 }
 
-/** Calls `visit` with each line, less its newline. Gives whether the file was plain text with no BOM. */
+/** Calls `visit` with each line, less its newline, or each row of a table. Gives whether the file was plain JSON Lines. */
 async function forEachLine(
-  path: string,
-  visit: (line: Buffer, number: number) => Promise<void> | undefined,
+  { path, idField }: Pick<Manifest, 'path' | 'idField'>,
+  visit: (line: Buffer, number: number, problem?: string) => Promise<void> | undefined,
   signal?: AbortSignal,
 ): Promise<boolean> {
-  const raw = await locate(path).open();
-  const { source, compression } = await decompress(raw).catch(async (error: unknown) => {
-    await raw.close();
-    throw error;
-  });
-  let number = 0;
-  let hasBom = false;
-  const refuseLongLine = (): never => {
-    throw new Error(`line ${number + 1} is longer than 64 MiB`);
-  };
-  for await (const block of lineBlocks(chunksOf(source), [10], MAX_LINE_BYTES, refuseLongLine)) {
+  const table = await openTable(locate(path));
+  if (table.format === 'parquet' || (table.format === 'csv' && isTableName(path))) {
+    for await (const rows of rowsOf(table, { isKnownColumn: (name) => name === idField, signal }))
+      for (const { cells, number, problem } of rows) await visit(Buffer.from(toJson(cells)), number, problem);
+    return false;
+  }
+  let [number, isPlain] = [0, !table.isCompressed];
+  for await (const lines of linesOf(chunksOf(table.source), () => (isPlain = false))) {
     signal?.throwIfAborted();
-    for (let start = 0, end; start <= block.length; start = end + 1) {
-      end = block.indexOf(10, start);
-      if (end < 0) end = block.length;
-      // Joined files can have a BOM on any line.
-      const isMarked = block[start] === BOM[0] && block.subarray(start, start + 3).equals(BOM);
-      hasBom ||= isMarked;
-      const waiting = visit(block.subarray(isMarked ? start + 3 : start, end), ++number);
+    for (const line of lines) {
+      const waiting = visit(line, ++number);
       if (waiting) await waiting;
     }
   }
-  return !compression && !hasBom;
+  return isPlain;
 }
 
 export async function readManifest(
@@ -95,6 +88,7 @@ export async function readManifest(
 ): Promise<Manifest> {
   const manifest: Manifest = {
     path,
+    idField,
     ids: new IdTable(),
     lineNumbers: [],
     duplicates: [],
@@ -104,13 +98,14 @@ export async function readManifest(
   };
   const { ids, badLines } = manifest;
   let lines = 0;
-  const visit = (line: Buffer, number: number): undefined => {
+  const visit = (line: Buffer, number: number, problem?: string): undefined => {
     const text = line.toString();
     lines = number;
     if (text.trim() === '') return;
     if (number === 1 && line.includes(0)) throw new Error('it is UTF-16 or not text; save it as UTF-8');
     if (ids.length === MAX_ENTRIES) throw new Error('it has more than 16,000,000 entries; split it');
     try {
+      if (problem !== undefined) throw new Error(problem);
       const { id, isText } = readId(text, idField);
       const objection = id.includes('\uFFFD') && !isUtf8(line) ? 'its id is not UTF-8' : naming.objectionTo(id);
       if (objection) throw new Error(objection);
@@ -122,7 +117,7 @@ export async function readManifest(
       if (badLines.length === 1000 && !skipBadLines) throw new RefusedError('enough');
     }
   };
-  const isPlainText = await forEachLine(path, visit, signal).catch((error: unknown) => {
+  const isPlainText = await forEachLine(manifest, visit, signal).catch((error: unknown) => {
     signal?.throwIfAborted();
     if (!(error instanceof RefusedError))
       throw new RefusedError(`cannot read the manifest ${path}: ${describeError(error)}`);
@@ -131,7 +126,7 @@ export async function readManifest(
     const advice =
       ids.length > 0
         ? 'Mend them, or pass --skip-bad-lines.'
-        : 'Each line must be a JSON object; --id-field names its id.';
+        : 'Each line must be a JSON object, or a row of a .csv, .tsv or parquet file; --id-field names its id.';
     throw new RefusedError(
       `${path} has bad lines:${listSome(badLines.map(({ line, cause }) => `line ${line}: ${cause}`))}\n${advice}`,
     );
@@ -158,7 +153,7 @@ export async function copyEntries(
     return writer.tryWrite(NEWLINE, 0, 1) ? undefined : writer.write(NEWLINE);
   };
   try {
-    await forEachLine(manifest.path, visit, signal);
+    await forEachLine(manifest, visit, signal);
     if (next < entries.length) throw new Error(`${manifest.path} changed while it was in use`);
     await writer.commit();
     return ends;

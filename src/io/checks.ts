@@ -44,3 +44,9 @@ export function checkTmpDir({ tmpDir }: { tmpDir?: string }): string | undefined
     throw new RefusedError(`cannot write to --tmp-dir ${shownName(tmpDir)}`);
   return resolve(tmpDir);
 }
+
+/** Reads `90`, `1:30` or `0:01:30.5` as seconds. */
+export function parseClock(text: string): number | undefined {
+  if (!/^(\d+:){0,2}(\d+\.?\d*|\.\d+)(e[+-]?\d\d?)?$/i.test(text)) return undefined;
+  return text.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
+}

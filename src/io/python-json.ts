@@ -6,11 +6,14 @@ export const outsideStrings = (pattern: string): RegExp =>
 
 const CONSTANTS = outsideStrings('NaN|-?Infinity');
 
-/** Python writes NaN and Infinity as bare words, which JSON does not have. They are read as null. */
-export function parsePythonJson(text: string): unknown {
+/** Python writes NaN and Infinity as bare words, which JSON does not have. They become null. */
+export const toStrictJson = (text: string): string =>
+  text.replace(CONSTANTS, (all, constant?: string) => (constant ? 'null' : all));
+
+export function parsePythonJson(text: string, reviver?: (key: string, value: unknown) => unknown): unknown {
   try {
-    return JSON.parse(text);
+    return JSON.parse(text, reviver);
   } catch {
-    return JSON.parse(text.replace(CONSTANTS, (all, constant?: string) => (constant ? 'null' : all)));
+    return JSON.parse(toStrictJson(text), reviver);
   }
 }

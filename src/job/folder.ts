@@ -15,6 +15,8 @@ export const rankName = (rank: number): string => String(rank).padStart(5, '0');
 
 export const paths = {
   executor: (folder: string): string => join(folder, 'executor.json'),
+  /** Holds what a plan is too large for. */
+  listings: (folder: string): string => join(folder, 'listings'),
   completions: (folder: string): string => join(folder, 'completions'),
   completion: (folder: string, rank: number): string => join(folder, 'completions', rankName(rank)),
   log: (folder: string, rank: number): string => join(folder, 'logs', `task_${rankName(rank)}.log`),

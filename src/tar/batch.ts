@@ -3,7 +3,7 @@
 // A batch is one buffer of whole samples, in tar format, and a table of where each ends. A member has at most one PAX
 // header. The data of a large member stays in a file, and a reference of fixed size stands in its place, so no stage
 // needs memory for it. A batch is valid until the next one is asked for: that lets every stage reuse one buffer.
-import { rmSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { readAt, withFile } from '../io/files.js';
 import type { Span } from '../io/ranges.js';
 import {
@@ -215,6 +215,15 @@ export class BatchBuilder implements Collector {
     this.makeRoom(padded(data.length));
     this.bytes.set(data, this.length);
     this.bytes.fill(0, this.length + data.length, (this.length += padded(data.length)));
+  }
+
+  /** Data that is large goes to a temporary file. */
+  addAnyMember(name: string, data: Buffer, temp: { newFile(): string }): void {
+    if (data.length <= LARGE_MEMBER_BYTES) return this.addMember(name, data);
+    const path = temp.newFile();
+    writeFileSync(path, data);
+    this.addHeader(name, data.length);
+    this.addReference({ path, offset: 0, size: data.length, isTemporary: true });
   }
 
   /** Copies a member, under a new header if it gets a `name`. */

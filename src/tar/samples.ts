@@ -1,17 +1,6 @@
 // Samples as objects, from batches and into them.
-import { writeFileSync } from 'node:fs';
 import { TempFolder } from '../io/temp-folder.js';
-import {
-  type Batch,
-  BatchBuilder,
-  dataOf,
-  fieldOf,
-  keyAt,
-  LARGE_MEMBER_BYTES,
-  membersOf,
-  release,
-  startOf,
-} from './batch.js';
+import { type Batch, BatchBuilder, dataOf, fieldOf, keyAt, membersOf, release, startOf } from './batch.js';
 import { fromBytesText, toBytesText } from './header.js';
 import { belongsToSample, keyLength } from './names.js';
 import type { Producer } from './output/deliver.js';
@@ -51,13 +40,7 @@ function addSample(builder: BatchBuilder, { key, fields }: Sample<Uint8Array | s
       throw new Error(`${key}.${field} must be bytes or text`);
     const data =
       typeof value === 'string' ? Buffer.from(value) : Buffer.from(value.buffer, value.byteOffset, value.length);
-    if (data.length <= LARGE_MEMBER_BYTES) builder.addMember(name, data);
-    else {
-      const path = temp.newFile();
-      writeFileSync(path, data);
-      builder.addHeader(name, data.length);
-      builder.addReference({ path, offset: 0, size: data.length, isTemporary: true });
-    }
+    builder.addAnyMember(name, data, temp);
   }
   builder.endSample(0);
 }

@@ -39,7 +39,7 @@ export class Sorter {
     this.arena = Buffer.allocUnsafeSlow(Math.min(memoryBytes, MAX_ARENA_BYTES));
   }
 
-  async addAll(samples: Batches): Promise<void> {
+  async addAll(samples: Batches | Iterable<Batch>): Promise<void> {
     for await (const batch of samples) {
       for (let sample = 0; sample < batch.ends.length; sample++, this.count++) {
         const start = startOf(batch, sample);

@@ -1,6 +1,7 @@
 // One video in, its wanted frames out as encoded images.
 import { badInput, faultOf } from '../io/faults.js';
 import { loadAddon } from './addon.js';
+import { type PlannedClip, toMicrosecond } from './clips.js';
 import { findTruncation } from './container/truncation.js';
 import { type Conversion, imageSize } from './conversion.js';
 import { type Decoder, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
@@ -10,7 +11,7 @@ import type { ImageSettings, Picture } from './picture.js';
 import { divideFrames, type Division } from './prune/divide.js';
 import { Unprunable } from './prune/packet.js';
 import { MisorderedTimes, type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
-import type { Selection } from './selection.js';
+import { clipsIn, type Selection } from './selection.js';
 
 export interface ExtractorSettings {
   selection: Selection;
@@ -53,6 +54,8 @@ export interface VideoResult {
   /** What `--allow-damaged` let pass. */
   damage?: string;
   warnings: string[];
+  /** If the selection is of clips. Each of their frames is among the images, once. */
+  clips?: PlannedClip[];
 }
 
 /** Some of a video's wanted frames, with what the scan of its packets found. */
@@ -80,13 +83,15 @@ interface Opened {
 
 /** Extracts one video at a time. */
 export class Extractor {
-  private readonly encoder: ImageEncoder;
-
   constructor(
     private readonly settings: ExtractorSettings,
     private readonly decoder: Decoder,
-  ) {
-    this.encoder = new ImageEncoder(settings.image, loadAddon().addon);
+    private readonly encoder = new ImageEncoder(settings.image, loadAddon().addon),
+  ) {}
+
+  /** The same extractor, for other frames. */
+  selecting(selection: Selection): Extractor {
+    return new Extractor({ ...this.settings, selection }, this.decoder, this.encoder);
   }
 
   /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
@@ -153,7 +158,7 @@ export class Extractor {
     try {
       const table = await video.scan();
       const wanted = this.settings.prune ? wantedFrames(this.settings.selection, table) : undefined;
-      if (wanted?.length === 0) throw noneSelected();
+      if (wanted?.length === 0 && this.settings.selection.sampling.by !== 'clips') throw noneSelected();
       return { table, wanted, unprunableBecause: wanted ? undefined : 'it has keyframes that are no restart points' };
     } catch (error) {
       if (error instanceof MisorderedTimes) return { unprunableBecause: error.message, seconds: error.seconds };
@@ -203,13 +208,14 @@ export class Extractor {
     const uses = planPackets(table, wanted);
     let first: Picture | undefined;
     let count = 0;
-    for await (const decoded of video.decodePlanned(table, uses, this.encoder.target)) {
+    for await (const decoded of wanted.length > 0 ? video.decodePlanned(table, uses, this.encoder.target) : []) {
       const frame = wanted[count++];
       first ??= decoded.picture;
       await emit(frame, table.ticks[frame] * table.tickSeconds, decoded);
     }
     const decodedFrames = table.packetOf.reduce((sum, packet) => sum + (uses[packet] & Use.Decode), 0);
-    return { first: first!, sourceFrames: table.ticks.length, decodedFrames, warnings: [] };
+    const clips = clipsIn(this.settings.selection, table);
+    return { first: first!, sourceFrames: table.ticks.length, decodedFrames, warnings: [], clips };
   }
 
   /** Encodes and writes what `decode` emits. */
@@ -228,13 +234,14 @@ export class Extractor {
       frames.push(frame);
       timestamps.push(seconds);
     });
-    const { first, sourceFrames, decodedFrames, damage } = decoded;
-    if (!conversion)
+    const { first, sourceFrames, decodedFrames, damage, clips } = decoded;
+    if (!conversion && !clips)
       throw damage ? badInput(`damaged: ${damage}; none of the selected frames can be decoded`) : noneSelected();
-    const warnings = [...decoded.warnings, ...warningsAbout(first, conversion, frames.at(-1)!)];
+    const lastNamed = clips ? 0 : frames.at(-1)!;
+    const warnings = [...decoded.warnings, ...(conversion ? warningsAbout(first, conversion, lastNamed) : [])];
     return {
-      width: conversion.width,
-      height: conversion.height,
+      width: conversion?.width ?? 0,
+      height: conversion?.height ?? 0,
       frames,
       timestamps,
       bytes,
@@ -242,6 +249,7 @@ export class Extractor {
       decodedFrames,
       damage,
       warnings,
+      clips,
     };
   }
 }
@@ -272,5 +280,3 @@ function beyondRepair(error: unknown, truncation: string | undefined): unknown {
   const { blame, code, message } = faultOf(error);
   return truncation && blame === 'input' && code !== 'DAMAGED' ? badInput(`${truncation}; ${message}`) : error;
 }
-
-const toMicrosecond = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;

@@ -1,5 +1,6 @@
 // A conversion as libavfilter's filters, which both decoders run.
 import type { Conversion } from './conversion.js';
+import { centred } from './geometry.js';
 import type { Orientation, Picture } from './picture.js';
 
 const EXACT = 'bicubic+accurate_rnd+full_chroma_int';
@@ -27,12 +28,26 @@ function turnFilters({ transposes, flipsX, flipsY, degrees }: Orientation): stri
   return [...(flipsX ? ['hflip'] : []), ...(flipsY ? ['vflip'] : [])];
 }
 
+/** `inBlocks` says that no block of 2x2 pixels, which share their colour, is cut. */
+function framingFilters({ width, height, scaled }: Conversion): { framing: string[]; inBlocks: boolean } {
+  const [x, y] = [centred(width, scaled.width), centred(height, scaled.height)];
+  const [isWider, isHigher] = [width > scaled.width, height > scaled.height];
+  const crops = width < scaled.width || height < scaled.height;
+  const kept = `${Math.min(width, scaled.width)}:${Math.min(height, scaled.height)}`;
+  return {
+    framing: [
+      ...(crops ? [`crop=${kept}:${isWider ? 0 : x}:${isHigher ? 0 : y}:exact=1`] : []),
+      ...(isWider || isHigher ? [`pad=${width}:${height}:${isWider ? x : 0}:${isHigher ? y : 0}:black`] : []),
+    ],
+    inBlocks: !isWider && !isHigher && x % 2 === 0 && y % 2 === 0,
+  };
+}
+
 /** With `varies`, the filters go by each frame's own tags. Scaling comes first, so that only small pictures are turned. */
-export function filtersFor(
-  { width, height, orientation, pixels, toneMaps, image }: Conversion,
-  picture: Picture,
-  varies = false,
-): string[] {
+export function filtersFor(conversion: Conversion, picture: Picture, varies = false): string[] {
+  const { orientation, pixels, toneMaps, image } = conversion;
+  const { width, height } = conversion.scaled;
+  const { framing, inBlocks } = framingFilters(conversion);
   const size = orientation?.transposes ? `${height}:${width}` : `${width}:${height}`;
   // ffmpeg 4.4 sets its scaler up before it has seen a frame's tag.
   const inRange = picture.fullRange && !varies && !toneMaps ? ':in_range=pc' : '';
@@ -47,9 +62,15 @@ export function filtersFor(
   const tagged = varies ? 'auto' : (picture.matrix ?? 'bt601');
   const converted = {
     source: [],
-    full: [scale('bt601', 'pc', 'bicubic'), 'format=yuvj420p'],
-    toneMapped: [scale('bt709', 'tv', EXACT), 'format=yuv420p'],
+    // Versions of ffmpeg agree on the black of `pad` only in the limited range.
+    full: inBlocks
+      ? [scale('bt601', 'pc', 'bicubic'), 'format=yuvj420p']
+      : [scale('bt601', 'tv', 'bicubic'), 'format=yuv444p'],
+    toneMapped: [scale('bt709', 'tv', EXACT), inBlocks ? 'format=yuv420p' : 'format=yuv444p'],
     rgb: toRgb(toneMaps ? 'bt709' : image.matrix === 'auto' ? tagged : image.matrix),
   }[pixels];
-  return [...mapped, ...converted, ...(orientation ? turnFilters(orientation) : [])];
+  const [matrix, range, format] = pixels === 'full' ? ['bt601', 'pc', 'yuvj420p'] : ['bt709', 'tv', 'yuv420p'];
+  const tags = `in_color_matrix=${matrix}:out_color_matrix=${matrix}:in_range=tv:out_range=${range}`;
+  const subsampled = inBlocks || pixels === 'rgb' ? [] : [`scale=${tags}:flags=bicubic`, `format=${format}`];
+  return [...mapped, ...converted, ...(orientation ? turnFilters(orientation) : []), ...framing, ...subsampled];
 }

@@ -1,4 +1,4 @@
-// Gives each decoded frame its time from the first one, where the container's timestamps are missing or start again.
+// The times of frames. Each gets one from the first frame, also where the container's are missing or start again.
 
 export interface Clock {
   tickSeconds: number;
@@ -47,4 +47,16 @@ export class FrameTimes {
     if (ticks > last) this.step = ticks - last;
     return (this.last = ticks);
   }
+}
+
+// Containers round timestamps, Matroska to milliseconds. Half a tick, and a hair more, undoes that.
+const SLACK_TICKS = 0.5001;
+const MAX_SLACK_SECONDS = 0.00051;
+
+export const slackOf = (tickSeconds: number): number => Math.min(SLACK_TICKS * tickSeconds, MAX_SLACK_SECONDS);
+
+/** Which of `length` frames are `count` that are evenly spread, the first and the last included. */
+export function spreadEvenly(count: number, length: number): Set<number> {
+  const taken = Math.min(count, length);
+  return new Set(Array.from({ length: taken }, (_, k) => Math.round((k * (length - 1)) / Math.max(1, taken - 1))));
 }

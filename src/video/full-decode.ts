@@ -1,11 +1,12 @@
 // Decodes every frame of a video, numbers them, and judges whether any is lost.
 import { badInput } from '../io/faults.js';
+import { framesOfClips, type PlannedClip } from './clips.js';
 import { Complaints } from './complaints.js';
 import { breaksOnlyAtJoins } from './container/joins.js';
 import type { ImageTarget } from './conversion.js';
 import { type DecodeNotes, type Frame, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
 import { type Picture, sameLayout } from './picture.js';
-import { type Selection, Selector } from './selection.js';
+import { clipsIn, type Sampling, type Selection, Selector } from './selection.js';
 import { FrameTimes } from './frame-times.js';
 
 /** What became of one video's frames. */
@@ -17,6 +18,7 @@ export interface Decoded {
   decodedFrames: number;
   damage?: string;
   warnings: string[];
+  clips?: PlannedClip[];
 }
 
 export type Emit = (frame: number, seconds: number, decoded: Frame) => Promise<void>;
@@ -56,12 +58,13 @@ function warningsAbout(notes: DecodeNotes, varies: boolean, damage: string | und
   ].filter((words) => typeof words === 'string');
 }
 
-/** Without a `target`, it only counts. */
+/** Without a `target`, it only counts and times. */
 async function decodeOnce(
   job: FullDecode,
+  selection: Selection<Sampling>,
   target: ImageTarget | undefined,
   total?: number,
-): Promise<Decoded & { inRange: number }> {
+): Promise<Decoded & { inRange: number; ticks: number[]; tickSeconds: number }> {
   const notes: DecodeNotes = {
     clock: { tickSeconds: 0, frameTicks: 0, mayJump: false },
     complaints: new Complaints(),
@@ -69,6 +72,7 @@ async function decodeOnce(
     isRateGuessed: false,
   };
   let start: { first: Picture; times: FrameTimes; selector: Selector } | undefined;
+  const allTicks: number[] = [];
   let frames = 0;
   let varies = false;
   let isCutOff = false;
@@ -77,11 +81,12 @@ async function decodeOnce(
     start ??= {
       first: picture,
       times: new FrameTimes(notes.clock),
-      selector: new Selector(job.selection, notes.clock.tickSeconds, total),
+      selector: new Selector(selection, notes.clock.tickSeconds, total),
     };
     const ticks = start.times.place(
       job.seconds ? Math.round(job.seconds[frames] / notes.clock.tickSeconds) : frame.ticks,
     );
+    if (!target) allTicks.push(ticks);
     const verdict = start.selector.judge(frames, ticks, frame.isKey);
     if ((isCutOff = verdict === 'end')) break;
     varies ||= !sameLayout(start.first, picture);
@@ -104,10 +109,25 @@ async function decodeOnce(
     damage,
     warnings,
     inRange: start.selector.inRange,
+    ticks: allTicks,
+    tickSeconds: notes.clock.tickSeconds,
   };
 }
 
+/** Clips, and a count of frames, need the times of all frames before the first can be chosen. */
 export async function decodeInFull(job: FullDecode): Promise<Decoded> {
-  const total = job.selection.sampling.by === 'count' ? (await decodeOnce(job, undefined)).inRange : undefined;
-  return decodeOnce(job, job.target, total);
+  const { sampling, endSeconds: end } = job.selection;
+  if (sampling.by !== 'clips') {
+    const selection = { ...job.selection, sampling };
+    const total = sampling.by === 'count' ? (await decodeOnce(job, selection, undefined)).inRange : undefined;
+    return decodeOnce(job, selection, job.target, total);
+  }
+  const endSeconds = (sampling.ranges ?? [{ end }]).reduce((most, range) => Math.max(most, range.end ?? Infinity), 0);
+  const timed = await decodeOnce(job, { sampling: { by: 'keyframes' }, startSeconds: 0, endSeconds }, undefined);
+  const clips = clipsIn(job.selection, timed)!;
+  const frames = framesOfClips(clips);
+  if (frames.length === 0) return { ...timed, clips };
+  const taken = await decodeOnce(job, { sampling: { by: 'list', frames }, startSeconds: 0 }, job.target);
+  if (taken.sourceFrames <= frames.at(-1)!) throw new Error('the decoder gave fewer frames the second time');
+  return { ...timed, damage: timed.damage ?? taken.damage, clips };
 }

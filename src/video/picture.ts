@@ -1,4 +1,5 @@
 // What a video's pictures are like.
+import type { GeometryOptions } from './geometry.js';
 
 /** The luma shares of red and blue, by swscale's name for the matrix. */
 export const MATRICES = {
@@ -9,8 +10,6 @@ export const MATRICES = {
   fcc: { kr: 0.3, kb: 0.11 },
 };
 export type Matrix = keyof typeof MATRICES;
-
-export const MAX_SIDE = 16_383;
 
 /** How to show a stored picture: swap rows and columns, and then mirror; or turn it clockwise by an odd angle. */
 export interface Orientation {
@@ -75,11 +74,9 @@ export function orientationOf([a, b, c, d]: readonly number[]): Orientation | un
   return a < 0 || d < 0 ? { transposes: false, flipsX: a < 0, flipsY: d < 0 } : undefined;
 }
 
-export interface ImageSettings {
+export interface ImageSettings extends GeometryOptions {
   format: 'jpg' | 'png' | 'webp';
   quality: number;
-  size?: { width: number; height: number };
-  shortSide?: number;
   /** `bt601` ignores the video's tag. */
   matrix: 'auto' | 'bt601';
   toneMap: boolean;

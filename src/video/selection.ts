@@ -1,23 +1,19 @@
 // Which frames are wanted.
+import { type ClipSampling, framesOfClips, planClips, type PlannedClip } from './clips.js';
+import { slackOf, spreadEvenly } from './frame-times.js';
 
 export type Sampling =
-  { by: 'every'; step: number } | { by: 'fps'; fps: number } | { by: 'count'; count: number } | { by: 'keyframes' };
+  | { by: 'every'; step: number }
+  | { by: 'fps'; fps: number }
+  | { by: 'count'; count: number }
+  | { by: 'keyframes' }
+  | { by: 'list'; frames: number[] };
 
 /** Times count from the first frame. The start is included and the end is not. */
-export interface Selection {
-  sampling: Sampling;
+export interface Selection<By = Sampling | ClipSampling> {
+  sampling: By;
   startSeconds: number;
   endSeconds?: number;
-}
-
-// Containers round timestamps, Matroska to milliseconds. Half a tick, and a hair more, undoes that.
-const SLACK_TICKS = 0.5001;
-const MAX_SLACK_SECONDS = 0.00051;
-
-/** Which of `length` frames are `count` that are evenly spread, the first and the last included. */
-export function spreadEvenly(count: number, length: number): Set<number> {
-  const taken = Math.min(count, length);
-  return new Set(Array.from({ length: taken }, (_, k) => Math.round((k * (length - 1)) / Math.max(1, taken - 1))));
 }
 
 /** Is shown a video's frames in order, and says which to take. */
@@ -29,7 +25,7 @@ export class Selector {
 
   /** Sampling by count needs `total`, the `inRange` of an earlier pass, and takes nothing without it. */
   constructor(
-    private readonly selection: Selection,
+    private readonly selection: Selection<Sampling>,
     private readonly tickSeconds: number,
     total = 0,
   ) {
@@ -39,8 +35,9 @@ export class Selector {
   /** `ticks` count from the first frame. After `end`, no frame is wanted. */
   judge(frame: number, ticks: number, isKey: boolean): 'take' | 'skip' | 'end' {
     const { startSeconds, endSeconds = Infinity } = this.selection;
-    const slack = Math.min(SLACK_TICKS * this.tickSeconds, MAX_SLACK_SECONDS);
-    const seconds = ticks * this.tickSeconds + slack - startSeconds;
+    const { sampling } = this.selection;
+    if (sampling.by === 'list' && this.nextSlot === sampling.frames.length) return 'end';
+    const seconds = ticks * this.tickSeconds + slackOf(this.tickSeconds) - startSeconds;
     if (seconds >= endSeconds - startSeconds) return 'end';
     return seconds >= 0 && this.wants(frame, this.inRange++, seconds, isKey) ? 'take' : 'skip';
   }
@@ -52,6 +49,8 @@ export class Selector {
         return frame % sampling.step === 0;
       case 'keyframes':
         return isKey;
+      case 'list':
+        return sampling.frames[this.nextSlot] === frame && ++this.nextSlot > 0;
       case 'count':
         return this.spread!.has(place);
       case 'fps': {
@@ -64,6 +63,14 @@ export class Selector {
   }
 }
 
+/** Undefined unless the selection is of clips. */
+export function clipsIn(
+  { sampling, startSeconds: start, endSeconds: end }: Selection,
+  { ticks, tickSeconds }: { ticks: ArrayLike<number>; tickSeconds: number },
+): PlannedClip[] | undefined {
+  return sampling.by === 'clips' ? planClips(sampling, { start, end }, ticks, tickSeconds) : undefined;
+}
+
 /** The numbers of the wanted frames, if all their times are known. */
 export function selectFrames(
   selection: Selection,
@@ -71,8 +78,10 @@ export function selectFrames(
   tickSeconds: number,
   isKey: (frame: number) => boolean,
 ): number[] {
+  const { sampling } = selection;
+  if (sampling.by === 'clips') return framesOfClips(clipsIn(selection, { ticks, tickSeconds })!);
   const pass = (total?: number): { frames: number[]; inRange: number } => {
-    const selector = new Selector(selection, tickSeconds, total);
+    const selector = new Selector({ ...selection, sampling }, tickSeconds, total);
     const frames: number[] = [];
     for (let frame = 0; frame < ticks.length; frame++)
       if (selector.judge(frame, ticks[frame], isKey(frame)) === 'take') frames.push(frame);

@@ -2,9 +2,10 @@
 import type { Service, WorkerContext } from '../io/serve.js';
 import type { DecoderSettings } from './decoder.js';
 import { Extractor, type FrameFacts, type FrameSink } from './extractor.js';
+import { spreadEvenly } from './frame-times.js';
 import type { ImageSettings } from './picture.js';
 import { SAMPLE_GRAPH } from './sample-clips.js';
-import { type Selection, spreadEvenly } from './selection.js';
+import type { Selection } from './selection.js';
 import { startDecoder } from './start-decoder.js';
 
 export interface Sampled {

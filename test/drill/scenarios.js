@@ -56,6 +56,19 @@ const ALL = {
     unit: /^frames\/\w+/,
     has: 'children http',
   },
+  'clips from a manifest': {
+    line: 'clips --manifest clips.csv --count 4 -o out/c-%d.tar --videos-per-shard 2 --index',
+    inputs: VIDEOS,
+    replaced: VIDEOS[0],
+    has: 'children job tasks',
+  },
+  'clips of whole videos': {
+    line: `clips ${videos} --clip-seconds 0.5 --count 4 -o out/c-%d.tar --videos-per-shard 2 --decoder ffmpeg`,
+    inputs: VIDEOS,
+    replaced: VIDEOS[0],
+    tree: 'videos',
+    has: 'children threads job tasks',
+  },
   'cat to one tar': { line: `cat ${shards} -s 50 --seed 1 -o out/all.tar.gz`, inputs: SHARDS, has: '' },
   'cat to shards': {
     line: `cat ${shards} -s all --seed 1 --memory 1M -o out/t-%d.tar --max-count 70 --index`,
@@ -169,6 +182,8 @@ export async function makeInputs(folder) {
   rmSync(join(folder, 'tars/c.tar'));
   for (const name of files) writeFileSync(join(folder, name), Buffer.alloc(50_000, name));
   writeFileSync(join(folder, 'm.jsonl'), Array.from({ length: 24 }, (_, id) => `{"id": ${id}}\n`).join(''));
+  const rows = [0, 0.5].flatMap((start) => VIDEOS.map((name) => `${name},${start},from ${start}\n`));
+  writeFileSync(join(folder, 'clips.csv'), `video,start,caption\n${rows.join('')}`);
   writeScript(join(folder, 'worker'), WORKER);
   if (hasPython)
     peer(

@@ -16,6 +16,7 @@ export function codeBlocks(page, language) {
 
 export async function makeExampleData(folder, { hasDatasets = false } = {}) {
   for (const name of 'abc') makeClip(join(folder, `videos/${name}.mp4`));
+  writeFileSync(join(folder, 'clips.csv'), 'video,start,end,caption\nvideos/a.mp4,0,1,one\nvideos/b.mp4,0.5,2,two\n');
   mkdirSync(join(folder, 'in'));
   const picture = await sharp({ create: { width: 32, height: 24, channels: 3, background: 'teal' } })
     .jpeg()

@@ -1,6 +1,10 @@
+import { writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename } from 'node:path';
+import { checkImage, toSelection } from '../../extract/settings.js';
 import type { Control } from '../../io/control.js';
+import { ignoreInputFault } from '../../io/faults.js';
+import { parseJson } from '../../io/files.js';
 import { requestOf } from '../../io/inputs.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { spoolInto } from '../../tar/batch.js';
@@ -8,9 +12,22 @@ import { noneIgnored } from '../../tar/grouper.js';
 import { findShards, type ShardInputOptions } from '../../tar/inputs.js';
 import { ShardReader } from '../../tar/reader.js';
 import { type Sample, sampleAt } from '../../tar/samples.js';
-import { COLUMNS, MAX_ROWS, type PreviewCell, type PreviewRow, type Sheet, spread, thumbnail } from './sheet.js';
+import type { DecoderOptions } from '../../video/decoder-options.js';
+import { isVideoName } from '../../video/names.js';
+import { VideoTools } from '../../video/tools.js';
+import {
+  COLUMNS,
+  MAX_ROWS,
+  type PreviewCell,
+  type PreviewRow,
+  type Sheet,
+  spread,
+  thumbnail,
+  THUMBNAIL_SIDE,
+} from './sheet.js';
 
 const PICTURE = /(^|\.)(jpe?g|png|webp|gif|tiff?|avif)$/;
+const CLIP_FRAME = /^\d{3,}\.(jpg|png|webp)$/;
 /** In order of preference. */
 const CAPTIONS = [/(^|\.)(txt|text|caption)$/, /(^|\.)(cls|label)$/, /(^|\.)json$/];
 const MAX_CAPTION_BYTES = 1 << 16;
@@ -30,20 +47,56 @@ function wordsOf(text: string): string {
   }
 }
 
-async function cellOf({ key, fields }: Sample): Promise<PreviewCell> {
+function captionOf({ fields }: Sample): string {
   const names = Object.keys(fields);
-  const picture = names.find((name) => PICTURE.test(name));
-  const field = CAPTIONS.flatMap((pattern) => names.find((name) => pattern.test(name)) ?? [])[0] as string | undefined;
+  const field = CAPTIONS.flatMap((pattern) => names.find((name) => pattern.test(name)) ?? []).at(0);
   const text = field === undefined ? names.join(', ') : fields[field].toString('utf8', 0, MAX_CAPTION_BYTES);
-  return {
+  const words = field?.endsWith('json') ? wordsOf(text) : text;
+  const className = field === 'cls' && parseJson<{ class?: unknown }>(String(fields.json))?.class;
+  return (typeof className === 'string' ? `${words} (${className})` : words).trim().slice(0, 300);
+}
+
+/** Undefined unless the sample is a clip. */
+async function stripOf(sample: Sample): Promise<PreviewRow | undefined> {
+  const { key, fields } = sample;
+  const names = Object.keys(fields).filter((name) => CLIP_FRAME.test(name));
+  if (names.length < 2) return undefined;
+  const times = parseJson<{ timestamps?: unknown[] }>(String(fields.json))?.timestamps;
+  const cells = spread([...names.entries()], COLUMNS).map(async ([place, name]) => {
+    const time = times?.[place];
+    return {
+      image: await thumbnail(fields[name]),
+      label: typeof time === 'number' ? `${name}, ${time.toFixed(2)} s` : name,
+    };
+  });
+  return { heading: `${key}: ${captionOf(sample).replace(/\s+/g, ' ')}`, cells: await Promise.all(cells) };
+}
+
+/** A sample that holds a video and no picture is added to `videos`, for its picture to be filled in. */
+async function cellOf(sample: Sample, temp: TempFolder, videos: Map<PreviewCell, string>): Promise<PreviewCell> {
+  const { key, fields } = sample;
+  const picture = Object.keys(fields).find((name) => PICTURE.test(name));
+  const video = Object.keys(fields).find((name) => isVideoName(`x.${name}`));
+  const cell = {
     image: picture === undefined ? null : await thumbnail(fields[picture]),
     label: key,
-    caption: (field?.endsWith('json') ? wordsOf(text) : text).trim().slice(0, 300),
+    caption: captionOf(sample),
   };
+  if (picture === undefined && video !== undefined)
+    writeFileSync(videos.set(cell, temp.newFile()).get(cell)!, fields[video]);
+  return cell;
+}
+
+async function showMiddleFrames(videos: Map<PreviewCell, string>, tools: VideoTools): Promise<void> {
+  const [selection, image] = [toSelection({ count: 3 }), checkImage({ shortSide: THUMBNAIL_SIDE })];
+  for (const [cell, path] of videos) {
+    const { frames = [] } = (await tools.run('sample', path, selection, image, 3).catch(ignoreInputFault)) ?? {};
+    if (frames.length > 0) cell.image = await thumbnail(Buffer.from(frames[frames.length >> 1].image));
+  }
 }
 
 /** Reads only the first samples of a few shards. */
-export async function previewShards(options: ShardInputOptions & Control): Promise<Sheet> {
+export async function previewShards(options: ShardInputOptions & DecoderOptions & Control): Promise<Sheet> {
   const all = (await findShards(requestOf(options))).flat();
   const shards = spread(all, MAX_ROWS);
   const count = COLUMNS * Math.floor(MAX_ROWS / shards.length);
@@ -56,16 +109,26 @@ export async function previewShards(options: ShardInputOptions & Control): Promi
     signal: options.signal,
   };
   const rows: PreviewRow[] = [];
+  const videos = new Map<PreviewCell, string>();
   try {
     for (const shard of shards) {
-      const cells: PreviewCell[] = [];
+      const [cells, strips]: [PreviewCell[], PreviewRow[]] = [[], []];
+      const isFull = (): boolean => cells.length + COLUMNS * strips.length >= count;
       for await (const batch of new ShardReader(shard, settings)) {
-        for (let index = 0; index < batch.ends.length && cells.length < count; index++)
-          cells.push(await cellOf(sampleAt(batch, index)));
-        if (cells.length === count) break;
+        for (let index = 0; index < batch.ends.length && !isFull(); index++) {
+          const sample = sampleAt(batch, index);
+          const strip = await stripOf(sample);
+          if (strip) strips.push(strip);
+          else cells.push(await cellOf(sample, temp, videos));
+        }
+        if (isFull()) break;
       }
-      rows.push({ heading: basename(shard.label), cells });
+      rows.push(
+        ...(cells.length > 0 || strips.length === 0 ? [{ heading: basename(shard.label), cells }] : []),
+        ...strips,
+      );
     }
+    if (videos.size > 0) await VideoTools.use(options, 1, (tools) => showMiddleFrames(videos, tools));
   } finally {
     await temp.remove();
   }

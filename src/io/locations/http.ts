@@ -17,6 +17,8 @@ import { type Found, listByBraces, type Location, type LocationInfo } from './lo
 /** A link that is signed for GET turns a HEAD down with one of these. */
 const NO_HEAD = [400, 403, 405, 501];
 const DATE_STEP_MS = 1100;
+/** A manifest may have millions of URLs. */
+const MAX_KEPT_INFOS = 500_000;
 
 const newInfos = (): Map<string, Promise<LocationInfo | undefined>> => new Map();
 /** Of files that have no version. A body that ends with its connection is checked against that. */
@@ -60,6 +62,7 @@ export class HttpLocation implements Location {
   /** Undefined too if the server will not say. Reading then tells what is wrong. */
   info(): Promise<LocationInfo | undefined> {
     const infos = currentCall().once(newInfos);
+    if (infos.size >= MAX_KEPT_INFOS) for (const kept of [newInfos, newStatedSizes]) currentCall().forget(kept);
     if (!infos.has(this.name)) infos.set(this.name, this.look().catch(ignoreInputFault));
     return infos.get(this.name)!;
   }

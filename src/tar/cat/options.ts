@@ -24,7 +24,7 @@ export interface StageOptions {
   source?: boolean;
   /** Mixes the input arguments in these proportions. */
   weights?: readonly number[];
-  /** Files of keys, one a line: only these, and not these. */
+  /** Files of keys, one a line or in the `key` column of a CSV or parquet file: only these, and not these. */
   keys?: string;
   excludeKeys?: string;
   /** The fields to keep: `jpg`, `jpg|png` for the first that is there, or `image:jpg` to rename. */

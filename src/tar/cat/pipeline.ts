@@ -2,10 +2,10 @@
 import { rmSync } from 'node:fs';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
-import { readLines } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { TempFolder } from '../../io/temp-folder.js';
 import type { Failure, Job } from '../../job/types.js';
+import { readKeys } from '../../table/keys.js';
 import { type Batch, type Batches, type Collector, type Reference, shardOf, spoolInto } from '../batch.js';
 import { concatenate, interleave, mixByWeight } from '../combine.js';
 import { type Ignored, noneIgnored } from '../grouper.js';
@@ -88,7 +88,7 @@ export function passesOf(
 /** Undefined if every key is wanted. */
 export async function loadKeyFilter({ keys, excludeKeys }: CatSource): Promise<((key: string) => boolean) | undefined> {
   const load = async (name: string | undefined): Promise<Set<string> | undefined> =>
-    name === undefined ? undefined : new Set((await readLines(locate(name))).map(toBytesText));
+    name === undefined ? undefined : new Set((await readKeys(locate(name))).map(toBytesText));
   const [wanted, unwanted] = [await load(keys), await load(excludeKeys)];
   return (wanted ?? unwanted) && ((key) => (wanted?.has(key) ?? true) && !unwanted?.has(key));
 }

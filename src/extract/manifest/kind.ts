@@ -1,0 +1,113 @@
+// The job kind that writes the clips of a manifest to shards. Planning looks at no video, since there may be millions.
+// So each result notes the versions that its videos had.
+import { rmSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import type { Control } from '../../io/control.js';
+import { listFolder } from '../../io/files.js';
+import { canListAgain } from '../../io/inputs.js';
+import { locate } from '../../io/locations/index.js';
+import { TempFolder } from '../../io/temp-folder.js';
+import { paths, shortHash } from '../../job/folder.js';
+import type { Item, Job } from '../../job/types.js';
+import { defaultTempParent, type Output } from '../../tar/output/names.js';
+import { ShardStore, shardVersion } from '../../tar/output/store.js';
+import { phasesOf, shardsOf, withIndex } from '../indexed-kind.js';
+import { type FramesTypes, gapsIn, retune } from '../kind-types.js';
+import { mayFillGaps, startShardRunner, sumGroup, writeShard } from '../one-shard.js';
+import type { StreamResult } from '../report.js';
+import type { FramesSettings } from '../settings.js';
+import { isUnversioned, UNREADABLE, type Video } from '../video.js';
+import { readSection, type Section, writeListing } from './listing.js';
+import { type Manifest, type ManifestRequest, readManifest } from './read.js';
+
+interface Group {
+  output: Output;
+  manifest: { name: string; version?: string };
+  /** The listing, in the job folder. */
+  file: string;
+  section: Section;
+}
+
+/** `versions` has a few letters for each video. */
+type Types = FramesTypes<Group, StreamResult & { versions: string }, ManifestRequest>;
+
+const VERSION_LETTERS = 8;
+
+const letters = ({ version }: Video): string => shortHash(version).slice(0, VERSION_LETTERS);
+
+const videosOf = ({ file, section }: Group, { folder }: Job): Promise<Video[]> =>
+  readSection(isAbsolute(file) ? file : join(paths.listings(folder), file), section);
+
+/** For a dry run, the listing goes to `dryRunTemp`. */
+export async function planManifest(
+  { videos, version }: Manifest,
+  request: ManifestRequest,
+  { output, folder, settings }: { output: Output; folder: string; settings: FramesSettings },
+  dryRunTemp: TempFolder | undefined,
+  { signal }: Control,
+): Promise<Item<Group>[][]> {
+  const target = dryRunTemp?.newFile() ?? paths.listings(folder);
+  const listing = await writeListing(videos, settings.videosPerShard!, target, signal);
+  const file = dryRunTemp ? join(target, listing.file) : listing.file;
+  const manifest = { name: locate(request.manifest, request.cwd).name, version };
+  const items = listing.sections.map((section, shard) => ({
+    id: String(shard),
+    source: `shard ${shard}`,
+    version: section.hash,
+    cost: section.clips,
+    data: { output, manifest, file, section },
+  }));
+  return phasesOf(items, settings);
+}
+
+export const manifestClipsKind = withIndex<Types>({
+  name: 'manifest-clips',
+  unit: 'shards',
+  async versionOf({ version, data: { manifest } }) {
+    if (manifest.version === undefined) return version;
+    const now = (await locate(manifest.name).info())?.version;
+    return now === manifest.version ? version : now;
+  },
+  async replan(planned, request, run, dryRunTemp) {
+    const { folder, plan } = run.job;
+    if (!request || !(await canListAgain({ filelist: request.manifest, cwd: request.cwd }))) {
+      run.onUnchecked?.(locate(planned[0][0].data.manifest.name).label);
+      return planned.map((items) => items.toSorted((a, b) => Number(a.id) - Number(b.id)));
+    }
+    const { output } = new ShardStore(run, planned[0][0].data.output);
+    const temp = new TempFolder(run.tuning.tmpDir ?? defaultTempParent(output));
+    try {
+      const manifest = await readManifest(request, temp, run);
+      return await planManifest(manifest, request, { output, folder, settings: plan.settings }, dryRunTemp, run);
+    } finally {
+      await temp.remove();
+    }
+  },
+  inputsOf: ({ data }) => [data.manifest.name],
+  listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
+  async onPlanned(items, run) {
+    const [{ output, file }, folder] = [items[0].data, paths.listings(run.job.folder)];
+    for (const name of listFolder(folder)) if (name !== file && !name.startsWith('.')) rmSync(join(folder, name));
+    await new ShardStore(run, output).discardFrom(items.length);
+  },
+  async isIntact(item, result, run) {
+    const store = new ShardStore(run, item.data.output);
+    if (!(await store.keeps(shardsOf(item, result), shardVersion(run.job, item.version)))) return false;
+    return (await videosOf(item.data, run.job)).every((video, i) => {
+      const isSame = result.versions.startsWith(letters(video), i * VERSION_LETTERS);
+      // Users remove videos that they are done with.
+      const isUnknown = isUnversioned(video) || (video.version === UNREADABLE && !isSame);
+      if (isUnknown) run.onUnchecked?.(video.source);
+      return isSame || isUnknown;
+    });
+  },
+  mustRepeat: (_, { sums }, { tuning }) => mayFillGaps(sums, tuning),
+  gapsOf: (_, { sums }, { tuning }) => gapsIn(sums, tuning),
+  retune,
+  start: (run) =>
+    startShardRunner<Types>(run, async (item, extracting, workspace) => {
+      const videos = await videosOf(item.data, run.job);
+      const group = await writeShard(item, videos, extracting, workspace, run);
+      return { ...sumGroup(item, group, run), versions: videos.map(letters).join('') };
+    }),
+});

@@ -1,0 +1,94 @@
+// Rows from CSV or TSV, as spreadsheets and pandas save them.
+import { CsvError, Parser } from 'csv-parse';
+import { errorCode } from '../io/errors.js';
+import { MAX_ROW_BYTES, type Row, type TableSettings } from './row.js';
+
+const DELIMITERS = [',', '\t', ';', '|'];
+const MAX_TITLE_ROWS = 10;
+
+/** The delimiter and the number of rows above the header, from the first lines. */
+function findHeader(head: string, { isKnownColumn }: TableSettings): { delimiter: string; above: number } {
+  const lines = head.split(/\r\n|\r|\n/, MAX_TITLE_ROWS + 1);
+  const cellsOf = (line: string, delimiter: string): string[] => line.split(delimiter);
+  const byCells = (line: string): string[] =>
+    DELIMITERS.toSorted((a, b) => cellsOf(line, b).length - cellsOf(line, a).length);
+  for (const [above, line] of lines.entries()) {
+    const delimiter = byCells(line).find((each) =>
+      cellsOf(line, each).some((cell) => isKnownColumn(cell.replaceAll('"', '').trim())),
+    );
+    if (delimiter !== undefined) return { delimiter, above };
+  }
+  const above = Math.max(
+    0,
+    lines.findIndex((line) => /[^\s,;|]/.test(line) && !/^"?sep=/i.test(line)),
+  );
+  return { delimiter: byCells(lines[above])[0], above };
+}
+
+function checkHeader(record: readonly string[]): string[] {
+  const names = record.map((name) => name.trim());
+  const twice = names.find((name, i) => name !== '' && names.indexOf(name) < i);
+  if (twice !== undefined) throw new Error(`it has two columns named "${twice}"`);
+  while (names.at(-1) === '') names.pop();
+  return names.map((name, i) => name || `Unnamed: ${i}`);
+}
+
+function rowOf(record: readonly string[], names: readonly string[], number: number, delimiter: string): Row {
+  // The parser gives a cell its opening quote back if it finds no proper closing one.
+  if (record.some((cell) => cell.startsWith('"') && /[\r\n]/.test(cell) && cell.includes(delimiter)))
+    throw new Error(
+      `row ${number} opens a quote that takes in the rows after it; write a quote in a quoted cell as ""`,
+    );
+  const cells: Row['cells'] = {};
+  for (let i = 0; i < names.length; i++) cells[names[i]] = record[i];
+  if (record.length >= names.length && record.slice(names.length).every((cell) => cell.trim() === ''))
+    return { number, cells };
+  return { number, cells, problem: `it has ${record.length} cells, and the header has ${names.length}` };
+}
+
+/** `head` is the first of the `chunks`. */
+export async function* csvRows(
+  head: Buffer,
+  chunks: AsyncIterable<Buffer>,
+  settings: TableSettings,
+): AsyncGenerator<Row[]> {
+  const { delimiter, above } = findHeader(new TextDecoder().decode(head), settings);
+  const rows: Row[] = [];
+  let names: string[] | undefined;
+  let number = 0;
+  const parser = new Parser({
+    delimiter,
+    record_delimiter: ['\r\n', '\n', '\r'],
+    relax_column_count: true,
+    relax_quotes: true,
+    max_record_size: MAX_ROW_BYTES,
+  });
+  const take = (): Row[] => {
+    for (let record: string[] | null; (record = parser.read() as string[] | null);) {
+      const isBlank = record.every((cell) => cell.trim() === '');
+      if (++number <= above && !isBlank && !/^sep=/i.test(record[0]))
+        settings.onNotice?.(`passing over row ${number}, which is above the header`);
+      if (number <= above || isBlank) continue;
+      if (names) rows.push(rowOf(record, names, number, delimiter));
+      else names = checkHeader(record);
+    }
+    if (parser.errored) throw parser.errored;
+    return rows.splice(0);
+  };
+  const decoder = new TextDecoder('utf-8', { fatal: true });
+  parser.on('error', () => undefined); // `take` throws it
+  try {
+    for await (const chunk of chunks) {
+      parser.write(decoder.decode(chunk, { stream: true }));
+      yield take();
+    }
+    await new Promise((resolve) => parser.end(decoder.decode(), () => resolve(undefined)));
+    yield take();
+  } catch (error) {
+    if (errorCode(error) === 'ERR_ENCODING_INVALID_ENCODED_DATA')
+      throw new Error('it is not UTF-8; save it as "CSV UTF-8"');
+    if (error instanceof CsvError)
+      throw new Error(`row ${number + 1} opens a quote that is never closed, or is too long`);
+    throw error;
+  }
+}

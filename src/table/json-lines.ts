@@ -1,0 +1,63 @@
+// Lines of JSON, as bytes and as rows.
+import { isUtf8 } from 'node:buffer';
+import { outsideStrings, parsePythonJson } from '../io/python-json.js';
+import { lineBlocks } from '../io/text.js';
+import { MAX_ROW_BYTES, type Row } from './row.js';
+
+const BOM = Buffer.from('\uFEFF');
+const LONG_INTEGERS = outsideStrings('(?<![\\d.eE+-])-?\\d{16,}(?![\\d.eE])');
+/** No text starts like this. */
+const INTEGER_MARK = '\0integer ';
+
+/** Gives the lines in blocks, less their newlines. A block is valid until the next one. */
+export async function* linesOf(chunks: AsyncIterable<Buffer>, onBom?: () => void): AsyncGenerator<Buffer[]> {
+  let count = 0;
+  const refuseLongLine = (): never => {
+    throw new Error(`line ${count + 1} is longer than 64 MiB`);
+  };
+  for await (const block of lineBlocks(chunks, [10], MAX_ROW_BYTES, refuseLongLine)) {
+    const lines: Buffer[] = [];
+    for (let start = 0, end; start <= block.length; start = end + 1) {
+      end = block.indexOf(10, start);
+      if (end < 0) end = block.length;
+      // Joined files can have a BOM on any line.
+      const isMarked = block[start] === BOM[0] && block.subarray(start, start + 3).equals(BOM);
+      if (isMarked) onBom?.();
+      lines.push(block.subarray(isMarked ? start + 3 : start, end));
+    }
+    count += lines.length;
+    yield lines;
+  }
+}
+
+/** An integer keeps every digit, as a bigint if need be. */
+export function parseExactJson(text: string): unknown {
+  if (!/\d{16}/.test(text)) return parsePythonJson(text);
+  return parsePythonJson(
+    text.replace(LONG_INTEGERS, (all, digits?: string) => (digits ? JSON.stringify(INTEGER_MARK + digits) : all)),
+    (_, value) =>
+      typeof value === 'string' && value.startsWith(INTEGER_MARK) ? BigInt(value.slice(INTEGER_MARK.length)) : value,
+  );
+}
+
+function rowOf(line: Buffer, text: string, number: number): Row {
+  if (text.includes('\uFFFD') && !isUtf8(line)) return { number, cells: {}, problem: 'it is not UTF-8' };
+  try {
+    const cells = parseExactJson(text);
+    if (typeof cells === 'object' && cells !== null && !Array.isArray(cells))
+      return { number, cells: cells as Row['cells'] };
+  } catch {
+    // Said below.
+  }
+  return { number, cells: {}, problem: 'it is no JSON object' };
+}
+
+export async function* jsonRows(chunks: AsyncIterable<Buffer>): AsyncGenerator<Row[]> {
+  let number = 0;
+  for await (const lines of linesOf(chunks))
+    yield lines.flatMap((line) => {
+      const text = line.toString();
+      number++;
+      return text.trim() === '' ? [] : rowOf(line, text, number);
+    });
+}

@@ -1,0 +1,35 @@
+// A list of keys: one a line, or a column of a table.
+import { describeError, RefusedError } from '../io/errors.js';
+import { readLines } from '../io/inputs.js';
+import type { Location } from '../io/locations/location.js';
+import { openTable, rowsOf } from './index.js';
+import { findColumn, isTableName, textOf } from './row.js';
+
+const KEY_COLUMNS = ['__key__', 'key'];
+
+/** Undefined for text of one column, which is a plain list, with or without a header. */
+async function readColumn(location: Location): Promise<string[] | undefined> {
+  const table = await openTable(location);
+  const keys: string[] = [];
+  for await (const rows of rowsOf(table, { isKnownColumn: (name) => KEY_COLUMNS.includes(name.toLowerCase()) }))
+    for (const { number, cells, problem } of rows) {
+      const names = Object.keys(cells);
+      const named = KEY_COLUMNS.flatMap((name) => findColumn(names, name) ?? []).at(0);
+      if (named === undefined && names.length === 1 && table.format === 'csv') return undefined;
+      const column = named ?? (names.length === 1 ? names[0] : undefined);
+      if (problem !== undefined) throw new Error(`row ${number}: ${problem}`);
+      if (column === undefined) throw new Error(`it has no column named key, only ${names.join(', ')}`);
+      const key = textOf(cells[column])?.trim();
+      if (!key) throw new Error(`row ${number} has no key`);
+      keys.push(key);
+    }
+  return keys.length === 0 && table.format === 'csv' ? undefined : keys;
+}
+
+export async function readKeys(location: Location): Promise<string[]> {
+  if (!isTableName(location.label.replace(/\?\*+$/, ''))) return readLines(location);
+  const keys = await readColumn(location).catch((error: unknown) => {
+    throw new RefusedError(`cannot read ${location.label}: ${describeError(error)}`);
+  });
+  return keys ?? readLines(location);
+}

@@ -1,0 +1,122 @@
+// Decides, from the times of a video's frames alone, which of them make each clip.
+import { slackOf, spreadEvenly } from './frame-times.js';
+
+/** Seconds from the first frame. The start is included and the end is not. */
+export interface Range {
+  start: number;
+  end?: number;
+}
+
+export interface ClipSampling {
+  by: 'clips';
+  count: number;
+  /** With neither, the frames are spread over the clip. */
+  every?: number;
+  fps?: number;
+  short: 'pad' | 'drop' | 'fail';
+  /** Cuts each range into clips. */
+  windows?: { seconds: number; stride: number };
+  /** They must lie in the video. Without them there is one, which takes what there is. */
+  ranges?: Range[];
+}
+
+export interface PlannedClip extends Required<Range> {
+  /** Its place among the ranges, and among the windows of that. */
+  range: number;
+  window?: number;
+  /** `count` frame numbers, or none if it is dropped or has a problem. */
+  frames: number[];
+  isPadded?: true;
+  problem?: string;
+}
+
+/** Datasets round their times to whole seconds, so an end may be late by less than one. */
+const MAX_OVERRUN_SECONDS = 0.999;
+const MAX_WINDOWS = 1_000_000;
+
+export const toMicrosecond = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
+
+class Timeline {
+  readonly duration: number;
+  readonly slack: number;
+  private readonly times: Float64Array;
+
+  constructor(ticks: ArrayLike<number>, tickSeconds: number) {
+    let latest = 0;
+    this.times = Float64Array.from(ticks, (tick) => (latest = Math.max(latest, tick * tickSeconds)));
+    const frameSeconds = latest / Math.max(1, ticks.length - 1);
+    this.slack = slackOf(tickSeconds);
+    this.duration = latest + (frameSeconds || tickSeconds);
+  }
+
+  /** The first frame at or after this time, or the number of frames. */
+  frameAt(seconds: number): number {
+    let [low, high] = [0, this.times.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (this.times[middle] + this.slack >= seconds) high = middle;
+      else low = middle + 1;
+    }
+    return low;
+  }
+}
+
+function chooseFrames({ count, every, fps }: ClipSampling, timeline: Timeline, start: number, end: number): number[] {
+  const [first, after] = [timeline.frameAt(start), timeline.frameAt(end)];
+  if (every === undefined && fps === undefined) return [...spreadEvenly(count, after - first)].map((n) => first + n);
+  const frameOf = (k: number): number => (every === undefined ? timeline.frameAt(start + k / fps!) : first + k * every);
+  return Array.from({ length: count }, (_, k) => frameOf(k)).filter((frame) => frame < after);
+}
+
+function planClip(
+  sampling: ClipSampling,
+  timeline: Timeline,
+  start: number,
+  end: number,
+): Omit<PlannedClip, 'range' | 'window'> {
+  const { count, short } = sampling;
+  const frames = chooseFrames(sampling, timeline, start, end);
+  const times = { start: toMicrosecond(start), end: toMicrosecond(end) };
+  if (frames.length === count) return { ...times, frames };
+  if (short === 'drop') return { ...times, frames: [] };
+  if (short === 'pad' && frames.length > 0)
+    return {
+      ...times,
+      frames: frames.concat(Array<number>(count - frames.length).fill(frames.at(-1)!)),
+      isPadded: true,
+    };
+  const advice = frames.length > 0 ? '--short pad or --short drop accepts that' : '--short drop leaves it out';
+  const problem = `the clip from ${times.start} to ${times.end} s has ${frames.length} of ${count} frames; ${advice}`;
+  return { ...times, frames: [], problem };
+}
+
+/** `whole` is the range for a video that has none of its own. */
+export function planClips(
+  sampling: ClipSampling,
+  whole: Range,
+  ticks: ArrayLike<number>,
+  tickSeconds: number,
+): PlannedClip[] {
+  const timeline = new Timeline(ticks, tickSeconds);
+  const { duration, slack } = timeline;
+  const { ranges, windows } = sampling;
+  return (ranges ?? [whole]).flatMap(({ start, end: given = duration }, range): PlannedClip[] => {
+    const end = Math.min(given, duration);
+    const failing = (problem: string): PlannedClip[] => [{ range, start, end, frames: [], problem }];
+    if (start >= duration || (ranges && given > duration + MAX_OVERRUN_SECONDS)) {
+      const verb = start >= duration ? `starts at ${start}` : `ends at ${given}`;
+      return failing(`the clip ${verb} s, past the video's end at ${Number(duration.toFixed(3))} s`);
+    }
+    if (!windows) return [{ range, ...planClip(sampling, timeline, start, end) }];
+    const count = Math.max(1, 1 + Math.floor((end + 2 * slack + 1e-9 - start - windows.seconds) / windows.stride));
+    if (count > MAX_WINDOWS) return failing(`it would have ${count} windows; the limit is ${MAX_WINDOWS}`);
+    return Array.from({ length: count }, (_, window) => {
+      const from = start + window * windows.stride;
+      return { range, window, ...planClip(sampling, timeline, from, Math.min(end, from + windows.seconds)) };
+    });
+  });
+}
+
+/** Each frame once, in order. */
+export const framesOfClips = (clips: readonly PlannedClip[]): number[] =>
+  [...new Set(clips.flatMap(({ frames }) => frames))].sort((a, b) => a - b);

@@ -1,0 +1,320 @@
+import assert from 'node:assert/strict';
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { Readable } from 'node:stream';
+import { test } from 'node:test';
+import sharp from 'sharp';
+import { clips, frames, preview, retry, status } from '../../dist/src/index.js';
+import { DECODERS, ffmpeg, makeClip, numberShown, psnr, range } from '../helpers/clips.js';
+import { needsMinio, startMinio } from '../helpers/minio.js';
+import { expectExit, hashTree, list, needsPython, newFolder, python, succeed } from '../helpers/run.js';
+import { fieldOfAll, samplesIn } from '../helpers/samples.js';
+import { tarOf } from '../helpers/tars.js';
+
+/** 60 frames at 30 a second. */
+const CLIP = makeClip(join(newFolder(), 'clip.mp4'));
+const BYTES = readFileSync(CLIP);
+
+function folderOf(files) {
+  const folder = newFolder();
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
+}
+
+async function run(options, command = clips) {
+  const [output, notices] = [join(newFolder(), 'out.tar'), []];
+  const report = await command({ output, workers: 1, onNotice: (notice) => notices.push(notice), ...options });
+  const samples = report.ok ? await samplesIn(output) : undefined;
+  return { report, samples, notices: notices.join('\n'), cause: report.failures[0]?.cause };
+}
+
+const picturesOf = (sample) =>
+  Object.keys(sample).flatMap((field) => (/^\d+\.jpg$/.test(field) ? [sample[field]] : []));
+const framesOfAll = (samples) => [...samples.values()].map(({ json }) => json.frames);
+
+test('every picture is the frame that its JSON names, for ranges that overlap and come out of order', async () => {
+  const encodings = {
+    'h264.mp4': '-c:v libx264 -g 25',
+    'hevc.mkv': '-c:v libx265 -x265-params log-level=none:keyint=25',
+    'vp9.webm': '-c:v libvpx-vp9 -g 25 -cpu-used 8',
+    'av1.mp4': '-c:v libaom-av1 -g 25 -cpu-used 8 -usage realtime',
+    'mpeg4.avi': '-c:v mpeg4 -q:v 3',
+    'mpeg2.ts': '-c:v mpeg2video -q:v 3 -bf 2',
+  };
+  const folder = newFolder();
+  const ranges = {
+    '2,3': [60, 70, 79, 89],
+    '0.5,2.5': [15, 35, 54, 74],
+    '0,1': [0, 10, 19, 29],
+    '2.9,': [87, 88, 89, 89],
+  };
+  for (const [name, encoding] of Object.entries(encodings)) makeClip(join(folder, name), encoding, { frames: 90 });
+  const rows = Object.keys(ranges).flatMap((times) => Object.keys(encodings).map((name) => `${name},${times}`));
+  writeFileSync(join(folder, 'm.csv'), `video,start,end\n${rows.join('\n')}`);
+  for (const options of [...DECODERS.map((decoder) => ({ decoder })), { prune: false }]) {
+    const { samples, report } = await run({ manifest: join(folder, 'm.csv'), count: 4, workers: 2, ...options });
+    assert.deepEqual([samples.size, report.clips, report.padded], [24, 24, 6]);
+    for (const [key, sample] of samples) {
+      const [name, ...times] = rows[Number(key)].split(',');
+      const expected = ranges[times.join()];
+      assert.deepEqual([sample.json.video, sample.json.frames], [name, expected]);
+      assert.deepEqual(await Promise.all(picturesOf(sample).map(numberShown)), expected, name);
+      for (const [i, seconds] of sample.json.timestamps.entries())
+        assert.ok(Math.abs(seconds - expected[i] / 30) < 0.001);
+    }
+  }
+});
+
+test('clips share the decoding of a video, also when workers share it', async () => {
+  const folder = folderOf({
+    'm.csv': `video,start,end\n${range(0, 9)
+      .map((s) => `v.mp4,${s},${s + 2}\n`)
+      .join('')}`,
+  });
+  makeClip(join(folder, 'v.mp4'), '-c:v libx264 -preset ultrafast -g 30 -vf scale=960:384', { frames: 300 });
+  const { samples, report } = await run({ manifest: join(folder, 'm.csv'), count: 4, workers: 2, shortSide: 32 });
+  assert.ok(report.decodedFrames <= 300 && report.sourceFrames === 300);
+  for (const [key, sample] of samples)
+    assert.deepEqual(
+      await Promise.all(picturesOf(sample).map(numberShown)),
+      [0, 20, 39, 59].map((frame) => frame + 30 * key),
+    );
+});
+
+test('rates, windows and short clips', async () => {
+  const framesFor = async (options) => framesOfAll((await run({ inputs: [CLIP], count: 3, ...options })).samples);
+  assert.deepEqual(await framesFor({ fps: 4, start: 0.5 }), [[15, 23, 30]]);
+  assert.deepEqual(await framesFor({ every: 40, start: 0.1 }), [[3, 43, 43]]);
+  const windows = await run({ inputs: [CLIP], count: 2, clipSeconds: 1, stride: 0.4 });
+  assert.deepEqual(
+    fieldOfAll(windows.samples, ({ json }) => [json.start, json.end, ...json.frames]),
+    {
+      clip_0000: [0, 1, 0, 29],
+      clip_0001: [0.4, 1.4, 12, 41],
+      clip_0002: [0.8, 1.8, 24, 53],
+    },
+  );
+  const manifest = join(folderOf({ 'm.csv': `video,start,end\n${CLIP},0,0.1\n${CLIP},0,1\n` }), 'm.csv');
+  const dropped = await run({ manifest, short: 'drop' });
+  assert.deepEqual([[...dropped.samples.keys()], dropped.report.dropped], [['000000001'], 1]);
+  assert.match((await run({ manifest, short: 'fail' })).cause, /row 2\): the clip from 0 to 0.1 s has 3 of 16 frames/);
+  assert.match((await run({ manifest, short: 'drop', count: 99 })).cause, /every clip was dropped/);
+  const output = join(newFolder(), 'c-%d.tar');
+  await assert.rejects(clips({ manifest, short: 'drop', count: 99, output }), /every clip was dropped/);
+});
+
+test('a range past the end fails, and with skip costs only itself', async () => {
+  const manifest = join(
+    folderOf({ 'm.csv': `video,start,end\n${CLIP},1,2.4\n${CLIP},1,3\n${CLIP},2,\ngone.mp4,,\n` }),
+    'm.csv',
+  );
+  assert.match((await run({ manifest })).cause, /row 3\): the clip ends at 3 s, past the video's end at 2 s/);
+  const { samples, report } = await run({ manifest, onError: 'skip' });
+  assert.deepEqual(
+    fieldOfAll(samples, ({ json }) => json.end),
+    { '000000000': 2 },
+  );
+  assert.deepEqual(report.skipped.map(({ source }) => source.split('/').at(-1)).sort(), [
+    'clip.mp4 (row 3)',
+    'clip.mp4 (row 4)',
+    'gone.mp4',
+  ]);
+});
+
+const CAPTIONED = {
+  'a.b.cls': '7\n',
+  'a.b.json': '\uFEFF{"id": 12345678901234567890, "score": 1.0, "gap": NaN}',
+  'a.b.mp4': BYTES,
+  'a.b.srt': '',
+  'a.b.txt': 'ein Käfer',
+  'c.mp4': BYTES,
+  'c.txt': 'second',
+};
+
+test('sidecars come from folders, archives and streams', async () => {
+  const tar = await tarOf(Object.entries(CAPTIONED));
+  for (const input of [folderOf(CAPTIONED), join(folderOf({ 'v.tar': tar }), 'v.tar'), Readable.from([tar])]) {
+    const { samples, notices, report } = await run({ inputs: [input], count: 2 });
+    assert.deepEqual(
+      fieldOfAll(samples, ({ txt, cls, json }) => [txt, cls, json.meta?.score]),
+      {
+        'a%2Eb': ['ein Käfer', '7', 1],
+        c: ['second', undefined, undefined],
+      },
+    );
+    assert.ok(
+      readFileSync(report.output, 'utf8').includes('"meta":{"id": 12345678901234567890, "score": 1.0, "gap": null}'),
+    );
+    assert.match(notices, /leaving out 1 file .*a\.b\.srt/);
+  }
+});
+
+test('a sidecar that cannot be used fails by name', async () => {
+  for (const [name, content, cause] of [
+    ['a.json', '{"cut": ', /\.json file: it is not JSON/],
+    ['a.cls', 'cat', /\.cls file: it is no whole number/],
+    ['a.txt', Buffer.from([0xe4]), /\.txt file: it is not UTF-8/],
+  ])
+    assert.match((await run({ inputs: [folderOf({ 'a.mp4': BYTES, [name]: content })] })).cause, cause);
+  const apart = await tarOf([
+    ['a.mp4', BYTES],
+    ['b.mp4', BYTES],
+    ['a.txt', 'late'],
+  ]);
+  assert.match((await run({ inputs: [Readable.from([apart])] })).cause, /a\.txt lies apart from its video/);
+});
+
+test('frames carries sidecars, or says that it does not', async () => {
+  const inputs = [folderOf(CAPTIONED)];
+  const plain = await run({ inputs, count: 1 }, frames);
+  assert.match(plain.notices, /leaving out 5 files .*shardmill clips/);
+  assert.deepEqual(Object.keys(plain.samples.get('c/00000')), ['jpg', 'json']);
+  const { samples } = await run({ inputs, count: 2, carry: true }, frames);
+  assert.deepEqual(
+    [...samples.values()].map(({ txt, cls }) => txt + cls),
+    ['ein Käfer7', 'ein Käfer7', 'secondundefined', 'secondundefined'],
+  );
+  await assert.rejects(frames({ inputs, carry: true, output: newFolder() }), /must be an archive/);
+});
+
+test('class folders are numbered in order, empty ones too', async () => {
+  const folder = folderOf({ 'Zoo/0.mp4': BYTES, 'ant/.keep': '', 'bee/0.mp4': BYTES });
+  const { samples, report } = await run({ inputs: [folder], labelFromFolder: true, count: 1 });
+  assert.deepEqual(
+    fieldOfAll(samples, ({ cls, json }) => cls + json.class),
+    { 'Zoo/0': '0Zoo', 'bee/0': '2bee' },
+  );
+  assert.deepEqual(report.classes, ['Zoo', 'ant', 'bee']);
+  copyFileSync(CLIP, join(folder, 'stray.mp4'));
+  await assert.rejects(run({ inputs: [folder], labelFromFolder: true }), /stray.mp4 lies beside class folders/);
+});
+
+test('crops and borders are centred', async () => {
+  const video = join(newFolder(), 'v.mp4');
+  ffmpeg(['-f lavfi -i testsrc=s=150x90:d=0.1 -vf hue=s=0.3 -pix_fmt yuv420p -crf 5', [video]]);
+  const cases = [
+    [{ crop: { width: 64, height: 48 } }, 'crop=64:48:43:21'],
+    [{ shortSide: 60, crop: { width: 60, height: 60 } }, 'scale=100:60,crop=60:60:20:0'],
+    [{ size: { width: 75, height: 75 }, pad: true }, 'scale=75:45,pad=75:75:0:15'],
+    [{ crop: { width: 100, height: 101 }, pad: true }, 'crop=100:90:25:0,pad=100:101:0:5'],
+  ];
+  for (const [i, [options, filters]] of cases.entries()) {
+    const expected = ffmpeg(['-i', [video], `-frames:v 1 -vf format=rgb24,${filters},format=gray -f rawvideo -`]);
+    for (const [decoder, format] of [
+      ...DECODERS.map((name) => [name, 'jpg']),
+      [DECODERS[i % DECODERS.length], 'png'],
+    ]) {
+      const { samples } = await run({ inputs: [video], count: 1, decoder, format, ...options }, frames);
+      const picture = samples.get('v/00000')[format];
+      const gray = ffmpeg(['-f image2pipe -i - -vf format=gray -f rawvideo -'], picture);
+      assert.ok(psnr(gray, expected) > 32, `${filters} ${decoder} ${format}: ${psnr(gray, expected)}`);
+    }
+  }
+  assert.match(
+    (await run({ inputs: [video], crop: { width: 100, height: 100 } })).cause,
+    /150x90 it is smaller than --crop/,
+  );
+});
+
+test('shards resume, follow their inputs, and do not depend on the tasks', async () => {
+  const cwd = folderOf({ 'v/a.mp4': BYTES, 'v/b.mp4': BYTES, 'v/c.mp4': BYTES, 'v/b.txt': 'old' });
+  const rows = (caption) => `video,caption\nv/c.mp4,x\nv/a.mp4,x\nv/b.mp4,${caption}\nv/a.mp4,y\n`;
+  const visible = (name) => Object.entries(hashTree(join(cwd, name))).filter(([file]) => /^(c-|sizes)/.test(file));
+  writeFileSync(join(cwd, 'm.csv'), rows('old'));
+  for (const [name, source, edit] of [
+    ['listed', { manifest: join(cwd, 'm.csv') }, () => writeFileSync(join(cwd, 'm.csv'), rows('newer'))],
+    ['found', { inputs: [join(cwd, 'v')] }, () => writeFileSync(join(cwd, 'v/b.txt'), 'newer')],
+  ]) {
+    const options = {
+      ...source,
+      count: 2,
+      videosPerShard: 1,
+      index: true,
+      workers: 1,
+      output: join(cwd, name, 'c-%d.tar'),
+    };
+    const first = await clips(options);
+    assert.deepEqual(first.items, { total: 3, done: 3, alreadyDone: 0, failed: 0 });
+    for (const task of ['1/2', '0/2'])
+      assert.ok((await clips({ ...options, task, output: join(cwd, `${name}2/c-%d.tar`) })).ok);
+    assert.deepEqual(visible(`${name}2`), visible(name));
+    assert.equal(visible(name).length, 4);
+    edit();
+    assert.equal((await status({ job: options.output })).ok, false);
+    assert.ok((await retry({ job: options.output })).ok);
+    assert.ok([...(await samplesIn(join(cwd, name))).values()].some(({ txt }) => txt === 'newer'));
+    writeFileSync(join(cwd, 'v/c.mp4'), BYTES);
+    rmSync(join(cwd, name, 'sizes.json'));
+    const again = await clips(options);
+    assert.deepEqual([again.items.alreadyDone, again.clips], [2, first.clips]);
+    assert.ok(list(join(cwd, name)).includes('sizes.json'));
+  }
+});
+
+test('a manifest, videos and sidecars in a bucket', needsMinio, async (context) => {
+  const minio = await startMinio();
+  context.after(() => minio.stop());
+  const bucket = await minio.newBucket();
+  await bucket.putAll([
+    ['d/v/a b.mp4', BYTES],
+    ['d/v/a b.txt', 'beside'],
+    ['d/m.csv', 'video,caption\nv/a b.mp4,listed\n'],
+  ]);
+  const env = { AWS_ENDPOINT_URL: minio.endpoint };
+  for (const [caption, ...source] of [
+    ['beside', `${bucket.url}/d/v/*.mp4`],
+    ['listed', '--manifest', `${bucket.url}/d/m.csv`],
+  ]) {
+    const { bytes } = await succeed(['clips', ...source, '-o', '-'], { env });
+    assert.deepEqual(
+      [...(await samplesIn(bytes)).values()].map(({ txt }) => txt),
+      [caption],
+    );
+  }
+});
+
+test('webdataset and Hugging Face datasets load clips and frames', needsPython, async () => {
+  const rows = range(0, 8).map((i) =>
+    JSON.stringify({
+      video: CLIP,
+      start: i < 6 ? 0 : 0.25,
+      caption: i ? `c${i}` : null,
+      label: `k${i % 2}`,
+      score: i < 7 ? i : 0.5,
+    }),
+  );
+  const cwd = folderOf({ 'm.jsonl': rows.join('\n') });
+  await succeed(['clips', '--manifest', 'm.jsonl', '--count', 2, '--size', 32, '-o', 'clips/c-%d.tar'], { cwd });
+  await frames({ inputs: [CLIP], every: 6, output: join(cwd, 'frames/f-%d.tar') });
+  const loaded = python(
+    `import json, os, sys
+os.chdir(sys.argv[1])
+os.environ.update(HF_HOME="hf", HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
+import datasets, webdataset
+datasets.disable_progress_bars()
+clips, frames = (datasets.load_dataset(os.path.abspath(name), split="train") for name in ("clips", "frames"))
+last = list(webdataset.WebDataset("clips/c-0.tar", shardshuffle=False).decode("pil"))[-1]
+print(json.dumps([[(s["txt"], s["cls"], s["json"]["start"], s["json"]["meta"]["score"], s["001.jpg"].size) for s in (clips[7], last)], len(clips), frames[6]["json"]["timestamp"]]))`,
+    cwd,
+  );
+  assert.deepEqual(loaded, [Array(2).fill(['c7', 1, 0.25, 0.5, [32, 32]]), 8, 1.2]);
+});
+
+test('a table or a zip that is given as a video is told what it is', async () => {
+  const cwd = folderOf({ 'm.csv': 'video\na.mp4\n', 'v.zip': 'PK\x03\x04rest' });
+  const { stderr } = await expectExit(1, ['frames', 'm.csv', 'v.zip', '-o', 'out'], { cwd });
+  assert.match(stderr, /m\.csv: it is a table.*clips --manifest/);
+  assert.match(stderr, /v\.zip: it is a zip file/);
+});
+
+test('preview shows a clip as a strip, and a frame of a video in a sample', async () => {
+  const { report } = await run({ inputs: [folderOf({ 'c.mp4': BYTES, 'c.txt': 'a caption' })] });
+  const [strip] = (await preview({ inputs: [report.output] })).rows;
+  assert.equal(strip.heading, 'c: a caption');
+  assert.deepEqual(await Promise.all(strip.cells.map(({ image }) => numberShown(image))), [0, 12, 24, 35, 47, 59]);
+  const [{ cells }] = (await preview({ inputs: [Readable.from([await tarOf([['c.mp4', BYTES]])])] })).rows;
+  assert.deepEqual([await numberShown(cells[0].image), (await sharp(cells[0].image).metadata()).width], [30, 256]);
+});
