@@ -17,7 +17,7 @@ import { type FramesPool, startFramesPool } from './pool.js';
 import type { FramesTally, Written } from './report.js';
 import type { VideoOutcome } from './service.js';
 import type { ExtractOptions, FramesSettings, FramesTuning } from './settings.js';
-import { readAnnotation } from './sidecars.js';
+import { readAnnotation, watchMetaTypes } from './sidecars.js';
 import { Spool } from './spool.js';
 import type { Arrival } from './stream.js';
 import type { Annotation, Video } from './video.js';
@@ -34,6 +34,7 @@ export interface Extracting {
   pool: FramesPool;
   temp: TempFolder;
   settings: FramesSettings;
+  onAnnotation: ReturnType<typeof watchMetaTypes>;
   /** Whether to extract the video that has this place in the order. Default: all. */
   isWanted?: (place: number) => boolean;
 }
@@ -61,6 +62,7 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
   };
   try {
     for await (const extracted of mapAhead(intake.arrivals(videos), 3 * pool.workers, extract, intake.stop)) {
+      if (extracted.annotation) run.onAnnotation(extracted.video, extracted.annotation);
       yield extracted;
       // The writer has read any large member by now, since it finishes a batch before it asks for the next.
       rmSync(extracted.scratch, { force: true });
@@ -144,8 +146,9 @@ export async function framesToArchive(
   const report = await reportOnce(output.label, options, async () => {
     const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
     advance();
+    const onAnnotation = watchMetaTypes(options);
     async function* extracted(): AsyncGenerator<Extracted> {
-      for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings });
+      for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings, onAnnotation });
     }
     async function* samples(): AsyncGenerator<Batch> {
       yield* samplesOf(extracted(), {

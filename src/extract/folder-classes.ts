@@ -1,5 +1,6 @@
 // Labels from folders, numbered as torchvision numbers them.
 import { basename, dirname } from 'node:path';
+import type { Control } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
 import { Folder } from '../io/folders.js';
 import type { InputRequest } from '../io/inputs.js';
@@ -21,7 +22,11 @@ function folderOf({ source, data }: Video): string {
 }
 
 /** Gives the classes. A class folder with no video in it has a number too, so that the splits of a dataset agree. */
-export function labelByFolder(videos: readonly Video[], { inputs = [], cwd }: InputRequest): string[] {
+export function labelByFolder(
+  videos: readonly Video[],
+  { inputs = [], cwd }: InputRequest,
+  { onNotice }: Control,
+): string[] {
   const sound = videos.filter(({ data }) => data?.damage === undefined);
   const folders = new Set(sound.map(folderOf));
   const parents = new Set([...folders].map((folder) => dirname(folder)));
@@ -31,8 +36,12 @@ export function labelByFolder(videos: readonly Video[], { inputs = [], cwd }: In
   const roots = inputs.flatMap((input) => locate(input, cwd).path ?? []).filter((path) => parents.has(path));
   const siblings = roots
     .flatMap((root) => new Folder(root).sortedEntries())
-    .filter(({ name, type }) => type === 'folder' && !name.startsWith('.'));
+    .filter(({ name, type }) => type === 'folder' && !name.startsWith('.') && name !== '__MACOSX');
   const classes = sortClasses([...[...folders].map((folder) => basename(folder)), ...siblings.map(({ name }) => name)]);
+  if (parents.size > 1)
+    onNotice?.(
+      `warning: a video's class is its own folder, such as "${classes[0]}", and those lie in ${parents.size} folders`,
+    );
   const labels = new Map(classes.map((className, label) => [className, { label: String(label), className }]));
   for (const video of sound) video.folderClass = labels.get(basename(folderOf(video)));
   return classes;

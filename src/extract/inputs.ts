@@ -192,7 +192,7 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
   const leftOut = sidecars.describe();
   if (leftOut) search.onNotice?.(leftOut);
-  const classes = labelFromFolder && labelByFolder(videos, request);
+  const classes = labelFromFolder && labelByFolder(videos, request, search);
   if (classes) search.onClasses?.(classes);
   const versioned = sidecars.isCarrying ? await mapLimited(videos, FILE_CONCURRENCY, withSidecarVersions) : videos;
   return versioned.sort((a, b) => compareText(a.id, b.id));

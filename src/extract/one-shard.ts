@@ -9,6 +9,7 @@ import type { FramesTypes } from './kind-types.js';
 import { startFramesPool } from './pool.js';
 import { FramesTally, type FramesSums, type GroupResult, type StreamResult } from './report.js';
 import type { FramesTuning } from './settings.js';
+import { watchMetaTypes } from './sidecars.js';
 import type { Video } from './video.js';
 
 /** Its id is the shard's number. */
@@ -21,11 +22,14 @@ export async function startShardRunner<T extends FramesTypes<unknown, unknown, u
 ): Promise<Runner<T>> {
   const { settings, itemCount } = run.job.plan;
   const pool = await startFramesPool(settings, run.tuning, itemCount * settings.videosPerShard!, run);
+  const onAnnotation = watchMetaTypes(run);
   return {
     concurrency: Math.ceil(pool.inFlight / settings.videosPerShard!) + 1,
     async run(item, workspace) {
       const temp = new TempFolder(run.tuning.tmpDir ?? dirname(workspace.scratch));
-      return { result: await write(item, { pool, temp, settings }, workspace).finally(() => temp.remove()) };
+      return {
+        result: await write(item, { pool, temp, settings, onAnnotation }, workspace).finally(() => temp.remove()),
+      };
     },
     close: () => pool.close(),
   };

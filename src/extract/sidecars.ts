@@ -2,19 +2,29 @@
 import { basename, dirname, extname } from 'node:path';
 import { chunksOf } from '../io/chunks.js';
 import { FILE_CONCURRENCY, forEachLimited } from '../io/concurrency.js';
+import type { Control } from '../io/control.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import { badInput, concerning, ignoreInputFault } from '../io/faults.js';
 import { below, locate, placeAt } from '../io/locations/index.js';
-import { toStrictJson } from '../io/python-json.js';
+import { outsideStrings, toStrictJson } from '../io/python-json.js';
 import { withRanges } from '../io/ranges.js';
+import { parseExactJson } from '../table/json-lines.js';
+import { JsonType } from '../table/json-types.js';
 import { keyLength, SOURCE_FIELD } from '../tar/names.js';
-import { extensionOf } from '../video/names.js';
+import { extensionOf, isVideoName } from '../video/names.js';
 import { type Annotation, fileOf, type Sidecar, UNREADABLE, type Video } from './video.js';
 
 const TAKEN = ['txt', 'cls', 'json'];
+const FLOATS = outsideStrings('\\d+[.eE][\\d.eE+-]*');
 export const MAX_SIDECAR_BYTES = 64 << 20;
 
 export const stemOf = (name: string): string => name.slice(0, name.length - extname(name).length);
+
+/** `a.mp4.txt`, and yt-dlp's `a.info.json`, go with `a.mp4` too. */
+export function stemOfSidecar(name: string): string {
+  const stem = stemOf(name);
+  return isVideoName(stem) || name.endsWith('.info.json') ? stemOf(stem) : stem;
+}
 
 /** The stems that a video's sidecars may have in an archive: its own, and WebDataset's key. */
 export const stemsInArchive = (name: string): string[] => [...new Set([name.slice(0, keyLength(name)), stemOf(name)])];
@@ -39,14 +49,18 @@ export class SidecarFilter {
 
   /** A video's sidecars, from the files that share its stem. */
   choose<T extends Sidecar>(files: readonly [label: string, T][]): Record<string, T> | undefined {
-    for (const [label] of files) if (!this.takes(label)) this.pass(label);
-    const taken = files.filter(([label]) => this.takes(label));
+    const taken: [string, T][] = [];
+    for (const file of files.toSorted(([a], [b]) => a.length - b.length)) {
+      const isSecond = taken.some(([label]) => extensionOf(label) === extensionOf(file[0]));
+      if (this.takes(file[0]) && !isSecond) taken.push(file);
+      else this.pass(file[0]);
+    }
     return taken.length > 0 ? Object.fromEntries(taken.map(([label, file]) => [extensionOf(label), file])) : undefined;
   }
 
   describe(): string | undefined {
     const advice = this.isCarrying
-      ? 'only .txt, .cls and .json go into samples'
+      ? 'one .txt, .cls and .json each go into a sample'
       : '"shardmill clips", or --carry with an archive as output, keeps captions and labels';
     const what = this.count === 1 ? '1 file that goes with a video' : `${this.count} files that go with videos`;
     return this.example && `leaving out ${what}, such as ${this.example}; ${advice}`;
@@ -56,7 +70,7 @@ export class SidecarFilter {
 export function groupByStem<T>(files: Iterable<[name: string, T]>): Map<string, [string, T][]> {
   const groups = new Map<string, [string, T][]>();
   for (const file of files) {
-    const stem = stemOf(file[0]);
+    const stem = stemOfSidecar(file[0]);
     if (stem !== file[0]) groups.set(stem, [...(groups.get(stem) ?? []), file]);
   }
   return groups;
@@ -149,6 +163,20 @@ function parseSidecar(extension: string, bytes: Buffer): Annotation {
   } catch {
     throw badInput({ txt: 'it is not UTF-8', cls: 'it is no whole number' }[extension] ?? 'it is not JSON');
   }
+}
+
+/** Warns once if the videos' own JSON differs in its types, which is copied as it is. */
+export function watchMetaTypes({ onNotice }: Control): (video: Video, annotation: Annotation) => void {
+  let type: JsonType | undefined = new JsonType();
+  return ({ source }, { meta }) => {
+    if (meta === undefined || !type) return;
+    type.add(parseExactJson(meta.replace(FLOATS, (all, float?: string) => (float ? '0.5' : all))));
+    if (!type.varies) return;
+    type = undefined;
+    onNotice?.(
+      `warning: the JSON of ${source} has other fields or types than earlier ones; Hugging Face datasets would fail on that, or cut fractions off`,
+    );
+  };
 }
 
 export async function readAnnotation({ sidecars = {}, folderClass }: Video): Promise<Annotation> {

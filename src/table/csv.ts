@@ -33,12 +33,20 @@ function checkHeader(record: readonly string[]): string[] {
   return names.map((name, i) => name || `Unnamed: ${i}`);
 }
 
-function rowOf(record: readonly string[], names: readonly string[], number: number, delimiter: string): Row {
-  // The parser gives a cell its opening quote back if it finds no proper closing one.
-  if (record.some((cell) => cell.startsWith('"') && /[\r\n]/.test(cell) && cell.includes(delimiter)))
-    throw new Error(
-      `row ${number} opens a quote that takes in the rows after it; write a quote in a quoted cell as ""`,
-    );
+/** An unmatched quote makes one cell of many rows, and that may well be valid CSV. */
+function checkQuotes(record: readonly string[], number: number, delimiter: string, settings: TableSettings): void {
+  for (const cell of record.filter((each) => /[\r\n]/.test(each))) {
+    const rowLike = cell.split(/[\r\n]/).filter((line, i) => i > 0 && line.includes(delimiter));
+    const advice = 'put that cell in quotes, and write its own quote as ""';
+    // The parser gives a cell its opening quote back if it finds no proper closing one.
+    if (rowLike.some((line) => cell.startsWith('"') || /^\S+\.[a-z]\w{1,3}$/i.test(line.split(delimiter)[0])))
+      throw new Error(`row ${number} opens a quote that takes in the rows after it; ${advice}`);
+    if (delimiter === '\t' && rowLike.length > 0)
+      settings.onNotice?.(`warning: a quote in row ${number} may have taken in the rows after it; if so, ${advice}`);
+  }
+}
+
+function rowOf(record: readonly string[], names: readonly string[], number: number): Row {
   const cells: Row['cells'] = {};
   for (let i = 0; i < names.length; i++) cells[names[i]] = record[i];
   if (record.length >= names.length && record.slice(names.length).every((cell) => cell.trim() === ''))
@@ -69,7 +77,8 @@ export async function* csvRows(
       if (++number <= above && !isBlank && !/^sep=/i.test(record[0]))
         settings.onNotice?.(`passing over row ${number}, which is above the header`);
       if (number <= above || isBlank) continue;
-      if (names) rows.push(rowOf(record, names, number, delimiter));
+      checkQuotes(record, number, delimiter, settings);
+      if (names) rows.push(rowOf(record, names, number));
       else names = checkHeader(record);
     }
     if (parser.errored) throw parser.errored;

@@ -61,11 +61,15 @@ class Timeline {
   }
 }
 
+/** Where no frame begins in the rest of the clip, the one that is still shown is taken. */
 function chooseFrames({ count, every, fps }: ClipSampling, timeline: Timeline, start: number, end: number): number[] {
-  const [first, after] = [timeline.frameAt(start), timeline.frameAt(end)];
-  if (every === undefined && fps === undefined) return [...spreadEvenly(count, after - first)].map((n) => first + n);
-  const frameOf = (k: number): number => (every === undefined ? timeline.frameAt(start + k / fps!) : first + k * every);
-  return Array.from({ length: count }, (_, k) => frameOf(k)).filter((frame) => frame < after);
+  const after = Math.max(1, timeline.frameAt(end));
+  const frameAt = (seconds: number): number => Math.min(timeline.frameAt(seconds), after - 1);
+  const [first, places] = [frameAt(start), [...Array(count).keys()]];
+  if (every !== undefined) return places.map((k) => first + k * every).filter((frame) => frame < after);
+  if (fps === undefined) return [...spreadEvenly(count, after - first)].map((place) => first + place);
+  const times = places.map((k) => start + k / fps);
+  return times.filter((seconds, k) => k === 0 || seconds < end - timeline.slack).map(frameAt);
 }
 
 function planClip(
@@ -79,14 +83,13 @@ function planClip(
   const times = { start: toMicrosecond(start), end: toMicrosecond(end) };
   if (frames.length === count) return { ...times, frames };
   if (short === 'drop') return { ...times, frames: [] };
-  if (short === 'pad' && frames.length > 0)
+  if (short === 'pad')
     return {
       ...times,
       frames: frames.concat(Array<number>(count - frames.length).fill(frames.at(-1)!)),
       isPadded: true,
     };
-  const advice = frames.length > 0 ? '--short pad or --short drop accepts that' : '--short drop leaves it out';
-  const problem = `the clip from ${times.start} to ${times.end} s has ${frames.length} of ${count} frames; ${advice}`;
+  const problem = `the clip from ${times.start} to ${times.end} s has ${frames.length} of ${count} frames; --short pad or --short drop accepts that`;
   return { ...times, frames: [], problem };
 }
 

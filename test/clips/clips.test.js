@@ -167,6 +167,25 @@ test('a sidecar that cannot be used fails by name', async () => {
   assert.match((await run({ inputs: [Readable.from([apart])] })).cause, /a\.txt lies apart from its video/);
 });
 
+test('sidecars that are easy to lose', async () => {
+  const files = {
+    'a.mp4': BYTES,
+    'a.mp4.txt': 'one',
+    'a.info.json': '{"d": 1}',
+    'b.mp4': BYTES,
+    'b.json': '{"d": 1.5}',
+  };
+  const { samples, notices } = await run({ inputs: [folderOf(files)], count: 1 });
+  assert.deepEqual([samples.get('a').txt, samples.get('a').json.meta], ['one', { d: 1 }]);
+  assert.match(notices, /b\.mp4 has other fields or types/);
+  const pair = await tarOf([
+    ['k.left.mp4', BYTES],
+    ['k.right.mp4', BYTES],
+    ['k.txt', 'both'],
+  ]);
+  assert.match((await run({ inputs: [Readable.from([pair])] })).cause, /k\.txt lies apart/);
+});
+
 test('frames carries sidecars, or says that it does not', async () => {
   const inputs = [folderOf(CAPTIONED)];
   const plain = await run({ inputs, count: 1 }, frames);
@@ -198,7 +217,7 @@ test('crops and borders are centred', async () => {
   const cases = [
     [{ crop: { width: 64, height: 48 } }, 'crop=64:48:43:21'],
     [{ shortSide: 60, crop: { width: 60, height: 60 } }, 'scale=100:60,crop=60:60:20:0'],
-    [{ size: { width: 75, height: 75 }, pad: true }, 'scale=75:45,pad=75:75:0:15'],
+    [{ size: { width: 75, height: 75 }, pad: true }, 'scale=75:45,format=rgb24,pad=75:75:0:15'],
     [{ crop: { width: 100, height: 101 }, pad: true }, 'crop=100:90:25:0,pad=100:101:0:5'],
   ];
   for (const [i, [options, filters]] of cases.entries()) {

@@ -89,6 +89,7 @@ test('bad rows are refused by number, or listed', async () => {
   for (const [content, cause] of [
     ['video,caption\na,"open\nb,fine\n', /row 2 opens a quote/],
     ['video,caption\na,"open\nb,a "word" here\n', /row 2 opens a quote/],
+    ['video\tcaption\na.mp4\t"open\nb.mp4\tis 12"\n', /row 2 opens a quote/],
     [Buffer.from('video\nk\xe4fer\n', 'latin1'), /not UTF-8/],
     [Buffer.from('\uFEFFvideo\na\n', 'utf16le'), /UTF-16/],
     ['path,text\na,b\n', /no column "video", only path, text; name one with --column/],
@@ -136,7 +137,7 @@ test('parquet and JSON Lines keep their values, and serve fanout and --keys too'
   const path = join(folder, 'm.parquet');
   python(
     `import sys, pyarrow as pa, pyarrow.parquet as pq
-pq.write_table(pa.table({"video": ["a", "b"], "key": ["a0001", "a0003"], "start": [[0, 2], [1]], "end": [[1, 3], [2]], "id": [2**62 + 1, None], "label": [3.0, 1.0]}), sys.argv[1], row_group_size=1, compression="zstd")
+pq.write_table(pa.table({"video": ["a", "b"], "key": ["a0001", "a0003"], "start": pa.array([[0, 2000], [1000]], pa.list_(pa.duration("ms"))), "end": [[1, 3], [2]], "id": [2**62 + 1, None], "label": [3.0, 1.0]}), sys.argv[1], row_group_size=1, compression="zstd")
 print(0)`,
     path,
   );
@@ -206,8 +207,8 @@ test('a clip has its count of frames, in order and within its range', () =>
         const inside = [...ticks.keys()].filter((frame) => ticks[frame] >= from && ticks[frame] < from + length);
         const whole = { start: from / 100, end: (from + length) / 100 };
         const [{ frames, problem }] = planClips({ by: 'clips', count, short: 'pad', ...rate }, whole, ticks, 0.01);
-        assert.equal(problem !== undefined, inside.length === 0);
-        if (problem) return;
+        if (problem) return assert.ok(from > ticks.at(-1));
+        if (inside.length === 0) inside.push(ticks.findLastIndex((each) => each < from));
         assert.deepEqual([frames.length, frames[0]], [count, inside[0]]);
         assert.ok(frames.every((frame, i) => inside.includes(frame) && frame >= (frames[i - 1] ?? 0)));
         if (!rate.every && !rate.fps && count > 1) assert.equal(frames.at(-1), inside.at(-1));

@@ -122,7 +122,7 @@ test('bad requests exit with 2, name their cause and write nothing', async () =>
     ['a --every 2 --fps 3', /--every and --fps cannot/],
     ['a --start 5 --end 2', /--end must be later/],
     ['a -o %05d.jpg', /numbered for you/],
-    ['a --size 5', /WIDTHxHEIGHT/],
+    ['a --size 5y', /WIDTHxHEIGHT/],
     ['a --format gif', /jpg or png or webp/],
     ['a --evry 3', /no flag --evry/],
     ['a --ffmpeg /nope', /--ffmpeg names \/nope/],

@@ -25,7 +25,10 @@ const MAX_COLUMNS = 1000;
 /** Columns that are likely to be a role's, which `--column` can say. */
 const LIKELY = {
   start: /^(start_?(time|sec\w*|s)|(time|t)_?start)$/i,
-  caption: /^(captions|text|description|sentence|name)$/i,
+  end: /^((end|stop)_?(time|sec\w*|s)|(time|t)_?end|stop)$/i,
+  ranges: /^(timestamps?|segments?)$/i,
+  caption: /^(captions|text|description|sentences?|name)$/i,
+  label: /^(class|category|cls)$/i,
 };
 
 export type ManifestRequest = ManifestOptions & { manifest: string; cwd: string };
@@ -148,7 +151,7 @@ class Collector {
         if (video && video.name !== name) yield video;
         if (video?.name !== name) video = { id, name, clips: [] };
         if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
-        if (this.reader.hasCaptions) clip.caption ??= '';
+        if (this.reader.roles.has('caption')) clip.caption ??= '';
         if (classes) clip.className = clip.label ?? '';
         clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
         video.clips.push(clip);
@@ -163,21 +166,35 @@ class Collector {
       if (clip.label !== undefined) this.labels.add(clip.label);
       const text = toJson(meta);
       this.byVideo.add(name, JSON.stringify([id, { ...clip, meta: text === '{}' ? undefined : text }]));
-      if (this.reader.hasKeys || this.mayGainKeys) this.byKey.add(clip.key, String(clip.row));
+      if (this.reader.roles.has('key') || this.mayGainKeys) this.byKey.add(clip.key, String(clip.row));
     }
   }
 }
 
-function noteLikelyColumns(names: readonly string[], request: ManifestRequest, { onNotice }: Control): void {
+function noteLikelyColumns(
+  names: readonly string[],
+  { roles }: RowReader,
+  request: ManifestRequest,
+  control: Control,
+): void {
+  const isUsed = (name: string): boolean => request.videoTemplate?.includes(`{${name}`) ?? false;
+  const timed = roles.has('ranges') ? ['start', 'end'] : roles.has('start') ? ['ranges'] : [];
+  const settled = [...roles, ...timed, ...Object.keys(request.columns ?? {})];
   for (const [role, pattern] of Object.entries(LIKELY)) {
-    const isUsed = (name: string): boolean => request.videoTemplate?.includes(`{${name}`) ?? false;
     const likely = names.find((name) => pattern.test(name) && !isUsed(name));
-    if (likely && !findColumn(names, role) && !(role in (request.columns ?? {})))
-      onNotice?.(`warning: the manifest has no ${role} column; if "${likely}" is one, add --column ${role}=${likely}`);
+    if (likely && !settled.includes(role))
+      control.onNotice?.(
+        `warning: the manifest has no ${role} column; if "${likely}" is one, add --column ${role}=${likely}`,
+      );
   }
+  if (roles.has('start') && !settled.includes('end'))
+    control.onNotice?.("warning: the manifest has starts and no ends, so each clip runs to its video's end");
 }
 
 function noteAlikeClasses(classes: readonly string[], { onNotice }: Control): void {
+  const word = classes.find((name) => !/^-?\d+$/.test(name));
+  if (classes.some((name) => /^-?\d+$/.test(name)))
+    onNotice?.(`warning: some labels are numbers and "${word}" is none, so all are numbered afresh`);
   const spellings = new Map<string, string>();
   for (const name of classes) {
     const plain = name
@@ -223,7 +240,7 @@ export async function readManifest(request: ManifestRequest, temp: TempFolder, c
     );
   }
   if (collector.goodRows === 0) throw new RefusedError(`the manifest ${label} has no rows`);
-  noteLikelyColumns(columns, request, control);
+  noteLikelyColumns(columns, reader, request, control);
   const { classes } = collector;
   noteAlikeClasses(classes ?? [], control);
   return { version, badLines, classes, videos: collector.videos(repeated) };

@@ -85,9 +85,8 @@ function locateVideo(given: string, root: string): string {
 
 /** Its methods throw for a bad row. */
 export class RowReader {
-  /** Whether any row so far has these columns, even if they are empty. */
-  hasCaptions = false;
-  hasKeys = false;
+  /** Those that any row so far has a column for, even if it is empty. */
+  readonly roles = new Set<string>();
   private readonly templateColumns: string[];
   private names = '';
   private columns: Columns = {};
@@ -164,8 +163,7 @@ export class RowReader {
     const isSettled = !timestamp || columns.ranges !== undefined || columns.start !== undefined;
     if (!isSettled && named.ranges === undefined && /^\[[[(\]]/.test(String(textOf(cells[timestamp]))))
       throw new Error(`its ${timestamp} is no list of ranges`);
-    this.hasKeys ||= columns.key !== undefined;
-    this.hasCaptions ||= columns.caption !== undefined;
+    for (const role of ROLES) if (columns[role] !== undefined) this.roles.add(role);
     [this.names, this.columns] = [isSettled ? names.join('\0') : '', columns];
     return columns;
   }
