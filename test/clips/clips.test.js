@@ -108,7 +108,7 @@ test('rates, windows and short clips', async () => {
 
 test('a range past the end fails, and with skip costs only itself', async () => {
   const manifest = join(
-    folderOf({ 'm.csv': `video,start,end\n${CLIP},1,2.4\n${CLIP},1,3\n${CLIP},2,\ngone.mp4,,\n` }),
+    folderOf({ 'm.csv': `video,start,end\n${CLIP},1,2.4\n${CLIP},1,3\n${CLIP},2,\n${CLIP}.gone,,\n` }),
     'm.csv',
   );
   assert.match((await run({ manifest })).cause, /row 3\): the clip ends at 3 s, past the video's end at 2 s/);
@@ -120,7 +120,7 @@ test('a range past the end fails, and with skip costs only itself', async () => 
   assert.deepEqual(report.skipped.map(({ source }) => source.split('/').at(-1)).sort(), [
     'clip.mp4 (row 3)',
     'clip.mp4 (row 4)',
-    'gone.mp4',
+    'clip.mp4.gone',
   ]);
 });
 
