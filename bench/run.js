@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util';
 import '../scripts/setup.js';
 import { root } from '../scripts/system.js';
 
-const SUITES = ['frames', 'clips', 'shards', 'remote', 'jobs', 'fanout', 'lerobot'];
+const SUITES = ['frames', 'clips', 'shards', 'images', 'remote', 'jobs', 'fanout', 'lerobot'];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
@@ -25,7 +25,10 @@ const named = values.videos ?? positionals.find((word) => !SUITES.includes(word)
 const videoFolder = named ? fromCaller(named) : join(root, '../shared/data/video/real');
 const chosen = SUITES.filter((suite) => positionals.includes(suite));
 const suites = chosen.length > 0 ? chosen : SUITES;
-if (suites.some((suite) => ['frames', 'clips', 'remote', 'lerobot'].includes(suite)) && !existsSync(videoFolder)) {
+if (
+  suites.some((suite) => ['frames', 'clips', 'images', 'remote', 'lerobot'].includes(suite)) &&
+  !existsSync(videoFolder)
+) {
   console.error(`${videoFolder} does not exist. Name a folder of videos: npm run bench -- --videos DIR`);
   process.exit(2);
 }

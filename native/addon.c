@@ -3,11 +3,12 @@
 #include <node_api.h>
 #include <string.h>
 
+#include "decode.h"
 #include "encode.h"
 #include "scan.h"
 
 // Raise this when the exports change. build.js and addon.ts put it in the file's name, so a stale build is not loaded.
-#define INTERFACE_VERSION 2
+#define INTERFACE_VERSION 3
 
 enum { MAX_SIDE = 65535 };
 
@@ -85,6 +86,44 @@ static napi_value encode(napi_env env, napi_callback_info info) {
   return result;
 }
 
+static bool get_offset(napi_env env, napi_value value, int high, int *offset) {
+  const char *message = "the window must lie on whole pixels of the scaled picture";
+  double number;
+  if (!get_number(env, value, 0, high, &number, message)) return false;
+  *offset = (int)number;
+  return *offset == number || refuse(env, message);
+}
+
+// decodeJpeg(bytes, scaledWidth, scaledHeight, left, top, width, height, y, cb, cr): whether the planes were filled.
+static napi_value decode(napi_env env, napi_callback_info info) {
+  const char *bad_side = "each side must be a whole number from 1 to 65535";
+  napi_value args[10], result = NULL;
+  size_t count = 10, length;
+  uint8_t *bytes;
+  Window window;
+  int width, height;
+  if (napi_get_cb_info(env, info, &count, args, NULL, NULL) != napi_ok || !get_bytes(env, args[0], &bytes, &length) ||
+      !get_integer(env, args[1], MAX_SIDE, &window.scaled_width, bad_side) ||
+      !get_integer(env, args[2], MAX_SIDE, &window.scaled_height, bad_side) ||
+      !get_integer(env, args[5], MAX_SIDE, &width, bad_side) ||
+      !get_integer(env, args[6], MAX_SIDE, &height, bad_side) ||
+      !get_offset(env, args[3], window.scaled_width - width, &window.left) ||
+      !get_offset(env, args[4], window.scaled_height - height, &window.top)) {
+    return NULL;
+  }
+  for (int i = 0; i < 3; i++) {
+    Plane *plane = &window.planes[i];
+    plane->width = i == 0 ? width : (width + 1) / 2;
+    plane->height = i == 0 ? height : (height + 1) / 2;
+    plane->stride = (size_t)plane->width;
+    if (!get_plane(env, args[7 + i], plane->width, plane->width, plane->height, &plane->data)) return NULL;
+  }
+  const DecodeStatus status = decode_jpeg(bytes, length, &window);
+  if (status == DECODE_NO_MEMORY) napi_throw_error(env, "ENOMEM", "Insufficient memory");
+  else napi_get_boolean(env, status == DECODE_OK, &result);
+  return result;
+}
+
 NAPI_MODULE_INIT() {
   napi_value vectors, coder, avx512, version;
   napi_create_string_utf8(env, coder_name(), NAPI_AUTO_LENGTH, &coder);
@@ -93,6 +132,7 @@ NAPI_MODULE_INIT() {
   napi_create_string_utf8(env, jpeg_version(), NAPI_AUTO_LENGTH, &version);
   const napi_property_descriptor properties[] = {
       {.utf8name = "encodeJpeg", .method = encode},
+      {.utf8name = "decodeJpeg", .method = decode},
       {.utf8name = "coder", .value = coder},
       {.utf8name = "hasAvx512", .value = avx512},
       {.utf8name = "vectors", .value = vectors},

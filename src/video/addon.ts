@@ -26,6 +26,22 @@ export interface Addon {
     output: Uint8Array,
     useVectors: boolean,
   ): number;
+  /**
+   * Scales a YCbCr JPEG, and fills unpadded 4:2:0 planes with a window of it. False if it is of another kind, is very
+   * large, or draws any complaint from libjpeg.
+   */
+  decodeJpeg(
+    bytes: Uint8Array,
+    scaledWidth: number,
+    scaledHeight: number,
+    left: number,
+    top: number,
+    width: number,
+    height: number,
+    y: Uint8Array,
+    cb: Uint8Array,
+    cr: Uint8Array,
+  ): boolean;
   vectors: 'avx2' | 'neon' | 'none';
   /** What does the DCT and the Huffman coding if `useVectors` is set. All three give the same bytes. */
   coder: 'avx512' | 'avx2' | 'libjpeg';
