@@ -8,20 +8,26 @@ import { inputFlags } from './shard-flags.js';
 
 function describe({ ok, dryRun, failures, samples, items, output }: IndexReport): string {
   if (dryRun) return `Dry run: ${items.total - items.done} to read for ${output}. Nothing was written.`;
-  if (!ok) return [...failures.map(({ source, cause }) => `${source}: ${cause}`), 'No index was written.'].join('\n');
-  return `Counted ${formatCount(samples)} samples for ${output} and the sizes.json beside it.`;
+  const isForDali = output.endsWith('.idx');
+  if (!ok)
+    return [
+      ...failures.map(({ source, cause }) => `${source}: ${cause}`),
+      isForDali ? 'Not every shard has its index.' : 'No index was written.',
+    ].join('\n');
+  return `Counted ${formatCount(samples)} samples for ${output}${isForDali ? '' : ' and the sizes.json beside it'}.`;
 }
 
 export function addIndex(cli: Argv<GlobalFlags>): void {
   cli.command(
     'index',
-    'Write the wids and open_clip index files for shards',
+    'Write the wids, open_clip or DALI index files for shards',
     (command) =>
       command
         .usage('$0 index SHARD...')
         .options({
           ...inputFlags,
           output: textFlag('The folder for the index files [the one that holds the shards]', 'o'),
+          for: textFlag<'dali'>('dali: write an .idx file for each shard instead'),
           workers: numberFlag('workers', 'Shards at a time [twice the usable cores]'),
           ...clusterFlags,
           ...recordFlags,

@@ -1,7 +1,7 @@
 import type { Argv } from 'yargs';
 import type { VerifyReport } from '../commands/verify.js';
 import { formatCount } from '../view/format.js';
-import { numberFlag, positionals, recordFlags, switchFlag } from './flags.js';
+import { listFlag, numberFlag, positionals, recordFlags, switchFlag } from './flags.js';
 import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { describeIgnored, INPUT_HELP, inputFlags } from './shard-flags.js';
@@ -31,13 +31,15 @@ export function addVerify(cli: Argv<GlobalFlags>): void {
         .usage(`$0 verify SHARD... | FRAMES | DATASET\n\n${INPUT_HELP}`)
         .options({
           ...inputFlags,
-          deep: switchFlag('Decode every image of a frame tree'),
+          deep: switchFlag('Decode every image, video and JSON field, or every image of a frame tree'),
+          'unique-keys': switchFlag('Fail if a key is in two shards'),
+          optional: listFlag('Fields that some samples may lack', String),
           workers: numberFlag('workers', 'Shards at a time [twice the usable cores]'),
           ...clusterFlags,
           ...recordFlags,
         })
         .group(Object.keys({ ...clusterFlags, ...recordFlags }), 'Cluster:')
-        .example('$0 verify train', 'Exit 0 only if every shard is sound')
+        .example('$0 verify train', 'Exit 0 only if every shard is there and sound')
         .example('$0 verify frames --deep', 'Numbering, stray files, and every image'),
     async (argv) => {
       const { verify } = await import('../commands/verify.js');

@@ -1,5 +1,5 @@
 import { isAbsolute, resolve } from 'node:path';
-import { refuseValue } from '../io/checks.js';
+import { oneOf, refuseValue } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/files.js';
 import { requestOf } from '../io/inputs.js';
@@ -9,7 +9,7 @@ import { commonFolder } from '../io/names.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
 import type { JobReport } from '../job/types.js';
 import { findShards } from '../tar/inputs.js';
-import { indexKind } from '../tar/inspection-kinds.js';
+import { indexKind, refuseUnnamed } from '../tar/inspection-kinds.js';
 import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
 import { checkBucketOutput } from '../tar/output/names.js';
 import type { Shard } from '../tar/reader.js';
@@ -18,15 +18,17 @@ import { SIDECARS } from '../tar/sidecars.js';
 export interface IndexOptions extends EachShardOptions {
   /** The folder for the index files. Default: the one that holds the shards. */
   output?: string;
+  /** Writes DALI's `x.idx` for each `x.tar`, in place of the other index files. */
+  for?: 'dali';
 }
 
-/** The output is the wids index. open_clip's `sizes.json` is beside it. */
+/** The output is the wids index. open_clip's `sizes.json` is beside it. For DALI it is the pattern `*.idx`. */
 export interface IndexReport extends JobReport {
   samples: number;
 }
 
 function chooseFolder(shards: readonly Shard[], output: string | undefined): string {
-  indexKind.inspection.checkShards?.(shards);
+  refuseUnnamed(shards);
   const folder = output ?? commonFolder(shards.map(({ name }) => name));
   if (isBucketName(folder)) return checkBucketOutput(folder);
   if (output === undefined && !isAbsolute(folder)) throw new RefusedError('name a folder for the index with -o');
@@ -36,14 +38,19 @@ function chooseFolder(shards: readonly Shard[], output: string | undefined): str
   return resolve(folder);
 }
 
-/** Writes the wids and open_clip index files for shards. */
+/** Writes the index files of wids and open_clip, or of DALI, for shards. */
 export function index(options: IndexOptions): Promise<IndexReport> {
   return withStreams(options, indexShards);
 }
 
 async function indexShards(options: IndexOptions): Promise<IndexReport> {
+  const settings = {
+    allowUnterminated: options.allowUnterminated ?? false,
+    for: oneOf('--for', options.for, ['dali']),
+  };
   const shards = (await findShards(requestOf(options))).flat();
-  const output = below(chooseFolder(shards, options.output), SIDECARS.wids);
-  const { report, findings } = await inspectShards(indexKind, shards, output, options);
+  const output = below(chooseFolder(shards, options.output), settings.for ? '*.idx' : SIDECARS.wids);
+  indexKind.inspection.checkShards?.(shards, { output, settings });
+  const { report, findings } = await inspectShards(indexKind, shards, { output, settings }, options);
   return { ...report, samples: findings.reduce((sum, { samples }) => sum + samples, 0) };
 }

@@ -15,8 +15,12 @@ import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
 
 export interface VerifyOptions extends EachShardOptions {
-  /** Decodes every image of a frame tree. Without it, only the two ends of each are read. */
+  /** Decodes every image, video and JSON field of shards, or every image of a frame tree. */
   deep?: boolean;
+  /** Fails if a key is in two shards. */
+  uniqueKeys?: boolean;
+  /** Fields that some samples may lack. */
+  optional?: readonly string[];
 }
 
 export interface VerifyReport extends JobReport {
@@ -88,16 +92,40 @@ async function verifyFolders(
   return { ...reportWithoutJob(resolve(inputs[0]), started, { dryRun, items, failures }), kind, ...found };
 }
 
-/** Checks shards for cuts, damage, returning keys, doubled extensions and missing fields. */
-async function verifyShards(options: EachShardOptions): Promise<JobReport & { samples: number; ignored: Ignored }> {
+/** Checks each shard, and that none is missing. */
+async function verifyShards(
+  options: VerifyOptions,
+): Promise<JobReport & Pick<VerifyReport, 'samples' | 'ignored' | 'warnings'>> {
   const shards = (await findShards(requestOf(options))).flat();
+  const flags = {
+    deep: options.deep || undefined,
+    uniqueKeys: options.uniqueKeys || undefined,
+    optional: options.optional?.map((field) => field.replace(/^\./, '').toLowerCase()),
+  };
   // There is no output, so the job goes by what it was asked to check.
-  const subject = `check of ${shards[0].label} (${shortHash(JSON.stringify([process.cwd(), options.inputs, options.filelist]))})`;
-  const { report, findings } = await inspectShards(verifyKind, shards, subject, options, true);
+  const asked = [
+    process.cwd(),
+    options.inputs,
+    options.filelist,
+    ...(Object.values(flags).some(Boolean) ? [flags] : []),
+  ];
+  const output = `check of ${shards[0].label} (${shortHash(JSON.stringify(asked))})`;
+  const settings = { allowUnterminated: options.allowUnterminated ?? false, ...flags };
+  const { report, findings, warnings } = await inspectShards(
+    verifyKind,
+    shards,
+    { output, settings, readsAll: true },
+    options,
+  );
   const sum = (count: (check: ShardCheck) => number): number =>
     findings.reduce((total, check) => total + count(check), 0);
   const ignored = { dotFiles: sum((check) => check.ignored.dotFiles), other: sum((check) => check.ignored.other) };
-  return { ...report, samples: sum((check) => check.samples), ignored };
+  return {
+    ...report,
+    samples: sum((check) => check.samples),
+    ignored,
+    warnings: warnings.map(({ source, cause }) => ({ source, message: cause })),
+  };
 }
 
 /** Checks tar shards, frame trees or LeRobot datasets, which it tells apart by what they hold. */
@@ -112,9 +140,11 @@ async function verifyData(options: VerifyOptions): Promise<VerifyReport> {
     throw new RefusedError(
       `the inputs are of different kinds (${[...kinds].join(', ')}), or one does not exist; verify each kind apart`,
     );
+  if ((kinds.has('frames') || kinds.has('lerobot')) && (options.uniqueKeys || options.optional))
+    throw new RefusedError('--unique-keys and --optional are for tar shards');
   if (kinds.has('frames'))
     return verifyFolders('frames', (await import('../extract/verify.js')).checkFrameTree, options);
-  if (options.deep) throw new RefusedError('--deep is for frame trees');
+  if (options.deep && kinds.has('lerobot')) throw new RefusedError('--deep is for frame trees and tar shards');
   if (kinds.has('lerobot')) return verifyFolders('lerobot', checkLerobot, options);
   return { kind: 'shards', ...nothingFound(), ...(await verifyShards(options)) };
 }

@@ -1,11 +1,14 @@
 // What one shard holds, and what is wrong with it.
 import { createHash } from 'node:crypto';
 import { badInput } from '../io/faults.js';
-import { type Batch, fieldOf, keyAt, membersOf, startOf } from './batch.js';
+import { type Batch, fieldOf, hasLongNames, keyAt, membersOf, release, startOf } from './batch.js';
+import type { FieldDecoder } from './field-decoder.js';
 import type { Ignored } from './grouper.js';
 import { fromBytesText } from './header.js';
 import { SOURCE_FIELD } from './names.js';
 import { type Damage, describeDamage, describeLoss, type ReadSettings, type Shard, ShardReader } from './reader.js';
+import { hashKeys } from './shared-keys.js';
+import { CAVEATS } from './sidecars.js';
 
 export interface ShardSummary {
   source: string;
@@ -74,6 +77,8 @@ export interface Shape {
 export interface ShardCheck extends ShardSummary {
   problems: string[];
   shapes: Shape[];
+  /** Only under `uniqueKeys`. */
+  keyHashes?: string;
 }
 
 /** The first example of a problem, and how often it occurs. */
@@ -92,13 +97,35 @@ class Occurrences {
   }
 }
 
+/** So many are named for each shard. */
+const MAX_UNDECODABLE = 100;
+
+async function findUndecodable({ bytes, ends }: Batch, decoder: FieldDecoder): Promise<string[]> {
+  const found: string[] = [];
+  for (const member of membersOf(bytes, 0, ends.at(-1)!)) {
+    const fault = await decoder.findFault(bytes, member);
+    if (fault !== undefined) found.push(`${fromBytesText(member.name)} cannot be decoded: ${fault}`);
+  }
+  release(bytes, 0, ends.at(-1)!);
+  return found;
+}
+
 /** Finds what can be told from one shard alone. It keeps the shard's keys in memory. */
-export async function checkShard(shard: Shard, settings: InspectSettings): Promise<ShardCheck> {
+export async function checkShard(
+  shard: Shard,
+  settings: InspectSettings & { uniqueKeys?: boolean },
+  decoder?: FieldDecoder,
+): Promise<ShardCheck> {
+  const hashes: string[] = [];
+  const undecodable: string[] = [];
   const seen = new Set<string>();
   const shapes = new Map<string, Shape>();
   const [returning, doubled] = [new Occurrences(), new Occurrences()];
   let previous: { key: string; fields: string[] } | undefined;
-  const onBatch = (batch: Batch): void => {
+  const onBatch = async (batch: Batch): Promise<void> => {
+    if (settings.uniqueKeys)
+      hashes.push(hashKeys(batch.ends.map((_, sample) => keyAt(batch.bytes, startOf(batch, sample)))));
+    if (decoder) undecodable.push(...(await findUndecodable(batch, decoder)));
     for (let sample = 0; sample < batch.ends.length; sample++) {
       const key = keyAt(batch.bytes, startOf(batch, sample));
       const all = membersOf(batch.bytes, startOf(batch, sample), batch.ends[sample]).map((member) =>
@@ -122,6 +149,7 @@ export async function checkShard(shard: Shard, settings: InspectSettings): Promi
   const losses: string[] = [];
   const summary = await summarize(shard, {
     ...settings,
+    spool: decoder?.spool,
     onBatch,
     onDamage: (found) => losses.push(describeLoss(found)),
   });
@@ -131,18 +159,32 @@ export async function checkShard(shard: Shard, settings: InspectSettings): Promi
     ...returning.describe(
       (key) => `the key ${key} comes back after other samples; "cat --sort" gathers scattered members`,
     ),
+    ...undecodable.slice(0, MAX_UNDECODABLE),
+    ...(undecodable.length > MAX_UNDECODABLE
+      ? [`${undecodable.length - MAX_UNDECODABLE} more fields cannot be decoded`]
+      : []),
   ];
-  return { ...summary, problems, shapes: [...shapes.values()] };
+  return {
+    ...summary,
+    problems,
+    shapes: [...shapes.values()],
+    keyHashes: settings.uniqueKeys ? hashes.join('') : undefined,
+  };
 }
 
 /** Samples that lack a field which more than half of all the samples have. */
-export function findMissingFields(checks: readonly ShardCheck[]): { source: string; cause: string }[] {
+export function findMissingFields(
+  checks: readonly ShardCheck[],
+  optional: readonly string[] = [],
+): { source: string; cause: string }[] {
   const counts = new Map<string, number>();
   for (const { fields, samples } of checks.flatMap(({ shapes }) => shapes)) {
     for (const field of fields) counts.set(field, (counts.get(field) ?? 0) + samples);
   }
   const total = checks.reduce((sum, { samples }) => sum + samples, 0);
-  const usual = [...counts].filter(([, count]) => count > total / 2).map(([field]) => field);
+  const usual = [...counts]
+    .filter(([field, count]) => count > total / 2 && !optional.includes(field))
+    .map(([field]) => field);
   return checks.flatMap(({ source, shapes }) =>
     usual.flatMap((field) => {
       const lacking = shapes.filter(({ fields }) => !fields.includes(field));
@@ -170,7 +212,7 @@ export interface IndexEntry {
 export async function measureShard(shard: Shard, settings: InspectSettings): Promise<IndexEntry & { caveat?: string }> {
   const hash = createHash('md5');
   let fileBytes = 0;
-  let hasLongNames = false;
+  let isLong = false;
   const { samples, compression, ignored } = await summarize(shard, {
     ...settings,
     onDamage(found): never {
@@ -181,13 +223,13 @@ export async function measureShard(shard: Shard, settings: InspectSettings): Pro
       fileBytes += chunk.length;
     },
     onBatch({ bytes, ends }): void {
-      hasLongNames ||= membersOf(bytes, 0, ends.at(-1)!).some(({ name }) => name.length > 100);
+      isLong ||= hasLongNames(bytes, 0, ends.at(-1)!);
     },
   });
   const caveats = [
-    compression && 'is compressed',
-    hasLongNames && 'has names of over 100 bytes',
-    ignored.dotFiles + ignored.other > 0 && 'has members that are in no sample',
+    compression && CAVEATS.compressed,
+    isLong && CAVEATS.longNames,
+    ignored.dotFiles + ignored.other > 0 && CAVEATS.strays,
   ];
   return { samples, fileBytes, md5: hash.digest('hex'), caveat: caveats.find((caveat) => typeof caveat === 'string') };
 }

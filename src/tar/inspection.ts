@@ -9,33 +9,57 @@ import { locate } from '../io/locations/index.js';
 import { chooseExecutor, type ClusterOptions, isSplit } from '../job/executor.js';
 import { chooseJobFolder, shortHash } from '../job/folder.js';
 import { storedItem } from '../job/format.js';
+import { readLaunch } from '../job/launch.js';
 import { readPhase } from '../job/plan.js';
 import { reportWithoutJob } from '../job/report.js';
 import { runJob } from '../job/run.js';
 import { readResults } from '../job/survey.js';
 import type { Failure, Item, JobKind, JobOptions, JobReport, KindTypes, Tuning } from '../job/types.js';
 import { findShards, type ShardInputOptions } from './inputs.js';
-import type { InspectSettings } from './inspect.js';
 import type { Shard } from './reader.js';
 
 /** `workers` is the number of shards at a time. Default: twice the usable cores. */
 export type EachShardOptions = ShardInputOptions & Omit<JobOptions, 'fsync'> & ClusterOptions;
 
+/** A flag that is not given is left out, so that the job folders of earlier releases still match. */
+export interface InspectionSettings {
+  allowUnterminated: boolean;
+  deep?: true;
+  uniqueKeys?: true;
+  optional?: string[];
+  for?: 'dali';
+}
+
+/** What is asked for. */
+export interface Assignment {
+  output: string;
+  settings: InspectionSettings;
+  /** Only for `verify`: no earlier finding stands in for reading. */
+  readsAll?: boolean;
+}
+
+export interface Conclusion extends Assignment {
+  shards: readonly Shard[];
+  inputs: InputRequest | undefined;
+  control: Control;
+  warn: (warning: Failure) => void;
+}
+
 export interface Inspection<Finding> {
   name: string;
   /** Refuses shards that it cannot take. */
-  checkShards?(shards: readonly Shard[]): void;
-  look(shard: Shard, settings: InspectSettings): Promise<Finding>;
+  checkShards?(shards: readonly Shard[], assignment: Assignment): void;
+  start(assignment: Assignment, control: Control): { look(shard: Shard): Promise<Finding>; close?(): Promise<void> };
   /** What is wrong with one shard. */
   problemsOf?(finding: Finding): string[];
   /** Gives what is wrong with them all together. It is called only if `look` never threw. */
-  conclude(findings: Finding[], output: string, control: Control): Promise<Failure[]> | Failure[];
-  /** Whether what `conclude` wrote is still there. */
-  isConcluded?(output: string): Promise<boolean>;
+  conclude(findings: Finding[], conclusion: Conclusion): Promise<Failure[]>;
+  /** Whether what was written for a finding is still there, or with null, what `conclude` wrote. */
+  isIntact?(finding: Finding | null, assignment: Assignment): Promise<boolean>;
 }
 
 interface InspectionTypes<Finding> extends KindTypes {
-  settings: { allowUnterminated: boolean };
+  settings: InspectionSettings;
   /** The item with no shard is the conclusion, and has no finding. */
   data: Shard | undefined;
   result: Finding | null;
@@ -79,48 +103,68 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
       );
       return isChanged.includes(true) ? 'changed' : version;
     },
-    async replan([planned], request) {
+    async replan([planned], request, { job }) {
       const shards = request && (await canListAgain(request)) ? (await findShards(request)).flat() : shardsIn(planned);
-      inspection.checkShards?.(shards);
+      inspection.checkShards?.(shards, job.plan);
       return planInspection(shards);
     },
     retune: (earlier) => ({ ...earlier, readsAll: false }),
     mustRepeat: ({ version }, _, { tuning }) => version === '' || tuning.readsAll === true,
-    isIntact: ({ data }, _, { job }) => data !== undefined || (inspection.isConcluded?.(job.plan.output) ?? true),
-    start: (run) => ({
-      concurrency: shardsAtOnce(run.tuning),
-      async run({ data: shard }, workspace) {
-        const { plan } = run.job;
-        if (shard) {
-          const finding = await inspection.look(shard, { ...plan.settings, signal: run.signal });
-          const problems = inspection.problemsOf?.(finding) ?? [];
-          if (problems.length > 0) throw new Error(problems.join('; '));
-          return { result: finding };
-        }
-        const findings = (await readResults<Shard, Finding>(run, 0)).map(({ result }) => result);
-        workspace.assertClaim();
-        const failures = (await inspection.conclude(findings, plan.output, run)).map(
-          ({ source, cause }) => `${source}: ${cause}`,
-        );
-        if (failures.length > 0) throw new Error(failures[0] + listSome(failures.slice(1), 1000));
-        return { result: null };
-      },
-    }),
+    isIntact: (_, finding, { job }) => inspection.isIntact?.(finding, job.plan) ?? true,
+    start(run) {
+      const { plan, folder } = run.job;
+      const looker = inspection.start(plan, run);
+      return {
+        concurrency: shardsAtOnce(run.tuning),
+        async run({ data: shard }, workspace) {
+          if (shard) {
+            const finding = await looker.look(shard);
+            const problems = inspection.problemsOf?.(finding) ?? [];
+            if (problems.length > 0) throw new Error(problems.join('; '));
+            return { result: finding };
+          }
+          const results = await readResults<Shard, Finding>(run, 0);
+          workspace.assertClaim();
+          const failures = await inspection.conclude(
+            results.map(({ result }) => result),
+            {
+              output: plan.output,
+              settings: plan.settings,
+              shards: results.map(({ item }) => item.data),
+              inputs: readLaunch(folder).inputs as InputRequest | undefined,
+              control: run,
+              warn: ({ source, cause }) => run.onNotice?.(`warning: ${source}: ${cause}`),
+            },
+          );
+          const lines = failures.map(({ source, cause }) => `${source}: ${cause}`);
+          if (lines.length > 0) throw new Error(lines[0] + listSome(lines.slice(1), 1000));
+          return { result: null };
+        },
+        close: async () => looker.close?.(),
+      };
+    },
   };
+}
+
+/** In a job, warnings are notices of the last task, and are not listed here. */
+interface Inspected<Finding> {
+  report: JobReport;
+  findings: Finding[];
+  warnings: Failure[];
 }
 
 async function inspectHere<Finding>(
   inspection: Inspection<Finding>,
   shards: readonly Shard[],
-  output: string,
+  assignment: Assignment,
   options: EachShardOptions,
-  findings: Finding[],
-): Promise<JobReport> {
+): Promise<Inspected<Finding>> {
   const started = performance.now();
-  const { signal, allowUnterminated = false, dryRun = false } = options;
+  const { signal, dryRun = false } = options;
+  const looker = inspection.start(assignment, options);
   const items = { total: shards.length, done: 0, alreadyDone: 0, failed: 0 };
   const looks = await mapLimited(dryRun ? [] : shards, shardsAtOnce(options), async (shard) => {
-    const look = await inspection.look(shard, { allowUnterminated, signal }).then(
+    const look = await looker.look(shard).then(
       (finding) => ({ found: [finding], causes: inspection.problemsOf?.(finding) ?? [] }),
       (error: unknown) => ({ found: [], causes: [describeError(error)] }),
     );
@@ -128,30 +172,35 @@ async function inspectHere<Finding>(
     items[look.causes.length > 0 ? 'failed' : 'done']++;
     options.onProgress?.({ unit: 'shards', ...items });
     return look;
-  });
-  for (const { found } of looks) findings.push(...found);
+  }).finally(() => looker.close?.());
+  const findings = looks.flatMap(({ found }) => found);
+  const warnings: Failure[] = [];
+  const warn = (warning: Failure): void => void warnings.push(warning);
+  const conclusion = { ...assignment, shards, inputs: requestOf(options), control: options, warn };
   const own = looks.flatMap(({ causes }, i) => causes.map((cause) => ({ source: shards[i].label, cause })));
   const failures =
-    findings.length === shards.length ? [...own, ...(await inspection.conclude(findings, output, options))] : own;
-  return reportWithoutJob(output, started, { dryRun, items, failures });
+    findings.length === shards.length ? [...own, ...(await inspection.conclude(findings, conclusion))] : own;
+  return { report: reportWithoutJob(assignment.output, started, { dryRun, items, failures }), findings, warnings };
 }
 
 export async function inspectShards<Finding>(
   kind: InspectionKind<Finding>,
   shards: readonly Shard[],
-  output: string,
+  assignment: Assignment,
   options: EachShardOptions,
-  readsAll = false,
-): Promise<{ report: JobReport; findings: Finding[] }> {
-  const findings: Finding[] = [];
+): Promise<Inspected<Finding>> {
   const executor = chooseExecutor(options, { cpusPerTask: 2 });
-  if (!isSplit(executor))
-    return { report: await inspectHere(kind.inspection, shards, output, options, findings), findings };
-  const settings = { allowUnterminated: options.allowUnterminated ?? false };
+  if (!isSplit(executor)) return inspectHere(kind.inspection, shards, assignment, options);
+  const { output, settings, readsAll = false } = assignment;
+  const findings: Finding[] = [];
   const spec = { output, settings, phases: await planInspection(shards), inputs: requestOf(options) };
   const onResult = (_: unknown, finding: Finding | null): void => {
     if (finding) findings.push(finding);
   };
   const folder = chooseJobFolder(kind, output, options);
-  return { report: await runJob({ kind, folder, executor, spec, tuning: { readsAll }, onResult }, options), findings };
+  return {
+    report: await runJob({ kind, folder, executor, spec, tuning: { readsAll }, onResult }, options),
+    findings,
+    warnings: [],
+  };
 }

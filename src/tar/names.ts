@@ -16,7 +16,9 @@ export function keyLength(name: string): number {
 }
 
 export const isDotFile = (name: string): boolean => name.charCodeAt(name.lastIndexOf('/') + 1) === 0x2e;
-export const isMetadata = (name: string): boolean => name.startsWith('__') && /^__[^/]*__(\/|$)/.test(name);
+/** Python also skips `__a.__source__`, but that is a field of the sample `__a`, whose other fields it reads. */
+export const isMetadata = (name: string): boolean =>
+  name.startsWith('__') && /^__[^/]*__(\/|$)/.test(name) && !/^[^/.]*\.__[^/]+__$/.test(name);
 
 /** `length` is that of the key. */
 export function belongsToSample(name: string, length = keyLength(name)): boolean {

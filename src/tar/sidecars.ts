@@ -10,15 +10,39 @@ import type { IndexEntry } from './inspect.js';
 
 export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
 
+/** Why wids cannot read a shard as it is. */
+export const CAVEATS = {
+  compressed: 'is compressed',
+  longNames: 'has names of over 100 bytes',
+  strays: 'has members that are in no sample',
+};
+
+export const describeCaveat = (shard: string, caveat: string): string =>
+  `warning: ${shard} ${caveat}, which wids does not expect; "shardmill cat --rekey" to a .tar writes plain shards`;
+
 export async function hasSidecars(folder: string): Promise<boolean> {
   const looks = Object.values(SIDECARS).map((name) => placeAt(below(folder, name)).info().catch(ignoreMissing));
   return (await Promise.all(looks)).every(Boolean);
 }
 
 /** Undefined if the file is missing or cut. */
-export async function readSizes(folder: string): Promise<Record<string, number> | undefined> {
-  const source = await placeAt(below(folder, SIDECARS.openClip)).open().catch(ignoreMissing);
-  return source && parseJson(await text(chunksOf(source)));
+export async function readSidecar<T>(path: string): Promise<T | undefined> {
+  const source = await placeAt(path).open().catch(ignoreMissing);
+  return source && parseJson<T>(await text(chunksOf(source)));
+}
+
+export const readSizes = (folder: string): Promise<Record<string, number> | undefined> =>
+  readSidecar(below(folder, SIDECARS.openClip));
+
+export async function writeSidecar(path: string, bytes: Buffer): Promise<void> {
+  const sink = await placeAt(path).create(true);
+  try {
+    await sink.write(bytes);
+    await sink.commit();
+  } catch (error) {
+    await sink.abort();
+    throw error;
+  }
 }
 
 function urlFrom(folder: string, name: string): string {
@@ -46,14 +70,6 @@ export async function writeSidecars(folder: string, shards: readonly (IndexEntry
       ...shardlist.map(({ url, nsamples }) => [basename(url), nsamples] as const),
     ]),
   };
-  for (const [name, content] of Object.entries(contents)) {
-    const sink = await placeAt(below(folder, name)).create(true);
-    try {
-      await sink.write(Buffer.from(`${JSON.stringify(content, null, 2)}\n`));
-      await sink.commit();
-    } catch (error) {
-      await sink.abort();
-      throw error;
-    }
-  }
+  for (const [name, content] of Object.entries(contents))
+    await writeSidecar(below(folder, name), Buffer.from(`${JSON.stringify(content, null, 2)}\n`));
 }

@@ -1,7 +1,7 @@
 // The worker's side of tools.ts.
 import type { Service, WorkerContext } from '../io/serve.js';
 import type { DecoderSettings } from './decoder.js';
-import { Extractor, type FrameFacts, type FrameSink } from './extractor.js';
+import { Extractor, type ExtractorSettings, type FrameFacts, type FrameSink, NO_IMAGES } from './extractor.js';
 import { spreadEvenly } from './frame-times.js';
 import type { ImageSettings } from './picture.js';
 import { SAMPLE_GRAPH } from './sample-clips.js';
@@ -13,6 +13,13 @@ export interface Sampled {
   /** How many are selected. Undefined if decoding stopped before the end. */
   selected: number | undefined;
 }
+
+const EVERY_FRAME: ExtractorSettings = {
+  selection: { sampling: { by: 'every', step: 1 }, startSeconds: 0 },
+  image: { format: 'jpg', quality: 95, matrix: 'auto', toneMap: false },
+  prune: false,
+  allowDamaged: false,
+};
 
 class HasEnough extends Error {}
 
@@ -47,6 +54,8 @@ async function sample(extractor: Extractor, path: string, most: number): Promise
 export interface Tools {
   sample(path: string, selection: Selection, image: ImageSettings, most: number): Promise<Sampled>;
   grab(path: string, seconds: number[], side: number): Promise<Uint8Array[]>;
+  /** Throws if the video is cut or damaged. */
+  decodeAll(path: string): Promise<void>;
   makeClip(path: string): Promise<void>;
 }
 
@@ -64,6 +73,9 @@ export async function startToolsService(
     sample: (path, selection, image, most) =>
       sample(new Extractor({ selection, image, prune: true, allowDamaged: false }, decoder), path, most),
     grab: (path, seconds, side) => decoder.grab(path, seconds, side),
+    async decodeAll(path): Promise<void> {
+      await new Extractor(EVERY_FRAME, decoder).extract(path, NO_IMAGES);
+    },
     makeClip: (path) => decoder.makeClip(path, SAMPLE_GRAPH),
   };
   return { run: ({ name, args }) => (tools[name] as (...given: unknown[]) => Promise<unknown>)(...args) };

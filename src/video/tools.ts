@@ -19,16 +19,26 @@ export class VideoTools {
     this.limit = pLimit(workers);
   }
 
+  /** The caller must close them. */
+  static async start(options: DecoderOptions & Control, workers: number): Promise<VideoTools> {
+    const settings = { decoder: await chooseDecoder(options), stallSeconds: DEFAULT_STALL_SECONDS };
+    const entry = new URL('../../workers/video-tools.js', import.meta.url);
+    const pool = await startDecoders<ToolCall, unknown>(entry, { most: workers, atOnce: 1 }, settings, options.signal);
+    return new VideoTools(pool, workers, options.signal);
+  }
+
   /** Lends them for the length of one call. */
   static async use<T>(
     options: DecoderOptions & Control,
     workers: number,
     action: (tools: VideoTools) => Promise<T>,
   ): Promise<T> {
-    const settings = { decoder: await chooseDecoder(options), stallSeconds: DEFAULT_STALL_SECONDS };
-    const entry = new URL('../../workers/video-tools.js', import.meta.url);
-    const pool = await startDecoders<ToolCall, unknown>(entry, { most: workers, atOnce: 1 }, settings, options.signal);
-    return action(new VideoTools(pool, workers, options.signal)).finally(() => pool.close());
+    const tools = await VideoTools.start(options, workers);
+    return action(tools).finally(() => tools.close());
+  }
+
+  close(): Promise<void> {
+    return this.pool.close();
   }
 
   run<Name extends keyof Tools>(name: Name, ...args: Parameters<Tools[Name]>): ReturnType<Tools[Name]> {
