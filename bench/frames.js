@@ -205,7 +205,12 @@ const ROWS = {
 const EXTRAS = {
   async 'main-thread'(sets) {
     process.stdout.write(
-      await execute([process.execPath, benchFile('frames-main-thread.js'), output, ...(await sets.tiny())]),
+      await execute([
+        process.execPath,
+        benchFile('main-thread.js'),
+        'frames',
+        JSON.stringify({ inputs: await sets.tiny(), output }),
+      ]),
     );
   },
   async memory(sets) {

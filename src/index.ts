@@ -23,6 +23,6 @@ export { lerobotMerge, type LerobotMergeOptions, type LerobotMergeReport } from 
 export { lerobotToVideo, type LerobotToVideoOptions, type LerobotToVideoReport } from './commands/lerobot-to-video.js';
 export { preview, type PreviewOptions, type PreviewReport } from './commands/preview/index.js';
 export { readSamples, type ReadSamplesOptions, writeSamples, type WriteSamplesOptions } from './commands/samples.js';
-export type { Sample } from './tar/samples.js';
+export type { Sample } from './tar/sample.js';
 export type { WriteReport } from './tar/output/written.js';
 export { drawPreview } from './view/draw.js';

@@ -1,9 +1,21 @@
 import type { Argv } from 'yargs';
 import type { CatReport } from '../commands/cat.js';
 import { refuseValue } from '../io/checks.js';
+import { listSome } from '../io/errors.js';
 import { formatCount } from '../view/format.js';
-import { jobFlags, listFlag, numberFlag, positionals, sizeFlag, switchFlag, textFlag, valueFlag } from './flags.js';
+import {
+  jobFlags,
+  listFlag,
+  numberFlag,
+  positionals,
+  sharesFlag,
+  sizeFlag,
+  switchFlag,
+  textFlag,
+  valueFlag,
+} from './flags.js';
 import { clusterFlags } from './cluster-flags.js';
+import { pictureFlags } from './picture-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { describeIgnored, describeWritten, INPUT_HELP, inputFlags, outputFlags } from './shard-flags.js';
 
@@ -26,10 +38,18 @@ const readFlags = {
 const stageFlags = {
   keys: textFlag('Keep only the keys in this file'),
   'exclude-keys': textFlag('Leave out the keys in this file'),
+  attach: textFlag('Add DIR/<key>.<ext> as fields'),
+  where: textFlag("Keep the samples for which this holds, such as 'json.score > 5'"),
   fields: listFlag("Keep and rename fields, such as 'json,image:jpg|png'", String),
-  join: switchFlag('Make one sample of the fields that share a key'),
+  ...pictureFlags,
+  format: textFlag<'jpg' | 'png' | 'webp'>("jpg, png or webp [each image's own]"),
+  upscale: switchFlag('Enlarge small images; --no-upscale keeps their size'),
+  'drop-undecodable': switchFlag('Leave out, and list, the samples with a broken image'),
+  map: textFlag('A JavaScript module that makes a sample, several or null of each'),
+  join: switchFlag('Make one sample of the fields that share a key, before --attach'),
+  'join-type': textFlag<'inner' | 'left' | 'outer'>('inner, left or outer [outer; left for --attach]'),
   sort: switchFlag('Order by key, gathering scattered members'),
-  unique: textFlag<'key' | 'content'>('Keep the first of the samples with equal key, or content'),
+  unique: textFlag<'key' | 'content'>('Keep the first of the samples with equal key, content or field:NAME'),
   shuffle: valueFlag('Shuffle through a buffer of N samples, or all exactly', readShuffle, { alias: 's' }),
   seed: numberFlag('seed', 'Make the shuffle repeatable [drawn, and printed]'),
   skip: numberFlag('skip', 'Leave out the first N samples'),
@@ -39,7 +59,37 @@ const stageFlags = {
   'tmp-dir': textFlag('Where that goes [beside the output]'),
 };
 
-const writeFlags = { ...outputFlags, dummy: switchFlag("Write nothing; print each sample's key and source") };
+const writeFlags = {
+  ...outputFlags,
+  split: sharesFlag('split', 'Split by a hash, such as train=98,val=2, with {split} in the output'),
+  'split-by': textFlag('What is hashed, such as json.video [key]'),
+  dummy: switchFlag("Write nothing; print each sample's key and source"),
+};
+
+const DROPPED_BY = { keys: 'keys', excludeKeys: 'exclude-keys', where: 'where', map: 'map', joinType: 'join-type' };
+const UNMATCHED = {
+  keys: 'Keys in --keys that no sample has',
+  excludeKeys: 'Keys in --exclude-keys that no sample has',
+  files: 'Keys in --attach that no sample has',
+  samples: 'Samples with no file in --attach',
+  join: 'Keys with no partner in the join',
+};
+
+function describeDropped({ dropped, unmatched, undecodable, splits = {} }: CatReport): string[] {
+  const broken = undecodable.map(({ key, cause }) => `${key}: ${cause}`);
+  return [
+    ...Object.entries(splits).map(([name, count]) => `Samples in ${name}: ${formatCount(count)}.`),
+    ...Object.entries(dropped).flatMap(([name, count]) =>
+      count > 0 ? `Dropped by --${DROPPED_BY[name as keyof typeof dropped]}: ${formatCount(count)}.` : [],
+    ),
+    ...Object.entries(unmatched).flatMap(([name, { count, examples }]) =>
+      count > 0
+        ? `${UNMATCHED[name as keyof typeof unmatched]}: ${formatCount(count)}, such as ${examples.slice(0, 3).join(', ')}.`
+        : [],
+    ),
+    ...(broken.length > 0 ? [`Dropped as undecodable: ${formatCount(broken.length)}${listSome(broken)}`] : []),
+  ];
+}
 
 function describe(report: CatReport, isDummy: boolean): string {
   const counted = (count: number, words: string): string[] => (count > 0 ? [`${words}: ${formatCount(count)}.`] : []);
@@ -47,6 +97,7 @@ function describe(report: CatReport, isDummy: boolean): string {
   return [
     ...(isDummy && report.ok ? [] : describeWritten(report)),
     ...describeIgnored(report.ignored),
+    ...describeDropped(report),
     ...counted(report.merged, 'Pieces merged into other samples'),
     ...counted(report.duplicates, 'Duplicates removed'),
     ...Object.entries(report.lacking).flatMap(([field, count]) => counted(count, `Samples without ${field}`)),
@@ -58,7 +109,7 @@ function describe(report: CatReport, isDummy: boolean): string {
 export function addCat(cli: Argv<GlobalFlags>): void {
   cli.command(
     'cat',
-    'Read, shuffle, sort, mix, join and split WebDataset shards',
+    'Filter, resize, shuffle, join and split WebDataset shards',
     (command) =>
       command
         .usage(`$0 cat [INPUT...]\n\n${INPUT_HELP}`)

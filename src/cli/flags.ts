@@ -77,6 +77,16 @@ export function listFlag<T>(
   };
 }
 
+/** Names with numbers, such as `train=98,val=2`. */
+export function sharesFlag(name: string, describe: string): ReturnType<typeof valueFlag<Record<string, number>>> {
+  return valueFlag(describe, (text) => {
+    const pairs = text.split(',').map((pair) => /^\s*([^=\s]+)=(\d*\.?\d+)%?\s*$/.exec(pair));
+    if (pairs.includes(null) || new Set(pairs.map((pair) => pair![1])).size < pairs.length)
+      refuseValue(`--${name}`, 'different names with their shares, such as train=98,val=2', text);
+    return Object.fromEntries(pairs.map((pair) => [pair![1], Number(pair![2])]));
+  });
+}
+
 /** A flag whose every value is kept as it is. */
 export function repeatedFlag(describe: string): ReturnType<typeof listFlag<string>> {
   return { type: 'string', describe, requiresArg: true, coerce: (value) => [value].flat() };

@@ -7,13 +7,13 @@ import {
   jobFlags,
   numberFlag,
   positionals,
-  pixelsFlag,
   readClock,
   switchFlag,
   textFlag,
   valueFlag,
 } from './flags.js';
 import { describeJob } from './job-summary.js';
+import { pictureFlags } from './picture-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 import { INPUT_HELP, inputFlags, outputFlags } from './shard-flags.js';
 
@@ -24,15 +24,6 @@ export const samplingFlags = {
   keyframes: switchFlag('Take the keyframes'),
   start: valueFlag('Take frames from this time on: seconds or [HH:]MM:SS', (text) => readClock('--start', text)),
   end: valueFlag('Take frames before this time', (text) => readClock('--end', text)),
-};
-
-export const pictureFlags = {
-  format: textFlag<'jpg' | 'png' | 'webp'>('jpg, png or webp [jpg]'),
-  quality: numberFlag('quality', 'JPEG or WebP quality, 1 to 100 [95]'),
-  size: pixelsFlag('size', 'Stretch to N or WIDTHxHEIGHT'),
-  'short-side': numberFlag('short-side', 'Scale so that the shorter side has this many pixels'),
-  crop: pixelsFlag('crop', 'Take N or WIDTHxHEIGHT from the centre, after scaling'),
-  pad: switchFlag('Add black borders: --size keeps the shape, and --crop may be larger'),
 };
 
 export const imageFlags = {

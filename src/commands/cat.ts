@@ -1,4 +1,5 @@
 import { removeTree } from '../io/files.js';
+import { isPlaceName, locate } from '../io/locations/index.js';
 import { TempFolder } from '../io/temp-folder.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/executor.js';
@@ -14,11 +15,12 @@ import {
   type CatSettings,
   type CatTuning,
   checkCatTuning,
+  checkHoldOut,
   checkStages,
-  type StageOptions,
 } from '../tar/cat/options.js';
-import { type CatTotals, newTotals, produce, seedOf } from '../tar/cat/pipeline.js';
+import { produce, seedOf } from '../tar/cat/pipeline.js';
 import { catStreamKind, planStream } from '../tar/cat/stream-kind.js';
+import { type CatTotals, newTotals } from '../tar/cat/totals.js';
 import { fromBytesText } from '../tar/header.js';
 import { type Delivered, deliverSingle, type Producer } from '../tar/output/deliver.js';
 import { defaultTempParent, type Output, refuseOutputAmongInputs } from '../tar/output/names.js';
@@ -28,6 +30,8 @@ import { sumShards, type WriteReport } from '../tar/output/written.js';
 export interface CatReport extends WriteReport, CatTotals {
   /** Null without a shuffle. */
   seed: number | null;
+  /** The samples in each, under `split`. */
+  splits?: Record<string, number>;
 }
 
 /** What a run finds out on the way. */
@@ -37,7 +41,7 @@ interface Findings extends Delivered<CatTotals> {
 
 interface Catting extends Delivery {
   inputs: CatInputs;
-  stages: StageOptions;
+  stages: CatSettings;
   tuning: CatTuning;
   options: CatOptions;
   findings: Findings;
@@ -144,11 +148,13 @@ export function cat(options: WithStreams<CatOptions>): Promise<CatReport> {
 
 async function catShards(options: CatOptions): Promise<CatReport> {
   const tuning = checkCatTuning(options);
-  const delivery = options.dummy ? { output: NO_OUTPUT, split: {} } : checkDelivery(options);
+  const holdOut = checkHoldOut(options);
+  const splitNames = holdOut.split && Object.keys(holdOut.split);
+  const delivery = options.dummy ? { output: NO_OUTPUT, split: {} } : checkDelivery(options, splitNames);
   const { output } = delivery;
   const executor = chooseExecutor(options, { cpusPerTask: 2 });
   if (!output.isPattern) refuseCluster(executor);
-  const stages = checkStages(options);
+  const stages = { ...checkStages(options), ...holdOut };
   const folder = output.isPattern ? chooseJobFolder(catStreamKind, output.label, options) : undefined;
   const inputs = await findCatInputs(
     catRequestOf(options),
@@ -171,5 +177,17 @@ async function catShards(options: CatOptions): Promise<CatReport> {
   else if (shards.length > 0 && written.samples < (options.count ?? 0)) {
     options.onNotice?.(`--count is ${options.count}, and there are only ${written.samples} samples`);
   }
-  return { ...report, ...written, seed, ...totals };
+  const whole = { ...report, ...written, seed, ...newTotals(), ...totals };
+  if (!splitNames) return whole;
+  const counts = splitNames.map(
+    (name) => [name, sumShards(shards.filter(({ split }) => split === name)).samples] as const,
+  );
+  for (const [name, count] of shards.length > 0 ? counts : [])
+    if (count === 0) options.onNotice?.(`warning: no sample fell to the split ${name}, so it has no shard`);
+  const label = output.splits![0].label;
+  return {
+    ...whole,
+    output: isPlaceName(label) ? locate(options.output!).name : report.output,
+    splits: Object.fromEntries(counts),
+  };
 }

@@ -11,7 +11,8 @@ import { produce } from '../tar/cat/pipeline.js';
 import { checkDelivery, type OutputOptions } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
-import { type Sample, sampleAt, sampleProducer, samplesKind, type WritableSamples } from '../tar/samples.js';
+import type { Sample } from '../tar/sample.js';
+import { sampleAt, sampleProducer, samplesKind, type WritableSamples } from '../tar/samples.js';
 
 export interface ReadSamplesOptions extends ReadOptions, Control {
   /** For what ordering cannot hold in memory. Default: the system's. */

@@ -171,7 +171,7 @@ export async function framesToArchive(
     }
     const writing = { signal, fsync, isEager: !isPlaceName(output.name), wantsMd5: settings.index };
     const shard = await writeSingle(samples(), output, writing).finally(() => pool.close());
-    if (settings.index) await writeIndex([shard]);
+    if (settings.index) await writeIndex([shard], options);
   });
   const failed = report.failures.length + skipped.length;
   const items = {

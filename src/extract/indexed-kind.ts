@@ -71,7 +71,7 @@ export function withIndex<T extends Types>(shards: JobKind<T>): JobKind<T> {
           if (!isIndexItem(item)) return runner.run(item, workspace);
           const written = await findShards(item, run);
           workspace.assertClaim();
-          if (written.length > 0) await writeIndex(written);
+          if (written.length > 0) await writeIndex(written, run);
           return { result: versionOfIndex(written) as unknown as T['result'] };
         },
       };

@@ -1,7 +1,7 @@
 // Lays one video's images out as samples: one for each frame, or one for each clip.
 import type { TempFolder } from '../io/temp-folder.js';
 import { floatJson } from '../table/json-types.js';
-import { type Batch, BatchBuilder } from '../tar/batch.js';
+import { type Batch, BatchBuilder, spoolInto } from '../tar/batch.js';
 import { toBytesText } from '../tar/header.js';
 import { isMetadata } from '../tar/names.js';
 import type { PlannedClip } from '../video/clips.js';
@@ -80,7 +80,7 @@ export class Layout {
   private endSample(stem: string, { video, outcome }: Spooled, annotation: Annotation, facts: string): void {
     const { caption, label, className, meta = 'null' } = annotation;
     const add = (field: string, text: string | undefined): void => {
-      if (text !== undefined) this.builder.addAnyMember(stem + field, Buffer.from(text), this.temp);
+      if (text !== undefined) this.builder.addAnyMember(stem + field, Buffer.from(text), spoolInto(this.temp));
     };
     const fields = [
       `"source":${JSON.stringify(video.source)},"video":${JSON.stringify(video.id)}`,

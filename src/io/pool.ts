@@ -11,8 +11,8 @@ import type { PoolData, Reply } from './serve.js';
 const WIND_DOWN_MS = 3000;
 
 export interface Pool<Task, Result> {
-  /** The caller keeps no more tasks in flight than there are threads. */
-  run(task: Task): Promise<Result>;
+  /** The caller keeps no more tasks in flight than the threads take. What is in `transferList` changes owner. */
+  run(task: Task, transferList?: ArrayBuffer[]): Promise<Result>;
   close(): Promise<void>;
 }
 
@@ -23,6 +23,7 @@ export function startPool<Task, Result>(
   settings: unknown,
   signal?: AbortSignal,
   atOnce = threads,
+  tasksPerThread = 1,
 ): Pool<Task, Result> {
   const data: PoolData = { settings, channel: randomUUID(), active: new Int32Array(new SharedArrayBuffer(4)) };
   const piscina = new Piscina<Task, Reply<Result>>({
@@ -30,7 +31,8 @@ export function startPool<Task, Result>(
     minThreads: atOnce,
     idleTimeout: Infinity,
     maxThreads: threads,
-    maxQueue: threads,
+    maxQueue: threads * tasksPerThread,
+    concurrentTasksPerWorker: tasksPerThread,
     workerData: data,
     atomics: 'disabled', // an idle thread must still hear its children and the call to wind down
     trackUnmanagedFds: false,
@@ -52,9 +54,9 @@ export function startPool<Task, Result>(
   const abort = (): void => void close();
   signal?.addEventListener('abort', abort);
   return {
-    async run(task): Promise<Result> {
+    async run(task, transferList): Promise<Result> {
       if (closing) throw new Error('the pool is closed');
-      const reply = await piscina.run(task).catch((error: unknown) => {
+      const reply = await piscina.run(task, { transferList }).catch((error: unknown) => {
         throw new Error(`a thread ended unexpectedly (${describeError(error)})`);
       });
       if ('fault' in reply) throw new FaultError(reply.fault);

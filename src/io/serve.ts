@@ -11,6 +11,8 @@ export interface PoolData {
 
 export interface Service<Task, Result> {
   run(task: Task): Promise<Result>;
+  /** The buffers of a result that a thread gives away, and does not copy. */
+  transferListOf?(result: Result): ArrayBuffer[];
 }
 
 export interface WorkerContext {
@@ -77,7 +79,9 @@ function serveInThread<Settings, Task, Result>(
       service = start(settings as Settings, { signal: stopping.signal, onProgress: () => undefined });
       Atomics.add(active, 0, 1);
     }
-    return (running = reply(service, task));
+    const answer = await (running = reply(service, task));
+    const list = 'result' in answer && ((await service) as Service<Task, Result>).transferListOf?.(answer.result);
+    return list ? (await import('./transfer.js')).transferred(answer, list) : answer;
   };
 }
 

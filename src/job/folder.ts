@@ -96,3 +96,7 @@ export function chooseJobFolder(
   options.onNotice?.(`no job folder can be made beside the output, so it is ${folder}`);
   return folder;
 }
+
+/** The outputs `a/{split}/x` go by the name `a/{split}_x`, which lies in the folder that they share. */
+export const flattenSplits = (output: string): string =>
+  output.startsWith('pipe:') ? output : output.replace(/\{split\}.*/s, (rest) => rest.replaceAll('/', '_'));

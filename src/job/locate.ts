@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { listSome, RefusedError } from '../io/errors.js';
 import { listFolder } from '../io/files.js';
 import { isBucketName, locate } from '../io/locations/index.js';
-import { commandIdentity, hiddenName, paths, outputHash, stateFolder } from './folder.js';
+import { commandIdentity, flattenSplits, hiddenName, paths, outputHash, stateFolder } from './folder.js';
 
 export interface JobLocator {
   /** A job folder, or the output of a job. */
@@ -19,13 +19,14 @@ const isJobFolder = (folder: string): boolean =>
   [paths.executor, paths.plans, paths.completions].some((path) => existsSync(path(folder)));
 
 /** `defaultName` is looked for in `logsDir` if no job is named. */
-export function locateJob({ job, logsDir, jobName }: JobLocator, defaultName = ''): string {
-  if (job !== undefined) {
+export function locateJob({ job: named, logsDir, jobName }: JobLocator, defaultName = ''): string {
+  if (named !== undefined) {
+    const job = existsSync(named) ? named : flattenSplits(named);
     const output = isBucketName(job) ? job.replace(/\/$/, '') : (locate(job).path ?? commandIdentity(job));
     const logs = resolve(logsDir ?? stateFolder());
-    const named = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${outputHash(output)}`));
+    const logged = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${outputHash(output)}`));
     const beside = [output, `${output}.job`].flatMap((path) => [path, hiddenName(path)]);
-    const found = [...beside, ...named.map((name) => join(logs, name))].find(isJobFolder);
+    const found = [...beside, ...logged.map((name) => join(logs, name))].find(isJobFolder);
     if (found) return found;
     throw new RefusedError(
       `${output} is not a job folder (it has no executor.json), and there is none beside it; name the one in --logs-dir`,

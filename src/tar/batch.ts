@@ -3,6 +3,7 @@
 // A batch is one buffer of whole samples, in tar format, and a table of where each ends. A member has at most one PAX
 // header. The data of a large member stays in a file, and a reference of fixed size stands in its place, so no stage
 // needs memory for it. A batch is valid until the next one is asked for: that lets every stage reuse one buffer.
+// Between threads, a batch's buffer changes owner, and is sent back for the next.
 import { rmSync, writeFileSync } from 'node:fs';
 import { readAt, withFile } from '../io/files.js';
 import type { Span } from '../io/ranges.js';
@@ -39,6 +40,9 @@ export type Batches = AsyncIterable<Batch>;
 /** A number that orders samples as the inputs have them. */
 export const originOf = (shard: number, sample: number): number => shard * 2 ** 32 + sample;
 export const shardOf = (origin: number): number => Math.floor(origin / 2 ** 32);
+/** Under --split, the top bits of a sample's number say which split it is in. */
+export const [MAX_SPLITS, SAMPLES_PER_SPLIT] = [32, 2 ** 27];
+export const splitOf = (origin: number): number => Math.floor(origin / SAMPLES_PER_SPLIT) % MAX_SPLITS;
 export const startOf = (batch: Batch, sample: number): number => (sample === 0 ? 0 : batch.ends[sample - 1]);
 
 /** `isTemporary` data is removed once its member is written or dropped. */
@@ -91,6 +95,9 @@ export function keyAt(bytes: Buffer, start: number): string {
   const { name } = memberAt(bytes, start);
   return name.slice(0, keyLength(name));
 }
+
+export const hasLongNames = (bytes: Buffer, start: number, end: number): boolean =>
+  membersOf(bytes, start, end).some(({ name }) => name.length > 100);
 
 /** As it is spelled. Readers lower-case it. */
 export const fieldOf = ({ name }: Member): string => name.slice(keyLength(name) + 1);
@@ -146,6 +153,13 @@ export interface Collector {
   drain?(): Iterable<Batch>;
 }
 
+export function spareFrom(spares: ArrayBuffer[], least: number): Buffer {
+  const spare = spares.pop();
+  return spare && spare.byteLength >= least
+    ? Buffer.from(spare)
+    : Buffer.allocUnsafeSlow(Math.max(least, 2 * BATCH_BYTES));
+}
+
 export class BatchBuilder implements Collector {
   private bytes: Buffer = Buffer.allocUnsafeSlow(64 << 10);
   private ends: number[] = [];
@@ -158,8 +172,13 @@ export class BatchBuilder implements Collector {
   private borrowedFrom = 0;
   private borrowedTo = 0;
 
+  /** With `spares`, each batch takes its buffer with it, and the next is built in one of those. */
+  constructor(private readonly spares?: ArrayBuffer[]) {
+    if (spares) this.bytes = spareFrom(spares, 0);
+  }
+
   get isFull(): boolean {
-    return (this.ends.at(-1) ?? 0) >= BATCH_BYTES;
+    return (this.ends.at(-1) ?? 0) >= (this.spares ? (3 * BATCH_BYTES) / 4 : BATCH_BYTES);
   }
 
   get isEmpty(): boolean {
@@ -218,12 +237,12 @@ export class BatchBuilder implements Collector {
   }
 
   /** Data that is large goes to a temporary file. */
-  addAnyMember(name: string, data: Buffer, temp: { newFile(): string }): void {
+  addAnyMember(name: string, data: Buffer, spool: () => Reference): void {
     if (data.length <= LARGE_MEMBER_BYTES) return this.addMember(name, data);
-    const path = temp.newFile();
-    writeFileSync(path, data);
+    const reference = { ...spool(), size: data.length };
+    writeFileSync(reference.path, data);
     this.addHeader(name, data.length);
-    this.addReference({ path, offset: 0, size: data.length, isTemporary: true });
+    this.addReference(reference);
   }
 
   /** Copies a member, under a new header if it gets a `name`. */
@@ -249,7 +268,20 @@ export class BatchBuilder implements Collector {
     this.taken = ends.at(-1) ?? 0;
     this.ends = [];
     this.origins = [];
+    if (this.spares) {
+      this.bytes = spareFrom(this.spares, this.length - this.taken);
+      this.length = bytes.copy(this.bytes, 0, this.taken, this.length);
+      this.taken = 0;
+    }
     return { bytes, ends, origins };
+  }
+
+  /** Takes back the sample that is not yet ended. */
+  dropSample(): void {
+    this.makeRoom(0);
+    const start = this.ends.at(-1) ?? 0;
+    release(this.bytes, start, this.length);
+    this.length = start;
   }
 
   private makeRoom(count: number): void {

@@ -1,7 +1,7 @@
 // Settles where shards begin, from the indexes of sorted runs, so that separate tasks can write them.
 import type { Span } from '../io/ranges.js';
 import { inOrder, openRuns } from './runs.js';
-import { type Limits, Splitter } from './writer.js';
+import { type Limits, Splitters } from './writer.js';
 
 /** A stretch of whole shards, for one task to write. */
 export interface Stretch {
@@ -26,7 +26,7 @@ export interface BorderRequest {
   memory: Buffer;
 }
 
-/** Yields now and then, so that the caller can be stopped. Its result is the stretches and the number of shards. */
+/** Yields now and then, so that the caller can be stopped. Its result is the stretches and the shards' numbers. */
 export function* settleBorders({
   indexes,
   limits,
@@ -34,21 +34,22 @@ export function* settleBorders({
   count,
   stretches: wanted,
   memory,
-}: BorderRequest): Generator<void, { stretches: Stretch[]; shards: number }> {
+}: BorderRequest): Generator<void, { stretches: Stretch[]; shards: number[] }> {
   const cursors = openRuns(indexes, memory, true);
-  const splitter = new Splitter(limits);
+  const splitters = new Splitters(limits);
   const stretches: Stretch[] = [];
   const offsets = (): number[] => cursors.map(({ dataOffset }) => dataOffset);
   let sample = -skip;
-  let shards = 0;
+  const shards: number[] = [];
   for (const cursor of inOrder(cursors)) {
     if (sample === count) break;
     if (sample % 65_536 === 0) yield;
     if (sample >= 0) {
-      if (splitter.startsShard(cursor.tarBytes)) {
+      const shard = splitters.shardStartedBy(cursor.tarBytes, cursor.origin);
+      if (shard !== undefined) {
         if (sample >= (stretches.length * count) / wanted) {
           stretches.push({
-            firstShard: shards,
+            firstShard: shard,
             firstSample: sample,
             firstOrigin: cursor.origin,
             lastOrigin: 0,
@@ -57,7 +58,7 @@ export function* settleBorders({
             to: [],
           });
         }
-        shards++;
+        shards.push(shard);
       }
       stretches.at(-1)!.samples++;
       stretches.at(-1)!.lastOrigin = cursor.origin;

@@ -2,7 +2,7 @@
 import { locate } from '../io/locations/index.js';
 import { isRemote } from '../io/locations/location.js';
 import { type Batch, BatchBuilder, type Collector, type Batches } from './batch.js';
-import { type ReadSettings, type Shard, ShardReader } from './reader.js';
+import type { BatchSource, OpenShard, Shard } from './reader.js';
 
 /** Walks a stream one sample at a time. Only the end of a batch costs a promise. */
 class Cursor {
@@ -42,12 +42,12 @@ class Cursor {
 export async function* concatenate(
   shards: readonly Shard[],
   open: number,
-  settings: ReadSettings,
+  openShard: OpenShard,
 ): AsyncGenerator<Batch> {
-  const readers: ShardReader[] = [];
+  const readers: BatchSource[] = [];
   try {
     for (let next = 0; next < shards.length || readers.length > 0; readers.shift()) {
-      while (next < shards.length && readers.length < open) readers.push(new ShardReader(shards[next++], settings));
+      while (next < shards.length && readers.length < open) readers.push(openShard(shards[next++]));
       yield* readers[0];
     }
   } finally {
@@ -59,16 +59,16 @@ export async function* concatenate(
 export async function* interleave(
   shards: readonly Shard[],
   open: number,
-  settings: ReadSettings,
+  openShard: OpenShard,
   builder: Collector = new BatchBuilder(),
 ): AsyncGenerator<Batch> {
   // Shards of one size end together, so the next remote ones are asked for early, or their latencies would add up.
-  const early: ShardReader[] = [];
+  const early: BatchSource[] = [];
   let next = 0;
-  const start = (): { reader: ShardReader; cursor: Cursor } => {
-    const reader = early.shift() ?? new ShardReader(shards[next++], settings);
+  const start = (): { reader: BatchSource; cursor: Cursor } => {
+    const reader = early.shift() ?? openShard(shards[next++]);
     while (next < shards.length && early.length < open && isRemote(locate(shards[next].name)))
-      early.push(new ShardReader(shards[next++], settings));
+      early.push(openShard(shards[next++]));
     return { reader, cursor: new Cursor(reader) };
   };
   const slots = shards.slice(0, open).map(start);

@@ -24,10 +24,11 @@ export interface GrouperSettings {
   /** Gives a file for a stream's large member. Without it, such data is dropped. */
   spool: (() => Reference) | undefined;
   ignored: Ignored;
+  spares?: ArrayBuffer[];
 }
 
 export class Grouper implements EntryHandler {
-  readonly builder = new BatchBuilder();
+  readonly builder: BatchBuilder;
   samples = 0;
   lastGoodKey: string | undefined;
   private key: string | undefined;
@@ -36,7 +37,9 @@ export class Grouper implements EntryHandler {
   private listing: MemberSpans | undefined;
   private spoolFd: number | undefined;
 
-  constructor(private readonly settings: GrouperSettings) {}
+  constructor(private readonly settings: GrouperSettings) {
+    this.builder = new BatchBuilder(settings.spares);
+  }
 
   begin(entry: Entry): boolean {
     const { name, type } = entry;

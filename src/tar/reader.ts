@@ -43,8 +43,17 @@ export interface ReadSettings {
   onShard?: (index: number) => void;
   /** Sees the bytes as they are stored, all of them. */
   onRawBytes?: (chunk: Buffer) => void;
+  /** Makes batches that own their buffers, from these. They are given only when they are full. */
+  spares?: ArrayBuffer[];
   signal?: AbortSignal;
 }
+
+export interface BatchSource extends AsyncIterable<Batch> {
+  close(): Promise<void>;
+}
+
+/** Starts reading a shard. The caller must close it. */
+export type OpenShard = (shard: Shard) => BatchSource;
 
 /** Less than this is cheaper to read than to seek over. */
 const MIN_SEEK_BYTES = 2 << 20;
@@ -66,7 +75,7 @@ function watched(source: ByteSource, onRawBytes: ReadSettings['onRawBytes']): By
 }
 
 /** Starts reading when it is made. Its maker must close it. */
-export class ShardReader implements AsyncIterable<Batch> {
+export class ShardReader implements BatchSource {
   compression: Compression | undefined;
   private readonly raw: Promise<ByteSource>;
   private readonly opened: Promise<ByteSource>;
@@ -93,7 +102,7 @@ export class ShardReader implements AsyncIterable<Batch> {
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {
-    const { signal, addsSource, spool, ignored, onDamage, onRawBytes } = this.settings;
+    const { signal, addsSource, spool, ignored, onDamage, onRawBytes, spares } = this.settings;
     let grouper: Grouper | undefined;
     let scanner: Scanner | undefined;
     let file: ByteSource['file'];
@@ -102,7 +111,7 @@ export class ShardReader implements AsyncIterable<Batch> {
       const source = await untilAborted(this.opened, signal);
       file = source.file;
       const content = addsSource ? Buffer.from(this.shard.label) : undefined;
-      grouper = new Grouper({ shard: this.shard.index, source: content, path: file?.path, spool, ignored });
+      grouper = new Grouper({ shard: this.shard.index, source: content, path: file?.path, spool, ignored, spares });
       scanner = new Scanner(grouper, this.settings.allowUnterminated);
       for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
         scanner.push(chunk);
@@ -115,7 +124,7 @@ export class ShardReader implements AsyncIterable<Batch> {
           scanner.skip();
           file.seek(scanner.offset);
         }
-        if (!grouper.builder.isEmpty) yield grouper.builder.take();
+        if (spares ? grouper.builder.isFull : !grouper.builder.isEmpty) yield grouper.builder.take();
       }
       scanner.finish();
       if (!grouper.builder.isEmpty) yield grouper.builder.take();

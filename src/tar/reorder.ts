@@ -1,20 +1,7 @@
 // Shuffle, sort, join and removing duplicates. Each is a pass: order the samples by some key, then look at neighbours.
-import { createHash } from 'node:crypto';
-import {
-  type Batch,
-  BatchBuilder,
-  dataOf,
-  fieldOf,
-  keyAt,
-  type Member,
-  membersOf,
-  release,
-  type Batches,
-  shardOf,
-  startOf,
-} from './batch.js';
-import { fromBytesText } from './header.js';
-import { SOURCE_FIELD } from './names.js';
+import { type Batch, BatchBuilder, type Batches, keyAt, membersOf, release, splitOf, startOf } from './batch.js';
+import { contentHash, gather, type JoinSettings, type JoinTally, lowerField } from './join.js';
+import { toBytesText } from './header.js';
 import { hash32, Lane } from './random.js';
 import type { SortKey } from './sorter.js';
 
@@ -24,18 +11,16 @@ export interface Pass {
   reduce?: (samples: Batches) => Batches;
 }
 
-export interface ReorderSettings {
+export interface ReorderSettings extends JoinSettings {
   /** The seed of an exact shuffle. */
   shuffleSeed: number | undefined;
   sort?: boolean;
-  join?: boolean;
-  unique?: 'key' | 'content';
+  unique?: 'key' | 'content' | `field:${string}`;
+  afterJoin: (samples: Batches) => Batches;
 }
 
-export interface ReorderTally {
+export interface ReorderTally extends JoinTally {
   duplicates: number;
-  /** Pieces that became part of an earlier sample. */
-  merged: number;
 }
 
 function bytesOf(word: number): string {
@@ -53,35 +38,37 @@ function byChance(seed: number): SortKey {
 
 export const inInputOrder: Pass = { sortKey: byOrigin };
 
+/** The same order within each split, and one split after the other. */
+export const splitBySplit = ({ sortKey }: Pass): Pass => ({
+  sortKey: (bytes, start, end, origin) => String.fromCharCode(splitOf(origin)) + sortKey(bytes, start, end, origin),
+});
+
 /** Keeps the order of arrival. */
 export function inArrivalOrder(): Pass {
   let count = 0;
   return { sortKey: () => numberKey(count++) };
 }
 
-const lowerField = (member: Member): string => fieldOf(member).toLowerCase();
+/** Samples with the same are duplicates. One that has none is never a duplicate. */
+type Identify = (bytes: Buffer, start: number, end: number) => string | undefined;
 
-/** Of the fields' names and data. The key, the order of members and `__source__` do not count. */
-function contentHash(bytes: Buffer, members: readonly Member[]): string {
-  const hash = createHash('sha256');
-  for (const member of members.toSorted((a, b) => (lowerField(a) < lowerField(b) ? -1 : 1))) {
-    if (lowerField(member) === SOURCE_FIELD) continue;
-    hash.update(`${lowerField(member)}\0${member.size}\0`);
-    for (const piece of dataOf(bytes, member)) hash.update(piece);
-  }
-  return hash.digest().toString('latin1');
+/** Of all fields, or of one. */
+function contentOf(field: string | undefined): Identify {
+  return (bytes, start, end) => {
+    const members = membersOf(bytes, start, end).filter(
+      (member) => field === undefined || lowerField(member) === field,
+    );
+    return members.length > 0 ? contentHash(bytes, members) : undefined;
+  };
 }
 
-const contentOf = (bytes: Buffer, start: number, end: number): string =>
-  contentHash(bytes, membersOf(bytes, start, end));
-
-async function* dropRepeats(samples: Batches, identify: typeof contentOf, tally: ReorderTally): AsyncGenerator<Batch> {
+async function* dropRepeats(samples: Batches, identify: Identify, tally: ReorderTally): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   let previous: string | undefined;
   for await (const batch of samples) {
     for (let sample = 0; sample < batch.ends.length; sample++) {
       const identity = identify(batch.bytes, startOf(batch, sample), batch.ends[sample]);
-      if (identity === previous) {
+      if (identity !== undefined && identity === previous) {
         tally.duplicates++;
         release(batch.bytes, startOf(batch, sample), batch.ends[sample]);
       } else builder.copySample(batch, sample);
@@ -91,72 +78,30 @@ async function* dropRepeats(samples: Batches, identify: typeof contentOf, tally:
   }
 }
 
-/**
- * Makes one sample of neighbours with one key. A sort merges only pieces from one shard that share no field: others are
- * different samples. A join merges them all, and a field that comes twice must have the same data.
- */
-async function* gather(
-  samples: Batches,
-  isJoin: boolean,
-  labels: readonly string[],
-  tally: ReorderTally,
-): AsyncGenerator<Batch> {
-  const builder = new BatchBuilder();
-  let open: { key: string; origin: number; fields: Map<string, string> } | undefined;
-  for await (const batch of samples) {
-    const { bytes } = batch;
-    for (let sample = 0; sample < batch.ends.length; sample++) {
-      const start = startOf(batch, sample);
-      const origin = batch.origins[sample];
-      const members = membersOf(bytes, start, batch.ends[sample]);
-      const key = keyAt(bytes, start);
-      const isNew = (member: Member): boolean =>
-        lowerField(member) === SOURCE_FIELD || !open!.fields.has(lowerField(member));
-      if (open?.key === key && (isJoin || (shardOf(open.origin) === shardOf(origin) && members.every(isNew))))
-        tally.merged++;
-      else {
-        if (open) builder.endSample(open.origin);
-        open = { key, origin, fields: new Map() };
-      }
-      for (const member of members) {
-        const content = isJoin ? contentHash(bytes, [member]) : '';
-        const earlier = open.fields.get(lowerField(member));
-        if (earlier === undefined) builder.copyMember(bytes, member);
-        else if (earlier === content) release(bytes, member.start, member.end);
-        else {
-          const sources = [open.origin, origin].map((from) => labels[shardOf(from)]).join(' and ');
-          throw new Error(
-            `cannot join ${fromBytesText(member.name)}: it differs between ${sources}; rename one with --fields first`,
-          );
-        }
-        open.fields.set(lowerField(member), content);
-      }
-    }
-    if (!builder.isEmpty) yield builder.take();
-  }
-  if (open) builder.endSample(open.origin);
-  if (!builder.isEmpty) yield builder.take();
-}
-
-/** The passes that the settings need; none if the samples stay in order. `labels` name the shards. */
-export function planPasses(settings: ReorderSettings, labels: readonly string[], tally: ReorderTally): Pass[] {
-  const { shuffleSeed, sort, join = false, unique } = settings;
+/** The passes that the settings need; none if the samples stay in order. */
+export function planPasses(settings: ReorderSettings, tally: ReorderTally): Pass[] {
+  const { shuffleSeed, sort, join, unique } = settings;
   const passes: Pass[] = [];
   if (sort || join || unique === 'key') {
     const reduce = (samples: Batches): Batches => {
-      const gathered = gather(samples, join, labels, tally);
-      return unique === 'key' ? dropRepeats(gathered, keyAt, tally) : gathered;
+      const gathered = gather(samples, settings, tally);
+      const made = join ? settings.afterJoin(gathered) : gathered;
+      return unique === 'key' ? dropRepeats(made, keyAt, tally) : made;
     };
     passes.push({ sortKey: byKey, reduce });
   }
-  if (unique === 'content') {
+  const isByContent = unique !== undefined && unique !== 'key';
+  if (isByContent) {
+    const identify = contentOf(
+      unique === 'content' ? undefined : toBytesText(unique.replace(/^field:\.?/, '')).toLowerCase(),
+    );
     passes.push({
-      sortKey: (bytes, start, end, origin) => contentOf(bytes, start, end) + numberKey(origin),
-      reduce: (samples) => dropRepeats(samples, contentOf, tally),
+      sortKey: (bytes, start, end, origin) => (identify(bytes, start, end) ?? '\0'.repeat(32)) + numberKey(origin),
+      reduce: (samples) => dropRepeats(samples, identify, tally),
     });
   }
   if (shuffleSeed !== undefined) passes.push({ sortKey: byChance(shuffleSeed) });
   else if (unique && !sort && !join) passes.push(inInputOrder);
-  else if (unique === 'content') passes.push({ sortKey: byKey });
+  else if (isByContent) passes.push({ sortKey: byKey });
   return passes;
 }

@@ -3,6 +3,7 @@ import { BufferedWriter } from '../io/buffered-writer.js';
 import type { ByteSink } from '../io/sink.js';
 import {
   type Batch,
+  hasLongNames,
   keyAt,
   membersOf,
   readSpan,
@@ -10,6 +11,7 @@ import {
   release,
   type Batches,
   shardOf,
+  splitOf,
   startOf,
   tarBytesOf,
 } from './batch.js';
@@ -25,11 +27,16 @@ export interface Limits {
   even?: { shards: number; total: number };
   /** The number of the shard that the first sample starts. Default: 0. */
   firstShard?: number;
+  /** Each split gets shards of its own. */
+  hasSplits?: boolean;
 }
 
+/** The shards of split N are numbered from N times this. */
+export const SHARDS_PER_SPLIT = 1e9;
+
 /** Decides, from sizes alone, where shards end. */
-export class Splitter {
-  private shard: number;
+class Splitter {
+  shard: number;
   private samples = 0;
   private bytes = 0;
 
@@ -52,16 +59,39 @@ export class Splitter {
   }
 }
 
+export class Splitters {
+  private readonly splitters: (Splitter | undefined)[] = [];
+
+  constructor(private readonly limits: Limits) {}
+
+  splitOf(origin: number): number {
+    return this.limits.hasSplits ? splitOf(origin) : 0;
+  }
+
+  /** Takes the next sample, and gives the number of the shard that it starts, if it starts one. */
+  shardStartedBy(tarBytes: number, origin: number): number | undefined {
+    const split = this.splitOf(origin);
+    const { limits } = this;
+    const splitter = (this.splitters[split] ??= new Splitter({
+      ...limits,
+      firstShard: Math.max(limits.firstShard ?? 0, split * SHARDS_PER_SPLIT),
+    }));
+    return splitter.startsShard(tarBytes) ? splitter.shard : undefined;
+  }
+}
+
 /** Where one archive goes. */
 export interface Target {
   sink: ByteSink;
   /** Called once the sink is committed. `next` is the origin of the sample that starts the next shard. */
-  done(samples: number, next: number | undefined): Promise<void> | void;
+  done(samples: number, next: number | undefined, hasLongNames: boolean): Promise<void> | void;
 }
 
 export interface WriteSettings {
   limits: Limits;
   open(shard: number, firstOrigin: number): Promise<Target>;
+  /** For an index: looks for names that wids cannot read. */
+  wantsMd5?: boolean;
   /** Writes an archive even for no samples. */
   writesEmpty?: boolean;
   /** For a reader that waits: each batch is handed on at once. The bytes must not be compressed on the way. */
@@ -77,6 +107,7 @@ class Archive {
   readonly writer: BufferedWriter;
   private lastKey: string | undefined;
   private lastOrigin = 0;
+  private hasLongNames = false;
 
   constructor(
     private readonly target: Target,
@@ -98,6 +129,8 @@ class Archive {
           '--rekey gives every sample a new key',
       );
     }
+    if (this.settings.wantsMd5)
+      this.hasLongNames ||= hasLongNames(batch.bytes, startOf(batch, sample), batch.ends[sample]);
     this.lastKey = key;
     this.lastOrigin = batch.origins[sample];
     this.samples++;
@@ -117,39 +150,46 @@ class Archive {
   async close(next?: number): Promise<void> {
     await this.writer.write(END_MARKER);
     await this.writer.commit();
-    await this.target.done(this.samples, next);
+    await this.target.done(this.samples, next, this.hasLongNames);
   }
 }
 
 /** On an error, the open archive gets no end marker and is not published. */
 export async function writeArchives(samples: Batches | Iterable<Batch>, settings: WriteSettings): Promise<void> {
-  const splitter = new Splitter(settings.limits);
-  let archive: Archive | undefined;
-  let shard = settings.limits.firstShard ?? 0;
+  const splitters = new Splitters(settings.limits);
+  /** The open one of each split. */
+  const archives = new Map<number, Archive>();
   let written = 0;
   try {
     for await (const batch of samples) {
-      const { bytes, ends } = batch;
+      const { bytes, ends, origins } = batch;
       for (let sample = 0, start = 0; sample < ends.length; start = ends[sample++]) {
         const end = ends[sample];
+        const origin = origins[sample];
         const tarBytes = tarBytesOf(bytes, start, end);
-        if (splitter.startsShard(tarBytes)) {
-          await archive?.close(batch.origins[sample]);
-          archive = undefined;
-          archive = new Archive(await settings.open(shard++, batch.origins[sample]), settings);
+        const split = splitters.splitOf(origin);
+        const shard = splitters.shardStartedBy(tarBytes, origin);
+        if (shard !== undefined) {
+          await archives.get(split)?.close(origin);
+          archives.delete(split);
+          archives.set(split, new Archive(await settings.open(shard, origin), settings));
         }
-        archive!.admit(batch, sample);
-        if (tarBytes !== end - start) await archive!.writeWithReferences(bytes, start, end);
-        else if (!archive!.writer.tryWrite(bytes, start, end)) await archive!.writer.write(bytes, start, end);
+        const archive = archives.get(split)!;
+        archive.admit(batch, sample);
+        if (tarBytes !== end - start) await archive.writeWithReferences(bytes, start, end);
+        else if (!archive.writer.tryWrite(bytes, start, end)) await archive.writer.write(bytes, start, end);
       }
-      if (settings.isEager) await archive?.writer.flush();
+      if (settings.isEager) await archives.get(0)?.writer.flush();
       written += ends.length;
       settings.onSamples?.(written);
     }
-    if (settings.writesEmpty) archive ??= new Archive(await settings.open(0, 0), settings);
-    await archive?.close();
+    if (settings.writesEmpty && archives.size === 0) archives.set(0, new Archive(await settings.open(0, 0), settings));
+    for (const [split, archive] of archives) {
+      await archive.close();
+      archives.delete(split);
+    }
   } catch (error) {
-    await archive?.writer.abort();
+    for (const archive of archives.values()) await archive.writer.abort();
     throw error;
   }
 }

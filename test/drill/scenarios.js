@@ -84,6 +84,13 @@ const ALL = {
     tree: 'tars',
     has: 'job',
   },
+  'cat through stages': {
+    line: `cat ${shards} --map stage.mjs --where sizes.bin>99 --split a=3,b=1 -o out/{split}-%d.tar --max-count 60`,
+    inputs: SHARDS,
+    replaced: SHARDS[0],
+    tree: 'tars',
+    has: 'threads job tasks',
+  },
   'cat to a command': {
     line: `cat ${shards} --max-count 100 --logs-dir logs -o`,
     ownScratch: /^out\/\.\d+-\d+$/,
@@ -184,6 +191,7 @@ export async function makeInputs(folder) {
   writeFileSync(join(folder, 'm.jsonl'), Array.from({ length: 24 }, (_, id) => `{"id": ${id}}\n`).join(''));
   const rows = [0, 0.5].flatMap((start) => VIDEOS.map((name) => `${name},${start},from ${start}\n`));
   writeFileSync(join(folder, 'clips.csv'), `video,start,caption\n${rows.join('')}`);
+  writeFileSync(join(folder, 'stage.mjs'), 'export default (sample) => sample;');
   writeScript(join(folder, 'worker'), WORKER);
   if (hasPython)
     peer(

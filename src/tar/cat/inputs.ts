@@ -1,9 +1,10 @@
 // Finds the inputs of `cat`, and refuses what cannot work, before anything is written.
 import { statfsSync } from 'node:fs';
+import { refuseValue } from '../../io/checks.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
-import { nearestExisting } from '../../io/files.js';
+import { nearestExisting, statIfExists } from '../../io/files.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
@@ -13,10 +14,12 @@ import type { Job, Run } from '../../job/types.js';
 import { findShards } from '../inputs.js';
 import { type Output, refuseOutputAmongInputs } from '../output/names.js';
 import { ownShardFilter, ShardStore } from '../output/store.js';
+import { versionOfAttachments } from './key-lists.js';
 import {
   type CatSource,
   type CatTuning,
   DEFAULT_MEMORY_BYTES,
+  looksInside,
   type ReadOptions,
   reorders,
   type StageOptions,
@@ -44,7 +47,7 @@ export const catRequestOf = (options: ReadOptions): CatRequest => ({
 
 /** Looks at the inputs as they are now. A URL's version costs a request, and only a job has a use for it. */
 export async function examineSource(
-  { groups: planned, keys, excludeKeys }: CatSource,
+  { groups: planned, keys, excludeKeys, attach }: CatSource,
   asksWeb = true,
 ): Promise<CatInputs> {
   const groups = planned.map((group) => group.map(({ name, label, index }) => ({ name, label, index })));
@@ -54,10 +57,13 @@ export async function examineSource(
     return asksWeb || location.scheme !== 'http' ? location.info() : undefined;
   });
   const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
+  const attached = attach !== undefined && asksWeb ? [await versionOfAttachments(attach)] : [];
   return {
-    source: { groups: versioned, keys, excludeKeys },
+    source: { groups: versioned, keys, excludeKeys, attach },
     sizes: groups.flat().map(({ index }) => infos[index]?.size),
-    version: shortHash(JSON.stringify([{ groups, keys, excludeKeys }, infos.map((info) => info?.version)])),
+    version: shortHash(
+      JSON.stringify([{ groups, keys, excludeKeys }, infos.map((info) => info?.version), ...attached]),
+    ),
     streams: names.filter((_, i) => !infos[i]).map((name) => locate(name)),
     needsStdin: names.some((name) => locate(name).scheme === 'stdio'),
   };
@@ -76,7 +82,7 @@ const examineOrRefuse = (source: CatSource, asksWeb?: boolean): Promise<CatInput
 
 export async function findCatInputs(
   request: CatRequest,
-  { weights }: StageOptions,
+  { weights, attach, join, joinType }: StageOptions,
   job?: { folder: string; output: Output },
 ): Promise<CatInputs> {
   const groups = await findShards(request, job && ownShardFilter(job.folder, job.output, request));
@@ -84,8 +90,11 @@ export async function findCatInputs(
     throw new RefusedError(
       `--weights needs one weight for each input argument: it has ${weights.length} for ${groups.length}`,
     );
+  if (join && joinType && groups.length < 2)
+    throw new RefusedError(`--join-type ${joinType} needs an input argument for each side of the join`);
+  if (attach !== undefined && !statIfExists(attach)?.isDirectory()) refuseValue('--attach', 'a folder', attach);
   const [keys, excludeKeys] = [request.keys, request.excludeKeys].map((name) => name && locate(name, request.cwd).name);
-  const inputs = await examineOrRefuse({ groups, keys, excludeKeys }, job !== undefined);
+  const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach }, job !== undefined);
   if (inputs.streams.filter(({ name }) => name === '-').length > 1)
     throw new RefusedError('stdin (-) can be read only once');
   return inputs;
@@ -120,6 +129,7 @@ export function checkTempSpace(
   if (
     !spills ||
     (stages.keys ?? stages.excludeKeys ?? stages.fields) ||
+    looksInside(stages) ||
     needed <= (tuning.memory ?? DEFAULT_MEMORY_BYTES)
   )
     return;

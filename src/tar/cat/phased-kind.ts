@@ -1,6 +1,7 @@
 // The job kind for `cat` to shards in many tasks. It gives the bytes of a local run, in four phases:
 //
-// 1. Scatter: each input shard becomes sorted runs with an index. If the order is kept, the index alone: a count.
+// 1. Scatter: each input shard becomes sorted runs with an index. If the order is kept and no stage looks inside
+//    the samples, the index alone: a count.
 // 2. Settle: one task merges the indexes and fixes the shard borders. Joining and removing duplicates change what
 //    there is to write, so for those it first merges the runs themselves into new ones.
 // 3. Write: each task merges its stretch of the runs, or reads its stretch of the inputs again.
@@ -17,7 +18,6 @@ import { ShardStore } from '../output/store.js';
 import type { Shard } from '../reader.js';
 import { type CatInputs, examineSource, findCatInputsAgain } from './inputs.js';
 import type { StageOptions } from './options.js';
-import { gapsIn, newTotals } from './pipeline.js';
 import {
   type CatPhasesTypes,
   readSettlement,
@@ -26,7 +26,9 @@ import {
   type Step,
   type StepResults,
   Steps,
+  shardsOf,
 } from './steps.js';
+import { gapsIn, newTotals } from './totals.js';
 
 /** It must be on a file system that all nodes share. */
 export function workFolder(jobFolder: string, output: Output, tmpDir: string | undefined): string {
@@ -111,19 +113,20 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
     const store = new ShardStore(run, item.data.output);
     const keeps = (shards: Iterable<number>): Promise<boolean> =>
       store.keeps([...shards], shardVersionOf(run.job, item));
-    const shards = resultOf('write', item, result)?.shards ?? resultOf('finish', item, result)?.shards.keys();
+    const finished = resultOf('finish', item, result);
+    const shards = finished ? store.numbersOf(finished.shards) : resultOf('write', item, result)?.shards;
     if (item.data.step === 'finish' && existsSync(item.data.work)) return false; // an earlier step was redone
     if (item.data.step === 'finish' && (await store.lacksIndex(run.job.plan.settings.index))) return false;
     if (shards) return keeps(shards);
     const sorted = resultOf('scatter', item, result);
     const settled = resultOf('settle', item, result);
     const files = sorted
-      ? [...sorted.runs, ...sorted.indexes].map(({ path }) => path)
+      ? [...sorted.runs, ...sorted.indexes].map(({ path }) => path).concat(sorted.matches ?? [])
       : [settled!.path, ...settled!.indexes];
     if (files.every((path) => existsSync(path))) return true;
     // Once every shard is in place, the runs are no longer needed.
     return (run.cache.isWhole ??= readSettlement(run).then(
-      ({ shards: count }) => keeps(Array(count).keys()),
+      (settlement) => keeps(shardsOf(settlement)),
       () => false,
     ));
   },

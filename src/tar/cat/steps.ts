@@ -15,25 +15,16 @@ import type { Output } from '../output/names.js';
 import { limitsOf } from '../output/options.js';
 import { ShardStore, shardVersion } from '../output/store.js';
 import type { Damage } from '../reader.js';
-import { inArrivalOrder, inInputOrder, type Pass } from '../reorder.js';
+import { inArrivalOrder, inInputOrder, type Pass, splitBySplit } from '../reorder.js';
 import { mergeRuns } from '../runs.js';
 import { filterByOrigin, rekey, rekeyedTarBytes, slice } from '../select.js';
 import { Sorter } from '../sorter.js';
 import type { CatInputs, CatRequest } from './inputs.js';
-import { type CatSettings, type CatSource, type CatTuning, DEFAULT_MEMORY_BYTES } from './options.js';
-import {
-  addTotals,
-  type CatRun,
-  type CatTotals,
-  countAfterSlice,
-  labelsOf,
-  loadKeyFilter,
-  newTotals,
-  passesOf,
-  readChosen,
-  seedOf,
-  watched,
-} from './pipeline.js';
+import { KeyLists, type Matches } from './key-lists.js';
+import { type CatSettings, type CatSource, type CatTuning, DEFAULT_MEMORY_BYTES, looksInside } from './options.js';
+import { countAfterSlice, passesOf, seedOf, watched } from './pipeline.js';
+import { type CatRun, labelsOf, readChosen } from './reading.js';
+import { addTotals, type CatTotals, newTotals } from './totals.js';
 
 export interface ScatterStep {
   step: 'scatter';
@@ -80,6 +71,8 @@ interface Sorted {
   indexes: Span[];
   count: number;
   totals: CatTotals;
+  /** Of the file that holds its `Matches`, if there are lists of keys. */
+  matches?: string;
 }
 
 interface Settlement {
@@ -87,8 +80,22 @@ interface Settlement {
   path: string;
   indexes: string[];
   shards: number;
+  /** Only under --split. Otherwise they count from 0. */
+  numbers?: number[];
   totals: CatTotals;
 }
+
+export const shardsOf = ({ shards, numbers }: Settlement): number[] => numbers ?? [...Array(shards).keys()];
+
+/** The last one leaves the samples as they are to be written. There is none if they can be read again instead. */
+function passesFor(run: CatRun): Pass[] {
+  const passes = passesOf(run);
+  if (passes.at(-1)?.reduce) passes.push(inArrivalOrder());
+  if (passes.length === 0 && looksInside(run.stages)) passes.push(inInputOrder);
+  return run.stages.split ? [...passes.slice(0, -1), splitBySplit(passes.at(-1)!)] : passes;
+}
+
+const keepInto = (newFile: () => string) => (): Reference => ({ path: newFile(), offset: 0, size: 0 });
 
 interface Borders {
   source: CatSource;
@@ -100,7 +107,7 @@ interface Borders {
 export class Steps {
   private readonly job: Job<CatSettings>;
   private readonly memory: number;
-  private keyFilter: ReturnType<typeof loadKeyFilter> | undefined;
+  private lists: Promise<KeyLists> | undefined;
 
   constructor(private readonly run: Run<CatPhasesTypes>) {
     this.job = run.job;
@@ -124,10 +131,14 @@ export class Steps {
   }
 
   private async scatter({ source }: ScatterStep, newFile: () => string): Promise<Sorted> {
-    const totals = newTotals();
-    const [pass] = passesOf(this.runFor(source), totals);
-    const spool = pass && ((): Reference => ({ path: newFile(), offset: 0, size: 0 }));
-    return { ...(await this.sort(await this.read(source, spool, totals), pass, newFile, this.memory)), totals };
+    const run = await this.runFor(source, newTotals(), keepInto(newFile));
+    const [pass] = passesFor(run);
+    run.lists.takeMatches(); // those of another step
+    const sorted = await this.sort(readChosen(pass ? run : { ...run, spool: undefined }), pass, newFile, this.memory);
+    const found = run.lists.takeMatches();
+    const matches = Object.keys(found).length > 0 ? newFile() : undefined;
+    if (matches) writeDurably(matches, JSON.stringify(found));
+    return { ...sorted, totals: run.totals, matches };
   }
 
   private async settle({ source, stretch }: SettleStep, newFile: () => string): Promise<Settlement> {
@@ -140,16 +151,19 @@ export class Steps {
       count: scattered.reduce((sum, { count }) => sum + count, 0),
     };
     const indexes = sorted.indexes.map(({ path }) => path);
-    const passes = passesOf(this.runFor(source), totals);
+    const run = await this.runFor(source, totals, keepInto(newFile));
+    const passes = passesFor(run);
+    for (const { matches } of scattered) if (matches) run.lists.addMatches(readJson<Matches>(matches)!);
     for (const [i, { reduce }] of passes.entries()) {
       if (reduce)
         sorted = await this.sort(
           reduce(watched(mergeRuns(sorted.runs, windows), this.run)),
-          passes[i + 1] ?? inArrivalOrder(),
+          passes[i + 1],
           newFile,
           windows.length,
         );
     }
+    if (scattered.every(({ matches }) => matches)) run.lists.noteUnmatched(totals);
     const { settings } = this.job.plan;
     const total = countAfterSlice(sorted.count, settings);
     const limits = limitsOf(settings, total, this.run);
@@ -168,12 +182,13 @@ export class Steps {
       path,
       JSON.stringify({
         source,
-        runs: sorted.runs.map((run) => run.path),
+        runs: sorted.runs.map((each) => each.path),
         total,
         stretches: progress.value.stretches,
       } satisfies Borders),
     );
-    return { path, indexes, shards: progress.value.shards, totals };
+    const { shards } = progress.value;
+    return { path, indexes, shards: shards.length, numbers: settings.split && shards, totals };
   }
 
   private async write(
@@ -218,25 +233,26 @@ export class Steps {
     version: string,
     workspace: Workspace,
   ): Promise<Delivered<CatTotals>> {
-    const { shards: count, totals } = await readSettlement(this.run);
+    const settlement = await readSettlement(this.run);
     await readResults(this.run, 2);
-    const shards = await store.finish(count, version, this.job.plan.settings.index, workspace);
+    const shards = await store.finish(shardsOf(settlement), version, this.job.plan.settings.index, workspace);
     await removeTree(work);
-    return { shards, totals };
+    return { shards, totals: settlement.totals };
   }
 
-  private runFor(source: CatSource): CatRun {
+  private async runFor(source: CatSource, totals: CatTotals, spool: () => Reference): Promise<CatRun> {
+    const { job, run } = this;
+    const lists = await (this.lists ??= KeyLists.load(source));
     return {
       source,
-      stages: this.job.plan.settings,
-      seed: seedOf(this.job),
-      tuning: this.run.tuning,
-      control: this.run,
+      stages: job.plan.settings,
+      seed: seedOf(job),
+      tuning: run.tuning,
+      control: run,
+      lists,
+      totals,
+      spool,
     };
-  }
-
-  private async read(source: CatSource, spool: (() => Reference) | undefined, totals: CatTotals): Promise<Batches> {
-    return readChosen(this.runFor(source), await (this.keyFilter ??= loadKeyFilter(source)), spool, totals);
   }
 
   /** With no pass, the samples are only counted. */
@@ -273,7 +289,7 @@ export class Steps {
       );
     }
     const shards = source.groups.flat().slice(shardOf(stretch.firstOrigin), shardOf(stretch.lastOrigin) + 1);
-    const samples = await this.read({ ...source, groups: [shards] }, spoolInto(temp), newTotals());
+    const samples = readChosen(await this.runFor({ ...source, groups: [shards] }, newTotals(), spoolInto(temp)));
     // A shard that was damaged when it was counted may give more now.
     const kept = new Map(damaged.map(({ source: label, samplesKept }) => [label, samplesKept]));
     const ends = new Map(shards.map(({ index, label }) => [index, originOf(index, kept.get(label) ?? Infinity)]));

@@ -4,7 +4,8 @@ import type { Output } from '../output/names.js';
 import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
 import { type CatInputs, type CatRequest, examineSource, findCatInputsAgain, hasChangedShard } from './inputs.js';
 import { type CatSettings, type CatSource, type CatTuning, keepsOrder } from './options.js';
-import { type CatTotals, gapsIn, produce, seedOf } from './pipeline.js';
+import { produce, seedOf } from './pipeline.js';
+import { type CatTotals, gapsIn } from './totals.js';
 
 export interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
   settings: CatSettings;

@@ -59,7 +59,7 @@ export async function deliverSingle<Totals>(
       labels,
       onSamples: countSamples(options),
     });
-    if (options.index) await writeIndex([shard]);
+    if (options.index) await writeIndex([shard], options);
     onDelivered({ shards: [shard], totals });
   };
   const explain = (error: unknown): Promise<never> =>

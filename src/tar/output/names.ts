@@ -9,7 +9,8 @@ import { CommandLocation } from '../../io/locations/command.js';
 import { below, isBucketName, isPlaceName, locate, placeAt } from '../../io/locations/index.js';
 import type { Location, Destination } from '../../io/locations/location.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
-import { commandIdentity } from '../../job/folder.js';
+import { commandIdentity, flattenSplits } from '../../job/folder.js';
+import { SHARDS_PER_SPLIT } from '../writer.js';
 
 /** `%%` is a percent sign, in a name that has a number. */
 const PLACEHOLDER = /%%|%(0\d{1,2})?d/g;
@@ -21,6 +22,8 @@ export interface Output {
   /** Free of credentials. For a file it is the absolute path. */
   label: string;
   isPattern: boolean;
+  /** Under --split, the output of each. The other fields then stand for the job. */
+  splits?: (Output & { split: string })[];
 }
 
 const numbersIn = (text: string): number => [...text.matchAll(PLACEHOLDER)].filter(([found]) => found !== '%%').length;
@@ -33,15 +36,25 @@ export function fillPattern(pattern: string, shard: number): string {
 }
 
 /** Only a file's own name is a pattern, not its folder's. */
-export function shardPlace({ name, label }: Output, shard: number): Location & Destination {
+export function shardPlace(output: Output, shard: number): Location & Destination {
+  const { name, label, isPattern: hasNumber } = splitOutputOf(output, shard) ?? output;
+  const fill = (pattern: string): string => (hasNumber ? fillPattern(pattern, shard % SHARDS_PER_SPLIT) : pattern);
   return isPlaceName(name)
-    ? placeAt(below(dirname(name), fillPattern(basename(name), shard)))
-    : new CommandLocation(fillPattern(name, shard), undefined, fillPattern(label, shard));
+    ? placeAt(below(dirname(name), fill(basename(name))))
+    : new CommandLocation(fill(name), undefined, fill(label));
 }
+
+export const splitOutputOf = ({ splits }: Output, shard: number): (Output & { split: string }) | undefined =>
+  splits?.[Math.floor(shard / SHARDS_PER_SPLIT)];
 
 /** The numbers of the files that match the pattern now. */
 export async function existingShards(output: Output): Promise<number[]> {
   if (!isPlaceName(output.name)) return [];
+  if (output.splits) {
+    const numbers = await Promise.all(output.splits.map(existingShards));
+    return numbers.flatMap((own, split) => own.map((shard) => split * SHARDS_PER_SPLIT + shard));
+  }
+  if (!output.isPattern) return (await placeAt(output.name).exists()) ? [0] : [];
   const pattern = basename(output.name);
   const before = fillPattern(
     pattern.slice(0, [...pattern.matchAll(PLACEHOLDER)].find(([found]) => found !== '%%')!.index),
@@ -100,6 +113,14 @@ export function checkArchiveOutput(given: string): Output {
   return { name, label: name, isPattern: isPattern(basename(name)) };
 }
 
+export function checkSplitOutput(given: string, names: readonly string[]): Output {
+  if (!given.includes('{split}'))
+    refuseValue('--output', "a name with {split} in it, such as 'out/{split}/%06d.tar'", shownName(given));
+  const splits = names.map((split) => ({ ...checkArchiveOutput(given.replaceAll('{split}', split)), split }));
+  const { name, label } = checkArchiveOutput(flattenSplits(given));
+  return { name, label: isPlaceName(name) ? label : commandIdentity(given), isPattern: true, splits };
+}
+
 /** Where temporary files go unless the user says otherwise. */
 export function defaultTempParent({ name }: Output): string {
   const { path } = locate(name);
@@ -115,7 +136,8 @@ export async function refuseOutputAmongInputs(output: Output, inputs: readonly s
     return stats?.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
   };
   // In a bucket, only a key in the same folder can be one of them, and a listing takes time.
-  if (isBucketName(output.name) && !inputs.some((name) => dirname(name) === dirname(output.name))) return;
+  if (isBucketName(output.name) && !output.splits && !inputs.some((name) => dirname(name) === dirname(output.name)))
+    return;
   const names = output.isPattern
     ? (await existingShards(output)).map((shard) => shardPlace(output, shard).name)
     : [output.name];

@@ -1,11 +1,16 @@
 // The options of an output of samples.
+import { dirname } from 'node:path';
 import { atMostOne, wholeNumber } from '../../io/checks.js';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
 import { isPlaceName } from '../../io/locations/index.js';
+import { shownName } from '../../io/redact.js';
 import type { JobOptions } from '../../job/types.js';
 import type { Limits } from '../writer.js';
-import { checkArchiveOutput, type Output } from './names.js';
+import { checkArchiveOutput, checkSplitOutput, type Output } from './names.js';
+
+const OTHER_FORMAT =
+  /\.(parquet|arrow|zip|jsonl?|[ct]sv|txt|tfrecords?|h(df)?5|np[yz]|pt|mds|lmdb|lance)(\.(gz|zst))?$/i;
 
 export interface SplitOptions {
   /** The most samples in a shard. */
@@ -30,26 +35,32 @@ export interface Delivery {
   split: SplitOptions;
 }
 
-export function checkDelivery(options: OutputOptions): Delivery {
-  const output = checkArchiveOutput(options.output ?? '-');
+export function checkDelivery(options: OutputOptions, splitNames?: readonly string[]): Delivery {
+  const given = options.output ?? '-';
+  const output = splitNames ? checkSplitOutput(given, splitNames) : checkArchiveOutput(given);
+  const [first = output, second] = output.splits ?? [];
   const maxCount = wholeNumber('--max-count', options.maxCount, 1);
   const maxSize = wholeNumber('--max-size', options.maxSize, 1);
   const shards = wholeNumber('--shards', options.shards, 1);
   atMostOne({ '--shards': shards, [maxCount ? '--max-count' : '--max-size']: maxCount ?? maxSize });
   const splits = (maxCount ?? maxSize ?? shards) !== undefined;
-  if (splits && !output.isPattern)
+  if (splits && !first.isPattern)
     throw new RefusedError("splitting needs a number in the output's name, such as -o 'train-%06d.tar'");
   if (options.index && !isPlaceName(output.name))
     throw new RefusedError('--index needs an output that is a file or in a bucket');
+  if (options.index && second && dirname(first.name) === dirname(second.name))
+    throw new RefusedError("--index needs a folder for each split, as in -o 'out/{split}/%06d.tar'");
+  if (isPlaceName(output.name) && OTHER_FORMAT.test(output.name))
+    options.onNotice?.(`warning: ${shownName(given)} will be a tar archive, whatever its name says`);
   return { output, split: { maxCount, maxSize, shards, index: options.index || undefined } };
 }
 
 export function limitsOf(
-  { maxCount, maxSize, shards }: SplitOptions,
+  { maxCount, maxSize, shards, split }: SplitOptions & { split?: unknown },
   total: number | undefined,
   control: Control,
 ): Limits {
-  if (shards === undefined) return { maxCount, maxSize };
+  if (shards === undefined) return { maxCount, maxSize, hasSplits: split !== undefined };
   if (total! < shards)
     control.onNotice?.(`there are only ${total} samples, so there will be ${total} shards, not ${shards}`);
   return { even: { shards, total: total! } };

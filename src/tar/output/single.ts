@@ -33,9 +33,9 @@ export async function writeSingle(
     );
     return {
       sink: compressFor(location, meter.sink),
-      done(count): void {
+      done(count, _, hasLongNames): void {
         const { bytes, md5 } = meter.reading();
-        written = { name: output.label, samples: count, bytes, md5 };
+        written = { name: output.label, samples: count, bytes, md5, ...(hasLongNames && { hasLongNames }) };
       },
     };
   };

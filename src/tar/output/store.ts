@@ -1,6 +1,6 @@
 // The numbered shards of one job: builds each under a temporary name, publishes it, and knows which are done.
 import { realpathSync, rmSync } from 'node:fs';
-import { basename, dirname, isAbsolute } from 'node:path';
+import { basename, dirname, isAbsolute, join, relative } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { compressFor } from '../../io/compress.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
@@ -15,9 +15,9 @@ import type { ResultSlot } from '../../job/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch.js';
 import { hasSidecars, readSizes } from '../sidecars.js';
-import { type Target, writeArchives, type WriteSettings } from '../writer.js';
-import { existingShards, type Output, shardPlace } from './names.js';
-import { metered, writeIndex, type WrittenShard } from './written.js';
+import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from '../writer.js';
+import { existingShards, type Output, shardPlace, splitOutputOf } from './names.js';
+import { byFolder, metered, writeIndex, type WrittenShard } from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
 const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };
@@ -36,7 +36,6 @@ export interface Bounds {
 export interface ShardWriting extends Omit<WriteSettings, 'open' | 'signal'> {
   /** Without one, the inputs cannot be told from an earlier run's, and each shard's bytes decide whether it is new. */
   version: string | undefined;
-  wantsMd5?: boolean;
   onShard?: (shard: number) => void;
   boundsOf?: (from: number, to: number | undefined) => Bounds;
 }
@@ -54,12 +53,23 @@ export function ownShardFilter(jobFolder: string, output: Output, inputs: unknow
   if (!isDeepStrictEqual(readLaunch(jobFolder).inputs, JSON.parse(JSON.stringify(inputs)))) return () => false;
   const records = new ResultRecords(jobFolder);
   const own = isPlaceName(output.name) ? records.ids().filter((shard) => !records.read(shard)?.isForeign) : [];
-  const places = new Map(own.map((shard) => shardPlace(output, shard).name).map((name) => [basename(name), name]));
+  const places = new Set(own.map((shard) => shardPlace(output, shard).name));
+  const folders = [...new Set([...places].map((name) => dirname(name)))].filter((folder) => isAbsolute(folder));
   return ({ location: { name, path }, treePath }) => {
-    const place = treePath === '' ? undefined : places.get(basename(name));
-    if (place === undefined || path === undefined || !isAbsolute(place)) return place === name;
-    return realpathSync(dirname(path)) === ifExists(() => realpathSync(dirname(place)));
+    if (treePath === '' || path === undefined) return treePath !== '' && places.has(name);
+    return folders.some(
+      (folder) =>
+        places.has(join(folder, basename(name))) &&
+        realpathSync(dirname(path)) === ifExists(() => realpathSync(folder)),
+    );
   };
+}
+
+/** A job folder may have been moved together with its shards. */
+function movedTo(name: string, planned: Output): Output {
+  const move = (path: string): string => join(dirname(name), relative(dirname(planned.name), path));
+  const splits = planned.splits?.map((one) => ({ ...one, name: move(one.name), label: move(one.name) }));
+  return { ...planned, name, label: name, ...(splits && { splits }) };
 }
 
 export class ShardStore {
@@ -73,8 +83,7 @@ export class ShardStore {
     planned: Output,
   ) {
     const { folder, plan } = run.job;
-    // A job folder may have been moved together with its shards.
-    this.output = isAbsolute(plan.output) ? { ...planned, name: plan.output, label: plan.output } : planned;
+    this.output = isAbsolute(plan.output) ? movedTo(plan.output, planned) : planned;
     this.records = new ResultRecords(folder);
     this.canLook = isPlaceName(this.output.name);
   }
@@ -86,7 +95,14 @@ export class ShardStore {
     const place = shardPlace(this.output, shard);
     const info = this.canLook ? await place.info().catch(ignoreMissing) : undefined;
     const isThere = info?.size === result.bytes && info.version === (stored ?? info.version);
-    return isThere || !this.canLook ? { name: place.label, ...result } : undefined;
+    const split = splitOutputOf(this.output, shard)?.split;
+    return isThere || !this.canLook ? { name: place.label, ...result, ...(split && { split }) } : undefined;
+  }
+
+  /** The numbers of what `finish` gave. */
+  numbersOf(shards: readonly WrittenShard[]): number[] {
+    const next = new Map(this.output.splits?.map(({ split }, i) => [split, i * SHARDS_PER_SPLIT]));
+    return shards.map(({ split = '' }) => next.set(split, (next.get(split) ?? 0) + 1).get(split)! - 1);
   }
 
   /** Whether an earlier run's shards can stand. */
@@ -112,7 +128,10 @@ export class ShardStore {
 
   /** Whether the index files were asked for, and are not there. */
   async lacksIndex(index: boolean | undefined): Promise<boolean> {
-    return index === true && !(await hasSidecars(dirname(this.output.name)));
+    if (index !== true) return false;
+    const numbers = this.output.splits ? await existingShards(this.output) : [0];
+    const folders = new Set(numbers.map((shard) => dirname(shardPlace(this.output, shard).name)));
+    return (await Promise.all([...folders].map(hasSidecars))).includes(false);
   }
 
   async slots(): Promise<ResultSlot[]> {
@@ -147,11 +166,11 @@ export class ShardStore {
       const built = `${workspace.scratch}-${shard}`;
       const place = shardPlace(this.output, shard);
       const meter = metered(await openPlainFile(built), { md5, crc: version === undefined });
-      const done = async (count: number, to: number | undefined): Promise<void> => {
+      const done = async (count: number, to: number | undefined, hasLongNames: boolean): Promise<void> => {
         const { crc, ...sums } = meter.reading();
         const record = {
           version: version ?? `${sums.bytes}:${crc}:${sums.md5}`,
-          result: { samples: count, ...sums },
+          result: { samples: count, ...sums, ...(hasLongNames && { hasLongNames }) },
           notes: writing.boundsOf?.(from, to),
         };
         if (version === undefined && (await this.keeps([shard], record.version))) return rmSync(built);
@@ -169,21 +188,22 @@ export class ShardStore {
 
   /** The last step of a sharded output. It checks the record of every shard. */
   async finish(
-    count: number,
+    numbers: readonly number[],
     version: string | undefined,
     index: boolean | undefined,
     workspace: Workspace,
   ): Promise<WrittenShard[]> {
-    if (count === 0) throw new Error('there are no samples, so no shard was written');
+    if (numbers.length === 0) throw new Error('there are no samples, so no shard was written');
     const existing = new Set(await existingShards(this.output));
-    const shards = await mapLimited([...Array(count).keys()], FILE_CONCURRENCY, async (shard) => {
+    const shards = await mapLimited(numbers, FILE_CONCURRENCY, async (shard) => {
       const found = (existing.has(shard) || !this.canLook) && (await this.find(shard, version));
       if (!found) throw new Error(`shard ${shard} is missing or was changed`);
       return found;
     });
     workspace.assertClaim();
-    await this.discardFrom(count);
-    await (index ? writeIndex(shards) : this.warnOfStaleIndex(shards));
+    const written = new Set(numbers);
+    for (const shard of this.records.ids()) if (!written.has(shard)) await this.discard(shard);
+    await (index ? writeIndex(shards, this.run) : this.warnOfStaleIndex(shards));
     return shards;
   }
 
@@ -224,9 +244,11 @@ export class ShardStore {
   }
 
   private async warnOfStaleIndex(shards: readonly WrittenShard[]): Promise<void> {
-    const sizes = this.canLook ? await readSizes(dirname(this.output.name)) : undefined;
-    const stale = shards.find(({ name, samples }) => (sizes?.[basename(name)] ?? samples) !== samples);
-    if (stale)
-      this.run.onNotice?.(`warning: the index files beside ${stale.name} are out of date; run "shardmill index"`);
+    for (const [folder, own] of this.canLook ? byFolder(shards) : []) {
+      const sizes = await readSizes(folder);
+      const stale = own.find(({ name, samples }) => (sizes?.[basename(name)] ?? samples) !== samples);
+      if (stale)
+        this.run.onNotice?.(`warning: the index files beside ${stale.name} are out of date; run "shardmill index"`);
+    }
   }
 }

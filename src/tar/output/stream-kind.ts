@@ -48,11 +48,13 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
     const canSkip = version !== undefined && definition.givesStretches?.(settings);
     const kept = canSkip ? await store.findBounded(version) : new Map<number, Bounds>();
+    const numbers: number[] = [];
     let count = 0;
     try {
       let next: Omit<Bounds, 'from'> = { to: 0, totals: undefined };
       while (next.to !== undefined) {
         if (kept.has(count)) {
+          numbers.push(count);
           next = kept.get(count++)!;
           continue;
         }
@@ -73,7 +75,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
           limits: { ...limitsOf(settings, total, run), firstShard: count },
           version,
           wantsMd5: settings.index,
-          onShard: () => count++,
+          onShard: (shard) => (count = numbers.push(shard)),
           boundsOf: canSkip ? boundsOf : undefined,
           labels,
           onSamples: countSamples(run),
@@ -82,7 +84,8 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
           throw new Error('the inputs gave other samples than before; use --overwrite');
         next = { to, totals };
       }
-      return { shards: await store.finish(count, version, settings.index, workspace), totals: next.totals };
+      numbers.sort((a, b) => a - b);
+      return { shards: await store.finish(numbers, version, settings.index, workspace), totals: next.totals };
     } catch (error) {
       store.warnOfOlder(count, version);
       throw error;
@@ -98,7 +101,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
     async isIntact({ data }, { shards }, run) {
       const store = new ShardStore(run, data.output);
-      return !(await store.lacksIndex(run.job.plan.settings.index)) && store.keeps([...shards.keys()]);
+      return !(await store.lacksIndex(run.job.plan.settings.index)) && store.keeps(store.numbersOf(shards));
     },
     start: (run) => ({
       concurrency: 1,

@@ -2,9 +2,10 @@
 import { createHash } from 'node:crypto';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
+import type { Control } from '../../io/control.js';
 import type { ByteSink } from '../../io/sink.js';
 import type { JobReport } from '../../job/types.js';
-import { writeSidecars } from '../sidecars.js';
+import { CAVEATS, describeCaveat, writeSidecars } from '../sidecars.js';
 
 export interface WrittenShard {
   /** A path, or a command less its credentials. */
@@ -14,6 +15,10 @@ export interface WrittenShard {
   bytes: number;
   /** Only with an index. */
   md5?: string;
+  /** Only with an index, and only if it is so: names of over 100 bytes, which wids cannot read. */
+  hasLongNames?: true;
+  /** Only under `split`. */
+  split?: string;
 }
 
 /** Measures the bytes that pass through it. */
@@ -45,8 +50,17 @@ export function sumShards(shards: WrittenShard[] = []): Pick<WriteReport, 'sampl
   return { samples: sum('samples'), bytes: sum('bytes'), shards };
 }
 
+export function byFolder(shards: readonly WrittenShard[]): Map<string, WrittenShard[]> {
+  const folders = new Map(shards.map(({ name }) => [dirname(name), [] as WrittenShard[]]));
+  for (const shard of shards) folders.get(dirname(shard.name))!.push(shard);
+  return folders;
+}
+
 /** Writes the index files beside the shards, which have their MD5 sums. */
-export function writeIndex(shards: readonly WrittenShard[]): Promise<void> {
-  const entries = shards.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
-  return writeSidecars(dirname(shards[0].name), entries);
+export async function writeIndex(shards: readonly WrittenShard[], control: Control): Promise<void> {
+  const entries = (own: readonly WrittenShard[]): Parameters<typeof writeSidecars>[1] =>
+    own.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
+  const odd = shards.find(({ name, hasLongNames }) => hasLongNames || /\.t?(gz|zstd?|xz|bz2)$/i.test(name));
+  if (odd) control.onNotice?.(describeCaveat(odd.name, odd.hasLongNames ? CAVEATS.longNames : CAVEATS.compressed));
+  for (const [folder, own] of byFolder(shards)) await writeSidecars(folder, entries(own));
 }

@@ -1,0 +1,122 @@
+// The keys that --keys, --exclude-keys and --attach name, and which of them have met a sample.
+import { stat } from 'node:fs/promises';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { createHash } from 'node:crypto';
+import { rejectAsInput } from '../../io/faults.js';
+import { fileVersion } from '../../io/files.js';
+import { findFiles } from '../../io/find.js';
+import { locate } from '../../io/locations/index.js';
+import { fromBytesText, toBytesText } from '../header.js';
+import { belongsToSample, keyLength } from '../names.js';
+import { addKeys, type StageTally } from '../stages/tally.js';
+import type { CatSource } from './options.js';
+
+type ListName = 'keys' | 'excludeKeys' | 'files';
+
+/** By list, the places of the keys that have met a sample. */
+export type Matches = Partial<Record<ListName, number[]>>;
+
+class KeyList {
+  private readonly places = new Map<string, number>();
+  private readonly isMatched: Uint8Array;
+
+  constructor(keys: Iterable<string>) {
+    for (const key of keys) if (!this.places.has(key)) this.places.set(key, this.places.size);
+    this.isMatched = new Uint8Array(this.places.size);
+  }
+
+  has(key: string): boolean {
+    const place = this.places.get(key);
+    if (place !== undefined) this.isMatched[place] = 1;
+    return place !== undefined;
+  }
+
+  /** Gives the matches, and forgets them. */
+  take(): number[] {
+    const places = [];
+    for (let place = -1; (place = this.isMatched.indexOf(1, place + 1)) >= 0;) places.push(place);
+    this.isMatched.fill(0);
+    return places;
+  }
+
+  add(places: readonly number[]): void {
+    for (const place of places) this.isMatched[place] = 1;
+  }
+
+  *unmatched(): Generator<string> {
+    for (const [key, place] of this.places) if (!this.isMatched[place]) yield fromBytesText(key);
+  }
+}
+
+const listAttachments = async (folder: string): Promise<{ path: string; treePath: string }[]> =>
+  (await findFiles(folder, '/', () => true)).filter(({ treePath }) => belongsToSample(treePath));
+
+export async function versionOfAttachments(folder: string): Promise<string> {
+  const hash = createHash('sha256');
+  const versionOf = async ({ path }: { path: string }): Promise<string> =>
+    `${path}\0${fileVersion(await stat(path).catch(rejectAsInput))}\0`;
+  for (const version of await mapLimited(await listAttachments(folder), FILE_CONCURRENCY, versionOf))
+    hash.update(version);
+  return hash.digest('hex');
+}
+
+export class KeyLists {
+  private constructor(
+    private readonly lists: Partial<Record<ListName, KeyList>>,
+    private readonly files: ReadonlyMap<string, string[]>,
+  ) {}
+
+  static async load({ keys, excludeKeys, attach }: CatSource): Promise<KeyLists> {
+    const lists: KeyLists['lists'] = {};
+    for (const [name, file] of [
+      ['keys', keys],
+      ['excludeKeys', excludeKeys],
+    ] as const)
+      if (file)
+        lists[name] = new KeyList(
+          (await (await import('../../table/keys.js')).readKeys(locate(file))).map(toBytesText),
+        );
+    const files = new Map<string, string[]>();
+    for (const { treePath } of attach ? await listAttachments(attach) : []) {
+      const key = toBytesText(treePath.slice(0, keyLength(treePath)));
+      files.set(key, [...(files.get(key) ?? []), treePath]);
+    }
+    if (attach) lists.files = new KeyList(files.keys());
+    return new KeyLists(lists, files);
+  }
+
+  /** Undefined if every key is wanted. */
+  filter({ dropped }: StageTally): ((key: string) => boolean) | undefined {
+    const { keys, excludeKeys } = this.lists;
+    if (!keys && !excludeKeys) return undefined;
+    return (key) => {
+      const [isListed, isExcluded] = [keys?.has(key) ?? true, excludeKeys?.has(key) ?? false];
+      if (isListed && !isExcluded) return true;
+      this.attachmentsOf(key); // its files have met their sample
+      dropped[isListed ? 'excludeKeys' : 'keys']++;
+      return false;
+    };
+  }
+
+  /** The files for a sample, below the folder. `tar` puts ./ before names. */
+  readonly attachmentsOf = (key: string): string[] | undefined => {
+    const plain = key.replace(/^\.\//, '');
+    return this.lists.files?.has(plain) ? this.files.get(plain) : undefined;
+  };
+
+  takeMatches(): Matches {
+    return Object.fromEntries(Object.entries(this.lists).map(([name, list]) => [name, list.take()]));
+  }
+
+  addMatches(matches: Matches): void {
+    for (const [name, list] of Object.entries(this.lists)) list.add(matches[name as ListName] ?? []);
+  }
+
+  /** Once every sample has been seen. */
+  noteUnmatched({ unmatched }: StageTally): void {
+    for (const [name, list] of Object.entries(this.lists) as [ListName, KeyList][]) {
+      unmatched[name] = addKeys(undefined, []);
+      for (const key of list.unmatched()) addKeys(unmatched[name], [key]);
+    }
+  }
+}

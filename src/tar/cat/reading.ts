@@ -1,0 +1,124 @@
+// The part of `cat` that comes before any ordering: it reads shards, chooses samples, and runs the stages.
+import type { Control } from '../../io/control.js';
+import { stillSettingsOf } from '../../video/still-options.js';
+import type { Batches, Collector, Reference } from '../batch.js';
+import { concatenate, interleave, mixByWeight } from '../combine.js';
+import { Lane, randomIndexes, shuffled } from '../random.js';
+import { type Damage, describeDamage, type ReadSettings, type Shard } from '../reader.js';
+import { filterByKey } from '../select.js';
+import { hasStages, type StagePlan } from '../stages/build.js';
+import { applyStages } from '../threads/apply.js';
+import { shardOpener } from '../threads/read.js';
+import { type Threads, withThreads } from '../threads/threads.js';
+import type { KeyLists } from './key-lists.js';
+import { type CatSettings, type CatSource, type CatTuning, DEFAULT_OPEN_SHARDS } from './options.js';
+import type { CatTotals } from './totals.js';
+
+export interface CatRun {
+  source: CatSource;
+  stages: CatSettings;
+  /** The one that was given or drawn. */
+  seed: number;
+  tuning: CatTuning;
+  control: Control;
+  lists: KeyLists;
+  totals: CatTotals;
+  /** Gives places for large members. Without it, their data is dropped. */
+  spool: (() => Reference) | undefined;
+  /** Hears of each shard before reading counts anything of it, and again before the stages do. */
+  onShard?: (index: number, step: 'reading' | 'stages') => void;
+}
+
+/** By the shards' indexes. */
+export function labelsOf({ groups }: CatSource): string[] {
+  const labels: string[] = [];
+  for (const { index, label } of groups.flat()) labels[index] = label;
+  return labels;
+}
+
+/** A join comes between --fields and the other stages, so that those see whole samples. */
+function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJoin: StagePlan } {
+  const { where, fields, map, split, splitBy: by = 'key', joinType, dropUndecodable = false } = stages;
+  const settings = stillSettingsOf(stages);
+  const plan: StagePlan = {
+    attach: source.attach === undefined ? undefined : { folder: source.attach, dropsUnmatched: joinType === 'inner' },
+    where,
+    images: settings && { settings, dropsUndecodable: dropUndecodable },
+    map,
+    split: split && { shares: Object.values(split), by },
+  };
+  return stages.join ? { beforeJoin: { fields }, afterJoin: plan } : { beforeJoin: { ...plan, fields }, afterJoin: {} };
+}
+
+function through(
+  plan: StagePlan,
+  samples: Batches,
+  run: CatRun,
+  threads: Threads,
+  stop = (): void => undefined,
+): Batches {
+  if (!hasStages(plan)) return samples;
+  const attachmentsOf = plan.attach && run.lists.attachmentsOf;
+  const onShard = (index: number): void => run.onShard?.(index, 'stages');
+  const { totals: tally, spool, control } = run;
+  const labels = labelsOf(run.source);
+  return applyStages(
+    samples,
+    { plan, tally, spool, attachmentsOf, labels, onShard, stop, signal: control.signal },
+    threads,
+  );
+}
+
+export const stagesAfterJoin = (samples: Batches, run: CatRun): Batches =>
+  withThreads((threads) => through(planStages(run).afterJoin, samples, run, threads));
+
+/** Whether samples pass from their shards to the first ordering as they are. */
+export const readsPlainly = (run: CatRun): boolean =>
+  !hasStages(planStages(run).beforeJoin) && !run.lists.filter(run.totals) && !run.stages.weights;
+
+export function readChosen(run: CatRun, collector?: Collector): Batches {
+  const { source, stages, seed, tuning, control, totals } = run;
+  const onDamage = (damage: Damage): void => {
+    totals.damaged.push(damage);
+    control.onNotice?.(`skipping the rest of ${describeDamage(damage)}`);
+  };
+  const draw = randomIndexes(seed, Lane.Shards);
+  const open = stages.workers ?? tuning.openShards ?? DEFAULT_OPEN_SHARDS;
+  const keepKey = run.lists.filter(totals);
+  const read = (shards: readonly Shard[], threads: Threads): Batches => {
+    // The stages ask for samples ahead, and must be able to leave a stream that gives none.
+    const stopping = new AbortController();
+    const stop = (): void => stopping.abort();
+    const { beforeJoin } = planStages(run);
+    const settings: ReadSettings = {
+      addsSource: stages.source ?? true,
+      allowUnterminated: tuning.allowUnterminated ?? false,
+      ignored: totals.ignored,
+      spool: run.spool,
+      onShard: (index) => run.onShard?.(index, 'reading'),
+      onDamage: tuning.onError === 'skip' ? onDamage : undefined,
+      signal: hasStages(beforeJoin)
+        ? AbortSignal.any([stopping.signal, ...(control.signal ? [control.signal] : [])])
+        : control.signal,
+    };
+    const openShard = shardOpener(settings, threads);
+    const samples =
+      typeof stages.shuffle === 'number'
+        ? interleave(shuffled(shards, draw), open, openShard, collector)
+        : concatenate(shards, open, openShard);
+    return through(beforeJoin, keepKey ? filterByKey(samples, keepKey) : samples, run, threads, stop);
+  };
+  const onEnded = (group: number, mixed: number): void =>
+    control.onNotice?.(
+      `the input that starts with ${source.groups[group][0].label} ran out after ${mixed} samples of the mix; the others go on`,
+    );
+  return withThreads((threads) =>
+    stages.weights
+      ? mixByWeight(
+          source.groups.map((shards) => read(shards, threads)),
+          stages.weights,
+          onEnded,
+        )
+      : read(source.groups.flat(), threads),
+  );
+}

@@ -1,0 +1,117 @@
+// What a stage is: a function from one sample to any number of them. It may run on any thread.
+import { faultOf, type Fault } from '../../io/faults.js';
+import type { Span } from '../../io/ranges.js';
+import {
+  type Batch,
+  type BatchBuilder,
+  dataOf,
+  fieldOf,
+  type Member,
+  membersOf,
+  readSpan,
+  type Reference,
+  release,
+  startOf,
+} from '../batch.js';
+import { fromBytesText } from '../header.js';
+import { keyLength } from '../names.js';
+import { newStageTally, type StageTally } from './tally.js';
+
+/** Its name is bytes, as in a header. Its content is in the batch, in a file, or new. */
+export interface Field {
+  name: string;
+  content: { member: Member; bytes: Buffer } | { span: Span } | { data: Buffer };
+}
+
+/** A stage leaves it as it is, and gives another. */
+export interface OpenSample {
+  key: string;
+  fields: readonly Field[];
+  /** The files that --attach has for it, below its folder. */
+  attachments?: string[];
+  split?: number;
+}
+
+export type Stage = (sample: OpenSample, tally: StageTally) => OpenSample[] | Promise<OpenSample[]>;
+
+export const findField = ({ fields }: OpenSample, name: string): Field | undefined =>
+  fields.find((field) => field.name.toLowerCase() === name);
+
+export const sizeOf = ({ content }: Field): number =>
+  'data' in content ? content.data.length : 'span' in content ? content.span.size : content.member.size;
+
+/** The bytes may be the batch's own. */
+export function readField({ content }: Field): Buffer {
+  if ('data' in content) return content.data;
+  const pieces = [...('span' in content ? readSpan(content.span) : dataOf(content.bytes, content.member))];
+  return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
+}
+
+export interface StageTask {
+  batch: Batch;
+  /** By sample. */
+  attachments?: (string[] | undefined)[];
+}
+
+export interface StageResult {
+  batch: Batch;
+  /** By sample, under --split. */
+  splits: number[];
+  tally: StageTally;
+  /** What stopped the stages. The batch has the samples before that, and this is the origin of the next. */
+  failure?: { fault: Fault; origin: number };
+}
+
+function writeSample(builder: BatchBuilder, { key, fields }: OpenSample, spool: () => Reference): void {
+  for (const { name: field, content } of fields) {
+    const name = `${key}.${field}`;
+    if ('data' in content) builder.addAnyMember(name, content.data, spool);
+    else if ('member' in content)
+      builder.copyMember(content.bytes, content.member, name === content.member.name ? undefined : name);
+    else {
+      builder.addHeader(name, content.span.size);
+      builder.addSpan(content.span);
+    }
+  }
+}
+
+export async function runStages(
+  stages: readonly Stage[],
+  { batch, attachments }: StageTask,
+  builder: BatchBuilder,
+  spool: () => Reference,
+): Promise<StageResult> {
+  const { bytes, ends, origins } = batch;
+  const [tally, splits] = [newStageTally(), [] as number[]];
+  for (const [index, origin] of origins.entries()) {
+    const [start, end] = [startOf(batch, index), ends[index]];
+    const members = membersOf(bytes, start, end);
+    const key = members[0].name.slice(0, keyLength(members[0].name));
+    const fields = members.map((member) => ({ name: fieldOf(member), content: { member, bytes } }));
+    let samples: OpenSample[] = [{ key, fields, attachments: attachments?.[index] }];
+    try {
+      for (const stage of stages) {
+        const next: OpenSample[] = [];
+        for (const sample of samples) {
+          const made = stage(sample, tally);
+          for (const one of Array.isArray(made) ? made : await made) next.push(one);
+        }
+        samples = next;
+      }
+    } catch (error) {
+      const fault = faultOf(error);
+      const message = `sample ${fromBytesText(key)}: ${fault.message}`;
+      return { batch: builder.take(), splits, tally, failure: { fault: { ...fault, message }, origin } };
+    }
+    for (const sample of samples) {
+      if (sample.fields === fields) builder.append(bytes, start, end);
+      else writeSample(builder, sample, spool);
+      builder.endSample(origin);
+      if (sample.split !== undefined) splits.push(sample.split);
+    }
+    for (const { content } of samples[0]?.fields === fields ? [] : fields)
+      if (!samples.some((sample) => sample.fields.some((field) => field.content === content)))
+        release(bytes, content.member.start, content.member.end);
+  }
+  return { batch: builder.take(), splits, tally };
+}

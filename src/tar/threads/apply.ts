@@ -1,0 +1,108 @@
+// Runs stages over a stream of samples, on all threads, and keeps the order.
+import { untilAborted } from '../../io/chunks.js';
+import { mapAhead } from '../../io/concurrency.js';
+import { concerning, FaultError } from '../../io/faults.js';
+import {
+  type Batch,
+  type Batches,
+  keyAt,
+  originOf,
+  type Reference,
+  SAMPLES_PER_SPLIT,
+  shardOf,
+  spareFrom,
+  startOf,
+} from '../batch.js';
+import { type StagePlan, stageRunner } from '../stages/build.js';
+import type { StageResult, StageTask } from '../stages/stage.js';
+import { addStageTally, type StageTally } from '../stages/tally.js';
+import { revive } from './service.js';
+import type { Threads } from './threads.js';
+
+/** So much is done in the time that a thread takes to start. */
+const FIRST_BYTES = { plain: 4 << 20, images: 512 << 10 };
+/** Slow stages get smaller pieces, so that all threads have one. */
+const PIECE_BYTES = { plain: Infinity, images: 256 << 10 };
+const PIECES_PER_THREAD = 3;
+
+export interface StageRun {
+  plan: StagePlan;
+  tally: StageTally;
+  /** Gives a place for a new member that is large. */
+  spool?: () => Reference;
+  attachmentsOf?: (key: string) => string[] | undefined;
+  labels: readonly string[];
+  /** Hears of each shard before the tally does. */
+  onShard?: (index: number) => void;
+  /** Must end any wait of the samples that come in. */
+  stop: () => void;
+  signal?: AbortSignal;
+}
+
+/** Cuts batches into pieces that own their buffers. */
+async function* piecesOf(samples: Batches, pieceBytes: number, spares: ArrayBuffer[]): AsyncGenerator<Batch> {
+  for await (const batch of samples)
+    for (let from = 0, to = 1; from < batch.ends.length; from = to++) {
+      const start = startOf(batch, from);
+      while (to < batch.ends.length && batch.ends[to - 1] - start < pieceBytes) to++;
+      const bytes = spareFrom(spares, batch.ends[to - 1] - start);
+      batch.bytes.copy(bytes, 0, start, batch.ends[to - 1]);
+      yield {
+        bytes,
+        ends: batch.ends.slice(from, to).map((end) => end - start),
+        origins: batch.origins.slice(from, to),
+      };
+    }
+}
+
+/** Samples that a module has made are numbered afresh within their shard, and a split goes into the number. */
+function renumber({ batch: { origins }, splits }: StageResult, counts: number[] | undefined): void {
+  for (const [index, origin] of origins.entries()) {
+    const shard = shardOf(origin);
+    const number = counts ? (counts[shard] = (counts[shard] ?? -1) + 1) : origin - originOf(shard, 0);
+    if (splits.length > 0 && number >= SAMPLES_PER_SPLIT)
+      throw new Error('--split takes 134,217,728 samples from a shard at most');
+    origins[index] = originOf(shard, number + (splits[index] ?? 0) * SAMPLES_PER_SPLIT);
+  }
+}
+
+export async function* applyStages(samples: Batches, run: StageRun, threads: Threads): AsyncGenerator<Batch> {
+  const { plan, attachmentsOf, signal } = run;
+  const pace = plan.images || plan.map ? 'images' : 'plain';
+  // sharp's library must stay loaded when the threads that use it end.
+  if (plan.images) await import('sharp');
+  const spares: ArrayBuffer[] = [];
+  const spool = pace === 'images' ? run.spool?.() : undefined;
+  const counts = plan.map ? [] : undefined;
+  let runHere: ReturnType<typeof stageRunner> | undefined;
+  let bytes = 0;
+
+  async function runPiece(batch: Batch): Promise<StageResult & { shard: number }> {
+    const shard = shardOf(batch.origins[0]);
+    const task: StageTask = {
+      batch,
+      attachments: attachmentsOf && batch.ends.map((_, i) => attachmentsOf(keyAt(batch.bytes, startOf(batch, i)))),
+    };
+    bytes += batch.ends.at(-1)!;
+    // A user's module is kept out of the caller's thread.
+    if (!plan.map && (bytes < FIRST_BYTES[pace] || threads.most === 1)) {
+      return { ...(await (runHere ??= stageRunner(plan, spares))(task, run.spool!)), shard };
+    }
+    const thread = threads.take();
+    const result = (await untilAborted(thread.run({ ...task, plan, spool }), signal).finally(
+      () => thread.load--,
+    )) as StageResult;
+    return { ...result, batch: revive(result.batch), shard };
+  }
+
+  const pieces = piecesOf(samples, PIECE_BYTES[pace], spares);
+  for await (const result of mapAhead(pieces, PIECES_PER_THREAD * threads.most, runPiece, run.stop)) {
+    const { batch, failure } = result;
+    run.onShard?.(result.shard);
+    addStageTally(run.tally, result.tally);
+    if (plan.map || plan.split) renumber(result, counts);
+    if (batch.ends.length > 0) yield batch;
+    if (failure) throw concerning(run.labels[shardOf(failure.origin)], new FaultError(failure.fault));
+    spares.push(batch.bytes.buffer as ArrayBuffer);
+  }
+}

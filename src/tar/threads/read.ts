@@ -1,0 +1,86 @@
+// Reads shards on threads, where that pays. A stream or a download is scanned where it arrives.
+import { untilAborted } from '../../io/chunks.js';
+import { compressionOf } from '../../io/decompress.js';
+import { ignoreInputFault } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
+import { withRanges } from '../../io/ranges.js';
+import type { Batch } from '../batch.js';
+import { type BatchSource, type OpenShard, type ReadSettings, type Shard, ShardReader } from '../reader.js';
+import { type ReadResult, revive } from './service.js';
+import type { Thread, Threads } from './threads.js';
+
+/** Less is read in the time that a thread takes to start. */
+const MIN_THREAD_BYTES = 24 << 20;
+const COMPRESSED_WEIGHT = 4;
+/** Ordering and writing keep two cores busy, and scanning a plain file costs less than handing it over. */
+const MIN_CORES_FOR_PLAIN = 3;
+const BATCHES_AHEAD = 2;
+
+let readers = 0;
+
+class ThreadReader implements BatchSource {
+  private readonly id = readers++;
+  private readonly asked: Promise<unknown>[];
+  private closing: Promise<unknown> | undefined;
+
+  constructor(
+    private readonly thread: Thread,
+    private readonly shard: Shard,
+    private readonly settings: ReadSettings,
+    isCompressed: boolean,
+  ) {
+    const { addsSource, allowUnterminated, onDamage } = settings;
+    const spool = isCompressed ? settings.spool?.() : undefined;
+    const opening = { shard, addsSource, allowUnterminated, skipsDamage: onDamage !== undefined, spool };
+    this.asked = Array.from({ length: BATCHES_AHEAD }, (_, i) =>
+      thread.run({ read: this.id, opening: i === 0 ? opening : undefined }),
+    );
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {
+    const { signal, ignored, onShard, onDamage } = this.settings;
+    onShard?.(this.shard.index);
+    try {
+      for (;;) {
+        const result = (await untilAborted(this.asked.shift()!, signal)) as ReadResult;
+        for (const name of ['dotFiles', 'other'] as const) ignored[name] += result.ignored[name];
+        if (!result.batch) return result.damage && onDamage!(result.damage);
+        yield revive(result.batch);
+        this.asked.push(this.thread.run({ read: this.id, spare: result.batch.bytes.buffer as ArrayBuffer }));
+      }
+    } finally {
+      await this.close();
+    }
+  }
+
+  async close(): Promise<void> {
+    if (!this.closing) this.thread.load--;
+    await (this.closing ??= this.thread.run({ close: this.id }).catch(() => undefined));
+  }
+}
+
+/** Undefined for what is no regular file. */
+function lookAt({ name, version }: Shard): { size: number; isCompressed: boolean } | undefined {
+  const { path } = locate(name);
+  if (path === undefined || version === undefined || /^\/(dev|proc)\//.test(path)) return undefined;
+  try {
+    return withRanges({ path }, (bytes) => ({
+      size: bytes.size,
+      isCompressed: compressionOf(bytes.read(0, 16)) !== undefined,
+    }));
+  } catch (error) {
+    return ignoreInputFault(error); // reading it will say what is wrong
+  }
+}
+
+export function shardOpener(settings: ReadSettings, threads: Threads): OpenShard {
+  let bytes = 0;
+  return (shard) => {
+    const file = threads.most > 1 ? lookAt(shard) : undefined;
+    bytes += (file?.size ?? 0) * (file?.isCompressed ? COMPRESSED_WEIGHT : 1);
+    const pays = file && (file.isCompressed || threads.most >= MIN_CORES_FOR_PLAIN) && bytes >= MIN_THREAD_BYTES;
+    return pays
+      ? new ThreadReader(threads.take(), shard, settings, file.isCompressed)
+      : new ShardReader(shard, settings);
+  };
+}

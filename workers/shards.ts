@@ -1,0 +1,4 @@
+import { serve } from '../src/io/serve.js';
+import { startShardService } from '../src/tar/threads/service.js';
+
+export default serve(startShardService);
