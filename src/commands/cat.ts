@@ -1,3 +1,4 @@
+import { RefusedError } from '../io/errors.js';
 import { removeTree } from '../io/files.js';
 import { isPlaceName, locate } from '../io/locations/index.js';
 import { TempFolder } from '../io/temp-folder.js';
@@ -94,6 +95,12 @@ function catToOne(catting: Catting): Promise<JobReport> {
 async function catToShards(catting: Catting, folder: string, executor: Executor): Promise<JobReport> {
   const { inputs, output, split, stages, tuning, options, findings } = catting;
   const settings: CatSettings = { ...stages, ...split };
+  const namesIn = (earlier: unknown): string => Object.keys((earlier as CatSettings).split ?? {}).join();
+  const planned = openJob(folder)?.plan.settings;
+  if (planned && namesIn(planned) !== namesIn(settings))
+    throw new RefusedError(
+      `the output has the splits ${namesIn(planned)}, which would overlap with the new ones; remove their shards and ${folder}, or choose another output`,
+    );
   // Naming the seed that the job drew is no change of settings.
   if (!options.overwrite && settings.seed === openJob(folder)?.plan.seed) settings.seed = undefined;
   const drawsSeed = settings.shuffle !== undefined && settings.seed === undefined;

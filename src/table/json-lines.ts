@@ -30,13 +30,16 @@ export async function* linesOf(chunks: AsyncIterable<Buffer>, onBom?: () => void
   }
 }
 
+const exactly = (digits: string): number | bigint =>
+  Number.isSafeInteger(Number(digits)) ? Number(digits) : BigInt(digits);
+
 /** An integer keeps every digit, as a bigint if need be. */
 export function parseExactJson(text: string): unknown {
   if (!/\d{16}/.test(text)) return parsePythonJson(text);
   return parsePythonJson(
     text.replace(LONG_INTEGERS, (all, digits?: string) => (digits ? JSON.stringify(INTEGER_MARK + digits) : all)),
     (_, value) =>
-      typeof value === 'string' && value.startsWith(INTEGER_MARK) ? BigInt(value.slice(INTEGER_MARK.length)) : value,
+      typeof value === 'string' && value.startsWith(INTEGER_MARK) ? exactly(value.slice(INTEGER_MARK.length)) : value,
   );
 }
 

@@ -1,5 +1,15 @@
 // Shuffle, sort, join and removing duplicates. Each is a pass: order the samples by some key, then look at neighbours.
-import { type Batch, BatchBuilder, type Batches, keyAt, membersOf, release, splitOf, startOf } from './batch.js';
+import {
+  type Batch,
+  BatchBuilder,
+  type Batches,
+  keyAt,
+  membersOf,
+  release,
+  SAMPLES_PER_SPLIT,
+  splitOf,
+  startOf,
+} from './batch.js';
 import { contentHash, gather, type JoinSettings, type JoinTally, lowerField } from './join.js';
 import { toBytesText } from './header.js';
 import { hash32, Lane } from './random.js';
@@ -16,6 +26,8 @@ export interface ReorderSettings extends JoinSettings {
   shuffleSeed: number | undefined;
   sort?: boolean;
   unique?: 'key' | 'content' | `field:${string}`;
+  map?: string;
+  split?: unknown;
   afterJoin: (samples: Batches) => Batches;
 }
 
@@ -29,7 +41,6 @@ function bytesOf(word: number): string {
 
 const numberKey = (number: number): string => bytesOf(Math.floor(number / 2 ** 32)) + bytesOf(number);
 const byOrigin: SortKey = (_bytes, _start, _end, origin) => numberKey(origin);
-const byKey: SortKey = (bytes, start, _end, origin) => `${keyAt(bytes, start)}\0${numberKey(origin)}`;
 
 function byChance(seed: number): SortKey {
   return (_bytes, _start, _end, origin) =>
@@ -65,6 +76,7 @@ function contentOf(field: string | undefined): Identify {
 async function* dropRepeats(samples: Batches, identify: Identify, tally: ReorderTally): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   let previous: string | undefined;
+  let [lacking, total] = [0, 0];
   for await (const batch of samples) {
     for (let sample = 0; sample < batch.ends.length; sample++) {
       const identity = identify(batch.bytes, startOf(batch, sample), batch.ends[sample]);
@@ -73,22 +85,31 @@ async function* dropRepeats(samples: Batches, identify: Identify, tally: Reorder
         release(batch.bytes, startOf(batch, sample), batch.ends[sample]);
       } else builder.copySample(batch, sample);
       previous = identity;
+      [lacking, total] = [lacking + Number(identity === undefined), total + 1];
     }
     if (!builder.isEmpty) yield builder.take();
   }
+  if (lacking > 0 && lacking === total)
+    throw new Error('no sample has the field of --unique, after any --fields and --format');
+  if (lacking > 0) tally.lacking['the field of --unique'] = lacking;
 }
 
 /** The passes that the settings need; none if the samples stay in order. */
 export function planPasses(settings: ReorderSettings, tally: ReorderTally): Pass[] {
   const { shuffleSeed, sort, join, unique } = settings;
   const passes: Pass[] = [];
+  const placeOf = (origin: number): string =>
+    numberKey(origin - (settings.split ? splitOf(origin) * SAMPLES_PER_SPLIT : 0));
+  const byKey: SortKey = (bytes, start, _end, origin) => `${keyAt(bytes, start)}\0${placeOf(origin)}`;
+  const dropKeys = (samples: Batches): Batches => (unique === 'key' ? dropRepeats(samples, keyAt, tally) : samples);
   if (sort || join || unique === 'key') {
+    const hasNewKeys = settings.map !== undefined && (sort || (join && unique === 'key'));
     const reduce = (samples: Batches): Batches => {
       const gathered = gather(samples, settings, tally);
-      const made = join ? settings.afterJoin(gathered) : gathered;
-      return unique === 'key' ? dropRepeats(made, keyAt, tally) : made;
+      const made = join || sort ? settings.afterJoin(gathered) : gathered;
+      return hasNewKeys ? made : dropKeys(made);
     };
-    passes.push({ sortKey: byKey, reduce });
+    passes.push({ sortKey: byKey, reduce }, ...(hasNewKeys ? [{ sortKey: byKey, reduce: dropKeys }] : []));
   }
   const isByContent = unique !== undefined && unique !== 'key';
   if (isByContent) {
@@ -96,7 +117,7 @@ export function planPasses(settings: ReorderSettings, tally: ReorderTally): Pass
       unique === 'content' ? undefined : toBytesText(unique.replace(/^field:\.?/, '')).toLowerCase(),
     );
     passes.push({
-      sortKey: (bytes, start, end, origin) => (identify(bytes, start, end) ?? '\0'.repeat(32)) + numberKey(origin),
+      sortKey: (bytes, start, end, origin) => (identify(bytes, start, end) ?? '\0'.repeat(32)) + placeOf(origin),
       reduce: (samples) => dropRepeats(samples, identify, tally),
     });
   }

@@ -163,7 +163,43 @@ test('the kinds of join, and stages after it', async () => {
 
 test('--unique field: keeps the first, and all that lack the field', async () => {
   assert.deepEqual((await run({ unique: 'field:bin' })).keys, range(0, 50).map(keyOf));
-  assert.equal((await run({ unique: 'field:jpg' })).keys.length, 120);
+  assert.match((await run({ unique: 'field:jpg' })).cause, /no sample has the field/);
+  const inputs = [
+    await save(newFolder(), 'a.tar', [
+      ['a.txt', ''],
+      ['b.cls', '1'],
+      ['c.txt', ''],
+      ['d.cls', '1'],
+    ]),
+  ];
+  assert.deepEqual((await run({ inputs, unique: 'field:cls' })).keys, ['a', 'b', 'c']);
+  const folder = newFolder();
+  const options = { inputs: [IN], unique: 'field:bin', where: 'key < "k080"', output: join(folder, '{split}.tar') };
+  await cat({ ...options, split: { a: 1, b: 1 } });
+  assert.deepEqual([...(await samplesIn(folder)).keys()].sort(), range(0, 50).map(keyOf));
+  await assert.rejects(cat({ ...options, split: { a: 1, c: 1 }, overwrite: true }), /has the splits a,b/);
+});
+
+test('stages see gathered samples, exact integers and keys with ./', async () => {
+  const folder = newFolder();
+  const members = [
+    ['./b.json', '{"id": 1234567890123456789}'],
+    ['./a.json', '{"id": 1234567890123456788}'],
+    ['./b.txt', 'B'],
+  ];
+  const inputs = [await save(folder, 'a.tar', members)];
+  const { samples } = await run({ inputs, sort: true, where: 'json.id == 1234567890123456789n' });
+  assert.deepEqual(
+    fieldOfAll(samples, ({ txt }) => txt),
+    { './b': 'B' },
+  );
+  assert.deepEqual((await run({ inputs, excludeKeys: await save(folder, 'keys', 'b') })).keys, ['./a']);
+  const map = await save(
+    folder,
+    'm.mjs',
+    'export default ({ fields }) => ({ key: JSON.parse(fields.json).video, fields });',
+  );
+  assert.equal((await run({ join: true, map, unique: 'key' })).report.samples, 17);
 });
 
 test('--split goes by a hash, the same here and in tasks', async () => {

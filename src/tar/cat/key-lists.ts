@@ -16,6 +16,9 @@ type ListName = 'keys' | 'excludeKeys' | 'files';
 /** By list, the places of the keys that have met a sample. */
 export type Matches = Partial<Record<ListName, number[]>>;
 
+/** `tar` puts ./ before names. */
+const withoutDot = (key: string): string => (key.startsWith('./') ? key.slice(2) : key);
+
 class KeyList {
   private readonly places = new Map<string, number>();
   private readonly isMatched: Uint8Array;
@@ -26,7 +29,7 @@ class KeyList {
   }
 
   has(key: string): boolean {
-    const place = this.places.get(key);
+    const place = this.places.get(key) ?? this.places.get(withoutDot(key));
     if (place !== undefined) this.isMatched[place] = 1;
     return place !== undefined;
   }
@@ -98,9 +101,9 @@ export class KeyLists {
     };
   }
 
-  /** The files for a sample, below the folder. `tar` puts ./ before names. */
+  /** The files for a sample, below the folder. */
   readonly attachmentsOf = (key: string): string[] | undefined => {
-    const plain = key.replace(/^\.\//, '');
+    const plain = withoutDot(key);
     return this.lists.files?.has(plain) ? this.files.get(plain) : undefined;
   };
 

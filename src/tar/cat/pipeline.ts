@@ -111,13 +111,14 @@ export async function produce(
   const isDirect = readsPlainly(run) && passes.length === 0;
   let samples = readChosen(run, isDirect ? buffer : undefined);
   const conclude = (all: Batches): Batches => followedBy(all, () => lists.noteUnmatched(totals));
-  if (!stages.join) samples = conclude(samples);
+  const gathers = stages.join || stages.sort;
+  if (!gathers) samples = conclude(samples);
   let total: number | undefined;
   const order = async ({ sortKey, reduce }: Pass): Promise<number> => {
     const sorter = new Sorter(sortKey, memory, temp.newFile);
     await sorter.addAll(watched(samples, control, 'samples read'));
     samples = watched(drain(sorter), control);
-    if (reduce) samples = stages.join ? conclude(reduce(samples)) : reduce(samples);
+    if (reduce) samples = gathers ? conclude(reduce(samples)) : reduce(samples);
     return sorter.count;
   };
   for (const pass of passes) total = countAfterSlice(await order(pass), stages);

@@ -36,7 +36,7 @@ export function labelsOf({ groups }: CatSource): string[] {
   return labels;
 }
 
-/** A join comes between --fields and the other stages, so that those see whole samples. */
+/** A join, and a sort, which gathers pieces too, come between --fields and the other stages, so that those see whole samples. */
 function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJoin: StagePlan } {
   const { where, fields, map, split, splitBy: by = 'key', joinType, dropUndecodable = false } = stages;
   const settings = stillSettingsOf(stages);
@@ -47,7 +47,9 @@ function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJ
     map,
     split: split && { shares: Object.values(split), by },
   };
-  return stages.join ? { beforeJoin: { fields }, afterJoin: plan } : { beforeJoin: { ...plan, fields }, afterJoin: {} };
+  return stages.join || stages.sort
+    ? { beforeJoin: { fields }, afterJoin: plan }
+    : { beforeJoin: { ...plan, fields }, afterJoin: {} };
 }
 
 function through(

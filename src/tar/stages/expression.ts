@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { compileFunction } from 'node:vm';
 import { describeError, RefusedError } from '../../io/errors.js';
-import { parsePythonJson } from '../../io/python-json.js';
+import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../header.js';
 import { type Field, findField, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
 
@@ -15,7 +15,7 @@ function valueOf(sample: OpenSample, name: string): unknown {
   const text = decoder.decode(readField(field));
   try {
     return /(^|\.)json$/i.test(name)
-      ? parsePythonJson(text)
+      ? parseExactJson(text)
       : /(^|\.)cls$/i.test(name)
         ? Number(text.trim() || NaN)
         : text;
@@ -67,7 +67,10 @@ export function compileExpression(flag: string, text: string): (sample: OpenSamp
 export function whereStage(text: string): Stage {
   const holds = compileExpression('--where', text);
   return (sample, tally) => {
-    if (holds(sample)) return [sample];
+    const verdict = holds(sample);
+    if (typeof verdict === 'function' || verdict instanceof Promise)
+      throw new Error('--where gave a function or a promise, not true or false');
+    if (verdict) return [sample];
     tally.dropped.where++;
     return [];
   };
@@ -81,8 +84,10 @@ export function splitStage(shares: readonly number[], text: string): Stage {
   const ends = shares.map((share) => (sum += share) / total);
   return (sample) => {
     const group = groupOf(sample);
-    if (typeof group !== 'string' && typeof group !== 'boolean' && !Number.isFinite(group))
-      throw new Error(`--split-by must give text or a number, and gave ${JSON.stringify(group) ?? 'undefined'}`);
+    if (!['string', 'boolean', 'bigint'].includes(typeof group) && !Number.isFinite(group))
+      throw new Error(
+        `--split-by must give text or a number, and gave ${group === undefined || group === null ? String(group) : typeof group}`,
+      );
     const place = createHash('sha256').update(String(group)).digest().readUIntBE(0, 6) / 2 ** 48;
     return [{ ...sample, split: ends.findIndex((end) => place < end) }];
   };
