@@ -3,8 +3,8 @@ import assert from 'node:assert/strict';
 import { linkSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
+import { provideTorch, torchPython } from '../scripts/peers.js';
 import { benchFile, execute, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill, shell } from './harness.js';
-import { provideTorch, TORCH_PYTHON } from './torch.js';
 import { videoSets } from './videos.js';
 
 const cores = usableCores();
@@ -36,7 +36,7 @@ function ffmpegForClip({ video, start, end, frames }, key) {
 async function raceOn(title, clips, rounds) {
   const rows = clips.map(({ video, start, end }, key) => `${key},"${video}",${start},${end},a caption\n`);
   writeFileSync(manifest, `key,video,start,end,caption\n${rows.join('')}`);
-  const torch = [TORCH_PYTHON, benchFile('torchcodec_clips.py'), String(cores), manifest, output];
+  const torch = [torchPython, benchFile('torchcodec_clips.py'), String(cores), manifest, output];
   const contenders = [
     { name: 'shardmill', run: () => execute([...shardmill, 'clips', ...FLAGS]) },
     { name: 'torchcodec and webdataset', timesItself: true, run: () => execute(torch) },
@@ -86,7 +86,7 @@ const ROWS = {
 };
 
 export default async function benchClips({ videoFolder, cacheFolder, rounds, rows = Object.keys(ROWS) }) {
-  provideTorch();
+  assert.ok(provideTorch(), 'torchcodec is missing: install micromamba, or set TORCHCODEC_PYTHON');
   const sets = videoSets(videoFolder, cacheFolder ?? folder);
   for (const row of rows) await ROWS[row]?.(sets, rounds);
 }

@@ -3,9 +3,9 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
+import { provideTorch, torchPython } from '../scripts/peers.js';
 import { aptInstall, works } from '../scripts/system.js';
 import { benchFile, execute, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
-import { provideTorch, TORCH_PYTHON } from './torch.js';
 import { SHAPES, stem, videoSets } from './videos.js';
 
 const PYTHON = process.env.OPENCV_PYTHON ?? '/usr/bin/python3';
@@ -30,7 +30,7 @@ const torchcodec = (videos, step) => ({
   name: 'torchcodec',
   videos,
   timesItself: true,
-  run: () => execute([TORCH_PYTHON, benchFile('torchcodec_frames.py'), String(cores), String(step), output, ...videos]),
+  run: () => execute([torchPython, benchFile('torchcodec_frames.py'), String(cores), String(step), output, ...videos]),
 });
 
 /** One process for each core, or for a single video all cores in one. */
@@ -236,7 +236,7 @@ export default async function benchFrames({ videoFolder, cacheFolder, rounds, ro
   const hasOpenCv = () => works(PYTHON, '-c', 'import cv2');
   if (!hasOpenCv()) aptInstall(['python3-opencv']);
   assert.ok(hasOpenCv(), 'OpenCV is missing: run "sudo apt-get install python3-opencv", or set OPENCV_PYTHON');
-  provideTorch();
+  assert.ok(provideTorch(), 'torchcodec is missing: install micromamba, or set TORCHCODEC_PYTHON');
   const sets = videoSets(videoFolder, cacheFolder ?? scratchFolder());
   for (const name of rows ?? Object.keys({ ...ROWS, ...EXTRAS })) {
     assert.ok(ROWS[name] ?? EXTRAS[name], `the rows are ${Object.keys({ ...ROWS, ...EXTRAS }).join(', ')}`);

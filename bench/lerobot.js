@@ -1,6 +1,6 @@
-// A merge against a plain copy, how it grows with the shards, and the memory for image datasets.
+// Merging, selecting and converting against a plain copy, how a merge grows with the shards, and the memory for image datasets.
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
+import { readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { peerPython, providePythonPeers } from '../scripts/peers.js';
 import {
@@ -15,10 +15,14 @@ import {
   shardmill,
 } from './harness.js';
 
-/** The rows by pyarrow, and the packets by ffmpeg. */
-const COUNT = `import glob, subprocess, sys, pyarrow.parquet as pq
+/** The rows by pyarrow, and the packets by ffmpeg, which reads the copies of one episode once. */
+const COUNT = `import glob, os, subprocess, sys, pyarrow.parquet as pq
 find = lambda pattern: glob.glob(sys.argv[1] + "/**/" + pattern, recursive=True)
-packets = lambda path: subprocess.check_output([sys.argv[2], "-v", "error", "-i", path, "-c", "copy", "-f", "framecrc", "-"]).count(b"\\n0,")
+read = lambda path: subprocess.check_output([sys.argv[2], "-v", "error", "-i", path, "-c", "copy", "-f", "framecrc", "-"]).count(b"\\n0,")
+known = {}
+def packets(path):
+    key = os.path.getsize(path) if "episode_" in path else path
+    return known.get(key) or known.setdefault(key, read(path))
 print(sum(len(pq.read_table(path, columns=["index"])) for path in find("data/*/*.parquet")), sum(map(packets, find("*.mp4"))))`;
 
 export default async function benchLerobot({ videoFolder, rounds }) {
@@ -44,20 +48,31 @@ export default async function benchLerobot({ videoFolder, rounds }) {
   await ffmpeg('-stream_loop', '-1', '-i', source, ...encoding, at('episode.mp4'));
   await ffmpeg('-stream_loop', '9', '-i', at('episode.mp4'), '-c', 'copy', at('shard.mp4'));
   await make('large', 20, 10, 300, at('shard.mp4'));
-  const megabytes = parseInt(await execute(['du', '-s', '--block-size=1000000', at('large')]));
-  const ways = [
-    { name: 'shardmill', run: () => execute(merge('--shards-dir', at('large'))) },
-    { name: 'cp -r', run: () => execute(['cp', '-r', '--reflink=never', at('large'), output]) },
-  ];
-  await race(`20 shards, two 640x480 cameras, ${megabytes} MB`, ways, {
-    rounds,
-    reset,
-    check: () => count(60_000),
-    warmMegabytes: 1500,
-  });
-  reset();
-  console.log(`Peak memory: ${await peakMegabytes(merge('--shards-dir', at('large')))} MB`);
+  const raceCopy = async (title, input, command, frames, allFrames = frames) => {
+    const ways = [
+      { name: 'shardmill', frames, run: () => execute(command) },
+      { name: 'cp -r', frames: allFrames, run: () => execute(['cp', '-r', '--reflink=never', input, output]) },
+    ];
+    const megabytes = parseInt(await execute(['du', '-s', '--block-size=1000000', input]));
+    await race(`${title}, ${megabytes} MB`, ways, {
+      rounds,
+      reset,
+      check: (way) => count(way.frames),
+      warmMegabytes: 1500,
+    });
+    reset();
+    console.log(`Peak memory: ${await peakMegabytes(command)} MB`);
+  };
+  await raceCopy('20 shards, two 640x480 cameras', at('large'), merge('--shards-dir', at('large')), 60_000);
+  renameSync(output, at('merged'));
   remove(at('large'));
+  const tenth = Array.from({ length: 20 }, (_, i) => 10 * i + 3).join();
+  const select = [...shardmill, 'lerobot', 'select', at('merged'), '--exclude-episodes', tenth, '-o', output];
+  await raceCopy('Nine tenths of that merge', at('merged'), select, 54_000, 60_000);
+  remove(at('merged'));
+  await make('old', 'v2.1', 1000, 300, at('episode.mp4'));
+  await raceCopy('1,000 episodes of v2.1', at('old'), merge(at('old')), 300_000);
+  remove(at('old'));
 
   await make('many', 200, 1, 300, at('episode.mp4'));
   const sizes = [20, 200].map((shards) => ({

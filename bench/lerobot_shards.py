@@ -1,6 +1,7 @@
 """lerobot_shards.py FOLDER SHARDS EPISODES LENGTH [VIDEO]: makes shards with two cameras that both show VIDEO.
 
-With no video it makes one image dataset, FOLDER itself, of 320x240 noise.
+With no video it makes one image dataset, FOLDER itself, of 320x240 noise. With v2.1 for SHARDS it makes one
+dataset of that format, and VIDEO is one episode.
 """
 
 import io
@@ -66,7 +67,32 @@ def make(root):
         shutil.copy(video[0], path_in(root, f"videos/{key}/chunk-000/file-000.mp4"))
 
 
-if video:
+def make_old(root):
+    """Takes a dataset apart into a file for each episode."""
+    make(root)
+    table, info = pq.read_table(f"{root}/data"), json.load(open(f"{root}/meta/info.json"))
+    rows = pq.read_table(f"{root}/meta/episodes").to_pylist()
+    shutil.rmtree(root)
+    info.update(codebase_version="v2.1", chunks_size=1000, data_path="data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet")
+    info.update(video_path="videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4")
+    json.dump(info, open(path_in(root, "meta/info.json"), "w"))
+    stats = lambda row: {key: {name: row[f"stats/{key}/{name}"] for name in ("min", "max", "mean", "std", "count")} for key in info["features"]}
+    for name, lines in {
+        "tasks": [{"task_index": 0, "task": "pick"}],
+        "episodes": [{key: row[key] for key in ("episode_index", "tasks", "length")} for row in rows],
+        "episodes_stats": [{"episode_index": row["episode_index"], "stats": stats(row)} for row in rows],
+    }.items():
+        open(f"{root}/meta/{name}.jsonl", "w").writelines(json.dumps(line) + "\n" for line in lines)
+    for episode in range(episodes):
+        place = {"episode_chunk": episode // 1000, "episode_index": episode}
+        pq.write_table(table.slice(episode * length, length), path_in(root, info["data_path"].format(**place)))
+        for key in cameras:
+            shutil.copy(video[0], path_in(root, info["video_path"].format(video_key=key, **place)))
+
+
+if shards == "v2.1":
+    make_old(folder)
+elif video:
     make(f"{folder}/shard_0000")
     for number in range(1, int(shards)):
         shutil.copytree(f"{folder}/shard_0000", f"{folder}/shard_{number:04d}")

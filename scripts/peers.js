@@ -44,3 +44,14 @@ export const minioProgram = join(toolsFolder('minio'), 'bin/minio');
 
 /** Gives whether MinIO, the object store of the tests, is there. */
 export const provideMinio = () => existsSync(minioProgram) || condaInstall('minio', ['minio-server']);
+
+export const torchPython = process.env.TORCHCODEC_PYTHON ?? join(toolsFolder('bench'), 'bin/python');
+
+/** Gives whether torchcodec is there. It is large, so only CI and the benchmarks ask for it. */
+export function provideTorch() {
+  const isThere = () => works(torchPython, '-c', 'import torchcodec, torchvision, webdataset');
+  return (
+    isThere() ||
+    (condaInstall('bench', ['python=3.12', 'pytorch-cpu', 'torchvision', 'torchcodec', 'webdataset']) && isThere())
+  );
+}

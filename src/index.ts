@@ -20,6 +20,7 @@ export type { JobReport } from './job/types.js';
 export { audit, type AuditOptions, type AuditReport } from './commands/audit.js';
 export { fanout, type FanoutOptions, type FanoutReport } from './commands/fanout.js';
 export { lerobotMerge, type LerobotMergeOptions, type LerobotMergeReport } from './commands/lerobot-merge.js';
+export { lerobotSelect, type LerobotSelectOptions, type LerobotSelectReport } from './commands/lerobot-select.js';
 export { lerobotToVideo, type LerobotToVideoOptions, type LerobotToVideoReport } from './commands/lerobot-to-video.js';
 export { preview, type PreviewOptions, type PreviewReport } from './commands/preview/index.js';
 export { readSamples, type ReadSamplesOptions, writeSamples, type WriteSamplesOptions } from './commands/samples.js';

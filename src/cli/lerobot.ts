@@ -1,10 +1,21 @@
 import type { Argv } from 'yargs';
 import type { DatasetTotals } from '../lerobot/job/merging.js';
+import { refuseValue } from '../io/checks.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
 import { formatCount, formatDuration } from '../view/format.js';
 import { clusterFlags, resourceFlags } from './cluster-flags.js';
-import { ffmpegFlag, jobFlags, numberFlag, onlyPositional, positionals, switchFlag, textFlag } from './flags.js';
+import {
+  ffmpegFlag,
+  jobFlags,
+  numberFlag,
+  onlyPositional,
+  positionals,
+  repeatedFlag,
+  sharesFlag,
+  switchFlag,
+  textFlag,
+} from './flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 
 const commonFlags = {
@@ -19,6 +30,25 @@ const packingFlags = {
   'concatenate-data': switchFlag('Join data files; --no-concatenate-data keeps them apart'),
   'concatenate-videos': switchFlag('Join videos; --no-concatenate-videos keeps them apart'),
 };
+
+const readRenaming = (text: string): string[] =>
+  /^([^=]+)=(.+)$/s.exec(text)?.slice(1) ?? refuseValue('--rename-feature', 'OLD=NEW', text);
+
+const reconcileFlags = {
+  'rename-feature': {
+    ...repeatedFlag('OLD=NEW, in each input that has it; may be repeated'),
+    coerce: (value: string | string[]) =>
+      Object.fromEntries([value].flat().map(readRenaming)) as Record<string, string>,
+  },
+  'drop-feature': repeatedFlag('Leave this feature out; may be repeated'),
+  'robot-type': textFlag("The output's robot_type, whatever the inputs have"),
+};
+
+/** A flag that is given again adds to the list. */
+const episodesFlag = (describe: string): ReturnType<typeof textFlag<string>> => ({
+  ...textFlag(describe),
+  coerce: (value) => [value].flat().join(),
+});
 
 function describeDataset(report: JobReport & DatasetTotals, from: string): string {
   const what = `${formatCount(report.episodes)} episodes (${formatCount(report.frames)} frames) ${from}`;
@@ -48,6 +78,7 @@ function addMerge(cli: Argv<GlobalFlags>): void {
           'num-shards': numberFlag('num-shards', 'How many there must be [up to the highest that is there]'),
           'output-repo-id': textFlag('Shown in the report; the format does not store it'),
           'allow-missing': switchFlag('Merge the good datasets, and list the others'),
+          ...reconcileFlags,
           ...packingFlags,
           ...jobFlags,
           ...resourceFlags,
@@ -56,7 +87,8 @@ function addMerge(cli: Argv<GlobalFlags>): void {
         .group(Object.keys(jobFlags), 'Job:')
         .group(Object.keys(resourceFlags), 'Cluster [16 cores, 8G for each, 08:00:00]:')
         .example('$0 lerobot merge --shards-dir shards --num-shards 100 -o droid', 'Refuses unless all 100 are sound')
-        .example('$0 lerobot merge monday tuesday -o week', 'Two recordings'),
+        .example('$0 lerobot merge monday tuesday -o week', 'Two recordings')
+        .example('$0 lerobot merge old -o new', 'From v2.0 or v2.1 to v3.0'),
     async (argv) => {
       const { lerobotMerge } = await import('../commands/lerobot-merge.js');
       await runSession(argv, (control) => lerobotMerge({ ...argv, inputs: positionals(argv, 2), ...control }), {
@@ -73,6 +105,44 @@ function addMerge(cli: Argv<GlobalFlags>): void {
             : []),
         ],
       });
+    },
+  );
+}
+
+function addSelect(cli: Argv<GlobalFlags>): void {
+  cli.command(
+    'select',
+    'Copy some episodes to a new dataset, or split one',
+    (command) =>
+      command
+        .usage('$0 lerobot select DATASET -o OUTPUT')
+        .options({
+          ...commonFlags,
+          episodes: episodesFlag('Keep these, such as 1,4-9'),
+          'exclude-episodes': episodesFlag('Keep all but these'),
+          split: sharesFlag('split', 'Split in order, such as train=90,val=10, with {split} in the output'),
+          ...reconcileFlags,
+          ...packingFlags,
+          ...jobFlags,
+          ...resourceFlags,
+        })
+        .group(Object.keys(packingFlags), 'Files:')
+        .group(Object.keys(jobFlags), 'Job:')
+        .group(Object.keys(resourceFlags), 'Cluster [16 cores, 8G for each, 08:00:00]:')
+        .example('$0 lerobot select all --exclude-episodes 3,17 -o good', 'Without two bad episodes')
+        .example("$0 lerobot select all --split train=90,val=10 -o 'out/{split}'", 'Two datasets'),
+    async (argv) => {
+      const { lerobotSelect } = await import('../commands/lerobot-select.js');
+      await runSession(
+        argv,
+        (control) => lerobotSelect({ ...argv, input: onlyPositional(argv, 'dataset', 2), ...control }),
+        {
+          describe: (report) =>
+            Object.values(report.splits ?? { report })
+              .map((one) => describeDataset(one, 'of the dataset'))
+              .join('\n'),
+        },
+      );
     },
   );
 }
@@ -124,15 +194,15 @@ function addToVideo(cli: Argv<GlobalFlags>): void {
 export function addLerobot(cli: Argv<GlobalFlags>): void {
   cli.command(
     'lerobot',
-    'Merge LeRobot datasets, or convert one to video',
+    'Merge LeRobot datasets, select episodes, or convert to video',
     (command) => {
-      for (const add of [addMerge, addToVideo]) add(command);
+      for (const add of [addMerge, addSelect, addToVideo]) add(command);
       return command
-        .usage('$0 lerobot merge|to-video')
+        .usage('$0 lerobot merge|select|to-video')
         .example('$0 lerobot merge --shards-dir shards -o merged', 'Numbered shards to one dataset');
     },
     () => {
-      throw new RefusedError('name what to do: "shardmill lerobot merge" or "shardmill lerobot to-video"');
+      throw new RefusedError('name what to do: "shardmill lerobot merge", "select" or "to-video"');
     },
   );
 }

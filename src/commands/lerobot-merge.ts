@@ -4,7 +4,7 @@ import { chooseJobFolder } from '../job/folder.js';
 import { secondsSince } from '../job/report.js';
 import { runJob } from '../job/run.js';
 import type { Failure, JobOptions, JobReport } from '../job/types.js';
-import { mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
+import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
 import {
   checkPacking,
   type DatasetTotals,
@@ -15,9 +15,10 @@ import {
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { findDatasets, type ShardOptions } from '../lerobot/job/shards.js';
 import { Threads } from '../lerobot/job/threads.js';
+import { checkReconciling, type ReconcileOptions } from '../lerobot/reconcile.js';
 
 export interface LerobotMergeOptions
-  extends ShardOptions, PackingOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {
+  extends ShardOptions, PackingOptions, ReconcileOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {
   /** A folder that is new, empty, or this job's own. */
   output: string;
   /** The format does not store it. It is given back in the report. */
@@ -35,14 +36,13 @@ export interface LerobotMergeReport extends JobReport, DatasetTotals {
   warnings: { source: string; message: string }[];
 }
 
-const RESOURCES = { cpusPerTask: 16, memPerCpu: '8192M', timeLimit: '0-08:00:00' };
 const JOB_NAME = 'aggregate_video_shards';
 
-/** Merges LeRobot v3.0 datasets into one. Every input is checked before anything is written. */
+/** Merges LeRobot datasets of v2.0, v2.1 or v3.0 into one of v3.0. Every input is checked before anything is written. */
 export async function lerobotMerge(options: LerobotMergeOptions): Promise<LerobotMergeReport> {
   const started = performance.now();
-  const settings = checkPacking(options);
-  const executor = chooseExecutor(options, RESOURCES);
+  const settings = { ...checkPacking(options), ...checkReconciling(options) };
+  const executor = chooseExecutor(options, MERGE_RESOURCES);
   const { inputs: named, shardsDir, numShards, allowMissing } = options;
   const inputs = { inputs: named, shardsDir, numShards, allowMissing, cwd: process.cwd() };
   const roots = await findDatasets({ ...options, ...inputs });
@@ -51,7 +51,7 @@ export async function lerobotMerge(options: LerobotMergeOptions): Promise<Lerobo
   const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
   const threads = new Threads(checkWorkers(options), options.signal);
   try {
-    const survey = await surveyDatasets(roots, allowMissing, threads, options);
+    const survey = await surveyDatasets(roots, allowMissing, threads, options, settings);
     const { datasets, problems, warnings } = survey;
     const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
     const cache = {

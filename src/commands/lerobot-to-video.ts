@@ -10,6 +10,7 @@ import { runJob, tasksFor } from '../job/run.js';
 import { scratchRoot } from '../job/scratch.js';
 import type { JobOptions, JobReport } from '../job/types.js';
 import { CODECS, type Encoding, refuseMissingEncoder } from '../lerobot/encode.js';
+import { isV2 } from '../lerobot/info.js';
 import { checkSource, convertKind, planSteps } from '../lerobot/job/convert-kind.js';
 import { checkPacking, type DatasetTotals, type PackingOptions, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
@@ -55,7 +56,7 @@ function checkEncoding({ codec = 'libsvtav1', crf = 30, gop = 2 }: LerobotToVide
   };
 }
 
-/** Converts a LeRobot v3.0 image dataset to a video dataset. */
+/** Converts a LeRobot image dataset to a video dataset of v3.0. */
 export async function lerobotToVideo(options: LerobotToVideoOptions): Promise<LerobotToVideoReport> {
   const encoding = checkEncoding(options);
   const executor = chooseExecutor(options, { cpusPerTask: 8 });
@@ -78,7 +79,7 @@ export async function lerobotToVideo(options: LerobotToVideoOptions): Promise<Le
   try {
     const { source, warnings } = await checkSource(input, encoding, threads);
     for (const { message } of warnings) options.onNotice?.(`warning: ${input}: ${message}`);
-    const settings = { ...encoding, ...checkPacking(options, source.info) };
+    const settings = { ...encoding, ...checkPacking(options, isV2(source.info) ? undefined : source.info) };
     const spec = {
       output,
       settings,

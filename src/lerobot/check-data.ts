@@ -2,17 +2,17 @@
 import type { ColumnMetaData } from 'hyparquet';
 import { yieldToEventLoop } from '../io/concurrency.js';
 import { type DataFile, TOLERANCE_SECONDS } from './dataset.js';
-import type { EpisodeRow } from './episode-rows.js';
-import type { Findings, Severity } from './findings.js';
+import type { EpisodeRow, Reading } from './episode-rows.js';
+import type { Severity } from './findings.js';
 import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from './info.js';
 import { type ParquetFile, type RowGroup, withParquet } from './parquet/reader.js';
-import { type Column, columnOf, layoutOf, listDepth } from './parquet/schema.js';
+import { type Column, columnOf, dtypeOf, layoutOf, listDepth } from './parquet/schema.js';
 
-export interface DataCheck {
-  info: Info;
-  /** Undefined if the table of tasks cannot be read. */
-  taskCount: number | undefined;
-  findings: Findings;
+export interface DataCheck extends Reading {
+  /** Absent if the table of tasks cannot be read. */
+  taskCount?: number;
+  /** Gets the columns that were renamed or dropped. */
+  storedNames: Set<string>;
   /** Decodes every column, not just the five that place a row. */
   readsAll: boolean;
   /** The timestamps must be those of a video, even if there is none yet. */
@@ -56,15 +56,21 @@ function checkColumns(parquet: ParquetFile, { features }: Info, report: Report):
       : 'has no column';
     if (problem) report('error', `the feature ${key} ${problem}`);
   }
-  for (const name of parquet.columns.keys()) {
-    if (((features[name] as Feature | undefined)?.dtype ?? 'video') === 'video')
-      report('warning', `info.json does not declare its column ${name}, so the loader refuses it`);
+  for (const [name, tree] of parquet.columns) {
+    if (((features[name] as Feature | undefined)?.dtype ?? 'video') !== 'video') continue;
+    const dtype = name in features ? undefined : dtypeOf(columnOf(tree));
+    const problem = `info.json does not declare its column ${name}, so the loader refuses it`;
+    report(dtype ? 'warning' : 'error', dtype ? problem : `${problem}; declare it, or use --drop-feature ${name}`);
+    if (dtype) features[name] = { dtype, shape: [1], names: null };
   }
 }
 
 function readRest(parquet: ParquetFile, group: RowGroup, { features }: Info, report: Report): void {
   for (const name of [...parquet.columns.keys()].filter((key) => !BOOKKEEPING.includes(key))) {
-    if (name in features && isNumeric(features[name])) parquet.numbers(group, name, valuesPerRow(features[name]));
+    if (name in features && isNumeric(features[name])) {
+      parquet.numbers(group, name, valuesPerRow(features[name]));
+      continue;
+    }
     const values = parquet.column(group, name) as ({ bytes?: Uint8Array } | null)[];
     const row = features[name]?.dtype === 'image' ? values.findIndex((picture) => !picture?.bytes?.length) : -1;
     if (row >= 0) report('warning', `row ${group.firstRow + row} holds no picture for ${name}`);
@@ -80,7 +86,7 @@ async function checkRows(
 ): Promise<number[][]> {
   const { info, taskCount = Infinity } = check;
   const taskNumbers = episodes.map(() => new Set<number>());
-  const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'error' : 'warning';
+  const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'error' : 'note';
   let at = 0;
   let frame = 0;
   for (const group of parquet.groups) {
@@ -116,7 +122,9 @@ export function checkDataFile(
   check: DataCheck,
 ): Promise<{ file: DataFile; taskNumbers: number[][] }> {
   const report: Report = (severity, message) => check.findings.add(severity, path, message);
-  return withParquet({ path }, async (parquet) => {
+  const { renaming } = check;
+  return withParquet({ path, renaming }, async (parquet) => {
+    for (const name of parquet.hidden) check.storedNames.add(name);
     checkColumns(parquet, check.info, report);
     const { rows, version, uncompressedBytes: bytes } = parquet;
     const expected = episodes.reduce((sum, { length }) => sum + length, 0);
@@ -126,7 +134,7 @@ export function checkDataFile(
       .sort()
       .join();
     return {
-      file: { path, version, bytes, firstIndex: episodes[0].fromIndex, rows, layout },
+      file: { path, version, bytes, firstIndex: episodes[0].fromIndex, rows, layout, renaming },
       taskNumbers: await checkRows(parquet, episodes, check, report),
     };
   });

@@ -4,17 +4,28 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { yieldToEventLoop } from '../io/concurrency.js';
 import { listFolder } from '../io/files.js';
+import { readCarriedStats, settleStatColumns } from './carried-stats.js';
 import { checkDataFile, type DataCheck } from './check-data.js';
 import { checkVideoFile } from './check-video.js';
 import type { Dataset, Episode } from './dataset.js';
-import { type EpisodeRow, listParquet, readEpisodeRows, readRowStats } from './episode-rows.js';
+import { type EpisodeRow, listParquet, type Reading } from './episode-rows.js';
 import { type Finding, Findings } from './findings.js';
 import { groupBy } from './group-by.js';
-import { type Info, isDataset, isNumeric, keysOfType, META, readInfo, readPythonJson } from './info.js';
-import { isMeasured } from './measure-rows.js';
-import { withParquet } from './parquet/reader.js';
-import { combineStats, isUsable, type Stats } from './stats.js';
-import { readTasks } from './tasks.js';
+import { type Info, isDataset, isV2, keysOfType, META, SUBTASKS_PATH } from './info.js';
+import { readEpisodeTable, readTaskTable, startReading } from './metadata.js';
+import { rebuildRows } from './rebuild-rows.js';
+import type { ReconcileOptions } from './reconcile.js';
+import { readTasks, sameTasks } from './tasks.js';
+import { V2_META } from './v2.js';
+
+export interface CheckRequest extends ReconcileOptions {
+  root: string;
+  /** Decodes every column. No picture is decoded. */
+  readsAll?: boolean;
+  becomesVideo?: boolean;
+  /** Only some of its episodes will be written, so each needs its own statistics and its own part of each video. */
+  isSelected?: boolean;
+}
 
 export interface Checked {
   root: string;
@@ -22,28 +33,34 @@ export interface Checked {
   info?: Info;
   /** Absent if there are errors. */
   dataset?: Dataset;
+  /** The features and columns that it has, before any is renamed or dropped. */
+  storedNames: string[];
   errors: string[];
   warnings: string[];
   notes: Finding[];
 }
 
-/** Gives whether the rows are sound enough to look for their frames. */
-function checkNumbering(
+/** More in info.json than there is may mean that episodes are lost. */
+function checkTotals(
   rows: readonly EpisodeRow[],
-  root: string,
-  info: Info,
   tasks: string[] | undefined,
-  findings: Findings,
-): boolean {
+  { root, info, findings }: Reading,
+): void {
   const frames = rows.reduce((sum, { length }) => sum + length, 0);
   for (const [name, count] of [
     ['total_episodes', rows.length],
     ['total_frames', frames],
     ['total_tasks', tasks?.length],
   ] as const) {
-    if (count !== undefined && info[name] !== count)
-      findings.add('error', join(root, META.info), `${name} is ${info[name]}, and there are ${count}`);
+    if (count === undefined || info[name] === count) continue;
+    const severity = info[name] < count || name === 'total_tasks' ? 'warning' : 'error';
+    findings.add(severity, join(root, META.info), `${name} is ${info[name]}, and there are ${count}`);
+    info[name] = count;
   }
+}
+
+/** Gives whether the rows are sound enough to look for their frames. */
+function checkNumbering(rows: readonly EpisodeRow[], findings: Findings): boolean {
   let next = 0;
   for (const [position, { index, length, fromIndex, toIndex, listed }] of rows.entries()) {
     const problem =
@@ -60,91 +77,88 @@ function checkNumbering(
   return true;
 }
 
-/** Fills in each episode's data file and tasks. */
-async function checkData(
-  root: string,
-  rows: readonly EpisodeRow[],
-  episodes: Episode[],
-  tasks: string[] | undefined,
-  check: DataCheck,
-): Promise<void> {
-  const { findings } = check;
-  const byFile = groupBy(rows, ({ dataPath }) => dataPath);
-  for (const [path, own] of byFile) {
-    const found = await findings.reading(path, () => checkDataFile(path, own, check));
-    for (const [i, taskNumbers] of found?.taskNumbers.entries() ?? []) {
-      const {
-        index,
-        tasks: listed,
-        listed: { file },
-      } = own[i];
-      Object.assign(episodes[index], { data: found!.file, taskNumbers });
-      if (
-        tasks &&
-        listed &&
-        !sameTasks(
-          listed,
-          taskNumbers.map((number) => tasks[number]),
-        )
-      )
-        findings.add('warning', file.path, `episode ${index} lists other tasks than its rows have`);
-    }
-    if (own.at(-1)!.index - own[0].index >= own.length) findings.add('error', path, 'its episodes are not consecutive');
-  }
-  const loaded = listParquet(join(root, 'data'));
+function checkFileOrder(named: readonly string[], { root, info, findings }: DataCheck): void {
+  const [loaded, known] = [listParquet(join(root, 'data')), new Set(named)];
   for (const path of loaded)
-    if (!byFile.has(path)) findings.add('error', path, 'no episode is in it, yet the loader would read it');
-  const named = [...byFile.keys()].filter((path) => existsSync(path));
-  const misplaced = loaded
-    .filter((path) => byFile.has(path))
-    .concat('')
-    .findIndex((path, i) => path !== (named[i] ?? ''));
-  if (misplaced >= 0)
+    if (!known.has(path))
+      findings.add('error', path, `no episode is in it${isV2(info) ? '' : ', yet the loader would read it'}`);
+  const sorted = loaded.filter((path) => known.has(path));
+  const misplaced = named.filter((path) => existsSync(path)).find((path, i) => path !== sorted[i]);
+  if (misplaced && !isV2(info))
     findings.add(
       'warning',
-      named[misplaced],
+      misplaced,
       'the loader reads data/*/*.parquet in the order of the names, which is not the order of the rows',
     );
 }
 
-export function sameTasks(a: readonly string[], b: readonly string[]): boolean {
-  return a.every((task) => b.includes(task)) && b.every((task) => a.includes(task));
+/** The episodes, with no clips yet. They are complete only if there was no error. */
+async function checkData(
+  rows: readonly EpisodeRow[],
+  tasks: string[] | undefined,
+  check: DataCheck,
+): Promise<Episode[]> {
+  const { findings } = check;
+  const episodes = rows.map(
+    ({ index, length, fromIndex, listed }) => ({ index, length, firstIndex: fromIndex, listed, clips: {} }) as Episode,
+  );
+  const byFile = groupBy([...rows.keys()], (position) => rows[position].dataPath);
+  for (const [path, positions] of byFile) {
+    const own = positions.map((position) => rows[position]);
+    const found = await findings.reading(path, () => checkDataFile(path, own, check));
+    let firstRow = 0;
+    for (const [i, taskNumbers] of found?.taskNumbers.entries() ?? []) {
+      const { index, length, tasks: listedTasks, listed } = own[i];
+      Object.assign(episodes[positions[i]], { data: found!.file, taskNumbers, firstRow });
+      firstRow += length;
+      if (
+        tasks &&
+        listedTasks &&
+        !sameTasks(
+          listedTasks,
+          taskNumbers.map((number) => tasks[number]),
+        )
+      )
+        findings.add('warning', listed.file.path, `episode ${index} lists other tasks than its rows have`);
+    }
+    if (positions.at(-1)! - positions[0] >= own.length) findings.add('error', path, 'its episodes are not consecutive');
+  }
+  checkFileOrder([...byFile.keys()], check);
+  return episodes;
 }
 
-/** From stats.json, or else from the episodes. */
-async function readCarriedStats(
-  root: string,
-  info: Info,
-  rows: readonly EpisodeRow[],
-  findings: Findings,
-): Promise<Dataset['carriedStats']> {
-  const path = join(root, META.stats);
-  const stored = existsSync(path)
-    ? await findings.reading(path, () => readPythonJson(path) as Record<string, Stats | undefined> | null, 'warning')
-    : {};
-  const carried: Dataset['carriedStats'] = {};
-  for (const key of Object.keys(info.features).filter((name) => !isMeasured(info.features[name]) && rows.length > 0)) {
-    const stats: Stats[][] = [];
-    const whole = stored?.[key] && { count: [info.total_frames], ...stored[key] };
-    if (isUsable(whole)) stats.push([whole]);
-    else
-      for (const file of new Set(rows.map(({ listed }) => listed.file)))
-        stats.push(await withParquet(file, (parquet) => readRowStats(parquet, key)));
-    if (stats.flat().every(isUsable)) carried[key] = combineStats(stats.flat());
-    else if (isNumeric(info.features[key]) || keysOfType(info, 'video', 'image').includes(key))
-      findings.add('note', path, `it has no statistics for ${key}`, { code: 'no-statistics', feature: key });
-  }
-  if (stored?.index?.max && stored.index.max[0] !== info.total_frames - 1)
-    findings.add('note', path, 'its statistics of index are those of another numbering');
-  return carried;
+/** Holds the table to the data. If they disagree, and the data is sound by itself, the table gives way. */
+async function findEpisodes(
+  listed: EpisodeRow[],
+  tasks: string[] | undefined,
+  check: DataCheck,
+): Promise<{ rows: EpisodeRow[]; episodes: Episode[] } | undefined> {
+  const { root, findings, signal } = check;
+  const [first, second] = [new Findings(root, signal), new Findings(root, signal)];
+  const episodes = checkNumbering(listed, first)
+    ? await checkData(listed, tasks, { ...check, findings: first })
+    : undefined;
+  const [error] = first.list('error');
+  const rows = error && (await second.reading(root, () => rebuildRows(listed, check, signal)));
+  const rebuilt = rows && (await checkData(rows, tasks, { ...check, findings: second }));
+  const isMended = rebuilt && second.list('error').length === 0;
+  findings.addAll(isMended ? second : first);
+  if (!isMended) return episodes && { rows: listed, episodes };
+  findings.add(
+    'warning',
+    listed[0].listed.file.path,
+    `the data rows put the episodes elsewhere than this table does, and they count (${error.message})`,
+  );
+  return { rows, episodes: rebuilt };
 }
 
 function readExtras(root: string): Dataset['extras'] {
-  const names = listFolder(join(root, 'meta'))
+  const ours = [...Object.values(META), ...Object.values(V2_META)];
+  const own = listFolder(join(root, 'meta'))
     .filter((name) => !name.startsWith('.'))
     .map((name) => `meta/${name}`)
-    .sort();
-  const own = names.filter((name) => !Object.values(META).includes(name) && statSync(join(root, name)).isFile());
+    .sort()
+    .filter((name) => !ours.includes(name) && statSync(join(root, name)).isFile());
   return Object.fromEntries(
     own.map((name) => [
       name,
@@ -155,76 +169,67 @@ function readExtras(root: string): Dataset['extras'] {
   );
 }
 
-async function describe(
-  root: string,
-  info: Info,
-  check: Omit<DataCheck, 'info' | 'taskCount'>,
-): Promise<Dataset | undefined> {
-  const { findings, signal } = check;
-  const tasksPath = join(root, META.tasks);
-  const table =
-    info.total_tasks === 0 && !existsSync(tasksPath)
-      ? { tasks: [], flaws: [] }
-      : await findings.reading(tasksPath, () => readTasks(tasksPath));
-  for (const flaw of table?.flaws ?? []) findings.add('warning', tasksPath, flaw);
-  const metadata = await readEpisodeRows(root, info, findings);
-  if (metadata?.rows.length === 0 && info.total_episodes > 0) {
-    findings.add('error', join(root, 'meta/episodes'), 'it is missing or empty');
+async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset | undefined> {
+  const { root, info, findings, signal } = check;
+  const tasks = await readTaskTable(check);
+  const table = await readEpisodeTable(check);
+  if (table?.rows.length === 0 && info.total_episodes > 0) {
+    findings.add('error', join(root, isV2(info) ? V2_META.episodes : 'meta/episodes'), 'it is missing or empty');
     return undefined;
   }
-  if (!metadata || !checkNumbering(metadata.rows, root, info, table?.tasks, findings)) return undefined;
-
-  const { rows, columns } = metadata;
-  const episodes = rows.map(
-    ({ index, length, fromIndex, listed }) => ({ index, length, firstIndex: fromIndex, listed, clips: {} }) as Episode,
-  );
-  await checkData(root, rows, episodes, table?.tasks, { ...check, info, taskCount: table?.tasks.length });
-  for (const camera of keysOfType(info, 'video')) {
-    for (const [path, own] of groupBy(rows, ({ clips }) => clips[camera].path)) {
+  if (!table) return undefined;
+  checkTotals(table.rows, tasks, check);
+  const { rows, episodes } = (await findEpisodes(table.rows, tasks, { ...check, taskCount: tasks?.length })) ?? {};
+  if (!rows || !episodes) return undefined;
+  for (const camera of keysOfType(info, 'video'))
+    for (const [path, positions] of groupBy([...rows.keys()], (position) => rows[position].clips[camera].path)) {
       await yieldToEventLoop(signal);
-      const file = await findings.reading(path, () => checkVideoFile(path, camera, own, info, findings));
-      if (file)
-        for (const { index, clips } of own)
-          episodes[index].clips[camera] = { file, fromSeconds: clips[camera].fromSeconds };
+      const own = positions.map((position) => rows[position]);
+      const clips = await findings.reading(path, () => checkVideoFile(path, camera, own, check, isSelected));
+      for (const [i, clip] of clips?.entries() ?? []) episodes[positions[i]].clips[camera] = clip;
     }
-  }
-  const carriedStats = await findings.reading(join(root, 'meta/episodes'), () =>
-    readCarriedStats(root, info, rows, findings),
-  );
+  settleStatColumns(table, check);
+  if (isV2(info) || isSelected || check.becomesVideo)
+    for (const [i, { stats }] of rows.entries()) episodes[i].stats = stats;
+  const carriedStats = await findings.reading(join(root, META.stats), () => readCarriedStats(table, check));
+  const path = join(root, SUBTASKS_PATH);
+  const subtasks = existsSync(path)
+    ? await findings.reading(path, () => readTasks(path, 'subtask'), 'note')
+    : undefined;
+  const extras = readExtras(root);
   return (
-    table &&
+    tasks &&
     carriedStats && {
       root,
       info,
-      tasks: table.tasks,
+      tasks,
+      subtasks: subtasks?.tasks,
       episodes,
-      episodeColumns: columns,
+      episodeColumns: table.columns,
       carriedStats,
-      extras: readExtras(root),
+      extras,
     }
   );
 }
 
-/** With `readsAll`, every column is decoded. No picture is. */
-export async function checkDataset(
-  { root, readsAll = false, becomesVideo = false }: { root: string; readsAll?: boolean; becomesVideo?: boolean },
-  signal?: AbortSignal,
-): Promise<Checked> {
-  const refused = (error: string): Checked => ({ root, errors: [error], warnings: [], notes: [] });
+export async function checkDataset(request: CheckRequest, signal?: AbortSignal): Promise<Checked> {
+  const { root, readsAll = false, becomesVideo = false, isSelected = false } = request;
+  const refused = (error: string): Checked => ({ root, storedNames: [], errors: [error], warnings: [], notes: [] });
   if (!existsSync(root)) return refused('it does not exist');
   if (!isDataset(root) && isDataset(join(root, 'shard_0000')))
     return refused('it is a folder of shards: merge takes it as --shards-dir, and the other commands take shard_*');
   const findings = new Findings(root, signal);
-  const info = await findings.reading(join(root, META.info), () => readInfo(root));
-  const dataset = info && (await describe(root, info, { findings, readsAll, becomesVideo, signal }));
+  const reading = await findings.reading(join(root, META.info), () => startReading(root, findings, request));
+  const storedNames = new Set(reading?.storedNames);
+  const dataset = reading && (await describe({ ...reading, storedNames, readsAll, becomesVideo, signal }, isSelected));
   const errors = findings.list('error').map(({ message }) => message);
-  const warnings = findings.list('warning').map(({ message }) => message);
   return {
     root,
-    info,
+    info: reading?.info,
     dataset: errors.length === 0 ? dataset : undefined,
+    storedNames: [...storedNames],
     errors,
-    warnings,
+    warnings: findings.list('warning').map(({ message }) => message),
     notes: findings.list('note'),
   };
 }

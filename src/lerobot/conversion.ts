@@ -7,9 +7,6 @@ import { plainColumn } from './parquet/schema.js';
 import { visitPictures } from './pictures.js';
 import { combineStats, STAT_NAMES } from './stats.js';
 
-/** Enough frames that starting ffmpeg takes little of an encode's time. */
-const FRAMES_PER_ENCODE = 2000;
-
 /** Why the dataset cannot be converted, if it cannot. */
 export async function listObstacles({ info, episodes }: Dataset, { codec }: Encoding): Promise<string[]> {
   const videos = keysOfType(info, 'video');
@@ -48,29 +45,10 @@ export function splitEpisodes(lengths: readonly number[], wanted: number): numbe
   });
 }
 
-/** The episodes that share one encode. A video is smaller than its pictures, so they bound its size. */
-export function batchEpisodes(episodes: readonly Episode[], limitMegabytes: number): Episode[][] {
-  const batches: Episode[][] = [];
-  let frames = Infinity;
-  let bytes = 0;
-  for (const episode of episodes) {
-    const own = (episode.data.bytes * episode.length) / episode.data.rows;
-    if (frames >= FRAMES_PER_ENCODE || bytes + own >= limitMegabytes * 2 ** 20) {
-      batches.push([]);
-      frames = 0;
-      bytes = 0;
-    }
-    batches.at(-1)!.push(episode);
-    frames = frames + episode.length;
-    bytes = bytes + own;
-  }
-  return batches;
-}
-
-/** The batches as a video dataset, for a merge to write. `encoded` has, by camera, a video for each batch. */
+/** Some episodes as a video dataset, for a merge to write. `encoded` has, by camera, a video for each. */
 export function withVideos(
   source: Dataset,
-  batches: readonly Episode[][],
+  chosen: readonly Episode[],
   encoded: Record<string, Encoded[]>,
   encoding: Encoding,
 ): Dataset {
@@ -78,7 +56,7 @@ export function withVideos(
   const features = { ...source.info.features };
   const carriedStats = { ...source.carriedStats };
   const episodeColumns = new Map(source.episodeColumns);
-  const episodes = batches.map((batch) => batch.map((episode): Episode => ({ ...episode, clips: {}, stats: {} })));
+  const episodes = chosen.map((episode): Episode => ({ ...episode, clips: {}, stats: { ...episode.stats } }));
   for (const [camera, videos] of Object.entries(encoded)) {
     const [{ width, height }] = videos;
     if (videos.some((video) => video.width !== width || video.height !== height))
@@ -97,15 +75,13 @@ export function withVideos(
       'video.fast_decode': 0,
     };
     features[camera] = { ...features[camera], dtype: 'video', info };
-    carriedStats[camera] = combineStats(videos.flatMap(({ stats }) => stats));
+    carriedStats[camera] = combineStats(videos.map(({ stats }) => stats));
     for (const name of STAT_NAMES)
       episodeColumns.set(`stats/${camera}/${name}`, plainColumn(`stats/${camera}/${name}`, 'DOUBLE', 3));
-    for (const [batch, { file, stats }] of videos.entries()) {
-      for (const [i, episode] of episodes[batch].entries()) {
-        episode.clips[camera] = { file, fromSeconds: (episode.firstIndex - episodes[batch][0].firstIndex) / fps };
-        episode.stats![camera] = stats[i];
-      }
+    for (const [i, { file, stats }] of videos.entries()) {
+      episodes[i].clips[camera] = { file, fromSeconds: 0 };
+      episodes[i].stats![camera] = stats;
     }
   }
-  return { ...source, info: { ...source.info, features }, episodes: episodes.flat(), episodeColumns, carriedStats };
+  return { ...source, info: { ...source.info, features }, episodes, episodeColumns, carriedStats };
 }

@@ -3,7 +3,7 @@ import { yieldToEventLoop } from '../io/concurrency.js';
 import type { DataFile } from './dataset.js';
 import type { Feature } from './info.js';
 import { dataFooterKeys } from './parquet/footer.js';
-import { withParquet } from './parquet/reader.js';
+import { forEachInFiles, withParquet } from './parquet/reader.js';
 import { columnOf } from './parquet/schema.js';
 import { writeParquet } from './parquet/writer.js';
 
@@ -16,11 +16,25 @@ export interface Rows {
   indexShift: number;
   /** The new number of each task that they have. */
   taskNumbers: Record<number, number>;
+  /** The same for subtasks, if any changes. */
+  subtaskNumbers?: number[];
 }
 
 export interface DataFilePlan {
   sources: Rows[];
   features: Record<string, Feature>;
+}
+
+/** A negative number stands for no subtask. */
+function renumberSubtask(value: number, { subtaskNumbers, file }: Rows): number {
+  if (value >= subtaskNumbers!.length)
+    throw new Error(`${file.path} has subtask_index ${value}, which its table lacks`);
+  return value >= 0 ? subtaskNumbers![value] : value;
+}
+
+function applied(rule: (value: number) => number, value: unknown): unknown {
+  if (Array.isArray(value)) return value.map((each) => applied(rule, each));
+  return typeof value === 'bigint' ? BigInt(rule(Number(value))) : typeof value === 'number' ? rule(value) : value;
 }
 
 /** The columns that change, each with its rule. */
@@ -29,6 +43,7 @@ export function renumbering(rows: Rows): Record<string, ((value: number) => numb
     episode_index: (value) => value + rows.episodeShift,
     index: (value) => value + rows.indexShift,
     task_index: (value) => rows.taskNumbers[value],
+    ...(rows.subtaskNumbers && { subtask_index: (value) => renumberSubtask(value, rows) }),
   };
 }
 
@@ -38,29 +53,30 @@ export async function writeDataFile(
   { sources, features }: DataFilePlan,
   signal: AbortSignal,
 ): Promise<void> {
-  const model = await withParquet(sources[0].file, ({ columns, footerKeys }) => ({ columns, footerKeys }));
+  const model = await withParquet(sources[0].file, ({ columns, footerKeys, hidden }) => ({
+    columns,
+    footerKeys,
+    hidden,
+  }));
   const names = [...model.columns.keys()].filter((name) => features[name]?.dtype !== 'video');
   const columns = names.map((name) => columnOf(model.columns.get(name)!));
-  await writeParquet(target, columns, dataFooterKeys(model.footerKeys, names, features), async (output) => {
-    for (const rows of sources) {
-      const rules = renumbering(rows);
-      await withParquet(rows.file, async (file) => {
+  await writeParquet(
+    target,
+    columns,
+    dataFooterKeys(model.footerKeys, names, features, model.hidden),
+    async (output) => {
+      await forEachInFiles(sources, async (file, rows) => {
+        const rules = renumbering(rows);
         for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
           await yieldToEventLoop(signal);
           const values = new Map<string, unknown[]>();
-          for (const name of end - start < group.rows ? names : Object.keys(rules)) {
-            const own = file.column(group, name).slice(start, end);
-            const rule = rules[name];
-            values.set(
-              name,
-              rule
-                ? own.map((value) => (typeof value === 'bigint' ? BigInt(rule(Number(value))) : rule(Number(value))))
-                : own,
-            );
+          for (const name of end - start < group.rows ? names : names.filter((each) => each in rules)) {
+            const [own, rule] = [file.column(group, name).slice(start, end), rules[name]];
+            values.set(name, rule ? own.map((value) => applied(rule, value)) : own);
           }
           output.append(values, { file, group });
         }
       });
-    }
-  });
+    },
+  );
 }

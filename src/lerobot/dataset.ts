@@ -1,6 +1,7 @@
 // A dataset as its check found it: plain data, small enough to hold for many shards at once.
 import type { Info } from './info.js';
 import type { Column } from './parquet/schema.js';
+import type { Renaming } from './reconcile.js';
 import type { Stats } from './stats.js';
 
 export interface SourceFile {
@@ -10,6 +11,7 @@ export interface SourceFile {
   version: string;
   /** As lerobot counts them: for parquet, before compression. */
   bytes: number;
+  renaming?: Renaming;
 }
 
 export interface DataFile extends SourceFile {
@@ -30,6 +32,8 @@ export interface VideoFile extends SourceFile {
 export interface Clip {
   file: VideoFile;
   fromSeconds: number;
+  /** The fewest frames that hold the episode and can be copied alone. Absent if the file is to stay whole. */
+  cut?: [from: number, to: number];
 }
 
 export interface Episode {
@@ -37,10 +41,12 @@ export interface Episode {
   length: number;
   /** The `index` of its first row. */
   firstIndex: number;
+  /** In its data file. */
+  firstRow: number;
   /** Those that its rows have. */
   taskNumbers: number[];
-  /** Its row in the episode metadata. */
-  listed: { file: SourceFile; row: number };
+  /** Its row in the episode metadata. `cells` stand for a row that is in no parquet file. */
+  listed: { file: SourceFile; row: number; cells?: Record<string, unknown> };
   data: DataFile;
   /** By camera. */
   clips: Record<string, Clip>;
@@ -49,17 +55,21 @@ export interface Episode {
 }
 
 /** An episode's rows in its data file. */
-export function rowsOf({ data: file, firstIndex, length }: Episode): { file: DataFile; from: number; to: number } {
-  return { file, from: firstIndex - file.firstIndex, to: firstIndex - file.firstIndex + length };
+export function rowsOf({ data: file, firstRow, length }: Episode): { file: DataFile; from: number; to: number } {
+  return { file, from: firstRow, to: firstRow + length };
 }
 
 export interface Dataset {
   root: string;
   info: Info;
   tasks: string[];
-  /** Consecutive, but they need not start at 0. */
+  /** Those that go into the output. Default: all. */
+  keptTasks?: string[];
+  /** Absent if it has no table of them. */
+  subtasks?: string[];
+  /** In order. Their numbers may have gaps. */
   episodes: Episode[];
-  /** Of the episode metadata, by name. */
+  /** Of the episode metadata, by name. A statistic is there only if every episode has it. */
   episodeColumns: Map<string, Column>;
   /** Of the features that a merge does not measure: cameras above all. */
   carriedStats: Record<string, Stats | undefined>;

@@ -4,20 +4,26 @@ import { writeTo } from '../io/chunks.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import { describeChildFailure } from '../io/faults.js';
 import { type Ffmpeg, ffmpegError } from '../video/ffmpeg.js';
-import type { SourceFile, VideoFile } from './dataset.js';
-import { readRowStats } from './episode-rows.js';
-import { withParquet } from './parquet/reader.js';
+import type { VideoFile } from './dataset.js';
 import { measurePictures, type RowSpan, visitPictures } from './pictures.js';
 import { STAT_NAMES, type Stats } from './stats.js';
 import { readVideoFile } from './video-file.js';
 
+/** None has B-frames. With their delay, torchcodec gives a later frame after a seek. */
 export const CODECS = {
   libsvtav1: { name: 'av1', preset: 12, options: '-c:v libsvtav1 -preset 12' },
   'libaom-av1': { name: 'av1', preset: null, options: '-c:v libaom-av1 -b:v 0 -cpu-used 6 -threads 4' },
   // The number of threads shapes x264's output, so it does not follow the cores.
-  h264: { name: 'h264', preset: null, options: '-c:v libx264 -threads 4' },
-  hevc: { name: 'hevc', preset: null, options: '-c:v libx265 -x265-params log-level=error:open-gop=0:frame-threads=2' },
+  h264: { name: 'h264', preset: null, options: '-c:v libx264 -threads 4 -bf 0' },
+  hevc: {
+    name: 'hevc',
+    preset: null,
+    options: '-c:v libx265 -x265-params log-level=error:open-gop=0:bframes=0:frame-threads=2',
+  },
 };
+
+/** Left to itself, ffmpeg 8 keeps a JPEG's full range, which torchcodec misreads. */
+const COLOURS = '-vf scale=out_range=tv:out_color_matrix=bt601 -color_range tv -colorspace smpte170m';
 
 export interface Encoding {
   codec: keyof typeof CODECS;
@@ -30,15 +36,18 @@ export interface EncodeTask {
   encoding: Encoding;
   fps: number;
   camera: string;
-  episodes: { rows: RowSpan; listed: { file: SourceFile; row: number } }[];
+  /** One episode's, so that each starts on a keyframe. */
+  rows: RowSpan;
+  /** Those that lerobot recorded, if any. */
+  stats: Stats | undefined;
 }
 
 export interface Encoded {
   file: VideoFile;
   width: number;
   height: number;
-  /** Of each episode's pictures, before encoding. */
-  stats: Stats[];
+  /** Of the pictures, before encoding. */
+  stats: Stats;
 }
 
 export async function refuseMissingEncoder({ path }: Ffmpeg, { codec }: Encoding): Promise<void> {
@@ -68,7 +77,7 @@ function startEncoder(
 ): { child: Child; write(picture: Buffer): Promise<void>; finish(): Promise<void> } {
   const options =
     `-v error -xerror -y -f image2pipe -framerate ${fps} -c:v ${format === 'jpeg' ? 'mjpeg' : format} -i pipe:0 ${CODECS[encoding.codec].options} ` +
-    `-g ${encoding.gop} -crf ${encoding.crf} -pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4`;
+    `-g ${encoding.gop} -crf ${encoding.crf} ${COLOURS} -pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4`;
   const child = startChild(ffmpeg.path, [...options.split(' '), `file:${target}`], {
     stdio: ['pipe', 'ignore', 'pipe'],
     env: { ...process.env, SVT_LOG: '1' },
@@ -90,36 +99,23 @@ function startEncoder(
   };
 }
 
-/** Neighbours are read together, since they may share a row group. */
-function joinedSpans({ episodes }: EncodeTask): RowSpan[] {
-  const spans: RowSpan[] = [];
-  for (const { rows } of episodes) {
-    const last = spans.at(-1);
-    if (last?.file.path === rows.file.path && last.to === rows.from) last.to = rows.to;
-    else spans.push({ ...rows });
-  }
-  return spans;
-}
-
 async function runEncoder(target: string, task: EncodeTask, signal: AbortSignal): Promise<void> {
   let encoder: ReturnType<typeof startEncoder> | undefined;
   let first: string | undefined;
   const kill = (): void => encoder?.child.kill();
   signal.addEventListener('abort', kill);
   try {
-    for (const rows of joinedSpans(task)) {
-      await visitPictures(rows, task.camera, signal, async (picture, frame) => {
-        const where = `row ${rows.from + frame} of ${rows.file.path}`;
-        const { format, width, height } = await describePicture(picture).catch((error: unknown) =>
-          Promise.reject(new Error(`${where} is no picture: ${describeError(error)}`)),
-        );
-        const kind = `${width}x${height} ${format}`;
-        if (kind !== (first ??= kind))
-          throw new Error(`${where} is a ${kind}, and the pictures before it are ${first}`);
-        signal.throwIfAborted();
-        await (encoder ??= startEncoder(target, task, format)).write(picture);
-      });
-    }
+    const { rows } = task;
+    await visitPictures(rows, task.camera, signal, async (picture, frame) => {
+      const where = `row ${rows.from + frame} of ${rows.file.path}`;
+      const { format, width, height } = await describePicture(picture).catch((error: unknown) =>
+        Promise.reject(new Error(`${where} is no picture: ${describeError(error)}`)),
+      );
+      const kind = `${width}x${height} ${format}`;
+      if (kind !== (first ??= kind)) throw new Error(`${where} is a ${kind}, and the pictures before it are ${first}`);
+      signal.throwIfAborted();
+      await (encoder ??= startEncoder(target, task, format)).write(picture);
+    });
     await encoder?.finish();
   } finally {
     signal.removeEventListener('abort', kill);
@@ -128,24 +124,15 @@ async function runEncoder(target: string, task: EncodeTask, signal: AbortSignal)
   }
 }
 
-/** An episode's row has them if lerobot recorded it. */
-async function statsOfEpisodes({ camera, episodes }: EncodeTask, signal: AbortSignal): Promise<Stats[]> {
-  const stored = new Map<SourceFile, Stats[]>();
-  const all: Stats[] = [];
-  for (const { rows, listed } of episodes) {
-    if (!stored.has(listed.file))
-      stored.set(listed.file, await withParquet(listed.file, (parquet) => readRowStats(parquet, camera)));
-    const own = stored.get(listed.file)![listed.row];
-    all.push(STAT_NAMES.every((name) => own[name]) ? own : await measurePictures(rows, camera, signal));
-  }
-  return all;
-}
-
 export async function encodeVideo(target: string, task: EncodeTask, signal: AbortSignal): Promise<Encoded> {
   await runEncoder(target, task, signal);
   const { file, timeline } = await readVideoFile(target, task.fps);
-  const frames = task.episodes.reduce((sum, { rows }) => sum + rows.to - rows.from, 0);
+  const { rows, camera } = task;
+  const frames = rows.to - rows.from;
   if (file.frames !== frames)
     throw new Error(`ffmpeg made ${file.frames} frames of ${frames} pictures; some may be damaged`);
-  return { file, width: timeline.width, height: timeline.height, stats: await statsOfEpisodes(task, signal) };
+  const stats = STAT_NAMES.every((name) => task.stats?.[name])
+    ? task.stats!
+    : await measurePictures(rows, camera, signal);
+  return { file, width: timeline.width, height: timeline.height, stats };
 }

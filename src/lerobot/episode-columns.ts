@@ -32,9 +32,14 @@ function knownColumns({ features }: Pick<Info, 'features'>, found: ReadonlyMap<s
   ];
 }
 
-/** A column that only some inputs have is null in the others' rows. */
+/** A column that only some inputs have is null in the others' rows, unless it is a statistic: that is left out. */
 export function mergeEpisodeColumns(datasets: readonly Dataset[], features: Info['features']): Column[] {
   const found = new Map(datasets.flatMap(({ episodeColumns }) => [...episodeColumns]));
+  const isInAll = (name: string): boolean => datasets.every(({ episodeColumns }) => episodeColumns.has(name));
+  for (const name of found.keys()) {
+    const basic = STAT_NAMES.slice(0, 5).map((stat) => name.replace(/[^/]*$/, stat));
+    if (name.startsWith('stats/') && ![name, ...basic].every(isInAll)) found.delete(name);
+  }
   const known = knownColumns({ features }, found);
   for (const [{ name }] of known) found.delete(name);
   found.delete('__index_level_0__'); // pandas' row numbers

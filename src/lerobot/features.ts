@@ -17,6 +17,8 @@ export function cameraInfo(feature: Feature): Record<string, unknown> {
   return { ...without(all, ['video.is_depth_map']), is_depth_map: isDepth };
 }
 
+const isCamera = ({ dtype }: Feature): boolean => dtype === 'video' || dtype === 'image';
+
 /** Less the leftovers of conversions. */
 function tidied(key: string, feature: Feature): Feature {
   if (BOOKKEEPING.includes(key)) return { dtype: feature.dtype, shape: [1], names: null };
@@ -36,10 +38,19 @@ function essentials(info: Info, other: Info): Map<string, unknown> {
     const stated = Object.entries(without(cameraInfo(feature), ENCODER_KEYS)).filter(
       ([name]) => bothHaveEpisodes && name in theirs,
     );
-    for (const [name, value] of [...Object.entries(without(tidied(key, feature), ['info'])), ...stated])
+    const passedOver = isCamera(feature) ? ['info', 'names'] : ['info'];
+    for (const [name, value] of [...Object.entries(without(tidied(key, feature), passedOver)), ...stated])
       facts.set(`the ${name} of ${key}`, value);
   }
   return facts;
+}
+
+const isAlike = (a: Feature, b: Feature): boolean => a.dtype === b.dtype && isDeepStrictEqual(a.shape, b.shape);
+
+function adviceOn(fact: string): string {
+  const key = /^the \S+ of (.*)$/s.exec(fact)?.[1];
+  if (fact === 'robot_type') return ' (use --robot-type NAME)';
+  return key === undefined || BOOKKEEPING.includes(key) ? '' : ` (--drop-feature ${key} merges the rest)`;
 }
 
 /** How `info` differs from `model`, in ways that matter. */
@@ -51,11 +62,15 @@ export function listDifferences(info: Info, model: Info): string[] {
   const wanted = essentials(model, info);
   const show = (value: unknown): string => JSON.stringify(value) ?? 'absent';
   return [
-    ...added.map((key) => `it has the extra feature ${key}`),
-    ...lacking.map((key) => `it lacks the feature ${key}`),
+    ...added.map((key) => {
+      const twin = lacking.find((other) => isAlike(info.features[key], model.features[other]));
+      const renaming = twin === undefined ? '' : `--rename-feature ${key}=${twin}, or `;
+      return `it has the extra feature ${key} (use ${renaming}--drop-feature ${key})`;
+    }),
+    ...lacking.map((key) => `it lacks the feature ${key} (use --drop-feature ${key})`),
     ...[...new Set([...wanted.keys(), ...own.keys()])]
       .filter((fact) => !isDeepStrictEqual(own.get(fact), wanted.get(fact)))
-      .map((fact) => `${fact} is ${show(own.get(fact))}, not ${show(wanted.get(fact))}`),
+      .map((fact) => `${fact} is ${show(own.get(fact))}, not ${show(wanted.get(fact))}${adviceOn(fact)}`),
   ];
 }
 
@@ -74,6 +89,9 @@ export function chooseModel<T extends { info: Info }>(datasets: readonly T[]): T
 export function mergeFeatures(infos: readonly Info[]): Info['features'] {
   const merge = (key: string, feature: Feature): Feature => {
     const merged = tidied(key, feature);
+    const all = infos.map(({ features }) => features[key]);
+    merged.names ??= (isCamera(feature) && all.find(({ names }) => names)?.names) || null;
+    if (feature.fps !== undefined && all.every(({ fps }) => fps === feature.fps)) merged.fps = feature.fps;
     if (feature.dtype !== 'video') return merged;
     for (const [name, value] of infos.flatMap(({ features }) => Object.entries(cameraInfo(features[key]))))
       merged.info![name] ??= value;

@@ -6,7 +6,7 @@ import { blameInput, faultOf } from '../io/faults.js';
 /** One cause often shows in every episode. */
 const MAX_OF_A_KIND = 3;
 
-/** An error stops a merge. A warning misleads the loader, and a merge mends or passes it. A note does no harm. */
+/** An error stops a merge. A warning misleads the loader, and a merge mends it. A note does no harm. */
 export type Severity = 'error' | 'warning' | 'note';
 
 export interface Finding {
@@ -31,6 +31,10 @@ export class Findings {
     if (!this.kinds.has(key)) this.kinds.set(key, { severity, shown: [], count: 0 });
     const kind = this.kinds.get(key)!;
     if (kind.count++ < MAX_OF_A_KIND) kind.shown.push({ ...tags, message: `${name}: ${message}` });
+  }
+
+  addAll(other: Findings): void {
+    for (const [key, kind] of other.kinds) this.kinds.set(key, kind);
   }
 
   /** Reads one file. If that fails, it is a finding, and this gives undefined. */

@@ -31,6 +31,7 @@ export interface Info {
 export type Place = [chunk: number, file: number];
 
 export const META = { info: 'meta/info.json', stats: 'meta/stats.json', tasks: 'meta/tasks.parquet' };
+export const SUBTASKS_PATH = 'meta/subtasks.parquet';
 export const EPISODES_PATH = 'meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet';
 export const BOOKKEEPING = ['timestamp', 'frame_index', 'episode_index', 'index', 'task_index'];
 
@@ -46,14 +47,20 @@ export const DEFAULTS = {
   robot_type: null,
 };
 
+/** In v2, the second number is the episode's. */
 export function fillPath(template: string, [chunk, file]: Place, camera = ''): string {
-  return template.replace(/\{(video_key|chunk_index|file_index)(?::0?(\d?)d)?\}/g, (_, name: string, width?: string) =>
-    name === 'video_key' ? camera : String(name === 'chunk_index' ? chunk : file).padStart(Number(width ?? 0), '0'),
+  return template.replace(
+    /\{(video_key|chunk_index|file_index|episode_chunk|episode_index)(?::0?(\d?)d)?\}/g,
+    (_, name: string, width?: string) =>
+      name === 'video_key' ? camera : String(name.includes('chunk') ? chunk : file).padStart(Number(width ?? 0), '0'),
   );
 }
 
 export const keysOfType = ({ features }: Pick<Info, 'features'>, ...dtypes: string[]): string[] =>
   Object.keys(features).filter((key) => dtypes.includes(features[key].dtype));
+
+export const isFeatureKey = (key: string): boolean => !/^\.{0,2}$|[/\0]/.test(key);
+export const isV2 = ({ codebase_version }: Info): boolean => /^v2\.[01]/.test(codebase_version);
 
 export const isNumeric = ({ dtype }: Feature): boolean => /^(bool|u?int\d+|float\d+)$/.test(dtype);
 export const valuesPerRow = ({ shape }: Feature): number => shape.reduce((product, side) => product * side, 1);
@@ -67,21 +74,18 @@ export const readPythonJson = (path: string): unknown =>
 export function readInfo(root: string): Info {
   const info: Info = { ...DEFAULTS, ...(readPythonJson(join(root, META.info)) as Info) };
   const { codebase_version: version, fps, features } = info;
-  if (/^v[12]\./.test(version)) {
-    throw new Error(
-      `it has format ${version}; convert it to v3.0 first, with lerobot's convert_dataset_v21_to_v30 script`,
-    );
-  }
-  if (typeof version !== 'string' || !version.startsWith('v3.'))
-    throw new Error(`its codebase_version is ${JSON.stringify(version)}, not v3.0`);
+  if (typeof version !== 'string' || !(version.startsWith('v3.') || isV2(info)))
+    throw new Error(`its codebase_version is ${JSON.stringify(version)}, not v2.0, v2.1 or v3.0`);
   if (!(Number.isFinite(fps) && fps > 0)) throw new Error(`its fps is ${JSON.stringify(fps)}`);
   const lacking = BOOKKEEPING.filter((key) => !features?.[key]);
   if (lacking.length > 0) throw new Error(`it lacks the features ${lacking.join(', ')}`);
   for (const [key, feature] of Object.entries(features)) {
-    if (/^\.{0,2}$|[/\0]/.test(key)) throw new Error(`"${key}" cannot be the key of a feature`);
+    if (!isFeatureKey(key)) throw new Error(`"${key}" cannot be the key of a feature`);
     if (typeof feature?.dtype !== 'string' || !Array.isArray(feature.shape))
       throw new Error(`its feature ${key} has no dtype or no shape`);
   }
   if (keysOfType(info, 'video').length > 0 && !info.video_path) throw new Error('it has videos and no video_path');
+  // lerobot's converter gives them this key.
+  for (const feature of isV2(info) ? Object.values(features) : []) if (feature.dtype !== 'video') feature.fps = fps;
   return info;
 }

@@ -2,7 +2,7 @@
 import { yieldToEventLoop } from '../io/concurrency.js';
 import { renumbering, type Rows } from './data-file.js';
 import { type Feature, isNumeric, valuesPerRow } from './info.js';
-import { type ParquetFile, withParquet } from './parquet/reader.js';
+import { forEachInFiles, type ParquetFile } from './parquet/reader.js';
 import { addMoments, emptyBins, exactStats, fillBins, type Moments, momentsOf, type Stats } from './stats.js';
 
 /** Each value of the last axis costs 40 kB of bins. */
@@ -31,14 +31,11 @@ async function visit(
   signal: AbortSignal,
   take: (key: string, numbers: Float64Array) => void,
 ): Promise<void> {
-  for (const rows of sources) {
-    await withParquet(rows.file, async (file) => {
-      for (const [key, feature] of Object.entries(features).filter(([, one]) => isMeasured(one))) {
-        await yieldToEventLoop(signal);
-        for (const numbers of numbersIn(file, rows, key, feature)) take(key, numbers);
-      }
-    });
-  }
+  await forEachInFiles(sources, async (file, rows) => {
+    await yieldToEventLoop(signal);
+    for (const [key, feature] of Object.entries(features).filter(([, one]) => isMeasured(one)))
+      for (const numbers of numbersIn(file, rows, key, feature)) take(key, numbers);
+  });
 }
 
 export async function findMoments(what: Measuring, signal: AbortSignal): Promise<Record<string, Moments>> {
@@ -64,8 +61,9 @@ export async function countBins(
 }
 
 export function measureEpisode(file: ParquetFile, rows: Rows, key: string, feature: Feature): Stats {
+  const parts = [...numbersIn(file, rows, key, feature)];
   return exactStats(
-    [...numbersIn(file, rows, key, feature)].flatMap((numbers) => [...numbers]),
+    parts.length === 1 ? parts[0] : parts.flatMap((numbers) => [...numbers]),
     widthOf(feature),
     rows.to - rows.from,
   );

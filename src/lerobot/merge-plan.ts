@@ -5,10 +5,10 @@ import { mergeEpisodeColumns } from './episode-columns.js';
 import type { EpisodesFilePlan, PlannedEpisode } from './episodes-file.js';
 import { mergeFeatures } from './features.js';
 import { groupBy } from './group-by.js';
-import { DEFAULTS, EPISODES_PATH, fillPath, type Info, keysOfType, type Place } from './info.js';
+import { DEFAULTS, EPISODES_PATH, fillPath, type Info, keysOfType, type Place, SUBTASKS_PATH } from './info.js';
 import { Packer } from './packing.js';
 import { combineStats, isUsable, type Stats } from './stats.js';
-import { tickOf } from './video-file.js';
+import { tickOf, type VideoPiece } from './video-file.js';
 
 /** lerobot's options, by their names. */
 export interface Packing {
@@ -22,9 +22,11 @@ export interface Packing {
 export interface MergePlan {
   info: Info;
   tasks: string[];
+  /** Absent unless the inputs' tables differ. */
+  subtasks?: string[];
   /** Each by its path in the dataset. */
   data: Map<string, DataFilePlan>;
-  videos: Map<string, { sources: VideoFile[]; fps: number }>;
+  videos: Map<string, { sources: VideoPiece[]; fps: number }>;
   episodes: Map<string, EpisodesFilePlan>;
   carriedStats: Record<string, Stats>;
   /** The extra files that all inputs have alike, each with a path to copy it from. */
@@ -48,18 +50,24 @@ function place(episodes: readonly Moving[], prefix: string, [chunk, file]: Place
 }
 
 /** Each dataset's episodes, with their new numbers. */
-function renumber(datasets: readonly Dataset[], tasks: readonly string[]): Moving[][] {
+function renumber(
+  datasets: readonly Dataset[],
+  tasks: readonly string[],
+  subtasks: readonly string[] | undefined,
+): Moving[][] {
   const numberOf = new Map(tasks.map((task, number) => [task, number]));
   let index = 0;
   let firstIndex = 0;
-  return datasets.map((dataset) =>
-    dataset.episodes.map((source) => {
+  return datasets.map((dataset) => {
+    const subtaskNumbers = subtasks && dataset.subtasks!.map((subtask) => subtasks.indexOf(subtask));
+    return dataset.episodes.map((source) => {
       const { length, taskNumbers, listed, stats } = source;
       const frames: Rows = {
         ...rowsOf(source),
         episodeShift: index - source.index,
         indexShift: firstIndex - source.firstIndex,
         taskNumbers: Object.fromEntries(taskNumbers.map((number) => [number, numberOf.get(dataset.tasks[number])!])),
+        subtaskNumbers,
       };
       const places = {
         episode_index: index++,
@@ -71,19 +79,38 @@ function renumber(datasets: readonly Dataset[], tasks: readonly string[]): Movin
         source,
         planned: {
           row: listed.row,
+          cells: listed.cells,
           places,
           tasks: [...new Set(taskNumbers.map((number) => dataset.tasks[number]))],
           frames,
           stats,
         },
       };
-    }),
-  );
+    });
+  });
 }
+
+/** Runs of neighbours. */
+function runsOf(
+  episodes: readonly Moving[],
+  follows: (before: Moving, next: Moving, first: Moving) => boolean,
+): Moving[][] {
+  const runs: Moving[][] = [];
+  for (const episode of episodes) {
+    const run = runs.at(-1);
+    if (run && follows(run.at(-1)!, episode, run[0])) run.push(episode);
+    else runs.push([episode]);
+  }
+  return runs;
+}
+
+const movesAlike = ({ planned: { frames: a } }: Moving, { planned: { frames: b } }: Moving): boolean =>
+  a.file === b.file && a.to === b.from && a.episodeShift === b.episodeShift && a.indexShift === b.indexShift;
 
 function packData(inputs: readonly Moving[][], { features }: Info, packing: Packing): MergePlan['data'] {
   const packer = new Packer<Rows>(packing.concatenateData ? packing.dataFilesSizeInMb : 0, packing.chunksSize);
-  for (const [file, episodes] of inputs.flatMap((input) => [...byFile(input, ({ data }) => data)])) {
+  for (const episodes of inputs.flatMap((input) => runsOf(input, movesAlike))) {
+    const file = episodes[0].source.data;
     const all = episodes.map(({ planned }) => planned.frames);
     const taskNumbers = Object.fromEntries(all.flatMap((frames) => Object.entries(frames.taskNumbers)));
     const rows = { ...all[0], to: all.at(-1)!.to, taskNumbers };
@@ -95,11 +122,31 @@ function packData(inputs: readonly Moving[][], { features }: Info, packing: Pack
   );
 }
 
+/** What to copy of one video for these episodes: all of it, or the parts that hold them. */
+function piecesOf(file: VideoFile, episodes: Moving[], camera: string, fps: number): [VideoPiece, Moving[]][] {
+  if (!episodes[0].source.clips[camera].cut) return [[file, episodes]];
+  const cutOf = ({ source }: Moving): [number, number] => source.clips[camera].cut!;
+  const follows = (before: Moving, next: Moving, first: Moving): boolean =>
+    cutOf(next)[0] <= cutOf(before)[1] &&
+    isFindable(Math.round(next.source.clips[camera].fromSeconds * fps) - cutOf(first)[0], next.source.length, fps);
+  const inOrder = episodes.toSorted((a, b) => a.source.clips[camera].fromSeconds - b.source.clips[camera].fromSeconds);
+  return runsOf(inOrder, follows).map((run) => {
+    const [from, to] = [cutOf(run[0])[0], cutOf(run.at(-1)!)[1]];
+    const frames = to - from;
+    return [
+      frames === file.frames ? file : { ...file, cut: [from, to], frames, bytes: (file.bytes * frames) / file.frames },
+      run,
+    ];
+  });
+}
+
 function packVideos(inputs: readonly Moving[][], camera: string, { fps }: Info, packing: Packing): MergePlan['videos'] {
-  const packer = new Packer<VideoFile>(packing.concatenateVideos ? packing.videoFilesSizeInMb : 0, packing.chunksSize);
+  const packer = new Packer<VideoPiece>(packing.concatenateVideos ? packing.videoFilesSizeInMb : 0, packing.chunksSize);
+  const files = inputs.flatMap((input) => [...byFile(input, ({ clips }) => clips[camera].file)]);
   let offset = 0;
-  for (const [file, episodes] of inputs.flatMap((input) => [...byFile(input, ({ clips }) => clips[camera].file)])) {
-    const firstFrame = ({ source }: Moving): number => offset + Math.round(source.clips[camera].fromSeconds * fps);
+  for (const [file, episodes] of files.flatMap(([whole, own]) => piecesOf(whole, own, camera, fps))) {
+    const firstFrame = ({ source }: Moving): number =>
+      offset + Math.round(source.clips[camera].fromSeconds * fps) - (file.cut?.[0] ?? 0);
     const canFollow = ({ joinKey }: VideoFile): boolean =>
       joinKey !== undefined &&
       joinKey === file.joinKey &&
@@ -161,18 +208,24 @@ function mergeInfo(datasets: readonly Dataset[], tasks: number, packing: Packing
 
 /** At least one of the datasets has an episode. */
 export function planMerge(all: readonly Dataset[], packing: Packing): MergePlan {
-  const tasks = [...new Set(all.flatMap((dataset) => dataset.tasks))];
+  const tasks = [...new Set(all.flatMap((dataset) => dataset.keptTasks ?? dataset.tasks))];
   const datasets = all.filter(({ episodes }) => episodes.length > 0);
   const info = mergeInfo(datasets, tasks.length, packing);
   const cameras = keysOfType(info, 'video');
   if (cameras.length === 0) info.video_path = null;
-  const inputs = renumber(datasets, tasks);
+  const tables = new Set(datasets.map(({ extras }) => extras[SUBTASKS_PATH]));
+  const subtasks =
+    tables.size > 1 && 'subtask_index' in info.features
+      ? [...new Set(datasets.flatMap((dataset) => dataset.subtasks!))]
+      : undefined;
+  const inputs = renumber(datasets, tasks, subtasks);
   const carried = Object.keys(info.features).map(
     (key) => [key, datasets.map(({ carriedStats }) => carriedStats[key]).filter(isUsable)] as const,
   );
   return {
     info,
     tasks,
+    subtasks,
     extras: new Map(
       Object.entries(datasets[0].extras)
         .filter(([name, hash]) => datasets.every(({ extras }) => extras[name] === hash))

@@ -1,10 +1,10 @@
 // The pictures of an image dataset: reading them from parquet, and lerobot's statistics of them.
 import { yieldToEventLoop } from '../io/concurrency.js';
-import { withParquet } from './parquet/reader.js';
+import { type ParquetSource, withParquet } from './parquet/reader.js';
 import { exactStats, type Stats } from './stats.js';
 
 export interface RowSpan {
-  file: { path: string; version?: string };
+  file: ParquetSource;
   from: number;
   to: number;
 }

@@ -71,21 +71,24 @@ export function fillBins(bins: Float64Array, values: ArrayLike<number>, moments:
 }
 
 /** lerobot's rule, but never outside the values. */
-function quantileOf(fraction: number, bins: Float64Array, own: Moments[number]): number {
-  const wanted = fraction * own.count;
+function quantilesOf(bins: Float64Array, own: Moments[number]): number[] {
   let bin = 0;
   let before = 0;
-  while (bin < BINS - 1 && before + bins[bin] < wanted) before += bins[bin++];
-  const position = bin === 0 ? 0 : bin + (wanted - before) / bins[bin];
-  return Math.min(own.max, Math.max(own.min, own.min - MARGIN + position * binWidth(own)));
+  return Object.values(QUANTILES).map((fraction) => {
+    const wanted = fraction * own.count;
+    while (bin < BINS - 1 && before + bins[bin] < wanted) before += bins[bin++];
+    const position = bin === 0 ? 0 : bin + (wanted - before) / bins[bin];
+    return Math.min(own.max, Math.max(own.min, own.min - MARGIN + position * binWidth(own)));
+  });
 }
 
 export function statsOf(moments: Moments, bins: Float64Array, frames: number): Stats {
   const each = (value: (own: Moments[number], dimension: number) => number): number[] =>
     moments.map((own, dimension) => own.count && value(own, dimension));
-  const quantiles = Object.entries(QUANTILES).map(([name, fraction]): [string, number[]] => [
+  const found = moments.map((own, dimension) => quantilesOf(bins.subarray(dimension * BINS), own));
+  const quantiles = Object.keys(QUANTILES).map((name, i): [string, number[]] => [
     name,
-    each((own, dimension) => quantileOf(fraction, bins.subarray(dimension * BINS), own)),
+    each((_, dimension) => found[dimension][i]),
   ]);
   return {
     min: each(({ min }) => min),
@@ -97,10 +100,14 @@ export function statsOf(moments: Moments, bins: Float64Array, frames: number): S
   };
 }
 
+/** Used again, since fresh memory costs more than the measuring of an episode. */
+let spareBins: Float64Array = emptyBins(0);
+
 /** Of values that are all at hand. */
 export function exactStats(values: ArrayLike<number>, width: number, frames: number): Stats {
   const moments = momentsOf(values, width);
-  return statsOf(moments, fillBins(emptyBins(width), values, moments), frames);
+  if (spareBins.length < width * BINS) spareBins = emptyBins(width);
+  return statsOf(moments, fillBins(spareBins.fill(0, 0, width * BINS), values, moments), frames);
 }
 
 /** What a merge stores for an episode's `task_index`: one value for each task, not for each frame. */

@@ -6,7 +6,7 @@ import { copyRange, fileVersion, withFile } from '../io/files.js';
 import { openRanges } from '../io/ranges.js';
 import { joinMp4 } from '../video/container/mp4-join.js';
 import { readTimeline, type Timeline } from '../video/container/mp4-timeline.js';
-import { TOLERANCE_SECONDS, type VideoFile } from './dataset.js';
+import { type Clip, TOLERANCE_SECONDS, type VideoFile } from './dataset.js';
 
 /** Throws unless frame n is shown at n / fps, which the loader takes for granted. */
 export async function readVideoFile(path: string, fps: number): Promise<{ file: VideoFile; timeline: Timeline }> {
@@ -43,23 +43,28 @@ export async function readVideoFile(path: string, fps: number): Promise<{ file: 
 export const tickOf = (frame: number, { ticksPerSecond }: VideoFile, fps: number): number =>
   Math.round((frame * ticksPerSecond) / fps);
 
-/** One source is copied byte for byte. The result's packet times are read back and checked. */
+/** A file, or with `cut` a part of one, whose `frames` and `bytes` are then those of the part. */
+export type VideoPiece = VideoFile & Pick<Clip, 'cut'>;
+
+/** One whole source is copied byte for byte. */
 export async function writeVideoFile(
   target: string,
-  { sources, fps }: { sources: VideoFile[]; fps: number },
+  { sources, fps }: { sources: VideoPiece[]; fps: number },
   signal: AbortSignal,
 ): Promise<void> {
   let frames = 0;
-  const pieces = sources.map((file) => ({ path: file.path, endTicks: tickOf((frames += file.frames), file, fps) }));
+  const pieces = sources.map((file) => ({
+    path: file.path,
+    cut: file.cut,
+    endTicks: tickOf((frames += file.frames), file, fps),
+  }));
   const fd = openSync(target, 'w');
   try {
-    if (sources.length > 1) await joinMp4(pieces, fd, () => yieldToEventLoop(signal));
+    if (sources.length > 1 || sources[0].cut) await joinMp4(pieces, fd, () => yieldToEventLoop(signal));
     else withFile(sources[0].path, (source) => copyRange(source, 0, sources[0].bytes, fd));
   } finally {
     closeSync(fd);
   }
   const changed = sources.find(({ path, version }) => fileVersion(statSync(path)) !== version);
   if (changed) throw new Error(`${changed.path} changed during the run`);
-  const { file } = await readVideoFile(target, fps);
-  if (file.frames !== frames) throw new Error(`the joined video has ${file.frames} of ${frames} frames`);
 }

@@ -152,6 +152,12 @@ const ALL = {
     cleanExit: 1,
     has: '',
   },
+  'lerobot select': {
+    line: 'lerobot select set0 --episodes 1 -o out/chosen',
+    inputs: DATASET.map((name) => `set0/${name}`),
+    unit: /^chosen/,
+    has: 'threads python job',
+  },
   'lerobot merge': {
     line: 'lerobot merge set0 set1 set2 -o out/merged --video-files-size-in-mb 0.02',
     inputs: [0, 1, 2].flatMap((i) =>

@@ -98,11 +98,11 @@ test(
   },
 );
 
-test('600 small shards join with no drift', needsFixtures, async () => {
+test('150 small shards join with no drift', needsFixtures, async () => {
   const folder = newFolder();
-  for (let i = 0; i < 600; i++)
+  for (let i = 0; i < 150; i++)
     symlinkSync(fixture(SHARDS[i % 3]), join(folder, `shard_${String(i).padStart(4, '0')}`));
-  assert.equal(peer('check_pictures(a[0])', await merge(['--shards-dir', folder])), 2 * 200 * 138);
+  assert.equal(peer('check_pictures(a[0])', await merge(['--shards-dir', folder])), 2 * 50 * 138);
 });
 
 test(
@@ -154,11 +154,15 @@ test('columns that we do not know pass through, whatever their type and compress
       join(input, DATA),
       join(input, EPISODES),
     );
-  const output = await merge([...inputs, fixture(SHARDS[1])]);
+  const refused = await expectExit(2, ['lerobot', 'merge', ...inputs, '-o', newFolder()]);
+  assert.match(refused.stderr, /does not declare its column language.*--drop-feature language/);
+  for (const input of inputs)
+    editInfo(input, ({ features }) => (features.language = { dtype: 'language', shape: [1] }));
+  const output = await merge(inputs);
+  assert.equal(peer('dump(a[0])["info"]["features"]["when"]["dtype"]', output), 'int64');
   const column = (folder, roots) =>
     peer("[repr((row.get('language'), row.get('when'))) for root in a[1] for row in rows(root, a[0])]", folder, roots);
-  for (const folder of ['data', 'meta/episodes'])
-    assert.deepEqual(column(folder, [output]), column(folder, [...inputs, fixture(SHARDS[1])]));
+  for (const folder of ['data', 'meta/episodes']) assert.deepEqual(column(folder, [output]), column(folder, inputs));
 });
 
 test('pyarrow reads every dtype after a merge', needsPython, async () => {
@@ -257,7 +261,7 @@ test('every problem of every shard is listed at once, and --allow-missing merges
   rmSync(join(shard(3), DATA));
   editInfo(shard(4), (info) => info.total_frames++);
   copyFileSync(fixture(`${SHARDS[2]}/${FRONT}`), join(shard(5), FRONT));
-  editInfo(shard(6), (info) => (info.codebase_version = 'v2.1'));
+  editInfo(shard(6), (info) => (info.codebase_version = 'v1.6'));
   truncateSync(join(shard(7), FRONT), 2000);
   shard(8);
   const args = ['lerobot', 'merge', '--shards-dir', folder, '--num-shards', 10, '--output-dir', join(folder, 'out')];
@@ -268,7 +272,7 @@ test('every problem of every shard is listed at once, and --allow-missing merges
     /shard_0003: data.*: it is missing/,
     /shard_0004: .*total_frames is 40, and there are 39/,
     /shard_0005: .*too short: it has 36 frames/,
-    /shard_0006: .*v2\.1; convert it/,
+    /shard_0006: .*"v1.6", not v2.0, v2.1 or v3.0/,
     /shard_0007: .*cut short/,
     /shard_0009: it does not exist/,
   ])

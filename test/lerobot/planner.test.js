@@ -30,6 +30,7 @@ function datasetOf(files, number) {
       return {
         index,
         length,
+        firstRow: firstIndex - data.firstIndex,
         firstIndex: (firstIndex += length) - length,
         taskNumbers: [0],
         listed: { file: listed, row: index++ },

@@ -1,34 +1,34 @@
-import { join } from 'node:path';
 import { mapLimited, usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
-import { type EpisodeRow, readEpisodeRows } from '../../lerobot/episode-rows.js';
+import type { EpisodeRow, Reading } from '../../lerobot/episode-rows.js';
 import { Findings } from '../../lerobot/findings.js';
-import { isDataset, keysOfType, META, readInfo } from '../../lerobot/info.js';
+import { isDataset, keysOfType } from '../../lerobot/info.js';
+import { readEpisodeTable, readTaskTable, startReading } from '../../lerobot/metadata.js';
 import { withParquet } from '../../lerobot/parquet/reader.js';
 import { type RowSpan, visitPictures } from '../../lerobot/pictures.js';
-import { readTasks } from '../../lerobot/tasks.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { VideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type PreviewRow, type Sheet, spread, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 
-async function tasksOf(root: string, { tasks }: EpisodeRow, { file, from, to }: RowSpan): Promise<string[]> {
+async function tasksOf(reading: Reading, { tasks }: EpisodeRow, { file, from, to }: RowSpan): Promise<string[]> {
   if (tasks) return tasks;
-  const table = await readTasks(join(root, META.tasks));
+  const table = await readTaskTable(reading);
   const numbers = await withParquet(file, (parquet) =>
     [...parquet.groupsIn(from, to)].flatMap(([group, start, end]) => [
       ...parquet.numbers(group, 'task_index').subarray(start, end),
     ]),
   );
-  return [...new Set(numbers)].map((number) => table.tasks[number]);
+  return [...new Set(numbers)].map((number) => table?.[number] ?? `task ${number}`);
 }
 
 /** Reads the episode rows, and of the rest only what it shows. */
 export async function previewLerobot(root: string, options: Control & DecoderOptions): Promise<Sheet> {
   if (!isDataset(root)) throw new RefusedError(`${root} is a folder of shards; name one of them`);
-  const info = readInfo(root);
   const findings = new Findings(root, options.signal);
-  const all = (await readEpisodeRows(root, info, findings))?.rows;
+  const reading = startReading(root, findings);
+  const { info } = reading;
+  const all = (await readEpisodeTable(reading))?.rows;
   if (!all) throw new Error(findings.list('error')[0].message);
   const cameras = keysOfType(info, 'video', 'image');
   const episodes = spread(all, Math.max(1, Math.floor(MAX_ROWS / cameras.length)));
@@ -50,7 +50,7 @@ export async function previewLerobot(root: string, options: Control & DecoderOpt
           if (frames.includes(frame)) images.push(await thumbnail(picture));
         });
       }
-      const heading = `episode ${episode.index}, ${camera}: ${(await tasksOf(root, episode, span)).join('; ')}`;
+      const heading = `episode ${episode.index}, ${camera}: ${(await tasksOf(reading, episode, span)).join('; ')}`;
       return { heading, cells: frames.map((frame, i) => ({ image: images[i], label: `frame ${frame}` })) };
     });
   const rows = await (keysOfType(info, 'video').length > 0

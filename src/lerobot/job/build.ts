@@ -2,13 +2,15 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { forEachLimited, mapLimited } from '../../io/concurrency.js';
+import { listSome } from '../../io/errors.js';
 import { concerning } from '../../io/faults.js';
 import { flushToDisk, statIfExists } from '../../io/files.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { shortHash } from '../../job/folder.js';
 import { ResultRecords } from '../../job/result-records.js';
 import type { Workspace } from '../../job/types.js';
-import { META } from '../info.js';
+import type { Rows } from '../data-file.js';
+import { META, SUBTASKS_PATH } from '../info.js';
 import type { MergePlan } from '../merge-plan.js';
 import { addMoments, formatStats, type Moments, type Stats, statsOf } from '../stats.js';
 import { writeTasks } from '../tasks.js';
@@ -25,7 +27,7 @@ export interface Building {
   onFile?: (done: number, total: number) => void;
 }
 
-/** Runs of sources are measured apart, for the threads' sake. Their length is fixed, so the sums are the same everywhere. */
+/** Runs of source files are measured apart, for the threads' sake. Their length is fixed, so the sums are the same everywhere. */
 const SOURCES_PER_STEP = 8;
 
 /** Job folders hold these hashes, in which a file's version is a `stamp`. */
@@ -40,10 +42,12 @@ async function measureDataset(
   threads: Threads,
 ): Promise<Record<string, Stats>> {
   const { features } = info;
-  const all = [...data.values()].flatMap(({ sources }) => sources);
-  const runs = Array.from({ length: Math.ceil(all.length / SOURCES_PER_STEP) }, (_, i) =>
-    all.slice(i * SOURCES_PER_STEP, (i + 1) * SOURCES_PER_STEP),
-  );
+  const runs: Rows[][] = [];
+  let files = 0;
+  for (const rows of [...data.values()].flatMap(({ sources }) => sources)) {
+    if (runs.at(-1)?.at(-1)!.file !== rows.file && files++ % SOURCES_PER_STEP === 0) runs.push([]);
+    runs.at(-1)!.push(rows);
+  }
   const moments: Record<string, Moments> = {};
   for (const part of await mapLimited(runs, threads.count, (sources) =>
     threads.run('findMoments', { sources, features }),
@@ -132,9 +136,13 @@ export async function buildDataset(
     await write(name, (target) => fs.writeFileSync(target, fs.readFileSync(source)));
   await write(META.stats, (target) => fs.writeFileSync(target, formatStats(stats)));
   await write(META.tasks, (target) => writeTasks(target, plan.tasks));
+  if (plan.subtasks) await write(SUBTASKS_PATH, (target) => writeTasks(target, plan.subtasks!, 'subtask'));
   await write(META.info, (target) => fs.writeFileSync(target, JSON.stringify(plan.info, null, 4)));
   workspace.assertClaim();
   removeOthers(folder, new Set(Object.keys(files)));
+  const { errors, warnings } = await threads.run('checkDataset', { root: folder });
+  if (errors.length + warnings.length > 0)
+    throw new Error(`the result would not pass verify:${listSome([...errors, ...warnings])}`);
   if (fsync) for (const name of fs.readdirSync(folder, { recursive: true })) flushToDisk(join(folder, String(name)));
   return files;
 }

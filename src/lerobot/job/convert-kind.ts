@@ -11,7 +11,7 @@ import { readPhase } from '../../job/plan.js';
 import { readResults } from '../../job/survey.js';
 import type { Item, Job, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
 import { findFfmpeg } from '../../video/ffmpeg.js';
-import { batchEpisodes, listObstacles, splitEpisodes, withVideos } from '../conversion.js';
+import { listObstacles, splitEpisodes, withVideos } from '../conversion.js';
 import { type Dataset, rowsOf } from '../dataset.js';
 import type { Encoded, Encoding } from '../encode.js';
 import { keysOfType } from '../info.js';
@@ -60,34 +60,29 @@ async function convertShard(
   const { threads, encoders, tuning } = run;
   const { settings } = job.plan;
   const ffmpeg = await findFfmpeg(tuning.ffmpeg);
-  const batches = batchEpisodes(
-    source.episodes.slice(shard!.fromEpisode, shard!.toEpisode),
-    settings.videoFilesSizeInMb,
-  );
+  const episodes = source.episodes.slice(shard!.fromEpisode, shard!.toEpisode);
   const cameras = keysOfType(source.info, 'image');
   const folder = `${workspace.scratch}.videos`;
   mkdirSync(folder, { recursive: true });
   try {
-    const wanted = cameras.flatMap((camera) => batches.map((batch) => ({ camera, batch })));
-    const videos = await mapLimited(wanted, threads.count, ({ camera, batch }, i): Promise<Encoded> => {
-      const episodes = batch.map((episode) => ({ rows: rowsOf(episode), listed: episode.listed }));
+    const wanted = cameras.flatMap((camera) => episodes.map((episode) => ({ camera, episode })));
+    const videos = await mapLimited(wanted, threads.count, ({ camera, episode }, i): Promise<Encoded> => {
       return encoders(() =>
         threads.run('encodeVideo', join(folder, `${i}.mp4`), {
           ffmpeg,
           encoding: settings,
           fps: source.info.fps,
           camera,
-          episodes,
+          rows: rowsOf(episode),
+          stats: episode.stats?.[camera],
         }),
-      ).catch((error: unknown) =>
-        Promise.reject(concerning(`${camera}, episodes ${batch[0].index} to ${batch.at(-1)!.index}`, error)),
-      );
+      ).catch((error: unknown) => Promise.reject(concerning(`${camera}, episode ${episode.index}`, error)));
     });
     const encoded = Object.fromEntries(
       cameras.map((camera) => [camera, videos.filter((_, i) => wanted[i].camera === camera)]),
     );
     return await buildDataset(
-      planMerge([withVideos(source, batches, encoded, settings)], settings),
+      planMerge([withVideos(source, episodes, encoded, settings)], settings),
       workspace.scratch,
       { threads, workspace },
     );

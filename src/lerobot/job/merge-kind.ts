@@ -3,17 +3,42 @@ import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
 import type { Item, JobKind, KindTypes, Run } from '../../job/types.js';
+import type { CheckRequest } from '../check.js';
 import type { Dataset } from '../dataset.js';
 import type { MergePlan, Packing } from '../merge-plan.js';
+import type { ReconcileOptions } from '../reconcile.js';
+import { selectEpisodes } from '../selection.js';
 import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
 import { datasetSlot, isPublished } from './output.js';
 import { checkShards, findDatasets, listProblems, type ShardOptions, type Survey } from './shards.js';
 import { Threads, withThreads } from './threads.js';
 
+export const MERGE_RESOURCES = { cpusPerTask: 16, memPerCpu: '8192M', timeLimit: '0-08:00:00' };
+
 export type MergeRequest = ShardOptions & { cwd: string; allowMissing?: boolean };
 
+/** With `episodes`, such as `1,4-9`, it is a selection from one dataset. */
+export type MergeSettings = Packing & ReconcileOptions & { episodes?: string };
+
+const requestOf = ({
+  renameFeature,
+  dropFeature,
+  robotType,
+  episodes,
+}: Partial<MergeSettings>): Omit<CheckRequest, 'root'> => ({
+  renameFeature,
+  dropFeature,
+  robotType,
+  isSelected: episodes !== undefined,
+});
+
+export function planWith(datasets: readonly Dataset[], settings: MergeSettings): MergePlan {
+  const { episodes } = settings;
+  return planLoadable(episodes === undefined ? datasets : [selectEpisodes(datasets[0], episodes)], settings);
+}
+
 export interface MergeTypes extends KindTypes {
-  settings: Packing;
+  settings: MergeSettings;
   data: string[];
   result: null;
   inputs: MergeRequest;
@@ -27,8 +52,9 @@ export async function surveyDatasets(
   allowMissing: boolean | undefined,
   threads: Threads,
   control: Control,
+  settings: Partial<MergeSettings>,
 ): Promise<Survey> {
-  const survey = await checkShards(roots, threads, control);
+  const survey = await checkShards(roots, threads, control, requestOf(settings));
   const { datasets, problems, warnings } = survey;
   if (problems.length > 0 && !(allowMissing && datasets.length > 0)) {
     const advice = datasets.length > 0 ? '\nMend them, or use --allow-missing to merge the others.' : '';
@@ -57,7 +83,7 @@ export function planMergeJob({ datasets }: Survey, output: string): Item<string[
 
 async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {
   const { datasets, problems } = await (run.cache.survey ??= withThreads(run, (threads) =>
-    checkShards(roots, threads, run),
+    checkShards(roots, threads, run, requestOf(run.job.plan.settings)),
   ));
   if (problems.length > 0) throw badInput(`some datasets are no longer sound:${listProblems(problems)}`);
   return datasets;
@@ -70,7 +96,9 @@ export const mergeKind: JobKind<MergeTypes> = {
   versionOf: async ({ data }, run) => versionOfDatasets(await soundDatasets(data, run)),
   async replan([[{ data }]], request, run) {
     const roots = request ? await findDatasets({ ...request, onNotice: run.onNotice }) : data;
-    const survey = await withThreads(run, (threads) => surveyDatasets(roots, request?.allowMissing, threads, run));
+    const survey = await withThreads(run, (threads) =>
+      surveyDatasets(roots, request?.allowMissing, threads, run, run.job.plan.settings),
+    );
     for (const { source, cause } of survey.problems) run.onNotice?.(`left out: ${source}: ${cause}`);
     run.cache.survey = Promise.resolve({ ...survey, problems: [] });
     return planMergeJob(survey, run.job.plan.output);
@@ -82,7 +110,7 @@ export const mergeKind: JobKind<MergeTypes> = {
     concurrency: 1,
     async run({ data, version }, workspace) {
       if (isPublished(run.job, version)) return { result: null };
-      const plan = run.cache.plan ?? planLoadable(await soundDatasets(data, run), run.job.plan.settings);
+      const plan = run.cache.plan ?? planWith(await soundDatasets(data, run), run.job.plan.settings);
       await withThreads(run, (threads) => mergeAndPublish(plan, version, threads, workspace, run));
       return { result: null };
     },

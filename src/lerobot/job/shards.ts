@@ -8,11 +8,12 @@ import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/files.js';
 import { expandBraces } from '../../io/names.js';
 import type { Failure } from '../../job/types.js';
-import type { Checked } from '../check.js';
+import type { Checked, CheckRequest } from '../check.js';
 import type { Dataset } from '../dataset.js';
 import { clashingColumns } from '../episode-columns.js';
 import { chooseModel, listDifferences } from '../features.js';
-import type { Info } from '../info.js';
+import { type Info, SUBTASKS_PATH } from '../info.js';
+import { renamingOf } from '../reconcile.js';
 import type { Threads } from './threads.js';
 
 export interface ShardOptions {
@@ -25,7 +26,7 @@ export interface ShardOptions {
 }
 
 /** Data rows refer to these by number. */
-const NUMBERED_TABLES = ['meta/subtasks.parquet', 'meta/tasks_high_level.parquet'];
+const NUMBERED_TABLES = [SUBTASKS_PATH, 'meta/tasks_high_level.parquet'];
 const MAX_SHARDS = 100_000;
 const MAX_LISTED_PROBLEMS = 1000;
 
@@ -67,14 +68,34 @@ export interface Survey {
   warnings: { source: string; message: string }[];
 }
 
-export async function checkShards(roots: readonly string[], threads: Threads, control: Control): Promise<Survey> {
+/** The tables that differ, and cannot be merged. */
+function clashingTables(dataset: Dataset, model: Dataset): string[] {
+  const canRenumber = [dataset, model].every(({ subtasks, info }) => subtasks && 'subtask_index' in info.features);
+  const isDropped =
+    [dataset, model].every(({ info }) => !('subtask_index' in info.features)) && dataset.subtasks !== model.subtasks;
+  return NUMBERED_TABLES.filter(
+    (name) => dataset.extras[name] !== model.extras[name] && !(name === SUBTASKS_PATH && (canRenumber || isDropped)),
+  );
+}
+
+export async function checkShards(
+  roots: readonly string[],
+  threads: Threads,
+  control: Control,
+  request: Omit<CheckRequest, 'root'> = {},
+): Promise<Survey> {
   let done = 0;
   const checked = await mapLimited(roots, threads.count, async (root) => {
-    const result = await threads.run('checkDataset', { root });
+    const result = await threads.run('checkDataset', { ...request, root });
     control.onProgress?.({ unit: 'datasets checked', done: ++done, failed: 0, total: roots.length });
     return result;
   });
   const readable = checked.filter((one): one is Checked & { info: Info } => one.info !== undefined);
+  const unknown = Object.keys(renamingOf(request) ?? {}).find(
+    (name) => !checked.some(({ storedNames }) => storedNames.includes(name)),
+  );
+  if (unknown !== undefined && checked.every(({ info }) => info))
+    throw new RefusedError(`no input has the feature ${unknown}, only ${checked[0].storedNames.join(', ')}`);
   const model = chooseModel(readable.filter(({ dataset }) => dataset)) ?? chooseModel(readable);
   const columns = new Map(checked.toReversed().flatMap(({ dataset }) => [...(dataset?.episodeColumns ?? [])]));
   const survey: Survey = { datasets: [], problems: [], warnings: [] };
@@ -83,8 +104,8 @@ export async function checkShards(roots: readonly string[], threads: Threads, co
     const causes = [
       ...errors,
       ...(dataset?.episodes.length && model?.dataset
-        ? NUMBERED_TABLES.filter((name) => dataset.extras[name] !== model.dataset!.extras[name]).map(
-            (name) => `its ${name} differs from that of ${model.root}, and only tasks can be renumbered`,
+        ? clashingTables(dataset, model.dataset).map(
+            (name) => `its ${name} differs from that of ${model.root}, and its numbers cannot be changed`,
           )
         : []),
       ...(info && model
@@ -104,7 +125,8 @@ export async function checkShards(roots: readonly string[], threads: Threads, co
   const filled = survey.datasets.filter(({ episodes }) => episodes.length > 0);
   for (const name of new Set(filled.flatMap(({ extras }) => Object.keys(extras)))) {
     const { root: source, extras } = filled.find((dataset) => name in dataset.extras)!;
-    if (filled.some((dataset) => dataset.extras[name] !== extras[name]))
+    const isMerged = name === SUBTASKS_PATH && 'subtask_index' in filled[0].info.features;
+    if (!isMerged && filled.some((dataset) => dataset.extras[name] !== extras[name]))
       survey.warnings.push({ source, message: `${name} is not the same in all inputs, and is left out` });
   }
   return survey;

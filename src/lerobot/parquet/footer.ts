@@ -55,13 +55,18 @@ export function dataFooterKeys(
   source: ReadonlyMap<string, string>,
   columns: readonly string[],
   features: Record<string, Feature | undefined>,
+  staleNames: readonly string[],
 ): Map<string, string> {
   const known = readHint(
     source.get(HUB_KEY),
     (text) => (JSON.parse(text) as { info: { features: Record<string, object> } }).info.features,
   );
   const described = columns.map(
-    (name) => [name, known?.[name] ?? (features[name] && hubFeature(features[name]))] as const,
+    (name) =>
+      [
+        name,
+        (staleNames.includes(name) ? undefined : known?.[name]) ?? (features[name] && hubFeature(features[name])),
+      ] as const,
   );
   const keys = new Map([...source].filter(([key]) => key !== 'pandas' && key !== ARROW_KEY));
   keys.set(HUB_KEY, JSON.stringify({ info: { features: Object.fromEntries(described) } }));
@@ -71,7 +76,7 @@ export function dataFooterKeys(
     (text) => arrow.tableFromIPC(Uint8Array.from(Buffer.from(text, 'base64'))).schema.fields,
   );
   const fields = columns.map((name) => {
-    const own = stored?.find((field) => field.name === name);
+    const own = stored?.find((field) => field.name === name && !staleNames.includes(name));
     const feature = features[name];
     if (own && isVector(feature) && own.type.typeId === arrow.Type.List)
       return arrow.field(

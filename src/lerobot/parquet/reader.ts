@@ -8,6 +8,7 @@ import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { isFlatColumn } from 'hyparquet/src/schema.js';
 import { describeError } from '../../io/errors.js';
 import { fileVersion, readAt } from '../../io/files.js';
+import { renamed, type Renaming } from '../reconcile.js';
 
 const asItIs = <T>(value: T): T => value;
 /** A Date would lose what is finer than a millisecond, and parsed JSON its spelling. */
@@ -35,6 +36,16 @@ function readFooter(fd: number, size: number): FileMetaData {
   return parquetMetadata(readAt(fd, size - length, length), { geoparquet: false });
 }
 
+function withName(tree: SchemaTree, name: string, isTop = true): SchemaTree {
+  const children = tree.children.map((child) => withName(child, name, false));
+  return {
+    ...tree,
+    element: isTop ? { ...tree.element, name } : tree.element,
+    path: tree.path.with(0, name),
+    children,
+  };
+}
+
 export class ParquetFile {
   readonly columns: Map<string, SchemaTree>;
   readonly groups: RowGroup[] = [];
@@ -43,21 +54,36 @@ export class ParquetFile {
   readonly uncompressedBytes: number = 0;
   readonly footerKeys: Map<string, string>;
   readonly version: string;
+  /** The columns that are not shown under their stored names. */
+  readonly hidden: string[] = [];
   private readonly root: SchemaTree;
+  /** Many episodes may share a row group, and each asks for it in turn. */
+  private last: { group?: RowGroup; decoded: Map<string, unknown> } = { decoded: new Map() };
 
-  constructor(readonly fd: number) {
+  constructor(
+    readonly fd: number,
+    renaming?: Renaming,
+  ) {
     const stats = fstatSync(fd);
     this.version = fileVersion(stats);
     const metadata = readFooter(fd, stats.size);
     this.root = parquetSchema(metadata);
-    this.columns = new Map(this.root.children.map((tree) => [tree.element.name, tree]));
+    this.columns = new Map();
+    for (const tree of this.root.children) {
+      const name = renamed(tree.element.name, renaming);
+      if (name !== tree.element.name) this.hidden.push(tree.element.name);
+      if (name !== null) this.columns.set(name, name === tree.element.name ? tree : withName(tree, name));
+    }
     this.footerKeys = new Map(metadata.key_value_metadata?.map(({ key, value }) => [key, value ?? '']));
     for (const group of metadata.row_groups) {
       const chunks: RowGroup['chunks'] = new Map([...this.columns.keys()].map((name) => [name, []]));
       for (const { meta_data: chunk } of group.columns) {
         if (!chunk || chunkStart(chunk) + Number(chunk.total_compressed_size) > stats.size)
           throw new Error('its footer points beyond its end');
-        chunks.get(chunk.path_in_schema[0])!.push(chunk);
+        const name = renamed(chunk.path_in_schema[0], renaming);
+        if (name === null) continue;
+        chunk.path_in_schema[0] = name;
+        chunks.get(name)!.push(chunk);
         this.uncompressedBytes += Number(chunk.total_uncompressed_size);
       }
       if (group.num_rows > 0) this.groups.push({ firstRow: this.rows, rows: Number(group.num_rows), chunks });
@@ -76,7 +102,7 @@ export class ParquetFile {
 
   /** One value for each row. 64-bit integers are bigints, and bytes with no annotation stay bytes. */
   column(group: RowGroup, name: string): unknown[] {
-    return this.decoding(name, (tree) => {
+    return this.decoding(group, name, 'values', (tree) => {
       const chunks = group.chunks.get(name)!;
       const leaves = new Map(chunks.map((chunk) => [chunk.path_in_schema.join('.'), this.readLeaf(group, chunk)]));
       const values: unknown[] = isFlatColumn(this.pathTo(chunks[0]))
@@ -89,7 +115,7 @@ export class ParquetFile {
 
   /** Every number of a numeric column, row after row, however its lists nest. Each row must have `size`. A null is NaN. */
   numbers(group: RowGroup, name: string, size = 1): Float64Array {
-    return this.decoding(name, () => {
+    return this.decoding(group, name, `numbers ${size}`, () => {
       const [chunk] = group.chunks.get(name)!;
       const numbers = new Float64Array(Number(chunk.num_values));
       let filled = 0;
@@ -114,11 +140,15 @@ export class ParquetFile {
     return path;
   }
 
-  private decoding<T>(name: string, decode: (tree: SchemaTree) => T): T {
+  /** What it gives is shared, and must not be changed. */
+  private decoding<T>(group: RowGroup, name: string, form: string, decode: (tree: SchemaTree) => T): T {
     const tree = this.columns.get(name);
     if (!tree) throw new Error(`it has no column "${name}"`);
+    if (this.last.group !== group) this.last = { group, decoded: new Map() };
+    const [{ decoded }, key] = [this.last, `${form} ${name}`];
     try {
-      return decode(tree);
+      if (!decoded.has(key)) decoded.set(key, decode(tree));
+      return decoded.get(key) as T;
     } catch (error) {
       throw new Error(`its column "${name}" cannot be read: ${describeError(error)}`);
     }
@@ -145,18 +175,37 @@ export class ParquetFile {
   }
 }
 
+export interface ParquetSource {
+  path: string;
+  version?: string;
+  renaming?: Renaming;
+}
+
 /** Opens a parquet file for the length of one call. With `version`, the file must still be the one that was planned on. */
 export async function withParquet<T>(
-  { path, version }: { path: string; version?: string },
+  { path, version, renaming }: ParquetSource,
   action: (file: ParquetFile) => Promise<T> | T,
 ): Promise<T> {
   const fd = openSync(path, 'r');
   try {
-    const result = await action(new ParquetFile(fd));
+    const result = await action(new ParquetFile(fd, renaming));
     if (version !== undefined && fileVersion(fstatSync(fd)) !== version)
       throw new Error(`${path} changed during the run`);
     return result;
   } finally {
     closeSync(fd);
+  }
+}
+
+/** Neighbours that lie in one file share one opening of it. */
+export async function forEachInFiles<T extends { file: ParquetSource }>(
+  sources: readonly T[],
+  action: (file: ParquetFile, source: T) => Promise<void> | void,
+): Promise<void> {
+  for (let next = 0; next < sources.length;) {
+    const { file } = sources[next];
+    await withParquet(file, async (parquet) => {
+      while (sources[next]?.file === file) await action(parquet, sources[next++]);
+    });
   }
 }

@@ -18,7 +18,7 @@ export function layoutOf(column: Column): string {
 }
 
 /** A plain value, or lists of them `depth` deep, as pyarrow writes them. */
-export function plainColumn(name: string, type: 'INT64' | 'DOUBLE' | 'STRING', depth = 0): Column {
+export function plainColumn(name: string, type: 'INT64' | 'DOUBLE' | 'BOOLEAN' | 'STRING', depth = 0): Column {
   if (depth > 0) {
     return [
       { name, repetition_type: 'OPTIONAL', num_children: 1, converted_type: 'LIST', logical_type: { type: 'LIST' } },
@@ -28,4 +28,19 @@ export function plainColumn(name: string, type: 'INT64' | 'DOUBLE' | 'STRING', d
   }
   if (type !== 'STRING') return [{ name, type, repetition_type: 'OPTIONAL' }];
   return [{ name, type: 'BYTE_ARRAY', repetition_type: 'OPTIONAL', converted_type: 'UTF8', logical_type: { type } }];
+}
+
+const DTYPES: Record<string, string | undefined> = {
+  BOOLEAN: 'bool',
+  INT32: 'int32',
+  INT64: 'int64',
+  FLOAT: 'float32',
+  DOUBLE: 'float64',
+};
+
+/** Undefined unless the column holds one plain number or text in each row. */
+export function dtypeOf([{ type, converted_type: converted, logical_type: logical }, ...inner]: Column):
+  string | undefined {
+  if (inner.length > 0 || !type) return undefined;
+  return converted === 'UTF8' ? 'string' : (converted ?? logical) ? undefined : DTYPES[type];
 }

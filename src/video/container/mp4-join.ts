@@ -2,15 +2,17 @@
 import { writeFileSync } from 'node:fs';
 import { copyRange, withFile } from '../../io/files.js';
 import { withRanges } from '../../io/ranges.js';
-import { findTable, requireBox } from './mp4-boxes.js';
+import { requireBox } from './mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from './mp4-header.js';
-import { readSampleTable, type SampleTable } from './mp4-samples.js';
+import { readKeyframes, readSampleTable, type SampleTable } from './mp4-samples.js';
 import { descriptionOf } from './mp4-timeline.js';
 
 export interface Piece {
   path: string;
   /** Where it ends in the joined file, and the next one starts. */
   endTicks: number;
+  /** The packets to take, as `findCuts` gave them. Default: all. */
+  cut?: [from: number, to: number];
 }
 
 interface Parsed extends SampleTable {
@@ -48,25 +50,30 @@ function parse(path: string): Parsed {
   return withRanges({ path }, (file) => {
     const header = readMp4Header(file)!;
     const samples = readSampleTable(header.stbl, file.size);
-    const stss = findTable(header.stbl, 'stss', 4);
-    const length = stss ? Math.min(stss.readUInt32BE(4), samples.sizes.length) : samples.sizes.length;
-    return {
-      ...samples,
-      header,
-      keyframes: Array.from({ length }, (_, i) => (stss ? stss.readUInt32BE(8 + 4 * i) - 1 : i)),
-    };
+    return { ...samples, header, keyframes: readKeyframes(header.stbl, samples.sizes.length) };
   });
 }
 
-/** Each sample is a chunk of its own, which any reader can seek in. */
-function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[], dataStart: number): Buffer {
+function partOf(whole: Parsed, [from, to]: [number, number]): Parsed {
+  return {
+    header: whole.header,
+    offsets: whole.offsets.subarray(from, to),
+    sizes: whole.sizes.subarray(from, to),
+    durations: whole.durations.subarray(from, to),
+    delays: whole.delays.subarray(from, to),
+    keyframes: whole.keyframes.filter((sample) => sample >= from && sample < to).map((sample) => sample - from),
+  };
+}
+
+/** Each sample is a chunk of its own, which any reader can seek in. Their offsets come last, and count from the first. */
+function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[]): Buffer {
   const sizes: number[] = [];
   const durations: number[] = [];
   const delays: number[] = [];
   const keyframes: number[] = [];
   const offsets: number[] = [];
   let ticks = 0;
-  let offset = dataStart;
+  let offset = 0;
   for (const [index, piece] of parsed.entries()) {
     for (const keyframe of piece.keyframes) keyframes.push(sizes.length + keyframe + 1);
     for (const [sample, size] of piece.sizes.entries()) {
@@ -77,7 +84,7 @@ function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[], dataS
       durations.push(duration);
       delays.push(piece.delays[sample]);
       sizes.push(size);
-      offsets.push(...long(offset));
+      offsets.push(Math.floor(offset / 2 ** 32), offset % 2 ** 32);
       offset += size;
     }
   }
@@ -131,17 +138,22 @@ function copyPackets(from: number, { offsets, sizes }: SampleTable, to: number):
 
 /** Writes the joined file to `fd`, header first. `between` is awaited after each piece. */
 export async function joinMp4(pieces: readonly Piece[], fd: number, between: () => Promise<void>): Promise<void> {
-  const parsed = pieces.map(({ path }) => parse(path));
+  const files = new Map([...new Set(pieces.map(({ path }) => path))].map((path) => [path, parse(path)]));
+  const parsed = pieces.map(({ path, cut }) => (cut ? partOf(files.get(path)!, cut) : files.get(path)!));
   const dataBytes = parsed.reduce((sum, { sizes }) => sizes.reduce((total, size) => total + size, sum), 0);
-  const front = (dataStart: number): Buffer =>
-    Buffer.concat([
-      box('ftyp', Buffer.from('isom\0\0\x02\0isomiso2mp41', 'latin1')),
-      movieBox(parsed[0].header, pieces.at(-1)!.endTicks, sampleTables(parsed, pieces, dataStart)),
-      words([1]),
-      Buffer.from('mdat'),
-      words(long(16 + dataBytes)),
-    ]);
-  writeFileSync(fd, front(front(0).length));
+  const front = Buffer.concat([
+    box('ftyp', Buffer.from('isom\0\0\x02\0isomiso2mp41', 'latin1')),
+    movieBox(parsed[0].header, pieces.at(-1)!.endTicks, sampleTables(parsed, pieces)),
+    words([1]),
+    Buffer.from('mdat'),
+    words(long(16 + dataBytes)),
+  ]);
+  const samples = parsed.reduce((sum, { sizes }) => sum + sizes.length, 0);
+  for (let at = front.length - 16 - 8 * samples; at < front.length - 16; at += 8) {
+    const offset = front.readUIntBE(at + 2, 6) + front.length;
+    front.writeUIntBE(offset, at + 2, 6);
+  }
+  writeFileSync(fd, front);
   for (const [index, { path }] of pieces.entries()) {
     withFile(path, (source) => copyPackets(source, parsed[index], fd));
     await between();

@@ -73,3 +73,10 @@ export function presentationTicks({ durations, delays }: SampleTable): Float64Ar
   }
   return ticks;
 }
+
+/** Their numbers, from 0. With no table, every sample is one. */
+export function readKeyframes(stbl: Buffer, samples: number): number[] {
+  const stss = findTable(stbl, 'stss', 4);
+  const length = stss ? Math.min(stss.readUInt32BE(4), samples) : samples;
+  return Array.from({ length }, (_, i) => (stss ? stss.readUInt32BE(8 + 4 * i) - 1 : i));
+}

@@ -1,0 +1,108 @@
+import { resolve } from 'node:path';
+import { checkWorkers } from '../io/checks.js';
+import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
+import { chooseJobFolder } from '../job/folder.js';
+import { secondsSince } from '../job/report.js';
+import { runJob } from '../job/run.js';
+import type { JobOptions, JobReport } from '../job/types.js';
+import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
+import {
+  checkPacking,
+  type DatasetTotals,
+  type PackingOptions,
+  planLoadable,
+  totalsOf,
+} from '../lerobot/job/merging.js';
+import { checkDatasetOutput } from '../lerobot/job/output.js';
+import { checkChoice, type ChoiceOptions, chooseEpisodes } from '../lerobot/job/select.js';
+import { Threads } from '../lerobot/job/threads.js';
+import { checkReconciling, type ReconcileOptions } from '../lerobot/reconcile.js';
+import { formatRanges, listLeftovers, selectEpisodes } from '../lerobot/selection.js';
+
+export interface LerobotSelectOptions
+  extends ChoiceOptions, PackingOptions, ReconcileOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {
+  input: string;
+  /** A folder that is new, empty, or this job's own. */
+  output: string;
+}
+
+type Written = JobReport & DatasetTotals;
+
+/** Under `split`, it sums up the splits, and has the job folder of the first. */
+export interface LerobotSelectReport extends Written {
+  splits?: Record<string, Written>;
+  warnings: { source: string; message: string }[];
+}
+
+function sumSplits(reports: readonly Written[], output: string): Written {
+  const sum = (count: (report: Written) => number): number =>
+    reports.reduce((total, report) => total + count(report), 0);
+  const itemsOf = (name: keyof JobReport['items']): number => sum(({ items }) => items[name]);
+  const submissions = reports.flatMap(({ slurm }) => slurm ?? []);
+  const slurm = submissions[0] && {
+    ...submissions[0],
+    jobIds: submissions.flatMap(({ jobIds }) => jobIds),
+    submitted: sum((report) => report.slurm!.submitted),
+    hasEnded: submissions.every(({ hasEnded }) => hasEnded) || undefined,
+    scripts: submissions[0].scripts && submissions.flatMap(({ scripts }) => scripts!),
+  };
+  return {
+    ...reports[0],
+    output,
+    slurm,
+    ok: reports.every(({ ok }) => ok),
+    items: {
+      total: itemsOf('total'),
+      done: itemsOf('done'),
+      alreadyDone: itemsOf('alreadyDone'),
+      failed: itemsOf('failed'),
+    },
+    failures: reports.flatMap(({ failures }) => failures),
+    episodes: sum(({ episodes }) => episodes),
+    frames: sum(({ frames }) => frames),
+  };
+}
+
+/** Writes some episodes of a LeRobot dataset as a new one. Video is copied, not encoded again. */
+export async function lerobotSelect(options: LerobotSelectOptions): Promise<LerobotSelectReport> {
+  const started = performance.now();
+  const input = resolve(options.input);
+  const common = { ...checkPacking(options), ...checkReconciling(options) };
+  const executor = chooseExecutor(options, MERGE_RESOURCES);
+  const outputs = checkChoice(options, options.output).map(([split, name]) => ({
+    split,
+    output: checkDatasetOutput(name, [input]),
+  }));
+  const threads = new Threads(checkWorkers(options), options.signal);
+  try {
+    const survey = await surveyDatasets([input], false, threads, options, { ...common, episodes: '' });
+    const { datasets, warnings } = survey;
+    const requests = chooseEpisodes(options, datasets[0]).map((numbers, i) => {
+      const { split, output } = outputs[i];
+      const settings = { ...common, episodes: formatRanges(numbers) };
+      const chosen = selectEpisodes(datasets[0], settings.episodes);
+      const plan = planLoadable([chosen], settings);
+      const videoFrames = [...plan.videos.values()]
+        .flatMap(({ sources }) => sources)
+        .reduce((sum, { frames }) => sum + frames, 0);
+      for (const message of listLeftovers(chosen, videoFrames)) {
+        warnings.push({ source: output, message });
+        options.onNotice?.(`warning: ${output}: ${message}`);
+      }
+      const jobName = options.jobName && [options.jobName, split].filter(Boolean).join('-');
+      const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
+      const spec = { output, settings, inputs: { inputs: [input], cwd: '/' }, phases: planMergeJob(survey, output) };
+      const cache = { threads, survey: Promise.resolve(survey), plan };
+      return { request: { kind: mergeKind, folder, executor, spec, cache }, totals: totalsOf([chosen]) };
+    });
+    // A refusal of a later split must come before any is written.
+    for (const { request } of requests.slice(1)) await runJob(request, { ...options, dryRun: true });
+    const reports: Written[] = [];
+    for (const { request, totals } of requests) reports.push({ ...(await runJob(request, options)), ...totals });
+    const splits = options.split && Object.fromEntries(reports.map((report, i) => [outputs[i].split, report]));
+    const report = splits ? { ...sumSplits(reports, resolve(options.output)), splits } : reports[0];
+    return { ...report, seconds: secondsSince(started), warnings };
+  } finally {
+    await threads.close();
+  }
+}

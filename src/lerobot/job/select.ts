@@ -1,0 +1,43 @@
+// Decides which episodes go to which output. Each output is then a merge of one dataset.
+import { atMostOne, refuseValue } from '../../io/checks.js';
+import { RefusedError } from '../../io/errors.js';
+import type { Dataset } from '../dataset.js';
+import { findEpisodes, parseRanges, splitInOrder } from '../selection.js';
+
+export interface ChoiceOptions {
+  /** Numbers, or text such as `1,4-9`. They keep the dataset's order. */
+  episodes?: string | readonly number[];
+  excludeEpisodes?: string | readonly number[];
+  /** Shares by name, such as `{ train: 90, val: 10 }`. The output has `{split}` in its name. */
+  split?: Record<string, number>;
+}
+
+/** Gives each output's name by its split, which is empty if there is none. */
+export function checkChoice(
+  { episodes, excludeEpisodes, split }: ChoiceOptions,
+  output: string,
+): [split: string, output: string][] {
+  atMostOne({ '--episodes': episodes, '--exclude-episodes': excludeEpisodes });
+  if ((episodes ?? excludeEpisodes ?? split) === undefined)
+    throw new RefusedError('give --episodes, --exclude-episodes or --split');
+  if (episodes !== undefined) parseRanges('--episodes', episodes);
+  if (excludeEpisodes !== undefined) parseRanges('--exclude-episodes', excludeEpisodes);
+  if (!split) return [['', output]];
+  const names = Object.keys(split);
+  if (names.length < 2 || !names.every((name) => /^\w[\w-]*$/.test(name)))
+    refuseValue('--split', 'two or more plain names with their shares, such as train=90,val=10', names.join());
+  if (!output.includes('{split}')) refuseValue('--output', "a name with {split} in it, such as 'out/{split}'", output);
+  return names.map((name) => [name, output.replaceAll('{split}', name)]);
+}
+
+/** The episodes' numbers, for each output. */
+export function chooseEpisodes({ episodes, excludeEpisodes, split }: ChoiceOptions, dataset: Dataset): number[][] {
+  const wanted = episodes === undefined ? undefined : findEpisodes('--episodes', episodes, dataset);
+  const unwanted =
+    excludeEpisodes === undefined ? undefined : findEpisodes('--exclude-episodes', excludeEpisodes, dataset);
+  const numbers = dataset.episodes
+    .map(({ index }) => index)
+    .filter((index) => (wanted?.has(index) ?? true) && !unwanted?.has(index));
+  if (numbers.length === 0) throw new RefusedError('--exclude-episodes leaves no episode');
+  return split ? splitInOrder(numbers, split).map(([, own]) => own) : [numbers];
+}
