@@ -93,7 +93,7 @@ test('what cannot be converted is named, and a damaged picture publishes nothing
   );
   assert.match(
     (await expectExit(1, convert(damaged, output, '--codec', 'h264'))).stderr,
-    /observation\.images\.front, episodes 0 to 2: ffmpeg/,
+    /observation\.images\.front, episode 1: ffmpeg/,
   );
   assert.ok(!existsSync(output));
 });
