@@ -45,7 +45,8 @@ export default async function benchLerobot({ videoFolder, rounds }) {
   const encoding = '-an -vf scale=640:480,fps=30 -frames:v 300 -c:v libx264 -preset veryfast -g 2 -b:v 1800k'.split(
     ' ',
   );
-  await ffmpeg('-stream_loop', '-1', '-i', source, ...encoding, at('episode.mp4'));
+  // The source's timecode would become a second track, which no recorded dataset has.
+  await ffmpeg('-stream_loop', '-1', '-i', source, ...encoding, '-map_metadata', '-1', at('episode.mp4'));
   await ffmpeg('-stream_loop', '9', '-i', at('episode.mp4'), '-c', 'copy', at('shard.mp4'));
   await make('large', 20, 10, 300, at('shard.mp4'));
   const raceCopy = async (title, input, command, frames, allFrames = frames) => {

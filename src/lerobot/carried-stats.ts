@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Dataset } from './dataset.js';
 import type { EpisodeTable, Reading } from './episode-rows.js';
-import { isNumeric, keysOfType, META, readPythonJson } from './info.js';
+import { isNumeric, isV2, keysOfType, META, readPythonJson } from './info.js';
 import { isMeasured } from './measure-rows.js';
 import { plainColumn } from './parquet/schema.js';
 import { renameKeys } from './reconcile.js';
@@ -30,7 +30,7 @@ export function settleStatColumns({ rows, columns }: EpisodeTable, reading: Read
     }
 }
 
-/** From stats.json, or else from the episodes. */
+/** From stats.json, or else from the episodes. In v2.1 it is a leftover, and the episodes come first. */
 export async function readCarriedStats({ rows }: EpisodeTable, reading: Reading): Promise<Dataset['carriedStats']> {
   const { root, info, findings, renaming } = reading;
   const path = join(root, META.stats);
@@ -40,7 +40,8 @@ export async function readCarriedStats({ rows }: EpisodeTable, reading: Reading)
   const carried: Dataset['carriedStats'] = {};
   for (const key of rows.length > 0 ? carriedKeys(reading) : []) {
     const whole = stored?.[key] && { count: [info.total_frames], ...stored[key] };
-    const stats = isUsable(whole) ? [whole] : rows.map((row) => row.stats[key]);
+    const own = rows.map((row) => row.stats[key]);
+    const stats = isUsable(whole) && !(isV2(info) && own.every(isUsable)) ? [whole] : own;
     if (stats.every(isUsable)) carried[key] = combineStats(stats);
     else if (isNumeric(info.features[key]) || keysOfType(info, 'video', 'image').includes(key))
       findings.add('note', path, `it has no statistics for ${key}`, { code: 'no-statistics', feature: key });

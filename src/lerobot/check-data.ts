@@ -10,7 +10,7 @@ import { type Column, columnOf, dtypeOf, layoutOf, listDepth } from './parquet/s
 
 export interface DataCheck extends Reading {
   /** Absent if the table of tasks cannot be read. */
-  taskCount?: number;
+  tasks?: readonly string[];
   /** Gets the columns that were renamed or dropped. */
   storedNames: Set<string>;
   /** Decodes every column, not just the five that place a row. */
@@ -77,6 +77,16 @@ function readRest(parquet: ParquetFile, group: RowGroup, { features }: Info, rep
   }
 }
 
+/** The loader casts each column to its feature's type, and fails if that would cut a fraction off. */
+function checkWholeNumbers(parquet: ParquetFile, { features }: Info, report: Report): void {
+  for (const [name, tree] of parquet.columns) {
+    const feature = features[name] as Feature | undefined;
+    if (!feature?.dtype.includes('int') || !['FLOAT', 'DOUBLE'].includes(columnOf(tree).at(-1)!.type!)) continue;
+    if (!parquet.groups.every((group) => parquet.numbers(group, name, valuesPerRow(feature)).every(Number.isInteger)))
+      report('error', `the feature ${name} is declared as ${feature.dtype}, and its column has fractions`);
+  }
+}
+
 /** `episodes` are those that name the file. Gives the task numbers that each one has. */
 async function checkRows(
   parquet: ParquetFile,
@@ -84,7 +94,7 @@ async function checkRows(
   check: DataCheck,
   report: Report,
 ): Promise<number[][]> {
-  const { info, taskCount = Infinity } = check;
+  const { info, tasks: known } = check;
   const taskNumbers = episodes.map(() => new Set<number>());
   const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'error' : 'note';
   let at = 0;
@@ -107,8 +117,11 @@ async function checkRows(
       const seconds = frame / info.fps;
       if (!(Math.abs(timestamps[row] - seconds) < TOLERANCE_SECONDS) && timestamps[row] !== Math.fround(seconds))
         report(timeSeverity, `frame ${frame} of episode ${index} has the timestamp ${timestamps[row]}, not ${seconds}`);
-      if (!(tasks[row] >= 0 && tasks[row] < taskCount))
-        report('error', `episode ${index} has task_index ${tasks[row]}, and there are ${taskCount} tasks`);
+      if (known && !(tasks[row] in known))
+        report(
+          'error',
+          `episode ${index} has task_index ${tasks[row]}, and there ${tasks[row] < known.length ? 'is no such task' : `are ${known.length} tasks`}`,
+        );
       taskNumbers[at].add(tasks[row]);
     }
     if (check.readsAll) readRest(parquet, group, info, report);
@@ -126,6 +139,7 @@ export function checkDataFile(
   return withParquet({ path, renaming }, async (parquet) => {
     for (const name of parquet.hidden) check.storedNames.add(name);
     checkColumns(parquet, check.info, report);
+    checkWholeNumbers(parquet, check.info, report);
     const { rows, version, uncompressedBytes: bytes } = parquet;
     const expected = episodes.reduce((sum, { length }) => sum + length, 0);
     if (rows !== expected) throw new Error(`it has ${rows} rows, and its episodes have ${expected} frames`);

@@ -6,7 +6,7 @@ import { type Clip, isFindable, TOLERANCE_SECONDS } from './dataset.js';
 import type { EpisodeRow, Reading } from './episode-rows.js';
 import { cameraInfo } from './features.js';
 import type { Severity } from './findings.js';
-import type { Feature } from './info.js';
+import { type Feature, isV2 } from './info.js';
 import { readVideoFile } from './video-file.js';
 
 const CODECS: Record<string, string | undefined> = {
@@ -22,20 +22,39 @@ type Report = (severity: Severity, message: string) => void;
 /** The cameras whose first video has been looked at. */
 const seen = new WeakSet<Feature>();
 
+/** Writers put the channels first or last. */
+function checkShape({ width, height }: Timeline, feature: Feature, report: Report): void {
+  const { shape } = feature;
+  const at = shape[0] <= 4 ? 1 : 0;
+  if (shape.length !== 3 || (shape[at] === height && shape[at + 1] === width)) return;
+  report('warning', `it is ${width}x${height}, and info.json gives it the shape [${shape.join(', ')}]`);
+  feature.shape = shape.toSpliced(at, 2, height, width);
+}
+
 /** The first video fills in what info.json leaves out, so that all others, and all other inputs, are held to it. */
-function checkStream({ width, height, format }: Timeline, feature: Feature, report: Report): void {
+function checkStream(timeline: Timeline, fps: number, feature: Feature, report: Report): void {
+  const { width, height, format, hasSound } = timeline;
   const declared = cameraInfo(feature);
   const real = { 'video.width': width, 'video.height': height, 'video.codec': CODECS[format] };
+  const mend = (name: string, value: unknown): void => void (feature.info = { ...feature.info, [name]: value });
+  const differs = (name: string, value: unknown): string =>
+    `its ${name} is ${String(value)}, and info.json says ${String(declared[name])}`;
   for (const [name, value] of Object.entries(real)) {
     const stated = declared[name];
     if (value === undefined || value === stated) continue;
     const isComparable = typeof stated === 'number' || Object.values(CODECS).includes(stated as string);
     const isMendable = name === 'video.codec' && !seen.has(feature);
-    if (isComparable)
-      report(isMendable ? 'warning' : 'error', `its ${name} is ${value}, and info.json says ${stated as string}`);
-    if (!isComparable || isMendable) feature.info = { ...feature.info, [name]: value };
+    if (isComparable) report(isMendable ? 'warning' : 'error', differs(name, value));
+    if (!isComparable || isMendable) mend(name, value);
   }
+  if (seen.has(feature)) return;
   seen.add(feature);
+  checkShape(timeline, feature, report);
+  for (const [name, value] of Object.entries({ 'video.fps': fps, has_audio: hasSound })) {
+    if (!(Math.abs(Number(declared[name]) - Number(value)) >= 1)) continue;
+    report('warning', differs(name, value));
+    mend(name, value);
+  }
 }
 
 /** `episodes` are those that name the file for this camera. Gives the clip of each. */
@@ -43,12 +62,20 @@ export async function checkVideoFile(
   path: string,
   camera: string,
   episodes: readonly EpisodeRow[],
-  { info: { fps, features }, findings }: Reading,
+  { info, findings }: Reading,
   isSelected: boolean,
 ): Promise<Clip[]> {
   const report: Report = (severity, message) => findings.add(severity, path, message);
+  const { fps, features } = info;
   const { file, timeline } = await readVideoFile(path, fps);
-  checkStream(timeline, features[camera], report);
+  checkStream(timeline, fps, features[camera], report);
+  if (timeline.hasOpenGop)
+    findings.add(
+      'note',
+      path,
+      'it has open GOPs, in which torchcodec can give wrong frames under shuffled reads; use video_backend="pyav"',
+      { code: 'passed-on' },
+    );
   let end = 0;
   let used = 0;
   for (const { index, length, clips } of episodes.toSorted(
@@ -69,7 +96,10 @@ export async function checkVideoFile(
     end = first + length;
     used = used + length;
   }
-  if (used < file.frames) report('note', `${file.frames - used} of its frames belong to no episode`);
+  if (used < file.frames)
+    findings.add('note', path, `${file.frames - used} of its frames belong to no episode`, {
+      code: isV2(info) ? 'passed-on' : undefined,
+    });
   const spans = episodes.map(({ clips, length }): [number, number] => {
     const first = Math.round(clips[camera].fromSeconds * fps);
     return [first, first + length];

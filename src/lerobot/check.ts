@@ -18,6 +18,9 @@ import type { ReconcileOptions } from './reconcile.js';
 import { readTasks, sameTasks } from './tasks.js';
 import { V2_META } from './v2.js';
 
+/** GR00T's map of the features. */
+const MODALITY_PATH = 'meta/modality.json';
+
 export interface CheckRequest extends ReconcileOptions {
   root: string;
   /** Decodes every column. No picture is decoded. */
@@ -93,12 +96,8 @@ function checkFileOrder(named: readonly string[], { root, info, findings }: Data
 }
 
 /** The episodes, with no clips yet. They are complete only if there was no error. */
-async function checkData(
-  rows: readonly EpisodeRow[],
-  tasks: string[] | undefined,
-  check: DataCheck,
-): Promise<Episode[]> {
-  const { findings } = check;
+async function checkData(rows: readonly EpisodeRow[], check: DataCheck): Promise<Episode[]> {
+  const { findings, tasks } = check;
   const episodes = rows.map(
     ({ index, length, fromIndex, listed }) => ({ index, length, firstIndex: fromIndex, listed, clips: {} }) as Episode,
   );
@@ -130,17 +129,14 @@ async function checkData(
 /** Holds the table to the data. If they disagree, and the data is sound by itself, the table gives way. */
 async function findEpisodes(
   listed: EpisodeRow[],
-  tasks: string[] | undefined,
   check: DataCheck,
 ): Promise<{ rows: EpisodeRow[]; episodes: Episode[] } | undefined> {
   const { root, findings, signal } = check;
   const [first, second] = [new Findings(root, signal), new Findings(root, signal)];
-  const episodes = checkNumbering(listed, first)
-    ? await checkData(listed, tasks, { ...check, findings: first })
-    : undefined;
+  const episodes = checkNumbering(listed, first) ? await checkData(listed, { ...check, findings: first }) : undefined;
   const [error] = first.list('error');
   const rows = error && (await second.reading(root, () => rebuildRows(listed, check, signal)));
-  const rebuilt = rows && (await checkData(rows, tasks, { ...check, findings: second }));
+  const rebuilt = rows && (await checkData(rows, { ...check, findings: second }));
   const isMended = rebuilt && second.list('error').length === 0;
   findings.addAll(isMended ? second : first);
   if (!isMended) return episodes && { rows: listed, episodes };
@@ -179,7 +175,7 @@ async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset 
   }
   if (!table) return undefined;
   checkTotals(table.rows, tasks, check);
-  const { rows, episodes } = (await findEpisodes(table.rows, tasks, { ...check, taskCount: tasks?.length })) ?? {};
+  const { rows, episodes } = (await findEpisodes(table.rows, { ...check, tasks })) ?? {};
   if (!rows || !episodes) return undefined;
   for (const camera of keysOfType(info, 'video'))
     for (const [path, positions] of groupBy([...rows.keys()], (position) => rows[position].clips[camera].path)) {
@@ -197,6 +193,10 @@ async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset 
     ? await findings.reading(path, () => readTasks(path, 'subtask'), 'note')
     : undefined;
   const extras = readExtras(root);
+  if (check.renaming && MODALITY_PATH in extras)
+    findings.add('note', join(root, MODALITY_PATH), 'it is copied as it is, so edit the features that it names', {
+      code: 'passed-on',
+    });
   return (
     tasks &&
     carriedStats && {

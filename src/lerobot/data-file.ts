@@ -1,5 +1,6 @@
 // Writes a merged data file.
 import { yieldToEventLoop } from '../io/concurrency.js';
+import type { Annotations } from './annotations.js';
 import type { DataFile } from './dataset.js';
 import type { Feature } from './info.js';
 import { dataFooterKeys } from './parquet/footer.js';
@@ -18,6 +19,7 @@ export interface Rows {
   taskNumbers: Record<number, number>;
   /** The same for subtasks, if any changes. */
   subtaskNumbers?: number[];
+  annotations?: Annotations;
 }
 
 export interface DataFilePlan {
@@ -25,11 +27,13 @@ export interface DataFilePlan {
   features: Record<string, Feature>;
 }
 
-/** A negative number stands for no subtask. */
-function renumberSubtask(value: number, { subtaskNumbers, file }: Rows): number {
-  if (value >= subtaskNumbers!.length)
-    throw new Error(`${file.path} has subtask_index ${value}, which its table lacks`);
-  return value >= 0 ? subtaskNumbers![value] : value;
+/** A negative number stands for none. */
+function lookUp(numbers: readonly (number | undefined)[], key: string, { file }: Rows): (value: number) => number {
+  return (value) => {
+    const number = value >= 0 ? numbers[value] : value;
+    if (number === undefined) throw new Error(`${file.path} has ${key} ${value}, which its table lacks`);
+    return number;
+  };
 }
 
 function applied(rule: (value: number) => number, value: unknown): unknown {
@@ -39,11 +43,13 @@ function applied(rule: (value: number) => number, value: unknown): unknown {
 
 /** The columns that change, each with its rule. */
 export function renumbering(rows: Rows): Record<string, ((value: number) => number) | undefined> {
+  const { subtaskNumbers, annotations } = rows;
   return {
     episode_index: (value) => value + rows.episodeShift,
     index: (value) => value + rows.indexShift,
     task_index: (value) => rows.taskNumbers[value],
-    ...(rows.subtaskNumbers && { subtask_index: (value) => renumberSubtask(value, rows) }),
+    ...(subtaskNumbers && { subtask_index: lookUp(subtaskNumbers, 'subtask_index', rows) }),
+    ...Object.fromEntries(annotations?.keys.map((key) => [key, lookUp(annotations.taskNumbers, key, rows)]) ?? []),
   };
 }
 

@@ -54,6 +54,7 @@ function renumber(row: Row, { places, tasks, frames, stats = {} }: PlannedEpisod
   shiftStats(row, 'index', places.dataset_from_index);
   setStats(row, 'task_index', taskStats([...new Set(Object.values(frames.taskNumbers))], places.length));
   if (frames.subtaskNumbers) setStats(row, 'subtask_index', {});
+  for (const key of frames.annotations?.keys ?? []) setStats(row, key, {});
   for (const [key, own] of Object.entries(stats)) setStats(row, key, own);
 }
 

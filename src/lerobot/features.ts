@@ -34,6 +34,7 @@ function essentials(info: Info, other: Info): Map<string, unknown> {
   ]);
   const bothHaveEpisodes = info.total_episodes > 0 && other.total_episodes > 0;
   for (const [key, feature] of Object.entries(info.features).filter(([name]) => name in other.features)) {
+    if (BOOKKEEPING.includes(key)) continue;
     const theirs = cameraInfo(other.features[key]);
     const stated = Object.entries(without(cameraInfo(feature), ENCODER_KEYS)).filter(
       ([name]) => bothHaveEpisodes && name in theirs,
@@ -50,7 +51,7 @@ const isAlike = (a: Feature, b: Feature): boolean => a.dtype === b.dtype && isDe
 function adviceOn(fact: string): string {
   const key = /^the \S+ of (.*)$/s.exec(fact)?.[1];
   if (fact === 'robot_type') return ' (use --robot-type NAME)';
-  return key === undefined || BOOKKEEPING.includes(key) ? '' : ` (--drop-feature ${key} merges the rest)`;
+  return key === undefined ? '' : ` (--drop-feature ${key} merges the rest)`;
 }
 
 /** How `info` differs from `model`, in ways that matter. */
@@ -90,6 +91,8 @@ export function mergeFeatures(infos: readonly Info[]): Info['features'] {
   const merge = (key: string, feature: Feature): Feature => {
     const merged = tidied(key, feature);
     const all = infos.map(({ features }) => features[key]);
+    // The loader casts every file to this type.
+    if (all.some(({ dtype }) => dtype !== feature.dtype)) merged.dtype = key === 'timestamp' ? 'float32' : 'int64';
     merged.names ??= (isCamera(feature) && all.find(({ names }) => names)?.names) || null;
     if (feature.fps !== undefined && all.every(({ fps }) => fps === feature.fps)) merged.fps = feature.fps;
     if (feature.dtype !== 'video') return merged;

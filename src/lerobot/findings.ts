@@ -11,8 +11,8 @@ export type Severity = 'error' | 'warning' | 'note';
 
 export interface Finding {
   message: string;
-  /** Only those that a caller treats apart have a code. */
-  code?: 'no-statistics';
+  /** A note with a code holds for a merge's output too, so the merge warns of it. */
+  code?: 'no-statistics' | 'passed-on';
   /** The key of the feature that it concerns. */
   feature?: string;
 }

@@ -1,4 +1,5 @@
 // Decides, without I/O, what every file of a merged dataset holds.
+import { renumberAnnotations } from './annotations.js';
 import type { DataFilePlan, Rows } from './data-file.js';
 import { type Dataset, type Episode, isFindable, rowsOf, type VideoFile } from './dataset.js';
 import { mergeEpisodeColumns } from './episode-columns.js';
@@ -60,6 +61,7 @@ function renumber(
   let firstIndex = 0;
   return datasets.map((dataset) => {
     const subtaskNumbers = subtasks && dataset.subtasks!.map((subtask) => subtasks.indexOf(subtask));
+    const annotations = renumberAnnotations(dataset, numberOf);
     return dataset.episodes.map((source) => {
       const { length, taskNumbers, listed, stats } = source;
       const frames: Rows = {
@@ -68,6 +70,7 @@ function renumber(
         indexShift: firstIndex - source.firstIndex,
         taskNumbers: Object.fromEntries(taskNumbers.map((number) => [number, numberOf.get(dataset.tasks[number])!])),
         subtaskNumbers,
+        annotations,
       };
       const places = {
         episode_index: index++,

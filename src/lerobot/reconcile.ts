@@ -1,5 +1,6 @@
 // Renames and drops features, so that datasets that differ a little can be merged.
 import { refuseValue } from '../io/checks.js';
+import { RefusedError } from '../io/errors.js';
 import { BOOKKEEPING, type Info, isFeatureKey } from './info.js';
 
 export interface ReconcileOptions {
@@ -26,6 +27,8 @@ export function checkReconciling({
     for (const name of names)
       if (BOOKKEEPING.includes(name) || !isFeatureKey(name))
         refuseValue(flag, 'a feature other than the five that place a row', name);
+  if (Object.hasOwn(renameFeature, 'subtask_index'))
+    throw new RefusedError('subtask_index cannot be renamed, since its table of subtasks goes by that name');
   return {
     renameFeature: renamed.length > 0 ? renameFeature : undefined,
     dropFeature: dropFeature.length > 0 ? dropFeature : undefined,

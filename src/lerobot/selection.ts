@@ -1,6 +1,7 @@
 // A choice of episodes, as a dataset for the merge's planner.
 import { positiveNumber, refuseValue } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
+import { annotationKeys } from './annotations.js';
 import type { Dataset } from './dataset.js';
 import { combineStats, isUsable } from './stats.js';
 
@@ -66,8 +67,7 @@ export function selectEpisodes(dataset: Dataset, ranges: string): Dataset {
     const stats = episodes.map((episode) => episode.stats?.[key]);
     if (stats.every(isUsable)) carriedStats[key] = combineStats(stats);
   }
-  // GR00T's annotations are numbers of tasks too, and are not renumbered.
-  const keepsTasks = Object.keys(dataset.info.features).some((key) => key.startsWith('annotation.'));
+  const keepsTasks = annotationKeys(dataset.info).length > 0;
   const used = new Set(episodes.flatMap(({ taskNumbers }) => taskNumbers));
   const total_frames = episodes.reduce((sum, { length }) => sum + length, 0);
   return {

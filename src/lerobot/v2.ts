@@ -19,6 +19,8 @@ export const V2_META = {
   stats: 'meta/episodes_stats.jsonl',
 };
 
+const MAX_TASKS = 1e7;
+
 type Cells = Record<string, unknown>;
 
 async function* linesIn(path: string): AsyncGenerator<Cells> {
@@ -36,11 +38,16 @@ async function readSorted(path: string, key: string): Promise<Cells[]> {
   return lines.sort((a, b) => Number(a[key]) - Number(b[key]));
 }
 
+/** A number that has no line leaves a hole in the list. */
 export async function readV2Tasks(path: string): Promise<{ tasks: string[]; flaws: string[] }> {
-  const lines = await readSorted(path, 'task_index');
-  const odd = lines.findIndex((line, i) => line.task_index !== i || typeof line.task !== 'string');
-  if (odd >= 0) throw new Error(`it has no text, or more than one, for task ${odd}`);
-  return { tasks: lines.map(({ task }) => task as string), flaws: [] };
+  const tasks: string[] = [];
+  for (const { task_index, task } of await readSorted(path, 'task_index')) {
+    const number = Number(task_index);
+    if (!(number >= 0 && number < MAX_TASKS)) throw new Error(`it has a task with the number ${number}`);
+    if (typeof task !== 'string' || (tasks[number] ??= task) !== task)
+      throw new Error(`it has no text, or more than one, for task ${number}`);
+  }
+  return { tasks, flaws: [] };
 }
 
 /** By episode, the statistics that cannot be measured from the rows. */

@@ -293,3 +293,60 @@ test('ranges of episodes come back from their text', () =>
     }),
     SEEDED,
   ));
+
+const v2Files = (root, ending) =>
+  readdirSync(root, { recursive: true })
+    .filter((name) => name.endsWith(ending))
+    .map((name) => join(root, name));
+
+test('annotations follow their tasks, in a table with a gap and a repeated line', needsFixtures, async () => {
+  const key = 'annotation.human.action.task_description';
+  const inputs = ['a', 'b'].map((letter) => {
+    const input = copyOf('v21/video');
+    const lines = [0, 1, 2, 2, 5].map((task_index) => JSON.stringify({ task_index, task: letter + task_index }));
+    writeFileSync(join(input, 'meta/tasks.jsonl'), lines.join('\n'));
+    editInfo(input, (info) => (info.features[key] = info.features.task_index));
+    peer("[edit(p, lambda t: t.append_column(a[1], t['task_index'])) for p in a[0]]", v2Files(input, '.parquet'), key);
+    return input;
+  });
+  editInfo(inputs[1], (info) => (info.features.timestamp.dtype = 'float64'));
+  const { rows, warnings, info } = await write(lerobotMerge, { inputs });
+  assert.deepEqual(
+    rows.map((row) => row[key]),
+    rows.map((row) => row.task_index),
+  );
+  assert.ok(rows.at(-1).task_index >= 4);
+  assert.match(warnings, /taken for numbers of tasks/);
+  assert.equal(info.features.timestamp.dtype, 'float32');
+  writeFileSync(join(inputs[0], 'meta/tasks.jsonl'), '{"task_index": 5, "task": "only"}');
+  await assert.rejects(write(lerobotMerge, { inputs }), /no such task/);
+});
+
+test(
+  'the streams and the episodes count, not what info.json and a leftover stats.json say',
+  needsFixtures,
+  async () => {
+    const input = copyOf('v21/video');
+    const right = await write(lerobotMerge, { inputs: [input] });
+    writeFileSync(
+      join(input, 'meta/stats.json'),
+      JSON.stringify({ [FRONT]: { ...right.stats[FRONT], mean: [[[9]], [[9]], [[9]]] } }),
+    );
+    editInfo(input, ({ features }) => {
+      features[FRONT].shape = [480, 640, 3];
+      Object.assign(features[FRONT].info, { 'video.fps': 15, has_audio: true });
+    });
+    const mended = await write(lerobotMerge, { inputs: [input] });
+    assert.deepEqual([mended.info, mended.stats], [right.info, right.stats]);
+    for (const path of v2Files(input, '.mp4'))
+      ffmpeg([
+        `-f lavfi -i testsrc=s=96x64:r=${right.info.fps}:d=2 -pix_fmt yuv420p -c:v libx264`,
+        '-x264-params open-gop=1:keyint=8:b-adapt=0:bframes=2',
+        [path],
+      ]);
+    const { warnings } = await lerobotMerge({ inputs: [input], output: join(newFolder(), 'out') });
+    assert.match(JSON.stringify(warnings), /open GOPs.*belong to no episode/);
+    editInfo(input, ({ features }) => (features.action.dtype = 'int64'));
+    await assert.rejects(write(lerobotMerge, { inputs: [input] }), /its column has fractions/);
+  },
+);

@@ -8,6 +8,7 @@ import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/files.js';
 import { expandBraces } from '../../io/names.js';
 import type { Failure } from '../../job/types.js';
+import { renumberAnnotations } from '../annotations.js';
 import type { Checked, CheckRequest } from '../check.js';
 import type { Dataset } from '../dataset.js';
 import { clashingColumns } from '../episode-columns.js';
@@ -129,6 +130,10 @@ export async function checkShards(
     if (!isMerged && filled.some((dataset) => dataset.extras[name] !== extras[name]))
       survey.warnings.push({ source, message: `${name} is not the same in all inputs, and is left out` });
   }
+  const numberOf = new Map([...new Set(survey.datasets.flatMap(({ tasks }) => tasks))].map((task, i) => [task, i]));
+  for (const dataset of filled)
+    for (const key of renumberAnnotations(dataset, numberOf)?.keys ?? [])
+      survey.warnings.push({ source: dataset.root, message: `${key} is taken for numbers of tasks, and renumbered` });
   return survey;
 }
 
@@ -137,7 +142,7 @@ export function listWarnings({ root: source, info, warnings, notes }: Checked): 
   const splits = Object.keys(info?.splits ?? {}).filter((name) => name !== 'train');
   const messages = [
     ...warnings,
-    ...notes.filter(({ code }) => code === 'no-statistics').map(({ message }) => message),
+    ...notes.filter(({ code }) => code !== undefined).map(({ message }) => message),
     ...splits.map((name) => `its split "${name}" becomes part of "train"`),
   ];
   return messages.map((message) => ({ source, message }));

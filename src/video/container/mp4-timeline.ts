@@ -5,7 +5,7 @@ import type { RangeReader } from '../../io/ranges.js';
 import { openDemuxedTrack } from './demuxed-track.js';
 import { childBoxes, ENTRY_FIELD_BYTES, findBox, sampleEntry } from './mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from './mp4-header.js';
-import { presentationTicks, readSampleTable } from './mp4-samples.js';
+import { presentationTicks, readKeyframes, readSampleTable } from './mp4-samples.js';
 import { findTruncation } from './truncation.js';
 
 export interface Timeline {
@@ -16,6 +16,9 @@ export interface Timeline {
   height: number;
   /** The sample entry's type, such as `av01`. */
   format: string;
+  hasSound: boolean;
+  /** Whether a frame that is stored after a keyframe is shown before it. */
+  hasOpenGop: boolean;
   /** Equal for files that `joinMp4` can join. Undefined if the file holds more than one plain run of frames. */
   joinKey: string | undefined;
 }
@@ -66,5 +69,10 @@ export async function readTimeline(file: RangeReader): Promise<Timeline> {
   const height = entry.readUInt16BE(26);
   const settings = JSON.stringify([format, width, height, ticksPerSecond, editShiftTicks, header.orientation]);
   const joinKey = isPlain ? createHash('sha1').update(settings).update(decodingBoxes(entry)).digest('hex') : undefined;
-  return { ticks, ticksPerSecond, width, height, format, joinKey };
+  const hasSound = childBoxes(moov, 'trak').some(
+    (trak) => findBox(trak, 'mdia/hdlr')?.toString('latin1', 8, 12) === 'soun',
+  );
+  const hasOpenGop =
+    !isFragmented && readKeyframes(stbl, stored.length).some((packet) => stored[packet + 1] < stored[packet]);
+  return { ticks, ticksPerSecond, width, height, format, hasSound, hasOpenGop, joinKey };
 }
