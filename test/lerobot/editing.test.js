@@ -338,7 +338,7 @@ test(
     });
     const mended = await write(lerobotMerge, { inputs: [input] });
     assert.deepEqual([mended.info, mended.stats], [right.info, right.stats]);
-    for (const path of v2Files(input, '.mp4'))
+    for (const path of v2Files(input, '.mp4').filter((name) => name.includes(FRONT)))
       ffmpeg([
         `-f lavfi -i testsrc=s=96x64:r=${right.info.fps}:d=2 -pix_fmt yuv420p -c:v libx264`,
         '-x264-params open-gop=1:keyint=8:b-adapt=0:bframes=2',
