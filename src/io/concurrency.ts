@@ -1,23 +1,14 @@
 import { availableParallelism } from 'node:os';
-import { readFileSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
+import { quotaCores } from './cgroup.js';
 
 /** How many file system calls to keep in flight, which hides the latency of a network file system. */
 export const FILE_CONCURRENCY = 32;
 
 /** The cores that this process may use: its CPU binding, capped by its Slurm share and its container's quota. */
 export function usableCores(): number {
-  const limits = [availableParallelism(), Number(process.env.SLURM_CPUS_PER_TASK), containerQuota()];
+  const limits = [availableParallelism(), Number(process.env.SLURM_CPUS_PER_TASK), quotaCores()];
   return Math.min(...limits.filter((limit) => limit >= 1));
-}
-
-function containerQuota(): number {
-  try {
-    const [quota, period] = readFileSync('/sys/fs/cgroup/cpu.max', 'utf8').split(' ');
-    return Math.ceil(Number(quota) / Number(period));
-  } catch {
-    return NaN;
-  }
 }
 
 /** Calls `action` on each value, `limit` at a time. After an error it starts no more, and waits for those running. */
