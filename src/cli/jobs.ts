@@ -6,6 +6,7 @@ import type { JobLocator } from '../job/locate.js';
 import type { JobStatus } from '../job/status/types.js';
 import { formatCount, formatDuration, formatRate } from '../view/format.js';
 import { resourceFlags } from './cluster-flags.js';
+import { describeFailures } from './failures.js';
 import { jobFlags, numberFlag, onlyPositional, pngFlag, positionals, switchFlag, textFlag } from './flags.js';
 import { describeJob } from './job-summary.js';
 import { type GlobalFlags, runSession } from './session.js';
@@ -52,10 +53,7 @@ function describeStatus(status: JobStatus): string {
     ...(tasks.unknown > 0
       ? ['Unknown tasks may still be running: their logs show no end, and Slurm has no word on them.']
       : []),
-    ...status.failedTasks.map(({ rank, detail, log }) => `rank ${rank}: ${detail}${log ? ` (${log})` : ''}`),
-    ...status.failedItems.map(
-      ({ cause, sources }) => `${formatCount(sources.length)} failed like this: ${cause}${listSome(sources, 5)}`,
-    ),
+    ...describeFailures(status),
     ...(canRetry ? [`To finish it: shardmill retry ${quoteForShell(status.jobDir)}`] : []),
   ].join('\n');
 }

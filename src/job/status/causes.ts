@@ -46,4 +46,7 @@ export function lastMatch(log: string, pattern: RegExp): TaskEnd | undefined {
   return detail ? { cause: 'error', detail } : undefined;
 }
 
+/** What is left of a cause without its numbers and paths. Causes that share it are alike. */
+export const gistOf = (cause: string): string => cause.replace(/\S*\/\S+|\d+/g, '');
+
 export const KILLED: TaskEnd = { cause: 'killed', detail: 'killed, with no last words in its log' };

@@ -7,7 +7,7 @@ import { allRanks } from '../plan.js';
 import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
 import { readMarkers, surveyTask } from '../survey.js';
 import type { Failure, Job, JobKind, Run } from '../types.js';
-import { endedBySlurm, KILLED, lastMatch, readLogEnd, type TaskEnd } from './causes.js';
+import { endedBySlurm, gistOf, KILLED, lastMatch, readLogEnd, type TaskEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
 
 /** The first line that each start of a task adds to its Slurm log. */
@@ -74,7 +74,7 @@ function explain(job: Job, rank: number, attempt: Attempt | undefined): FailedTa
 function groupByCause(failures: readonly Failure[]): JobStatus['failedItems'] {
   const groups = new Map<string, JobStatus['failedItems'][number]>();
   for (const { source, cause } of failures) {
-    const kind = cause.replaceAll(source, '').replace(/\S*\/\S+|\d+/g, '');
+    const kind = gistOf(cause.replaceAll(source, ''));
     if (!groups.has(kind)) groups.set(kind, { cause, sources: [] });
     groups.get(kind)!.sources.push(source);
   }
