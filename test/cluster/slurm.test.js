@@ -177,6 +177,20 @@ test("cancel ends this job's arrays and no others, and retry can finish here", n
   await succeed(words('status out'), { cwd });
 });
 
+test('an array is found and cancelled when its reply is lost, or names this cluster', needsSlurm, async () => {
+  await drained();
+  const sbatch = slurm('sh', '-c', 'command -v sbatch');
+  for (const reply of ['echo "Socket timed out on send/recv operation" >&2; exit 1', 'echo "$id;local"']) {
+    const [cwd, bin] = [workspace(3), newFolder()];
+    writeScript(join(bin, 'sbatch'), `id=$("${sbatch}" --hold "$@") || exit\n${reply}`);
+    const env = { PATH: `${bin}:${process.env.PATH}` };
+    await succeed(words('frames v -o out --slurm --tasks 3 --max-parallel 2'), { cwd, env });
+    assert.equal((await expectExit(1, words('status out --json'), { cwd })).json.tasks.queued, 3);
+    await succeed(words('cancel out'), { cwd });
+    assert.deepEqual(queued(), []);
+  }
+});
+
 test("--wait exits with the outcome, failed items are grouped, and sbatch's refusal is shown", needsSlurm, async () => {
   const cwd = workspace(1);
   for (const name of ['x', 'y']) fs.writeFileSync(join(cwd, `v/${name}.mp4`), '');

@@ -1,5 +1,6 @@
 // What a task asks of Slurm, checked, and spelled as sbatch wants it.
 import { atMostOne, positiveNumber, refuseValue, wholeNumber } from '../../io/checks.js';
+import { refuseOwnArray } from './passed-options.js';
 
 /** None has a default unless a command gives it one: the site's own apply. */
 export interface Resources {
@@ -25,13 +26,17 @@ export interface ResourceOptions extends Resources {
   timeout?: number;
 }
 
-function readTimeLimit(text: string): number {
-  const [, days, clock] =
-    /^(?:(\d+)-)?(\d+(?::\d+){0,2})$/.exec(text) ??
-    refuseValue('--time-limit', 'minutes, HH:MM:SS or D-HH:MM:SS', text);
+/** In seconds. Undefined if it is in none of Slurm's numeric forms. */
+export function parseSlurmTime(text: string): number | undefined {
+  const [, days, clock] = /^(?:(\d+)-)?(\d+(?::\d+){0,2})$/.exec(text) ?? [];
+  if (clock === undefined) return undefined;
   const parts = clock.split(':').map(Number);
   const units = days !== undefined || parts.length === 3 ? [3600, 60, 1] : [60, 1];
-  const seconds = parts.reduce((sum, part, i) => sum + part * units[i], Number(days ?? 0) * 86_400);
+  return parts.reduce((sum, part, i) => sum + part * units[i], Number(days ?? 0) * 86_400);
+}
+
+function readTimeLimit(text: string): number {
+  const seconds = parseSlurmTime(text) ?? refuseValue('--time-limit', 'minutes, HH:MM:SS or D-HH:MM:SS', text);
   return seconds > 0 ? seconds : refuseValue('--time-limit', 'more than 0', text);
 }
 
@@ -81,6 +86,7 @@ export function checkResources(options: ResourceOptions, earlier: Resources = {}
         : refuseValue('--sbatch-arg', 'an option, such as --constraint=fast', arg),
     ),
   };
+  refuseOwnArray(given.sbatchArg);
   const setsMemory =
     (mem ?? memPerCpu) !== undefined || given.sbatchArg?.some((arg) => /^--mem(-per-\w+)?[= ]/.test(arg));
   const kept = setsMemory ? { ...earlier, mem: undefined, memPerCpu: undefined } : earlier;
@@ -92,12 +98,12 @@ export function gpuCount({ gpus }: Resources): number {
 }
 
 /** The warning can come a minute early, so it stays a small part of the limit. */
-function warningSeconds({ timeLimit }: Resources): number {
-  return timeLimit === undefined ? 120 : Math.min(120, Math.max(10, Math.floor(readTimeLimit(timeLimit) / 10)));
+function warningSeconds(limitSeconds: number): number {
+  return Math.min(120, Math.max(10, Math.floor(limitSeconds / 10)));
 }
 
-/** sbatch's options for these resources, each one word. */
-export function resourceOptions(resources: Resources): string[] {
+/** sbatch's options for these resources, each one word. `limitSeconds` is the time limit, wherever it comes from. */
+export function resourceOptions(resources: Resources, limitSeconds: number): string[] {
   const values = {
     partition: resources.partition,
     account: resources.account,
@@ -108,7 +114,7 @@ export function resourceOptions(resources: Resources): string[] {
     mem: resources.mem,
     gres: gpuCount(resources) > 0 ? `gpu:${resources.gpus}` : undefined,
     // USR1 would open Node's debugger. `B:` sends the signal to the batch script, which is our process.
-    signal: `B:USR2@${warningSeconds(resources)}`,
+    signal: `B:USR2@${warningSeconds(limitSeconds)}`,
   };
   const own = Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}=${value}`]));
   const passed = (resources.sbatchArg ?? []).map((arg) =>

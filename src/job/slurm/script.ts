@@ -16,6 +16,8 @@ export interface ArrayRequest {
   /** Such as `afterok:12`. */
   dependencies: string[];
   resources: Resources;
+  /** A task's time limit, wherever it comes from. */
+  limitSeconds: number;
 }
 
 export function refuseUnsubmittable(folder: string): void {
@@ -39,7 +41,7 @@ export function batchScript(request: ArrayRequest): { options: string[]; script:
     '--open-mode=append',
     '--requeue',
     ...(dependencies.length > 0 ? [`--dependency=${dependencies.join()}`, '--kill-on-invalid-dep=yes'] : []),
-    ...resourceOptions(request.resources),
+    ...resourceOptions(request.resources, request.limitSeconds),
   ];
   const directive = (option: string): string =>
     `#SBATCH ${/^[\w%@:,=./+-]+$/.test(option) ? option : option.replace(/^(--[\w-]+=|-\w)(.*)/, (_, name: string, value: string) => `${name}"${value.replace(/["\\]/g, '\\$&')}"`)}`;

@@ -1,10 +1,12 @@
 // What was sent to Slurm. `submissions/<n>.json` maps one array's indexes to ranks and never changes; `<n>.sh` is its
-// batch script; `<n>.id` is written once sbatch has answered.
+// batch script; `<n>.id` is written once its job id is known. An array without one may be in the queue all the same.
 import { join } from 'node:path';
-import { listFolder, readJson } from '../../io/files.js';
+import { listFolder, readJson, writeDurably } from '../../io/files.js';
 import { paths, rankName } from '../folder.js';
 import type { Tuning } from '../types.js';
-import { type QueueRow, queryQueue, type SlurmJob } from './client.js';
+import { type QueueRow, queryQueue, queryUser, type SlurmJob } from './client.js';
+
+const CLOCK_SLACK_MS = 2000;
 
 export interface Submission {
   generation: number;
@@ -14,6 +16,9 @@ export interface Submission {
   script: string;
   /** Milliseconds since 1970. */
   at: number;
+  /** Whose queue to search, and on which clusters, if the job id is missing. Default: ours, on the default one. */
+  uid?: number;
+  clusters?: string[];
 }
 
 export type SubmittedArray = Submission & { job: SlurmJob };
@@ -47,17 +52,57 @@ export function submissionNumbers(folder: string): number[] {
 export const taskId = ({ array, index }: Attempt): string => `${array.job.id}_${index}`;
 export const isActive = (attempt: Attempt | undefined): boolean => (attempt?.row?.activity ?? 'ended') !== 'ended';
 
-/** One call to squeue, or none if nothing was ever submitted. */
-export async function viewQueue(folder: string, generation?: number): Promise<QueueView> {
-  const arrays = submissionNumbers(folder).flatMap((number): SubmittedArray[] => {
+/** Finds submissions in the queue by the paths of their scripts. Undefined if Slurm did not answer. */
+export async function findJobs(submissions: readonly Submission[]): Promise<Map<Submission, SlurmJob> | undefined> {
+  const jobs = new Map<Submission, SlurmJob>();
+  const queues = new Map<string, QueueRow[]>();
+  for (const submission of submissions) {
+    const { script, at, uid = process.getuid!(), clusters = [undefined] } = submission;
+    for (const cluster of clusters) {
+      const rows = queues.get(`${uid} ${cluster}`) ?? (await queryUser(uid, cluster));
+      if (!rows) return undefined;
+      queues.set(`${uid} ${cluster}`, rows);
+      const ours = rows.filter(({ command }) => command === script);
+      // An array that has ended may be that of an earlier job folder at the same path.
+      const row =
+        ours.find(({ submittedAt }) => submittedAt >= at - CLOCK_SLACK_MS) ??
+        ours.find(({ activity }) => activity !== 'ended');
+      if (row) jobs.set(submission, { id: row.arrayId, cluster });
+    }
+  }
+  return jobs;
+}
+
+function rememberJob(path: string, job: SlurmJob): void {
+  try {
+    writeDurably(path, JSON.stringify(job));
+  } catch {
+    // Whoever may only read the folder searches again next time.
+  }
+}
+
+async function readArrays(folder: string): Promise<{ arrays: SubmittedArray[]; isKnown: boolean }> {
+  const records = submissionNumbers(folder).flatMap((number) => {
     const submission = readJson<Submission>(submissionFile(folder, number, 'json'));
-    const job = readJson<SlurmJob>(submissionFile(folder, number, 'id'));
-    return submission && job ? [{ ...submission, job }] : [];
+    const idFile = submissionFile(folder, number, 'id');
+    return submission ? [{ submission, idFile, job: readJson<SlurmJob>(idFile) }] : [];
   });
+  const found = await findJobs(records.filter(({ job }) => !job).map(({ submission }) => submission));
+  const arrays = records.flatMap(({ submission, idFile, job: recorded }) => {
+    const job = recorded ?? found?.get(submission);
+    if (job && !recorded) rememberJob(idFile, job);
+    return job ? [{ ...submission, job }] : [];
+  });
+  return { arrays, isKnown: found !== undefined };
+}
+
+/** One call to squeue, or none if nothing was ever submitted. Arrays without a job id cost one more. */
+export async function viewQueue(folder: string, generation?: number): Promise<QueueView> {
+  const { arrays, isKnown } = await readArrays(folder);
   const rows = await queryQueue(arrays.map(({ job }) => job));
   // Job ids come round again, so a row is ours only if it runs our script.
   const byTask = new Map(rows?.map((row) => [`${row.arrayId}_${row.index} ${row.command}`, row]));
-  const view: QueueView = { attempts: new Map(), active: [], isKnown: rows !== undefined };
+  const view: QueueView = { attempts: new Map(), active: [], isKnown: isKnown && rows !== undefined };
   for (const array of arrays) {
     const attempts = array.ranks.map((_, index): Attempt => ({
       array,

@@ -2,23 +2,18 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, RefusedError } from '../../io/errors.js';
-import { writeDurably } from '../../io/files.js';
 import { liveClaims, takeClaim } from '../claim.js';
 import { paths } from '../folder.js';
 import { ranksOf } from '../plan.js';
 import { findUnfinished } from '../survey.js';
 import type { Job, JobKind, Run, SlurmReport } from '../types.js';
-import { maxArraySize, sbatch, scancel, type SlurmJob } from './client.js';
+import { scancel, type SlurmJob } from './client.js';
+import { refuseOwnArray } from './passed-options.js';
 import type { Resources } from './resources.js';
 import { type ArrayRequest, batchScript } from './script.js';
-import {
-  isActive,
-  type QueueView,
-  type Submission,
-  submissionFile,
-  submissionNumbers,
-  viewQueue,
-} from './submissions.js';
+import { sendArray } from './send.js';
+import { readSiteLimits } from './site.js';
+import { isActive, type QueueView, submissionNumbers, viewQueue } from './submissions.js';
 
 const SUBMIT_CLAIM = 'submit';
 
@@ -49,7 +44,8 @@ async function submitPhases(
   resources: Resources,
   send: (request: ArrayRequest, ranks: number[]) => Promise<SlurmJob>,
 ): Promise<void> {
-  const arraySize = await maxArraySize();
+  refuseOwnArray(resources.sbatchArg); // it may come from the job folder
+  const { arraySize, limitSeconds } = await readSiteLimits(resources);
   let submission = (submissionNumbers(job.folder).at(-1) ?? 0) + 1;
   let previous: SlurmJob[] = [];
   for (const { ranks, waitsFor } of phases.filter((phase) => phase.ranks.length > 0)) {
@@ -64,6 +60,7 @@ async function submitPhases(
         maxParallel: array.maxParallel,
         dependencies,
         resources,
+        limitSeconds,
       };
       sent.push(await send(request, array.ranks));
     }
@@ -120,14 +117,8 @@ async function submitClaimed(kind: JobKind, run: Run, resources: Resources): Pro
   for (const path of [paths.slurmLogs(folder), paths.submissions(folder)]) mkdirSync(path, { recursive: true });
   const report: SlurmReport = { jobIds: [], submitted: 0, alreadyActive: 0, logs: paths.slurmLogs(folder) };
   const send = async (request: ArrayRequest, ranks: number[]): Promise<SlurmJob> => {
-    const file = (extension: 'json' | 'sh' | 'id'): string => submissionFile(folder, request.submission, extension);
-    const { options, script } = batchScript(request);
-    const submission: Submission = { generation: plan.generation, ranks, tuning, script: file('sh'), at: Date.now() };
     for (const rank of ranks) rmSync(paths.completion(folder, rank), { force: true });
-    writeDurably(file('sh'), script);
-    writeDurably(file('json'), JSON.stringify(submission));
-    const sent = await sbatch(options, file('sh'));
-    writeDurably(file('id'), JSON.stringify(sent));
+    const sent = await sendArray(request, { generation: plan.generation, ranks, tuning }, run.signal);
     report.jobIds.push(sent.id);
     report.submitted += ranks.length;
     return sent;
