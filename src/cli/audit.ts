@@ -19,7 +19,8 @@ export const manifestFlags = {
 } as const;
 
 export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
-  const { fileBytes, array, missing, damaged, badLines } = audit;
+  const { fileBytes, array, missing, damaged, setAside, badLines } = audit;
+  const lost = setAside.examples.filter(({ isRedone }) => !isRedone);
   const some = ({ count, examples }: { count: number; examples: string[] }): string =>
     formatCount(count) + (count > 0 ? ` (${examples.slice(0, 5).join(', ')}${count > 5 ? ', ...' : ''})` : '');
   const rows = [
@@ -31,6 +32,8 @@ export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
     ['unexpected files', some(audit.unexpected)],
     ['duplicate ids', some(audit.duplicates)],
   ];
+  if (setAside.count > 0)
+    rows.push(['set aside', `${formatCount(setAside.count)}${lost.length === 0 ? ', and made again' : ''}`]);
   if (badLines.length > 0)
     rows.push([
       'bad lines skipped',
@@ -58,6 +61,14 @@ export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
   return [
     formatTable(rows),
     ...(damaged.count > 0 ? [`Damaged:${listSome(damaged.examples.map(({ id, cause }) => `${id}: ${cause}`))}`] : []),
+    ...(lost.length > 0
+      ? [
+          `In the job folder's set-aside, and not made again:${listSome(
+            lost.map(({ id, cause }) => `${id}: ${cause}`),
+            5,
+          )}`,
+        ]
+      : []),
     ...(audit.ok
       ? []
       : [`The missing ids are in ${audit.missingIdsFile}, and their lines in ${audit.missingManifest}.`]),

@@ -19,6 +19,7 @@ const workerFlags = {
   env: repeatedFlag('NAME=VALUE for each worker; may be repeated'),
   'chunk-size': numberFlag('chunk-size', 'Entries in each {chunk_manifest} [large first, then small]'),
   'keep-manifest': switchFlag('Always pass the manifest itself, not its missing entries'),
+  'keep-going': switchFlag('Try every entry, even if the program seems to fail on all'),
   retries: numberFlag('retries', 'How often work that got nowhere is tried again [2]'),
   'stall-timeout': numberFlag('stall-timeout', 'Stop a worker after this many seconds with no line and no output'),
   'dry-run': recordFlags['dry-run'],

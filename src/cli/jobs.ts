@@ -3,6 +3,7 @@ import type { Argv } from 'yargs';
 import { quoteForShell } from '../io/command.js';
 import { listSome } from '../io/errors.js';
 import type { JobLocator } from '../job/locate.js';
+import type { RetryReport } from '../job/rerun.js';
 import type { JobStatus } from '../job/status/types.js';
 import { formatCount, formatDuration, formatRate } from '../view/format.js';
 import { resourceFlags } from './cluster-flags.js';
@@ -106,6 +107,16 @@ function addStatus(cli: Argv<GlobalFlags>): void {
   );
 }
 
+function describeEntries(
+  { dryRun, output, failures }: RetryReport,
+  { total, done }: { total: number; done: number },
+): string {
+  const counts = dryRun
+    ? `Dry run: ${formatCount(total - done)} of ${formatCount(total)} entries to do, for ${output}. Nothing was written.`
+    : `${formatCount(done)} of ${formatCount(total)} entries done: ${output}`;
+  return [counts, ...new Set(failures.map(({ cause }) => `shardmill: ${cause}`))].join('\n');
+}
+
 function addRetry(cli: Argv<GlobalFlags>): void {
   cli.command(
     'retry',
@@ -125,7 +136,7 @@ function addRetry(cli: Argv<GlobalFlags>): void {
       const { retry } = await import('../commands/retry.js');
       await runSession(argv, (control) => retry({ ...argv, ...locatorOf(argv), ...control }), {
         describe: (report) =>
-          describeJob(report, 'items', 'Finished') +
+          (report.entries ? describeEntries(report, report.entries) : describeJob(report, 'items', 'Finished')) +
           (report.gaps
             ? `\nThe output lacks:${listSome(report.gaps.map(({ source, cause }) => `${source}: ${cause}`))}`
             : ''),

@@ -84,7 +84,7 @@ export async function runSession<Report extends { ok: boolean }>(
     const report = await call({
       signal: stopping.signal,
       onProgress: flags.quiet ? undefined : (progress) => view.update(progress),
-      onNotice: flags.quiet ? undefined : (message) => view.print(message),
+      onNotice: flags.quiet ? undefined : (message) => view.notice(message),
     });
     view.close();
     // The work has ended, so a signal that came too late to stop it changes nothing.

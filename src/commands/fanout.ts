@@ -32,7 +32,7 @@ export interface FanoutReport extends JobReport {
 const CPUS_PER_GPU = 4;
 
 function checkTuning(options: FanoutOptions): FanoutTuning {
-  const { devices, stagger, keepManifest } = options;
+  const { devices, stagger, keepManifest, keepGoing } = options;
   atMostOne({ '--workers': options.workers, [devices ? '--devices' : '--per-device']: devices ?? options.perDevice });
   if (stagger !== undefined && !(stagger >= 0 && stagger < Infinity))
     refuseValue('--stagger', '0 seconds or more', stagger);
@@ -40,6 +40,7 @@ function checkTuning(options: FanoutOptions): FanoutTuning {
     devices,
     stagger,
     keepManifest,
+    keepGoing,
     workers: checkWorkers(options),
     perDevice: wholeNumber('--per-device', options.perDevice, 1, 64),
     retries: wholeNumber('--retries', options.retries, 0),
@@ -84,7 +85,7 @@ export async function fanout(options: FanoutOptions): Promise<FanoutReport> {
   if (executor.at !== 'slurm') {
     if (!program.env.PATH && !locateProgram(program.command[0]))
       throw new RefusedError(`cannot run "${program.command[0]}": there is no such program, and no shell is involved`);
-    refuseUnshared(program, (await findSlots(tuning)).length);
+    refuseUnshared(program, (await findSlots(tuning, options.dryRun ? options.onNotice : undefined)).length);
   }
 
   const phases = await planShares(spec, program, outputs.manifest.ids.length, executor.tasks);

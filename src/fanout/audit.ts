@@ -5,12 +5,13 @@ import { BufferedWriter } from '../io/buffered-writer.js';
 import type { Control } from '../io/control.js';
 import { compareText } from '../io/folders.js';
 import { FileLocation } from '../io/locations/file.js';
+import { readNotes, UNFINISHED } from './in-flight.js';
 import { copyEntries, type Manifest } from './manifest.js';
 import { MISSING_IDS_FILE } from './naming.js';
 import type { ArrayFacts } from './npy.js';
-import { DEFAULT_ARRAY } from './output-check.js';
+import { DEFAULT_ARRAY, type Verdict } from './output-check.js';
 import type { Outputs } from './outputs.js';
-import { readNotes } from './suspects.js';
+import { listSetAside } from './set-aside.js';
 
 /** `examples` are the first 1,000 at most. */
 export interface Counted<T> {
@@ -40,6 +41,8 @@ export interface Audit {
   /** Ids with no valid output: the damaged ones are among them. */
   missing: Counted<string>;
   damaged: Counted<{ id: string; cause: string }>;
+  /** The files in the job folder's `set-aside`. Those whose entries are still missing come first. */
+  setAside: Counted<{ id: string; cause: string; isRedone: boolean }>;
   /** Files that belong to no entry. */
   unexpected: Counted<string>;
   /** Ids that are on more than one line. */
@@ -56,7 +59,6 @@ export interface Audit {
 
 const MAX_EXAMPLES = 1000;
 const SAMPLE_SHAPES = 5;
-const UNFINISHED = { state: 'damaged', cause: 'it is the last file of a worker that has not ended well' } as const;
 
 const counted = <T>(all: readonly T[]): Counted<T> => ({ count: all.length, examples: all.slice(0, MAX_EXAMPLES) });
 
@@ -129,9 +131,11 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   let min = Infinity;
   let max = 0;
   let sum = 0;
-  const suspects = new Set(readNotes(jobFolder).flatMap((note) => note.suspects));
+  const { written } = readNotes(jobFolder);
   await outputs.check(Array.from(entriesWhere(1)), control, (entry, found) => {
-    const verdict = suspects.size > 0 && suspects.has(outputs.pathOf(entry)) ? UNFINISHED : found;
+    const isDoubted =
+      written.size > 0 && found.state === 'valid' && found.mayBeCut && written.has(outputs.pathOf(entry));
+    const verdict: Verdict = isDoubted ? { state: 'damaged', cause: UNFINISHED } : found;
     if (verdict.state === 'damaged') damaged.push({ id: ids.at(entry), cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
     min = Math.min(min, verdict.bytes);
@@ -152,6 +156,10 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   } else {
     for (const path of [idsFile, missingManifest]) if (path !== manifest.path) rmSync(path, { force: true });
   }
+  const setAside = [...listSetAside(jobFolder, outputs)].flatMap(([id, cause]) => {
+    const entry = ids.find(id);
+    return entry === undefined ? [] : [{ id, cause, isRedone: isValid[entry] === 1 }];
+  });
   const valid = ids.length - missing.length;
   const [described] = [...arrays].sort(
     ([a, x], [b, y]) => Number(b === DEFAULT_ARRAY) - Number(a === DEFAULT_ARRAY) || y.files - x.files,
@@ -163,6 +171,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
     successRate: valid / ids.length,
     missing: { count: sorted.length, examples: idsOf(sorted.subarray(0, MAX_EXAMPLES), manifest) },
     damaged: counted(damaged.sort((a, b) => compareText(a.id, b.id))),
+    setAside: counted(setAside.sort((a, b) => Number(a.isRedone) - Number(b.isRedone) || compareText(a.id, b.id))),
     unexpected: { ...unexpected, examples: unexpected.examples.sort() },
     duplicates: counted([...new Set(manifest.duplicates)]),
     badLines: manifest.badLines,

@@ -9,12 +9,12 @@ const BATCH = 500;
 const MIN_FILES_FOR_THREADS = 10_000;
 const MAX_THREADS = 16;
 
-export function startCheckService(settings: CheckSettings): Service<string[], Verdict[]> {
+export function startCheckService(settings: CheckSettings, signal?: AbortSignal): Service<string[], Verdict[]> {
   return {
     async run(paths): Promise<Verdict[]> {
       const verdicts: Verdict[] = [];
       await forEachLimited(paths, settings.check || settings.deep ? usableCores() : 1, async (path, i) => {
-        verdicts[i] = await checkOutput(path, settings);
+        verdicts[i] = await checkOutput(path, settings, signal);
       });
       return verdicts;
     },
@@ -39,7 +39,7 @@ async function checkAll(
   const threads = entries.length < MIN_FILES_FOR_THREADS || settings.check ? 1 : Math.min(MAX_THREADS, usableCores());
   const service: Service<string[], Verdict[]> & { close?(): Promise<void> } =
     threads === 1
-      ? startCheckService(settings)
+      ? startCheckService(settings, control.signal)
       : (await import('../io/pool.js')).startPool<string[], Verdict[]>(
           new URL('../../workers/check.js', import.meta.url),
           threads,

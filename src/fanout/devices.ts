@@ -1,10 +1,12 @@
 // Which GPUs there are, and the workers on them.
+import { existsSync } from 'node:fs';
 import { runProgram } from '../io/child.js';
+import type { Control } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
 import { describeChildFailure } from '../io/faults.js';
 
 export interface DeviceOptions {
-  /** Default: `CUDA_VISIBLE_DEVICES` as it is given, else what nvidia-smi lists. */
+  /** Default: `CUDA_VISIBLE_DEVICES` or ROCm's variables, else what nvidia-smi lists. */
   devices?: readonly string[];
   /** Workers on each device. Default: 1. */
   perDevice?: number;
@@ -21,41 +23,108 @@ export interface Slot {
   env: Record<string, string>;
 }
 
+const [CUDA, HIP, ROCR] = ['CUDA_VISIBLE_DEVICES', 'HIP_VISIBLE_DEVICES', 'ROCR_VISIBLE_DEVICES'];
+const JOB_VARIABLES = ['SLURM_JOB_ID', 'PBS_JOBID', 'LSB_JOBID'];
+
+const isNumber = (device: string): boolean => /^\d+$/.test(device);
+
+/** The runtimes stop reading a list at its first invalid entry. Undefined if the variable is not set. */
+function listIn(variable: string): string[] | undefined {
+  const devices = process.env[variable]?.split(',').map((device) => device.trim());
+  const end = devices?.findIndex((device) => /^(|-\d+|NoDevFiles)$/.test(device)) ?? -1;
+  return end < 0 ? devices : devices!.slice(0, end);
+}
+
+/** On AMD's GPUs, HIP's variable comes before CUDA's. */
+function findVisible(): { variable: string; devices: string[] } | undefined {
+  const order = existsSync('/dev/kfd') ? [HIP, CUDA, ROCR] : [CUDA, HIP, ROCR];
+  const variable = order.find((name) => listIn(name)?.length || (name === CUDA && listIn(name)));
+  return variable === undefined ? undefined : { variable, devices: listIn(variable)! };
+}
+
+/**
+ * The variables that leave a worker this one GPU. ROCm filters twice: HIP's numbers count within what ROCR's variable
+ * leaves. Slurm gives them all the same list.
+ */
+function variablesFor(device: string): Record<string, string> {
+  const visible = findVisible();
+  const rocr = listIn(ROCR);
+  const namesRocr = rocr !== undefined && (visible === undefined || rocr.join() === visible.devices.join());
+  const hip = namesRocr ? '0' : (listIn(HIP)?.[visible?.devices.indexOf(device) ?? -1] ?? device);
+  return {
+    [CUDA]: visible?.variable === ROCR ? '0' : device,
+    [HIP]: hip,
+    ...(namesRocr && { [ROCR]: device }),
+    ...(process.env.GPU_DEVICE_ORDINAL !== undefined && { GPU_DEVICE_ORDINAL: hip }),
+  };
+}
+
 /** A GPU that is split into MIG instances can only be used through them. */
-function readDeviceList(text: string): string[] {
-  return text.split(/^(?=GPU \d+:)/m).flatMap((gpu) => {
-    const instances = [...gpu.matchAll(/UUID: (MIG-[^)\s]+)/g)].map(([, uuid]) => uuid);
-    return instances.length > 0 ? instances : (/^GPU (\d+):/.exec(gpu)?.[1] ?? []);
+async function askNvidiaSmi(): Promise<{ gpus: { name: string; uuid: string }[]; problem: string | undefined }> {
+  const { failure, stdout, stderr } = await runProgram('nvidia-smi', ['-L'], { timeoutSeconds: 120 });
+  const gpus = stdout.split(/^(?=GPU \d+:)/m).flatMap((text) => {
+    const instances = [...text.matchAll(/UUID: (MIG-[^)\s]+)/g)].map(([, uuid]) => ({ name: uuid, uuid }));
+    const [, name, uuid = name] = /^GPU (\d+):(?:.*UUID: ([^)\s]+))?/.exec(text) ?? [];
+    return instances.length > 0 || name === undefined ? instances : [{ name, uuid }];
   });
+  const complaint = `${stdout}\n${stderr}`.split('\n').find((line) => /unable|error|fail/i.test(line));
+  const problem = [failure && describeChildFailure(failure), complaint?.trim()].filter(Boolean).join(': ');
+  return { gpus, problem: problem || undefined };
+}
+
+async function refuseOutsideAllocation(
+  given: readonly string[],
+  { variable, devices }: { variable: string; devices: string[] },
+): Promise<void> {
+  const mixesKinds = new Set([...given, ...devices].map(isNumber)).size > 1;
+  const gpus = mixesKinds ? (await askNvidiaSmi()).gpus : [];
+  const uuidOf = (device: string): string => gpus.find(({ name }) => name === device)?.uuid ?? device;
+  // A UUID may be cut short.
+  const isSame = (a: string, b: string): boolean =>
+    isNumber(a) || isNumber(b) ? a === b : a.startsWith(b) || b.startsWith(a);
+  const outside = given.filter((device) => !devices.some((own) => isSame(uuidOf(own), uuidOf(device))));
+  if (outside.length > 0)
+    throw new RefusedError(
+      `--devices ${outside.join()} is outside this job's allocation, which has ${variable}=${devices.join()}`,
+    );
 }
 
 async function findDevices(
   given: readonly string[] | undefined,
+  onNotice: Control['onNotice'],
 ): Promise<{ devices: readonly string[]; env: Record<string, string> }> {
-  const visible = process.env.CUDA_VISIBLE_DEVICES;
-  const named =
-    given ??
-    visible
-      ?.split(',')
-      .map((device) => device.trim())
-      .filter((device) => !['', '-1', 'NoDevFiles'].includes(device));
-  if (named?.length) return { devices: named, env: {} };
-  const asked = named ? undefined : await runProgram('nvidia-smi', ['-L'], { timeoutSeconds: 120 });
-  const devices = readDeviceList(asked?.stdout ?? '');
-  // CUDA numbers the fastest GPU first unless it is told to count as nvidia-smi does.
-  if (devices.length > 0) return { devices, env: { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } };
-  const why = asked
-    ? `nvidia-smi ${asked.failure ? describeChildFailure(asked.failure) : 'lists none'}`
-    : `${given ? '--devices' : 'CUDA_VISIBLE_DEVICES'} names none`;
-  throw new RefusedError(`found no GPU (${why}); name them with --devices, or run without one with --workers N`);
+  const visible = findVisible();
+  const isAllocated = JOB_VARIABLES.some((name) => process.env[name]);
+  // CUDA numbers the fastest GPU first unless it is told to count as nvidia-smi and Slurm do.
+  const busOrder = { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' };
+  if (given && visible && isAllocated) await refuseOutsideAllocation(given, visible);
+  const named = given ?? visible?.devices;
+  if (named?.length)
+    return { devices: named, env: process.env.CUDA_DEVICE_ORDER || (visible && !isAllocated) ? {} : busOrder };
+  const { gpus = [], problem } = named ? {} : await askNvidiaSmi();
+  if (gpus.length === 0) {
+    const why = named
+      ? `${given ? '--devices' : visible!.variable} names none`
+      : `nvidia-smi ${problem ?? 'lists none'}`;
+    throw new RefusedError(`found no GPU (${why}); name them with --devices, or run without one with --workers N`);
+  }
+  if (problem) onNotice?.(`warning: nvidia-smi ${problem}; going on with the ${gpus.length} that it lists`);
+  // CUDA does not count a GPU that has failed, so the numbers behind it would name the wrong ones.
+  return { devices: gpus.map(({ name, uuid }) => (problem ? uuid : name)), env: busOrder };
 }
 
-export async function findSlots({ devices: given, perDevice = 1, workers }: DeviceOptions): Promise<Slot[]> {
-  const { devices, env } = workers === undefined ? await findDevices(given) : { devices: [''], env: {} };
-  return Array.from({ length: workers ?? devices.length * perDevice }, (_, number) => {
+export async function findSlots(
+  { devices: given, perDevice = 1, workers }: DeviceOptions,
+  onNotice?: Control['onNotice'],
+): Promise<Slot[]> {
+  if (workers !== undefined) {
+    const env = { [CUDA]: '', [HIP]: '-1' };
+    return Array.from({ length: workers }, (_, number) => ({ number, device: '', label: `worker ${number}`, env }));
+  }
+  const { devices, env } = await findDevices(given, onNotice);
+  return Array.from({ length: devices.length * perDevice }, (_, number) => {
     const device = devices[number % devices.length];
     const copy = perDevice > 1 ? `.${Math.floor(number / devices.length)}` : '';
-    const label = workers === undefined ? `gpu ${device.slice(0, 12)}${copy}` : `worker ${number}`;
-    return { number, device, label, env: { ...env, CUDA_VISIBLE_DEVICES: device } };
+    return { number, device, label: `gpu ${device.slice(0, 12)}${copy}`, env: { ...env, ...variablesFor(device) } };
   });
 }

@@ -3,16 +3,19 @@
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { RefusedError } from '../io/errors.js';
-import { readJson, writeDurably } from '../io/files.js';
+import { readJson, statIfExists, writeDurably } from '../io/files.js';
 import { locate } from '../io/locations/index.js';
 import { paths, rankName, shortHash } from '../job/folder.js';
 import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run } from '../job/types.js';
 import { type Audit, auditOutputs } from './audit.js';
 import { type DeviceOptions, findSlots } from './devices.js';
+import { rememberUndone, sortByHistory } from './earlier-failures.js';
+import { readNotes } from './in-flight.js';
 import type { Outputs } from './outputs.js';
+import { recoverFromKill, setAside } from './set-aside.js';
 import { FANOUT, openOutputs, type OutputsSpec } from './spec.js';
-import { superviseChunks, superviseRounds } from './supervisor.js';
-import { recoverFromKill, WorkerGroup } from './worker-group.js';
+import { superviseChunks, superviseRounds, type Supervision } from './supervisor.js';
+import { WorkerGroup } from './worker-group.js';
 import { completeCommand, type Program } from './worker.js';
 
 export interface FanoutTuning extends DeviceOptions {
@@ -26,6 +29,8 @@ export interface FanoutTuning extends DeviceOptions {
   chunkSize?: number;
   /** Always passes the manifest itself, for programs that rely on line numbers. */
   keepManifest?: boolean;
+  /** Tries every entry, even if the program seems to fail on all. */
+  keepGoing?: boolean;
 }
 
 export interface Share {
@@ -52,6 +57,9 @@ const progressFile = (job: Job, index: number): string =>
 const readProgress = (job: Job, index: number): (InnerProgress & { hasEnded: boolean }) | undefined =>
   readJson(progressFile(job, index));
 
+const storedProgress = (share: Share, job: Job): InnerProgress =>
+  readProgress(job, share.index) ?? { total: share.entries, done: 0, failed: 0, failures: [], perSecond: 0 };
+
 function entriesOf({ manifest }: Outputs, { index, count }: Share): number[] {
   return Array.from({ length: Math.ceil((manifest.ids.length - index) / count) }, (_, i) => index + i * count);
 }
@@ -69,7 +77,9 @@ export function refuseUnshared(program: Program, workers: number): void {
 async function findPending(group: WorkerGroup, entries: readonly number[], share: Share): Promise<number[]> {
   const { outputs, control } = group;
   const damaged = new Map<number, string>();
-  const pending = await outputs.findUndone(entries, control, (entry, cause) => damaged.set(entry, cause));
+  const pending = await outputs.findUndone(entries, control, {
+    onDamaged: (entry, cause) => damaged.set(entry, cause),
+  });
   const { array, check } = share.outputs.check;
   if ((array ?? check) !== undefined && damaged.size >= MIN_SUSPICIOUS_FAILURES && pending.length === entries.length) {
     const [cause] = damaged.values();
@@ -77,32 +87,65 @@ async function findPending(group: WorkerGroup, entries: readonly number[], share
       `all ${damaged.size} existing outputs fail (${cause}); correct --array or --check, or remove them to have them redone`,
     );
   }
-  for (const [entry, cause] of damaged) {
-    control.onNotice?.(`setting aside ${outputs.pathOf(entry)}: ${cause}`);
-    group.setAside(entry);
-  }
+  setAside(damaged, outputs, group.settings, control);
   return pending;
+}
+
+/** Does new entries first, and last those that have failed before. Gives why some are left undone. */
+async function superviseTiers(
+  group: WorkerGroup,
+  supervision: Supervision,
+  takesChunks: boolean,
+): Promise<{ problem: string | undefined; retired: Set<string> }> {
+  const { outputs, settings } = group;
+  const { fresh, notReached, failed } = sortByHistory(supervision.pending, outputs.manifest, settings.jobFolder);
+  const [hasFailed, retired] = [new Set(failed), new Set<string>()];
+  let problem: string | undefined;
+  for (const pending of supervision.keepManifest ? [supervision.pending] : [fresh, notReached, failed]) {
+    if (pending.length === 0) continue;
+    const result = await (takesChunks ? superviseChunks : superviseRounds)(group, { ...supervision, pending });
+    problem ??= result.problem;
+    for (const entry of result.tried) hasFailed.add(entry);
+    for (const device of result.retired) retired.add(device);
+  }
+  const undone = problem === undefined ? [] : supervision.pending.filter((entry) => !group.isMade(entry));
+  rememberUndone(undone, hasFailed, outputs.manifest, settings);
+  return { problem, retired };
+}
+
+/** The entries with no valid output. One scan serves every share that had ended before it. */
+function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutTypes>): Promise<number[]> {
+  const scanAll = async (): Promise<number[]> => {
+    const outputs = (cache.outputs ??= await openOutputs(share.outputs, signal));
+    const { written } = readNotes(job.folder);
+    return outputs.findUndone(
+      outputs.all,
+      { signal },
+      { isDoubted: (entry) => written.size > 0 && written.has(outputs.pathOf(entry)) },
+    );
+  };
+  if (!cache.scan || cache.scan.at < at) cache.scan = { at: Math.max(at, Date.now()), undone: scanAll() };
+  return cache.scan.undone;
 }
 
 async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): Promise<void> {
   const { job, tuning, cache } = run;
   const outputs = (cache.outputs ??= await openOutputs(share.outputs, run.signal));
-  const slots = await findSlots(tuning);
+  const slots = await findSlots(tuning, run.onNotice);
   refuseUnshared(share.program, slots.length);
   const { command, placeholders } = completeCommand(share.program.command);
-  const name = rankName(share.index);
   const settings = {
     program: { ...share.program, command },
     slots,
     staggerSeconds: tuning.stagger ?? 2,
     stallSeconds: tuning.stallTimeout,
     jobFolder: job.folder,
-    name,
+    node: rankName(share.index),
   };
   const group = new WorkerGroup(outputs, settings, run);
   for (const folder of [outputs.folder, dirname(progressFile(job, share.index))])
     mkdirSync(folder, { recursive: true });
-  recoverFromKill(job.folder, outputs.folder, name);
+  await recoverFromKill(() => Promise.resolve(outputs), settings, run);
   const pending = await findPending(group, entriesOf(outputs, share), share);
   group.expect(pending);
 
@@ -138,20 +181,22 @@ async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): P
       // Only `status` needs the file, and the last write will say what is wrong.
     }
   });
-  const supervise = placeholders.has('chunk_manifest') ? superviseChunks : superviseRounds;
   const supervision = {
     pending,
     scratch,
     retries: tuning.retries ?? 2,
     chunkSize: tuning.chunkSize,
     keepManifest: tuning.keepManifest ?? false,
+    keepGoing: tuning.keepGoing ?? false,
     onFailed,
   };
-  const { problem, retired } = await supervise(group, supervision).finally(() => {
-    stopFollowing();
-    savedAt = 0;
-    report(false);
-  });
+  const { problem, retired } = await superviseTiers(group, supervision, placeholders.has('chunk_manifest')).finally(
+    () => {
+      stopFollowing();
+      savedAt = 0;
+      report(false);
+    },
+  );
   cache.retired?.push(...retired);
   report(true);
   // Whichever node ends last audits the whole.
@@ -195,18 +240,25 @@ export const fanoutKind: JobKind<FanoutTypes> = {
       '--workers would hide the GPUs from this job; run its fanout command again to change its workers',
     );
   },
-  onPlanned: (_, { job }) => recoverFromKill(job.folder, job.plan.output),
-  async isIntact({ data: share }, { at }, { cache }): Promise<boolean> {
-    const scanAll = async (): Promise<number[]> => {
-      const outputs = (cache.outputs ??= await openOutputs(share.outputs));
-      return outputs.findUndone(outputs.all, {});
-    };
-    // One scan serves every share that had ended before it.
-    if (!cache.scan || cache.scan.at < at) cache.scan = { at: Math.max(at, Date.now()), undone: scanAll() };
-    return !(await cache.scan.undone).some((entry) => entry % share.count === share.index);
+  onPlanned: ([{ data }], run) =>
+    recoverFromKill(
+      async () => (run.cache.outputs ??= await openOutputs(data.outputs, run.signal)),
+      { jobFolder: run.job.folder, node: '' },
+      run,
+    ),
+  isIntact: async ({ data: share }, { at }, run) =>
+    !(await scanSince(at, share, run)).some((entry) => entry % share.count === share.index),
+  progressOf: ({ data }, job) => storedProgress(data, job),
+  async recount({ data: share }, run): Promise<InnerProgress> {
+    const stored = storedProgress(share, run.job);
+    const all = await scanSince(statIfExists(progressFile(run.job, share.index))?.mtimeMs ?? 0, share, run);
+    const undone = new Set(all.filter((entry) => entry % share.count === share.index));
+    const { ids } = run.cache.outputs!.manifest;
+    const total = Math.ceil((ids.length - share.index) / share.count);
+    const failures = stored.failures.filter(({ source }) => undone.has(ids.find(source) ?? -1));
+    const failed = Math.min(undone.size, stored.failed - (stored.failures.length - failures.length));
+    return { total, done: total - undone.size, failed, failures, perSecond: 0 };
   },
-  progressOf: ({ data: share }, job) =>
-    readProgress(job, share.index) ?? { total: share.entries, done: 0, failed: 0, failures: [], perSecond: 0 },
   start: (run) => ({
     concurrency: 1,
     async run({ data: share }, { scratch }) {

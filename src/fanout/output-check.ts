@@ -5,6 +5,7 @@ import { errorCode } from '../io/errors.js';
 import { badInput, concerning, describeChildFailure, FaultError, faultOf } from '../io/faults.js';
 import { readAt } from '../io/files.js';
 import type { RangeReader } from '../io/ranges.js';
+import { formatCheckFor } from './formats.js';
 import { type ArrayFacts, npyHeaderBytes, readNpyHeader } from './npy.js';
 import { checkCrc, listZip, readMemberHead, type ZipMember } from './zip.js';
 
@@ -19,10 +20,10 @@ export interface CheckSettings {
 export type Verdict =
   | { state: 'missing' }
   | { state: 'damaged'; cause: string }
-  | { state: 'valid'; bytes: number; array?: ArrayFacts & { name: string } };
+  /** `mayBeCut` is set if nothing shows that it is whole. */
+  | { state: 'valid'; bytes: number; mayBeCut?: boolean; array?: ArrayFacts & { name: string } };
 
-/** For the other formats, a file cut by a crash cannot be told from a whole one. */
-export const isReadableFormat = (name: string): boolean => /\.np[yz]$/i.test(name);
+export const isNumpyName = (name: string): boolean => /\.np[yz]$/i.test(name);
 
 /** The array that is described if none is named. */
 export const DEFAULT_ARRAY = 'codes';
@@ -59,19 +60,21 @@ function readNpz(
   return found;
 }
 
-async function checkContent(fd: number, path: string, { array, deep }: CheckSettings): Promise<Verdict> {
+async function checkContent(fd: number, path: string, { array, deep, check }: CheckSettings): Promise<Verdict> {
   const stats = fstatSync(fd);
   const { size: bytes } = stats;
   if (!stats.isFile() || bytes === 0) throw badInput(stats.isFile() ? 'it is empty' : 'it is not a file');
-  if (!isReadableFormat(path)) return { state: 'valid', bytes };
+  const checkFormat = formatCheckFor(path);
+  if (!checkFormat && !isNumpyName(path)) return { state: 'valid', bytes, mayBeCut: !check };
   const filled = readSync(fd, head, 0, head.length, 0);
   const read: RangeReader['read'] = (position, length) =>
     position + length <= filled || filled === bytes
       ? head.subarray(Math.min(position, filled), Math.min(position + length, filled))
       : readAt(fd, position, length);
+  const file = { size: bytes, read };
+  if (checkFormat) return { state: 'valid', bytes, mayBeCut: !checkFormat(file) && !check };
   if (/y$/i.test(path))
     return { state: 'valid', bytes, array: { name: '', ...readArray((length) => read(0, length), bytes) } };
-  const file = { size: bytes, read };
   const members = listZip(file);
   const verdict: Verdict = { state: 'valid', bytes, array: readNpz(file, members, array) };
   // Other checks overwrite `head` during a wait, so the CRCs are read past it.
@@ -84,13 +87,15 @@ async function checkContent(fd: number, path: string, { array, deep }: CheckSett
 async function runCheck(
   { command, cwd }: NonNullable<CheckSettings['check']>,
   path: string,
+  signal: AbortSignal | undefined,
 ): Promise<string | undefined> {
   const filled = command.replace(/(['"]?)\{(?:path)?\}\1/g, () => '"$1"');
   const { failure, stderr } = await runProgram(
     '/bin/sh',
     ['-c', /\$\{?1/.test(filled) ? filled : `${filled} "$1"`, 'check', path],
-    { cwd },
+    { cwd, signal },
   );
+  signal?.throwIfAborted();
   if (!failure) return undefined;
   const message = `--check ${describeChildFailure(failure)}`;
   // A check that could not run, or was killed, gives no verdict. Taking that for damage would have every output redone.
@@ -100,7 +105,8 @@ async function runCheck(
 }
 
 /** Throws only for trouble that says nothing about the file's content. */
-export async function checkOutput(path: string, settings: CheckSettings): Promise<Verdict> {
+export async function checkOutput(path: string, settings: CheckSettings, signal?: AbortSignal): Promise<Verdict> {
+  signal?.throwIfAborted();
   let fd: number;
   try {
     fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
@@ -118,6 +124,6 @@ export async function checkOutput(path: string, settings: CheckSettings): Promis
   } finally {
     closeSync(fd);
   }
-  const cause = settings.check && (await runCheck(settings.check, path));
+  const cause = settings.check && (await runCheck(settings.check, path, signal));
   return cause ? { state: 'damaged', cause } : verdict;
 }

@@ -1,13 +1,12 @@
 // A manifest's outputs in their folder.
-import * as fs from 'node:fs';
-import { dirname } from 'node:path';
 import type { Control } from '../io/control.js';
-import { errorCode, ifExists } from '../io/errors.js';
+import { ifExists } from '../io/errors.js';
 import { Folder } from '../io/folders.js';
 import { checkEntries } from './checker.js';
+import { UNFINISHED } from './in-flight.js';
 import type { Manifest } from './manifest.js';
 import { MISSING_IDS_FILE, type Naming } from './naming.js';
-import type { CheckSettings, Verdict } from './output-check.js';
+import { type CheckSettings, isNumpyName, type Verdict } from './output-check.js';
 
 export class Outputs {
   constructor(
@@ -18,6 +17,11 @@ export class Outputs {
   ) {}
 
   readonly pathOf = (entry: number): string => `${this.folder}/${this.naming.nameOf(this.manifest.ids.at(entry))}`;
+
+  /** Whether the check of any output tells if it is whole. */
+  get areAllChecked(): boolean {
+    return this.settings.check !== undefined || isNumpyName(this.naming.pattern);
+  }
 
   entryNamed(name: string): number | undefined {
     return this.manifest.ids.find(this.naming.idOf(name) ?? '');
@@ -53,32 +57,31 @@ export class Outputs {
     return checkEntries(entries, this.pathOf, this.settings, control, onVerdict);
   }
 
-  /** Those of `entries` that have no valid output, in order. */
+  /** Those of `entries` whose file is not known to be missing. For many, one listing is cheaper than asking for each. */
+  candidates(entries: readonly number[]): readonly number[] {
+    if (entries.length <= Math.max(10_000, this.manifest.ids.length / 100)) return entries;
+    const isThere = this.list();
+    return entries.filter((entry) => isThere[entry]);
+  }
+
+  /** Those of `entries`, which rise, that have no valid output. A doubted output is valid only if it is known to be whole. */
   async findUndone(
     entries: readonly number[],
     control: Control,
-    onDamaged?: (entry: number, cause: string) => void,
+    {
+      onDamaged,
+      isDoubted,
+    }: { onDamaged?: (entry: number, cause: string) => void; isDoubted?: (entry: number) => boolean } = {},
   ): Promise<number[]> {
-    const isDone = new Uint8Array(this.manifest.ids.length);
-    // For many entries, one listing is cheaper than asking for each file that is not there.
-    const isThere =
-      entries.length > 10_000 && entries.length > this.manifest.ids.length / 100 ? this.list() : undefined;
-    await this.check(isThere ? entries.filter((entry) => isThere[entry]) : entries, control, (entry, verdict) => {
+    const found: number[] = [];
+    await this.check(this.candidates(entries), control, (entry, verdict) => {
       if (verdict.state === 'damaged') onDamaged?.(entry, verdict.cause);
-      if (verdict.state === 'valid') isDone[entry] = 1;
+      if (verdict.state !== 'valid') return;
+      if (verdict.mayBeCut && isDoubted?.(entry)) onDamaged?.(entry, UNFINISHED);
+      else found.push(entry);
     });
-    return isDone.includes(1) ? entries.filter((entry) => !isDone[entry]) : entries.slice();
-  }
-}
-
-/** Moves an output to `target`, so that the program makes it again and the old file is kept. */
-export function moveAside(path: string, target: string): void {
-  fs.mkdirSync(dirname(target), { recursive: true });
-  try {
-    ifExists(() => fs.renameSync(path, target));
-  } catch (error) {
-    if (errorCode(error) !== 'EXDEV') throw error;
-    fs.cpSync(path, target, { recursive: true });
-    fs.rmSync(path, { recursive: true });
+    const done = Uint32Array.from(found).sort();
+    let next = 0;
+    return entries.filter((entry) => entry !== done[next] || !++next);
   }
 }

@@ -22,6 +22,8 @@ export interface SchedulerSettings {
   devices: readonly string[];
   chunkSize: number | undefined;
   retries: number;
+  /** Never takes the program for broken. */
+  keepGoing?: boolean;
 }
 
 const MIN_DEFAULT_CHUNK = 16;
@@ -39,6 +41,8 @@ const newChunk = (entries: number[], more?: Partial<Chunk>): Chunk => ({
 export class Scheduler {
   /** The entries that were given up, with why. */
   readonly failed = new Map<number, string>();
+  /** Those that have failed alone, whether or not they were given up. */
+  readonly tried = new Set<number>();
   readonly retired = new Set<string>();
   /** Set once the program is known to fail on everything. */
   fatal: string | undefined;
@@ -79,8 +83,17 @@ export class Scheduler {
     return entries.length > 0 ? newChunk(entries) : undefined;
   }
 
-  /** `left` are the chunk's entries that still have no valid output. */
-  report(chunk: Chunk, device: string, left: number[], cause: string): void {
+  /**
+   * `left` are the chunk's entries that still have no valid output. Of those, `doubted` had a file that does not count
+   * since the run failed. Apart from the others, they will likely end well.
+   */
+  report(chunk: Chunk, device: string, left: number[], cause: string, doubted: readonly number[] = []): void {
+    if (doubted.length > 0 && doubted.length < left.length) {
+      const isDoubted = new Set(doubted);
+      if (left.length < chunk.entries.length) this.noteSuccess(chunk, device);
+      this.queue.unshift(newChunk([...doubted]), newChunk(left.filter((entry) => !isDoubted.has(entry))));
+      return;
+    }
     if (left.length < chunk.entries.length) {
       this.noteSuccess(chunk, device);
       if (left.length > 0) this.queue.unshift(newChunk(left));
@@ -91,6 +104,7 @@ export class Scheduler {
     // A device that works has failed on it too, so the fault is the chunk's.
     if (health.hasWorked) for (const other of chunk.failedOn) this.health.get(other)!.failures = 0;
     const wasProbe = chunk.isProbe;
+    if (left.length === 1) this.tried.add(left[0]);
     Object.assign(chunk, { failures: chunk.failures + 1, isProbe: false });
     chunk.failedOn.add(device);
     const isDeviceCleared =
@@ -142,8 +156,10 @@ export class Scheduler {
     const count = [...this.health.values()].some(({ hasWorked }) => hasWorked) ? PROBES.later : PROBES.atStart;
     const queued = this.queue.flatMap(({ entries }) => entries);
     const waiting = queued.length + this.total - this.next;
-    if (waiting < count) return;
-    const places = Array.from({ length: count }, (_, i) => Math.floor(((i + ((i * 0.618) % 1)) * waiting) / count));
+    if (waiting < count || this.settings.keepGoing) return;
+    const spread = Array.from({ length: count }, (_, i) => Math.floor(((i + ((i * 0.618) % 1)) * waiting) / count));
+    // New entries are usually at the end.
+    const places = this.probed.size === 0 ? spread.with(-1, waiting - 1) : spread;
     const picked = new Set<number>();
     for (const place of places) {
       let entry = queued[place] ?? this.next + place - queued.length;

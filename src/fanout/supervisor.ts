@@ -1,7 +1,7 @@
 // The two ways to have a program do a list of entries.
 import { closeSync, openSync, rmSync } from 'node:fs';
 import { copyRange } from '../io/files.js';
-import type { WorkerGroup } from './worker-group.js';
+import type { Performance, WorkerGroup } from './worker-group.js';
 import type { Slot } from './devices.js';
 import { copyEntries } from './manifest.js';
 import { Scheduler } from './scheduler.js';
@@ -14,6 +14,7 @@ export interface Supervision {
   retries: number;
   chunkSize: number | undefined;
   keepManifest: boolean;
+  keepGoing: boolean;
   onFailed: (entry: number, cause: string) => void;
 }
 
@@ -21,9 +22,16 @@ export interface SupervisionResult {
   /** Why some entries are left undone, or undefined if none is. */
   problem: string | undefined;
   retired: string[];
+  /** The entries that have failed with no other to blame. */
+  tried: number[];
 }
 
 const NO_OUTPUT = 'the program ended well, but left no valid output for it';
+
+function causeOf({ failures, doubted }: Performance): string {
+  const cause = failures.findLast(Boolean) ?? NO_OUTPUT;
+  return doubted.length > 0 ? `${cause}; so what it wrote may be cut, and was set aside` : cause;
+}
 
 /** Copies the lines at these places, each run of neighbours in one go. */
 function writeChunk(path: string, places: readonly number[], lines: number, ends: Float64Array): void {
@@ -39,40 +47,43 @@ function writeChunk(path: string, places: readonly number[], lines: number, ends
   }
 }
 
-/** Hands small manifests to whichever worker is free. */
+/** Hands small manifests to whichever team is free. A team is one worker, or several that each pick their share. */
 export async function superviseChunks(
   group: WorkerGroup,
-  { pending, scratch, retries, chunkSize, onFailed }: Supervision,
+  { pending, scratch, retries, chunkSize, keepGoing, onFailed }: Supervision,
+  teams: readonly (readonly Slot[])[] = group.settings.slots.map((slot) => [slot]),
 ): Promise<SupervisionResult> {
-  const { slots } = group.settings;
   const ends = await copyEntries(group.outputs.manifest, pending, `${scratch}.jsonl`, group.control.signal);
   const lines = openSync(`${scratch}.jsonl`, 'r');
   // The scheduler counts in places among the pending entries, which is also where their lines are.
   const scheduler = new Scheduler(pending.length, {
-    devices: slots.map(({ device }) => device),
+    devices: teams.map(([{ device }]) => device),
     chunkSize,
     retries,
+    keepGoing,
   });
   const busy = new Map<Slot, Promise<void>>();
   const errors: unknown[] = [];
   let started = 0;
 
-  const start = (slot: Slot, mustWork: boolean): void => {
+  const start = (team: readonly Slot[], mustWork: boolean): void => {
+    const [slot] = team;
     const chunk = errors.length > 0 || busy.has(slot) ? undefined : scheduler.take(slot.device, mustWork);
     if (!chunk) return;
     const work = async (): Promise<void> => {
       const manifest = `${scratch}-chunk-${started++}.jsonl`;
       writeChunk(manifest, chunk.entries, lines, ends);
-      const { exits, left } = await group.perform([
-        { slot, entries: chunk.entries.map((place) => pending[place]), manifest, chunk: 0, chunks: 1 },
-      ]);
-      let matched = 0; // both lists are in order
-      scheduler.report(
-        chunk,
-        slot.device,
-        chunk.entries.filter((place) => pending[place] === left[matched] && ++matched),
-        exits[0].failure ?? NO_OUTPUT,
+      const entries = chunk.entries.map((place) => pending[place]);
+      const chunks = Math.min(team.length, entries.length);
+      const performance = await group.perform(
+        team.slice(0, chunks).map((one, i) => ({ slot: one, entries, manifest, chunk: i, chunks })),
       );
+      const { left, doubted } = performance;
+      const placesOf = (some: readonly number[]): number[] => {
+        let matched = 0; // both lists are in order
+        return chunk.entries.filter((place) => pending[place] === some[matched] && ++matched);
+      };
+      scheduler.report(chunk, slot.device, placesOf(left), causeOf(performance), placesOf(doubted));
       if (scheduler.failed.has(chunk.entries[0])) onFailed(left[0], scheduler.failed.get(chunk.entries[0])!);
       for (const device of scheduler.retired) group.retire(device);
       rmSync(manifest);
@@ -86,25 +97,24 @@ export async function superviseChunks(
   };
 
   for (;;) {
-    for (const slot of slots) start(slot, false);
-    for (const slot of slots) if (busy.size === 0) start(slot, true);
+    for (const team of teams) start(team, false);
+    for (const team of teams) if (busy.size === 0) start(team, true);
     if (busy.size === 0) break;
     await Promise.race(busy.values());
   }
   closeSync(lines);
   if (errors.length > 0) throw errors[0];
-  const { fatal, failed, retired } = scheduler;
+  const { fatal, failed, retired, tried } = scheduler;
   const problem = fatal
-    ? `stopped early, since it fails on every entry that was tried: ${fatal}`
+    ? `stopped early, since it fails on every entry that was tried: ${fatal}\n--keep-going tries every entry.`
     : [...failed.values()].at(-1);
-  return { problem, retired: [...retired] };
+  return { problem, retired: [...retired], tried: [...tried].map((place) => pending[place]) };
 }
 
 /** Starts the program once for each worker, to pick its own chunk; and again, while that gets anywhere. */
-export async function superviseRounds(
-  group: WorkerGroup,
-  { pending, scratch, retries, keepManifest, onFailed }: Supervision,
-): Promise<SupervisionResult> {
+export async function superviseRounds(group: WorkerGroup, supervision: Supervision): Promise<SupervisionResult> {
+  const { scratch, retries, keepManifest, keepGoing, onFailed } = supervision;
+  let { pending } = supervision;
   const { manifest } = group.outputs;
   const retired: string[] = [];
   /** By device, the rounds that it has failed. A device that has ever worked is not in here. */
@@ -120,12 +130,13 @@ export async function superviseRounds(
     const slots = Array.from({ length: chunks }, (_, chunk) => usable[(chunk + round) % usable.length]);
     const entries = isWhole ? group.outputs.all : pending;
     group.newRound();
-    const { exits, left } = await group.perform(
+    const performance = await group.perform(
       slots.map((slot, chunk) => ({ slot, entries, manifest: path, chunk, chunks })),
     );
+    const { failures, left, doubted } = performance;
     if (!isWhole) rmSync(path);
     for (const [chunk, { device }] of slots.entries()) {
-      if (!exits[chunk].failure) strikes.delete(device);
+      if (!failures[chunk]) strikes.delete(device);
       else if (strikes.has(device)) strikes.set(device, strikes.get(device)! + 1);
     }
     for (const [device, count] of strikes) {
@@ -134,11 +145,24 @@ export async function superviseRounds(
       group.retire(device);
     }
     idleRounds = left.length < pending.length ? 0 : idleRounds + 1;
-    cause = exits.findLast(({ failure }) => failure)?.failure ?? NO_OUTPUT;
+    cause = causeOf(performance);
     pending = left;
+    // More rounds would set the same files aside again, or stop at the same entry. Smaller manifests get past that.
+    if (
+      !keepManifest &&
+      pending.length > 1 &&
+      ((doubted.length > 0 && (round > 0 || retries === 0)) || (keepGoing && idleRounds > 0))
+    ) {
+      const team = usable.filter(({ device }) => !retired.includes(device));
+      return { ...(await superviseChunks(group, { ...supervision, pending }, [team])), retired };
+    }
   }
   for (const entry of pending) onFailed(entry, cause);
   const advice =
     'One entry may be blocking the rest of its chunk: put {chunk_manifest} in the command, and a bad entry costs only itself.';
-  return { problem: pending.length === 0 ? undefined : cause === NO_OUTPUT ? cause : `${cause}\n${advice}`, retired };
+  return {
+    problem: pending.length === 0 ? undefined : cause === NO_OUTPUT ? cause : `${cause}\n${advice}`,
+    retired,
+    tried: pending,
+  };
 }

@@ -1,12 +1,14 @@
 // The workers of one node: starts them, follows their outputs, and settles what they have done.
-import * as fs from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../io/control.js';
+import type { Expected } from './background.js';
 import type { Slot } from './devices.js';
-import { isReadableFormat } from './output-check.js';
-import { moveAside, type Outputs } from './outputs.js';
-import { type Death, findSuspects, notesFolder, readNotes } from './suspects.js';
+import { FolderWatch } from './folder-watch.js';
+import { changedAt, UNFINISHED, writeNote } from './in-flight.js';
+import type { Outputs } from './outputs.js';
+import { setAside } from './set-aside.js';
 import { type Program, runWorker } from './worker.js';
 
 export interface WorkerGroupSettings {
@@ -16,7 +18,7 @@ export interface WorkerGroupSettings {
   stallSeconds: number | undefined;
   jobFolder: string;
   /** The prefix of this node's logs and notes in the job folder. */
-  name: string;
+  node: string;
 }
 
 /** One start of the program. It is given `entries`, in `manifest`, and does chunk number `chunk` of `chunks`. */
@@ -28,19 +30,16 @@ export interface Assignment {
   chunks: number;
 }
 
-export type WorkerExit = Death & { failure: string | undefined };
+export interface Performance {
+  /** By assignment: what went wrong, or undefined. */
+  failures: (string | undefined)[];
+  /** The entries that still have no valid output. */
+  left: number[];
+  /** Those of `left` whose files were set aside only because they may be cut. */
+  doubted: number[];
+}
 
 const LOOKS_PER_TICK = 2000;
-const asidePath = (jobFolder: string, outputFolder: string, path: string): string =>
-  join(jobFolder, 'set-aside', relative(outputFolder, path));
-
-/** Sets aside what workers were writing when shardmill itself was killed: those of one node, or of all. */
-export function recoverFromKill(jobFolder: string, outputFolder: string, name = ''): void {
-  for (const { note, suspects } of readNotes(jobFolder, name)) {
-    for (const path of suspects) moveAside(path, asidePath(jobFolder, outputFolder, path));
-    fs.rmSync(note);
-  }
-}
 
 export class WorkerGroup {
   /** By entry: whether its file has appeared since it was handed out. */
@@ -50,6 +49,7 @@ export class WorkerGroup {
   private readonly states: string[];
   private readonly started = new Set<Slot>();
   private nextStartAt = 0;
+  private readonly watch: FolderWatch;
 
   constructor(
     readonly outputs: Outputs,
@@ -57,6 +57,7 @@ export class WorkerGroup {
     readonly control: Control,
   ) {
     this.isSeen = new Uint8Array(outputs.manifest.ids.length);
+    this.watch = new FolderWatch(outputs);
     this.states = settings.slots.map(() => 'idle');
   }
 
@@ -85,14 +86,7 @@ export class WorkerGroup {
 
   /** Follows new files until the returned function is called. The folder is never listed for that. */
   follow(onTick: () => void): () => void {
-    let watcher: fs.FSWatcher | undefined;
-    try {
-      watcher = fs
-        .watch(this.outputs.folder, (_, name) => this.look(this.outputs.entryNamed(name ?? '')))
-        .on('error', () => undefined);
-    } catch {
-      // The system is out of watches. Looking in turns, as for subfolders, is only slower.
-    }
+    this.watch.start((entry) => this.look(entry));
     const timer = setInterval(() => {
       for (const work of this.running.values()) {
         for (let i = 0; i < Math.min(work.entries.length, LOOKS_PER_TICK / this.running.size); i++)
@@ -101,45 +95,48 @@ export class WorkerGroup {
       onTick();
     }, 1000);
     return () => {
-      watcher?.close();
+      this.watch.close();
       clearInterval(timer);
     };
   }
 
-  setAside(entry: number): void {
-    const path = this.outputs.pathOf(entry);
-    moveAside(path, asidePath(this.settings.jobFolder, this.outputs.folder, path));
-  }
-
-  /** Runs these, which all have the same entries, to their end. Gives how each ended, and the entries left undone. */
-  async perform(assignments: readonly Assignment[]): Promise<{ exits: WorkerExit[]; left: number[] }> {
+  /** Runs these, which all have the same entries, to their end. */
+  async perform(assignments: readonly Assignment[]): Promise<Performance> {
+    const { outputs, settings, control } = this;
     const { entries, slot } = assignments[0];
-    const paths = isReadableFormat(this.outputs.naming.pattern) ? [] : entries.map(this.outputs.pathOf);
-    const note = join(notesFolder(this.settings.jobFolder), `${this.settings.name}-${slot.number}.json`);
-    if (paths.length > 0) {
-      fs.mkdirSync(notesFolder(this.settings.jobFolder), { recursive: true });
-      fs.writeFileSync(
-        note,
-        JSON.stringify({
-          paths,
-          deaths: assignments.map(({ chunk, chunks }) => ({ chunk, chunks, startedAt: Date.now() })),
-        }),
-      );
-    }
-    const results = await Promise.allSettled(assignments.map((assignment) => this.run(assignment)));
-    const exits = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
-    const suspects = new Set(exits.filter(({ failure }) => failure).flatMap((death) => findSuspects(paths, death)));
-    for (const index of suspects) this.setAside(entries[index]);
-    fs.rmSync(note, { force: true });
-    this.control.signal?.throwIfAborted();
-    for (const result of results) if (result.status === 'rejected') throw result.reason;
-    const left = await this.outputs.findUndone(entries, { signal: this.control.signal }, (entry, cause) => {
-      this.control.onNotice?.(`setting aside ${this.outputs.pathOf(entry)}: ${cause}`);
-      this.setAside(entry);
+    const since = outputs.areAllChecked ? Infinity : this.lastChange(entries);
+    const removeNote = outputs.areAllChecked
+      ? undefined
+      : writeNote(settings.jobFolder, `${settings.node}-${slot.number}`, { paths: entries.map(outputs.pathOf), since });
+    // With fixed shares, a worker may have written any file that is there when it dies.
+    const written = new Set<number>();
+    const results = await Promise.allSettled(
+      assignments.map(async (assignment) => {
+        const failure = await this.run(assignment);
+        for (const entry of failure && removeNote ? outputs.candidates(entries) : [])
+          if (changedAt(outputs.pathOf(entry)) > since) written.add(entry);
+        return failure;
+      }),
+    );
+    const unvouched = new Set(written.size > 0 ? await this.watch.withoutRenamed([...written]) : []);
+    const causes = new Map<number, string>();
+    // A stop must not leave a doubted file behind, so those are settled in spite of it.
+    const isStopped = control.signal?.aborted;
+    const left = await outputs.findUndone(
+      isStopped ? entries.filter((entry) => unvouched.has(entry)) : entries,
+      { signal: isStopped ? undefined : control.signal },
+      { onDamaged: (entry, cause) => causes.set(entry, cause), isDoubted: (entry) => unvouched.has(entry) },
+    );
+    setAside(causes, outputs, settings, control);
+    removeNote?.();
+    control.signal?.throwIfAborted();
+    const failures = results.map((result) => {
+      if (result.status === 'rejected') throw result.reason;
+      return result.value;
     });
     for (const entry of entries) this.mark(entry, 1);
     for (const entry of left) this.mark(entry, 0);
-    return { exits, left };
+    return { failures, left, doubted: left.filter((entry) => causes.get(entry) === UNFINISHED) };
   }
 
   /** Sets the entries that are to be made. Only those count towards `made`. */
@@ -148,17 +145,44 @@ export class WorkerGroup {
     for (const entry of pending) this.isSeen[entry] = 0;
   }
 
+  isMade(entry: number): boolean {
+    return this.isSeen[entry] === 1;
+  }
+
   private mark(entry: number, value: 0 | 1): void {
     this.seen += value - this.isSeen[entry];
     this.isSeen[entry] = value;
   }
 
-  private look(entry: number | undefined): void {
-    if (entry !== undefined && !this.isSeen[entry] && fs.existsSync(this.outputs.pathOf(entry))) this.mark(entry, 1);
+  private look(entry: number): void {
+    if (!this.isSeen[entry] && existsSync(this.outputs.pathOf(entry))) this.mark(entry, 1);
   }
 
-  private async run({ slot, entries, manifest, chunk, chunks }: Assignment): Promise<WorkerExit> {
-    const { program, staggerSeconds, stallSeconds, jobFolder, name } = this.settings;
+  private lastChange(entries: readonly number[]): number {
+    const { outputs } = this;
+    return outputs.candidates(entries).reduce((latest, entry) => Math.max(latest, changedAt(outputs.pathOf(entry))), 0);
+  }
+
+  private expectedOf(entries: readonly number[]): Expected {
+    const { outputs } = this;
+    return {
+      lastChangeAt: () => this.lastChange(entries),
+      isOutput: (path) => {
+        const entry = outputs.entryNamed(relative(realpathSync(outputs.folder), path));
+        return entry !== undefined && entries.includes(entry);
+      },
+      state: async () => {
+        let [whole, there] = [0, 0];
+        await outputs.check(outputs.candidates(entries), { signal: this.control.signal }, (_, verdict) => {
+          if (verdict.state === 'valid') [whole, there] = [whole + Number(!verdict.mayBeCut), there + 1];
+        });
+        return whole === entries.length ? 'whole' : there === entries.length ? 'there' : 'missing';
+      },
+    };
+  }
+
+  private async run({ slot, entries, manifest, chunk, chunks }: Assignment): Promise<string | undefined> {
+    const { program, staggerSeconds, stallSeconds, jobFolder, node } = this.settings;
     const { signal, onNotice } = this.control;
     const setState = (state: string): void => {
       if (this.states[slot.number] !== 'retired') this.states[slot.number] = state;
@@ -172,9 +196,6 @@ export class WorkerGroup {
     }
     setState('busy');
     this.running.set(slot, { entries, looked: 0 });
-    const startedAt = Date.now();
-    const timeOf = (entry: number): number =>
-      fs.statSync(this.outputs.pathOf(entry), { throwIfNoEntry: false })?.mtimeMs ?? 0;
     const failure = await runWorker({
       program,
       slot,
@@ -186,14 +207,14 @@ export class WorkerGroup {
         chunks: String(chunks),
         device: slot.device,
       },
-      log: join(jobFolder, 'worker_logs', `${name}-${slot.number}.log`),
+      log: join(jobFolder, 'worker_logs', `${node}-${slot.number}.log`),
       onLine: (line) => onNotice?.(`[${slot.label}] ${line}`),
       stallSeconds,
-      lastOutputAt: () => entries.reduce((latest, entry) => Math.max(latest, timeOf(entry)), 0),
+      expected: this.expectedOf(entries),
       signal,
     }).finally(() => this.running.delete(slot));
     setState(failure ? 'failed' : 'idle');
     if (failure && !signal?.aborted) onNotice?.(`${slot.label}: ${failure}`);
-    return { chunk, chunks, startedAt, endedAt: Date.now(), failure };
+    return failure;
   }
 }

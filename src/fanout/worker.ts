@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import getPort from 'get-port';
 import { type Child, startChild } from '../io/child.js';
 import { describeChildFailure } from '../io/faults.js';
+import { Background, type Expected } from './background.js';
 import type { Slot } from './devices.js';
 
 export interface Program {
@@ -23,8 +24,7 @@ export interface WorkerRun {
   log: string;
   onLine: (line: string) => void;
   stallSeconds: number | undefined;
-  /** When the worker last made an output, in milliseconds since 1970. It is asked only when the worker is silent. */
-  lastOutputAt: () => number;
+  expected: Expected;
   signal: AbortSignal | undefined;
 }
 
@@ -97,11 +97,21 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
     }
   };
   record(`--- ${new Date().toISOString()} ${slot.label}: ${[name, ...args].join(' ')}\n`);
+  let stopping: Promise<void> | undefined;
+  let leftBehind: string | undefined;
+  const background = new Background(run.expected, () => stopping !== undefined, stallSeconds);
+  const linger = async (groups: ReadonlySet<number>): Promise<void> => {
+    const outcome = await background.wait(groups).catch(() => 'unfinished');
+    if (outcome === 'idle') run.onLine('stopping the idle processes that the program left behind');
+    if (outcome === 'unfinished')
+      leftBehind = 'exited, and the processes that it left behind did not finish; have it wait for them';
+  };
   const child = startChild(name, args, {
+    linger,
     cwd: program.cwd,
     followsDescendants: true,
     stdio: ['ignore', 'pipe', 'pipe'],
-    env: { ...defaults, ...process.env, ...Object.fromEntries(own), ...slot.env },
+    env: { ...defaults, ...process.env, ...Object.fromEntries(own), ...slot.env, ...background.env },
   });
   const streams = [child.process.stdout, child.process.stderr];
   const followed = streams.map((stream, i) =>
@@ -110,11 +120,10 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
       run.onLine(line);
     }),
   );
-  let stopping: Promise<void> | undefined;
   const abort = (): void => void (stopping ??= stop(child));
   const watch = (): void => {
     if (Date.now() - heardAt < stallSeconds! * 1000) return;
-    heardAt = Math.max(heardAt, run.lastOutputAt());
+    heardAt = Math.max(heardAt, run.expected.lastChangeAt());
     hasStalled = Date.now() - heardAt >= stallSeconds! * 1000;
     if (hasStalled) {
       clearInterval(timer);
@@ -124,6 +133,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   const timer = stallSeconds === undefined ? undefined : setInterval(watch, Math.min(1000, stallSeconds * 250));
   signal?.addEventListener('abort', abort);
   const ended = await child.ended;
+  background.kill();
   clearInterval(timer);
   signal?.removeEventListener('abort', abort);
   // Something that the program left behind may hold its pipes open.
@@ -133,7 +143,9 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
     ? `showed no sign of life for ${stallSeconds} s and was stopped`
     : ended
       ? describeChildFailure(ended)
-      : stopping && 'was stopped';
+      : stopping
+        ? 'was stopped'
+        : leftBehind;
   record(`--- ${failure ?? 'ended well'}\n`);
   closeSync(log);
   const words = lastWords[1] || lastWords[0];

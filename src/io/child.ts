@@ -72,12 +72,18 @@ function spawnSignedIn(
 }
 
 /** Gives whether the group exists. */
-function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
+export function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(-group, signal);
   } catch {
     return false;
   }
+}
+
+interface ChildOptions extends SpawnOptions {
+  followsDescendants?: boolean;
+  /** After a success, what the program left running in these groups lives until this settles. It must not reject. */
+  linger?: (groups: ReadonlySet<number>) => Promise<void>;
 }
 
 /**
@@ -88,7 +94,7 @@ function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
 export function startChild(
   program: string,
   args: readonly string[],
-  { followsDescendants, ...options }: SpawnOptions & { followsDescendants?: boolean },
+  { followsDescendants, linger, ...options }: ChildOptions,
 ): Child {
   const watcher = (guard ??= startGuard());
   const child = spawnSignedIn(program, args, { ...options, detached: true }, watcher);
@@ -117,11 +123,15 @@ export function startChild(
     child.on('error', (error) => resolve({ startError: faultOf(error) }));
     child.on('exit', (status, signal) => {
       clearInterval(timer);
-      for (const group of groups) {
-        signalGroup(group, 'SIGKILL');
-        forget(group);
-      }
-      resolve(signal ? { signal } : status === 0 ? undefined : { status: status! });
+      const end = (): void => {
+        for (const group of groups) {
+          signalGroup(group, 'SIGKILL');
+          forget(group);
+        }
+        resolve(signal ? { signal } : status === 0 ? undefined : { status: status! });
+      };
+      if (status === 0 && linger) void linger(groups).then(end);
+      else end();
     });
   });
   return { process: child, ended, kill };
@@ -147,7 +157,7 @@ export interface ProgramResult {
 export async function runProgram(
   program: string,
   args: readonly string[],
-  options: { env?: NodeJS.ProcessEnv; cwd?: string; timeoutSeconds?: number } = {},
+  options: { env?: NodeJS.ProcessEnv; cwd?: string; timeoutSeconds?: number; signal?: AbortSignal } = {},
 ): Promise<ProgramResult> {
   const child = startChild(program, args, {
     stdio: ['ignore', 'pipe', 'pipe'],
@@ -156,12 +166,15 @@ export async function runProgram(
   });
   const timer =
     options.timeoutSeconds === undefined ? undefined : setTimeout(child.kill, options.timeoutSeconds * 1000);
+  const stop = (): void => child.kill();
+  options.signal?.addEventListener('abort', stop);
   const [failure, stdout, stderr] = await Promise.all([
     child.ended,
     readTail(child.process.stdout, Infinity),
     readTail(child.process.stderr),
   ]);
   clearTimeout(timer);
+  options.signal?.removeEventListener('abort', stop);
   return { failure, stdout, stderr: stderr.trim() };
 }
 

@@ -1,5 +1,5 @@
 // Measures a process together with all that it starts. It reads /proc, so elsewhere it knows less.
-import { readFileSync } from 'node:fs';
+import { readFileSync, readlinkSync } from 'node:fs';
 import { listFolder } from './files.js';
 
 const SAMPLE_MS = 50;
@@ -48,6 +48,24 @@ export const groupsBelow = (pid: number): number[] =>
   descendantsOf(pid)
     .map((child) => statFields(child)[2])
     .filter((group) => group > 1);
+
+/** The processes, zombies aside, that are in one of these groups or have this `NAME=VALUE` in their environment. */
+export function findProcesses(groups: ReadonlySet<number>, variable: string): { pid: number; group: number }[] {
+  return listFolder('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .map((name) => ({ pid: Number(name), group: statFields(name)[2] }))
+    .filter(({ pid, group }) => groups.has(group) || readProc(`${pid}/environ`).includes(variable))
+    .filter(({ pid }) => /\) [^ZX] [^)]*$/.test(readProc(`${pid}/stat`)));
+}
+
+/** The real paths of a process's open files. */
+export function openFilesOf(pid: number): string[] {
+  try {
+    return listFolder(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
+  } catch {
+    return [];
+  }
+}
 
 /** The resident memory of a process and its descendants. */
 export function treeBytes(pid: number | string, parentCommand?: string): number {

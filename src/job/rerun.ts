@@ -9,13 +9,15 @@ import type { Executor } from './executor.js';
 import { paths } from './folder.js';
 import { readAllJournals } from './journal.js';
 import type { Launch } from './launch.js';
-import { readPhase } from './plan.js';
+import { openJob, readPhase } from './plan.js';
 import { runJob } from './run.js';
 import type { Failure, Item, Job, JobKind, JobOptions, JobReport, Run } from './types.js';
 
 export interface RetryReport extends JobReport {
   /** What the output lacks, such as videos that `onError: 'skip'` left out. */
   gaps?: Failure[];
+  /** For a `fanout` job, whose `items` are the nodes' parts of the manifest. */
+  entries?: { total: number; done: number };
 }
 
 /** Whether a listing finds it. */
@@ -75,6 +77,22 @@ async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFol
   return (await replan(undefined)).phases ?? planned;
 }
 
+async function countEntries(
+  kind: JobKind,
+  items: readonly Item[],
+  run: Run,
+  areAllDone: boolean,
+): Promise<RetryReport['entries']> {
+  const now = { ...run, job: openJob(run.job.folder)!, cache: { ...run.cache, scan: undefined } };
+  const sum = { total: 0, done: 0 };
+  for (const item of items) {
+    const { total, done } = areAllDone ? kind.progressOf!(item, now.job) : await kind.recount!(item, now);
+    sum.total += total;
+    sum.done += areAllDone ? total : done;
+  }
+  return sum;
+}
+
 export async function runAgain(
   job: Job,
   kind: JobKind,
@@ -120,7 +138,9 @@ export async function runAgain(
       },
       { signal, onNotice, onProgress, dryRun, wait, workers: options.workers ?? tuning.workers, fsync: tuning.fsync },
     );
-    return gaps.length > 0 ? { ...report, gaps } : report;
+    const entries =
+      kind.recount && (await countEntries(kind, phases.flat(), run, report.ok && !dryRun && !report.slurm));
+    return { ...report, ...(gaps.length > 0 && { gaps }), ...(entries && { entries }) };
   } finally {
     await temp?.remove();
   }

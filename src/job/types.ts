@@ -134,6 +134,8 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   gapsOf?(item: Item<T['data']>, result: T['result'], run: Run<T>): (Failure & { isAllowed: boolean })[];
   /** For a kind whose tasks have one item each, which is itself many of `unit`: how far it has come. */
   progressOf?(item: Item<T['data']>, job: Job<T['settings']>): InnerProgress;
+  /** The same for a task that is not running, from its results as they are now. */
+  recount?(item: Item<T['data']>, run: Run<T>): Promise<InnerProgress>;
   /** Called when a new generation of the plan is in place, before any task can start on it. */
   onPlanned?(items: readonly Item<T['data']>[], run: Run<T>): Promise<void> | void;
   /** The tuning for `retry`, from that of the last run and a new `--workers`. It may refuse. */

@@ -3,10 +3,8 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { FrameSink, VideoResult } from './extractor.js';
+import { hasImageEnds, TAIL_BYTES } from './image-ends.js';
 import type { ImageSettings } from './picture.js';
-
-/** Some writers pad a JPEG after its last marker. */
-const TAIL_BYTES = 32;
 
 export function frameName(frame: number, extension: string): string {
   return `${String(frame).padStart(5, '0')}.${extension}`;
@@ -38,10 +36,7 @@ export async function checkImageEnds(
     };
     const head = await read(0, 12);
     const tail = await read(Math.max(0, bytes - TAIL_BYTES), TAIL_BYTES);
-    if (format === 'jpg') return { bytes, isWhole: head.startsWith('\xff\xd8\xff') && tail.includes('\xff\xd9') };
-    if (format === 'png')
-      return { bytes, isWhole: head.startsWith('\x89PNG') && tail.includes('IEND\xae\x42\x60\x82') };
-    return { bytes, isWhole: /^RIFF....WEBP/s.test(head) && Buffer.from(head, 'latin1').readUInt32LE(4) + 8 <= bytes };
+    return { bytes, isWhole: hasImageEnds(format, head, tail, bytes) };
   } finally {
     await handle.close();
   }

@@ -5,6 +5,7 @@ import { formatCount, formatDuration, formatRate } from './format.js';
 const BAR_WIDTH = 20;
 const TERMINAL_INTERVAL_MS = 200;
 const LOG_INTERVAL_MS = 30_000;
+const MAX_BACKLOG_CHARACTERS = 1 << 20;
 const CLEAR_LINE = '\r\x1b[K';
 
 export class ProgressView {
@@ -13,6 +14,7 @@ export class ProgressView {
   private latest: Progress | undefined;
   private timer: NodeJS.Timeout | undefined;
   private isDrawn = false;
+  private skipped = 0;
 
   constructor(private readonly stream: NodeJS.WriteStream) {}
 
@@ -23,8 +25,17 @@ export class ProgressView {
     this.timer ??= setInterval(() => this.draw(), this.stream.isTTY ? TERMINAL_INTERVAL_MS : LOG_INTERVAL_MS).unref();
   }
 
+  /** Prints it, unless the stream's reader is so far behind that memory would fill up. */
+  notice(message: string): void {
+    if (this.stream.writableLength > MAX_BACKLOG_CHARACTERS) this.skipped++;
+    else this.print(message);
+  }
+
   print(message: string): void {
     this.erase();
+    if (this.skipped > 0)
+      this.stream.write(`(${formatCount(this.skipped)} lines left out, since they were not read in time)\n`);
+    this.skipped = 0;
     this.stream.write(`${message}\n`);
   }
 

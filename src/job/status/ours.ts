@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { forgetListings } from '../../io/locations/store.js';
 import { liveClaims } from '../claim.js';
 import { paths } from '../folder.js';
-import { allRanks } from '../plan.js';
+import { allRanks, readItems } from '../plan.js';
 import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
 import { readMarkers, surveyTask } from '../survey.js';
 import type { Failure, Job, JobKind, Run } from '../types.js';
@@ -133,6 +133,9 @@ export class StatusReader {
         else state = hasNoEnd && attempt && !queue!.isKnown ? 'unknown' : 'failed';
         if (state === 'failed') failedTasks.push(failure!);
       }
+      if (state !== 'done' && state !== 'running' && kind.recount)
+        // The stored counts stand if the inputs cannot be read any more.
+        Object.assign(task, await kind.recount(readItems(job, rank)[0], this.run).catch(() => ({})));
       if (state === 'queued') [task.failed, task.failures] = [0, []];
       if (state === 'running' || state === 'queued') items[state] += task.total - task.done - task.failed;
       for (const name of ['total', 'done', 'failed'] as const) items[name] += task[name];

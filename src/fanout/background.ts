@@ -1,0 +1,63 @@
+// What a program leaves running when it exits with success, as a script does that starts its writers with `&`.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { signalGroup } from '../io/child.js';
+import { findProcesses, openFilesOf } from '../io/usage.js';
+
+const LOOK_MS = 200;
+const MARK = 'SHARDMILL_WORKER_START';
+export const QUIET_SECONDS = 30;
+
+/** What one start of the program is to make. */
+export interface Expected {
+  /** When an output last changed, in milliseconds since 1970. */
+  lastChangeAt(): number;
+  isOutput(realPath: string): boolean;
+  /** `whole` if each output is there and is known to be whole, and `there` if some may be cut. */
+  state(): Promise<'whole' | 'there' | 'missing'>;
+}
+
+export class Background {
+  /** Every process of the start inherits this, even if it leaves the process group. */
+  readonly env = { [MARK]: randomUUID() };
+
+  constructor(
+    private readonly expected: Expected,
+    private readonly isStopped: () => boolean,
+    private readonly quietSeconds = QUIET_SECONDS,
+  ) {}
+
+  /** Waits while those processes may still be writing. Gives `idle` if some outlast the wait, with every output there. */
+  async wait(groups: ReadonlySet<number>): Promise<'ended' | 'idle' | 'unfinished'> {
+    const { expected } = this;
+    let [activeAt, changedAt] = [Date.now(), 0];
+    for (let look = 0; this.find(groups).length > 0; look++) {
+      if (this.isStopped()) return 'unfinished';
+      // Helpers such as Python's resource tracker end within a look. The longer the wait, the rarer the checks.
+      if (Number.isInteger(Math.log2(look)) && !this.holdsOutput(groups) && (await expected.state()) === 'whole') break;
+      if (Date.now() - activeAt > this.quietSeconds * 1000) {
+        const before = changedAt;
+        changedAt = expected.lastChangeAt();
+        if (!this.holdsOutput(groups) && (changedAt === before || changedAt < activeAt))
+          return (await expected.state()) === 'missing' ? 'unfinished' : 'idle';
+        activeAt = Date.now();
+      }
+      await sleep(LOOK_MS);
+    }
+    return 'ended';
+  }
+
+  /** Ends those that have left the program's process groups. */
+  kill(): void {
+    for (const { group } of this.find(new Set())) signalGroup(group, 'SIGKILL');
+  }
+
+  private find(groups: ReadonlySet<number>): { pid: number; group: number }[] {
+    if (process.platform === 'linux') return findProcesses(groups, `${MARK}=${this.env[MARK]}`);
+    return [...groups].filter((group) => signalGroup(group, 0)).map((group) => ({ pid: group, group }));
+  }
+
+  private holdsOutput(groups: ReadonlySet<number>): boolean {
+    return this.find(groups).some(({ pid }) => openFilesOf(pid).some((path) => this.expected.isOutput(path)));
+  }
+}

@@ -1,0 +1,74 @@
+// Damaged and doubted outputs move into the job folder, so that the program makes them again and nothing is lost.
+import * as fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { Control } from '../io/control.js';
+import { errorCode, ifExists } from '../io/errors.js';
+import { listFolder, parseJson } from '../io/files.js';
+import { readNotes, UNFINISHED } from './in-flight.js';
+import type { Outputs } from './outputs.js';
+
+const MAX_NOTICES = 10;
+
+const causesFolder = (jobFolder: string): string => join(jobFolder, 'set-aside-causes');
+const asidePath = (jobFolder: string, { naming }: Outputs, id: string): string =>
+  join(jobFolder, 'set-aside', naming.nameOf(id));
+
+function moveAside(path: string, target: string): void {
+  fs.mkdirSync(dirname(target), { recursive: true });
+  try {
+    ifExists(() => fs.renameSync(path, target));
+  } catch (error) {
+    if (errorCode(error) !== 'EXDEV') throw error;
+    fs.cpSync(path, target, { recursive: true });
+    fs.rmSync(path, { recursive: true });
+  }
+}
+
+/** `node` is the prefix of a node's files in the job folder. */
+export function setAside(
+  causes: ReadonlyMap<number, string>,
+  outputs: Outputs,
+  { jobFolder, node }: { jobFolder: string; node: string },
+  { onNotice }: Control,
+): void {
+  if (causes.size === 0) return;
+  fs.mkdirSync(causesFolder(jobFolder), { recursive: true });
+  let count = 0;
+  for (const [entry, cause] of causes) {
+    const [id, path] = [outputs.manifest.ids.at(entry), outputs.pathOf(entry)];
+    if (count++ < MAX_NOTICES) onNotice?.(`setting aside ${path}: ${cause}`);
+    moveAside(path, asidePath(jobFolder, outputs, id));
+    fs.appendFileSync(join(causesFolder(jobFolder), `${node || 'all'}.jsonl`), `${JSON.stringify({ id, cause })}\n`);
+  }
+  if (count > MAX_NOTICES) onNotice?.(`setting aside ${count - MAX_NOTICES} more`);
+}
+
+/** By id, why each file that still lies there was set aside. */
+export function listSetAside(jobFolder: string, outputs: Outputs): Map<string, string> {
+  const causes = new Map<string, string>();
+  for (const name of listFolder(causesFolder(jobFolder)))
+    for (const line of fs.readFileSync(join(causesFolder(jobFolder), name), 'utf8').split('\n')) {
+      const { id, cause } = parseJson<{ id: string; cause: string }>(line) ?? {};
+      if (id !== undefined && fs.existsSync(asidePath(jobFolder, outputs, id))) causes.set(id, cause!);
+    }
+  return causes;
+}
+
+/** Sets aside what may have been cut when shardmill itself was killed: on one node, or with no `node` on all. */
+export async function recoverFromKill(
+  open: () => Promise<Outputs>,
+  place: { jobFolder: string; node: string },
+  control: Control,
+): Promise<void> {
+  const { notes, written } = readNotes(place.jobFolder, place.node);
+  if (written.size > 0) {
+    const outputs = await open();
+    const entries = [...written].flatMap((path) => outputs.entryNamed(path.slice(outputs.folder.length + 1)) ?? []);
+    const causes = new Map<number, string>();
+    await outputs.check(entries, { signal: control.signal }, (entry, verdict) => {
+      if (verdict.state === 'valid' && verdict.mayBeCut) causes.set(entry, UNFINISHED);
+    });
+    setAside(causes, outputs, place, control);
+  }
+  for (const note of notes) fs.rmSync(note, { force: true });
+}

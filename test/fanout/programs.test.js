@@ -1,0 +1,195 @@
+// Ordinary programs that crash, write in the background or print a lot, and the GPUs that they are given.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { Writable } from 'node:stream';
+import { test } from 'node:test';
+import fc from 'fast-check';
+import { checkOutput } from '../../dist/src/fanout/output-check.js';
+import { ProgressView } from '../../dist/src/view/progress.js';
+import { peerPython, torchPython } from '../../scripts/peers.js';
+import {
+  expectExit,
+  isRunning,
+  list,
+  needs,
+  newFolder,
+  SEEDED,
+  start,
+  succeed,
+  waitFor,
+  writeScript,
+} from '../helpers/run.js';
+
+const onLinux = needs('Linux', process.platform === 'linux');
+const ids = (count) => Array.from({ length: count }, (_, id) => id);
+const writeManifest = (cwd, all) =>
+  fs.writeFileSync(join(cwd, 'm.jsonl'), all.map((id) => `{"id":"${id}"}\n`).join(''));
+const texts = (cwd) =>
+  list(join(cwd, 'out'))
+    .filter((name) => /^\d+\.txt$/.test(name))
+    .map((name) => fs.readFileSync(join(cwd, 'out', name), 'utf8'));
+
+function workspace(count) {
+  const cwd = newFolder();
+  writeManifest(cwd, ids(count));
+  return cwd;
+}
+
+const FLAGS = '--manifest m.jsonl -o out --pattern {id}.txt --json';
+/** Runs `each` for every id `$i` of the worker's share, with `$o` as its output, and then `after`. */
+function fanout(each, { after = ':', flags = '--workers 1', manifest = '{chunk_manifest}' } = {}) {
+  const script = `for i in $(awk -F'"' "(NR - 1) % $3 == $2 { print \\$4 }" "$1"); do o=out/$i.txt; ${each}; done; ${after}`;
+  return [
+    ...`fanout ${FLAGS} --stagger 0 ${flags}`.split(' '),
+    '--',
+    'sh',
+    '-c',
+    script,
+    'sh',
+    manifest,
+    '{chunk}',
+    '{chunks}',
+  ];
+}
+
+for (const manifest of ['{chunk_manifest}', '{manifest}']) {
+  test(`with ${manifest}, every file of a start that dies is made again`, async () => {
+    const cwd = workspace(8);
+    const each = '[ -e $o ] && continue; echo head > $o; [ -e died ] && echo tail >> $o';
+    const { json } = await succeed(fanout(each, { after: '[ -e died ] || { touch died; kill -9 $$; }', manifest }), {
+      cwd,
+    });
+    assert.deepEqual(texts(cwd), Array(8).fill('head\ntail\n'));
+    assert.deepEqual(
+      json.audit.setAside.examples.map(({ id, isRedone }) => isRedone && Number(id)),
+      ids(8),
+    );
+  });
+
+  test(`with ${manifest}, an entry that is cut every time costs only itself`, async () => {
+    const cwd = workspace(12);
+    const each = 'echo head > $o; [ $i = 7 ] && exit 1; echo tail >> $o';
+    const { audit } = (await expectExit(1, fanout(each, { flags: '--workers 2 --keep-going', manifest }), { cwd }))
+      .json;
+    assert.deepEqual([audit.missing.examples, texts(cwd)], [['7'], Array(11).fill('head\ntail\n')]);
+    assert.match(audit.setAside.examples[0].cause, /did not end well/);
+  });
+}
+
+test('a crash at exit costs nothing if the files were renamed or are checked', onLinux, async () => {
+  const after = 'kill -SEGV $$';
+  await succeed(fanout('echo x > out/.tmp; mv out/.tmp $o', { after }), { cwd: workspace(4) });
+  await succeed(fanout('echo x > $o', { after, flags: '--workers 1 --check true' }), { cwd: workspace(4) });
+  const { json } = await expectExit(1, fanout('echo x > $o', { after }), { cwd: workspace(2) });
+  assert.deepEqual([json.audit.valid, json.audit.setAside.count], [0, 2]);
+});
+
+test('a start has not ended while its background processes write', onLinux, async () => {
+  for (const prefix of ['', 'setsid']) {
+    const cwd = workspace(2);
+    await succeed(fanout(`${prefix} sh -c "echo head > $o; sleep 1; echo tail >> $o" >/dev/null 2>&1 & :`), { cwd });
+    assert.deepEqual(texts(cwd), Array(2).fill('head\ntail\n'));
+  }
+  const cwd = workspace(2);
+  await succeed(
+    fanout('echo x > $o', { after: 'setsid sleep 600 & echo $! > pid', flags: '--workers 1 --check true' }),
+    { cwd },
+  );
+  await waitFor('the idle process to end', () => !isRunning(Number(fs.readFileSync(join(cwd, 'pid')))));
+});
+
+test('new entries come before those that failed, and status and retry count entries', async () => {
+  const cwd = workspace(40);
+  const args = fanout('echo $i >> order; [ $i -ge 100 ] || exit 1; echo x > $o', { flags: '--workers 1 --retries 0' });
+  assert.match((await expectExit(1, args, { cwd })).json.failures[0].cause, /stopped early.*--keep-going/s);
+  writeManifest(cwd, ids(40).toSpliced(17, 0, 100, 101));
+  fs.rmSync(join(cwd, 'order'));
+  assert.equal((await expectExit(1, args, { cwd })).json.audit.valid, 2);
+  assert.match(fs.readFileSync(join(cwd, 'order'), 'utf8'), /^100\n101\n/);
+  fs.rmSync(join(cwd, 'out/100.txt'));
+  const { items } = (await expectExit(1, ['status', 'out', '--json'], { cwd })).json;
+  assert.deepEqual([items.done, items.total], [1, 42]);
+  assert.match((await expectExit(1, ['retry', 'out'], { cwd })).stderr, /^2 of 42 entries done/m);
+});
+
+test('SIGTERM stops an audit in the middle of a --check', async () => {
+  const cwd = workspace(1);
+  await succeed(fanout('echo x > $o'), { cwd });
+  const { child, result } = start(['audit', ...FLAGS.split(' '), '--check', 'touch began; sleep 600; true'], { cwd });
+  await waitFor('the check', () => fs.existsSync(join(cwd, 'began')));
+  child.kill('SIGTERM');
+  assert.equal((await result).status, 143);
+});
+
+test('lines that nobody reads are counted, not kept', () => {
+  const stalled = new Writable({ write: () => undefined });
+  const view = new ProgressView(stalled);
+  for (let line = 0; line < 100_000; line++) view.notice('x'.repeat(99));
+  assert.ok(stalled.writableLength < 2 << 20);
+});
+
+test('each worker is left one GPU, in the variables of CUDA and ROCm', async () => {
+  const unset = { CUDA_VISIBLE_DEVICES: undefined, HIP_VISIBLE_DEVICES: undefined, ROCR_VISIBLE_DEVICES: undefined };
+  const show = 'printf %s "$CUDA_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES" > $o';
+  const seen = async (env, flags = '--retries 0') => {
+    const cwd = workspace(2);
+    const { stderr } = await succeed(fanout(show, { flags, manifest: '{manifest}' }), {
+      cwd,
+      env: { ...unset, ...env },
+    });
+    return [...texts(cwd), ...(/nvidia-smi.*Unable/.test(stderr) ? ['warned'] : [])].join(' ');
+  };
+  const allocated = { SLURM_JOB_ID: '1', CUDA_VISIBLE_DEVICES: '4,5', ROCR_VISIBLE_DEVICES: '4,5' };
+  assert.equal(await seen(allocated), '4/0/4 5/0/5');
+  assert.equal(await seen({ ROCR_VISIBLE_DEVICES: '4,5' }), '0/0/4 0/0/5');
+  assert.equal(await seen({ ROCR_VISIBLE_DEVICES: '4,5,6', HIP_VISIBLE_DEVICES: '0,2' }), '0/0/4,5,6 2/2/4,5,6');
+  assert.equal(await seen({ CUDA_VISIBLE_DEVICES: '2,-1,1' }), '2/2/ 2/2/');
+  const smi =
+    'echo "GPU 0: A (UUID: GPU-a)"; echo "Unable to determine the device handle"; echo "GPU 2: A (UUID: GPU-c)"; exit 255';
+  const PATH = `${join(writeScript(join(newFolder(), 'nvidia-smi'), smi), '..')}:${process.env.PATH}`;
+  assert.equal(await seen({ PATH }), 'GPU-a/GPU-a/ GPU-c/GPU-c/ warned');
+  const { stderr } = await expectExit(2, fanout(show, { flags: '--devices 0,5' }), {
+    cwd: workspace(1),
+    env: allocated,
+  });
+  assert.match(stderr, /--devices 0 is outside/);
+});
+
+test(
+  'a known format is whole as Python writes it, and never when it is cut',
+  needs('PyTorch', fs.existsSync(torchPython)),
+  async () => {
+    const cwd = newFolder();
+    const script = `
+import json, struct, tarfile, wave, numpy, torch
+from PIL import Image
+noise = numpy.random.default_rng(0).integers(0, 255, (40, 40, 3), "uint8")
+torch.save({"codes": torch.from_numpy(noise)}, "a.pt")
+for name in ("a.png", "a.jpg"): Image.fromarray(noise).save(name)
+json.dump({"loss": [float("nan"), -float("inf"), 1.5]}, open("a.json", "w"), indent=1)
+with wave.open("a.wav", "wb") as sound: sound.setparams((1, 2, 8000, 0, "NONE", "")); sound.writeframes(noise.tobytes())
+with tarfile.open("a.tar", "w") as archive: archive.add("a.wav"); archive.add("a.pt")
+header = json.dumps({"__metadata__": {"a": "b"}, "x": {"dtype": "U8", "shape": [4800], "data_offsets": [0, 4800]}}).encode()
+open("a.safetensors", "wb").write(struct.pack("<Q", len(header)) + header + noise.tobytes())`;
+    execFileSync(torchPython, ['-c', script], { cwd });
+    execFileSync(
+      peerPython,
+      ['-c', 'import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table({"x": range(99)}), "a.parquet")'],
+      { cwd },
+    );
+    assert.equal(list(cwd).length, 8);
+    for (const name of list(cwd)) {
+      const [path, bytes] = [join(cwd, name), fs.readFileSync(join(cwd, name))];
+      assert.deepEqual(await checkOutput(path, {}), { state: 'valid', bytes: bytes.length, mayBeCut: false }, name);
+      // A tar's last zeros only pad it.
+      const max = name === 'a.tar' ? bytes.findLastIndex(Boolean) : bytes.length - 1;
+      const property = fc.asyncProperty(fc.integer({ min: 1, max }), async (length) => {
+        fs.writeFileSync(path, bytes.subarray(0, length));
+        assert.equal((await checkOutput(path, {})).state, 'damaged', name);
+      });
+      await fc.assert(property, { ...SEEDED, numRuns: 200 });
+    }
+  },
+);
