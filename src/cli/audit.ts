@@ -1,7 +1,8 @@
 import type { Argv } from 'yargs';
 import type { AuditReport } from '../commands/audit.js';
+import { formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
-import { formatBytes, formatCount, formatTable } from '../view/format.js';
+import { formatBytes, formatTable } from '../view/format.js';
 import { recordFlags, switchFlag, textFlag } from './flags.js';
 import { type GlobalFlags, runSession } from './session.js';
 

@@ -1,8 +1,8 @@
 import type { Argv } from 'yargs';
 import type { CatReport } from '../commands/cat.js';
 import { refuseValue } from '../io/checks.js';
+import { formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
-import { formatCount } from '../view/format.js';
 import {
   jobFlags,
   listFlag,

@@ -1,7 +1,7 @@
 import type { Argv } from 'yargs';
 import type { ClipsReport } from '../extract/report.js';
 import { refuseValue } from '../io/checks.js';
-import { formatCount } from '../view/format.js';
+import { formatCount } from '../io/counts.js';
 import { clusterFlags } from './cluster-flags.js';
 import { jobFlags, numberFlag, positionals, repeatedFlag, switchFlag, textFlag } from './flags.js';
 import { describeFrames, extractFlags, imageFlags, samplingFlags } from './frames.js';

@@ -40,5 +40,5 @@ export const resourceFlags = {
 export const clusterFlags = {
   ...resourceFlags,
   tasks: numberFlag('tasks', 'Split the work into this many tasks [32 on Slurm]', 'n-jobs'),
-  task: textFlag('In your own batch script, do one share: I/N from 0, or auto'),
+  task: textFlag('In your own batch script, do part I of N: I/N from 0, or auto'),
 } as const;

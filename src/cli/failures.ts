@@ -1,8 +1,8 @@
 // The lines in which `status` tells what failed.
+import { formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
 import { gistOf } from '../job/status/causes.js';
 import type { FailedTask, JobStatus } from '../job/status/types.js';
-import { formatCount } from '../view/format.js';
 
 const MAX_RANGES = 20;
 

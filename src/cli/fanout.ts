@@ -39,7 +39,7 @@ function describe({ dryRun, audit, failures, jobDir }: FanoutReport): string {
     failures.length > 0
       ? [`The workers' logs are in ${jobDir}/worker_logs. The same command does what is missing.`]
       : [];
-  const result = audit ? [describeAudit(audit)] : failures.length === 0 ? ['This share is done.'] : [];
+  const result = audit ? [describeAudit(audit)] : failures.length === 0 ? ["This task's part is done."] : [];
   return [...result, ...failures.map(({ cause }) => `shardmill: ${cause}`), ...logs].join('\n');
 }
 

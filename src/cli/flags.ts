@@ -11,6 +11,12 @@ function last(value: string | string[]): string {
   return Array.isArray(value) ? value.at(-1)! : value;
 }
 
+const VALUE_KINDS = new Map<string, 'number' | 'size'>();
+/** One name can be a number in one command and text in another, so the first word of its help tells them apart. */
+const keyOf = (name: string, describe: string): string => `${name} ${describe.split(/\s/)[0]}`;
+export const valueKindOf = (name: string, describe: string): string | undefined =>
+  VALUE_KINDS.get(keyOf(name, describe));
+
 /** A flag with one value, which `read` turns into an option. */
 export function valueFlag<T>(
   describe: string,
@@ -32,6 +38,7 @@ export function numberFlag(
   describe: string,
   alias?: string | string[],
 ): ReturnType<typeof valueFlag<number>> {
+  VALUE_KINDS.set(keyOf(name, describe), 'number');
   const read = (text: string): number =>
     text.trim() === '' || Number.isNaN(Number(text)) ? refuseValue(`--${name}`, 'a number', text) : Number(text);
   return valueFlag(describe, read, { alias });
@@ -39,6 +46,7 @@ export function numberFlag(
 
 /** K, M, G and T are powers of 1024, with or without `iB`. KB, MB, GB and TB are powers of 1000. */
 export function sizeFlag(name: string, describe: string): ReturnType<typeof valueFlag<number>> {
+  VALUE_KINDS.set(keyOf(name, describe), 'size');
   return valueFlag(describe, (text) => {
     const [, number, prefix, suffix] =
       /^(\d+\.?\d*(?:e\d+)?) ?([kmgt]?)(i?b?)$/.exec(text.toLowerCase()) ??
@@ -51,6 +59,7 @@ export function pixelsFlag(
   name: string,
   describe: string,
 ): ReturnType<typeof valueFlag<{ width: number; height: number }>> {
+  VALUE_KINDS.set(keyOf(name, describe), 'size');
   return valueFlag(describe, (text) => {
     const [, width, height = width] =
       /^(\d+)(?:[x×](\d+))?$/i.exec(text) ?? refuseValue(`--${name}`, 'N or WIDTHxHEIGHT, such as 640x360', text);
@@ -112,6 +121,7 @@ export function onlyPositional(argv: { _: (string | number)[] }, what: string, c
 }
 
 export const globalFlags = {
+  'help-all': switchFlag('Show help, with the cluster flags'),
   json: switchFlag('Print the final report as one JSON object'),
   quiet: switchFlag('Print no progress and no messages, except for a failure', 'q'),
   verbose: switchFlag('Print more, and stack traces', 'v'),

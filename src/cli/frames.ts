@@ -1,6 +1,7 @@
 import type { Argv } from 'yargs';
 import type { FramesReport } from '../extract/report.js';
-import { formatBytes, formatCount } from '../view/format.js';
+import { countOf, formatCount } from '../io/counts.js';
+import { formatBytes } from '../view/format.js';
 import { clusterFlags } from './cluster-flags.js';
 import {
   decoderChoiceFlags,
@@ -66,8 +67,8 @@ const flags = {
 export function describeFrames(report: FramesReport, output: string): string {
   const unit = /%\d*d/.test(output) ? 'shards' : 'videos';
   const skipped = report.sourceFrames > 0 ? Math.round(100 * (1 - report.decodedFrames / report.sourceFrames)) : 0;
-  const adopted = report.adopted > 0 ? `Adopted ${formatCount(report.adopted)} folders. ` : '';
-  const work = `${adopted}Wrote ${formatCount(report.frames)} frames (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
+  const adopted = report.adopted > 0 ? `Adopted ${countOf(report.adopted, 'folders')}. ` : '';
+  const work = `${adopted}Wrote ${countOf(report.frames, 'frames')} (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
   const lines = [describeJob(report, unit, work)];
   if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {

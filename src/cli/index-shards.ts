@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import type { IndexReport } from '../commands/index-shards.js';
-import { formatCount } from '../view/format.js';
+import { countOf } from '../io/counts.js';
 import { numberFlag, positionals, recordFlags, textFlag } from './flags.js';
 import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
@@ -14,7 +14,7 @@ function describe({ ok, dryRun, failures, samples, items, output }: IndexReport)
       ...failures.map(({ source, cause }) => `${source}: ${cause}`),
       isForDali ? 'Not every shard has its index.' : 'No index was written.',
     ].join('\n');
-  return `Counted ${formatCount(samples)} samples for ${output}${isForDali ? '' : ' and the sizes.json beside it'}.`;
+  return `Counted ${countOf(samples, 'samples')} for ${output}${isForDali ? '' : ' and the sizes.json beside it'}.`;
 }
 
 export function addIndex(cli: Argv<GlobalFlags>): void {

@@ -1,16 +1,17 @@
 import { quoteForShell } from '../io/command.js';
+import { countOf, formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
-import { formatCount, formatDuration } from '../view/format.js';
+import { formatDuration } from '../view/format.js';
 
 /** How a job ended, in words. `work` says what this run made. */
 export function describeJob(report: JobReport, unit: string, work: string): string {
   const { total, done, alreadyDone } = report.items;
   if (report.dryRun) {
-    return `Dry run: ${formatCount(total - done)} of ${formatCount(total)} ${unit} to do, for ${report.output}. Nothing was written.`;
+    return `Dry run: ${formatCount(total - done)} of ${countOf(total, unit)} to do, for ${report.output}. Nothing was written.`;
   }
   const earlier = alreadyDone > 0 ? ` (${formatCount(alreadyDone)} by earlier runs)` : '';
-  const lines = [`${formatCount(done)} of ${formatCount(total)} ${unit} done${earlier}: ${report.output}`];
+  const lines = [`${formatCount(done)} of ${countOf(total, unit)} done${earlier}: ${report.output}`];
   if (done > alreadyDone) lines.push(`${work} in ${formatDuration(report.seconds)}.`);
   if (report.failures.length > 0 && report.jobDir === null) {
     lines.push(...report.failures.map(({ cause }) => `shardmill: ${cause}`));
@@ -34,9 +35,9 @@ export function describeSubmission({
     return { words: slurm.scripts.join('\n').trimEnd() || '# Nothing is left to submit.', isData: true };
   const lines = [
     slurm.submitted > 0 &&
-      `Submitted ${formatCount(slurm.submitted)} tasks as Slurm jobs ${slurm.jobIds.join(', ')}. The work is not done yet.`,
+      `Submitted ${countOf(slurm.submitted, 'tasks')} as Slurm jobs ${slurm.jobIds.join(', ')}. The work is not done yet.`,
     slurm.alreadyActive > 0 &&
-      `${formatCount(slurm.alreadyActive)} tasks are queued or running already, and were not submitted again.`,
+      `${countOf(slurm.alreadyActive, 'tasks')} ${slurm.alreadyActive === 1 ? 'is' : 'are'} queued or running already, and not submitted again.`,
     `Output:   ${output}`,
     `Logs:     ${slurm.logs}`,
     `Progress: shardmill status ${quoteForShell(jobDir!)}`,

@@ -1,11 +1,12 @@
 // status, retry and cancel, and the command that our batch scripts run.
 import type { Argv } from 'yargs';
 import { quoteForShell } from '../io/command.js';
+import { countOf, formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
 import type { JobLocator } from '../job/locate.js';
 import type { RetryReport } from '../job/rerun.js';
 import type { JobStatus } from '../job/status/types.js';
-import { formatCount, formatDuration, formatRate } from '../view/format.js';
+import { formatDuration, formatRate } from '../view/format.js';
 import { resourceFlags } from './cluster-flags.js';
 import { describeFailures } from './failures.js';
 import { jobFlags, numberFlag, onlyPositional, pngFlag, positionals, switchFlag, textFlag } from './flags.js';
@@ -112,8 +113,8 @@ function describeEntries(
   { total, done }: { total: number; done: number },
 ): string {
   const counts = dryRun
-    ? `Dry run: ${formatCount(total - done)} of ${formatCount(total)} entries to do, for ${output}. Nothing was written.`
-    : `${formatCount(done)} of ${formatCount(total)} entries done: ${output}`;
+    ? `Dry run: ${formatCount(total - done)} of ${countOf(total, 'entries')} to do, for ${output}. Nothing was written.`
+    : `${formatCount(done)} of ${countOf(total, 'entries')} done: ${output}`;
   return [counts, ...new Set(failures.map(({ cause }) => `shardmill: ${cause}`))].join('\n');
 }
 

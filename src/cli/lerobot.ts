@@ -1,9 +1,10 @@
-import type { Argv } from 'yargs';
+import type { Argv, InferredOptionTypes } from 'yargs';
+import { countOf } from '../io/counts.js';
 import type { DatasetTotals } from '../lerobot/job/merging.js';
 import { refuseValue } from '../io/checks.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
-import { formatCount, formatDuration } from '../view/format.js';
+import { formatDuration } from '../view/format.js';
 import { clusterFlags, resourceFlags } from './cluster-flags.js';
 import {
   ffmpegFlag,
@@ -51,7 +52,7 @@ const episodesFlag = (describe: string): ReturnType<typeof textFlag<string>> => 
 });
 
 function describeDataset(report: JobReport & DatasetTotals, from: string): string {
-  const what = `${formatCount(report.episodes)} episodes (${formatCount(report.frames)} frames) ${from}`;
+  const what = `${countOf(report.episodes, 'episodes')} (${countOf(report.frames, 'frames')}) ${from}`;
   if (report.dryRun) return `Dry run: ${what} would go to ${report.output}. Nothing was written.`;
   if (!report.ok) {
     const failures = report.failures.map(
@@ -65,34 +66,38 @@ function describeDataset(report: JobReport & DatasetTotals, from: string): strin
   return `Wrote ${what} to ${report.output} in ${formatDuration(report.seconds)}.`;
 }
 
+const mergeFlags = { ...commonFlags, ...reconcileFlags, ...packingFlags, ...jobFlags, ...resourceFlags };
+
+function withMergeFlags(
+  command: Argv<GlobalFlags>,
+): Argv<Omit<GlobalFlags, keyof typeof mergeFlags> & InferredOptionTypes<typeof mergeFlags>> {
+  return command
+    .options(mergeFlags)
+    .group(Object.keys(packingFlags), 'Files:')
+    .group(Object.keys(jobFlags), 'Job:')
+    .group(Object.keys(resourceFlags), 'Cluster [16 cores, 8G for each, 08:00:00]:');
+}
+
 function addMerge(cli: Argv<GlobalFlags>): void {
   cli.command(
     'merge',
     'Merge datasets, or numbered shards, into one',
     (command) =>
-      command
+      withMergeFlags(command)
         .usage('$0 lerobot merge [DATASET...] -o OUTPUT')
         .options({
-          ...commonFlags,
           'shards-dir': textFlag('Take shard_0000, shard_0001 and so on from this folder'),
           'num-shards': numberFlag('num-shards', 'How many there must be [up to the highest that is there]'),
           'output-repo-id': textFlag('Shown in the report; the format does not store it'),
           'allow-missing': switchFlag('Merge the good datasets, and list the others'),
-          ...reconcileFlags,
-          ...packingFlags,
-          ...jobFlags,
-          ...resourceFlags,
         })
-        .group(Object.keys(packingFlags), 'Files:')
-        .group(Object.keys(jobFlags), 'Job:')
-        .group(Object.keys(resourceFlags), 'Cluster [16 cores, 8G for each, 08:00:00]:')
         .example('$0 lerobot merge --shards-dir shards --num-shards 100 -o droid', 'Refuses unless all 100 are sound')
         .example('$0 lerobot merge monday tuesday -o week', 'Two recordings')
         .example('$0 lerobot merge old -o new', 'From v2.0 or v2.1 to v3.0'),
     async (argv) => {
       const { lerobotMerge } = await import('../commands/lerobot-merge.js');
       await runSession(argv, (control) => lerobotMerge({ ...argv, inputs: positionals(argv, 2), ...control }), {
-        describe: (report) => describeDataset(report, `of ${formatCount(report.datasets)} datasets`),
+        describe: (report) => describeDataset(report, `of ${countOf(report.datasets, 'datasets')}`),
         afterword: ({ skipped, outputRepoId }) => [
           ...(outputRepoId === null ? [] : [`Repo id: ${outputRepoId}`]),
           ...(skipped.length > 0
@@ -114,21 +119,13 @@ function addSelect(cli: Argv<GlobalFlags>): void {
     'select',
     'Copy some episodes to a new dataset, or split one',
     (command) =>
-      command
+      withMergeFlags(command)
         .usage('$0 lerobot select DATASET -o OUTPUT')
         .options({
-          ...commonFlags,
           episodes: episodesFlag('Keep these, such as 1,4-9'),
           'exclude-episodes': episodesFlag('Keep all but these'),
           split: sharesFlag('split', 'Split in order, such as train=90,val=10, with {split} in the output'),
-          ...reconcileFlags,
-          ...packingFlags,
-          ...jobFlags,
-          ...resourceFlags,
         })
-        .group(Object.keys(packingFlags), 'Files:')
-        .group(Object.keys(jobFlags), 'Job:')
-        .group(Object.keys(resourceFlags), 'Cluster [16 cores, 8G for each, 08:00:00]:')
         .example('$0 lerobot select all --exclude-episodes 3,17 -o good', 'Without two bad episodes')
         .example("$0 lerobot select all --split train=90,val=10 -o 'out/{split}'", 'Two datasets'),
     async (argv) => {

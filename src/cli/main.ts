@@ -12,6 +12,7 @@ import { addDoctor } from './doctor.js';
 import { addFanout } from './fanout.js';
 import { globalFlags } from './flags.js';
 import { addFrames } from './frames.js';
+import { findHelpRequest, rewriteHelp } from './help.js';
 import { addIndex } from './index-shards.js';
 import { addJobCommands } from './jobs.js';
 import { addLerobot } from './lerobot.js';
@@ -25,6 +26,7 @@ import { addVerify } from './verify.js';
 // Its single-file build loads in a third of the time of its ES modules.
 const yargs = createRequire(import.meta.url)('yargs/yargs') as typeof Yargs;
 const args = spellOutClusterFlags(process.argv.slice(2));
+const help = findHelpRequest(args);
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
   version: string;
 };
@@ -53,8 +55,8 @@ const NO_COMMAND = 'name a command; see "shardmill --help"';
 /** The command line does not fit the commands and their flags. */
 class UsageError extends Error {}
 
-function newParser(): Argv {
-  const cli = yargs(args)
+function newParser(words = args): Argv {
+  const cli = yargs(words)
     .scriptName('shardmill')
     .usage('$0 COMMAND [options]\n\nPrepares training data. Exit 0 means that everything is there.')
     .locale('en')
@@ -75,7 +77,7 @@ function newParser(): Argv {
     .example('source <($0 completion)', 'Completion for bash or zsh')
     .completion('completion', 'Print a shell completion script')
     // This check is not global, so it runs only if no command matched.
-    .check(() => NO_COMMAND, false)
+    .check(() => help !== undefined || NO_COMMAND, false)
     .fail((message, error) => {
       throw message ? new UsageError(message) : error;
     });
@@ -101,9 +103,10 @@ async function explainUsage(message: string, { parsed }: Argv): Promise<string> 
   return `${unknown.join('\n') || message}\nSee "${['shardmill', ...command].join(' ')} --help".`;
 }
 
-const cli = newParser();
+const cli = newParser(help?.args);
 try {
-  await cli.parseAsync();
+  if (help) console.log(rewriteHelp(await cli.getHelp(), help.showsAll));
+  else await cli.parseAsync();
 } catch (error) {
   const reported = error instanceof UsageError ? new RefusedError(await explainUsage(error.message, cli)) : error;
   reportError(reported, { json: args.includes('--json'), verbose: args.includes('--verbose') });

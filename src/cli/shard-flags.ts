@@ -1,6 +1,7 @@
 // The flags and the closing words that the commands for tar shards share.
+import { countOf, formatCount } from '../io/counts.js';
 import type { WriteReport } from '../tar/output/written.js';
-import { formatBytes, formatCount, formatDuration } from '../view/format.js';
+import { formatBytes, formatDuration } from '../view/format.js';
 import { numberFlag, sizeFlag, switchFlag, textFlag } from './flags.js';
 
 export const INPUT_HELP =
@@ -40,8 +41,8 @@ export function describeWritten(report: WriteReport): string[] {
   }
   if (report.jobDir !== null && report.shards.length === 0)
     return ['This share is done. The task that ends last finishes the shards.'];
-  const shards = report.jobDir === null ? '' : ` in ${formatCount(report.shards.length)} shards`;
-  const what = `${formatCount(report.samples)} samples${shards} (${formatBytes(report.bytes)})`;
+  const shards = report.jobDir === null ? '' : ` in ${countOf(report.shards.length, 'shards')}`;
+  const what = `${countOf(report.samples, 'samples')}${shards} (${formatBytes(report.bytes)})`;
   const wasDone = report.items.alreadyDone === report.items.total;
   return [
     wasDone

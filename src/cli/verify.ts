@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import type { VerifyReport } from '../commands/verify.js';
-import { formatCount } from '../view/format.js';
+import { countOf, formatCount } from '../io/counts.js';
 import { listFlag, numberFlag, positionals, recordFlags, switchFlag } from './flags.js';
 import { clusterFlags } from './cluster-flags.js';
 import { type GlobalFlags, runSession } from './session.js';
@@ -10,9 +10,9 @@ function describe(report: VerifyReport): string {
   if (report.dryRun) return `Dry run: ${report.items.total - report.items.done} to check.`;
   const verdict = report.ok ? 'no problems' : `problems: ${formatCount(report.failures.length)}`;
   const contents = {
-    shards: `${formatCount(report.samples)} samples in ${formatCount(report.items.total - (report.jobDir === null ? 0 : 1))} shards`,
-    frames: `${formatCount(report.frames)} frames of ${formatCount(report.videos)} videos`,
-    lerobot: `${formatCount(report.frames)} frames in ${formatCount(report.episodes)} episodes`,
+    shards: `${countOf(report.samples, 'samples')} in ${countOf(report.items.total - (report.jobDir === null ? 0 : 1), 'shards')}`,
+    frames: `${countOf(report.frames, 'frames')} of ${countOf(report.videos, 'videos')}`,
+    lerobot: `${countOf(report.frames, 'frames')} in ${countOf(report.episodes, 'episodes')}`,
   };
   return [
     ...report.failures.map(({ source, cause }) => `${source}: ${cause}`),

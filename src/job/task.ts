@@ -5,6 +5,7 @@ import { dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LimitFunction } from 'p-limit';
 import { forEachLimited } from '../io/concurrency.js';
+import { countOf } from '../io/counts.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import { faultOf, gaveUp, inputChanged } from '../io/faults.js';
 import { removeIfEmpty, removeTree, writeDurably } from '../io/files.js';
@@ -73,7 +74,7 @@ class Task {
       claim.assertHeld();
       fs.rmSync(marker, { force: true });
       this.log(
-        `task ${this.rank} starts on ${whereWeAre()} with ${pending.length} of ${items.length} ${kind.unit} to do`,
+        `task ${this.rank} starts on ${whereWeAre()} with ${pending.length} of ${countOf(items.length, kind.unit)} to do`,
       );
       if (pending.length > 0) await this.runItems(pending, histories, journalPath);
     } catch (error) {

@@ -1,5 +1,6 @@
 // A choice of episodes, as a dataset for the merge's planner.
 import { positiveNumber, refuseValue } from '../io/checks.js';
+import { countOf } from '../io/counts.js';
 import { RefusedError } from '../io/errors.js';
 import { annotationKeys } from './annotations.js';
 import type { Dataset } from './dataset.js';
@@ -53,7 +54,8 @@ export function splitInOrder(numbers: readonly number[], shares: Record<string, 
   let next = 0;
   return entries.map(([name, share], i) => {
     const end = i === entries.length - 1 ? numbers.length : next + Math.floor((numbers.length * share) / total + 1e-9);
-    if (end === next) throw new RefusedError(`the split ${name} would get none of the ${numbers.length} episodes`);
+    if (end === next)
+      throw new RefusedError(`the split ${name} would get none of the ${countOf(numbers.length, 'episodes')}`);
     return [name, numbers.slice(next, (next = end))];
   });
 }

@@ -1,5 +1,6 @@
 // Rows from CSV or TSV, as spreadsheets and pandas save them.
 import { CsvError, Parser } from 'csv-parse';
+import { countOf } from '../io/counts.js';
 import { errorCode } from '../io/errors.js';
 import { MAX_ROW_BYTES, type Row, type TableSettings } from './row.js';
 
@@ -51,7 +52,7 @@ function rowOf(record: readonly string[], names: readonly string[], number: numb
   for (let i = 0; i < names.length; i++) cells[names[i]] = record[i];
   if (record.length >= names.length && record.slice(names.length).every((cell) => cell.trim() === ''))
     return { number, cells };
-  return { number, cells, problem: `it has ${record.length} cells, and the header has ${names.length}` };
+  return { number, cells, problem: `it has ${countOf(record.length, 'cells')}, and the header has ${names.length}` };
 }
 
 /** `head` is the first of the `chunks`. */

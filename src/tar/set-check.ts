@@ -1,6 +1,7 @@
 // Checks that a folder or a bucket prefix holds all of its shards.
 import { readdirSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
+import { countOf } from '../io/counts.js';
 import { statIfExists } from '../io/files.js';
 import { canListAgain, type InputRequest, readLines } from '../io/inputs.js';
 import { below, isPlaceName, locate, placeAt } from '../io/locations/index.js';
@@ -93,7 +94,7 @@ async function checkSet(root: string, counts: Counts, warn: (warning: Failure) =
     const count = counts.get(path);
     if (!counts.has(path) && !(await placeAt(path).exists())) faults.set(path, `it is missing, and ${by} lists it`);
     else if (count !== undefined && typeof samples === 'number' && count !== samples)
-      faults.set(path, `it has ${count} samples, and ${by} says ${samples}`);
+      faults.set(path, `it has ${countOf(count, 'samples')}, and ${by} says ${samples}`);
   }
   for (const { path, number, count } of findGaps(paths)) {
     if (faults.has(path)) continue;

@@ -1,8 +1,5 @@
 // Numbers and tables for people.
-
-export function formatCount(count: number): string {
-  return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
-}
+import { formatCount } from '../io/counts.js';
 
 export function formatRate(perSecond: number): string {
   return perSecond >= 100 ? formatCount(perSecond) : String(Number(perSecond.toPrecision(2)));

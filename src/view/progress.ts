@@ -1,6 +1,7 @@
 // Progress and messages on one stream: a bar on a terminal, a plain line every 30 s in a log.
 import type { Progress } from '../io/control.js';
-import { formatCount, formatDuration, formatRate } from './format.js';
+import { countOf, formatCount } from '../io/counts.js';
+import { formatDuration, formatRate } from './format.js';
 
 const BAR_WIDTH = 20;
 const TERMINAL_INTERVAL_MS = 200;
@@ -34,7 +35,7 @@ export class ProgressView {
   print(message: string): void {
     this.erase();
     if (this.skipped > 0)
-      this.stream.write(`(${formatCount(this.skipped)} lines left out, since they were not read in time)\n`);
+      this.stream.write(`(${countOf(this.skipped, 'lines')} left out, since they were not read in time)\n`);
     this.skipped = 0;
     this.stream.write(`${message}\n`);
   }

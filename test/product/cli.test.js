@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import { countOf } from '../../dist/src/io/counts.js';
 import { expectExit, MAIN, newFolder, succeed, writeScript } from '../helpers/run.js';
 
 test('every --help has examples', async () => {
@@ -45,3 +46,21 @@ test('bash completes commands and flags', () => {
     ['frames', 'to-video', '--short-side'],
   );
 });
+
+test('help names numbers and sizes, and keeps the cluster flags for --help-all', async () => {
+  const [short, all] = [(await succeed(['cat', '--help'])).stdout, (await succeed(['cat', '--help-all'])).stdout];
+  for (const line of [
+    /--max-count .*\[number\]$/m,
+    /--max-size .*\[size\]$/m,
+    /--where .*\[string\]$/m,
+    /^Cluster: .*\n\n/m,
+  ])
+    assert.match(short, line);
+  assert.deepEqual([short.includes('--qos'), all.includes('--qos')], [false, true]);
+});
+
+test('a count agrees with its noun', () =>
+  assert.deepEqual(
+    [countOf(1, 'shards'), countOf(1, 'entries'), countOf(1, 'files checked'), countOf(1200, 'shards')],
+    ['1 shard', '1 entry', '1 file checked', '1,200 shards'],
+  ));

@@ -1,4 +1,5 @@
 import { basename, join, relative } from 'node:path';
+import { countOf } from '../../io/counts.js';
 import { readTreeFolder } from '../../video/frame-tree.js';
 import { COLUMNS, MAX_ROWS, type PreviewRow, type Sheet, spread, thumbnail } from './sheet.js';
 
@@ -15,10 +16,16 @@ async function sampleRows(root: string, folder: string, count: number): Promise<
   const cells = await Promise.all(
     shown.map(async ({ name }) => ({ image: await thumbnail(join(folder, name)), label: name })),
   );
-  return [{ heading: `${relative(root, folder) || basename(root)} (${frames.length} frames)`, cells }];
+  return [{ heading: `${relative(root, folder) || basename(root)} (${countOf(frames.length, 'frames')})`, cells }];
 }
 
 export async function previewFrameTree(root: string): Promise<Sheet> {
   const [rows, { folders }] = await Promise.all([sampleRows(root, root, MAX_ROWS), readTreeFolder(root)]);
-  return { summary: folders.length > 0 ? `${rows.length} videos, from ${folders.length} folders` : 'one video', rows };
+  return {
+    summary:
+      folders.length > 0
+        ? `${countOf(rows.length, 'videos')}, from ${countOf(folders.length, 'folders')}`
+        : 'one video',
+    rows,
+  };
 }

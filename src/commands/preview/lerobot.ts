@@ -1,5 +1,6 @@
 import { mapLimited, usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import type { EpisodeRow, Reading } from '../../lerobot/episode-rows.js';
 import { Findings } from '../../lerobot/findings.js';
@@ -56,5 +57,5 @@ export async function previewLerobot(root: string, options: Control & DecoderOpt
   const rows = await (keysOfType(info, 'video').length > 0
     ? VideoTools.use(options, usableCores(), rowsWith)
     : rowsWith());
-  return { summary: `${episodes.length} of ${all.length} episodes`, rows };
+  return { summary: `${episodes.length} of ${countOf(all.length, 'episodes')}`, rows };
 }

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { basename } from 'node:path';
 import { checkImage, toSelection } from '../../extract/settings.js';
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { parseJson } from '../../io/files.js';
 import { requestOf } from '../../io/inputs.js';
@@ -133,5 +134,5 @@ export async function previewShards(options: ShardInputOptions & DecoderOptions 
   } finally {
     await temp.remove();
   }
-  return { summary: `the first samples of ${shards.length} of ${all.length} shards`, rows };
+  return { summary: `the first samples of ${shards.length} of ${countOf(all.length, 'shards')}`, rows };
 }

@@ -1,5 +1,6 @@
 // The job that merges datasets. It has one item, whose data are their paths.
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
 import type { Item, JobKind, KindTypes, Run } from '../../job/types.js';
@@ -59,7 +60,7 @@ export async function surveyDatasets(
   if (problems.length > 0 && !(allowMissing && datasets.length > 0)) {
     const advice = datasets.length > 0 ? '\nMend them, or use --allow-missing to merge the others.' : '';
     throw new RefusedError(
-      `${roots.length - datasets.length} of ${roots.length} datasets cannot be merged:${listProblems(problems)}${advice}`,
+      `${roots.length - datasets.length} of ${countOf(roots.length, 'datasets')} cannot be merged:${listProblems(problems)}${advice}`,
     );
   }
   if (totalsOf(datasets).episodes === 0) throw new RefusedError('none of the datasets has an episode');
