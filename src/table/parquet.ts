@@ -1,7 +1,7 @@
 // Rows from a parquet file.
 import { writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { type DataType, tableFromIPC, Type } from '@uwdata/flechette';
+import { type DataType, Type } from '@uwdata/flechette';
 import {
   asyncBufferFromFile,
   type FileMetaData,
@@ -11,6 +11,8 @@ import {
 } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
 import { TempFolder } from '../io/temp-folder.js';
+import { ARROW_SCHEMA_KEY, readArrowFields } from './arrow-schema.js';
+import { asDamage, checkFooter } from './parquet-damage.js';
 import type { Row } from './row.js';
 
 /** A row group may be far larger than memory once its values are objects. */
@@ -28,8 +30,8 @@ function ticksPerSecond(type: DataType): number | undefined {
 
 /** Times and durations are stored as counts of some unit. Only Arrow's own schema tells a duration from an integer. */
 function findTimeColumns(metadata: FileMetaData): [name: string, ticksPerSecond: number][] {
-  const arrow = metadata.key_value_metadata?.find(({ key }) => key === 'ARROW:schema')?.value;
-  const fields = arrow ? tableFromIPC(Buffer.from(arrow, 'base64')).schema.fields : [];
+  const arrow = metadata.key_value_metadata?.find(({ key }) => key === ARROW_SCHEMA_KEY)?.value;
+  const fields = arrow ? readArrowFields(arrow) : [];
   return parquetSchema(metadata).children.flatMap((column): [string, number][] => {
     let leaf = column;
     while (leaf.children.length === 1) [leaf] = leaf.children;
@@ -47,10 +49,10 @@ const inSeconds = (cell: unknown, ticks: number): unknown =>
       ? null
       : Number(cell) / ticks;
 
-/** Times and durations come as seconds. */
-export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
+async function* readGroups(path: string): AsyncGenerator<Row[]> {
   const file = await asyncBufferFromFile(path);
   const metadata = await parquetMetadataAsync(file);
+  checkFooter(metadata, file.byteLength);
   const timeColumns = findTimeColumns(metadata);
   let first = 0;
   for (const group of metadata.row_groups) {
@@ -65,6 +67,15 @@ export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
       for (let at = 0; at < rows.length; at += ROWS_PER_BLOCK)
         yield rows.slice(at, at + ROWS_PER_BLOCK).map((cells) => ({ number: ++first, cells }));
     }
+  }
+}
+
+/** Times and durations come as seconds. */
+export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
+  try {
+    yield* readGroups(path);
+  } catch (error) {
+    throw asDamage(error);
   }
 }
 

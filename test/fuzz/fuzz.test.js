@@ -7,7 +7,8 @@ import { test } from 'node:test';
 import { promisify } from 'node:util';
 import { root } from '../../scripts/system.js';
 import { makeClip, needsAddon } from '../helpers/clips.js';
-import { CAPPED, list, needs, needsAll, needsProgram, needsPython, newFolder, python } from '../helpers/run.js';
+import { copyOf, DATA, EPISODES, peer } from '../helpers/lerobot.js';
+import { CAPPED, list, needs, needsAll, needsProgram, needsPython, needsShared, newFolder, python } from '../helpers/run.js';
 import { tarOf } from '../helpers/tars.js';
 
 const SCALE = Number(process.env.FUZZ_SCALE ?? 1);
@@ -28,6 +29,38 @@ const arrays = (save, name) =>
 const record = (id) =>
   `${JSON.stringify({ id, state: 'done', source: id, stamp: '1@2', at: 1, seconds: 1, result: { frames: [0, 4] } })}\n`;
 
+/** The files that Python code makes in the folder that it runs in. */
+function madeBy(code) {
+  const folder = newFolder();
+  python(`import os, sys; os.chdir(sys.argv[1])\n${code}\nprint(0)`, folder);
+  return list(folder).map((name) => join(folder, name));
+}
+const TABLES = `import pyarrow as a, pyarrow.parquet as q
+t = a.table({'video': list('abcabc'), 'start': a.array(range(6), a.duration('ms')), 'captions': [['x', 'y']] * 6})
+for codec in 'none', 'snappy', 'zstd': q.write_table(t, codec + '.parquet', compression=codec, row_group_size=4)`;
+const IMAGES = `from PIL import Image
+p = Image.effect_mandelbrot((64, 40), (-2, -1, 1, 1), 50).convert('RGB'); e = Image.Exif(); e[274] = 1
+p.save('a.jpg', exif=e); p.save('b.jpg', progressive=True); p.save('c.png'); p.convert('P').save('d.png'); p.save('e.webp')`;
+const OUTPUTS = `${TABLES}\n${IMAGES}
+import json, struct, tarfile, wave, zipfile
+h = json.dumps({'x': {'dtype': 'U8', 'shape': [4], 'data_offsets': [0, 4]}}).encode()
+open('a.safetensors', 'wb').write(struct.pack('<Q', len(h)) + h + b'abcd')
+open('a.json', 'w').write(json.dumps({'a': [1, float('nan'), '}']}))
+with wave.open('a.wav', 'w') as w: w.setparams((1, 2, 8000, 0, 'NONE', '')); w.writeframes(b'ab' * 50)
+with zipfile.ZipFile('a.pt', 'w') as z: z.write('a.json')
+with tarfile.open('a.tar', 'w') as z: z.add('a.json'); z.add('a.wav')`;
+
+function datasetFiles() {
+  const [current, old] = [at('set'), copyOf('v21/video')];
+  peer('make(a[0], [3, 4], 0, "-pix_fmt yuv420p")', current);
+  const v2 = ['info.json', 'episodes.jsonl', 'tasks.jsonl', 'episodes_stats.jsonl'];
+  return [
+    ...['meta/info.json', 'meta/tasks.parquet', EPISODES, DATA].map((name) => join(current, name)),
+    ...v2.map((name) => join(old, 'meta', name)),
+  ];
+}
+
+/** The number of rounds, the sound inputs, and what making those needs. */
 const SEEDS = {
   tar: [
     20_000,
@@ -48,6 +81,19 @@ const SEEDS = {
   timeline: [4000, clips],
   npy: [20_000, () => arrays('[n.save(*pair) for pair in zip(p, a)]', '.npy')],
   npz: [5000, () => arrays('n.savez(p[0], codes=a[0], more=a[1]); n.savez_compressed(p[1], *a)', '.npz')],
+  text: [
+    3000,
+    () => [
+      written('a.csv', 'video,start,caption\r\na.mp4,1,one\r\nb.mp4,2,two\r\n\r\nc.mp4,3,drei é\r\n'),
+      written('b.csv', '\uFEFFsep=;\nvideo;caption\na.mp4;"one; ""two""\nthree"\nb.mp4;four\n'),
+      written('c.jsonl', '{"video": "a.mp4", "n": 12345678901234567890}\n{"video": "b.mp4", "n": NaN}\n'),
+    ],
+  ],
+  parquet: [2000, () => madeBy(TABLES)],
+  list: [20_000, () => [written('list', `[['0:00:01.5', "it's"], ('\\xe9\\U0001f600', None, True, nan, -1e3,)]`)]],
+  output: [5000, () => madeBy(OUTPUTS)],
+  still: [1000, () => madeBy(`${IMAGES}; p.save('f.gif')`)],
+  dataset: [800, datasetFiles, needsShared],
   journal: [5000, () => [written('journal', ['a', 'b', 'c'].map(record).join(''))]],
 };
 
@@ -60,8 +106,8 @@ async function fuzz([program, ...args], env) {
   for (const [outcome, count] of Object.entries(JSON.parse(stdout))) assert.ok(count > 10, outcome);
 }
 
-for (const [parser, [rounds, makeSeeds]] of Object.entries(SEEDS)) {
-  test(`${parser} survives changed input`, needsAll(needsPython, needsProgram('prlimit')), async () => {
+for (const [parser, [rounds, makeSeeds, need = {}]] of Object.entries(SEEDS)) {
+  test(`${parser} survives changed input`, needsAll(need, needsPython, needsProgram('prlimit')), async () => {
     await fuzz([
       ...CAPPED,
       process.execPath,

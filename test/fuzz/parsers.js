@@ -2,53 +2,29 @@
 // accepted and refused. Any other outcome ends the process with an error.
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
+import sharp from 'sharp';
 import { checkOutput } from '../../dist/src/fanout/output-check.js';
 import { readNpyHeader } from '../../dist/src/fanout/npy.js';
 import { FaultError } from '../../dist/src/io/faults.js';
+import { locate } from '../../dist/src/io/locations/index.js';
+import { openRanges } from '../../dist/src/io/ranges.js';
 import { readJournal } from '../../dist/src/job/journal.js';
+import { checkDataset } from '../../dist/src/lerobot/check.js';
 import { readVideoFile } from '../../dist/src/lerobot/video-file.js';
+import { openTable, rowsOf } from '../../dist/src/table/index.js';
+import { listIn } from '../../dist/src/table/python-list.js';
 import { membersOf } from '../../dist/src/tar/batch.js';
 import { Grouper } from '../../dist/src/tar/grouper.js';
-import { randomIndexes } from '../../dist/src/tar/random.js';
 import { ArchiveError, Scanner } from '../../dist/src/tar/scanner.js';
+import { findCuts } from '../../dist/src/video/container/mp4-cuts.js';
 import { findTruncation } from '../../dist/src/video/container/truncation.js';
 import { openContainer } from '../../dist/src/video/pipe/container.js';
 import { ivfFrame } from '../../dist/src/video/pipe/ivf.js';
+import { StillConverter } from '../../dist/src/video/still.js';
+import { draw, mutate } from './mutate.js';
 
 const [parser, rounds, ...paths] = process.argv.slice(2);
 const seeds = paths.map((path) => readFileSync(path));
-const draw = randomIndexes(Number(process.env.FUZZ_SEED ?? 1), 0);
-const TOKENS = [
-  '\xff\xff\xff\xff',
-  '\x7f\xff\xff\xff',
-  '\0\0\0\0',
-  '\0\0\0\x01',
-  '\x80',
-  '77777777777',
-  '9'.repeat(30),
-  '-1',
-  'null',
-  '((((',
-  '[',
-  '"',
-  '\n',
-  'x',
-  'L',
-  '1',
-];
-
-function mutate(seed) {
-  let bytes = Buffer.from(seed);
-  for (let changes = 1 + draw(4); changes > 0 && bytes.length > 0; changes--) {
-    // Headers are mostly at the start.
-    const [at, how] = [draw(draw(2) ? bytes.length : Math.min(bytes.length, 1400)), draw(10)];
-    if (how < 4) bytes[at] ^= 1 << draw(8);
-    else if (how < 8) bytes.write(TOKENS[draw(TOKENS.length)], at, 'latin1');
-    else if (how === 8) bytes.copy(bytes, at, draw(bytes.length), bytes.length);
-    else bytes = bytes.subarray(0, at);
-  }
-  return bytes;
-}
 
 /** Or nearly every change would stop at the checksum. */
 function mendChecksums(bytes) {
@@ -79,6 +55,27 @@ async function refusing(action, type = FaultError) {
   }
 }
 
+/** What V8 and Node say when code trips, which tells a user nothing. */
+const SLIP =
+  /^(?!.*is damaged).*(Cannot (read|convert|destructure|mix)|is not (a function|iterable)|Invalid (typed )?array|out of range|outside the bounds|allocation failed)/;
+
+/** The rows and notices of a table, or undefined if it is refused. */
+async function readTable(path) {
+  const [rows, notices] = [[], []];
+  const settings = { isKnownColumn: (name) => name === 'video', onNotice: (notice) => notices.push(notice) };
+  try {
+    const table = await openTable(locate(path));
+    for await (const block of rowsOf(table, settings)) rows.push(...block);
+    return { rows, notices, format: table.format };
+  } catch (error) {
+    assert.doesNotMatch(error.message, SLIP);
+    return undefined;
+  }
+}
+
+const wholeLengths = [];
+const stills = new StillConverter({ size: { width: 20, height: 12 }, format: 'jpg' });
+
 /** Each gives whether it accepted the input. */
 const PARSERS = {
   tar: (bytes) =>
@@ -102,7 +99,71 @@ const PARSERS = {
   },
   truncation: (bytes) =>
     findTruncation({ size: bytes.length, read: (at, length) => bytes.subarray(at, at + length) }) === undefined,
-  timeline: (bytes, seed) => refusing(() => readVideoFile(asFile(bytes, seed), 30)),
+  timeline: (bytes, seed) =>
+    refusing(async () => {
+      const { path, frames, joinKey } = (await readVideoFile(asFile(bytes, seed), 30)).file;
+      if (joinKey === undefined) return;
+      const [ranges, first] = [openRanges({ path }), draw(frames)];
+      try {
+        const [[from, to]] = findCuts(ranges, [[first, first + 1]]);
+        assert.ok(from >= 0 && from <= first && first < to && to <= frames, `${from} to ${to} for ${first}`);
+      } finally {
+        ranges.close();
+      }
+    }),
+  async text(bytes, seed) {
+    const table = await readTable(asFile(bytes, seed));
+    // Without quotes, each line that holds anything is a row, the header, or named in a notice.
+    if (table && (table.format === 'jsonl' || !bytes.includes('"'))) {
+      const isCsv = table.format === 'csv';
+      const lines = String(bytes).split(isCsv ? /[\r\n]/ : '\n');
+      const filled = lines.filter((line) => (isCsv ? /^(?!\s*sep=).*[^\s,;]/i : /\S/).test(line)).length;
+      assert.ok(table.rows.length + table.notices.length + Number(isCsv) >= filled, String(bytes));
+    }
+    return table?.rows.every(({ problem }) => !problem);
+  },
+  async parquet(bytes, seed) {
+    const table = await readTable(asFile(bytes, seed));
+    if (table?.format === 'parquet') assert.equal(table.rows.length, 6);
+    return table?.format === 'parquet';
+  },
+  list(bytes) {
+    const list = listIn(String(bytes));
+    assert.ok(list === undefined || Array.isArray(list));
+    return list !== undefined;
+  },
+  async output(bytes, seed) {
+    const { state, mayBeCut } = await checkOutput(asFile(bytes, seed), {});
+    const [start, lost] = [seeds[seed].subarray(0, bytes.length), seeds[seed].subarray(bytes.length)];
+    if (start.equals(bytes) && lost.some((byte) => byte > 32))
+      assert.ok(state === 'damaged' || mayBeCut, `${paths[seed]} counts as whole with ${bytes.length} bytes`);
+    return state === 'valid';
+  },
+  still: (bytes) =>
+    refusing(async () => {
+      const { info } = await sharp((await stills.convert(bytes, 'bin')).data)
+        .raw()
+        .toBuffer({ resolveWithObject: true });
+      assert.deepEqual([info.width, info.height], [20, 12]);
+    }),
+  async dataset(bytes, seed) {
+    writeFileSync(paths[seed], bytes);
+    const { dataset, errors, warnings } = await checkDataset({
+      root: paths[seed].replace(/\/(meta|data)\/.*/, ''),
+      readsAll: true,
+    });
+    writeFileSync(paths[seed], seeds[seed]);
+    for (const message of [...errors, ...warnings]) assert.doesNotMatch(message, SLIP);
+    // No row may drop out without a word.
+    if (dataset && warnings.length === 0) {
+      wholeLengths[seed] ??= (await checkDataset({ root: dataset.root })).dataset.episodes.map(({ length }) => length);
+      assert.deepEqual(
+        dataset.episodes.map(({ length }) => length),
+        wholeLengths[seed],
+      );
+    }
+    return dataset !== undefined;
+  },
   npy: (bytes) => refusing(() => assert.ok(readNpyHeader(bytes, bytes.length).shape.every((side) => side >= 0))),
   npz: async (bytes, seed) => (await checkOutput(asFile(bytes, seed), { deep: draw(2) === 1 })).state === 'valid',
   journal(bytes, seed) {

@@ -1,8 +1,8 @@
 // The footer keys of a data file. They tell `datasets` which columns are pictures, and pyarrow which lists are vectors.
 import * as arrow from '@uwdata/flechette';
+import { ARROW_SCHEMA_KEY, readArrowFields } from '../../table/arrow-schema.js';
 import type { Feature } from '../info.js';
 
-const ARROW_KEY = 'ARROW:schema';
 const HUB_KEY = 'huggingface';
 
 const ARROW_TYPES: Record<string, (() => arrow.DataType) | undefined> = {
@@ -68,12 +68,12 @@ export function dataFooterKeys(
         (staleNames.includes(name) ? undefined : known?.[name]) ?? (features[name] && hubFeature(features[name])),
       ] as const,
   );
-  const keys = new Map([...source].filter(([key]) => key !== 'pandas' && key !== ARROW_KEY));
+  const keys = new Map([...source].filter(([key]) => key !== 'pandas' && key !== ARROW_SCHEMA_KEY));
   keys.set(HUB_KEY, JSON.stringify({ info: { features: Object.fromEntries(described) } }));
 
   const stored = readHint(
-    source.get(ARROW_KEY),
-    (text) => arrow.tableFromIPC(Uint8Array.from(Buffer.from(text, 'base64'))).schema.fields,
+    source.get(ARROW_SCHEMA_KEY),
+    readArrowFields,
   );
   const fields = columns.map((name) => {
     const own = stored?.find((field) => field.name === name && !staleNames.includes(name));
@@ -90,5 +90,5 @@ export function dataFooterKeys(
   });
   if (fields.includes(undefined)) return keys;
   const table = new arrow.Table({ fields: fields as arrow.Field[], metadata: new Map(keys) }, []);
-  return keys.set(ARROW_KEY, Buffer.from(arrow.tableToIPC(table, { format: 'stream' })!).toString('base64'));
+  return keys.set(ARROW_SCHEMA_KEY, Buffer.from(arrow.tableToIPC(table, { format: 'stream' })!).toString('base64'));
 }

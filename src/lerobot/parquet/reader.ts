@@ -8,6 +8,7 @@ import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { isFlatColumn } from 'hyparquet/src/schema.js';
 import { describeError } from '../../io/errors.js';
 import { fileVersion, readAt } from '../../io/files.js';
+import { asDamage, checkFooter, chunkStart } from '../../table/parquet-damage.js';
 import { renamed, type Renaming } from '../reconcile.js';
 
 const asItIs = <T>(value: T): T => value;
@@ -26,14 +27,13 @@ export interface RowGroup {
   chunks: Map<string, ColumnMetaData[]>;
 }
 
-export const chunkStart = (chunk: ColumnMetaData): number =>
-  Number(chunk.dictionary_page_offset || chunk.data_page_offset);
-
 function readFooter(fd: number, size: number): FileMetaData {
   const tail = readAt(fd, Math.max(0, size - 8), 8);
   if (tail.toString('latin1', 4) !== 'PAR1') throw new Error('it is cut short, or is not parquet');
   const length = Math.min(size, tail.readUInt32LE(0) + 8);
-  return parquetMetadata(readAt(fd, size - length, length), { geoparquet: false });
+  const metadata = parquetMetadata(readAt(fd, size - length, length), { geoparquet: false });
+  checkFooter(metadata, size);
+  return metadata;
 }
 
 function withName(tree: SchemaTree, name: string, isTop = true): SchemaTree {
@@ -77,9 +77,7 @@ export class ParquetFile {
     this.footerKeys = new Map(metadata.key_value_metadata?.map(({ key, value }) => [key, value ?? '']));
     for (const group of metadata.row_groups) {
       const chunks: RowGroup['chunks'] = new Map([...this.columns.keys()].map((name) => [name, []]));
-      for (const { meta_data: chunk } of group.columns) {
-        if (!chunk || chunkStart(chunk) + Number(chunk.total_compressed_size) > stats.size)
-          throw new Error('its footer points beyond its end');
+      for (const chunk of group.columns.map(({ meta_data }) => meta_data!)) {
         const name = renamed(chunk.path_in_schema[0], renaming);
         if (name === null) continue;
         chunk.path_in_schema[0] = name;
@@ -150,7 +148,7 @@ export class ParquetFile {
       if (!decoded.has(key)) decoded.set(key, decode(tree));
       return decoded.get(key) as T;
     } catch (error) {
-      throw new Error(`its column "${name}" cannot be read: ${describeError(error)}`);
+      throw new Error(`its column "${name}" cannot be read: ${describeError(asDamage(error))}`);
     }
   }
 
@@ -175,6 +173,14 @@ export class ParquetFile {
   }
 }
 
+function openParquet(fd: number, renaming?: Renaming): ParquetFile {
+  try {
+    return new ParquetFile(fd, renaming);
+  } catch (error) {
+    throw asDamage(error);
+  }
+}
+
 export interface ParquetSource {
   path: string;
   version?: string;
@@ -188,7 +194,7 @@ export async function withParquet<T>(
 ): Promise<T> {
   const fd = openSync(path, 'r');
   try {
-    const result = await action(new ParquetFile(fd, renaming));
+    const result = await action(openParquet(fd, renaming));
     if (version !== undefined && fileVersion(fstatSync(fd)) !== version)
       throw new Error(`${path} changed during the run`);
     return result;

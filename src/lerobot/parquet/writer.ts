@@ -4,7 +4,8 @@ import { closeSync, openSync, writeFileSync } from 'node:fs';
 import type { ColumnMetaData, SchemaElement } from 'hyparquet';
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import { copyRange } from '../../io/files.js';
-import { chunkStart, type ParquetFile, type RowGroup } from './reader.js';
+import { chunkStart } from '../../table/parquet-damage.js';
+import { type ParquetFile, type RowGroup } from './reader.js';
 import type { Column } from './schema.js';
 
 /** The writer has its own copy of the reader's types, a few versions older. */
