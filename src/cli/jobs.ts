@@ -157,7 +157,7 @@ function addCancel(cli: Argv<GlobalFlags>): void {
       await runSession(argv, (control) => cancel({ ...locatorOf(argv), ...control }), {
         describe: ({ jobIds, others }) =>
           (jobIds.length > 0
-            ? `Cancelled Slurm jobs ${jobIds.join(', ')}.`
+            ? `Cancelled Slurm ${jobIds.length === 1 ? 'job' : 'jobs'} ${jobIds.join(', ')}.`
             : 'None of its Slurm jobs is queued or running.') +
           (others.length > 0
             ? ` These run its tasks too, and were not submitted by shardmill, so they go on:${listSome(others)}`

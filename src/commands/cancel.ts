@@ -3,7 +3,7 @@ import type { Control } from '../io/control.js';
 import { describeOwner, liveClaims } from '../job/claim.js';
 import type { JobLocator } from '../job/locate.js';
 import { scancel } from '../job/slurm/client.js';
-import { isActive, viewQueue } from '../job/slurm/submissions.js';
+import { isActive, viewQueue, viewSettledQueue } from '../job/slurm/submissions.js';
 import { openOwnJob } from './find-job.js';
 
 export type CancelOptions = JobLocator & Control;
@@ -20,6 +20,20 @@ export interface CancelReport {
 /** About two minutes. */
 const MAX_LOOKS = 28;
 
+/** Until they have left the queue, a retry would take them for running. */
+async function waitUntilGone(folder: string, signal: AbortSignal | undefined): Promise<void> {
+  for (let looks = 0; ; looks++) {
+    const { isKnown, active } = await viewQueue(folder);
+    if (!isKnown) throw new Error('scancel was sent, but squeue does not answer, so tasks may still run; cancel again');
+    if (active.length === 0) return;
+    if (looks === MAX_LOOKS)
+      throw new Error(
+        `scancel was sent, but Slurm still has ${active.map(({ job }) => job.id).join(', ')}; cancel again`,
+      );
+    await sleep(Math.min(5000, 200 * 2 ** looks), undefined, { signal });
+  }
+}
+
 /** Ends the Slurm jobs that were submitted for a job, and no others. Finished items are kept. */
 export async function cancel(options: CancelOptions): Promise<CancelReport> {
   const { folder, plan } = openOwnJob(
@@ -27,14 +41,12 @@ export async function cancel(options: CancelOptions): Promise<CancelReport> {
     'cancel',
     'Its folder does not record its Slurm jobs; find them with squeue, and use scancel.',
   );
-  const queue = await viewQueue(folder, plan.generation);
+  const queue = await viewSettledQueue(folder, plan.generation, options);
   if (!queue.isKnown) throw new Error('squeue does not answer, so nothing was cancelled; try again');
   const claims = (await liveClaims(folder)).filter(({ name }) => !isActive(queue.attempts.get(Number(name))));
   const jobs = queue.active.map(({ job }) => job);
   await scancel(jobs.reverse());
-  // Until they have left the queue, a retry would take them for running.
-  for (let looks = 0; looks < MAX_LOOKS && jobs.length > 0 && (await viewQueue(folder)).active.length > 0; looks++)
-    await sleep(Math.min(5000, 200 * 2 ** looks), undefined, { signal: options.signal });
+  if (jobs.length > 0) await waitUntilGone(folder, options.signal);
   const others = [...new Set(claims.map(({ owner }) => describeOwner(owner)))];
   return { ok: others.length === 0, jobDir: folder, jobIds: jobs.reverse().map(({ id }) => id), others };
 }

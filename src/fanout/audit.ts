@@ -5,7 +5,7 @@ import { BufferedWriter } from '../io/buffered-writer.js';
 import type { Control } from '../io/control.js';
 import { compareText } from '../io/folders.js';
 import { FileLocation } from '../io/locations/file.js';
-import { readNotes, UNFINISHED } from './in-flight.js';
+import { doubtedNames, UNFINISHED } from './in-flight.js';
 import { copyEntries, type Manifest } from './manifest.js';
 import { MISSING_IDS_FILE } from './naming.js';
 import type { ArrayFacts } from './npy.js';
@@ -131,10 +131,10 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   let min = Infinity;
   let max = 0;
   let sum = 0;
-  const { written } = readNotes(jobFolder);
+  const doubted = doubtedNames(jobFolder, outputs.folder);
   await outputs.check(Array.from(entriesWhere(1)), control, (entry, found) => {
     const isDoubted =
-      written.size > 0 && found.state === 'valid' && found.mayBeCut && written.has(outputs.pathOf(entry));
+      doubted.size > 0 && found.state === 'valid' && found.mayBeCut && doubted.has(outputs.nameOf(entry));
     const verdict: Verdict = isDoubted ? { state: 'damaged', cause: UNFINISHED } : found;
     if (verdict.state === 'damaged') damaged.push({ id: ids.at(entry), cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);

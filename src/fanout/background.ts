@@ -5,6 +5,8 @@ import { signalGroup } from '../io/child.js';
 import { findProcesses, openFilesOf } from '../io/usage.js';
 
 const LOOK_MS = 200;
+/** The program's own last words may still be in the pipe when it exits. */
+const DRAIN_MS = 2000;
 const MARK = 'SHARDMILL_WORKER_START';
 export const QUIET_SECONDS = 30;
 
@@ -13,6 +15,8 @@ export interface Expected {
   /** When an output last changed, in milliseconds since 1970. */
   lastChangeAt(): number;
   isOutput(realPath: string): boolean;
+  /** False if other workers write to the same outputs. */
+  isOnlyWriter: boolean;
   /** `whole` if each output is there and is known to be whole, and `there` if some may be cut. */
   state(): Promise<'whole' | 'there' | 'missing'>;
 }
@@ -27,19 +31,27 @@ export class Background {
     private readonly quietSeconds = QUIET_SECONDS,
   ) {}
 
-  /** Waits while those processes may still be writing. Gives `idle` if some outlast the wait, with every output there. */
-  async wait(groups: ReadonlySet<number>): Promise<'ended' | 'idle' | 'unfinished'> {
+  /**
+   * Waits while those processes may still be writing. Gives `idle` if some outlast the wait with every output there, and
+   * none has written or printed since the program exited. One that has may only be pausing between two writes.
+   */
+  async wait(groups: ReadonlySet<number>, printedAt: () => number): Promise<'ended' | 'idle' | 'unfinished'> {
     const { expected } = this;
-    let [activeAt, changedAt] = [Date.now(), 0];
+    const exitedAt = Date.now();
+    let [activeAt, changedAt, changedAtExit] = [exitedAt, 0, 0];
     for (let look = 0; this.find(groups).length > 0; look++) {
       if (this.isStopped()) return 'unfinished';
+      if (look === 0) changedAtExit = expected.lastChangeAt();
       // Helpers such as Python's resource tracker end within a look. The longer the wait, the rarer the checks.
       if (Number.isInteger(Math.log2(look)) && !this.holdsOutput(groups) && (await expected.state()) === 'whole') break;
       if (Date.now() - activeAt > this.quietSeconds * 1000) {
         const before = changedAt;
         changedAt = expected.lastChangeAt();
-        if (!this.holdsOutput(groups) && (changedAt === before || changedAt < activeAt))
-          return (await expected.state()) === 'missing' ? 'unfinished' : 'idle';
+        if (!this.holdsOutput(groups) && (changedAt === before || changedAt < activeAt)) {
+          const state = await expected.state();
+          const wasBusy = (changedAt > changedAtExit && expected.isOnlyWriter) || printedAt() > exitedAt + DRAIN_MS;
+          return state === 'missing' || (state === 'there' && wasBusy) ? 'unfinished' : 'idle';
+        }
         activeAt = Date.now();
       }
       await sleep(LOOK_MS);

@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { runProgram } from '../io/child.js';
 import type { Control } from '../io/control.js';
+import { countOf } from '../io/counts.js';
 import { RefusedError } from '../io/errors.js';
 import { describeChildFailure } from '../io/faults.js';
 
@@ -23,6 +24,12 @@ export interface Slot {
   env: Record<string, string>;
 }
 
+/** The GPUs that a variable of the environment allows. */
+interface Visible {
+  variable: string;
+  devices: string[];
+}
+
 const [CUDA, HIP, ROCR] = ['CUDA_VISIBLE_DEVICES', 'HIP_VISIBLE_DEVICES', 'ROCR_VISIBLE_DEVICES'];
 const JOB_VARIABLES = ['SLURM_JOB_ID', 'PBS_JOBID', 'LSB_JOBID'];
 
@@ -36,7 +43,7 @@ function listIn(variable: string): string[] | undefined {
 }
 
 /** On AMD's GPUs, HIP's variable comes before CUDA's. */
-function findVisible(): { variable: string; devices: string[] } | undefined {
+function findVisible(): Visible | undefined {
   const order = existsSync('/dev/kfd') ? [HIP, CUDA, ROCR] : [CUDA, HIP, ROCR];
   const variable = order.find((name) => listIn(name)?.length || (name === CUDA && listIn(name)));
   return variable === undefined ? undefined : { variable, devices: listIn(variable)! };
@@ -72,10 +79,7 @@ async function askNvidiaSmi(): Promise<{ gpus: { name: string; uuid: string }[];
   return { gpus, problem: problem || undefined };
 }
 
-async function refuseOutsideAllocation(
-  given: readonly string[],
-  { variable, devices }: { variable: string; devices: string[] },
-): Promise<void> {
+async function refuseOutsideAllocation(given: readonly string[], { variable, devices }: Visible): Promise<void> {
   const mixesKinds = new Set([...given, ...devices].map(isNumber)).size > 1;
   const gpus = mixesKinds ? (await askNvidiaSmi()).gpus : [];
   const uuidOf = (device: string): string => gpus.find(({ name }) => name === device)?.uuid ?? device;
@@ -89,28 +93,44 @@ async function refuseOutsideAllocation(
     );
 }
 
+/** Where Slurm sets no runtime's variable and does not hide the other jobs' GPUs, only its own list tells them apart. */
+function findSlurmGpus(listed: number): Visible | undefined {
+  const variable = ['SLURM_STEP_GPUS', 'SLURM_JOB_GPUS'].find((name) => listIn(name)?.length);
+  const devices = variable === undefined ? [] : listIn(variable)!;
+  return variable !== undefined && listed !== devices.length ? { variable, devices } : undefined;
+}
+
 async function findDevices(
   given: readonly string[] | undefined,
   onNotice: Control['onNotice'],
 ): Promise<{ devices: readonly string[]; env: Record<string, string> }> {
   const visible = findVisible();
   const isAllocated = JOB_VARIABLES.some((name) => process.env[name]);
-  // CUDA numbers the fastest GPU first unless it is told to count as nvidia-smi and Slurm do.
-  const busOrder = { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' };
-  if (given && visible && isAllocated) await refuseOutsideAllocation(given, visible);
-  const named = given ?? visible?.devices;
-  if (named?.length)
-    return { devices: named, env: process.env.CUDA_DEVICE_ORDER || (visible && !isAllocated) ? {} : busOrder };
-  const { gpus = [], problem } = named ? {} : await askNvidiaSmi();
-  if (gpus.length === 0) {
+  const { gpus = [], problem } = visible ? {} : await askNvidiaSmi();
+  const allocation = isAllocated ? (visible ?? findSlurmGpus(gpus.length)) : undefined;
+  if (given && allocation) await refuseOutsideAllocation(given, allocation);
+  const named = given ?? (visible ?? allocation)?.devices;
+  const devices = named ?? gpus.map(({ name }) => name);
+  if (devices.length === 0) {
     const why = named
       ? `${given ? '--devices' : visible!.variable} names none`
       : `nvidia-smi ${problem ?? 'lists none'}`;
     throw new RefusedError(`found no GPU (${why}); name them with --devices, or run without one with --workers N`);
   }
-  if (problem) onNotice?.(`warning: nvidia-smi ${problem}; going on with the ${gpus.length} that it lists`);
+  if (process.env.SLURM_JOB_ID && !allocation && !process.env.SLURM_GPUS_ON_NODE && !findSlurmGpus(0))
+    onNotice?.('warning: Slurm gave this job no GPU, so these may belong to other jobs; ask for some with --gpus');
+  // CUDA numbers the fastest GPU first unless it is told to count as nvidia-smi and Slurm do.
+  const keepsOrder = named && (process.env.CUDA_DEVICE_ORDER || (visible && !isAllocated));
+  const env: Record<string, string> = keepsOrder ? {} : { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' };
+  if (!problem || gpus.length === 0) return { devices, env };
+  onNotice?.(`warning: nvidia-smi ${problem}; it lists only ${countOf(gpus.length, 'GPUs')}`);
   // CUDA does not count a GPU that has failed, so the numbers behind it would name the wrong ones.
-  return { devices: gpus.map(({ name, uuid }) => (problem ? uuid : name)), env: busOrder };
+  const uuids = devices.map((device) => (isNumber(device) ? gpus.find(({ name }) => name === device)?.uuid : device));
+  if (uuids.includes(undefined))
+    throw new RefusedError(
+      `nvidia-smi does not list GPU ${devices[uuids.indexOf(undefined)]}; leave it out with --devices`,
+    );
+  return { devices: uuids as string[], env };
 }
 
 export async function findSlots(

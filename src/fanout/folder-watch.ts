@@ -1,5 +1,5 @@
 // Follows the files that appear in the output folder, and tells which were renamed into place.
-import { type FSWatcher, watch } from 'node:fs';
+import { existsSync, type FSWatcher, lstatSync, watch } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Outputs } from './outputs.js';
 
@@ -23,7 +23,7 @@ export class FolderWatch {
         if (this.burst++ === 0) setImmediate(() => this.endBurst());
         const entry = this.outputs.entryNamed(name ?? '');
         if (entry === undefined) return;
-        this.states[entry] = event === 'rename' ? APPEARED : WRITTEN;
+        this.states[entry] = event !== 'rename' ? WRITTEN : existsSync(this.outputs.pathOf(entry)) ? APPEARED : UNSEEN;
         onEntry(entry);
       }).on('error', () => this.close());
     } catch {
@@ -40,7 +40,13 @@ export class FolderWatch {
   async withoutRenamed(entries: readonly number[]): Promise<readonly number[]> {
     if (process.platform !== 'linux') return entries;
     for (let turn = 0; turn < 3; turn++) await nextTurn(); // the events that are queued come in
-    return entries.filter((entry) => this.states[entry] !== APPEARED);
+    return entries.filter((entry) => this.states[entry] !== APPEARED || this.isLinked(entry));
+  }
+
+  /** Writes under its other name are not reported. */
+  private isLinked(entry: number): boolean {
+    const stats = lstatSync(this.outputs.pathOf(entry), { throwIfNoEntry: false });
+    return !stats?.isFile() || stats.nlink > 1;
   }
 
   private endBurst(): void {

@@ -10,7 +10,7 @@ import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run } from 
 import { type Audit, auditOutputs } from './audit.js';
 import { type DeviceOptions, findSlots } from './devices.js';
 import { rememberUndone, sortByHistory } from './earlier-failures.js';
-import { readNotes } from './in-flight.js';
+import { doubtedNames } from './in-flight.js';
 import type { Outputs } from './outputs.js';
 import { recoverFromKill, setAside } from './set-aside.js';
 import { FANOUT, openOutputs, type OutputsSpec } from './spec.js';
@@ -117,11 +117,11 @@ async function superviseTiers(
 function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutTypes>): Promise<number[]> {
   const scanAll = async (): Promise<number[]> => {
     const outputs = (cache.outputs ??= await openOutputs(share.outputs, signal));
-    const { written } = readNotes(job.folder);
+    const doubted = doubtedNames(job.folder, outputs.folder);
     return outputs.findUndone(
       outputs.all,
       { signal },
-      { isDoubted: (entry) => written.size > 0 && written.has(outputs.pathOf(entry)) },
+      { isDoubted: (entry) => doubted.size > 0 && doubted.has(outputs.nameOf(entry)) },
     );
   };
   if (!cache.scan || cache.scan.at < at) cache.scan = { at: Math.max(at, Date.now()), undone: scanAll() };
@@ -145,7 +145,7 @@ async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): P
   const group = new WorkerGroup(outputs, settings, run);
   for (const folder of [outputs.folder, dirname(progressFile(job, share.index))])
     mkdirSync(folder, { recursive: true });
-  await recoverFromKill(() => Promise.resolve(outputs), settings, run);
+  await recoverFromKill(outputs.folder, () => Promise.resolve(outputs), settings, run);
   const pending = await findPending(group, entriesOf(outputs, share), share);
   group.expect(pending);
 
@@ -221,7 +221,7 @@ export async function planShares(
   const version = await versionOfShare({ outputs, count });
   const shares = Array.from({ length: count }, (_, index) => {
     const data = { outputs, program, index, count, entries: Math.ceil((total - index) / count) };
-    return { id: String(index), source: `share ${index} of ${count}`, version, cost: 1, data };
+    return { id: String(index), source: `task ${index} of ${count}`, version, cost: 1, data };
   });
   return [shares];
 }
@@ -242,6 +242,7 @@ export const fanoutKind: JobKind<FanoutTypes> = {
   },
   onPlanned: ([{ data }], run) =>
     recoverFromKill(
+      data.outputs.folder,
       async () => (run.cache.outputs ??= await openOutputs(data.outputs, run.signal)),
       { jobFolder: run.job.folder, node: '' },
       run,

@@ -13,10 +13,11 @@ export class Outputs {
     readonly manifest: Manifest,
     readonly naming: Naming,
     readonly folder: string,
-    private readonly settings: CheckSettings,
+    readonly settings: CheckSettings,
   ) {}
 
-  readonly pathOf = (entry: number): string => `${this.folder}/${this.naming.nameOf(this.manifest.ids.at(entry))}`;
+  readonly nameOf = (entry: number): string => this.naming.nameOf(this.manifest.ids.at(entry));
+  readonly pathOf = (entry: number): string => `${this.folder}/${this.nameOf(entry)}`;
 
   /** Whether the check of any output tells if it is whole. */
   get areAllChecked(): boolean {

@@ -4,7 +4,8 @@ import { dirname, join } from 'node:path';
 import type { Control } from '../io/control.js';
 import { errorCode, ifExists } from '../io/errors.js';
 import { listFolder, parseJson } from '../io/files.js';
-import { readNotes, UNFINISHED } from './in-flight.js';
+import { checkEntries } from './checker.js';
+import { readNotes, realFolder, UNFINISHED } from './in-flight.js';
 import type { Outputs } from './outputs.js';
 
 const MAX_NOTICES = 10;
@@ -56,17 +57,24 @@ export function listSetAside(jobFolder: string, outputs: Outputs): Map<string, s
 
 /** Sets aside what may have been cut when shardmill itself was killed: on one node, or with no `node` on all. */
 export async function recoverFromKill(
+  output: string,
   open: () => Promise<Outputs>,
   place: { jobFolder: string; node: string },
   control: Control,
 ): Promise<void> {
-  const { notes, written } = readNotes(place.jobFolder, place.node);
-  if (written.size > 0) {
-    const outputs = await open();
-    const entries = [...written].flatMap((path) => outputs.entryNamed(path.slice(outputs.folder.length + 1)) ?? []);
+  const { notes, written } = readNotes(place.jobFolder, output, place.node);
+  if (written.length > 0) {
+    const [outputs, real] = [await open(), realFolder(output)];
+    const pathOf = (index: number): string => join(written[index].folder, written[index].name);
     const causes = new Map<number, string>();
-    await outputs.check(entries, { signal: control.signal }, (entry, verdict) => {
-      if (verdict.state === 'valid' && verdict.mayBeCut) causes.set(entry, UNFINISHED);
+    await checkEntries([...written.keys()], pathOf, outputs.settings, { signal: control.signal }, (index, verdict) => {
+      if (verdict.state !== 'valid' || !verdict.mayBeCut) return;
+      const { folder, name } = written[index];
+      const entry = folder === real ? outputs.entryNamed(name) : undefined;
+      if (entry !== undefined) return void causes.set(entry, UNFINISHED);
+      // It belongs to another manifest, whose next run would take it for done.
+      control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
+      moveAside(pathOf(index), join(place.jobFolder, 'set-aside', name));
     });
     setAside(causes, outputs, place, control);
   }

@@ -120,6 +120,7 @@ export async function superviseRounds(group: WorkerGroup, supervision: Supervisi
   /** By device, the rounds that it has failed. A device that has ever worked is not in here. */
   const strikes = new Map(group.settings.slots.map(({ device }) => [device, 0]));
   let cause = NO_OUTPUT;
+  let mayBeCut = false;
   for (let round = 0, idleRounds = 0; pending.length > 0 && idleRounds <= retries; round++) {
     const isWhole = keepManifest || (manifest.isPlain && pending.length === manifest.ids.length);
     const path = isWhole ? manifest.path : `${scratch}-round-${round}.jsonl`;
@@ -146,6 +147,7 @@ export async function superviseRounds(group: WorkerGroup, supervision: Supervisi
     }
     idleRounds = left.length < pending.length ? 0 : idleRounds + 1;
     cause = causeOf(performance);
+    mayBeCut = doubted.length > 0;
     pending = left;
     // More rounds would set the same files aside again, or stop at the same entry. Smaller manifests get past that.
     if (
@@ -158,8 +160,9 @@ export async function superviseRounds(group: WorkerGroup, supervision: Supervisi
     }
   }
   for (const entry of pending) onFailed(entry, cause);
-  const advice =
-    'One entry may be blocking the rest of its chunk: put {chunk_manifest} in the command, and a bad entry costs only itself.';
+  const advice = mayBeCut
+    ? 'Pass --check, or have the program rename its outputs into place, and a crash costs no finished file.'
+    : 'One entry may be blocking the rest of its chunk: put {chunk_manifest} in the command, and a bad entry costs only itself.';
   return {
     problem: pending.length === 0 ? undefined : cause === NO_OUTPUT ? cause : `${cause}\n${advice}`,
     retired,

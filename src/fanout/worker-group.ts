@@ -107,8 +107,14 @@ export class WorkerGroup {
     const since = outputs.areAllChecked ? Infinity : this.lastChange(entries);
     const removeNote = outputs.areAllChecked
       ? undefined
-      : writeNote(settings.jobFolder, `${settings.node}-${slot.number}`, { paths: entries.map(outputs.pathOf), since });
-    // With fixed shares, a worker may have written any file that is there when it dies.
+      : writeNote(
+          settings.jobFolder,
+          `${settings.node}-${slot.number}`,
+          outputs.folder,
+          entries.map(outputs.nameOf),
+          since,
+        );
+    // With a static split, a worker may have written any file that is there when it dies.
     const written = new Set<number>();
     const results = await Promise.allSettled(
       assignments.map(async (assignment) => {
@@ -128,6 +134,7 @@ export class WorkerGroup {
       { onDamaged: (entry, cause) => causes.set(entry, cause), isDoubted: (entry) => unvouched.has(entry) },
     );
     setAside(causes, outputs, settings, control);
+    for (const entry of causes.keys()) this.mark(entry, 0);
     removeNote?.();
     control.signal?.throwIfAborted();
     const failures = results.map((result) => {
@@ -163,9 +170,10 @@ export class WorkerGroup {
     return outputs.candidates(entries).reduce((latest, entry) => Math.max(latest, changedAt(outputs.pathOf(entry))), 0);
   }
 
-  private expectedOf(entries: readonly number[]): Expected {
+  private expectedOf(entries: readonly number[], isOnlyWriter: boolean): Expected {
     const { outputs } = this;
     return {
+      isOnlyWriter,
       lastChangeAt: () => this.lastChange(entries),
       isOutput: (path) => {
         const entry = outputs.entryNamed(relative(realpathSync(outputs.folder), path));
@@ -210,7 +218,7 @@ export class WorkerGroup {
       log: join(jobFolder, 'worker_logs', `${node}-${slot.number}.log`),
       onLine: (line) => onNotice?.(`[${slot.label}] ${line}`),
       stallSeconds,
-      expected: this.expectedOf(entries),
+      expected: this.expectedOf(entries, chunks === 1),
       signal,
     }).finally(() => this.running.delete(slot));
     setState(failure ? 'failed' : 'idle');

@@ -85,11 +85,11 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   signal?.throwIfAborted();
   mkdirSync(dirname(run.log), { recursive: true });
   const log = openSync(run.log, 'a');
-  let heardAt = Date.now();
+  let [printedAt, heardAt, exitedAt] = [0, Date.now(), 0];
   let lastWords = ['', ''];
   let hasStalled = false;
   const record = (text: string): void => {
-    heardAt = Date.now();
+    heardAt = printedAt = Date.now();
     try {
       writeSync(log, text);
     } catch {
@@ -101,7 +101,9 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   let leftBehind: string | undefined;
   const background = new Background(run.expected, () => stopping !== undefined, stallSeconds);
   const linger = async (groups: ReadonlySet<number>): Promise<void> => {
-    const outcome = await background.wait(groups).catch(() => 'unfinished');
+    // The wait has a limit of its own, which must come before the stall timer's.
+    exitedAt = Date.now();
+    const outcome = await background.wait(groups, () => printedAt).catch(() => 'unfinished');
     if (outcome === 'idle') run.onLine('stopping the idle processes that the program left behind');
     if (outcome === 'unfinished')
       leftBehind = 'exited, and the processes that it left behind did not finish; have it wait for them';
@@ -122,7 +124,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   );
   const abort = (): void => void (stopping ??= stop(child));
   const watch = (): void => {
-    if (Date.now() - heardAt < stallSeconds! * 1000) return;
+    if (Date.now() - Math.max(heardAt, exitedAt && exitedAt + stallSeconds! * 1000) < stallSeconds! * 1000) return;
     heardAt = Math.max(heardAt, run.expected.lastChangeAt());
     hasStalled = Date.now() - heardAt >= stallSeconds! * 1000;
     if (hasStalled) {

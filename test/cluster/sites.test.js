@@ -1,5 +1,6 @@
 // Sites and faults that a real Slurm will not play on demand, with stand-ins for its programs.
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
@@ -92,6 +93,41 @@ test('an array that reaches the queue late is seen by status, the next run and c
   }
 });
 
+test('a rerun waits for an array that may still arrive, and submits nothing', async () => {
+  const site = newSite();
+  await site.submit(1, { LOSES_REPLY: '1', QUEUE: 'late' });
+  // The array arrives after the second look.
+  const script = site.read('bin/squeue').replace('cat queue', 'cat queue; [ -e seen ] && cp late queue; touch seen');
+  site.write('bin/squeue', script);
+  assert.match((await site.submit(0, { SHARDMILL_POLL_SECONDS: '15' })).stderr, /got no answer; waiting/);
+  assert.deepEqual([site.calls('sbatch').length, await site.queued()], [1, 4]);
+});
+
+test('cancel fails if it cannot see that the tasks are gone', async () => {
+  const site = newSite();
+  await site.submit(0);
+  site.failNext('squeue', '', 'error: Access/permission denied');
+  assert.match((await site.run(1, 'cancel o')).stderr, /may still run/);
+});
+
+test('a task whose files are set aside at every stop is given up, not requeued for ever', async () => {
+  const site = newSite();
+  site.write(
+    'p.sh',
+    'echo x >> starts; for i in $(seq $(wc -l < starts)); do echo x > o/$(echo abcd | cut -c$i).txt; done\nsleep 1.2; kill -USR2 $PPID; sleep 600',
+  );
+  await site.run(0, 'fanout --manifest m.jsonl -o o --pattern {id}.txt --workers 1 --partition p -- sh p.sh {chunk}');
+  const env = {
+    ...process.env,
+    PATH: site.PATH,
+    SLURM_JOB_ID: '101',
+    SLURM_ARRAY_JOB_ID: '101',
+    SLURM_ARRAY_TASK_ID: '0',
+  };
+  const runTask = () => spawnSync('sh', ['o.job/submissions/00001.sh'], { cwd: site.cwd, env, encoding: 'utf8' });
+  assert.match([0, 1, 2, 3].map(runTask).at(-1).stderr, /stopped 3 times in a row without finishing anything/);
+});
+
 test('passing failures of squeue and scancel are retried, and others are not', async () => {
   const site = newSite();
   await site.submit(0);
@@ -134,11 +170,17 @@ test('arrays keep to max_array_tasks, and a limit on submitted jobs comes with a
 test("from inside a job, the user's variables reach sbatch and the job's do not", async () => {
   const site = newSite();
   const own = { SBATCH_ACCOUNT: 'lab', SLURM_CLUSTERS: 'here', SLURM_CONF_SERVER: '127.0.0.1:9' };
-  await site.submit(0, { ...own, SLURM_JOB_ID: '7', SLURM_MEM_PER_CPU: '1', SBATCH_MEM_BIND_TYPE: 'local' });
+  await site.submit(0, {
+    ...own,
+    SLURM_JOB_ID: '7',
+    SLURM_MEM_PER_CPU: '1',
+    SBATCH_MEM_BIND_TYPE: 'local',
+    HIP_VISIBLE_DEVICES: '3',
+  });
   assert.deepEqual(
     site
       .read('env')
-      .match(/^(SLURM|SBATCH)_\w+/gm)
+      .match(/^(SLURM|SBATCH|HIP)_\w+/gm)
       .filter((name) => name !== 'SLURM_CONF')
       .sort(),
     Object.keys(own),

@@ -5,7 +5,9 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { Writable } from 'node:stream';
 import { test } from 'node:test';
+import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import sharp from 'sharp';
 import { checkOutput } from '../../dist/src/fanout/output-check.js';
 import { ProgressView } from '../../dist/src/view/progress.js';
 import { peerPython, torchPython } from '../../scripts/peers.js';
@@ -100,6 +102,44 @@ test('a start has not ended while its background processes write', onLinux, asyn
   await waitFor('the idle process to end', () => !isRunning(Number(fs.readFileSync(join(cwd, 'pid')))));
 });
 
+test('a background writer that pauses is not taken for an idle helper', onLinux, async () => {
+  const flags = '--workers 1 --retries 0 --stall-timeout 3';
+  const pausing = fanout('(echo head > $o; while :; do echo working; sleep 0.2; done) & :', { flags });
+  const idle = fanout('echo x > $o', { after: 'sleep 600 & :', flags });
+  const [{ json }] = await Promise.all([
+    expectExit(1, pausing, { cwd: workspace(1) }),
+    succeed(idle, { cwd: workspace(1) }),
+  ]);
+  assert.equal(json.audit.valid, 0);
+});
+
+test('a link is no rename', onLinux, async () => {
+  for (const link of ['ln -s ../data', 'ln data']) {
+    const args = fanout(`: > data; ${link} $o; echo head > data; exit 1`, { flags: '--workers 1 --retries 0' });
+    assert.equal((await expectExit(1, args, { cwd: workspace(1) })).json.audit.valid, 0);
+  }
+});
+
+test("a file that shardmill's own death cut is redone after a move, or another manifest's run", async () => {
+  const args = fanout(
+    '[ -e $o ] && continue; echo head > $o; [ -e died ] || { touch died; kill -9 $PPID; exit; }; echo tail >> $o',
+  );
+  for (const isMoved of [true, false]) {
+    let cwd = workspace(1);
+    await start(args, { cwd }).result;
+    if (isMoved) {
+      fs.renameSync(cwd, (cwd += '-moved'));
+      await expectExit(1, ['audit', ...FLAGS.split(' ')], { cwd });
+    } else {
+      writeManifest(cwd, ['other']);
+      await succeed(args, { cwd });
+      writeManifest(cwd, [0]);
+    }
+    await succeed(args, { cwd });
+    assert.deepEqual(texts(cwd), ['head\ntail\n']);
+  }
+});
+
 test('new entries come before those that failed, and status and retry count entries', async () => {
   const cwd = workspace(40);
   const args = fanout('echo $i >> order; [ $i -ge 100 ] || exit 1; echo x > $o', { flags: '--workers 1 --retries 0' });
@@ -150,6 +190,8 @@ test('each worker is left one GPU, in the variables of CUDA and ROCm', async () 
     'echo "GPU 0: A (UUID: GPU-a)"; echo "Unable to determine the device handle"; echo "GPU 2: A (UUID: GPU-c)"; exit 255';
   const PATH = `${join(writeScript(join(newFolder(), 'nvidia-smi'), smi), '..')}:${process.env.PATH}`;
   assert.equal(await seen({ PATH }), 'GPU-a/GPU-a/ GPU-c/GPU-c/ warned');
+  assert.equal(await seen({ PATH }, '--devices 2'), 'GPU-c/GPU-c/ GPU-c/GPU-c/ warned');
+  assert.equal(await seen({ PATH, SLURM_JOB_ID: '1', SLURM_JOB_GPUS: '2' }), 'GPU-c/GPU-c/ GPU-c/GPU-c/ warned');
   const { stderr } = await expectExit(2, fanout(show, { flags: '--devices 0,5' }), {
     cwd: workspace(1),
     env: allocated,
@@ -166,7 +208,7 @@ test(
 import json, struct, tarfile, wave, numpy, torch
 from PIL import Image
 noise = numpy.random.default_rng(0).integers(0, 255, (40, 40, 3), "uint8")
-torch.save({"codes": torch.from_numpy(noise)}, "a.pt")
+for name in ("a.pt", "a.pth.tar"): torch.save({"codes": torch.from_numpy(noise)}, name)
 for name in ("a.png", "a.jpg"): Image.fromarray(noise).save(name)
 json.dump({"loss": [float("nan"), -float("inf"), 1.5]}, open("a.json", "w"), indent=1)
 with wave.open("a.wav", "wb") as sound: sound.setparams((1, 2, 8000, 0, "NONE", "")); sound.writeframes(noise.tobytes())
@@ -179,7 +221,7 @@ open("a.safetensors", "wb").write(struct.pack("<Q", len(header)) + header + nois
       ['-c', 'import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table({"x": range(99)}), "a.parquet")'],
       { cwd },
     );
-    assert.equal(list(cwd).length, 8);
+    assert.equal(list(cwd).length, 9);
     for (const name of list(cwd)) {
       const [path, bytes] = [join(cwd, name), fs.readFileSync(join(cwd, name))];
       assert.deepEqual(await checkOutput(path, {}), { state: 'valid', bytes: bytes.length, mayBeCut: false }, name);
@@ -193,3 +235,21 @@ open("a.safetensors", "wb").write(struct.pack("<Q", len(header)) + header + nois
     }
   },
 );
+
+test('a whole file in another format than its name says is not damaged', async () => {
+  const picture = await sharp({ create: { width: 8, height: 8, channels: 3, background: 'red' } })
+    .jpeg()
+    .toBuffer();
+  const files = {
+    'gzip.tar': gzipSync(Buffer.alloc(1024)),
+    'motion.jpg': Buffer.concat([picture, Buffer.alloc(99, 'v')]),
+    'sphere.wav': 'NIST_1A\n   1024\n',
+    'utf16.json': Buffer.from('\uFEFF{"a": 1}', 'utf16le'),
+    'jq.json': '{\n  "a": "}\\""\n}\n{\n  "a": 2\n}\n',
+  };
+  for (const [name, content] of Object.entries(files)) {
+    const path = join(newFolder(), name);
+    fs.writeFileSync(path, content);
+    assert.deepEqual(await checkOutput(path, {}), { state: 'valid', bytes: content.length, mayBeCut: true }, name);
+  }
+});

@@ -8,7 +8,17 @@ import { promisify } from 'node:util';
 import { root } from '../../scripts/system.js';
 import { makeClip, needsAddon } from '../helpers/clips.js';
 import { copyOf, DATA, EPISODES, peer } from '../helpers/lerobot.js';
-import { CAPPED, list, needs, needsAll, needsProgram, needsPython, needsShared, newFolder, python } from '../helpers/run.js';
+import {
+  CAPPED,
+  list,
+  needs,
+  needsAll,
+  needsProgram,
+  needsPython,
+  needsShared,
+  newFolder,
+  python,
+} from '../helpers/run.js';
 import { tarOf } from '../helpers/tars.js';
 
 const SCALE = Number(process.env.FUZZ_SCALE ?? 1);

@@ -8,7 +8,8 @@ const PASSING =
   /timed out|unable to contact slurm controller|zero bytes were|communication \w+ failure|connection (refused|reset)|standby mode|temporarily (unavailable|disabled)|try again|unexpected (missing socket|message)/i;
 const NO_ACCOUNTING = /can't be reached now|problem talking to database/i;
 /** What Slurm sets in a job. Apart from the bindings, SBATCH_* variables are the user's own. */
-const OF_A_JOB = /^SLURM_(?!(CONF|CONF_SERVER|CLUSTERS)$)|^SRUN_|^SBATCH_(CPU|MEM)_BIND|^CUDA_VISIBLE_DEVICES$/;
+const OF_A_JOB =
+  /^SLURM_(?!(CONF|CONF_SERVER|CLUSTERS)$)|^SRUN_|^SBATCH_(CPU|MEM)_BIND|^(CUDA|HIP|ROCR)_VISIBLE_DEVICES$|^GPU_DEVICE_ORDINAL$/;
 /** A user's own defaults for these programs would hide or spare some of our jobs. */
 const FILTERS = /^(SQUEUE|SCANCEL)_/;
 

@@ -20,10 +20,12 @@ interface Starts {
 export function noteStart(job: Job, kind: JobKind, rank: number, task: string): void {
   const done = readRecords(paths.journal(paths.generation(job), rank)).filter(({ state }) => state === 'done').length;
   const inner = readItems(job, rank).reduce((sum, item) => sum + (kind.progressOf?.(item, job).done ?? 0), 0);
-  const progress = done + inner + new ResultRecords(job.folder).count;
+  const now = done + inner + new ResultRecords(job.folder).count;
   const path = paths.starts(job.folder, rank);
   const before = readJson<Starts>(path);
-  const idleRestarts = before?.task === task && before.progress === progress ? before.idleRestarts + 1 : 0;
+  // The count can fall, as when fanout sets files aside, so only a new best is progress.
+  const isIdle = before?.task === task && now <= before.progress;
+  const [progress, idleRestarts] = isIdle ? [before.progress, before.idleRestarts + 1] : [now, 0];
   mkdirSync(dirname(path), { recursive: true });
   writeDurably(path, JSON.stringify({ task, progress, idleRestarts } satisfies Starts));
   if (idleRestarts >= MAX_IDLE_RESTARTS) {

@@ -46,9 +46,11 @@ export async function sendArray(
   };
   writeDurably(file('sh'), script);
   writeDurably(file('json'), JSON.stringify(submission));
-  const result = await runProgram('sbatch', ['--parsable', ...options, file('sh')], { env: submitEnvironment() });
+  const env = submitEnvironment();
+  const result = await runProgram('sbatch', ['--parsable', ...options, file('sh')], { env, signal });
   const [, id, cluster] = [...result.stdout.matchAll(/^(\d+)(?:;(\S+))?\s*$/gm)].at(-1) ?? [];
   if (id && !result.failure) return accept({ id, cluster });
+  signal?.throwIfAborted();
   const mayComeLate = isUnanswered(result);
   for (let looks = 1; ; looks++) {
     const found = await findJobs([submission]);
@@ -60,7 +62,7 @@ export async function sendArray(
     }
     if (looks === LOOKS || !found)
       throw new Error(
-        `${describeRefusal(result, request.tasks)}\nSlurm may have queued the tasks all the same. Run the command again in a minute: it looks for them first.`,
+        `${describeRefusal(result, request.tasks)}\nSlurm may have queued the tasks all the same. Run the command again: it waits for them first.`,
       );
     await sleep(pollSeconds() * 100, undefined, { signal });
   }

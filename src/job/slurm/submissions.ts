@@ -1,12 +1,16 @@
 // What was sent to Slurm. `submissions/<n>.json` maps one array's indexes to ranks and never changes; `<n>.sh` is its
 // batch script; `<n>.id` is written once its job id is known. An array without one may be in the queue all the same.
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Control } from '../../io/control.js';
 import { listFolder, readJson, writeDurably } from '../../io/files.js';
 import { paths, rankName } from '../folder.js';
 import type { Tuning } from '../types.js';
-import { type QueueRow, queryQueue, queryUser, type SlurmJob } from './client.js';
+import { pollSeconds, type QueueRow, queryQueue, queryUser, type SlurmJob } from './client.js';
 
 const CLOCK_SLACK_MS = 2000;
+/** For this many polls after it was sent, an array that got no answer may still reach the queue. */
+const LATE_POLLS = 6;
 
 export interface Submission {
   generation: number;
@@ -37,6 +41,8 @@ export interface QueueView {
   active: SubmittedArray[];
   /** False if Slurm did not answer. */
   isKnown: boolean;
+  /** Whether an array that is not in the queue may still get there. */
+  mayGrow: boolean;
 }
 
 export function submissionFile(folder: string, number: number, extension: 'json' | 'sh' | 'id'): string {
@@ -81,7 +87,7 @@ function rememberJob(path: string, job: SlurmJob): void {
   }
 }
 
-async function readArrays(folder: string): Promise<{ arrays: SubmittedArray[]; isKnown: boolean }> {
+async function readArrays(folder: string): Promise<{ arrays: SubmittedArray[]; isKnown: boolean; mayGrow: boolean }> {
   const records = submissionNumbers(folder).flatMap((number) => {
     const submission = readJson<Submission>(submissionFile(folder, number, 'json'));
     const idFile = submissionFile(folder, number, 'id');
@@ -93,16 +99,18 @@ async function readArrays(folder: string): Promise<{ arrays: SubmittedArray[]; i
     if (job && !recorded) rememberJob(idFile, job);
     return job ? [{ ...submission, job }] : [];
   });
-  return { arrays, isKnown: found !== undefined };
+  const isRecent = ({ at }: Submission): boolean => Math.abs(Date.now() - at) < LATE_POLLS * pollSeconds() * 1000;
+  const mayGrow = records.some(({ submission, job }) => !job && !found?.has(submission) && isRecent(submission));
+  return { arrays, isKnown: found !== undefined, mayGrow };
 }
 
 /** One call to squeue, or none if nothing was ever submitted. Arrays without a job id cost one more. */
 export async function viewQueue(folder: string, generation?: number): Promise<QueueView> {
-  const { arrays, isKnown } = await readArrays(folder);
+  const { arrays, isKnown, mayGrow } = await readArrays(folder);
   const rows = await queryQueue(arrays.map(({ job }) => job));
   // Job ids come round again, so a row is ours only if it runs our script.
   const byTask = new Map(rows?.map((row) => [`${row.arrayId}_${row.index} ${row.command}`, row]));
-  const view: QueueView = { attempts: new Map(), active: [], isKnown: isKnown && rows !== undefined };
+  const view: QueueView = { attempts: new Map(), active: [], isKnown: isKnown && rows !== undefined, mayGrow };
   for (const array of arrays) {
     const attempts = array.ranks.map((_, index): Attempt => ({
       array,
@@ -114,4 +122,14 @@ export async function viewQueue(folder: string, generation?: number): Promise<Qu
       for (const attempt of attempts) view.attempts.set(array.ranks[attempt.index], attempt);
   }
   return view;
+}
+
+/** For those who act on the queue: first waits for any array that may still arrive. */
+export async function viewSettledQueue(folder: string, generation: number, control: Control): Promise<QueueView> {
+  for (let looks = 0; ; looks++) {
+    const view = await viewQueue(folder, generation);
+    if (!view.isKnown || !view.mayGrow) return view;
+    if (looks === 0) control.onNotice?.('an earlier sbatch got no answer; waiting up to 3 minutes for its tasks');
+    await sleep(pollSeconds() * 200, undefined, { signal: control.signal });
+  }
 }

@@ -13,7 +13,7 @@ import type { Resources } from './resources.js';
 import { type ArrayRequest, batchScript } from './script.js';
 import { sendArray } from './send.js';
 import { readSiteLimits } from './site.js';
-import { isActive, type QueueView, submissionNumbers, viewQueue } from './submissions.js';
+import { isActive, type QueueView, submissionNumbers, viewSettledQueue } from './submissions.js';
 
 const SUBMIT_CLAIM = 'submit';
 
@@ -109,7 +109,7 @@ async function submitClaimed(kind: JobKind, run: Run, resources: Resources): Pro
   const { job, tuning } = run;
   const { folder, plan } = job;
   // The queue is read first: a task that has left it by then has written all its records.
-  const queue = await viewQueue(folder, plan.generation);
+  const queue = await viewSettledQueue(folder, plan.generation, run);
   if (!queue.isKnown)
     throw new RefusedError('squeue does not answer, so it is unknown whether earlier tasks still run; try again');
   const unfinished = await findUnfinished(kind, run);

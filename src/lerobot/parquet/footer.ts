@@ -71,10 +71,7 @@ export function dataFooterKeys(
   const keys = new Map([...source].filter(([key]) => key !== 'pandas' && key !== ARROW_SCHEMA_KEY));
   keys.set(HUB_KEY, JSON.stringify({ info: { features: Object.fromEntries(described) } }));
 
-  const stored = readHint(
-    source.get(ARROW_SCHEMA_KEY),
-    readArrowFields,
-  );
+  const stored = readHint(source.get(ARROW_SCHEMA_KEY), readArrowFields);
   const fields = columns.map((name) => {
     const own = stored?.find((field) => field.name === name && !staleNames.includes(name));
     const feature = features[name];
