@@ -294,9 +294,9 @@ export class BatchBuilder implements Collector {
     if (this.length + count <= this.bytes.length) return;
     if (this.length + count > MAX_SAMPLE_BYTES)
       throw new Error('a sample has more than 1 GiB in members of under 8 MiB');
-    const larger = Buffer.allocUnsafeSlow(
-      Math.max(2 * (this.length + count), this.length > BATCH_BYTES / 4 ? 2 * BATCH_BYTES : 0),
-    );
+    const doubled = Math.max(2 * (this.length + count), this.length > BATCH_BYTES / 4 ? 2 * BATCH_BYTES : 0);
+    // Doubling on would hold one and a half times the limit at once. Pages that are never written cost no memory.
+    const larger = Buffer.allocUnsafeSlow(doubled > MAX_SAMPLE_BYTES / 4 ? MAX_SAMPLE_BYTES : doubled);
     this.bytes.copy(larger, 0, 0, this.length);
     this.bytes = larger;
   }
