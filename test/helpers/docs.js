@@ -1,17 +1,34 @@
 // The examples in the manual, and the data that they work on.
+import { execFile } from 'node:child_process';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import sharp from 'sharp';
+import { peerPython } from '../../scripts/peers.js';
 import { root } from '../../scripts/system.js';
 import { makeClip } from './clips.js';
 import { peer } from './lerobot.js';
+import { MAIN, newFolder, writeScript } from './run.js';
 import { keysFor, tarOf } from './tars.js';
 
-/** Blocks marked `bash` and `ts` are run. Those marked `sh` need a cluster, a network or a user's own program. */
-export function codeBlocks(page, language) {
-  return [
-    ...readFileSync(join(root, page), 'utf8').matchAll(new RegExp(`^\`\`\`${language}\\n([^]*?)^\`\`\``, 'gm')),
-  ].map(([, code]) => code);
+export const readPage = (page) => readFileSync(join(root, page), 'utf8');
+
+export const blocksIn = (text) =>
+  [...text.matchAll(/^```(\w+)\n([^]*?)^```/gm)].map(([, language, code]) => ({ language, code }));
+
+/** Blocks marked `bash`, `python` and `ts` are run. Those marked `sh` need a cluster, a network or a user's own program. */
+export const codeBlocks = (page, language) =>
+  blocksIn(readPage(page)).flatMap((block) => (block.language === language ? block.code : []));
+
+const bin = newFolder();
+writeScript(join(bin, 'shardmill'), `exec "${process.execPath}" "${MAIN}" "$@"`);
+writeScript(join(bin, 'python'), `exec "${peerPython}" "$@"`);
+
+/** Runs `bash` or `python` code with `shardmill` and the readers' `python` on the PATH. Gives its stdout. */
+export async function runExample(language, code, { cwd, env }) {
+  const flags = language === 'bash' ? ['-e', '-o', 'pipefail'] : [];
+  const options = { cwd, env: { ...process.env, ...env, PATH: `${bin}:${process.env.PATH}` } };
+  return (await promisify(execFile)(language, [...flags, '-c', code], options)).stdout;
 }
 
 export async function makeExampleData(folder, { hasDatasets = false } = {}) {

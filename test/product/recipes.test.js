@@ -1,0 +1,284 @@
+// Runs the text of docs/recipes.md on small data in the real layouts, and reads the results in Python.
+import assert from 'node:assert/strict';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import sharp from 'sharp';
+import { root } from '../../scripts/system.js';
+import { makeClip, numbersInFolder, range } from '../helpers/clips.js';
+import { blocksIn, readPage, runExample } from '../helpers/docs.js';
+import { assertClose, peer } from '../helpers/lerobot.js';
+import { needsMinio, startMinio } from '../helpers/minio.js';
+import { hashTree, list, needsAll, needsPython, newFolder, python, succeed } from '../helpers/run.js';
+import { useSlurm } from '../helpers/slurm.js';
+import { tarOf } from '../helpers/tars.js';
+
+const needsSlurm = useSlurm();
+const recipes = new Map(
+  readPage('docs/recipes.md')
+    .split(/^## /m)
+    .slice(1)
+    .map((text) => [text.split('\n')[0], blocksIn(text)]),
+);
+const untested = new Set(recipes.keys());
+
+/** A test of the recipe with this heading. `follow` runs its blocks in order, and gives what the last one printed. */
+function testRecipe(heading, claim, options, body) {
+  untested.delete(heading);
+  test(`${heading}: ${claim}`, options, (context) => {
+    const cwd = newFolder();
+    function put(path, content) {
+      mkdirSync(dirname(join(cwd, path)), { recursive: true });
+      writeFileSync(join(cwd, path), content);
+    }
+    async function follow({ env, edit = (code) => code } = {}) {
+      let printed;
+      for (const { language, code } of recipes.get(heading)) {
+        const file = /^# (\w+\.py)\n/.exec(code)?.[1];
+        if (file) put(file, code);
+        else if (['bash', 'python'].includes(language)) printed = await runExample(language, edit(code), { cwd, env });
+      }
+      return printed;
+    }
+    return body({ cwd, put, follow, context, blocks: recipes.get(heading) });
+  });
+}
+
+const clipBytes = (name, encoding, options) => readFileSync(makeClip(join(newFolder(), name), encoding, options));
+
+/** The samples of each folder, as webdataset decodes them. A picture becomes its size. */
+const readSamples = (cwd, ...folders) =>
+  python(
+    `import glob, json, sys, webdataset
+read = lambda folder: webdataset.WebDataset(sorted(glob.glob(folder + "/*.tar")), shardshuffle=False).decode("pil")
+plain = lambda value: value.tolist() if hasattr(value, "tolist") else getattr(value, "size", None)
+print(json.dumps([list(read(folder)) for folder in sys.argv[1:]], default=plain))`,
+    ...folders.map((folder) => join(cwd, folder)),
+  );
+
+function assertClips(samples, side) {
+  for (const sample of samples) {
+    const sizes = Object.keys(sample).flatMap((field) => (field.endsWith('.jpg') ? [sample[field]] : []));
+    assert.deepEqual(
+      sizes,
+      range(0, 16).map(() => [side, side]),
+    );
+  }
+}
+
+function assertShuffled(samples) {
+  const keys = samples.map((sample) => sample.__key__);
+  assert.notDeepEqual(keys, keys.toSorted());
+}
+
+testRecipe('SA-V for SAM 2', 'each frame finds its masks', needsPython, async ({ cwd, put, follow, blocks }) => {
+  const clip = clipBytes('v.mp4', undefined, { frames: 14, rate: 24 });
+  const names = ['sav_000001', 'sav_000002', 'sav_001001'];
+  for (const name of names) {
+    const stem = `sav_train/${name.slice(0, 7)}/${name}`;
+    const masklet = range(0, 14, 4).map((frame) => [{ size: [64, 160], counts: `${name} ${frame}` }]);
+    put(`${stem}.mp4`, clip);
+    put(`${stem}_manual.json`, JSON.stringify({ video_id: name, masklet }));
+    put(`${stem}_auto.json`, '{}');
+  }
+  await follow();
+  // As JSONRawDataset does, this takes every name in the folders for a video or a frame.
+  const config = blocks.find(({ language }) => language === 'yaml').code;
+  const setting = (name) => new RegExp(`${name}: (.*)`).exec(config)[1];
+  const found = python(
+    `import json, os, sys
+from PIL import Image
+images, masks, step = sys.argv[1:]
+found = []
+for video in sorted(os.listdir(images)):
+    masklet = json.load(open(f"{masks}/{video}_manual.json"))["masklet"]
+    for number in sorted(int(name.split(".")[0]) for name in os.listdir(f"{images}/{video}")):
+        [mask] = masklet[number // int(step)]
+        assert list(Image.open(f"{images}/{video}/{number:05d}.jpg").size) == mask["size"][::-1]
+        found.append(mask["counts"])
+print(json.dumps(found))`,
+    join(cwd, setting('img_folder')),
+    join(cwd, setting('gt_folder')),
+    setting('ann_every'),
+  );
+  assert.deepEqual(
+    found,
+    names.flatMap((name) => range(0, 14, 4).map((frame) => `${name} ${frame}`)),
+  );
+  assert.deepEqual(await numbersInFolder(join(cwd, 'sav/frames', names[2])), [0, 4, 8, 12]);
+});
+
+testRecipe(
+  'UCF101 to labelled clips',
+  'splits and labels are the official ones',
+  needsPython,
+  async ({ cwd, put, follow }) => {
+    const clip = clipBytes('v.avi', '-c:v mpeg4 -vtag XVID', { frames: 20, height: 120, rate: 25 });
+    const classes = ['Archery', 'Hammering', 'HammerThrow'];
+    const inGroups = (...groups) =>
+      classes.flatMap((name, label) => groups.map((group) => [`${name}/v_${name}_${group}_c01.avi`, label]));
+    const [train, held] = [inGroups('g08', 'g09'), inGroups('g01')];
+    for (const [video] of [...train, ...held]) put(`UCF-101/${video}`, clip);
+    put('ucfTrainTestlist/classInd.txt', classes.map((name, label) => `${label + 1} ${name}\r\n`).join(''));
+    put('ucfTrainTestlist/trainlist01.txt', train.map(([video, label]) => `${video} ${label + 1}\r\n`).join(''));
+    put('ucfTrainTestlist/testlist01.txt', held.map(([video]) => `${video}\r\n`).join(''));
+
+    const printed = await follow();
+    const sets = readSamples(cwd, 'ucf/train', 'ucf/test');
+    assert.deepEqual(
+      sets.map((samples) => samples.map(({ json, cls }) => [json.video, cls]).sort()),
+      [train.sort(), held.sort()],
+    );
+    assertClips(sets.flat(), 112);
+    assertShuffled(sets[0]);
+    assert.equal(printed, sets[0].map(({ cls }) => `(16, 112, 112, 3) ${cls}\n`).join(''));
+
+    const { json } = await succeed('clips UCF-101 --label-from-folder -o ucf.tar --json'.split(' '), { cwd });
+    assert.deepEqual(json.classes, ['Archery', 'HammerThrow', 'Hammering']);
+  },
+);
+
+for (const [where, options, adapt] of [
+  ['on Slurm', needsSlurm, (code) => code],
+  ['with no cluster flags', {}, (code) => code.replaceAll(/--partition .*--wait/g, '')],
+]) {
+  testRecipe(
+    'Captioned videos in a bucket, on Slurm',
+    `each clip is there once, and no video is in both splits, ${where}`,
+    needsAll(needsPython, needsMinio, options),
+    async ({ cwd, follow, context, blocks }) => {
+      const minio = await startMinio();
+      context.after(() => minio.stop());
+      const bucket = await minio.newBucket();
+      const videos = [...'abcdefgh'].map((name) => `videos/${name}.mp4`);
+      const rows = videos.slice(1).flatMap((video) => [0, 1].map((at) => [video, at, at + 1, `${video} at ${at} s`]));
+      const manifest = blocks.find(({ language }) => language === 'csv').code + rows.join('\n');
+      const clip = clipBytes('v.mp4');
+      await bucket.putAll([['raw/clips.csv', manifest], ...videos.map((video) => [`raw/${video}`, clip])]);
+
+      await follow({
+        env: { AWS_ENDPOINT_URL: minio.endpoint },
+        edit: (code) => adapt(code).replaceAll('s3://lab', bucket.url),
+      });
+      const [train, val] = readSamples(cwd, 'sets/train', 'sets/val');
+      assert.deepEqual([...train, ...val].map(({ json, txt }) => [json.video, json.start, json.end, txt]).sort(), [
+        ['videos/a.mp4', 0, 1, 'A dog runs, then stops'],
+        ['videos/a.mp4', 1, 2, 'The dog sits'],
+        ...rows,
+      ]);
+      assert.ok(val.length > 0 && val.every(({ json }) => train.every((other) => other.json.video !== json.video)));
+      assertClips([...train, ...val], 224);
+      assertShuffled(train);
+    },
+  );
+}
+
+testRecipe(
+  "Filter images and add a model's outputs",
+  'each kept image has its own output',
+  needsPython,
+  async ({ cwd, put, follow }) => {
+    const samples = range(0, 12).map((i) => ({
+      key: `0000${Math.floor(i / 6)}000${i % 6}`,
+      colour: [20 * i, 100, 50],
+      facts: { width: 400, height: i % 4 === 3 ? 100 : 300, similarity: i % 4 === 0 ? 0.2 : 0.35 },
+    }));
+    for (const shard of ['00000', '00001']) {
+      const members = [];
+      for (const {
+        key,
+        colour: [r, g, b],
+        facts,
+      } of samples.filter((sample) => sample.key.startsWith(shard))) {
+        const create = { width: facts.width, height: facts.height, channels: 3, background: { r, g, b } };
+        const picture = await sharp({ create }).jpeg().toBuffer();
+        members.push([`${key}.jpg`, picture], [`${key}.json`, JSON.stringify(facts)], [`${key}.txt`, `about ${key}`]);
+      }
+      put(`laion/${shard}.tar`, await tarOf(members));
+      put(`laion/${shard}_stats.json`, '{}');
+    }
+
+    await follow({ env: { CUDA_VISIBLE_DEVICES: '0' } });
+    const [train] = readSamples(cwd, 'train');
+    assertShuffled(train);
+    assertClose(
+      Object.fromEntries(train.map((sample) => [sample.__key__, [sample.txt, sample.jpg.join(), sample['emb.npy']]])),
+      Object.fromEntries(
+        [1, 2, 5, 6, 9, 10].map((i) => samples[i]).map(({ key, colour }) => [key, [`about ${key}`, '256,256', colour]]),
+      ),
+      3, // two rounds of JPEG move a flat colour by less; neighbours are 20 apart
+    );
+  },
+);
+
+/** Writes v2.x datasets. Each row's picture shows the first number of its state. */
+const MAKE_OLD_DATASETS = `import sys; sys.path.insert(0, sys.argv[1]); from peer import *
+def make_old(root, version, camera, tasks, first_id, length=5):
+    paths = {"data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
+             "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"}
+    os.makedirs(f"{root}/meta"), os.makedirs(f"{root}/videos/chunk-000/{camera}")
+    frame, numbers = np.arange(length), range(len(tasks))
+    for n in numbers:
+        place = lambda name: root + "/" + paths[name].format(episode_chunk=0, episode_index=n, video_key=camera)
+        index = n * length + frame
+        data = {"observation.state": pa.array([[first_id + i, 0] for i in index], pa.list_(pa.float32(), 2))}
+        data.update(timestamp=np.float32(frame / 30), frame_index=frame, episode_index=frame * 0 + n, index=index, task_index=frame * 0 + n)
+        write(place("data_path"), pa.table(data))
+        pictures = np.array([draw(first_id + int(i), 64) for i in index]).tobytes()
+        subprocess.run([FFMPEG, *"-v error -f rawvideo -pix_fmt rgb24 -s 64x64 -r 30 -i - -pix_fmt yuv420p -g 2".split(), place("video_path")], input=pictures, check=True)
+    def save(name, *records):
+        with open(f"{root}/meta/{name}", "w") as file:
+            file.writelines(json.dumps(record) + "\\n" for record in records)
+    features = {camera: {"dtype": "video", "shape": [64, 64, 3], "names": ["height", "width", "channels"]}}
+    features["observation.state"] = {"dtype": "float32", "shape": [2], "names": None}
+    features.update({key: {"dtype": dtype, "shape": [1], "names": None} for key, dtype in BOOKKEEPING.items()})
+    totals = {f"total_{name}": len(tasks) for name in ("episodes", "tasks", "videos")}
+    save("info.json", dict(codebase_version=version, robot_type="so100", fps=30, chunks_size=1000, total_chunks=1, total_frames=length * len(tasks), features=features, **totals, **paths))
+    save("tasks.jsonl", *({"task_index": n, "task": tasks[n]} for n in numbers))
+    save("episodes.jsonl", *({"episode_index": n, "tasks": [tasks[n]], "length": length} for n in numbers))
+    stats = {camera: {name: [[[value]]] * 3 for name, value in dict(min=0.0, max=1.0, mean=0.4, std=0.3).items()}}
+    if version == "v2.0":
+        save("stats.json", stats)
+    else:
+        save("episodes_stats.jsonl", *({"episode_index": n, "stats": {camera: {**stats[camera], "count": [length]}}} for n in numbers))
+make_old(sys.argv[2] + "/monday", "v2.0", "observation.images.top", ["pick", "place"], 0)
+make_old(sys.argv[2] + "/tuesday", "v2.1", "observation.images.front", ["wipe", "pick"], 10)
+print("null")`;
+
+testRecipe(
+  'Merge two old LeRobot datasets',
+  'each row keeps its task and its picture',
+  needsPython,
+  async ({ cwd, follow }) => {
+    python(MAKE_OLD_DATASETS, join(root, 'test/lerobot'), cwd);
+    const hashInputs = () => ['monday', 'tuesday'].map((name) => hashTree(join(cwd, name)));
+    const before = hashInputs();
+    await follow();
+    const [{ info, tasks, rows }, pictures] = peer('[dump(a[0]), check_pictures(a[0])]', join(cwd, 'week'));
+    assert.deepEqual([info.codebase_version, info.total_episodes, tasks.length, pictures], ['v3.0', 4, 3, 20]);
+    assert.deepEqual(list(join(cwd, 'week/videos')), ['observation.images.front']);
+    assert.deepEqual(
+      rows.map((row) => [row.index, row['observation.state'][0], row.episode_index, tasks[row.task_index].task]),
+      ['pick', 'place', 'wipe', 'pick'].flatMap((task, n) => range(5 * n, 5 * n + 5).map((i) => [i, i, n, task])),
+    );
+    assert.deepEqual(hashInputs(), before);
+  },
+);
+
+testRecipe(
+  'Call shardmill from Python',
+  'it sees a refusal, a failure and success',
+  needsPython,
+  async ({ cwd, put, follow }) => {
+    await assert.rejects(follow(), { stderr: /RuntimeError: no such file or folder: videos/ });
+    const clip = clipBytes('v.mp4');
+    put('videos/a.mp4', clip);
+    put('videos/b.mp4', 'no video');
+    assert.match(await follow(), /^1 of 2 videos are done\n.*videos\/b\.mp4 failed: .*not a video.*\n$/);
+    put('videos/b.mp4', clip);
+    assert.equal(await follow(), '2 of 2 videos are done\n');
+    assert.deepEqual(await numbersInFolder(join(cwd, 'frames/b')), [0, 15, 30, 45]);
+  },
+);
+
+test('every recipe has a test', () => assert.deepEqual([...untested], []));
