@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { test } from 'node:test';
+import { describe, test } from 'node:test';
 import sharp from 'sharp';
 import { root } from '../../scripts/system.js';
 import { makeClip, numbersInFolder, range } from '../helpers/clips.js';
@@ -14,34 +14,41 @@ import { useSlurm } from '../helpers/slurm.js';
 import { tarOf } from '../helpers/tars.js';
 
 const needsSlurm = useSlurm();
+
+// webdataset works without torch, but takes seconds to import it if it is there.
+process.env.PYTHONPATH = newFolder();
+writeFileSync(join(process.env.PYTHONPATH, 'torch.py'), 'raise ModuleNotFoundError("torch")');
+
 const recipes = new Map(
   readPage('docs/recipes.md')
     .split(/^## /m)
     .slice(1)
     .map((text) => [text.split('\n')[0], blocksIn(text)]),
 );
-const untested = new Set(recipes.keys());
+const tests = new Map();
 
 /** A test of the recipe with this heading. `follow` runs its blocks in order, and gives what the last one printed. */
 function testRecipe(heading, claim, options, body) {
-  untested.delete(heading);
-  test(`${heading}: ${claim}`, options, (context) => {
-    const cwd = newFolder();
-    function put(path, content) {
-      mkdirSync(dirname(join(cwd, path)), { recursive: true });
-      writeFileSync(join(cwd, path), content);
-    }
-    async function follow({ env, edit = (code) => code } = {}) {
-      let printed;
-      for (const { language, code } of recipes.get(heading)) {
-        const file = /^# (\w+\.py)\n/.exec(code)?.[1];
-        if (file) put(file, code);
-        else if (['bash', 'python'].includes(language)) printed = await runExample(language, edit(code), { cwd, env });
+  tests.set(heading, () =>
+    test(`${heading}: ${claim}`, options, (context) => {
+      const cwd = newFolder();
+      function put(path, content) {
+        mkdirSync(dirname(join(cwd, path)), { recursive: true });
+        writeFileSync(join(cwd, path), content);
       }
-      return printed;
-    }
-    return body({ cwd, put, follow, context, blocks: recipes.get(heading) });
-  });
+      async function follow({ env, edit = (code) => code } = {}) {
+        let printed;
+        for (const { language, code } of recipes.get(heading)) {
+          const file = /^# (\w+\.py)\n/.exec(code)?.[1];
+          if (file) put(file, code);
+          else if (['bash', 'python'].includes(language))
+            printed = await runExample(language, edit(code), { cwd, env });
+        }
+        return printed;
+      }
+      return body({ cwd, put, follow, context, blocks: recipes.get(heading) });
+    }),
+  );
 }
 
 const clipBytes = (name, encoding, options) => readFileSync(makeClip(join(newFolder(), name), encoding, options));
@@ -138,40 +145,41 @@ testRecipe(
   },
 );
 
-for (const [where, options, adapt] of [
-  ['on Slurm', needsSlurm, (code) => code],
-  ['with no cluster flags', {}, (code) => code.replaceAll(/--partition .*--wait/g, '')],
-]) {
-  testRecipe(
-    'Captioned videos in a bucket, on Slurm',
-    `each clip is there once, and no video is in both splits, ${where}`,
-    needsAll(needsPython, needsMinio, options),
-    async ({ cwd, follow, context, blocks }) => {
-      const minio = await startMinio();
-      context.after(() => minio.stop());
-      const bucket = await minio.newBucket();
-      const videos = [...'abcdefgh'].map((name) => `videos/${name}.mp4`);
-      const rows = videos.slice(1).flatMap((video) => [0, 1].map((at) => [video, at, at + 1, `${video} at ${at} s`]));
-      const manifest = blocks.find(({ language }) => language === 'csv').code + rows.join('\n');
-      const clip = clipBytes('v.mp4');
-      await bucket.putAll([['raw/clips.csv', manifest], ...videos.map((video) => [`raw/${video}`, clip])]);
+// Each Slurm task takes a second or so, hence the smaller number.
+const [where, clusterFlags] = needsSlurm.skip
+  ? [`with no cluster flags (a run with them ${needsSlurm.skip})`, '']
+  : ['on a real Slurm', '$1 --tasks 1 --wait'];
 
-      await follow({
-        env: { AWS_ENDPOINT_URL: minio.endpoint },
-        edit: (code) => adapt(code).replaceAll('s3://lab', bucket.url),
-      });
-      const [train, val] = readSamples(cwd, 'sets/train', 'sets/val');
-      assert.deepEqual([...train, ...val].map(({ json, txt }) => [json.video, json.start, json.end, txt]).sort(), [
-        ['videos/a.mp4', 0, 1, 'A dog runs, then stops'],
-        ['videos/a.mp4', 1, 2, 'The dog sits'],
-        ...rows,
-      ]);
-      assert.ok(val.length > 0 && val.every(({ json }) => train.every((other) => other.json.video !== json.video)));
-      assertClips([...train, ...val], 224);
-      assertShuffled(train);
-    },
-  );
-}
+testRecipe(
+  'Captioned videos in a bucket, on Slurm',
+  `each clip is there once, and no video is in both splits, ${where}`,
+  needsAll(needsPython, needsMinio),
+  async ({ cwd, follow, context, blocks }) => {
+    const minio = await startMinio();
+    context.after(() => minio.stop());
+    const bucket = await minio.newBucket();
+    const videos = [...'abcd'].map((name) => `videos/${name}.mp4`);
+    const rows = videos.slice(1).flatMap((video) => [0, 1].map((at) => [video, at, at + 1, `${video} at ${at} s`]));
+    const manifest = blocks.find(({ language }) => language === 'csv').code + rows.join('\n');
+    const clip = clipBytes('v.mp4');
+    await bucket.putAll([['raw/clips.csv', manifest], ...videos.map((video) => [`raw/${video}`, clip])]);
+
+    await follow({
+      env: { AWS_ENDPOINT_URL: minio.endpoint },
+      edit: (code) =>
+        code.replaceAll(/(--partition \w+) --tasks \d+ --wait/g, clusterFlags).replaceAll('s3://lab', bucket.url),
+    });
+    const [train, val] = readSamples(cwd, 'sets/train', 'sets/val');
+    assert.deepEqual([...train, ...val].map(({ json, txt }) => [json.video, json.start, json.end, txt]).sort(), [
+      ['videos/a.mp4', 0, 1, 'A dog runs, then stops'],
+      ['videos/a.mp4', 1, 2, 'The dog sits'],
+      ...rows,
+    ]);
+    assert.ok(val.length > 0 && val.every(({ json }) => train.every((other) => other.json.video !== json.video)));
+    assertClips([...train, ...val], 224);
+    assertShuffled(train);
+  },
+);
 
 testRecipe(
   "Filter images and add a model's outputs",
@@ -281,4 +289,9 @@ testRecipe(
   },
 );
 
-test('every recipe has a test', () => assert.deepEqual([...untested], []));
+test('every recipe has a test', () => assert.deepEqual([...tests.keys()], [...recipes.keys()]));
+
+// Side by side, since the one on Slurm mostly waits.
+describe('the recipes', { concurrency: 3 }, () => {
+  for (const declare of tests.values()) declare();
+});
