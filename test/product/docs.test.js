@@ -26,7 +26,7 @@ for (const page of pages.filter((name) => name !== 'docs/recipes.md' && codeBloc
 
 test('every link between pages leads somewhere', () => {
   for (const page of pages) {
-    for (const [, target] of readPage(page).matchAll(/\]\((?!https?:)([^)#]+)/g))
+    for (const [, target] of readPage(page).matchAll(/(?:\]\(|<img src=")(?!https?:)([^)#"]+)/g))
       assert.ok(existsSync(join(root, dirname(page), target)), `${page}: ${target}`);
   }
 });
