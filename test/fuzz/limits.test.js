@@ -1,6 +1,7 @@
 // Each stated limit, from both sides, under a cap on memory and CPU time.
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { makeClip } from '../helpers/clips.js';
@@ -48,7 +49,44 @@ const LIMITS = {
   ],
 };
 
-for (const [name, sides] of Object.entries(LIMITS)) {
+/** A tar of one sample whose members have 7 MiB each. */
+function hugeSample(members) {
+  const path = join(cwd, 'huge.tar');
+  writeFileSync(join(cwd, 'k.bin'), Buffer.alloc(7 * MIB));
+  const names = Array.from({ length: members }, (_, i) => `k.${i}.bin`);
+  for (const name of names) symlinkSync('k.bin', join(cwd, name));
+  execFileSync('tar', ['-chf', path, '--hard-dereference', ...names], { cwd });
+  for (const name of names) rmSync(join(cwd, name));
+  return path;
+}
+
+function entries(count) {
+  execFileSync('sh', ['-c', `seq ${count} | sed 's/.*/{"id":&}/' > many.jsonl`], { cwd });
+  return 'audit -o audited --manifest many.jsonl';
+}
+
+function shards(count) {
+  mkdirSync(join(cwd, 'shards/shard_0000'), { recursive: true });
+  return `lerobot merge --shards-dir shards --num-shards ${count} -o merged`;
+}
+
+/** These take minutes, so they belong to the longer run. */
+const LARGE_LIMITS = {
+  'the entries of a manifest': [
+    [() => entries(16_000_000), 1, /missing +16,000,000/],
+    [() => entries(16_000_001), 2, /more than 16,000,000 entries/],
+  ],
+  "a sample's size": [
+    [() => `cat ${hugeSample(146)} -o out.tar`, 0],
+    [() => `cat ${hugeSample(147)} -o out.tar`, 1, /more than 1 GiB/],
+  ],
+  '--num-shards': [
+    [() => shards(100_000), 1, /and 99000 more/],
+    [() => shards(100_001), 2, /from 1 to 100000/],
+  ],
+};
+
+for (const [name, sides] of Object.entries({ ...LIMITS, ...(process.env.FUZZ_SCALE >= 5 && LARGE_LIMITS) })) {
   test(`the limit on ${name}`, needsProgram('prlimit'), async () => {
     for (const [line, status, message = /^/] of sides) {
       const { stdout, stderr } = await expectExit(status, (await line()).split(' '), { cwd, prefix: CAPPED });

@@ -7,12 +7,11 @@ import {
   existsSync,
   mkdirSync,
   readFileSync,
-  renameSync,
   rmSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { before, test } from 'node:test';
 import { locateProgram } from '../../dist/src/io/child.js';
 import { root, works } from '../../scripts/system.js';
@@ -30,26 +29,48 @@ const env = Object.fromEntries(
 );
 const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, env, encoding: 'utf8', stdio: 'pipe' });
 
-function install(cwd, ...args) {
+const asUser = isRoot ? { uid: 65_534, gid: 65_534 } : {};
+const home = join(folder, 'home');
+
+/** A folder for the PATH that holds these programs and no other. */
+function pathWith(...programs) {
+  const bin = newFolder();
+  chmodSync(bin, 0o755);
+  for (const program of programs) symlinkSync(locateProgram(program), join(bin, basename(program)));
+  return bin;
+}
+const TOOLS = [process.execPath, 'bash', 'tar', 'grep'];
+
+function newProject(cwd) {
   mkdirSync(cwd);
+  for (const path of [dirname(folder), folder, cwd]) chmodSync(path, path === cwd ? 0o777 : 0o755);
   writeFileSync(join(cwd, 'package.json'), '{"type": "module"}');
-  run(cwd, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...args);
+  chmodSync(join(cwd, 'package.json'), 0o666);
 }
 
-/** As a user with no rights and no compiler: frames, through a pipe, into cat. Gives the report of `frames`. */
-function use(installed, PATH = process.env.PATH) {
+/** As a user with no rights, no compiler, no ffmpeg and no install scripts. */
+function installTarball(cwd, ...flags) {
+  newProject(cwd);
+  const registry = run(root, 'npm', 'config', 'get', 'registry').trim();
+  const own = { HOME: home, PATH: pathWith(process.execPath, 'npm'), npm_config_cache: join(home, 'cache') };
+  const args = ['install', '--no-audit', '--no-fund', '--ignore-scripts', `--registry=${registry}`, ...flags, tarball];
+  execFileSync('npm', args, { cwd, env: { ...env, ...own }, stdio: 'pipe', ...asUser });
+}
+
+/** As that user: `frames` and `clips`, each through a pipe into `cat`. Gives the decoder and the encoder that they used. */
+function use(installed, ...programs) {
   const cwd = join(installed, `work-${list(installed).length}`);
-  mkdirSync(cwd);
+  newProject(cwd);
   copyFileSync(join(folder, 'data/videos/a.mp4'), join(cwd, 'a.mp4'));
-  for (const path of [dirname(folder), folder, cwd]) chmodSync(path, path === cwd ? 0o777 : 0o755);
-  const script = '"$0" frames a.mp4 -o - --json 2> report | "$0" cat -s 10 -o all.tar && tar -tf all.tar | grep -c jpg';
-  const own = { PATH, HOME: cwd, CC: 'false' };
-  const options = { cwd, env: own, encoding: 'utf8', stdio: 'pipe', ...(isRoot && { uid: 65_534, gid: 65_534 }) };
-  assert.equal(
-    execFileSync('bash', ['-o', 'pipefail', '-c', script, join(installed, 'node_modules/.bin/shardmill')], options),
-    '15\n',
-  );
-  return JSON.parse(readFileSync(join(cwd, 'report'), 'utf8').trim().split('\n').at(-1));
+  const script = '"$0" $1 a.mp4 -o - --json 2> report | "$0" cat -s 10 -o all.tar && tar -tf all.tar | grep -c jpg';
+  const options = { cwd, env: { PATH: pathWith(...TOOLS, ...programs), HOME: cwd }, encoding: 'utf8', ...asUser };
+  const paths = Object.entries({ frames: 15, clips: 16 }).map(([command, pictures]) => {
+    const args = ['-o', 'pipefail', '-c', script, join(installed, 'node_modules/.bin/shardmill'), command];
+    assert.equal(execFileSync('bash', args, { ...options, stdio: 'pipe' }), `${pictures}\n`);
+    const { decoder, encoder } = JSON.parse(readFileSync(join(cwd, 'report'), 'utf8').trim().split('\n').at(-1));
+    return `${decoder} ${encoder}`;
+  });
+  return [...new Set(paths)].join();
 }
 
 before(async () => {
@@ -69,7 +90,8 @@ before(async () => {
   );
   const [{ filename }] = JSON.parse(run(source, 'npm', 'pack', '--json'));
   copyFileSync(join(source, filename), tarball);
-  install(fromTarball, '--ignore-scripts', tarball);
+  newProject(home);
+  installTarball(fromTarball);
 });
 
 test('the tarball holds what users need, with an addon that needs no libjpeg', inCi, () => {
@@ -135,36 +157,28 @@ test(
   },
 );
 
-test('it needs no ffmpeg program, and without node-av it decodes with one', inCi, () => {
-  const bare = join(folder, 'bare');
-  mkdirSync(bare);
-  for (const name of ['node', 'bash', 'tar', 'grep']) symlinkSync(locateProgram(name), join(bare, name));
-  assert.equal(use(fromTarball, bare).decoder, 'libav');
-  const binding = join(fromTarball, 'node_modules/node-av');
-  renameSync(binding, `${binding}.away`);
-  try {
-    symlinkSync(FFMPEG, join(bare, 'ffmpeg'));
-    assert.equal(use(fromTarball, bare).decoder, 'ffmpeg');
-  } finally {
-    renameSync(`${binding}.away`, binding);
-  }
+test('without its optional packages it decodes through pipes', inCi, () => {
+  installTarball(join(folder, 'lean'), '--omit=optional');
+  assert.equal(use(join(folder, 'lean'), FFMPEG), 'ffmpeg native');
 });
 
-test('with install scripts blocked it reaches the tuned path; with no addon that loads it runs on sharp', inCi, () => {
-  assert.equal(use(fromTarball).encoder, 'native');
+test('it reaches the tuned path; with no addon that loads it runs on sharp, until one is built', inCi, () => {
+  assert.equal(use(fromTarball), 'libav native');
   const bundled = join(fromTarball, 'node_modules/shardmill/native/bundled');
   writeFileSync(join(bundled, list(bundled)[1]), 'for another platform');
-  assert.equal(use(fromTarball).encoder, 'sharp');
+  assert.equal(use(fromTarball), 'libav sharp');
   rmSync(bundled, { recursive: true });
   run(fromTarball, 'node_modules/.bin/shardmill', 'doctor', '--build');
-  assert.equal(use(fromTarball).encoder, 'native');
+  assert.equal(use(fromTarball), 'libav native');
 });
 
 test(
   'an install from a git URL reaches the tuned path',
   needsAll(inCi, needs('git', works('git', '--version'))),
   () => {
-    install(join(folder, 'from-git'), `git+file://${source}`);
-    assert.equal(use(join(folder, 'from-git')).encoder, 'native');
+    const cwd = join(folder, 'from-git');
+    newProject(cwd);
+    run(cwd, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', `git+file://${source}`);
+    assert.equal(use(cwd), 'libav native');
   },
 );
