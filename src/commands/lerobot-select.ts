@@ -4,17 +4,17 @@ import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
 import { chooseJobFolder } from '../job/folder.js';
 import { secondsSince } from '../job/report.js';
 import { runJob } from '../job/run.js';
-import type { JobOptions, JobReport } from '../job/types.js';
+import type { JobOptions } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
-import {
-  checkPacking,
-  type DatasetTotals,
-  type PackingOptions,
-  planLoadable,
-  totalsOf,
-} from '../lerobot/job/merging.js';
+import { checkPacking, type PackingOptions, planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
-import { checkChoice, type ChoiceOptions, chooseEpisodes } from '../lerobot/job/select.js';
+import {
+  checkChoice,
+  type ChoiceOptions,
+  chooseEpisodes,
+  type DatasetReport,
+  sumSplits,
+} from '../lerobot/job/select.js';
 import { Threads } from '../lerobot/job/threads.js';
 import { checkReconciling, type ReconcileOptions } from '../lerobot/reconcile.js';
 import { formatRanges, listLeftovers, selectEpisodes } from '../lerobot/selection.js';
@@ -26,41 +26,10 @@ export interface LerobotSelectOptions
   output: string;
 }
 
-type Written = JobReport & DatasetTotals;
-
 /** Under `split`, it sums up the splits, and has the job folder of the first. */
-export interface LerobotSelectReport extends Written {
-  splits?: Record<string, Written>;
+export interface LerobotSelectReport extends DatasetReport {
+  splits?: Record<string, DatasetReport>;
   warnings: { source: string; message: string }[];
-}
-
-function sumSplits(reports: readonly Written[], output: string): Written {
-  const sum = (count: (report: Written) => number): number =>
-    reports.reduce((total, report) => total + count(report), 0);
-  const itemsOf = (name: keyof JobReport['items']): number => sum(({ items }) => items[name]);
-  const submissions = reports.flatMap(({ slurm }) => slurm ?? []);
-  const slurm = submissions[0] && {
-    ...submissions[0],
-    jobIds: submissions.flatMap(({ jobIds }) => jobIds),
-    submitted: sum((report) => report.slurm!.submitted),
-    hasEnded: submissions.every(({ hasEnded }) => hasEnded) || undefined,
-    scripts: submissions[0].scripts && submissions.flatMap(({ scripts }) => scripts!),
-  };
-  return {
-    ...reports[0],
-    output,
-    slurm,
-    ok: reports.every(({ ok }) => ok),
-    items: {
-      total: itemsOf('total'),
-      done: itemsOf('done'),
-      alreadyDone: itemsOf('alreadyDone'),
-      failed: itemsOf('failed'),
-    },
-    failures: reports.flatMap(({ failures }) => failures),
-    episodes: sum(({ episodes }) => episodes),
-    frames: sum(({ frames }) => frames),
-  };
 }
 
 /** Writes some episodes of a LeRobot dataset as a new one. Video is copied, not encoded again. */
@@ -97,7 +66,7 @@ export async function lerobotSelect(options: LerobotSelectOptions): Promise<Lero
     });
     // A refusal of a later split must come before any is written.
     for (const { request } of requests.slice(1)) await runJob(request, { ...options, dryRun: true });
-    const reports: Written[] = [];
+    const reports: DatasetReport[] = [];
     for (const { request, totals } of requests) reports.push({ ...(await runJob(request, options)), ...totals });
     const splits = options.split && Object.fromEntries(reports.map((report, i) => [outputs[i].split, report]));
     const report = splits ? { ...sumSplits(reports, resolve(options.output)), splits } : reports[0];
