@@ -21,7 +21,7 @@ import {
   type Output,
   refuseOutputAmongInputs,
 } from '../tar/output/names.js';
-import { ownShardFilter } from '../tar/output/store.js';
+import { ownShardFilter } from '../tar/output/own-shards.js';
 import { chooseDecoder } from '../video/choose.js';
 import { framesToArchive, type VideoGroups } from './archives.js';
 import { frameFoldersKind, planFolders } from './folders.js';

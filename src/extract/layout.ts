@@ -1,7 +1,8 @@
 // Lays one video's images out as samples: one for each frame, or one for each clip.
 import type { TempFolder } from '../io/temp-folder.js';
 import { floatJson } from '../table/json-types.js';
-import { type Batch, BatchBuilder, spoolInto } from '../tar/batch.js';
+import { type Batch, spoolInto } from '../tar/batch.js';
+import { BatchBuilder } from '../tar/builder.js';
 import { toBytesText } from '../tar/header.js';
 import { isMetadata } from '../tar/names.js';
 import type { PlannedClip } from '../video/clips.js';

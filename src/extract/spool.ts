@@ -1,7 +1,8 @@
 // One video's images, end to end in a file, on their way from a worker to an archive.
 import { closeSync, ftruncateSync, openSync, writeFileSync } from 'node:fs';
 import { readAt } from '../io/files.js';
-import { type BatchBuilder, LARGE_MEMBER_BYTES } from '../tar/batch.js';
+import { LARGE_MEMBER_BYTES } from '../tar/batch.js';
+import type { BatchBuilder } from '../tar/builder.js';
 import { padded } from '../tar/header.js';
 import type { FrameSink } from '../video/extractor.js';
 

@@ -1,7 +1,8 @@
 // Makes one stream of samples from several: one after another, by turns, or by weight.
 import { locate } from '../io/locations/index.js';
 import { isRemote } from '../io/locations/location.js';
-import { type Batch, BatchBuilder, type Collector, type Batches } from './batch.js';
+import type { Batch, Batches } from './batch.js';
+import { BatchBuilder, type Collector } from './builder.js';
 import type { BatchSource, OpenShard, Shard } from './reader.js';
 
 /** Walks a stream one sample at a time. Only the end of a batch costs a promise. */

@@ -2,7 +2,8 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { compareText, Folder } from '../io/folders.js';
-import { type Batch, BatchBuilder } from './batch.js';
+import type { Batch } from './batch.js';
+import { BatchBuilder } from './builder.js';
 import { type Ignored, noneIgnored } from './grouper.js';
 import { toBytesText } from './header.js';
 import { belongsToSample, keyLength } from './names.js';

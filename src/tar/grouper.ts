@@ -1,6 +1,7 @@
 // Groups an archive's entries into samples.
 import { closeSync, openSync, writeFileSync } from 'node:fs';
-import { BatchBuilder, LARGE_MEMBER_BYTES, originOf, type Reference } from './batch.js';
+import { LARGE_MEMBER_BYTES, originOf, type Reference } from './batch.js';
+import { BatchBuilder } from './builder.js';
 import { BLOCK, fromBytesText, Type } from './header.js';
 import { MemberSpans } from './listing.js';
 import { belongsToSample, isDotFile, keyLength, SOURCE_FIELD } from './names.js';

@@ -2,7 +2,6 @@
 import { createHash } from 'node:crypto';
 import {
   type Batch,
-  BatchBuilder,
   type Batches,
   dataOf,
   fieldOf,
@@ -13,6 +12,7 @@ import {
   shardOf,
   startOf,
 } from './batch.js';
+import { BatchBuilder } from './builder.js';
 import { fromBytesText } from './header.js';
 import { SOURCE_FIELD } from './names.js';
 import { addKeys, type Keys, type StageTally } from './stages/tally.js';

@@ -1,15 +1,6 @@
 // Shuffle, sort, join and removing duplicates. Each is a pass: order the samples by some key, then look at neighbours.
-import {
-  type Batch,
-  BatchBuilder,
-  type Batches,
-  keyAt,
-  membersOf,
-  release,
-  SAMPLES_PER_SPLIT,
-  splitOf,
-  startOf,
-} from './batch.js';
+import { type Batch, type Batches, keyAt, membersOf, release, SAMPLES_PER_SPLIT, splitOf, startOf } from './batch.js';
+import { BatchBuilder } from './builder.js';
 import { contentHash, gather, type JoinSettings, type JoinTally, lowerField } from './join.js';
 import { toBytesText } from './header.js';
 import { hash32, Lane } from './random.js';

@@ -4,7 +4,8 @@ import { readSync } from 'node:fs';
 import { withFile } from '../io/files.js';
 import { siftDown } from '../io/heap.js';
 import type { Span } from '../io/ranges.js';
-import { type Batch, BatchBuilder } from './batch.js';
+import type { Batch } from './batch.js';
+import { BatchBuilder } from './builder.js';
 
 export const HEAD_BYTES = 24;
 const MIN_WINDOW_BYTES = 4 << 10;

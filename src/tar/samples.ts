@@ -1,6 +1,7 @@
 // Samples as objects, from batches and into them.
 import { TempFolder } from '../io/temp-folder.js';
-import { type Batch, BatchBuilder, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from './batch.js';
+import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from './batch.js';
+import { BatchBuilder } from './builder.js';
 import { fromBytesText, toBytesText } from './header.js';
 import type { Producer } from './output/deliver.js';
 import { checkSample, type Sample } from './sample.js';

@@ -1,5 +1,6 @@
 // Choosing samples by key or by place, and numbering them.
-import { type Batch, BatchBuilder, fieldOf, keyAt, membersOf, release, type Batches, startOf } from './batch.js';
+import { type Batch, type Batches, fieldOf, keyAt, membersOf, release, startOf } from './batch.js';
+import { BatchBuilder } from './builder.js';
 import { headerRoom, padded, writeHeader } from './header.js';
 
 /** `build` adds a sample's members to the builder, and gives whether there is a sample. */

@@ -1,4 +1,5 @@
-import { type Batch, BatchBuilder, type Collector, type Batches, startOf } from './batch.js';
+import { type Batch, type Batches, startOf } from './batch.js';
+import { BatchBuilder, type Collector } from './builder.js';
 import { shuffled } from './random.js';
 
 /** A copy of one sample, so that no batch is pinned. */

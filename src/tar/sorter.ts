@@ -2,7 +2,8 @@
 import { BufferedWriter } from '../io/buffered-writer.js';
 import type { Span } from '../io/ranges.js';
 import { openPlainFile } from '../io/sink.js';
-import { type Batch, BatchBuilder, type Batches, startOf, tarBytesOf } from './batch.js';
+import { type Batch, type Batches, startOf, tarBytesOf } from './batch.js';
+import { BatchBuilder } from './builder.js';
 import { HEAD_BYTES, mergeRuns, writeRecordHead } from './runs.js';
 
 /** A sample's place in the order, as bytes in a string. No two samples may have the same. */

@@ -13,7 +13,8 @@ import { shortHash } from '../../job/folder.js';
 import type { Job, Run } from '../../job/types.js';
 import { findShards } from '../inputs.js';
 import { type Output, refuseOutputAmongInputs } from '../output/names.js';
-import { ownShardFilter, ShardStore } from '../output/store.js';
+import { ownShardFilter } from '../output/own-shards.js';
+import { ShardStore } from '../output/store.js';
 import { versionOfAttachments } from './key-lists.js';
 import {
   type CatSource,

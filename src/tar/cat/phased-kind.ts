@@ -22,12 +22,12 @@ import {
   type CatPhasesTypes,
   readSettlement,
   type SettleStep,
+  shardsOf,
   shardVersionOf,
   type Step,
   type StepResults,
-  Steps,
-  shardsOf,
-} from './steps.js';
+} from './step-records.js';
+import { Steps } from './steps.js';
 import { gapsIn, newTotals } from './totals.js';
 
 /** It must be on a file system that all nodes share. */

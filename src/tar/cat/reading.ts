@@ -1,7 +1,8 @@
 // The part of `cat` that comes before any ordering: it reads shards, chooses samples, and runs the stages.
 import type { Control } from '../../io/control.js';
 import { stillSettingsOf } from '../../video/still-options.js';
-import type { Batches, Collector, Reference } from '../batch.js';
+import type { Batches, Reference } from '../batch.js';
+import type { Collector } from '../builder.js';
 import { concatenate, interleave, mixByWeight } from '../combine.js';
 import { Lane, randomIndexes, shuffled } from '../random.js';
 import { type Damage, describeDamage, type ReadSettings, type Shard } from '../reader.js';

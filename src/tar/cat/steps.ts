@@ -4,88 +4,36 @@ import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { readJson, removeTree, writeDurably } from '../../io/files.js';
-import type { Span } from '../../io/ranges.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { readResults } from '../../job/survey.js';
-import type { Item, Job, KindTypes, Run, Workspace } from '../../job/types.js';
+import type { Item, Job, Run, Workspace } from '../../job/types.js';
 import { type Batches, originOf, type Reference, shardOf, spoolInto } from '../batch.js';
 import { settleBorders, type Stretch } from '../borders.js';
 import type { Delivered } from '../output/deliver.js';
-import type { Output } from '../output/names.js';
 import { limitsOf } from '../output/options.js';
-import { ShardStore, shardVersion } from '../output/store.js';
+import { ShardStore } from '../output/store.js';
 import type { Damage } from '../reader.js';
 import { inArrivalOrder, inInputOrder, type Pass, splitBySplit } from '../reorder.js';
 import { mergeRuns } from '../runs.js';
 import { filterByOrigin, rekey, rekeyedTarBytes, slice } from '../select.js';
 import { Sorter } from '../sorter.js';
-import type { CatInputs, CatRequest } from './inputs.js';
 import { KeyLists, type Matches } from './key-lists.js';
-import { type CatSettings, type CatSource, type CatTuning, DEFAULT_MEMORY_BYTES, looksInside } from './options.js';
+import { type CatSettings, type CatSource, DEFAULT_MEMORY_BYTES, looksInside } from './options.js';
 import { countAfterSlice, passesOf, seedOf, watched } from './pipeline.js';
 import { type CatRun, labelsOf, readChosen } from './reading.js';
+import {
+  type Borders,
+  type CatPhasesTypes,
+  readSettlement,
+  type ScatterStep,
+  type Settlement,
+  type SettleStep,
+  shardsOf,
+  shardVersionOf,
+  type Sorted,
+  type Step,
+} from './step-records.js';
 import { addTotals, type CatTotals, newTotals } from './totals.js';
-
-export interface ScatterStep {
-  step: 'scatter';
-  /** It has only the one shard. */
-  source: CatSource;
-}
-
-export interface SettleStep {
-  step: 'settle';
-  source: CatSource;
-  /** How many stretches to make. */
-  stretch: number;
-}
-
-export type Step = { output: Output; work: string } & (
-  ScatterStep | SettleStep | { step: 'write'; stretch: number } | { step: 'finish' }
-);
-
-/** The item's `step` says which it is. */
-export interface StepResults {
-  scatter: Sorted;
-  settle: Settlement;
-  write: { shards: number[] };
-  finish: Delivered<CatTotals>;
-}
-
-export interface CatPhasesTypes extends KindTypes {
-  settings: CatSettings;
-  data: Step;
-  result: StepResults[Step['step']];
-  tuning: CatTuning;
-  inputs: CatRequest;
-  cache: { inputs: Promise<CatInputs>; isWhole: Promise<boolean> };
-}
-
-/** An item's version is that of the inputs, and after a space the number of tasks if the item depends on it. */
-export const shardVersionOf = (job: Job, item: Item): string => shardVersion(job, item.version.split(' ')[0]);
-
-export const readSettlement = async (run: Run): Promise<Settlement> =>
-  (await readResults<Step, Settlement>(run, 1))[0].result;
-
-interface Sorted {
-  runs: Span[];
-  indexes: Span[];
-  count: number;
-  totals: CatTotals;
-  /** Of the file that holds its `Matches`, if there are lists of keys. */
-  matches?: string;
-}
-
-interface Settlement {
-  /** Of the file that holds the `Borders`. */
-  path: string;
-  indexes: string[];
-  shards: number;
-  /** Only under --split. Otherwise they count from 0. */
-  numbers?: number[];
-  totals: CatTotals;
-}
-
-export const shardsOf = ({ shards, numbers }: Settlement): number[] => numbers ?? [...Array(shards).keys()];
 
 /** The last one leaves the samples as they are to be written. There is none if they can be read again instead. */
 function passesFor(run: CatRun): Pass[] {
@@ -96,13 +44,6 @@ function passesFor(run: CatRun): Pass[] {
 }
 
 const keepInto = (newFile: () => string) => (): Reference => ({ path: newFile(), offset: 0, size: 0 });
-
-interface Borders {
-  source: CatSource;
-  runs: string[];
-  total: number;
-  stretches: Stretch[];
-}
 
 export class Steps {
   private readonly job: Job<CatSettings>;

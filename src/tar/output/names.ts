@@ -1,7 +1,7 @@
 // Where archives go: one output, or a pattern that numbers shards.
 import { fstatSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, dirname } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { refuseValue } from '../../io/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { canWrite, statIfExists } from '../../io/files.js';
@@ -147,4 +147,11 @@ export async function refuseOutputAmongInputs(output: Output, inputs: readonly s
     throw new RefusedError(
       `${input} is both an input and the output; choose another output, or if an earlier run made it, remove it`,
     );
+}
+
+/** A job folder may have been moved together with its shards. */
+export function movedTo(name: string, planned: Output): Output {
+  const move = (path: string): string => join(dirname(name), relative(dirname(planned.name), path));
+  const splits = planned.splits?.map((one) => ({ ...one, name: move(one.name), label: move(one.name) }));
+  return { ...planned, name, label: name, ...(splits && { splits }) };
 }

@@ -1,22 +1,19 @@
 // The numbered shards of one job: builds each under a temporary name, publishes it, and knows which are done.
-import { realpathSync, rmSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, relative } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
+import { rmSync } from 'node:fs';
+import { basename, dirname, isAbsolute } from 'node:path';
 import { compressFor } from '../../io/compress.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
-import { ifExists, ignoreMissing } from '../../io/errors.js';
+import { ignoreMissing } from '../../io/errors.js';
 import { isBucketName, isPlaceName, placeAt } from '../../io/locations/index.js';
-import type { Found } from '../../io/locations/location.js';
 import { type ByteSink, openPlainFile } from '../../io/sink.js';
 import { shortHash } from '../../job/folder.js';
-import { readLaunch } from '../../job/launch.js';
 import { ResultRecords } from '../../job/result-records.js';
 import type { ResultSlot } from '../../job/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch.js';
 import { hasSidecars, readSizes } from '../sidecars.js';
 import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from '../writer.js';
-import { existingShards, type Output, shardPlace, splitOutputOf } from './names.js';
+import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from './names.js';
 import { byFolder, metered, writeIndex, type WrittenShard } from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
@@ -43,33 +40,6 @@ export interface ShardWriting extends Omit<WriteSettings, 'open' | 'signal'> {
 /** What the version of a job's shards is made from, so that any plan for the same work finds them done. */
 export function shardVersion({ plan }: Job, inputVersion: string): string {
   return shortHash(JSON.stringify([plan.settings, plan.seed, inputVersion]));
-}
-
-/**
- * For an output below an input folder: tells the shards that this same command wrote earlier from its inputs. Under
- * any other command they are inputs, which must not be overwritten.
- */
-export function ownShardFilter(jobFolder: string, output: Output, inputs: unknown): (found: Found) => boolean {
-  if (!isDeepStrictEqual(readLaunch(jobFolder).inputs, JSON.parse(JSON.stringify(inputs)))) return () => false;
-  const records = new ResultRecords(jobFolder);
-  const own = isPlaceName(output.name) ? records.ids().filter((shard) => !records.read(shard)?.isForeign) : [];
-  const places = new Set(own.map((shard) => shardPlace(output, shard).name));
-  const folders = [...new Set([...places].map((name) => dirname(name)))].filter((folder) => isAbsolute(folder));
-  return ({ location: { name, path }, treePath }) => {
-    if (treePath === '' || path === undefined) return treePath !== '' && places.has(name);
-    return folders.some(
-      (folder) =>
-        places.has(join(folder, basename(name))) &&
-        realpathSync(dirname(path)) === ifExists(() => realpathSync(folder)),
-    );
-  };
-}
-
-/** A job folder may have been moved together with its shards. */
-function movedTo(name: string, planned: Output): Output {
-  const move = (path: string): string => join(dirname(name), relative(dirname(planned.name), path));
-  const splits = planned.splits?.map((one) => ({ ...one, name: move(one.name), label: move(one.name) }));
-  return { ...planned, name, label: name, ...(splits && { splits }) };
 }
 
 export class ShardStore {

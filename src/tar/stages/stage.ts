@@ -3,7 +3,6 @@ import { faultOf, type Fault } from '../../io/faults.js';
 import type { Span } from '../../io/ranges.js';
 import {
   type Batch,
-  type BatchBuilder,
   dataOf,
   fieldOf,
   type Member,
@@ -13,6 +12,7 @@ import {
   release,
   startOf,
 } from '../batch.js';
+import type { BatchBuilder } from '../builder.js';
 import { fromBytesText } from '../header.js';
 import { keyLength } from '../names.js';
 import { newStageTally, type StageTally } from './tally.js';

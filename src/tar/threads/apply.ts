@@ -10,9 +10,9 @@ import {
   type Reference,
   SAMPLES_PER_SPLIT,
   shardOf,
-  spareFrom,
   startOf,
 } from '../batch.js';
+import { spareFrom } from '../builder.js';
 import { type StagePlan, stageRunner } from '../stages/build.js';
 import type { StageResult, StageTask } from '../stages/stage.js';
 import { addStageTally, type StageTally } from '../stages/tally.js';

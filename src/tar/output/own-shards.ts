@@ -1,0 +1,30 @@
+// Keeps a job's own shards out of its inputs.
+import { realpathSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { ifExists } from '../../io/errors.js';
+import { isPlaceName } from '../../io/locations/index.js';
+import type { Found } from '../../io/locations/location.js';
+import { readLaunch } from '../../job/launch.js';
+import { ResultRecords } from '../../job/result-records.js';
+import { type Output, shardPlace } from './names.js';
+
+/**
+ * For an output below an input folder: tells the shards that this same command wrote earlier from its inputs. Under
+ * any other command they are inputs, which must not be overwritten.
+ */
+export function ownShardFilter(jobFolder: string, output: Output, inputs: unknown): (found: Found) => boolean {
+  if (!isDeepStrictEqual(readLaunch(jobFolder).inputs, JSON.parse(JSON.stringify(inputs)))) return () => false;
+  const records = new ResultRecords(jobFolder);
+  const own = isPlaceName(output.name) ? records.ids().filter((shard) => !records.read(shard)?.isForeign) : [];
+  const places = new Set(own.map((shard) => shardPlace(output, shard).name));
+  const folders = [...new Set([...places].map((name) => dirname(name)))].filter((folder) => isAbsolute(folder));
+  return ({ location: { name, path }, treePath }) => {
+    if (treePath === '' || path === undefined) return treePath !== '' && places.has(name);
+    return folders.some(
+      (folder) =>
+        places.has(join(folder, basename(name))) &&
+        realpathSync(dirname(path)) === ifExists(() => realpathSync(folder)),
+    );
+  };
+}
