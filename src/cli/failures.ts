@@ -1,6 +1,7 @@
 // The lines in which `status` tells what failed.
 import { formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
+import { groupBy } from '../io/lists.js';
 import { gistOf } from '../job/status/causes.js';
 import type { FailedTask, JobStatus } from '../job/status/types.js';
 
@@ -27,13 +28,7 @@ function describeGroup(tasks: readonly FailedTask[]): string {
 
 /** Ranks run on from phase to phase, so their order puts the first cause first. */
 function describeTasks(tasks: readonly FailedTask[]): string[] {
-  const groups = new Map<string, FailedTask[]>();
-  for (const task of tasks) {
-    const gist = gistOf(task.detail);
-    if (!groups.has(gist)) groups.set(gist, []);
-    groups.get(gist)!.push(task);
-  }
-  return [...groups.values()].map(describeGroup);
+  return [...groupBy(tasks, ({ detail }) => gistOf(detail)).values()].map(describeGroup);
 }
 
 /** Cancelled tasks come last, since they mostly follow from the other failures. */

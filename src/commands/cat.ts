@@ -2,7 +2,7 @@ import { isPlaceName, locate } from '../io/locations/index.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, refuseCluster } from '../job/executor.js';
 import { chooseJobFolder } from '../job/folder.js';
-import { catRequestOf, checkTempSpace, findCatInputs } from '../tar/cat/inputs.js';
+import { catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
 import { type CatOptions, checkCatTuning, checkHoldOut, checkStages } from '../tar/cat/options.js';
 import { catToOne, catToShards, type Findings } from '../tar/cat/run.js';
 import { catStreamKind } from '../tar/cat/stream-kind.js';
@@ -40,11 +40,7 @@ async function catShards(options: CatOptions): Promise<CatReport> {
     stages,
     folder === undefined ? undefined : { folder, output },
   );
-  if (!options.dummy)
-    await refuseOutputAmongInputs(
-      output,
-      inputs.source.groups.flat().map(({ name }) => name),
-    );
+  if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   checkTempSpace(inputs, stages, tuning, tuning.tmpDir ?? defaultTempParent(output), options.shards !== undefined);
   const findings: Findings = { shards: [], totals: newTotals(), seed: null };
   const call = { ...delivery, inputs, stages, tuning, options, findings };

@@ -9,7 +9,7 @@ import { RefusedError } from '../io/errors.js';
 import { chooseExecutor, type ClusterOptions, type Executor } from '../job/executor.js';
 import { chooseJobFolder } from '../job/folder.js';
 import { openJob } from '../job/plan.js';
-import { runJob } from '../job/run.js';
+import { isFinalReport, runJob } from '../job/run.js';
 import { gpuCount } from '../job/slurm/resources.js';
 import type { JobReport, Run } from '../job/types.js';
 import { type AuditOptions, specifyOutputs } from './audit.js';
@@ -95,7 +95,7 @@ export async function fanout(options: FanoutOptions): Promise<FanoutReport> {
     { kind: fanoutKind, folder, executor, spec: { output: spec.folder, settings: {}, phases }, tuning, cache },
     options,
   );
-  const isOver = !report.dryRun && executor.at !== 'share' && (report.slurm?.hasEnded ?? !report.slurm);
+  const isOver = isFinalReport(report, executor);
   const audit = cache.audit ?? (isOver ? await auditOutputs(outputs, folder, options) : null);
   return { ...report, ok: report.ok && (audit?.ok ?? true), audit, retiredDevices: retired };
 }

@@ -3,7 +3,7 @@ import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
 import { chooseJobFolder } from '../job/folder.js';
 import { secondsSince } from '../job/report.js';
 import { runJob } from '../job/run.js';
-import type { Failure, JobOptions, JobReport } from '../job/types.js';
+import type { Failure, JobOptions, JobReport, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
 import {
   checkPacking,
@@ -33,7 +33,7 @@ export interface LerobotMergeReport extends JobReport, DatasetTotals {
   datasets: number;
   /** Each problem of each dataset that `allowMissing` left out. */
   skipped: Failure[];
-  warnings: { source: string; message: string }[];
+  warnings: Warning[];
 }
 
 const JOB_NAME = 'aggregate_video_shards';

@@ -4,7 +4,7 @@ import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
 import { chooseJobFolder } from '../job/folder.js';
 import { secondsSince } from '../job/report.js';
 import { runJob } from '../job/run.js';
-import type { JobOptions } from '../job/types.js';
+import type { JobOptions, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
 import { checkPacking, type PackingOptions, planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
@@ -29,7 +29,7 @@ export interface LerobotSelectOptions
 /** Under `split`, it sums up the splits, and has the job folder of the first. */
 export interface LerobotSelectReport extends DatasetReport {
   splits?: Record<string, DatasetReport>;
-  warnings: { source: string; message: string }[];
+  warnings: Warning[];
 }
 
 /** Writes some episodes of a LeRobot dataset as a new one. Video is copied, not encoded again. */

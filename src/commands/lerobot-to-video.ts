@@ -8,7 +8,7 @@ import { chooseExecutor, type ClusterOptions, isSplit } from '../job/executor.js
 import { chooseJobFolder } from '../job/folder.js';
 import { runJob, tasksFor } from '../job/run.js';
 import { scratchRoot } from '../job/scratch.js';
-import type { JobOptions, JobReport } from '../job/types.js';
+import type { JobOptions, JobReport, Warning } from '../job/types.js';
 import { CODECS, type Encoding, refuseMissingEncoder } from '../lerobot/encode.js';
 import { isV2 } from '../lerobot/info.js';
 import { checkSource, convertKind, planSteps } from '../lerobot/job/convert-kind.js';
@@ -38,7 +38,7 @@ export interface LerobotToVideoOptions extends PackingOptions, JobOptions, Clust
 export interface LerobotToVideoReport extends JobReport, DatasetTotals {
   /** Null if the shards were temporary. */
   shardsDir: string | null;
-  warnings: { source: string; message: string }[];
+  warnings: Warning[];
 }
 
 const CODEC_ALIASES: Record<string, Encoding['codec'] | undefined> = {

@@ -2,14 +2,14 @@ import { resolve } from 'node:path';
 import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
 import { requestOf } from '../io/inputs.js';
+import { sumOf } from '../io/lists.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/executor.js';
 import { shortHash } from '../job/folder.js';
 import { reportWithoutJob } from '../job/report.js';
-import type { Failure, JobReport } from '../job/types.js';
-import { type Ignored, noneIgnored } from '../tar/grouper.js';
+import type { Failure, JobReport, Warning } from '../job/types.js';
+import { addIgnored, type Ignored, noneIgnored } from '../tar/grouper.js';
 import { findShards } from '../tar/inputs.js';
-import type { ShardCheck } from '../tar/inspect.js';
 import { verifyKind } from '../tar/inspection-kinds.js';
 import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
@@ -36,7 +36,7 @@ export interface VerifyReport extends JobReport {
   /** In either of those two. */
   frames: number;
   /** What is odd, and does no harm. */
-  warnings: { source: string; message: string }[];
+  warnings: Warning[];
 }
 
 /** What the check of one folder finds. */
@@ -117,12 +117,11 @@ async function verifyShards(
     { output, settings, readsAll: true },
     options,
   );
-  const sum = (count: (check: ShardCheck) => number): number =>
-    findings.reduce((total, check) => total + count(check), 0);
-  const ignored = { dotFiles: sum((check) => check.ignored.dotFiles), other: sum((check) => check.ignored.other) };
+  const ignored = noneIgnored();
+  for (const check of findings) addIgnored(ignored, check.ignored);
   return {
     ...report,
-    samples: sum((check) => check.samples),
+    samples: sumOf(findings, ({ samples }) => samples),
     ignored,
     warnings: warnings.map(({ source, cause }) => ({ source, message: cause })),
   };

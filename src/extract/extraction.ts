@@ -10,7 +10,7 @@ import { TempFolder } from '../io/temp-folder.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/executor.js';
 import { chooseJobFolder, paths } from '../job/folder.js';
 import { openJob } from '../job/plan.js';
-import { runJob } from '../job/run.js';
+import { isFinalReport, runJob } from '../job/run.js';
 import type { Failure, Item, JobKind, JobReport, JobSpec } from '../job/types.js';
 import { isShardName } from '../tar/names.js';
 import {
@@ -106,10 +106,10 @@ export class Extraction {
         plan(),
       ]).then(([chosen, planned]) => [settled(chosen), settled(planned)] as const);
       const report = await work();
-      const isPartial =
-        report.dryRun || executor.at === 'share' || (report.slurm !== undefined && !report.slurm.hasEnded);
+
       const { skipped } = tally.totals;
-      const isEmpty = report.ok && tally.videos === 0 && (!isPartial || skipped.length >= this.videoCount);
+      const isEmpty =
+        report.ok && tally.videos === 0 && (isFinalReport(report, executor) || skipped.length >= this.videoCount);
       if (isEmpty && skipped.length === 0)
         throw new Error(tally.clipSums ? 'every clip was dropped' : 'no videos found in any of the archives');
       return { ...tally.report(report), ok: report.ok && !isEmpty, decoder: decoder?.name ?? null };

@@ -1,6 +1,6 @@
 // What the job kinds of `frames` and `clips` have in common.
 import { listSome } from '../io/errors.js';
-import type { Failure, Item, KindTypes, Run } from '../job/types.js';
+import type { Failure, Gap, Item, KindTypes, Run } from '../job/types.js';
 import type { VideoRequest } from './inputs.js';
 import type { FramesSums, StreamResult } from './report.js';
 import type { FramesSettings, FramesTuning } from './settings.js';
@@ -15,10 +15,7 @@ export interface FramesTypes<Data, Result, Inputs = VideoRequest> extends KindTy
   cache: { onFailedStream: (source: string, result: StreamResult, failures: Failure[]) => void };
 }
 
-export function gapsIn(
-  { damaged, skipped }: Pick<FramesSums, 'damaged' | 'skipped'>,
-  tuning: FramesTuning,
-): (Failure & { isAllowed: boolean })[] {
+export function gapsIn({ damaged, skipped }: Pick<FramesSums, 'damaged' | 'skipped'>, tuning: FramesTuning): Gap[] {
   return [
     ...damaged.map((failure) => ({ ...failure, isAllowed: tuning.allowDamaged ?? false })),
     ...skipped.map((failure) => ({ ...failure, isAllowed: tuning.onError === 'skip' })),

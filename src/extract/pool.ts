@@ -7,6 +7,7 @@ import { mapLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { badInput, inputChanged } from '../io/faults.js';
 import { removeTree } from '../io/files.js';
+import { sumOf } from '../io/lists.js';
 import { secondsSince } from '../job/report.js';
 import { ADDON_FIX, loadAddon } from '../video/addon.js';
 import { chooseDecoder, startDecoders } from '../video/choose.js';
@@ -41,14 +42,13 @@ export interface FramesPool {
 }
 
 function joinOutcomes(parts: readonly VideoOutcome[]): VideoOutcome {
-  const sum = (field: 'bytes' | 'decodedFrames'): number => parts.reduce((total, part) => total + part[field], 0);
   return {
     ...parts[0],
     frames: parts.flatMap(({ frames }) => frames),
     timestamps: parts.flatMap(({ timestamps }) => timestamps),
     sizes: parts[0].sizes && parts.flatMap(({ sizes }) => sizes!),
-    bytes: sum('bytes'),
-    decodedFrames: sum('decodedFrames'),
+    bytes: sumOf(parts, ({ bytes }) => bytes),
+    decodedFrames: sumOf(parts, ({ decodedFrames }) => decodedFrames),
     warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
   };
 }

@@ -1,6 +1,6 @@
 // Sums up what was extracted.
 import type { Control } from '../io/control.js';
-import type { Failure, JobReport } from '../job/types.js';
+import type { Failure, JobReport, Warning } from '../job/types.js';
 import { loadAddon } from '../video/addon.js';
 import type { VideoOutcome } from './service.js';
 
@@ -40,7 +40,7 @@ export interface FramesTotals {
   damaged: Failure[];
   /** Videos that `onError: 'skip'` left out of an archive. */
   skipped: Failure[];
-  warnings: { source: string; message: string }[];
+  warnings: Warning[];
 }
 
 export type FramesSums = Omit<FramesTotals, 'encoder' | 'decoder'> & { clipSums?: ClipTotals };

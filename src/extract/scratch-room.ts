@@ -1,6 +1,5 @@
 // Bounds the videos that lie on disk waiting for a decoder.
-import { statfsSync } from 'node:fs';
-import { nearestExisting } from '../io/files.js';
+import { freeBytes } from '../io/files.js';
 
 /** Beyond one for each worker. Small videos may be more, since they take less time to decode than to ask for. */
 const AHEAD = 2;
@@ -20,10 +19,7 @@ export class ScratchRoom {
   /** Waits its turn, and gives the function that frees the room again. A `size` of 0 is unknown. */
   async take(folder: string, size: number, signal: AbortSignal): Promise<() => void> {
     signal.throwIfAborted();
-    if (this.budget === undefined) {
-      const { bavail, bsize } = statfsSync(nearestExisting(folder));
-      this.budget = (bavail * bsize) / 2;
-    }
+    this.budget ??= freeBytes(folder) / 2;
     const held = size || UNKNOWN_BYTES;
     await new Promise<void>((resolve, reject) => {
       const abort = (): void => {

@@ -5,6 +5,7 @@ import { FILE_CONCURRENCY, forEachLimited } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import { badInput, concerning, ignoreInputFault } from '../io/faults.js';
+import { groupBy } from '../io/lists.js';
 import { below, locate, placeAt } from '../io/locations/index.js';
 import { outsideStrings, toStrictJson } from '../io/python-json.js';
 import { withRanges } from '../io/ranges.js';
@@ -67,13 +68,9 @@ export class SidecarFilter {
   }
 }
 
-export function groupByStem<T>(files: Iterable<[name: string, T]>): Map<string, [string, T][]> {
-  const groups = new Map<string, [string, T][]>();
-  for (const file of files) {
-    const stem = stemOfSidecar(file[0]);
-    if (stem !== file[0]) groups.set(stem, [...(groups.get(stem) ?? []), file]);
-  }
-  return groups;
+export function groupByStem<T>(files: readonly [name: string, T][]): Map<string, [string, T][]> {
+  const withExtension = files.filter(([name]) => stemOfSidecar(name) !== name);
+  return groupBy(withExtension, ([name]) => stemOfSidecar(name));
 }
 
 /** The names in a folder that may go with these videos. */
@@ -94,13 +91,11 @@ export async function findSidecars(
   isVideo: (name: string) => boolean,
   filter: SidecarFilter,
 ): Promise<void> {
-  const folders = new Map<string, string[]>();
-  for (const name of videos.map(fileOf)) {
+  const isWorthListing = (name: string): boolean => {
     const { scheme } = locate(name);
-    if (scheme === 'http' || (scheme !== 'file' && !filter.isCarrying)) continue;
-    if (!folders.has(dirname(name))) folders.set(dirname(name), []);
-    folders.get(dirname(name))!.push(name);
-  }
+    return scheme === 'file' || (scheme !== 'http' && filter.isCarrying);
+  };
+  const folders = groupBy(videos.map(fileOf).filter(isWorthListing), dirname);
   const names = new Set(seen);
   await forEachLimited([...folders], FILE_CONCURRENCY, async ([folder, own]) => {
     try {

@@ -85,6 +85,12 @@ export function nearestExisting(path: string): string {
   return fs.existsSync(path) || dirname(path) === path ? path : nearestExisting(dirname(path));
 }
 
+/** The bytes that this user may still write where `path` is, or will be. */
+export function freeBytes(path: string): number {
+  const { bavail, bsize } = fs.statfsSync(nearestExisting(path));
+  return bavail * bsize;
+}
+
 /** Whether `path` can be written to, or made. */
 export function canWrite(path: string): boolean {
   try {

@@ -103,3 +103,8 @@ export async function runJob<T extends KindTypes>(
   const isOnlySubmitted = execution.slurm !== undefined && !execution.slurm.hasEnded;
   return finish({ ...execution, ok: execution.ok && (isOnlySubmitted || !hasGaps) });
 }
+
+/** Whether a report is of the whole job's end, and not of a dry run, a submission or one `--task`. */
+export function isFinalReport({ dryRun, slurm }: JobReport, executor: Executor): boolean {
+  return !dryRun && executor.at !== 'share' && (slurm === undefined || slurm.hasEnded === true);
+}

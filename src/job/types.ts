@@ -131,7 +131,7 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   /** Whether this run does an item again that another run has finished. */
   mustRepeat?(item: Item<T['data']>, result: T['result'], run: Run<T>): boolean;
   /** What a result lacks, and whether this run's flags accept that. */
-  gapsOf?(item: Item<T['data']>, result: T['result'], run: Run<T>): (Failure & { isAllowed: boolean })[];
+  gapsOf?(item: Item<T['data']>, result: T['result'], run: Run<T>): Gap[];
   /** For a kind whose tasks have one item each, which is itself many of `unit`: how far it has come. */
   progressOf?(item: Item<T['data']>, job: Job<T['settings']>): InnerProgress;
   /** The same for a task that is not running, from its results as they are now. */
@@ -167,6 +167,16 @@ export interface SlurmReport {
 export interface Failure {
   source: string;
   cause: string;
+}
+
+/** What a finished result lacks. Only a flag makes that acceptable. */
+export interface Gap extends Failure {
+  isAllowed: boolean;
+}
+
+export interface Warning {
+  source: string;
+  message: string;
 }
 
 /** The options of every command that runs as a job. */

@@ -4,22 +4,19 @@ import { join } from 'node:path';
 import type { Dataset } from './dataset.js';
 import type { EpisodeTable, Reading } from './episode-rows.js';
 import { isNumeric, isV2, keysOfType, META, readPythonJson } from './info.js';
-import { isMeasured } from './measure-rows.js';
+import { carriedKeys } from './measure-rows.js';
 import { plainColumn } from './parquet/schema.js';
 import { renameKeys } from './reconcile.js';
 import { combineStats, isUsable, type Nested, STAT_NAMES, type Stats } from './stats.js';
 
 const depthOf = (value: Nested | undefined): number => (Array.isArray(value) ? 1 + depthOf(value[0]) : 0);
 
-const carriedKeys = ({ info }: Reading): string[] =>
-  Object.keys(info.features).filter((key) => !isMeasured(info.features[key]));
-
 /** Leaves a column only for each statistic that every episode has. lerobot's tools crash on a null one. */
 export function settleStatColumns({ rows, columns }: EpisodeTable, reading: Reading): void {
   const { info, findings } = reading;
   const stored = new Set([...columns.keys()].filter((name) => name.startsWith('stats/')));
   for (const name of stored) if (!(name.split('/')[1] in info.features)) columns.delete(name);
-  for (const key of rows.length > 0 ? carriedKeys(reading) : [])
+  for (const key of rows.length > 0 ? carriedKeys(info) : [])
     for (const stat of STAT_NAMES) {
       const name = `stats/${key}/${stat}`;
       const lacking = rows.find(({ stats }) => !stats[key]?.[stat]);
@@ -38,7 +35,7 @@ export async function readCarriedStats({ rows }: EpisodeTable, reading: Reading)
     renameKeys((readPythonJson(path) as Record<string, Stats> | null) ?? {}, renaming);
   const stored = existsSync(path) ? await findings.reading(path, read, 'warning') : {};
   const carried: Dataset['carriedStats'] = {};
-  for (const key of rows.length > 0 ? carriedKeys(reading) : []) {
+  for (const key of rows.length > 0 ? carriedKeys(info) : []) {
     const whole = stored?.[key] && { count: [info.total_frames], ...stored[key] };
     const own = rows.map((row) => row.stats[key]);
     const stats = isUsable(whole) && !(isV2(info) && own.every(isUsable)) ? [whole] : own;

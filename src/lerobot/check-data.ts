@@ -3,7 +3,7 @@ import type { ColumnMetaData } from 'hyparquet';
 import { yieldToEventLoop } from '../io/concurrency.js';
 import { type DataFile, TOLERANCE_SECONDS } from './dataset.js';
 import type { EpisodeRow, Reading } from './episode-rows.js';
-import type { Severity } from './findings.js';
+import type { Report } from './findings.js';
 import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from './info.js';
 import { type ParquetFile, type RowGroup, withParquet } from './parquet/reader.js';
 import { type Column, columnOf, dtypeOf, layoutOf, listDepth } from './parquet/schema.js';
@@ -19,8 +19,6 @@ export interface DataCheck extends Reading {
   becomesVideo: boolean;
   signal: AbortSignal | undefined;
 }
-
-type Report = (severity: Severity, message: string) => void;
 
 /** What the footer alone shows of a column that does not fit its feature. */
 function findMisfit(

@@ -5,7 +5,7 @@ import type { Timeline } from '../video/container/mp4-timeline.js';
 import { type Clip, isFindable, TOLERANCE_SECONDS } from './dataset.js';
 import type { EpisodeRow, Reading } from './episode-rows.js';
 import { cameraInfo } from './features.js';
-import type { Severity } from './findings.js';
+import type { Report } from './findings.js';
 import { type Feature, isV2 } from './info.js';
 import { readVideoFile } from './video-file.js';
 
@@ -16,8 +16,6 @@ const CODECS: Record<string, string | undefined> = {
   hvc1: 'hevc',
   hev1: 'hevc',
 };
-
-type Report = (severity: Severity, message: string) => void;
 
 /** The cameras whose first video has been looked at. */
 const seen = new WeakSet<Feature>();

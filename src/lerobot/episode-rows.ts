@@ -4,7 +4,7 @@ import { listFolder } from '../io/files.js';
 import type { Episode } from './dataset.js';
 import type { Findings } from './findings.js';
 import { EPISODES_PATH, fillPath, type Info, keysOfType } from './info.js';
-import { isMeasured } from './measure-rows.js';
+import { carriedKeys } from './measure-rows.js';
 import { type ParquetFile, withParquet } from './parquet/reader.js';
 import { type Column, columnOf } from './parquet/schema.js';
 import type { Renaming } from './reconcile.js';
@@ -75,7 +75,7 @@ function parseRows(
   else if (paths('meta/episodes', EPISODES_PATH).some((own) => own !== path))
     findings.add('note', path, 'some rows name another file as their own');
   const file = { path, version: parquet.version, bytes: parquet.uncompressedBytes, renaming };
-  const carried = Object.keys(info.features).filter((key) => !isMeasured(info.features[key]));
+  const carried = carriedKeys(info);
   const stats = carried.map((key) => readRowStats(parquet, key));
   return index.map((_, row) => ({
     index: index[row],

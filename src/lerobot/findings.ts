@@ -9,6 +9,9 @@ const MAX_OF_A_KIND = 3;
 /** An error stops a merge. A warning misleads the loader, and a merge mends it. A note does no harm. */
 export type Severity = 'error' | 'warning' | 'note';
 
+/** Adds a finding about one file. */
+export type Report = (severity: Severity, message: string) => void;
+
 export interface Finding {
   message: string;
   /** A note with a code holds for a merge's output too, so the merge warns of it. */

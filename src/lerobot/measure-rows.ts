@@ -1,7 +1,7 @@
 // Statistics of numeric features, from the rows. Quantiles need the limits first, so the rows are read twice.
 import { yieldToEventLoop } from '../io/concurrency.js';
 import { renumbering, type Rows } from './data-file.js';
-import { type Feature, isNumeric, valuesPerRow } from './info.js';
+import { type Feature, type Info, isNumeric, valuesPerRow } from './info.js';
 import { forEachInFiles, type ParquetFile } from './parquet/reader.js';
 import { addMoments, emptyBins, exactStats, fillBins, type Moments, momentsOf, type Stats } from './stats.js';
 
@@ -10,6 +10,10 @@ const MAX_MEASURED_WIDTH = 1024;
 
 const widthOf = ({ shape }: Feature): number => shape.at(-1) ?? 1;
 export const isMeasured = (feature: Feature): boolean => isNumeric(feature) && widthOf(feature) <= MAX_MEASURED_WIDTH;
+
+/** The features whose statistics are carried over, since they cannot be measured from the rows. */
+export const carriedKeys = ({ features }: Info): string[] =>
+  Object.keys(features).filter((key) => !isMeasured(features[key]));
 
 export interface Measuring {
   sources: Rows[];

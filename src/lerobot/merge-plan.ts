@@ -1,11 +1,11 @@
 // Decides, without I/O, what every file of a merged dataset holds.
+import { groupBy } from '../io/lists.js';
 import { renumberAnnotations } from './annotations.js';
 import type { DataFilePlan, Rows } from './data-file.js';
 import { type Dataset, type Episode, isFindable, rowsOf, type VideoFile } from './dataset.js';
 import { mergeEpisodeColumns } from './episode-columns.js';
 import type { EpisodesFilePlan, PlannedEpisode } from './episodes-file.js';
 import { mergeFeatures } from './features.js';
-import { groupBy } from './group-by.js';
 import { DEFAULTS, EPISODES_PATH, fillPath, type Info, keysOfType, type Place, SUBTASKS_PATH } from './info.js';
 import { Packer } from './packing.js';
 import { combineStats, isUsable, type Stats } from './stats.js';

@@ -1,6 +1,7 @@
 // Renames and drops features, so that datasets that differ a little can be merged.
 import { refuseValue } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
+import { findRepeat } from '../io/lists.js';
 import { BOOKKEEPING, type Info, isFeatureKey } from './info.js';
 
 export interface ReconcileOptions {
@@ -58,7 +59,7 @@ export function renameKeys<T>(byFeature: Record<string, T>, renaming: Renaming |
     const name = renamed(key, renaming);
     return name === null ? [] : [[name, value]];
   });
-  const twice = entries.find(([name], i) => entries.findIndex(([other]) => other === name) < i);
+  const twice = findRepeat(entries, ([name]) => name);
   if (twice) throw new Error(`--rename-feature would give it two features named ${twice[0]}; drop or rename the other`);
   return Object.fromEntries(entries);
 }

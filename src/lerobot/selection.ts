@@ -48,7 +48,7 @@ export function findEpisodes(
 }
 
 /** As lerobot does it: in order, each rounded down, and the last takes the rest. */
-export function splitInOrder(numbers: readonly number[], shares: Record<string, number>): [name: string, number[]][] {
+export function splitInOrder(numbers: readonly number[], shares: Record<string, number>): number[][] {
   const entries = Object.entries(shares);
   const total = entries.reduce((sum, [, share]) => sum + positiveNumber('each share of --split', share), 0);
   let next = 0;
@@ -56,7 +56,7 @@ export function splitInOrder(numbers: readonly number[], shares: Record<string, 
     const end = i === entries.length - 1 ? numbers.length : next + Math.floor((numbers.length * share) / total + 1e-9);
     if (end === next)
       throw new RefusedError(`the split ${name} would get none of the ${countOf(numbers.length, 'episodes')}`);
-    return [name, numbers.slice(next, (next = end))];
+    return numbers.slice(next, (next = end));
   });
 }
 

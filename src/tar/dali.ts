@@ -4,6 +4,7 @@ import { untilAborted } from '../io/chunks.js';
 import { decompress } from '../io/decompress.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import { badInput } from '../io/faults.js';
+import { findRepeat } from '../io/lists.js';
 import { below, locate } from '../io/locations/index.js';
 import { isInside } from '../io/names.js';
 import { fromBytesText, Type } from './header.js';
@@ -23,8 +24,7 @@ export const idxPath = (shard: string, folder: string): string =>
 export function refuseUnfitForDali(names: readonly string[], folder: string): void {
   const compressed = names.filter((name) => isShardName(name) && !/\.tar$/i.test(name));
   if (compressed.length > 0) throw new RefusedError(`${NEEDS_PLAIN}. These are compressed:${listSome(compressed)}`);
-  const seen = new Set<string>();
-  const twice = names.find((name) => seen.size === seen.add(idxPath(name, folder)).size);
+  const twice = findRepeat(names, (name) => idxPath(name, folder));
   if (twice) throw new RefusedError(`two shards would share ${idxPath(twice, folder)}; index each folder apart`);
 }
 

@@ -4,7 +4,7 @@ import { compareText } from '../io/folders.js';
 /** The last number in a file's name, other than the total in `-of-00010`. */
 const NUMBERED = /^(.*?)(\d{1,15})((?:-of-\d+)?[^\d/]*(?:bz2)?)$/s;
 
-export interface Gap {
+export interface MissingShards {
   /** The first shard that is missing, and its number. */
   path: string;
   number: number;
@@ -12,7 +12,7 @@ export interface Gap {
 }
 
 /** A series starts at 0 or 1, or is padded with zeros. Other numbers may be years or ids. */
-export function findGaps(paths: Iterable<string>): Gap[] {
+export function findGaps(paths: Iterable<string>): MissingShards[] {
   const series = new Map<string, string[]>();
   for (const path of paths) {
     const [, before, digits, after] = NUMBERED.exec(path) ?? [];

@@ -16,6 +16,11 @@ export interface Ignored {
 
 export const noneIgnored = (): Ignored => ({ dotFiles: 0, other: 0 });
 
+export function addIgnored(sum: Ignored, more: Ignored): void {
+  sum.dotFiles += more.dotFiles;
+  sum.other += more.other;
+}
+
 export interface GrouperSettings {
   shard: number;
   /** The content of a `__source__` member for samples that have none. */

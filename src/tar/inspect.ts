@@ -1,9 +1,10 @@
 // What one shard holds, and what is wrong with it.
 import { createHash } from 'node:crypto';
 import { badInput } from '../io/faults.js';
+import type { Failure } from '../job/types.js';
 import { type Batch, fieldOf, hasLongNames, keyAt, membersOf, release, startOf } from './batch.js';
 import type { FieldDecoder } from './field-decoder.js';
-import type { Ignored } from './grouper.js';
+import { type Ignored, noneIgnored } from './grouper.js';
 import { fromBytesText } from './header.js';
 import { SOURCE_FIELD } from './names.js';
 import { type Damage, describeDamage, describeLoss, type ReadSettings, type Shard, ShardReader } from './reader.js';
@@ -29,7 +30,7 @@ export interface InspectSettings extends Pick<ReadSettings, 'allowUnterminated' 
 }
 
 export async function summarize(shard: Shard, settings: InspectSettings): Promise<ShardSummary> {
-  const ignored = { dotFiles: 0, other: 0 };
+  const ignored = noneIgnored();
   const fields = new Map<string, { samples: number; bytes: number }>();
   let samples = 0;
   let bytes = 0;
@@ -173,10 +174,7 @@ export async function checkShard(
 }
 
 /** Samples that lack a field which more than half of all the samples have. */
-export function findMissingFields(
-  checks: readonly ShardCheck[],
-  optional: readonly string[] = [],
-): { source: string; cause: string }[] {
+export function findMissingFields(checks: readonly ShardCheck[], optional: readonly string[] = []): Failure[] {
   const counts = new Map<string, number>();
   for (const { fields, samples } of checks.flatMap(({ shapes }) => shapes)) {
     for (const field of fields) counts.set(field, (counts.get(field) ?? 0) + samples);

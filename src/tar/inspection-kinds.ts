@@ -1,6 +1,7 @@
 // What `index` and `verify` look for in shards.
 import { basename, dirname } from 'node:path';
 import { RefusedError } from '../io/errors.js';
+import { findRepeat } from '../io/lists.js';
 import { locate, placeAt } from '../io/locations/index.js';
 import { idxPath, refuseUnfitForDali, writeDaliIndex } from './dali.js';
 import { FieldDecoder } from './field-decoder.js';
@@ -27,8 +28,7 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
   checkShards(shards, { output, settings }) {
     refuseUnnamed(shards);
     if (settings.for === 'dali') return refuseUnfitForDali(shards.map(listedName), dirname(output));
-    const seen = new Set<string>();
-    const twice = shards.find((shard) => seen.size === seen.add(basename(listedName(shard))).size);
+    const twice = findRepeat(shards, (shard) => basename(listedName(shard)));
     if (twice)
       throw new RefusedError(
         `open_clip tells shards by file name alone, and ${basename(twice.label)} comes twice; index each folder apart`,

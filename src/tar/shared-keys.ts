@@ -1,6 +1,6 @@
 // Finds keys that are in more than one shard. Only a short hash of each key is kept.
 import { hash } from 'node:crypto';
-import { setImmediate as yieldTurn } from 'node:timers/promises';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import { locate } from '../io/locations/index.js';
 import type { Failure } from '../job/types.js';
 import { keyAt, startOf } from './batch.js';
@@ -56,7 +56,7 @@ export async function findSharedKeys(
           if (at / size < repeats[shard].place) Object.assign(repeats[shard], { place: at / size, owner });
         }
       }
-      await yieldTurn(undefined, { signal: reading.signal });
+      await yieldToEventLoop(reading.signal);
     }
   }
   const byLabel = new Map(shards.map((shard) => [shard.label, shard]));

@@ -1,6 +1,7 @@
 // Decides which episodes go to which output. Each output is then a merge of one dataset.
 import { atMostOne, refuseValue } from '../../io/checks.js';
 import { RefusedError } from '../../io/errors.js';
+import { sumOf } from '../../io/lists.js';
 import type { JobReport } from '../../job/types.js';
 import type { Dataset } from '../dataset.js';
 import { findEpisodes, parseRanges, splitInOrder } from '../selection.js';
@@ -41,20 +42,18 @@ export function chooseEpisodes({ episodes, excludeEpisodes, split }: ChoiceOptio
     .map(({ index }) => index)
     .filter((index) => (wanted?.has(index) ?? true) && !unwanted?.has(index));
   if (numbers.length === 0) throw new RefusedError('--exclude-episodes leaves no episode');
-  return split ? splitInOrder(numbers, split).map(([, own]) => own) : [numbers];
+  return split ? splitInOrder(numbers, split) : [numbers];
 }
 
 export type DatasetReport = JobReport & DatasetTotals;
 
 export function sumSplits(reports: readonly DatasetReport[], output: string): DatasetReport {
-  const sum = (count: (report: DatasetReport) => number): number =>
-    reports.reduce((total, report) => total + count(report), 0);
-  const itemsOf = (name: keyof JobReport['items']): number => sum(({ items }) => items[name]);
+  const itemsOf = (name: keyof JobReport['items']): number => sumOf(reports, ({ items }) => items[name]);
   const submissions = reports.flatMap(({ slurm }) => slurm ?? []);
   const slurm = submissions[0] && {
     ...submissions[0],
     jobIds: submissions.flatMap(({ jobIds }) => jobIds),
-    submitted: sum((report) => report.slurm!.submitted),
+    submitted: sumOf(reports, (report) => report.slurm!.submitted),
     hasEnded: submissions.every(({ hasEnded }) => hasEnded) || undefined,
     scripts: submissions[0].scripts && submissions.flatMap(({ scripts }) => scripts!),
   };
@@ -70,7 +69,7 @@ export function sumSplits(reports: readonly DatasetReport[], output: string): Da
       failed: itemsOf('failed'),
     },
     failures: reports.flatMap(({ failures }) => failures),
-    episodes: sum(({ episodes }) => episodes),
-    frames: sum(({ frames }) => frames),
+    episodes: sumOf(reports, ({ episodes }) => episodes),
+    frames: sumOf(reports, ({ frames }) => frames),
   };
 }

@@ -7,7 +7,7 @@ import type { Control } from '../../io/control.js';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/files.js';
 import { expandBraces } from '../../io/names.js';
-import type { Failure } from '../../job/types.js';
+import type { Failure, Warning } from '../../job/types.js';
 import { renumberAnnotations } from '../annotations.js';
 import type { Checked, CheckRequest } from '../check.js';
 import type { Dataset } from '../dataset.js';
@@ -66,7 +66,7 @@ export interface Survey {
   datasets: Dataset[];
   /** Every problem of every dataset that cannot be merged. */
   problems: Failure[];
-  warnings: { source: string; message: string }[];
+  warnings: Warning[];
 }
 
 /** The tables that differ, and cannot be merged. */

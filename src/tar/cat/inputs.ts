@@ -1,10 +1,9 @@
 // Finds the inputs of `cat`, and refuses what cannot work, before anything is written.
-import { statfsSync } from 'node:fs';
 import { refuseValue } from '../../io/checks.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
-import { nearestExisting, statIfExists } from '../../io/files.js';
+import { freeBytes, statIfExists } from '../../io/files.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
@@ -39,6 +38,8 @@ export interface CatInputs {
   streams: Location[];
   needsStdin: boolean;
 }
+
+export const shardNamesOf = ({ groups }: CatSource): string[] => groups.flat().map(({ name }) => name);
 
 export const catRequestOf = (options: ReadOptions): CatRequest => ({
   ...requestOf(options),
@@ -110,10 +111,7 @@ export async function findCatInputsAgain(
   if (!request || !(await canListAgain(request))) return examineOrRefuse(planned.source);
   const { output } = new ShardStore(run, planned.output);
   const inputs = await findCatInputs(request, run.job.plan.settings, { folder: run.job.folder, output });
-  await refuseOutputAmongInputs(
-    output,
-    inputs.source.groups.flat().map(({ name }) => name),
-  );
+  await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   return inputs;
 }
 
@@ -134,10 +132,10 @@ export function checkTempSpace(
     needed <= (tuning.memory ?? DEFAULT_MEMORY_BYTES)
   )
     return;
-  const { bavail, bsize } = statfsSync(nearestExisting(folder));
-  if (needed <= bavail * bsize) return;
+  const free = freeBytes(folder);
+  if (needed <= free) return;
   const megabytes = (bytes: number): string => `${Math.ceil(bytes / 1e6)} MB`;
   throw new RefusedError(
-    `this needs ${megabytes(needed)} of temporary space, and ${folder} has ${megabytes(bavail * bsize)} free; name another with --tmp-dir`,
+    `this needs ${megabytes(needed)} of temporary space, and ${folder} has ${megabytes(free)} free; name another with --tmp-dir`,
   );
 }

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
+import { yieldToEventLoop } from '../../io/concurrency.js';
 import { readJson, removeTree, writeDurably } from '../../io/files.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { readResults } from '../../job/survey.js';
@@ -117,7 +117,7 @@ export class Steps {
       memory: windows,
     });
     let progress = settling.next();
-    for (; !progress.done; progress = settling.next()) await setImmediate(undefined, { signal: this.run.signal });
+    for (; !progress.done; progress = settling.next()) await yieldToEventLoop(this.run.signal);
     const path = newFile();
     writeDurably(
       path,

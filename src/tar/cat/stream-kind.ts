@@ -2,7 +2,14 @@
 import type { Item } from '../../job/types.js';
 import type { Output } from '../output/names.js';
 import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
-import { type CatInputs, type CatRequest, examineSource, findCatInputsAgain, hasChangedShard } from './inputs.js';
+import {
+  type CatInputs,
+  type CatRequest,
+  examineSource,
+  findCatInputsAgain,
+  hasChangedShard,
+  shardNamesOf,
+} from './inputs.js';
 import { type CatSettings, type CatSource, type CatTuning, keepsOrder } from './options.js';
 import { produce, seedOf } from './pipeline.js';
 import { type CatTotals, gapsIn } from './totals.js';
@@ -28,7 +35,7 @@ export const catStreamKind = streamKind<CatStreamTypes>({
       throw error;
     }),
   replan: async ([[{ data }]], request, run) => planStream(await findCatInputsAgain(data, request, run), data.output),
-  inputsOf: ({ data }) => data.source.groups.flat().map(({ name }) => name),
+  inputsOf: ({ data }) => shardNamesOf(data.source),
   givesStretches: keepsOrder,
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
   producerOf: (source, run) => (temp, needsTotal, stretch) =>

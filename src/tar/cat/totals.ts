@@ -1,6 +1,6 @@
 // What `cat` counts.
-import type { Failure } from '../../job/types.js';
-import { type Ignored, noneIgnored } from '../grouper.js';
+import type { Gap } from '../../job/types.js';
+import { addIgnored, type Ignored, noneIgnored } from '../grouper.js';
 import { type Damage, describeLoss } from '../reader.js';
 import { addStageTally, newStageTally, type StageTally } from '../stages/tally.js';
 import type { CatTuning } from './options.js';
@@ -27,14 +27,14 @@ export const newTotals = (): CatTotals => ({
 
 /** Adds `more` to `totals`, and gives that. */
 export function addTotals(totals: CatTotals, more: CatTotals): CatTotals {
-  for (const name of ['dotFiles', 'other'] as const) totals.ignored[name] += more.ignored[name];
+  addIgnored(totals.ignored, more.ignored);
   for (const name of ['duplicates', 'merged'] as const) totals[name] += more[name];
   totals.damaged.push(...more.damaged);
   addStageTally(totals, more);
   return totals;
 }
 
-export function gapsIn({ damaged }: CatTotals, { onError }: CatTuning): (Failure & { isAllowed: boolean })[] {
+export function gapsIn({ damaged }: CatTotals, { onError }: CatTuning): Gap[] {
   return damaged.map((damage) => ({
     source: damage.source,
     cause: describeLoss(damage),

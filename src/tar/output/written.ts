@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
 import type { Control } from '../../io/control.js';
+import { groupBy, sumOf } from '../../io/lists.js';
 import type { ByteSink } from '../../io/sink.js';
 import type { JobReport } from '../../job/types.js';
 import { CAVEATS, describeCaveat, writeSidecars } from '../sidecars.js';
@@ -46,14 +47,11 @@ export interface WriteReport extends JobReport {
 }
 
 export function sumShards(shards: WrittenShard[] = []): Pick<WriteReport, 'samples' | 'bytes' | 'shards'> {
-  const sum = (field: 'samples' | 'bytes'): number => shards.reduce((total, shard) => total + shard[field], 0);
-  return { samples: sum('samples'), bytes: sum('bytes'), shards };
+  return { samples: sumOf(shards, ({ samples }) => samples), bytes: sumOf(shards, ({ bytes }) => bytes), shards };
 }
 
 export function byFolder(shards: readonly WrittenShard[]): Map<string, WrittenShard[]> {
-  const folders = new Map(shards.map(({ name }) => [dirname(name), [] as WrittenShard[]]));
-  for (const shard of shards) folders.get(dirname(shard.name))!.push(shard);
-  return folders;
+  return groupBy(shards, ({ name }) => dirname(name));
 }
 
 /** Writes the index files beside the shards, which have their MD5 sums. */

@@ -5,6 +5,7 @@ import { ignoreInputFault } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import { withRanges } from '../../io/ranges.js';
 import type { Batch } from '../batch.js';
+import { addIgnored } from '../grouper.js';
 import { type BatchSource, type OpenShard, type ReadSettings, type Shard, ShardReader } from '../reader.js';
 import { type ReadResult, revive } from './service.js';
 import type { Thread, Threads } from './threads.js';
@@ -43,7 +44,7 @@ class ThreadReader implements BatchSource {
     try {
       for (;;) {
         const result = (await untilAborted(this.asked.shift()!, signal)) as ReadResult;
-        for (const name of ['dotFiles', 'other'] as const) ignored[name] += result.ignored[name];
+        addIgnored(ignored, result.ignored);
         if (!result.batch) return result.damage && onDamage!(result.damage);
         yield revive(result.batch);
         this.asked.push(this.thread.run({ read: this.id, spare: result.batch.bytes.buffer as ArrayBuffer }));

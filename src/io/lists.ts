@@ -1,0 +1,22 @@
+// What Node 20 lacks for lists.
+
+/** Groups keep the order in which their keys first appear. */
+export function groupBy<Value, Key>(values: readonly Value[], keyOf: (value: Value) => Key): Map<Key, Value[]> {
+  const groups = new Map<Key, Value[]>();
+  for (const value of values) {
+    const key = keyOf(value);
+    const group = groups.get(key);
+    if (group) group.push(value);
+    else groups.set(key, [value]);
+  }
+  return groups;
+}
+
+export const sumOf = <Value>(values: readonly Value[], count: (value: Value) => number): number =>
+  values.reduce((sum, value) => sum + count(value), 0);
+
+/** The first value whose key an earlier one has. */
+export function findRepeat<Value>(values: readonly Value[], keyOf: (value: Value) => unknown): Value | undefined {
+  const seen = new Set<unknown>();
+  return values.find((value) => seen.size === seen.add(keyOf(value)).size);
+}
