@@ -13,7 +13,7 @@ export interface GlobalFlags {
   verbose?: boolean;
 }
 
-export interface Presentation<Report> {
+interface Presentation<Report> {
   /** The report in words. */
   describe(report: Report): string;
   /** Lines that follow those words, or the words for a submission. */

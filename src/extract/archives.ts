@@ -72,7 +72,7 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
   }
 }
 
-export interface Gathering extends Pick<Extracting, 'settings' | 'temp'> {
+interface Gathering extends Pick<Extracting, 'settings' | 'temp'> {
   skipsFailures: boolean;
   signal: AbortSignal | undefined;
   onVideo(video: Video, result: Written): void;

@@ -29,7 +29,7 @@ export type VideoRequest = InputRequest & {
   countsVideos?: true;
 };
 
-export interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter' | 'sidecars'> {
+interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter' | 'sidecars'> {
   settings: Pick<FramesSettings, 'keepTree' | 'labelFromFolder' | 'short' | 'carry'>;
   /** Stdin cannot wait for a task in a queue, so it is copied. */
   copiesStreams?: boolean;

@@ -17,7 +17,7 @@ import { selectionFor, UNREADABLE, type Video } from './video.js';
 /** How many streams that each hold one video are started before their turn. */
 const STREAMS_AHEAD = 7;
 
-export interface IntakeSettings {
+interface IntakeSettings {
   room: ScratchRoom;
   workers: number;
   keepTree: boolean;

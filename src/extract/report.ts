@@ -4,7 +4,7 @@ import type { Failure, JobReport, Warning } from '../job/types.js';
 import { loadAddon } from '../video/addon.js';
 import type { VideoOutcome } from './service.js';
 
-export interface ClipTotals {
+interface ClipTotals {
   /** The clips in the output, whichever run wrote them, and those of them that repeat their last frame. */
   clips: number;
   padded: number;
@@ -24,7 +24,7 @@ export interface GroupResult {
   skipped: Failure[];
 }
 
-export interface FramesTotals {
+interface FramesTotals {
   encoder: 'native' | 'sharp';
   /** Null for a submission, since each node chooses its own. */
   decoder: 'libav' | 'ffmpeg' | null;

@@ -34,7 +34,7 @@ export interface Arrival {
   isRest?: boolean;
 }
 
-export interface StreamSettings {
+interface StreamSettings {
   keepTree: boolean;
   takesSidecars: boolean;
   store(chunks: AsyncIterable<Buffer>, size: number): Promise<{ copy: Copy; version: string }>;

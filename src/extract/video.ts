@@ -8,7 +8,7 @@ import type { Range } from '../video/clips.js';
 import type { Selection } from '../video/selection.js';
 
 /** An input whose videos are known only as it is read. Its item's id is no name in the output. */
-export interface StreamData {
+interface StreamData {
   name: string;
   /** Its name in the output if it is one video, or with --keep-tree its folder. */
   stem: string;

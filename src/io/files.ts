@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { errorCode, ifExists } from './errors.js';
 
 /** A hidden, unused name beside `path`, and so on the same file system. */
-export function temporaryName(path: string): string {
+function temporaryName(path: string): string {
   return join(dirname(path), `.${basename(path).slice(0, 60)}.${randomBytes(6).toString('hex')}.tmp`);
 }
 
@@ -48,8 +48,9 @@ export const statIfExists = (path: string): fs.Stats | undefined =>
 export function writeDurably(
   path: string,
   content: string | Uint8Array,
-  { flush = true, mode, temporary = temporaryName(path) }: { flush?: boolean; mode?: fs.Mode; temporary?: string } = {},
+  { flush = true, mode }: { flush?: boolean; mode?: fs.Mode } = {},
 ): void {
+  const temporary = temporaryName(path);
   try {
     fs.writeFileSync(temporary, content, { flush, mode });
     if (mode === undefined) inheritMode(temporary, statIfExists(path));

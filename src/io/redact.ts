@@ -8,7 +8,7 @@ const DATA_FILE = /^[^=@]*\.(tar|tgz|gz|zst|xz|bz2|mp4|mkv|mov|avi|webm)$/i;
 
 export const looksLikeUrl = (name: string): boolean => URL_START.test(name);
 
-export interface Redacted {
+interface Redacted {
   shown: string;
   /** What was hidden, so that it can be taken out of a command's own messages too. */
   secrets: string[];

@@ -5,7 +5,7 @@ import { listFolder } from './files.js';
 const SAMPLE_MS = 50;
 const TICKS_PER_SECOND = 100;
 
-export interface Usage {
+interface Usage {
   seconds: number;
   cpuSeconds: number;
   /** The largest sum of resident memory that was seen. Pages that processes share count once for each. */

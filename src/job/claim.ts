@@ -30,7 +30,7 @@ export interface HeldClaim {
   release(): void;
 }
 
-export class ClaimLostError extends Error {}
+class ClaimLostError extends Error {}
 
 const HEARTBEAT_MS = 20_000;
 /** An owner on another host, of which nothing else is known, is gone after this long without a heartbeat. */

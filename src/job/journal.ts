@@ -19,7 +19,7 @@ export type DoneRecord<Result = unknown> = Entry & { state: 'done'; seconds: num
 export type JournalRecord = DoneRecord | (Entry & { state: 'failed'; cause: string }) | (Entry & { state: 'replace' });
 
 /** An item's records, folded. */
-export interface History {
+interface History {
   /** The latest record that makes the result path this job's. */
   owner?: JournalRecord;
   /** Why the latest attempt failed. */

@@ -12,7 +12,7 @@ import { NOT_OURS, publish, type Publisher, type Recorder, type ResultSlot } fro
 /** A number, or a word that starts with a letter. */
 type Id = number | string;
 
-export interface ResultRecord<Result, Notes = never> {
+interface ResultRecord<Result, Notes = never> {
   /** Of the inputs that the result was made from. Absent if it is ours but must be redone. */
   version?: string;
   result?: Result;

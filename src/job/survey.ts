@@ -92,7 +92,7 @@ export function readMarkers(folder: string, limit: number): Set<number> {
   return new Set(ranks.filter((rank) => Number.isInteger(rank) && rank >= 0 && rank < limit));
 }
 
-export interface TaskSurvey {
+interface TaskSurvey {
   items: Item[];
   done: Map<Item, DoneRecord>;
   /** The unfinished items whose last attempt failed. */

@@ -31,7 +31,7 @@ export interface Encoding {
   gop: number;
 }
 
-export interface EncodeTask {
+interface EncodeTask {
   ffmpeg: Ffmpeg;
   encoding: Encoding;
   fps: number;

@@ -7,7 +7,7 @@ import { blameInput, faultOf } from '../io/faults.js';
 const MAX_OF_A_KIND = 3;
 
 /** An error stops a merge. A warning misleads the loader, and a merge mends it. A note does no harm. */
-export type Severity = 'error' | 'warning' | 'note';
+type Severity = 'error' | 'warning' | 'note';
 
 /** Adds a finding about one file. */
 export type Report = (severity: Severity, message: string) => void;

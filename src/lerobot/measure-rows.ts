@@ -15,7 +15,7 @@ export const isMeasured = (feature: Feature): boolean => isNumeric(feature) && w
 export const carriedKeys = ({ features }: Info): string[] =>
   Object.keys(features).filter((key) => !isMeasured(features[key]));
 
-export interface Measuring {
+interface Measuring {
   sources: Rows[];
   features: Record<string, Feature>;
 }

@@ -1,7 +1,7 @@
 // lerobot's rule for filling files: a source is never split, and opens the next file if the two would reach the limit.
 import type { Place } from './info.js';
 
-export interface Packed<T> {
+interface Packed<T> {
   place: Place;
   sources: T[];
 }

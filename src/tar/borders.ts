@@ -16,7 +16,7 @@ export interface Stretch {
   to: number[];
 }
 
-export interface BorderRequest {
+interface BorderRequest {
   indexes: readonly Span[];
   limits: Limits;
   skip: number;

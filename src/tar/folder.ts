@@ -36,7 +36,7 @@ function* walk(folder: Folder, ignored: Ignored): Generator<FolderFile> {
   for (const child of folders.map((name) => folder.enter(name))) if (child) yield* walk(child, ignored);
 }
 
-export async function* readFolder(folder: string, ignored: Ignored): AsyncGenerator<Batch> {
+async function* readFolder(folder: string, ignored: Ignored): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   const fields = new Set<string>();
   let key: string | undefined;

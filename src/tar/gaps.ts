@@ -4,7 +4,7 @@ import { compareText } from '../io/folders.js';
 /** The last number in a file's name, other than the total in `-of-00010`. */
 const NUMBERED = /^(.*?)(\d{1,15})((?:-of-\d+)?[^\d/]*(?:bz2)?)$/s;
 
-export interface MissingShards {
+interface MissingShards {
   /** The first shard that is missing, and its number. */
   path: string;
   number: number;

@@ -21,7 +21,7 @@ export function addIgnored(sum: Ignored, more: Ignored): void {
   sum.other += more.other;
 }
 
-export interface GrouperSettings {
+interface GrouperSettings {
   shard: number;
   /** The content of a `__source__` member for samples that have none. */
   source: Buffer | undefined;

@@ -69,7 +69,7 @@ export async function summarize(shard: Shard, settings: InspectSettings): Promis
 }
 
 /** Samples with one set of fields. */
-export interface Shape {
+interface Shape {
   fields: string[];
   samples: number;
   firstKey: string;

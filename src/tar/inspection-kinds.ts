@@ -13,7 +13,7 @@ import { findSharedKeys } from './shared-keys.js';
 import { describeCaveat, hasSidecars, writeSidecars } from './sidecars.js';
 
 /** An index is for others to read, so a URL's login and query stay out of it. */
-export const listedName = ({ name, label }: Shard): string =>
+const listedName = ({ name, label }: Shard): string =>
   locate(name).scheme === 'http' ? label.replace(/[?#].*/s, '') : name;
 
 export function refuseUnnamed(shards: readonly Shard[]): void {

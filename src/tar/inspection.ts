@@ -22,7 +22,7 @@ import type { Shard } from './reader.js';
 export type EachShardOptions = ShardInputOptions & Omit<JobOptions, 'fsync'> & ClusterOptions;
 
 /** A flag that is not given is left out, so that the job folders of earlier releases still match. */
-export interface InspectionSettings {
+interface InspectionSettings {
   allowUnterminated: boolean;
   deep?: true;
   uniqueKeys?: true;
@@ -38,14 +38,14 @@ export interface Assignment {
   readsAll?: boolean;
 }
 
-export interface Conclusion extends Assignment {
+interface Conclusion extends Assignment {
   shards: readonly Shard[];
   inputs: InputRequest | undefined;
   control: Control;
   warn: (warning: Failure) => void;
 }
 
-export interface Inspection<Finding> {
+interface Inspection<Finding> {
   name: string;
   /** Refuses shards that it cannot take. */
   checkShards?(shards: readonly Shard[], assignment: Assignment): void;

@@ -12,7 +12,7 @@ export interface Pass {
   reduce?: (samples: Batches) => Batches;
 }
 
-export interface ReorderSettings extends JoinSettings {
+interface ReorderSettings extends JoinSettings {
   /** The seed of an exact shuffle. */
   shuffleSeed: number | undefined;
   sort?: boolean;
@@ -22,7 +22,7 @@ export interface ReorderSettings extends JoinSettings {
   afterJoin: (samples: Batches) => Batches;
 }
 
-export interface ReorderTally extends JoinTally {
+interface ReorderTally extends JoinTally {
   duplicates: number;
 }
 

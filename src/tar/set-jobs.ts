@@ -12,7 +12,7 @@ import { isShardName } from './names.js';
 import { type Output, shardPlace } from './output/names.js';
 import { ShardStore } from './output/store.js';
 
-export interface WritingJob {
+interface WritingJob {
   folder: string;
   isComplete: boolean;
   /** One for each split, or else one. */

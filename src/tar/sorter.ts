@@ -14,7 +14,7 @@ const MAX_ARENA_BYTES = 2 ** 31 - 1;
 /** What the tables cost for each sample, besides its sort key. */
 const TABLE_BYTES = 160;
 
-export interface SorterSettings {
+interface SorterSettings {
   /** Default: runs only. */
   writes?: 'both' | 'index';
   /** A sample's length in the archive that it will end in. */

@@ -7,13 +7,13 @@ import type { VideoResult } from './extractor.js';
 import { checkImageEnds, wholeImageSize } from './frame-folder.js';
 import type { ImageSettings } from './picture.js';
 
-export interface FrameFile {
+interface FrameFile {
   name: string;
   number: number;
   format: ImageSettings['format'];
 }
 
-export interface TreeFolder {
+interface TreeFolder {
   /** By number. */
   frames: FrameFile[];
   folders: string[];

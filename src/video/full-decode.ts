@@ -23,7 +23,7 @@ export interface Decoded {
 
 export type Emit = (frame: number, seconds: number, decoded: Frame) => Promise<void>;
 
-export interface FullDecode {
+interface FullDecode {
   source: VideoSource;
   video: OpenVideo;
   selection: Selection;

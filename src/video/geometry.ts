@@ -3,7 +3,7 @@ import { atMostOne, wholeNumber } from '../io/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { badInput } from '../io/faults.js';
 
-export const MAX_SIDE = 16_383;
+const MAX_SIDE = 16_383;
 
 export interface Size {
   width: number;

@@ -9,7 +9,7 @@ export const MATRICES = {
   smpte240m: { kr: 0.212, kb: 0.087 },
   fcc: { kr: 0.3, kb: 0.11 },
 };
-export type Matrix = keyof typeof MATRICES;
+type Matrix = keyof typeof MATRICES;
 
 /** How to show a stored picture: swap rows and columns, and then mirror; or turn it clockwise by an odd angle. */
 export interface Orientation {

@@ -8,7 +8,7 @@ import { SAMPLE_GRAPH } from './sample-clips.js';
 import type { Selection } from './selection.js';
 import { startDecoder } from './start-decoder.js';
 
-export interface Sampled {
+interface Sampled {
   frames: (FrameFacts & { image: Uint8Array })[];
   /** How many are selected. Undefined if decoding stopped before the end. */
   selected: number | undefined;

@@ -5,7 +5,7 @@ import { formatDuration } from './format.js';
 const OUTCOMES = { done: '#2da44e', running: COLOURS.ours, stopped: '#d4a72c', failed: COLOURS.bad };
 const LEGEND = { done: 'done', running: 'running', stopped: 'ended early, and was run again', failed: 'failed' };
 
-export interface ChartedTask {
+interface ChartedTask {
   rank: number;
   /** Milliseconds since 1970. */
   runs: { startedAt: number; endedAt: number; outcome: keyof typeof OUTCOMES }[];

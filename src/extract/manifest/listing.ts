@@ -19,7 +19,7 @@ export interface Section {
   hash: string;
 }
 
-export interface Listing {
+interface Listing {
   /** In the folder that it was written to. */
   file: string;
   videos: number;

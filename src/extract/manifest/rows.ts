@@ -29,7 +29,7 @@ export interface ManifestOptions {
   skipBadLines?: boolean;
 }
 
-export interface ListedRow {
+interface ListedRow {
   /** What to call the video, and what to open. */
   id: string;
   name: string;

@@ -35,8 +35,6 @@ export interface ByteRange {
   end: number;
 }
 
-export const NO_RANGES = 'NO_RANGES';
-
 /** A remote file's version. Either part of it may be unknown. */
 export const versionFrom = (size: number | undefined, tag: string): string => `${size ?? '?'}:${tag}`;
 
@@ -138,7 +136,7 @@ class Download {
       throw badInput('the server sent a part without saying of which version');
     if (range) {
       if (status !== 206 || !validator?.isStrong || encoding !== 'identity')
-        throw badInput('the server cannot send parts of it', NO_RANGES);
+        throw badInput('the server cannot send parts of it');
     } else if (offset === 0) {
       this.checksum = validator?.isStrong ? undefined : 0;
       this.encoding = encoding;

@@ -81,9 +81,9 @@ export class Bucket {
     };
   }
 
-  async put(Key: string, Body: Buffer): Promise<LocationInfo> {
+  async put(Key: string, Body: Buffer): Promise<void> {
     const command = new PutObjectCommand({ Bucket: this.name, Key, Body, ContentLength: Body.length });
-    return infoOf(Body.length, (await this.service.insist((client, options) => client.send(command, options))).ETag);
+    await this.service.insist((client, options) => client.send(command, options));
   }
 
   /** If `Body` fails or `signal` is aborted, the upload is aborted too. Gives the object's tag. */

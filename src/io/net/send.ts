@@ -10,7 +10,7 @@ import { proxyFor } from './proxy.js';
 
 export type Headers = Record<string, string | undefined>;
 
-export interface Request {
+interface Request {
   method: string;
   origin: string;
   /** With its query. It is sent as it is. */

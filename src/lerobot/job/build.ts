@@ -19,7 +19,7 @@ import type { Threads } from './threads.js';
 /** Each file's size, by its path in the dataset. */
 export type FileSizes = Record<string, number>;
 
-export interface Building {
+interface Building {
   threads: Threads;
   workspace: Workspace;
   /** With these records, the files that an earlier run finished in the folder are kept. */

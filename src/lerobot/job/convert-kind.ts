@@ -22,9 +22,9 @@ import { datasetSlot, isPublished, workFolder } from './output.js';
 import { checkShards, listProblems, listWarnings, shardFolder, type Survey } from './shards.js';
 import { Threads, withThreads } from './threads.js';
 
-export type ConvertSettings = Encoding & Packing;
+type ConvertSettings = Encoding & Packing;
 
-export interface ConvertStep {
+interface ConvertStep {
   input: string;
   /** Absent if the shards are temporary. */
   shardsDir?: string;

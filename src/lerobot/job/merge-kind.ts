@@ -16,10 +16,10 @@ import { Threads, withThreads } from './threads.js';
 
 export const MERGE_RESOURCES = { cpusPerTask: 16, memPerCpu: '8192M', timeLimit: '0-08:00:00' };
 
-export type MergeRequest = ShardOptions & { cwd: string; allowMissing?: boolean };
+type MergeRequest = ShardOptions & { cwd: string; allowMissing?: boolean };
 
 /** With `episodes`, such as `1,4-9`, it is a selection from one dataset. */
-export type MergeSettings = Packing & ReconcileOptions & { episodes?: string };
+type MergeSettings = Packing & ReconcileOptions & { episodes?: string };
 
 const requestOf = ({
   renameFeature,
@@ -33,12 +33,12 @@ const requestOf = ({
   isSelected: episodes !== undefined,
 });
 
-export function planWith(datasets: readonly Dataset[], settings: MergeSettings): MergePlan {
+function planWith(datasets: readonly Dataset[], settings: MergeSettings): MergePlan {
   const { episodes } = settings;
   return planLoadable(episodes === undefined ? datasets : [selectEpisodes(datasets[0], episodes)], settings);
 }
 
-export interface MergeTypes extends KindTypes {
+interface MergeTypes extends KindTypes {
   settings: MergeSettings;
   data: string[];
   result: null;

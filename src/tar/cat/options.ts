@@ -68,7 +68,7 @@ export interface ReadOptions extends StageOptions, ShardInputOptions {
   memory?: number;
 }
 
-export interface HoldOutOptions {
+interface HoldOutOptions {
   /** Each split's name and share, such as `{ train: 98, val: 2 }`. The output has `{split}` in its name. */
   split?: Record<string, number>;
   /** An expression as for `where`. Samples for which it is equal go to one split. Default: `key`. */

@@ -14,7 +14,7 @@ import { type CatSettings, type CatSource, type CatTuning, keepsOrder } from './
 import { produce, seedOf } from './pipeline.js';
 import { type CatTotals, gapsIn } from './totals.js';
 
-export interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
+interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
   settings: CatSettings;
   tuning: CatTuning;
   inputs: CatRequest;

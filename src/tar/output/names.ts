@@ -29,7 +29,7 @@ export interface Output {
 const numbersIn = (text: string): number => [...text.matchAll(PLACEHOLDER)].filter(([found]) => found !== '%%').length;
 export const isPattern = (name: string): boolean => numbersIn(name) > 0;
 
-export function fillPattern(pattern: string, shard: number): string {
+function fillPattern(pattern: string, shard: number): string {
   return pattern.replace(PLACEHOLDER, (found, width?: string) =>
     found === '%%' ? '%' : String(shard).padStart(Number(width ?? 0), '0'),
   );

@@ -30,7 +30,7 @@ export interface Bounds {
   totals: unknown;
 }
 
-export interface ShardWriting extends Omit<WriteSettings, 'open' | 'signal'> {
+interface ShardWriting extends Omit<WriteSettings, 'open' | 'signal'> {
   /** Without one, the inputs cannot be told from an earlier run's, and each shard's bytes decide whether it is new. */
   version: string | undefined;
   onShard?: (shard: number) => void;

@@ -18,7 +18,7 @@ export interface StreamTypes<Source, Totals> extends KindTypes {
   tuning: { tmpDir?: string; onError?: 'fail' | 'skip' };
 }
 
-export interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick<
+interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick<
   JobKind<T>,
   'name' | 'replan' | 'inputsOf' | 'gapsOf'
 > {

@@ -5,7 +5,7 @@ import { isReservedField, SOURCE_FIELD } from '../names.js';
 import { type Field, findField, type Stage } from './stage.js';
 
 /** Keeps the first of `from` that a sample has, under the name `to` if there is one. */
-export interface FieldRule {
+interface FieldRule {
   text: string;
   from: string[];
   to: string | undefined;

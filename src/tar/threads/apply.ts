@@ -25,7 +25,7 @@ const FIRST_BYTES = { plain: 4 << 20, images: 512 << 10 };
 const PIECE_BYTES = { plain: Infinity, images: 256 << 10 };
 const PIECES_PER_THREAD = 3;
 
-export interface StageRun {
+interface StageRun {
   plan: StagePlan;
   tally: StageTally;
   /** Gives a place for a new member that is large. */

@@ -7,7 +7,7 @@ import { type Damage, type ReadSettings, type Shard, ShardReader } from '../read
 import { type StagePlan, stageRunner } from '../stages/build.js';
 import type { StageResult, StageTask } from '../stages/stage.js';
 
-export interface Opening extends Pick<ReadSettings, 'addsSource' | 'allowUnterminated'> {
+interface Opening extends Pick<ReadSettings, 'addsSource' | 'allowUnterminated'> {
   shard: Shard;
   skipsDamage: boolean;
   /** Files for large members get names that start like this one's. */

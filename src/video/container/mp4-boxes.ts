@@ -4,7 +4,7 @@ import type { RangeReader } from '../../io/ranges.js';
 
 const FIRST_BOXES = new Set(['ftyp', 'styp', 'moov', 'mdat', 'free', 'skip', 'wide']);
 
-export interface BoxSpan {
+interface BoxSpan {
   type: string;
   /** Offsets of the content's first byte, and of the byte after its last. */
   start: number;

@@ -7,7 +7,7 @@ import { type Mp4Header, readMp4Header } from './mp4-header.js';
 import { readKeyframes, readSampleTable, type SampleTable } from './mp4-samples.js';
 import { descriptionOf } from './mp4-timeline.js';
 
-export interface Piece {
+interface Piece {
   path: string;
   /** Where it ends in the joined file, and the next one starts. */
   endTicks: number;

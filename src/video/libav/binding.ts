@@ -10,7 +10,7 @@ type Native<Wrapper extends { getNative(): unknown }> = ReturnType<Wrapper['getN
 
 export type AvPacket = Native<NodeAv.Packet>;
 export type AvFrame = Native<NodeAv.Frame>;
-export type AvCodec = Native<NodeAv.Codec>;
+type AvCodec = Native<NodeAv.Codec>;
 export type AvCodecContext = Native<NodeAv.CodecContext>;
 export type AvFormatContext = Native<NodeAv.FormatContext>;
 export type AvStream = Native<NodeAv.Stream>;

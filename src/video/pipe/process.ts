@@ -18,7 +18,7 @@ export interface PipeTools {
 }
 
 /** The pixels that an ffmpeg is to send. */
-export interface PipeOutput {
+interface PipeOutput {
   conversion: Conversion;
   filters: string[];
 }
