@@ -177,7 +177,7 @@ function addToVideo(cli: Argv<GlobalFlags>): void {
         (control) => lerobotToVideo({ ...argv, input: onlyPositional(argv, 'dataset', 2), ...control }),
         {
           describe: (report) =>
-            argv.task !== undefined && report.ok
+            argv.task !== undefined && report.ok && !report.dryRun
               ? 'This share is done. The task that ends last merges the shards.'
               : describeDataset(report, 'as video'),
           afterword: ({ shardsDir }) =>

@@ -47,6 +47,13 @@ test('camera statistics that the input lacks are measured as lerobot measures th
   assert.equal(pictures, 56);
 });
 
+test('a dry run of one task does not say that its work is done', needsFixtures, async () => {
+  const cwd = newFolder();
+  const { stderr } = await succeed(convert(fixture('images'), 'out', '--task', '0/2', '--dry-run'), { cwd });
+  assert.match(stderr, /^Dry run: .* Nothing was written/m);
+  assert.deepEqual(list(cwd), []);
+});
+
 test(
   'tasks write shards that are numbered from 0, even out of one row group, and the last merges them',
   needsPython,
