@@ -1,5 +1,6 @@
 import type { Argv } from 'yargs';
 import type { BenchReport, BenchRun } from '../commands/bench.js';
+import { countOf } from '../io/counts.js';
 import type { BarGroup } from '../view/bar-chart.js';
 import { formatBytes, formatDuration, formatRate, formatTable } from '../view/format.js';
 import { pngFlag, positionals } from './flags.js';
@@ -39,11 +40,15 @@ async function plot(report: BenchReport, path: string): Promise<void> {
     })),
   });
   const skipped = `${Math.round(100 * report.extraction.neverDecoded)}% never decoded`;
-  await plotBars(path, `${report.videos} videos, ${report.workers} workers, ${report.encoder} encoder, ${skipped}`, [
-    group('Frames a second', 'framesPerSecond', formatRate),
-    group('CPU time', 'cpuSeconds', formatDuration),
-    group('Peak memory', 'peakBytes', formatBytes),
-  ]);
+  await plotBars(
+    path,
+    `${countOf(report.videos, 'videos')}, ${countOf(report.workers, 'workers')}, ${report.encoder} encoder, ${skipped}`,
+    [
+      group('Frames a second', 'framesPerSecond', formatRate),
+      group('CPU time', 'cpuSeconds', formatDuration),
+      group('Peak memory', 'peakBytes', formatBytes),
+    ],
+  );
 }
 
 export function addBench(cli: Argv<GlobalFlags>): void {

@@ -178,7 +178,7 @@ function addToVideo(cli: Argv<GlobalFlags>): void {
         {
           describe: (report) =>
             argv.task !== undefined && report.ok && !report.dryRun
-              ? 'This share is done. The task that ends last merges the shards.'
+              ? 'This task is done. The one that ends last merges the shards.'
               : describeDataset(report, 'as video'),
           afterword: ({ shardsDir }) =>
             shardsDir === null ? [] : [`Shards: ${shardsDir} (not needed once the job is complete)`],

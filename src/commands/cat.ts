@@ -1,3 +1,4 @@
+import { countOf } from '../io/counts.js';
 import { isPlaceName, locate } from '../io/locations/index.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, refuseCluster } from '../job/executor.js';
@@ -50,7 +51,7 @@ async function catShards(options: CatOptions): Promise<CatReport> {
   if (shards.length > 0 && written.samples === 0 && options.count !== 0)
     options.onNotice?.('warning: no sample was chosen, so the archive is empty');
   else if (shards.length > 0 && written.samples < (options.count ?? 0)) {
-    options.onNotice?.(`--count is ${options.count}, and there are only ${written.samples} samples`);
+    options.onNotice?.(`--count is ${options.count}, and the inputs give only ${countOf(written.samples, 'samples')}`);
   }
   const whole = { ...report, ...written, seed, ...newTotals(), ...totals };
   if (!splitNames) return whole;

@@ -2,6 +2,7 @@
 import { fstatSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../io/concurrency.js';
+import { countOf } from '../io/counts.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import { compareText } from '../io/folders.js';
 import { canListAgain, type InputOptions, type InputRequest, requestOf, resolveInputs } from '../io/inputs.js';
@@ -85,7 +86,9 @@ async function listInputs(
     passedOver += found.length - group.found.length;
   }
   if (passedOver > 0)
-    search.onNotice?.(`passing over ${passedOver} tar files that lie among videos; name them to have them read`);
+    search.onNotice?.(
+      `passing over ${countOf(passedOver, 'tar files')} among the videos; a tar is read there only if you name it`,
+    );
   const { savVidDir, cwd } = request;
   if (savVidDir === undefined) return groups;
   const [{ found }] = await resolveInputs({ inputs: [savVidDir], cwd }, (name) => /\.mp4$/i.test(name));

@@ -2,6 +2,7 @@
 import { locateProgram } from '../io/child.js';
 import { atMostOne, refuseValue, wholeNumber } from '../io/checks.js';
 import type { Control } from '../io/control.js';
+import { countOf } from '../io/counts.js';
 import { RefusedError } from '../io/errors.js';
 import { checkResources, type ResourceOptions, type Resources } from './slurm/resources.js';
 
@@ -35,7 +36,7 @@ function shareFromSlurm(tasks: number | undefined, env: NodeJS.ProcessEnv): [ind
   );
   if (tasks !== undefined && tasks !== count * processes) return [id * processes + process, tasks];
   if ((max - min) / step + 1 !== count)
-    throw new RefusedError('this array has gaps; add --tasks N, and each index does that share of N');
+    throw new RefusedError('this array has gaps; add --tasks N, and each index I then does task I of N');
   return [((id - min) / step) * processes + process, count * processes];
 }
 
@@ -49,7 +50,7 @@ export function readShareFlag(
   if (!(index < count && count <= MAX_TASKS))
     refuseValue('--task', 'auto, or I/N with I from 0 to N-1', task === 'auto' ? `${index}/${count}` : task);
   if (tasks !== undefined && tasks !== count)
-    throw new RefusedError(`--task is a share of ${count}, and --tasks is ${tasks}`);
+    throw new RefusedError(`--task counts ${countOf(count, 'tasks')} in all, and --tasks is ${tasks}`);
   return [index, count];
 }
 

@@ -1,6 +1,7 @@
 // Holds a data file to what info.json and the episode rows say of it.
 import type { ColumnMetaData } from 'hyparquet';
 import { yieldToEventLoop } from '../io/concurrency.js';
+import { countOf } from '../io/counts.js';
 import { type DataFile, TOLERANCE_SECONDS } from './dataset.js';
 import type { EpisodeRow, Reading } from './episode-rows.js';
 import type { Report } from './findings.js';
@@ -118,7 +119,7 @@ async function checkRows(
       if (known && !(tasks[row] in known))
         report(
           'error',
-          `episode ${index} has task_index ${tasks[row]}, and there ${tasks[row] < known.length ? 'is no such task' : `are ${known.length} tasks`}`,
+          `episode ${index} has task_index ${tasks[row]}, and ${tasks[row] < known.length ? 'there is no such task' : `the dataset has ${countOf(known.length, 'tasks')}`}`,
         );
       taskNumbers[at].add(tasks[row]);
     }
@@ -140,7 +141,8 @@ export function checkDataFile(
     checkWholeNumbers(parquet, check.info, report);
     const { rows, version, uncompressedBytes: bytes } = parquet;
     const expected = episodes.reduce((sum, { length }) => sum + length, 0);
-    if (rows !== expected) throw new Error(`it has ${rows} rows, and its episodes have ${expected} frames`);
+    if (rows !== expected)
+      throw new Error(`it has ${countOf(rows, 'rows')}, and its episodes have ${countOf(expected, 'frames')}`);
     const layout = [...parquet.columns.values()]
       .map((tree) => layoutOf(columnOf(tree)))
       .sort()

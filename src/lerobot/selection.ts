@@ -87,7 +87,9 @@ export function listLeftovers({ episodes, carriedStats }: Dataset, videoFrames: 
   const stale = Object.keys(carriedStats).filter((key) => !episodes.every(({ stats }) => isUsable(stats?.[key])));
   return [
     ...(videoFrames > rows
-      ? [`${videoFrames - rows} video frames of no chosen episode stay, since the videos cannot be cut closer`]
+      ? [
+          `${countOf(videoFrames - rows, 'video frames')} of no chosen episode will stay, since the videos cannot be cut closer`,
+        ]
       : []),
     ...stale.map((key) => `its episodes have no statistics of ${key}, so those of the whole dataset stay`),
   ];

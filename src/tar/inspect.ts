@@ -1,5 +1,6 @@
 // What one shard holds, and what is wrong with it.
 import { createHash } from 'node:crypto';
+import { countOf } from '../io/counts.js';
 import { badInput } from '../io/faults.js';
 import type { Failure } from '../job/types.js';
 import { type Batch, fieldOf, hasLongNames, keyAt, membersOf, release, startOf } from './batch.js';
@@ -162,7 +163,7 @@ export async function checkShard(
     ),
     ...undecodable.slice(0, MAX_UNDECODABLE),
     ...(undecodable.length > MAX_UNDECODABLE
-      ? [`${undecodable.length - MAX_UNDECODABLE} more fields cannot be decoded`]
+      ? [`${countOf(undecodable.length - MAX_UNDECODABLE, 'more fields')} cannot be decoded`]
       : []),
   ];
   return {

@@ -1,4 +1,5 @@
 import { extname } from 'node:path';
+import { countOf } from '../io/counts.js';
 
 const VIDEO_EXTENSIONS = new Set(
   '3g2 3gp asf avi f4v flv m2ts m2v m4v mkv mov mp4 mpeg mpg mts mxf ogv qt ts vob webm wmv y4m'.split(' '),
@@ -41,7 +42,7 @@ export class VideoFilter {
     const extensions = [...new Set(paths.map(extensionOf))].sort().join();
     return (
       paths[0] &&
-      `passing over ${paths.length} files that may be videos, such as ${paths[0]}; --extensions ${extensions} takes them`
+      `passing over ${countOf(paths.length, 'files')} that may be video, such as ${paths[0]}; --extensions ${extensions} takes such files`
     );
   }
 }

@@ -129,7 +129,7 @@ test('the manifests of WebVid, Kinetics and Panda-70M', async () => {
   assert.equal(panda[1].meta, '{"videoID":"x","url":"u","matching_score":1.0}');
   await assert.rejects(
     read(`video,url,timestamp,caption\nx,u,"[[0, 1]]","['a', 'b']"\n`),
-    /1 ranges, and 2 in its caption/,
+    /1 range, and 2 in its caption/,
   );
 });
 

@@ -190,7 +190,7 @@ test('an episode that starts between keyframes keeps its exact pictures', needsP
     peer('make(a[0], [17, 9, 31, 5, 22, 16], 0, a[1])', input, `${encoding} -pix_fmt yuv420p`);
     const { pictures, warnings } = await write(lerobotSelect, { input, episodes: [1, 3, 5] });
     assert.equal(pictures, 30);
-    assert.match(warnings, /\d+ video frames of no chosen episode stay/);
+    assert.match(warnings, /\d+ video frames of no chosen episode will stay/);
   }
 });
 

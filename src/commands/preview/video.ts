@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { checkImage, checkSampling, type SamplingOptions, toSelection } from '../../extract/settings.js';
 import { chunksOf } from '../../io/chunks.js';
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { concerning } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import { TempFolder } from '../../io/temp-folder.js';
@@ -43,6 +44,6 @@ export async function previewVideo(name: string, options: SamplingOptions & Deco
   const summary =
     selected === undefined
       ? `the first ${cells.length} of the selected frames`
-      : `${cells.length} of the ${selected} selected frames`;
+      : `${cells.length} of the ${countOf(selected, 'selected frames')}`;
   return { summary, rows: [{ cells }] };
 }

@@ -1,6 +1,7 @@
 // From a row of a manifest to the clips that it asks for.
 import { resolve } from 'node:path';
 import { parseClock, refuseValue } from '../../io/checks.js';
+import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { below } from '../../io/locations/index.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
@@ -119,7 +120,8 @@ export class RowReader {
     const spread = (value: unknown, role?: Role): unknown[] => {
       const list = ranges && listIn(value);
       if (list && list.length === ranges.length) return list;
-      if (list && role) throw new Error(`it has ${ranges.length} ranges, and ${list.length} in its ${role} list`);
+      if (list && role)
+        throw new Error(`it has ${countOf(ranges.length, 'ranges')}, and ${list.length} in its ${role} list`);
       if (ranges && role && typeof value === 'string' && /^\[['"]/.test(value))
         throw new Error(`its ${role} list is malformed`);
       return Array<unknown>(ranges?.length ?? 1).fill(value);

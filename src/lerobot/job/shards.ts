@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { wholeNumber } from '../../io/checks.js';
 import { mapLimited } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/files.js';
 import { expandBraces } from '../../io/names.js';
@@ -44,7 +45,8 @@ function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control):
   if (numbers.length === 0) throw new RefusedError(`${shardsDir} has no shard_0000, or any other shard`);
   const count = numShards ?? Math.max(...numbers) + 1;
   const beyond = numbers.filter((number) => number >= count).length;
-  if (beyond > 0) onNotice?.(`warning: --num-shards ${count} leaves out ${beyond} more shards in ${shardsDir}`);
+  if (beyond > 0)
+    onNotice?.(`warning: --num-shards ${count} leaves out ${countOf(beyond, 'more shards')} in ${shardsDir}`);
   return Array.from({ length: count }, (_, number) => shardFolder(shardsDir, number));
 }
 

@@ -1,5 +1,6 @@
 // The part of `cat` that comes before any ordering: it reads shards, chooses samples, and runs the stages.
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { stillSettingsOf } from '../../video/still-options.js';
 import type { Batches, Reference } from '../batch.js';
 import type { Collector } from '../builder.js';
@@ -113,7 +114,7 @@ export function readChosen(run: CatRun, collector?: Collector): Batches {
   };
   const onEnded = (group: number, mixed: number): void =>
     control.onNotice?.(
-      `the input that starts with ${source.groups[group][0].label} ran out after ${mixed} samples of the mix; the others go on`,
+      `the input that starts with ${source.groups[group][0].label} ran out after ${countOf(mixed, 'samples')} of the mix; the others go on`,
     );
   return withThreads((threads) =>
     stages.weights

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { yieldToEventLoop } from '../../io/concurrency.js';
+import { countOf, formatCount } from '../../io/counts.js';
 import { readJson, removeTree, writeDurably } from '../../io/files.js';
 import { TempFolder } from '../../io/temp-folder.js';
 import { readResults } from '../../job/survey.js';
@@ -164,7 +165,7 @@ export class Steps {
     workspace.assertClaim();
     for (const shard of shards) await store.discard(shard);
     throw new Error(
-      `the inputs gave ${written} samples where ${stretch.samples} were counted; if they have changed, use --overwrite`,
+      `the inputs gave ${countOf(written, 'samples')}, and gave ${formatCount(stretch.samples)} when they were counted; if they have changed, use --overwrite`,
     );
   }
 

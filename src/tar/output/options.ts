@@ -2,6 +2,7 @@
 import { dirname } from 'node:path';
 import { atMostOne, wholeNumber } from '../../io/checks.js';
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { isPlaceName } from '../../io/locations/index.js';
 import { shownName } from '../../io/redact.js';
@@ -62,6 +63,8 @@ export function limitsOf(
 ): Limits {
   if (shards === undefined) return { maxCount, maxSize, hasSplits: split !== undefined };
   if (total! < shards)
-    control.onNotice?.(`there are only ${total} samples, so there will be ${total} shards, not ${shards}`);
+    control.onNotice?.(
+      `with only ${countOf(total!, 'samples')}, there will be ${countOf(total!, 'shards')}, not ${shards}`,
+    );
   return { even: { shards, total: total! } };
 }

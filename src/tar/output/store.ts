@@ -3,6 +3,7 @@ import { rmSync } from 'node:fs';
 import { basename, dirname, isAbsolute } from 'node:path';
 import { compressFor } from '../../io/compress.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { countOf } from '../../io/counts.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { isBucketName, isPlaceName, placeAt } from '../../io/locations/index.js';
 import { type ByteSink, openPlainFile } from '../../io/sink.js';
@@ -167,7 +168,7 @@ export class ShardStore {
     const existing = new Set(await existingShards(this.output));
     const shards = await mapLimited(numbers, FILE_CONCURRENCY, async (shard) => {
       const found = (existing.has(shard) || !this.canLook) && (await this.find(shard, version));
-      if (!found) throw new Error(`shard ${shard} is missing or was changed`);
+      if (!found) throw new Error(`${shardPlace(this.output, shard).label} is missing or was changed`);
       return found;
     });
     workspace.assertClaim();
@@ -190,7 +191,7 @@ export class ShardStore {
     });
     if (count > 1 && older.length > 0)
       this.run.onNotice?.(
-        `warning: ${older.length} shards are still those of an earlier run; use none until this command succeeds`,
+        `warning: the output still has ${countOf(older.length, 'shards')} of an earlier run; use none of it until this command succeeds`,
       );
   }
 
