@@ -22,9 +22,9 @@ export interface FanoutOptions extends AuditOptions, FanoutTuning, ClusterOption
   dryRun?: boolean;
 }
 
-/** `items` counts the nodes' shares. The entries are in `audit`. */
+/** `items` counts the nodes' parts of the manifest. The entries are in `audit`. */
 export interface FanoutReport extends JobReport {
-  /** Null for a dry run, a submission, and a share that did not end last. */
+  /** Null for a dry run, a submission, and a `task` that did not end last. */
   audit: Audit | null;
   retiredDevices: string[];
 }

@@ -169,7 +169,7 @@ export async function framesToArchive(
       if (done === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
       if (tally.totals.frames === 0) throw new Error('every clip was dropped or left out');
     }
-    const writing = { signal, fsync, isEager: !isPlaceName(output.name), wantsMd5: settings.index };
+    const writing = { signal, fsync, isEager: !isPlaceName(output.name), isForIndex: settings.index };
     const shard = await writeSingle(samples(), output, writing).finally(() => pool.close());
     if (settings.index) await writeIndex([shard], options);
   });

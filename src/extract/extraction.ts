@@ -171,7 +171,7 @@ export class Extraction {
     const spec = { output, settings, ...work };
     const request = { kind: kind as JobKind<Types>, folder: this.folder!, spec, executor, tuning, onResult };
     const report = await runJob<Types>({ ...request, cache: { onFailedStream } }, this.options);
-    // The index files are an item, and no shard.
+    // The index files are an item of the job, but the report counts only shards.
     const total = report.items.total - index.total;
     const less = (name: 'done' | 'alreadyDone'): number => Math.min(total, report.items[name] - index[name]);
     return { ...report, items: { ...report.items, total, done: less('done'), alreadyDone: less('alreadyDone') } };

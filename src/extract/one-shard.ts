@@ -58,7 +58,7 @@ export async function writeShard(
   await store.write(samples, workspace, {
     limits: { firstShard: shard },
     version: shardVersion(run.job, version),
-    wantsMd5: extracting.settings.index,
+    isForIndex: extracting.settings.index,
   });
   workspace.assertClaim();
   if (result.videos.every((video) => video.result.frames.length === 0)) await store.discard(shard);

@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import pLimit from 'p-limit';
 import { mapLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
-import { badInput, inputChanged } from '../io/faults.js';
+import { badInput } from '../io/faults.js';
 import { removeTree } from '../io/files.js';
 import { sumOf } from '../io/lists.js';
 import { secondsSince } from '../job/report.js';
@@ -20,7 +20,7 @@ import { ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
 import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerTask } from './service.js';
 import { type FramesSettings, type FramesTuning, takesSidecars, toSelection } from './settings.js';
 import type { Arrival } from './stream.js';
-import { versionOfVideo, type Video } from './video.js';
+import { assertVideoUnchanged } from './video.js';
 import { FRAMES_WORKER } from './worker-entry.js';
 
 /** About a second of work, and a tenth of that for workers that would otherwise be idle. */
@@ -80,12 +80,6 @@ async function runParts(
   } finally {
     for (const path of parts.map((_, index) => scratchOf(index))) if (path !== task.scratch) await removeTree(path);
   }
-}
-
-/** Videos that go into one shard or archive are read long after the check that its item gets. */
-async function assertUnchanged(video: Video): Promise<void> {
-  const version = await versionOfVideo(video);
-  if (version !== undefined && version !== video.version) throw inputChanged();
 }
 
 export async function startFramesPool(
@@ -150,7 +144,7 @@ export async function startFramesPool(
       return decode(arrival, { ...task, video, copy: copy?.path });
     });
     return decoding.finally(() =>
-      copy ? copy.release() : task.makes === 'folder' ? undefined : assertUnchanged(video),
+      copy ? copy.release() : task.makes === 'folder' ? undefined : assertVideoUnchanged(video),
     );
   }
 

@@ -79,7 +79,7 @@ export async function writeCounted(
     await store.write(samples, workspace, {
       limits: { firstShard: shard },
       version,
-      wantsMd5: job.plan.settings.index,
+      isForIndex: job.plan.settings.index,
     });
     workspace.assertClaim();
     if (tally.totals.frames > before) parts.push(String(shard));

@@ -1,6 +1,6 @@
 // A video as an item of a job.
 import { basename } from 'node:path';
-import { ignoreInputFault } from '../io/faults.js';
+import { ignoreInputFault, inputChanged } from '../io/faults.js';
 import { locate } from '../io/locations/index.js';
 import type { Span } from '../io/ranges.js';
 import type { Item } from '../job/types.js';
@@ -100,4 +100,10 @@ export async function lookAtVideo(id: string, name: string): Promise<Video> {
     (error: unknown) => data && ignoreInputFault(error),
   );
   return { id, source, version: info?.version ?? UNREADABLE, cost: info?.size ?? 0, data };
+}
+
+/** A task checks an item before and after its work. A video in a shard or an archive is no item, so it has this check. */
+export async function assertVideoUnchanged(video: Video): Promise<void> {
+  const version = await versionOfVideo(video);
+  if (version !== undefined && version !== video.version) throw inputChanged();
 }

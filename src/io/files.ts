@@ -1,4 +1,4 @@
-// Writing files so that they appear whole or not at all.
+// Local files: reading them, removing them, and writing them so that they appear whole or not at all.
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
@@ -143,7 +143,7 @@ export function fileVersion(stats: fs.Stats): string {
   return `${stats.size}@${Math.floor(stats.mtimeMs)}`;
 }
 
-/** Undefined for text that is cut. */
+/** Undefined for null, and for text that is not JSON, such as a record that was cut short. */
 export function parseJson<T>(text: string): T | undefined {
   try {
     return (JSON.parse(text) as T | null) ?? undefined;

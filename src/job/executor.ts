@@ -11,7 +11,7 @@ export interface ClusterOptions extends ResourceOptions {
   slurm?: boolean;
   /** How many tasks to split the items into. Default: as before, else 1, or 32 on Slurm. */
   tasks?: number;
-  /** Does only one share: `I/N` with I from 0, or `auto` for the array index or srun's task number. */
+  /** Does only one of the tasks: `I/N` with I from 0, or `auto` for the array index or srun's task number. */
   task?: string;
   /** Follows a submission to its end. */
   wait?: boolean;

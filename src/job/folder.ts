@@ -15,7 +15,7 @@ export const rankName = (rank: number): string => String(rank).padStart(5, '0');
 
 export const paths = {
   executor: (folder: string): string => join(folder, 'executor.json'),
-  /** Holds what a plan is too large for. */
+  /** Input lists that are too large to go into the plan, such as a manifest's. */
   listings: (folder: string): string => join(folder, 'listings'),
   completions: (folder: string): string => join(folder, 'completions'),
   completion: (folder: string, rank: number): string => join(folder, 'completions', rankName(rank)),

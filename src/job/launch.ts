@@ -29,7 +29,7 @@ export function saveLaunch(folder: string, executor: Executor, tuning: Tuning, i
     tuning: { ...tuning, runId: undefined },
   };
   const save = (path: string, json: string, mode?: number): void => {
-    // Thousands of shares may come with the same.
+    // Thousands of --task processes may each come to save the same text.
     if (!hasText(path, json)) writeDurably(path, json, { mode });
   };
   const json = JSON.stringify(inputs ?? null);

@@ -20,7 +20,7 @@ export interface RetryReport extends JobReport {
   entries?: { total: number; done: number };
 }
 
-/** Whether a listing finds it. */
+/** Whether it comes from a listing, from which it drops out once it is removed. */
 const canVanish = (name: string): boolean => ['file', 's3', 'hub'].includes(locate(name).scheme);
 
 const filesOf = (kind: JobKind, items: readonly Item[]): Set<string> =>
@@ -73,7 +73,7 @@ async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFol
   run.onNotice?.(
     `warning: ${problem}So this keeps to the inputs that were planned. The command itself plans with those that are there now.`,
   );
-  run.cache = {}; // it tells of the plan that is not to be
+  run.cache = {}; // it describes the plan that was just given up
   return (await replan(undefined)).phases ?? planned;
 }
 

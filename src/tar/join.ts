@@ -73,7 +73,7 @@ class Partners {
     return { inner: isWhole, left: sides.has(0), outer: true }[this.settings.joinType ?? 'outer'];
   }
 
-  /** If no key is in all arguments, those are single shards from the shell, and no sides. */
+  /** The keys with no partner. If no key is in all arguments, they are taken for shards that the shell listed, not for sides. */
   conclude(): Keys {
     const { joinType = 'outer' } = this.settings;
     if (!this.hasWhole && (joinType === 'inner' || (joinType === 'left' && this.count > 2)))

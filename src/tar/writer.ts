@@ -90,8 +90,8 @@ export interface Target {
 export interface WriteSettings {
   limits: Limits;
   open(shard: number, firstOrigin: number): Promise<Target>;
-  /** For an index: looks for names that wids cannot read. */
-  wantsMd5?: boolean;
+  /** An index needs MD5 sums, and must know of names that wids cannot read. */
+  isForIndex?: boolean;
   /** Writes an archive even for no samples. */
   writesEmpty?: boolean;
   /** For a reader that waits: each batch is handed on at once. The bytes must not be compressed on the way. */
@@ -129,7 +129,7 @@ class Archive {
           '--rekey gives every sample a new key',
       );
     }
-    if (this.settings.wantsMd5)
+    if (this.settings.isForIndex)
       this.hasLongNames ||= hasLongNames(batch.bytes, startOf(batch, sample), batch.ends[sample]);
     this.lastKey = key;
     this.lastOrigin = batch.origins[sample];

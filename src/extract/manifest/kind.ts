@@ -28,7 +28,7 @@ interface Group {
   section: Section;
 }
 
-/** `versions` has a few letters for each video. */
+/** `versions` joins a short hash of each video's version, in the videos' order. */
 type Types = FramesTypes<Group, StreamResult & { versions: string }, ManifestRequest>;
 
 const VERSION_LETTERS = 8;

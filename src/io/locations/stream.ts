@@ -9,7 +9,7 @@ import { describeError, RefusedError } from '../errors.js';
 import type { ByteSink } from '../sink.js';
 import type { Found, Location } from './location.js';
 
-/** No path has this letter. */
+/** No path holds a NUL, so these names cannot clash with one. */
 const PREFIX = '\0stream ';
 
 type Input = string | Readable;

@@ -44,7 +44,7 @@ export class Bucket {
   }
 
   async *pages(Prefix: string, isDeep: boolean): AsyncGenerator<Page> {
-    // XML cannot hold every letter that a key can.
+    // XML cannot hold every character that a key can.
     const request = { Bucket: this.name, Prefix, Delimiter: isDeep ? undefined : '/', EncodingType: 'url' } as const;
     for (let token: string | undefined, isLast = false; !isLast;) {
       const command = new ListObjectsV2Command({ ...request, ContinuationToken: token });

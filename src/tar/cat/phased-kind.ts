@@ -30,7 +30,7 @@ import {
 import { Steps } from './steps.js';
 import { gapsIn, newTotals } from './totals.js';
 
-/** It must be on a file system that all nodes share. */
+/** Where the steps keep their sorted runs. It must be on a file system that all nodes share. */
 export function workFolder(jobFolder: string, output: Output, tmpDir: string | undefined): string {
   const parent = tmpDir ?? (isAbsolute(output.name) ? dirname(output.name) : paths.copies(jobFolder));
   return join(parent, `.shardmill-${shortHash(jobFolder)}.work`);

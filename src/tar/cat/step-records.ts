@@ -12,7 +12,7 @@ import type { CatTotals } from './totals.js';
 
 export interface ScatterStep {
   step: 'scatter';
-  /** It has only the one shard. */
+  /** It holds only the shard that this step reads. */
   source: CatSource;
 }
 

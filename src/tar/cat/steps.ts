@@ -36,7 +36,7 @@ import {
 } from './step-records.js';
 import { addTotals, type CatTotals, newTotals } from './totals.js';
 
-/** The last one leaves the samples as they are to be written. There is none if they can be read again instead. */
+/** The last pass leaves the samples in their final order. There is no pass if the writers can read the inputs again. */
 function passesFor(run: CatRun): Pass[] {
   const passes = passesOf(run);
   if (passes.at(-1)?.reduce) passes.push(inArrivalOrder());
@@ -75,7 +75,7 @@ export class Steps {
   private async scatter({ source }: ScatterStep, newFile: () => string): Promise<Sorted> {
     const run = await this.runFor(source, newTotals(), keepInto(newFile));
     const [pass] = passesFor(run);
-    run.lists.takeMatches(); // those of another step
+    run.lists.takeMatches(); // forgets those of an earlier step
     const sorted = await this.sort(readChosen(pass ? run : { ...run, spool: undefined }), pass, newFile, this.memory);
     const found = run.lists.takeMatches();
     const matches = Object.keys(found).length > 0 ? newFile() : undefined;
@@ -153,7 +153,7 @@ export class Steps {
       await store.write(settings.rekey ? rekey(samples, stretch.firstSample) : samples, workspace, {
         limits: { ...limitsOf(settings, borders.total, {}), firstShard: stretch.firstShard },
         version,
-        wantsMd5: settings.index,
+        isForIndex: settings.index,
         onShard: (shard) => shards.push(shard),
         labels: labelsOf(borders.source),
         onSamples: (count) => (written = count),

@@ -55,7 +55,7 @@ export async function deliverSingle<Totals>(
     const { samples, totals, labels } = await produce(temp, false);
     const shard = await writeSingle(samples, output, {
       ...options,
-      wantsMd5: options.index,
+      isForIndex: options.index,
       labels,
       onSamples: countSamples(options),
     });

@@ -12,7 +12,7 @@ export async function writeSingle(
   output: Output,
   settings: Pick<WriteSettings, 'labels' | 'onSamples' | 'signal' | 'isEager'> & {
     fsync?: boolean;
-    wantsMd5?: boolean;
+    isForIndex?: boolean;
   },
 ): Promise<WrittenShard> {
   const location = locate(output.name);
@@ -29,7 +29,7 @@ export async function writeSingle(
     const raw = await location.create(settings.fsync);
     const meter = metered(
       { ...raw, write: (bytes) => naming(raw.write(bytes)), commit: () => naming(raw.commit()) },
-      { md5: settings.wantsMd5 },
+      { md5: settings.isForIndex },
     );
     return {
       sink: compressFor(location, meter.sink),

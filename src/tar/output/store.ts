@@ -46,7 +46,7 @@ export function shardVersion({ plan }: Job, inputVersion: string): string {
 export class ShardStore {
   readonly output: Output;
   private readonly records: ResultRecords<Omit<WrittenShard, 'name'>, Bounds>;
-  /** Otherwise the shards go to a command, and cannot be looked at. */
+  /** False if the shards go to a command. */
   private readonly canLook: boolean;
 
   constructor(
@@ -70,7 +70,7 @@ export class ShardStore {
     return isThere || !this.canLook ? { name: place.label, ...result, ...(split && { split }) } : undefined;
   }
 
-  /** The numbers of what `finish` gave. */
+  /** The numbers of the shards that `finish` gave. */
   numbersOf(shards: readonly WrittenShard[]): number[] {
     const next = new Map(this.output.splits?.map(({ split }, i) => [split, i * SHARDS_PER_SPLIT]));
     return shards.map(({ split = '' }) => next.set(split, (next.get(split) ?? 0) + 1).get(split)! - 1);
@@ -91,7 +91,7 @@ export class ShardStore {
     return shards.filter((_, i) => stand[i]);
   }
 
-  /** Those of them whose bounds are known. */
+  /** The bounds of the shards that `findAll` gives, as far as they were recorded. */
   async findBounded(version: string): Promise<Map<number, Bounds>> {
     const entries = (await this.findAll(version)).map((shard) => [shard, this.records.read(shard)?.notes] as const);
     return new Map(entries.filter((entry): entry is [number, Bounds] => entry[1] !== undefined));
@@ -129,14 +129,14 @@ export class ShardStore {
 
   /** Builds and publishes the shards, but for those of this version that are there. */
   async write(samples: Batches, workspace: Workspace, writing: ShardWriting): Promise<void> {
-    const { version, wantsMd5: md5 } = writing;
+    const { version, isForIndex } = writing;
     const uploads: Promise<void>[] = [];
     const open = async (shard: number, from: number): Promise<Target> => {
       writing.onShard?.(shard);
       if (version !== undefined && (await this.keeps([shard], version))) return { sink: NOWHERE, done: settled };
       const built = `${workspace.scratch}-${shard}`;
       const place = shardPlace(this.output, shard);
-      const meter = metered(await openPlainFile(built), { md5, crc: version === undefined });
+      const meter = metered(await openPlainFile(built), { md5: isForIndex, crc: version === undefined });
       const done = async (count: number, to: number | undefined, hasLongNames: boolean): Promise<void> => {
         const { crc, ...sums } = meter.reading();
         const record = {

@@ -74,7 +74,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
         await store.write(samples, workspace, {
           limits: { ...limitsOf(settings, total, run), firstShard: count },
           version,
-          wantsMd5: settings.index,
+          isForIndex: settings.index,
           onShard: (shard) => (count = numbers.push(shard)),
           boundsOf: canSkip ? boundsOf : undefined,
           labels,

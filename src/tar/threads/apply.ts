@@ -20,9 +20,9 @@ import { revive } from './service.js';
 import type { Threads } from './threads.js';
 
 /** So much is done in the time that a thread takes to start. */
-const FIRST_BYTES = { plain: 4 << 20, images: 512 << 10 };
+const FIRST_BYTES = { quick: 4 << 20, slow: 512 << 10 };
 /** Slow stages get smaller pieces, so that all threads have one. */
-const PIECE_BYTES = { plain: Infinity, images: 256 << 10 };
+const PIECE_BYTES = { quick: Infinity, slow: 256 << 10 };
 const PIECES_PER_THREAD = 3;
 
 interface StageRun {
@@ -68,11 +68,11 @@ function renumber({ batch: { origins }, splits }: StageResult, counts: number[] 
 
 export async function* applyStages(samples: Batches, run: StageRun, threads: Threads): AsyncGenerator<Batch> {
   const { plan, attachmentsOf, signal } = run;
-  const pace = plan.images || plan.map ? 'images' : 'plain';
+  const pace = plan.images || plan.map ? 'slow' : 'quick';
   // sharp's library must stay loaded when the threads that use it end.
   if (plan.images) await import('sharp');
   const spares: ArrayBuffer[] = [];
-  const spool = pace === 'images' ? run.spool?.() : undefined;
+  const spool = pace === 'slow' ? run.spool?.() : undefined;
   const counts = plan.map ? [] : undefined;
   let runHere: ReturnType<typeof stageRunner> | undefined;
   let bytes = 0;
