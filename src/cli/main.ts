@@ -105,8 +105,10 @@ async function explainUsage(message: string, { parsed }: Argv): Promise<string> 
 
 const cli = newParser(help?.args);
 try {
-  if (help) console.log(rewriteHelp(await cli.getHelp(), help.showsAll));
-  else await cli.parseAsync();
+  if (help) {
+    process.stdout.on('error', () => undefined); // a pager may have quit
+    process.stdout.write(`${rewriteHelp(await cli.getHelp(), help.showsAll)}\n`);
+  } else await cli.parseAsync();
 } catch (error) {
   const reported = error instanceof UsageError ? new RefusedError(await explainUsage(error.message, cli)) : error;
   reportError(reported, { json: args.includes('--json'), verbose: args.includes('--verbose') });
