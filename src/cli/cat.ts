@@ -7,6 +7,7 @@ import {
   jobFlags,
   listFlag,
   numberFlag,
+  onceFlag,
   positionals,
   sharesFlag,
   sizeFlag,
@@ -26,6 +27,9 @@ const readShuffle = (text: string): number | 'all' =>
       ? Number(text)
       : refuseValue('--shuffle', 'a number of samples, or all', text);
 
+const allOf = (conditions: string | string[]): string =>
+  Array.isArray(conditions) ? conditions.map((condition) => `(${condition}\n)`).join(' && ') : conditions;
+
 const readFlags = {
   ...inputFlags,
   braceexpand: switchFlag('Accepted for tarpcat; braces always expand', 'b'),
@@ -38,14 +42,14 @@ const readFlags = {
 const stageFlags = {
   keys: textFlag('Keep only the keys in this file'),
   'exclude-keys': textFlag('Leave out the keys in this file'),
-  attach: textFlag('Add DIR/<key>.<ext> as fields'),
-  where: textFlag("Keep the samples for which this holds, such as 'json.score > 5'"),
+  attach: onceFlag('attach', 'Add DIR/<key>.<ext> as fields'),
+  where: { ...textFlag("Keep the samples for which this holds, such as 'json.score > 5'"), coerce: allOf },
   fields: listFlag("Keep and rename fields, such as 'json,image:jpg|png'", String),
   ...pictureFlags,
   format: textFlag<'jpg' | 'png' | 'webp'>("jpg, png or webp [each image's own]"),
   upscale: switchFlag('Enlarge small images; --no-upscale keeps their size'),
   'drop-undecodable': switchFlag('Leave out, and list, the samples with a broken image'),
-  map: textFlag('A JavaScript module that makes a sample, several or null of each'),
+  map: onceFlag('map', 'A JavaScript module that makes a sample, several or null of each'),
   join: switchFlag('Make one sample of the fields that share a key, before --attach'),
   'join-type': textFlag<'inner' | 'left' | 'outer'>('inner, left or outer [outer; left for --attach]'),
   sort: switchFlag('Order by key, gathering scattered members'),
@@ -87,6 +91,7 @@ function describeDropped({ dropped, unmatched, undecodable, splits = {} }: CatRe
         ? `${UNMATCHED[name as keyof typeof unmatched]}: ${formatCount(count)}, such as ${examples.slice(0, 3).join(', ')}.`
         : [],
     ),
+    ...(unmatched.samples?.count && !dropped.joinType ? ['--join-type inner leaves those samples out.'] : []),
     ...(broken.length > 0 ? [`Dropped as undecodable: ${formatCount(broken.length)}${listSome(broken)}`] : []),
   ];
 }

@@ -33,6 +33,15 @@ export function textFlag<T extends string = string>(
   return valueFlag(describe, (text) => text as T, { alias });
 }
 
+/** For a stage, where keeping only the last would pass over the others in silence. */
+export function onceFlag(name: string, describe: string): ReturnType<typeof textFlag<string>> {
+  const coerce = (value: string | string[]): string => {
+    if (!Array.isArray(value)) return value;
+    throw new RefusedError(`--${name} can be given once; pipe the samples into a second cat for another`);
+  };
+  return { ...textFlag(describe), coerce };
+}
+
 export function numberFlag(
   name: string,
   describe: string,

@@ -70,6 +70,8 @@ export function describeFrames(report: FramesReport, output: string): string {
   const adopted = report.adopted > 0 ? `Adopted ${countOf(report.adopted, 'folders')}. ` : '';
   const work = `${adopted}Wrote ${countOf(report.frames, 'frames')} (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
   const lines = [describeJob(report, unit, work)];
+  if (unit === 'shards' && report.failures.length > 0 && report.skipped.length === 0)
+    lines.push('If a video is missing or broken for good, add --on-error skip to leave it out.');
   if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {
     const advice = report.ok || report.failures.length > 0 ? '' : ' Pass --allow-damaged to accept that.';

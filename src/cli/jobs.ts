@@ -180,8 +180,8 @@ function addTask(cli: Argv<GlobalFlags>): void {
         {
           describe: ({ items, failures }) =>
             failures.length === 0
-              ? `${items.done} of ${items.total} items done`
-              : `shardmill: ${items.failed} of ${items.total} items failed, the last ${failures.at(-1)!.source}: ${failures.at(-1)!.cause}`,
+              ? `${items.done} of ${countOf(items.total, 'items')} done`
+              : `shardmill: ${items.failed} of ${countOf(items.total, 'items')} failed, the last ${failures.at(-1)!.source}: ${failures.at(-1)!.cause}`,
         },
       );
     },

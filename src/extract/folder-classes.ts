@@ -1,5 +1,5 @@
 // Labels from folders, numbered as torchvision numbers them.
-import { basename, dirname } from 'node:path';
+import { basename, dirname, isAbsolute } from 'node:path';
 import type { Control } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
 import { Folder } from '../io/folders.js';
@@ -24,7 +24,7 @@ function folderOf({ source, data }: Video): string {
 /** Gives the classes. A class folder with no video in it has a number too, so that the splits of a dataset agree. */
 export function labelByFolder(
   videos: readonly Video[],
-  { inputs = [], cwd }: InputRequest,
+  { inputs = [], filelist, cwd }: InputRequest,
   { onNotice }: Control,
 ): string[] {
   const sound = videos.filter(({ data }) => data?.damage === undefined);
@@ -33,7 +33,9 @@ export function labelByFolder(
   const stray = sound.find((video) => parents.has(folderOf(video)));
   if (stray)
     throw new RefusedError(`${stray.source} lies beside class folders, and in none; move it, or name the folders`);
-  const roots = inputs.flatMap((input) => locate(input, cwd).path ?? []).filter((path) => parents.has(path));
+  // A file list may name only some classes, as a list of test videos does.
+  const named = filelist === undefined ? inputs : [...parents].filter((path) => isAbsolute(path));
+  const roots = named.flatMap((input) => locate(input, cwd).path ?? []).filter((path) => parents.has(path));
   const siblings = roots
     .flatMap((root) => new Folder(root).sortedEntries())
     .filter(({ name, type }) => type === 'folder' && !name.startsWith('.') && name !== '__MACOSX');

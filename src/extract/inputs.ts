@@ -9,12 +9,13 @@ import { canListAgain, type InputOptions, type InputRequest, requestOf, resolveI
 import { locate } from '../io/locations/index.js';
 import { type Found, isRemote, type Location } from '../io/locations/location.js';
 import { REQUEST_CONCURRENCY } from '../io/locations/store.js';
-import { looksLikeUrl } from '../io/redact.js';
+import { looksLikeUrl, shownName } from '../io/redact.js';
 import { TempFolder } from '../io/temp-folder.js';
 import { paths } from '../job/folder.js';
 import type { Job, Run } from '../job/types.js';
 import { isShardName } from '../tar/names.js';
-import { VideoFilter } from '../video/names.js';
+import { isRareVideoName, VideoFilter } from '../video/names.js';
+import { isStillName } from '../video/still-options.js';
 import { type CopySettings, openInput } from './containers.js';
 import { labelByFolder } from './folder-classes.js';
 import { fileNameOf, memberId, nameInputs, refuseClashes } from './naming.js';
@@ -69,7 +70,8 @@ async function listInputs(
   seen: string[],
 ): Promise<Group[]> {
   const pass = (name: string): false => {
-    if (looksLikeUrl(name)) seen.push(name);
+    // Local pictures may be millions of frames that an earlier run wrote.
+    if (looksLikeUrl(name) || !isStillName(name)) seen.push(name);
     return filter.pass(name);
   };
   const groups = await resolveInputs(
@@ -192,7 +194,10 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   const videos = [plain, remote, streams, ...opened].flat();
   refuseClashes(videos, keepTree);
   const files = videos.filter(({ data }) => !data || data.remote !== undefined);
-  await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
+  const unused = await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
+  const strays = unused.filter((name) => !isRareVideoName(name)).sort();
+  if (strays.length > 0)
+    search.onNotice?.(`leaving out ${countOf(strays.length, 'other files')}, such as ${shownName(strays[0])}`);
   const leftOut = sidecars.describe();
   if (leftOut) search.onNotice?.(leftOut);
   const classes = labelFromFolder && labelByFolder(videos, request, search);

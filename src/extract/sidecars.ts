@@ -84,13 +84,13 @@ async function namesBeside(folder: string, videos: readonly string[]): Promise<s
   return names;
 }
 
-/** Gives the videos their sidecars, with no versions yet. `seen` are the names that a listing has turned down. */
+/** Gives the videos their sidecars, with no versions yet. `seen` are the names that a listing has turned down, and those that go with no video come back. */
 export async function findSidecars(
   videos: readonly Video[],
   seen: readonly string[],
   isVideo: (name: string) => boolean,
   filter: SidecarFilter,
-): Promise<void> {
+): Promise<string[]> {
   const isWorthListing = (name: string): boolean => {
     const { scheme } = locate(name);
     return scheme === 'file' || (scheme !== 'http' && filter.isCarrying);
@@ -110,6 +110,8 @@ export async function findSidecars(
     const sidecars = own && filter.choose(own);
     if (sidecars) video.sidecars = sidecars;
   }
+  const stems = new Set(videos.map((video) => stemOf(fileOf(video))));
+  return seen.filter((name) => !stems.has(stemOfSidecar(name)));
 }
 
 /** The video, with the versions that its sidecars have now. One that is gone keeps the version that it had. */

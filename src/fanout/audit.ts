@@ -19,7 +19,7 @@ export interface Counted<T> {
   examples: T[];
 }
 
-export interface ArraySummary {
+interface ArraySummary {
   /** Empty for `.npy` files. */
   name: string;
   files: number;

@@ -8,7 +8,7 @@ const LOOK_MS = 200;
 /** The program's own last words may still be in the pipe when it exits. */
 const DRAIN_MS = 2000;
 const MARK = 'SHARDMILL_WORKER_START';
-export const QUIET_SECONDS = 30;
+const QUIET_SECONDS = 30;
 
 /** What one start of the program is to make. */
 export interface Expected {

@@ -15,7 +15,7 @@ interface Undone {
 
 const folderOf = (jobFolder: string): string => join(jobFolder, 'undone');
 
-export interface Tiers {
+interface Tiers {
   fresh: number[];
   notReached: number[];
   failed: number[];

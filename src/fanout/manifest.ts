@@ -48,8 +48,11 @@ export function readId(text: string, field: string): { id: string; isText: boole
   }
   const value = typeof entry === 'object' && entry && Object.hasOwn(entry, field) ? entry[field] : undefined;
   if (typeof value === 'string') return { id: value, isText: true };
-  if (typeof value !== 'number')
-    throw new Error(value === undefined ? `it has no "${field}"` : `its "${field}" is neither text nor a number`);
+  if (value === undefined) {
+    const advice = typeof entry === 'object' && entry && '__key__' in entry ? '; pass --id-field __key__' : '';
+    throw new Error(`it has no "${field}"${advice}`);
+  }
+  if (typeof value !== 'number') throw new Error(`its "${field}" is neither text nor a number`);
   if (Number.isSafeInteger(value) && !/\d[.eE]/.test(text)) return { id: String(value), isText: false };
   const quoted = parsePythonJson(
     text.replace(NUMBERS, (all, number?: string) => (number ? `"${number}"` : all)),

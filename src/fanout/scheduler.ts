@@ -17,7 +17,7 @@ interface Health {
   strikes: number;
 }
 
-export interface SchedulerSettings {
+interface SchedulerSettings {
   /** One for each worker. */
   devices: readonly string[];
   chunkSize: number | undefined;

@@ -18,7 +18,7 @@ export interface Supervision {
   onFailed: (entry: number, cause: string) => void;
 }
 
-export interface SupervisionResult {
+interface SupervisionResult {
   /** Why some entries are left undone, or undefined if none is. */
   problem: string | undefined;
   retired: string[];

@@ -11,7 +11,7 @@ import type { Outputs } from './outputs.js';
 import { setAside } from './set-aside.js';
 import { type Program, runWorker } from './worker.js';
 
-export interface WorkerGroupSettings {
+interface WorkerGroupSettings {
   program: Program;
   slots: readonly Slot[];
   staggerSeconds: number;

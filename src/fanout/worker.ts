@@ -17,7 +17,7 @@ export interface Program {
 
 export type Placeholders = Record<'manifest' | 'output_dir' | 'chunk' | 'chunks' | 'chunk_manifest' | 'device', string>;
 
-export interface WorkerRun {
+interface WorkerRun {
   program: Program;
   slot: Slot;
   values: Placeholders;

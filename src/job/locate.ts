@@ -28,8 +28,12 @@ export function locateJob({ job: named, logsDir, jobName }: JobLocator, defaultN
     const beside = [output, `${output}.job`].flatMap((path) => [path, hiddenName(path)]);
     const found = [...beside, ...logged.map((name) => join(logs, name))].find(isJobFolder);
     if (found) return found;
+    // A folder of shards holds the hidden folders of the jobs that wrote them.
+    const inside = listFolder(output).filter((name) => /^\..*\.job$/s.test(name) && isJobFolder(join(output, name)));
+    if (inside.length === 1) return join(output, inside[0]);
+    if (inside.length > 1) throw new RefusedError(`${output} holds several jobs; name one:${listSome(inside)}`);
     throw new RefusedError(
-      `${output} is not a job folder (it has no executor.json), and there is none beside it; name the one in --logs-dir`,
+      `${output} is not a job folder (it has no executor.json), and there is none beside it; give the output as it was after -o, or name the one in --logs-dir`,
     );
   }
   if (logsDir === undefined)

@@ -31,11 +31,11 @@ export interface JobRequest<T extends KindTypes> {
   onResult?: OnResult<T>;
 }
 
-/** The number of tasks for each phase. */
-export function tasksFor(folder: string, executor: Executor): number {
+/** The number of tasks for each phase. Unless the user asks for more, a new job gets no more than are `useful`. */
+export function tasksFor(folder: string, executor: Executor, useful = Infinity): number {
   if (executor.tasks !== undefined) return executor.tasks;
   const earlier = openJob(folder)?.plan.tasksPerPhase ?? 1;
-  return executor.at === 'slurm' && earlier === 1 ? DEFAULT_SLURM_TASKS : earlier;
+  return executor.at === 'slurm' && earlier === 1 ? Math.min(DEFAULT_SLURM_TASKS, useful) : earlier;
 }
 
 async function previewExecution(request: PlanRequest, executor: Executor): Promise<Execution> {

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
@@ -336,4 +337,15 @@ test('preview shows a clip as a strip, and a frame of a video in a sample', asyn
   assert.deepEqual(await Promise.all(strip.cells.map(({ image }) => numberShown(image))), [0, 12, 24, 35, 47, 59]);
   const [{ cells }] = (await preview({ inputs: [Readable.from([await tarOf([['c.mp4', BYTES]])])] })).rows;
   assert.deepEqual([await numberShown(cells[0].image), (await sharp(cells[0].image).metadata()).width], [30, 256]);
+});
+
+test('a file list numbers its classes as the whole folder does, and other files are counted', async () => {
+  const cwd = newFolder();
+  for (const name of ['ants', 'bees']) makeClip(join(cwd, `all/${name}/${name}1.mp4`), '', { frames: 2 });
+  writeFileSync(join(cwd, 'all/bees/bees1_manual.json'), '{}');
+  writeFileSync(join(cwd, 'list'), 'all/bees/bees1.mp4\n');
+  await succeed('clips -T list --label-from-folder --count 1 -o a.tar'.split(' '), { cwd });
+  assert.equal(execFileSync('tar', ['-xOf', 'a.tar', 'bees1.cls'], { cwd, encoding: 'utf8' }), '1');
+  const { stderr } = await succeed(['frames', 'all', '-o', 'frames'], { cwd });
+  assert.match(stderr, /leaving out 1 other file, such as \S+bees1_manual.json/);
 });

@@ -350,3 +350,13 @@ test('--count ends a stage that waits for a stream', async () => {
   assert.ok((await cat({ inputs: [stream], where: 'json.score > 1', count: 2, output })).ok);
   assert.deepEqual(await keysIn(output), ['k002', 'k003']);
 });
+
+test('a repeated stage is never passed over, and status finds the job in a folder of splits', async () => {
+  const cwd = newFolder();
+  writeFileSync(join(cwd, 'in.tar'), await tarOf([...'abc'].map((key) => [`${key}.txt`, key])));
+  const flags = ['--where', 'key != "a" // first', '--where', 'key != "b"', '--split', 'all=1', '--max-count', 9];
+  const { json } = await succeed(['cat', 'in.tar', ...flags, '-o', 'sets/{split}/%d.tar', '--json'], { cwd });
+  assert.deepEqual([json.samples, json.dropped.where], [1, 2]);
+  await succeed(['status', 'sets'], { cwd });
+  assert.match((await expectExit(2, ['cat', 'in.tar', '--attach', '.', '--attach', '.'], { cwd })).stderr, /once/);
+});

@@ -30,7 +30,7 @@ export function isUnanswered({ failure, stderr }: ProgramResult): boolean {
 /** Stands for the cluster that this machine belongs to, whatever SLURM_CLUSTERS says. */
 export const OWN_CLUSTER = Symbol('own cluster');
 
-export interface AskOptions {
+interface AskOptions {
   /** Default: where the user's own commands go. */
   cluster?: string | typeof OWN_CLUSTER;
   /** Ends the retries. Default: that of the current call. */

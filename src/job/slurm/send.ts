@@ -19,7 +19,7 @@ function describeRefusal({ failure, stdout, stderr }: ProgramResult, tasks: numb
   const words = stderr || `sbatch ${failure ? describeChildFailure(failure) : `gave no job id: ${stdout}`}`;
   if (!SUBMIT_LIMIT.test(stderr)) return words;
   return (
-    `${words}\nThe site limits how many jobs may be queued, and each of this array's ${tasks} tasks counts as one, whatever --max-parallel says. ` +
+    `${words}\nThe site limits how many jobs may be queued, and each task of this array (${tasks} in all) counts as one, whatever --max-parallel says. ` +
     'Run the command again when other jobs have ended, or with fewer --tasks (after "shardmill cancel", if some of its tasks are queued).'
   );
 }

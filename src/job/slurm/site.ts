@@ -5,7 +5,7 @@ import { parseSlurmTime, type Resources } from './resources.js';
 
 const DEFAULT_MAX_ARRAY_SIZE = 1001;
 
-export interface SiteLimits {
+interface SiteLimits {
   /** The most tasks in one array. */
   arraySize: number;
   /** The shortest time limit that a task may get. Infinity if none is known. */

@@ -25,7 +25,7 @@ export interface Submission {
   clusters?: string[];
 }
 
-export type SubmittedArray = Submission & { job: SlurmJob };
+type SubmittedArray = Submission & { job: SlurmJob };
 
 /** A rank's latest attempt on Slurm. */
 export interface Attempt {

@@ -1,6 +1,7 @@
 // The status of one of our jobs.
 import { join } from 'node:path';
 import { forgetListings } from '../../io/locations/store.js';
+import { groupBy } from '../../io/lists.js';
 import { liveClaims } from '../claim.js';
 import { paths } from '../folder.js';
 import { allRanks, readItems } from '../plan.js';
@@ -72,13 +73,10 @@ function explain(job: Job, rank: number, attempt: Attempt | undefined): FailedTa
 
 /** Causes that differ only in their numbers and paths are one. */
 function groupByCause(failures: readonly Failure[]): JobStatus['failedItems'] {
-  const groups = new Map<string, JobStatus['failedItems'][number]>();
-  for (const { source, cause } of failures) {
-    const kind = gistOf(cause.replaceAll(source, ''));
-    if (!groups.has(kind)) groups.set(kind, { cause, sources: [] });
-    groups.get(kind)!.sources.push(source);
-  }
-  return [...groups.values()].sort((a, b) => b.sources.length - a.sources.length);
+  const groups = groupBy(failures, ({ source, cause }) => gistOf(cause.replaceAll(source, '')));
+  return [...groups.values()]
+    .map((group) => ({ cause: group[0].cause, sources: group.map(({ source }) => source) }))
+    .sort((a, b) => b.sources.length - a.sources.length);
 }
 
 function rateOf(counts: readonly TaskCounts[]): number | null {

@@ -9,6 +9,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import { RefusedError } from '../../io/errors.js';
+import { sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import { paths, shortHash } from '../../job/folder.js';
 import { readPhase } from '../../job/plan.js';
@@ -45,6 +46,10 @@ export function refuseUnsharable(inputs: CatInputs, stages: StageOptions): void 
     );
   if (inputs.needsStdin) throw new RefusedError("tasks cannot share stdin or a program's stream; name the shards");
 }
+
+/** One for each input shard, or for each 256 MiB of them. */
+export const usefulTasks = ({ sizes }: CatInputs): number =>
+  Math.max(1, sizes.length, Math.ceil(sumOf(sizes, (size) => size ?? 0) / 2 ** 28));
 
 export function planPhases(
   { source, sizes, version }: CatInputs,

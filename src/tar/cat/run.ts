@@ -105,10 +105,12 @@ export async function catToShards(call: CatCall, folder: string, executor: Execu
   const work = phased.workFolder(folder, output, tuning.tmpDir);
   if (executor.at !== 'here') {
     phased.refuseUnsharable(inputs, stages);
-    const phases = phased.planPhases(inputs, output, work, tasksFor(folder, executor));
+    const tasks = tasksFor(folder, executor, phased.usefulTasks(inputs));
+    const phases = phased.planPhases(inputs, output, work, tasks);
     return runJob(
       {
         ...request,
+        executor: { ...executor, tasks },
         kind: phased.catPhasedKind,
         spec: { ...spec, phases },
         onResult: (item, result) => Object.assign(findings, phased.resultOf('finish', item, result)),
