@@ -102,7 +102,7 @@ test('without sbatch, an implied Slurm runs here and an explicit one is refused'
   assert.match((await expectExit(2, words('frames --slurm a.mp4 -o out'), { cwd, ...noSlurm })).stderr, /needs sbatch/);
   assert.match(
     (await succeed(words('frames a.mp4 -o out --partition p --n-jobs 100'), { cwd, ...noSlurm })).stderr,
-    /no sbatch[^]*1 of 1 videos done/,
+    /no sbatch[^]*1 of 1 video done/,
   );
   await writeShards(cwd, { a: 1 });
   assert.match((await expectExit(2, words('cat a.tar -s 10 -o %d.tar --task 0/2'), { cwd })).stderr, /use -s all/);

@@ -1,4 +1,6 @@
 // Jobs of every kind, and how each is left half done. None of the ways depends on timing.
+import assert from 'node:assert/strict';
+import { peer } from '../helpers/lerobot.js';
 import { needsPython } from '../helpers/run.js';
 import { FANOUT, LARGE_BYTES, WORKER } from './inputs.js';
 
@@ -9,6 +11,7 @@ const failsAtLargeFile = (run) => run(1, { prefix: ['prlimit', `--fsize=${LARGE_
 /**
  * `finished` matches the files below `out/` that main must keep. With `keepsItems`, main's report must also count what
  * the release did as already done, which covers results that are only records, or that the job removes at its end.
+ * `mixed` names the files that hold work of both versions, and checks them by their content.
  * With `finishingShares`, main runs the command as that many shares.
  */
 export const HALF_DONE = {
@@ -79,6 +82,12 @@ export const HALF_DONE = {
     line: 'lerobot to-video images -o out/video --codec h264 --tasks 2',
     leave: oneShare,
     finished: /^video\.shards\//,
+    // Main tags the colours and uses no B-frames, so its video cannot share a file with the release's.
+    isCorrected: true,
+    mixed: {
+      names: /^video\/(videos|meta\/episodes)\//,
+      check: (cwd) => assert.equal(peer('check_pictures(a[0])', `${cwd}/out/video`), 18),
+    },
     keepsItems: true,
   },
 };

@@ -28,16 +28,19 @@ async function expectStatus(status, name, jobDir, cwd) {
 }
 
 /** `left` is the release's last report. `finish` gives main's. With `isCorrected`, main's files differ from the release's. */
-async function checkFinish({ cwd, left, clean, finished, keepsItems, isCorrected }, finish) {
+async function checkFinish({ cwd, left, clean, finished, keepsItems, isCorrected, mixed }, finish) {
   const kept = identifyOutputs(cwd).filter(({ name }) => finished?.test(name));
   assert.ok(!finished || kept.length > 0, 'the release finished no file');
   const theirs = Object.entries(hashOutputs(cwd)).filter(([name]) => isCorrected && finished.test(name));
   const report = await finish();
   assert.equal(report.ok, true);
   assert.equal(report.jobDir, left.jobDir, 'main took another job folder');
+  const comparable = (hashes) =>
+    Object.fromEntries(Object.entries(hashes).filter(([name]) => !mixed?.names.test(name)));
+  mixed?.check(cwd);
   assert.deepEqual(
-    hashOutputs(cwd),
-    { ...clean, ...Object.fromEntries(theirs) },
+    comparable(hashOutputs(cwd)),
+    comparable({ ...clean, ...Object.fromEntries(theirs) }),
     'the output is unlike that of a clean run',
   );
   const now = new Set(identifyOutputs(cwd).map(({ identity }) => identity));

@@ -354,7 +354,7 @@ test('--count ends a stage that waits for a stream', async () => {
 test('a repeated stage is never passed over, and status finds the job in a folder of splits', async () => {
   const cwd = newFolder();
   writeFileSync(join(cwd, 'in.tar'), await tarOf([...'abc'].map((key) => [`${key}.txt`, key])));
-  const flags = ['--where', 'key != "a" // first', '--where', 'key != "b"', '--split', 'all=1', '--max-count', 9];
+  const flags = ['--where', 'key != "a" // first', '--where', 'key != "b"', '--split', 'a=1,b=1', '--max-count', 9];
   const { json } = await succeed(['cat', 'in.tar', ...flags, '-o', 'sets/{split}/%d.tar', '--json'], { cwd });
   assert.deepEqual([json.samples, json.dropped.where], [1, 2]);
   await succeed(['status', 'sets'], { cwd });
