@@ -77,7 +77,8 @@ async function work() {
   lane.close();
 }
 
-await Promise.all(Array.from({ length: Math.min(8, availableParallelism()) }, work));
+// Many trials wait for a timeout, so there are more lanes than cores.
+await Promise.all(Array.from({ length: Math.min(8, availableParallelism() + 1) }, work));
 await minio?.stop();
 console.log(
   formatTable([

@@ -24,6 +24,7 @@ done`;
 /**
  * `inputs` are the files that it reads. `unit` says which files must appear together. With `takesAnyInput`, a changed
  * input may be a sound one. With `showsPartial`, a user's own program writes under the final names.
+ * `undisturbed` are further files that it reads, and that no fault touches.
  * `ownScratch` matches what the user's own command leaves when it is killed.
  * `replaced` is the input that gets a replacement, and `tree` the folder that can be named in place of the inputs.
  * With `bucket`, it works on MinIO, and its output is copied to `out/` after each run. In `has`, `job` means that it keeps a job folder, `tasks` that it can be split, and `slurm` that it is one task there.
@@ -59,6 +60,7 @@ const ALL = {
   'clips from a manifest': {
     line: 'clips --manifest clips.csv --count 4 -o out/c-%d.tar --videos-per-shard 2 --index',
     inputs: VIDEOS,
+    undisturbed: ['clips.csv'],
     replaced: VIDEOS[0],
     has: 'children job tasks',
   },
@@ -87,6 +89,7 @@ const ALL = {
   'cat through stages': {
     line: `cat ${shards} --map stage.mjs --where sizes.bin>99 --split a=3,b=1 -o out/{split}-%d.tar --max-count 60`,
     inputs: SHARDS,
+    undisturbed: ['stage.mjs'],
     replaced: SHARDS[0],
     tree: 'tars',
     has: 'threads job tasks',

@@ -39,7 +39,8 @@ export class Trial {
   reset() {
     fs.rmSync(this.cwd, { recursive: true, force: true });
     fs.mkdirSync(join(this.cwd, 'out'), { recursive: true });
-    for (const name of new Set(this.scenario.inputs.map((input) => input.split('/')[0])))
+    const { inputs, undisturbed = [] } = this.scenario;
+    for (const name of new Set([...inputs, ...undisturbed].map((input) => input.split('/')[0])))
       fs.cpSync(join(this.lane.inputs, name), join(this.cwd, name), { recursive: true });
   }
 
