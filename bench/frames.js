@@ -203,16 +203,6 @@ const ROWS = {
 
 /** Rows that print figures of their own. */
 const EXTRAS = {
-  async 'main-thread'(sets) {
-    process.stdout.write(
-      await execute([
-        process.execPath,
-        benchFile('main-thread.js'),
-        'frames',
-        JSON.stringify({ inputs: await sets.tiny(), output }),
-      ]),
-    );
-  },
   async memory(sets) {
     console.log('\nPeak memory at 1080p, every 4th frame, children included');
     const clips = await sets.scaled(1080, 10, 8);

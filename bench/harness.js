@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { ifExists } from '../dist/src/io/errors.js';
 import { measureUsage, treeBytes } from '../dist/src/io/usage.js';
 import { formatTable } from '../dist/src/view/format.js';
 import { provideFfmpeg } from '../scripts/ffmpeg.js';
@@ -21,12 +22,25 @@ export function scratchFolder() {
   return folder;
 }
 
+/** The CPU time that the main thread of our latest command has had. */
+let mainSeconds = 0;
+
+function followMainThread(child) {
+  const look = () => {
+    const nanoseconds = ifExists(() => readFileSync(`/proc/${child.pid}/task/${child.pid}/schedstat`, 'utf8'));
+    if (nanoseconds) mainSeconds = parseInt(nanoseconds) / 1e9;
+  };
+  const timer = setInterval(look, 25);
+  child.on('exit', () => clearInterval(timer));
+}
+
 /** Runs a command to its end, and throws if it fails. */
 export function execute([program, ...args], { env, onStart, accept = [0] } = {}) {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'], env: { ...process.env, ...env } });
   let [stdout, stderr] = ['', ''];
   child.stdout.on('data', (text) => (stdout += text));
   child.stderr.on('data', (text) => (stderr += text));
+  if (args[0] === shardmill[1]) followMainThread(child);
   onStart?.(child);
   return new Promise((resolve, reject) => {
     child.on('error', reject).on('close', (status) => {
@@ -46,12 +60,15 @@ export async function peakMegabytes(command, options) {
   return Math.round(peak / 1e6);
 }
 
-/** The CPU time of a process's first thread, which is where its event loop runs. */
-export const mainThreadSeconds = (pid = process.pid) =>
-  parseInt(readFileSync(`/proc/${pid}/task/${pid}/schedstat`, 'utf8')) / 1e9;
-
 /** Every race so far, for the plot. */
 export const races = [];
+
+/** Node's start and the reading of the flags cost the same whatever the work, so they are left out of the share. */
+async function measureStart() {
+  const runs = [];
+  for (let i = 0; i < 3; i++) runs.push(await execute([...shardmill, '--version']).then(() => mainSeconds));
+  return median(runs);
+}
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -61,7 +78,8 @@ const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
  * wrong, and gives its size in words. `reset` runs untimed before it.
  */
 export async function race(title, contenders, { rounds, reset, check, warmMegabytes }) {
-  const results = contenders.map(({ name }) => ({ name, walls: [], cpus: [] }));
+  const results = contenders.map(({ name }) => ({ name, walls: [], cpus: [], shares: [] }));
+  const start = await measureStart();
   for (let round = 0; round < rounds; round++) {
     for (const [index, contender] of contenders.entries()) {
       await reset();
@@ -74,21 +92,26 @@ export async function race(title, contenders, { rounds, reset, check, warmMegaby
           'f=$(mktemp) && dd if=/dev/zero of="$f" bs=1M count="$0" && rm "$f"',
           String(warmMegabytes),
         ]);
+      mainSeconds = 0;
       const { seconds, cpuSeconds, value } = await measureUsage(contender.run, false);
       results[index].walls.push(contender.timesItself ? Number(value) : seconds);
       results[index].cpus.push(cpuSeconds);
+      if (mainSeconds > 0) results[index].shares.push((mainSeconds - start) / (cpuSeconds - start));
       results[index].output = await check(contender);
     }
   }
-  const rows = results.map(({ name, walls, cpus, output }) => [
+  const rows = results.map(({ name, walls, cpus, shares, output }) => [
     name,
     median(walls).toFixed(2),
     `${Math.min(...walls).toFixed(2)}-${Math.max(...walls).toFixed(2)}`,
     median(cpus).toFixed(1),
+    shares.length > 0 ? `${(100 * median(shares)).toFixed(1)}%` : '',
     (median(walls) / median(results[0].walls)).toFixed(2),
     output,
   ]);
-  console.log(`\n${title}\n${formatTable([['', 'wall s', 'range', 'CPU s', 'times ours', 'output'], ...rows])}`);
+  console.log(
+    `\n${title}\n${formatTable([['', 'wall s', 'range', 'CPU s', 'main thread', 'times ours', 'output'], ...rows])}`,
+  );
   const bars = results.map(({ name, walls }, index) => {
     const value = median(walls);
     const ratio = index > 0 ? `  (${(value / median(results[0].walls)).toFixed(2)}×)` : '';

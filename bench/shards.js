@@ -70,12 +70,10 @@ export default async function benchShards({ rounds }) {
       const gzipped = shards.map((path) => `${path}.gz`);
       const pair = contenders({
         'shardmill -s 1000 --no-source': ours(gzipped, '-s', '1000', '--no-source'),
+        'shardmill --where': ours(gzipped, '--where', 'json.id >= 0'),
         'zcat, no shuffle': shell('zcat "${@:2}" > "$1"', output, ...gzipped),
       });
       await race('The same, from gzip shards', pair, { rounds, reset, check, warmMegabytes: 1500 });
-      const options = JSON.stringify({ inputs: gzipped, where: 'json.id >= 0', output });
-      console.log(`Through --where: ${await execute([process.execPath, benchFile('main-thread.js'), 'cat', options])}`);
-      await check();
     }
   }
 }
