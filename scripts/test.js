@@ -21,7 +21,7 @@ const skips = join(folder, 'line');
 writeFileSync(skips, '');
 const options = [
   '--test',
-  `--test-concurrency=${Math.min(4, availableParallelism())}`,
+  `--test-concurrency=${Math.min(4, availableParallelism() + 1)}`,
   '--test-reporter=spec',
   '--test-reporter-destination=stdout',
   '--test-reporter=./scripts/skip-reporter.js',

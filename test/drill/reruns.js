@@ -39,10 +39,10 @@ function withRetry(trial) {
   return { ...asOneCommand(trial, trial.scenario.has.includes('job') ? [] : ['--tasks', '2']), again };
 }
 
-function asShares(trial) {
-  const share = (index, options) => ({ flags: ['--task', `${index}/2`], ...options });
-  const first = (options) => inTurn(trial, [share(0, options), share(1, options)]);
-  const begin = async () => mustSucceed(await trial.start(share(trial.draw(2))).result);
+function asTasks(trial) {
+  const task = (index, options) => ({ flags: ['--task', `${index}/2`], ...options });
+  const first = (options) => inTurn(trial, [task(0, options), task(1, options)]);
+  const begin = async () => mustSucceed(await trial.start(task(trial.draw(2))).result);
   return { first, begin, again: first };
 }
 
@@ -82,6 +82,6 @@ function asQueuedTasks(trial) {
 export const RERUNS = {
   'the same command': { needs: /job/, listsInputs: true, open: (trial) => asOneCommand(trial, []) },
   retry: { needs: /job|tasks/, open: withRetry },
-  shares: { needs: /tasks/, listsInputs: true, open: asShares },
+  '--task': { needs: /tasks/, listsInputs: true, open: asTasks },
   'queued tasks': { needs: /tasks|slurm/, open: asQueuedTasks },
 };
