@@ -11,7 +11,7 @@ const REMEDIES = [
   [/zscale/, 'set SHARDMILL_FFMPEG to a build that has it'],
   [/prlimit|setsid|setpriv/, 'install util-linux'],
   [/gcc$|sanitizers|qemu|sbatch/, 'run "node scripts/ci-setup.js" as root on Debian'],
-  [/^needs /, 'install it'],
+  [/^needs (?!a processor)/, 'install it'],
 ];
 
 function describe([reason, count]) {

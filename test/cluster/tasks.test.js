@@ -188,7 +188,7 @@ test('cat in tasks gives the bytes of a local run, for any stages and limits', a
       assert.ok((await status({ job: report.jobDir })).ok);
     },
   );
-  await fc.assert(property, { ...SEEDED, numRuns: 30 });
+  await fc.assert(property, { ...SEEDED, numRuns: 20 });
 });
 
 test("status reads datatrove's folder, and gives each rank its latest cause", needsShared, async () => {

@@ -1,5 +1,5 @@
-// `npm run drill -- [--faults N] [--seed S] [--only TEXT]`: injects faults into every command that writes. Linux only.
-// The seed fixes each trial's command, fault and moment. What the command is doing at that moment varies a little.
+// `npm run drill -- [--faults N] [--minutes M] [--seed S] [--only TEXT]`: injects faults into every command that writes.
+// Linux only. The seed fixes each trial's command, fault and moment, though not what the command is doing by then.
 import { spawnSync } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
@@ -15,7 +15,13 @@ import { openLane, Trial } from './trial.js';
 
 const text = (fallback) => ({ type: 'string', default: fallback });
 const { values } = parseArgs({
-  options: { faults: text('1000'), seed: text('1'), only: text(''), unshared: { type: 'boolean' } },
+  options: {
+    faults: text('1000'),
+    minutes: text('Infinity'),
+    seed: text('1'),
+    only: text(''),
+    unshared: { type: 'boolean' },
+  },
 });
 
 // A full or read-only disk is a real mount. In a namespace of our own, it needs no root and cannot outlive us.
@@ -54,7 +60,7 @@ const tally = new Map(firsts.map(({ fault }) => [fault, { injected: 0, stopped: 
 
 async function work() {
   const lane = await openLane(inputs, minio, bucket);
-  for (let next; (next = trials.shift());) {
+  for (let next; process.uptime() < 60 * Number(values.minutes) && (next = trials.shift());) {
     const { number, scenario, fault } = next;
     if (!lane.clean.has(scenario)) lane.clean.set(scenario, await new Trial(lane, scenario).measureCleanRun());
     tally.get(fault).injected++;

@@ -96,7 +96,7 @@ test('SHARDMILL_AVX512=0 turns AVX-512 off', needsAddon, () => {
 
 for (const [coder, name, setting] of [
   ['avx2', 'AVX2', '0'],
-  ['avx512', 'AVX-512', '1'],
+  ['avx512', 'AVX-512 VBMI2', '1'],
 ]) {
   const by = addon && loadWith(setting);
   // Not by `needs`, which never skips under CI: a processor cannot be installed.

@@ -10,7 +10,7 @@ import { numberFrames } from '../../dist/src/video/prune/plan.js';
 import { FFMPEG, makeClip, numbersInFolder, range } from '../helpers/clips.js';
 import { hashTree, list, newFolder, readJournals, SEEDED, spyOnHelpers, succeed, writeScript } from '../helpers/run.js';
 
-const LARGE = '-vf scale=1280:512 -preset superfast -g 24';
+const LARGE = '-vf scale=1280:512 -g 24';
 
 /** Runs `frames` on one video, and counts the decoders that it starts. */
 async function extract(video, output, flags, body = '') {
@@ -28,8 +28,8 @@ async function extract(video, output, flags, body = '') {
 }
 
 for (const [name, encoding] of [
-  ['a.mp4', '-c:v libx264'],
-  ['a.mkv', '-c:v libx265 -x265-params log-level=none'],
+  ['a.mp4', '-c:v libx264 -preset superfast'],
+  ['a.mkv', '-c:v libx265 -preset ultrafast -x265-params log-level=none'],
 ]) {
   test(`workers share one long video, and give what one full decode gives: ${name}`, async () => {
     const video = makeClip(join(newFolder(), name), `${encoding} ${LARGE}`, { frames: 240 });
@@ -70,7 +70,7 @@ for (const [name, encoding] of [
 
 test('a shared video keeps its order in an archive, also from a tar, and when its parts fail and it is redone whole', async () => {
   const folder = newFolder();
-  makeClip(join(folder, 'a.mp4'), `-c:v libx264 ${LARGE}`, { frames: 240 });
+  makeClip(join(folder, 'a.mp4'), `-c:v libx264 -preset superfast ${LARGE}`, { frames: 240 });
   execFileSync('tar', ['-cf', 'videos.tar', 'a.mp4'], { cwd: folder });
   const run = (...args) => extract(join(folder, 'videos.tar'), 'x.tar', ...args);
   const runs = await Promise.all([

@@ -174,9 +174,11 @@ function checkPruned({ results }, decoder, selection) {
 for (const selection of IS_OTHER_FFMPEG ? SELECTIONS.filter(({ every }) => every === 31) : SELECTIONS) {
   test(`each decoder, pruned or not, gives the same, right frames for ${JSON.stringify(selection)}`, async () => {
     let first;
-    for (const decoder of DECODERS) {
+    // With every frame there is nothing to prune. That pass is the slowest, so one decoder makes it, once.
+    const takesAll = selection.every === 1;
+    for (const decoder of takesAll ? DECODERS.slice(0, 1) : DECODERS) {
       // Over pipes each pass is a process, and its pruned output is compared with libav's anyway.
-      const runsFull = decoder === 'libav' || selection.every === 31 || selection.shortSide;
+      const runsFull = !takesAll && (decoder === 'libav' || selection.every === 31 || selection.shortSide);
       const [pruned, full] = await Promise.all([
         extract({ ...selection, decoder }),
         runsFull && extract({ ...selection, decoder, prune: false }),
@@ -184,7 +186,7 @@ for (const selection of IS_OTHER_FFMPEG ? SELECTIONS.filter(({ every }) => every
       if (full) assertSame(pruned, full, () => true);
       first ??= pruned;
       assertSame(pruned, first, (name) => !INEXACT.test(name) && !selection.shortSide);
-      if (pruned === first || selection.every !== 1) await checkNumbers(pruned, selection);
+      await checkNumbers(pruned, selection);
       checkPruned(pruned, decoder, selection);
     }
   });

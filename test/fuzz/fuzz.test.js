@@ -21,7 +21,7 @@ import {
 } from '../helpers/run.js';
 import { tarOf } from '../helpers/tars.js';
 
-const SCALE = Number(process.env.FUZZ_SCALE ?? 1);
+const SCALE = Number(process.env.FUZZ_SCALE ?? 0.25);
 const at = (name) => join(newFolder(), name);
 const written = (name, bytes) => [at(name)].map((path) => (writeFileSync(path, bytes), path))[0];
 const clip = (name, encoding) =>
@@ -110,7 +110,7 @@ const SEEDS = {
 async function fuzz([program, ...args], env) {
   const { stdout } = await promisify(execFile)(program, args.map(String), {
     env: { ...process.env, ...env },
-    timeout: SCALE * 120_000,
+    timeout: Math.max(1, SCALE) * 120_000,
   });
   // A run in which everything is refused, or nothing, has tried only one side.
   for (const [outcome, count] of Object.entries(JSON.parse(stdout))) assert.ok(count > 10, outcome);

@@ -19,10 +19,6 @@ const clip = () => makeClip(join(cwd, 'a.mp4'), '', { frames: 2 });
 
 /** Each side is the command line, its exit code, and what it says. */
 const LIMITS = {
-  'names from a brace pattern': [
-    [() => 'cat pipe:x{1..1000000} -o out.tar --dry-run', 0],
-    [() => 'cat pipe:x{0..1000000} -o out.tar', 2, /more than 1000000 names/],
-  ],
   'brace groups': [
     [() => `cat pipe:x${'{1..1}'.repeat(100)} -o out.tar --dry-run`, 0],
     [() => `cat ${'{a,b}'.repeat(101)} -o out.tar`, 2, /100 brace groups/],
@@ -72,6 +68,10 @@ function shards(count) {
 
 /** These take minutes, so they belong to the longer run. */
 const LARGE_LIMITS = {
+  'names from a brace pattern': [
+    [() => 'cat pipe:x{1..1000000} -o out.tar --dry-run', 0],
+    [() => 'cat pipe:x{0..1000000} -o out.tar', 2, /more than 1000000 names/],
+  ],
   'the entries of a manifest': [
     [() => entries(16_000_000), 1, /missing +16,000,000/],
     [() => entries(16_000_001), 2, /more than 16,000,000 entries/],

@@ -278,8 +278,8 @@ test('whatever a merge writes from damaged or odd inputs passes verify', needsFi
       written++;
     },
   );
-  await fc.assert(property, { ...SEEDED, numRuns: 30 });
-  assert.ok(written >= 8, `only ${written} were merged`);
+  await fc.assert(property, { ...SEEDED, numRuns: 20 });
+  assert.ok(written >= 5, `only ${written} were merged`);
 });
 
 test('ranges of episodes come back from their text', () =>

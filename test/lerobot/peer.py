@@ -5,11 +5,23 @@ import io
 import json
 import os
 import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
+
+
+class NoPandas:
+    """pyarrow loads pandas if it can, which doubles the time of a call."""
+
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ImportError(name)
+
+
+sys.meta_path.insert(0, NoPandas())
 
 FFMPEG = os.environ.get("SHARDMILL_FFMPEG", "ffmpeg")
 BOOKKEEPING = {"timestamp": "float32", "frame_index": "int64", "episode_index": "int64", "index": "int64", "task_index": "int64"}
