@@ -28,8 +28,8 @@ export interface Manifest {
   idField: string;
   /** In order, each once. An entry is an index into this. */
   ids: IdTable;
-  /** By entry, counted from 1. */
-  lineNumbers: number[];
+  /** By entry, counted from 1. It has room for the most entries, since pages that are never written cost no memory. */
+  lineNumbers: Uint32Array;
   /** Ids that come again, once for each further line. */
   duplicates: string[];
   badLines: { line: number; cause: string }[];
@@ -93,7 +93,7 @@ export async function readManifest(
     path,
     idField,
     ids: new IdTable(),
-    lineNumbers: [],
+    lineNumbers: new Uint32Array(MAX_ENTRIES),
     duplicates: [],
     badLines: [],
     hasTextIds: false,
@@ -113,7 +113,7 @@ export async function readManifest(
       const objection = id.includes('\uFFFD') && !isUtf8(line) ? 'its id is not UTF-8' : naming.objectionTo(id);
       if (objection) throw new Error(objection);
       manifest.hasTextIds ||= isText;
-      if (ids.add(id)) manifest.lineNumbers.push(number);
+      if (ids.add(id)) manifest.lineNumbers[ids.length - 1] = number;
       else manifest.duplicates.push(id);
     } catch (error) {
       badLines.push({ line: number, cause: describeError(error) });

@@ -81,7 +81,7 @@ const LARGE_LIMITS = {
     [() => `cat ${hugeSample(147)} -o out.tar`, 1, /more than 1 GiB/],
   ],
   '--num-shards': [
-    [() => shards(100_000), 1, /and 99000 more/],
+    [() => shards(100_000), 2, /and 99000 more/],
     [() => shards(100_001), 2, /from 1 to 100000/],
   ],
 };
