@@ -10,6 +10,8 @@ import type { PoolData, Reply } from './serve.js';
 
 const WIND_DOWN_MS = 3000;
 
+const counter = (): Int32Array => new Int32Array(new SharedArrayBuffer(4));
+
 export interface Pool<Task, Result> {
   /** The caller keeps no more tasks in flight than the threads take. What is in `transferList` changes owner. */
   run(task: Task, transferList?: ArrayBuffer[]): Promise<Result>;
@@ -25,7 +27,7 @@ export function startPool<Task, Result>(
   atOnce = threads,
   tasksPerThread = 1,
 ): Pool<Task, Result> {
-  const data: PoolData = { settings, channel: randomUUID(), active: new Int32Array(new SharedArrayBuffer(4)) };
+  const data: PoolData = { settings, channel: randomUUID(), loaded: counter(), active: counter(), closed: counter() };
   const piscina = new Piscina<Task, Reply<Result>>({
     filename: entry.href,
     minThreads: atOnce,
@@ -41,13 +43,17 @@ export function startPool<Task, Result>(
   });
   piscina.on('error', () => undefined); // a thread that dies while idle is replaced; one with a task rejects it
   let closing: Promise<void> | undefined;
+  // Node can crash the whole process when a thread is ended while it loads modules (nodejs/node#42501, #60755).
+  const isBusy = (): boolean =>
+    Atomics.load(data.loaded, 0) < piscina.threads.length || Atomics.load(data.active, 0) > 0;
   const windDown = async (): Promise<void> => {
     signal?.removeEventListener('abort', abort);
+    Atomics.store(data.closed, 0, 1);
     const channel = new BroadcastChannel(data.channel);
     channel.postMessage('stop');
     channel.close();
     const deadline = Date.now() + WIND_DOWN_MS;
-    while (Atomics.load(data.active, 0) > 0 && Date.now() < deadline) await sleep(2);
+    while (isBusy() && Date.now() < deadline) await sleep(2);
     await piscina.destroy();
   };
   const close = (): Promise<void> => (closing ??= windDown());

@@ -5,8 +5,12 @@ import { type Fault, faultOf } from './faults.js';
 export interface PoolData {
   settings: unknown;
   channel: string;
+  /** How many threads have loaded their modules. */
+  loaded: Int32Array;
   /** How many threads have yet to wind down. */
   active: Int32Array;
+  /** 1 once the pool closes. A thread that loads later has missed the word on the channel. */
+  closed: Int32Array;
 }
 
 export interface Service<Task, Result> {
@@ -61,7 +65,7 @@ function serveInHelper<Settings, Task, Result>(start: Start<Settings, Task, Resu
 function serveInThread<Settings, Task, Result>(
   start: Start<Settings, Task, Result>,
 ): (task: Task) => Promise<Reply<Result>> {
-  const { settings, channel, active } = workerData as PoolData;
+  const { settings, channel, loaded, active, closed } = workerData as PoolData;
   const stopping = new AbortController();
   let service: ReturnType<typeof start> | undefined;
   let running: Promise<unknown> = Promise.resolve();
@@ -73,8 +77,9 @@ function serveInThread<Settings, Task, Result>(
     Atomics.sub(active, 0, 1);
   };
   new BroadcastChannel(channel).onmessage = (): void => void windDown();
+  Atomics.add(loaded, 0, 1);
   return async (task) => {
-    stopping.signal.throwIfAborted();
+    if (Atomics.load(closed, 0)) throw new Error('the pool is closed');
     if (!service) {
       service = start(settings as Settings, { signal: stopping.signal, onProgress: () => undefined });
       Atomics.add(active, 0, 1);
