@@ -5,6 +5,7 @@ import { BufferedWriter } from '../io/buffered-writer.js';
 import type { Control } from '../io/control.js';
 import { compareText } from '../io/folders.js';
 import { FileLocation } from '../io/locations/file.js';
+import { type Entries, entriesWhere } from './entries.js';
 import { doubtedNames, UNFINISHED } from './in-flight.js';
 import { copyEntries, type Manifest } from './manifest.js';
 import { MISSING_IDS_FILE } from './naming.js';
@@ -91,7 +92,7 @@ class ArrayTally {
 }
 
 /** Long numbers that are equal as doubles have the same length, or nearly, and then sort as text. */
-function sortedById(entries: Uint32Array, { ids, hasTextIds }: Manifest): Uint32Array {
+function sortedById(entries: Entries, { ids, hasTextIds }: Manifest): Uint32Array {
   if (hasTextIds) return entries.toSorted(ids.compare);
   const numbers = new Float64Array(ids.length);
   for (const entry of entries) numbers[entry] = Number(ids.at(entry));
@@ -119,12 +120,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   const { ids } = manifest;
   const unexpected = counted<string>([]);
   const isValid = outputs.list((name) => unexpected.count++ < MAX_EXAMPLES && unexpected.examples.push(name));
-  const entriesWhere = (value: number): Uint32Array => {
-    const entries = new Uint32Array(isValid.length);
-    let count = 0;
-    for (let entry = 0; entry < isValid.length; entry++) if (isValid[entry] === value) entries[count++] = entry;
-    return entries.subarray(0, count);
-  };
+  const entriesMarked = (mark: number): Entries => entriesWhere(outputs.all, (entry) => isValid[entry] === mark);
 
   const damaged: { id: string; cause: string }[] = [];
   const arrays = new Map<string, ArrayTally>();
@@ -132,7 +128,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   let max = 0;
   let sum = 0;
   const doubted = doubtedNames(jobFolder, outputs.folder);
-  await outputs.check(Array.from(entriesWhere(1)), control, (entry, found) => {
+  await outputs.check(entriesMarked(1), control, (entry, found) => {
     const isDoubted =
       doubted.size > 0 && found.state === 'valid' && found.mayBeCut && doubted.has(outputs.nameOf(entry));
     const verdict: Verdict = isDoubted ? { state: 'damaged', cause: UNFINISHED } : found;
@@ -146,7 +142,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
     arrays.get(verdict.array.name)!.add(entry, verdict.array);
   });
 
-  const missing = entriesWhere(0);
+  const missing = entriesMarked(0);
   const idsFile = join(outputs.folder, MISSING_IDS_FILE);
   const missingManifest = join(jobFolder, 'missing.jsonl');
   const sorted = sortedById(missing, manifest);

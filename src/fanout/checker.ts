@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { yieldToEventLoop, forEachLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import type { Service } from '../io/serve.js';
+import type { Entries } from './entries.js';
 import { checkOutput, type CheckSettings, type Verdict } from './output-check.js';
 
 const BATCH = 500;
@@ -30,7 +31,7 @@ export function checkEntries(...args: Parameters<typeof checkAll>): Promise<void
 }
 
 async function checkAll(
-  entries: readonly number[],
+  entries: Entries,
   pathOf: (entry: number) => string,
   settings: CheckSettings,
   control: Control,
@@ -50,8 +51,8 @@ async function checkAll(
   let done = 0;
   await forEachLimited(starts, threads === 1 ? 1 : 2 * threads, async (start) => {
     await yieldToEventLoop(control.signal);
-    const batch = entries.slice(start, start + BATCH);
-    for (const [i, verdict] of (await service.run(batch.map(pathOf))).entries()) onVerdict(batch[i], verdict);
+    const batch = entries.subarray(start, start + BATCH);
+    for (const [i, verdict] of (await service.run(Array.from(batch, pathOf))).entries()) onVerdict(batch[i], verdict);
     done += batch.length;
     control.onProgress?.({ unit: 'files checked', done, failed: 0, total: entries.length });
   }).finally(() => service.close?.());

@@ -2,6 +2,7 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { listFolder, readJson, writeDurably } from '../io/files.js';
+import { type Entries, entriesWhere } from './entries.js';
 import type { Manifest } from './manifest.js';
 
 const MAX_REMEMBERED = 100_000;
@@ -15,36 +16,29 @@ interface Undone {
 
 const folderOf = (jobFolder: string): string => join(jobFolder, 'undone');
 
-interface Tiers {
-  fresh: number[];
-  notReached: number[];
-  failed: number[];
-}
+type Tier = 'fresh' | 'notReached' | 'failed';
 
-export function sortByHistory(pending: number[], { ids }: Manifest, jobFolder: string): Tiers {
-  const history = new Map<number | undefined, keyof Tiers>();
+export function sortByHistory(pending: Entries, { ids }: Manifest, jobFolder: string): Record<Tier, Entries> {
+  const history = new Map<number | undefined, Tier>();
   const lists = listFolder(folderOf(jobFolder)).map((name) => readJson<Undone>(join(folderOf(jobFolder), name)));
   for (const tier of ['notReached', 'failed'] as const)
     for (const id of lists.flatMap((list) => list?.[tier] ?? [])) history.set(ids.find(id), tier);
-  if (history.size === 0) return { fresh: pending, notReached: [], failed: [] };
-  const tiers: Tiers = { fresh: [], notReached: [], failed: [] };
-  for (const entry of pending) tiers[history.get(entry) ?? 'fresh'].push(entry);
-  return tiers;
+  const entriesIn = (tier: Tier): Entries => entriesWhere(pending, (entry) => (history.get(entry) ?? 'fresh') === tier);
+  return { fresh: entriesIn('fresh'), notReached: entriesIn('notReached'), failed: entriesIn('failed') };
 }
 
 export function rememberUndone(
-  undone: readonly number[],
-  failed: ReadonlySet<number>,
+  undone: Entries,
+  hasFailed: (entry: number) => boolean,
   { ids }: Manifest,
   { jobFolder, node }: { jobFolder: string; node: string },
 ): void {
   const path = join(folderOf(jobFolder), `${node}.json`);
   if (undone.length === 0) return rmSync(path, { force: true });
-  const idsWhere = (hasFailed: boolean): string[] =>
-    undone
-      .filter((entry) => failed.has(entry) === hasFailed)
-      .slice(0, MAX_REMEMBERED)
-      .map((entry) => ids.at(entry));
+  const idsWhere = (failed: boolean): string[] => {
+    const entries = entriesWhere(undone, (entry) => hasFailed(entry) === failed);
+    return Array.from(entries.subarray(0, MAX_REMEMBERED), (entry) => ids.at(entry));
+  };
   mkdirSync(folderOf(jobFolder), { recursive: true });
   writeDurably(
     path,

@@ -10,6 +10,7 @@ import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run } from 
 import { type Audit, auditOutputs } from './audit.js';
 import { type DeviceOptions, findSlots } from './devices.js';
 import { rememberUndone, sortByHistory } from './earlier-failures.js';
+import { type Entries, entriesBelow, entriesWhere } from './entries.js';
 import { doubtedNames } from './in-flight.js';
 import type { Outputs } from './outputs.js';
 import { recoverFromKill, setAside } from './set-aside.js';
@@ -45,7 +46,7 @@ export interface FanoutTypes extends KindTypes {
   data: Share;
   result: { at: number };
   tuning: FanoutTuning;
-  cache: { outputs: Outputs; audit: Audit; retired: string[]; scan: { at: number; undone: Promise<number[]> } };
+  cache: { outputs: Outputs; audit: Audit; retired: string[]; scan: { at: number; undone: Promise<Entries> } };
 }
 
 const MAX_LISTED_FAILURES = 1000;
@@ -60,10 +61,6 @@ const readProgress = (job: Job, index: number): (InnerProgress & { hasEnded: boo
 const storedProgress = (share: Share, job: Job): InnerProgress =>
   readProgress(job, share.index) ?? { total: share.entries, done: 0, failed: 0, failures: [], perSecond: 0 };
 
-function entriesOf({ manifest }: Outputs, { index, count }: Share): number[] {
-  return Array.from({ length: Math.ceil((manifest.ids.length - index) / count) }, (_, i) => index + i * count);
-}
-
 export function refuseUnshared(program: Program, workers: number): void {
   const { placeholders } = completeCommand(program.command);
   if (workers > 1 && !placeholders.has('chunk') && !placeholders.has('chunk_manifest')) {
@@ -74,8 +71,9 @@ export function refuseUnshared(program: Program, workers: number): void {
 }
 
 /** Sets damaged outputs aside, unless a mistyped --array or a broken --check is the likelier cause. */
-async function findPending(group: WorkerGroup, entries: readonly number[], share: Share): Promise<number[]> {
+async function findPending(group: WorkerGroup, share: Share): Promise<Entries> {
   const { outputs, control } = group;
+  const entries = entriesBelow(outputs.manifest.ids.length, share.index, share.count);
   const damaged = new Map<number, string>();
   const pending = await outputs.findUndone(entries, control, {
     onDamaged: (entry, cause) => damaged.set(entry, cause),
@@ -99,23 +97,24 @@ async function superviseTiers(
 ): Promise<{ problem: string | undefined; retired: Set<string> }> {
   const { outputs, settings } = group;
   const { fresh, notReached, failed } = sortByHistory(supervision.pending, outputs.manifest, settings.jobFolder);
-  const [hasFailed, retired] = [new Set(failed), new Set<string>()];
+  const [hasFailed, retired] = [new Uint8Array(outputs.manifest.ids.length), new Set<string>()];
+  for (const entry of failed) hasFailed[entry] = 1;
   let problem: string | undefined;
   for (const pending of supervision.keepManifest ? [supervision.pending] : [fresh, notReached, failed]) {
     if (pending.length === 0) continue;
     const result = await (takesChunks ? superviseChunks : superviseRounds)(group, { ...supervision, pending });
     problem ??= result.problem;
-    for (const entry of result.tried) hasFailed.add(entry);
+    for (const entry of result.tried) hasFailed[entry] = 1;
     for (const device of result.retired) retired.add(device);
   }
-  const undone = problem === undefined ? [] : supervision.pending.filter((entry) => !group.isMade(entry));
-  rememberUndone(undone, hasFailed, outputs.manifest, settings);
+  const undone = entriesWhere(supervision.pending, (entry) => problem !== undefined && !group.isMade(entry));
+  rememberUndone(undone, (entry) => hasFailed[entry] === 1, outputs.manifest, settings);
   return { problem, retired };
 }
 
 /** The entries with no valid output. One scan serves every share that had ended before it. */
-function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutTypes>): Promise<number[]> {
-  const scanAll = async (): Promise<number[]> => {
+function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutTypes>): Promise<Entries> {
+  const scanAll = async (): Promise<Entries> => {
     const outputs = (cache.outputs ??= await openOutputs(share.outputs, signal));
     const doubted = doubtedNames(job.folder, outputs.folder);
     return outputs.findUndone(
@@ -128,7 +127,8 @@ function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutT
   return cache.scan.undone;
 }
 
-async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): Promise<void> {
+/** Gives why some entries are left undone. */
+async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): Promise<string | undefined> {
   const { job, tuning, cache } = run;
   const outputs = (cache.outputs ??= await openOutputs(share.outputs, run.signal));
   const slots = await findSlots(tuning, run.onNotice);
@@ -146,7 +146,7 @@ async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): P
   for (const folder of [outputs.folder, dirname(progressFile(job, share.index))])
     mkdirSync(folder, { recursive: true });
   await recoverFromKill(outputs.folder, () => Promise.resolve(outputs), settings, run);
-  const pending = await findPending(group, entriesOf(outputs, share), share);
+  const pending = await findPending(group, share);
   group.expect(pending);
 
   const failures: Failure[] = [];
@@ -199,12 +199,15 @@ async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): P
   );
   cache.retired?.push(...retired);
   report(true);
-  // Whichever node ends last audits the whole.
-  if (Array.from({ length: share.count }, (_, index) => readProgress(job, index)?.hasEnded).every(Boolean)) {
-    cache.audit = await auditOutputs(outputs, job.folder, run);
-    writeDurably(join(job.folder, 'audit.json'), `${JSON.stringify(cache.audit, null, 2)}\n`);
-  }
-  if (problem !== undefined) throw new Error(problem);
+  return problem;
+}
+
+/** Whichever node ends last audits the whole. */
+async function auditIfLast({ count }: Share, run: Run<FanoutTypes>): Promise<void> {
+  const { job, cache } = run;
+  if (!Array.from({ length: count }, (_, index) => readProgress(job, index)?.hasEnded).every(Boolean)) return;
+  cache.audit = await auditOutputs(cache.outputs!, job.folder, run);
+  writeDurably(join(job.folder, 'audit.json'), `${JSON.stringify(cache.audit, null, 2)}\n`);
 }
 
 async function versionOfShare({ outputs, count }: Pick<Share, 'outputs' | 'count'>): Promise<string> {
@@ -253,17 +256,21 @@ export const fanoutKind: JobKind<FanoutTypes> = {
   async recount({ data: share }, run): Promise<InnerProgress> {
     const stored = storedProgress(share, run.job);
     const all = await scanSince(statIfExists(progressFile(run.job, share.index))?.mtimeMs ?? 0, share, run);
-    const undone = new Set(all.filter((entry) => entry % share.count === share.index));
+    const undone = entriesWhere(all, (entry) => entry % share.count === share.index);
     const { ids } = run.cache.outputs!.manifest;
     const total = Math.ceil((ids.length - share.index) / share.count);
-    const failures = stored.failures.filter(({ source }) => undone.has(ids.find(source) ?? -1));
-    const failed = Math.min(undone.size, stored.failed - (stored.failures.length - failures.length));
-    return { total, done: total - undone.size, failed, failures, perSecond: 0 };
+    const listed = new Set(stored.failures.map(({ source }) => ids.find(source)));
+    const stillFailed = entriesWhere(undone, (entry) => listed.has(entry));
+    const failures = stored.failures.filter(({ source }) => stillFailed.includes(ids.find(source) ?? -1));
+    const failed = Math.min(undone.length, stored.failed - (stored.failures.length - failures.length));
+    return { total, done: total - undone.length, failed, failures, perSecond: 0 };
   },
   start: (run) => ({
     concurrency: 1,
     async run({ data: share }, { scratch }) {
-      await runShare(share, scratch, run);
+      const problem = await runShare(share, scratch, run);
+      await auditIfLast(share, run);
+      if (problem !== undefined) throw new Error(problem);
       return { result: { at: Date.now() } };
     },
   }),

@@ -3,6 +3,7 @@ import type { Control } from '../io/control.js';
 import { ifExists } from '../io/errors.js';
 import { Folder } from '../io/folders.js';
 import { checkEntries } from './checker.js';
+import { type Entries, entriesBelow, entriesWhere } from './entries.js';
 import { UNFINISHED } from './in-flight.js';
 import type { Manifest } from './manifest.js';
 import { MISSING_IDS_FILE, type Naming } from './naming.js';
@@ -29,8 +30,8 @@ export class Outputs {
   }
 
   /** Every entry, in order. */
-  get all(): number[] {
-    return Array.from({ length: this.manifest.ids.length }, (_, entry) => entry);
+  get all(): Entries {
+    return entriesBelow(this.manifest.ids.length);
   }
 
   /** Lists the folder once. Gives, by entry, whether something has its name. Dot files are not unexpected. */
@@ -50,39 +51,37 @@ export class Outputs {
     return isThere;
   }
 
-  check(
-    entries: readonly number[],
-    control: Control,
-    onVerdict: (entry: number, verdict: Verdict) => void,
-  ): Promise<void> {
+  check(entries: Entries, control: Control, onVerdict: (entry: number, verdict: Verdict) => void): Promise<void> {
     return checkEntries(entries, this.pathOf, this.settings, control, onVerdict);
   }
 
   /** Those of `entries` whose file is not known to be missing. For many, one listing is cheaper than asking for each. */
-  candidates(entries: readonly number[]): readonly number[] {
+  candidates(entries: Entries): Entries {
     if (entries.length <= Math.max(10_000, this.manifest.ids.length / 100)) return entries;
     const isThere = this.list();
-    return entries.filter((entry) => isThere[entry]);
+    return entriesWhere(entries, (entry) => isThere[entry] === 1);
   }
 
-  /** Those of `entries`, which rise, that have no valid output. A doubted output is valid only if it is known to be whole. */
+  /** Those of `entries` that have no valid output. A doubted output is valid only if it is known to be whole. */
   async findUndone(
-    entries: readonly number[],
+    entries: Entries,
     control: Control,
     {
       onDamaged,
       isDoubted,
     }: { onDamaged?: (entry: number, cause: string) => void; isDoubted?: (entry: number) => boolean } = {},
-  ): Promise<number[]> {
-    const found: number[] = [];
-    await this.check(this.candidates(entries), control, (entry, verdict) => {
+  ): Promise<Entries> {
+    const candidates = this.candidates(entries);
+    const found = new Uint32Array(candidates.length);
+    let count = 0;
+    await this.check(candidates, control, (entry, verdict) => {
       if (verdict.state === 'damaged') onDamaged?.(entry, verdict.cause);
       if (verdict.state !== 'valid') return;
       if (verdict.mayBeCut && isDoubted?.(entry)) onDamaged?.(entry, UNFINISHED);
-      else found.push(entry);
+      else found[count++] = entry;
     });
-    const done = Uint32Array.from(found).sort();
+    const done = found.subarray(0, count).sort();
     let next = 0;
-    return entries.filter((entry) => entry !== done[next] || !++next);
+    return entriesWhere(entries, (entry) => entry !== done[next] || !++next);
   }
 }

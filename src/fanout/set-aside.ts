@@ -5,6 +5,7 @@ import type { Control } from '../io/control.js';
 import { errorCode, ifExists } from '../io/errors.js';
 import { listFolder, parseJson } from '../io/files.js';
 import { checkEntries } from './checker.js';
+import { entriesBelow } from './entries.js';
 import { readNotes, realFolder, UNFINISHED } from './in-flight.js';
 import type { Outputs } from './outputs.js';
 
@@ -67,15 +68,21 @@ export async function recoverFromKill(
     const [outputs, real] = [await open(), realFolder(output)];
     const pathOf = (index: number): string => join(written[index].folder, written[index].name);
     const causes = new Map<number, string>();
-    await checkEntries([...written.keys()], pathOf, outputs.settings, { signal: control.signal }, (index, verdict) => {
-      if (verdict.state !== 'valid' || !verdict.mayBeCut) return;
-      const { folder, name } = written[index];
-      const entry = folder === real ? outputs.entryNamed(name) : undefined;
-      if (entry !== undefined) return void causes.set(entry, UNFINISHED);
-      // It belongs to another manifest, whose next run would take it for done.
-      control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
-      moveAside(pathOf(index), join(place.jobFolder, 'set-aside', name));
-    });
+    await checkEntries(
+      entriesBelow(written.length),
+      pathOf,
+      outputs.settings,
+      { signal: control.signal },
+      (index, verdict) => {
+        if (verdict.state !== 'valid' || !verdict.mayBeCut) return;
+        const { folder, name } = written[index];
+        const entry = folder === real ? outputs.entryNamed(name) : undefined;
+        if (entry !== undefined) return void causes.set(entry, UNFINISHED);
+        // It belongs to another manifest, whose next run would take it for done.
+        control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
+        moveAside(pathOf(index), join(place.jobFolder, 'set-aside', name));
+      },
+    );
     setAside(causes, outputs, place, control);
   }
   for (const note of notes) fs.rmSync(note, { force: true });

@@ -3,12 +3,13 @@ import { closeSync, openSync, rmSync } from 'node:fs';
 import { copyRange } from '../io/files.js';
 import type { Performance, WorkerGroup } from './worker-group.js';
 import type { Slot } from './devices.js';
+import type { Entries } from './entries.js';
 import { copyEntries } from './manifest.js';
 import { Scheduler } from './scheduler.js';
 
 export interface Supervision {
-  /** The entries that have no valid output, in order. */
-  pending: number[];
+  /** The entries that have no valid output. */
+  pending: Entries;
   /** A path that temporary manifests can start with. */
   scratch: string;
   retries: number;
@@ -23,7 +24,7 @@ interface SupervisionResult {
   problem: string | undefined;
   retired: string[];
   /** The entries that have failed with no other to blame. */
-  tried: number[];
+  tried: Iterable<number>;
 }
 
 const NO_OUTPUT = 'the program ended well, but left no valid output for it';
@@ -73,13 +74,13 @@ export async function superviseChunks(
     const work = async (): Promise<void> => {
       const manifest = `${scratch}-chunk-${started++}.jsonl`;
       writeChunk(manifest, chunk.entries, lines, ends);
-      const entries = chunk.entries.map((place) => pending[place]);
+      const entries = new Uint32Array(chunk.entries).map((place) => pending[place]);
       const chunks = Math.min(team.length, entries.length);
       const performance = await group.perform(
         team.slice(0, chunks).map((one, i) => ({ slot: one, entries, manifest, chunk: i, chunks })),
       );
       const { left, doubted } = performance;
-      const placesOf = (some: readonly number[]): number[] => {
+      const placesOf = (some: Entries): number[] => {
         let matched = 0; // both lists are in order
         return chunk.entries.filter((place) => pending[place] === some[matched] && ++matched);
       };

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../io/control.js';
 import type { Expected } from './background.js';
 import type { Slot } from './devices.js';
+import { type Entries, entriesWhere } from './entries.js';
 import { FolderWatch } from './folder-watch.js';
 import { changedAt, UNFINISHED, writeNote } from './in-flight.js';
 import type { Outputs } from './outputs.js';
@@ -24,7 +25,7 @@ interface WorkerGroupSettings {
 /** One start of the program. It is given `entries`, in `manifest`, and does chunk number `chunk` of `chunks`. */
 export interface Assignment {
   slot: Slot;
-  entries: readonly number[];
+  entries: Entries;
   manifest: string;
   chunk: number;
   chunks: number;
@@ -34,9 +35,9 @@ export interface Performance {
   /** By assignment: what went wrong, or undefined. */
   failures: (string | undefined)[];
   /** The entries that still have no valid output. */
-  left: number[];
+  left: Entries;
   /** Those of `left` whose files were set aside only because they may be cut. */
-  doubted: number[];
+  doubted: Entries;
 }
 
 const LOOKS_PER_TICK = 2000;
@@ -45,7 +46,7 @@ export class WorkerGroup {
   /** By entry: whether its file has appeared since it was handed out. */
   private readonly isSeen: Uint8Array;
   private seen = 0;
-  private readonly running = new Map<Slot, { entries: readonly number[]; looked: number }>();
+  private readonly running = new Map<Slot, { entries: Entries; looked: number }>();
   private readonly states: string[];
   private readonly started = new Set<Slot>();
   private nextStartAt = 0;
@@ -111,7 +112,7 @@ export class WorkerGroup {
           settings.jobFolder,
           `${settings.node}-${slot.number}`,
           outputs.folder,
-          entries.map(outputs.nameOf),
+          Array.from(entries, outputs.nameOf),
           since,
         );
     // With a static split, a worker may have written any file that is there when it dies.
@@ -129,7 +130,7 @@ export class WorkerGroup {
     // A stop must not leave a doubted file behind, so those are settled in spite of it.
     const isStopped = control.signal?.aborted;
     const left = await outputs.findUndone(
-      isStopped ? entries.filter((entry) => unvouched.has(entry)) : entries,
+      isStopped ? entriesWhere(entries, (entry) => unvouched.has(entry)) : entries,
       { signal: isStopped ? undefined : control.signal },
       { onDamaged: (entry, cause) => causes.set(entry, cause), isDoubted: (entry) => unvouched.has(entry) },
     );
@@ -143,11 +144,11 @@ export class WorkerGroup {
     });
     for (const entry of entries) this.mark(entry, 1);
     for (const entry of left) this.mark(entry, 0);
-    return { failures, left, doubted: left.filter((entry) => causes.get(entry) === UNFINISHED) };
+    return { failures, left, doubted: entriesWhere(left, (entry) => causes.get(entry) === UNFINISHED) };
   }
 
   /** Sets the entries that are to be made. Only those count towards `made`. */
-  expect(pending: readonly number[]): void {
+  expect(pending: Entries): void {
     this.isSeen.fill(1);
     for (const entry of pending) this.isSeen[entry] = 0;
   }
@@ -165,12 +166,12 @@ export class WorkerGroup {
     if (!this.isSeen[entry] && existsSync(this.outputs.pathOf(entry))) this.mark(entry, 1);
   }
 
-  private lastChange(entries: readonly number[]): number {
+  private lastChange(entries: Entries): number {
     const { outputs } = this;
     return outputs.candidates(entries).reduce((latest, entry) => Math.max(latest, changedAt(outputs.pathOf(entry))), 0);
   }
 
-  private expectedOf(entries: readonly number[], isOnlyWriter: boolean): Expected {
+  private expectedOf(entries: Entries, isOnlyWriter: boolean): Expected {
     const { outputs } = this;
     return {
       isOnlyWriter,
