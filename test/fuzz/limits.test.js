@@ -58,7 +58,7 @@ function hugeSample(members) {
 
 function entries(count) {
   execFileSync('sh', ['-c', `seq ${count} | sed 's/.*/{"id":&}/' > many.jsonl`], { cwd });
-  return 'audit -o audited --manifest many.jsonl';
+  return '-o audited --manifest many.jsonl';
 }
 
 function shards(count) {
@@ -73,8 +73,9 @@ const LARGE_LIMITS = {
     [() => 'cat pipe:x{0..1000000} -o out.tar', 2, /more than 1000000 names/],
   ],
   'the entries of a manifest': [
-    [() => entries(16_000_000), 1, /missing +16,000,000/],
-    [() => entries(16_000_001), 2, /more than 16,000,000 entries/],
+    [() => `audit ${entries(16_000_000)}`, 1, /missing +16,000,000/],
+    [() => `fanout ${entries(16_000_000)} --workers 2 --stagger 0 -- false {chunk_manifest}`, 1, /stopped early/],
+    [() => `audit ${entries(16_000_001)}`, 2, /more than 16,000,000 entries/],
   ],
   "a sample's size": [
     [() => `cat ${hugeSample(146)} -o out.tar`, 0],
