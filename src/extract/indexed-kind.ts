@@ -70,8 +70,7 @@ export function withIndex<T extends Types>(shards: JobKind<T>): JobKind<T> {
         async run(item, workspace) {
           if (!isIndexItem(item)) return runner.run(item, workspace);
           const written = await findShards(item, run);
-          workspace.assertClaim();
-          if (written.length > 0) await writeIndex(written, run);
+          if (written.length > 0) await writeIndex(written, run, workspace);
           return { result: versionOfIndex(written) as unknown as T['result'] };
         },
       };

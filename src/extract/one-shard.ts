@@ -60,8 +60,7 @@ export async function writeShard(
     version: shardVersion(run.job, version),
     isForIndex: extracting.settings.index,
   });
-  workspace.assertClaim();
-  if (result.videos.every((video) => video.result.frames.length === 0)) await store.discard(shard);
+  if (result.videos.every((video) => video.result.frames.length === 0)) await store.discard(shard, workspace);
   return result;
 }
 

@@ -83,7 +83,7 @@ export async function writeCounted(
     });
     workspace.assertClaim();
     if (tally.totals.frames > before) parts.push(String(shard));
-    else await store.discard(shard);
+    else await store.discard(shard, workspace);
   };
   try {
     for (; await counter.hasMore(); shard++) {
@@ -105,7 +105,7 @@ export async function writeCounted(
   signal?.throwIfAborted();
   workspace.assertClaim();
   if (counter.isBroken) store.warnOfOlder(shard, version);
-  else await store.discardFrom(shard);
+  else await store.discardFrom(shard, workspace);
   return conclude(
     item,
     { sums: tally.sums, parts, kept: parts.filter((part) => kept.has(Number(part))).length },

@@ -11,10 +11,12 @@ export interface ResultSlot {
   takeOver(): void;
 }
 
-export interface Publisher extends PublishSettings {
+export interface Claimant {
   /** Throws if another run has taken the task over. It comes before each change to the output or the records. */
   assertClaim(): void;
 }
+
+export interface Publisher extends PublishSettings, Claimant {}
 
 export const NOT_OURS = 'this job did not write it';
 

@@ -7,6 +7,7 @@ import { badInput } from '../io/faults.js';
 import { findRepeat } from '../io/lists.js';
 import { below, locate } from '../io/locations/index.js';
 import { isInside } from '../io/names.js';
+import type { Claimant } from '../job/results.js';
 import { fromBytesText, Type } from './header.js';
 import type { InspectSettings } from './inspect.js';
 import { belongsToSample, isShardName, keyLength } from './names.js';
@@ -65,9 +66,14 @@ async function listSamples(shard: Shard, { allowUnterminated, signal }: InspectS
 }
 
 /** Gives the number of samples. */
-export async function writeDaliIndex(shard: Shard, path: string, settings: InspectSettings): Promise<number> {
+export async function writeDaliIndex(
+  shard: Shard,
+  path: string,
+  settings: InspectSettings,
+  claimant?: Claimant,
+): Promise<number> {
   const lines = await listSamples(shard, settings);
   if (lines.length === 0) throw badInput('it has no samples, which DALI refuses');
-  await writeSidecar(path, Buffer.from(`v1.2 ${lines.length}\n${lines.join('\n')}\n`, 'latin1'));
+  await writeSidecar(path, Buffer.from(`v1.2 ${lines.length}\n${lines.join('\n')}\n`, 'latin1'), claimant);
   return lines.length;
 }

@@ -35,15 +35,15 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
       );
   },
   start: ({ output, settings }, { signal }) => ({
-    async look(shard) {
+    async look(shard, claimant) {
       const [path, reading] = [listedName(shard), { ...settings, signal }];
       if (settings.for !== 'dali')
         return { path, isShortened: path !== shard.name || undefined, ...(await measureShard(shard, reading)) };
       const idx = idxPath(path, dirname(output));
-      return { idx, samples: await writeDaliIndex(shard, idx, reading) };
+      return { idx, samples: await writeDaliIndex(shard, idx, reading, claimant) };
     },
   }),
-  async conclude(findings, { output, settings, control }) {
+  async conclude(findings, { output, settings, control, claimant }) {
     if (settings.for === 'dali') return [];
     const entries = findings.filter((finding) => 'path' in finding);
     const short = entries.find(({ isShortened }) => isShortened);
@@ -53,7 +53,7 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
       );
     const odd = entries.find(({ caveat }) => caveat !== undefined);
     if (odd) control.onNotice?.(describeCaveat(odd.path, odd.caveat!));
-    await writeSidecars(dirname(output), entries);
+    await writeSidecars(dirname(output), entries, claimant);
     return [];
   },
   async isIntact(finding, { output, settings }) {

@@ -12,6 +12,7 @@ import { storedItem } from '../job/format.js';
 import { readLaunch } from '../job/launch.js';
 import { readPhase } from '../job/plan.js';
 import { reportWithoutJob } from '../job/report.js';
+import type { Claimant } from '../job/results.js';
 import { runJob } from '../job/run.js';
 import { readResults } from '../job/survey.js';
 import type { Failure, Item, JobKind, JobOptions, JobReport, KindTypes, Tuning } from '../job/types.js';
@@ -42,6 +43,8 @@ interface Conclusion extends Assignment {
   shards: readonly Shard[];
   inputs: InputRequest | undefined;
   control: Control;
+  /** Only in a job. */
+  claimant?: Claimant;
   warn: (warning: Failure) => void;
 }
 
@@ -49,7 +52,10 @@ interface Inspection<Finding> {
   name: string;
   /** Refuses shards that it cannot take. */
   checkShards?(shards: readonly Shard[], assignment: Assignment): void;
-  start(assignment: Assignment, control: Control): { look(shard: Shard): Promise<Finding>; close?(): Promise<void> };
+  start(
+    assignment: Assignment,
+    control: Control,
+  ): { look(shard: Shard, claimant?: Claimant): Promise<Finding>; close?(): Promise<void> };
   /** What is wrong with one shard. */
   problemsOf?(finding: Finding): string[];
   /** Gives what is wrong with them all together. It is called only if `look` never threw. */
@@ -118,13 +124,12 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
         concurrency: shardsAtOnce(run.tuning),
         async run({ data: shard }, workspace) {
           if (shard) {
-            const finding = await looker.look(shard);
+            const finding = await looker.look(shard, workspace);
             const problems = inspection.problemsOf?.(finding) ?? [];
             if (problems.length > 0) throw new Error(problems.join('; '));
             return { result: finding };
           }
           const results = await readResults<Shard, Finding>(run, 0);
-          workspace.assertClaim();
           const failures = await inspection.conclude(
             results.map(({ result }) => result),
             {
@@ -133,6 +138,7 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
               shards: results.map(({ item }) => item.data),
               inputs: readLaunch(folder).inputs as InputRequest | undefined,
               control: run,
+              claimant: workspace,
               warn: ({ source, cause }) => run.onNotice?.(`warning: ${source}: ${cause}`),
             },
           );

@@ -6,6 +6,7 @@ import { ignoreMissing } from '../io/errors.js';
 import { parseJson } from '../io/files.js';
 import { compareText } from '../io/folders.js';
 import { below, placeAt } from '../io/locations/index.js';
+import type { Claimant } from '../job/results.js';
 import type { IndexEntry } from './inspect.js';
 
 export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
@@ -34,8 +35,8 @@ export async function readSidecar<T>(path: string): Promise<T | undefined> {
 export const readSizes = (folder: string): Promise<Record<string, number> | undefined> =>
   readSidecar(below(folder, SIDECARS.openClip));
 
-export async function writeSidecar(path: string, bytes: Buffer): Promise<void> {
-  const sink = await placeAt(path).create(true);
+export async function writeSidecar(path: string, bytes: Buffer, claimant?: Claimant): Promise<void> {
+  const sink = await placeAt(path).create(true, () => claimant?.assertClaim());
   try {
     await sink.write(bytes);
     await sink.commit();
@@ -51,7 +52,11 @@ function urlFrom(folder: string, name: string): string {
 }
 
 /** Writes both files into `folder`. A shard's `path` is absolute, or a URL. */
-export async function writeSidecars(folder: string, shards: readonly (IndexEntry & { path: string })[]): Promise<void> {
+export async function writeSidecars(
+  folder: string,
+  shards: readonly (IndexEntry & { path: string })[],
+  claimant?: Claimant,
+): Promise<void> {
   const shardlist = shards
     .map(({ path, md5, samples, fileBytes }) => ({
       url: urlFrom(folder, path),
@@ -71,5 +76,5 @@ export async function writeSidecars(folder: string, shards: readonly (IndexEntry
     ]),
   };
   for (const [name, content] of Object.entries(contents))
-    await writeSidecar(below(folder, name), Buffer.from(`${JSON.stringify(content, null, 2)}\n`));
+    await writeSidecar(below(folder, name), Buffer.from(`${JSON.stringify(content, null, 2)}\n`), claimant);
 }

@@ -79,7 +79,7 @@ async function openRegularFile(path: string, version: string | undefined): Promi
   };
 }
 
-async function createFile(name: string, flush: boolean): Promise<ByteSink> {
+async function createFile(name: string, flush: boolean, beforeCommit?: () => void): Promise<ByteSink> {
   const older = statIfExists(name);
   if (older && !older.isFile()) return openPlainFile(name);
   const path = older ? realpathSync(name) : name;
@@ -91,6 +91,7 @@ async function createFile(name: string, flush: boolean): Promise<ByteSink> {
     write: (bytes) => file.write(bytes),
     async commit(): Promise<void> {
       await file.commit();
+      beforeCommit?.();
       rename(temporary, path);
       if (flush) flushToDisk(dirname(path));
     },
@@ -135,8 +136,8 @@ export class FileLocation implements Place {
     return stats.isFile() ? openRegularFile(this.path, version) : fromStream(createReadStream(this.path));
   }
 
-  create(fsync = false): Promise<ByteSink> {
-    return createFile(this.path, fsync).catch((error: unknown) => {
+  create(fsync = false, beforeCommit?: () => void): Promise<ByteSink> {
+    return createFile(this.path, fsync, beforeCommit).catch((error: unknown) => {
       throw concerning(`cannot write ${this.label}`, error);
     });
   }

@@ -54,6 +54,8 @@ export interface Location {
 
 /** A name that can be written to and looked at: on a disk, or in a bucket. */
 export interface Place extends Location, Destination {
+  /** `beforeCommit` is called at the last moment at which it can, by throwing, keep the file from appearing. */
+  create(fsync?: boolean, beforeCommit?: () => void): Promise<ByteSink>;
   /** The names directly in this folder that start with `prefix`. None if there is no such folder. */
   children(prefix?: string): Promise<string[]>;
   /** Removes the file, if it is there. */

@@ -80,7 +80,7 @@ export class S3Location implements Place {
     return download((await this.store.bucket).resource(this.key), version ?? (await this.info()).version, range);
   }
 
-  create(): Promise<ByteSink> {
+  create(_fsync?: boolean, beforeCommit?: () => void): Promise<ByteSink> {
     const body = new PassThrough();
     const stopping = new AbortController();
     let size = 0;
@@ -96,6 +96,7 @@ export class S3Location implements Place {
         await writeTo(body, Buffer.from(bytes)).catch((error: unknown) => uploaded.then(() => Promise.reject(error)));
       },
       commit: async (): Promise<void> => {
+        beforeCommit?.();
         body.end();
         noteObject(this.store, this.key, { size, version: versionFrom(size, await uploaded) });
       },

@@ -162,8 +162,7 @@ export class Steps {
       await temp.remove();
     }
     if (written === stretch.samples) return { shards };
-    workspace.assertClaim();
-    for (const shard of shards) await store.discard(shard);
+    for (const shard of shards) await store.discard(shard, workspace);
     throw new Error(
       `the inputs gave ${countOf(written, 'samples')}, and gave ${formatCount(stretch.samples)} when they were counted; if they have changed, use --overwrite`,
     );
@@ -178,6 +177,7 @@ export class Steps {
     const settlement = await readSettlement(this.run);
     await readResults(this.run, 2);
     const shards = await store.finish(shardsOf(settlement), version, this.job.plan.settings.index, workspace);
+    workspace.assertClaim();
     await removeTree(work);
     return { shards, totals: settlement.totals };
   }

@@ -9,7 +9,7 @@ import { isBucketName, isPlaceName, placeAt } from '../../io/locations/index.js'
 import { type ByteSink, openPlainFile } from '../../io/sink.js';
 import { shortHash } from '../../job/folder.js';
 import { ResultRecords } from '../../job/result-records.js';
-import type { ResultSlot } from '../../job/results.js';
+import type { Claimant, ResultSlot } from '../../job/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch.js';
 import { hasSidecars, readSizes } from '../sidecars.js';
@@ -171,10 +171,9 @@ export class ShardStore {
       if (!found) throw new Error(`${shardPlace(this.output, shard).label} is missing or was changed`);
       return found;
     });
-    workspace.assertClaim();
     const written = new Set(numbers);
-    for (const shard of this.records.ids()) if (!written.has(shard)) await this.discard(shard);
-    await (index ? writeIndex(shards, this.run) : this.warnOfStaleIndex(shards));
+    for (const shard of this.records.ids()) if (!written.has(shard)) await this.discard(shard, workspace);
+    await (index ? writeIndex(shards, this.run, workspace) : this.warnOfStaleIndex(shards));
     return shards;
   }
 
@@ -196,13 +195,15 @@ export class ShardStore {
   }
 
   /** A shard from an earlier, longer run would double samples in the data set. Ours is removed; another is named. */
-  async discard(shard: number): Promise<void> {
+  async discard(shard: number, claimant?: Claimant): Promise<void> {
     const record = this.records.read(shard);
     const place = shardPlace(this.output, shard);
     if (!record) return;
     if (this.canLook && !record.isForeign) {
+      claimant?.assertClaim();
       this.run.onNotice?.(`removing ${place.label}, which an earlier run of this job wrote and this one does not`);
       await placeAt(place.name).remove();
+      claimant?.assertClaim();
       this.records.remove(shard);
     } else if ((await place.exists()) ?? true) {
       const shown = this.canLook ? place.label : `what "${place.label}" stored`;
@@ -210,8 +211,8 @@ export class ShardStore {
     }
   }
 
-  async discardFrom(count: number): Promise<void> {
-    for (const shard of this.records.ids()) if (shard >= count) await this.discard(shard);
+  async discardFrom(count: number, claimant?: Claimant): Promise<void> {
+    for (const shard of this.records.ids()) if (shard >= count) await this.discard(shard, claimant);
   }
 
   private async warnOfStaleIndex(shards: readonly WrittenShard[]): Promise<void> {

@@ -5,6 +5,7 @@ import { crc32 } from 'node:zlib';
 import type { Control } from '../../io/control.js';
 import { groupBy, sumOf } from '../../io/lists.js';
 import type { ByteSink } from '../../io/sink.js';
+import type { Claimant } from '../../job/results.js';
 import type { JobReport } from '../../job/types.js';
 import { CAVEATS, describeCaveat, writeSidecars } from '../sidecars.js';
 
@@ -55,10 +56,14 @@ export function byFolder(shards: readonly WrittenShard[]): Map<string, WrittenSh
 }
 
 /** Writes the index files beside the shards, which have their MD5 sums. */
-export async function writeIndex(shards: readonly WrittenShard[], control: Control): Promise<void> {
+export async function writeIndex(
+  shards: readonly WrittenShard[],
+  control: Control,
+  claimant?: Claimant,
+): Promise<void> {
   const entries = (own: readonly WrittenShard[]): Parameters<typeof writeSidecars>[1] =>
     own.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
   const odd = shards.find(({ name, hasLongNames }) => hasLongNames || /\.t?(gz|zstd?|xz|bz2)$/i.test(name));
   if (odd) control.onNotice?.(describeCaveat(odd.name, odd.hasLongNames ? CAVEATS.longNames : CAVEATS.compressed));
-  for (const [folder, own] of byFolder(shards)) await writeSidecars(folder, entries(own));
+  for (const [folder, own] of byFolder(shards)) await writeSidecars(folder, entries(own), claimant);
 }
