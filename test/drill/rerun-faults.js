@@ -91,6 +91,7 @@ export const RERUN_FAULTS = Object.fromEntries(
       `${name}, then ${how}`,
       {
         ...fault,
+        name: `${name}, then ${how}`,
         fits: (scenario) => field in scenario && rerun.needs.test(scenario.has),
         run: (trial) => run(trial, rerun.open(trial), rerun),
       },

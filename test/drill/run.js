@@ -58,9 +58,15 @@ const bucket = await minio?.newBucket();
 for (const name of ['videos', 'tars']) await bucket?.putFolder(join(inputs, name), `${name}/`);
 const tally = new Map(firsts.map(({ fault }) => [fault, { injected: 0, stopped: 0, broken: 0 }]));
 
+/** A lane needs clean runs of its own, so it prefers an upcoming trial of a scenario that it knows. */
+function takeTrial(lane) {
+  const known = trials.slice(0, 40).findIndex(({ scenario }) => lane.clean.has(scenario));
+  return trials.splice(Math.max(0, known), 1)[0];
+}
+
 async function work() {
   const lane = await openLane(inputs, minio, bucket);
-  for (let next; process.uptime() < 60 * Number(values.minutes) && (next = trials.shift());) {
+  for (let next; process.uptime() < 60 * Number(values.minutes) && (next = takeTrial(lane));) {
     const { number, scenario, fault } = next;
     if (!lane.clean.has(scenario)) lane.clean.set(scenario, await new Trial(lane, scenario).measureCleanRun());
     tally.get(fault).injected++;

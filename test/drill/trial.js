@@ -115,9 +115,14 @@ export class Trial {
   /** Makes `run` the one that finishes the job, and what it writes after `changeInputs` the output to expect. */
   async expectOutputOf(run, changeInputs) {
     changeInputs?.();
-    const { status, stderr } = await run();
-    assert.equal(status, 0, `the clean run: ${stderr}`);
-    this.clean = { ...this.clean, files: finalFiles(this.cwd), names: namesOutsideJobs(this.cwd) };
+    const { expected } = this.lane;
+    const key = `${this.fault.name}: ${this.line}`;
+    if (!expected.has(key)) {
+      const { status, stderr } = await run();
+      assert.equal(status, 0, `the clean run: ${stderr}`);
+      expected.set(key, { files: finalFiles(this.cwd), names: namesOutsideJobs(this.cwd) });
+    }
+    this.clean = { ...this.clean, ...expected.get(key) };
     this.finish = run;
     this.reset();
   }
@@ -151,6 +156,7 @@ export class Trial {
 
   /** Throws if anything does not hold. Gives whether the fault stopped the run. */
   async run(fault) {
+    this.fault = fault;
     try {
       const results = await fault.run(this);
       assert.ok(!this.hung, 'it hung');
@@ -179,7 +185,7 @@ export class Trial {
 /** A folder, and a server on loopback for the inputs, which honours ranges. `minio` and `bucket` may be absent. */
 export async function openLane(inputs, minio, bucket) {
   const relay = minio && (await startRelay(minio.endpoint));
-  const lane = { inputs, relay, bucket, cwd: join(newFolder(), 'trial'), clean: new Map() };
+  const lane = { inputs, relay, bucket, cwd: join(newFolder(), 'trial'), clean: new Map(), expected: new Map() };
   const server = createServer((request, response) => {
     const whole = fs.readFileSync(join(inputs, request.url));
     const from = Number(/\d+/.exec(request.headers.range ?? '0')[0]);
