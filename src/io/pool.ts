@@ -9,6 +9,8 @@ import { FaultError } from './faults.js';
 import type { PoolData, Reply } from './serve.js';
 
 const WIND_DOWN_MS = 3000;
+/** Modules can take this long to come from a busy network file system. */
+const LOADING_MS = 60_000;
 
 const counter = (): Int32Array => new Int32Array(new SharedArrayBuffer(4));
 
@@ -27,7 +29,7 @@ export function startPool<Task, Result>(
   atOnce = threads,
   tasksPerThread = 1,
 ): Pool<Task, Result> {
-  const data: PoolData = { settings, channel: randomUUID(), loaded: counter(), active: counter(), closed: counter() };
+  const data: PoolData = { settings, channel: randomUUID(), active: counter(), closed: counter() };
   const piscina = new Piscina<Task, Reply<Result>>({
     filename: entry.href,
     minThreads: atOnce,
@@ -42,18 +44,20 @@ export function startPool<Task, Result>(
     resourceLimits: { maxYoungGenerationSizeMb: 8 },
   });
   piscina.on('error', () => undefined); // a thread that dies while idle is replaced; one with a task rejects it
+  const loaded = new Set<unknown>();
+  piscina.on('message', (threadId: unknown) => loaded.add(threadId));
   let closing: Promise<void> | undefined;
   // Node can crash the whole process when a thread is ended while it loads modules (nodejs/node#42501, #60755).
-  const isBusy = (): boolean =>
-    Atomics.load(data.loaded, 0) < piscina.threads.length || Atomics.load(data.active, 0) > 0;
+  const isLoading = (): boolean => piscina.threads.some(({ threadId }) => !loaded.has(threadId));
+  const patience = (): number => (isLoading() ? LOADING_MS : Atomics.load(data.active, 0) > 0 ? WIND_DOWN_MS : 0);
   const windDown = async (): Promise<void> => {
     signal?.removeEventListener('abort', abort);
     Atomics.store(data.closed, 0, 1);
     const channel = new BroadcastChannel(data.channel);
     channel.postMessage('stop');
     channel.close();
-    const deadline = Date.now() + WIND_DOWN_MS;
-    while (isBusy() && Date.now() < deadline) await sleep(2);
+    const start = Date.now();
+    while (Date.now() - start < patience()) await sleep(2);
     await piscina.destroy();
   };
   const close = (): Promise<void> => (closing ??= windDown());

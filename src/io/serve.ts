@@ -1,13 +1,11 @@
 // The worker's side of a pool: a thread of pool.ts, or a process of helper-pool.ts.
-import { BroadcastChannel, isMainThread, workerData } from 'node:worker_threads';
+import { BroadcastChannel, isMainThread, parentPort, threadId, workerData } from 'node:worker_threads';
 import { type Fault, faultOf } from './faults.js';
 
 export interface PoolData {
   settings: unknown;
   channel: string;
-  /** How many threads have loaded their modules. */
-  loaded: Int32Array;
-  /** How many threads have yet to wind down. */
+  /** How many tasks are running, plus how many threads have yet to wind down. */
   active: Int32Array;
   /** 1 once the pool closes. A thread that loads later has missed the word on the channel. */
   closed: Int32Array;
@@ -65,28 +63,39 @@ function serveInHelper<Settings, Task, Result>(start: Start<Settings, Task, Resu
 function serveInThread<Settings, Task, Result>(
   start: Start<Settings, Task, Result>,
 ): (task: Task) => Promise<Reply<Result>> {
-  const { settings, channel, loaded, active, closed } = workerData as PoolData;
+  const { settings, channel, active, closed } = workerData as PoolData;
   const stopping = new AbortController();
   let service: ReturnType<typeof start> | undefined;
   let running: Promise<unknown> = Promise.resolve();
   const windDown = async (): Promise<void> => {
     stopping.abort();
     if (!service) return;
-    await running;
+    await running.catch(() => undefined);
     await (await import('./child.js')).dismissGuard();
     Atomics.sub(active, 0, 1);
   };
   new BroadcastChannel(channel).onmessage = (): void => void windDown();
-  Atomics.add(loaded, 0, 1);
+  const sayLoaded = (): void => parentPort!.postMessage(threadId);
+  setImmediate(sayLoaded); // not yet: the loader is still at work on the entry module
+  const answer = async (started: ReturnType<typeof start>, task: Task): Promise<Reply<Result>> => {
+    const made = await reply(started, task);
+    const list = 'result' in made && (await started).transferListOf?.(made.result);
+    return list ? (await import('./transfer.js')).transferred(made, list) : made;
+  };
   return async (task) => {
-    if (Atomics.load(closed, 0)) throw new Error('the pool is closed');
-    if (!service) {
-      service = start(settings as Settings, { signal: stopping.signal, onProgress: () => undefined });
-      Atomics.add(active, 0, 1);
+    // It counts itself in before it looks, so that a closing pool either waits for it or is seen.
+    Atomics.add(active, 0, 1);
+    try {
+      if (Atomics.load(closed, 0)) throw new Error('the pool is closed');
+      if (!service) {
+        sayLoaded(); // a first task may come before that turn, and never yield
+        service = start(settings as Settings, { signal: stopping.signal, onProgress: () => undefined });
+        Atomics.add(active, 0, 1);
+      }
+      return await (running = answer(service, task));
+    } finally {
+      Atomics.sub(active, 0, 1);
     }
-    const answer = await (running = reply(service, task));
-    const list = 'result' in answer && ((await service) as Service<Task, Result>).transferListOf?.(answer.result);
-    return list ? (await import('./transfer.js')).transferred(answer, list) : answer;
   };
 }
 
