@@ -9,8 +9,8 @@ import { FaultError } from './faults.js';
 import type { PoolData, Reply } from './serve.js';
 
 const WIND_DOWN_MS = 3000;
-/** Modules can take this long to come from a busy network file system. */
-const LOADING_MS = 60_000;
+/** Modules come slowly from a busy network file system, but Slurm kills 30 s after its signal. */
+const LOADING_MS = 20_000;
 
 const counter = (): Int32Array => new Int32Array(new SharedArrayBuffer(4));
 
