@@ -54,10 +54,11 @@ export function withIndex<T extends Types>(shards: JobKind<T>): JobKind<T> {
     ...shards,
     versionOf: async (item, run) => (isIndexItem(item) ? item.version : shards.versionOf(item, run)),
     inputsOf: (item) => (isIndexItem(item) ? [] : (shards.inputsOf?.(item) ?? [])),
-    onPlanned: (items, run) =>
+    onPlanned: (items, run, claimant) =>
       shards.onPlanned?.(
         items.filter((item) => !isIndexItem(item)),
         run,
+        claimant,
       ),
     isIntact: (item, result, run) =>
       isIndexItem(item) ? isIndexCurrent(item, result, run) : shards.isIntact!(item, result, run),

@@ -98,8 +98,9 @@ export const frameShardsKind = withIndex<Types>({
   },
   inputsOf: ({ data }) => videosOf(data).flatMap(inputsOfVideo),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
-  async onPlanned(items, run) {
-    if (!items.at(-1)!.data.isOpenEnded) await new ShardStore(run, items[0].data.output).discardFrom(items.length);
+  async onPlanned(items, run, claimant) {
+    if (!items.at(-1)!.data.isOpenEnded)
+      await new ShardStore(run, items[0].data.output).discardFrom(items.length, claimant);
   },
   isIntact(item, result, run) {
     const version = item.data.isOpenEnded ? undefined : shardVersion(run.job, item.version);

@@ -6,7 +6,8 @@ import { RefusedError } from '../io/errors.js';
 import { readJson, statIfExists, writeDurably } from '../io/files.js';
 import { locate } from '../io/locations/index.js';
 import { paths, rankName, shortHash } from '../job/folder.js';
-import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run } from '../job/types.js';
+import type { Claimant } from '../job/results.js';
+import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run, Workspace } from '../job/types.js';
 import { type Audit, auditOutputs } from './audit.js';
 import { type DeviceOptions, findSlots } from './devices.js';
 import { rememberUndone, sortByHistory } from './earlier-failures.js';
@@ -71,7 +72,7 @@ export function refuseUnshared(program: Program, workers: number): void {
 }
 
 /** Sets damaged outputs aside, unless a mistyped --array or a broken --check is the likelier cause. */
-async function findPending(group: WorkerGroup, share: Share): Promise<Entries> {
+async function findPending(group: WorkerGroup, share: Share, claimant: Claimant): Promise<Entries> {
   const { outputs, control } = group;
   const entries = entriesBelow(outputs.manifest.ids.length, share.index, share.count);
   const damaged = new Map<number, string>();
@@ -85,6 +86,7 @@ async function findPending(group: WorkerGroup, share: Share): Promise<Entries> {
       `all ${damaged.size} existing outputs fail (${cause}); correct --array or --check, or remove them to have them redone`,
     );
   }
+  claimant.assertClaim();
   setAside(damaged, outputs, group.settings, control);
   return pending;
 }
@@ -128,7 +130,7 @@ function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutT
 }
 
 /** Gives why some entries are left undone. */
-async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): Promise<string | undefined> {
+async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes>): Promise<string | undefined> {
   const { job, tuning, cache } = run;
   const outputs = (cache.outputs ??= await openOutputs(share.outputs, run.signal));
   const slots = await findSlots(tuning, run.onNotice);
@@ -145,8 +147,8 @@ async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): P
   const group = new WorkerGroup(outputs, settings, run);
   for (const folder of [outputs.folder, dirname(progressFile(job, share.index))])
     mkdirSync(folder, { recursive: true });
-  await recoverFromKill(outputs.folder, () => Promise.resolve(outputs), settings, run);
-  const pending = await findPending(group, share);
+  await recoverFromKill(outputs.folder, () => Promise.resolve(outputs), settings, run, workspace);
+  const pending = await findPending(group, share, workspace);
   group.expect(pending);
 
   const failures: Failure[] = [];
@@ -183,7 +185,7 @@ async function runShare(share: Share, scratch: string, run: Run<FanoutTypes>): P
   });
   const supervision = {
     pending,
-    scratch,
+    scratch: workspace.scratch,
     retries: tuning.retries ?? 2,
     chunkSize: tuning.chunkSize,
     keepManifest: tuning.keepManifest ?? false,
@@ -243,12 +245,13 @@ export const fanoutKind: JobKind<FanoutTypes> = {
       '--workers would hide the GPUs from this job; run its fanout command again to change its workers',
     );
   },
-  onPlanned: ([{ data }], run) =>
+  onPlanned: ([{ data }], run, claimant) =>
     recoverFromKill(
       data.outputs.folder,
       async () => (run.cache.outputs ??= await openOutputs(data.outputs, run.signal)),
       { jobFolder: run.job.folder, node: '' },
       run,
+      claimant,
     ),
   isIntact: async ({ data: share }, { at }, run) =>
     !(await scanSince(at, share, run)).some((entry) => entry % share.count === share.index),
@@ -267,8 +270,8 @@ export const fanoutKind: JobKind<FanoutTypes> = {
   },
   start: (run) => ({
     concurrency: 1,
-    async run({ data: share }, { scratch }) {
-      const problem = await runShare(share, scratch, run);
+    async run({ data: share }, workspace) {
+      const problem = await runShare(share, workspace, run);
       await auditIfLast(share, run);
       if (problem !== undefined) throw new Error(problem);
       return { result: { at: Date.now() } };

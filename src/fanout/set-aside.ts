@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import type { Control } from '../io/control.js';
 import { errorCode, ifExists } from '../io/errors.js';
 import { listFolder, parseJson } from '../io/files.js';
+import type { Claimant } from '../job/results.js';
 import { checkEntries } from './checker.js';
 import { entriesBelow } from './entries.js';
 import { readNotes, realFolder, UNFINISHED } from './in-flight.js';
@@ -62,6 +63,7 @@ export async function recoverFromKill(
   open: () => Promise<Outputs>,
   place: { jobFolder: string; node: string },
   control: Control,
+  claimant: Claimant,
 ): Promise<void> {
   const { notes, written } = readNotes(place.jobFolder, output, place.node);
   if (written.length > 0) {
@@ -78,12 +80,15 @@ export async function recoverFromKill(
         const { folder, name } = written[index];
         const entry = folder === real ? outputs.entryNamed(name) : undefined;
         if (entry !== undefined) return void causes.set(entry, UNFINISHED);
+        claimant.assertClaim();
         // It belongs to another manifest, whose next run would take it for done.
         control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
         moveAside(pathOf(index), join(place.jobFolder, 'set-aside', name));
       },
     );
+    claimant.assertClaim();
     setAside(causes, outputs, place, control);
   }
+  claimant.assertClaim();
   for (const note of notes) fs.rmSync(note, { force: true });
 }

@@ -4,7 +4,7 @@ import { basename, dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, listSome, RefusedError } from '../io/errors.js';
 import { canWrite, flushToDisk, listFolder, removeTree, rename, writeDurably } from '../io/files.js';
-import { describeOwner, liveClaims, revokeLapsed, takeClaim } from './claim.js';
+import { describeOwner, type HeldClaim, liveClaims, revokeLapsed, takeClaim } from './claim.js';
 import { paths } from './folder.js';
 import { type Histories, type JournalRecord, readAllJournals, writeJournal } from './journal.js';
 import { type Draft, draftPlan, drawSeed, fingerprintOf, openJob, writePlan } from './plan.js';
@@ -118,10 +118,11 @@ function writeExecutorFile({ folder, plan }: Job): void {
 }
 
 /** Builds the generation under a hidden name, and renames it into place once the old markers are gone. */
-async function storeGeneration(job: Job, draft: Draft, histories: Histories): Promise<void> {
+async function storeGeneration(job: Job, draft: Draft, histories: Histories, claim: HeldClaim): Promise<void> {
   const { folder } = job;
   const building = join(paths.plans(folder), '.building');
   await removeTree(building);
+  claim.assertHeld();
   writePlan(building, folder, draft);
   const take = (id: string): JournalRecord[] => {
     const { owner, cause } = histories.get(id) ?? {};
@@ -137,7 +138,11 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories): Pr
   }
   // Items that left the plan keep their records, so their results are still known as ours if they come back.
   writeJournal(paths.unplanned(building), [...histories.keys()].flatMap(take));
-  for (const name of ['completions', 'stats', 'logs', 'starts']) await removeTree(join(folder, name));
+  for (const name of ['completions', 'stats', 'logs', 'starts']) {
+    claim.assertHeld();
+    await removeTree(join(folder, name));
+  }
+  claim.assertHeld();
   for (const name of ['completions', 'stats', 'logs']) mkdirSync(join(folder, name), { recursive: true });
   writeExecutorFile(job);
   const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
@@ -186,13 +191,14 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
       await revokeLapsed(folder);
       await refuseIfRunning(folder);
       const { job, draft, histories } = drafted ?? (await draftGeneration(request, fingerprint, current, keepsRecords));
+      const overwritten = request.existing === 'overwrite' ? await listResults(job, request) : [];
       claim.assertHeld();
-      if (request.existing === 'overwrite') for (const slot of await listResults(job, request)) slot.takeOver();
-      await storeGeneration(job, draft, histories).catch((error: unknown) => {
+      for (const slot of overwritten) slot.takeOver();
+      await storeGeneration(job, draft, histories, claim).catch((error: unknown) => {
         throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
       });
       await clearScratch({ ...run, job }, kind, claim);
-      await kind.onPlanned?.(spec.phases.flat(), { ...run, job });
+      await kind.onPlanned?.(spec.phases.flat(), { ...run, job }, { assertClaim: () => claim.assertHeld() });
       request.onPlanned?.();
       return job;
     } finally {

@@ -1,6 +1,6 @@
 import type { Control } from '../io/control.js';
 import type { TempFolder } from '../io/temp-folder.js';
-import type { Publisher, ResultSlot } from './results.js';
+import type { Claimant, Publisher, ResultSlot } from './results.js';
 
 /** One unit of work. It is done whole or not at all. */
 export interface Item<Data = unknown> {
@@ -137,7 +137,7 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   /** The same for a task that is not running, from its results as they are now. */
   recount?(item: Item<T['data']>, run: Run<T>): Promise<InnerProgress>;
   /** Called when a new generation of the plan is in place, before any task can start on it. */
-  onPlanned?(items: readonly Item<T['data']>[], run: Run<T>): Promise<void> | void;
+  onPlanned?(items: readonly Item<T['data']>[], run: Run<T>, claimant: Claimant): Promise<void> | void;
   /** The tuning for `retry`, from that of the last run and a new `--workers`. It may refuse. */
   retune?(earlier: Run<T>['tuning'], workers: number | undefined): Run<T>['tuning'];
   start(run: Run<T>): Promise<Runner<T>> | Runner<T>;

@@ -4,6 +4,8 @@ import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { writeNote } from '../../dist/src/fanout/in-flight.js';
+import { recoverFromKill } from '../../dist/src/fanout/set-aside.js';
 import { makeClip } from '../helpers/clips.js';
 import { newFolder, start, waitFor } from '../helpers/run.js';
 import { writeShards } from '../helpers/tars.js';
@@ -48,3 +50,45 @@ for (const line of [
     assert.match(stderr, /another run has taken over/);
   });
 }
+
+for (const line of [
+  'frames in -o out/t-%d.tar --videos-per-shard 1',
+  'clips --manifest clips.csv -o out/t-%d.tar --videos-per-shard 1',
+]) {
+  test(`"${line}" removes no shard once it has lost its claim on the plan`, async () => {
+    const cwd = newFolder();
+    fs.mkdirSync(join(cwd, 'in'));
+    const names = ['in/a.mp4', 'in/b.mp4'];
+    for (const name of names) makeClip(join(cwd, name), '-c:v libx264', { frames: 8 });
+    const list = (some) => fs.writeFileSync(join(cwd, 'clips.csv'), ['video', ...some, ''].join('\n'));
+    const args = line.split(' ');
+    list(names);
+    const first = await start(args, { cwd }).result;
+    assert.equal(first.status, 0, first.stderr);
+
+    list(names.slice(0, 1));
+    fs.rmSync(join(cwd, names[1]));
+    const env = { NODE_OPTIONS: `--import ${new URL('../helpers/lose-plan-claim.js', import.meta.url)}` };
+    const { status, stderr } = await start(args, { cwd, env }).result;
+    assert.ok(fs.existsSync(join(cwd, 'out/t-1.tar')));
+    assert.notEqual(status, 0);
+    assert.match(stderr, /another run has taken over/);
+  });
+}
+
+test('fanout sets nothing aside once it has lost its claim', async () => {
+  const [output, jobFolder] = [newFolder(), newFolder()];
+  const file = join(output, 'a.txt');
+  writeNote(jobFolder, '00000-0', output, ['a.txt'], 0);
+  fs.writeFileSync(file, 'may be cut');
+  const outputs = async () => ({ settings: {}, entryNamed: () => undefined });
+  const recover = (assertClaim) => recoverFromKill(output, outputs, { jobFolder, node: '' }, {}, { assertClaim });
+
+  await assert.rejects(
+    recover(() => assert.fail('taken over')),
+    /taken over/,
+  );
+  assert.ok(fs.existsSync(file));
+  await recover(() => {});
+  assert.ok(!fs.existsSync(file));
+});

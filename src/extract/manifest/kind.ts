@@ -85,10 +85,12 @@ export const manifestClipsKind = withIndex<Types>({
   },
   inputsOf: ({ data }) => [data.manifest.name],
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
-  async onPlanned(items, run) {
+  async onPlanned(items, run, claimant) {
     const [{ output, file }, folder] = [items[0].data, paths.listings(run.job.folder)];
-    for (const name of listFolder(folder)) if (name !== file && !name.startsWith('.')) rmSync(join(folder, name));
-    await new ShardStore(run, output).discardFrom(items.length);
+    const older = listFolder(folder).filter((name) => name !== file && !name.startsWith('.'));
+    claimant.assertClaim();
+    for (const name of older) rmSync(join(folder, name));
+    await new ShardStore(run, output).discardFrom(items.length, claimant);
   },
   async isIntact(item, result, run) {
     const store = new ShardStore(run, item.data.output);

@@ -195,15 +195,15 @@ export class ShardStore {
   }
 
   /** A shard from an earlier, longer run would double samples in the data set. Ours is removed; another is named. */
-  async discard(shard: number, claimant?: Claimant): Promise<void> {
+  async discard(shard: number, claimant: Claimant): Promise<void> {
     const record = this.records.read(shard);
     const place = shardPlace(this.output, shard);
     if (!record) return;
     if (this.canLook && !record.isForeign) {
-      claimant?.assertClaim();
+      claimant.assertClaim();
       this.run.onNotice?.(`removing ${place.label}, which an earlier run of this job wrote and this one does not`);
       await placeAt(place.name).remove();
-      claimant?.assertClaim();
+      claimant.assertClaim();
       this.records.remove(shard);
     } else if ((await place.exists()) ?? true) {
       const shown = this.canLook ? place.label : `what "${place.label}" stored`;
@@ -211,7 +211,7 @@ export class ShardStore {
     }
   }
 
-  async discardFrom(count: number, claimant?: Claimant): Promise<void> {
+  async discardFrom(count: number, claimant: Claimant): Promise<void> {
     for (const shard of this.records.ids()) if (shard >= count) await this.discard(shard, claimant);
   }
 
