@@ -43,7 +43,20 @@ export function startPool<Task, Result>(
     execArgv: process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag)), // others, such as --eval, stop a thread
     resourceLimits: { maxYoungGenerationSizeMb: 8 },
   });
-  piscina.on('error', () => undefined); // a thread that dies while idle is replaced; one with a task rejects it
+  // A thread that dies with a task rejects it. One that cannot start is not replaced, so if it was the last, piscina
+  // would keep the queued tasks waiting for ever. They fail with its error, and a later task tries a new thread.
+  let idleError: unknown;
+  let strandedBy: unknown;
+  const failStranded = (): void => {
+    if (piscina.threads.length === 0 && piscina.queueSize > 0) {
+      strandedBy = idleError ?? 'it exited while it started';
+      void piscina.destroy();
+    }
+    idleError = undefined;
+  };
+  piscina.on('error', (error: unknown) => (idleError = error));
+  piscina.on('workerCreate', () => (strandedBy = undefined));
+  piscina.on('workerDestroy', () => queueMicrotask(failStranded));
   const loaded = new Set<unknown>();
   piscina.on('message', (threadId: unknown) => loaded.add(threadId));
   let closing: Promise<void> | undefined;
@@ -67,7 +80,7 @@ export function startPool<Task, Result>(
     async run(task, transferList): Promise<Result> {
       if (closing) throw new Error('the pool is closed');
       const reply = await piscina.run(task, { transferList }).catch((error: unknown) => {
-        throw new Error(`a thread ended unexpectedly (${describeError(error)})`);
+        throw new Error(`a thread ended unexpectedly (${describeError(strandedBy ?? error)})`);
       });
       if ('fault' in reply) throw new FaultError(reply.fault);
       return reply.result;

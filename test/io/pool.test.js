@@ -39,3 +39,24 @@ test('a pool lets the thread that replaces a dead one finish loading', async (t)
   await pool.close();
   assert.equal(loads(), 2);
 });
+
+for (const [lastLine, cause] of [
+  ['throw new Error("no room")', /a thread ended unexpectedly \(no room\)/],
+  ['process.exit()', /a thread ended unexpectedly \(.*exited/],
+])
+  test(`every task fails with the cause when no thread can start: ${lastLine}`, async () => {
+    const { pool } = startSlowPool(lastLine);
+    for (let i = 0; i < 3; i++) await assert.rejects(pool.run('task'), cause);
+    await pool.close();
+  });
+
+test('a pool whose threads could not start works again once they can', async () => {
+  const { pool, hasRun } = startSlowPool(
+    `import { readFileSync } from 'node:fs';
+    if (readFileSync(new URL('loaded', import.meta.url)).length <= 4) throw new Error('no room');`,
+  );
+  let failures = 0;
+  while (!hasRun() && failures < 10) await pool.run('task').catch(() => failures++);
+  await pool.close();
+  assert.ok(hasRun() && failures > 0);
+});
