@@ -4,7 +4,7 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ifExists } from '../dist/src/io/errors.js';
-import { measureUsage, treeBytes } from '../dist/src/io/usage.js';
+import { measureUsage, treeBytes } from '../dist/src/io/process/usage.js';
 import { formatTable } from '../dist/src/view/format.js';
 import { provideFfmpeg } from '../scripts/ffmpeg.js';
 import { root } from '../scripts/system.js';

@@ -1,9 +1,9 @@
 // node large-plan.js plan|record FOLDER ITEMS: plans a frames job of made-up videos, or records half of it as done.
 import { writeFileSync } from 'node:fs';
-import { frameFoldersKind } from '../dist/src/extract/folders.js';
-import { paths } from '../dist/src/job/folder.js';
-import { openJob, readItems } from '../dist/src/job/plan.js';
-import { prepareJob } from '../dist/src/job/prepare.js';
+import { frameFoldersKind } from '../dist/src/extract/outputs/folders.js';
+import { paths } from '../dist/src/job/store/folder.js';
+import { openJob, readItems } from '../dist/src/job/store/plan.js';
+import { prepareJob } from '../dist/src/job/run/prepare.js';
 
 const [step, folder, count] = process.argv.slice(2);
 if (step === 'plan') {

@@ -5,7 +5,7 @@
 
 #include "decode.h"
 #include "encode.h"
-#include "scan.h"
+#include "jpeg_coder.h"
 
 // Raise this when the exports change. build.js and addon.ts put it in the file's name, so a stale build is not loaded.
 #define INTERFACE_VERSION 3

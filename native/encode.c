@@ -7,7 +7,7 @@
 
 #include <jpeglib.h>
 
-#include "scan.h"
+#include "jpeg_coder.h"
 
 _Static_assert(ENCODE_MESSAGE_BYTES >= JMSG_LENGTH_MAX, "libjpeg's messages must fit");
 

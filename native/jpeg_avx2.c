@@ -1,6 +1,6 @@
 // The coder for AVX2. Like the one for AVX-512, it lists the symbols of many blocks and then codes the list, so that no
 // loop depends on how many a block has.
-#include "scan.h"
+#include "jpeg_coder.h"
 
 #ifdef HAS_CODERS
 #include <immintrin.h>
@@ -10,7 +10,7 @@
 #define EACH_LANE _mm256_broadcastsi128_si256
 #define FIND_FF(vector) _tzcnt_u32((uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(vector, _mm256_set1_epi8(-1))))
 typedef __m256i Vector;
-#include "scan_vectors.h"
+#include "jpeg_coder_vectors.h"
 
 // An entry that writes nothing.
 enum { NO_SYMBOL = SYMBOL_COUNT };

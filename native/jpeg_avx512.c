@@ -1,5 +1,5 @@
 // The coder for AVX-512 with VBMI2.
-#include "scan.h"
+#include "jpeg_coder.h"
 
 #ifdef HAS_CODERS
 #include <immintrin.h>
@@ -9,7 +9,7 @@
 #define EACH_LANE _mm512_broadcast_i32x4
 #define FIND_FF(vector) _tzcnt_u64(_mm512_cmpeq_epi8_mask(vector, _mm512_set1_epi8(-1)))
 typedef __m512i Vector;
-#include "scan_vectors.h"
+#include "jpeg_coder_vectors.h"
 
 // A block's coefficients, in zigzag order.
 typedef struct {

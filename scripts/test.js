@@ -1,8 +1,9 @@
-// `npm test`: sets up, then runs every test, or the files that are named.
+// Sets up, then runs the files that are named, or else every `*.test.js`, or with --full every `*.full.js`.
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { parseArgs } from 'node:util';
 import './setup.js';
 import { provideFfmpeg } from './ffmpeg.js';
 import { provideMinio, providePythonPeers } from './peers.js';
@@ -12,8 +13,10 @@ if (!providePythonPeers()) say('going on without the Python readers');
 if (!provideMinio()) say('going on without MinIO');
 provideFfmpeg();
 
-const all = readdirSync(join(root, 'test'), { recursive: true }).filter((name) => name.endsWith('.test.js'));
-const files = process.argv.length > 2 ? process.argv.slice(2) : all.map((name) => join('test', name));
+const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
+const ending = values.full ? '.full.js' : '.test.js';
+const all = readdirSync(join(root, 'test'), { recursive: true }).filter((name) => name.endsWith(ending));
+const files = positionals.length > 0 ? positionals : all.map((name) => join('test', name));
 
 // The line about skips waits in a file, so that it comes after the runner's own closing lines.
 const folder = mkdtempSync(join(tmpdir(), 'shardmill-skips-'));

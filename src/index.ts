@@ -24,6 +24,6 @@ export { lerobotSelect, type LerobotSelectOptions, type LerobotSelectReport } fr
 export { lerobotToVideo, type LerobotToVideoOptions, type LerobotToVideoReport } from './commands/lerobot-to-video.js';
 export { preview, type PreviewOptions, type PreviewReport } from './commands/preview/index.js';
 export { readSamples, type ReadSamplesOptions, writeSamples, type WriteSamplesOptions } from './commands/samples.js';
-export type { Sample } from './tar/sample.js';
+export type { Sample } from './tar/batch/sample.js';
 export type { WriteReport } from './tar/output/written.js';
 export { drawPreview } from './view/draw.js';

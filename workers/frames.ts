@@ -1,4 +1,4 @@
-import { startFramesService } from '../src/extract/service.js';
-import { serve } from '../src/io/serve.js';
+import { startFramesService } from '../src/extract/workers/service.js';
+import { serve } from '../src/io/pool/serve.js';
 
 export default serve(startFramesService);

@@ -1,4 +1,4 @@
-import { serve } from '../src/io/serve.js';
-import { startLerobotService } from '../src/lerobot/service.js';
+import { serve } from '../src/io/pool/serve.js';
+import { startLerobotService } from '../src/lerobot/job/service.js';
 
 export default serve(startLerobotService);

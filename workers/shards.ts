@@ -1,4 +1,4 @@
-import { serve } from '../src/io/serve.js';
+import { serve } from '../src/io/pool/serve.js';
 import { startShardService } from '../src/tar/threads/service.js';
 
 export default serve(startShardService);

@@ -1,4 +1,4 @@
-import { serve } from '../src/io/serve.js';
+import { serve } from '../src/io/pool/serve.js';
 import { startToolsService } from '../src/video/tools-service.js';
 
 export default serve(startToolsService);

@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import type { CatReport } from '../commands/cat.js';
-import { refuseValue } from '../io/checks.js';
+import { refuseValue } from '../options/checks.js';
 import { formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
 import {

@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import type { ClipsReport } from '../extract/report.js';
-import { refuseValue } from '../io/checks.js';
+import { refuseValue } from '../options/checks.js';
 import { formatCount } from '../io/counts.js';
 import { clusterFlags } from './cluster-flags.js';
 import { jobFlags, numberFlag, positionals, repeatedFlag, switchFlag, textFlag } from './flags.js';

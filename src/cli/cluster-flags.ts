@@ -1,5 +1,5 @@
 // The one set of cluster flags.
-import { refuseValue } from '../io/checks.js';
+import { refuseValue } from '../options/checks.js';
 import { numberFlag, repeatedFlag, switchFlag, textFlag } from './flags.js';
 
 const SWITCH_WORDS: Record<string, boolean | undefined> = { '': true, 1: true, true: true, 0: false, false: false };

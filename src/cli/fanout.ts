@@ -1,6 +1,6 @@
 import type { Argv } from 'yargs';
 import type { FanoutReport } from '../commands/fanout.js';
-import { refuseValue } from '../io/checks.js';
+import { refuseValue } from '../options/checks.js';
 import { describeAudit, manifestFlags } from './audit.js';
 import { clusterFlags } from './cluster-flags.js';
 import { listFlag, numberFlag, positionals, recordFlags, repeatedFlag, switchFlag } from './flags.js';

@@ -1,10 +1,10 @@
 // Flags that several commands have, and the readers of their values.
 import { dirname, resolve } from 'node:path';
 import type { Options } from 'yargs';
-import { parseClock, refuseValue } from '../io/checks.js';
+import { parseClock, refuseValue } from '../options/checks.js';
 
 import { RefusedError } from '../io/errors.js';
-import { canWrite } from '../io/files.js';
+import { canWrite } from '../io/fs/files.js';
 
 /** Of a flag that is given twice, the last counts. */
 function last(value: string | string[]): string {

@@ -1,4 +1,4 @@
-import { quoteForShell } from '../io/command.js';
+import { quoteForShell } from '../io/process/command.js';
 import { countOf, formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';

@@ -1,10 +1,10 @@
 // status, retry and cancel, and the command that our batch scripts run.
 import type { Argv } from 'yargs';
-import { quoteForShell } from '../io/command.js';
+import { quoteForShell } from '../io/process/command.js';
 import { countOf, formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
-import type { JobLocator } from '../job/locate.js';
-import type { RetryReport } from '../job/rerun.js';
+import type { JobLocator } from '../job/store/locate.js';
+import type { RetryReport } from '../job/run/rerun.js';
 import type { JobStatus } from '../job/status/types.js';
 import { formatDuration, formatRate } from '../view/format.js';
 import { resourceFlags } from './cluster-flags.js';

@@ -1,7 +1,7 @@
 import type { Argv, InferredOptionTypes } from 'yargs';
 import { countOf } from '../io/counts.js';
 import type { DatasetTotals } from '../lerobot/job/merging.js';
-import { refuseValue } from '../io/checks.js';
+import { refuseValue } from '../options/checks.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import type { JobReport } from '../job/types.js';
 import { formatDuration } from '../view/format.js';

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import type { Argv } from 'yargs';
 import type { ListedSample, LsReport } from '../commands/ls.js';
-import { atMostOne } from '../io/checks.js';
-import { untilAborted, writeTo } from '../io/chunks.js';
+import { atMostOne } from '../options/checks.js';
+import { untilAborted, writeTo } from '../io/bytes/chunks.js';
 import { formatCount } from '../io/counts.js';
 import { formatBytes, formatTable } from '../view/format.js';
 import { listFlag, positionals, switchFlag } from './flags.js';

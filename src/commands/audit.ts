@@ -1,10 +1,10 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { type Audit, auditOutputs } from '../fanout/audit.js';
+import { type Audit, auditOutputs } from '../fanout/check/audit.js';
 import { FANOUT, openOutputs, type OutputsSpec } from '../fanout/spec.js';
 import type { Control } from '../io/control.js';
 import { ifExists, RefusedError } from '../io/errors.js';
-import { chooseJobFolder } from '../job/folder.js';
+import { chooseJobFolder } from '../job/store/folder.js';
 import type { JobOptions } from '../job/types.js';
 
 export interface AuditOptions extends Control, Pick<JobOptions, 'logsDir' | 'jobName'> {

@@ -1,8 +1,8 @@
 import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { findVideos } from '../extract/inputs.js';
-import { startFramesPool } from '../extract/pool.js';
+import { findVideos } from '../extract/sources/inputs.js';
+import { startFramesPool } from '../extract/workers/pool.js';
 import { FramesTally } from '../extract/report.js';
 import {
   checkImage,
@@ -12,13 +12,13 @@ import {
   type ImageOptions,
   type SamplingOptions,
 } from '../extract/settings.js';
-import type { Video } from '../extract/video.js';
+import type { Video } from '../extract/sources/video.js';
 import { forEachLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { describeError, RefusedError } from '../io/errors.js';
-import { removeTree } from '../io/files.js';
+import { removeTree } from '../io/fs/files.js';
 import { requestOf } from '../io/inputs.js';
-import { measureUsage } from '../io/usage.js';
+import { measureUsage } from '../io/process/usage.js';
 import { withStreams } from '../io/locations/stream.js';
 import type { Failure } from '../job/types.js';
 import { chooseDecoder } from '../video/choose.js';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../io/control.js';
-import { describeOwner, liveClaims } from '../job/claim.js';
-import type { JobLocator } from '../job/locate.js';
+import { describeOwner, liveClaims } from '../job/store/claim.js';
+import type { JobLocator } from '../job/store/locate.js';
 import { scancel } from '../job/slurm/client.js';
 import { isActive, viewQueue, viewSettledQueue } from '../job/slurm/submissions.js';
 import { openOwnJob } from './find-job.js';

@@ -1,8 +1,8 @@
 import { countOf } from '../io/counts.js';
 import { isPlaceName, locate } from '../io/locations/index.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
-import { chooseExecutor, refuseCluster } from '../job/executor.js';
-import { chooseJobFolder } from '../job/folder.js';
+import { chooseExecutor, refuseCluster } from '../job/run/executor.js';
+import { chooseJobFolder } from '../job/store/folder.js';
 import { catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
 import { type CatOptions, checkCatTuning, checkHoldOut, checkStages } from '../tar/cat/options.js';
 import { catToOne, catToShards, type Findings } from '../tar/cat/run.js';

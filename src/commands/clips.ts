@@ -3,7 +3,7 @@ import { checkManifestOptions, type ManifestOptions } from '../extract/manifest/
 import { planManifestWork } from '../extract/manifest/work.js';
 import type { ClipsReport } from '../extract/report.js';
 import { checkClips, checkImage, type ClipOptions, type ExtractOptions } from '../extract/settings.js';
-import { atMostOne } from '../io/checks.js';
+import { atMostOne } from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 

@@ -1,10 +1,10 @@
 // Tells what a folder holds, without listing all of it.
 import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { openJob } from '../job/plan.js';
-import { isDataset } from '../lerobot/info.js';
-import { isShardName } from '../tar/names.js';
-import { readTreeFolder } from '../video/frame-tree.js';
+import { openJob } from '../job/store/plan.js';
+import { isDataset } from '../lerobot/format/info.js';
+import { isShardName } from '../tar/format/names.js';
+import { readTreeFolder } from '../extract/outputs/frame-tree.js';
 
 export type DataKind = 'shards' | 'frames' | 'lerobot';
 

@@ -1,7 +1,7 @@
 import { usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { describeError } from '../io/errors.js';
-import { ADDON_FIX, buildAddon, loadAddon } from '../video/addon.js';
+import { ADDON_FIX, buildAddon, loadAddon } from '../image/addon.js';
 import { chooseDecoder } from '../video/choose.js';
 import { checkDecoder, type DecoderOptions } from '../video/decoder-options.js';
 import { canToneMap, findFfmpeg, listDecoders } from '../video/ffmpeg.js';

@@ -1,8 +1,8 @@
 // Starts the first workers of `frames` before the rest of the command has loaded. It must import little.
 import { availableParallelism } from 'node:os';
 import type { FramesOptions } from '../extract/settings.js';
-import { FRAMES_WORKER } from '../extract/worker-entry.js';
-import { withSpareHelpers } from '../io/helper-pool.js';
+import { FRAMES_WORKER } from '../extract/workers/entry.js';
+import { withSpareHelpers } from '../io/pool/helpers.js';
 import { prefersLibav } from '../video/decoder-options.js';
 
 /** If the guess is wrong, they are ended unused. */

@@ -1,7 +1,7 @@
 import { isAbsolute, resolve } from 'node:path';
-import { oneOf, refuseValue } from '../io/checks.js';
+import { oneOf, refuseValue } from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
-import { canWrite } from '../io/files.js';
+import { canWrite } from '../io/fs/files.js';
 import { requestOf } from '../io/inputs.js';
 import { below, isBucketName, locate } from '../io/locations/index.js';
 import { withStreams } from '../io/locations/stream.js';
@@ -9,11 +9,11 @@ import { commonFolder } from '../io/names.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
 import type { JobReport } from '../job/types.js';
 import { findShards } from '../tar/inputs.js';
-import { indexKind, refuseUnnamed } from '../tar/inspection-kinds.js';
-import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
+import { indexKind, refuseUnnamed } from '../tar/inspect/kinds.js';
+import { type EachShardOptions, inspectShards } from '../tar/inspect/inspection.js';
 import { checkBucketOutput } from '../tar/output/names.js';
-import type { Shard } from '../tar/reader.js';
-import { SIDECARS } from '../tar/sidecars.js';
+import type { Shard } from '../tar/batch/reader.js';
+import { SIDECARS } from '../tar/inspect/index-files.js';
 
 export interface IndexOptions extends EachShardOptions {
   /** The folder for the index files. Default: the one that holds the shards. */

@@ -3,19 +3,19 @@ import { RefusedError } from '../io/errors.js';
 import type { Job, JobKind } from '../job/types.js';
 
 const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
-  frames: async () => (await import('../extract/folders.js')).frameFoldersKind,
-  'frame-shards': async () => (await import('../extract/shards.js')).frameShardsKind,
-  clips: async () => (await import('../extract/shards.js')).clipShardsKind,
+  frames: async () => (await import('../extract/outputs/folders.js')).frameFoldersKind,
+  'frame-shards': async () => (await import('../extract/outputs/shards.js')).frameShardsKind,
+  clips: async () => (await import('../extract/outputs/shards.js')).clipShardsKind,
   'manifest-clips': async () => (await import('../extract/manifest/kind.js')).manifestClipsKind,
   cat: async ({ plan }) =>
     plan.phases.length > 1
       ? (await import('../tar/cat/phased-kind.js')).catPhasedKind
       : (await import('../tar/cat/stream-kind.js')).catStreamKind,
   fanout: async () => (await import('../fanout/kind.js')).fanoutKind,
-  samples: async () => (await import('../tar/samples.js')).samplesKind,
+  samples: async () => (await import('../tar/batch/samples.js')).samplesKind,
   pack: async () => (await import('../tar/folder.js')).packKind,
-  index: async () => (await import('../tar/inspection-kinds.js')).indexKind,
-  verify: async () => (await import('../tar/inspection-kinds.js')).verifyKind,
+  index: async () => (await import('../tar/inspect/kinds.js')).indexKind,
+  verify: async () => (await import('../tar/inspect/kinds.js')).verifyKind,
   'lerobot-merge': async () => (await import('../lerobot/job/merge-kind.js')).mergeKind,
   'lerobot-to-video': async () => (await import('../lerobot/job/convert-kind.js')).convertKind,
 };

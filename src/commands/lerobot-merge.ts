@@ -1,8 +1,8 @@
-import { checkWorkers } from '../io/checks.js';
-import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
-import { chooseJobFolder } from '../job/folder.js';
-import { secondsSince } from '../job/report.js';
-import { runJob } from '../job/run.js';
+import { checkWorkers } from '../options/checks.js';
+import { chooseExecutor, type ClusterOptions } from '../job/run/executor.js';
+import { chooseJobFolder } from '../job/store/folder.js';
+import { secondsSince } from '../job/run/report.js';
+import { runJob } from '../job/run/run.js';
 import type { Failure, JobOptions, JobReport, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
 import {
@@ -15,7 +15,7 @@ import {
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { findDatasets, type ShardOptions } from '../lerobot/job/shards.js';
 import { Threads } from '../lerobot/job/threads.js';
-import { checkReconciling, type ReconcileOptions } from '../lerobot/reconcile.js';
+import { checkReconciling, type ReconcileOptions } from '../lerobot/merge/reconcile.js';
 
 export interface LerobotMergeOptions
   extends ShardOptions, PackingOptions, ReconcileOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {

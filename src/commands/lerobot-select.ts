@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
-import { checkWorkers } from '../io/checks.js';
-import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
-import { chooseJobFolder } from '../job/folder.js';
-import { secondsSince } from '../job/report.js';
-import { runJob } from '../job/run.js';
+import { checkWorkers } from '../options/checks.js';
+import { chooseExecutor, type ClusterOptions } from '../job/run/executor.js';
+import { chooseJobFolder } from '../job/store/folder.js';
+import { secondsSince } from '../job/run/report.js';
+import { runJob } from '../job/run/run.js';
 import type { JobOptions, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
 import { checkPacking, type PackingOptions, planLoadable, totalsOf } from '../lerobot/job/merging.js';
@@ -16,8 +16,8 @@ import {
   sumSplits,
 } from '../lerobot/job/select.js';
 import { Threads } from '../lerobot/job/threads.js';
-import { checkReconciling, type ReconcileOptions } from '../lerobot/reconcile.js';
-import { formatRanges, listLeftovers, selectEpisodes } from '../lerobot/selection.js';
+import { checkReconciling, type ReconcileOptions } from '../lerobot/merge/reconcile.js';
+import { formatRanges, listLeftovers, selectEpisodes } from '../lerobot/merge/selection.js';
 
 export interface LerobotSelectOptions
   extends ChoiceOptions, PackingOptions, ReconcileOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {

@@ -2,12 +2,12 @@ import { tmpdir } from 'node:os';
 import { mapLimited, usableCores } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { requestOf } from '../io/inputs.js';
-import { TempFolder } from '../io/temp-folder.js';
+import { TempFolder } from '../io/fs/temp-folder.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
-import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from '../tar/batch.js';
-import { fromBytesText } from '../tar/header.js';
+import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from '../tar/batch/batch.js';
+import { fromBytesText } from '../tar/format/header.js';
 import { findShards, type ShardInputOptions } from '../tar/inputs.js';
-import { type ShardSummary, summarize } from '../tar/inspect.js';
+import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
 
 export interface ListedSample {
   key: string;

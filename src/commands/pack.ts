@@ -4,7 +4,7 @@ import { ifExists, RefusedError } from '../io/errors.js';
 import { isInside } from '../io/names.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { countFolder, packer, packKind } from '../tar/folder.js';
-import { type Ignored, noneIgnored } from '../tar/grouper.js';
+import { type Ignored, noneIgnored } from '../tar/batch/grouper.js';
 import { checkDelivery, type OutputOptions } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';

@@ -1,10 +1,10 @@
-import { locateProgram } from '../io/child.js';
+import { locateProgram } from '../io/process/child.js';
 import { RefusedError } from '../io/errors.js';
 import { withStreams } from '../io/locations/stream.js';
-import { chooseExecutor, type ClusterOptions } from '../job/executor.js';
-import { readLaunch } from '../job/launch.js';
-import type { JobLocator } from '../job/locate.js';
-import { type RetryReport, runAgain } from '../job/rerun.js';
+import { chooseExecutor, type ClusterOptions } from '../job/run/executor.js';
+import { readLaunch } from '../job/store/launch.js';
+import type { JobLocator } from '../job/store/locate.js';
+import { type RetryReport, runAgain } from '../job/run/rerun.js';
 import type { JobOptions } from '../job/types.js';
 import { openOwnJob } from './find-job.js';
 import { loadKind } from './kinds.js';

@@ -2,17 +2,17 @@
 import { tmpdir } from 'node:os';
 import type { Control } from '../io/control.js';
 import { eachWithStreams, type WithInputStreams, type WithStreams, withStreams } from '../io/locations/stream.js';
-import { TempFolder } from '../io/temp-folder.js';
-import { drawSeed } from '../job/plan.js';
-import type { Batch } from '../tar/batch.js';
+import { TempFolder } from '../io/fs/temp-folder.js';
+import { drawSeed } from '../job/store/plan.js';
+import type { Batch } from '../tar/batch/batch.js';
 import { catRequestOf, checkTempSpace, findCatInputs } from '../tar/cat/inputs.js';
 import { checkCatTuning, checkStages, type ReadOptions } from '../tar/cat/options.js';
 import { produce } from '../tar/cat/pipeline.js';
 import { checkDelivery, type OutputOptions } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
-import type { Sample } from '../tar/sample.js';
-import { sampleAt, sampleProducer, samplesKind, type WritableSamples } from '../tar/samples.js';
+import type { Sample } from '../tar/batch/sample.js';
+import { sampleAt, sampleProducer, samplesKind, type WritableSamples } from '../tar/batch/samples.js';
 
 export interface ReadSamplesOptions extends ReadOptions, Control {
   /** For what ordering cannot hold in memory. Default: the system's. */

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inCall } from '../io/call.js';
 import type { Control } from '../io/control.js';
-import type { JobLocator } from '../job/locate.js';
-import { openJob } from '../job/plan.js';
+import type { JobLocator } from '../job/store/locate.js';
+import { openJob } from '../job/store/plan.js';
 import { pollSeconds } from '../job/slurm/client.js';
 import { readDatatroveStatus, readExecutor } from '../job/status/datatrove.js';
 import { StatusReader } from '../job/status/ours.js';
 import { readTimeline } from '../job/status/timeline.js';
 import type { JobStatus } from '../job/status/types.js';
-import { readMarkers } from '../job/survey.js';
+import { readMarkers } from '../job/run/survey.js';
 import { findJobFolder } from './find-job.js';
 import { loadKind } from './kinds.js';
 

@@ -3,14 +3,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { inCall } from '../io/call.js';
 import { type Control, StoppedBySignal } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
-import { readJson } from '../io/files.js';
-import { LocalRunner, type Tally } from '../job/local.js';
-import { openJob } from '../job/plan.js';
+import { readJson } from '../io/fs/files.js';
+import { LocalRunner, type Tally } from '../job/run/local.js';
+import { openJob } from '../job/store/plan.js';
 import { pollSeconds, requeue } from '../job/slurm/client.js';
 import { noteStart } from '../job/slurm/restarts.js';
 import { type Submission, submissionFile } from '../job/slurm/submissions.js';
 import { START_LINE } from '../job/status/ours.js';
-import { readMarkers } from '../job/survey.js';
+import { readMarkers } from '../job/run/survey.js';
 import { loadKind } from './kinds.js';
 
 /** A file that another node has just written can stay unseen for a minute, so this looks again before it gives up. */

@@ -4,14 +4,14 @@ import { RefusedError } from '../io/errors.js';
 import { requestOf } from '../io/inputs.js';
 import { sumOf } from '../io/lists.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
-import { chooseExecutor } from '../job/executor.js';
-import { shortHash } from '../job/folder.js';
-import { reportWithoutJob } from '../job/report.js';
+import { chooseExecutor } from '../job/run/executor.js';
+import { shortHash } from '../job/store/folder.js';
+import { reportWithoutJob } from '../job/run/report.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
-import { addIgnored, type Ignored, noneIgnored } from '../tar/grouper.js';
+import { addIgnored, type Ignored, noneIgnored } from '../tar/batch/grouper.js';
 import { findShards } from '../tar/inputs.js';
-import { verifyKind } from '../tar/inspection-kinds.js';
-import { type EachShardOptions, inspectShards } from '../tar/inspection.js';
+import { verifyKind } from '../tar/inspect/kinds.js';
+import { type EachShardOptions, inspectShards } from '../tar/inspect/inspection.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
 
 export interface VerifyOptions extends EachShardOptions {
@@ -58,7 +58,7 @@ const nothingFound = (): Omit<VerifyReport, keyof JobReport | 'kind'> => ({
 });
 
 async function checkLerobot(root: string, { signal }: VerifyOptions): Promise<FolderCheck> {
-  const { checkDataset } = await import('../lerobot/check.js');
+  const { checkDataset } = await import('../lerobot/check/dataset.js');
   const { info, errors, warnings, notes } = await checkDataset({ root, readsAll: true }, signal);
   return {
     problems: [...errors, ...warnings],
@@ -142,7 +142,7 @@ async function verifyData(options: VerifyOptions): Promise<VerifyReport> {
   if ((kinds.has('frames') || kinds.has('lerobot')) && (options.uniqueKeys || options.optional))
     throw new RefusedError('--unique-keys and --optional are for tar shards');
   if (kinds.has('frames'))
-    return verifyFolders('frames', (await import('../extract/verify.js')).checkFrameTree, options);
+    return verifyFolders('frames', (await import('../extract/outputs/verify.js')).checkFrameTree, options);
   if (options.deep && kinds.has('lerobot')) throw new RefusedError('--deep is for frame trees and tar shards');
   if (kinds.has('lerobot')) return verifyFolders('lerobot', checkLerobot, options);
   return { kind: 'shards', ...nothingFound(), ...(await verifyShards(options)) };

@@ -1,18 +1,18 @@
 // One call of `frames` or `clips`, from checked settings to the report.
 import { tmpdir } from 'node:os';
 import { basename, resolve } from 'node:path';
-import { refuseValue, wholeNumber } from '../io/checks.js';
+import { refuseValue, wholeNumber } from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
-import { removeIfEmpty, removeTree } from '../io/files.js';
+import { removeIfEmpty, removeTree } from '../io/fs/files.js';
 import { isBucketName, isPlaceName, locate } from '../io/locations/index.js';
 import { looksLikeUrl } from '../io/redact.js';
-import { TempFolder } from '../io/temp-folder.js';
-import { chooseExecutor, type Executor, refuseCluster } from '../job/executor.js';
-import { chooseJobFolder, paths } from '../job/folder.js';
-import { openJob } from '../job/plan.js';
-import { isFinalReport, runJob } from '../job/run.js';
+import { TempFolder } from '../io/fs/temp-folder.js';
+import { chooseExecutor, type Executor, refuseCluster } from '../job/run/executor.js';
+import { chooseJobFolder, paths } from '../job/store/folder.js';
+import { openJob } from '../job/store/plan.js';
+import { isFinalReport, runJob } from '../job/run/run.js';
 import type { Failure, Item, JobKind, JobReport, JobSpec } from '../job/types.js';
-import { isShardName } from '../tar/names.js';
+import { isShardName } from '../tar/format/names.js';
 import {
   checkArchiveOutput,
   checkBucketOutput,
@@ -23,16 +23,16 @@ import {
 } from '../tar/output/names.js';
 import { ownShardFilter } from '../tar/output/own-shards.js';
 import { chooseDecoder } from '../video/choose.js';
-import { framesToArchive, type VideoGroups } from './archives.js';
-import { frameFoldersKind, planFolders } from './folders.js';
-import { isIndexItem } from './indexed-kind.js';
-import { findVideos, videoRequestOf } from './inputs.js';
+import { framesToArchive, type VideoGroups } from './outputs/samples.js';
+import { frameFoldersKind, planFolders } from './outputs/folders.js';
+import { isIndexItem } from './outputs/indexed-kind.js';
+import { findVideos, videoRequestOf } from './sources/inputs.js';
 import type { FramesTypes } from './kind-types.js';
 import { type FramesReport, FramesTally, type GroupResult, type StreamResult } from './report.js';
-import type { VideoOutcome } from './service.js';
+import type { VideoOutcome } from './workers/service.js';
 import { checkTuning, type FramesOptions, type FramesSettings, type FramesTuning, makesClips } from './settings.js';
-import { clipShardsKind, frameShardsKind, planShards } from './shards.js';
-import { fileOf } from './video.js';
+import { clipShardsKind, frameShardsKind, planShards } from './outputs/shards.js';
+import { fileOf } from './sources/video.js';
 
 const DEFAULT_VIDEOS_PER_SHARD = 50;
 

@@ -1,7 +1,7 @@
 // What the job kinds of `frames` and `clips` have in common.
 import { listSome } from '../io/errors.js';
 import type { Failure, Gap, Item, KindTypes, Run } from '../job/types.js';
-import type { VideoRequest } from './inputs.js';
+import type { VideoRequest } from './sources/inputs.js';
 import type { FramesSums, StreamResult } from './report.js';
 import type { FramesSettings, FramesTuning } from './settings.js';
 

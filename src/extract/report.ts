@@ -1,8 +1,8 @@
 // Sums up what was extracted.
 import type { Control } from '../io/control.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
-import { loadAddon } from '../video/addon.js';
-import type { VideoOutcome } from './service.js';
+import { loadAddon } from '../image/addon.js';
+import type { VideoOutcome } from './workers/service.js';
 
 interface ClipTotals {
   /** The clips in the output, whichever run wrote them, and those of them that repeat their last frame. */

@@ -1,13 +1,21 @@
 // The options of `frames` and `clips`, checked, and turned into what the job stores and the extractor takes.
-import { atMostOne, checkTmpDir, checkWorkers, oneOf, positiveNumber, refuseValue, wholeNumber } from '../io/checks.js';
+import {
+  atMostOne,
+  checkTmpDir,
+  checkWorkers,
+  oneOf,
+  positiveNumber,
+  refuseValue,
+  wholeNumber,
+} from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
-import type { ClusterOptions } from '../job/executor.js';
+import type { ClusterOptions } from '../job/run/executor.js';
 import type { JobOptions } from '../job/types.js';
 import type { ShardInputOptions } from '../tar/inputs.js';
 import { checkDecoder, type DecoderOptions } from '../video/decoder-options.js';
-import { checkGeometry, type GeometryOptions } from '../video/geometry.js';
-import type { ImageSettings } from '../video/picture.js';
-import type { Selection } from '../video/selection.js';
+import { checkGeometry, type GeometryOptions } from '../image/geometry.js';
+import type { ImageSettings } from '../video/convert/picture.js';
+import type { Selection } from '../video/select/selection.js';
 
 /** Which frames to take. Give at most one of `every`, `fps`, `count` and `keyframes`. */
 export interface SamplingOptions {

@@ -3,22 +3,22 @@
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { RefusedError } from '../io/errors.js';
-import { readJson, statIfExists, writeDurably } from '../io/files.js';
+import { readJson, statIfExists, writeDurably } from '../io/fs/files.js';
 import { locate } from '../io/locations/index.js';
-import { paths, rankName, shortHash } from '../job/folder.js';
-import type { Claimant } from '../job/results.js';
+import { paths, rankName, shortHash } from '../job/store/folder.js';
+import type { Claimant } from '../job/run/results.js';
 import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run, Workspace } from '../job/types.js';
-import { type Audit, auditOutputs } from './audit.js';
-import { type DeviceOptions, findSlots } from './devices.js';
-import { rememberUndone, sortByHistory } from './earlier-failures.js';
-import { type Entries, entriesBelow, entriesWhere } from './entries.js';
-import { doubtedNames } from './in-flight.js';
+import { type Audit, auditOutputs } from './check/audit.js';
+import { type DeviceOptions, findSlots } from '../io/process/devices.js';
+import { rememberUndone, sortByHistory } from './run/earlier-failures.js';
+import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
+import { doubtedNames } from './run/in-flight.js';
 import type { Outputs } from './outputs.js';
-import { recoverFromKill, setAside } from './set-aside.js';
+import { recoverFromKill, setAside } from './run/set-aside.js';
 import { FANOUT, openOutputs, type OutputsSpec } from './spec.js';
-import { superviseChunks, superviseRounds, type Supervision } from './supervisor.js';
-import { WorkerGroup } from './worker-group.js';
-import { completeCommand, type Program } from './worker.js';
+import { superviseChunks, superviseRounds, type Supervision } from './run/supervisor.js';
+import { WorkerGroup } from './run/worker-group.js';
+import { completeCommand, type Program } from './run/worker.js';
 
 export interface FanoutTuning extends DeviceOptions {
   /** Seconds between the workers' first starts. Default: 2. */

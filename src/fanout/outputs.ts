@@ -1,13 +1,13 @@
 // A manifest's outputs in their folder.
 import type { Control } from '../io/control.js';
 import { ifExists } from '../io/errors.js';
-import { Folder } from '../io/folders.js';
-import { checkEntries } from './checker.js';
-import { type Entries, entriesBelow, entriesWhere } from './entries.js';
-import { UNFINISHED } from './in-flight.js';
-import type { Manifest } from './manifest.js';
-import { MISSING_IDS_FILE, type Naming } from './naming.js';
-import { type CheckSettings, isNumpyName, type Verdict } from './output-check.js';
+import { Folder } from '../io/fs/folders.js';
+import { checkEntries } from './check/checker.js';
+import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
+import { UNFINISHED } from './run/in-flight.js';
+import type { Manifest } from './manifest/read.js';
+import { MISSING_IDS_FILE, type Naming } from './manifest/naming.js';
+import { type CheckSettings, isNumpyName, type Verdict } from './check/output-check.js';
 
 export class Outputs {
   constructor(

@@ -1,7 +1,7 @@
 // Names a manifest's outputs, so that any process can open them.
-import { type ManifestSettings, readManifest } from './manifest.js';
-import { Naming } from './naming.js';
-import type { CheckSettings } from './output-check.js';
+import { type ManifestSettings, readManifest } from './manifest/read.js';
+import { Naming } from './manifest/naming.js';
+import type { CheckSettings } from './check/output-check.js';
 import { Outputs } from './outputs.js';
 
 /** `audit` keeps its lists in the job folder that `fanout` has for the same output. */

@@ -1,6 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { setImmediate } from 'node:timers/promises';
-import { quotaCores } from './cgroup.js';
+import { quotaCores } from './process/cgroup.js';
 
 /** How many file system calls to keep in flight, which hides the latency of a network file system. */
 export const FILE_CONCURRENCY = 32;

@@ -1,16 +1,16 @@
 // From arguments, or a list of them, to locations.
 import { existsSync } from 'node:fs';
 import { currentCall } from './call.js';
-import { chunksOf } from './chunks.js';
+import { chunksOf } from './bytes/chunks.js';
 import { mapLimited } from './concurrency.js';
 import { describeError, listSome, RefusedError } from './errors.js';
-import type { Accept } from './find.js';
+import type { Accept } from './fs/find.js';
 import { locate } from './locations/index.js';
 import type { Found, Location } from './locations/location.js';
 import { REQUEST_CONCURRENCY } from './locations/store.js';
 import { findStream } from './locations/stream.js';
 import { shownName } from './redact.js';
-import { readList } from './text.js';
+import { readList } from './bytes/text.js';
 
 export interface InputOptions {
   /** Files, folders, globs, brace patterns, `::` lists, `-`, `pipe:CMD`, http(s) URLs, `s3://` and `hf://datasets/`. */

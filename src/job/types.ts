@@ -1,6 +1,6 @@
 import type { Control } from '../io/control.js';
-import type { TempFolder } from '../io/temp-folder.js';
-import type { Claimant, Publisher, ResultSlot } from './results.js';
+import type { TempFolder } from '../io/fs/temp-folder.js';
+import type { Claimant, Publisher, ResultSlot } from './run/results.js';
 
 /** One unit of work. It is done whole or not at all. */
 export interface Item<Data = unknown> {

@@ -1,7 +1,7 @@
 // Rows from CSV, TSV, JSON Lines or parquet, whichever the content is. Each reader loads only when it is needed.
-import { type ByteSource, chunksOf, peek } from '../io/chunks.js';
+import { type ByteSource, chunksOf, peek } from '../io/bytes/chunks.js';
 import { yieldToEventLoop } from '../io/concurrency.js';
-import { decompress } from '../io/decompress.js';
+import { decompress } from '../io/bytes/decompress.js';
 import type { Location } from '../io/locations/location.js';
 import { jsonRows } from './json-lines.js';
 import type { Row, TableSettings } from './row.js';
@@ -33,7 +33,7 @@ export async function openTable(location: Location, version?: string): Promise<O
 async function blocksOf({ format, head, source }: OpenTable, settings: TableSettings): Promise<AsyncIterable<Row[]>> {
   if (format === 'jsonl') return jsonRows(chunksOf(source));
   if (format === 'parquet') {
-    const { parquetRows, streamedParquetRows } = await import('./parquet.js');
+    const { parquetRows, streamedParquetRows } = await import('./parquet/rows.js');
     return source.file ? parquetRows(source.file.path) : streamedParquetRows(chunksOf(source));
   }
   const start = head.toString('utf8', 0, 1024);

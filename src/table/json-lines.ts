@@ -1,7 +1,7 @@
 // Lines of JSON, as bytes and as rows.
 import { isUtf8 } from 'node:buffer';
-import { outsideStrings, parsePythonJson } from '../io/python-json.js';
-import { lineBlocks } from '../io/text.js';
+import { outsideStrings, parsePythonJson } from '../io/bytes/python-json.js';
+import { lineBlocks } from '../io/bytes/text.js';
 import { MAX_ROW_BYTES, type Row } from './row.js';
 
 const BOM = Buffer.from('\uFEFF');

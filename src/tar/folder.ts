@@ -1,12 +1,12 @@
 // The files of a folder as samples.
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { compareText, Folder } from '../io/folders.js';
-import type { Batch } from './batch.js';
-import { BatchBuilder } from './builder.js';
-import { type Ignored, noneIgnored } from './grouper.js';
-import { toBytesText } from './header.js';
-import { belongsToSample, keyLength } from './names.js';
+import { compareText, Folder } from '../io/fs/folders.js';
+import type { Batch } from './batch/batch.js';
+import { BatchBuilder } from './batch/builder.js';
+import { type Ignored, noneIgnored } from './batch/grouper.js';
+import { toBytesText } from './format/header.js';
+import { belongsToSample, keyLength } from './format/names.js';
 import type { Producer } from './output/deliver.js';
 import { streamKind, type StreamTypes } from './output/stream-kind.js';
 

@@ -1,8 +1,8 @@
 import { listSome, RefusedError } from '../io/errors.js';
 import { type InputOptions, type InputRequest, resolveInputs } from '../io/inputs.js';
 import type { Found } from '../io/locations/location.js';
-import { isShardName } from './names.js';
-import type { Shard } from './reader.js';
+import { isShardName } from './format/names.js';
+import type { Shard } from './batch/reader.js';
 
 export interface ShardInputOptions extends InputOptions {
   /** Accepts archives with no end marker, as `tarpcat` writes them. A cut between members then goes unnoticed. */

@@ -1,7 +1,7 @@
 // Picks a decoder, and starts workers that have it.
 import { RefusedError } from '../io/errors.js';
-import { HelperPool, type PoolSize } from '../io/helper-pool.js';
-import type { Pool } from '../io/pool.js';
+import { HelperPool, type PoolSize } from '../io/pool/helpers.js';
+import type { Pool } from '../io/pool/threads.js';
 import type { DecoderChoice, DecoderSettings } from './decoder.js';
 import { checkDecoder, type DecoderOptions, prefersLibav } from './decoder-options.js';
 import { findFfmpeg } from './ffmpeg.js';
@@ -26,6 +26,6 @@ export async function startDecoders<Task, Result>(
   signal: AbortSignal | undefined,
 ): Promise<Pool<Task, Result>> {
   if (settings.decoder.name === 'libav') return new HelperPool(entry, size, settings, signal);
-  const { startPool } = await import('../io/pool.js');
+  const { startPool } = await import('../io/pool/threads.js');
   return startPool(entry, size.most, settings, signal, size.atOnce);
 }

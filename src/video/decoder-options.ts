@@ -1,5 +1,5 @@
 // How a caller asks for a decoder.
-import { atMostOne, oneOf } from '../io/checks.js';
+import { atMostOne, oneOf } from '../options/checks.js';
 import { anchorProgram } from '../io/names.js';
 
 export interface DecoderOptions {

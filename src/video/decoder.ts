@@ -2,13 +2,13 @@
 import { type Stats, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { badInput, blameInput } from '../io/faults.js';
-import { openRanges, type OpenRanges, type RangeReader, type Span } from '../io/ranges.js';
+import { openRanges, type OpenRanges, type RangeReader, type Span } from '../io/bytes/ranges.js';
 import { Complaints } from './complaints.js';
-import type { Conversion, ImageTarget } from './conversion.js';
+import type { Conversion, ImageTarget } from './convert/conversion.js';
 import type { Ffmpeg } from './ffmpeg.js';
-import type { Picture, PictureShape } from './picture.js';
+import type { Picture, PictureShape } from './convert/picture.js';
 import type { PacketTable } from './prune/plan.js';
-import type { Clock } from './frame-times.js';
+import type { Clock } from './select/frame-times.js';
 
 /** A file's path, or a span of a file, such as a member of a tar. */
 export type VideoSource = string | Span;

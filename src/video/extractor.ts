@@ -1,17 +1,17 @@
 // One video in, its wanted frames out as encoded images.
 import { badInput, faultOf } from '../io/faults.js';
-import { loadAddon } from './addon.js';
-import { type PlannedClip, toMicrosecond } from './clips.js';
+import { loadAddon } from '../image/addon.js';
+import { type PlannedClip, toMicrosecond } from './select/clips.js';
 import { findTruncation } from './container/truncation.js';
-import { type Conversion, imageSize } from './conversion.js';
+import { type Conversion, imageSize } from './convert/conversion.js';
 import { type Decoder, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
-import { ImageEncoder } from './encoder.js';
+import { ImageEncoder } from './consume/encoder.js';
 import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
-import type { ImageSettings, Picture } from './picture.js';
+import type { ImageSettings, Picture } from './convert/picture.js';
 import { divideFrames, type Division } from './prune/divide.js';
 import { Unprunable } from './prune/packet.js';
 import { MisorderedTimes, type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
-import { clipsIn, type Selection } from './selection.js';
+import { clipsIn, type Selection } from './select/selection.js';
 
 export interface ExtractorSettings {
   selection: Selection;

@@ -1,10 +1,10 @@
 // Finds the ffmpeg program and learns what it can do.
 import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { locateProgram, runProgram } from '../io/child.js';
+import { locateProgram, runProgram } from '../io/process/child.js';
 import { RefusedError } from '../io/errors.js';
 import { childError, type ChildFailure, describeChildFailure, FaultError } from '../io/faults.js';
-import { fileVersion } from '../io/files.js';
+import { fileVersion } from '../io/fs/files.js';
 
 export interface Ffmpeg {
   path: string;

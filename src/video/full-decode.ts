@@ -1,13 +1,13 @@
 // Decodes every frame of a video, numbers them, and judges whether any is lost.
 import { badInput } from '../io/faults.js';
-import { framesOfClips, type PlannedClip } from './clips.js';
+import { framesOfClips, type PlannedClip } from './select/clips.js';
 import { Complaints } from './complaints.js';
 import { breaksOnlyAtJoins } from './container/joins.js';
-import type { ImageTarget } from './conversion.js';
+import type { ImageTarget } from './convert/conversion.js';
 import { type DecodeNotes, type Frame, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
-import { type Picture, sameLayout } from './picture.js';
-import { clipsIn, type Sampling, type Selection, Selector } from './selection.js';
-import { FrameTimes } from './frame-times.js';
+import { type Picture, sameLayout } from './convert/picture.js';
+import { clipsIn, type Sampling, type Selection, Selector } from './select/selection.js';
+import { FrameTimes } from './select/frame-times.js';
 
 /** What became of one video's frames. */
 export interface Decoded {

@@ -1,6 +1,6 @@
 // The worker's side of choose.ts. It loads only the decoder that is used.
 import { isMainThread } from 'node:worker_threads';
-import type { WorkerContext } from '../io/serve.js';
+import type { WorkerContext } from '../io/pool/serve.js';
 import type { Decoder, DecoderSettings } from './decoder.js';
 import { loadLibav } from './libav/binding.js';
 

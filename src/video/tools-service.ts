@@ -1,11 +1,11 @@
 // The worker's side of tools.ts.
-import type { Service, WorkerContext } from '../io/serve.js';
+import type { Service, WorkerContext } from '../io/pool/serve.js';
 import type { DecoderSettings } from './decoder.js';
 import { Extractor, type ExtractorSettings, type FrameFacts, type FrameSink, NO_IMAGES } from './extractor.js';
-import { spreadEvenly } from './frame-times.js';
-import type { ImageSettings } from './picture.js';
+import { spreadEvenly } from './select/frame-times.js';
+import type { ImageSettings } from './convert/picture.js';
 import { SAMPLE_GRAPH } from './sample-clips.js';
-import type { Selection } from './selection.js';
+import type { Selection } from './select/selection.js';
 import { startDecoder } from './start-decoder.js';
 
 interface Sampled {

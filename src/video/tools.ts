@@ -3,7 +3,7 @@ import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import type { Control } from '../io/control.js';
-import type { Pool } from '../io/pool.js';
+import type { Pool } from '../io/pool/threads.js';
 import { chooseDecoder, startDecoders } from './choose.js';
 import { type DecoderOptions, DEFAULT_STALL_SECONDS } from './decoder-options.js';
 import type { ToolCall, Tools } from './tools-service.js';

@@ -6,10 +6,10 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { readManifest } from '../../dist/src/extract/manifest/read.js';
 import { audit, cat } from '../../dist/src/index.js';
-import { TempFolder } from '../../dist/src/io/temp-folder.js';
+import { TempFolder } from '../../dist/src/io/fs/temp-folder.js';
 import { JsonType } from '../../dist/src/table/json-types.js';
 import { listIn } from '../../dist/src/table/python-list.js';
-import { planClips } from '../../dist/src/video/clips.js';
+import { planClips } from '../../dist/src/video/select/clips.js';
 import { needsPython, newFolder, python, SEEDED } from '../helpers/run.js';
 import { keysIn, writeShards } from '../helpers/tars.js';
 

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { describeFailures } from '../../dist/src/cli/failures.js';
 import { inCall } from '../../dist/src/io/call.js';
-import { quotaCores } from '../../dist/src/io/cgroup.js';
+import { quotaCores } from '../../dist/src/io/process/cgroup.js';
 import { requeue } from '../../dist/src/job/slurm/client.js';
 import { checkResources } from '../../dist/src/job/slurm/resources.js';
 import { root } from '../../scripts/system.js';

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { takeClaim } from '../../dist/src/job/claim.js';
+import { takeClaim } from '../../dist/src/job/store/claim.js';
 import { FFMPEG, makeClip, range } from '../helpers/clips.js';
 import {
   expectExit,

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { descendantsOf } from '../../dist/src/io/usage.js';
+import { descendantsOf } from '../../dist/src/io/process/usage.js';
 import { RERUN_FAULTS } from './rerun-faults.js';
 
 const mount = (...args) => execFileSync('mount', args, { stdio: 'pipe' });

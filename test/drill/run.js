@@ -4,7 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { randomIndexes, shuffled } from '../../dist/src/tar/random.js';
+import { randomIndexes, shuffled } from '../../dist/src/tar/order/random.js';
 import { formatTable } from '../../dist/src/view/format.js';
 import { works } from '../../scripts/system.js';
 import { startMinio } from '../helpers/minio.js';

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { IdTable } from '../../dist/src/fanout/id-table.js';
-import { readId } from '../../dist/src/fanout/manifest.js';
-import { checkOutput } from '../../dist/src/fanout/output-check.js';
+import { IdTable } from '../../dist/src/fanout/manifest/id-table.js';
+import { readId } from '../../dist/src/fanout/manifest/read.js';
+import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
 import { audit } from '../../dist/src/index.js';
 import { expectExit, list, needsPython, newFolder, python, SEEDED, succeed } from '../helpers/run.js';
 

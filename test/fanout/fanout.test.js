@@ -4,7 +4,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { Scheduler } from '../../dist/src/fanout/scheduler.js';
+import { Scheduler } from '../../dist/src/fanout/run/scheduler.js';
 import { peerPython } from '../../scripts/peers.js';
 import { root } from '../../scripts/system.js';
 import {

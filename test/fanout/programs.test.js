@@ -8,7 +8,7 @@ import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import sharp from 'sharp';
-import { checkOutput } from '../../dist/src/fanout/output-check.js';
+import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
 import { ProgressView } from '../../dist/src/view/progress.js';
 import { peerPython, torchPython } from '../../scripts/peers.js';
 import {

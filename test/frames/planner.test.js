@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { FrameTimes } from '../../dist/src/video/frame-times.js';
+import { FrameTimes } from '../../dist/src/video/select/frame-times.js';
 import { openContainer } from '../../dist/src/video/pipe/container.js';
 import { FfmpegLog } from '../../dist/src/video/pipe/log.js';
 import { Av1Inspector } from '../../dist/src/video/prune/av1.js';
@@ -14,7 +14,7 @@ import { Mpeg4Inspector } from '../../dist/src/video/prune/mpeg4.js';
 import { Flag, Unprunable } from '../../dist/src/video/prune/packet.js';
 import { Vp9Inspector } from '../../dist/src/video/prune/vp9.js';
 import { numberFrames, planPackets, Use } from '../../dist/src/video/prune/plan.js';
-import { selectFrames } from '../../dist/src/video/selection.js';
+import { selectFrames } from '../../dist/src/video/select/selection.js';
 import { ffmpeg, makeClip, range } from '../helpers/clips.js';
 import { newFolder, SEEDED } from '../helpers/run.js';
 

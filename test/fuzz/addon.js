@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { createRequire } from 'node:module';
-import { randomIndexes } from '../../dist/src/tar/random.js';
+import { randomIndexes } from '../../dist/src/tar/order/random.js';
 
 const addon = createRequire(import.meta.url)(process.argv[2]);
 const draw = randomIndexes(Number(process.env.FUZZ_SEED ?? 1), 0);

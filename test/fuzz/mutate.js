@@ -1,5 +1,5 @@
 // Seeded changes to sound inputs.
-import { randomIndexes } from '../../dist/src/tar/random.js';
+import { randomIndexes } from '../../dist/src/tar/order/random.js';
 
 export const draw = randomIndexes(Number(process.env.FUZZ_SEED ?? 1), 0);
 const TOKENS = [

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import sharp from 'sharp';
-import { loadAddon } from '../../dist/src/video/addon.js';
+import { loadAddon } from '../../dist/src/image/addon.js';
 import { findFfmpeg, RELEASE } from '../../dist/src/video/ffmpeg.js';
 import { list, needs } from './run.js';
 

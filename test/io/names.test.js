@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { expandBraces } from '../../dist/src/io/names.js';
-import { readList } from '../../dist/src/io/text.js';
+import { readList } from '../../dist/src/io/bytes/text.js';
 import { SEEDED } from '../helpers/run.js';
 
 test("braces expand as in Python's braceexpand", async () => {

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { startPool } from '../../dist/src/io/pool.js';
+import { startPool } from '../../dist/src/io/pool/threads.js';
 import { newFolder } from '../helpers/run.js';
 
 /** A pool of one thread that is slow to load. It adds a character to the file `loaded` when it is through. */
@@ -12,7 +12,7 @@ function startSlowPool(lastLine = '') {
   writeFileSync(
     join(folder, 'entry.mjs'),
     `import { appendFileSync } from 'node:fs';
-    import { serve } from ${JSON.stringify(new URL('../../dist/src/io/serve.js', import.meta.url))};
+    import { serve } from ${JSON.stringify(new URL('../../dist/src/io/pool/serve.js', import.meta.url))};
     export default serve(() => ({ run: async () => appendFileSync(new URL('ran', import.meta.url), '') }));
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
     appendFileSync(new URL('loaded', import.meta.url), 'x');

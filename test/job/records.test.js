@@ -3,9 +3,9 @@ import { mkdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { takeClaim } from '../../dist/src/job/claim.js';
-import { readRecords, writeJournal } from '../../dist/src/job/journal.js';
-import { splitByCost } from '../../dist/src/job/split.js';
+import { takeClaim } from '../../dist/src/job/store/claim.js';
+import { readRecords, writeJournal } from '../../dist/src/job/store/journal.js';
+import { splitByCost } from '../../dist/src/job/store/split.js';
 import { newFolder, SEEDED, writeScript } from '../helpers/run.js';
 
 test('a split has every item once, no needlessly empty task, and sums within one item of each other', () => {

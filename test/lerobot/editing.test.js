@@ -23,7 +23,7 @@ import {
   retry,
   verify,
 } from '../../dist/src/index.js';
-import { formatRanges, parseRanges } from '../../dist/src/lerobot/selection.js';
+import { formatRanges, parseRanges } from '../../dist/src/lerobot/merge/selection.js';
 import { torchPython } from '../../scripts/peers.js';
 import { ffmpeg, range } from '../helpers/clips.js';
 import { assertClose, copyOf, DATA, editInfo, EPISODES, fixture, needsFixtures, peer } from '../helpers/lerobot.js';

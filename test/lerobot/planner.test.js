@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { splitEpisodes } from '../../dist/src/lerobot/conversion.js';
-import { planMerge } from '../../dist/src/lerobot/merge-plan.js';
+import { splitEpisodes } from '../../dist/src/lerobot/convert/conversion.js';
+import { planMerge } from '../../dist/src/lerobot/merge/plan.js';
 import { SEEDED } from '../helpers/run.js';
 
 const FPS = 30;

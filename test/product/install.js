@@ -13,7 +13,7 @@ import {
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { before, test } from 'node:test';
-import { locateProgram } from '../../dist/src/io/child.js';
+import { locateProgram } from '../../dist/src/io/process/child.js';
 import { root, works } from '../../scripts/system.js';
 import { FFMPEG } from '../helpers/clips.js';
 import { codeBlocks, makeExampleData } from '../helpers/docs.js';

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { loadAddon } from '../../dist/src/video/addon.js';
-import { StillConverter } from '../../dist/src/video/still.js';
+import { loadAddon } from '../../dist/src/image/addon.js';
+import { StillConverter } from '../../dist/src/image/converter.js';
 import { needs, needsAll, needsPython, newFolder, python, SEEDED } from '../helpers/run.js';
 
 const MAKE = `

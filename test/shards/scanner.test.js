@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { Grouper } from '../../dist/src/tar/grouper.js';
-import { Type, writeHeader } from '../../dist/src/tar/header.js';
-import { ArchiveError, Scanner } from '../../dist/src/tar/scanner.js';
+import { Grouper } from '../../dist/src/tar/batch/grouper.js';
+import { Type, writeHeader } from '../../dist/src/tar/format/header.js';
+import { ArchiveError, Scanner } from '../../dist/src/tar/format/scanner.js';
 import { needsShared, newFolder, SEEDED, sha256, shared } from '../helpers/run.js';
 import { membersIn, tarOf } from '../helpers/tars.js';
 

@@ -1,6 +1,6 @@
 import { basename, join, relative } from 'node:path';
 import { countOf } from '../../io/counts.js';
-import { readTreeFolder } from '../../video/frame-tree.js';
+import { readTreeFolder } from '../../extract/outputs/frame-tree.js';
 import { COLUMNS, MAX_ROWS, type PreviewRow, type Sheet, spread, thumbnail } from './sheet.js';
 
 /** Lists only the folders on the way to those that it shows. */

@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { fileNameOf } from '../../extract/naming.js';
+import { fileNameOf } from '../../extract/sources/naming.js';
 import type { SamplingOptions } from '../../extract/settings.js';
 import type { Control } from '../../io/control.js';
 import { ifExists, RefusedError } from '../../io/errors.js';

@@ -1,5 +1,5 @@
 // A contact sheet as data. Drawing it is the view's job.
-import { spreadEvenly } from '../../video/frame-times.js';
+import { spreadEvenly } from '../../video/select/frame-times.js';
 
 export interface PreviewCell {
   /** A small PNG. Null if there is no picture, or it cannot be decoded. */

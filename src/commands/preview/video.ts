@@ -1,12 +1,12 @@
 import { writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { checkImage, checkSampling, type SamplingOptions, toSelection } from '../../extract/settings.js';
-import { chunksOf } from '../../io/chunks.js';
+import { chunksOf } from '../../io/bytes/chunks.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { concerning } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
-import { TempFolder } from '../../io/temp-folder.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { VideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type Sheet, thumbnail, THUMBNAIL_SIDE } from './sheet.js';

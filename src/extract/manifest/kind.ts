@@ -3,20 +3,20 @@
 import { rmSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import type { Control } from '../../io/control.js';
-import { listFolder } from '../../io/files.js';
+import { listFolder } from '../../io/fs/files.js';
 import { canListAgain } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
-import { TempFolder } from '../../io/temp-folder.js';
-import { paths, shortHash } from '../../job/folder.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
+import { paths, shortHash } from '../../job/store/folder.js';
 import type { Item, Job } from '../../job/types.js';
 import { defaultTempParent, type Output } from '../../tar/output/names.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
-import { phasesOf, shardsOf, withIndex } from '../indexed-kind.js';
+import { phasesOf, shardsOf, withIndex } from '../outputs/indexed-kind.js';
 import { type FramesTypes, gapsIn, retune } from '../kind-types.js';
-import { mayFillGaps, startShardRunner, sumGroup, writeShard } from '../one-shard.js';
+import { mayFillGaps, startShardRunner, sumGroup, writeShard } from '../outputs/one-shard.js';
 import type { StreamResult } from '../report.js';
 import type { FramesSettings } from '../settings.js';
-import { isUnversioned, UNREADABLE, type Video } from '../video.js';
+import { isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
 import { readSection, type Section, writeListing } from './listing.js';
 import { type Manifest, type ManifestRequest, readManifest } from './read.js';
 

@@ -1,14 +1,14 @@
 // A manifest as tasks read it: a file with a line for each video, named for its content.
 import { chmodSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { BufferedWriter } from '../../io/buffered-writer.js';
+import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
-import { readAt, rename, withFile } from '../../io/files.js';
-import { openPlainFile } from '../../io/sink.js';
-import { ownTemporary } from '../../io/temp-folder.js';
-import { shortHash } from '../../job/folder.js';
-import { mayHoldSecrets } from '../../job/format.js';
-import { lookAtVideo, type Video } from '../video.js';
+import { readAt, rename, withFile } from '../../io/fs/files.js';
+import { openPlainFile } from '../../io/bytes/sink.js';
+import { ownTemporary } from '../../io/fs/temp-folder.js';
+import { shortHash } from '../../job/store/folder.js';
+import { mayHoldSecrets } from '../../job/store/format.js';
+import { lookAtVideo, type Video } from '../sources/video.js';
 import type { ListedVideo } from './read.js';
 
 /** The lines of one group of videos. */

@@ -1,14 +1,14 @@
 // From a row of a manifest to the clips that it asks for.
 import { resolve } from 'node:path';
-import { parseClock, refuseValue } from '../../io/checks.js';
+import { parseClock, refuseValue } from '../../options/checks.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { below } from '../../io/locations/index.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { listIn } from '../../table/python-list.js';
 import { findColumn, type Row, textOf } from '../../table/row.js';
-import { escapeKey, numberedKey } from '../layout.js';
-import type { ListedClip } from '../video.js';
+import { escapeKey, numberedKey } from '../outputs/layout.js';
+import type { ListedClip } from '../sources/video.js';
 
 const ROLES = ['video', 'start', 'end', 'ranges', 'caption', 'label', 'key'] as const;
 type Role = (typeof ROLES)[number];

@@ -6,7 +6,7 @@ import { locate } from '../../io/locations/index.js';
 import type { JobReport } from '../../job/types.js';
 import { refuseOutputAmongInputs } from '../../tar/output/names.js';
 import type { Extraction } from '../extraction.js';
-import type { Video } from '../video.js';
+import type { Video } from '../sources/video.js';
 import { manifestClipsKind, planManifest } from './kind.js';
 import { readSection, writeListing } from './listing.js';
 import { type Manifest, type ManifestRequest, readManifest } from './read.js';

@@ -4,13 +4,13 @@ import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startChild } from '../child.js';
-import { type ByteSource, chunksOf, fromStream, untilAborted, writeTo } from '../chunks.js';
-import { type Command, quoteForShell, withComplaint } from '../command.js';
+import { startChild } from '../process/child.js';
+import { type ByteSource, chunksOf, fromStream, untilAborted, writeTo } from '../bytes/chunks.js';
+import { type Command, quoteForShell, withComplaint } from '../process/command.js';
 import { describeError } from '../errors.js';
-import { removeTree } from '../files.js';
+import { removeTree } from '../fs/files.js';
 import { scrub, shownName } from '../redact.js';
-import type { ByteSink } from '../sink.js';
+import type { ByteSink } from '../bytes/sink.js';
 import { FileLocation } from './file.js';
 import { type Found, listByBraces, type Location, type Destination, type PublishSettings } from './location.js';
 

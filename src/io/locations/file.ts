@@ -11,13 +11,13 @@ import {
 } from 'node:fs';
 import { access, open, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
-import { type ByteSource, fromStream } from '../chunks.js';
+import { type ByteSource, fromStream } from '../bytes/chunks.js';
 import { ifExists, ignoreMissing } from '../errors.js';
 import { concerning, inputChanged, rejectAsInput } from '../faults.js';
-import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists } from '../files.js';
-import { type Accept, findFiles } from '../find.js';
-import { type ByteSink, openPlainFile } from '../sink.js';
-import { ownTemporary } from '../temp-folder.js';
+import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists } from '../fs/files.js';
+import { type Accept, findFiles } from '../fs/find.js';
+import { type ByteSink, openPlainFile } from '../bytes/sink.js';
+import { ownTemporary } from '../fs/temp-folder.js';
 import type { Found, LocationInfo, Place, PublishSettings } from './location.js';
 
 const BLOCK_BYTES = 1 << 20;

@@ -3,12 +3,12 @@ import { unescape } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { currentCall } from '../call.js';
-import { type ByteSource, peek } from '../chunks.js';
-import { inflate } from '../decompress.js';
+import { type ByteSource, peek } from '../bytes/chunks.js';
+import { inflate } from '../bytes/decompress.js';
 import { RefusedError } from '../errors.js';
 import { badInput, ignoreInputFault } from '../faults.js';
 import { type ByteRange, download, placeOf, type Resource, type Validator, versionFrom } from '../net/download.js';
-import { Patience } from '../net/patience.js';
+import { Retry } from '../net/retry.js';
 import { discard, type Headers, type Reply } from '../net/send.js';
 import { askWeb, statusError } from '../net/web.js';
 import { shownName } from '../redact.js';
@@ -109,7 +109,7 @@ export class HttpLocation implements Location {
   }
 
   private head(): Promise<{ size?: number; validator?: Validator }> {
-    return new Patience(this.host, 'input').try(async () => {
+    return new Retry(this.host, 'input').try(async () => {
       let reply = await this.ask('HEAD', {});
       if (NO_HEAD.includes(reply.status)) {
         discard(reply);

@@ -2,12 +2,12 @@
 import { unescape } from 'node:querystring';
 import { json } from 'node:stream/consumers';
 import { currentCall } from '../call.js';
-import type { ByteSource } from '../chunks.js';
+import type { ByteSource } from '../bytes/chunks.js';
 import { RefusedError } from '../errors.js';
 import { badInput } from '../faults.js';
-import type { Accept } from '../find.js';
+import type { Accept } from '../fs/find.js';
 import { type ByteRange, download, type Resource, versionFrom } from '../net/download.js';
-import { Patience } from '../net/patience.js';
+import { Retry } from '../net/retry.js';
 import { discard, type Headers, networkError } from '../net/send.js';
 import { askWeb, statusError } from '../net/web.js';
 import { shownName } from '../redact.js';
@@ -57,7 +57,7 @@ class Repository implements Store {
   ) {}
 
   head(key: string): Promise<LocationInfo | undefined> {
-    return new Patience(this.endpoint.host, 'machine').try(async () => {
+    return new Retry(this.endpoint.host, 'machine').try(async () => {
       const reply = await this.ask('HEAD', this.fileUrl(key));
       if (reply.status !== 200 && !isMissing(reply)) throw hubError(reply);
       discard(reply);
@@ -95,7 +95,7 @@ class Repository implements Store {
   }
 
   private page(url: URL, isFirst: boolean): Promise<{ entries: TreeEntry[]; next?: URL }> {
-    return new Patience(this.endpoint.host, 'machine').try(async () => {
+    return new Retry(this.endpoint.host, 'machine').try(async () => {
       const reply = await this.ask('GET', url);
       if (isFirst && isMissing(reply)) {
         discard(reply);

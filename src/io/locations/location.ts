@@ -1,10 +1,10 @@
 // What every scheme offers. `locate` in index.ts picks the scheme for a name.
-import type { ByteSource } from '../chunks.js';
+import type { ByteSource } from '../bytes/chunks.js';
 import type { Control } from '../control.js';
-import type { Accept } from '../find.js';
+import type { Accept } from '../fs/find.js';
 import { expandBraces } from '../names.js';
 import type { ByteRange } from '../net/download.js';
-import type { ByteSink } from '../sink.js';
+import type { ByteSink } from '../bytes/sink.js';
 
 export interface LocationInfo {
   size: number;

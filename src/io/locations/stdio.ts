@@ -1,6 +1,6 @@
 // `-`: stdin as an input, and stdout as an output.
-import { fromStream, writeTo } from '../chunks.js';
-import type { ByteSink } from '../sink.js';
+import { fromStream, writeTo } from '../bytes/chunks.js';
+import type { ByteSink } from '../bytes/sink.js';
 import type { Location } from './location.js';
 
 export const stdio: Location = {

@@ -2,8 +2,8 @@
 import { currentCall } from '../call.js';
 import { mapLimited } from '../concurrency.js';
 import { listSome, RefusedError } from '../errors.js';
-import { type Accept, type Segments, segmentsOf } from '../find.js';
-import { compareText } from '../folders.js';
+import { type Accept, type Segments, segmentsOf } from '../fs/find.js';
+import { compareText } from '../fs/folders.js';
 import { expandBraces } from '../names.js';
 import type { LocationInfo } from './location.js';
 

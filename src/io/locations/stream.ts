@@ -3,10 +3,10 @@
 import { Readable, type Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { Call, currentCall } from '../call.js';
-import { type ByteSource, fromStream, writeTo } from '../chunks.js';
+import { type ByteSource, fromStream, writeTo } from '../bytes/chunks.js';
 import type { Control } from '../control.js';
 import { describeError, RefusedError } from '../errors.js';
-import type { ByteSink } from '../sink.js';
+import type { ByteSink } from '../bytes/sink.js';
 import type { Found, Location } from './location.js';
 
 /** No path holds a NUL, so these names cannot clash with one. */

@@ -2,9 +2,9 @@
 import { Readable } from 'node:stream';
 import { crc32 } from 'node:zlib';
 import { currentCall } from '../call.js';
-import { type ByteSource, fromStream } from '../chunks.js';
+import { type ByteSource, fromStream } from '../bytes/chunks.js';
 import { badInput, FaultError, inputChanged } from '../faults.js';
-import { PassingError, Patience } from './patience.js';
+import { TransientError, Retry } from './retry.js';
 import { discard, type Headers, networkError, type Reply } from './send.js';
 
 /** What tells one state of a remote file from another (8.8). */
@@ -86,16 +86,17 @@ class Download {
   }
 
   async *chunks(): AsyncGenerator<Buffer> {
-    const patience = new Patience(this.resource.host, this.resource.blame, this.signal);
+    const retry = new Retry(this.resource.host, this.resource.blame, this.signal);
     while (!this.isOver) {
       const before = this.offset;
       try {
         yield* this.ask();
-        if (this.offset === before && !this.isOver) throw new PassingError('the server sends none of what is missing');
-        patience.reset();
+        if (this.offset === before && !this.isOver)
+          throw new TransientError('the server sends none of what is missing');
+        retry.reset();
       } catch (error) {
-        if (this.offset > before) patience.reset();
-        await patience.waitAfter(error);
+        if (this.offset > before) retry.reset();
+        await retry.waitAfter(error);
       }
     }
   }
@@ -170,7 +171,7 @@ class Download {
       throw networkError(error);
     }
     if (status === 200 && position < (this.size ?? this.offset))
-      throw new PassingError('the connection was closed too soon');
+      throw new TransientError('the connection was closed too soon');
     this.isOver = status === 200 || this.offset >= Math.min(stop, this.size ?? Infinity);
   }
 }

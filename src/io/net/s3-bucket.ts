@@ -36,7 +36,7 @@ export class Bucket {
   async head(Key: string): Promise<LocationInfo | undefined> {
     const command = new HeadObjectCommand({ Bucket: this.name, Key });
     const head = await this.service
-      .insist((client, options) => client.send(command, options))
+      .withRetry((client, options) => client.send(command, options))
       .catch((error: unknown) =>
         error instanceof S3Error && error.status === 404 ? undefined : Promise.reject(error),
       );
@@ -48,7 +48,7 @@ export class Bucket {
     const request = { Bucket: this.name, Prefix, Delimiter: isDeep ? undefined : '/', EncodingType: 'url' } as const;
     for (let token: string | undefined, isLast = false; !isLast;) {
       const command = new ListObjectsV2Command({ ...request, ContinuationToken: token });
-      const page = await this.service.insist((client, options) => client.send(command, options));
+      const page = await this.service.withRetry((client, options) => client.send(command, options));
       const decode = (key = ''): string => (page.EncodingType ? decodeURIComponent(key.replaceAll('+', ' ')) : key);
       [token, isLast] = [page.NextContinuationToken, !page.IsTruncated];
       if (!isLast && !token) throw new Error('the server cut the listing short, and gave no way to go on');
@@ -83,14 +83,14 @@ export class Bucket {
 
   async put(Key: string, Body: Buffer): Promise<void> {
     const command = new PutObjectCommand({ Bucket: this.name, Key, Body, ContentLength: Body.length });
-    await this.service.insist((client, options) => client.send(command, options));
+    await this.service.withRetry((client, options) => client.send(command, options));
   }
 
   /** If `Body` fails or `signal` is aborted, the upload is aborted too. Gives the object's tag. */
   async upload(Key: string, Body: AsyncIterable<Buffer>, partSize: number, signal: AbortSignal): Promise<string> {
     const { service } = this;
     const send = (command: Parameters<S3Client['send']>[0]): Promise<unknown> =>
-      service.insist(
+      service.withRetry(
         (client, options) => client.send(command, options),
         command instanceof AbortMultipartUploadCommand ? AbortSignal.timeout(TIDY_MS) : signal,
       );
@@ -106,7 +106,7 @@ export class Bucket {
 
   async remove(Key: string): Promise<void> {
     const command = new DeleteObjectCommand({ Bucket: this.name, Key });
-    await this.service.insist((client, options) => client.send(command, options));
+    await this.service.withRetry((client, options) => client.send(command, options));
   }
 
   /** A killed run leaves parts, which are unseen and yet paid for. Not everyone may list them. */

@@ -4,7 +4,7 @@ import { S3Client, type S3ClientConfig, type S3ServiceException } from '@aws-sdk
 import { currentCall } from '../call.js';
 import { describeError } from '../errors.js';
 import { FaultError, isShortage } from '../faults.js';
-import { mayPass, PassingError, Patience, pauseAskedBy } from './patience.js';
+import { isTransientStatus, TransientError, Retry, pauseAskedBy } from './retry.js';
 import { type Headers, networkError, send } from './send.js';
 
 const DEFAULT_REGION = 'us-east-1';
@@ -108,17 +108,17 @@ export class BucketClient {
   }
 
   /** As many tries as are needed. */
-  insist<T>(
+  withRetry<T>(
     request: (client: S3Client, options: { abortSignal?: AbortSignal }) => Promise<T>,
     abortSignal = currentCall().control.signal,
   ): Promise<T> {
-    return new Patience(this.host, 'machine', abortSignal).try(() =>
+    return new Retry(this.host, 'machine', abortSignal).try(() =>
       this.ask((client) => request(client, { abortSignal })),
     );
   }
 
   private explain(error: unknown, signedFor: string): unknown {
-    if (error instanceof PassingError || error instanceof FaultError || isShortage(error)) return error;
+    if (error instanceof TransientError || error instanceof FaultError || isShortage(error)) return error;
     const { name, message, $metadata, $response, $fault } = error as S3ServiceException;
     if (name === 'CredentialsProviderError' || name === 'TokenProviderError')
       return new Error(
@@ -136,10 +136,13 @@ export class BucketClient {
     );
     if (region && [301, 307, 400].includes(status) && region !== signedFor) {
       this.region = region;
-      return new PassingError(final.message, { isBrief: true });
+      return new TransientError(final.message, { isBrief: true });
     }
     const passes =
-      status < 300 || mayPass(status) || name === 'RequestTimeout' || 'clockSkewCorrected' in ($metadata ?? {});
-    return passes ? new PassingError(final.message, { waitSeconds: pauseAskedBy(headers), isBrief: false }) : final;
+      status < 300 ||
+      isTransientStatus(status) ||
+      name === 'RequestTimeout' ||
+      'clockSkewCorrected' in ($metadata ?? {});
+    return passes ? new TransientError(final.message, { waitSeconds: pauseAskedBy(headers), isBrief: false }) : final;
   }
 }

@@ -5,7 +5,7 @@ import type * as Undici from 'undici';
 import { describeError, errorCode } from '../errors.js';
 import { FaultError, isShortage } from '../faults.js';
 import { scrub, shownName } from '../redact.js';
-import { PassingError } from './patience.js';
+import { TransientError } from './retry.js';
 import { proxyFor } from './proxy.js';
 
 export type Headers = Record<string, string | undefined>;
@@ -47,15 +47,15 @@ function dispatcherFor(origin: string): Undici.Dispatcher {
 
 /** What an error of the connection means for us. */
 export function networkError(error: unknown): unknown {
-  if (error instanceof FaultError || error instanceof PassingError || isShortage(error)) return error;
+  if (error instanceof FaultError || error instanceof TransientError || isShortage(error)) return error;
   const code = errorCode(error) ?? '';
-  if (/^UND_ERR_(HEADERS|BODY)_TIMEOUT$/.test(code)) return new PassingError(`no data for ${stallSeconds()} s`);
-  if (code === 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH') return new PassingError('the connection was closed too soon');
+  if (/^UND_ERR_(HEADERS|BODY)_TIMEOUT$/.test(code)) return new TransientError(`no data for ${stallSeconds()} s`);
+  if (code === 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH') return new TransientError('the connection was closed too soon');
   const cause = error instanceof AggregateError ? (error.errors[0] as unknown) : error;
   const message = code === 'ENOTFOUND' ? 'its host name is unknown' : describeError(cause);
   if (/CERT|UNABLE_TO_VERIFY/.test(code))
     return new Error(`${message}; NODE_EXTRA_CA_CERTS names a file of further certificates`);
-  return new PassingError(message);
+  return new TransientError(message);
 }
 
 function* piecesOf(body: Uint8Array): Generator<Uint8Array> {
@@ -80,7 +80,7 @@ export async function send({ body, ...request }: Request): Promise<Reply> {
     request.signal?.throwIfAborted();
     const proxy = proxyFor(new URL(request.origin));
     const thrown = networkError(error);
-    if (proxy && thrown instanceof PassingError)
+    if (proxy && thrown instanceof TransientError)
       thrown.message = `${scrub(thrown.message, proxy)}, by way of the proxy ${shownName(proxy)}`;
     throw thrown;
   }

@@ -1,7 +1,7 @@
 // Requests to a URL: redirects, and what a status means.
 import { STATUS_CODES } from 'node:http';
 import { badInput, FaultError } from '../faults.js';
-import { mayPass, PassingError, pauseAskedBy } from './patience.js';
+import { isTransientStatus, TransientError, pauseAskedBy } from './retry.js';
 import { discard, type Headers, type Reply, send } from './send.js';
 
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -34,7 +34,7 @@ export function statusError(reply: Reply, advice = '', blame: 'input' | 'machine
   const { status, headers } = reply;
   const message = `the server answered ${status} ${STATUS_CODES[status] ?? ''}`.trim() + advice;
   discard(reply);
-  if (mayPass(status))
-    return new PassingError(message, { waitSeconds: pauseAskedBy(headers), isBrief: status === 500 });
+  if (isTransientStatus(status))
+    return new TransientError(message, { waitSeconds: pauseAskedBy(headers), isBrief: status === 500 });
   return new FaultError({ blame: status === 407 ? 'machine' : blame, message });
 }

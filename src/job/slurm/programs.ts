@@ -1,7 +1,7 @@
 // How Slurm's programs are run: with which variables, on which cluster, and how often.
-import { type ProgramResult, runProgram } from '../../io/child.js';
+import { type ProgramResult, runProgram } from '../../io/process/child.js';
 import { FaultError } from '../../io/faults.js';
-import { PassingError, Patience } from '../../io/net/patience.js';
+import { TransientError, Retry } from '../../io/net/retry.js';
 
 const TIMEOUT_SECONDS = 120;
 const PASSING =
@@ -45,13 +45,13 @@ async function askPatiently(program: string, args: readonly string[], options: A
     ...(cluster && { SLURM_CLUSTERS: undefined }),
   };
   const words = typeof cluster === 'string' ? [`--clusters=${cluster}`, ...args] : args;
-  const patience = new Patience('Slurm', 'machine', signal);
+  const retry = new Retry('Slurm', 'machine', signal);
   for (;;) {
     const result = await runProgram(program, words, { env, timeoutSeconds: TIMEOUT_SECONDS });
     // A site without a database calls it "temporarily unavailable" too.
     if (!isUnanswered(result) || NO_ACCOUNTING.test(result.stderr)) return result;
     try {
-      await patience.waitAfter(new PassingError(result.stderr || `${program} does not answer`, { isBrief: true }));
+      await retry.waitAfter(new TransientError(result.stderr || `${program} does not answer`, { isBrief: true }));
     } catch (error) {
       if (error instanceof FaultError) return result;
       throw error;

@@ -1,5 +1,5 @@
 // What a task asks of Slurm, checked, and spelled as sbatch wants it.
-import { atMostOne, positiveNumber, refuseValue, wholeNumber } from '../../io/checks.js';
+import { atMostOne, positiveNumber, refuseValue, wholeNumber } from '../../options/checks.js';
 import { refuseOwnArray } from './passed-options.js';
 
 /** None has a default unless a command gives it one: the site's own apply. */

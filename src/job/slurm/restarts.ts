@@ -1,11 +1,11 @@
 // Limits the restarts of a task that gets nowhere. Slurm's own count is no guide, since preemption raises it too.
 import { mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { readJson, writeDurably } from '../../io/files.js';
-import { paths } from '../folder.js';
-import { readRecords } from '../journal.js';
-import { readItems } from '../plan.js';
-import { ResultRecords } from '../result-records.js';
+import { readJson, writeDurably } from '../../io/fs/files.js';
+import { paths } from '../store/folder.js';
+import { readRecords } from '../store/journal.js';
+import { readItems } from '../store/plan.js';
+import { ResultRecords } from '../store/result-records.js';
 import type { Job, JobKind } from '../types.js';
 
 const MAX_IDLE_RESTARTS = 3;

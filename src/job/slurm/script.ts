@@ -1,9 +1,9 @@
 // The batch script of one array.
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { quoteForShell } from '../../io/command.js';
+import { quoteForShell } from '../../io/process/command.js';
 import { RefusedError } from '../../io/errors.js';
-import { paths } from '../folder.js';
+import { paths } from '../store/folder.js';
 import { resourceOptions, type Resources } from './resources.js';
 
 const PROGRAM = fileURLToPath(new URL('../../../../bin/shardmill.cjs', import.meta.url));

@@ -1,10 +1,10 @@
 // Hands one array to sbatch, and finds out what became of it if sbatch gives no job id.
 import { rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ProgramResult, runProgram } from '../../io/child.js';
+import { type ProgramResult, runProgram } from '../../io/process/child.js';
 import { RefusedError } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
-import { writeDurably } from '../../io/files.js';
+import { writeDurably } from '../../io/fs/files.js';
 import { pollSeconds, type SlurmJob } from './client.js';
 import { isUnanswered, submitEnvironment } from './programs.js';
 import { type ArrayRequest, batchScript } from './script.js';

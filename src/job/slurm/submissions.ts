@@ -3,8 +3,8 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../../io/control.js';
-import { listFolder, readJson, writeDurably } from '../../io/files.js';
-import { paths, rankName } from '../folder.js';
+import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
+import { paths, rankName } from '../store/folder.js';
 import type { Tuning } from '../types.js';
 import { pollSeconds, type QueueRow, queryQueue, queryUser, type SlurmJob } from './client.js';
 

@@ -2,10 +2,10 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, RefusedError } from '../../io/errors.js';
-import { liveClaims, takeClaim } from '../claim.js';
-import { paths } from '../folder.js';
-import { ranksOf } from '../plan.js';
-import { findUnfinished } from '../survey.js';
+import { liveClaims, takeClaim } from '../store/claim.js';
+import { paths } from '../store/folder.js';
+import { ranksOf } from '../store/plan.js';
+import { findUnfinished } from '../run/survey.js';
 import type { Job, JobKind, Run, SlurmReport } from '../types.js';
 import { scancel, type SlurmJob } from './client.js';
 import { refuseOwnArray } from './passed-options.js';

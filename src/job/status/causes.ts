@@ -1,7 +1,7 @@
 // Why a task ended, from its log or from Slurm's state.
 import { fstatSync } from 'node:fs';
 import { ifExists } from '../../io/errors.js';
-import { readAt, withFile } from '../../io/files.js';
+import { readAt, withFile } from '../../io/fs/files.js';
 import type { FailedTask, TaskCause } from './types.js';
 
 export type TaskEnd = Pick<FailedTask, 'cause' | 'detail'>;

@@ -2,10 +2,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeError, RefusedError } from '../../io/errors.js';
-import { listFolder, readJson } from '../../io/files.js';
-import { paths } from '../folder.js';
+import { listFolder, readJson } from '../../io/fs/files.js';
+import { paths } from '../store/folder.js';
 import { queryQueue } from '../slurm/client.js';
-import { readMarkers } from '../survey.js';
+import { readMarkers } from '../run/survey.js';
 import { endedBySlurm, type TaskEnd, KILLED, lastMatch, readLogEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
 

@@ -2,11 +2,11 @@
 import { join } from 'node:path';
 import { forgetListings } from '../../io/locations/store.js';
 import { groupBy } from '../../io/lists.js';
-import { liveClaims } from '../claim.js';
-import { paths } from '../folder.js';
-import { allRanks, readItems } from '../plan.js';
+import { liveClaims } from '../store/claim.js';
+import { paths } from '../store/folder.js';
+import { allRanks, readItems } from '../store/plan.js';
 import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
-import { readMarkers, surveyTask } from '../survey.js';
+import { readMarkers, surveyTask } from '../run/survey.js';
 import type { Failure, Job, JobKind, Run } from '../types.js';
 import { endedBySlurm, gistOf, KILLED, lastMatch, readLogEnd, type TaskEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';

@@ -1,6 +1,6 @@
 // When each task ran, from the times in its log. Our logs and datatrove's both start each line with one.
-import { paths } from '../folder.js';
-import { readRecords } from '../journal.js';
+import { paths } from '../store/folder.js';
+import { readRecords } from '../store/journal.js';
 import type { Job } from '../types.js';
 import { readLogEnd } from './causes.js';
 import type { JobStatus, TaskRuns } from './types.js';

@@ -4,16 +4,16 @@ import { join } from 'node:path';
 import { forEachLimited, mapLimited } from '../../io/concurrency.js';
 import { listSome } from '../../io/errors.js';
 import { concerning } from '../../io/faults.js';
-import { flushToDisk, statIfExists } from '../../io/files.js';
+import { flushToDisk, statIfExists } from '../../io/fs/files.js';
 import { FileLocation } from '../../io/locations/file.js';
-import { shortHash } from '../../job/folder.js';
-import { ResultRecords } from '../../job/result-records.js';
+import { shortHash } from '../../job/store/folder.js';
+import { ResultRecords } from '../../job/store/result-records.js';
 import type { Workspace } from '../../job/types.js';
-import type { Rows } from '../data-file.js';
-import { META, SUBTASKS_PATH } from '../info.js';
-import type { MergePlan } from '../merge-plan.js';
-import { addMoments, formatStats, type Moments, type Stats, statsOf } from '../stats.js';
-import { writeTasks } from '../tasks.js';
+import type { Rows } from '../format/data-file.js';
+import { META, SUBTASKS_PATH } from '../format/info.js';
+import type { MergePlan } from '../merge/plan.js';
+import { addMoments, formatStats, type Moments, type Stats, statsOf } from '../format/stats.js';
+import { writeTasks } from '../format/tasks.js';
 import type { Threads } from './threads.js';
 
 /** Each file's size, by its path in the dataset. */

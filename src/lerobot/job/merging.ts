@@ -1,12 +1,12 @@
 // The step that merges datasets and publishes the result. It is one item of a job, and resumes by file.
-import { positiveNumber, wholeNumber } from '../../io/checks.js';
+import { positiveNumber, wholeNumber } from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
-import { shortHash } from '../../job/folder.js';
-import { ResultRecords } from '../../job/result-records.js';
+import { shortHash } from '../../job/store/folder.js';
+import { ResultRecords } from '../../job/store/result-records.js';
 import type { Run, Workspace } from '../../job/types.js';
-import type { Dataset } from '../dataset.js';
-import { DEFAULTS, type Info } from '../info.js';
-import { type MergePlan, type Packing, planMerge } from '../merge-plan.js';
+import type { Dataset } from '../format/dataset.js';
+import { DEFAULTS, type Info } from '../format/info.js';
+import { type MergePlan, type Packing, planMerge } from '../merge/plan.js';
 import { buildDataset } from './build.js';
 import { publishDataset, workFolder } from './output.js';
 import type { Threads } from './threads.js';

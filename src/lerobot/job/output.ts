@@ -1,7 +1,7 @@
 // The folder that gets a dataset. It is built elsewhere on that file system, and appears whole.
 import * as fs from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { refuseValue } from '../../io/checks.js';
+import { refuseValue } from '../../options/checks.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import {
   flushToDisk,
@@ -13,17 +13,17 @@ import {
   rename,
   statIfExists,
   writeDurably,
-} from '../../io/files.js';
+} from '../../io/fs/files.js';
 import { locate } from '../../io/locations/index.js';
 import type { Destination } from '../../io/locations/location.js';
 import { isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
-import { paths, shortHash } from '../../job/folder.js';
-import { fromStored, type Stored, toStored } from '../../job/format.js';
-import { NOT_OURS, publish, type Publisher, type ResultSlot } from '../../job/results.js';
-import { scratchRoot } from '../../job/scratch.js';
+import { paths, shortHash } from '../../job/store/folder.js';
+import { fromStored, type Stored, toStored } from '../../job/store/format.js';
+import { NOT_OURS, publish, type Publisher, type ResultSlot } from '../../job/run/results.js';
+import { scratchRoot } from '../../job/store/scratch.js';
 import type { Job } from '../../job/types.js';
-import { META } from '../info.js';
+import { META } from '../format/info.js';
 import { type FileSizes, holds } from './build.js';
 
 /** The files that a loader would take for part of the dataset. Any others in the output are the user's, and stay. */

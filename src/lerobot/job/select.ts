@@ -1,10 +1,10 @@
 // Decides which episodes go to which output. Each output is then a merge of one dataset.
-import { atMostOne, refuseValue } from '../../io/checks.js';
+import { atMostOne, refuseValue } from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { sumOf } from '../../io/lists.js';
 import type { JobReport } from '../../job/types.js';
-import type { Dataset } from '../dataset.js';
-import { findEpisodes, parseRanges, splitInOrder } from '../selection.js';
+import type { Dataset } from '../format/dataset.js';
+import { findEpisodes, parseRanges, splitInOrder } from '../merge/selection.js';
 import type { DatasetTotals } from './merging.js';
 
 export interface ChoiceOptions {

@@ -1,21 +1,21 @@
 // Finds the datasets to merge, and checks them all.
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { wholeNumber } from '../../io/checks.js';
+import { wholeNumber } from '../../options/checks.js';
 import { mapLimited } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { listSome, RefusedError } from '../../io/errors.js';
-import { listFolder } from '../../io/files.js';
+import { listFolder } from '../../io/fs/files.js';
 import { expandBraces } from '../../io/names.js';
 import type { Failure, Warning } from '../../job/types.js';
-import { renumberAnnotations } from '../annotations.js';
-import type { Checked, CheckRequest } from '../check.js';
-import type { Dataset } from '../dataset.js';
-import { clashingColumns } from '../episode-columns.js';
-import { chooseModel, listDifferences } from '../features.js';
-import { type Info, SUBTASKS_PATH } from '../info.js';
-import { renamingOf } from '../reconcile.js';
+import { renumberAnnotations } from '../format/annotations.js';
+import type { Checked, CheckRequest } from '../check/dataset.js';
+import type { Dataset } from '../format/dataset.js';
+import { clashingColumns } from '../format/episode-columns.js';
+import { chooseModel, listDifferences } from '../format/features.js';
+import { type Info, SUBTASKS_PATH } from '../format/info.js';
+import { renamingOf } from '../merge/reconcile.js';
 import type { Threads } from './threads.js';
 
 export interface ShardOptions {

@@ -1,8 +1,8 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { usableCores } from '../../io/concurrency.js';
-import { type Pool, startPool } from '../../io/pool.js';
+import { type Pool, startPool } from '../../io/pool/threads.js';
 import type { Run } from '../../job/types.js';
-import type { StepCall, Steps } from '../service.js';
+import type { StepCall, Steps } from './service.js';
 
 type WithoutSignal<Step extends keyof Steps> =
   Required<Parameters<Steps[Step]>> extends [...infer Args, unknown] ? Args : never;

@@ -1,14 +1,14 @@
 // Finds the inputs of `cat`, and refuses what cannot work, before anything is written.
-import { refuseValue } from '../../io/checks.js';
+import { refuseValue } from '../../options/checks.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
-import { freeBytes, statIfExists } from '../../io/files.js';
+import { freeBytes, statIfExists } from '../../io/fs/files.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
 import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
-import { shortHash } from '../../job/folder.js';
+import { shortHash } from '../../job/store/folder.js';
 import type { Job, Run } from '../../job/types.js';
 import { findShards } from '../inputs.js';
 import { type Output, refuseOutputAmongInputs } from '../output/names.js';

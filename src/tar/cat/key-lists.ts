@@ -3,11 +3,11 @@ import { stat } from 'node:fs/promises';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { createHash } from 'node:crypto';
 import { rejectAsInput } from '../../io/faults.js';
-import { fileVersion } from '../../io/files.js';
-import { findFiles } from '../../io/find.js';
+import { fileVersion } from '../../io/fs/files.js';
+import { findFiles } from '../../io/fs/find.js';
 import { locate } from '../../io/locations/index.js';
-import { fromBytesText, toBytesText } from '../header.js';
-import { belongsToSample, keyLength } from '../names.js';
+import { fromBytesText, toBytesText } from '../format/header.js';
+import { belongsToSample, keyLength } from '../format/names.js';
 import { addKeys, type StageTally } from '../stages/tally.js';
 import type { CatSource } from './options.js';
 

@@ -8,15 +8,15 @@ import {
   positiveNumber,
   refuseValue,
   wholeNumber,
-} from '../../io/checks.js';
+} from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { shownName } from '../../io/redact.js';
-import type { ClusterOptions } from '../../job/executor.js';
-import { checkStillOptions, type StillOptions, stillSettingsOf } from '../../video/still-options.js';
-import { MAX_SPLITS } from '../batch.js';
+import type { ClusterOptions } from '../../job/run/executor.js';
+import { checkStillOptions, type StillOptions, stillSettingsOf } from '../../image/settings.js';
+import { MAX_SPLITS } from '../batch/batch.js';
 import type { ShardInputOptions } from '../inputs.js';
 import type { OutputOptions, SplitOptions } from '../output/options.js';
-import type { Shard } from '../reader.js';
+import type { Shard } from '../batch/reader.js';
 import { compileExpression } from '../stages/expression.js';
 import { parseFieldRules } from '../stages/fields.js';
 import { identifyModule } from '../stages/map.js';

@@ -11,12 +11,12 @@ import { dirname, isAbsolute, join } from 'node:path';
 import { RefusedError } from '../../io/errors.js';
 import { sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
-import { paths, shortHash } from '../../job/folder.js';
-import { readPhase } from '../../job/plan.js';
+import { paths, shortHash } from '../../job/store/folder.js';
+import { readPhase } from '../../job/store/plan.js';
 import type { Item, JobKind } from '../../job/types.js';
 import type { Output } from '../output/names.js';
 import { ShardStore } from '../output/store.js';
-import type { Shard } from '../reader.js';
+import type { Shard } from '../batch/reader.js';
 import { type CatInputs, examineSource, findCatInputsAgain } from './inputs.js';
 import type { StageOptions } from './options.js';
 import {

@@ -1,13 +1,13 @@
 // The part of `cat` that comes before any ordering: it reads shards, chooses samples, and runs the stages.
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
-import { stillSettingsOf } from '../../video/still-options.js';
-import type { Batches, Reference } from '../batch.js';
-import type { Collector } from '../builder.js';
-import { concatenate, interleave, mixByWeight } from '../combine.js';
-import { Lane, randomIndexes, shuffled } from '../random.js';
-import { type Damage, describeDamage, type ReadSettings, type Shard } from '../reader.js';
-import { filterByKey } from '../select.js';
+import { stillSettingsOf } from '../../image/settings.js';
+import type { Batches, Reference } from '../batch/batch.js';
+import type { Collector } from '../batch/builder.js';
+import { concatenate, interleave, mixByWeight } from '../order/combine.js';
+import { Lane, randomIndexes, shuffled } from '../order/random.js';
+import { type Damage, describeDamage, type ReadSettings, type Shard } from '../batch/reader.js';
+import { filterByKey } from '../order/select.js';
 import { hasStages, type StagePlan } from '../stages/build.js';
 import { applyStages } from '../threads/apply.js';
 import { shardOpener } from '../threads/read.js';

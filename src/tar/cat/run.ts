@@ -1,14 +1,14 @@
 // Runs `cat`: as a stream to one archive, or as a job to numbered shards.
 import { RefusedError } from '../../io/errors.js';
-import { removeTree } from '../../io/files.js';
-import { TempFolder } from '../../io/temp-folder.js';
-import type { Executor } from '../../job/executor.js';
-import { drawSeed, openJob } from '../../job/plan.js';
-import { reportOnce } from '../../job/report.js';
-import { runJob, tasksFor } from '../../job/run.js';
+import { removeTree } from '../../io/fs/files.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
+import type { Executor } from '../../job/run/executor.js';
+import { drawSeed, openJob } from '../../job/store/plan.js';
+import { reportOnce } from '../../job/run/report.js';
+import { runJob, tasksFor } from '../../job/run/run.js';
 import type { Job, JobReport } from '../../job/types.js';
-import { keyAt, release, shardOf, startOf } from '../batch.js';
-import { fromBytesText } from '../header.js';
+import { keyAt, release, shardOf, startOf } from '../batch/batch.js';
+import { fromBytesText } from '../format/header.js';
 import { type Delivered, deliverSingle, type Producer } from '../output/deliver.js';
 import { defaultTempParent } from '../output/names.js';
 import type { Delivery } from '../output/options.js';

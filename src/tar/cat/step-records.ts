@@ -1,8 +1,8 @@
 // What the plan and the journals hold for the steps of `cat` in many tasks.
-import type { Span } from '../../io/ranges.js';
-import { readResults } from '../../job/survey.js';
+import type { Span } from '../../io/bytes/ranges.js';
+import { readResults } from '../../job/run/survey.js';
 import type { Item, Job, KindTypes, Run } from '../../job/types.js';
-import type { Stretch } from '../borders.js';
+import type { Stretch } from '../order/borders.js';
 import type { Delivered } from '../output/deliver.js';
 import type { Output } from '../output/names.js';
 import { shardVersion } from '../output/store.js';

@@ -1,7 +1,7 @@
 // What `cat` counts.
 import type { Gap } from '../../job/types.js';
-import { addIgnored, type Ignored, noneIgnored } from '../grouper.js';
-import { type Damage, describeLoss } from '../reader.js';
+import { addIgnored, type Ignored, noneIgnored } from '../batch/grouper.js';
+import { type Damage, describeLoss } from '../batch/reader.js';
 import { addStageTally, newStageTally, type StageTally } from '../stages/tally.js';
 import type { CatTuning } from './options.js';
 

@@ -1,9 +1,9 @@
 // A stream of samples on its way to an output.
 import type { Control } from '../../io/control.js';
-import { explainFull, TempFolder } from '../../io/temp-folder.js';
-import { reportOnce } from '../../job/report.js';
+import { explainFull, TempFolder } from '../../io/fs/temp-folder.js';
+import { reportOnce } from '../../job/run/report.js';
 import type { JobReport } from '../../job/types.js';
-import type { Batches } from '../batch.js';
+import type { Batches } from '../batch/batch.js';
 import { defaultTempParent, type Output } from './names.js';
 import type { OutputOptions } from './options.js';
 import { writeSingle } from './single.js';

@@ -2,15 +2,15 @@
 import { fstatSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative } from 'node:path';
-import { refuseValue } from '../../io/checks.js';
+import { refuseValue } from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
-import { canWrite, statIfExists } from '../../io/files.js';
+import { canWrite, statIfExists } from '../../io/fs/files.js';
 import { CommandLocation } from '../../io/locations/command.js';
 import { below, isBucketName, isPlaceName, locate, placeAt } from '../../io/locations/index.js';
 import type { Location, Destination } from '../../io/locations/location.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
-import { commandIdentity, flattenSplits } from '../../job/folder.js';
-import { SHARDS_PER_SPLIT } from '../writer.js';
+import { commandIdentity, flattenSplits } from '../../job/store/folder.js';
+import { SHARDS_PER_SPLIT } from './writer.js';
 
 /** `%%` is a percent sign, in a name that has a number. */
 const PLACEHOLDER = /%%|%(0\d{1,2})?d/g;

@@ -1,13 +1,13 @@
 // The options of an output of samples.
 import { dirname } from 'node:path';
-import { atMostOne, wholeNumber } from '../../io/checks.js';
+import { atMostOne, wholeNumber } from '../../options/checks.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { isPlaceName } from '../../io/locations/index.js';
 import { shownName } from '../../io/redact.js';
 import type { JobOptions } from '../../job/types.js';
-import type { Limits } from '../writer.js';
+import type { Limits } from './writer.js';
 import { checkArchiveOutput, checkSplitOutput, type Output } from './names.js';
 
 const OTHER_FORMAT =

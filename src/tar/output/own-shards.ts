@@ -5,8 +5,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { ifExists } from '../../io/errors.js';
 import { isPlaceName } from '../../io/locations/index.js';
 import type { Found } from '../../io/locations/location.js';
-import { readLaunch } from '../../job/launch.js';
-import { ResultRecords } from '../../job/result-records.js';
+import { readLaunch } from '../../job/store/launch.js';
+import { ResultRecords } from '../../job/store/result-records.js';
 import { type Output, shardPlace } from './names.js';
 
 /**

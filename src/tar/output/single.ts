@@ -1,9 +1,9 @@
 // Writes one archive. That is no job: there is nothing to resume, and an earlier file is replaced atomically.
-import { compressFor } from '../../io/compress.js';
+import { compressFor } from '../../io/bytes/compress.js';
 import { concerning } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
-import type { Batches } from '../batch.js';
-import { type Target, writeArchives, type WriteSettings } from '../writer.js';
+import type { Batches } from '../batch/batch.js';
+import { type Target, writeArchives, type WriteSettings } from './writer.js';
 import type { Output } from './names.js';
 import { metered, type WrittenShard } from './written.js';
 

@@ -1,19 +1,19 @@
 // The numbered shards of one job: builds each under a temporary name, publishes it, and knows which are done.
 import { rmSync } from 'node:fs';
 import { basename, dirname, isAbsolute } from 'node:path';
-import { compressFor } from '../../io/compress.js';
+import { compressFor } from '../../io/bytes/compress.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { isBucketName, isPlaceName, placeAt } from '../../io/locations/index.js';
-import { type ByteSink, openPlainFile } from '../../io/sink.js';
-import { shortHash } from '../../job/folder.js';
-import { ResultRecords } from '../../job/result-records.js';
-import type { Claimant, ResultSlot } from '../../job/results.js';
+import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
+import { shortHash } from '../../job/store/folder.js';
+import { ResultRecords } from '../../job/store/result-records.js';
+import type { Claimant, ResultSlot } from '../../job/run/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
-import type { Batches } from '../batch.js';
-import { hasSidecars, readSizes } from '../sidecars.js';
-import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from '../writer.js';
+import type { Batches } from '../batch/batch.js';
+import { hasSidecars, readSizes } from '../inspect/index-files.js';
+import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from './writer.js';
 import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from './names.js';
 import { byFolder, metered, writeIndex, type WrittenShard } from './written.js';
 

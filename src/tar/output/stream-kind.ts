@@ -1,9 +1,9 @@
 // The kinds of job that have one item, a whole stream of samples, and resume by shard.
 import { dirname } from 'node:path';
-import { checkTmpDir } from '../../io/checks.js';
-import { TempFolder } from '../../io/temp-folder.js';
-import { chooseJobFolder } from '../../job/folder.js';
-import { type JobRequest, runJob } from '../../job/run.js';
+import { checkTmpDir } from '../../options/checks.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
+import { chooseJobFolder } from '../../job/store/folder.js';
+import { type JobRequest, runJob } from '../../job/run/run.js';
 import type { Item, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
 import { countSamples, type Delivered, deliverSingle, type Producer } from './deliver.js';
 import type { Output } from './names.js';

@@ -4,10 +4,10 @@ import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
 import type { Control } from '../../io/control.js';
 import { groupBy, sumOf } from '../../io/lists.js';
-import type { ByteSink } from '../../io/sink.js';
-import type { Claimant } from '../../job/results.js';
+import type { ByteSink } from '../../io/bytes/sink.js';
+import type { Claimant } from '../../job/run/results.js';
 import type { JobReport } from '../../job/types.js';
-import { CAVEATS, describeCaveat, writeSidecars } from '../sidecars.js';
+import { CAVEATS, describeCaveat, writeSidecars } from '../inspect/index-files.js';
 
 export interface WrittenShard {
   /** A path, or a command less its credentials. */

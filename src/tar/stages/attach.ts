@@ -1,8 +1,8 @@
 // --attach: adds files as fields.
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { fromBytesText, toBytesText } from '../header.js';
-import { keyLength } from '../names.js';
+import { fromBytesText, toBytesText } from '../format/header.js';
+import { keyLength } from '../format/names.js';
 import { type Field, findField, type Stage } from './stage.js';
 import { addKeys } from './tally.js';
 

@@ -1,7 +1,7 @@
 // The list of stages, from plain settings. Each stage's code loads only if it is used.
-import type { StillSettings } from '../../video/still-options.js';
-import type { Reference } from '../batch.js';
-import { BatchBuilder } from '../builder.js';
+import type { StillSettings } from '../../image/settings.js';
+import type { Reference } from '../batch/batch.js';
+import { BatchBuilder } from '../batch/builder.js';
 import { fieldsStage, parseFieldRules } from './fields.js';
 import { runStages, type Stage, type StageResult, type StageTask } from './stage.js';
 

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { compileFunction } from 'node:vm';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { parseExactJson } from '../../table/json-lines.js';
-import { fromBytesText, toBytesText } from '../header.js';
+import { fromBytesText, toBytesText } from '../format/header.js';
 import { type Field, findField, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
 
 const decoder = new TextDecoder();

@@ -1,7 +1,7 @@
 // --fields: keeps and renames fields.
-import { refuseValue } from '../../io/checks.js';
-import { toBytesText } from '../header.js';
-import { isReservedField, SOURCE_FIELD } from '../names.js';
+import { refuseValue } from '../../options/checks.js';
+import { toBytesText } from '../format/header.js';
+import { isReservedField, SOURCE_FIELD } from '../format/names.js';
 import { type Field, findField, type Stage } from './stage.js';
 
 /** Keeps the first of `from` that a sample has, under the name `to` if there is one. */

@@ -1,8 +1,8 @@
 // Scales and encodes each image field.
 import { concerning, faultOf } from '../../io/faults.js';
-import { StillConverter } from '../../video/still.js';
-import { isStillName, type StillSettings } from '../../video/still-options.js';
-import { fromBytesText } from '../header.js';
+import { StillConverter } from '../../image/converter.js';
+import { isStillName, type StillSettings } from '../../image/settings.js';
+import { fromBytesText } from '../format/header.js';
 import { type Field, readField, type Stage } from './stage.js';
 
 export function imagesStage(settings: StillSettings, dropsUndecodable: boolean): Stage {

@@ -3,9 +3,9 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describeError, RefusedError } from '../../io/errors.js';
-import { shortHash } from '../../job/folder.js';
-import { fromBytesText, toBytesText } from '../header.js';
-import { checkSample, type Sample } from '../sample.js';
+import { shortHash } from '../../job/store/folder.js';
+import { fromBytesText, toBytesText } from '../format/header.js';
+import { checkSample, type Sample } from '../batch/sample.js';
 import { readField, type Stage } from './stage.js';
 
 type Made = Sample<Uint8Array | string>;

@@ -1,6 +1,6 @@
 // What a stage is: a function from one sample to any number of them. It may run on any thread.
 import { faultOf, type Fault } from '../../io/faults.js';
-import type { Span } from '../../io/ranges.js';
+import type { Span } from '../../io/bytes/ranges.js';
 import {
   type Batch,
   dataOf,
@@ -11,10 +11,10 @@ import {
   type Reference,
   release,
   startOf,
-} from '../batch.js';
-import type { BatchBuilder } from '../builder.js';
-import { fromBytesText } from '../header.js';
-import { keyLength } from '../names.js';
+} from '../batch/batch.js';
+import type { BatchBuilder } from '../batch/builder.js';
+import { fromBytesText } from '../format/header.js';
+import { keyLength } from '../format/names.js';
 import { newStageTally, type StageTally } from './tally.js';
 
 /** Its name is bytes, as in a header. Its content is in the batch, in a file, or new. */

@@ -1,5 +1,5 @@
 // Runs stages over a stream of samples, on all threads, and keeps the order.
-import { untilAborted } from '../../io/chunks.js';
+import { untilAborted } from '../../io/bytes/chunks.js';
 import { mapAhead } from '../../io/concurrency.js';
 import { concerning, FaultError } from '../../io/faults.js';
 import {
@@ -11,8 +11,8 @@ import {
   SAMPLES_PER_SPLIT,
   shardOf,
   startOf,
-} from '../batch.js';
-import { spareFrom } from '../builder.js';
+} from '../batch/batch.js';
+import { spareFrom } from '../batch/builder.js';
 import { type StagePlan, stageRunner } from '../stages/build.js';
 import type { StageResult, StageTask } from '../stages/stage.js';
 import { addStageTally, type StageTally } from '../stages/tally.js';

@@ -1,12 +1,12 @@
 // Reads shards on threads, where that pays. A stream or a download is scanned where it arrives.
-import { untilAborted } from '../../io/chunks.js';
-import { compressionOf } from '../../io/decompress.js';
+import { untilAborted } from '../../io/bytes/chunks.js';
+import { compressionOf } from '../../io/bytes/decompress.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
-import { withRanges } from '../../io/ranges.js';
-import type { Batch } from '../batch.js';
-import { addIgnored } from '../grouper.js';
-import { type BatchSource, type OpenShard, type ReadSettings, type Shard, ShardReader } from '../reader.js';
+import { withRanges } from '../../io/bytes/ranges.js';
+import type { Batch } from '../batch/batch.js';
+import { addIgnored } from '../batch/grouper.js';
+import { type BatchSource, type OpenShard, type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
 import { type ReadResult, revive } from './service.js';
 import type { Thread, Threads } from './threads.js';
 

@@ -1,9 +1,9 @@
 // What a thread does for `cat`: it reads the shards that it has opened, and runs stages on any batch.
 import { randomUUID } from 'node:crypto';
-import type { Service, WorkerContext } from '../../io/serve.js';
-import type { Batch, Reference } from '../batch.js';
-import { type Ignored, noneIgnored } from '../grouper.js';
-import { type Damage, type ReadSettings, type Shard, ShardReader } from '../reader.js';
+import type { Service, WorkerContext } from '../../io/pool/serve.js';
+import type { Batch, Reference } from '../batch/batch.js';
+import { type Ignored, noneIgnored } from '../batch/grouper.js';
+import { type Damage, type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
 import { type StagePlan, stageRunner } from '../stages/build.js';
 import type { StageResult, StageTask } from '../stages/stage.js';
 

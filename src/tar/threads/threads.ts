@@ -1,7 +1,7 @@
 // The threads of one stream of samples. Each starts when there is work for it and the others are busy.
 import { usableCores } from '../../io/concurrency.js';
-import type { Pool } from '../../io/pool.js';
-import type { Batch, Batches } from '../batch.js';
+import type { Pool } from '../../io/pool/threads.js';
+import type { Batch, Batches } from '../batch/batch.js';
 import type { ThreadResult, ThreadTask } from './service.js';
 
 const ENTRY = new URL('../../../workers/shards.js', import.meta.url);
@@ -14,7 +14,7 @@ export class Thread {
   private readonly pool: Promise<Pool<ThreadTask, ThreadResult>>;
 
   constructor() {
-    this.pool = import('../../io/pool.js').then(({ startPool }) =>
+    this.pool = import('../../io/pool/threads.js').then(({ startPool }) =>
       startPool(ENTRY, 1, {}, undefined, 1, TASKS_PER_THREAD),
     );
   }

@@ -1,6 +1,6 @@
 // An AVI file is a chain of chunks with no timestamps. Demuxers step over a broken stretch and count on as if it had
 // held no frame, so only the chain shows the loss.
-import type { RangeReader } from '../../io/ranges.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
 
 const WINDOW_BYTES = 32 << 10;
 const UNKNOWN_LENGTH = 0xffffffff;

@@ -1,5 +1,5 @@
 // Tells transport streams that were joined end to end from one that has lost packets.
-import type { RangeReader } from '../../io/ranges.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
 import { transportPacketBytes, TS_SYNC } from './truncation.js';
 
 const PACKETS_PER_READ = 4096;

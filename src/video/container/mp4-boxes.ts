@@ -1,6 +1,6 @@
 // The nested boxes that an MP4 or MOV file is made of.
 import { badInput } from '../../io/faults.js';
-import type { RangeReader } from '../../io/ranges.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
 
 const FIRST_BOXES = new Set(['ftyp', 'styp', 'moov', 'mdat', 'free', 'skip', 'wide']);
 

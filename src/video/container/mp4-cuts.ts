@@ -1,6 +1,6 @@
 // Where an MP4 can be cut without encoding: before a packet at which decoding starts afresh, and after a packet that
 // leaves no frame pending.
-import type { RangeReader } from '../../io/ranges.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
 import { splitUnits } from '../prune/nal.js';
 import { ENTRY_FIELD_BYTES, findBox, sampleEntry } from './mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from './mp4-header.js';

@@ -1,6 +1,6 @@
 // What an MP4 header says of its video track: orientation, edit list and where the sample tables are.
-import type { RangeReader } from '../../io/ranges.js';
-import { type Orientation, orientationOf } from '../picture.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
+import { type Orientation, orientationOf } from '../convert/picture.js';
 import { childBoxes, findBox, malformedHeader, requireBox, topBoxes } from './mp4-boxes.js';
 
 const MAX_HEADER_BYTES = 256 << 20;

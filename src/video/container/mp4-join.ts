@@ -1,7 +1,7 @@
 // Joins MP4 files of one `joinKey`: the packets are copied as they are, under new sample tables.
 import { writeFileSync } from 'node:fs';
-import { copyRange, withFile } from '../../io/files.js';
-import { withRanges } from '../../io/ranges.js';
+import { copyRange, withFile } from '../../io/fs/files.js';
+import { withRanges } from '../../io/bytes/ranges.js';
 import { requireBox } from './mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from './mp4-header.js';
 import { readKeyframes, readSampleTable, type SampleTable } from './mp4-samples.js';

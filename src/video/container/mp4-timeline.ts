@@ -1,7 +1,7 @@
 // When an MP4 shows each frame, and whether it can be joined to another.
 import { createHash } from 'node:crypto';
 import { badInput } from '../../io/faults.js';
-import type { RangeReader } from '../../io/ranges.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
 import { openDemuxedTrack } from './demuxed-track.js';
 import { childBoxes, ENTRY_FIELD_BYTES, findBox, sampleEntry } from './mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from './mp4-header.js';

@@ -1,7 +1,7 @@
 // H.264 and HEVC in a plain MP4: the common case, read straight from the sample tables.
 import { badInput } from '../../io/faults.js';
-import type { RangeReader } from '../../io/ranges.js';
-import { pictureTagged, PLAIN_FORMAT } from '../picture.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
+import { pictureTagged, PLAIN_FORMAT } from '../convert/picture.js';
 import { ENTRY_FIELD_BYTES, findBox, malformedHeader, sampleEntry } from './mp4-boxes.js';
 import type { Mp4Header } from './mp4-header.js';
 import { presentationTicks, readSampleTable } from './mp4-samples.js';

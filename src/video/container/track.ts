@@ -1,4 +1,4 @@
-import type { Picture } from '../picture.js';
+import type { Picture } from '../convert/picture.js';
 
 /** `data` is valid only until the call is over. Return a promise only when there is something to wait for. */
 export type PacketVisitor = (index: number, data: Uint8Array, ticks: number) => Promise<void> | undefined;

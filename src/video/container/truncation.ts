@@ -1,5 +1,5 @@
 // Tells a cut file by its container's own sizes. Demuxers read up to a cut and often say nothing.
-import type { RangeReader } from '../../io/ranges.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
 import { aviBytes, findBrokenChain } from './avi.js';
 import { topBoxes } from './mp4-boxes.js';
 

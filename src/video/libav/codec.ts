@@ -7,7 +7,7 @@ import {
   type Picture,
   pictureTagged,
   samePicture,
-} from '../picture.js';
+} from '../convert/picture.js';
 import {
   allocated,
   type AvCodecContext,

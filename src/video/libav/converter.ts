@@ -1,5 +1,5 @@
 // Hands decoded frames to an encoder: as they are, or through libavfilter.
-import type { Conversion } from '../conversion.js';
+import type { Conversion } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
 import { allocated, type AvFilter, type AvFilterGraph, type AvFrame, check, type Libav } from './binding.js';
 

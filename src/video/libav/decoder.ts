@@ -2,10 +2,10 @@
 import { describeError, errorCode } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
 import { explainUnreadable } from '../complaints.js';
-import { planConversion } from '../conversion.js';
+import { planConversion } from '../convert/conversion.js';
 import { type Decoder, type OpenVideo, urlOf, type VideoSource } from '../decoder.js';
-import { ImageEncoder } from '../encoder.js';
-import { filtersFor } from '../filters.js';
+import { ImageEncoder } from '../consume/encoder.js';
+import { filtersFor } from '../convert/filters.js';
 import { X264_OPTIONS } from '../sample-clips.js';
 import { allocated, type AvFrame, check, type Libav, ticksOf } from './binding.js';
 import { Codec } from './codec.js';

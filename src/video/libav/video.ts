@@ -1,10 +1,10 @@
 // One video, open in libav.
 import { refuseComplaints } from '../complaints.js';
-import { type Conversion, planConversion, type ImageTarget } from '../conversion.js';
+import { type Conversion, planConversion, type ImageTarget } from '../convert/conversion.js';
 import type { DecodeNotes, Frame, OpenVideo, Pixels, VideoSource } from '../decoder.js';
-import { filtersFor } from '../filters.js';
-import { ASSUMED_RATE, clockAt } from '../frame-times.js';
-import type { Picture, PictureShape } from '../picture.js';
+import { filtersFor } from '../convert/filters.js';
+import { ASSUMED_RATE, clockAt } from '../select/frame-times.js';
+import type { Picture, PictureShape } from '../convert/picture.js';
 import { Unprunable } from '../prune/packet.js';
 import { type PacketTable, Use } from '../prune/plan.js';
 import { allocated, type Libav, ticksOf } from './binding.js';

@@ -7,7 +7,7 @@ import { type Mp4Header, readMp4Header } from '../container/mp4-header.js';
 import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
 import { openBytes, type VideoSource } from '../decoder.js';
-import { type Picture, pictureTagged } from '../picture.js';
+import { type Picture, pictureTagged } from '../convert/picture.js';
 import { inspectorFor } from '../prune/inspectors.js';
 import { type NalInspector, PLAIN_LAYOUT } from '../prune/nal.js';
 import { Flag, Unprunable } from '../prune/packet.js';

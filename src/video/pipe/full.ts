@@ -3,10 +3,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Fault, FaultError } from '../../io/faults.js';
 import { Complaints, explainUnreadable } from '../complaints.js';
-import type { ImageTarget } from '../conversion.js';
+import type { ImageTarget } from '../convert/conversion.js';
 import { type DecodeNotes, type Frame, urlOf, type VideoSource } from '../decoder.js';
-import { ASSUMED_RATE, clockAt } from '../frame-times.js';
-import { type Picture, samePicture } from '../picture.js';
+import { ASSUMED_RATE, clockAt } from '../select/frame-times.js';
+import { type Picture, samePicture } from '../convert/picture.js';
 import type { Container } from './container.js';
 import { FfmpegLog } from './log.js';
 import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';

@@ -1,6 +1,6 @@
 // Takes a few frames by their times. Seeking is only trusted for videos with a constant rate and no edits.
 import { buffer } from 'node:stream/consumers';
-import { readTail, startChild } from '../../io/child.js';
+import { readTail, startChild } from '../../io/process/child.js';
 import { describeChildFailure } from '../../io/faults.js';
 import type { Ffmpeg } from '../ffmpeg.js';
 

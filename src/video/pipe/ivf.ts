@@ -1,5 +1,5 @@
 // Wraps chosen packets for ffmpeg's stdin. IVF is the simplest container that carries a timestamp with each packet.
-import type { PictureShape } from '../picture.js';
+import type { PictureShape } from '../convert/picture.js';
 import { asSplicePoint } from '../prune/hevc.js';
 import { type NalInspector, splitUnits } from '../prune/nal.js';
 

@@ -1,6 +1,6 @@
 // Reads ffmpeg's stderr: what `showinfo` says of each frame, and what ffmpeg complains of.
 import { Complaints } from '../complaints.js';
-import { describePicture, hdrNamed, matrixNamed, type Picture, pictureTagged } from '../picture.js';
+import { describePicture, hdrNamed, matrixNamed, type Picture, pictureTagged } from '../convert/picture.js';
 
 /** One frame that reached `showinfo`. */
 export interface FrameInfo {

@@ -1,13 +1,13 @@
 // One ffmpeg process: frames are announced on its stderr, and their pixels come on its stdout.
 import type { Readable } from 'node:stream';
-import { type Child, startChild } from '../../io/child.js';
+import { type Child, startChild } from '../../io/process/child.js';
 import { badInput, type ChildFailure, type Fault } from '../../io/faults.js';
-import { KEEP_MEMORY } from '../../io/helper-pool.js';
-import { type Conversion, planConversion, type ImageTarget } from '../conversion.js';
+import { KEEP_MEMORY } from '../../io/pool/helpers.js';
+import { type Conversion, planConversion, type ImageTarget } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
 import { type Ffmpeg, ffmpegError, RELEASE } from '../ffmpeg.js';
-import { filtersFor } from '../filters.js';
-import type { Picture } from '../picture.js';
+import { filtersFor } from '../convert/filters.js';
+import type { Picture } from '../convert/picture.js';
 import { FfmpegLog, type FrameInfo } from './log.js';
 
 export interface PipeTools {

@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FaultError } from '../../io/faults.js';
 import { refuseComplaints } from '../complaints.js';
-import type { ImageTarget } from '../conversion.js';
+import type { ImageTarget } from '../convert/conversion.js';
 import type { Frame } from '../decoder.js';
-import { type Picture, samePicture } from '../picture.js';
+import { type Picture, samePicture } from '../convert/picture.js';
 import { Unprunable } from '../prune/packet.js';
 import { type PacketTable, Use } from '../prune/plan.js';
 import type { Container } from './container.js';

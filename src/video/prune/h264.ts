@@ -1,5 +1,5 @@
 // Reads H.264 headers as far as the picture order count. Section numbers are those of the standard.
-import type { ColourTags } from '../picture.js';
+import type { ColourTags } from '../convert/picture.js';
 import { BitReader } from './bits.js';
 import {
   isRecord,

@@ -1,14 +1,14 @@
 // Plans a pruned decode of an MP4 from its index, so that only the packets of the plan need to be fetched. Those are
 // then checked as a scan would check them. For the others, the index's word that each is one frame is taken.
 import type { ByteRange } from '../../io/net/download.js';
-import type { RangeReader } from '../../io/ranges.js';
+import type { RangeReader } from '../../io/bytes/ranges.js';
 import { findTable } from '../container/mp4-boxes.js';
 import { readMp4Header } from '../container/mp4-header.js';
 import { presentationTicks, readSampleTable, type SampleTable } from '../container/mp4-samples.js';
 import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
 import { findTruncation } from '../container/truncation.js';
-import type { Selection } from '../selection.js';
+import type { Selection } from '../select/selection.js';
 import { inspectorFor } from './inspectors.js';
 import { Flag, Unprunable } from './packet.js';
 import { numberFrames, type PacketTable, planPackets, type ScannedPackets, wantedFrames } from './plan.js';

@@ -1,5 +1,5 @@
 // What H.264 and HEVC have in common: NAL units, SEI messages and picture order counts.
-import type { ColourTags } from '../picture.js';
+import type { ColourTags } from '../convert/picture.js';
 import { BitReader, splitAtStartCodes } from './bits.js';
 import { type Inspector, ParameterSets, Unprunable } from './packet.js';
 

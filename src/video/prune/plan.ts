@@ -1,5 +1,5 @@
 // Decides, without I/O, which packets the decoder must see.
-import { selectFrames, type Selection } from '../selection.js';
+import { selectFrames, type Selection } from '../select/selection.js';
 import { Flag, Unprunable } from './packet.js';
 
 /** What the scan learned of each packet, in decoding order. */

@@ -1,0 +1,78 @@
+// A video's folder of images: writing one, and checking one that exists.
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { FrameSink, VideoResult } from '../../video/extractor.js';
+import { hasImageEnds, TAIL_BYTES } from '../../image/ends.js';
+import type { ImageSettings } from '../../video/convert/picture.js';
+
+export function frameName(frame: number, extension: string): string {
+  return `${String(frame).padStart(5, '0')}.${extension}`;
+}
+
+export function folderSink(folder: string, format: ImageSettings['format'], flush: boolean): FrameSink {
+  mkdirSync(folder, { recursive: true });
+  return {
+    wantsImages: true,
+    write: ({ frame }, image) => writeFileSync(`${folder}/${frameName(frame, format)}`, image!, { flush }),
+    reset(): void {
+      rmSync(folder, { recursive: true });
+      mkdirSync(folder);
+    },
+  };
+}
+
+/** Whether an image file has its format's first and last markers. It reads only the two ends. */
+export async function checkImageEnds(
+  path: string,
+  format: ImageSettings['format'],
+): Promise<{ bytes: number; isWhole: boolean }> {
+  const handle = await open(path, 'r');
+  try {
+    const { size: bytes } = await handle.stat();
+    const read = async (at: number, length: number): Promise<string> => {
+      const { buffer, bytesRead } = await handle.read(Buffer.alloc(length), 0, length, at);
+      return buffer.toString('latin1', 0, bytesRead);
+    };
+    const head = await read(0, 12);
+    const tail = await read(Math.max(0, bytes - TAIL_BYTES), TAIL_BYTES);
+    return { bytes, isWhole: hasImageEnds(format, head, tail, bytes) };
+  } finally {
+    await handle.close();
+  }
+}
+
+/** The size of an image that decodes to its end, in the format that its name promises. Otherwise undefined. */
+export async function wholeImageSize(
+  path: string,
+  format: ImageSettings['format'],
+): Promise<{ width: number; height: number } | undefined> {
+  const { default: sharp } = await import('sharp');
+  sharp.cache(false);
+  try {
+    if (!(await checkImageEnds(path, format)).isWhole) return undefined; // decoders forgive a missing last marker
+    const image = sharp(path, { failOn: 'warning', limitInputPixels: false });
+    const { width, height } = await image.metadata();
+    // A reduced decode would be quicker, and would let damage in the lower part pass.
+    await image.extractChannel(0).raw().toBuffer();
+    return { width, height };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether the folder holds exactly the expected frames, each whole and of the expected size. */
+export async function holdsExactly(
+  folder: string,
+  expected: VideoResult,
+  format: ImageSettings['format'],
+  onProgress: () => void,
+): Promise<boolean> {
+  if (readdirSync(folder).length !== expected.frames.length) return false;
+  for (const frame of expected.frames) {
+    const size = await wholeImageSize(join(folder, frameName(frame, format)), format);
+    if (size?.width !== expected.width || size.height !== expected.height) return false;
+    onProgress();
+  }
+  return true;
+}

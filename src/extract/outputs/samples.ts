@@ -1,0 +1,184 @@
+// Frames or clips as WebDataset samples, in the order of their videos.
+import { rmSync } from 'node:fs';
+import { mapAhead } from '../../io/concurrency.js';
+import { RefusedError } from '../../io/errors.js';
+import { badInput, concerning, faultOf } from '../../io/faults.js';
+import { isPlaceName } from '../../io/locations/index.js';
+import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
+import { reportOnce } from '../../job/run/report.js';
+import type { Failure, JobReport } from '../../job/types.js';
+import type { Batch } from '../../tar/batch/batch.js';
+import type { Output } from '../../tar/output/names.js';
+import { writeSingle } from '../../tar/output/single.js';
+import { writeIndex } from '../../tar/output/written.js';
+import { Layout, type Spooled } from './layout.js';
+import { describeClash, TakenNames } from '../sources/naming.js';
+import { type FramesPool, startFramesPool } from '../workers/pool.js';
+import type { FramesTally, Written } from '../report.js';
+import type { VideoOutcome } from '../workers/service.js';
+import type { ExtractOptions, FramesSettings, FramesTuning } from '../settings.js';
+import { readAnnotation, watchMetaTypes } from '../captions/sidecars.js';
+import { Spool } from '../workers/spool.js';
+import type { FetchedVideo } from '../sources/stream.js';
+import type { Annotation, Video } from '../sources/video.js';
+
+/** One video's images in a spool, or why there are none. */
+export interface Extracted extends Pick<FetchedVideo, 'error' | 'isStreamFailure'> {
+  video: Video;
+  scratch: string;
+  outcome?: VideoOutcome;
+  annotation?: Annotation;
+}
+
+export interface Extracting {
+  pool: FramesPool;
+  temp: TempFolder;
+  settings: FramesSettings;
+  onAnnotation: ReturnType<typeof watchMetaTypes>;
+  /** Whether to extract the video that has this place in the order. Default: all. */
+  isWanted?: (place: number) => boolean;
+}
+
+/** Each video is extracted whole first, so a failed one puts nothing in the archive. Its file lasts until the next is asked for. */
+export async function* extractInOrder(videos: readonly Video[], run: Extracting): AsyncGenerator<Extracted> {
+  const { pool, temp, settings } = run;
+  const prefetcher = pool.openIntake(temp.newFile());
+  const names = videos.some(({ data }) => data?.stream) ? new TakenNames() : undefined;
+  let place = 0;
+  const extract = async (arrival: FetchedVideo): Promise<Extracted> => {
+    const { video, isStreamFailure } = arrival;
+    const extracted = { video, isStreamFailure, scratch: temp.newFile() };
+    const clash = arrival.error ? undefined : names?.take(video);
+    try {
+      if (run.isWanted?.(place++) === false && !isStreamFailure) return extracted;
+      if (clash) throw badInput(describeClash(clash, settings.keepTree));
+      const outcome = await pool.extract(arrival, { scratch: extracted.scratch, makes: 'spool' }, prefetcher.signal);
+      return { ...extracted, outcome, annotation: await readAnnotation(video) };
+    } catch (error) {
+      return { ...extracted, error: explainFull(error, temp.parent) };
+    } finally {
+      arrival.copy?.release();
+    }
+  };
+  try {
+    for await (const extracted of mapAhead(prefetcher.arrivals(videos), 3 * pool.workers, extract, prefetcher.stop)) {
+      if (extracted.annotation) run.onAnnotation(extracted.video, extracted.annotation);
+      yield extracted;
+      // The writer has read any large member by now, since it finishes a batch before it asks for the next.
+      rmSync(extracted.scratch, { force: true });
+    }
+  } finally {
+    await prefetcher.close();
+  }
+}
+
+interface Gathering extends Pick<Extracting, 'settings' | 'temp'> {
+  skipsFailures: boolean;
+  signal: AbortSignal | undefined;
+  onVideo(video: Video, result: Written): void;
+  onSkipped(failure: Failure): void;
+}
+
+function failOrSkip(source: string, error: unknown, run: Gathering): void {
+  const { blame, message: cause } = faultOf(error);
+  if (error instanceof RefusedError) throw error;
+  if (!run.skipsFailures || blame !== 'input') throw concerning(source, error);
+  run.onSkipped({ source, cause });
+}
+
+/** A clip that cannot be made fails by itself, and the video's others stand. */
+function* samplesOfVideo(spooled: Spooled, layout: Layout, run: Gathering): Generator<Batch, Written> {
+  const { video } = spooled;
+  const { clips, sizes: _, ...result } = spooled.outcome;
+  if (!clips) {
+    yield* layout.frames(spooled);
+    return result;
+  }
+  const sourceOf = (range: number): string => `${video.source}${video.clips ? ` (row ${video.clips[range].row})` : ''}`;
+  for (const { range, problem } of clips) if (problem) failOrSkip(sourceOf(range), badInput(problem), run);
+  const made = clips.filter(({ frames }) => frames.length > 0);
+  const dropped = clips.filter(({ frames, problem }) => frames.length === 0 && !problem);
+  const before = layout.bytes;
+  yield* layout.clips(spooled, made);
+  const clipSums = {
+    clips: made.length,
+    padded: made.filter(({ isPadded }) => isPadded).length,
+    dropped: dropped.length,
+    droppedExamples: dropped.slice(0, 1).map(({ range, start }) => `${sourceOf(range)} at ${start} s`),
+  };
+  return { ...result, frames: made.flatMap(({ frames }) => frames), bytes: layout.bytes - before, clipSums };
+}
+
+export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> {
+  const layout = new Layout(run.settings, run.temp);
+  for await (const { video, scratch, outcome, annotation, error } of videos) {
+    run.signal?.throwIfAborted();
+    if (!outcome || !annotation) {
+      failOrSkip(video.source, error, run);
+      continue;
+    }
+    const spool = new Spool(scratch, outcome.sizes!);
+    try {
+      run.onVideo(video, yield* samplesOfVideo({ video, outcome, annotation, spool }, layout, run));
+    } finally {
+      spool.close();
+    }
+  }
+}
+
+/** Videos in order. `total` is unknown if there is a stream among them. */
+export interface VideoGroups {
+  groups: AsyncIterable<readonly Video[]> | Iterable<readonly Video[]>;
+  total: number | undefined;
+}
+
+export async function framesToArchive(
+  { groups, total }: VideoGroups,
+  output: Output,
+  temp: TempFolder,
+  { settings, tuning, tally }: { settings: FramesSettings; tuning: FramesTuning; tally: FramesTally },
+  options: ExtractOptions,
+): Promise<JobReport> {
+  const { signal, fsync } = options;
+  const { skipped } = tally.totals;
+  let done = 0;
+  const advance = (): void => options.onProgress?.({ unit: 'videos', done, failed: skipped.length, total });
+  const report = await reportOnce(output.label, options, async () => {
+    const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
+    advance();
+    const onAnnotation = watchMetaTypes(options);
+    async function* extracted(): AsyncGenerator<Extracted> {
+      for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings, onAnnotation });
+    }
+    async function* samples(): AsyncGenerator<Batch> {
+      yield* samplesOf(extracted(), {
+        settings,
+        temp,
+        skipsFailures: tuning.onError === 'skip',
+        signal,
+        onVideo({ source }, result): void {
+          tally.add(source, result, false);
+          done++;
+          advance();
+        },
+        onSkipped(failure): void {
+          tally.skip(failure);
+          advance();
+        },
+      });
+      if (done === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
+      if (tally.totals.frames === 0) throw new Error('every clip was dropped or left out');
+    }
+    const writing = { signal, fsync, isEager: !isPlaceName(output.name), isForIndex: settings.index };
+    const shard = await writeSingle(samples(), output, writing).finally(() => pool.close());
+    if (settings.index) await writeIndex([shard], options);
+  });
+  const failed = report.failures.length + skipped.length;
+  const items = {
+    total: total ?? (done + failed || 1),
+    done: report.ok ? done : 0,
+    alreadyDone: 0,
+    failed,
+  };
+  return { ...report, items };
+}

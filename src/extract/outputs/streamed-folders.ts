@@ -1,0 +1,176 @@
+// Folders of frames for the videos in a stream. The plan cannot name those, so each has a record of its own.
+import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FILE_CONCURRENCY, mapAhead, mapLimited } from '../../io/concurrency.js';
+import { describeError, RefusedError } from '../../io/errors.js';
+import { removeTree } from '../../io/fs/files.js';
+import { below, placeAt } from '../../io/locations/index.js';
+import { S3Location } from '../../io/locations/s3.js';
+import { isInside } from '../../io/names.js';
+import { paths, shortHash } from '../../job/store/folder.js';
+import { type Histories, readJournal } from '../../job/store/journal.js';
+import { readPhase } from '../../job/store/plan.js';
+import { ResultRecords } from '../../job/store/result-records.js';
+import { NOT_OURS } from '../../job/run/results.js';
+import type { Failure, Job, Run, Workspace } from '../../job/types.js';
+import { frameName } from './frame-folder.js';
+import { conclude, type FramesTypes } from '../kind-types.js';
+import { describeClash, TakenNames } from '../sources/naming.js';
+import type { FramesPool } from '../workers/pool.js';
+import { FramesTally, type StreamResult } from '../report.js';
+import type { VideoOutcome } from '../workers/service.js';
+import type { FramesSettings } from '../settings.js';
+import type { FetchedVideo } from '../sources/stream.js';
+import { fileOf, type Video, type VideoData } from '../sources/video.js';
+
+/** Whose folder it is. */
+interface Owner {
+  source: string;
+  stream: string;
+  generation: number;
+}
+
+type Records = ResultRecords<VideoOutcome, Owner>;
+
+const recordId = (id: string): string => `v${createHash('sha256').update(id).digest('hex').slice(0, 32)}`;
+
+export async function hasFrames({ plan }: Job<FramesSettings>, id: string, result: VideoOutcome): Promise<boolean> {
+  const place = placeAt(below(plan.output, id));
+  const wanted = result.frames.map((frame) => frameName(frame, plan.settings.format));
+  if (place instanceof S3Location) {
+    const sizes = await place.sizes();
+    return wanted.reduce((sum, name) => sum + (sizes.get(name) ?? NaN), 0) === result.bytes;
+  }
+  const names = new Set(await place.children());
+  return wanted.every((name) => names.has(name));
+}
+
+export async function hasAllFrames(job: Job<FramesSettings>, stream: Video, ids: readonly string[]): Promise<boolean> {
+  const records: Records = new ResultRecords(job.folder);
+  const areThere = await mapLimited(ids, FILE_CONCURRENCY, async (id) => {
+    const { result, notes } = records.read(recordId(id)) ?? {};
+    return result !== undefined && notes?.stream === stream.id && hasFrames(job, id, result);
+  });
+  return !areThere.includes(false);
+}
+
+/** What was extracted for a folder that came from a stream. */
+export const findStreamed = (jobFolder: string, id: string): VideoOutcome | undefined =>
+  new ResultRecords<VideoOutcome>(jobFolder).find(recordId(id));
+
+export class StreamedFolders {
+  private readonly job: Job<FramesSettings>;
+  private readonly records: Records;
+  private readonly planned = new TakenNames();
+  /** The videos that an earlier plan named one by one. */
+  private readonly earlier: Histories;
+  private readonly inputsInOutput: string[];
+
+  constructor(
+    private readonly run: Run<FramesTypes<VideoData, unknown>>,
+    private readonly pool: FramesPool,
+  ) {
+    this.job = run.job;
+    this.records = new ResultRecords(run.job.folder);
+    const planned = readPhase<VideoData>(run.job, 0);
+    for (const video of planned) if (!video.data?.stream) this.planned.take(video);
+    this.inputsInOutput = planned.map(fileOf).filter((name) => isInside(name, run.job.plan.output));
+    this.earlier = readJournal(paths.unplanned(paths.generation(run.job)));
+  }
+
+  /** Throws if any video failed, once the others are done. */
+  async extract(stream: Video, workspace: Workspace): Promise<StreamResult> {
+    const { run, pool, job } = this;
+    const tally = new FramesTally(job.plan.settings.format, {});
+    const [ids, failures]: [string[], Failure[]] = [[], []];
+    const names = new TakenNames();
+    const prefetcher = pool.openIntake(workspace.scratch);
+    let [count, kept] = [0, 0];
+    const attempt = async (arrival: FetchedVideo): Promise<void> => {
+      const { video } = arrival;
+      const scratch = `${workspace.scratch}-${count++}`;
+      try {
+        if (arrival.error) throw arrival.error;
+        const clash = this.planned.clashOf(video) ?? names.take(video);
+        if (clash) throw new Error(describeClash(clash, job.plan.settings.keepTree));
+        const { result, isEarlier } = await this.extractOne(
+          stream,
+          arrival,
+          { ...workspace, scratch },
+          prefetcher.signal,
+        );
+        tally.add(video.source, result, isEarlier);
+        ids.push(video.id);
+        if (isEarlier) kept++;
+      } catch (error) {
+        prefetcher.signal.throwIfAborted();
+        workspace.assertClaim();
+        if (error instanceof RefusedError) throw error;
+        await removeTree(scratch);
+        failures.push({ source: video.source, cause: describeError(error) });
+      } finally {
+        arrival.copy?.release();
+      }
+      if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: ids.length, failed: failures.length });
+    };
+    try {
+      for await (const _ of mapAhead(prefetcher.arrivals([stream]), pool.inFlight, attempt, prefetcher.stop));
+    } finally {
+      await prefetcher.close();
+    }
+    return conclude(stream, { sums: tally.sums, parts: ids.sort(), kept }, failures, run);
+  }
+
+  private async extractOne(
+    stream: Video,
+    arrival: FetchedVideo,
+    workspace: Workspace,
+    signal: AbortSignal,
+  ): Promise<{ result: VideoOutcome; isEarlier: boolean }> {
+    const { records, job } = this;
+    const { video } = arrival;
+    const { adopt, overwrite, fsync } = this.run.tuning;
+    const [id, place] = [recordId(video.id), placeAt(below(job.plan.output, video.id))];
+    const covered = this.inputsInOutput.find((name) => name === place.name || isInside(name, place.name));
+    if (covered) throw new Error(`${covered} lies where frames would be written; choose another output`);
+    const version = shortHash(JSON.stringify([job.plan.settings, video.version]));
+    const notes = { source: video.source, stream: stream.id, generation: job.plan.generation };
+    const older = records.read(id);
+    const isCurrent = older?.version === version && (!overwrite || older.notes?.generation === notes.generation);
+    const kept = isCurrent && older.result && (await hasFrames(job, video.id, older.result)) ? older.result : undefined;
+    const isOurs = older ? !older.isForeign : this.earlier.get(video.id)?.owner?.source === video.source;
+    const isForeign = !isOurs && (await place.exists());
+    const isOther =
+      older?.notes !== undefined && older.notes.source !== video.source && (!kept || older.notes.stream !== stream.id);
+    const refuseClash = (owner: Owner | undefined): void => {
+      if (owner?.generation === notes.generation && owner.stream !== stream.id)
+        throw new Error(
+          describeClash(`${owner.source} and ${video.source} are both "${video.id}"`, job.plan.settings.keepTree),
+        );
+    };
+    refuseClash(records.read(id)?.notes);
+    if (!overwrite && (isForeign ? !adopt : isOther))
+      throw new Error(
+        `${place.label} is in the way: ${isForeign ? NOT_OURS : `it was made from ${older!.notes!.source}`}. Use --overwrite to replace it`,
+      );
+    workspace.assertClaim();
+    // Another task may have a video of this name.
+    if (!older && !records.create(id, { notes, isForeign })) {
+      await sleep(100);
+      refuseClash(records.read(id)?.notes);
+    }
+    records.write(id, kept ? { version, result: kept, notes } : { notes, isForeign });
+    if (kept) return { result: kept, isEarlier: true };
+    const task = {
+      scratch: workspace.scratch,
+      makes: 'folder',
+      fsync,
+      adopt: adopt && isForeign ? place.name : undefined,
+    } as const;
+    const result = await this.pool.extract(arrival, task, signal);
+    workspace.assertClaim();
+    if (result.adopted) records.write(id, { version, result, notes });
+    else await records.publish(id, place, workspace.scratch, { version, result, notes }, workspace);
+    return { result, isEarlier: false };
+  }
+}

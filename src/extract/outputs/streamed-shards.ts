@@ -1,0 +1,115 @@
+// Shards of frames for streams: the videos are counted off as they arrive, a fixed number to each shard.
+import { describeError, RefusedError } from '../../io/errors.js';
+import { faultOf } from '../../io/faults.js';
+import type { Failure, Item, Run, Workspace } from '../../job/types.js';
+import { type ShardStore, shardVersion } from '../../tar/output/store.js';
+import { type Extracted, extractInOrder, type Extracting, samplesOf } from './samples.js';
+import { conclude, type FramesTypes } from '../kind-types.js';
+import { FramesTally, type StreamResult } from '../report.js';
+import { makesClips } from '../settings.js';
+import { isUnversioned, type Video } from '../sources/video.js';
+
+/** Hands out the videos of one stream in groups. */
+class Counter {
+  /** How many have been handed out. */
+  private count = 0;
+  private next: Promise<IteratorResult<Extracted>> | undefined;
+  /** A stream has failed, so the videos after it would go to other shards than in a clean run. */
+  isBroken = false;
+
+  constructor(
+    private readonly videos: AsyncIterator<Extracted>,
+    private readonly skipsFailures: boolean,
+  ) {}
+
+  async hasMore(): Promise<boolean> {
+    return !this.isBroken && !(await (this.next ??= this.videos.next())).done;
+  }
+
+  /** The videos before this place in the order. */
+  async *upTo(end: number): AsyncGenerator<Extracted> {
+    while (this.count < end && (await this.hasMore())) {
+      const video = (await this.next!).value as Extracted;
+      [this.count, this.next] = [this.count + 1, undefined];
+      this.isBroken = video.isStreamFailure === true && !(this.skipsFailures && faultOf(video.error).blame === 'input');
+      yield video;
+    }
+  }
+}
+
+/** The item's id is the number of its first shard. It throws if any shard failed, once the others are done. */
+export async function writeCounted(
+  item: Item,
+  streams: readonly Video[],
+  store: ShardStore,
+  extracting: Extracting,
+  workspace: Workspace,
+  run: Run<FramesTypes<unknown, unknown>>,
+): Promise<StreamResult> {
+  const { job, tuning, signal } = run;
+  const { videosPerShard: size = 1, format } = job.plan.settings;
+  const first = Number(item.id);
+  const skipsFailures = tuning.onError === 'skip';
+  // A shard that may have gaps or short clips is made again, so that they are counted again.
+  const version =
+    skipsFailures || tuning.allowDamaged || makesClips(job.plan.settings) || streams.some(isUnversioned)
+      ? undefined
+      : shardVersion(job, `${first} ${item.version}`);
+  const kept = new Set(version === undefined ? [] : await store.findAll(version));
+  const videos = extractInOrder(streams, {
+    ...extracting,
+    isWanted: (place) => !kept.has(first + Math.floor(place / size)),
+  });
+  const counter = new Counter(videos, skipsFailures);
+  const tally = new FramesTally(format, {});
+  const [parts, failures]: [string[], Failure[]] = [[], []];
+  let shard = first;
+  const write = async (end: number): Promise<void> => {
+    const before = tally.totals.frames;
+    const samples = samplesOf(counter.upTo(end), {
+      ...extracting,
+      skipsFailures,
+      signal,
+      onVideo({ source }, result): void {
+        tally.add(source, result, false);
+        if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.videos, failed: failures.length });
+      },
+      onSkipped: (failure) => tally.skip(failure),
+    });
+    await store.write(samples, workspace, {
+      limits: { firstShard: shard },
+      version,
+      isForIndex: job.plan.settings.index,
+    });
+    workspace.assertClaim();
+    if (tally.totals.frames > before) parts.push(String(shard));
+    else await store.discard(shard, workspace);
+  };
+  try {
+    for (; await counter.hasMore(); shard++) {
+      const end = (shard - first + 1) * size;
+      if (kept.has(shard)) parts.push(String(shard));
+      else
+        await write(end).catch((error: unknown) => {
+          signal?.throwIfAborted();
+          workspace.assertClaim();
+          if (error instanceof RefusedError) throw error;
+          failures.push({ source: `shard ${shard}`, cause: describeError(error) });
+        });
+      for await (const { video, error, isStreamFailure } of counter.upTo(end))
+        if (isStreamFailure) failures.push({ source: video.source, cause: describeError(error) });
+    }
+  } finally {
+    await videos.return(undefined);
+  }
+  signal?.throwIfAborted();
+  workspace.assertClaim();
+  if (counter.isBroken) store.warnOfOlder(shard, version);
+  else await store.discardFrom(shard, workspace);
+  return conclude(
+    item,
+    { sums: tally.sums, parts, kept: parts.filter((part) => kept.has(Number(part))).length },
+    failures,
+    run,
+  );
+}

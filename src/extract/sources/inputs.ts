@@ -1,0 +1,239 @@
+// Finds the videos. Nothing remote is read, and no stream.
+import { fstatSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { countOf } from '../../io/counts.js';
+import { listSome, RefusedError } from '../../io/errors.js';
+import { compareText } from '../../io/fs/folders.js';
+import { canListAgain, type InputOptions, type InputRequest, requestOf, resolveInputs } from '../../io/inputs.js';
+import { locate } from '../../io/locations/index.js';
+import { type Found, isRemote, type Location } from '../../io/locations/location.js';
+import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
+import { looksLikeUrl, shownName } from '../../io/redact.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
+import { paths } from '../../job/store/folder.js';
+import type { Job, Run } from '../../job/types.js';
+import { isShardName } from '../../tar/format/names.js';
+import { isRareVideoName, VideoFilter } from '../../video/names.js';
+import { isStillName } from '../../image/settings.js';
+import { type CopySettings, openInput } from './tar.js';
+import { labelByFolder } from '../captions/folder-classes.js';
+import { fileNameOf, memberId, nameInputs, refuseClashes } from './naming.js';
+import { type FramesOptions, type FramesSettings, takesSidecars } from '../settings.js';
+import { findSidecars, SidecarFilter, withSidecarVersions } from '../captions/sidecars.js';
+import { fileOf, isCopy, lookAtVideo, UNREADABLE, type Video, type VideoData } from './video.js';
+
+export type VideoRequest = InputRequest & {
+  savVidDir?: string;
+  allowUnterminated?: boolean;
+  extensions?: readonly string[];
+  /** Whether --videos-per-shard was given. It is absent otherwise. */
+  countsVideos?: true;
+};
+
+interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter' | 'sidecars'> {
+  settings: Pick<FramesSettings, 'keepTree' | 'labelFromFolder' | 'short' | 'carry'>;
+  /** Stdin cannot wait for a task in a queue, so it is copied. */
+  copiesStreams?: boolean;
+  isOutput?: (found: Found) => boolean;
+  onClasses?: (classes: string[]) => void;
+}
+
+type Group = Awaited<ReturnType<typeof resolveInputs>>[number];
+type Named = ReturnType<typeof nameInputs>[number];
+
+const ARCHIVES_AT_ONCE = 8;
+
+export function videoRequestOf(
+  options: Pick<
+    FramesOptions,
+    keyof InputOptions | 'savVidDir' | 'allowUnterminated' | 'extensions' | 'videosPerShard'
+  >,
+): VideoRequest {
+  const { savVidDir, allowUnterminated, extensions } = options;
+  const isBare = !options.inputs?.length && options.filelist === undefined && savVidDir === undefined;
+  const stdin = isBare ? fstatSync(0) : undefined;
+  return {
+    ...requestOf(stdin?.isFIFO() || stdin?.isFile() ? { inputs: ['-'] } : options),
+    savVidDir,
+    allowUnterminated,
+    extensions,
+    countsVideos: options.videosPerShard === undefined ? undefined : true,
+  };
+}
+
+/** What each argument leads to. A folder or a glob gives its videos, and its tar shards only if it has none. */
+async function listInputs(
+  request: VideoRequest,
+  search: Search,
+  filter: VideoFilter,
+  seen: string[],
+): Promise<Group[]> {
+  const pass = (name: string): false => {
+    // Local pictures may be millions of frames that an earlier run wrote.
+    if (looksLikeUrl(name) || !isStillName(name)) seen.push(name);
+    return filter.pass(name);
+  };
+  const groups = await resolveInputs(
+    request,
+    (name, isNamedKind) => isNamedKind || filter.takes(name) || isShardName(name) || pass(name),
+  );
+  let passedOver = 0;
+  for (const group of groups) {
+    const found = group.found.filter((one) => !search.isOutput?.(one));
+    const hasVideos = found.some(({ location }) => !isShardName(location.label));
+    group.found = found.filter(
+      ({ location, treePath }) => !hasVideos || treePath === '' || !isShardName(location.label),
+    );
+    passedOver += found.length - group.found.length;
+  }
+  if (passedOver > 0)
+    search.onNotice?.(
+      `passing over ${countOf(passedOver, 'tar files')} among the videos; a tar is read there only if you name it`,
+    );
+  const { savVidDir, cwd } = request;
+  if (savVidDir === undefined) return groups;
+  const [{ found }] = await resolveInputs({ inputs: [savVidDir], cwd }, (name) => /\.mp4$/i.test(name));
+  return [
+    ...groups,
+    { label: join(savVidDir, '*/*.mp4'), found: found.filter(({ treePath }) => treePath.split('/').length === 2) },
+  ];
+}
+
+/** Nothing of it is read. */
+async function streamOrRemote(location: Location, id: string, data: VideoData): Promise<Video> {
+  const info = await location.info();
+  return { id, source: location.path ?? location.label, version: info?.version ?? '', cost: info?.size ?? 0, data };
+}
+
+function planStreams(streams: readonly Named[], groups: readonly Group[], request: VideoRequest): Promise<Video[]> {
+  const { extensions, allowUnterminated } = request;
+  const alone = new Set(groups.flatMap(({ found }) => (found.length === 1 ? found[0].location.name : [])));
+  const counts = new Map<string, number>();
+  return mapLimited(streams, REQUEST_CONCURRENCY, ({ location, id: stem }) => {
+    const { name } = location;
+    const ifEmpty = alone.has(name) ? (groups.length === 1 ? 'refuse' : 'fail') : 'warn';
+    counts.set(stem, (counts.get(stem) ?? 0) + 1);
+    // Other extensions make it another item, which is read again.
+    const id = [stem, 'stream', String(counts.get(stem)).padStart(7, '0'), ...(extensions ?? [])].join('\0');
+    return streamOrRemote(location, id, { stream: { name, stem, extensions, allowUnterminated, ifEmpty } });
+  });
+}
+
+/** How an input is read: as it is, fetched whole, from front to back, or after a look at its content. */
+async function wayOf(
+  location: Location,
+  filter: VideoFilter,
+  copiesStreams: boolean,
+): Promise<'plain' | 'remote' | 'stream' | 'look'> {
+  const { path, scheme } = location;
+  if (path !== undefined && filter.takes(path)) return 'plain';
+  if (isRemote(location)) return filter.takes(fileNameOf(location)) ? 'remote' : 'stream';
+  if (scheme === 'command') return 'stream';
+  const isPipe =
+    scheme === 'stdio' ||
+    (await location.info().then(
+      (info) => !info,
+      () => false,
+    ));
+  return isPipe && !copiesStreams ? 'stream' : 'look';
+}
+
+async function videosIn(location: Location, id: string, keepTree: boolean, settings: CopySettings): Promise<Video[]> {
+  const label = location.path ?? location.label;
+  const { videos, damage } = await openInput(location, label, settings);
+  const items = videos.map(({ member, version, data, sidecars }): Video => {
+    const cost = data ? (data.span?.size ?? 0) : statSync(label).size;
+    if (member === undefined) return { id, source: label, version, cost, data };
+    return { id: memberId(id, member, keepTree), source: `${label}#${member}`, version, cost, data, sidecars };
+  });
+  if (damage === undefined) return items;
+  return [
+    ...items,
+    { id: `the rest of ${label.replaceAll('/', '_')}`, source: label, version: 'damaged', cost: 0, data: { damage } },
+  ];
+}
+
+export async function findVideos(request: VideoRequest, search: Search): Promise<Video[]> {
+  const filter = new VideoFilter(request.extensions);
+  const { keepTree, labelFromFolder } = search.settings;
+  const [sidecars, seen] = [new SidecarFilter(takesSidecars(search.settings)), [] as string[]];
+  const groups = await listInputs(request, search, filter, seen);
+  if (groups.length === 0) throw new RefusedError('no videos found: no input was given');
+  const inputs = nameInputs(
+    groups.flatMap(({ found }) => found),
+    keepTree,
+  );
+  const ways = await mapLimited(inputs, FILE_CONCURRENCY, ({ location }) =>
+    wayOf(location, filter, search.copiesStreams ?? false),
+  );
+  const taking = (way: (typeof ways)[number]): Named[] => inputs.filter((_, i) => ways[i] === way);
+  const plain = await mapLimited(taking('plain'), FILE_CONCURRENCY, ({ location, id }) =>
+    lookAtVideo(id, location.name),
+  );
+  const remote = await mapLimited(taking('remote'), REQUEST_CONCURRENCY, ({ location, id }) =>
+    streamOrRemote(location, id, { remote: location.name }),
+  );
+  const streams = await planStreams(taking('stream'), groups, request);
+  const others = taking('look');
+  const settings = { ...search, filter, sidecars, allowUnterminated: request.allowUnterminated ?? false };
+  const opened = await mapLimited(others, ARCHIVES_AT_ONCE, ({ location, id }) =>
+    videosIn(location, id, keepTree, settings),
+  );
+  const bare = new Map(
+    others.filter((_, i) => opened[i].length === 0).map(({ location }) => [location.name, location.label]),
+  );
+  const empty = groups.filter(({ found }) => found.every(({ location }) => bare.has(location.name)));
+  const passedOver = filter.describe();
+  if (empty.length > 0)
+    throw new RefusedError(
+      `no videos found in:${listSome(empty.map(({ label }) => label))}${passedOver ? `\n${passedOver}` : ''}`,
+    );
+  if (passedOver) search.onNotice?.(passedOver);
+  if (bare.size > 0) search.onNotice?.(`warning: no videos found in:${listSome([...bare.values()])}`);
+  const videos = [plain, remote, streams, ...opened].flat();
+  refuseClashes(videos, keepTree);
+  const files = videos.filter(({ data }) => !data || data.remote !== undefined);
+  const unused = await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
+  const strays = unused.filter((name) => !isRareVideoName(name)).sort();
+  if (strays.length > 0)
+    search.onNotice?.(`leaving out ${countOf(strays.length, 'other files')}, such as ${shownName(strays[0])}`);
+  const leftOut = sidecars.describe();
+  if (leftOut) search.onNotice?.(leftOut);
+  const classes = labelFromFolder && labelByFolder(videos, request, search);
+  if (classes) search.onClasses?.(classes);
+  const versioned = sidecars.isCarrying ? await mapLimited(videos, FILE_CONCURRENCY, withSidecarVersions) : videos;
+  return versioned.sort((a, b) => compareText(a.id, b.id));
+}
+
+/** The videos of a job that was planned earlier, as they are now. Without a `request` that can be repeated, no new ones are found. */
+export async function findVideosAgain(
+  planned: readonly Video[],
+  request: VideoRequest | undefined,
+  run: Run & { job: Job<FramesSettings> },
+  dryRunTemp: TempFolder | undefined,
+  isOutput?: Search['isOutput'],
+): Promise<Video[]> {
+  const { job, signal, onNotice } = run;
+  if (request && !request.inputs?.some((name) => locate(name).scheme === 'stdio') && (await canListAgain(request))) {
+    const copies = dryRunTemp?.newFile() ?? paths.copies(job.folder);
+    return findVideos(request, {
+      settings: job.plan.settings,
+      folder: () => copies,
+      signal,
+      onNotice,
+      isOutput,
+    });
+  }
+  const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {
+    if (isCopy(video) && !video.data?.origin) run.onUnchecked?.(video.source);
+    const { id, data } = video;
+    const now = await ((data?.remote ?? data?.stream)
+      ? streamOrRemote(locate(fileOf(video)), id, data).catch(() => video)
+      : data
+        ? video
+        : lookAtVideo(id, video.source));
+    return withSidecarVersions(now.version === UNREADABLE ? video : { ...video, ...now });
+  });
+  return videos.sort((a, b) => compareText(a.id, b.id));
+}

@@ -1,0 +1,172 @@
+// Brings videos to the local disk shortly before they are decoded: remote files, and the videos in a stream.
+import { setMaxListeners } from 'node:events';
+import { rmSync } from 'node:fs';
+import { crc32 } from 'node:zlib';
+import { type ByteSource, chunksOf, untilAborted } from '../../io/bytes/chunks.js';
+import { mapAhead } from '../../io/concurrency.js';
+import { decompress } from '../../io/bytes/decompress.js';
+import { locate } from '../../io/locations/index.js';
+import { openPlainFile } from '../../io/bytes/sink.js';
+import { explainFull, TempFolder } from '../../io/fs/temp-folder.js';
+import type { Selection } from '../../video/select/selection.js';
+import { fetchExcerpt, mayNeedOnlyPart } from './excerpt.js';
+import { type ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
+import { type FetchedVideo, type Copy, videosInStream } from './stream.js';
+import { selectionFor, UNREADABLE, type Video } from './video.js';
+
+/** How many streams that each hold one video are started before their turn. */
+const STREAMS_AHEAD = 7;
+
+interface IntakeSettings {
+  room: ScratchRoom;
+  workers: number;
+  keepTree: boolean;
+  takesSidecars: boolean;
+  /** Absent if every video is needed whole. */
+  selection?: Selection;
+  signal?: AbortSignal;
+  onNotice?: (message: string) => void;
+}
+
+/** Its maker must close it. */
+export class Prefetcher {
+  readonly signal: AbortSignal;
+  private readonly stopping = new AbortController();
+  private readonly temp: TempFolder;
+  private readonly releases = new Set<() => void>();
+  private readonly sources = new Set<ByteSource>();
+
+  constructor(
+    private readonly folder: string,
+    private readonly settings: IntakeSettings,
+  ) {
+    this.temp = new TempFolder(folder);
+    this.signal = this.stopping.signal;
+    setMaxListeners(0, this.signal);
+    settings.signal?.addEventListener('abort', this.stop);
+  }
+
+  readonly stop = (): void => this.stopping.abort(this.settings.signal?.reason ?? new Error('it is no longer needed'));
+
+  /** The videos in order, with each stream's in its place. */
+  arrivals(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
+    const fetch = (next: FetchedVideo): Promise<FetchedVideo> =>
+      next.video.data?.remote ? this.fetch(next.video) : Promise.resolve(next);
+    return mapAhead(this.expand(videos), this.settings.workers + SMALL_AHEAD, fetch, this.stop);
+  }
+
+  /** For a video that is no stream. */
+  async fetch(video: Video): Promise<FetchedVideo> {
+    const name = video.data?.remote;
+    if (name === undefined) return { video };
+    const selection = this.settings.selection && selectionFor(video, this.settings.selection);
+    let copy: Copy | undefined;
+    try {
+      const { path } = (copy = await this.newCopy(video.cost));
+      const fetchAll = async (): Promise<void> => {
+        await this.write(path, chunksOf(await this.open(name, video.version)), false);
+      };
+      const excerpt =
+        selection && mayNeedOnlyPart(video, selection)
+          ? await fetchExcerpt(locate(name), video, path, selection, this.signal)
+          : undefined;
+      if (!excerpt) await fetchAll();
+      return { video, copy, excerpt: excerpt && { ...excerpt, fetchAll } };
+    } catch (error) {
+      copy?.release();
+      return { video, error: explainFull(error, this.folder) };
+    }
+  }
+
+  async close(): Promise<void> {
+    this.stop();
+    this.settings.signal?.removeEventListener('abort', this.stop);
+    await Promise.all([...this.sources].map((source) => source.close()));
+    for (const release of this.releases) release();
+    await this.temp.remove();
+  }
+
+  private async *expand(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
+    const opened = new Map<Video, Promise<ByteSource>>();
+    const open = (video: Video): Promise<ByteSource> => {
+      if (!opened.has(video)) opened.set(video, this.open(video.data!.stream!.name, video.version));
+      opened.get(video)!.catch(() => undefined); // thrown when it is this stream's turn
+      return opened.get(video)!;
+    };
+    for (const [index, video] of videos.entries()) {
+      if (!video.data?.stream) {
+        yield { video };
+        continue;
+      }
+      yield* videosInStream(video, open(video), {
+        ...this.settings,
+        store: (chunks, size) => this.store(chunks, size),
+        // An archive may take hours, for which the next would have to hold its connection.
+        onLoneVideo(): void {
+          for (const next of videos.slice(index + 1, index + 1 + STREAMS_AHEAD)) if (next.data?.stream) void open(next);
+        },
+      });
+      opened.delete(video);
+    }
+  }
+
+  private async open(name: string, version: string): Promise<ByteSource> {
+    const raw = await locate(name).open(version && version !== UNREADABLE ? version : undefined);
+    let inner = raw;
+    const source: ByteSource = {
+      read: () => untilAborted(inner.read(), this.signal),
+      close: async (): Promise<void> => {
+        this.sources.delete(source);
+        await inner.close();
+      },
+    };
+    this.sources.add(source);
+    try {
+      inner = (await untilAborted(decompress(raw), this.signal)).source;
+      return source;
+    } catch (error) {
+      await source.close();
+      throw error;
+    }
+  }
+
+  private async newCopy(size: number): Promise<Copy> {
+    const free = await this.settings.room.take(this.folder, size, this.signal);
+    let path: string | undefined;
+    const release = (): void => {
+      if (!this.releases.delete(release)) return;
+      if (path) rmSync(path, { force: true });
+      free();
+    };
+    this.releases.add(release);
+    return { path: (path = this.temp.newFile()), release };
+  }
+
+  private async store(chunks: AsyncIterable<Buffer>, size: number): Promise<{ copy: Copy; version: string }> {
+    let copy: Copy | undefined;
+    try {
+      copy = await this.newCopy(size);
+      return { copy, version: await this.write(copy.path, chunks, true) };
+    } catch (error) {
+      copy?.release();
+      throw explainFull(error, this.folder);
+    }
+  }
+
+  /** With `sums`, what it gives is a version of the content. */
+  private async write(path: string, chunks: AsyncIterable<Buffer>, sums: boolean): Promise<string> {
+    const file = await openPlainFile(path);
+    let [size, crc] = [0, 0];
+    try {
+      for await (const chunk of chunks) {
+        await file.write(chunk);
+        size += chunk.length;
+        if (sums) crc = crc32(chunk, crc);
+      }
+      await file.commit();
+      return `${size}-${crc}`;
+    } finally {
+      await file.abort();
+    }
+  }
+}

@@ -1,0 +1,174 @@
+// Takes the videos out of an input that is read from front to back: a tar archive, or one video.
+import { dirname, isAbsolute, join, normalize } from 'node:path';
+import { type ByteSource, chunksOf, peek } from '../../io/bytes/chunks.js';
+import { RefusedError } from '../../io/errors.js';
+import { badInput, FaultError, faultOf } from '../../io/faults.js';
+import { mayBeFolder } from '../../io/fs/find.js';
+import { BLOCK, fromBytesText, looksLikeTar, Type } from '../../tar/format/header.js';
+import { type MemberEvent, memberEvents } from '../../tar/format/members.js';
+import { isDotFile } from '../../tar/format/names.js';
+import { VideoFilter } from '../../video/names.js';
+import type { Excerpt } from '../../video/prune/indexed.js';
+import { isArchiveLabel, memberId } from './naming.js';
+import { describeOtherKind } from './not-video.js';
+import { collect, SidecarFilter } from '../captions/sidecars.js';
+import { StreamSidecars } from '../captions/stream-sidecars.js';
+import type { Video } from './video.js';
+
+/** A temporary file that holds a video. */
+export interface Copy {
+  path: string;
+  /** Removes it, which makes room for the next. */
+  release(): void;
+}
+
+/** A video that is ready for a decoder, or the reason why it is not. */
+export interface FetchedVideo {
+  video: Video;
+  /** Absent for a video that is read in place. */
+  copy?: Copy;
+  /** Set if the copy holds only a part. `fetchAll` makes it whole. */
+  excerpt?: Excerpt & { fetchAll: () => Promise<void> };
+  error?: unknown;
+  /** It stands for all that a failed stream has not given. */
+  isStreamFailure?: boolean;
+}
+
+interface StreamSettings {
+  keepTree: boolean;
+  takesSidecars: boolean;
+  store(chunks: AsyncIterable<Buffer>, size: number): Promise<{ copy: Copy; version: string }>;
+  onLoneVideo(): void;
+  onNotice?: (message: string) => void;
+}
+
+const LINK_ADVICE = 'which a stream cannot follow; pack it again with "tar --dereference --hard-dereference"';
+
+async function* dataOf(events: AsyncIterator<MemberEvent>): AsyncGenerator<Buffer> {
+  for (let next; !(next = await events.next()).done && next.value !== 'ends';)
+    yield (next.value as { data: Buffer }).data;
+}
+
+/** Tells the links that may stand for a folder of videos outside the archive. */
+class FolderLinks {
+  private readonly known = new Set<string>();
+  private readonly links = new Map<string, string>();
+
+  add(name: string, link: string | undefined): void {
+    if (link !== undefined && mayBeFolder(name)) this.links.set(name, link);
+    let path = normalize(name).replace(/\/$/, '');
+    if (link !== undefined || !mayBeFolder(path)) path = dirname(path);
+    for (; !this.known.has(path); path = dirname(path)) this.known.add(path);
+  }
+
+  leadingOut(): [name: string, link: string][] {
+    const isInside = (name: string, link: string): boolean =>
+      !isAbsolute(link) && (this.known.has(join(dirname(name), link).replace(/\/$/, '')) || !mayBeFolder(link));
+    return [...this.links].filter(([name, link]) => !isInside(name, link));
+  }
+}
+
+async function* videosInArchive(
+  stream: Video,
+  source: ByteSource,
+  settings: StreamSettings,
+): AsyncGenerator<FetchedVideo> {
+  const { stem, extensions, allowUnterminated = false } = stream.data!.stream!;
+  const filter = new VideoFilter(extensions);
+  const isVideo = (name: string): boolean => filter.takes(name) && !isDotFile(name);
+  const videoFor = (name: string, version = '', cost = 0): Video => {
+    const member = fromBytesText(name);
+    return {
+      id: memberId(stem, member, settings.keepTree),
+      source: `${stream.source}#${member}`,
+      version,
+      cost,
+      data: undefined,
+    };
+  };
+  const linkFailure = (name: string, link: string): FetchedVideo => ({
+    video: videoFor(name),
+    error: badInput(`it is a link to ${fromBytesText(link)}, ${LINK_ADVICE}`),
+  });
+  const folderLinks = new FolderLinks();
+  const sidecarFilter = new SidecarFilter(settings.takesSidecars);
+  const sidecars = new StreamSidecars<FetchedVideo>(sidecarFilter, (name) => videoFor(name).source);
+  const events = memberEvents(
+    source,
+    allowUnterminated,
+    ({ type, name }) => type === Type.File && (isVideo(name) || sidecarFilter.takes(name)),
+  );
+  let held: Copy | undefined;
+  try {
+    for await (const event of events) {
+      if (event === 'ends' || !('begins' in event)) continue;
+      const { type, name, link, size } = event.begins;
+      const isLink = type === Type.HardLink || type === Type.SymbolicLink;
+      if (isDotFile(name)) continue;
+      if (isVideo(name)) {
+        held = undefined;
+        yield* sidecars.release();
+        if (isLink) yield linkFailure(name, link);
+        if (type !== Type.File) continue;
+        folderLinks.add(dirname(name), undefined);
+        const { copy, version } = await settings.store(dataOf(events), size);
+        const ready = sidecars.addVideo(name, { video: videoFor(name, version, size), copy });
+        if (ready.length === 0) held = copy;
+        yield* ready;
+        continue;
+      }
+      folderLinks.add(name, type === Type.SymbolicLink ? link : undefined);
+      if (isLink && sidecarFilter.takes(name))
+        throw badInput(`${fromBytesText(name)} is a link to ${fromBytesText(link)}, ${LINK_ADVICE}`);
+      if (type !== Type.File) continue;
+      filter.pass(videoFor(name).source);
+      sidecars.addOther(name, sidecarFilter.takes(name) ? await collect(dataOf(events)) : undefined);
+    }
+    held = undefined;
+    yield* sidecars.release();
+  } finally {
+    held?.release(); // its caption may be in what is lost
+  }
+  for (const [name, link] of folderLinks.leadingOut()) yield linkFailure(name, link);
+  for (const notice of [filter.describe(), sidecarFilter.describe()]) if (notice) settings.onNotice?.(notice);
+}
+
+/** It never throws: a failure is its last arrival. It closes the source. */
+export async function* videosInStream(
+  stream: Video,
+  opening: Promise<ByteSource>,
+  settings: StreamSettings,
+): AsyncGenerator<FetchedVideo> {
+  const { stem, ifEmpty } = stream.data!.stream!;
+  let last: string | undefined;
+  try {
+    const [head, source] = await peek(await opening, BLOCK);
+    if (!isArchiveLabel(stream.source) && !looksLikeTar(head)) {
+      const otherKind = describeOtherKind(stream.source, head);
+      if (otherKind) throw badInput(otherKind);
+      settings.onLoneVideo();
+      const { copy, version } = await settings.store(chunksOf(source), stream.cost);
+      return yield { video: { ...stream, id: stem, version, data: undefined }, copy };
+    }
+    for await (const arrival of videosInArchive(stream, source, settings)) {
+      last = arrival.video.source.slice(stream.source.length + 1);
+      yield arrival;
+    }
+    if (last !== undefined) return;
+    if (ifEmpty === 'warn') return settings.onNotice?.(`warning: no videos found in ${stream.source}`);
+    const error =
+      ifEmpty === 'refuse'
+        ? new RefusedError(`no videos found in ${stream.source}`)
+        : new Error('no videos found in it');
+    yield { video: stream, error, isStreamFailure: true };
+  } catch (error) {
+    const fault = faultOf(error);
+    const place = last === undefined ? '' : ` (after ${last})`;
+    yield { video: stream, error: new FaultError({ ...fault, message: fault.message + place }), isStreamFailure: true };
+  } finally {
+    await opening.then(
+      (source) => source.close(),
+      () => undefined,
+    );
+  }
+}

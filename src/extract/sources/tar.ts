@@ -1,0 +1,179 @@
+// Lists the videos in an archive on disk, which are then read in place. A compressed file is first copied in full, and so
+// is a stream that tasks on other nodes must read.
+import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, normalize } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { untilAborted } from '../../io/bytes/chunks.js';
+import { compressionOf, decompress } from '../../io/bytes/decompress.js';
+import { describeError, errorCode, RefusedError } from '../../io/errors.js';
+import { concerning, faultOf, ignoreInputFault } from '../../io/faults.js';
+import { rename } from '../../io/fs/files.js';
+import { mayBeFolder } from '../../io/fs/find.js';
+import type { Location } from '../../io/locations/location.js';
+import { type Span, withRanges } from '../../io/bytes/ranges.js';
+import { openPlainFile } from '../../io/bytes/sink.js';
+import { ownTemporary } from '../../io/fs/temp-folder.js';
+import { BLOCK, fromBytesText, looksLikeTar } from '../../tar/format/header.js';
+import { MemberSpans } from '../../tar/format/listing.js';
+import { isDotFile, isShardName } from '../../tar/format/names.js';
+import { ArchiveError } from '../../tar/format/scanner.js';
+import { VideoFilter } from '../../video/names.js';
+import { describeOtherKind } from './not-video.js';
+import { groupByStem, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
+import type { Video, VideoData } from './video.js';
+
+export interface CopySettings {
+  /** Where copies go. It may refuse. */
+  folder(input: string): string;
+  allowUnterminated: boolean;
+  filter: VideoFilter;
+  sidecars: SidecarFilter;
+  signal: AbortSignal | undefined;
+  onNotice?: (message: string) => void;
+}
+
+/** What one input that is not plainly a video file holds. */
+export interface Opened {
+  /** `member` is absent if the input is itself the video. */
+  videos: { member?: string; version: string; data: VideoData; sidecars?: Video['sidecars'] }[];
+  /** Why there may be more. */
+  damage?: string;
+}
+
+const MAX_LINK_HOPS = 40;
+
+const headOf = (path: string): Buffer => withRanges({ path }, (bytes) => bytes.read(0, BLOCK));
+
+/** The copy is named for its content, so a rerun makes the same plan. */
+async function copyToDisk(
+  location: Location,
+  folder: string,
+  signal: AbortSignal | undefined,
+): Promise<{ path: string; damage?: string }> {
+  mkdirSync(folder, { recursive: true });
+  const temporary = ownTemporary(folder, 'copy');
+  const raw = await location.open();
+  const file = await openPlainFile(temporary);
+  const opening = decompress(raw);
+  let size = 0;
+  let crc = 0;
+  let damage: string | undefined;
+  const read = (): Promise<Buffer | undefined> =>
+    opening
+      .then(({ source }) => source.read())
+      .catch((error: unknown) => ignoreInputFault(error) ?? void (damage = describeError(error)));
+  try {
+    for (let chunk; (chunk = await untilAborted(read(), signal));) {
+      await file.write(chunk);
+      size += chunk.length;
+      crc = crc32(chunk, crc);
+    }
+    await file.commit();
+    const path = join(folder, `${size}-${crc}`);
+    // Another run may be reading the same copy, and would take a new file for a change.
+    if (statSync(path, { throwIfNoEntry: false })?.size !== size) rename(temporary, path);
+    return { path, damage };
+  } finally {
+    await Promise.all([
+      file.abort(),
+      raw.close(),
+      opening.then(
+        ({ source }) => source.close(),
+        () => undefined,
+      ),
+    ]);
+    rmSync(temporary, { force: true });
+  }
+}
+
+/** Where a symbolic link leads inside its archive. Undefined if it leads out of it, or in a circle. */
+function followLinks(name: string, links: ReadonlyMap<string, string>): string | undefined {
+  for (let hops = 0; hops < MAX_LINK_HOPS; hops++) {
+    const target = links.get(name);
+    if (target === undefined) return name;
+    if (isAbsolute(target)) break;
+    name = join(dirname(name), target);
+  }
+  return undefined;
+}
+
+function listArchive(
+  path: string,
+  label: string,
+  settings: CopySettings,
+): { members: [string, VideoData][]; others: [string, Span][]; error?: ArchiveError } {
+  const { size } = statSync(path);
+  const files: [string, Span][] = [];
+  const listing = new MemberSpans(
+    path,
+    (name, span) => span.offset + span.size <= size && files.push([name, span]),
+    settings.allowUnterminated,
+  );
+  let error: ArchiveError | undefined;
+  try {
+    listing.scanAll();
+  } catch (thrown) {
+    if (!(thrown instanceof ArchiveError)) throw thrown;
+    error = thrown;
+  }
+  const members = files
+    .filter(([name]) => settings.filter.takes(name) || settings.filter.pass(`${label}#${fromBytesText(name)}`))
+    .map(([name, span]): [string, VideoData] => [name, { span }]);
+  const spans = new Map(files.map(([name, span]) => [normalize(name), span]));
+  const links = new Map([...listing.symbolicLinks].map(([name, target]) => [normalize(name), target]));
+  for (const [name, link] of listing.symbolicLinks) {
+    const target = followLinks(normalize(name), links);
+    const span = spans.get(target ?? '');
+    const damage = `it is a link to ${fromBytesText(link)}, which is not in the archive; pack it again with "tar --dereference"`;
+    if (settings.filter.takes(name)) members.push([name, span ? { span } : { damage }]);
+    else if (span) files.push([name, span]);
+    else if (!mayBeFolder(name)) continue;
+    else if (target !== undefined && [...spans.keys()].some((file) => file.startsWith(join(target, '/'))))
+      settings.onNotice?.(
+        `${label}#${fromBytesText(name)} is a link to a folder in the archive, whose videos are taken once`,
+      );
+    else members.push([name, { damage }]);
+  }
+  const others = files.filter(([name]) => !settings.filter.takes(name));
+  return { members: members.filter(([name]) => !isDotFile(name)), others, error };
+}
+
+async function open(location: Location, label: string, settings: CopySettings): Promise<Opened> {
+  const info = await location.info();
+  const local = location.path !== undefined && info ? { path: location.path, version: info.version } : undefined;
+  const copy =
+    local && !compressionOf(headOf(local.path))
+      ? undefined
+      : await copyToDisk(location, settings.folder(label), settings.signal);
+  const { path, version } = copy ? { path: copy.path, version: basename(copy.path) } : local!;
+  const origin = copy && local;
+  if (!isShardName(label) && !looksLikeTar(headOf(path))) {
+    const damage = copy?.damage ?? describeOtherKind(label, headOf(path));
+    if (damage) return { videos: [], damage };
+    return { videos: [{ version, data: copy && { span: { path, offset: 0, size: statSync(path).size }, origin } }] };
+  }
+  const { members, others, error } = listArchive(path, label, settings);
+  const byStem = groupByStem(others);
+  const videos = members.map(([name, data]) => {
+    const own = stemsInArchive(name).flatMap((stem) => byStem.get(stem) ?? []);
+    const sidecars = settings.sidecars.choose(
+      own.map(([other, span]) => [`${label}#${fromBytesText(other)}`, { span }]),
+    );
+    return { member: fromBytesText(name), version, data: { ...data, origin }, sidecars };
+  });
+  const place = error && ` (at byte ${error.offset}, after ${videos.at(-1)?.member ?? 'no whole video'})`;
+  return { videos, damage: error ? (copy?.damage ?? error.message) + place : copy?.damage };
+}
+
+export async function openInput(location: Location, label: string, settings: CopySettings): Promise<Opened> {
+  try {
+    return await open(location, label, settings);
+  } catch (error) {
+    settings.signal?.throwIfAborted();
+    if (error instanceof RefusedError) throw error;
+    if (errorCode(error) === 'ENOENT' && (location.path === undefined || existsSync(location.path)))
+      throw new RefusedError(`another run on this output has removed the copy of ${label}; run the command again`);
+    if (faultOf(error).blame !== 'input') throw concerning(label, error);
+    return { videos: [], damage: describeError(error) };
+  }
+}

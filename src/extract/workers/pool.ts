@@ -1,0 +1,170 @@
+// The workers that extract frames. A long video is shared among them.
+import { createReadStream, createWriteStream } from 'node:fs';
+import { dirname } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import pLimit from 'p-limit';
+import { mapLimited, usableCores } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { badInput } from '../../io/faults.js';
+import { removeTree } from '../../io/fs/files.js';
+import { sumOf } from '../../io/lists.js';
+import { secondsSince } from '../../job/run/report.js';
+import { ADDON_FIX, loadAddon } from '../../image/addon.js';
+import { chooseDecoder, startDecoders } from '../../video/choose.js';
+import { DEFAULT_STALL_SECONDS } from '../../video/decoder-options.js';
+import type { DecoderSettings } from '../../video/decoder.js';
+import type { ExtractorSettings, VideoPart } from '../../video/extractor.js';
+import { divideFrames, type Division } from '../../video/prune/divide.js';
+import { Prefetcher } from '../sources/prefetcher.js';
+import { ScratchRoom, SMALL_AHEAD } from '../sources/scratch-room.js';
+import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerTask } from './service.js';
+import { type FramesSettings, type FramesTuning, takesSidecars, toSelection } from '../settings.js';
+import type { FetchedVideo } from '../sources/stream.js';
+import { assertVideoUnchanged } from '../sources/video.js';
+import { FRAMES_WORKER } from './entry.js';
+
+/** About a second of work, and a tenth of that for workers that would otherwise be idle. */
+const MIN_PART_PIXELS = { busy: 5e8, idle: 5e7 };
+/** Parts of equal size take unequal time, so there are enough for a quick worker to take more. */
+const PARTS_PER_WORKER = 8;
+
+export interface FramesPool {
+  workers: number;
+  /** How many videos to have under way, so that no worker waits for the network. */
+  inFlight: number;
+  /** Fetches the video if need be. `seconds` is the time for which it had a worker. */
+  run(task: VideoTask): Promise<VideoOutcome & { seconds: number }>;
+  /** Copies go beside `scratch`, unless there is a --tmp-dir. */
+  openIntake(scratch: string): Prefetcher;
+  /** It releases the arrival's copy. */
+  extract(arrival: FetchedVideo, task: Omit<VideoTask, 'video'>, signal: AbortSignal): Promise<VideoOutcome>;
+  close(): Promise<void>;
+}
+
+function joinOutcomes(parts: readonly VideoOutcome[]): VideoOutcome {
+  return {
+    ...parts[0],
+    frames: parts.flatMap(({ frames }) => frames),
+    timestamps: parts.flatMap(({ timestamps }) => timestamps),
+    sizes: parts[0].sizes && parts.flatMap(({ sizes }) => sizes!),
+    bytes: sumOf(parts, ({ bytes }) => bytes),
+    decodedFrames: sumOf(parts, ({ decodedFrames }) => decodedFrames),
+    warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
+  };
+}
+
+/** Parts write into one folder, or each into a spool of its own, and those are joined. */
+async function runParts(
+  task: VideoTask,
+  parts: readonly VideoPart[],
+  workers: number,
+  run: (task: WorkerTask) => Promise<WorkerOutcome>,
+  beforeWhole?: () => Promise<void>,
+): Promise<VideoOutcome> {
+  const scratchOf = (index: number): string =>
+    task.makes === 'spool' && index > 0 ? `${task.scratch}.${index}` : task.scratch;
+  try {
+    const outcomes = await mapLimited(parts, workers, (part, index) =>
+      run({ ...task, scratch: scratchOf(index), part }),
+    );
+    if (outcomes.includes(null)) {
+      await beforeWhole?.();
+      return (await run(task)) as VideoOutcome;
+    }
+    for (let index = 1; index < parts.length && task.makes === 'spool'; index++)
+      await pipeline(
+        createReadStream(scratchOf(index), { highWaterMark: 1 << 20 }),
+        createWriteStream(task.scratch, { flags: 'a' }),
+      );
+    return joinOutcomes(outcomes as VideoOutcome[]);
+  } finally {
+    for (const path of parts.map((_, index) => scratchOf(index))) if (path !== task.scratch) await removeTree(path);
+  }
+}
+
+export async function startFramesPool(
+  settings: FramesSettings,
+  tuning: FramesTuning,
+  videos: number,
+  control: Control,
+): Promise<FramesPool> {
+  const { problem } = loadAddon();
+  if (problem && settings.format === 'jpg') {
+    control.onNotice?.(`encoding with sharp, which is slower: ${problem}. For the tuned path, ${ADDON_FIX}.`);
+  }
+  const extractor: ExtractorSettings & DecoderSettings = {
+    selection: toSelection(settings),
+    image: settings,
+    prune: tuning.prune ?? true,
+    allowDamaged: tuning.allowDamaged ?? false,
+    stallSeconds: tuning.stallTimeout ?? DEFAULT_STALL_SECONDS,
+    decoder: await chooseDecoder(tuning),
+  };
+  const workers = tuning.workers ?? usableCores();
+  const size = { most: workers, atOnce: Math.min(workers, Math.max(2, videos)) };
+  const pool = await startDecoders<WorkerTask, WorkerOutcome>(FRAMES_WORKER, size, extractor, control.signal);
+  const slots = pLimit(workers);
+  const run = (task: WorkerTask): Promise<WorkerOutcome> => slots(() => pool.run(task));
+  const division: Division =
+    videos < workers
+      ? { maxParts: PARTS_PER_WORKER * workers, minPixels: MIN_PART_PIXELS.idle }
+      : { maxParts: workers > 1 ? PARTS_PER_WORKER * workers : 1, minPixels: MIN_PART_PIXELS.busy };
+  const videoSlots = pLimit(workers);
+  const intakeSettings = {
+    ...control,
+    room: new ScratchRoom(workers),
+    workers,
+    keepTree: settings.keepTree,
+    takesSidecars: takesSidecars(settings),
+    selection: extractor.prune && !tuning.adopt ? extractor.selection : undefined,
+  };
+  const openIntake = (scratch: string): Prefetcher => new Prefetcher(tuning.tmpDir ?? dirname(scratch), intakeSettings);
+
+  async function decode({ excerpt }: FetchedVideo, task: VideoTask): Promise<VideoOutcome> {
+    if (excerpt) {
+      const { table, frames, framePixels } = excerpt;
+      const parts = divideFrames(table, frames, framePixels, division).map((own) => ({ table, frames: own }));
+      return runParts(task, parts, workers, run, excerpt.fetchAll);
+    }
+    const outcome = (await run({ ...task, division }))!;
+    return Array.isArray(outcome) ? runParts(task, outcome, workers, run) : outcome;
+  }
+
+  async function extract(
+    arrival: FetchedVideo,
+    task: Omit<VideoTask, 'video'>,
+    signal?: AbortSignal,
+    onStart?: () => void,
+  ): Promise<VideoOutcome> {
+    const { video, copy, error } = arrival;
+    if (error ?? video.data?.damage) throw error ?? badInput(video.data!.damage!);
+    const decoding = videoSlots(() => {
+      signal?.throwIfAborted();
+      onStart?.();
+      return decode(arrival, { ...task, video, copy: copy?.path });
+    });
+    return decoding.finally(() =>
+      copy ? copy.release() : task.makes === 'folder' ? undefined : assertVideoUnchanged(video),
+    );
+  }
+
+  return {
+    workers,
+    inFlight: workers + SMALL_AHEAD,
+    openIntake,
+    extract,
+    async run(task): Promise<VideoOutcome & { seconds: number }> {
+      const { video } = task;
+      const prefetcher = video.data?.remote === undefined ? undefined : openIntake(task.scratch);
+      let started = 0;
+      try {
+        const arrival = prefetcher ? await prefetcher.fetch(video) : { video };
+        const outcome = await extract(arrival, task, control.signal, () => (started = performance.now()));
+        return { ...outcome, seconds: secondsSince(started) };
+      } finally {
+        await prefetcher?.close();
+      }
+    },
+    close: () => pool.close(),
+  };
+}

@@ -1,0 +1,167 @@
+// Reads a manifest as lines of JSON. Only the ids are kept in memory; the lines are read again when they are needed.
+import { isUtf8 } from 'node:buffer';
+import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
+import { chunksOf } from '../../io/bytes/chunks.js';
+import { describeError, listSome, RefusedError } from '../../io/errors.js';
+import { FileLocation } from '../../io/locations/file.js';
+import { locate } from '../../io/locations/index.js';
+import { outsideStrings, parsePythonJson } from '../../io/bytes/python-json.js';
+import { openTable, rowsOf } from '../../table/index.js';
+import { linesOf } from '../../table/json-lines.js';
+import { toJson } from '../../table/json-types.js';
+import { isTableName } from '../../table/row.js';
+import { IdTable } from './id-table.js';
+import type { Naming } from './naming.js';
+
+const MAX_ENTRIES = 16_000_000;
+const NEWLINE = Buffer.from('\n');
+const NUMBERS = outsideStrings('-?\\d[\\d.eE+-]*');
+
+export interface ManifestSettings {
+  path: string;
+  idField: string;
+  skipBadLines: boolean;
+}
+
+export interface Manifest {
+  path: string;
+  idField: string;
+  /** In order, each once. An entry is an index into this. */
+  ids: IdTable;
+  /** By entry, counted from 1. It has room for the most entries, since pages that are never written cost no memory. */
+  lineNumbers: Uint32Array;
+  /** Ids that come again, once for each further line. */
+  duplicates: string[];
+  badLines: { line: number; cause: string }[];
+  hasTextIds: boolean;
+  /** Whether the file is just its entries, so that any program can read it as it is. */
+  isPlain: boolean;
+}
+
+/** A number is spelled as Python would put it in a file name, with every digit. Throws if there is no id. */
+export function readId(text: string, field: string): { id: string; isText: boolean } {
+  let entry: Record<string, unknown> | null;
+  try {
+    entry = parsePythonJson(text) as typeof entry;
+  } catch {
+    throw new Error('it is not JSON');
+  }
+  const value = typeof entry === 'object' && entry && Object.hasOwn(entry, field) ? entry[field] : undefined;
+  if (typeof value === 'string') return { id: value, isText: true };
+  if (value === undefined) {
+    const advice = typeof entry === 'object' && entry && '__key__' in entry ? '; pass --id-field __key__' : '';
+    throw new Error(`it has no "${field}"${advice}`);
+  }
+  if (typeof value !== 'number') throw new Error(`its "${field}" is neither text nor a number`);
+  if (Number.isSafeInteger(value) && !/\d[.eE]/.test(text)) return { id: String(value), isText: false };
+  const quoted = parsePythonJson(
+    text.replace(NUMBERS, (all, number?: string) => (number ? `"${number}"` : all)),
+  ) as Record<string, string>;
+  const id = /^-?\d+$/.test(quoted[field]) ? quoted[field] : Number.isInteger(value) ? value.toFixed(1) : String(value);
+  return { id, isText: false };
+}
+
+/** Calls `visit` with each line, less its newline, or each row of a table. Gives whether the file was plain JSON Lines. */
+async function forEachLine(
+  { path, idField }: Pick<Manifest, 'path' | 'idField'>,
+  visit: (line: Buffer, number: number, problem?: string) => Promise<void> | undefined,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const table = await openTable(locate(path));
+  if (table.format === 'parquet' || (table.format === 'csv' && isTableName(path))) {
+    for await (const rows of rowsOf(table, { isKnownColumn: (name) => name === idField, signal }))
+      for (const { cells, number, problem } of rows) await visit(Buffer.from(toJson(cells)), number, problem);
+    return false;
+  }
+  let [number, isPlain] = [0, !table.isCompressed];
+  for await (const lines of linesOf(chunksOf(table.source), () => (isPlain = false))) {
+    signal?.throwIfAborted();
+    for (const line of lines) {
+      const waiting = visit(line, ++number);
+      if (waiting) await waiting;
+    }
+  }
+  return isPlain;
+}
+
+export async function readManifest(
+  { path, idField, skipBadLines }: ManifestSettings,
+  naming: Naming,
+  signal?: AbortSignal,
+): Promise<Manifest> {
+  const manifest: Manifest = {
+    path,
+    idField,
+    ids: new IdTable(),
+    lineNumbers: new Uint32Array(MAX_ENTRIES),
+    duplicates: [],
+    badLines: [],
+    hasTextIds: false,
+    isPlain: true,
+  };
+  const { ids, badLines } = manifest;
+  let lines = 0;
+  const visit = (line: Buffer, number: number, problem?: string): undefined => {
+    const text = line.toString();
+    lines = number;
+    if (text.trim() === '') return;
+    if (number === 1 && line.includes(0)) throw new Error('it is UTF-16 or not text; save it as UTF-8');
+    if (ids.length === MAX_ENTRIES) throw new Error('it has more than 16,000,000 entries; split it');
+    try {
+      if (problem !== undefined) throw new Error(problem);
+      const { id, isText } = readId(text, idField);
+      const objection = id.includes('\uFFFD') && !isUtf8(line) ? 'its id is not UTF-8' : naming.objectionTo(id);
+      if (objection) throw new Error(objection);
+      manifest.hasTextIds ||= isText;
+      if (ids.add(id)) manifest.lineNumbers[ids.length - 1] = number;
+      else manifest.duplicates.push(id);
+    } catch (error) {
+      badLines.push({ line: number, cause: describeError(error) });
+      if (badLines.length === 1000 && !skipBadLines) throw new RefusedError('enough');
+    }
+  };
+  const isPlainText = await forEachLine(manifest, visit, signal).catch((error: unknown) => {
+    signal?.throwIfAborted();
+    if (!(error instanceof RefusedError))
+      throw new RefusedError(`cannot read the manifest ${path}: ${describeError(error)}`);
+  });
+  if (badLines.length > 0 && (!skipBadLines || ids.length === 0)) {
+    const advice =
+      ids.length > 0
+        ? 'Mend them, or pass --skip-bad-lines.'
+        : 'Each line must be a JSON object, or a row of a .csv, .tsv or parquet file; --id-field names its id.';
+    throw new RefusedError(
+      `${path} has bad lines:${listSome(badLines.map(({ line, cause }) => `line ${line}: ${cause}`))}\n${advice}`,
+    );
+  }
+  if (ids.length === 0) throw new RefusedError(`the manifest ${path} is empty`);
+  manifest.isPlain = isPlainText === true && lines === ids.length;
+  return manifest;
+}
+
+/** Writes the lines of these entries, which must be in order, unchanged. Gives where each line ends. */
+export async function copyEntries(
+  manifest: Manifest,
+  entries: ArrayLike<number>,
+  target: string,
+  signal?: AbortSignal,
+): Promise<Float64Array> {
+  const writer = new BufferedWriter(await new FileLocation(target).create(), signal);
+  const ends = new Float64Array(entries.length);
+  let next = 0;
+  const visit = (line: Buffer, number: number): Promise<void> | undefined => {
+    if (next === entries.length || number !== manifest.lineNumbers[entries[next]]) return undefined;
+    ends[next++] = writer.length + line.length + 1;
+    if (!writer.tryWrite(line, 0, line.length)) return writer.write(line).then(() => writer.write(NEWLINE));
+    return writer.tryWrite(NEWLINE, 0, 1) ? undefined : writer.write(NEWLINE);
+  };
+  try {
+    await forEachLine(manifest, visit, signal);
+    if (next < entries.length) throw new Error(`${manifest.path} changed while it was in use`);
+    await writer.commit();
+    return ends;
+  } catch (error) {
+    await writer.abort();
+    throw error;
+  }
+}

@@ -1,0 +1,75 @@
+// What a program leaves running when it exits with success, as a script does that starts its writers with `&`.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { signalGroup } from '../../io/process/child.js';
+import { findProcesses, openFilesOf } from '../../io/process/usage.js';
+
+const LOOK_MS = 200;
+/** The program's own last words may still be in the pipe when it exits. */
+const DRAIN_MS = 2000;
+const MARK = 'SHARDMILL_WORKER_START';
+const QUIET_SECONDS = 30;
+
+/** What one start of the program is to make. */
+export interface Expected {
+  /** When an output last changed, in milliseconds since 1970. */
+  lastChangeAt(): number;
+  isOutput(realPath: string): boolean;
+  /** False if other workers write to the same outputs. */
+  isOnlyWriter: boolean;
+  /** `whole` if each output is there and is known to be whole, and `there` if some may be cut. */
+  state(): Promise<'whole' | 'there' | 'missing'>;
+}
+
+export class Background {
+  /** Every process of the start inherits this, even if it leaves the process group. */
+  readonly env = { [MARK]: randomUUID() };
+
+  constructor(
+    private readonly expected: Expected,
+    private readonly isStopped: () => boolean,
+    private readonly quietSeconds = QUIET_SECONDS,
+  ) {}
+
+  /**
+   * Waits while those processes may still be writing. Gives `idle` if some outlast the wait with every output there, and
+   * none has written or printed since the program exited. One that has may only be pausing between two writes.
+   */
+  async wait(groups: ReadonlySet<number>, printedAt: () => number): Promise<'ended' | 'idle' | 'unfinished'> {
+    const { expected } = this;
+    const exitedAt = Date.now();
+    let [activeAt, changedAt, changedAtExit] = [exitedAt, 0, 0];
+    for (let look = 0; this.find(groups).length > 0; look++) {
+      if (this.isStopped()) return 'unfinished';
+      if (look === 0) changedAtExit = expected.lastChangeAt();
+      // Helpers such as Python's resource tracker end within a look. The longer the wait, the rarer the checks.
+      if (Number.isInteger(Math.log2(look)) && !this.holdsOutput(groups) && (await expected.state()) === 'whole') break;
+      if (Date.now() - activeAt > this.quietSeconds * 1000) {
+        const before = changedAt;
+        changedAt = expected.lastChangeAt();
+        if (!this.holdsOutput(groups) && (changedAt === before || changedAt < activeAt)) {
+          const state = await expected.state();
+          const wasBusy = (changedAt > changedAtExit && expected.isOnlyWriter) || printedAt() > exitedAt + DRAIN_MS;
+          return state === 'missing' || (state === 'there' && wasBusy) ? 'unfinished' : 'idle';
+        }
+        activeAt = Date.now();
+      }
+      await sleep(LOOK_MS);
+    }
+    return 'ended';
+  }
+
+  /** Ends those that have left the program's process groups. */
+  kill(): void {
+    for (const { group } of this.find(new Set())) signalGroup(group, 'SIGKILL');
+  }
+
+  private find(groups: ReadonlySet<number>): { pid: number; group: number }[] {
+    if (process.platform === 'linux') return findProcesses(groups, `${MARK}=${this.env[MARK]}`);
+    return [...groups].filter((group) => signalGroup(group, 0)).map((group) => ({ pid: group, group }));
+  }
+
+  private holdsOutput(groups: ReadonlySet<number>): boolean {
+    return this.find(groups).some(({ pid }) => openFilesOf(pid).some((path) => this.expected.isOutput(path)));
+  }
+}

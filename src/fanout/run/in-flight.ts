@@ -1,0 +1,73 @@
+// While workers run, a note lists their outputs. One that stays says that shardmill itself was killed.
+import { mkdirSync, realpathSync, rmSync, statSync } from 'node:fs';
+import { join, relative, resolve } from 'node:path';
+import { ifExists } from '../../io/errors.js';
+import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
+
+export const UNFINISHED =
+  'its writer did not end well, so it may be cut; pass --check, or rename it into the top of the output folder as the last step';
+
+interface Note {
+  /** The output folder as seen from the job folder, so that both can be moved or reached through a link. */
+  folder?: string;
+  names?: string[];
+  /** Files that have not changed after this time are older than the start. */
+  since?: number;
+  /** Notes of the first release have these two in place of the others. */
+  paths?: string[];
+  deaths?: { startedAt: number }[];
+}
+
+/** A file that a worker has written. */
+export interface Written {
+  /** With no links in it. */
+  folder: string;
+  name: string;
+}
+
+/** File systems keep coarse times, on clocks of their own. */
+const CLOCK_SLACK_MS = 2000;
+
+const notesFolder = (jobFolder: string): string => join(jobFolder, 'in-flight');
+export const realFolder = (folder: string): string | undefined => ifExists(() => realpathSync(folder));
+
+/** By the file system's clock, and 0 if there is no such file. */
+export const changedAt = (path: string): number => statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? 0;
+
+/** Gives the function that removes it. */
+export function writeNote(
+  jobFolder: string,
+  title: string,
+  output: string,
+  names: string[],
+  since: number,
+): () => void {
+  const path = join(notesFolder(jobFolder), `${title}.json`);
+  mkdirSync(notesFolder(jobFolder), { recursive: true });
+  const folder = relative(realpathSync(jobFolder), realpathSync(output));
+  writeDurably(path, JSON.stringify({ folder, names, since } satisfies Note));
+  return () => rmSync(path, { force: true });
+}
+
+/** The notes of one node, or of all, and the files that their workers have written. */
+export function readNotes(jobFolder: string, output: string, node = ''): { notes: string[]; written: Written[] } {
+  const notes = listFolder(notesFolder(jobFolder))
+    .filter((file) => file.startsWith(node) && file.endsWith('.json'))
+    .map((file) => join(notesFolder(jobFolder), file));
+  const written = notes.flatMap((path) => {
+    const note = readJson<Note>(path) ?? {};
+    const since = note.since ?? (note.deaths?.[0].startedAt ?? 0) - CLOCK_SLACK_MS;
+    const folder = (note.folder && realFolder(resolve(realpathSync(jobFolder), note.folder))) || realFolder(output);
+    const names = note.names ?? note.paths?.map((each) => relative(output, each)) ?? [];
+    return names.flatMap((name) =>
+      folder && !name.startsWith('../') && changedAt(join(folder, name)) > Math.max(0, since) ? [{ folder, name }] : [],
+    );
+  });
+  return { notes, written };
+}
+
+/** The names in the output folder that the notes put in doubt. */
+export function doubtedNames(jobFolder: string, output: string): Set<string> {
+  const real = realFolder(output);
+  return new Set(readNotes(jobFolder, output).written.flatMap(({ folder, name }) => (folder === real ? [name] : [])));
+}

@@ -1,0 +1,229 @@
+// The workers of one node: starts them, follows their outputs, and settles what they have done.
+import { existsSync, realpathSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Control } from '../../io/control.js';
+import type { Expected } from './background.js';
+import type { Slot } from '../../io/process/devices.js';
+import { type Entries, entriesWhere } from '../manifest/entries.js';
+import { FolderWatch } from './folder-watch.js';
+import { changedAt, UNFINISHED, writeNote } from './in-flight.js';
+import type { Outputs } from '../outputs.js';
+import { setAside } from './set-aside.js';
+import { type Program, runWorker } from './worker.js';
+
+interface WorkerGroupSettings {
+  program: Program;
+  slots: readonly Slot[];
+  staggerSeconds: number;
+  stallSeconds: number | undefined;
+  jobFolder: string;
+  /** The prefix of this node's logs and notes in the job folder. */
+  node: string;
+}
+
+/** One start of the program. It is given `entries`, in `manifest`, and does chunk number `chunk` of `chunks`. */
+export interface Assignment {
+  slot: Slot;
+  entries: Entries;
+  manifest: string;
+  chunk: number;
+  chunks: number;
+}
+
+export interface Performance {
+  /** By assignment: what went wrong, or undefined. */
+  failures: (string | undefined)[];
+  /** The entries that still have no valid output. */
+  left: Entries;
+  /** Those of `left` whose files were set aside only because they may be cut. */
+  doubted: Entries;
+}
+
+const LOOKS_PER_TICK = 2000;
+
+export class WorkerGroup {
+  /** By entry: whether its file has appeared since it was handed out. */
+  private readonly isSeen: Uint8Array;
+  private seen = 0;
+  private readonly running = new Map<Slot, { entries: Entries; looked: number }>();
+  private readonly states: string[];
+  private readonly started = new Set<Slot>();
+  private nextStartAt = 0;
+  private readonly watch: FolderWatch;
+
+  constructor(
+    readonly outputs: Outputs,
+    readonly settings: WorkerGroupSettings,
+    readonly control: Control,
+  ) {
+    this.isSeen = new Uint8Array(outputs.manifest.ids.length);
+    this.watch = new FolderWatch(outputs);
+    this.states = settings.slots.map(() => 'idle');
+  }
+
+  /** Outputs that have appeared. Those of running workers are not checked yet. */
+  get made(): number {
+    return this.seen;
+  }
+
+  get detail(): string {
+    return this.settings.slots.map(({ label, number }) => `${label} ${this.states[number]}`).join(', ');
+  }
+
+  retire(device: string): void {
+    const slots = this.settings.slots.filter(
+      (slot) => slot.device === device && this.states[slot.number] !== 'retired',
+    );
+    for (const { number } of slots) this.states[number] = 'retired';
+    if (slots.length > 0)
+      this.control.onNotice?.(`retiring ${slots[0].label}: the program fails on it, and works on the others`);
+  }
+
+  /** Forgets which workers have started, so that their next starts are staggered again. */
+  newRound(): void {
+    this.started.clear();
+  }
+
+  /** Follows new files until the returned function is called. The folder is never listed for that. */
+  follow(onTick: () => void): () => void {
+    this.watch.start((entry) => this.look(entry));
+    const timer = setInterval(() => {
+      for (const work of this.running.values()) {
+        for (let i = 0; i < Math.min(work.entries.length, LOOKS_PER_TICK / this.running.size); i++)
+          this.look(work.entries[work.looked++ % work.entries.length]);
+      }
+      onTick();
+    }, 1000);
+    return () => {
+      this.watch.close();
+      clearInterval(timer);
+    };
+  }
+
+  /** Runs these, which all have the same entries, to their end. */
+  async perform(assignments: readonly Assignment[]): Promise<Performance> {
+    const { outputs, settings, control } = this;
+    const { entries, slot } = assignments[0];
+    const since = outputs.areAllChecked ? Infinity : this.lastChange(entries);
+    const removeNote = outputs.areAllChecked
+      ? undefined
+      : writeNote(
+          settings.jobFolder,
+          `${settings.node}-${slot.number}`,
+          outputs.folder,
+          Array.from(entries, outputs.nameOf),
+          since,
+        );
+    // With a static split, a worker may have written any file that is there when it dies.
+    const written = new Set<number>();
+    const results = await Promise.allSettled(
+      assignments.map(async (assignment) => {
+        const failure = await this.run(assignment);
+        for (const entry of failure && removeNote ? outputs.candidates(entries) : [])
+          if (changedAt(outputs.pathOf(entry)) > since) written.add(entry);
+        return failure;
+      }),
+    );
+    const unvouched = new Set(written.size > 0 ? await this.watch.withoutRenamed([...written]) : []);
+    const causes = new Map<number, string>();
+    // A stop must not leave a doubted file behind, so those are settled in spite of it.
+    const isStopped = control.signal?.aborted;
+    const left = await outputs.findUndone(
+      isStopped ? entriesWhere(entries, (entry) => unvouched.has(entry)) : entries,
+      { signal: isStopped ? undefined : control.signal },
+      { onDamaged: (entry, cause) => causes.set(entry, cause), isDoubted: (entry) => unvouched.has(entry) },
+    );
+    setAside(causes, outputs, settings, control);
+    for (const entry of causes.keys()) this.mark(entry, 0);
+    removeNote?.();
+    control.signal?.throwIfAborted();
+    const failures = results.map((result) => {
+      if (result.status === 'rejected') throw result.reason;
+      return result.value;
+    });
+    for (const entry of entries) this.mark(entry, 1);
+    for (const entry of left) this.mark(entry, 0);
+    return { failures, left, doubted: entriesWhere(left, (entry) => causes.get(entry) === UNFINISHED) };
+  }
+
+  /** Sets the entries that are to be made. Only those count towards `made`. */
+  expect(pending: Entries): void {
+    this.isSeen.fill(1);
+    for (const entry of pending) this.isSeen[entry] = 0;
+  }
+
+  isMade(entry: number): boolean {
+    return this.isSeen[entry] === 1;
+  }
+
+  private mark(entry: number, value: 0 | 1): void {
+    this.seen += value - this.isSeen[entry];
+    this.isSeen[entry] = value;
+  }
+
+  private look(entry: number): void {
+    if (!this.isSeen[entry] && existsSync(this.outputs.pathOf(entry))) this.mark(entry, 1);
+  }
+
+  private lastChange(entries: Entries): number {
+    const { outputs } = this;
+    return outputs.candidates(entries).reduce((latest, entry) => Math.max(latest, changedAt(outputs.pathOf(entry))), 0);
+  }
+
+  private expectedOf(entries: Entries, isOnlyWriter: boolean): Expected {
+    const { outputs } = this;
+    return {
+      isOnlyWriter,
+      lastChangeAt: () => this.lastChange(entries),
+      isOutput: (path) => {
+        const entry = outputs.entryNamed(relative(realpathSync(outputs.folder), path));
+        return entry !== undefined && entries.includes(entry);
+      },
+      state: async () => {
+        let [whole, there] = [0, 0];
+        await outputs.check(outputs.candidates(entries), { signal: this.control.signal }, (_, verdict) => {
+          if (verdict.state === 'valid') [whole, there] = [whole + Number(!verdict.mayBeCut), there + 1];
+        });
+        return whole === entries.length ? 'whole' : there === entries.length ? 'there' : 'missing';
+      },
+    };
+  }
+
+  private async run({ slot, entries, manifest, chunk, chunks }: Assignment): Promise<string | undefined> {
+    const { program, staggerSeconds, stallSeconds, jobFolder, node } = this.settings;
+    const { signal, onNotice } = this.control;
+    const setState = (state: string): void => {
+      if (this.states[slot.number] !== 'retired') this.states[slot.number] = state;
+    };
+    if (!this.started.has(slot)) {
+      this.started.add(slot);
+      const startAt = Math.max(Date.now(), this.nextStartAt);
+      this.nextStartAt = startAt + staggerSeconds * 1000;
+      setState('waiting');
+      await sleep(startAt - Date.now(), undefined, { signal });
+    }
+    setState('busy');
+    this.running.set(slot, { entries, looked: 0 });
+    const failure = await runWorker({
+      program,
+      slot,
+      values: {
+        manifest,
+        chunk_manifest: manifest,
+        output_dir: this.outputs.folder,
+        chunk: String(chunk),
+        chunks: String(chunks),
+        device: slot.device,
+      },
+      log: join(jobFolder, 'worker_logs', `${node}-${slot.number}.log`),
+      onLine: (line) => onNotice?.(`[${slot.label}] ${line}`),
+      stallSeconds,
+      expected: this.expectedOf(entries, chunks === 1),
+      signal,
+    }).finally(() => this.running.delete(slot));
+    setState(failure ? 'failed' : 'idle');
+    if (failure && !signal?.aborted) onNotice?.(`${slot.label}: ${failure}`);
+    return failure;
+  }
+}

@@ -1,0 +1,86 @@
+// Loads and builds the native addon.
+import { existsSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
+import { runProgram } from '../io/process/child.js';
+import { describeError } from '../io/errors.js';
+import { describeChildFailure } from '../io/faults.js';
+
+export interface Addon {
+  /**
+   * Codes an 8-bit 4:2:0 frame. Gives the JPEG's length, or 0 if `output` is too small. Strides are in bytes, and a
+   * plane's last row needs no padding. `kr` and `kb` define the source's matrix.
+   */
+  encodeJpeg(
+    y: Uint8Array,
+    cb: Uint8Array,
+    cr: Uint8Array,
+    lumaStride: number,
+    chromaStride: number,
+    width: number,
+    height: number,
+    kr: number,
+    kb: number,
+    fullRange: boolean,
+    quality: number,
+    output: Uint8Array,
+    useVectors: boolean,
+  ): number;
+  /**
+   * Scales a YCbCr JPEG, and fills unpadded 4:2:0 planes with a window of it. False if it is of another kind, is very
+   * large, or draws any complaint from libjpeg.
+   */
+  decodeJpeg(
+    bytes: Uint8Array,
+    scaledWidth: number,
+    scaledHeight: number,
+    left: number,
+    top: number,
+    width: number,
+    height: number,
+    y: Uint8Array,
+    cb: Uint8Array,
+    cr: Uint8Array,
+  ): boolean;
+  vectors: 'avx2' | 'neon' | 'none';
+  /** What does the DCT and the Huffman coding if `useVectors` is set. All three give the same bytes. */
+  coder: 'avx512' | 'avx2' | 'libjpeg';
+  /** Whether `coder` is 'avx512'. SHARDMILL_AVX512=0 turns that one off. */
+  hasAvx512: boolean;
+  jpegVersion: string;
+}
+
+const NATIVE_FOLDER = new URL('../../../native/', import.meta.url);
+const PLATFORM = `${process.platform}-${process.arch}`;
+
+export const ADDON_FIX =
+  'install a C compiler and libjpeg-turbo (apt-get install gcc libjpeg-dev, brew install jpeg-turbo, or ' +
+  'conda install -c conda-forge c-compiler libjpeg-turbo), then run "shardmill doctor --build"';
+
+/** It holds the version of the interface, as in build.js. */
+function addonFileName(): string {
+  const [, version] = /INTERFACE_VERSION (\d+)/.exec(readFileSync(new URL('addon.c', NATIVE_FOLDER), 'utf8'))!;
+  return `shardmill-v${version}-${PLATFORM}.node`;
+}
+
+/** The addon, or why there is none. */
+export function loadAddon(): { addon: Addon; problem?: undefined } | { addon?: undefined; problem: string } {
+  if (process.env.SHARDMILL_ENCODER === 'sharp') return { problem: 'SHARDMILL_ENCODER=sharp turns the addon off' };
+  let problem = `the addon is not built for ${PLATFORM}`;
+  // One that was compiled here comes before the one that the package brought.
+  for (const folder of ['build', 'bundled']) {
+    try {
+      const path = fileURLToPath(new URL(`${folder}/${addonFileName()}`, NATIVE_FOLDER));
+      if (existsSync(path)) return { addon: createRequire(import.meta.url)(path) as Addon };
+    } catch (error) {
+      problem = `the addon does not load on ${PLATFORM}: ${describeError(error)}`;
+    }
+  }
+  return { problem };
+}
+
+/** Compiles the addon. Gives the compiler's complaint, or undefined for success. */
+export async function buildAddon(): Promise<string | undefined> {
+  const { failure, stderr } = await runProgram(process.execPath, [fileURLToPath(new URL('build.js', NATIVE_FOLDER))]);
+  return failure && (stderr || `the build ${describeChildFailure(failure)}`);
+}

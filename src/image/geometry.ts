@@ -1,0 +1,62 @@
+// How a picture is scaled, and then cropped or padded about its centre.
+import { atMostOne, wholeNumber } from '../options/checks.js';
+import { RefusedError } from '../io/errors.js';
+import { badInput } from '../io/faults.js';
+
+const MAX_SIDE = 16_383;
+
+export interface Size {
+  width: number;
+  height: number;
+}
+
+export interface GeometryOptions {
+  /** Stretches each picture to exactly this size, after rotation. */
+  size?: Size;
+  /** Scales each picture so that its shorter side has this many pixels. */
+  shortSide?: number;
+  /** Takes this much from the centre, after scaling. */
+  crop?: Size;
+  /** Adds black borders: `size` then keeps the picture's shape, and `crop` may be larger than the picture. */
+  pad?: boolean;
+}
+
+export interface Geometry extends Size {
+  scaled: Size;
+}
+
+export function checkGeometry({ size, shortSide, crop, pad }: GeometryOptions): GeometryOptions {
+  atMostOne({ '--size': size, '--short-side': shortSide });
+  if (pad && !size && !crop) throw new RefusedError('--pad needs --size or --crop, which gives the size to pad to');
+  const checkSize = (flag: string, given: Size | undefined): Size | undefined => {
+    const side = (pixels: number | undefined): number =>
+      wholeNumber(`each side of ${flag}`, pixels ?? NaN, 1, MAX_SIDE);
+    return given && { width: side(given.width), height: side(given.height) };
+  };
+  return {
+    size: checkSize('--size', size),
+    shortSide: wholeNumber('--short-side', shortSide, 1, MAX_SIDE),
+    crop: checkSize('--crop', crop),
+    pad: pad || undefined,
+  };
+}
+
+/** For an upright picture of this size. */
+export function planGeometry({ width, height }: Size, { size, shortSide, crop, pad }: GeometryOptions): Geometry {
+  const factor = size
+    ? Math.min(size.width / width, size.height / height)
+    : shortSide
+      ? shortSide / Math.min(width, height)
+      : 1;
+  const scale = (side: number): number => Math.max(1, Math.round(side * factor));
+  const scaled = size && !pad ? size : { width: scale(width), height: scale(height) };
+  const shown = `${scaled.width}x${scaled.height}`;
+  if (Math.max(scaled.width, scaled.height) > MAX_SIDE)
+    throw badInput(`its frames would be ${shown}; the limit is ${MAX_SIDE} a side`);
+  if (crop && !pad && (crop.width > scaled.width || crop.height > scaled.height))
+    throw badInput(`at ${shown} it is smaller than --crop; scale it with --short-side, or add --pad`);
+  return { ...(crop ?? size ?? scaled), scaled };
+}
+
+/** Where the smaller of two lengths starts in the larger. */
+export const centred = (a: number, b: number): number => Math.floor(Math.abs(a - b) / 2);

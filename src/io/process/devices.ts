@@ -1,0 +1,150 @@
+// Which GPUs there are, and the workers on them.
+import { existsSync } from 'node:fs';
+import { runProgram } from './child.js';
+import type { Control } from '../control.js';
+import { countOf } from '../counts.js';
+import { RefusedError } from '../errors.js';
+import { describeChildFailure } from '../faults.js';
+
+export interface DeviceOptions {
+  /** Default: `CUDA_VISIBLE_DEVICES` or ROCm's variables, else what nvidia-smi lists. */
+  devices?: readonly string[];
+  /** Workers on each device. Default: 1. */
+  perDevice?: number;
+  /** This many workers, with no GPU. */
+  workers?: number;
+}
+
+/** The place of one worker. */
+export interface Slot {
+  number: number;
+  /** Opaque text. Empty for no GPU. */
+  device: string;
+  label: string;
+  env: Record<string, string>;
+}
+
+/** The GPUs that a variable of the environment allows. */
+interface Visible {
+  variable: string;
+  devices: string[];
+}
+
+const [CUDA, HIP, ROCR] = ['CUDA_VISIBLE_DEVICES', 'HIP_VISIBLE_DEVICES', 'ROCR_VISIBLE_DEVICES'];
+const JOB_VARIABLES = ['SLURM_JOB_ID', 'PBS_JOBID', 'LSB_JOBID'];
+
+const isNumber = (device: string): boolean => /^\d+$/.test(device);
+
+/** The runtimes stop reading a list at its first invalid entry. Undefined if the variable is not set. */
+function listIn(variable: string): string[] | undefined {
+  const devices = process.env[variable]?.split(',').map((device) => device.trim());
+  const end = devices?.findIndex((device) => /^(|-\d+|NoDevFiles)$/.test(device)) ?? -1;
+  return end < 0 ? devices : devices!.slice(0, end);
+}
+
+/** On AMD's GPUs, HIP's variable comes before CUDA's. */
+function findVisible(): Visible | undefined {
+  const order = existsSync('/dev/kfd') ? [HIP, CUDA, ROCR] : [CUDA, HIP, ROCR];
+  const variable = order.find((name) => listIn(name)?.length || (name === CUDA && listIn(name)));
+  return variable === undefined ? undefined : { variable, devices: listIn(variable)! };
+}
+
+/**
+ * The variables that leave a worker this one GPU. ROCm filters twice: HIP's numbers count within what ROCR's variable
+ * leaves. Slurm gives them all the same list.
+ */
+function variablesFor(device: string): Record<string, string> {
+  const visible = findVisible();
+  const rocr = listIn(ROCR);
+  const namesRocr = rocr !== undefined && (visible === undefined || rocr.join() === visible.devices.join());
+  const hip = namesRocr ? '0' : (listIn(HIP)?.[visible?.devices.indexOf(device) ?? -1] ?? device);
+  return {
+    [CUDA]: visible?.variable === ROCR ? '0' : device,
+    [HIP]: hip,
+    ...(namesRocr && { [ROCR]: device }),
+    ...(process.env.GPU_DEVICE_ORDINAL !== undefined && { GPU_DEVICE_ORDINAL: hip }),
+  };
+}
+
+/** A GPU that is split into MIG instances can only be used through them. */
+async function askNvidiaSmi(): Promise<{ gpus: { name: string; uuid: string }[]; problem: string | undefined }> {
+  const { failure, stdout, stderr } = await runProgram('nvidia-smi', ['-L'], { timeoutSeconds: 120 });
+  const gpus = stdout.split(/^(?=GPU \d+:)/m).flatMap((text) => {
+    const instances = [...text.matchAll(/UUID: (MIG-[^)\s]+)/g)].map(([, uuid]) => ({ name: uuid, uuid }));
+    const [, name, uuid = name] = /^GPU (\d+):(?:.*UUID: ([^)\s]+))?/.exec(text) ?? [];
+    return instances.length > 0 || name === undefined ? instances : [{ name, uuid }];
+  });
+  const complaint = `${stdout}\n${stderr}`.split('\n').find((line) => /unable|error|fail/i.test(line));
+  const problem = [failure && describeChildFailure(failure), complaint?.trim()].filter(Boolean).join(': ');
+  return { gpus, problem: problem || undefined };
+}
+
+async function refuseOutsideAllocation(given: readonly string[], { variable, devices }: Visible): Promise<void> {
+  const mixesKinds = new Set([...given, ...devices].map(isNumber)).size > 1;
+  const gpus = mixesKinds ? (await askNvidiaSmi()).gpus : [];
+  const uuidOf = (device: string): string => gpus.find(({ name }) => name === device)?.uuid ?? device;
+  // A UUID may be cut short.
+  const isSame = (a: string, b: string): boolean =>
+    isNumber(a) || isNumber(b) ? a === b : a.startsWith(b) || b.startsWith(a);
+  const outside = given.filter((device) => !devices.some((own) => isSame(uuidOf(own), uuidOf(device))));
+  if (outside.length > 0)
+    throw new RefusedError(
+      `--devices ${outside.join()} is outside this job's allocation, which has ${variable}=${devices.join()}`,
+    );
+}
+
+/** Where Slurm sets no runtime's variable and does not hide the other jobs' GPUs, only its own list tells them apart. */
+function findSlurmGpus(listed: number): Visible | undefined {
+  const variable = ['SLURM_STEP_GPUS', 'SLURM_JOB_GPUS'].find((name) => listIn(name)?.length);
+  const devices = variable === undefined ? [] : listIn(variable)!;
+  return variable !== undefined && listed !== devices.length ? { variable, devices } : undefined;
+}
+
+async function findDevices(
+  given: readonly string[] | undefined,
+  onNotice: Control['onNotice'],
+): Promise<{ devices: readonly string[]; env: Record<string, string> }> {
+  const visible = findVisible();
+  const isAllocated = JOB_VARIABLES.some((name) => process.env[name]);
+  const { gpus = [], problem } = visible ? {} : await askNvidiaSmi();
+  const allocation = isAllocated ? (visible ?? findSlurmGpus(gpus.length)) : undefined;
+  if (given && allocation) await refuseOutsideAllocation(given, allocation);
+  const named = given ?? (visible ?? allocation)?.devices;
+  const devices = named ?? gpus.map(({ name }) => name);
+  if (devices.length === 0) {
+    const why = named
+      ? `${given ? '--devices' : visible!.variable} names none`
+      : `nvidia-smi ${problem ?? 'lists none'}`;
+    throw new RefusedError(`found no GPU (${why}); name them with --devices, or run without one with --workers N`);
+  }
+  if (process.env.SLURM_JOB_ID && !allocation && !process.env.SLURM_GPUS_ON_NODE && !findSlurmGpus(0))
+    onNotice?.('warning: Slurm gave this job no GPU, so these may belong to other jobs; ask for some with --gpus');
+  // CUDA numbers the fastest GPU first unless it is told to count as nvidia-smi and Slurm do.
+  const keepsOrder = named && (process.env.CUDA_DEVICE_ORDER || (visible && !isAllocated));
+  const env: Record<string, string> = keepsOrder ? {} : { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' };
+  if (!problem || gpus.length === 0) return { devices, env };
+  onNotice?.(`warning: nvidia-smi ${problem}; it lists only ${countOf(gpus.length, 'GPUs')}`);
+  // CUDA does not count a GPU that has failed, so the numbers behind it would name the wrong ones.
+  const uuids = devices.map((device) => (isNumber(device) ? gpus.find(({ name }) => name === device)?.uuid : device));
+  if (uuids.includes(undefined))
+    throw new RefusedError(
+      `nvidia-smi does not list GPU ${devices[uuids.indexOf(undefined)]}; leave it out with --devices`,
+    );
+  return { devices: uuids as string[], env };
+}
+
+export async function findSlots(
+  { devices: given, perDevice = 1, workers }: DeviceOptions,
+  onNotice?: Control['onNotice'],
+): Promise<Slot[]> {
+  if (workers !== undefined) {
+    const env = { [CUDA]: '', [HIP]: '-1' };
+    return Array.from({ length: workers }, (_, number) => ({ number, device: '', label: `worker ${number}`, env }));
+  }
+  const { devices, env } = await findDevices(given, onNotice);
+  return Array.from({ length: devices.length * perDevice }, (_, number) => {
+    const device = devices[number % devices.length];
+    const copy = perDevice > 1 ? `.${Math.floor(number / devices.length)}` : '';
+    return { number, device, label: `gpu ${device.slice(0, 12)}${copy}`, env: { ...env, ...variablesFor(device) } };
+  });
+}

@@ -1,0 +1,102 @@
+// Measures a process together with all that it starts. It reads /proc, so elsewhere it knows less.
+import { readFileSync, readlinkSync } from 'node:fs';
+import { listFolder } from '../fs/files.js';
+
+const SAMPLE_MS = 50;
+const TICKS_PER_SECOND = 100;
+
+interface Usage {
+  seconds: number;
+  cpuSeconds: number;
+  /** The largest sum of resident memory that was seen. Pages that processes share count once for each. */
+  peakBytes: number;
+}
+
+function readProc(path: string): string {
+  try {
+    return readFileSync(`/proc/${path}`, 'latin1');
+  } catch {
+    return '';
+  }
+}
+
+function childrenOf(pid: number | string): number[] {
+  let threads: string[] = [];
+  try {
+    threads = listFolder(`/proc/${pid}/task`);
+  } catch {
+    // It ended meanwhile.
+  }
+  return threads.flatMap((thread) => readProc(`${pid}/task/${thread}/children`).split(' ').filter(Boolean).map(Number));
+}
+
+export function descendantsOf(pid: number): number[] {
+  return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+/** The fields of /proc/PID/stat after the command's name, which may hold spaces. */
+function statFields(pid: number | string): number[] {
+  const stat = readProc(`${pid}/stat`);
+  return stat
+    .slice(stat.lastIndexOf(')') + 2)
+    .split(' ')
+    .map(Number);
+}
+
+/** The process groups of a process's descendants. */
+export const groupsBelow = (pid: number): number[] =>
+  descendantsOf(pid)
+    .map((child) => statFields(child)[2])
+    .filter((group) => group > 1);
+
+/** The processes, zombies aside, that are in one of these groups or have this `NAME=VALUE` in their environment. */
+export function findProcesses(groups: ReadonlySet<number>, variable: string): { pid: number; group: number }[] {
+  return listFolder('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .map((name) => ({ pid: Number(name), group: statFields(name)[2] }))
+    .filter(({ pid, group }) => groups.has(group) || readProc(`${pid}/environ`).includes(variable))
+    .filter(({ pid }) => /\) [^ZX] [^)]*$/.test(readProc(`${pid}/stat`)));
+}
+
+/** The real paths of a process's open files. */
+export function openFilesOf(pid: number): string[] {
+  try {
+    return listFolder(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
+  } catch {
+    return [];
+  }
+}
+
+/** The resident memory of a process and its descendants. */
+export function treeBytes(pid: number | string, parentCommand?: string): number {
+  const command = readProc(`${pid}/cmdline`);
+  if (command === parentCommand) return 0; // between fork and exec, it shows its parent's memory
+  const own = Number(/VmRSS:\s*(\d+)/.exec(readProc(`${pid}/status`))?.[1] ?? 0) * 1024;
+  if (own === 0) return 0;
+  return childrenOf(pid).reduce((sum, child) => sum + treeBytes(child, command), own);
+}
+
+/** Of this process and the children that have ended. */
+function cpuSeconds(): number {
+  const { user, system } = process.cpuUsage();
+  const [childUser = 0, childSystem = 0] = statFields('self').slice(13, 15);
+  return (user + system) / 1e6 + (childUser + childSystem) / TICKS_PER_SECOND;
+}
+
+/** Watching memory costs a little CPU time itself. */
+export async function measureUsage<T>(action: () => Promise<T>, watchesMemory = true): Promise<Usage & { value: T }> {
+  let peakBytes = 0;
+  const sample = (): void => {
+    peakBytes = Math.max(peakBytes, treeBytes(process.pid) || process.memoryUsage.rss());
+  };
+  const timer = watchesMemory ? setInterval(sample, SAMPLE_MS) : undefined;
+  const started = performance.now();
+  const cpuBefore = cpuSeconds();
+  try {
+    const value = await action();
+    sample();
+    return { value, seconds: (performance.now() - started) / 1000, cpuSeconds: cpuSeconds() - cpuBefore, peakBytes };
+  } finally {
+    clearInterval(timer);
+  }
+}

@@ -1,0 +1,86 @@
+// Has a planned job's unfinished tasks done, wherever that is to be.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { forgetListings } from '../../io/locations/store.js';
+import type { Executor } from './executor.js';
+import { LocalRunner, type OnResult, type Tally } from './local.js';
+import { allRanks } from '../store/plan.js';
+import { pollSeconds } from '../slurm/client.js';
+import type { Resources } from '../slurm/resources.js';
+import { submit } from '../slurm/submit.js';
+import { StatusReader } from '../status/ours.js';
+import { surveyTask } from './survey.js';
+import type { JobKind, JobReport, Run } from '../types.js';
+
+export type Execution = Tally & Pick<JobReport, 'ok' | 'slurm'>;
+
+/** A task's last files may take a minute to show on this host, so a job that looks unfinished gets a second look. */
+async function waitForEnd(reader: StatusReader, unit: string, run: Run): ReturnType<StatusReader['read']> {
+  for (let quietLooks = 0; ; await sleep(pollSeconds() * 1000, undefined, { signal: run.signal })) {
+    const status = await reader.read();
+    const { tasks, items } = status;
+    run.onProgress?.({ unit, done: items!.done, failed: items!.failed, total: items!.total });
+    quietLooks = tasks.running + tasks.queued + tasks.unknown > 0 ? 0 : quietLooks + 1;
+    if (status.ok || quietLooks > 2) return status;
+  }
+}
+
+/** Counts every item as the records have it; with a `kind`, against the disk. */
+async function tallyRecords(kind: JobKind | undefined, run: Run, onResult: OnResult): Promise<Tally> {
+  const { plan } = run.job;
+  const tally: Tally = { items: { total: plan.itemCount, done: 0, alreadyDone: 0, failed: 0 }, failures: [] };
+  // With no id, nothing counts as due to be repeated.
+  const onlooker = { ...run, tuning: { ...run.tuning, runId: undefined } };
+  for (const rank of allRanks(plan)) {
+    const { done, failures } = await surveyTask(kind, onlooker, rank);
+    for (const [item, { result, runId }] of done) {
+      const isEarlier = runId !== run.tuning.runId;
+      tally.items.done++;
+      if (isEarlier) tally.items.alreadyDone++;
+      onResult(item, result, isEarlier);
+    }
+    for (const failure of failures) tally.items.failed = tally.failures.push(failure);
+  }
+  return tally;
+}
+
+async function executeOnSlurm(
+  kind: JobKind,
+  run: Run,
+  resources: Resources,
+  waits: boolean,
+  onResult: OnResult,
+): Promise<Execution> {
+  const slurm = await submit(kind, run, resources);
+  const isPending = slurm.submitted + slurm.alreadyActive > 0;
+  if (isPending && !waits) {
+    const { items } = await tallyRecords(undefined, run, onResult);
+    return { ok: true, slurm, items: { ...items, failed: 0 }, failures: [] };
+  }
+  if (isPending)
+    run.onNotice?.(
+      `waiting for Slurm jobs ${slurm.jobIds.join(', ')}; their logs are in ${slurm.logs}, and they go on if you stop this`,
+    );
+  const status = isPending ? await waitForEnd(new StatusReader(run.job, kind), kind.unit, run) : undefined;
+  if (isPending) forgetListings();
+  const tally = await tallyRecords(kind, run, onResult);
+  for (const { rank, cause, detail, log } of status?.failedTasks ?? []) {
+    if (cause !== 'error' || tally.items.failed === 0)
+      tally.failures.push({ source: `task ${rank}`, cause: `${detail}${log ? ` (see ${log})` : ''}` });
+  }
+  const ok = tally.items.done === tally.items.total && (status?.ok ?? true);
+  return { ok, slurm: { ...slurm, hasEnded: true }, ...tally };
+}
+
+export async function execute(
+  kind: JobKind,
+  run: Run,
+  executor: Executor,
+  waits: boolean,
+  onResult: OnResult,
+): Promise<Execution> {
+  if (executor.at === 'slurm') return executeOnSlurm(kind, run, executor.resources, waits, onResult);
+  const tally = await new LocalRunner(kind, run, onResult).use((runner) =>
+    executor.at === 'share' ? runner.runShare(executor.index) : runner.runAll(),
+  );
+  return { ok: tally.items.done === tally.items.total, ...tally };
+}

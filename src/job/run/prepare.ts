@@ -1,0 +1,227 @@
+// From what a command asks for to a stored plan: reuses the one that is there, or makes a new generation.
+import { existsSync, mkdirSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describeError, listSome, RefusedError } from '../../io/errors.js';
+import { canWrite, flushToDisk, listFolder, removeTree, rename, writeDurably } from '../../io/fs/files.js';
+import { describeOwner, type HeldClaim, liveClaims, revokeLapsed, takeClaim } from '../store/claim.js';
+import { paths } from '../store/folder.js';
+import { type Histories, type JournalRecord, readAllJournals, writeJournal } from '../store/journal.js';
+import { type Draft, draftPlan, drawSeed, fingerprintOf, openJob, writePlan } from '../store/plan.js';
+import { refuseForeign, type ResultSlot } from './results.js';
+import { clearScratch } from '../store/scratch.js';
+import { viewQueue } from '../slurm/submissions.js';
+import { findDone, findOccupied, slotOf } from './survey.js';
+import type { Job, JobKind, JobSpec, Plan, Run } from '../types.js';
+
+export interface PlanRequest {
+  folder: string;
+  spec: JobSpec;
+  kind: JobKind;
+  /** For each phase. */
+  tasks: number;
+  /** Many processes make this request, each to do a share, so none may undo another's work. */
+  isShare?: boolean;
+  /** What to do about results that the job did not write. `overwrite` also redoes its own. */
+  existing: 'refuse' | 'adopt' | 'overwrite';
+  run: Omit<Run, 'job'>;
+  /** Called when a new generation is in place, before any task can start on it. */
+  onPlanned?: () => void;
+}
+
+const PLAN_CLAIM = 'plan';
+
+function flagName(option: string): string {
+  return `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+function listChanges(plan: Plan, { kind, spec }: PlanRequest): string[] {
+  if (plan.kind !== kind.name) return [`it is a ${plan.kind} job, not ${kind.name}`];
+  const before = { output: plan.output, ...(plan.settings as object) } as Record<string, unknown>;
+  const after = { output: spec.output, ...(spec.settings as object) } as Record<string, unknown>;
+  const show = (value: unknown): string => JSON.stringify(value) ?? 'not set';
+  return Object.keys({ ...before, ...after })
+    .filter((key) => show(before[key]) !== show(after[key]))
+    .map((key) => `${flagName(key)} was ${show(before[key])} and is now ${show(after[key])}`);
+}
+
+/** The current job, if any, and how it stands to the request. Refuses changed settings. */
+function compare(request: PlanRequest, fingerprint: string): { current?: Job; isSame: boolean; keepsRecords: boolean } {
+  const { folder, tasks, existing } = request;
+  const current = openJob(folder);
+  if (!current) {
+    if (existsSync(paths.executor(folder)) && !existsSync(paths.plans(folder))) {
+      throw new RefusedError(`${folder} is another tool's job folder; choose another --job-name or --logs-dir`);
+    }
+    return { isSame: false, keepsRecords: false };
+  }
+  const changes = listChanges(current.plan, request);
+  if (changes.length > 0 && existing !== 'overwrite') {
+    throw new RefusedError(
+      `the settings differ from those of the job in ${folder}:${listSome(changes)}\n` +
+        'Use the earlier settings to resume, another output or --job-name, or --overwrite to redo the work.',
+    );
+  }
+  const { plan } = current;
+  const hasSameWork = plan.fingerprint === fingerprint && plan.tasksPerPhase === tasks;
+  return { current, isSame: changes.length === 0 && hasSameWork, keepsRecords: changes.length === 0 };
+}
+
+/** The results that the items publish themselves. */
+async function listResults(job: Job, { kind, spec, run }: PlanRequest): Promise<ResultSlot[]> {
+  return (await kind.listResults?.(spec.phases.flat(), { ...run, job })) ?? [];
+}
+
+/** The slots at the items' result paths that have something in them, and the records of `earlier` for those. */
+async function findTaken(
+  job: Job,
+  { kind, spec }: PlanRequest,
+  earlier: Job | undefined,
+): Promise<{ slots: ResultSlot[]; histories: Histories }> {
+  const occupied = await findOccupied(job, kind, spec.phases.flat());
+  // A result is recorded before it is renamed, so the journals are read second: they then explain all that was seen.
+  const histories: Histories = earlier ? readAllJournals(paths.generation(earlier)) : new Map();
+  return { slots: occupied.map((item) => slotOf(item, kind.resultPath!(item, job)!, histories)), histories };
+}
+
+/** The next generation, and the records that it starts with. Nothing is written. */
+async function draftGeneration(
+  request: PlanRequest,
+  fingerprint: string,
+  current: Job | undefined,
+  keepsRecords: boolean,
+): Promise<{ job: Job; draft: Draft; histories: Histories }> {
+  const { folder, spec, kind, existing } = request;
+  const draft = draftPlan(kind.name, spec, fingerprint, request.tasks, (current?.plan.generation ?? 0) + 1);
+  if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
+  const job = { folder, plan: draft.plan };
+  const { slots, histories } = await findTaken(job, request, keepsRecords ? current : undefined);
+  if (existing === 'refuse') refuseForeign([...slots, ...(await listResults(job, request))], kind.canAdopt);
+  if (existing === 'overwrite') for (const item of spec.phases.flat()) histories.delete(item.id);
+  for (const slot of slots) if (slot.conflict()) slot.takeOver();
+  return { job, draft, histories };
+}
+
+export async function refuseIfRunning(folder: string): Promise<void> {
+  const [claim] = (await liveClaims(folder)).filter(({ name }) => /^\d+$/.test(name));
+  if (claim) throw new RefusedError(`the job in ${folder} is being run by ${describeOwner(claim.owner)}; wait for it`);
+  const ids = (await viewQueue(folder)).active.map(({ job }) => job.id);
+  if (ids.length > 0)
+    throw new RefusedError(
+      `the job in ${folder} is in Slurm's queue (${ids.join(', ')}); wait for it, or use "shardmill cancel"`,
+    );
+}
+
+function writeExecutorFile({ folder, plan }: Job): void {
+  const executor = { job_name: basename(folder), tasks: plan.worldSize, world_size: plan.worldSize, tool: 'shardmill' };
+  writeDurably(paths.executor(folder), `${JSON.stringify(executor, null, 4)}\n`);
+}
+
+/** Builds the generation under a hidden name, and renames it into place once the old markers are gone. */
+async function storeGeneration(job: Job, draft: Draft, histories: Histories, claim: HeldClaim): Promise<void> {
+  const { folder } = job;
+  const building = join(paths.plans(folder), '.building');
+  await removeTree(building);
+  claim.assertHeld();
+  writePlan(building, folder, draft);
+  const take = (id: string): JournalRecord[] => {
+    const { owner, cause } = histories.get(id) ?? {};
+    histories.delete(id);
+    // A result whose repeat failed is still ours, and not done.
+    return owner ? [cause === undefined ? owner : { ...owner, state: 'replace' }] : [];
+  };
+  for (const [rank, items] of draft.itemsByRank.entries()) {
+    writeJournal(
+      paths.journal(building, rank),
+      items.flatMap(({ id }) => take(id)),
+    );
+  }
+  // Items that left the plan keep their records, so their results are still known as ours if they come back.
+  writeJournal(paths.unplanned(building), [...histories.keys()].flatMap(take));
+  for (const name of ['completions', 'stats', 'logs', 'starts']) {
+    claim.assertHeld();
+    await removeTree(join(folder, name));
+  }
+  claim.assertHeld();
+  for (const name of ['completions', 'stats', 'logs']) mkdirSync(join(folder, name), { recursive: true });
+  writeExecutorFile(job);
+  const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
+  rename(building, paths.generation(job));
+  flushToDisk(paths.plans(folder));
+  for (const name of older) await removeTree(join(paths.plans(folder), name));
+}
+
+function refuseUnwritable({ folder, spec, kind }: PlanRequest): void {
+  const output = kind.writesFolder ? spec.output : dirname(spec.output);
+  for (const path of isAbsolute(spec.output) ? [output, folder] : [folder]) {
+    if (!canWrite(path)) throw new RefusedError(`cannot write to ${path}: it is read-only, or a file is in the way`);
+  }
+}
+
+/** Whether the current plan can run as it is. Refuses results in its way that a new generation would not take over. */
+async function canReuse(current: Job, request: PlanRequest): Promise<boolean> {
+  if (request.existing !== 'overwrite') refuseForeign(await listResults(current, request));
+  return request.isShare || !(await findTaken(current, request, current)).slots.some((slot) => slot.conflict());
+}
+
+/** The job to run. Processes that ask for the same thing at the same moment get the same plan. */
+export async function prepareJob(request: PlanRequest): Promise<Job> {
+  const { folder, kind, spec, run } = request;
+  const { signal } = run;
+  refuseUnwritable(request);
+  const fingerprint = fingerprintOf(request.spec);
+  for (let isFirstLook = true; ; isFirstLook = false) {
+    signal?.throwIfAborted();
+    const { current, isSame, keepsRecords } = compare(request, fingerprint);
+    const isFresh = request.existing !== 'overwrite' || !isFirstLook;
+    if (current && isSame && (request.isShare || isFresh) && (await canReuse(current, request))) return current;
+    // Drafting comes before the claim, so that a refusal leaves no job folder behind.
+    const drafted = current
+      ? undefined
+      : await draftGeneration(request, fingerprint, current, keepsRecords).catch((error: unknown) => {
+          if (!openJob(folder)) throw error; // otherwise what is in the way may be another share's first results
+        });
+    const claim = await takeClaim(folder, PLAN_CLAIM, request.isShare);
+    if ('rival' in claim) {
+      await sleep(100 + Math.random() * 400, undefined, { signal });
+      continue;
+    }
+    try {
+      if (openJob(folder)?.plan.generation !== current?.plan.generation) continue;
+      await revokeLapsed(folder);
+      await refuseIfRunning(folder);
+      const { job, draft, histories } = drafted ?? (await draftGeneration(request, fingerprint, current, keepsRecords));
+      const overwritten = request.existing === 'overwrite' ? await listResults(job, request) : [];
+      claim.assertHeld();
+      for (const slot of overwritten) slot.takeOver();
+      await storeGeneration(job, draft, histories, claim).catch((error: unknown) => {
+        throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
+      });
+      await clearScratch({ ...run, job }, kind, claim);
+      await kind.onPlanned?.(spec.phases.flat(), { ...run, job }, { assertClaim: () => claim.assertHeld() });
+      request.onPlanned?.();
+      return job;
+    } finally {
+      claim.release();
+    }
+  }
+}
+
+/** Waits while another process makes a plan, and gives whether `job` is still the current one. */
+export async function isCurrent(job: Job): Promise<boolean> {
+  while ((await liveClaims(job.folder, { name: PLAN_CLAIM, trustsHeartbeat: true })).length > 0) await sleep(50);
+  return openJob(job.folder)?.plan.generation === job.plan.generation;
+}
+
+/** What `prepareJob` would plan, the ranks that would have work, and how many items are done. Nothing is written. */
+export async function previewJob(request: PlanRequest): Promise<{ job: Job; unfinished: Set<number>; done: number }> {
+  refuseUnwritable(request);
+  const fingerprint = fingerprintOf(request.spec);
+  const { current, keepsRecords } = compare(request, fingerprint);
+  const { job, draft, histories } = await draftGeneration(request, fingerprint, current, keepsRecords);
+  const done = await findDone(request.kind, { ...request.run, job }, request.spec.phases.flat(), histories);
+  const unfinished = new Set(
+    [...draft.itemsByRank.keys()].filter((rank) => draft.itemsByRank[rank].some((item) => !done.has(item))),
+  );
+  return { job, unfinished, done: done.size };
+}

@@ -1,0 +1,147 @@
+// Runs a job from its folder alone, through the same steps as the command that made it.
+import { tmpdir } from 'node:os';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { errorCode, listSome, RefusedError } from '../../io/errors.js';
+import { ignoreInputFault } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
+import type { Executor } from './executor.js';
+import { paths } from '../store/folder.js';
+import { readAllJournals } from '../store/journal.js';
+import type { Launch } from '../store/launch.js';
+import { openJob, readPhase } from '../store/plan.js';
+import { runJob } from './run.js';
+import type { Failure, Item, Job, JobKind, JobOptions, JobReport, Run } from '../types.js';
+
+export interface RetryReport extends JobReport {
+  /** What the output lacks, such as videos that `onError: 'skip'` left out. */
+  gaps?: Failure[];
+  /** For a `fanout` job, whose `items` are the nodes' parts of the manifest. */
+  entries?: { total: number; done: number };
+}
+
+/** Whether it comes from a listing, from which it drops out once it is removed. */
+const canVanish = (name: string): boolean => ['file', 's3', 'hub'].includes(locate(name).scheme);
+
+const filesOf = (kind: JobKind, items: readonly Item[]): Set<string> =>
+  new Set(items.flatMap((item) => kind.inputsOf?.(item) ?? []).filter(canVanish));
+
+const isGone = (name: string): Promise<boolean> =>
+  locate(name)
+    .info()
+    .then(
+      () => false,
+      (error: unknown) => errorCode(error) === 'ENOENT',
+    );
+
+/** The items that have results. The only item of a job may have some before it is done. */
+async function withResults(kind: JobKind, items: readonly Item[], run: Run): Promise<readonly Item[]> {
+  for (const { place } of (items.length === 1 && (await kind.listResults?.(items, run))) || [])
+    if ((await place.exists()) ?? true) return items;
+  const histories = readAllJournals(paths.generation(run.job));
+  return items.filter(({ id }) => histories.get(id)?.owner?.state === 'done');
+}
+
+/**
+ * What the command would plan now, unless that lacks inputs that results were made from. Users remove inputs that they
+ * are done with, and the results are then the only copy.
+ */
+async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFolder | undefined): Promise<Item[][]> {
+  const planned = run.job.plan.phases.map((_, phase) => readPhase(run.job, phase));
+  const replan = async (request: unknown): Promise<{ phases?: Item[][]; refusal?: unknown }> => {
+    try {
+      return { phases: (await kind.replan?.(planned, request, run, temp)) ?? planned };
+    } catch (error) {
+      if (!(error instanceof RefusedError)) ignoreInputFault(error);
+      return { refusal: error };
+    }
+  };
+  const { phases, refusal } = await replan(inputs);
+  // A new plan leaves alone a result that is one item's own.
+  if (phases && !kind.listResults) return phases;
+  const now = phases && filesOf(kind, phases.flat());
+  const used = [...filesOf(kind, await withResults(kind, planned.flat(), run))];
+  const isLost = now ? used.map((name) => !now.has(name)) : await mapLimited(used, FILE_CONCURRENCY, isGone);
+  const lost = used.filter((_, i) => isLost[i]);
+  if (lost.length === 0) return phases ?? Promise.reject(refusal);
+  const problem = `results were made from inputs that are no longer found:${listSome(lost, 3)}\n`;
+  const before = filesOf(kind, planned.flat());
+  if ([...(now ?? [])].some((path) => !before.has(path)))
+    throw new RefusedError(
+      `${problem}There are new inputs too. Give those another output, or run the command itself to replace this one.`,
+    );
+  run.onNotice?.(
+    `warning: ${problem}So this keeps to the inputs that were planned. The command itself plans with those that are there now.`,
+  );
+  run.cache = {}; // it describes the plan that was just given up
+  return (await replan(undefined)).phases ?? planned;
+}
+
+async function countEntries(
+  kind: JobKind,
+  items: readonly Item[],
+  run: Run,
+  areAllDone: boolean,
+): Promise<RetryReport['entries']> {
+  const now = { ...run, job: openJob(run.job.folder)!, cache: { ...run.cache, scan: undefined } };
+  const sum = { total: 0, done: 0 };
+  for (const item of items) {
+    const { total, done } = areAllDone ? kind.progressOf!(item, now.job) : await kind.recount!(item, now);
+    sum.total += total;
+    sum.done += areAllDone ? total : done;
+  }
+  return sum;
+}
+
+export async function runAgain(
+  job: Job,
+  kind: JobKind,
+  launch: Launch & { inputs: unknown },
+  executor: Executor,
+  options: Omit<JobOptions, 'overwrite' | 'fsync'> & { wait?: boolean },
+): Promise<RetryReport> {
+  const { folder, plan } = job;
+  const { signal, onNotice, onProgress, dryRun, wait } = options;
+  const tuning = kind.retune?.(launch.tuning, options.workers) ?? launch.tuning;
+  const unchecked = new Set<string>();
+  const run: Run = {
+    job,
+    tuning,
+    cache: {},
+    signal,
+    onNotice,
+    onProgress,
+    onUnchecked: (label) => void unchecked.add(label),
+  };
+  const temp = dryRun ? new TempFolder(tmpdir()) : undefined;
+  const gaps: Failure[] = [];
+  try {
+    const phases = await planAgain(kind, launch.inputs, run, temp);
+    const report = await runJob(
+      {
+        kind,
+        folder,
+        executor: { ...executor, tasks: plan.tasksPerPhase },
+        spec: {
+          output: plan.output,
+          settings: plan.settings,
+          phases,
+          inputs: launch.inputs,
+          drawsSeed: plan.seed !== undefined,
+        },
+        tuning,
+        cache: run.cache,
+        unchecked,
+        onResult(item, result) {
+          for (const { source, cause } of kind.gapsOf?.(item, result, run) ?? []) gaps.push({ source, cause });
+        },
+      },
+      { signal, onNotice, onProgress, dryRun, wait, workers: options.workers ?? tuning.workers, fsync: tuning.fsync },
+    );
+    const entries =
+      kind.recount && (await countEntries(kind, phases.flat(), run, report.ok && !dryRun && !report.slurm));
+    return { ...report, ...(gaps.length > 0 && { gaps }), ...(entries && { entries }) };
+  } finally {
+    await temp?.remove();
+  }
+}

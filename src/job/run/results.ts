@@ -1,0 +1,58 @@
+// The one way in which a job's results are guarded, replaced and published.
+import { listSome, RefusedError } from '../../io/errors.js';
+import type { Destination, PublishSettings } from '../../io/locations/location.js';
+
+/** A place for a result, with what the job has on record for it. */
+export interface ResultSlot {
+  place: Destination;
+  /** Why whatever is there is not this job's to replace. Undefined if it is. */
+  conflict(): string | undefined;
+  /** For --overwrite: what is there may be replaced, and does not count as done. */
+  takeOver(): void;
+}
+
+export interface Claimant {
+  /** Throws if another run has taken the task over. It comes before each change to the output or the records. */
+  assertClaim(): void;
+}
+
+export interface Publisher extends PublishSettings, Claimant {}
+
+export const NOT_OURS = 'this job did not write it';
+
+export function refuseForeign(slots: readonly ResultSlot[], canAdopt = false): void {
+  const conflicts = slots.flatMap((slot) => {
+    const conflict = slot.conflict();
+    return conflict ? [`${slot.place.label}: ${conflict}`] : [];
+  });
+  if (conflicts.length === 0) return;
+  const adopt = canAdopt ? ', or --adopt to keep those that are complete' : '';
+  throw new RefusedError(`results are in the way:${listSome(conflicts)}\nUse --overwrite to replace them${adopt}.`);
+}
+
+/** How a result is put on record. */
+export interface Recorder {
+  /** For a place that is not local: what is there may be replaced, and does not count as done. */
+  reserve?(): void;
+  /** `stored` is the version that a bucket has given it. */
+  record(stored?: string): void;
+}
+
+/** A kill at any point leaves the result either done or unfinished. On a disk, nothing of it then has its final name. */
+export async function publish(
+  slot: Omit<ResultSlot, 'takeOver'>,
+  built: string,
+  recorder: Recorder,
+  publisher: Publisher,
+): Promise<void> {
+  const { place } = slot;
+  const conflict = slot.conflict();
+  if (conflict && (await place.exists())) throw new Error(`${place.label} appeared during the run, and ${conflict}`);
+  publisher.assertClaim();
+  if (!place.isLocal) recorder.reserve?.();
+  const recordIfOurs = (stored?: string): void => {
+    publisher.assertClaim();
+    recorder.record(stored);
+  };
+  return place.publish(built, recordIfOurs, publisher);
+}

@@ -1,0 +1,206 @@
+// Runs one task: the function that local and cluster runs share.
+import * as fs from 'node:fs';
+import { hostname } from 'node:os';
+import { dirname, isAbsolute, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { LimitFunction } from 'p-limit';
+import { forEachLimited } from '../../io/concurrency.js';
+import { countOf } from '../../io/counts.js';
+import { describeError, RefusedError } from '../../io/errors.js';
+import { faultOf, gaveUp, inputChanged } from '../../io/faults.js';
+import { removeIfEmpty, removeTree, writeDurably } from '../../io/fs/files.js';
+import { explainFull } from '../../io/fs/temp-folder.js';
+import { describeOwner, type HeldClaim, takeClaim } from '../store/claim.js';
+import { paths, rankName } from '../store/folder.js';
+import { type DoneRecord, type Histories, JournalWriter, readJournal } from '../store/journal.js';
+import { readItems } from '../store/plan.js';
+import { isCurrent } from './prepare.js';
+import { secondsSince } from './report.js';
+import { publish, type Publisher } from './results.js';
+import { clearScratch, makeScratch, scratchFolder } from '../store/scratch.js';
+import { findDone, slotOf, versionNow } from './survey.js';
+import type { Item, Job, JobKind, Run, Runner } from '../types.js';
+
+/** A signal to a whole job reaches our children too, and they can die before it reaches us. */
+const SIGNAL_LAG_MS = 200;
+
+export interface TaskContext {
+  kind: JobKind;
+  run: Run;
+  /** Starts the runner at the first call, so that a task with nothing to do starts nothing. */
+  runner(): Promise<{ runner: Runner; limit: LimitFunction }>;
+  onDone(item: Item, record: DoneRecord, isEarlier: boolean): void;
+  onFailed(item: Item, cause: string): void;
+}
+
+/** Another process is running the task. */
+export class TaskTakenError extends RefusedError {}
+
+function whereWeAre(): string {
+  const { SLURMD_NODENAME = hostname(), SLURM_JOB_ID, SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID } = process.env;
+  const id = SLURM_ARRAY_JOB_ID ? `${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}` : SLURM_JOB_ID;
+  return id ? `${SLURMD_NODENAME} (Slurm job ${id})` : hostname();
+}
+
+class Task {
+  private readonly job: Job;
+  private readonly scratch: string;
+  private done = 0;
+  private failed = 0;
+
+  constructor(
+    private readonly context: TaskContext,
+    private readonly rank: number,
+    private readonly claim: HeldClaim,
+  ) {
+    this.job = context.run.job;
+    this.scratch = scratchFolder(context.run, context.kind, rank, claim);
+  }
+
+  async run(): Promise<void> {
+    const { job, claim } = this;
+    const { kind, run } = this.context;
+    const items = readItems(job, this.rank);
+    const journalPath = paths.journal(paths.generation(job), this.rank);
+    await clearScratch(run, kind, claim, this.rank);
+    const histories = readJournal(journalPath);
+    const earlier = await findDone(kind, run, items, histories);
+    for (const [item, record] of earlier) this.context.onDone(item, record, true);
+    const pending = items.filter((item) => !earlier.has(item));
+    const marker = paths.completion(job.folder, this.rank);
+    const started = performance.now();
+    try {
+      if (pending.length === 0 && fs.existsSync(marker)) return;
+      claim.assertHeld();
+      fs.rmSync(marker, { force: true });
+      this.log(
+        `task ${this.rank} starts on ${whereWeAre()} with ${pending.length} of ${countOf(items.length, kind.unit)} to do`,
+      );
+      if (pending.length > 0) await this.runItems(pending, histories, journalPath);
+    } catch (error) {
+      this.log(`task ${this.rank} stopped: ${describeError(error)}`);
+      throw error;
+    } finally {
+      await removeTree(this.scratch);
+      removeIfEmpty(dirname(this.scratch));
+    }
+    const seconds = (performance.now() - started) / 1000;
+    const stats = { [kind.unit]: items.length, done: earlier.size + this.done, failed: this.failed, seconds };
+    claim.assertHeld();
+    for (const name of ['stats', 'completions']) fs.mkdirSync(join(job.folder, name), { recursive: true });
+    fs.writeFileSync(
+      paths.stats(job.folder, this.rank),
+      JSON.stringify([{ name: job.plan.kind, time_stats: 0, stats }]),
+    );
+    this.log(`task ${this.rank} ends with ${stats.done} done and ${this.failed} failed`);
+    if (this.failed === 0) writeDurably(marker, '');
+  }
+
+  private async runItems(items: Item[], histories: Histories, journalPath: string): Promise<void> {
+    const { kind, run } = this.context;
+    const { signal, onNotice, tuning } = run;
+    const { runner, limit } = await this.context.runner();
+    const publisher: Publisher = { signal, onNotice, fsync: tuning.fsync, assertClaim: () => this.claim.assertHeld() };
+    makeScratch(this.scratch);
+    const journal = new JournalWriter(journalPath, tuning.fsync ?? false);
+    const runItem = async (item: Item, scratch: string): Promise<DoneRecord> => {
+      const { id, source, version } = item;
+      const isStale = (histories.get(id)?.owner?.version ?? version) !== version;
+      const { result, built, seconds } = await limit(async () => {
+        signal?.throwIfAborted();
+        const started = performance.now();
+        await this.assertUnchanged(item);
+        const outcome = await runner.run(item, { ...publisher, scratch, isStale });
+        return { seconds: secondsSince(started), ...outcome };
+      });
+      await this.assertUnchanged(item);
+      const record: DoneRecord = {
+        id,
+        state: 'done',
+        source,
+        version,
+        at: Date.now(),
+        seconds,
+        runId: tuning.runId,
+        result,
+      };
+      const path = kind.resultPath?.(item, this.job);
+      const recorder = {
+        reserve: (): void => journal.append({ id, state: 'replace', source, version, at: Date.now() }),
+        record: (): void => journal.append(record),
+      };
+      if (built !== undefined && path !== undefined)
+        await publish(slotOf(item, path, histories), built, recorder, publisher);
+      else {
+        this.claim.assertHeld();
+        journal.append(record);
+      }
+      return record;
+    };
+    try {
+      await forEachLimited(items, runner.concurrency + 1, async (item, index) => {
+        const scratch = join(this.scratch, String(index));
+        try {
+          this.context.onDone(item, await runItem(item, scratch), false);
+          this.done++;
+        } catch (error) {
+          const { child } = faultOf(error);
+          if (child && !gaveUp(child)) await sleep(SIGNAL_LAG_MS);
+          signal?.throwIfAborted();
+          this.claim.assertHeld();
+          await removeTree(scratch);
+          if (error instanceof RefusedError) throw error;
+          const isInTemp = !isAbsolute(this.job.plan.output);
+          this.fail(
+            item,
+            describeError(isInTemp ? explainFull(error, dirname(dirname(this.scratch))) : error),
+            journal,
+          );
+        }
+      });
+    } finally {
+      journal.close();
+    }
+  }
+
+  /** A plan holds sizes and offsets, and may have waited for days. An input that is gone is left for the item to report. */
+  private async assertUnchanged(item: Item): Promise<void> {
+    const version = await versionNow(this.context.kind, { ...this.context.run, onUnchecked: undefined }, item);
+    if (version !== undefined && version !== item.version)
+      throw inputChanged('an input has changed since the job was planned; the same command plans it anew');
+  }
+
+  private fail(item: Item, cause: string, journal: JournalWriter): void {
+    const { id, source, version } = item;
+    this.failed++;
+    this.context.onFailed(item, cause);
+    this.log(`failed: ${source}: ${cause}`);
+    journal.append({ id, state: 'failed', source, version, at: Date.now(), cause });
+  }
+
+  private log(line: string): void {
+    const path = paths.log(this.job.folder, this.rank);
+    try {
+      fs.mkdirSync(dirname(path), { recursive: true });
+      fs.appendFileSync(path, `${new Date().toISOString()} ${line}\n`);
+    } catch {
+      // The log is a courtesy. If the disk is full, the journal and the results say so.
+    }
+  }
+}
+
+/** Does the task's unfinished items, and writes its marker only if all are then done. */
+export async function runTask(context: TaskContext, rank: number): Promise<void> {
+  const { job, signal } = context.run;
+  signal?.throwIfAborted();
+  const claim = await takeClaim(job.folder, rankName(rank));
+  if ('rival' in claim) {
+    throw new TaskTakenError(`task ${rank} of the job in ${job.folder} is being run by ${describeOwner(claim.rival)}`);
+  }
+  try {
+    if (!(await isCurrent(job))) throw new RefusedError(`another run has changed the plan in ${job.folder}`);
+    await new Task(context, rank, claim).run();
+  } finally {
+    claim.release();
+  }
+}

@@ -1,0 +1,102 @@
+// Where a job keeps its records. The top level follows datatrove's layout.
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
+import { refuseValue } from '../../options/checks.js';
+import { RefusedError } from '../../io/errors.js';
+import { canWrite } from '../../io/fs/files.js';
+import { isBucketName, isPlaceName } from '../../io/locations/index.js';
+import { isInside } from '../../io/names.js';
+import { looksLikeUrl, shownName } from '../../io/redact.js';
+import type { Job, JobKind, JobOptions } from '../types.js';
+
+export const rankName = (rank: number): string => String(rank).padStart(5, '0');
+
+export const paths = {
+  executor: (folder: string): string => join(folder, 'executor.json'),
+  /** Input lists that are too large to go into the plan, such as a manifest's. */
+  listings: (folder: string): string => join(folder, 'listings'),
+  completions: (folder: string): string => join(folder, 'completions'),
+  completion: (folder: string, rank: number): string => join(folder, 'completions', rankName(rank)),
+  log: (folder: string, rank: number): string => join(folder, 'logs', `task_${rankName(rank)}.log`),
+  stats: (folder: string, rank: number): string => join(folder, 'stats', `${rankName(rank)}.json`),
+  /** Copies of inputs, which go when the job is complete. */
+  copies: (folder: string): string => join(folder, 'staged'),
+  slurmLogs: (folder: string): string => join(folder, 'slurm_logs'),
+  submissions: (folder: string): string => join(folder, 'submissions'),
+  launch: (folder: string): string => join(folder, 'launch.json'),
+  inputs: (folder: string): string => join(folder, 'inputs.json'),
+  resultRecords: (folder: string): string => join(folder, 'parts'),
+  starts: (folder: string, rank: number): string => join(folder, 'starts', `${rankName(rank)}.json`),
+  claims: (folder: string): string => join(folder, 'claims'),
+  plans: (folder: string): string => join(folder, 'plans'),
+  generation: ({ folder, plan }: Job): string => join(folder, 'plans', rankName(plan.generation)),
+  /** The records of items that have left the plan. */
+  unplanned: (generation: string): string => join(generation, 'journal', 'unplanned.jsonl'),
+  journal: (generation: string, rank: number): string => join(generation, 'journal', `${rankName(rank)}.jsonl`),
+};
+
+export function shortHash(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+}
+
+/** A command, free of credentials, yet told apart from one that differs only in a hidden word or its working folder. */
+export function commandIdentity(name: string): string {
+  return `${shownName(name)} #${shortHash(`${process.cwd()}\n${name}`)}`;
+}
+
+export const hiddenName = (path: string): string => join(dirname(path), `.${basename(path)}`);
+
+/** Loaders take all that they see in a folder of shards for data. */
+export const besideOutput = (output: string, suffix: string, { writesFolder }: Pick<JobKind, 'writesFolder'>): string =>
+  (writesFolder ? output : hiddenName(output)) + suffix;
+
+/** The job folder of a job whose output has no room for one beside it. */
+export function stateFolder(): string {
+  return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'shardmill');
+}
+
+/** How a job folder's default name ends. Two services may each have a bucket of one name. */
+export function outputHash(output: string): string {
+  const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_PROFILE } = process.env;
+  return shortHash(
+    output + (isBucketName(output) ? (AWS_ENDPOINT_URL_S3 ?? AWS_ENDPOINT_URL ?? AWS_PROFILE ?? '') : ''),
+  );
+}
+
+function defaultJobName(output: string, kind: string): string {
+  const hint = isPlaceName(output)
+    ? basename(output)
+        .replace(/[^\w.-]+/g, '_')
+        .slice(0, 40)
+    : 'job';
+  return `${kind}-${hint}-${outputHash(output)}`;
+}
+
+export function chooseJobFolder(
+  kind: Pick<JobKind, 'name' | 'writesFolder'>,
+  output: string,
+  options: JobOptions,
+): string {
+  const { logsDir, jobName = defaultJobName(output, kind.name) } = options;
+  if (/^\.{0,2}$|[/\n]/.test(jobName)) refuseValue('--job-name', 'a name with no slash', jobName);
+  if (logsDir !== undefined) {
+    if (looksLikeUrl(logsDir)) refuseValue('--logs-dir', 'on a file system', shownName(logsDir));
+    const folder = resolve(logsDir, jobName);
+    if (folder === output || isInside(folder, output)) {
+      throw new RefusedError(`--logs-dir must be outside ${output}: loaders take every entry there for data`);
+    }
+    return folder;
+  }
+  // A visible folder that an earlier release made stays in use.
+  const beside = existsSync(paths.plans(`${output}.job`)) ? `${output}.job` : besideOutput(output, '.job', kind);
+  if (isAbsolute(output) && canWrite(beside)) return beside;
+  const folder = join(stateFolder(), jobName);
+  options.onNotice?.(`no job folder can be made beside the output, so it is ${folder}`);
+  return folder;
+}
+
+/** The outputs `a/{split}/x` go by the name `a/{split}_x`, which lies in the folder that they share. */
+export const flattenSplits = (output: string): string =>
+  output.startsWith('pipe:') ? output : output.replace(/\{split\}.*/s, (rest) => rest.replaceAll('/', '_'));

@@ -1,0 +1,46 @@
+// Job folders spell some names in their own way, and released ones must stay readable.
+import { describeError, errorCode, RefusedError } from '../../io/errors.js';
+import type { Item, Plan } from '../types.js';
+
+export const FORMAT_VERSION = 1;
+
+/** On disk, a version is a `stamp`. */
+export type Stored<T extends { version?: string }> = Omit<T, 'version'> & { stamp: T['version'] };
+
+export function toStored<T extends { version?: string }>({ version, ...rest }: T): Stored<T> {
+  return { stamp: version, ...rest };
+}
+
+export function fromStored<T extends { version?: string }>({ stamp, ...rest }: Stored<T>): T {
+  return { version: stamp, ...rest } as unknown as T;
+}
+
+/** Versions are hashed over this, so its order is fixed. */
+export const storedItem = ({ id, source, version, cost, data }: Item): Stored<Item> => ({
+  id,
+  source,
+  stamp: version,
+  cost,
+  data,
+});
+
+/** On disk, phases are `stages`. */
+export type StoredPlan = Omit<Plan, 'phases' | 'tasksPerPhase'> & { stages: Plan['phases']; tasksPerStage: number };
+
+/** Tasks need commands, URLs and variables in full, so a file that has any is for its owner's eyes only. */
+export const mayHoldSecrets = (json: string | Buffer): boolean =>
+  ['"pipe:', '::pipe:', '://', '"env":{"'].some((sign) => json.includes(sign));
+
+export function unreadablePlan(folder: string, error: unknown): RefusedError {
+  if (errorCode(error) === 'EACCES')
+    return new RefusedError(
+      `you may not read the plan in ${folder}: ${describeError(error)}. A plan that holds commands, URLs or variables ` +
+        'is private to the user who made it; ask them to share it, or use a --logs-dir of your own',
+    );
+  const isDamaged = errorCode(error) === undefined || errorCode(error) === 'ENOENT';
+  return new RefusedError(
+    isDamaged
+      ? `the plan in ${folder} is damaged (${describeError(error)}); remove that folder and run the command again`
+      : `cannot read the plan in ${folder}: ${describeError(error)}`,
+  );
+}

@@ -1,0 +1,111 @@
+// What became of each item: one JSON line per event, in one file per task, so that no file has two writers.
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { ifExists } from '../../io/errors.js';
+import { listFolder, readAt } from '../../io/fs/files.js';
+import { fromStored, type Stored, toStored } from './format.js';
+
+interface Entry {
+  id: string;
+  source: string;
+  version: string;
+  /** Milliseconds since 1970. */
+  at: number;
+}
+
+export type DoneRecord<Result = unknown> = Entry & { state: 'done'; seconds: number; runId?: string; result: Result };
+
+/** `replace` says that whatever is at the item's result path may be replaced, and does not count as done. */
+export type JournalRecord = DoneRecord | (Entry & { state: 'failed'; cause: string }) | (Entry & { state: 'replace' });
+
+/** An item's records, folded. */
+interface History {
+  /** The latest record that makes the result path this job's. */
+  owner?: JournalRecord;
+  /** Why the latest attempt failed. */
+  cause?: string;
+}
+
+export type Histories = Map<string, History>;
+
+function parseRecord(line: string): JournalRecord | undefined {
+  try {
+    const record = fromStored<JournalRecord>(JSON.parse(line) as Stored<JournalRecord>);
+    if (typeof record.id !== 'string' || typeof record.version !== 'string' || !Number.isFinite(record.at))
+      return undefined;
+    const isWhole = { done: 'result' in record, failed: 'cause' in record, replace: true }[record.state];
+    return isWhole ? record : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A line that a kill or a full disk cut is passed over, which leaves its item unfinished. */
+export function readRecords(path: string): JournalRecord[] {
+  const bytes = ifExists(() => fs.readFileSync(path)) ?? Buffer.alloc(0);
+  const records: JournalRecord[] = [];
+  for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
+    end = bytes.indexOf('\n', start);
+    if (end < 0) end = bytes.length;
+    const record = end > start ? parseRecord(bytes.toString('utf8', start, end)) : undefined;
+    if (record) records.push(record);
+  }
+  return records;
+}
+
+export function readJournal(path: string, histories: Histories = new Map()): Histories {
+  for (const record of readRecords(path)) {
+    const owner = histories.get(record.id)?.owner;
+    histories.set(record.id, record.state === 'failed' ? { owner, cause: record.cause } : { owner: record });
+  }
+  return histories;
+}
+
+/** Every journal of one generation of the plan. */
+export function readAllJournals(generation: string): Histories {
+  const histories: Histories = new Map();
+  const folder = join(generation, 'journal');
+  for (const name of listFolder(folder)) if (name.endsWith('.jsonl')) readJournal(join(folder, name), histories);
+  return histories;
+}
+
+export class JournalWriter {
+  private readonly fd: number;
+  private mayBeTorn: boolean;
+
+  constructor(
+    path: string,
+    private readonly flush: boolean,
+  ) {
+    this.fd = fs.openSync(path, 'a+');
+    const { size } = fs.fstatSync(this.fd);
+    this.mayBeTorn = size > 0 && readAt(this.fd, size - 1, 1).toString() !== '\n';
+  }
+
+  append(record: JournalRecord): void {
+    const line = `${this.mayBeTorn ? '\n' : ''}${JSON.stringify(toStored(record))}\n`;
+    this.mayBeTorn = true;
+    fs.writeFileSync(this.fd, line);
+    this.mayBeTorn = false;
+    if (this.flush) fs.fsyncSync(this.fd);
+  }
+
+  /** Flushes, since a completion marker must never be on disk before the records that it vouches for. */
+  close(): void {
+    try {
+      fs.fsyncSync(this.fd);
+    } finally {
+      fs.closeSync(this.fd);
+    }
+  }
+}
+
+export function writeJournal(path: string, records: readonly JournalRecord[]): void {
+  if (records.length === 0) return;
+  const journal = new JournalWriter(path, false);
+  try {
+    for (const record of records) journal.append(record);
+  } finally {
+    journal.close();
+  }
+}

@@ -1,0 +1,160 @@
+// The stored plan: `plans/<generation>/` holds `plan.json`, `items.jsonl` in task order, `shares.txt` with each task's
+// place in that file, and the journals.
+import { createHash, randomInt } from 'node:crypto';
+import * as fs from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { errorCode, RefusedError } from '../../io/errors.js';
+import { flushToDisk, listFolder, readAt, withFile } from '../../io/fs/files.js';
+import { paths } from './folder.js';
+import {
+  FORMAT_VERSION,
+  fromStored,
+  mayHoldSecrets,
+  type Stored,
+  storedItem,
+  type StoredPlan,
+  unreadablePlan,
+} from './format.js';
+import { splitByCost } from './split.js';
+import type { Item, Job, JobSpec, Plan } from '../types.js';
+
+const NUMBER_WIDTH = 15;
+/** Offset, length and item count, each padded, so that a task finds its line without reading the others. */
+const INDEX_LINE_BYTES = 3 * (NUMBER_WIDTH + 1);
+const BESIDE = '../';
+
+export function fingerprintOf(spec: JobSpec): string {
+  const hash = createHash('sha256');
+  for (const items of spec.phases) {
+    for (const item of items) hash.update(JSON.stringify(storedItem(item)));
+    hash.update('\n');
+  }
+  return hash.digest('hex');
+}
+
+export const drawSeed = (): number => randomInt(2 ** 32);
+
+/** A plan and its items by rank, not yet stored. */
+export interface Draft {
+  plan: Plan;
+  itemsByRank: Item[][];
+}
+
+export function draftPlan(
+  kind: string,
+  spec: JobSpec,
+  fingerprint: string,
+  tasksPerPhase: number,
+  generation: number,
+): Draft {
+  const itemsByRank: Item[][] = [];
+  const phases = spec.phases.map((items) => {
+    const phase = { firstRank: itemsByRank.length, tasks: Math.max(1, Math.min(tasksPerPhase, items.length)) };
+    const costs = items.map((item) => item.cost);
+    for (const own of splitByCost(costs, phase.tasks)) itemsByRank.push(own.map((index) => items[index]));
+    return phase;
+  });
+  const { output, settings, needsStdin } = spec;
+  const itemCount = spec.phases.reduce((sum, items) => sum + items.length, 0);
+  const sizes = { itemCount, tasksPerPhase, phases, worldSize: itemsByRank.length };
+  return {
+    plan: { formatVersion: FORMAT_VERSION, kind, generation, output, settings, fingerprint, needsStdin, ...sizes },
+    itemsByRank,
+  };
+}
+
+/** Writes a generation's files into `target`, and flushes them. */
+export function writePlan(target: string, jobFolder: string, { plan, itemsByRank }: Draft): void {
+  fs.mkdirSync(join(target, 'journal'), { recursive: true });
+  const fd = fs.openSync(join(target, 'items.jsonl'), 'w');
+  let offset = 0;
+  let index = '';
+  try {
+    for (const own of itemsByRank) {
+      const bytes = Buffer.from(own.map((item) => `${JSON.stringify(storedItem(item))}\n`).join(''));
+      if (mayHoldSecrets(bytes)) fs.fchmodSync(fd, 0o600);
+      fs.writeFileSync(fd, bytes);
+      index += `${[offset, bytes.length, own.length].map((n) => String(n).padStart(NUMBER_WIDTH)).join(' ')}\n`;
+      offset += bytes.length;
+    }
+    fs.fsyncSync(fd);
+  } finally {
+    fs.closeSync(fd);
+  }
+  // An output beside its job folder is stored by name, so that the two can be moved together.
+  const output = dirname(plan.output) === dirname(jobFolder) ? BESIDE + basename(plan.output) : plan.output;
+  fs.writeFileSync(join(target, 'shares.txt'), index, { flush: true });
+  const { phases: stages, tasksPerPhase: tasksPerStage, ...rest } = plan;
+  const stored: StoredPlan = { ...rest, output, tasksPerStage, stages };
+  fs.writeFileSync(join(target, 'plan.json'), `${JSON.stringify(stored, null, 2)}\n`, { flush: true });
+  flushToDisk(target);
+}
+
+/** The newest generation, or undefined if the folder has no plan. */
+export function openJob(folder: string): Job | undefined {
+  const newest = (): string | undefined =>
+    listFolder(paths.plans(folder))
+      .filter((name) => /^\d+$/.test(name))
+      .sort()
+      .at(-1);
+  const generation = newest();
+  if (generation === undefined) return undefined;
+  let plan: StoredPlan;
+  try {
+    plan = JSON.parse(fs.readFileSync(join(paths.plans(folder), generation, 'plan.json'), 'utf8')) as StoredPlan;
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' && newest() !== generation) return openJob(folder); // just replaced
+    throw unreadablePlan(folder, error);
+  }
+  if (plan?.formatVersion > FORMAT_VERSION) {
+    throw new RefusedError(`${folder} has format ${plan.formatVersion}, from a newer shardmill; upgrade to open it`);
+  }
+  if (typeof plan?.output !== 'string' || !Array.isArray(plan.stages))
+    throw unreadablePlan(folder, 'fields are missing');
+  const { stages: phases, tasksPerStage: tasksPerPhase, ...rest } = plan;
+  const output = plan.output.startsWith(BESIDE) ? resolve(folder, plan.output) : plan.output;
+  return { folder, plan: { ...rest, output, phases, tasksPerPhase } };
+}
+
+function readFrom<T>(job: Job, action: (read: (name: string, position: number, length: number) => string) => T): T {
+  try {
+    return action((name, position, length) =>
+      withFile(join(paths.generation(job), name), (fd) => readAt(fd, position, length)).toString(),
+    );
+  } catch (error) {
+    throw unreadablePlan(job.folder, error);
+  }
+}
+
+/** A task's offset and length in `items.jsonl`, and its number of items. */
+function locateItems(job: Job, rank: number): number[] {
+  return readFrom(job, (read) =>
+    read('shares.txt', rank * INDEX_LINE_BYTES, INDEX_LINE_BYTES)
+      .trim()
+      .split(/ +/)
+      .map(Number),
+  );
+}
+
+export const countItems = (job: Job, rank: number): number => locateItems(job, rank)[2];
+
+/** One task's items. Nothing else of the plan is read. */
+export function readItems(job: Job, rank: number): Item[] {
+  const [offset, length, count] = locateItems(job, rank);
+  return readFrom(job, (read) => {
+    const lines = read('items.jsonl', offset, length).split('\n').slice(0, -1);
+    if (lines.length !== count) throw new Error(`task ${rank} has ${lines.length} of its ${count} items`);
+    return lines.map((text) => fromStored<Item>(JSON.parse(text) as Stored<Item>));
+  });
+}
+
+export function ranksOf({ firstRank, tasks }: Plan['phases'][number]): number[] {
+  return Array.from({ length: tasks }, (_, i) => firstRank + i);
+}
+
+export const allRanks = (plan: Plan): number[] => plan.phases.flatMap(ranksOf);
+
+/** Every item of one phase, in no useful order. */
+export function readPhase<Data>(job: Job, phase: number): Item<Data>[] {
+  return ranksOf(job.plan.phases[phase]).flatMap((rank) => readItems(job, rank) as Item<Data>[]);
+}

@@ -1,0 +1,155 @@
+// Holds a data file to what info.json and the episode rows say of it.
+import type { ColumnMetaData } from 'hyparquet';
+import { yieldToEventLoop } from '../../io/concurrency.js';
+import { countOf } from '../../io/counts.js';
+import { type DataFile, TOLERANCE_SECONDS } from '../format/dataset.js';
+import type { EpisodeRow, Reading } from '../format/episode-rows.js';
+import type { Report } from './findings.js';
+import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from '../format/info.js';
+import { type ParquetFile, type RowGroup, withParquet } from '../../table/parquet/reader.js';
+import { type Column, columnOf, dtypeOf, layoutOf, listDepth } from '../../table/parquet/schema.js';
+
+export interface DataCheck extends Reading {
+  /** Absent if the table of tasks cannot be read. */
+  tasks?: readonly string[];
+  /** Gets the columns that were renamed or dropped. */
+  storedNames: Set<string>;
+  /** Decodes every column, not just the five that place a row. */
+  readsAll: boolean;
+  /** The timestamps must be those of a video, even if there is none yet. */
+  becomesVideo: boolean;
+  signal: AbortSignal | undefined;
+}
+
+/** What the footer alone shows of a column that does not fit its feature. */
+function findMisfit(
+  column: Column,
+  chunks: { rows: number; chunk: ColumnMetaData }[],
+  feature: Feature,
+): string | undefined {
+  const { dtype, shape } = feature;
+  const isText = column.at(-1)!.type === 'BYTE_ARRAY';
+  if (dtype === 'image')
+    return chunks.some(({ chunk }) => chunk.path_in_schema[1] === 'bytes' && chunk.statistics?.null_count)
+      ? 'has rows that hold no picture, or only its path'
+      : undefined;
+  if (!isNumeric(feature)) return dtype === 'string' && !isText ? 'has a column that is not text' : undefined;
+  const size = valuesPerRow(feature);
+  if (isText || (size > 1 && listDepth(column) !== shape.length))
+    return `has a column that is no ${dtype} of the shape [${shape.join(', ')}]`;
+  return chunks.some(({ rows, chunk }) => Number(chunk.num_values) !== rows * size)
+    ? `has rows without the ${size} numbers of its shape`
+    : undefined;
+}
+
+function checkColumns(parquet: ParquetFile, { features }: Info, report: Report): void {
+  for (const [key, feature] of Object.entries(features)) {
+    if (feature.dtype === 'video') continue;
+    const tree = parquet.columns.get(key);
+    const problem = tree
+      ? findMisfit(
+          columnOf(tree),
+          parquet.groups.flatMap(({ rows, chunks }) => chunks.get(key)!.map((chunk) => ({ rows, chunk }))),
+          feature,
+        )
+      : 'has no column';
+    if (problem) report('error', `the feature ${key} ${problem}`);
+  }
+  for (const [name, tree] of parquet.columns) {
+    if (((features[name] as Feature | undefined)?.dtype ?? 'video') !== 'video') continue;
+    const dtype = name in features ? undefined : dtypeOf(columnOf(tree));
+    const problem = `info.json does not declare its column ${name}, so the loader refuses it`;
+    report(dtype ? 'warning' : 'error', dtype ? problem : `${problem}; declare it, or use --drop-feature ${name}`);
+    if (dtype) features[name] = { dtype, shape: [1], names: null };
+  }
+}
+
+function readRest(parquet: ParquetFile, group: RowGroup, { features }: Info, report: Report): void {
+  for (const name of [...parquet.columns.keys()].filter((key) => !BOOKKEEPING.includes(key))) {
+    if (name in features && isNumeric(features[name])) {
+      parquet.numbers(group, name, valuesPerRow(features[name]));
+      continue;
+    }
+    const values = parquet.column(group, name) as ({ bytes?: Uint8Array } | null)[];
+    const row = features[name]?.dtype === 'image' ? values.findIndex((picture) => !picture?.bytes?.length) : -1;
+    if (row >= 0) report('warning', `row ${group.firstRow + row} holds no picture for ${name}`);
+  }
+}
+
+/** The loader casts each column to its feature's type, and fails if that would cut a fraction off. */
+function checkWholeNumbers(parquet: ParquetFile, { features }: Info, report: Report): void {
+  for (const [name, tree] of parquet.columns) {
+    const feature = features[name] as Feature | undefined;
+    if (!feature?.dtype.includes('int') || !['FLOAT', 'DOUBLE'].includes(columnOf(tree).at(-1)!.type!)) continue;
+    if (!parquet.groups.every((group) => parquet.numbers(group, name, valuesPerRow(feature)).every(Number.isInteger)))
+      report('error', `the feature ${name} is declared as ${feature.dtype}, and its column has fractions`);
+  }
+}
+
+/** `episodes` are those that name the file. Gives the task numbers that each one has. */
+async function checkRows(
+  parquet: ParquetFile,
+  episodes: readonly EpisodeRow[],
+  check: DataCheck,
+  report: Report,
+): Promise<number[][]> {
+  const { info, tasks: known } = check;
+  const taskNumbers = episodes.map(() => new Set<number>());
+  const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'error' : 'note';
+  let at = 0;
+  let frame = 0;
+  for (const group of parquet.groups) {
+    await yieldToEventLoop(check.signal);
+    const [timestamps, frames, numbers, indexes, tasks] = BOOKKEEPING.map((name) => parquet.numbers(group, name));
+    for (let row = 0; row < group.rows; row++, frame++) {
+      if (frame === episodes[at].length) {
+        at++;
+        frame = 0;
+      }
+      const { index, fromIndex } = episodes[at];
+      if (numbers[row] !== index || frames[row] !== frame || indexes[row] !== fromIndex + frame) {
+        throw new Error(
+          `row ${group.firstRow + row} has episode_index ${numbers[row]}, frame_index ${frames[row]} and index ${indexes[row]}, ` +
+            `where ${index}, ${frame} and ${fromIndex + frame} are due`,
+        );
+      }
+      const seconds = frame / info.fps;
+      if (!(Math.abs(timestamps[row] - seconds) < TOLERANCE_SECONDS) && timestamps[row] !== Math.fround(seconds))
+        report(timeSeverity, `frame ${frame} of episode ${index} has the timestamp ${timestamps[row]}, not ${seconds}`);
+      if (known && !(tasks[row] in known))
+        report(
+          'error',
+          `episode ${index} has task_index ${tasks[row]}, and ${tasks[row] < known.length ? 'there is no such task' : `the dataset has ${countOf(known.length, 'tasks')}`}`,
+        );
+      taskNumbers[at].add(tasks[row]);
+    }
+    if (check.readsAll) readRest(parquet, group, info, report);
+  }
+  return taskNumbers.map((numbers) => [...numbers]);
+}
+
+export function checkDataFile(
+  path: string,
+  episodes: readonly EpisodeRow[],
+  check: DataCheck,
+): Promise<{ file: DataFile; taskNumbers: number[][] }> {
+  const report: Report = (severity, message) => check.findings.add(severity, path, message);
+  const { renaming } = check;
+  return withParquet({ path, renaming }, async (parquet) => {
+    for (const name of parquet.hidden) check.storedNames.add(name);
+    checkColumns(parquet, check.info, report);
+    checkWholeNumbers(parquet, check.info, report);
+    const { rows, version, uncompressedBytes: bytes } = parquet;
+    const expected = episodes.reduce((sum, { length }) => sum + length, 0);
+    if (rows !== expected)
+      throw new Error(`it has ${countOf(rows, 'rows')}, and its episodes have ${countOf(expected, 'frames')}`);
+    const layout = [...parquet.columns.values()]
+      .map((tree) => layoutOf(columnOf(tree)))
+      .sort()
+      .join();
+    return {
+      file: { path, version, bytes, firstIndex: episodes[0].fromIndex, rows, layout, renaming },
+      taskNumbers: await checkRows(parquet, episodes, check, report),
+    };
+  });
+}

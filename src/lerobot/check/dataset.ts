@@ -1,0 +1,235 @@
+// Checks one dataset, and describes it for those that go on to read it.
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { yieldToEventLoop } from '../../io/concurrency.js';
+import { listFolder } from '../../io/fs/files.js';
+import { groupBy } from '../../io/lists.js';
+import { readCarriedStats, settleStatColumns } from '../merge/carried-stats.js';
+import { checkDataFile, type DataCheck } from './data.js';
+import { checkVideoFile } from './video.js';
+import type { Dataset, Episode } from '../format/dataset.js';
+import { type EpisodeRow, listParquet, type Reading } from '../format/episode-rows.js';
+import { type Finding, Findings } from './findings.js';
+import { type Info, isDataset, isV2, keysOfType, META, SUBTASKS_PATH } from '../format/info.js';
+import { readEpisodeTable, readTaskTable, startReading } from '../format/metadata.js';
+import { rebuildRows } from './rebuild-rows.js';
+import type { ReconcileOptions } from '../merge/reconcile.js';
+import { readTasks, sameTasks } from '../format/tasks.js';
+import { V2_META } from '../format/v2.js';
+
+/** GR00T's map of the features. */
+const MODALITY_PATH = 'meta/modality.json';
+
+export interface CheckRequest extends ReconcileOptions {
+  root: string;
+  /** Decodes every column. No picture is decoded. */
+  readsAll?: boolean;
+  becomesVideo?: boolean;
+  /** Only some of its episodes will be written, so each needs its own statistics and its own part of each video. */
+  isSelected?: boolean;
+}
+
+export interface Checked {
+  root: string;
+  /** Absent if even that cannot be read. */
+  info?: Info;
+  /** Absent if there are errors. */
+  dataset?: Dataset;
+  /** The features and columns that it has, before any is renamed or dropped. */
+  storedNames: string[];
+  errors: string[];
+  warnings: string[];
+  notes: Finding[];
+}
+
+/** More in info.json than there is may mean that episodes are lost. */
+function checkTotals(
+  rows: readonly EpisodeRow[],
+  tasks: string[] | undefined,
+  { root, info, findings }: Reading,
+): void {
+  const frames = rows.reduce((sum, { length }) => sum + length, 0);
+  for (const [name, count] of [
+    ['total_episodes', rows.length],
+    ['total_frames', frames],
+    ['total_tasks', tasks?.length],
+  ] as const) {
+    if (count === undefined || info[name] === count) continue;
+    const severity = info[name] < count || name === 'total_tasks' ? 'warning' : 'error';
+    findings.add(severity, join(root, META.info), `${name} is ${info[name]}, and there are ${count}`);
+    info[name] = count;
+  }
+}
+
+/** Gives whether the rows are sound enough to look for their frames. */
+function checkNumbering(rows: readonly EpisodeRow[], findings: Findings): boolean {
+  let next = 0;
+  for (const [position, { index, length, fromIndex, toIndex, listed }] of rows.entries()) {
+    const problem =
+      (index !== position && `episode ${index} stands where episode ${position} is due`) ||
+      (!(length > 0) && `episode ${index} has the length ${length}`) ||
+      ((fromIndex !== next || toIndex !== next + length) &&
+        `episode ${index} has the rows ${fromIndex} to ${toIndex}, not ${next} to ${next + length}`);
+    if (problem) {
+      findings.add('error', listed.file.path, problem);
+      return false;
+    }
+    next += length;
+  }
+  return true;
+}
+
+function checkFileOrder(named: readonly string[], { root, info, findings }: DataCheck): void {
+  const [loaded, known] = [listParquet(join(root, 'data')), new Set(named)];
+  for (const path of loaded)
+    if (!known.has(path))
+      findings.add('error', path, `no episode is in it${isV2(info) ? '' : ', yet the loader would read it'}`);
+  const sorted = loaded.filter((path) => known.has(path));
+  const misplaced = named.filter((path) => existsSync(path)).find((path, i) => path !== sorted[i]);
+  if (misplaced && !isV2(info))
+    findings.add(
+      'warning',
+      misplaced,
+      'the loader reads data/*/*.parquet in the order of the names, which is not the order of the rows',
+    );
+}
+
+/** The episodes, with no clips yet. They are complete only if there was no error. */
+async function checkData(rows: readonly EpisodeRow[], check: DataCheck): Promise<Episode[]> {
+  const { findings, tasks } = check;
+  const episodes = rows.map(
+    ({ index, length, fromIndex, listed }) => ({ index, length, firstIndex: fromIndex, listed, clips: {} }) as Episode,
+  );
+  const byFile = groupBy([...rows.keys()], (position) => rows[position].dataPath);
+  for (const [path, positions] of byFile) {
+    const own = positions.map((position) => rows[position]);
+    const found = await findings.reading(path, () => checkDataFile(path, own, check));
+    let firstRow = 0;
+    for (const [i, taskNumbers] of found?.taskNumbers.entries() ?? []) {
+      const { index, length, tasks: listedTasks, listed } = own[i];
+      Object.assign(episodes[positions[i]], { data: found!.file, taskNumbers, firstRow });
+      firstRow += length;
+      if (
+        tasks &&
+        listedTasks &&
+        !sameTasks(
+          listedTasks,
+          taskNumbers.map((number) => tasks[number]),
+        )
+      )
+        findings.add('warning', listed.file.path, `episode ${index} lists other tasks than its rows have`);
+    }
+    if (positions.at(-1)! - positions[0] >= own.length) findings.add('error', path, 'its episodes are not consecutive');
+  }
+  checkFileOrder([...byFile.keys()], check);
+  return episodes;
+}
+
+/** Holds the table to the data. If they disagree, and the data is sound by itself, the table gives way. */
+async function findEpisodes(
+  listed: EpisodeRow[],
+  check: DataCheck,
+): Promise<{ rows: EpisodeRow[]; episodes: Episode[] } | undefined> {
+  const { root, findings, signal } = check;
+  const [first, second] = [new Findings(root, signal), new Findings(root, signal)];
+  const episodes = checkNumbering(listed, first) ? await checkData(listed, { ...check, findings: first }) : undefined;
+  const [error] = first.list('error');
+  const rows = error && (await second.reading(root, () => rebuildRows(listed, check, signal)));
+  const rebuilt = rows && (await checkData(rows, { ...check, findings: second }));
+  const isMended = rebuilt && second.list('error').length === 0;
+  findings.addAll(isMended ? second : first);
+  if (!isMended) return episodes && { rows: listed, episodes };
+  findings.add(
+    'warning',
+    listed[0].listed.file.path,
+    `the data rows put the episodes elsewhere than this table does, and they count (${error.message})`,
+  );
+  return { rows, episodes: rebuilt };
+}
+
+function readExtras(root: string): Dataset['extras'] {
+  const ours = [...Object.values(META), ...Object.values(V2_META)];
+  const own = listFolder(join(root, 'meta'))
+    .filter((name) => !name.startsWith('.'))
+    .map((name) => `meta/${name}`)
+    .sort()
+    .filter((name) => !ours.includes(name) && statSync(join(root, name)).isFile());
+  return Object.fromEntries(
+    own.map((name) => [
+      name,
+      createHash('sha1')
+        .update(readFileSync(join(root, name)))
+        .digest('hex'),
+    ]),
+  );
+}
+
+async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset | undefined> {
+  const { root, info, findings, signal } = check;
+  const tasks = await readTaskTable(check);
+  const table = await readEpisodeTable(check);
+  if (table?.rows.length === 0 && info.total_episodes > 0) {
+    findings.add('error', join(root, isV2(info) ? V2_META.episodes : 'meta/episodes'), 'it is missing or empty');
+    return undefined;
+  }
+  if (!table) return undefined;
+  checkTotals(table.rows, tasks, check);
+  const { rows, episodes } = (await findEpisodes(table.rows, { ...check, tasks })) ?? {};
+  if (!rows || !episodes) return undefined;
+  for (const camera of keysOfType(info, 'video'))
+    for (const [path, positions] of groupBy([...rows.keys()], (position) => rows[position].clips[camera].path)) {
+      await yieldToEventLoop(signal);
+      const own = positions.map((position) => rows[position]);
+      const clips = await findings.reading(path, () => checkVideoFile(path, camera, own, check, isSelected));
+      for (const [i, clip] of clips?.entries() ?? []) episodes[positions[i]].clips[camera] = clip;
+    }
+  settleStatColumns(table, check);
+  if (isV2(info) || isSelected || check.becomesVideo)
+    for (const [i, { stats }] of rows.entries()) episodes[i].stats = stats;
+  const carriedStats = await findings.reading(join(root, META.stats), () => readCarriedStats(table, check));
+  const path = join(root, SUBTASKS_PATH);
+  const subtasks = existsSync(path)
+    ? await findings.reading(path, () => readTasks(path, 'subtask'), 'note')
+    : undefined;
+  const extras = readExtras(root);
+  if (check.renaming && MODALITY_PATH in extras)
+    findings.add('note', join(root, MODALITY_PATH), 'it is copied as it is, so edit the features that it names', {
+      code: 'passed-on',
+    });
+  return (
+    tasks &&
+    carriedStats && {
+      root,
+      info,
+      tasks,
+      subtasks: subtasks?.tasks,
+      episodes,
+      episodeColumns: table.columns,
+      carriedStats,
+      extras,
+    }
+  );
+}
+
+export async function checkDataset(request: CheckRequest, signal?: AbortSignal): Promise<Checked> {
+  const { root, readsAll = false, becomesVideo = false, isSelected = false } = request;
+  const refused = (error: string): Checked => ({ root, storedNames: [], errors: [error], warnings: [], notes: [] });
+  if (!existsSync(root)) return refused('it does not exist');
+  if (!isDataset(root) && isDataset(join(root, 'shard_0000')))
+    return refused('it is a folder of shards: merge takes it as --shards-dir, and the other commands take shard_*');
+  const findings = new Findings(root, signal);
+  const reading = await findings.reading(join(root, META.info), () => startReading(root, findings, request));
+  const storedNames = new Set(reading?.storedNames);
+  const dataset = reading && (await describe({ ...reading, storedNames, readsAll, becomesVideo, signal }, isSelected));
+  const errors = findings.list('error').map(({ message }) => message);
+  return {
+    root,
+    info: reading?.info,
+    dataset: errors.length === 0 ? dataset : undefined,
+    storedNames: [...storedNames],
+    errors,
+    warnings: findings.list('warning').map(({ message }) => message),
+    notes: findings.list('note'),
+  };
+}

@@ -1,0 +1,138 @@
+// Streams one camera's pictures from parquet through ffmpeg into an mp4.
+import { type Child, readTail, runProgram, startChild } from '../../io/process/child.js';
+import { writeTo } from '../../io/bytes/chunks.js';
+import { describeError, RefusedError } from '../../io/errors.js';
+import { describeChildFailure } from '../../io/faults.js';
+import { type Ffmpeg, ffmpegError } from '../../video/ffmpeg.js';
+import type { VideoFile } from '../format/dataset.js';
+import { measurePictures, type RowSpan, visitPictures } from './pictures.js';
+import { STAT_NAMES, type Stats } from '../format/stats.js';
+import { readVideoFile } from '../format/video-file.js';
+
+/** None has B-frames. With their delay, torchcodec gives a later frame after a seek. */
+export const CODECS = {
+  libsvtav1: { name: 'av1', preset: 12, options: '-c:v libsvtav1 -preset 12' },
+  'libaom-av1': { name: 'av1', preset: null, options: '-c:v libaom-av1 -b:v 0 -cpu-used 6 -threads 4' },
+  // The number of threads shapes x264's output, so it does not follow the cores.
+  h264: { name: 'h264', preset: null, options: '-c:v libx264 -threads 4 -bf 0' },
+  hevc: {
+    name: 'hevc',
+    preset: null,
+    options: '-c:v libx265 -x265-params log-level=error:open-gop=0:bframes=0:frame-threads=2',
+  },
+};
+
+/** Left to itself, ffmpeg 8 keeps a JPEG's full range, which torchcodec misreads. */
+const COLOURS = '-vf scale=out_range=tv:out_color_matrix=bt601 -color_range tv -colorspace smpte170m';
+
+export interface Encoding {
+  codec: keyof typeof CODECS;
+  crf: number;
+  gop: number;
+}
+
+interface EncodeTask {
+  ffmpeg: Ffmpeg;
+  encoding: Encoding;
+  fps: number;
+  camera: string;
+  /** One episode's, so that each starts on a keyframe. */
+  rows: RowSpan;
+  /** Those that lerobot recorded, if any. */
+  stats: Stats | undefined;
+}
+
+export interface Encoded {
+  file: VideoFile;
+  width: number;
+  height: number;
+  /** Of the pictures, before encoding. */
+  stats: Stats;
+}
+
+export async function refuseMissingEncoder({ path }: Ffmpeg, { codec }: Encoding): Promise<void> {
+  const encoder = CODECS[codec].options.split(' ')[1];
+  const { failure, stdout } = await runProgram(path, ['-hide_banner', '-encoders']);
+  if (failure) throw new RefusedError(`${path} ${describeChildFailure(failure)}`);
+  if (!stdout.includes(` ${encoder} `))
+    throw new RefusedError(`${path} has no ${encoder} encoder; choose another --codec, or another --ffmpeg`);
+}
+
+/** A PNG says its size, and its bits for each sample, at the start. Other formats leave that to sharp. */
+export async function describePicture(
+  picture: Buffer,
+): Promise<{ format: string; width: number; height: number; bits: number }> {
+  if (picture.length > 24 && picture.toString('latin1', 1, 4) === 'PNG')
+    return { format: 'png', width: picture.readUInt32BE(16), height: picture.readUInt32BE(20), bits: picture[24] };
+  const { default: sharp } = await import('sharp');
+  const { format, width, height, depth } = await sharp(picture).metadata();
+  return { format, width, height, bits: depth === 'uchar' ? 8 : 16 };
+}
+
+/** ffmpeg cannot tell the format of a small picture by itself. */
+function startEncoder(
+  target: string,
+  { ffmpeg, encoding, fps }: EncodeTask,
+  format: string,
+): { child: Child; write(picture: Buffer): Promise<void>; finish(): Promise<void> } {
+  const options =
+    `-v error -xerror -y -f image2pipe -framerate ${fps} -c:v ${format === 'jpeg' ? 'mjpeg' : format} -i pipe:0 ${CODECS[encoding.codec].options} ` +
+    `-g ${encoding.gop} -crf ${encoding.crf} ${COLOURS} -pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4`;
+  const child = startChild(ffmpeg.path, [...options.split(' '), `file:${target}`], {
+    stdio: ['pipe', 'ignore', 'pipe'],
+    env: { ...process.env, SVT_LOG: '1' },
+  });
+  const stdin = child.process.stdin?.on('error', () => undefined);
+  const complaint = readTail(child.process.stderr);
+  const fail = async (): Promise<never> => {
+    const failure = await child.ended;
+    const words = (await complaint).trim().split('\n').slice(0, 3).join(' / ');
+    throw failure ? ffmpegError(failure, words) : new Error(`ffmpeg stopped reading: ${words}`);
+  };
+  return {
+    child,
+    write: (picture) => (stdin ? writeTo(stdin, picture).catch(fail) : fail()),
+    async finish(): Promise<void> {
+      stdin?.end();
+      if (await child.ended) await fail();
+    },
+  };
+}
+
+async function runEncoder(target: string, task: EncodeTask, signal: AbortSignal): Promise<void> {
+  let encoder: ReturnType<typeof startEncoder> | undefined;
+  let first: string | undefined;
+  const kill = (): void => encoder?.child.kill();
+  signal.addEventListener('abort', kill);
+  try {
+    const { rows } = task;
+    await visitPictures(rows, task.camera, signal, async (picture, frame) => {
+      const where = `row ${rows.from + frame} of ${rows.file.path}`;
+      const { format, width, height } = await describePicture(picture).catch((error: unknown) =>
+        Promise.reject(new Error(`${where} is no picture: ${describeError(error)}`)),
+      );
+      const kind = `${width}x${height} ${format}`;
+      if (kind !== (first ??= kind)) throw new Error(`${where} is a ${kind}, and the pictures before it are ${first}`);
+      signal.throwIfAborted();
+      await (encoder ??= startEncoder(target, task, format)).write(picture);
+    });
+    await encoder?.finish();
+  } finally {
+    signal.removeEventListener('abort', kill);
+    kill();
+    await encoder?.child.ended;
+  }
+}
+
+export async function encodeVideo(target: string, task: EncodeTask, signal: AbortSignal): Promise<Encoded> {
+  await runEncoder(target, task, signal);
+  const { file, timeline } = await readVideoFile(target, task.fps);
+  const { rows, camera } = task;
+  const frames = rows.to - rows.from;
+  if (file.frames !== frames)
+    throw new Error(`ffmpeg made ${file.frames} frames of ${frames} pictures; some may be damaged`);
+  const stats = STAT_NAMES.every((name) => task.stats?.[name])
+    ? task.stats!
+    : await measurePictures(rows, camera, signal);
+  return { file, width: timeline.width, height: timeline.height, stats };
+}

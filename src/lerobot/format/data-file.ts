@@ -1,0 +1,88 @@
+// Writes a merged data file.
+import { yieldToEventLoop } from '../../io/concurrency.js';
+import type { Annotations } from './annotations.js';
+import type { DataFile } from './dataset.js';
+import type { Feature } from './info.js';
+import { dataFooterKeys } from './footer.js';
+import { forEachInFiles, withParquet } from '../../table/parquet/reader.js';
+import { columnOf } from '../../table/parquet/schema.js';
+import { writeParquet } from '../../table/parquet/writer.js';
+
+/** Some rows of a source file, and how they are renumbered. */
+export interface Rows {
+  file: DataFile;
+  from: number;
+  to: number;
+  episodeShift: number;
+  indexShift: number;
+  /** The new number of each task that they have. */
+  taskNumbers: Record<number, number>;
+  /** The same for subtasks, if any changes. */
+  subtaskNumbers?: number[];
+  annotations?: Annotations;
+}
+
+export interface DataFilePlan {
+  sources: Rows[];
+  features: Record<string, Feature>;
+}
+
+/** A negative number stands for none. */
+function lookUp(numbers: readonly (number | undefined)[], key: string, { file }: Rows): (value: number) => number {
+  return (value) => {
+    const number = value >= 0 ? numbers[value] : value;
+    if (number === undefined) throw new Error(`${file.path} has ${key} ${value}, which its table lacks`);
+    return number;
+  };
+}
+
+function applied(rule: (value: number) => number, value: unknown): unknown {
+  if (Array.isArray(value)) return value.map((each) => applied(rule, each));
+  return typeof value === 'bigint' ? BigInt(rule(Number(value))) : typeof value === 'number' ? rule(value) : value;
+}
+
+/** The columns that change, each with its rule. */
+export function renumbering(rows: Rows): Record<string, ((value: number) => number) | undefined> {
+  const { subtaskNumbers, annotations } = rows;
+  return {
+    episode_index: (value) => value + rows.episodeShift,
+    index: (value) => value + rows.indexShift,
+    task_index: (value) => rows.taskNumbers[value],
+    ...(subtaskNumbers && { subtask_index: lookUp(subtaskNumbers, 'subtask_index', rows) }),
+    ...Object.fromEntries(annotations?.keys.map((key) => [key, lookUp(annotations.taskNumbers, key, rows)]) ?? []),
+  };
+}
+
+/** A column is dropped if its feature has become a video. Row groups stay as they are. */
+export async function writeDataFile(
+  target: string,
+  { sources, features }: DataFilePlan,
+  signal: AbortSignal,
+): Promise<void> {
+  const model = await withParquet(sources[0].file, ({ columns, footerKeys, hidden }) => ({
+    columns,
+    footerKeys,
+    hidden,
+  }));
+  const names = [...model.columns.keys()].filter((name) => features[name]?.dtype !== 'video');
+  const columns = names.map((name) => columnOf(model.columns.get(name)!));
+  await writeParquet(
+    target,
+    columns,
+    dataFooterKeys(model.footerKeys, names, features, model.hidden),
+    async (output) => {
+      await forEachInFiles(sources, async (file, rows) => {
+        const rules = renumbering(rows);
+        for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
+          await yieldToEventLoop(signal);
+          const values = new Map<string, unknown[]>();
+          for (const name of end - start < group.rows ? names : names.filter((each) => each in rules)) {
+            const [own, rule] = [file.column(group, name).slice(start, end), rules[name]];
+            values.set(name, rule ? own.map((value) => applied(rule, value)) : own);
+          }
+          output.append(values, { file, group });
+        }
+      });
+    },
+  );
+}

@@ -1,0 +1,94 @@
+// A dataset as its check found it: plain data, small enough to hold for many shards at once.
+import type { Info } from './info.js';
+import type { Column } from '../../table/parquet/schema.js';
+import type { Renaming } from '../merge/reconcile.js';
+import type { Stats } from './stats.js';
+
+export interface SourceFile {
+  /** Absolute. */
+  path: string;
+  /** Its size and modification time when it was checked. */
+  version: string;
+  /** As lerobot counts them: for parquet, before compression. */
+  bytes: number;
+  renaming?: Renaming;
+}
+
+export interface DataFile extends SourceFile {
+  /** The `index` of its first row. */
+  firstIndex: number;
+  rows: number;
+  /** Equal for files with the same columns, of the same types. */
+  layout: string;
+}
+
+export interface VideoFile extends SourceFile {
+  frames: number;
+  ticksPerSecond: number;
+  joinKey: string | undefined;
+}
+
+/** Where an episode is in one camera's videos. */
+export interface Clip {
+  file: VideoFile;
+  fromSeconds: number;
+  /** The fewest frames that hold the episode and can be copied alone. Absent if the file is to stay whole. */
+  cut?: [from: number, to: number];
+}
+
+export interface Episode {
+  index: number;
+  length: number;
+  /** The `index` of its first row. */
+  firstIndex: number;
+  /** In its data file. */
+  firstRow: number;
+  /** Those that its rows have. */
+  taskNumbers: number[];
+  /** Its row in the episode metadata. `cells` stand for a row that is in no parquet file. */
+  listed: { file: SourceFile; row: number; cells?: Record<string, unknown> };
+  data: DataFile;
+  /** By camera. */
+  clips: Record<string, Clip>;
+  /** By feature: takes the place of what its row has. */
+  stats?: Record<string, Stats>;
+}
+
+/** An episode's rows in its data file. */
+export function rowsOf({ data: file, firstRow, length }: Episode): { file: DataFile; from: number; to: number } {
+  return { file, from: firstRow, to: firstRow + length };
+}
+
+export interface Dataset {
+  root: string;
+  info: Info;
+  tasks: string[];
+  /** Those that go into the output. Default: all. */
+  keptTasks?: string[];
+  /** Absent if it has no table of them. */
+  subtasks?: string[];
+  /** In order. Their numbers may have gaps. */
+  episodes: Episode[];
+  /** Of the episode metadata, by name. A statistic is there only if every episode has it. */
+  episodeColumns: Map<string, Column>;
+  /** Of the features that a merge does not measure: cameras above all. */
+  carriedStats: Record<string, Stats | undefined>;
+  /** The files in `meta/` that are not part of the format, each with the hash of its content. */
+  extras: Record<string, string>;
+}
+
+/** The loader takes the nearest picture, and fails if it is further than this from the time that it wants. */
+export const TOLERANCE_SECONDS = 1e-4;
+
+/** Beyond this time, one step of a float32 is more than the tolerance. */
+const EXACT_SECONDS = 1024;
+
+/** Whether the loader, which compares times as float32, finds each frame of an episode that starts at this frame. */
+export function isFindable(firstFrame: number, length: number, fps: number): boolean {
+  if ((firstFrame + length) / fps < EXACT_SECONDS) return true;
+  for (let frame = 0; frame < length; frame++) {
+    const wanted = Math.fround(firstFrame / fps + Math.fround(frame / fps));
+    if (Math.abs(wanted - Math.fround((firstFrame + frame) / fps)) >= TOLERANCE_SECONDS) return false;
+  }
+  return true;
+}

@@ -1,0 +1,32 @@
+// A dataset's metadata, whichever version of the format it has.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { type EpisodeTable, readEpisodeRows, type Reading } from './episode-rows.js';
+import type { Findings } from '../check/findings.js';
+import { isV2, META, readInfo } from './info.js';
+import { reconcileInfo, type ReconcileOptions, renamed, renamingOf } from '../merge/reconcile.js';
+import { readTasks } from './tasks.js';
+import { readV2Episodes, readV2Tasks, V2_META } from './v2.js';
+
+/** `storedNames` are those of all its features, before any is renamed or dropped. */
+export function startReading(
+  root: string,
+  findings: Findings,
+  options: ReconcileOptions = {},
+): Reading & { storedNames: string[] } {
+  const [stored, renaming] = [readInfo(root), renamingOf(options)];
+  const storedNames = Object.keys(stored.features);
+  const storedKeys = Object.fromEntries(storedNames.map((key) => [renamed(key, renaming) ?? '', key]));
+  return { root, info: reconcileInfo(stored, options), findings, renaming, storedKeys, storedNames };
+}
+
+export const readEpisodeTable = (reading: Reading): Promise<EpisodeTable | undefined> =>
+  isV2(reading.info) ? readV2Episodes(reading) : readEpisodeRows(reading);
+
+export async function readTaskTable({ root, info, findings }: Reading): Promise<string[] | undefined> {
+  const path = join(root, isV2(info) ? V2_META.tasks : META.tasks);
+  if (info.total_tasks === 0 && !existsSync(path)) return [];
+  const table = await findings.reading(path, () => (isV2(info) ? readV2Tasks(path) : readTasks(path)));
+  for (const flaw of table?.flaws ?? []) findings.add('warning', path, flaw);
+  return table?.tasks;
+}

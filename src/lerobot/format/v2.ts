@@ -1,0 +1,129 @@
+// The metadata of v2.0 and v2.1, which is JSON Lines. Each episode has a data file, and a video for each camera.
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { chunksOf } from '../../io/bytes/chunks.js';
+import { fileVersion } from '../../io/fs/files.js';
+import { FileLocation } from '../../io/locations/file.js';
+import { jsonRows } from '../../table/json-lines.js';
+import { toJson } from '../../table/json-types.js';
+import type { EpisodeRow, EpisodeTable, Reading } from './episode-rows.js';
+import { fillPath, keysOfType, type Place } from './info.js';
+import { isMeasured } from '../merge/measure-rows.js';
+import { type Column, plainColumn } from '../../table/parquet/schema.js';
+import { renameKeys } from '../merge/reconcile.js';
+import { isUsable, type Stats } from './stats.js';
+
+export const V2_META = {
+  tasks: 'meta/tasks.jsonl',
+  episodes: 'meta/episodes.jsonl',
+  stats: 'meta/episodes_stats.jsonl',
+};
+
+const MAX_TASKS = 1e7;
+
+type Cells = Record<string, unknown>;
+
+async function* linesIn(path: string): AsyncGenerator<Cells> {
+  for await (const rows of jsonRows(chunksOf(await new FileLocation(path).open())))
+    for (const { cells, number, problem } of rows) {
+      if (problem) throw new Error(`line ${number}: ${problem}`);
+      yield cells;
+    }
+}
+
+async function readSorted(path: string, key: string): Promise<Cells[]> {
+  const lines: Cells[] = [];
+  for await (const line of linesIn(path)) lines.push(line);
+  if (lines.some((line) => !Number.isSafeInteger(line[key]))) throw new Error(`a line has no ${key}`);
+  return lines.sort((a, b) => Number(a[key]) - Number(b[key]));
+}
+
+/** A number that has no line leaves a hole in the list. */
+export async function readV2Tasks(path: string): Promise<{ tasks: string[]; flaws: string[] }> {
+  const tasks: string[] = [];
+  for (const { task_index, task } of await readSorted(path, 'task_index')) {
+    const number = Number(task_index);
+    if (!(number >= 0 && number < MAX_TASKS)) throw new Error(`it has a task with the number ${number}`);
+    if (typeof task !== 'string' || (tasks[number] ??= task) !== task)
+      throw new Error(`it has no text, or more than one, for task ${number}`);
+  }
+  return { tasks, flaws: [] };
+}
+
+/** By episode, the statistics that cannot be measured from the rows. */
+async function readV2Stats(path: string, { info, renaming }: Reading): Promise<Map<unknown, Record<string, Stats>>> {
+  const byEpisode = new Map<unknown, Record<string, Stats>>();
+  const isCarried = ([key, stats]: [string, Stats]): boolean =>
+    key in info.features && !isMeasured(info.features[key]) && isUsable(stats);
+  for await (const { episode_index, stats = {} } of linesIn(path)) {
+    const own = Object.entries(renameKeys(stats as Record<string, Stats>, renaming));
+    byEpisode.set(episode_index, Object.fromEntries(own.filter(isCarried)));
+  }
+  return byEpisode;
+}
+
+/** The further keys of the episodes become columns. What is no plain value of one type is kept as JSON text. */
+function furtherColumns(lines: Cells[]): Map<string, Column> {
+  const names = new Set(
+    lines.flatMap(Object.keys).filter((name) => !['episode_index', 'length', 'tasks'].includes(name)),
+  );
+  return new Map(
+    [...names].map((name) => {
+      const values = lines.flatMap((line) => (line[name] === undefined || line[name] === null ? [] : [line[name]]));
+      const areAll = (type: string): boolean => values.every((value) => typeof value === type);
+      const isWhole = values.every((value) => typeof value === 'bigint' || Number.isSafeInteger(value));
+      const type = areAll('string')
+        ? 'STRING'
+        : isWhole
+          ? 'INT64'
+          : areAll('number')
+            ? 'DOUBLE'
+            : areAll('boolean')
+              ? 'BOOLEAN'
+              : undefined;
+      for (const line of type ? [] : lines) line[name] = (line[name] ?? null) === null ? null : toJson(line[name]);
+      return [name, plainColumn(name, type ?? 'STRING')];
+    }),
+  );
+}
+
+export async function readV2Episodes(reading: Reading): Promise<EpisodeTable | undefined> {
+  const { root, info, findings, storedKeys } = reading;
+  const [path, statsPath] = [join(root, V2_META.episodes), join(root, V2_META.stats)];
+  const lines = await findings.reading(path, () =>
+    info.total_episodes === 0 && !existsSync(path) ? [] : readSorted(path, 'episode_index'),
+  );
+  const stats = existsSync(statsPath)
+    ? await findings.reading(statsPath, () => readV2Stats(statsPath, reading), 'warning')
+    : undefined;
+  if (!lines?.length) return lines && { rows: [], columns: new Map() };
+  const { size: bytes } = statSync(path);
+  const file = {
+    path,
+    version: [path, statsPath].flatMap((each) => (existsSync(each) ? fileVersion(statSync(each)) : [])).join(),
+    bytes,
+  };
+  const columns = furtherColumns(lines);
+  let toIndex = 0;
+  const rows = lines.map((cells, row): EpisodeRow => {
+    const [index, length] = [Number(cells.episode_index), Number(cells.length)];
+    const place: Place = [Math.floor(index / info.chunks_size), index];
+    const clipOf = (key: string): EpisodeRow['clips'][string] => ({
+      path: join(root, fillPath(info.video_path!, place, storedKeys[key])),
+      fromSeconds: 0,
+      toSeconds: length / info.fps,
+    });
+    return {
+      index,
+      length,
+      fromIndex: toIndex,
+      toIndex: (toIndex += length),
+      tasks: Array.isArray(cells.tasks) ? (cells.tasks as string[]) : undefined,
+      listed: { file, row, cells },
+      dataPath: join(root, fillPath(info.data_path, place)),
+      clips: Object.fromEntries(keysOfType(info, 'video').map((key) => [key, clipOf(key)])),
+      stats: stats?.get(index) ?? {},
+    };
+  });
+  return { rows, columns };
+}

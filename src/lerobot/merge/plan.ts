@@ -1,0 +1,244 @@
+// Decides, without I/O, what every file of a merged dataset holds.
+import { groupBy } from '../../io/lists.js';
+import { renumberAnnotations } from '../format/annotations.js';
+import type { DataFilePlan, Rows } from '../format/data-file.js';
+import { type Dataset, type Episode, isFindable, rowsOf, type VideoFile } from '../format/dataset.js';
+import { mergeEpisodeColumns } from '../format/episode-columns.js';
+import type { EpisodesFilePlan, PlannedEpisode } from '../format/episodes-file.js';
+import { mergeFeatures } from '../format/features.js';
+import { DEFAULTS, EPISODES_PATH, fillPath, type Info, keysOfType, type Place, SUBTASKS_PATH } from '../format/info.js';
+import { Packer } from './packing.js';
+import { combineStats, isUsable, type Stats } from '../format/stats.js';
+import { tickOf, type VideoPiece } from '../format/video-file.js';
+
+/** lerobot's options, by their names. */
+export interface Packing {
+  chunksSize: number;
+  dataFilesSizeInMb: number;
+  videoFilesSizeInMb: number;
+  concatenateData: boolean;
+  concatenateVideos: boolean;
+}
+
+export interface MergePlan {
+  info: Info;
+  tasks: string[];
+  /** Absent unless the inputs' tables differ. */
+  subtasks?: string[];
+  /** Each by its path in the dataset. */
+  data: Map<string, DataFilePlan>;
+  videos: Map<string, { sources: VideoPiece[]; fps: number }>;
+  episodes: Map<string, EpisodesFilePlan>;
+  carriedStats: Record<string, Stats>;
+  /** The extra files that all inputs have alike, each with a path to copy it from. */
+  extras: Map<string, string>;
+}
+
+/** An episode of an input, and what becomes of it. */
+interface Moving {
+  source: Episode;
+  planned: PlannedEpisode;
+}
+
+/** In the order in which each file first comes. */
+function byFile<File>(episodes: readonly Moving[], fileOf: (episode: Episode) => File): Map<File, Moving[]> {
+  return groupBy(episodes, ({ source }) => fileOf(source));
+}
+
+function place(episodes: readonly Moving[], prefix: string, [chunk, file]: Place): void {
+  for (const { planned } of episodes)
+    Object.assign(planned.places, { [`${prefix}/chunk_index`]: chunk, [`${prefix}/file_index`]: file });
+}
+
+/** Each dataset's episodes, with their new numbers. */
+function renumber(
+  datasets: readonly Dataset[],
+  tasks: readonly string[],
+  subtasks: readonly string[] | undefined,
+): Moving[][] {
+  const numberOf = new Map(tasks.map((task, number) => [task, number]));
+  let index = 0;
+  let firstIndex = 0;
+  return datasets.map((dataset) => {
+    const subtaskNumbers = subtasks && dataset.subtasks!.map((subtask) => subtasks.indexOf(subtask));
+    const annotations = renumberAnnotations(dataset, numberOf);
+    return dataset.episodes.map((source) => {
+      const { length, taskNumbers, listed, stats } = source;
+      const frames: Rows = {
+        ...rowsOf(source),
+        episodeShift: index - source.index,
+        indexShift: firstIndex - source.firstIndex,
+        taskNumbers: Object.fromEntries(taskNumbers.map((number) => [number, numberOf.get(dataset.tasks[number])!])),
+        subtaskNumbers,
+        annotations,
+      };
+      const places = {
+        episode_index: index++,
+        length,
+        dataset_from_index: firstIndex,
+        dataset_to_index: (firstIndex += length),
+      };
+      return {
+        source,
+        planned: {
+          row: listed.row,
+          cells: listed.cells,
+          places,
+          tasks: [...new Set(taskNumbers.map((number) => dataset.tasks[number]))],
+          frames,
+          stats,
+        },
+      };
+    });
+  });
+}
+
+/** Runs of neighbours. */
+function runsOf(
+  episodes: readonly Moving[],
+  follows: (before: Moving, next: Moving, first: Moving) => boolean,
+): Moving[][] {
+  const runs: Moving[][] = [];
+  for (const episode of episodes) {
+    const run = runs.at(-1);
+    if (run && follows(run.at(-1)!, episode, run[0])) run.push(episode);
+    else runs.push([episode]);
+  }
+  return runs;
+}
+
+const movesAlike = ({ planned: { frames: a } }: Moving, { planned: { frames: b } }: Moving): boolean =>
+  a.file === b.file && a.to === b.from && a.episodeShift === b.episodeShift && a.indexShift === b.indexShift;
+
+function packData(inputs: readonly Moving[][], { features }: Info, packing: Packing): MergePlan['data'] {
+  const packer = new Packer<Rows>(packing.concatenateData ? packing.dataFilesSizeInMb : 0, packing.chunksSize);
+  for (const episodes of inputs.flatMap((input) => runsOf(input, movesAlike))) {
+    const file = episodes[0].source.data;
+    const all = episodes.map(({ planned }) => planned.frames);
+    const taskNumbers = Object.fromEntries(all.flatMap((frames) => Object.entries(frames.taskNumbers)));
+    const rows = { ...all[0], to: all.at(-1)!.to, taskNumbers };
+    const bytes = (file.bytes * (rows.to - rows.from)) / file.rows;
+    place(episodes, 'data', packer.add(rows, bytes, (before) => before.file.layout === file.layout).place);
+  }
+  return new Map(
+    packer.files.map(({ place: own, sources }) => [fillPath(DEFAULTS.data_path, own), { sources, features }]),
+  );
+}
+
+/** What to copy of one video for these episodes: all of it, or the parts that hold them. */
+function piecesOf(file: VideoFile, episodes: Moving[], camera: string, fps: number): [VideoPiece, Moving[]][] {
+  if (!episodes[0].source.clips[camera].cut) return [[file, episodes]];
+  const cutOf = ({ source }: Moving): [number, number] => source.clips[camera].cut!;
+  const follows = (before: Moving, next: Moving, first: Moving): boolean =>
+    cutOf(next)[0] <= cutOf(before)[1] &&
+    isFindable(Math.round(next.source.clips[camera].fromSeconds * fps) - cutOf(first)[0], next.source.length, fps);
+  const inOrder = episodes.toSorted((a, b) => a.source.clips[camera].fromSeconds - b.source.clips[camera].fromSeconds);
+  return runsOf(inOrder, follows).map((run) => {
+    const [from, to] = [cutOf(run[0])[0], cutOf(run.at(-1)!)[1]];
+    const frames = to - from;
+    return [
+      frames === file.frames ? file : { ...file, cut: [from, to], frames, bytes: (file.bytes * frames) / file.frames },
+      run,
+    ];
+  });
+}
+
+function packVideos(inputs: readonly Moving[][], camera: string, { fps }: Info, packing: Packing): MergePlan['videos'] {
+  const packer = new Packer<VideoPiece>(packing.concatenateVideos ? packing.videoFilesSizeInMb : 0, packing.chunksSize);
+  const files = inputs.flatMap((input) => [...byFile(input, ({ clips }) => clips[camera].file)]);
+  let offset = 0;
+  for (const [file, episodes] of files.flatMap(([whole, own]) => piecesOf(whole, own, camera, fps))) {
+    const firstFrame = ({ source }: Moving): number =>
+      offset + Math.round(source.clips[camera].fromSeconds * fps) - (file.cut?.[0] ?? 0);
+    const canFollow = ({ joinKey }: VideoFile): boolean =>
+      joinKey !== undefined &&
+      joinKey === file.joinKey &&
+      episodes.every((one) => isFindable(firstFrame(one), one.source.length, fps));
+    const packed = packer.add(file, file.bytes, canFollow);
+    if (packed.sources.length === 1) offset = 0;
+    place(episodes, `videos/${camera}`, packed.place);
+    for (const episode of episodes) {
+      const seconds = (frame: number): number => tickOf(firstFrame(episode) + frame, file, fps) / file.ticksPerSecond;
+      episode.planned.places[`videos/${camera}/from_timestamp`] = seconds(0);
+      episode.planned.places[`videos/${camera}/to_timestamp`] = seconds(episode.source.length);
+    }
+    offset += file.frames;
+  }
+  return new Map(
+    packer.files.map(({ place: own, sources }) => [fillPath(DEFAULTS.video_path, own, camera), { sources, fps }]),
+  );
+}
+
+function packEpisodes(
+  inputs: readonly Moving[][],
+  datasets: readonly Dataset[],
+  { features }: Info,
+): MergePlan['episodes'] {
+  const packer = new Packer<EpisodesFilePlan['sources'][number]>(DEFAULTS.data_files_size_in_mb, DEFAULTS.chunks_size);
+  for (const [file, episodes] of inputs.flatMap((input) => [...byFile(input, ({ listed }) => listed.file)]))
+    place(
+      episodes,
+      'meta/episodes',
+      packer.add({ file, episodes: episodes.map(({ planned }) => planned) }, file.bytes).place,
+    );
+  const columns = mergeEpisodeColumns(datasets, features);
+  return new Map(
+    packer.files.map(({ place: own, sources }) => [fillPath(EPISODES_PATH, own), { sources, columns, features }]),
+  );
+}
+
+function mergeInfo(datasets: readonly Dataset[], tasks: number, packing: Packing): Info {
+  const episodes = datasets.flatMap((dataset) => dataset.episodes);
+  const [{ info: first }] = datasets;
+  const features = mergeFeatures(datasets.map(({ info }) => info));
+  const sharesTools = datasets.every(({ info }) => JSON.stringify(info.tools) === JSON.stringify(first.tools));
+  return {
+    codebase_version: 'v3.0',
+    fps: first.fps,
+    features,
+    ...DEFAULTS,
+    total_episodes: episodes.length,
+    total_frames: episodes.reduce((sum, { length }) => sum + length, 0),
+    total_tasks: tasks,
+    chunks_size: packing.chunksSize,
+    data_files_size_in_mb: packing.dataFilesSizeInMb,
+    video_files_size_in_mb: packing.videoFilesSizeInMb,
+    robot_type: first.robot_type,
+    splits: { train: `0:${episodes.length}` },
+    ...(sharesTools && { tools: first.tools }),
+  };
+}
+
+/** At least one of the datasets has an episode. */
+export function planMerge(all: readonly Dataset[], packing: Packing): MergePlan {
+  const tasks = [...new Set(all.flatMap((dataset) => dataset.keptTasks ?? dataset.tasks))];
+  const datasets = all.filter(({ episodes }) => episodes.length > 0);
+  const info = mergeInfo(datasets, tasks.length, packing);
+  const cameras = keysOfType(info, 'video');
+  if (cameras.length === 0) info.video_path = null;
+  const tables = new Set(datasets.map(({ extras }) => extras[SUBTASKS_PATH]));
+  const subtasks =
+    tables.size > 1 && 'subtask_index' in info.features
+      ? [...new Set(datasets.flatMap((dataset) => dataset.subtasks!))]
+      : undefined;
+  const inputs = renumber(datasets, tasks, subtasks);
+  const carried = Object.keys(info.features).map(
+    (key) => [key, datasets.map(({ carriedStats }) => carriedStats[key]).filter(isUsable)] as const,
+  );
+  return {
+    info,
+    tasks,
+    subtasks,
+    extras: new Map(
+      Object.entries(datasets[0].extras)
+        .filter(([name, hash]) => datasets.every(({ extras }) => extras[name] === hash))
+        .map(([name]) => [name, `${datasets[0].root}/${name}`]),
+    ),
+    data: packData(inputs, info, packing),
+    videos: new Map(cameras.flatMap((camera) => [...packVideos(inputs, camera, info, packing)])),
+    episodes: packEpisodes(inputs, datasets, info),
+    carriedStats: Object.fromEntries(
+      carried.filter(([, stats]) => stats.length > 0).map(([key, stats]) => [key, combineStats(stats)]),
+    ),
+  };
+}

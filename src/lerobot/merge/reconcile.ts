@@ -1,0 +1,71 @@
+// Renames and drops features, so that datasets that differ a little can be merged.
+import { refuseValue } from '../../options/checks.js';
+import { RefusedError } from '../../io/errors.js';
+import { findRepeat } from '../../io/lists.js';
+import { BOOKKEEPING, type Info, isFeatureKey } from '../format/info.js';
+
+export interface ReconcileOptions {
+  /** New names by the old ones. It applies to each input that has the feature. */
+  renameFeature?: Record<string, string>;
+  dropFeature?: readonly string[];
+  /** Replaces each input's own. */
+  robotType?: string;
+}
+
+/** By a feature's stored name: the new one, or null if it is dropped. */
+export type Renaming = Record<string, string | null>;
+
+export function checkReconciling({
+  renameFeature = {},
+  dropFeature = [],
+  robotType,
+}: ReconcileOptions): ReconcileOptions {
+  const renamed = Object.entries(renameFeature);
+  for (const [flag, names] of [
+    ['--rename-feature', renamed.flat()],
+    ['--drop-feature', dropFeature],
+  ] as const)
+    for (const name of names)
+      if (BOOKKEEPING.includes(name) || !isFeatureKey(name))
+        refuseValue(flag, 'a feature other than the five that place a row', name);
+  if (Object.hasOwn(renameFeature, 'subtask_index'))
+    throw new RefusedError('subtask_index cannot be renamed, since its table of subtasks goes by that name');
+  return {
+    renameFeature: renamed.length > 0 ? renameFeature : undefined,
+    dropFeature: dropFeature.length > 0 ? dropFeature : undefined,
+    robotType,
+  };
+}
+
+export function renamingOf({ renameFeature, dropFeature }: ReconcileOptions): Renaming | undefined {
+  return (
+    (renameFeature ?? dropFeature) && {
+      ...renameFeature,
+      ...Object.fromEntries((dropFeature ?? []).map((name) => [name, null])),
+    }
+  );
+}
+
+/** Of a feature, or of an episode column such as `stats/<feature>/min`. Null if it is dropped. */
+export function renamed(name: string, renaming: Renaming | undefined): string | null {
+  if (!renaming) return name;
+  const [, before = '', key, after = ''] = /^((?:stats|videos)\/)([^/]+)(\/.*)$/.exec(name) ?? [name, '', name];
+  const now = Object.hasOwn(renaming, key) ? renaming[key] : key;
+  return now === null ? null : before + now + after;
+}
+
+export function renameKeys<T>(byFeature: Record<string, T>, renaming: Renaming | undefined): Record<string, T> {
+  const entries = Object.entries(byFeature).flatMap(([key, value]): [string, T][] => {
+    const name = renamed(key, renaming);
+    return name === null ? [] : [[name, value]];
+  });
+  const twice = findRepeat(entries, ([name]) => name);
+  if (twice) throw new Error(`--rename-feature would give it two features named ${twice[0]}; drop or rename the other`);
+  return Object.fromEntries(entries);
+}
+
+export const reconcileInfo = (info: Info, options: ReconcileOptions): Info => ({
+  ...info,
+  features: renameKeys(info.features, renamingOf(options)),
+  robot_type: options.robotType ?? info.robot_type,
+});

@@ -1,0 +1,96 @@
+// A choice of episodes, as a dataset for the merge's planner.
+import { positiveNumber, refuseValue } from '../../options/checks.js';
+import { countOf } from '../../io/counts.js';
+import { RefusedError } from '../../io/errors.js';
+import { annotationKeys } from '../format/annotations.js';
+import type { Dataset } from '../format/dataset.js';
+import { combineStats, isUsable } from '../format/stats.js';
+
+/** Reads `1,4-9` as ranges with both ends included. */
+export function parseRanges(flag: string, given: string | readonly number[]): [first: number, last: number][] {
+  const text = typeof given === 'string' ? given : given.join();
+  const parts = text
+    .replace(/^\s*\[(.*)\]\s*$/s, '$1')
+    .split(/[,\s]+/)
+    .filter(Boolean);
+  const refuse = (): never => refuseValue(flag, 'numbers and ranges, such as 1,4-9', text);
+  if (parts.length === 0) refuse();
+  return parts.map((part) => {
+    const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(part) ?? refuse();
+    return Number(last) >= Number(first) ? [Number(first), Number(last)] : refuse();
+  });
+}
+
+export function formatRanges(numbers: readonly number[]): string {
+  const ranges: number[][] = [];
+  for (const number of numbers) {
+    const last = ranges.at(-1);
+    if (last?.at(-1) === number - 1) last[1] = number;
+    else ranges.push([number]);
+  }
+  return ranges.map((range) => range.join('-')).join();
+}
+
+/** Refuses a number that is no episode. */
+export function findEpisodes(
+  flag: string,
+  given: string | readonly number[],
+  { episodes, root }: Dataset,
+): Set<number> {
+  const [all, found] = [new Set(episodes.map(({ index }) => index)), new Set<number>()];
+  for (const [first, last] of parseRanges(flag, given))
+    for (let index = first; index <= last; index++) {
+      if (!all.has(index))
+        throw new RefusedError(`${flag}: ${root} has no episode ${index}; its last is ${episodes.at(-1)?.index}`);
+      found.add(index);
+    }
+  return found;
+}
+
+/** As lerobot does it: in order, each rounded down, and the last takes the rest. */
+export function splitInOrder(numbers: readonly number[], shares: Record<string, number>): number[][] {
+  const entries = Object.entries(shares);
+  const total = entries.reduce((sum, [, share]) => sum + positiveNumber('each share of --split', share), 0);
+  let next = 0;
+  return entries.map(([name, share], i) => {
+    const end = i === entries.length - 1 ? numbers.length : next + Math.floor((numbers.length * share) / total + 1e-9);
+    if (end === next)
+      throw new RefusedError(`the split ${name} would get none of the ${countOf(numbers.length, 'episodes')}`);
+    return numbers.slice(next, (next = end));
+  });
+}
+
+/** A camera keeps the whole dataset's statistics if its episodes have none of their own. */
+export function selectEpisodes(dataset: Dataset, ranges: string): Dataset {
+  const wanted = findEpisodes('--episodes', ranges, dataset);
+  const episodes = dataset.episodes.filter(({ index }) => wanted.has(index));
+  const carriedStats = { ...dataset.carriedStats };
+  for (const key of Object.keys(carriedStats)) {
+    const stats = episodes.map((episode) => episode.stats?.[key]);
+    if (stats.every(isUsable)) carriedStats[key] = combineStats(stats);
+  }
+  const keepsTasks = annotationKeys(dataset.info).length > 0;
+  const used = new Set(episodes.flatMap(({ taskNumbers }) => taskNumbers));
+  const total_frames = episodes.reduce((sum, { length }) => sum + length, 0);
+  return {
+    ...dataset,
+    info: { ...dataset.info, total_episodes: episodes.length, total_frames },
+    keptTasks: keepsTasks ? undefined : dataset.tasks.filter((_, number) => used.has(number)),
+    episodes,
+    carriedStats,
+  };
+}
+
+/** What the output of a selection has of episodes that were not chosen. */
+export function listLeftovers({ episodes, carriedStats }: Dataset, videoFrames: number): string[] {
+  const rows = episodes.reduce((sum, { length, clips }) => sum + length * Object.keys(clips).length, 0);
+  const stale = Object.keys(carriedStats).filter((key) => !episodes.every(({ stats }) => isUsable(stats?.[key])));
+  return [
+    ...(videoFrames > rows
+      ? [
+          `${countOf(videoFrames - rows, 'video frames')} of no chosen episode will stay, since the videos cannot be cut closer`,
+        ]
+      : []),
+    ...stale.map((key) => `its episodes have no statistics of ${key}, so those of the whole dataset stay`),
+  ];
+}

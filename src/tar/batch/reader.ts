@@ -1,0 +1,151 @@
+// Reads one shard into batches of samples.
+import { type ByteSource, untilAborted } from '../../io/bytes/chunks.js';
+import { type Compression, decompress } from '../../io/bytes/decompress.js';
+import { describeError } from '../../io/errors.js';
+import { FaultError, faultOf } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
+import type { Batch, Reference } from './batch.js';
+import { Grouper, type Ignored } from './grouper.js';
+import { fromBytesText } from '../format/header.js';
+import { ArchiveError, Scanner } from '../format/scanner.js';
+
+export interface Shard {
+  /** What to open. */
+  name: string;
+  /** What to call it: the name as it was given, less any credentials. */
+  label: string;
+  /** Its place among all the inputs. */
+  index: number;
+  /** Reading fails unless it still has this version. */
+  version?: string;
+}
+
+/** What is known of a shard that could not be read to its end. */
+export interface Damage {
+  source: string;
+  cause: string;
+  /** In the archive, after decompression. */
+  offset: number;
+  lastGoodKey: string | null;
+  samplesKept: number;
+  /** What was not read, if the shard is a plain file. */
+  bytesLost: number | null;
+}
+
+export interface ReadSettings {
+  addsSource: boolean;
+  allowUnterminated: boolean;
+  ignored: Ignored;
+  spool?: () => Reference;
+  /** With this, a damaged shard ends after its whole samples. Without it, reading throws. */
+  onDamage?: (damage: Damage) => void;
+  /** Hears of each shard, by its index, before any of its samples is given. */
+  onShard?: (index: number) => void;
+  /** Sees the bytes as they are stored, all of them. */
+  onRawBytes?: (chunk: Buffer) => void;
+  /** Makes batches that own their buffers, from these. They are given only when they are full. */
+  spares?: ArrayBuffer[];
+  signal?: AbortSignal;
+}
+
+export interface BatchSource extends AsyncIterable<Batch> {
+  close(): Promise<void>;
+}
+
+/** Starts reading a shard. The caller must close it. */
+export type OpenShard = (shard: Shard) => BatchSource;
+
+/** Less than this is cheaper to read than to seek over. */
+const MIN_SEEK_BYTES = 2 << 20;
+
+export function describeLoss({ cause, offset, lastGoodKey }: Damage): string {
+  return `${cause} (at byte ${offset}, ${lastGoodKey === null ? 'before any whole sample' : `after sample ${lastGoodKey}`})`;
+}
+
+export const describeDamage = (damage: Damage): string => `${damage.source}: ${describeLoss(damage)}`;
+
+function watched(source: ByteSource, onRawBytes: ReadSettings['onRawBytes']): ByteSource {
+  if (!onRawBytes) return source;
+  const read = async (): Promise<Buffer | undefined> => {
+    const chunk = await source.read();
+    if (chunk) onRawBytes(chunk);
+    return chunk;
+  };
+  return { ...source, read };
+}
+
+/** Starts reading when it is made. Its maker must close it. */
+export class ShardReader implements BatchSource {
+  compression: Compression | undefined;
+  private readonly raw: Promise<ByteSource>;
+  private readonly opened: Promise<ByteSource>;
+
+  constructor(
+    private readonly shard: Shard,
+    private readonly settings: ReadSettings,
+  ) {
+    this.raw = locate(shard.name).open(shard.version);
+    this.opened = this.raw.then(async (raw) => {
+      const { source, compression } = await decompress(watched(raw, settings.onRawBytes));
+      this.compression = compression;
+      return source;
+    });
+    this.opened.catch(() => undefined); // thrown when it is this shard's turn
+  }
+
+  async close(): Promise<void> {
+    for (const stage of [this.raw, this.opened])
+      await stage.then(
+        (source) => source.close(),
+        () => undefined,
+      );
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {
+    const { signal, addsSource, spool, ignored, onDamage, onRawBytes, spares } = this.settings;
+    let grouper: Grouper | undefined;
+    let scanner: Scanner | undefined;
+    let file: ByteSource['file'];
+    this.settings.onShard?.(this.shard.index);
+    try {
+      const source = await untilAborted(this.opened, signal);
+      file = source.file;
+      const content = addsSource ? Buffer.from(this.shard.label) : undefined;
+      grouper = new Grouper({ shard: this.shard.index, source: content, path: file?.path, spool, ignored, spares });
+      scanner = new Scanner(grouper, this.settings.allowUnterminated);
+      for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
+        scanner.push(chunk);
+        if (
+          file &&
+          !onRawBytes &&
+          scanner.skippable > MIN_SEEK_BYTES &&
+          scanner.offset + scanner.skippable <= file.size
+        ) {
+          scanner.skip();
+          file.seek(scanner.offset);
+        }
+        if (spares ? grouper.builder.isFull : !grouper.builder.isEmpty) yield grouper.builder.take();
+      }
+      scanner.finish();
+      if (!grouper.builder.isEmpty) yield grouper.builder.take();
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (grouper && !grouper.builder.isEmpty) yield grouper.builder.take();
+      const offset = error instanceof ArchiveError ? error.offset : (scanner?.offset ?? 0);
+      const damage: Damage = {
+        source: this.shard.label,
+        cause: describeError(error),
+        offset,
+        lastGoodKey: grouper?.lastGoodKey === undefined ? null : fromBytesText(grouper.lastGoodKey),
+        samplesKept: grouper?.samples ?? 0,
+        bytesLost: file ? Math.max(0, file.size - offset) : null,
+      };
+      const fault = faultOf(error);
+      if (!onDamage || fault.blame !== 'input') throw new FaultError({ ...fault, message: describeDamage(damage) });
+      onDamage(damage);
+    } finally {
+      grouper?.end();
+      await this.close();
+    }
+  }
+}

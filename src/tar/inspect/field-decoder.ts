@@ -1,0 +1,62 @@
+// Decodes the images, videos and JSON of samples, to see whether they are sound.
+import { appendFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { usableCores } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { describeError } from '../../io/errors.js';
+import { faultOf } from '../../io/faults.js';
+import { parsePythonJson } from '../../io/bytes/python-json.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
+import { extensionOf, isVideoName } from '../../video/names.js';
+import { isStillName } from '../../image/settings.js';
+import type { VideoTools } from '../../video/tools.js';
+import { dataOf, fieldOf, type Member, spoolInto } from '../batch/batch.js';
+
+/** Its maker must close it. */
+export class FieldDecoder {
+  private readonly temp = new TempFolder(tmpdir());
+  readonly spool = spoolInto(this.temp);
+  private tools: Promise<VideoTools> | undefined;
+
+  constructor(private readonly control: Control) {}
+
+  /** Why the member cannot be decoded. Undefined if it can, or is of another type. */
+  async findFault(bytes: Buffer, member: Member): Promise<string | undefined> {
+    const extension = extensionOf(member.name);
+    if (isVideoName(member.name)) return this.findVideoFault(dataOf(bytes, member), extension);
+    if (extension !== 'json' && !isStillName(fieldOf(member))) return undefined;
+    const data = Buffer.concat([...dataOf(bytes, member)]);
+    const sharp = extension === 'json' ? undefined : (await import('sharp')).default;
+    try {
+      if (sharp) await sharp(data, { pages: -1 }).raw().toBuffer();
+      else parsePythonJson(new TextDecoder('utf-8', { fatal: true }).decode(data));
+      return undefined;
+    } catch (error) {
+      return describeError(error).split('\n')[0];
+    }
+  }
+
+  async close(): Promise<void> {
+    await (await this.tools?.catch(() => undefined))?.close();
+    await this.temp.remove();
+  }
+
+  private async findVideoFault(pieces: Iterable<Buffer>, extension: string): Promise<string | undefined> {
+    this.tools ??= import('../../video/tools.js').then(({ VideoTools }) =>
+      VideoTools.start({ signal: this.control.signal }, usableCores()),
+    );
+    const tools = await this.tools;
+    const path = `${this.temp.newFile()}.${extension}`;
+    try {
+      writeFileSync(path, '');
+      for (const piece of pieces) appendFileSync(path, piece);
+      await tools.run('decodeAll', path);
+      return undefined;
+    } catch (error) {
+      if (faultOf(error).blame !== 'input') throw error;
+      return describeError(error);
+    } finally {
+      rmSync(path, { force: true });
+    }
+  }
+}

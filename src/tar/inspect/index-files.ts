@@ -1,0 +1,80 @@
+// The index files of wids and open_clip, in a folder or a bucket.
+import { basename, isAbsolute, relative } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { chunksOf } from '../../io/bytes/chunks.js';
+import { ignoreMissing } from '../../io/errors.js';
+import { parseJson } from '../../io/fs/files.js';
+import { compareText } from '../../io/fs/folders.js';
+import { below, placeAt } from '../../io/locations/index.js';
+import type { Claimant } from '../../job/run/results.js';
+import type { IndexEntry } from './shard.js';
+
+export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
+
+/** Why wids cannot read a shard as it is. */
+export const CAVEATS = {
+  compressed: 'is compressed',
+  longNames: 'has names of over 100 bytes',
+  strays: 'has members that are in no sample',
+};
+
+export const describeCaveat = (shard: string, caveat: string): string =>
+  `warning: ${shard} ${caveat}, which wids does not expect; "shardmill cat --rekey" to a .tar writes plain shards`;
+
+export async function hasSidecars(folder: string): Promise<boolean> {
+  const looks = Object.values(SIDECARS).map((name) => placeAt(below(folder, name)).info().catch(ignoreMissing));
+  return (await Promise.all(looks)).every(Boolean);
+}
+
+/** Undefined if the file is missing or cut. */
+export async function readSidecar<T>(path: string): Promise<T | undefined> {
+  const source = await placeAt(path).open().catch(ignoreMissing);
+  return source && parseJson<T>(await text(chunksOf(source)));
+}
+
+export const readSizes = (folder: string): Promise<Record<string, number> | undefined> =>
+  readSidecar(below(folder, SIDECARS.openClip));
+
+export async function writeSidecar(path: string, bytes: Buffer, claimant?: Claimant): Promise<void> {
+  const sink = await placeAt(path).create(true, () => claimant?.assertClaim());
+  try {
+    await sink.write(bytes);
+    await sink.commit();
+  } catch (error) {
+    await sink.abort();
+    throw error;
+  }
+}
+
+function urlFrom(folder: string, name: string): string {
+  if (isAbsolute(name) && isAbsolute(folder)) return relative(folder, name);
+  return name.startsWith(`${folder}/`) ? name.slice(folder.length + 1) : name;
+}
+
+/** Writes both files into `folder`. A shard's `path` is absolute, or a URL. */
+export async function writeSidecars(
+  folder: string,
+  shards: readonly (IndexEntry & { path: string })[],
+  claimant?: Claimant,
+): Promise<void> {
+  const shardlist = shards
+    .map(({ path, md5, samples, fileBytes }) => ({
+      url: urlFrom(folder, path),
+      md5sum: md5,
+      nsamples: samples,
+      filesize: fileBytes,
+    }))
+    .sort((a, b) => compareText(a.url, b.url));
+  // open_clip looks up each shard that it uses, so the counts of the folder's other shards stay.
+  const sizes = await readSizes(folder);
+  const present = new Set(sizes ? await placeAt(folder).children() : []);
+  const contents = {
+    [SIDECARS.wids]: { __kind__: 'wids-shard-index-v1', wids_version: 1, name: basename(folder), shardlist },
+    [SIDECARS.openClip]: Object.fromEntries([
+      ...Object.entries(sizes ?? {}).filter(([name]) => present.has(name)),
+      ...shardlist.map(({ url, nsamples }) => [basename(url), nsamples] as const),
+    ]),
+  };
+  for (const [name, content] of Object.entries(contents))
+    await writeSidecar(below(folder, name), Buffer.from(`${JSON.stringify(content, null, 2)}\n`), claimant);
+}

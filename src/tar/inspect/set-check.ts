@@ -1,0 +1,126 @@
+// Checks that a folder or a bucket prefix holds all of its shards.
+import { readdirSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join } from 'node:path';
+import { countOf } from '../../io/counts.js';
+import { statIfExists } from '../../io/fs/files.js';
+import { canListAgain, type InputRequest, readLines } from '../../io/inputs.js';
+import { below, isPlaceName, locate, placeAt } from '../../io/locations/index.js';
+import { isInside } from '../../io/names.js';
+import type { Failure } from '../../job/types.js';
+import { findGaps } from './gaps.js';
+import type { ShardSummary } from './shard.js';
+import { isShardName } from '../format/names.js';
+import { shardPlace } from '../output/names.js';
+import { findWritingJobs } from './set-jobs.js';
+import { readSidecar, SIDECARS } from './index-files.js';
+
+/** The samples of each shard, by its path. Undefined for a damaged one. */
+type Counts = Map<string, number | undefined>;
+
+/** What an index or a job says of a shard. */
+interface Claim {
+  path: string;
+  samples?: unknown;
+  by: string;
+}
+
+/** Files, braces and globs may name a subset on purpose. */
+async function findWholeFolders(request: InputRequest): Promise<string[]> {
+  const { inputs = [], filelist, cwd } = request;
+  const list = filelist === undefined ? undefined : locate(filelist, cwd);
+  const named = !list ? inputs : list.path !== undefined && (await canListAgain(request)) ? await readLines(list) : [];
+  const folders = named
+    .flatMap((input) => (input.startsWith('pipe:') ? [] : [input, ...input.split('::')]))
+    .flatMap((input) => {
+      if (input === '' || isShardName(input)) return [];
+      const { scheme, name, path } = locate(input, cwd);
+      if (scheme === 's3') return /[*?[{]|::/.test(name) ? [] : [name.replace(/\/$/, '')];
+      return path !== undefined && statIfExists(path)?.isDirectory() ? [path] : [];
+    });
+  return [...new Set(folders)];
+}
+
+/** A folder with no shard left may still hold an index or a job. */
+function foldersBelow(folder: string): string[] {
+  return readdirSync(folder, { withFileTypes: true })
+    .filter((entry) => entry.isDirectory() && !/^\.|\.job$|^lost\+found$/.test(entry.name))
+    .flatMap(({ name }) => [join(folder, name), ...foldersBelow(join(folder, name))]);
+}
+
+async function readIndexes(folder: string, failures: Failure[]): Promise<Claim[]> {
+  const read = async <T>(name: string): Promise<T | undefined> => {
+    const path = below(folder, name);
+    const content = await readSidecar<T>(path);
+    if (content === undefined && (await placeAt(path).exists()))
+      failures.push({ source: path, cause: 'it is not valid JSON; "shardmill index" writes it again' });
+    return content;
+  };
+  const wids = await read<{ shardlist?: { url?: unknown; nsamples?: unknown }[] }>(SIDECARS.wids);
+  const listed = (Array.isArray(wids?.shardlist) ? wids.shardlist : []).flatMap(({ url, nsamples }) => {
+    if (typeof url !== 'string') return [];
+    const path = /^(\/|\w+:)/.test(url) ? url : isAbsolute(folder) ? join(folder, url) : below(folder, url);
+    return [{ path, samples: nsamples, by: below(folder, SIDECARS.wids) }];
+  });
+  // sizes.json has only file names, also for shards in other folders.
+  const paths = new Map(listed.map(({ path }) => [basename(path), path]));
+  const sizes = Object.entries((await read<Record<string, unknown>>(SIDECARS.openClip)) ?? {})
+    .filter(([name]) => isShardName(name))
+    .map(([name, samples]) => ({
+      path: paths.get(name) ?? below(folder, name),
+      samples,
+      by: below(folder, SIDECARS.openClip),
+    }));
+  return [...listed, ...sizes].filter(({ path }) => isPlaceName(path));
+}
+
+async function checkSet(root: string, counts: Counts, warn: (warning: Failure) => void): Promise<Failure[]> {
+  const paths = [...counts.keys()].filter((path) => isInside(path, root));
+  const folders = [
+    ...new Set([root, ...paths.map((path) => dirname(path)), ...(isAbsolute(root) ? foldersBelow(root) : [])]),
+  ];
+  const jobs = await findWritingJobs(root, folders);
+  const failures = jobs
+    .filter(({ isComplete }) => !isComplete)
+    .map(({ folder }) => ({
+      source: folder,
+      cause: 'the job that writes these shards is not complete; "shardmill status" on this folder says why',
+    }));
+  const claims: Claim[][] = [];
+  for (const folder of folders) claims.push(await readIndexes(folder, failures));
+  for (const { folder, recorded } of jobs) claims.push(recorded.map((path) => ({ path, by: `the job ${folder}` })));
+  const faults = new Map<string, string>();
+  for (const { path, samples, by } of claims.flat()) {
+    if (faults.has(path)) continue;
+    const count = counts.get(path);
+    if (!counts.has(path) && !(await placeAt(path).exists())) faults.set(path, `it is missing, and ${by} lists it`);
+    else if (count !== undefined && typeof samples === 'number' && count !== samples)
+      faults.set(path, `it has ${countOf(count, 'samples')}, and ${by} says ${samples}`);
+  }
+  for (const { path, number, count } of findGaps(paths)) {
+    if (faults.has(path)) continue;
+    const gap = `it is missing from the numbers${count > 1 ? `, as are the next ${count - 1}` : ''}`;
+    const isMeant = jobs.some(
+      ({ isComplete, outputs }) => isComplete && outputs.some((output) => shardPlace(output, number).name === path),
+    );
+    if (isMeant) warn({ source: path, cause: `${gap}; its job is complete, and had no samples for it` });
+    else faults.set(path, gap);
+  }
+  return [...failures, ...[...faults].map(([source, cause]) => ({ source, cause }))];
+}
+
+/** Looks at each input that is a whole folder. `summaries` are of all the shards that the inputs led to. */
+export async function findIncompleteSets(
+  request: InputRequest,
+  summaries: readonly ShardSummary[],
+  warn: (warning: Failure) => void,
+): Promise<Failure[]> {
+  const counts: Counts = new Map(
+    summaries.map(({ source, samples, damage }) => [
+      locate(source, request.cwd).name,
+      damage === null ? samples : undefined,
+    ]),
+  );
+  const failures: Failure[][] = [];
+  for (const root of await findWholeFolders(request)) failures.push(await checkSet(root, counts, warn));
+  return [...new Map(failures.flat().map((failure) => [failure.source, failure])).values()];
+}

@@ -1,0 +1,128 @@
+// Shuffle, sort, join and removing duplicates. Each is a pass: order the samples by some key, then look at neighbours.
+import {
+  type Batch,
+  type Batches,
+  keyAt,
+  membersOf,
+  release,
+  SAMPLES_PER_SPLIT,
+  splitOf,
+  startOf,
+} from '../batch/batch.js';
+import { BatchBuilder } from '../batch/builder.js';
+import { contentHash, gather, type JoinSettings, type JoinTally, lowerField } from './join.js';
+import { toBytesText } from '../format/header.js';
+import { hash32, Lane } from './random.js';
+import type { SortKey } from './sorter.js';
+
+export interface Pass {
+  sortKey: SortKey;
+  /** What is done to the ordered samples. Without it, the pass gives as many as it takes. */
+  reduce?: (samples: Batches) => Batches;
+}
+
+interface ReorderSettings extends JoinSettings {
+  /** The seed of an exact shuffle. */
+  shuffleSeed: number | undefined;
+  sort?: boolean;
+  unique?: 'key' | 'content' | `field:${string}`;
+  map?: string;
+  split?: unknown;
+  afterJoin: (samples: Batches) => Batches;
+}
+
+interface ReorderTally extends JoinTally {
+  duplicates: number;
+}
+
+function bytesOf(word: number): string {
+  return String.fromCharCode(word >>> 24, (word >>> 16) & 255, (word >>> 8) & 255, word & 255);
+}
+
+const numberKey = (number: number): string => bytesOf(Math.floor(number / 2 ** 32)) + bytesOf(number);
+const byOrigin: SortKey = (_bytes, _start, _end, origin) => numberKey(origin);
+
+function byChance(seed: number): SortKey {
+  return (_bytes, _start, _end, origin) =>
+    bytesOf(hash32(seed, Lane.Order, origin)) + bytesOf(hash32(seed, Lane.Order + 1, origin)) + numberKey(origin);
+}
+
+export const inInputOrder: Pass = { sortKey: byOrigin };
+
+/** The same order within each split, and one split after the other. */
+export const splitBySplit = ({ sortKey }: Pass): Pass => ({
+  sortKey: (bytes, start, end, origin) => String.fromCharCode(splitOf(origin)) + sortKey(bytes, start, end, origin),
+});
+
+/** Keeps the order of arrival. */
+export function inArrivalOrder(): Pass {
+  let count = 0;
+  return { sortKey: () => numberKey(count++) };
+}
+
+/** Samples with the same are duplicates. One that has none is never a duplicate. */
+type Identify = (bytes: Buffer, start: number, end: number) => string | undefined;
+
+/** Of all fields, or of one. */
+function contentOf(field: string | undefined): Identify {
+  return (bytes, start, end) => {
+    const members = membersOf(bytes, start, end).filter(
+      (member) => field === undefined || lowerField(member) === field,
+    );
+    return members.length > 0 ? contentHash(bytes, members) : undefined;
+  };
+}
+
+async function* dropRepeats(samples: Batches, identify: Identify, tally: ReorderTally): AsyncGenerator<Batch> {
+  const builder = new BatchBuilder();
+  let previous: string | undefined;
+  let [lacking, total] = [0, 0];
+  for await (const batch of samples) {
+    for (let sample = 0; sample < batch.ends.length; sample++) {
+      const identity = identify(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+      if (identity !== undefined && identity === previous) {
+        tally.duplicates++;
+        release(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+      } else builder.copySample(batch, sample);
+      previous = identity;
+      [lacking, total] = [lacking + Number(identity === undefined), total + 1];
+    }
+    if (!builder.isEmpty) yield builder.take();
+  }
+  if (lacking > 0 && lacking === total)
+    throw new Error('no sample has the field of --unique, after any --fields and --format');
+  if (lacking > 0) tally.lacking['the field of --unique'] = lacking;
+}
+
+/** The passes that the settings need; none if the samples stay in order. */
+export function planPasses(settings: ReorderSettings, tally: ReorderTally): Pass[] {
+  const { shuffleSeed, sort, join, unique } = settings;
+  const passes: Pass[] = [];
+  const placeOf = (origin: number): string =>
+    numberKey(origin - (settings.split ? splitOf(origin) * SAMPLES_PER_SPLIT : 0));
+  const byKey: SortKey = (bytes, start, _end, origin) => `${keyAt(bytes, start)}\0${placeOf(origin)}`;
+  const dropKeys = (samples: Batches): Batches => (unique === 'key' ? dropRepeats(samples, keyAt, tally) : samples);
+  if (sort || join || unique === 'key') {
+    const hasNewKeys = settings.map !== undefined && (sort || (join && unique === 'key'));
+    const reduce = (samples: Batches): Batches => {
+      const gathered = gather(samples, settings, tally);
+      const made = join || sort ? settings.afterJoin(gathered) : gathered;
+      return hasNewKeys ? made : dropKeys(made);
+    };
+    passes.push({ sortKey: byKey, reduce }, ...(hasNewKeys ? [{ sortKey: byKey, reduce: dropKeys }] : []));
+  }
+  const isByContent = unique !== undefined && unique !== 'key';
+  if (isByContent) {
+    const identify = contentOf(
+      unique === 'content' ? undefined : toBytesText(unique.replace(/^field:\.?/, '')).toLowerCase(),
+    );
+    passes.push({
+      sortKey: (bytes, start, end, origin) => (identify(bytes, start, end) ?? '\0'.repeat(32)) + placeOf(origin),
+      reduce: (samples) => dropRepeats(samples, identify, tally),
+    });
+  }
+  if (shuffleSeed !== undefined) passes.push({ sortKey: byChance(shuffleSeed) });
+  else if (unique && !sort && !join) passes.push(inInputOrder);
+  else if (isByContent) passes.push({ sortKey: byKey });
+  return passes;
+}

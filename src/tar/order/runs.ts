@@ -1,0 +1,132 @@
+// Sorted runs of samples on disk, and their merge. A record is a head (sort key length, sample length, origin, length
+// in an archive), the sort key, and the sample. A run's index is the same records without the samples.
+import { readSync } from 'node:fs';
+import { withFile } from '../../io/fs/files.js';
+import { siftDown } from '../../io/heap.js';
+import type { Span } from '../../io/bytes/ranges.js';
+import type { Batch } from '../batch/batch.js';
+import { BatchBuilder } from '../batch/builder.js';
+
+export const HEAD_BYTES = 24;
+const MIN_WINDOW_BYTES = 4 << 10;
+const MAX_WINDOW_BYTES = 1 << 20;
+
+/** Gives the offset after the sort key, where the sample goes. */
+export function writeRecordHead(
+  out: Buffer,
+  at: number,
+  key: string,
+  length: number,
+  origin: number,
+  tarBytes: number,
+): number {
+  out.writeUInt32LE(key.length, at);
+  out.writeUInt32LE(length, at + 4);
+  out.writeDoubleLE(origin, at + 8);
+  out.writeDoubleLE(tarBytes, at + 16);
+  return at + HEAD_BYTES + out.write(key, at + HEAD_BYTES, 'latin1');
+}
+
+/** Reads a run one record at a time. It holds no file open, so any number of runs can be merged at once. */
+class RunCursor {
+  key = '';
+  origin = 0;
+  tarBytes = 0;
+  /** Of the record in its run; after the last record, the run's end. */
+  dataOffset = 0;
+  private recordBytes = 0;
+  private length = 0;
+  private next: number;
+  private windowStart = 0;
+  private windowEnd = 0;
+
+  constructor(
+    private readonly run: Span,
+    private window: Buffer,
+    private readonly isIndex: boolean,
+  ) {
+    this.next = run.offset;
+  }
+
+  /** Gives false after the last record. */
+  advance(): boolean {
+    const offset = this.next;
+    this.dataOffset += this.recordBytes;
+    this.recordBytes = 0;
+    if (offset >= this.run.offset + this.run.size) return false;
+    const head = this.load(offset, HEAD_BYTES);
+    const keyLength = this.window.readUInt32LE(head);
+    this.length = this.window.readUInt32LE(head + 4);
+    this.origin = this.window.readDoubleLE(head + 8);
+    this.tarBytes = this.window.readDoubleLE(head + 16);
+    const key = this.load(offset + HEAD_BYTES, keyLength);
+    this.key = this.window.toString('latin1', key, key + keyLength);
+    this.recordBytes = HEAD_BYTES + keyLength + this.length;
+    this.next = offset + this.recordBytes - (this.isIndex ? this.length : 0);
+    return true;
+  }
+
+  copyTo(builder: BatchBuilder): void {
+    const start = this.next - this.length;
+    if (this.length > this.window.length) this.read(builder.reserve(this.length), start, this.length);
+    else {
+      const at = this.load(start, this.length);
+      builder.append(this.window, at, at + this.length);
+    }
+    builder.endSample(this.origin);
+  }
+
+  /** Brings these bytes of the file into the window, and gives where they are in it. */
+  private load(position: number, count: number): number {
+    if (position + count > this.windowEnd) {
+      if (count > this.window.length) this.window = Buffer.allocUnsafeSlow(count);
+      const wanted = Math.min(this.window.length, this.run.offset + this.run.size - position);
+      this.read(this.window, position, Math.max(count, wanted));
+      this.windowStart = position;
+      this.windowEnd = position + wanted;
+    }
+    return position - this.windowStart;
+  }
+
+  private read(target: Buffer, position: number, count: number): void {
+    withFile(this.run.path, (fd) => {
+      for (let filled = 0, got; filled < count; filled += got) {
+        got = readSync(fd, target, filled, count - filled, position + filled);
+        if (got === 0) throw new Error(`the temporary file ${this.run.path} is cut short`);
+      }
+    });
+  }
+}
+
+/** Cursors whose windows share `memory`. */
+export function openRuns(runs: readonly Span[], memory: Buffer, areIndexes = false): RunCursor[] {
+  const size = Math.min(MAX_WINDOW_BYTES, Math.floor(memory.length / runs.length));
+  const windowOf = (i: number): Buffer =>
+    size >= MIN_WINDOW_BYTES ? memory.subarray(i * size, (i + 1) * size) : Buffer.allocUnsafeSlow(MIN_WINDOW_BYTES);
+  return runs.map((run, i) => new RunCursor(run, windowOf(i), areIndexes));
+}
+
+const hasLesserKey = (a: RunCursor, b: RunCursor): boolean => a.key < b.key;
+
+/** Gives the cursor at the least sort key, again and again. Sort keys are all different. */
+export function* inOrder(cursors: readonly RunCursor[]): Generator<RunCursor> {
+  const heap = cursors.filter((cursor) => cursor.advance()).sort((a, b) => (a.key < b.key ? -1 : 1));
+  while (heap.length > 0) {
+    yield heap[0];
+    if (!heap[0].advance()) {
+      const last = heap.pop()!;
+      if (heap.length === 0) return;
+      heap[0] = last;
+    }
+    siftDown(heap, hasLesserKey);
+  }
+}
+
+export function* mergeRuns(runs: readonly Span[], memory: Buffer): Generator<Batch> {
+  const builder = new BatchBuilder();
+  for (const cursor of inOrder(openRuns(runs, memory))) {
+    cursor.copyTo(builder);
+    if (builder.isFull) yield builder.take();
+  }
+  if (!builder.isEmpty) yield builder.take();
+}

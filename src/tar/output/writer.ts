@@ -1,0 +1,195 @@
+// Writes samples to one archive, or to a series of shards.
+import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
+import type { ByteSink } from '../../io/bytes/sink.js';
+import {
+  type Batch,
+  hasLongNames,
+  keyAt,
+  membersOf,
+  readSpan,
+  referenceOf,
+  release,
+  type Batches,
+  shardOf,
+  splitOf,
+  startOf,
+  tarBytesOf,
+} from '../batch/batch.js';
+import { BLOCK, fromBytesText, padded } from '../format/header.js';
+
+const END_MARKER = Buffer.alloc(2 * BLOCK);
+
+export interface Limits {
+  maxCount?: number;
+  /** Of the tar, end marker included. A sample that is larger gets a shard to itself. */
+  maxSize?: number;
+  /** Shares `total` samples evenly among this many shards. */
+  even?: { shards: number; total: number };
+  /** The number of the shard that the first sample starts. Default: 0. */
+  firstShard?: number;
+  /** Each split gets shards of its own. */
+  hasSplits?: boolean;
+}
+
+/** The shards of split N are numbered from N times this. */
+export const SHARDS_PER_SPLIT = 1e9;
+
+/** Decides, from sizes alone, where shards end. */
+class Splitter {
+  shard: number;
+  private samples = 0;
+  private bytes = 0;
+
+  constructor(private readonly limits: Limits) {
+    this.shard = (limits.firstShard ?? 0) - 1;
+  }
+
+  /** Takes the next sample, and gives whether it starts a shard. */
+  startsShard(tarBytes: number): boolean {
+    const { even, maxSize = Infinity } = this.limits;
+    const quota = even && Math.floor(even.total / even.shards) + (this.shard < even.total % even.shards ? 1 : 0);
+    const starts =
+      this.samples === 0 ||
+      this.samples >= (quota ?? this.limits.maxCount ?? Infinity) ||
+      this.bytes + tarBytes > maxSize;
+    if (starts) [this.shard, this.samples, this.bytes] = [this.shard + 1, 0, END_MARKER.length];
+    this.samples++;
+    this.bytes += tarBytes;
+    return starts;
+  }
+}
+
+export class Splitters {
+  private readonly splitters: (Splitter | undefined)[] = [];
+
+  constructor(private readonly limits: Limits) {}
+
+  splitOf(origin: number): number {
+    return this.limits.hasSplits ? splitOf(origin) : 0;
+  }
+
+  /** Takes the next sample, and gives the number of the shard that it starts, if it starts one. */
+  shardStartedBy(tarBytes: number, origin: number): number | undefined {
+    const split = this.splitOf(origin);
+    const { limits } = this;
+    const splitter = (this.splitters[split] ??= new Splitter({
+      ...limits,
+      firstShard: Math.max(limits.firstShard ?? 0, split * SHARDS_PER_SPLIT),
+    }));
+    return splitter.startsShard(tarBytes) ? splitter.shard : undefined;
+  }
+}
+
+/** Where one archive goes. */
+export interface Target {
+  sink: ByteSink;
+  /** Called once the sink is committed. `next` is the origin of the sample that starts the next shard. */
+  done(samples: number, next: number | undefined, hasLongNames: boolean): Promise<void> | void;
+}
+
+export interface WriteSettings {
+  limits: Limits;
+  open(shard: number, firstOrigin: number): Promise<Target>;
+  /** An index needs MD5 sums, and must know of names that wids cannot read. */
+  isForIndex?: boolean;
+  /** Writes an archive even for no samples. */
+  writesEmpty?: boolean;
+  /** For a reader that waits: each batch is handed on at once. The bytes must not be compressed on the way. */
+  isEager?: boolean;
+  /** Names the shard that a sample came from. */
+  labels?: readonly string[];
+  onSamples?: (written: number) => void;
+  signal?: AbortSignal;
+}
+
+class Archive {
+  samples = 0;
+  readonly writer: BufferedWriter;
+  private lastKey: string | undefined;
+  private lastOrigin = 0;
+  private hasLongNames = false;
+
+  constructor(
+    private readonly target: Target,
+    private readonly settings: WriteSettings,
+  ) {
+    this.writer = new BufferedWriter(target.sink, settings.signal);
+  }
+
+  /** Counts a sample in, and refuses one that a reader would merge with the one before. */
+  admit(batch: Batch, sample: number): void {
+    const key = keyAt(batch.bytes, startOf(batch, sample));
+    if (key === this.lastKey) {
+      const sources = [
+        ...new Set([this.lastOrigin, batch.origins[sample]].map((origin) => this.settings.labels?.[shardOf(origin)])),
+      ];
+      const from = sources[0] === undefined ? '' : ` (from ${sources.join(' and ')})`;
+      throw new Error(
+        `two samples with the key "${fromBytesText(key)}"${from} would be neighbours, and a reader would merge them; ` +
+          '--rekey gives every sample a new key',
+      );
+    }
+    if (this.settings.isForIndex)
+      this.hasLongNames ||= hasLongNames(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+    this.lastKey = key;
+    this.lastOrigin = batch.origins[sample];
+    this.samples++;
+  }
+
+  async writeWithReferences(bytes: Buffer, start: number, end: number): Promise<void> {
+    for (const member of membersOf(bytes, start, end)) {
+      const reference = referenceOf(bytes, member);
+      await this.writer.write(bytes, member.start, reference ? member.dataAt : member.end);
+      if (!reference) continue;
+      for (const piece of readSpan(reference)) await this.writer.write(piece);
+      await this.writer.write(END_MARKER, 0, padded(member.size) - member.size);
+    }
+    release(bytes, start, end);
+  }
+
+  async close(next?: number): Promise<void> {
+    await this.writer.write(END_MARKER);
+    await this.writer.commit();
+    await this.target.done(this.samples, next, this.hasLongNames);
+  }
+}
+
+/** On an error, the open archive gets no end marker and is not published. */
+export async function writeArchives(samples: Batches | Iterable<Batch>, settings: WriteSettings): Promise<void> {
+  const splitters = new Splitters(settings.limits);
+  /** The open one of each split. */
+  const archives = new Map<number, Archive>();
+  let written = 0;
+  try {
+    for await (const batch of samples) {
+      const { bytes, ends, origins } = batch;
+      for (let sample = 0, start = 0; sample < ends.length; start = ends[sample++]) {
+        const end = ends[sample];
+        const origin = origins[sample];
+        const tarBytes = tarBytesOf(bytes, start, end);
+        const split = splitters.splitOf(origin);
+        const shard = splitters.shardStartedBy(tarBytes, origin);
+        if (shard !== undefined) {
+          await archives.get(split)?.close(origin);
+          archives.delete(split);
+          archives.set(split, new Archive(await settings.open(shard, origin), settings));
+        }
+        const archive = archives.get(split)!;
+        archive.admit(batch, sample);
+        if (tarBytes !== end - start) await archive.writeWithReferences(bytes, start, end);
+        else if (!archive.writer.tryWrite(bytes, start, end)) await archive.writer.write(bytes, start, end);
+      }
+      if (settings.isEager) await archives.get(0)?.writer.flush();
+      written += ends.length;
+      settings.onSamples?.(written);
+    }
+    if (settings.writesEmpty && archives.size === 0) archives.set(0, new Archive(await settings.open(0, 0), settings));
+    for (const [split, archive] of archives) {
+      await archive.close();
+      archives.delete(split);
+    }
+  } catch (error) {
+    for (const archive of archives.values()) await archive.writer.abort();
+    throw error;
+  }
+}

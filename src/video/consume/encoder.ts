@@ -1,0 +1,67 @@
+// Turns one frame's pixels into an image file's bytes.
+import type { Addon } from '../../image/addon.js';
+import type { ImageTarget } from '../convert/conversion.js';
+import type { Pixels } from '../decoder.js';
+import { type ImageSettings, MATRICES, type Picture } from '../convert/picture.js';
+
+export class ImageEncoder {
+  readonly target: ImageTarget;
+  private output = Buffer.allocUnsafeSlow(1 << 20);
+
+  constructor(
+    private readonly image: ImageSettings,
+    private readonly addon: Addon | undefined,
+  ) {
+    this.target = { image, wantsRgb: !addon || image.format !== 'jpg' };
+  }
+
+  /** The bytes are valid until the next call. */
+  encode(pixels: Pixels, source: Picture): Buffer | Promise<Buffer> {
+    return this.target.wantsRgb ? this.encodeRgb(pixels) : this.encodePlanes(pixels, source);
+  }
+
+  private encodePlanes({ conversion, planes, strides }: Pixels, source: Picture): Buffer {
+    const { width, height, pixels } = conversion;
+    const tagged = this.image.matrix === 'auto' ? (source.matrix ?? 'bt601') : this.image.matrix;
+    const { kr, kb } = MATRICES[pixels === 'toneMapped' ? 'bt709' : tagged];
+    const fullRange = pixels === 'source' ? source.fullRange : pixels === 'full';
+    for (;;) {
+      const length = this.addon!.encodeJpeg(
+        planes[0],
+        planes[1],
+        planes[2],
+        strides[0],
+        strides[1],
+        width,
+        height,
+        kr,
+        kb,
+        fullRange,
+        this.image.quality,
+        this.output,
+        true,
+      );
+      if (length > 0) return this.output.subarray(0, length);
+      this.output = Buffer.allocUnsafeSlow(this.output.length * 2);
+    }
+  }
+
+  private async encodeRgb({
+    conversion: { width, height },
+    planes: [rows],
+    strides: [stride],
+  }: Pixels): Promise<Buffer> {
+    const rowBytes = 3 * width;
+    const pixels = stride === rowBytes ? rows.subarray(0, rowBytes * height) : Buffer.allocUnsafe(rowBytes * height);
+    for (let row = 0; stride !== rowBytes && row < height; row++)
+      pixels.set(rows.subarray(row * stride, row * stride + rowBytes), row * rowBytes);
+    const { default: sharp } = await import('sharp');
+    sharp.cache(false);
+    sharp.concurrency(1);
+    const picture = sharp(pixels, { raw: { width, height, channels: 3 }, limitInputPixels: false });
+    const { format, quality } = this.image;
+    if (format === 'png') return picture.png({ compressionLevel: 3, adaptiveFiltering: true }).toBuffer();
+    if (format === 'webp') return picture.webp({ quality }).toBuffer();
+    return picture.jpeg({ quality, chromaSubsampling: '4:2:0', optimiseCoding: false }).toBuffer();
+  }
+}

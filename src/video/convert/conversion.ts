@@ -1,0 +1,44 @@
+// Decides how a decoded picture becomes what an encoder takes.
+import { type Geometry, planGeometry, type Size } from '../../image/geometry.js';
+import { type ImageSettings, type Orientation, type Picture, PLAIN_FORMAT, type PictureShape } from './picture.js';
+
+export interface ImageTarget {
+  image: ImageSettings;
+  wantsRgb: boolean;
+}
+
+/** Its sizes are those after turning. */
+export interface Conversion extends Geometry {
+  orientation: Orientation | undefined;
+  /** `source` and `full` are 4:2:0 planes in the source's matrix, with its range or the full one. Tone-mapped planes are BT.709. */
+  pixels: 'source' | 'full' | 'toneMapped' | 'rgb';
+  toneMaps: boolean;
+  image: ImageSettings;
+}
+
+const geometryOf = ({ width, height, orientation }: PictureShape, image: ImageSettings): Geometry =>
+  planGeometry(orientation?.transposes ? { width: height, height: width } : { width, height }, image);
+
+/** The size of the images of a video that starts like this. */
+export function imageSize(shape: PictureShape, image: ImageSettings): Size {
+  const { width, height } = geometryOf(shape, image);
+  return { width, height };
+}
+
+/** Without a `picture`, it is for any that the video may have. */
+export function planConversion(
+  picture: Picture | undefined,
+  first: Picture,
+  { image, wantsRgb }: ImageTarget,
+  canToneMap: boolean,
+): Conversion {
+  const { width, height, scaled } = geometryOf(first, image);
+  const { orientation } = first;
+  const toneMaps = canToneMap && image.toneMap && (picture ?? first).hdr !== undefined;
+  const [storedWidth, storedHeight] = orientation?.transposes ? [height, width] : [width, height];
+  const isFramed = width !== scaled.width || height !== scaled.height;
+  const fits =
+    !isFramed && picture?.format === PLAIN_FORMAT && picture.width === storedWidth && picture.height === storedHeight;
+  const pixels = wantsRgb ? 'rgb' : toneMaps ? 'toneMapped' : fits ? 'source' : 'full';
+  return { width, height, scaled, orientation, pixels, toneMaps, image };
+}
