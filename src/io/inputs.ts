@@ -15,8 +15,8 @@ import { readList } from './bytes/text.js';
 export interface InputOptions {
   /** Files, folders, globs, brace patterns, `::` lists, `-`, `pipe:CMD`, http(s) URLs, `s3://` and `hf://datasets/`. */
   inputs?: readonly string[];
-  /** A file, `-` or `pipe:CMD` that lists the inputs, one a line. It wins over `inputs`. */
-  filelist?: string;
+  /** A file, `-` or `pipe:CMD` that lists the inputs, one a line. Several add up, and follow `inputs`. */
+  filelist?: any; // string | readonly string[], once the last two callers take both
 }
 
 /** The inputs as the user gave them. It is plain data, so that a job can keep it and list its inputs again. */
@@ -24,18 +24,24 @@ export interface InputRequest extends InputOptions {
   cwd: string;
 }
 
-export const requestOf = ({ inputs, filelist }: InputOptions): InputRequest => ({
-  inputs,
-  filelist,
-  cwd: process.cwd(),
-});
+/** The lists that were named, in order. */
+export const filelistsOf = ({ filelist = [] }: InputOptions): string[] => [filelist as string | readonly string[]].flat();
 
-/** Whether the list of inputs can be had a second time. */
-export async function canListAgain({ filelist, cwd }: InputRequest): Promise<boolean> {
-  if (filelist === undefined) return true;
-  const list = locate(filelist, cwd);
+/** A single list is stored as a string, however it was given, so that equal requests are stored alike. */
+export function requestOf(options: InputOptions): InputRequest {
+  const lists = filelistsOf(options);
+  return { inputs: options.inputs, filelist: lists.length > 1 ? lists : lists[0], cwd: process.cwd() };
+}
+
+async function canReadAgain(list: Location): Promise<boolean> {
   if (list.path === undefined) return list.scheme !== 'stdio';
   return !list.path.startsWith('/dev/') && (await list.info().catch(() => undefined)) !== undefined;
+}
+
+/** Whether every list of inputs can be read a second time. */
+export async function canListAgain(request: InputRequest): Promise<boolean> {
+  const answers = await Promise.all(filelistsOf(request).map((list) => canReadAgain(locate(list, request.cwd))));
+  return answers.every(Boolean);
 }
 
 export async function readLines(location: Location): Promise<string[]> {
@@ -76,15 +82,29 @@ async function expandInput(input: string, cwd: string, accept: Accept): Promise<
   return (await mapLimited(parts, 1, (part) => locate(part, cwd).list(accept))).flat();
 }
 
-/** What each argument, or each line of the list, leads to. `accept` filters what folders and globs hold. */
+function assertStdinOnce(names: readonly string[]): void {
+  if (names.indexOf('-') !== names.lastIndexOf('-')) throw new RefusedError('stdin (-) can be read only once');
+}
+
+/** The named inputs, and then the lines of each list. */
+export async function namedInputs(request: InputRequest): Promise<string[]> {
+  const lists = filelistsOf(request);
+  assertStdinOnce(lists);
+  const listed = await mapLimited(lists, 1, async (list) => {
+    const lines = await readLines(locate(list, request.cwd));
+    if (lines.length === 0) throw new RefusedError(`the list ${shownName(list)} is empty`);
+    return lines;
+  });
+  return [request.inputs ?? [], ...listed].flat();
+}
+
+/** What each argument, and each line of the lists, leads to. `accept` filters what folders and globs hold. */
 export async function resolveInputs(
-  { inputs: named = [], filelist, cwd }: InputRequest,
+  request: InputRequest,
   accept: Accept,
 ): Promise<{ label: string; found: Found[] }[]> {
-  const inputs = filelist === undefined ? named : await readLines(locate(filelist, cwd));
-  if (inputs.length === 0 && filelist !== undefined) throw new RefusedError(`the list ${shownName(filelist)} is empty`);
-  const groups = await resolveEach(inputs, (input) => expandInput(input, cwd, accept));
-  const stdinUses = groups.flat().filter(({ location }) => location.name === '-').length;
-  if (stdinUses + Number(filelist === '-') > 1) throw new RefusedError('stdin (-) can be read only once');
+  const inputs = await namedInputs(request);
+  const groups = await resolveEach(inputs, (input) => expandInput(input, request.cwd, accept));
+  assertStdinOnce([...filelistsOf(request), ...groups.flat().map(({ location }) => location.name)]);
   return groups.map((found, i) => ({ label: findStream(inputs[i])?.label ?? shownName(inputs[i]), found }));
 }

@@ -1,7 +1,19 @@
-// Reading text by lines.
-import { RefusedError } from '../errors.js';
+// Decoding text, and reading it by lines.
+import { errorCode, RefusedError } from '../errors.js';
 
 const MAX_LIST_LINE_BYTES = 1 << 20;
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** Drops a leading BOM, and refuses bytes that are not UTF-8. `name` is for the message. */
+export function decodeUtf8(bytes: Uint8Array, name: string): string {
+  try {
+    return utf8.decode(bytes);
+  } catch (error) {
+    if (errorCode(error) !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw error;
+    throw new RefusedError(`${name} is not UTF-8 text; save it as UTF-8`);
+  }
+}
 
 /**
  * Cuts chunks anew, into blocks of whole lines with no line break at the end. A block is valid until the next one.
@@ -35,15 +47,11 @@ export async function* lineBlocks(
 
 /** The trimmed, non-blank lines of UTF-8 text, with any line ending. `name` is for messages. */
 export async function readList(chunks: AsyncIterable<Buffer>, name: string): Promise<string[]> {
-  const refuse = (why: string): never => {
-    throw new RefusedError(`${name} ${why}`);
+  const refuseLongLine = (): never => {
+    throw new RefusedError(`${name} has a line of more than 1 MiB`);
   };
   const lines: string[] = [];
-  for await (const block of lineBlocks(chunks, [10, 13], MAX_LIST_LINE_BYTES, () =>
-    refuse('has a line of more than 1 MiB'),
-  )) {
-    if (block.includes(0)) refuse('is UTF-16 or not text; save it as UTF-8, one name a line');
-    for (const line of block.toString().split(/[\r\n]/)) if (line.trim() !== '') lines.push(line.trim());
-  }
+  for await (const block of lineBlocks(chunks, [10, 13], MAX_LIST_LINE_BYTES, refuseLongLine))
+    for (const line of decodeUtf8(block, name).split(/[\r\n]/)) if (line.trim() !== '') lines.push(line.trim());
   return lines;
 }
