@@ -3,6 +3,7 @@ import { rmSync } from 'node:fs';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
+import { RecordSorter } from '../../io/sort/sorter.js';
 import type { Job } from '../../job/types.js';
 import { type Batch, type Batches, shardOf, spoolInto } from '../batch/batch.js';
 import type { Production, Stretch } from '../output/deliver.js';
@@ -10,7 +11,7 @@ import { Lane, randomIndexes } from '../order/random.js';
 import { inArrivalOrder, type Pass, planPasses } from '../order/reorder.js';
 import { filterByOrigin, rekey, slice } from '../order/select.js';
 import { ShuffleBuffer } from '../order/shuffle.js';
-import { Sorter } from '../order/sorter.js';
+import { batchesOf, sortSamples } from '../order/sorter.js';
 import { KeyLists } from './key-lists.js';
 import { type CatSettings, DEFAULT_MEMORY_BYTES, type StageOptions } from './options.js';
 import { type CatRun, labelsOf, readChosen, readsPlainly, stagesAfterJoin } from './reading.js';
@@ -31,8 +32,8 @@ async function* followedBy(samples: Batches, action: () => void): AsyncGenerator
   action();
 }
 
-async function* drain(sorter: Sorter): AsyncGenerator<Batch> {
-  yield* sorter.sorted();
+async function* drain(sorter: RecordSorter): AsyncGenerator<Batch> {
+  yield* batchesOf(await sorter.sorted());
   for (const { path } of sorter.runs) rmSync(path);
 }
 
@@ -115,8 +116,8 @@ export async function produce(
   if (!gathers) samples = conclude(samples);
   let total: number | undefined;
   const order = async ({ sortKey, reduce }: Pass): Promise<number> => {
-    const sorter = new Sorter(sortKey, memory, temp.newFile);
-    await sorter.addAll(watched(samples, control, 'samples read'));
+    const sorter = new RecordSorter(memory, temp.newFile);
+    await sortSamples(watched(samples, control, 'samples read'), sorter, sortKey);
     samples = watched(drain(sorter), control);
     if (reduce) samples = gathers ? conclude(reduce(samples)) : reduce(samples);
     return sorter.count;

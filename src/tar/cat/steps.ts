@@ -6,6 +6,7 @@ import { yieldToEventLoop } from '../../io/concurrency.js';
 import { countOf, formatCount } from '../../io/counts.js';
 import { readJson, removeTree, writeDurably } from '../../io/fs/files.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
+import { RecordSorter } from '../../io/sort/sorter.js';
 import { readResults } from '../../job/run/survey.js';
 import type { Item, Job, Run, Workspace } from '../../job/types.js';
 import { type Batches, originOf, type Reference, shardOf, spoolInto } from '../batch/batch.js';
@@ -15,9 +16,8 @@ import { limitsOf } from '../output/options.js';
 import { ShardStore } from '../output/store.js';
 import type { Damage } from '../batch/reader.js';
 import { inArrivalOrder, inInputOrder, type Pass, splitBySplit } from '../order/reorder.js';
-import { mergeRuns } from '../order/runs.js';
 import { filterByOrigin, rekey, rekeyedTarBytes, slice } from '../order/select.js';
-import { Sorter } from '../order/sorter.js';
+import { mergeSamples, sortSamples } from '../order/sorter.js';
 import { KeyLists, type Matches } from './key-lists.js';
 import { type CatSettings, type CatSource, DEFAULT_MEMORY_BYTES, looksInside } from './options.js';
 import { countAfterSlice, passesOf, seedOf, watched } from './pipeline.js';
@@ -99,7 +99,7 @@ export class Steps {
     for (const [i, { reduce }] of passes.entries()) {
       if (reduce)
         sorted = await this.sort(
-          reduce(watched(mergeRuns(sorted.runs, windows), this.run)),
+          reduce(watched(mergeSamples(sorted.runs, windows), this.run)),
           passes[i + 1],
           newFile,
           windows.length,
@@ -205,11 +205,8 @@ export class Steps {
     memory: number,
   ): Promise<Omit<Sorted, 'totals'>> {
     const tarBytes = this.job.plan.settings.rekey ? rekeyedTarBytes : undefined;
-    const sorter = new Sorter((pass ?? inInputOrder).sortKey, memory, newFile, {
-      writes: pass ? 'both' : 'index',
-      tarBytes,
-    });
-    await sorter.addAll(watched(samples, this.run));
+    const sorter = new RecordSorter(memory, newFile, pass ? 'both' : 'indexes');
+    await sortSamples(watched(samples, this.run), sorter, (pass ?? inInputOrder).sortKey, tarBytes);
     await sorter.spill();
     return { runs: sorter.runs, indexes: sorter.indexes, count: sorter.count };
   }
@@ -223,7 +220,7 @@ export class Steps {
     if (runs.length > 0) {
       const parts = runs.map((path, i) => ({ path, offset: stretch.from[i], size: stretch.to[i] - stretch.from[i] }));
       return watched(
-        mergeRuns(
+        mergeSamples(
           parts.filter(({ size }) => size > 0),
           Buffer.allocUnsafeSlow(Math.min(this.memory, 1 << 30)),
         ),

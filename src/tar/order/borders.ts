@@ -1,6 +1,6 @@
 // Settles where shards begin, from the indexes of sorted runs, so that separate tasks can write them.
 import type { Span } from '../../io/bytes/ranges.js';
-import { inOrder, openRuns } from './runs.js';
+import { inOrder, openRuns } from '../../io/sort/runs.js';
 import { type Limits, Splitters } from '../output/writer.js';
 
 /** A stretch of whole shards, for one task to write. */
@@ -41,17 +41,17 @@ export function* settleBorders({
   const offsets = (): number[] => cursors.map(({ dataOffset }) => dataOffset);
   let sample = -skip;
   const shards: number[] = [];
-  for (const cursor of inOrder(cursors)) {
+  for (const { tag: origin, weight: tarBytes } of inOrder(cursors)) {
     if (sample === count) break;
     if (sample % 65_536 === 0) yield;
     if (sample >= 0) {
-      const shard = splitters.shardStartedBy(cursor.tarBytes, cursor.origin);
+      const shard = splitters.shardStartedBy(tarBytes, origin);
       if (shard !== undefined) {
         if (sample >= (stretches.length * count) / wanted) {
           stretches.push({
             firstShard: shard,
             firstSample: sample,
-            firstOrigin: cursor.origin,
+            firstOrigin: origin,
             lastOrigin: 0,
             samples: 0,
             from: offsets(),
@@ -61,7 +61,7 @@ export function* settleBorders({
         shards.push(shard);
       }
       stretches.at(-1)!.samples++;
-      stretches.at(-1)!.lastOrigin = cursor.origin;
+      stretches.at(-1)!.lastOrigin = origin;
     }
     sample++;
   }

@@ -1,38 +1,51 @@
-// Sorted runs of samples on disk, and their merge. A record is a head (sort key length, sample length, origin, length
-// in an archive), the sort key, and the sample. A run's index is the same records without the samples.
+// Sorted runs of records on disk, and their merge. A record is a head (key length, data length, tag, weight), the key
+// and the data. A run's index is the same records without the data. Unfinished jobs hold such files, so the layout stays.
 import { readSync } from 'node:fs';
-import { withFile } from '../../io/fs/files.js';
-import { siftDown } from '../../io/heap.js';
-import type { Span } from '../../io/bytes/ranges.js';
-import type { Batch } from '../batch/batch.js';
-import { BatchBuilder } from '../batch/builder.js';
+import type { Span } from '../bytes/ranges.js';
+import { withFile } from '../fs/files.js';
+import { siftDown } from '../heap.js';
 
 export const HEAD_BYTES = 24;
 const MIN_WINDOW_BYTES = 4 << 10;
 const MAX_WINDOW_BYTES = 1 << 20;
 
-/** Gives the offset after the sort key, where the sample goes. */
+/** Takes a record's data. Large data is read from the disk straight into what `reserve` gives. */
+interface Collector {
+  append(source: Buffer, from: number, to: number): void;
+  reserve(count: number): Buffer;
+}
+
+/** It is valid until the next one is asked for. */
+export interface SortedRecord {
+  key: string;
+  tag: number;
+  copyTo(out: Collector): void;
+  /** The data, which the caller wrote as UTF-8. */
+  text(): string;
+}
+
+/** Gives the offset after the key, where the data goes. */
 export function writeRecordHead(
   out: Buffer,
   at: number,
   key: string,
   length: number,
-  origin: number,
-  tarBytes: number,
+  tag: number,
+  weight: number,
 ): number {
   out.writeUInt32LE(key.length, at);
   out.writeUInt32LE(length, at + 4);
-  out.writeDoubleLE(origin, at + 8);
-  out.writeDoubleLE(tarBytes, at + 16);
+  out.writeDoubleLE(tag, at + 8);
+  out.writeDoubleLE(weight, at + 16);
   return at + HEAD_BYTES + out.write(key, at + HEAD_BYTES, 'latin1');
 }
 
 /** Reads a run one record at a time. It holds no file open, so any number of runs can be merged at once. */
-class RunCursor {
+class RunCursor implements SortedRecord {
   key = '';
-  origin = 0;
-  tarBytes = 0;
-  /** Of the record in its run; after the last record, the run's end. */
+  tag = 0;
+  weight = 0;
+  /** The record's offset in its run. After the last record, it is the run's end. */
   dataOffset = 0;
   private recordBytes = 0;
   private length = 0;
@@ -57,8 +70,8 @@ class RunCursor {
     const head = this.load(offset, HEAD_BYTES);
     const keyLength = this.window.readUInt32LE(head);
     this.length = this.window.readUInt32LE(head + 4);
-    this.origin = this.window.readDoubleLE(head + 8);
-    this.tarBytes = this.window.readDoubleLE(head + 16);
+    this.tag = this.window.readDoubleLE(head + 8);
+    this.weight = this.window.readDoubleLE(head + 16);
     const key = this.load(offset + HEAD_BYTES, keyLength);
     this.key = this.window.toString('latin1', key, key + keyLength);
     this.recordBytes = HEAD_BYTES + keyLength + this.length;
@@ -66,14 +79,18 @@ class RunCursor {
     return true;
   }
 
-  copyTo(builder: BatchBuilder): void {
+  copyTo(out: Collector): void {
     const start = this.next - this.length;
-    if (this.length > this.window.length) this.read(builder.reserve(this.length), start, this.length);
+    if (this.length > this.window.length) this.read(out.reserve(this.length), start, this.length);
     else {
       const at = this.load(start, this.length);
-      builder.append(this.window, at, at + this.length);
+      out.append(this.window, at, at + this.length);
     }
-    builder.endSample(this.origin);
+  }
+
+  text(): string {
+    const at = this.load(this.next - this.length, this.length);
+    return this.window.toString('utf8', at, at + this.length);
   }
 
   /** Brings these bytes of the file into the window, and gives where they are in it. */
@@ -108,7 +125,7 @@ export function openRuns(runs: readonly Span[], memory: Buffer, areIndexes = fal
 
 const hasLesserKey = (a: RunCursor, b: RunCursor): boolean => a.key < b.key;
 
-/** Gives the cursor at the least sort key, again and again. Sort keys are all different. */
+/** Gives the cursor at the least key, until all runs have ended. No two keys may be equal. */
 export function* inOrder(cursors: readonly RunCursor[]): Generator<RunCursor> {
   const heap = cursors.filter((cursor) => cursor.advance()).sort((a, b) => (a.key < b.key ? -1 : 1));
   while (heap.length > 0) {
@@ -122,11 +139,5 @@ export function* inOrder(cursors: readonly RunCursor[]): Generator<RunCursor> {
   }
 }
 
-export function* mergeRuns(runs: readonly Span[], memory: Buffer): Generator<Batch> {
-  const builder = new BatchBuilder();
-  for (const cursor of inOrder(openRuns(runs, memory))) {
-    cursor.copyTo(builder);
-    if (builder.isFull) yield builder.take();
-  }
-  if (!builder.isEmpty) yield builder.take();
-}
+export const mergeRuns = (runs: readonly Span[], memory: Buffer): Iterable<SortedRecord> =>
+  inOrder(openRuns(runs, memory));
