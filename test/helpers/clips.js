@@ -1,14 +1,15 @@
 // Clips whose pictures show their own number, and ffmpeg's own account of what is in a file.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import sharp from 'sharp';
+import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import { basename, dirname, extname, join } from 'node:path';
 import { loadAddon } from '../../dist/src/image/addon.js';
 import { findFfmpeg, RELEASE } from '../../dist/src/video/ffmpeg.js';
-import { list, needs } from './run.js';
+import { toolsFolder } from '../../scripts/system.js';
+import { list, needs, sha256 } from './run.js';
 
 const found = await findFfmpeg();
 export const FFMPEG = found.path;
+const FFMPEG_IDENTITY = [FFMPEG, found.version, statSync(FFMPEG).mtimeMs];
 export const PASSTHROUGH = `${found.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync'} passthrough`;
 export const needsAddon = needs('the addon', loadAddon().addon !== undefined);
 /** CI repeats the video tests on other versions of ffmpeg, with fewer cases. */
@@ -38,10 +39,33 @@ function drawFrames(frames, width, height) {
   return pixels;
 }
 
+const CLIP_CACHE = toolsFolder('clips');
+
+/**
+ * Encodes a clip, or copies it from the cache. The cache is keyed by the ffmpeg, the recipe and the code that draws.
+ * A recipe that writes numbered files, or reads another file, is encoded every time.
+ */
 export function makeClip(path, encoding = '-c:v libx264', { frames = 60, width = 160, height = 64, rate = 30 } = {}) {
   mkdirSync(dirname(path), { recursive: true });
   const input = `-f rawvideo -pix_fmt gray -s ${width}x${height} -r ${rate} -i -`;
-  ffmpeg([input, '-pix_fmt yuv420p -threads 1', encoding, [`file:${path}`]], drawFrames(frames, width, height));
+  const recipe = [input, '-pix_fmt yuv420p -threads 1', encoding];
+  const encode = () => ffmpeg([...recipe, [`file:${path}`]], drawFrames(frames, width, height));
+  if (/%\d*d/.test(basename(path)) || /(^| )-i \S*\//.test([encoding].flat().join(' '))) {
+    encode();
+    return path;
+  }
+  const key = sha256(JSON.stringify([FFMPEG_IDENTITY, recipe, frames, BITS, String(drawFrames)]));
+  const cached = join(CLIP_CACHE, key + extname(path));
+  if (existsSync(cached)) {
+    writeFileSync(path, readFileSync(cached));
+    return path;
+  }
+  encode();
+  // Other test processes see the whole file or none of it.
+  const partial = `${cached}.${process.pid}`;
+  mkdirSync(CLIP_CACHE, { recursive: true });
+  copyFileSync(path, partial);
+  renameSync(partial, cached);
   return path;
 }
 
@@ -54,6 +78,7 @@ function numberIn(gray, width, height) {
 }
 
 export async function numberShown(image) {
+  const { default: sharp } = await import('sharp');
   const { data, info } = await sharp(image).greyscale().raw().toBuffer({ resolveWithObject: true });
   return numberIn(data, info.width, info.height);
 }

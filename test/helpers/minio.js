@@ -1,16 +1,18 @@
 // A real MinIO on loopback, and a relay in front of it that counts, delays or breaks requests.
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { Agent, createServer, request as forward } from 'node:http';
+import { connect, createServer as createTcpServer } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import * as s3 from '@aws-sdk/client-s3';
-import getPort from 'get-port';
 import pLimit from 'p-limit';
 import { minioProgram } from '../../scripts/peers.js';
+import { findFreePort, spawnMinio } from '../../scripts/servers.js';
 import { needs, newFolder, sha256, waitFor } from './run.js';
 
 const COMMANDS = { ...s3 };
+const SHARED_PORT = Number(process.env.SHARDMILL_TEST_MINIO_PORT);
 
 export const needsMinio = needs('MinIO', existsSync(minioProgram));
 
@@ -55,34 +57,50 @@ class Bucket {
   }
 }
 
-export async function startMinio(data = newFolder()) {
-  const address = `127.0.0.1:${await getPort({ host: '127.0.0.1' })}`;
-  const env = {
-    HOME: data,
-    MINIO_UPDATE: 'off',
-    MINIO_BROWSER: 'off',
-    MINIO_ROOT_USER: process.env.AWS_ACCESS_KEY_ID,
-    MINIO_ROOT_PASSWORD: process.env.AWS_SECRET_ACCESS_KEY,
+/** Runs a MinIO on `port`, and gives the function that ends it. */
+function runOwnServer(port, folder) {
+  const child = spawnMinio(port, folder);
+  return async () => child.kill('SIGKILL') && once(child, 'exit');
+}
+
+/** Leads `port` to the shared MinIO, and gives the function that closes it, so that one file can have an outage alone. */
+async function forwardToSharedServer(port) {
+  const sockets = new Set();
+  const server = createTcpServer({ noDelay: true }, (near) => {
+    const far = connect({ port: SHARED_PORT, host: '127.0.0.1', noDelay: true });
+    sockets.add(near.on('close', () => sockets.delete(near)));
+    pipeline(near, far, near, () => {});
+  });
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  return () => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
   };
-  let [child, buckets] = [undefined, 0];
-  process.on('exit', () => child.kill('SIGKILL'));
-  const endpoint = `http://${address}`;
+}
+
+let bucketCount = 0;
+
+/**
+ * Under `npm run test:full` this is the one MinIO of all files, reached through this process: a command that uses it
+ * must not be run synchronously. Otherwise it is a server of its own, with its files in `folder`.
+ */
+export async function startMinio(folder = newFolder()) {
+  const port = await findFreePort();
+  const endpoint = `http://127.0.0.1:${port}`;
   const client = newClient(endpoint);
+  let endServer;
   const minio = {
     endpoint,
     async start() {
-      child = spawn(minioProgram, ['server', '--quiet', '--address', address, join(data, 'data')], {
-        env,
-        stdio: 'ignore',
-      });
+      endServer = SHARED_PORT ? await forwardToSharedServer(port) : runOwnServer(port, folder);
       await waitFor('MinIO', () => client.send(new s3.ListBucketsCommand()).catch(() => false));
     },
     async stop() {
-      if (child.kill('SIGKILL')) await once(child, 'exit');
+      await endServer();
       client.destroy();
     },
     async newBucket() {
-      const bucket = new Bucket(client, `bucket-${buckets++}`);
+      const bucket = new Bucket(client, `bucket-${process.pid}-${bucketCount++}`);
       await bucket.send('CreateBucket');
       return bucket;
     },

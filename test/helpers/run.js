@@ -3,10 +3,13 @@ import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import {
+  closeSync,
   existsSync,
   mkdtempSync,
+  openSync,
   readdirSync,
   readFileSync,
+  readSync,
   realpathSync,
   rmSync,
   statSync,
@@ -16,6 +19,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { peerPython } from '../../scripts/peers.js';
+import { MINIO_PASSWORD, MINIO_USER } from '../../scripts/servers.js';
 import { root, works } from '../../scripts/system.js';
 
 export const MAIN = join(root, 'bin/shardmill.cjs');
@@ -36,8 +40,8 @@ delete process.env.NODE_EXTRA_CA_CERTS;
 for (const name of Object.keys(process.env)) if (/^(AWS|HF)_|^(https?|no)_proxy$/i.test(name)) delete process.env[name];
 Object.assign(process.env, {
   AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
-  AWS_ACCESS_KEY_ID: 'test-user',
-  AWS_SECRET_ACCESS_KEY: 'test-secret-key',
+  AWS_ACCESS_KEY_ID: MINIO_USER,
+  AWS_SECRET_ACCESS_KEY: MINIO_PASSWORD,
   AWS_EC2_METADATA_DISABLED: 'true',
   AWS_CONFIG_FILE: join(scratch, 'no-config'),
   AWS_SHARED_CREDENTIALS_FILE: join(scratch, 'no-credentials'),
@@ -54,16 +58,49 @@ export const needsPython = needs('the Python readers (see CONTRIBUTING.md)', exi
 export const needsProgram = (name) => needs(name, works('sh', '-c', 'command -v "$0"', name));
 export const needsAll = (...all) => ({ skip: all.find(({ skip }) => skip)?.skip ?? false });
 
-/** Runs Python code that prints JSON. */
+/** Both ends of a new pipe. Unlike the pipes of `spawn`, they can be read and written synchronously. */
+function openPipe(path) {
+  execFileSync('mkfifo', [path]);
+  const both = openSync(path, 'r+'); // without it, each of the next two would wait for the other
+  const ends = { reader: openSync(path, 'r'), writer: openSync(path, 'w') };
+  closeSync(both);
+  return ends;
+}
+
+/** The server ends by itself with this process, which closes the pipe of requests. */
+function startForkServer() {
+  const folder = newFolder();
+  const requests = openPipe(join(folder, 'requests'));
+  const replies = openPipe(join(folder, 'replies'));
+  spawn(peerPython, [join(root, 'test/helpers/fork_server.py')], {
+    stdio: [requests.reader, replies.writer, 'inherit'],
+    env: { ...process.env, OPENBLAS_NUM_THREADS: '1', PYTHONWARNINGS: 'ignore:This process:DeprecationWarning' },
+  }).unref();
+  closeSync(requests.reader);
+  closeSync(replies.writer);
+  return { folder, requests: requests.writer, replies: replies.reader };
+}
+let forkServer;
+
+/** Runs Python code that prints JSON. Each call has a process of its own, forked from one that has done the imports. */
 export function python(code, ...args) {
-  return JSON.parse(execFileSync(peerPython, ['-c', code, ...args], { maxBuffer: 1 << 30 }));
+  const { folder, requests, replies } = (forkServer ??= startForkServer());
+  const stdout = join(folder, 'stdout');
+  const stderr = join(folder, 'stderr');
+  const request = { code, args: args.map(String), cwd: process.cwd(), env: process.env, stdout, stderr };
+  writeFileSync(requests, `${JSON.stringify(request)}\n`);
+  const reply = Buffer.alloc(1);
+  if (readSync(replies, reply) === 0) throw new Error('the Python fork server has ended');
+  if (reply[0] !== 0) throw new Error(`Python failed: ${code}\n${readFileSync(stderr)}`);
+  return JSON.parse(readFileSync(stdout));
 }
 
 /** Starts the command. `result` gives its status and output. */
 export function start(args, { cwd, env, input, prefix = [] } = {}) {
   const [program, ...rest] = [...prefix, process.execPath, MAIN, ...args.map(String)];
   const child = spawn(program, rest, { cwd, env: { ...process.env, ...env } });
-  const [out, err] = [[], []];
+  const out = [];
+  const err = [];
   child.stdout.on('data', (chunk) => out.push(chunk));
   child.stderr.on('data', (chunk) => err.push(chunk));
   child.stdin.on('error', () => {}).end(input);
