@@ -50,6 +50,9 @@ export interface Addon {
   jpegVersion: string;
 }
 
+/** The luma shares of red and blue in a JPEG, which are BT.601's. */
+export const JPEG_MATRIX = { kr: 0.299, kb: 0.114 };
+
 const NATIVE_FOLDER = new URL('../../../native/', import.meta.url);
 const PLATFORM = `${process.platform}-${process.arch}`;
 

@@ -1,5 +1,7 @@
 // Tells a whole GIF from a cut one, of which sharp gives the frames that are there without a complaint.
-const [EXTENSION, FRAME, TRAILER] = [0x21, 0x2c, 0x3b];
+const EXTENSION = 0x21;
+const FRAME = 0x2c;
+const TRAILER = 0x3b;
 
 const paletteBytes = (flags = 0): number => (flags & 0x80 ? 6 << (flags & 7) : 0);
 

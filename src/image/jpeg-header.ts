@@ -1,7 +1,11 @@
 // Tells from a JPEG's header whether its pixels can be taken as they are stored.
 import type { Size } from './geometry.js';
 
-const [BASELINE, PROGRESSIVE, SCAN, EXIF, PROFILE] = [0xc0, 0xc2, 0xda, 0xe1, 0xe2];
+const BASELINE = 0xc0;
+const PROGRESSIVE = 0xc2;
+const SCAN = 0xda;
+const EXIF = 0xe1;
+const PROFILE = 0xe2;
 
 /** The size of an upright sRGB JPEG with three channels. Undefined for all else. */
 export function plainJpegSize(bytes: Buffer): Size | undefined {

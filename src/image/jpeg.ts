@@ -1,7 +1,6 @@
 // The fast way from a plain JPEG to a JPEG, in the addon.
-import type { Addon } from './addon.js';
+import { type Addon, JPEG_MATRIX } from './addon.js';
 import type { Geometry } from './geometry.js';
-import { MATRICES } from '../video/convert/picture.js';
 import { keptPart } from './still-geometry.js';
 
 export class JpegScaler {
@@ -20,7 +19,7 @@ export class JpegScaler {
     const planes = this.decode(bytes, geometry);
     if (!planes) return undefined;
     const { width, height } = geometry;
-    const { kr, kb } = MATRICES.bt601;
+    const { kr, kb } = JPEG_MATRIX;
     const frame = [...planes, width, Math.ceil(width / 2), width, height] as const;
     for (;;) {
       const length = this.addon.encodeJpeg(...frame, kr, kb, true, quality, this.output, true);
@@ -31,9 +30,12 @@ export class JpegScaler {
 
   private decode(bytes: Buffer, geometry: Geometry): [Buffer, Buffer, Buffer] | undefined {
     const { left, top, width, height } = keptPart(geometry);
-    const [luma, chroma] = [width * height, Math.ceil(width / 2) * Math.ceil(height / 2)];
+    const luma = width * height;
+    const chroma = Math.ceil(width / 2) * Math.ceil(height / 2);
     if (this.planes.length < luma + 2 * chroma) this.planes = Buffer.allocUnsafeSlow(luma + 2 * chroma);
-    const [y, cb, cr] = [this.planes, this.planes.subarray(luma), this.planes.subarray(luma + chroma)];
+    const y = this.planes;
+    const cb = this.planes.subarray(luma);
+    const cr = this.planes.subarray(luma + chroma);
     const { scaled } = geometry;
     return this.addon.decodeJpeg(bytes, scaled.width, scaled.height, left, top, width, height, y, cb, cr)
       ? [y, cb, cr]

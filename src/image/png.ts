@@ -48,7 +48,8 @@ export function showIndexes(png: Buffer): Buffer {
 /** Takes the nearest of the upright `indexes`, and writes them with the palette of `png`. Borders get index 0. */
 export function scaleIndexes(png: Buffer, indexes: Buffer, source: Size, geometry: Geometry): Buffer {
   const { width, height, scaled } = geometry;
-  const [kept, border] = [keptPart(geometry), borders(geometry)];
+  const kept = keptPart(geometry);
+  const border = borders(geometry);
   const nearest = (at: number, side: keyof Size): number => Math.floor(((at + 0.5) * source[side]) / scaled[side]);
   const columns = Int32Array.from({ length: kept.width }, (_, x) => nearest(kept.left + x, 'width'));
   // Each row starts with its filter, which is none.

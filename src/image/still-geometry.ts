@@ -36,6 +36,7 @@ export function keptPart(geometry: Geometry): Size & { left: number; top: number
 /** The black borders around that part. */
 export function borders(geometry: Geometry): Record<'left' | 'top' | 'right' | 'bottom', number> {
   const { width, height } = keptPart(geometry);
-  const [left, top] = [centred(geometry.width, width), centred(geometry.height, height)];
+  const left = centred(geometry.width, width);
+  const top = centred(geometry.height, height);
   return { left, top, right: geometry.width - width - left, bottom: geometry.height - height - top };
 }

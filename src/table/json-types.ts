@@ -27,7 +27,8 @@ export class JsonType {
   private readonly fields = new Map<string, JsonType>();
 
   add(value: unknown): void {
-    const [kind, before] = [kindOf(value), this.kinds];
+    const kind = kindOf(value);
+    const before = this.kinds;
     this.kinds |= kind;
     this.varies ||= before !== 0 && before !== this.kinds;
     if (kind === Kind.List) for (const each of value as unknown[]) this.addTo((this.element ??= new JsonType()), each);

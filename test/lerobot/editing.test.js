@@ -155,7 +155,8 @@ test('subtasks are merged and renumbered', needsFixtures, async () => {
 });
 
 test('select keeps rows, tasks and statistics of what remains', needsFixtures, async () => {
-  const [input, kept] = [fixture('merged'), [1, 4, 5, 6, 10]];
+  const input = fixture('merged');
+  const kept = [1, 4, 5, 6, 10];
   const source = peer('dump(a[0])', input);
   const ours = await write(lerobotSelect, { input, episodes: '10,1,4-6' });
   const rows = source.rows.filter((row) => kept.includes(row.episode_index));
@@ -269,7 +270,8 @@ test('whatever a merge writes from damaged or odd inputs passes verify', needsFi
     async (chosen, isAlone) => {
       const odd = copyOf('shards/shard_0000');
       for (const change of chosen) change(odd);
-      const [inputs, output] = [isAlone ? [odd] : [fixture('shards/shard_0002'), odd], join(newFolder(), 'out')];
+      const inputs = isAlone ? [odd] : [fixture('shards/shard_0002'), odd];
+      const output = join(newFolder(), 'out');
       const report = await lerobotMerge({ inputs, output, workers: 1 }).catch((error) =>
         assert.ok(error instanceof RefusedError, error),
       );

@@ -57,7 +57,8 @@ const LIKE_LEROBOT = {
 for (const [name, [inputs, ...flags]] of Object.entries(LIKE_LEROBOT)) {
   test(`a merge gives the values of lerobot's ${name}, with its faults mended`, needsFixtures, async () => {
     const output = await merge(inputs.map(fixture), ...flags);
-    const [[ours, measured, pictures], theirs] = [read(output), peer('dump(a[0])', fixture(name))];
+    const [ours, measured, pictures] = read(output);
+    const theirs = peer('dump(a[0])', fixture(name));
     assert.deepEqual(Object.keys(hashTree(output)), Object.keys(hashTree(fixture(name))));
     for (const part of ['info', 'tasks', 'taskIndex', 'rows', 'rowGroups'])
       assert.deepEqual(ours[part], theirs[part], part);
@@ -92,7 +93,8 @@ test(
     assert.deepEqual(ours.hub.info, peer('dump(a[0])', fixture(SHARDS[0])).hub.info);
     assertClose(ours.stats.action, measured.action, 1e-6);
     // The converted dataset's rows had neither tasks nor statistics. Those of the dataset that it was made from do.
-    const [last, source] = [ours.episodes.at(-1), peer('dump(a[0])', fixture('images')).episodes.at(-1)];
+    const last = ours.episodes.at(-1);
+    const source = peer('dump(a[0])', fixture('images')).episodes.at(-1);
     for (const column of ['tasks', 'stats/action/mean', 'stats/action/q50', 'stats/action/count'])
       assertClose(last[column], source[column], 1e-3, column);
   },

@@ -17,7 +17,8 @@ const info = {
 
 /** Each file is a list of episode lengths, and a kind of stream. */
 function datasetOf(files, number) {
-  let [index, firstIndex] = [0, 0];
+  let index = 0;
+  let firstIndex = 0;
   const listed = { path: `${number}`, bytes: 1 };
   const episodes = files.flatMap(([lengths, joinKey]) => {
     const frames = lengths.reduce((a, b) => a + b);
@@ -81,7 +82,8 @@ test('every episode of a plan points at its own frames, at times that the loader
             (sources.every(({ joinKey }) => joinKey && joinKey === sources[0].joinKey) &&
               sources.reduce((sum, one) => sum + one.bytes, 0) < limit * 2 ** 20),
         );
-        const [wanted, shown] = [new Float32Array(source.length), new Float32Array(source.length)];
+        const wanted = new Float32Array(source.length);
+        const shown = new Float32Array(source.length);
         for (let frame = 0; frame < source.length; frame++)
           [wanted[frame], shown[frame]] = [first / FPS + Math.fround(frame / FPS), (first + frame) / FPS];
         assert.ok(wanted.every((time, frame) => Math.abs(time - shown[frame]) < 1e-4));

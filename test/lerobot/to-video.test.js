@@ -34,7 +34,8 @@ test("the result has lerobot's values, and the rows and statistics that lerobot 
 });
 
 test('camera statistics that the input lacks are measured as lerobot measures them', needsFixtures, async () => {
-  const [input, output] = [copyOf('images'), join(newFolder(), 'out')];
+  const input = copyOf('images');
+  const output = join(newFolder(), 'out');
   rmSync(join(input, 'meta/stats.json'));
   peer(
     "edit(a[0], lambda t: t.drop_columns([name for name in t.column_names if name.startswith('stats/')]))",

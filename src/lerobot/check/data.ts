@@ -6,7 +6,8 @@ import { type DataFile, TOLERANCE_SECONDS } from '../format/dataset.js';
 import type { EpisodeRow, Reading } from '../format/episode-rows.js';
 import type { Report } from './findings.js';
 import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from '../format/info.js';
-import { type ParquetFile, type RowGroup, withParquet } from '../../table/parquet/reader.js';
+import { readParquet } from '../format/parquet.js';
+import type { ParquetFile, RowGroup } from '../../table/parquet/reader.js';
 import { type Column, columnOf, dtypeOf, layoutOf, listDepth } from '../../table/parquet/schema.js';
 
 export interface DataCheck extends Reading {
@@ -135,7 +136,7 @@ export function checkDataFile(
 ): Promise<{ file: DataFile; taskNumbers: number[][] }> {
   const report: Report = (severity, message) => check.findings.add(severity, path, message);
   const { renaming } = check;
-  return withParquet({ path, renaming }, async (parquet) => {
+  return readParquet({ path, renaming }, async (parquet) => {
     for (const name of parquet.hidden) check.storedNames.add(name);
     checkColumns(parquet, check.info, report);
     checkWholeNumbers(parquet, check.info, report);

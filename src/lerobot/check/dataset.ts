@@ -81,7 +81,8 @@ function checkNumbering(rows: readonly EpisodeRow[], findings: Findings): boolea
 }
 
 function checkFileOrder(named: readonly string[], { root, info, findings }: DataCheck): void {
-  const [loaded, known] = [listParquet(join(root, 'data')), new Set(named)];
+  const loaded = listParquet(join(root, 'data'));
+  const known = new Set(named);
   for (const path of loaded)
     if (!known.has(path))
       findings.add('error', path, `no episode is in it${isV2(info) ? '' : ', yet the loader would read it'}`);
@@ -132,7 +133,8 @@ async function findEpisodes(
   check: DataCheck,
 ): Promise<{ rows: EpisodeRow[]; episodes: Episode[] } | undefined> {
   const { root, findings, signal } = check;
-  const [first, second] = [new Findings(root, signal), new Findings(root, signal)];
+  const first = new Findings(root, signal);
+  const second = new Findings(root, signal);
   const episodes = checkNumbering(listed, first) ? await checkData(listed, { ...check, findings: first }) : undefined;
   const [error] = first.list('error');
   const rows = error && (await second.reading(root, () => rebuildRows(listed, check, signal)));

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { type EpisodeRow, listParquet, type Reading } from '../format/episode-rows.js';
-import { withParquet } from '../../table/parquet/reader.js';
+import { readParquet } from '../format/parquet.js';
 
 type Found = Pick<EpisodeRow, 'dataPath' | 'fromIndex' | 'length'>;
 
@@ -15,13 +15,14 @@ export async function rebuildRows(
   const found = new Map<number, Found>();
   let pieces = 0;
   for (const dataPath of listParquet(join(root, 'data')))
-    await withParquet({ path: dataPath }, async (parquet) => {
+    await readParquet({ path: dataPath }, async (parquet) => {
       let last: number | undefined;
       for (const group of parquet.groups) {
         await yieldToEventLoop(signal);
         const indexes = parquet.numbers(group, 'index');
         for (const [row, episode] of parquet.numbers(group, 'episode_index').entries()) {
-          if (episode !== last) [last, pieces] = [episode, pieces + 1];
+          if (episode !== last) pieces++;
+          last = episode;
           if (!found.has(episode)) found.set(episode, { dataPath, fromIndex: indexes[row], length: 0 });
           found.get(episode)!.length++;
         }

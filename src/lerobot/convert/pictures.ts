@@ -1,6 +1,6 @@
 // The pictures of an image dataset: reading them from parquet, and lerobot's statistics of them.
 import { yieldToEventLoop } from '../../io/concurrency.js';
-import { type ParquetSource, withParquet } from '../../table/parquet/reader.js';
+import { type ParquetSource, readParquet } from '../format/parquet.js';
 import { exactStats, type Stats } from '../format/stats.js';
 
 export interface RowSpan {
@@ -16,7 +16,7 @@ export function visitPictures(
   signal: AbortSignal | undefined,
   take: (picture: Buffer, frame: number) => Promise<void> | void,
 ): Promise<void> {
-  return withParquet(file, async (parquet) => {
+  return readParquet(file, async (parquet) => {
     for (const [group, start, end] of parquet.groupsIn(from, to)) {
       await yieldToEventLoop(signal);
       const pictures = parquet.column(group, camera) as ({ bytes?: Uint8Array } | null)[];

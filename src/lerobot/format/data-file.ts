@@ -4,9 +4,8 @@ import type { Annotations } from './annotations.js';
 import type { DataFile } from './dataset.js';
 import type { Feature } from './info.js';
 import { dataFooterKeys } from './footer.js';
-import { forEachInFiles, withParquet } from '../../table/parquet/reader.js';
+import { forEachInFiles, readParquet, writeParquet } from './parquet.js';
 import { columnOf } from '../../table/parquet/schema.js';
-import { writeParquet } from '../../table/parquet/writer.js';
 
 /** Some rows of a source file, and how they are renumbered. */
 export interface Rows {
@@ -59,11 +58,7 @@ export async function writeDataFile(
   { sources, features }: DataFilePlan,
   signal: AbortSignal,
 ): Promise<void> {
-  const model = await withParquet(sources[0].file, ({ columns, footerKeys, hidden }) => ({
-    columns,
-    footerKeys,
-    hidden,
-  }));
+  const model = await readParquet(sources[0].file, (file) => file);
   const names = [...model.columns.keys()].filter((name) => features[name]?.dtype !== 'video');
   const columns = names.map((name) => columnOf(model.columns.get(name)!));
   await writeParquet(
@@ -77,10 +72,11 @@ export async function writeDataFile(
           await yieldToEventLoop(signal);
           const values = new Map<string, unknown[]>();
           for (const name of end - start < group.rows ? names : names.filter((each) => each in rules)) {
-            const [own, rule] = [file.column(group, name).slice(start, end), rules[name]];
+            const own = file.column(group, name).slice(start, end);
+            const rule = rules[name];
             values.set(name, rule ? own.map((value) => applied(rule, value)) : own);
           }
-          output.append(values, { file, group });
+          await output.append(values, { file, group });
         }
       });
     },

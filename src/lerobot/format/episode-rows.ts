@@ -5,7 +5,8 @@ import type { Episode } from './dataset.js';
 import type { Findings } from '../check/findings.js';
 import { EPISODES_PATH, fillPath, type Info, keysOfType } from './info.js';
 import { carriedKeys } from '../merge/measure-rows.js';
-import { type ParquetFile, withParquet } from '../../table/parquet/reader.js';
+import { readParquet } from './parquet.js';
+import type { ParquetFile } from '../../table/parquet/reader.js';
 import { type Column, columnOf } from '../../table/parquet/schema.js';
 import type { Renaming } from '../merge/reconcile.js';
 import { type Nested, STAT_NAMES, type Stats } from './stats.js';
@@ -105,7 +106,7 @@ export async function readEpisodeRows(reading: Reading): Promise<EpisodeTable | 
       for (const [name, tree] of parquet.columns) if (!columns.has(name)) columns.set(name, columnOf(tree));
       return parseRows(parquet, path, reading);
     };
-    files.push(await findings.reading(path, () => withParquet({ path, renaming }, read)));
+    files.push(await findings.reading(path, () => readParquet({ path, renaming }, read)));
   }
   return files.includes(undefined) ? undefined : { rows: (files as EpisodeRow[][]).flat(), columns };
 }

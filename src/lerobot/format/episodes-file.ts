@@ -5,9 +5,8 @@ import type { SourceFile } from './dataset.js';
 import { asNumbers } from './episode-rows.js';
 import type { Feature } from './info.js';
 import { isMeasured, measureEpisode } from '../merge/measure-rows.js';
-import { forEachInFiles, withParquet } from '../../table/parquet/reader.js';
+import { forEachInFiles, readParquet, writeParquet } from './parquet.js';
 import type { Column } from '../../table/parquet/schema.js';
-import { writeParquet } from '../../table/parquet/writer.js';
 import { STAT_NAMES, type Stats, taskStats } from './stats.js';
 import { sameTasks } from './tasks.js';
 
@@ -88,7 +87,7 @@ function converted(value: unknown, [{ name }, ...inner]: Column, type: string | 
 
 function readRows(file: SourceFile, episodes: readonly PlannedEpisode[], signal: AbortSignal): Promise<Row[]> {
   const rows = episodes.map((): Row => ({}));
-  return withParquet(file, async (parquet) => {
+  return readParquet(file, async (parquet) => {
     for (const group of parquet.groups) {
       const own = [...episodes.keys()].filter(
         (i) => episodes[i].row >= group.firstRow && episodes[i].row < group.firstRow + group.rows,
@@ -112,7 +111,7 @@ export function writeEpisodesFile(
 ): Promise<void> {
   return writeParquet(target, columns, new Map(), async (output) => {
     const waiting: Row[] = [];
-    const write = (rows: Row[]): void =>
+    const write = (rows: Row[]): Promise<void> =>
       output.append(
         new Map(
           columns.map((column) => [
@@ -124,13 +123,13 @@ export function writeEpisodesFile(
     const add = async (rows: Row[], own: PlannedEpisode[]): Promise<void> => {
       for (const [i, row] of rows.entries()) renumber(row, own[i]);
       await fillInStats(rows, own, features, signal);
-      for (const row of rows) if (waiting.push(row) === ROWS_PER_GROUP) write(waiting.splice(0));
+      for (const row of rows) if (waiting.push(row) === ROWS_PER_GROUP) await write(waiting.splice(0));
     };
     for (const { file, episodes } of sources)
       for (let first = 0; first < episodes.length; first += ROWS_AT_ONCE) {
         const own = episodes.slice(first, first + ROWS_AT_ONCE);
         await add(own[0].cells ? own.map(({ cells }) => ({ ...cells })) : await readRows(file, own, signal), own);
       }
-    if (waiting.length > 0) write(waiting);
+    if (waiting.length > 0) await write(waiting);
   });
 }

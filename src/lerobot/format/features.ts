@@ -26,32 +26,20 @@ function tidied(key: string, feature: Feature): Feature {
   return feature.dtype === 'video' ? { ...tidy, info: cameraInfo(feature) } : tidy;
 }
 
-/** All that must agree, by the words for it. Older writers state less of a camera, and none before its first episode. */
-function essentials(info: Info, other: Info): Map<string, unknown> {
-  const facts = new Map<string, unknown>([
-    ['fps', info.fps],
-    ['robot_type', info.robot_type],
-  ]);
-  const bothHaveEpisodes = info.total_episodes > 0 && other.total_episodes > 0;
-  for (const [key, feature] of Object.entries(info.features).filter(([name]) => name in other.features)) {
-    if (BOOKKEEPING.includes(key)) continue;
-    const theirs = cameraInfo(other.features[key]);
-    const stated = Object.entries(without(cameraInfo(feature), ENCODER_KEYS)).filter(
-      ([name]) => bothHaveEpisodes && name in theirs,
-    );
-    const passedOver = isCamera(feature) ? ['info', 'names'] : ['info'];
-    for (const [name, value] of [...Object.entries(without(tidied(key, feature), passedOver)), ...stated])
-      facts.set(`the ${name} of ${key}`, value);
-  }
-  return facts;
+/** The properties of a feature that must agree. Older writers state less of a camera, and none before its first episode. */
+function essentials(key: string, info: Info, other: Info): Record<string, unknown> {
+  const feature = info.features[key];
+  const theirs = info.total_episodes > 0 && other.total_episodes > 0 ? cameraInfo(other.features[key]) : {};
+  const stated = Object.entries(without(cameraInfo(feature), ENCODER_KEYS)).filter(([name]) => name in theirs);
+  const passedOver = isCamera(feature) ? ['info', 'names'] : ['info'];
+  return { ...without(tidied(key, feature), passedOver), ...Object.fromEntries(stated) };
 }
 
 const isAlike = (a: Feature, b: Feature): boolean => a.dtype === b.dtype && isDeepStrictEqual(a.shape, b.shape);
 
-function adviceOn(fact: string): string {
-  const key = /^the \S+ of (.*)$/s.exec(fact)?.[1];
-  if (fact === 'robot_type') return ' (use --robot-type NAME)';
-  return key === undefined ? '' : ` (--drop-feature ${key} merges the rest)`;
+function compare(what: string, own: unknown, wanted: unknown, advice = ''): string[] {
+  const show = (value: unknown): string => JSON.stringify(value) ?? 'absent';
+  return isDeepStrictEqual(own, wanted) ? [] : [`${what} is ${show(own)}, not ${show(wanted)}${advice}`];
 }
 
 /** How `info` differs from `model`, in ways that matter. */
@@ -59,9 +47,7 @@ export function listDifferences(info: Info, model: Info): string[] {
   const onlyIn = (a: Info, b: Info): string[] => Object.keys(a.features).filter((key) => !(key in b.features));
   const added = onlyIn(info, model);
   const lacking = onlyIn(model, info);
-  const own = essentials(info, model);
-  const wanted = essentials(model, info);
-  const show = (value: unknown): string => JSON.stringify(value) ?? 'absent';
+  const shared = Object.keys(model.features).filter((key) => key in info.features && !BOOKKEEPING.includes(key));
   return [
     ...added.map((key) => {
       const twin = lacking.find((other) => isAlike(info.features[key], model.features[other]));
@@ -69,9 +55,15 @@ export function listDifferences(info: Info, model: Info): string[] {
       return `it has the extra feature ${key} (use ${renaming}--drop-feature ${key})`;
     }),
     ...lacking.map((key) => `it lacks the feature ${key} (use --drop-feature ${key})`),
-    ...[...new Set([...wanted.keys(), ...own.keys()])]
-      .filter((fact) => !isDeepStrictEqual(own.get(fact), wanted.get(fact)))
-      .map((fact) => `${fact} is ${show(own.get(fact))}, not ${show(wanted.get(fact))}${adviceOn(fact)}`),
+    ...compare('fps', info.fps, model.fps),
+    ...compare('robot_type', info.robot_type, model.robot_type, ' (use --robot-type NAME)'),
+    ...shared.flatMap((key) => {
+      const own = essentials(key, info, model);
+      const wanted = essentials(key, model, info);
+      return Object.keys({ ...wanted, ...own }).flatMap((name) =>
+        compare(`the ${name} of ${key}`, own[name], wanted[name], ` (--drop-feature ${key} merges the rest)`),
+      );
+    }),
   ];
 }
 

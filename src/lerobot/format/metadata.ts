@@ -14,7 +14,8 @@ export function startReading(
   findings: Findings,
   options: ReconcileOptions = {},
 ): Reading & { storedNames: string[] } {
-  const [stored, renaming] = [readInfo(root), renamingOf(options)];
+  const stored = readInfo(root);
+  const renaming = renamingOf(options);
   const storedNames = Object.keys(stored.features);
   const storedKeys = Object.fromEntries(storedNames.map((key) => [renamed(key, renaming) ?? '', key]));
   return { root, info: reconcileInfo(stored, options), findings, renaming, storedKeys, storedNames };

@@ -1,7 +1,6 @@
 // meta/tasks.parquet, and subtasks.parquet, which is like it. pandas takes the strings for the table's index, and only the footer says so.
-import { withParquet } from '../../table/parquet/reader.js';
 import { plainColumn } from '../../table/parquet/schema.js';
-import { writeParquet } from '../../table/parquet/writer.js';
+import { readParquet, writeParquet } from './parquet.js';
 
 const pandasColumn = (name: string, pandas_type: string, numpy_type: string): object => ({
   name,
@@ -22,7 +21,7 @@ const pandasKey = (noun: Noun): string =>
 
 /** The strings by number, and what would mislead lerobot's loader though we can read past it. */
 export function readTasks(path: string, noun: Noun = 'task'): Promise<{ tasks: string[]; flaws: string[] }> {
-  return withParquet({ path }, (file) => {
+  return readParquet({ path }, (file) => {
     const [indexed] =
       (JSON.parse(file.footerKeys.get('pandas') ?? '{}') as { index_columns?: unknown[] }).index_columns ?? [];
     const name = typeof indexed === 'string' ? indexed : file.columns.has(noun) ? noun : '__index_level_0__';

@@ -89,7 +89,8 @@ function furtherColumns(lines: Cells[]): Map<string, Column> {
 
 export async function readV2Episodes(reading: Reading): Promise<EpisodeTable | undefined> {
   const { root, info, findings, storedKeys } = reading;
-  const [path, statsPath] = [join(root, V2_META.episodes), join(root, V2_META.stats)];
+  const path = join(root, V2_META.episodes);
+  const statsPath = join(root, V2_META.stats);
   const lines = await findings.reading(path, () =>
     info.total_episodes === 0 && !existsSync(path) ? [] : readSorted(path, 'episode_index'),
   );
@@ -106,7 +107,8 @@ export async function readV2Episodes(reading: Reading): Promise<EpisodeTable | u
   const columns = furtherColumns(lines);
   let toIndex = 0;
   const rows = lines.map((cells, row): EpisodeRow => {
-    const [index, length] = [Number(cells.episode_index), Number(cells.length)];
+    const index = Number(cells.episode_index);
+    const length = Number(cells.length);
     const place: Place = [Math.floor(index / info.chunks_size), index];
     const clipOf = (key: string): EpisodeRow['clips'][string] => ({
       path: join(root, fillPath(info.video_path!, place, storedKeys[key])),

@@ -2,7 +2,8 @@
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { renumbering, type Rows } from '../format/data-file.js';
 import { type Feature, type Info, isNumeric, valuesPerRow } from '../format/info.js';
-import { forEachInFiles, type ParquetFile } from '../../table/parquet/reader.js';
+import { forEachInFiles } from '../format/parquet.js';
+import type { ParquetFile } from '../../table/parquet/reader.js';
 import { addMoments, emptyBins, exactStats, fillBins, type Moments, momentsOf, type Stats } from '../format/stats.js';
 
 /** Each value of the last axis costs 40 kB of bins. */

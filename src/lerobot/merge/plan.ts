@@ -134,7 +134,8 @@ function piecesOf(file: VideoFile, episodes: Moving[], camera: string, fps: numb
     isFindable(Math.round(next.source.clips[camera].fromSeconds * fps) - cutOf(first)[0], next.source.length, fps);
   const inOrder = episodes.toSorted((a, b) => a.source.clips[camera].fromSeconds - b.source.clips[camera].fromSeconds);
   return runsOf(inOrder, follows).map((run) => {
-    const [from, to] = [cutOf(run[0])[0], cutOf(run.at(-1)!)[1]];
+    const from = cutOf(run[0])[0];
+    const to = cutOf(run.at(-1)!)[1];
     const frames = to - from;
     return [
       frames === file.frames ? file : { ...file, cut: [from, to], frames, bytes: (file.bytes * frames) / file.frames },

@@ -37,7 +37,8 @@ export function findEpisodes(
   given: string | readonly number[],
   { episodes, root }: Dataset,
 ): Set<number> {
-  const [all, found] = [new Set(episodes.map(({ index }) => index)), new Set<number>()];
+  const all = new Set(episodes.map(({ index }) => index));
+  const found = new Set<number>();
   for (const [first, last] of parseRanges(flag, given))
     for (let index = first; index <= last; index++) {
       if (!all.has(index))

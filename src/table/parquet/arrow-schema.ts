@@ -1,6 +1,7 @@
 // The Arrow schema in a parquet footer. The library trusts the length of each list in it, and would spin on a damaged
 // one, so they are checked first. The layout is that of FlatBuffers, with the slots of Arrow's Message.fbs and Schema.fbs.
 import { type Field, tableFromIPC, Type } from '@uwdata/flechette';
+import { callLibrary, damage } from './damage.js';
 
 export const ARROW_SCHEMA_KEY = 'ARROW:schema';
 
@@ -9,7 +10,7 @@ const SCHEMA = { fields: 1, metadata: 2 };
 const FIELD = { typeId: 2, type: 3, children: 5, metadata: 6 };
 const UNION = { typeIds: 1 };
 
-/** A read outside `bytes` throws. */
+/** Throws a RangeError if a list or an offset leads outside `bytes`. */
 function checkLists(bytes: Buffer): void {
   const follow = (at: number): number => at + bytes.readUInt32LE(at);
   const slotOf = (table: number, slot: number): number | undefined => {
@@ -38,6 +39,10 @@ function checkLists(bytes: Buffer): void {
 
 export function readArrowFields(base64: string): Field[] {
   const bytes = Buffer.from(base64, 'base64');
-  checkLists(bytes);
-  return tableFromIPC(Uint8Array.from(bytes)).schema.fields;
+  try {
+    checkLists(bytes);
+  } catch (error) {
+    throw error instanceof RangeError ? damage(error.message) : error;
+  }
+  return callLibrary(() => tableFromIPC(Uint8Array.from(bytes))).schema.fields ?? [];
 }

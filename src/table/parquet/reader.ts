@@ -1,6 +1,6 @@
 // Reads a parquet file one column of one row group at a time, so that memory does not grow with the file.
 import { closeSync, fstatSync, openSync } from 'node:fs';
-import { type ColumnMetaData, type FileMetaData, parquetMetadata, parquetSchema, type SchemaTree } from 'hyparquet';
+import { type ColumnMetaData, type FileMetaData, parquetMetadata, type SchemaTree } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
 import { assembleColumn } from 'hyparquet/src/assemble.js';
 import { readColumn } from 'hyparquet/src/column.js';
@@ -8,17 +8,19 @@ import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { isFlatColumn } from 'hyparquet/src/schema.js';
 import { describeError } from '../../io/errors.js';
 import { fileVersion, readAt } from '../../io/fs/files.js';
-import { asDamage, checkFooter, chunkStart } from './damage.js';
-import { renamed, type Renaming } from '../../lerobot/merge/reconcile.js';
+import { callLibrary, checkFooter, chunkStart } from './damage.js';
 
 const asItIs = <T>(value: T): T => value;
-/** A Date would lose what is finer than a millisecond, and parsed JSON its spelling. */
+/** Times and JSON stay raw: a Date would lose what is finer than a millisecond, and parsed JSON its spelling. */
 const PARSERS = {
   ...DEFAULT_PARSERS,
   jsonFromBytes: asItIs,
   timestampFromMicroseconds: asItIs,
   timestampFromNanoseconds: asItIs,
 };
+
+/** Gives the name under which a stored column is shown, or null to leave it out. */
+type RenameColumn = (name: string) => string | null;
 
 export interface RowGroup {
   firstRow: number;
@@ -31,9 +33,8 @@ function readFooter(fd: number, size: number): FileMetaData {
   const tail = readAt(fd, Math.max(0, size - 8), 8);
   if (tail.toString('latin1', 4) !== 'PAR1') throw new Error('it is cut short, or is not parquet');
   const length = Math.min(size, tail.readUInt32LE(0) + 8);
-  const metadata = parquetMetadata(readAt(fd, size - length, length), { geoparquet: false });
-  checkFooter(metadata, size);
-  return metadata;
+  const footer = readAt(fd, size - length, length);
+  return callLibrary(() => parquetMetadata(footer, { geoparquet: false }));
 }
 
 function withName(tree: SchemaTree, name: string, isTop = true): SchemaTree {
@@ -50,27 +51,26 @@ export class ParquetFile {
   readonly columns: Map<string, SchemaTree>;
   readonly groups: RowGroup[] = [];
   readonly rows: number = 0;
-  /** What lerobot takes for the file's size. */
   readonly uncompressedBytes: number = 0;
   readonly footerKeys: Map<string, string>;
   readonly version: string;
   /** The columns that are not shown under their stored names. */
   readonly hidden: string[] = [];
   private readonly root: SchemaTree;
-  /** Many episodes may share a row group, and each asks for it in turn. */
+  /** The decoded columns of the last row group, since callers often read one group in several parts. */
   private last: { group?: RowGroup; decoded: Map<string, unknown> } = { decoded: new Map() };
 
   constructor(
     readonly fd: number,
-    renaming?: Renaming,
+    rename: RenameColumn = asItIs,
   ) {
     const stats = fstatSync(fd);
     this.version = fileVersion(stats);
     const metadata = readFooter(fd, stats.size);
-    this.root = parquetSchema(metadata);
+    this.root = checkFooter(metadata, stats.size);
     this.columns = new Map();
     for (const tree of this.root.children) {
-      const name = renamed(tree.element.name, renaming);
+      const name = rename(tree.element.name);
       if (name !== tree.element.name) this.hidden.push(tree.element.name);
       if (name !== null) this.columns.set(name, name === tree.element.name ? tree : withName(tree, name));
     }
@@ -78,7 +78,7 @@ export class ParquetFile {
     for (const group of metadata.row_groups) {
       const chunks: RowGroup['chunks'] = new Map([...this.columns.keys()].map((name) => [name, []]));
       for (const chunk of group.columns.map(({ meta_data }) => meta_data!)) {
-        const name = renamed(chunk.path_in_schema[0], renaming);
+        const name = rename(chunk.path_in_schema[0]);
         if (name === null) continue;
         chunk.path_in_schema[0] = name;
         chunks.get(name)!.push(chunk);
@@ -105,7 +105,7 @@ export class ParquetFile {
       const leaves = new Map(chunks.map((chunk) => [chunk.path_in_schema.join('.'), this.readLeaf(group, chunk)]));
       const values: unknown[] = isFlatColumn(this.pathTo(chunks[0]))
         ? leaves.get(name)!.data.flatMap((page) => Array.from<unknown>(page))
-        : assembleColumn(tree, leaves, PARSERS, 0, group.rows);
+        : callLibrary(() => assembleColumn(tree, leaves, PARSERS, 0, group.rows));
       if (values.length !== group.rows) throw new Error(`it has ${values.length} of ${group.rows} rows`);
       return values;
     });
@@ -115,13 +115,13 @@ export class ParquetFile {
   numbers(group: RowGroup, name: string, size = 1): Float64Array {
     return this.decoding(group, name, `numbers ${size}`, () => {
       const [chunk] = group.chunks.get(name)!;
-      const numbers = new Float64Array(Number(chunk.num_values));
-      let filled = 0;
       const { data, repetitionLevels: levels = [] } = this.readLeaf(group, chunk);
+      const numbers = new Float64Array(data.reduce((sum, page) => sum + page.length, 0));
+      let filled = 0;
       for (let at = 0; at < levels.length; at += size)
         if (levels[at] !== 0) throw new Error(`not every row has the ${size} numbers of its shape`);
       for (const page of data) for (let i = 0; i < page.length; i++) numbers[filled++] = Number(page[i] ?? NaN);
-      if (filled === numbers.length) return numbers;
+      if (filled === Number(chunk.num_values)) return numbers;
       // Pages leave out the nulls inside lists.
       return Float64Array.from(this.column(group, name).flat(Infinity), (value) => Number(value ?? NaN));
     });
@@ -138,17 +138,18 @@ export class ParquetFile {
     return path;
   }
 
-  /** What it gives is shared, and must not be changed. */
+  /** Decodes a column once for each row group. The result is shared, and must not be changed. */
   private decoding<T>(group: RowGroup, name: string, form: string, decode: (tree: SchemaTree) => T): T {
     const tree = this.columns.get(name);
     if (!tree) throw new Error(`it has no column "${name}"`);
     if (this.last.group !== group) this.last = { group, decoded: new Map() };
-    const [{ decoded }, key] = [this.last, `${form} ${name}`];
+    const { decoded } = this.last;
+    const key = `${form} ${name}`;
     try {
       if (!decoded.has(key)) decoded.set(key, decode(tree));
       return decoded.get(key) as T;
     } catch (error) {
-      throw new Error(`its column "${name}" cannot be read: ${describeError(asDamage(error))}`);
+      throw new Error(`its column "${name}" cannot be read: ${describeError(error)}`, { cause: error });
     }
   }
 
@@ -156,62 +157,27 @@ export class ParquetFile {
     const bytes = readAt(this.fd, chunkStart(chunk), Number(chunk.total_compressed_size));
     const schemaPath = this.pathTo(chunk);
     const { type, codec, path_in_schema: pathInSchema } = chunk;
-    return readColumn(
-      { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 },
-      { groupStart: 0, selectStart: 0, selectEnd: rows, groupRows: rows },
-      {
-        type,
-        codec,
-        pathInSchema,
-        schemaPath,
-        element: schemaPath.at(-1)!.element,
-        parsers: PARSERS,
-        compressors,
-        utf8: false,
-      },
-    );
+    const { element } = schemaPath.at(-1)!;
+    const reader = { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 };
+    const selected = { groupStart: 0, selectStart: 0, selectEnd: rows, groupRows: rows };
+    const decoder = { type, codec, pathInSchema, schemaPath, element, parsers: PARSERS, compressors, utf8: false };
+    return callLibrary(() => readColumn(reader, selected, decoder));
   }
 }
 
-function openParquet(fd: number, renaming?: Renaming): ParquetFile {
-  try {
-    return new ParquetFile(fd, renaming);
-  } catch (error) {
-    throw asDamage(error);
-  }
-}
-
-export interface ParquetSource {
-  path: string;
-  version?: string;
-  renaming?: Renaming;
-}
-
-/** Opens a parquet file for the length of one call. With `version`, the file must still be the one that was planned on. */
+/** Opens a parquet file for the length of one call. With `version`, the file must still have it at the end. */
 export async function withParquet<T>(
-  { path, version, renaming }: ParquetSource,
+  { path, version }: { path: string; version?: string },
   action: (file: ParquetFile) => Promise<T> | T,
+  rename?: RenameColumn,
 ): Promise<T> {
   const fd = openSync(path, 'r');
   try {
-    const result = await action(openParquet(fd, renaming));
+    const result = await action(new ParquetFile(fd, rename));
     if (version !== undefined && fileVersion(fstatSync(fd)) !== version)
       throw new Error(`${path} changed during the run`);
     return result;
   } finally {
     closeSync(fd);
-  }
-}
-
-/** Neighbours that lie in one file share one opening of it. */
-export async function forEachInFiles<T extends { file: ParquetSource }>(
-  sources: readonly T[],
-  action: (file: ParquetFile, source: T) => Promise<void> | void,
-): Promise<void> {
-  for (let next = 0; next < sources.length;) {
-    const { file } = sources[next];
-    await withParquet(file, async (parquet) => {
-      while (sources[next]?.file === file) await action(parquet, sources[next++]);
-    });
   }
 }

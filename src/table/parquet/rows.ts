@@ -7,35 +7,36 @@ import {
   type FileMetaData,
   parquetMetadataAsync,
   parquetReadObjects,
-  parquetSchema,
+  type SchemaTree,
 } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { ARROW_SCHEMA_KEY, readArrowFields } from './arrow-schema.js';
-import { asDamage, checkFooter } from './damage.js';
+import { checkFooter, throwAsDamage } from './damage.js';
 import type { Row } from '../row.js';
 
-/** A row group may be far larger than memory once its values are objects. */
+/** Rows are read in steps, since a row group may be far larger than memory once its values are objects. */
 const BYTES_AT_ONCE = 32 << 20;
 const ROWS_AT_ONCE = 100_000;
 const ROWS_PER_BLOCK = 5000;
 
 const PER_SECOND: Record<string, number> = { MILLIS: 1e3, MICROS: 1e6, NANOS: 1e9 };
 
-/** Also of a list of durations. */
+/** The unit of a duration, or of a list of durations. */
 function ticksPerSecond(type: DataType): number | undefined {
   if (type.typeId === Type.Duration) return 1000 ** type.unit;
   return 'children' in type && type.children.length === 1 ? ticksPerSecond(type.children[0].type) : undefined;
 }
 
 /** Times and durations are stored as counts of some unit. Only Arrow's own schema tells a duration from an integer. */
-function findTimeColumns(metadata: FileMetaData): [name: string, ticksPerSecond: number][] {
+function findTimeColumns(metadata: FileMetaData, schema: SchemaTree): [name: string, ticksPerSecond: number][] {
   const arrow = metadata.key_value_metadata?.find(({ key }) => key === ARROW_SCHEMA_KEY)?.value;
   const fields = arrow ? readArrowFields(arrow) : [];
-  return parquetSchema(metadata).children.flatMap((column): [string, number][] => {
+  return schema.children.flatMap((column): [string, number][] => {
     let leaf = column;
     while (leaf.children.length === 1) [leaf] = leaf.children;
-    const [{ name }, type] = [column.element, leaf.element.logical_type];
+    const { name } = column.element;
+    const type = leaf.element.logical_type;
     const field = fields.find((each) => each.name === name);
     const ticks = type?.type === 'TIME' ? PER_SECOND[type.unit] : field && ticksPerSecond(field.type);
     return ticks ? [[name, ticks]] : [];
@@ -49,11 +50,11 @@ const inSeconds = (cell: unknown, ticks: number): unknown =>
       ? null
       : Number(cell) / ticks;
 
-async function* readGroups(path: string): AsyncGenerator<Row[]> {
+/** Times and durations come as seconds. */
+export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
   const file = await asyncBufferFromFile(path);
-  const metadata = await parquetMetadataAsync(file);
-  checkFooter(metadata, file.byteLength);
-  const timeColumns = findTimeColumns(metadata);
+  const metadata = await parquetMetadataAsync(file).catch(throwAsDamage);
+  const timeColumns = findTimeColumns(metadata, checkFooter(metadata, file.byteLength));
   let first = 0;
   for (const group of metadata.row_groups) {
     const end = first + Number(group.num_rows);
@@ -61,21 +62,19 @@ async function* readGroups(path: string): AsyncGenerator<Row[]> {
     const step = Math.min(ROWS_AT_ONCE, Math.ceil(BYTES_AT_ONCE / rowBytes));
     while (first < end) {
       const rowEnd = Math.min(end, first + step);
-      const rows = await parquetReadObjects({ file, metadata, compressors, utf8: false, rowStart: first, rowEnd });
+      const rows = await parquetReadObjects({
+        file,
+        metadata,
+        compressors,
+        utf8: false,
+        rowStart: first,
+        rowEnd,
+      }).catch(throwAsDamage);
       if (rows.length !== rowEnd - first) throw new Error('it has fewer rows than its footer says');
       for (const [name, ticks] of timeColumns) for (const row of rows) row[name] = inSeconds(row[name], ticks);
       for (let at = 0; at < rows.length; at += ROWS_PER_BLOCK)
         yield rows.slice(at, at + ROWS_PER_BLOCK).map((cells) => ({ number: ++first, cells }));
     }
-  }
-}
-
-/** Times and durations come as seconds. */
-export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
-  try {
-    yield* readGroups(path);
-  } catch (error) {
-    throw asDamage(error);
   }
 }
 

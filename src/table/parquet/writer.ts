@@ -1,12 +1,14 @@
 // Writes a parquet file. Columns that do not change are copied from another file as the bytes that they are, which is
 // quick, and exact for types that we know nothing of.
-import { closeSync, openSync, writeFileSync } from 'node:fs';
+import { readSync } from 'node:fs';
 import type { ColumnMetaData, SchemaElement } from 'hyparquet';
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
-import { copyRange } from '../../io/fs/files.js';
+import type { ByteSink } from '../../io/bytes/sink.js';
 import { chunkStart } from './damage.js';
 import { type ParquetFile, type RowGroup } from './reader.js';
 import type { Column } from './schema.js';
+
+const BLOCK_BYTES = 1 << 20;
 
 /** The writer has its own copy of the reader's types, a few versions older. */
 type ColumnChunk = ParquetWriter['row_groups'][number]['columns'][number];
@@ -23,13 +25,14 @@ function writable(element: SchemaElement): SchemaElement {
   };
 }
 
-class ParquetOutput {
+/** Committing or aborting the sink is left to the caller. */
+export class ParquetOutput {
   private readonly bytes = new ByteWriter();
   private readonly writer: ParquetWriter;
   private readonly floatColumns: Set<string>;
 
   constructor(
-    private readonly fd: number,
+    private readonly sink: Pick<ByteSink, 'write'>,
     private readonly columns: readonly Column[],
     footerKeys: ReadonlyMap<string, string>,
   ) {
@@ -49,7 +52,7 @@ class ParquetOutput {
   }
 
   /** Adds a row group. The columns that `values` lacks are copied from `source`. */
-  append(values: ReadonlyMap<string, unknown[]>, source?: { file: ParquetFile; group: RowGroup }): void {
+  async append(values: ReadonlyMap<string, unknown[]>, source?: { file: ParquetFile; group: RowGroup }): Promise<void> {
     const columnData = [...values].map(([name, data]) => ({
       name,
       data,
@@ -58,28 +61,29 @@ class ParquetOutput {
       statistics: name.endsWith('index'), // readers skip row groups by these
     }));
     void this.writer.write({ columnData, rowGroupSize: columnData[0].data.length });
-    this.flush();
     const group = this.writer.row_groups.at(-1)!;
-    group.columns = this.columns.flatMap(([{ name }]) =>
-      values.has(name)
-        ? group.columns.filter((chunk) => chunk.meta_data!.path_in_schema[0] === name)
-        : source!.group.chunks.get(name)!.map((chunk) => this.copy(source!.file, chunk)),
-    );
+    const written = group.columns.splice(0);
+    for (const [{ name }] of this.columns) {
+      if (values.has(name))
+        group.columns.push(...written.filter((chunk) => chunk.meta_data!.path_in_schema[0] === name));
+      else
+        for (const chunk of source!.group.chunks.get(name)!) group.columns.push(await this.copy(source!.file, chunk));
+    }
     group.total_byte_size = group.columns.reduce((sum, chunk) => sum + chunk.meta_data!.total_uncompressed_size, 0n);
     group.total_compressed_size = undefined;
+    if (this.bytes.index >= BLOCK_BYTES) await this.flush();
   }
 
-  finish(): void {
+  finish(): Promise<void> {
     void this.writer.finish();
-    this.flush();
+    return this.flush();
   }
 
-  private copy(file: ParquetFile, chunk: ColumnMetaData): ColumnChunk {
+  private async copy(file: ParquetFile, chunk: ColumnMetaData): Promise<ColumnChunk> {
     const { type, encodings, path_in_schema, codec, num_values, total_uncompressed_size, total_compressed_size } =
       chunk;
     const moved = BigInt(this.bytes.offset - chunkStart(chunk));
-    copyRange(file.fd, chunkStart(chunk), Number(total_compressed_size), this.fd);
-    this.bytes.offset += Number(total_compressed_size);
+    await this.copyBytes(file.fd, chunkStart(chunk), Number(total_compressed_size));
     const meta_data = {
       type,
       encodings,
@@ -95,24 +99,22 @@ class ParquetOutput {
     return { file_offset: 0n, meta_data } as ColumnChunk;
   }
 
-  private flush(): void {
-    writeFileSync(this.fd, this.bytes.getBytes());
-    this.bytes.index = 0;
+  private async copyBytes(fd: number, position: number, length: number): Promise<void> {
+    const { bytes } = this;
+    for (const end = position + length; position < end;) {
+      if (bytes.index >= BLOCK_BYTES) await this.flush();
+      const wanted = Math.min(BLOCK_BYTES, end - position);
+      bytes.ensure(wanted);
+      const count = readSync(fd, bytes.view, bytes.index, wanted, position);
+      if (count === 0) throw new Error('an input got shorter while it was read');
+      bytes.index += count;
+      bytes.offset += count;
+      position += count;
+    }
   }
-}
 
-export async function writeParquet(
-  path: string,
-  columns: readonly Column[],
-  footerKeys: ReadonlyMap<string, string>,
-  fill: (output: ParquetOutput) => Promise<void> | void,
-): Promise<void> {
-  const fd = openSync(path, 'w');
-  try {
-    const output = new ParquetOutput(fd, columns, footerKeys);
-    await fill(output);
-    output.finish();
-  } finally {
-    closeSync(fd);
+  private async flush(): Promise<void> {
+    await this.sink.write(Buffer.from(this.bytes.buffer, 0, this.bytes.index));
+    this.bytes.index = 0;
   }
 }

@@ -9,7 +9,8 @@ import { presentationTicks, readKeyframes, readSampleTable } from './mp4-samples
 /** A keyframe of H.264 or HEVC that is no IDR picture counts its order from the pictures before it. */
 function freshStartTest({ stbl }: Mp4Header): ((packet: Buffer) => boolean) | undefined {
   const boxes = sampleEntry(stbl).entry.subarray(ENTRY_FIELD_BYTES);
-  const [avc, hevc] = [findBox(boxes, 'avcC', 5), findBox(boxes, 'hvcC', 22)];
+  const avc = findBox(boxes, 'avcC', 5);
+  const hevc = findBox(boxes, 'hvcC', 22);
   if (avc) return (packet) => splitUnits(packet, (avc[4] & 3) + 1).some(([first]) => (first & 31) === 5);
   if (hevc) return (packet) => splitUnits(packet, (hevc[21] & 3) + 1).some(([first]) => [19, 20].includes(first >> 1));
   return undefined;
@@ -36,7 +37,8 @@ export function findCuts(
     isClean[packet] + isClean[packet + 1] === 2 &&
     (isIdr?.(file.read(samples.offsets[packet], samples.sizes[packet])) ?? true);
   return spans.map(([first, after]) => {
-    let [from, to] = [Math.max(0, Math.min(first, ticks.length - 1)), Math.min(after, ticks.length)];
+    let from = Math.max(0, Math.min(first, ticks.length - 1));
+    let to = Math.min(after, ticks.length);
     while (!starts.has(from) && !startsAfresh(from)) from--;
     while (isClean[to] === 0) to++;
     starts.set(first, starts.get(from) ?? from);

@@ -30,8 +30,10 @@ function turnFilters({ transposes, flipsX, flipsY, degrees }: Orientation): stri
 
 /** `inBlocks` says that no block of 2x2 pixels, which share their colour, is cut. */
 function framingFilters({ width, height, scaled }: Conversion): { framing: string[]; inBlocks: boolean } {
-  const [x, y] = [centred(width, scaled.width), centred(height, scaled.height)];
-  const [isWider, isHigher] = [width > scaled.width, height > scaled.height];
+  const x = centred(width, scaled.width);
+  const y = centred(height, scaled.height);
+  const isWider = width > scaled.width;
+  const isHigher = height > scaled.height;
   const crops = width < scaled.width || height < scaled.height;
   const kept = `${Math.min(width, scaled.width)}:${Math.min(height, scaled.height)}`;
   return {

@@ -78,8 +78,10 @@ export class LibavDecoder implements Decoder {
   makeClip(path: string, description: string): Promise<void> {
     const { av, onProgress } = this.tools;
     const graph = new Graph(av, description);
-    const [frame, packet] = [allocated(new av.Frame()), allocated(new av.Packet())];
-    const [encoder, file] = [new av.CodecContext(), new av.FormatContext()];
+    const frame = allocated(new av.Frame());
+    const packet = allocated(new av.Packet());
+    const encoder = new av.CodecContext();
+    const file = new av.FormatContext();
     try {
       const { sink } = graph;
       const timeBase = sink.buffersinkGetTimeBase();
