@@ -25,7 +25,8 @@ export interface InputRequest extends InputOptions {
 }
 
 /** The lists that were named, in order. */
-export const filelistsOf = ({ filelist = [] }: InputOptions): string[] => [filelist as string | readonly string[]].flat();
+export const filelistsOf = ({ filelist = [] }: InputOptions): string[] =>
+  [filelist as string | readonly string[]].flat();
 
 /** A single list is stored as a string, however it was given, so that equal requests are stored alike. */
 export function requestOf(options: InputOptions): InputRequest {
@@ -34,7 +35,7 @@ export function requestOf(options: InputOptions): InputRequest {
 }
 
 async function canReadAgain(list: Location): Promise<boolean> {
-  if (list.path === undefined) return list.scheme !== 'stdio';
+  if (list.path === undefined) return !list.isStdio;
   return !list.path.startsWith('/dev/') && (await list.info().catch(() => undefined)) !== undefined;
 }
 

@@ -12,7 +12,7 @@ import { removeTree } from '../fs/files.js';
 import { scrub, shownName } from '../redact.js';
 import type { ByteSink } from '../bytes/sink.js';
 import { FileLocation } from './file.js';
-import { type Found, listByBraces, type Location, type Destination, type PublishSettings } from './location.js';
+import { type Found, listByBraces, Location, type Destination, type PublishSettings } from './location.js';
 
 const PREFIX = 'pipe:';
 /** How a name starts that runs its command in a given folder. */
@@ -36,7 +36,7 @@ function startKeeper(pid: number, input: Socket): () => void {
   return () => keeper.stdin?.end('done\n');
 }
 
-export class CommandLocation implements Location, Destination {
+export class CommandLocation extends Location implements Destination {
   readonly scheme = 'command';
   readonly isLocal = false;
   readonly name: string;
@@ -46,6 +46,7 @@ export class CommandLocation implements Location, Destination {
     private readonly cwd?: string,
     readonly label = shownName(given.replace(ANCHOR, PREFIX)),
   ) {
+    super();
     this.name = cwd === undefined ? given : `${PREFIX}cd ${quoteForShell(cwd)} || exit\n${given.slice(PREFIX.length)}`;
   }
 

@@ -18,7 +18,7 @@ import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists
 import { type Accept, findFiles } from '../fs/find.js';
 import { type ByteSink, openPlainFile } from '../bytes/sink.js';
 import { ownTemporary } from '../fs/temp-folder.js';
-import type { Found, LocationInfo, Place, PublishSettings } from './location.js';
+import { type Found, Location, type LocationInfo, type Place, type PublishSettings } from './location.js';
 
 const BLOCK_BYTES = 1 << 20;
 /** Blocks are used again, since fresh memory costs a page fault every 4 KB. */
@@ -66,7 +66,8 @@ async function openRegularFile(path: string, version: string | undefined): Promi
         if (fileVersion(await handle.stat()) !== fileVersion(stats)) throw inputChanged();
         return undefined;
       }
-      [turn, position] = [1 - turn, position + chunk.length];
+      turn = 1 - turn;
+      position += chunk.length;
       ahead = start();
       return chunk;
     },
@@ -104,15 +105,16 @@ async function createFile(name: string, flush: boolean, beforeCommit?: () => voi
 
 const isTaken = (path: string): boolean => ifExists(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
 
-export class FileLocation implements Place {
+export class FileLocation extends Location implements Place {
   readonly scheme = 'file';
   readonly isLocal = true;
-  readonly path: string;
+  override readonly path: string;
 
   constructor(
     readonly label: string,
     private readonly cwd = '',
   ) {
+    super();
     this.path = resolve(cwd, label);
   }
 

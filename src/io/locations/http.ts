@@ -1,4 +1,5 @@
 // An http or https URL, as an input.
+import { basename, dirname } from 'node:path';
 import { unescape } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
@@ -12,7 +13,7 @@ import { Retry } from '../net/retry.js';
 import { discard, type Headers, type Reply } from '../net/send.js';
 import { askWeb, statusError } from '../net/web.js';
 import { shownName } from '../redact.js';
-import { type Found, listByBraces, type Location, type LocationInfo } from './location.js';
+import { type Found, listByBraces, Location, type LocationInfo } from './location.js';
 
 /** A link that is signed for GET turns a HEAD down with one of these. */
 const NO_HEAD = [400, 403, 405, 501];
@@ -47,12 +48,27 @@ function decoded(raw: ByteSource, encoding: () => string): ByteSource {
   };
 }
 
-export class HttpLocation implements Location {
+const withoutQuery = (url: string): string => url.replace(/[?#].*/s, '');
+
+export class HttpLocation extends Location {
   readonly scheme = 'http';
   readonly label: string;
 
   constructor(readonly name: string) {
+    super();
     this.label = shownName(name);
+  }
+
+  override get publicName(): string {
+    return withoutQuery(this.label);
+  }
+
+  override get folder(): string {
+    return dirname(withoutQuery(this.name));
+  }
+
+  override get fileName(): string | undefined {
+    return basename(URL.canParse(this.name) ? unescape(basename(new URL(this.name).pathname)) : '') || undefined;
   }
 
   list(): Promise<Found[]> {

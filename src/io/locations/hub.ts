@@ -11,7 +11,7 @@ import { Retry } from '../net/retry.js';
 import { discard, type Headers, networkError } from '../net/send.js';
 import { askWeb, statusError } from '../net/web.js';
 import { shownName } from '../redact.js';
-import type { Found, Location, LocationInfo } from './location.js';
+import { type Found, Location, type LocationInfo } from './location.js';
 import { findKeys, folderOfKey, lookUp, type Page, type Store } from './store.js';
 
 /** The revisions of pull requests and of converted files have slashes. */
@@ -130,13 +130,14 @@ class Repository implements Store {
   }
 }
 
-export class HubLocation implements Location {
+export class HubLocation extends Location {
   readonly scheme = 'hub';
   readonly label: string;
   private readonly repository: Repository;
   private readonly key: string;
 
   constructor(readonly name: string) {
+    super();
     this.label = shownName(name);
     const [, root, id, revision = 'main', key = ''] = NAME.exec(name) ?? [];
     if (!root) throw new RefusedError(`${this.label} is not of the form hf://datasets/OWNER/NAME[@REVISION]/PATH`);

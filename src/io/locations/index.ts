@@ -21,6 +21,13 @@ export function locate(name: string, cwd?: string): Location {
 export const placeAt = (name: string, cwd?: string): Place =>
   isBucketName(name) ? new S3Location(name) : new FileLocation(name, cwd);
 
+/**
+ * A folder that is published whole. On a disk it replaces the older folder. A bucket cannot do that, so there the
+ * objects that `isOwn` accepts are removed if the new folder lacks them, and all others stay.
+ */
+export const folderAt = (name: string, isOwn: (child: string) => boolean): Place =>
+  isBucketName(name) ? new S3Location(name, isOwn) : new FileLocation(name);
+
 /** Whether a location's own name is that of a `Place`. */
 export const isPlaceName = (name: string): boolean => name.startsWith('/') || isBucketName(name);
 

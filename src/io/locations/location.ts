@@ -1,4 +1,5 @@
 // What every scheme offers. `locate` in index.ts picks the scheme for a name.
+import { basename, dirname } from 'node:path';
 import type { ByteSource } from '../bytes/chunks.js';
 import type { Control } from '../control.js';
 import type { Accept } from '../fs/find.js';
@@ -27,42 +28,97 @@ export interface PublishSettings extends Control {
 export interface Destination {
   readonly label: string;
   /** Whether a result gets here by a rename. Otherwise it arrives before its record, and may be left in part. */
-  readonly isLocal: boolean;
+  readonly canRename?: boolean;
+  readonly isLocal?: boolean; // OLD
   /** Undefined if there is no way to look. */
   exists(): Promise<boolean | undefined>;
   /** Puts the local file or folder `built` here. `record` gets the version that an object has been given. */
   publish(built: string, record: (version?: string) => void, settings: PublishSettings): Promise<void>;
 }
 
-export interface Location {
-  readonly scheme: 'file' | 'stdio' | 'command' | 'http' | 's3' | 'hub';
+/** Code outside io asks a location what it can do, and does not look at its scheme or its name. */
+export abstract class Location {
+  abstract readonly scheme: 'file' | 'stdio' | 'command' | 'http' | 's3' | 'hub';
   /** Opens the same thing from any working folder. It may hold credentials. */
-  readonly name: string;
+  abstract readonly name: string;
   /** As the user wrote it, less any credentials. */
-  readonly label: string;
+  abstract readonly label: string;
   /** Set for a local file or folder. It is absolute. */
-  readonly path?: string;
+  declare readonly path?: string;
+
   /** What the name stands for: braces and globs are expanded, and `accept` filters what globs and folders hold. */
-  list(accept: Accept): Promise<Found[]>;
+  abstract list(accept: Accept): Promise<Found[]>;
   /** Undefined for a stream, which has no version. Throws if nothing is there. */
-  info(): Promise<LocationInfo | undefined>;
+  abstract info(): Promise<LocationInfo | undefined>;
   /** Reading starts at once. It fails unless the content is still that of `version`. Only remote schemes take a `range`. */
-  open(version?: string, range?: ByteRange): Promise<ByteSource>;
+  abstract open(version?: string, range?: ByteRange): Promise<ByteSource>;
   /** What is written appears whole or not at all. */
-  create(fsync?: boolean): Promise<ByteSink>;
+  abstract create(fsync?: boolean): Promise<ByteSink>;
+
+  /** Whether it lies in a tree of folders that can be listed: on a disk, in a bucket or on the Hub. */
+  get canList(): boolean {
+    return this.isPlace() || this.scheme === 'hub';
+  }
+
+  /** Whether a finished file can be moved here in one step, which only a disk allows. */
+  get canRename(): boolean {
+    return this.scheme === 'file';
+  }
+
+  /** Whether it is read over the network, where byte ranges can be asked for and each request takes time. */
+  get isRemote(): boolean {
+    return this.scheme === 'http' || this.scheme === 's3' || this.scheme === 'hub';
+  }
+
+  /** Whether it is a place in a bucket. */
+  get isBucket(): boolean {
+    return this.scheme === 's3';
+  }
+
+  /** Whether it is only a flow of bytes, with no folder and no version: `-`, a caller's stream or a command. */
+  get isStream(): boolean {
+    return this.isStdio || this.scheme === 'command';
+  }
+
+  /** Whether it is `-` or a caller's stream, which only this process can use, and only once. */
+  get isStdio(): boolean {
+    return this.scheme === 'stdio';
+  }
+
+  /** The name by which others can find it, without a URL's login and query. Undefined for a stream. */
+  get publicName(): string | undefined {
+    return this.isStream ? undefined : this.name;
+  }
+
+  /** The name of the folder that it lies in. Undefined for a stream. */
+  get folder(): string | undefined {
+    return this.isStream ? undefined : dirname(this.name);
+  }
+
+  /** The last part of its path. Undefined for a stream, and for a URL that has none. */
+  get fileName(): string | undefined {
+    return this.isStream ? undefined : basename(this.name);
+  }
+
+  isPlace(): this is Place {
+    return this.scheme === 'file' || this.scheme === 's3';
+  }
 }
 
 /** A name that can be written to and looked at: on a disk, or in a bucket. */
 export interface Place extends Location, Destination {
+  readonly canRename: boolean;
   /** `beforeCommit` is called at the last moment at which it can, by throwing, keep the file from appearing. */
   create(fsync?: boolean, beforeCommit?: () => void): Promise<ByteSink>;
   /** The names directly in this folder that start with `prefix`. None if there is no such folder. */
   children(prefix?: string): Promise<string[]>;
+  /** The size of each file directly in this folder, by its name. Only where a listing gives sizes at no cost. */
+  sizes?(): Promise<Map<string, number>>;
   /** Removes the file, if it is there. */
   remove(): Promise<void>;
 }
 
-export const isRemote = ({ scheme }: Location): boolean => scheme === 'http' || scheme === 's3' || scheme === 'hub';
+export const isRemote = (location: Location): boolean => location.isRemote; // OLD
 
 /** `list`, for a scheme that cannot be listed. */
 export async function listByBraces(pattern: string, locate: (name: string) => Location): Promise<Found[]> {

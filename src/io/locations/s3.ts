@@ -14,7 +14,7 @@ import { type ByteRange, download, versionFrom } from '../net/download.js';
 import type { Bucket } from '../net/s3-bucket.js';
 import { shownName } from '../redact.js';
 import type { ByteSink } from '../bytes/sink.js';
-import type { Found, LocationInfo, Place, PublishSettings } from './location.js';
+import { type Found, Location, type LocationInfo, type Place, type PublishSettings } from './location.js';
 import { findKeys, lookUp, noteObject, type Page, type Store } from './store.js';
 
 const MAX_PARTS = 10_000;
@@ -52,14 +52,20 @@ class BucketStore implements Store {
   }
 }
 
-export class S3Location implements Place {
+export class S3Location extends Location implements Place {
   readonly scheme = 's3';
   readonly isLocal = false;
   readonly label: string;
   private readonly store: BucketStore;
   private readonly key: string;
 
-  constructor(readonly name: string) {
+  /** `isOwn` picks the objects of an older folder that publishing a new one may remove. */
+  constructor(
+    readonly name: string,
+    private readonly isOwn = (child: string): boolean => /^\d+\.\w+$/.test(child),
+  ) {
+    // OLD
+    super();
     this.label = shownName(name);
     const [, bucket, key = ''] = /^s3:\/\/([\w.-]+)(?:\/(.*))?$/is.exec(name) ?? [];
     if (!bucket) throw new RefusedError(`${this.label} is not of the form s3://BUCKET/KEY`);
@@ -126,7 +132,6 @@ export class S3Location implements Place {
     return names;
   }
 
-  /** The size of each object directly in this folder, by its name. */
   async sizes(): Promise<Map<string, number>> {
     const sizes = new Map<string, number>();
     for await (const { objects } of this.store.pages(`${this.key}/`, false))
@@ -183,7 +188,7 @@ export class S3Location implements Place {
       await inCall(tidying, () => removeAll([...sent])).catch(() => undefined);
       throw error;
     }
-    // Nothing can be brought back in a bucket, so only what is named like a frame goes.
-    await removeAll(older.filter((name) => !sent.has(name) && /^\d+\.\w+$/.test(name)));
+    // Nothing can be brought back in a bucket, so only the caller's own objects go.
+    await removeAll(older.filter((name) => !sent.has(name) && this.isOwn(name)));
   }
 }

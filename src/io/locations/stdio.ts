@@ -1,19 +1,31 @@
 // `-`: stdin as an input, and stdout as an output.
-import { fromStream, writeTo } from '../bytes/chunks.js';
+import { type ByteSource, fromStream, writeTo } from '../bytes/chunks.js';
 import type { ByteSink } from '../bytes/sink.js';
-import type { Location } from './location.js';
+import { type Found, Location } from './location.js';
 
-export const stdio: Location = {
-  scheme: 'stdio',
-  name: '-',
-  label: '-',
-  list: () => Promise.resolve([{ location: stdio, treePath: '' }]),
-  info: () => Promise.resolve(undefined),
-  open: () => Promise.resolve(fromStream(process.stdin)),
+class StdioLocation extends Location {
+  readonly scheme = 'stdio';
+  readonly name = '-';
+  readonly label = '-';
+
+  list(): Promise<Found[]> {
+    return Promise.resolve([{ location: this, treePath: '' }]);
+  }
+
+  info(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  open(): Promise<ByteSource> {
+    return Promise.resolve(fromStream(process.stdin));
+  }
+
   create(): Promise<ByteSink> {
     const ignore = (): void => undefined; // a failed write rejects
     process.stdout.on('error', ignore);
     const release = (): Promise<void> => Promise.resolve(void process.stdout.off('error', ignore));
     return Promise.resolve({ write: (bytes) => writeTo(process.stdout, bytes), commit: release, abort: release });
-  },
-};
+  }
+}
+
+export const stdio = new StdioLocation();

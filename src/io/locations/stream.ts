@@ -7,7 +7,7 @@ import { type ByteSource, fromStream, writeTo } from '../bytes/chunks.js';
 import type { Control } from '../control.js';
 import { describeError, RefusedError } from '../errors.js';
 import type { ByteSink } from '../bytes/sink.js';
-import type { Found, Location } from './location.js';
+import { type Found, Location } from './location.js';
 
 /** No path holds a NUL, so these names cannot clash with one. */
 const PREFIX = '\0stream ';
@@ -34,7 +34,7 @@ async function* bytesOf(stream: Readable): AsyncGenerator<Buffer> {
   }
 }
 
-class StreamLocation implements Location {
+class StreamLocation extends Location {
   readonly scheme = 'stdio';
   /** Set once we have ended or destroyed it, after which its errors are our own doing. */
   isReleased = false;
@@ -43,7 +43,9 @@ class StreamLocation implements Location {
     readonly name: string,
     readonly label: string,
     readonly stream: Readable | Writable,
-  ) {}
+  ) {
+    super();
+  }
 
   list(): Promise<Found[]> {
     return Promise.resolve([{ location: this, treePath: '' }]);

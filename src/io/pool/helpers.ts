@@ -1,11 +1,11 @@
-// A pool of helper processes, for native code that may crash or hang. Each has one task at a time, so it takes no
-// other task with it.
+// A pool's transport over helper processes, for native code that may crash or hang. Each has one task at a time, so a
+// crash fails no other task.
 import type { ChildProcess } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { type Child, readTail, startChild } from '../process/child.js';
-import { type ChildFailure, describeChildFailure, type Fault, FaultError } from '../faults.js';
-import type { Pool } from './threads.js';
-import type { HelperMessage, Reply } from './serve.js';
+import { type ChildFailure, describeChildFailure, type Fault } from '../faults.js';
+import { type HelperOptions, type Transport, WorkerPool } from './pool.js';
+import type { HelperMessage, Reply, Task } from './serve.js';
 
 export interface PoolSize {
   most: number;
@@ -24,7 +24,7 @@ class Helper {
   isAlive = true;
   private readonly child: Child;
   private readonly ended: Promise<{ lost: Fault }>;
-  private onMessage: ((message: HelperMessage<unknown>) => void) | undefined;
+  private onMessage: ((message: HelperMessage) => void) | undefined;
   private hasStalled = false;
   private stallSeconds = 0;
 
@@ -37,7 +37,7 @@ class Helper {
       serialization: 'advanced',
       env,
     });
-    this.process.on('message', (message: HelperMessage<unknown>) => this.onMessage?.(message));
+    this.process.on('message', (message: HelperMessage) => this.onMessage?.(message));
     this.ended = Promise.all([this.child.ended, readTail(this.process.stderr)]).then(([failure, complaint]) => {
       this.isAlive = false;
       return { lost: this.explain(failure ?? { status: 0 }, complaint) };
@@ -54,16 +54,15 @@ class Helper {
     return this;
   }
 
-  async run<Result>(task: unknown): Promise<Reply<Result> | { lost: Fault }> {
+  async run(task: Task): Promise<Reply | { lost: Fault }> {
     const timer = setTimeout(() => {
       this.hasStalled = true;
       this.child.kill();
     }, this.stallSeconds * 1000);
-    const reply = new Promise<Reply<Result>>((resolve) => {
-      this.onMessage = (message): void =>
-        message === 'progress' ? void timer.refresh() : resolve(message as Reply<Result>);
+    const reply = new Promise<Reply>((resolve) => {
+      this.onMessage = (message): void => (message === 'progress' ? void timer.refresh() : resolve(message));
     });
-    this.process.send?.(task as object, () => undefined); // if that fails, it has ended
+    this.process.send?.(task, () => undefined); // if that fails, it has ended
     return Promise.race([reply, this.ended]).finally(() => clearTimeout(timer));
   }
 
@@ -100,52 +99,51 @@ export async function withSpareHelpers<T>(entry: URL, count: number, action: () 
   }
 }
 
-export class HelperPool<Task, Result> implements Pool<Task, Result> {
-  private readonly idle: Helper[];
-  private readonly busy = new Set<Helper>();
-  private closing: Promise<void> | undefined;
-  private readonly abort = (): void => void this.close();
+export function startHelpers(entry: URL, { most, atOnce = most, settings }: HelperOptions): Transport {
+  const hire = (): Helper => {
+    const spare = [...spares].find((helper) => helper.entry.href === entry.href);
+    if (spare) spares.delete(spare);
+    return (spare ?? new Helper(entry)).setUp(settings);
+  };
+  const idle = Array.from({ length: atOnce }, hire);
+  const busy = new Set<Helper>();
+  let isClosed = false;
+  const runOn = async (helper: Helper, task: Task): ReturnType<Helper['run']> => {
+    busy.add(helper);
+    const reply = await helper.run(task);
+    busy.delete(helper);
+    if (helper.isAlive) idle.push(helper);
+    return reply;
+  };
+  return {
+    /** If the helper dies or stalls, an earlier task or the machine may be the cause, so a new one tries once more. */
+    async send(task): Promise<Reply> {
+      let reply = await runOn(idle.pop() ?? hire(), task);
+      if ('lost' in reply && isClosed) throw new Error('the pool is closed');
+      if ('lost' in reply) reply = await runOn(hire(), task);
+      return 'lost' in reply ? { fault: reply.lost } : reply;
+    },
+    async close(): Promise<void> {
+      isClosed = true;
+      await Promise.all([...idle, ...busy].map((helper) => helper.stop(!busy.has(helper))));
+    },
+  };
+}
 
-  /** `entry` is a module that calls `serve`. */
-  constructor(
-    private readonly entry: URL,
-    size: PoolSize,
-    private readonly settings: { stallSeconds: number },
-    private readonly signal: AbortSignal | undefined,
-  ) {
-    signal?.throwIfAborted();
-    this.idle = Array.from({ length: size.atOnce }, () => this.hire());
-    signal?.addEventListener('abort', this.abort);
+// OLD
+export class HelperPool<Task, Result> {
+  private readonly pool: WorkerPool<{ run(task: unknown): unknown }>;
+
+  constructor(entry: URL, size: PoolSize, settings: { stallSeconds: number }, signal: AbortSignal | undefined) {
+    this.pool = new WorkerPool(entry, { ...size, transport: 'helpers', settings, signal });
+    void this.pool.start().catch(() => undefined);
   }
 
-  /** If the helper dies or stalls, an earlier task or the machine may be the cause, so a new one tries once more. */
-  async run(task: Task): Promise<Result> {
-    for (let isFirst = true; ; isFirst = false) {
-      if (this.closing) throw new Error('the pool is closed');
-      const helper = (isFirst ? this.idle.pop() : undefined) ?? this.hire();
-      this.busy.add(helper);
-      const reply = await helper.run<Result>(task);
-      this.busy.delete(helper);
-      if (helper.isAlive) this.idle.push(helper);
-      if ('result' in reply) return reply.result;
-      if ('fault' in reply || !isFirst) throw new FaultError('fault' in reply ? reply.fault : reply.lost);
-    }
+  run(task: Task): Promise<Result> {
+    return this.pool.call('run', task) as Promise<Result>;
   }
 
   close(): Promise<void> {
-    this.signal?.removeEventListener('abort', this.abort);
-    const stopAll = async (): Promise<void> => {
-      await Promise.all([
-        ...this.idle.map((helper) => helper.stop(true)),
-        ...[...this.busy].map((helper) => helper.stop(false)),
-      ]);
-    };
-    return (this.closing ??= stopAll());
-  }
-
-  private hire(): Helper {
-    const spare = [...spares].find(({ entry }) => entry.href === this.entry.href);
-    if (spare) spares.delete(spare);
-    return (spare ?? new Helper(this.entry)).setUp(this.settings);
+    return this.pool.close();
   }
 }

@@ -1,4 +1,4 @@
-// The worker's side of a pool: a thread of pool.ts, or a process of helper-pool.ts.
+// The worker's side of a pool: a thread of threads.ts, or a process of helpers.ts.
 import { BroadcastChannel, isMainThread, parentPort, threadId, workerData } from 'node:worker_threads';
 import { type Fault, faultOf } from '../faults.js';
 
@@ -7,7 +7,7 @@ export interface PoolData {
   channel: string;
   /** How many tasks are running, plus how many threads have yet to wind down. */
   active: Int32Array;
-  /** 1 once the pool closes. A thread that loads later has missed the word on the channel. */
+  /** 1 once the pool closes. A thread that loads later has missed the message on the channel. */
   closed: Int32Array;
 }
 
@@ -19,34 +19,36 @@ export interface Service<Task, Result> {
 
 export interface WorkerContext {
   signal: AbortSignal;
-  /** Says that the task is not stuck. It costs next to nothing. */
+  /** Resets the pool's stall timer. It is throttled, so it can be called for every frame. */
   onProgress: () => void;
 }
 
-type Start<Settings, Task, Result> = (
-  settings: Settings,
-  context: WorkerContext,
-) => Service<Task, Result> | Promise<Service<Task, Result>>;
+/** A call of one function of a service. */
+export interface Task {
+  name: string;
+  args: unknown[];
+}
 
 /** An error loses its class and its fields on the way to another thread, so it goes as a fault. */
-export type Reply<Result> = { result: Result } | { fault: Fault };
+export type Reply = { result: unknown } | { fault: Fault };
 
-export type HelperMessage<Result> = Reply<Result> | 'progress';
+export type HelperMessage = Reply | 'progress';
 
-async function reply<Task, Result>(
-  service: Service<Task, Result> | Promise<Service<Task, Result>>,
-  task: Task,
-): Promise<Reply<Result>> {
+type Start<Settings, Api> = (settings: Settings, context: WorkerContext) => Api | Promise<Api>;
+type TransferListOf<Result> = (result: Result) => ArrayBuffer[];
+
+async function dispatch(service: unknown, { name, args }: Task): Promise<Reply> {
   try {
-    return { result: await (await service).run(task) };
+    const api = (await service) as Record<string, (...given: unknown[]) => unknown>;
+    return { result: await api[name](...args) };
   } catch (error) {
     return { fault: faultOf(error) };
   }
 }
 
 /** The first message holds the settings, and each later one a task. */
-function serveInHelper<Settings, Task, Result>(start: Start<Settings, Task, Result>): void {
-  const send = (message: HelperMessage<Result>): void => void process.send!(message, () => undefined);
+function serveInHelper<Settings>(start: Start<Settings, unknown>): void {
+  const send = (message: HelperMessage): void => void process.send!(message, () => undefined);
   process.on('disconnect', () => process.exit());
   process.once('message', (settings: Settings & { stallSeconds: number }) => {
     let dueAt = 0;
@@ -56,16 +58,23 @@ function serveInHelper<Settings, Task, Result>(start: Start<Settings, Task, Resu
       send('progress');
     };
     const service = start(settings, { signal: new AbortController().signal, onProgress });
-    process.on('message', (task: Task) => void reply(service, task).then(send));
+    process.on('message', (task: Task) => void dispatch(service, task).then(send));
   });
 }
 
-function serveInThread<Settings, Task, Result>(
-  start: Start<Settings, Task, Result>,
-): (task: Task) => Promise<Reply<Result>> {
+/** Wraps a reply so that it arrives unchanged, and the buffers in the list change owner. */
+async function transferring(reply: Reply, list: ArrayBuffer[]): Promise<Reply> {
+  const { move, transferableSymbol, valueSymbol } = await import('piscina');
+  return move({ [transferableSymbol]: list, [valueSymbol]: reply } as never) as unknown as Reply;
+}
+
+function serveInThread<Settings, Result>(
+  start: Start<Settings, unknown>,
+  transferListOf: TransferListOf<Result> | undefined,
+): (task: Task) => Promise<Reply> {
   const { settings, channel, active, closed } = workerData as PoolData;
   const stopping = new AbortController();
-  let service: ReturnType<typeof start> | undefined;
+  let service: unknown;
   let running: Promise<unknown> = Promise.resolve();
   const windDown = async (): Promise<void> => {
     stopping.abort();
@@ -77,29 +86,35 @@ function serveInThread<Settings, Task, Result>(
   new BroadcastChannel(channel).onmessage = (): void => void windDown();
   const sayLoaded = (): void => parentPort!.postMessage(threadId);
   setImmediate(sayLoaded); // not yet: the loader is still at work on the entry module
-  const answer = async (started: ReturnType<typeof start>, task: Task): Promise<Reply<Result>> => {
-    const made = await reply(started, task);
-    const list = 'result' in made && (await started).transferListOf?.(made.result);
-    return list ? (await import('./transfer.js')).transferred(made, list) : made;
+  const answer = async (task: Task): Promise<Reply> => {
+    const reply = await dispatch(service, task);
+    transferListOf ??= (service as Service<unknown, Result>).transferListOf; // OLD
+    return 'result' in reply && transferListOf ? transferring(reply, transferListOf(reply.result as Result)) : reply;
   };
   return async (task) => {
-    // It counts itself in before it looks, so that a closing pool either waits for it or is seen.
+    // The task is counted before `closed` is read, so a closing pool either waits for it or turns it away.
     Atomics.add(active, 0, 1);
     try {
       if (Atomics.load(closed, 0)) throw new Error('the pool is closed');
       if (!service) {
-        sayLoaded(); // a first task may come before that turn, and never yield
+        sayLoaded(); // the first task may come before the immediate above, and never yield to it
         service = start(settings as Settings, { signal: stopping.signal, onProgress: () => undefined });
         Atomics.add(active, 0, 1);
       }
-      return await (running = answer(service, task));
+      return await (running = answer(task));
     } finally {
       Atomics.sub(active, 0, 1);
     }
   };
 }
 
-/** Makes a worker module's default export. */
-export function serve<Settings, Task, Result>(start: Start<Settings, Task, Result>): unknown {
-  return isMainThread ? serveInHelper(start) : serveInThread(start);
+/**
+ * Makes a worker module's default export. `start` gives the functions that the pool calls by name.
+ * `transferListOf` names the buffers of a result that a thread gives away without a copy.
+ */
+export function serve<Settings, Api extends object, Result>(
+  start: Start<Settings, Api>,
+  transferListOf?: TransferListOf<Result>,
+): unknown {
+  return isMainThread ? serveInHelper(start) : serveInThread(start, transferListOf);
 }
