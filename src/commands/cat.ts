@@ -5,7 +5,7 @@ import { chooseExecutor, refuseCluster } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
 import { type CatOptions, checkCatTuning, checkHoldOut, checkStages } from '../tar/cat/options.js';
-import { catToOne, catToShards, type Findings } from '../tar/cat/run.js';
+import { catToOne, catToShards, type CatOutcome } from '../tar/cat/run.js';
 import { catStreamKind } from '../tar/cat/stream-kind.js';
 import { type CatTotals, newTotals } from '../tar/cat/totals.js';
 import { defaultTempParent, type Output, refuseOutputAmongInputs } from '../tar/output/names.js';
@@ -15,7 +15,7 @@ import { sumShards, type WriteReport } from '../tar/output/written.js';
 export interface CatReport extends WriteReport, CatTotals {
   /** Null without a shuffle. */
   seed: number | null;
-  /** The samples in each, under `split`. */
+  /** The number of samples in each split, under `split`. */
   splits?: Record<string, number>;
 }
 
@@ -43,10 +43,10 @@ async function catShards(options: CatOptions): Promise<CatReport> {
   );
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   checkTempSpace(inputs, stages, tuning, tuning.tmpDir ?? defaultTempParent(output), options.shards !== undefined);
-  const findings: Findings = { shards: [], totals: newTotals(), seed: null };
-  const call = { ...delivery, inputs, stages, tuning, options, findings };
+  const outcome: CatOutcome = { shards: [], totals: newTotals(), seed: null };
+  const call = { ...delivery, inputs, stages, tuning, options, outcome };
   const report = await (folder === undefined ? catToOne(call) : catToShards(call, folder, executor));
-  const { shards, totals, seed } = findings;
+  const { shards, totals, seed } = outcome;
   const written = sumShards(shards);
   if (shards.length > 0 && written.samples === 0 && options.count !== 0)
     options.onNotice?.('warning: no sample was chosen, so the archive is empty');

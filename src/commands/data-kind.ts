@@ -21,7 +21,7 @@ async function firstData(folder: string, depth: number): Promise<DataKind | unde
   return undefined;
 }
 
-/** What is no folder, or none of the others, is left to the reader of shards to explain. */
+/** Anything that is not a frame tree or a dataset counts as shards, whose reader says what is wrong with it. */
 export async function kindOfFolder(input: string): Promise<DataKind> {
   if (!existsSync(input) || !statSync(input).isDirectory()) return 'shards';
   if (isDataset(input) || isDataset(join(input, 'shard_0000'))) return 'lerobot';

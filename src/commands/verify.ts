@@ -26,16 +26,16 @@ export interface VerifyOptions extends EachShardOptions {
 export interface VerifyReport extends JobReport {
   /** What the inputs are. */
   kind: DataKind;
-  /** In shards. */
+  /** The samples, if the inputs are shards. */
   samples: number;
   ignored: Ignored;
-  /** In datasets. */
+  /** The episodes, if they are datasets. */
   episodes: number;
-  /** In frame trees. */
+  /** The videos, if they are frame trees. */
   videos: number;
-  /** In either of those two. */
+  /** The frames of datasets or frame trees. */
   frames: number;
-  /** What is odd, and does no harm. */
+  /** Oddities that do not fail the check. */
   warnings: Warning[];
 }
 

@@ -28,14 +28,15 @@ export type Batches = AsyncIterable<Batch>;
 export const originOf = (shard: number, sample: number): number => shard * 2 ** 32 + sample;
 export const shardOf = (origin: number): number => Math.floor(origin / 2 ** 32);
 /** Under --split, the top bits of a sample's number say which split it is in. */
-export const [MAX_SPLITS, SAMPLES_PER_SPLIT] = [32, 2 ** 27];
+export const MAX_SPLITS = 32;
+export const SAMPLES_PER_SPLIT = 2 ** 27;
 export const splitOf = (origin: number): number => Math.floor(origin / SAMPLES_PER_SPLIT) % MAX_SPLITS;
 export const startOf = (batch: Batch, sample: number): number => (sample === 0 ? 0 : batch.ends[sample - 1]);
 
 /** `isTemporary` data is removed once its member is written or dropped. */
 export type Reference = Span & { isTemporary?: boolean };
 
-/** Gives places for the large members of a stream. */
+/** Gives temporary files for the large members of a stream. */
 export const spoolInto = (temp: { newFile(): string }) => (): Reference => ({
   path: temp.newFile(),
   offset: 0,
@@ -86,7 +87,7 @@ export function keyAt(bytes: Buffer, start: number): string {
 export const hasLongNames = (bytes: Buffer, start: number, end: number): boolean =>
   membersOf(bytes, start, end).some(({ name }) => name.length > 100);
 
-/** As it is spelled. Readers lower-case it. */
+/** A member's field, as the archive spells it. Readers lower-case it. */
 export const fieldOf = ({ name }: Member): string => name.slice(keyLength(name) + 1);
 
 export function referenceOf(bytes: Buffer, member: Member): Reference | undefined {
@@ -121,7 +122,7 @@ export function dataOf(bytes: Buffer, member: Member): Iterable<Buffer> {
   return reference ? readSpan(reference) : [bytes.subarray(member.dataAt, member.dataAt + member.size)];
 }
 
-/** To be called for members that go no further. */
+/** Removes the temporary files of members that are written or dropped. */
 export function release(bytes: Buffer, start: number, end: number): void {
   if (!mayHoldReference(end - start)) return;
   for (const member of membersOf(bytes, start, end)) {

@@ -22,7 +22,7 @@ export interface Collector {
   readonly isEmpty: boolean;
   copySample(batch: Batch, sample: number): void;
   take(): Batch;
-  /** What it held back. */
+  /** Gives the samples that it still holds when the input ends. */
   drain?(): Iterable<Batch>;
 }
 
@@ -38,7 +38,7 @@ export class BatchBuilder implements Collector {
   private ends: number[] = [];
   private origins: number[] = [];
   private length = 0;
-  /** The bytes up to here were handed out, and give way at the next addition. */
+  /** How many bytes `take` handed out. The next addition overwrites them. */
   private taken = 0;
   /** Bytes that come after `length`, and are not copied yet. */
   private borrowed: Buffer | undefined;
@@ -94,14 +94,14 @@ export class BatchBuilder implements Collector {
     this.reserve(REFERENCE_BYTES).fill(0).write(JSON.stringify(reference));
   }
 
-  /** The data for a header that was just added. */
+  /** Adds a file's bytes as the data of the header that was just added. */
   addSpan(span: Span): void {
     if (span.size > LARGE_MEMBER_BYTES) return this.addReference(span);
     for (const piece of readSpan(span)) this.append(piece, 0, piece.length);
     this.reserve(padded(span.size) - span.size).fill(0);
   }
 
-  /** For data that is not large. */
+  /** Adds a member of at most `LARGE_MEMBER_BYTES`. */
   addMember(name: string, data: Buffer): void {
     this.addHeader(name, data.length);
     this.makeRoom(padded(data.length));
@@ -109,7 +109,7 @@ export class BatchBuilder implements Collector {
     this.bytes.fill(0, this.length + data.length, (this.length += padded(data.length)));
   }
 
-  /** Data that is large goes to a temporary file. */
+  /** Adds a member of any size. Large data goes to a temporary file. */
   addAnyMember(name: string, data: Buffer, spool: () => Reference): void {
     if (data.length <= LARGE_MEMBER_BYTES) return this.addMember(name, data);
     const reference = { ...spool(), size: data.length };
@@ -168,7 +168,7 @@ export class BatchBuilder implements Collector {
     if (this.length + count > MAX_SAMPLE_BYTES)
       throw new Error('a sample has more than 1 GiB in members of under 8 MiB');
     const doubled = Math.max(2 * (this.length + count), this.length > BATCH_BYTES / 4 ? 2 * BATCH_BYTES : 0);
-    // Doubling on would hold one and a half times the limit at once. Pages that are never written cost no memory.
+    // Jump to the limit, since one more doubling would hold 1.5 times as much at once. Unwritten pages cost no memory.
     const larger = Buffer.allocUnsafeSlow(doubled > MAX_SAMPLE_BYTES / 4 ? MAX_SAMPLE_BYTES : doubled);
     this.bytes.copy(larger, 0, 0, this.length);
     this.bytes = larger;

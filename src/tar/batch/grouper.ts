@@ -10,7 +10,7 @@ import { ArchiveError, type Entry, type EntryHandler } from '../format/scanner.j
 /** Members that are in no sample. Folders are not counted. */
 export interface Ignored {
   dotFiles: number;
-  /** Without an extension, metadata such as `__len__`, and symbolic links. */
+  /** Names without an extension, metadata such as `__len__`, and symbolic links. */
   other: number;
 }
 
@@ -25,7 +25,7 @@ interface GrouperSettings {
   shard: number;
   /** The content of a `__source__` member for samples that have none. */
   source: Buffer | undefined;
-  /** Set if the archive's bytes are this file's. */
+  /** The archive's path, if it is an uncompressed file in which large members can stay. */
   path: string | undefined;
   /** Gives a file for a stream's large member. Without it, such data is dropped. */
   spool: (() => Reference) | undefined;
@@ -38,7 +38,7 @@ export class Grouper implements EntryHandler {
   samples = 0;
   lastGoodKey: string | undefined;
   private key: string | undefined;
-  /** Of the open sample, in lower case. A set is quicker only for unusually many. */
+  /** The open sample's fields, in lower case. It becomes a set only for unusually many, where that is quicker. */
   private fields: string[] | Set<string> = [];
   private listing: MemberSpans | undefined;
   private spoolFd: number | undefined;

@@ -10,9 +10,9 @@ import { fromBytesText } from '../format/header.js';
 import { ArchiveError, Scanner } from '../format/scanner.js';
 
 export interface Shard {
-  /** What to open. */
+  /** The name to open. */
   name: string;
-  /** What to call it: the name as it was given, less any credentials. */
+  /** The name for messages: as it was given, less any credentials. */
   label: string;
   /** Its place among all the inputs. */
   index: number;
@@ -24,11 +24,11 @@ export interface Shard {
 export interface Damage {
   source: string;
   cause: string;
-  /** In the archive, after decompression. */
+  /** The byte offset of the damage, after decompression. */
   offset: number;
   lastGoodKey: string | null;
   samplesKept: number;
-  /** What was not read, if the shard is a plain file. */
+  /** The bytes that were not read, if the shard is a plain file. */
   bytesLost: number | null;
 }
 
@@ -39,11 +39,11 @@ export interface ReadSettings {
   spool?: () => Reference;
   /** With this, a damaged shard ends after its whole samples. Without it, reading throws. */
   onDamage?: (damage: Damage) => void;
-  /** Hears of each shard, by its index, before any of its samples is given. */
+  /** Called with each shard's index, before any of its samples is given. */
   onShard?: (index: number) => void;
-  /** Sees the bytes as they are stored, all of them. */
+  /** Called with every stored byte, before decompression. It turns seeking off. */
   onRawBytes?: (chunk: Buffer) => void;
-  /** Makes batches that own their buffers, from these. They are given only when they are full. */
+  /** Buffers to build batches in. Each batch then owns its buffer, and is given only when full. */
   spares?: ArrayBuffer[];
   signal?: AbortSignal;
 }
@@ -55,7 +55,7 @@ export interface BatchSource extends AsyncIterable<Batch> {
 /** Starts reading a shard. The caller must close it. */
 export type OpenShard = (shard: Shard) => BatchSource;
 
-/** Less than this is cheaper to read than to seek over. */
+/** The shortest unwanted data that is worth a seek. */
 const MIN_SEEK_BYTES = 2 << 20;
 
 export function describeLoss({ cause, offset, lastGoodKey }: Damage): string {
@@ -74,7 +74,7 @@ function watched(source: ByteSource, onRawBytes: ReadSettings['onRawBytes']): By
   return { ...source, read };
 }
 
-/** Starts reading when it is made. Its maker must close it. */
+/** Opens the shard when it is constructed. The caller must close it. */
 export class ShardReader implements BatchSource {
   compression: Compression | undefined;
   private readonly raw: Promise<ByteSource>;

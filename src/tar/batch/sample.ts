@@ -4,11 +4,11 @@ import { belongsToSample, keyLength } from '../format/names.js';
 
 export interface Sample<Data = Buffer> {
   key: string;
-  /** By extension, such as `jpg` or `seg.png`. They are read in lower case. */
+  /** The data by extension, such as `jpg` or `seg.png`. Reading gives the extensions in lower case. */
   fields: Record<string, Data>;
 }
 
-/** Gives the fields as bytes, and throws for a sample that a reader would take for another. */
+/** Gives the fields as bytes, and throws if a reader would get another key or field from a member's name. */
 export function checkSample(sample: Sample<Uint8Array | string>): [field: string, data: Buffer][] {
   if (typeof sample?.key !== 'string' || typeof sample.fields !== 'object' || !sample.fields)
     throw new Error('a sample must be an object with a key, which is text, and fields');

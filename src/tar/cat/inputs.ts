@@ -30,11 +30,11 @@ export type CatRequest = InputRequest & Pick<StageOptions, 'keys' | 'excludeKeys
 export interface CatInputs {
   /** Each shard has its version, if it has one. */
   source: CatSource;
-  /** By shard. Undefined for a stream. */
+  /** Each shard's size, or undefined for a stream. */
   sizes: (number | undefined)[];
-  /** Of all the inputs together, as far as they have one. */
+  /** One version for all the inputs that have a version. */
   version: string;
-  /** The inputs that have none. */
+  /** The inputs that have no version. */
   streams: Location[];
   needsStdin: boolean;
 }

@@ -1,4 +1,4 @@
-// The keys that --keys, --exclude-keys and --attach name, and which of them have met a sample.
+// The keys that --keys, --exclude-keys and --attach name, and which of them some sample has.
 import { stat } from 'node:fs/promises';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { createHash } from 'node:crypto';
@@ -13,7 +13,7 @@ import type { CatSource } from './options.js';
 
 type ListName = 'keys' | 'excludeKeys' | 'files';
 
-/** By list, the places of the keys that have met a sample. */
+/** For each list, the positions of its keys that some sample has. */
 export type Matches = Partial<Record<ListName, number[]>>;
 
 /** `tar` puts ./ before names. */
@@ -88,14 +88,15 @@ export class KeyLists {
     return new KeyLists(lists, files);
   }
 
-  /** Undefined if every key is wanted. */
+  /** Gives the test that a sample's key must pass, or undefined if there is no list. */
   filter({ dropped }: StageTally): ((key: string) => boolean) | undefined {
     const { keys, excludeKeys } = this.lists;
     if (!keys && !excludeKeys) return undefined;
     return (key) => {
-      const [isListed, isExcluded] = [keys?.has(key) ?? true, excludeKeys?.has(key) ?? false];
+      const isListed = keys?.has(key) ?? true;
+const isExcluded = excludeKeys?.has(key) ?? false;
       if (isListed && !isExcluded) return true;
-      this.attachmentsOf(key); // its files have met their sample
+      this.attachmentsOf(key); // so that its files are not reported as unmatched
       dropped[isListed ? 'excludeKeys' : 'keys']++;
       return false;
     };
@@ -115,7 +116,7 @@ export class KeyLists {
     for (const [name, list] of Object.entries(this.lists)) list.add(matches[name as ListName] ?? []);
   }
 
-  /** Once every sample has been seen. */
+  /** Reports the keys that no sample had. Call it once every sample has been seen. */
   noteUnmatched({ unmatched }: StageTally): void {
     for (const [name, list] of Object.entries(this.lists) as [ListName, KeyList][]) {
       unmatched[name] = addKeys(undefined, []);

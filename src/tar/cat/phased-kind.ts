@@ -47,7 +47,7 @@ export function refuseUnsharable(inputs: CatInputs, stages: StageOptions): void 
   if (inputs.needsStdin) throw new RefusedError("tasks cannot share stdin or a program's stream; name the shards");
 }
 
-/** One for each input shard, or for each 256 MiB of them. */
+/** How many tasks are worth starting: one for each input shard, or for each 256 MiB of input. */
 export const usefulTasks = ({ sizes }: CatInputs): number =>
   Math.max(1, sizes.length, Math.ceil(sumOf(sizes, (size) => size ?? 0) / 2 ** 28));
 
@@ -81,7 +81,7 @@ export function planPhases(
   ];
 }
 
-/** A result, if it is of this step. */
+/** Narrows a result to its step's type, or gives undefined for another step's. */
 export function resultOf<Name extends Step['step']>(
   name: Name,
   item: Item<Step>,
@@ -95,7 +95,7 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
   unit: 'steps',
   async versionOf({ data, version }, { job, cache, onUnchecked }) {
     if (data.step === 'scatter') {
-      // It answers for its own shard alone, and the later steps for all.
+      // A scatter step checks only its own shard. The later steps check all inputs.
       const [[shard]] = data.source.groups;
       const info = shard.version === undefined ? undefined : await locate(shard.name).info();
       return info && (info.version === shard.version ? version : info.version);

@@ -6,7 +6,7 @@ import type { TempFolder } from '../../io/fs/temp-folder.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import type { Job } from '../../job/types.js';
 import { type Batch, type Batches, shardOf, spoolInto } from '../batch/batch.js';
-import type { Production, Stretch } from '../output/deliver.js';
+import type { Production, OriginRange } from '../output/deliver.js';
 import { Lane, randomIndexes } from '../order/random.js';
 import { inArrivalOrder, type Pass, planPasses } from '../order/reorder.js';
 import { filterByOrigin, rekey, slice } from '../order/select.js';
@@ -37,7 +37,7 @@ async function* drain(sorter: RecordSorter): AsyncGenerator<Batch> {
   for (const { path } of sorter.runs) rmSync(path);
 }
 
-/** Stages that read no input have nothing else to notice an abort by. */
+/** Checks for an abort between batches, since a sort or merge reads no input that would notice one. */
 export async function* watched(
   samples: Batches | Iterable<Batch>,
   control: Control,
@@ -56,11 +56,11 @@ export function countAfterSlice(total: number, { skip = 0, count = Infinity }: S
   return Math.min(count, Math.max(0, total - skip));
 }
 
-function produceStretch(run: CatRun, stretch: Stretch<CatTotals>): Production<CatTotals> {
-  const { from, to = Infinity } = stretch;
+function produceRange(run: CatRun, range: OriginRange<CatTotals>): Production<CatTotals> {
+  const { from, to = Infinity } = range;
   const { source, totals, lists } = run;
-  if (stretch.totals) addTotals(totals, stretch.totals);
-  // Reading is ahead of the stages, so each has its own counts from before a shard.
+  if (range.totals) addTotals(totals, range.totals);
+  // Reading runs ahead of the stages, so the totals at each shard's start are noted once for each of the two.
   const before = { reading: new Map<number, CatTotals>(), stages: new Map<number, CatTotals>() };
   const onShard: CatRun['onShard'] = (index, step) => {
     if (!before[step].has(index)) before[step].set(index, structuredClone(totals));
@@ -94,12 +94,13 @@ export async function produce(
   request: Omit<CatRun, 'lists' | 'totals' | 'spool'>,
   temp: TempFolder,
   needsTotal: boolean,
-  stretch?: Stretch<CatTotals>,
+  range?: OriginRange<CatTotals>,
 ): Promise<Production<CatTotals>> {
   const { source, stages, seed, tuning, control } = request;
-  const [lists, totals] = [await KeyLists.load(source), newTotals()];
+  const lists = await KeyLists.load(source);
+const totals = newTotals();
   const run = { ...request, lists, totals, spool: spoolInto(temp) };
-  if (stretch) return produceStretch(run, stretch);
+  if (range) return produceRange(run, range);
   const passes = passesOf(run);
   const buffer =
     typeof stages.shuffle === 'number'

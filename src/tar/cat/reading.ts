@@ -19,26 +19,26 @@ import type { CatTotals } from './totals.js';
 export interface CatRun {
   source: CatSource;
   stages: CatSettings;
-  /** The one that was given or drawn. */
+  /** The seed that was given or drawn. */
   seed: number;
   tuning: CatTuning;
   control: Control;
   lists: KeyLists;
   totals: CatTotals;
-  /** Gives places for large members. Without it, their data is dropped. */
+  /** Gives temporary files for large members. Without it, their data is dropped. */
   spool: (() => Reference) | undefined;
-  /** Hears of each shard before reading counts anything of it, and again before the stages do. */
+  /** Called for each shard before reading adds to `totals` for it, and again before the stages do. */
   onShard?: (index: number, step: 'reading' | 'stages') => void;
 }
 
-/** By the shards' indexes. */
+/** The shards' names, by index. */
 export function labelsOf({ groups }: CatSource): string[] {
   const labels: string[] = [];
   for (const { index, label } of groups.flat()) labels[index] = label;
   return labels;
 }
 
-/** A join, and a sort, which gathers pieces too, come between --fields and the other stages, so that those see whole samples. */
+/** --join and --sort merge pieces of samples, so all stages but --fields come after them and see whole samples. */
 function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJoin: StagePlan } {
   const { where, fields, map, split, splitBy: by = 'key', joinType, dropUndecodable = false } = stages;
   const settings = stillSettingsOf(stages);
@@ -90,7 +90,7 @@ export function readChosen(run: CatRun, collector?: Collector): Batches {
   const open = stages.workers ?? tuning.openShards ?? DEFAULT_OPEN_SHARDS;
   const keepKey = run.lists.filter(totals);
   const read = (shards: readonly Shard[], threads: Threads): Batches => {
-    // The stages ask for samples ahead, and must be able to leave a stream that gives none.
+    // The stages read ahead, so ending them early must also end a read that waits on an idle stream.
     const stopping = new AbortController();
     const stop = (): void => stopping.abort();
     const { beforeJoin } = planStages(run);

@@ -18,8 +18,8 @@ import { produce, seedOf } from './pipeline.js';
 import { catStreamKind, planStream } from './stream-kind.js';
 import type { CatTotals } from './totals.js';
 
-/** What a run finds out on the way. */
-export interface Findings extends Delivered<CatTotals> {
+/** What a run wrote and counted, and its seed. The run fills it in. */
+export interface CatOutcome extends Delivered<CatTotals> {
   seed: number | null;
 }
 
@@ -29,12 +29,12 @@ interface CatCall extends Delivery {
   stages: CatSettings;
   tuning: CatTuning;
   options: CatOptions;
-  findings: Findings;
+  outcome: CatOutcome;
 }
 
-function announceSeed(seed: number, { stages, options, findings }: CatCall): void {
+function announceSeed(seed: number, { stages, options, outcome }: CatCall): void {
   if (stages.shuffle === undefined) return;
-  findings.seed = seed;
+  outcome.seed = seed;
   if (options.seed === undefined) options.onNotice?.(`shuffling with --seed ${seed}`);
 }
 
@@ -42,7 +42,7 @@ async function showKeys(
   producer: Producer<CatTotals>,
   temp: TempFolder,
   options: CatOptions,
-  findings: Findings,
+  outcome: CatOutcome,
 ): Promise<void> {
   const { samples, labels, totals } = await producer(temp, false);
   for await (const batch of samples) {
@@ -52,7 +52,7 @@ async function showKeys(
     options.onNotice?.(lines.join('\n'));
     release(batch.bytes, 0, batch.ends.at(-1)!);
   }
-  findings.totals = totals;
+  outcome.totals = totals;
 }
 
 export function catToOne(call: CatCall): Promise<JobReport> {
@@ -62,22 +62,22 @@ export function catToOne(call: CatCall): Promise<JobReport> {
     stages,
     tuning,
     options,
-    findings,
+    outcome,
   } = call;
   const seed = stages.seed ?? drawSeed();
   announceSeed(seed, call);
   const producer: Producer<CatTotals> = (temp) =>
     produce({ source, stages, seed, tuning, control: options }, temp, false);
   if (!options.dummy)
-    return deliverSingle(producer, output, options, (delivered) => Object.assign(findings, delivered));
+    return deliverSingle(producer, output, options, (delivered) => Object.assign(outcome, delivered));
   const temp = new TempFolder(tuning.tmpDir ?? defaultTempParent(output));
-  return reportOnce(output.label, options, () => showKeys(producer, temp, options, findings)).finally(() =>
+  return reportOnce(output.label, options, () => showKeys(producer, temp, options, outcome)).finally(() =>
     temp.remove(),
   );
 }
 
 export async function catToShards(call: CatCall, folder: string, executor: Executor): Promise<JobReport> {
-  const { inputs, output, split, stages, tuning, options, findings } = call;
+  const { inputs, output, split, stages, tuning, options, outcome } = call;
   const settings: CatSettings = { ...stages, ...split };
   const namesIn = (earlier: unknown): string => Object.keys((earlier as CatSettings).split ?? {}).join();
   const planned = openJob(folder)?.plan.settings;
@@ -113,7 +113,7 @@ export async function catToShards(call: CatCall, folder: string, executor: Execu
         executor: { ...executor, tasks },
         kind: phased.catPhasedKind,
         spec: { ...spec, phases },
-        onResult: (item, result) => Object.assign(findings, phased.resultOf('finish', item, result)),
+        onResult: (item, result) => Object.assign(outcome, phased.resultOf('finish', item, result)),
       },
       options,
     );
@@ -124,7 +124,7 @@ export async function catToShards(call: CatCall, folder: string, executor: Execu
       ...request,
       kind: catStreamKind,
       spec: { ...spec, phases },
-      onResult: (_, result) => Object.assign(findings, result),
+      onResult: (_, result) => Object.assign(outcome, result),
     },
     options,
   );

@@ -12,7 +12,7 @@ import type { CatTotals } from './totals.js';
 
 export interface ScatterStep {
   step: 'scatter';
-  /** It holds only the shard that this step reads. */
+  /** The source, cut down to the one shard that this step reads. */
   source: CatSource;
 }
 
@@ -27,7 +27,7 @@ export type Step = { output: Output; work: string } & (
   ScatterStep | SettleStep | { step: 'write'; stretch: number } | { step: 'finish' }
 );
 
-/** The item's `step` says which it is. */
+/** The result of each step. */
 export interface StepResults {
   scatter: Sorted;
   settle: Settlement;
@@ -55,23 +55,23 @@ export interface Sorted {
   indexes: Span[];
   count: number;
   totals: CatTotals;
-  /** Of the file that holds its `Matches`, if there are lists of keys. */
+  /** The path of the file that holds its `Matches`, if there are lists of keys. */
   matches?: string;
 }
 
 export interface Settlement {
-  /** Of the file that holds the `Borders`. */
+  /** The path of the file that holds the `Borders`. */
   path: string;
   indexes: string[];
   shards: number;
-  /** Only under --split. Otherwise they count from 0. */
+  /** The shards' numbers, under --split. Otherwise they count from 0. */
   numbers?: number[];
   totals: CatTotals;
 }
 
 export const shardsOf = ({ shards, numbers }: Settlement): number[] => numbers ?? [...Array(shards).keys()];
 
-/** Too large for a journal, so it is a file of its own. */
+/** Where each task's stretch lies in the runs. It is too large for a journal, so it has a file of its own. */
 export interface Borders {
   source: CatSource;
   runs: string[];

@@ -30,19 +30,19 @@ export const catStreamKind = streamKind<CatStreamTypes>({
   name: 'cat',
   versionOf: (source) =>
     examineSource(source).then(versionOf, async (error: unknown) => {
-      // One that is gone must not hide a change in another.
+      // An input that is gone must not hide a change in another.
       if (await hasChangedShard(source)) return 'changed';
       throw error;
     }),
   replan: async ([[{ data }]], request, run) => planStream(await findCatInputsAgain(data, request, run), data.output),
   inputsOf: ({ data }) => shardNamesOf(data.source),
-  givesStretches: keepsOrder,
+  givesRanges: keepsOrder,
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
-  producerOf: (source, run) => (temp, needsTotal, stretch) =>
+  producerOf: (source, run) => (temp, needsTotal, range) =>
     produce(
       { source, stages: run.job.plan.settings, seed: seedOf(run.job), tuning: run.tuning, control: run },
       temp,
       needsTotal,
-      stretch,
+      range,
     ),
 });

@@ -104,7 +104,7 @@ function paxRecord(keyword: string, value: string): string {
   return String(rest.length + String(rest.length + String(rest.length).length).length) + rest;
 }
 
-/** Read-only, owned by root, and from 1970: the same on every run. */
+/** The header's fixed fields: read-only, owned by root and dated 1970, so that every run writes the same bytes. */
 const TEMPLATE = Buffer.alloc(BLOCK);
 TEMPLATE.write(
   '0000444\0' + '0000000\0'.repeat(2) + '\0'.repeat(12) + '00000000000\0' + ' '.repeat(8),
@@ -129,7 +129,7 @@ function writeBlock(out: Buffer, at: number, name: string, size: number, type: n
   return at + BLOCK;
 }
 
-/** The most that `writeHeader` can write. */
+/** The most bytes that `writeHeader` can write for this name. */
 export const headerRoom = (name: string): number => 4 * BLOCK + name.length;
 
 /** Writes a file's header, with a PAX header before it only if needed. Gives the offset after it. */

@@ -20,7 +20,7 @@ export const isDotFile = (name: string): boolean => name.charCodeAt(name.lastInd
 export const isMetadata = (name: string): boolean =>
   name.startsWith('__') && /^__[^/]*__(\/|$)/.test(name) && !/^[^/.]*\.__[^/]+__$/.test(name);
 
-/** `length` is that of the key. */
+/** Whether a member is a field of some sample. `length` is the length of its key. */
 export function belongsToSample(name: string, length = keyLength(name)): boolean {
   if (length <= 0 || name.charCodeAt(length - 1) === 0x2f) return false;
   return (

@@ -22,7 +22,7 @@ const PAX_TIMES = new Set(['mtime', 'atime', 'ctime']);
 /** Links, devices, folders and FIFOs have no data, whatever their size says. */
 const hasNoData = (type: number): boolean => type >= 0x31 && type <= 0x36;
 
-/** One object, filled anew for each entry. */
+/** An archive entry. The scanner reuses one object for all, so a handler must copy what it keeps. */
 export interface Entry {
   type: number;
   name: string;
@@ -36,12 +36,12 @@ export interface Entry {
 }
 
 export interface EntryHandler {
-  /** Gives whether it wants the data. */
+  /** Gives whether the handler wants the entry's data. */
   begin(entry: Entry): boolean;
   /** The data, and then its padding, in pieces. */
   data(chunk: Buffer, from: number, to: number): void;
   end(): void;
-  /** The bytes that it was shown are about to change. */
+  /** Called before the chunks given to `data` are reused, so that the handler can copy what it borrowed. */
   settle?(): void;
   /** An end marker. Another archive may follow. */
   endArchive(): void;
@@ -58,7 +58,7 @@ export class ArchiveError extends FaultError {
 }
 
 export class Scanner {
-  /** Of the next byte to be pushed. */
+  /** The offset of the next byte to be pushed. */
   offset = 0;
   private readonly entry: Entry = {
     type: 0,
@@ -93,7 +93,7 @@ export class Scanner {
     return this.wantsData || this.extension ? 0 : this.dataLeft;
   }
 
-  /** Stands for pushing `skippable` bytes. */
+  /** Advances as if the `skippable` bytes had been pushed. */
   skip(): void {
     this.offset += this.dataLeft;
     this.dataLeft = 0;
@@ -138,7 +138,8 @@ export class Scanner {
 
   /** An end marker is padded to a whole record, if at all. Larger records than tar's default are let pass at the end. */
   private checkZeros(end: number, isLast: boolean): void {
-    const [zeros, length] = [this.zeroBlocks * BLOCK, end - this.archiveStart];
+    const zeros = this.zeroBlocks * BLOCK;
+const length = end - this.archiveStart;
     const padsTo = (record: number): boolean => length % record === 0 && zeros < 2 * BLOCK + record;
     const isUsual =
       padsTo(BLOCK) ||

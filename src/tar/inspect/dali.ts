@@ -18,7 +18,7 @@ import { writeSidecar } from './index-files.js';
 const NEEDS_PLAIN = 'DALI reads only plain tars; "shardmill cat" to a .tar writes them';
 const nothing = (): void => undefined;
 
-/** Beside the shard if that lies below `folder`, and otherwise in `folder`. */
+/** The path of a shard's index: beside the shard if that lies below `folder`, and otherwise in `folder`. */
 export const idxPath = (shard: string, folder: string): string =>
   `${(isInside(shard, folder) ? shard : below(folder, basename(shard))).replace(/\.tar$/i, '')}.idx`;
 

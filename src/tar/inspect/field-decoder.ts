@@ -6,13 +6,14 @@ import type { Control } from '../../io/control.js';
 import { describeError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
 import { parsePythonJson } from '../../io/bytes/python-json.js';
+import { decodeUtf8 } from '../../io/bytes/text.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { extensionOf, isVideoName } from '../../video/names.js';
 import { isStillName } from '../../image/settings.js';
 import type { VideoTools } from '../../video/tools.js';
 import { dataOf, fieldOf, type Member, spoolInto } from '../batch/batch.js';
 
-/** Its maker must close it. */
+/** The caller must close it, to stop the video helpers and remove temporary files. */
 export class FieldDecoder {
   private readonly temp = new TempFolder(tmpdir());
   readonly spool = spoolInto(this.temp);
@@ -29,7 +30,7 @@ export class FieldDecoder {
     const sharp = extension === 'json' ? undefined : (await import('sharp')).default;
     try {
       if (sharp) await sharp(data, { pages: -1 }).raw().toBuffer();
-      else parsePythonJson(new TextDecoder('utf-8', { fatal: true }).decode(data));
+      else parsePythonJson(decodeUtf8(data, 'it'));
       return undefined;
     } catch (error) {
       return describeError(error).split('\n')[0];

@@ -7,9 +7,15 @@ import { parseJson } from '../../io/fs/files.js';
 import { compareText } from '../../io/fs/folders.js';
 import { below, placeAt } from '../../io/locations/index.js';
 import type { Claimant } from '../../job/run/results.js';
-import type { IndexEntry } from './shard.js';
 
 export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
+
+/** What the index files say of a shard. */
+export interface IndexEntry {
+  samples: number;
+  fileBytes: number;
+  md5: string;
+}
 
 /** Why wids cannot read a shard as it is. */
 export const CAVEATS = {

@@ -24,7 +24,7 @@ interface Claim {
   by: string;
 }
 
-/** Files, braces and globs may name a subset on purpose. */
+/** The inputs that are whole folders. Files, braces and globs are left out, since they may name a subset on purpose. */
 async function findWholeFolders(request: InputRequest): Promise<string[]> {
   const { inputs = [], filelist, cwd } = request;
   const list = filelist === undefined ? undefined : locate(filelist, cwd);
@@ -40,7 +40,7 @@ async function findWholeFolders(request: InputRequest): Promise<string[]> {
   return [...new Set(folders)];
 }
 
-/** A folder with no shard left may still hold an index or a job. */
+/** Every folder below this one, since a folder with no shard left may still hold an index or a job. */
 function foldersBelow(folder: string): string[] {
   return readdirSync(folder, { withFileTypes: true })
     .filter((entry) => entry.isDirectory() && !/^\.|\.job$|^lost\+found$/.test(entry.name))

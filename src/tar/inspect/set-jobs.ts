@@ -15,7 +15,7 @@ import { ShardStore } from '../output/store.js';
 interface WritingJob {
   folder: string;
   isComplete: boolean;
-  /** One for each split, or else one. */
+  /** The output of each split, or the job's only one. */
   outputs: Output[];
   /** The paths of the shards that it has finished. */
   recorded: string[];
@@ -31,7 +31,7 @@ function storeOf(job: Job): ShardStore | undefined {
   return undefined;
 }
 
-/** The folders above may be closed to this user. */
+/** A folder that may not be listed counts as empty, since this also looks above the one being checked. */
 function jobFoldersIn(folder: string): string[] {
   try {
     const names = listFolder(folder).filter((name) => name.endsWith('.job') && isShardName(name.slice(0, -4)));
@@ -50,7 +50,7 @@ function jobsOnDisk(root: string, folders: readonly string[]): Job[] {
   return found.flatMap((folder) => openJob(folder) ?? []);
 }
 
-/** Another job's unreadable plan says nothing of this bucket. */
+/** The jobs in the state folder that write shards. An unreadable plan is skipped, since it may be for any output. */
 function jobsForBuckets(): Job[] {
   return listFolder(stateFolder()).flatMap((name) => {
     try {
@@ -75,8 +75,8 @@ export async function findWritingJobs(root: string, folders: readonly string[]):
     // A job folder outlives a prefix that is emptied and used again.
     let isCurrent = isOnDisk;
     for (const shard of records.ids()) {
-      const [result, { name }] = [records.find(shard), shardPlace(store.output, shard)];
-      if (!result || !isInside(name, root)) continue;
+      const { name } = shardPlace(store.output, shard);
+      if (!records.find(shard) || !isInside(name, root)) continue;
       recorded.push(name);
       isCurrent ||= (await store.find(shard)) !== undefined;
     }

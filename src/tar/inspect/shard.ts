@@ -17,14 +17,14 @@ import {
   ShardReader,
 } from '../batch/reader.js';
 import { hashKeys } from './shared-keys.js';
-import { CAVEATS } from './index-files.js';
+import { CAVEATS, type IndexEntry } from './index-files.js';
 
 export interface ShardSummary {
   source: string;
   samples: number;
   /** For each field, in lower case: the samples that have it, and their data's bytes. */
   fields: Record<string, { samples: number; bytes: number }>;
-  /** Of all fields. */
+  /** The data bytes of all fields. */
   bytes: number;
   ignored: Ignored;
   compression: string | null;
@@ -86,7 +86,7 @@ interface Shape {
 export interface ShardCheck extends ShardSummary {
   problems: string[];
   shapes: Shape[];
-  /** Only under `uniqueKeys`. */
+  /** The hashes of its keys, under `uniqueKeys`. */
   keyHashes?: string;
 }
 
@@ -106,7 +106,7 @@ class Occurrences {
   }
 }
 
-/** So many are named for each shard. */
+/** The most undecodable fields that are named for one shard. The rest are counted. */
 const MAX_UNDECODABLE = 100;
 
 async function findUndecodable({ bytes, ends }: Batch, decoder: FieldDecoder): Promise<string[]> {
@@ -129,7 +129,8 @@ export async function checkShard(
   const undecodable: string[] = [];
   const seen = new Set<string>();
   const shapes = new Map<string, Shape>();
-  const [returning, doubled] = [new Occurrences(), new Occurrences()];
+  const returning = new Occurrences();
+const doubled = new Occurrences();
   let previous: { key: string; fields: string[] } | undefined;
   const onBatch = async (batch: Batch): Promise<void> => {
     if (settings.uniqueKeys)
@@ -205,13 +206,6 @@ export function findMissingFields(checks: readonly ShardCheck[], optional: reado
           ];
     }),
   );
-}
-
-/** What the index files say of a shard. */
-export interface IndexEntry {
-  samples: number;
-  fileBytes: number;
-  md5: string;
 }
 
 /** Throws if the shard is damaged. `caveat` says why wids cannot read it as it is. */

@@ -19,7 +19,7 @@ export function hashKeys(keys: readonly string[]): string {
   return keys.map((key) => hash('sha256', key, 'base64').slice(0, HASH_LENGTH)).join('');
 }
 
-/** Reads the shard again, if it can, as far as that sample. */
+/** Names a sample for a message. Only hashes were kept, so this reads the shard again if it can. */
 async function nameSample(shard: Shard | undefined, place: number, reading: Reading): Promise<string> {
   if (shard && locate(shard.name).scheme !== 'stdio') {
     const settings = { ...reading, addsSource: false, ignored: noneIgnored(), onDamage: (): void => undefined };

@@ -11,7 +11,7 @@ export interface Stretch {
   firstOrigin: number;
   lastOrigin: number;
   samples: number;
-  /** The stretch's part of each run: from and to. */
+  /** The byte offsets at which the stretch begins and ends in each run. */
   from: number[];
   to: number[];
 }
@@ -20,7 +20,7 @@ interface BorderRequest {
   indexes: readonly Span[];
   limits: Limits;
   skip: number;
-  /** The samples to write, after those skipped. */
+  /** How many samples to write, after those skipped. */
   count: number;
   stretches: number;
   memory: Buffer;

@@ -76,7 +76,7 @@ export async function* interleave(
   try {
     for (let turn = 0; slots.length > 0; turn %= slots.length) {
       const { cursor } = slots[turn];
-      // What is built goes out before a read that may fail or wait.
+      // The samples collected so far go out before a read that may fail or wait.
       if (builder.isFull || (!cursor.isReady && !builder.isEmpty)) yield builder.take();
       if (cursor.isReady || (await cursor.refill())) {
         cursor.moveTo(builder);

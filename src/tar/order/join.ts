@@ -20,7 +20,7 @@ import { addKeys, type Keys, type StageTally } from '../stages/tally.js';
 export interface JoinSettings {
   join?: boolean;
   joinType?: 'inner' | 'left' | 'outer';
-  /** By shard: its name, and the number of the input argument that it came from. */
+  /** Each shard's name, and the number of the input argument that it came from. */
   labels: readonly string[];
   sides: readonly number[];
 }
@@ -34,14 +34,14 @@ export interface JoinTally extends StageTally {
 interface Gathered {
   key: string;
   origin: number;
-  /** The hash of each, in a join. */
+  /** Its fields so far. In a join each has its content's hash, to compare with a repeat. */
   fields: Map<string, string>;
   shards: Set<number>;
 }
 
 export const lowerField = (member: Member): string => fieldOf(member).toLowerCase();
 
-/** Of the fields' names and data. The key, the order of members and `__source__` do not count. */
+/** A hash of the fields' names and data. The key, the order of members and `__source__` do not count. */
 export function contentHash(bytes: Buffer, members: readonly Member[]): string {
   const hash = createHash('sha256');
   for (const member of members.toSorted((a, b) => (lowerField(a) < lowerField(b) ? -1 : 1))) {
@@ -52,7 +52,7 @@ export function contentHash(bytes: Buffer, members: readonly Member[]): string {
   return hash.digest().toString('latin1');
 }
 
-/** Judges each key by the arguments that have it. */
+/** Decides which keys a join keeps, from the input arguments that have each. */
 class Partners {
   private readonly count: number;
   private hasWhole = false;
@@ -73,7 +73,7 @@ class Partners {
     return { inner: isWhole, left: sides.has(0), outer: true }[this.settings.joinType ?? 'outer'];
   }
 
-  /** The keys with no partner. If no key is in all arguments, they are taken for shards that the shell listed, not for sides. */
+  /** The keys with no partner. If no key is in all arguments, the shell probably expanded a pattern into them. */
   conclude(): Keys {
     const { joinType = 'outer' } = this.settings;
     if (!this.hasWhole && (joinType === 'inner' || (joinType === 'left' && this.count > 2)))

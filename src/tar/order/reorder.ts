@@ -17,7 +17,7 @@ import type { SortKey } from './sorter.js';
 
 export interface Pass {
   sortKey: SortKey;
-  /** What is done to the ordered samples. Without it, the pass gives as many as it takes. */
+  /** What is done to the ordered samples. Without it, the pass only orders them. */
   reduce?: (samples: Batches) => Batches;
 }
 
@@ -49,7 +49,7 @@ function byChance(seed: number): SortKey {
 
 export const inInputOrder: Pass = { sortKey: byOrigin };
 
-/** The same order within each split, and one split after the other. */
+/** Orders by split first, and keeps the pass's order within each split. */
 export const splitBySplit = ({ sortKey }: Pass): Pass => ({
   sortKey: (bytes, start, end, origin) => String.fromCharCode(splitOf(origin)) + sortKey(bytes, start, end, origin),
 });
@@ -60,10 +60,10 @@ export function inArrivalOrder(): Pass {
   return { sortKey: () => numberKey(count++) };
 }
 
-/** Samples with the same are duplicates. One that has none is never a duplicate. */
+/** Gives a sample's identity. Samples with equal ones are duplicates, and a sample with none never is. */
 type Identify = (bytes: Buffer, start: number, end: number) => string | undefined;
 
-/** Of all fields, or of one. */
+/** Identifies a sample by the hash of one field, or of all. */
 function contentOf(field: string | undefined): Identify {
   return (bytes, start, end) => {
     const members = membersOf(bytes, start, end).filter(
@@ -76,7 +76,8 @@ function contentOf(field: string | undefined): Identify {
 async function* dropRepeats(samples: Batches, identify: Identify, tally: ReorderTally): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   let previous: string | undefined;
-  let [lacking, total] = [0, 0];
+  let lacking = 0;
+let total = 0;
   for await (const batch of samples) {
     for (let sample = 0; sample < batch.ends.length; sample++) {
       const identity = identify(batch.bytes, startOf(batch, sample), batch.ends[sample]);
@@ -85,7 +86,8 @@ async function* dropRepeats(samples: Batches, identify: Identify, tally: Reorder
         release(batch.bytes, startOf(batch, sample), batch.ends[sample]);
       } else builder.copySample(batch, sample);
       previous = identity;
-      [lacking, total] = [lacking + Number(identity === undefined), total + 1];
+      if (identity === undefined) lacking++;
+total++;
     }
     if (!builder.isEmpty) yield builder.take();
   }

@@ -2,14 +2,14 @@ import { type Batch, type Batches, startOf } from '../batch/batch.js';
 import { BatchBuilder, type Collector } from '../batch/builder.js';
 import { shuffled } from './random.js';
 
-/** A copy of one sample, so that no batch is pinned. */
+/** A copy of one sample, since the batch that held it is reused. */
 interface Slot {
   bytes: Buffer;
   length: number;
   origin: number;
 }
 
-/** Beyond this, a slot's memory is given back and not kept for another sample. */
+/** The most memory that freed slots keep for later samples. */
 const MAX_SPARE_BYTES = 32 << 20;
 
 /** Rounds up by at most a quarter, to one of few sizes, so that a slot's memory soon fits another sample. */

@@ -6,7 +6,7 @@ import { RecordSorter } from '../../io/sort/sorter.js';
 import { type Batch, type Batches, startOf, tarBytesOf } from '../batch/batch.js';
 import { BatchBuilder } from '../batch/builder.js';
 
-/** A sample's place in the order, as bytes in a string. No two samples may have the same. */
+/** A sample's place in the order, as bytes in a string. No two samples may have the same one. */
 export type SortKey = (bytes: Buffer, start: number, end: number, origin: number) => string;
 
 export async function sortSamples(

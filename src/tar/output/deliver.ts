@@ -16,12 +16,12 @@ export interface Production<Totals> {
   /** The number of samples, if it was asked for. */
   total?: number;
   labels?: readonly string[];
-  /** For a stretch: the totals as they were before the input that holds this origin. */
+  /** For a range: the totals as they were before the input that holds this origin. */
   totalsBefore?: (origin: number) => Totals;
 }
 
-/** The samples from one origin up to another, with what was counted before the input that holds the first. */
-export interface Stretch<Totals> {
+/** The samples from one origin up to another. `totals` are the counts before the input that holds the first. */
+export interface OriginRange<Totals> {
   from: number;
   to?: number;
   totals?: Totals;
@@ -30,7 +30,7 @@ export interface Stretch<Totals> {
 export type Producer<Totals> = (
   temp: TempFolder,
   needsTotal: boolean,
-  stretch?: Stretch<Totals>,
+  range?: OriginRange<Totals>,
 ) => Promise<Production<Totals>>;
 
 export interface Delivered<Totals> {

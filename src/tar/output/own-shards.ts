@@ -10,8 +10,8 @@ import { ResultRecords } from '../../job/store/result-records.js';
 import { type Output, shardPlace } from './names.js';
 
 /**
- * For an output below an input folder: tells the shards that this same command wrote earlier from its inputs. Under
- * any other command they are inputs, which must not be overwritten.
+ * Gives a test for the shards that this same command wrote earlier, since the output may lie below an input folder. To
+ * any other command those shards are inputs, which must not be overwritten.
  */
 export function ownShardFilter(jobFolder: string, output: Output, inputs: unknown): (found: Found) => boolean {
   if (!isDeepStrictEqual(readLaunch(jobFolder).inputs, JSON.parse(JSON.stringify(inputs)))) return () => false;

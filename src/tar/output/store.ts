@@ -19,7 +19,7 @@ import { byFolder, metered, writeIndex, type WrittenShard } from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
 const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };
-/** Shards that are on their way to a bucket while the next is built. */
+/** How many shards may be uploading to a bucket while the next is built. */
 const UPLOADS_AT_ONCE = 4;
 
 /** Where in the inputs a shard lies, so that a rerun can pass over it without reading them. */
@@ -27,18 +27,18 @@ export interface Bounds {
   /** The origins of its first sample, and of the next shard's. The last shard has no `to`. */
   from: number;
   to?: number;
-  /** What the command had counted before the input that holds `to`, or else in all. */
+  /** The command's counts before the input that holds `to`. The last shard has the final counts. */
   totals: unknown;
 }
 
 interface ShardWriting extends Omit<WriteSettings, 'open' | 'signal'> {
-  /** Without one, the inputs cannot be told from an earlier run's, and each shard's bytes decide whether it is new. */
+  /** The version of the inputs and settings. Without it, each shard is built, and its bytes show whether it is new. */
   version: string | undefined;
   onShard?: (shard: number) => void;
   boundsOf?: (from: number, to: number | undefined) => Bounds;
 }
 
-/** What the version of a job's shards is made from, so that any plan for the same work finds them done. */
+/** The version of a job's shards. It leaves out the plan's tasks, so that any plan for the same work finds them done. */
 export function shardVersion({ plan }: Job, inputVersion: string): string {
   return shortHash(JSON.stringify([plan.settings, plan.seed, inputVersion]));
 }
@@ -76,7 +76,7 @@ export class ShardStore {
     return shards.map(({ split = '' }) => next.set(split, (next.get(split) ?? 0) + 1).get(split)! - 1);
   }
 
-  /** Whether an earlier run's shards can stand. */
+  /** Whether all these shards of an earlier run can be kept. */
   async keeps(shards: readonly number[], version?: string): Promise<boolean> {
     if ((await mapLimited(shards, FILE_CONCURRENCY, (shard) => this.find(shard, version))).includes(undefined))
       return false;
@@ -84,7 +84,7 @@ export class ShardStore {
     return true;
   }
 
-  /** The numbers of the shards of this version that can stand, in order. */
+  /** The numbers of the shards of this version that can be kept, in order. */
   async findAll(version: string): Promise<number[]> {
     const shards = this.records.ids().sort((a, b) => a - b);
     const stand = await mapLimited(shards, FILE_CONCURRENCY, (shard) => this.keeps([shard], version));
@@ -111,7 +111,8 @@ export class ShardStore {
     const stored = new Map(isBucketName(output.name) ? ids.map((shard) => [shard, records.read(shard)?.stored]) : []);
     const existing = new Set(await existingShards(output));
     return mapLimited([...new Set([...existing, ...ids])], FILE_CONCURRENCY, async (shard) => {
-      const [place, ours] = [shardPlace(output, shard), stored.get(shard)];
+      const place = shardPlace(output, shard);
+const ours = stored.get(shard);
       // A job folder outlives a prefix that is emptied and used again. Another task may be writing, so look twice.
       const isReplaced =
         ours !== undefined &&
@@ -182,7 +183,7 @@ export class ShardStore {
     if (this.records.read(shard)) this.records.forget(shard);
   }
 
-  /** For a run that ends early: what lies beyond the `count` shards that it has begun may overlap with them. */
+  /** Warns when a run fails after it began `count` shards: an earlier run's later shards may repeat their samples. */
   warnOfOlder(count: number, version: string | undefined): void {
     const older = this.records.ids().filter((shard) => {
       const record = shard >= count - 1 ? this.records.read(shard) : undefined;
@@ -194,7 +195,7 @@ export class ShardStore {
       );
   }
 
-  /** A shard from an earlier, longer run would double samples in the data set. Ours is removed; another is named. */
+  /** A shard from an earlier, longer run would double samples in the data set. We remove our own, and warn of others. */
   async discard(shard: number, claimant: Claimant): Promise<void> {
     const record = this.records.read(shard);
     const place = shardPlace(this.output, shard);

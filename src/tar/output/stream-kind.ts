@@ -23,9 +23,9 @@ interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick
   'name' | 'replan' | 'inputsOf' | 'gapsOf'
 > {
   producerOf(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
-  /** Whether its producer can give any stretch of the samples, so that a rerun reads only for the missing shards. */
-  givesStretches?(settings: T['settings']): boolean;
-  /** Absent or undefined if the source may give other samples each time. */
+  /** Whether its producer can give any range of the samples, so that a rerun reads only for the missing shards. */
+  givesRanges?(settings: T['settings']): boolean;
+  /** The source's version. It has none if it may give other samples each time. */
   versionOf?(source: T['data']['source']): Promise<string | undefined>;
 }
 
@@ -46,7 +46,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     const inputVersion = tuning.onError === 'skip' ? undefined : await definition.versionOf?.(data.source);
     const version = inputVersion && shardVersion(job, inputVersion);
     const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
-    const canSkip = version !== undefined && definition.givesStretches?.(settings);
+    const canSkip = version !== undefined && definition.givesRanges?.(settings);
     const kept = canSkip ? await store.findBounded(version) : new Map<number, Bounds>();
     const numbers: number[] = [];
     let count = 0;
@@ -59,12 +59,12 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
           continue;
         }
         const to = [...kept].find(([shard]) => shard > count)?.[1].from;
-        const stretch = canSkip ? { from: next.to, to, totals: next.totals } : undefined;
+        const range = canSkip ? { from: next.to, to, totals: next.totals } : undefined;
         const produce = definition.producerOf(data.source, run);
         const { samples, totals, total, labels, totalsBefore } = await produce(
           temp,
           settings.shards !== undefined,
-          stretch,
+          range,
         );
         const boundsOf = (from: number, end = to): Bounds => ({
           from,

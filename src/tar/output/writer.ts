@@ -21,7 +21,7 @@ const END_MARKER = Buffer.alloc(2 * BLOCK);
 
 export interface Limits {
   maxCount?: number;
-  /** Of the tar, end marker included. A sample that is larger gets a shard to itself. */
+  /** The most bytes in a tar, end marker included. A sample that is larger gets a shard to itself. */
   maxSize?: number;
   /** Shares `total` samples evenly among this many shards. */
   even?: { shards: number; total: number };
@@ -52,7 +52,11 @@ class Splitter {
       this.samples === 0 ||
       this.samples >= (quota ?? this.limits.maxCount ?? Infinity) ||
       this.bytes + tarBytes > maxSize;
-    if (starts) [this.shard, this.samples, this.bytes] = [this.shard + 1, 0, END_MARKER.length];
+    if (starts) {
+this.shard++;
+this.samples = 0;
+this.bytes = END_MARKER.length;
+}
     this.samples++;
     this.bytes += tarBytes;
     return starts;
@@ -94,9 +98,9 @@ export interface WriteSettings {
   isForIndex?: boolean;
   /** Writes an archive even for no samples. */
   writesEmpty?: boolean;
-  /** For a reader that waits: each batch is handed on at once. The bytes must not be compressed on the way. */
+  /** Flushes after each batch, for a reader that is waiting. It has no effect through a compressor. */
   isEager?: boolean;
-  /** Names the shard that a sample came from. */
+  /** The input shards' names, by index, for messages. */
   labels?: readonly string[];
   onSamples?: (written: number) => void;
   signal?: AbortSignal;
@@ -157,7 +161,7 @@ class Archive {
 /** On an error, the open archive gets no end marker and is not published. */
 export async function writeArchives(samples: Batches | Iterable<Batch>, settings: WriteSettings): Promise<void> {
   const splitters = new Splitters(settings.limits);
-  /** The open one of each split. */
+  /** The open archive of each split. */
   const archives = new Map<number, Archive>();
   let written = 0;
   try {

@@ -13,11 +13,11 @@ export interface WrittenShard {
   /** A path, or a command less its credentials. */
   name: string;
   samples: number;
-  /** As stored, after any compression. */
+  /** The stored size, after any compression. */
   bytes: number;
   /** Only with an index. */
   md5?: string;
-  /** Only with an index, and only if it is so: names of over 100 bytes, which wids cannot read. */
+  /** Set, only with an index, if the shard has names of over 100 bytes, which wids cannot read. */
   hasLongNames?: true;
   /** Only under `split`. */
   split?: string;

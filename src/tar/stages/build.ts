@@ -35,7 +35,8 @@ export function stageRunner(
   plan: StagePlan,
   spares: ArrayBuffer[],
 ): (task: StageTask, spool: () => Reference) => Promise<StageResult> {
-  const [stages, builder] = [buildStages(plan), new BatchBuilder(spares)];
+  const stages = buildStages(plan);
+const builder = new BatchBuilder(spares);
   let last: Promise<unknown> = Promise.allSettled([stages]);
   return (task, spool) => {
     const result = last.then(async () => runStages(await stages, task, builder, spool));

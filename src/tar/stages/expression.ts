@@ -8,7 +8,7 @@ import { type Field, findField, type OpenSample, readField, sizeOf, type Stage }
 
 const decoder = new TextDecoder();
 
-/** As Python's webdataset decodes it. */
+/** A field's value, decoded by its extension as Python's webdataset does. */
 function valueOf(sample: OpenSample, name: string): unknown {
   const field = findField(sample, toBytesText(name).toLowerCase());
   if (!field) return undefined;
@@ -36,7 +36,7 @@ const VARIABLES: Record<string, (sample: OpenSample) => unknown> = {
   read: (sample) => (name: string) => valueOf(sample, name),
 };
 
-/** Only the variables that it names are worked out. */
+/** Only the variables that the expression names are computed, so other fields are never parsed. */
 export function compileExpression(flag: string, text: string): (sample: OpenSample) => unknown {
   const code = text.replace(/'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"/g, "''");
   const names = Object.keys(VARIABLES).filter((name) =>

@@ -17,13 +17,13 @@ import { fromBytesText } from '../format/header.js';
 import { keyLength } from '../format/names.js';
 import { newStageTally, type StageTally } from './tally.js';
 
-/** Its name is bytes, as in a header. Its content is in the batch, in a file, or new. */
+/** A field's name is bytes, as in a header. Its content is in the batch, in a file, or new. */
 export interface Field {
   name: string;
   content: { member: Member; bytes: Buffer } | { span: Span } | { data: Buffer };
 }
 
-/** A stage leaves it as it is, and gives another. */
+/** A sample between stages. A stage never changes the one it takes, and gives a new one. */
 export interface OpenSample {
   key: string;
   fields: readonly Field[];
@@ -40,7 +40,7 @@ export const findField = ({ fields }: OpenSample, name: string): Field | undefin
 export const sizeOf = ({ content }: Field): number =>
   'data' in content ? content.data.length : 'span' in content ? content.span.size : content.member.size;
 
-/** The bytes may be the batch's own. */
+/** A field's content. It may share memory with the batch. */
 export function readField({ content }: Field): Buffer {
   if ('data' in content) return content.data;
   const pieces = [...('span' in content ? readSpan(content.span) : dataOf(content.bytes, content.member))];
@@ -49,16 +49,16 @@ export function readField({ content }: Field): Buffer {
 
 export interface StageTask {
   batch: Batch;
-  /** By sample. */
+  /** The files that --attach has for each sample. */
   attachments?: (string[] | undefined)[];
 }
 
 export interface StageResult {
   batch: Batch;
-  /** By sample, under --split. */
+  /** The split of each sample, under --split. */
   splits: number[];
   tally: StageTally;
-  /** What stopped the stages. The batch has the samples before that, and this is the origin of the next. */
+  /** What stopped the stages. The batch has the samples before the one that failed, and `origin` is that one's. */
   failure?: { fault: Fault; origin: number };
 }
 
@@ -82,9 +82,11 @@ export async function runStages(
   spool: () => Reference,
 ): Promise<StageResult> {
   const { bytes, ends, origins } = batch;
-  const [tally, splits] = [newStageTally(), [] as number[]];
+  const tally = newStageTally();
+const splits: number[] = [];
   for (const [index, origin] of origins.entries()) {
-    const [start, end] = [startOf(batch, index), ends[index]];
+    const start = startOf(batch, index);
+const end = ends[index];
     const members = membersOf(bytes, start, end);
     const key = members[0].name.slice(0, keyLength(members[0].name));
     const fields = members.map((member) => ({ name: fieldOf(member), content: { member, bytes } }));

@@ -19,7 +19,7 @@ import { addStageTally, type StageTally } from '../stages/tally.js';
 import { revive } from './service.js';
 import type { Threads } from './threads.js';
 
-/** So much is done in the time that a thread takes to start. */
+/** The bytes that the main thread does itself, since they take no longer than starting a thread. */
 const FIRST_BYTES = { quick: 4 << 20, slow: 512 << 10 };
 /** Slow stages get smaller pieces, so that all threads have one. */
 const PIECE_BYTES = { quick: Infinity, slow: 256 << 10 };
@@ -28,13 +28,13 @@ const PIECES_PER_THREAD = 3;
 interface StageRun {
   plan: StagePlan;
   tally: StageTally;
-  /** Gives a place for a new member that is large. */
+  /** Gives a temporary file for a new member that is large. */
   spool?: () => Reference;
   attachmentsOf?: (key: string) => string[] | undefined;
   labels: readonly string[];
-  /** Hears of each shard before the tally does. */
+  /** Called for each shard before its counts are added to `tally`. */
   onShard?: (index: number) => void;
-  /** Must end any wait of the samples that come in. */
+  /** Ends a pending read of the input, when the stages are stopped early. */
   stop: () => void;
   signal?: AbortSignal;
 }

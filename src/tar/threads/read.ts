@@ -10,7 +10,7 @@ import { type BatchSource, type OpenShard, type ReadSettings, type Shard, ShardR
 import { type ReadResult, revive } from './service.js';
 import type { Thread, Threads } from './threads.js';
 
-/** Less is read in the time that a thread takes to start. */
+/** The least input that is worth a thread, since less is read before one has started. */
 const MIN_THREAD_BYTES = 24 << 20;
 const COMPRESSED_WEIGHT = 4;
 /** Ordering and writing keep two cores busy, and scanning a plain file costs less than handing it over. */
@@ -60,7 +60,7 @@ class ThreadReader implements BatchSource {
   }
 }
 
-/** Undefined for what is no regular file. */
+/** A shard's size and whether it is compressed, or undefined if it is not a regular file. */
 function lookAt({ name, version }: Shard): { size: number; isCompressed: boolean } | undefined {
   const { path } = locate(name);
   if (path === undefined || version === undefined || /^\/(dev|proc)\//.test(path)) return undefined;
