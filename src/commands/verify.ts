@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
-import { requestOf } from '../io/inputs.js';
+import { filelistsOf, requestOf } from '../io/inputs.js';
 import { sumOf } from '../io/lists.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
@@ -106,7 +106,7 @@ async function verifyShards(
   const asked = [
     process.cwd(),
     options.inputs,
-    options.filelist,
+    requestOf(options).filelist,
     ...(Object.values(flags).some(Boolean) ? [flags] : []),
   ];
   const output = `check of ${shards[0].label} (${shortHash(JSON.stringify(asked))})`;
@@ -133,8 +133,8 @@ export function verify(options: WithInputStreams<VerifyOptions>): Promise<Verify
 }
 
 async function verifyData(options: VerifyOptions): Promise<VerifyReport> {
-  const inputs = options.filelist === undefined ? (options.inputs ?? []) : [];
-  const kinds = new Set(await mapLimited(inputs, 1, kindOfFolder));
+  const kinds = new Set(await mapLimited(options.inputs ?? [], 1, kindOfFolder));
+  if (filelistsOf(options).length > 0) kinds.add('shards');
   if (kinds.size > 1)
     throw new RefusedError(
       `the inputs are of different kinds (${[...kinds].join(', ')}), or one does not exist; verify each kind apart`,

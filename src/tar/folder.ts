@@ -1,5 +1,5 @@
 // The files of a folder as samples.
-import { existsSync, statSync } from 'node:fs';
+import { type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { compareText, Folder } from '../io/fs/folders.js';
 import type { Batch } from './batch/batch.js';
@@ -17,6 +17,13 @@ interface FolderFile {
   size: number;
 }
 
+/** Node lists a name that is not UTF-8 under another spelling, by which it cannot be found. */
+function statListed(path: string): Stats {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) throw new Error(`${path} has just been removed, or its name is not UTF-8; rename it`);
+  return stats;
+}
+
 /** A key includes its folder, so sorting one folder at a time is enough to hold each sample together. */
 function* walk(folder: Folder, ignored: Ignored): Generator<FolderFile> {
   const files: FolderFile[] = [];
@@ -25,12 +32,10 @@ function* walk(folder: Folder, ignored: Ignored): Generator<FolderFile> {
     const path = join(folder.path, entry);
     const name = toBytesText(folder.prefix + entry);
     if (entry.startsWith('.')) ignored.dotFiles++;
-    else if (entry.includes('\uFFFD') && !existsSync(path))
-      throw new Error(`the name of ${path} is not UTF-8; rename it`);
     else if (type === 'dead link') throw new Error(`${path} is a link to nothing`);
-    else if (type === 'folder') folders.push(entry);
+    else if (type === 'folder' && statListed(path)) folders.push(entry);
     else if (type !== 'file' || !belongsToSample(name)) ignored.other++;
-    else files.push({ path, name, key: name.slice(0, keyLength(name)), size: statSync(path).size });
+    else files.push({ path, name, key: name.slice(0, keyLength(name)), size: statListed(path).size });
   }
   yield* files.sort((a, b) => compareText(a.key, b.key) || compareText(a.name, b.name));
   for (const child of folders.map((name) => folder.enter(name))) if (child) yield* walk(child, ignored);

@@ -1,5 +1,5 @@
 import { listSome, RefusedError } from '../io/errors.js';
-import { type InputOptions, type InputRequest, resolveInputs } from '../io/inputs.js';
+import { filelistsOf, type InputOptions, type InputRequest, resolveInputs } from '../io/inputs.js';
 import type { Found } from '../io/locations/location.js';
 import { isShardName } from './format/names.js';
 import type { Shard } from './batch/reader.js';
@@ -11,7 +11,7 @@ export interface ShardInputOptions extends InputOptions {
 
 /** The shards of each argument, less those that `isOutput`. With no argument it is stdin, unless that is a terminal. */
 export async function findShards(request: InputRequest, isOutput?: (found: Found) => boolean): Promise<Shard[][]> {
-  const isBare = !request.inputs?.length && request.filelist === undefined;
+  const isBare = !request.inputs?.length && filelistsOf(request).length === 0;
   if (isBare && process.stdin.isTTY) throw new RefusedError('no input was given, and stdin is a terminal');
   const listed = await resolveInputs(isBare ? { ...request, inputs: ['-'] } : request, isShardName);
   const groups = listed.map(({ found }) => found.filter((one) => !isOutput?.(one)));

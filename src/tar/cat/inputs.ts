@@ -4,9 +4,10 @@ import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { freeBytes, statIfExists } from '../../io/fs/files.js';
-import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
+import { canListAgain, filelistsOf, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
+import { stdio } from '../../io/locations/stdio.js';
 import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
 import { shortHash } from '../../job/store/folder.js';
 import type { Job, Run } from '../../job/types.js';
@@ -20,6 +21,8 @@ import {
   type CatTuning,
   DEFAULT_MEMORY_BYTES,
   looksInside,
+  namesIn,
+  storedNames,
   type ReadOptions,
   reorders,
   type StageOptions,
@@ -43,8 +46,8 @@ export const shardNamesOf = ({ groups }: CatSource): string[] => groups.flat().m
 
 export const catRequestOf = (options: ReadOptions): CatRequest => ({
   ...requestOf(options),
-  keys: options.keys,
-  excludeKeys: options.excludeKeys,
+  keys: storedNames(options.keys),
+  excludeKeys: storedNames(options.excludeKeys),
 });
 
 /** Looks at the inputs as they are now. A URL's version costs a request, and only a job has a use for it. */
@@ -59,7 +62,7 @@ export async function examineSource(
     return asksWeb || location.scheme !== 'http' ? location.info() : undefined;
   });
   const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
-  const attached = attach !== undefined && asksWeb ? [await versionOfAttachments(attach)] : [];
+  const attached = asksWeb ? await mapLimited(namesIn(attach), 1, versionOfAttachments) : [];
   return {
     source: { groups: versioned, keys, excludeKeys, attach },
     sizes: groups.flat().map(({ index }) => infos[index]?.size),
@@ -90,14 +93,18 @@ export async function findCatInputs(
   const groups = await findShards(request, job && ownShardFilter(job.folder, job.output, request));
   if (weights && weights.length !== groups.length)
     throw new RefusedError(
-      `--weights needs one weight for each input argument: it has ${weights.length} for ${groups.length}`,
+      `--weights needs one weight for each input argument and each line of -T: it has ${weights.length} for ${groups.length}`,
     );
   if (join && joinType && groups.length < 2)
     throw new RefusedError(`--join-type ${joinType} needs an input argument for each side of the join`);
-  if (attach !== undefined && !statIfExists(attach)?.isDirectory()) refuseValue('--attach', 'a folder', attach);
-  const [keys, excludeKeys] = [request.keys, request.excludeKeys].map((name) => name && locate(name, request.cwd).name);
+  for (const folder of namesIn(attach))
+ if (!statIfExists(folder)?.isDirectory()) refuseValue('--attach', 'a folder', folder);
+  const fullName = (name: string): string => locate(name, request.cwd).name;
+  const keys = storedNames(request.keys, fullName);
+  const excludeKeys = storedNames(request.excludeKeys, fullName);
   const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach }, job !== undefined);
-  if (inputs.streams.filter(({ name }) => name === '-').length > 1)
+  const opened = [...inputs.streams, ...filelistsOf(request).map((list) => locate(list))];
+  if (opened.filter((location) => location === stdio).length > 1)
     throw new RefusedError('stdin (-) can be read only once');
   return inputs;
 }

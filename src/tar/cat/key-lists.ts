@@ -5,11 +5,12 @@ import { createHash } from 'node:crypto';
 import { rejectAsInput } from '../../io/faults.js';
 import { fileVersion } from '../../io/fs/files.js';
 import { findFiles } from '../../io/fs/find.js';
+import { groupBy } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { belongsToSample, keyLength } from '../format/names.js';
 import { addKeys, type StageTally } from '../stages/tally.js';
-import type { CatSource } from './options.js';
+import { type CatSource, namesIn } from './options.js';
 
 type ListName = 'keys' | 'excludeKeys' | 'files';
 
@@ -54,6 +55,16 @@ class KeyList {
 const listAttachments = async (folder: string): Promise<{ path: string; treePath: string }[]> =>
   (await findFiles(folder, '/', () => true)).filter(({ treePath }) => belongsToSample(treePath));
 
+async function filesByKey(folder: string): Promise<Map<string, string[]>> {
+  const files = (await listAttachments(folder)).map(({ treePath }) => treePath);
+  return groupBy(files, (file) => toBytesText(file.slice(0, keyLength(file))));
+}
+
+async function readKeyList(files: readonly string[]): Promise<KeyList> {
+  const { readKeys } = await import('../../table/keys.js');
+  return new KeyList((await mapLimited(files, 1, (file) => readKeys(locate(file)))).flat().map(toBytesText));
+}
+
 export async function versionOfAttachments(folder: string): Promise<string> {
   const hash = createHash('sha256');
   const versionOf = async ({ path }: { path: string }): Promise<string> =>
@@ -66,25 +77,16 @@ export async function versionOfAttachments(folder: string): Promise<string> {
 export class KeyLists {
   private constructor(
     private readonly lists: Partial<Record<ListName, KeyList>>,
-    private readonly files: ReadonlyMap<string, string[]>,
+    /** For each folder, the files of each key. */
+    private readonly files: readonly ReadonlyMap<string, string[]>[],
   ) {}
 
   static async load({ keys, excludeKeys, attach }: CatSource): Promise<KeyLists> {
     const lists: KeyLists['lists'] = {};
-    for (const [name, file] of [
-      ['keys', keys],
-      ['excludeKeys', excludeKeys],
-    ] as const)
-      if (file)
-        lists[name] = new KeyList(
-          (await (await import('../../table/keys.js')).readKeys(locate(file))).map(toBytesText),
-        );
-    const files = new Map<string, string[]>();
-    for (const { treePath } of attach ? await listAttachments(attach) : []) {
-      const key = toBytesText(treePath.slice(0, keyLength(treePath)));
-      files.set(key, [...(files.get(key) ?? []), treePath]);
-    }
-    if (attach) lists.files = new KeyList(files.keys());
+    if (keys) lists.keys = await readKeyList(namesIn(keys));
+    if (excludeKeys) lists.excludeKeys = await readKeyList(namesIn(excludeKeys));
+    const files = await mapLimited(namesIn(attach), 1, filesByKey);
+    if (attach) lists.files = new KeyList(files.flatMap((byKey) => [...byKey.keys()]));
     return new KeyLists(lists, files);
   }
 
@@ -102,10 +104,11 @@ const isExcluded = excludeKeys?.has(key) ?? false;
     };
   }
 
-  /** The files for a sample, below the folder. */
-  readonly attachmentsOf = (key: string): string[] | undefined => {
+  /** The files for a sample, below each folder. */
+  readonly attachmentsOf = (key: string): string[][] => {
     const plain = withoutDot(key);
-    return this.lists.files?.has(plain) ? this.files.get(plain) : undefined;
+    this.lists.files?.has(plain); // notes the match
+    return this.files.map((byKey) => byKey.get(plain) ?? []);
   };
 
   takeMatches(): Matches {

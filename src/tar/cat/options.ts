@@ -30,10 +30,10 @@ export interface StageOptions extends StillOptions {
   /** Mixes the input arguments in these proportions. */
   weights?: readonly number[];
   /** Files of keys, one a line or in the `key` column of a CSV or parquet file: only these, and not these. */
-  keys?: string;
-  excludeKeys?: string;
+  keys?: Names;
+  excludeKeys?: Names;
   /** A folder whose files `<key>.<ext>` become fields. */
-  attach?: string;
+  attach?: Names;
   /** A JavaScript expression over `key`, `json`, `txt`, `cls`, `fields`, `sizes` and `read(field)`. */
   where?: string;
   /** Leaves out, and lists, each sample with an image that cannot be decoded. */
@@ -89,9 +89,20 @@ export type CatTuning = Pick<CatOptions, 'onError' | 'memory' | 'allowUnterminat
 /** The shards of each argument, and the key lists' names for opening. */
 export interface CatSource {
   groups: Shard[][];
-  keys?: string;
-  excludeKeys?: string;
-  attach?: string;
+  keys?: Names;
+  excludeKeys?: Names;
+  attach?: Names;
+}
+
+/** The files of a flag that adds up. A job stores a single one as a string. */
+export type Names = string | readonly string[];
+
+export const namesIn = (names: Names = []): string[] => [names].flat();
+
+/** Spells each name anew, drops repeats, and gives them as a job stores them. */
+export function storedNames(names: Names | undefined, spell = (name: string): string => name): Names | undefined {
+  const spelled = [...new Set(namesIn(names).map((name) => spell(name)))];
+  return spelled.length > 1 ? spelled : spelled[0];
 }
 
 export const DEFAULT_OPEN_SHARDS = 8;
@@ -127,7 +138,7 @@ function checkContentStages(options: ReadOptions): StageOptions {
   if (dropUndecodable && !stillSettingsOf(images))
     throw new RefusedError('--drop-undecodable needs a flag that changes images, such as --short-side or --format');
   return {
-    attach: attach === undefined ? undefined : resolve(attach),
+    attach: storedNames(attach, resolve),
     where,
     ...images,
     dropUndecodable: dropUndecodable || undefined,
@@ -158,8 +169,8 @@ export function checkStages(options: ReadOptions): StageOptions {
   const stages: StageOptions = {
     source: options.source === false ? false : undefined,
     weights: options.weights?.map((weight) => positiveNumber('each of --weights', weight)),
-    keys: options.keys && shownName(options.keys),
-    excludeKeys: options.excludeKeys && shownName(options.excludeKeys),
+    keys: storedNames(options.keys, shownName),
+    excludeKeys: storedNames(options.excludeKeys, shownName),
     ...checkContentStages(options),
     fields: options.fields,
     join: options.join || undefined,

@@ -101,10 +101,8 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
       return info && (info.version === shard.version ? version : info.version);
     }
     const inputs = await (cache.inputs ??= examineSource(readPhase<SettleStep>(job, 1)[0].data.source));
-    for (const { label } of inputs.streams.filter(({ name }) =>
-      [inputs.source.keys, inputs.source.excludeKeys].includes(name),
-    ))
-      onUnchecked?.(label);
+    const lists = new Set([inputs.source.keys, inputs.source.excludeKeys].flat());
+    for (const { name, label } of inputs.streams) if (lists.has(name)) onUnchecked?.(label);
     return `${inputs.version} ${job.plan.tasksPerPhase}`;
   },
   async replan(planned, request, run) {

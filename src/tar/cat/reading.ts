@@ -13,7 +13,7 @@ import { applyStages } from '../threads/apply.js';
 import { shardOpener } from '../threads/read.js';
 import { type Threads, withThreads } from '../threads/threads.js';
 import type { KeyLists } from './key-lists.js';
-import { type CatSettings, type CatSource, type CatTuning, DEFAULT_OPEN_SHARDS } from './options.js';
+import { type CatSettings, type CatSource, type CatTuning, DEFAULT_OPEN_SHARDS, namesIn } from './options.js';
 import type { CatTotals } from './totals.js';
 
 export interface CatRun {
@@ -43,7 +43,7 @@ function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJ
   const { where, fields, map, split, splitBy: by = 'key', joinType, dropUndecodable = false } = stages;
   const settings = stillSettingsOf(stages);
   const plan: StagePlan = {
-    attach: source.attach === undefined ? undefined : { folder: source.attach, dropsUnmatched: joinType === 'inner' },
+    attach: source.attach === undefined ? undefined : { folders: namesIn(source.attach), dropsUnmatched: joinType === 'inner' },
     where,
     images: settings && { settings, dropsUndecodable: dropUndecodable },
     map,

@@ -1,9 +1,10 @@
 // Checks that a folder or a bucket prefix holds all of its shards.
 import { readdirSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
+import { mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { statIfExists } from '../../io/fs/files.js';
-import { canListAgain, type InputRequest, readLines } from '../../io/inputs.js';
+import { canListAgain, filelistsOf, type InputRequest, readLines } from '../../io/inputs.js';
 import { below, isPlaceName, locate, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import type { Failure } from '../../job/types.js';
@@ -26,10 +27,12 @@ interface Claim {
 
 /** The inputs that are whole folders. Files, braces and globs are left out, since they may name a subset on purpose. */
 async function findWholeFolders(request: InputRequest): Promise<string[]> {
-  const { inputs = [], filelist, cwd } = request;
-  const list = filelist === undefined ? undefined : locate(filelist, cwd);
-  const named = !list ? inputs : list.path !== undefined && (await canListAgain(request)) ? await readLines(list) : [];
-  const folders = named
+  const { inputs = [], cwd } = request;
+  const listed = await mapLimited(filelistsOf(request), 1, async (filelist) => {
+    const list = locate(filelist, cwd);
+    return list.path !== undefined && (await canListAgain({ filelist, cwd })) ? readLines(list) : [];
+  });
+  const folders = [...inputs, ...listed.flat()]
     .flatMap((input) => (input.startsWith('pipe:') ? [] : [input, ...input.split('::')]))
     .flatMap((input) => {
       if (input === '' || isShardName(input)) return [];

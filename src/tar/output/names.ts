@@ -10,6 +10,7 @@ import { below, isBucketName, isPlaceName, locate, placeAt } from '../../io/loca
 import type { Location, Destination } from '../../io/locations/location.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { commandIdentity, flattenSplits } from '../../job/store/folder.js';
+import { isShardName } from '../format/names.js';
 import { SHARDS_PER_SPLIT } from './writer.js';
 
 /** `%%` is a percent sign, in a name that has a number. */
@@ -17,12 +18,12 @@ const PLACEHOLDER = /%%|%(0\d{1,2})?d/g;
 
 /** Plain data, so that a plan can hold it. */
 export interface Output {
-  /** What to open, from any working folder. */
+  /** The name to open, from any working folder. */
   name: string;
-  /** Free of credentials. For a file it is the absolute path. */
+  /** The name for messages, free of credentials. For a file it is the absolute path. */
   label: string;
   isPattern: boolean;
-  /** Under --split, the output of each. The other fields then stand for the job. */
+  /** Under --split, the output of each split. The other fields then only identify the job. */
   splits?: (Output & { split: string })[];
 }
 
@@ -80,7 +81,41 @@ export function checkBucketOutput(given: string): string {
   return name;
 }
 
+/** What other programs fill in: `{name}`, `{0..9}`, `%s`, `%5d` and `%(name)s`. */
+const FOREIGN_PLACEHOLDER = /\{[^{}/]*\}|%(\(\w+\))?\d*[sdiu](?![a-zA-Z\d])/;
+
+/** The parts of an output's name in which braces and percent signs can only be meant as placeholders. */
+function unfilledParts(given: string): string[] {
+  const { scheme, path } = locate(given, process.cwd());
+  // A shell has its own uses for both, so only a command's plain names of shards count.
+  if (scheme === 'command')
+    return given.split(/[\s'";|&<>]+/).flatMap((word) => (isShardName(word) && !/[$`)]/.test(word) ? word.replace(PLACEHOLDER, '0') : []));
+  const name = path ?? given;
+  const parts = [basename(name).replace(PLACEHOLDER, '0')];
+  // The name of a folder that exists is never a pattern.
+  for (let at = dirname(name); at !== dirname(at) && !(path && statIfExists(at)); at = dirname(at))
+    parts.push(basename(at));
+  return parts;
+}
+
+/** A placeholder that nothing fills would become part of a name, and put together what was meant to be apart. */
+export function refuseUnfilled(given: string): void {
+  if (/(?<!\$)\{split\}/.test(given))
+    throw new RefusedError(`only "cat --split" fills {split}; take it out of --output ${shownName(given)}`);
+  const found = FOREIGN_PLACEHOLDER.exec(unfilledParts(given).join('/'))?.[0];
+  if (found)
+    throw new RefusedError(
+      `nothing fills ${found} in --output ${shownName(given)}; a shard's number is %06d, in the file's name`,
+    );
+}
+
 export function checkArchiveOutput(given: string): Output {
+  const output = parseOutput(given);
+  refuseUnfilled(given);
+  return output;
+}
+
+function parseOutput(given: string): Output {
   if (given === '' || (looksLikeUrl(given) && !isBucketName(given)))
     refuseValue('--output', "a file, s3://BUCKET/KEY, - or a command such as 'pipe:curl -T - URL'", shownName(given));
   if (/\{\w*:\d*d\}/.test(given)) refuseValue('--output', 'a name with %06d for the number', shownName(given));
@@ -117,7 +152,7 @@ export function checkSplitOutput(given: string, names: readonly string[]): Outpu
   if (!given.includes('{split}'))
     refuseValue('--output', "a name with {split} in it, such as 'out/{split}/%06d.tar'", shownName(given));
   const splits = names.map((split) => ({ ...checkArchiveOutput(given.replaceAll('{split}', split)), split }));
-  const { name, label } = checkArchiveOutput(flattenSplits(given));
+  const { name, label } = parseOutput(flattenSplits(given));
   return { name, label: isPlaceName(name) ? label : commandIdentity(given), isPattern: true, splits };
 }
 

@@ -6,20 +6,27 @@ import { keyLength } from '../format/names.js';
 import { type Field, findField, type Stage } from './stage.js';
 import { addKeys } from './tally.js';
 
-export function attachStage(folder: string, dropsUnmatched: boolean): Stage {
+/** A sample is unmatched unless every folder has a file for it, as in a join. */
+export function attachStage(folders: readonly string[], dropsUnmatched: boolean): Stage {
   return (sample, tally) => {
-    if (!sample.attachments) {
+    const attachments = sample.attachments!;
+    if (attachments.some((files) => files.length === 0)) {
       tally.unmatched.samples = addKeys(tally.unmatched.samples, [fromBytesText(sample.key)]);
-      if (dropsUnmatched) tally.dropped.joinType++;
-      return dropsUnmatched ? [] : [sample];
+      if (dropsUnmatched) {
+        tally.dropped.joinType++;
+        return [];
+      }
     }
     const fields: Field[] = [...sample.fields];
-    for (const file of sample.attachments) {
-      const [path, name] = [join(folder, file), toBytesText(file.slice(keyLength(file) + 1))];
-      if (findField({ ...sample, fields }, name.toLowerCase()))
+    for (const path of attachments.flatMap((files, i) => files.map((file) => join(folders[i], file)))) {
+      const name = toBytesText(path.slice(keyLength(path) + 1));
+      const earlier = findField({ ...sample, fields }, name.toLowerCase())?.content;
+      if (earlier && 'span' in earlier)
+        throw new Error(`${earlier.span.path} and ${path} would be the same field; rename or remove one`);
+      if (earlier)
         throw new Error(`it has the field of ${path} already; rename the file, or drop the field in an earlier cat`);
       fields.push({ name, content: { span: { path, offset: 0, size: statSync(path).size } } });
     }
-    return [{ ...sample, fields }];
+    return [fields.length > sample.fields.length ? { ...sample, fields } : sample];
   };
 }

@@ -6,7 +6,7 @@ import { fieldsStage, parseFieldRules } from './fields.js';
 import { runStages, type Stage, type StageResult, type StageTask } from './stage.js';
 
 export interface StagePlan {
-  attach?: { folder: string; dropsUnmatched: boolean };
+  attach?: { folders: string[]; dropsUnmatched: boolean };
   where?: string;
   fields?: readonly string[];
   images?: { settings: StillSettings; dropsUndecodable: boolean };
@@ -19,7 +19,7 @@ export const hasStages = (plan: StagePlan): boolean => Object.values(plan).some(
 async function buildStages({ attach, where, fields, images, map, split }: StagePlan): Promise<Stage[]> {
   const splitting = split && (await import('./expression.js')).splitStage(split.shares, split.by);
   const stages = [
-    attach && (await import('./attach.js')).attachStage(attach.folder, attach.dropsUnmatched),
+    attach && (await import('./attach.js')).attachStage(attach.folders, attach.dropsUnmatched),
     where && (await import('./expression.js')).whereStage(where),
     !map && splitting,
     fields && fieldsStage(parseFieldRules(fields)),

@@ -1,18 +1,17 @@
 // The JavaScript expressions of --where and --split-by. A sample's content reaches them only as values.
 import { createHash } from 'node:crypto';
 import { compileFunction } from 'node:vm';
+import { decodeUtf8 } from '../../io/bytes/text.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { type Field, findField, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
 
-const decoder = new TextDecoder();
-
 /** A field's value, decoded by its extension as Python's webdataset does. */
 function valueOf(sample: OpenSample, name: string): unknown {
   const field = findField(sample, toBytesText(name).toLowerCase());
   if (!field) return undefined;
-  const text = decoder.decode(readField(field));
+  const text = decodeUtf8(readField(field), `its ${name}`);
   try {
     return /(^|\.)json$/i.test(name)
       ? parseExactJson(text)

@@ -27,8 +27,8 @@ export interface Field {
 export interface OpenSample {
   key: string;
   fields: readonly Field[];
-  /** The files that --attach has for it, below its folder. */
-  attachments?: string[];
+  /** The files that --attach has for it: for each folder, their paths below that. */
+  attachments?: string[][];
   split?: number;
 }
 
@@ -50,7 +50,7 @@ export function readField({ content }: Field): Buffer {
 export interface StageTask {
   batch: Batch;
   /** The files that --attach has for each sample. */
-  attachments?: (string[] | undefined)[];
+  attachments?: string[][][];
 }
 
 export interface StageResult {

@@ -30,7 +30,7 @@ interface StageRun {
   tally: StageTally;
   /** Gives a temporary file for a new member that is large. */
   spool?: () => Reference;
-  attachmentsOf?: (key: string) => string[] | undefined;
+  attachmentsOf?: (key: string) => string[][];
   labels: readonly string[];
   /** Called for each shard before its counts are added to `tally`. */
   onShard?: (index: number) => void;
