@@ -1,8 +1,8 @@
-import type { Argv } from 'yargs';
 import type { DoctorReport } from '../commands/doctor.js';
 import { formatTable } from '../view/format.js';
-import { decoderChoiceFlags, switchFlag } from './flags.js';
-import { type GlobalFlags, runSession } from './session.js';
+import { DOCTOR } from '../options/commands/doctor.js';
+import { cliCommand } from './command.js';
+import { runSession } from './session.js';
 
 function describe(report: DoctorReport, commonCodecs: readonly string[]): string {
   const { ffmpeg } = report;
@@ -29,20 +29,10 @@ function describe(report: DoctorReport, commonCodecs: readonly string[]): string
   return [table, ...report.problems.map((problem) => `\nTo fix: ${problem}`)].join('\n');
 }
 
-export function addDoctor(cli: Argv<GlobalFlags>): void {
-  cli.command(
-    'doctor',
-    'Say what is installed, and how to fix what is missing',
-    (command) =>
-      command
-        .options({ build: switchFlag('Compile the addon first'), ...decoderChoiceFlags })
-        .example('$0 doctor --build', 'After an install that blocked scripts'),
-    async (argv) => {
-      const { doctor, COMMON_CODECS } = await import('../commands/doctor.js');
-      await runSession(argv, (control) => doctor({ ...argv, ...control }), {
-        describe: (report) => describe(report, COMMON_CODECS),
-        isData: true,
-      });
-    },
-  );
-}
+export const addDoctor = cliCommand(DOCTOR, async (options, flags) => {
+  const { doctor, COMMON_CODECS } = await import('../commands/doctor.js');
+  await runSession(flags, (control) => doctor({ ...options, ...control }), {
+    describe: (report) => describe(report, COMMON_CODECS),
+    isData: true,
+  });
+});

@@ -1,62 +1,45 @@
-// Each command imports its library function only when it runs, so that starting stays quick.
+// Only the command that is named is loaded, and it imports its library function when it runs, so that starting is quick.
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type { Argv, default as Yargs } from 'yargs';
 import { RefusedError } from '../io/errors.js';
-import { addAudit } from './audit.js';
-import { addBench } from './bench.js';
-import { addCat } from './cat.js';
-import { addClips } from './clips.js';
-import { spellOutClusterFlags } from './cluster-flags.js';
-import { addDoctor } from './doctor.js';
-import { addFanout } from './fanout.js';
-import { globalFlags } from './flags.js';
-import { addFrames } from './frames.js';
-import { findHelpRequest, rewriteHelp } from './help.js';
-import { addIndex } from './index-shards.js';
-import { addJobCommands } from './jobs.js';
-import { addLerobot } from './lerobot.js';
-import { addLs } from './ls.js';
-import { addPack } from './pack.js';
-import { addPreview } from './preview.js';
+import { OWN_WORDS, WANTS_HELP, WORDS } from './arguments.js';
+import type { AddCommand } from './command.js';
 import { reportError } from './session.js';
-import { explainUnknownFlags, suggestCommand } from './suggest.js';
-import { addVerify } from './verify.js';
 
 // Its single-file build loads in a third of the time of its ES modules.
 const yargs = createRequire(import.meta.url)('yargs/yargs') as typeof Yargs;
-const args = spellOutClusterFlags(process.argv.slice(2));
-const help = findHelpRequest(args);
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
   version: string;
 };
 
-const COMMANDS = [
-  addFrames,
-  addClips,
-  addCat,
-  addPack,
-  addLs,
-  addIndex,
-  addVerify,
-  addPreview,
-  addLerobot,
-  addFanout,
-  addAudit,
-  addJobCommands,
-  addBench,
-  addDoctor,
-];
-/** Completion does not offer these. */
-const HIDDEN_COMMANDS = ['task'];
+const COMMANDS: Record<string, () => Promise<AddCommand>> = {
+  frames: async () => (await import('./frames.js')).addFrames,
+  clips: async () => (await import('./clips.js')).addClips,
+  cat: async () => (await import('./cat.js')).addCat,
+  pack: async () => (await import('./pack.js')).addPack,
+  ls: async () => (await import('./ls.js')).addLs,
+  index: async () => (await import('./index-shards.js')).addIndex,
+  verify: async () => (await import('./verify.js')).addVerify,
+  preview: async () => (await import('./preview.js')).addPreview,
+  lerobot: async () => (await import('./lerobot.js')).addLerobot,
+  fanout: async () => (await import('./fanout.js')).addFanout,
+  audit: async () => (await import('./audit.js')).addAudit,
+  status: async () => (await import('./jobs.js')).addStatus,
+  retry: async () => (await import('./jobs.js')).addRetry,
+  cancel: async () => (await import('./jobs.js')).addCancel,
+  task: async () => (await import('./jobs.js')).addTask,
+  bench: async () => (await import('./bench.js')).addBench,
+  doctor: async () => (await import('./doctor.js')).addDoctor,
+};
 
 const NO_COMMAND = 'name a command; see "shardmill --help"';
 
 /** The command line does not fit the commands and their flags. */
 class UsageError extends Error {}
 
-function newParser(words = args): Argv {
-  const cli = yargs(words)
+async function newParser(): Promise<Argv> {
+  const cli = yargs(WORDS)
     .scriptName('shardmill')
     .usage('$0 COMMAND [options]\n\nPrepares training data. Exit 0 means that everything is there.')
     .locale('en')
@@ -70,46 +53,52 @@ function newParser(words = args): Argv {
       'dot-notation': false,
       'greedy-arrays': false,
     })
-    .options(globalFlags)
+    .options({
+      json: { type: 'boolean', describe: 'Print the final report as one JSON object' },
+      quiet: { type: 'boolean', describe: 'Print no progress and no messages, except for a failure', alias: 'q' },
+      verbose: { type: 'boolean', describe: 'Print more, and stack traces', alias: 'v' },
+      'help-all': { type: 'boolean', describe: 'Show help, with the cluster flags' },
+    })
     .strictOptions()
     .example('$0 frames videos -o frames', 'Every 4th frame of each video')
     .example("$0 cat in -s all -o 'train-%06d.tar' --max-size 1G", 'Shuffled shards')
     .example('source <($0 completion)', 'Completion for bash or zsh')
     .completion('completion', 'Print a shell completion script')
     // This check is not global, so it runs only if no command matched.
-    .check(() => help !== undefined || NO_COMMAND, false)
+    .check(() => WANTS_HELP || NO_COMMAND, false)
     .fail((message, error) => {
       throw message ? new UsageError(message) : error;
     });
-  for (const addCommand of COMMANDS) addCommand(cli);
+  const loaders = Object.hasOwn(COMMANDS, WORDS[0]) ? [COMMANDS[WORDS[0]]] : Object.values(COMMANDS);
+  for (const addCommand of await Promise.all(loaders.map((load) => load()))) addCommand(cli);
   return cli;
 }
 
 async function explainUsage(message: string, { parsed }: Argv): Promise<string> {
+  const { explainUnknownFlags, suggestCommand } = await import('./suggest.js');
   const { argv, aliases = {}, newAliases = {} } = parsed || {};
   const [first, second] = argv?._.map(String) ?? [];
-  const offered = await newParser().getCompletion(['']); // for zsh, each has a description after a colon
-  const commands = [...offered.map((line) => line.split(':')[0]), ...HIDDEN_COMMANDS];
+  const commands = [...Object.keys(COMMANDS), 'completion'];
   const isCommand = commands.includes(first);
   // `newAliases` are the spellings that the parser made up, for declared and for unknown flags.
   const unknown = explainUnknownFlags(
-    args,
+    OWN_WORDS,
     Object.keys(aliases).filter((name) => !newAliases[name]),
   );
-  if (!isCommand && first !== undefined && (first === args[0] || unknown.length === 0))
+  if (!isCommand && first !== undefined && (first === WORDS[0] || unknown.length === 0))
     return suggestCommand(first, commands);
   if (message === NO_COMMAND) return message;
   const command = !isCommand ? [] : first === 'lerobot' && second ? [first, second] : [first];
   return `${unknown.join('\n') || message}\nSee "${['shardmill', ...command].join(' ')} --help".`;
 }
 
-const cli = newParser(help?.args);
+const cli = await newParser();
 try {
-  if (help) {
+  if (WANTS_HELP) {
     process.stdout.on('error', () => undefined); // a pager may have quit
-    process.stdout.write(`${rewriteHelp(await cli.getHelp(), help.showsAll)}\n`);
+    process.stdout.write(`${await cli.getHelp()}\n`);
   } else await cli.parseAsync();
 } catch (error) {
   const reported = error instanceof UsageError ? new RefusedError(await explainUsage(error.message, cli)) : error;
-  reportError(reported, { json: args.includes('--json'), verbose: args.includes('--verbose') });
+  reportError(reported, { json: OWN_WORDS.includes('--json'), verbose: OWN_WORDS.includes('--verbose') });
 }

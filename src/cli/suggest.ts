@@ -1,14 +1,6 @@
 // "Did you mean", for flags and commands.
-import { createRequire } from 'node:module';
-import type * as Levenshtein from 'fastest-levenshtein';
-
-function nearest(word: string, known: readonly string[]): string | undefined {
-  const { closest, distance } = createRequire(import.meta.url)('fastest-levenshtein') as typeof Levenshtein;
-  const best = closest(word, known);
-  return distance(word, best) <= Math.max(2, word.length / 3)
-    ? best
-    : known.find((name) => word.length > 2 && name.startsWith(word));
-}
+import { nearest } from '../options/nearest.js';
+import { flagOf } from '../options/table.js';
 
 export function suggestCommand(word: string, commands: readonly string[]): string {
   const best = nearest(word, commands);
@@ -17,10 +9,8 @@ export function suggestCommand(word: string, commands: readonly string[]): strin
 
 /** Words for each long flag in `args` that is not one of `known`. */
 export function explainUnknownFlags(args: readonly string[], known: readonly string[]): string[] {
-  const ours = args.includes('--') ? args.slice(0, args.indexOf('--')) : args;
-  const isKnown = (name: string): boolean =>
-    known.includes(name.replace(/^no-/, '').replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`));
-  return ours
+  const isKnown = (name: string): boolean => known.includes(flagOf(name.replace(/^no-/, '')));
+  return args
     .flatMap((arg) => /^--([^=]{2,})/.exec(arg)?.[1] ?? [])
     .filter((name) => !isKnown(name))
     .map((name) => {

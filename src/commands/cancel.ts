@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Control } from '../io/control.js';
 import { describeOwner, liveClaims } from '../job/store/claim.js';
-import type { JobLocator } from '../job/store/locate.js';
 import { scancel } from '../job/slurm/client.js';
 import { isActive, viewQueue, viewSettledQueue } from '../job/slurm/submissions.js';
+import { CANCEL } from '../options/commands/jobs.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import { openOwnJob } from './find-job.js';
 
-export type CancelOptions = JobLocator & Control;
+export type CancelOptions = OptionsOf<typeof CANCEL>;
 
 export interface CancelReport {
   ok: boolean;
@@ -35,7 +35,8 @@ async function waitUntilGone(folder: string, signal: AbortSignal | undefined): P
 }
 
 /** Ends the Slurm jobs that were submitted for a job, and no others. Finished items are kept. */
-export async function cancel(options: CancelOptions): Promise<CancelReport> {
+export async function cancel(given: CancelOptions): Promise<CancelReport> {
+  const options = checkOptions(CANCEL, given);
   const { folder, plan } = openOwnJob(
     options,
     'cancel',

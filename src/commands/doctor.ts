@@ -1,16 +1,14 @@
 import { usableCores } from '../io/concurrency.js';
-import type { Control } from '../io/control.js';
 import { describeError } from '../io/errors.js';
 import { ADDON_FIX, buildAddon, loadAddon } from '../image/addon.js';
+import { DOCTOR } from '../options/commands/doctor.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import { chooseDecoder } from '../video/choose.js';
-import { checkDecoder, type DecoderOptions } from '../video/decoder-options.js';
+import { checkDecoder } from '../video/decoder-options.js';
 import { canToneMap, findFfmpeg, listDecoders } from '../video/ffmpeg.js';
 import { LIBAV_FIX, loadLibav } from '../video/libav/binding.js';
 
-export interface DoctorOptions extends Control, DecoderOptions {
-  /** Compiles the addon first. */
-  build?: boolean;
-}
+export type DoctorOptions = OptionsOf<typeof DOCTOR>;
 
 export interface DoctorReport {
   /** Whether `frames` can run, and the build worked if one was asked for. */
@@ -65,7 +63,8 @@ async function sharpLoads(problems: string[]): Promise<boolean> {
 }
 
 /** Says what is installed, and which path will run. */
-export async function doctor(options: DoctorOptions = {}): Promise<DoctorReport> {
+export async function doctor(given: DoctorOptions = {}): Promise<DoctorReport> {
+  const options = checkOptions(DOCTOR, given);
   const problems: string[] = [];
   const buildFailure = options.build ? await buildAddon() : undefined;
   if (buildFailure) problems.push(buildFailure);

@@ -1,25 +1,24 @@
 import { locateProgram } from '../io/process/child.js';
 import { RefusedError } from '../io/errors.js';
 import { withStreams } from '../io/locations/stream.js';
-import { chooseExecutor, type ClusterOptions } from '../job/run/executor.js';
+import { chooseExecutor } from '../job/run/executor.js';
 import { readLaunch } from '../job/store/launch.js';
-import type { JobLocator } from '../job/store/locate.js';
 import { type RetryReport, runAgain } from '../job/run/rerun.js';
-import type { JobOptions } from '../job/types.js';
+import { RETRY } from '../options/commands/jobs.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import { openOwnJob } from './find-job.js';
 import { loadKind } from './kinds.js';
 
 /** What is not given stays as it was in the last run. */
-export type RetryOptions = JobLocator &
-  Omit<ClusterOptions, 'task' | 'tasks'> &
-  Omit<JobOptions, 'overwrite' | 'fsync'>;
+export type RetryOptions = OptionsOf<typeof RETRY>;
 
 /** Runs what is unfinished of a job. It looks at the inputs again first, and plans anew if they have changed. */
 export function retry(options: RetryOptions): Promise<RetryReport> {
   return withStreams(options, retryJob);
 }
 
-async function retryJob(options: RetryOptions): Promise<RetryReport> {
+async function retryJob(given: RetryOptions): Promise<RetryReport> {
+  const options = checkOptions(RETRY, given);
   const job = openOwnJob(
     options,
     'retry',

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inCall } from '../io/call.js';
-import type { Control } from '../io/control.js';
 import type { JobLocator } from '../job/store/locate.js';
 import { openJob } from '../job/store/plan.js';
 import { pollSeconds } from '../job/slurm/client.js';
@@ -9,18 +8,16 @@ import { StatusReader } from '../job/status/ours.js';
 import { readTimeline } from '../job/status/timeline.js';
 import type { JobStatus } from '../job/status/types.js';
 import { readMarkers } from '../job/run/survey.js';
+import { STATUS } from '../options/commands/jobs.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import { findJobFolder } from './find-job.js';
 import { loadKind } from './kinds.js';
 
-export interface StatusOptions extends JobLocator, Control {
-  /** Waits until no task is running or queued, and receives each status before the last. */
-  watch?: (status: JobStatus) => void;
-  /** Adds when each task ran. */
-  timeline?: boolean;
-}
+export type StatusOptions = Omit<OptionsOf<typeof STATUS>, 'watch'> & { watch?: (status: JobStatus) => void };
 
 /** How far a job has come, and why its failed tasks and items failed. It reads datatrove's folders too. */
-export function status(options: StatusOptions): Promise<JobStatus> {
+export async function status(options: StatusOptions): Promise<JobStatus> {
+  checkOptions(STATUS, options);
   return inCall(options, () => readStatus(options));
 }
 
@@ -40,7 +37,7 @@ async function readStatus(options: StatusOptions): Promise<JobStatus> {
 
 /** The ranks that have no completion marker, highest first. It reads nothing else, and does not ask Slurm. */
 export function missingRanks(locator: JobLocator): number[] {
-  const folder = findJobFolder(locator);
+  const folder = findJobFolder(checkOptions(STATUS, locator));
   const size = openJob(folder)?.plan.worldSize ?? readExecutor(folder).world_size;
   const markers = readMarkers(folder, size);
   return Array.from({ length: size }, (_, i) => size - 1 - i).filter((rank) => !markers.has(rank));

@@ -1,5 +1,7 @@
 import type { Control } from '../io/control.js';
 import type { TempFolder } from '../io/fs/temp-folder.js';
+import type { JOB } from '../options/groups.js';
+import type { Checked } from '../options/table.js';
 import type { Claimant, Publisher, ResultSlot } from './run/results.js';
 
 /** One unit of work. It is done whole or not at all. */
@@ -180,20 +182,7 @@ export interface Warning {
 }
 
 /** The options of every command that runs as a job. */
-export interface JobOptions extends Control {
-  /** Default: the cores that this process may use. */
-  workers?: number;
-  /** Redoes the planned items, replacing their results. Nothing else is touched. */
-  overwrite?: boolean;
-  /** Checks and plans, but writes nothing. */
-  dryRun?: boolean;
-  /** Flushes each result to disk before it is recorded, so that it survives a power cut. */
-  fsync?: boolean;
-  /** The job folder is `<logsDir>/<jobName>`. Default: `<output>.job`, hidden unless the output is a folder. */
-  logsDir?: string;
-  /** Default: made from the command and the output's path. */
-  jobName?: string;
-}
+export type JobOptions = Checked<typeof JOB> & Control & { workers?: number };
 
 /** What every job reports. */
 export interface JobReport {

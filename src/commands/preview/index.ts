@@ -1,19 +1,17 @@
 import { statSync } from 'node:fs';
 import { fileNameOf } from '../../extract/sources/naming.js';
-import type { SamplingOptions } from '../../extract/settings.js';
-import type { Control } from '../../io/control.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import { locate } from '../../io/locations/index.js';
 import { isRemote } from '../../io/locations/location.js';
 import { type WithInputStreams, withStreams } from '../../io/locations/stream.js';
-import type { ShardInputOptions } from '../../tar/inputs.js';
-import type { DecoderOptions } from '../../video/decoder-options.js';
+import { PREVIEW } from '../../options/commands/preview.js';
+import { type CheckedOf, checkOptions, type OptionsOf } from '../../options/table.js';
 import { isRareVideoName, isVideoName } from '../../video/names.js';
 import { type DataKind, kindOfFolder } from '../data-kind.js';
 import type { Sheet } from './sheet.js';
 
-/** The sampling options are for a video. */
-export interface PreviewOptions extends SamplingOptions, DecoderOptions, ShardInputOptions, Control {}
+export type PreviewOptions = OptionsOf<typeof PREVIEW>;
+export type PreviewRequest = CheckedOf<typeof PREVIEW>;
 
 export interface PreviewReport extends Sheet {
   ok: boolean;
@@ -32,7 +30,7 @@ async function kindOf(input: string): Promise<PreviewReport['kind']> {
   return isVideo && stats?.isFile() ? 'video' : kindOfFolder(input);
 }
 
-const SHEETS: Record<PreviewReport['kind'], (path: string, options: PreviewOptions) => Promise<Sheet>> = {
+const SHEETS: Record<PreviewReport['kind'], (path: string, options: PreviewRequest) => Promise<Sheet>> = {
   video: async (path, options) => (await import('./video.js')).previewVideo(path, options),
   frames: async (path) => (await import('./frame-tree.js')).previewFrameTree(path),
   lerobot: async (path, options) => (await import('./lerobot.js')).previewLerobot(path, options),
@@ -44,7 +42,8 @@ export function preview(options: WithInputStreams<PreviewOptions>): Promise<Prev
   return withStreams(options, sampleData);
 }
 
-async function sampleData(options: PreviewOptions): Promise<PreviewReport> {
+async function sampleData(given: PreviewOptions): Promise<PreviewReport> {
+  const options = checkOptions(PREVIEW, given);
   const { inputs = [], filelist, every, fps, count, keyframes, start, end } = options;
   const [first = '-'] = inputs;
   const kind = filelist === undefined ? await kindOf(first) : 'shards';
@@ -53,7 +52,9 @@ async function sampleData(options: PreviewOptions): Promise<PreviewReport> {
   if (kind !== 'video' && (every ?? fps ?? count ?? keyframes ?? start ?? end) !== undefined)
     throw new RefusedError('the flags that choose frames are for a video');
   const sheet = await SHEETS[kind](locate(first).name, options);
-  const source = locate(filelist ?? first).label + (inputs.length > 1 ? ' and others' : '');
+  const source =
+    locate(inputs[0] ?? filelist?.[0] ?? first).label +
+    (inputs.length + (filelist?.length ?? 0) > 1 ? ' and others' : '');
   if (sheet.rows.every(({ cells }) => cells.length === 0))
     throw new RefusedError(`${source} has no samples and no pictures to show`);
   return { ok: true, kind, source, ...sheet };

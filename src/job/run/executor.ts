@@ -1,27 +1,18 @@
 // Where a job runs: here, on Slurm, or as one share in a user's own batch script.
 import { locateProgram } from '../../io/process/child.js';
-import { atMostOne, refuseValue, wholeNumber } from '../../options/checks.js';
+import { atMostOne, refuseValue } from '../../options/checks.js';
+import { type CLUSTER, MAX_TASKS } from '../../options/groups.js';
+import type { Checked } from '../../options/table.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
-import { checkResources, type ResourceOptions, type Resources } from '../slurm/resources.js';
+import { checkResources, type Resources } from '../slurm/resources.js';
 
-export interface ClusterOptions extends ResourceOptions {
-  /** Default: true if there is a `partition` and sbatch is installed. */
-  slurm?: boolean;
-  /** How many tasks to split the items into. Default: as before, else 1, or 32 on Slurm. */
-  tasks?: number;
-  /** Does only one of the tasks: `I/N` with I from 0, or `auto` for the array index or srun's task number. */
-  task?: string;
-  /** Follows a submission to its end. */
-  wait?: boolean;
-}
+export type ClusterOptions = Checked<typeof CLUSTER>;
 
 export type Executor = { tasks?: number; resources: Resources } & (
   { at: 'here' | 'slurm' } | { at: 'share'; index: number; tasks: number }
 );
-
-const MAX_TASKS = 100_000;
 
 function shareFromSlurm(tasks: number | undefined, env: NodeJS.ProcessEnv): [index: number, count: number] {
   if (env.SLURM_JOB_ID === undefined)
@@ -60,7 +51,7 @@ export function chooseExecutor(
   defaults?: Resources,
 ): Executor {
   const resources = checkResources(options, defaults);
-  const tasks = wholeNumber('--tasks', options.tasks, 1, MAX_TASKS);
+  const { tasks } = options;
   atMostOne({ '--task': options.task, '--slurm': options.slurm });
   if (options.task !== undefined) {
     const [index, count] = readShareFlag(options.task, tasks);

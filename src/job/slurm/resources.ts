@@ -1,30 +1,10 @@
 // What a task asks of Slurm, checked, and spelled as sbatch wants it.
-import { atMostOne, positiveNumber, refuseValue, wholeNumber } from '../../options/checks.js';
+import { atMostOne, refuseValue } from '../../options/checks.js';
+import type { RESOURCES, SLURM } from '../../options/groups.js';
+import type { Checked } from '../../options/table.js';
 import { refuseOwnArray } from './passed-options.js';
 
-/** None has a default unless a command gives it one: the site's own apply. */
-export interface Resources {
-  /** The most tasks that run at once. */
-  maxParallel?: number;
-  partition?: string;
-  account?: string;
-  qos?: string;
-  /** In any of Slurm's forms, such as `90`, `08:00:00` or `1-12`. */
-  timeLimit?: string;
-  cpusPerTask?: number;
-  /** Such as `1.5G`. A bare number is megabytes. Give one of the two. */
-  memPerCpu?: string;
-  mem?: string;
-  /** For each task: `2`, or with a type `a100:2`. */
-  gpus?: string | number;
-  /** Passed to sbatch as they are. */
-  sbatchArg?: readonly string[];
-}
-
-export interface ResourceOptions extends Resources {
-  /** The time limit, in minutes. */
-  timeout?: number;
-}
+export type Resources = Checked<typeof RESOURCES>;
 
 /** In seconds. Undefined if it is in none of Slurm's numeric forms. */
 export function parseSlurmTime(text: string): number | undefined {
@@ -54,37 +34,23 @@ function inMegabytes(flag: string, text: string | undefined): string | undefined
   return `${Math.ceil(Number(number) * 1024 ** ('KMGT'.indexOf(unit || 'M') - 1))}M`;
 }
 
-function oneLine<T extends string | undefined>(flag: string, text: T): T {
-  return text !== undefined && /[\r\n\0]|^$/.test(text) ? refuseValue(flag, 'one line of text', text) : text;
-}
-
 /** `options` over `earlier`. A new memory flag replaces both of the earlier ones, since sbatch takes only one. */
-export function checkResources(options: ResourceOptions, earlier: Resources = {}): Resources {
-  const { timeLimit, timeout, mem, memPerCpu, gpus } = options;
+export function checkResources(options: Checked<typeof SLURM>, earlier: Resources = {}): Resources {
+  const { maxParallel, partition, account, qos, timeLimit, timeout, cpusPerTask, mem, memPerCpu, gpus } = options;
   atMostOne({ '--time-limit': timeLimit, '--timeout': timeout });
   atMostOne({ '--mem': mem, '--mem-per-cpu': memPerCpu });
-  const seconds =
-    timeLimit === undefined
-      ? timeout !== undefined && Math.ceil(60 * positiveNumber('--timeout', timeout))
-      : readTimeLimit(timeLimit);
+  const seconds = timeLimit === undefined ? timeout && Math.ceil(60 * timeout) : readTimeLimit(timeLimit);
   const given: Resources = {
-    maxParallel: wholeNumber('--max-parallel', options.maxParallel, 1),
-    partition: oneLine('--partition', options.partition),
-    account: oneLine('--account', options.account),
-    qos: oneLine('--qos', options.qos),
-    timeLimit: seconds === false ? undefined : formatTimeLimit(seconds),
-    cpusPerTask: wholeNumber('--cpus-per-task', options.cpusPerTask, 1),
+    maxParallel,
+    partition,
+    account,
+    qos,
+    timeLimit: seconds === undefined ? undefined : formatTimeLimit(seconds),
+    cpusPerTask,
     memPerCpu: inMegabytes('--mem-per-cpu', memPerCpu),
     mem: inMegabytes('--mem', mem),
-    gpus:
-      gpus === undefined || /^([\w.-]+:)?\d+$/.test(String(gpus))
-        ? gpus
-        : refuseValue('--gpus', 'a number, or TYPE:NUMBER', gpus),
-    sbatchArg: options.sbatchArg?.map((arg) =>
-      oneLine('--sbatch-arg', arg).startsWith('-')
-        ? arg
-        : refuseValue('--sbatch-arg', 'an option, such as --constraint=fast', arg),
-    ),
+    gpus,
+    sbatchArg: options.sbatchArg,
   };
   refuseOwnArray(given.sbatchArg);
   const setsMemory =

@@ -4,16 +4,11 @@ import { join, resolve } from 'node:path';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/fs/files.js';
 import { isBucketName, locate } from '../../io/locations/index.js';
+import type { JOB_LOCATOR } from '../../options/commands/jobs.js';
+import type { Given } from '../../options/table.js';
 import { commandIdentity, flattenSplits, hiddenName, paths, outputHash, stateFolder } from './folder.js';
 
-export interface JobLocator {
-  /** A job folder, or the output of a job. */
-  job?: string;
-  /** In place of `job`: the folder `<logsDir>/<jobName>`. */
-  logsDir?: string;
-  /** Default: `port_droid`. */
-  jobName?: string;
-}
+export type JobLocator = Given<typeof JOB_LOCATOR>;
 
 const isJobFolder = (folder: string): boolean =>
   [paths.executor, paths.plans, paths.completions].some((path) => existsSync(path(folder)));
