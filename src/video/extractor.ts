@@ -1,11 +1,12 @@
-// One video in, its wanted frames out as encoded images.
+// One video in, its selected frames out to a consumer.
 import { badInput, faultOf } from '../io/faults.js';
-import { loadAddon } from '../image/addon.js';
 import { type PlannedClip, toMicrosecond } from './select/clips.js';
-import { findTruncation } from './container/truncation.js';
-import { type Conversion, imageSize } from './convert/conversion.js';
-import { type Decoder, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
+import { loadAddon } from '../image/addon.js';
 import { ImageEncoder } from './consume/encoder.js';
+import { findTruncation } from './container/truncation.js';
+import { type Conversion, imageSize, type ImageTarget } from './convert/conversion.js';
+import { type Decoder, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
+import { discardFrames, type FrameConsumer, type FrameFacts, type StartConsumer } from './consume/consumer.js';
 import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
 import type { ImageSettings, Picture } from './convert/picture.js';
 import { divideFrames, type Division } from './prune/divide.js';
@@ -15,46 +16,28 @@ import { clipsIn, type Selection } from './select/selection.js';
 
 export interface ExtractorSettings {
   selection: Selection;
-  image: ImageSettings;
+  /** Only for a `FrameSink`. */
+  image?: ImageSettings;
   prune: boolean;
   allowDamaged: boolean;
 }
 
-/** What is known of a frame besides its picture. */
-export interface FrameFacts {
-  frame: number;
-  /** From the video's first frame, to the microsecond. */
-  seconds: number;
+/** The frames that a consumer was given. The journal stores it. */
+export interface TakenFrames {
+  /** The size of the frames after conversion. */
   width: number;
   height: number;
-}
-
-/** Where one video's images go. */
-export interface FrameSink {
-  /** `image` is valid only until the call is over. It is absent if the sink does not want images. */
-  write(facts: FrameFacts, image: Buffer | undefined): void | Promise<void>;
-  /** Discards all that was written. */
-  reset(): void | Promise<void>;
-  readonly wantsImages: boolean;
-}
-
-/** What was extracted from one video. The journal stores it. */
-export interface VideoResult {
-  /** Of the images. */
-  width: number;
-  height: number;
-  /** The source frame number of each image, and its time from the first frame in seconds. */
+  /** The source frame number of each, and its time from the first frame in seconds. */
   frames: number[];
   timestamps: number[];
   sourceFrames: number;
   decodedFrames: number;
-  bytes: number;
   /** Why every frame was decoded, if pruning was allowed but not possible. */
   unprunableBecause?: string;
   /** What `--allow-damaged` let pass. */
   damage?: string;
   warnings: string[];
-  /** If the selection is of clips. Each of their frames is among the images, once. */
+  /** The clips, if the selection is of clips. Each of their frames was taken once. */
   clips?: PlannedClip[];
 }
 
@@ -64,8 +47,22 @@ export interface VideoPart {
   frames: number[];
 }
 
-const FIRST_SIX_DIGIT_FRAME = 100_000;
+export type { FrameFacts };
+/** @deprecated Use a `FrameConsumer`. */
+export interface FrameSink {
+  write(facts: FrameFacts, image: Buffer | undefined): void;
+  reset(): void | Promise<void>;
+  readonly wantsImages: boolean;
+}
 export const NO_IMAGES: FrameSink = { wantsImages: false, write: () => undefined, reset: () => undefined };
+function adapt<Made>(sink: StartConsumer<Made> | FrameSink, { image }: ExtractorSettings): StartConsumer<Made> {
+  if (typeof sink === 'function') return sink;
+  const encoder = new ImageEncoder(image!, loadAddon().addon);
+  return () => {
+    void sink.reset();
+    return (sink.wantsImages ? encoder.consumer(sink.write) : discardFrames(encoder.target)) as FrameConsumer<Made>;
+  };
+}
 
 /** A video that is open, and what a look at it found. */
 interface Opened {
@@ -86,16 +83,14 @@ export class Extractor {
   constructor(
     private readonly settings: ExtractorSettings,
     private readonly decoder: Decoder,
-    private readonly encoder = new ImageEncoder(settings.image, loadAddon().addon),
   ) {}
 
-  /** The same extractor, for other frames. */
-  selecting(selection: Selection): Extractor {
-    return new Extractor({ ...this.settings, selection }, this.decoder, this.encoder);
-  }
-
   /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
-  extract(source: VideoSource, sink: FrameSink, division?: Division): Promise<VideoResult | VideoPart[]> {
+  extract<Made>(
+    source: VideoSource,
+    start: StartConsumer<Made> | FrameSink,
+    division?: Division,
+  ): Promise<(TakenFrames & Made) | VideoPart[]> {
     return this.withVideo(source, async (opened) => {
       const { table, wanted, video } = opened;
       const parts =
@@ -104,7 +99,9 @@ export class Extractor {
         video.shape &&
         division &&
         divideFrames(table, wanted, video.shape.width * video.shape.height, division);
-      return parts && parts.length > 1 ? parts.map((frames) => ({ table, frames })) : this.extractOpened(opened, sink);
+      return parts && parts.length > 1
+        ? parts.map((frames) => ({ table, frames }))
+        : this.extractOpened(opened, adapt(start, this.settings));
     });
   }
 
@@ -114,10 +111,14 @@ export class Extractor {
   }
 
   /** Null if the video turns out to need a full decode. */
-  async extractPart(source: VideoSource, sink: FrameSink, { table, frames }: VideoPart): Promise<VideoResult | null> {
+  async extractPart<Made>(
+    source: VideoSource,
+    start: StartConsumer<Made> | FrameSink,
+    part: VideoPart,
+  ): Promise<(TakenFrames & Made) | null> {
     const video = await this.decoder.open(source);
     try {
-      return await this.write(sink, (emit) => this.decodePruned(video, table, frames, emit));
+      return await this.takePruned(video, part, adapt(start, this.settings)());
     } catch (error) {
       if (error instanceof Unprunable) return null;
       throw error;
@@ -126,14 +127,14 @@ export class Extractor {
     }
   }
 
-  /** What `extract` would write. Where the packets prove it, nothing is decoded. */
-  predict(source: VideoSource): Promise<VideoResult> {
+  /** What `extract` would take. Where the packets prove it, nothing is decoded. */
+  predict(source: VideoSource, target: ImageTarget): Promise<TakenFrames> {
     return this.withVideo(source, async (opened) => {
       const { table, wanted: frames, video } = opened;
-      if (!table || !frames || !video.shape) return this.extractOpened(opened, NO_IMAGES);
+      if (!table || !frames || !video.shape) return this.extractOpened(opened, () => discardFrames(target));
       const timestamps = frames.map((frame) => toMicrosecond(table.ticks[frame] * table.tickSeconds));
-      const counts = { sourceFrames: table.ticks.length, decodedFrames: 0, bytes: 0 };
-      return { ...imageSize(video.shape, this.settings.image), frames, timestamps, ...counts, warnings: [] };
+      const counts = { sourceFrames: table.ticks.length, decodedFrames: 0 };
+      return { ...imageSize(video.shape, target.image), frames, timestamps, ...counts, warnings: [] };
     });
   }
 
@@ -167,19 +168,19 @@ export class Extractor {
     }
   }
 
-  private async extractOpened(opened: Opened, sink: FrameSink): Promise<VideoResult> {
+  private async extractOpened<Made>(opened: Opened, start: StartConsumer<Made>): Promise<TakenFrames & Made> {
     const { source, video, truncation, table, wanted } = opened;
     const { selection, prune, allowDamaged } = this.settings;
     let { unprunableBecause } = opened;
     if (table && wanted) {
       try {
-        return await this.write(sink, (emit) => this.decodePruned(video, table, wanted, emit));
+        return await this.takePruned(video, { table, frames: wanted }, start());
       } catch (error) {
         if (!(error instanceof Unprunable)) throw error;
         unprunableBecause = error.message;
-        await sink.reset();
       }
     }
+    const consumer = start();
     const decode = (emit: Emit): Promise<Decoded> =>
       decodeInFull({
         source,
@@ -187,11 +188,11 @@ export class Extractor {
         selection,
         expected: table?.ticks.length,
         seconds: opened.seconds,
-        target: this.encoder.target,
+        target: consumer.target,
         // The first frame shows that there is something for --allow-damaged to keep.
         emit: truncation && !allowDamaged ? () => Promise.reject(damaged(truncation)) : emit,
       });
-    const result = await this.write(sink, decode).catch((error: unknown) =>
+    const result = await feed(consumer, decode).catch((error: unknown) =>
       Promise.reject(beyondRepair(error, truncation)),
     );
     const damage = truncation ?? result.damage;
@@ -199,62 +200,61 @@ export class Extractor {
     return { ...result, damage, unprunableBecause: prune ? unprunableBecause : undefined };
   }
 
-  private async decodePruned(
+  private takePruned<Made>(
     video: OpenVideo,
-    table: PacketTable,
-    wanted: readonly number[],
-    emit: Emit,
-  ): Promise<Decoded> {
-    const uses = planPackets(table, wanted);
-    let first: Picture | undefined;
-    let count = 0;
-    for await (const decoded of wanted.length > 0 ? video.decodePlanned(table, uses, this.encoder.target) : []) {
-      const frame = wanted[count++];
-      first ??= decoded.picture;
-      await emit(frame, table.ticks[frame] * table.tickSeconds, decoded);
-    }
-    const decodedFrames = table.packetOf.reduce((sum, packet) => sum + (uses[packet] & Use.Decode), 0);
-    const clips = clipsIn(this.settings.selection, table);
-    return { first: first!, sourceFrames: table.ticks.length, decodedFrames, warnings: [], clips };
-  }
-
-  /** Encodes and writes what `decode` emits. */
-  private async write(sink: FrameSink, decode: (emit: Emit) => Promise<Decoded>): Promise<VideoResult> {
-    const frames: number[] = [];
-    const timestamps: number[] = [];
-    let bytes = 0;
-    let conversion: Conversion | undefined;
-    const decoded = await decode(async (frame, exactSeconds, decodedFrame) => {
-      const pixels = await decodedFrame.pixels();
-      const { width, height } = (conversion = pixels.conversion);
-      const seconds = toMicrosecond(exactSeconds);
-      const image = sink.wantsImages ? await this.encoder.encode(pixels, decodedFrame.picture) : undefined;
-      await sink.write({ frame, seconds, width, height }, image);
-      bytes += image?.length ?? 0;
-      frames.push(frame);
-      timestamps.push(seconds);
+    { table, frames }: VideoPart,
+    consumer: FrameConsumer<Made>,
+  ): Promise<TakenFrames & Made> {
+    return feed(consumer, async (emit) => {
+      const uses = planPackets(table, frames);
+      let first: Picture | undefined;
+      let count = 0;
+      for await (const decoded of frames.length > 0 ? video.decodePlanned(table, uses, consumer.target) : []) {
+        const frame = frames[count++];
+        first ??= decoded.picture;
+        await emit(frame, table.ticks[frame] * table.tickSeconds, decoded);
+      }
+      const decodedFrames = table.packetOf.reduce((sum, packet) => sum + (uses[packet] & Use.Decode), 0);
+      const clips = clipsIn(this.settings.selection, table);
+      return { first: first!, sourceFrames: table.ticks.length, decodedFrames, warnings: [], clips };
     });
-    const { first, sourceFrames, decodedFrames, damage, clips } = decoded;
-    if (!conversion && !clips)
-      throw damage ? badInput(`damaged: ${damage}; none of the selected frames can be decoded`) : noneSelected();
-    const lastNamed = clips ? 0 : frames.at(-1)!;
-    const warnings = [...decoded.warnings, ...(conversion ? warningsAbout(first, conversion, lastNamed) : [])];
-    return {
-      width: conversion?.width ?? 0,
-      height: conversion?.height ?? 0,
-      frames,
-      timestamps,
-      bytes,
-      sourceFrames,
-      decodedFrames,
-      damage,
-      warnings,
-      clips,
-    };
   }
 }
 
-function warningsAbout(first: Picture, { image, toneMaps }: Conversion, lastFrame: number): string[] {
+/** Gives the consumer each frame that `decode` emits. */
+async function feed<Made>(
+  consumer: FrameConsumer<Made>,
+  decode: (emit: Emit) => Promise<Decoded>,
+): Promise<TakenFrames & Made> {
+  const frames: number[] = [];
+  const timestamps: number[] = [];
+  let conversion: Conversion | undefined;
+  let decoded: Decoded;
+  try {
+    decoded = await decode(async (frame, exactSeconds, decodedFrame) => {
+      const pixels = await decodedFrame.pixels();
+      const { width, height } = (conversion = pixels.conversion);
+      const seconds = toMicrosecond(exactSeconds);
+      await consumer.take({ frame, seconds, width, height, picture: decodedFrame.picture, pixels });
+      frames.push(frame);
+      timestamps.push(seconds);
+    });
+    if (!conversion && !decoded.clips)
+      throw decoded.damage
+        ? badInput(`damaged: ${decoded.damage}; none of the selected frames can be decoded`)
+        : noneSelected();
+  } catch (error) {
+    consumer.abort?.();
+    throw error;
+  }
+  const { first, sourceFrames, decodedFrames, damage, clips } = decoded;
+  const { width = 0, height = 0 } = conversion ?? {};
+  const warnings = [...decoded.warnings, ...(conversion ? warningsAbout(first, conversion) : [])];
+  const made = await consumer.finish();
+  return { width, height, frames, timestamps, ...made, sourceFrames, decodedFrames, damage, warnings, clips };
+}
+
+function warningsAbout(first: Picture, { image, toneMaps }: Conversion): string[] {
   const { pixelAspect = 1, orientation } = first;
   const sides = [Math.round(first.width * pixelAspect), first.height];
   const shown = (orientation?.transposes ? sides.reverse() : sides).join('x');
@@ -266,8 +266,6 @@ function warningsAbout(first: Picture, { image, toneMaps }: Conversion, lastFram
     Math.abs(pixelAspect - 1) > 0.005 &&
       !image.size &&
       `its pixels are not square, and are kept as stored; --size ${shown} stretches them as a player does`,
-    lastFrame >= FIRST_SIX_DIGIT_FRAME &&
-      'its frame numbers reach six digits, so loaders that sort names as text will misorder them',
   ].filter((words) => typeof words === 'string');
 }
 

@@ -187,6 +187,34 @@ test('sidecars that are easy to lose', async () => {
   assert.match((await run({ inputs: [Readable.from([pair])] })).cause, /k\.txt lies apart/);
 });
 
+test('an archive gives the same samples and failures in place and as a stream', async () => {
+  const link = (name, linkname) => [name, '', { type: 'symlink', linkname }];
+  const tar = await tarOf([
+    ['v/a.json', '{"from": "own"}'],
+    ['v/a.mp4', BYTES],
+    ['v/a.info.json', '{"from": "info"}'],
+    ['v/k.mp4', BYTES],
+    ['v/k.txt', 'shared'],
+    ['v/k.left.mp4', BYTES],
+    ['v/lost.mp4', BYTES],
+    link('v/lost.txt', '../../captions/lost.txt'),
+    link('inside', 'v'),
+    link('twice', 'inside'),
+    link('outside', '../videos'),
+    link('README', 'gone.md'),
+  ]);
+  for (const input of [join(folderOf({ 'v.tar': tar }), 'v.tar'), Readable.from([tar])]) {
+    const { samples, report, notices } = await run({ inputs: [input], count: 1, onError: 'skip' });
+    assert.deepEqual(
+      fieldOfAll(samples, ({ txt, json }) => txt ?? json.meta.from),
+      { a: 'own', k: 'shared', 'k%2Eleft': 'shared' },
+    );
+    assert.deepEqual(report.skipped.map(({ source }) => source.split('#')[1]).sort(), ['outside', 'v/lost.mp4']);
+    assert.ok(report.skipped.every(({ cause }) => /it is a link to .*--dereference/.test(cause)));
+    assert.match(notices, /#twice is a link to a folder in the archive[^]*leaving out 1 file .*a\.info\.json/);
+  }
+});
+
 test('frames carries sidecars, or says that it does not', async () => {
   const inputs = [folderOf(CAPTIONED)];
   const plain = await run({ inputs, count: 1 }, frames);

@@ -3,8 +3,10 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { loadAddon } from '../../dist/src/image/addon.js';
 import { faultOf } from '../../dist/src/io/faults.js';
-import { Extractor, NO_IMAGES } from '../../dist/src/video/extractor.js';
+import { ImageEncoder } from '../../dist/src/video/consume/encoder.js';
+import { Extractor } from '../../dist/src/video/extractor.js';
 import { findFfmpeg } from '../../dist/src/video/ffmpeg.js';
 import { PipeDecoder } from '../../dist/src/video/pipe/decoder.js';
 import { FFMPEG, ffmpeg, makeClip } from '../helpers/clips.js';
@@ -17,18 +19,25 @@ const real = await findFfmpeg(FFMPEG);
 const fake = (body) => ({ ffmpeg: { ...real, path: writeScript(at('ffmpeg'), body) } });
 const complains = (words, status) => fake(`echo '[error] ${words}' >&2; exit ${status}`);
 
-async function extract(source, { ffmpeg: program = real, stallSeconds = 60, ...settings } = {}, sink = NO_IMAGES) {
+async function extract(
+  source,
+  { ffmpeg: program = real, stallSeconds = 60, image, ...settings } = {},
+  write = () => {},
+) {
   const extractor = new Extractor(
     {
       selection: { sampling: { by: 'every', step: 4 }, startSeconds: 0 },
-      image: { format: 'jpg', quality: 90, matrix: 'auto', toneMap: true },
       prune: true,
       allowDamaged: false,
       ...settings,
     },
     new PipeDecoder({ ffmpeg: program, stallSeconds, signal: new AbortController().signal }),
   );
-  return extractor.extract(source, sink);
+  const encoder = new ImageEncoder(
+    { format: 'jpg', quality: 90, matrix: 'auto', toneMap: true, ...image },
+    loadAddon().addon,
+  );
+  return extractor.extract(source, () => encoder.consumer(write));
 }
 
 const faultFrom = (...args) => extract(...args).then(() => assert.fail('it worked'), faultOf);
@@ -60,7 +69,7 @@ test("a killed, missing or starved ffmpeg and a failed write are the machine's",
     [complains('a harmless error', 255)],
     [complains('a harmless error', 137)],
     [complains('file:/a.mp4: Too many open files', 1)],
-    [{}, { ...NO_IMAGES, write: () => Promise.reject(tooLarge) }],
+    [{}, () => assert.fail(tooLarge)],
   ]) {
     const { blame, message } = await faultFrom(clip, ...args);
     assert.equal(blame, 'machine', message);
@@ -77,12 +86,8 @@ test('a video in a span of a file gives what it gives by itself', async () => {
     size: bytes.length,
   });
   for (const path of [clip, ...['a.mkv', 'a.avi', 'a.ts'].map((name) => makeClip(at(name)))]) {
-    const images = { ...NO_IMAGES, wantsImages: true };
     for (const prune of [true, false])
-      assert.deepEqual(
-        await extract(inSpan(readFileSync(path)), { prune }, images),
-        await extract(path, { prune }, images),
-      );
+      assert.deepEqual(await extract(inSpan(readFileSync(path)), { prune }), await extract(path, { prune }));
   }
   const { blame, message } = await faultFrom(inSpan(Buffer.from('not a video, just some words')));
   assert.equal(blame, 'input');

@@ -8,6 +8,7 @@ import { badInput, concerning, ignoreInputFault } from '../../io/faults.js';
 import { groupBy } from '../../io/lists.js';
 import { below, locate, placeAt } from '../../io/locations/index.js';
 import { outsideStrings, toStrictJson } from '../../io/bytes/python-json.js';
+import { decodeUtf8 } from '../../io/bytes/text.js';
 import { withRanges } from '../../io/bytes/ranges.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { JsonType } from '../../table/json-types.js';
@@ -41,22 +42,11 @@ export class SidecarFilter {
     return this.isCarrying && TAKEN.includes(extensionOf(name));
   }
 
-  /** Notes one that was not taken. */
+  /** Counts a file that goes with a video and was not taken. */
   pass(label: string): void {
     if (label.endsWith(SOURCE_FIELD)) return;
     this.count++;
     this.example ??= label;
-  }
-
-  /** A video's sidecars, from the files that share its stem. */
-  choose<T extends Sidecar>(files: readonly [label: string, T][]): Record<string, T> | undefined {
-    const taken: [string, T][] = [];
-    for (const file of files.toSorted(([a], [b]) => a.length - b.length)) {
-      const isSecond = taken.some(([label]) => extensionOf(label) === extensionOf(file[0]));
-      if (this.takes(file[0]) && !isSecond) taken.push(file);
-      else this.pass(file[0]);
-    }
-    return taken.length > 0 ? Object.fromEntries(taken.map(([label, file]) => [extensionOf(label), file])) : undefined;
   }
 
   describe(): string | undefined {
@@ -68,9 +58,32 @@ export class SidecarFilter {
   }
 }
 
-export function groupByStem<T>(files: readonly [name: string, T][]): Map<string, [string, T][]> {
-  const withExtension = files.filter(([name]) => stemOfSidecar(name) !== name);
-  return groupBy(withExtension, ([name]) => stemOfSidecar(name));
+/** A file that may go with a video. A stream keeps no `sidecar` for a file that is not wanted. */
+export interface Candidate {
+  name: string;
+  label: string;
+  sidecar: Sidecar | undefined;
+}
+
+export function groupByStem(files: readonly Candidate[]): Map<string, Candidate[]> {
+  const withExtension = files.filter(({ name }) => stemOfSidecar(name) !== name);
+  return groupBy(withExtension, ({ name }) => stemOfSidecar(name));
+}
+
+/** The sidecars of a video with these stems, by extension. Of two with one extension, the shorter name wins. */
+export function pairSidecars(
+  stems: readonly string[],
+  byStem: ReadonlyMap<string, Candidate[]>,
+  filter: SidecarFilter,
+): Video['sidecars'] {
+  let sidecars: Video['sidecars'];
+  const files = stems.flatMap((stem) => byStem.get(stem) ?? []).sort((a, b) => a.label.length - b.label.length);
+  for (const { name, label, sidecar } of files) {
+    const extension = extensionOf(name);
+    if (sidecar && filter.takes(name) && !sidecars?.[extension]) (sidecars ??= {})[extension] = sidecar;
+    else filter.pass(label);
+  }
+  return sidecars;
 }
 
 /** The names in a folder that may go with these videos. */
@@ -84,7 +97,10 @@ async function namesBeside(folder: string, videos: readonly string[]): Promise<s
   return names;
 }
 
-/** Gives the videos their sidecars, with no versions yet. `seen` are the names that a listing has turned down, and those that go with no video come back. */
+/**
+ * Sets the videos' sidecars, with no versions yet. `seen` are the files that listing the inputs turned down.
+ * Returns those of them that go with no video.
+ */
 export async function findSidecars(
   videos: readonly Video[],
   seen: readonly string[],
@@ -104,10 +120,10 @@ export async function findSidecars(
       if (filter.isCarrying) throw new RefusedError(`cannot look for captions in ${folder}: ${describeError(error)}`);
     }
   });
-  const files = groupByStem([...names].sort().map((name): [string, Sidecar] => [name, { name, version: '' }]));
+  for (const video of videos) names.delete(fileOf(video));
+  const files = groupByStem([...names].sort().map((name) => ({ name, label: name, sidecar: { name, version: '' } })));
   for (const video of videos) {
-    const own = files.get(stemOf(fileOf(video)))?.filter(([name]) => name !== fileOf(video));
-    const sidecars = own && filter.choose(own);
+    const sidecars = pairSidecars([stemOf(fileOf(video))], files, filter);
     if (sidecars) video.sidecars = sidecars;
   }
   const stems = new Set(videos.map((video) => stemOf(fileOf(video))));
@@ -126,10 +142,11 @@ export async function withSidecarVersions(video: Video): Promise<Video> {
   return { ...video, sidecars };
 }
 
-export const tooLarge = (): Error => badInput('it has more than 64 MiB');
+const tooLarge = (): Error => badInput('it has more than 64 MiB');
 
 async function bytesOf(sidecar: Sidecar): Promise<Buffer> {
   if ('bytes' in sidecar) return sidecar.bytes;
+  if ('damage' in sidecar) throw badInput(sidecar.damage);
   if ('span' in sidecar) {
     if (sidecar.span.size > MAX_SIDECAR_BYTES) throw tooLarge();
     return withRanges(sidecar.span, (bytes) => bytes.read(0, bytes.size));
@@ -148,10 +165,10 @@ export async function collect(chunks: AsyncIterable<Buffer>): Promise<Buffer> {
   return Buffer.concat(pieces);
 }
 
-/** What a loader would fail on fails here, by name. */
+/** A sidecar that would break a data loader fails its video here. */
 function parseSidecar(extension: string, bytes: Buffer): Annotation {
   try {
-    const text = new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+    const text = decodeUtf8(bytes, 'it');
     if (extension === 'txt') return { caption: text };
     if (extension === 'cls') return { label: /^-?\d+$/.exec(text.trim())![0] };
     const meta = toStrictJson(text.trim());

@@ -1,63 +1,75 @@
 // Gives the videos of a streamed archive their sidecars, which may come before or after them.
 import { badInput } from '../../io/faults.js';
-import { extensionOf } from '../../video/names.js';
-import { MAX_SIDECAR_BYTES, type SidecarFilter, stemOf, stemOfSidecar, stemsInArchive } from './sidecars.js';
-import type { Video } from '../sources/video.js';
+import { sumOf } from '../../io/lists.js';
+import type { FetchedVideo } from '../sources/stream.js';
+import {
+  type Candidate,
+  MAX_SIDECAR_BYTES,
+  pairSidecars,
+  type SidecarFilter,
+  stemOf,
+  stemOfSidecar,
+  stemsInArchive,
+} from './sidecars.js';
 
+const MAX_WAITING_BYTES = 4 * MAX_SIDECAR_BYTES;
 const ADVICE =
   'a stream needs the members of a sample before the next video, as "tar --sort=name" packs one video with its files';
 
-/** Names are those of members. A video is held back until the next one comes. */
-export class StreamSidecars<FetchedVideo extends { video: Video }> {
-  private held: { arrival: FetchedVideo; stems: string[] } | undefined;
-  /** Of the videos that have been given out. */
-  private readonly videoStems = new Set<string>();
-  /** The members whose video is yet to come, with their bytes if those are wanted. */
-  private readonly early = new Map<string, [name: string, Buffer | undefined][]>();
-  private earlyBytes = 0;
+const sizeOf = ({ sidecar }: Candidate): number => (sidecar && 'bytes' in sidecar ? sidecar.bytes.length : 0);
 
-  constructor(
-    private readonly filter: SidecarFilter,
-    private readonly labelOf: (name: string) => string,
-  ) {}
+/** Holds a video back until the next one comes. Names are those of members. */
+export class StreamSidecars {
+  private held: { name: string; fetched: FetchedVideo } | undefined;
+  private previous: string | undefined;
+  /** By stem, the files that a video may still need. */
+  private readonly waiting = new Map<string, Candidate[]>();
+  private waitingBytes = 0;
+  /** The stems of the videos that have been released, and whether sidecars of that stem have been dropped since. */
+  private readonly released = new Map<string, boolean>();
 
-  /** Gives the held video, if there is one. */
-  release(): FetchedVideo[] {
-    const { held } = this;
-    this.held = undefined;
-    for (const stem of held?.stems ?? []) this.videoStems.add(stem);
-    return held ? [held.arrival] : [];
-  }
+  constructor(private readonly filter: SidecarFilter) {}
 
-  /** Gives the video if it need not be held. */
-  addVideo(name: string, arrival: FetchedVideo): FetchedVideo[] {
+  hold(name: string, fetched: FetchedVideo): void {
     const stems = stemsInArchive(name);
-    for (const stem of stems) {
-      if (!this.filter.isCarrying) this.videoStems.add(stem);
-      for (const [other, bytes] of this.early.get(stem) ?? []) this.attach(arrival.video, other, bytes);
+    // Files with only the key's stem may be shared with a much later video, so they stay while there is room.
+    for (const stem of this.previous === undefined ? [] : stemsInArchive(this.previous))
+      if (!stems.includes(stem) && (stem === stemOf(this.previous!) || this.waitingBytes > MAX_SIDECAR_BYTES))
+        this.drop(stem);
+    if (stems.some((stem) => this.released.get(stem)))
+      fetched.error = badInput(`it lies apart from its sidecars; ${ADVICE}`);
+    this.held = { name, fetched };
+    this.previous = name;
+  }
+
+  /** Gives the held video with its sidecars, if there is one. */
+  release(): FetchedVideo[] {
+    if (!this.held) return [];
+    const { name, fetched } = this.held;
+    const stems = stemsInArchive(name);
+    this.held = undefined;
+    fetched.video.sidecars = pairSidecars(stems, this.waiting, this.filter);
+    for (const stem of stems) if (!this.released.has(stem)) this.released.set(stem, false);
+    return [fetched];
+  }
+
+  /** Throws if the file is wanted, and its video has gone ahead without it. */
+  addOther(file: Candidate): void {
+    const stem = stemOfSidecar(file.name);
+    if (stem === file.name) return;
+    if (this.released.has(stem)) {
+      if (file.sidecar) throw badInput(`${file.label} lies apart from its video; ${ADVICE}`);
+      return this.filter.pass(file.label);
     }
-    // Other videos may share what has the key's stem.
-    for (const [, bytes] of this.early.get(stemOf(name)) ?? []) this.earlyBytes -= bytes?.length ?? 0;
-    this.early.delete(stemOf(name));
-    if (!this.filter.isCarrying) return [arrival];
-    this.held = { arrival, stems };
-    return [];
+    this.waitingBytes += sizeOf(file);
+    if (this.waitingBytes > MAX_WAITING_BYTES) throw badInput(`256 MiB of captions wait for their videos; ${ADVICE}`);
+    this.waiting.set(stem, [...(this.waiting.get(stem) ?? []), file]);
   }
 
-  /** Throws if it is wanted, and cannot reach its video. */
-  addOther(name: string, bytes: Buffer | undefined): void {
-    const stem = stemOfSidecar(name);
-    const isLate = this.videoStems.has(stem);
-    if (!isLate && this.held?.stems.includes(stem)) this.attach(this.held.arrival.video, name, bytes);
-    else if (isLate && !bytes) this.filter.pass(this.labelOf(name));
-    else if (isLate) throw badInput(`${this.labelOf(name)} lies apart from its video; ${ADVICE}`);
-    else if ((this.earlyBytes += bytes?.length ?? 0) > 4 * MAX_SIDECAR_BYTES)
-      throw badInput(`256 MiB of captions wait for their videos; ${ADVICE}`);
-    else this.early.set(stem, [...(this.early.get(stem) ?? []), [name, bytes]]);
-  }
-
-  private attach(video: Video, name: string, bytes: Buffer | undefined): void {
-    if (bytes) video.sidecars = { ...video.sidecars, [extensionOf(name)]: { bytes } };
-    else this.filter.pass(this.labelOf(name));
+  private drop(stem: string): void {
+    const files = this.waiting.get(stem) ?? [];
+    if (files.some(({ sidecar }) => sidecar)) this.released.set(stem, true);
+    this.waitingBytes -= sumOf(files, sizeOf);
+    this.waiting.delete(stem);
   }
 }

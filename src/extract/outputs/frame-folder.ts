@@ -1,8 +1,10 @@
 // A video's folder of images: writing one, and checking one that exists.
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { FrameSink, VideoResult } from '../../video/extractor.js';
+import type { FrameConsumer } from '../../video/consume/consumer.js';
+import type { ImageEncoder } from '../../video/consume/encoder.js';
+import type { TakenFrames } from '../../video/extractor.js';
 import { hasImageEnds, TAIL_BYTES } from '../../image/ends.js';
 import type { ImageSettings } from '../../video/convert/picture.js';
 
@@ -10,16 +12,12 @@ export function frameName(frame: number, extension: string): string {
   return `${String(frame).padStart(5, '0')}.${extension}`;
 }
 
-export function folderSink(folder: string, format: ImageSettings['format'], flush: boolean): FrameSink {
+export function folderWriter(encoder: ImageEncoder, folder: string, flush: boolean): FrameConsumer<{ bytes: number }> {
+  const { format } = encoder.target.image;
   mkdirSync(folder, { recursive: true });
-  return {
-    wantsImages: true,
-    write: ({ frame }, image) => writeFileSync(`${folder}/${frameName(frame, format)}`, image!, { flush }),
-    reset(): void {
-      rmSync(folder, { recursive: true });
-      mkdirSync(folder);
-    },
-  };
+  return encoder.consumer(({ frame }, image) =>
+    writeFileSync(`${folder}/${frameName(frame, format)}`, image, { flush }),
+  );
 }
 
 /** Whether an image file has its format's first and last markers. It reads only the two ends. */
@@ -64,7 +62,7 @@ export async function wholeImageSize(
 /** Whether the folder holds exactly the expected frames, each whole and of the expected size. */
 export async function holdsExactly(
   folder: string,
-  expected: VideoResult,
+  expected: TakenFrames,
   format: ImageSettings['format'],
   onProgress: () => void,
 ): Promise<boolean> {

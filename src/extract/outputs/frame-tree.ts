@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited, usableCores, yieldToEventLoop } from '../../io/concurrency.js';
 import { describeError } from '../../io/errors.js';
 import { Folder } from '../../io/fs/folders.js';
-import type { VideoResult } from '../../video/extractor.js';
+import type { VideoOutcome } from '../workers/service.js';
 import { checkImageEnds, wholeImageSize } from './frame-folder.js';
 import type { ImageSettings } from '../../video/convert/picture.js';
 
@@ -66,7 +66,7 @@ function listGaps(frames: readonly FrameFile[]): string[] {
 export async function checkFrames(
   folder: string,
   frames: readonly FrameFile[],
-  recorded: VideoResult | undefined,
+  recorded: VideoOutcome | undefined,
   deep: boolean,
 ): Promise<string[]> {
   const files = await mapLimited(frames, deep ? usableCores() : FILE_CONCURRENCY, async ({ name, format }) => {

@@ -7,7 +7,7 @@ import { paths } from '../../job/store/folder.js';
 import { type Histories, readAllJournals } from '../../job/store/journal.js';
 import { type JobLocator, locateJob } from '../../job/store/locate.js';
 import { openJob, readPhase } from '../../job/store/plan.js';
-import type { VideoResult } from '../../video/extractor.js';
+import type { VideoOutcome } from '../workers/service.js';
 import { checkFrames, describeStrays, readTreeFolder } from './frame-tree.js';
 import type { StreamResult } from '../report.js';
 import { findStreamed } from './streamed-folders.js';
@@ -58,7 +58,7 @@ export async function checkFrameTree(
     const record = records?.histories.get(id)?.owner;
     const recorded =
       (records && findStreamed(records.folder, id)) ??
-      (record?.state === 'done' ? (record.result as VideoResult) : undefined);
+      (record?.state === 'done' ? (record.result as VideoOutcome) : undefined);
     const isVideo = recorded !== undefined || folders.length === 0 || (frames.length > folders.length && id !== '');
     const strays = [...others, ...(isVideo ? folders : frames.map(({ name }) => name))];
     if (strays.length > 0) report(describeStrays(strays));

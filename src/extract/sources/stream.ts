@@ -1,19 +1,18 @@
 // Takes the videos out of an input that is read from front to back: a tar archive, or one video.
-import { dirname, isAbsolute, join, normalize } from 'node:path';
 import { type ByteSource, chunksOf, peek } from '../../io/bytes/chunks.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput, FaultError, faultOf } from '../../io/faults.js';
-import { mayBeFolder } from '../../io/fs/find.js';
 import { BLOCK, fromBytesText, looksLikeTar, Type } from '../../tar/format/header.js';
 import { type MemberEvent, memberEvents } from '../../tar/format/members.js';
 import { isDotFile } from '../../tar/format/names.js';
 import { VideoFilter } from '../../video/names.js';
 import type { Excerpt } from '../../video/prune/indexed.js';
+import { ArchiveLinks, leadsOutside } from './links.js';
 import { isArchiveLabel, memberId } from './naming.js';
 import { describeOtherKind } from './not-video.js';
 import { collect, SidecarFilter } from '../captions/sidecars.js';
 import { StreamSidecars } from '../captions/stream-sidecars.js';
-import type { Video } from './video.js';
+import type { Sidecar, Video } from './video.js';
 
 /** A temporary file that holds a video. */
 export interface Copy {
@@ -42,30 +41,13 @@ interface StreamSettings {
   onNotice?: (message: string) => void;
 }
 
-const LINK_ADVICE = 'which a stream cannot follow; pack it again with "tar --dereference --hard-dereference"';
+/** The bytes that a link leads to have passed by, or are yet to come. */
+const cannotFollow = (target: string): string =>
+  `it is a link to ${fromBytesText(target)}, which a stream cannot follow; pack it again with "tar --dereference --hard-dereference"`;
 
 async function* dataOf(events: AsyncIterator<MemberEvent>): AsyncGenerator<Buffer> {
   for (let next; !(next = await events.next()).done && next.value !== 'ends';)
     yield (next.value as { data: Buffer }).data;
-}
-
-/** Tells the links that may stand for a folder of videos outside the archive. */
-class FolderLinks {
-  private readonly known = new Set<string>();
-  private readonly links = new Map<string, string>();
-
-  add(name: string, link: string | undefined): void {
-    if (link !== undefined && mayBeFolder(name)) this.links.set(name, link);
-    let path = normalize(name).replace(/\/$/, '');
-    if (link !== undefined || !mayBeFolder(path)) path = dirname(path);
-    for (; !this.known.has(path); path = dirname(path)) this.known.add(path);
-  }
-
-  leadingOut(): [name: string, link: string][] {
-    const isInside = (name: string, link: string): boolean =>
-      !isAbsolute(link) && (this.known.has(join(dirname(name), link).replace(/\/$/, '')) || !mayBeFolder(link));
-    return [...this.links].filter(([name, link]) => !isInside(name, link));
-  }
 }
 
 async function* videosInArchive(
@@ -86,50 +68,46 @@ async function* videosInArchive(
       data: undefined,
     };
   };
-  const linkFailure = (name: string, link: string): FetchedVideo => ({
-    video: videoFor(name),
-    error: badInput(`it is a link to ${fromBytesText(link)}, ${LINK_ADVICE}`),
-  });
-  const folderLinks = new FolderLinks();
+  const links = new ArchiveLinks();
   const sidecarFilter = new SidecarFilter(settings.takesSidecars);
-  const sidecars = new StreamSidecars<FetchedVideo>(sidecarFilter, (name) => videoFor(name).source);
+  const sidecars = new StreamSidecars(sidecarFilter);
   const events = memberEvents(
     source,
     allowUnterminated,
     ({ type, name }) => type === Type.File && (isVideo(name) || sidecarFilter.takes(name)),
   );
-  let held: Copy | undefined;
   try {
     for await (const event of events) {
       if (event === 'ends' || !('begins' in event)) continue;
       const { type, name, link, size } = event.begins;
       const isLink = type === Type.HardLink || type === Type.SymbolicLink;
-      if (isDotFile(name)) continue;
-      if (isVideo(name)) {
-        held = undefined;
-        yield* sidecars.release();
-        if (isLink) yield linkFailure(name, link);
-        if (type !== Type.File) continue;
-        folderLinks.add(dirname(name), undefined);
-        const { copy, version } = await settings.store(dataOf(events), size);
-        const ready = sidecars.addVideo(name, { video: videoFor(name, version, size), copy });
-        if (ready.length === 0) held = copy;
-        yield* ready;
+      if (isDotFile(name) || !(isLink || type === Type.File)) continue;
+      if (type === Type.SymbolicLink) links.addLink(name, link);
+      else links.addFile(name);
+      if (!isVideo(name)) {
+        const label = videoFor(name).source;
+        filter.pass(label);
+        let sidecar: Sidecar | undefined;
+        if (sidecarFilter.takes(name))
+          sidecar = isLink ? { damage: cannotFollow(link) } : { bytes: await collect(dataOf(events)) };
+        sidecars.addOther({ name, label, sidecar });
         continue;
       }
-      folderLinks.add(name, type === Type.SymbolicLink ? link : undefined);
-      if (isLink && sidecarFilter.takes(name))
-        throw badInput(`${fromBytesText(name)} is a link to ${fromBytesText(link)}, ${LINK_ADVICE}`);
-      if (type !== Type.File) continue;
-      filter.pass(videoFor(name).source);
-      sidecars.addOther(name, sidecarFilter.takes(name) ? await collect(dataOf(events)) : undefined);
+      yield* sidecars.release();
+      if (isLink) yield { video: videoFor(name), error: badInput(cannotFollow(link)) };
+      else {
+        const { copy, version } = await settings.store(dataOf(events), size);
+        sidecars.hold(name, { video: videoFor(name, version, size), copy });
+        if (!settings.takesSidecars) yield* sidecars.release();
+      }
     }
-    held = undefined;
     yield* sidecars.release();
   } finally {
-    held?.release(); // its caption may be in what is lost
+    // A video that is still held when the stream fails is not used, since its caption may be in what is lost.
+    for (const { copy } of sidecars.release()) copy?.release();
   }
-  for (const [name, link] of folderLinks.leadingOut()) yield linkFailure(name, link);
+  for (const { name, target } of links.lostFolders(stream.source, settings.onNotice))
+    if (!isVideo(name)) yield { video: videoFor(name), error: badInput(leadsOutside(target)) };
   for (const notice of [filter.describe(), sidecarFilter.describe()]) if (notice) settings.onNotice?.(notice);
 }
 

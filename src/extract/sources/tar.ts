@@ -1,14 +1,13 @@
 // Lists the videos in an archive on disk, which are then read in place. A compressed file is first copied in full, and so
 // is a stream that tasks on other nodes must read.
 import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, normalize } from 'node:path';
+import { basename, join, normalize } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { untilAborted } from '../../io/bytes/chunks.js';
 import { compressionOf, decompress } from '../../io/bytes/decompress.js';
 import { describeError, errorCode, RefusedError } from '../../io/errors.js';
 import { concerning, faultOf, ignoreInputFault } from '../../io/faults.js';
 import { rename } from '../../io/fs/files.js';
-import { mayBeFolder } from '../../io/fs/find.js';
 import type { Location } from '../../io/locations/location.js';
 import { type Span, withRanges } from '../../io/bytes/ranges.js';
 import { openPlainFile } from '../../io/bytes/sink.js';
@@ -19,7 +18,8 @@ import { isDotFile, isShardName } from '../../tar/format/names.js';
 import { ArchiveError } from '../../tar/format/scanner.js';
 import { VideoFilter } from '../../video/names.js';
 import { describeOtherKind } from './not-video.js';
-import { groupByStem, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
+import { ArchiveLinks, leadsOutside } from './links.js';
+import { type Candidate, groupByStem, pairSidecars, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
 import type { Video, VideoData } from './video.js';
 
 export interface CopySettings {
@@ -39,8 +39,6 @@ export interface Opened {
   /** Why there may be more. */
   damage?: string;
 }
-
-const MAX_LINK_HOPS = 40;
 
 const headOf = (path: string): Buffer => withRanges({ path }, (bytes) => bytes.read(0, BLOCK));
 
@@ -86,22 +84,15 @@ async function copyToDisk(
   }
 }
 
-/** Where a symbolic link leads inside its archive. Undefined if it leads out of it, or in a circle. */
-function followLinks(name: string, links: ReadonlyMap<string, string>): string | undefined {
-  for (let hops = 0; hops < MAX_LINK_HOPS; hops++) {
-    const target = links.get(name);
-    if (target === undefined) return name;
-    if (isAbsolute(target)) break;
-    name = join(dirname(name), target);
-  }
-  return undefined;
-}
+/** A file of an archive, or a link that stands for one. */
+type Member = [name: string, content: { span: Span } | { damage: string }];
 
+/** Gives the videos, and the other files by the stem that they go with. */
 function listArchive(
   path: string,
   label: string,
   settings: CopySettings,
-): { members: [string, VideoData][]; others: [string, Span][]; error?: ArchiveError } {
+): { members: Member[]; others: Map<string, Candidate[]>; error?: ArchiveError } {
   const { size } = statSync(path);
   const files: [string, Span][] = [];
   const listing = new MemberSpans(
@@ -116,26 +107,25 @@ function listArchive(
     if (!(thrown instanceof ArchiveError)) throw thrown;
     error = thrown;
   }
-  const members = files
-    .filter(([name]) => settings.filter.takes(name) || settings.filter.pass(`${label}#${fromBytesText(name)}`))
-    .map(([name, span]): [string, VideoData] => [name, { span }]);
+  const links = new ArchiveLinks();
+  for (const [name] of files) links.addFile(name);
+  for (const [name, target] of listing.symbolicLinks) links.addLink(name, target);
   const spans = new Map(files.map(([name, span]) => [normalize(name), span]));
-  const links = new Map([...listing.symbolicLinks].map(([name, target]) => [normalize(name), target]));
-  for (const [name, link] of listing.symbolicLinks) {
-    const target = followLinks(normalize(name), links);
-    const span = spans.get(target ?? '');
-    const damage = `it is a link to ${fromBytesText(link)}, which is not in the archive; pack it again with "tar --dereference"`;
-    if (settings.filter.takes(name)) members.push([name, span ? { span } : { damage }]);
-    else if (span) files.push([name, span]);
-    else if (!mayBeFolder(name)) continue;
-    else if (target !== undefined && [...spans.keys()].some((file) => file.startsWith(join(target, '/'))))
-      settings.onNotice?.(
-        `${label}#${fromBytesText(name)} is a link to a folder in the archive, whose videos are taken once`,
-      );
-    else members.push([name, { damage }]);
+  const all = files.map(([name, span]): Member => [name, { span }]);
+  for (const [name, target] of listing.symbolicLinks) {
+    const span = spans.get(links.follow(name) ?? '');
+    all.push([name, span ? { span } : { damage: leadsOutside(target) }]);
   }
-  const others = files.filter(([name]) => !settings.filter.takes(name));
-  return { members: members.filter(([name]) => !isDotFile(name)), others, error };
+  const members: Member[] = [];
+  const others: Candidate[] = [];
+  for (const [name, content] of all) {
+    const shown = `${label}#${fromBytesText(name)}`;
+    if (settings.filter.takes(name) || settings.filter.pass(shown)) members.push([name, content]);
+    else others.push({ name, label: shown, sidecar: content });
+  }
+  for (const { name, target } of links.lostFolders(label, settings.onNotice))
+    if (!settings.filter.takes(name)) members.push([name, { damage: leadsOutside(target) }]);
+  return { members: members.filter(([name]) => !isDotFile(name)), others: groupByStem(others), error };
 }
 
 async function open(location: Location, label: string, settings: CopySettings): Promise<Opened> {
@@ -153,12 +143,8 @@ async function open(location: Location, label: string, settings: CopySettings): 
     return { videos: [{ version, data: copy && { span: { path, offset: 0, size: statSync(path).size }, origin } }] };
   }
   const { members, others, error } = listArchive(path, label, settings);
-  const byStem = groupByStem(others);
   const videos = members.map(([name, data]) => {
-    const own = stemsInArchive(name).flatMap((stem) => byStem.get(stem) ?? []);
-    const sidecars = settings.sidecars.choose(
-      own.map(([other, span]) => [`${label}#${fromBytesText(other)}`, { span }]),
-    );
+    const sidecars = pairSidecars(stemsInArchive(name), others, settings.sidecars);
     return { member: fromBytesText(name), version, data: { ...data, origin }, sidecars };
   });
   const place = error && ` (at byte ${error.offset}, after ${videos.at(-1)?.member ?? 'no whole video'})`;

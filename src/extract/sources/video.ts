@@ -49,8 +49,8 @@ export interface ListedClip extends Range, Annotation {
   row: number;
 }
 
-/** A file of its own, a member of an archive, or bytes from a stream. */
-export type Sidecar = { name: string; version: string } | { span: Span } | { bytes: Buffer };
+/** A file of its own, a member of an archive, bytes from a stream, or a link that cannot be followed. */
+export type Sidecar = { name: string; version: string } | { span: Span } | { bytes: Buffer } | { damage: string };
 
 /** The id is the video's name in the output. */
 export interface Video extends Item<VideoData> {

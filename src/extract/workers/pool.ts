@@ -12,12 +12,11 @@ import { secondsSince } from '../../job/run/report.js';
 import { ADDON_FIX, loadAddon } from '../../image/addon.js';
 import { chooseDecoder, startDecoders } from '../../video/choose.js';
 import { DEFAULT_STALL_SECONDS } from '../../video/decoder-options.js';
-import type { DecoderSettings } from '../../video/decoder.js';
-import type { ExtractorSettings, VideoPart } from '../../video/extractor.js';
+import type { VideoPart } from '../../video/extractor.js';
 import { divideFrames, type Division } from '../../video/prune/divide.js';
 import { Prefetcher } from '../sources/prefetcher.js';
 import { ScratchRoom, SMALL_AHEAD } from '../sources/scratch-room.js';
-import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerTask } from './service.js';
+import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerSettings, WorkerTask } from './service.js';
 import { type FramesSettings, type FramesTuning, takesSidecars, toSelection } from '../settings.js';
 import type { FetchedVideo } from '../sources/stream.js';
 import { assertVideoUnchanged } from '../sources/video.js';
@@ -27,6 +26,7 @@ import { FRAMES_WORKER } from './entry.js';
 const MIN_PART_PIXELS = { busy: 5e8, idle: 5e7 };
 /** Parts of equal size take unequal time, so there are enough for a quick worker to take more. */
 const PARTS_PER_WORKER = 8;
+const FIRST_SIX_DIGIT_FRAME = 100_000;
 
 export interface FramesPool {
   workers: number;
@@ -92,7 +92,7 @@ export async function startFramesPool(
   if (problem && settings.format === 'jpg') {
     control.onNotice?.(`encoding with sharp, which is slower: ${problem}. For the tuned path, ${ADDON_FIX}.`);
   }
-  const extractor: ExtractorSettings & DecoderSettings = {
+  const extractor: WorkerSettings = {
     selection: toSelection(settings),
     image: settings,
     prune: tuning.prune ?? true,
@@ -143,9 +143,14 @@ export async function startFramesPool(
       onStart?.();
       return decode(arrival, { ...task, video, copy: copy?.path });
     });
-    return decoding.finally(() =>
+    const outcome = await decoding.finally(() =>
       copy ? copy.release() : task.makes === 'folder' ? undefined : assertVideoUnchanged(video),
     );
+    if (!outcome.clips && outcome.frames.at(-1)! >= FIRST_SIX_DIGIT_FRAME)
+      outcome.warnings.push(
+        'its frame numbers reach six digits, so loaders that sort names as text will misorder them',
+      );
+    return outcome;
   }
 
   return {

@@ -1,20 +1,20 @@
 // What a worker of `frames` does with one video.
 import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
 import type { Service, WorkerContext } from '../../io/pool/serve.js';
-import type { DecoderSettings, VideoSource } from '../../video/decoder.js';
-import {
-  Extractor,
-  type ExtractorSettings,
-  type FrameSink,
-  NO_IMAGES,
-  type VideoPart,
-  type VideoResult,
-} from '../../video/extractor.js';
-import { folderSink, holdsExactly } from '../outputs/frame-folder.js';
+import { loadAddon } from '../../image/addon.js';
+import type { Span } from '../../io/bytes/ranges.js';
+import { discardFrames, type FrameConsumer } from '../../video/consume/consumer.js';
+import { ImageEncoder } from '../../video/consume/encoder.js';
+import type { ImageSettings } from '../../video/convert/picture.js';
+import type { DecoderSettings } from '../../video/decoder.js';
+import { Extractor, type ExtractorSettings, type TakenFrames, type VideoPart } from '../../video/extractor.js';
+import { folderWriter, holdsExactly } from '../outputs/frame-folder.js';
 import type { Division } from '../../video/prune/divide.js';
 import { startDecoder } from '../../video/start-decoder.js';
-import { spoolSink } from './spool.js';
+import { spoolWriter } from './spool.js';
 import { selectionFor, type Video } from '../sources/video.js';
+
+export type WorkerSettings = ExtractorSettings & DecoderSettings & { image: ImageSettings };
 
 export interface VideoTask {
   video: Video;
@@ -29,44 +29,57 @@ export interface VideoTask {
   adopt?: string;
 }
 
-/** `sizes` are those of the images in a spool. */
-export type VideoOutcome = VideoResult & { adopted?: boolean; sizes?: number[] };
+interface Images {
+  bytes: number;
+  /** The size of each image in a spool. */
+  sizes?: number[];
+}
+
+export type VideoOutcome = TakenFrames & Images & { adopted?: boolean };
 
 /** With a `division`, the outcome may be the parts to extract. With a `part`, it is null if the video must be redone whole. */
 export type WorkerTask = VideoTask & { division?: Division; part?: VideoPart };
 export type WorkerOutcome = VideoOutcome | VideoPart[] | null;
 
 export async function startFramesService(
-  settings: ExtractorSettings & DecoderSettings,
+  settings: WorkerSettings,
   context: WorkerContext,
 ): Promise<Service<WorkerTask, WorkerOutcome>> {
-  const extractor = new Extractor(settings, await startDecoder(settings, context));
-  const { format } = settings.image;
+  const decoder = await startDecoder(settings, context);
+  const encoder = new ImageEncoder(settings.image, loadAddon().addon);
 
-  async function adopt(source: VideoSource, folder: string): Promise<VideoOutcome | undefined> {
+  async function adopt(extractor: Extractor, source: string | Span, folder: string): Promise<VideoOutcome | undefined> {
     if (!existsSync(folder) || !statSync(folder).isDirectory()) return undefined;
     const other = readdirSync(folder).find((name) => !/^\.|^\d+\.(tmp\.)?(jpe?g|png|webp)$/i.test(name));
     if (other !== undefined)
       throw new Error(`${folder} holds ${other}, which is no frame; move it, or use --overwrite`);
-    const expected = await extractor.predict(source);
-    return (await holdsExactly(folder, expected, format, context.onProgress))
-      ? { ...expected, adopted: true }
+    const expected = await extractor.predict(source, encoder.target);
+    return (await holdsExactly(folder, expected, settings.image.format, context.onProgress))
+      ? { ...expected, bytes: 0, adopted: true }
       : undefined;
   }
 
+  function startConsumer({ scratch, makes, fsync = false, part }: WorkerTask): FrameConsumer<Images> {
+    // An earlier pass, or a worker that died, may have left images. Parts share their folder.
+    if (!part) rmSync(scratch, { recursive: true, force: true });
+    switch (makes) {
+      case 'folder':
+        return folderWriter(encoder, scratch, fsync);
+      case 'spool':
+        return spoolWriter(encoder, scratch);
+      case 'nothing':
+        return discardFrames(encoder.target);
+    }
+  }
+
   async function extract(task: WorkerTask): Promise<WorkerOutcome> {
-    const { video, scratch, makes, fsync = false, division, part } = task;
+    const { video, division, part } = task;
     const source = task.copy ?? video.data?.span ?? video.source;
-    const adopted = task.adopt !== undefined && !part && (await adopt(source, task.adopt));
-    if (adopted) return adopted;
-    if (!part) rmSync(scratch, { recursive: true, force: true }); // a worker may have died on this video
-    const own = extractor.selecting(selectionFor(video, settings.selection));
-    const into = (sink: FrameSink): Promise<WorkerOutcome> =>
-      part ? own.extractPart(source, sink, part) : own.extract(source, sink, division);
-    if (makes !== 'spool') return into(makes === 'folder' ? folderSink(scratch, format, fsync) : NO_IMAGES);
-    const sink = spoolSink(scratch);
-    const outcome = await into(sink).finally(() => sink.close());
-    return outcome && !Array.isArray(outcome) ? { ...outcome, sizes: sink.sizes } : outcome;
+    const extractor = new Extractor({ ...settings, selection: selectionFor(video, settings.selection) }, decoder);
+    const start = (): FrameConsumer<Images> => startConsumer(task);
+    if (part) return extractor.extractPart(source, start, part);
+    const adopted = task.adopt === undefined ? undefined : await adopt(extractor, source, task.adopt);
+    return adopted ?? extractor.extract(source, start, division);
   }
 
   return { run: extract };

@@ -1,31 +1,30 @@
 // One video's images, end to end in a file, on their way from a worker to an archive.
-import { closeSync, ftruncateSync, openSync, writeFileSync } from 'node:fs';
+import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { readAt } from '../../io/fs/files.js';
 import { LARGE_MEMBER_BYTES } from '../../tar/batch/batch.js';
 import type { BatchBuilder } from '../../tar/batch/builder.js';
 import { padded } from '../../tar/format/header.js';
-import type { FrameSink } from '../../video/extractor.js';
+import type { FrameConsumer } from '../../video/consume/consumer.js';
+import type { ImageEncoder } from '../../video/consume/encoder.js';
 
-export function spoolSink(path: string): FrameSink & { sizes: number[]; close(): void } {
-  const fd = openSync(path, 'a');
-  ftruncateSync(fd);
+export function spoolWriter(encoder: ImageEncoder, path: string): FrameConsumer<{ bytes: number; sizes: number[] }> {
+  const fd = openSync(path, 'w');
   const sizes: number[] = [];
+  const images = encoder.consumer((_, image) => {
+    writeFileSync(fd, image);
+    sizes.push(image.length);
+  });
   return {
-    wantsImages: true,
-    sizes,
-    write(_, image): void {
-      writeFileSync(fd, image!);
-      sizes.push(image!.length);
+    ...images,
+    async finish() {
+      closeSync(fd);
+      return { ...(await images.finish()), sizes };
     },
-    reset(): void {
-      ftruncateSync(fd);
-      sizes.length = 0;
-    },
-    close: () => closeSync(fd),
+    abort: () => closeSync(fd),
   };
 }
 
-/** Its maker must close it. */
+/** Reads a spool back. The caller must close it. */
 export class Spool {
   private readonly fd: number;
   private readonly offsets: number[];
@@ -41,7 +40,8 @@ export class Spool {
 
   /** Adds an image as a member, and gives its size. */
   copyTo(builder: BatchBuilder, name: string, image: number): number {
-    const [offset, size] = [this.offsets[image], this.sizes[image]];
+    const offset = this.offsets[image];
+    const size = this.sizes[image];
     builder.addHeader(name, size);
     if (size > LARGE_MEMBER_BYTES) builder.addReference({ path: this.path, offset, size });
     else if (readAt(this.fd, offset, size, builder.reserve(padded(size)).fill(0, size)).length < size)

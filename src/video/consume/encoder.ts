@@ -1,8 +1,9 @@
-// Turns one frame's pixels into an image file's bytes.
+// Encodes frames as image files.
 import type { Addon } from '../../image/addon.js';
 import type { ImageTarget } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
 import { type ImageSettings, MATRICES, type Picture } from '../convert/picture.js';
+import type { FrameConsumer, FrameFacts } from './consumer.js';
 
 export class ImageEncoder {
   readonly target: ImageTarget;
@@ -13,6 +14,20 @@ export class ImageEncoder {
     private readonly addon: Addon | undefined,
   ) {
     this.target = { image, wantsRgb: !addon || image.format !== 'jpg' };
+  }
+
+  /** A consumer that gives each frame's image to `write`, which must copy it to keep it. */
+  consumer(write: (facts: FrameFacts, image: Buffer) => void): FrameConsumer<{ bytes: number }> {
+    let bytes = 0;
+    return {
+      target: this.target,
+      take: async ({ picture, pixels, ...facts }) => {
+        const image = await this.encode(pixels, picture);
+        write(facts, image);
+        bytes += image.length;
+      },
+      finish: () => ({ bytes }),
+    };
   }
 
   /** The bytes are valid until the next call. */
