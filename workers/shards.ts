@@ -1,4 +1,4 @@
 import { serve } from '../src/io/pool/serve.js';
-import { startShardService } from '../src/tar/threads/service.js';
+import { buffersOf, startShardService } from '../src/tar/threads/service.js';
 
-export default serve(startShardService);
+export default serve(startShardService, buffersOf);

@@ -1,5 +1,5 @@
 import { countOf } from '../io/counts.js';
-import { isPlaceName, locate } from '../io/locations/index.js';
+import { locate } from '../io/locations/index.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, refuseCluster } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
@@ -60,10 +60,9 @@ async function catShards(options: CatOptions): Promise<CatReport> {
   );
   for (const [name, count] of shards.length > 0 ? counts : [])
     if (count === 0) options.onNotice?.(`warning: no sample fell to the split ${name}, so it has no shard`);
-  const label = output.splits![0].label;
   return {
     ...whole,
-    output: isPlaceName(label) ? locate(options.output!).name : report.output,
+    output: locate(output.name).isPlace() ? locate(options.output!).name : report.output,
     splits: Object.fromEntries(counts),
   };
 }

@@ -3,7 +3,7 @@ import { oneOf, refuseValue } from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/fs/files.js';
 import { requestOf } from '../io/inputs.js';
-import { below, isBucketName, locate } from '../io/locations/index.js';
+import { below, locate } from '../io/locations/index.js';
 import { withStreams } from '../io/locations/stream.js';
 import { commonFolder } from '../io/names.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
@@ -30,9 +30,10 @@ export interface IndexReport extends JobReport {
 function chooseFolder(shards: readonly Shard[], output: string | undefined): string {
   refuseUnnamed(shards);
   const folder = output ?? commonFolder(shards.map(({ name }) => name));
-  if (isBucketName(folder)) return checkBucketOutput(folder);
+  const { isBucket, path } = locate(folder);
+  if (isBucket) return checkBucketOutput(folder);
   if (output === undefined && !isAbsolute(folder)) throw new RefusedError('name a folder for the index with -o');
-  if (locate(folder).path === undefined || looksLikeUrl(folder))
+  if (path === undefined || looksLikeUrl(folder))
     refuseValue('--output', 'a folder, or s3://BUCKET/FOLDER', shownName(folder));
   if (!canWrite(resolve(folder))) throw new RefusedError(`cannot write to ${folder}; name another folder with -o`);
   return resolve(folder);

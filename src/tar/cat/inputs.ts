@@ -59,7 +59,7 @@ export async function examineSource(
   const names = [...groups.flat().map(({ name }) => name), keys ?? [], excludeKeys ?? []].flat();
   const infos = await mapLimited(names, REQUEST_CONCURRENCY, async (name) => {
     const location = locate(name);
-    return asksWeb || location.scheme !== 'http' ? location.info() : undefined;
+    return asksWeb || location.canList || !location.isRemote ? location.info() : undefined;
   });
   const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
   const attached = asksWeb ? await mapLimited(namesIn(attach), 1, versionOfAttachments) : [];
@@ -70,7 +70,7 @@ export async function examineSource(
       JSON.stringify([{ groups, keys, excludeKeys }, infos.map((info) => info?.version), ...attached]),
     ),
     streams: names.filter((_, i) => !infos[i]).map((name) => locate(name)),
-    needsStdin: names.some((name) => locate(name).scheme === 'stdio'),
+    needsStdin: names.some((name) => locate(name).isStdio),
   };
 }
 

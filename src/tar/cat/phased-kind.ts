@@ -7,7 +7,7 @@
 // 3. Write: each task merges its stretch of the runs, or reads its stretch of the inputs again.
 // 4. Finish: one task checks every shard's record, and removes the runs.
 import { existsSync } from 'node:fs';
-import { dirname, isAbsolute, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { RefusedError } from '../../io/errors.js';
 import { sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
@@ -33,7 +33,8 @@ import { gapsIn, newTotals } from './totals.js';
 
 /** Where the steps keep their sorted runs. It must be on a file system that all nodes share. */
 export function workFolder(jobFolder: string, output: Output, tmpDir: string | undefined): string {
-  const parent = tmpDir ?? (isAbsolute(output.name) ? dirname(output.name) : paths.copies(jobFolder));
+  const { path } = locate(output.name);
+  const parent = tmpDir ?? (path ? dirname(path) : paths.copies(jobFolder));
   return join(parent, `.shardmill-${shortHash(jobFolder)}.work`);
 }
 

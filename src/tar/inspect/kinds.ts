@@ -13,11 +13,10 @@ import { findSharedKeys } from './shared-keys.js';
 import { describeCaveat, hasSidecars, writeSidecars } from './index-files.js';
 
 /** An index is for others to read, so a URL's login and query stay out of it. */
-const listedName = ({ name, label }: Shard): string =>
-  locate(name).scheme === 'http' ? label.replace(/[?#].*/s, '') : name;
+const listedName = ({ name }: Shard): string => locate(name).publicName!;
 
 export function refuseUnnamed(shards: readonly Shard[]): void {
-  const unnamed = shards.find(({ name }) => ['stdio', 'command'].includes(locate(name).scheme));
+  const unnamed = shards.find(({ name }) => locate(name).isStream);
   if (unnamed) throw new RefusedError(`an index lists files or URLs, and ${unnamed.label} is neither`);
 }
 

@@ -5,7 +5,7 @@ import { mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { statIfExists } from '../../io/fs/files.js';
 import { canListAgain, filelistsOf, type InputRequest, readLines } from '../../io/inputs.js';
-import { below, isPlaceName, locate, placeAt } from '../../io/locations/index.js';
+import { below, locate, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import type { Failure } from '../../job/types.js';
 import { findGaps } from './gaps.js';
@@ -33,11 +33,11 @@ async function findWholeFolders(request: InputRequest): Promise<string[]> {
     return list.path !== undefined && (await canListAgain({ filelist, cwd })) ? readLines(list) : [];
   });
   const folders = [...inputs, ...listed.flat()]
-    .flatMap((input) => (input.startsWith('pipe:') ? [] : [input, ...input.split('::')]))
+    .flatMap((input) => (locate(input, cwd).isStream ? [] : [input, ...input.split('::')]))
     .flatMap((input) => {
       if (input === '' || isShardName(input)) return [];
-      const { scheme, name, path } = locate(input, cwd);
-      if (scheme === 's3') return /[*?[{]|::/.test(name) ? [] : [name.replace(/\/$/, '')];
+      const { isBucket, name, path } = locate(input, cwd);
+      if (isBucket) return /[*?[{]|::/.test(name) ? [] : [name.replace(/\/$/, '')];
       return path !== undefined && statIfExists(path)?.isDirectory() ? [path] : [];
     });
   return [...new Set(folders)];
@@ -73,7 +73,7 @@ async function readIndexes(folder: string, failures: Failure[]): Promise<Claim[]
       samples,
       by: below(folder, SIDECARS.openClip),
     }));
-  return [...listed, ...sizes].filter(({ path }) => isPlaceName(path));
+  return [...listed, ...sizes].filter(({ path }) => locate(path).isBucket || isAbsolute(path));
 }
 
 async function checkSet(root: string, counts: Counts, warn: (warning: Failure) => void): Promise<Failure[]> {

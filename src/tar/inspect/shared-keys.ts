@@ -21,7 +21,7 @@ export function hashKeys(keys: readonly string[]): string {
 
 /** Names a sample for a message. Only hashes were kept, so this reads the shard again if it can. */
 async function nameSample(shard: Shard | undefined, place: number, reading: Reading): Promise<string> {
-  if (shard && locate(shard.name).scheme !== 'stdio') {
+  if (shard && !locate(shard.name).isStdio) {
     const settings = { ...reading, addsSource: false, ignored: noneIgnored(), onDamage: (): void => undefined };
     let left = place;
     for await (const batch of new ShardReader(shard, settings)) {

@@ -1,6 +1,5 @@
 // Makes one stream of samples from several: one after another, by turns, or by weight.
 import { locate } from '../../io/locations/index.js';
-import { isRemote } from '../../io/locations/location.js';
 import type { Batch, Batches } from '../batch/batch.js';
 import { BatchBuilder, type Collector } from '../batch/builder.js';
 import type { BatchSource, OpenShard, Shard } from '../batch/reader.js';
@@ -68,7 +67,7 @@ export async function* interleave(
   let next = 0;
   const start = (): { reader: BatchSource; cursor: Cursor } => {
     const reader = early.shift() ?? openShard(shards[next++]);
-    while (next < shards.length && early.length < open && isRemote(locate(shards[next].name)))
+    while (next < shards.length && early.length < open && locate(shards[next].name).isRemote)
       early.push(openShard(shards[next++]));
     return { reader, cursor: new Cursor(reader) };
   };

@@ -6,8 +6,9 @@ import { refuseValue } from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { canWrite, statIfExists } from '../../io/fs/files.js';
 import { CommandLocation } from '../../io/locations/command.js';
-import { below, isBucketName, isPlaceName, locate, placeAt } from '../../io/locations/index.js';
+import { below, locate, placeAt } from '../../io/locations/index.js';
 import type { Location, Destination } from '../../io/locations/location.js';
+import { stdio } from '../../io/locations/stdio.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { commandIdentity, flattenSplits } from '../../job/store/folder.js';
 import { isShardName } from '../format/names.js';
@@ -40,7 +41,7 @@ function fillPattern(pattern: string, shard: number): string {
 export function shardPlace(output: Output, shard: number): Location & Destination {
   const { name, label, isPattern: hasNumber } = splitOutputOf(output, shard) ?? output;
   const fill = (pattern: string): string => (hasNumber ? fillPattern(pattern, shard % SHARDS_PER_SPLIT) : pattern);
-  return isPlaceName(name)
+  return locate(name).isPlace()
     ? placeAt(below(dirname(name), fill(basename(name))))
     : new CommandLocation(fill(name), undefined, fill(label));
 }
@@ -50,12 +51,13 @@ export const splitOutputOf = ({ splits }: Output, shard: number): (Output & { sp
 
 /** The numbers of the files that match the pattern now. */
 export async function existingShards(output: Output): Promise<number[]> {
-  if (!isPlaceName(output.name)) return [];
+  const place = locate(output.name);
+  if (!place.isPlace()) return [];
   if (output.splits) {
     const numbers = await Promise.all(output.splits.map(existingShards));
     return numbers.flatMap((own, split) => own.map((shard) => split * SHARDS_PER_SPLIT + shard));
   }
-  if (!output.isPattern) return (await placeAt(output.name).exists()) ? [0] : [];
+  if (!output.isPattern) return (await place.exists()) ? [0] : [];
   const pattern = basename(output.name);
   const before = fillPattern(
     pattern.slice(0, [...pattern.matchAll(PLACEHOLDER)].find(([found]) => found !== '%%')!.index),
@@ -86,9 +88,9 @@ const FOREIGN_PLACEHOLDER = /\{[^{}/]*\}|%(\(\w+\))?\d*[sdiu](?![a-zA-Z\d])/;
 
 /** The parts of an output's name in which braces and percent signs can only be meant as placeholders. */
 function unfilledParts(given: string): string[] {
-  const { scheme, path } = locate(given, process.cwd());
+  const { isStream, path } = locate(given, process.cwd());
   // A shell has its own uses for both, so only a command's plain names of shards count.
-  if (scheme === 'command')
+  if (isStream)
     return given.split(/[\s'";|&<>]+/).flatMap((word) => (isShardName(word) && !/[$`)]/.test(word) ? word.replace(PLACEHOLDER, '0') : []));
   const name = path ?? given;
   const parts = [basename(name).replace(PLACEHOLDER, '0')];
@@ -116,16 +118,16 @@ export function checkArchiveOutput(given: string): Output {
 }
 
 function parseOutput(given: string): Output {
-  if (given === '' || (looksLikeUrl(given) && !isBucketName(given)))
+  const location = locate(given, process.cwd());
+  if (given === '' || (looksLikeUrl(given) && !location.isBucket))
     refuseValue('--output', "a file, s3://BUCKET/KEY, - or a command such as 'pipe:curl -T - URL'", shownName(given));
   if (/\{\w*:\d*d\}/.test(given)) refuseValue('--output', 'a name with %06d for the number', shownName(given));
-  const location = locate(given, process.cwd());
-  if (location.scheme === 'stdio') {
-    if (given === '-' && process.stdout.isTTY)
+  if (location.isStdio) {
+    if (location === stdio && process.stdout.isTTY)
       throw new RefusedError('will not write an archive to a terminal; name a file with -o, or pipe it');
     return { name: given, label: location.label, isPattern: false };
   }
-  if (location.scheme === 'command') {
+  if (location.isStream) {
     if (!isPattern(given)) return { name: location.name, label: location.label, isPattern: false };
     return {
       name: locate(given, process.cwd().replaceAll('%', '%%')).name,
@@ -136,7 +138,7 @@ function parseOutput(given: string): Output {
   const { name } = location;
   if (isPattern(dirname(given)) && !isPattern(basename(name)))
     refuseValue('--output', "a pattern with the number in the file's name", given);
-  if (location.scheme === 's3') {
+  if (location.isBucket) {
     if (!/^s3:..[^/]+\/.*[^/]$/is.test(name))
       throw new RefusedError(`${given} is a folder; name a file in it, such as train-%06d.tar`);
     return { name: checkBucketOutput(name), label: name, isPattern: isPattern(basename(name)) };
@@ -153,7 +155,7 @@ export function checkSplitOutput(given: string, names: readonly string[]): Outpu
     refuseValue('--output', "a name with {split} in it, such as 'out/{split}/%06d.tar'", shownName(given));
   const splits = names.map((split) => ({ ...checkArchiveOutput(given.replaceAll('{split}', split)), split }));
   const { name, label } = parseOutput(flattenSplits(given));
-  return { name, label: isPlaceName(name) ? label : commandIdentity(given), isPattern: true, splits };
+  return { name, label: locate(name).isPlace() ? label : commandIdentity(given), isPattern: true, splits };
 }
 
 /** Where temporary files go unless the user says otherwise. */
@@ -165,13 +167,15 @@ export function defaultTempParent({ name }: Output): string {
 /** Files are compared by identity, so links and redirections are caught too. */
 export async function refuseOutputAmongInputs(output: Output, inputs: readonly string[]): Promise<void> {
   const identify = (name: string, standardFd: number): string | undefined => {
-    const { scheme, path } = locate(name);
-    if (scheme === 's3') return name;
-    const stats = name === '-' ? fstatSync(standardFd) : path === undefined ? undefined : statIfExists(path);
+    const location = locate(name);
+    const { path } = location;
+    if (location.isBucket) return name;
+    const stats = location === stdio ? fstatSync(standardFd) : path === undefined ? undefined : statIfExists(path);
     return stats?.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
   };
   // In a bucket, only a key in the same folder can be one of them, and a listing takes time.
-  if (isBucketName(output.name) && !output.splits && !inputs.some((name) => dirname(name) === dirname(output.name)))
+  const { isBucket, folder } = locate(output.name);
+  if (isBucket && !output.splits && !inputs.some((name) => dirname(name) === folder))
     return;
   const names = output.isPattern
     ? (await existingShards(output)).map((shard) => shardPlace(output, shard).name)

@@ -4,7 +4,7 @@ import { atMostOne, wholeNumber } from '../../options/checks.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
-import { isPlaceName } from '../../io/locations/index.js';
+import { locate } from '../../io/locations/index.js';
 import { shownName } from '../../io/redact.js';
 import type { JobOptions } from '../../job/types.js';
 import type { Limits } from './writer.js';
@@ -40,6 +40,7 @@ export function checkDelivery(options: OutputOptions, splitNames?: readonly stri
   const given = options.output ?? '-';
   const output = splitNames ? checkSplitOutput(given, splitNames) : checkArchiveOutput(given);
   const [first = output, second] = output.splits ?? [];
+  const isPlace = locate(output.name).isPlace();
   const maxCount = wholeNumber('--max-count', options.maxCount, 1);
   const maxSize = wholeNumber('--max-size', options.maxSize, 1);
   const shards = wholeNumber('--shards', options.shards, 1);
@@ -47,11 +48,11 @@ export function checkDelivery(options: OutputOptions, splitNames?: readonly stri
   const splits = (maxCount ?? maxSize ?? shards) !== undefined;
   if (splits && !first.isPattern)
     throw new RefusedError("splitting needs a number in the output's name, such as -o 'train-%06d.tar'");
-  if (options.index && !isPlaceName(output.name))
+  if (options.index && !isPlace)
     throw new RefusedError('--index needs an output that is a file or in a bucket');
   if (options.index && second && dirname(first.name) === dirname(second.name))
     throw new RefusedError("--index needs a folder for each split, as in -o 'out/{split}/%06d.tar'");
-  if (isPlaceName(output.name) && OTHER_FORMAT.test(output.name))
+  if (isPlace && OTHER_FORMAT.test(output.name))
     options.onNotice?.(`warning: ${shownName(given)} will be a tar archive, whatever its name says`);
   return { output, split: { maxCount, maxSize, shards, index: options.index || undefined } };
 }

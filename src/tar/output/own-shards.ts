@@ -3,7 +3,7 @@ import { realpathSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { ifExists } from '../../io/errors.js';
-import { isPlaceName } from '../../io/locations/index.js';
+import { locate } from '../../io/locations/index.js';
 import type { Found } from '../../io/locations/location.js';
 import { readLaunch } from '../../job/store/launch.js';
 import { ResultRecords } from '../../job/store/result-records.js';
@@ -16,7 +16,7 @@ import { type Output, shardPlace } from './names.js';
 export function ownShardFilter(jobFolder: string, output: Output, inputs: unknown): (found: Found) => boolean {
   if (!isDeepStrictEqual(readLaunch(jobFolder).inputs, JSON.parse(JSON.stringify(inputs)))) return () => false;
   const records = new ResultRecords(jobFolder);
-  const own = isPlaceName(output.name) ? records.ids().filter((shard) => !records.read(shard)?.isForeign) : [];
+  const own = locate(output.name).isPlace() ? records.ids().filter((shard) => !records.read(shard)?.isForeign) : [];
   const places = new Set(own.map((shard) => shardPlace(output, shard).name));
   const folders = [...new Set([...places].map((name) => dirname(name)))].filter((folder) => isAbsolute(folder));
   return ({ location: { name, path }, treePath }) => {

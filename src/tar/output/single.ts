@@ -20,9 +20,7 @@ export async function writeSingle(
   // An error that the output's own system calls raise does not name it.
   const naming = async (action: Promise<void>): Promise<void> => {
     await action.catch((error: NodeJS.ErrnoException) => {
-      throw location.scheme === 'command' || location.scheme === 's3'
-        ? concerning(output.label, error)
-        : Object.assign(error, { path: output.label });
+      throw location.canRename || location.isStdio ? Object.assign(error, { path: output.label }) : concerning(output.label, error);
     });
   };
   const open = async (): Promise<Target> => {

@@ -5,7 +5,7 @@ import { compressFor } from '../../io/bytes/compress.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { ignoreMissing } from '../../io/errors.js';
-import { isBucketName, isPlaceName, placeAt } from '../../io/locations/index.js';
+import { locate, placeAt } from '../../io/locations/index.js';
 import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
 import { shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
@@ -56,7 +56,7 @@ export class ShardStore {
     const { folder, plan } = run.job;
     this.output = isAbsolute(plan.output) ? movedTo(plan.output, planned) : planned;
     this.records = new ResultRecords(folder);
-    this.canLook = isPlaceName(this.output.name);
+    this.canLook = locate(this.output.name).isPlace();
   }
 
   /** The shard, if it is recorded and in place; with `version`, only if it was made from that. */
@@ -108,7 +108,7 @@ export class ShardStore {
   async slots(): Promise<ResultSlot[]> {
     const { records, output } = this;
     const ids = records.ids();
-    const stored = new Map(isBucketName(output.name) ? ids.map((shard) => [shard, records.read(shard)?.stored]) : []);
+    const stored = new Map(locate(output.name).isBucket ? ids.map((shard) => [shard, records.read(shard)?.stored]) : []);
     const existing = new Set(await existingShards(output));
     return mapLimited([...new Set([...existing, ...ids])], FILE_CONCURRENCY, async (shard) => {
       const place = shardPlace(output, shard);
@@ -148,7 +148,7 @@ const ours = stored.get(shard);
         if (version === undefined && (await this.keeps([shard], record.version))) return rmSync(built);
         uploads.push(this.records.publish(shard, place, built, record, workspace));
         uploads.at(-1)!.catch(() => undefined); // thrown when it is waited for
-        if (place.scheme !== 's3' || uploads.length > UPLOADS_AT_ONCE) await uploads.shift();
+        if (!place.isBucket || uploads.length > UPLOADS_AT_ONCE) await uploads.shift();
       };
       return { sink: compressFor(place, meter.sink), done };
     };

@@ -16,7 +16,7 @@ import { spareFrom } from '../batch/builder.js';
 import { type StagePlan, stageRunner } from '../stages/build.js';
 import type { StageResult, StageTask } from '../stages/stage.js';
 import { addStageTally, type StageTally } from '../stages/tally.js';
-import { revive } from './service.js';
+import { buffersOf, revive } from './service.js';
 import type { Threads } from './threads.js';
 
 /** The bytes that the main thread does itself, since they take no longer than starting a thread. */
@@ -89,9 +89,9 @@ export async function* applyStages(samples: Batches, run: StageRun, threads: Thr
       return { ...(await (runHere ??= stageRunner(plan, spares))(task, run.spool!)), shard };
     }
     const thread = threads.take();
-    const result = (await untilAborted(thread.run({ ...task, plan, spool }), signal).finally(
-      () => thread.load--,
-    )) as StageResult;
+    const running = thread.callTransferring(buffersOf(task), 'runStages', task, plan, spool);
+    running.catch(() => undefined); // an abort leaves it unheard
+    const result = await untilAborted(running, signal).finally(() => thread.load--);
     return { ...result, batch: revive(result.batch), shard };
   }
 

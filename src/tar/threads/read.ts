@@ -7,7 +7,7 @@ import { withRanges } from '../../io/bytes/ranges.js';
 import type { Batch } from '../batch/batch.js';
 import { addIgnored } from '../batch/grouper.js';
 import { type BatchSource, type OpenShard, type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
-import { type ReadResult, revive } from './service.js';
+import { type Opening, type ReadResult, revive } from './service.js';
 import type { Thread, Threads } from './threads.js';
 
 /** The least input that is worth a thread, since less is read before one has started. */
@@ -21,7 +21,7 @@ let readers = 0;
 
 class ThreadReader implements BatchSource {
   private readonly id = readers++;
-  private readonly asked: Promise<unknown>[];
+  private readonly asked: Promise<ReadResult>[] = [];
   private closing: Promise<unknown> | undefined;
 
   constructor(
@@ -33,9 +33,13 @@ class ThreadReader implements BatchSource {
     const { addsSource, allowUnterminated, onDamage } = settings;
     const spool = isCompressed ? settings.spool?.() : undefined;
     const opening = { shard, addsSource, allowUnterminated, skipsDamage: onDamage !== undefined, spool };
-    this.asked = Array.from({ length: BATCHES_AHEAD }, (_, i) =>
-      thread.run({ read: this.id, opening: i === 0 ? opening : undefined }),
-    );
+    for (let i = 0; i < BATCHES_AHEAD; i++) this.ask(i === 0 ? { opening } : {});
+  }
+
+  private ask(given: { opening?: Opening; spare?: ArrayBuffer }): void {
+    const result = this.thread.callTransferring(given.spare ? [given.spare] : [], 'read', this.id, given);
+    result.catch(() => undefined); // thrown when it is waited for
+    this.asked.push(result);
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {
@@ -43,11 +47,11 @@ class ThreadReader implements BatchSource {
     onShard?.(this.shard.index);
     try {
       for (;;) {
-        const result = (await untilAborted(this.asked.shift()!, signal)) as ReadResult;
+        const result = await untilAborted(this.asked.shift()!, signal);
         addIgnored(ignored, result.ignored);
         if (!result.batch) return result.damage && onDamage!(result.damage);
         yield revive(result.batch);
-        this.asked.push(this.thread.run({ read: this.id, spare: result.batch.bytes.buffer as ArrayBuffer }));
+        this.ask({ spare: result.batch.bytes.buffer as ArrayBuffer });
       }
     } finally {
       await this.close();
@@ -56,7 +60,7 @@ class ThreadReader implements BatchSource {
 
   async close(): Promise<void> {
     if (!this.closing) this.thread.load--;
-    await (this.closing ??= this.thread.run({ close: this.id }).catch(() => undefined));
+    await (this.closing ??= this.thread.call('closeShard', this.id).catch(() => undefined));
   }
 }
 

@@ -1,33 +1,37 @@
 // What a thread does for `cat`: it reads the shards that it has opened, and runs stages on any batch.
 import { randomUUID } from 'node:crypto';
-import type { Service, WorkerContext } from '../../io/pool/serve.js';
+import type { WorkerContext } from '../../io/pool/serve.js';
 import type { Batch, Reference } from '../batch/batch.js';
 import { type Ignored, noneIgnored } from '../batch/grouper.js';
 import { type Damage, type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
 import { type StagePlan, stageRunner } from '../stages/build.js';
 import type { StageResult, StageTask } from '../stages/stage.js';
 
-interface Opening extends Pick<ReadSettings, 'addsSource' | 'allowUnterminated'> {
+export interface Opening extends Pick<ReadSettings, 'addsSource' | 'allowUnterminated'> {
   shard: Shard;
   skipsDamage: boolean;
   /** Files for large members get names that start like this one's. */
   spool?: Reference;
 }
 
-/** `spare` is a buffer that the main thread is done with. */
-export type ThreadTask = { spare?: ArrayBuffer } & (
-  { read: number; opening?: Opening } | { close: number } | (StageTask & { plan: StagePlan; spool?: Reference })
-);
-
 export interface ReadResult {
-  /** Absent at the end. */
+  /** Absent at the shard's end. */
   batch?: Batch;
-  /** Since the last result. */
+  /** The members ignored since the last result. */
   ignored: Ignored;
   damage?: Damage;
 }
 
-export type ThreadResult = Partial<ReadResult & StageResult>;
+export interface ShardService {
+  /** Gives a shard's next batch. The first call has `opening`, and later ones a buffer that the main thread is done with. */
+  read(id: number, given: { opening?: Opening; spare?: ArrayBuffer }): Promise<ReadResult>;
+  closeShard(id: number): Promise<void>;
+  runStages(task: StageTask, plan: StagePlan, spool?: Reference): Promise<StageResult>;
+}
+
+/** The buffer of a task's or a result's batch, which goes to the other thread without a copy. */
+export const buffersOf = (message?: { batch?: Batch }): ArrayBuffer[] =>
+  message?.batch ? [message.batch.bytes.buffer as ArrayBuffer] : [];
 
 /** A Buffer arrives in another thread as a plain array of bytes. */
 export const revive = (batch: Batch): Batch => ({ ...batch, bytes: Buffer.from(batch.bytes.buffer) });
@@ -36,7 +40,7 @@ const spoolLike = (first: Reference) => (): Reference => ({ ...first, path: `${f
 
 const MAX_SPARES = 16;
 
-export function startShardService(_: unknown, { signal }: WorkerContext): Service<ThreadTask, ThreadResult> {
+export function startShardService(_: unknown, { signal }: WorkerContext): ShardService {
   // What a user's module prints must not get into an archive on stdout.
   process.stdout.write = process.stderr.write.bind(process.stderr);
   const spares: ArrayBuffer[] = [];
@@ -65,20 +69,19 @@ export function startShardService(_: unknown, { signal }: WorkerContext): Servic
     readers.set(id, { reader, next });
   }
 
-  async function run(task: ThreadTask): Promise<ThreadResult> {
-    if (task.spare && spares.length < MAX_SPARES) spares.push(task.spare);
-    if ('read' in task) {
-      if (task.opening) open(task.read, task.opening);
-      return readers.get(task.read)?.next() ?? Promise.reject(new Error('a thread ended unexpectedly'));
-    }
-    if ('close' in task) {
-      await readers.get(task.close)?.reader.close();
-      readers.delete(task.close);
-      return {};
-    }
-    runStages ??= stageRunner(task.plan, spares);
-    return runStages({ ...task, batch: revive(task.batch) }, spoolLike(task.spool!));
-  }
-
-  return { run, transferListOf: ({ batch }) => (batch ? [batch.bytes.buffer as ArrayBuffer] : []) };
+  return {
+    read(id, { opening, spare }) {
+      if (spare && spares.length < MAX_SPARES) spares.push(spare);
+      if (opening) open(id, opening);
+      return readers.get(id)?.next() ?? Promise.reject(new Error('a thread ended unexpectedly'));
+    },
+    async closeShard(id) {
+      await readers.get(id)?.reader.close();
+      readers.delete(id);
+    },
+    runStages(task, plan, spool) {
+      runStages ??= stageRunner(plan, spares);
+      return runStages({ ...task, batch: revive(task.batch) }, spoolLike(spool!));
+    },
+  };
 }

@@ -1,39 +1,20 @@
 // The threads of one stream of samples. Each starts when there is work for it and the others are busy.
 import { usableCores } from '../../io/concurrency.js';
-import type { Pool } from '../../io/pool/threads.js';
+import { WorkerPool } from '../../io/pool/pool.js';
 import type { Batch, Batches } from '../batch/batch.js';
-import type { ThreadResult, ThreadTask } from './service.js';
+import type { ShardService } from './service.js';
 
 const ENTRY = new URL('../../../workers/shards.js', import.meta.url);
-const TASKS_PER_THREAD = 4096;
+/** Far more than are ever pending, so that no shard's read waits behind another's. */
+const CALLS_PER_THREAD = 4096;
 
-/** An open shard stays with its thread, so each is a pool of its own. */
-export class Thread {
+/** An open shard stays with its thread, so each thread is a pool of its own. */
+export class Thread extends WorkerPool<ShardService> {
   /** Its open shards, and the batches that it has yet to give back. */
   load = 0;
-  private readonly pool: Promise<Pool<ThreadTask, ThreadResult>>;
 
   constructor() {
-    this.pool = import('../../io/pool/threads.js').then(({ startPool }) =>
-      startPool(ENTRY, 1, {}, undefined, 1, TASKS_PER_THREAD),
-    );
-  }
-
-  /** The buffers in the task are no longer the caller's. */
-  run(task: ThreadTask): Promise<ThreadResult> {
-    const buffers = [task.spare, 'batch' in task ? (task.batch.bytes.buffer as ArrayBuffer) : undefined];
-    const result = this.pool.then((pool) =>
-      pool.run(
-        task,
-        buffers.filter((buffer) => buffer !== undefined),
-      ),
-    );
-    result.catch(() => undefined); // thrown when it is waited for
-    return result;
-  }
-
-  close(): Promise<void> {
-    return this.pool.then((pool) => pool.close());
+    super(ENTRY, { most: 1, callsPerWorker: CALLS_PER_THREAD });
   }
 }
 
@@ -41,7 +22,7 @@ export class Threads {
   readonly most = usableCores();
   private readonly started: Thread[] = [];
 
-  /** The caller must lower its load again. */
+  /** Gives the least busy thread. The caller must lower its `load` again. */
   take(): Thread {
     const { started } = this;
     if (started.length < this.most && started.every(({ load }) => load > 0)) started.push(new Thread());
