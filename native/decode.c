@@ -26,7 +26,7 @@ typedef struct {
 
 static void give_up(j_common_ptr jpeg) { longjmp(((Decoder *)jpeg)->escape, 1); }
 
-// After a warning, libjpeg would make up the pixels that it lacks.
+// A warning stops the decoding, since libjpeg would make up the pixels that it lacks.
 static void on_message(j_common_ptr jpeg, int level) {
   if (level < 0) give_up(jpeg);
 }

@@ -93,7 +93,7 @@ TARGET static void transform_chroma(const Tables *tables, JSAMPARRAY cb, JSAMPAR
   transform(tables, v, pair);
 }
 
-// For the MCU at `x` and `y`, whose first block is always inside the picture.
+// Fills the luma blocks outside the picture, in the MCU at `x` and `y`. Its first block is always inside.
 TARGET static void fill_outside(const Scan *scan, int x, int y, Pair luma[2]) {
   for (int i = 1; i < 4; i++) {
     if (!is_outside(scan, x + 8 * (i % 2), y + 8 * (i / 2))) continue;

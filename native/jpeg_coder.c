@@ -8,7 +8,7 @@
 
 static StripCoder *chosen;
 
-// Once, on loading: another thread may change the environment while frames are coded.
+// Runs once, on loading, since another thread may change the environment while frames are coded.
 __attribute__((constructor)) static void choose_coder(void) {
   __builtin_cpu_init();
   unsigned a, b, c, d;

@@ -26,7 +26,7 @@ static const uint16_t ZIGZAG[64] = {0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 
                                     35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51,
                                     58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
 
-// For luma, or for chroma.
+// The quantiser and Huffman tables of luma, or of chroma.
 typedef struct {
   // In zigzag order. AVX2 cannot shift each 16-bit number by its own count, so it multiplies by `scale`.
   uint16_t rounding[64], reciprocal[64], shift[64], scale[64];
@@ -57,7 +57,7 @@ typedef struct {
 typedef bool StripCoder(Scan *scan, JSAMPARRAY strip[3], int top);
 StripCoder avx2_strip, avx512_strip;
 
-// The fastest that may run here, or NULL.
+// The fastest coder that may run here, or NULL.
 StripCoder *strip_coder(void);
 // "avx512", "avx2" or "libjpeg".
 const char *coder_name(void);

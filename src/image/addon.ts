@@ -60,7 +60,7 @@ export const ADDON_FIX =
   'install a C compiler and libjpeg-turbo (apt-get install gcc libjpeg-dev, brew install jpeg-turbo, or ' +
   'conda install -c conda-forge c-compiler libjpeg-turbo), then run "shardmill doctor --build"';
 
-/** It holds the version of the interface, as in build.js. */
+/** The name holds the version of the interface, so that a stale build is not loaded. build.js makes the same name. */
 function addonFileName(): string {
   const [, version] = /INTERFACE_VERSION (\d+)/.exec(readFileSync(new URL('addon.c', NATIVE_FOLDER), 'utf8'))!;
   return `shardmill-v${version}-${PLATFORM}.node`;
@@ -70,7 +70,7 @@ function addonFileName(): string {
 export function loadAddon(): { addon: Addon; problem?: undefined } | { addon?: undefined; problem: string } {
   if (process.env.SHARDMILL_ENCODER === 'sharp') return { problem: 'SHARDMILL_ENCODER=sharp turns the addon off' };
   let problem = `the addon is not built for ${PLATFORM}`;
-  // One that was compiled here comes before the one that the package brought.
+  // An addon that was compiled on this machine wins over the bundled one.
   for (const folder of ['build', 'bundled']) {
     try {
       const path = fileURLToPath(new URL(`${folder}/${addonFileName()}`, NATIVE_FOLDER));

@@ -40,7 +40,7 @@ export class StillConverter {
     try {
       geometry = planStill(size, this.settings);
     } catch (error) {
-      // The size may be that of a broken header.
+      // The size may come from a broken header, so sharp decides.
       return ignoreInputFault(error);
     }
     if (!isSameSize(keptPart(geometry), geometry)) return undefined;

@@ -4,7 +4,6 @@ import { describeError } from '../io/errors.js';
 import { badInput, FaultError } from '../io/faults.js';
 import type { Geometry } from './geometry.js';
 import { borders, isSameSize, keptPart, leavesAlone, planStill } from './still-geometry.js';
-import { isWholeGif } from './gif.js';
 import type { StillSettings } from './settings.js';
 import { hasPalette, isAnimatedPng, scaleIndexes, showIndexes } from './png.js';
 
@@ -28,7 +27,23 @@ const open = (bytes: Buffer): Sharp => sharp(bytes, { failOn: 'warning', animate
 const decodeAll = (bytes: Buffer): Promise<Buffer> =>
   open(bytes).extractChannel(0).raw().toBuffer().catch(rejectAsUndecodable);
 
-/** `format` is sharp's name for it. Undefined if the image needs no change. */
+const GifBlock = { Extension: 0x21, Frame: 0x2c, Trailer: 0x3b };
+
+const paletteBytes = (flags = 0): number => (flags & 0x80 ? 6 << (flags & 7) : 0);
+
+/** sharp gives the frames of a cut GIF without a complaint, so we look for its trailer. */
+function isWholeGif(gif: Buffer): boolean {
+  let at = 13 + paletteBytes(gif[10]);
+  while (gif[at] === GifBlock.Extension || gif[at] === GifBlock.Frame) {
+    at += gif[at] === GifBlock.Extension ? 2 : 11 + paletteBytes(gif[at + 9]);
+    // Runs of data, each after its length, up to an empty one.
+    while (gif[at]) at += gif[at]! + 1;
+    at++;
+  }
+  return gif[at] === GifBlock.Trailer;
+}
+
+/** `format` is sharp's name for the output format. Undefined if the image needs no change. */
 export async function convertWithSharp(
   bytes: Buffer,
   format: string,
@@ -78,7 +93,7 @@ async function convert(
   const kept = keptPart(geometry);
   const keepsPalette = format === 'png' && source.format === 'png' && hasPalette(bytes);
   const mayBeCut = source.format === 'jpeg' && bytes.readUInt16BE(bytes.length - 2) !== 0xff_d9;
-  // sharp reads only the rows that it needs, and showIndexes makes new checksums.
+  // Damage would go unseen: sharp reads only the rows that it needs, and showIndexes makes new checksums.
   if (keepsPalette || mayBeCut || !isSameSize(kept, scaled)) await decodeAll(bytes);
   if (keepsPalette) {
     const indexes = await open(showIndexes(bytes)).autoOrient().extractChannel(0).raw().toBuffer();
@@ -92,7 +107,7 @@ async function convert(
   const isDeep = source.depth === 'ushort' && (format === 'png' || format === 'tiff');
   if (source.space === 'b-w' || source.space === 'grey16') image.toColourspace(isDeep ? 'grey16' : 'b-w');
   else if (isDeep) image.toColourspace('rgb16');
-  // sharp works on these in Display P3, and converts back only if it is given a profile.
+  // sharp works on 16-bit RGB in Display P3, and converts back only if it is given a profile.
   if (source.space === 'rgb16' && source.hasProfile) image.withIccProfile('srgb');
   return encode(image, format, quality).toBuffer();
 }

@@ -85,6 +85,7 @@ export async function* csvRows(
     if (parser.errored) throw parser.errored;
     return rows.splice(0);
   };
+  // `decodeUtf8` takes whole texts, and a chunk can end inside a character.
   const decoder = new TextDecoder('utf-8', { fatal: true });
   parser.on('error', () => undefined); // `take` throws it
   try {
@@ -96,7 +97,7 @@ export async function* csvRows(
     yield take();
   } catch (error) {
     if (errorCode(error) === 'ERR_ENCODING_INVALID_ENCODED_DATA')
-      throw new Error('it is not UTF-8; save it as "CSV UTF-8"');
+      throw new Error('it is not UTF-8, but perhaps UTF-16 or Latin-1; save it as "CSV UTF-8"');
     if (error instanceof CsvError)
       throw new Error(`row ${number + 1} opens a quote that is never closed, or is too long`);
     throw error;

@@ -11,7 +11,7 @@ const HEAD_BYTES = 64 << 10;
 export interface OpenTable {
   format: 'csv' | 'jsonl' | 'parquet';
   head: Buffer;
-  /** Decompressed. Its opener must read or close it. */
+  /** The decompressed bytes. The caller of `openTable` must read or close them. */
   source: ByteSource;
   isCompressed: boolean;
 }
@@ -38,12 +38,11 @@ async function blocksOf({ format, head, source }: OpenTable, settings: TableSett
   }
   const start = head.toString('utf8', 0, 1024);
   if (start.startsWith('PK\x03\x04')) throw new Error('it is a workbook or a zip file; save it as "CSV UTF-8"');
-  if (start.includes('\0')) throw new Error('it is UTF-16 or not text; save it as "CSV UTF-8"');
   if (/^\s*\[\s*\{/.test(start)) throw new Error('it is one JSON array; write it as JSON Lines, an object a line');
   return (await import('./csv.js')).csvRows(head, chunksOf(source), settings);
 }
 
-/** Gives the rows in blocks, less blank ones, and closes the table. */
+/** Gives the rows in blocks, without blank ones, and closes the table. */
 export async function* rowsOf(table: OpenTable, settings: TableSettings): AsyncGenerator<Row[]> {
   try {
     for await (const rows of await blocksOf(table, settings)) {

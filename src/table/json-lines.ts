@@ -1,12 +1,11 @@
 // Lines of JSON, as bytes and as rows.
-import { isUtf8 } from 'node:buffer';
 import { outsideStrings, parsePythonJson } from '../io/bytes/python-json.js';
-import { lineBlocks } from '../io/bytes/text.js';
+import { decodeUtf8, lineBlocks } from '../io/bytes/text.js';
 import { MAX_ROW_BYTES, type Row } from './row.js';
 
 const BOM = Buffer.from('\uFEFF');
 const LONG_INTEGERS = outsideStrings('(?<![\\d.eE+-])-?\\d{16,}(?![\\d.eE])');
-/** No text starts like this. */
+/** Marks a long integer while it passes through the parser as a string. No real text starts like this. */
 const INTEGER_MARK = '\0integer ';
 
 /** Gives the lines in blocks, less their newlines. A block is valid until the next one. */
@@ -43,24 +42,23 @@ export function parseExactJson(text: string): unknown {
   );
 }
 
-function rowOf(line: Buffer, text: string, number: number): Row {
-  if (text.includes('\uFFFD') && !isUtf8(line)) return { number, cells: {}, problem: 'it is not UTF-8' };
+/** No row for a blank line. */
+function rowOf(line: Buffer, number: number): Row | [] {
+  let problem = 'it is not UTF-8';
   try {
+    const text = decodeUtf8(line, 'it');
+    if (text.trim() === '') return [];
+    problem = 'it is no JSON object';
     const cells = parseExactJson(text);
     if (typeof cells === 'object' && cells !== null && !Array.isArray(cells))
       return { number, cells: cells as Row['cells'] };
   } catch {
-    // Said below.
+    // `problem` names the step that failed.
   }
-  return { number, cells: {}, problem: 'it is no JSON object' };
+  return { number, cells: {}, problem };
 }
 
 export async function* jsonRows(chunks: AsyncIterable<Buffer>): AsyncGenerator<Row[]> {
   let number = 0;
-  for await (const lines of linesOf(chunks))
-    yield lines.flatMap((line) => {
-      const text = line.toString();
-      number++;
-      return text.trim() === '' ? [] : rowOf(line, text, number);
-    });
+  for await (const lines of linesOf(chunks)) yield lines.flatMap((line) => rowOf(line, ++number));
 }

@@ -3,13 +3,13 @@
 
 const Kind = { Integer: 1, Float: 2, Text: 4, Boolean: 8, List: 16, Object: 32 };
 const NUMBERS = Kind.Integer | Kind.Float;
-/** An object with more is used as a map, and has no fields to speak of. */
+/** An object with more fields than this is a map, so its missing keys are not filled with null. */
 const MAX_FIELDS = 1000;
 
 export const floatJson = (value: number): string =>
   Number.isInteger(value) && Math.abs(value) < 1e21 ? value.toFixed(1) : String(value);
 
-/** 0 for what JSON writes as null. */
+/** The value's `Kind`, or 0 for what JSON writes as null. */
 function kindOf(value: unknown): number {
   if (typeof value === 'string' || value instanceof Date || value instanceof Uint8Array) return Kind.Text;
   if (typeof value === 'bigint' || Number.isSafeInteger(value)) return Kind.Integer;

@@ -1,3 +1,5 @@
+import { decodeUtf8 } from '../io/bytes/text.js';
+
 /** A row of a table, or why it cannot be read. */
 export interface Row {
   /** As the user's tools show it: a spreadsheet's row, a line of JSON, or from 1 in parquet. */
@@ -25,7 +27,7 @@ export function findColumn(names: readonly string[], wanted: string): string | u
 
 /** Undefined for a cell that holds no single value. */
 export function textOf(cell: unknown): string | undefined {
-  if (cell instanceof Uint8Array) return Buffer.from(cell).toString();
+  if (cell instanceof Uint8Array) return decodeUtf8(cell, 'a cell of bytes');
   if (typeof cell === 'string') return cell;
   if (typeof cell === 'bigint' || typeof cell === 'boolean' || Number.isFinite(cell)) return String(cell as number);
   return undefined;

@@ -1,7 +1,7 @@
 // What libav says while it reads a video, in either decoder, and whether that means damage.
 import { Unprunable } from './prune/packet.js';
 
-/** Lost or wrong picture data. Healthy files print other errors, about reference lists and SEI messages above all. */
+/** Messages that mean lost or wrong picture data. Healthy files print other errors, about reference lists and SEI messages above all. */
 const DAMAGE = new RegExp(
   [
     'corrupt',
@@ -43,11 +43,11 @@ const MAX_ERRORS = 5;
 export class Complaints {
   /** The first sign of lost or wrong picture data. */
   damage: string | undefined;
-  /** The demuxer's word that a packet is not whole, which a transport stream can be cleared of. */
+  /** The demuxer's report of an incomplete packet. It is kept apart, since joined transport streams cause false ones. */
   corruptPacket: string | undefined;
-  /** That the machine ran out of something. */
+  /** The first sign that the machine ran out of something. */
   shortage: string | undefined;
-  /** The first few, harmless or not. */
+  /** The first few error messages, harmless or not. */
   readonly errors: string[] = [];
 
   add(level: 'warning' | 'error', message: string): void {

@@ -21,10 +21,10 @@ export interface Pixels {
   strides: number[];
 }
 
-/** It is valid until the next one is asked for. */
+/** A decoded frame. It is valid until the next one is asked for. */
 export interface Frame {
   picture: Picture;
-  /** As the container has it. NaN if it has none. */
+  /** The container's timestamp, or NaN if it has none. */
   ticks: number;
   isKey: boolean;
   pixels(): Pixels | Promise<Pixels>;
@@ -34,14 +34,14 @@ export interface Frame {
 export interface DecodeNotes {
   clock: Clock;
   complaints: Complaints;
-  /** Pictures before the first keyframe were left out, since they lean on others that are not there. */
+  /** Pictures before the first keyframe were left out, since they refer to others that are not there. */
   startsMidGroup: boolean;
-  /** A raw stream that may state no frame rate. */
+  /** Whether it is a raw stream, which may state no frame rate. */
   isRateGuessed: boolean;
 }
 
 export interface OpenVideo {
-  /** What the headers say, if anything. The frames have the last word. */
+  /** The shape that the headers state, if any. Decoded frames overrule it. */
   readonly shape: PictureShape | undefined;
   /** Reads every packet's header. Throws `Unprunable` unless they prove which packet gives which frame. */
   scan(): Promise<PacketTable>;
@@ -59,6 +59,9 @@ export interface Decoder {
   /** Writes an H.264 clip of the pictures that a filter graph makes. */
   makeClip(path: string, graph: string): Promise<void>;
 }
+
+/** The encoder's options for `makeClip`. */
+export const X264_OPTIONS = { preset: 'veryfast', 'x264-params': 'b-adapt=0' };
 
 /** Which decoder to use. It is plain data, for the workers. */
 export type DecoderChoice = { name: 'libav' } | { name: 'ffmpeg'; ffmpeg: Ffmpeg };

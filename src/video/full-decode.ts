@@ -11,7 +11,7 @@ import { FrameTimes } from './select/frame-times.js';
 
 /** What became of one video's frames. */
 export interface Decoded {
-  /** Of the first frame that was seen. */
+  /** The picture of the first frame that was decoded. */
   first: Picture;
   /** Frames in the video, or up to the selection's end; and how many of them were decoded. */
   sourceFrames: number;
@@ -35,7 +35,7 @@ interface FullDecode {
   emit: Emit;
 }
 
-/** Where frames follow each other, their times differ by less than this many frames. */
+/** A longer step between two frames' times, counted in frames, is a gap. */
 const MAX_LEAP_FRAMES = 1.5;
 
 /** A transport stream's counters start again wherever segments were joined, which libav takes for lost packets. */

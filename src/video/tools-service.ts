@@ -4,7 +4,6 @@ import type { DecoderSettings } from './decoder.js';
 import { Extractor, type ExtractorSettings, type FrameFacts, type FrameSink, NO_IMAGES } from './extractor.js';
 import { spreadEvenly } from './select/frame-times.js';
 import type { ImageSettings } from './convert/picture.js';
-import { SAMPLE_GRAPH } from './sample-clips.js';
 import type { Selection } from './select/selection.js';
 import { startDecoder } from './start-decoder.js';
 
@@ -20,6 +19,9 @@ const EVERY_FRAME: ExtractorSettings = {
   prune: false,
   allowDamaged: false,
 };
+
+/** The sample clip: five seconds at 720p. Grain makes it cost about as much to decode as camera footage. */
+const SAMPLE_GRAPH = 'testsrc2=size=1280x720:rate=30:duration=5,noise=alls=6:allf=u,format=yuv420p';
 
 class HasEnough extends Error {}
 

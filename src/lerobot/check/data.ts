@@ -1,4 +1,4 @@
-// Holds a data file to what info.json and the episode rows say of it.
+// Checks a data file against what info.json and the episode rows say of it.
 import type { ColumnMetaData } from 'hyparquet';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
@@ -13,9 +13,9 @@ import { type Column, columnOf, dtypeOf, layoutOf, listDepth } from '../../table
 export interface DataCheck extends Reading {
   /** Absent if the table of tasks cannot be read. */
   tasks?: readonly string[];
-  /** Gets the columns that were renamed or dropped. */
+  /** The check adds the names of the columns that were renamed or dropped. */
   storedNames: Set<string>;
-  /** Decodes every column, not just the five that place a row. */
+  /** Decodes every column, not just the five of `BOOKKEEPING`. */
   readsAll: boolean;
   /** The timestamps must be those of a video, even if there is none yet. */
   becomesVideo: boolean;

@@ -1,4 +1,4 @@
-// Checks one dataset, and describes it for those that go on to read it.
+// Checks one dataset, and describes it for the merge and the conversion.
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
@@ -32,7 +32,7 @@ export interface CheckRequest extends ReconcileOptions {
 
 export interface Checked {
   root: string;
-  /** Absent if even that cannot be read. */
+  /** Absent if info.json cannot be read. */
   info?: Info;
   /** Absent if there are errors. */
   dataset?: Dataset;
@@ -43,7 +43,7 @@ export interface Checked {
   notes: Finding[];
 }
 
-/** More in info.json than there is may mean that episodes are lost. */
+/** A total that is too high in info.json is an error, since episodes may be lost. */
 function checkTotals(
   rows: readonly EpisodeRow[],
   tasks: string[] | undefined,
@@ -127,7 +127,7 @@ async function checkData(rows: readonly EpisodeRow[], check: DataCheck): Promise
   return episodes;
 }
 
-/** Holds the table to the data. If they disagree, and the data is sound by itself, the table gives way. */
+/** Checks the episode table against the data. If they disagree, and the data is sound by itself, the data wins. */
 async function findEpisodes(
   listed: EpisodeRow[],
   check: DataCheck,
@@ -151,12 +151,12 @@ async function findEpisodes(
 }
 
 function readExtras(root: string): Dataset['extras'] {
-  const ours = [...Object.values(META), ...Object.values(V2_META)];
+  const standard = [...Object.values(META), ...Object.values(V2_META)];
   const own = listFolder(join(root, 'meta'))
     .filter((name) => !name.startsWith('.'))
     .map((name) => `meta/${name}`)
     .sort()
-    .filter((name) => !ours.includes(name) && statSync(join(root, name)).isFile());
+    .filter((name) => !standard.includes(name) && statSync(join(root, name)).isFile());
   return Object.fromEntries(
     own.map((name) => [
       name,

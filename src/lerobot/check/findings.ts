@@ -3,7 +3,7 @@ import { relative } from 'node:path';
 import { describeError, errorCode } from '../../io/errors.js';
 import { blameInput, faultOf } from '../../io/faults.js';
 
-/** One cause often shows in every episode. */
+/** How many like findings are shown, since one cause often shows in every episode. */
 const MAX_OF_A_KIND = 3;
 
 /** An error stops a merge. A warning misleads the loader, and a merge mends it. A note does no harm. */

@@ -1,4 +1,4 @@
-// Holds a video to what info.json and the episode rows say of it.
+// Checks a video against what info.json and the episode rows say of it.
 import { withRanges } from '../../io/bytes/ranges.js';
 import { findCuts } from '../../video/container/mp4-cuts.js';
 import type { Timeline } from '../../video/container/mp4-timeline.js';
@@ -20,7 +20,7 @@ const CODECS: Record<string, string | undefined> = {
 /** The cameras whose first video has been looked at. */
 const seen = new WeakSet<Feature>();
 
-/** Writers put the channels first or last. */
+/** A camera's shape may have the channels first or last, depending on its writer. */
 function checkShape({ width, height }: Timeline, feature: Feature, report: Report): void {
   const { shape } = feature;
   const at = shape[0] <= 4 ? 1 : 0;
@@ -29,7 +29,7 @@ function checkShape({ width, height }: Timeline, feature: Feature, report: Repor
   feature.shape = shape.toSpliced(at, 2, height, width);
 }
 
-/** The first video fills in what info.json leaves out, so that all others, and all other inputs, are held to it. */
+/** The first video fills in what info.json leaves out, so that all other videos, and all other inputs, must match it. */
 function checkStream(timeline: Timeline, fps: number, feature: Feature, report: Report): void {
   const { width, height, format, hasSound } = timeline;
   const declared = cameraInfo(feature);

@@ -9,7 +9,7 @@ import { measurePictures, type RowSpan, visitPictures } from './pictures.js';
 import { STAT_NAMES, type Stats } from '../format/stats.js';
 import { readVideoFile } from '../format/video-file.js';
 
-/** None has B-frames. With their delay, torchcodec gives a later frame after a seek. */
+/** No codec gets B-frames: with their delay, torchcodec gives a later frame after a seek. */
 export const CODECS = {
   libsvtav1: { name: 'av1', preset: 12, options: '-c:v libsvtav1 -preset 12' },
   'libaom-av1': { name: 'av1', preset: null, options: '-c:v libaom-av1 -b:v 0 -cpu-used 6 -threads 4' },
@@ -36,9 +36,9 @@ interface EncodeTask {
   encoding: Encoding;
   fps: number;
   camera: string;
-  /** One episode's, so that each starts on a keyframe. */
+  /** One episode's rows. Each episode is encoded apart, so that it starts on a keyframe. */
   rows: RowSpan;
-  /** Those that lerobot recorded, if any. */
+  /** The camera's statistics, if lerobot recorded them. */
   stats: Stats | undefined;
 }
 
@@ -46,7 +46,7 @@ export interface Encoded {
   file: VideoFile;
   width: number;
   height: number;
-  /** Of the pictures, before encoding. */
+  /** The pictures' statistics, before encoding. */
   stats: Stats;
 }
 
@@ -69,7 +69,7 @@ export async function describePicture(
   return { format, width, height, bits: depth === 'uchar' ? 8 : 16 };
 }
 
-/** ffmpeg cannot tell the format of a small picture by itself. */
+/** The format is named, since ffmpeg cannot tell the format of a small picture by itself. */
 function startEncoder(
   target: string,
   { ffmpeg, encoding, fps }: EncodeTask,

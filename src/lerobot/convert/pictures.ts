@@ -40,7 +40,7 @@ function sampledFrames(length: number): Set<number> {
   return new Set(Array.from({ length: count }, (_, i) => roundToEven(i * ((length - 1) / Math.max(1, count - 1)))));
 }
 
-/** By channel, on a scale of 0 to 1. */
+/** The statistics of an episode's pictures: by channel, on a scale of 0 to 1. */
 export async function measurePictures(rows: RowSpan, camera: string, signal: AbortSignal): Promise<Stats> {
   const { default: sharp } = await import('sharp');
   const sampled = sampledFrames(rows.to - rows.from);

@@ -1,7 +1,6 @@
 // Writes a merged data file.
 import { yieldToEventLoop } from '../../io/concurrency.js';
-import type { Annotations } from './annotations.js';
-import type { DataFile } from './dataset.js';
+import type { Annotations, DataFile } from './dataset.js';
 import type { Feature } from './info.js';
 import { dataFooterKeys } from './footer.js';
 import { forEachInFiles, readParquet, writeParquet } from './parquet.js';
@@ -14,7 +13,7 @@ export interface Rows {
   to: number;
   episodeShift: number;
   indexShift: number;
-  /** The new number of each task that they have. */
+  /** The new number of each task that these rows have. */
   taskNumbers: Record<number, number>;
   /** The same for subtasks, if any changes. */
   subtaskNumbers?: number[];
@@ -26,7 +25,7 @@ export interface DataFilePlan {
   features: Record<string, Feature>;
 }
 
-/** A negative number stands for none. */
+/** The rule that renumbers a column by a table. A negative value means no entry, and stays. */
 function lookUp(numbers: readonly (number | undefined)[], key: string, { file }: Rows): (value: number) => number {
   return (value) => {
     const number = value >= 0 ? numbers[value] : value;

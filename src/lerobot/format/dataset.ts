@@ -9,7 +9,7 @@ export interface SourceFile {
   path: string;
   /** Its size and modification time when it was checked. */
   version: string;
-  /** As lerobot counts them: for parquet, before compression. */
+  /** Its size as lerobot counts it: for parquet, before compression. */
   bytes: number;
   renaming?: Renaming;
 }
@@ -41,16 +41,16 @@ export interface Episode {
   length: number;
   /** The `index` of its first row. */
   firstIndex: number;
-  /** In its data file. */
+  /** The position of its first row in its data file. */
   firstRow: number;
-  /** Those that its rows have. */
+  /** The `task_index` values of its rows. */
   taskNumbers: number[];
   /** Its row in the episode metadata. `cells` stand for a row that is in no parquet file. */
   listed: { file: SourceFile; row: number; cells?: Record<string, unknown> };
   data: DataFile;
   /** By camera. */
   clips: Record<string, Clip>;
-  /** By feature: takes the place of what its row has. */
+  /** Statistics by feature, which replace those in its row of the metadata. */
   stats?: Record<string, Stats>;
 }
 
@@ -63,15 +63,15 @@ export interface Dataset {
   root: string;
   info: Info;
   tasks: string[];
-  /** Those that go into the output. Default: all. */
+  /** The tasks that go into the output. Default: all. */
   keptTasks?: string[];
-  /** Absent if it has no table of them. */
+  /** Absent if it has no subtasks.parquet. */
   subtasks?: string[];
   /** In order. Their numbers may have gaps. */
   episodes: Episode[];
-  /** Of the episode metadata, by name. A statistic is there only if every episode has it. */
+  /** The columns of the episode metadata, by name. A statistic is there only if every episode has it. */
   episodeColumns: Map<string, Column>;
-  /** Of the features that a merge does not measure: cameras above all. */
+  /** The statistics of the features that a merge does not measure: cameras above all. */
   carriedStats: Record<string, Stats | undefined>;
   /** The files in `meta/` that are not part of the format, each with the hash of its content. */
   extras: Record<string, string>;
@@ -91,4 +91,21 @@ export function isFindable(firstFrame: number, length: number, fps: number): boo
     if (Math.abs(wanted - Math.fround((firstFrame + frame) / fps)) >= TOLERANCE_SECONDS) return false;
   }
   return true;
+}
+
+/** GR00T's `annotation.*` features, which hold numbers of tasks as `task_index` does. */
+export interface Annotations {
+  keys: string[];
+  /** The new number of each of the dataset's tasks. */
+  taskNumbers: (number | undefined)[];
+}
+
+export const annotationKeys = ({ features }: Info): string[] =>
+  Object.keys(features).filter((key) => key.startsWith('annotation.') && /^u?int/.test(features[key].dtype));
+
+/** Undefined if no annotation changes. `numberOf` gives the new numbers by text. */
+export function renumberAnnotations({ info, tasks }: Dataset, numberOf: Map<string, number>): Annotations | undefined {
+  const keys = annotationKeys(info);
+  if (keys.length === 0 || tasks.every((task, number) => numberOf.get(task) === number)) return undefined;
+  return { keys, taskNumbers: tasks.map((task) => numberOf.get(task)) };
 }

@@ -21,7 +21,7 @@ export interface EpisodeRow {
   listed: Episode['listed'];
   dataPath: string;
   clips: Record<string, { path: string; fromSeconds: number; toSeconds: number }>;
-  /** Of the features that cannot be measured from the rows. */
+  /** The statistics of the features that cannot be measured from the rows. */
   stats: Record<string, Stats>;
 }
 
@@ -111,7 +111,7 @@ export async function readEpisodeRows(reading: Reading): Promise<EpisodeTable | 
   return files.includes(undefined) ? undefined : { rows: (files as EpisodeRow[][]).flat(), columns };
 }
 
-/** Old writers keep integers and booleans in their own type. */
+/** A statistic as numbers: old writers store those of integers and booleans in the feature's own type. */
 export function asNumbers(value: unknown): Nested {
   return Array.isArray(value) ? value.map(asNumbers) : Number(value ?? NaN);
 }

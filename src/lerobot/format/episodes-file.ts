@@ -15,7 +15,7 @@ const ROWS_PER_GROUP = 500;
 const ROWS_AT_ONCE = 4000;
 
 export interface PlannedEpisode {
-  /** In its source file, unless it has `cells`. */
+  /** Its row in the source file. Unused if it has `cells`. */
   row: number;
   cells?: Record<string, unknown>;
   /** By column: the numbers that say where it is now. */
@@ -77,7 +77,7 @@ async function fillInStats(
   });
 }
 
-/** In the type that the column has. */
+/** A cell's value in its column's type. */
 function converted(value: unknown, [{ name }, ...inner]: Column, type: string | undefined): unknown {
   if (value === undefined || value === null) return null;
   if (name.startsWith('stats/') && type === 'DOUBLE') return asNumbers(value);

@@ -19,7 +19,7 @@ export function cameraInfo(feature: Feature): Record<string, unknown> {
 
 const isCamera = ({ dtype }: Feature): boolean => dtype === 'video' || dtype === 'image';
 
-/** Less the leftovers of conversions. */
+/** A feature without the keys that conversions leave behind. */
 function tidied(key: string, feature: Feature): Feature {
   if (BOOKKEEPING.includes(key)) return { dtype: feature.dtype, shape: [1], names: null };
   const tidy = { ...without(feature, ['fps', 'video_info']), names: feature.names ?? null } as unknown as Feature;
@@ -67,7 +67,7 @@ export function listDifferences(info: Info, model: Info): string[] {
   ];
 }
 
-/** The first of the kind that is most common, so that one odd shard is blamed and not all the others. */
+/** The dataset that the others must match: the first of the most common kind, so that one odd shard is blamed and not all the others. */
 export function chooseModel<T extends { info: Info }>(datasets: readonly T[]): T | undefined {
   const kinds: T[][] = [];
   for (const dataset of datasets.filter(({ info }) => info.total_episodes > 0)) {

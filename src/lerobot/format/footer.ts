@@ -41,7 +41,7 @@ function arrowType(feature: Feature): arrow.DataType | undefined {
   return value && isVector(feature) ? arrow.fixedSizeList(arrow.field('item', value), shape[0]) : value;
 }
 
-/** These keys are hints, so one that cannot be read is as good as none. */
+/** Footer keys are only hints, so one that cannot be read counts as absent. */
 function readHint<T>(text: string | undefined, read: (text: string) => T): T | undefined {
   try {
     return text === undefined ? undefined : read(text);

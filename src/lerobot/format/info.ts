@@ -2,6 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parsePythonJson } from '../../io/bytes/python-json.js';
+import { decodeUtf8 } from '../../io/bytes/text.js';
 
 export interface Feature {
   dtype: string;
@@ -27,8 +28,8 @@ export interface Info {
   [other: string]: unknown;
 }
 
-/** A file's numbers. */
-export type Place = [chunk: number, file: number];
+/** The two numbers in a file's path. */
+export type FileNumbers = [chunk: number, file: number];
 
 export const META = { info: 'meta/info.json', stats: 'meta/stats.json', tasks: 'meta/tasks.parquet' };
 export const SUBTASKS_PATH = 'meta/subtasks.parquet';
@@ -47,8 +48,8 @@ export const DEFAULTS = {
   robot_type: null,
 };
 
-/** In v2, the second number is the episode's. */
-export function fillPath(template: string, [chunk, file]: Place, camera = ''): string {
+/** Fills a path template. In v2, the file's number is the episode's. */
+export function fillPath(template: string, [chunk, file]: FileNumbers, camera = ''): string {
   return template.replace(
     /\{(video_key|chunk_index|file_index|episode_chunk|episode_index)(?::0?(\d?)d)?\}/g,
     (_, name: string, width?: string) =>
@@ -67,8 +68,7 @@ export const valuesPerRow = ({ shape }: Feature): number => shape.reduce((produc
 export const isDataset = (folder: string): boolean =>
   [META.info, META.tasks, 'meta/episodes'].some((name) => existsSync(join(folder, name)));
 
-export const readPythonJson = (path: string): unknown =>
-  parsePythonJson(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''));
+export const readPythonJson = (path: string): unknown => parsePythonJson(decodeUtf8(readFileSync(path), 'it'));
 
 /** Throws if the file is not one that lerobot would open. */
 export function readInfo(root: string): Info {
@@ -85,7 +85,7 @@ export function readInfo(root: string): Info {
       throw new Error(`its feature ${key} has no dtype or no shape`);
   }
   if (keysOfType(info, 'video').length > 0 && !info.video_path) throw new Error('it has videos and no video_path');
-  // lerobot's converter gives them this key.
+  // lerobot's converter from v2 gives an fps key to every feature but the videos.
   for (const feature of isV2(info) ? Object.values(features) : []) if (feature.dtype !== 'video') feature.fps = fps;
   return info;
 }

@@ -12,7 +12,7 @@ export type Stats = Record<string, Nested[] | undefined>;
 
 const flatten = (values: Nested[]): number[] => (values as unknown[]).flat(Infinity).map(Number);
 
-/** For each dimension. `squares` is the sum of squared distances from the mean. */
+/** Running sums, for each dimension. `squares` is the sum of squared distances from the mean. */
 export type Moments = { count: number; min: number; max: number; mean: number; squares: number }[];
 
 /** `values` holds rows of `width` numbers. */
@@ -70,7 +70,7 @@ export function fillBins(bins: Float64Array, values: ArrayLike<number>, moments:
   return bins;
 }
 
-/** lerobot's rule, but never outside the values. */
+/** Quantiles by lerobot's rule, but kept between the minimum and the maximum. */
 function quantilesOf(bins: Float64Array, own: Moments[number]): number[] {
   let bin = 0;
   let before = 0;
@@ -100,10 +100,10 @@ export function statsOf(moments: Moments, bins: Float64Array, frames: number): S
   };
 }
 
-/** Used again, since fresh memory costs more than the measuring of an episode. */
+/** Bins for `exactStats` to reuse, since fresh memory costs more than the measuring of an episode. */
 let spareBins: Float64Array = emptyBins(0);
 
-/** Of values that are all at hand. */
+/** The statistics of values that are all in memory. */
 export function exactStats(values: ArrayLike<number>, width: number, frames: number): Stats {
   const moments = momentsOf(values, width);
   if (spareBins.length < width * BINS) spareBins = emptyBins(width);
@@ -130,7 +130,7 @@ export function taskStats(numbers: readonly number[], frames: number): Stats {
   };
 }
 
-/** Whether there is enough to combine. */
+/** Whether it has the five basic statistics, which `combineStats` needs. */
 export function isUsable(stats: Stats | undefined): stats is Stats {
   return STAT_NAMES.slice(0, 5).every((name) => Array.isArray(stats?.[name])) && Number(stats!.count![0]) > 0;
 }
@@ -141,7 +141,7 @@ function shapedLike(template: Nested[], values: readonly number[]): Nested[] {
   return template.map(fill);
 }
 
-/** For what cannot be measured again. The quantiles are bounds: the smallest of the low ones, the largest of the high. */
+/** Combines statistics that cannot be measured again. The quantiles are bounds: the smallest of the low ones, the largest of the high. */
 export function combineStats(inputs: readonly Stats[]): Stats {
   const moments = inputs.reduce<Moments | undefined>((sum, input) => {
     const [min, max, mean, std, [count]] = STAT_NAMES.slice(0, 5).map((name) => flatten(input[name]!));

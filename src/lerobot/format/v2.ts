@@ -7,7 +7,7 @@ import { FileLocation } from '../../io/locations/file.js';
 import { jsonRows } from '../../table/json-lines.js';
 import { toJson } from '../../table/json-types.js';
 import type { EpisodeRow, EpisodeTable, Reading } from './episode-rows.js';
-import { fillPath, keysOfType, type Place } from './info.js';
+import { fillPath, keysOfType, type FileNumbers } from './info.js';
 import { isMeasured } from '../merge/measure-rows.js';
 import { type Column, plainColumn } from '../../table/parquet/schema.js';
 import { renameKeys } from '../merge/reconcile.js';
@@ -109,7 +109,7 @@ export async function readV2Episodes(reading: Reading): Promise<EpisodeTable | u
   const rows = lines.map((cells, row): EpisodeRow => {
     const index = Number(cells.episode_index);
     const length = Number(cells.length);
-    const place: Place = [Math.floor(index / info.chunks_size), index];
+    const place: FileNumbers = [Math.floor(index / info.chunks_size), index];
     const clipOf = (key: string): EpisodeRow['clips'][string] => ({
       path: join(root, fillPath(info.video_path!, place, storedKeys[key])),
       fromSeconds: 0,

@@ -9,9 +9,8 @@ import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/fs/files.js';
 import { expandBraces } from '../../io/names.js';
 import type { Failure, Warning } from '../../job/types.js';
-import { renumberAnnotations } from '../format/annotations.js';
 import type { Checked, CheckRequest } from '../check/dataset.js';
-import type { Dataset } from '../format/dataset.js';
+import { type Dataset, renumberAnnotations } from '../format/dataset.js';
 import { clashingColumns } from '../format/episode-columns.js';
 import { chooseModel, listDifferences } from '../format/features.js';
 import { type Info, SUBTASKS_PATH } from '../format/info.js';
@@ -27,7 +26,7 @@ export interface ShardOptions {
   numShards?: number;
 }
 
-/** Data rows refer to these by number. */
+/** Tables whose rows the data refers to by number, so they cannot just be left out. */
 const NUMBERED_TABLES = [SUBTASKS_PATH, 'meta/tasks_high_level.parquet'];
 const MAX_SHARDS = 100_000;
 const MAX_LISTED_PROBLEMS = 1000;
@@ -50,7 +49,7 @@ function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control):
   return Array.from({ length: count }, (_, number) => shardFolder(shardsDir, number));
 }
 
-/** Absolute paths, of which some may not exist. */
+/** The datasets' absolute paths, of which some may not exist. */
 export async function findDatasets(options: ShardOptions & Control & { cwd: string }): Promise<string[]> {
   const { inputs = [], shardsDir, cwd } = options;
   const named = await Promise.all(
@@ -139,7 +138,7 @@ export async function checkShards(
   return survey;
 }
 
-/** The other oddities are those that writing the dataset again mends. */
+/** What to warn of in an input. Notes without a code are left out, since writing the dataset again mends them. */
 export function listWarnings({ root: source, info, warnings, notes }: Checked): Survey['warnings'] {
   const splits = Object.keys(info?.splits ?? {}).filter((name) => name !== 'train');
   const messages = [

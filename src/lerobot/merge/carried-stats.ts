@@ -27,7 +27,7 @@ export function settleStatColumns({ rows, columns }: EpisodeTable, reading: Read
     }
 }
 
-/** From stats.json, or else from the episodes. In v2.1 it is a leftover, and the episodes come first. */
+/** Reads them from stats.json, or else from the episodes. In v2.1 stats.json is a leftover, so the episodes win. */
 export async function readCarriedStats({ rows }: EpisodeTable, reading: Reading): Promise<Dataset['carriedStats']> {
   const { root, info, findings, renaming } = reading;
   const path = join(root, META.stats);

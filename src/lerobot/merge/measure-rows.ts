@@ -6,7 +6,7 @@ import { forEachInFiles } from '../format/parquet.js';
 import type { ParquetFile } from '../../table/parquet/reader.js';
 import { addMoments, emptyBins, exactStats, fillBins, type Moments, momentsOf, type Stats } from '../format/stats.js';
 
-/** Each value of the last axis costs 40 kB of bins. */
+/** Wider features are not measured, since each value of the last axis costs 40 kB of bins. */
 const MAX_MEASURED_WIDTH = 1024;
 
 const widthOf = ({ shape }: Feature): number => shape.at(-1) ?? 1;

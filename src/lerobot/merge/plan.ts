@@ -1,17 +1,30 @@
 // Decides, without I/O, what every file of a merged dataset holds.
 import { groupBy } from '../../io/lists.js';
-import { renumberAnnotations } from '../format/annotations.js';
 import type { DataFilePlan, Rows } from '../format/data-file.js';
-import { type Dataset, type Episode, isFindable, rowsOf, type VideoFile } from '../format/dataset.js';
+import {
+  type Dataset,
+  type Episode,
+  isFindable,
+  renumberAnnotations,
+  rowsOf,
+  type VideoFile,
+} from '../format/dataset.js';
 import { mergeEpisodeColumns } from '../format/episode-columns.js';
 import type { EpisodesFilePlan, PlannedEpisode } from '../format/episodes-file.js';
 import { mergeFeatures } from '../format/features.js';
-import { DEFAULTS, EPISODES_PATH, fillPath, type Info, keysOfType, type Place, SUBTASKS_PATH } from '../format/info.js';
-import { Packer } from './packing.js';
+import {
+  DEFAULTS,
+  EPISODES_PATH,
+  fillPath,
+  type Info,
+  keysOfType,
+  type FileNumbers,
+  SUBTASKS_PATH,
+} from '../format/info.js';
 import { combineStats, isUsable, type Stats } from '../format/stats.js';
 import { tickOf, type VideoPiece } from '../format/video-file.js';
 
-/** lerobot's options, by their names. */
+/** lerobot's options for filling files. A megabyte is 2^20 bytes. */
 export interface Packing {
   chunksSize: number;
   dataFilesSizeInMb: number;
@@ -23,9 +36,9 @@ export interface Packing {
 export interface MergePlan {
   info: Info;
   tasks: string[];
-  /** Absent unless the inputs' tables differ. */
+  /** The merged table of subtasks. Absent unless the inputs' tables differ. */
   subtasks?: string[];
-  /** Each by its path in the dataset. */
+  /** The files to write, by their paths in the dataset. */
   data: Map<string, DataFilePlan>;
   videos: Map<string, { sources: VideoPiece[]; fps: number }>;
   episodes: Map<string, EpisodesFilePlan>;
@@ -34,18 +47,48 @@ export interface MergePlan {
   extras: Map<string, string>;
 }
 
+interface Packed<T> {
+  place: FileNumbers;
+  sources: T[];
+}
+
+/** lerobot's rule for filling files: a source is never split, and opens the next file if the two would reach the limit. */
+class Packer<T> {
+  readonly files: Packed<T>[] = [];
+  private bytes = 0;
+
+  /** With a limit of 0, nothing is joined. */
+  constructor(
+    private readonly limitMegabytes: number,
+    private readonly filesPerChunk: number,
+  ) {}
+
+  /** Gives the file that took the source. `canFollow` may keep it out of the current one. */
+  add(source: T, bytes: number, canFollow: (before: T) => boolean = () => true): Packed<T> {
+    const current = this.files.at(-1);
+    if (!current || this.bytes + bytes >= this.limitMegabytes * 2 ** 20 || !canFollow(current.sources.at(-1)!)) {
+      const count = this.files.length;
+      this.files.push({ place: [Math.floor(count / this.filesPerChunk), count % this.filesPerChunk], sources: [] });
+      this.bytes = 0;
+    }
+    this.bytes += bytes;
+    this.files.at(-1)!.sources.push(source);
+    return this.files.at(-1)!;
+  }
+}
+
 /** An episode of an input, and what becomes of it. */
 interface Moving {
   source: Episode;
   planned: PlannedEpisode;
 }
 
-/** In the order in which each file first comes. */
+/** Groups episodes by file, in the order in which the files first appear. */
 function byFile<File>(episodes: readonly Moving[], fileOf: (episode: Episode) => File): Map<File, Moving[]> {
   return groupBy(episodes, ({ source }) => fileOf(source));
 }
 
-function place(episodes: readonly Moving[], prefix: string, [chunk, file]: Place): void {
+function place(episodes: readonly Moving[], prefix: string, [chunk, file]: FileNumbers): void {
   for (const { planned } of episodes)
     Object.assign(planned.places, { [`${prefix}/chunk_index`]: chunk, [`${prefix}/file_index`]: file });
 }
@@ -93,7 +136,7 @@ function renumber(
   });
 }
 
-/** Runs of neighbours. */
+/** Cuts the episodes into runs, wherever one does not follow the one before. */
 function runsOf(
   episodes: readonly Moving[],
   follows: (before: Moving, next: Moving, first: Moving) => boolean,

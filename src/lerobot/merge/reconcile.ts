@@ -46,7 +46,7 @@ export function renamingOf({ renameFeature, dropFeature }: ReconcileOptions): Re
   );
 }
 
-/** Of a feature, or of an episode column such as `stats/<feature>/min`. Null if it is dropped. */
+/** The new name of a feature, or of an episode column such as `stats/<feature>/min`. Null if it is dropped. */
 export function renamed(name: string, renaming: Renaming | undefined): string | null {
   if (!renaming) return name;
   const [, before = '', key, after = ''] = /^((?:stats|videos)\/)([^/]+)(\/.*)$/.exec(name) ?? [name, '', name];

@@ -2,8 +2,7 @@
 import { positiveNumber, refuseValue } from '../../options/checks.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
-import { annotationKeys } from '../format/annotations.js';
-import type { Dataset } from '../format/dataset.js';
+import { annotationKeys, type Dataset } from '../format/dataset.js';
 import { combineStats, isUsable } from '../format/stats.js';
 
 /** Reads `1,4-9` as ranges with both ends included. */
@@ -48,7 +47,7 @@ export function findEpisodes(
   return found;
 }
 
-/** As lerobot does it: in order, each rounded down, and the last takes the rest. */
+/** Splits as lerobot does: in order, each share rounded down, and the last split takes the rest. */
 export function splitInOrder(numbers: readonly number[], shares: Record<string, number>): number[][] {
   const entries = Object.entries(shares);
   const total = entries.reduce((sum, [, share]) => sum + positiveNumber('each share of --split', share), 0);

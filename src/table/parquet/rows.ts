@@ -10,6 +10,7 @@ import {
   type SchemaTree,
 } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
+import { decodeUtf8 } from '../../io/bytes/text.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { ARROW_SCHEMA_KEY, readArrowFields } from './arrow-schema.js';
 import { checkFooter, throwAsDamage } from './damage.js';
@@ -19,6 +20,9 @@ import type { Row } from '../row.js';
 const BYTES_AT_ONCE = 32 << 20;
 const ROWS_AT_ONCE = 100_000;
 const ROWS_PER_BLOCK = 5000;
+
+/** The library's own decoding would replace invalid bytes in silence. */
+const parsers = { stringFromBytes: (bytes?: Uint8Array) => bytes && decodeUtf8(bytes, 'a cell') };
 
 const PER_SECOND: Record<string, number> = { MILLIS: 1e3, MICROS: 1e6, NANOS: 1e9 };
 
@@ -66,6 +70,7 @@ export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
         file,
         metadata,
         compressors,
+        parsers,
         utf8: false,
         rowStart: first,
         rowEnd,

@@ -25,7 +25,7 @@ export function findCuts(
   const samples = readSampleTable(header.stbl, file.size);
   const ticks = presentationTicks(samples);
   const shown = ticks.toSorted();
-  /** By packet: whether those before it are the first frames. */
+  /** By packet n: whether the packets before it hold exactly the first n frames. */
   const isClean = new Uint8Array(ticks.length + 1).fill(1);
   for (let packet = 0, latest = -Infinity; packet < ticks.length; packet++)
     isClean[packet + 1] = Number((latest = Math.max(latest, ticks[packet])) === shown[packet]);

@@ -74,7 +74,7 @@ export function presentationTicks({ durations, delays }: SampleTable): Float64Ar
   return ticks;
 }
 
-/** Their numbers, from 0. With no table, every sample is one. */
+/** The keyframes' sample numbers, from 0. With no table, every sample is a keyframe. */
 export function readKeyframes(stbl: Buffer, samples: number): number[] {
   const stss = findTable(stbl, 'stss', 4);
   const length = stss ? Math.min(stss.readUInt32BE(4), samples) : samples;

@@ -9,7 +9,7 @@ import { presentationTicks, readKeyframes, readSampleTable } from './mp4-samples
 import { findTruncation } from './truncation.js';
 
 export interface Timeline {
-  /** Of the frames that are shown, rising, after the edit list. */
+  /** The times of the frames that are shown, rising, after the edit list. */
   ticks: Float64Array;
   ticksPerSecond: number;
   width: number;

@@ -7,7 +7,7 @@ export interface ImageTarget {
   wantsRgb: boolean;
 }
 
-/** Its sizes are those after turning. */
+/** How to convert one kind of picture. The sizes are those after turning. */
 export interface Conversion extends Geometry {
   orientation: Orientation | undefined;
   /** `source` and `full` are 4:2:0 planes in the source's matrix, with its range or the full one. Tone-mapped planes are BT.709. */
@@ -25,7 +25,7 @@ export function imageSize(shape: PictureShape, image: ImageSettings): Size {
   return { width, height };
 }
 
-/** Without a `picture`, it is for any that the video may have. */
+/** Without a `picture`, the conversion suits any picture that the video may have. */
 export function planConversion(
   picture: Picture | undefined,
   first: Picture,

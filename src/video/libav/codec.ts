@@ -50,7 +50,7 @@ export class Codec {
     context.parametersToContext(stream.codecpar);
     context.threadCount = 1;
     context.pktTimebase = stream.timeBase;
-    // Strictness makes it hold back as many frames as the level allows, where the stream does not say.
+    // Strict compliance makes the decoder hold back as many frames as the level allows, where the stream does not say.
     if (name === 'h264') av.Option.set(context, 'strict', '1');
     const code = context.open2Sync(codec, null);
     if (code < 0) {
@@ -63,7 +63,7 @@ export class Codec {
     this.statedMatrix = displayMatrix;
   }
 
-  /** What the bitstream states, or 0. */
+  /** The rate that the bitstream states, or 0. */
   get frameRate(): number {
     const { num, den } = this.context.framerate;
     return num / den || 0;
@@ -73,12 +73,12 @@ export class Codec {
     return (this.frame.flags & FrameFlag.Key) !== 0;
   }
 
-  /** So is the grey picture that some decoders make up in place of a missing one. */
+  /** Also true of the grey picture that some decoders make up in place of a missing one. */
   get isPredicted(): boolean {
     return !this.isKey && Number(this.frame.pictType) !== INTRA_PICTURE;
   }
 
-  /** Null asks for the frames that it holds back. */
+  /** Null flushes the frames that the decoder holds back. */
   send(packet: AvPacket | null): void {
     this.note(this.context.sendPacketSync(packet));
   }
@@ -102,7 +102,7 @@ export class Codec {
     this.context.flushBuffers();
   }
 
-  /** Of the frame. It is `last` itself if nothing has changed. Only the first frame says how all are turned. */
+  /** Describes the frame, and gives `last` itself if nothing has changed. The first frame's orientation holds for all. */
   picture(last: Picture | undefined): Picture {
     const { frame } = this;
     const format = this.av.avGetPixFmtName(frame.format) ?? 'unknown';

@@ -42,9 +42,9 @@ export class Converter {
     this.converted = allocated(new av.Frame());
   }
 
-  /** They are valid until the next call, and while `frame` is. */
+  /** The pixels are valid until the next call, and only as long as `frame` is. */
   pixelsOf(frame: AvFrame, conversion: Conversion, filters: readonly string[]): Pixels {
-    // A picture that is stored, or flipped to be, bottom up has no rows that a buffer could hold.
+    // A bottom-up picture has a negative stride, which a Buffer cannot view, so it is copied.
     const isUpsideDown = filters.length > 0 ? filters.includes('vflip') : frame.linesize[0] < 0;
     const all = isUpsideDown ? [...filters, 'copy'] : filters;
     const result = all.length > 0 ? this.filter(frame, all) : frame;

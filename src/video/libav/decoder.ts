@@ -3,10 +3,9 @@ import { describeError, errorCode } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
 import { explainUnreadable } from '../complaints.js';
 import { planConversion } from '../convert/conversion.js';
-import { type Decoder, type OpenVideo, urlOf, type VideoSource } from '../decoder.js';
+import { type Decoder, type OpenVideo, urlOf, type VideoSource, X264_OPTIONS } from '../decoder.js';
 import { ImageEncoder } from '../consume/encoder.js';
 import { filtersFor } from '../convert/filters.js';
-import { X264_OPTIONS } from '../sample-clips.js';
 import { allocated, type AvFrame, check, type Libav, ticksOf } from './binding.js';
 import { Codec } from './codec.js';
 import { Converter, Graph } from './converter.js';
@@ -26,7 +25,7 @@ export class LibavDecoder implements Decoder {
 
   async open(source: VideoSource): Promise<OpenVideo> {
     const { log } = this.tools;
-    await log.take(); // it is about another video
+    await log.take(); // drops the messages of the video before
     try {
       return new LibavVideo(this.tools, source);
     } catch (error) {

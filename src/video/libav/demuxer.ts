@@ -13,12 +13,12 @@ import {
 
 const VIDEO = 0;
 const DISCARD_ALL = 48;
-/** Cover art, and thumbnails. */
+/** The flags of tracks that hold cover art or thumbnails. */
 const STILL_PICTURES = 0x400 | 0x800;
 const FormatFlag = { NoTimestamps: 128, TimestampsJump: 512 };
 const SEEK_BACKWARD = 1;
 const DISPLAY_MATRIX = 5;
-/** Their headers say all that a decoder needs, so nothing is decoded on trial. */
+/** Containers whose headers say all that a decoder needs, so nothing is decoded on trial. */
 const SELF_DESCRIBING = /^(mov|matroska),/;
 
 export const PacketFlag = { Key: 1, Corrupt: 2, Hidden: 4 };
@@ -68,7 +68,7 @@ export class Demuxer {
     return num / den;
   }
 
-  /** The container's own word on how to turn the picture. */
+  /** How to turn the picture, as the container states it. */
   get displayMatrix(): Buffer | null {
     return this.stream.codecpar.getCodedSideData(DISPLAY_MATRIX as never);
   }

@@ -44,7 +44,7 @@ function isReordered({ flags, orders }: ScannedPackets): boolean {
   return orders.some((order, packet) => !(flags[packet] & Flag.NewSequence) && order < orders[packet - 1]);
 }
 
-/** Empty packets, since making one costs more than filling it. */
+/** Empty packets to reuse, since making one costs more than filling it. */
 const spares: AvPacket[] = [];
 
 export class PacketSource {

@@ -14,9 +14,9 @@ import { Demuxer, PacketFlag } from './demuxer.js';
 import { LibavLog } from './log.js';
 import { PacketSource } from './packets.js';
 
-/** The log is read this often, so that a flood of messages does not pile up. */
+/** How often the log is read, so that a flood of messages does not pile up. */
 const PACKETS_PER_LOOK = 512;
-/** These decoders keep back the pictures that lean on missing ones. Others paint them on grey. */
+/** Decoders that drop the pictures which refer to missing ones. Others paint them on grey. */
 const WAIT_FOR_KEYFRAMES = ['h264', 'hevc'];
 
 export interface LibavTools {
@@ -107,7 +107,7 @@ export class LibavVideo implements OpenVideo {
 
   async *decodeAll(notes: DecodeNotes, target: ImageTarget | undefined): AsyncGenerator<Frame> {
     const { av, log, onProgress } = this.tools;
-    if (!this.demuxer.isFresh) await log.take(); // it is all said again
+    if (!this.demuxer.isFresh) await log.take(); // drops the scan's messages, which this pass repeats
     const demuxer = this.demuxerAt(true);
     const codec = new Codec(av, demuxer);
     const packet = allocated(new av.Packet());
@@ -128,7 +128,7 @@ export class LibavVideo implements OpenVideo {
             if (codec.isPredicted && !WAIT_FOR_KEYFRAMES.includes(demuxer.codec)) continue;
             notes.startsMidGroup = ticks !== unsoundFrom && sent > 0;
             if (notes.startsMidGroup) {
-              await log.take(); // it is about the pictures that were left out
+              await log.take(); // drops the messages about the pictures that were left out
               codec.damage = undefined;
             }
             unsoundFrom = undefined;

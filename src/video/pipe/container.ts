@@ -18,11 +18,11 @@ const MAX_TAIL_SECONDS = 0.5;
 
 /** What our own readers know of a file. One that is malformed, or not understood here, is left to ffmpeg. */
 export interface Container {
-  /** What the headers say. The decoder has the last word. */
+  /** The picture as the headers describe it. Decoded frames overrule it. */
   picture?: Picture;
   /** Undefined if only decoding can tell. */
   startsMidGroup?: boolean;
-  /** These two throw `Unprunable`. */
+  /** `packets` and `scan` throw `Unprunable`. */
   packets(): Promise<{ track: Track; stream: NalInspector }>;
   scan(): Promise<PacketTable>;
   close(): void;

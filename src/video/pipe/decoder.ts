@@ -1,8 +1,7 @@
 // The decoder that works wherever there is an ffmpeg program: one process for each pass over a video, read over pipes.
 import { runProgram } from '../../io/process/child.js';
-import { type Decoder, type OpenVideo, urlOf, type VideoSource } from '../decoder.js';
+import { type Decoder, type OpenVideo, urlOf, type VideoSource, X264_OPTIONS } from '../decoder.js';
 import { canToneMap, ffmpegError } from '../ffmpeg.js';
-import { X264_OPTIONS } from '../sample-clips.js';
 import { openContainer } from './container.js';
 import { decodeWhole } from './full.js';
 import { grabFrames } from './grab.js';

@@ -12,7 +12,7 @@ export interface FrameInfo {
   isPredicted: boolean;
   /** The bitstream itself asks for the picture to be turned. */
   hasDisplayMatrix: boolean;
-  /** Since the frame before. */
+  /** What ffmpeg has complained of since the frame before. */
   complaints: Complaints;
 }
 
@@ -34,10 +34,10 @@ export class FfmpegLog {
   codec = '';
   tickSeconds = 0;
   frameRate = 0;
-  /** Since the last frame. */
+  /** What ffmpeg has complained of since the last frame. */
   complaints = new Complaints();
   hasErrors = false;
-  /** Before the first frame, a picture leaned on one that is not there. */
+  /** Before the first frame, a picture referred to one that is not there. */
   lacksReference = false;
   private hasFrames = false;
   hasShortage = false;

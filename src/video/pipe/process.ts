@@ -23,7 +23,7 @@ interface PipeOutput {
   filters: string[];
 }
 
-/** For a video that starts like `first`. With `varies`, later pictures may differ from it. */
+/** The output for a video that starts like `first`. With `varies`, later pictures may differ from it. */
 export async function planOutput(
   tools: PipeTools,
   first: Picture,

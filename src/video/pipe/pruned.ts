@@ -62,7 +62,7 @@ export async function* decodePruned(
   for (let isOver = false; !isOver;) {
     const output = await planOutput(tools, first ?? header, target, false);
     const ffmpeg = new FfmpegProcess(tools, input.split(' '), ["select='mod(pts,2)'", SHOW_INFO], output);
-    // If feeding fails, frames are missing, and that tells.
+    // A failure to feed needs no handling here: it shows as missing frames.
     const feeding = feed(ffmpeg, container, table, uses)
       .catch(() => undefined)
       .finally(() => ffmpeg.endInput());

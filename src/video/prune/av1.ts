@@ -17,7 +17,7 @@ interface FrameHeader {
   isShown: boolean;
   /** A keyframe that is shown at once replaces every reference. */
   isRestart: boolean;
-  /** Of a frame that is shown again. If that is a keyframe, showing it replaces every reference too. */
+  /** The reference slot of a frame that is shown again. If that is a keyframe, showing it replaces every reference too. */
   earlierSlot?: number;
   isKey: boolean;
   /** One bit for each reference slot that it fills. */

@@ -5,11 +5,11 @@ import { type PacketTable, planPackets, Use } from './plan.js';
 
 export interface Division {
   maxParts: number;
-  /** The least that is worth a part of its own, in pixels decoded or encoded. */
+  /** The least work that is worth a part of its own, in pixels decoded or encoded. */
   minPixels: number;
 }
 
-/** Runs of `wanted`, with about equal work. */
+/** Cuts `wanted` into runs with about equal work. */
 export function divideFrames(
   table: PacketTable,
   wanted: readonly number[],

@@ -1,5 +1,5 @@
 // Plans a pruned decode of an MP4 from its index, so that only the packets of the plan need to be fetched. Those are
-// then checked as a scan would check them. For the others, the index's word that each is one frame is taken.
+// then checked as a scan would check them. Each other packet is trusted to be one frame, as the index says.
 import type { ByteRange } from '../../io/net/download.js';
 import type { RangeReader } from '../../io/bytes/ranges.js';
 import { findTable } from '../container/mp4-boxes.js';
@@ -20,7 +20,7 @@ export interface Excerpt {
   framePixels: number;
 }
 
-/** A picture that follows a keyframe and is shown before it may lean on the group before. */
+/** A picture that follows a keyframe and is shown before it may refer to the group before. */
 function flagsByIndex(stbl: Buffer, ticks: Float64Array): number[] {
   const sync = findTable(stbl, 'stss', 4);
   const flags = Array.from(ticks, (): number => (sync ? 0 : Flag.Restart));
@@ -68,10 +68,10 @@ export class IndexedPlan {
     this.fetched = planPackets(this.table, this.frames);
     for (let packet = ticks.length - 1; packet > 0; packet--)
       if (this.fetched[packet] && !(this.table.flags[packet] & Flag.Restart)) this.fetched[packet - 1] ||= 1;
-    this.fetched[0] ||= 1; // it may say something that lasts
+    this.fetched[0] ||= 1; // the first packet may hold settings for all later ones
   }
 
-  /** In order. Ranges less than `maxGap` apart are joined. */
+  /** The byte ranges to fetch, in order. Ranges less than `maxGap` apart are joined. */
   ranges(maxGap: number): ByteRange[] {
     const { offsets, sizes } = this.samples;
     const ranges: ByteRange[] = [];
@@ -84,7 +84,7 @@ export class IndexedPlan {
     return ranges;
   }
 
-  /** Once the ranges are in the file. */
+  /** Checks the fetched packets. Call it once the ranges are in the file. */
   async confirm(): Promise<Excerpt> {
     const { table, frames, fetched, track } = this;
     const inspector = inspectorFor(track);

@@ -60,7 +60,8 @@ export function readSei(unit: Uint8Array, at: number): { type: number; head: Buf
     }
   } catch (error) {
     if (!(error instanceof Unprunable)) throw error;
-    messages.push({ type: Sei.RecoveryPoint, head: Buffer.alloc(0) }); // decoders forgive a malformed one, which may hide that
+    // Decoders forgive a malformed message. It may hide a recovery point, so we assume that it does.
+    messages.push({ type: Sei.RecoveryPoint, head: Buffer.alloc(0) });
   }
   for (const { type, head } of messages) {
     if (type === Sei.Orientation) throw new Unprunable('its bitstream asks for a rotation');

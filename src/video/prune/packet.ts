@@ -15,7 +15,7 @@ export const Flag = {
   NewSequence: 2,
   /** No other picture refers to it. */
   Droppable: 4,
-  /** An open group's leading picture: it refers to the group before, and only its like refer to it. */
+  /** An open group's leading picture: it refers to the group before, and only other leading pictures refer to it. */
   Leading: 8,
   /** The decoder may call it a keyframe though it is no restart. */
   MaybeKey: 16,

@@ -11,15 +11,15 @@ export interface ScannedPackets {
 
 /** A stream whose packets are proven to match its frames one to one. */
 export interface PacketTable {
-  /** By packet. */
+  /** Each packet's flags. */
   flags: Uint8Array;
-  /** -1 for one that is hidden. */
+  /** Each packet's frame number, or -1 if it is hidden. */
   frameOf: Int32Array;
   /** Where the decoder that made the table finds each packet again, if it can seek. */
   places?: { positions: Float64Array; seekTicks: Float64Array };
-  /** 0 unless only the start of a packet is needed by others. */
+  /** By packet: the length of its start if other frames need only that, and else 0. */
   neededBytes?: Uint32Array;
-  /** By frame. Ticks count from the first frame. */
+  /** Each frame's packet and time. Ticks count from the first frame. */
   packetOf: Uint32Array;
   ticks: Float64Array;
   tickSeconds: number;
