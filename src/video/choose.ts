@@ -1,6 +1,7 @@
 // Picks a decoder, and starts workers that have it.
 import { RefusedError } from '../io/errors.js';
 import { HelperPool, type PoolSize } from '../io/pool/helpers.js';
+import { WorkerPool } from '../io/pool/pool.js';
 import type { Pool } from '../io/pool/threads.js';
 import type { DecoderChoice, DecoderSettings } from './decoder.js';
 import { checkDecoder, type DecoderOptions, prefersLibav } from './decoder-options.js';
@@ -18,7 +19,17 @@ export async function chooseDecoder(options: DecoderOptions): Promise<DecoderCho
   return { name: 'ffmpeg', ffmpeg: await findFfmpeg(ffmpeg) };
 }
 
-/** Whatever decodes in a process of its own cannot take ours with it: an ffmpeg is one, and libav gets a helper. */
+/** A decoder's crash must not end our process. ffmpeg is a process of its own already, and libav runs in helpers. */
+export function decoderPool<Api>(
+  entry: URL,
+  settings: DecoderSettings,
+  size: { most: number; atOnce?: number; signal?: AbortSignal },
+): WorkerPool<Api> {
+  const transport = settings.decoder.name === 'libav' ? 'helpers' : 'threads';
+  return new WorkerPool(entry, { ...size, settings, transport });
+}
+
+// OLD
 export async function startDecoders<Task, Result>(
   entry: URL,
   size: PoolSize,

@@ -1,5 +1,5 @@
 // The worker's side of tools.ts.
-import type { Service, WorkerContext } from '../io/pool/serve.js';
+import type { WorkerContext } from '../io/pool/serve.js';
 import type { DecoderSettings } from './decoder.js';
 import { Extractor, type ExtractorSettings, type FrameFacts, type FrameSink, NO_IMAGES } from './extractor.js';
 import { spreadEvenly } from './select/frame-times.js';
@@ -61,17 +61,9 @@ export interface Tools {
   makeClip(path: string): Promise<void>;
 }
 
-export interface ToolCall {
-  name: keyof Tools;
-  args: unknown[];
-}
-
-export async function startToolsService(
-  settings: DecoderSettings,
-  context: WorkerContext,
-): Promise<Service<ToolCall, unknown>> {
+export async function startToolsService(settings: DecoderSettings, context: WorkerContext): Promise<Tools> {
   const decoder = await startDecoder(settings, context);
-  const tools: Tools = {
+  return {
     sample: (path, selection, image, most) =>
       sample(new Extractor({ selection, image, prune: true, allowDamaged: false }, decoder), path, most),
     grab: (path, seconds, side) => decoder.grab(path, seconds, side),
@@ -80,5 +72,4 @@ export async function startToolsService(
     },
     makeClip: (path) => decoder.makeClip(path, SAMPLE_GRAPH),
   };
-  return { run: ({ name, args }) => (tools[name] as (...given: unknown[]) => Promise<unknown>)(...args) };
 }
