@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
-import { FANOUT, openOutputs, type OutputsSpec } from '../fanout/spec.js';
+import { FANOUT, openOutputs, type OutputsSpec } from '../fanout/outputs.js';
 import type { Control } from '../io/control.js';
 import { ifExists, RefusedError } from '../io/errors.js';
 import { chooseJobFolder } from '../job/store/folder.js';

@@ -1,7 +1,7 @@
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
 import { findSlots } from '../io/process/devices.js';
 import { fanoutKind, type FanoutTuning, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
-import { openOutputs } from '../fanout/spec.js';
+import { openOutputs } from '../fanout/outputs.js';
 import { completeCommand } from '../fanout/run/worker.js';
 import { atMostOne, checkWorkers, positiveNumber, refuseValue, wholeNumber } from '../options/checks.js';
 import { locateProgram } from '../io/process/child.js';

@@ -13,9 +13,8 @@ import { type DeviceOptions, findSlots } from '../io/process/devices.js';
 import { rememberUndone, sortByHistory } from './run/earlier-failures.js';
 import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
 import { doubtedNames } from './run/in-flight.js';
-import type { Outputs } from './outputs.js';
+import { FANOUT, openOutputs, type Outputs, type OutputsSpec } from './outputs.js';
 import { recoverFromKill, setAside } from './run/set-aside.js';
-import { FANOUT, openOutputs, type OutputsSpec } from './spec.js';
 import { superviseChunks, superviseRounds, type Supervision } from './run/supervisor.js';
 import { WorkerGroup } from './run/worker-group.js';
 import { completeCommand, type Program } from './run/worker.js';
@@ -86,8 +85,7 @@ async function findPending(group: WorkerGroup, share: Share, claimant: Claimant)
       `all ${damaged.size} existing outputs fail (${cause}); correct --array or --check, or remove them to have them redone`,
     );
   }
-  claimant.assertClaim();
-  setAside(damaged, outputs, group.settings, control);
+  setAside(damaged, outputs, group.settings, control, claimant);
   return pending;
 }
 
@@ -99,7 +97,8 @@ async function superviseTiers(
 ): Promise<{ problem: string | undefined; retired: Set<string> }> {
   const { outputs, settings } = group;
   const { fresh, notReached, failed } = sortByHistory(supervision.pending, outputs.manifest, settings.jobFolder);
-  const [hasFailed, retired] = [new Uint8Array(outputs.manifest.ids.length), new Set<string>()];
+  const hasFailed = new Uint8Array(outputs.manifest.ids.length);
+  const retired = new Set<string>();
   for (const entry of failed) hasFailed[entry] = 1;
   let problem: string | undefined;
   for (const pending of supervision.keepManifest ? [supervision.pending] : [fresh, notReached, failed]) {
@@ -129,7 +128,7 @@ function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutT
   return cache.scan.undone;
 }
 
-/** Gives why some entries are left undone. */
+/** Runs one node's share. Gives why some entries are left undone, or undefined if none is. */
 async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes>): Promise<string | undefined> {
   const { job, tuning, cache } = run;
   const outputs = (cache.outputs ??= await openOutputs(share.outputs, run.signal));
@@ -152,7 +151,8 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   group.expect(pending);
 
   const failures: Failure[] = [];
-  const [total, startedAt] = [Math.ceil((outputs.manifest.ids.length - share.index) / share.count), Date.now()];
+  const total = Math.ceil((outputs.manifest.ids.length - share.index) / share.count);
+  const startedAt = Date.now();
   let failed = 0;
   let savedAt = 0;
   const report = (hasEnded: boolean): void => {

@@ -5,13 +5,24 @@ import { Folder } from '../io/fs/folders.js';
 import { checkEntries } from './check/checker.js';
 import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
 import { UNFINISHED } from './run/in-flight.js';
-import type { Manifest } from './manifest/read.js';
-import { MISSING_IDS_FILE, type Naming } from './manifest/naming.js';
+import { type ManifestIndex, type ManifestSettings, readManifest } from './manifest/read.js';
+import { MISSING_IDS_FILE, Naming } from './manifest/naming.js';
 import { type CheckSettings, isNumpyName, type Verdict } from './check/output-check.js';
+
+/** `audit` keeps its lists in the job folder that `fanout` has for the same output. */
+export const FANOUT = { name: 'fanout', writesFolder: true };
+
+/** Names a manifest's outputs as plain data, so that a plan can hold it and any process can open them. */
+export interface OutputsSpec {
+  manifest: ManifestSettings;
+  folder: string;
+  pattern: string;
+  check: CheckSettings;
+}
 
 export class Outputs {
   constructor(
-    readonly manifest: Manifest,
+    readonly manifest: ManifestIndex,
     readonly naming: Naming,
     readonly folder: string,
     readonly settings: CheckSettings,
@@ -20,7 +31,7 @@ export class Outputs {
   readonly nameOf = (entry: number): string => this.naming.nameOf(this.manifest.ids.at(entry));
   readonly pathOf = (entry: number): string => `${this.folder}/${this.nameOf(entry)}`;
 
-  /** Whether the check of any output tells if it is whole. */
+  /** Whether every output's check can prove it whole, so that a crash puts none in doubt. */
   get areAllChecked(): boolean {
     return this.settings.check !== undefined || isNumpyName(this.naming.pattern);
   }
@@ -84,4 +95,9 @@ export class Outputs {
     let next = 0;
     return entriesWhere(entries, (entry) => entry !== done[next] || !++next);
   }
+}
+
+export async function openOutputs(spec: OutputsSpec, signal?: AbortSignal): Promise<Outputs> {
+  const naming = new Naming(spec.pattern);
+  return new Outputs(await readManifest(spec.manifest, naming, signal), naming, spec.folder, spec.check);
 }

@@ -12,7 +12,7 @@ export interface ChildFailure {
 export interface Fault {
   /** Only an input's fault can be skipped, so whatever is not known to be one is the machine's. */
   blame: 'input' | 'machine';
-  /** The system's, such as `ENOENT`, or one of ours. */
+  /** The system's error code, such as `ENOENT`, or one of ours. */
   code?: string;
   message: string;
   child?: ChildFailure;
@@ -27,7 +27,7 @@ export class FaultError extends Error {
   }
 }
 
-/** Running out of something says nothing about the input that was being read. */
+/** The codes for running out of space, memory or handles, which say nothing about the input that was being read. */
 const SHORTAGES = new Set(['ENOSPC', 'EDQUOT', 'EFBIG', 'EMFILE', 'ENFILE', 'ENOMEM', 'EAGAIN']);
 
 export const isShortage = (error: unknown): boolean => SHORTAGES.has(errorCode(error) ?? '');
@@ -35,7 +35,7 @@ export const isShortage = (error: unknown): boolean => SHORTAGES.has(errorCode(e
 export const badInput = (message: string, code?: string): FaultError =>
   new FaultError({ blame: 'input', code, message });
 
-/** Skipping such an input would not help, since the plan rests on what it was. */
+/** A changed input counts as the machine's fault, so that it cannot be skipped: the plan rests on what it was. */
 export const inputChanged = (message = 'it changed while it was read'): FaultError =>
   new FaultError({ blame: 'machine', code: 'INPUT_CHANGED', message });
 
@@ -44,7 +44,7 @@ export function faultOf(error: unknown): Fault {
   return { blame: 'machine', code: errorCode(error), message: describeError(error) };
 }
 
-/** For the error of a system call that did nothing but open or read an input. */
+/** Blames the input for the error of a system call that only opened or read it. */
 export function blameInput(error: unknown): unknown {
   const { syscall, code } = (error ?? {}) as NodeJS.ErrnoException;
   return syscall && !isShortage(error) ? badInput(describeError(error), code) : error;

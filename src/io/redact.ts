@@ -36,7 +36,8 @@ function redactCommand(command: string, hide: (secret: string) => string): strin
   };
   return command.replace(SHELL_WORD, (word) => {
     if (/^[|&;<>()]/.test(word)) {
-      [position, followsFlag] = [0, false];
+      position = 0;
+      followsFlag = false;
       return word;
     }
     const text = word.replace(/['"]/g, '');

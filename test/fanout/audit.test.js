@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { IdTable } from '../../dist/src/fanout/manifest/id-table.js';
+import { IdTable } from '../../dist/src/fanout/manifest/entries.js';
 import { readId } from '../../dist/src/fanout/manifest/read.js';
 import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
 import { audit } from '../../dist/src/index.js';

@@ -1,4 +1,4 @@
-// Sets a manifest against its outputs, and writes the lists of what is missing.
+// Compares a manifest with its outputs, and writes the lists of what is missing.
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
@@ -7,7 +7,7 @@ import { compareText } from '../../io/fs/folders.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
 import { doubtedNames, UNFINISHED } from '../run/in-flight.js';
-import { copyEntries, type Manifest } from '../manifest/read.js';
+import { copyEntries, type ManifestIndex } from '../manifest/read.js';
 import { MISSING_IDS_FILE } from '../manifest/naming.js';
 import type { ArrayFacts } from './npy.js';
 import { DEFAULT_ARRAY, type Verdict } from './output-check.js';
@@ -26,7 +26,7 @@ interface ArraySummary {
   files: number;
   /** The number of files for each dtype. */
   dtypes: Record<string, number>;
-  /** Of the first few entries. */
+  /** The shapes of the first few entries' arrays. */
   sampleShapes: number[][];
   meanFirstDimension: number | null;
 }
@@ -49,8 +49,8 @@ export interface Audit {
   /** Ids that are on more than one line. */
   duplicates: Counted<string>;
   /** Lines that `skipBadLines` passed over, all of them. */
-  badLines: Manifest['badLines'];
-  /** Of the valid outputs. */
+  badLines: ManifestIndex['badLines'];
+  /** The sizes of the valid outputs. */
   fileBytes: { min: number; mean: number; max: number } | null;
   array: ArraySummary | null;
   /** Null when nothing is missing. */
@@ -91,8 +91,8 @@ class ArrayTally {
   }
 }
 
-/** Long numbers that are equal as doubles have the same length, or nearly, and then sort as text. */
-function sortedById(entries: Entries, { ids, hasTextIds }: Manifest): Uint32Array {
+/** Numeric ids sort by value. Long ones that are equal as doubles sort by length, and then as text. */
+function sortedById(entries: Entries, { ids, hasTextIds }: ManifestIndex): Uint32Array {
   if (hasTextIds) return entries.toSorted(ids.compare);
   const numbers = new Float64Array(ids.length);
   for (const entry of entries) numbers[entry] = Number(ids.at(entry));
@@ -101,9 +101,9 @@ function sortedById(entries: Entries, { ids, hasTextIds }: Manifest): Uint32Arra
   );
 }
 
-const idsOf = (entries: Uint32Array, { ids }: Manifest): string[] => Array.from(entries, (entry) => ids.at(entry));
+const idsOf = (entries: Uint32Array, { ids }: ManifestIndex): string[] => Array.from(entries, (entry) => ids.at(entry));
 
-async function writeIds(path: string, entries: Uint32Array, manifest: Manifest): Promise<void> {
+async function writeIds(path: string, entries: Uint32Array, manifest: ManifestIndex): Promise<void> {
   const writer = new BufferedWriter(await new FileLocation(path).create());
   try {
     for (let at = 0; at < entries.length; at += 10_000)
@@ -136,7 +136,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
     min = Math.min(min, verdict.bytes);
     max = Math.max(max, verdict.bytes);
-    sum = sum + verdict.bytes;
+    sum += verdict.bytes;
     if (!verdict.array) return;
     if (!arrays.has(verdict.array.name)) arrays.set(verdict.array.name, new ArrayTally());
     arrays.get(verdict.array.name)!.add(entry, verdict.array);

@@ -1,28 +1,27 @@
-// Checks many outputs: on threads if they are enough to pay for starting those.
+// Checks many outputs, on threads if there are enough files to pay for starting them.
 import pLimit from 'p-limit';
-import { yieldToEventLoop, forEachLimited, usableCores } from '../../io/concurrency.js';
+import { forEachLimited, mapLimited, usableCores, yieldToEventLoop } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
-import type { Service } from '../../io/pool/serve.js';
+import { WorkerPool } from '../../io/pool/pool.js';
 import type { Entries } from '../manifest/entries.js';
 import { checkOutput, type CheckSettings, type Verdict } from './output-check.js';
 
+const ENTRY = new URL('../../../workers/check.js', import.meta.url);
 const BATCH = 500;
 const MIN_FILES_FOR_THREADS = 10_000;
 const MAX_THREADS = 16;
 
-export function startCheckService(settings: CheckSettings, signal?: AbortSignal): Service<string[], Verdict[]> {
-  return {
-    async run(paths): Promise<Verdict[]> {
-      const verdicts: Verdict[] = [];
-      await forEachLimited(paths, settings.check || settings.deep ? usableCores() : 1, async (path, i) => {
-        verdicts[i] = await checkOutput(path, settings, signal);
-      });
-      return verdicts;
-    },
-  };
+export function checkPaths(
+  paths: readonly string[],
+  settings: CheckSettings,
+  signal?: AbortSignal,
+): Promise<Verdict[]> {
+  return mapLimited(paths, settings.check || settings.deep ? usableCores() : 1, (path) =>
+    checkOutput(path, settings, signal),
+  );
 }
 
-/** One threaded check at a time: each starts a thread for every core. */
+/** Only one pool runs at a time, since each has a thread for every core. */
 const threaded = pLimit(1);
 
 /** Calls `onVerdict` for each entry, in no fixed order. */
@@ -34,26 +33,21 @@ async function checkAll(
   entries: Entries,
   pathOf: (entry: number) => string,
   settings: CheckSettings,
-  control: Control,
+  { signal, onProgress }: Control,
   onVerdict: (entry: number, verdict: Verdict) => void,
 ): Promise<void> {
   const threads = entries.length < MIN_FILES_FOR_THREADS || settings.check ? 1 : Math.min(MAX_THREADS, usableCores());
-  const service: Service<string[], Verdict[]> & { close?(): Promise<void> } =
-    threads === 1
-      ? startCheckService(settings, control.signal)
-      : (await import('../../io/pool/threads.js')).startPool<string[], Verdict[]>(
-          new URL('../../../workers/check.js', import.meta.url),
-          threads,
-          settings,
-          control.signal,
-        );
+  const pool =
+    threads > 1 ? new WorkerPool<{ checkPaths: typeof checkPaths }>(ENTRY, { most: threads, signal }) : undefined;
   const starts = Array.from({ length: Math.ceil(entries.length / BATCH) }, (_, i) => i * BATCH);
   let done = 0;
-  await forEachLimited(starts, threads === 1 ? 1 : 2 * threads, async (start) => {
-    await yieldToEventLoop(control.signal);
+  await forEachLimited(starts, pool ? 2 * threads : 1, async (start) => {
+    await yieldToEventLoop(signal);
     const batch = entries.subarray(start, start + BATCH);
-    for (const [i, verdict] of (await service.run(Array.from(batch, pathOf))).entries()) onVerdict(batch[i], verdict);
+    const paths = Array.from(batch, pathOf);
+    const verdicts = await (pool?.call('checkPaths', paths, settings) ?? checkPaths(paths, settings, signal));
+    for (const [i, verdict] of verdicts.entries()) onVerdict(batch[i], verdict);
     done += batch.length;
-    control.onProgress?.({ unit: 'files checked', done, failed: 0, total: entries.length });
-  }).finally(() => service.close?.());
+    onProgress?.({ unit: 'files checked', done, failed: 0, total: entries.length });
+  }).finally(() => pool?.close());
 }

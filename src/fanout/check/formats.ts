@@ -12,7 +12,7 @@ import { listZip } from './zip.js';
 type FormatCheck = (file: RangeReader) => boolean;
 
 const MAX_READ_BYTES = 100 << 20;
-/** A WAV that was written to a pipe states a length from here up, or none. */
+/** A WAV that was written to a pipe cannot know its length, and states this much or more, or 0. */
 const UNKNOWN_WAV_BYTES = 0x7fff0000;
 const COMPRESSED = ['\x1f\x8b', '\x28\xb5\x2f\xfd', '\xfd7zXZ', 'BZh9'];
 const IMAGE_MARKS = [
@@ -25,7 +25,7 @@ const textAt = (file: RangeReader, at: number, length: number): string =>
   file.read(Math.max(0, at), length).toString('latin1');
 const cutShort = (format: string): Error => badInput(`it is cut short, or is no ${format} file`);
 
-/** Also of a file that ends inside that mark. */
+/** Whether the file has `mark` at this offset, or ends partway through it. */
 const hasMark = (file: RangeReader, mark: string, at = 0): boolean => mark.startsWith(textAt(file, at, mark.length));
 
 function checkSafetensors(file: RangeReader): boolean {
@@ -53,7 +53,7 @@ function checkParquet(file: RangeReader): boolean {
   return true;
 }
 
-/** A number may have lost digits, and a series of values may have lost some. */
+/** Valid JSON proves a file whole, unless it is a bare number, which may have lost digits. A series of values proves nothing. */
 function checkJson(file: RangeReader): boolean {
   if (file.size > MAX_READ_BYTES) return false;
   // Python writes these words for floats.
@@ -82,8 +82,8 @@ function hasTrailer(file: RangeReader, format: string): boolean {
 function checkImage(file: RangeReader): boolean {
   const format = IMAGE_MARKS.find(([, mark]) => hasMark(file, mark))?.[0];
   if (!format) return false;
-  const [head, tail] = [textAt(file, 0, 12), textAt(file, file.size - TAIL_BYTES, TAIL_BYTES)];
-  if (hasImageEnds(format, head, tail, file.size)) return true;
+  const tail = textAt(file, file.size - TAIL_BYTES, TAIL_BYTES);
+  if (hasImageEnds(format, textAt(file, 0, 12), tail, file.size)) return true;
   if (hasTrailer(file, format)) return false;
   throw cutShort('image');
 }

@@ -13,8 +13,8 @@ export interface CheckSettings {
   /** The array that every `.npz` must have. Without it, `codes` or else the first is described. */
   array?: string;
   deep?: boolean;
-  /** A shell command, and the folder to run it in. */
-  check?: { command: string; cwd: string };
+  /** A shell command, or several that must all succeed, and the folder to run them in. */
+  check?: { command: string | readonly string[]; cwd: string };
 }
 
 export type Verdict =
@@ -28,7 +28,7 @@ export const isNumpyName = (name: string): boolean => /\.np[yz]$/i.test(name);
 /** The array that is described if none is named. */
 export const DEFAULT_ARRAY = 'codes';
 const USUAL_HEADER_BYTES = 128;
-/** One read covers a small file, and the first header of a large one. */
+/** The start of the file in hand. One read of it covers a small file, or the first header of a large one. */
 const head = Buffer.allocUnsafeSlow(16 << 10);
 
 function readArray(readHead: (length: number) => Buffer, size: number): ArrayFacts {
@@ -77,15 +77,16 @@ async function checkContent(fd: number, path: string, { array, deep, check }: Ch
     return { state: 'valid', bytes, array: { name: '', ...readArray((length) => read(0, length), bytes) } };
   const members = listZip(file);
   const verdict: Verdict = { state: 'valid', bytes, array: readNpz(file, members, array) };
-  // Other checks overwrite `head` during a wait, so the CRCs are read past it.
+  // Other checks overwrite `head` during a wait, so the CRCs are read from the file itself.
   if (deep)
     for (const member of members) await checkCrc({ size: bytes, read: (at, length) => readAt(fd, at, length) }, member);
   return verdict;
 }
 
-/** The path is an argument of the shell, never a part of its text. */
+/** Gives why the output fails, or undefined. The path is an argument of the shell, never a part of its text. */
 async function runCheck(
-  { command, cwd }: NonNullable<CheckSettings['check']>,
+  command: string,
+  cwd: string,
   path: string,
   signal: AbortSignal | undefined,
 ): Promise<string | undefined> {
@@ -124,6 +125,10 @@ export async function checkOutput(path: string, settings: CheckSettings, signal?
   } finally {
     closeSync(fd);
   }
-  const cause = settings.check && (await runCheck(settings.check, path, signal));
-  return cause ? { state: 'damaged', cause } : verdict;
+  if (!settings.check) return verdict;
+  for (const command of [settings.check.command].flat()) {
+    const cause = await runCheck(command, settings.check.cwd, path, signal);
+    if (cause) return { state: 'damaged', cause };
+  }
+  return verdict;
 }

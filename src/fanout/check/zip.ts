@@ -23,7 +23,7 @@ const UNSET = 0xffffffff;
 
 const damagedDirectory = (): Error => badInput('its zip directory is damaged');
 
-/** For an error from zlib. */
+/** Throws zlib's error as the file's fault, unless the machine is the cause. */
 function blameDeflatedData(error: unknown): never {
   const isBadData = /^(Z_(?!MEM)|ERR_BUFFER_TOO_LARGE|ERR_STREAM_PREMATURE_CLOSE|ABORT_ERR)/.test(
     errorCode(error) ?? '',
@@ -46,7 +46,7 @@ function findDirectory(file: RangeReader): { offset: number; length: number } {
   throw badInput('it is cut short or is no zip file: it has no directory at its end');
 }
 
-/** Zip64 keeps the true values of those fields that are all ones in an extra field, in this order. */
+/** A field that is all ones has its true value in zip64's extra field, which lists them in this order. */
 function widen(fields: number[], extras: Buffer): number[] {
   for (let at = 0; at + 4 <= extras.length; at += 4 + extras.readUInt16LE(at + 2)) {
     if (extras.readUInt16LE(at) !== 1) continue;

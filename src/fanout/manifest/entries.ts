@@ -1,4 +1,4 @@
-// Lists of a manifest's entries. They stay off the heap, where millions would take several times the memory.
+// A manifest's ids, and lists of its entries. They stay off the heap, where millions would take several times the memory.
 
 /** Rising indexes into the manifest's ids. */
 export type Entries = Uint32Array;
@@ -13,4 +13,76 @@ export function entriesWhere(entries: Entries, isKept: (entry: number) => boolea
   let count = 0;
   for (const entry of entries) if (isKept(entry)) kept[count++] = entry;
   return count === entries.length ? entries : kept.slice(0, count);
+}
+
+function doubled(values: Uint32Array): Uint32Array {
+  const larger = new Uint32Array(2 * values.length);
+  larger.set(values);
+  return larger;
+}
+
+/**
+ * Distinct ids in the order in which they came. Strings in a Map would take five times the memory, and the garbage
+ * collector lets a heap grow to several times what is live in it.
+ */
+export class IdTable {
+  length = 0;
+  private bytes = Buffer.allocUnsafeSlow(1 << 16);
+  /** Entry i is from `ends[i]` to `ends[i + 1]`. */
+  private ends: Uint32Array = new Uint32Array(1024);
+  /** Open addressing: an entry plus 1, or 0 for a free slot. At most half are taken. */
+  private slots = new Uint32Array(2048);
+
+  at(entry: number): string {
+    return this.bytes.toString('utf8', this.ends[entry], this.ends[entry + 1]);
+  }
+
+  find(id: string): number | undefined {
+    const taken = this.slots[this.slotOf(this.writeAfterLast(id))];
+    return taken === 0 ? undefined : taken - 1;
+  }
+
+  /** Gives false if the id is there already. */
+  add(id: string): boolean {
+    const slot = this.slotOf(this.writeAfterLast(id));
+    if (this.slots[slot] !== 0) return false;
+    this.slots[slot] = ++this.length;
+    if (2 * this.length > this.slots.length) {
+      this.slots = new Uint32Array(2 * this.slots.length);
+      for (let entry = 0; entry < this.length; entry++) this.slots[this.slotOf(entry)] = entry + 1;
+    }
+    return true;
+  }
+
+  /** Orders two entries by the code points of their ids. */
+  readonly compare = (a: number, b: number): number => {
+    const { bytes, ends } = this;
+    let i = ends[a];
+    let j = ends[b];
+    for (; i < ends[a + 1] && j < ends[b + 1]; i++, j++) if (bytes[i] !== bytes[j]) return bytes[i] - bytes[j];
+    return ends[a + 1] - i - (ends[b + 1] - j);
+  };
+
+  /** Writes the id as the entry after the last, without counting it. */
+  private writeAfterLast(id: string): number {
+    const start = this.ends[this.length];
+    if (start + 3 * id.length > this.bytes.length) {
+      const larger = Buffer.allocUnsafeSlow(Math.ceil(1.5 * (start + 3 * id.length)));
+      this.bytes.copy(larger, 0, 0, start);
+      this.bytes = larger;
+    }
+    if (this.length + 1 === this.ends.length) this.ends = doubled(this.ends);
+    this.ends[this.length + 1] = start + this.bytes.write(id, start);
+    return this.length;
+  }
+
+  /** The slot that holds this entry's id, or the free one where it belongs. */
+  private slotOf(entry: number): number {
+    const { bytes, ends, slots } = this;
+    let hash = 0x811c9dc5;
+    for (let i = ends[entry]; i < ends[entry + 1]; i++) hash = Math.imul(hash ^ bytes[i], 0x1000193);
+    let slot = (hash ^ (hash >>> 15)) & (slots.length - 1);
+    while (slots[slot] !== 0 && this.compare(slots[slot] - 1, entry) !== 0) slot = (slot + 1) & (slots.length - 1);
+    return slot;
+  }
 }

@@ -1,7 +1,7 @@
 // Reads a manifest as lines of JSON. Only the ids are kept in memory; the lines are read again when they are needed.
-import { isUtf8 } from 'node:buffer';
 import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
 import { chunksOf } from '../../io/bytes/chunks.js';
+import { decodeUtf8 } from '../../io/bytes/text.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { locate } from '../../io/locations/index.js';
@@ -10,7 +10,7 @@ import { openTable, rowsOf } from '../../table/index.js';
 import { linesOf } from '../../table/json-lines.js';
 import { toJson } from '../../table/json-types.js';
 import { isTableName } from '../../table/row.js';
-import { IdTable } from './id-table.js';
+import { IdTable } from './entries.js';
 import type { Naming } from './naming.js';
 
 const MAX_ENTRIES = 16_000_000;
@@ -23,14 +23,15 @@ export interface ManifestSettings {
   skipBadLines: boolean;
 }
 
-export interface Manifest {
+/** What is kept of a manifest: its ids, and the line of each. */
+export interface ManifestIndex {
   path: string;
   idField: string;
-  /** In order, each once. An entry is an index into this. */
+  /** The distinct ids, in order. An entry is an index into this table. */
   ids: IdTable;
-  /** By entry, counted from 1. It has room for the most entries, since pages that are never written cost no memory. */
+  /** Each entry's line, counted from 1. It has room for `MAX_ENTRIES`, since pages that are never written cost no memory. */
   lineNumbers: Uint32Array;
-  /** Ids that come again, once for each further line. */
+  /** The id of each line that repeats an earlier line's id. */
   duplicates: string[];
   badLines: { line: number; cause: string }[];
   hasTextIds: boolean;
@@ -63,7 +64,7 @@ export function readId(text: string, field: string): { id: string; isText: boole
 
 /** Calls `visit` with each line, less its newline, or each row of a table. Gives whether the file was plain JSON Lines. */
 async function forEachLine(
-  { path, idField }: Pick<Manifest, 'path' | 'idField'>,
+  { path, idField }: Pick<ManifestIndex, 'path' | 'idField'>,
   visit: (line: Buffer, number: number, problem?: string) => Promise<void> | undefined,
   signal?: AbortSignal,
 ): Promise<boolean> {
@@ -73,7 +74,8 @@ async function forEachLine(
       for (const { cells, number, problem } of rows) await visit(Buffer.from(toJson(cells)), number, problem);
     return false;
   }
-  let [number, isPlain] = [0, !table.isCompressed];
+  let number = 0;
+  let isPlain = !table.isCompressed;
   for await (const lines of linesOf(chunksOf(table.source), () => (isPlain = false))) {
     signal?.throwIfAborted();
     for (const line of lines) {
@@ -88,8 +90,8 @@ export async function readManifest(
   { path, idField, skipBadLines }: ManifestSettings,
   naming: Naming,
   signal?: AbortSignal,
-): Promise<Manifest> {
-  const manifest: Manifest = {
+): Promise<ManifestIndex> {
+  const manifest: ManifestIndex = {
     path,
     idField,
     ids: new IdTable(),
@@ -102,15 +104,15 @@ export async function readManifest(
   const { ids, badLines } = manifest;
   let lines = 0;
   const visit = (line: Buffer, number: number, problem?: string): undefined => {
-    const text = line.toString();
     lines = number;
-    if (text.trim() === '') return;
-    if (number === 1 && line.includes(0)) throw new Error('it is UTF-16 or not text; save it as UTF-8');
-    if (ids.length === MAX_ENTRIES) throw new Error('it has more than 16,000,000 entries; split it');
+    if (ids.length === MAX_ENTRIES && line.toString().trim() !== '')
+      throw new Error('it has more than 16,000,000 entries; split it');
     try {
       if (problem !== undefined) throw new Error(problem);
+      const text = decodeUtf8(line, 'it');
+      if (text.trim() === '') return;
       const { id, isText } = readId(text, idField);
-      const objection = id.includes('\uFFFD') && !isUtf8(line) ? 'its id is not UTF-8' : naming.objectionTo(id);
+      const objection = naming.objectionTo(id);
       if (objection) throw new Error(objection);
       manifest.hasTextIds ||= isText;
       if (ids.add(id)) manifest.lineNumbers[ids.length - 1] = number;
@@ -141,7 +143,7 @@ export async function readManifest(
 
 /** Writes the lines of these entries, which must be in order, unchanged. Gives where each line ends. */
 export async function copyEntries(
-  manifest: Manifest,
+  manifest: ManifestIndex,
   entries: ArrayLike<number>,
   target: string,
   signal?: AbortSignal,

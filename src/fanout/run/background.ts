@@ -22,7 +22,7 @@ export interface Expected {
 }
 
 export class Background {
-  /** Every process of the start inherits this, even if it leaves the process group. */
+  /** A mark that every descendant of the program inherits, so that it is found even if it leaves the process group. */
   readonly env = { [MARK]: randomUUID() };
 
   constructor(
@@ -38,7 +38,9 @@ export class Background {
   async wait(groups: ReadonlySet<number>, printedAt: () => number): Promise<'ended' | 'idle' | 'unfinished'> {
     const { expected } = this;
     const exitedAt = Date.now();
-    let [activeAt, changedAt, changedAtExit] = [exitedAt, 0, 0];
+    let activeAt = exitedAt;
+    let changedAt = 0;
+    let changedAtExit = 0;
     for (let look = 0; this.find(groups).length > 0; look++) {
       if (this.isStopped()) return 'unfinished';
       if (look === 0) changedAtExit = expected.lastChangeAt();
@@ -59,7 +61,7 @@ export class Background {
     return 'ended';
   }
 
-  /** Ends those that have left the program's process groups. */
+  /** Kills the descendants that have left the program's process groups. */
   kill(): void {
     for (const { group } of this.find(new Set())) signalGroup(group, 'SIGKILL');
   }

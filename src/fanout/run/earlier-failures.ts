@@ -3,11 +3,11 @@ import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
-import type { Manifest } from '../manifest/read.js';
+import type { ManifestIndex } from '../manifest/read.js';
 
 const MAX_REMEMBERED = 100_000;
 
-/** Ids. A failed one is not among those that were not reached. */
+/** The ids that one node left undone. No id is in both lists. */
 interface Undone {
   version: 1;
   failed: string[];
@@ -18,7 +18,7 @@ const folderOf = (jobFolder: string): string => join(jobFolder, 'undone');
 
 type Tier = 'fresh' | 'notReached' | 'failed';
 
-export function sortByHistory(pending: Entries, { ids }: Manifest, jobFolder: string): Record<Tier, Entries> {
+export function sortByHistory(pending: Entries, { ids }: ManifestIndex, jobFolder: string): Record<Tier, Entries> {
   const history = new Map<number | undefined, Tier>();
   const lists = listFolder(folderOf(jobFolder)).map((name) => readJson<Undone>(join(folderOf(jobFolder), name)));
   for (const tier of ['notReached', 'failed'] as const)
@@ -30,7 +30,7 @@ export function sortByHistory(pending: Entries, { ids }: Manifest, jobFolder: st
 export function rememberUndone(
   undone: Entries,
   hasFailed: (entry: number) => boolean,
-  { ids }: Manifest,
+  { ids }: ManifestIndex,
   { jobFolder, node }: { jobFolder: string; node: string },
 ): void {
   const path = join(folderOf(jobFolder), `${node}.json`);

@@ -5,10 +5,12 @@ import type { Outputs } from '../outputs.js';
 
 /** The kernel queues 16,384 events and then drops some, so a burst near that size may be incomplete. */
 const MAX_BURST = 8000;
-const [UNSEEN, APPEARED, WRITTEN] = [0, 1, 2];
+const UNSEEN = 0;
+const APPEARED = 1;
+const WRITTEN = 2;
 
 export class FolderWatch {
-  /** By entry. Linux reports each write, so a file that appears with content and has none was renamed. */
+  /** The last event of each entry. Linux reports each write, so a file that appears with content and no write was renamed. */
   private readonly states: Uint8Array;
   private watcher: FSWatcher | undefined;
   private burst = 0;
@@ -39,11 +41,11 @@ export class FolderWatch {
   /** Leaves out the entries whose files were renamed into place. */
   async withoutRenamed(entries: readonly number[]): Promise<readonly number[]> {
     if (process.platform !== 'linux') return entries;
-    for (let turn = 0; turn < 3; turn++) await nextTurn(); // the events that are queued come in
+    for (let turn = 0; turn < 3; turn++) await nextTurn(); // lets the queued events arrive
     return entries.filter((entry) => this.states[entry] !== APPEARED || this.isLinked(entry));
   }
 
-  /** Writes under its other name are not reported. */
+  /** Whether the output is a link. That is no rename, since writes under its other name are not reported. */
   private isLinked(entry: number): boolean {
     const stats = lstatSync(this.outputs.pathOf(entry), { throwIfNoEntry: false });
     return !stats?.isFile() || stats.nlink > 1;

@@ -1,4 +1,4 @@
-// While workers run, a note lists their outputs. One that stays says that shardmill itself was killed.
+// While workers run, a note in the job folder lists their outputs. A note that is left behind shows that shardmill was killed.
 import { mkdirSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { ifExists } from '../../io/errors.js';
@@ -11,7 +11,7 @@ interface Note {
   /** The output folder as seen from the job folder, so that both can be moved or reached through a link. */
   folder?: string;
   names?: string[];
-  /** Files that have not changed after this time are older than the start. */
+  /** A file whose last change is not after this time predates the workers. */
   since?: number;
   /** Notes of the first release have these two in place of the others. */
   paths?: string[];
@@ -20,7 +20,7 @@ interface Note {
 
 /** A file that a worker has written. */
 export interface Written {
-  /** With no links in it. */
+  /** The output folder's real path. */
   folder: string;
   name: string;
 }
@@ -31,10 +31,10 @@ const CLOCK_SLACK_MS = 2000;
 const notesFolder = (jobFolder: string): string => join(jobFolder, 'in-flight');
 export const realFolder = (folder: string): string | undefined => ifExists(() => realpathSync(folder));
 
-/** By the file system's clock, and 0 if there is no such file. */
+/** When a file last changed, by the file system's clock. It is 0 if there is no such file. */
 export const changedAt = (path: string): number => statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? 0;
 
-/** Gives the function that removes it. */
+/** Writes a note, and gives the function that removes it. */
 export function writeNote(
   jobFolder: string,
   title: string,

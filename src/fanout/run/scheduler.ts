@@ -5,7 +5,7 @@ export interface Chunk {
   /** Runs in a row that finished none of its entries, and the devices that they ran on. */
   failures: number;
   failedOn: Set<string>;
-  /** Its likely culprit was set apart already, in vain. */
+  /** Whether its first entry, the likely culprit, has been split off already, and the rest still failed. */
   wasPeeled?: boolean;
   isProbe?: boolean;
 }
@@ -18,11 +18,11 @@ interface Health {
 }
 
 interface SchedulerSettings {
-  /** One for each worker. */
+  /** The device of each worker. */
   devices: readonly string[];
   chunkSize: number | undefined;
   retries: number;
-  /** Never takes the program for broken. */
+  /** Tries every entry, even if the program seems to fail on all. */
   keepGoing?: boolean;
 }
 
@@ -41,10 +41,10 @@ const newChunk = (entries: number[], more?: Partial<Chunk>): Chunk => ({
 export class Scheduler {
   /** The entries that were given up, with why. */
   readonly failed = new Map<number, string>();
-  /** Those that have failed alone, whether or not they were given up. */
+  /** The entries that have failed in a chunk of their own, whether or not they were given up. */
   readonly tried = new Set<number>();
   readonly retired = new Set<string>();
-  /** Set once the program is known to fail on everything. */
+  /** The program's error, once it is known to fail on everything. */
   fatal: string | undefined;
   private readonly health: Map<string, Health>;
   private queue: Chunk[] = [];
@@ -85,7 +85,7 @@ export class Scheduler {
 
   /**
    * `left` are the chunk's entries that still have no valid output. Of those, `doubted` had a file that does not count
-   * since the run failed. Apart from the others, they will likely end well.
+   * because the run failed. They get a chunk of their own, which is likely to succeed without the others.
    */
   report(chunk: Chunk, device: string, left: number[], cause: string, doubted: readonly number[] = []): void {
     if (doubted.length > 0 && doubted.length < left.length) {

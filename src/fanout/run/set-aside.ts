@@ -27,18 +27,22 @@ function moveAside(path: string, target: string): void {
   }
 }
 
-/** `node` is the prefix of a node's files in the job folder. */
+/** `node` is the prefix of a node's files in the job folder. With a `claimant`, a run that was taken over moves nothing. */
 export function setAside(
   causes: ReadonlyMap<number, string>,
   outputs: Outputs,
   { jobFolder, node }: { jobFolder: string; node: string },
   { onNotice }: Control,
+  claimant: Claimant | undefined,
 ): void {
+  claimant?.assertClaim();
   if (causes.size === 0) return;
   fs.mkdirSync(causesFolder(jobFolder), { recursive: true });
   let count = 0;
   for (const [entry, cause] of causes) {
-    const [id, path] = [outputs.manifest.ids.at(entry), outputs.pathOf(entry)];
+    const id = outputs.manifest.ids.at(entry);
+    const path = outputs.pathOf(entry);
+    claimant?.assertClaim();
     if (count++ < MAX_NOTICES) onNotice?.(`setting aside ${path}: ${cause}`);
     moveAside(path, asidePath(jobFolder, outputs, id));
     fs.appendFileSync(join(causesFolder(jobFolder), `${node || 'all'}.jsonl`), `${JSON.stringify({ id, cause })}\n`);
@@ -61,13 +65,14 @@ export function listSetAside(jobFolder: string, outputs: Outputs): Map<string, s
 export async function recoverFromKill(
   output: string,
   open: () => Promise<Outputs>,
-  place: { jobFolder: string; node: string },
+  where: { jobFolder: string; node: string },
   control: Control,
   claimant: Claimant,
 ): Promise<void> {
-  const { notes, written } = readNotes(place.jobFolder, output, place.node);
+  const { notes, written } = readNotes(where.jobFolder, output, where.node);
   if (written.length > 0) {
-    const [outputs, real] = [await open(), realFolder(output)];
+    const outputs = await open();
+    const real = realFolder(output);
     const pathOf = (index: number): string => join(written[index].folder, written[index].name);
     const causes = new Map<number, string>();
     await checkEntries(
@@ -83,11 +88,10 @@ export async function recoverFromKill(
         claimant.assertClaim();
         // It belongs to another manifest, whose next run would take it for done.
         control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
-        moveAside(pathOf(index), join(place.jobFolder, 'set-aside', name));
+        moveAside(pathOf(index), join(where.jobFolder, 'set-aside', name));
       },
     );
-    claimant.assertClaim();
-    setAside(causes, outputs, place, control);
+    setAside(causes, outputs, where, control, claimant);
   }
   claimant.assertClaim();
   for (const note of notes) fs.rmSync(note, { force: true });

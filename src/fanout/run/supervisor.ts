@@ -23,7 +23,7 @@ interface SupervisionResult {
   /** Why some entries are left undone, or undefined if none is. */
   problem: string | undefined;
   retired: string[];
-  /** The entries that have failed with no other to blame. */
+  /** The entries that are known to fail by themselves. */
   tried: Iterable<number>;
 }
 
@@ -34,7 +34,7 @@ function causeOf({ failures, doubted }: Performance): string {
   return doubted.length > 0 ? `${cause}; so what it wrote may be cut, and was set aside` : cause;
 }
 
-/** Copies the lines at these places, each run of neighbours in one go. */
+/** Writes a chunk's manifest. `places` index the lines in the file `lines`, and neighbours are copied in one go. */
 function writeChunk(path: string, places: readonly number[], lines: number, ends: Float64Array): void {
   const fd = openSync(path, 'w');
   try {

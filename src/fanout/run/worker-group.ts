@@ -62,7 +62,7 @@ export class WorkerGroup {
     this.states = settings.slots.map(() => 'idle');
   }
 
-  /** Outputs that have appeared. Those of running workers are not checked yet. */
+  /** How many outputs have appeared. Those of running workers are not checked yet. */
   get made(): number {
     return this.seen;
   }
@@ -101,7 +101,7 @@ export class WorkerGroup {
     };
   }
 
-  /** Runs these, which all have the same entries, to their end. */
+  /** Runs assignments that share one list of entries, waits for all of them, and checks their outputs. */
   async perform(assignments: readonly Assignment[]): Promise<Performance> {
     const { outputs, settings, control } = this;
     const { entries, slot } = assignments[0];
@@ -134,7 +134,8 @@ export class WorkerGroup {
       { signal: isStopped ? undefined : control.signal },
       { onDamaged: (entry, cause) => causes.set(entry, cause), isDoubted: (entry) => unvouched.has(entry) },
     );
-    setAside(causes, outputs, settings, control);
+    // No claim is checked: our own workers may have cut these files, and a run that took over would count them as done.
+    setAside(causes, outputs, settings, control, undefined);
     for (const entry of causes.keys()) this.mark(entry, 0);
     removeNote?.();
     control.signal?.throwIfAborted();
@@ -181,9 +182,12 @@ export class WorkerGroup {
         return entry !== undefined && entries.includes(entry);
       },
       state: async () => {
-        let [whole, there] = [0, 0];
+        let whole = 0;
+        let there = 0;
         await outputs.check(outputs.candidates(entries), { signal: this.control.signal }, (_, verdict) => {
-          if (verdict.state === 'valid') [whole, there] = [whole + Number(!verdict.mayBeCut), there + 1];
+          if (verdict.state !== 'valid') return;
+          there++;
+          if (!verdict.mayBeCut) whole++;
         });
         return whole === entries.length ? 'whole' : there === entries.length ? 'there' : 'missing';
       },

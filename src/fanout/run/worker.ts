@@ -85,7 +85,9 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   signal?.throwIfAborted();
   mkdirSync(dirname(run.log), { recursive: true });
   const log = openSync(run.log, 'a');
-  let [printedAt, heardAt, exitedAt] = [0, Date.now(), 0];
+  let printedAt = 0;
+  let heardAt = Date.now();
+  let exitedAt = 0;
   let lastWords = ['', ''];
   let hasStalled = false;
   const record = (text: string): void => {
@@ -101,7 +103,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   let leftBehind: string | undefined;
   const background = new Background(run.expected, () => stopping !== undefined, stallSeconds);
   const linger = async (groups: ReadonlySet<number>): Promise<void> => {
-    // The wait has a limit of its own, which must come before the stall timer's.
+    // `background.wait` has a time limit of its own, so the stall timer is put off until after it.
     exitedAt = Date.now();
     const outcome = await background.wait(groups, () => printedAt).catch(() => 'unfinished');
     if (outcome === 'idle') run.onLine('stopping the idle processes that the program left behind');

@@ -6,7 +6,7 @@ const spareBlocks: Buffer[] = [];
 
 /** Gathers small pieces into blocks of one size, whatever the pieces. One block fills while the other is written. */
 export class BufferedWriter {
-  /** All the bytes taken so far. */
+  /** How many bytes have been taken so far. */
   length = 0;
   private blocks = [0, 1].map(() => spareBlocks.pop() ?? Buffer.allocUnsafeSlow(BLOCK_BYTES));
   private filled = 0;

@@ -65,7 +65,8 @@ export function fromStream(
 export async function peek(source: ByteSource, length: number): Promise<[Buffer, ByteSource]> {
   let head: Buffer | undefined = (await source.read()) ?? Buffer.alloc(0);
   while (head.length > 0 && head.length < length) {
-    const [before, more]: [Buffer, Buffer | undefined] = [Buffer.from(head), await source.read()];
+    const before: Buffer = Buffer.from(head); // the next read may overwrite `head`
+    const more = await source.read();
     head = more ? Buffer.concat([before, more]) : before;
     if (!more) break;
   }

@@ -6,7 +6,7 @@ import { startFilter } from '../process/command.js';
 import { badInput } from '../faults.js';
 
 const SNIFF_BYTES = 10;
-/** Long enough that no tar whose first name starts like one of them is mistaken for it. */
+/** Each signature is long enough that a tar whose first name starts with the same letters is not mistaken for it. */
 const SIGNATURES = {
   gzip: /^1f8b08/,
   zstd: /^(28b52ffd|5.2a4d18)/,
@@ -23,7 +23,7 @@ export function compressionOf(head: Buffer): Compression | undefined {
 
 /** Copies a source into a decompressor. Gives the source's error, which explains the decompressor's. */
 async function pump(source: ByteSource, input: Writable, afterChunk?: (chunk: Buffer) => void): Promise<unknown> {
-  input.on('error', () => undefined); // it shows on the output's side
+  input.on('error', () => undefined); // the error is thrown where the output is read
   try {
     for (let chunk = await source.read(); chunk; chunk = await source.read()) {
       if (

@@ -12,7 +12,7 @@ export interface Span {
 
 export interface RangeReader {
   size: number;
-  /** Fewer bytes only at the end. They are a part of `into`, if that is given and large enough. */
+  /** Gives fewer bytes only at the end. They lie in `into`, if that is given and large enough. */
   read(position: number, length: number, into?: Buffer): Buffer;
 }
 

@@ -2,7 +2,7 @@
 import { open } from 'node:fs/promises';
 
 export interface ByteSink {
-  /** One at a time. The bytes are the caller's again when it resolves. */
+  /** Only one write may be in flight. The bytes are the caller's again when it resolves. */
   write(bytes: Buffer): Promise<void>;
   commit(): Promise<void>;
   /** Publishes nothing more. It never throws. */

@@ -26,7 +26,7 @@ class Finder {
 
   constructor(private readonly accept: Accept) {}
 
-  /** In a fixed order, less dot files. A dead link with an accepted name is given too, and fails when it is read. */
+  /** Walks in a fixed order, less dot files. A dead link with an accepted name is given too, and fails when it is read. */
   *walk(folder: Folder): Generator<string> {
     for (const entry of this.entriesOf(folder)) {
       if (entry.name.startsWith('.')) continue;

@@ -5,7 +5,7 @@ import { errorCode } from '../errors.js';
 
 export interface FolderEntry {
   name: string;
-  /** Of what a link leads to. A link is dead if that cannot be reached. */
+  /** The type of the entry, or of what its link leads to. A link is dead if that cannot be reached. */
   type: 'file' | 'folder' | 'other' | 'dead link';
 }
 
@@ -38,7 +38,7 @@ export class Folder {
     this.realPath = realpathSync.native(path);
   }
 
-  /** In the file system's order, and in constant memory. */
+  /** Lists the folder in the file system's order, and in constant memory. */
   *entries(): Generator<FolderEntry> {
     let listing: Dir | undefined;
     try {

@@ -18,7 +18,7 @@ export function ownTemporary(folder: string, label: string): string {
   return join(folder, `${prefix}${process.pid}-${temporaries++}.tmp`);
 }
 
-/** For an error that may have come from writing temporary files in `folder`. */
+/** Adds advice to an error that may have come from writing temporary files in `folder`. */
 export function explainFull(error: unknown, folder: string): unknown {
   const fault = faultOf(error);
   if (fault.code !== 'ENOSPC' && fault.code !== 'EDQUOT') return error;
@@ -28,13 +28,13 @@ export function explainFull(error: unknown, folder: string): unknown {
 
 /** A hidden folder for temporary files. It is made only if a file is asked for. */
 export class TempFolder {
-  /** How many names it has given. */
+  /** How many names `newFile` has given. */
   files = 0;
   private path: string | undefined;
 
   constructor(readonly parent: string) {}
 
-  /** An unused name. */
+  /** Gives an unused path in the folder. */
   readonly newFile = (): string => {
     if (this.path === undefined) {
       const path = ownTemporary(this.parent, 'shardmill');

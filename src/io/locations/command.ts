@@ -15,11 +15,11 @@ import { FileLocation } from './file.js';
 import { type Found, listByBraces, Location, type Destination, type PublishSettings } from './location.js';
 
 const PREFIX = 'pipe:';
-/** How a name starts that runs its command in a given folder. */
+/** The start of a name that runs its command in a given folder. */
 const ANCHOR = /^pipe:cd '.*?' \|\| exit\n/s;
 const UPLOAD_TRIES = 4;
 const FIRST_PAUSE_MS = 500;
-/** What a shell gives for a writer in the command's own pipeline whose reader had enough. */
+/** The shell's status when a writer in the command's own pipeline dies of SIGPIPE, because its reader had enough. */
 const CLOSED_PIPE_STATUS = 141;
 
 /**

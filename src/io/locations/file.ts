@@ -26,7 +26,7 @@ const spareBlocks: Buffer[] = [];
 
 const READABLE_BY_ALL = 0o444;
 
-/** A file that could not be read is another input once it can be. */
+/** An unreadable file has a version of its own, so that a job tries it again once it becomes readable. */
 async function versionOf(path: string, stats: Stats): Promise<string> {
   const isReadable =
     (stats.mode & READABLE_BY_ALL) === READABLE_BY_ALL ||
@@ -159,7 +159,7 @@ export class FileLocation extends Location implements Place {
     return Promise.resolve(rmSync(this.path, { force: true }));
   }
 
-  /** What is here already goes first, or the record could be taken to vouch for it. */
+  /** An older result is moved away before the record is written, or the record could be taken to vouch for it. */
   async publish(built: string, record: () => void, { fsync }: PublishSettings): Promise<void> {
     const { path } = this;
     const aside = isTaken(path) ? `${built}.old` : undefined;

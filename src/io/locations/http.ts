@@ -15,14 +15,14 @@ import { askWeb, statusError } from '../net/web.js';
 import { shownName } from '../redact.js';
 import { type Found, listByBraces, Location, type LocationInfo } from './location.js';
 
-/** A link that is signed for GET turns a HEAD down with one of these. */
+/** The statuses with which a link that is signed for GET turns down a HEAD. */
 const NO_HEAD = [400, 403, 405, 501];
 const DATE_STEP_MS = 1100;
-/** A manifest may have millions of URLs. */
+/** The cache of HEAD replies has a limit, since a manifest may have millions of URLs. */
 const MAX_KEPT_INFOS = 500_000;
 
 const newInfos = (): Map<string, Promise<LocationInfo | undefined>> => new Map();
-/** Of files that have no version. A body that ends with its connection is checked against that. */
+/** The sizes that HEAD gave for files with no version. A body that ends with its connection is checked against its size. */
 const newStatedSizes = (): Map<string, number> => new Map();
 /** The hosts that give the present time as each file's date. */
 const newDatelessHosts = (): Set<string> => new Set();
@@ -75,7 +75,7 @@ export class HttpLocation extends Location {
     return listByBraces(this.name, (name) => new HttpLocation(name));
   }
 
-  /** Undefined too if the server will not say. Reading then tells what is wrong. */
+  /** Undefined if the URL has no version, or if HEAD fails. Reading then reports what is wrong. */
   info(): Promise<LocationInfo | undefined> {
     const infos = currentCall().once(newInfos);
     if (infos.size >= MAX_KEPT_INFOS) for (const kept of [newInfos, newStatedSizes]) currentCall().forget(kept);
@@ -144,7 +144,7 @@ export class HttpLocation extends Location {
     // Records leave the query out, and a date does not tell one file from another.
     if (!validator || (validator.tag.endsWith('GMT') && new URL(this.name).search !== '')) return undefined;
     if (!validator.isStrong && !validator.tag.startsWith('W/')) {
-      // The file is new, or its date is whenever one asks.
+      // Either the file is new, or the server gives the present time as its date. A second look tells which.
       const dateless = currentCall().once(newDatelessHosts);
       if (dateless.has(this.host)) return undefined;
       await sleep(DATE_STEP_MS);

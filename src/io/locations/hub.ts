@@ -14,7 +14,7 @@ import { shownName } from '../redact.js';
 import { type Found, Location, type LocationInfo } from './location.js';
 import { findKeys, folderOfKey, lookUp, type Page, type Store } from './store.js';
 
-/** The revisions of pull requests and of converted files have slashes. */
+/** Splits a name. The revisions of pull requests and of converted files have slashes in them. */
 const NAME = /^(hf:\/\/datasets\/([\w.-]+\/[\w.-]+)(?:@(refs\/(?:pr|convert)\/[^/]+|[^/]+))?)(?:\/(.*))?$/is;
 
 interface TreeEntry {

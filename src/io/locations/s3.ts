@@ -114,13 +114,13 @@ export class S3Location extends Location implements Place {
     });
   }
 
-  /** As an object, or as a folder of them. */
+  /** Whether an object has this key, or any objects lie below it. */
   async exists(): Promise<boolean> {
     const hasChildren = async (): Promise<boolean> => (await this.children()).length > 0;
     return (await Promise.all([this.store.head(this.key), hasChildren()])).some(Boolean);
   }
 
-  /** With a `prefix`, what is listed is kept for `info`. */
+  /** With a `prefix`, the objects that are listed are cached for `info`. */
   async children(prefix?: string): Promise<string[]> {
     const folder = this.key.replace(/(?<=[^/])$/, '/');
     const names: string[] = [];

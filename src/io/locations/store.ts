@@ -9,12 +9,12 @@ import type { LocationInfo } from './location.js';
 
 /** How many requests to keep in flight, which hides their latency. */
 export const REQUEST_CONCURRENCY = 64;
-/** After this many single looks into a folder, a page of its listing is likely to save more than it costs. */
+/** A page of a folder's listing is fetched after this many single look-ups in it, since it then saves more than it costs. */
 const LOOKS_PER_PAGE = 64;
 
 export interface Page {
   objects: (LocationInfo & { key: string })[];
-  /** Their keys end in a slash. Only a listing that is not deep has them. */
+  /** The keys of the subfolders, which end in a slash. Only a listing that is not deep has them. */
   folders: string[];
 }
 
@@ -24,7 +24,7 @@ export interface Store {
   readonly root: string;
   /** Undefined if nothing has this key. */
   head(key: string): Promise<LocationInfo | undefined>;
-  /** What starts with `prefix`. Unless `isDeep`, it ends at the next slash. */
+  /** Lists the keys that start with `prefix`. Unless `isDeep`, each ends at the next slash. */
   pages(prefix: string, isDeep: boolean): AsyncGenerator<Page>;
 }
 
@@ -34,7 +34,7 @@ const newCatalog = (): {
   folders: Map<string, { looks: number; pages: AsyncGenerator<Page>; latest?: Promise<unknown> }>;
 } => ({ infos: new Map(), folders: new Map() });
 
-/** For when other processes may have written. */
+/** Drops what this call has listed, for when other processes may have written since. */
 export const forgetListings = (): void => currentCall().forget(newCatalog);
 
 /** Notes what this process has written, or with undefined what it has removed. */
@@ -48,7 +48,8 @@ export const folderOfKey = (key: string): string => key.slice(0, key.lastIndexOf
 
 export async function lookUp(store: Store, key: string): Promise<LocationInfo | undefined> {
   const { infos, folders } = currentCall().once(newCatalog);
-  const [name, prefix] = [store.root + key, folderOfKey(key)];
+  const name = store.root + key;
+  const prefix = folderOfKey(key);
   if (infos.has(name)) return infos.get(name);
   if (!folders.has(store.root + prefix))
     folders.set(store.root + prefix, { looks: 0, pages: store.pages(prefix, false) });
@@ -59,7 +60,7 @@ export async function lookUp(store: Store, key: string): Promise<LocationInfo | 
         for (const object of done ? [] : value.objects)
           if (!infos.has(store.root + object.key)) noteObject(store, object.key, object);
       },
-      () => undefined, // one may be allowed to read, and not to list
+      () => undefined, // a user may be allowed to read objects, and not to list them
     );
   await folder.latest;
   const info = infos.get(name) ?? (await store.head(key));
@@ -104,7 +105,7 @@ const compareByFolder = (a: string, b: string): number => compareText(a.replaceA
 
 const asFolder = (key: string): string => (key === '' || key.endsWith('/') ? key : `${key}/`);
 
-/** Undefined if nothing has this name. */
+/** The key itself, or else the keys below it as a folder. Undefined if nothing has this name. */
 async function takeLiterally(store: Store, key: string, accept: Accept): Promise<string[] | undefined> {
   // A refusal may only mean that no object has this key, and a listing's error says more.
   const look = key === asFolder(key) ? undefined : lookUp(store, key);

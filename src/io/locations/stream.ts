@@ -119,7 +119,7 @@ class StreamCall<Options> {
     for (const location of this.call.once(newStreams).values()) location.destroy(reason);
   }
 
-  /** The error of a stream or the caller's signal comes before what it caused. */
+  /** Prefers the error of a stream, or the reason of the caller's signal, to the errors that follow from it. */
   reasonFor(error: unknown): unknown {
     const { signal } = this.call.control;
     return signal?.aborted ? signal.reason : error;

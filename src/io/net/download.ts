@@ -16,7 +16,7 @@ export interface Validator {
 
 export interface Resource {
   host: string;
-  /** For a server that does not come back. */
+  /** Whose fault it is if the server does not come back. */
   blame: 'input' | 'machine';
   /**
    * Asks for a `range` such as `bytes=5-`, on the condition that the file has this `tag`. Gives a 200, 206, 412 or 416,
@@ -54,7 +54,9 @@ export function placeOf({ status, headers }: { status: number; headers: Headers 
   if (status === 200)
     return { start: 0, end: number(headers['content-length']), size: number(headers['content-length']) };
   const [, first, last, whole] = /^bytes (?:(\d+)-(\d+)|\*)\/(\d+|\*)$/i.exec(headers['content-range'] ?? '') ?? [];
-  const [start, end, size] = [Number(first), Number(last) + 1, number(whole)];
+  const start = Number(first);
+  const end = Number(last) + 1;
+  const size = number(whole);
   if (status === 416) return { start: 0, size };
   const length = number(headers['content-length']) ?? end - start;
   if (!(start < end && end <= (size ?? Infinity) && length === end - start))
@@ -65,7 +67,7 @@ export function placeOf({ status, headers }: { status: number; headers: Headers 
 const changed = (): FaultError => inputChanged('it has changed on the server since the run began');
 
 class Download {
-  /** Of the next byte to give. */
+  /** The offset of the next byte to give. */
   private offset: number;
   private size: number | undefined;
   private tag: string | undefined;
@@ -176,7 +178,7 @@ class Download {
   }
 }
 
-/** Reading fails unless the file still has `version`. `onEncoding` hears of its content coding before the first byte. */
+/** Reading fails unless the file still has `version`. `onEncoding` gets its content coding before the first byte. */
 export function download(
   resource: Resource,
   version: string | undefined,

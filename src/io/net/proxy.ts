@@ -10,7 +10,8 @@ function isInSubnet(host: string, rule: string): boolean {
   const [, address = '', bits] = /^(.+)\/(\d+)$/.exec(rule) ?? [];
   const version = isIP(host);
   if (version === 0 || isIP(address) !== version || Number(bits) > (version === 4 ? 32 : 128)) return false;
-  const [subnet, family] = [new BlockList(), version === 4 ? 'ipv4' : 'ipv6'] as const;
+  const subnet = new BlockList();
+  const family = version === 4 ? 'ipv4' : 'ipv6';
   subnet.addSubnet(address, Number(bits), family);
   return subnet.check(host, family);
 }

@@ -5,14 +5,14 @@ import { FaultError } from '../faults.js';
 
 const FIRST_PAUSE_SECONDS = 0.25;
 const LONGEST_PAUSE_SECONDS = 30;
-/** For a host that has never answered, which may be a typing mistake, and for errors that seldom pass. */
+/** The time limit for a host that has never answered, which may be a typing mistake, and for errors that seldom pass. */
 const BRIEF_SECONDS = 8;
 /** A server that names its own pause is obeyed for this many times as long as we would try by ourselves. */
 const TOLD_FACTOR = 12;
 const NOTICE_AFTER_SECONDS = 5;
 const retrySeconds = (): number => Number(process.env.SHARDMILL_RETRY_SECONDS || 300);
 
-/** Trying again may help. */
+/** An error after which another try may succeed. */
 export class TransientError extends Error {
   constructor(
     message: string,
@@ -24,7 +24,7 @@ export class TransientError extends Error {
 
 interface Host {
   hasAnswered: boolean;
-  /** A request has given up on it, so others do not each wait as long again. */
+  /** Set once a request has given up on the host, so that the others do not each wait as long again. */
   isDown: boolean;
   noticeDueAt: number;
 }
@@ -52,7 +52,7 @@ export class Retry {
   private firstFailureAt = 0;
   private toldSeconds = 0;
 
-  /** `blame` is for giving up: a dead link is one input's fault, and a store that is down is not. */
+  /** `blame` goes on the error when the tries run out: a dead link is one input's fault, and a store that is down is not. */
   constructor(
     private readonly hostName: string,
     private readonly blame: 'input' | 'machine',
@@ -63,7 +63,7 @@ export class Retry {
     this.host = hosts.get(hostName)!;
   }
 
-  /** Something has worked, so the count starts again. */
+  /** Starts the count of tries again, after some progress. */
   reset(): void {
     this.tries = this.toldSeconds = 0;
     this.host.hasAnswered = true;

@@ -17,10 +17,10 @@ import type { Page } from '../locations/store.js';
 import { type Resource, versionFrom } from './download.js';
 import { BucketClient, S3Error } from './s3-client.js';
 
-/** Tidying up must not hold up a run that is ending. */
+/** The time limit for tidying up, which must not hold up a run that is ending. */
 const TIDY_MS = 10_000;
 
-/** Services differ in whether a listing has the quotes. */
+/** Drops the ETag's quotes, which only some services put in a listing. */
 const tagOf = (etag = ''): string => etag.replace(/^W\/|"/g, '');
 const infoOf = (size = 0, etag?: string): LocationInfo => ({ size, version: versionFrom(size, tagOf(etag)) });
 
@@ -50,7 +50,8 @@ export class Bucket {
       const command = new ListObjectsV2Command({ ...request, ContinuationToken: token });
       const page = await this.service.withRetry((client, options) => client.send(command, options));
       const decode = (key = ''): string => (page.EncodingType ? decodeURIComponent(key.replaceAll('+', ' ')) : key);
-      [token, isLast] = [page.NextContinuationToken, !page.IsTruncated];
+      token = page.NextContinuationToken;
+      isLast = !page.IsTruncated;
       if (!isLast && !token) throw new Error('the server cut the listing short, and gave no way to go on');
       yield {
         objects: (page.Contents ?? []).map(({ Key, Size, ETag }) => ({ key: decode(Key), ...infoOf(Size, ETag) })),
@@ -109,7 +110,7 @@ export class Bucket {
     await this.service.withRetry((client, options) => client.send(command, options));
   }
 
-  /** A killed run leaves parts, which are unseen and yet paid for. Not everyone may list them. */
+  /** Aborts the uploads that killed runs left, whose parts are unseen and yet paid for. Not everyone may list them. */
   private async abortOlderUploads(Key: string): Promise<void> {
     const options = { abortSignal: AbortSignal.timeout(TIDY_MS) };
     const { client } = this.service;

@@ -28,7 +28,7 @@ interface SignedRequest {
   body?: string | Uint8Array;
 }
 
-/** As the signature has it. */
+/** Percent-encodes text exactly as AWS's signature does. */
 const escape = (text: string): string =>
   encodeURIComponent(text).replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 
@@ -48,7 +48,7 @@ async function handle(request: SignedRequest, options?: { abortSignal?: AbortSig
   return { response: { statusCode: reply.status, headers: reply.headers, body: reply.body } };
 }
 
-/** An answer of the service that will not pass. */
+/** An error reply of the service that another try would not change. */
 export class S3Error extends FaultError {
   constructor(
     readonly status: number,
@@ -75,7 +75,7 @@ export class BucketClient {
   readonly host: string;
   readonly client: S3Client;
 
-  /** By the environment and the profile. */
+  /** Opens a bucket with the region and endpoint that the environment and the profile give. */
   static async open(name: string): Promise<BucketClient> {
     const { config } = newClient({});
     const region = await config.region().catch(() => DEFAULT_REGION);
@@ -101,13 +101,13 @@ export class BucketClient {
     });
   }
 
-  /** One try. Its errors are ours. */
+  /** Makes one try, and turns the SDK's errors into ours. */
   async ask<T>(request: (client: S3Client) => Promise<T>): Promise<T> {
     const { region } = this;
     return request(this.client).catch((error: unknown) => Promise.reject(this.explain(error, region)));
   }
 
-  /** As many tries as are needed. */
+  /** Tries again after each transient error, until the time limit. */
   withRetry<T>(
     request: (client: S3Client, options: { abortSignal?: AbortSignal }) => Promise<T>,
     abortSignal = currentCall().control.signal,

@@ -13,7 +13,7 @@ export type Headers = Record<string, string | undefined>;
 interface Request {
   method: string;
   origin: string;
-  /** With its query. It is sent as it is. */
+  /** The path with its query. It is sent unchanged. */
   path: string;
   headers: Headers;
   body?: Uint8Array;
@@ -22,9 +22,9 @@ interface Request {
 
 export interface Reply {
   status: number;
-  /** By their names in lower case. */
+  /** The headers, by their names in lower case. */
   headers: Headers;
-  /** The caller reads or discards it. */
+  /** The caller must read the body or discard it. */
   body: Readable;
 }
 
@@ -73,7 +73,7 @@ export async function send({ body, ...request }: Request): Promise<Reply> {
       bodyTimeout: limit,
       highWaterMark: 256 << 10,
     } as Undici.Dispatcher.RequestOptions);
-    reply.body.on('error', () => undefined); // whoever reads it hears
+    reply.body.on('error', () => undefined); // the body's reader gets the error
     const headers = Object.entries(reply.headers).map(([name, value]) => [name, [value].flat().join(', ')] as const);
     return { status: reply.statusCode, headers: Object.fromEntries(headers), body: reply.body };
   } catch (error) {

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-/** Empty if it cannot be read: most groups lack most files, and other systems have none. */
+/** A file's text, or empty if it cannot be read: most groups lack most files, and other systems have none. */
 function readText(...parts: string[]): string {
   try {
     return readFileSync(join(...parts), 'utf8');

@@ -54,7 +54,7 @@ export interface Child {
   kill: (signal?: NodeJS.Signals) => void;
 }
 
-/** Starts it through that script, unless the shell would drop a variable or hide that the program is missing. */
+/** Starts a program through `signInScript`, unless the shell would drop a variable or hide that the program is missing. */
 function spawnSignedIn(
   program: string,
   args: readonly string[],
@@ -71,7 +71,7 @@ function spawnSignedIn(
   });
 }
 
-/** Gives whether the group exists. */
+/** Signals a process group, and gives whether it exists. */
 export function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(-group, signal);
@@ -147,7 +147,7 @@ export async function readTail(stream: Readable | null | undefined, limit = TAIL
 }
 
 export interface ProgramResult {
-  /** Undefined for success. */
+  /** How the program failed. Undefined for success. */
   failure: ChildFailure | undefined;
   stdout: string;
   stderr: string;

@@ -15,10 +15,10 @@ export interface DeviceOptions {
   workers?: number;
 }
 
-/** The place of one worker. */
+/** One worker's number and device. */
 export interface Slot {
   number: number;
-  /** Opaque text. Empty for no GPU. */
+  /** The GPU's number or UUID. Empty for no GPU. */
   device: string;
   label: string;
   env: Record<string, string>;
@@ -30,7 +30,9 @@ interface Visible {
   devices: string[];
 }
 
-const [CUDA, HIP, ROCR] = ['CUDA_VISIBLE_DEVICES', 'HIP_VISIBLE_DEVICES', 'ROCR_VISIBLE_DEVICES'];
+const CUDA = 'CUDA_VISIBLE_DEVICES';
+const HIP = 'HIP_VISIBLE_DEVICES';
+const ROCR = 'ROCR_VISIBLE_DEVICES';
 const JOB_VARIABLES = ['SLURM_JOB_ID', 'PBS_JOBID', 'LSB_JOBID'];
 
 const isNumber = (device: string): boolean => /^\d+$/.test(device);

@@ -25,7 +25,7 @@ function childrenOf(pid: number | string): number[] {
   try {
     threads = listFolder(`/proc/${pid}/task`);
   } catch {
-    // It ended meanwhile.
+    // The process has ended meanwhile.
   }
   return threads.flatMap((thread) => readProc(`${pid}/task/${thread}/children`).split(' ').filter(Boolean).map(Number));
 }
@@ -76,7 +76,7 @@ export function treeBytes(pid: number | string, parentCommand?: string): number 
   return childrenOf(pid).reduce((sum, child) => sum + treeBytes(child, command), own);
 }
 
-/** Of this process and the children that have ended. */
+/** The CPU time of this process and of its children that have ended. */
 function cpuSeconds(): number {
   const { user, system } = process.cpuUsage();
   const [childUser = 0, childSystem = 0] = statFields('self').slice(13, 15);
