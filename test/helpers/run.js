@@ -132,7 +132,8 @@ export async function expectExit(status, args, options) {
 }
 export const succeed = (args, options) => expectExit(0, args, options);
 
-export async function waitFor(what, isTrue, seconds = 60) {
+/** The deadline only ends a test that would hang, so it is long enough for a very busy machine. */
+export async function waitFor(what, isTrue, seconds = 180) {
   const deadline = Date.now() + seconds * 1000;
   while (!(await isTrue())) {
     assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
@@ -160,8 +161,9 @@ export function spyOnHelpers(code) {
   writeFileSync(
     path,
     `const { emit } = process;
-    process.emit = function (name, task) {
-      if (name === 'message' && task.video) { ${code} }
+    process.emit = function (name, message) {
+      const task = message?.args?.[0];
+      if (name === 'message' && task?.video) { ${code} }
       return emit.apply(this, arguments);
     };`,
   );

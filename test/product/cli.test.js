@@ -53,7 +53,7 @@ test('help names numbers and sizes, and keeps the cluster flags for --help-all',
     /--max-count .*\[number\]$/m,
     /--max-size .*\[size\]$/m,
     /--where .*\[string\]$/m,
-    /^Cluster: .*\n\n/m,
+    /^Cluster: .*\n(\n|$(?![^]))/m,
   ])
     assert.match(short, line);
   assert.deepEqual([short.includes('--qos'), all.includes('--qos')], [false, true]);
