@@ -1,10 +1,8 @@
-import type { Argv } from 'yargs';
 import type { IndexReport } from '../commands/index-shards.js';
 import { countOf } from '../io/counts.js';
-import { numberFlag, positionals, recordFlags, textFlag } from './flags.js';
-import { clusterFlags } from './cluster-flags.js';
-import { type GlobalFlags, runSession } from './session.js';
-import { inputFlags } from './shard-flags.js';
+import { INDEX } from '../options/commands/inspect.js';
+import { cliCommand } from './command.js';
+import { runSession } from './session.js';
 
 function describe({ ok, dryRun, failures, samples, items, output }: IndexReport): string {
   if (dryRun) return `Dry run: ${items.total - items.done} to read for ${output}. Nothing was written.`;
@@ -17,26 +15,7 @@ function describe({ ok, dryRun, failures, samples, items, output }: IndexReport)
   return `Counted ${countOf(samples, 'samples')} for ${output}${isForDali ? '' : ' and the sizes.json beside it'}.`;
 }
 
-export function addIndex(cli: Argv<GlobalFlags>): void {
-  cli.command(
-    'index',
-    'Write the wids, open_clip or DALI index files for shards',
-    (command) =>
-      command
-        .usage('$0 index SHARD...')
-        .options({
-          ...inputFlags,
-          output: textFlag('The folder for the index files [the one that holds the shards]', 'o'),
-          for: textFlag<'dali'>('dali: write an .idx file for each shard instead'),
-          workers: numberFlag('workers', 'Shards at a time [twice the usable cores]'),
-          ...clusterFlags,
-          ...recordFlags,
-        })
-        .group(Object.keys({ ...clusterFlags, ...recordFlags }), 'Cluster:')
-        .example('$0 index train', 'Writes train/shardindex.json and train/sizes.json'),
-    async (argv) => {
-      const { index } = await import('../commands/index-shards.js');
-      await runSession(argv, (control) => index({ ...argv, inputs: positionals(argv), ...control }), { describe });
-    },
-  );
-}
+export const addIndex = cliCommand(INDEX, async (options, flags) => {
+  const { index } = await import('../commands/index-shards.js');
+  await runSession(flags, (control) => index({ ...options, ...control }), { describe });
+});

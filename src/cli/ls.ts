@@ -1,13 +1,13 @@
 import { isUtf8 } from 'node:buffer';
-import type { Argv } from 'yargs';
-import type { ListedSample, LsReport } from '../commands/ls.js';
+import type { LsReport } from '../commands/ls.js';
 import { atMostOne } from '../options/checks.js';
+import { type ListedSample, LS } from '../options/commands/inspect.js';
 import { untilAborted, writeTo } from '../io/bytes/chunks.js';
 import { formatCount } from '../io/counts.js';
 import { formatBytes, formatTable } from '../view/format.js';
-import { listFlag, positionals, switchFlag } from './flags.js';
-import { type GlobalFlags, runSession } from './session.js';
-import { describeIgnored, INPUT_HELP, inputFlags } from './shard-flags.js';
+import { cliCommand } from './command.js';
+import { runSession } from './session.js';
+import { describeIgnored } from './shard-flags.js';
 
 /** A JSON field is put in as it is written, so that its long numbers keep every digit. */
 function jsonValue(field: string, data: Buffer | undefined): string {
@@ -58,45 +58,28 @@ function describe({ shards }: LsReport): string {
   return [...describeIgnored({ dotFiles: sum('dotFiles'), other: sum('other') }), ...damage].join('\n');
 }
 
-export function addLs(cli: Argv<GlobalFlags>): void {
-  cli.command(
-    'ls',
-    'List the samples of shards',
-    (command) =>
-      command
-        .usage(`$0 ls [INPUT...]\n\n${INPUT_HELP}`)
-        .options({
-          ...inputFlags,
-          summary: switchFlag('Print counts, fields and sizes for each shard'),
-          fields: listFlag('Show only these fields; with --jsonl, their content', String),
-          jsonl: switchFlag('Print one JSON object a sample'),
-        })
-        .example('$0 ls train --summary', 'What each shard holds')
-        .example('$0 ls train --fields json,txt --jsonl', 'Labels and captions'),
-    async (argv) => {
-      const { ls } = await import('../commands/ls.js');
-      const { summary, jsonl, json, fields } = argv;
-      const line = jsonl ? jsonLine : plainLine;
-      const listsSamples = !summary && (jsonl || !json);
-      await runSession(
-        argv,
-        async (control) => {
-          atMostOne({ '--summary': summary, '--jsonl': jsonl });
-          const print = (text: string): Promise<void> => untilAborted(writeTo(process.stdout, text), control.signal);
-          const onSamples = (samples: ListedSample[]): Promise<void> =>
-            print(samples.map((sample) => `${line(sample, fields)}\n`).join(''));
-          const report = await ls({
-            ...argv,
-            ...control,
-            inputs: positionals(argv),
-            ...(listsSamples && { onSamples, onProgress: undefined }),
-            fields: jsonl ? fields : undefined,
-          });
-          if (summary && !json) await print(`${summaryTable(report)}\n`);
-          return report;
-        },
-        { describe, usesStdout: listsSamples },
-      );
+export const addLs = cliCommand(LS, async (options, flags) => {
+  const { ls } = await import('../commands/ls.js');
+  const { summary, jsonl, json } = flags;
+  const fields = options.fields === undefined ? undefined : [options.fields].flat();
+  const line = jsonl ? jsonLine : plainLine;
+  const listsSamples = !summary && (jsonl || !json);
+  await runSession(
+    flags,
+    async (control) => {
+      atMostOne({ '--summary': summary, '--jsonl': jsonl });
+      const print = (text: string): Promise<void> => untilAborted(writeTo(process.stdout, text), control.signal);
+      const onSamples = (samples: ListedSample[]): Promise<void> =>
+        print(samples.map((sample) => `${line(sample, fields)}\n`).join(''));
+      const report = await ls({
+        ...options,
+        ...control,
+        ...(listsSamples && { onSamples, onProgress: undefined }),
+        fields: jsonl ? fields : undefined,
+      });
+      if (summary && !json) await print(`${summaryTable(report)}\n`);
+      return report;
     },
+    { describe, usesStdout: listsSamples },
   );
-}
+});

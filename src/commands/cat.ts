@@ -3,8 +3,10 @@ import { locate } from '../io/locations/index.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, refuseCluster } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
+import { CAT } from '../options/commands/cat.js';
+import { checkOptions } from '../options/table.js';
 import { catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
-import { type CatOptions, checkCatTuning, checkHoldOut, checkStages } from '../tar/cat/options.js';
+import { type CatOptions, checkHoldOut, checkStages, tuningOf } from '../tar/cat/options.js';
 import { catToOne, catToShards, type CatOutcome } from '../tar/cat/run.js';
 import { catStreamKind } from '../tar/cat/stream-kind.js';
 import { type CatTotals, newTotals } from '../tar/cat/totals.js';
@@ -26,8 +28,9 @@ export function cat(options: WithStreams<CatOptions>): Promise<CatReport> {
   return withStreams(options, catShards);
 }
 
-async function catShards(options: CatOptions): Promise<CatReport> {
-  const tuning = checkCatTuning(options);
+async function catShards(given: CatOptions): Promise<CatReport> {
+  const options = checkOptions(CAT, given);
+  const tuning = tuningOf(options);
   const holdOut = checkHoldOut(options);
   const splitNames = holdOut.split && Object.keys(holdOut.split);
   const delivery = options.dummy ? { output: NO_OUTPUT, split: {} } : checkDelivery(options, splitNames);
@@ -62,7 +65,7 @@ async function catShards(options: CatOptions): Promise<CatReport> {
     if (count === 0) options.onNotice?.(`warning: no sample fell to the split ${name}, so it has no shard`);
   return {
     ...whole,
-    output: locate(output.name).isPlace() ? locate(options.output!).name : report.output,
+    output: locate(output.name).isPlace() ? locate(options.output).name : report.output,
     splits: Object.fromEntries(counts),
   };
 }

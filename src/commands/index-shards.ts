@@ -1,5 +1,5 @@
 import { isAbsolute, resolve } from 'node:path';
-import { oneOf, refuseValue } from '../options/checks.js';
+import { refuseValue } from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/fs/files.js';
 import { requestOf } from '../io/inputs.js';
@@ -8,19 +8,16 @@ import { withStreams } from '../io/locations/stream.js';
 import { commonFolder } from '../io/names.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
 import type { JobReport } from '../job/types.js';
+import { INDEX } from '../options/commands/inspect.js';
+import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
 import { findShards } from '../tar/inputs.js';
 import { indexKind, refuseUnnamed } from '../tar/inspect/kinds.js';
-import { type EachShardOptions, inspectShards } from '../tar/inspect/inspection.js';
+import { inspectShards } from '../tar/inspect/inspection.js';
 import { checkBucketOutput } from '../tar/output/names.js';
 import type { Shard } from '../tar/batch/reader.js';
 import { SIDECARS } from '../tar/inspect/index-files.js';
 
-export interface IndexOptions extends EachShardOptions {
-  /** The folder for the index files. Default: the one that holds the shards. */
-  output?: string;
-  /** Writes DALI's `x.idx` for each `x.tar`, in place of the other index files. */
-  for?: 'dali';
-}
+export type IndexOptions = OptionsOf<typeof INDEX>;
 
 /** The output is the wids index. open_clip's `sizes.json` is beside it. For DALI it is the pattern `*.idx`. */
 export interface IndexReport extends JobReport {
@@ -44,11 +41,9 @@ export function index(options: IndexOptions): Promise<IndexReport> {
   return withStreams(options, indexShards);
 }
 
-async function indexShards(options: IndexOptions): Promise<IndexReport> {
-  const settings = {
-    allowUnterminated: options.allowUnterminated ?? false,
-    for: oneOf('--for', options.for, ['dali']),
-  };
+async function indexShards(given: IndexOptions): Promise<IndexReport> {
+  const options = checkOptions(INDEX, given);
+  const settings = { allowUnterminated: options.allowUnterminated ?? false, ...settingsOf(INDEX.options, options) };
   const shards = (await findShards(requestOf(options))).flat();
   const output = below(chooseFolder(shards, options.output), settings.for ? '*.idx' : SIDECARS.wids);
   indexKind.inspection.checkShards?.(shards, { output, settings });

@@ -1,28 +1,16 @@
 import { tmpdir } from 'node:os';
 import { mapLimited, usableCores } from '../io/concurrency.js';
-import type { Control } from '../io/control.js';
 import { requestOf } from '../io/inputs.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
+import { type ListedSample, LS } from '../options/commands/inspect.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from '../tar/batch/batch.js';
 import { fromBytesText } from '../tar/format/header.js';
-import { findShards, type ShardInputOptions } from '../tar/inputs.js';
+import { findShards } from '../tar/inputs.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
 
-export interface ListedSample {
-  key: string;
-  /** The shard. */
-  source: string;
-  /** By field, in lower case: its size, and its bytes if they were asked for. */
-  fields: Map<string, { bytes: number; data?: Buffer }>;
-}
-
-export interface LsOptions extends ShardInputOptions, Control {
-  /** Receives the samples in order, many at a time. Reading waits for it. Without it, shards are read in parallel. */
-  onSamples?: (samples: ListedSample[]) => Promise<void> | void;
-  /** The fields whose bytes `onSamples` gets. */
-  fields?: readonly string[];
-}
+export type LsOptions = OptionsOf<typeof LS>;
 
 export interface LsReport {
   /** Whether every shard was read to its end. */
@@ -53,7 +41,8 @@ export function ls(options: WithInputStreams<LsOptions>): Promise<LsReport> {
   return withStreams(options, listShards);
 }
 
-async function listShards(options: LsOptions): Promise<LsReport> {
+async function listShards(given: LsOptions): Promise<LsReport> {
+  const options = checkOptions(LS, given);
   const { onSamples, signal, allowUnterminated = false } = options;
   const found = (await findShards(requestOf(options))).flat();
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));

@@ -3,16 +3,15 @@ import { resolve } from 'node:path';
 import { ifExists, RefusedError } from '../io/errors.js';
 import { isInside } from '../io/names.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
+import { PACK } from '../options/commands/pack.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import { countFolder, packer, packKind } from '../tar/folder.js';
 import { type Ignored, noneIgnored } from '../tar/batch/grouper.js';
-import { checkDelivery, type OutputOptions } from '../tar/output/options.js';
+import { checkDelivery } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
 
-export interface PackOptions extends Omit<OutputOptions, 'workers' | 'tmpDir'> {
-  /** The folder. Its files are named by their paths below it. */
-  input: string;
-}
+export type PackOptions = OptionsOf<typeof PACK>;
 
 export interface PackReport extends WriteReport {
   /** Files that are in no sample, and so are not packed. */
@@ -24,7 +23,8 @@ export function pack(options: WithStreams<PackOptions>): Promise<PackReport> {
   return withStreams(options, packFolder);
 }
 
-async function packFolder(options: PackOptions): Promise<PackReport> {
+async function packFolder(given: PackOptions): Promise<PackReport> {
+  const options = checkOptions(PACK, given);
   const delivery = checkDelivery(options);
   const input = resolve(options.input);
   if (!ifExists(() => statSync(input).isDirectory())) throw new RefusedError(`${options.input} is not a folder`);

@@ -1,25 +1,23 @@
 // Samples as objects, for programs that put a stage of their own between reading and writing.
 import { tmpdir } from 'node:os';
-import type { Control } from '../io/control.js';
 import { eachWithStreams, type WithInputStreams, type WithStreams, withStreams } from '../io/locations/stream.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
 import { drawSeed } from '../job/store/plan.js';
+import { READ_SAMPLES } from '../options/commands/cat.js';
+import { WRITE_SAMPLES } from '../options/commands/pack.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import type { Batch } from '../tar/batch/batch.js';
 import { catRequestOf, checkTempSpace, findCatInputs } from '../tar/cat/inputs.js';
-import { checkCatTuning, checkStages, type ReadOptions } from '../tar/cat/options.js';
+import { checkStages, tuningOf } from '../tar/cat/options.js';
 import { produce } from '../tar/cat/pipeline.js';
-import { checkDelivery, type OutputOptions } from '../tar/output/options.js';
+import { checkDelivery } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
 import type { Sample } from '../tar/batch/sample.js';
 import { sampleAt, sampleProducer, samplesKind, type WritableSamples } from '../tar/batch/samples.js';
 
-export interface ReadSamplesOptions extends ReadOptions, Control {
-  /** For what ordering cannot hold in memory. Default: the system's. */
-  tmpDir?: string;
-}
-
-export type WriteSamplesOptions = Omit<OutputOptions, 'shards' | 'workers'> & { output: string };
+export type ReadSamplesOptions = OptionsOf<typeof READ_SAMPLES>;
+export type WriteSamplesOptions = OptionsOf<typeof WRITE_SAMPLES>;
 
 /** The samples that `cat` would write with these options. A damaged shard throws. Leaving the loop stops the reading. */
 export async function* readSamples(options: WithInputStreams<ReadSamplesOptions>): AsyncGenerator<Sample> {
@@ -27,8 +25,9 @@ export async function* readSamples(options: WithInputStreams<ReadSamplesOptions>
     for (let index = 0; index < batch.ends.length; index++) yield sampleAt(batch, index);
 }
 
-async function* readBatches(options: ReadSamplesOptions): AsyncGenerator<Batch> {
-  const tuning = checkCatTuning(options);
+async function* readBatches(given: ReadSamplesOptions): AsyncGenerator<Batch> {
+  const options = checkOptions(READ_SAMPLES, given);
+  const tuning = tuningOf(options);
   const stages = checkStages(options);
   const inputs = await findCatInputs(catRequestOf(options), stages);
   const { source } = inputs;
@@ -51,8 +50,9 @@ export function writeSamples(
   return withStreams(options, (named: WriteSamplesOptions) => deliverSamples(samples, named));
 }
 
-async function deliverSamples(samples: WritableSamples, options: WriteSamplesOptions): Promise<WriteReport> {
-  const delivery = checkDelivery({ ...options, shards: undefined });
+async function deliverSamples(samples: WritableSamples, given: WriteSamplesOptions): Promise<WriteReport> {
+  const options = checkOptions(WRITE_SAMPLES, given);
+  const delivery = checkDelivery(options);
   const producer = sampleProducer(samples, options.signal);
   const job = { kind: samplesKind, source: null, cache: { producer }, needsStdin: true };
   return (await deliverStream(producer, job, delivery, options)).report;

@@ -1,27 +1,23 @@
 import { resolve } from 'node:path';
 import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
-import { filelistsOf, requestOf } from '../io/inputs.js';
+import { requestOf } from '../io/inputs.js';
 import { sumOf } from '../io/lists.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
 import { shortHash } from '../job/store/folder.js';
 import { reportWithoutJob } from '../job/run/report.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
+import { VERIFY } from '../options/commands/inspect.js';
+import { type CheckedOf, checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
 import { addIgnored, type Ignored, noneIgnored } from '../tar/batch/grouper.js';
 import { findShards } from '../tar/inputs.js';
 import { verifyKind } from '../tar/inspect/kinds.js';
-import { type EachShardOptions, inspectShards } from '../tar/inspect/inspection.js';
+import { inspectShards } from '../tar/inspect/inspection.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
 
-export interface VerifyOptions extends EachShardOptions {
-  /** Decodes every image, video and JSON field of shards, or every image of a frame tree. */
-  deep?: boolean;
-  /** Fails if a key is in two shards. */
-  uniqueKeys?: boolean;
-  /** Fields that some samples may lack. */
-  optional?: readonly string[];
-}
+export type VerifyOptions = OptionsOf<typeof VERIFY>;
+type CheckedVerify = CheckedOf<typeof VERIFY>;
 
 export interface VerifyReport extends JobReport {
   /** What the inputs are. */
@@ -57,7 +53,7 @@ const nothingFound = (): Omit<VerifyReport, keyof JobReport | 'kind'> => ({
   warnings: [],
 });
 
-async function checkLerobot(root: string, { signal }: VerifyOptions): Promise<FolderCheck> {
+async function checkLerobot(root: string, { signal }: CheckedVerify): Promise<FolderCheck> {
   const { checkDataset } = await import('../lerobot/check/dataset.js');
   const { info, errors, warnings, notes } = await checkDataset({ root, readsAll: true }, signal);
   return {
@@ -70,8 +66,8 @@ async function checkLerobot(root: string, { signal }: VerifyOptions): Promise<Fo
 
 async function verifyFolders(
   kind: VerifyReport['kind'],
-  check: (root: string, options: VerifyOptions) => Promise<FolderCheck>,
-  options: VerifyOptions,
+  check: (root: string, options: CheckedVerify) => Promise<FolderCheck>,
+  options: CheckedVerify,
 ): Promise<VerifyReport> {
   const started = performance.now();
   const { inputs = [], dryRun = false } = options;
@@ -94,21 +90,13 @@ async function verifyFolders(
 
 /** Checks each shard, and that none is missing. */
 async function verifyShards(
-  options: VerifyOptions,
+  options: CheckedVerify,
 ): Promise<JobReport & Pick<VerifyReport, 'samples' | 'ignored' | 'warnings'>> {
-  const shards = (await findShards(requestOf(options))).flat();
-  const flags = {
-    deep: options.deep || undefined,
-    uniqueKeys: options.uniqueKeys || undefined,
-    optional: options.optional?.map((field) => field.replace(/^\./, '').toLowerCase()),
-  };
+  const request = requestOf(options);
+  const shards = (await findShards(request)).flat();
+  const flags = settingsOf(VERIFY.options, options) as { deep?: true };
   // There is no output, so the job goes by what it was asked to check.
-  const asked = [
-    process.cwd(),
-    options.inputs,
-    requestOf(options).filelist,
-    ...(Object.values(flags).some(Boolean) ? [flags] : []),
-  ];
+  const asked = [request.cwd, request.inputs, request.filelist, ...(Object.keys(flags).length > 0 ? [flags] : [])];
   const output = `check of ${shards[0].label} (${shortHash(JSON.stringify(asked))})`;
   const settings = { allowUnterminated: options.allowUnterminated ?? false, ...flags };
   const { report, findings, warnings } = await inspectShards(
@@ -132,9 +120,10 @@ export function verify(options: WithInputStreams<VerifyOptions>): Promise<Verify
   return withStreams(options, verifyData);
 }
 
-async function verifyData(options: VerifyOptions): Promise<VerifyReport> {
+async function verifyData(given: VerifyOptions): Promise<VerifyReport> {
+  const options = checkOptions(VERIFY, given);
   const kinds = new Set(await mapLimited(options.inputs ?? [], 1, kindOfFolder));
-  if (filelistsOf(options).length > 0) kinds.add('shards');
+  if (options.filelist?.length) kinds.add('shards');
   if (kinds.size > 1)
     throw new RefusedError(
       `the inputs are of different kinds (${[...kinds].join(', ')}), or one does not exist; verify each kind apart`,

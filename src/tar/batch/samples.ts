@@ -13,7 +13,7 @@ export type WritableSamples = AsyncIterable<Sample<Uint8Array | string>> | Itera
 export function sampleAt(batch: Batch, index: number): Sample {
   const { bytes } = batch;
   const start = startOf(batch, index);
-const end = batch.ends[index];
+  const end = batch.ends[index];
   const fields = membersOf(bytes, start, end).map(
     (member) => [fromBytesText(fieldOf(member)).toLowerCase(), Buffer.concat([...dataOf(bytes, member)])] as const,
   );

@@ -11,6 +11,7 @@ import { stdio } from '../../io/locations/stdio.js';
 import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
 import { shortHash } from '../../job/store/folder.js';
 import type { Job, Run } from '../../job/types.js';
+import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { findShards } from '../inputs.js';
 import { type Output, refuseOutputAmongInputs } from '../output/names.js';
 import { ownShardFilter } from '../output/own-shards.js';
@@ -19,7 +20,6 @@ import { versionOfAttachments } from './key-lists.js';
 import {
   type CatSource,
   type CatTuning,
-  DEFAULT_MEMORY_BYTES,
   looksInside,
   namesIn,
   storedNames,
@@ -98,7 +98,7 @@ export async function findCatInputs(
   if (join && joinType && groups.length < 2)
     throw new RefusedError(`--join-type ${joinType} needs an input argument for each side of the join`);
   for (const folder of namesIn(attach))
- if (!statIfExists(folder)?.isDirectory()) refuseValue('--attach', 'a folder', folder);
+    if (!statIfExists(folder)?.isDirectory()) refuseValue('--attach', 'a folder', folder);
   const fullName = (name: string): string => locate(name, request.cwd).name;
   const keys = storedNames(request.keys, fullName);
   const excludeKeys = storedNames(request.excludeKeys, fullName);

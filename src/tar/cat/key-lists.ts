@@ -96,7 +96,7 @@ export class KeyLists {
     if (!keys && !excludeKeys) return undefined;
     return (key) => {
       const isListed = keys?.has(key) ?? true;
-const isExcluded = excludeKeys?.has(key) ?? false;
+      const isExcluded = excludeKeys?.has(key) ?? false;
       if (isListed && !isExcluded) return true;
       this.attachmentsOf(key); // so that its files are not reported as unmatched
       dropped[isListed ? 'excludeKeys' : 'keys']++;

@@ -5,6 +5,7 @@ import type { Control } from '../../io/control.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import type { Job } from '../../job/types.js';
+import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Batch, type Batches, shardOf, spoolInto } from '../batch/batch.js';
 import type { Production, OriginRange } from '../output/deliver.js';
 import { Lane, randomIndexes } from '../order/random.js';
@@ -13,7 +14,7 @@ import { filterByOrigin, rekey, slice } from '../order/select.js';
 import { ShuffleBuffer } from '../order/shuffle.js';
 import { batchesOf, sortSamples } from '../order/sorter.js';
 import { KeyLists } from './key-lists.js';
-import { type CatSettings, DEFAULT_MEMORY_BYTES, type StageOptions } from './options.js';
+import type { CatSettings, StageOptions } from './options.js';
 import { type CatRun, labelsOf, readChosen, readsPlainly, stagesAfterJoin } from './reading.js';
 import { addTotals, type CatTotals, newTotals } from './totals.js';
 
@@ -98,7 +99,7 @@ export async function produce(
 ): Promise<Production<CatTotals>> {
   const { source, stages, seed, tuning, control } = request;
   const lists = await KeyLists.load(source);
-const totals = newTotals();
+  const totals = newTotals();
   const run = { ...request, lists, totals, spool: spoolInto(temp) };
   if (range) return produceRange(run, range);
   const passes = passesOf(run);

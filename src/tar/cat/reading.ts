@@ -2,6 +2,7 @@
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { stillSettingsOf } from '../../image/settings.js';
+import { DEFAULT_OPEN_SHARDS } from '../../options/commands/cat.js';
 import type { Batches, Reference } from '../batch/batch.js';
 import type { Collector } from '../batch/builder.js';
 import { concatenate, interleave, mixByWeight } from '../order/combine.js';
@@ -13,7 +14,7 @@ import { applyStages } from '../threads/apply.js';
 import { shardOpener } from '../threads/read.js';
 import { type Threads, withThreads } from '../threads/threads.js';
 import type { KeyLists } from './key-lists.js';
-import { type CatSettings, type CatSource, type CatTuning, DEFAULT_OPEN_SHARDS, namesIn } from './options.js';
+import { type CatSettings, type CatSource, type CatTuning, namesIn } from './options.js';
 import type { CatTotals } from './totals.js';
 
 export interface CatRun {
@@ -43,7 +44,10 @@ function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJ
   const { where, fields, map, split, splitBy: by = 'key', joinType, dropUndecodable = false } = stages;
   const settings = stillSettingsOf(stages);
   const plan: StagePlan = {
-    attach: source.attach === undefined ? undefined : { folders: namesIn(source.attach), dropsUnmatched: joinType === 'inner' },
+    attach:
+      source.attach === undefined
+        ? undefined
+        : { folders: namesIn(source.attach), dropsUnmatched: joinType === 'inner' },
     where,
     images: settings && { settings, dropsUndecodable: dropUndecodable },
     map,

@@ -13,7 +13,7 @@ import { type Delivered, deliverSingle, type Producer } from '../output/deliver.
 import { defaultTempParent } from '../output/names.js';
 import type { Delivery } from '../output/options.js';
 import { type CatInputs, catRequestOf } from './inputs.js';
-import type { CatOptions, CatSettings, CatTuning } from './options.js';
+import type { CatSettings, CatTuning, CheckedCat } from './options.js';
 import { produce, seedOf } from './pipeline.js';
 import { catStreamKind, planStream } from './stream-kind.js';
 import type { CatTotals } from './totals.js';
@@ -28,7 +28,7 @@ interface CatCall extends Delivery {
   inputs: CatInputs;
   stages: CatSettings;
   tuning: CatTuning;
-  options: CatOptions;
+  options: CheckedCat;
   outcome: CatOutcome;
 }
 
@@ -41,7 +41,7 @@ function announceSeed(seed: number, { stages, options, outcome }: CatCall): void
 async function showKeys(
   producer: Producer<CatTotals>,
   temp: TempFolder,
-  options: CatOptions,
+  options: CheckedCat,
   outcome: CatOutcome,
 ): Promise<void> {
   const { samples, labels, totals } = await producer(temp, false);
@@ -68,8 +68,7 @@ export function catToOne(call: CatCall): Promise<JobReport> {
   announceSeed(seed, call);
   const producer: Producer<CatTotals> = (temp) =>
     produce({ source, stages, seed, tuning, control: options }, temp, false);
-  if (!options.dummy)
-    return deliverSingle(producer, output, options, (delivered) => Object.assign(outcome, delivered));
+  if (!options.dummy) return deliverSingle(producer, output, options, (delivered) => Object.assign(outcome, delivered));
   const temp = new TempFolder(tuning.tmpDir ?? defaultTempParent(output));
   return reportOnce(output.label, options, () => showKeys(producer, temp, options, outcome)).finally(() =>
     temp.remove(),

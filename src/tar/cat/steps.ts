@@ -9,6 +9,7 @@ import { TempFolder } from '../../io/fs/temp-folder.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { readResults } from '../../job/run/survey.js';
 import type { Item, Job, Run, Workspace } from '../../job/types.js';
+import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Batches, originOf, type Reference, shardOf, spoolInto } from '../batch/batch.js';
 import { settleBorders, type Stretch } from '../order/borders.js';
 import type { Delivered } from '../output/deliver.js';
@@ -19,7 +20,7 @@ import { inArrivalOrder, inInputOrder, type Pass, splitBySplit } from '../order/
 import { filterByOrigin, rekey, rekeyedTarBytes, slice } from '../order/select.js';
 import { mergeSamples, sortSamples } from '../order/sorter.js';
 import { KeyLists, type Matches } from './key-lists.js';
-import { type CatSettings, type CatSource, DEFAULT_MEMORY_BYTES, looksInside } from './options.js';
+import { type CatSettings, type CatSource, looksInside } from './options.js';
 import { countAfterSlice, passesOf, seedOf, watched } from './pipeline.js';
 import { type CatRun, labelsOf, readChosen } from './reading.js';
 import {

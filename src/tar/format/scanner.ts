@@ -139,7 +139,7 @@ export class Scanner {
   /** An end marker is padded to a whole record, if at all. Larger records than tar's default are let pass at the end. */
   private checkZeros(end: number, isLast: boolean): void {
     const zeros = this.zeroBlocks * BLOCK;
-const length = end - this.archiveStart;
+    const length = end - this.archiveStart;
     const padsTo = (record: number): boolean => length % record === 0 && zeros < 2 * BLOCK + record;
     const isUsual =
       padsTo(BLOCK) ||

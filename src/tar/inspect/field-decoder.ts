@@ -43,15 +43,15 @@ export class FieldDecoder {
   }
 
   private async findVideoFault(pieces: Iterable<Buffer>, extension: string): Promise<string | undefined> {
-    this.tools ??= import('../../video/tools.js').then(({ VideoTools }) =>
-      VideoTools.start({ signal: this.control.signal }, usableCores()),
+    this.tools ??= import('../../video/tools.js').then(({ startVideoTools }) =>
+      startVideoTools({ signal: this.control.signal }, usableCores()),
     );
     const tools = await this.tools;
     const path = `${this.temp.newFile()}.${extension}`;
     try {
       writeFileSync(path, '');
       for (const piece of pieces) appendFileSync(path, piece);
-      await tools.run('decodeAll', path);
+      await tools.call('decodeAll', path);
       return undefined;
     } catch (error) {
       if (faultOf(error).blame !== 'input') throw error;

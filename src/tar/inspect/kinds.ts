@@ -36,7 +36,7 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
   start: ({ output, settings }, { signal }) => ({
     async look(shard, claimant) {
       const path = listedName(shard);
-const reading = { ...settings, signal };
+      const reading = { ...settings, signal };
       if (settings.for !== 'dali')
         return { path, isShortened: path !== shard.name || undefined, ...(await measureShard(shard, reading)) };
       const idx = idxPath(path, dirname(output));

@@ -130,7 +130,7 @@ export async function checkShard(
   const seen = new Set<string>();
   const shapes = new Map<string, Shape>();
   const returning = new Occurrences();
-const doubled = new Occurrences();
+  const doubled = new Occurrences();
   let previous: { key: string; fields: string[] } | undefined;
   const onBatch = async (batch: Batch): Promise<void> => {
     if (settings.uniqueKeys)

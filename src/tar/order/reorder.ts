@@ -77,7 +77,7 @@ async function* dropRepeats(samples: Batches, identify: Identify, tally: Reorder
   const builder = new BatchBuilder();
   let previous: string | undefined;
   let lacking = 0;
-let total = 0;
+  let total = 0;
   for await (const batch of samples) {
     for (let sample = 0; sample < batch.ends.length; sample++) {
       const identity = identify(batch.bytes, startOf(batch, sample), batch.ends[sample]);
@@ -87,7 +87,7 @@ let total = 0;
       } else builder.copySample(batch, sample);
       previous = identity;
       if (identity === undefined) lacking++;
-total++;
+      total++;
     }
     if (!builder.isEmpty) yield builder.take();
   }

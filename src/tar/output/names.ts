@@ -91,7 +91,9 @@ function unfilledParts(given: string): string[] {
   const { isStream, path } = locate(given, process.cwd());
   // A shell has its own uses for both, so only a command's plain names of shards count.
   if (isStream)
-    return given.split(/[\s'";|&<>]+/).flatMap((word) => (isShardName(word) && !/[$`)]/.test(word) ? word.replace(PLACEHOLDER, '0') : []));
+    return given
+      .split(/[\s'";|&<>]+/)
+      .flatMap((word) => (isShardName(word) && !/[$`)]/.test(word) ? word.replace(PLACEHOLDER, '0') : []));
   const name = path ?? given;
   const parts = [basename(name).replace(PLACEHOLDER, '0')];
   // The name of a folder that exists is never a pattern.
@@ -119,7 +121,7 @@ export function checkArchiveOutput(given: string): Output {
 
 function parseOutput(given: string): Output {
   const location = locate(given, process.cwd());
-  if (given === '' || (looksLikeUrl(given) && !location.isBucket))
+  if (looksLikeUrl(given) && !location.isBucket)
     refuseValue('--output', "a file, s3://BUCKET/KEY, - or a command such as 'pipe:curl -T - URL'", shownName(given));
   if (/\{\w*:\d*d\}/.test(given)) refuseValue('--output', 'a name with %06d for the number', shownName(given));
   if (location.isStdio) {
@@ -175,8 +177,7 @@ export async function refuseOutputAmongInputs(output: Output, inputs: readonly s
   };
   // In a bucket, only a key in the same folder can be one of them, and a listing takes time.
   const { isBucket, folder } = locate(output.name);
-  if (isBucket && !output.splits && !inputs.some((name) => dirname(name) === folder))
-    return;
+  if (isBucket && !output.splits && !inputs.some((name) => dirname(name) === folder)) return;
   const names = output.isPattern
     ? (await existingShards(output)).map((shard) => shardPlace(output, shard).name)
     : [output.name];

@@ -20,7 +20,9 @@ export async function writeSingle(
   // An error that the output's own system calls raise does not name it.
   const naming = async (action: Promise<void>): Promise<void> => {
     await action.catch((error: NodeJS.ErrnoException) => {
-      throw location.canRename || location.isStdio ? Object.assign(error, { path: output.label }) : concerning(output.label, error);
+      throw location.canRename || location.isStdio
+        ? Object.assign(error, { path: output.label })
+        : concerning(output.label, error);
     });
   };
   const open = async (): Promise<Target> => {

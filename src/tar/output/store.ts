@@ -108,11 +108,13 @@ export class ShardStore {
   async slots(): Promise<ResultSlot[]> {
     const { records, output } = this;
     const ids = records.ids();
-    const stored = new Map(locate(output.name).isBucket ? ids.map((shard) => [shard, records.read(shard)?.stored]) : []);
+    const stored = new Map(
+      locate(output.name).isBucket ? ids.map((shard) => [shard, records.read(shard)?.stored]) : [],
+    );
     const existing = new Set(await existingShards(output));
     return mapLimited([...new Set([...existing, ...ids])], FILE_CONCURRENCY, async (shard) => {
       const place = shardPlace(output, shard);
-const ours = stored.get(shard);
+      const ours = stored.get(shard);
       // A job folder outlives a prefix that is emptied and used again. Another task may be writing, so look twice.
       const isReplaced =
         ours !== undefined &&

@@ -1,6 +1,5 @@
 // The kinds of job that have one item, a whole stream of samples, and resume by shard.
 import { dirname } from 'node:path';
-import { checkTmpDir } from '../../options/checks.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { chooseJobFolder } from '../../job/store/folder.js';
 import { type JobRequest, runJob } from '../../job/run/run.js';
@@ -131,7 +130,7 @@ export async function deliverStream<T extends StreamTypes<unknown, unknown>>(
           kind,
           spec,
           cache,
-          tuning: { tmpDir: checkTmpDir(options) },
+          tuning: { tmpDir: options.tmpDir },
           folder: chooseJobFolder(kind, output.label, options),
           onResult: (_, result) => keep(result),
         },

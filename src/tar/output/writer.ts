@@ -53,10 +53,10 @@ class Splitter {
       this.samples >= (quota ?? this.limits.maxCount ?? Infinity) ||
       this.bytes + tarBytes > maxSize;
     if (starts) {
-this.shard++;
-this.samples = 0;
-this.bytes = END_MARKER.length;
-}
+      this.shard++;
+      this.samples = 0;
+      this.bytes = END_MARKER.length;
+    }
     this.samples++;
     this.bytes += tarBytes;
     return starts;

@@ -36,7 +36,7 @@ export function stageRunner(
   spares: ArrayBuffer[],
 ): (task: StageTask, spool: () => Reference) => Promise<StageResult> {
   const stages = buildStages(plan);
-const builder = new BatchBuilder(spares);
+  const builder = new BatchBuilder(spares);
   let last: Promise<unknown> = Promise.allSettled([stages]);
   return (task, spool) => {
     const result = last.then(async () => runStages(await stages, task, builder, spool));

@@ -83,10 +83,10 @@ export async function runStages(
 ): Promise<StageResult> {
   const { bytes, ends, origins } = batch;
   const tally = newStageTally();
-const splits: number[] = [];
+  const splits: number[] = [];
   for (const [index, origin] of origins.entries()) {
     const start = startOf(batch, index);
-const end = ends[index];
+    const end = ends[index];
     const members = membersOf(bytes, start, end);
     const key = members[0].name.slice(0, keyLength(members[0].name));
     const fields = members.map((member) => ({ name: fieldOf(member), content: { member, bytes } }));

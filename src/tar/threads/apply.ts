@@ -90,7 +90,6 @@ export async function* applyStages(samples: Batches, run: StageRun, threads: Thr
     }
     const thread = threads.take();
     const running = thread.callTransferring(buffersOf(task), 'runStages', task, plan, spool);
-    running.catch(() => undefined); // an abort leaves it unheard
     const result = await untilAborted(running, signal).finally(() => thread.load--);
     return { ...result, batch: revive(result.batch), shard };
   }
