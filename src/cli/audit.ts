@@ -1,23 +1,10 @@
-import type { Argv } from 'yargs';
 import type { AuditReport } from '../commands/audit.js';
 import { formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
+import { AUDIT } from '../options/commands/fanout.js';
 import { formatBytes, formatTable } from '../view/format.js';
-import { recordFlags, switchFlag, textFlag } from './flags.js';
-import { type GlobalFlags, runSession } from './session.js';
-
-export const manifestFlags = {
-  manifest: { ...textFlag('The entries: JSON Lines, CSV, TSV or parquet'), demandOption: true },
-  output: { ...textFlag('The folder of outputs', ['o', 'output-dir']), demandOption: true },
-  'id-field': textFlag('The field that names an entry [id]'),
-  pattern: textFlag("An output's path in the folder [{id}.npz]"),
-  'skip-bad-lines': switchFlag('Pass over lines that are not JSON or have no id'),
-  array: textFlag('The array that each .npz must have [codes if present]'),
-  deep: switchFlag('Check the CRCs of .npz files'),
-  check: textFlag('A shell command that must succeed for each output; {} is its path'),
-  'logs-dir': recordFlags['logs-dir'],
-  'job-name': recordFlags['job-name'],
-} as const;
+import { cliCommand } from './command.js';
+import { runSession } from './session.js';
 
 export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
   const { fileBytes, array, missing, damaged, setAside, badLines } = audit;
@@ -76,18 +63,7 @@ export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
   ].join('\n');
 }
 
-export function addAudit(cli: Argv<GlobalFlags>): void {
-  cli.command(
-    'audit',
-    'Check that every entry of a manifest has a valid output',
-    (command) =>
-      command
-        .usage('$0 audit --manifest M --output-dir D')
-        .options(manifestFlags)
-        .example('$0 audit --manifest clips.jsonl --output-dir codes', 'Exit 1 if anything is missing'),
-    async (argv) => {
-      const { audit } = await import('../commands/audit.js');
-      await runSession(argv, (control) => audit({ ...argv, ...control }), { describe: describeAudit, isData: true });
-    },
-  );
-}
+export const addAudit = cliCommand(AUDIT, async (options, flags) => {
+  const { audit } = await import('../commands/audit.js');
+  await runSession(flags, (control) => audit({ ...options, ...control }), { describe: describeAudit, isData: true });
+});

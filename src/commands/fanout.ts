@@ -3,24 +3,20 @@ import { findSlots } from '../io/process/devices.js';
 import { fanoutKind, type FanoutTuning, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
 import { openOutputs } from '../fanout/outputs.js';
 import { completeCommand } from '../fanout/run/worker.js';
-import { atMostOne, checkWorkers, positiveNumber, refuseValue, wholeNumber } from '../options/checks.js';
+import { atMostOne } from '../options/checks.js';
+import { FANOUT, FANOUT_TUNING } from '../options/commands/fanout.js';
+import { type CheckedOf, checkOptions, type OptionsOf } from '../options/table.js';
 import { locateProgram } from '../io/process/child.js';
 import { RefusedError } from '../io/errors.js';
-import { chooseExecutor, type ClusterOptions, type Executor } from '../job/run/executor.js';
+import { chooseExecutor, type Executor } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { openJob } from '../job/store/plan.js';
 import { isFinalReport, runJob } from '../job/run/run.js';
 import { gpuCount } from '../job/slurm/resources.js';
 import type { JobReport, Run } from '../job/types.js';
-import { type AuditOptions, specifyOutputs } from './audit.js';
+import { specifyOutputs } from './audit.js';
 
-export interface FanoutOptions extends AuditOptions, FanoutTuning, ClusterOptions {
-  /** The program and its arguments, with placeholders. No shell is involved. */
-  command: readonly string[];
-  /** Added to each worker's environment. `{device}` in a value is filled in. */
-  env?: Record<string, string>;
-  dryRun?: boolean;
-}
+export type FanoutOptions = OptionsOf<typeof FANOUT>;
 
 /** `items` counts the nodes' parts of the manifest. The entries are in `audit`. */
 export interface FanoutReport extends JobReport {
@@ -31,26 +27,8 @@ export interface FanoutReport extends JobReport {
 
 const CPUS_PER_GPU = 4;
 
-function checkTuning(options: FanoutOptions): FanoutTuning {
-  const { devices, stagger, keepManifest, keepGoing } = options;
-  atMostOne({ '--workers': options.workers, [devices ? '--devices' : '--per-device']: devices ?? options.perDevice });
-  if (stagger !== undefined && !(stagger >= 0 && stagger < Infinity))
-    refuseValue('--stagger', '0 seconds or more', stagger);
-  return {
-    devices,
-    stagger,
-    keepManifest,
-    keepGoing,
-    workers: checkWorkers(options),
-    perDevice: wholeNumber('--per-device', options.perDevice, 1, 64),
-    retries: wholeNumber('--retries', options.retries, 0),
-    stallTimeout: positiveNumber('--stall-timeout', options.stallTimeout),
-    chunkSize: wholeNumber('--chunk-size', options.chunkSize, 1),
-  };
-}
-
 /** A task is a node, so there is one unless the user asks for more. */
-function checkExecutor(options: FanoutOptions, folder: string): Executor & { tasks: number } {
+function checkExecutor(options: CheckedOf<typeof FANOUT>, folder: string): Executor & { tasks: number } {
   const executor = chooseExecutor(options);
   const gpus = gpuCount(executor.resources);
   if (executor.at === 'slurm' && gpus === 0 && options.workers === undefined)
@@ -68,10 +46,12 @@ function checkExecutor(options: FanoutOptions, folder: string): Executor & { tas
 }
 
 /** Runs a program on every GPU until each entry of a manifest has a valid output, and then audits them. */
-export async function fanout(options: FanoutOptions): Promise<FanoutReport> {
-  if (!options.command?.length) throw new RefusedError('name the program after --');
-  const tuning = checkTuning(options);
-  const program = { command: options.command, env: options.env ?? {}, cwd: process.cwd() };
+export async function fanout(given: FanoutOptions): Promise<FanoutReport> {
+  const options = checkOptions(FANOUT, given);
+  const { workers, devices, perDevice, command, env } = options;
+  atMostOne({ '--workers': workers, [devices ? '--devices' : '--per-device']: devices ?? perDevice });
+  const tuning: FanoutTuning = Object.fromEntries(Object.entries(options).filter(([name]) => name in FANOUT_TUNING));
+  const program = { command, env, cwd: process.cwd() };
   const takesChunks = completeCommand(program.command).placeholders.has('chunk_manifest');
   if (!takesChunks && tuning.chunkSize !== undefined) {
     throw new RefusedError('--chunk-size needs {chunk_manifest} in the command');

@@ -6,33 +6,23 @@ import { RefusedError } from '../io/errors.js';
 import { readJson, statIfExists, writeDurably } from '../io/fs/files.js';
 import { locate } from '../io/locations/index.js';
 import { paths, rankName, shortHash } from '../job/store/folder.js';
+import { FANOUT_TUNING } from '../options/commands/fanout.js';
+import type { Checked } from '../options/table.js';
 import type { Claimant } from '../job/run/results.js';
 import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run, Workspace } from '../job/types.js';
 import { type Audit, auditOutputs } from './check/audit.js';
-import { type DeviceOptions, findSlots } from '../io/process/devices.js';
+import { findSlots } from '../io/process/devices.js';
 import { rememberUndone, sortByHistory } from './run/earlier-failures.js';
 import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
 import { doubtedNames } from './run/in-flight.js';
-import { FANOUT, openOutputs, type Outputs, type OutputsSpec } from './outputs.js';
+import { FANOUT_JOB, openOutputs, type Outputs, type OutputsSpec } from './outputs.js';
 import { recoverFromKill, setAside } from './run/set-aside.js';
 import { superviseChunks, superviseRounds, type Supervision } from './run/supervisor.js';
 import { WorkerGroup } from './run/worker-group.js';
 import { completeCommand, type Program } from './run/worker.js';
 
-export interface FanoutTuning extends DeviceOptions {
-  /** Seconds between the workers' first starts. Default: 2. */
-  stagger?: number;
-  /** How often work that got nowhere is tried again. Default: 2. */
-  retries?: number;
-  /** Stops a worker that prints nothing and makes no output for this many seconds. Default: never. */
-  stallTimeout?: number;
-  /** Entries in each `{chunk_manifest}`. Default: large at first and small at the end. */
-  chunkSize?: number;
-  /** Always passes the manifest itself, for programs that rely on line numbers. */
-  keepManifest?: boolean;
-  /** Tries every entry, even if the program seems to fail on all. */
-  keepGoing?: boolean;
-}
+/** A stored tuning may lack any option. */
+export type FanoutTuning = Partial<Checked<typeof FANOUT_TUNING>>;
 
 export interface Share {
   outputs: OutputsSpec;
@@ -138,7 +128,7 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   const settings = {
     program: { ...share.program, command },
     slots,
-    staggerSeconds: tuning.stagger ?? 2,
+    staggerSeconds: tuning.stagger ?? FANOUT_TUNING.stagger.default,
     stallSeconds: tuning.stallTimeout,
     jobFolder: job.folder,
     node: rankName(share.index),
@@ -186,7 +176,7 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   const supervision = {
     pending,
     scratch: workspace.scratch,
-    retries: tuning.retries ?? 2,
+    retries: tuning.retries ?? FANOUT_TUNING.retries.default,
     chunkSize: tuning.chunkSize,
     keepManifest: tuning.keepManifest ?? false,
     keepGoing: tuning.keepGoing ?? false,
@@ -232,7 +222,7 @@ export async function planShares(
 }
 
 export const fanoutKind: JobKind<FanoutTypes> = {
-  ...FANOUT,
+  ...FANOUT_JOB,
   unit: 'entries',
   versionOf: ({ data }) => versionOfShare(data),
   async replan([[{ data }]], _, { job, cache, signal }) {

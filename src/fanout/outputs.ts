@@ -10,7 +10,7 @@ import { MISSING_IDS_FILE, Naming } from './manifest/naming.js';
 import { type CheckSettings, isNumpyName, type Verdict } from './check/output-check.js';
 
 /** `audit` keeps its lists in the job folder that `fanout` has for the same output. */
-export const FANOUT = { name: 'fanout', writesFolder: true };
+export const FANOUT_JOB = { name: 'fanout', writesFolder: true };
 
 /** Names a manifest's outputs as plain data, so that a plan can hold it and any process can open them. */
 export interface OutputsSpec {

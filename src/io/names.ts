@@ -6,6 +6,9 @@ const MAX_BRACE_NAMES = 1_000_000;
 const MAX_BRACE_CHARACTERS = 400_000_000;
 const MAX_BRACE_GROUPS = 100;
 
+/** What other programs fill in: `{name}`, `{0..9}`, `%s`, `%5d` and `%(name)s`. */
+export const FOREIGN_PLACEHOLDER = /\{[^{}/]*\}|%(\(\w+\))?\d*[sdiu](?![a-zA-Z\d])/;
+
 /** Expands braces in full, or refuses. */
 export async function expandBraces(pattern: string): Promise<string[]> {
   const bare = pattern.replace(/\\./gs, '').replace(/[^{}]/g, '');

@@ -7,7 +7,7 @@ import fc from 'fast-check';
 import { IdTable } from '../../dist/src/fanout/manifest/entries.js';
 import { readId } from '../../dist/src/fanout/manifest/read.js';
 import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
-import { audit } from '../../dist/src/index.js';
+import { audit, fanout } from '../../dist/src/index.js';
 import { expectExit, list, needsPython, newFolder, python, SEEDED, succeed } from '../helpers/run.js';
 
 const ARGS = 'audit --manifest m.jsonl --output-dir out --json'.split(' ');
@@ -191,7 +191,8 @@ test('the table of ids agrees with a Set', () => {
   const property = fc.property(
     fc.array(fc.string({ unit: 'binary', maxLength: 3 }), { maxLength: 3000, size: 'max' }),
     (ids) => {
-      const [table, set] = [new IdTable(), new Set()];
+      const table = new IdTable();
+      const set = new Set();
       for (const id of ids) assert.equal(table.add(id), set.size < set.add(id).size);
       assert.deepEqual(
         [...set].map((id) => table.at(table.find(id))),
@@ -201,4 +202,49 @@ test('the table of ids agrees with a Set', () => {
     },
   );
   fc.assert(property, { ...SEEDED, numRuns: 30 });
+});
+
+test('every --check applies, and a second manifest, output, pattern or array is refused', async () => {
+  const { cwd, options } = workspace('{"id":"a"}\n{"id":"b"}\n{"id":"c"}', { 'a.t': '1', 'b.t': '2', 'c.t': '12' });
+  const args = [...ARGS, '--pattern', '{id}.t'];
+  const { json } = await expectExit(1, [...args, '--check', 'grep -q 1', '--check', 'grep -q 2'], { cwd });
+  assert.deepEqual(json.missing.examples, ['a', 'b']);
+  assert.equal((await audit({ ...options, pattern: '{id}.t', check: [] })).valid, 3);
+  for (const [flag, ...more] of [
+    ['--manifest', '--manifest', 'm.jsonl'],
+    ['--output', '-o', 'other'],
+    ['--pattern', '--pattern', '{id}.u'],
+    ['--array', '--array', 'a', '--array', 'b'],
+  ])
+    assert.match((await expectExit(2, [...args, ...more], { cwd })).stderr, RegExp(`${flag} can be given only once`));
+});
+
+test('unfilled placeholders, empty values, unknown options and numbers out of range are refused', async () => {
+  const { cwd, options } = workspace('{"id":"a"}');
+  const running = { ...options, command: ['true'], workers: 1, dryRun: true };
+  for (const [bad, message] of [
+    [{ pattern: '{split}/{id}.npz' }, /nothing fills \{split\} in --pattern/],
+    [{ pattern: '{id}-%06d.npz' }, /nothing fills %06d in --pattern/],
+    [{ output: join(cwd, 'codes-{device}') }, /nothing fills \{device\} in --output/],
+    [{ output: join(cwd, '{id}/codes') }, /nothing fills \{id\} in --output/],
+    [{ check: ['true', ''] }, /--check has an empty value/],
+    [{ patern: '{id}.t' }, /did you mean pattern/],
+  ]) {
+    await assert.rejects(audit({ ...options, ...bad }), message);
+    await assert.rejects(fanout({ ...running, ...bad }), message);
+  }
+  for (const bad of [{ stagger: 1e10 }, { stallTimeout: 1e10 }, { retries: 1e10 }, { chunkSize: 0 }])
+    await assert.rejects(fanout({ ...running, ...bad }), /must be a (whole )?number/);
+  await assert.rejects(fanout({ ...running, command: [] }), /name the program after --/);
+  assert.ok((await fanout({ ...running, command: ['true', ''], env: { EMPTY: '' } })).ok);
+  fs.mkdirSync(join(cwd, '{mine}'));
+  assert.equal((await audit({ ...options, output: join(cwd, '{mine}/codes') })).entries, 1);
+});
+
+test('a line that is not UTF-8 is a bad line', async () => {
+  const latin1 = workspace(Buffer.from('{"id":"a"}\n{"id":"é"}\n', 'latin1')).options;
+  await assert.rejects(audit(latin1), /line 2: it is not UTF-8 text; save it as UTF-8/);
+  const utf16 = workspace(Buffer.from('\uFEFF{"id":"a"}\n', 'utf16le')).options;
+  await assert.rejects(audit(utf16), /save it as UTF-8/);
+  assert.deepEqual((await audit(workspace('{"id":"\uFFFD"}').options)).missing.examples, ['\uFFFD']);
 });

@@ -5,13 +5,10 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { Scheduler } from '../../dist/src/fanout/run/scheduler.js';
-import { peerPython } from '../../scripts/peers.js';
-import { root } from '../../scripts/system.js';
 import {
   expectExit,
   isRunning,
   list,
-  needsAll,
   needsProgram,
   needsPython,
   newFolder,
@@ -21,34 +18,7 @@ import {
   waitFor,
   writeScript,
 } from '../helpers/run.js';
-import { queued, slurm, useSlurm } from '../helpers/slurm.js';
-
-const needsSlurm = useSlurm();
-const words = (text) => text.split(' ');
-const PROGRAM = [peerPython, join(root, 'test/fanout/worker.py')];
-const CHUNKED = [...PROGRAM, ...words('--jsonl_path {chunk_manifest} --output_dir {output_dir}')];
-const fanout = (flags, command) => [
-  ...words(`fanout --manifest m.jsonl --output-dir out --stagger 0 --json ${flags}`.trim()),
-  '--',
-  ...command,
-];
-
-function workspace(count, special = {}) {
-  const cwd = newFolder();
-  fs.writeFileSync(
-    join(cwd, 'm.jsonl'),
-    Array.from({ length: count }, (_, id) => `${JSON.stringify({ id, ...special[id] })}\n`).join(''),
-  );
-  fs.writeFileSync(join(cwd, 'events.jsonl'), '');
-  const events = (field) =>
-    fs
-      .readFileSync(join(cwd, 'events.jsonl'), 'utf8')
-      .split('\n')
-      .slice(0, -1)
-      .map((line) => JSON.parse(line))
-      .filter((event) => field in event);
-  return { cwd, events };
-}
+import { CHUNKED, fanout, PROGRAM, words, workspace } from './workspace.js';
 
 test(
   "today's program gets the usual arguments and one device each, and a rerun does only what is missing",
@@ -254,35 +224,3 @@ test('the scheduler finishes every good entry, whatever entries and devices are 
   );
   fc.assert(property, { ...SEEDED, numRuns: 3000 });
 });
-
-test(
-  'on Slurm, each node uses its own GPUs and survives a requeue, and retry finishes',
-  needsAll(needsSlurm, needsPython),
-  async () => {
-    const { cwd, events } = workspace(24, { 5: { do: 'hang', once: true }, 8: { do: 'raise', once: true } });
-    const { json } = await succeed(
-      fanout('--partition main --tasks 2 --gpus 2 --cpus-per-task 2 --chunk-size 1 --retries 0', CHUNKED),
-      { cwd },
-    );
-    await waitFor('the hang', () => events('pids').length > 0);
-    slurm('scancel', '--batch', '--signal=USR2', `${json.slurm.jobIds[0]}_1`);
-    await waitFor('the queue to empty', () => queued().length === 0, 120);
-    fs.rmSync(join(cwd, 'out/2.npz'));
-    await expectExit(1, words('status out'), { cwd });
-    await succeed(words('retry out --wait'), { cwd });
-    assert.deepEqual((await succeed(words('status out --json'), { cwd })).json.items.done, 24);
-    assert.deepEqual(
-      [
-        [...new Set(events('start').map(({ device }) => device))].sort(),
-        events('made').length,
-        list(join(cwd, 'out')).length,
-      ],
-      [['0', '1'], 25, 24],
-    );
-    assert.match(
-      (await succeed([...words('fanout --manifest m.jsonl -o other --slurm --gpus 2 --dry-run -- true')], { cwd }))
-        .stdout,
-      /--cpus-per-task=8\n.*--gres=gpu:2/,
-    );
-  },
-);

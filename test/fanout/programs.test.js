@@ -223,7 +223,8 @@ open("a.safetensors", "wb").write(struct.pack("<Q", len(header)) + header + nois
     );
     assert.equal(list(cwd).length, 9);
     for (const name of list(cwd)) {
-      const [path, bytes] = [join(cwd, name), fs.readFileSync(join(cwd, name))];
+      const path = join(cwd, name);
+      const bytes = fs.readFileSync(join(cwd, name));
       assert.deepEqual(await checkOutput(path, {}), { state: 'valid', bytes: bytes.length, mayBeCut: false }, name);
       // A tar's last zeros only pad it.
       const max = name === 'a.tar' ? bytes.findLastIndex(Boolean) : bytes.length - 1;

@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 
-import numpy
+# What numpy.save writes for zeros((3, 2), "int16"). Importing NumPy would be most of the time of each start.
+ARRAY = b"\x93NUMPY\x01\x00v\x00" + b"{'descr': '<i2', 'fortran_order': False, 'shape': (3, 2), }".ljust(117) + b"\n" + bytes(12)
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--jsonl_path")
@@ -42,7 +44,8 @@ for line in open(args.jsonl_path).readlines()[args.chunk_id :: args.total_chunks
     if action == "raise":
         raise ValueError(f"cannot decode {entry['id']}")
     with open(path, "wb") as file:
-        numpy.savez(file, codes=numpy.zeros((3, 2), "int16"))
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("codes.npy", ARRAY)
         if action:
             file.truncate(100)
     if action == "crash":

@@ -19,7 +19,8 @@ import { keysIn, serve, tarOf } from '../helpers/tars.js';
 
 process.env.SHARDMILL_RETRY_SECONDS = '1';
 const shardOf = (letter) => tarOf([0, 1, 2].map((i) => [`${letter}${i}.txt`, letter.repeat(20_000)]));
-const [A, B] = [await shardOf('a'), await shardOf('b')];
+const A = await shardOf('a');
+const B = await shardOf('b');
 const clip = fs.readFileSync(makeClip(join(newFolder(), 'a.mp4'), '-c:v libx264', { frames: 8 }));
 const OLD = 'Wed, 01 Jan 2020 00:00:00 GMT';
 

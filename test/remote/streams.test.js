@@ -33,7 +33,8 @@ function newPipe() {
 
 test('frames come out before the stream has ended', async () => {
   const archive = await videos('z', 'a');
-  const [input, output] = [new PassThrough(), new PassThrough()];
+  const input = new PassThrough();
+  const output = new PassThrough();
   const chunks = [];
   output.on('data', (chunk) => chunks.push(chunk));
   const run = frames({ inputs: [input], output });
@@ -66,7 +67,8 @@ test(
 );
 
 test('folders from a stream: a rerun decodes only what is new, and every failure is counted', async () => {
-  const [pipe, output] = [newPipe(), join(newFolder(), 'out')];
+  const pipe = newPipe();
+  const output = join(newFolder(), 'out');
   const run = (more) => frames({ inputs: [pipe.name], output, ...more });
   pipe.set((await videos('a', 'bad', 'x/a', 'b', 'c')).subarray(0, -2000));
   const first = await run();
@@ -101,7 +103,9 @@ test('folders from a stream: a rerun decodes only what is new, and every failure
 });
 
 test('a name that two inputs share fails, with --overwrite too', async () => {
-  const [one, two, folder] = [newPipe(), newPipe(), newFolder()];
+  const one = newPipe();
+  const two = newPipe();
+  const folder = newFolder();
   one.set(await videos('a', 'b'));
   two.set(await videos('b', 'c'));
   fs.writeFileSync(join(folder, 'c.mp4'), reversed);
@@ -119,7 +123,8 @@ test('a name that two inputs share fails, with --overwrite too', async () => {
 });
 
 test('shards from a stream: a bad video costs its own shard, and a shorter stream leaves no old one', async () => {
-  const [pipe, folder] = [newPipe(), newFolder()];
+  const pipe = newPipe();
+  const folder = newFolder();
   const run = (more) => frames({ inputs: [pipe.name], output: join(folder, '%d.tar'), videosPerShard: 2, ...more });
   pipe.set(await videos('a', 'b', 'bad', 'c', 'd'));
   assert.deepEqual((await run()).items, { total: 3, done: 2, alreadyDone: 0, failed: 1 });

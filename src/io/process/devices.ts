@@ -6,15 +6,6 @@ import { countOf } from '../counts.js';
 import { RefusedError } from '../errors.js';
 import { describeChildFailure } from '../faults.js';
 
-export interface DeviceOptions {
-  /** Default: `CUDA_VISIBLE_DEVICES` or ROCm's variables, else what nvidia-smi lists. */
-  devices?: readonly string[];
-  /** Workers on each device. Default: 1. */
-  perDevice?: number;
-  /** This many workers, with no GPU. */
-  workers?: number;
-}
-
 /** One worker's number and device. */
 export interface Slot {
   number: number;
@@ -135,8 +126,9 @@ async function findDevices(
   return { devices: uuids as string[], env };
 }
 
+/** With `workers`, that many slots have no GPU. Otherwise each of `devices`, or else of the visible GPUs, gets `perDevice`. */
 export async function findSlots(
-  { devices: given, perDevice = 1, workers }: DeviceOptions,
+  { devices: given, perDevice = 1, workers }: { devices?: readonly string[]; perDevice?: number; workers?: number },
   onNotice?: Control['onNotice'],
 ): Promise<Slot[]> {
   if (workers !== undefined) {

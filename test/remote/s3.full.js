@@ -15,7 +15,8 @@ import { expectExit, hashTree, list, newFolder, start, succeed, waitFor } from '
 import { keysFor, keysIn, membersIn, tarOf, writeShards } from '../helpers/tars.js';
 
 describe('s3', needsMinio, () => {
-  let [minio, relay] = [];
+  let minio;
+  let relay;
   const clip = fs.readFileSync(makeClip(join(newFolder(), 'a.mp4'), '-c:v libx264', { frames: 8 }));
   const reversed = fs.readFileSync(makeClip(join(newFolder(), 'r.mp4'), '-vf reverse', { frames: 8 }));
   const done = async (call) => {
@@ -35,7 +36,8 @@ describe('s3', needsMinio, () => {
   });
 
   async function withShards(counts, binBytes) {
-    const [bucket, folder] = [await minio.newBucket(), newFolder()];
+    const bucket = await minio.newBucket();
+    const folder = newFolder();
     const keys = await writeShards(folder, counts, binBytes);
     await bucket.putFolder(folder, 'in/');
     Object.assign(relay, { log: [], before: undefined, after: undefined });
@@ -222,7 +224,8 @@ describe('s3', needsMinio, () => {
   });
 
   test('sparse sampling of a large MP4 fetches a part of it, and gives the images of a local run', async () => {
-    const [{ bucket, url }, folder] = [await withShards({}), newFolder()];
+    const { bucket, url } = await withShards({});
+    const folder = newFolder();
     const noisy = '-f lavfi -i testsrc2=s=320x192:r=30:d=2,noise=alls=60:allf=t -pix_fmt yuv420p -g 15';
     for (const [name, codec] of Object.entries({
       h264: 'libx264 -preset veryfast -qp 12',
@@ -244,7 +247,8 @@ describe('s3', needsMinio, () => {
       ...DECODERS.map((name) => [name, { count: 5 }]),
       ['libav', { start: 11.4, end: 12.2, every: 1 }],
     ]) {
-      const [local, remote] = [join(newFolder(), 'out'), join(newFolder(), 'out')];
+      const local = join(newFolder(), 'out');
+      const remote = join(newFolder(), 'out');
       const expected = await done(frames({ inputs: [folder], output: local, decoder, ...sampling }));
       relay.log = [];
       const report = await done(frames({ inputs: [`${url}/v/`], output: remote, decoder, ...sampling }));
