@@ -4,9 +4,11 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
+import { frames } from '../../dist/src/index.js';
 import { makeClip, numberShown } from '../helpers/clips.js';
 import { expectExit, hashTree, list, needsPython, newFolder, python, succeed } from '../helpers/run.js';
 import { membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
+import { inFolder, refusal } from './calls.js';
 
 const words = (text) => text.split(' ');
 
@@ -167,19 +169,33 @@ test('frames takes shards of videos and single videos from any source, and stays
     'evil.tar': await tarOf([['../../evil.mp4', clip]]),
   });
   const host = await serve(context, ({ url }, response) => response.end(url.endsWith('.mp4') ? clip : gzipSync(shard)));
-  const extract = async (args, { status = 0, input } = {}) => {
+  const outputOf = async (run) => {
     const output = join(newFolder(), 'out');
-    await expectExit(status, ['frames', ...args, '-o', output, '--count', 1], { cwd, input });
+    await run(output);
     assert.equal(fs.existsSync(`${output}.job/staged`), false);
     return fs.existsSync(output) ? hashTree(output) : undefined;
   };
-  const hash = (await extract(['one.mp4']))['one/00000.jpg'];
+  const call = (input, output, more) =>
+    inFolder(cwd, () => frames({ inputs: [input], output, count: 1, workers: 1, ...more }));
+  const extract = (input, more, ok = true) =>
+    outputOf(async (output) => assert.equal((await call(input, output, more)).ok, ok));
+  const hash = (await extract('one.mp4'))['one/00000.jpg'];
   const both = { 'one/00000.jpg': hash, 'two/00000.jpg': hash };
-  for (const name of ['v.tar', '-', 'pipe:cat v.tar', `http://${host}/v.tgz`])
-    assert.deepEqual(await extract([name], { input: shard }), both, name);
-  assert.deepEqual(await extract([`http://${host}/my%20clip.mp4`]), { 'my clip/00000.jpg': hash });
-  assert.deepEqual(Object.keys(await extract(['v.tar', '--keep-tree'])), ['v/abs/two/00000.jpg', 'v/x/one/00000.jpg']);
-  assert.deepEqual(await extract(['cut.tar'], { status: 1 }), { 'one/00000.jpg': hash });
-  assert.deepEqual(await extract(['evil.tar']), { 'evil/00000.jpg': hash });
-  assert.equal(await extract(['evil.tar', '--keep-tree'], { status: 2 }), undefined);
+  for (const name of ['v.tar', 'pipe:cat v.tar', `http://${host}/v.tgz`])
+    assert.deepEqual(await extract(name), both, name);
+  assert.deepEqual(
+    await outputOf((output) => succeed(['frames', '-', '-o', output, '--count', 1], { input: shard })),
+    both,
+  );
+  assert.deepEqual(await extract(`http://${host}/my%20clip.mp4`), { 'my clip/00000.jpg': hash });
+  assert.deepEqual(Object.keys(await extract('v.tar', { keepTree: true })), [
+    'v/abs/two/00000.jpg',
+    'v/x/one/00000.jpg',
+  ]);
+  assert.deepEqual(await extract('cut.tar', {}, false), { 'one/00000.jpg': hash });
+  assert.deepEqual(await extract('evil.tar'), { 'evil/00000.jpg': hash });
+  assert.equal(
+    await outputOf((output) => assert.rejects(call('evil.tar', output, { keepTree: true }), refusal(/evil/))),
+    undefined,
+  );
 });

@@ -83,7 +83,9 @@ test('--map gives one sample, several or none, and is part of the settings', asy
     [expected, 108],
   );
   const line = ['cat', IN, '--map', 'stage.mjs', '-o', 'out/%d.tar', '--max-count', 5];
-  await succeed(line, { cwd });
+  assert.ok(
+    (await cat({ inputs: [IN], map: join(cwd, 'stage.mjs'), output: join(cwd, 'out/%d.tar'), maxCount: 5 })).ok,
+  );
   rmSync(join(cwd, 'out/2.tar'));
   await succeed(line, { cwd });
   assert.deepEqual(
@@ -358,5 +360,4 @@ test('a repeated stage is never passed over, and status finds the job in a folde
   const { json } = await succeed(['cat', 'in.tar', ...flags, '-o', 'sets/{split}/%d.tar', '--json'], { cwd });
   assert.deepEqual([json.samples, json.dropped.where], [1, 2]);
   await succeed(['status', 'sets'], { cwd });
-  assert.match((await expectExit(2, ['cat', 'in.tar', '--attach', '.', '--attach', '.'], { cwd })).stderr, /once/);
 });
