@@ -1,31 +1,18 @@
-import { checkWorkers } from '../options/checks.js';
-import { chooseExecutor, type ClusterOptions } from '../job/run/executor.js';
+import { LEROBOT_MERGE, PACKING } from '../options/commands/lerobot.js';
+import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
+import { chooseExecutor } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { secondsSince } from '../job/run/report.js';
 import { runJob } from '../job/run/run.js';
-import type { Failure, JobOptions, JobReport, Warning } from '../job/types.js';
+import type { Failure, JobReport, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
-import {
-  checkPacking,
-  type DatasetTotals,
-  type PackingOptions,
-  planLoadable,
-  totalsOf,
-} from '../lerobot/job/merging.js';
+import { type DatasetTotals, planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
-import { findDatasets, type ShardOptions } from '../lerobot/job/shards.js';
+import { findDatasets } from '../lerobot/job/shards.js';
 import { Threads } from '../lerobot/job/threads.js';
-import { checkReconciling, type ReconcileOptions } from '../lerobot/merge/reconcile.js';
+import { checkReconciling } from '../lerobot/merge/reconcile.js';
 
-export interface LerobotMergeOptions
-  extends ShardOptions, PackingOptions, ReconcileOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {
-  /** A folder that is new, empty, or this job's own. */
-  output: string;
-  /** The format does not store it. It is given back in the report. */
-  outputRepoId?: string;
-  /** Merges the datasets that pass the check. The report lists the others. */
-  allowMissing?: boolean;
-}
+export type LerobotMergeOptions = OptionsOf<typeof LEROBOT_MERGE>;
 
 export interface LerobotMergeReport extends JobReport, DatasetTotals {
   outputRepoId: string | null;
@@ -36,12 +23,14 @@ export interface LerobotMergeReport extends JobReport, DatasetTotals {
   warnings: Warning[];
 }
 
+/** The name under `--logs-dir`, as in lerobot's aggregation script. */
 const JOB_NAME = 'aggregate_video_shards';
 
 /** Merges LeRobot datasets of v2.0, v2.1 or v3.0 into one of v3.0. Every input is checked before anything is written. */
-export async function lerobotMerge(options: LerobotMergeOptions): Promise<LerobotMergeReport> {
+export async function lerobotMerge(given: LerobotMergeOptions): Promise<LerobotMergeReport> {
   const started = performance.now();
-  const settings = { ...checkPacking(options), ...checkReconciling(options) };
+  const options = checkOptions(LEROBOT_MERGE, given);
+  const settings = { ...settingsOf(PACKING, options), ...checkReconciling(options) };
   const executor = chooseExecutor(options, MERGE_RESOURCES);
   const { inputs: named, shardsDir, numShards, allowMissing } = options;
   const inputs = { inputs: named, shardsDir, numShards, allowMissing, cwd: process.cwd() };
@@ -49,7 +38,7 @@ export async function lerobotMerge(options: LerobotMergeOptions): Promise<Lerobo
   const output = checkDatasetOutput(options.output, roots);
   const jobName = options.jobName ?? (options.logsDir === undefined ? undefined : JOB_NAME);
   const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
-  const threads = new Threads(checkWorkers(options), options.signal);
+  const threads = new Threads(options.workers, options.signal);
   try {
     const survey = await surveyDatasets(roots, allowMissing, threads, options, settings);
     const { datasets, problems, warnings } = survey;

@@ -1,30 +1,20 @@
 import { resolve } from 'node:path';
-import { checkWorkers } from '../options/checks.js';
-import { chooseExecutor, type ClusterOptions } from '../job/run/executor.js';
+import { LEROBOT_SELECT, PACKING } from '../options/commands/lerobot.js';
+import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
+import { chooseExecutor } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { secondsSince } from '../job/run/report.js';
 import { runJob } from '../job/run/run.js';
-import type { JobOptions, Warning } from '../job/types.js';
+import type { Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
-import { checkPacking, type PackingOptions, planLoadable, totalsOf } from '../lerobot/job/merging.js';
+import { planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
-import {
-  checkChoice,
-  type ChoiceOptions,
-  chooseEpisodes,
-  type DatasetReport,
-  sumSplits,
-} from '../lerobot/job/select.js';
+import { checkChoice, chooseEpisodes, type DatasetReport, sumSplits } from '../lerobot/job/select.js';
 import { Threads } from '../lerobot/job/threads.js';
-import { checkReconciling, type ReconcileOptions } from '../lerobot/merge/reconcile.js';
+import { checkReconciling } from '../lerobot/merge/reconcile.js';
 import { formatRanges, listLeftovers, selectEpisodes } from '../lerobot/merge/selection.js';
 
-export interface LerobotSelectOptions
-  extends ChoiceOptions, PackingOptions, ReconcileOptions, JobOptions, Omit<ClusterOptions, 'task' | 'tasks'> {
-  input: string;
-  /** A folder that is new, empty, or this job's own. */
-  output: string;
-}
+export type LerobotSelectOptions = OptionsOf<typeof LEROBOT_SELECT>;
 
 /** Under `split`, it sums up the splits, and has the job folder of the first. */
 export interface LerobotSelectReport extends DatasetReport {
@@ -33,16 +23,17 @@ export interface LerobotSelectReport extends DatasetReport {
 }
 
 /** Writes some episodes of a LeRobot dataset as a new one. Video is copied, not encoded again. */
-export async function lerobotSelect(options: LerobotSelectOptions): Promise<LerobotSelectReport> {
+export async function lerobotSelect(given: LerobotSelectOptions): Promise<LerobotSelectReport> {
   const started = performance.now();
+  const options = checkOptions(LEROBOT_SELECT, given);
   const input = resolve(options.input);
-  const common = { ...checkPacking(options), ...checkReconciling(options) };
+  const common = { ...settingsOf(PACKING, options), ...checkReconciling(options) };
   const executor = chooseExecutor(options, MERGE_RESOURCES);
-  const outputs = checkChoice(options, options.output).map(([split, name]) => ({
+  const outputs = checkChoice(options).map(([split, name]) => ({
     split,
     output: checkDatasetOutput(name, [input]),
   }));
-  const threads = new Threads(checkWorkers(options), options.signal);
+  const threads = new Threads(options.workers, options.signal);
   try {
     const survey = await surveyDatasets([input], false, threads, options, { ...common, episodes: '' });
     const { datasets, warnings } = survey;

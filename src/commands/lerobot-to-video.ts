@@ -1,39 +1,26 @@
 import { statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { checkWorkers, oneOf, wholeNumber } from '../options/checks.js';
+import { refuseValue } from '../options/checks.js';
+import { LEROBOT_TO_VIDEO, PACKING } from '../options/commands/lerobot.js';
+import { type CheckedOf, checkOptions, type OptionsOf } from '../options/table.js';
 import { RefusedError } from '../io/errors.js';
 import { nearestExisting } from '../io/fs/files.js';
 import { anchorProgram } from '../io/names.js';
-import { chooseExecutor, type ClusterOptions, isSplit } from '../job/run/executor.js';
+import { chooseExecutor, isSplit } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { runJob, tasksFor } from '../job/run/run.js';
 import { scratchRoot } from '../job/store/scratch.js';
-import type { JobOptions, JobReport, Warning } from '../job/types.js';
-import { CODECS, type Encoding, refuseMissingEncoder } from '../lerobot/convert/encode.js';
-import { isV2 } from '../lerobot/format/info.js';
+import type { JobReport, Warning } from '../job/types.js';
+import { CODECS, refuseMissingEncoder } from '../lerobot/convert/encode.js';
+import { type Info, isV2 } from '../lerobot/format/info.js';
 import { checkSource, convertKind, planSteps } from '../lerobot/job/convert-kind.js';
-import { checkPacking, type DatasetTotals, type PackingOptions, totalsOf } from '../lerobot/job/merging.js';
+import { type DatasetTotals, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { Threads } from '../lerobot/job/threads.js';
+import type { Packing } from '../lerobot/merge/plan.js';
 import { findFfmpeg } from '../video/ffmpeg.js';
 
-/** The three limits default to the input's own. */
-export interface LerobotToVideoOptions extends PackingOptions, JobOptions, ClusterOptions {
-  /** An image dataset. */
-  input: string;
-  /** A folder that is new, empty, or this job's own. */
-  output: string;
-  /** Default: `libsvtav1`. */
-  codec?: 'libsvtav1' | 'libaom-av1' | 'h264' | 'hevc';
-  /** Default: 30. */
-  crf?: number;
-  /** Frames from one keyframe to the next. Default: 2. */
-  gop?: number;
-  /** Keeps the shards here, on the output's file system. Default: `<output>.shards` if there are tasks. */
-  shardsDir?: string;
-  /** Default: `SHARDMILL_FFMPEG`, then `PATH`, then the `ffmpeg-static` package. */
-  ffmpeg?: string;
-}
+export type LerobotToVideoOptions = OptionsOf<typeof LEROBOT_TO_VIDEO>;
 
 export interface LerobotToVideoReport extends JobReport, DatasetTotals {
   /** Null if the shards were temporary. */
@@ -41,24 +28,28 @@ export interface LerobotToVideoReport extends JobReport, DatasetTotals {
   warnings: Warning[];
 }
 
-const CODEC_ALIASES: Record<string, Encoding['codec'] | undefined> = {
-  av1: 'libsvtav1',
-  libx264: 'h264',
-  libx265: 'hevc',
-};
+const MAX_H26X_CRF = 51;
 
-function checkEncoding({ codec = 'libsvtav1', crf = 30, gop = 2 }: LerobotToVideoOptions): Encoding {
-  const name = oneOf('--codec', CODEC_ALIASES[codec] ?? codec, Object.keys(CODECS));
+/** A limit that is not given is the input's own. v2 has none that apply. */
+function packingFor(info: Info, options: CheckedOf<typeof LEROBOT_TO_VIDEO>): Packing {
+  const limit = (name: 'chunksSize' | 'dataFilesSizeInMb' | 'videoFilesSizeInMb', key: string): number =>
+    options[name] ?? (isV2(info) ? PACKING[name].default : PACKING[name].check(info[key], `the input's ${key}`));
   return {
-    codec: name,
-    crf: wholeNumber('--crf', crf, 0, CODECS[name].name === 'av1' ? 63 : 51),
-    gop: wholeNumber('--gop', gop, 1, 100_000),
+    chunksSize: limit('chunksSize', 'chunks_size'),
+    dataFilesSizeInMb: limit('dataFilesSizeInMb', 'data_files_size_in_mb'),
+    videoFilesSizeInMb: limit('videoFilesSizeInMb', 'video_files_size_in_mb'),
+    concatenateData: options.concatenateData,
+    concatenateVideos: options.concatenateVideos,
   };
 }
 
 /** Converts a LeRobot image dataset to a video dataset of v3.0. */
-export async function lerobotToVideo(options: LerobotToVideoOptions): Promise<LerobotToVideoReport> {
-  const encoding = checkEncoding(options);
+export async function lerobotToVideo(given: LerobotToVideoOptions): Promise<LerobotToVideoReport> {
+  const options = checkOptions(LEROBOT_TO_VIDEO, given);
+  const { codec, crf, gop } = options;
+  const encoding = { codec, crf, gop };
+  if (crf > MAX_H26X_CRF && CODECS[codec].name !== 'av1')
+    refuseValue('--crf', `at most ${MAX_H26X_CRF} for ${codec}`, crf);
   const executor = chooseExecutor(options, { cpusPerTask: 8 });
   const input = resolve(options.input);
   const output = checkDatasetOutput(options.output, [input]);
@@ -75,11 +66,11 @@ export async function lerobotToVideo(options: LerobotToVideoOptions): Promise<Le
   // Compute nodes may have an ffmpeg that the login node lacks.
   if (executor.at !== 'slurm') await refuseMissingEncoder(await findFfmpeg(options.ffmpeg), encoding);
 
-  const threads = new Threads(checkWorkers(options), options.signal);
+  const threads = new Threads(options.workers, options.signal);
   try {
     const { source, warnings } = await checkSource(input, encoding, threads);
     for (const { message } of warnings) options.onNotice?.(`warning: ${input}: ${message}`);
-    const settings = { ...encoding, ...checkPacking(options, isV2(source.info) ? undefined : source.info) };
+    const settings = { ...encoding, ...packingFor(source.info, options) };
     const spec = {
       output,
       settings,

@@ -1,25 +1,17 @@
 // How a picture is scaled, and then cropped or padded about its centre.
 import { atMostOne, wholeNumber } from '../options/checks.js';
+import type { GEOMETRY } from '../options/groups.js';
+import { MAX_SIDE } from '../options/kinds.js';
+import type { Checked } from '../options/table.js';
 import { RefusedError } from '../io/errors.js';
 import { badInput } from '../io/faults.js';
-
-const MAX_SIDE = 16_383;
 
 export interface Size {
   width: number;
   height: number;
 }
 
-export interface GeometryOptions {
-  /** Stretches each picture to exactly this size, after rotation. */
-  size?: Size;
-  /** Scales each picture so that its shorter side has this many pixels. */
-  shortSide?: number;
-  /** Takes this much from the centre, after scaling. */
-  crop?: Size;
-  /** Adds black borders: `size` then keeps the picture's shape, and `crop` may be larger than the picture. */
-  pad?: boolean;
-}
+export type GeometryOptions = Checked<typeof GEOMETRY>;
 
 export interface Geometry extends Size {
   scaled: Size;

@@ -1,13 +1,10 @@
 // How a caller asks for a decoder.
 import { atMostOne, oneOf } from '../options/checks.js';
 import { anchorProgram } from '../io/names.js';
+import type { DECODER } from '../options/groups.js';
+import type { Checked } from '../options/table.js';
 
-export interface DecoderOptions {
-  /** `libav` decodes inside our workers, and `ffmpeg` over pipes. Default: `auto`, which takes `libav` if it loads and no program is named. */
-  decoder?: 'auto' | 'libav' | 'ffmpeg';
-  /** The ffmpeg program. Default: `SHARDMILL_FFMPEG`, then `PATH`, then the `ffmpeg-static` package. */
-  ffmpeg?: string;
-}
+export type DecoderOptions = Checked<typeof DECODER>;
 
 export const DEFAULT_STALL_SECONDS = 120;
 

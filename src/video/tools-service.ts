@@ -1,7 +1,10 @@
 // The worker's side of tools.ts.
 import type { WorkerContext } from '../io/pool/serve.js';
 import type { DecoderSettings } from './decoder.js';
-import { Extractor, type ExtractorSettings, type FrameFacts, type FrameSink, NO_IMAGES } from './extractor.js';
+import { loadAddon } from '../image/addon.js';
+import { discardFrames, type FrameConsumer, type FrameFacts } from './consume/consumer.js';
+import { ImageEncoder } from './consume/encoder.js';
+import { Extractor, type ExtractorSettings } from './extractor.js';
 import { spreadEvenly } from './select/frame-times.js';
 import type { ImageSettings } from './convert/picture.js';
 import type { Selection } from './select/selection.js';
@@ -15,7 +18,6 @@ interface Sampled {
 
 const EVERY_FRAME: ExtractorSettings = {
   selection: { sampling: { by: 'every', step: 1 }, startSeconds: 0 },
-  image: { format: 'jpg', quality: 95, matrix: 'auto', toneMap: false },
   prune: false,
   allowDamaged: false,
 };
@@ -23,29 +25,30 @@ const EVERY_FRAME: ExtractorSettings = {
 /** The sample clip: five seconds at 720p. Grain makes it cost about as much to decode as camera footage. */
 const SAMPLE_GRAPH = 'testsrc2=size=1280x720:rate=30:duration=5,noise=alls=6:allf=u,format=yuv420p';
 
+const PLAIN_IMAGE: ImageSettings = { format: 'jpg', quality: 95, matrix: 'auto', toneMap: false };
+
 class HasEnough extends Error {}
 
 /** A video that can be pruned is sampled from end to end. Any other is decoded only until there are enough. */
-async function sample(extractor: Extractor, path: string, most: number): Promise<Sampled> {
+async function sample(extractor: Extractor, path: string, settings: ImageSettings, most: number): Promise<Sampled> {
   const frames: Sampled['frames'] = [];
-  const sink: FrameSink = {
-    wantsImages: true,
-    write(facts, image): void {
+  const encoder = new ImageEncoder(settings, loadAddon().addon);
+  const start = (): FrameConsumer<unknown> => {
+    frames.length = 0;
+    return encoder.consumer((facts, image) => {
       if (frames.length === most) throw new HasEnough();
-      frames.push({ ...facts, image: Uint8Array.from(image!) });
-    },
-    reset: () => void frames.splice(0),
+      frames.push({ ...facts, image: Uint8Array.from(image) });
+    });
   };
   const whole = await extractor.asOnePart(path);
   const places = whole ? [...spreadEvenly(most, whole.frames.length)] : [];
   if (
     whole &&
-    (await extractor.extractPart(path, sink, { ...whole, frames: places.map((place) => whole.frames[place]) }))
+    (await extractor.extractPart(path, start, { ...whole, frames: places.map((place) => whole.frames[place]) }))
   )
     return { frames, selected: whole.frames.length };
-  await sink.reset();
   try {
-    await extractor.extract(path, sink);
+    await extractor.extract(path, start);
     return { frames, selected: frames.length };
   } catch (error) {
     if (error instanceof HasEnough) return { frames, selected: undefined };
@@ -65,10 +68,12 @@ export async function startToolsService(settings: DecoderSettings, context: Work
   const decoder = await startDecoder(settings, context);
   return {
     sample: (path, selection, image, most) =>
-      sample(new Extractor({ selection, image, prune: true, allowDamaged: false }, decoder), path, most),
+      sample(new Extractor({ selection, prune: true, allowDamaged: false }, decoder), path, image, most),
     grab: (path, seconds, side) => decoder.grab(path, seconds, side),
     async decodeAll(path): Promise<void> {
-      await new Extractor(EVERY_FRAME, decoder).extract(path, NO_IMAGES);
+      await new Extractor(EVERY_FRAME, decoder).extract(path, () =>
+        discardFrames({ image: PLAIN_IMAGE, wantsRgb: false }),
+      );
     },
     makeClip: (path) => decoder.makeClip(path, SAMPLE_GRAPH),
   };

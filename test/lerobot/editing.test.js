@@ -23,7 +23,8 @@ import {
   retry,
   verify,
 } from '../../dist/src/index.js';
-import { formatRanges, parseRanges } from '../../dist/src/lerobot/merge/selection.js';
+import { formatRanges } from '../../dist/src/lerobot/merge/selection.js';
+import { parseRanges } from '../../dist/src/options/commands/lerobot.js';
 import { torchPython } from '../../scripts/peers.js';
 import { ffmpeg, range } from '../helpers/clips.js';
 import { assertClose, copyOf, DATA, editInfo, EPISODES, fixture, needsFixtures, peer } from '../helpers/lerobot.js';
@@ -289,7 +290,7 @@ test('ranges of episodes come back from their text', () =>
     fc.property(fc.uniqueArray(fc.nat(40), { minLength: 1 }), (numbers) => {
       numbers.sort((a, b) => a - b);
       assert.deepEqual(
-        parseRanges('', formatRanges(numbers)).flatMap(([first, last]) => range(first, last + 1)),
+        parseRanges(formatRanges(numbers), '').flatMap(([first, last]) => range(first, last + 1)),
         numbers,
       );
     }),

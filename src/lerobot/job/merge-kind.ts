@@ -16,7 +16,7 @@ import { Threads, withThreads } from './threads.js';
 
 export const MERGE_RESOURCES = { cpusPerTask: 16, memPerCpu: '8192M', timeLimit: '0-08:00:00' };
 
-type MergeRequest = ShardOptions & { cwd: string; allowMissing?: boolean };
+type MergeRequest = ShardOptions & { cwd: string };
 
 /** With `episodes`, such as `1,4-9`, it is a selection from one dataset. */
 type MergeSettings = Packing & ReconcileOptions & { episodes?: string };

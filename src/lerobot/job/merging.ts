@@ -1,28 +1,13 @@
 // The step that merges datasets and publishes the result. It is one item of a job, and resumes by file.
-import { positiveNumber, wholeNumber } from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Run, Workspace } from '../../job/types.js';
 import type { Dataset } from '../format/dataset.js';
-import { DEFAULTS, type Info } from '../format/info.js';
 import { type MergePlan, type Packing, planMerge } from '../merge/plan.js';
 import { buildDataset } from './build.js';
 import { publishDataset, workFolder } from './output.js';
 import type { Threads } from './threads.js';
-
-/** lerobot's options for a merge. A megabyte is 2^20 bytes. */
-export interface PackingOptions {
-  /** Files in a chunk folder. Default: 1000. */
-  chunksSize?: number;
-  /** A data file takes no source that would bring it to this size. Default: 100. */
-  dataFilesSizeInMb?: number;
-  /** The same for videos. Default: 200. */
-  videoFilesSizeInMb?: number;
-  /** False gives each source file an output file of its own. Default: true. */
-  concatenateData?: boolean;
-  concatenateVideos?: boolean;
-}
 
 /** What a dataset holds. */
 export interface DatasetTotals {
@@ -34,25 +19,6 @@ export const totalsOf = (datasets: readonly Dataset[]): DatasetTotals => ({
   episodes: datasets.reduce((sum, { info }) => sum + info.total_episodes, 0),
   frames: datasets.reduce((sum, { info }) => sum + info.total_frames, 0),
 });
-
-export function checkPacking(
-  options: PackingOptions,
-  defaults: Pick<Info, 'chunks_size' | 'data_files_size_in_mb' | 'video_files_size_in_mb'> = DEFAULTS,
-): Packing {
-  return {
-    chunksSize: wholeNumber('--chunks-size', options.chunksSize ?? defaults.chunks_size, 1),
-    dataFilesSizeInMb: positiveNumber(
-      '--data-files-size-in-mb',
-      options.dataFilesSizeInMb ?? defaults.data_files_size_in_mb,
-    ),
-    videoFilesSizeInMb: positiveNumber(
-      '--video-files-size-in-mb',
-      options.videoFilesSizeInMb ?? defaults.video_files_size_in_mb,
-    ),
-    concatenateData: options.concatenateData ?? true,
-    concatenateVideos: options.concatenateVideos ?? true,
-  };
-}
 
 /** Changes when any of the datasets does. */
 export function versionOfDatasets(datasets: readonly Dataset[]): string {

@@ -1,30 +1,26 @@
 // Decides which episodes go to which output. Each output is then a merge of one dataset.
 import { atMostOne, refuseValue } from '../../options/checks.js';
+import type { LEROBOT_SELECT } from '../../options/commands/lerobot.js';
+import type { CheckedOf } from '../../options/table.js';
 import { RefusedError } from '../../io/errors.js';
 import { sumOf } from '../../io/lists.js';
 import type { JobReport } from '../../job/types.js';
 import type { Dataset } from '../format/dataset.js';
-import { findEpisodes, parseRanges, splitInOrder } from '../merge/selection.js';
+import { findEpisodes, splitInOrder } from '../merge/selection.js';
 import type { DatasetTotals } from './merging.js';
 
-export interface ChoiceOptions {
-  /** Numbers, or text such as `1,4-9`. They keep the dataset's order. */
-  episodes?: string | readonly number[];
-  excludeEpisodes?: string | readonly number[];
-  /** Shares by name, such as `{ train: 90, val: 10 }`. The output has `{split}` in its name. */
-  split?: Record<string, number>;
-}
+type ChoiceOptions = CheckedOf<typeof LEROBOT_SELECT>;
 
 /** Gives each output's name by its split, which is empty if there is none. */
-export function checkChoice(
-  { episodes, excludeEpisodes, split }: ChoiceOptions,
-  output: string,
-): [split: string, output: string][] {
+export function checkChoice({
+  episodes,
+  excludeEpisodes,
+  split,
+  output,
+}: ChoiceOptions): [split: string, output: string][] {
   atMostOne({ '--episodes': episodes, '--exclude-episodes': excludeEpisodes });
   if ((episodes ?? excludeEpisodes ?? split) === undefined)
     throw new RefusedError('give --episodes, --exclude-episodes or --split');
-  if (episodes !== undefined) parseRanges('--episodes', episodes);
-  if (excludeEpisodes !== undefined) parseRanges('--exclude-episodes', excludeEpisodes);
   if (!split) return [['', output]];
   const names = Object.keys(split);
   if (names.length < 2 || !names.every((name) => /^\w[\w-]*$/.test(name)))
@@ -35,9 +31,8 @@ export function checkChoice(
 
 /** The episodes' numbers, for each output. */
 export function chooseEpisodes({ episodes, excludeEpisodes, split }: ChoiceOptions, dataset: Dataset): number[][] {
-  const wanted = episodes === undefined ? undefined : findEpisodes('--episodes', episodes, dataset);
-  const unwanted =
-    excludeEpisodes === undefined ? undefined : findEpisodes('--exclude-episodes', excludeEpisodes, dataset);
+  const wanted = episodes && findEpisodes('--episodes', episodes, dataset);
+  const unwanted = excludeEpisodes && findEpisodes('--exclude-episodes', excludeEpisodes, dataset);
   const numbers = dataset.episodes
     .map(({ index }) => index)
     .filter((index) => (wanted?.has(index) ?? true) && !unwanted?.has(index));

@@ -1,7 +1,8 @@
 // Finds the datasets to merge, and checks them all.
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { wholeNumber } from '../../options/checks.js';
+import type { SHARDS } from '../../options/commands/lerobot.js';
+import type { Checked as CheckedOptions } from '../../options/table.js';
 import { mapLimited } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
@@ -17,25 +18,16 @@ import { type Info, SUBTASKS_PATH } from '../format/info.js';
 import { renamingOf } from '../merge/reconcile.js';
 import type { Threads } from './threads.js';
 
-export interface ShardOptions {
-  /** Datasets, in the order in which they are merged. Braces expand. They come after any shards. */
-  inputs?: readonly string[];
-  /** A folder of `shard_0000`, `shard_0001` and so on. */
-  shardsDir?: string;
-  /** How many there must be. Default: up to the highest that is there. */
-  numShards?: number;
-}
+export type ShardOptions = CheckedOptions<typeof SHARDS>;
 
 /** Tables whose rows the data refers to by number, so they cannot just be left out. */
 const NUMBERED_TABLES = [SUBTASKS_PATH, 'meta/tasks_high_level.parquet'];
-const MAX_SHARDS = 100_000;
 const MAX_LISTED_PROBLEMS = 1000;
 
 export const shardFolder = (parent: string, number: number): string =>
   join(parent, `shard_${String(number).padStart(4, '0')}`);
 
 function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control): string[] {
-  wholeNumber('--num-shards', numShards, 1, MAX_SHARDS);
   if (shardsDir === undefined && numShards !== undefined) throw new RefusedError('--num-shards needs --shards-dir');
   if (shardsDir === undefined) return [];
   const numbers = listFolder(shardsDir)

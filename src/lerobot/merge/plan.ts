@@ -1,5 +1,7 @@
 // Decides, without I/O, what every file of a merged dataset holds.
 import { groupBy } from '../../io/lists.js';
+import type { PACKING } from '../../options/commands/lerobot.js';
+import type { Checked } from '../../options/table.js';
 import type { DataFilePlan, Rows } from '../format/data-file.js';
 import {
   type Dataset,
@@ -24,14 +26,7 @@ import {
 import { combineStats, isUsable, type Stats } from '../format/stats.js';
 import { tickOf, type VideoPiece } from '../format/video-file.js';
 
-/** lerobot's options for filling files. A megabyte is 2^20 bytes. */
-export interface Packing {
-  chunksSize: number;
-  dataFilesSizeInMb: number;
-  videoFilesSizeInMb: number;
-  concatenateData: boolean;
-  concatenateVideos: boolean;
-}
+export type Packing = Checked<typeof PACKING>;
 
 export interface MergePlan {
   info: Info;

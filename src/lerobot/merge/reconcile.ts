@@ -1,20 +1,17 @@
 // Renames and drops features, so that datasets that differ a little can be merged.
 import { refuseValue } from '../../options/checks.js';
+import type { RECONCILING } from '../../options/commands/lerobot.js';
+import type { Checked } from '../../options/table.js';
 import { RefusedError } from '../../io/errors.js';
 import { findRepeat } from '../../io/lists.js';
 import { BOOKKEEPING, type Info, isFeatureKey } from '../format/info.js';
 
-export interface ReconcileOptions {
-  /** New names by the old ones. It applies to each input that has the feature. */
-  renameFeature?: Record<string, string>;
-  dropFeature?: readonly string[];
-  /** Replaces each input's own. */
-  robotType?: string;
-}
+export type ReconcileOptions = Checked<typeof RECONCILING>;
 
 /** By a feature's stored name: the new one, or null if it is dropped. */
 export type Renaming = Record<string, string | null>;
 
+/** Gives the settings, in which an empty list is absent. */
 export function checkReconciling({
   renameFeature = {},
   dropFeature = [],

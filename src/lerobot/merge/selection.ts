@@ -1,24 +1,9 @@
 // A choice of episodes, as a dataset for the merge's planner.
-import { positiveNumber, refuseValue } from '../../options/checks.js';
+import { parseRanges, type Ranges } from '../../options/commands/lerobot.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { annotationKeys, type Dataset } from '../format/dataset.js';
 import { combineStats, isUsable } from '../format/stats.js';
-
-/** Reads `1,4-9` as ranges with both ends included. */
-export function parseRanges(flag: string, given: string | readonly number[]): [first: number, last: number][] {
-  const text = typeof given === 'string' ? given : given.join();
-  const parts = text
-    .replace(/^\s*\[(.*)\]\s*$/s, '$1')
-    .split(/[,\s]+/)
-    .filter(Boolean);
-  const refuse = (): never => refuseValue(flag, 'numbers and ranges, such as 1,4-9', text);
-  if (parts.length === 0) refuse();
-  return parts.map((part) => {
-    const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(part) ?? refuse();
-    return Number(last) >= Number(first) ? [Number(first), Number(last)] : refuse();
-  });
-}
 
 export function formatRanges(numbers: readonly number[]): string {
   const ranges: number[][] = [];
@@ -31,14 +16,10 @@ export function formatRanges(numbers: readonly number[]): string {
 }
 
 /** Refuses a number that is no episode. */
-export function findEpisodes(
-  flag: string,
-  given: string | readonly number[],
-  { episodes, root }: Dataset,
-): Set<number> {
+export function findEpisodes(flag: string, ranges: Ranges, { episodes, root }: Dataset): Set<number> {
   const all = new Set(episodes.map(({ index }) => index));
   const found = new Set<number>();
-  for (const [first, last] of parseRanges(flag, given))
+  for (const [first, last] of ranges)
     for (let index = first; index <= last; index++) {
       if (!all.has(index))
         throw new RefusedError(`${flag}: ${root} has no episode ${index}; its last is ${episodes.at(-1)?.index}`);
@@ -50,7 +31,7 @@ export function findEpisodes(
 /** Splits as lerobot does: in order, each share rounded down, and the last split takes the rest. */
 export function splitInOrder(numbers: readonly number[], shares: Record<string, number>): number[][] {
   const entries = Object.entries(shares);
-  const total = entries.reduce((sum, [, share]) => sum + positiveNumber('each share of --split', share), 0);
+  const total = entries.reduce((sum, [, share]) => sum + share, 0);
   let next = 0;
   return entries.map(([name, share], i) => {
     const end = i === entries.length - 1 ? numbers.length : next + Math.floor((numbers.length * share) / total + 1e-9);
@@ -62,7 +43,7 @@ export function splitInOrder(numbers: readonly number[], shares: Record<string, 
 
 /** A camera keeps the whole dataset's statistics if its episodes have none of their own. */
 export function selectEpisodes(dataset: Dataset, ranges: string): Dataset {
-  const wanted = findEpisodes('--episodes', ranges, dataset);
+  const wanted = findEpisodes('--episodes', parseRanges(ranges, '--episodes'), dataset);
   const episodes = dataset.episodes.filter(({ index }) => wanted.has(index));
   const carriedStats = { ...dataset.carriedStats };
   for (const key of Object.keys(carriedStats)) {
