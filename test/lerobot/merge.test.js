@@ -12,7 +12,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { lerobotMerge } from '../../dist/src/index.js';
+import { lerobotMerge, verify } from '../../dist/src/index.js';
 import { assertClose, copyOf, DATA, editInfo, EPISODES, fixture, needsFixtures, peer } from '../helpers/lerobot.js';
 import { expectExit, hashTree, list, needsPython, newFolder, succeed } from '../helpers/run.js';
 
@@ -20,9 +20,14 @@ const SHARDS = [0, 1, 2].map((number) => `shards/shard_000${number}`);
 const FRONT = 'videos/observation.images.front/chunk-000/file-000.mp4';
 const H264 = '-c:v libx264 -pix_fmt yuv420p';
 
+/** With flags it starts the command, and without them it calls the library, which is cheaper. */
 async function merge(inputs, ...flags) {
   const output = join(newFolder(), 'out');
-  await succeed(['lerobot', 'merge', ...inputs, '-o', output, ...flags]);
+  if (flags.length > 0) await succeed(['lerobot', 'merge', ...inputs, '-o', output, ...flags]);
+  else {
+    const { ok, failures } = await lerobotMerge({ inputs, output, workers: 1 });
+    assert.ok(ok, failures[0]?.cause);
+  }
   return output;
 }
 
@@ -72,7 +77,8 @@ for (const [name, [inputs, ...flags]] of Object.entries(LIKE_LEROBOT)) {
     assert.equal(pictures, 2 * ours.info.total_frames);
     const recorded = peer('dump(a[0])', fixture(inputs[0]));
     assert.deepEqual([ours.types, ours.hub.info], [recorded.types, recorded.hub.info]);
-    assert.deepEqual((await succeed(['verify', output, '--json'])).json.warnings, []);
+    const { ok, warnings } = await verify({ inputs: [output] });
+    assert.deepEqual([ok, warnings], [true, []]);
   });
 }
 
@@ -104,7 +110,7 @@ test('150 small shards join with no drift', needsFixtures, async () => {
   const folder = newFolder();
   for (let i = 0; i < 150; i++)
     symlinkSync(fixture(SHARDS[i % 3]), join(folder, `shard_${String(i).padStart(4, '0')}`));
-  assert.equal(peer('check_pictures(a[0])', await merge(['--shards-dir', folder])), 2 * 50 * 138);
+  assert.equal(peer('check_pictures(a[0])', await merge([], '--shards-dir', folder)), 2 * 50 * 138);
 });
 
 test(
