@@ -4,11 +4,11 @@ import { basename, dirname, isAbsolute, join } from 'node:path';
 import { mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { statIfExists } from '../../io/fs/files.js';
+import { compareText } from '../../io/fs/folders.js';
 import { canListAgain, filelistsOf, type InputRequest, readLines } from '../../io/inputs.js';
 import { below, locate, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import type { Failure } from '../../job/types.js';
-import { findGaps } from './gaps.js';
 import type { ShardSummary } from './shard.js';
 import { isShardName } from '../format/names.js';
 import { shardPlace } from '../output/names.js';
@@ -23,6 +23,38 @@ interface Claim {
   path: string;
   samples?: unknown;
   by: string;
+}
+
+/** The last number in a file's name, other than the total in `-of-00010`. */
+const NUMBERED = /^(.*?)(\d{1,15})((?:-of-\d+)?[^\d/]*(?:bz2)?)$/s;
+
+interface MissingShards {
+  /** The first shard that is missing, and its number. */
+  path: string;
+  number: number;
+  count: number;
+}
+
+/** The numbers missing from each series of shards. A series starts at 0 or 1, or is padded: others may be years or ids. */
+function findGaps(paths: Iterable<string>): MissingShards[] {
+  const series = new Map<string, string[]>();
+  for (const path of paths) {
+    const [, before, digits, after] = NUMBERED.exec(path) ?? [];
+    if (digits === undefined || /\.(tar\.|t)bz$/i.test(before)) continue;
+    const pattern = `${before}\0${after}`;
+    if (!series.has(pattern)) series.set(pattern, []);
+    series.get(pattern)!.push(digits);
+  }
+  const gaps = [...series].flatMap(([pattern, all]) => {
+    const [first] = all.sort((a, b) => Number(a) - Number(b));
+    if (!first.startsWith('0') && first !== '1') return [];
+    return all.slice(1).flatMap((digits, i) => {
+      const number = Number(all[i]) + 1;
+      const path = pattern.replace('\0', String(number).padStart(first.length, '0'));
+      return Number(digits) > number ? [{ path, number, count: Number(digits) - number }] : [];
+    });
+  });
+  return gaps.sort((a, b) => compareText(a.path, b.path));
 }
 
 /** The inputs that are whole folders. Files, braces and globs are left out, since they may name a subset on purpose. */
