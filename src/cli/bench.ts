@@ -1,11 +1,10 @@
-import type { Argv } from 'yargs';
 import type { BenchReport, BenchRun } from '../commands/bench.js';
 import { countOf } from '../io/counts.js';
+import { BENCH } from '../options/commands/bench.js';
 import type { BarGroup } from '../view/bar-chart.js';
 import { formatBytes, formatDuration, formatRate, formatTable } from '../view/format.js';
-import { pngFlag, positionals } from './flags.js';
-import { decoderFlags, imageFlags, samplingFlags } from './frames.js';
-import { type GlobalFlags, runSession } from './session.js';
+import { cliCommand } from './command.js';
+import { runSession } from './session.js';
 
 function describe(report: BenchReport): string {
   const row = (name: string, run: BenchRun): string[] => [
@@ -51,34 +50,15 @@ async function plot(report: BenchReport, path: string): Promise<void> {
   );
 }
 
-export function addBench(cli: Argv<GlobalFlags>): void {
-  cli.command(
-    'bench',
-    'Measure frame extraction on this machine',
-    (command) =>
-      command
-        .usage('$0 bench [VIDEO...]\n\nWith no videos, it makes its own. Nothing is kept.')
-        .options({
-          ...decoderFlags,
-          ...samplingFlags,
-          ...imageFlags,
-          plot: pngFlag('plot', 'Draw the results into this PNG file'),
-        })
-        .example('$0 bench videos/*.mp4 --every 4', 'The rate to expect on your own videos'),
-    async (argv) => {
-      const { bench } = await import('../commands/bench.js');
-      await runSession(
-        argv,
-        async (control) => {
-          const report = await bench({ ...argv, inputs: positionals(argv), ...control });
-          if (argv.plot) await plot(report, argv.plot);
-          return report;
-        },
-        {
-          describe,
-          isData: true,
-        },
-      );
+export const addBench = cliCommand(BENCH, async (options, flags) => {
+  const { bench } = await import('../commands/bench.js');
+  await runSession(
+    flags,
+    async (control) => {
+      const report = await bench({ ...options, ...control });
+      if (flags.plot) await plot(report, flags.plot);
+      return report;
     },
+    { describe, isData: true },
   );
-}
+});

@@ -3,33 +3,22 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { findVideos } from '../extract/sources/inputs.js';
 import { startFramesPool } from '../extract/workers/pool.js';
-import { FramesTally } from '../extract/report.js';
-import {
-  checkImage,
-  checkSampling,
-  checkTuning,
-  type FramesOptions,
-  type ImageOptions,
-  type SamplingOptions,
-} from '../extract/settings.js';
+import { encoderFor, Tally } from '../extract/report.js';
+import { frameSettingsOf, tuningOf } from '../extract/settings.js';
 import type { Video } from '../extract/sources/video.js';
 import { forEachLimited, usableCores } from '../io/concurrency.js';
-import type { Control } from '../io/control.js';
 import { describeError, RefusedError } from '../io/errors.js';
 import { removeTree } from '../io/fs/files.js';
 import { requestOf } from '../io/inputs.js';
 import { measureUsage } from '../io/process/usage.js';
 import { withStreams } from '../io/locations/stream.js';
 import type { Failure } from '../job/types.js';
+import { BENCH } from '../options/commands/bench.js';
+import { checkOptions, type OptionsOf } from '../options/table.js';
 import { chooseDecoder } from '../video/choose.js';
-import { type DecoderOptions } from '../video/decoder-options.js';
 import { makeSampleClips } from '../video/tools.js';
 
-export interface BenchOptions
-  extends SamplingOptions, ImageOptions, DecoderOptions, Control, Pick<FramesOptions, 'workers' | 'prune'> {
-  /** Default: generated clips. */
-  inputs?: readonly string[];
-}
+export type BenchOptions = OptionsOf<typeof BENCH>;
 
 export interface BenchRun {
   /** Selected frames, and the frames that the videos have. */
@@ -64,17 +53,18 @@ export function bench(options: BenchOptions = {}): Promise<BenchReport> {
   return withStreams(options, measure);
 }
 
-async function measure(options: BenchOptions): Promise<BenchReport> {
-  const settings = { ...checkSampling(options), ...checkImage(options), keepTree: true };
-  const tuning = checkTuning({ ...options, output: '' });
+async function measure(given: BenchOptions): Promise<BenchReport> {
+  const options = checkOptions(BENCH, given);
+  const settings = frameSettingsOf({ ...options, keepTree: true });
+  const tuning = tuningOf(options);
   const workers = tuning.workers ?? usableCores();
   const decoder = (await chooseDecoder(options)).name;
   const folder = mkdtempSync(join(tmpdir(), 'shardmill-bench-'));
   const failures = new Map<string, Failure>();
-  const { encoder } = new FramesTally(settings.format, {}).totals;
+  const encoder = encoderFor(settings.format);
 
   const run = async (videos: readonly Video[], writes: boolean): Promise<BenchRun> => {
-    const tally = new FramesTally(settings.format, {});
+    const tally = new Tally();
     let done = 0;
     const { seconds, cpuSeconds, peakBytes } = await measureUsage(async () => {
       const pool = await startFramesPool(settings, tuning, videos.length, {
@@ -85,7 +75,7 @@ async function measure(options: BenchOptions): Promise<BenchReport> {
         const { source } = video;
         const scratch = join(folder, `frames-${index}`);
         try {
-          tally.add(source, await pool.run({ video, scratch, makes: writes ? 'folder' : 'nothing' }), false);
+          tally.addVideo(source, await pool.run({ video, scratch, makes: writes ? 'folder' : 'nothing' }));
         } catch (error) {
           options.signal?.throwIfAborted();
           failures.set(source, { source, cause: describeError(error) });
@@ -99,7 +89,7 @@ async function measure(options: BenchOptions): Promise<BenchReport> {
         await removeTree(scratch);
       }).finally(() => pool.close());
     });
-    const { frames, sourceFrames, decodedFrames } = tally.totals;
+    const { frames, sourceFrames, decodedFrames } = tally.sums;
     const rates = { framesPerSecond: frames / seconds, sourceFramesPerSecond: sourceFrames / seconds };
     return {
       frames,
@@ -112,13 +102,13 @@ async function measure(options: BenchOptions): Promise<BenchReport> {
     };
   };
 
-  const search = { settings: { keepTree: true }, copiesStreams: true, folder: () => folder, signal: options.signal };
+  const search = { settings, copiesStreams: true, folder: () => folder, signal: options.signal };
   try {
     const inputs = options.inputs?.length
       ? options.inputs
       : await makeSampleClips(options, folder, CLIPS_PER_WORKER * workers);
     const videos = (await findVideos(requestOf({ inputs }), search)).sort((a, b) => b.cost - a.cost);
-    const stream = videos.find(({ data }) => data?.stream);
+    const stream = videos.find(({ data }) => data.kind === 'stream');
     if (stream) throw new RefusedError(`${stream.source} would have to be read twice; store it as a file first`);
     const decodeOnly = await run(videos, false);
     const extraction = await run(videos, true);

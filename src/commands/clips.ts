@@ -1,27 +1,28 @@
 import { Extraction } from '../extract/extraction.js';
-import { checkManifestOptions, type ManifestOptions } from '../extract/manifest/rows.js';
 import { planManifestWork } from '../extract/manifest/work.js';
 import type { ClipsReport } from '../extract/report.js';
-import { checkClips, checkImage, type ClipOptions, type ExtractOptions } from '../extract/settings.js';
+import { clipSettingsOf } from '../extract/settings.js';
 import { atMostOne } from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
+import { CLIPS } from '../options/commands/clips.js';
+import { type CheckedOf, checkOptions, type OptionsOf } from '../options/table.js';
 
-export interface ClipsOptions extends ClipOptions, ManifestOptions, ExtractOptions {}
+export type ClipsOptions = OptionsOf<typeof CLIPS>;
 
 /** Makes a sample of each clip: its frames, with its caption and label. It finishes what an earlier call left undone. */
 export function clips(options: WithStreams<ClipsOptions>): Promise<ClipsReport> {
   return withStreams(options, extractClips);
 }
 
-function checkSource(options: ClipsOptions): void {
+function checkSource(options: CheckedOf<typeof CLIPS>): void {
   const { manifest, columns, videoRoot, videoTemplate, skipBadLines } = options;
-  checkManifestOptions(options);
+  if (manifest?.length === 0) throw new RefusedError('--manifest is an empty list');
   if (manifest === undefined && (columns ?? videoRoot ?? videoTemplate ?? skipBadLines))
     throw new RefusedError('--column, --video-root, --video-template and --skip-bad-lines need --manifest');
   const others = {
     'named inputs': options.inputs?.[0],
-    '--filelist': options.filelist,
+    '--filelist': options.filelist?.[0],
     '--label-from-folder': options.labelFromFolder,
     '--start': options.start,
     '--end': options.end,
@@ -29,11 +30,11 @@ function checkSource(options: ClipsOptions): void {
   for (const [flag, value] of Object.entries(others)) atMostOne({ '--manifest': manifest, [flag]: value });
 }
 
-async function extractClips(options: ClipsOptions): Promise<ClipsReport> {
+async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
+  const options = checkOptions(CLIPS, given);
   checkSource(options);
-  const { manifest, columns, videoRoot, videoTemplate, skipBadLines, labelFromFolder } = options;
-  const keepTree = Boolean(options.keepTree || labelFromFolder);
-  const extraction = new Extraction(options, { ...checkClips(options), ...checkImage(options), keepTree });
+  const { manifest, columns, videoRoot, videoTemplate, skipBadLines } = options;
+  const extraction = new Extraction(options, clipSettingsOf(options));
   const found: Pick<ClipsReport, 'classes' | 'badLines'> = { classes: null, badLines: [] };
   const report = await extraction.run(() => {
     if (manifest === undefined) return extraction.planVideos((classes) => (found.classes = classes));
@@ -42,5 +43,13 @@ async function extractClips(options: ClipsOptions): Promise<ClipsReport> {
       Object.assign(found, { classes, badLines }),
     );
   });
-  return { ...report, clips: 0, padded: 0, dropped: 0, droppedExamples: [], ...extraction.tally.clipSums, ...found };
+  return {
+    ...report,
+    clips: 0,
+    padded: 0,
+    dropped: 0,
+    droppedExamples: [],
+    ...extraction.tally.sums.clipSums,
+    ...found,
+  };
 }

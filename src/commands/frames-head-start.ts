@@ -5,7 +5,7 @@ import { FRAMES_WORKER } from '../extract/workers/entry.js';
 import { withSpareHelpers } from '../io/pool/helpers.js';
 import { prefersLibav } from '../video/decoder-options.js';
 
-/** If the guess is wrong, they are ended unused. */
+/** If the command turns out not to need the workers, they are ended unused. */
 export function withHeadStart<T>(options: Omit<FramesOptions, 'inputs'>, action: () => Promise<T>): Promise<T> {
   const isLikely = prefersLibav(options) && !options.dryRun && !(options.slurm ?? options.partition);
   return withSpareHelpers(FRAMES_WORKER, isLikely ? Math.min(2, options.workers ?? availableParallelism()) : 0, action);

@@ -1,21 +1,26 @@
 // What the job kinds of `frames` and `clips` have in common.
 import { listSome } from '../io/errors.js';
-import type { Failure, Gap, Item, KindTypes, Run } from '../job/types.js';
+import type { Failure, Gap, Item, JobKind, KindTypes, Run } from '../job/types.js';
 import type { VideoRequest } from './sources/inputs.js';
-import type { FramesSums, StreamResult } from './report.js';
-import type { FramesSettings, FramesTuning } from './settings.js';
+import type { Sums, ItemResult } from './report.js';
+import type { ExtractSettings, ExtractTuning } from './settings.js';
 
-export interface FramesTypes<Data, Result, Inputs = VideoRequest> extends KindTypes {
-  settings: FramesSettings;
+export interface ExtractTypes<Data, Result, Inputs = VideoRequest> extends KindTypes {
+  settings: ExtractSettings;
   data: Data;
   result: Result;
-  tuning: FramesTuning;
+  tuning: ExtractTuning;
   inputs: Inputs;
-  /** Hears what a stream did finish, though its item fails. */
-  cache: { onFailedStream: (source: string, result: StreamResult, failures: Failure[]) => void };
+  /** `onFailedParts` gets what a failed item did finish, so that the report can count its parts one by one. */
+  cache: { onFailedParts: (source: string, result: ItemResult, failures: Failure[]) => void };
 }
 
-export function gapsIn({ damaged, skipped }: Pick<FramesSums, 'damaged' | 'skipped'>, tuning: FramesTuning): Gap[] {
+export interface ExtractKind<T extends KindTypes = KindTypes> extends JobKind<T> {
+  /** What an item has made, from its stored result. Undefined for the index files, which the report does not count. */
+  summarize(item: Item<T['data']>, result: T['result']): ItemResult | undefined;
+}
+
+export function gapsIn({ damaged, skipped }: Sums, tuning: ExtractTuning): Gap[] {
   return [
     ...damaged.map((failure) => ({ ...failure, isAllowed: tuning.allowDamaged ?? false })),
     ...skipped.map((failure) => ({ ...failure, isAllowed: tuning.onError === 'skip' })),
@@ -25,15 +30,15 @@ export function gapsIn({ damaged, skipped }: Pick<FramesSums, 'damaged' | 'skipp
 /** The result of an item that has many parts. It throws if any of them failed. */
 export function conclude(
   item: Item,
-  result: StreamResult,
+  result: ItemResult,
   failures: Failure[],
-  run: Run<FramesTypes<unknown, unknown>>,
-): StreamResult {
+  run: Run<ExtractTypes<unknown, unknown>>,
+): ItemResult {
   if (failures.length === 0) return result;
-  run.cache.onFailedStream?.(item.source, result, failures);
+  run.cache.onFailedParts?.(item.source, result, failures);
   if (failures.length === 1 && failures[0].source === item.source) throw new Error(failures[0].cause);
   throw new Error(`a part of it failed:${listSome(failures.map(({ source, cause }) => `${source}: ${cause}`))}`);
 }
 
 /** `--overwrite` is for one run, and `retry` replaces only what the job wrote. */
-export const retune = (earlier: FramesTuning): FramesTuning => ({ ...earlier, overwrite: undefined });
+export const retune = (earlier: ExtractTuning): ExtractTuning => ({ ...earlier, overwrite: undefined });

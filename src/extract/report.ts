@@ -1,7 +1,7 @@
-// Sums up what was extracted.
+// Adds up what was extracted.
+import { loadAddon } from '../image/addon.js';
 import type { Control } from '../io/control.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
-import { loadAddon } from '../image/addon.js';
 import type { VideoOutcome } from './workers/service.js';
 
 interface ClipTotals {
@@ -13,21 +13,7 @@ interface ClipTotals {
   droppedExamples: string[];
 }
 
-const MAX_EXAMPLES = 10;
-
-/** What went into an archive from one video. */
-export type Written = VideoOutcome & { clipSums?: ClipTotals };
-
-/** What became of the videos of one shard. */
-export interface GroupResult {
-  videos: { source: string; result: VideoOutcome }[];
-  skipped: Failure[];
-}
-
-interface FramesTotals {
-  encoder: 'native' | 'sharp';
-  /** Null for a submission, since each node chooses its own. */
-  decoder: 'libav' | 'ffmpeg' | null;
+interface FrameTotals {
   /** Images that this run wrote, and their bytes. */
   frames: number;
   bytes: number;
@@ -43,114 +29,119 @@ interface FramesTotals {
   warnings: Warning[];
 }
 
-export type FramesSums = Omit<FramesTotals, 'encoder' | 'decoder'> & { clipSums?: ClipTotals };
-
-/** What became of a stream or a shard of clips. Those have no bound, so this has sums in place of outcomes. */
-export interface StreamResult {
-  sums: FramesSums;
-  /** The names of its folders, or the numbers of its shards. */
-  parts: string[];
-  /** How many of those an earlier run had made. */
-  kept: number;
+export interface FramesReport extends JobReport, FrameTotals {
+  encoder: 'native' | 'sharp';
+  /** Null for a submission, since each node chooses its own. */
+  decoder: 'libav' | 'ffmpeg' | null;
 }
-
-export type FramesReport = JobReport & FramesTotals;
 
 export interface ClipsReport extends FramesReport, ClipTotals {
   /** The names that labels stand for, if we did the numbering. */
   classes: string[] | null;
-  /** Rows of the manifest that `skipBadLines` left out. */
-  badLines: { line: number; cause: string }[];
+  /** The rows that `skipBadLines` left out. Each names its `manifest` if there are several. */
+  badLines: { line: number; cause: string; manifest?: string }[];
 }
 
+export type Sums = FrameTotals & { clipSums?: ClipTotals };
+
+/** What one item of a job has made: a video's folder, a shard, or all those of a stream. */
+export interface ItemResult {
+  sums: Sums;
+  /** The names of its folders, or the numbers of its shards. */
+  parts: string[];
+  /** How many of the parts an earlier run had made. */
+  kept: number;
+  /** How many items the report counts in its place. Default: one for each part. */
+  count?: number;
+  /** For people who read the journal: the frames that each video of a shard of frames gave. */
+  videos?: { source: string; result: VideoOutcome }[];
+}
+
+/** What went into the output from one video. */
+export type Written = VideoOutcome & { clipSums?: ClipTotals };
+
+const MAX_EXAMPLES = 10;
 /** A warning that many videos share is shown for the first few. The report has them all. */
 const NOTICES_PER_WARNING = 3;
 
-export class FramesTally {
-  readonly totals: FramesTotals;
-  /** The videos that are in the output, from whichever run. */
-  videos = 0;
-  clipSums: ClipTotals | undefined;
-  private readonly warned = new Map<string, number>();
-  /** What a report gains if it counts the parts of each stream in place of the stream. */
-  private readonly more = { total: 0, done: 0, alreadyDone: 0, failed: 0 };
-  private readonly failedStreams = new Map<string, Failure[]>();
+export const encoderFor = (format: string): FramesReport['encoder'] =>
+  format === 'jpg' && loadAddon().addon ? 'native' : 'sharp';
 
-  constructor(
-    format: string,
-    private readonly control: Control,
-  ) {
-    const encoder = format === 'jpg' && loadAddon().addon ? 'native' : 'sharp';
-    this.totals = {
-      encoder,
-      decoder: null,
-      frames: 0,
-      bytes: 0,
-      sourceFrames: 0,
-      decodedFrames: 0,
-      adopted: 0,
-      damaged: [],
-      skipped: [],
-      warnings: [],
-    };
-  }
+const noSums = (): Sums => ({
+  frames: 0,
+  bytes: 0,
+  sourceFrames: 0,
+  decodedFrames: 0,
+  adopted: 0,
+  damaged: [],
+  skipped: [],
+  warnings: [],
+});
+
+export function sumsOfVideo(source: string, video: Written): Sums {
+  const { bytes, sourceFrames, decodedFrames, damage, clipSums } = video;
+  const damaged = damage ? [{ source, cause: damage }] : [];
+  if (video.adopted) return { ...noSums(), adopted: 1, damaged };
+  const warnings = video.warnings.map((message) => ({ source, message }));
+  return { ...noSums(), frames: video.frames.length, bytes, sourceFrames, decodedFrames, damaged, warnings, clipSums };
+}
+
+export class Tally {
+  readonly sums = noSums();
+  /** How many videos, or shards of them, are in the output, from whichever run. */
+  made = 0;
+  private readonly warned = new Map<string, number>();
+  /** What to add to the job's counts, so that the report counts each item's parts in its place. */
+  private readonly more = { total: 0, done: 0, alreadyDone: 0, failed: 0 };
+  /** By the source of a failed item, the failures of its parts. */
+  private readonly failedParts = new Map<string, Failure[]>();
+
+  /** Without a `control`, it gives no notices. */
+  constructor(private readonly control: Control = {}) {}
 
   skip(failure: Failure): void {
-    this.totals.skipped.push(failure);
+    this.sums.skipped.push(failure);
     this.control.onNotice?.(`left out: ${failure.source}: ${failure.cause}`);
   }
 
-  get sums(): FramesSums {
-    const { encoder: _, decoder: __, ...sums } = this.totals;
-    return { ...sums, clipSums: this.clipSums };
+  addVideo(source: string, video: Written, isEarlier = false): void {
+    this.made++;
+    this.add(sumsOfVideo(source, video), isEarlier);
   }
 
-  addGroup({ videos, skipped }: GroupResult, isEarlier: boolean): void {
-    for (const { source, result } of videos) this.add(source, result, isEarlier);
-    for (const failure of skipped) this.skip(failure);
-  }
-
-  add(source: string, video: Written, isEarlier: boolean): void {
-    const { bytes, sourceFrames, decodedFrames, damage, adopted, clipSums } = video;
-    const none = { frames: 0, bytes: 0, sourceFrames: 0, decodedFrames: 0, adopted: 1, warnings: [] };
-    const warnings = video.warnings.map((message) => ({ source, message }));
-    const work = adopted
-      ? none
-      : { frames: video.frames.length, bytes, sourceFrames, decodedFrames, adopted: 0, warnings };
-    this.videos++;
-    this.addSums({ ...work, clipSums, damaged: damage ? [{ source, cause: damage }] : [], skipped: [] }, isEarlier);
-  }
-
-  /** With `failures`, its item has failed. */
-  addStream(source: string, { sums, parts, kept }: StreamResult, isEarlier: boolean, failures: Failure[] = []): void {
+  /** With `failures`, the item has failed, and `result` is what it did finish. */
+  addItem(source: string, result: ItemResult, isEarlier: boolean, failures: Failure[] = []): void {
+    const { sums, parts, kept, count = parts.length } = result;
     const { more } = this;
-    this.videos += parts.length;
-    this.addSums(sums, isEarlier);
-    more.total += parts.length + failures.length - 1;
-    more.done += parts.length - Number(failures.length === 0);
-    more.alreadyDone += isEarlier ? parts.length - 1 : kept;
+    this.made += parts.length;
+    this.add(sums, isEarlier);
+    more.total += count + failures.length - 1;
+    more.done += count - Number(failures.length === 0);
+    more.alreadyDone += isEarlier ? count - 1 : kept;
     if (failures.length === 0) return;
     more.failed += failures.length - 1;
-    this.failedStreams.set(source, [...(this.failedStreams.get(source) ?? []), ...failures]);
+    this.failedParts.set(source, [...(this.failedParts.get(source) ?? []), ...failures]);
   }
 
   /** The report of the command, from that of its job. */
-  report(job: JobReport): FramesReport {
+  report(job: JobReport): JobReport & FrameTotals {
     const items = { ...job.items };
     for (const name of ['total', 'done', 'alreadyDone', 'failed'] as const) items[name] += this.more[name];
-    const failures = job.failures.flatMap((failure) => this.failedStreams.get(failure.source)?.splice(0) ?? [failure]);
-    return { ...job, items, failures, ...this.totals };
+    const failures = job.failures.flatMap((failure) => this.failedParts.get(failure.source)?.splice(0) ?? [failure]);
+    const { clipSums: _, ...totals } = this.sums;
+    return { ...job, items, failures, ...totals };
   }
 
-  private addSums(sums: FramesSums, isEarlier: boolean): void {
-    const { totals } = this;
+  /** Of an earlier run's sums, only what describes the output counts, and not the work. */
+  private add(sums: Sums, isEarlier: boolean): void {
+    const totals = this.sums;
     for (const failure of sums.skipped) this.skip(failure);
     for (const failure of sums.damaged) {
       totals.damaged.push(failure);
       this.control.onNotice?.(`damaged, kept in part: ${failure.source}: ${failure.cause}`);
     }
     if (sums.clipSums) {
-      const own = (this.clipSums ??= { clips: 0, padded: 0, dropped: 0, droppedExamples: [] });
+      const own = (totals.clipSums ??= { clips: 0, padded: 0, dropped: 0, droppedExamples: [] });
       for (const name of ['clips', 'padded', 'dropped'] as const) own[name] += sums.clipSums[name];
       own.droppedExamples.push(...sums.clipSums.droppedExamples.slice(0, MAX_EXAMPLES - own.droppedExamples.length));
     }

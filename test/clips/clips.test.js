@@ -6,9 +6,8 @@ import { Readable } from 'node:stream';
 import { test } from 'node:test';
 import sharp from 'sharp';
 import { clips, frames, preview, retry, status } from '../../dist/src/index.js';
-import { DECODERS, ffmpeg, makeClip, numberShown, psnr, range } from '../helpers/clips.js';
-import { needsMinio, startMinio } from '../helpers/minio.js';
-import { expectExit, hashTree, list, needsPython, newFolder, python, succeed } from '../helpers/run.js';
+import { DECODERS, ffmpeg, makeClip, numberShown, numbersInVideo, PASSTHROUGH, psnr, range } from '../helpers/clips.js';
+import { expectExit, hashTree, list, needsProgram, needsPython, newFolder, python, succeed } from '../helpers/run.js';
 import { fieldOfAll, samplesIn } from '../helpers/samples.js';
 import { tarOf } from '../helpers/tars.js';
 
@@ -105,6 +104,91 @@ test('rates, windows and short clips', async () => {
   assert.match((await run({ manifest, short: 'drop', count: 99 })).cause, /every clip was dropped/);
   const output = join(newFolder(), 'c-%d.tar');
   await assert.rejects(clips({ manifest, short: 'drop', count: 99, output }), /every clip was dropped/);
+});
+
+test('clips of a variable-rate video follow the times that ffprobe gives', needsProgram('ffprobe'), async () => {
+  const folder = newFolder();
+  // 30 frames a second, then 5, then a pause of a second, then 15.
+  const select = String.raw`-vf select=lt(n\,30)+between(n\,30\,89)*not(mod(n\,6))+gte(n\,120)*not(mod(n\,2))`;
+  const ranges = [
+    [0.5, 2],
+    [1.9, 4.5],
+    [3.2, 3.8],
+  ];
+  for (const name of ['v.mp4', 'v.mkv']) {
+    const video = makeClip(join(folder, name), `-c:v libx264 -g 12 ${select} ${PASSTHROUGH}`, { frames: 150 });
+    const probe = '-v error -select_streams v:0 -show_entries frame=best_effort_timestamp_time -of json'.split(' ');
+    const stated = JSON.parse(execFileSync('ffprobe', [...probe, video])).frames.map((frame) =>
+      Number(frame.best_effort_timestamp_time),
+    );
+    const times = stated.map((seconds) => seconds - stated[0]);
+    const shown = numbersInVideo(video);
+    assert.equal(times.length, 55);
+    const firstAt = (seconds) => times.findIndex((time) => time > seconds - 0.0005);
+    const spread = ([start, end]) => {
+      // A range inside the pause has only the frame that is still on the screen.
+      const last = firstAt(end) - 1;
+      const first = Math.min(firstAt(start), last);
+      return range(0, 4).map((k) => first + Math.round((k * (last - first)) / 3));
+    };
+    const atRate = ([start, end]) => range(0, 4).map((k) => Math.min(firstAt(start + k / 8), firstAt(end) - 1));
+    const manifest = join(folder, 'm.csv');
+    writeFileSync(manifest, `video,start,end\n${ranges.map((each) => `${name},${each.join()}`).join('\n')}`);
+    for (const [options, choose] of [
+      ...DECODERS.map((decoder) => [{ decoder }, spread]),
+      [{ fps: 8 }, atRate],
+      [{ fps: 8, prune: false }, atRate],
+    ]) {
+      const { samples } = await run({ manifest, count: 4, ...options });
+      assert.deepEqual(framesOfAll(samples), ranges.map(choose), `${name} ${JSON.stringify(options)}`);
+      for (const sample of samples.values()) {
+        const { frames: numbers, timestamps } = sample.json;
+        assert.deepEqual(
+          await Promise.all(picturesOf(sample).map(numberShown)),
+          numbers.map((frame) => shown[frame]),
+        );
+        assert.ok(numbers.every((frame, i) => Math.abs(timestamps[i] - times[frame]) < 1e-5));
+      }
+    }
+  }
+});
+
+test('the clips of one video have a limit, also as windows times frames', async () => {
+  const { cause } = await run({ inputs: [CLIP], count: 1000, clipSeconds: 0.1, stride: 0.00001 });
+  assert.match(
+    cause,
+    /190,\d+ clips of 1,000 frames; the limit for one video is 1,000,000 clips and 16,000,000 frames/,
+  );
+});
+
+test('several manifests add up, and a rerun follows each', async () => {
+  const cwd = folderOf({
+    'one/v.mp4': BYTES,
+    'one/m.csv': 'video,label\nv.mp4,zebra\nv.mp4,ant\n',
+    'two/v.mp4': BYTES,
+    'two/m.jsonl': '{"video": "v.mp4", "label": "bee", "caption": "old"}',
+  });
+  const args = 'clips --manifest one/m.csv --manifest two/m.jsonl --count 1 -o out/c-%d.tar'.split(' ');
+  const written = async () =>
+    fieldOfAll(await samplesIn(join(cwd, 'out')), ({ json, cls, txt }) => [json.source.slice(cwd.length), cls, txt]);
+  await succeed(args, { cwd });
+  assert.deepEqual(await written(), {
+    '000000000': ['/one/v.mp4', '2', ''],
+    '000000001': ['/one/v.mp4', '0', ''],
+    '000000002': ['/two/v.mp4', '1', 'old'],
+  });
+  const job = join(cwd, 'out/c-%d.tar');
+  writeFileSync(join(cwd, 'two/m.jsonl'), '{"video": "v.mp4", "label": "bee", "caption": "newer"}');
+  assert.equal((await status({ job })).ok, false);
+  assert.ok((await retry({ job })).ok);
+  assert.equal((await written())['000000002'][2], 'newer');
+});
+
+test('a column role given twice, and a placeholder that nothing fills, are refused', async () => {
+  const args = 'clips --manifest m.csv --column caption=a --column caption=b -o c.tar'.split(' ');
+  assert.match((await expectExit(2, args, { cwd: newFolder() })).stderr, /--column gives caption two values/);
+  await assert.rejects(run({ inputs: [CLIP], output: join(newFolder(), '{split}/%06d.tar') }), /fills \{split\}/);
+  await assert.rejects(run({ manifest: 'm.csv', columns: { text: 'a' } }), /role must be video or start/);
 });
 
 test('a range past the end fails, and with skip costs only itself', async () => {
@@ -299,28 +383,6 @@ test('shards resume, follow their inputs, and do not depend on the tasks', async
     const again = await clips(options);
     assert.deepEqual([again.items.alreadyDone, again.clips], [2, first.clips]);
     assert.ok(list(join(cwd, name)).includes('sizes.json'));
-  }
-});
-
-test('a manifest, videos and sidecars in a bucket', needsMinio, async (context) => {
-  const minio = await startMinio();
-  context.after(() => minio.stop());
-  const bucket = await minio.newBucket();
-  await bucket.putAll([
-    ['d/v/a b.mp4', BYTES],
-    ['d/v/a b.txt', 'beside'],
-    ['d/m.csv', 'video,caption\nv/a b.mp4,listed\n'],
-  ]);
-  const env = { AWS_ENDPOINT_URL: minio.endpoint };
-  for (const [caption, ...source] of [
-    ['beside', `${bucket.url}/d/v/*.mp4`],
-    ['listed', '--manifest', `${bucket.url}/d/m.csv`],
-  ]) {
-    const { bytes } = await succeed(['clips', ...source, '-o', '-'], { env });
-    assert.deepEqual(
-      [...(await samplesIn(bytes)).values()].map(({ txt }) => txt),
-      [caption],
-    );
   }
 });
 

@@ -99,6 +99,24 @@ test('bad rows are refused by number, or listed', async () => {
     await assert.rejects(read(content, { skipBadLines: true }), cause);
 });
 
+test('no two rows of several manifests share a key, and each manifest must be usable', async () => {
+  const first = save('1.csv', 'video,key\na,k\nb,000000003\n');
+  const manifest = [first, save('2.csv', 'video,key\nc,k\n'), save('3.csv', 'video\nd\ne\n')];
+  await assert.rejects(read('', { manifest }), /row 2 of \S+2.csv: its key "k" is that of row 2 of \S+1.csv too/);
+  const clips = await read('', { manifest, skipBadLines: true });
+  assert.deepEqual(clips.map(({ video }) => video).sort(), ['a', 'b', 'e']);
+  assert.deepEqual(
+    clips.badLines.map(({ line, manifest: name }) => `${name.at(-5)}:${line}`),
+    ['2:2', '3:2'],
+  );
+  for (const [second, cause] of [
+    [first, /names \S+1.csv twice/],
+    [save('empty.csv', 'video\n'), /empty.csv has no rows/],
+    [save('other.csv', 'path\na\n'), /other.csv has no column "video"/],
+  ])
+    await assert.rejects(read('', { manifest: [first, second], skipBadLines: true }), cause);
+});
+
 test('the manifests of WebVid, Kinetics and Panda-70M', async () => {
   const webvid = await read(
     'videoid,contentUrl,duration,page_dir,name\n21,https://u:p@h/a.mp4,PT00H00M11S,000_050,A pond\n',

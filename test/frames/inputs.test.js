@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import { frames } from '../../dist/src/index.js';
 import { ffmpeg, frameNumbers, makeClip, needsAddon, numbersInFolder, range } from '../helpers/clips.js';
 import { expectExit, hashTree, list, newFolder, readJournals, succeed } from '../helpers/run.js';
 
@@ -55,6 +56,20 @@ test('folders, globs, braces, lists and the SA-V layout', async () => {
     'b2',
     'y/c',
   ]);
+});
+
+test('inputs, lists, SA-V folders and extensions all add up', async () => {
+  const cwd = folderWith('a.mp4', 'b.mp4', 'c.mp4', 's/x/d.mp4', 't/x/e.mp4', 'v/f.one', 'v/g.two', 'v/h.three');
+  for (const name of 'bc') writeFileSync(join(cwd, `${name}.list`), `${name}.mp4`);
+  const args = 'a.mp4 v -T b.list -T c.list --sav-vid-dir s --sav-vid-dir t --extensions one --extensions two';
+  assert.deepEqual(await stemsFor(cwd, args.split(' ')), [...'abcdefg']);
+});
+
+test('the library refuses an option that it does not know, and names the nearest', async () => {
+  await assert.rejects(frames({ inputs: [clip], output: newFolder(), short_side: 32 }), {
+    name: 'RefusedError',
+    message: /no option short_side; did you mean shortSide/,
+  });
 });
 
 test('names stay text, whatever they mean to a shell, a glob or ffmpeg', async () => {
@@ -117,11 +132,15 @@ test('bad requests exit with 2, name their cause and write nothing', async () =>
     ['a{1..99999999}', /more than 1000000 names/],
     ['-T utf16.txt', /UTF-8/],
     ['-T nope.txt', /no such file/],
-    ['a --every 0', /--every must be a whole number of 1 or more, not 0/],
+    ['a --every 0', /--every must be a whole number from 1 to \d+, not 0/],
     ['a --every x', /--every must be a number/],
     ['a --every 2 --fps 3', /--every and --fps cannot/],
     ['a --start 5 --end 2', /--end must be later/],
     ['a -o %05d.jpg', /numbered for you/],
+    ['a -o one --output-dir two', /--output can be given only once/],
+    ['a -o out/{split}', /fills \{split\}/],
+    ['a -o {name}-%06d.tar', /nothing fills \{name\}/],
+    ['a --stall-timeout 9999999', /--stall-timeout must be .* at most 2000000/],
     ['a --size 5y', /WIDTHxHEIGHT/],
     ['a --format gif', /jpg or png or webp/],
     ['a --evry 3', /no flag --evry/],
@@ -130,7 +149,11 @@ test('bad requests exit with 2, name their cause and write nothing', async () =>
     ['a -o utf16.txt', /cannot write to/],
     ['a -o . --keep-tree . --overwrite', /inside|lies where/],
   ]) {
-    const { stderr } = await expectExit(2, ['frames', '-o', 'out', ...args.split(' ')], { cwd });
+    const { stderr } = await expectExit(
+      2,
+      ['frames', ...args.split(' '), ...(args.includes(' -o ') ? [] : ['-o', 'out'])],
+      { cwd },
+    );
     assert.match(stderr, message);
     assert.doesNotMatch(stderr, /\n\s+at /);
   }

@@ -3,7 +3,7 @@ import { basename, dirname, isAbsolute } from 'node:path';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
 import { Folder } from '../../io/fs/folders.js';
-import type { InputRequest } from '../../io/inputs.js';
+import { filelistsOf, type InputRequest } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { Video } from '../sources/video.js';
 
@@ -12,30 +12,28 @@ export const sortClasses = (names: Iterable<string>): string[] =>
   [...new Set(names)].sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
 
 function folderOf({ source, data }: Video): string {
-  if (data?.stream)
+  if (data.kind === 'stream')
     throw new RefusedError(
       `--label-from-folder must know all folders first, and ${source} is a stream; store it as a file`,
     );
-  const member = data?.span && source.includes('#') ? source.slice(source.search(/(?<=\.t[\w.]+#)/i)) : undefined;
+  const member =
+    data.kind === 'span' && source.includes('#') ? source.slice(source.search(/(?<=\.t[\w.]+#)/i)) : undefined;
   if (member !== undefined && dirname(member) === '.') throw new RefusedError(`${source} lies in no class folder`);
   return dirname(member ?? source);
 }
 
 /** Gives the classes. A class folder with no video in it has a number too, so that the splits of a dataset agree. */
-export function labelByFolder(
-  videos: readonly Video[],
-  { inputs = [], filelist, cwd }: InputRequest,
-  { onNotice }: Control,
-): string[] {
-  const sound = videos.filter(({ data }) => data?.damage === undefined);
+export function labelByFolder(videos: readonly Video[], request: InputRequest, { onNotice }: Control): string[] {
+  const sound = videos.filter(({ data }) => data.kind !== 'unreadable');
   const folders = new Set(sound.map(folderOf));
   const parents = new Set([...folders].map((folder) => dirname(folder)));
   const stray = sound.find((video) => parents.has(folderOf(video)));
   if (stray)
     throw new RefusedError(`${stray.source} lies beside class folders, and in none; move it, or name the folders`);
   // A file list may name only some classes, as a list of test videos does.
-  const named = filelist === undefined ? inputs : [...parents].filter((path) => isAbsolute(path));
-  const roots = named.flatMap((input) => locate(input, cwd).path ?? []).filter((path) => parents.has(path));
+  const named =
+    filelistsOf(request).length === 0 ? (request.inputs ?? []) : [...parents].filter((path) => isAbsolute(path));
+  const roots = named.flatMap((input) => locate(input, request.cwd).path ?? []).filter((path) => parents.has(path));
   const siblings = roots
     .flatMap((root) => new Folder(root).sortedEntries())
     .filter(({ name, type }) => type === 'folder' && !name.startsWith('.') && name !== '__MACOSX');

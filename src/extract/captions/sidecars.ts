@@ -6,7 +6,7 @@ import type { Control } from '../../io/control.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { badInput, concerning, ignoreInputFault } from '../../io/faults.js';
 import { groupBy } from '../../io/lists.js';
-import { below, locate, placeAt } from '../../io/locations/index.js';
+import { below, locate } from '../../io/locations/index.js';
 import { outsideStrings, toStrictJson } from '../../io/bytes/python-json.js';
 import { decodeUtf8 } from '../../io/bytes/text.js';
 import { withRanges } from '../../io/bytes/ranges.js';
@@ -88,12 +88,13 @@ export function pairSidecars(
 
 /** The names in a folder that may go with these videos. */
 async function namesBeside(folder: string, videos: readonly string[]): Promise<string[]> {
-  if (locate(folder).scheme !== 'hub') {
+  const location = locate(folder);
+  if (location.isPlace()) {
     const prefix = videos.length === 1 ? stemOf(basename(videos[0])) : '';
-    return (await placeAt(folder).children(prefix)).map((name) => below(folder, name));
+    return (await location.children(prefix)).map((name) => below(folder, name));
   }
   const names: string[] = [];
-  await locate(folder).list((name) => names.push(name) < 0);
+  await location.list((name) => names.push(name) < 0);
   return names;
 }
 
@@ -108,8 +109,8 @@ export async function findSidecars(
   filter: SidecarFilter,
 ): Promise<string[]> {
   const isWorthListing = (name: string): boolean => {
-    const { scheme } = locate(name);
-    return scheme === 'file' || (scheme !== 'http' && filter.isCarrying);
+    const { canList, isRemote } = locate(name);
+    return canList && (!isRemote || filter.isCarrying);
   };
   const folders = groupBy(videos.map(fileOf).filter(isWorthListing), dirname);
   const names = new Set(seen);

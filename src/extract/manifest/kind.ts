@@ -11,25 +11,25 @@ import { paths, shortHash } from '../../job/store/folder.js';
 import type { Item, Job } from '../../job/types.js';
 import { defaultTempParent, type Output } from '../../tar/output/names.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
-import { phasesOf, shardsOf, withIndex } from '../outputs/indexed-kind.js';
-import { type FramesTypes, gapsIn, retune } from '../kind-types.js';
-import { mayFillGaps, startShardRunner, sumGroup, writeShard } from '../outputs/one-shard.js';
-import type { StreamResult } from '../report.js';
-import type { FramesSettings } from '../settings.js';
+import { phasesOf, withIndex } from '../outputs/indexed-kind.js';
+import type { ExtractTypes } from '../kind-types.js';
+import { mayFillGaps, startShardRunner, writeShard } from '../outputs/one-shard.js';
+import type { ItemResult } from '../report.js';
+import type { ExtractSettings } from '../settings.js';
 import { isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
 import { readSection, type Section, writeListing } from './listing.js';
 import { type Manifest, type ManifestRequest, readManifest } from './read.js';
 
 interface Group {
   output: Output;
-  manifest: { name: string; version?: string };
+  manifest: Manifest['files'];
   /** The listing, in the job folder. */
   file: string;
   section: Section;
 }
 
 /** `versions` joins a short hash of each video's version, in the videos' order. */
-type Types = FramesTypes<Group, StreamResult & { versions: string }, ManifestRequest>;
+type Types = ExtractTypes<Group, ItemResult & { versions: string }, ManifestRequest>;
 
 const VERSION_LETTERS = 8;
 
@@ -40,16 +40,14 @@ const videosOf = ({ file, section }: Group, { folder }: Job): Promise<Video[]> =
 
 /** For a dry run, the listing goes to `dryRunTemp`. */
 export async function planManifest(
-  { videos, version }: Manifest,
-  request: ManifestRequest,
-  { output, folder, settings }: { output: Output; folder: string; settings: FramesSettings },
+  { videos, files: manifest }: Manifest,
+  { output, folder, settings }: { output: Output; folder: string; settings: ExtractSettings },
   dryRunTemp: TempFolder | undefined,
   { signal }: Control,
 ): Promise<Item<Group>[][]> {
   const target = dryRunTemp?.newFile() ?? paths.listings(folder);
   const listing = await writeListing(videos, settings.videosPerShard!, target, signal);
   const file = dryRunTemp ? join(target, listing.file) : listing.file;
-  const manifest = { name: locate(request.manifest, request.cwd).name, version };
   const items = listing.sections.map((section, shard) => ({
     id: String(shard),
     source: `shard ${shard}`,
@@ -64,29 +62,32 @@ export const manifestClipsKind = withIndex<Types>({
   name: 'manifest-clips',
   unit: 'shards',
   async versionOf({ version, data: { manifest } }) {
-    if (manifest.version === undefined) return version;
-    const now = (await locate(manifest.name).info())?.version;
-    return now === manifest.version ? version : now;
+    for (const file of manifest) {
+      const now = file.version === undefined ? undefined : (await locate(file.name).info())?.version;
+      if (now !== file.version) return now;
+    }
+    return version;
   },
   async replan(planned, request, run, dryRunTemp) {
     const { folder, plan } = run.job;
     if (!request || !(await canListAgain({ filelist: request.manifest, cwd: request.cwd }))) {
-      run.onUnchecked?.(locate(planned[0][0].data.manifest.name).label);
+      for (const { name } of planned[0][0].data.manifest) run.onUnchecked?.(locate(name).label);
       return planned.map((items) => items.toSorted((a, b) => Number(a.id) - Number(b.id)));
     }
     const { output } = new ShardStore(run, planned[0][0].data.output);
     const temp = new TempFolder(run.tuning.tmpDir ?? defaultTempParent(output));
     try {
       const manifest = await readManifest(request, temp, run);
-      return await planManifest(manifest, request, { output, folder, settings: plan.settings }, dryRunTemp, run);
+      return await planManifest(manifest, { output, folder, settings: plan.settings }, dryRunTemp, run);
     } finally {
       await temp.remove();
     }
   },
-  inputsOf: ({ data }) => [data.manifest.name],
+  inputsOf: ({ data }) => data.manifest.map(({ name }) => name),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
   async onPlanned(items, run, claimant) {
-    const [{ output, file }, folder] = [items[0].data, paths.listings(run.job.folder)];
+    const { output, file } = items[0].data;
+    const folder = paths.listings(run.job.folder);
     const older = listFolder(folder).filter((name) => name !== file && !name.startsWith('.'));
     claimant.assertClaim();
     for (const name of older) rmSync(join(folder, name));
@@ -94,7 +95,7 @@ export const manifestClipsKind = withIndex<Types>({
   },
   async isIntact(item, result, run) {
     const store = new ShardStore(run, item.data.output);
-    if (!(await store.keeps(shardsOf(item, result), shardVersion(run.job, item.version)))) return false;
+    if (!(await store.keeps(result.parts.map(Number), shardVersion(run.job, item.version)))) return false;
     return (await videosOf(item.data, run.job)).every((video, i) => {
       const isSame = result.versions.startsWith(letters(video), i * VERSION_LETTERS);
       // Users remove videos that they are done with.
@@ -104,12 +105,10 @@ export const manifestClipsKind = withIndex<Types>({
     });
   },
   mustRepeat: (_, { sums }, { tuning }) => mayFillGaps(sums, tuning),
-  gapsOf: (_, { sums }, { tuning }) => gapsIn(sums, tuning),
-  retune,
   start: (run) =>
     startShardRunner<Types>(run, async (item, extracting, workspace) => {
       const videos = await videosOf(item.data, run.job);
-      const group = await writeShard(item, videos, extracting, workspace, run);
-      return { ...sumGroup(item, group, run), versions: videos.map(letters).join('') };
+      const result = await writeShard(item, videos, extracting, workspace, run);
+      return { ...result, versions: videos.map(letters).join('') };
     }),
 });

@@ -20,7 +20,7 @@ export interface Section {
 }
 
 interface Listing {
-  /** In the folder that it was written to. */
+  /** Its name in the folder that it was written to. */
   file: string;
   videos: number;
   sections: Section[];
@@ -36,10 +36,13 @@ export async function writeListing(
   const temporary = ownTemporary(folder, 'listing');
   const writer = new BufferedWriter(await openPlainFile(temporary, true), signal);
   const sections: Section[] = [];
-  let [group, count, isPrivate] = [[] as ListedVideo[], 0, false];
+  let group: ListedVideo[] = [];
+  let count = 0;
+  let isPrivate = false;
   const endSection = async (): Promise<void> => {
     const text = group.map((video) => `${JSON.stringify(video)}\n`).join('');
-    const [bytes, clips] = [Buffer.from(text), group.reduce((sum, video) => sum + video.clips.length, 0)];
+    const bytes = Buffer.from(text);
+    const clips = group.reduce((sum, video) => sum + video.clips.length, 0);
     if (!isPrivate && (isPrivate = group.some(({ name }) => mayHoldSecrets(name)))) chmodSync(temporary, 0o600);
     sections.push({ offset: writer.length, size: bytes.length, clips, hash: shortHash(text) });
     group = [];

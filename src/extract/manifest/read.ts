@@ -1,22 +1,21 @@
-// Reads a manifest once, checks every row, and sorts the rows by video in bounded memory.
-import { dirname, resolve } from 'node:path';
+// Reads the manifests once, checks every row, and sorts the rows by video in bounded memory.
+import { resolve } from 'node:path';
 import type { Control } from '../../io/control.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { isShortage } from '../../io/faults.js';
+import { findRepeat } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
 import { looksLikeUrl } from '../../io/redact.js';
+import { RecordSorter } from '../../io/sort/sorter.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
 import { openTable, rowsOf } from '../../table/index.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { JsonType, toJson } from '../../table/json-types.js';
 import { findColumn, type Row } from '../../table/row.js';
-import { type Batch, startOf } from '../../tar/batch/batch.js';
-import { BatchBuilder } from '../../tar/batch/builder.js';
-import { Sorter } from '../../tar/order/sorter.js';
 import { sortClasses } from '../captions/folder-classes.js';
 import type { ClipsReport } from '../report.js';
-import type { ListedClip } from '../sources/video.js';
+import { describeRow, type ListedClip } from '../sources/video.js';
 import { type ManifestOptions, refuseMissingColumns, RowReader } from './rows.js';
 
 const SORT_BYTES = 96 << 20;
@@ -32,7 +31,7 @@ const LIKELY = {
   label: /^(class|category|cls)$/i,
 };
 
-export type ManifestRequest = ManifestOptions & { manifest: string; cwd: string };
+export type ManifestRequest = ManifestOptions & { manifest: string | readonly string[]; cwd: string };
 
 /** A video with all its clips, in the order of their rows. */
 export interface ListedVideo {
@@ -41,67 +40,59 @@ export interface ListedVideo {
   clips: ListedClip[];
 }
 
+/** The rows of all the manifests together. */
 export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines'> {
-  /** Undefined for a stream. */
-  version: string | undefined;
+  /** A stream has no version. */
+  files: { name: string; version?: string }[];
   /** In the order of their names. They can be read once. */
   videos: AsyncIterable<ListedVideo>;
 }
 
-/** Sorts lines of text by what comes before their first NUL, and then by arrival. */
-class LineSorter {
-  private readonly sorter: Sorter;
-  private readonly builder = new BatchBuilder();
-  private count = 0;
+type BadLine = Manifest['badLines'][number];
 
-  constructor(temp: TempFolder) {
-    const sortKey = (bytes: Buffer, start: number, _: number, place: number): string =>
-      bytes.toString('latin1', start, bytes.indexOf(0, start) + 1) + place.toString(36).padStart(7, '0');
-    this.sorter = new Sorter(sortKey, SORT_BYTES, temp.newFile, { tarBytes: () => 0 });
-  }
-
-  add(key: string, rest: string): void {
-    const line = `${key}\0${rest}`;
-    this.builder.reserve(Buffer.byteLength(line)).write(line);
-    this.builder.endSample(this.count++);
-  }
-
-  flush(): Promise<void> {
-    return this.sorter.addAll([this.builder.take()]);
-  }
-
-  async *sorted(): AsyncGenerator<[key: string, rest: string][]> {
-    const lineAt = (batch: Batch, i: number): string => batch.bytes.toString('utf8', startOf(batch, i), batch.ends[i]);
-    for await (const batch of this.sorter.sorted())
-      yield batch.ends.map((_, i) => lineAt(batch, i).split('\0') as [string, string]);
-  }
+/** One manifest, and what its rows so far have shown. */
+interface Part {
+  location: Location;
+  /** What rows call it. A lone manifest needs no name. */
+  label: string | undefined;
+  reader: RowReader;
+  columns: Set<string>;
+  goodRows: number;
+  /** Whether a key may be another row's too. Default keys cannot, unless other rows bring their own. */
+  mayRepeatKeys: boolean;
 }
 
-function rootOf({ videoRoot, cwd }: ManifestRequest, location: Location): string {
+export const describeBadLine = ({ line, cause, manifest }: BadLine): string =>
+  `${describeRow(line, manifest)}: ${cause}`;
+
+export const locateManifests = ({ manifest, cwd }: ManifestRequest): Location[] =>
+  [manifest].flat().map((name) => locate(name, cwd));
+
+function rootOf({ videoRoot, cwd }: ManifestRequest, { name, folder }: Location): string {
   if (videoRoot !== undefined) return looksLikeUrl(videoRoot) ? videoRoot : resolve(cwd, videoRoot);
-  const isStream =
-    ['stdio', 'command'].includes(location.scheme) || /^\/(dev\/(fd\/|stdin)|proc\/)/.test(location.name);
-  return isStream ? cwd : dirname(location.name.replace(/(?<=^https?:[^?#]*)[?#].*/is, ''));
+  return /^\/(dev\/(fd\/|stdin)|proc\/)/.test(name) ? cwd : (folder ?? cwd);
 }
 
-/** Collects the rows, and what must be known of all before any can be written. */
+/** Adds a value to be sorted by the bytes of `key`, and then by arrival. `place` is its row's. */
+function addTo(sorter: RecordSorter, key: string, place: number, value: unknown): Promise<void> | undefined {
+  const sortKey = `${Buffer.from(key).toString('latin1')}\0${sorter.count.toString(36).padStart(7, '0')}`;
+  const bytes = Buffer.from(JSON.stringify(value));
+  return sorter.add(sortKey, bytes, 0, bytes.length, place);
+}
+
+/** Collects the rows, and what must be known of all before any can be written. A row's place counts through all manifests. */
 class Collector {
-  readonly badLines: Manifest['badLines'] = [];
-  readonly columns = new Set<string>();
-  goodRows = 0;
-  /** A later row may bring a key that is an earlier row's number. */
-  mayGainKeys = false;
-  private readonly byVideo: LineSorter;
-  private readonly byKey: LineSorter;
+  /** By place. */
+  readonly badLines = new Map<number, BadLine>();
+  private readonly byVideo: RecordSorter;
+  private readonly byKey: RecordSorter;
   private readonly labels = new Set<string>();
   private readonly metaType = new JsonType();
   private rows = 0;
 
-  constructor(
-    private readonly reader: RowReader,
-    temp: TempFolder,
-  ) {
-    [this.byVideo, this.byKey] = [new LineSorter(temp), new LineSorter(temp)];
+  constructor(temp: TempFolder) {
+    this.byVideo = new RecordSorter(SORT_BYTES, temp.newFile);
+    this.byKey = new RecordSorter(SORT_BYTES, temp.newFile);
   }
 
   /** Null if the labels are numbers already. */
@@ -109,72 +100,78 @@ class Collector {
     return [...this.labels].every((label) => /^-?\d+(\.0+)?$/.test(label)) ? null : sortClasses(this.labels);
   }
 
-  async add(rows: readonly Row[]): Promise<void> {
+  async add(rows: readonly Row[], part: Part): Promise<void> {
+    const { reader, columns, label: manifest } = part;
     for (const row of rows) {
       const place = this.rows++;
-      if (this.columns.size < MAX_COLUMNS) for (const name in row.cells) this.columns.add(name);
+      if (columns.size < MAX_COLUMNS) for (const name in row.cells) columns.add(name);
+      let listed: [video: string, id: string, clip: ListedClip][] = [];
       try {
         if (row.problem !== undefined) throw new Error(row.problem);
-        this.addRow(row, place);
-        this.goodRows++;
+        const { id, name, clips } = reader.read(row, place);
+        listed = clips.map(({ meta, ...clip }) => [name, id, { ...clip, manifest, meta: this.metaText(meta) }]);
+        part.goodRows++;
       } catch (error) {
-        this.badLines.push({ line: row.number, cause: describeError(error) });
+        this.noteBad(place, row.number, manifest, describeError(error));
+      }
+      for (const entry of listed) {
+        const [video, , { key, label }] = entry;
+        if (label !== undefined) this.labels.add(label);
+        let spilling = addTo(this.byVideo, video, place, entry);
+        if (spilling) await spilling;
+        if (!part.mayRepeatKeys && !reader.roles.has('key')) continue;
+        spilling = addTo(this.byKey, key, place, [key, row.number, manifest]);
+        if (spilling) await spilling;
       }
     }
     if (this.labels.size > MAX_CLASSES)
       throw new Error('it has more than 1,000,000 labels; --column label= leaves them in meta');
-    await this.byVideo.flush();
-    await this.byKey.flush();
   }
 
-  /** Notes each row whose key an earlier row has, and gives their numbers. */
-  async findRepeatedKeys(most: number): Promise<Set<number>> {
-    const rows = new Set<number>();
-    let first = ['', ''];
-    for await (const lines of this.byKey.sorted())
-      for (const line of lines) {
-        const [key, row] = [line[0], Number(line[1])];
-        if (key !== first[0]) first = line;
-        else if (!rows.has(row) && rows.add(row).size <= most)
-          this.badLines.push({ line: row, cause: `its key "${key}" is that of row ${first[1]} too` });
-      }
-    return rows;
+  /** A row whose key an earlier row has is a bad row. It stops once there are `most` of those. */
+  async findRepeatedKeys(most: number): Promise<void> {
+    let first: { key: string; row: string } | undefined;
+    const before = this.badLines.size;
+    for (const record of await this.byKey.sorted()) {
+      const [key, row, manifest] = JSON.parse(record.text()) as [string, number, string | null];
+      if (key !== first?.key) first = { key, row: describeRow(row, manifest ?? undefined) };
+      else if (this.badLines.size - before >= most) return;
+      else this.noteBad(record.tag, row, manifest ?? undefined, `its key "${key}" is that of ${first.row} too`);
+    }
   }
 
-  async *videos(leftOut: ReadonlySet<number>): AsyncGenerator<ListedVideo> {
+  async *videos(hasCaptions: boolean): AsyncGenerator<ListedVideo> {
     const { classes, metaType } = this;
     const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
     let video: ListedVideo | undefined;
-    for await (const lines of this.byVideo.sorted())
-      for (const [name, text] of lines) {
-        const [id, clip] = JSON.parse(text) as [string, ListedClip];
-        if (leftOut.has(clip.row)) continue;
-        if (video && video.name !== name) yield video;
-        if (video?.name !== name) video = { id, name, clips: [] };
-        if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
-        if (this.reader.roles.has('caption')) clip.caption ??= '';
-        if (classes) clip.className = clip.label ?? '';
-        clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
-        video.clips.push(clip);
-      }
+    for (const record of await this.byVideo.sorted()) {
+      if (this.badLines.has(record.tag)) continue;
+      const [name, id, clip] = JSON.parse(record.text()) as [string, string, ListedClip];
+      if (video && video.name !== name) yield video;
+      if (video?.name !== name) video = { id, name, clips: [] };
+      if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
+      if (hasCaptions) clip.caption ??= '';
+      if (classes) clip.className = clip.label ?? '';
+      clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
+      video.clips.push(clip);
+    }
     if (video) yield video;
   }
 
-  private addRow(row: Row, place: number): void {
-    const { id, name, clips } = this.reader.read(row, place);
-    for (const { meta, ...clip } of clips) {
-      this.metaType.add(meta);
-      if (clip.label !== undefined) this.labels.add(clip.label);
-      const text = toJson(meta);
-      this.byVideo.add(name, JSON.stringify([id, { ...clip, meta: text === '{}' ? undefined : text }]));
-      if (this.reader.roles.has('key') || this.mayGainKeys) this.byKey.add(clip.key, String(clip.row));
-    }
+  private metaText(meta: Record<string, unknown>): string | undefined {
+    this.metaType.add(meta);
+    const text = toJson(meta);
+    return text === '{}' ? undefined : text;
+  }
+
+  private noteBad(place: number, line: number, manifest: string | undefined, cause: string): void {
+    if (!this.badLines.has(place))
+      this.badLines.set(place, { line, cause, ...(manifest !== undefined && { manifest }) });
   }
 }
 
 function noteLikelyColumns(
-  names: readonly string[],
-  { roles }: RowReader,
+  { columns, reader: { roles }, label = 'the manifest' }: Part,
   request: ManifestRequest,
   control: Control,
 ): void {
@@ -182,14 +179,14 @@ function noteLikelyColumns(
   const timed = roles.has('ranges') ? ['start', 'end'] : roles.has('start') ? ['ranges'] : [];
   const settled = [...roles, ...timed, ...Object.keys(request.columns ?? {})];
   for (const [role, pattern] of Object.entries(LIKELY)) {
-    const likely = names.find((name) => pattern.test(name) && !isUsed(name));
+    const likely = [...columns].find((name) => pattern.test(name) && !isUsed(name));
     if (likely && !settled.includes(role))
       control.onNotice?.(
-        `warning: the manifest has no ${role} column; if "${likely}" is one, add --column ${role}=${likely}`,
+        `warning: ${label} has no ${role} column; if "${likely}" is one, add --column ${role}=${likely}`,
       );
   }
   if (roles.has('start') && !settled.includes('end'))
-    control.onNotice?.("warning: the manifest has starts and no ends, so each clip runs to its video's end");
+    control.onNotice?.(`warning: ${label} has starts and no ends, so each clip runs to its video's end`);
 }
 
 function noteAlikeClasses(classes: readonly string[], { onNotice }: Control): void {
@@ -208,41 +205,69 @@ function noteAlikeClasses(classes: readonly string[], { onNotice }: Control): vo
   }
 }
 
-export async function readManifest(request: ManifestRequest, temp: TempFolder, control: Control): Promise<Manifest> {
-  const location = locate(request.manifest, request.cwd);
-  const { label } = location;
-  const reader = new RowReader(request, rootOf(request, location));
-  const collector = new Collector(reader, temp);
-  const { badLines } = collector;
-  const most = request.skipBadLines ? Infinity : MAX_REFUSED_ROWS;
+/** Gives the manifest's version. It stops early once there are `most` bad rows. */
+async function readRows(part: Part, collector: Collector, most: number, control: Control): Promise<string | undefined> {
+  const { location, reader } = part;
+  const earlier = collector.badLines.size;
   const isKnownColumn = (name: string): boolean => findColumn(reader.needed, name) !== undefined;
-  let version: string | undefined;
   try {
-    version = (await location.info())?.version;
+    const version = (await location.info())?.version;
     const table = await openTable(location, version);
-    collector.mayGainKeys = table.format === 'jsonl';
+    // Each line of JSON has its own columns, so a later one may bring a key that is an earlier row's default.
+    part.mayRepeatKeys ||= table.format === 'jsonl';
     for await (const rows of rowsOf(table, { ...control, isKnownColumn })) {
-      await collector.add(rows);
-      if (badLines.length >= (collector.goodRows > 0 ? most : 100 * MAX_REFUSED_ROWS)) break;
-      control.onProgress?.({ unit: 'rows', done: collector.goodRows, failed: badLines.length });
+      await collector.add(rows, part);
+      const failed = collector.badLines.size;
+      if (part.goodRows > 0 ? failed >= most : failed - earlier >= 100 * MAX_REFUSED_ROWS) break;
+      control.onProgress?.({ unit: 'rows', done: part.goodRows, failed });
     }
+    return version;
   } catch (error) {
     control.signal?.throwIfAborted();
-    throw isShortage(error) ? error : new RefusedError(`cannot read the manifest ${label}: ${describeError(error)}`);
+    throw isShortage(error)
+      ? error
+      : new RefusedError(`cannot read the manifest ${location.label}: ${describeError(error)}`);
   }
-  const columns = [...collector.columns];
-  if (columns.length > 0) refuseMissingColumns(reader, columns, label);
-  const repeated = await collector.findRepeatedKeys(most);
-  badLines.sort((a, b) => a.line - b.line);
-  if (badLines.length > 0 && (!request.skipBadLines || collector.goodRows === 0)) {
-    const advice = collector.goodRows > 0 ? '\nMend them, or pass --skip-bad-lines.' : '';
-    throw new RefusedError(
-      `${label} has bad rows:${listSome(badLines.map(({ line, cause }) => `row ${line}: ${cause}`))}${advice}`,
-    );
+}
+
+/** Several manifests are read as one table, but each has its own columns, and its own folder for paths to start from. */
+export async function readManifest(request: ManifestRequest, temp: TempFolder, control: Control): Promise<Manifest> {
+  const locations = locateManifests(request);
+  const twice = findRepeat(locations, ({ name }) => name);
+  if (twice) throw new RefusedError(`--manifest names ${twice.label} twice`);
+  const parts = locations.map((location): Part => ({
+    location,
+    label: locations.length > 1 ? location.label : undefined,
+    reader: new RowReader(request, rootOf(request, location)),
+    columns: new Set(),
+    goodRows: 0,
+    mayRepeatKeys: locations.length > 1,
+  }));
+  const collector = new Collector(temp);
+  const most = request.skipBadLines ? Infinity : MAX_REFUSED_ROWS;
+  const files: Manifest['files'] = [];
+  for (const part of parts) {
+    const { location, reader, columns } = part;
+    files.push({ name: location.name, version: await readRows(part, collector, most, control) });
+    if (columns.size > 0) refuseMissingColumns(reader, [...columns], location.label);
   }
-  if (collector.goodRows === 0) throw new RefusedError(`the manifest ${label} has no rows`);
-  noteLikelyColumns(columns, reader, request, control);
+  await collector.findRepeatedKeys(most);
+  const badLines = [...collector.badLines].sort(([a], [b]) => a - b).map(([, line]) => line);
+  const empty = parts.find(({ goodRows }) => goodRows === 0);
+  const refused = badLines.filter(({ manifest }) => (empty ? manifest === empty.label : !request.skipBadLines));
+  if (refused.length > 0) {
+    const advice = empty ? '' : '\nMend them, or pass --skip-bad-lines.';
+    const subject = parts.length > 1 ? 'the manifests have' : `${locations[0].label} has`;
+    throw new RefusedError(`${subject} bad rows:${listSome(refused.map(describeBadLine))}${advice}`);
+  }
+  if (empty) throw new RefusedError(`the manifest ${empty.location.label} has no rows`);
+  for (const part of parts) noteLikelyColumns(part, request, control);
   const { classes } = collector;
   noteAlikeClasses(classes ?? [], control);
-  return { version, badLines, classes, videos: collector.videos(repeated) };
+  return {
+    files,
+    badLines,
+    classes,
+    videos: collector.videos(parts.some(({ reader }) => reader.roles.has('caption'))),
+  };
 }

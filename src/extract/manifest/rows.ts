@@ -1,6 +1,8 @@
 // From a row of a manifest to the clips that it asks for.
 import { resolve } from 'node:path';
-import { parseClock, refuseValue } from '../../options/checks.js';
+import { parseClock } from '../../options/checks.js';
+import { COLUMN_PLACEHOLDER, type Columns, type MANIFEST, type Role, ROLES } from '../../options/commands/clips.js';
+import type { Checked } from '../../options/table.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { below } from '../../io/locations/index.js';
@@ -10,39 +12,15 @@ import { findColumn, type Row, textOf } from '../../table/row.js';
 import { escapeKey, numberedKey } from '../outputs/layout.js';
 import type { ListedClip } from '../sources/video.js';
 
-const ROLES = ['video', 'start', 'end', 'ranges', 'caption', 'label', 'key'] as const;
-type Role = (typeof ROLES)[number];
-type Columns = Partial<Record<Role, string>>;
-
-const PLACEHOLDER = /\{([^{}:]+)(?::0(\d{1,2})d)?\}/g;
 const KEY_DIGITS = 9;
 
-export interface ManifestOptions {
-  /** CSV, TSV, JSON Lines or parquet, with a row for each clip. */
-  manifest?: string;
-  /** Names the columns that have other names than their roles, such as `{ caption: 'name' }`. An empty name means none. */
-  columns?: Columns;
-  /** The folder or URL that paths start from. Default: the manifest's folder. */
-  videoRoot?: string;
-  /** Builds each video's path from columns, such as `{youtube_id}_{time_start:06d}.mp4`. */
-  videoTemplate?: string;
-  /** Leaves out the rows that cannot be read. The report lists them. */
-  skipBadLines?: boolean;
-}
+export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'>;
 
 interface ListedRow {
   /** What to call the video, and what to open. */
   id: string;
   name: string;
   clips: (Omit<ListedClip, 'meta'> & { meta: Record<string, unknown> })[];
-}
-
-export function checkManifestOptions({ columns = {}, videoTemplate }: ManifestOptions): void {
-  for (const role of Object.keys(columns))
-    if (!ROLES.includes(role as Role)) refuseValue("--column's role", ROLES.join(' or '), role);
-  const rest = videoTemplate?.replace(PLACEHOLDER, '');
-  if (rest !== undefined && (rest === videoTemplate || /[{}]/.test(rest)))
-    refuseValue('--video-template', 'a name with {COLUMN} or {COLUMN:06d} in it', videoTemplate);
 }
 
 const isEmpty = (cell: unknown): boolean =>
@@ -84,9 +62,9 @@ function locateVideo(given: string, root: string): string {
   return below(root, /^http/i.test(root) ? path.split('/').map(encodeURIComponent).join('/') : path);
 }
 
-/** Its methods throw for a bad row. */
+/** Reads the rows of one manifest. It throws for a bad row. */
 export class RowReader {
-  /** Those that any row so far has a column for, even if it is empty. */
+  /** The roles that any row so far has a column for, even an empty one. */
   readonly roles = new Set<string>();
   private readonly templateColumns: string[];
   private names = '';
@@ -96,7 +74,7 @@ export class RowReader {
     private readonly options: ManifestOptions,
     private readonly root: string,
   ) {
-    this.templateColumns = [...(options.videoTemplate ?? '').matchAll(PLACEHOLDER)].map(([, name]) => name);
+    this.templateColumns = [...(options.videoTemplate ?? '').matchAll(COLUMN_PLACEHOLDER)].map(([, name]) => name);
   }
 
   /** The columns that the rows cannot do without. */
@@ -106,7 +84,7 @@ export class RowReader {
     return [...this.templateColumns, ...named.filter(Boolean)];
   }
 
-  /** `place` counts the rows from 0, and is the key of one that has none. */
+  /** `place` counts the rows of all manifests from 0, and is the key of a row that has none. */
   read({ number: row, cells }: Row, place: number): ListedRow {
     const columns = this.columnsOf(cells);
     const cell = (role: Role): unknown => (columns[role] === undefined ? undefined : cells[columns[role]]);
@@ -126,10 +104,12 @@ export class RowReader {
         throw new Error(`its ${role} list is malformed`);
       return Array<unknown>(ranges?.length ?? 1).fill(value);
     };
-    const [captions, labels] = [spread(cell('caption'), 'caption'), spread(cell('label'), 'label')];
+    const captions = spread(cell('caption'), 'caption');
+    const labels = spread(cell('label'), 'label');
     const metas = others.map((name) => spread(cells[name]));
     const clips = (ranges ?? [[cell('start'), cell('end')]]).map(([from, to], i) => {
-      const [start = 0, end] = [secondsIn(from, 'start'), secondsIn(to, 'end')];
+      const start = secondsIn(from, 'start') ?? 0;
+      const end = secondsIn(to, 'end');
       if (end !== undefined && end <= start) throw new Error(`its end, ${end} s, is not after its start, ${start} s`);
       return {
         key: ranges ? numberedKey(key, i) : key,
@@ -154,7 +134,7 @@ export class RowReader {
     const columns: Columns = {};
     for (const role of ROLES)
       columns[role] = named[role] === '' ? undefined : findColumn(named[role] ? names : free, named[role] ?? role);
-    // Panda-70M's name for them.
+    // Panda-70M calls its column of ranges `timestamp`.
     const timestamp = findColumn(free, 'timestamp');
     if (
       (columns.ranges ?? columns.start ?? named.ranges) === undefined &&
@@ -166,12 +146,13 @@ export class RowReader {
     if (!isSettled && named.ranges === undefined && /^\[[[(\]]/.test(String(textOf(cells[timestamp]))))
       throw new Error(`its ${timestamp} is no list of ranges`);
     for (const role of ROLES) if (columns[role] !== undefined) this.roles.add(role);
-    [this.names, this.columns] = [isSettled ? names.join('\0') : '', columns];
+    this.names = isSettled ? names.join('\0') : '';
+    this.columns = columns;
     return columns;
   }
 
   private fill(cells: Row['cells']): string {
-    return this.options.videoTemplate!.replace(PLACEHOLDER, (_, name: string, width?: string) => {
+    return this.options.videoTemplate!.replace(COLUMN_PLACEHOLDER, (_, name: string, width?: string) => {
       const text = single(cells[findColumn(Object.keys(cells), name) ?? ''], name).trim();
       if (text === '') throw new Error(`it has no ${name}`);
       if (width === undefined) return text;
@@ -182,7 +163,8 @@ export class RowReader {
 
   /** Undefined for a row that is one clip. */
   private rangesOf(cell: (role: Role) => unknown): unknown[][] | undefined {
-    const [starts, ends] = [listIn(cell('start')), listIn(cell('end'))];
+    const starts = listIn(cell('start'));
+    const ends = listIn(cell('end'));
     if (starts && starts.length !== ends?.length)
       throw new Error('its starts and its ends are not lists of one length');
     if (!starts && this.columns.ranges === undefined) return undefined;

@@ -2,16 +2,15 @@
 import { join } from 'node:path';
 import { listSome } from '../../io/errors.js';
 import type { Control } from '../../io/control.js';
-import { locate } from '../../io/locations/index.js';
 import type { JobReport } from '../../job/types.js';
 import { refuseOutputAmongInputs } from '../../tar/output/names.js';
 import type { Extraction } from '../extraction.js';
 import type { Video } from '../sources/video.js';
 import { manifestClipsKind, planManifest } from './kind.js';
 import { readSection, writeListing } from './listing.js';
-import { type Manifest, type ManifestRequest, readManifest } from './read.js';
+import { describeBadLine, locateManifests, type Manifest, type ManifestRequest, readManifest } from './read.js';
 
-/** For one archive. Workers run dry between groups, and memory grows with them. */
+/** The size of the groups for a single archive. Workers run dry between small groups, and large ones take memory. */
 const VIDEOS_AT_ONCE = 2000;
 
 export async function planManifestWork(
@@ -22,16 +21,18 @@ export async function planManifestWork(
 ): Promise<() => Promise<JobReport>> {
   const { folder, settings, temp } = extraction;
   const output = extraction.archive!;
-  await refuseOutputAmongInputs(output, [locate(request.manifest, request.cwd).name]);
+  await refuseOutputAmongInputs(
+    output,
+    locateManifests(request).map(({ name }) => name),
+  );
   const manifest = await readManifest(request, temp, control);
-  const bad = manifest.badLines.map(({ line, cause }) => `row ${line}: ${cause}`);
+  const bad = manifest.badLines.map(describeBadLine);
   if (bad.length > 0) control.onNotice?.(`left out by --skip-bad-lines:${listSome(bad)}`);
   onRead(manifest);
   if (folder !== undefined) {
     extraction.hasStored = true;
     const phases = await planManifest(
       manifest,
-      request,
       { output, folder, settings },
       control.dryRun ? temp : undefined,
       control,

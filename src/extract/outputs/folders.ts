@@ -4,14 +4,21 @@ import pLimit from 'p-limit';
 import { RefusedError } from '../../io/errors.js';
 import { below } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
-import type { JobKind } from '../../job/types.js';
 import { findVideosAgain } from '../sources/inputs.js';
-import { type FramesTypes, gapsIn, retune } from '../kind-types.js';
+import { type ExtractKind, type ExtractTypes, gapsIn, retune } from '../kind-types.js';
 import { startFramesPool } from '../workers/pool.js';
-import type { StreamResult } from '../report.js';
+import { type ItemResult, sumsOfVideo } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
 import { hasAllFrames, hasFrames, StreamedFolders } from './streamed-folders.js';
-import { fileOf, inputsOfVideo, isUnversioned, versionOfVideo, type Video, type VideoData } from '../sources/video.js';
+import {
+  fileOf,
+  inputsOfVideo,
+  isStream,
+  isUnversioned,
+  versionOfVideo,
+  type Video,
+  type VideoSource,
+} from '../sources/video.js';
 
 const STREAMS_AT_ONCE = 8;
 
@@ -27,7 +34,13 @@ export function planFolders(videos: Video[], output: string): Video[][] {
   return [videos];
 }
 
-export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome | StreamResult>> = {
+/** The journal has a video's own outcome, since that says which frames its folder holds. */
+const summarize = (video: Video, result: VideoOutcome | ItemResult): ItemResult =>
+  isStream(video)
+    ? (result as ItemResult)
+    : { sums: sumsOfVideo(video.source, result as VideoOutcome), parts: [video.id], kept: 0 };
+
+export const frameFoldersKind: ExtractKind<ExtractTypes<VideoSource, VideoOutcome | ItemResult>> = {
   name: 'frames',
   unit: 'videos',
   writesFolder: true,
@@ -36,14 +49,15 @@ export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome | Str
   replan: async ([planned], request, run, temp) =>
     planFolders(await findVideosAgain(planned, request, run, temp), run.job.plan.output),
   inputsOf: inputsOfVideo,
-  resultPath: ({ id, data }, { plan }) => ((data?.damage ?? data?.stream) ? undefined : below(plan.output, id)),
+  resultPath: ({ id, data }, { plan }) =>
+    data.kind === 'unreadable' || data.kind === 'stream' ? undefined : below(plan.output, id),
   isIntact: (video, result, { job }) =>
-    'sums' in result ? hasAllFrames(job, video, result.parts) : hasFrames(job, video.id, result),
+    isStream(video)
+      ? hasAllFrames(job, video, (result as ItemResult).parts)
+      : hasFrames(job, video.id, result as VideoOutcome),
   mustRepeat: isUnversioned,
-  gapsOf({ source }, result, { tuning }) {
-    if ('sums' in result) return gapsIn(result.sums, tuning);
-    return gapsIn({ damaged: result.damage ? [{ source, cause: result.damage }] : [], skipped: [] }, tuning);
-  },
+  summarize,
+  gapsOf: (video, result, { tuning }) => gapsIn(summarize(video, result).sums, tuning),
   retune,
   async start(run) {
     const { plan } = run.job;
@@ -55,7 +69,7 @@ export const frameFoldersKind: JobKind<FramesTypes<VideoData, VideoOutcome | Str
       concurrency: pool.inFlight,
       async run(video, workspace) {
         const { scratch, isStale } = workspace;
-        if (video.data?.stream)
+        if (isStream(video))
           return {
             result: await streamSlots(() => (streamed ??= new StreamedFolders(run, pool)).extract(video, workspace)),
           };

@@ -12,6 +12,9 @@ export function frameName(frame: number, extension: string): string {
   return `${String(frame).padStart(5, '0')}.${extension}`;
 }
 
+/** Whether an object in a bucket is named like a frame, of any format. */
+export const isFrameName = (name: string): boolean => /^\d+\.\w+$/.test(name);
+
 export function folderWriter(encoder: ImageEncoder, folder: string, flush: boolean): FrameConsumer<{ bytes: number }> {
   const { format } = encoder.target.image;
   mkdirSync(folder, { recursive: true });

@@ -7,32 +7,28 @@ import type { Item, JobKind, Run } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import { writeIndex, type WrittenShard } from '../../tar/output/written.js';
-import type { FramesTypes } from '../kind-types.js';
+import { type ExtractKind, type ExtractTypes, gapsIn, retune } from '../kind-types.js';
 import type { ShardItem } from './one-shard.js';
-import type { GroupResult, StreamResult } from '../report.js';
-import type { FramesSettings } from '../settings.js';
+import type { ItemResult } from '../report.js';
+import type { ExtractSettings } from '../settings.js';
 
-type Types = FramesTypes<{ output: Output }, GroupResult | StreamResult, unknown>;
+type Types = ExtractTypes<{ output: Output }, ItemResult, unknown>;
 
-export const isIndexItem = ({ id }: Item): boolean => id === 'index';
+const isIndexItem = ({ id }: Item): boolean => id === 'index';
 
 export function phasesOf<Data extends { output: Output }>(
   items: Item<Data>[],
-  { index }: FramesSettings,
+  { index }: ExtractSettings,
 ): Item<Data>[][] {
   const data = { output: items[0].data.output } as Data;
   return index ? [items, [{ id: 'index', source: 'the index files', version: 'any', cost: 1, data }]] : [items];
 }
 
-/** The numbers of the shards that an item has made. */
-export const shardsOf = ({ id }: Item, result: Types['result']): number[] =>
-  'sums' in result ? result.parts.map(Number) : result.videos.length > 0 ? [Number(id)] : [];
-
 async function findShards({ data }: ShardItem, run: Run): Promise<WrittenShard[]> {
   const store = new ShardStore(run, data.output);
   const results = await readResults<unknown, Types['result']>(run, 0);
   return mapLimited(
-    results.flatMap(({ item, result }) => shardsOf(item, result)),
+    results.flatMap(({ result }) => result.parts.map(Number)),
     FILE_CONCURRENCY,
     async (shard) => (await store.find(shard)) ?? Promise.reject(new Error(`shard ${shard} is missing or was changed`)),
   );
@@ -40,8 +36,8 @@ async function findShards({ data }: ShardItem, run: Run): Promise<WrittenShard[]
 
 const versionOfIndex = (shards: readonly WrittenShard[]): string => shortHash(shards.map(({ md5 }) => md5).join());
 
-export function withIndex<T extends Types>(shards: JobKind<T>): JobKind<T> {
-  /** Not while any shard is still to be made, or made again. */
+export function withIndex<T extends Types>(shards: JobKind<T>): ExtractKind<T> {
+  /** The index is out of date while any shard is still to be made, or to be made again. */
   async function isIndexCurrent(item: ShardItem, version: unknown, run: Run<T>): Promise<boolean> {
     if (await new ShardStore(run, item.data.output).lacksIndex(true)) return false;
     for (const rank of ranksOf(run.job.plan.phases[0])) {
@@ -52,6 +48,8 @@ export function withIndex<T extends Types>(shards: JobKind<T>): JobKind<T> {
   }
   return {
     ...shards,
+    summarize: (item, result) => (isIndexItem(item) ? undefined : result),
+    retune,
     versionOf: async (item, run) => (isIndexItem(item) ? item.version : shards.versionOf(item, run)),
     inputsOf: (item) => (isIndexItem(item) ? [] : (shards.inputsOf?.(item) ?? [])),
     onPlanned: (items, run, claimant) =>
@@ -63,7 +61,7 @@ export function withIndex<T extends Types>(shards: JobKind<T>): JobKind<T> {
     isIntact: (item, result, run) =>
       isIndexItem(item) ? isIndexCurrent(item, result, run) : shards.isIntact!(item, result, run),
     mustRepeat: (item, result, run) => !isIndexItem(item) && shards.mustRepeat!(item, result, run),
-    gapsOf: (item, result, run) => (isIndexItem(item) ? [] : shards.gapsOf!(item, result, run)),
+    gapsOf: (item, result, run) => (isIndexItem(item) ? [] : gapsIn(result.sums, run.tuning)),
     async start(run) {
       const runner = await shards.start(run);
       return {

@@ -8,7 +8,7 @@ import { isMetadata } from '../../tar/format/names.js';
 import type { PlannedClip } from '../../video/select/clips.js';
 import { frameName } from './frame-folder.js';
 import type { VideoOutcome } from '../workers/service.js';
-import { type FramesSettings, takesSidecars } from '../settings.js';
+import type { ExtractSettings } from '../settings.js';
 import type { Spool } from '../workers/spool.js';
 import type { Annotation, Video } from '../sources/video.js';
 
@@ -30,12 +30,13 @@ export const escapeKey = (name: string): string =>
 export const numberedKey = (key: string, number: number): string => `${key}_${String(number).padStart(4, '0')}`;
 
 export class Layout {
-  /** Of the images that it has laid out. */
+  /** The size of the images laid out so far. */
   bytes = 0;
   private readonly builder = new BatchBuilder();
 
   constructor(
-    private readonly settings: FramesSettings,
+    private readonly settings: ExtractSettings,
+    private readonly hasMeta: boolean,
     private readonly temp: TempFolder,
   ) {}
 
@@ -88,7 +89,7 @@ export class Layout {
       facts,
       `"width":${outcome.width},"height":${outcome.height}`,
       ...(className === undefined ? [] : [`"class":${JSON.stringify(className)}`]),
-      ...(takesSidecars(this.settings) ? [`"meta":${meta}`] : []),
+      ...(this.hasMeta ? [`"meta":${meta}`] : []),
     ];
     add('txt', caption);
     add('cls', label);

@@ -1,22 +1,22 @@
-// What the job kinds do that write a fixed group of videos to each shard.
+// Writes a fixed group of videos to one shard, for the job kinds that make shards.
 import { dirname } from 'node:path';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { Item, Run, Runner, Workspace } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
 import { extractInOrder, type Extracting, samplesOf } from './samples.js';
-import type { FramesTypes } from '../kind-types.js';
+import type { ExtractTypes } from '../kind-types.js';
 import { startFramesPool } from '../workers/pool.js';
-import { FramesTally, type FramesSums, type GroupResult, type StreamResult } from '../report.js';
-import type { FramesTuning } from '../settings.js';
+import { Tally, type Sums, type ItemResult } from '../report.js';
+import { type ExtractTuning, productOf } from '../settings.js';
 import { watchMetaTypes } from '../captions/sidecars.js';
 import type { Video } from '../sources/video.js';
 
-/** Its id is the shard's number. */
+/** An item whose id is its shard's number. */
 export type ShardItem = Item<{ output: Output }>;
-type AnyRun = Run<FramesTypes<unknown, unknown, unknown>>;
+type AnyRun = Run<ExtractTypes<unknown, unknown, unknown>>;
 
-export async function startShardRunner<T extends FramesTypes<unknown, unknown, unknown>>(
+export async function startShardRunner<T extends ExtractTypes<unknown, unknown, unknown>>(
   run: AnyRun,
   write: (item: Item<T['data']>, extracting: Extracting, workspace: Workspace) => Promise<T['result']>,
 ): Promise<Runner<T>> {
@@ -42,34 +42,34 @@ export async function writeShard(
   extracting: Extracting,
   workspace: Workspace,
   run: AnyRun,
-): Promise<GroupResult> {
+): Promise<ItemResult> {
   const shard = Number(id);
   const store = new ShardStore(run, data.output);
-  const result: GroupResult = { videos: [], skipped: [] };
+  const tally = new Tally();
+  const outcomes: ItemResult['videos'] = productOf(extracting.settings).kind === 'frames' ? [] : undefined;
   workspace.assertClaim();
-  store.forget(shard); // it may lack a video that works now
+  store.forget(shard); // the older shard may lack a video that works now
   const samples = samplesOf(extractInOrder(videos, extracting), {
     ...extracting,
     skipsFailures: run.tuning.onError === 'skip',
     signal: run.signal,
-    onVideo: ({ source }, video) => result.videos.push({ source, result: video }),
-    onSkipped: (failure) => result.skipped.push(failure),
+    onVideo({ source }, result): void {
+      tally.addVideo(source, result);
+      outcomes?.push({ source, result });
+    },
+    onSkipped: (failure) => tally.skip(failure),
   });
   await store.write(samples, workspace, {
     limits: { firstShard: shard },
     version: shardVersion(run.job, version),
     isForIndex: extracting.settings.index,
   });
-  if (result.videos.every((video) => video.result.frames.length === 0)) await store.discard(shard, workspace);
-  return result;
+  const parts = tally.sums.frames > 0 ? [id] : [];
+  if (parts.length === 0) await store.discard(shard, workspace);
+  // The report of `frames` counts a shard even if all its videos were left out.
+  return { sums: tally.sums, parts, kept: 0, ...(outcomes && { count: 1, videos: outcomes }) };
 }
 
-export function sumGroup({ id }: ShardItem, group: GroupResult, { job }: AnyRun): StreamResult {
-  const tally = new FramesTally(job.plan.settings.format, {});
-  tally.addGroup(group, false);
-  return { sums: tally.sums, parts: tally.totals.frames > 0 ? [id] : [], kept: 0 };
-}
-
-/** With the flags that left a video out, it would fail again. */
-export const mayFillGaps = ({ skipped }: Pick<FramesSums, 'skipped'>, tuning: FramesTuning): boolean =>
+/** Whether to try the skipped videos again. With the flags that left them out, they would fail as before. */
+export const mayFillGaps = ({ skipped }: Sums, tuning: ExtractTuning): boolean =>
   skipped.length > 0 && (tuning.onError !== 'skip' || tuning.allowDamaged === true);

@@ -2,8 +2,8 @@
 import { rmSync } from 'node:fs';
 import { mapAhead } from '../../io/concurrency.js';
 import { RefusedError } from '../../io/errors.js';
-import { badInput, concerning, faultOf } from '../../io/faults.js';
-import { isPlaceName } from '../../io/locations/index.js';
+import { badInput, concerning, faultOf, inputChanged } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
 import { reportOnce } from '../../job/run/report.js';
 import type { Failure, JobReport } from '../../job/types.js';
@@ -14,13 +14,13 @@ import { writeIndex } from '../../tar/output/written.js';
 import { Layout, type Spooled } from './layout.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
 import { type FramesPool, startFramesPool } from '../workers/pool.js';
-import type { FramesTally, Written } from '../report.js';
+import type { Tally, Written } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
-import type { ExtractOptions, FramesSettings, FramesTuning } from '../settings.js';
+import { type ExtractRequest, type ExtractSettings, type ExtractTuning, productOf } from '../settings.js';
 import { readAnnotation, watchMetaTypes } from '../captions/sidecars.js';
 import { Spool } from '../workers/spool.js';
 import type { FetchedVideo } from '../sources/stream.js';
-import type { Annotation, Video } from '../sources/video.js';
+import { type Annotation, describeRow, isStream, versionOfVideo, type Video } from '../sources/video.js';
 
 /** One video's images in a spool, or why there are none. */
 export interface Extracted extends Pick<FetchedVideo, 'error' | 'isStreamFailure'> {
@@ -33,35 +33,47 @@ export interface Extracted extends Pick<FetchedVideo, 'error' | 'isStreamFailure
 export interface Extracting {
   pool: FramesPool;
   temp: TempFolder;
-  settings: FramesSettings;
+  settings: ExtractSettings;
   onAnnotation: ReturnType<typeof watchMetaTypes>;
   /** Whether to extract the video that has this place in the order. Default: all. */
   isWanted?: (place: number) => boolean;
 }
 
-/** Each video is extracted whole first, so a failed one puts nothing in the archive. Its file lasts until the next is asked for. */
+/** A job checks an item's inputs only after its work, when a shard is published already, and one archive is no job. */
+async function assertUnchanged({ video, copy, error }: FetchedVideo): Promise<void> {
+  if (!copy && !error && ((await versionOfVideo(video)) ?? video.version) !== video.version) throw inputChanged();
+}
+
+/** Each video is extracted whole first, so a failed one puts nothing in the archive. Its spool lasts until the next is asked for. */
 export async function* extractInOrder(videos: readonly Video[], run: Extracting): AsyncGenerator<Extracted> {
   const { pool, temp, settings } = run;
-  const prefetcher = pool.openIntake(temp.newFile());
-  const names = videos.some(({ data }) => data?.stream) ? new TakenNames() : undefined;
+  const prefetcher = pool.openPrefetcher(temp.newFile());
+  const names = videos.some(isStream) ? new TakenNames() : undefined;
   let place = 0;
-  const extract = async (arrival: FetchedVideo): Promise<Extracted> => {
-    const { video, isStreamFailure } = arrival;
+  const extract = async (fetched: FetchedVideo): Promise<Extracted> => {
+    const { video, isStreamFailure } = fetched;
     const extracted = { video, isStreamFailure, scratch: temp.newFile() };
-    const clash = arrival.error ? undefined : names?.take(video);
+    const clash = fetched.error ? undefined : names?.take(video);
     try {
       if (run.isWanted?.(place++) === false && !isStreamFailure) return extracted;
       if (clash) throw badInput(describeClash(clash, settings.keepTree));
-      const outcome = await pool.extract(arrival, { scratch: extracted.scratch, makes: 'spool' }, prefetcher.signal);
+      const outcome = await pool
+        .extract(fetched, { scratch: extracted.scratch, makes: 'spool' }, prefetcher.signal)
+        .finally(() => assertUnchanged(fetched));
       return { ...extracted, outcome, annotation: await readAnnotation(video) };
     } catch (error) {
       return { ...extracted, error: explainFull(error, temp.parent) };
     } finally {
-      arrival.copy?.release();
+      fetched.copy?.release();
     }
   };
   try {
-    for await (const extracted of mapAhead(prefetcher.arrivals(videos), 3 * pool.workers, extract, prefetcher.stop)) {
+    for await (const extracted of mapAhead(
+      prefetcher.fetchInOrder(videos),
+      3 * pool.workers,
+      extract,
+      prefetcher.stop,
+    )) {
       if (extracted.annotation) run.onAnnotation(extracted.video, extracted.annotation);
       yield extracted;
       // The writer has read any large member by now, since it finishes a batch before it asks for the next.
@@ -86,15 +98,20 @@ function failOrSkip(source: string, error: unknown, run: Gathering): void {
   run.onSkipped({ source, cause });
 }
 
-/** A clip that cannot be made fails by itself, and the video's others stand. */
-function* samplesOfVideo(spooled: Spooled, layout: Layout, run: Gathering): Generator<Batch, Written> {
+function* frameSamples(spooled: Spooled, layout: Layout): Generator<Batch, Written> {
+  const { sizes: _, ...result } = spooled.outcome;
+  yield* layout.frames(spooled);
+  return result;
+}
+
+/** A clip that cannot be made fails by itself, and the video's other clips stand. */
+function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generator<Batch, Written> {
   const { video } = spooled;
-  const { clips, sizes: _, ...result } = spooled.outcome;
-  if (!clips) {
-    yield* layout.frames(spooled);
-    return result;
-  }
-  const sourceOf = (range: number): string => `${video.source}${video.clips ? ` (row ${video.clips[range].row})` : ''}`;
+  const { clips = [], sizes: _, ...result } = spooled.outcome;
+  const sourceOf = (range: number): string => {
+    const listed = video.clips?.[range];
+    return listed ? `${video.source} (${describeRow(listed.row, listed.manifest)})` : video.source;
+  };
   for (const { range, problem } of clips) if (problem) failOrSkip(sourceOf(range), badInput(problem), run);
   const made = clips.filter(({ frames }) => frames.length > 0);
   const dropped = clips.filter(({ frames, problem }) => frames.length === 0 && !problem);
@@ -110,7 +127,9 @@ function* samplesOfVideo(spooled: Spooled, layout: Layout, run: Gathering): Gene
 }
 
 export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> {
-  const layout = new Layout(run.settings, run.temp);
+  const product = productOf(run.settings);
+  const samplesOfVideo = { frames: frameSamples, clips: clipSamples }[product.kind];
+  const layout = new Layout(run.settings, product.takesSidecars, run.temp);
   for await (const { video, scratch, outcome, annotation, error } of videos) {
     run.signal?.throwIfAborted();
     if (!outcome || !annotation) {
@@ -136,11 +155,11 @@ export async function framesToArchive(
   { groups, total }: VideoGroups,
   output: Output,
   temp: TempFolder,
-  { settings, tuning, tally }: { settings: FramesSettings; tuning: FramesTuning; tally: FramesTally },
-  options: ExtractOptions,
+  { settings, tuning, tally }: { settings: ExtractSettings; tuning: ExtractTuning; tally: Tally },
+  options: ExtractRequest,
 ): Promise<JobReport> {
   const { signal, fsync } = options;
-  const { skipped } = tally.totals;
+  const { skipped } = tally.sums;
   let done = 0;
   const advance = (): void => options.onProgress?.({ unit: 'videos', done, failed: skipped.length, total });
   const report = await reportOnce(output.label, options, async () => {
@@ -157,7 +176,7 @@ export async function framesToArchive(
         skipsFailures: tuning.onError === 'skip',
         signal,
         onVideo({ source }, result): void {
-          tally.add(source, result, false);
+          tally.addVideo(source, result);
           done++;
           advance();
         },
@@ -167,9 +186,9 @@ export async function framesToArchive(
         },
       });
       if (done === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
-      if (tally.totals.frames === 0) throw new Error('every clip was dropped or left out');
+      if (tally.sums.frames === 0) throw new Error('every clip was dropped or left out');
     }
-    const writing = { signal, fsync, isEager: !isPlaceName(output.name), isForIndex: settings.index };
+    const writing = { signal, fsync, isEager: !locate(output.name).isPlace(), isForIndex: settings.index };
     const shard = await writeSingle(samples(), output, writing).finally(() => pool.close());
     if (settings.index) await writeIndex([shard], options);
   });

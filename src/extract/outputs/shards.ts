@@ -2,32 +2,30 @@
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { shortHash } from '../../job/store/folder.js';
-import { fromStored, type Stored, toStored } from '../../job/store/format.js';
-import type { Item, JobKind } from '../../job/types.js';
+import type { Item } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
 import { ownShardFilter } from '../../tar/output/own-shards.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
-import { phasesOf, shardsOf, withIndex } from './indexed-kind.js';
+import { phasesOf, withIndex } from './indexed-kind.js';
 import { findVideosAgain, type VideoRequest } from '../sources/inputs.js';
-import { type FramesTypes, gapsIn, retune } from '../kind-types.js';
-import { isArchiveLabel } from '../sources/naming.js';
-import { mayFillGaps, startShardRunner, sumGroup, writeShard } from './one-shard.js';
-import type { GroupResult, StreamResult } from '../report.js';
-import { type FramesSettings, makesClips } from '../settings.js';
+import type { ExtractKind, ExtractTypes } from '../kind-types.js';
+import { isNamedArchive } from '../sources/naming.js';
+import { mayFillGaps, startShardRunner, writeShard } from './one-shard.js';
+import type { ItemResult } from '../report.js';
+import type { ExtractSettings } from '../settings.js';
 import { withSidecarVersions } from '../captions/sidecars.js';
 import { writeCounted } from './streamed-shards.js';
-import { inputsOfVideo, isUnversioned, UNREADABLE, versionOfVideo, type Video } from '../sources/video.js';
+import { inputsOfVideo, isStream, isUnversioned, UNREADABLE, versionOfVideo, type Video } from '../sources/video.js';
 
 interface Group {
   output: Output;
-  videos: Stored<Video>[];
-  /** They are streams, which fill as many shards as they need. Only the last group can be like that. */
+  videos: Video[];
+  /** Set if the videos are streams, which fill as many shards as they need. Only the last group can be open-ended. */
   isOpenEnded?: true;
 }
 
-type Types = FramesTypes<Group, GroupResult | StreamResult>;
+type Types = ExtractTypes<Group, ItemResult>;
 
-const videosOf = (group: Group): Video[] => group.videos.map((video) => fromStored<Video>(video));
 const identify = ({ id, source, version, sidecars, folderClass }: Video): unknown[] => [
   id,
   source,
@@ -40,15 +38,14 @@ const versionOfGroup = (videos: readonly Video[], isOpenEnded?: true): string =>
 /** Streams come last. Several archives give a shard each, so that tasks can share them, unless videos are to be counted. */
 export function planShards(
   videos: readonly Video[],
-  settings: FramesSettings,
+  settings: ExtractSettings,
   output: Output,
   request: VideoRequest | undefined,
 ): Item<Group>[][] {
   const size = settings.videosPerShard!;
-  const known = videos.filter(({ data }) => !data?.stream);
-  const streams = videos.filter(({ data }) => data?.stream);
-  const areApart =
-    streams.length > 1 && !request?.countsVideos && streams.every(({ source }) => isArchiveLabel(source));
+  const known = videos.filter((video) => !isStream(video));
+  const streams = videos.filter(isStream);
+  const areApart = streams.length > 1 && !request?.countsVideos && streams.every(isNamedArchive);
   const groups = [
     ...Array.from({ length: Math.ceil(known.length / size) }, (_, shard) =>
       known.slice(shard * size, (shard + 1) * size),
@@ -58,26 +55,18 @@ export function planShards(
   const items = groups.map((group, shard): Item<Group> => {
     const isOpenEnded = group === streams || undefined;
     const cost = group.reduce((sum, video) => sum + video.cost, 0);
-    const data = { output, videos: group.map(toStored), isOpenEnded };
+    const data = { output, videos: group, isOpenEnded };
     const source = isOpenEnded ? `the shards from ${shard} on` : `shard ${shard}`;
     return { id: String(shard), source, version: versionOfGroup(group, isOpenEnded), cost, data };
   });
   return phasesOf(items, settings);
 }
 
-const sumsOf = (result: Types['result']): Parameters<typeof gapsIn>[0] =>
-  'sums' in result
-    ? result.sums
-    : {
-        damaged: result.videos.flatMap(({ source, result: { damage } }) => (damage ? [{ source, cause: damage }] : [])),
-        skipped: result.skipped,
-      };
-
 export const frameShardsKind = withIndex<Types>({
   name: 'frame-shards',
   unit: 'shards',
   async versionOf({ data }, { onUnchecked }) {
-    const now = await mapLimited(videosOf(data), FILE_CONCURRENCY, async (video) => {
+    const now = await mapLimited(data.videos, FILE_CONCURRENCY, async (video) => {
       const version = await versionOfVideo(video).catch(ignoreInputFault);
       if (version === undefined && video.version !== UNREADABLE) onUnchecked?.(video.source);
       return withSidecarVersions({ ...video, version: version ?? video.version });
@@ -88,7 +77,7 @@ export const frameShardsKind = withIndex<Types>({
     const { output } = new ShardStore(run, planned[0].data.output);
     const isOutput = request && ownShardFilter(run.job.folder, output, request);
     const videos = await findVideosAgain(
-      planned.flatMap(({ data }) => videosOf(data)),
+      planned.flatMap(({ data }) => data.videos),
       request,
       run,
       temp,
@@ -96,7 +85,7 @@ export const frameShardsKind = withIndex<Types>({
     );
     return planShards(videos, run.job.plan.settings, output, request);
   },
-  inputsOf: ({ data }) => videosOf(data).flatMap(inputsOfVideo),
+  inputsOf: ({ data }) => data.videos.flatMap(inputsOfVideo),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
   async onPlanned(items, run, claimant) {
     if (!items.at(-1)!.data.isOpenEnded)
@@ -104,20 +93,16 @@ export const frameShardsKind = withIndex<Types>({
   },
   isIntact(item, result, run) {
     const version = item.data.isOpenEnded ? undefined : shardVersion(run.job, item.version);
-    return new ShardStore(run, item.data.output).keeps(shardsOf(item, result), version);
+    return new ShardStore(run, item.data.output).keeps(result.parts.map(Number), version);
   },
-  mustRepeat: ({ data }, result, { tuning }) =>
-    videosOf(data).some(isUnversioned) || mayFillGaps(sumsOf(result), tuning),
-  gapsOf: (_, result, { tuning }) => gapsIn(sumsOf(result), tuning),
-  retune,
+  mustRepeat: ({ data }, result, { tuning }) => data.videos.some(isUnversioned) || mayFillGaps(result.sums, tuning),
   start: (run) =>
     startShardRunner<Types>(run, async (item, extracting, workspace) => {
-      const videos = videosOf(item.data);
+      const { videos } = item.data;
       if (item.data.isOpenEnded)
         return writeCounted(item, videos, new ShardStore(run, item.data.output), extracting, workspace, run);
-      const group = await writeShard(item, videos, extracting, workspace, run);
-      return makesClips(extracting.settings) ? sumGroup(item, group, run) : group;
+      return writeShard(item, videos, extracting, workspace, run);
     }),
 });
 
-export const clipShardsKind: JobKind<Types> = { ...frameShardsKind, name: 'clips' };
+export const clipShardsKind: ExtractKind<Types> = { ...frameShardsKind, name: 'clips' };

@@ -4,8 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { FILE_CONCURRENCY, mapAhead, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { removeTree } from '../../io/fs/files.js';
-import { below, placeAt } from '../../io/locations/index.js';
-import { S3Location } from '../../io/locations/s3.js';
+import { below, folderAt, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import { paths, shortHash } from '../../job/store/folder.js';
 import { type Histories, readJournal } from '../../job/store/journal.js';
@@ -13,17 +12,17 @@ import { readPhase } from '../../job/store/plan.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import { NOT_OURS } from '../../job/run/results.js';
 import type { Failure, Job, Run, Workspace } from '../../job/types.js';
-import { frameName } from './frame-folder.js';
-import { conclude, type FramesTypes } from '../kind-types.js';
+import { frameName, isFrameName } from './frame-folder.js';
+import { conclude, type ExtractTypes } from '../kind-types.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
 import type { FramesPool } from '../workers/pool.js';
-import { FramesTally, type StreamResult } from '../report.js';
+import { Tally, type ItemResult } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
-import type { FramesSettings } from '../settings.js';
+import type { ExtractSettings } from '../settings.js';
 import type { FetchedVideo } from '../sources/stream.js';
-import { fileOf, type Video, type VideoData } from '../sources/video.js';
+import { fileOf, isStream, type Video, type VideoSource } from '../sources/video.js';
 
-/** Whose folder it is. */
+/** The video, stream and generation of the plan that last claimed a folder. */
 interface Owner {
   source: string;
   stream: string;
@@ -31,13 +30,14 @@ interface Owner {
 }
 
 type Records = ResultRecords<VideoOutcome, Owner>;
+type Recorded = NonNullable<ReturnType<Records['read']>>;
 
 const recordId = (id: string): string => `v${createHash('sha256').update(id).digest('hex').slice(0, 32)}`;
 
-export async function hasFrames({ plan }: Job<FramesSettings>, id: string, result: VideoOutcome): Promise<boolean> {
+export async function hasFrames({ plan }: Job<ExtractSettings>, id: string, result: VideoOutcome): Promise<boolean> {
   const place = placeAt(below(plan.output, id));
   const wanted = result.frames.map((frame) => frameName(frame, plan.settings.format));
-  if (place instanceof S3Location) {
+  if (place.sizes) {
     const sizes = await place.sizes();
     return wanted.reduce((sum, name) => sum + (sizes.get(name) ?? NaN), 0) === result.bytes;
   }
@@ -45,13 +45,21 @@ export async function hasFrames({ plan }: Job<FramesSettings>, id: string, resul
   return wanted.every((name) => names.has(name));
 }
 
-export async function hasAllFrames(job: Job<FramesSettings>, stream: Video, ids: readonly string[]): Promise<boolean> {
-  const records: Records = new ResultRecords(job.folder);
-  const areThere = await mapLimited(ids, FILE_CONCURRENCY, async (id) => {
-    const { result, notes } = records.read(recordId(id)) ?? {};
-    return result !== undefined && notes?.stream === stream.id && hasFrames(job, id, result);
-  });
-  return !areThere.includes(false);
+/** The outcome on record for a streamed video, if the record is one that `counts` and the frames are still there. */
+async function findDone(
+  job: Job<ExtractSettings>,
+  id: string,
+  counts: (record: Recorded) => boolean,
+): Promise<VideoOutcome | undefined> {
+  const record: Recorded | undefined = new ResultRecords<VideoOutcome, Owner>(job.folder).read(recordId(id));
+  return record?.result && counts(record) && (await hasFrames(job, id, record.result)) ? record.result : undefined;
+}
+
+export async function hasAllFrames(job: Job<ExtractSettings>, stream: Video, ids: readonly string[]): Promise<boolean> {
+  const found = await mapLimited(ids, FILE_CONCURRENCY, (id) =>
+    findDone(job, id, ({ notes }) => notes?.stream === stream.id),
+  );
+  return !found.includes(undefined);
 }
 
 /** What was extracted for a folder that came from a stream. */
@@ -59,7 +67,7 @@ export const findStreamed = (jobFolder: string, id: string): VideoOutcome | unde
   new ResultRecords<VideoOutcome>(jobFolder).find(recordId(id));
 
 export class StreamedFolders {
-  private readonly job: Job<FramesSettings>;
+  private readonly job: Job<ExtractSettings>;
   private readonly records: Records;
   private readonly planned = new TakenNames();
   /** The videos that an earlier plan named one by one. */
@@ -67,39 +75,41 @@ export class StreamedFolders {
   private readonly inputsInOutput: string[];
 
   constructor(
-    private readonly run: Run<FramesTypes<VideoData, unknown>>,
+    private readonly run: Run<ExtractTypes<VideoSource, unknown>>,
     private readonly pool: FramesPool,
   ) {
     this.job = run.job;
     this.records = new ResultRecords(run.job.folder);
-    const planned = readPhase<VideoData>(run.job, 0);
-    for (const video of planned) if (!video.data?.stream) this.planned.take(video);
+    const planned = readPhase<VideoSource>(run.job, 0);
+    for (const video of planned) if (!isStream(video)) this.planned.take(video);
     this.inputsInOutput = planned.map(fileOf).filter((name) => isInside(name, run.job.plan.output));
     this.earlier = readJournal(paths.unplanned(paths.generation(run.job)));
   }
 
   /** Throws if any video failed, once the others are done. */
-  async extract(stream: Video, workspace: Workspace): Promise<StreamResult> {
+  async extract(stream: Video, workspace: Workspace): Promise<ItemResult> {
     const { run, pool, job } = this;
-    const tally = new FramesTally(job.plan.settings.format, {});
-    const [ids, failures]: [string[], Failure[]] = [[], []];
+    const tally = new Tally();
+    const ids: string[] = [];
+    const failures: Failure[] = [];
     const names = new TakenNames();
-    const prefetcher = pool.openIntake(workspace.scratch);
-    let [count, kept] = [0, 0];
-    const attempt = async (arrival: FetchedVideo): Promise<void> => {
-      const { video } = arrival;
+    const prefetcher = pool.openPrefetcher(workspace.scratch);
+    let count = 0;
+    let kept = 0;
+    const attempt = async (fetched: FetchedVideo): Promise<void> => {
+      const { video } = fetched;
       const scratch = `${workspace.scratch}-${count++}`;
       try {
-        if (arrival.error) throw arrival.error;
+        if (fetched.error) throw fetched.error;
         const clash = this.planned.clashOf(video) ?? names.take(video);
         if (clash) throw new Error(describeClash(clash, job.plan.settings.keepTree));
         const { result, isEarlier } = await this.extractOne(
           stream,
-          arrival,
+          fetched,
           { ...workspace, scratch },
           prefetcher.signal,
         );
-        tally.add(video.source, result, isEarlier);
+        tally.addVideo(video.source, result, isEarlier);
         ids.push(video.id);
         if (isEarlier) kept++;
       } catch (error) {
@@ -109,12 +119,12 @@ export class StreamedFolders {
         await removeTree(scratch);
         failures.push({ source: video.source, cause: describeError(error) });
       } finally {
-        arrival.copy?.release();
+        fetched.copy?.release();
       }
       if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: ids.length, failed: failures.length });
     };
     try {
-      for await (const _ of mapAhead(prefetcher.arrivals([stream]), pool.inFlight, attempt, prefetcher.stop));
+      for await (const _ of mapAhead(prefetcher.fetchInOrder([stream]), pool.inFlight, attempt, prefetcher.stop));
     } finally {
       await prefetcher.close();
     }
@@ -123,21 +133,25 @@ export class StreamedFolders {
 
   private async extractOne(
     stream: Video,
-    arrival: FetchedVideo,
+    fetched: FetchedVideo,
     workspace: Workspace,
     signal: AbortSignal,
   ): Promise<{ result: VideoOutcome; isEarlier: boolean }> {
     const { records, job } = this;
-    const { video } = arrival;
+    const { video } = fetched;
     const { adopt, overwrite, fsync } = this.run.tuning;
-    const [id, place] = [recordId(video.id), placeAt(below(job.plan.output, video.id))];
+    const id = recordId(video.id);
+    const place = folderAt(below(job.plan.output, video.id), isFrameName);
     const covered = this.inputsInOutput.find((name) => name === place.name || isInside(name, place.name));
     if (covered) throw new Error(`${covered} lies where frames would be written; choose another output`);
     const version = shortHash(JSON.stringify([job.plan.settings, video.version]));
     const notes = { source: video.source, stream: stream.id, generation: job.plan.generation };
     const older = records.read(id);
-    const isCurrent = older?.version === version && (!overwrite || older.notes?.generation === notes.generation);
-    const kept = isCurrent && older.result && (await hasFrames(job, video.id, older.result)) ? older.result : undefined;
+    const kept = await findDone(
+      job,
+      video.id,
+      (record) => record.version === version && (!overwrite || record.notes?.generation === notes.generation),
+    );
     const isOurs = older ? !older.isForeign : this.earlier.get(video.id)?.owner?.source === video.source;
     const isForeign = !isOurs && (await place.exists());
     const isOther =
@@ -167,7 +181,7 @@ export class StreamedFolders {
       fsync,
       adopt: adopt && isForeign ? place.name : undefined,
     } as const;
-    const result = await this.pool.extract(arrival, task, signal);
+    const result = await this.pool.extract(fetched, task, signal);
     workspace.assertClaim();
     if (result.adopted) records.write(id, { version, result, notes });
     else await records.publish(id, place, workspace.scratch, { version, result, notes }, workspace);

@@ -4,9 +4,9 @@ import { faultOf } from '../../io/faults.js';
 import type { Failure, Item, Run, Workspace } from '../../job/types.js';
 import { type ShardStore, shardVersion } from '../../tar/output/store.js';
 import { type Extracted, extractInOrder, type Extracting, samplesOf } from './samples.js';
-import { conclude, type FramesTypes } from '../kind-types.js';
-import { FramesTally, type StreamResult } from '../report.js';
-import { makesClips } from '../settings.js';
+import { conclude, type ExtractTypes } from '../kind-types.js';
+import { Tally, type ItemResult } from '../report.js';
+import { productOf } from '../settings.js';
 import { isUnversioned, type Video } from '../sources/video.js';
 
 /** Hands out the videos of one stream in groups. */
@@ -30,7 +30,8 @@ class Counter {
   async *upTo(end: number): AsyncGenerator<Extracted> {
     while (this.count < end && (await this.hasMore())) {
       const video = (await this.next!).value as Extracted;
-      [this.count, this.next] = [this.count + 1, undefined];
+      this.count++;
+      this.next = undefined;
       this.isBroken = video.isStreamFailure === true && !(this.skipsFailures && faultOf(video.error).blame === 'input');
       yield video;
     }
@@ -44,15 +45,15 @@ export async function writeCounted(
   store: ShardStore,
   extracting: Extracting,
   workspace: Workspace,
-  run: Run<FramesTypes<unknown, unknown>>,
-): Promise<StreamResult> {
+  run: Run<ExtractTypes<unknown, unknown>>,
+): Promise<ItemResult> {
   const { job, tuning, signal } = run;
-  const { videosPerShard: size = 1, format } = job.plan.settings;
+  const { videosPerShard: size = 1 } = job.plan.settings;
   const first = Number(item.id);
   const skipsFailures = tuning.onError === 'skip';
   // A shard that may have gaps or short clips is made again, so that they are counted again.
   const version =
-    skipsFailures || tuning.allowDamaged || makesClips(job.plan.settings) || streams.some(isUnversioned)
+    skipsFailures || tuning.allowDamaged || productOf(job.plan.settings).kind === 'clips' || streams.some(isUnversioned)
       ? undefined
       : shardVersion(job, `${first} ${item.version}`);
   const kept = new Set(version === undefined ? [] : await store.findAll(version));
@@ -61,18 +62,19 @@ export async function writeCounted(
     isWanted: (place) => !kept.has(first + Math.floor(place / size)),
   });
   const counter = new Counter(videos, skipsFailures);
-  const tally = new FramesTally(format, {});
-  const [parts, failures]: [string[], Failure[]] = [[], []];
+  const tally = new Tally();
+  const parts: string[] = [];
+  const failures: Failure[] = [];
   let shard = first;
   const write = async (end: number): Promise<void> => {
-    const before = tally.totals.frames;
+    const before = tally.sums.frames;
     const samples = samplesOf(counter.upTo(end), {
       ...extracting,
       skipsFailures,
       signal,
       onVideo({ source }, result): void {
-        tally.add(source, result, false);
-        if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.videos, failed: failures.length });
+        tally.addVideo(source, result);
+        if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.made, failed: failures.length });
       },
       onSkipped: (failure) => tally.skip(failure),
     });
@@ -82,7 +84,7 @@ export async function writeCounted(
       isForIndex: job.plan.settings.index,
     });
     workspace.assertClaim();
-    if (tally.totals.frames > before) parts.push(String(shard));
+    if (tally.sums.frames > before) parts.push(String(shard));
     else await store.discard(shard, workspace);
   };
   try {

@@ -9,9 +9,9 @@ import { type JobLocator, locateJob } from '../../job/store/locate.js';
 import { openJob, readPhase } from '../../job/store/plan.js';
 import type { VideoOutcome } from '../workers/service.js';
 import { checkFrames, describeStrays, readTreeFolder } from './frame-tree.js';
-import type { StreamResult } from '../report.js';
+import type { ItemResult } from '../report.js';
 import { findStreamed } from './streamed-folders.js';
-import type { Video, VideoData } from '../sources/video.js';
+import { FILE, isStream, type Video, type VideoSource } from '../sources/video.js';
 
 type TreeOptions = Control & Omit<JobLocator, 'job'> & { deep?: boolean };
 
@@ -30,10 +30,10 @@ function readRecords(
   if (job?.plan.kind !== 'frames') return undefined;
   const histories = readAllJournals(paths.generation(job));
   // A stream that is done stands for its videos.
-  const planned = readPhase<VideoData>(job, 0).flatMap((video) => {
+  const planned = readPhase<VideoSource>(job, 0).flatMap((video) => {
     const { owner, cause } = histories.get(video.id) ?? {};
-    if (!video.data?.stream || owner?.state !== 'done' || cause !== undefined) return [video];
-    return (owner.result as StreamResult).parts.map((id) => ({ ...video, id, data: undefined }));
+    if (!isStream(video) || owner?.state !== 'done' || cause !== undefined) return [video];
+    return (owner.result as ItemResult).parts.map((id) => ({ ...video, id, data: FILE }));
   });
   return { folder, planned, histories };
 }
@@ -51,7 +51,8 @@ export async function checkFrameTree(
 
   const visit = async (folder: string, parents: readonly string[]): Promise<void> => {
     options.signal?.throwIfAborted();
-    const [id, real] = [relative(root, folder), realpathSync(folder)];
+    const id = relative(root, folder);
+    const real = realpathSync(folder);
     const report = (words: string): void => void problems.push(id === '' ? words : `${id}: ${words}`);
     if (parents.includes(real)) return report('it is a link to a folder above it');
     const { frames, folders, others } = await readTreeFolder(folder);
@@ -79,9 +80,10 @@ export async function checkFrameTree(
 
   for (const { id, source, data } of records?.planned.filter((video) => !starts.has(video.id)) ?? []) {
     const cause = records!.histories.get(id)?.cause;
-    const words = data?.stream
-      ? `${source}: its job has not finished it`
-      : `${id}: its job planned it, and it is not there`;
+    const words =
+      data.kind === 'stream'
+        ? `${source}: its job has not finished it`
+        : `${id}: its job planned it, and it is not there`;
     problems.push(cause === undefined ? words : `${words} (${cause})`);
   }
   // With no record, only the other videos can show that the first frames are gone.

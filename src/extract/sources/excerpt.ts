@@ -11,15 +11,16 @@ import { type Excerpt, IndexedPlan } from '../../video/prune/indexed.js';
 import type { Selection } from '../../video/select/selection.js';
 import type { Video } from './video.js';
 
-/** A smaller file arrives whole in the time of the further requests. */
+/** A smaller file is fetched whole, which is quicker than several requests for ranges. */
 const MIN_FILE_BYTES = 8 << 20;
 const LOOK_BYTES = 64 << 10;
 const MAX_GAP_BYTES = 128 << 10;
-/** A file with more is fragmented. */
+/** A file with more top-level boxes is fragmented, and is fetched whole. */
 const MAX_TOP_BOXES = 8;
+/** If more of the file than this share is needed, it is fetched whole. */
 const MAX_SHARE = 0.6;
 const RANGES_AT_ONCE = 8;
-/** Frames that are closer than this leave no group of pictures out. */
+/** An `--every` below this needs every group of pictures, and so the whole file. */
 const MIN_STEP = 10;
 
 export function mayNeedOnlyPart({ source, cost }: Video, { sampling, startSeconds, endSeconds }: Selection): boolean {
@@ -27,7 +28,7 @@ export function mayNeedOnlyPart({ source, cost }: Video, { sampling, startSecond
   return cost >= MIN_FILE_BYTES && !isDense && /\.(mp4|mov|m4v)(\?\*+)?$/i.test(source);
 }
 
-/** Gives whether the file has a header that is now there. */
+/** Fetches the headers of the top-level boxes, and all of `moov`. False if the file has none, or is fragmented. */
 async function fetchHeader(file: RangeReader, fetch: (range: ByteRange) => Promise<void>): Promise<boolean> {
   let reached = 0;
   const reach = async (start: number, end: number, more: number): Promise<void> => {
@@ -60,7 +61,8 @@ export async function fetchExcerpt(
     for await (const chunk of chunksOf({ ...source, read: () => untilAborted(source.read(), signal) }))
       for (let at = 0; at < chunk.length;) {
         const { bytesWritten } = await handle.write(chunk, at, chunk.length - at, position);
-        [at, position] = [at + bytesWritten, position + bytesWritten];
+        at += bytesWritten;
+        position += bytesWritten;
       }
   };
   try {

@@ -5,9 +5,9 @@ import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { compareText } from '../../io/fs/folders.js';
-import { canListAgain, type InputOptions, type InputRequest, requestOf, resolveInputs } from '../../io/inputs.js';
+import { canListAgain, type InputRequest, requestOf, resolveInputs } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
-import { type Found, isRemote, type Location } from '../../io/locations/location.js';
+import type { Found, Location } from '../../io/locations/location.js';
 import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
@@ -19,12 +19,12 @@ import { isStillName } from '../../image/settings.js';
 import { type CopySettings, openInput } from './tar.js';
 import { labelByFolder } from '../captions/folder-classes.js';
 import { fileNameOf, memberId, nameInputs, refuseClashes } from './naming.js';
-import { type FramesOptions, type FramesSettings, takesSidecars } from '../settings.js';
+import { type ExtractRequest, type ExtractSettings, productOf } from '../settings.js';
 import { findSidecars, SidecarFilter, withSidecarVersions } from '../captions/sidecars.js';
-import { fileOf, isCopy, lookAtVideo, UNREADABLE, type Video, type VideoData } from './video.js';
+import { isCopy, lookAtVideo, originOf, UNREADABLE, type Video, type VideoSource } from './video.js';
 
 export type VideoRequest = InputRequest & {
-  savVidDir?: string;
+  savVidDir?: string | readonly string[];
   allowUnterminated?: boolean;
   extensions?: readonly string[];
   /** Whether --videos-per-shard was given. It is absent otherwise. */
@@ -32,7 +32,7 @@ export type VideoRequest = InputRequest & {
 };
 
 interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter' | 'sidecars'> {
-  settings: Pick<FramesSettings, 'keepTree' | 'labelFromFolder' | 'short' | 'carry'>;
+  settings: ExtractSettings;
   /** Stdin cannot wait for a task in a queue, so it is copied. */
   copiesStreams?: boolean;
   isOutput?: (found: Found) => boolean;
@@ -44,14 +44,9 @@ type Named = ReturnType<typeof nameInputs>[number];
 
 const ARCHIVES_AT_ONCE = 8;
 
-export function videoRequestOf(
-  options: Pick<
-    FramesOptions,
-    keyof InputOptions | 'savVidDir' | 'allowUnterminated' | 'extensions' | 'videosPerShard'
-  >,
-): VideoRequest {
+export function videoRequestOf(options: ExtractRequest): VideoRequest {
   const { savVidDir, allowUnterminated, extensions } = options;
-  const isBare = !options.inputs?.length && options.filelist === undefined && savVidDir === undefined;
+  const isBare = !options.inputs?.length && !options.filelist?.length && !savVidDir?.length;
   const stdin = isBare ? fstatSync(0) : undefined;
   return {
     ...requestOf(stdin?.isFIFO() || stdin?.isFile() ? { inputs: ['-'] } : options),
@@ -91,17 +86,16 @@ async function listInputs(
     search.onNotice?.(
       `passing over ${countOf(passedOver, 'tar files')} among the videos; a tar is read there only if you name it`,
     );
-  const { savVidDir, cwd } = request;
-  if (savVidDir === undefined) return groups;
-  const [{ found }] = await resolveInputs({ inputs: [savVidDir], cwd }, (name) => /\.mp4$/i.test(name));
-  return [
-    ...groups,
-    { label: join(savVidDir, '*/*.mp4'), found: found.filter(({ treePath }) => treePath.split('/').length === 2) },
-  ];
+  for (const folder of [request.savVidDir ?? []].flat()) {
+    const [{ found }] = await resolveInputs({ inputs: [folder], cwd: request.cwd }, (name) => /\.mp4$/i.test(name));
+    const inSubfolders = found.filter(({ treePath }) => treePath.split('/').length === 2);
+    groups.push({ label: join(folder, '*/*.mp4'), found: inSubfolders });
+  }
+  return groups;
 }
 
-/** Nothing of it is read. */
-async function streamOrRemote(location: Location, id: string, data: VideoData): Promise<Video> {
+/** Asks only for the input's size and version, and reads none of it. */
+async function streamOrRemote(location: Location, id: string, data: VideoSource): Promise<Video> {
   const info = await location.info();
   return { id, source: location.path ?? location.label, version: info?.version ?? '', cost: info?.size ?? 0, data };
 }
@@ -114,9 +108,9 @@ function planStreams(streams: readonly Named[], groups: readonly Group[], reques
     const { name } = location;
     const ifEmpty = alone.has(name) ? (groups.length === 1 ? 'refuse' : 'fail') : 'warn';
     counts.set(stem, (counts.get(stem) ?? 0) + 1);
-    // Other extensions make it another item, which is read again.
+    // The extensions are part of the id, so that a run with other extensions reads the stream again.
     const id = [stem, 'stream', String(counts.get(stem)).padStart(7, '0'), ...(extensions ?? [])].join('\0');
-    return streamOrRemote(location, id, { stream: { name, stem, extensions, allowUnterminated, ifEmpty } });
+    return streamOrRemote(location, id, { kind: 'stream', name, stem, extensions, allowUnterminated, ifEmpty });
   });
 }
 
@@ -126,12 +120,12 @@ async function wayOf(
   filter: VideoFilter,
   copiesStreams: boolean,
 ): Promise<'plain' | 'remote' | 'stream' | 'look'> {
-  const { path, scheme } = location;
+  const { path, isStream, isStdio } = location;
   if (path !== undefined && filter.takes(path)) return 'plain';
-  if (isRemote(location)) return filter.takes(fileNameOf(location)) ? 'remote' : 'stream';
-  if (scheme === 'command') return 'stream';
+  if (location.isRemote) return filter.takes(fileNameOf(location)) ? 'remote' : 'stream';
+  if (isStream && !isStdio) return 'stream';
   const isPipe =
-    scheme === 'stdio' ||
+    isStdio ||
     (await location.info().then(
       (info) => !info,
       () => false,
@@ -143,21 +137,29 @@ async function videosIn(location: Location, id: string, keepTree: boolean, setti
   const label = location.path ?? location.label;
   const { videos, damage } = await openInput(location, label, settings);
   const items = videos.map(({ member, version, data, sidecars }): Video => {
-    const cost = data ? (data.span?.size ?? 0) : statSync(label).size;
+    const cost = data.kind === 'file' ? statSync(label).size : data.kind === 'span' ? data.span.size : 0;
     if (member === undefined) return { id, source: label, version, cost, data };
     return { id: memberId(id, member, keepTree), source: `${label}#${member}`, version, cost, data, sidecars };
   });
   if (damage === undefined) return items;
   return [
     ...items,
-    { id: `the rest of ${label.replaceAll('/', '_')}`, source: label, version: 'damaged', cost: 0, data: { damage } },
+    {
+      id: `the rest of ${label.replaceAll('/', '_')}`,
+      source: label,
+      version: 'damaged',
+      cost: 0,
+      data: { kind: 'unreadable', damage },
+    },
   ];
 }
 
 export async function findVideos(request: VideoRequest, search: Search): Promise<Video[]> {
   const filter = new VideoFilter(request.extensions);
-  const { keepTree, labelFromFolder } = search.settings;
-  const [sidecars, seen] = [new SidecarFilter(takesSidecars(search.settings)), [] as string[]];
+  const { keepTree } = search.settings;
+  const product = productOf(search.settings);
+  const sidecars = new SidecarFilter(product.takesSidecars);
+  const seen: string[] = [];
   const groups = await listInputs(request, search, filter, seen);
   if (groups.length === 0) throw new RefusedError('no videos found: no input was given');
   const inputs = nameInputs(
@@ -172,7 +174,7 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
     lookAtVideo(id, location.name),
   );
   const remote = await mapLimited(taking('remote'), REQUEST_CONCURRENCY, ({ location, id }) =>
-    streamOrRemote(location, id, { remote: location.name }),
+    streamOrRemote(location, id, { kind: 'remote', name: location.name }),
   );
   const streams = await planStreams(taking('stream'), groups, request);
   const others = taking('look');
@@ -193,29 +195,43 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   if (bare.size > 0) search.onNotice?.(`warning: no videos found in:${listSome([...bare.values()])}`);
   const videos = [plain, remote, streams, ...opened].flat();
   refuseClashes(videos, keepTree);
-  const files = videos.filter(({ data }) => !data || data.remote !== undefined);
+  const files = videos.filter(({ data }) => data.kind === 'file' || data.kind === 'remote');
   const unused = await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
   const strays = unused.filter((name) => !isRareVideoName(name)).sort();
   if (strays.length > 0)
     search.onNotice?.(`leaving out ${countOf(strays.length, 'other files')}, such as ${shownName(strays[0])}`);
   const leftOut = sidecars.describe();
   if (leftOut) search.onNotice?.(leftOut);
-  const classes = labelFromFolder && labelByFolder(videos, request, search);
+  const classes = product.kind === 'clips' && product.labelsByFolder && labelByFolder(videos, request, search);
   if (classes) search.onClasses?.(classes);
   const versioned = sidecars.isCarrying ? await mapLimited(videos, FILE_CONCURRENCY, withSidecarVersions) : videos;
   return versioned.sort((a, b) => compareText(a.id, b.id));
+}
+
+async function lookAgain(video: Video): Promise<Video> {
+  const { id, source, data } = video;
+  switch (data.kind) {
+    case 'file':
+      return lookAtVideo(id, source);
+    case 'remote':
+    case 'stream':
+      return streamOrRemote(locate(data.name), id, data).catch(() => video);
+    case 'span':
+    case 'unreadable':
+      return video;
+  }
 }
 
 /** The videos of a job that was planned earlier, as they are now. Without a `request` that can be repeated, no new ones are found. */
 export async function findVideosAgain(
   planned: readonly Video[],
   request: VideoRequest | undefined,
-  run: Run & { job: Job<FramesSettings> },
+  run: Run & { job: Job<ExtractSettings> },
   dryRunTemp: TempFolder | undefined,
   isOutput?: Search['isOutput'],
 ): Promise<Video[]> {
   const { job, signal, onNotice } = run;
-  if (request && !request.inputs?.some((name) => locate(name).scheme === 'stdio') && (await canListAgain(request))) {
+  if (request && !request.inputs?.some((name) => locate(name).isStdio) && (await canListAgain(request))) {
     const copies = dryRunTemp?.newFile() ?? paths.copies(job.folder);
     return findVideos(request, {
       settings: job.plan.settings,
@@ -226,13 +242,8 @@ export async function findVideosAgain(
     });
   }
   const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {
-    if (isCopy(video) && !video.data?.origin) run.onUnchecked?.(video.source);
-    const { id, data } = video;
-    const now = await ((data?.remote ?? data?.stream)
-      ? streamOrRemote(locate(fileOf(video)), id, data).catch(() => video)
-      : data
-        ? video
-        : lookAtVideo(id, video.source));
+    if (isCopy(video) && !originOf(video)) run.onUnchecked?.(video.source);
+    const now = await lookAgain(video);
     return withSidecarVersions(now.version === UNREADABLE ? video : { ...video, ...now });
   });
   return videos.sort((a, b) => compareText(a.id, b.id));

@@ -1,48 +1,45 @@
 // A video's name in the output, and the check that no two share one.
 import { basename, dirname, extname, join, normalize, relative } from 'node:path';
-import { unescape } from 'node:querystring';
 import { listSome, RefusedError } from '../../io/errors.js';
+import { groupBy } from '../../io/lists.js';
+import { locate } from '../../io/locations/index.js';
 import type { Found, Location } from '../../io/locations/location.js';
 import { commonFolder } from '../../io/names.js';
 import { isShardName } from '../../tar/format/names.js';
 import { isVideoName } from '../../video/names.js';
-import type { Video } from './video.js';
+import { fileOf, type Video } from './video.js';
 
 const withoutExtension = (path: string): string => join(dirname(path), basename(path, extname(path)));
 
-/** Whether an input is a tar archive by its name. A URL's query is no part of that. */
-export const isArchiveLabel = (label: string): boolean =>
-  !label.startsWith('pipe:') && isShardName(label.replace(/[?#]\*+$/, ''));
+/** Whether a stream is a tar archive by its name. A URL's query is no part of that, and a command has no name. */
+export const isNamedArchive = (stream: Video): boolean =>
+  !locate(fileOf(stream)).isStream && isShardName(stream.source.replace(/[?#]\*+$/, ''));
 
-/** A URL or a command goes by the last video name in it. */
-export function fileNameOf({ scheme, name, label }: Location): string {
-  if (scheme === 'stdio') return name === '-' ? 'stdin' : label.replace(' ', '_');
-  if (scheme === 'command') return basename(label.split(/[\s'"?]+/).findLast(isVideoName) ?? 'stream');
-  if (scheme !== 'http') return basename(name);
-  return basename(URL.canParse(name) ? unescape(basename(new URL(name).pathname)) : '') || 'stream';
+/** A command is named for the last video name in it. */
+export function fileNameOf({ fileName, isStream, isStdio, name, label }: Location): string {
+  if (isStdio) return name === '-' ? 'stdin' : label.replace(' ', '_');
+  return (isStream ? basename(label.split(/[\s'"?]+/).findLast(isVideoName) ?? '') : fileName) || 'stream';
 }
-
-const hasTree = ({ scheme }: Location): boolean => ['file', 's3', 'hub'].includes(scheme);
 
 /** Each input once, with the name that it has if it is a video. */
 export function nameInputs(inputs: readonly Found[], keepTree: boolean): { location: Location; id: string }[] {
   // Videos that were named one by one keep their paths below the folder that they all share.
-  const alone = inputs.filter(({ location, treePath }) => treePath === '' && hasTree(location));
-  const rootOf = (scheme: string): string =>
-    commonFolder(alone.flatMap(({ location }) => (location.scheme === scheme ? location.name : [])));
-  const roots: Record<string, string> = { file: rootOf('file'), s3: rootOf('s3'), hub: rootOf('hub') };
+  const alone = inputs.filter(({ location, treePath }) => treePath === '' && location.canList);
+  const roots = new Map<string, string>();
+  for (const [scheme, own] of groupBy(alone, ({ location }) => location.scheme))
+    roots.set(scheme, commonFolder(own.map(({ location }) => location.name)));
   const named = new Map<string, { location: Location; id: string }>();
   for (const { location, treePath } of inputs) {
     const name =
-      keepTree && hasTree(location)
-        ? treePath || relative(roots[location.scheme], location.name)
+      keepTree && location.canList
+        ? treePath || relative(roots.get(location.scheme)!, location.name)
         : fileNameOf(location);
     if (!named.has(location.name)) named.set(location.name, { location, id: idOf(name) });
   }
   return [...named.values()];
 }
 
-/** A key or a member may have any parts. One that leads upwards is kept as `..`, to be refused. */
+/** The name of an object or a member may lead upwards. Its id is then `..`, which is refused later. */
 const idOf = (name: string): string =>
   name.split('/').includes('..') ? '..' : withoutExtension(name.replace(/^\/+/, ''));
 
@@ -58,7 +55,7 @@ export const describeClash = (clash: string, keepTree: boolean): string =>
 
 export class TakenNames {
   private readonly videos = new Map<string, string>();
-  /** The folders above those, each with a video in it. */
+  /** The folders above the videos' own, each with the source of one video in it. */
   private readonly parents = new Map<string, string>();
 
   /** Says in words why the video cannot have its name, if it cannot. */
@@ -71,7 +68,7 @@ export class TakenNames {
     return undefined;
   }
 
-  /** `clashOf`, and without a clash the name is the video's. */
+  /** Gives the video its name, or says why it cannot have it. */
   take(video: Video): string | undefined {
     const clash = this.clashOf(video);
     if (clash) return clash;
@@ -88,9 +85,8 @@ export function refuseClashes(videos: readonly Video[], keepTree: boolean): void
   if (outside) throw new RefusedError(names.clashOf(outside)!);
   // With --keep-tree, all that a stream holds goes below its own name.
   const named = videos.flatMap((video) => {
-    const stem = video.data?.stream?.stem;
-    if (stem === undefined) return [video];
-    return keepTree && isArchiveLabel(video.source) ? [{ ...video, id: stem.replace(/\.tar$/i, '') }] : [];
+    if (video.data.kind !== 'stream') return [video];
+    return keepTree && isNamedArchive(video) ? [{ ...video, id: video.data.stem.replace(/\.tar$/i, '') }] : [];
   });
   const clashes = named.flatMap((video) => names.take(video) ?? []);
   if (clashes.length > 0)

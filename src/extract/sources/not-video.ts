@@ -3,7 +3,8 @@ import { isTableName } from '../../table/row.js';
 
 /** Says what the input is and what takes it. Undefined if it may be a video. */
 export function describeOtherKind(label: string, head: Buffer): string | undefined {
-  const [name, start] = [label.replace(/[?#]\*+$/, ''), head.toString('latin1', 0, 4)];
+  const name = label.replace(/[?#]\*+$/, '');
+  const start = head.toString('latin1', 0, 4);
   if (start === 'PK\x03\x04')
     return 'it is a zip file, not a video; unzip it and name the folder, of which "shardmill pack" can make tar shards';
   if (start === 'PAR1' || isTableName(name) || /\.(jsonl|ndjson)(\.gz)?$/i.test(name))

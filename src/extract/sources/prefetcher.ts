@@ -12,12 +12,12 @@ import type { Selection } from '../../video/select/selection.js';
 import { fetchExcerpt, mayNeedOnlyPart } from './excerpt.js';
 import { type ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
 import { type FetchedVideo, type Copy, videosInStream } from './stream.js';
-import { selectionFor, UNREADABLE, type Video } from './video.js';
+import { fileOf, isStream, selectionFor, UNREADABLE, type Video } from './video.js';
 
 /** How many streams that each hold one video are started before their turn. */
 const STREAMS_AHEAD = 7;
 
-interface IntakeSettings {
+interface PrefetchSettings {
   room: ScratchRoom;
   workers: number;
   keepTree: boolean;
@@ -28,7 +28,7 @@ interface IntakeSettings {
   onNotice?: (message: string) => void;
 }
 
-/** Its maker must close it. */
+/** The caller must close it. */
 export class Prefetcher {
   readonly signal: AbortSignal;
   private readonly stopping = new AbortController();
@@ -38,7 +38,7 @@ export class Prefetcher {
 
   constructor(
     private readonly folder: string,
-    private readonly settings: IntakeSettings,
+    private readonly settings: PrefetchSettings,
   ) {
     this.temp = new TempFolder(folder);
     this.signal = this.stopping.signal;
@@ -49,16 +49,16 @@ export class Prefetcher {
   readonly stop = (): void => this.stopping.abort(this.settings.signal?.reason ?? new Error('it is no longer needed'));
 
   /** The videos in order, with each stream's in its place. */
-  arrivals(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
+  fetchInOrder(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
     const fetch = (next: FetchedVideo): Promise<FetchedVideo> =>
-      next.video.data?.remote ? this.fetch(next.video) : Promise.resolve(next);
+      next.video.data.kind === 'remote' ? this.fetch(next.video) : Promise.resolve(next);
     return mapAhead(this.expand(videos), this.settings.workers + SMALL_AHEAD, fetch, this.stop);
   }
 
-  /** For a video that is no stream. */
+  /** Downloads a remote video. A local one comes back as it is. */
   async fetch(video: Video): Promise<FetchedVideo> {
-    const name = video.data?.remote;
-    if (name === undefined) return { video };
+    if (video.data.kind !== 'remote') return { video };
+    const { name } = video.data;
     const selection = this.settings.selection && selectionFor(video, this.settings.selection);
     let copy: Copy | undefined;
     try {
@@ -89,21 +89,21 @@ export class Prefetcher {
   private async *expand(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
     const opened = new Map<Video, Promise<ByteSource>>();
     const open = (video: Video): Promise<ByteSource> => {
-      if (!opened.has(video)) opened.set(video, this.open(video.data!.stream!.name, video.version));
+      if (!opened.has(video)) opened.set(video, this.open(fileOf(video), video.version));
       opened.get(video)!.catch(() => undefined); // thrown when it is this stream's turn
       return opened.get(video)!;
     };
     for (const [index, video] of videos.entries()) {
-      if (!video.data?.stream) {
+      if (!isStream(video)) {
         yield { video };
         continue;
       }
       yield* videosInStream(video, open(video), {
         ...this.settings,
         store: (chunks, size) => this.store(chunks, size),
-        // An archive may take hours, for which the next would have to hold its connection.
+        // Streams are opened early only after a lone video: behind an archive, they could wait for hours.
         onLoneVideo(): void {
-          for (const next of videos.slice(index + 1, index + 1 + STREAMS_AHEAD)) if (next.data?.stream) void open(next);
+          for (const next of videos.slice(index + 1, index + 1 + STREAMS_AHEAD)) if (isStream(next)) void open(next);
         },
       });
       opened.delete(video);
@@ -153,10 +153,11 @@ export class Prefetcher {
     }
   }
 
-  /** With `sums`, what it gives is a version of the content. */
+  /** Gives the content's version, which holds its checksum only with `sums`. */
   private async write(path: string, chunks: AsyncIterable<Buffer>, sums: boolean): Promise<string> {
     const file = await openPlainFile(path);
-    let [size, crc] = [0, 0];
+    let size = 0;
+    let crc = 0;
     try {
       for await (const chunk of chunks) {
         await file.write(chunk);

@@ -1,7 +1,7 @@
 // Bounds the videos that lie on disk waiting for a decoder.
 import { freeBytes } from '../../io/fs/files.js';
 
-/** Beyond one for each worker. Small videos may be more, since they take less time to decode than to ask for. */
+/** How many videos may wait, besides one for each worker. More small ones may, since a request takes longer than decoding them. */
 const AHEAD = 2;
 export const SMALL_AHEAD = 16;
 const SMALL_BYTES = 64 << 20;
@@ -11,7 +11,7 @@ export class ScratchRoom {
   private count = 0;
   private bytes = 0;
   private readonly waiting: { size: number; admit(): void }[] = [];
-  /** Half of what was free at first, which leaves the rest for frames. */
+  /** The bytes that copies may take: half of the free space at the start, which leaves the rest for frames. */
   private budget: number | undefined;
 
   constructor(private readonly workers: number) {}
@@ -50,7 +50,8 @@ export class ScratchRoom {
       const bytes = this.bytes + this.waiting[0].size;
       const most = this.workers + (bytes <= SMALL_BYTES ? SMALL_AHEAD : AHEAD);
       if (this.count > 0 && (this.count >= most || bytes > this.budget!)) return;
-      [this.count, this.bytes] = [this.count + 1, bytes];
+      this.count++;
+      this.bytes = bytes;
       this.waiting.shift()!.admit();
     }
   }

@@ -8,11 +8,11 @@ import { isDotFile } from '../../tar/format/names.js';
 import { VideoFilter } from '../../video/names.js';
 import type { Excerpt } from '../../video/prune/indexed.js';
 import { ArchiveLinks, leadsOutside } from './links.js';
-import { isArchiveLabel, memberId } from './naming.js';
+import { isNamedArchive, memberId } from './naming.js';
 import { describeOtherKind } from './not-video.js';
 import { collect, SidecarFilter } from '../captions/sidecars.js';
 import { StreamSidecars } from '../captions/stream-sidecars.js';
-import type { Sidecar, Video } from './video.js';
+import { FILE, type Sidecar, type StreamSource, type Video } from './video.js';
 
 /** A temporary file that holds a video. */
 export interface Copy {
@@ -29,7 +29,7 @@ export interface FetchedVideo {
   /** Set if the copy holds only a part. `fetchAll` makes it whole. */
   excerpt?: Excerpt & { fetchAll: () => Promise<void> };
   error?: unknown;
-  /** It stands for all that a failed stream has not given. */
+  /** Set if `video` is a stream that failed, so that any videos left in it are lost. */
   isStreamFailure?: boolean;
 }
 
@@ -51,11 +51,11 @@ async function* dataOf(events: AsyncIterator<MemberEvent>): AsyncGenerator<Buffe
 }
 
 async function* videosInArchive(
-  stream: Video,
+  stream: Video & { data: StreamSource },
   source: ByteSource,
   settings: StreamSettings,
 ): AsyncGenerator<FetchedVideo> {
-  const { stem, extensions, allowUnterminated = false } = stream.data!.stream!;
+  const { stem, extensions, allowUnterminated = false } = stream.data;
   const filter = new VideoFilter(extensions);
   const isVideo = (name: string): boolean => filter.takes(name) && !isDotFile(name);
   const videoFor = (name: string, version = '', cost = 0): Video => {
@@ -65,7 +65,7 @@ async function* videosInArchive(
       source: `${stream.source}#${member}`,
       version,
       cost,
-      data: undefined,
+      data: FILE,
     };
   };
   const links = new ArchiveLinks();
@@ -111,26 +111,26 @@ async function* videosInArchive(
   for (const notice of [filter.describe(), sidecarFilter.describe()]) if (notice) settings.onNotice?.(notice);
 }
 
-/** It never throws: a failure is its last arrival. It closes the source. */
+/** Gives the stream's videos, and closes it. It never throws: a failure is the last thing that it gives. */
 export async function* videosInStream(
-  stream: Video,
+  stream: Video & { data: StreamSource },
   opening: Promise<ByteSource>,
   settings: StreamSettings,
 ): AsyncGenerator<FetchedVideo> {
-  const { stem, ifEmpty } = stream.data!.stream!;
+  const { stem, ifEmpty } = stream.data;
   let last: string | undefined;
   try {
     const [head, source] = await peek(await opening, BLOCK);
-    if (!isArchiveLabel(stream.source) && !looksLikeTar(head)) {
+    if (!isNamedArchive(stream) && !looksLikeTar(head)) {
       const otherKind = describeOtherKind(stream.source, head);
       if (otherKind) throw badInput(otherKind);
       settings.onLoneVideo();
       const { copy, version } = await settings.store(chunksOf(source), stream.cost);
-      return yield { video: { ...stream, id: stem, version, data: undefined }, copy };
+      return yield { video: { ...stream, id: stem, version, data: FILE }, copy };
     }
-    for await (const arrival of videosInArchive(stream, source, settings)) {
-      last = arrival.video.source.slice(stream.source.length + 1);
-      yield arrival;
+    for await (const fetched of videosInArchive(stream, source, settings)) {
+      last = fetched.video.source.slice(stream.source.length + 1);
+      yield fetched;
     }
     if (last !== undefined) return;
     if (ifEmpty === 'warn') return settings.onNotice?.(`warning: no videos found in ${stream.source}`);

@@ -20,10 +20,10 @@ import { VideoFilter } from '../../video/names.js';
 import { describeOtherKind } from './not-video.js';
 import { ArchiveLinks, leadsOutside } from './links.js';
 import { type Candidate, groupByStem, pairSidecars, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
-import type { Video, VideoData } from './video.js';
+import { FILE, type Video, type VideoSource } from './video.js';
 
 export interface CopySettings {
-  /** Where copies go. It may refuse. */
+  /** The folder for an input's copy. It throws if copies are not allowed. */
   folder(input: string): string;
   allowUnterminated: boolean;
   filter: VideoFilter;
@@ -35,8 +35,8 @@ export interface CopySettings {
 /** What one input that is not plainly a video file holds. */
 export interface Opened {
   /** `member` is absent if the input is itself the video. */
-  videos: { member?: string; version: string; data: VideoData; sidecars?: Video['sidecars'] }[];
-  /** Why there may be more. */
+  videos: { member?: string; version: string; data: VideoSource; sidecars?: Video['sidecars'] }[];
+  /** What cut the listing short. */
   damage?: string;
 }
 
@@ -140,12 +140,15 @@ async function open(location: Location, label: string, settings: CopySettings): 
   if (!isShardName(label) && !looksLikeTar(headOf(path))) {
     const damage = copy?.damage ?? describeOtherKind(label, headOf(path));
     if (damage) return { videos: [], damage };
-    return { videos: [{ version, data: copy && { span: { path, offset: 0, size: statSync(path).size }, origin } }] };
+    const span = { path, offset: 0, size: statSync(path).size };
+    return { videos: [{ version, data: copy ? { kind: 'span', span, origin } : FILE }] };
   }
   const { members, others, error } = listArchive(path, label, settings);
-  const videos = members.map(([name, data]) => {
+  const videos = members.map(([name, content]) => {
+    const data: VideoSource =
+      'span' in content ? { kind: 'span', ...content, origin } : { kind: 'unreadable', ...content, origin };
     const sidecars = pairSidecars(stemsInArchive(name), others, settings.sidecars);
-    return { member: fromBytesText(name), version, data: { ...data, origin }, sidecars };
+    return { member: fromBytesText(name), version, data, sidecars };
   });
   const place = error && ` (at byte ${error.offset}, after ${videos.at(-1)?.member ?? 'no whole video'})`;
   return { videos, damage: error ? (copy?.damage ?? error.message) + place : copy?.damage };

@@ -1,37 +1,43 @@
 // A video as an item of a job.
 import { basename } from 'node:path';
-import { ignoreInputFault, inputChanged } from '../../io/faults.js';
+import { ignoreInputFault } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import type { Span } from '../../io/bytes/ranges.js';
 import type { Item } from '../../job/types.js';
 import type { Range } from '../../video/select/clips.js';
 import type { Selection } from '../../video/select/selection.js';
 
-/** An input whose videos are known only as it is read. Its item's id is no name in the output. */
-interface StreamData {
+/** An input whose videos are known only as it is read. Its item's id is not a name in the output. */
+export interface StreamSource {
+  kind: 'stream';
   name: string;
   /** Its name in the output if it is one video, or with --keep-tree its folder. */
   stem: string;
   extensions?: readonly string[];
   allowUnterminated?: boolean;
-  /** For an archive with no video in it. */
+  /** What to do if it is an archive with no video in it. */
   ifEmpty: 'warn' | 'fail' | 'refuse';
 }
 
-/** Absent for the file that the item's `source` names. */
-export type VideoData =
-  | undefined
-  | {
-      /** In an archive, or in a copy that we made. */
-      span?: Span;
-      /** The compressed file of which that is a copy. */
-      origin?: { path: string; version: string };
-      /** The name of a video that is fetched when its turn comes. */
-      remote?: string;
-      stream?: StreamData;
-      /** Why it cannot be read. The rest of a cut archive is such an item too. It always fails. */
-      damage?: string;
-    };
+/** The compressed file that a copy was made from. */
+export interface Origin {
+  path: string;
+  version: string;
+}
+
+/** Where a video's bytes are. */
+export type VideoSource =
+  /** In the file that the item's `source` names. */
+  | { kind: 'file' }
+  /** In an archive, or in a copy that we made. */
+  | { kind: 'span'; span: Span; origin?: Origin }
+  /** At a URL, from which they are fetched when the video's turn comes. */
+  | { kind: 'remote'; name: string }
+  | StreamSource
+  /** Nowhere, as for a dead link or the rest of a cut archive. The item always fails, with `damage` as its cause. */
+  | { kind: 'unreadable'; damage: string; origin?: Origin };
+
+export const FILE: VideoSource = { kind: 'file' };
 
 /** What a sample has besides its pictures. */
 export interface Annotation {
@@ -47,13 +53,18 @@ export interface Annotation {
 export interface ListedClip extends Range, Annotation {
   key: string;
   row: number;
+  /** The manifest that the row is in, if there are several. */
+  manifest?: string;
 }
+
+export const describeRow = (row: number, manifest: string | undefined): string =>
+  manifest === undefined ? `row ${row}` : `row ${row} of ${manifest}`;
 
 /** A file of its own, a member of an archive, bytes from a stream, or a link that cannot be followed. */
 export type Sidecar = { name: string; version: string } | { span: Span } | { bytes: Buffer } | { damage: string };
 
 /** The id is the video's name in the output. */
-export interface Video extends Item<VideoData> {
+export interface Video extends Item<VideoSource> {
   /** By extension. */
   sidecars?: Record<string, Sidecar>;
   folderClass?: Pick<Annotation, 'label' | 'className'>;
@@ -67,43 +78,63 @@ export function selectionFor({ clips }: Video, selection: Selection): Selection 
 
 export const UNREADABLE = 'unreadable';
 
-export const fileOf = ({ data, source }: Video): string =>
-  data?.span?.path ?? data?.remote ?? data?.stream?.name ?? source;
+export const isStream = (video: Video): video is Video & { data: StreamSource } => video.data.kind === 'stream';
 
-/** There is no telling whether it has changed, so each run reads it again. */
+/** The name that is opened to read the video. */
+export function fileOf({ data, source }: Video): string {
+  switch (data.kind) {
+    case 'span':
+      return data.span.path;
+    case 'remote':
+    case 'stream':
+      return data.name;
+    case 'file':
+    case 'unreadable':
+      return source;
+  }
+}
+
+export const originOf = ({ data }: Video): Origin | undefined =>
+  data.kind === 'span' || data.kind === 'unreadable' ? data.origin : undefined;
+
+/** A video with no version, such as a command's output, may have changed, so each run reads it again. */
 export const isUnversioned = ({ version }: Video): boolean => version === '';
 
 /** A copy is named for its content, and that is its version. */
 export const isCopy = (video: Video): boolean => basename(fileOf(video)) === video.version;
 
 export async function versionOfVideo(video: Video): Promise<string | undefined> {
-  const { origin, damage } = video.data ?? {};
+  const origin = originOf(video);
   if (origin) {
     const version = (await locate(origin.path).info())?.version;
     return version === origin.version ? video.version : version;
   }
-  return damage !== undefined || isCopy(video) || isUnversioned(video)
+  return video.data.kind === 'unreadable' || isCopy(video) || isUnversioned(video)
     ? video.version
     : (await locate(fileOf(video)).info())?.version;
 }
 
 /** The user's file that holds it, if there is one. */
-export const inputsOfVideo = (video: Video): string[] =>
-  video.data?.origin ? [video.data.origin.path] : isCopy(video) || isUnversioned(video) ? [] : [fileOf(video)];
+export function inputsOfVideo(video: Video): string[] {
+  const origin = originOf(video);
+  if (origin) return [origin.path];
+  return isCopy(video) || isUnversioned(video) ? [] : [fileOf(video)];
+}
 
 /** A video that cannot be read fails as an item, by name, and does not stop the others. */
 export async function lookAtVideo(id: string, name: string): Promise<Video> {
   const location = locate(name);
-  const [source, data] = location.path === undefined ? [location.label, { remote: name }] : [name, undefined];
+  const isFile = location.path !== undefined;
   const info = await location.info().then(
-    (found) => found ?? (data && { version: '', size: 0 }),
-    (error: unknown) => data && ignoreInputFault(error),
+    (found) => found ?? (isFile ? undefined : { version: '', size: 0 }),
+    (error: unknown) => (isFile ? undefined : ignoreInputFault(error)),
   );
-  return { id, source, version: info?.version ?? UNREADABLE, cost: info?.size ?? 0, data };
-}
-
-/** A task checks an item before and after its work. A video in a shard or an archive is no item, so it has this check. */
-export async function assertVideoUnchanged(video: Video): Promise<void> {
-  const version = await versionOfVideo(video);
-  if (version !== undefined && version !== video.version) throw inputChanged();
+  const data: VideoSource = isFile ? FILE : { kind: 'remote', name };
+  return {
+    id,
+    source: isFile ? name : location.label,
+    version: info?.version ?? UNREADABLE,
+    cost: info?.size ?? 0,
+    data,
+  };
 }

@@ -1,2 +1,2 @@
-// Apart from pool.ts, so that workers can be started before that has loaded.
+// The worker's address is in a file of its own, so that workers can be started before pool.ts has loaded.
 export const FRAMES_WORKER = new URL('../../../workers/frames.js', import.meta.url);

@@ -8,21 +8,21 @@ import type { Control } from '../../io/control.js';
 import { badInput } from '../../io/faults.js';
 import { removeTree } from '../../io/fs/files.js';
 import { sumOf } from '../../io/lists.js';
+import type { WorkerPool } from '../../io/pool/pool.js';
 import { secondsSince } from '../../job/run/report.js';
 import { ADDON_FIX, loadAddon } from '../../image/addon.js';
-import { chooseDecoder, startDecoders } from '../../video/choose.js';
+import { chooseDecoder, decoderPool } from '../../video/choose.js';
 import { DEFAULT_STALL_SECONDS } from '../../video/decoder-options.js';
 import type { VideoPart } from '../../video/extractor.js';
 import { divideFrames, type Division } from '../../video/prune/divide.js';
 import { Prefetcher } from '../sources/prefetcher.js';
 import { ScratchRoom, SMALL_AHEAD } from '../sources/scratch-room.js';
-import type { VideoOutcome, VideoTask, WorkerOutcome, WorkerSettings, WorkerTask } from './service.js';
-import { type FramesSettings, type FramesTuning, takesSidecars, toSelection } from '../settings.js';
+import type { FramesService, VideoOutcome, VideoTask, WorkerSettings } from './service.js';
+import { type ExtractSettings, type ExtractTuning, productOf } from '../settings.js';
 import type { FetchedVideo } from '../sources/stream.js';
-import { assertVideoUnchanged } from '../sources/video.js';
 import { FRAMES_WORKER } from './entry.js';
 
-/** About a second of work, and a tenth of that for workers that would otherwise be idle. */
+/** The smallest part of a video: about a second of work, or a tenth of that if workers would otherwise be idle. */
 const MIN_PART_PIXELS = { busy: 5e8, idle: 5e7 };
 /** Parts of equal size take unequal time, so there are enough for a quick worker to take more. */
 const PARTS_PER_WORKER = 8;
@@ -32,12 +32,12 @@ export interface FramesPool {
   workers: number;
   /** How many videos to have under way, so that no worker waits for the network. */
   inFlight: number;
-  /** Fetches the video if need be. `seconds` is the time for which it had a worker. */
+  /** Fetches the video if need be, and extracts it. `seconds` is the time for which it had a worker. */
   run(task: VideoTask): Promise<VideoOutcome & { seconds: number }>;
   /** Copies go beside `scratch`, unless there is a --tmp-dir. */
-  openIntake(scratch: string): Prefetcher;
-  /** It releases the arrival's copy. */
-  extract(arrival: FetchedVideo, task: Omit<VideoTask, 'video'>, signal: AbortSignal): Promise<VideoOutcome>;
+  openPrefetcher(scratch: string): Prefetcher;
+  /** Extracts a video that a prefetcher gave, and releases its copy. */
+  extract(fetched: FetchedVideo, task: Omit<VideoTask, 'video'>, signal: AbortSignal): Promise<VideoOutcome>;
   close(): Promise<void>;
 }
 
@@ -57,19 +57,18 @@ function joinOutcomes(parts: readonly VideoOutcome[]): VideoOutcome {
 async function runParts(
   task: VideoTask,
   parts: readonly VideoPart[],
-  workers: number,
-  run: (task: WorkerTask) => Promise<WorkerOutcome>,
+  pool: WorkerPool<FramesService>,
   beforeWhole?: () => Promise<void>,
 ): Promise<VideoOutcome> {
   const scratchOf = (index: number): string =>
     task.makes === 'spool' && index > 0 ? `${task.scratch}.${index}` : task.scratch;
   try {
-    const outcomes = await mapLimited(parts, workers, (part, index) =>
-      run({ ...task, scratch: scratchOf(index), part }),
+    const outcomes = await mapLimited(parts, pool.most, (part, index) =>
+      pool.call('extractPart', { ...task, scratch: scratchOf(index) }, part),
     );
     if (outcomes.includes(null)) {
       await beforeWhole?.();
-      return (await run(task)) as VideoOutcome;
+      return (await pool.call('extract', task)) as VideoOutcome;
     }
     for (let index = 1; index < parts.length && task.makes === 'spool'; index++)
       await pipeline(
@@ -83,8 +82,8 @@ async function runParts(
 }
 
 export async function startFramesPool(
-  settings: FramesSettings,
-  tuning: FramesTuning,
+  settings: ExtractSettings,
+  tuning: ExtractTuning,
   videos: number,
   control: Control,
 ): Promise<FramesPool> {
@@ -92,8 +91,9 @@ export async function startFramesPool(
   if (problem && settings.format === 'jpg') {
     control.onNotice?.(`encoding with sharp, which is slower: ${problem}. For the tuned path, ${ADDON_FIX}.`);
   }
+  const { selection, takesSidecars } = productOf(settings);
   const extractor: WorkerSettings = {
-    selection: toSelection(settings),
+    selection,
     image: settings,
     prune: tuning.prune ?? true,
     allowDamaged: tuning.allowDamaged ?? false,
@@ -101,51 +101,50 @@ export async function startFramesPool(
     decoder: await chooseDecoder(tuning),
   };
   const workers = tuning.workers ?? usableCores();
-  const size = { most: workers, atOnce: Math.min(workers, Math.max(2, videos)) };
-  const pool = await startDecoders<WorkerTask, WorkerOutcome>(FRAMES_WORKER, size, extractor, control.signal);
-  const slots = pLimit(workers);
-  const run = (task: WorkerTask): Promise<WorkerOutcome> => slots(() => pool.run(task));
+  const size = { most: workers, atOnce: Math.min(workers, Math.max(2, videos)), signal: control.signal };
+  const pool = await decoderPool<FramesService>(FRAMES_WORKER, extractor, size).start();
   const division: Division =
     videos < workers
       ? { maxParts: PARTS_PER_WORKER * workers, minPixels: MIN_PART_PIXELS.idle }
       : { maxParts: workers > 1 ? PARTS_PER_WORKER * workers : 1, minPixels: MIN_PART_PIXELS.busy };
+  // The pool queues calls. This limits the videos under way, so that the parts of one go before the next video.
   const videoSlots = pLimit(workers);
-  const intakeSettings = {
+  const prefetchSettings = {
     ...control,
     room: new ScratchRoom(workers),
     workers,
     keepTree: settings.keepTree,
-    takesSidecars: takesSidecars(settings),
-    selection: extractor.prune && !tuning.adopt ? extractor.selection : undefined,
+    takesSidecars,
+    selection: extractor.prune && !tuning.adopt ? selection : undefined,
   };
-  const openIntake = (scratch: string): Prefetcher => new Prefetcher(tuning.tmpDir ?? dirname(scratch), intakeSettings);
+  const openPrefetcher = (scratch: string): Prefetcher =>
+    new Prefetcher(tuning.tmpDir ?? dirname(scratch), prefetchSettings);
 
   async function decode({ excerpt }: FetchedVideo, task: VideoTask): Promise<VideoOutcome> {
     if (excerpt) {
       const { table, frames, framePixels } = excerpt;
       const parts = divideFrames(table, frames, framePixels, division).map((own) => ({ table, frames: own }));
-      return runParts(task, parts, workers, run, excerpt.fetchAll);
+      return runParts(task, parts, pool, excerpt.fetchAll);
     }
-    const outcome = (await run({ ...task, division }))!;
-    return Array.isArray(outcome) ? runParts(task, outcome, workers, run) : outcome;
+    const outcome = await pool.call('extract', task, division);
+    return Array.isArray(outcome) ? runParts(task, outcome, pool) : outcome;
   }
 
   async function extract(
-    arrival: FetchedVideo,
+    fetched: FetchedVideo,
     task: Omit<VideoTask, 'video'>,
     signal?: AbortSignal,
     onStart?: () => void,
   ): Promise<VideoOutcome> {
-    const { video, copy, error } = arrival;
-    if (error ?? video.data?.damage) throw error ?? badInput(video.data!.damage!);
+    const { video, copy, error } = fetched;
+    if (error) throw error;
+    if (video.data.kind === 'unreadable') throw badInput(video.data.damage);
     const decoding = videoSlots(() => {
       signal?.throwIfAborted();
       onStart?.();
-      return decode(arrival, { ...task, video, copy: copy?.path });
+      return decode(fetched, { ...task, video, copy: copy?.path });
     });
-    const outcome = await decoding.finally(() =>
-      copy ? copy.release() : task.makes === 'folder' ? undefined : assertVideoUnchanged(video),
-    );
+    const outcome = await decoding.finally(() => copy?.release());
     if (!outcome.clips && outcome.frames.at(-1)! >= FIRST_SIX_DIGIT_FRAME)
       outcome.warnings.push(
         'its frame numbers reach six digits, so loaders that sort names as text will misorder them',
@@ -156,15 +155,15 @@ export async function startFramesPool(
   return {
     workers,
     inFlight: workers + SMALL_AHEAD,
-    openIntake,
+    openPrefetcher,
     extract,
     async run(task): Promise<VideoOutcome & { seconds: number }> {
       const { video } = task;
-      const prefetcher = video.data?.remote === undefined ? undefined : openIntake(task.scratch);
+      const prefetcher = video.data.kind === 'remote' ? openPrefetcher(task.scratch) : undefined;
       let started = 0;
       try {
-        const arrival = prefetcher ? await prefetcher.fetch(video) : { video };
-        const outcome = await extract(arrival, task, control.signal, () => (started = performance.now()));
+        const fetched = prefetcher ? await prefetcher.fetch(video) : { video };
+        const outcome = await extract(fetched, task, control.signal, () => (started = performance.now()));
         return { ...outcome, seconds: secondsSince(started) };
       } finally {
         await prefetcher?.close();

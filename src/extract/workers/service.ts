@@ -1,6 +1,6 @@
 // What a worker of `frames` does with one video.
 import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
-import type { Service, WorkerContext } from '../../io/pool/serve.js';
+import type { WorkerContext } from '../../io/pool/serve.js';
 import { loadAddon } from '../../image/addon.js';
 import type { Span } from '../../io/bytes/ranges.js';
 import { discardFrames, type FrameConsumer } from '../../video/consume/consumer.js';
@@ -20,9 +20,8 @@ export interface VideoTask {
   video: Video;
   /** A file to read in the video's place. */
   copy?: string;
-  /** An unused path. */
+  /** An unused path, for the folder or the spool. */
   scratch: string;
-  /** What to make there. */
   makes: 'folder' | 'spool' | 'nothing';
   fsync?: boolean;
   /** An existing folder to keep in place of extracting, if it is complete. */
@@ -37,31 +36,35 @@ interface Images {
 
 export type VideoOutcome = TakenFrames & Images & { adopted?: boolean };
 
-/** With a `division`, the outcome may be the parts to extract. With a `part`, it is null if the video must be redone whole. */
-export type WorkerTask = VideoTask & { division?: Division; part?: VideoPart };
-export type WorkerOutcome = VideoOutcome | VideoPart[] | null;
+export interface FramesService {
+  /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
+  extract(task: VideoTask, division?: Division): Promise<VideoOutcome | VideoPart[]>;
+  /** Null if the video must be redone whole. */
+  extractPart(task: VideoTask, part: VideoPart): Promise<VideoOutcome | null>;
+}
 
-export async function startFramesService(
-  settings: WorkerSettings,
-  context: WorkerContext,
-): Promise<Service<WorkerTask, WorkerOutcome>> {
+const bytesOf = ({ copy, video: { data, source } }: VideoTask): string | Span =>
+  copy ?? (data.kind === 'span' ? data.span : source);
+
+export async function startFramesService(settings: WorkerSettings, context: WorkerContext): Promise<FramesService> {
   const decoder = await startDecoder(settings, context);
   const encoder = new ImageEncoder(settings.image, loadAddon().addon);
 
-  async function adopt(extractor: Extractor, source: string | Span, folder: string): Promise<VideoOutcome | undefined> {
+  const extractorFor = ({ video }: VideoTask): Extractor =>
+    new Extractor({ ...settings, selection: selectionFor(video, settings.selection) }, decoder);
+
+  async function adopt(task: VideoTask, folder: string): Promise<VideoOutcome | undefined> {
     if (!existsSync(folder) || !statSync(folder).isDirectory()) return undefined;
     const other = readdirSync(folder).find((name) => !/^\.|^\d+\.(tmp\.)?(jpe?g|png|webp)$/i.test(name));
     if (other !== undefined)
       throw new Error(`${folder} holds ${other}, which is no frame; move it, or use --overwrite`);
-    const expected = await extractor.predict(source, encoder.target);
+    const expected = await extractorFor(task).predict(bytesOf(task), encoder.target);
     return (await holdsExactly(folder, expected, settings.image.format, context.onProgress))
       ? { ...expected, bytes: 0, adopted: true }
       : undefined;
   }
 
-  function startConsumer({ scratch, makes, fsync = false, part }: WorkerTask): FrameConsumer<Images> {
-    // An earlier pass, or a worker that died, may have left images. Parts share their folder.
-    if (!part) rmSync(scratch, { recursive: true, force: true });
+  function startConsumer({ scratch, makes, fsync = false }: VideoTask): FrameConsumer<Images> {
     switch (makes) {
       case 'folder':
         return folderWriter(encoder, scratch, fsync);
@@ -72,15 +75,15 @@ export async function startFramesService(
     }
   }
 
-  async function extract(task: WorkerTask): Promise<WorkerOutcome> {
-    const { video, division, part } = task;
-    const source = task.copy ?? video.data?.span ?? video.source;
-    const extractor = new Extractor({ ...settings, selection: selectionFor(video, settings.selection) }, decoder);
-    const start = (): FrameConsumer<Images> => startConsumer(task);
-    if (part) return extractor.extractPart(source, start, part);
-    const adopted = task.adopt === undefined ? undefined : await adopt(extractor, source, task.adopt);
-    return adopted ?? extractor.extract(source, start, division);
-  }
-
-  return { run: extract };
+  return {
+    async extract(task, division) {
+      const start = (): FrameConsumer<Images> => {
+        rmSync(task.scratch, { recursive: true, force: true }); // an earlier pass, or a worker that died, may have left images
+        return startConsumer(task);
+      };
+      const adopted = task.adopt === undefined ? undefined : await adopt(task, task.adopt);
+      return adopted ?? extractorFor(task).extract(bytesOf(task), start, division);
+    },
+    extractPart: (task, part) => extractorFor(task).extractPart(bytesOf(task), () => startConsumer(task), part),
+  };
 }

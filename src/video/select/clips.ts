@@ -1,4 +1,7 @@
 // Decides, from the times of a video's frames alone, which of them make each clip.
+import { formatCount } from '../../io/counts.js';
+import { badInput } from '../../io/faults.js';
+import { sumOf } from '../../io/lists.js';
 import { slackOf, spreadEvenly } from './frame-times.js';
 
 /** Seconds from the first frame. The start is included and the end is not. */
@@ -16,7 +19,7 @@ export interface ClipSampling {
   short: 'pad' | 'drop' | 'fail';
   /** Cuts each range into clips. */
   windows?: { seconds: number; stride: number };
-  /** They must lie in the video. Without them there is one, which takes what there is. */
+  /** The ranges that a manifest asks for, which must lie in the video. Without them there is one, cut to fit. */
   ranges?: Range[];
 }
 
@@ -32,11 +35,14 @@ export interface PlannedClip extends Required<Range> {
 
 /** Datasets round their times to whole seconds, so an end may be late by less than one. */
 const MAX_OVERRUN_SECONDS = 0.999;
-const MAX_WINDOWS = 1_000_000;
+/** The limits for one video, whose clips are all planned in memory. */
+const MAX_CLIPS = 1_000_000;
+const MAX_CLIP_FRAMES = 16 * MAX_CLIPS;
 
 export const toMicrosecond = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
 
-class Timeline {
+/** When each frame of a video begins. */
+class FrameStarts {
   readonly duration: number;
   readonly slack: number;
   private readonly times: Float64Array;
@@ -51,7 +57,8 @@ class Timeline {
 
   /** The first frame at or after this time, or the number of frames. */
   frameAt(seconds: number): number {
-    let [low, high] = [0, this.times.length];
+    let low = 0;
+    let high = this.times.length;
     while (low < high) {
       const middle = (low + high) >>> 1;
       if (this.times[middle] + this.slack >= seconds) high = middle;
@@ -62,24 +69,25 @@ class Timeline {
 }
 
 /** Where no frame begins in the rest of the clip, the one that is still shown is taken. */
-function chooseFrames({ count, every, fps }: ClipSampling, timeline: Timeline, start: number, end: number): number[] {
-  const after = Math.max(1, timeline.frameAt(end));
-  const frameAt = (seconds: number): number => Math.min(timeline.frameAt(seconds), after - 1);
-  const [first, places] = [frameAt(start), [...Array(count).keys()]];
+function chooseFrames({ count, every, fps }: ClipSampling, starts: FrameStarts, start: number, end: number): number[] {
+  const after = Math.max(1, starts.frameAt(end));
+  const frameAt = (seconds: number): number => Math.min(starts.frameAt(seconds), after - 1);
+  const first = frameAt(start);
+  const places = [...Array(count).keys()];
   if (every !== undefined) return places.map((k) => first + k * every).filter((frame) => frame < after);
   if (fps === undefined) return [...spreadEvenly(count, after - first)].map((place) => first + place);
   const times = places.map((k) => start + k / fps);
-  return times.filter((seconds, k) => k === 0 || seconds < end - timeline.slack).map(frameAt);
+  return times.filter((seconds, k) => k === 0 || seconds < end - starts.slack).map(frameAt);
 }
 
 function planClip(
   sampling: ClipSampling,
-  timeline: Timeline,
+  starts: FrameStarts,
   start: number,
   end: number,
 ): Omit<PlannedClip, 'range' | 'window'> {
   const { count, short } = sampling;
-  const frames = chooseFrames(sampling, timeline, start, end);
+  const frames = chooseFrames(sampling, starts, start, end);
   const times = { start: toMicrosecond(start), end: toMicrosecond(end) };
   if (frames.length === count) return { ...times, frames };
   if (short === 'drop') return { ...times, frames: [] };
@@ -93,6 +101,14 @@ function planClip(
   return { ...times, frames: [], problem };
 }
 
+function assertWithinLimits(clips: number, count: number): void {
+  if (clips <= MAX_CLIPS && clips * count <= MAX_CLIP_FRAMES) return;
+  const limits = `${formatCount(MAX_CLIPS)} clips and ${formatCount(MAX_CLIP_FRAMES)} frames`;
+  throw badInput(
+    `it would have ${formatCount(clips)} clips of ${formatCount(count)} frames; the limit for one video is ${limits}`,
+  );
+}
+
 /** `whole` is the range for a video that has none of its own. */
 export function planClips(
   sampling: ClipSampling,
@@ -100,9 +116,17 @@ export function planClips(
   ticks: ArrayLike<number>,
   tickSeconds: number,
 ): PlannedClip[] {
-  const timeline = new Timeline(ticks, tickSeconds);
-  const { duration, slack } = timeline;
+  const starts = new FrameStarts(ticks, tickSeconds);
+  const { duration, slack } = starts;
   const { ranges, windows } = sampling;
+  const countClips = ({ start, end = duration }: Range): number =>
+    windows
+      ? Math.max(
+          1,
+          1 + Math.floor((Math.min(end, duration) + 2 * slack + 1e-9 - start - windows.seconds) / windows.stride),
+        )
+      : 1;
+  assertWithinLimits(sumOf(ranges ?? [whole], countClips), sampling.count);
   return (ranges ?? [whole]).flatMap(({ start, end: given = duration }, range): PlannedClip[] => {
     const end = Math.min(given, duration);
     const failing = (problem: string): PlannedClip[] => [{ range, start, end, frames: [], problem }];
@@ -110,12 +134,10 @@ export function planClips(
       const verb = start >= duration ? `starts at ${start}` : `ends at ${given}`;
       return failing(`the clip ${verb} s, past the video's end at ${Number(duration.toFixed(3))} s`);
     }
-    if (!windows) return [{ range, ...planClip(sampling, timeline, start, end) }];
-    const count = Math.max(1, 1 + Math.floor((end + 2 * slack + 1e-9 - start - windows.seconds) / windows.stride));
-    if (count > MAX_WINDOWS) return failing(`it would have ${count} windows; the limit is ${MAX_WINDOWS}`);
-    return Array.from({ length: count }, (_, window) => {
+    if (!windows) return [{ range, ...planClip(sampling, starts, start, end) }];
+    return Array.from({ length: countClips({ start, end }) }, (_, window) => {
       const from = start + window * windows.stride;
-      return { range, window, ...planClip(sampling, timeline, from, Math.min(end, from + windows.seconds)) };
+      return { range, window, ...planClip(sampling, starts, from, Math.min(end, from + windows.seconds)) };
     });
   });
 }

@@ -1,8 +1,8 @@
-// The times of frames. Each gets one from the first frame, also where the container's are missing or start again.
+// Gives each frame a time from the first frame, also where the container's timestamps are missing or start again.
 
 export interface Clock {
   tickSeconds: number;
-  /** From one frame to the next, by the stated rate. */
+  /** The ticks from one frame to the next, by the stated rate. */
   frameTicks: number;
   /** Transport and program streams are joined end to end, and their timestamps then jump. */
   mayJump: boolean;
@@ -18,7 +18,7 @@ export function clockAt(rate: number, tickSeconds: number, isRaw: boolean, mayJu
     : { tickSeconds, frameTicks: 1 / (rate * tickSeconds), mayJump };
 }
 
-/** A longer leap in such a stream is a join, not a pause. */
+/** In a stream whose timestamps may jump, a longer leap is a join and not a pause. */
 const MAX_PAUSE_SECONDS = 10;
 
 export class FrameTimes {

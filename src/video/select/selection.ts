@@ -34,8 +34,7 @@ export class Selector {
 
   /** `ticks` count from the first frame. After `end`, no frame is wanted. */
   judge(frame: number, ticks: number, isKey: boolean): 'take' | 'skip' | 'end' {
-    const { startSeconds, endSeconds = Infinity } = this.selection;
-    const { sampling } = this.selection;
+    const { sampling, startSeconds, endSeconds = Infinity } = this.selection;
     if (sampling.by === 'list' && this.nextSlot === sampling.frames.length) return 'end';
     const seconds = ticks * this.tickSeconds + slackOf(this.tickSeconds) - startSeconds;
     if (seconds >= endSeconds - startSeconds) return 'end';

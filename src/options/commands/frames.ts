@@ -1,0 +1,95 @@
+// The options of `frames`, and those that `clips` and `bench` share with it.
+// A job hashes its settings in the order of their entries, so a new setting may go anywhere, but none may move.
+import {
+  CLUSTER,
+  DECODER,
+  GEOMETRY,
+  imageFormat,
+  imageQuality,
+  INPUT_HELP,
+  INPUTS,
+  JOB,
+  onError,
+  SAMPLING,
+  tmpDir,
+  workerCount,
+} from '../groups.js';
+import { choice, MAX_WAIT_SECONDS, negatable, positive, single, texts, toggle, whole, words } from '../kinds.js';
+import { defineCommand, group } from '../table.js';
+
+export const DEFAULT_EVERY = 4;
+export const DEFAULT_VIDEOS_PER_SHARD = 50;
+
+export const IMAGES = group('Images', {
+  format: imageFormat('jpg, png or webp', { default: 'jpg', isSetting: true }),
+  quality: imageQuality('JPEG or WebP quality, 1 to 100', { default: 95, isSetting: true }),
+  ...GEOMETRY,
+  matrix: choice('auto', 'bt601')("bt601 ignores the video's colour matrix, as OpenCV does", {
+    default: 'auto',
+    isSetting: true,
+  }),
+  toneMap: negatable('Map HDR to SDR; --no-tone-map keeps the stored values', { isSetting: true }),
+});
+
+export const DECODING = group('Decoding', {
+  prune: negatable('Skip frames that nobody needs; --no-prune decodes all'),
+  workers: workerCount('Decoders at a time', { shownDefault: 'the usable cores' }),
+  ...DECODER,
+});
+
+export const IN_AND_OUT = 'Input and output';
+
+export const keepTree = negatable('Mirror the input folders in the output', {
+  default: false,
+  isSetting: true,
+  group: IN_AND_OUT,
+});
+
+export const EXTRACTION = {
+  ...group(IN_AND_OUT, {
+    ...INPUTS,
+    videosPerShard: whole(1, 1e9)('For numbered shards', {
+      shownDefault: String(DEFAULT_VIDEOS_PER_SHARD),
+      isSetting: true,
+    }),
+    index: toggle('Write the wids and open_clip index files too', { isSetting: true }),
+    onError: onError('skip closes an archive without the videos that failed', { shownDefault: 'fail' }),
+    extensions: words('Take these too from folders and archives, such as gif,h264; may be repeated'),
+    tmpDir: tmpDir('For fetched videos and other temporary files', { shownDefault: 'beside the output, or TMPDIR' }),
+    allowDamaged: toggle('Keep what can be decoded of a damaged video'),
+  }),
+  ...group('Decoding', {
+    ...DECODING,
+    stallTimeout: positive(MAX_WAIT_SECONDS)('Kill a decoder after this many seconds without progress', {
+      shownDefault: '120',
+    }),
+  }),
+  ...JOB,
+  ...CLUSTER,
+};
+
+export const FRAMES = defineCommand({
+  name: 'frames',
+  summary: 'Extract frames from videos',
+  usage: `$0 frames INPUT... -o OUTPUT\n\n${INPUT_HELP}\nIt holds a video, or is a tar shard of videos.`,
+  options: {
+    output: single('A folder; or for samples -, x.tar, x-%06d.tar or pipe:CMD. It may be s3://', {
+      aliases: ['o', 'output-dir'],
+      isRequired: true,
+      group: IN_AND_OUT,
+    }),
+    ...group('Which frames', SAMPLING),
+    ...IMAGES,
+    ...group(IN_AND_OUT, {
+      keepTree,
+      carry: toggle("Give each sample its video's .txt, .cls and .json", { isSetting: true }),
+      savVidDir: texts('Take DIR/*/*.mp4, as SA-V is laid out; may be repeated'),
+      adopt: toggle('Keep existing folders that are complete, and redo the others'),
+    }),
+    ...EXTRACTION,
+  },
+  examples: [
+    ['frames videos -o frames', 'Every 4th frame'],
+    ['frames videos -o small --fps 1 --short-side 256', 'One small frame a second'],
+  ],
+});
