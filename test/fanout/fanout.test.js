@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import * as library from '../../dist/src/index.js';
 import { Scheduler } from '../../dist/src/fanout/run/scheduler.js';
 import {
   expectExit,
@@ -168,15 +169,16 @@ test('devices come from nvidia-smi, and bad requests are refused before any work
     list(join(cwd, 'out')).map((name) => fs.readFileSync(join(cwd, 'out', name), 'utf8')),
     words('0 MIG-x MIG-y 0 MIG-x MIG-y').map((device) => `${device} 1.10 $(x)\n`),
   );
-  for (const [args, message] of [
-    [fanout('', ['true']), /found no GPU/],
-    [fanout('--workers 2', ['no-such-program']), /no such program/],
-    [fanout('--workers 2', ['true', '{manifest}']), /the same work/],
-    [fanout('--slurm --dry-run', ['true']), /--gpus must/],
-    [fanout('--workers 1 --pattern ../{id}', ['true']), /inside the output/],
-  ]) {
-    assert.match((await expectExit(2, args, { cwd, env: { CUDA_VISIBLE_DEVICES: '' } })).stderr, message);
-  }
+  const { stderr } = await expectExit(2, fanout('', ['true']), { cwd, env: { CUDA_VISIBLE_DEVICES: '' } });
+  assert.match(stderr, /found no GPU/);
+  const options = { manifest: join(cwd, 'm.jsonl'), output: join(cwd, 'out'), command: ['true'] };
+  for (const [bad, message] of [
+    [{ workers: 2, command: ['no-such-program'] }, /no such program/],
+    [{ workers: 2, command: ['true', '{manifest}'] }, /the same work/],
+    [{ slurm: true, dryRun: true }, /--gpus must/],
+    [{ workers: 1, pattern: '../{id}' }, /inside the output/],
+  ])
+    await assert.rejects(library.fanout({ ...options, ...bad }), { name: 'RefusedError', message });
 });
 
 test('the scheduler finishes every good entry, whatever entries and devices are bad', () => {

@@ -1,28 +1,28 @@
 // Ordinary programs that crash, write in the background or print a lot, and the GPUs that they are given.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { Writable } from 'node:stream';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
 import sharp from 'sharp';
 import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
+import * as library from '../../dist/src/index.js';
 import { ProgressView } from '../../dist/src/view/progress.js';
-import { peerPython, torchPython } from '../../scripts/peers.js';
 import {
   expectExit,
   isRunning,
   list,
   needs,
+  needsPython,
   newFolder,
-  SEEDED,
+  python,
   start,
   succeed,
   waitFor,
   writeScript,
 } from '../helpers/run.js';
+import { assertWholeUnlessCut } from './formats.js';
 
 const onLinux = needs('Linux', process.platform === 'linux');
 const ids = (count) => Array.from({ length: count }, (_, id) => id);
@@ -41,31 +41,34 @@ function workspace(count) {
 
 const FLAGS = '--manifest m.jsonl -o out --pattern {id}.txt --json';
 /** Runs `each` for every id `$i` of the worker's share, with `$o` as its output, and then `after`. */
-function fanout(each, { after = ':', flags = '--workers 1', manifest = '{chunk_manifest}' } = {}) {
+function program(each, { after = ':', manifest = '{chunk_manifest}' }) {
   const script = `for i in $(awk -F'"' "(NR - 1) % $3 == $2 { print \\$4 }" "$1"); do o=out/$i.txt; ${each}; done; ${after}`;
-  return [
-    ...`fanout ${FLAGS} --stagger 0 ${flags}`.split(' '),
-    '--',
-    'sh',
-    '-c',
-    script,
-    'sh',
-    manifest,
-    '{chunk}',
-    '{chunks}',
-  ];
+  return ['sh', '-c', script, 'sh', manifest, '{chunk}', '{chunks}'];
+}
+
+const fanout = (each, { flags = '--workers 1', ...rest } = {}) => [
+  ...`fanout ${FLAGS} --stagger 0 ${flags} --`.split(' '),
+  ...program(each, rest),
+];
+
+/** The same in this process, which saves a launch. It gives the audit, once the report's `ok` is as expected. */
+async function runHere(ok, cwd, each, { after, manifest, ...options } = {}) {
+  process.chdir(cwd);
+  const outputs = { manifest: 'm.jsonl', output: 'out', pattern: '{id}.txt' };
+  const command = program(each, { after, manifest });
+  const report = await library.fanout({ ...outputs, command, stagger: 0, workers: 1, ...options });
+  assert.equal(report.ok, ok, JSON.stringify(report.failures));
+  return report.audit;
 }
 
 for (const manifest of ['{chunk_manifest}', '{manifest}']) {
   test(`with ${manifest}, every file of a start that dies is made again`, async () => {
     const cwd = workspace(8);
     const each = '[ -e $o ] && continue; echo head > $o; [ -e died ] && echo tail >> $o';
-    const { json } = await succeed(fanout(each, { after: '[ -e died ] || { touch died; kill -9 $$; }', manifest }), {
-      cwd,
-    });
+    const audit = await runHere(true, cwd, each, { after: '[ -e died ] || { touch died; kill -9 $$; }', manifest });
     assert.deepEqual(texts(cwd), Array(8).fill('head\ntail\n'));
     assert.deepEqual(
-      json.audit.setAside.examples.map(({ id, isRedone }) => isRedone && Number(id)),
+      audit.setAside.examples.map(({ id, isRedone }) => isRedone && Number(id)),
       ids(8),
     );
   });
@@ -73,8 +76,7 @@ for (const manifest of ['{chunk_manifest}', '{manifest}']) {
   test(`with ${manifest}, an entry that is cut every time costs only itself`, async () => {
     const cwd = workspace(12);
     const each = 'echo head > $o; [ $i = 7 ] && exit 1; echo tail >> $o';
-    const { audit } = (await expectExit(1, fanout(each, { flags: '--workers 2 --keep-going', manifest }), { cwd }))
-      .json;
+    const audit = await runHere(false, cwd, each, { workers: 2, keepGoing: true, manifest });
     assert.deepEqual([audit.missing.examples, texts(cwd)], [['7'], Array(11).fill('head\ntail\n')]);
     assert.match(audit.setAside.examples[0].cause, /did not end well/);
   });
@@ -82,16 +84,16 @@ for (const manifest of ['{chunk_manifest}', '{manifest}']) {
 
 test('a crash at exit costs nothing if the files were renamed or are checked', onLinux, async () => {
   const after = 'kill -SEGV $$';
-  await succeed(fanout('echo x > out/.tmp; mv out/.tmp $o', { after }), { cwd: workspace(4) });
-  await succeed(fanout('echo x > $o', { after, flags: '--workers 1 --check true' }), { cwd: workspace(4) });
-  const { json } = await expectExit(1, fanout('echo x > $o', { after }), { cwd: workspace(2) });
-  assert.deepEqual([json.audit.valid, json.audit.setAside.count], [0, 2]);
+  await runHere(true, workspace(4), 'echo x > out/.tmp; mv out/.tmp $o', { after });
+  await runHere(true, workspace(4), 'echo x > $o', { after, check: 'true' });
+  const audit = await runHere(false, workspace(2), 'echo x > $o', { after });
+  assert.deepEqual([audit.valid, audit.setAside.count], [0, 2]);
 });
 
 test('a start has not ended while its background processes write', onLinux, async () => {
   for (const prefix of ['', 'setsid']) {
     const cwd = workspace(2);
-    await succeed(fanout(`${prefix} sh -c "echo head > $o; sleep 1; echo tail >> $o" >/dev/null 2>&1 & :`), { cwd });
+    await runHere(true, cwd, `${prefix} sh -c "echo head > $o; sleep 1; echo tail >> $o" >/dev/null 2>&1 & :`);
     assert.deepEqual(texts(cwd), Array(2).fill('head\ntail\n'));
   }
   const cwd = workspace(2);
@@ -115,8 +117,8 @@ test('a background writer that pauses is not taken for an idle helper', onLinux,
 
 test('a link is no rename', onLinux, async () => {
   for (const link of ['ln -s ../data', 'ln data']) {
-    const args = fanout(`: > data; ${link} $o; echo head > data; exit 1`, { flags: '--workers 1 --retries 0' });
-    assert.equal((await expectExit(1, args, { cwd: workspace(1) })).json.audit.valid, 0);
+    const each = `: > data; ${link} $o; echo head > data; exit 1`;
+    assert.equal((await runHere(false, workspace(1), each, { retries: 0 })).valid, 0);
   }
 });
 
@@ -156,7 +158,7 @@ test('new entries come before those that failed, and status and retry count entr
 
 test('SIGTERM stops an audit in the middle of a --check', async () => {
   const cwd = workspace(1);
-  await succeed(fanout('echo x > $o'), { cwd });
+  await runHere(true, cwd, 'echo x > $o');
   const { child, result } = start(['audit', ...FLAGS.split(' '), '--check', 'touch began; sleep 600; true'], { cwd });
   await waitFor('the check', () => fs.existsSync(join(cwd, 'began')));
   child.kill('SIGTERM');
@@ -173,13 +175,14 @@ test('lines that nobody reads are counted, not kept', () => {
 test('each worker is left one GPU, in the variables of CUDA and ROCm', async () => {
   const unset = { CUDA_VISIBLE_DEVICES: undefined, HIP_VISIBLE_DEVICES: undefined, ROCR_VISIBLE_DEVICES: undefined };
   const show = 'printf %s "$CUDA_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES" > $o';
-  const seen = async (env, flags = '--retries 0') => {
+  const seen = async (env, devices) => {
     const cwd = workspace(2);
-    const { stderr } = await succeed(fanout(show, { flags, manifest: '{manifest}' }), {
-      cwd,
-      env: { ...unset, ...env },
-    });
-    return [...texts(cwd), ...(/nvidia-smi.*Unable/.test(stderr) ? ['warned'] : [])].join(' ');
+    const notices = [];
+    const options = { workers: undefined, devices, retries: 0, onNotice: (notice) => notices.push(notice) };
+    const original = process.env;
+    process.env = { ...original, ...unset, ...env };
+    await runHere(true, cwd, show, { ...options, manifest: '{manifest}' }).finally(() => (process.env = original));
+    return [...texts(cwd), ...(/nvidia-smi.*Unable/.test(notices.join()) ? ['warned'] : [])].join(' ');
   };
   const allocated = { SLURM_JOB_ID: '1', CUDA_VISIBLE_DEVICES: '4,5', ROCR_VISIBLE_DEVICES: '4,5' };
   assert.equal(await seen(allocated), '4/0/4 5/0/5');
@@ -190,7 +193,7 @@ test('each worker is left one GPU, in the variables of CUDA and ROCm', async () 
     'echo "GPU 0: A (UUID: GPU-a)"; echo "Unable to determine the device handle"; echo "GPU 2: A (UUID: GPU-c)"; exit 255';
   const PATH = `${join(writeScript(join(newFolder(), 'nvidia-smi'), smi), '..')}:${process.env.PATH}`;
   assert.equal(await seen({ PATH }), 'GPU-a/GPU-a/ GPU-c/GPU-c/ warned');
-  assert.equal(await seen({ PATH }, '--devices 2'), 'GPU-c/GPU-c/ GPU-c/GPU-c/ warned');
+  assert.equal(await seen({ PATH }, ['2']), 'GPU-c/GPU-c/ GPU-c/GPU-c/ warned');
   assert.equal(await seen({ PATH, SLURM_JOB_ID: '1', SLURM_JOB_GPUS: '2' }), 'GPU-c/GPU-c/ GPU-c/GPU-c/ warned');
   const { stderr } = await expectExit(2, fanout(show, { flags: '--devices 0,5' }), {
     cwd: workspace(1),
@@ -199,43 +202,25 @@ test('each worker is left one GPU, in the variables of CUDA and ROCm', async () 
   assert.match(stderr, /--devices 0 is outside/);
 });
 
-test(
-  'a known format is whole as Python writes it, and never when it is cut',
-  needs('PyTorch', fs.existsSync(torchPython)),
-  async () => {
-    const cwd = newFolder();
-    const script = `
-import json, struct, tarfile, wave, numpy, torch
+test('a known format is whole as Python writes it, and never when it is cut', needsPython, async () => {
+  const cwd = newFolder();
+  const script = `
+import json, os, struct, sys, tarfile, wave, zipfile, numpy, pyarrow, pyarrow.parquet
 from PIL import Image
+os.chdir(sys.argv[1])
 noise = numpy.random.default_rng(0).integers(0, 255, (40, 40, 3), "uint8")
-for name in ("a.pt", "a.pth.tar"): torch.save({"codes": torch.from_numpy(noise)}, name)
+with zipfile.ZipFile("a.pt", "w") as archive: archive.writestr("a/data/0", noise.tobytes())
 for name in ("a.png", "a.jpg"): Image.fromarray(noise).save(name)
-json.dump({"loss": [float("nan"), -float("inf"), 1.5]}, open("a.json", "w"), indent=1)
+with open("a.json", "w") as file: json.dump({"loss": [float("nan"), -float("inf"), 1.5]}, file, indent=1)
 with wave.open("a.wav", "wb") as sound: sound.setparams((1, 2, 8000, 0, "NONE", "")); sound.writeframes(noise.tobytes())
 with tarfile.open("a.tar", "w") as archive: archive.add("a.wav"); archive.add("a.pt")
 header = json.dumps({"__metadata__": {"a": "b"}, "x": {"dtype": "U8", "shape": [4800], "data_offsets": [0, 4800]}}).encode()
-open("a.safetensors", "wb").write(struct.pack("<Q", len(header)) + header + noise.tobytes())`;
-    execFileSync(torchPython, ['-c', script], { cwd });
-    execFileSync(
-      peerPython,
-      ['-c', 'import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table({"x": range(99)}), "a.parquet")'],
-      { cwd },
-    );
-    assert.equal(list(cwd).length, 9);
-    for (const name of list(cwd)) {
-      const path = join(cwd, name);
-      const bytes = fs.readFileSync(join(cwd, name));
-      assert.deepEqual(await checkOutput(path, {}), { state: 'valid', bytes: bytes.length, mayBeCut: false }, name);
-      // A tar's last zeros only pad it.
-      const max = name === 'a.tar' ? bytes.findLastIndex(Boolean) : bytes.length - 1;
-      const property = fc.asyncProperty(fc.integer({ min: 1, max }), async (length) => {
-        fs.writeFileSync(path, bytes.subarray(0, length));
-        assert.equal((await checkOutput(path, {})).state, 'damaged', name);
-      });
-      await fc.assert(property, { ...SEEDED, numRuns: 200 });
-    }
-  },
-);
+with open("a.safetensors", "wb") as file: file.write(struct.pack("<Q", len(header)) + header + noise.tobytes())
+pyarrow.parquet.write_table(pyarrow.table({"x": range(99)}), "a.parquet")
+print(0)`;
+  python(script, cwd);
+  await assertWholeUnlessCut(cwd, 8);
+});
 
 test('a whole file in another format than its name says is not damaged', async () => {
   const picture = await sharp({ create: { width: 8, height: 8, channels: 3, background: 'red' } })

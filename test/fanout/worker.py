@@ -4,13 +4,17 @@ import argparse
 import json
 import os
 import signal
-import subprocess
+import struct
 import sys
 import time
-import zipfile
+import zlib
 
-# What numpy.save writes for zeros((3, 2), "int16"). Importing NumPy would be most of the time of each start.
+# An .npz with codes = zeros((3, 2), "int16"). Importing NumPy or zipfile would be most of the time of each start.
 ARRAY = b"\x93NUMPY\x01\x00v\x00" + b"{'descr': '<i2', 'fortran_order': False, 'shape': (3, 2), }".ljust(117) + b"\n" + bytes(12)
+FIELDS = struct.pack("<5H3I2H", 20, 0, 0, 0, 33, zlib.crc32(ARRAY), len(ARRAY), len(ARRAY), 9, 0)
+MEMBER = b"PK\x03\x04" + FIELDS + b"codes.npy" + ARRAY
+DIRECTORY = b"PK\x01\x02\x14\x00" + FIELDS + bytes(14) + b"codes.npy"
+NPZ = MEMBER + DIRECTORY + b"PK\x05\x06" + struct.pack("<4H2IH", 0, 0, 1, 1, len(DIRECTORY), len(MEMBER), 0)
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--jsonl_path")
@@ -44,14 +48,15 @@ for line in open(args.jsonl_path).readlines()[args.chunk_id :: args.total_chunks
     if action == "raise":
         raise ValueError(f"cannot decode {entry['id']}")
     with open(path, "wb") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("codes.npy", ARRAY)
+        file.write(NPZ)
         if action:
             file.truncate(100)
     if action == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
     if action == "hang":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        import subprocess
+
         helper = subprocess.Popen(["sleep", "600"], start_new_session=entry.get("detach", False))
         note(pids=[os.getpid(), helper.pid])
         time.sleep(600)

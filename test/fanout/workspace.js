@@ -6,7 +6,7 @@ import { root } from '../../scripts/system.js';
 import { newFolder } from '../helpers/run.js';
 
 export const words = (text) => text.split(' ');
-export const PROGRAM = [peerPython, join(root, 'test/fanout/worker.py')];
+export const PROGRAM = [peerPython, '-S', join(root, 'test/fanout/worker.py')];
 export const CHUNKED = [...PROGRAM, ...words('--jsonl_path {chunk_manifest} --output_dir {output_dir}')];
 export const fanout = (flags, command) => [
   ...words(`fanout --manifest m.jsonl --output-dir out --stagger 0 --json ${flags}`.trim()),

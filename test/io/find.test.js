@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import { cat, frames, RefusedError } from '../../dist/src/index.js';
 import { findFiles } from '../../dist/src/io/fs/find.js';
 import { Folder } from '../../dist/src/io/fs/folders.js';
 import { makeClip, numbersInFolder } from '../helpers/clips.js';
@@ -11,6 +12,7 @@ import { expectExit, list, newFolder, SEEDED, succeed } from '../helpers/run.js'
 import { writeShards } from '../helpers/tars.js';
 
 const words = (line) => line.split(' ');
+const refusal = (isExpected) => (error) => error instanceof RefusedError && isExpected(error.message);
 const isTar = (name) => name.endsWith('.tar');
 
 test("a glob finds the files that bash's does, each once", async () => {
@@ -54,7 +56,10 @@ test('a dead link that may hide inputs is named, and one to a side file is not',
   for (const link of ['in/day2', 'in/day1/b.tar']) {
     fs.symlinkSync('gone', join(cwd, link));
     for (const input of ['in', 'in/*/*.tar', 'in/**/*.tar'])
-      assert.ok((await expectExit(2, ['cat', input, '-o', 'o.tar'], { cwd })).stderr.includes(link), input);
+      await assert.rejects(
+        cat({ inputs: [join(cwd, input)], output: join(cwd, 'o.tar') }),
+        refusal((message) => message.includes(link)),
+      );
     fs.rmSync(join(cwd, 'in/day1/notes.txt'), { force: true });
     assert.ok((await expectExit(1, words('pack in -o o.tar'), { cwd })).stderr.includes(link));
     fs.rmSync(join(cwd, link));
@@ -66,8 +71,12 @@ test('a named input with no videos is refused, and links in a tar are followed o
   makeClip(join(cwd, 'v1/a.mp4'), '-c:v libx264', { frames: 8 });
   fs.mkdirSync(join(cwd, 'v2'));
   await writeShards(cwd, { texts: 1 });
+  process.chdir(cwd);
   for (const inputs of ['v1 v2', 'v{1,2}', 'v1 texts.tar'])
-    assert.match((await expectExit(2, words(`frames ${inputs} -o none`), { cwd })).stderr, /found in:\s+(v2|texts)/);
+    await assert.rejects(
+      frames({ inputs: words(inputs), output: 'none' }),
+      refusal((message) => /found in:\s+(v2|texts)/.test(message)),
+    );
   fs.symlinkSync('../v1/a.mp4', join(cwd, 'v2/b.mp4'));
   fs.symlinkSync('/elsewhere/c.mp4', join(cwd, 'v2/c.mp4'));
   execFileSync('tar', words('cf v.tar v2 v1'), { cwd });
