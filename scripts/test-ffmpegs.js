@@ -2,7 +2,9 @@
 import { join } from 'node:path';
 import { condaInstall, run, say, toolsFolder, works } from './system.js';
 
-const TESTS = ['pruning', 'pictures', 'failures', 'streams'].map((name) => `test/frames/${name}.test.js`);
+const TESTS = ['pruning.test', 'pictures.test', 'pictures.full', 'failures.test', 'streams.test'].map(
+  (name) => `test/frames/${name}.js`,
+);
 
 for (const [name, spec] of [
   ['ffmpeg-oldest', 'ffmpeg=4.4'],

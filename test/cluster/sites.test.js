@@ -188,7 +188,8 @@ test("from inside a job, the user's variables reach sbatch and the job's do not"
 });
 
 test("without accounting, a job on this cluster is reached, and another's id is never used here", async () => {
-  const [own, other] = [newSite(), newSite()];
+  const own = newSite();
+  const other = newSite();
   await own.submit(0, { SUFFIX: ';here' });
   assert.equal(await own.queued(), 4);
   assert.equal(own.calls('squeue').filter((call) => call.startsWith('--clusters')).length, 1);
@@ -250,7 +251,8 @@ test('the CPU quota is the least of all ancestors, in both versions of cgroups',
     }
     return quotaCores(proc);
   };
-  const [v1, v2] = ['cgroup cgroup rw,cpu,cpuacct', 'cgroup2 cgroup2 rw'];
+  const v1 = 'cgroup cgroup rw,cpu,cpuacct';
+  const v2 = 'cgroup2 cgroup2 rw';
   const cfs = (at, us) => ({ [`${at}/cpu.cfs_quota_us`]: us, [`${at}/cpu.cfs_period_us`]: 100_000 });
   const nested = { 'a/cpu.max': '250000 100000', 'a/b/cpu.max': '800000 100000', 'a/b/c/cpu.max': 'max 100000' };
   assert.equal(quota('0::/a/b/c', '/', v2, nested), 3);

@@ -124,7 +124,8 @@ test('tasks that start together agree on one plan; a new number of tasks keeps w
   );
 
   const job = openJob(join(cwd, 'out.job'));
-  const [items, own] = [join(cwd, 'out.job/plans/00001/items.jsonl'), readItems(job, 3)];
+  const items = join(cwd, 'out.job/plans/00001/items.jsonl');
+  const own = readItems(job, 3);
   const stored = fs.readFileSync(items);
   fs.writeFileSync(items, Buffer.from(stored).fill('x', 0, stored.indexOf(`{"id":"${own[0].id}"`)));
   assert.deepEqual(readItems(job, 3), own, "a task reads none of the others' items");
@@ -166,7 +167,8 @@ test('cat in tasks gives the bytes of a local run, for any stages and limits', a
     fc.constantFrom({}, { skip: 130 }, { skip: 3, count: 100 }),
     fc.integer({ min: 1, max: 4 }),
     async (chosen, split, part, tasks) => {
-      const [local, shared] = [join(newFolder(), 'o'), join(newFolder(), 'o')];
+      const local = join(newFolder(), 'o');
+      const shared = join(newFolder(), 'o');
       const options = (output) => ({
         inputs: [folder],
         output: join(output, '%d.tar'),

@@ -38,28 +38,33 @@ async function mounted(trial, options) {
 
 const disturbed = (change) => async (trial) => {
   const path = join(trial.cwd, trial.pick(trial.scenario.inputs));
-  const [bytes, { atime, mtime, mode }] = [fs.readFileSync(path), fs.statSync(path)];
+  const bytes = fs.readFileSync(path);
+  const { atime, mtime, mode } = fs.statSync(path);
   const results = await during(trial, () => change(path, trial.draw(bytes.length)));
   fs.writeFileSync(path, bytes, { mode });
-  // Half of the time it comes back as if nothing had happened.
+  // Half of the time the file gets its old times back too, so that it looks untouched.
   if (trial.draw(2)) fs.utimesSync(path, atime, mtime);
   return results;
 };
 
-const served = (misbehave) => async (trial) => {
+/** Only faults whose cause may be a timeout get a short one. Under the others, a busy machine would trip it. */
+const timeoutOf = (seconds) => ({ SHARDMILL_HTTP_TIMEOUT: String(seconds) });
+
+const served = (misbehave, env) => async (trial) => {
   let left = trial.pick([1, 2, 3, Infinity]);
   trial.serve((request, response, bytes) => left-- > 0 && (misbehave(request, response, bytes, trial.draw), true));
-  const result = await trial.start({ env: { SHARDMILL_HTTP_TIMEOUT: '0.3' } }).result;
+  const result = await trial.start({ env }).result;
   trial.serve(() => false);
   return [result];
 };
 
-/** From a random request on, a few or all of them go wrong. `hook` is the relay's. */
-const relayed = (hook, misbehave) => async (trial) => {
+/** From a random request on, a few or all of them go wrong. `hook` names the relay's hook: `before` or `after`. */
+const relayed = (hook, misbehave, env) => async (trial) => {
   const { relay } = trial.lane;
-  let [sound, left] = [trial.draw(12), trial.pick([1, 2, 5, Infinity])];
+  let sound = trial.draw(12);
+  let left = trial.pick([1, 2, 5, Infinity]);
   relay[hook] = (message, response) => sound-- <= 0 && left-- > 0 && (misbehave(message, response, trial.draw), true);
-  const result = await trial.start({ env: { SHARDMILL_HTTP_TIMEOUT: '1' } }).result;
+  const result = await trial.start({ env }).result;
   relay[hook] = undefined;
   return [result];
 };
@@ -143,7 +148,10 @@ export const FAULTS = {
   'a server that stalls': {
     needs: 'http',
     cause: /no data for/,
-    run: served((_, response, bytes, draw) => draw(2) && response.write(bytes.subarray(0, draw(bytes.length)))),
+    run: served(
+      (_, response, bytes, draw) => draw(2) && response.write(bytes.subarray(0, draw(bytes.length))),
+      timeoutOf(0.3),
+    ),
   },
   'a server that cuts': {
     needs: 'http',
@@ -155,7 +163,7 @@ export const FAULTS = {
   'a bucket that goes away': {
     needs: 'bucket',
     cause: /closed|reset|no data for|broken pipe/,
-    run: relayed('before', (_, response, draw) => draw(3) && response.destroy()),
+    run: relayed('before', (_, response, draw) => draw(3) && response.destroy(), timeoutOf(1)),
   },
   'a bucket that refuses': {
     needs: 'bucket',
@@ -165,10 +173,13 @@ export const FAULTS = {
   'a bucket whose answers are lost': {
     needs: 'bucket',
     cause: /closed|reset|no data for/,
-    run: relayed('after', (reply, response, draw) =>
-      reply
-        .once('data', (chunk) => response.write(chunk.subarray(0, draw(chunk.length)), () => response.destroy()))
-        .once('end', () => response.destroy()),
+    run: relayed(
+      'after',
+      (reply, response, draw) =>
+        reply
+          .once('data', (chunk) => response.write(chunk.subarray(0, draw(chunk.length)), () => response.destroy()))
+          .once('end', () => response.destroy()),
+      timeoutOf(1),
     ),
   },
   'a server that refuses': {

@@ -101,7 +101,7 @@ console.log(
 if (!values.unshared) console.log('Skipped: full and read-only disks, since no mount namespace can be made here.');
 if (!hasPython)
   console.log('Skipped: the lerobot commands, whose inputs need the Python readers (see CONTRIBUTING.md).');
-if (!hasMinio) console.log('Skipped: buckets, which need MinIO. "npm test" installs it.');
+if (!hasMinio) console.log('Skipped: buckets, which need MinIO. "npm run test:full" installs it.');
 process.exitCode =
   [...tally.values()].some(({ broken }) => broken > 0) || (!(hasPython && hasMinio) && process.env.CI === 'true')
     ? 1

@@ -12,7 +12,8 @@ import { makeReplacement } from './replacements.js';
 const VIDEOS = ['videos/a.mp4', 'videos/b.mp4', 'videos/c.mkv', 'videos/d.avi'];
 const SHARDS = ['tars/a.tar', 'tars/b.tar', 'tars/c.tar.gz'];
 const DATASET = ['data/chunk-000/file-000.parquet', 'meta/episodes/chunk-000/file-000.parquet', 'meta/info.json'];
-const [videos, shards] = [VIDEOS.join(' '), SHARDS.join(' ')];
+const videos = VIDEOS.join(' ');
+const shards = SHARDS.join(' ');
 const files = Array.from({ length: 40 }, (_, i) => `files/${i}.bin`);
 
 /** It writes in two steps and skips what exists, as users' programs do. */

@@ -45,7 +45,7 @@ export class Trial {
   }
 
   pick = (values) => values[this.draw(Math.max(1, values.length))];
-  /** In milliseconds. The first part of a run is Node's own start. */
+  /** A random moment of a run, in milliseconds. It skips the first 15%, which is Node's own start. */
   moment = () => Math.round(this.clean.ms * (0.15 + this.draw(900) / 1000));
   onEnd = (action) => this.endings.push(action);
   serve = (misbehave) => (this.misbehave = misbehave);
@@ -135,7 +135,9 @@ export class Trial {
   }
 
   checkOutput(results, { keepsOlder }) {
-    const [found, { files, stdout }, { unit = /.*/, showsPartial }] = [finalFiles(this.cwd), this.clean, this.scenario];
+    const found = finalFiles(this.cwd);
+    const { files, stdout } = this.clean;
+    const { unit = /.*/, showsPartial } = this.scenario;
     if (results.some(({ status }) => status === 0))
       assert.deepEqual(found, files, 'exit 0, and not everything is there');
     for (const { status, bytes } of results.filter(({ wasCut }) => !wasCut)) {

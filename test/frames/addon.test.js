@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { copyFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
@@ -8,9 +7,8 @@ import fc from 'fast-check';
 import sharp from 'sharp';
 import { randomIndexes } from '../../dist/src/tar/order/random.js';
 import { loadAddon } from '../../dist/src/image/addon.js';
-import { root } from '../../scripts/system.js';
 import { needsAddon } from '../helpers/clips.js';
-import { needsAll, needsProgram, newFolder, SEEDED } from '../helpers/run.js';
+import { needsAll, newFolder, SEEDED } from '../helpers/run.js';
 
 const { addon } = loadAddon();
 const require = createRequire(import.meta.url);
@@ -26,7 +24,8 @@ function loadWith(SHARDMILL_AVX512) {
 
 /** Each plane ends with its last pixel. `pixel` is given a place and the plane's number. */
 function newFrame(width, height, pixel = () => 0, [lumaPadding, chromaPadding] = [0, 0]) {
-  const [chromaWidth, chromaHeight] = [Math.ceil(width / 2), Math.ceil(height / 2)];
+  const chromaWidth = Math.ceil(width / 2);
+  const chromaHeight = Math.ceil(height / 2);
   const strides = [width + lumaPadding, chromaWidth + chromaPadding];
   const planes = [0, 1, 2].map((number) => {
     const [columns, rows, stride] =
@@ -72,7 +71,8 @@ function assertSameBytes(frame, options, what) {
 }
 
 test('vector and plain colour conversion give the same JPEG, whatever the strides', needsAddon, async () => {
-  const [side, padding] = [fc.integer({ min: 1, max: 130 }), fc.nat(70)];
+  const side = fc.integer({ min: 1, max: 130 });
+  const padding = fc.nat(70);
   const property = fc.asyncProperty(
     side,
     side,
@@ -90,7 +90,8 @@ test('vector and plain colour conversion give the same JPEG, whatever the stride
 });
 
 test('SHARDMILL_AVX512=0 turns AVX-512 off', needsAddon, () => {
-  const [on, off] = [loadWith('1'), loadWith('0')];
+  const on = loadWith('1');
+  const off = loadWith('0');
   assert.deepEqual([off.hasAvx512, off.coder], [false, on.hasAvx512 ? 'avx2' : on.coder]);
 });
 
@@ -183,16 +184,3 @@ test('every size is checked, and a libjpeg error becomes an exception', needsAdd
   assert.throws(() => encode(newFrame(65_501, 1)), /Maximum supported image dimension/);
   for (const room of [0, 1, 300]) assert.equal(encode(frame, { room }).length, 0);
 });
-
-const arm = needsAll(needsProgram('aarch64-linux-gnu-gcc'), needsProgram('qemu-aarch64'));
-
-test(
-  'NEON and plain code agree, under emulation',
-  process.arch === 'x64' ? arm : { skip: 'runs natively above' },
-  () => {
-    const program = join(newFolder(), 'check');
-    const sources = ['test/frames/convert-check.c', 'native/convert.c'].map((name) => join(root, name));
-    execFileSync('aarch64-linux-gnu-gcc', ['-O2', '-static', '-Wall', '-Wextra', '-Werror', ...sources, '-o', program]);
-    assert.equal(execFileSync('qemu-aarch64', [program], { encoding: 'utf8' }), 'neon: 0 of 2000 differ\n');
-  },
-);

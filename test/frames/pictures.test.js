@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { basename, extname, join } from 'node:path';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import sharp from 'sharp';
 import { frames } from '../../dist/src/index.js';
@@ -8,124 +8,44 @@ import {
   FFMPEG,
   ffmpeg,
   IS_OTHER_FFMPEG,
-  frameNumbers,
   makeClip,
   numbersInFolder,
-  PASSTHROUGH,
   psnr,
   range,
   setMatrix,
 } from '../helpers/clips.js';
-import {
-  hashTree,
-  list,
-  needs,
-  needsPython,
-  needsShared,
-  newFolder,
-  python,
-  shared,
-  succeed,
-  writeScript,
-} from '../helpers/run.js';
+import { hashTree, list, needs, needsPython, newFolder, python, succeed, writeScript } from '../helpers/run.js';
+import { assertNear, rgbOf, sizeOf, testPublicClips } from './public-clips.js';
 
-const rgbOf = (path) => sharp(path).raw().toBuffer({ resolveWithObject: true });
-const sizeOf = async (path) => {
-  const { width, height } = await sharp(path).metadata();
-  return [width, height];
-};
+// On another ffmpeg, pictures.full.js makes this very check.
+if (!IS_OTHER_FFMPEG) testPublicClips({ encoder: 'native', step: 25, kinds: ['formats'] });
 
-function assertNear(actual, expected, tolerance, label) {
-  assert.ok(
-    actual.every((value, i) => Math.abs(value - expected[i]) <= tolerance),
-    `${label}: ${actual} against ${expected}`,
-  );
-}
-
-function quadrantMeans({ data, info: { width, height } }) {
-  const [sums, counts] = [new Float64Array(12), new Float64Array(4)];
-  for (let pixel = 0; pixel < width * height; pixel++) {
-    const quadrant = (pixel % width >= width >> 1 ? 1 : 0) + (Math.floor(pixel / width) >= height >> 1 ? 2 : 0);
-    counts[quadrant]++;
-    for (let channel = 0; channel < 3; channel++) sums[3 * quadrant + channel] += data[3 * pixel + channel];
+/** Gives a folder with one green clip for each matrix, range and codec. */
+function makeGreenClips() {
+  const folder = newFolder();
+  const codecs = { 'h264.mp4': 'libx264', 'vp9.webm': 'libvpx-vp9', 'ffv1.mkv': 'ffv1' };
+  const outputs = [];
+  for (const [matrix, tag] of Object.entries({ bt601: 'smpte170m', bt709: 'bt709', bt2020: 'bt2020nc' })) {
+    for (const span of ['tv', 'pc']) {
+      for (const [name, codec] of Object.entries(codecs)) {
+        const format = codec === 'ffv1' ? 'yuv444p10le' : 'yuv420p';
+        const scale = `scale=out_color_matrix=${matrix}:out_range=${span}:flags=accurate_rnd,format=${format}`;
+        const tags = `-colorspace ${tag} -color_range ${span}`;
+        outputs.push(`-vf ${scale} -c:v ${codec} ${tags}`, [join(folder, `${matrix}_${span}_${name}`)]);
+      }
+    }
   }
-  return [...sums].map((sum, i) => sum / counts[Math.floor(i / 3)]);
+  ffmpeg(['-f lavfi -i color=0x20c040:s=64x64:d=0.1,format=rgb24', ...outputs]);
+  return folder;
 }
+const greenClips = makeGreenClips();
 
 for (const encoder of ['native', 'sharp']) {
   const env = { SHARDMILL_ENCODER: encoder };
 
-  test(
-    `${encoder}: every public clip has the expected count, size and colours, and real ones their fidelity`,
-    needsShared,
-    async () => {
-      const output = join(newFolder(), 'out');
-      const step = encoder === 'native' && !IS_OTHER_FFMPEG ? 1 : 25;
-      // The expected colours are those before tone mapping.
-      await succeed(
-        [
-          'frames',
-          shared('data/video/real'),
-          shared('data/video/formats'),
-          '-o',
-          output,
-          '--every',
-          step,
-          '--no-tone-map',
-        ],
-        { env },
-      );
-      for (const [name, clip] of Object.entries(JSON.parse(readFileSync(shared('data/video/expected.json'))).clips)) {
-        const folder = join(output, basename(name, extname(name)));
-        assert.deepEqual(frameNumbers(folder), range(0, clip.frames, step), name);
-        assert.deepEqual(await sizeOf(join(folder, list(folder).at(-1))), [clip.width, clip.height], name);
-        assertNear(
-          quadrantMeans(await rgbOf(join(folder, '00000.jpg'))),
-          clip.first_frame_quadrant_rgb.flat(),
-          3,
-          name,
-        );
-        if (!name.startsWith('real/')) continue;
-        const filters = 'select=not(mod(n\\,100)),scale=flags=bicubic+accurate_rnd+full_chroma_int,format=rgb24';
-        const reference = ffmpeg(['-i', [shared(`data/video/${name}`)], `-vf ${filters} ${PASSTHROUGH} -f rawvideo -`]);
-        for (const [i, file] of ['00000.jpg', '00100.jpg', '00200.jpg'].entries()) {
-          const { data } = await rgbOf(join(folder, file));
-          const ideal = reference.subarray(i * data.length, (i + 1) * data.length);
-          const decibels = psnr(data, ideal);
-          // One clip is so grainy that quality 95 itself costs more: a JPEG made from the reference reaches 38.7 dB.
-          const raw = { width: clip.width, height: clip.height, channels: 3 };
-          const direct = psnr(
-            await sharp(await sharp(ideal, { raw }).jpeg({ quality: 95 }).toBuffer())
-              .raw()
-              .toBuffer(),
-            ideal,
-          );
-          const floor = name.includes('juggle') ? direct + (encoder === 'native' ? 0.5 : -0.5) : 40;
-          assert.ok(decibels >= floor, `${name} ${file}: ${decibels} dB`);
-        }
-      }
-    },
-  );
-
   test(`${encoder}: every matrix, range and depth comes out as the colour that went in`, async () => {
     const folder = newFolder();
-    const codecs = { 'h264.mp4': 'libx264', 'vp9.webm': 'libvpx-vp9', 'ffv1.mkv': 'ffv1' };
-    for (const [matrix, tag] of [
-      ['bt601', 'smpte170m'],
-      ['bt709', 'bt709'],
-      ['bt2020', 'bt2020nc'],
-    ]) {
-      for (const span of ['tv', 'pc']) {
-        for (const [name, codec] of Object.entries(codecs)) {
-          const format = codec === 'ffv1' ? 'yuv444p10le' : 'yuv420p';
-          const scale = `scale=out_color_matrix=${matrix}:out_range=${span}:flags=accurate_rnd,format=${format}`;
-          const tags = `-colorspace ${tag} -color_range ${span}`;
-          const source = `-f lavfi -i color=0x20c040:s=64x64:d=0.1,format=rgb24 -vf ${scale} -c:v ${codec} ${tags}`;
-          ffmpeg([source, [join(folder, `${matrix}_${span}_${name}`)]]);
-        }
-      }
-    }
-    await succeed(['frames', '.', '-o', 'out'], { cwd: folder, env });
+    await succeed(['frames', greenClips, '-o', 'out'], { cwd: folder, env });
     assert.equal(list(join(folder, 'out')).length, 18);
     for (const name of list(join(folder, 'out'))) {
       assertNear(
@@ -135,7 +55,10 @@ for (const encoder of ['native', 'sharp']) {
         name,
       );
     }
-    await succeed(['frames', 'bt709_tv_h264.mp4', '-o', 'opencv', '--matrix', 'bt601'], { cwd: folder, env });
+    await succeed(['frames', join(greenClips, 'bt709_tv_h264.mp4'), '-o', 'opencv', '--matrix', 'bt601'], {
+      cwd: folder,
+      env,
+    });
     const { data } = await rgbOf(join(folder, 'opencv/bt709_tv_h264/00000.jpg'));
     assertNear([...data.subarray(0, 3)], [45, 217, 68], 4, "OpenCV's reading");
   });
@@ -152,7 +75,8 @@ test('an untagged video does not inherit the tags of the one before it', async (
     '-c copy -colorspace bt709 -color_primaries bt709 -color_trc bt709 -movflags write_colr',
     [join(folder, 'c.mp4')],
   ]);
-  const [pruned, full] = [join(newFolder(), 'out'), join(newFolder(), 'out')];
+  const pruned = join(newFolder(), 'out');
+  const full = join(newFolder(), 'out');
   await frames({ inputs: [folder], output: pruned, workers: 1 });
   await frames({ inputs: [folder], output: full, prune: false });
   assert.equal(Object.keys(hashTree(pruned)).length, 12);

@@ -25,7 +25,8 @@ const group = fc.record({
 
 /** A stream, and for each packet all the packets that the standard lets it refer to. */
 function buildStream(groups) {
-  const [flags, mayUse] = [[], []];
+  const flags = [];
+  const mayUse = [];
   let earlier = [];
   for (const [index, { leading, trailing }] of groups.entries()) {
     const add = (flag, references) => {

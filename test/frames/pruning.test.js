@@ -1,201 +1,22 @@
 // A wrong frame number silently mislabels training data, so this is the test that matters most.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { basename, extname, join } from 'node:path';
-import { before, test } from 'node:test';
+import { join } from 'node:path';
+import { test } from 'node:test';
 import { frames } from '../../dist/src/index.js';
-import {
-  DECODERS,
-  ffmpeg,
-  frameNumbers,
-  IS_OTHER_FFMPEG,
-  makeClip,
-  numbersInFolder,
-  numbersInVideo,
-  PASSTHROUGH,
-  range,
-} from '../helpers/clips.js';
-import { hashTree, list, newFolder, readJournals } from '../helpers/run.js';
+import { DECODERS, IS_OTHER_FFMPEG } from '../helpers/clips.js';
+import { newFolder } from '../helpers/run.js';
+import { BY_TIME, clipPath, OTHER_SELECTIONS, SPARSE, testSelection } from './pruning-matrix.js';
 
-const x264 = (params, more = '') => `-c:v libx264 -x264-params scenecut=0:b-adapt=0:${params} ${more}`;
-const x265 = (params, more = '') => `-c:v libx265 -x265-params log-level=none:scenecut=0:b-adapt=0:${params} ${more}`;
-
-/** These must be pruned, or the comparison would prove nothing. */
-const PRUNABLE = {
-  'pyramid.mp4': x264('keyint=30'),
-  'flat_b.mp4': x264('keyint=25:bframes=2:b-pyramid=none'),
-  'strict_pyramid.mov': x264('keyint=40:bframes=5:b-pyramid=strict'),
-  'sixteen_b.mp4': x264('keyint=100:bframes=16:ref=16'),
-  'no_b.mp4': x264('keyint=12:bframes=0'),
-  'baseline.mp4': x264('keyint=20', '-profile:v baseline'),
-  'intra.mp4': x264('keyint=1'),
-  'temporal_direct.mp4': x264('keyint=50:direct=temporal:weightp=2:ref=5'),
-  'slices.mkv': x264('keyint=30:slices=3'),
-  'open_gop.mp4': x264('keyint=16:open-gop=1'),
-  'intra_refresh.mp4': x264('keyint=20:intra-refresh=1'),
-  'headers_repeated.mp4': x264('keyint=15:repeat-headers=1:aud=1'),
-  'scaling_lists.mp4': x264('keyint=30:cqm=jvt'),
-  'ten_bit.mp4': x264('keyint=30', '-pix_fmt yuv420p10le'),
-  'chroma_422.mov': x264('keyint=30', '-pix_fmt yuv422p'),
-  'full_range.mp4': x264('keyint=30', '-pix_fmt yuvj420p'),
-  'tagged_709.mp4': x264('keyint=30:colormatrix=bt709'),
-  'fragmented.mp4': x264('keyint=20', '-movflags frag_keyframe+empty_moov'),
-  'negative_delays.mp4': x264('keyint=20', '-movflags negative_cts_offsets'),
-  'no_edit_list.mp4': x264('keyint=20', '-use_editlist 0'),
-  'late_start.mp4': x264('keyint=20', '-output_ts_offset 2.5'),
-  'variable_rate.mp4': x264('keyint=20', `-vf setpts=N+2*floor(N/7) ${PASSTHROUGH}`),
-  'hevc_open.mp4': x265('keyint=16:bframes=4'),
-  'hevc_open_long.mkv': x265('keyint=30:bframes=7:log2-max-poc-lsb=5'),
-  'hevc_closed.mp4': x265('keyint=20:open-gop=0', '-tag:v hvc1'),
-  'hevc_radl.mp4': x265('keyint=20:min-keyint=20:open-gop=0:radl=2'),
-  'hevc_layers.mp4': x265('keyint=24:temporal-layers=1'),
-  'hevc_ten_bit.mov': x265('keyint=24:repeat-headers=1', '-pix_fmt yuv420p10le'),
-  'hevc_no_b.mp4': x265('keyint=10:bframes=0'),
-};
-
-/** Only libav prunes these. */
-const PRUNABLE_BY_LIBAV = {
-  'transport.ts': x264('keyint=30'),
-  'transport_open.m2ts': x264('keyint=16:open-gop=1'),
-  'hevc_transport.ts': x265('keyint=16:bframes=4'),
-  'no_b_in_avi.avi': x264('keyint=12:bframes=0'),
-  'flash.flv': x264('keyint=30'),
-  'gaps.mkv': x264('keyint=20', `-vf setpts=N+2*floor(N/7) ${PASSTHROUGH}`),
-  'mpeg4.mp4': '-c:v mpeg4 -bf 2 -q:v 3',
-  'xvid.avi': '-c:v mpeg4 -vtag XVID -q:v 3',
-  'xvid_b.avi': '-c:v mpeg4 -vtag XVID -bf 2 -q:v 3',
-  'vp9.webm': '-c:v libvpx-vp9 -g 30 -deadline realtime -cpu-used 8',
-  ...(!IS_OTHER_FFMPEG && {
-    'vp9_hidden.webm': '-c:v libvpx-vp9 -g 30 -cpu-used 5 -auto-alt-ref 1 -lag-in-frames 16',
-    'av1.mp4': '-c:v libaom-av1 -g 40 -cpu-used 8',
-    'av1_grain.webm': '-c:v libaom-av1 -g 32 -cpu-used 8 -aom-params film-grain-test=1',
-  }),
-};
-
-const OTHERS = {
-  'interlaced.mp4': x264('keyint=30:interlaced=1'),
-  'chroma_444.mp4': x264('keyint=30', '-pix_fmt yuv444p'),
-  'in_avi.avi': x264('keyint=30'),
-  'repeated_times.mkv': x264('keyint=20:bframes=0', `-vf setpts=2*trunc(N/2) ${PASSTHROUGH}`),
-  'mpeg2.mpg': '-c:v mpeg2video -bf 2 -q:v 3',
-  'motion_jpeg.avi': '-c:v mjpeg -pix_fmt yuvj422p -q:v 3',
-};
-
-/** These pass through a scaler, or have no exact decoding, so their bytes depend on FFmpeg's version. */
-const INEXACT = /^(\w*ten_bit|chroma_4\d\d|mpeg\d|xvid\w*|motion_jpeg)$/;
-
-const folder = newFolder();
-const videos = join(folder, 'videos');
-const stem = (name) => basename(name, extname(name));
-const shown = {};
-
-before(() => {
-  for (const [name, encoding] of Object.entries({ ...PRUNABLE, ...PRUNABLE_BY_LIBAV, ...OTHERS }))
-    makeClip(join(videos, name), encoding, { frames: 100 });
-  const copy = (from, to, inputOptions, outputOptions = '') =>
-    ffmpeg([inputOptions, '-i', [join(videos, from)], `-c copy ${outputOptions}`, [join(videos, to)]]);
-  for (const from of ['pyramid.mp4', 'open_gop.mp4', 'hevc_open.mp4']) {
-    copy(from, `${stem(from)}_cut_by_edit_list.mp4`, '-ss 1.25');
-    copy(from, `${stem(from)}_cut_at_keyframe.mkv`, '-ss 1.25');
-    copy(from, `${stem(from)}_cut_at_end.mp4`, '', '-t 1.7');
-  }
-  // AVI has no presentation times, so this copy's timestamps contradict its B-frames.
-  copy('in_avi.avi', 'wrong_times.mp4', '', '-bsf:v setts=pts=DTS');
-  const shortened = readFileSync(join(videos, 'pyramid.mp4'));
-  shortened.writeUInt32BE(2010, shortened.indexOf('elst') + 12);
-  writeFileSync(join(videos, 'edit_ends_early.mp4'), shortened);
-  // Two encodings in one track: the parameter sets change halfway.
-  writeFileSync(
-    join(folder, 'list.txt'),
-    ['pyramid', 'baseline'].map((name) => `file 'videos/${name}.mp4'\n`).join(''),
-  );
-  ffmpeg(['-f concat -i', [join(folder, 'list.txt')], '-c copy', [join(videos, 'joined.mp4')]]);
-  for (const name of list(videos)) shown[stem(name)] = numbersInVideo(join(videos, name));
-});
-
-const SELECTIONS = [
-  { every: 1 },
-  { every: 4 },
-  { every: 31 },
-  { every: 5, start: 0.5, end: 1.4 },
-  { fps: 7, start: 0.31 },
-  { count: 6, start: 0.2 },
-  { keyframes: true },
-  { every: 13, format: 'png', shortSide: 40 },
-];
-
-async function extract(options) {
-  const output = join(newFolder(), 'out');
-  const { failures, decoder } = await frames({ inputs: [videos], output, ...options });
-  assert.deepEqual([failures, decoder], [[], options.decoder]);
-  const results = Object.fromEntries(readJournals(`${output}.job`).map(({ id, result }) => [id, result]));
-  return { output, results, hashes: hashTree(output) };
-}
-
-function assertSame(one, other, isExact) {
-  for (const name of Object.keys(shown)) {
-    const facts = ({ results: { [name]: result }, hashes }) => [
-      result.frames,
-      result.timestamps,
-      isExact(name) && Object.entries(hashes).filter(([path]) => path.startsWith(`${name}/`)),
-    ];
-    assert.deepEqual(facts(one), facts(other), name);
-  }
-}
-
-async function checkNumbers({ output, results }, selection) {
-  for (const [name, numbers] of Object.entries(shown)) {
-    const written = frameNumbers(join(output, name));
-    assert.deepEqual(
-      await numbersInFolder(join(output, name)),
-      written.map((frame) => numbers[frame]),
-      name,
-    );
-    assert.deepEqual(results[name].frames, written, name);
-    if (selection.every && !selection.end) assert.deepEqual(written, range(0, numbers.length, selection.every), name);
-    if (selection.count) assert.equal(written.length, selection.count, name);
-  }
-}
-
-function checkPruned({ results }, decoder, selection) {
-  for (const name of Object.keys({ ...PRUNABLE, ...(decoder === 'libav' && PRUNABLE_BY_LIBAV) }).map(stem)) {
-    if (selection.keyframes && ['open_gop', 'transport_open', 'intra_refresh'].includes(name)) continue;
-    assert.equal(results[name].unprunableBecause, undefined, name);
-    if (selection.every === 31) assert.ok(results[name].decodedFrames < 100, name);
-  }
-  const { unprunableBecause, frames: numbers, timestamps } = results.wrong_times;
-  assert.match(unprunableBecause, /disagree with its picture order/);
-  assert.deepEqual(
-    timestamps.map((seconds) => Math.round(30 * seconds)),
-    numbers,
-  );
-}
-
-for (const selection of IS_OTHER_FFMPEG ? SELECTIONS.filter(({ every }) => every === 31) : SELECTIONS) {
-  test(`each decoder, pruned or not, gives the same, right frames for ${JSON.stringify(selection)}`, async () => {
-    let first;
-    // With every frame there is nothing to prune. That pass is the slowest, so one decoder makes it, once.
-    const takesAll = selection.every === 1;
-    for (const decoder of takesAll ? DECODERS.slice(0, 1) : DECODERS) {
-      // Over pipes each pass is a process, and its pruned output is compared with libav's anyway.
-      const runsFull = !takesAll && (decoder === 'libav' || selection.every === 31 || selection.shortSide);
-      const [pruned, full] = await Promise.all([
-        extract({ ...selection, decoder }),
-        runsFull && extract({ ...selection, decoder, prune: false }),
-      ]);
-      if (full) assertSame(pruned, full, () => true);
-      first ??= pruned;
-      assertSame(pruned, first, (name) => !INEXACT.test(name) && !selection.shortSide);
-      await checkNumbers(pruned, selection);
-      checkPruned(pruned, decoder, selection);
-    }
-  });
+testSelection(SPARSE, 'every clip');
+if (!IS_OTHER_FFMPEG) {
+  testSelection(BY_TIME, 'every clip');
+  for (const selection of OTHER_SELECTIONS) testSelection(selection, 'six clips');
 }
 
 test('only the groups of pictures that hold a wanted frame are decoded, and only as far as that frame', async () => {
   for (const decoder of DECODERS) {
     const output = join(newFolder(), 'out');
-    const report = await frames({ inputs: [join(videos, 'no_b.mp4')], output, every: 50, decoder });
+    const report = await frames({ inputs: [clipPath('no_b.mp4')], output, every: 50, decoder });
     // Keyframes are 12 apart: frame 0 needs itself, and frame 50 needs 48 to 50.
     assert.deepEqual([report.frames, report.decodedFrames, report.sourceFrames], [2, 4, 100]);
   }

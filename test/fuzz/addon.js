@@ -19,8 +19,11 @@ function newPlane(width, height, stride, texture) {
 }
 
 for (let round = 0; round < Number(process.argv[3]); round++) {
-  const [width, height, texture] = [1 + draw(draw(9) ? 140 : 3000), 1 + draw(40), draw(3)];
-  const [chromaWidth, chromaHeight] = [Math.ceil(width / 2), Math.ceil(height / 2)];
+  const width = 1 + draw(draw(9) ? 140 : 3000);
+  const height = 1 + draw(40);
+  const texture = draw(3);
+  const chromaWidth = Math.ceil(width / 2);
+  const chromaHeight = Math.ceil(height / 2);
   const [lumaStride, chromaStride] = [width, chromaWidth].map((row) => row + draw(2) * draw(70));
   const args = [
     newPlane(width, height, lumaStride, texture),

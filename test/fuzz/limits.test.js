@@ -1,24 +1,13 @@
-// Each stated limit, from both sides, under a cap on memory and CPU time.
-import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { makeClip } from '../helpers/clips.js';
-import { CAPPED, expectExit, needsProgram, newFolder } from '../helpers/run.js';
 import { tarOf } from '../helpers/tars.js';
+import { cwd, MIB, testLimits, write } from './limits.js';
 
-const cwd = newFolder();
-const MIB = 1 << 20;
-const write = (name, content) => (writeFileSync(join(cwd, name), content), name);
-const manifest = (bytes) =>
-  `audit -o audited --manifest ${write('m.jsonl', `${'{"id": 1, "x": "'.padEnd(bytes - 2, 'x')}"}\n`)}`;
 const pax = async (bytes) =>
   `ls ${write('pax.tar', await tarOf([['a.txt', '', { pax: { comment: 'c'.repeat(bytes) } }]]))}`;
 const clip = () => makeClip(join(cwd, 'a.mp4'), '', { frames: 2 });
 
-/** Each side is the command line, its exit code, and what it says. */
-const LIMITS = {
+testLimits({
   'brace groups': [
     [() => `cat pipe:x${'{1..1}'.repeat(100)} -o out.tar --dry-run`, 0],
     [() => `cat ${'{a,b}'.repeat(101)} -o out.tar`, 2, /100 brace groups/],
@@ -26,10 +15,6 @@ const LIMITS = {
   'a header extension': [
     [() => pax(MIB - 100), 0],
     [() => pax(MIB), 1, /limit is 1 MiB/],
-  ],
-  'a manifest line': [
-    [() => manifest(64 * MIB - 10), 1, /missing +1/],
-    [() => manifest(64 * MIB + 10), 2, /64 MiB/],
   ],
   'a line of a list': [
     [() => `cat ${write('k.tar', Buffer.alloc(1024))} -o out.tar --keys ${write('keys', 'k'.repeat(MIB))}`, 0],
@@ -43,55 +28,4 @@ const LIMITS = {
     [() => `frames ${clip()} -o many --tasks 100000 --dry-run`, 0],
     [() => `frames ${clip()} -o many --tasks 100001`, 2, /from 1 to 100000/],
   ],
-};
-
-/** A tar of one sample whose members have 7 MiB each. */
-function hugeSample(members) {
-  const path = join(cwd, 'huge.tar');
-  writeFileSync(join(cwd, 'k.bin'), Buffer.alloc(7 * MIB));
-  const names = Array.from({ length: members }, (_, i) => `k.${i}.bin`);
-  for (const name of names) symlinkSync('k.bin', join(cwd, name));
-  execFileSync('tar', ['-chf', path, '--hard-dereference', ...names], { cwd });
-  for (const name of names) rmSync(join(cwd, name));
-  return path;
-}
-
-function entries(count) {
-  execFileSync('sh', ['-c', `seq ${count} | sed 's/.*/{"id":&}/' > many.jsonl`], { cwd });
-  return '-o audited --manifest many.jsonl';
-}
-
-function shards(count) {
-  mkdirSync(join(cwd, 'shards/shard_0000'), { recursive: true });
-  return `lerobot merge --shards-dir shards --num-shards ${count} -o merged`;
-}
-
-/** These take minutes, so they belong to the longer run. */
-const LARGE_LIMITS = {
-  'names from a brace pattern': [
-    [() => 'cat pipe:x{1..1000000} -o out.tar --dry-run', 0],
-    [() => 'cat pipe:x{0..1000000} -o out.tar', 2, /more than 1000000 names/],
-  ],
-  'the entries of a manifest': [
-    [() => `audit ${entries(16_000_000)}`, 1, /missing +16,000,000/],
-    [() => `fanout ${entries(16_000_000)} --workers 2 --stagger 0 -- false {chunk_manifest}`, 1, /stopped early/],
-    [() => `audit ${entries(16_000_001)}`, 2, /more than 16,000,000 entries/],
-  ],
-  "a sample's size": [
-    [() => `cat ${hugeSample(146)} -o out.tar`, 0],
-    [() => `cat ${hugeSample(147)} -o out.tar`, 1, /more than 1 GiB/],
-  ],
-  '--num-shards': [
-    [() => shards(100_000), 2, /and 99000 more/],
-    [() => shards(100_001), 2, /from 1 to 100000/],
-  ],
-};
-
-for (const [name, sides] of Object.entries({ ...LIMITS, ...(process.env.FUZZ_SCALE >= 5 && LARGE_LIMITS) })) {
-  test(`the limit on ${name}`, needsProgram('prlimit'), async () => {
-    for (const [line, status, message = /^/] of sides) {
-      const { stdout, stderr } = await expectExit(status, (await line()).split(' '), { cwd, prefix: CAPPED });
-      assert.match(stdout + stderr, message);
-    }
-  });
-}
+});

@@ -1,5 +1,4 @@
-// node parsers.js PARSER ROUNDS SEED_FILE...: feeds one parser changed copies of sound inputs. Prints how many it
-// accepted and refused. Any other outcome ends the process with an error.
+// Feeds a parser changed copies of sound inputs, and checks what it makes of them.
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import sharp from 'sharp';
@@ -21,12 +20,10 @@ import { findTruncation } from '../../dist/src/video/container/truncation.js';
 import { openContainer } from '../../dist/src/video/pipe/container.js';
 import { ivfFrame } from '../../dist/src/video/pipe/ivf.js';
 import { StillConverter } from '../../dist/src/image/converter.js';
-import { draw, mutate } from './mutate.js';
+import { draw, mutate, restartDraws } from './mutate.js';
+import { assertListsLikePython } from './python-lists.js';
 
-const [parser, rounds, ...paths] = process.argv.slice(2);
-const seeds = paths.map((path) => readFileSync(path));
-
-/** Or nearly every change would stop at the checksum. */
+/** Gives each tar header a right checksum. Otherwise the scanner would refuse nearly every change at once. */
 function mendChecksums(bytes) {
   for (let at = 0; at + 512 <= bytes.length; at += 512) {
     if (bytes.toString('latin1', at + 257, at + 262) !== 'ustar') continue;
@@ -39,7 +36,7 @@ function mendChecksums(bytes) {
 }
 
 function asFile(bytes, seed) {
-  const path = paths[seed].replace(/[^/]*$/, 'changed-$&');
+  const path = seed.path.replace(/[^/]*$/, 'changed-$&');
   writeFileSync(path, bytes);
   return path;
 }
@@ -55,28 +52,32 @@ async function refusing(action, type = FaultError) {
   }
 }
 
-/** What V8 and Node say when code trips, which tells a user nothing. */
+/** What V8 and Node say when our code trips, which tells a user nothing. */
 const SLIP =
-  /^(?!.*is damaged).*(Cannot (read|convert|destructure|mix)|is not (a function|iterable)|Invalid (typed )?array|out of range|outside the bounds|allocation failed)/;
+  /(Cannot (read|convert|destructure|mix)|is not (a function|iterable)|Invalid (typed )?array|out of range|outside the bounds|allocation failed)/;
+
+/** Only what a parquet library throws is quoted as damage, so those words are not ours. */
+const assertNoSlip = (message) => assert.doesNotMatch(message.replace(/it is damaged \(.*\)/, ''), SLIP);
 
 /** The rows and notices of a table, or undefined if it is refused. */
 async function readTable(path) {
-  const [rows, notices] = [[], []];
+  const rows = [];
+  const notices = [];
   const settings = { isKnownColumn: (name) => name === 'video', onNotice: (notice) => notices.push(notice) };
   try {
     const table = await openTable(locate(path));
     for await (const block of rowsOf(table, settings)) rows.push(...block);
     return { rows, notices, format: table.format };
   } catch (error) {
-    assert.doesNotMatch(error.message, SLIP);
+    for (const one of [error, error.cause]) assert.ok(!(one instanceof TypeError || one instanceof RangeError), one);
+    assertNoSlip(error.message);
     return undefined;
   }
 }
 
-const wholeLengths = [];
 const stills = new StillConverter({ size: { width: 20, height: 12 }, format: 'jpg' });
 
-/** Each gives whether it accepted the input. */
+/** Each gets the changed bytes and the seed's `{ path, bytes }`, and gives whether it accepted them. */
 const PARSERS = {
   tar: (bytes) =>
     refusing(() => {
@@ -103,7 +104,8 @@ const PARSERS = {
     refusing(async () => {
       const { path, frames, joinKey } = (await readVideoFile(asFile(bytes, seed), 30)).file;
       if (joinKey === undefined) return;
-      const [ranges, first] = [openRanges({ path }), draw(frames)];
+      const ranges = openRanges({ path });
+      const first = draw(frames);
       try {
         const [[from, to]] = findCuts(ranges, [[first, first + 1]]);
         assert.ok(from >= 0 && from <= first && first < to && to <= frames, `${from} to ${to} for ${first}`);
@@ -127,16 +129,13 @@ const PARSERS = {
     if (table?.format === 'parquet') assert.equal(table.rows.length, 6);
     return table?.format === 'parquet';
   },
-  list(bytes) {
-    const list = listIn(String(bytes));
-    assert.ok(list === undefined || Array.isArray(list));
-    return list !== undefined;
-  },
+  list: (bytes) => listIn(String(bytes)) !== undefined,
   async output(bytes, seed) {
     const { state, mayBeCut } = await checkOutput(asFile(bytes, seed), {});
-    const [start, lost] = [seeds[seed].subarray(0, bytes.length), seeds[seed].subarray(bytes.length)];
+    const start = seed.bytes.subarray(0, bytes.length);
+    const lost = seed.bytes.subarray(bytes.length);
     if (start.equals(bytes) && lost.some((byte) => byte > 32))
-      assert.ok(state === 'damaged' || mayBeCut, `${paths[seed]} counts as whole with ${bytes.length} bytes`);
+      assert.ok(state === 'damaged' || mayBeCut, `${seed.path} counts as whole with ${bytes.length} bytes`);
     return state === 'valid';
   },
   still: (bytes) =>
@@ -147,19 +146,19 @@ const PARSERS = {
       assert.deepEqual([info.width, info.height], [20, 12]);
     }),
   async dataset(bytes, seed) {
-    writeFileSync(paths[seed], bytes);
+    writeFileSync(seed.path, bytes);
     const { dataset, errors, warnings } = await checkDataset({
-      root: paths[seed].replace(/\/(meta|data)\/.*/, ''),
+      root: seed.path.replace(/\/(meta|data)\/.*/, ''),
       readsAll: true,
     });
-    writeFileSync(paths[seed], seeds[seed]);
-    for (const message of [...errors, ...warnings]) assert.doesNotMatch(message, SLIP);
+    writeFileSync(seed.path, seed.bytes);
+    for (const message of [...errors, ...warnings]) assertNoSlip(message);
     // No row may drop out without a word.
     if (dataset && warnings.length === 0) {
-      wholeLengths[seed] ??= (await checkDataset({ root: dataset.root })).dataset.episodes.map(({ length }) => length);
+      seed.wholeLengths ??= (await checkDataset({ root: dataset.root })).dataset.episodes.map(({ length }) => length);
       assert.deepEqual(
         dataset.episodes.map(({ length }) => length),
-        wholeLengths[seed],
+        seed.wholeLengths,
       );
     }
     return dataset !== undefined;
@@ -179,7 +178,19 @@ const PARSERS = {
   },
 };
 
-let accepted = 0;
-for (let round = 0; round < Number(rounds); round++)
-  if (await PARSERS[parser](mutate(seeds[round % seeds.length]), round % seeds.length)) accepted++;
-console.log(JSON.stringify({ accepted, refused: rounds - accepted }));
+/** Gives how many inputs the parser accepted and refused. Any other outcome throws. */
+export async function fuzzParser(parser, rounds, paths) {
+  const seeds = paths.map((path) => ({ path, bytes: readFileSync(path) }));
+  const cells = [];
+  let accepted = 0;
+  restartDraws();
+  for (let round = 0; round < rounds; round++) {
+    const seed = seeds[round % seeds.length];
+    const bytes = mutate(seed.bytes);
+    if (await PARSERS[parser](bytes, seed)) accepted++;
+    if (parser === 'list') cells.push(String(bytes));
+  }
+  // Python judges all of them in one call, since a call for each would take minutes.
+  if (parser === 'list') assertListsLikePython(cells);
+  return { accepted, refused: rounds - accepted };
+}

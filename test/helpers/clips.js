@@ -5,7 +5,7 @@ import { basename, dirname, extname, join } from 'node:path';
 import { loadAddon } from '../../dist/src/image/addon.js';
 import { findFfmpeg, RELEASE } from '../../dist/src/video/ffmpeg.js';
 import { toolsFolder } from '../../scripts/system.js';
-import { list, needs, sha256 } from './run.js';
+import { list, needs, newFolder, sha256 } from './run.js';
 
 const found = await findFfmpeg();
 export const FFMPEG = found.path;
@@ -83,12 +83,21 @@ export async function numberShown(image) {
   return numberIn(data, info.width, info.height);
 }
 
-/** The number that each frame shows, by plain ffmpeg. */
-export function numbersInVideo(path) {
-  const options = `-map 0:V:0 ${PASSTHROUGH} -vf scale=40:8,format=gray -f rawvideo -`;
-  const gray = ffmpeg(['-reinit_filter 0 -i', [`file:${path}`], options]);
-  return Array.from({ length: gray.length / 320 }, (_, frame) => numberIn(gray.subarray(320 * frame), 40, 8));
+/** For each video, the number that each frame shows, by plain ffmpeg. One start of it reads them all. */
+export function numbersInVideos(paths) {
+  const folder = newFolder();
+  const options = `${PASSTHROUGH} -vf scale=40:8,format=gray -f rawvideo`;
+  ffmpeg([
+    ...paths.flatMap((path) => ['-reinit_filter 0 -threads 1 -i', [`file:${path}`]]),
+    ...paths.flatMap((_, i) => [`-map ${i}:V:0 ${options}`, [join(folder, String(i))]]),
+  ]);
+  return paths.map((_, i) => {
+    const gray = readFileSync(join(folder, String(i)));
+    return Array.from({ length: gray.length / 320 }, (__, frame) => numberIn(gray.subarray(320 * frame), 40, 8));
+  });
 }
+
+export const numbersInVideo = (path) => numbersInVideos([path])[0];
 
 export const frameNumbers = (folder) => list(folder).map((name) => parseInt(name, 10));
 export const numbersInFolder = (folder) => Promise.all(list(folder).map((name) => numberShown(join(folder, name))));

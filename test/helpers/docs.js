@@ -8,8 +8,16 @@ import { peerPython } from '../../scripts/peers.js';
 import { root } from '../../scripts/system.js';
 import { makeClip } from './clips.js';
 import { peer } from './lerobot.js';
-import { MAIN, newFolder, writeScript } from './run.js';
+import { list, MAIN, newFolder, writeScript } from './run.js';
 import { keysFor, tarOf } from './tars.js';
+
+export const PAGES = [
+  'README.md',
+  'CONTRIBUTING.md',
+  ...list(join(root, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
 
 export const readPage = (page) => readFileSync(join(root, page), 'utf8');
 

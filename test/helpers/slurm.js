@@ -30,7 +30,7 @@ export function useSlurm() {
     cluster = sharedFolder ? borrowCluster(sharedFolder) : startSlurm();
     Object.assign(process.env, { SLURM_CONF: join(cluster.folder, 'slurm.conf'), SHARDMILL_POLL_SECONDS: '0.3' });
     slurm('scancel', '--quiet', '--partition=main');
-    await waitFor('the jobs of the file before to end', () => queued().length === 0, 120);
+    await waitFor('the jobs of the file before to end', () => queued().length === 0);
   });
   after(() => cluster?.stop());
   return options;

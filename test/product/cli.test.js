@@ -8,7 +8,8 @@ import { expectExit, MAIN, newFolder, succeed, writeScript } from '../helpers/ru
 test('every --help has examples', async () => {
   const commandsOf = (help) =>
     [...help.matchAll(/^ {2}shardmill ((?:lerobot )?[a-z-]+) {2,}[A-Z]/gm)].map(([, words]) => words);
-  const [top, lerobot] = [(await succeed(['--help'])).stdout, (await succeed(['lerobot', '--help'])).stdout];
+  const top = (await succeed(['--help'])).stdout;
+  const lerobot = (await succeed(['lerobot', '--help'])).stdout;
   const commands = [...commandsOf(top), ...commandsOf(lerobot)].filter((name) => name !== 'completion');
   assert.ok(commands.includes('lerobot to-video') && commands.includes('frames'));
   for (const command of commands)
@@ -48,7 +49,8 @@ test('bash completes commands and flags', () => {
 });
 
 test('help names numbers and sizes, and keeps the cluster flags for --help-all', async () => {
-  const [short, all] = [(await succeed(['cat', '--help'])).stdout, (await succeed(['cat', '--help-all'])).stdout];
+  const short = (await succeed(['cat', '--help'])).stdout;
+  const all = (await succeed(['cat', '--help-all'])).stdout;
   for (const line of [
     /--max-count .*\[number\]$/m,
     /--max-size .*\[size\]$/m,

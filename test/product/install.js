@@ -53,7 +53,16 @@ function installTarball(cwd, ...flags) {
   newProject(cwd);
   const registry = run(root, 'npm', 'config', 'get', 'registry').trim();
   const own = { HOME: home, PATH: pathWith(process.execPath, 'npm'), npm_config_cache: join(home, 'cache') };
-  const args = ['install', '--no-audit', '--no-fund', '--ignore-scripts', `--registry=${registry}`, ...flags, tarball];
+  const args = [
+    'install',
+    '--no-audit',
+    '--no-fund',
+    '--prefer-offline',
+    '--ignore-scripts',
+    `--registry=${registry}`,
+    ...flags,
+    tarball,
+  ];
   execFileSync('npm', args, { cwd, env: { ...env, ...own }, stdio: 'pipe', ...asUser });
 }
 

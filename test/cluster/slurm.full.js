@@ -22,7 +22,7 @@ import { writeShards } from '../helpers/tars.js';
 const needsSlurm = useSlurm();
 const words = (text) => text.split(' ');
 const clip = makeClip(join(newFolder(), 'clip.mp4'), '', { frames: 12 });
-const drained = () => waitFor('the queue to empty', () => queued().length === 0, 120);
+const drained = () => waitFor('the queue to empty', () => queued().length === 0);
 
 function workspace(videos, name = 'w') {
   const cwd = join(newFolder(), name);
@@ -88,7 +88,8 @@ test(
   needsSlurm,
   async () => {
     await drained();
-    const [cwd, gate] = [workspace(18), gatedFfmpeg()];
+    const cwd = workspace(18);
+    const gate = gatedFfmpeg();
     const { json } = await succeed(
       [...words('frames v -o out --slurm --tasks 6 --cpus-per-task 2 --json'), ...gate.flags],
       { cwd },
@@ -106,10 +107,12 @@ test(
     slurm('scontrol', 'requeue', `${id}_2`);
     // The last task has the array's own id, so requeueing it carelessly would restart the others.
     slurm('scancel', '--batch', '--signal=USR2', `${id}_5`);
-    await waitFor(
-      'the signals to act',
-      () => queued().filter((row) => row.endsWith('RUNNING')).length === 2 && queued().includes(`${id}_5 PENDING`),
-    );
+    // A requeued task may be pending or running again by now, so this counts restarts and does not look at states.
+    const restarts = () =>
+      slurm('squeue', '-h', '-r', '-O', 'ArrayTaskID,RestartCnt')
+        .match(/\d+ +\d+/g)
+        .map((row) => row.replace(/ +/, ':'));
+    await waitFor('the signals to act', () => restarts().sort().join() === '2:1,3:0,4:0,5:1');
     gate.open();
     const status = (await expectExit(1, words('status out --watch --json'), { cwd })).json;
     assert.deepEqual(status.missing, [1, 0]);
@@ -138,8 +141,9 @@ test(
 
 test("cancel ends this job's arrays and no others, and retry can finish here", needsSlurm, async () => {
   await drained();
-  const [cwd, gate] = [workspace(6), gatedFfmpeg()];
-  const other = slurm('sbatch', '--parsable', '-o', '/dev/null', '--wrap', 'sleep 100');
+  const cwd = workspace(6);
+  const gate = gatedFfmpeg();
+  const other = slurm('sbatch', '--parsable', '-o', '/dev/null', '--wrap', 'sleep 3600');
   const args = [...words('frames v -o out --partition main --tasks 3 --max-parallel 1'), ...gate.flags];
   await succeed(args, { cwd });
   await waitFor('a task to be midway', () => gate.waiting().length === 1);
@@ -181,7 +185,8 @@ test('an array is found and cancelled when its reply is lost, or names this clus
   await drained();
   const sbatch = slurm('sh', '-c', 'command -v sbatch');
   for (const reply of ['echo "Socket timed out on send/recv operation" >&2; exit 1', 'echo "$id;local"']) {
-    const [cwd, bin] = [workspace(3), newFolder()];
+    const cwd = workspace(3);
+    const bin = newFolder();
     writeScript(join(bin, 'sbatch'), `id=$("${sbatch}" --hold "$@") || exit\n${reply}`);
     const env = { PATH: `${bin}:${process.env.PATH}` };
     await succeed(words('frames v -o out --slurm --tasks 3 --max-parallel 2'), { cwd, env });

@@ -124,7 +124,8 @@ testRecipe(
     const classes = ['Archery', 'Hammering', 'HammerThrow'];
     const inGroups = (...groups) =>
       classes.flatMap((name, label) => groups.map((group) => [`${name}/v_${name}_${group}_c01.avi`, label]));
-    const [train, held] = [inGroups('g08', 'g09'), inGroups('g01')];
+    const train = inGroups('g08', 'g09');
+    const held = inGroups('g01');
     for (const [video] of [...train, ...held]) put(`UCF-101/${video}`, clip);
     put('ucfTrainTestlist/classInd.txt', classes.map((name, label) => `${label + 1} ${name}\r\n`).join(''));
     put('ucfTrainTestlist/trainlist01.txt', train.map(([video, label]) => `${video} ${label + 1}\r\n`).join(''));
@@ -145,7 +146,7 @@ testRecipe(
   },
 );
 
-// Each Slurm task takes a second or so, hence the smaller number.
+// The recipe's many tasks become one, since each takes Slurm a second or so.
 const [where, clusterFlags] = needsSlurm.skip
   ? [`with no cluster flags (a run with them ${needsSlurm.skip})`, '']
   : ['on a real Slurm', '$1 --tasks 1 --wait'];
