@@ -6,10 +6,10 @@ const REMEDIES = [
   [/MinIO/, 'install micromamba'],
   [/git history/, 'use a full clone, or run "git fetch --unshallow"'],
   [/\.\.\/shared/, 'put the shared folder beside this checkout'],
-  [/CI=true/, 'run "CI=true npm test"'],
+  [/CI=true/, 'run "CI=true npm test -- test/product/install.js"'],
   [/the addon/, 'run "node native/build.js", which names what it lacks'],
   [/zscale/, 'set SHARDMILL_FFMPEG to a build that has it'],
-  [/prlimit|setsid|setpriv/, 'install util-linux'],
+  [/prlimit|flock|setsid|setpriv/, 'install util-linux'],
   [/gcc$|sanitizers|qemu|sbatch/, 'run "node scripts/ci-setup.js" as root on Debian'],
   [/^needs (?!a processor)/, 'install it'],
 ];

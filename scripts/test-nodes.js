@@ -9,5 +9,5 @@ for (const major of [22, 24]) {
     process.exit(1);
   }
   run(node, ['--version']);
-  if (!run(node, ['--test', '--test-reporter=spec', 'test/product/smoke.test.js'])) process.exitCode = 1;
+  if (!run(node, ['--test', '--test-reporter=spec', 'test/product/smoke.full.js'])) process.exitCode = 1;
 }

@@ -1,6 +1,5 @@
 // Sites and faults that a real Slurm will not play on demand, with stand-ins for its programs.
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
@@ -10,97 +9,14 @@ import { quotaCores } from '../../dist/src/io/process/cgroup.js';
 import { requeue } from '../../dist/src/job/slurm/client.js';
 import { checkResources } from '../../dist/src/job/slurm/resources.js';
 import { root } from '../../scripts/system.js';
-import { expectExit, newFolder, writeScript } from '../helpers/run.js';
-
-const TIMED_OUT = 'error: Socket timed out on send/recv operation';
-const PARTITIONS = `PartitionName=p Default=NO DefaultTime=00:05:00 MaxTime=1-00:00:00
-PartitionName=short Default=YES DefaultTime=NONE MaxTime=00:02:00
-PartitionName=long Default=NO DefaultTime=NONE MaxTime=UNLIMITED`;
-
-/** Each program notes its call, and fails with the next line of `<name>.errors` for as long as there is one. */
-function newSite() {
-  const cwd = newFolder();
-  const write = (name, text) => fs.writeFileSync(join(cwd, name), text);
-  const read = (name) => fs.readFileSync(join(cwd, name), 'utf8');
-  const program = (name, body) => {
-    write(`${name}.calls`, '');
-    write(`${name}.errors`, '');
-    writeScript(
-      join(cwd, 'bin', name),
-      `cd "${cwd}"; echo "$*" >> ${name}.calls
-error=$(sed -n "$(wc -l < ${name}.calls)p" ${name}.errors)
-[ -z "$error" ] || { echo "$error" >&2; exit 1; }
-case "$1" in --clusters=*) echo "Problem talking to database: Resource temporarily unavailable" >&2; exit 1;; esac
-${body}`,
-    );
-  };
-  fs.mkdirSync(join(cwd, 'bin'));
-  write('queue', '');
-  write('m.jsonl', [...'abcd'].map((id) => `{"id":"${id}"}\n`).join(''));
-  program(
-    'sbatch',
-    `for word; do case $word in --array=*) last=\${word#--array=0-};; esac; done
-env > env; id=$((100 + $(wc -l < sbatch.calls)))
-for i in $(seq 0 $last); do printf '%s\\t%s\\t%s\\tPENDING\\tx\\t%s\\t%s\\n' $id $id $i "$word" $(date +%s); done >> \${QUEUE:-queue}
-[ -z "$LOSES_REPLY" ] || { echo "${TIMED_OUT}" >&2; exit 1; }
-echo "$id$SUFFIX"`,
-  );
-  program('squeue', 'cat queue');
-  program('scancel', ': > queue');
-  program(
-    'scontrol',
-    `case "$*" in
-*config) echo "ClusterName = here\nMaxArraySize = 1001\nSchedulerParameters = bf_continue,max_array_tasks=\${MAX_TASKS:-1000}";;
-*partition) echo "${PARTITIONS}";;
-esac`,
-  );
-  const PATH = `${join(cwd, 'bin')}:${process.env.PATH}`;
-  const run = (status, line, env) =>
-    expectExit(status, line.split(' '), { cwd, env: { PATH, SHARDMILL_POLL_SECONDS: '0.1', ...env } });
-  const calls = (name) => read(`${name}.calls`).split('\n').slice(0, -1);
-  return {
-    cwd,
-    PATH,
-    read,
-    write,
-    run,
-    calls,
-    failNext: (name, ...errors) => write(`${name}.errors`, '\n'.repeat(calls(name).length) + `${errors.join('\n')}\n`),
-    submit: (status, env, flags = '--partition p') =>
-      run(status, `fanout --manifest m.jsonl --output-dir o --tasks 4 --workers 1 ${flags} -- true {output_dir}`, env),
-    queued: async () => (await run(1, 'status o --json')).json.tasks.queued,
-  };
-}
+import { newFolder } from '../helpers/run.js';
+import { newSite, TIMED_OUT } from './site.js';
 
 test('an array whose reply was lost is found, and is not submitted again', async () => {
   const site = newSite();
   assert.match((await site.submit(0, { LOSES_REPLY: '1' })).stderr, /Slurm jobs? 101/);
   await site.submit(0);
   assert.equal(site.calls('sbatch').length, 1);
-});
-
-test('an array that reaches the queue late is seen by status, the next run and cancel', async () => {
-  for (const isCancelled of [false, true]) {
-    const site = newSite();
-    // What an earlier job folder at the same path has left.
-    site.write('queue', `9\t9\t0\tCOMPLETED\tx\t${site.cwd}/o.job/submissions/00001.sh\t1000000000\n`);
-    assert.match((await site.submit(1, { LOSES_REPLY: '1', QUEUE: 'late' })).stderr, /may have queued/);
-    site.write('queue', site.read('queue') + site.read('late'));
-    if (isCancelled) assert.deepEqual((await site.run(0, 'cancel o --json')).json.jobIds, ['101']);
-    else await site.submit(0);
-    assert.equal(await site.queued(), isCancelled ? 0 : 4);
-    assert.equal(site.calls('sbatch').length, 1);
-  }
-});
-
-test('a rerun waits for an array that may still arrive, and submits nothing', async () => {
-  const site = newSite();
-  await site.submit(1, { LOSES_REPLY: '1', QUEUE: 'late' });
-  // The array arrives after the second look.
-  const script = site.read('bin/squeue').replace('cat queue', 'cat queue; [ -e seen ] && cp late queue; touch seen');
-  site.write('bin/squeue', script);
-  assert.match((await site.submit(0, { SHARDMILL_POLL_SECONDS: '15' })).stderr, /got no answer; waiting/);
-  assert.deepEqual([site.calls('sbatch').length, await site.queued()], [1, 4]);
 });
 
 test('cancel fails if it cannot see that the tasks are gone', async () => {
@@ -110,25 +26,7 @@ test('cancel fails if it cannot see that the tasks are gone', async () => {
   assert.match((await site.run(1, 'cancel o')).stderr, /may still run/);
 });
 
-test('a task whose files are set aside at every stop is given up, not requeued for ever', async () => {
-  const site = newSite();
-  site.write(
-    'p.sh',
-    'echo x >> starts; for i in $(seq $(wc -l < starts)); do echo x > o/$(echo abcd | cut -c$i).txt; done\nsleep 1.2; kill -USR2 $PPID; sleep 600',
-  );
-  await site.run(0, 'fanout --manifest m.jsonl -o o --pattern {id}.txt --workers 1 --partition p -- sh p.sh {chunk}');
-  const env = {
-    ...process.env,
-    PATH: site.PATH,
-    SLURM_JOB_ID: '101',
-    SLURM_ARRAY_JOB_ID: '101',
-    SLURM_ARRAY_TASK_ID: '0',
-  };
-  const runTask = () => spawnSync('sh', ['o.job/submissions/00001.sh'], { cwd: site.cwd, env, encoding: 'utf8' });
-  assert.match([0, 1, 2, 3].map(runTask).at(-1).stderr, /stopped 3 times in a row without finishing anything/);
-});
-
-test('passing failures of squeue and scancel are retried, and others are not', async () => {
+test('transient failures of squeue and scancel are retried, and others are not', async () => {
   const site = newSite();
   await site.submit(0);
   site.failNext('scancel', 'error: Access/permission denied');
@@ -185,19 +83,6 @@ test("from inside a job, the user's variables reach sbatch and the job's do not"
       .sort(),
     Object.keys(own),
   );
-});
-
-test("without accounting, a job on this cluster is reached, and another's id is never used here", async () => {
-  const own = newSite();
-  const other = newSite();
-  await own.submit(0, { SUFFIX: ';here' });
-  assert.equal(await own.queued(), 4);
-  assert.equal(own.calls('squeue').filter((call) => call.startsWith('--clusters')).length, 1);
-  await own.run(0, 'cancel o');
-  assert.equal(own.read('queue'), '');
-  await other.submit(0, { SUFFIX: ';there' });
-  await other.run(1, 'cancel o');
-  assert.deepEqual(other.calls('scancel'), []);
 });
 
 test('the warning fits the time limit, wherever that comes from', async () => {

@@ -4,16 +4,19 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { cat, frames, status } from '../../dist/src/index.js';
+import { frames, RefusedError, status } from '../../dist/src/index.js';
 import { openJob, readItems } from '../../dist/src/job/store/plan.js';
 import { checkResources } from '../../dist/src/job/slurm/resources.js';
 import { noteStart } from '../../dist/src/job/slurm/restarts.js';
 import { planArrays } from '../../dist/src/job/slurm/submit.js';
 import { endedBySlurm } from '../../dist/src/job/status/causes.js';
 import { readShareFlag } from '../../dist/src/job/run/executor.js';
+import { SLURM } from '../../dist/src/options/groups.js';
+import { checkOptions } from '../../dist/src/options/table.js';
 import { FFMPEG, makeClip, range } from '../helpers/clips.js';
-import { expectExit, hashTree, list, needsShared, newFolder, SEEDED, shared, succeed } from '../helpers/run.js';
-import { tarOf, writeShards } from '../helpers/tars.js';
+import { expectExit, list, needsShared, newFolder, SEEDED, shared, succeed } from '../helpers/run.js';
+import { writeShards } from '../helpers/tars.js';
+import { compareCatInTasks } from './cat-in-tasks.js';
 
 const words = (text) => text.split(' ');
 const noSlurm = { env: { PATH: '/nowhere', SHARDMILL_FFMPEG: FFMPEG } };
@@ -38,7 +41,7 @@ test("time limits and memory are read as Slurm's manual has them", () => {
     { partition: 'a\nrm x' },
     { sbatchArg: ['x.sh'] },
   ])
-    assert.throws(() => checkResources(bad));
+    assert.throws(() => checkResources(checkOptions({ options: SLURM }, bad)), RefusedError);
 });
 
 test('arrays hold every rank once, within the array size and the limit on parallel tasks', () => {
@@ -141,57 +144,7 @@ test('tasks that start together agree on one plan; a new number of tasks keeps w
   assert.equal((await status({ job: join(cwd, 'out') })).ok, false);
 });
 
-test('cat in tasks gives the bytes of a local run, for any stages and limits', async () => {
-  const folder = newFolder();
-  await writeShards(folder, { a: 120, b: 1, c: 77 }, (i) => (i * 7919) % 30_000);
-  fs.writeFileSync(
-    join(folder, 'd.tar'),
-    await tarOf([
-      ['a0007.more', 'x'],
-      [`${'n'.repeat(120)}.txt`, 'a0001'],
-      ['z.big', Buffer.alloc(9 << 20)],
-    ]),
-  );
-  const stages = fc.constantFrom(
-    {},
-    { shuffle: 'all', seed: 9 },
-    { sort: true },
-    { join: true, shuffle: 'all', seed: 1 },
-    { unique: 'content', fields: ['txt'] },
-    { fields: ['bin', 'big'] },
-  );
-  const limits = fc.constantFrom({ maxCount: 31 }, { maxSize: 200_000, index: true }, { shards: 7 }, {});
-  const property = fc.asyncProperty(
-    stages,
-    limits,
-    fc.constantFrom({}, { skip: 130 }, { skip: 3, count: 100 }),
-    fc.integer({ min: 1, max: 4 }),
-    async (chosen, split, part, tasks) => {
-      const local = join(newFolder(), 'o');
-      const shared = join(newFolder(), 'o');
-      const options = (output) => ({
-        inputs: [folder],
-        output: join(output, '%d.tar'),
-        logsDir: `${output}.logs`,
-        rekey: true,
-        ...chosen,
-        ...split,
-        ...part,
-      });
-      const expected = await cat(options(local));
-      let report;
-      for (const index of range(0, tasks))
-        report = await cat({ ...options(shared), task: `${index}/${tasks}`, memory: 1 << 20 });
-      assert.deepEqual(
-        [report.failures, report.samples, report.duplicates],
-        [[], expected.samples, expected.duplicates],
-      );
-      assert.deepEqual(hashTree(shared), hashTree(local));
-      assert.ok((await status({ job: report.jobDir })).ok);
-    },
-  );
-  await fc.assert(property, { ...SEEDED, numRuns: 20 });
-});
+test('cat in tasks gives the bytes of a local run', () => compareCatInTasks({ numRuns: 4 }));
 
 test("status reads datatrove's folder, and gives each rank its latest cause", needsShared, async () => {
   const logs = join(newFolder(), 'logs');

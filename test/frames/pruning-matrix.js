@@ -137,7 +137,6 @@ const SIX = [
   'wrong_times.mp4',
 ];
 const CLIP_SETS = {
-  'every clip': () => true,
   'six clips': (name) => SIX.includes(name),
   'the other clips': (name) => !SIX.includes(name),
 };
@@ -196,16 +195,19 @@ function checkPruned({ stems, results }, decoder, selection) {
   );
 }
 
-/** `clipSet` is a key of `CLIP_SETS`. */
-export function testSelection(selection, clipSet) {
-  test(`each decoder, pruned or not, gives the same, right frames of ${clipSet} for ${JSON.stringify(selection)}`, async () => {
+/**
+ * `clipSet` is a key of `CLIP_SETS`. Over pipes each video of each pass is a process, and the pruned output is compared
+ * with libav's anyway, so pipes make an unpruned pass only with `unprunedPipes`, or where scaling makes the decoders differ.
+ */
+export function testSelection(selection, clipSet, { decoders = DECODERS, unprunedPipes = false } = {}) {
+  test(`${JSON.stringify(selection)} gives the same, right frames of ${clipSet}, pruned or not, on ${decoders.join(' and ')}`, async () => {
     const names = list(videos).filter(CLIP_SETS[clipSet]);
+    assert.ok(names.length >= SIX.length);
     let first;
     // With every frame there is nothing to prune. That pass is the slowest, so one decoder makes it, once.
     const takesAll = selection.every === 1;
-    for (const decoder of takesAll ? DECODERS.slice(0, 1) : DECODERS) {
-      // Over pipes each pass is a process, and its pruned output is compared with libav's anyway.
-      const runsFull = !takesAll && (decoder === 'libav' || selection === SPARSE || selection.shortSide);
+    for (const decoder of takesAll ? decoders.slice(0, 1) : decoders) {
+      const runsFull = !takesAll && (decoder === 'libav' || unprunedPipes || selection.shortSide);
       const [pruned, full] = await Promise.all([
         extract(names, { ...selection, decoder }),
         runsFull && extract(names, { ...selection, decoder, prune: false }),

@@ -1,4 +1,5 @@
 // The part of the matrix that pruning.test.js leaves out.
-import { OTHER_SELECTIONS, testSelection } from './pruning-matrix.js';
+import { BY_TIME, OTHER_SELECTIONS, SPARSE, testSelection } from './pruning-matrix.js';
 
-for (const selection of OTHER_SELECTIONS) testSelection(selection, 'the other clips');
+testSelection(SPARSE, 'the other clips', { decoders: ['ffmpeg'], unprunedPipes: true });
+for (const selection of [BY_TIME, ...OTHER_SELECTIONS]) testSelection(selection, 'the other clips');

@@ -7,10 +7,11 @@ import { DECODERS, IS_OTHER_FFMPEG } from '../helpers/clips.js';
 import { newFolder } from '../helpers/run.js';
 import { BY_TIME, clipPath, OTHER_SELECTIONS, SPARSE, testSelection } from './pruning-matrix.js';
 
-testSelection(SPARSE, 'every clip');
+testSelection(SPARSE, 'six clips', { unprunedPipes: true });
+testSelection(SPARSE, 'the other clips', { unprunedPipes: IS_OTHER_FFMPEG });
 if (!IS_OTHER_FFMPEG) {
-  testSelection(BY_TIME, 'every clip');
-  for (const selection of OTHER_SELECTIONS) testSelection(selection, 'six clips');
+  testSelection(BY_TIME, 'the other clips', { decoders: ['libav'] });
+  for (const selection of [BY_TIME, ...OTHER_SELECTIONS]) testSelection(selection, 'six clips');
 }
 
 test('only the groups of pictures that hold a wanted frame are decoded, and only as far as that frame', async () => {

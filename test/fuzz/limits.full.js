@@ -1,13 +1,27 @@
-// The limits that take large inputs to reach.
+// The limits that take large inputs or a video to reach.
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { makeClip } from '../helpers/clips.js';
 import { cwd, MIB, testLimits, write } from './limits.js';
 
 const manifest = (bytes) =>
   `audit -o audited --manifest ${write('m.jsonl', `${'{"id": 1, "x": "'.padEnd(bytes - 2, 'x')}"}\n`)}`;
+const clip = () => makeClip(join(cwd, 'a.mp4'), '', { frames: 2 });
 
 testLimits({
+  'a line of a list': [
+    [() => `cat ${write('k.tar', Buffer.alloc(1024))} -o out.tar --keys ${write('keys', 'k'.repeat(MIB))}`, 0],
+    [() => `cat -o out.tar -T ${write('list', 'k'.repeat(3 * MIB))}`, 2, /more than 1 MiB/],
+  ],
+  'the side of a frame': [
+    [() => `frames ${clip()} -o wide --size 16383x64`, 0],
+    [() => `frames ${clip()} -o tall --short-side 16383`, 1, /limit is 16383/],
+  ],
+  tasks: [
+    [() => `frames ${clip()} -o many --tasks 100000 --dry-run`, 0],
+    [() => `frames ${clip()} -o many --tasks 100001`, 2, /from 1 to 100000/],
+  ],
   'a manifest line': [
     [() => manifest(64 * MIB - 10), 1, /missing +1/],
     [() => manifest(64 * MIB + 10), 2, /64 MiB/],

@@ -22,7 +22,11 @@ function borrowCluster(folder) {
  * Files take turns on the shared cluster, so a file that calls this should hold little else.
  */
 export function useSlurm() {
-  const options = needsAll(needsProgram('sbatch'), needs('local-slurm in ../shared', existsSync(LOCAL_SLURM)));
+  const options = needsAll(
+    needsProgram('sbatch'),
+    needsProgram('flock'),
+    needs('local-slurm in ../shared', existsSync(LOCAL_SLURM)),
+  );
   if (options.skip) return options;
   let cluster;
   before(async () => {

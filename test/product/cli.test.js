@@ -38,7 +38,7 @@ test('bash completes commands and flags', () => {
   const script =
     'source <(shardmill completion); COMP_WORDS=(shardmill "$@"); COMP_CWORD=$#; $(complete -p shardmill | sed "s/.*-F \\([^ ]*\\).*/\\1/"); echo "${COMPREPLY[@]}"';
   const complete = (...words) =>
-    execFileSync('bash', ['-c', script, 'bash', ...words], {
+    execFileSync('bash', ['--norc', '-c', script, 'bash', ...words], {
       env: { PATH: `${bin}:${process.env.PATH}`, SHELL: '/bin/bash' },
       encoding: 'utf8',
     }).trim();

@@ -4,25 +4,18 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import sharp from 'sharp';
-import { preview } from '../../dist/src/index.js';
+import { preview, verify } from '../../dist/src/index.js';
 import { ffmpeg, makeClip, numberShown, range } from '../helpers/clips.js';
 import { makeExampleData } from '../helpers/docs.js';
 import { fixture } from '../helpers/lerobot.js';
 import { expectExit, needsShared, newFolder, shared, succeed } from '../helpers/run.js';
+import { countPixels } from './pixels.js';
 
 const cwd = newFolder();
 await makeExampleData(cwd);
 await succeed(['frames', 'videos', '-o', 'frames'], { cwd });
 const cellsOf = async (input, options) =>
   (await preview({ inputs: [input], ...options })).rows.flatMap(({ cells }) => cells);
-
-/** How many pixels of a picture, or of its top rows, are about this colour. */
-async function countPixels(path, colour, rows = Infinity) {
-  const { data, info } = await sharp(path).removeAlpha().raw().toBuffer({ resolveWithObject: true });
-  return range(0, Math.min(rows, info.height) * info.width).filter((i) =>
-    colour.every((value, c) => Math.abs(data[3 * i + c] - value) < 20),
-  ).length;
-}
 
 test("a video's sheet shows the frames that the flags pick, under their own numbers", async () => {
   const [long, avi] = ['long.mp4', 'long.avi'].map((name) =>
@@ -86,45 +79,39 @@ test(
   },
 );
 
-test(
-  "status --plot shows each run of each task, ours and datatrove's; bench --plot draws too",
-  needsShared,
-  async () => {
-    const folder = newFolder();
-    fs.writeFileSync(join(folder, 'bad.mp4'), 'no video');
-    await expectExit(1, ['frames', join(cwd, 'videos'), 'bad.mp4', '-o', 'out', '--tasks', 4], { cwd: folder });
-    await expectExit(1, ['retry', 'out'], { cwd: folder });
-    const { json } = await expectExit(1, ['status', 'out', '--plot', 'a.png', '--json'], { cwd: folder });
-    assert.deepEqual(json.timeline.map(({ runs }) => runs.map(({ outcome }) => outcome).join()).sort(), [
-      'done',
-      'done',
-      'done',
-      'stopped,failed',
-    ]);
-    const theirs = await expectExit(
-      1,
-      ['status', '--logs-dir', shared('data/datatrove-logs'), '--plot', 'b.png', '--json'],
-      { cwd: folder },
-    );
-    assert.deepEqual(
-      theirs.json.timeline.filter(({ runs }) => runs.at(-1)?.outcome === 'failed').map(({ rank }) => rank),
-      theirs.json.missing.reverse(),
-    );
-    await succeed(['bench', join(cwd, 'videos'), '--plot', 'c.png'], { cwd: folder });
-    assert.ok((await countPixels(join(folder, 'a.png'), [45, 164, 78])) > 3000);
-    assert.ok((await countPixels(join(folder, 'c.png'), [9, 105, 218])) > 3000);
-  },
-);
+test("status --plot shows each run of each task, ours and datatrove's", needsShared, async () => {
+  const folder = newFolder();
+  fs.writeFileSync(join(folder, 'bad.mp4'), 'no video');
+  await expectExit(1, ['frames', join(cwd, 'videos'), 'bad.mp4', '-o', 'out', '--tasks', 4], { cwd: folder });
+  await expectExit(1, ['retry', 'out'], { cwd: folder });
+  const { json } = await expectExit(1, ['status', 'out', '--plot', 'a.png', '--json'], { cwd: folder });
+  assert.deepEqual(json.timeline.map(({ runs }) => runs.map(({ outcome }) => outcome).join()).sort(), [
+    'done',
+    'done',
+    'done',
+    'stopped,failed',
+  ]);
+  const theirs = await expectExit(
+    1,
+    ['status', '--logs-dir', shared('data/datatrove-logs'), '--plot', 'b.png', '--json'],
+    { cwd: folder },
+  );
+  assert.deepEqual(
+    theirs.json.timeline.filter(({ runs }) => runs.at(-1)?.outcome === 'failed').map(({ rank }) => rank),
+    theirs.json.missing.reverse(),
+  );
+  assert.ok((await countPixels(join(folder, 'a.png'), [45, 164, 78])) > 3000);
+});
 
 test('verify finds gaps, cut images and strays in any frame tree, and holds ours to its journal', async () => {
-  const problemsOf = async (damage, { hasJournal = true, flags = [] } = {}) => {
+  const problemsOf = async (damage, { hasJournal = true, deep } = {}) => {
     const folder = newFolder();
     for (const name of hasJournal ? ['frames', 'frames.job'] : ['frames'])
       fs.cpSync(join(cwd, name), join(folder, name), { recursive: true });
     damage((name) => join(folder, 'frames', name));
-    return (await expectExit(1, ['verify', 'frames', '--json', ...flags], { cwd: folder })).json.failures
-      .map(({ cause }) => cause)
-      .join('\n');
+    const { ok, failures } = await verify({ inputs: [join(folder, 'frames')], deep });
+    assert.equal(ok, false);
+    return failures.map(({ cause }) => cause).join('\n');
   };
   assert.equal((await succeed(['verify', 'frames', '--deep', '--json'], { cwd })).json.frames, 45);
   const common = (at) => {
@@ -159,11 +146,13 @@ test('verify finds gaps, cut images and strays in any frame tree, and holds ours
     assert.match(own, problem);
   const hollow = (at) =>
     fs.writeFileSync(at('a/00004.jpg'), fs.readFileSync(at('a/00004.jpg')).fill('ffd9', 800, 802, 'hex'));
-  assert.match(await problemsOf(hollow, { flags: ['--deep'] }), /a: cut.*00004/);
+  assert.match(await problemsOf(hollow, { deep: true }), /a: cut.*00004/);
 
   const other = newFolder();
   ffmpeg(['-i', [join(cwd, 'videos/a.mp4'), join(other, 'img_%d.png')]]);
   assert.equal((await succeed(['verify', other, '--json'])).json.frames, 60);
+  fs.rmSync(join(other, 'img_9.png'));
+  await expectExit(1, ['verify', other]);
 });
 
 test('a video that is missing is named, whatever frames are asked for', async () => {
