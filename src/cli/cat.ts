@@ -5,7 +5,7 @@ import { CAT } from '../options/commands/cat.js';
 import { flagOf } from '../options/table.js';
 import { cliCommand } from './command.js';
 import { runSession } from './session.js';
-import { describeIgnored, describeWritten } from './shard-flags.js';
+import { describeIgnored, describeWritten } from './shard-summary.js';
 
 const UNMATCHED = {
   keys: 'Keys in --keys that no sample has',

@@ -7,7 +7,7 @@ import { formatCount } from '../io/counts.js';
 import { formatBytes, formatTable } from '../view/format.js';
 import { cliCommand } from './command.js';
 import { runSession } from './session.js';
-import { describeIgnored } from './shard-flags.js';
+import { describeIgnored } from './shard-summary.js';
 
 /** A JSON field is put in as it is written, so that its long numbers keep every digit. */
 function jsonValue(field: string, data: Buffer | undefined): string {

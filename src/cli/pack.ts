@@ -1,7 +1,7 @@
 import { PACK } from '../options/commands/pack.js';
 import { cliCommand } from './command.js';
 import { runSession } from './session.js';
-import { describeIgnored, describeWritten } from './shard-flags.js';
+import { describeIgnored, describeWritten } from './shard-summary.js';
 
 export const addPack = cliCommand(PACK, async (options, flags) => {
   const { pack } = await import('../commands/pack.js');

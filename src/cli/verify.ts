@@ -3,7 +3,7 @@ import { countOf, formatCount } from '../io/counts.js';
 import { VERIFY } from '../options/commands/inspect.js';
 import { cliCommand } from './command.js';
 import { runSession } from './session.js';
-import { describeIgnored } from './shard-flags.js';
+import { describeIgnored } from './shard-summary.js';
 
 function describe(report: VerifyReport): string {
   if (report.dryRun) return `Dry run: ${report.items.total - report.items.done} to check.`;

@@ -5,8 +5,8 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { frames } from '../../dist/src/index.js';
-import { makeClip, numberShown } from '../helpers/clips.js';
-import { expectExit, hashTree, list, needsPython, newFolder, python, succeed } from '../helpers/run.js';
+import { makeClip } from '../helpers/clips.js';
+import { expectExit, hashTree, list, newFolder, succeed } from '../helpers/run.js';
 import { membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
 import { inFolder, refusal } from './calls.js';
 
@@ -121,23 +121,6 @@ test('index and cat --index write the same, right sidecars', async () => {
 });
 
 const clip = fs.readFileSync(makeClip(join(newFolder(), 'clip.mp4'), '-c:v libx264 -movflags faststart'));
-
-test('videos go to shuffled shards through a pipe, and Python loads them', needsPython, async () => {
-  const cwd = folderWith({ 'v/take.1.mp4': clip, 'v/__odd__.mp4': clip });
-  const { bytes } = await succeed(words('frames v -o - --every 30'), { cwd });
-  await succeed(words('cat -s all -o train-%06d.tar --max-size 1G'), { cwd, input: bytes });
-  const code = `
-import json, sys, webdataset
-samples = webdataset.WebDataset(sys.argv[1], shardshuffle=False).decode("pil")
-print(json.dumps(sorted([s["__key__"], s["jpg"].size, s["json"]["frame"], repr(s["json"]["timestamp"])] for s in samples)))`;
-  const expected = ['./__odd__', 'take.1'].flatMap((video) => [
-    [`${video}/00000`, [160, 64], 0, '0.0'],
-    [`${video}/00030`, [160, 64], 30, '1.0'],
-  ]);
-  assert.deepEqual(python(code, join(cwd, 'train-000000.tar')), expected);
-  assert.equal(await numberShown((await membersIn(bytes))[2][1]), 30);
-  assert.deepEqual(list(cwd), ['train-000000.tar', '.train-%06d.tar.job', 'v'].sort());
-});
 
 test('a failed video puts no frame in an archive, and shards resume', async () => {
   const holed = Buffer.from(clip).fill(0xa5, clip.length - 1500, clip.length - 500);

@@ -83,9 +83,7 @@ test('--map gives one sample, several or none, and is part of the settings', asy
     [expected, 108],
   );
   const line = ['cat', IN, '--map', 'stage.mjs', '-o', 'out/%d.tar', '--max-count', 5];
-  assert.ok(
-    (await cat({ inputs: [IN], map: join(cwd, 'stage.mjs'), output: join(cwd, 'out/%d.tar'), maxCount: 5 })).ok,
-  );
+  await succeed(line, { cwd });
   rmSync(join(cwd, 'out/2.tar'));
   await succeed(line, { cwd });
   assert.deepEqual(

@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import fc from 'fast-check';
 import { cat } from '../../dist/src/index.js';
-import { list, newFolder, SEEDED, sha256 } from '../helpers/run.js';
+import { list, newFolder, sha256 } from '../helpers/run.js';
 import { keysByShard, keysFor, keysIn, membersIn, tarOf, textsIn, writeShards } from '../helpers/tars.js';
+import { checkEveryStage } from './every-stage.js';
 
 const MiB = 1 << 20;
 
@@ -25,51 +25,7 @@ async function inputsOf(...archives) {
   return archives.map((_, i) => join(folder, `${i}.tar`));
 }
 
-test('no stage loses, doubles or changes a sample', async () => {
-  const stage = fc.oneof(
-    fc.record({ workers: fc.integer({ min: 1, max: 4 }), shuffle: fc.constantFrom(0, 1, 7, 1000), seed: fc.nat() }),
-    fc.record({ shuffle: fc.constant('all'), seed: fc.nat(), unique: fc.constantFrom(undefined, 'key', 'content') }),
-    fc.constantFrom(
-      { sort: true },
-      { join: true },
-      { unique: 'key' },
-      { unique: 'content', sort: true },
-      { weights: [3, 1, 0.5] },
-      { fields: ['txt', 'bin'] },
-    ),
-  );
-  const split = fc.constantFrom({}, { maxCount: 7 }, { maxSize: 300_000 }, { shards: 4 });
-  const property = fc.asyncProperty(
-    fc.tuple(fc.integer({ min: 1, max: 60 }), fc.nat(60), fc.nat(3)),
-    fc.nat(90_000),
-    stage,
-    split,
-    async ([a, b, c], size, stages, limits) => {
-      const [folder, out] = [newFolder(), newFolder()];
-      await writeShards(folder, { a, b, c }, (i) => (i === 5 ? 14 * size : (i * 7919) % (size + 1)));
-      const inputs = list(folder).map((name) => join(folder, name));
-      const report = await cat({
-        inputs,
-        output: join(out, '%03d.tar'),
-        source: false,
-        memory: MiB,
-        ...stages,
-        ...limits,
-      });
-      const digest = async (paths) =>
-        (await Promise.all(paths.map(membersIn))).flat().map(([name, data]) => `${name} ${sha256(data)}`);
-      const found = await digest(report.shards.map(({ name }) => name));
-      assert.deepEqual(found.toSorted(), (await digest(inputs)).sort());
-      assert.ok(
-        found.every((text, i) => i % 2 === 0 || text.slice(0, 5) === found[i - 1].slice(0, 5)),
-        'members stay together',
-      );
-      assert.equal(report.samples, a + b + c);
-      assert.ok(report.shards.every(({ samples }) => samples > 0));
-    },
-  );
-  await fc.assert(property, { ...SEEDED, numRuns: 60 });
-});
+test('no stage loses, doubles or changes a sample', () => checkEveryStage(20));
 
 const folder = newFolder();
 const keys = await writeShards(folder, { a: 700, b: 700, c: 700 }, () => 3000);

@@ -2,7 +2,7 @@
 // length in the archive that it will end in.
 import type { Span } from '../../io/bytes/ranges.js';
 import { mergeRuns, type SortedRecord } from '../../io/sort/runs.js';
-import { RecordSorter } from '../../io/sort/sorter.js';
+import type { RecordSorter } from '../../io/sort/sorter.js';
 import { type Batch, type Batches, startOf, tarBytesOf } from '../batch/batch.js';
 import { BatchBuilder } from '../batch/builder.js';
 
@@ -10,7 +10,7 @@ import { BatchBuilder } from '../batch/builder.js';
 export type SortKey = (bytes: Buffer, start: number, end: number, origin: number) => string;
 
 export async function sortSamples(
-  samples: Batches | Iterable<Batch>,
+  samples: Batches,
   sorter: RecordSorter,
   sortKey: SortKey,
   tarBytes = tarBytesOf,
@@ -39,22 +39,3 @@ export function* batchesOf(records: Iterable<SortedRecord>): Generator<Batch> {
 
 export const mergeSamples = (runs: readonly Span[], memory: Buffer): Iterable<Batch> =>
   batchesOf(mergeRuns(runs, memory));
-
-/** @deprecated Use `RecordSorter`. */
-export class Sorter {
-  private readonly records: RecordSorter;
-  constructor(
-    private readonly sortKey: SortKey,
-    memory: number,
-    newFile: () => string,
-    private readonly settings: { tarBytes: typeof tarBytesOf },
-  ) {
-    this.records = new RecordSorter(memory, newFile);
-  }
-  addAll(samples: Iterable<Batch>): Promise<void> {
-    return sortSamples(samples, this.records, this.sortKey, this.settings.tarBytes);
-  }
-  async *sorted(): AsyncGenerator<Batch> {
-    yield* batchesOf(await this.records.sorted());
-  }
-}

@@ -9,6 +9,7 @@ import { CommandLocation } from '../../io/locations/command.js';
 import { below, locate, placeAt } from '../../io/locations/index.js';
 import type { Location, Destination } from '../../io/locations/location.js';
 import { stdio } from '../../io/locations/stdio.js';
+import { FOREIGN_PLACEHOLDER } from '../../io/names.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { commandIdentity, flattenSplits } from '../../job/store/folder.js';
 import { isShardName } from '../format/names.js';
@@ -82,9 +83,6 @@ export function checkBucketOutput(given: string): string {
     refuseValue('--output', 'a key with no empty, . or .. part', given);
   return name;
 }
-
-/** What other programs fill in: `{name}`, `{0..9}`, `%s`, `%5d` and `%(name)s`. */
-const FOREIGN_PLACEHOLDER = /\{[^{}/]*\}|%(\(\w+\))?\d*[sdiu](?![a-zA-Z\d])/;
 
 /** The parts of an output's name in which braces and percent signs can only be meant as placeholders. */
 function unfilledParts(given: string): string[] {

@@ -1,24 +1,7 @@
-// The flags and the closing words that the commands for tar shards share.
+// The closing words that the commands for tar shards share.
 import { countOf, formatCount } from '../io/counts.js';
 import type { WriteReport } from '../tar/output/written.js';
 import { formatBytes, formatDuration } from '../view/format.js';
-import { numberFlag, sizeFlag, switchFlag, textFlag } from './flags.js';
-
-export const INPUT_HELP =
-  'An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD, or an http(s), s3 or hf URL.';
-
-export const inputFlags = {
-  filelist: textFlag('Read the inputs from this file, - or pipe:CMD, one a line', 'T'),
-  'allow-unterminated': switchFlag('Accept archives with no end marker, as tarpcat writes them, or with odd padding'),
-};
-
-export const outputFlags = {
-  output: textFlag('A file, s3://BUCKET/KEY, - or pipe:CMD; with %06d in it, numbered shards [-]', 'o'),
-  'max-count': numberFlag('max-count', 'The most samples in a shard'),
-  'max-size': sizeFlag('max-size', 'The most tar bytes in a shard, such as 500M or 1G'),
-  shards: numberFlag('shards', 'Write this many shards, with equal counts'),
-  index: switchFlag('Write the wids and open_clip index files too'),
-};
 
 export function describeIgnored({ dotFiles, other }: { dotFiles: number; other: number }): string[] {
   if (dotFiles + other === 0) return [];
