@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { FaultError, faultOf } from '../../dist/src/io/faults.js';
+import { WorkerPool } from '../../dist/src/io/pool/pool.js';
 import { root } from '../../scripts/system.js';
 import { needsAll, needsPython, needsShared, newFolder, python, shared } from './run.js';
 
@@ -40,3 +42,37 @@ export function assertClose(actual, expected, tolerance, path = '') {
     for (const key of Object.keys(expected)) assertClose(actual[key], expected[key], tolerance, `${path}/${key}`);
   }
 }
+
+/**
+ * Has the library run LeRobot's worker steps in this process, since starting a thread costs far more than merging a
+ * small dataset. Values are cloned as between threads. The command itself still starts real threads.
+ */
+export async function runStepsInProcess() {
+  const { startLerobotService } = await import('../../dist/src/lerobot/job/service.js');
+  const { callTransferring } = WorkerPool.prototype;
+  WorkerPool.prototype.callTransferring = async function (buffers, name, ...args) {
+    if (!this.entry.href.endsWith('/lerobot.js')) return callTransferring.call(this, buffers, name, ...args);
+    const { signal = new AbortController().signal } = this.options;
+    try {
+      return structuredClone(await startLerobotService(undefined, { signal })[name](...structuredClone(args)));
+    } catch (error) {
+      signal.throwIfAborted();
+      throw new FaultError(faultOf(error));
+    }
+  };
+}
+
+/** Calls a library function that must succeed. Gives its report, with the notices as one text. */
+export async function complete(command, options) {
+  const notices = [];
+  const report = await command({
+    output: join(newFolder(), 'out'),
+    onNotice: (text) => notices.push(text),
+    ...options,
+  });
+  assert.ok(report.ok, report.failures[0]?.cause);
+  return { ...report, notices: notices.join('\n') };
+}
+
+/** Checks that a call is refused, for which the command exits with 2. */
+export const assertRefused = (call, message) => assert.rejects(call, { name: 'RefusedError', message });

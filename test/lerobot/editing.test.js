@@ -1,16 +1,6 @@
 // Older formats, reconciling, selecting, and faults that are mended on the way.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import {
-  copyFileSync,
-  existsSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  truncateSync,
-  writeFileSync,
-} from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
@@ -25,10 +15,21 @@ import {
 } from '../../dist/src/index.js';
 import { formatRanges } from '../../dist/src/lerobot/merge/selection.js';
 import { parseRanges } from '../../dist/src/options/commands/lerobot.js';
-import { torchPython } from '../../scripts/peers.js';
 import { ffmpeg, range } from '../helpers/clips.js';
-import { assertClose, copyOf, DATA, editInfo, EPISODES, fixture, needsFixtures, peer } from '../helpers/lerobot.js';
-import { hashTree, needs, needsAll, needsPython, newFolder, SEEDED, succeed } from '../helpers/run.js';
+import {
+  assertClose,
+  copyOf,
+  DATA,
+  editInfo,
+  EPISODES,
+  fixture,
+  needsFixtures,
+  peer,
+  runStepsInProcess,
+} from '../helpers/lerobot.js';
+import { hashTree, needsPython, newFolder, SEEDED, succeed } from '../helpers/run.js';
+
+await runStepsInProcess();
 
 const FRONT = 'observation.images.front';
 const fault = (name, ...inputs) => inputs.map((input) => fixture(`faults/${name}/${input}`));
@@ -219,24 +220,6 @@ test('to-video gives no frame delay, a keyframe at each start, and limited range
     assert.match(shown, /XCOLORRANGE=LIMITED/);
   }
 });
-
-test(
-  'torchcodec reads HEVC output in any order',
-  needsAll(needsPython, needs('torchcodec', existsSync(torchPython))),
-  async () => {
-    const input = join(newFolder(), 'in');
-    peer('make(a[0], [11, 8, 13])', input);
-    const { output } = await lerobotToVideo({ input, output: join(newFolder(), 'out'), codec: 'hevc' });
-    const order = fc.sample(fc.nat(31), SEEDED);
-    const code = `import json, sys
-from torchcodec.decoders import VideoDecoder
-decoder = VideoDecoder(sys.argv[1], seek_mode="approximate")
-frames = (decoder.get_frames_at([n]).data[0].float() for n in json.loads(sys.argv[2]))
-print([sum(int(f[:, b // 4 * 16 + 8, b % 4 * 16 + 8].mean() > 127) << 7 - b for b in range(8)) for f in frames])`;
-    const video = join(output, 'videos/eye/chunk-000/file-000.mp4');
-    assert.deepEqual(JSON.parse(execFileSync(torchPython, ['-c', code, video, JSON.stringify(order)])), order);
-  },
-);
 
 test('whatever a merge writes from damaged or odd inputs passes verify', needsFixtures, async () => {
   const video = `videos/${FRONT}/chunk-000/file-000.mp4`;

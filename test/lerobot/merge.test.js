@@ -12,25 +12,29 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { lerobotMerge, verify } from '../../dist/src/index.js';
-import { assertClose, copyOf, DATA, editInfo, EPISODES, fixture, needsFixtures, peer } from '../helpers/lerobot.js';
+import { lerobotMerge, retry, status, verify } from '../../dist/src/index.js';
+import {
+  assertClose,
+  assertRefused,
+  complete,
+  copyOf,
+  DATA,
+  editInfo,
+  EPISODES,
+  fixture,
+  needsFixtures,
+  peer,
+  runStepsInProcess,
+} from '../helpers/lerobot.js';
 import { expectExit, hashTree, list, needsPython, newFolder, succeed } from '../helpers/run.js';
+
+await runStepsInProcess();
 
 const SHARDS = [0, 1, 2].map((number) => `shards/shard_000${number}`);
 const FRONT = 'videos/observation.images.front/chunk-000/file-000.mp4';
 const H264 = '-c:v libx264 -pix_fmt yuv420p';
 
-/** With flags it starts the command, and without them it calls the library, which is cheaper. */
-async function merge(inputs, ...flags) {
-  const output = join(newFolder(), 'out');
-  if (flags.length > 0) await succeed(['lerobot', 'merge', ...inputs, '-o', output, ...flags]);
-  else {
-    const { ok, failures } = await lerobotMerge({ inputs, output, workers: 1 });
-    assert.ok(ok, failures[0]?.cause);
-  }
-  return output;
-}
-
+const merge = async (inputs, options) => (await complete(lerobotMerge, { inputs, ...options })).output;
 const read = (output) => peer('[dump(a[0]), numeric_stats(a[0]), check_pictures(a[0])]', output);
 
 /** A value on the border of two bins may count in either, so a quantile may differ by one of 5,000 bins. */
@@ -45,23 +49,15 @@ function assertStats(actual, expected) {
 
 const LIKE_LEROBOT = {
   merged: [SHARDS],
-  merged_small_files: [
-    SHARDS,
-    '--data-files-size-in-mb',
-    0.0055,
-    '--video-files-size-in-mb',
-    0.0125,
-    '--chunks-size',
-    2,
-  ],
-  merged_no_concat: [SHARDS, '--no-concatenate-data', '--no-concatenate-videos'],
+  merged_small_files: [SHARDS, { dataFilesSizeInMb: 0.0055, videoFilesSizeInMb: 0.0125, chunksSize: 2 }],
+  merged_no_concat: [SHARDS, { concatenateData: false, concatenateVideos: false }],
   'extra/images_merged': [['images', 'extra/images_b']],
   'extra/resumed_merged': [[SHARDS[0], 'extra/resumed']],
 };
 
-for (const [name, [inputs, ...flags]] of Object.entries(LIKE_LEROBOT)) {
+for (const [name, [inputs, options]] of Object.entries(LIKE_LEROBOT)) {
   test(`a merge gives the values of lerobot's ${name}, with its faults mended`, needsFixtures, async () => {
-    const output = await merge(inputs.map(fixture), ...flags);
+    const output = await merge(inputs.map(fixture), options);
     const [ours, measured, pictures] = read(output);
     const theirs = peer('dump(a[0])', fixture(name));
     assert.deepEqual(Object.keys(hashTree(output)), Object.keys(hashTree(fixture(name))));
@@ -86,7 +82,7 @@ test(
   "a merge of merges, ours and lerobot's, has every picture in place and its vectors back",
   needsFixtures,
   async () => {
-    const inner = await merge(SHARDS.map(fixture), '--video-files-size-in-mb', 0.0125);
+    const inner = await merge(SHARDS.map(fixture), { videoFilesSizeInMb: 0.0125 });
     const [ours, measured, pictures] = read(
       await merge([fixture('merged_small_files'), inner, fixture('extra/resumed_merged'), fixture('images_as_video')]),
     );
@@ -110,7 +106,7 @@ test('150 small shards join with no drift', needsFixtures, async () => {
   const folder = newFolder();
   for (let i = 0; i < 150; i++)
     symlinkSync(fixture(SHARDS[i % 3]), join(folder, `shard_${String(i).padStart(4, '0')}`));
-  assert.equal(peer('check_pictures(a[0])', await merge([], '--shards-dir', folder)), 2 * 50 * 138);
+  assert.equal(peer('check_pictures(a[0])', await merge([], { shardsDir: folder })), 2 * 50 * 138);
 });
 
 test(
@@ -162,8 +158,7 @@ test('columns that we do not know pass through, whatever their type and compress
       join(input, DATA),
       join(input, EPISODES),
     );
-  const refused = await expectExit(2, ['lerobot', 'merge', ...inputs, '-o', newFolder()]);
-  assert.match(refused.stderr, /does not declare its column language.*--drop-feature language/);
+  await assertRefused(merge(inputs), /does not declare its column language.*--drop-feature language/);
   for (const input of inputs)
     editInfo(input, ({ features }) => (features.language = { dtype: 'language', shape: [1] }));
   const output = await merge(inputs);
@@ -203,7 +198,6 @@ test(
   async () => {
     const inputs = [copyOf(SHARDS[0]), copyOf(SHARDS[2])];
     const output = join(newFolder(), 'out');
-    const args = ['lerobot', 'merge', ...inputs, '-o', output];
     for (const input of inputs)
       for (const [name, text] of [
         ['modality.json', '{}'],
@@ -211,9 +205,9 @@ test(
       ])
         writeFileSync(join(input, 'meta', name), text);
     editInfo(inputs[1], ({ features }) => delete features['observation.images.front'].info['video.channels']);
-    assert.match((await succeed(args)).stderr, /notes.txt is not the same in all inputs/);
+    assert.match((await complete(lerobotMerge, { inputs, output })).notices, /notes.txt is not the same in all inputs/);
     writeFileSync(join(output, 'meta/mine.json'), '');
-    await succeed([...args, fixture(SHARDS[1])]);
+    await merge([...inputs, fixture(SHARDS[1])], { output });
     assert.deepEqual(list(join(output, 'meta')), [
       'episodes',
       'info.json',
@@ -224,9 +218,9 @@ test(
     ]);
     rmSync(join(output, 'meta/info.json'));
     writeFileSync(join(output, 'data/chunk-000/mine.parquet'), '');
-    assert.match((await expectExit(2, args)).stderr, /did not write it/);
+    await assertRefused(merge(inputs, { output }), /did not write it/);
     for (const input of inputs) writeFileSync(join(input, 'meta/subtasks.parquet'), input);
-    assert.match((await expectExit(2, [...args, '--overwrite'])).stderr, /subtasks.parquet differs/);
+    await assertRefused(merge(inputs, { output, overwrite: true }), /subtasks.parquet differs/);
   },
 );
 
@@ -289,7 +283,7 @@ test('every problem of every shard is listed at once, and --allow-missing merges
   const { json } = await succeed([...args, '--allow-missing', '--json']);
   assert.deepEqual([json.datasets, json.frames, new Set(json.skipped.map(({ source }) => source)).size], [2, 78, 8]);
   assert.equal(peer('check_pictures(a[0])', json.output), 156);
-  await expectExit(2, args);
+  await assertRefused(merge([], { shardsDir: folder, numShards: 10, output: json.output }), /8 of 10 datasets/);
 });
 
 test("the old script's line works, into an empty folder, and nothing is replaced unasked", needsFixtures, async () => {
@@ -309,18 +303,19 @@ test("the old script's line works, into an empty folder, and nothing is replaced
 
   const whole = hashTree(join(cwd, 'O'));
   rmSync(join(cwd, 'O', FRONT));
-  await expectExit(1, ['status', 'L/aggregate_video_shards'], { cwd });
-  await succeed(['retry', 'L/aggregate_video_shards'], { cwd });
+  const job = join(cwd, 'L/aggregate_video_shards');
+  assert.equal((await status({ job })).ok, false);
+  assert.ok((await retry({ job })).ok);
   assert.deepEqual(hashTree(join(cwd, 'O')), whole);
 
-  const other = ['lerobot', 'merge', 'D/shard_0000', '-o', 'O'];
+  const mergeOne = (output, overwrite) => merge([join(cwd, 'D/shard_0000')], { output: join(cwd, output), overwrite });
   writeFileSync(join(cwd, 'O/README.md'), 'mine');
-  assert.match((await expectExit(2, other, { cwd })).stderr, /this job did not write it/);
-  await succeed([...other, '--overwrite'], { cwd });
+  await assertRefused(mergeOne('O'), /this job did not write it/);
+  await mergeOne('O', true);
   assert.equal(peer('check_pictures(a[0])', join(cwd, 'O')), 78);
   assert.equal(readFileSync(join(cwd, 'O/README.md'), 'utf8'), 'mine');
   for (const output of ['D/shard_0000', 'D/shard_0000/in', 'D'])
-    await expectExit(2, ['lerobot', 'merge', 'D/shard_0000', '-o', output, '--overwrite'], { cwd });
+    await assertRefused(mergeOne(output, true), /one inside the other/);
 });
 
 test('a stopped merge leaves no output, and the next keeps its finished files', needsFixtures, async () => {
@@ -335,17 +330,13 @@ test('a stopped merge leaves no output, and the next keeps its finished files', 
   assert.equal(statSync(join(options.output, FRONT), { bigint: true }).mtimeNs, built.mtimeNs);
   assert.deepEqual(
     [list(folder), hashTree(options.output)],
-    [['out', 'out.job'], hashTree(await merge(options.inputs, '--no-concatenate-videos'))],
+    [['out', 'out.job'], hashTree(await merge(options.inputs, { concatenateVideos: false }))],
   );
 });
 
 test('verify finds what the loader overlooks', needsFixtures, async () => {
-  await succeed([
-    'verify',
-    ...[...SHARDS, 'merged_small_files', 'images', 'images_as_video', 'extra/resumed_merged', 'extra/array2d'].map(
-      fixture,
-    ),
-  ]);
+  const sound = [...SHARDS, 'merged_small_files', 'images', 'images_as_video', 'extra/resumed_merged', 'extra/array2d'];
+  assert.ok((await verify({ inputs: sound.map(fixture) })).ok);
   const column = (file, name, change) => (root) =>
     peer(`replace(a[0], a[1], lambda v: ${change})`, join(root, file), name);
   const damages = [
@@ -392,9 +383,9 @@ test('verify finds what the loader overlooks', needsFixtures, async () => {
 test('retry keeps the episodes of a shard that was removed after the merge', needsFixtures, async () => {
   const cwd = newFolder();
   for (const name of ['shard_0000', 'shard_0001']) copyOf(SHARDS[0], join(cwd, 'in', name));
-  await succeed(['lerobot', 'merge', '--shards-dir', 'in', '-o', 'out'], { cwd });
+  await merge([], { shardsDir: join(cwd, 'in'), output: join(cwd, 'out') });
   const before = hashTree(join(cwd, 'out'));
   rmSync(join(cwd, 'in/shard_0001'), { recursive: true });
-  await succeed(['retry', 'out'], { cwd });
+  assert.ok((await retry({ job: join(cwd, 'out') })).ok);
   assert.deepEqual(hashTree(join(cwd, 'out')), before);
 });

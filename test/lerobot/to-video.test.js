@@ -2,8 +2,23 @@ import assert from 'node:assert/strict';
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { assertClose, copyOf, DATA, editInfo, EPISODES, fixture, needsFixtures, peer } from '../helpers/lerobot.js';
+import { lerobotMerge, lerobotToVideo, status, verify } from '../../dist/src/index.js';
+import {
+  assertClose,
+  assertRefused,
+  complete,
+  copyOf,
+  DATA,
+  editInfo,
+  EPISODES,
+  fixture,
+  needsFixtures,
+  peer,
+  runStepsInProcess,
+} from '../helpers/lerobot.js';
 import { expectExit, list, needsPython, newFolder, succeed } from '../helpers/run.js';
+
+await runStepsInProcess();
 
 const convert = (input, output, ...flags) => ['lerobot', 'to-video', input, '-o', output, ...flags];
 
@@ -39,7 +54,7 @@ test('camera statistics that the input lacks are measured as lerobot measures th
     "edit(a[0], lambda t: t.drop_columns([name for name in t.column_names if name.startswith('stats/')]))",
     join(input, EPISODES),
   );
-  await succeed(convert(input, output, '--codec', 'hevc', '--gop', 5, '--crf', 20));
+  await complete(lerobotToVideo, { input, output, codec: 'hevc', gop: 5, crf: 20 });
   const [ours, source, pictures] = peer('[*map(dump, a), check_pictures(a[0])]', output, fixture('images'));
   for (const [i, row] of source.episodes.entries())
     for (const name of Object.keys(row)) assertClose(ours.episodes[i][name], row[name], 2e-3, name);
@@ -62,17 +77,17 @@ test(
     const asJpeg =
       "[{'bytes': (Image.open(io.BytesIO(p['bytes'])).save(f, 'jpeg'), f.getvalue())[1]} for p in v for f in [io.BytesIO()]]";
     peer(`replace(a[0], 'eye', lambda v: ${asJpeg})`, join(cwd, 'in', DATA));
-    const share = (index) =>
-      succeed(convert('in', 'out', '--codec', 'h264', '--gop', 12, '--task', `${index}/3`), { cwd });
-    for (const index of [2, 0]) await share(index);
+    const options = { input: join(cwd, 'in'), output: join(cwd, 'out'), codec: 'h264', gop: 12 };
+    for (const task of ['2/3', '0/3']) await complete(lerobotToVideo, { ...options, task });
     assert.ok(!existsSync(join(cwd, 'out')));
-    await share(1);
+    await complete(lerobotToVideo, { ...options, task: '1/3' });
     assert.deepEqual(list(join(cwd, 'out.shards')), ['shard_0000', 'shard_0001', 'shard_0002']);
-    await succeed(['verify', 'out', ...list(join(cwd, 'out.shards')).map((name) => `out.shards/${name}`)], { cwd });
+    const shards = list(join(cwd, 'out.shards')).map((name) => join(cwd, 'out.shards', name));
+    assert.ok((await verify({ inputs: [options.output, ...shards] })).ok);
     const [{ rows }, pictures] = peer('[dump(a[0]), check_pictures(a[0])]', join(cwd, 'out'));
     assert.deepEqual([pictures, rows.map((row) => row['observation.state'][0])], [62, [...Array(62).keys()]]);
     rmSync(join(cwd, 'out.shards'), { recursive: true });
-    await succeed(['status', 'out'], { cwd });
+    assert.ok((await status({ job: options.output })).ok);
   },
 );
 
@@ -80,18 +95,15 @@ test('what cannot be converted is named, and a damaged picture publishes nothing
   const output = join(newFolder(), 'out');
   const depth = copyOf('images');
   editInfo(depth, ({ features }) => (features['observation.images.wrist'].info = { is_depth_map: true }));
-  assert.match((await expectExit(2, convert(depth, output))).stderr, /observation\.images\.wrist is a depth camera/);
-  assert.match((await expectExit(2, convert(fixture('merged'), output))).stderr, /has video already/);
-  assert.match(
-    (await expectExit(2, convert(fixture('extra/array2d'), output))).stderr,
-    /no feature of the dtype image/,
-  );
+  await assertRefused(lerobotToVideo({ input: depth, output }), /observation\.images\.wrist is a depth camera/);
+  await assertRefused(lerobotToVideo({ input: fixture('merged'), output }), /has video already/);
+  await assertRefused(lerobotToVideo({ input: fixture('extra/array2d'), output }), /no feature of the dtype image/);
   const paths = copyOf('images');
   peer("replace(a[0], 'observation.images.front', lambda v: [{'path': 'a.png'}] * len(v))", join(paths, DATA));
-  assert.match((await expectExit(2, ['lerobot', 'merge', paths, '-o', output])).stderr, /only its path/);
+  await assertRefused(lerobotMerge({ inputs: [paths], output }), /only its path/);
   const jittered = copyOf('images');
   peer("replace(a[0], 'timestamp', lambda v: [x + 0.01 for x in v])", join(jittered, DATA));
-  assert.match((await expectExit(2, convert(jittered, output))).stderr, /has the timestamp/);
+  await assertRefused(lerobotToVideo({ input: jittered, output }), /has the timestamp/);
   const damaged = copyOf('images');
   peer(
     "replace(a[0], 'observation.images.front', lambda v: v[:20] + [{'bytes': v[20]['bytes'][:90]}] + v[21:])",

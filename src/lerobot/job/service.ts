@@ -1,5 +1,5 @@
-// The steps that run on worker threads, by name.
-import type { Service, WorkerContext } from '../../io/pool/serve.js';
+// The steps that run on worker threads.
+import type { WorkerContext } from '../../io/pool/serve.js';
 import { checkDataset } from '../check/dataset.js';
 import { writeDataFile } from '../format/data-file.js';
 import { encodeVideo } from '../convert/encode.js';
@@ -9,16 +9,15 @@ import { writeVideoFile } from '../format/video-file.js';
 
 const STEPS = { checkDataset, writeDataFile, writeVideoFile, writeEpisodesFile, findMoments, countBins, encodeVideo };
 
-export type Steps = typeof STEPS;
+type WithoutSignal<Step extends (...args: never[]) => unknown> =
+  Required<Parameters<Step>> extends [...infer Args, AbortSignal] ? (...args: Args) => ReturnType<Step> : never;
 
-export interface StepCall {
-  step: keyof Steps;
-  /** All but the signal, which comes last. */
-  args: unknown[];
-}
+/** Each step's last parameter is a signal, which the worker supplies. */
+export type Steps = { [Name in keyof typeof STEPS]: WithoutSignal<(typeof STEPS)[Name]> };
 
-export function startLerobotService(_: unknown, { signal }: WorkerContext): Service<StepCall, unknown> {
-  return {
-    run: ({ step, args }) => (STEPS[step] as (...all: unknown[]) => Promise<unknown>)(...args, signal),
-  };
+export function startLerobotService(_: unknown, { signal }: WorkerContext): Steps {
+  const steps = Object.entries(STEPS) as [string, (...args: unknown[]) => unknown][];
+  return Object.fromEntries(
+    steps.map(([name, step]) => [name, (...args: unknown[]) => step(...args, signal)]),
+  ) as Steps;
 }

@@ -42,7 +42,7 @@ export function readArrowFields(base64: string): Field[] {
   try {
     checkLists(bytes);
   } catch (error) {
-    throw error instanceof RangeError ? damage(error.message) : error;
+    throw error instanceof RangeError ? damage('its Arrow schema points beyond its end') : error;
   }
   return callLibrary(() => tableFromIPC(Uint8Array.from(bytes))).schema.fields ?? [];
 }

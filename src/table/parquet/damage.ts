@@ -5,7 +5,7 @@ export const damage = (why: string): Error => new Error(`it is damaged (${why})`
 
 /** Only for what a library throws: a TypeError in our own code is a bug, and must not pass for damage. */
 export function throwAsDamage(error: unknown): never {
-  throw error instanceof TypeError || error instanceof RangeError ? damage(error.message) : error;
+  throw error instanceof TypeError || error instanceof RangeError ? damage('its bytes are not valid parquet') : error;
 }
 
 /** `call` holds one call of a library, and none of our own logic. */
