@@ -1,5 +1,5 @@
 // How a picture is scaled, and then cropped or padded about its centre.
-import { atMostOne, wholeNumber } from '../options/checks.js';
+import { atMostOne } from '../options/checks.js';
 import type { GEOMETRY } from '../options/groups.js';
 import { MAX_SIDE } from '../options/kinds.js';
 import type { Checked } from '../options/table.js';
@@ -17,23 +17,12 @@ export interface Geometry extends Size {
   scaled: Size;
 }
 
-export function checkGeometry({ size, shortSide, crop, pad }: GeometryOptions): GeometryOptions {
+export function checkGeometry({ size, shortSide, crop, pad }: GeometryOptions): void {
   atMostOne({ '--size': size, '--short-side': shortSide });
   if (pad && !size && !crop) throw new RefusedError('--pad needs --size or --crop, which gives the size to pad to');
-  const checkSize = (flag: string, given: Size | undefined): Size | undefined => {
-    const side = (pixels: number | undefined): number =>
-      wholeNumber(`each side of ${flag}`, pixels ?? NaN, 1, MAX_SIDE);
-    return given && { width: side(given.width), height: side(given.height) };
-  };
-  return {
-    size: checkSize('--size', size),
-    shortSide: wholeNumber('--short-side', shortSide, 1, MAX_SIDE),
-    crop: checkSize('--crop', crop),
-    pad: pad || undefined,
-  };
 }
 
-/** For an upright picture of this size. */
+/** The geometry for an upright picture of this size. */
 export function planGeometry({ width, height }: Size, { size, shortSide, crop, pad }: GeometryOptions): Geometry {
   const factor = size
     ? Math.min(size.width / width, size.height / height)

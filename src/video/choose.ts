@@ -1,8 +1,6 @@
 // Picks a decoder, and starts workers that have it.
 import { RefusedError } from '../io/errors.js';
-import { HelperPool, type PoolSize } from '../io/pool/helpers.js';
 import { WorkerPool } from '../io/pool/pool.js';
-import type { Pool } from '../io/pool/threads.js';
 import type { DecoderChoice, DecoderSettings } from './decoder.js';
 import { checkDecoder, type DecoderOptions, prefersLibav } from './decoder-options.js';
 import { findFfmpeg } from './ffmpeg.js';
@@ -27,16 +25,4 @@ export function decoderPool<Api>(
 ): WorkerPool<Api> {
   const transport = settings.decoder.name === 'libav' ? 'helpers' : 'threads';
   return new WorkerPool(entry, { ...size, settings, transport });
-}
-
-// OLD
-export async function startDecoders<Task, Result>(
-  entry: URL,
-  size: PoolSize,
-  settings: DecoderSettings,
-  signal: AbortSignal | undefined,
-): Promise<Pool<Task, Result>> {
-  if (settings.decoder.name === 'libav') return new HelperPool(entry, size, settings, signal);
-  const { startPool } = await import('../io/pool/threads.js');
-  return startPool(entry, size.most, settings, signal, size.atOnce);
 }

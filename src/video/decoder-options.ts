@@ -1,5 +1,5 @@
 // How a caller asks for a decoder.
-import { atMostOne, oneOf } from '../options/checks.js';
+import { atMostOne } from '../options/checks.js';
 import { anchorProgram } from '../io/names.js';
 import type { DECODER } from '../options/groups.js';
 import type { Checked } from '../options/table.js';
@@ -9,7 +9,6 @@ export type DecoderOptions = Checked<typeof DECODER>;
 export const DEFAULT_STALL_SECONDS = 120;
 
 export function checkDecoder({ decoder, ffmpeg }: DecoderOptions): DecoderOptions {
-  oneOf('--decoder', decoder, ['auto', 'libav', 'ffmpeg']);
   atMostOne({ '--decoder libav': decoder === 'libav', '--ffmpeg': ffmpeg });
   return { decoder, ffmpeg: anchorProgram(ffmpeg) };
 }

@@ -47,10 +47,8 @@ test("v2.1 becomes what lerobot's converter makes of it", needsFixtures, async (
   for (const name of ['video', 'images']) {
     const input = copyOf(`v21/${name}`);
     const before = hashTree(input);
-    const [ours, theirs] = [
-      await write(lerobotMerge, { inputs: [input] }),
-      peer('dump(a[0])', fixture(`v21/${name}_as_v30`)),
-    ];
+    const ours = await write(lerobotMerge, { inputs: [input] });
+    const theirs = peer('dump(a[0])', fixture(`v21/${name}_as_v30`));
     assert.deepEqual(
       [ours.rows, ours.tasks, ours.pictures, hashTree(input)],
       [theirs.rows, theirs.tasks, 2 * theirs.rows.length, before],

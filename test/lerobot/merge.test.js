@@ -6,7 +6,6 @@ import {
   readFileSync,
   rmSync,
   statSync,
-  symlinkSync,
   truncateSync,
   writeFileSync,
 } from 'node:fs';
@@ -101,13 +100,6 @@ test(
       assertClose(last[column], source[column], 1e-3, column);
   },
 );
-
-test('150 small shards join with no drift', needsFixtures, async () => {
-  const folder = newFolder();
-  for (let i = 0; i < 150; i++)
-    symlinkSync(fixture(SHARDS[i % 3]), join(folder, `shard_${String(i).padStart(4, '0')}`));
-  assert.equal(peer('check_pictures(a[0])', await merge([], { shardsDir: folder })), 2 * 50 * 138);
-});
 
 test(
   'a matrix feature, an empty input, no stats.json and harmless differences are all merged',

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pyarrow as pa
@@ -55,20 +56,34 @@ def marker(picture):
     return int("".join("1" if bit else "0" for bit in bits), 2)
 
 
-def decode(path):
-    """Each frame's time and marker."""
-    read = lambda *args: subprocess.run([FFMPEG, "-v", "error", "-copyts", "-i", path, "-map", "0:v", *args, "-"], capture_output=True, check=True).stdout
-    lines = read("-c", "copy", "-f", "framecrc").decode().splitlines()
-    top, bottom = next(line for line in lines if line.startswith("#tb")).split()[-1].split("/")
-    times = sorted(int(line.split(",")[2]) * int(top) / int(bottom) for line in lines if not line.startswith("#"))
-    pictures = np.frombuffer(read("-vf", "scale=32:32", "-pix_fmt", "rgb24", "-f", "rawvideo"), np.uint8).reshape(-1, 32, 32, 3)
-    assert len(pictures) == len(times), (path, len(pictures), len(times))
-    return times, [marker(picture) for picture in pictures]
+def decode(paths):
+    """By video, each frame's time and marker. One ffmpeg reads them all, since its start costs more than the work."""
+    videos = {}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [FFMPEG, "-v", "error", "-copyts"]
+        for path in paths:
+            command += ["-threads", "1", "-i", path]
+        for i in range(len(paths)):
+            command += ["-map", f"{i}:v", "-c", "copy", "-f", "framecrc", f"{folder}/{i}.crc"]
+            command += ["-map", f"{i}:v", "-vf", "scale=32:32", "-pix_fmt", "rgb24", "-f", "rawvideo", f"{folder}/{i}.rgb"]
+        if paths:
+            subprocess.run(command, capture_output=True, check=True)
+        for i, path in enumerate(paths):
+            lines = open(f"{folder}/{i}.crc").read().splitlines()
+            top, bottom = next(line for line in lines if line.startswith("#tb")).split()[-1].split("/")
+            times = sorted(int(line.split(",")[2]) * int(top) / int(bottom) for line in lines if not line.startswith("#"))
+            pictures = np.fromfile(f"{folder}/{i}.rgb", np.uint8).reshape(-1, 32, 32, 3)
+            assert len(pictures) == len(times), (path, len(pictures), len(times))
+            videos[path] = times, [marker(picture) for picture in pictures]
+    return videos
 
 
 def check_pictures(root):
     """Finds each row's picture as lerobot's loader does. Gives how many showed their row's frame id."""
-    info, episodes, videos, count = json.load(open(f"{root}/meta/info.json")), rows(root, "meta/episodes"), {}, 0
+    info = json.load(open(f"{root}/meta/info.json"))
+    episodes = rows(root, "meta/episodes")
+    videos = decode(glob.glob(f"{root}/videos/*/*/*.mp4"))
+    count = 0
     for row in rows(root, "data"):
         for key, feature in info["features"].items():
             if feature["dtype"] == "image":
@@ -76,7 +91,7 @@ def check_pictures(root):
             elif feature["dtype"] == "video":
                 own = lambda name: episodes[row["episode_index"]][f"videos/{key}/{name}"]
                 path = root + "/" + info["video_path"].format(video_key=key, chunk_index=own("chunk_index"), file_index=own("file_index"))
-                times, markers = videos[path] = videos.get(path) or decode(path)
+                times, markers = videos[path]
                 wanted = own("from_timestamp") + row["timestamp"]
                 frame = round(wanted * info["fps"])
                 assert abs(np.float32(times[frame]) - np.float32(wanted)) < 1e-4, (path, wanted, times[frame])

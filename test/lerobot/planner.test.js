@@ -22,10 +22,8 @@ function datasetOf(files, number) {
   const listed = { path: `${number}`, bytes: 1 };
   const episodes = files.flatMap(([lengths, joinKey]) => {
     const frames = lengths.reduce((a, b) => a + b);
-    const [data, file] = [
-      { bytes: 50 * frames, rows: frames, firstIndex, layout: '' },
-      { bytes: 100 * frames, frames, ticksPerSecond: 15_360, joinKey },
-    ];
+    const data = { bytes: 50 * frames, rows: frames, firstIndex, layout: '' };
+    const file = { bytes: 100 * frames, frames, ticksPerSecond: 15_360, joinKey };
     return lengths.map((length) => {
       const clips = { eye: { file, fromSeconds: (firstIndex - data.firstIndex) / FPS } };
       return {
@@ -84,8 +82,10 @@ test('every episode of a plan points at its own frames, at times that the loader
         );
         const wanted = new Float32Array(source.length);
         const shown = new Float32Array(source.length);
-        for (let frame = 0; frame < source.length; frame++)
-          [wanted[frame], shown[frame]] = [first / FPS + Math.fround(frame / FPS), (first + frame) / FPS];
+        for (let frame = 0; frame < source.length; frame++) {
+          wanted[frame] = first / FPS + Math.fround(frame / FPS);
+          shown[frame] = (first + frame) / FPS;
+        }
         assert.ok(wanted.every((time, frame) => Math.abs(time - shown[frame]) < 1e-4));
         next += source.length;
       }

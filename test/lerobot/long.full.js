@@ -1,12 +1,13 @@
+// The cases that take too long for npm test.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { lerobotToVideo } from '../../dist/src/index.js';
+import { lerobotMerge, lerobotToVideo } from '../../dist/src/index.js';
 import { torchPython } from '../../scripts/peers.js';
-import { peer } from '../helpers/lerobot.js';
+import { complete, fixture, needsFixtures, peer } from '../helpers/lerobot.js';
 import { needs, needsAll, needsPython, newFolder, SEEDED } from '../helpers/run.js';
 
 test(
@@ -26,3 +27,11 @@ print([sum(int(f[:, b // 4 * 16 + 8, b % 4 * 16 + 8].mean() > 127) << 7 - b for 
     assert.deepEqual(JSON.parse(execFileSync(torchPython, ['-c', code, video, JSON.stringify(order)])), order);
   },
 );
+
+test('150 small shards join with no drift', needsFixtures, async () => {
+  const shardsDir = newFolder();
+  for (let i = 0; i < 150; i++)
+    symlinkSync(fixture(`shards/shard_000${i % 3}`), join(shardsDir, `shard_${String(i).padStart(4, '0')}`));
+  const { output } = await complete(lerobotMerge, { shardsDir });
+  assert.equal(peer('check_pictures(a[0])', output), 2 * 50 * 138);
+});
