@@ -1,9 +1,11 @@
 // Runs the pipe decoder's tests on conda-forge's newest ffmpeg, and on the oldest that we support.
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { condaInstall, run, say, toolsFolder, works } from './system.js';
+import { condaInstall, root, run, say, toolsFolder, works } from './system.js';
 
-const TESTS = ['pruning.test', 'pictures.test', 'pictures.full', 'failures.test', 'streams.test'].map(
-  (name) => `test/frames/${name}.js`,
+const WANTED = /^(pruning\.test|(pictures|failures|streams)\.(test|full))\.js$/;
+const TESTS = readdirSync(join(root, 'test/frames')).flatMap((name) =>
+  WANTED.test(name) ? `test/frames/${name}` : [],
 );
 
 for (const [name, spec] of [

@@ -45,7 +45,7 @@ export function testSharingAmongHelpers(name, encoding) {
   test(`helpers share one long video, and each seeks to its parts: ${name}`, async () => {
     const cwd = newFolder();
     makeClip(join(cwd, name), `${encoding} ${LARGE}`, { frames: 240 });
-    const spy = spyOnHelpers(`if (task.part) require('fs').appendFileSync('parts', '.');`);
+    const spy = spyOnHelpers(`if (message.name === 'extractPart') require('fs').appendFileSync('parts', '.');`);
     const args = ['frames', name, '--every', 3, '--decoder', 'libav', '-o'];
     await Promise.all([
       succeed([...args, 'shared', '--workers', 3], { cwd, env: spy }),

@@ -56,9 +56,6 @@ async function refusing(action, type = FaultError) {
 const SLIP =
   /(Cannot (read|convert|destructure|mix)|is not (a function|iterable)|Invalid (typed )?array|out of range|outside the bounds|allocation failed)/;
 
-/** Only what a parquet library throws is quoted as damage, so those words are not ours. */
-const assertNoSlip = (message) => assert.doesNotMatch(message.replace(/it is damaged \(.*\)/, ''), SLIP);
-
 /** The rows and notices of a table, or undefined if it is refused. */
 async function readTable(path) {
   const rows = [];
@@ -70,7 +67,7 @@ async function readTable(path) {
     return { rows, notices, format: table.format };
   } catch (error) {
     for (const one of [error, error.cause]) assert.ok(!(one instanceof TypeError || one instanceof RangeError), one);
-    assertNoSlip(error.message);
+    assert.doesNotMatch(error.message, SLIP);
     return undefined;
   }
 }
@@ -152,7 +149,7 @@ const PARSERS = {
       readsAll: true,
     });
     writeFileSync(seed.path, seed.bytes);
-    for (const message of [...errors, ...warnings]) assertNoSlip(message);
+    for (const message of [...errors, ...warnings]) assert.doesNotMatch(message, SLIP);
     // No row may drop out without a word.
     if (dataset && warnings.length === 0) {
       seed.wholeLengths ??= (await checkDataset({ root: dataset.root })).dataset.episodes.map(({ length }) => length);

@@ -155,7 +155,7 @@ export function writeScript(path, body) {
   return path;
 }
 
-/** An environment in which each helper process runs `code` before each `task`. */
+/** An environment in which each helper process runs `code` before each call. It sees `message` and its first argument, `task`. */
 export function spyOnHelpers(code) {
   const path = join(newFolder(), 'spy.cjs');
   writeFileSync(
