@@ -16,7 +16,7 @@ export interface InputOptions {
   /** Files, folders, globs, brace patterns, `::` lists, `-`, `pipe:CMD`, http(s) URLs, `s3://` and `hf://datasets/`. */
   inputs?: readonly string[];
   /** A file, `-` or `pipe:CMD` that lists the inputs, one a line. Several add up, and follow `inputs`. */
-  filelist?: any; // string | readonly string[], once the last two callers take both
+  filelist?: string | readonly string[];
 }
 
 /** The inputs as the user gave them. It is plain data, so that a job can keep it and list its inputs again. */
@@ -25,8 +25,7 @@ export interface InputRequest extends InputOptions {
 }
 
 /** The lists that were named, in order. */
-export const filelistsOf = ({ filelist = [] }: InputOptions): string[] =>
-  [filelist as string | readonly string[]].flat();
+export const filelistsOf = ({ filelist = [] }: InputOptions): string[] => [filelist].flat();
 
 /** A single list is stored as a string, however it was given, so that equal requests are stored alike. */
 export function requestOf(options: InputOptions): InputRequest {

@@ -4,14 +4,8 @@ import type { ChildProcess } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { type Child, readTail, startChild } from '../process/child.js';
 import { type ChildFailure, describeChildFailure, type Fault } from '../faults.js';
-import { type HelperOptions, type Transport, WorkerPool } from './pool.js';
+import type { HelperOptions, Transport } from './pool.js';
 import type { HelperMessage, Reply, Task } from './serve.js';
-
-export interface PoolSize {
-  most: number;
-  /** The others start when they are needed. */
-  atOnce: number;
-}
 
 const EXIT_WAIT_MS = 3000;
 const CRASHES: (string | undefined)[] = ['SIGSEGV', 'SIGBUS', 'SIGABRT', 'SIGFPE', 'SIGILL', 'SIGTRAP'];
@@ -128,22 +122,4 @@ export function startHelpers(entry: URL, { most, atOnce = most, settings }: Help
       await Promise.all([...idle, ...busy].map((helper) => helper.stop(!busy.has(helper))));
     },
   };
-}
-
-// OLD
-export class HelperPool<Task, Result> {
-  private readonly pool: WorkerPool<{ run(task: unknown): unknown }>;
-
-  constructor(entry: URL, size: PoolSize, settings: { stallSeconds: number }, signal: AbortSignal | undefined) {
-    this.pool = new WorkerPool(entry, { ...size, transport: 'helpers', settings, signal });
-    void this.pool.start().catch(() => undefined);
-  }
-
-  run(task: Task): Promise<Result> {
-    return this.pool.call('run', task) as Promise<Result>;
-  }
-
-  close(): Promise<void> {
-    return this.pool.close();
-  }
 }

@@ -11,12 +11,6 @@ export interface PoolData {
   closed: Int32Array;
 }
 
-export interface Service<Task, Result> {
-  run(task: Task): Promise<Result>;
-  /** The buffers of a result that a thread gives away, and does not copy. */
-  transferListOf?(result: Result): ArrayBuffer[];
-}
-
 export interface WorkerContext {
   signal: AbortSignal;
   /** Resets the pool's stall timer. It is throttled, so it can be called for every frame. */
@@ -88,7 +82,6 @@ function serveInThread<Settings, Result>(
   setImmediate(sayLoaded); // not yet: the loader is still at work on the entry module
   const answer = async (task: Task): Promise<Reply> => {
     const reply = await dispatch(service, task);
-    transferListOf ??= (service as Service<unknown, Result>).transferListOf; // OLD
     return 'result' in reply && transferListOf ? transferring(reply, transferListOf(reply.result as Result)) : reply;
   };
   return async (task) => {

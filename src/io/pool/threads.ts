@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { BroadcastChannel } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import { describeError } from '../errors.js';
-import { type ThreadOptions, type Transport, WorkerPool } from './pool.js';
+import type { ThreadOptions, Transport } from './pool.js';
 import type { PoolData, Reply, Task } from './serve.js';
 
 const WIND_DOWN_MS = 3000;
@@ -69,33 +69,5 @@ export function startThreads(entry: URL, { most, atOnce, settings, callsPerWorke
       while (Date.now() - start < graceMs()) await sleep(2);
       await piscina.destroy();
     },
-  };
-}
-
-// OLD
-export interface Pool<Task, Result> {
-  run(task: Task, transferList?: ArrayBuffer[]): Promise<Result>;
-  close(): Promise<void>;
-}
-
-export function startPool<Task, Result>(
-  entry: URL,
-  most: number,
-  settings: unknown,
-  signal?: AbortSignal,
-  atOnce = most,
-  callsPerWorker = 1,
-): Pool<Task, Result> {
-  const pool = new WorkerPool<{ run(task: unknown): unknown }>(entry, {
-    most,
-    settings,
-    signal,
-    atOnce,
-    callsPerWorker,
-  });
-  void pool.start().catch(() => undefined);
-  return {
-    run: (task, list = []) => pool.callTransferring(list, 'run', task) as Promise<Result>,
-    close: () => pool.close(),
   };
 }
