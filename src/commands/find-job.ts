@@ -1,7 +1,7 @@
 // Finds the job that `status`, `retry` and `cancel` are about.
 import { RefusedError } from '../io/errors.js';
 import { type JobLocator, locateJob } from '../job/store/locate.js';
-import { openJob } from '../job/store/plan.js';
+import { openJob } from '../job/store/open.js';
 import { readExecutor } from '../job/status/datatrove.js';
 import type { Job } from '../job/types.js';
 

@@ -2,15 +2,13 @@
 import { RefusedError } from '../io/errors.js';
 import type { Job, JobKind } from '../job/types.js';
 
-const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
+const KINDS: Record<string, (() => Promise<JobKind>) | undefined> = {
   frames: async () => (await import('../extract/outputs/folders.js')).frameFoldersKind,
   'frame-shards': async () => (await import('../extract/outputs/shards.js')).frameShardsKind,
   clips: async () => (await import('../extract/outputs/shards.js')).clipShardsKind,
   'manifest-clips': async () => (await import('../extract/manifest/kind.js')).manifestClipsKind,
-  cat: async ({ plan }) =>
-    plan.phases.length > 1
-      ? (await import('../tar/cat/phased-kind.js')).catPhasedKind
-      : (await import('../tar/cat/stream-kind.js')).catStreamKind,
+  cat: async () => (await import('../tar/cat/stream-kind.js')).catStreamKind,
+  'cat-phased': async () => (await import('../tar/cat/phased-kind.js')).catPhasedKind,
   fanout: async () => (await import('../fanout/kind.js')).fanoutKind,
   samples: async () => (await import('../tar/batch/samples.js')).samplesKind,
   pack: async () => (await import('../tar/folder.js')).packKind,
@@ -23,5 +21,5 @@ const KINDS: Record<string, ((job: Job) => Promise<JobKind>) | undefined> = {
 export function loadKind(job: Job): Promise<JobKind> {
   const load = KINDS[job.plan.kind];
   if (!load) throw new RefusedError(`${job.folder} is a ${job.plan.kind} job, which needs a newer shardmill`);
-  return load(job);
+  return load();
 }

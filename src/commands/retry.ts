@@ -2,6 +2,7 @@ import { locateProgram } from '../io/process/child.js';
 import { RefusedError } from '../io/errors.js';
 import { withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
+import { recordsOf } from '../job/store/folder.js';
 import { readLaunch } from '../job/store/launch.js';
 import { type RetryReport, runAgain } from '../job/run/rerun.js';
 import { RETRY } from '../options/commands/jobs.js';
@@ -29,7 +30,7 @@ async function retryJob(given: RetryOptions): Promise<RetryReport> {
       "this job's input was stdin or a program's own stream or samples, which are gone; run it again",
     );
   const kind = await loadKind(job);
-  const launch = readLaunch(job.folder);
+  const launch = readLaunch(recordsOf(job));
   const slurm = options.slurm ?? (launch.onSlurm && locateProgram('sbatch') ? true : undefined);
   const executor = chooseExecutor(
     { ...options, slurm, partition: options.partition ?? (launch.onSlurm ? launch.resources.partition : undefined) },

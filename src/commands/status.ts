@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inCall } from '../io/call.js';
 import type { JobLocator } from '../job/store/locate.js';
-import { openJob } from '../job/store/plan.js';
+import { openJob } from '../job/store/open.js';
 import { pollSeconds } from '../job/slurm/client.js';
 import { readDatatroveStatus, readExecutor } from '../job/status/datatrove.js';
 import { StatusReader } from '../job/status/ours.js';
@@ -24,7 +24,7 @@ export async function status(options: StatusOptions): Promise<JobStatus> {
 async function readStatus(options: StatusOptions): Promise<JobStatus> {
   const folder = findJobFolder(options);
   const job = openJob(folder);
-  const reader = job && new StatusReader(job, await loadKind(job));
+  let reader = job && new StatusReader(job, await loadKind(job));
   for (;;) {
     const current = await (reader ? reader.read() : readDatatroveStatus(folder));
     const { running, queued, unknown } = current.tasks;
@@ -32,6 +32,7 @@ async function readStatus(options: StatusOptions): Promise<JobStatus> {
       return options.timeline ? { ...current, timeline: readTimeline(current, job) } : current;
     options.watch(current);
     await sleep(pollSeconds() * 1000, undefined, { signal: options.signal });
+    if (job?.records) reader = new StatusReader(openJob(folder)!, await loadKind(job)); // a copy does not follow the job
   }
 }
 

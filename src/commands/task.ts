@@ -5,7 +5,8 @@ import { type Control, StoppedBySignal } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
 import { readJson } from '../io/fs/files.js';
 import { LocalRunner, type Tally } from '../job/run/local.js';
-import { openJob } from '../job/store/plan.js';
+import { migrateJob } from '../job/migration/migrate.js';
+import { openJob } from '../job/store/open.js';
 import { pollSeconds, requeue } from '../job/slurm/client.js';
 import { noteStart } from '../job/slurm/restarts.js';
 import { type Submission, submissionFile } from '../job/slurm/submissions.js';
@@ -33,6 +34,13 @@ async function runArrayTask(folder: string, number: number, control: Control): P
     throw new RefusedError('this command is for our own batch scripts; in yours, use --task auto');
   control.onNotice?.(`${START_LINE} at ${new Date().toISOString()}`);
   try {
+    const found = await whenVisible(
+      () => openJob(folder),
+      `cannot read ${folder}; is it on a shared file system?`,
+      signal,
+    );
+    const kind = await loadKind(found);
+    await migrateJob(folder, kind, { ...control, tuning: {}, cache: {} }, true);
     const path = submissionFile(folder, number, 'json');
     const submission = await whenVisible(
       () => readJson<Submission>(path),
@@ -50,7 +58,6 @@ async function runArrayTask(folder: string, number: number, control: Control): P
       'an earlier phase is not complete',
       signal,
     );
-    const kind = await loadKind(job);
     noteStart(job, kind, rank, `${array}_${index}`);
     const tally = await new LocalRunner(kind, { ...control, job, tuning: submission.tuning, cache: {} }).use((runner) =>
       runner.runRank(rank),

@@ -48,7 +48,12 @@ export interface JobSpec<T extends KindTypes = KindTypes> {
 /** A frozen job, less its items. */
 export interface Plan<Settings = unknown> {
   formatVersion: number;
+  /** The format in which the job was begun, if that was an older one. */
+  firstFormat?: number;
   kind: string;
+  command: string;
+  /** The kind's revision when the plan was made. */
+  revision: number;
   generation: number;
   output: string;
   settings: Settings;
@@ -68,6 +73,8 @@ export interface Plan<Settings = unknown> {
 export interface Job<Settings = unknown> {
   folder: string;
   plan: Plan<Settings>;
+  /** Only for a folder in an older format: gives the path of a converted copy of its records, which is for reading. */
+  records?: () => string;
 }
 
 export interface Tuning {
@@ -107,6 +114,10 @@ export interface Runner<T extends KindTypes = KindTypes> {
 export interface JobKind<T extends KindTypes = KindTypes> {
   /** As the plan stores it. */
   name: string;
+  /** What users call the job. Kinds with one command may take over each other's results. Default: `name`. */
+  command?: string;
+  /** Raise it when the results of earlier releases are known to be wrong: their jobs then make them again. Default: 1. */
+  revision?: number;
   /** What an item is, in the plural. */
   unit: string;
   /** Otherwise the output lies among other data, and our folders beside it are hidden. */
@@ -115,7 +126,7 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   canAdopt?: boolean;
   /** The version of the item's inputs now. Undefined if one has none. Throws if one is gone. */
   versionOf(item: Item<T['data']>, run: Run<T>): Promise<string | undefined>;
-  /** The items that the command would plan now. `inputs` is absent for a job that did not keep them. */
+  /** The items that the command would plan now. Without `inputs`, it keeps to the inputs that were planned. */
   replan?(
     planned: Item<T['data']>[][],
     inputs: T['inputs'] | undefined,
@@ -140,6 +151,8 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   recount?(item: Item<T['data']>, run: Run<T>): Promise<InnerProgress>;
   /** Called when a new generation of the plan is in place, before any task can start on it. */
   onPlanned?(items: readonly Item<T['data']>[], run: Run<T>, claimant: Claimant): Promise<void> | void;
+  /** Called once the folder has been brought from an older format, for records that only the kind can convert. */
+  afterMigration?(run: Run<T>): Promise<void>;
   /** The tuning for `retry`, from that of the last run and a new `--workers`. It may refuse. */
   retune?(earlier: Run<T>['tuning'], workers: number | undefined): Run<T>['tuning'];
   start(run: Run<T>): Promise<Runner<T>> | Runner<T>;

@@ -63,12 +63,12 @@ test('a claim from another host holds until its heartbeat stops', async () => {
 test('an owner whose claim was taken over learns of it', async () => {
   const folder = newFolder();
   const first = await takeClaim(folder, 'x');
-  first.assertHeld();
+  first.assertClaim();
   const path = join(folder, `claims/x.${first.id}.json`);
   writeFileSync(path, JSON.stringify({ host: 'elsewhere', pid: 5 }));
   utimesSync(path, new Date(0), new Date(0));
-  (await takeClaim(folder, 'x')).assertHeld();
-  assert.throws(() => first.assertHeld(), /taken over/);
+  (await takeClaim(folder, 'x')).assertClaim();
+  assert.throws(() => first.assertClaim(), /taken over/);
 });
 
 test('a claim that cannot be read is not taken for none', async () => {

@@ -9,7 +9,7 @@ import { readEpisodeTable, readTaskTable, startReading } from '../../lerobot/for
 import { withParquet } from '../../table/parquet/reader.js';
 import { type RowSpan, visitPictures } from '../../lerobot/convert/pictures.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
-import { VideoTools } from '../../video/tools.js';
+import { type VideoTools, withVideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type PreviewRow, type Sheet, spread, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 
 async function tasksOf(reading: Reading, { tasks }: EpisodeRow, { file, from, to }: RowSpan): Promise<string[]> {
@@ -55,7 +55,7 @@ export async function previewLerobot(root: string, options: Control & DecoderOpt
       return { heading, cells: frames.map((frame, i) => ({ image: images[i], label: `frame ${frame}` })) };
     });
   const rows = await (keysOfType(info, 'video').length > 0
-    ? VideoTools.use(options, usableCores(), rowsWith)
+    ? withVideoTools(options, usableCores(), rowsWith)
     : rowsWith());
   return { summary: `${episodes.length} of ${countOf(all.length, 'episodes')}`, rows };
 }

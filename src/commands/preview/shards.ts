@@ -16,7 +16,7 @@ import type { Sample } from '../../tar/batch/sample.js';
 import { sampleAt } from '../../tar/batch/samples.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { isVideoName } from '../../video/names.js';
-import { VideoTools } from '../../video/tools.js';
+import { type VideoTools, withVideoTools } from '../../video/tools.js';
 import {
   COLUMNS,
   MAX_ROWS,
@@ -92,7 +92,7 @@ async function cellOf(sample: Sample, temp: TempFolder, videos: Map<PreviewCell,
 async function showMiddleFrames(videos: Map<PreviewCell, string>, tools: VideoTools): Promise<void> {
   const [selection, image] = [toSelection({ count: 3 }), checkImage({ shortSide: THUMBNAIL_SIDE })];
   for (const [cell, path] of videos) {
-    const { frames = [] } = (await tools.run('sample', path, selection, image, 3).catch(ignoreInputFault)) ?? {};
+    const { frames = [] } = (await tools.call('sample', path, selection, image, 3).catch(ignoreInputFault)) ?? {};
     if (frames.length > 0) cell.image = await thumbnail(Buffer.from(frames[frames.length >> 1].image));
   }
 }
@@ -130,7 +130,7 @@ export async function previewShards(options: ShardInputOptions & DecoderOptions 
         ...strips,
       );
     }
-    if (videos.size > 0) await VideoTools.use(options, 1, (tools) => showMiddleFrames(videos, tools));
+    if (videos.size > 0) await withVideoTools(options, 1, (tools) => showMiddleFrames(videos, tools));
   } finally {
     await temp.remove();
   }

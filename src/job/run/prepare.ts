@@ -4,14 +4,26 @@ import { basename, dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { canWrite, flushToDisk, listFolder, removeTree, rename, writeDurably } from '../../io/fs/files.js';
-import { describeOwner, type HeldClaim, liveClaims, revokeLapsed, takeClaim } from '../store/claim.js';
+import {
+  ClaimLostError,
+  type HeldClaim,
+  liveClaims,
+  pause,
+  PLAN_CLAIM,
+  refuseIfClaimed,
+  revokeLapsed,
+  takeClaim,
+} from '../store/claim.js';
 import { paths } from '../store/folder.js';
 import { type Histories, type JournalRecord, readAllJournals, writeJournal } from '../store/journal.js';
-import { type Draft, draftPlan, drawSeed, fingerprintOf, openJob, writePlan } from '../store/plan.js';
+import { type Draft, draftPlan, drawSeed, writePlan } from '../store/plan.js';
+import { openJob } from '../store/open.js';
+import { flagOf } from '../../options/table.js';
+import { migrateJob } from '../migration/migrate.js';
 import { refuseForeign, type ResultSlot } from './results.js';
 import { clearScratch } from '../store/scratch.js';
 import { viewQueue } from '../slurm/submissions.js';
-import { findDone, findOccupied, slotOf } from './survey.js';
+import { findDone, findOccupied, isOutdated, slotOf } from './survey.js';
 import type { Job, JobKind, JobSpec, Plan, Run } from '../types.js';
 
 export interface PlanRequest {
@@ -29,25 +41,19 @@ export interface PlanRequest {
   onPlanned?: () => void;
 }
 
-const PLAN_CLAIM = 'plan';
-
-function flagName(option: string): string {
-  return `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
-}
-
-function listChanges(plan: Plan, { kind, spec }: PlanRequest): string[] {
-  if (plan.kind !== kind.name) return [`it is a ${plan.kind} job, not ${kind.name}`];
+function listChanges(plan: Plan, wanted: Plan): string[] {
+  if (plan.command !== wanted.command) return [`it is a ${plan.command} job, not ${wanted.command}`];
   const before = { output: plan.output, ...(plan.settings as object) } as Record<string, unknown>;
-  const after = { output: spec.output, ...(spec.settings as object) } as Record<string, unknown>;
+  const after = { output: wanted.output, ...(wanted.settings as object) } as Record<string, unknown>;
   const show = (value: unknown): string => JSON.stringify(value) ?? 'not set';
   return Object.keys({ ...before, ...after })
     .filter((key) => show(before[key]) !== show(after[key]))
-    .map((key) => `${flagName(key)} was ${show(before[key])} and is now ${show(after[key])}`);
+    .map((key) => `--${flagOf(key)} was ${show(before[key])} and is now ${show(after[key])}`);
 }
 
 /** The current job, if any, and how it stands to the request. Refuses changed settings. */
-function compare(request: PlanRequest, fingerprint: string): { current?: Job; isSame: boolean; keepsRecords: boolean } {
-  const { folder, tasks, existing } = request;
+function compare(request: PlanRequest, wanted: Plan): { current?: Job; isSame: boolean; keepsRecords: boolean } {
+  const { folder, existing } = request;
   const current = openJob(folder);
   if (!current) {
     if (existsSync(paths.executor(folder)) && !existsSync(paths.plans(folder))) {
@@ -55,7 +61,7 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
     }
     return { isSame: false, keepsRecords: false };
   }
-  const changes = listChanges(current.plan, request);
+  const changes = listChanges(current.plan, wanted);
   if (changes.length > 0 && existing !== 'overwrite') {
     throw new RefusedError(
       `the settings differ from those of the job in ${folder}:${listSome(changes)}\n` +
@@ -63,7 +69,11 @@ function compare(request: PlanRequest, fingerprint: string): { current?: Job; is
     );
   }
   const { plan } = current;
-  const hasSameWork = plan.fingerprint === fingerprint && plan.tasksPerPhase === tasks;
+  if (changes.length === 0 && plan.revision > wanted.revision)
+    throw new RefusedError(`the job in ${folder} is from a newer shardmill, whose results differ; upgrade to run it`);
+  const hasSameWork = (['kind', 'revision', 'fingerprint', 'tasksPerPhase'] as const).every(
+    (field) => plan[field] === wanted[field],
+  );
   return { current, isSame: changes.length === 0 && hasSameWork, keepsRecords: changes.length === 0 };
 }
 
@@ -87,24 +97,27 @@ async function findTaken(
 /** The next generation, and the records that it starts with. Nothing is written. */
 async function draftGeneration(
   request: PlanRequest,
-  fingerprint: string,
+  first: Draft,
   current: Job | undefined,
   keepsRecords: boolean,
 ): Promise<{ job: Job; draft: Draft; histories: Histories }> {
   const { folder, spec, kind, existing } = request;
-  const draft = draftPlan(kind.name, spec, fingerprint, request.tasks, (current?.plan.generation ?? 0) + 1);
+  const generation = (current?.plan.generation ?? 0) + 1;
+  const firstFormat = existing === 'overwrite' ? undefined : current?.plan.firstFormat;
+  const draft = { ...first, plan: { ...first.plan, generation, firstFormat } };
   if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
-  const job = { folder, plan: draft.plan };
+  const job = { folder, plan: draft.plan, records: current?.records };
   const { slots, histories } = await findTaken(job, request, keepsRecords ? current : undefined);
   if (existing === 'refuse') refuseForeign([...slots, ...(await listResults(job, request))], kind.canAdopt);
   if (existing === 'overwrite') for (const item of spec.phases.flat()) histories.delete(item.id);
   for (const slot of slots) if (slot.conflict()) slot.takeOver();
+  if (current && isOutdated(current, kind))
+    for (const history of histories.values()) history.cause ??= 'an earlier release made it';
   return { job, draft, histories };
 }
 
 export async function refuseIfRunning(folder: string): Promise<void> {
-  const [claim] = (await liveClaims(folder)).filter(({ name }) => /^\d+$/.test(name));
-  if (claim) throw new RefusedError(`the job in ${folder} is being run by ${describeOwner(claim.owner)}; wait for it`);
+  await refuseIfClaimed(folder);
   const ids = (await viewQueue(folder)).active.map(({ job }) => job.id);
   if (ids.length > 0)
     throw new RefusedError(
@@ -120,9 +133,9 @@ function writeExecutorFile({ folder, plan }: Job): void {
 /** Builds the generation under a hidden name, and renames it into place once the old markers are gone. */
 async function storeGeneration(job: Job, draft: Draft, histories: Histories, claim: HeldClaim): Promise<void> {
   const { folder } = job;
-  const building = join(paths.plans(folder), '.building');
+  const building = paths.building(folder);
   await removeTree(building);
-  claim.assertHeld();
+  claim.assertClaim();
   writePlan(building, folder, draft);
   const take = (id: string): JournalRecord[] => {
     const { owner, cause } = histories.get(id) ?? {};
@@ -139,10 +152,10 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
   // Items that left the plan keep their records, so their results are still known as ours if they come back.
   writeJournal(paths.unplanned(building), [...histories.keys()].flatMap(take));
   for (const name of ['completions', 'stats', 'logs', 'starts']) {
-    claim.assertHeld();
+    claim.assertClaim();
     await removeTree(join(folder, name));
   }
-  claim.assertHeld();
+  claim.assertClaim();
   for (const name of ['completions', 'stats', 'logs']) mkdirSync(join(folder, name), { recursive: true });
   writeExecutorFile(job);
   const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
@@ -169,36 +182,41 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
   const { folder, kind, spec, run } = request;
   const { signal } = run;
   refuseUnwritable(request);
-  const fingerprint = fingerprintOf(request.spec);
+  await migrateJob(folder, kind, run, request.isShare);
+  const first = draftPlan(kind, spec, request.tasks);
   for (let isFirstLook = true; ; isFirstLook = false) {
     signal?.throwIfAborted();
-    const { current, isSame, keepsRecords } = compare(request, fingerprint);
+    const { current, isSame, keepsRecords } = compare(request, first.plan);
     const isFresh = request.existing !== 'overwrite' || !isFirstLook;
     if (current && isSame && (request.isShare || isFresh) && (await canReuse(current, request))) return current;
     // Drafting comes before the claim, so that a refusal leaves no job folder behind.
     const drafted = current
       ? undefined
-      : await draftGeneration(request, fingerprint, current, keepsRecords).catch((error: unknown) => {
+      : await draftGeneration(request, first, current, keepsRecords).catch((error: unknown) => {
           if (!openJob(folder)) throw error; // otherwise what is in the way may be another share's first results
         });
     const claim = await takeClaim(folder, PLAN_CLAIM, request.isShare);
     if ('rival' in claim) {
-      await sleep(100 + Math.random() * 400, undefined, { signal });
+      await pause(signal);
       continue;
     }
     try {
       if (openJob(folder)?.plan.generation !== current?.plan.generation) continue;
       await revokeLapsed(folder);
       await refuseIfRunning(folder);
-      const { job, draft, histories } = drafted ?? (await draftGeneration(request, fingerprint, current, keepsRecords));
-      const overwritten = request.existing === 'overwrite' ? await listResults(job, request) : [];
-      claim.assertHeld();
+      const { job, draft, histories } = drafted ?? (await draftGeneration(request, first, current, keepsRecords));
+      const isRedone = request.existing === 'overwrite' || (current !== undefined && isOutdated(current, kind));
+      if (isRedone && request.existing !== 'overwrite')
+        run.onNotice?.('an earlier release made the results of this job wrongly, so they are made again');
+      const overwritten = isRedone ? await listResults(job, request) : [];
+      claim.assertClaim();
       for (const slot of overwritten) slot.takeOver();
       await storeGeneration(job, draft, histories, claim).catch((error: unknown) => {
+        if (error instanceof ClaimLostError) throw error;
         throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
       });
       await clearScratch({ ...run, job }, kind, claim);
-      await kind.onPlanned?.(spec.phases.flat(), { ...run, job }, { assertClaim: () => claim.assertHeld() });
+      await kind.onPlanned?.(spec.phases.flat(), { ...run, job }, claim);
       request.onPlanned?.();
       return job;
     } finally {
@@ -216,9 +234,9 @@ export async function isCurrent(job: Job): Promise<boolean> {
 /** What `prepareJob` would plan, the ranks that would have work, and how many items are done. Nothing is written. */
 export async function previewJob(request: PlanRequest): Promise<{ job: Job; unfinished: Set<number>; done: number }> {
   refuseUnwritable(request);
-  const fingerprint = fingerprintOf(request.spec);
-  const { current, keepsRecords } = compare(request, fingerprint);
-  const { job, draft, histories } = await draftGeneration(request, fingerprint, current, keepsRecords);
+  const first = draftPlan(request.kind, request.spec, request.tasks);
+  const { current, keepsRecords } = compare(request, first.plan);
+  const { job, draft, histories } = await draftGeneration(request, first, current, keepsRecords);
   const done = await findDone(request.kind, { ...request.run, job }, request.spec.phases.flat(), histories);
   const unfinished = new Set(
     [...draft.itemsByRank.keys()].filter((rank) => draft.itemsByRank[rank].some((item) => !done.has(item))),

@@ -9,7 +9,8 @@ import type { Executor } from './executor.js';
 import { paths } from '../store/folder.js';
 import { readAllJournals } from '../store/journal.js';
 import type { Launch } from '../store/launch.js';
-import { openJob, readPhase } from '../store/plan.js';
+import { openJob } from '../store/open.js';
+import { readPhase } from '../store/plan.js';
 import { runJob } from './run.js';
 import type { Failure, Item, Job, JobKind, JobOptions, JobReport, Run } from '../types.js';
 

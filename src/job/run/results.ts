@@ -49,7 +49,7 @@ export async function publish(
   const conflict = slot.conflict();
   if (conflict && (await place.exists())) throw new Error(`${place.label} appeared during the run, and ${conflict}`);
   publisher.assertClaim();
-  if (!place.isLocal) recorder.reserve?.();
+  if (!place.canRename) recorder.reserve?.();
   const recordIfOurs = (stored?: string): void => {
     publisher.assertClaim();
     recorder.record(stored);

@@ -1,13 +1,12 @@
 // The one call through which a command has its items done.
 import { randomUUID } from 'node:crypto';
-import { checkWorkers } from '../../options/checks.js';
 import { listSome } from '../../io/errors.js';
 import { execute, type Execution } from './execute.js';
 import type { Executor } from './executor.js';
 import { paths } from '../store/folder.js';
 import { saveLaunch } from '../store/launch.js';
 import type { OnResult } from './local.js';
-import { openJob } from '../store/plan.js';
+import { openJob } from '../store/open.js';
 import { type PlanRequest, prepareJob, previewJob, refuseIfRunning } from './prepare.js';
 import { secondsSince } from './report.js';
 import { refuseUnsubmittable } from '../slurm/script.js';
@@ -56,7 +55,7 @@ export async function runJob<T extends KindTypes>(
   const started = performance.now();
   const { folder, spec, kind, cache = {}, unchecked = new Set(), executor = { at: 'here', resources: {} } } = request;
   const { signal, onNotice, onProgress, fsync, dryRun = false } = options;
-  const tuning = { ...request.tuning, workers: checkWorkers(options), fsync, runId: randomUUID() };
+  const tuning = { ...request.tuning, workers: options.workers, fsync, runId: randomUUID() };
   const context = {
     signal,
     onNotice,

@@ -12,6 +12,9 @@ import { allRanks, ranksOf, readItems } from '../store/plan.js';
 import { NOT_OURS, type ResultSlot } from './results.js';
 import type { Failure, Item, Job, JobKind, Run } from '../types.js';
 
+/** Whether a release made the job's results whose results of this kind are known to be wrong. */
+export const isOutdated = ({ plan }: Job, { revision = 1 }: JobKind): boolean => plan.revision < revision;
+
 /** Undefined if an input has no version, or is gone. */
 export function versionNow(kind: JobKind, run: Run, item: Item): Promise<string | undefined> {
   return kind.versionOf(item, run).catch(ignoreInputFault);
@@ -45,7 +48,7 @@ export async function findDone(
   histories: Histories,
 ): Promise<Map<Item, DoneRecord>> {
   const done = new Map<Item, DoneRecord>();
-  if (histories.size === 0) return done;
+  if (histories.size === 0 || (kind && isOutdated(run.job, kind))) return done;
   await forEachLimited(items, FILE_CONCURRENCY, async (item) => {
     const { owner: record, cause } = histories.get(item.id) ?? {};
     if (record?.state !== 'done' || record.version !== item.version || cause !== undefined) return;

@@ -13,12 +13,15 @@ import { explainFull } from '../../io/fs/temp-folder.js';
 import { describeOwner, type HeldClaim, takeClaim } from '../store/claim.js';
 import { paths, rankName } from '../store/folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from '../store/journal.js';
+import { OUTDATED, type TaskAttempt, writeAttempt } from '../store/attempts.js';
+import { StoppedBySignal } from '../../io/control.js';
+import type { TaskEnd } from '../status/causes.js';
 import { readItems } from '../store/plan.js';
 import { isCurrent } from './prepare.js';
 import { secondsSince } from './report.js';
 import { publish, type Publisher } from './results.js';
 import { clearScratch, makeScratch, scratchFolder } from '../store/scratch.js';
-import { findDone, slotOf, versionNow } from './survey.js';
+import { findDone, isOutdated, slotOf, versionNow } from './survey.js';
 import type { Item, Job, JobKind, Run, Runner } from '../types.js';
 
 /** A signal to a whole job reaches our children too, and they can die before it reaches us. */
@@ -36,10 +39,18 @@ export interface TaskContext {
 /** Another process is running the task. */
 export class TaskTakenError extends RefusedError {}
 
-function whereWeAre(): string {
-  const { SLURMD_NODENAME = hostname(), SLURM_JOB_ID, SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID } = process.env;
-  const id = SLURM_ARRAY_JOB_ID ? `${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}` : SLURM_JOB_ID;
-  return id ? `${SLURMD_NODENAME} (Slurm job ${id})` : hostname();
+function slurmId(): string | undefined {
+  const { SLURM_JOB_ID, SLURM_ARRAY_JOB_ID, SLURM_ARRAY_TASK_ID } = process.env;
+  return SLURM_ARRAY_JOB_ID ? `${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}` : SLURM_JOB_ID;
+}
+
+const whereWeAre = (): string =>
+  slurmId() ? `${process.env.SLURMD_NODENAME ?? hostname()} (Slurm job ${slurmId()})` : hostname();
+
+/** `now` is undefined for an input that has no version, or is gone. */
+export function assertUnchanged({ version }: { version: string }, now: string | undefined): void {
+  if (now !== undefined && now !== version)
+    throw inputChanged('an input has changed since the job was planned; the same command plans it anew');
 }
 
 class Task {
@@ -47,6 +58,8 @@ class Task {
   private readonly scratch: string;
   private done = 0;
   private failed = 0;
+  private lastFailure: TaskEnd | undefined;
+  private readonly attempt: TaskAttempt = { startedAt: Date.now(), slurmId: slurmId() };
 
   constructor(
     private readonly context: TaskContext,
@@ -71,14 +84,18 @@ class Task {
     const started = performance.now();
     try {
       if (pending.length === 0 && fs.existsSync(marker)) return;
-      claim.assertHeld();
+      claim.assertClaim();
       fs.rmSync(marker, { force: true });
       this.log(
         `task ${this.rank} starts on ${whereWeAre()} with ${pending.length} of ${countOf(items.length, kind.unit)} to do`,
+        {},
       );
       if (pending.length > 0) await this.runItems(pending, histories, journalPath);
     } catch (error) {
-      this.log(`task ${this.rank} stopped: ${describeError(error)}`);
+      const detail = describeError(error);
+      const cause =
+        error instanceof StoppedBySignal || run.signal?.reason instanceof StoppedBySignal ? 'cancelled' : 'error';
+      this.log(`task ${this.rank} stopped: ${detail}`, { end: { cause, detail } });
       throw error;
     } finally {
       await removeTree(this.scratch);
@@ -86,13 +103,15 @@ class Task {
     }
     const seconds = (performance.now() - started) / 1000;
     const stats = { [kind.unit]: items.length, done: earlier.size + this.done, failed: this.failed, seconds };
-    claim.assertHeld();
+    claim.assertClaim();
     for (const name of ['stats', 'completions']) fs.mkdirSync(join(job.folder, name), { recursive: true });
     fs.writeFileSync(
       paths.stats(job.folder, this.rank),
-      JSON.stringify([{ name: job.plan.kind, time_stats: 0, stats }]),
+      JSON.stringify([{ name: job.plan.command, time_stats: 0, stats }]),
     );
-    this.log(`task ${this.rank} ends with ${stats.done} done and ${this.failed} failed`);
+    this.log(`task ${this.rank} ends with ${stats.done} done and ${this.failed} failed`, {
+      end: this.lastFailure ?? OUTDATED,
+    });
     if (this.failed === 0) writeDurably(marker, '');
   }
 
@@ -100,7 +119,7 @@ class Task {
     const { kind, run } = this.context;
     const { signal, onNotice, tuning } = run;
     const { runner, limit } = await this.context.runner();
-    const publisher: Publisher = { signal, onNotice, fsync: tuning.fsync, assertClaim: () => this.claim.assertHeld() };
+    const publisher: Publisher = { signal, onNotice, fsync: tuning.fsync, assertClaim: this.claim.assertClaim };
     makeScratch(this.scratch);
     const journal = new JournalWriter(journalPath, tuning.fsync ?? false);
     const runItem = async (item: Item, scratch: string): Promise<DoneRecord> => {
@@ -132,7 +151,7 @@ class Task {
       if (built !== undefined && path !== undefined)
         await publish(slotOf(item, path, histories), built, recorder, publisher);
       else {
-        this.claim.assertHeld();
+        this.claim.assertClaim();
         journal.append(record);
       }
       return record;
@@ -147,7 +166,7 @@ class Task {
           const { child } = faultOf(error);
           if (child && !gaveUp(child)) await sleep(SIGNAL_LAG_MS);
           signal?.throwIfAborted();
-          this.claim.assertHeld();
+          this.claim.assertClaim();
           await removeTree(scratch);
           if (error instanceof RefusedError) throw error;
           const isInTemp = !isAbsolute(this.job.plan.output);
@@ -166,23 +185,27 @@ class Task {
   /** A plan holds sizes and offsets, and may have waited for days. An input that is gone is left for the item to report. */
   private async assertUnchanged(item: Item): Promise<void> {
     const version = await versionNow(this.context.kind, { ...this.context.run, onUnchecked: undefined }, item);
-    if (version !== undefined && version !== item.version)
-      throw inputChanged('an input has changed since the job was planned; the same command plans it anew');
+    assertUnchanged(item, version);
   }
 
   private fail(item: Item, cause: string, journal: JournalWriter): void {
     const { id, source, version } = item;
     this.failed++;
     this.context.onFailed(item, cause);
+    this.lastFailure = { cause: 'error', detail: `${source}: ${cause}`.split('\n')[0] };
     this.log(`failed: ${source}: ${cause}`);
     journal.append({ id, state: 'failed', source, version, at: Date.now(), cause });
   }
 
-  private log(line: string): void {
+  /** With `event`, the line is of the task's start or end, which `status` needs as data. */
+  private log(line: string, event?: Pick<TaskAttempt, 'end'>): void {
     const path = paths.log(this.job.folder, this.rank);
     try {
       fs.mkdirSync(dirname(path), { recursive: true });
       fs.appendFileSync(path, `${new Date().toISOString()} ${line}\n`);
+      const generation = paths.generation(this.job);
+      if (event && fs.existsSync(generation))
+        writeAttempt(paths.attempt(generation, this.rank), { ...this.attempt, ...event });
     } catch {
       // The log is a courtesy. If the disk is full, the journal and the results say so.
     }
@@ -193,6 +216,8 @@ class Task {
 export async function runTask(context: TaskContext, rank: number): Promise<void> {
   const { job, signal } = context.run;
   signal?.throwIfAborted();
+  if (isOutdated(job, context.kind))
+    throw new RefusedError(`an earlier release made this job's results wrongly; "shardmill retry" makes them again`);
   const claim = await takeClaim(job.folder, rankName(rank));
   if ('rival' in claim) {
     throw new TaskTakenError(`task ${rank} of the job in ${job.folder} is being run by ${describeOwner(claim.rival)}`);

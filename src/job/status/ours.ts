@@ -2,13 +2,15 @@
 import { join } from 'node:path';
 import { forgetListings } from '../../io/locations/store.js';
 import { groupBy } from '../../io/lists.js';
+import { readJson } from '../../io/fs/files.js';
+import type { TaskAttempt } from '../store/attempts.js';
 import { liveClaims } from '../store/claim.js';
 import { paths } from '../store/folder.js';
 import { allRanks, readItems } from '../store/plan.js';
 import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
-import { readMarkers, surveyTask } from '../run/survey.js';
+import { isOutdated, readMarkers, surveyTask } from '../run/survey.js';
 import type { Failure, Job, JobKind, Run } from '../types.js';
-import { endedBySlurm, gistOf, KILLED, lastMatch, readLogEnd, type TaskEnd } from './causes.js';
+import { endedBySlurm, gistOf, KILLED, lastMatch, readLogEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
 
 /** The first line that each start of a task adds to its Slurm log. */
@@ -30,28 +32,11 @@ interface TaskCounts {
   isChecked: boolean;
 }
 
-function endingInTaskLog(log: string): TaskEnd {
-  const last = log.slice(Math.max(0, log.lastIndexOf(' starts on ')));
-  if (/ stopped: stopped by SIG/.test(last))
-    return { cause: 'cancelled', detail: lastMatch(last, / stopped: (.*)/g)!.detail };
-  if (!/ task \d+ (stopped:|ends with) /.test(last)) return KILLED;
-  return (
-    lastMatch(last, / (?:stopped|failed): (.*)/g) ?? {
-      cause: 'error',
-      detail: 'some of its results are gone, or their inputs have changed',
-    }
-  );
-}
-
 /** Undefined if the task never started. */
 function explain(job: Job, rank: number, attempt: Attempt | undefined): FailedTask | undefined {
-  const taskLog = paths.log(job.folder, rank);
-  const own = readLogEnd(taskLog);
-  const [, time, where] = [...(own ?? '').matchAll(/^(\S+) task \d+ starts on (.*)/gm)].at(-1) ?? [];
-  const isOwnLatest =
-    own !== undefined &&
-    (!attempt || (Date.parse(time) > attempt.array.at && !where.includes(`job ${taskId(attempt)})`)));
-  if (isOwnLatest) return { rank, ...endingInTaskLog(own), log: taskLog };
+  const own = readJson<TaskAttempt>(paths.attempt(paths.generation(job), rank));
+  if (own && (!attempt || (own.startedAt > attempt.array.at && own.slurmId !== taskId(attempt))))
+    return { rank, ...(own.end ?? KILLED), log: paths.log(job.folder, rank) };
   if (!attempt) return undefined;
   const log = join(paths.slurmLogs(job.folder), `${taskId(attempt)}.out`);
   const text = readLogEnd(log);
@@ -116,7 +101,7 @@ export class StatusReader {
     const failedTasks: FailedTask[] = [];
     for (const rank of allRanks(plan)) {
       // Results are looked at, which is slow, only before the job is called complete.
-      const task = await this.count(rank, markers.has(rank), markers.size === plan.worldSize);
+      const task = await this.count(rank, markers.has(rank), markers.size === plan.worldSize || isOutdated(job, kind));
       const attempt = queue?.attempts.get(rank);
       let state: TaskState;
       if (markers.has(rank) && task.isDone) state = 'done';
@@ -134,7 +119,7 @@ export class StatusReader {
       if (state !== 'done' && state !== 'running' && kind.recount)
         // The stored counts stand if the inputs cannot be read any more.
         Object.assign(task, await kind.recount(readItems(job, rank)[0], this.run).catch(() => ({})));
-      if (state === 'queued') [task.failed, task.failures] = [0, []];
+      if (state === 'queued') Object.assign(task, { failed: 0, failures: [] });
       if (state === 'running' || state === 'queued') items[state] += task.total - task.done - task.failed;
       for (const name of ['total', 'done', 'failed'] as const) items[name] += task[name];
       counts.push(task);
@@ -148,7 +133,7 @@ export class StatusReader {
     return {
       ...countTasks(states),
       jobDir: folder,
-      kind: plan.kind,
+      kind: plan.command,
       output: plan.output,
       items,
       itemsPerSecond,

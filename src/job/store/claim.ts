@@ -5,7 +5,7 @@ import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorCode } from '../../io/errors.js';
+import { errorCode, RefusedError } from '../../io/errors.js';
 import { concerning } from '../../io/faults.js';
 import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
 import { isAlive, type ProcessName, thisProcess } from '../../io/process/identity.js';
@@ -26,11 +26,18 @@ export interface HeldClaim {
   /** No other claim has it. */
   id: string;
   /** Throws if another run has taken over. */
-  assertHeld(): void;
+  assertClaim: () => void;
   release(): void;
 }
 
-class ClaimLostError extends Error {}
+export class ClaimLostError extends Error {}
+
+/** The name of the claim on a job's plan. A task's claim has the task's rank for a name. */
+export const PLAN_CLAIM = 'plan';
+
+/** Waits before another try at a claim, for a time that differs between rivals. */
+export const pause = (signal: AbortSignal | undefined): Promise<void> =>
+  sleep(100 + Math.random() * 400, undefined, { signal });
 
 const HEARTBEAT_MS = 20_000;
 /** An owner on another host, of which nothing else is known, is gone after this long without a heartbeat. */
@@ -106,6 +113,11 @@ export async function liveClaims(folder: string, filter: ClaimFilter = {}): Prom
   return live;
 }
 
+export async function refuseIfClaimed(folder: string): Promise<void> {
+  const [claim] = (await liveClaims(folder)).filter(({ name }) => /^\d+$/.test(name));
+  if (claim) throw new RefusedError(`the job in ${folder} is being run by ${describeOwner(claim.owner)}; wait for it`);
+}
+
 /** Removes the claims on tasks that are not live, so that their owners publish nothing if they wake up. */
 export async function revokeLapsed(folder: string): Promise<void> {
   const files = listFolder(paths.claims(folder)).filter((file) => /^\d/.test(file));
@@ -144,7 +156,7 @@ function hold(id: string, path: string, folder: string): HeldClaim {
   const timer = setInterval(() => fs.utimes(path, new Date(), new Date(), () => undefined), HEARTBEAT_MS).unref();
   return {
     id,
-    assertHeld(): void {
+    assertClaim(): void {
       try {
         // Unlike a look at its attributes, this goes to the server on NFS.
         fs.utimesSync(path, new Date(), new Date());

@@ -13,6 +13,9 @@ import type { Job, JobKind, JobOptions } from '../types.js';
 
 export const rankName = (rank: number): string => String(rank).padStart(5, '0');
 
+/** Where to read a job's plan, its inputs and its records. */
+export const recordsOf = (job: Job): string => job.records?.() ?? job.folder;
+
 export const paths = {
   executor: (folder: string): string => join(folder, 'executor.json'),
   /** Input lists that are too large to go into the plan, such as a manifest's. */
@@ -31,7 +34,10 @@ export const paths = {
   starts: (folder: string, rank: number): string => join(folder, 'starts', `${rankName(rank)}.json`),
   claims: (folder: string): string => join(folder, 'claims'),
   plans: (folder: string): string => join(folder, 'plans'),
-  generation: ({ folder, plan }: Job): string => join(folder, 'plans', rankName(plan.generation)),
+  /** Where the next generation is written, before it gets its number. */
+  building: (folder: string): string => join(folder, 'plans', '.building'),
+  generation: (job: Job): string => join(recordsOf(job), 'plans', rankName(job.plan.generation)),
+  attempt: (generation: string, rank: number): string => join(generation, 'attempts', `${rankName(rank)}.json`),
   /** The records of items that have left the plan. */
   unplanned: (generation: string): string => join(generation, 'journal', 'unplanned.jsonl'),
   journal: (generation: string, rank: number): string => join(generation, 'journal', `${rankName(rank)}.jsonl`),
@@ -89,7 +95,7 @@ export function chooseJobFolder(
     }
     return folder;
   }
-  // A visible folder that an earlier release made stays in use.
+  // Batch scripts and users' own scripts hold a job folder's path, so one that is visible is never moved.
   const beside = existsSync(paths.plans(`${output}.job`)) ? `${output}.job` : besideOutput(output, '.job', kind);
   if (isAbsolute(output) && canWrite(beside)) return beside;
   const folder = join(stateFolder(), jobName);

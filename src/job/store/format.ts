@@ -1,8 +1,7 @@
-// Job folders spell some names in their own way, and released ones must stay readable.
+// The version of the job folder's format, and who may read its files.
 import { describeError, errorCode, RefusedError } from '../../io/errors.js';
-import type { Item, Plan } from '../types.js';
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 /** On disk, a version is a `stamp`. */
 export type Stored<T extends { version?: string }> = Omit<T, 'version'> & { stamp: T['version'] };
@@ -14,18 +13,6 @@ export function toStored<T extends { version?: string }>({ version, ...rest }: T
 export function fromStored<T extends { version?: string }>({ stamp, ...rest }: Stored<T>): T {
   return { version: stamp, ...rest } as unknown as T;
 }
-
-/** Versions are hashed over this, so its order is fixed. */
-export const storedItem = ({ id, source, version, cost, data }: Item): Stored<Item> => ({
-  id,
-  source,
-  stamp: version,
-  cost,
-  data,
-});
-
-/** On disk, phases are `stages`. */
-export type StoredPlan = Omit<Plan, 'phases' | 'tasksPerPhase'> & { stages: Plan['phases']; tasksPerStage: number };
 
 /** Tasks need commands, URLs and variables in full, so a file that has any is for its owner's eyes only. */
 export const mayHoldSecrets = (json: string | Buffer): boolean =>

@@ -3,7 +3,6 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { ifExists } from '../../io/errors.js';
 import { listFolder, readAt } from '../../io/fs/files.js';
-import { fromStored, type Stored, toStored } from './format.js';
 
 interface Entry {
   id: string;
@@ -30,7 +29,7 @@ export type Histories = Map<string, History>;
 
 function parseRecord(line: string): JournalRecord | undefined {
   try {
-    const record = fromStored<JournalRecord>(JSON.parse(line) as Stored<JournalRecord>);
+    const record = JSON.parse(line) as JournalRecord;
     if (typeof record.id !== 'string' || typeof record.version !== 'string' || !Number.isFinite(record.at))
       return undefined;
     const isWhole = { done: 'result' in record, failed: 'cause' in record, replace: true }[record.state];
@@ -83,7 +82,7 @@ export class JournalWriter {
   }
 
   append(record: JournalRecord): void {
-    const line = `${this.mayBeTorn ? '\n' : ''}${JSON.stringify(toStored(record))}\n`;
+    const line = `${this.mayBeTorn ? '\n' : ''}${JSON.stringify(record)}\n`;
     this.mayBeTorn = true;
     fs.writeFileSync(this.fd, line);
     this.mayBeTorn = false;

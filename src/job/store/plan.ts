@@ -3,30 +3,24 @@
 import { createHash, randomInt } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { errorCode, RefusedError } from '../../io/errors.js';
-import { flushToDisk, listFolder, readAt, withFile } from '../../io/fs/files.js';
+import { flushToDisk, readAt, withFile } from '../../io/fs/files.js';
 import { paths } from './folder.js';
-import {
-  FORMAT_VERSION,
-  fromStored,
-  mayHoldSecrets,
-  type Stored,
-  storedItem,
-  type StoredPlan,
-  unreadablePlan,
-} from './format.js';
+import { FORMAT_VERSION, mayHoldSecrets, unreadablePlan } from './format.js';
 import { splitByCost } from './split.js';
-import type { Item, Job, JobSpec, Plan } from '../types.js';
+import type { Item, Job, JobKind, JobSpec, Plan } from '../types.js';
 
 const NUMBER_WIDTH = 15;
 /** Offset, length and item count, each padded, so that a task finds its line without reading the others. */
 const INDEX_LINE_BYTES = 3 * (NUMBER_WIDTH + 1);
 const BESIDE = '../';
 
-export function fingerprintOf(spec: JobSpec): string {
+const lineOf = ({ id, source, version, cost, data }: Item): string =>
+  `${JSON.stringify({ id, source, version, cost, data })}\n`;
+
+export function fingerprintOf(itemsByRank: readonly Item[][]): string {
   const hash = createHash('sha256');
-  for (const items of spec.phases) {
-    for (const item of items) hash.update(JSON.stringify(storedItem(item)));
+  for (const items of itemsByRank) {
+    for (const item of items) hash.update(lineOf(item));
     hash.update('\n');
   }
   return hash.digest('hex');
@@ -40,12 +34,11 @@ export interface Draft {
   itemsByRank: Item[][];
 }
 
+/** The first generation of a plan. */
 export function draftPlan(
-  kind: string,
+  kind: Pick<JobKind, 'name' | 'command' | 'revision'>,
   spec: JobSpec,
-  fingerprint: string,
   tasksPerPhase: number,
-  generation: number,
 ): Draft {
   const itemsByRank: Item[][] = [];
   const phases = spec.phases.map((items) => {
@@ -57,8 +50,10 @@ export function draftPlan(
   const { output, settings, needsStdin } = spec;
   const itemCount = spec.phases.reduce((sum, items) => sum + items.length, 0);
   const sizes = { itemCount, tasksPerPhase, phases, worldSize: itemsByRank.length };
+  const { name, command = name, revision = 1 } = kind;
+  const identity = { formatVersion: FORMAT_VERSION, kind: name, command, revision, generation: 1 };
   return {
-    plan: { formatVersion: FORMAT_VERSION, kind, generation, output, settings, fingerprint, needsStdin, ...sizes },
+    plan: { ...identity, output, settings, fingerprint: fingerprintOf(itemsByRank), needsStdin, ...sizes },
     itemsByRank,
   };
 }
@@ -71,7 +66,7 @@ export function writePlan(target: string, jobFolder: string, { plan, itemsByRank
   let index = '';
   try {
     for (const own of itemsByRank) {
-      const bytes = Buffer.from(own.map((item) => `${JSON.stringify(storedItem(item))}\n`).join(''));
+      const bytes = Buffer.from(own.map(lineOf).join(''));
       if (mayHoldSecrets(bytes)) fs.fchmodSync(fd, 0o600);
       fs.writeFileSync(fd, bytes);
       index += `${[offset, bytes.length, own.length].map((n) => String(n).padStart(NUMBER_WIDTH)).join(' ')}\n`;
@@ -84,42 +79,18 @@ export function writePlan(target: string, jobFolder: string, { plan, itemsByRank
   // An output beside its job folder is stored by name, so that the two can be moved together.
   const output = dirname(plan.output) === dirname(jobFolder) ? BESIDE + basename(plan.output) : plan.output;
   fs.writeFileSync(join(target, 'shares.txt'), index, { flush: true });
-  const { phases: stages, tasksPerPhase: tasksPerStage, ...rest } = plan;
-  const stored: StoredPlan = { ...rest, output, tasksPerStage, stages };
-  fs.writeFileSync(join(target, 'plan.json'), `${JSON.stringify(stored, null, 2)}\n`, { flush: true });
+  fs.writeFileSync(join(target, 'plan.json'), `${JSON.stringify({ ...plan, output }, null, 2)}\n`, { flush: true });
   flushToDisk(target);
 }
 
-/** The newest generation, or undefined if the folder has no plan. */
-export function openJob(folder: string): Job | undefined {
-  const newest = (): string | undefined =>
-    listFolder(paths.plans(folder))
-      .filter((name) => /^\d+$/.test(name))
-      .sort()
-      .at(-1);
-  const generation = newest();
-  if (generation === undefined) return undefined;
-  let plan: StoredPlan;
-  try {
-    plan = JSON.parse(fs.readFileSync(join(paths.plans(folder), generation, 'plan.json'), 'utf8')) as StoredPlan;
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT' && newest() !== generation) return openJob(folder); // just replaced
-    throw unreadablePlan(folder, error);
-  }
-  if (plan?.formatVersion > FORMAT_VERSION) {
-    throw new RefusedError(`${folder} has format ${plan.formatVersion}, from a newer shardmill; upgrade to open it`);
-  }
-  if (typeof plan?.output !== 'string' || !Array.isArray(plan.stages))
-    throw unreadablePlan(folder, 'fields are missing');
-  const { stages: phases, tasksPerStage: tasksPerPhase, ...rest } = plan;
-  const output = plan.output.startsWith(BESIDE) ? resolve(folder, plan.output) : plan.output;
-  return { folder, plan: { ...rest, output, phases, tasksPerPhase } };
-}
+export const resolveOutput = (jobFolder: string, stored: string): string =>
+  stored.startsWith(BESIDE) ? resolve(jobFolder, stored) : stored;
 
 function readFrom<T>(job: Job, action: (read: (name: string, position: number, length: number) => string) => T): T {
+  const generation = paths.generation(job);
   try {
     return action((name, position, length) =>
-      withFile(join(paths.generation(job), name), (fd) => readAt(fd, position, length)).toString(),
+      withFile(join(generation, name), (fd) => readAt(fd, position, length)).toString(),
     );
   } catch (error) {
     throw unreadablePlan(job.folder, error);
@@ -144,7 +115,7 @@ export function readItems(job: Job, rank: number): Item[] {
   return readFrom(job, (read) => {
     const lines = read('items.jsonl', offset, length).split('\n').slice(0, -1);
     if (lines.length !== count) throw new Error(`task ${rank} has ${lines.length} of its ${count} items`);
-    return lines.map((text) => fromStored<Item>(JSON.parse(text) as Stored<Item>));
+    return lines.map((text) => JSON.parse(text) as Item);
   });
 }
 
@@ -158,3 +129,5 @@ export const allRanks = (plan: Plan): number[] => plan.phases.flatMap(ranksOf);
 export function readPhase<Data>(job: Job, phase: number): Item<Data>[] {
   return ranksOf(job.plan.phases[phase]).flatMap((rank) => readItems(job, rank) as Item<Data>[]);
 }
+
+export { openJob } from './open.js';

@@ -6,7 +6,6 @@ import { errorCode } from '../../io/errors.js';
 import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
 import type { Destination } from '../../io/locations/location.js';
 import { paths } from './folder.js';
-import { fromStored, type Stored, toStored } from './format.js';
 import { NOT_OURS, publish, type Publisher, type Recorder, type ResultSlot } from '../run/results.js';
 
 /** A number, or a word that starts with a letter. */
@@ -41,8 +40,7 @@ export class ResultRecords<Result, Notes = never> {
   }
 
   read(id: Id): ResultRecord<Result, Notes> | undefined {
-    const stored = readJson<Stored<ResultRecord<Result, Notes>>>(this.pathOf(id));
-    return stored && fromStored(stored);
+    return readJson(this.pathOf(id));
   }
 
   /** The recorded result; with `version`, only if it was made from that. */
@@ -83,7 +81,7 @@ export class ResultRecords<Result, Notes = never> {
   create(id: Id, record: ResultRecord<Result, Notes>): boolean {
     mkdirSync(this.folder, { recursive: true });
     try {
-      writeFileSync(this.pathOf(id), JSON.stringify(toStored(record)), { flag: 'wx' });
+      writeFileSync(this.pathOf(id), JSON.stringify(record), { flag: 'wx' });
       return true;
     } catch (error) {
       if (errorCode(error) !== 'EEXIST') throw error;
@@ -93,7 +91,7 @@ export class ResultRecords<Result, Notes = never> {
 
   write(id: Id, record: ResultRecord<Result, Notes>, flush = false): void {
     mkdirSync(this.folder, { recursive: true });
-    writeDurably(this.pathOf(id), JSON.stringify(toStored(record)), { flush });
+    writeDurably(this.pathOf(id), JSON.stringify(record), { flush });
   }
 
   private pathOf(id: Id): string {

@@ -58,21 +58,19 @@ export function makeScratch(path: string): void {
 /** Removes what earlier claims left, on one task or on all. */
 export async function clearScratch(
   { job: { folder, plan }, tuning }: Run,
-  kind: JobKind,
+  kind: Pick<JobKind, 'writesFolder'>,
   claim: HeldClaim,
   rank?: number,
 ): Promise<void> {
   const prefix = `${shortHash(folder)}-${rank === undefined ? '' : rankName(rank)}`;
-  const visible = scratchRoot(folder, plan.output, { writesFolder: true }); // an earlier release's, for any kind
-  for (const root of new Set([scratchRoot(folder, plan.output, kind, tuning.tmpDir), visible])) {
-    const names = listFolder(root).filter((name) => name.startsWith(prefix));
-    claim.assertHeld();
-    for (const name of names) {
-      // Its owner may wake up, and must not find half of a result to publish.
-      const doomed = join(root, `${prefix}-${randomUUID()}`);
-      ifExists(() => renameSync(join(root, name), doomed));
-      await removeTree(doomed);
-    }
-    removeIfEmpty(root);
+  const root = scratchRoot(folder, plan.output, kind, tuning.tmpDir);
+  const names = listFolder(root).filter((name) => name.startsWith(prefix));
+  claim.assertClaim();
+  for (const name of names) {
+    // Its owner may wake up, and must not find half of a result to publish.
+    const doomed = join(root, `${prefix}-${randomUUID()}`);
+    ifExists(() => renameSync(join(root, name), doomed));
+    await removeTree(doomed);
   }
+  removeIfEmpty(root);
 }

@@ -30,8 +30,7 @@ interface Building {
 /** Runs of source files are measured apart, for the threads' sake. Their length is fixed, so the sums are the same everywhere. */
 const SOURCES_PER_STEP = 8;
 
-/** Job folders hold these hashes, in which a file's version is a `stamp`. */
-const hashOfPlanned = (value: unknown): string => shortHash(JSON.stringify(value).replaceAll('"version":', '"stamp":'));
+export const versionOfFile = (name: string, planned: unknown): string => shortHash(JSON.stringify([name, planned]));
 
 const sizeOf = (path: string): number | undefined => statIfExists(path)?.size;
 export const holds = (folder: string, files: FileSizes): boolean =>
@@ -125,7 +124,7 @@ export async function buildDataset(
   let done = 0;
   onFile?.(done, steps.length);
   await forEachLimited(steps, threads.count, async ({ name, own, fill }, id) => {
-    const version = records && hashOfPlanned([name, own]);
+    const version = records && versionOfFile(name, own);
     const bytes = records?.find(id, version);
     if (bytes !== undefined && bytes === sizeOf(join(folder, name))) files[name] = bytes;
     else await write(name, fill, id, version);

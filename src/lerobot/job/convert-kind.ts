@@ -175,6 +175,8 @@ async function mergeShards(
 
 export const convertKind: JobKind<ConvertTypes> = {
   name: 'lerobot-to-video',
+  // Revision 1 wrote B-frames, with which lerobot's loader gives wrong pictures.
+  revision: 2,
   unit: 'steps',
   writesFolder: true,
   versionOf: ({ data }, run) =>
@@ -189,7 +191,7 @@ export const convertKind: JobKind<ConvertTypes> = {
     })),
   async replan([[{ data }]], hasTasks, run) {
     const { settings, tasksPerPhase } = run.job.plan;
-    const tasks = (hasTasks ?? data.shardsDir !== undefined) ? tasksPerPhase : undefined;
+    const tasks = hasTasks ? tasksPerPhase : undefined;
     return planSteps(await sourceOf(data, run), tasks, data.shardsDir, settings);
   },
   inputsOf: ({ data }) => [data.input],

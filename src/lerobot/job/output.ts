@@ -18,8 +18,7 @@ import { locate } from '../../io/locations/index.js';
 import type { Destination } from '../../io/locations/location.js';
 import { isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
-import { paths, shortHash } from '../../job/store/folder.js';
-import { fromStored, type Stored, toStored } from '../../job/store/format.js';
+import { paths, recordsOf, shortHash } from '../../job/store/folder.js';
 import { NOT_OURS, publish, type Publisher, type ResultSlot } from '../../job/run/results.js';
 import { scratchRoot } from '../../job/store/scratch.js';
 import type { Job } from '../../job/types.js';
@@ -41,15 +40,11 @@ interface Publication {
   replaces: string[];
 }
 
-const recordPath = (job: Job): string => join(job.folder, 'dataset.json');
+const recordPath = (job: Job): string => join(recordsOf(job), 'dataset.json');
 
-function readPublication(job: Job): Publication | undefined {
-  const stored = readJson<Stored<Publication>>(recordPath(job));
-  return stored && fromStored(stored);
-}
+const readPublication = (job: Job): Publication | undefined => readJson(recordPath(job));
 
-const writePublication = (job: Job, record: Publication): void =>
-  writeDurably(recordPath(job), JSON.stringify(toStored(record)));
+const writePublication = (job: Job, record: Publication): void => writeDurably(recordPath(job), JSON.stringify(record));
 
 const infoHash = (root: string): string | undefined =>
   ifExists(() => shortHash(fs.readFileSync(join(root, META.info), 'utf8')));
@@ -106,6 +101,7 @@ function datasetPlace(label: string): Destination {
   return {
     label,
     isLocal: true,
+    canRename: true,
     exists: () => Promise.resolve(contentOf(label).length > 0),
     publish(built, record, { fsync }): Promise<void> {
       const output = realPath(label);

@@ -92,7 +92,8 @@ export function resultOf<Name extends Step['step']>(
 }
 
 export const catPhasedKind: JobKind<CatPhasesTypes> = {
-  name: 'cat',
+  name: 'cat-phased',
+  command: 'cat',
   unit: 'steps',
   async versionOf({ data, version }, { job, cache, onUnchecked }) {
     if (data.step === 'scatter') {

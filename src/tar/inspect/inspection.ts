@@ -8,7 +8,6 @@ import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import { chooseExecutor, type ClusterOptions, isSplit } from '../../job/run/executor.js';
 import { chooseJobFolder, shortHash } from '../../job/store/folder.js';
-import { storedItem } from '../../job/store/format.js';
 import { readLaunch } from '../../job/store/launch.js';
 import { readPhase } from '../../job/store/plan.js';
 import { reportWithoutJob } from '../../job/run/report.js';
@@ -22,7 +21,6 @@ import type { Shard } from '../batch/reader.js';
 /** `workers` is the number of shards at a time. Default: twice the usable cores. */
 export type EachShardOptions = ShardInputOptions & Omit<JobOptions, 'fsync'> & ClusterOptions;
 
-/** A flag that is not given is left out, so that the job folders of earlier releases still match. */
 interface InspectionSettings {
   allowUnterminated: boolean;
   deep?: true;
@@ -88,7 +86,7 @@ async function planInspection(shards: readonly Shard[]): Promise<Item<Shard | un
     const info = await location.info().catch(() => undefined); // reading it will say what is wrong
     return { id: shard.label, source: shard.label, version: info?.version ?? '', cost: info?.size ?? 1, data: shard };
   });
-  const version = items.some((item) => item.version === '') ? '' : shortHash(JSON.stringify(items.map(storedItem)));
+  const version = items.some((item) => item.version === '') ? '' : shortHash(JSON.stringify(items));
   return [items, [{ id: ' all', source: 'all shards together', version, cost: 1, data: undefined }]];
 }
 

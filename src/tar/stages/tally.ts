@@ -42,13 +42,12 @@ export function addKeys(
   return keys;
 }
 
-/** An earlier release's record lacks some of the fields. */
-export function addStageTally(tally: StageTally, more: Partial<StageTally>): void {
-  const { lacking = {}, emptied = 0, dropped, undecodable = [], unmatched = {} } = more;
+export function addStageTally(tally: StageTally, more: StageTally): void {
+  const { lacking, emptied, dropped, undecodable, unmatched } = more;
   tally.emptied += emptied;
   for (const [field, count] of Object.entries(lacking)) tally.lacking[field] = (tally.lacking[field] ?? 0) + count;
   for (const name of Object.keys(tally.dropped) as (keyof StageTally['dropped'])[])
-    tally.dropped[name] += dropped?.[name] ?? 0;
+    tally.dropped[name] += dropped[name];
   for (const sample of undecodable) tally.undecodable.push(sample);
   for (const [name, { examples, count }] of Object.entries(unmatched) as [keyof StageTally['unmatched'], Keys][])
     tally.unmatched[name] = addKeys(tally.unmatched[name], examples, count);

@@ -1,0 +1,63 @@
+// Opens a job folder without changing it.
+import { readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { errorCode, RefusedError } from '../../io/errors.js';
+import { listFolder } from '../../io/fs/files.js';
+import { ownTemporary } from '../../io/fs/temp-folder.js';
+import { convertInto, convertPlan, type Plan1 } from '../migration/format-1.js';
+import type { Job, Plan } from '../types.js';
+import { paths } from './folder.js';
+import { FORMAT_VERSION, unreadablePlan } from './format.js';
+import { resolveOutput } from './plan.js';
+
+const copies = new Set<string>();
+
+function removeCopy(path: string): void {
+  rmSync(path, { recursive: true, force: true });
+  copies.delete(path);
+}
+
+const removeCopies = (): void => copies.forEach(removeCopy);
+const unusedCopies = new FinalizationRegistry(removeCopy);
+
+/** An older folder may be read-only, or in use by the release that wrote it, so readers get a converted copy. */
+function withConvertedCopy(old: Job): Job {
+  let copy: string | undefined;
+  const records = (): string => {
+    if (copy !== undefined) return copy;
+    const path = ownTemporary(tmpdir(), `shardmill-job-${process.getuid?.()}`);
+    if (!process.listeners('exit').includes(removeCopies)) process.on('exit', removeCopies);
+    copies.add(path);
+    unusedCopies.register(records, path);
+    convertInto(old, path);
+    return (copy = path);
+  };
+  return { ...old, records };
+}
+
+/** The newest generation, or undefined if the folder has no plan. */
+export function openJob(folder: string): Job | undefined {
+  const newest = (): string | undefined =>
+    listFolder(paths.plans(folder))
+      .filter((name) => /^\d+$/.test(name))
+      .sort()
+      .at(-1);
+  const generation = newest();
+  if (generation === undefined) return undefined;
+  try {
+    const stored = JSON.parse(readFileSync(join(paths.plans(folder), generation, 'plan.json'), 'utf8')) as Plan & Plan1;
+    if (stored.formatVersion > FORMAT_VERSION)
+      throw new RefusedError(
+        `${folder} has format ${stored.formatVersion}, from a newer shardmill; upgrade to open it`,
+      );
+    const isOlder = stored.formatVersion < FORMAT_VERSION;
+    if (typeof stored.output !== 'string' || !Array.isArray(isOlder ? stored.stages : stored.phases))
+      throw new Error('fields are missing');
+    const plan = { ...stored, output: resolveOutput(folder, stored.output) };
+    return isOlder ? withConvertedCopy({ folder, plan: convertPlan(folder, plan) }) : { folder, plan };
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' && newest() !== generation) return openJob(folder); // just replaced
+    throw error instanceof RefusedError ? error : unreadablePlan(folder, error);
+  }
+}
