@@ -137,6 +137,8 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   inputsOf?(item: Item<T['data']>): string[];
   /** For an item with one result, which the task publishes. */
   resultPath?(item: Item<T['data']>, job: Job<T['settings']>): string | undefined;
+  /** For a result that is a folder: whether a file in it is one of the job's, which a new result replaces. */
+  isOwnFile?(name: string): boolean;
   /** For items that publish results themselves: those that are there or on record. */
   listResults?(items: readonly Item<T['data']>[], run: Run<T>): Promise<ResultSlot[]> | ResultSlot[];
   /** Whether the item's results still look like what was recorded. May throw if nothing is there. */

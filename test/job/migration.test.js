@@ -66,11 +66,14 @@ test('a task of the older release is left to finish', async () => {
   const claim = await takeClaim(folder, '00001');
   await assert.rejects(runLetters(folder), /is being run by process/);
   const waiting = migrateJob(folder, letters, IDLE, true);
-  await assertHalfDone(folder);
-  claim.assertClaim();
-  assert.deepEqual(list(join(folder, 'plans')), ['00001']);
-  claim.release();
-  await waiting;
+  try {
+    assert.equal((await new StatusReader(openJob(folder), letters).read()).tasks.running, 1);
+    claim.assertClaim();
+    assert.deepEqual(list(join(folder, 'plans')), ['00001']);
+  } finally {
+    claim.release();
+    await waiting;
+  }
   assertFormat2(folder);
 });
 

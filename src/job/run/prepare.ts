@@ -91,7 +91,7 @@ async function findTaken(
   const occupied = await findOccupied(job, kind, spec.phases.flat());
   // A result is recorded before it is renamed, so the journals are read second: they then explain all that was seen.
   const histories: Histories = earlier ? readAllJournals(paths.generation(earlier)) : new Map();
-  return { slots: occupied.map((item) => slotOf(item, kind.resultPath!(item, job)!, histories)), histories };
+  return { slots: occupied.map((item) => slotOf(kind, item, kind.resultPath!(item, job)!, histories)), histories };
 }
 
 /** The next generation, and the records that it starts with. Nothing is written. */

@@ -5,7 +5,7 @@ import { ignoreMissing } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { listFolder } from '../../io/fs/files.js';
 import { compareText } from '../../io/fs/folders.js';
-import { placeAt } from '../../io/locations/index.js';
+import { folderAt, placeAt } from '../../io/locations/index.js';
 import { paths, rankName } from '../store/folder.js';
 import { type DoneRecord, type Histories, readJournal } from '../store/journal.js';
 import { allRanks, ranksOf, readItems } from '../store/plan.js';
@@ -73,10 +73,10 @@ export async function findOccupied(job: Job, kind: JobKind, items: readonly Item
 }
 
 /** The slot at an item's result path. Its record is in the journal. */
-export function slotOf(item: Item, path: string, histories: Histories): ResultSlot {
+export function slotOf(kind: JobKind, item: Item, path: string, histories: Histories): ResultSlot {
   const { id, source, version } = item;
   return {
-    place: placeAt(path),
+    place: folderAt(path, (name) => kind.isOwnFile?.(name) ?? false),
     conflict(): string | undefined {
       const record = histories.get(id)?.owner;
       if (!record) return NOT_OURS;

@@ -149,7 +149,7 @@ class Task {
         record: (): void => journal.append(record),
       };
       if (built !== undefined && path !== undefined)
-        await publish(slotOf(item, path, histories), built, recorder, publisher);
+        await publish(slotOf(kind, item, path, histories), built, recorder, publisher);
       else {
         this.claim.assertClaim();
         journal.append(record);
