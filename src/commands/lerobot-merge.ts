@@ -9,7 +9,7 @@ import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../ler
 import { type DatasetTotals, planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { findDatasets } from '../lerobot/job/shards.js';
-import { Threads } from '../lerobot/job/threads.js';
+import { newWorkers } from '../lerobot/job/workers.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
 
 export type LerobotMergeOptions = OptionsOf<typeof LEROBOT_MERGE>;
@@ -38,13 +38,13 @@ export async function lerobotMerge(given: LerobotMergeOptions): Promise<LerobotM
   const output = checkDatasetOutput(options.output, roots);
   const jobName = options.jobName ?? (options.logsDir === undefined ? undefined : JOB_NAME);
   const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
-  const threads = new Threads(options.workers, options.signal);
+  const workers = newWorkers(options.workers, options.signal);
   try {
-    const survey = await surveyDatasets(roots, allowMissing, threads, options, settings);
+    const survey = await surveyDatasets(roots, allowMissing, workers, options, settings);
     const { datasets, problems, warnings } = survey;
     const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
     const cache = {
-      threads,
+      workers,
       survey: Promise.resolve({ ...survey, problems: [] }),
       plan: planLoadable(datasets, settings),
     };
@@ -60,6 +60,6 @@ export async function lerobotMerge(given: LerobotMergeOptions): Promise<LerobotM
       warnings,
     };
   } finally {
-    await threads.close();
+    await workers.close();
   }
 }

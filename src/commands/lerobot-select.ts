@@ -10,7 +10,7 @@ import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../ler
 import { planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { checkChoice, chooseEpisodes, type DatasetReport, sumSplits } from '../lerobot/job/select.js';
-import { Threads } from '../lerobot/job/threads.js';
+import { newWorkers } from '../lerobot/job/workers.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
 import { formatRanges, listLeftovers, selectEpisodes } from '../lerobot/merge/selection.js';
 
@@ -33,9 +33,9 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
     split,
     output: checkDatasetOutput(name, [input]),
   }));
-  const threads = new Threads(options.workers, options.signal);
+  const workers = newWorkers(options.workers, options.signal);
   try {
-    const survey = await surveyDatasets([input], false, threads, options, { ...common, episodes: '' });
+    const survey = await surveyDatasets([input], false, workers, options, { ...common, episodes: '' });
     const { datasets, warnings } = survey;
     const requests = chooseEpisodes(options, datasets[0]).map((numbers, i) => {
       const { split, output } = outputs[i];
@@ -52,7 +52,7 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
       const jobName = options.jobName && [options.jobName, split].filter(Boolean).join('-');
       const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
       const spec = { output, settings, inputs: { inputs: [input], cwd: '/' }, phases: planMergeJob(survey, output) };
-      const cache = { threads, survey: Promise.resolve(survey), plan };
+      const cache = { workers, survey: Promise.resolve(survey), plan };
       return { request: { kind: mergeKind, folder, executor, spec, cache }, totals: totalsOf([chosen]) };
     });
     // A refusal of a later split must come before any is written.
@@ -63,6 +63,6 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
     const report = splits ? { ...sumSplits(reports, resolve(options.output)), splits } : reports[0];
     return { ...report, seconds: secondsSince(started), warnings };
   } finally {
-    await threads.close();
+    await workers.close();
   }
 }

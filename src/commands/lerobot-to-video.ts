@@ -16,7 +16,7 @@ import { type Info, isV2 } from '../lerobot/format/info.js';
 import { checkSource, convertKind, planSteps } from '../lerobot/job/convert-kind.js';
 import { type DatasetTotals, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
-import { Threads } from '../lerobot/job/threads.js';
+import { newWorkers } from '../lerobot/job/workers.js';
 import type { Packing } from '../lerobot/merge/plan.js';
 import { findFfmpeg } from '../video/ffmpeg.js';
 
@@ -59,16 +59,16 @@ export async function lerobotToVideo(given: LerobotToVideoOptions): Promise<Lero
   const shardsDir =
     options.shardsDir === undefined && !hasTasks
       ? undefined
-      : checkDatasetOutput(options.shardsDir ?? `${output}.shards`, [input, output]);
+      : checkDatasetOutput(options.shardsDir ?? `${output}.shards`, [input, output], '--shards-dir');
   const deviceOf = (path: string): number => statSync(nearestExisting(path)).dev;
   if (shardsDir !== undefined && deviceOf(shardsDir) !== deviceOf(dirname(scratchRoot(folder, output, convertKind))))
     throw new RefusedError(`${shardsDir} is on another file system than the output; choose another --shards-dir`);
   // Compute nodes may have an ffmpeg that the login node lacks.
   if (executor.at !== 'slurm') await refuseMissingEncoder(await findFfmpeg(options.ffmpeg), encoding);
 
-  const threads = new Threads(options.workers, options.signal);
+  const workers = newWorkers(options.workers, options.signal);
   try {
-    const { source, warnings } = await checkSource(input, encoding, threads);
+    const { source, warnings } = await checkSource(input, encoding, workers);
     for (const { message } of warnings) options.onNotice?.(`warning: ${input}: ${message}`);
     const settings = { ...encoding, ...packingFor(source.info, options) };
     const spec = {
@@ -77,13 +77,13 @@ export async function lerobotToVideo(given: LerobotToVideoOptions): Promise<Lero
       inputs: hasTasks,
       phases: planSteps(source, hasTasks ? tasks : undefined, shardsDir, settings),
     };
-    const cache = { threads, source: Promise.resolve(source) };
+    const cache = { workers, source: Promise.resolve(source) };
     const report = await runJob(
       { kind: convertKind, folder, executor, spec, cache, tuning: { ffmpeg: anchorProgram(options.ffmpeg) } },
       options,
     );
     return { ...report, ...totalsOf([source]), shardsDir: shardsDir ?? null, warnings };
   } finally {
-    await threads.close();
+    await workers.close();
   }
 }

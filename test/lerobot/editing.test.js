@@ -173,7 +173,20 @@ test('select keeps rows, tasks and statistics of what remains', needsFixtures, a
   assert.deepEqual(hashTree(ours.report.output), before);
   await assert.rejects(write(lerobotSelect, { input, excludeEpisodes: [11] }), /has no episode 11; its last is 10/);
   const { json } = await succeed(
-    ['lerobot', 'select', input, '--exclude-episodes', 0, '--split', 'train=80,val=20', '-o', '{split}', '--json'],
+    [
+      'lerobot',
+      'select',
+      input,
+      '--exclude-episodes',
+      0,
+      '--split',
+      'train=80,val=20',
+      '-o',
+      '{split}',
+      '--json',
+      '--workers',
+      1,
+    ],
     { cwd: newFolder() },
   );
   assert.deepEqual([json.splits.train.episodes, json.splits.val.episodes], [8, 2]);

@@ -259,7 +259,7 @@ test('every problem of every shard is listed at once, and --allow-missing merges
   truncateSync(join(shard(7), FRONT), 2000);
   shard(8);
   const args = ['lerobot', 'merge', '--shards-dir', folder, '--num-shards', 10, '--output-dir', join(folder, 'out')];
-  const { stderr } = await expectExit(2, args);
+  const { stderr } = await expectExit(2, [...args, '--workers', 1]);
   for (const problem of [
     /shard_0000: it differs from .*shard_0001: the names of action is \["a","b"\], not \["dx","dy"\]/,
     /shard_0002: it does not exist/,
@@ -272,7 +272,7 @@ test('every problem of every shard is listed at once, and --allow-missing merges
   ])
     assert.match(stderr, problem);
   assert.ok(list(folder).every((name) => name.startsWith('shard_')));
-  const { json } = await succeed([...args, '--allow-missing', '--json']);
+  const { json } = await succeed([...args, '--allow-missing', '--json', '--workers', 1]);
   assert.deepEqual([json.datasets, json.frames, new Set(json.skipped.map(({ source }) => source)).size], [2, 78, 8]);
   assert.equal(peer('check_pictures(a[0])', json.output), 156);
   await assertRefused(merge([], { shardsDir: folder, numShards: 10, output: json.output }), /8 of 10 datasets/);

@@ -25,7 +25,7 @@ test('episode lists, renames and drops add up, and the flags for files arrive', 
   const flags =
     words(`--episodes [1,4] --episodes 9-10 --rename-feature action=move --rename-feature observation.state=pose
     --drop-feature next.done --drop-feature observation.images.wrist --no-concatenate-data --no-concatenate-videos
-    --chunk-size 2 --data-files-size-in-mb 3 --video-files-size-in-mb 4`);
+    --chunk-size 2 --data-files-size-in-mb 3 --video-files-size-in-mb 4 --workers 1`);
   await succeed(['lerobot', 'select', fixture('merged'), '-o', 'out', ...flags], { cwd });
   const [{ info, rows }, source] = peer('[*map(dump, a)]', join(cwd, 'out'), fixture('merged'));
   assert.deepEqual(
@@ -38,7 +38,7 @@ test('episode lists, renames and drops add up, and the flags for files arrive', 
   assert.deepEqual([info.chunks_size, info.data_files_size_in_mb, info.video_files_size_in_mb], [2, 3, 4]);
   for (const folder of ['data', 'videos/observation.images.front'])
     assert.deepEqual(list(join(cwd, 'out', folder)), ['chunk-000', 'chunk-001']);
-  const twice = words('--exclude-episodes 0 --exclude-episodes 2-3 -o rest --dry-run --json');
+  const twice = words('--exclude-episodes 0 --exclude-episodes 2-3 -o rest --dry-run --json --workers 1');
   assert.equal((await succeed(['lerobot', 'select', fixture('merged'), ...twice], { cwd })).json.episodes, 8);
 });
 

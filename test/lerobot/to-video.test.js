@@ -20,7 +20,7 @@ import { expectExit, list, needsPython, newFolder, succeed } from '../helpers/ru
 
 await runStepsInProcess();
 
-const convert = (input, output, ...flags) => ['lerobot', 'to-video', input, '-o', output, ...flags];
+const convert = (input, output, ...flags) => ['lerobot', 'to-video', input, '-o', output, '--workers', 1, ...flags];
 
 test("the result has lerobot's values, and the rows and statistics that lerobot drops", needsFixtures, async () => {
   const folder = newFolder();

@@ -14,20 +14,20 @@ import { META, SUBTASKS_PATH } from '../format/info.js';
 import type { MergePlan } from '../merge/plan.js';
 import { addMoments, formatStats, type Moments, type Stats, statsOf } from '../format/stats.js';
 import { writeTasks } from '../format/tasks.js';
-import type { Threads } from './threads.js';
+import type { Workers } from './workers.js';
 
 /** Each file's size, by its path in the dataset. */
 export type FileSizes = Record<string, number>;
 
 interface Building {
-  threads: Threads;
+  workers: Workers;
   workspace: Workspace;
   /** With these records, the files that an earlier run finished in the folder are kept. */
   records?: ResultRecords<number>;
   onFile?: (done: number, total: number) => void;
 }
 
-/** Runs of source files are measured apart, for the threads' sake. Their length is fixed, so the sums are the same everywhere. */
+/** How many source files a worker measures in one step. It is fixed, so the sums do not depend on the number of workers. */
 const SOURCES_PER_STEP = 8;
 
 export const versionOfFile = (name: string, planned: unknown): string => shortHash(JSON.stringify([name, planned]));
@@ -38,7 +38,7 @@ export const holds = (folder: string, files: FileSizes): boolean =>
 
 async function measureDataset(
   { data, info, carriedStats }: MergePlan,
-  threads: Threads,
+  workers: Workers,
 ): Promise<Record<string, Stats>> {
   const { features } = info;
   const runs: Rows[][] = [];
@@ -48,13 +48,13 @@ async function measureDataset(
     runs.at(-1)!.push(rows);
   }
   const moments: Record<string, Moments> = {};
-  for (const part of await mapLimited(runs, threads.count, (sources) =>
-    threads.run('findMoments', { sources, features }),
+  for (const part of await mapLimited(runs, workers.most, (sources) =>
+    workers.call('findMoments', { sources, features }),
   ))
     for (const [key, own] of Object.entries(part)) moments[key] = addMoments(moments[key], own);
   const bins: Record<string, Float64Array | undefined> = {};
-  await forEachLimited(runs, threads.count, async (sources) => {
-    for (const [key, own] of Object.entries(await threads.run('countBins', { sources, features, moments }))) {
+  await forEachLimited(runs, workers.most, async (sources) => {
+    for (const [key, own] of Object.entries(await workers.call('countBins', { sources, features, moments }))) {
       const sum = (bins[key] ??= new Float64Array(own.length));
       for (let bin = 0; bin < own.length; bin++) sum[bin] += own[bin];
     }
@@ -66,7 +66,7 @@ async function measureDataset(
   );
 }
 
-/** What an earlier plan, or a kill, left behind. */
+/** Removes what an earlier plan, or a killed run, left in the folder. */
 function removeOthers(folder: string, names: ReadonlySet<string>, below = ''): void {
   for (const entry of fs.readdirSync(join(folder, below), { withFileTypes: true })) {
     const name = join(below, entry.name);
@@ -79,7 +79,7 @@ function removeOthers(folder: string, names: ReadonlySet<string>, below = ''): v
 export async function buildDataset(
   plan: MergePlan,
   folder: string,
-  { threads, workspace, records, onFile }: Building,
+  { workers, workspace, records, onFile }: Building,
 ): Promise<FileSizes> {
   const files: FileSizes = {};
   const { fsync } = workspace;
@@ -108,29 +108,29 @@ export async function buildDataset(
     ...[...plan.videos].map(([name, own]) => ({
       name,
       own,
-      fill: (target: string) => threads.run('writeVideoFile', target, own),
+      fill: (target: string) => workers.call('writeVideoFile', target, own),
     })),
     ...[...plan.data].map(([name, own]) => ({
       name,
       own,
-      fill: (target: string) => threads.run('writeDataFile', target, own),
+      fill: (target: string) => workers.call('writeDataFile', target, own),
     })),
     ...[...plan.episodes].map(([name, own]) => ({
       name,
       own,
-      fill: (target: string) => threads.run('writeEpisodesFile', target, own),
+      fill: (target: string) => workers.call('writeEpisodesFile', target, own),
     })),
   ];
   let done = 0;
   onFile?.(done, steps.length);
-  await forEachLimited(steps, threads.count, async ({ name, own, fill }, id) => {
+  await forEachLimited(steps, workers.most, async ({ name, own, fill }, id) => {
     const version = records && versionOfFile(name, own);
     const bytes = records?.find(id, version);
     if (bytes !== undefined && bytes === sizeOf(join(folder, name))) files[name] = bytes;
     else await write(name, fill, id, version);
     onFile?.(++done, steps.length);
   });
-  const stats = await measureDataset(plan, threads);
+  const stats = await measureDataset(plan, workers);
   for (const [name, source] of plan.extras)
     await write(name, (target) => fs.writeFileSync(target, fs.readFileSync(source)));
   await write(META.stats, (target) => fs.writeFileSync(target, formatStats(stats)));
@@ -139,7 +139,7 @@ export async function buildDataset(
   await write(META.info, (target) => fs.writeFileSync(target, JSON.stringify(plan.info, null, 4)));
   workspace.assertClaim();
   removeOthers(folder, new Set(Object.keys(files)));
-  const { errors, warnings } = await threads.run('checkDataset', { root: folder });
+  const { errors, warnings } = await workers.call('checkDataset', { root: folder });
   if (errors.length + warnings.length > 0)
     throw new Error(`the result would not pass verify:${listSome([...errors, ...warnings])}`);
   if (fsync) for (const name of fs.readdirSync(folder, { recursive: true })) flushToDisk(join(folder, String(name)));

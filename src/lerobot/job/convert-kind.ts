@@ -20,7 +20,7 @@ import { buildDataset, type FileSizes, holds } from './build.js';
 import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
 import { datasetSlot, isPublished, workFolder } from './output.js';
 import { checkShards, listProblems, listWarnings, shardFolder, type Survey } from './shards.js';
-import { Threads, withThreads } from './threads.js';
+import { newWorkers, withWorkers, type Workers } from './workers.js';
 
 type ConvertSettings = Encoding & Packing;
 
@@ -37,12 +37,12 @@ interface ConvertTypes extends KindTypes {
   data: ConvertStep;
   result: FileSizes;
   tuning: { ffmpeg?: string };
-  cache: { threads: Threads; source: Promise<Dataset>; version: Promise<string> };
+  cache: { workers: Workers; source: Promise<Dataset>; version: Promise<string> };
   /** Whether there is a shard for each task. */
   inputs: boolean;
 }
 
-/** With no tasks, this is the most that a stopped run loses. */
+/** The size of a shard if there are no tasks. It bounds the work that a stopped run loses. */
 const FRAMES_PER_SHARD = 20_000;
 /** An encoder uses about this many cores well. */
 const CORES_PER_ENCODER = 4;
@@ -55,9 +55,9 @@ async function convertShard(
   source: Dataset,
   { shard }: ConvertStep,
   workspace: Workspace,
-  run: { threads: Threads; encoders: LimitFunction; tuning: ConvertTypes['tuning'] },
+  run: { workers: Workers; encoders: LimitFunction; tuning: ConvertTypes['tuning'] },
 ): Promise<FileSizes> {
-  const { threads, encoders, tuning } = run;
+  const { workers, encoders, tuning } = run;
   const { settings } = job.plan;
   const ffmpeg = await findFfmpeg(tuning.ffmpeg);
   const episodes = source.episodes.slice(shard!.fromEpisode, shard!.toEpisode);
@@ -66,9 +66,9 @@ async function convertShard(
   mkdirSync(folder, { recursive: true });
   try {
     const wanted = cameras.flatMap((camera) => episodes.map((episode) => ({ camera, episode })));
-    const videos = await mapLimited(wanted, threads.count, ({ camera, episode }, i): Promise<Encoded> => {
+    const videos = await mapLimited(wanted, workers.most, ({ camera, episode }, i): Promise<Encoded> => {
       return encoders(() =>
-        threads.run('encodeVideo', join(folder, `${i}.mp4`), {
+        workers.call('encodeVideo', join(folder, `${i}.mp4`), {
           ffmpeg,
           encoding: settings,
           fps: source.info.fps,
@@ -84,7 +84,7 @@ async function convertShard(
     return await buildDataset(
       planMerge([withVideos(source, episodes, encoded, settings)], settings),
       workspace.scratch,
-      { threads, workspace },
+      { workers, workspace },
     );
   } finally {
     await removeTree(folder);
@@ -94,9 +94,9 @@ async function convertShard(
 export async function checkSource(
   input: string,
   encoding: Encoding,
-  threads: Threads,
+  workers: Workers,
 ): Promise<{ source: Dataset; warnings: Survey['warnings'] }> {
-  const checked = await threads.run('checkDataset', { root: input, becomesVideo: true });
+  const checked = await workers.call('checkDataset', { root: input, becomesVideo: true });
   const { dataset, errors } = checked;
   const problems = dataset
     ? await listObstacles(dataset, encoding).catch((error: unknown) => [describeError(error)])
@@ -140,7 +140,7 @@ export function planSteps(
 }
 
 function sourceOf({ input }: ConvertStep, run: Run<ConvertTypes>): Promise<Dataset> {
-  return (run.cache.source ??= withThreads(run, (threads) => checkSource(input, run.job.plan.settings, threads)).then(
+  return (run.cache.source ??= withWorkers(run, (workers) => checkSource(input, run.job.plan.settings, workers)).then(
     ({ source }) => source,
     (error: unknown) => Promise.reject(error instanceof RefusedError ? badInput(error.message) : error),
   ));
@@ -148,7 +148,7 @@ function sourceOf({ input }: ConvertStep, run: Run<ConvertTypes>): Promise<Datas
 
 async function mergeShards(
   { data, version }: Item<ConvertStep>,
-  threads: Threads,
+  workers: Workers,
   workspace: Workspace,
   run: Run<ConvertTypes>,
 ): Promise<void> {
@@ -161,7 +161,7 @@ async function mergeShards(
     throw new Error(`${pathOf(job, changed.item.data)} is not as it was recorded; "shardmill retry" makes it again`);
   const { datasets, problems } = await checkShards(
     shards.map(({ item }) => pathOf(job, item.data)),
-    threads,
+    workers,
     {},
   );
   if (problems.length > 0) throw new Error(`some shards cannot be merged:${listProblems(problems)}`);
@@ -170,7 +170,7 @@ async function mergeShards(
   if (found !== planned) throw new Error(`the shards have ${found} of ${planned} episodes`);
   const stale = shardFolder(shardsOf(job, data), shards.length);
   if (existsSync(stale)) run.onNotice?.(`warning: ${stale} and any after it are no part of this job; remove them`);
-  await mergeAndPublish(planLoadable(datasets, job.plan.settings), version, threads, workspace, run);
+  await mergeAndPublish(planLoadable(datasets, job.plan.settings), version, workers, workspace, run);
 }
 
 export const convertKind: JobKind<ConvertTypes> = {
@@ -202,8 +202,8 @@ export const convertKind: JobKind<ConvertTypes> = {
     (data.shard && holds(pathOf(job, data), files)) || isPublished(job, version),
   start(run) {
     const { job, tuning } = run;
-    const threads = (run.cache.threads ??= new Threads(tuning.workers, run.signal));
-    const concurrency = Math.min(threads.count, Math.max(2, Math.ceil(threads.count / CORES_PER_ENCODER)));
+    const workers = (run.cache.workers ??= newWorkers(tuning.workers, run.signal));
+    const concurrency = Math.min(workers.most, Math.max(2, Math.ceil(workers.most / CORES_PER_ENCODER)));
     const encoders = pLimit(concurrency);
     return {
       concurrency,
@@ -211,18 +211,18 @@ export const convertKind: JobKind<ConvertTypes> = {
         const { data: step, version } = item;
         if (step.shard) {
           const result = await convertShard(job, await sourceOf(step, run), step, workspace, {
-            threads,
+            workers,
             encoders,
             tuning,
           });
           return { result, built: workspace.scratch };
         }
-        if (!isPublished(job, version)) await mergeShards(item, threads, workspace, run);
+        if (!isPublished(job, version)) await mergeShards(item, workers, workspace, run);
         workspace.assertClaim();
         if (step.shardsDir === undefined) await removeTree(shardsOf(job, step));
         return { result: {} };
       },
-      close: () => threads.close(),
+      close: () => workers.close(),
     };
   },
 };

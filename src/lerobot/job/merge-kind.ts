@@ -3,6 +3,8 @@ import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
+import { readPhase } from '../../job/store/plan.js';
+import { ResultRecords } from '../../job/store/result-records.js';
 import type { Item, JobKind, KindTypes, Run } from '../../job/types.js';
 import type { CheckRequest } from '../check/dataset.js';
 import type { Dataset } from '../format/dataset.js';
@@ -12,7 +14,7 @@ import { selectEpisodes } from '../merge/selection.js';
 import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
 import { datasetSlot, isPublished } from './output.js';
 import { checkShards, findDatasets, listProblems, type ShardOptions, type Survey } from './shards.js';
-import { Threads, withThreads } from './threads.js';
+import { withWorkers, type Workers } from './workers.js';
 
 export const MERGE_RESOURCES = { cpusPerTask: 16, memPerCpu: '8192M', timeLimit: '0-08:00:00' };
 
@@ -44,18 +46,18 @@ interface MergeTypes extends KindTypes {
   result: null;
   inputs: MergeRequest;
   /** `survey` is of the item's datasets. */
-  cache: { threads: Threads; survey: Promise<Survey>; plan: MergePlan };
+  cache: { workers: Workers; survey: Promise<Survey>; plan: MergePlan };
 }
 
 /** Checks every dataset, and refuses unless a merge can go on. */
 export async function surveyDatasets(
   roots: readonly string[],
   allowMissing: boolean | undefined,
-  threads: Threads,
+  workers: Workers,
   control: Control,
   settings: Partial<MergeSettings>,
 ): Promise<Survey> {
-  const survey = await checkShards(roots, threads, control, requestOf(settings));
+  const survey = await checkShards(roots, workers, control, requestOf(settings));
   const { datasets, problems, warnings } = survey;
   if (problems.length > 0 && !(allowMissing && datasets.length > 0)) {
     const advice = datasets.length > 0 ? '\nMend them, or use --allow-missing to merge the others.' : '';
@@ -83,8 +85,8 @@ export function planMergeJob({ datasets }: Survey, output: string): Item<string[
 }
 
 async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {
-  const { datasets, problems } = await (run.cache.survey ??= withThreads(run, (threads) =>
-    checkShards(roots, threads, run, requestOf(run.job.plan.settings)),
+  const { datasets, problems } = await (run.cache.survey ??= withWorkers(run, (workers) =>
+    checkShards(roots, workers, run, requestOf(run.job.plan.settings)),
   ));
   if (problems.length > 0) throw badInput(`some datasets are no longer sound:${listProblems(problems)}`);
   return datasets;
@@ -97,12 +99,22 @@ export const mergeKind: JobKind<MergeTypes> = {
   versionOf: async ({ data }, run) => versionOfDatasets(await soundDatasets(data, run)),
   async replan([[{ data }]], request, run) {
     const roots = request ? await findDatasets({ ...request, onNotice: run.onNotice }) : data;
-    const survey = await withThreads(run, (threads) =>
-      surveyDatasets(roots, request?.allowMissing, threads, run, run.job.plan.settings),
+    const survey = await withWorkers(run, (workers) =>
+      surveyDatasets(roots, request?.allowMissing, workers, run, run.job.plan.settings),
     );
     for (const { source, cause } of survey.problems) run.onNotice?.(`left out: ${source}: ${cause}`);
     run.cache.survey = Promise.resolve({ ...survey, problems: [] });
     return planMergeJob(survey, run.job.plan.output);
+  },
+  async afterMigration(run) {
+    const { job } = run;
+    const [{ data, version }] = readPhase<string[]>(job, 0);
+    if (new ResultRecords(job.folder).count === 0 || isPublished(job, version)) return;
+    // If the inputs can no longer be planned, no file is worth keeping, and the run itself says why.
+    const plan = await soundDatasets(data, run)
+      .then((datasets) => planWith(datasets, job.plan.settings))
+      .catch(() => run.signal?.throwIfAborted());
+    if (plan) (await import('./migration.js')).rehashFinishedFiles(job.folder, plan);
   },
   inputsOf: ({ data }) => data,
   listResults: (_, { job }) => [datasetSlot(job)],
@@ -112,7 +124,7 @@ export const mergeKind: JobKind<MergeTypes> = {
     async run({ data, version }, workspace) {
       if (isPublished(run.job, version)) return { result: null };
       const plan = run.cache.plan ?? planWith(await soundDatasets(data, run), run.job.plan.settings);
-      await withThreads(run, (threads) => mergeAndPublish(plan, version, threads, workspace, run));
+      await withWorkers(run, (workers) => mergeAndPublish(plan, version, workers, workspace, run));
       return { result: null };
     },
   }),

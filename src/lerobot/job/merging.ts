@@ -7,7 +7,7 @@ import type { Dataset } from '../format/dataset.js';
 import { type MergePlan, type Packing, planMerge } from '../merge/plan.js';
 import { buildDataset } from './build.js';
 import { publishDataset, workFolder } from './output.js';
-import type { Threads } from './threads.js';
+import type { Workers } from './workers.js';
 
 /** What a dataset holds. */
 export interface DatasetTotals {
@@ -51,14 +51,14 @@ export function planLoadable(datasets: readonly Dataset[], packing: Packing): Me
 export async function mergeAndPublish(
   plan: MergePlan,
   version: string,
-  threads: Threads,
+  workers: Workers,
   workspace: Workspace,
   run: Run,
 ): Promise<void> {
   const { job } = run;
   const built = workFolder(job, 'dataset');
   const files = await buildDataset(plan, built, {
-    threads,
+    workers,
     workspace,
     records: new ResultRecords(job.folder),
     onFile: (done, total) => run.onProgress?.({ unit: 'files', done, failed: 0, total }),

@@ -16,7 +16,7 @@ import {
 } from '../../io/fs/files.js';
 import { locate } from '../../io/locations/index.js';
 import type { Destination } from '../../io/locations/location.js';
-import { isInside } from '../../io/names.js';
+import { FOREIGN_PLACEHOLDER, isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { paths, recordsOf, shortHash } from '../../job/store/folder.js';
 import { NOT_OURS, publish, type Publisher, type ResultSlot } from '../../job/run/results.js';
@@ -31,10 +31,10 @@ const DATASET_FILE =
 
 /** `dataset.json` in the job folder. It is written before the dataset is moved into place. */
 interface Publication {
-  /** Of the inputs and settings that the dataset was made from. */
+  /** The version of the inputs and settings that the dataset was made from. */
   version: string;
   files: FileSizes;
-  /** Of each info.json that this job has put there. */
+  /** The hash of each info.json that this job has put there. */
   infoHashes: string[];
   /** The files that it is replacing. */
   replaces: string[];
@@ -63,10 +63,16 @@ function realPath(path: string): string {
   return join(fs.realpathSync(existing), path.slice(existing.length));
 }
 
-/** Gives the absolute path. */
-export function checkDatasetOutput(given: string, inputs: readonly string[]): string {
-  if (!given || locate(given).path === undefined || looksLikeUrl(given)) refuseValue('--output', 'a folder', given);
+/** Gives the absolute path. `flag` is for messages. */
+export function checkDatasetOutput(given: string, inputs: readonly string[], flag = '--output'): string {
+  if (!locate(given).canRename || looksLikeUrl(given)) refuseValue(flag, 'a folder', given);
   const output = resolve(given);
+  // A folder that exists may have any name.
+  const placeholder = FOREIGN_PLACEHOLDER.exec(output.slice(nearestExisting(output).length))?.[0];
+  if (placeholder)
+    throw new RefusedError(
+      `nothing fills ${placeholder} in ${flag} ${given}; only "lerobot select --split" fills {split}`,
+    );
   if (ifExists(() => fs.statSync(output).isDirectory()) === false) throw new RefusedError(`${output} is not a folder`);
   const real = realPath(output);
   const clash = inputs.find((input) => {
@@ -83,11 +89,11 @@ export function isPublished(job: Job, version: string): boolean {
   return record?.version === version && infoHash(output) === record.infoHashes.at(-1) && holds(output, record.files);
 }
 
-/** It outlasts a stopped run and a new plan, so that finished files are kept. */
+/** A scratch folder that outlasts a stopped run and a new plan, so that finished files are kept. */
 export const workFolder = (job: Job, name: string): string =>
   join(scratchRoot(job.folder, job.plan.output, { writesFolder: true }), `${name}-${shortHash(job.folder)}`);
 
-/** `meta` comes last, and in it info.json, without which a folder is no dataset. */
+/** Moves a tree into another. meta/info.json goes last, since a folder is no dataset without it. */
 function moveInto(from: string, to: string): void {
   if (!fs.existsSync(to) || !fs.statSync(from).isDirectory()) return rename(from, to);
   const isLast = (name: string): number => Number(name === 'meta' || name === 'info.json');
@@ -96,11 +102,10 @@ function moveInto(from: string, to: string): void {
   removeIfEmpty(from);
 }
 
-/** A folder that exists stays: it may be a mount point, have its own permissions, or hold a user's README. */
-function datasetPlace(label: string): Destination {
+/** The output as a destination. An existing folder stays: it may be a mount point, have its own permissions, or hold a user's README. */
+function datasetDestination(label: string): Destination {
   return {
     label,
-    isLocal: true,
     canRename: true,
     exists: () => Promise.resolve(contentOf(label).length > 0),
     publish(built, record, { fsync }): Promise<void> {
@@ -124,7 +129,7 @@ function datasetPlace(label: string): Destination {
 export function datasetSlot(job: Job): ResultSlot {
   const { output } = job.plan;
   return {
-    place: datasetPlace(output),
+    place: datasetDestination(output),
     conflict(): string | undefined {
       const content = contentOf(output);
       const hash = infoHash(output);

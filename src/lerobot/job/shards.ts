@@ -16,7 +16,7 @@ import { clashingColumns } from '../format/episode-columns.js';
 import { chooseModel, listDifferences } from '../format/features.js';
 import { type Info, SUBTASKS_PATH } from '../format/info.js';
 import { renamingOf } from '../merge/reconcile.js';
-import type { Threads } from './threads.js';
+import type { Workers } from './workers.js';
 
 export type ShardOptions = CheckedOptions<typeof SHARDS>;
 
@@ -74,13 +74,13 @@ function clashingTables(dataset: Dataset, model: Dataset): string[] {
 
 export async function checkShards(
   roots: readonly string[],
-  threads: Threads,
+  workers: Workers,
   control: Control,
   request: Omit<CheckRequest, 'root'> = {},
 ): Promise<Survey> {
   let done = 0;
-  const checked = await mapLimited(roots, threads.count, async (root) => {
-    const result = await threads.run('checkDataset', { ...request, root });
+  const checked = await mapLimited(roots, workers.most, async (root) => {
+    const result = await workers.call('checkDataset', { ...request, root });
     control.onProgress?.({ unit: 'datasets checked', done: ++done, failed: 0, total: roots.length });
     return result;
   });
