@@ -1,7 +1,7 @@
 // Tells what a folder holds, without listing all of it.
 import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { openJob } from '../job/store/plan.js';
+import { openJob } from '../job/store/open.js';
 import { isDataset } from '../lerobot/format/info.js';
 import { isShardName } from '../tar/format/names.js';
 import { readTreeFolder } from '../extract/outputs/frame-tree.js';

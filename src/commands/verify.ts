@@ -94,7 +94,7 @@ async function verifyShards(
 ): Promise<JobReport & Pick<VerifyReport, 'samples' | 'ignored' | 'warnings'>> {
   const request = requestOf(options);
   const shards = (await findShards(request)).flat();
-  const flags = settingsOf(VERIFY.options, options) as { deep?: true };
+  const flags = settingsOf(VERIFY.options, options);
   // There is no output, so the job goes by what it was asked to check.
   const asked = [request.cwd, request.inputs, request.filelist, ...(Object.keys(flags).length > 0 ? [flags] : [])];
   const output = `check of ${shards[0].label} (${shortHash(JSON.stringify(asked))})`;

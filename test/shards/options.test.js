@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { index, ls, pack, readSamples, retry, status, verify, writeSamples } from '../../dist/src/index.js';
-import { openJob } from '../../dist/src/job/store/plan.js';
+import { openJob } from '../../dist/src/job/store/open.js';
 import { CAT } from '../../dist/src/options/commands/cat.js';
 import { INDEX, LS, VERIFY } from '../../dist/src/options/commands/inspect.js';
 import { PACK } from '../../dist/src/options/commands/pack.js';

@@ -3,7 +3,8 @@ import { RefusedError } from '../../io/errors.js';
 import { removeTree } from '../../io/fs/files.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { Executor } from '../../job/run/executor.js';
-import { drawSeed, openJob } from '../../job/store/plan.js';
+import { openJob } from '../../job/store/open.js';
+import { drawSeed } from '../../job/store/plan.js';
 import { reportOnce } from '../../job/run/report.js';
 import { runJob, tasksFor } from '../../job/run/run.js';
 import type { Job, JobReport } from '../../job/types.js';
@@ -78,14 +79,14 @@ export function catToOne(call: CatCall): Promise<JobReport> {
 export async function catToShards(call: CatCall, folder: string, executor: Executor): Promise<JobReport> {
   const { inputs, output, split, stages, tuning, options, outcome } = call;
   const settings: CatSettings = { ...stages, ...split };
-  const namesIn = (earlier: unknown): string => Object.keys((earlier as CatSettings).split ?? {}).join();
-  const planned = openJob(folder)?.plan.settings;
-  if (planned && namesIn(planned) !== namesIn(settings))
+  const splitsOf = (some: unknown): string => Object.keys((some as CatSettings).split ?? {}).join();
+  const planned = openJob(folder)?.plan;
+  if (planned && splitsOf(planned.settings) !== splitsOf(settings))
     throw new RefusedError(
-      `the output has the splits ${namesIn(planned)}, which would overlap with the new ones; remove their shards and ${folder}, or choose another output`,
+      `the output has the splits ${splitsOf(planned.settings)}, which would overlap with the new ones; remove their shards and ${folder}, or choose another output`,
     );
   // Naming the seed that the job drew is no change of settings.
-  if (!options.overwrite && settings.seed === openJob(folder)?.plan.seed) settings.seed = undefined;
+  if (!options.overwrite && settings.seed === planned?.seed) settings.seed = undefined;
   const drawsSeed = settings.shuffle !== undefined && settings.seed === undefined;
   const spec = {
     output: output.label,

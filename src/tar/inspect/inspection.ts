@@ -1,12 +1,11 @@
 // Looks at each shard apart and then at all the findings, as `verify` and `index` do. Here that is quick and keeps no
 // records. Split into tasks, it is a job of two phases.
-import { checkWorkers } from '../../options/checks.js';
 import { FILE_CONCURRENCY, mapLimited, usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
-import { chooseExecutor, type ClusterOptions, isSplit } from '../../job/run/executor.js';
+import { chooseExecutor, isSplit } from '../../job/run/executor.js';
 import { chooseJobFolder, shortHash } from '../../job/store/folder.js';
 import { readLaunch } from '../../job/store/launch.js';
 import { readPhase } from '../../job/store/plan.js';
@@ -14,26 +13,22 @@ import { reportWithoutJob } from '../../job/run/report.js';
 import type { Claimant } from '../../job/run/results.js';
 import { runJob } from '../../job/run/run.js';
 import { readResults } from '../../job/run/survey.js';
-import type { Failure, Item, JobKind, JobOptions, JobReport, KindTypes, Tuning } from '../../job/types.js';
-import { findShards, type ShardInputOptions } from '../inputs.js';
+import type { Failure, Item, JobKind, JobReport, KindTypes, Tuning } from '../../job/types.js';
+import type { EACH_SHARD, INDEX, VERIFY } from '../../options/commands/inspect.js';
+import type { Checked, Settings } from '../../options/table.js';
+import { findShards } from '../inputs.js';
 import type { Shard } from '../batch/reader.js';
 
-/** `workers` is the number of shards at a time. Default: twice the usable cores. */
-export type EachShardOptions = ShardInputOptions & Omit<JobOptions, 'fsync'> & ClusterOptions;
+type EachShardOptions = Checked<typeof EACH_SHARD> & Control;
+type InspectionSettings = { allowUnterminated: boolean } & Settings<
+  (typeof VERIFY)['options'] & (typeof INDEX)['options']
+>;
 
-interface InspectionSettings {
-  allowUnterminated: boolean;
-  deep?: true;
-  uniqueKeys?: true;
-  optional?: string[];
-  for?: 'dali';
-}
-
-/** What is asked for. */
+/** What an inspection is asked to do. */
 export interface Assignment {
   output: string;
   settings: InspectionSettings;
-  /** Only for `verify`: no earlier finding stands in for reading. */
+  /** Reads every shard again, even one that an earlier run found sound. `verify` does that. */
   readsAll?: boolean;
 }
 
@@ -41,7 +36,7 @@ interface Conclusion extends Assignment {
   shards: readonly Shard[];
   inputs: InputRequest | undefined;
   control: Control;
-  /** Only in a job. */
+  /** The job's claim on the output, if this runs as a job. */
   claimant?: Claimant;
   warn: (warning: Failure) => void;
 }
@@ -56,7 +51,7 @@ interface Inspection<Finding> {
   ): { look(shard: Shard, claimant?: Claimant): Promise<Finding>; close?(): Promise<void> };
   /** What is wrong with one shard. */
   problemsOf?(finding: Finding): string[];
-  /** Gives what is wrong with them all together. It is called only if `look` never threw. */
+  /** Gives what is wrong with the shards as a set. It is called only if `look` never threw. */
   conclude(findings: Finding[], conclusion: Conclusion): Promise<Failure[]>;
   /** Whether what was written for a finding is still there, or with null, what `conclude` wrote. */
   isIntact?(finding: Finding | null, assignment: Assignment): Promise<boolean>;
@@ -67,14 +62,14 @@ interface InspectionTypes<Finding> extends KindTypes {
   /** The item with no shard is the conclusion, and has no finding. */
   data: Shard | undefined;
   result: Finding | null;
-  /** With `readsAll`, no earlier finding stands in for reading. `retry` goes on where that run stopped, and lacks it. */
+  /** `retry` turns `readsAll` off, so that it goes on where the last run stopped. */
   tuning: { readsAll: boolean };
   inputs: InputRequest;
 }
 
 export type InspectionKind<Finding> = JobKind<InspectionTypes<Finding>> & { inspection: Inspection<Finding> };
 
-const shardsAtOnce = (tuning: Tuning): number => checkWorkers(tuning) ?? 2 * usableCores();
+const shardsAtOnce = ({ workers }: Tuning): number => workers ?? 2 * usableCores();
 
 async function planInspection(shards: readonly Shard[]): Promise<Item<Shard | undefined>[][]> {
   const distinct = [...new Map(shards.map((shard) => [shard.label, shard])).values()];
@@ -82,7 +77,7 @@ async function planInspection(shards: readonly Shard[]): Promise<Item<Shard | un
     throw new RefusedError('some inputs differ only in their hidden parts, so tasks could not tell them apart');
   const items = await mapLimited(distinct, FILE_CONCURRENCY, async (shard) => {
     const location = locate(shard.name);
-    if (location.scheme === 'stdio') throw new RefusedError('tasks cannot share stdin; name the shards');
+    if (location.isStdio) throw new RefusedError('tasks cannot share stdin; name the shards');
     const info = await location.info().catch(() => undefined); // reading it will say what is wrong
     return { id: shard.label, source: shard.label, version: info?.version ?? '', cost: info?.size ?? 1, data: shard };
   });

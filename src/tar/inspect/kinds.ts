@@ -65,7 +65,7 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
 export const verifyKind = inspectionKind<ShardCheck>({
   name: 'verify',
   start({ settings }, control) {
-    const decoder = settings.deep && new FieldDecoder(control);
+    const decoder = settings.deep ? new FieldDecoder(control) : undefined;
     return {
       look: (shard) => checkShard(shard, { ...settings, signal: control.signal }, decoder),
       close: async () => decoder?.close(),

@@ -3,8 +3,9 @@ import { basename, dirname, isAbsolute, join } from 'node:path';
 import { errorCode } from '../../io/errors.js';
 import { listFolder } from '../../io/fs/files.js';
 import { isInside } from '../../io/names.js';
-import { outputHash, stateFolder } from '../../job/store/folder.js';
-import { allRanks, openJob, readItems } from '../../job/store/plan.js';
+import { outputHash, recordsOf, stateFolder } from '../../job/store/folder.js';
+import { openJob } from '../../job/store/open.js';
+import { allRanks, readItems } from '../../job/store/plan.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import { readMarkers } from '../../job/run/survey.js';
 import type { Job } from '../../job/types.js';
@@ -70,7 +71,7 @@ export async function findWritingJobs(root: string, folders: readonly string[]):
     const store = storeOf(job);
     const outputs = (store ? (store.output.splits ?? [store.output]) : []).filter(({ name }) => isInside(name, root));
     if (!store || outputs.length === 0) continue;
-    const records = new ResultRecords<object>(job.folder);
+    const records = new ResultRecords<object>(recordsOf(job));
     const recorded: string[] = [];
     // A job folder outlives a prefix that is emptied and used again.
     let isCurrent = isOnDisk;

@@ -5,7 +5,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { ifExists } from '../../io/errors.js';
 import { locate } from '../../io/locations/index.js';
 import type { Found } from '../../io/locations/location.js';
+import { recordsOf } from '../../job/store/folder.js';
 import { readLaunch } from '../../job/store/launch.js';
+import { openJob } from '../../job/store/open.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import { type Output, shardPlace } from './names.js';
 
@@ -14,8 +16,10 @@ import { type Output, shardPlace } from './names.js';
  * any other command those shards are inputs, which must not be overwritten.
  */
 export function ownShardFilter(jobFolder: string, output: Output, inputs: unknown): (found: Found) => boolean {
-  if (!isDeepStrictEqual(readLaunch(jobFolder).inputs, JSON.parse(JSON.stringify(inputs)))) return () => false;
-  const records = new ResultRecords(jobFolder);
+  const job = openJob(jobFolder);
+  if (!job || !isDeepStrictEqual(readLaunch(recordsOf(job)).inputs, JSON.parse(JSON.stringify(inputs))))
+    return () => false;
+  const records = new ResultRecords(recordsOf(job));
   const own = locate(output.name).isPlace() ? records.ids().filter((shard) => !records.read(shard)?.isForeign) : [];
   const places = new Set(own.map((shard) => shardPlace(output, shard).name));
   const folders = [...new Set([...places].map((name) => dirname(name)))].filter((folder) => isAbsolute(folder));

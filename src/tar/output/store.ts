@@ -7,7 +7,7 @@ import { countOf } from '../../io/counts.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { locate, placeAt } from '../../io/locations/index.js';
 import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
-import { shortHash } from '../../job/store/folder.js';
+import { recordsOf, shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Claimant, ResultSlot } from '../../job/run/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
@@ -53,9 +53,9 @@ export class ShardStore {
     private readonly run: Run,
     planned: Output,
   ) {
-    const { folder, plan } = run.job;
+    const { plan } = run.job;
     this.output = isAbsolute(plan.output) ? movedTo(plan.output, planned) : planned;
-    this.records = new ResultRecords(folder);
+    this.records = new ResultRecords(recordsOf(run.job));
     this.canLook = locate(this.output.name).isPlace();
   }
 

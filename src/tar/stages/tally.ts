@@ -1,6 +1,6 @@
 // What stages leave out, by cause.
 
-/** Some of many keys. */
+/** How many keys there are, with the first few as examples. */
 export interface Keys {
   count: number;
   examples: string[];
