@@ -10,7 +10,7 @@ import { locateProgram } from '../io/process/child.js';
 import { RefusedError } from '../io/errors.js';
 import { chooseExecutor, type Executor } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
-import { openJob } from '../job/store/plan.js';
+import { openJob } from '../job/store/open.js';
 import { isFinalReport, runJob } from '../job/run/run.js';
 import { gpuCount } from '../job/slurm/resources.js';
 import type { JobReport, Run } from '../job/types.js';

@@ -3,6 +3,8 @@ import { mkdirSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { ifExists } from '../../io/errors.js';
 import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
+import { recordsOf } from '../../job/store/folder.js';
+import { openJob } from '../../job/store/open.js';
 
 export const UNFINISHED =
   'its writer did not end well, so it may be cut; pass --check, or rename it into the top of the output folder as the last step';
@@ -10,12 +12,9 @@ export const UNFINISHED =
 interface Note {
   /** The output folder as seen from the job folder, so that both can be moved or reached through a link. */
   folder?: string;
-  names?: string[];
+  names: string[];
   /** A file whose last change is not after this time predates the workers. */
-  since?: number;
-  /** Notes of the first release have these two in place of the others. */
-  paths?: string[];
-  deaths?: { startedAt: number }[];
+  since: number;
 }
 
 /** A file that a worker has written. */
@@ -24,9 +23,6 @@ export interface Written {
   folder: string;
   name: string;
 }
-
-/** File systems keep coarse times, on clocks of their own. */
-const CLOCK_SLACK_MS = 2000;
 
 const notesFolder = (jobFolder: string): string => join(jobFolder, 'in-flight');
 export const realFolder = (folder: string): string | undefined => ifExists(() => realpathSync(folder));
@@ -51,14 +47,13 @@ export function writeNote(
 
 /** The notes of one node, or of all, and the files that their workers have written. */
 export function readNotes(jobFolder: string, output: string, node = ''): { notes: string[]; written: Written[] } {
-  const notes = listFolder(notesFolder(jobFolder))
-    .filter((file) => file.startsWith(node) && file.endsWith('.json'))
-    .map((file) => join(notesFolder(jobFolder), file));
+  const files = listFolder(notesFolder(jobFolder)).filter((file) => file.startsWith(node) && file.endsWith('.json'));
+  // `audit` and `status` do not migrate a job, so they may have to read a converted copy.
+  const job = files.length > 0 ? openJob(jobFolder) : undefined;
+  const notes = files.map((file) => join(notesFolder(job ? recordsOf(job) : jobFolder), file));
   const written = notes.flatMap((path) => {
-    const note = readJson<Note>(path) ?? {};
-    const since = note.since ?? (note.deaths?.[0].startedAt ?? 0) - CLOCK_SLACK_MS;
-    const folder = (note.folder && realFolder(resolve(realpathSync(jobFolder), note.folder))) || realFolder(output);
-    const names = note.names ?? note.paths?.map((each) => relative(output, each)) ?? [];
+    const { folder: noted, names = [], since = 0 } = readJson<Note>(path) ?? {};
+    const folder = (noted && realFolder(resolve(realpathSync(jobFolder), noted))) || realFolder(output);
     return names.flatMap((name) =>
       folder && !name.startsWith('../') && changedAt(join(folder, name)) > Math.max(0, since) ? [{ folder, name }] : [],
     );

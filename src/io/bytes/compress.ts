@@ -4,7 +4,6 @@ import { constants, crc32, deflateRaw } from 'node:zlib';
 import { writeTo } from './chunks.js';
 import { startFilter } from '../process/command.js';
 import { usableCores } from '../concurrency.js';
-import { isPlaceName } from '../locations/index.js';
 import type { Location } from '../locations/location.js';
 import type { ByteSink } from './sink.js';
 
@@ -74,8 +73,9 @@ function throughProgram(inner: ByteSink, command: string[]): ByteSink {
 }
 
 /** Only a file or an object is compressed. A command gets plain bytes whatever it mentions, since it may compress them itself. */
-export function compressFor({ name }: Location, inner: ByteSink): ByteSink {
-  if (!isPlaceName(name)) return inner;
+export function compressFor(location: Location, inner: ByteSink): ByteSink {
+  if (!location.isPlace()) return inner;
+  const { name } = location;
   if (/\.t?gz$/i.test(name)) return gzip(inner);
   const program = PROGRAMS.find(([extension]) => extension.test(name));
   return program ? throughProgram(inner, program[1]) : inner;

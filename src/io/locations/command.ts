@@ -38,7 +38,6 @@ function startKeeper(pid: number, input: Socket): () => void {
 
 export class CommandLocation extends Location implements Destination {
   readonly scheme = 'command';
-  readonly isLocal = false;
   readonly name: string;
 
   constructor(

@@ -107,7 +107,6 @@ const isTaken = (path: string): boolean => ifExists(() => lstatSync(path, { thro
 
 export class FileLocation extends Location implements Place {
   readonly scheme = 'file';
-  readonly isLocal = true;
   override readonly path: string;
 
   constructor(

@@ -28,7 +28,7 @@ export interface PublishSettings extends Control {
 export interface Destination {
   readonly label: string;
   /** Whether a result gets here by a rename. Otherwise it arrives before its record, and may be left in part. */
-  readonly canRename?: boolean;
+  readonly canRename: boolean;
   readonly isLocal?: boolean; // OLD
   /** Undefined if there is no way to look. */
   exists(): Promise<boolean | undefined>;
@@ -107,7 +107,6 @@ export abstract class Location {
 
 /** A name that can be written to and looked at: on a disk, or in a bucket. */
 export interface Place extends Location, Destination {
-  readonly canRename: boolean;
   /** `beforeCommit` is called at the last moment at which it can, by throwing, keep the file from appearing. */
   create(fsync?: boolean, beforeCommit?: () => void): Promise<ByteSink>;
   /** The names directly in this folder that start with `prefix`. None if there is no such folder. */

@@ -54,7 +54,6 @@ class BucketStore implements Store {
 
 export class S3Location extends Location implements Place {
   readonly scheme = 's3';
-  readonly isLocal = false;
   readonly label: string;
   private readonly store: BucketStore;
   private readonly key: string;
@@ -62,9 +61,8 @@ export class S3Location extends Location implements Place {
   /** `isOwn` picks the objects of an older folder that publishing a new one may remove. */
   constructor(
     readonly name: string,
-    private readonly isOwn = (child: string): boolean => /^\d+\.\w+$/.test(child),
+    private readonly isOwn?: (child: string) => boolean,
   ) {
-    // OLD
     super();
     this.label = shownName(name);
     const [, bucket, key = ''] = /^s3:\/\/([\w.-]+)(?:\/(.*))?$/is.exec(name) ?? [];
@@ -189,6 +187,6 @@ export class S3Location extends Location implements Place {
       throw error;
     }
     // Nothing can be brought back in a bucket, so only the caller's own objects go.
-    await removeAll(older.filter((name) => !sent.has(name) && this.isOwn(name)));
+    await removeAll(older.filter((name) => !sent.has(name) && this.isOwn?.(name)));
   }
 }
