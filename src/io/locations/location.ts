@@ -29,7 +29,6 @@ export interface Destination {
   readonly label: string;
   /** Whether a result gets here by a rename. Otherwise it arrives before its record, and may be left in part. */
   readonly canRename: boolean;
-  readonly isLocal?: boolean; // OLD
   /** Undefined if there is no way to look. */
   exists(): Promise<boolean | undefined>;
   /** Puts the local file or folder `built` here. `record` gets the version that an object has been given. */
