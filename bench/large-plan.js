@@ -2,7 +2,8 @@
 import { writeFileSync } from 'node:fs';
 import { frameFoldersKind } from '../dist/src/extract/outputs/folders.js';
 import { paths } from '../dist/src/job/store/folder.js';
-import { openJob, readItems } from '../dist/src/job/store/plan.js';
+import { openJob } from '../dist/src/job/store/open.js';
+import { readItems } from '../dist/src/job/store/plan.js';
 import { prepareJob } from '../dist/src/job/run/prepare.js';
 
 const [step, folder, count] = process.argv.slice(2);
@@ -12,6 +13,7 @@ if (step === 'plan') {
     source: `/data/sav/sav_${i % 56}/sav_${i}.mp4`,
     version: `${i}@1700000000000`,
     cost: (i * 7919) % 9_000_000,
+    data: { kind: 'file' },
   });
   const spec = {
     output: `${folder}.out`,
@@ -36,8 +38,8 @@ if (step === 'plan') {
   };
   for (let rank = 0; rank < job.plan.worldSize; rank += 2) {
     const lines = readItems(job, rank).map(
-      ({ id, source, version: stamp }) =>
-        `${JSON.stringify({ id, state: 'done', source, stamp, at: Date.now(), seconds: 1, result })}\n`,
+      ({ id, source, version }) =>
+        `${JSON.stringify({ id, state: 'done', source, version, at: Date.now(), seconds: 1, result })}\n`,
     );
     writeFileSync(paths.journal(paths.generation(job), rank), lines.join(''));
     writeFileSync(paths.completion(folder, rank), '');

@@ -10,9 +10,9 @@ export interface Item<Data = unknown> {
   id: string;
   /** What messages call it: usually the input's path. */
   source: string;
-  /** Of its inputs, as they were when it was planned. Empty if they have none. */
+  /** The version of its inputs when it was planned. Empty if they have none. */
   version: string;
-  /** In any unit, to balance tasks. */
+  /** Its share of the work, in any unit, for balancing tasks. */
   cost: number;
   data: Data;
 }
@@ -58,14 +58,14 @@ export interface Plan<Settings = unknown> {
   output: string;
   settings: Settings;
   seed?: number;
-  /** Such a job cannot be run from its plan alone. */
+  /** Whether it reads stdin or a caller's stream, and so cannot be run from its plan alone. */
   needsStdin?: boolean;
   /** A hash of the items. */
   fingerprint: string;
   itemCount: number;
   /** The number of tasks that was asked for, for each phase. */
   tasksPerPhase: number;
-  /** Ranks run on from phase to phase. */
+  /** Ranks are numbered across all phases. */
   phases: { firstRank: number; tasks: number }[];
   worldSize: number;
 }
@@ -90,13 +90,13 @@ export interface Run<T extends KindTypes = KindTypes> extends Control {
   job: Job<T['settings']>;
   tuning: Tuning & Partial<T['tuning']>;
   cache: Partial<T['cache']>;
-  /** Hears of an input or an output for which an earlier result was kept, though there is no telling if it still holds. */
+  /** Called with an input or output that cannot be checked, when an earlier result is kept for it all the same. */
   onUnchecked?: (label: string) => void;
 }
 
-/** What a task lends to one item. */
+/** An item's scratch space, and the means to publish. */
 export interface Workspace extends Publisher {
-  /** An unused path on the results' file system, and the start of any more. */
+  /** An unused path on the results' file system. Any path that starts with it is the item's too. */
   scratch: string;
   /** Whether an earlier result is of another version of the inputs. */
   isStale: boolean;
@@ -120,7 +120,7 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   revision?: number;
   /** What an item is, in the plural. */
   unit: string;
-  /** Otherwise the output lies among other data, and our folders beside it are hidden. */
+  /** Whether the output is a folder of its own. If not, it lies among other data, and our folders beside it are hidden. */
   writesFolder?: boolean;
   /** Whether the command has `--adopt`. */
   canAdopt?: boolean;
@@ -164,7 +164,7 @@ export interface InnerProgress {
   total: number;
   done: number;
   failed: number;
-  /** The first of the failed. */
+  /** The first few failures. */
   failures: Failure[];
   perSecond: number;
 }

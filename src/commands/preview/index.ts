@@ -2,7 +2,6 @@ import { statSync } from 'node:fs';
 import { fileNameOf } from '../../extract/sources/naming.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import { locate } from '../../io/locations/index.js';
-import { isRemote } from '../../io/locations/location.js';
 import { type WithInputStreams, withStreams } from '../../io/locations/stream.js';
 import { PREVIEW } from '../../options/commands/preview.js';
 import { type CheckedOf, checkOptions, type OptionsOf } from '../../options/table.js';
@@ -24,7 +23,7 @@ async function kindOf(input: string): Promise<PreviewReport['kind']> {
   const { path } = location;
   const name = fileNameOf(location);
   const isVideo = isVideoName(name) || isRareVideoName(name);
-  if (path === undefined) return isVideo && isRemote(location) ? 'video' : 'shards';
+  if (path === undefined) return isVideo && location.isRemote ? 'video' : 'shards';
   const stats = ifExists(() => statSync(path));
   if (!stats && isVideo) throw new RefusedError(`${input}: no such file`);
   return isVideo && stats?.isFile() ? 'video' : kindOfFolder(input);

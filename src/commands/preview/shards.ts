@@ -34,7 +34,7 @@ const CLIP_FRAME = /^\d{3,}\.(jpg|png|webp)$/;
 const CAPTIONS = [/(^|\.)(txt|text|caption)$/, /(^|\.)(cls|label)$/, /(^|\.)json$/];
 const MAX_CAPTION_BYTES = 1 << 16;
 
-/** Of a JSON field, its caption if it has one, and else its short values. */
+/** The words shown for a JSON field: its caption if it has one, and else its short values. */
 function wordsOf(text: string): string {
   try {
     const values = JSON.parse(text) as Record<string, unknown>;
@@ -90,7 +90,8 @@ async function cellOf(sample: Sample, temp: TempFolder, videos: Map<PreviewCell,
 }
 
 async function showMiddleFrames(videos: Map<PreviewCell, string>, tools: VideoTools): Promise<void> {
-  const [selection, image] = [toSelection({ count: 3 }), checkImage({ shortSide: THUMBNAIL_SIDE })];
+  const selection = toSelection({ count: 3 });
+  const image = checkImage({ shortSide: THUMBNAIL_SIDE });
   for (const [cell, path] of videos) {
     const { frames = [] } = (await tools.call('sample', path, selection, image, 3).catch(ignoreInputFault)) ?? {};
     if (frames.length > 0) cell.image = await thumbnail(Buffer.from(frames[frames.length >> 1].image));
@@ -114,7 +115,8 @@ export async function previewShards(options: ShardInputOptions & DecoderOptions 
   const videos = new Map<PreviewCell, string>();
   try {
     for (const shard of shards) {
-      const [cells, strips]: [PreviewCell[], PreviewRow[]] = [[], []];
+      const cells: PreviewCell[] = [];
+      const strips: PreviewRow[] = [];
       const isFull = (): boolean => cells.length + COLUMNS * strips.length >= count;
       for await (const batch of new ShardReader(shard, settings)) {
         for (let index = 0; index < batch.ends.length && !isFull(); index++) {

@@ -19,7 +19,8 @@ export interface Sheet {
   rows: PreviewRow[];
 }
 
-export const [COLUMNS, MAX_ROWS] = [6, 8];
+export const COLUMNS = 6;
+export const MAX_ROWS = 8;
 export const THUMBNAIL_SIDE = 256;
 
 /** At most `count` of the values, evenly spread from the first to the last. */
@@ -27,7 +28,7 @@ export function spread<T>(values: readonly T[], count: number): T[] {
   return [...spreadEvenly(count, values.length)].map((place) => values[place]);
 }
 
-/** Of an image file, or of its bytes. */
+/** A small PNG of an image file, or of its bytes. */
 export async function thumbnail(image: Buffer | string): Promise<Buffer | null> {
   const { default: sharp } = await import('sharp');
   const small = sharp(image).resize(THUMBNAIL_SIDE, THUMBNAIL_SIDE, { fit: 'inside', withoutEnlargement: true });

@@ -13,7 +13,7 @@ import type { JobKind, JobReport, Run } from '../types.js';
 
 export type Execution = Tally & Pick<JobReport, 'ok' | 'slurm'>;
 
-/** A task's last files may take a minute to show on this host, so a job that looks unfinished gets a second look. */
+/** Polls until no task is left. It then looks twice more, since a task's last files may take a minute to show on this host. */
 async function waitForEnd(reader: StatusReader, unit: string, run: Run): ReturnType<StatusReader['read']> {
   for (let quietLooks = 0; ; await sleep(pollSeconds() * 1000, undefined, { signal: run.signal })) {
     const status = await reader.read();
@@ -28,7 +28,7 @@ async function waitForEnd(reader: StatusReader, unit: string, run: Run): ReturnT
 async function tallyRecords(kind: JobKind | undefined, run: Run, onResult: OnResult): Promise<Tally> {
   const { plan } = run.job;
   const tally: Tally = { items: { total: plan.itemCount, done: 0, alreadyDone: 0, failed: 0 }, failures: [] };
-  // With no id, nothing counts as due to be repeated.
+  // Without a run id, no item counts as one that must be repeated.
   const onlooker = { ...run, tuning: { ...run.tuning, runId: undefined } };
   for (const rank of allRanks(plan)) {
     const { done, failures } = await surveyTask(kind, onlooker, rank);

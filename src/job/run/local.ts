@@ -9,10 +9,10 @@ import { readMarkers } from './survey.js';
 import { runTask, type TaskContext, TaskTakenError } from './task.js';
 import type { Item, Job, JobKind, JobReport, KindTypes, Run } from '../types.js';
 
-/** The next task starts while the last items of one are running, so that no core waits. */
+/** How many tasks overlap, so that no core waits while one task finishes its last items. */
 const TASKS_AT_ONCE = 4;
 
-/** Hears of every item that is done, whether by this run or an earlier one. */
+/** Called for every item that is done, whether by this run or an earlier one. */
 export type OnResult<T extends KindTypes = KindTypes> = (
   item: Item<T['data']>,
   result: T['result'],
@@ -64,7 +64,7 @@ export class LocalRunner {
     return this.tally;
   }
 
-  /** A phase in which something failed is the last. */
+  /** Runs the phases in order, and stops after one in which something failed. */
   async runAll(): Promise<void> {
     this.tally.items.total = this.job.plan.itemCount;
     for (const phase of this.job.plan.phases) {
@@ -107,7 +107,7 @@ export class LocalRunner {
     return { runner, limit: pLimit(runner.concurrency) };
   }
 
-  /** A single item has nothing to count, and may report progress of its own. */
+  /** Reports the count of items, unless there is only one, which may report progress of its own. */
   private report(): void {
     const { done, failed, total } = this.tally.items;
     if (total > 1) this.run.onProgress?.({ unit: this.kind.unit, done, failed, total });

@@ -1,6 +1,6 @@
 // From what a command asks for to a stored plan: reuses the one that is there, or makes a new generation.
 import { existsSync, mkdirSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { canWrite, flushToDisk, listFolder, removeTree, rename, writeDurably } from '../../io/fs/files.js';
@@ -14,7 +14,7 @@ import {
   revokeLapsed,
   takeClaim,
 } from '../store/claim.js';
-import { paths } from '../store/folder.js';
+import { paths, placeOfOutput } from '../store/folder.js';
 import { type Histories, type JournalRecord, readAllJournals, writeJournal } from '../store/journal.js';
 import { type Draft, draftPlan, drawSeed, writePlan } from '../store/plan.js';
 import { openJob } from '../store/open.js';
@@ -32,7 +32,7 @@ export interface PlanRequest {
   kind: JobKind;
   /** For each phase. */
   tasks: number;
-  /** Many processes make this request, each to do a share, so none may undo another's work. */
+  /** Set under `--task`: many processes make this same request, so none may undo another's work. */
   isShare?: boolean;
   /** What to do about results that the job did not write. `overwrite` also redoes its own. */
   existing: 'refuse' | 'adopt' | 'overwrite';
@@ -166,7 +166,7 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
 
 function refuseUnwritable({ folder, spec, kind }: PlanRequest): void {
   const output = kind.writesFolder ? spec.output : dirname(spec.output);
-  for (const path of isAbsolute(spec.output) ? [output, folder] : [folder]) {
+  for (const path of placeOfOutput(spec.output)?.canRename ? [output, folder] : [folder]) {
     if (!canWrite(path)) throw new RefusedError(`cannot write to ${path}: it is read-only, or a file is in the way`);
   }
 }

@@ -21,8 +21,8 @@ export interface RetryReport extends JobReport {
   entries?: { total: number; done: number };
 }
 
-/** Whether it comes from a listing, from which it drops out once it is removed. */
-const canVanish = (name: string): boolean => ['file', 's3', 'hub'].includes(locate(name).scheme);
+/** Whether an input comes from a listing, and so drops out of a new plan once it is removed. */
+const canVanish = (name: string): boolean => locate(name).canList;
 
 const filesOf = (kind: JobKind, items: readonly Item[]): Set<string> =>
   new Set(items.flatMap((item) => kind.inputsOf?.(item) ?? []).filter(canVanish));
@@ -35,7 +35,7 @@ const isGone = (name: string): Promise<boolean> =>
       (error: unknown) => errorCode(error) === 'ENOENT',
     );
 
-/** The items that have results. The only item of a job may have some before it is done. */
+/** The items that have results. A job's only item may have published some before it is done. */
 async function withResults(kind: JobKind, items: readonly Item[], run: Run): Promise<readonly Item[]> {
   for (const { place } of (items.length === 1 && (await kind.listResults?.(items, run))) || [])
     if ((await place.exists()) ?? true) return items;

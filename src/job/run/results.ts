@@ -38,7 +38,7 @@ export interface Recorder {
   record(stored?: string): void;
 }
 
-/** A kill at any point leaves the result either done or unfinished. On a disk, nothing of it then has its final name. */
+/** Records a result and moves it into place. A kill leaves it done or unfinished, and on a disk never in part. */
 export async function publish(
   slot: Omit<ResultSlot, 'takeOver'>,
   built: string,

@@ -1,7 +1,7 @@
 // Runs one task: the function that local and cluster runs share.
 import * as fs from 'node:fs';
 import { hostname } from 'node:os';
-import { dirname, isAbsolute, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LimitFunction } from 'p-limit';
 import { forEachLimited } from '../../io/concurrency.js';
@@ -11,7 +11,7 @@ import { faultOf, gaveUp, inputChanged } from '../../io/faults.js';
 import { removeIfEmpty, removeTree, writeDurably } from '../../io/fs/files.js';
 import { explainFull } from '../../io/fs/temp-folder.js';
 import { describeOwner, type HeldClaim, takeClaim } from '../store/claim.js';
-import { paths, rankName } from '../store/folder.js';
+import { paths, placeOfOutput, rankName } from '../store/folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from '../store/journal.js';
 import { OUTDATED, type TaskAttempt, writeAttempt } from '../store/attempts.js';
 import { StoppedBySignal } from '../../io/control.js';
@@ -24,7 +24,7 @@ import { clearScratch, makeScratch, scratchFolder } from '../store/scratch.js';
 import { findDone, isOutdated, slotOf, versionNow } from './survey.js';
 import type { Item, Job, JobKind, Run, Runner } from '../types.js';
 
-/** A signal to a whole job reaches our children too, and they can die before it reaches us. */
+/** How long to wait for our own signal after a child died of one: Slurm signals the whole job, and may reach us last. */
 const SIGNAL_LAG_MS = 200;
 
 export interface TaskContext {
@@ -169,7 +169,7 @@ class Task {
           this.claim.assertClaim();
           await removeTree(scratch);
           if (error instanceof RefusedError) throw error;
-          const isInTemp = !isAbsolute(this.job.plan.output);
+          const isInTemp = !placeOfOutput(this.job.plan.output)?.canRename;
           this.fail(
             item,
             describeError(isInTemp ? explainFull(error, dirname(dirname(this.scratch))) : error),
@@ -182,7 +182,7 @@ class Task {
     }
   }
 
-  /** A plan holds sizes and offsets, and may have waited for days. An input that is gone is left for the item to report. */
+  /** Fails an item whose input has changed: the plan holds sizes and offsets, and may have waited for days. */
   private async assertUnchanged(item: Item): Promise<void> {
     const version = await versionNow(this.context.kind, { ...this.context.run, onUnchecked: undefined }, item);
     assertUnchanged(item, version);

@@ -41,7 +41,7 @@ export interface QueueRow {
   submittedAt: number;
 }
 
-/** Its processes are there, and may go on at any time. */
+/** Whether a job is suspended or stopped: its processes are there, and may go on at any time. */
 export const isPaused = ({ state }: QueueRow): boolean => PAUSED.has(state);
 
 function readRow(line: string): QueueRow[] {

@@ -10,7 +10,7 @@ const SPELLINGS = {
   timeMin: /^--time-(?:m|mi|min)?[=\s]\s*(.*)/,
 };
 
-/** The last one counts. */
+/** The value of an option among the arguments. As in sbatch, the last counts. */
 export function passedValue(args: readonly string[] | undefined, name: keyof typeof SPELLINGS): string | undefined {
   return args?.flatMap((arg) => SPELLINGS[name].exec(arg)?.[1] ?? []).at(-1);
 }

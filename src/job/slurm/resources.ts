@@ -63,7 +63,7 @@ export function gpuCount({ gpus }: Resources): number {
   return Number(/\d+$/.exec(String(gpus ?? 0))![0]);
 }
 
-/** The warning can come a minute early, so it stays a small part of the limit. */
+/** How long before the time limit a task is warned. Slurm may warn a minute early, so it is a small part of the limit. */
 function warningSeconds(limitSeconds: number): number {
   return Math.min(120, Math.max(10, Math.floor(limitSeconds / 10)));
 }

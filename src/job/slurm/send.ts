@@ -11,7 +11,7 @@ import { type ArrayRequest, batchScript } from './script.js';
 import { targetClusters } from './site.js';
 import { findJobs, type Submission, submissionFile } from './submissions.js';
 
-/** A busy controller may get to a request well after sbatch has given up on it. */
+/** How often to look for an array that got no answer: a busy controller may take it well after sbatch has given up. */
 const LOOKS = 4;
 const SUBMIT_LIMIT = /(Max|Grp)SubmitJob/i;
 

@@ -57,7 +57,7 @@ function listSlurmLogs(folder: string, executor: ExecutorFile): SlurmLog[] {
   return found.sort((a, b) => a.array - b.array || a.index - b.index);
 }
 
-/** The index is not the rank. Only the newest submission's list of ranks is kept, so only its arrays can be told. */
+/** Maps array indexes to ranks. datatrove keeps only the newest submission's list of ranks, so only its arrays are mapped. */
 function ranksByIndex(
   folder: string,
   executor: ExecutorFile,
@@ -65,10 +65,8 @@ function ranksByIndex(
 ): (array: number, index: number) => number[] {
   const listed = readJson<number[]>(join(folder, 'ranks_to_run.json'));
   const ranks = Array.isArray(listed) ? listed : [];
-  const [perJob, arraySize] = [
-    executor.tasks_per_job ?? 1,
-    executor.max_array_size! > 0 ? executor.max_array_size! : Number.MAX_SAFE_INTEGER,
-  ];
+  const perJob = executor.tasks_per_job ?? 1;
+  const arraySize = executor.max_array_size! > 0 ? executor.max_array_size! : Number.MAX_SAFE_INTEGER;
   const newest = arrays.slice(-Math.ceil(ranks.length / perJob / arraySize));
   return (array, index) => {
     const slot = index + arraySize * newest.indexOf(array);

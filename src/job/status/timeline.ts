@@ -12,7 +12,8 @@ const START = /^task \d+ starts on |Launching pipeline for rank=/;
 
 /** `job` is absent for datatrove's folders. */
 export function readTimeline(status: JobStatus, job: Job | undefined): TaskRuns[] {
-  const [missing, failed] = [new Set(status.missing), new Map(status.failedTasks.map(({ rank, log }) => [rank, log]))];
+  const missing = new Set(status.missing);
+  const failed = new Map(status.failedTasks.map(({ rank, log }) => [rank, log]));
   return Array.from({ length: status.tasks.total }, (_, rank) => {
     const runs: TaskRuns['runs'] = [];
     let isOpen = false;

@@ -23,7 +23,7 @@ export interface Claim {
 }
 
 export interface HeldClaim {
-  /** No other claim has it. */
+  /** Unique among all claims. */
   id: string;
   /** Throws if another run has taken over. */
   assertClaim: () => void;
@@ -40,7 +40,7 @@ export const pause = (signal: AbortSignal | undefined): Promise<void> =>
   sleep(100 + Math.random() * 400, undefined, { signal });
 
 const HEARTBEAT_MS = 20_000;
-/** An owner on another host, of which nothing else is known, is gone after this long without a heartbeat. */
+/** How long a claim from another host lasts without a heartbeat, if Slurm knows nothing of its owner. */
 const SILENCE_MS = 150_000;
 const TRIES = 8;
 
@@ -72,7 +72,7 @@ interface ClaimFilter {
   name?: string;
   /** A file to pass over. */
   except?: string;
-  /** Spares Slurm's controller a call, at the price of a late answer. */
+  /** Takes a recent heartbeat as proof of life. That spares Slurm a call, but sees a death late. */
   trustsHeartbeat?: boolean;
 }
 

@@ -2,11 +2,12 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { refuseValue } from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { canWrite } from '../../io/fs/files.js';
-import { isBucketName, isPlaceName } from '../../io/locations/index.js';
+import { locate } from '../../io/locations/index.js';
+import type { Place } from '../../io/locations/location.js';
 import { isInside } from '../../io/names.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import type { Job, JobKind, JobOptions } from '../types.js';
@@ -47,32 +48,38 @@ export function shortHash(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 12);
 }
 
-/** A command, free of credentials, yet told apart from one that differs only in a hidden word or its working folder. */
+/** A `pipe:` command's name in records. It has no credentials, and a hash of the whole command and its working folder. */
 export function commandIdentity(name: string): string {
   return `${shownName(name)} #${shortHash(`${process.cwd()}\n${name}`)}`;
 }
 
+/** A job's output, parsed. Undefined if it is on no disk and in no bucket, and the job has only a description of it. */
+export function placeOfOutput(output: string): Place | undefined {
+  const location = locate(output);
+  return location.isPlace() && (location.isBucket || location.path === output) ? location : undefined;
+}
+
 export const hiddenName = (path: string): string => join(dirname(path), `.${basename(path)}`);
 
-/** Loaders take all that they see in a folder of shards for data. */
+/** The name of one of our folders beside an output. Beside shards it is hidden, since loaders would take it for data. */
 export const besideOutput = (output: string, suffix: string, { writesFolder }: Pick<JobKind, 'writesFolder'>): string =>
   (writesFolder ? output : hiddenName(output)) + suffix;
 
-/** The job folder of a job whose output has no room for one beside it. */
+/** The parent of the job folders that cannot be beside their output. */
 export function stateFolder(): string {
   return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'shardmill');
 }
 
-/** How a job folder's default name ends. Two services may each have a bucket of one name. */
+/** The end of a job folder's default name. It covers the S3 endpoint, since two services may have buckets of one name. */
 export function outputHash(output: string): string {
   const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_PROFILE } = process.env;
   return shortHash(
-    output + (isBucketName(output) ? (AWS_ENDPOINT_URL_S3 ?? AWS_ENDPOINT_URL ?? AWS_PROFILE ?? '') : ''),
+    output + (placeOfOutput(output)?.isBucket ? (AWS_ENDPOINT_URL_S3 ?? AWS_ENDPOINT_URL ?? AWS_PROFILE ?? '') : ''),
   );
 }
 
 function defaultJobName(output: string, kind: string): string {
-  const hint = isPlaceName(output)
+  const hint = placeOfOutput(output)
     ? basename(output)
         .replace(/[^\w.-]+/g, '_')
         .slice(0, 40)
@@ -97,7 +104,7 @@ export function chooseJobFolder(
   }
   // Batch scripts and users' own scripts hold a job folder's path, so one that is visible is never moved.
   const beside = existsSync(paths.plans(`${output}.job`)) ? `${output}.job` : besideOutput(output, '.job', kind);
-  if (isAbsolute(output) && canWrite(beside)) return beside;
+  if (placeOfOutput(output)?.canRename && canWrite(beside)) return beside;
   const folder = join(stateFolder(), jobName);
   options.onNotice?.(`no job folder can be made beside the output, so it is ${folder}`);
   return folder;
@@ -105,4 +112,4 @@ export function chooseJobFolder(
 
 /** The outputs `a/{split}/x` go by the name `a/{split}_x`, which lies in the folder that they share. */
 export const flattenSplits = (output: string): string =>
-  output.startsWith('pipe:') ? output : output.replace(/\{split\}.*/s, (rest) => rest.replaceAll('/', '_'));
+  locate(output).isStream ? output : output.replace(/\{split\}.*/s, (rest) => rest.replaceAll('/', '_'));

@@ -3,18 +3,7 @@ import { describeError, errorCode, RefusedError } from '../../io/errors.js';
 
 export const FORMAT_VERSION = 2;
 
-/** On disk, a version is a `stamp`. */
-export type Stored<T extends { version?: string }> = Omit<T, 'version'> & { stamp: T['version'] };
-
-export function toStored<T extends { version?: string }>({ version, ...rest }: T): Stored<T> {
-  return { stamp: version, ...rest };
-}
-
-export function fromStored<T extends { version?: string }>({ stamp, ...rest }: Stored<T>): T {
-  return { version: stamp, ...rest } as unknown as T;
-}
-
-/** Tasks need commands, URLs and variables in full, so a file that has any is for its owner's eyes only. */
+/** Whether JSON holds a command, a URL or variables. Tasks need those in full, so such a file is made private. */
 export const mayHoldSecrets = (json: string | Buffer): boolean =>
   ['"pipe:', '::pipe:', '://', '"env":{"'].some((sign) => json.includes(sign));
 

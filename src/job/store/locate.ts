@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/fs/files.js';
-import { isBucketName, locate } from '../../io/locations/index.js';
+import { locate } from '../../io/locations/index.js';
 import type { JOB_LOCATOR } from '../../options/commands/jobs.js';
 import type { Given } from '../../options/table.js';
 import { commandIdentity, flattenSplits, hiddenName, paths, outputHash, stateFolder } from './folder.js';
@@ -17,7 +17,7 @@ const isJobFolder = (folder: string): boolean =>
 export function locateJob({ job: named, logsDir, jobName }: JobLocator, defaultName = ''): string {
   if (named !== undefined) {
     const job = existsSync(named) ? named : flattenSplits(named);
-    const output = isBucketName(job) ? job.replace(/\/$/, '') : (locate(job).path ?? commandIdentity(job));
+    const output = locate(job).isBucket ? job.replace(/\/$/, '') : (locate(job).path ?? commandIdentity(job));
     const logs = resolve(logsDir ?? stateFolder());
     const logged = listFolder(logs).filter((name) => name === jobName || name.endsWith(`-${outputHash(output)}`));
     const beside = [output, `${output}.job`].flatMap((path) => [path, hiddenName(path)]);

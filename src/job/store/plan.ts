@@ -10,7 +10,7 @@ import { splitByCost } from './split.js';
 import type { Item, Job, JobKind, JobSpec, Plan } from '../types.js';
 
 const NUMBER_WIDTH = 15;
-/** Offset, length and item count, each padded, so that a task finds its line without reading the others. */
+/** The size of a line of `shares.txt`: offset, length and item count, each padded so that a task can seek to its line. */
 const INDEX_LINE_BYTES = 3 * (NUMBER_WIDTH + 1);
 const BESIDE = '../';
 

@@ -12,7 +12,7 @@ import { NOT_OURS, publish, type Publisher, type Recorder, type ResultSlot } fro
 type Id = number | string;
 
 interface ResultRecord<Result, Notes = never> {
-  /** Of the inputs that the result was made from. Absent if it is ours but must be redone. */
+  /** The version of the inputs that the result was made from. Absent if it is ours but must be redone. */
   version?: string;
   result?: Result;
   /** What the kind wants to remember besides. */
@@ -34,7 +34,7 @@ export class ResultRecords<Result, Notes = never> {
     return listFolder(this.folder).filter((name) => name.endsWith('.json')).length;
   }
 
-  /** Those that are numbers. */
+  /** The ids that are numbers. */
   ids(): number[] {
     return listFolder(this.folder).flatMap((name) => (/^\d+\.json$/.test(name) ? [parseInt(name, 10)] : []));
   }

@@ -3,23 +3,23 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, realpathSync, renameSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, isAbsolute, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { errorCode, ifExists } from '../../io/errors.js';
 import { canWrite, listFolder, removeIfEmpty, removeTree, statIfExists } from '../../io/fs/files.js';
-import { isBucketName } from '../../io/locations/index.js';
 import type { HeldClaim } from './claim.js';
-import { besideOutput, rankName, shortHash } from './folder.js';
+import { besideOutput, placeOfOutput, rankName, shortHash } from './folder.js';
 import type { JobKind, Run } from '../types.js';
 
-/** Beside the output if that is on its file system and can be written, else inside it. `tmpDir` is for an output that is no path. */
+/** The parent of the scratch folders: beside the output, or inside it if a rename could not cross. `tmpDir` is for remote outputs. */
 export function scratchRoot(
   jobFolder: string,
   output: string,
   kind: Pick<JobKind, 'writesFolder'>,
   tmpDir?: string,
 ): string {
-  if (!isAbsolute(output)) {
-    const parent = tmpDir ?? (isBucketName(output) ? tmpdir() : undefined);
+  const place = placeOfOutput(output);
+  if (!place?.canRename) {
+    const parent = tmpDir ?? (place ? tmpdir() : undefined);
     return parent === undefined
       ? join(jobFolder, 'partial')
       : join(parent, `.shardmill-${shortHash(jobFolder)}.partial`);
@@ -43,7 +43,7 @@ export function scratchFolder(
   );
 }
 
-/** Other tasks remove the shared parent when they find it empty. */
+/** Makes a scratch folder. It tries again, since other tasks remove the shared parent when they find it empty. */
 export function makeScratch(path: string): void {
   for (let attempt = 0; ; attempt++) {
     try {
