@@ -87,7 +87,7 @@ function assertStdinOnce(names: readonly string[]): void {
 }
 
 /** The named inputs, and then the lines of each list. */
-export async function namedInputs(request: InputRequest): Promise<string[]> {
+async function namedInputs(request: InputRequest): Promise<string[]> {
   const lists = filelistsOf(request);
   assertStdinOnce(lists);
   const listed = await mapLimited(lists, 1, async (list) => {
