@@ -1,14 +1,12 @@
 // One video in, its selected frames out to a consumer.
 import { badInput, faultOf } from '../io/faults.js';
 import { type PlannedClip, toMicrosecond } from './select/clips.js';
-import { loadAddon } from '../image/addon.js';
-import { ImageEncoder } from './consume/encoder.js';
 import { findTruncation } from './container/truncation.js';
 import { type Conversion, imageSize, type ImageTarget } from './convert/conversion.js';
 import { type Decoder, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
-import { discardFrames, type FrameConsumer, type FrameFacts, type StartConsumer } from './consume/consumer.js';
+import { discardFrames, type FrameConsumer, type StartConsumer } from './consume/consumer.js';
 import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
-import type { ImageSettings, Picture } from './convert/picture.js';
+import type { Picture } from './convert/picture.js';
 import { divideFrames, type Division } from './prune/divide.js';
 import { Unprunable } from './prune/packet.js';
 import { MisorderedTimes, type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
@@ -16,8 +14,6 @@ import { clipsIn, type Selection } from './select/selection.js';
 
 export interface ExtractorSettings {
   selection: Selection;
-  /** Only for a `FrameSink`. */
-  image?: ImageSettings;
   prune: boolean;
   allowDamaged: boolean;
 }
@@ -47,23 +43,6 @@ export interface VideoPart {
   frames: number[];
 }
 
-export type { FrameFacts };
-/** @deprecated Use a `FrameConsumer`. */
-export interface FrameSink {
-  write(facts: FrameFacts, image: Buffer | undefined): void;
-  reset(): void | Promise<void>;
-  readonly wantsImages: boolean;
-}
-export const NO_IMAGES: FrameSink = { wantsImages: false, write: () => undefined, reset: () => undefined };
-function adapt<Made>(sink: StartConsumer<Made> | FrameSink, { image }: ExtractorSettings): StartConsumer<Made> {
-  if (typeof sink === 'function') return sink;
-  const encoder = new ImageEncoder(image!, loadAddon().addon);
-  return () => {
-    void sink.reset();
-    return (sink.wantsImages ? encoder.consumer(sink.write) : discardFrames(encoder.target)) as FrameConsumer<Made>;
-  };
-}
-
 /** A video that is open, and what a look at it found. */
 interface Opened {
   source: VideoSource;
@@ -74,7 +53,7 @@ interface Opened {
   /** The selected frames, if the table proves which they are and pruning is allowed. */
   wanted?: number[];
   unprunableBecause?: string;
-  /** Each frame's time, if the decoder would get them wrong. */
+  /** Each frame's time, if the decoder would give wrong ones. */
   seconds?: number[];
 }
 
@@ -88,7 +67,7 @@ export class Extractor {
   /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
   extract<Made>(
     source: VideoSource,
-    start: StartConsumer<Made> | FrameSink,
+    start: StartConsumer<Made>,
     division?: Division,
   ): Promise<(TakenFrames & Made) | VideoPart[]> {
     return this.withVideo(source, async (opened) => {
@@ -99,9 +78,7 @@ export class Extractor {
         video.shape &&
         division &&
         divideFrames(table, wanted, video.shape.width * video.shape.height, division);
-      return parts && parts.length > 1
-        ? parts.map((frames) => ({ table, frames }))
-        : this.extractOpened(opened, adapt(start, this.settings));
+      return parts && parts.length > 1 ? parts.map((frames) => ({ table, frames })) : this.extractOpened(opened, start);
     });
   }
 
@@ -113,12 +90,12 @@ export class Extractor {
   /** Null if the video turns out to need a full decode. */
   async extractPart<Made>(
     source: VideoSource,
-    start: StartConsumer<Made> | FrameSink,
+    start: StartConsumer<Made>,
     part: VideoPart,
   ): Promise<(TakenFrames & Made) | null> {
     const video = await this.decoder.open(source);
     try {
-      return await this.takePruned(video, part, adapt(start, this.settings)());
+      return await this.takePruned(video, part, start());
     } catch (error) {
       if (error instanceof Unprunable) return null;
       throw error;
@@ -189,7 +166,7 @@ export class Extractor {
         expected: table?.ticks.length,
         seconds: opened.seconds,
         target: consumer.target,
-        // The first frame shows that there is something for --allow-damaged to keep.
+        // A cut video fails only at its first frame, so that --allow-damaged is advised only if it would keep something.
         emit: truncation && !allowDamaged ? () => Promise.reject(damaged(truncation)) : emit,
       });
     const result = await feed(consumer, decode).catch((error: unknown) =>
