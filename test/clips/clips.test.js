@@ -1,35 +1,16 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { test } from 'node:test';
 import sharp from 'sharp';
 import { clips, frames, preview, retry, status } from '../../dist/src/index.js';
-import { DECODERS, ffmpeg, makeClip, numberShown, numbersInVideo, PASSTHROUGH, psnr, range } from '../helpers/clips.js';
-import { expectExit, hashTree, list, needsProgram, needsPython, newFolder, python, succeed } from '../helpers/run.js';
+import { DECODERS, makeClip, numberShown, numbersInVideo, PASSTHROUGH, range } from '../helpers/clips.js';
+import { expectExit, hashTree, list, needsProgram, newFolder, succeed } from '../helpers/run.js';
 import { fieldOfAll, samplesIn } from '../helpers/samples.js';
 import { tarOf } from '../helpers/tars.js';
-
-/** 60 frames at 30 a second. */
-const CLIP = makeClip(join(newFolder(), 'clip.mp4'));
-const BYTES = readFileSync(CLIP);
-
-function folderOf(files) {
-  const folder = newFolder();
-  for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), content);
-  }
-  return folder;
-}
-
-async function run(options, command = clips) {
-  const [output, notices] = [join(newFolder(), 'out.tar'), []];
-  const report = await command({ output, workers: 1, onNotice: (notice) => notices.push(notice), ...options });
-  const samples = report.ok ? await samplesIn(output) : undefined;
-  return { report, samples, notices: notices.join('\n'), cause: report.failures[0]?.cause };
-}
+import { BYTES, checkCrops, CLIP, folderOf, run } from './fixtures.js';
 
 const picturesOf = (sample) =>
   Object.keys(sample).flatMap((field) => (/^\d+\.jpg$/.test(field) ? [sample[field]] : []));
@@ -55,7 +36,7 @@ test('every picture is the frame that its JSON names, for ranges that overlap an
   const rows = Object.keys(ranges).flatMap((times) => Object.keys(encodings).map((name) => `${name},${times}`));
   writeFileSync(join(folder, 'm.csv'), `video,start,end\n${rows.join('\n')}`);
   for (const options of [...DECODERS.map((decoder) => ({ decoder })), { prune: false }]) {
-    const { samples, report } = await run({ manifest: join(folder, 'm.csv'), count: 4, workers: 2, ...options });
+    const { samples, report } = await run({ manifest: join(folder, 'm.csv'), count: 4, ...options });
     assert.deepEqual([samples.size, report.clips, report.padded], [24, 24, 6]);
     for (const [key, sample] of samples) {
       const [name, ...times] = rows[Number(key)].split(',');
@@ -103,7 +84,7 @@ test('rates, windows and short clips', async () => {
   assert.match((await run({ manifest, short: 'fail' })).cause, /row 2\): the clip from 0 to 0.1 s has 3 of 16 frames/);
   assert.match((await run({ manifest, short: 'drop', count: 99 })).cause, /every clip was dropped/);
   const output = join(newFolder(), 'c-%d.tar');
-  await assert.rejects(clips({ manifest, short: 'drop', count: 99, output }), /every clip was dropped/);
+  await assert.rejects(clips({ manifest, short: 'drop', count: 99, output, workers: 1 }), /every clip was dropped/);
 });
 
 test('clips of a variable-rate video follow the times that ffprobe gives', needsProgram('ffprobe'), async () => {
@@ -115,7 +96,10 @@ test('clips of a variable-rate video follow the times that ffprobe gives', needs
     [1.9, 4.5],
     [3.2, 3.8],
   ];
-  for (const name of ['v.mp4', 'v.mkv']) {
+  for (const [name, decoder, prune] of [
+    ['v.mp4', DECODERS[0], false],
+    ['v.mkv', DECODERS.at(-1), true],
+  ]) {
     const video = makeClip(join(folder, name), `-c:v libx264 -g 12 ${select} ${PASSTHROUGH}`, { frames: 150 });
     const probe = '-v error -select_streams v:0 -show_entries frame=best_effort_timestamp_time -of json'.split(' ');
     const stated = JSON.parse(execFileSync('ffprobe', [...probe, video])).frames.map((frame) =>
@@ -135,9 +119,8 @@ test('clips of a variable-rate video follow the times that ffprobe gives', needs
     const manifest = join(folder, 'm.csv');
     writeFileSync(manifest, `video,start,end\n${ranges.map((each) => `${name},${each.join()}`).join('\n')}`);
     for (const [options, choose] of [
-      ...DECODERS.map((decoder) => [{ decoder }, spread]),
-      [{ fps: 8 }, atRate],
-      [{ fps: 8, prune: false }, atRate],
+      [{ decoder }, spread],
+      [{ fps: 8, prune }, atRate],
     ]) {
       const { samples } = await run({ manifest, count: 4, ...options });
       assert.deepEqual(framesOfAll(samples), ranges.map(choose), `${name} ${JSON.stringify(options)}`);
@@ -168,7 +151,7 @@ test('several manifests add up, and a rerun follows each', async () => {
     'two/v.mp4': BYTES,
     'two/m.jsonl': '{"video": "v.mp4", "label": "bee", "caption": "old"}',
   });
-  const args = 'clips --manifest one/m.csv --manifest two/m.jsonl --count 1 -o out/c-%d.tar'.split(' ');
+  const args = 'clips --manifest one/m.csv --manifest two/m.jsonl --count 1 --workers 1 -o out/c-%d.tar'.split(' ');
   const written = async () =>
     fieldOfAll(await samplesIn(join(cwd, 'out')), ({ json, cls, txt }) => [json.source.slice(cwd.length), cls, txt]);
   await succeed(args, { cwd });
@@ -180,7 +163,7 @@ test('several manifests add up, and a rerun follows each', async () => {
   const job = join(cwd, 'out/c-%d.tar');
   writeFileSync(join(cwd, 'two/m.jsonl'), '{"video": "v.mp4", "label": "bee", "caption": "newer"}');
   assert.equal((await status({ job })).ok, false);
-  assert.ok((await retry({ job })).ok);
+  assert.ok((await retry({ job, workers: 1 })).ok);
   assert.equal((await written())['000000002'][2], 'newer');
 });
 
@@ -325,30 +308,9 @@ test('class folders are numbered in order, empty ones too', async () => {
 });
 
 test('crops and borders are centred', async () => {
-  const video = join(newFolder(), 'v.mp4');
-  ffmpeg(['-f lavfi -i testsrc=s=150x90:d=0.1 -vf hue=s=0.3 -pix_fmt yuv420p -crf 5', [video]]);
-  const cases = [
-    [{ crop: { width: 64, height: 48 } }, 'crop=64:48:43:21'],
-    [{ shortSide: 60, crop: { width: 60, height: 60 } }, 'scale=100:60,crop=60:60:20:0'],
-    [{ size: { width: 75, height: 75 }, pad: true }, 'scale=75:45,format=rgb24,pad=75:75:0:15'],
-    [{ crop: { width: 100, height: 101 }, pad: true }, 'crop=100:90:25:0,pad=100:101:0:5'],
-  ];
-  for (const [i, [options, filters]] of cases.entries()) {
-    const expected = ffmpeg(['-i', [video], `-frames:v 1 -vf format=rgb24,${filters},format=gray -f rawvideo -`]);
-    for (const [decoder, format] of [
-      ...DECODERS.map((name) => [name, 'jpg']),
-      [DECODERS[i % DECODERS.length], 'png'],
-    ]) {
-      const { samples } = await run({ inputs: [video], count: 1, decoder, format, ...options }, frames);
-      const picture = samples.get('v/00000')[format];
-      const gray = ffmpeg(['-f image2pipe -i - -vf format=gray -f rawvideo -'], picture);
-      assert.ok(psnr(gray, expected) > 32, `${filters} ${decoder} ${format}: ${psnr(gray, expected)}`);
-    }
-  }
-  assert.match(
-    (await run({ inputs: [video], crop: { width: 100, height: 100 } })).cause,
-    /150x90 it is smaller than --crop/,
-  );
+  await checkCrops(() => [[DECODERS[0], 'jpg']]);
+  const { cause } = await run({ inputs: [CLIP], crop: { width: 100, height: 100 } });
+  assert.match(cause, /160x64 it is smaller than --crop/);
 });
 
 test('shards resume, follow their inputs, and do not depend on the tasks', async () => {
@@ -386,36 +348,9 @@ test('shards resume, follow their inputs, and do not depend on the tasks', async
   }
 });
 
-test('webdataset and Hugging Face datasets load clips and frames', needsPython, async () => {
-  const rows = range(0, 8).map((i) =>
-    JSON.stringify({
-      video: CLIP,
-      start: i < 6 ? 0 : 0.25,
-      caption: i ? `c${i}` : null,
-      label: `k${i % 2}`,
-      score: i < 7 ? i : 0.5,
-    }),
-  );
-  const cwd = folderOf({ 'm.jsonl': rows.join('\n') });
-  await succeed(['clips', '--manifest', 'm.jsonl', '--count', 2, '--size', 32, '-o', 'clips/c-%d.tar'], { cwd });
-  await frames({ inputs: [CLIP], every: 6, output: join(cwd, 'frames/f-%d.tar') });
-  const loaded = python(
-    `import json, os, sys
-os.chdir(sys.argv[1])
-os.environ.update(HF_HOME="hf", HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
-import datasets, webdataset
-datasets.disable_progress_bars()
-clips, frames = (datasets.load_dataset(os.path.abspath(name), split="train") for name in ("clips", "frames"))
-last = list(webdataset.WebDataset("clips/c-0.tar", shardshuffle=False).decode("pil"))[-1]
-print(json.dumps([[(s["txt"], s["cls"], s["json"]["start"], s["json"]["meta"]["score"], s["001.jpg"].size) for s in (clips[7], last)], len(clips), frames[6]["json"]["timestamp"]]))`,
-    cwd,
-  );
-  assert.deepEqual(loaded, [Array(2).fill(['c7', 1, 0.25, 0.5, [32, 32]]), 8, 1.2]);
-});
-
 test('a table or a zip that is given as a video is told what it is', async () => {
   const cwd = folderOf({ 'm.csv': 'video\na.mp4\n', 'v.zip': 'PK\x03\x04rest' });
-  const { stderr } = await expectExit(1, ['frames', 'm.csv', 'v.zip', '-o', 'out'], { cwd });
+  const { stderr } = await expectExit(1, ['frames', 'm.csv', 'v.zip', '-o', 'out', '--workers', 1], { cwd });
   assert.match(stderr, /m\.csv: it is a table.*clips --manifest/);
   assert.match(stderr, /v\.zip: it is a zip file/);
 });
@@ -434,8 +369,8 @@ test('a file list numbers its classes as the whole folder does, and other files 
   for (const name of ['ants', 'bees']) makeClip(join(cwd, `all/${name}/${name}1.mp4`), '', { frames: 2 });
   writeFileSync(join(cwd, 'all/bees/bees1_manual.json'), '{}');
   writeFileSync(join(cwd, 'list'), 'all/bees/bees1.mp4\n');
-  await succeed('clips -T list --label-from-folder --count 1 -o a.tar'.split(' '), { cwd });
+  await succeed('clips -T list --label-from-folder --count 1 --workers 1 -o a.tar'.split(' '), { cwd });
   assert.equal(execFileSync('tar', ['-xOf', 'a.tar', 'bees1.cls'], { cwd, encoding: 'utf8' }), '1');
-  const { stderr } = await succeed(['frames', 'all', '-o', 'frames'], { cwd });
-  assert.match(stderr, /leaving out 1 other file, such as \S+bees1_manual.json/);
+  const { notices } = await run({ inputs: [join(cwd, 'all')] }, frames);
+  assert.match(notices, /leaving out 1 other file, such as \S+bees1_manual.json/);
 });

@@ -26,7 +26,7 @@ async function extract(
 ) {
   const extractor = new Extractor(
     {
-      selection: { sampling: { by: 'every', step: 4 }, startSeconds: 0 },
+      selection: { sampling: { by: 'every', step: 20 }, startSeconds: 0 },
       prune: true,
       allowDamaged: false,
       ...settings,

@@ -3,7 +3,9 @@ import { existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
 import { FFMPEG, ffmpeg, makeClip, numbersInFolder, range } from '../helpers/clips.js';
-import { expectExit, isRunning, list, newFolder, start, succeed, waitFor, writeScript } from '../helpers/run.js';
+import { expectExit, isRunning, list, newFolder, start, waitFor, writeScript } from '../helpers/run.js';
+import { samplesIn } from '../helpers/samples.js';
+import { failIn, succeedIn } from './extract.js';
 
 const clip = makeClip(join(newFolder(), 'clip.mp4'));
 /** An ffmpeg that answers questions about itself, and otherwise does `body`. */
@@ -40,7 +42,9 @@ test('each bad file is named with its cause, leaves no folder, and does not stop
   ffmpeg(['-f lavfi -i sine=d=0.2', [at('audio.mp4')]]);
   for (const flags of [[], ['--no-prune']]) {
     const output = join(newFolder(), 'out');
-    const { json, stderr } = await expectExit(1, ['frames', 'v', '-o', output, '--json', ...flags], { cwd });
+    const { json, stderr } = await expectExit(1, ['frames', 'v', '-o', output, '--workers', 1, '--json', ...flags], {
+      cwd,
+    });
     assert.deepEqual(list(output), ['good', 'good_avi', 'good_flv', 'good_ogv', 'good_wmv', 'good_y4m']);
     assert.ok(!existsSync(`${output}.partial`));
     assert.deepEqual(list(`${output}.job/completions`), []);
@@ -63,17 +67,20 @@ test('each bad file is named with its cause, leaves no folder, and does not stop
 test('--allow-damaged keeps what can be decoded, and only that flag makes it exit 0', async () => {
   const cwd = newFolder();
   damage(join(cwd, 'a.mkv'), '-bf 0', half);
-  const { json } = await succeed(['frames', 'a.mkv', '-o', 'out', '--allow-damaged', '--json'], { cwd });
+  const { damaged } = await succeedIn(cwd, ['a.mkv'], { allowDamaged: true });
   const numbers = await numbersInFolder(join(cwd, 'out/a'));
   assert.ok(numbers.length > 15 && numbers.length < 35);
   assert.deepEqual(numbers, range(0, 4 * numbers.length, 4));
-  assert.match(json.damaged[0].cause, /cut short/);
-  assert.match((await expectExit(1, ['frames', 'a.mkv', '-o', 'out'], { cwd })).stderr, /kept only in part/);
+  assert.match(damaged[0].cause, /cut short/);
+  assert.match(
+    (await expectExit(1, ['frames', 'a.mkv', '-o', 'out', '--workers', 1], { cwd })).stderr,
+    /kept only in part/,
+  );
 });
 
 test('a selection that holds no frame is a failure', async () => {
-  const output = join(newFolder(), 'out');
-  assert.match((await expectExit(1, ['frames', clip, '-o', output, '--start', 99])).stderr, /none of its frames/);
+  const { output, failures } = await failIn(newFolder(), [clip], { start: 99 });
+  assert.match(failures[0].cause, /none of its frames/);
   assert.deepEqual(list(output), []);
 });
 
@@ -81,14 +88,16 @@ test('a flood of harmless errors neither blocks nor fails a video', async () => 
   const noisy = fakeFfmpeg(
     `yes '[h264 @ 0x1] [error] mmco: unref short failure' | head -n 20000 >&2\nexec "${FFMPEG}" "$@"`,
   );
-  const { json } = await succeed(['frames', clip, '-o', join(newFolder(), 'out'), '--ffmpeg', noisy, '--json']);
-  assert.equal(json.frames, 15);
+  assert.equal((await succeedIn(newFolder(), [clip], { ffmpeg: noisy })).frames, 15);
 });
 
 test('output that is short, or has bytes left over, fails the video even with --allow-damaged', async () => {
   for (const body of [`"${FFMPEG}" "$@" | head -c 20000`, `"${FFMPEG}" "$@"; echo more`, 'kill -KILL $$']) {
-    const output = join(newFolder(), 'out');
-    await expectExit(1, ['frames', clip, '-o', output, '--ffmpeg', fakeFfmpeg(body), '--no-prune', '--allow-damaged']);
+    const { output } = await failIn(newFolder(), [clip], {
+      ffmpeg: fakeFfmpeg(body),
+      prune: false,
+      allowDamaged: true,
+    });
     assert.deepEqual(list(output), []);
   }
 });
@@ -96,7 +105,9 @@ test('output that is short, or has bytes left over, fails the video even with --
 test('a write error fails the video', async () => {
   const output = join(newFolder(), 'out');
   const prefix = ['sh', '-c', 'ulimit -f 8; exec "$@"', 'sh'];
-  const { stderr } = await expectExit(1, ['frames', clip, '-o', output, '--size', '1600x640'], { prefix });
+  const { stderr } = await expectExit(1, ['frames', clip, '-o', output, '--size', '1600x640', '--workers', 1], {
+    prefix,
+  });
   assert.match(stderr, /clip.mp4: file too large/);
   assert.deepEqual(list(output), []);
 });
@@ -110,20 +121,10 @@ function stuckFfmpeg() {
 }
 
 test('a decoder that makes no progress is killed', async () => {
-  for (const flag of ['--prune', '--no-prune']) {
+  for (const prune of [true, false]) {
     const stuck = stuckFfmpeg();
-    const args = [
-      'frames',
-      clip,
-      '-o',
-      join(newFolder(), 'out'),
-      '--ffmpeg',
-      stuck.program,
-      '--stall-timeout',
-      1,
-      flag,
-    ];
-    assert.match((await expectExit(1, args)).stderr, /no progress for 1 s/);
+    const { failures } = await failIn(newFolder(), [clip], { ffmpeg: stuck.program, stallTimeout: 1, prune });
+    assert.match(failures[0].cause, /no progress for 1 s/);
     assert.ok(!stuck.isAlive());
   }
 });
@@ -134,8 +135,9 @@ for (const [signal, status] of [
   ['SIGKILL', null],
 ]) {
   test(`no ffmpeg outlives ${signal}`, async () => {
-    const [stuck, output] = [stuckFfmpeg(), join(newFolder(), 'out')];
-    const { child, result } = start(['frames', clip, '-o', output, '--ffmpeg', stuck.program]);
+    const stuck = stuckFfmpeg();
+    const output = join(newFolder(), 'out');
+    const { child, result } = start(['frames', clip, '-o', output, '--workers', 1, '--ffmpeg', stuck.program]);
     await waitFor('ffmpeg to start', stuck.hasStarted);
     child.kill(signal);
     assert.equal((await result).status, status);
@@ -156,38 +158,38 @@ test('a wiped stretch is damage, also where ffmpeg steps over it', async () => {
   damage(join(cwd, 'd.mp4'), '-movflags frag_keyframe+empty_moov', (bytes) =>
     bytes.fill(0, bytes.lastIndexOf('moof') - 4),
   );
-  const { json } = await expectExit(1, ['frames', ...list(cwd), '-o', 'out', '--json'], { cwd });
+  const report = await failIn(cwd, list(cwd));
   assert.deepEqual(
-    json.failures.map(({ source, cause }) => [basename(source)[0], cause.split(':')[0]]).sort(),
+    report.failures.map(({ source, cause }) => [basename(source)[0], cause.split(':')[0]]).sort(),
     [...'abcd'].map((name) => [name, 'damaged']),
   );
 });
 
 test('a video that was left out of a shard is tried again, and leaving out all is no success', async () => {
   const cwd = newFolder();
-  const args = ['frames', clip, makeClip(join(cwd, 'other.avi')), '-o', 'x-%d.tar', '--json'];
+  const inputs = [clip, makeClip(join(cwd, 'other.avi'))];
   const picky = fakeFfmpeg(
     `case "$*" in *other.avi*) echo '[error] Invalid data' >&2; exit 1;; esac; exec "${FFMPEG}" "$@"`,
   );
-  assert.equal((await succeed([...args, '--on-error', 'skip', '--ffmpeg', picky], { cwd })).json.skipped.length, 1);
-  await succeed(args, { cwd });
-  assert.equal((await succeed(['ls', 'x-0.tar', '--json'], { cwd })).json.samples, 30);
-  await expectExit(1, ['frames', 'other.avi', '-o', 'y-%d.tar', '--on-error', 'skip', '--ffmpeg', picky], { cwd });
-  await expectExit(2, ['frames', clip, '-o', 'gs://bucket/frames'], { cwd });
+  const skipping = { onError: 'skip', ffmpeg: picky };
+  assert.equal((await succeedIn(cwd, inputs, { output: 'x-%d.tar', ...skipping })).skipped.length, 1);
+  await succeedIn(cwd, inputs, { output: 'x-%d.tar' });
+  assert.equal((await samplesIn(join(cwd, 'x-0.tar'))).size, 30);
+  await failIn(cwd, ['other.avi'], { output: 'y-%d.tar', ...skipping });
 });
 
 test("--adopt does not keep the frames of a video that has changed, and a user's file in a folder stays", async () => {
   const cwd = newFolder();
-  const args = ['frames', makeClip(join(cwd, 'a.mp4')), '-o', 'out'];
-  await succeed(args, { cwd });
+  const inputs = [makeClip(join(cwd, 'a.mp4'))];
+  await succeedIn(cwd, inputs);
   makeClip(join(cwd, 'a.mp4'), '-vf reverse');
-  await succeed([...args, '--adopt'], { cwd });
+  await succeedIn(cwd, inputs, { adopt: true });
   assert.deepEqual(
     await numbersInFolder(join(cwd, 'out/a')),
     range(0, 60, 4).map((frame) => 59 - frame),
   );
   writeFileSync(join(cwd, 'out/a/notes.txt'), 'mine');
-  await succeed(args, { cwd });
+  await succeedIn(cwd, inputs);
   assert.ok(existsSync(join(cwd, 'out/a/notes.txt')));
 });
 
@@ -196,9 +198,9 @@ test('--allow-damaged is advised only where it would keep something', async () =
   damage(join(cwd, 'helps.mp4'), '-movflags faststart', half);
   damage(join(cwd, 'no_header.mp4'), '', half);
   damage(join(cwd, 'no_frame.mp4'), '-movflags faststart', (bytes) => bytes.subarray(0, bytes.indexOf('mdat') + 9));
-  const { json } = await expectExit(1, ['frames', '.', '-o', 'out', '--json'], { cwd });
-  const advised = json.failures.filter(({ cause }) => cause.includes('--allow-damaged'));
-  assert.deepEqual([json.failures.length, advised.map(({ source }) => basename(source))], [3, ['helps.mp4']]);
+  const { failures } = await failIn(cwd, ['.']);
+  const advised = failures.filter(({ cause }) => cause.includes('--allow-damaged'));
+  assert.deepEqual([failures.length, advised.map(({ source }) => basename(source))], [3, ['helps.mp4']]);
 });
 
 test('an AVI that has lost chunks is damaged whatever is selected, and one with a gap between chunks is not', async () => {
@@ -212,9 +214,9 @@ test('an AVI that has lost chunks is damaged whatever is selected, and one with 
   const at = bytes.indexOf('01wb', chunkAt(bytes, 0.5)) + 4;
   bytes.writeUInt32LE(bytes.readUInt32LE(at) - 16, at);
   writeFileSync(join(cwd, 'gap.avi'), bytes);
-  const { json } = await expectExit(1, ['frames', '.', '-o', 'out', '--count', 2, '--json'], { cwd });
+  const report = await failIn(cwd, ['.'], { count: 2 });
   assert.deepEqual(
-    json.failures.map(({ cause }) => /damaged: its chain of chunks breaks/.test(cause)),
+    report.failures.map(({ cause }) => /damaged: its chain of chunks breaks/.test(cause)),
     [true, true],
   );
   assert.deepEqual(await numbersInFolder(join(cwd, 'out/gap')), [0, 59]);

@@ -16,6 +16,7 @@ import {
   succeed,
   waitFor,
 } from '../helpers/run.js';
+import { refuseIn, succeedIn } from './extract.js';
 
 const clip = makeClip(join(newFolder(), 'clip.mp4'));
 const HANG = 'Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)';
@@ -51,7 +52,10 @@ test('a crash or a hang costs its own video, and nothing if it does not come aga
 test("a helper that is killed from outside is not the video's fault, so no shard leaves the video out", async () => {
   const cwd = folderWith('a', 'b');
   const env = spyOnHelpers(`if (task.video.id === 'b') process.kill(process.pid, 'SIGKILL');`);
-  await expectExit(1, ['frames', 'a.mp4', 'b.mp4', '-o', 'x-%d.tar', '--on-error', 'skip'], { cwd, env });
+  await expectExit(1, ['frames', 'a.mp4', 'b.mp4', '-o', 'x-%d.tar', '--on-error', 'skip', '--workers', 1], {
+    cwd,
+    env,
+  });
   assert.ok(!existsSync(join(cwd, 'x-0.tar')));
 });
 
@@ -61,7 +65,7 @@ for (const signal of ['SIGTERM', 'SIGKILL']) {
     const env = spyOnHelpers(
       `const fs = require('fs'); fs.writeFileSync('new', '' + process.pid); fs.renameSync('new', 'pid'); ${HANG};`,
     );
-    const { child, result } = start(['frames', 'a.mp4', '-o', 'out'], { cwd, env });
+    const { child, result } = start(['frames', 'a.mp4', '-o', 'out', '--workers', 1], { cwd, env });
     await waitFor('the helper to hang', () => existsSync(join(cwd, 'pid')));
     child.kill(signal);
     assert.notEqual((await result).status, 0);
@@ -69,18 +73,19 @@ for (const signal of ['SIGTERM', 'SIGKILL']) {
   });
 }
 
-test('auto takes libav unless a program is named, and the report says which ran', async () => {
-  const decoderOf = async (flags, env) =>
-    (await succeed(['frames', clip, '-o', join(newFolder(), 'out'), '--json', ...flags], { env })).json.decoder;
-  assert.equal(await decoderOf([], { SHARDMILL_FFMPEG: '' }), 'libav');
-  assert.equal(await decoderOf(['--ffmpeg', FFMPEG]), 'ffmpeg');
-  assert.equal(await decoderOf([], { SHARDMILL_FFMPEG: FFMPEG }), 'ffmpeg');
-  assert.equal(await decoderOf(['--decoder', 'libav'], { SHARDMILL_FFMPEG: '/missing' }), 'libav');
-  for (const flags of [
-    ['--decoder', 'gpu'],
-    ['--decoder', 'libav', '--ffmpeg', FFMPEG],
-  ])
-    await expectExit(2, ['frames', clip, '-o', join(newFolder(), 'out'), ...flags]);
+test('auto takes libav unless a program is named, and the report says which ran', async (context) => {
+  const { SHARDMILL_FFMPEG = '' } = process.env;
+  context.after(() => (process.env.SHARDMILL_FFMPEG = SHARDMILL_FFMPEG));
+  const decoderOf = async (options, program) => {
+    process.env.SHARDMILL_FFMPEG = program;
+    return (await succeedIn(newFolder(), [clip], { count: 1, ...options })).decoder;
+  };
+  assert.equal(await decoderOf({}, ''), 'libav');
+  assert.equal(await decoderOf({ ffmpeg: FFMPEG }, ''), 'ffmpeg');
+  assert.equal(await decoderOf({}, FFMPEG), 'ffmpeg');
+  assert.equal(await decoderOf({ decoder: 'libav' }, '/missing'), 'libav');
+  for (const options of [{ decoder: 'gpu' }, { decoder: 'libav', ffmpeg: FFMPEG }])
+    await refuseIn(newFolder(), [clip], options, /--decoder/);
 });
 
 test('libav reads the videos of a tar in place, and they give what they give as files', async () => {
@@ -89,10 +94,8 @@ test('libav reads the videos of a tar in place, and they give what they give as 
   for (const name of names) makeClip(join(cwd, name));
   execFileSync('tar', ['-cf', 'all.tar', ...names], { cwd });
   const env = spyOnHelpers(`if (!task.video.data.span.path.endsWith('/all.tar')) process.exit(1);`);
-  await Promise.all([
-    succeed(['frames', 'all.tar', '-o', 'x'], { cwd, env }),
-    succeed(['frames', ...names, '-o', 'y'], { cwd }),
-  ]);
+  await succeed(['frames', 'all.tar', '-o', 'x', '--workers', 1], { cwd, env });
+  await succeedIn(cwd, names, { output: 'y', decoder: 'libav' });
   assert.equal(list(join(cwd, 'x')).length, 4);
   assert.deepEqual(hashTree(join(cwd, 'x')), hashTree(join(cwd, 'y')));
 });
