@@ -10,7 +10,7 @@ import { looksLikeUrl } from '../io/redact.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/run/executor.js';
 import { chooseJobFolder, paths } from '../job/store/folder.js';
-import { openJob } from '../job/store/plan.js';
+import { openJob } from '../job/store/open.js';
 import { isFinalReport, runJob } from '../job/run/run.js';
 import type { Failure, Item, JobReport, JobSpec } from '../job/types.js';
 import { isShardName } from '../tar/format/names.js';

@@ -9,6 +9,7 @@ import { type ExtractKind, type ExtractTypes, gapsIn, retune } from '../kind-typ
 import { startFramesPool } from '../workers/pool.js';
 import { type ItemResult, sumsOfVideo } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
+import { isFrameName } from './frame-folder.js';
 import { hasAllFrames, hasFrames, StreamedFolders } from './streamed-folders.js';
 import {
   fileOf,
@@ -45,6 +46,7 @@ export const frameFoldersKind: ExtractKind<ExtractTypes<VideoSource, VideoOutcom
   unit: 'videos',
   writesFolder: true,
   canAdopt: true,
+  isOwnFile: isFrameName,
   versionOf: versionOfVideo,
   replan: async ([planned], request, run, temp) =>
     planFolders(await findVideosAgain(planned, request, run, temp), run.job.plan.output),

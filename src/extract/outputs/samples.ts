@@ -2,10 +2,11 @@
 import { rmSync } from 'node:fs';
 import { mapAhead } from '../../io/concurrency.js';
 import { RefusedError } from '../../io/errors.js';
-import { badInput, concerning, faultOf, inputChanged } from '../../io/faults.js';
+import { badInput, concerning, faultOf } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
 import { reportOnce } from '../../job/run/report.js';
+import { assertUnchanged } from '../../job/run/task.js';
 import type { Failure, JobReport } from '../../job/types.js';
 import type { Batch } from '../../tar/batch/batch.js';
 import type { Output } from '../../tar/output/names.js';
@@ -39,11 +40,6 @@ export interface Extracting {
   isWanted?: (place: number) => boolean;
 }
 
-/** A job checks an item's inputs only after its work, when a shard is published already, and one archive is no job. */
-async function assertUnchanged({ video, copy, error }: FetchedVideo): Promise<void> {
-  if (!copy && !error && ((await versionOfVideo(video)) ?? video.version) !== video.version) throw inputChanged();
-}
-
 /** Each video is extracted whole first, so a failed one puts nothing in the archive. Its spool lasts until the next is asked for. */
 export async function* extractInOrder(videos: readonly Video[], run: Extracting): AsyncGenerator<Extracted> {
   const { pool, temp, settings } = run;
@@ -57,9 +53,10 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
     try {
       if (run.isWanted?.(place++) === false && !isStreamFailure) return extracted;
       if (clash) throw badInput(describeClash(clash, settings.keepTree));
+      // The job's own check comes only once a shard is published, and a single archive is no job.
       const outcome = await pool
         .extract(fetched, { scratch: extracted.scratch, makes: 'spool' }, prefetcher.signal)
-        .finally(() => assertUnchanged(fetched));
+        .finally(async () => fetched.copy ?? fetched.error ?? assertUnchanged(video, await versionOfVideo(video)));
       return { ...extracted, outcome, annotation: await readAnnotation(video) };
     } catch (error) {
       return { ...extracted, error: explainFull(error, temp.parent) };

@@ -6,7 +6,7 @@ import { describeError, RefusedError } from '../../io/errors.js';
 import { removeTree } from '../../io/fs/files.js';
 import { below, folderAt, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
-import { paths, shortHash } from '../../job/store/folder.js';
+import { paths, recordsOf, shortHash } from '../../job/store/folder.js';
 import { type Histories, readJournal } from '../../job/store/journal.js';
 import { readPhase } from '../../job/store/plan.js';
 import { ResultRecords } from '../../job/store/result-records.js';
@@ -51,7 +51,7 @@ async function findDone(
   id: string,
   counts: (record: Recorded) => boolean,
 ): Promise<VideoOutcome | undefined> {
-  const record: Recorded | undefined = new ResultRecords<VideoOutcome, Owner>(job.folder).read(recordId(id));
+  const record: Recorded | undefined = new ResultRecords<VideoOutcome, Owner>(recordsOf(job)).read(recordId(id));
   return record?.result && counts(record) && (await hasFrames(job, id, record.result)) ? record.result : undefined;
 }
 

@@ -3,10 +3,11 @@ import { realpathSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
-import { paths } from '../../job/store/folder.js';
+import { paths, recordsOf } from '../../job/store/folder.js';
 import { type Histories, readAllJournals } from '../../job/store/journal.js';
 import { type JobLocator, locateJob } from '../../job/store/locate.js';
-import { openJob, readPhase } from '../../job/store/plan.js';
+import { openJob } from '../../job/store/open.js';
+import { readPhase } from '../../job/store/plan.js';
 import type { VideoOutcome } from '../workers/service.js';
 import { checkFrames, describeStrays, readTreeFolder } from './frame-tree.js';
 import type { ItemResult } from '../report.js';
@@ -35,7 +36,7 @@ function readRecords(
     if (!isStream(video) || owner?.state !== 'done' || cause !== undefined) return [video];
     return (owner.result as ItemResult).parts.map((id) => ({ ...video, id, data: FILE }));
   });
-  return { folder, planned, histories };
+  return { folder: recordsOf(job), planned, histories };
 }
 
 export async function checkFrameTree(
