@@ -71,7 +71,7 @@ function archiveOutput(
 export class Extraction {
   readonly settings: ExtractSettings;
   readonly archive: Output | undefined;
-  /** Undefined for one archive, which is no job. */
+  /** The job folder. A single archive is no job, and has none. */
   readonly folder: string | undefined;
   readonly temp: TempFolder;
   readonly tally: Tally;

@@ -14,7 +14,7 @@ interface FrameFile {
 }
 
 interface TreeFolder {
-  /** By number. */
+  /** In the order of their numbers. */
   frames: FrameFile[];
   folders: string[];
   others: string[];
@@ -22,7 +22,7 @@ interface TreeFolder {
 
 const FRAME_NAME = /^([^.]*?)(\d+)\.(jpe?g|png|webp)$/i;
 
-/** The frames are the files with the most common naming. Dot folders are others. */
+/** The frames are the files with the most common naming. Dot folders count among the others. */
 export async function readTreeFolder(folder: string): Promise<TreeFolder> {
   const found: TreeFolder = { frames: [], folders: [], others: [] };
   const namings = new Map<string, FrameFile[]>();

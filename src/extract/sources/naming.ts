@@ -1,10 +1,11 @@
-// A video's name in the output, and the check that no two share one.
+// What an input's name says about it, a video's name in the output, and the check that no two videos share one.
 import { basename, dirname, extname, join, normalize, relative } from 'node:path';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { groupBy } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import type { Found, Location } from '../../io/locations/location.js';
 import { commonFolder } from '../../io/names.js';
+import { isTableName } from '../../table/row.js';
 import { isShardName } from '../../tar/format/names.js';
 import { isVideoName } from '../../video/names.js';
 import { fileOf, type Video } from './video.js';
@@ -91,4 +92,15 @@ export function refuseClashes(videos: readonly Video[], keepTree: boolean): void
   const clashes = named.flatMap((video) => names.take(video) ?? []);
   if (clashes.length > 0)
     throw new RefusedError(`videos would share an output folder:${listSome(clashes)}\n${adviceFor(keepTree)}`);
+}
+
+/** For a zip, a table or a list that was given as a video, says what it is and which command takes it. Undefined if it may be a video. */
+export function describeOtherKind(label: string, head: Buffer): string | undefined {
+  const name = label.replace(/[?#]\*+$/, '');
+  const start = head.toString('latin1', 0, 4);
+  if (start === 'PK\x03\x04')
+    return 'it is a zip file, not a video; unzip it and name the folder, of which "shardmill pack" can make tar shards';
+  if (start === 'PAR1' || isTableName(name) || /\.(jsonl|ndjson)(\.gz)?$/i.test(name))
+    return 'it is a table, not a video; "shardmill clips --manifest" takes a table of clips';
+  return /\.(txt|lst|list)$/i.test(name) ? 'it is text, not a video; --filelist takes a list of videos' : undefined;
 }

@@ -17,7 +17,7 @@ import { MemberSpans } from '../../tar/format/listing.js';
 import { isDotFile, isShardName } from '../../tar/format/names.js';
 import { ArchiveError } from '../../tar/format/scanner.js';
 import { VideoFilter } from '../../video/names.js';
-import { describeOtherKind } from './not-video.js';
+import { describeOtherKind } from './naming.js';
 import { ArchiveLinks, leadsOutside } from './links.js';
 import { type Candidate, groupByStem, pairSidecars, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
 import { FILE, type Video, type VideoSource } from './video.js';
