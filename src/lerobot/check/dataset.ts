@@ -111,14 +111,8 @@ async function checkData(rows: readonly EpisodeRow[], check: DataCheck): Promise
       const { index, length, tasks: listedTasks, listed } = own[i];
       Object.assign(episodes[positions[i]], { data: found!.file, taskNumbers, firstRow });
       firstRow += length;
-      if (
-        tasks &&
-        listedTasks &&
-        !sameTasks(
-          listedTasks,
-          taskNumbers.map((number) => tasks[number]),
-        )
-      )
+      const ownTasks = tasks && taskNumbers.map((number) => tasks[number]);
+      if (ownTasks && listedTasks && !sameTasks(listedTasks, ownTasks))
         findings.add('warning', listed.file.path, `episode ${index} lists other tasks than its rows have`);
     }
     if (positions.at(-1)! - positions[0] >= own.length) findings.add('error', path, 'its episodes are not consecutive');
@@ -157,14 +151,8 @@ function readExtras(root: string): Dataset['extras'] {
     .map((name) => `meta/${name}`)
     .sort()
     .filter((name) => !standard.includes(name) && statSync(join(root, name)).isFile());
-  return Object.fromEntries(
-    own.map((name) => [
-      name,
-      createHash('sha1')
-        .update(readFileSync(join(root, name)))
-        .digest('hex'),
-    ]),
-  );
+  const hashOf = (path: string): string => createHash('sha1').update(readFileSync(path)).digest('hex');
+  return Object.fromEntries(own.map((name) => [name, hashOf(join(root, name))]));
 }
 
 async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset | undefined> {
@@ -199,19 +187,9 @@ async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset 
     findings.add('note', join(root, MODALITY_PATH), 'it is copied as it is, so edit the features that it names', {
       code: 'passed-on',
     });
-  return (
-    tasks &&
-    carriedStats && {
-      root,
-      info,
-      tasks,
-      subtasks: subtasks?.tasks,
-      episodes,
-      episodeColumns: table.columns,
-      carriedStats,
-      extras,
-    }
-  );
+  if (!tasks || !carriedStats) return undefined;
+  const episodeColumns = table.columns;
+  return { root, info, tasks, subtasks: subtasks?.tasks, episodes, episodeColumns, carriedStats, extras };
 }
 
 export async function checkDataset(request: CheckRequest, signal?: AbortSignal): Promise<Checked> {

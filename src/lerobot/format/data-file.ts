@@ -60,24 +60,20 @@ export async function writeDataFile(
   const model = await readParquet(sources[0].file, (file) => file);
   const names = [...model.columns.keys()].filter((name) => features[name]?.dtype !== 'video');
   const columns = names.map((name) => columnOf(model.columns.get(name)!));
-  await writeParquet(
-    target,
-    columns,
-    dataFooterKeys(model.footerKeys, names, features, model.hidden),
-    async (output) => {
-      await forEachInFiles(sources, async (file, rows) => {
-        const rules = renumbering(rows);
-        for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
-          await yieldToEventLoop(signal);
-          const values = new Map<string, unknown[]>();
-          for (const name of end - start < group.rows ? names : names.filter((each) => each in rules)) {
-            const own = file.column(group, name).slice(start, end);
-            const rule = rules[name];
-            values.set(name, rule ? own.map((value) => applied(rule, value)) : own);
-          }
-          await output.append(values, { file, group });
+  const footerKeys = dataFooterKeys(model.footerKeys, names, features, model.hidden);
+  await writeParquet(target, columns, footerKeys, (output) =>
+    forEachInFiles(sources, async (file, rows) => {
+      const rules = renumbering(rows);
+      for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
+        await yieldToEventLoop(signal);
+        const values = new Map<string, unknown[]>();
+        for (const name of end - start < group.rows ? names : names.filter((each) => each in rules)) {
+          const own = file.column(group, name).slice(start, end);
+          const rule = rules[name];
+          values.set(name, rule ? own.map((value) => applied(rule, value)) : own);
         }
-      });
-    },
+        await output.append(values, { file, group });
+      }
+    }),
   );
 }

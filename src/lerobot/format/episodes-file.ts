@@ -78,10 +78,13 @@ async function fillInStats(
 }
 
 /** A cell's value in its column's type. */
-function converted(value: unknown, [{ name }, ...inner]: Column, type: string | undefined): unknown {
+function cellOf(row: Row, column: Column): unknown {
+  const [{ name }] = column;
+  const { type } = column.at(-1)!;
+  const value = row[name];
   if (value === undefined || value === null) return null;
   if (name.startsWith('stats/') && type === 'DOUBLE') return asNumbers(value);
-  if (name.startsWith('stats/') && type === 'INT64' && inner.length === 2) return (value as number[]).map(BigInt);
+  if (name.startsWith('stats/') && type === 'INT64' && column.length === 3) return (value as number[]).map(BigInt);
   return type === 'INT64' && typeof value === 'number' ? BigInt(value) : value;
 }
 
@@ -112,14 +115,7 @@ export function writeEpisodesFile(
   return writeParquet(target, columns, new Map(), async (output) => {
     const waiting: Row[] = [];
     const write = (rows: Row[]): Promise<void> =>
-      output.append(
-        new Map(
-          columns.map((column) => [
-            column[0].name,
-            rows.map((row) => converted(row[column[0].name], column, column.at(-1)!.type)),
-          ]),
-        ),
-      );
+      output.append(new Map(columns.map((column) => [column[0].name, rows.map((row) => cellOf(row, column))])));
     const add = async (rows: Row[], own: PlannedEpisode[]): Promise<void> => {
       for (const [i, row] of rows.entries()) renumber(row, own[i]);
       await fillInStats(rows, own, features, signal);

@@ -61,13 +61,9 @@ export function dataFooterKeys(
     source.get(HUB_KEY),
     (text) => (JSON.parse(text) as { info: { features: Record<string, object> } }).info.features,
   );
-  const described = columns.map(
-    (name) =>
-      [
-        name,
-        (staleNames.includes(name) ? undefined : known?.[name]) ?? (features[name] && hubFeature(features[name])),
-      ] as const,
-  );
+  const describe = (name: string): object | undefined =>
+    (staleNames.includes(name) ? undefined : known?.[name]) ?? (features[name] && hubFeature(features[name]));
+  const described = columns.map((name) => [name, describe(name)] as const);
   const keys = new Map([...source].filter(([key]) => key !== 'pandas' && key !== ARROW_SCHEMA_KEY));
   keys.set(HUB_KEY, JSON.stringify({ info: { features: Object.fromEntries(described) } }));
 
@@ -76,12 +72,7 @@ export function dataFooterKeys(
     const own = stored?.find((field) => field.name === name && !staleNames.includes(name));
     const feature = features[name];
     if (own && isVector(feature) && own.type.typeId === arrow.Type.List)
-      return arrow.field(
-        name,
-        arrow.fixedSizeList(own.type.children[0], feature!.shape[0]),
-        own.nullable,
-        own.metadata,
-      );
+      return { ...own, type: arrow.fixedSizeList(own.type.children[0], feature!.shape[0]) };
     const type = feature && arrowType(feature);
     return own ?? (type && arrow.field(name, type));
   });

@@ -82,22 +82,24 @@ function quantilesOf(bins: Float64Array, own: Moments[number]): number[] {
   });
 }
 
-export function statsOf(moments: Moments, bins: Float64Array, frames: number): Stats {
-  const each = (value: (own: Moments[number], dimension: number) => number): number[] =>
-    moments.map((own, dimension) => own.count && value(own, dimension));
-  const found = moments.map((own, dimension) => quantilesOf(bins.subarray(dimension * BINS), own));
-  const quantiles = Object.keys(QUANTILES).map((name, i): [string, number[]] => [
-    name,
-    each((_, dimension) => found[dimension][i]),
-  ]);
+/** The five basic statistics. `each` gives a value for every dimension. */
+function basicStats(each: (value: (own: Moments[number]) => number) => Nested[], frames: number): Stats {
   return {
     min: each(({ min }) => min),
     max: each(({ max }) => max),
     mean: each(({ mean }) => mean),
     std: each(({ squares, count }) => Math.sqrt(squares / count)),
     count: [frames],
-    ...Object.fromEntries(quantiles),
   };
+}
+
+export function statsOf(moments: Moments, bins: Float64Array, frames: number): Stats {
+  const each = (value: (own: Moments[number], dimension: number) => number): number[] =>
+    moments.map((own, dimension) => own.count && value(own, dimension));
+  const found = moments.map((own, dimension) => quantilesOf(bins.subarray(dimension * BINS), own));
+  const stats = basicStats(each, frames);
+  for (const [i, name] of Object.keys(QUANTILES).entries()) stats[name] = each((_, dimension) => found[dimension][i]);
+  return stats;
 }
 
 /** Bins for `exactStats` to reuse, since fresh memory costs more than the measuring of an episode. */
@@ -113,21 +115,12 @@ export function exactStats(values: ArrayLike<number>, width: number, frames: num
 /** What a merge stores for an episode's `task_index`: one value for each task, not for each frame. */
 export function taskStats(numbers: readonly number[], frames: number): Stats {
   const sorted = numbers.toSorted((a, b) => a - b);
-  const [{ min, max, mean, squares, count }] = momentsOf(sorted, 1);
+  const moments = momentsOf(sorted, 1);
   const at = (position: number): number =>
     sorted[Math.floor(position)] + (position % 1) * (sorted[Math.ceil(position)] - sorted[Math.floor(position)]);
-  const quantiles = Object.entries(QUANTILES).map(([name, fraction]): [string, number[]] => [
-    name,
-    [at(fraction * (count - 1))],
-  ]);
-  return {
-    min: [min],
-    max: [max],
-    mean: [mean],
-    std: [Math.sqrt(squares / count)],
-    count: [frames],
-    ...Object.fromEntries(quantiles),
-  };
+  const stats = basicStats((value) => moments.map(value), frames);
+  for (const [name, fraction] of Object.entries(QUANTILES)) stats[name] = [at(fraction * (moments[0].count - 1))];
+  return stats;
 }
 
 /** Whether it has the five basic statistics, which `combineStats` needs. */
@@ -150,14 +143,7 @@ export function combineStats(inputs: readonly Stats[]): Stats {
       mean.map((_, i) => ({ count, min: min[i], max: max[i], mean: mean[i], squares: count * std[i] ** 2 })),
     );
   }, undefined)!;
-  const each = (value: (own: Moments[number]) => number): Nested[] => shapedLike(inputs[0].mean!, moments.map(value));
-  const stats: Stats = {
-    min: each(({ min }) => min),
-    max: each(({ max }) => max),
-    mean: each(({ mean }) => mean),
-    std: each(({ squares, count }) => Math.sqrt(squares / count)),
-    count: [moments[0].count],
-  };
+  const stats = basicStats((value) => shapedLike(inputs[0].mean!, moments.map(value)), moments[0].count);
   for (const [name, fraction] of Object.entries(QUANTILES).filter(([key]) => inputs.every((input) => input[key]))) {
     const bound = fraction > 0.5 ? Math.max : Math.min;
     const values = inputs

@@ -62,6 +62,13 @@ async function readV2Stats(path: string, { info, renaming }: Reading): Promise<M
   return byEpisode;
 }
 
+function commonType(values: unknown[]): 'STRING' | 'INT64' | 'DOUBLE' | 'BOOLEAN' | undefined {
+  const areAll = (type: string): boolean => values.every((value) => typeof value === type);
+  if (areAll('string')) return 'STRING';
+  if (values.every((value) => typeof value === 'bigint' || Number.isSafeInteger(value))) return 'INT64';
+  return areAll('number') ? 'DOUBLE' : areAll('boolean') ? 'BOOLEAN' : undefined;
+}
+
 /** The further keys of the episodes become columns. What is no plain value of one type is kept as JSON text. */
 function furtherColumns(lines: Cells[]): Map<string, Column> {
   const names = new Set(
@@ -70,17 +77,7 @@ function furtherColumns(lines: Cells[]): Map<string, Column> {
   return new Map(
     [...names].map((name) => {
       const values = lines.flatMap((line) => (line[name] === undefined || line[name] === null ? [] : [line[name]]));
-      const areAll = (type: string): boolean => values.every((value) => typeof value === type);
-      const isWhole = values.every((value) => typeof value === 'bigint' || Number.isSafeInteger(value));
-      const type = areAll('string')
-        ? 'STRING'
-        : isWhole
-          ? 'INT64'
-          : areAll('number')
-            ? 'DOUBLE'
-            : areAll('boolean')
-              ? 'BOOLEAN'
-              : undefined;
+      const type = commonType(values);
       for (const line of type ? [] : lines) line[name] = (line[name] ?? null) === null ? null : toJson(line[name]);
       return [name, plainColumn(name, type ?? 'STRING')];
     }),

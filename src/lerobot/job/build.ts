@@ -59,11 +59,11 @@ async function measureDataset(
       for (let bin = 0; bin < own.length; bin++) sum[bin] += own[bin];
     }
   });
-  const statsFor = (key: string): Stats | undefined =>
-    bins[key] ? statsOf(moments[key], bins[key], info.total_frames) : carriedStats[key];
-  return Object.fromEntries(
-    Object.keys(features).flatMap((key) => [statsFor(key) ?? []].flat().map((stats) => [key, stats])),
-  );
+  const stats: Record<string, Stats> = {};
+  for (const key of Object.keys(features))
+    if (bins[key]) stats[key] = statsOf(moments[key], bins[key], info.total_frames);
+    else if (carriedStats[key]) stats[key] = carriedStats[key];
+  return stats;
 }
 
 /** Removes what an earlier plan, or a killed run, left in the folder. */
@@ -75,6 +75,11 @@ function removeOthers(folder: string, names: ReadonlySet<string>, below = ''): v
     if (!isWanted) fs.rmSync(join(folder, name), { recursive: true });
   }
 }
+
+type Fill<Planned> = (target: string, planned: Planned) => Promise<void>;
+
+const stepsFor = <Planned>(files: Map<string, Planned>, fill: Fill<Planned>): [string, unknown, Fill<void>][] =>
+  [...files].map(([name, own]) => [name, own, (target) => fill(target, own)]);
 
 export async function buildDataset(
   plan: MergePlan,
@@ -105,25 +110,13 @@ export async function buildDataset(
     else await place.publish(built, () => undefined, workspace);
   };
   const steps = [
-    ...[...plan.videos].map(([name, own]) => ({
-      name,
-      own,
-      fill: (target: string) => workers.call('writeVideoFile', target, own),
-    })),
-    ...[...plan.data].map(([name, own]) => ({
-      name,
-      own,
-      fill: (target: string) => workers.call('writeDataFile', target, own),
-    })),
-    ...[...plan.episodes].map(([name, own]) => ({
-      name,
-      own,
-      fill: (target: string) => workers.call('writeEpisodesFile', target, own),
-    })),
+    ...stepsFor(plan.videos, (target, own) => workers.call('writeVideoFile', target, own)),
+    ...stepsFor(plan.data, (target, own) => workers.call('writeDataFile', target, own)),
+    ...stepsFor(plan.episodes, (target, own) => workers.call('writeEpisodesFile', target, own)),
   ];
   let done = 0;
   onFile?.(done, steps.length);
-  await forEachLimited(steps, workers.most, async ({ name, own, fill }, id) => {
+  await forEachLimited(steps, workers.most, async ([name, own, fill], id) => {
     const version = records && versionOfFile(name, own);
     const bytes = records?.find(id, version);
     if (bytes !== undefined && bytes === sizeOf(join(folder, name))) files[name] = bytes;

@@ -182,12 +182,8 @@ export const convertKind: JobKind<ConvertTypes> = {
   versionOf: ({ data }, run) =>
     (run.cache.version ??= sourceOf(data, run).then((source) => {
       const ends = readPhase<ConvertStep>(run.job, 0).map((item) => item.data.shard!.toEpisode);
-      return versionOfConversion(
-        source,
-        run.job.plan.settings,
-        ends.sort((a, b) => a - b),
-        data.shardsDir,
-      );
+      ends.sort((a, b) => a - b);
+      return versionOfConversion(source, run.job.plan.settings, ends, data.shardsDir);
     })),
   async replan([[{ data }]], hasTasks, run) {
     const { settings, tasksPerPhase } = run.job.plan;

@@ -23,17 +23,10 @@ type MergeRequest = ShardOptions & { cwd: string };
 /** With `episodes`, such as `1,4-9`, it is a selection from one dataset. */
 type MergeSettings = Packing & ReconcileOptions & { episodes?: string };
 
-const requestOf = ({
-  renameFeature,
-  dropFeature,
-  robotType,
-  episodes,
-}: Partial<MergeSettings>): Omit<CheckRequest, 'root'> => ({
-  renameFeature,
-  dropFeature,
-  robotType,
-  isSelected: episodes !== undefined,
-});
+function requestOf(settings: Partial<MergeSettings>): Omit<CheckRequest, 'root'> {
+  const { renameFeature, dropFeature, robotType, episodes } = settings;
+  return { renameFeature, dropFeature, robotType, isSelected: episodes !== undefined };
+}
 
 function planWith(datasets: readonly Dataset[], settings: MergeSettings): MergePlan {
   const { episodes } = settings;
@@ -71,17 +64,8 @@ export async function surveyDatasets(
 }
 
 export function planMergeJob({ datasets }: Survey, output: string): Item<string[]>[][] {
-  return [
-    [
-      {
-        id: 'merge',
-        source: output,
-        version: versionOfDatasets(datasets),
-        cost: 1,
-        data: datasets.map(({ root }) => root),
-      },
-    ],
-  ];
+  const data = datasets.map(({ root }) => root);
+  return [[{ id: 'merge', source: output, version: versionOfDatasets(datasets), cost: 1, data }]];
 }
 
 async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {

@@ -95,22 +95,13 @@ export async function checkShards(
   const survey: Survey = { datasets: [], problems: [], warnings: [] };
   for (const one of checked) {
     const { root: source, info, dataset, errors } = one;
-    const causes = [
-      ...errors,
-      ...(dataset?.episodes.length && model?.dataset
-        ? clashingTables(dataset, model.dataset).map(
-            (name) => `its ${name} differs from that of ${model.root}, and its numbers cannot be changed`,
-          )
-        : []),
-      ...(info && model
-        ? listDifferences(info, model.info).map((words) => `it differs from ${model.root}: ${words}`)
-        : []),
-      ...(dataset
-        ? clashingColumns(dataset, columns).map(
-            (name) => `its episode column ${name} has another type than in an earlier dataset`,
-          )
-        : []),
-    ];
+    const causes = [...errors];
+    for (const name of dataset?.episodes.length && model?.dataset ? clashingTables(dataset, model.dataset) : [])
+      causes.push(`its ${name} differs from that of ${model!.root}, and its numbers cannot be changed`);
+    for (const words of info && model ? listDifferences(info, model.info) : [])
+      causes.push(`it differs from ${model!.root}: ${words}`);
+    for (const name of dataset ? clashingColumns(dataset, columns) : [])
+      causes.push(`its episode column ${name} has another type than in an earlier dataset`);
     survey.problems.push(...causes.map((cause) => ({ source, cause })));
     if (causes.length > 0) continue;
     survey.datasets.push(dataset!);
