@@ -6,7 +6,11 @@ import { main, testEachRelease } from './versions.js';
 const FLAG = /^ {2}(?: {4})?(--?\w[\w-]*(?:, --?\w[\w-]*)*)(.*(?:\n {8,}.*)*)/gm;
 
 async function readHelp(version, command) {
-  const { stdout } = await version.expectExit(0, [...command, '--help', ...(version === main ? ['--help-all'] : [])]);
+  const { stdout } = await version.expectExit(0, [
+    ...command,
+    '--help',
+    ...(version.commit === '90414d2' ? [] : ['--help-all']),
+  ]);
   const listed = /^Commands:\n((?:.+\n)+)/m.exec(stdout)?.[1] ?? '';
   return {
     commands: [...listed.matchAll(/^ {2}shardmill ((?:[a-z][\w-]* )+)/gm)].map(([, words]) => words.trim()),

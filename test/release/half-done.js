@@ -1,6 +1,4 @@
 // Jobs of every kind, and how each is left half done. None of the ways depends on timing.
-import assert from 'node:assert/strict';
-import { peer } from '../helpers/lerobot.js';
 import { needsPython } from '../helpers/run.js';
 import { FANOUT, LARGE_BYTES, WORKER } from './inputs.js';
 
@@ -11,7 +9,8 @@ const failsAtLargeFile = (run) => run(1, { prefix: ['prlimit', `--fsize=${LARGE_
 /**
  * `finished` matches the files below `out/` that main must keep. With `keepsItems`, main's report must also count what
  * the release did as already done, which covers results that are only records, or that the job removes at its end.
- * `mixed` names the files that hold work of both versions, and checks them by their content.
+ * `since` is the first release that has the command. `correctedSince` is a release whose files differ from main's and are
+ * kept, and `redoneSince` one whose files main must make again.
  * With `finishingShares`, main runs the command as that many shares.
  */
 export const HALF_DONE = {
@@ -23,7 +22,7 @@ export const HALF_DONE = {
     keepsItems: true,
   },
   'frame-shards, after one share': {
-    isCorrected: true, // a whole timestamp is written as 1.0
+    correctedSince: '90414d2', // a whole timestamp is written as 1.0
     inputs: ['videos'],
     line: 'frames videos -o out/f-%06d.tar --videos-per-shard 1',
     leave: oneShare,
@@ -63,6 +62,22 @@ export const HALF_DONE = {
   },
   // It may read every shard again, and has no output to be named by.
   'verify, after one share': { inputs: ['tars'], line: 'verify tars --tasks 2', leave: oneShare, hasNoOutput: true },
+  'clips, after one share': {
+    since: '2a46e3c',
+    inputs: ['videos'],
+    line: 'clips videos --count 2 -o out/c-%06d.tar --videos-per-shard 1 --index',
+    leave: oneShare,
+    finished: /\.tar$/,
+    keepsItems: true,
+  },
+  'manifest-clips, after one share': {
+    since: '2a46e3c',
+    inputs: ['videos'],
+    line: 'clips --manifest videos/clips.csv --count 2 -o out/c-%06d.tar --videos-per-shard 1',
+    leave: oneShare,
+    finished: /\.tar$/,
+    keepsItems: true,
+  },
   'fanout, after one share': {
     inputs: ['program'],
     line: `${FANOUT} ${WORKER}`,
@@ -82,12 +97,7 @@ export const HALF_DONE = {
     line: 'lerobot to-video images -o out/video --codec h264 --tasks 2',
     leave: oneShare,
     finished: /^video\.shards\//,
-    // Main tags the colours and uses no B-frames, so its video cannot share a file with the release's.
-    isCorrected: true,
-    mixed: {
-      names: /^video\/(videos|meta\/episodes)\//,
-      check: (cwd) => assert.equal(peer('check_pictures(a[0])', `${cwd}/out/video`), 18),
-    },
     keepsItems: true,
+    redoneSince: '90414d2', // its videos have B-frames
   },
 };

@@ -13,6 +13,7 @@ const MAKERS = {
   videos(path) {
     for (const [i, name] of ['a', 'b', 'c', 'd'].entries())
       makeClip(`${path}/${name}.mp4`, undefined, { frames: 9 + i });
+    fs.writeFileSync(`${path}/clips.csv`, 'video,caption\na.mp4,one\nb.mp4,two\nc.mp4,three\nd.mp4,four\n');
   },
   async tars(path) {
     fs.mkdirSync(path);

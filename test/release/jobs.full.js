@@ -1,8 +1,9 @@
 // Main finishes a job that a release left half done, in its folder, and does not redo what was done.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { SlurmStandIn } from '../drill/slurm-stand-in.js';
-import { newFolder } from '../helpers/run.js';
+import { needsProgram, newFolder } from '../helpers/run.js';
 import { HALF_DONE } from './half-done.js';
 import { resetFolder } from './inputs.js';
 import { hashOutputs, identifyOutputs } from './outputs.js';
@@ -28,21 +29,15 @@ async function expectStatus(status, name, jobDir, cwd) {
 }
 
 /** `left` is the release's last report. `finish` gives main's. With `isCorrected`, main's files differ from the release's. */
-async function checkFinish({ cwd, left, clean, finished, keepsItems, isCorrected, mixed }, finish) {
+async function checkFinish({ cwd, left, clean, finished, keepsItems, isCorrected }, finish) {
   const kept = identifyOutputs(cwd).filter(({ name }) => finished?.test(name));
   assert.ok(!finished || kept.length > 0, 'the release finished no file');
   const theirs = Object.entries(hashOutputs(cwd)).filter(([name]) => isCorrected && finished.test(name));
   const report = await finish();
   assert.equal(report.ok, true);
   assert.equal(report.jobDir, left.jobDir, 'main took another job folder');
-  const comparable = (hashes) =>
-    Object.fromEntries(Object.entries(hashes).filter(([name]) => !mixed?.names.test(name)));
-  mixed?.check(cwd);
-  assert.deepEqual(
-    comparable(hashOutputs(cwd)),
-    comparable({ ...clean, ...Object.fromEntries(theirs) }),
-    'the output is unlike that of a clean run',
-  );
+  const expected = { ...clean, ...Object.fromEntries(theirs) };
+  assert.deepEqual(hashOutputs(cwd), expected, 'the output is unlike that of a clean run');
   const now = new Set(identifyOutputs(cwd).map(({ identity }) => identity));
   const redone = kept.filter(({ identity }) => !now.has(identity)).map(({ name }) => name);
   assert.deepEqual(redone, [], 'main made these again');
@@ -52,12 +47,16 @@ async function checkFinish({ cwd, left, clean, finished, keepsItems, isCorrected
   }
 }
 
-for (const [name, { inputs, line, leave, finishingShares, hasNoOutput, options, ...expected }] of Object.entries(
+for (const [name, { inputs, line, leave, finishingShares, hasNoOutput, options, since, ...traits }] of Object.entries(
   HALF_DONE,
 )) {
   testEachRelease(
     name,
     async (release, context) => {
+      const expected =
+        traits.redoneSince === release.commit
+          ? {}
+          : { ...traits, isCorrected: traits.correctedSince === release.commit };
       const cwd = newFolder();
       await resetFolder(cwd, inputs);
       await runLine(main, line, cwd, 0);
@@ -82,9 +81,35 @@ for (const [name, { inputs, line, leave, finishingShares, hasNoOutput, options, 
         await checkFinish({ cwd, left, clean, ...expected }, retry);
       });
     },
-    options,
+    { ...options, since },
   );
 }
+
+testEachRelease('shares that the release and main each do complete the job', async (release) => {
+  const cwd = newFolder();
+  await resetFolder(cwd, ['tars']);
+  await runLine(release, 'verify tars', cwd, 0, { flags: '--task 0/2' });
+  const { jobDir } = await runLine(main, 'verify tars', cwd, 0, { flags: '--task 1/2' });
+  await expectStatus(0, jobDir, jobDir, cwd);
+});
+
+testEachRelease(
+  'status reads a folder that it may not write, and leaves it for the release to finish',
+  async (release) => {
+    const cwd = newFolder();
+    await resetFolder(cwd, ['videos']);
+    await runLine(release, 'frames videos -o out/frames', cwd, 0, { flags: '--task 0/2' });
+    execFileSync('chmod', ['-R', 'a-w', cwd]);
+    // Root may write anywhere, unless it gives that up.
+    const prefix = process.getuid() === 0 ? ['setpriv', '--bounding-set=-dac_override'] : [];
+    const { json } = await main.expectExit(1, 'status out/frames --json', optionsIn(cwd, prefix));
+    assert.deepEqual([json.items.done, json.items.total], [2, 4]);
+    execFileSync('chmod', ['-R', 'u+w', cwd]);
+    await runLine(release, 'frames videos -o out/frames', cwd, 0, { flags: '--task 1/2' });
+    await main.expectExit(0, 'verify out/frames', optionsIn(cwd));
+  },
+  needsProgram('setpriv'),
+);
 
 testEachRelease('writeSamples, after its samples threw', async (release) => {
   // Samples are written in batches, and these are large enough to fill some before the failure.

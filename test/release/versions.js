@@ -12,9 +12,10 @@ import { RELEASED_COMMITS } from './releases.js';
 const SWAP_SCRIPT = ['sh', '-c', 'node=$1; shift 2; exec "$node" "$0" "$@"'];
 
 class Version {
-  constructor(name, folder) {
+  constructor(name, folder, commit) {
     const { bin, exports } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
     this.name = name;
+    this.commit = commit;
     this.folder = folder;
     this.bin = join(folder, bin.shardmill);
     this.library = join(folder, exports['.'].default);
@@ -37,12 +38,12 @@ class Version {
 
 export const main = new Version('main', root);
 
-/** Declares one test for each release. `body` gets the release and the test's context. */
-export function testEachRelease(name, body, options = {}) {
-  for (const commit of RELEASED_COMMITS) {
+/** Declares one test for each release. With `since`, earlier ones are left out. `body` gets the release and the test's context. */
+export function testEachRelease(name, body, { since, ...options } = {}) {
+  for (const commit of RELEASED_COMMITS.slice(Math.max(0, RELEASED_COMMITS.indexOf(since)))) {
     test(`${commit}: ${name}`, needsAll(needs('the git history', canBuild(commit)), options), async (context) => {
       await provideRelease(commit);
-      await body(new Version(`release ${commit}`, releaseFolder(commit)), context);
+      await body(new Version(`release ${commit}`, releaseFolder(commit), commit), context);
     });
   }
 }

@@ -1,5 +1,5 @@
 // From what a command asks for to a stored plan: reuses the one that is there, or makes a new generation.
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
@@ -143,11 +143,12 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
     // A result whose repeat failed is still ours, and not done.
     return owner ? [cause === undefined ? owner : { ...owner, state: 'replace' }] : [];
   };
+  const complete: number[] = [];
   for (const [rank, items] of draft.itemsByRank.entries()) {
-    writeJournal(
-      paths.journal(building, rank),
-      items.flatMap(({ id }) => take(id)),
-    );
+    const records = items.flatMap(({ id }) => take(id));
+    writeJournal(paths.journal(building, rank), records);
+    if (items.every(({ version }, i) => records[i]?.state === 'done' && records[i].version === version))
+      complete.push(rank);
   }
   // Items that left the plan keep their records, so their results are still known as ours if they come back.
   writeJournal(paths.unplanned(building), [...histories.keys()].flatMap(take));
@@ -161,6 +162,8 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
   const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
   rename(building, paths.generation(job));
   flushToDisk(paths.plans(folder));
+  // Under --task, nobody may come back to a share that is done, and the next phase waits for its marker.
+  for (const rank of complete) writeFileSync(paths.completion(folder, rank), '');
   for (const name of older) await removeTree(join(paths.plans(folder), name));
 }
 

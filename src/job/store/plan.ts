@@ -129,5 +129,3 @@ export const allRanks = (plan: Plan): number[] => plan.phases.flatMap(ranksOf);
 export function readPhase<Data>(job: Job, phase: number): Item<Data>[] {
   return ranksOf(job.plan.phases[phase]).flatMap((rank) => readItems(job, rank) as Item<Data>[]);
 }
-
-export { openJob } from './open.js';
