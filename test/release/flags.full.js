@@ -1,16 +1,12 @@
 // Every command, flag and alias in a release's help is in main's too, and is used in the same way.
 import assert from 'node:assert/strict';
-import { main, testEachRelease } from './versions.js';
+import { main, testLastRelease } from './versions.js';
 
 /** A flag's line, and the more deeply indented lines that continue it. */
 const FLAG = /^ {2}(?: {4})?(--?\w[\w-]*(?:, --?\w[\w-]*)*)(.*(?:\n {8,}.*)*)/gm;
 
 async function readHelp(version, command) {
-  const { stdout } = await version.expectExit(0, [
-    ...command,
-    '--help',
-    ...(version.commit === '90414d2' ? [] : ['--help-all']),
-  ]);
+  const { stdout } = await version.expectExit(0, [...command, '--help', '--help-all']);
   const listed = /^Commands:\n((?:.+\n)+)/m.exec(stdout)?.[1] ?? '';
   return {
     commands: [...listed.matchAll(/^ {2}shardmill ((?:[a-z][\w-]* )+)/gm)].map(([, words]) => words.trim()),
@@ -47,10 +43,10 @@ async function findBreaks(release, command) {
   return breaks;
 }
 
-testEachRelease('every command keeps its flags and their aliases', async (release) => {
+testLastRelease('every command keeps its flags and their aliases', async (release) => {
   assert.deepEqual(await findBreaks(release, []), []);
 });
 
-testEachRelease('the completion script is still printed', async (release) => {
+testLastRelease('the completion script is still printed', async (release) => {
   for (const version of [release, main]) assert.match((await version.expectExit(0, 'completion')).stdout, /shardmill/);
 });

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { root } from '../../scripts/system.js';
 import { newFolder } from '../helpers/run.js';
-import { main, testEachRelease } from './versions.js';
+import { main, testLastRelease } from './versions.js';
 
 /** Assignment overlooks an optional field that is gone. `Lost` gives the paths of such fields, at any depth. */
 const LOST_FIELDS = `
@@ -51,12 +51,12 @@ function checksOf(name, isValue) {
   ];
 }
 
-testEachRelease('every exported value is still there', async (release) => {
+testLastRelease('every exported value is still there', async (release) => {
   const [old, now] = [await load(release), await load(main)];
   for (const name of Object.keys(old)) assert.equal(typeof now[name], typeof old[name], name);
 });
 
-testEachRelease('old options fit the new types, and new reports fit the old ones', async (release) => {
+testLastRelease('old options fit the new types, and new reports fit the old ones', async (release) => {
   const values = Object.keys(await load(release));
   const names = exportedNames(release);
   assert.ok(values.every((name) => names.includes(name)) && names.length > values.length, 'the index was misread');

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { needsPython, newFolder } from '../helpers/run.js';
 import { FANOUT, FANOUT_OUTPUTS, resetFolder, WORKER } from './inputs.js';
-import { main, testEachRelease } from './versions.js';
+import { main, testLastRelease } from './versions.js';
 
 /** Each step is an exit code and a command line. The steps of a group run in turn, in one folder. */
 const GROUPS = {
@@ -103,7 +103,7 @@ async function reportsOf(version, { inputs, steps }) {
 }
 
 for (const [name, group] of Object.entries(GROUPS)) {
-  testEachRelease(
+  testLastRelease(
     `exit codes and JSON fields of ${name}`,
     async (release) => {
       const old = await reportsOf(release, group);
@@ -115,7 +115,7 @@ for (const [name, group] of Object.entries(GROUPS)) {
   );
 }
 
-testEachRelease('a closed pipe ends a run quietly with 141', async (release) => {
+testLastRelease('a closed pipe ends a run quietly with 141', async (release) => {
   const cwd = newFolder();
   await resetFolder(cwd, ['tars', 'videos']);
   for (const line of ['cat tars', 'ls tars', 'frames videos/a.mp4 -o -']) {

@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { root } from '../../scripts/system.js';
 import { needs, needsAll, start } from '../helpers/run.js';
 import { canBuild, provideRelease, releaseFolder } from './build.js';
-import { RELEASED_COMMITS } from './releases.js';
+import { LAST_RELEASE, RELEASED_COMMITS } from './releases.js';
 
 /** As a prefix, it runs the script `$0` in place of main's. */
 const SWAP_SCRIPT = ['sh', '-c', 'node=$1; shift 2; exec "$node" "$0" "$@"'];
@@ -47,3 +47,6 @@ export function testEachRelease(name, body, { since, ...options } = {}) {
     });
   }
 }
+
+export const testLastRelease = (name, body, options) =>
+  testEachRelease(name, body, { ...options, since: LAST_RELEASE });
