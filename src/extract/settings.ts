@@ -3,7 +3,7 @@ import { checkGeometry } from '../image/geometry.js';
 import { RefusedError } from '../io/errors.js';
 import { atMostOne, refuseValue } from '../options/checks.js';
 import { CLIPS } from '../options/commands/clips.js';
-import { DEFAULT_EVERY, FRAMES, IMAGES } from '../options/commands/frames.js';
+import { DEFAULT_EVERY, FRAMES, IMAGES, TUNING } from '../options/commands/frames.js';
 import type { SAMPLING } from '../options/groups.js';
 import {
   type Checked,
@@ -33,25 +33,12 @@ export type Product =
   | { kind: 'frames'; selection: Selection<Sampling>; takesSidecars: boolean }
   | { kind: 'clips'; selection: Selection<ClipSampling>; takesSidecars: true; labelsByFolder: boolean };
 
-/** What may differ from run to run. */
-const TUNING = [
-  'onError',
-  'allowDamaged',
-  'adopt',
-  'prune',
-  'decoder',
-  'ffmpeg',
-  'stallTimeout',
-  'tmpDir',
-  'overwrite',
-  'workers',
-  'fsync',
-] as const;
-export type ExtractTuning = Pick<ExtractRequest, (typeof TUNING)[number]>;
+export type ExtractTuning = Checked<typeof TUNING> & Pick<ExtractRequest, 'adopt'>;
 
 export function tuningOf(options: ExtractTuning): ExtractTuning {
   atMostOne({ '--adopt': options.adopt, '--overwrite': options.overwrite });
-  return { ...Object.fromEntries(TUNING.map((name) => [name, options[name]])), ...checkDecoder(options) };
+  const given = Object.entries(options).filter(([name]) => name in TUNING);
+  return { ...Object.fromEntries(given), adopt: options.adopt, ...checkDecoder(options) };
 }
 
 function checkRange({ start = 0, end }: SamplingOptions): { start: number; end?: number } {
@@ -61,13 +48,8 @@ function checkRange({ start = 0, end }: SamplingOptions): { start: number; end?:
 export function checkSampling(options: SamplingOptions): SamplingOptions {
   const { every, fps, count, keyframes } = options;
   atMostOne({ '--every': every, '--fps': fps, '--count': count, '--keyframes': keyframes });
-  return {
-    every: (fps ?? count ?? keyframes) ? undefined : (every ?? DEFAULT_EVERY),
-    fps,
-    count,
-    keyframes,
-    ...checkRange(options),
-  };
+  const step = (fps ?? count ?? keyframes) ? undefined : (every ?? DEFAULT_EVERY);
+  return { every: step, fps, count, keyframes, ...checkRange(options) };
 }
 
 /** It fills in the table's defaults too, for callers that have no such options. */

@@ -8,7 +8,7 @@ import { concerning } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
-import { VideoTools } from '../../video/tools.js';
+import { withVideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type Sheet, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
 
 const MAX_FRAMES = COLUMNS * MAX_ROWS;
@@ -32,7 +32,7 @@ export async function previewVideo(name: string, options: SamplingOptions & Deco
   const selection = toSelection(checkSampling(options));
   const image = checkImage({ shortSide: THUMBNAIL_SIDE });
   const { frames, selected } = await withLocalCopy(name, (path) =>
-    VideoTools.use(options, 1, (tools) => tools.run('sample', path, selection, image, MAX_FRAMES)),
+    withVideoTools(options, 1, (tools) => tools.call('sample', path, selection, image, MAX_FRAMES)),
   );
   const cells = await Promise.all(
     frames.map(async ({ frame, seconds, image: bytes }) => ({

@@ -4,7 +4,7 @@ import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { Item, Run, Runner, Workspace } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
-import { extractInOrder, type Extracting, samplesOf } from './samples.js';
+import { type Extracted, extractInOrder, type Extracting, type Gathering, samplesOf } from './samples.js';
 import type { ExtractTypes } from '../kind-types.js';
 import { startFramesPool } from '../workers/pool.js';
 import { Tally, type Sums, type ItemResult } from '../report.js';
@@ -27,15 +27,30 @@ export async function startShardRunner<T extends ExtractTypes<unknown, unknown, 
     concurrency: Math.ceil(pool.inFlight / settings.videosPerShard!) + 1,
     async run(item, workspace) {
       const temp = new TempFolder(run.tuning.tmpDir ?? dirname(workspace.scratch));
-      return {
-        result: await write(item, { pool, temp, settings, onAnnotation }, workspace).finally(() => temp.remove()),
-      };
+      const extracting = { pool, temp, settings, onAnnotation };
+      return { result: await write(item, extracting, workspace).finally(() => temp.remove()) };
     },
     close: () => pool.close(),
   };
 }
 
-/** A shard that would have no sample is not written. */
+/** Gives whether it wrote the shard. A shard that would have no sample is not written, and an older one is removed. */
+export async function storeShard(
+  videos: AsyncIterable<Extracted>,
+  { store, shard, version }: { store: ShardStore; shard: number; version: string | undefined },
+  gathering: Omit<Gathering, 'skipsFailures' | 'signal'>,
+  workspace: Workspace,
+  { tuning, signal }: AnyRun,
+): Promise<boolean> {
+  const { tally, settings } = gathering;
+  const before = tally.sums.frames;
+  const samples = samplesOf(videos, { ...gathering, skipsFailures: tuning.onError === 'skip', signal });
+  await store.write(samples, workspace, { limits: { firstShard: shard }, version, isForIndex: settings.index });
+  workspace.assertClaim();
+  if (tally.sums.frames === before) await store.discard(shard, workspace);
+  return tally.sums.frames > before;
+}
+
 export async function writeShard(
   { id, version, data }: ShardItem,
   videos: readonly Video[],
@@ -49,25 +64,15 @@ export async function writeShard(
   const outcomes: ItemResult['videos'] = productOf(extracting.settings).kind === 'frames' ? [] : undefined;
   workspace.assertClaim();
   store.forget(shard); // the older shard may lack a video that works now
-  const samples = samplesOf(extractInOrder(videos, extracting), {
+  const target = { store, shard, version: shardVersion(run.job, version) };
+  const gathering = {
     ...extracting,
-    skipsFailures: run.tuning.onError === 'skip',
-    signal: run.signal,
-    onVideo({ source }, result): void {
-      tally.addVideo(source, result);
-      outcomes?.push({ source, result });
-    },
-    onSkipped: (failure) => tally.skip(failure),
-  });
-  await store.write(samples, workspace, {
-    limits: { firstShard: shard },
-    version: shardVersion(run.job, version),
-    isForIndex: extracting.settings.index,
-  });
-  const parts = tally.sums.frames > 0 ? [id] : [];
-  if (parts.length === 0) await store.discard(shard, workspace);
+    tally,
+    onCounted: (written) => written && outcomes?.push(written),
+  } satisfies Partial<Gathering>;
+  const isWritten = await storeShard(extractInOrder(videos, extracting), target, gathering, workspace, run);
   // The report of `frames` counts a shard even if all its videos were left out.
-  return { sums: tally.sums, parts, kept: 0, ...(outcomes && { count: 1, videos: outcomes }) };
+  return { sums: tally.sums, parts: isWritten ? [id] : [], kept: 0, ...(outcomes && { count: 1, videos: outcomes }) };
 }
 
 /** Whether to try the skipped videos again. With the flags that left them out, they would fail as before. */

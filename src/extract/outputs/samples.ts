@@ -7,7 +7,7 @@ import { locate } from '../../io/locations/index.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
 import { reportOnce } from '../../job/run/report.js';
 import { assertUnchanged } from '../../job/run/task.js';
-import type { Failure, JobReport } from '../../job/types.js';
+import type { JobReport } from '../../job/types.js';
 import type { Batch } from '../../tar/batch/batch.js';
 import type { Output } from '../../tar/output/names.js';
 import { writeSingle } from '../../tar/output/single.js';
@@ -81,18 +81,20 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
   }
 }
 
-interface Gathering extends Pick<Extracting, 'settings' | 'temp'> {
+export interface Gathering extends Pick<Extracting, 'settings' | 'temp'> {
   skipsFailures: boolean;
   signal: AbortSignal | undefined;
-  onVideo(video: Video, result: Written): void;
-  onSkipped(failure: Failure): void;
+  tally: Tally;
+  /** Called once the tally has a video, or a failure that was skipped. */
+  onCounted?: (written?: { source: string; result: Written }) => void;
 }
 
 function failOrSkip(source: string, error: unknown, run: Gathering): void {
   const { blame, message: cause } = faultOf(error);
   if (error instanceof RefusedError) throw error;
   if (!run.skipsFailures || blame !== 'input') throw concerning(source, error);
-  run.onSkipped({ source, cause });
+  run.tally.skip({ source, cause });
+  run.onCounted?.();
 }
 
 function* frameSamples(spooled: Spooled, layout: Layout): Generator<Batch, Written> {
@@ -135,7 +137,9 @@ export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gatherin
     }
     const spool = new Spool(scratch, outcome.sizes!);
     try {
-      run.onVideo(video, yield* samplesOfVideo({ video, outcome, annotation, spool }, layout, run));
+      const result = yield* samplesOfVideo({ video, outcome, annotation, spool }, layout, run);
+      run.tally.addVideo(video.source, result);
+      run.onCounted?.({ source: video.source, result });
     } finally {
       spool.close();
     }
@@ -157,8 +161,7 @@ export async function framesToArchive(
 ): Promise<JobReport> {
   const { signal, fsync } = options;
   const { skipped } = tally.sums;
-  let done = 0;
-  const advance = (): void => options.onProgress?.({ unit: 'videos', done, failed: skipped.length, total });
+  const advance = (): void => options.onProgress?.({ unit: 'videos', done: tally.made, failed: skipped.length, total });
   const report = await reportOnce(output.label, options, async () => {
     const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
     advance();
@@ -167,22 +170,9 @@ export async function framesToArchive(
       for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings, onAnnotation });
     }
     async function* samples(): AsyncGenerator<Batch> {
-      yield* samplesOf(extracted(), {
-        settings,
-        temp,
-        skipsFailures: tuning.onError === 'skip',
-        signal,
-        onVideo({ source }, result): void {
-          tally.addVideo(source, result);
-          done++;
-          advance();
-        },
-        onSkipped(failure): void {
-          tally.skip(failure);
-          advance();
-        },
-      });
-      if (done === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
+      const skipsFailures = tuning.onError === 'skip';
+      yield* samplesOf(extracted(), { settings, temp, skipsFailures, signal, tally, onCounted: advance });
+      if (tally.made === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
       if (tally.sums.frames === 0) throw new Error('every clip was dropped or left out');
     }
     const writing = { signal, fsync, isEager: !locate(output.name).isPlace(), isForIndex: settings.index };
@@ -191,8 +181,8 @@ export async function framesToArchive(
   });
   const failed = report.failures.length + skipped.length;
   const items = {
-    total: total ?? (done + failed || 1),
-    done: report.ok ? done : 0,
+    total: total ?? (tally.made + failed || 1),
+    done: report.ok ? tally.made : 0,
     alreadyDone: 0,
     failed,
   };

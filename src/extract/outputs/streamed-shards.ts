@@ -3,7 +3,8 @@ import { describeError, RefusedError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
 import type { Failure, Item, Run, Workspace } from '../../job/types.js';
 import { type ShardStore, shardVersion } from '../../tar/output/store.js';
-import { type Extracted, extractInOrder, type Extracting, samplesOf } from './samples.js';
+import { type Extracted, extractInOrder, type Extracting } from './samples.js';
+import { storeShard } from './one-shard.js';
 import { conclude, type ExtractTypes } from '../kind-types.js';
 import { Tally, type ItemResult } from '../report.js';
 import { productOf } from '../settings.js';
@@ -66,26 +67,13 @@ export async function writeCounted(
   const parts: string[] = [];
   const failures: Failure[] = [];
   let shard = first;
+  const onCounted = (): void => {
+    if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.made, failed: failures.length });
+  };
   const write = async (end: number): Promise<void> => {
-    const before = tally.sums.frames;
-    const samples = samplesOf(counter.upTo(end), {
-      ...extracting,
-      skipsFailures,
-      signal,
-      onVideo({ source }, result): void {
-        tally.addVideo(source, result);
-        if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.made, failed: failures.length });
-      },
-      onSkipped: (failure) => tally.skip(failure),
-    });
-    await store.write(samples, workspace, {
-      limits: { firstShard: shard },
-      version,
-      isForIndex: job.plan.settings.index,
-    });
-    workspace.assertClaim();
-    if (tally.sums.frames > before) parts.push(String(shard));
-    else await store.discard(shard, workspace);
+    const gathering = { ...extracting, tally, onCounted };
+    if (await storeShard(counter.upTo(end), { store, shard, version }, gathering, workspace, run))
+      parts.push(String(shard));
   };
   try {
     for (; await counter.hasMore(); shard++) {
@@ -108,10 +96,6 @@ export async function writeCounted(
   workspace.assertClaim();
   if (counter.isBroken) store.warnOfOlder(shard, version);
   else await store.discardFrom(shard, workspace);
-  return conclude(
-    item,
-    { sums: tally.sums, parts, kept: parts.filter((part) => kept.has(Number(part))).length },
-    failures,
-    run,
-  );
+  const keptCount = parts.filter((part) => kept.has(Number(part))).length;
+  return conclude(item, { sums: tally.sums, parts, kept: keptCount }, failures, run);
 }

@@ -1,8 +1,8 @@
 import { refuseValue } from '../checks.js';
-import { INPUT_HELP, SAMPLING } from '../groups.js';
+import { CLUSTER, INPUT_HELP, JOB, SAMPLING } from '../groups.js';
 import { checkText, choice, kindOf, pairs, positive, single, texts, toggle, whole } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
-import { EXTRACTION, IMAGES, IN_AND_OUT, keepTree } from './frames.js';
+import { EXTRACTION, IMAGES, IN_AND_OUT, keepTree, TUNING } from './frames.js';
 
 export const ROLES = ['video', 'start', 'end', 'ranges', 'caption', 'label', 'key'] as const;
 export type Role = (typeof ROLES)[number];
@@ -75,6 +75,9 @@ export const CLIPS = defineCommand({
     }),
     keepTree,
     ...EXTRACTION,
+    ...TUNING,
+    ...JOB,
+    ...CLUSTER,
   },
   examples: [
     ["clips UCF-101 --label-from-folder -o 'ucf-%06d.tar'", 'A labelled clip of each video'],

@@ -45,28 +45,31 @@ export const keepTree = negatable('Mirror the input folders in the output', {
   group: IN_AND_OUT,
 });
 
-export const EXTRACTION = {
+/** The options that a task needs besides the settings. They may differ from run to run. */
+export const TUNING = {
   ...group(IN_AND_OUT, {
-    ...INPUTS,
-    videosPerShard: whole(1, 1e9)('For numbered shards', {
-      shownDefault: String(DEFAULT_VIDEOS_PER_SHARD),
-      isSetting: true,
-    }),
-    index: toggle('Write the wids and open_clip index files too', { isSetting: true }),
     onError: onError('skip closes an archive without the videos that failed', { shownDefault: 'fail' }),
-    extensions: words('Take these too from folders and archives, such as gif,h264; may be repeated'),
     tmpDir: tmpDir('For fetched videos and other temporary files', { shownDefault: 'beside the output, or TMPDIR' }),
     allowDamaged: toggle('Keep what can be decoded of a damaged video'),
   }),
-  ...group('Decoding', {
-    ...DECODING,
-    stallTimeout: positive(MAX_WAIT_SECONDS)('Kill a decoder after this many seconds without progress', {
-      shownDefault: '120',
-    }),
+  ...DECODING,
+  stallTimeout: positive(MAX_WAIT_SECONDS)('Kill a decoder after this many seconds without progress', {
+    shownDefault: '120',
+    group: 'Decoding',
   }),
-  ...JOB,
-  ...CLUSTER,
+  overwrite: JOB.overwrite,
+  fsync: JOB.fsync,
 };
+
+export const EXTRACTION = group(IN_AND_OUT, {
+  ...INPUTS,
+  videosPerShard: whole(1, 1e9)('For numbered shards', {
+    shownDefault: `${DEFAULT_VIDEOS_PER_SHARD}`,
+    isSetting: true,
+  }),
+  index: toggle('Write the wids and open_clip index files too', { isSetting: true }),
+  extensions: words('Take these too from folders and archives, such as gif,h264; may be repeated'),
+});
 
 export const FRAMES = defineCommand({
   name: 'frames',
@@ -87,6 +90,9 @@ export const FRAMES = defineCommand({
       adopt: toggle('Keep existing folders that are complete, and redo the others'),
     }),
     ...EXTRACTION,
+    ...TUNING,
+    ...JOB,
+    ...CLUSTER,
   },
   examples: [
     ['frames videos -o frames', 'Every 4th frame'],
