@@ -25,7 +25,7 @@ const arrays = (save, name) =>
     newFolder(),
   );
 const record = (id) =>
-  `${JSON.stringify({ id, state: 'done', source: id, stamp: '1@2', at: 1, seconds: 1, result: { frames: [0, 4] } })}\n`;
+  `${JSON.stringify({ id, state: 'done', source: id, version: '1@2', at: 1, seconds: 1, result: { frames: [0, 4] } })}\n`;
 
 /** The files that Python code makes in the folder that it runs in. */
 function madeBy(code) {
