@@ -10,7 +10,8 @@ import { main, testLastRelease } from './versions.js';
 
 /** Assignment overlooks an optional field that is gone. `Lost` gives the paths of such fields, at any depth. */
 const LOST_FIELDS = `
-type Opaque = string | number | boolean | Uint8Array | AbortSignal | Date | null | undefined | void;
+type Stream = import('node:stream').Readable | import('node:stream').Writable;
+type Opaque = Stream | string | number | boolean | Uint8Array | AbortSignal | Date | null | undefined | void;
 type Keys<T> = T extends unknown ? keyof T : never;
 type Field<T, K> = T extends unknown ? (K extends keyof T ? T[K] : never) : never;
 type Element<T> = T extends AsyncIterable<infer E> | Iterable<infer E> | Promise<infer E> ? E : never;
