@@ -104,7 +104,9 @@ async function draftGeneration(
   const { folder, spec, kind, existing } = request;
   const generation = (current?.plan.generation ?? 0) + 1;
   const firstFormat = existing === 'overwrite' ? undefined : current?.plan.firstFormat;
-  const draft = { ...first, plan: { ...first.plan, generation, firstFormat } };
+  // Shards' versions are hashed over the settings, so equal ones keep their stored order.
+  const { settings } = keepsRecords ? current!.plan : first.plan;
+  const draft = { ...first, plan: { ...first.plan, settings, generation, firstFormat } };
   if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
   const job = { folder, plan: draft.plan, records: current?.records };
   const { slots, histories } = await findTaken(job, request, keepsRecords ? current : undefined);
