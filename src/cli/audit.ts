@@ -6,11 +6,16 @@ import { formatBytes, formatTable } from '../view/format.js';
 import { cliCommand } from './command.js';
 import { runSession } from './session.js';
 
+const some = ({ count, examples }: { count: number; examples: string[] }): string =>
+  formatCount(count) + (count > 0 ? ` (${examples.slice(0, 5).join(', ')}${count > 5 ? ', ...' : ''})` : '');
+
+const withCause = ({ id, cause }: { id: string; cause: string }): string => `${id}: ${cause}`;
+
 export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
-  const { fileBytes, array, missing, damaged, setAside, badLines } = audit;
-  const lost = setAside.examples.filter(({ isRedone }) => !isRedone);
-  const some = ({ count, examples }: { count: number; examples: string[] }): string =>
-    formatCount(count) + (count > 0 ? ` (${examples.slice(0, 5).join(', ')}${count > 5 ? ', ...' : ''})` : '');
+  const { fileBytes, array, missing, damaged, setAside } = audit;
+  const lost = setAside.examples.filter(({ isRedone }) => !isRedone).map(withCause);
+  const badLines = audit.badLines.map(({ line }) => `line ${line}`);
+  const sizes = Object.entries(fileBytes ?? {}).map(([name, bytes]) => `${name} ${formatBytes(bytes)}`);
   const rows = [
     ['entries', formatCount(audit.entries)],
     // Rounding down never shows 100% for less.
@@ -22,45 +27,22 @@ export function describeAudit(audit: Omit<AuditReport, 'output'>): string {
   ];
   if (setAside.count > 0)
     rows.push(['set aside', `${formatCount(setAside.count)}${lost.length === 0 ? ', and made again' : ''}`]);
-  if (badLines.length > 0)
-    rows.push([
-      'bad lines skipped',
-      some({ count: badLines.length, examples: badLines.map(({ line }) => `line ${line}`) }),
-    ]);
-  if (fileBytes)
-    rows.push([
-      'file size',
-      Object.entries(fileBytes)
-        .map(([name, bytes]) => `${name} ${formatBytes(bytes)}`)
-        .join(', '),
-    ]);
+  if (badLines.length > 0) rows.push(['bad lines skipped', some({ count: badLines.length, examples: badLines })]);
+  if (sizes.length > 0) rows.push(['file size', sizes.join(', ')]);
   if (array) {
+    const dtypes = Object.entries(array.dtypes).map(([dtype, count]) => `${dtype} (${formatCount(count)})`);
     rows.push(
-      [
-        `dtypes${array.name && ` of ${array.name}`}`,
-        Object.entries(array.dtypes)
-          .map(([dtype, count]) => `${dtype} (${formatCount(count)})`)
-          .join(', '),
-      ],
+      [`dtypes${array.name && ` of ${array.name}`}`, dtypes.join(', ')],
       ['sample shapes', array.sampleShapes.map((shape) => `(${shape.join(', ')})`).join(' ')],
       ['mean first dimension', array.meanFirstDimension?.toFixed(1) ?? 'none'],
     );
   }
-  return [
-    formatTable(rows),
-    ...(damaged.count > 0 ? [`Damaged:${listSome(damaged.examples.map(({ id, cause }) => `${id}: ${cause}`))}`] : []),
-    ...(lost.length > 0
-      ? [
-          `In the job folder's set-aside, and not made again:${listSome(
-            lost.map(({ id, cause }) => `${id}: ${cause}`),
-            5,
-          )}`,
-        ]
-      : []),
-    ...(audit.ok
-      ? []
-      : [`The missing ids are in ${audit.missingIdsFile}, and their lines in ${audit.missingManifest}.`]),
-  ].join('\n');
+  const lines = [formatTable(rows)];
+  if (damaged.count > 0) lines.push(`Damaged:${listSome(damaged.examples.map(withCause))}`);
+  if (lost.length > 0) lines.push(`In the job folder's set-aside, and not made again:${listSome(lost, 5)}`);
+  if (!audit.ok)
+    lines.push(`The missing ids are in ${audit.missingIdsFile}, and their lines in ${audit.missingManifest}.`);
+  return lines.join('\n');
 }
 
 export const addAudit = cliCommand(AUDIT, async (options, flags) => {

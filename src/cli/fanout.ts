@@ -6,12 +6,10 @@ import { runSession } from './session.js';
 
 function describe({ dryRun, audit, failures, jobDir }: FanoutReport): string {
   if (dryRun) return 'Dry run: the manifest, the devices and the program are in order. Nothing was started.';
-  const logs =
-    failures.length > 0
-      ? [`The workers' logs are in ${jobDir}/worker_logs. The same command does what is missing.`]
-      : [];
-  const result = audit ? [describeAudit(audit)] : failures.length === 0 ? ["This task's part is done."] : [];
-  return [...result, ...failures.map(({ cause }) => `shardmill: ${cause}`), ...logs].join('\n');
+  const lines = audit ? [describeAudit(audit)] : [];
+  if (failures.length === 0) return lines[0] ?? "This task's part is done.";
+  const logs = `The workers' logs are in ${jobDir}/worker_logs. The same command does what is missing.`;
+  return [...lines, ...failures.map(({ cause }) => `shardmill: ${cause}`), logs].join('\n');
 }
 
 export const addFanout = cliCommand(FANOUT, async (options, flags) => {

@@ -15,10 +15,8 @@ export function specifyOutputs(options: CheckedOf<typeof AUDIT>): OutputsSpec {
   const path = resolve(options.manifest);
   const folder = resolve(options.output);
   const isFile = ifExists(() => statSync(path).isFile());
-  if (!isFile)
-    throw new RefusedError(
-      `the manifest ${options.manifest} ${isFile === undefined ? 'does not exist' : 'must be a file, since it is read more than once'}`,
-    );
+  const problem = isFile === undefined ? 'does not exist' : 'must be a file, since it is read more than once';
+  if (!isFile) throw new RefusedError(`the manifest ${options.manifest} ${problem}`);
   if (ifExists(() => statSync(folder).isDirectory()) === false)
     throw new RefusedError(`${options.output} is not a folder`);
   const command = commands.length === 1 ? commands[0] : commands;
@@ -31,8 +29,6 @@ export async function audit(given: AuditOptions): Promise<AuditReport> {
   const options = checkOptions(AUDIT, given);
   const spec = specifyOutputs(options);
   const outputs = await openOutputs(spec, options.signal);
-  return {
-    ...(await auditOutputs(outputs, chooseJobFolder(FANOUT_JOB, spec.folder, options), options)),
-    output: spec.folder,
-  };
+  const jobFolder = chooseJobFolder(FANOUT_JOB, spec.folder, options);
+  return { ...(await auditOutputs(outputs, jobFolder, options)), output: spec.folder };
 }

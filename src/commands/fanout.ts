@@ -38,11 +38,8 @@ function checkExecutor(options: CheckedOf<typeof FANOUT>, folder: string): Execu
   const tasks = executor.at === 'here' ? 1 : (executor.tasks ?? openJob(folder)?.plan.tasksPerPhase ?? 1);
   if (tasks > 1 && options.keepManifest)
     throw new RefusedError('--keep-manifest cannot be split over nodes, which each get a manifest of their own');
-  return {
-    ...executor,
-    tasks,
-    resources: { cpusPerTask: gpus * CPUS_PER_GPU || options.workers, ...executor.resources },
-  };
+  const resources = { cpusPerTask: gpus * CPUS_PER_GPU || options.workers, ...executor.resources };
+  return { ...executor, tasks, resources };
 }
 
 /** Runs a program on every GPU until each entry of a manifest has a valid output, and then audits them. */

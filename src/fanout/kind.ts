@@ -2,7 +2,7 @@
 // the records serve only `status`.
 import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { RefusedError } from '../io/errors.js';
+import { attempt, RefusedError } from '../io/errors.js';
 import { readJson, statIfExists, writeDurably } from '../io/fs/files.js';
 import { locate } from '../io/locations/index.js';
 import { paths, rankName, shortHash } from '../job/store/folder.js';
@@ -14,7 +14,7 @@ import { type Audit, auditOutputs } from './check/audit.js';
 import { findSlots } from '../io/process/devices.js';
 import { rememberUndone, sortByHistory } from './run/earlier-failures.js';
 import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
-import { doubtedNames } from './run/in-flight.js';
+import { doubtIn } from './run/in-flight.js';
 import { FANOUT_JOB, openOutputs, type Outputs, type OutputsSpec } from './outputs.js';
 import { recoverFromKill, setAside } from './run/set-aside.js';
 import { superviseChunks, superviseRounds, type Supervision } from './run/supervisor.js';
@@ -24,7 +24,7 @@ import { completeCommand, type Program } from './run/worker.js';
 /** A stored tuning may lack any option. */
 export type FanoutTuning = Partial<Checked<typeof FANOUT_TUNING>>;
 
-export interface Share {
+interface Share {
   outputs: OutputsSpec;
   program: Program;
   index: number;
@@ -51,6 +51,9 @@ const readProgress = (job: Job, index: number): (InnerProgress & { hasEnded: boo
 const storedProgress = (share: Share, job: Job): InnerProgress =>
   readProgress(job, share.index) ?? { total: share.entries, done: 0, failed: 0, failures: [], perSecond: 0 };
 
+const outputsOf = async (share: Share, { cache, signal }: Run<FanoutTypes>): Promise<Outputs> =>
+  (cache.outputs ??= await openOutputs(share.outputs, signal));
+
 export function refuseUnshared(program: Program, workers: number): void {
   const { placeholders } = completeCommand(program.command);
   if (workers > 1 && !placeholders.has('chunk') && !placeholders.has('chunk_manifest')) {
@@ -65,9 +68,7 @@ async function findPending(group: WorkerGroup, share: Share, claimant: Claimant)
   const { outputs, control } = group;
   const entries = entriesBelow(outputs.manifest.ids.length, share.index, share.count);
   const damaged = new Map<number, string>();
-  const pending = await outputs.findUndone(entries, control, {
-    onDamaged: (entry, cause) => damaged.set(entry, cause),
-  });
+  const pending = await outputs.findUndone(entries, control, undefined, damaged);
   const { array, check } = share.outputs.check;
   if ((array ?? check) !== undefined && damaged.size >= MIN_SUSPICIOUS_FAILURES && pending.length === entries.length) {
     const [cause] = damaged.values();
@@ -80,15 +81,11 @@ async function findPending(group: WorkerGroup, share: Share, claimant: Claimant)
 }
 
 /** Does new entries first, and last those that have failed before. Gives why some are left undone. */
-async function superviseTiers(
-  group: WorkerGroup,
-  supervision: Supervision,
-  takesChunks: boolean,
-): Promise<{ problem: string | undefined; retired: Set<string> }> {
+async function superviseTiers(group: WorkerGroup, supervision: Supervision): Promise<string | undefined> {
   const { outputs, settings } = group;
   const { fresh, notReached, failed } = sortByHistory(supervision.pending, outputs.manifest, settings.jobFolder);
   const hasFailed = new Uint8Array(outputs.manifest.ids.length);
-  const retired = new Set<string>();
+  const takesChunks = completeCommand(settings.program.command).placeholders.has('chunk_manifest');
   for (const entry of failed) hasFailed[entry] = 1;
   let problem: string | undefined;
   for (const pending of supervision.keepManifest ? [supervision.pending] : [fresh, notReached, failed]) {
@@ -96,23 +93,18 @@ async function superviseTiers(
     const result = await (takesChunks ? superviseChunks : superviseRounds)(group, { ...supervision, pending });
     problem ??= result.problem;
     for (const entry of result.tried) hasFailed[entry] = 1;
-    for (const device of result.retired) retired.add(device);
   }
   const undone = entriesWhere(supervision.pending, (entry) => problem !== undefined && !group.isMade(entry));
   rememberUndone(undone, (entry) => hasFailed[entry] === 1, outputs.manifest, settings);
-  return { problem, retired };
+  return problem;
 }
 
 /** The entries with no valid output. One scan serves every share that had ended before it. */
-function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutTypes>): Promise<Entries> {
+function scanSince(at: number, share: Share, run: Run<FanoutTypes>): Promise<Entries> {
+  const { job, cache, signal } = run;
   const scanAll = async (): Promise<Entries> => {
-    const outputs = (cache.outputs ??= await openOutputs(share.outputs, signal));
-    const doubted = doubtedNames(job.folder, outputs.folder);
-    return outputs.findUndone(
-      outputs.all,
-      { signal },
-      { isDoubted: (entry) => doubted.size > 0 && doubted.has(outputs.nameOf(entry)) },
-    );
+    const outputs = await outputsOf(share, run);
+    return outputs.findUndone(outputs.all, { signal }, doubtIn(job.folder, outputs));
   };
   if (!cache.scan || cache.scan.at < at) cache.scan = { at: Math.max(at, Date.now()), undone: scanAll() };
   return cache.scan.undone;
@@ -121,10 +113,10 @@ function scanSince(at: number, share: Share, { job, cache, signal }: Run<FanoutT
 /** Runs one node's share. Gives why some entries are left undone, or undefined if none is. */
 async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes>): Promise<string | undefined> {
   const { job, tuning, cache } = run;
-  const outputs = (cache.outputs ??= await openOutputs(share.outputs, run.signal));
+  const outputs = await outputsOf(share, run);
   const slots = await findSlots(tuning, run.onNotice);
   refuseUnshared(share.program, slots.length);
-  const { command, placeholders } = completeCommand(share.program.command);
+  const { command } = completeCommand(share.program.command);
   const settings = {
     program: { ...share.program, command },
     slots,
@@ -150,46 +142,24 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
     run.onProgress?.({ unit: 'entries', done, failed, total, detail: group.detail });
     if (!hasEnded && Date.now() - savedAt < SAVE_MS) return;
     savedAt = Date.now();
-    writeDurably(
-      progressFile(job, share.index),
-      JSON.stringify({
-        total,
-        done,
-        failed,
-        failures,
-        perSecond: (1000 * group.made) / (savedAt - startedAt + 1),
-        hasEnded,
-      }),
-    );
+    const perSecond = (1000 * group.made) / (savedAt - startedAt + 1);
+    const progress = { total, done, failed, failures, perSecond, hasEnded };
+    writeDurably(progressFile(job, share.index), JSON.stringify(progress));
   };
   const onFailed = (entry: number, cause: string): void => {
     if (failed++ < MAX_LISTED_FAILURES) failures.push({ source: outputs.manifest.ids.at(entry), cause });
   };
   report(false);
-  const stopFollowing = group.follow(() => {
-    try {
-      report(false);
-    } catch {
-      // Only `status` needs the file, and the last write will say what is wrong.
-    }
+  // Only `status` needs the file, and the last write will say what is wrong.
+  const stopFollowing = group.follow(() => attempt(() => report(false)));
+  const retries = tuning.retries ?? FANOUT_TUNING.retries.default;
+  const supervision = { ...tuning, retries, pending, scratch: workspace.scratch, onFailed };
+  const problem = await superviseTiers(group, supervision).finally(() => {
+    stopFollowing();
+    savedAt = 0;
+    report(false);
   });
-  const supervision = {
-    pending,
-    scratch: workspace.scratch,
-    retries: tuning.retries ?? FANOUT_TUNING.retries.default,
-    chunkSize: tuning.chunkSize,
-    keepManifest: tuning.keepManifest ?? false,
-    keepGoing: tuning.keepGoing ?? false,
-    onFailed,
-  };
-  const { problem, retired } = await superviseTiers(group, supervision, placeholders.has('chunk_manifest')).finally(
-    () => {
-      stopFollowing();
-      savedAt = 0;
-      report(false);
-    },
-  );
-  cache.retired?.push(...retired);
+  cache.retired?.push(...group.retired);
   report(true);
   return problem;
 }
@@ -238,7 +208,7 @@ export const fanoutKind: JobKind<FanoutTypes> = {
   onPlanned: ([{ data }], run, claimant) =>
     recoverFromKill(
       data.outputs.folder,
-      async () => (run.cache.outputs ??= await openOutputs(data.outputs, run.signal)),
+      () => outputsOf(data, run),
       { jobFolder: run.job.folder, node: '' },
       run,
       claimant,

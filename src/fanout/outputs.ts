@@ -2,12 +2,12 @@
 import type { Control } from '../io/control.js';
 import { ifExists } from '../io/errors.js';
 import { Folder } from '../io/fs/folders.js';
-import { checkEntries } from './check/checker.js';
+import { checkEntries, type OnVerdict } from './check/checker.js';
 import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
-import { UNFINISHED } from './run/in-flight.js';
+import { type Doubt, UNFINISHED } from './run/in-flight.js';
 import { type ManifestIndex, type ManifestSettings, readManifest } from './manifest/read.js';
 import { MISSING_IDS_FILE, Naming } from './manifest/naming.js';
-import { type CheckSettings, isNumpyName, type Verdict } from './check/output-check.js';
+import { type CheckSettings, isNumpyName } from './check/output-check.js';
 
 /** `audit` keeps its lists in the job folder that `fanout` has for the same output. */
 export const FANOUT_JOB = { name: 'fanout', writesFolder: true };
@@ -62,8 +62,12 @@ export class Outputs {
     return isThere;
   }
 
-  check(entries: Entries, control: Control, onVerdict: (entry: number, verdict: Verdict) => void): Promise<void> {
-    return checkEntries(entries, this.pathOf, this.settings, control, onVerdict);
+  /** A doubted output is valid only if it is known to be whole. */
+  check(entries: Entries, control: Control, isDoubted: Doubt | undefined, onVerdict: OnVerdict): Promise<void> {
+    return checkEntries(entries, this.pathOf, this.settings, control, (entry, verdict) => {
+      const isCut = verdict.state === 'valid' && verdict.mayBeCut && isDoubted?.(entry);
+      onVerdict(entry, isCut ? { state: 'damaged', cause: UNFINISHED } : verdict);
+    });
   }
 
   /** Those of `entries` whose file is not known to be missing. For many, one listing is cheaper than asking for each. */
@@ -73,23 +77,19 @@ export class Outputs {
     return entriesWhere(entries, (entry) => isThere[entry] === 1);
   }
 
-  /** Those of `entries` that have no valid output. A doubted output is valid only if it is known to be whole. */
+  /** Those of `entries` that have no valid output. `causes` gets why each damaged one does not count. */
   async findUndone(
     entries: Entries,
     control: Control,
-    {
-      onDamaged,
-      isDoubted,
-    }: { onDamaged?: (entry: number, cause: string) => void; isDoubted?: (entry: number) => boolean } = {},
+    isDoubted?: Doubt,
+    causes?: Map<number, string>,
   ): Promise<Entries> {
     const candidates = this.candidates(entries);
     const found = new Uint32Array(candidates.length);
     let count = 0;
-    await this.check(candidates, control, (entry, verdict) => {
-      if (verdict.state === 'damaged') onDamaged?.(entry, verdict.cause);
-      if (verdict.state !== 'valid') return;
-      if (verdict.mayBeCut && isDoubted?.(entry)) onDamaged?.(entry, UNFINISHED);
-      else found[count++] = entry;
+    await this.check(candidates, control, isDoubted, (entry, verdict) => {
+      if (verdict.state === 'damaged') causes?.set(entry, verdict.cause);
+      if (verdict.state === 'valid') found[count++] = entry;
     });
     const done = found.subarray(0, count).sort();
     let next = 0;

@@ -28,6 +28,15 @@ export function ifExists<T>(action: () => T): T | undefined {
   }
 }
 
+/** Runs `action`, and gives undefined if it fails in any way. */
+export function attempt<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
+
 /** For `catch`: swallows "no such file" and nothing else. */
 export function ignoreMissing(error: unknown): undefined {
   if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return undefined;

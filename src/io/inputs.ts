@@ -48,31 +48,24 @@ export async function readLines(location: Location): Promise<string[]> {
   try {
     return await readList(chunksOf(await location.open()), location.label);
   } catch (error) {
-    throw error instanceof RefusedError
-      ? error
-      : new RefusedError(`cannot read ${location.label}: ${describeError(error)}`);
+    if (error instanceof RefusedError) throw error;
+    throw new RefusedError(`cannot read ${location.label}: ${describeError(error)}`);
   }
 }
 
-/** Resolves each input, and refuses with every bad one named, not just the first. */
-async function resolveEach<T>(inputs: readonly string[], resolveOne: (input: string) => Promise<T>): Promise<T[]> {
+/** Expands each input, and refuses with every bad one named, not just the first. */
+async function expandEach(inputs: readonly string[], cwd: string, accept: Accept): Promise<Found[][]> {
   const outcomes = await mapLimited(inputs, REQUEST_CONCURRENCY, (input) =>
-    resolveOne(input).then(
-      (result) => ({ result, problems: [] }),
-      (error: unknown) => {
-        currentCall().control.signal?.throwIfAborted();
-        const cause = describeError(error);
-        return {
-          result: undefined,
-          problems: [cause.includes(shownName(input)) ? cause : `${shownName(input)}: ${cause}`],
-        };
-      },
-    ),
+    expandInput(input, cwd, accept).catch((error: unknown) => {
+      currentCall().control.signal?.throwIfAborted();
+      const cause = describeError(error);
+      return cause.includes(shownName(input)) ? cause : `${shownName(input)}: ${cause}`;
+    }),
   );
-  const problems = outcomes.flatMap((outcome) => outcome.problems);
+  const problems = outcomes.filter((outcome) => typeof outcome === 'string');
   if (problems.length === 1) throw new RefusedError(problems[0]);
   if (problems.length > 1) throw new RefusedError(`${problems.length} inputs cannot be used:${listSome(problems)}`);
-  return outcomes.map(({ result }) => result!);
+  return outcomes as Found[][];
 }
 
 async function expandInput(input: string, cwd: string, accept: Accept): Promise<Found[]> {
@@ -86,8 +79,11 @@ function assertStdinOnce(names: readonly string[]): void {
   if (names.indexOf('-') !== names.lastIndexOf('-')) throw new RefusedError('stdin (-) can be read only once');
 }
 
-/** The named inputs, and then the lines of each list. */
-async function namedInputs(request: InputRequest): Promise<string[]> {
+/** What each argument, and each line of the lists, leads to. `accept` filters what folders and globs hold. */
+export async function resolveInputs(
+  request: InputRequest,
+  accept: Accept,
+): Promise<{ label: string; found: Found[] }[]> {
   const lists = filelistsOf(request);
   assertStdinOnce(lists);
   const listed = await mapLimited(lists, 1, async (list) => {
@@ -95,16 +91,8 @@ async function namedInputs(request: InputRequest): Promise<string[]> {
     if (lines.length === 0) throw new RefusedError(`the list ${shownName(list)} is empty`);
     return lines;
   });
-  return [request.inputs ?? [], ...listed].flat();
-}
-
-/** What each argument, and each line of the lists, leads to. `accept` filters what folders and globs hold. */
-export async function resolveInputs(
-  request: InputRequest,
-  accept: Accept,
-): Promise<{ label: string; found: Found[] }[]> {
-  const inputs = await namedInputs(request);
-  const groups = await resolveEach(inputs, (input) => expandInput(input, request.cwd, accept));
-  assertStdinOnce([...filelistsOf(request), ...groups.flat().map(({ location }) => location.name)]);
+  const inputs = [request.inputs ?? [], ...listed].flat();
+  const groups = await expandEach(inputs, request.cwd, accept);
+  assertStdinOnce([...lists, ...groups.flat().map(({ location }) => location.name)]);
   return groups.map((found, i) => ({ label: findStream(inputs[i])?.label ?? shownName(inputs[i]), found }));
 }

@@ -8,12 +8,6 @@ const DATA_FILE = /^[^=@]*\.(tar|tgz|gz|zst|xz|bz2|mp4|mkv|mov|avi|webm)$/i;
 
 export const looksLikeUrl = (name: string): boolean => URL_START.test(name);
 
-interface Redacted {
-  shown: string;
-  /** What was hidden, so that it can be taken out of a command's own messages too. */
-  secrets: string[];
-}
-
 function redactUrl(url: string, hide: (secret: string) => string): string {
   // A password with a slash in it makes a URL that does not parse.
   return url
@@ -50,22 +44,19 @@ function redactCommand(command: string, hide: (secret: string) => string): strin
   });
 }
 
-export function redact(name: string): Redacted {
-  const secrets: string[] = [];
-  const hide = (secret: string): string => {
-    secrets.push(secret, ...secret.split(/[\s:&=]+/));
-    return MASK;
-  };
-  if (name.startsWith('pipe:')) return { shown: `pipe:${redactCommand(name.slice(5), hide)}`, secrets };
+/** `hide` is given each secret, and gives what stands in its place. */
+function redact(name: string, hide: (secret: string) => string): string {
+  if (name.startsWith('pipe:')) return `pipe:${redactCommand(name.slice(5), hide)}`;
   // In a key, ? and # are letters like any other.
-  if (/^(s3|hf):\/\/[\w.{},-]*\//i.test(name)) return { shown: name, secrets };
-  return { shown: looksLikeUrl(name) ? redactUrl(name, hide) : name, secrets };
+  return looksLikeUrl(name) && !/^(s3|hf):\/\/[\w.{},-]*\//i.test(name) ? redactUrl(name, hide) : name;
 }
 
-export const shownName = (name: string): string => redact(name).shown;
+export const shownName = (name: string): string => redact(name, () => MASK);
 
-/** Takes the secrets of `name` out of a text. */
+/** Takes the secrets of `name` out of a text, such as a command's own messages. */
 export function scrub(text: string, name: string): string {
-  const secrets = redact(name).secrets.filter((secret) => secret.length >= 4);
+  const hidden: string[] = [];
+  redact(name, (secret) => (hidden.push(secret, ...secret.split(/[\s:&=]+/)), MASK));
+  const secrets = hidden.filter((secret) => secret.length >= 4);
   return secrets.sort((a, b) => b.length - a.length).reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
 }

@@ -227,6 +227,8 @@ test('unfilled placeholders, empty values, unknown options and numbers out of ra
     [{ pattern: '{id}-%06d.npz' }, /nothing fills %06d in --pattern/],
     [{ output: join(cwd, 'codes-{device}') }, /nothing fills \{device\} in --output/],
     [{ output: join(cwd, '{id}/codes') }, /nothing fills \{id\} in --output/],
+    [{ output: 's3://bucket/codes' }, /--output must be a local folder/],
+    [{ output: 'http://127.0.0.1/codes' }, /--output must be a local folder/],
     [{ check: ['true', ''] }, /--check has an empty value/],
     [{ patern: '{id}.t' }, /did you mean pattern/],
   ]) {

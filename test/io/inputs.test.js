@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { cat } from '../../dist/src/index.js';
 import { decodeUtf8 } from '../../dist/src/io/bytes/text.js';
 import { canListAgain, requestOf, resolveInputs } from '../../dist/src/io/inputs.js';
 import { locate } from '../../dist/src/io/locations/index.js';
@@ -47,4 +49,13 @@ test('a location says what it can do', () => {
   }
   const { publicName, folder, fileName } = locate('http://127.0.0.1/a/b%20c.mp4?key=x/y');
   assert.deepEqual([publicName, folder, fileName], ['http://127.0.0.1/a/b%20c.mp4', 'http://127.0.0.1/a', 'b c.mp4']);
+});
+
+test('the library takes one input as a list of one', async () => {
+  const folder = newFolder();
+  const [shard, copy] = [join(folder, 'a.tar'), join(folder, 'b.tar')];
+  writeFileSync(join(folder, 'x.txt'), 'x');
+  execFileSync('tar', ['-cf', shard, '-C', folder, 'x.txt']);
+  assert.ok((await cat({ inputs: shard, output: copy })).ok);
+  assert.equal(execFileSync('tar', ['-tf', copy], { encoding: 'utf8' }), 'x.txt\n');
 });

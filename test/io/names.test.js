@@ -46,3 +46,12 @@ test('a list reads the same with any line ending and any chunk border', async ()
   );
   await fc.assert(property, SEEDED);
 });
+
+test('a list with a NUL in it is refused, as UTF-16 without a BOM is', async () => {
+  const little = Buffer.from('a\nb\n', 'utf16le');
+  for (const bytes of [little, Buffer.from(little).swap16(), Buffer.from('a\nb\0c\nd')])
+    await assert.rejects(readList([bytes], 'keys.txt'), {
+      name: 'RefusedError',
+      message: /keys.txt is not UTF-8 text/,
+    });
+});

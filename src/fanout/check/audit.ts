@@ -6,11 +6,11 @@ import type { Control } from '../../io/control.js';
 import { compareText } from '../../io/fs/folders.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
-import { doubtedNames, UNFINISHED } from '../run/in-flight.js';
+import { doubtIn } from '../run/in-flight.js';
 import { copyEntries, type ManifestIndex } from '../manifest/read.js';
 import { MISSING_IDS_FILE } from '../manifest/naming.js';
 import type { ArrayFacts } from './npy.js';
-import { DEFAULT_ARRAY, type Verdict } from './output-check.js';
+import { DEFAULT_ARRAY } from './output-check.js';
 import type { Outputs } from '../outputs.js';
 import { listSetAside } from '../run/set-aside.js';
 
@@ -67,27 +67,23 @@ class ArrayTally {
   files = 0;
   private readonly dtypes: Record<string, number> = {};
   private samples: { entry: number; shape: number[] }[] = [];
-  private firstDimensions = { sum: 0, count: 0 };
+  private readonly firstDimensions = { sum: 0, count: 0 };
 
   add(entry: number, { dtype, shape }: ArrayFacts): void {
     this.files++;
     this.dtypes[dtype] = (this.dtypes[dtype] ?? 0) + 1;
-    if (shape.length > 0)
-      this.firstDimensions = { sum: this.firstDimensions.sum + shape[0], count: this.firstDimensions.count + 1 };
+    this.firstDimensions.sum += shape[0] ?? 0;
+    if (shape.length > 0) this.firstDimensions.count++;
     if (entry < (this.samples[SAMPLE_SHAPES - 1]?.entry ?? Infinity)) {
       this.samples = [...this.samples, { entry, shape }].sort((a, b) => a.entry - b.entry).slice(0, SAMPLE_SHAPES);
     }
   }
 
   summary(name: string): ArraySummary {
+    const { files, dtypes, samples } = this;
     const { sum, count } = this.firstDimensions;
-    return {
-      name,
-      files: this.files,
-      dtypes: this.dtypes,
-      sampleShapes: this.samples.map(({ shape }) => shape),
-      meanFirstDimension: count > 0 ? sum / count : null,
-    };
+    const meanFirstDimension = count > 0 ? sum / count : null;
+    return { name, files, dtypes, sampleShapes: samples.map(({ shape }) => shape), meanFirstDimension };
   }
 }
 
@@ -127,11 +123,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   let min = Infinity;
   let max = 0;
   let sum = 0;
-  const doubted = doubtedNames(jobFolder, outputs.folder);
-  await outputs.check(entriesMarked(1), control, (entry, found) => {
-    const isDoubted =
-      doubted.size > 0 && found.state === 'valid' && found.mayBeCut && doubted.has(outputs.nameOf(entry));
-    const verdict: Verdict = isDoubted ? { state: 'damaged', cause: UNFINISHED } : found;
+  await outputs.check(entriesMarked(1), control, doubtIn(jobFolder, outputs), (entry, verdict) => {
     if (verdict.state === 'damaged') damaged.push({ id: ids.at(entry), cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
     min = Math.min(min, verdict.bytes);

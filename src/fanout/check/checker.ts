@@ -11,14 +11,15 @@ const BATCH = 500;
 const MIN_FILES_FOR_THREADS = 10_000;
 const MAX_THREADS = 16;
 
+export type OnVerdict = (entry: number, verdict: Verdict) => void;
+
 export function checkPaths(
   paths: readonly string[],
   settings: CheckSettings,
   signal?: AbortSignal,
 ): Promise<Verdict[]> {
-  return mapLimited(paths, settings.check || settings.deep ? usableCores() : 1, (path) =>
-    checkOutput(path, settings, signal),
-  );
+  const atOnce = settings.check || settings.deep ? usableCores() : 1;
+  return mapLimited(paths, atOnce, (path) => checkOutput(path, settings, signal));
 }
 
 /** Only one pool runs at a time, since each has a thread for every core. */
@@ -34,7 +35,7 @@ async function checkAll(
   pathOf: (entry: number) => string,
   settings: CheckSettings,
   { signal, onProgress }: Control,
-  onVerdict: (entry: number, verdict: Verdict) => void,
+  onVerdict: OnVerdict,
 ): Promise<void> {
   const threads = entries.length < MIN_FILES_FOR_THREADS || settings.check ? 1 : Math.min(MAX_THREADS, usableCores());
   const pool =

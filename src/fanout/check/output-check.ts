@@ -17,11 +17,13 @@ export interface CheckSettings {
   check?: { command: string | readonly string[]; cwd: string };
 }
 
+type NamedArray = ArrayFacts & { name: string };
+
 export type Verdict =
   | { state: 'missing' }
   | { state: 'damaged'; cause: string }
   /** `mayBeCut` is set if nothing shows that it is whole. */
-  | { state: 'valid'; bytes: number; mayBeCut?: boolean; array?: ArrayFacts & { name: string } };
+  | { state: 'valid'; bytes: number; mayBeCut?: boolean; array?: NamedArray };
 
 export const isNumpyName = (name: string): boolean => /\.np[yz]$/i.test(name);
 
@@ -37,19 +39,13 @@ function readArray(readHead: (length: number) => Buffer, size: number): ArrayFac
   return readNpyHeader(start.length >= length ? start : readHead(length), size);
 }
 
-function readNpz(
-  file: RangeReader,
-  members: readonly ZipMember[],
-  wanted: string | undefined,
-): ArrayFacts & { name: string } {
+function readNpz(file: RangeReader, members: readonly ZipMember[], wanted: string | undefined): NamedArray {
   const arrays = members
     .filter(({ name }) => name.endsWith('.npy'))
     .map((member) => {
       try {
-        return {
-          name: member.name.slice(0, -4),
-          ...readArray((length) => readMemberHead(file, member, length), member.size),
-        };
+        const facts = readArray((length) => readMemberHead(file, member, length), member.size);
+        return { name: member.name.slice(0, -4), ...facts };
       } catch (error) {
         throw error instanceof FaultError ? concerning(member.name, error) : error;
       }
@@ -84,18 +80,10 @@ async function checkContent(fd: number, path: string, { array, deep, check }: Ch
 }
 
 /** Gives why the output fails, or undefined. The path is an argument of the shell, never a part of its text. */
-async function runCheck(
-  command: string,
-  cwd: string,
-  path: string,
-  signal: AbortSignal | undefined,
-): Promise<string | undefined> {
+async function runCheck(command: string, cwd: string, path: string, signal?: AbortSignal): Promise<string | undefined> {
   const filled = command.replace(/(['"]?)\{(?:path)?\}\1/g, () => '"$1"');
-  const { failure, stderr } = await runProgram(
-    '/bin/sh',
-    ['-c', /\$\{?1/.test(filled) ? filled : `${filled} "$1"`, 'check', path],
-    { cwd, signal },
-  );
+  const script = /\$\{?1/.test(filled) ? filled : `${filled} "$1"`;
+  const { failure, stderr } = await runProgram('/bin/sh', ['-c', script, 'check', path], { cwd, signal });
   signal?.throwIfAborted();
   if (!failure) return undefined;
   const message = `--check ${describeChildFailure(failure)}`;

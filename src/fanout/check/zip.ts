@@ -19,15 +19,15 @@ const END_BYTES = 22;
 const MAX_COMMENT_BYTES = 65_535;
 const MAX_DIRECTORY_BYTES = 64 << 20;
 const PIECE_BYTES = 1 << 20;
+const BAD_DATA = /^(Z_(?!MEM)|ERR_BUFFER_TOO_LARGE|ERR_STREAM_PREMATURE_CLOSE|ABORT_ERR)/;
 const UNSET = 0xffffffff;
+const INFLATE_START = { finishFlush: constants.Z_SYNC_FLUSH, chunkSize: 4096, maxOutputLength: 256 << 20 };
 
 const damagedDirectory = (): Error => badInput('its zip directory is damaged');
 
 /** Throws zlib's error as the file's fault, unless the machine is the cause. */
 function blameDeflatedData(error: unknown): never {
-  const isBadData = /^(Z_(?!MEM)|ERR_BUFFER_TOO_LARGE|ERR_STREAM_PREMATURE_CLOSE|ABORT_ERR)/.test(
-    errorCode(error) ?? '',
-  );
+  const isBadData = BAD_DATA.test(errorCode(error) ?? '');
   throw isBadData ? badInput(describeError(error)) : error;
 }
 
@@ -59,9 +59,8 @@ function widen(fields: number[], extras: Buffer): number[] {
 
 /** Throws unless every member lies where the directory says. */
 export function listZip(file: RangeReader): ZipMember[] {
-  const { size } = file;
   const { offset, length } = findDirectory(file);
-  if (offset + length > size || length > MAX_DIRECTORY_BYTES) throw damagedDirectory();
+  if (offset + length > file.size || length > MAX_DIRECTORY_BYTES) throw damagedDirectory();
   const directory = file.read(offset, length);
   const members: ZipMember[] = [];
   for (let at = 0; at < length;) {
@@ -69,23 +68,23 @@ export function listZip(file: RangeReader): ZipMember[] {
     const nameEnd = at + 46 + directory.readUInt16LE(at + 28);
     const extrasEnd = nameEnd + directory.readUInt16LE(at + 30);
     const name = directory.toString('utf8', at + 46, nameEnd);
-    const [plainSize, storedSize, start] = widen(
+    const [size, storedSize, start] = widen(
       [24, 20, 42].map((field) => directory.readUInt32LE(at + field)),
       directory.subarray(nameEnd, extrasEnd),
     );
     const method = directory.readUInt16LE(at + 10);
     if (method !== 0 && method !== 8) throw badInput(`${name} is compressed in a way that NumPy does not write`);
-    const local = file.read(Math.min(start, size), 30);
+    const local = file.read(Math.min(start, file.size), 30);
     if (local.length < 30 || local.readUInt32LE(0) !== 0x04034b50)
       throw badInput(`${name} is not where its zip directory says`);
     const dataOffset = start + 30 + local.readUInt16LE(26) + local.readUInt16LE(28);
-    if (dataOffset + storedSize > offset || (method === 0 && storedSize !== plainSize))
+    if (dataOffset + storedSize > offset || (method === 0 && storedSize !== size))
       throw badInput(`${name} is cut short`);
     members.push({
       name,
       isDeflated: method === 8,
       crc: directory.readUInt32LE(at + 16),
-      size: plainSize,
+      size,
       storedSize,
       dataOffset,
     });
@@ -94,28 +93,17 @@ export function listZip(file: RangeReader): ZipMember[] {
   return members;
 }
 
-function inflateStart(deflated: Buffer): Buffer {
+/** At least the first `length` bytes of a member, if it has that many. */
+export function readMemberHead(file: RangeReader, member: ZipMember, length: number): Buffer {
+  const { isDeflated, dataOffset, storedSize } = member;
+  if (!isDeflated) return file.read(dataOffset, Math.min(length, storedSize));
   try {
-    return inflateRawSync(deflated, {
-      finishFlush: constants.Z_SYNC_FLUSH,
-      chunkSize: 4096,
-      maxOutputLength: 256 << 20,
-    });
+    for (let stored = 512; ; stored *= 2) {
+      const head = inflateRawSync(file.read(dataOffset, Math.min(stored, storedSize)), INFLATE_START);
+      if (head.length >= length || stored >= Math.min(storedSize, 4 * PIECE_BYTES)) return head;
+    }
   } catch (error) {
     return blameDeflatedData(error);
-  }
-}
-
-/** At least the first `length` bytes of a member, if it has that many. */
-export function readMemberHead(
-  file: RangeReader,
-  { isDeflated, dataOffset, storedSize }: ZipMember,
-  length: number,
-): Buffer {
-  if (!isDeflated) return file.read(dataOffset, Math.min(length, storedSize));
-  for (let stored = 512; ; stored *= 2) {
-    const head = inflateStart(file.read(dataOffset, Math.min(stored, storedSize)));
-    if (head.length >= length || stored >= Math.min(storedSize, 4 * PIECE_BYTES)) return head;
   }
 }
 

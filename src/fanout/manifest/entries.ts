@@ -15,12 +15,6 @@ export function entriesWhere(entries: Entries, isKept: (entry: number) => boolea
   return count === entries.length ? entries : kept.slice(0, count);
 }
 
-function doubled(values: Uint32Array): Uint32Array {
-  const larger = new Uint32Array(2 * values.length);
-  larger.set(values);
-  return larger;
-}
-
 /**
  * Distinct ids in the order in which they came. Strings in a Map would take five times the memory, and the garbage
  * collector lets a heap grow to several times what is live in it.
@@ -71,7 +65,11 @@ export class IdTable {
       this.bytes.copy(larger, 0, 0, start);
       this.bytes = larger;
     }
-    if (this.length + 1 === this.ends.length) this.ends = doubled(this.ends);
+    if (this.length + 1 === this.ends.length) {
+      const larger = new Uint32Array(2 * this.ends.length);
+      larger.set(this.ends);
+      this.ends = larger;
+    }
     this.ends[this.length + 1] = start + this.bytes.write(id, start);
     return this.length;
   }

@@ -31,8 +31,7 @@ export class Naming {
     if (id === '') return 'its id is empty';
     const name = this.nameOf(id);
     if (name === MISSING_IDS_FILE) return `its output would be ${name}, which the audit writes`;
-    return isPlainPath(name)
-      ? undefined
-      : `its id ${JSON.stringify(id)} does not make a plain path inside the output folder`;
+    if (isPlainPath(name)) return undefined;
+    return `its id ${JSON.stringify(id)} does not make a plain path inside the output folder`;
   }
 }

@@ -24,9 +24,7 @@ export interface ManifestSettings {
 }
 
 /** What is kept of a manifest: its ids, and the line of each. */
-export interface ManifestIndex {
-  path: string;
-  idField: string;
+export interface ManifestIndex extends ManifestSettings {
   /** The distinct ids, in order. An entry is an index into this table. */
   ids: IdTable;
   /** Each entry's line, counted from 1. It has room for `MAX_ENTRIES`, since pages that are never written cost no memory. */
@@ -55,16 +53,15 @@ export function readId(text: string, field: string): { id: string; isText: boole
   }
   if (typeof value !== 'number') throw new Error(`its "${field}" is neither text nor a number`);
   if (Number.isSafeInteger(value) && !/\d[.eE]/.test(text)) return { id: String(value), isText: false };
-  const quoted = parsePythonJson(
-    text.replace(NUMBERS, (all, number?: string) => (number ? `"${number}"` : all)),
-  ) as Record<string, string>;
+  const withQuotes = text.replace(NUMBERS, (all, number?: string) => (number ? `"${number}"` : all));
+  const quoted = parsePythonJson(withQuotes) as Record<string, string>;
   const id = /^-?\d+$/.test(quoted[field]) ? quoted[field] : Number.isInteger(value) ? value.toFixed(1) : String(value);
   return { id, isText: false };
 }
 
 /** Calls `visit` with each line, less its newline, or each row of a table. Gives whether the file was plain JSON Lines. */
 async function forEachLine(
-  { path, idField }: Pick<ManifestIndex, 'path' | 'idField'>,
+  { path, idField }: ManifestSettings,
   visit: (line: Buffer, number: number, problem?: string) => Promise<void> | undefined,
   signal?: AbortSignal,
 ): Promise<boolean> {
@@ -87,13 +84,13 @@ async function forEachLine(
 }
 
 export async function readManifest(
-  { path, idField, skipBadLines }: ManifestSettings,
+  settings: ManifestSettings,
   naming: Naming,
   signal?: AbortSignal,
 ): Promise<ManifestIndex> {
+  const { path, idField, skipBadLines } = settings;
   const manifest: ManifestIndex = {
-    path,
-    idField,
+    ...settings,
     ids: new IdTable(),
     lineNumbers: new Uint32Array(MAX_ENTRIES),
     duplicates: [],

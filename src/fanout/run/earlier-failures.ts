@@ -40,8 +40,6 @@ export function rememberUndone(
     return Array.from(entries.subarray(0, MAX_REMEMBERED), (entry) => ids.at(entry));
   };
   mkdirSync(folderOf(jobFolder), { recursive: true });
-  writeDurably(
-    path,
-    JSON.stringify({ version: 1, failed: idsWhere(true), notReached: idsWhere(false) } satisfies Undone),
-  );
+  const lists: Undone = { version: 1, failed: idsWhere(true), notReached: idsWhere(false) };
+  writeDurably(path, JSON.stringify(lists));
 }

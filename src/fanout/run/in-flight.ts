@@ -18,7 +18,7 @@ interface Note {
 }
 
 /** A file that a worker has written. */
-export interface Written {
+interface Written {
   /** The output folder's real path. */
   folder: string;
   name: string;
@@ -61,8 +61,13 @@ export function readNotes(jobFolder: string, output: string, node = ''): { notes
   return { notes, written };
 }
 
-/** The names in the output folder that the notes put in doubt. */
-export function doubtedNames(jobFolder: string, output: string): Set<string> {
-  const real = realFolder(output);
-  return new Set(readNotes(jobFolder, output).written.flatMap(({ folder, name }) => (folder === real ? [name] : [])));
+/** Whether an entry's output may have been cut by a crash. */
+export type Doubt = (entry: number) => boolean;
+
+/** The entries that the notes put in doubt. */
+export function doubtIn(jobFolder: string, outputs: { folder: string; nameOf: (entry: number) => string }): Doubt {
+  const real = realFolder(outputs.folder);
+  const { written } = readNotes(jobFolder, outputs.folder);
+  const names = new Set(written.flatMap(({ folder, name }) => (folder === real ? [name] : [])));
+  return (entry) => names.size > 0 && names.has(outputs.nameOf(entry));
 }

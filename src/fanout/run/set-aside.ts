@@ -75,22 +75,17 @@ export async function recoverFromKill(
     const real = realFolder(output);
     const pathOf = (index: number): string => join(written[index].folder, written[index].name);
     const causes = new Map<number, string>();
-    await checkEntries(
-      entriesBelow(written.length),
-      pathOf,
-      outputs.settings,
-      { signal: control.signal },
-      (index, verdict) => {
-        if (verdict.state !== 'valid' || !verdict.mayBeCut) return;
-        const { folder, name } = written[index];
-        const entry = folder === real ? outputs.entryNamed(name) : undefined;
-        if (entry !== undefined) return void causes.set(entry, UNFINISHED);
-        claimant.assertClaim();
-        // It belongs to another manifest, whose next run would take it for done.
-        control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
-        moveAside(pathOf(index), join(where.jobFolder, 'set-aside', name));
-      },
-    );
+    const { signal } = control;
+    await checkEntries(entriesBelow(written.length), pathOf, outputs.settings, { signal }, (index, verdict) => {
+      if (verdict.state !== 'valid' || !verdict.mayBeCut) return;
+      const { folder, name } = written[index];
+      const entry = folder === real ? outputs.entryNamed(name) : undefined;
+      if (entry !== undefined) return void causes.set(entry, UNFINISHED);
+      claimant.assertClaim();
+      // It belongs to another manifest, whose next run would take it for done.
+      control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
+      moveAside(pathOf(index), join(where.jobFolder, 'set-aside', name));
+    });
     setAside(causes, outputs, where, control, claimant);
   }
   claimant.assertClaim();

@@ -1,6 +1,6 @@
 // The two ways to have a program do a list of entries.
 import { closeSync, openSync, rmSync } from 'node:fs';
-import { copyRange } from '../../io/fs/files.js';
+import { copyRange, withFile } from '../../io/fs/files.js';
 import type { Performance, WorkerGroup } from './worker-group.js';
 import type { Slot } from '../../io/process/devices.js';
 import type { Entries } from '../manifest/entries.js';
@@ -13,16 +13,15 @@ export interface Supervision {
   /** A path that temporary manifests can start with. */
   scratch: string;
   retries: number;
-  chunkSize: number | undefined;
-  keepManifest: boolean;
-  keepGoing: boolean;
+  chunkSize?: number;
+  keepManifest?: boolean;
+  keepGoing?: boolean;
   onFailed: (entry: number, cause: string) => void;
 }
 
 interface SupervisionResult {
   /** Why some entries are left undone, or undefined if none is. */
   problem: string | undefined;
-  retired: string[];
   /** The entries that are known to fail by themselves. */
   tried: Iterable<number>;
 }
@@ -34,17 +33,12 @@ function causeOf({ failures, doubted }: Performance): string {
   return doubted.length > 0 ? `${cause}; so what it wrote may be cut, and was set aside` : cause;
 }
 
-/** Writes a chunk's manifest. `places` index the lines in the file `lines`, and neighbours are copied in one go. */
-function writeChunk(path: string, places: readonly number[], lines: number, ends: Float64Array): void {
-  const fd = openSync(path, 'w');
-  try {
-    for (let i = 0; i < places.length; i++) {
-      const start = ends[places[i] - 1] ?? 0;
-      while (places[i + 1] === places[i] + 1) i++;
-      copyRange(lines, start, ends[places[i]] - start, fd);
-    }
-  } finally {
-    closeSync(fd);
+/** Writes a chunk's manifest to `fd`. `places` index the lines in the file `lines`, and neighbours are copied in one go. */
+function writeChunk(fd: number, places: readonly number[], lines: number, ends: Float64Array): void {
+  for (let i = 0; i < places.length; i++) {
+    const start = ends[places[i] - 1] ?? 0;
+    while (places[i + 1] === places[i] + 1) i++;
+    copyRange(lines, start, ends[places[i]] - start, fd);
   }
 }
 
@@ -56,13 +50,9 @@ export async function superviseChunks(
 ): Promise<SupervisionResult> {
   const ends = await copyEntries(group.outputs.manifest, pending, `${scratch}.jsonl`, group.control.signal);
   const lines = openSync(`${scratch}.jsonl`, 'r');
+  const devices = teams.map(([{ device }]) => device);
   // The scheduler counts in places among the pending entries, which is also where their lines are.
-  const scheduler = new Scheduler(pending.length, {
-    devices: teams.map(([{ device }]) => device),
-    chunkSize,
-    retries,
-    keepGoing,
-  });
+  const scheduler = new Scheduler(pending.length, { devices, chunkSize, retries, keepGoing });
   const busy = new Map<Slot, Promise<void>>();
   const errors: unknown[] = [];
   let started = 0;
@@ -73,12 +63,9 @@ export async function superviseChunks(
     if (!chunk) return;
     const work = async (): Promise<void> => {
       const manifest = `${scratch}-chunk-${started++}.jsonl`;
-      writeChunk(manifest, chunk.entries, lines, ends);
+      withFile(manifest, (fd) => writeChunk(fd, chunk.entries, lines, ends), 'w');
       const entries = new Uint32Array(chunk.entries).map((place) => pending[place]);
-      const chunks = Math.min(team.length, entries.length);
-      const performance = await group.perform(
-        team.slice(0, chunks).map((one, i) => ({ slot: one, entries, manifest, chunk: i, chunks })),
-      );
+      const performance = await group.perform(team.slice(0, entries.length), entries, manifest);
       const { left, doubted } = performance;
       const placesOf = (some: Entries): number[] => {
         let matched = 0; // both lists are in order
@@ -89,11 +76,10 @@ export async function superviseChunks(
       for (const device of scheduler.retired) group.retire(device);
       rmSync(manifest);
     };
+    const ended = work().catch((error: unknown) => void errors.push(error));
     busy.set(
       slot,
-      work()
-        .catch((error: unknown) => void errors.push(error))
-        .finally(() => busy.delete(slot)),
+      ended.finally(() => busy.delete(slot)),
     );
   };
 
@@ -105,11 +91,11 @@ export async function superviseChunks(
   }
   closeSync(lines);
   if (errors.length > 0) throw errors[0];
-  const { fatal, failed, retired, tried } = scheduler;
+  const { fatal, failed, tried } = scheduler;
   const problem = fatal
     ? `stopped early, since it fails on every entry that was tried: ${fatal}\n--keep-going tries every entry.`
     : [...failed.values()].at(-1);
-  return { problem, retired: [...retired], tried: [...tried].map((place) => pending[place]) };
+  return { problem, tried: [...tried].map((place) => pending[place]) };
 }
 
 /** Starts the program once for each worker, to pick its own chunk; and again, while that gets anywhere. */
@@ -132,9 +118,7 @@ export async function superviseRounds(group: WorkerGroup, supervision: Supervisi
     const slots = Array.from({ length: chunks }, (_, chunk) => usable[(chunk + round) % usable.length]);
     const entries = isWhole ? group.outputs.all : pending;
     group.newRound();
-    const performance = await group.perform(
-      slots.map((slot, chunk) => ({ slot, entries, manifest: path, chunk, chunks })),
-    );
+    const performance = await group.perform(slots, entries, path);
     const { failures, left, doubted } = performance;
     if (!isWhole) rmSync(path);
     for (const [chunk, { device }] of slots.entries()) {
@@ -151,22 +135,16 @@ export async function superviseRounds(group: WorkerGroup, supervision: Supervisi
     mayBeCut = doubted.length > 0;
     pending = left;
     // More rounds would set the same files aside again, or stop at the same entry. Smaller manifests get past that.
-    if (
-      !keepManifest &&
-      pending.length > 1 &&
-      ((doubted.length > 0 && (round > 0 || retries === 0)) || (keepGoing && idleRounds > 0))
-    ) {
+    const isStuck = (mayBeCut && (round > 0 || retries === 0)) || (keepGoing && idleRounds > 0);
+    if (isStuck && !keepManifest && pending.length > 1) {
       const team = usable.filter(({ device }) => !retired.includes(device));
-      return { ...(await superviseChunks(group, { ...supervision, pending }, [team])), retired };
+      return superviseChunks(group, { ...supervision, pending }, [team]);
     }
   }
   for (const entry of pending) onFailed(entry, cause);
   const advice = mayBeCut
     ? 'Pass --check, or have the program rename its outputs into place, and a crash costs no finished file.'
     : 'One entry may be blocking the rest of its chunk: put {chunk_manifest} in the command, and a bad entry costs only itself.';
-  return {
-    problem: pending.length === 0 ? undefined : cause === NO_OUTPUT ? cause : `${cause}\n${advice}`,
-    retired,
-    tried: pending,
-  };
+  const problem = cause === NO_OUTPUT ? cause : `${cause}\n${advice}`;
+  return { problem: pending.length > 0 ? problem : undefined, tried: pending };
 }

@@ -22,18 +22,12 @@ interface WorkerGroupSettings {
   node: string;
 }
 
-/** One start of the program. It is given `entries`, in `manifest`, and does chunk number `chunk` of `chunks`. */
-export interface Assignment {
-  slot: Slot;
-  entries: Entries;
-  manifest: string;
-  chunk: number;
-  chunks: number;
-}
+/** What went wrong with one start of the program, or undefined. */
+type Outcome = string | undefined;
 
 export interface Performance {
-  /** By assignment: what went wrong, or undefined. */
-  failures: (string | undefined)[];
+  /** By slot. */
+  failures: Outcome[];
   /** The entries that still have no valid output. */
   left: Entries;
   /** Those of `left` whose files were set aside only because they may be cut. */
@@ -45,7 +39,10 @@ const LOOKS_PER_TICK = 2000;
 export class WorkerGroup {
   /** By entry: whether its file has appeared since it was handed out. */
   private readonly isSeen: Uint8Array;
-  private seen = 0;
+  /** How many outputs have appeared. Those of running workers are not checked yet. */
+  made = 0;
+  /** The devices that have been retired. */
+  readonly retired = new Set<string>();
   private readonly running = new Map<Slot, { entries: Entries; looked: number }>();
   private readonly states: string[];
   private readonly started = new Set<Slot>();
@@ -62,22 +59,16 @@ export class WorkerGroup {
     this.states = settings.slots.map(() => 'idle');
   }
 
-  /** How many outputs have appeared. Those of running workers are not checked yet. */
-  get made(): number {
-    return this.seen;
-  }
-
   get detail(): string {
-    return this.settings.slots.map(({ label, number }) => `${label} ${this.states[number]}`).join(', ');
+    const stateOf = (slot: Slot): string => (this.retired.has(slot.device) ? 'retired' : this.states[slot.number]);
+    return this.settings.slots.map((slot) => `${slot.label} ${stateOf(slot)}`).join(', ');
   }
 
   retire(device: string): void {
-    const slots = this.settings.slots.filter(
-      (slot) => slot.device === device && this.states[slot.number] !== 'retired',
-    );
-    for (const { number } of slots) this.states[number] = 'retired';
-    if (slots.length > 0)
-      this.control.onNotice?.(`retiring ${slots[0].label}: the program fails on it, and works on the others`);
+    if (this.retired.has(device)) return;
+    this.retired.add(device);
+    const { label } = this.settings.slots.find((slot) => slot.device === device)!;
+    this.control.onNotice?.(`retiring ${label}: the program fails on it, and works on the others`);
   }
 
   /** Forgets which workers have started, so that their next starts are staggered again. */
@@ -101,25 +92,19 @@ export class WorkerGroup {
     };
   }
 
-  /** Runs assignments that share one list of entries, waits for all of them, and checks their outputs. */
-  async perform(assignments: readonly Assignment[]): Promise<Performance> {
+  /** Starts the program on each slot, for its chunk of `entries`, which `manifest` lists. Then checks their outputs. */
+  async perform(slots: readonly Slot[], entries: Entries, manifest: string): Promise<Performance> {
     const { outputs, settings, control } = this;
-    const { entries, slot } = assignments[0];
     const since = outputs.areAllChecked ? Infinity : this.lastChange(entries);
+    const title = `${settings.node}-${slots[0].number}`;
     const removeNote = outputs.areAllChecked
       ? undefined
-      : writeNote(
-          settings.jobFolder,
-          `${settings.node}-${slot.number}`,
-          outputs.folder,
-          Array.from(entries, outputs.nameOf),
-          since,
-        );
+      : writeNote(settings.jobFolder, title, outputs.folder, Array.from(entries, outputs.nameOf), since);
     // With a static split, a worker may have written any file that is there when it dies.
     const written = new Set<number>();
     const results = await Promise.allSettled(
-      assignments.map(async (assignment) => {
-        const failure = await this.run(assignment);
+      slots.map(async (slot, chunk) => {
+        const failure = await this.run(slot, entries, manifest, chunk, slots.length);
         for (const entry of failure && removeNote ? outputs.candidates(entries) : [])
           if (changedAt(outputs.pathOf(entry)) > since) written.add(entry);
         return failure;
@@ -132,7 +117,8 @@ export class WorkerGroup {
     const left = await outputs.findUndone(
       isStopped ? entriesWhere(entries, (entry) => unvouched.has(entry)) : entries,
       { signal: isStopped ? undefined : control.signal },
-      { onDamaged: (entry, cause) => causes.set(entry, cause), isDoubted: (entry) => unvouched.has(entry) },
+      (entry) => unvouched.has(entry),
+      causes,
     );
     // No claim is checked: our own workers may have cut these files, and a run that took over would count them as done.
     setAside(causes, outputs, settings, control, undefined);
@@ -159,7 +145,7 @@ export class WorkerGroup {
   }
 
   private mark(entry: number, value: 0 | 1): void {
-    this.seen += value - this.isSeen[entry];
+    this.made += value - this.isSeen[entry];
     this.isSeen[entry] = value;
   }
 
@@ -184,7 +170,7 @@ export class WorkerGroup {
       state: async () => {
         let whole = 0;
         let there = 0;
-        await outputs.check(outputs.candidates(entries), { signal: this.control.signal }, (_, verdict) => {
+        await outputs.check(outputs.candidates(entries), { signal: this.control.signal }, undefined, (_, verdict) => {
           if (verdict.state !== 'valid') return;
           there++;
           if (!verdict.mayBeCut) whole++;
@@ -194,20 +180,17 @@ export class WorkerGroup {
     };
   }
 
-  private async run({ slot, entries, manifest, chunk, chunks }: Assignment): Promise<string | undefined> {
+  private async run(slot: Slot, entries: Entries, manifest: string, chunk: number, chunks: number): Promise<Outcome> {
     const { program, staggerSeconds, stallSeconds, jobFolder, node } = this.settings;
     const { signal, onNotice } = this.control;
-    const setState = (state: string): void => {
-      if (this.states[slot.number] !== 'retired') this.states[slot.number] = state;
-    };
     if (!this.started.has(slot)) {
       this.started.add(slot);
       const startAt = Math.max(Date.now(), this.nextStartAt);
       this.nextStartAt = startAt + staggerSeconds * 1000;
-      setState('waiting');
+      this.states[slot.number] = 'waiting';
       await sleep(startAt - Date.now(), undefined, { signal });
     }
-    setState('busy');
+    this.states[slot.number] = 'busy';
     this.running.set(slot, { entries, looked: 0 });
     const failure = await runWorker({
       program,
@@ -226,7 +209,7 @@ export class WorkerGroup {
       expected: this.expectedOf(entries, chunks === 1),
       signal,
     }).finally(() => this.running.delete(slot));
-    setState(failure ? 'failed' : 'idle');
+    this.states[slot.number] = failure ? 'failed' : 'idle';
     if (failure && !signal?.aborted) onNotice?.(`${slot.label}: ${failure}`);
     return failure;
   }

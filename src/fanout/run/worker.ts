@@ -5,6 +5,7 @@ import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import getPort from 'get-port';
 import { type Child, startChild } from '../../io/process/child.js';
+import { attempt } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
 import { Background, type Expected } from './background.js';
 import type { Slot } from '../../io/process/devices.js';
@@ -17,12 +18,14 @@ export interface Program {
 
 export type Placeholders = Record<'manifest' | 'output_dir' | 'chunk' | 'chunks' | 'chunk_manifest' | 'device', string>;
 
+type OnText = (text: string) => void;
+
 interface WorkerRun {
   program: Program;
   slot: Slot;
   values: Placeholders;
   log: string;
-  onLine: (line: string) => void;
+  onLine: OnText;
   stallSeconds: number | undefined;
   expected: Expected;
   signal: AbortSignal | undefined;
@@ -48,11 +51,7 @@ async function stop(child: Child): Promise<void> {
 }
 
 /** Of a line that redraws itself, as progress bars do, only the last state is passed on. */
-function followLines(
-  stream: Readable | null,
-  onText: (text: string) => void,
-  onLine: (line: string) => void,
-): Promise<void> {
+function followLines(stream: Readable | null, onText: OnText, onLine: OnText): Promise<void> {
   let rest = '';
   const lastState = (line: string): string => line.trimEnd().split('\r').at(-1)!.slice(-MAX_LINE_CHARACTERS);
   stream?.setEncoding('utf8').on('data', (text: string) => {
@@ -92,15 +91,11 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   let hasStalled = false;
   const record = (text: string): void => {
     heardAt = printedAt = Date.now();
-    try {
-      writeSync(log, text);
-    } catch {
-      // A full log disk is no reason to stop the work.
-    }
+    attempt(() => writeSync(log, text)); // a full log disk is no reason to stop the work
   };
   record(`--- ${new Date().toISOString()} ${slot.label}: ${[name, ...args].join(' ')}\n`);
   let stopping: Promise<void> | undefined;
-  let leftBehind: string | undefined;
+  let problem: string | undefined;
   const background = new Background(run.expected, () => stopping !== undefined, stallSeconds);
   const linger = async (groups: ReadonlySet<number>): Promise<void> => {
     // `background.wait` has a time limit of its own, so the stall timer is put off until after it.
@@ -108,7 +103,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
     const outcome = await background.wait(groups, () => printedAt).catch(() => 'unfinished');
     if (outcome === 'idle') run.onLine('stopping the idle processes that the program left behind');
     if (outcome === 'unfinished')
-      leftBehind = 'exited, and the processes that it left behind did not finish; have it wait for them';
+      problem = 'exited, and the processes that it left behind did not finish; have it wait for them';
   };
   const child = startChild(name, args, {
     linger,
@@ -143,18 +138,12 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   // Something that the program left behind may hold its pipes open.
   await Promise.all([stopping, Promise.race([Promise.all(followed), sleep(1000, undefined, { ref: false })])]);
   for (const stream of streams) stream?.destroy();
-  const failure = hasStalled
-    ? `showed no sign of life for ${stallSeconds} s and was stopped`
-    : ended
-      ? describeChildFailure(ended)
-      : stopping
-        ? 'was stopped'
-        : leftBehind;
-  record(`--- ${failure ?? 'ended well'}\n`);
+  if (stopping) problem = 'was stopped';
+  if (ended) problem = describeChildFailure(ended);
+  if (hasStalled) problem = `showed no sign of life for ${stallSeconds} s and was stopped`;
+  record(`--- ${problem ?? 'ended well'}\n`);
   closeSync(log);
   const words = lastWords[1] || lastWords[0];
-  return (
-    failure &&
-    `the program ${ended?.startError?.code === 'ENOENT' ? `"${name}" ` : ''}${failure}${words && `: ${words}`}`
-  );
+  const missing = ended?.startError?.code === 'ENOENT' ? `"${name}" ` : '';
+  return problem && `the program ${missing}${problem}${words && `: ${words}`}`;
 }

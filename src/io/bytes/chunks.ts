@@ -38,18 +38,13 @@ export function fromStream(
     if ((queued += chunk.length) >= READ_AHEAD_BYTES) stream.pause();
     wake?.();
   });
-  stream
-    .on('end', () => finish())
-    .on('close', () => finish())
-    .on('error', finish);
+  stream.on('end', finish).on('error', finish);
+  stream.on('close', () => finish()); // a socket's close event has an argument, which is no error
   return {
     async read(): Promise<Buffer | undefined> {
       while (queue.length === 0 && !isOver) await new Promise<void>((resolve) => (wake = resolve));
       const chunk = queue.shift();
-      if (!chunk) {
-        await outcome(streamError);
-        return undefined;
-      }
+      if (!chunk) return void (await outcome(streamError));
       if ((queued -= chunk.length) < READ_AHEAD_BYTES) stream.resume();
       return chunk;
     },

@@ -26,13 +26,7 @@ async function pump(source: ByteSource, input: Writable, afterChunk?: (chunk: Bu
   input.on('error', () => undefined); // the error is thrown where the output is read
   try {
     for (let chunk = await source.read(); chunk; chunk = await source.read()) {
-      if (
-        !(await writeTo(input, chunk).then(
-          () => true,
-          () => false,
-        ))
-      )
-        break;
+      if ((await writeTo(input, chunk).catch(() => 'closed')) === 'closed') break;
       afterChunk?.(chunk);
     }
     return undefined;
@@ -60,9 +54,8 @@ export function inflate(
     if (sourceError) throw sourceError;
     if (!error) return;
     const { message } = error as Error;
-    throw badInput(
-      `its gzip data is cut or damaged (${message})${message.endsWith('data check') ? ', so any of its samples may be changed' : ''}`,
-    );
+    const warning = message.endsWith('data check') ? ', so any of its samples may be changed' : '';
+    throw badInput(`its gzip data is cut or damaged (${message})${warning}`);
   };
   return fromStream(stream, outcome, () => source.close());
 }

@@ -51,7 +51,10 @@ export async function readList(chunks: AsyncIterable<Buffer>, name: string): Pro
     throw new RefusedError(`${name} has a line of more than 1 MiB`);
   };
   const lines: string[] = [];
-  for await (const block of lineBlocks(chunks, [10, 13], MAX_LIST_LINE_BYTES, refuseLongLine))
+  for await (const block of lineBlocks(chunks, [10, 13], MAX_LIST_LINE_BYTES, refuseLongLine)) {
+    // No name or key holds a NUL. UTF-16 without a BOM is full of them, and is valid UTF-8 all the same.
+    if (block.includes(0)) throw new RefusedError(`${name} is not UTF-8 text, since it holds a NUL; save it as UTF-8`);
     for (const line of decodeUtf8(block, name).split(/[\r\n]/)) if (line.trim() !== '') lines.push(line.trim());
+  }
   return lines;
 }

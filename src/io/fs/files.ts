@@ -2,12 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { errorCode, ifExists } from '../errors.js';
-
-/** A hidden, unused name beside `path`, and so on the same file system. */
-function temporaryName(path: string): string {
-  return join(dirname(path), `.${basename(path).slice(0, 60)}.${randomBytes(6).toString('hex')}.tmp`);
-}
+import { attempt, errorCode, ifExists } from '../errors.js';
 
 /** Flushes a file or a folder's entries to disk. */
 export function flushToDisk(path: string): void {
@@ -50,7 +45,8 @@ export function writeDurably(
   content: string | Uint8Array,
   { flush = true, mode }: { flush?: boolean; mode?: fs.Mode } = {},
 ): void {
-  const temporary = temporaryName(path);
+  // It lies beside `path`, and so on the same file system.
+  const temporary = join(dirname(path), `.${basename(path).slice(0, 60)}.${randomBytes(6).toString('hex')}.tmp`);
   try {
     fs.writeFileSync(temporary, content, { flush, mode });
     if (mode === undefined) inheritMode(temporary, statIfExists(path));
@@ -72,14 +68,8 @@ export async function removeTree(path: string): Promise<void> {
   await fs.promises.rm(path, { recursive: true, force: true, maxRetries: 3 });
 }
 
-/** Removes a folder that others may still be using, if it is empty. */
-export function removeIfEmpty(path: string): void {
-  try {
-    fs.rmdirSync(path);
-  } catch {
-    // In use or gone: either is fine.
-  }
-}
+/** Removes a folder that others may still be using, if it is empty. One that is in use or gone is no error. */
+export const removeIfEmpty = (path: string): void => attempt(() => fs.rmdirSync(path));
 
 /** The nearest of `path` and its parents that exists. */
 export function nearestExisting(path: string): string {
@@ -128,9 +118,9 @@ export function copyRange(from: number, position: number, length: number, to: nu
   }
 }
 
-/** Opens a file for reading for the length of one call. */
-export function withFile<T>(path: string, action: (fd: number) => T): T {
-  const fd = fs.openSync(path, 'r');
+/** Opens a file, by default for reading, for the length of one call. */
+export function withFile<T>(path: string, action: (fd: number) => T, flags = 'r'): T {
+  const fd = fs.openSync(path, flags);
   try {
     return action(fd);
   } finally {
@@ -144,13 +134,7 @@ export function fileVersion(stats: fs.Stats): string {
 }
 
 /** Undefined for null, and for text that is not JSON, such as a record that was cut short. */
-export function parseJson<T>(text: string): T | undefined {
-  try {
-    return (JSON.parse(text) as T | null) ?? undefined;
-  } catch {
-    return undefined;
-  }
-}
+export const parseJson = <T>(text: string): T | undefined => attempt(() => JSON.parse(text) as T | null) ?? undefined;
 
 /** A small record of ours. One that is missing or cut gives undefined, and one that cannot be read throws. */
 export const readJson = <T>(path: string): T | undefined =>

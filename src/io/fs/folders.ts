@@ -62,10 +62,7 @@ export class Folder {
   /** Undefined for a link to this folder or to one above it. */
   enter(name: string): Folder | undefined {
     const child = new Folder(join(this.path, name), `${this.prefix}${name}/`, this);
-    return this.isOrIsBelow(child.realPath) ? undefined : child;
-  }
-
-  private isOrIsBelow(realPath: string): boolean {
-    return this.realPath === realPath || (this.parent?.isOrIsBelow(realPath) ?? false);
+    for (let above = child.parent; above; above = above.parent) if (above.realPath === child.realPath) return undefined;
+    return child;
   }
 }

@@ -49,12 +49,8 @@ export class CommandLocation extends Location implements Destination {
     this.name = cwd === undefined ? given : `${PREFIX}cd ${quoteForShell(cwd)} || exit\n${given.slice(PREFIX.length)}`;
   }
 
-  list(): Promise<Found[]> {
+  override list(): Promise<Found[]> {
     return listByBraces(this.given, (name) => new CommandLocation(name, this.cwd));
-  }
-
-  info(): Promise<undefined> {
-    return Promise.resolve(undefined);
   }
 
   open(): Promise<ByteSource> {
@@ -71,7 +67,7 @@ export class CommandLocation extends Location implements Destination {
     return Promise.resolve(fromStream(child.process.stdout ?? Readable.from([]), outcome, stop));
   }
 
-  create(): Promise<ByteSink> {
+  override create(): Promise<ByteSink> {
     const child = this.start(['pipe', 'inherit', 'pipe']);
     const { pid, stdin } = child.process;
     stdin?.on('error', () => undefined);

@@ -1,14 +1,5 @@
 // Local files and folders.
-import {
-  constants,
-  createReadStream,
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  realpathSync,
-  rmSync,
-  type Stats,
-} from 'node:fs';
+import * as fs from 'node:fs';
 import { access, open, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
 import { type ByteSource, fromStream } from '../bytes/chunks.js';
@@ -27,13 +18,10 @@ const spareBlocks: Buffer[] = [];
 const READABLE_BY_ALL = 0o444;
 
 /** An unreadable file has a version of its own, so that a job tries it again once it becomes readable. */
-async function versionOf(path: string, stats: Stats): Promise<string> {
+async function versionOf(path: string, stats: fs.Stats): Promise<string> {
   const isReadable =
     (stats.mode & READABLE_BY_ALL) === READABLE_BY_ALL ||
-    (await access(path, constants.R_OK).then(
-      () => true,
-      () => false,
-    ));
+    (await access(path, fs.constants.R_OK).catch(() => false)) !== false;
   return isReadable ? fileVersion(stats) : `${fileVersion(stats)}!`;
 }
 
@@ -83,8 +71,8 @@ async function openRegularFile(path: string, version: string | undefined): Promi
 async function createFile(name: string, flush: boolean, beforeCommit?: () => void): Promise<ByteSink> {
   const older = statIfExists(name);
   if (older && !older.isFile()) return openPlainFile(name);
-  const path = older ? realpathSync(name) : name;
-  mkdirSync(dirname(path), { recursive: true });
+  const path = older ? fs.realpathSync(name) : name;
+  fs.mkdirSync(dirname(path), { recursive: true });
   const temporary = ownTemporary(dirname(path), basename(path));
   const file = await openPlainFile(temporary, flush);
   inheritMode(temporary, older);
@@ -98,12 +86,12 @@ async function createFile(name: string, flush: boolean, beforeCommit?: () => voi
     },
     async abort(): Promise<void> {
       await file.abort();
-      rmSync(temporary, { force: true });
+      fs.rmSync(temporary, { force: true });
     },
   };
 }
 
-const isTaken = (path: string): boolean => ifExists(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
+const isTaken = (path: string): boolean => ifExists(() => fs.lstatSync(path, { throwIfNoEntry: false })) !== undefined;
 
 export class FileLocation extends Location implements Place {
   readonly scheme = 'file';
@@ -121,23 +109,23 @@ export class FileLocation extends Location implements Place {
     return this.path;
   }
 
-  async list(accept: Accept): Promise<Found[]> {
-    const input = existsSync(this.path) ? this.label : this.label.replace(/^file:(\/\/)?/, '');
+  override async list(accept: Accept): Promise<Found[]> {
+    const input = fs.existsSync(this.path) ? this.label : this.label.replace(/^file:(\/\/)?/, '');
     const files = await findFiles(input, this.cwd, accept);
     return files.map(({ path, treePath }) => ({ location: new FileLocation(path, this.cwd), treePath }));
   }
 
-  async info(): Promise<LocationInfo | undefined> {
+  override async info(): Promise<LocationInfo | undefined> {
     const stats = await stat(this.path).catch(rejectAsInput);
     return stats.isFile() ? { size: stats.size, version: await versionOf(this.path, stats) } : undefined;
   }
 
   async open(version?: string): Promise<ByteSource> {
     const stats = await stat(this.path).catch(rejectAsInput);
-    return stats.isFile() ? openRegularFile(this.path, version) : fromStream(createReadStream(this.path));
+    return stats.isFile() ? openRegularFile(this.path, version) : fromStream(fs.createReadStream(this.path));
   }
 
-  create(fsync = false, beforeCommit?: () => void): Promise<ByteSink> {
+  override create(fsync = false, beforeCommit?: () => void): Promise<ByteSink> {
     return createFile(this.path, fsync, beforeCommit).catch((error: unknown) => {
       throw concerning(`cannot write ${this.label}`, error);
     });
@@ -147,22 +135,19 @@ export class FileLocation extends Location implements Place {
     return Promise.resolve(isTaken(this.path));
   }
 
-  children(prefix = ''): Promise<string[]> {
-    return readdir(this.path).then(
-      (names) => names.filter((name) => name.startsWith(prefix)),
-      (error: unknown) => ignoreMissing(error) ?? [],
-    );
+  async children(prefix = ''): Promise<string[]> {
+    return (await readdir(this.path).catch(ignoreMissing))?.filter((name) => name.startsWith(prefix)) ?? [];
   }
 
   remove(): Promise<void> {
-    return Promise.resolve(rmSync(this.path, { force: true }));
+    return Promise.resolve(fs.rmSync(this.path, { force: true }));
   }
 
   /** An older result is moved away before the record is written, or the record could be taken to vouch for it. */
   async publish(built: string, record: () => void, { fsync }: PublishSettings): Promise<void> {
     const { path } = this;
     const aside = isTaken(path) ? `${built}.old` : undefined;
-    mkdirSync(dirname(path), { recursive: true });
+    fs.mkdirSync(dirname(path), { recursive: true });
     if (fsync) flushToDisk(built);
     if (aside) {
       inheritMode(built, statIfExists(path));

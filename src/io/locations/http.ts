@@ -6,7 +6,6 @@ import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { currentCall } from '../call.js';
 import { type ByteSource, peek } from '../bytes/chunks.js';
 import { inflate } from '../bytes/decompress.js';
-import { RefusedError } from '../errors.js';
 import { badInput, ignoreInputFault } from '../faults.js';
 import { type ByteRange, download, placeOf, type Resource, type Validator, versionFrom } from '../net/download.js';
 import { Retry } from '../net/retry.js';
@@ -71,19 +70,19 @@ export class HttpLocation extends Location {
     return basename(URL.canParse(this.name) ? unescape(basename(new URL(this.name).pathname)) : '') || undefined;
   }
 
-  list(): Promise<Found[]> {
+  override list(): Promise<Found[]> {
     return listByBraces(this.name, (name) => new HttpLocation(name));
   }
 
   /** Undefined if the URL has no version, or if HEAD fails. Reading then reports what is wrong. */
-  info(): Promise<LocationInfo | undefined> {
+  override info(): Promise<LocationInfo | undefined> {
     const infos = currentCall().once(newInfos);
     if (infos.size >= MAX_KEPT_INFOS) for (const kept of [newInfos, newStatedSizes]) currentCall().forget(kept);
     if (!infos.has(this.name)) infos.set(this.name, this.look().catch(ignoreInputFault));
     return infos.get(this.name)!;
   }
 
-  open(version?: string, range?: ByteRange): Promise<ByteSource> {
+  async open(version?: string, range?: ByteRange): Promise<ByteSource> {
     const resource: Resource = {
       host: this.host,
       blame: 'input',
@@ -96,16 +95,8 @@ export class HttpLocation extends Location {
     };
     let encoding = 'identity';
     version ??= versionFrom(currentCall().once(newStatedSizes).get(this.name), '');
-    return Promise.resolve(
-      decoded(
-        download(resource, version, range, (name) => (encoding = name)),
-        () => encoding,
-      ),
-    );
-  }
-
-  create(): Promise<never> {
-    return Promise.reject(new RefusedError(`cannot write to ${this.label}`));
+    const raw = download(resource, version, range, (name) => (encoding = name));
+    return decoded(raw, () => encoding);
   }
 
   private get host(): string {
@@ -116,12 +107,8 @@ export class HttpLocation extends Location {
     if (!URL.canParse(this.name)) throw badInput('it is not a valid URL');
     const url = new URL(this.name);
     const login = url.username || url.password ? unescape(`${url.username}:${url.password}`) : undefined;
-    return askWeb(
-      method,
-      url,
-      { ...headers, authorization: login && `Basic ${Buffer.from(login).toString('base64')}` },
-      signal,
-    );
+    const authorization = login && `Basic ${Buffer.from(login).toString('base64')}`;
+    return askWeb(method, url, { ...headers, authorization }, signal);
   }
 
   private head(): Promise<{ size?: number; validator?: Validator }> {

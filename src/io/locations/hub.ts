@@ -8,7 +8,7 @@ import { badInput } from '../faults.js';
 import type { Accept } from '../fs/find.js';
 import { type ByteRange, download, type Resource, versionFrom } from '../net/download.js';
 import { Retry } from '../net/retry.js';
-import { discard, type Headers, networkError } from '../net/send.js';
+import { discard, networkError } from '../net/send.js';
 import { askWeb, statusError } from '../net/web.js';
 import { shownName } from '../redact.js';
 import { type Found, Location, type LocationInfo } from './location.js';
@@ -37,10 +37,8 @@ const hashIn = (reply: HubReply): string => (linked(reply, 'etag') ?? reply.head
 
 function hubError(reply: HubReply): Error {
   const reason = reply.headers['x-error-code'];
-  const token = process.env.HF_TOKEN ? 'HF_TOKEN may read it' : 'set HF_TOKEN if it is private or gated';
-  const advice = [401, 403].includes(reply.status)
-    ? `; check its name, and ${process.env.HF_TOKEN ? 'that ' : ''}${token}`
-    : '';
+  const token = process.env.HF_TOKEN ? 'that HF_TOKEN may read it' : 'set HF_TOKEN if it is private or gated';
+  const advice = [401, 403].includes(reply.status) ? `; check its name, and ${token}` : '';
   return statusError(reply, (reason ? ` (${reason})` : '') + advice, reply.status === 404 ? 'input' : 'machine');
 }
 
@@ -71,12 +69,9 @@ class Repository implements Store {
     let url: URL | undefined = this.url(`api/datasets/${this.id}/tree/${this.revision}${folder}?recursive=${isDeep}`);
     for (let isFirst = true; url; isFirst = false) {
       const { entries, next } = await this.page(url, isFirst);
-      const files = entries.filter(({ type, path }) => type === 'file' && path.startsWith(prefix));
-      const objects = files.map(({ path, size, oid, lfs }) => ({
-        key: path,
-        size,
-        version: versionFrom(size, lfs?.oid ?? oid),
-      }));
+      const objects = entries
+        .filter(({ type, path }) => type === 'file' && path.startsWith(prefix))
+        .map(({ path, size, oid, lfs }) => ({ key: path, size, version: versionFrom(size, lfs?.oid ?? oid) }));
       yield { objects, folders: [] };
       url = next;
     }
@@ -87,7 +82,7 @@ class Repository implements Store {
       host: this.endpoint.host,
       blame: 'machine',
       get: async (range, _, signal) => {
-        const reply = await this.ask('GET', this.fileUrl(key), { range }, signal);
+        const reply = await this.ask('GET', this.fileUrl(key), range, signal);
         if (![200, 206, 416].includes(reply.status)) throw hubError(reply);
         return { ...reply, validator: hashIn(reply) ? { tag: hashIn(reply), isStrong: true } : undefined };
       },
@@ -102,12 +97,11 @@ class Repository implements Store {
         return { entries: [] };
       }
       if (reply.status !== 200) throw hubError(reply);
-      const entries = (await json(reply.body).catch((error: unknown) =>
-        Promise.reject(networkError(error)),
-      )) as TreeEntry[];
+      const entries = await json(reply.body).catch((error: unknown) => Promise.reject(networkError(error)));
       const link = /<([^>]*)>[^<]*\brel="?next\b/.exec(reply.headers.link ?? '')?.[1];
       // A mirror passes on links to the Hub itself, so only the query is taken.
-      return { entries, next: link === undefined ? undefined : new URL(new URL(link, url).search, url) };
+      const next = link === undefined ? undefined : new URL(new URL(link, url).search, url);
+      return { entries: entries as TreeEntry[], next };
     });
   }
 
@@ -122,11 +116,11 @@ class Repository implements Store {
   private ask(
     method: 'GET' | 'HEAD',
     url: URL,
-    headers: Headers = {},
+    range?: string,
     signal = currentCall().control.signal,
   ): Promise<HubReply> {
     const token = process.env.HF_TOKEN?.trim();
-    return askWeb(method, url, { ...headers, authorization: token ? `Bearer ${token}` : undefined }, signal);
+    return askWeb(method, url, { range, authorization: token ? `Bearer ${token}` : undefined }, signal);
   }
 }
 
@@ -145,22 +139,17 @@ export class HubLocation extends Location {
     this.key = key;
   }
 
-  async list(accept: Accept): Promise<Found[]> {
+  override async list(accept: Accept): Promise<Found[]> {
     const found = await findKeys(this.repository, this.key, accept);
     return found.map(({ key, treePath }) => ({ location: new HubLocation(this.repository.root + key), treePath }));
   }
 
-  async info(): Promise<LocationInfo> {
-    return (
-      (await lookUp(this.repository, this.key)) ?? Promise.reject(badInput(`no such file: ${this.label}`, 'ENOENT'))
-    );
+  override async info(): Promise<LocationInfo> {
+    const info = await lookUp(this.repository, this.key);
+    return info ?? Promise.reject(badInput(`no such file: ${this.label}`, 'ENOENT'));
   }
 
   async open(version?: string, range?: ByteRange): Promise<ByteSource> {
     return download(this.repository.resource(this.key), version ?? (await this.info()).version, range);
-  }
-
-  create(): Promise<never> {
-    return Promise.reject(new RefusedError(`cannot write to ${this.label}`));
   }
 }

@@ -7,7 +7,7 @@ import { S3Location } from './s3.js';
 import { stdio } from './stdio.js';
 import { findStream } from './stream.js';
 
-export const isBucketName = (name: string): boolean => /^s3:\/\//i.test(name);
+const isBucketName = (name: string): boolean => /^s3:\/\//i.test(name);
 
 /** `cwd` is the folder in which the user gave the name. A location's own `name` needs none. */
 export function locate(name: string, cwd?: string): Location {
@@ -27,9 +27,6 @@ export const placeAt = (name: string, cwd?: string): Place =>
  */
 export const folderAt = (name: string, isOwn: (child: string) => boolean): Place =>
   isBucketName(name) ? new S3Location(name, isOwn) : new FileLocation(name);
-
-/** Whether a location's own name is that of a `Place`. */
-export const isPlaceName = (name: string): boolean => name.startsWith('/') || isBucketName(name);
 
 /** `join`, for paths and for keys, in which nothing may be tidied away. */
 export const below = (folder: string, name: string): string => `${folder.replace(/\/$/, '')}/${name}`;

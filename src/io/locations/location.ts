@@ -2,6 +2,7 @@
 import { basename, dirname } from 'node:path';
 import type { ByteSource } from '../bytes/chunks.js';
 import type { Control } from '../control.js';
+import { RefusedError } from '../errors.js';
 import type { Accept } from '../fs/find.js';
 import { expandBraces } from '../names.js';
 import type { ByteRange } from '../net/download.js';
@@ -45,14 +46,23 @@ export abstract class Location {
   /** Set for a local file or folder. It is absolute. */
   declare readonly path?: string;
 
-  /** What the name stands for: braces and globs are expanded, and `accept` filters what globs and folders hold. */
-  abstract list(accept: Accept): Promise<Found[]>;
-  /** Undefined for a stream, which has no version. Throws if nothing is there. */
-  abstract info(): Promise<LocationInfo | undefined>;
   /** Reading starts at once. It fails unless the content is still that of `version`. Only remote schemes take a `range`. */
   abstract open(version?: string, range?: ByteRange): Promise<ByteSource>;
+
+  /** What the name stands for: braces and globs are expanded, and `accept` filters what globs and folders hold. */
+  async list(_accept: Accept): Promise<Found[]> {
+    return [{ location: this, treePath: '' }];
+  }
+
+  /** Undefined for a stream, which has no version. Throws if nothing is there. */
+  async info(): Promise<LocationInfo | undefined> {
+    return undefined;
+  }
+
   /** What is written appears whole or not at all. */
-  abstract create(fsync?: boolean): Promise<ByteSink>;
+  async create(_fsync?: boolean): Promise<ByteSink> {
+    throw new RefusedError(`cannot write to ${this.label}`);
+  }
 
   /** Whether it lies in a tree of folders that can be listed: on a disk, in a bucket or on the Hub. */
   get canList(): boolean {
@@ -115,8 +125,6 @@ export interface Place extends Location, Destination {
   /** Removes the file, if it is there. */
   remove(): Promise<void>;
 }
-
-export const isRemote = (location: Location): boolean => location.isRemote; // OLD
 
 /** `list`, for a scheme that cannot be listed. */
 export async function listByBraces(pattern: string, locate: (name: string) => Location): Promise<Found[]> {

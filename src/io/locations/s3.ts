@@ -35,11 +35,8 @@ class BucketStore implements Store {
 
   get bucket(): Promise<Bucket> {
     const buckets = currentCall().once(newBuckets);
-    if (!buckets.has(this.name))
-      buckets.set(
-        this.name,
-        import('../net/s3-bucket.js').then(({ openBucket }) => openBucket(this.name)),
-      );
+    const open = async (): Promise<Bucket> => (await import('../net/s3-bucket.js')).openBucket(this.name);
+    if (!buckets.has(this.name)) buckets.set(this.name, open());
     return buckets.get(this.name)!;
   }
 
@@ -71,12 +68,12 @@ export class S3Location extends Location implements Place {
     this.key = key;
   }
 
-  async list(accept: Accept): Promise<Found[]> {
+  override async list(accept: Accept): Promise<Found[]> {
     const found = await findKeys(this.store, this.key, accept);
     return found.map(({ key, treePath }) => ({ location: new S3Location(this.store.root + key), treePath }));
   }
 
-  async info(): Promise<LocationInfo> {
+  override async info(): Promise<LocationInfo> {
     return (await lookUp(this.store, this.key)) ?? Promise.reject(badInput(`no such object: ${this.label}`, 'ENOENT'));
   }
 
@@ -84,7 +81,7 @@ export class S3Location extends Location implements Place {
     return download((await this.store.bucket).resource(this.key), version ?? (await this.info()).version, range);
   }
 
-  create(_fsync?: boolean, beforeCommit?: () => void): Promise<ByteSink> {
+  override create(_fsync?: boolean, beforeCommit?: () => void): Promise<ByteSink> {
     const body = new PassThrough();
     const stopping = new AbortController();
     let size = 0;
@@ -142,7 +139,8 @@ export class S3Location extends Location implements Place {
     noteObject(this.store, this.key, undefined);
   }
 
-  async publish(built: string, record: (version?: string) => void, { signal }: PublishSettings): Promise<void> {
+  async publish(built: string, record: (version?: string) => void, settings: PublishSettings): Promise<void> {
+    const { signal = new AbortController().signal } = settings;
     const stats = statSync(built);
     try {
       if (stats.isDirectory()) {
@@ -152,9 +150,7 @@ export class S3Location extends Location implements Place {
         const { size } = stats;
         const partBytes = Math.max(MIN_PART_BYTES, Math.ceil(size / MAX_PARTS));
         const file = createReadStream(built, { highWaterMark: 1 << 20 });
-        const tag = await this.upload(file, partBytes, signal ?? new AbortController().signal).finally(() =>
-          file.destroy(),
-        );
+        const tag = await this.upload(file, partBytes, signal).finally(() => file.destroy());
         noteObject(this.store, this.key, { size, version: versionFrom(size, tag) });
         record(versionFrom(size, tag));
       }

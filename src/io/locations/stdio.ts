@@ -1,26 +1,18 @@
 // `-`: stdin as an input, and stdout as an output.
 import { type ByteSource, fromStream, writeTo } from '../bytes/chunks.js';
 import type { ByteSink } from '../bytes/sink.js';
-import { type Found, Location } from './location.js';
+import { Location } from './location.js';
 
 class StdioLocation extends Location {
   readonly scheme = 'stdio';
   readonly name = '-';
   readonly label = '-';
 
-  list(): Promise<Found[]> {
-    return Promise.resolve([{ location: this, treePath: '' }]);
-  }
-
-  info(): Promise<undefined> {
-    return Promise.resolve(undefined);
-  }
-
   open(): Promise<ByteSource> {
     return Promise.resolve(fromStream(process.stdin));
   }
 
-  create(): Promise<ByteSink> {
+  override create(): Promise<ByteSink> {
     const ignore = (): void => undefined; // a failed write rejects
     process.stdout.on('error', ignore);
     const release = (): Promise<void> => Promise.resolve(void process.stdout.off('error', ignore));

@@ -7,7 +7,7 @@ import { type ByteSource, fromStream, writeTo } from '../bytes/chunks.js';
 import type { Control } from '../control.js';
 import { describeError, RefusedError } from '../errors.js';
 import type { ByteSink } from '../bytes/sink.js';
-import { type Found, Location } from './location.js';
+import { Location } from './location.js';
 
 /** No path holds a NUL, so these names cannot clash with one. */
 const PREFIX = '\0stream ';
@@ -47,14 +47,6 @@ class StreamLocation extends Location {
     super();
   }
 
-  list(): Promise<Found[]> {
-    return Promise.resolve([{ location: this, treePath: '' }]);
-  }
-
-  info(): Promise<undefined> {
-    return Promise.resolve(undefined);
-  }
-
   open(): Promise<ByteSource> {
     const bytes = Readable.from(bytesOf(this.stream as Readable), { highWaterMark: 1 });
     const source = fromStream(bytes);
@@ -65,7 +57,7 @@ class StreamLocation extends Location {
     return Promise.resolve({ ...source, close });
   }
 
-  create(): Promise<ByteSink> {
+  override create(): Promise<ByteSink> {
     const stream = this.stream as Writable;
     return Promise.resolve({
       write: (bytes) => writeTo(stream, Buffer.from(bytes)), // a stream may keep what it is given
@@ -94,7 +86,7 @@ export const findStream = (name: string): Location | undefined =>
     ? (currentCall().once(newStreams).get(name) ?? new StreamLocation(name, 'a stream', Readable.from([])))
     : undefined;
 
-type Given = Control & { inputs?: readonly Input[]; output?: string | Writable };
+type Given = Control & { inputs?: Input | readonly Input[]; output?: string | Writable };
 
 /** A call of a library function, whose streams have been given names. */
 class StreamCall<Options> {
@@ -106,9 +98,9 @@ class StreamCall<Options> {
     const signal = AbortSignal.any([this.failing.signal, ...(given.signal ? [given.signal] : [])]);
     this.call = new Call({ ...given, signal });
     const { inputs, output } = given;
-    const names = inputs?.map((input, i) =>
-      typeof input === 'string' ? input : this.add(input, `stream ${i}`, false),
-    );
+    const nameOf = (input: Input, i: number): string =>
+      typeof input === 'string' ? input : this.add(input, `stream ${i}`, false);
+    const names = inputs === undefined || inputs === null ? undefined : [inputs].flat().map(nameOf);
     const target = typeof output === 'object' && output ? this.add(output, 'the output stream', true) : output;
     this.options = { ...given, inputs: names, output: target, signal } as Options;
   }
@@ -119,14 +111,15 @@ class StreamCall<Options> {
     for (const location of this.call.once(newStreams).values()) location.destroy(reason);
   }
 
-  /** Prefers the error of a stream, or the reason of the caller's signal, to the errors that follow from it. */
-  reasonFor(error: unknown): unknown {
+  /** Ends the call, and throws. The error of a stream, or the reason of the caller's signal, comes before what follows from it. */
+  fail(error: unknown): never {
     const { signal } = this.call.control;
-    return signal?.aborted ? signal.reason : error;
+    this.end(signal?.aborted ? signal.reason : error);
+    throw signal?.aborted ? signal.reason : error;
   }
 
   private add(stream: Readable | Writable, label: string, isOutput: boolean): string {
-    if (!((isOutput ? 'write' : 'read') in stream))
+    if (!((isOutput ? 'write' : 'read') in Object(stream)))
       throw new RefusedError(`${label} is neither a name nor a Node stream`);
     const streams = this.call.once(newStreams);
     const location = new StreamLocation(PREFIX + streams.size, label, stream);
@@ -150,8 +143,7 @@ export async function* eachWithStreams<Options, T>(
   try {
     for (let result; !(result = await call.run(next)).done;) yield result.value;
   } catch (error) {
-    streams.end(streams.reasonFor(error));
-    throw streams.reasonFor(error);
+    streams.fail(error);
   } finally {
     await call.run(() => results.return(undefined));
     streams.end();
@@ -173,7 +165,6 @@ export async function withStreams<Options, Report extends { ok: boolean; failure
     if (!('dryRun' in report && report.dryRun)) streams.end();
     return report;
   } catch (error) {
-    streams.end(streams.reasonFor(error));
-    throw streams.reasonFor(error);
+    return streams.fail(error);
   }
 }

@@ -1,6 +1,5 @@
 // A pool's transport over helper processes, for native code that may crash or hang. Each has one task at a time, so a
 // crash fails no other task.
-import type { ChildProcess } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { type Child, readTail, startChild } from '../process/child.js';
 import { type ChildFailure, describeChildFailure, type Fault } from '../faults.js';
@@ -31,20 +30,16 @@ class Helper {
       serialization: 'advanced',
       env,
     });
-    this.process.on('message', (message: HelperMessage) => this.onMessage?.(message));
-    this.ended = Promise.all([this.child.ended, readTail(this.process.stderr)]).then(([failure, complaint]) => {
+    this.child.process.on('message', (message: HelperMessage) => this.onMessage?.(message));
+    this.ended = Promise.all([this.child.ended, readTail(this.child.process.stderr)]).then(([failure, complaint]) => {
       this.isAlive = false;
       return { lost: this.explain(failure ?? { status: 0 }, complaint) };
     });
   }
 
-  private get process(): ChildProcess {
-    return this.child.process;
-  }
-
   setUp(settings: { stallSeconds: number }): this {
     this.stallSeconds = settings.stallSeconds;
-    this.process.send?.(settings, () => undefined);
+    this.child.process.send?.(settings, () => undefined);
     return this;
   }
 
@@ -56,24 +51,21 @@ class Helper {
     const reply = new Promise<Reply>((resolve) => {
       this.onMessage = (message): void => (message === 'progress' ? void timer.refresh() : resolve(message));
     });
-    this.process.send?.(task, () => undefined); // if that fails, it has ended
+    this.child.process.send?.(task, () => undefined); // if that fails, it has ended
     return Promise.race([reply, this.ended]).finally(() => clearTimeout(timer));
   }
 
   /** An idle helper leaves by itself, which lets it write a profile. */
   async stop(isIdle: boolean): Promise<void> {
     const timer = setTimeout(() => this.child.kill(), isIdle ? EXIT_WAIT_MS : 0);
-    if (isIdle && this.process.connected) this.process.disconnect();
+    if (isIdle && this.child.process.connected) this.child.process.disconnect();
     await this.ended;
     clearTimeout(timer);
   }
 
   private explain(child: ChildFailure, complaint: string): Fault {
     if (this.hasStalled)
-      return {
-        blame: 'input',
-        message: `the decoder made no progress for ${this.stallSeconds} s and was killed`,
-      };
+      return { blame: 'input', message: `the decoder made no progress for ${this.stallSeconds} s and was killed` };
     const lastWords = /^\w*Error\b.*/m.exec(complaint)?.[0] ?? complaint.trim().split('\n').at(-1);
     const message = `the decoder ${describeChildFailure(child)}${lastWords ? `: ${lastWords}` : ''}`;
     return { blame: CRASHES.includes(child.signal) ? 'input' : 'machine', message, child };

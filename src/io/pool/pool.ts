@@ -25,8 +25,6 @@ export interface HelperOptions extends PoolSize {
   callsPerWorker?: 1;
 }
 
-export type PoolOptions = ThreadOptions | HelperOptions;
-
 /** Threads or helper processes. It is never given more tasks than its workers take at once. */
 export interface Transport {
   send(task: Task, transferList?: ArrayBuffer[]): Promise<Reply>;
@@ -45,7 +43,7 @@ export class WorkerPool<Api> {
   /** `entry` is a module whose default export is what `serve` gives. */
   constructor(
     private readonly entry: URL,
-    private readonly options: PoolOptions,
+    private readonly options: ThreadOptions | HelperOptions,
   ) {}
 
   get most(): number {

@@ -1,15 +1,10 @@
 // The CPU quota of this process's control groups, in version 1 or 2.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { attempt } from '../errors.js';
 
 /** A file's text, or empty if it cannot be read: most groups lack most files, and other systems have none. */
-function readText(...parts: string[]): string {
-  try {
-    return readFileSync(join(...parts), 'utf8');
-  } catch {
-    return '';
-  }
-}
+const readText = (...parts: string[]): string => attempt(() => readFileSync(join(...parts), 'utf8')) ?? '';
 
 const unescapeOctal = (path: string): string =>
   path.replace(/\\([0-7]{3})/g, (_, code: string) => String.fromCharCode(parseInt(code, 8)));

@@ -7,6 +7,7 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
+import { attempt } from '../errors.js';
 import { type ChildFailure, faultOf } from '../faults.js';
 import { groupsBelow } from './usage.js';
 
@@ -72,13 +73,8 @@ function spawnSignedIn(
 }
 
 /** Signals a process group, and gives whether it exists. */
-export function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(-group, signal);
-  } catch {
-    return false;
-  }
-}
+export const signalGroup = (group: number, signal: NodeJS.Signals | 0): boolean =>
+  attempt(() => process.kill(-group, signal)) ?? false;
 
 interface ChildOptions extends SpawnOptions {
   followsDescendants?: boolean;
@@ -157,24 +153,19 @@ export interface ProgramResult {
 export async function runProgram(
   program: string,
   args: readonly string[],
-  options: { env?: NodeJS.ProcessEnv; cwd?: string; timeoutSeconds?: number; signal?: AbortSignal } = {},
+  { timeoutSeconds, signal, env, cwd }: Pick<SpawnOptions, 'env' | 'cwd' | 'signal'> & { timeoutSeconds?: number } = {},
 ): Promise<ProgramResult> {
-  const child = startChild(program, args, {
-    stdio: ['ignore', 'pipe', 'pipe'],
-    env: options.env,
-    cwd: options.cwd,
-  });
-  const timer =
-    options.timeoutSeconds === undefined ? undefined : setTimeout(child.kill, options.timeoutSeconds * 1000);
+  const child = startChild(program, args, { stdio: ['ignore', 'pipe', 'pipe'], env, cwd });
+  const timer = timeoutSeconds === undefined ? undefined : setTimeout(child.kill, timeoutSeconds * 1000);
   const stop = (): void => child.kill();
-  options.signal?.addEventListener('abort', stop);
+  signal?.addEventListener('abort', stop);
   const [failure, stdout, stderr] = await Promise.all([
     child.ended,
     readTail(child.process.stdout, Infinity),
     readTail(child.process.stderr),
   ]);
   clearTimeout(timer);
-  options.signal?.removeEventListener('abort', stop);
+  signal?.removeEventListener('abort', stop);
   return { failure, stdout, stderr: stderr.trim() };
 }
 

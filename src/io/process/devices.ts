@@ -105,9 +105,8 @@ async function findDevices(
   const named = given ?? (visible ?? allocation)?.devices;
   const devices = named ?? gpus.map(({ name }) => name);
   if (devices.length === 0) {
-    const why = named
-      ? `${given ? '--devices' : visible!.variable} names none`
-      : `nvidia-smi ${problem ?? 'lists none'}`;
+    const source = given ? '--devices' : visible?.variable;
+    const why = named ? `${source} names none` : `nvidia-smi ${problem ?? 'lists none'}`;
     throw new RefusedError(`found no GPU (${why}); name them with --devices, or run without one with --workers N`);
   }
   if (process.env.SLURM_JOB_ID && !allocation && !process.env.SLURM_GPUS_ON_NODE && !findSlurmGpus(0))
@@ -119,10 +118,8 @@ async function findDevices(
   onNotice?.(`warning: nvidia-smi ${problem}; it lists only ${countOf(gpus.length, 'GPUs')}`);
   // CUDA does not count a GPU that has failed, so the numbers behind it would name the wrong ones.
   const uuids = devices.map((device) => (isNumber(device) ? gpus.find(({ name }) => name === device)?.uuid : device));
-  if (uuids.includes(undefined))
-    throw new RefusedError(
-      `nvidia-smi does not list GPU ${devices[uuids.indexOf(undefined)]}; leave it out with --devices`,
-    );
+  const unlisted = devices.find((_, i) => uuids[i] === undefined);
+  if (unlisted) throw new RefusedError(`nvidia-smi does not list GPU ${unlisted}; leave it out with --devices`);
   return { devices: uuids as string[], env };
 }
 

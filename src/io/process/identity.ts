@@ -1,7 +1,8 @@
 // Names a process, so that another can tell later whether it still lives.
-import { readFileSync, readlinkSync } from 'node:fs';
+import { readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { errorCode, ifExists } from '../errors.js';
+import { statFields } from './usage.js';
 
 export interface ProcessName {
   host: string;
@@ -14,13 +15,8 @@ export interface ProcessName {
 
 /** Undefined if the process is gone or there is no /proc. */
 function startTicksOf(pid: number): string | undefined {
-  try {
-    const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-    return fields[0] === 'Z' ? 'ended' : fields[19];
-  } catch {
-    return undefined;
-  }
+  const fields = statFields(pid);
+  return fields[0] === 'Z' ? 'ended' : fields[19];
 }
 
 let self: ProcessName | undefined;

@@ -1,5 +1,6 @@
 // Measures a process together with all that it starts. It reads /proc, so elsewhere it knows less.
 import { readFileSync, readlinkSync } from 'node:fs';
+import { attempt } from '../errors.js';
 import { listFolder } from '../fs/files.js';
 
 const SAMPLE_MS = 50;
@@ -12,21 +13,11 @@ interface Usage {
   peakBytes: number;
 }
 
-function readProc(path: string): string {
-  try {
-    return readFileSync(`/proc/${path}`, 'latin1');
-  } catch {
-    return '';
-  }
-}
+/** Empty if the process has ended meanwhile, or there is no /proc. */
+const readProc = (path: string): string => attempt(() => readFileSync(`/proc/${path}`, 'latin1')) ?? '';
 
 function childrenOf(pid: number | string): number[] {
-  let threads: string[] = [];
-  try {
-    threads = listFolder(`/proc/${pid}/task`);
-  } catch {
-    // The process has ended meanwhile.
-  }
+  const threads = attempt(() => listFolder(`/proc/${pid}/task`)) ?? [];
   return threads.flatMap((thread) => readProc(`${pid}/task/${thread}/children`).split(' ').filter(Boolean).map(Number));
 }
 
@@ -35,37 +26,31 @@ export function descendantsOf(pid: number): number[] {
 }
 
 /** The fields of /proc/PID/stat after the command's name, which may hold spaces. */
-function statFields(pid: number | string): number[] {
+export function statFields(pid: number | string): string[] {
   const stat = readProc(`${pid}/stat`);
-  return stat
-    .slice(stat.lastIndexOf(')') + 2)
-    .split(' ')
-    .map(Number);
+  return stat.slice(stat.lastIndexOf(')') + 2).split(' ');
 }
+
+const groupOf = (pid: number | string): number => Number(statFields(pid)[2]);
 
 /** The process groups of a process's descendants. */
 export const groupsBelow = (pid: number): number[] =>
   descendantsOf(pid)
-    .map((child) => statFields(child)[2])
+    .map(groupOf)
     .filter((group) => group > 1);
 
 /** The processes, zombies aside, that are in one of these groups or have this `NAME=VALUE` in their environment. */
 export function findProcesses(groups: ReadonlySet<number>, variable: string): { pid: number; group: number }[] {
   return listFolder('/proc')
     .filter((name) => /^\d+$/.test(name))
-    .map((name) => ({ pid: Number(name), group: statFields(name)[2] }))
+    .map((name) => ({ pid: Number(name), group: groupOf(name) }))
     .filter(({ pid, group }) => groups.has(group) || readProc(`${pid}/environ`).includes(variable))
     .filter(({ pid }) => /\) [^ZX] [^)]*$/.test(readProc(`${pid}/stat`)));
 }
 
 /** The real paths of a process's open files. */
-export function openFilesOf(pid: number): string[] {
-  try {
-    return listFolder(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
-  } catch {
-    return [];
-  }
-}
+export const openFilesOf = (pid: number): string[] =>
+  attempt(() => listFolder(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`))) ?? [];
 
 /** The resident memory of a process and its descendants. */
 export function treeBytes(pid: number | string, parentCommand?: string): number {
@@ -79,7 +64,7 @@ export function treeBytes(pid: number | string, parentCommand?: string): number 
 /** The CPU time of this process and of its children that have ended. */
 function cpuSeconds(): number {
   const { user, system } = process.cpuUsage();
-  const [childUser = 0, childSystem = 0] = statFields('self').slice(13, 15);
+  const [childUser = 0, childSystem = 0] = statFields('self').slice(13, 15).map(Number);
   return (user + system) / 1e6 + (childUser + childSystem) / TICKS_PER_SECOND;
 }
 

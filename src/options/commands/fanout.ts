@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { RefusedError } from '../../io/errors.js';
 import { nearestExisting } from '../../io/fs/files.js';
 import { FOREIGN_PLACEHOLDER } from '../../io/names.js';
+import { looksLikeUrl } from '../../io/redact.js';
 import { refuseValue } from '../checks.js';
 import { CLUSTER, CLUSTER_HEADING, JOB, workerCount } from '../groups.js';
 import {
@@ -25,20 +26,23 @@ import {
 import { defineCommand, group } from '../table.js';
 
 /** One name with no placeholder left in it. `unfilled` gives the part of the name in which one would be a mistake. */
-const filledName = (unfilled: (name: string) => string): Kind<string> =>
+const filledName = (unfilled: (name: string, flag: string) => string): Kind<string> =>
   kindOf({
     kind: 'string',
     parse: onlyOne(String),
     check(value, flag) {
       const name = checkText(value, flag);
-      const found = FOREIGN_PLACEHOLDER.exec(unfilled(name))?.[0];
+      const found = FOREIGN_PLACEHOLDER.exec(unfilled(name, flag))?.[0];
       if (found) throw new RefusedError(`nothing fills ${found} in ${flag} ${name}; only {id} in --pattern is filled`);
       return name;
     },
   });
 
 /** A folder that exists may have any name. */
-const outputFolder = filledName((name) => resolve(name).slice(nearestExisting(resolve(name)).length));
+const outputFolder = filledName((name, flag) => {
+  if (looksLikeUrl(name)) throw new RefusedError(`${flag} must be a local folder, not a URL`);
+  return resolve(name).slice(nearestExisting(resolve(name)).length);
+});
 const outputPattern = filledName((pattern) => pattern.replaceAll('{id}', ' '));
 const oneName = (advice: string): Kind<string> => kindOf({ ...text(''), parse: onlyOne(String, advice) });
 
