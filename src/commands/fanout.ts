@@ -1,10 +1,10 @@
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
 import { findSlots } from '../io/process/devices.js';
-import { fanoutKind, type FanoutTuning, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
+import { fanoutKind, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
 import { openOutputs } from '../fanout/outputs.js';
 import { completeCommand } from '../fanout/run/worker.js';
 import { atMostOne } from '../options/checks.js';
-import { FANOUT, FANOUT_TUNING } from '../options/commands/fanout.js';
+import { FANOUT, FANOUT_TUNING, type FanoutTuning } from '../options/commands/fanout.js';
 import { type CheckedOf, checkOptions, type OptionsOf } from '../options/table.js';
 import { locateProgram } from '../io/process/child.js';
 import { RefusedError } from '../io/errors.js';
@@ -50,9 +50,8 @@ export async function fanout(given: FanoutOptions): Promise<FanoutReport> {
   const tuning: FanoutTuning = Object.fromEntries(Object.entries(options).filter(([name]) => name in FANOUT_TUNING));
   const program = { command, env, cwd: process.cwd() };
   const takesChunks = completeCommand(program.command).placeholders.has('chunk_manifest');
-  if (!takesChunks && tuning.chunkSize !== undefined) {
+  if (!takesChunks && tuning.chunkSize !== undefined)
     throw new RefusedError('--chunk-size needs {chunk_manifest} in the command');
-  }
   if (takesChunks && tuning.keepManifest)
     throw new RefusedError('--keep-manifest cannot be used with {chunk_manifest}');
   const spec = specifyOutputs(options);

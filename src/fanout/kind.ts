@@ -6,8 +6,7 @@ import { attempt, RefusedError } from '../io/errors.js';
 import { readJson, statIfExists, writeDurably } from '../io/fs/files.js';
 import { locate } from '../io/locations/index.js';
 import { paths, rankName, shortHash } from '../job/store/folder.js';
-import { FANOUT_TUNING } from '../options/commands/fanout.js';
-import type { Checked } from '../options/table.js';
+import type { FanoutTuning } from '../options/commands/fanout.js';
 import type { Claimant } from '../job/run/results.js';
 import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run, Workspace } from '../job/types.js';
 import { type Audit, auditOutputs } from './check/audit.js';
@@ -20,9 +19,6 @@ import { recoverFromKill, setAside } from './run/set-aside.js';
 import { superviseChunks, superviseRounds, type Supervision } from './run/supervisor.js';
 import { WorkerGroup } from './run/worker-group.js';
 import { completeCommand, type Program } from './run/worker.js';
-
-/** A stored tuning may lack any option. */
-export type FanoutTuning = Partial<Checked<typeof FANOUT_TUNING>>;
 
 interface Share {
   outputs: OutputsSpec;
@@ -56,11 +52,9 @@ const outputsOf = async (share: Share, { cache, signal }: Run<FanoutTypes>): Pro
 
 export function refuseUnshared(program: Program, workers: number): void {
   const { placeholders } = completeCommand(program.command);
-  if (workers > 1 && !placeholders.has('chunk') && !placeholders.has('chunk_manifest')) {
-    throw new RefusedError(
-      'every worker would do the same work: put {chunk_manifest}, or {chunk} and {chunks}, in the command',
-    );
-  }
+  if (workers <= 1 || placeholders.has('chunk') || placeholders.has('chunk_manifest')) return;
+  const advice = 'put {chunk_manifest}, or {chunk} and {chunks}, in the command';
+  throw new RefusedError(`every worker would do the same work: ${advice}`);
 }
 
 /** Sets damaged outputs aside, unless a mistyped --array or a broken --check is the likelier cause. */
@@ -88,7 +82,7 @@ async function superviseTiers(group: WorkerGroup, supervision: Supervision): Pro
   const takesChunks = completeCommand(settings.program.command).placeholders.has('chunk_manifest');
   for (const entry of failed) hasFailed[entry] = 1;
   let problem: string | undefined;
-  for (const pending of supervision.keepManifest ? [supervision.pending] : [fresh, notReached, failed]) {
+  for (const pending of settings.tuning.keepManifest ? [supervision.pending] : [fresh, notReached, failed]) {
     if (pending.length === 0) continue;
     const result = await (takesChunks ? superviseChunks : superviseRounds)(group, { ...supervision, pending });
     problem ??= result.problem;
@@ -117,14 +111,8 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   const slots = await findSlots(tuning, run.onNotice);
   refuseUnshared(share.program, slots.length);
   const { command } = completeCommand(share.program.command);
-  const settings = {
-    program: { ...share.program, command },
-    slots,
-    staggerSeconds: tuning.stagger ?? FANOUT_TUNING.stagger.default,
-    stallSeconds: tuning.stallTimeout,
-    jobFolder: job.folder,
-    node: rankName(share.index),
-  };
+  const node = rankName(share.index);
+  const settings = { program: { ...share.program, command }, slots, tuning, jobFolder: job.folder, node };
   const group = new WorkerGroup(outputs, settings, run);
   for (const folder of [outputs.folder, dirname(progressFile(job, share.index))])
     mkdirSync(folder, { recursive: true });
@@ -152,8 +140,7 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   report(false);
   // Only `status` needs the file, and the last write will say what is wrong.
   const stopFollowing = group.follow(() => attempt(() => report(false)));
-  const retries = tuning.retries ?? FANOUT_TUNING.retries.default;
-  const supervision = { ...tuning, retries, pending, scratch: workspace.scratch, onFailed };
+  const supervision = { pending, scratch: workspace.scratch, onFailed };
   const problem = await superviseTiers(group, supervision).finally(() => {
     stopFollowing();
     savedAt = 0;

@@ -11,35 +11,28 @@ export function usableCores(): number {
   return Math.min(...limits.filter((limit) => limit >= 1));
 }
 
-/** Calls `action` on each value, `limit` at a time. After an error it starts no more, and waits for those running. */
-export async function forEachLimited<T>(
-  values: readonly T[],
-  limit: number,
-  action: (value: T, index: number) => Promise<void>,
-): Promise<void> {
-  let next = 0;
+type Action<T, R> = (value: T, index: number) => Promise<R>;
+
+/** Gives what `action` makes of each value, `limit` at a time. After an error it starts no more, and waits for those running. */
+export async function mapLimited<T, R>(values: readonly T[], limit: number, action: Action<T, R>): Promise<R[]> {
+  const results = values.map((): R | undefined => undefined);
   const errors: unknown[] = [];
+  let next = 0;
   const lane = async (): Promise<void> => {
-    while (next < values.length && errors.length === 0) {
-      const index = next++;
-      await action(values[index], index).catch((error: unknown) => errors.push(error));
+    try {
+      for (let i; errors.length === 0 && (i = next++) < values.length;) results[i] = await action(values[i], i);
+    } catch (error) {
+      errors.push(error);
     }
   };
   await Promise.all(Array.from({ length: Math.min(limit, values.length) }, lane));
   if (errors.length > 0) throw errors[0];
+  return results as R[];
 }
 
-/** `forEachLimited` that collects the results, in the order of the values. */
-export async function mapLimited<T, R>(
-  values: readonly T[],
-  limit: number,
-  action: (value: T, index: number) => Promise<R>,
-): Promise<R[]> {
-  const results = values.map((): R | undefined => undefined);
-  await forEachLimited(values, limit, async (value, index) => {
-    results[index] = await action(value, index);
-  });
-  return results as R[];
+/** `mapLimited`, for an action that gives nothing. */
+export async function forEachLimited<T>(values: readonly T[], limit: number, action: Action<T, void>): Promise<void> {
+  await mapLimited(values, limit, action);
 }
 
 /**

@@ -31,12 +31,7 @@ const STRIKES_TO_RETIRE = 2;
 const FAILURES_TO_PAUSE = 3;
 const PROBES = { atStart: 8, later: 24 };
 
-const newChunk = (entries: number[], more?: Partial<Chunk>): Chunk => ({
-  entries,
-  failures: 0,
-  failedOn: new Set(),
-  ...more,
-});
+const newChunk = (entries: number[]): Chunk => ({ entries, failures: 0, failedOn: new Set() });
 
 export class Scheduler {
   /** The entries that were given up, with why. */
@@ -88,17 +83,15 @@ export class Scheduler {
    * because the run failed. They get a chunk of their own, which is likely to succeed without the others.
    */
   report(chunk: Chunk, device: string, left: number[], cause: string, doubted: readonly number[] = []): void {
+    const gotSomewhere = left.length < chunk.entries.length;
+    if (gotSomewhere) this.noteSuccess(chunk, device);
     if (doubted.length > 0 && doubted.length < left.length) {
       const isDoubted = new Set(doubted);
-      if (left.length < chunk.entries.length) this.noteSuccess(chunk, device);
       this.queue.unshift(newChunk([...doubted]), newChunk(left.filter((entry) => !isDoubted.has(entry))));
       return;
     }
-    if (left.length < chunk.entries.length) {
-      this.noteSuccess(chunk, device);
-      if (left.length > 0) this.queue.unshift(newChunk(left));
-      return;
-    }
+    if (gotSomewhere && left.length > 0) this.queue.unshift(newChunk(left));
+    if (gotSomewhere) return;
     const health = this.health.get(device)!;
     health.failures++;
     // A device that works has failed on it too, so the fault is the chunk's.
@@ -146,9 +139,8 @@ export class Scheduler {
   /** Most programs work in order, so the first entry is the likely culprit. If it was not, halving finds it. */
   private split({ entries, wasPeeled }: Chunk): Chunk[] {
     const at = wasPeeled ? entries.length >> 1 : 1;
-    return [entries.slice(0, at), entries.slice(at)].map((piece) =>
-      newChunk(piece, { wasPeeled: true, failures: piece.length > 1 ? 1 : 0 }),
-    );
+    const pieces = [entries.slice(0, at), entries.slice(at)];
+    return pieces.map((piece) => ({ ...newChunk(piece), wasPeeled: true, failures: piece.length > 1 ? 1 : 0 }));
   }
 
   /** Tries single entries from all over the manifest. Only if those fail too is it the program, and not the entries. */
@@ -172,7 +164,7 @@ export class Scheduler {
     const rest = this.queue
       .map((chunk) => ({ ...chunk, entries: without(chunk.entries) }))
       .filter(({ entries }) => entries.length > 0);
-    this.queue = [...[...picked].map((entry) => newChunk([entry], { isProbe: true })), ...rest];
+    this.queue = [...[...picked].map((entry) => ({ ...newChunk([entry]), isProbe: true })), ...rest];
     this.probesLeft = picked.size;
   }
 }

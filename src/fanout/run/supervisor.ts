@@ -3,6 +3,7 @@ import { closeSync, openSync, rmSync } from 'node:fs';
 import { copyRange, withFile } from '../../io/fs/files.js';
 import type { Performance, WorkerGroup } from './worker-group.js';
 import type { Slot } from '../../io/process/devices.js';
+import { FANOUT_TUNING } from '../../options/commands/fanout.js';
 import type { Entries } from '../manifest/entries.js';
 import { copyEntries } from '../manifest/read.js';
 import { Scheduler } from './scheduler.js';
@@ -12,10 +13,6 @@ export interface Supervision {
   pending: Entries;
   /** A path that temporary manifests can start with. */
   scratch: string;
-  retries: number;
-  chunkSize?: number;
-  keepManifest?: boolean;
-  keepGoing?: boolean;
   onFailed: (entry: number, cause: string) => void;
 }
 
@@ -45,11 +42,12 @@ function writeChunk(fd: number, places: readonly number[], lines: number, ends: 
 /** Hands small manifests to whichever team is free. A team is one worker, or several that each pick their share. */
 export async function superviseChunks(
   group: WorkerGroup,
-  { pending, scratch, retries, chunkSize, keepGoing, onFailed }: Supervision,
+  { pending, scratch, onFailed }: Supervision,
   teams: readonly (readonly Slot[])[] = group.settings.slots.map((slot) => [slot]),
 ): Promise<SupervisionResult> {
   const ends = await copyEntries(group.outputs.manifest, pending, `${scratch}.jsonl`, group.control.signal);
   const lines = openSync(`${scratch}.jsonl`, 'r');
+  const { retries = FANOUT_TUNING.retries.default, chunkSize, keepGoing } = group.settings.tuning;
   const devices = teams.map(([{ device }]) => device);
   // The scheduler counts in places among the pending entries, which is also where their lines are.
   const scheduler = new Scheduler(pending.length, { devices, chunkSize, retries, keepGoing });
@@ -100,7 +98,8 @@ export async function superviseChunks(
 
 /** Starts the program once for each worker, to pick its own chunk; and again, while that gets anywhere. */
 export async function superviseRounds(group: WorkerGroup, supervision: Supervision): Promise<SupervisionResult> {
-  const { scratch, retries, keepManifest, keepGoing, onFailed } = supervision;
+  const { retries = FANOUT_TUNING.retries.default, keepManifest, keepGoing } = group.settings.tuning;
+  const { scratch, onFailed } = supervision;
   let { pending } = supervision;
   const { manifest } = group.outputs;
   const retired: string[] = [];

@@ -3,6 +3,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../../io/control.js';
+import { FANOUT_TUNING, type FanoutTuning } from '../../options/commands/fanout.js';
 import type { Expected } from './background.js';
 import type { Slot } from '../../io/process/devices.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
@@ -15,8 +16,7 @@ import { type Program, runWorker } from './worker.js';
 interface WorkerGroupSettings {
   program: Program;
   slots: readonly Slot[];
-  staggerSeconds: number;
-  stallSeconds: number | undefined;
+  tuning: FanoutTuning;
   jobFolder: string;
   /** The prefix of this node's logs and notes in the job folder. */
   node: string;
@@ -102,14 +102,13 @@ export class WorkerGroup {
       : writeNote(settings.jobFolder, title, outputs.folder, Array.from(entries, outputs.nameOf), since);
     // With a static split, a worker may have written any file that is there when it dies.
     const written = new Set<number>();
-    const results = await Promise.allSettled(
-      slots.map(async (slot, chunk) => {
-        const failure = await this.run(slot, entries, manifest, chunk, slots.length);
-        for (const entry of failure && removeNote ? outputs.candidates(entries) : [])
-          if (changedAt(outputs.pathOf(entry)) > since) written.add(entry);
-        return failure;
-      }),
-    );
+    const runs = slots.map(async (slot, chunk) => {
+      const failure = await this.run(slot, entries, manifest, chunk, slots.length);
+      for (const entry of failure && removeNote ? outputs.candidates(entries) : [])
+        if (changedAt(outputs.pathOf(entry)) > since) written.add(entry);
+      return failure;
+    });
+    await Promise.allSettled(runs);
     const unvouched = new Set(written.size > 0 ? await this.watch.withoutRenamed([...written]) : []);
     const causes = new Map<number, string>();
     // A stop must not leave a doubted file behind, so those are settled in spite of it.
@@ -125,10 +124,7 @@ export class WorkerGroup {
     for (const entry of causes.keys()) this.mark(entry, 0);
     removeNote?.();
     control.signal?.throwIfAborted();
-    const failures = results.map((result) => {
-      if (result.status === 'rejected') throw result.reason;
-      return result.value;
-    });
+    const failures = await Promise.all(runs);
     for (const entry of entries) this.mark(entry, 1);
     for (const entry of left) this.mark(entry, 0);
     return { failures, left, doubted: entriesWhere(left, (entry) => causes.get(entry) === UNFINISHED) };
@@ -181,12 +177,12 @@ export class WorkerGroup {
   }
 
   private async run(slot: Slot, entries: Entries, manifest: string, chunk: number, chunks: number): Promise<Outcome> {
-    const { program, staggerSeconds, stallSeconds, jobFolder, node } = this.settings;
+    const { program, tuning, jobFolder, node } = this.settings;
     const { signal, onNotice } = this.control;
     if (!this.started.has(slot)) {
       this.started.add(slot);
       const startAt = Math.max(Date.now(), this.nextStartAt);
-      this.nextStartAt = startAt + staggerSeconds * 1000;
+      this.nextStartAt = startAt + (tuning.stagger ?? FANOUT_TUNING.stagger.default) * 1000;
       this.states[slot.number] = 'waiting';
       await sleep(startAt - Date.now(), undefined, { signal });
     }
@@ -205,7 +201,7 @@ export class WorkerGroup {
       },
       log: join(jobFolder, 'worker_logs', `${node}-${slot.number}.log`),
       onLine: (line) => onNotice?.(`[${slot.label}] ${line}`),
-      stallSeconds,
+      stallSeconds: tuning.stallTimeout,
       expected: this.expectedOf(entries, chunks === 1),
       signal,
     }).finally(() => this.running.delete(slot));

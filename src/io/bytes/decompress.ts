@@ -69,10 +69,8 @@ function throughProgram(source: ByteSource, program: Compression): ByteSource {
     const sourceError = stdin?.writableEnded ? await pumped : undefined;
     if (sourceError || failure || error) throw sourceError ?? failure ?? error;
   };
-  return fromStream(stdout ?? Readable.from([]), outcome, async () => {
-    child.kill();
-    await Promise.all([source.close(), child.ended]);
-  });
+  const stop = async (): Promise<void> => void (await Promise.all([child.stop(), source.close()]));
+  return fromStream(stdout ?? Readable.from([]), outcome, stop);
 }
 
 /** On failure the source is left for the caller to close. */

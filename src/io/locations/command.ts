@@ -60,11 +60,7 @@ export class CommandLocation extends Location implements Destination {
       if (failure && failure.fault.child?.status !== CLOSED_PIPE_STATUS) throw failure;
       if (streamError) throw streamError;
     };
-    const stop = async (): Promise<void> => {
-      child.kill();
-      await child.ended;
-    };
-    return Promise.resolve(fromStream(child.process.stdout ?? Readable.from([]), outcome, stop));
+    return Promise.resolve(fromStream(child.process.stdout ?? Readable.from([]), outcome, child.stop));
   }
 
   override create(): Promise<ByteSink> {
@@ -86,8 +82,7 @@ export class CommandLocation extends Location implements Destination {
         if (failure) throw failure;
       },
       async abort(): Promise<void> {
-        child.kill();
-        await child.ended;
+        await child.stop();
         stdin?.destroy();
       },
     });

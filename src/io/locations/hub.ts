@@ -141,7 +141,7 @@ export class HubLocation extends Location {
 
   override async list(accept: Accept): Promise<Found[]> {
     const found = await findKeys(this.repository, this.key, accept);
-    return found.map(({ key, treePath }) => ({ location: new HubLocation(this.repository.root + key), treePath }));
+    return found.map(([key, treePath]) => ({ location: new HubLocation(this.repository.root + key), treePath }));
   }
 
   override async info(): Promise<LocationInfo> {

@@ -70,7 +70,7 @@ export class S3Location extends Location implements Place {
 
   override async list(accept: Accept): Promise<Found[]> {
     const found = await findKeys(this.store, this.key, accept);
-    return found.map(({ key, treePath }) => ({ location: new S3Location(this.store.root + key), treePath }));
+    return found.map(([key, treePath]) => ({ location: new S3Location(this.store.root + key), treePath }));
   }
 
   override async info(): Promise<LocationInfo> {

@@ -51,9 +51,8 @@ export async function lookUp(store: Store, key: string): Promise<LocationInfo | 
   const name = store.root + key;
   const prefix = folderOfKey(key);
   if (infos.has(name)) return infos.get(name);
-  if (!folders.has(store.root + prefix))
-    folders.set(store.root + prefix, { looks: 0, pages: store.pages(prefix, false) });
-  const folder = folders.get(store.root + prefix)!;
+  const folder = folders.get(store.root + prefix) ?? { looks: 0, pages: store.pages(prefix, false) };
+  folders.set(store.root + prefix, folder);
   if (++folder.looks % LOOKS_PER_PAGE === 0)
     folder.latest = folder.pages.next().then(
       ({ done, value }) => {
@@ -125,20 +124,16 @@ async function takeOne(store: Store, name: string, accept: Accept): Promise<stri
   throw new RefusedError(`${isGlob ? 'nothing matches' : 'no such object or prefix:'} ${store.root}${name}`);
 }
 
-/** The keys that one input names, by the rules for files on a disk. */
-export async function findKeys(
-  store: Store,
-  input: string,
-  accept: Accept,
-): Promise<{ key: string; treePath: string }[]> {
+/** The keys that one input names, by the rules for files on a disk, each with its tree path. */
+export async function findKeys(store: Store, input: string, accept: Accept): Promise<[string, string][]> {
   const isPattern = /[*?[{]/.test(input);
   const mayBeLiteral = !/\*|\{\d+\.\.\d+\}/.test(input);
   const literal = mayBeLiteral ? await takeLiterally(store, input, accept) : undefined;
-  if (literal) return literal.map((key) => ({ key, treePath: key === input ? '' : key.slice(asFolder(input).length) }));
+  if (literal) return literal.map((key) => [key, key === input ? '' : key.slice(asFolder(input).length)]);
   if (!isPattern) throw new RefusedError(`no such object or prefix: ${store.root}${input}`);
   const names = await expandBraces(input);
   const found = await mapLimited(names, REQUEST_CONCURRENCY, (name) => takeOne(store, name, accept));
   const empty = names.filter((_, i) => found[i].length === 0).map((name) => store.root + name);
   if (empty.length > 0 && empty.length < names.length) throw new RefusedError(`no inputs found in:${listSome(empty)}`);
-  return found.flat().map((key) => ({ key, treePath: key.slice(folderOfKey(input.split(/[*?[{]/)[0]).length) }));
+  return found.flat().map((key) => [key, key.slice(folderOfKey(input.split(/[*?[{]/)[0]).length)]);
 }

@@ -27,6 +27,8 @@ export type WithInputStreams<Options> = Omit<Options, 'inputs'> & { inputs?: rea
 
 const newStreams = (): Map<string, StreamLocation> => new Map();
 
+const isStandard = (stream: unknown): boolean => stream === process.stdout || stream === process.stderr;
+
 async function* bytesOf(stream: Readable): AsyncGenerator<Buffer> {
   for await (const chunk of stream.iterator({ destroyOnReturn: false }) as AsyncIterable<unknown>) {
     if (!(chunk instanceof Uint8Array)) throw new Error('the stream must give bytes, not text or objects');
@@ -62,7 +64,7 @@ class StreamLocation extends Location {
     return Promise.resolve({
       write: (bytes) => writeTo(stream, Buffer.from(bytes)), // a stream may keep what it is given
       commit: async (): Promise<void> => {
-        if (!this.isStandard) await finished(stream.end(), { readable: false });
+        if (!isStandard(this.stream)) await finished(stream.end(), { readable: false });
         this.isReleased = true;
       },
       abort: () => Promise.resolve(),
@@ -72,11 +74,7 @@ class StreamLocation extends Location {
   destroy(error?: Error): void {
     if (this.isReleased) return;
     this.isReleased = true;
-    if (!this.isStandard) this.stream.destroy(error);
-  }
-
-  private get isStandard(): boolean {
-    return this.stream === process.stdout || this.stream === process.stderr;
+    if (!isStandard(this.stream)) this.stream.destroy(error);
   }
 }
 
@@ -137,15 +135,13 @@ export async function* eachWithStreams<Options, T>(
   action: (options: Options) => AsyncGenerator<T>,
 ): AsyncGenerator<T> {
   const streams = new StreamCall<Options>(given);
-  const { call } = streams;
   const results = action(streams.options);
-  const next = (): Promise<IteratorResult<T>> => results.next();
   try {
-    for (let result; !(result = await call.run(next)).done;) yield result.value;
+    for (let result; !(result = await streams.call.run(() => results.next())).done;) yield result.value;
   } catch (error) {
     streams.fail(error);
   } finally {
-    await call.run(() => results.return(undefined));
+    await streams.call.run(() => results.return(undefined));
     streams.end();
   }
 }

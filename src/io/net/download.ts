@@ -14,6 +14,8 @@ export interface Validator {
   isStrong: boolean;
 }
 
+type TaggedReply = Reply & { validator?: Validator };
+
 export interface Resource {
   host: string;
   /** Whose fault it is if the server does not come back. */
@@ -22,11 +24,7 @@ export interface Resource {
    * Asks for a `range` such as `bytes=5-`, on the condition that the file has this `tag`. Gives a 200, 206, 412 or 416,
    * and throws for any other status.
    */
-  get(
-    range: string | undefined,
-    tag: string | undefined,
-    signal: AbortSignal,
-  ): Promise<Reply & { validator?: Validator }>;
+  get(range: string | undefined, tag: string | undefined, signal: AbortSignal): Promise<TaggedReply>;
 }
 
 /** From `start` up to, and not including, `end`. */
@@ -126,11 +124,7 @@ class Download {
   }
 
   /** Refuses a body that is not the rest of what has been given. */
-  private admit(
-    { status, headers, validator }: Awaited<ReturnType<Resource['get']>>,
-    isPartial: boolean,
-    start: number,
-  ): void {
+  private admit({ status, headers, validator }: TaggedReply, isPartial: boolean, start: number): void {
     const { offset, range } = this;
     const encoding = (headers['content-encoding'] ?? 'identity').toLowerCase();
     if (validator && validator.tag !== (this.tag ??= validator.tag)) throw changed();

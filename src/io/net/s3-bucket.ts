@@ -115,10 +115,8 @@ export class Bucket {
     const options = { abortSignal: AbortSignal.timeout(TIDY_MS) };
     const { client } = this.service;
     try {
-      const { Uploads = [] } = await client.send(
-        new ListMultipartUploadsCommand({ Bucket: this.name, Prefix: Key }),
-        options,
-      );
+      const listing = new ListMultipartUploadsCommand({ Bucket: this.name, Prefix: Key });
+      const { Uploads = [] } = await client.send(listing, options);
       for (const { UploadId } of Uploads.filter((upload) => upload.Key === Key))
         await client.send(new AbortMultipartUploadCommand({ Bucket: this.name, Key, UploadId }), options);
     } catch {

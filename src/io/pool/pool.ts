@@ -102,13 +102,10 @@ export class WorkerPool<Api> {
       import('p-limit'),
     ]);
     const queue = pLimit(options.most * (options.callsPerWorker ?? 1));
-    return {
-      send: (task, buffers) =>
-        queue(() => {
-          this.assertOpen();
-          return transport.send(task, buffers);
-        }),
-      close: () => transport.close(),
+    const send: Transport['send'] = (task, buffers) => {
+      this.assertOpen();
+      return transport.send(task, buffers);
     };
+    return { ...transport, send: (task, buffers) => queue(send, task, buffers) };
   }
 }

@@ -56,20 +56,14 @@ export interface Child {
 }
 
 /** Starts a program through `signInScript`, unless the shell would drop a variable or hide that the program is missing. */
-function spawnSignedIn(
-  program: string,
-  args: readonly string[],
-  options: SpawnOptions,
-  { stdin }: ChildProcess,
-): ChildProcess {
+function spawnSignedIn(program: string, args: readonly string[], options: SpawnOptions): ChildProcess {
+  const stdin = guard?.stdin;
   const { env = process.env, stdio = 'pipe' } = options;
   if (!stdin?.writable || !locateProgram(program) || Object.keys(env).some((name) => !/^[A-Za-z_]\w*$/.test(name)))
     return spawn(program, args, options);
   const standard = typeof stdio === 'string' ? [stdio, stdio, stdio] : stdio;
-  return spawn('/bin/sh', ['-c', signInScript(standard.length), 'sh', program, ...args], {
-    ...options,
-    stdio: [...standard, stdin],
-  });
+  const words = ['-c', signInScript(standard.length), 'sh', program, ...args];
+  return spawn('/bin/sh', words, { ...options, stdio: [...standard, stdin] });
 }
 
 /** Signals a process group, and gives whether it exists. */
@@ -93,7 +87,7 @@ export function startChild(
   { followsDescendants, linger, ...options }: ChildOptions,
 ): Child {
   const watcher = (guard ??= startGuard());
-  const child = spawnSignedIn(program, args, { ...options, detached: true }, watcher);
+  const child = spawnSignedIn(program, args, { ...options, detached: true });
   const { pid } = child;
   const groups = new Set<number>();
   const remember = (group: number): void => {

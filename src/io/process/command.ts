@@ -2,14 +2,14 @@
 import { type Child, readTail, startChild } from './child.js';
 import { childError, FaultError } from '../faults.js';
 
-/** A child whose failure quotes the end of its stderr. */
-export type Command = Omit<Child, 'ended'> & { ended: Promise<FaultError | undefined> };
+/** A child whose failure quotes the end of its stderr. `stop` kills it, and waits for its end. */
+export type Command = Omit<Child, 'ended'> & { ended: Promise<FaultError | undefined>; stop: () => Promise<void> };
 
 export function withComplaint(child: Child, subject: string, clean: (text: string) => string): Command {
   const ended = Promise.all([child.ended, readTail(child.process.stderr)]).then(
     ([failure, tail]) => failure && childError(subject, failure, clean(tail).trim().split('\n').slice(-3).join(' / ')),
   );
-  return { ...child, ended };
+  return { ...child, ended, stop: async () => void (child.kill(), await ended) };
 }
 
 /** A program that reads its stdin and writes its stdout. */

@@ -23,7 +23,7 @@ import {
   whole,
   words,
 } from '../kinds.js';
-import { defineCommand, group } from '../table.js';
+import { type Checked, defineCommand, group } from '../table.js';
 
 /** One name with no placeholder left in it. `unfilled` gives the part of the name in which one would be a mistake. */
 const filledName = (unfilled: (name: string, flag: string) => string): Kind<string> =>
@@ -89,6 +89,9 @@ export const FANOUT_TUNING = {
   retries: whole(0, 1_000_000)('How often work that got nowhere is tried again', { default: 2 }),
   stallTimeout: positive(MAX_WAIT_SECONDS)('Stop a worker after this many seconds with no line and no output'),
 };
+
+/** A stored tuning may lack any option. */
+export type FanoutTuning = Partial<Checked<typeof FANOUT_TUNING>>;
 
 export const AUDIT = defineCommand({
   name: 'audit',
