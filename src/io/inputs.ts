@@ -39,10 +39,8 @@ async function canReadAgain(list: Location): Promise<boolean> {
 }
 
 /** Whether every list of inputs can be read a second time. */
-export async function canListAgain(request: InputRequest): Promise<boolean> {
-  const answers = await Promise.all(filelistsOf(request).map((list) => canReadAgain(locate(list, request.cwd))));
-  return answers.every(Boolean);
-}
+export const canListAgain = async (request: InputRequest): Promise<boolean> =>
+  (await Promise.all(filelistsOf(request).map((list) => canReadAgain(locate(list, request.cwd))))).every(Boolean);
 
 export async function readLines(location: Location): Promise<string[]> {
   try {

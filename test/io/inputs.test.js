@@ -57,5 +57,5 @@ test('the library takes one input as a list of one', async () => {
   writeFileSync(join(folder, 'x.txt'), 'x');
   execFileSync('tar', ['-cf', shard, '-C', folder, 'x.txt']);
   assert.ok((await cat({ inputs: shard, output: copy })).ok);
-  assert.equal(execFileSync('tar', ['-tf', copy], { encoding: 'utf8' }), 'x.txt\n');
+  assert.equal(execFileSync('tar', ['-xOf', copy, 'x.txt'], { encoding: 'utf8' }), 'x');
 });

@@ -74,9 +74,8 @@ class ArrayTally {
     this.dtypes[dtype] = (this.dtypes[dtype] ?? 0) + 1;
     this.firstDimensions.sum += shape[0] ?? 0;
     if (shape.length > 0) this.firstDimensions.count++;
-    if (entry < (this.samples[SAMPLE_SHAPES - 1]?.entry ?? Infinity)) {
+    if (entry < (this.samples[SAMPLE_SHAPES - 1]?.entry ?? Infinity))
       this.samples = [...this.samples, { entry, shape }].sort((a, b) => a.entry - b.entry).slice(0, SAMPLE_SHAPES);
-    }
   }
 
   summary(name: string): ArraySummary {

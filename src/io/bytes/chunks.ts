@@ -1,6 +1,6 @@
 // The shape of every source of bytes, and the bridge to it from Node's streams.
 import type { Readable, Writable } from 'node:stream';
-import { blameInput } from '../faults.js';
+import { rejectAsInput } from '../faults.js';
 
 export interface ByteSource {
   /** Undefined at the end. The chunk is valid until the next call. All good bytes come before an error. */
@@ -13,14 +13,10 @@ export interface ByteSource {
 
 const READ_AHEAD_BYTES = 2 << 20;
 
-function rethrow(error: unknown): void {
-  if (error) throw blameInput(error);
-}
-
 /** Reads a stream ahead, up to a bound. `outcome` is asked when the stream is over, and may throw. */
 export function fromStream(
   stream: Readable,
-  outcome: (streamError: unknown) => Promise<void> | void = rethrow,
+  outcome: (streamError: unknown) => Promise<void> | void = (error) => (error ? rejectAsInput(error) : undefined),
   stop?: () => Promise<void> | void,
 ): ByteSource {
   const queue: Buffer[] = [];
@@ -44,7 +40,10 @@ export function fromStream(
     async read(): Promise<Buffer | undefined> {
       while (queue.length === 0 && !isOver) await new Promise<void>((resolve) => (wake = resolve));
       const chunk = queue.shift();
-      if (!chunk) return void (await outcome(streamError));
+      if (!chunk) {
+        await outcome(streamError);
+        return undefined;
+      }
       if ((queued -= chunk.length) < READ_AHEAD_BYTES) stream.resume();
       return chunk;
     },

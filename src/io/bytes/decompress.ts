@@ -69,8 +69,9 @@ function throughProgram(source: ByteSource, program: Compression): ByteSource {
     const sourceError = stdin?.writableEnded ? await pumped : undefined;
     if (sourceError || failure || error) throw sourceError ?? failure ?? error;
   };
-  const stop = async (): Promise<void> => void (await Promise.all([child.stop(), source.close()]));
-  return fromStream(stdout ?? Readable.from([]), outcome, stop);
+  return fromStream(stdout ?? Readable.from([]), outcome, async () => {
+    await Promise.all([child.stop(), source.close()]);
+  });
 }
 
 /** On failure the source is left for the caller to close. */

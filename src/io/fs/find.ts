@@ -12,6 +12,8 @@ const FILE_EXTENSION =
 /** Takes a file's path. `isNamedKind` says that a glob matched it by spelling out its extension. */
 export type Accept = (path: string, isNamedKind: boolean) => boolean;
 
+type FoundFile = { path: string; treePath: string };
+
 /** The parts of a glob between its slashes. Undefined stands for `**`. */
 export type Segments = readonly (((name: string) => boolean) | undefined)[];
 
@@ -99,11 +101,7 @@ async function matchGlob(pattern: string, cwd: string, finder: Finder): Promise<
  * The files that one input names, as the user would write them in `cwd`. A name that exists is taken literally, and a
  * file that is named is taken whatever `accept` says.
  */
-export async function findFiles(
-  input: string,
-  cwd: string,
-  accept: Accept,
-): Promise<{ path: string; treePath: string }[]> {
+export async function findFiles(input: string, cwd: string, accept: Accept): Promise<FoundFile[]> {
   const finder = new Finder(accept);
   const look = (name: string): Stats | undefined => ifExists(() => statSync(resolve(cwd, name)));
   const below = (path: string): string[] =>

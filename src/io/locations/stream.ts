@@ -50,8 +50,7 @@ class StreamLocation extends Location {
   }
 
   open(): Promise<ByteSource> {
-    const bytes = Readable.from(bytesOf(this.stream as Readable), { highWaterMark: 1 });
-    const source = fromStream(bytes);
+    const source = fromStream(Readable.from(bytesOf(this.stream as Readable), { highWaterMark: 1 }));
     const close = (): Promise<void> => {
       if ((this.stream as Readable).readableEnded) this.isReleased = true;
       return source.close();

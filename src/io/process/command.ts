@@ -9,7 +9,11 @@ export function withComplaint(child: Child, subject: string, clean: (text: strin
   const ended = Promise.all([child.ended, readTail(child.process.stderr)]).then(
     ([failure, tail]) => failure && childError(subject, failure, clean(tail).trim().split('\n').slice(-3).join(' / ')),
   );
-  return { ...child, ended, stop: async () => void (child.kill(), await ended) };
+  const stop = async (): Promise<void> => {
+    child.kill();
+    await ended;
+  };
+  return { ...child, ended, stop };
 }
 
 /** A program that reads its stdin and writes its stdout. */
