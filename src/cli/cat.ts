@@ -15,13 +15,13 @@ const UNMATCHED = {
   join: 'Keys with no partner in the join',
 };
 
+const counted = (count: number, words: string): string[] => (count > 0 ? [`${words}: ${formatCount(count)}.`] : []);
+
 function describeDropped({ dropped, unmatched, undecodable, splits = {} }: CatReport): string[] {
   const broken = undecodable.map(({ key, cause }) => `${key}: ${cause}`);
   return [
     ...Object.entries(splits).map(([name, count]) => `Samples in ${name}: ${formatCount(count)}.`),
-    ...Object.entries(dropped).flatMap(([name, count]) =>
-      count > 0 ? `Dropped by --${flagOf(name)}: ${formatCount(count)}.` : [],
-    ),
+    ...Object.entries(dropped).flatMap(([name, count]) => counted(count, `Dropped by --${flagOf(name)}`)),
     ...Object.entries(unmatched).flatMap(([name, { count, examples }]) =>
       count > 0
         ? `${UNMATCHED[name as keyof typeof unmatched]}: ${formatCount(count)}, such as ${examples.slice(0, 3).join(', ')}.`
@@ -33,7 +33,6 @@ function describeDropped({ dropped, unmatched, undecodable, splits = {} }: CatRe
 }
 
 function describe(report: CatReport, isDummy: boolean): string {
-  const counted = (count: number, words: string): string[] => (count > 0 ? [`${words}: ${formatCount(count)}.`] : []);
   const advice = report.ok || report.failures.length > 0 ? '' : ' (pass --on-error skip to accept that)';
   return [
     ...(isDummy && report.ok ? [] : describeWritten(report)),

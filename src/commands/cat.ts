@@ -1,18 +1,38 @@
 import { countOf } from '../io/counts.js';
 import { locate } from '../io/locations/index.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
-import { chooseExecutor, refuseCluster } from '../job/run/executor.js';
+import { chooseExecutor, type Executor, refuseCluster } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { CAT } from '../options/commands/cat.js';
 import { checkOptions } from '../options/table.js';
-import { catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
-import { type CatOptions, checkHoldOut, checkStages, tuningOf } from '../tar/cat/options.js';
-import { catToOne, catToShards, type CatOutcome } from '../tar/cat/run.js';
-import { catStreamKind } from '../tar/cat/stream-kind.js';
-import { type CatTotals, newTotals } from '../tar/cat/totals.js';
+import { type CatInputs, catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
+import {
+  type CatOptions,
+  type CatSettings,
+  type CatTuning,
+  type CheckedCat,
+  checkHoldOut,
+  checkStages,
+  tuningOf,
+} from '../tar/cat/options.js';
+import { catStreamKind, planStream } from '../tar/cat/stream-kind.js';
+import { type CatTotals, newTotals } from '../tar/totals.js';
 import { defaultTempParent, type Output, refuseOutputAmongInputs } from '../tar/output/names.js';
-import { checkDelivery } from '../tar/output/options.js';
+import { checkDelivery, type Delivery } from '../tar/output/options.js';
 import { sumShards, type WriteReport } from '../tar/output/written.js';
+import { RefusedError } from '../io/errors.js';
+import { removeTree } from '../io/fs/files.js';
+import { TempFolder } from '../io/fs/temp-folder.js';
+import { openJob } from '../job/store/open.js';
+import { drawSeed } from '../job/store/plan.js';
+import { reportOnce } from '../job/run/report.js';
+import { runJob, tasksFor } from '../job/run/run.js';
+import type { Item, Job, JobReport } from '../job/types.js';
+import { keyOf, release, shardOf } from '../tar/batch/batch.js';
+import { fromBytesText } from '../tar/format/header.js';
+import { type Delivered, deliverSingle, type Producer, type Production } from '../tar/output/deliver.js';
+import { produce, seedOf } from '../tar/cat/pipeline.js';
+import type { CatPhasesTypes, Step } from '../tar/cat/steps.js';
 
 export interface CatReport extends WriteReport, CatTotals {
   /** Null without a shuffle. */
@@ -22,6 +42,78 @@ export interface CatReport extends WriteReport, CatTotals {
 }
 
 const NO_OUTPUT: Output = { name: '-', label: '-', isPattern: false };
+
+/** One call of `cat`, checked, with its inputs found. */
+interface CatCall extends Delivery {
+  inputs: CatInputs;
+  stages: CatSettings;
+  tuning: CatTuning;
+  options: CheckedCat;
+  /** What the run wrote and counted, and its seed. The run fills it in. */
+  outcome: Delivered<CatTotals> & { seed: number | null };
+}
+
+function announceSeed(seed: number, { stages, options, outcome }: CatCall): void {
+  if (stages.shuffle === undefined) return;
+  outcome.seed = seed;
+  if (options.seed === undefined) options.onNotice?.(`shuffling with --seed ${seed}`);
+}
+
+async function showKeys({ samples, labels, totals }: Production<CatTotals>, call: CatCall): Promise<void> {
+  for await (const batch of samples) {
+    const lines = batch.origins.map((origin, i) => `${fromBytesText(keyOf(batch, i))} ${labels![shardOf(origin)]}`);
+    call.options.onNotice?.(lines.join('\n'));
+    release(batch.bytes, 0, batch.ends.at(-1)!);
+  }
+  call.outcome.totals = totals;
+}
+
+function catToOne(call: CatCall): Promise<JobReport> {
+  const { inputs, output, stages, tuning, options, outcome } = call;
+  const seed = stages.seed ?? drawSeed();
+  announceSeed(seed, call);
+  const work = { source: inputs.source, stages, seed, tuning, control: options };
+  const producer: Producer<CatTotals> = (temp) => produce(work, temp, false);
+  if (!options.dummy) return deliverSingle(producer, output, options, (delivered) => Object.assign(outcome, delivered));
+  const temp = new TempFolder(tuning.tmpDir ?? defaultTempParent(output));
+  const show = async (): Promise<void> => showKeys(await producer(temp, false), call);
+  return reportOnce(output.label, options, show).finally(() => temp.remove());
+}
+
+async function catToShards(call: CatCall, folder: string, executor: Executor): Promise<JobReport> {
+  const { inputs, output, split, stages, tuning, options, outcome } = call;
+  const settings: CatSettings = { ...stages, ...split };
+  const splitsOf = (some: unknown): string => Object.keys((some as CatSettings).split ?? {}).join();
+  const planned = openJob(folder)?.plan;
+  if (planned && splitsOf(planned.settings) !== splitsOf(settings))
+    throw new RefusedError(
+      `the output has the splits ${splitsOf(planned.settings)}, which would overlap with the new ones; remove their shards and ${folder}, or choose another output`,
+    );
+  // Naming the seed that the job drew is no change of settings.
+  if (!options.overwrite && settings.seed === planned?.seed) settings.seed = undefined;
+  const drawsSeed = settings.shuffle !== undefined && settings.seed === undefined;
+  const { needsStdin } = inputs;
+  const spec = { output: output.label, settings, drawsSeed, needsStdin, inputs: catRequestOf(options) };
+  const onStart = (job: Job<CatSettings>): void => announceSeed(seedOf(job), call);
+  const request = { folder, executor, tuning, onStart };
+  const phased = await import('../tar/cat/phased-kind.js');
+  const work = phased.workFolder(folder, output, tuning.tmpDir);
+  if (executor.at !== 'here') {
+    phased.refuseUnsharable(inputs, stages);
+    const tasks = tasksFor(folder, executor, phased.usefulTasks(inputs));
+    const job = {
+      kind: phased.catPhasedKind,
+      spec: { ...spec, phases: phased.planPhases(inputs, output, work, tasks) },
+    };
+    const onResult = (item: Item<Step>, result: CatPhasesTypes['result']): unknown =>
+      Object.assign(outcome, phased.resultOf('finish', item, result));
+    return runJob({ ...request, ...job, executor: { ...executor, tasks }, onResult }, options);
+  }
+  const job = { kind: catStreamKind, spec: { ...spec, phases: planStream(inputs, output) } };
+  const report = await runJob({ ...request, ...job, onResult: (_, result) => Object.assign(outcome, result) }, options);
+  if (report.ok && !report.dryRun) await removeTree(work); // from an earlier attempt on a cluster
+  return report;
+}
 
 /** Reads WebDataset shards; chooses, orders or shuffles their samples; and writes one archive or numbered shards. */
 export function cat(options: WithStreams<CatOptions>): Promise<CatReport> {
@@ -39,23 +131,19 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   if (!output.isPattern) refuseCluster(executor);
   const stages = { ...checkStages(options), ...holdOut };
   const folder = output.isPattern ? chooseJobFolder(catStreamKind, output.label, options) : undefined;
-  const inputs = await findCatInputs(
-    catRequestOf(options),
-    stages,
-    folder === undefined ? undefined : { folder, output },
-  );
+  const job = folder === undefined ? undefined : { folder, output };
+  const inputs = await findCatInputs(catRequestOf(options), stages, job);
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   checkTempSpace(inputs, stages, tuning, tuning.tmpDir ?? defaultTempParent(output), options.shards !== undefined);
-  const outcome: CatOutcome = { shards: [], totals: newTotals(), seed: null };
+  const outcome: CatCall['outcome'] = { shards: [], totals: newTotals(), seed: null };
   const call = { ...delivery, inputs, stages, tuning, options, outcome };
   const report = await (folder === undefined ? catToOne(call) : catToShards(call, folder, executor));
   const { shards, totals, seed } = outcome;
   const written = sumShards(shards);
   if (shards.length > 0 && written.samples === 0 && options.count !== 0)
     options.onNotice?.('warning: no sample was chosen, so the archive is empty');
-  else if (shards.length > 0 && written.samples < (options.count ?? 0)) {
+  else if (shards.length > 0 && written.samples < (options.count ?? 0))
     options.onNotice?.(`--count is ${options.count}, and the inputs give only ${countOf(written.samples, 'samples')}`);
-  }
   const whole = { ...report, ...written, seed, ...newTotals(), ...totals };
   if (!splitNames) return whole;
   const counts = splitNames.map(

@@ -43,10 +43,9 @@ export function index(options: IndexOptions): Promise<IndexReport> {
 
 async function indexShards(given: IndexOptions): Promise<IndexReport> {
   const options = checkOptions(INDEX, given);
-  const settings = { allowUnterminated: options.allowUnterminated ?? false, ...settingsOf(INDEX.options, options) };
+  const settings = settingsOf(INDEX.options, options);
   const shards = (await findShards(requestOf(options))).flat();
   const output = below(chooseFolder(shards, options.output), settings.for ? '*.idx' : SIDECARS.wids);
-  indexKind.inspection.checkShards?.(shards, { output, settings });
   const { report, findings } = await inspectShards(indexKind, shards, { output, settings }, options);
   return { ...report, samples: findings.reduce((sum, { samples }) => sum + samples, 0) };
 }

@@ -5,10 +5,11 @@ import { TempFolder } from '../io/fs/temp-folder.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { type ListedSample, LS } from '../options/commands/inspect.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
-import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from '../tar/batch/batch.js';
+import { type Batch, dataOf, fieldOf, keyOf, membersIn, release, spoolInto } from '../tar/batch/batch.js';
 import { fromBytesText } from '../tar/format/header.js';
 import { findShards } from '../tar/inputs.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
+import { sumOf } from '../io/lists.js';
 
 export type LsOptions = OptionsOf<typeof LS>;
 
@@ -21,16 +22,14 @@ export interface LsReport {
 
 function listBatch(batch: Batch, source: string, wanted: ReadonlySet<string>): ListedSample[] {
   const { bytes, ends } = batch;
-  const samples = ends.map((end, i): ListedSample => {
+  const samples = ends.map((_, i): ListedSample => {
     const fields: ListedSample['fields'] = new Map();
-    for (const member of membersOf(bytes, startOf(batch, i), end)) {
+    for (const member of membersIn(batch, i)) {
       const field = fromBytesText(fieldOf(member)).toLowerCase();
-      fields.set(field, {
-        bytes: member.size,
-        data: wanted.has(field) ? Buffer.concat([...dataOf(bytes, member)]) : undefined,
-      });
+      const data = wanted.has(field) ? Buffer.concat([...dataOf(bytes, member)]) : undefined;
+      fields.set(field, { bytes: member.size, data });
     }
-    return { key: fromBytesText(keyAt(bytes, startOf(batch, i))), source, fields };
+    return { key: fromBytesText(keyOf(batch, i)), source, fields };
   });
   release(bytes, 0, ends.at(-1)!);
   return samples;
@@ -43,7 +42,7 @@ export function ls(options: WithInputStreams<LsOptions>): Promise<LsReport> {
 
 async function listShards(given: LsOptions): Promise<LsReport> {
   const options = checkOptions(LS, given);
-  const { onSamples, signal, allowUnterminated = false } = options;
+  const { onSamples, signal, allowUnterminated } = options;
   const found = (await findShards(requestOf(options))).flat();
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));
   const temp = new TempFolder(tmpdir());
@@ -52,13 +51,13 @@ async function listShards(given: LsOptions): Promise<LsReport> {
   const shards = await mapLimited(found, onSamples ? 1 : 2 * usableCores(), async (shard) => {
     const onBatch =
       onSamples && ((batch: Batch): Promise<void> | void => onSamples(listBatch(batch, shard.label, wanted)));
-    const summary = await summarize(shard, { allowUnterminated, signal, spool, onBatch });
+    const [summary] = await summarize(shard, { allowUnterminated, signal, spool, onBatch });
     options.onProgress?.({ unit: 'shards', done: ++done, failed: 0, total: found.length });
     return summary;
   }).finally(() => temp.remove());
   return {
     ok: shards.every(({ damage }) => damage === null),
-    samples: shards.reduce((sum, { samples }) => sum + samples, 0),
+    samples: sumOf(shards, ({ samples }) => samples),
     shards,
   };
 }

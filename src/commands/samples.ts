@@ -14,7 +14,8 @@ import { checkDelivery } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
 import type { Sample } from '../tar/batch/sample.js';
-import { sampleAt, sampleProducer, samplesKind, type WritableSamples } from '../tar/batch/samples.js';
+import { batchSamples, sampleAt, samplesKind, type WritableSamples } from '../tar/batch/samples.js';
+import type { Producer } from '../tar/output/deliver.js';
 
 export type ReadSamplesOptions = OptionsOf<typeof READ_SAMPLES>;
 export type WriteSamplesOptions = OptionsOf<typeof WRITE_SAMPLES>;
@@ -53,7 +54,7 @@ export function writeSamples(
 async function deliverSamples(samples: WritableSamples, given: WriteSamplesOptions): Promise<WriteReport> {
   const options = checkOptions(WRITE_SAMPLES, given);
   const delivery = checkDelivery(options);
-  const producer = sampleProducer(samples, options.signal);
+  const producer: Producer<null> = (temp) => ({ samples: batchSamples(samples, temp, options.signal), totals: null });
   const job = { kind: samplesKind, source: null, cache: { producer }, needsStdin: true };
   return (await deliverStream(producer, job, delivery, options)).report;
 }

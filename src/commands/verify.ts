@@ -2,7 +2,6 @@ import { resolve } from 'node:path';
 import { mapLimited } from '../io/concurrency.js';
 import { RefusedError } from '../io/errors.js';
 import { requestOf } from '../io/inputs.js';
-import { sumOf } from '../io/lists.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
 import { shortHash } from '../job/store/folder.js';
@@ -89,30 +88,21 @@ async function verifyFolders(
 }
 
 /** Checks each shard, and that none is missing. */
-async function verifyShards(
-  options: CheckedVerify,
-): Promise<JobReport & Pick<VerifyReport, 'samples' | 'ignored' | 'warnings'>> {
+async function verifyShards(options: CheckedVerify): Promise<VerifyReport> {
   const request = requestOf(options);
   const shards = (await findShards(request)).flat();
   const flags = settingsOf(VERIFY.options, options);
   // There is no output, so the job goes by what it was asked to check.
   const asked = [request.cwd, request.inputs, request.filelist, ...(Object.keys(flags).length > 0 ? [flags] : [])];
   const output = `check of ${shards[0].label} (${shortHash(JSON.stringify(asked))})`;
-  const settings = { allowUnterminated: options.allowUnterminated ?? false, ...flags };
-  const { report, findings, warnings } = await inspectShards(
-    verifyKind,
-    shards,
-    { output, settings, readsAll: true },
-    options,
-  );
-  const ignored = noneIgnored();
-  for (const check of findings) addIgnored(ignored, check.ignored);
-  return {
-    ...report,
-    samples: sumOf(findings, ({ samples }) => samples),
-    ignored,
-    warnings: warnings.map(({ source, cause }) => ({ source, message: cause })),
-  };
+  const { report, findings, warnings } = await inspectShards(verifyKind, shards, { output, settings: flags }, options);
+  const found = nothingFound();
+  for (const { samples, ignored } of findings) {
+    found.samples += samples;
+    addIgnored(found.ignored, ignored);
+  }
+  found.warnings = warnings.map(({ source, cause }) => ({ source, message: cause }));
+  return { kind: 'shards', ...found, ...report };
 }
 
 /** Checks tar shards, frame trees or LeRobot datasets, which it tells apart by what they hold. */
@@ -134,5 +124,5 @@ async function verifyData(given: VerifyOptions): Promise<VerifyReport> {
     return verifyFolders('frames', (await import('../extract/outputs/verify.js')).checkFrameTree, options);
   if (options.deep && kinds.has('lerobot')) throw new RefusedError('--deep is for frame trees and tar shards');
   if (kinds.has('lerobot')) return verifyFolders('lerobot', checkLerobot, options);
-  return { kind: 'shards', ...nothingFound(), ...(await verifyShards(options)) };
+  return verifyShards(options);
 }

@@ -78,11 +78,7 @@ export function countFolder(folder: string, limit = Infinity): number {
 export function packer(folder: string): Producer<Ignored> {
   return (_, needsTotal) => {
     const totals = noneIgnored();
-    return Promise.resolve({
-      samples: readFolder(folder, totals),
-      totals,
-      total: needsTotal ? countFolder(folder) : undefined,
-    });
+    return { samples: readFolder(folder, totals), totals, total: needsTotal ? countFolder(folder) : undefined };
   };
 }
 

@@ -1,13 +1,8 @@
 import { listSome, RefusedError } from '../io/errors.js';
-import { filelistsOf, type InputOptions, type InputRequest, resolveInputs } from '../io/inputs.js';
+import { filelistsOf, type InputRequest, resolveInputs } from '../io/inputs.js';
 import type { Found } from '../io/locations/location.js';
 import { isShardName } from './format/names.js';
 import type { Shard } from './batch/reader.js';
-
-export interface ShardInputOptions extends InputOptions {
-  /** Accepts archives with no end marker, as `tarpcat` writes them. A cut between members then goes unnoticed. */
-  allowUnterminated?: boolean;
-}
 
 /** The shards of each argument, less those that `isOutput`. With no argument it is stdin, unless that is a terminal. */
 export async function findShards(request: InputRequest, isOutput?: (found: Found) => boolean): Promise<Shard[][]> {

@@ -9,8 +9,7 @@ import { parseJson } from '../../io/fs/files.js';
 import { requestOf } from '../../io/inputs.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { spoolInto } from '../../tar/batch/batch.js';
-import { noneIgnored } from '../../tar/batch/grouper.js';
-import { findShards, type ShardInputOptions } from '../../tar/inputs.js';
+import { findShards } from '../../tar/inputs.js';
 import { ShardReader } from '../../tar/batch/reader.js';
 import type { Sample } from '../../tar/batch/sample.js';
 import { sampleAt } from '../../tar/batch/samples.js';
@@ -27,6 +26,8 @@ import {
   thumbnail,
   THUMBNAIL_SIDE,
 } from './sheet.js';
+import type { Checked } from '../../options/table.js';
+import { INPUTS } from '../../options/groups.js';
 
 const PICTURE = /(^|\.)(jpe?g|png|webp|gif|tiff?|avif)$/;
 const CLIP_FRAME = /^\d{3,}\.(jpg|png|webp)$/;
@@ -99,18 +100,12 @@ async function showMiddleFrames(videos: Map<PreviewCell, string>, tools: VideoTo
 }
 
 /** Reads only the first samples of a few shards. */
-export async function previewShards(options: ShardInputOptions & DecoderOptions & Control): Promise<Sheet> {
+export async function previewShards(options: Checked<typeof INPUTS> & DecoderOptions & Control): Promise<Sheet> {
   const all = (await findShards(requestOf(options))).flat();
   const shards = spread(all, MAX_ROWS);
   const count = COLUMNS * Math.floor(MAX_ROWS / shards.length);
   const temp = new TempFolder(tmpdir());
-  const settings = {
-    addsSource: false,
-    allowUnterminated: options.allowUnterminated ?? false,
-    ignored: noneIgnored(),
-    spool: spoolInto(temp),
-    signal: options.signal,
-  };
+  const settings = { allowUnterminated: options.allowUnterminated, spool: spoolInto(temp), signal: options.signal };
   const rows: PreviewRow[] = [];
   const videos = new Map<PreviewCell, string>();
   try {
@@ -127,10 +122,8 @@ export async function previewShards(options: ShardInputOptions & DecoderOptions 
         }
         if (isFull()) break;
       }
-      rows.push(
-        ...(cells.length > 0 || strips.length === 0 ? [{ heading: basename(shard.label), cells }] : []),
-        ...strips,
-      );
+      if (cells.length > 0 || strips.length === 0) rows.push({ heading: basename(shard.label), cells });
+      rows.push(...strips);
     }
     if (videos.size > 0) await withVideoTools(options, 1, (tools) => showMiddleFrames(videos, tools));
   } finally {

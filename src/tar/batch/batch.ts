@@ -79,16 +79,22 @@ export function membersOf(bytes: Buffer, start: number, end: number): Member[] {
   return members;
 }
 
+export const membersIn = (batch: Batch, sample: number): Member[] =>
+  membersOf(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+
 export function keyAt(bytes: Buffer, start: number): string {
   const { name } = memberAt(bytes, start);
   return name.slice(0, keyLength(name));
 }
+
+export const keyOf = (batch: Batch, sample: number): string => keyAt(batch.bytes, startOf(batch, sample));
 
 export const hasLongNames = (bytes: Buffer, start: number, end: number): boolean =>
   membersOf(bytes, start, end).some(({ name }) => name.length > 100);
 
 /** A member's field, as the archive spells it. Readers lower-case it. */
 export const fieldOf = ({ name }: Member): string => name.slice(keyLength(name) + 1);
+export const lowerField = (member: Member): string => fieldOf(member).toLowerCase();
 
 export function referenceOf(bytes: Buffer, member: Member): Reference | undefined {
   if (member.size <= LARGE_MEMBER_BYTES) return undefined;

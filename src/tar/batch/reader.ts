@@ -5,7 +5,7 @@ import { describeError } from '../../io/errors.js';
 import { FaultError, faultOf } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import type { Batch, Reference } from './batch.js';
-import { Grouper, type Ignored } from './grouper.js';
+import { Grouper, type Ignored, noneIgnored } from './grouper.js';
 import { fromBytesText } from '../format/header.js';
 import { ArchiveError, Scanner } from '../format/scanner.js';
 
@@ -33,9 +33,9 @@ export interface Damage {
 }
 
 export interface ReadSettings {
-  addsSource: boolean;
-  allowUnterminated: boolean;
-  ignored: Ignored;
+  addsSource?: boolean;
+  allowUnterminated?: boolean;
+  ignored?: Ignored;
   spool?: () => Reference;
   /** With this, a damaged shard ends after its whole samples. Without it, reading throws. */
   onDamage?: (damage: Damage) => void;
@@ -102,7 +102,7 @@ export class ShardReader implements BatchSource {
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {
-    const { signal, addsSource, spool, ignored, onDamage, onRawBytes, spares } = this.settings;
+    const { signal, addsSource, spool, ignored = noneIgnored(), onDamage, onRawBytes, spares } = this.settings;
     let grouper: Grouper | undefined;
     let scanner: Scanner | undefined;
     let file: ByteSource['file'];
@@ -112,15 +112,11 @@ export class ShardReader implements BatchSource {
       file = source.file;
       const content = addsSource ? Buffer.from(this.shard.label) : undefined;
       grouper = new Grouper({ shard: this.shard.index, source: content, path: file?.path, spool, ignored, spares });
-      scanner = new Scanner(grouper, this.settings.allowUnterminated);
+      scanner = new Scanner(grouper, this.settings.allowUnterminated ?? false);
       for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
         scanner.push(chunk);
-        if (
-          file &&
-          !onRawBytes &&
-          scanner.skippable > MIN_SEEK_BYTES &&
-          scanner.offset + scanner.skippable <= file.size
-        ) {
+        const { offset, skippable } = scanner;
+        if (file && !onRawBytes && skippable > MIN_SEEK_BYTES && offset + skippable <= file.size) {
           scanner.skip();
           file.seek(scanner.offset);
         }

@@ -1,6 +1,6 @@
 // Samples as objects, from batches and into them.
 import { TempFolder } from '../../io/fs/temp-folder.js';
-import { type Batch, dataOf, fieldOf, keyAt, membersOf, release, spoolInto, startOf } from './batch.js';
+import { type Batch, dataOf, fieldOf, keyOf, membersIn, release, spoolInto, startOf } from './batch.js';
 import { BatchBuilder } from './builder.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import type { Producer } from '../output/deliver.js';
@@ -12,40 +12,29 @@ export type WritableSamples = AsyncIterable<Sample<Uint8Array | string>> | Itera
 
 export function sampleAt(batch: Batch, index: number): Sample {
   const { bytes } = batch;
-  const start = startOf(batch, index);
-  const end = batch.ends[index];
-  const fields = membersOf(bytes, start, end).map(
+  const fields = membersIn(batch, index).map(
     (member) => [fromBytesText(fieldOf(member)).toLowerCase(), Buffer.concat([...dataOf(bytes, member)])] as const,
   );
-  release(bytes, start, end);
-  return { key: fromBytesText(keyAt(bytes, start)), fields: Object.fromEntries(fields) };
+  release(bytes, startOf(batch, index), batch.ends[index]);
+  return { key: fromBytesText(keyOf(batch, index)), fields: Object.fromEntries(fields) };
 }
 
-function addSample(builder: BatchBuilder, sample: Sample<Uint8Array | string>, temp: TempFolder): void {
-  for (const [field, data] of checkSample(sample))
-    builder.addAnyMember(toBytesText(`${sample.key}.${field}`), data, spoolInto(temp));
-  builder.endSample(0);
-}
-
-async function* batchesOf(
+export async function* batchSamples(
   samples: WritableSamples,
   temp: TempFolder,
-  signal: AbortSignal | undefined,
+  signal?: AbortSignal,
 ): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   for await (const sample of samples) {
     signal?.throwIfAborted();
     const files = temp.files;
-    addSample(builder, sample, temp);
+    for (const [field, data] of checkSample(sample))
+      builder.addAnyMember(toBytesText(`${sample.key}.${field}`), data, spoolInto(temp));
+    builder.endSample(0);
     if (builder.isFull || temp.files > files) yield builder.take();
   }
   if (!builder.isEmpty) yield builder.take();
 }
-
-export const sampleProducer =
-  (samples: WritableSamples, signal?: AbortSignal): Producer<null> =>
-  (temp) =>
-    Promise.resolve({ samples: batchesOf(samples, temp, signal), totals: null });
 
 /** Only the program that made the samples has them, so the job cannot be run from its plan. */
 export const samplesKind = streamKind<StreamTypes<null, null> & { cache: { producer: Producer<null> } }>({

@@ -22,11 +22,12 @@ import {
   type CatTuning,
   looksInside,
   namesIn,
-  storedNames,
   type ReadOptions,
   reorders,
   type StageOptions,
+  storedNames,
 } from './options.js';
+import { sumOf } from '../../io/lists.js';
 
 export type CatRequest = InputRequest & Pick<StageOptions, 'keys' | 'excludeKeys'>;
 
@@ -131,14 +132,9 @@ export function checkTempSpace(
   splitsEvenly: boolean,
 ): void {
   const spills = reorders(stages) || (splitsEvenly && stages.count === undefined);
-  const needed = sizes.reduce<number>((sum, size) => sum + (size ?? 0), 0);
-  if (
-    !spills ||
-    (stages.keys ?? stages.excludeKeys ?? stages.fields) ||
-    looksInside(stages) ||
-    needed <= (tuning.memory ?? DEFAULT_MEMORY_BYTES)
-  )
-    return;
+  const needed = sumOf(sizes, (size) => size ?? 0);
+  const isFiltered = (stages.keys ?? stages.excludeKeys ?? stages.fields) || looksInside(stages);
+  if (!spills || isFiltered || needed <= (tuning.memory ?? DEFAULT_MEMORY_BYTES)) return;
   const free = freeBytes(folder);
   if (needed <= free) return;
   const megabytes = (bytes: number): string => `${Math.ceil(bytes / 1e6)} MB`;

@@ -9,7 +9,7 @@ import { groupBy } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { belongsToSample, keyLength } from '../format/names.js';
-import { addKeys, type StageTally } from '../stages/tally.js';
+import { addKeys, type CatTotals } from '../totals.js';
 import { type CatSource, namesIn } from './options.js';
 
 type ListName = 'keys' | 'excludeKeys' | 'files';
@@ -91,7 +91,7 @@ export class KeyLists {
   }
 
   /** Gives the test that a sample's key must pass, or undefined if there is no list. */
-  filter({ dropped }: StageTally): ((key: string) => boolean) | undefined {
+  filter({ dropped }: CatTotals): ((key: string) => boolean) | undefined {
     const { keys, excludeKeys } = this.lists;
     if (!keys && !excludeKeys) return undefined;
     return (key) => {
@@ -120,7 +120,7 @@ export class KeyLists {
   }
 
   /** Reports the keys that no sample had. Call it once every sample has been seen. */
-  noteUnmatched({ unmatched }: StageTally): void {
+  noteUnmatched({ unmatched }: CatTotals): void {
     for (const [name, list] of Object.entries(this.lists) as [ListName, KeyList][]) {
       unmatched[name] = addKeys(undefined, []);
       for (const key of list.unmatched()) addKeys(unmatched[name], [key]);

@@ -103,10 +103,8 @@ function checkStageOptions(options: ReadOptions): void {
  */
 export function checkStages(options: ReadOptions): StageOptions {
   checkStageOptions(options);
-  const { fields, join, sort, unique, shuffle, workers, seed, skip, count, rekey, ...stages } = settingsOf(
-    READING,
-    options,
-  );
+  const settings = settingsOf(READING, options);
+  const { fields, join, sort, unique, shuffle, workers, seed, skip, count, rekey, ...stages } = settings;
   return {
     ...stages,
     source: stages.source ? undefined : stages.source,

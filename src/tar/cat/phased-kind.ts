@@ -27,9 +27,9 @@ import {
   shardVersionOf,
   type Step,
   type StepResults,
-} from './step-records.js';
-import { Steps } from './steps.js';
-import { gapsIn, newTotals } from './totals.js';
+  Steps,
+} from './steps.js';
+import { gapsIn, newTotals } from '../totals.js';
 
 /** Where the steps keep their sorted runs. It must be on a file system that all nodes share. */
 export function workFolder(jobFolder: string, output: Output, tmpDir: string | undefined): string {
@@ -65,13 +65,10 @@ export function planPhases(
     cost,
     data,
   });
-  const scatter = (shard: Shard): Item<Step> =>
-    item(
-      shard.index,
-      shard.label,
-      { step: 'scatter', output, work, source: { ...source, groups: [[shard]] } },
-      sizes[shard.index],
-    );
+  const scatter = (shard: Shard): Item<Step> => {
+    const own = { ...source, groups: [[shard]] };
+    return item(shard.index, shard.label, { step: 'scatter', output, work, source: own }, sizes[shard.index]);
+  };
   const write = (stretch: number): Item<Step> =>
     item(stretch, `stretch ${stretch} of the shards`, { step: 'write', output, work, stretch });
   return [
@@ -108,7 +105,7 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
     return `${inputs.version} ${job.plan.tasksPerPhase}`;
   },
   async replan(planned, request, run) {
-    const settle = planned[1][0].data as Step & SettleStep;
+    const settle = planned[1][0].data as SettleStep;
     const inputs = await findCatInputsAgain(settle, request, run);
     return planPhases(inputs, settle.output, settle.work, run.job.plan.tasksPerPhase);
   },
@@ -116,12 +113,11 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
   async isIntact(item, result, run) {
     const store = new ShardStore(run, item.data.output);
-    const keeps = (shards: Iterable<number>): Promise<boolean> =>
-      store.keeps([...shards], shardVersionOf(run.job, item));
+    const keeps = (shards: number[]): Promise<boolean> => store.keeps(shards, shardVersionOf(run.job, item));
     const finished = resultOf('finish', item, result);
+    // The work folder is back if an earlier step was redone.
+    if (finished && (existsSync(item.data.work) || (await store.lacksIndex(run.job.plan.settings.index)))) return false;
     const shards = finished ? store.numbersOf(finished.shards) : resultOf('write', item, result)?.shards;
-    if (item.data.step === 'finish' && existsSync(item.data.work)) return false; // an earlier step was redone
-    if (item.data.step === 'finish' && (await store.lacksIndex(run.job.plan.settings.index))) return false;
     if (shards) return keeps(shards);
     const sorted = resultOf('scatter', item, result);
     const settled = resultOf('settle', item, result);

@@ -7,25 +7,29 @@ import { RecordSorter } from '../../io/sort/sorter.js';
 import type { Job } from '../../job/types.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Batch, type Batches, shardOf, spoolInto } from '../batch/batch.js';
-import type { Production, OriginRange } from '../output/deliver.js';
+import type { OriginRange, Production } from '../output/deliver.js';
 import { Lane, randomIndexes } from '../order/random.js';
 import { inArrivalOrder, type Pass, planPasses } from '../order/reorder.js';
-import { filterByOrigin, rekey, slice } from '../order/select.js';
+import { filterSamples, rekey, slice } from '../order/select.js';
 import { ShuffleBuffer } from '../order/shuffle.js';
 import { batchesOf, sortSamples } from '../order/sorter.js';
 import { KeyLists } from './key-lists.js';
-import type { CatSettings, StageOptions } from './options.js';
-import { type CatRun, labelsOf, readChosen, readsPlainly, stagesAfterJoin } from './reading.js';
-import { addTotals, type CatTotals, newTotals } from './totals.js';
+import type { CatSettings, CatSource, CatTuning, StageOptions } from './options.js';
+import { type CatRun, type CatWork, labelsOf, readChosen, readsPlainly, stagesAfterJoin } from './reading.js';
+import { addTotals, type CatTotals, newTotals } from '../totals.js';
 
 export const seedOf = ({ plan }: Job<CatSettings>): number => plan.settings.seed ?? plan.seed ?? 0;
 
+export function workOf(source: CatSource, run: Control & { job: Job<CatSettings>; tuning: CatTuning }): CatWork {
+  return { source, stages: run.job.plan.settings, seed: seedOf(run.job), tuning: run.tuning, control: run };
+}
+
 export function passesOf(run: CatRun): Pass[] {
-  const { source, stages, seed, totals } = run;
+  const { source, stages, seed, totals, labels } = run;
   const sides = source.groups.flatMap((shards, side) => shards.map(() => side));
   const afterJoin = (samples: Batches): Batches => stagesAfterJoin(samples, run);
   const shuffleSeed = stages.shuffle === 'all' ? seed : undefined;
-  return planPasses({ ...stages, shuffleSeed, labels: labelsOf(source), sides, afterJoin }, totals);
+  return planPasses({ ...stages, shuffleSeed, labels, sides, afterJoin }, totals);
 }
 
 async function* followedBy(samples: Batches, action: () => void): AsyncGenerator<Batch> {
@@ -59,7 +63,7 @@ export function countAfterSlice(total: number, { skip = 0, count = Infinity }: S
 
 function produceRange(run: CatRun, range: OriginRange<CatTotals>): Production<CatTotals> {
   const { from, to = Infinity } = range;
-  const { source, totals, lists } = run;
+  const { source, totals, lists, labels } = run;
   if (range.totals) addTotals(totals, range.totals);
   // Reading runs ahead of the stages, so the totals at each shard's start are noted once for each of the two.
   const before = { reading: new Map<number, CatTotals>(), stages: new Map<number, CatTotals>() };
@@ -70,37 +74,29 @@ function produceRange(run: CatRun, range: OriginRange<CatTotals>): Production<Ca
     const read = before.reading.get(shardOf(origin))!;
     const staged = before.stages.get(shardOf(origin)) ?? read;
     const { keys, excludeKeys } = read.dropped;
-    return {
-      ...staged,
-      ignored: read.ignored,
-      damaged: read.damaged,
-      dropped: { ...staged.dropped, keys, excludeKeys },
-    };
+    const dropped = { ...staged.dropped, keys, excludeKeys };
+    return { ...staged, ignored: read.ignored, damaged: read.damaged, dropped };
   };
   const shards = source.groups.flat().slice(shardOf(from), shardOf(to) + 1);
-  const samples = readChosen({ ...run, source: { ...source, groups: [shards] }, onShard });
-  return {
-    samples:
-      from > 0 || to < Infinity
-        ? filterByOrigin(samples, (origin) => origin >= from && origin < to)
-        : followedBy(samples, () => lists.noteUnmatched(totals)),
-    totals,
-    totalsBefore,
-    labels: labelsOf(source),
-  };
+  const all = readChosen({ ...run, source: { ...source, groups: [shards] }, onShard });
+  const samples =
+    from > 0 || to < Infinity
+      ? filterSamples(all, ({ origins }, i) => origins[i] >= from && origins[i] < to)
+      : followedBy(all, () => lists.noteUnmatched(totals));
+  return { samples, totals, totalsBefore, labels };
 }
 
 /** With `needsTotal`, everything is read before this returns, since the count must be known before the first shard. */
 export async function produce(
-  request: Omit<CatRun, 'lists' | 'totals' | 'spool'>,
+  work: CatWork,
   temp: TempFolder,
   needsTotal: boolean,
   range?: OriginRange<CatTotals>,
 ): Promise<Production<CatTotals>> {
-  const { source, stages, seed, tuning, control } = request;
+  const { source, stages, seed, tuning, control } = work;
   const lists = await KeyLists.load(source);
   const totals = newTotals();
-  const run = { ...request, lists, totals, spool: spoolInto(temp) };
+  const run = { ...work, lists, totals, labels: labelsOf(source), spool: spoolInto(temp) };
   if (range) return produceRange(run, range);
   const passes = passesOf(run);
   const buffer =
@@ -130,5 +126,5 @@ export async function produce(
     samples = slice(samples, stages.skip ?? 0, stages.count ?? Infinity);
   if (countsApart) total = await order(inArrivalOrder());
   if (stages.rekey) samples = rekey(samples, 0);
-  return { samples, totals, total, labels: labelsOf(source) };
+  return { samples, totals, total, labels: run.labels };
 }

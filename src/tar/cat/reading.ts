@@ -3,36 +3,31 @@ import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { stillSettingsOf } from '../../image/settings.js';
 import { DEFAULT_OPEN_SHARDS } from '../../options/commands/cat.js';
-import type { Batches, Reference } from '../batch/batch.js';
+import { type Batches, keyOf } from '../batch/batch.js';
 import type { Collector } from '../batch/builder.js';
 import { concatenate, interleave, mixByWeight } from '../order/combine.js';
 import { Lane, randomIndexes, shuffled } from '../order/random.js';
 import { type Damage, describeDamage, type ReadSettings, type Shard } from '../batch/reader.js';
-import { filterByKey } from '../order/select.js';
 import { hasStages, type StagePlan } from '../stages/build.js';
-import { applyStages } from '../threads/apply.js';
+import { applyStages, type StageRun } from '../threads/apply.js';
 import { shardOpener } from '../threads/read.js';
 import { type Threads, withThreads } from '../threads/threads.js';
 import type { KeyLists } from './key-lists.js';
 import { type CatSettings, type CatSource, type CatTuning, namesIn } from './options.js';
-import type { CatTotals } from './totals.js';
+import { filterSamples } from '../order/select.js';
 
-export interface CatRun {
+/** What to read, and what to do to it. */
+export interface CatWork {
   source: CatSource;
   stages: CatSettings;
   /** The seed that was given or drawn. */
   seed: number;
   tuning: CatTuning;
   control: Control;
-  lists: KeyLists;
-  totals: CatTotals;
-  /** Gives temporary files for large members. Without it, their data is dropped. */
-  spool: (() => Reference) | undefined;
-  /** Called for each shard before reading adds to `totals` for it, and again before the stages do. */
-  onShard?: (index: number, step: 'reading' | 'stages') => void;
 }
 
-/** The shards' names, by index. */
+export type CatRun = CatWork & StageRun & { lists: KeyLists };
+
 export function labelsOf({ groups }: CatSource): string[] {
   const labels: string[] = [];
   for (const { index, label } of groups.flat()) labels[index] = label;
@@ -41,44 +36,18 @@ export function labelsOf({ groups }: CatSource): string[] {
 
 /** --join and --sort merge pieces of samples, so all stages but --fields come after them and see whole samples. */
 function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJoin: StagePlan } {
-  const { where, fields, map, split, splitBy: by = 'key', joinType, dropUndecodable = false } = stages;
-  const settings = stillSettingsOf(stages);
-  const plan: StagePlan = {
-    attach:
-      source.attach === undefined
-        ? undefined
-        : { folders: namesIn(source.attach), dropsUnmatched: joinType === 'inner' },
-    where,
-    images: settings && { settings, dropsUndecodable: dropUndecodable },
-    map,
-    split: split && { shares: Object.values(split), by },
-  };
+  const { where, fields, map, split, splitBy, joinType, dropUndecodable } = stages;
+  const attach = source.attach === undefined ? undefined : namesIn(source.attach);
+  const plan = { attach, joinType, where, images: stillSettingsOf(stages), dropUndecodable, map, split, splitBy };
   return stages.join || stages.sort
     ? { beforeJoin: { fields }, afterJoin: plan }
     : { beforeJoin: { ...plan, fields }, afterJoin: {} };
 }
 
-function through(
-  plan: StagePlan,
-  samples: Batches,
-  run: CatRun,
-  threads: Threads,
-  stop = (): void => undefined,
-): Batches {
-  if (!hasStages(plan)) return samples;
-  const attachmentsOf = plan.attach && run.lists.attachmentsOf;
-  const onShard = (index: number): void => run.onShard?.(index, 'stages');
-  const { totals: tally, spool, control } = run;
-  const labels = labelsOf(run.source);
-  return applyStages(
-    samples,
-    { plan, tally, spool, attachmentsOf, labels, onShard, stop, signal: control.signal },
-    threads,
-  );
+export function stagesAfterJoin(samples: Batches, run: CatRun): Batches {
+  const { afterJoin } = planStages(run);
+  return hasStages(afterJoin) ? withThreads((threads) => applyStages(samples, afterJoin, run, threads)) : samples;
 }
-
-export const stagesAfterJoin = (samples: Batches, run: CatRun): Batches =>
-  withThreads((threads) => through(planStages(run).afterJoin, samples, run, threads));
 
 /** Whether samples pass from their shards to the first ordering as they are. */
 export const readsPlainly = (run: CatRun): boolean =>
@@ -96,11 +65,10 @@ export function readChosen(run: CatRun, collector?: Collector): Batches {
   const read = (shards: readonly Shard[], threads: Threads): Batches => {
     // The stages read ahead, so ending them early must also end a read that waits on an idle stream.
     const stopping = new AbortController();
-    const stop = (): void => stopping.abort();
     const { beforeJoin } = planStages(run);
     const settings: ReadSettings = {
       addsSource: stages.source ?? true,
-      allowUnterminated: tuning.allowUnterminated ?? false,
+      allowUnterminated: tuning.allowUnterminated,
       ignored: totals.ignored,
       spool: run.spool,
       onShard: (index) => run.onShard?.(index, 'reading'),
@@ -114,7 +82,8 @@ export function readChosen(run: CatRun, collector?: Collector): Batches {
       typeof stages.shuffle === 'number'
         ? interleave(shuffled(shards, draw), open, openShard, collector)
         : concatenate(shards, open, openShard);
-    return through(beforeJoin, keepKey ? filterByKey(samples, keepKey) : samples, run, threads, stop);
+    const chosen = keepKey ? filterSamples(samples, (batch, i) => keepKey(keyOf(batch, i))) : samples;
+    return hasStages(beforeJoin) ? applyStages(chosen, beforeJoin, run, threads, () => stopping.abort()) : chosen;
   };
   const onEnded = (group: number, mixed: number): void =>
     control.onNotice?.(

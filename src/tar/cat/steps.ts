@@ -2,40 +2,92 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { yieldToEventLoop } from '../../io/concurrency.js';
 import { countOf, formatCount } from '../../io/counts.js';
 import { readJson, removeTree, writeDurably } from '../../io/fs/files.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { readResults } from '../../job/run/survey.js';
-import type { Item, Job, Run, Workspace } from '../../job/types.js';
+import type { Item, Job, KindTypes, Run, Workspace } from '../../job/types.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Batches, originOf, type Reference, shardOf, spoolInto } from '../batch/batch.js';
 import { settleBorders, type Stretch } from '../order/borders.js';
 import type { Delivered } from '../output/deliver.js';
 import { limitsOf } from '../output/options.js';
-import { ShardStore } from '../output/store.js';
+import { ShardStore, shardVersion } from '../output/store.js';
 import type { Damage } from '../batch/reader.js';
 import { inArrivalOrder, inInputOrder, type Pass, splitBySplit } from '../order/reorder.js';
-import { filterByOrigin, rekey, rekeyedTarBytes, slice } from '../order/select.js';
+import { filterSamples, rekey, rekeyedTarBytes, slice } from '../order/select.js';
 import { mergeSamples, sortSamples } from '../order/sorter.js';
 import { KeyLists, type Matches } from './key-lists.js';
-import { type CatSettings, type CatSource, looksInside } from './options.js';
-import { countAfterSlice, passesOf, seedOf, watched } from './pipeline.js';
+import { type CatSettings, type CatSource, type CatTuning, looksInside } from './options.js';
+import { countAfterSlice, passesOf, watched, workOf } from './pipeline.js';
 import { type CatRun, labelsOf, readChosen } from './reading.js';
-import {
-  type Borders,
-  type CatPhasesTypes,
-  readSettlement,
-  type ScatterStep,
-  type Settlement,
-  type SettleStep,
-  shardsOf,
-  shardVersionOf,
-  type Sorted,
-  type Step,
-} from './step-records.js';
-import { addTotals, type CatTotals, newTotals } from './totals.js';
+import { addTotals, type CatTotals, newTotals } from '../totals.js';
+import type { Span } from '../../io/bytes/ranges.js';
+import type { Output } from '../output/names.js';
+import type { CatInputs, CatRequest } from './inputs.js';
+import { sumOf } from '../../io/lists.js';
+
+/** A scatter step's source is cut down to the one shard that it reads. Settle's `stretch` is how many to make. */
+export type Step = { output: Output; work: string } & (
+  | { step: 'scatter'; source: CatSource }
+  | { step: 'settle'; source: CatSource; stretch: number }
+  | { step: 'write'; stretch: number }
+  | { step: 'finish' }
+);
+export type SettleStep = Step & { step: 'settle' };
+
+/** The result of each step. */
+export interface StepResults {
+  scatter: Sorted;
+  settle: Settlement;
+  write: { shards: number[] };
+  finish: Delivered<CatTotals>;
+}
+
+export interface CatPhasesTypes extends KindTypes {
+  settings: CatSettings;
+  data: Step;
+  result: StepResults[Step['step']];
+  tuning: CatTuning;
+  inputs: CatRequest;
+  cache: { inputs: Promise<CatInputs>; isWhole: Promise<boolean> };
+}
+
+/** An item's version is that of the inputs, and after a space the number of tasks if the item depends on it. */
+export const shardVersionOf = (job: Job, item: Item): string => shardVersion(job, item.version.split(' ')[0]);
+
+export const readSettlement = async (run: Run): Promise<Settlement> =>
+  (await readResults<Step, Settlement>(run, 1))[0].result;
+
+interface Sorted {
+  runs: Span[];
+  indexes: Span[];
+  count: number;
+  totals: CatTotals;
+  /** The path of the file that holds its `Matches`, if there are lists of keys. */
+  matches?: string;
+}
+
+interface Settlement {
+  /** The path of the file that holds the `Borders`. */
+  path: string;
+  indexes: string[];
+  shards: number;
+  /** The shards' numbers, under --split. Otherwise they count from 0. */
+  numbers?: number[];
+  totals: CatTotals;
+}
+
+export const shardsOf = ({ shards, numbers }: Settlement): number[] => numbers ?? [...Array(shards).keys()];
+
+/** Where each task's stretch lies in the runs. It is too large for a journal, so it has a file of its own. */
+interface Borders {
+  source: CatSource;
+  runs: string[];
+  total: number;
+  stretches: Stretch[];
+}
 
 /** The last pass leaves the samples in their final order. There is no pass if the writers can read the inputs again. */
 function passesFor(run: CatRun): Pass[] {
@@ -48,32 +100,30 @@ function passesFor(run: CatRun): Pass[] {
 const keepInto = (newFile: () => string) => (): Reference => ({ path: newFile(), offset: 0, size: 0 });
 
 export class Steps {
-  private readonly job: Job<CatSettings>;
+  private readonly settings: CatSettings;
   private readonly memory: number;
   private lists: Promise<KeyLists> | undefined;
 
   constructor(private readonly run: Run<CatPhasesTypes>) {
-    this.job = run.job;
+    this.settings = run.job.plan.settings;
     this.memory = run.tuning.memory ?? DEFAULT_MEMORY_BYTES;
   }
 
   do(item: Item<Step>, workspace: Workspace): Promise<CatPhasesTypes['result']> {
     const { id, data } = item;
-    const store = new ShardStore(this.run, data.output);
-    const version = shardVersionOf(this.job, item);
     switch (data.step) {
       case 'scatter':
-        return this.scatter(data, freshFolder(join(data.work, id), workspace));
+        return this.scatter(data.source, freshFolder(join(data.work, id), workspace));
       case 'settle':
         return this.settle(data, freshFolder(join(data.work, 'settle'), workspace));
       case 'write':
-        return this.write(data.stretch, store, version, workspace);
+        return this.write(item, data.stretch, workspace);
       case 'finish':
-        return this.finish(data.work, store, version, workspace);
+        return this.finish(item, workspace);
     }
   }
 
-  private async scatter({ source }: ScatterStep, newFile: () => string): Promise<Sorted> {
+  private async scatter(source: CatSource, newFile: () => string): Promise<Sorted> {
     const run = await this.runFor(source, newTotals(), keepInto(newFile));
     const [pass] = passesFor(run);
     run.lists.takeMatches(); // forgets those of an earlier step
@@ -91,56 +141,32 @@ export class Steps {
     let sorted = {
       runs: scattered.flatMap(({ runs }) => runs),
       indexes: scattered.flatMap(({ indexes }) => indexes),
-      count: scattered.reduce((sum, { count }) => sum + count, 0),
+      count: sumOf(scattered, ({ count }) => count),
     };
     const indexes = sorted.indexes.map(({ path }) => path);
     const run = await this.runFor(source, totals, keepInto(newFile));
     const passes = passesFor(run);
     for (const { matches } of scattered) if (matches) run.lists.addMatches(readJson<Matches>(matches)!);
     for (const [i, { reduce }] of passes.entries()) {
-      if (reduce)
-        sorted = await this.sort(
-          reduce(watched(mergeSamples(sorted.runs, windows), this.run)),
-          passes[i + 1],
-          newFile,
-          windows.length,
-        );
+      if (!reduce) continue;
+      const reduced = reduce(watched(mergeSamples(sorted.runs, windows), this.run));
+      sorted = await this.sort(reduced, passes[i + 1], newFile, windows.length);
     }
     if (scattered.every(({ matches }) => matches)) run.lists.noteUnmatched(totals);
-    const { settings } = this.job.plan;
+    const { settings } = this;
     const total = countAfterSlice(sorted.count, settings);
     const limits = limitsOf(settings, total, this.run);
-    const settling = settleBorders({
-      indexes: sorted.indexes,
-      limits,
-      skip: settings.skip ?? 0,
-      count: total,
-      stretches: stretch,
-      memory: windows,
-    });
-    let progress = settling.next();
-    for (; !progress.done; progress = settling.next()) await yieldToEventLoop(this.run.signal);
+    const share = { limits, skip: settings.skip ?? 0, count: total, tasks: stretch };
+    const { stretches, shards } = await settleBorders(sorted.indexes, windows, share, this.run.signal);
     const path = newFile();
-    writeDurably(
-      path,
-      JSON.stringify({
-        source,
-        runs: sorted.runs.map((each) => each.path),
-        total,
-        stretches: progress.value.stretches,
-      } satisfies Borders),
-    );
-    const { shards } = progress.value;
+    const runs = sorted.runs.map((each) => each.path);
+    writeDurably(path, JSON.stringify({ source, runs, total, stretches } satisfies Borders));
     return { path, indexes, shards: shards.length, numbers: settings.split && shards, totals };
   }
 
-  private async write(
-    number: number,
-    store: ShardStore,
-    version: string,
-    workspace: Workspace,
-  ): Promise<{ shards: number[] }> {
-    const { settings } = this.job.plan;
+  private async write(item: Item<Step>, number: number, workspace: Workspace): Promise<StepResults['write']> {
+    const store = new ShardStore(this.run, item.data.output);
+    const { settings } = this;
     const { path, totals } = await readSettlement(this.run);
     const borders = readJson<Borders>(path);
     if (!borders) throw new Error(`cannot read ${path}; is it on a file system that all nodes share?`);
@@ -153,7 +179,7 @@ export class Steps {
       const samples = await this.readStretch(borders, stretch, totals.damaged, temp);
       await store.write(settings.rekey ? rekey(samples, stretch.firstSample) : samples, workspace, {
         limits: { ...limitsOf(settings, borders.total, {}), firstShard: stretch.firstShard },
-        version,
+        version: shardVersionOf(this.run.job, item),
         isForIndex: settings.index,
         onShard: (shard) => shards.push(shard),
         labels: labelsOf(borders.source),
@@ -169,33 +195,20 @@ export class Steps {
     );
   }
 
-  private async finish(
-    work: string,
-    store: ShardStore,
-    version: string,
-    workspace: Workspace,
-  ): Promise<Delivered<CatTotals>> {
+  private async finish(item: Item<Step>, workspace: Workspace): Promise<StepResults['finish']> {
+    const store = new ShardStore(this.run, item.data.output);
+    const version = shardVersionOf(this.run.job, item);
     const settlement = await readSettlement(this.run);
     await readResults(this.run, 2);
-    const shards = await store.finish(shardsOf(settlement), version, this.job.plan.settings.index, workspace);
+    const shards = await store.finish(shardsOf(settlement), version, this.settings.index, workspace);
     workspace.assertClaim();
-    await removeTree(work);
+    await removeTree(item.data.work);
     return { shards, totals: settlement.totals };
   }
 
   private async runFor(source: CatSource, totals: CatTotals, spool: () => Reference): Promise<CatRun> {
-    const { job, run } = this;
     const lists = await (this.lists ??= KeyLists.load(source));
-    return {
-      source,
-      stages: job.plan.settings,
-      seed: seedOf(job),
-      tuning: run.tuning,
-      control: run,
-      lists,
-      totals,
-      spool,
-    };
+    return { ...workOf(source, this.run), lists, totals, labels: labelsOf(source), spool };
   }
 
   /** With no pass, the samples are only counted. */
@@ -205,7 +218,7 @@ export class Steps {
     newFile: () => string,
     memory: number,
   ): Promise<Omit<Sorted, 'totals'>> {
-    const tarBytes = this.job.plan.settings.rekey ? rekeyedTarBytes : undefined;
+    const tarBytes = this.settings.rekey ? rekeyedTarBytes : undefined;
     const sorter = new RecordSorter(memory, newFile, pass ? 'both' : 'indexes');
     await sortSamples(watched(samples, this.run), sorter, (pass ?? inInputOrder).sortKey, tarBytes);
     await sorter.spill();
@@ -219,14 +232,10 @@ export class Steps {
     temp: TempFolder,
   ): Promise<Batches> {
     if (runs.length > 0) {
-      const parts = runs.map((path, i) => ({ path, offset: stretch.from[i], size: stretch.to[i] - stretch.from[i] }));
-      return watched(
-        mergeSamples(
-          parts.filter(({ size }) => size > 0),
-          Buffer.allocUnsafeSlow(Math.min(this.memory, 1 << 30)),
-        ),
-        this.run,
-      );
+      const parts = runs
+        .map((path, i) => ({ path, offset: stretch.from[i], size: stretch.to[i] - stretch.from[i] }))
+        .filter(({ size }) => size > 0);
+      return watched(mergeSamples(parts, Buffer.allocUnsafeSlow(Math.min(this.memory, 1 << 30))), this.run);
     }
     const shards = source.groups.flat().slice(shardOf(stretch.firstOrigin), shardOf(stretch.lastOrigin) + 1);
     const samples = readChosen(await this.runFor({ ...source, groups: [shards] }, newTotals(), spoolInto(temp)));
@@ -235,7 +244,8 @@ export class Steps {
     const ends = new Map(shards.map(({ index, label }) => [index, originOf(index, kept.get(label) ?? Infinity)]));
     const isCounted = (origin: number): boolean =>
       origin >= stretch.firstOrigin && origin <= stretch.lastOrigin && origin < ends.get(shardOf(origin))!;
-    return slice(filterByOrigin(samples, isCounted), 0, stretch.samples);
+    const counted = filterSamples(samples, ({ origins }, i) => isCounted(origins[i]));
+    return slice(counted, 0, stretch.samples);
   }
 }
 

@@ -11,8 +11,8 @@ import {
   shardNamesOf,
 } from './inputs.js';
 import { type CatSettings, type CatSource, type CatTuning, keepsOrder } from './options.js';
-import { produce, seedOf } from './pipeline.js';
-import { type CatTotals, gapsIn } from './totals.js';
+import { produce, workOf } from './pipeline.js';
+import { type CatTotals, gapsIn } from '../totals.js';
 
 interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
   settings: CatSettings;
@@ -38,11 +38,5 @@ export const catStreamKind = streamKind<CatStreamTypes>({
   inputsOf: ({ data }) => shardNamesOf(data.source),
   givesRanges: keepsOrder,
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
-  producerOf: (source, run) => (temp, needsTotal, range) =>
-    produce(
-      { source, stages: run.job.plan.settings, seed: seedOf(run.job), tuning: run.tuning, control: run },
-      temp,
-      needsTotal,
-      range,
-    ),
+  producerOf: (source, run) => (temp, needsTotal, range) => produce(workOf(source, run), temp, needsTotal, range),
 });

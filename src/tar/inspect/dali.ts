@@ -30,7 +30,7 @@ export function refuseUnfitForDali(names: readonly string[], folder: string): vo
 }
 
 /** A line for each sample, as bytes in a string. */
-async function listSamples(shard: Shard, { allowUnterminated, signal }: InspectSettings): Promise<string[]> {
+async function listSamples(shard: Shard, { allowUnterminated = false, signal }: InspectSettings): Promise<string[]> {
   const lines: string[] = [];
   const spans = new Map<string, string>();
   let lastKey: string | undefined;

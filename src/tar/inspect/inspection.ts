@@ -25,11 +25,9 @@ type InspectionSettings = { allowUnterminated: boolean } & Settings<
 >;
 
 /** What an inspection is asked to do. */
-export interface Assignment {
+interface Assignment {
   output: string;
   settings: InspectionSettings;
-  /** Reads every shard again, even one that an earlier run found sound. `verify` does that. */
-  readsAll?: boolean;
 }
 
 interface Conclusion extends Assignment {
@@ -43,6 +41,8 @@ interface Conclusion extends Assignment {
 
 interface Inspection<Finding> {
   name: string;
+  /** Reads every shard again, even one that an earlier run found sound. */
+  readsAll?: boolean;
   /** Refuses shards that it cannot take. */
   checkShards?(shards: readonly Shard[], assignment: Assignment): void;
   start(
@@ -123,18 +123,15 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
             return { result: finding };
           }
           const results = await readResults<Shard, Finding>(run, 0);
-          const failures = await inspection.conclude(
-            results.map(({ result }) => result),
-            {
-              output: plan.output,
-              settings: plan.settings,
-              shards: results.map(({ item }) => item.data),
-              inputs: readLaunch(folder).inputs as InputRequest | undefined,
-              control: run,
-              claimant: workspace,
-              warn: ({ source, cause }) => run.onNotice?.(`warning: ${source}: ${cause}`),
-            },
-          );
+          const findings = results.map(({ result }) => result);
+          const failures = await inspection.conclude(findings, {
+            ...plan,
+            shards: results.map(({ item }) => item.data),
+            inputs: readLaunch(folder).inputs as InputRequest | undefined,
+            control: run,
+            claimant: workspace,
+            warn: ({ source, cause }) => run.onNotice?.(`warning: ${source}: ${cause}`),
+          });
           const lines = failures.map(({ source, cause }) => `${source}: ${cause}`);
           if (lines.length > 0) throw new Error(lines[0] + listSome(lines.slice(1), 1000));
           return { result: null };
@@ -185,21 +182,18 @@ async function inspectHere<Finding>(
 export async function inspectShards<Finding>(
   kind: InspectionKind<Finding>,
   shards: readonly Shard[],
-  assignment: Assignment,
+  { output, settings: flags }: { output: string; settings: Omit<InspectionSettings, 'allowUnterminated'> },
   options: EachShardOptions,
 ): Promise<Inspected<Finding>> {
+  const { inspection } = kind;
+  const assignment = { output, settings: { allowUnterminated: options.allowUnterminated ?? false, ...flags } };
+  inspection.checkShards?.(shards, assignment);
   const executor = chooseExecutor(options, { cpusPerTask: 2 });
-  if (!isSplit(executor)) return inspectHere(kind.inspection, shards, assignment, options);
-  const { output, settings, readsAll = false } = assignment;
+  if (!isSplit(executor)) return inspectHere(inspection, shards, assignment, options);
   const findings: Finding[] = [];
-  const spec = { output, settings, phases: await planInspection(shards), inputs: requestOf(options) };
-  const onResult = (_: unknown, finding: Finding | null): void => {
-    if (finding) findings.push(finding);
-  };
+  const spec = { ...assignment, phases: await planInspection(shards), inputs: requestOf(options) };
+  const onResult = (_: unknown, finding: Finding | null): unknown => finding && findings.push(finding);
   const folder = chooseJobFolder(kind, output, options);
-  return {
-    report: await runJob({ kind, folder, executor, spec, tuning: { readsAll }, onResult }, options),
-    findings,
-    warnings: [],
-  };
+  const tuning = { readsAll: inspection.readsAll ?? false };
+  return { report: await runJob({ kind, folder, executor, spec, tuning, onResult }, options), findings, warnings: [] };
 }

@@ -64,6 +64,7 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
 
 export const verifyKind = inspectionKind<ShardCheck>({
   name: 'verify',
+  readsAll: true,
   start({ settings }, control) {
     const decoder = settings.deep ? new FieldDecoder(control) : undefined;
     return {

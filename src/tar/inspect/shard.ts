@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { countOf } from '../../io/counts.js';
 import { badInput } from '../../io/faults.js';
 import type { Failure } from '../../job/types.js';
-import { type Batch, fieldOf, hasLongNames, keyAt, membersOf, release, startOf } from '../batch/batch.js';
+import { type Batch, hasLongNames, keyOf, lowerField, membersIn, membersOf, release } from '../batch/batch.js';
 import type { FieldDecoder } from './field-decoder.js';
 import { type Ignored, noneIgnored } from '../batch/grouper.js';
 import { fromBytesText } from '../format/header.js';
@@ -16,8 +16,9 @@ import {
   type Shard,
   ShardReader,
 } from '../batch/reader.js';
-import { hashKeys } from './shared-keys.js';
+import { andMore, hashKeys } from './shared-keys.js';
 import { CAVEATS, type IndexEntry } from './index-files.js';
+import { sumOf } from '../../io/lists.js';
 
 export interface ShardSummary {
   source: string;
@@ -34,27 +35,19 @@ export interface ShardSummary {
 
 export interface InspectSettings extends Pick<ReadSettings, 'allowUnterminated' | 'signal' | 'onRawBytes' | 'spool'> {
   onBatch?: (batch: Batch) => Promise<void> | void;
-  onDamage?: (damage: Damage) => void;
 }
 
-export async function summarize(shard: Shard, settings: InspectSettings): Promise<ShardSummary> {
+/** `loss` is the summary's `damage` without the shard's name. */
+export async function summarize(shard: Shard, settings: InspectSettings): Promise<[ShardSummary, loss?: string]> {
   const ignored = noneIgnored();
   const fields = new Map<string, { samples: number; bytes: number }>();
   let samples = 0;
   let bytes = 0;
-  let damage: string | null = null;
-  const reader = new ShardReader(shard, {
-    ...settings,
-    addsSource: false,
-    ignored,
-    onDamage(found): void {
-      damage = describeDamage(found);
-      settings.onDamage?.(found);
-    },
-  });
+  let found: Damage | undefined;
+  const reader = new ShardReader(shard, { ...settings, ignored, onDamage: (damage) => (found = damage) });
   for await (const batch of reader) {
     for (const member of membersOf(batch.bytes, 0, batch.ends.at(-1)!)) {
-      const name = fieldOf(member).toLowerCase();
+      const name = lowerField(member);
       const field = fields.get(name) ?? { samples: 0, bytes: 0 };
       fields.set(name, field);
       field.samples++;
@@ -65,15 +58,12 @@ export async function summarize(shard: Shard, settings: InspectSettings): Promis
     await settings.onBatch?.(batch);
   }
   const named = Object.fromEntries([...fields].map(([name, field]) => [fromBytesText(name), field]));
-  return {
-    source: shard.label,
-    samples,
-    fields: named,
-    bytes,
-    ignored,
-    compression: reader.compression ?? null,
-    damage,
-  };
+  const compression = reader.compression ?? null;
+  const damage = found ? describeDamage(found) : null;
+  return [
+    { source: shard.label, samples, fields: named, bytes, ignored, compression, damage },
+    found && describeLoss(found),
+  ];
 }
 
 /** Samples with one set of fields. */
@@ -90,21 +80,8 @@ export interface ShardCheck extends ShardSummary {
   keyHashes?: string;
 }
 
-/** The first example of a problem, and how often it occurs. */
-class Occurrences {
-  private count = 0;
-  private first = '';
-
-  add(example: string): void {
-    if (this.count++ === 0) this.first = fromBytesText(example);
-  }
-
-  describe(words: (example: string) => string): string[] {
-    return this.count === 0
-      ? []
-      : [words(this.first) + (this.count > 1 ? ` (and ${this.count - 1} more like it)` : '')];
-  }
-}
+const describeFirst = (examples: readonly string[], words: (example: string) => string): string[] =>
+  examples.slice(0, 1).map((first) => words(fromBytesText(first)) + andMore(examples.length));
 
 /** The most undecodable fields that are named for one shard. The rest are counted. */
 const MAX_UNDECODABLE = 100;
@@ -129,57 +106,41 @@ export async function checkShard(
   const undecodable: string[] = [];
   const seen = new Set<string>();
   const shapes = new Map<string, Shape>();
-  const returning = new Occurrences();
-  const doubled = new Occurrences();
+  const returning: string[] = [];
+  const doubled: string[] = [];
   let previous: { key: string; fields: string[] } | undefined;
   const onBatch = async (batch: Batch): Promise<void> => {
-    if (settings.uniqueKeys)
-      hashes.push(hashKeys(batch.ends.map((_, sample) => keyAt(batch.bytes, startOf(batch, sample)))));
+    if (settings.uniqueKeys) hashes.push(hashKeys(batch.ends.map((_, sample) => keyOf(batch, sample))));
     if (decoder) undecodable.push(...(await findUndecodable(batch, decoder)));
     for (let sample = 0; sample < batch.ends.length; sample++) {
-      const key = keyAt(batch.bytes, startOf(batch, sample));
-      const all = membersOf(batch.bytes, startOf(batch, sample), batch.ends[sample]).map((member) =>
-        fieldOf(member).toLowerCase(),
-      );
+      const key = keyOf(batch, sample);
+      const all = membersIn(batch, sample).map(lowerField);
       const twice = previous?.key === key ? all.find((field) => previous!.fields.includes(field)) : undefined;
-      if (twice !== undefined) doubled.add(`${key}.${twice}`);
-      else if (seen.has(key)) returning.add(key);
+      if (twice !== undefined) doubled.push(`${key}.${twice}`);
+      else if (seen.has(key)) returning.push(key);
       seen.add(key);
       previous = { key, fields: all };
       const fields = all.filter((field) => field !== SOURCE_FIELD).sort();
-      const shape = shapes.get(fields.join('/')) ?? {
-        fields: fields.map(fromBytesText),
-        samples: 0,
-        firstKey: fromBytesText(key),
-      };
-      shapes.set(fields.join('/'), shape);
-      shape.samples++;
+      const id = fields.join('/');
+      if (!shapes.has(id))
+        shapes.set(id, { fields: fields.map(fromBytesText), samples: 0, firstKey: fromBytesText(key) });
+      shapes.get(id)!.samples++;
     }
   };
-  const losses: string[] = [];
-  const summary = await summarize(shard, {
-    ...settings,
-    spool: decoder?.spool,
-    onBatch,
-    onDamage: (found) => losses.push(describeLoss(found)),
-  });
+  const [summary, loss] = await summarize(shard, { ...settings, spool: decoder?.spool, onBatch });
+  const unnamed = undecodable.splice(MAX_UNDECODABLE).length;
   const problems = [
-    ...(losses.length === 0 && summary.samples === 0 ? ['it has no samples'] : losses),
-    ...doubled.describe((name) => `a sample has the same extension twice: ${name}`),
-    ...returning.describe(
+    ...(loss ? [loss] : summary.samples === 0 ? ['it has no samples'] : []),
+    ...describeFirst(doubled, (name) => `a sample has the same extension twice: ${name}`),
+    ...describeFirst(
+      returning,
       (key) => `the key ${key} comes back after other samples; "cat --sort" gathers scattered members`,
     ),
-    ...undecodable.slice(0, MAX_UNDECODABLE),
-    ...(undecodable.length > MAX_UNDECODABLE
-      ? [`${countOf(undecodable.length - MAX_UNDECODABLE, 'more fields')} cannot be decoded`]
-      : []),
+    ...undecodable,
+    ...(unnamed > 0 ? [`${countOf(unnamed, 'more fields')} cannot be decoded`] : []),
   ];
-  return {
-    ...summary,
-    problems,
-    shapes: [...shapes.values()],
-    keyHashes: settings.uniqueKeys ? hashes.join('') : undefined,
-  };
+  const keyHashes = settings.uniqueKeys ? hashes.join('') : undefined;
+  return { ...summary, problems, shapes: [...shapes.values()], keyHashes };
 }
 
 /** Samples that lack a field which more than half of all the samples have. */
@@ -188,22 +149,19 @@ export function findMissingFields(checks: readonly ShardCheck[], optional: reado
   for (const { fields, samples } of checks.flatMap(({ shapes }) => shapes)) {
     for (const field of fields) counts.set(field, (counts.get(field) ?? 0) + samples);
   }
-  const total = checks.reduce((sum, { samples }) => sum + samples, 0);
+  const total = sumOf(checks, ({ samples }) => samples);
   const usual = [...counts]
     .filter(([field, count]) => count > total / 2 && !optional.includes(field))
     .map(([field]) => field);
   return checks.flatMap(({ source, shapes }) =>
     usual.flatMap((field) => {
       const lacking = shapes.filter(({ fields }) => !fields.includes(field));
-      const count = lacking.reduce((sum, { samples }) => sum + samples, 0);
-      return count === 0
-        ? []
-        : [
-            {
-              source,
-              cause: `the field ${field} is missing from ${count} of its samples, first ${lacking[0].firstKey}`,
-            },
-          ];
+      const count = sumOf(lacking, ({ samples }) => samples);
+      if (count === 0) return [];
+      return {
+        source,
+        cause: `the field ${field} is missing from ${count} of its samples, first ${lacking[0].firstKey}`,
+      };
     }),
   );
 }
@@ -213,11 +171,8 @@ export async function measureShard(shard: Shard, settings: InspectSettings): Pro
   const hash = createHash('md5');
   let fileBytes = 0;
   let isLong = false;
-  const { samples, compression, ignored } = await summarize(shard, {
+  const [{ samples, compression, ignored }, loss] = await summarize(shard, {
     ...settings,
-    onDamage(found): never {
-      throw badInput(describeLoss(found));
-    },
     onRawBytes(chunk): void {
       hash.update(chunk);
       fileBytes += chunk.length;
@@ -226,6 +181,7 @@ export async function measureShard(shard: Shard, settings: InspectSettings): Pro
       isLong ||= hasLongNames(bytes, 0, ends.at(-1)!);
     },
   });
+  if (loss) throw badInput(loss);
   const caveats = [
     compression && CAVEATS.compressed,
     isLong && CAVEATS.longNames,

@@ -3,16 +3,18 @@ import { hash } from 'node:crypto';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { locate } from '../../io/locations/index.js';
 import type { Failure } from '../../job/types.js';
-import { keyAt, startOf } from '../batch/batch.js';
-import { noneIgnored } from '../batch/grouper.js';
 import { fromBytesText } from '../format/header.js';
 import { type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
+import { keyOf } from '../batch/batch.js';
 
 /** 96 bits, in base64. Among ten billion keys, the odds that two share a hash are under one in a billion. */
 const HASH_LENGTH = 16;
 const KEYS_PER_PASS = 2_000_000;
 
 type Reading = Pick<ReadSettings, 'allowUnterminated' | 'signal'>;
+
+/** Follows the first example of a problem that occurs `count` times. */
+export const andMore = (count: number): string => (count > 1 ? ` (and ${count - 1} more like it)` : '');
 
 /** The hashes of the keys, as one text. */
 export function hashKeys(keys: readonly string[]): string {
@@ -22,10 +24,10 @@ export function hashKeys(keys: readonly string[]): string {
 /** Names a sample for a message. Only hashes were kept, so this reads the shard again if it can. */
 async function nameSample(shard: Shard | undefined, place: number, reading: Reading): Promise<string> {
   if (shard && !locate(shard.name).isStdio) {
-    const settings = { ...reading, addsSource: false, ignored: noneIgnored(), onDamage: (): void => undefined };
+    const settings = { ...reading, onDamage: (): void => undefined };
     let left = place;
     for await (const batch of new ShardReader(shard, settings)) {
-      if (left < batch.ends.length) return `the key ${fromBytesText(keyAt(batch.bytes, startOf(batch, left)))}`;
+      if (left < batch.ends.length) return `the key ${fromBytesText(keyOf(batch, left))}`;
       left -= batch.ends.length;
     }
   }
@@ -65,8 +67,7 @@ export async function findSharedKeys(
     if (count === 0) continue;
     const { source } = checks[shard];
     const key = await nameSample(byLabel.get(source), place, reading);
-    const more = count > 1 ? ` (and ${count - 1} more like it)` : '';
-    failures.push({ source, cause: `${key} is in ${checks[owner].source} too${more}` });
+    failures.push({ source, cause: `${key} is in ${checks[owner].source} too${andMore(count)}` });
   }
   return failures;
 }

@@ -1,7 +1,8 @@
 // Settles where shards begin, from the indexes of sorted runs, so that separate tasks can write them.
 import type { Span } from '../../io/bytes/ranges.js';
 import { inOrder, openRuns } from '../../io/sort/runs.js';
-import { type Limits, Splitters } from '../output/writer.js';
+import { type Limits, Splitter } from '../output/writer.js';
+import { yieldToEventLoop } from '../../io/concurrency.js';
 
 /** A stretch of whole shards, for one task to write. */
 export interface Stretch {
@@ -16,49 +17,28 @@ export interface Stretch {
   to: number[];
 }
 
-interface BorderRequest {
-  indexes: readonly Span[];
-  limits: Limits;
-  skip: number;
-  /** How many samples to write, after those skipped. */
-  count: number;
-  stretches: number;
-  memory: Buffer;
-}
-
-/** Yields now and then, so that the caller can be stopped. Its result is the stretches and the shards' numbers. */
-export function* settleBorders({
-  indexes,
-  limits,
-  skip,
-  count,
-  stretches: wanted,
-  memory,
-}: BorderRequest): Generator<void, { stretches: Stretch[]; shards: number[] }> {
+/** Shares `count` samples, after the first `skip`, among at most `tasks` stretches. `shards` are the shards' numbers. */
+export async function settleBorders(
+  indexes: readonly Span[],
+  memory: Buffer,
+  { limits, skip, count, tasks }: { limits: Limits; skip: number; count: number; tasks: number },
+  signal: AbortSignal | undefined,
+): Promise<{ stretches: Stretch[]; shards: number[] }> {
   const cursors = openRuns(indexes, memory, true);
-  const splitters = new Splitters(limits);
+  const splitter = new Splitter(limits);
   const stretches: Stretch[] = [];
   const offsets = (): number[] => cursors.map(({ dataOffset }) => dataOffset);
   let sample = -skip;
   const shards: number[] = [];
   for (const { tag: origin, weight: tarBytes } of inOrder(cursors)) {
     if (sample === count) break;
-    if (sample % 65_536 === 0) yield;
+    if (sample % 65_536 === 0) await yieldToEventLoop(signal);
     if (sample >= 0) {
-      const shard = splitters.shardStartedBy(tarBytes, origin);
-      if (shard !== undefined) {
-        if (sample >= (stretches.length * count) / wanted) {
-          stretches.push({
-            firstShard: shard,
-            firstSample: sample,
-            firstOrigin: origin,
-            lastOrigin: 0,
-            samples: 0,
-            from: offsets(),
-            to: [],
-          });
-        }
-        shards.push(shard);
+      const shard = splitter.shardStartedBy(tarBytes, origin);
+      if (shard !== undefined) shards.push(shard);
+      if (shard !== undefined && sample >= (stretches.length * count) / tasks) {
+        const start = { firstShard: shard, firstSample: sample, firstOrigin: origin };
+        stretches.push({ ...start, lastOrigin: 0, samples: 0, from: offsets(), to: [] });
       }
       stretches.at(-1)!.samples++;
       stretches.at(-1)!.lastOrigin = origin;

@@ -4,18 +4,17 @@ import {
   type Batch,
   type Batches,
   dataOf,
-  fieldOf,
-  keyAt,
+  keyOf,
+  lowerField,
   type Member,
-  membersOf,
+  membersIn,
   release,
   shardOf,
-  startOf,
 } from '../batch/batch.js';
 import { BatchBuilder } from '../batch/builder.js';
 import { fromBytesText } from '../format/header.js';
 import { SOURCE_FIELD } from '../format/names.js';
-import { addKeys, type Keys, type StageTally } from '../stages/tally.js';
+import { addKeys, type CatTotals, type Keys } from '../totals.js';
 
 export interface JoinSettings {
   join?: boolean;
@@ -23,11 +22,6 @@ export interface JoinSettings {
   /** Each shard's name, and the number of the input argument that it came from. */
   labels: readonly string[];
   sides: readonly number[];
-}
-
-export interface JoinTally extends StageTally {
-  /** Pieces that became part of an earlier sample. */
-  merged: number;
 }
 
 /** The sample that is being made. */
@@ -38,8 +32,6 @@ interface Gathered {
   fields: Map<string, string>;
   shards: Set<number>;
 }
-
-export const lowerField = (member: Member): string => fieldOf(member).toLowerCase();
 
 /** A hash of the fields' names and data. The key, the order of members and `__source__` do not count. */
 export function contentHash(bytes: Buffer, members: readonly Member[]): string {
@@ -88,7 +80,7 @@ class Partners {
  * A sort merges only pieces from one shard that share no field: others are different samples. A join merges them all,
  * and a field that comes twice must have the same data.
  */
-export async function* gather(samples: Batches, settings: JoinSettings, tally: JoinTally): AsyncGenerator<Batch> {
+export async function* gather(samples: Batches, settings: JoinSettings, tally: CatTotals): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   const partners = settings.join ? new Partners(settings) : undefined;
   let open: Gathered | undefined;
@@ -101,9 +93,8 @@ export async function* gather(samples: Batches, settings: JoinSettings, tally: J
   for await (const batch of samples) {
     const { bytes } = batch;
     for (const [sample, origin] of batch.origins.entries()) {
-      const start = startOf(batch, sample);
-      const members = membersOf(bytes, start, batch.ends[sample]);
-      const key = keyAt(bytes, start);
+      const members = membersIn(batch, sample);
+      const key = keyOf(batch, sample);
       const isNew = (member: Member): boolean =>
         lowerField(member) === SOURCE_FIELD || !open!.fields.has(lowerField(member));
       if (open?.key === key && (partners || (shardOf(open.origin) === shardOf(origin) && members.every(isNew))))

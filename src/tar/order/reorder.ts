@@ -3,17 +3,18 @@ import {
   type Batch,
   type Batches,
   keyAt,
+  lowerField,
   membersOf,
-  release,
   SAMPLES_PER_SPLIT,
   splitOf,
   startOf,
 } from '../batch/batch.js';
-import { BatchBuilder } from '../batch/builder.js';
-import { contentHash, gather, type JoinSettings, type JoinTally, lowerField } from './join.js';
+import { contentHash, gather, type JoinSettings } from './join.js';
 import { toBytesText } from '../format/header.js';
 import { hash32, Lane } from './random.js';
 import type { SortKey } from './sorter.js';
+import type { CatTotals } from '../totals.js';
+import { filterSamples } from './select.js';
 
 export interface Pass {
   sortKey: SortKey;
@@ -29,10 +30,6 @@ interface ReorderSettings extends JoinSettings {
   map?: string;
   split?: unknown;
   afterJoin: (samples: Batches) => Batches;
-}
-
-interface ReorderTally extends JoinTally {
-  duplicates: number;
 }
 
 function bytesOf(word: number): string {
@@ -73,31 +70,26 @@ function contentOf(field: string | undefined): Identify {
   };
 }
 
-async function* dropRepeats(samples: Batches, identify: Identify, tally: ReorderTally): AsyncGenerator<Batch> {
-  const builder = new BatchBuilder();
+async function* dropRepeats(samples: Batches, identify: Identify, tally: CatTotals): AsyncGenerator<Batch> {
   let previous: string | undefined;
   let lacking = 0;
   let total = 0;
-  for await (const batch of samples) {
-    for (let sample = 0; sample < batch.ends.length; sample++) {
-      const identity = identify(batch.bytes, startOf(batch, sample), batch.ends[sample]);
-      if (identity !== undefined && identity === previous) {
-        tally.duplicates++;
-        release(batch.bytes, startOf(batch, sample), batch.ends[sample]);
-      } else builder.copySample(batch, sample);
-      previous = identity;
-      if (identity === undefined) lacking++;
-      total++;
-    }
-    if (!builder.isEmpty) yield builder.take();
-  }
+  yield* filterSamples(samples, (batch, sample) => {
+    const identity = identify(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+    const isRepeat = identity !== undefined && identity === previous;
+    previous = identity;
+    if (isRepeat) tally.duplicates++;
+    if (identity === undefined) lacking++;
+    total++;
+    return !isRepeat;
+  });
   if (lacking > 0 && lacking === total)
     throw new Error('no sample has the field of --unique, after any --fields and --format');
   if (lacking > 0) tally.lacking['the field of --unique'] = lacking;
 }
 
 /** The passes that the settings need; none if the samples stay in order. */
-export function planPasses(settings: ReorderSettings, tally: ReorderTally): Pass[] {
+export function planPasses(settings: ReorderSettings, tally: CatTotals): Pass[] {
   const { shuffleSeed, sort, join, unique } = settings;
   const passes: Pass[] = [];
   const placeOf = (origin: number): string =>

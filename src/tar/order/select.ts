@@ -1,36 +1,20 @@
 // Choosing samples by key or by place, and numbering them.
-import { type Batch, type Batches, fieldOf, keyAt, membersOf, release, startOf } from '../batch/batch.js';
+import { type Batch, type Batches, fieldOf, membersIn, membersOf, release, startOf } from '../batch/batch.js';
 import { BatchBuilder } from '../batch/builder.js';
 import { headerRoom, padded, writeHeader } from '../format/header.js';
 
-/** `build` adds a sample's members to the builder, and gives whether there is a sample. */
-async function* rebuild(
+export async function* filterSamples(
   samples: Batches,
-  build: (builder: BatchBuilder, bytes: Buffer, start: number, end: number, origin: number) => boolean,
+  keep: (batch: Batch, sample: number) => boolean,
 ): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   for await (const batch of samples) {
     for (let sample = 0; sample < batch.ends.length; sample++) {
-      if (build(builder, batch.bytes, startOf(batch, sample), batch.ends[sample], batch.origins[sample]))
-        builder.endSample(batch.origins[sample]);
+      if (keep(batch, sample)) builder.copySample(batch, sample);
+      else release(batch.bytes, startOf(batch, sample), batch.ends[sample]);
     }
     if (!builder.isEmpty) yield builder.take();
   }
-}
-
-export const filterByKey = (samples: Batches, keep: (key: string) => boolean): Batches =>
-  filter(samples, (bytes, start) => keep(keyAt(bytes, start)));
-
-export const filterByOrigin = (samples: Batches, keep: (origin: number) => boolean): Batches =>
-  filter(samples, (_bytes, _start, origin) => keep(origin));
-
-function filter(samples: Batches, keep: (bytes: Buffer, start: number, origin: number) => boolean): Batches {
-  return rebuild(samples, (builder, bytes, start, end, origin) => {
-    const isKept = keep(bytes, start, origin);
-    if (isKept) builder.append(bytes, start, end);
-    else release(bytes, start, end);
-    return isKept;
-  });
 }
 
 /** Stops reading as soon as it has `count` samples. */
@@ -50,13 +34,18 @@ export async function* slice(samples: Batches, skip: number, count: number): Asy
 
 const numberedKey = (number: number): string => String(number).padStart(9, '0');
 
-export function rekey(samples: Batches, firstNumber: number): Batches {
+export async function* rekey(samples: Batches, firstNumber: number): AsyncGenerator<Batch> {
+  const builder = new BatchBuilder();
   let number = firstNumber;
-  return rebuild(samples, (builder, bytes, start, end) => {
-    const key = numberedKey(number++);
-    for (const member of membersOf(bytes, start, end)) builder.copyMember(bytes, member, `${key}.${fieldOf(member)}`);
-    return true;
-  });
+  for await (const batch of samples) {
+    for (let sample = 0; sample < batch.ends.length; sample++) {
+      const key = numberedKey(number++);
+      for (const member of membersIn(batch, sample))
+        builder.copyMember(batch.bytes, member, `${key}.${fieldOf(member)}`);
+      builder.endSample(batch.origins[sample]);
+    }
+    if (!builder.isEmpty) yield builder.take();
+  }
 }
 
 /** What a sample's length in an archive will be once it is rekeyed. */

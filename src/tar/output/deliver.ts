@@ -31,7 +31,7 @@ export type Producer<Totals> = (
   temp: TempFolder,
   needsTotal: boolean,
   range?: OriginRange<Totals>,
-) => Promise<Production<Totals>>;
+) => Production<Totals> | Promise<Production<Totals>>;
 
 export interface Delivered<Totals> {
   shards: WrittenShard[];
@@ -53,12 +53,8 @@ export async function deliverSingle<Totals>(
   const temp = new TempFolder(options.tmpDir ?? defaultTempParent(output));
   const deliver = async (): Promise<void> => {
     const { samples, totals, labels } = await produce(temp, false);
-    const shard = await writeSingle(samples, output, {
-      ...options,
-      isForIndex: options.index,
-      labels,
-      onSamples: countSamples(options),
-    });
+    const writing = { ...options, isForIndex: options.index, labels, onSamples: countSamples(options) };
+    const shard = await writeSingle(samples, output, writing);
     if (options.index) await writeIndex([shard], options);
     onDelivered({ shards: [shard], totals });
   };

@@ -18,13 +18,12 @@ export async function writeSingle(
   const location = locate(output.name);
   let written: WrittenShard | undefined;
   // An error that the output's own system calls raise does not name it.
-  const naming = async (action: Promise<void>): Promise<void> => {
-    await action.catch((error: NodeJS.ErrnoException) => {
+  const naming = (action: Promise<void>): Promise<void> =>
+    action.catch((error: NodeJS.ErrnoException) => {
       throw location.canRename || location.isStdio
         ? Object.assign(error, { path: output.label })
         : concerning(output.label, error);
     });
-  };
   const open = async (): Promise<Target> => {
     const raw = await location.create(settings.fsync);
     const meter = metered(

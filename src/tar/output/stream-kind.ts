@@ -47,6 +47,8 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
     const canSkip = version !== undefined && definition.givesRanges?.(settings);
     const kept = canSkip ? await store.findBounded(version) : new Map<number, Bounds>();
+    const produce = definition.producerOf(data.source, run);
+    const needsTotal = settings.shards !== undefined;
     const numbers: number[] = [];
     let count = 0;
     try {
@@ -59,12 +61,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
         }
         const to = [...kept].find(([shard]) => shard > count)?.[1].from;
         const range = canSkip ? { from: next.to, to, totals: next.totals } : undefined;
-        const produce = definition.producerOf(data.source, run);
-        const { samples, totals, total, labels, totalsBefore } = await produce(
-          temp,
-          settings.shards !== undefined,
-          range,
-        );
+        const { samples, totals, total, labels, totalsBefore } = await produce(temp, needsTotal, range);
         const boundsOf = (from: number, end = to): Bounds => ({
           from,
           to: end,
@@ -112,30 +109,18 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
 /** Takes a source that has no version to its output: as a job if that is numbered shards. */
 export async function deliverStream<T extends StreamTypes<unknown, unknown>>(
   producer: Producer<T['result']['totals']>,
-  {
-    kind,
-    source,
-    cache,
-    needsStdin,
-  }: Pick<JobRequest<T>, 'kind' | 'cache'> & { source: T['data']['source']; needsStdin?: boolean },
+  job: Pick<JobRequest<T>, 'kind' | 'cache'> & { source: T['data']['source']; needsStdin?: boolean },
   { output, split }: Delivery,
   options: OutputOptions,
 ): Promise<{ report: WriteReport; totals?: T['result']['totals'] }> {
+  const { kind, cache, source, needsStdin } = job;
   let delivered: T['result'] | undefined;
   const keep = (result: T['result']): void => void (delivered = result);
   const spec = { output: output.label, settings: split, needsStdin, phases: [[streamItem(output, source)]] };
-  const report = output.isPattern
-    ? await runJob<T>(
-        {
-          kind,
-          spec,
-          cache,
-          tuning: { tmpDir: options.tmpDir },
-          folder: chooseJobFolder(kind, output.label, options),
-          onResult: (_, result) => keep(result),
-        },
-        options,
-      )
+  const request = { kind, spec, cache, tuning: { tmpDir: options.tmpDir } };
+  const folder = output.isPattern && chooseJobFolder(kind, output.label, options);
+  const report = folder
+    ? await runJob<T>({ ...request, folder, onResult: (_, result) => keep(result) }, options)
     : await deliverSingle(producer, output, options, keep);
   return { report: { ...report, ...sumShards(delivered?.shards) }, totals: delivered?.totals };
 }

@@ -3,13 +3,13 @@ import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
 import type { ByteSink } from '../../io/bytes/sink.js';
 import {
   type Batch,
+  type Batches,
   hasLongNames,
-  keyAt,
+  keyOf,
   membersOf,
   readSpan,
   referenceOf,
   release,
-  type Batches,
   shardOf,
   splitOf,
   startOf,
@@ -35,36 +35,9 @@ export interface Limits {
 export const SHARDS_PER_SPLIT = 1e9;
 
 /** Decides, from sizes alone, where shards end. */
-class Splitter {
-  shard: number;
-  private samples = 0;
-  private bytes = 0;
-
-  constructor(private readonly limits: Limits) {
-    this.shard = (limits.firstShard ?? 0) - 1;
-  }
-
-  /** Takes the next sample, and gives whether it starts a shard. */
-  startsShard(tarBytes: number): boolean {
-    const { even, maxSize = Infinity } = this.limits;
-    const quota = even && Math.floor(even.total / even.shards) + (this.shard < even.total % even.shards ? 1 : 0);
-    const starts =
-      this.samples === 0 ||
-      this.samples >= (quota ?? this.limits.maxCount ?? Infinity) ||
-      this.bytes + tarBytes > maxSize;
-    if (starts) {
-      this.shard++;
-      this.samples = 0;
-      this.bytes = END_MARKER.length;
-    }
-    this.samples++;
-    this.bytes += tarBytes;
-    return starts;
-  }
-}
-
-export class Splitters {
-  private readonly splitters: (Splitter | undefined)[] = [];
+export class Splitter {
+  /** The open shard of each split. */
+  private readonly open: { shard: number; samples: number; bytes: number }[] = [];
 
   constructor(private readonly limits: Limits) {}
 
@@ -74,13 +47,19 @@ export class Splitters {
 
   /** Takes the next sample, and gives the number of the shard that it starts, if it starts one. */
   shardStartedBy(tarBytes: number, origin: number): number | undefined {
+    const { even, maxCount = Infinity, maxSize = Infinity, firstShard = 0 } = this.limits;
     const split = this.splitOf(origin);
-    const { limits } = this;
-    const splitter = (this.splitters[split] ??= new Splitter({
-      ...limits,
-      firstShard: Math.max(limits.firstShard ?? 0, split * SHARDS_PER_SPLIT),
-    }));
-    return splitter.startsShard(tarBytes) ? splitter.shard : undefined;
+    const open = this.open.at(split);
+    if (open) {
+      const most = even
+        ? Math.floor(even.total / even.shards) + Number(open.shard < even.total % even.shards)
+        : maxCount;
+      open.bytes += tarBytes;
+      if (++open.samples <= most && open.bytes <= maxSize) return undefined;
+    }
+    const shard = open ? open.shard + 1 : Math.max(firstShard, split * SHARDS_PER_SPLIT);
+    this.open[split] = { shard, samples: 1, bytes: END_MARKER.length + tarBytes };
+    return shard;
   }
 }
 
@@ -122,11 +101,10 @@ class Archive {
 
   /** Counts a sample in, and refuses one that a reader would merge with the one before. */
   admit(batch: Batch, sample: number): void {
-    const key = keyAt(batch.bytes, startOf(batch, sample));
+    const key = keyOf(batch, sample);
     if (key === this.lastKey) {
-      const sources = [
-        ...new Set([this.lastOrigin, batch.origins[sample]].map((origin) => this.settings.labels?.[shardOf(origin)])),
-      ];
+      const labels = [this.lastOrigin, batch.origins[sample]].map((origin) => this.settings.labels?.[shardOf(origin)]);
+      const sources = [...new Set(labels)];
       const from = sources[0] === undefined ? '' : ` (from ${sources.join(' and ')})`;
       throw new Error(
         `two samples with the key "${fromBytesText(key)}"${from} would be neighbours, and a reader would merge them; ` +
@@ -160,7 +138,7 @@ class Archive {
 
 /** On an error, the open archive gets no end marker and is not published. */
 export async function writeArchives(samples: Batches | Iterable<Batch>, settings: WriteSettings): Promise<void> {
-  const splitters = new Splitters(settings.limits);
+  const splitter = new Splitter(settings.limits);
   /** The open archive of each split. */
   const archives = new Map<number, Archive>();
   let written = 0;
@@ -171,8 +149,8 @@ export async function writeArchives(samples: Batches | Iterable<Batch>, settings
         const end = ends[sample];
         const origin = origins[sample];
         const tarBytes = tarBytesOf(bytes, start, end);
-        const split = splitters.splitOf(origin);
-        const shard = splitters.shardStartedBy(tarBytes, origin);
+        const split = splitter.splitOf(origin);
+        const shard = splitter.shardStartedBy(tarBytes, origin);
         if (shard !== undefined) {
           await archives.get(split)?.close(origin);
           archives.delete(split);

@@ -51,9 +51,8 @@ export function sumShards(shards: WrittenShard[] = []): Pick<WriteReport, 'sampl
   return { samples: sumOf(shards, ({ samples }) => samples), bytes: sumOf(shards, ({ bytes }) => bytes), shards };
 }
 
-export function byFolder(shards: readonly WrittenShard[]): Map<string, WrittenShard[]> {
-  return groupBy(shards, ({ name }) => dirname(name));
-}
+export const byFolder = (shards: readonly WrittenShard[]): Map<string, WrittenShard[]> =>
+  groupBy(shards, ({ name }) => dirname(name));
 
 /** Writes the index files beside the shards, which have their MD5 sums. */
 export async function writeIndex(
@@ -61,9 +60,10 @@ export async function writeIndex(
   control: Control,
   claimant?: Claimant,
 ): Promise<void> {
-  const entries = (own: readonly WrittenShard[]): Parameters<typeof writeSidecars>[1] =>
-    own.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
   const odd = shards.find(({ name, hasLongNames }) => hasLongNames || /\.t?(gz|zstd?|xz|bz2)$/i.test(name));
   if (odd) control.onNotice?.(describeCaveat(odd.name, odd.hasLongNames ? CAVEATS.longNames : CAVEATS.compressed));
-  for (const [folder, own] of byFolder(shards)) await writeSidecars(folder, entries(own), claimant);
+  for (const [folder, own] of byFolder(shards)) {
+    const entries = own.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
+    await writeSidecars(folder, entries, claimant);
+  }
 }

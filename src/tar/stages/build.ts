@@ -1,29 +1,32 @@
 // The list of stages, from plain settings. Each stage's code loads only if it is used.
 import type { StillSettings } from '../../image/settings.js';
+import type { CAT } from '../../options/commands/cat.js';
 import type { Reference } from '../batch/batch.js';
 import { BatchBuilder } from '../batch/builder.js';
 import { fieldsStage, parseFieldRules } from './fields.js';
 import { runStages, type Stage, type StageResult, type StageTask } from './stage.js';
+import type { CheckedOf } from '../../options/table.js';
 
-export interface StagePlan {
-  attach?: { folders: string[]; dropsUnmatched: boolean };
-  where?: string;
-  fields?: readonly string[];
-  images?: { settings: StillSettings; dropsUndecodable: boolean };
-  map?: string;
-  split?: { shares: number[]; by: string };
+type StageOption = 'joinType' | 'where' | 'fields' | 'dropUndecodable' | 'map' | 'split' | 'splitBy';
+
+export interface StagePlan extends Pick<CheckedOf<typeof CAT>, StageOption> {
+  /** The folders. */
+  attach?: string[];
+  images?: StillSettings;
 }
 
-export const hasStages = (plan: StagePlan): boolean => Object.values(plan).some(Boolean);
+export const hasStages = ({ attach, where, fields, images, map, split }: StagePlan): boolean =>
+  [attach, where, fields, images, map, split].some(Boolean);
 
-async function buildStages({ attach, where, fields, images, map, split }: StagePlan): Promise<Stage[]> {
-  const splitting = split && (await import('./expression.js')).splitStage(split.shares, split.by);
+async function buildStages(plan: StagePlan): Promise<Stage[]> {
+  const { attach, where, fields, images, map, split, splitBy = 'key' } = plan;
+  const splitting = split && (await import('./expression.js')).splitStage(Object.values(split), splitBy);
   const stages = [
-    attach && (await import('./attach.js')).attachStage(attach.folders, attach.dropsUnmatched),
+    attach && (await import('./attach.js')).attachStage(attach, plan.joinType === 'inner'),
     where && (await import('./expression.js')).whereStage(where),
     !map && splitting,
     fields && fieldsStage(parseFieldRules(fields)),
-    images && (await import('./images.js')).imagesStage(images.settings, images.dropsUndecodable),
+    images && (await import('./images.js')).imagesStage(images, plan.dropUndecodable ?? false),
     map && (await (await import('./map.js')).mapStage(map)),
     map && splitting,
   ];

@@ -1,21 +1,20 @@
 // What a stage is: a function from one sample to any number of them. It may run on any thread.
-import { faultOf, type Fault } from '../../io/faults.js';
+import { type Fault, faultOf } from '../../io/faults.js';
 import type { Span } from '../../io/bytes/ranges.js';
 import {
   type Batch,
   dataOf,
   fieldOf,
   type Member,
-  membersOf,
+  membersIn,
   readSpan,
   type Reference,
   release,
-  startOf,
 } from '../batch/batch.js';
 import type { BatchBuilder } from '../batch/builder.js';
 import { fromBytesText } from '../format/header.js';
 import { keyLength } from '../format/names.js';
-import { newStageTally, type StageTally } from './tally.js';
+import { type CatTotals, newTotals } from '../totals.js';
 
 /** A field's name is bytes, as in a header. Its content is in the batch, in a file, or new. */
 export interface Field {
@@ -32,7 +31,7 @@ export interface OpenSample {
   split?: number;
 }
 
-export type Stage = (sample: OpenSample, tally: StageTally) => OpenSample[] | Promise<OpenSample[]>;
+export type Stage = (sample: OpenSample, tally: CatTotals) => OpenSample[] | Promise<OpenSample[]>;
 
 export const findField = ({ fields }: OpenSample, name: string): Field | undefined =>
   fields.find((field) => field.name.toLowerCase() === name);
@@ -57,7 +56,7 @@ export interface StageResult {
   batch: Batch;
   /** The split of each sample, under --split. */
   splits: number[];
-  tally: StageTally;
+  tally: CatTotals;
   /** What stopped the stages. The batch has the samples before the one that failed, and `origin` is that one's. */
   failure?: { fault: Fault; origin: number };
 }
@@ -82,12 +81,10 @@ export async function runStages(
   spool: () => Reference,
 ): Promise<StageResult> {
   const { bytes, ends, origins } = batch;
-  const tally = newStageTally();
+  const tally = newTotals();
   const splits: number[] = [];
   for (const [index, origin] of origins.entries()) {
-    const start = startOf(batch, index);
-    const end = ends[index];
-    const members = membersOf(bytes, start, end);
+    const members = membersIn(batch, index);
     const key = members[0].name.slice(0, keyLength(members[0].name));
     const fields = members.map((member) => ({ name: fieldOf(member), content: { member, bytes } }));
     let samples: OpenSample[] = [{ key, fields, attachments: attachments?.[index] }];
@@ -106,7 +103,7 @@ export async function runStages(
       return { batch: builder.take(), splits, tally, failure: { fault: { ...fault, message }, origin } };
     }
     for (const sample of samples) {
-      if (sample.fields === fields) builder.append(bytes, start, end);
+      if (sample.fields === fields) builder.append(bytes, members[0].start, ends[index]);
       else writeSample(builder, sample, spool);
       builder.endSample(origin);
       if (sample.split !== undefined) splits.push(sample.split);

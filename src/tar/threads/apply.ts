@@ -5,7 +5,7 @@ import { concerning, FaultError } from '../../io/faults.js';
 import {
   type Batch,
   type Batches,
-  keyAt,
+  keyOf,
   originOf,
   type Reference,
   SAMPLES_PER_SPLIT,
@@ -14,10 +14,11 @@ import {
 } from '../batch/batch.js';
 import { spareFrom } from '../batch/builder.js';
 import { type StagePlan, stageRunner } from '../stages/build.js';
-import type { StageResult, StageTask } from '../stages/stage.js';
-import { addStageTally, type StageTally } from '../stages/tally.js';
+import type { StageResult } from '../stages/stage.js';
+import { addTotals, type CatTotals } from '../totals.js';
 import { buffersOf, revive } from './service.js';
 import type { Threads } from './threads.js';
+import type { Control } from '../../io/control.js';
 
 /** The bytes that the main thread does itself, since they take no longer than starting a thread. */
 const FIRST_BYTES = { quick: 4 << 20, slow: 512 << 10 };
@@ -25,18 +26,16 @@ const FIRST_BYTES = { quick: 4 << 20, slow: 512 << 10 };
 const PIECE_BYTES = { quick: Infinity, slow: 256 << 10 };
 const PIECES_PER_THREAD = 3;
 
-interface StageRun {
-  plan: StagePlan;
-  tally: StageTally;
-  /** Gives a temporary file for a new member that is large. */
-  spool?: () => Reference;
-  attachmentsOf?: (key: string) => string[][];
+export interface StageRun {
+  control: Control;
+  totals: CatTotals;
+  lists: { attachmentsOf(key: string): string[][] };
+  /** The shards' names, by index. */
   labels: readonly string[];
-  /** Called for each shard before its counts are added to `tally`. */
-  onShard?: (index: number) => void;
-  /** Ends a pending read of the input, when the stages are stopped early. */
-  stop: () => void;
-  signal?: AbortSignal;
+  /** Gives temporary files for large members. Without it, their data is dropped. */
+  spool: (() => Reference) | undefined;
+  /** Called for each shard before reading adds to `totals` for it, and again before the stages do. */
+  onShard?: (index: number, step: 'reading' | 'stages') => void;
 }
 
 /** Cuts batches into pieces that own their buffers. */
@@ -66,8 +65,14 @@ function renumber({ batch: { origins }, splits }: StageResult, counts: number[] 
   }
 }
 
-export async function* applyStages(samples: Batches, run: StageRun, threads: Threads): AsyncGenerator<Batch> {
-  const { plan, attachmentsOf, signal } = run;
+/** `stop` ends a pending read of the input, when the stages are stopped early. */
+export async function* applyStages(
+  samples: Batches,
+  plan: StagePlan,
+  run: StageRun,
+  threads: Threads,
+  stop = (): void => undefined,
+): AsyncGenerator<Batch> {
   const pace = plan.images || plan.map ? 'slow' : 'quick';
   // sharp's library must stay loaded when the threads that use it end.
   if (plan.images) await import('sharp');
@@ -79,26 +84,23 @@ export async function* applyStages(samples: Batches, run: StageRun, threads: Thr
 
   async function runPiece(batch: Batch): Promise<StageResult & { shard: number }> {
     const shard = shardOf(batch.origins[0]);
-    const task: StageTask = {
-      batch,
-      attachments: attachmentsOf && batch.ends.map((_, i) => attachmentsOf(keyAt(batch.bytes, startOf(batch, i)))),
-    };
+    const attachments = plan.attach && batch.ends.map((_, i) => run.lists.attachmentsOf(keyOf(batch, i)));
+    const task = { batch, attachments };
     bytes += batch.ends.at(-1)!;
     // A user's module is kept out of the caller's thread.
-    if (!plan.map && (bytes < FIRST_BYTES[pace] || threads.most === 1)) {
+    if (!plan.map && (bytes < FIRST_BYTES[pace] || threads.most === 1))
       return { ...(await (runHere ??= stageRunner(plan, spares))(task, run.spool!)), shard };
-    }
     const thread = threads.take();
     const running = thread.callTransferring(buffersOf(task), 'runStages', task, plan, spool);
-    const result = await untilAborted(running, signal).finally(() => thread.load--);
+    const result = await untilAborted(running, run.control.signal).finally(() => thread.load--);
     return { ...result, batch: revive(result.batch), shard };
   }
 
   const pieces = piecesOf(samples, PIECE_BYTES[pace], spares);
-  for await (const result of mapAhead(pieces, PIECES_PER_THREAD * threads.most, runPiece, run.stop)) {
+  for await (const result of mapAhead(pieces, PIECES_PER_THREAD * threads.most, runPiece, stop)) {
     const { batch, failure } = result;
-    run.onShard?.(result.shard);
-    addStageTally(run.tally, result.tally);
+    run.onShard?.(result.shard, 'stages');
+    addTotals(run.totals, result.tally);
     if (plan.map || plan.split) renumber(result, counts);
     if (batch.ends.length > 0) yield batch;
     if (failure) throw concerning(run.labels[shardOf(failure.origin)], new FaultError(failure.fault));

@@ -48,7 +48,7 @@ class ThreadReader implements BatchSource {
     try {
       for (;;) {
         const result = await untilAborted(this.asked.shift()!, signal);
-        addIgnored(ignored, result.ignored);
+        if (ignored) addIgnored(ignored, result.ignored);
         if (!result.batch) return result.damage && onDamage!(result.damage);
         yield revive(result.batch);
         this.ask({ spare: result.batch.bytes.buffer as ArrayBuffer });

@@ -47,18 +47,12 @@ export function startShardService(_: unknown, { signal }: WorkerContext): ShardS
   const readers = new Map<number, { reader: ShardReader; next(): Promise<ReadResult> }>();
   let runStages: ReturnType<typeof stageRunner> | undefined;
 
-  function open(id: number, { shard, skipsDamage, spool, ...settings }: Opening): void {
+  function open(id: number, { shard, skipsDamage, spool: first, ...settings }: Opening): void {
     const ignored = noneIgnored();
     let damage: Damage | undefined;
     const onDamage = skipsDamage ? (found: Damage): void => void (damage = found) : undefined;
-    const reader = new ShardReader(shard, {
-      ...settings,
-      ignored,
-      onDamage,
-      spool: spool && spoolLike(spool),
-      spares,
-      signal,
-    });
+    const spool = first && spoolLike(first);
+    const reader = new ShardReader(shard, { ...settings, ignored, onDamage, spool, spares, signal });
     const batches = reader[Symbol.asyncIterator]();
     const next = async (): Promise<ReadResult> => {
       const { value } = (await batches.next()) as { value?: Batch };
