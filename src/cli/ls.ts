@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import type { LsReport } from '../commands/ls.js';
-import { atMostOne } from '../options/checks.js';
-import { type ListedSample, LS } from '../options/commands/inspect.js';
 import { untilAborted, writeTo } from '../io/bytes/chunks.js';
 import { formatCount } from '../io/counts.js';
+import { atMostOne } from '../options/checks.js';
+import { type ListedSample, LS } from '../options/commands/inspect.js';
 import { formatBytes, formatTable } from '../view/format.js';
 import { cliCommand } from './command.js';
 import { runSession } from './session.js';
@@ -24,11 +24,8 @@ function jsonValue(field: string, data: Buffer | undefined): string {
 
 function jsonLine({ key, source, fields }: ListedSample, wanted: readonly string[] | undefined): string {
   if (!wanted) {
-    return JSON.stringify({
-      __key__: key,
-      source,
-      bytes: Object.fromEntries([...fields].map(([field, { bytes }]) => [field, bytes])),
-    });
+    const sizes = [...fields].map(([field, { bytes }]) => [field, bytes] as const);
+    return JSON.stringify({ __key__: key, source, bytes: Object.fromEntries(sizes) });
   }
   const values = wanted.map(
     (field) => `,${JSON.stringify(field)}:${jsonValue(field, fields.get(field.toLowerCase())?.data)}`,

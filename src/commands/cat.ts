@@ -1,10 +1,19 @@
 import { countOf } from '../io/counts.js';
+import { RefusedError } from '../io/errors.js';
+import { removeTree } from '../io/fs/files.js';
+import { TempFolder } from '../io/fs/temp-folder.js';
 import { locate } from '../io/locations/index.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/run/executor.js';
+import { reportOnce } from '../job/run/report.js';
+import { runJob, tasksFor } from '../job/run/run.js';
 import { chooseJobFolder } from '../job/store/folder.js';
+import { openJob } from '../job/store/open.js';
+import { drawSeed } from '../job/store/plan.js';
+import type { Item, Job, JobReport } from '../job/types.js';
 import { CAT } from '../options/commands/cat.js';
 import { checkOptions } from '../options/table.js';
+import { keyOf, release, shardOf } from '../tar/batch/batch.js';
 import { type CatInputs, catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
 import {
   type CatOptions,
@@ -15,24 +24,15 @@ import {
   checkStages,
   tuningOf,
 } from '../tar/cat/options.js';
+import { produce, seedOf } from '../tar/cat/pipeline.js';
+import type { CatPhasesTypes, Step } from '../tar/cat/steps.js';
 import { catStreamKind, planStream } from '../tar/cat/stream-kind.js';
-import { type CatTotals, newTotals } from '../tar/totals.js';
+import { fromBytesText } from '../tar/format/header.js';
+import { type Delivered, deliverSingle, type Producer, type Production } from '../tar/output/deliver.js';
 import { defaultTempParent, type Output, refuseOutputAmongInputs } from '../tar/output/names.js';
 import { checkDelivery, type Delivery } from '../tar/output/options.js';
 import { sumShards, type WriteReport } from '../tar/output/written.js';
-import { RefusedError } from '../io/errors.js';
-import { removeTree } from '../io/fs/files.js';
-import { TempFolder } from '../io/fs/temp-folder.js';
-import { openJob } from '../job/store/open.js';
-import { drawSeed } from '../job/store/plan.js';
-import { reportOnce } from '../job/run/report.js';
-import { runJob, tasksFor } from '../job/run/run.js';
-import type { Item, Job, JobReport } from '../job/types.js';
-import { keyOf, release, shardOf } from '../tar/batch/batch.js';
-import { fromBytesText } from '../tar/format/header.js';
-import { type Delivered, deliverSingle, type Producer, type Production } from '../tar/output/deliver.js';
-import { produce, seedOf } from '../tar/cat/pipeline.js';
-import type { CatPhasesTypes, Step } from '../tar/cat/steps.js';
+import { type CatTotals, newTotals } from '../tar/totals.js';
 
 export interface CatReport extends WriteReport, CatTotals {
   /** Null without a shuffle. */
@@ -134,7 +134,7 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   const job = folder === undefined ? undefined : { folder, output };
   const inputs = await findCatInputs(catRequestOf(options), stages, job);
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
-  checkTempSpace(inputs, stages, tuning, tuning.tmpDir ?? defaultTempParent(output), options.shards !== undefined);
+  checkTempSpace(inputs, { ...stages, ...tuning, shards: options.shards }, tuning.tmpDir ?? defaultTempParent(output));
   const outcome: CatCall['outcome'] = { shards: [], totals: newTotals(), seed: null };
   const call = { ...delivery, inputs, stages, tuning, options, outcome };
   const report = await (folder === undefined ? catToOne(call) : catToShards(call, folder, executor));

@@ -1,5 +1,4 @@
 import { isAbsolute, resolve } from 'node:path';
-import { refuseValue } from '../options/checks.js';
 import { RefusedError } from '../io/errors.js';
 import { canWrite } from '../io/fs/files.js';
 import { requestOf } from '../io/inputs.js';
@@ -8,14 +7,15 @@ import { withStreams } from '../io/locations/stream.js';
 import { commonFolder } from '../io/names.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
 import type { JobReport } from '../job/types.js';
+import { refuseValue } from '../options/checks.js';
 import { INDEX } from '../options/commands/inspect.js';
 import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
-import { findShards } from '../tar/inputs.js';
-import { indexKind, refuseUnnamed } from '../tar/inspect/kinds.js';
-import { inspectShards } from '../tar/inspect/inspection.js';
-import { checkBucketOutput } from '../tar/output/names.js';
 import type { Shard } from '../tar/batch/reader.js';
+import { findShards } from '../tar/inputs.js';
 import { SIDECARS } from '../tar/inspect/index-files.js';
+import { inspectShards } from '../tar/inspect/inspection.js';
+import { indexKind, refuseUnnamed } from '../tar/inspect/kinds.js';
+import { checkBucketOutput } from '../tar/output/names.js';
 
 export type IndexOptions = OptionsOf<typeof INDEX>;
 

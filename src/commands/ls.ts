@@ -1,7 +1,8 @@
 import { tmpdir } from 'node:os';
 import { mapLimited, usableCores } from '../io/concurrency.js';
-import { requestOf } from '../io/inputs.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
+import { requestOf } from '../io/inputs.js';
+import { sumOf } from '../io/lists.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { type ListedSample, LS } from '../options/commands/inspect.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
@@ -9,7 +10,6 @@ import { type Batch, dataOf, fieldOf, keyOf, membersIn, release, spoolInto } fro
 import { fromBytesText } from '../tar/format/header.js';
 import { findShards } from '../tar/inputs.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
-import { sumOf } from '../io/lists.js';
 
 export type LsOptions = OptionsOf<typeof LS>;
 

@@ -1,21 +1,21 @@
 // Samples as objects, for programs that put a stage of their own between reading and writing.
 import { tmpdir } from 'node:os';
-import { eachWithStreams, type WithInputStreams, type WithStreams, withStreams } from '../io/locations/stream.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
+import { eachWithStreams, type WithInputStreams, type WithStreams, withStreams } from '../io/locations/stream.js';
 import { drawSeed } from '../job/store/plan.js';
 import { READ_SAMPLES } from '../options/commands/cat.js';
 import { WRITE_SAMPLES } from '../options/commands/pack.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
 import type { Batch } from '../tar/batch/batch.js';
+import type { Sample } from '../tar/batch/sample.js';
+import { batchSamples, sampleAt, samplesKind, type WritableSamples } from '../tar/batch/samples.js';
 import { catRequestOf, checkTempSpace, findCatInputs } from '../tar/cat/inputs.js';
 import { checkStages, tuningOf } from '../tar/cat/options.js';
 import { produce } from '../tar/cat/pipeline.js';
+import type { Producer } from '../tar/output/deliver.js';
 import { checkDelivery } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
-import type { Sample } from '../tar/batch/sample.js';
-import { batchSamples, sampleAt, samplesKind, type WritableSamples } from '../tar/batch/samples.js';
-import type { Producer } from '../tar/output/deliver.js';
 
 export type ReadSamplesOptions = OptionsOf<typeof READ_SAMPLES>;
 export type WriteSamplesOptions = OptionsOf<typeof WRITE_SAMPLES>;
@@ -35,7 +35,7 @@ async function* readBatches(given: ReadSamplesOptions): AsyncGenerator<Batch> {
   const seed = stages.seed ?? drawSeed();
   if (stages.shuffle !== undefined && stages.seed === undefined) options.onNotice?.(`shuffling with seed ${seed}`);
   const temp = new TempFolder(tuning.tmpDir ?? tmpdir());
-  checkTempSpace(inputs, stages, tuning, temp.parent, false);
+  checkTempSpace(inputs, { ...stages, ...tuning }, temp.parent);
   try {
     yield* (await produce({ source, stages, seed, tuning, control: options }, temp, false)).samples;
   } finally {

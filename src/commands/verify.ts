@@ -4,15 +4,15 @@ import { RefusedError } from '../io/errors.js';
 import { requestOf } from '../io/inputs.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
-import { shortHash } from '../job/store/folder.js';
 import { reportWithoutJob } from '../job/run/report.js';
+import { shortHash } from '../job/store/folder.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
 import { VERIFY } from '../options/commands/inspect.js';
 import { type CheckedOf, checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
 import { addIgnored, type Ignored, noneIgnored } from '../tar/batch/grouper.js';
 import { findShards } from '../tar/inputs.js';
-import { verifyKind } from '../tar/inspect/kinds.js';
 import { inspectShards } from '../tar/inspect/inspection.js';
+import { verifyKind } from '../tar/inspect/kinds.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
 
 export type VerifyOptions = OptionsOf<typeof VERIFY>;
@@ -35,13 +35,8 @@ export interface VerifyReport extends JobReport {
 }
 
 /** What the check of one folder finds. */
-interface FolderCheck {
-  problems: string[];
-  warnings: string[];
-  episodes?: number;
-  videos?: number;
-  frames: number;
-}
+type FolderCheck = Record<'problems' | 'warnings', string[]> &
+  Partial<Pick<VerifyReport, 'episodes' | 'videos' | 'frames'>>;
 
 const nothingFound = (): Omit<VerifyReport, keyof JobReport | 'kind'> => ({
   samples: 0,
@@ -59,7 +54,7 @@ async function checkLerobot(root: string, { signal }: CheckedVerify): Promise<Fo
     problems: [...errors, ...warnings],
     warnings: notes.map(({ message }) => message),
     episodes: info?.total_episodes,
-    frames: info?.total_frames ?? 0,
+    frames: info?.total_frames,
   };
 }
 
@@ -76,7 +71,7 @@ async function verifyFolders(
   const failures: Failure[] = [];
   const found = nothingFound();
   for (const source of dryRun ? [] : inputs) {
-    const { problems, warnings, episodes = 0, videos = 0, frames } = await check(resolve(source), options);
+    const { problems, warnings, episodes = 0, videos = 0, frames = 0 } = await check(resolve(source), options);
     items[problems.length > 0 ? 'failed' : 'done']++;
     for (const cause of problems) failures.push({ source, cause });
     for (const message of warnings) found.warnings.push({ source, message });

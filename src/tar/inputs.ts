@@ -1,8 +1,8 @@
 import { listSome, RefusedError } from '../io/errors.js';
 import { filelistsOf, type InputRequest, resolveInputs } from '../io/inputs.js';
 import type { Found } from '../io/locations/location.js';
-import { isShardName } from './format/names.js';
 import type { Shard } from './batch/reader.js';
+import { isShardName } from './format/names.js';
 
 /** The shards of each argument, less those that `isOutput`. With no argument it is stdin, unless that is a terminal. */
 export async function findShards(request: InputRequest, isOutput?: (found: Found) => boolean): Promise<Shard[][]> {

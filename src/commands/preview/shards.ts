@@ -6,13 +6,15 @@ import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { parseJson } from '../../io/fs/files.js';
-import { requestOf } from '../../io/inputs.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
+import { requestOf } from '../../io/inputs.js';
+import { INPUTS } from '../../options/groups.js';
+import type { Checked } from '../../options/table.js';
 import { spoolInto } from '../../tar/batch/batch.js';
-import { findShards } from '../../tar/inputs.js';
 import { ShardReader } from '../../tar/batch/reader.js';
 import type { Sample } from '../../tar/batch/sample.js';
 import { sampleAt } from '../../tar/batch/samples.js';
+import { findShards } from '../../tar/inputs.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { isVideoName } from '../../video/names.js';
 import { type VideoTools, withVideoTools } from '../../video/tools.js';
@@ -26,8 +28,6 @@ import {
   thumbnail,
   THUMBNAIL_SIDE,
 } from './sheet.js';
-import type { Checked } from '../../options/table.js';
-import { INPUTS } from '../../options/groups.js';
 
 const PICTURE = /(^|\.)(jpe?g|png|webp|gif|tiff?|avif)$/;
 const CLIP_FRAME = /^\d{3,}\.(jpg|png|webp)$/;

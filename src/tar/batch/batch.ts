@@ -5,8 +5,8 @@
 // needs memory for it. A batch is valid until the next one is asked for: that lets every stage reuse one buffer.
 // Between threads, a batch's buffer changes owner, and is sent back for the next.
 import { rmSync } from 'node:fs';
-import { readAt, withFile } from '../../io/fs/files.js';
 import type { Span } from '../../io/bytes/ranges.js';
+import { readAt, withFile } from '../../io/fs/files.js';
 import { BLOCK, padded, readName, readPax, readSize, readText, readType, Type } from '../format/header.js';
 import { keyLength } from '../format/names.js';
 
@@ -32,6 +32,13 @@ export const MAX_SPLITS = 32;
 export const SAMPLES_PER_SPLIT = 2 ** 27;
 export const splitOf = (origin: number): number => Math.floor(origin / SAMPLES_PER_SPLIT) % MAX_SPLITS;
 export const startOf = (batch: Batch, sample: number): number => (sample === 0 ? 0 : batch.ends[sample - 1]);
+
+/** Some of a batch's samples, in its memory. */
+export function partOf(batch: Batch, from: number, to: number): Batch {
+  const start = startOf(batch, from);
+  const ends = batch.ends.slice(from, to).map((end) => end - start);
+  return { bytes: batch.bytes.subarray(start, batch.ends[to - 1]), ends, origins: batch.origins.slice(from, to) };
+}
 
 /** `isTemporary` data is removed once its member is written or dropped. */
 export type Reference = Span & { isTemporary?: boolean };

@@ -4,10 +4,10 @@ import { type Compression, decompress } from '../../io/bytes/decompress.js';
 import { describeError } from '../../io/errors.js';
 import { FaultError, faultOf } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
-import type { Batch, Reference } from './batch.js';
-import { Grouper, type Ignored, noneIgnored } from './grouper.js';
 import { fromBytesText } from '../format/header.js';
 import { ArchiveError, Scanner } from '../format/scanner.js';
+import type { Batch, Reference } from './batch.js';
+import { Grouper, type Ignored, noneIgnored } from './grouper.js';
 
 export interface Shard {
   /** The name to open. */
@@ -94,11 +94,7 @@ export class ShardReader implements BatchSource {
   }
 
   async close(): Promise<void> {
-    for (const stage of [this.raw, this.opened])
-      await stage.then(
-        (source) => source.close(),
-        () => undefined,
-      );
+    for (const stage of [this.raw, this.opened]) await (await stage.catch(() => undefined))?.close();
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {

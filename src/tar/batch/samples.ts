@@ -1,11 +1,11 @@
 // Samples as objects, from batches and into them.
 import { TempFolder } from '../../io/fs/temp-folder.js';
-import { type Batch, dataOf, fieldOf, keyOf, membersIn, release, spoolInto, startOf } from './batch.js';
-import { BatchBuilder } from './builder.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import type { Producer } from '../output/deliver.js';
-import { checkSample, type Sample } from './sample.js';
 import { streamKind, type StreamTypes } from '../output/stream-kind.js';
+import { type Batch, dataOf, fieldOf, keyOf, membersIn, release, spoolInto, startOf } from './batch.js';
+import { BatchBuilder } from './builder.js';
+import { checkSample, type Sample } from './sample.js';
 
 /** Text is written as UTF-8. */
 export type WritableSamples = AsyncIterable<Sample<Uint8Array | string>> | Iterable<Sample<Uint8Array | string>>;

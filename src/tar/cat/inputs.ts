@@ -1,16 +1,17 @@
 // Finds the inputs of `cat`, and refuses what cannot work, before anything is written.
-import { refuseValue } from '../../options/checks.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { freeBytes, statIfExists } from '../../io/fs/files.js';
 import { canListAgain, filelistsOf, type InputRequest, requestOf } from '../../io/inputs.js';
+import { sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
 import { stdio } from '../../io/locations/stdio.js';
 import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
 import { shortHash } from '../../job/store/folder.js';
 import type { Job, Run } from '../../job/types.js';
+import { refuseValue } from '../../options/checks.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { findShards } from '../inputs.js';
 import { type Output, refuseOutputAmongInputs } from '../output/names.js';
@@ -18,6 +19,7 @@ import { ownShardFilter } from '../output/own-shards.js';
 import { ShardStore } from '../output/store.js';
 import { versionOfAttachments } from './key-lists.js';
 import {
+  type CatSettings,
   type CatSource,
   type CatTuning,
   looksInside,
@@ -27,7 +29,6 @@ import {
   type StageOptions,
   storedNames,
 } from './options.js';
-import { sumOf } from '../../io/lists.js';
 
 export type CatRequest = InputRequest & Pick<StageOptions, 'keys' | 'excludeKeys'>;
 
@@ -64,12 +65,11 @@ export async function examineSource(
   });
   const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
   const attached = asksWeb ? await mapLimited(namesIn(attach), 1, versionOfAttachments) : [];
+  const versions = [{ groups, keys, excludeKeys }, infos.map((info) => info?.version), ...attached];
   return {
     source: { groups: versioned, keys, excludeKeys, attach },
     sizes: groups.flat().map(({ index }) => infos[index]?.size),
-    version: shortHash(
-      JSON.stringify([{ groups, keys, excludeKeys }, infos.map((info) => info?.version), ...attached]),
-    ),
+    version: shortHash(JSON.stringify(versions)),
     streams: names.filter((_, i) => !infos[i]).map((name) => locate(name)),
     needsStdin: names.some((name) => locate(name).isStdio),
   };
@@ -124,17 +124,11 @@ export async function findCatInputsAgain(
 }
 
 /** The inputs' sizes are a lower bound of what ordering writes to disk, unless a filter takes some away. */
-export function checkTempSpace(
-  { sizes }: CatInputs,
-  stages: StageOptions,
-  tuning: CatTuning,
-  folder: string,
-  splitsEvenly: boolean,
-): void {
-  const spills = reorders(stages) || (splitsEvenly && stages.count === undefined);
+export function checkTempSpace({ sizes }: CatInputs, options: CatSettings & CatTuning, folder: string): void {
+  const spills = reorders(options) || (options.shards !== undefined && options.count === undefined);
   const needed = sumOf(sizes, (size) => size ?? 0);
-  const isFiltered = (stages.keys ?? stages.excludeKeys ?? stages.fields) || looksInside(stages);
-  if (!spills || isFiltered || needed <= (tuning.memory ?? DEFAULT_MEMORY_BYTES)) return;
+  const isFiltered = (options.keys ?? options.excludeKeys ?? options.fields) || looksInside(options);
+  if (!spills || isFiltered || needed <= (options.memory ?? DEFAULT_MEMORY_BYTES)) return;
   const free = freeBytes(folder);
   if (needed <= free) return;
   const megabytes = (bytes: number): string => `${Math.ceil(bytes / 1e6)} MB`;

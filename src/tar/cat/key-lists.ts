@@ -1,7 +1,7 @@
 // The keys that --keys, --exclude-keys and --attach name, and which of them some sample has.
+import { createHash } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
-import { createHash } from 'node:crypto';
 import { rejectAsInput } from '../../io/faults.js';
 import { fileVersion } from '../../io/fs/files.js';
 import { findFiles } from '../../io/fs/find.js';
@@ -9,7 +9,7 @@ import { groupBy } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { belongsToSample, keyLength } from '../format/names.js';
-import { addKeys, type CatTotals } from '../totals.js';
+import { addKeys, type CatTotals, type Keys } from '../totals.js';
 import { type CatSource, namesIn } from './options.js';
 
 type ListName = 'keys' | 'excludeKeys' | 'files';
@@ -47,8 +47,10 @@ class KeyList {
     for (const place of places) this.isMatched[place] = 1;
   }
 
-  *unmatched(): Generator<string> {
-    for (const [key, place] of this.places) if (!this.isMatched[place]) yield fromBytesText(key);
+  unmatched(): Keys {
+    const keys = addKeys(undefined, []);
+    for (const [key, place] of this.places) if (!this.isMatched[place]) addKeys(keys, [fromBytesText(key)]);
+    return keys;
   }
 }
 
@@ -121,9 +123,6 @@ export class KeyLists {
 
   /** Reports the keys that no sample had. Call it once every sample has been seen. */
   noteUnmatched({ unmatched }: CatTotals): void {
-    for (const [name, list] of Object.entries(this.lists) as [ListName, KeyList][]) {
-      unmatched[name] = addKeys(undefined, []);
-      for (const key of list.unmatched()) addKeys(unmatched[name], [key]);
-    }
+    for (const [name, list] of Object.entries(this.lists) as [ListName, KeyList][]) unmatched[name] = list.unmatched();
   }
 }

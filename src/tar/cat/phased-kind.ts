@@ -14,9 +14,10 @@ import { locate } from '../../io/locations/index.js';
 import { paths, shortHash } from '../../job/store/folder.js';
 import { readPhase } from '../../job/store/plan.js';
 import type { Item, JobKind } from '../../job/types.js';
+import type { Shard } from '../batch/reader.js';
 import type { Output } from '../output/names.js';
 import { ShardStore } from '../output/store.js';
-import type { Shard } from '../batch/reader.js';
+import { gapsIn, newTotals } from '../totals.js';
 import { type CatInputs, examineSource, findCatInputsAgain } from './inputs.js';
 import type { StageOptions } from './options.js';
 import {
@@ -29,7 +30,6 @@ import {
   type StepResults,
   Steps,
 } from './steps.js';
-import { gapsIn, newTotals } from '../totals.js';
 
 /** Where the steps keep their sorted runs. It must be on a file system that all nodes share. */
 export function workFolder(jobFolder: string, output: Output, tmpDir: string | undefined): string {
@@ -52,12 +52,8 @@ export function refuseUnsharable(inputs: CatInputs, stages: StageOptions): void 
 export const usefulTasks = ({ sizes }: CatInputs): number =>
   Math.max(1, sizes.length, Math.ceil(sumOf(sizes, (size) => size ?? 0) / 2 ** 28));
 
-export function planPhases(
-  { source, sizes, version }: CatInputs,
-  output: Output,
-  work: string,
-  tasks: number,
-): Item<Step>[][] {
+export function planPhases(inputs: CatInputs, output: Output, work: string, tasks: number): Item<Step>[][] {
+  const { source, sizes, version } = inputs;
   const item = (number: number, label: string, data: Step, cost = 1): Item<Step> => ({
     id: `${data.step} ${String(number).padStart(7, '0')}`,
     source: label,

@@ -7,16 +7,16 @@ import { RecordSorter } from '../../io/sort/sorter.js';
 import type { Job } from '../../job/types.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Batch, type Batches, shardOf, spoolInto } from '../batch/batch.js';
-import type { OriginRange, Production } from '../output/deliver.js';
 import { Lane, randomIndexes } from '../order/random.js';
 import { inArrivalOrder, type Pass, planPasses } from '../order/reorder.js';
 import { filterSamples, rekey, slice } from '../order/select.js';
 import { ShuffleBuffer } from '../order/shuffle.js';
 import { batchesOf, sortSamples } from '../order/sorter.js';
+import type { OriginRange, Production } from '../output/deliver.js';
+import { addTotals, type CatTotals, newTotals } from '../totals.js';
 import { KeyLists } from './key-lists.js';
 import type { CatSettings, CatSource, CatTuning, StageOptions } from './options.js';
 import { type CatRun, type CatWork, labelsOf, readChosen, readsPlainly, stagesAfterJoin } from './reading.js';
-import { addTotals, type CatTotals, newTotals } from '../totals.js';
 
 export const seedOf = ({ plan }: Job<CatSettings>): number => plan.settings.seed ?? plan.seed ?? 0;
 
@@ -28,8 +28,7 @@ export function passesOf(run: CatRun): Pass[] {
   const { source, stages, seed, totals, labels } = run;
   const sides = source.groups.flatMap((shards, side) => shards.map(() => side));
   const afterJoin = (samples: Batches): Batches => stagesAfterJoin(samples, run);
-  const shuffleSeed = stages.shuffle === 'all' ? seed : undefined;
-  return planPasses({ ...stages, shuffleSeed, labels, sides, afterJoin }, totals);
+  return planPasses({ ...stages, seed, labels, sides, afterJoin }, totals);
 }
 
 async function* followedBy(samples: Batches, action: () => void): AsyncGenerator<Batch> {

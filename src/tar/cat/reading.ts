@@ -1,20 +1,20 @@
 // The part of `cat` that comes before any ordering: it reads shards, chooses samples, and runs the stages.
+import { stillSettingsOf } from '../../image/settings.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
-import { stillSettingsOf } from '../../image/settings.js';
 import { DEFAULT_OPEN_SHARDS } from '../../options/commands/cat.js';
 import { type Batches, keyOf } from '../batch/batch.js';
 import type { Collector } from '../batch/builder.js';
+import { type Damage, describeDamage, type ReadSettings, type Shard } from '../batch/reader.js';
 import { concatenate, interleave, mixByWeight } from '../order/combine.js';
 import { Lane, randomIndexes, shuffled } from '../order/random.js';
-import { type Damage, describeDamage, type ReadSettings, type Shard } from '../batch/reader.js';
+import { filterSamples } from '../order/select.js';
 import { hasStages, type StagePlan } from '../stages/build.js';
 import { applyStages, type StageRun } from '../threads/apply.js';
 import { shardOpener } from '../threads/read.js';
 import { type Threads, withThreads } from '../threads/threads.js';
 import type { KeyLists } from './key-lists.js';
 import { type CatSettings, type CatSource, type CatTuning, namesIn } from './options.js';
-import { filterSamples } from '../order/select.js';
 
 /** What to read, and what to do to it. */
 export interface CatWork {

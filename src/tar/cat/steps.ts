@@ -2,31 +2,31 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import type { Span } from '../../io/bytes/ranges.js';
 import { countOf, formatCount } from '../../io/counts.js';
 import { readJson, removeTree, writeDurably } from '../../io/fs/files.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
+import { sumOf } from '../../io/lists.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { readResults } from '../../job/run/survey.js';
 import type { Item, Job, KindTypes, Run, Workspace } from '../../job/types.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Batches, originOf, type Reference, shardOf, spoolInto } from '../batch/batch.js';
-import { settleBorders, type Stretch } from '../order/borders.js';
-import type { Delivered } from '../output/deliver.js';
-import { limitsOf } from '../output/options.js';
-import { ShardStore, shardVersion } from '../output/store.js';
 import type { Damage } from '../batch/reader.js';
+import { settleBorders, type Stretch } from '../order/borders.js';
 import { inArrivalOrder, inInputOrder, type Pass, splitBySplit } from '../order/reorder.js';
 import { filterSamples, rekey, rekeyedTarBytes, slice } from '../order/select.js';
 import { mergeSamples, sortSamples } from '../order/sorter.js';
+import type { Delivered } from '../output/deliver.js';
+import type { Output } from '../output/names.js';
+import { limitsOf } from '../output/options.js';
+import { ShardStore, shardVersion } from '../output/store.js';
+import { addTotals, type CatTotals, newTotals } from '../totals.js';
+import type { CatInputs, CatRequest } from './inputs.js';
 import { KeyLists, type Matches } from './key-lists.js';
 import { type CatSettings, type CatSource, type CatTuning, looksInside } from './options.js';
 import { countAfterSlice, passesOf, watched, workOf } from './pipeline.js';
 import { type CatRun, labelsOf, readChosen } from './reading.js';
-import { addTotals, type CatTotals, newTotals } from '../totals.js';
-import type { Span } from '../../io/bytes/ranges.js';
-import type { Output } from '../output/names.js';
-import type { CatInputs, CatRequest } from './inputs.js';
-import { sumOf } from '../../io/lists.js';
 
 /** A scatter step's source is cut down to the one shard that it reads. Settle's `stretch` is how many to make. */
 export type Step = { output: Output; work: string } & (

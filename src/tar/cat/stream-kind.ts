@@ -2,6 +2,7 @@
 import type { Item } from '../../job/types.js';
 import type { Output } from '../output/names.js';
 import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
+import { type CatTotals, gapsIn } from '../totals.js';
 import {
   type CatInputs,
   type CatRequest,
@@ -12,7 +13,6 @@ import {
 } from './inputs.js';
 import { type CatSettings, type CatSource, type CatTuning, keepsOrder } from './options.js';
 import { produce, workOf } from './pipeline.js';
-import { type CatTotals, gapsIn } from '../totals.js';
 
 interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
   settings: CatSettings;

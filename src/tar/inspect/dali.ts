@@ -8,12 +8,12 @@ import { findRepeat } from '../../io/lists.js';
 import { below, locate } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import type { Claimant } from '../../job/run/results.js';
-import { fromBytesText, Type } from '../format/header.js';
-import type { InspectSettings } from './shard.js';
-import { belongsToSample, isShardName, keyLength } from '../format/names.js';
 import type { Shard } from '../batch/reader.js';
+import { fromBytesText, Type } from '../format/header.js';
+import { belongsToSample, isShardName, keyLength } from '../format/names.js';
 import { type Entry, Scanner } from '../format/scanner.js';
 import { writeSidecar } from './index-files.js';
+import type { InspectSettings } from './shard.js';
 
 const NEEDS_PLAIN = 'DALI reads only plain tars; "shardmill cat" to a .tar writes them';
 const nothing = (): void => undefined;

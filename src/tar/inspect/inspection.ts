@@ -6,18 +6,18 @@ import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import { chooseExecutor, isSplit } from '../../job/run/executor.js';
-import { chooseJobFolder, shortHash } from '../../job/store/folder.js';
-import { readLaunch } from '../../job/store/launch.js';
-import { readPhase } from '../../job/store/plan.js';
 import { reportWithoutJob } from '../../job/run/report.js';
 import type { Claimant } from '../../job/run/results.js';
 import { runJob } from '../../job/run/run.js';
 import { readResults } from '../../job/run/survey.js';
+import { chooseJobFolder, shortHash } from '../../job/store/folder.js';
+import { readLaunch } from '../../job/store/launch.js';
+import { readPhase } from '../../job/store/plan.js';
 import type { Failure, Item, JobKind, JobReport, KindTypes, Tuning } from '../../job/types.js';
 import type { EACH_SHARD, INDEX, VERIFY } from '../../options/commands/inspect.js';
 import type { Checked, Settings } from '../../options/table.js';
-import { findShards } from '../inputs.js';
 import type { Shard } from '../batch/reader.js';
+import { findShards } from '../inputs.js';
 
 type EachShardOptions = Checked<typeof EACH_SHARD> & Control;
 type InspectionSettings = { allowUnterminated: boolean } & Settings<
@@ -95,11 +95,9 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
     unit: 'steps',
     async versionOf({ data: shard, version }, { job }) {
       if (shard) return (await locate(shard.name).info())?.version;
-      const isChanged = await mapLimited(
-        readPhase<Shard>(job, 0),
-        FILE_CONCURRENCY,
-        async (item) => ((await locate(item.data.name).info())?.version ?? '') !== item.version,
-      );
+      const hasChanged = async (item: Item<Shard>): Promise<boolean> =>
+        ((await locate(item.data.name).info())?.version ?? '') !== item.version;
+      const isChanged = await mapLimited(readPhase<Shard>(job, 0), FILE_CONCURRENCY, hasChanged);
       return isChanged.includes(true) ? 'changed' : version;
     },
     async replan([planned], request, { job }) {

@@ -3,14 +3,14 @@ import { basename, dirname } from 'node:path';
 import { RefusedError } from '../../io/errors.js';
 import { findRepeat } from '../../io/lists.js';
 import { locate, placeAt } from '../../io/locations/index.js';
+import type { Shard } from '../batch/reader.js';
 import { idxPath, refuseUnfitForDali, writeDaliIndex } from './dali.js';
 import { FieldDecoder } from './field-decoder.js';
-import { checkShard, findMissingFields, measureShard, type ShardCheck } from './shard.js';
-import { inspectionKind } from './inspection.js';
-import type { Shard } from '../batch/reader.js';
-import { findIncompleteSets } from './set-check.js';
-import { findSharedKeys } from './shared-keys.js';
 import { describeCaveat, hasSidecars, writeSidecars } from './index-files.js';
+import { inspectionKind } from './inspection.js';
+import { findIncompleteSets } from './set-check.js';
+import { checkShard, findMissingFields, measureShard, type ShardCheck } from './shard.js';
+import { findSharedKeys } from './shared-keys.js';
 
 /** An index is for others to read, so a URL's login and query stay out of it. */
 const listedName = ({ name }: Shard): string => locate(name).publicName!;

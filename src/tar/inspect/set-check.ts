@@ -6,14 +6,15 @@ import { countOf } from '../../io/counts.js';
 import { statIfExists } from '../../io/fs/files.js';
 import { compareText } from '../../io/fs/folders.js';
 import { canListAgain, filelistsOf, type InputRequest, readLines } from '../../io/inputs.js';
+import { groupBy } from '../../io/lists.js';
 import { below, locate, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import type { Failure } from '../../job/types.js';
-import type { ShardSummary } from './shard.js';
 import { isShardName } from '../format/names.js';
 import { shardPlace } from '../output/names.js';
-import { findWritingJobs } from './set-jobs.js';
 import { readSidecar, SIDECARS } from './index-files.js';
+import { findWritingJobs } from './set-jobs.js';
+import type { ShardSummary } from './shard.js';
 
 /** The samples of each shard, by its path. Undefined for a damaged one. */
 type Counts = Map<string, number | undefined>;
@@ -28,24 +29,14 @@ interface Claim {
 /** The last number in a file's name, other than the total in `-of-00010`. */
 const NUMBERED = /^(.*?)(\d{1,15})((?:-of-\d+)?[^\d/]*(?:bz2)?)$/s;
 
-interface MissingShards {
-  /** The first shard that is missing, and its number. */
-  path: string;
-  number: number;
-  count: number;
-}
-
-/** The numbers missing from each series of shards. A series starts at 0 or 1, or is padded: others may be years or ids. */
-function findGaps(paths: Iterable<string>): MissingShards[] {
-  const series = new Map<string, string[]>();
-  for (const path of paths) {
+/** The first shard of each gap in a series. A series starts at 0 or 1, or is padded: others may be years or ids. */
+function findGaps(paths: readonly string[]): { path: string; number: number; count: number }[] {
+  const numbered = paths.flatMap((path) => {
     const [, before, digits, after] = NUMBERED.exec(path) ?? [];
-    if (digits === undefined || /\.(tar\.|t)bz$/i.test(before)) continue;
-    const pattern = `${before}\0${after}`;
-    if (!series.has(pattern)) series.set(pattern, []);
-    series.get(pattern)!.push(digits);
-  }
-  const gaps = [...series].flatMap(([pattern, all]) => {
+    return digits === undefined || /\.(tar\.|t)bz$/i.test(before) ? [] : { pattern: `${before}\0${after}`, digits };
+  });
+  const gaps = [...groupBy(numbered, ({ pattern }) => pattern)].flatMap(([pattern, series]) => {
+    const all = series.map(({ digits }) => digits);
     const [first] = all.sort((a, b) => Number(a) - Number(b));
     if (!first.startsWith('0') && first !== '1') return [];
     return all.slice(1).flatMap((digits, i) => {
@@ -98,21 +89,17 @@ async function readIndexes(folder: string, failures: Failure[]): Promise<Claim[]
   });
   // sizes.json has only file names, also for shards in other folders.
   const paths = new Map(listed.map(({ path }) => [basename(path), path]));
+  const by = below(folder, SIDECARS.openClip);
   const sizes = Object.entries((await read<Record<string, unknown>>(SIDECARS.openClip)) ?? {})
     .filter(([name]) => isShardName(name))
-    .map(([name, samples]) => ({
-      path: paths.get(name) ?? below(folder, name),
-      samples,
-      by: below(folder, SIDECARS.openClip),
-    }));
+    .map(([name, samples]) => ({ path: paths.get(name) ?? below(folder, name), samples, by }));
   return [...listed, ...sizes].filter(({ path }) => locate(path).isBucket || isAbsolute(path));
 }
 
 async function checkSet(root: string, counts: Counts, warn: (warning: Failure) => void): Promise<Failure[]> {
   const paths = [...counts.keys()].filter((path) => isInside(path, root));
-  const folders = [
-    ...new Set([root, ...paths.map((path) => dirname(path)), ...(isAbsolute(root) ? foldersBelow(root) : [])]),
-  ];
+  const subfolders = isAbsolute(root) ? foldersBelow(root) : [];
+  const folders = [...new Set([root, ...paths.map((path) => dirname(path)), ...subfolders])];
   const jobs = await findWritingJobs(root, folders);
   const failures = jobs
     .filter(({ isComplete }) => !isComplete)
@@ -120,8 +107,7 @@ async function checkSet(root: string, counts: Counts, warn: (warning: Failure) =
       source: folder,
       cause: 'the job that writes these shards is not complete; "shardmill status" on this folder says why',
     }));
-  const claims: Claim[][] = [];
-  for (const folder of folders) claims.push(await readIndexes(folder, failures));
+  const claims = await mapLimited(folders, 1, (folder) => readIndexes(folder, failures));
   for (const { folder, recorded } of jobs) claims.push(recorded.map((path) => ({ path, by: `the job ${folder}` })));
   const faults = new Map<string, string>();
   for (const { path, samples, by } of claims.flat()) {
@@ -149,13 +135,9 @@ export async function findIncompleteSets(
   summaries: readonly ShardSummary[],
   warn: (warning: Failure) => void,
 ): Promise<Failure[]> {
-  const counts: Counts = new Map(
-    summaries.map(({ source, samples, damage }) => [
-      locate(source, request.cwd).name,
-      damage === null ? samples : undefined,
-    ]),
-  );
-  const failures: Failure[][] = [];
-  for (const root of await findWholeFolders(request)) failures.push(await checkSet(root, counts, warn));
+  const counts: Counts = new Map();
+  for (const { source, samples, damage } of summaries)
+    counts.set(locate(source, request.cwd).name, damage === null ? samples : undefined);
+  const failures = await mapLimited(await findWholeFolders(request), 1, (root) => checkSet(root, counts, warn));
   return [...new Map(failures.flat().map((failure) => [failure.source, failure])).values()];
 }

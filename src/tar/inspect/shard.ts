@@ -2,12 +2,10 @@
 import { createHash } from 'node:crypto';
 import { countOf } from '../../io/counts.js';
 import { badInput } from '../../io/faults.js';
+import { sumOf } from '../../io/lists.js';
 import type { Failure } from '../../job/types.js';
 import { type Batch, hasLongNames, keyOf, lowerField, membersIn, membersOf, release } from '../batch/batch.js';
-import type { FieldDecoder } from './field-decoder.js';
 import { type Ignored, noneIgnored } from '../batch/grouper.js';
-import { fromBytesText } from '../format/header.js';
-import { SOURCE_FIELD } from '../format/names.js';
 import {
   type Damage,
   describeDamage,
@@ -16,9 +14,11 @@ import {
   type Shard,
   ShardReader,
 } from '../batch/reader.js';
-import { andMore, hashKeys } from './shared-keys.js';
+import { fromBytesText } from '../format/header.js';
+import { SOURCE_FIELD } from '../format/names.js';
+import type { FieldDecoder } from './field-decoder.js';
 import { CAVEATS, type IndexEntry } from './index-files.js';
-import { sumOf } from '../../io/lists.js';
+import { andMore, hashKeys } from './shared-keys.js';
 
 export interface ShardSummary {
   source: string;

@@ -3,9 +3,9 @@ import { hash } from 'node:crypto';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { locate } from '../../io/locations/index.js';
 import type { Failure } from '../../job/types.js';
-import { fromBytesText } from '../format/header.js';
-import { type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
 import { keyOf } from '../batch/batch.js';
+import { type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
+import { fromBytesText } from '../format/header.js';
 
 /** 96 bits, in base64. Among ten billion keys, the odds that two share a hash are under one in a billion. */
 const HASH_LENGTH = 16;

@@ -1,8 +1,8 @@
 // Settles where shards begin, from the indexes of sorted runs, so that separate tasks can write them.
 import type { Span } from '../../io/bytes/ranges.js';
+import { yieldToEventLoop } from '../../io/concurrency.js';
 import { inOrder, openRuns } from '../../io/sort/runs.js';
 import { type Limits, Splitter } from '../output/writer.js';
-import { yieldToEventLoop } from '../../io/concurrency.js';
 
 /** A stretch of whole shards, for one task to write. */
 export interface Stretch {

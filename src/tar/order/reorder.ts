@@ -9,12 +9,12 @@ import {
   splitOf,
   startOf,
 } from '../batch/batch.js';
-import { contentHash, gather, type JoinSettings } from './join.js';
 import { toBytesText } from '../format/header.js';
-import { hash32, Lane } from './random.js';
-import type { SortKey } from './sorter.js';
 import type { CatTotals } from '../totals.js';
+import { contentHash, gather, type JoinSettings } from './join.js';
+import { hash32, Lane } from './random.js';
 import { filterSamples } from './select.js';
+import type { SortKey } from './sorter.js';
 
 export interface Pass {
   sortKey: SortKey;
@@ -23,8 +23,8 @@ export interface Pass {
 }
 
 interface ReorderSettings extends JoinSettings {
-  /** The seed of an exact shuffle. */
-  shuffleSeed: number | undefined;
+  shuffle?: number | 'all';
+  seed: number;
   sort?: boolean;
   unique?: 'key' | 'content' | `field:${string}`;
   map?: string;
@@ -63,9 +63,8 @@ type Identify = (bytes: Buffer, start: number, end: number) => string | undefine
 /** Identifies a sample by the hash of one field, or of all. */
 function contentOf(field: string | undefined): Identify {
   return (bytes, start, end) => {
-    const members = membersOf(bytes, start, end).filter(
-      (member) => field === undefined || lowerField(member) === field,
-    );
+    const all = membersOf(bytes, start, end);
+    const members = field === undefined ? all : all.filter((member) => lowerField(member) === field);
     return members.length > 0 ? contentHash(bytes, members) : undefined;
   };
 }
@@ -90,7 +89,7 @@ async function* dropRepeats(samples: Batches, identify: Identify, tally: CatTota
 
 /** The passes that the settings need; none if the samples stay in order. */
 export function planPasses(settings: ReorderSettings, tally: CatTotals): Pass[] {
-  const { shuffleSeed, sort, join, unique } = settings;
+  const { shuffle, seed, sort, join, unique } = settings;
   const passes: Pass[] = [];
   const placeOf = (origin: number): string =>
     numberKey(origin - (settings.split ? splitOf(origin) * SAMPLES_PER_SPLIT : 0));
@@ -107,15 +106,14 @@ export function planPasses(settings: ReorderSettings, tally: CatTotals): Pass[] 
   }
   const isByContent = unique !== undefined && unique !== 'key';
   if (isByContent) {
-    const identify = contentOf(
-      unique === 'content' ? undefined : toBytesText(unique.replace(/^field:\.?/, '')).toLowerCase(),
-    );
+    const field = unique === 'content' ? undefined : toBytesText(unique.replace(/^field:\.?/, '')).toLowerCase();
+    const identify = contentOf(field);
     passes.push({
       sortKey: (bytes, start, end, origin) => (identify(bytes, start, end) ?? '\0'.repeat(32)) + placeOf(origin),
       reduce: (samples) => dropRepeats(samples, identify, tally),
     });
   }
-  if (shuffleSeed !== undefined) passes.push({ sortKey: byChance(shuffleSeed) });
+  if (shuffle === 'all') passes.push({ sortKey: byChance(seed) });
   else if (unique && !sort && !join) passes.push(inInputOrder);
   else if (isByContent) passes.push({ sortKey: byKey });
   return passes;

@@ -1,5 +1,5 @@
 // Choosing samples by key or by place, and numbering them.
-import { type Batch, type Batches, fieldOf, membersIn, membersOf, release, startOf } from '../batch/batch.js';
+import { type Batch, type Batches, fieldOf, membersIn, membersOf, partOf, release, startOf } from '../batch/batch.js';
 import { BatchBuilder } from '../batch/builder.js';
 import { headerRoom, padded, writeHeader } from '../format/header.js';
 
@@ -24,10 +24,8 @@ export async function* slice(samples: Batches, skip: number, count: number): Asy
   for await (const batch of samples) {
     const from = Math.min(batch.ends.length, Math.max(0, skip - seen));
     const to = Math.min(batch.ends.length, skip + count - seen);
-    const start = startOf(batch, from);
-    release(batch.bytes, 0, start);
-    const ends = batch.ends.slice(from, to).map((end) => end - start);
-    if (from < to) yield { bytes: batch.bytes.subarray(start), ends, origins: batch.origins.slice(from, to) };
+    release(batch.bytes, 0, startOf(batch, from));
+    if (from < to) yield partOf(batch, from, to);
     if ((seen += batch.ends.length) >= skip + count) return;
   }
 }

@@ -2,7 +2,6 @@
 import { fstatSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative } from 'node:path';
-import { refuseValue } from '../../options/checks.js';
 import { RefusedError } from '../../io/errors.js';
 import { canWrite, statIfExists } from '../../io/fs/files.js';
 import { CommandLocation } from '../../io/locations/command.js';
@@ -12,6 +11,7 @@ import { stdio } from '../../io/locations/stdio.js';
 import { FOREIGN_PLACEHOLDER } from '../../io/names.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { commandIdentity, flattenSplits } from '../../job/store/folder.js';
+import { refuseValue } from '../../options/checks.js';
 import { isShardName } from '../format/names.js';
 import { SHARDS_PER_SPLIT } from './writer.js';
 
@@ -60,10 +60,8 @@ export async function existingShards(output: Output): Promise<number[]> {
   }
   if (!output.isPattern) return (await place.exists()) ? [0] : [];
   const pattern = basename(output.name);
-  const before = fillPattern(
-    pattern.slice(0, [...pattern.matchAll(PLACEHOLDER)].find(([found]) => found !== '%%')!.index),
-    0,
-  );
+  const number = [...pattern.matchAll(PLACEHOLDER)].find(([found]) => found !== '%%')!;
+  const before = fillPattern(pattern.slice(0, number.index), 0);
   return (await placeAt(dirname(output.name)).children(before)).flatMap((name) => {
     const digits = /^\d+/.exec(name.slice(before.length))?.[0] ?? '';
     const numbers = Array.from(digits, (_, i) => Number(digits.slice(0, i + 1)));
@@ -74,13 +72,8 @@ export async function existingShards(output: Output): Promise<number[]> {
 /** Gives the name with no slash at its end. */
 export function checkBucketOutput(given: string): string {
   const name = placeAt(given).name.replace(/\/$/, '');
-  if (
-    name
-      .split('/')
-      .slice(3)
-      .some((part) => /^\.{0,2}$/.test(part))
-  )
-    refuseValue('--output', 'a key with no empty, . or .. part', given);
+  const parts = name.split('/').slice(3);
+  if (parts.some((part) => /^\.{0,2}$/.test(part))) refuseValue('--output', 'a key with no empty, . or .. part', given);
   return name;
 }
 
@@ -129,25 +122,18 @@ function parseOutput(given: string): Output {
   }
   if (location.isStream) {
     if (!isPattern(given)) return { name: location.name, label: location.label, isPattern: false };
-    return {
-      name: locate(given, process.cwd().replaceAll('%', '%%')).name,
-      label: commandIdentity(given),
-      isPattern: true,
-    };
+    const { name } = locate(given, process.cwd().replaceAll('%', '%%'));
+    return { name, label: commandIdentity(given), isPattern: true };
   }
-  const { name } = location;
+  const { name, isBucket } = location;
   if (isPattern(dirname(given)) && !isPattern(basename(name)))
     refuseValue('--output', "a pattern with the number in the file's name", given);
-  if (location.isBucket) {
-    if (!/^s3:..[^/]+\/.*[^/]$/is.test(name))
-      throw new RefusedError(`${given} is a folder; name a file in it, such as train-%06d.tar`);
-    return { name: checkBucketOutput(name), label: name, isPattern: isPattern(basename(name)) };
-  }
-  const stats = statIfExists(name);
-  if (stats?.isDirectory() || given.endsWith('/'))
-    throw new RefusedError(`${given} is a folder; name a file in it, such as train-%06d.tar`);
-  if ((stats?.isFile() ?? true) && !canWrite(dirname(name))) throw new RefusedError(`cannot write to ${dirname(name)}`);
-  return { name, label: name, isPattern: isPattern(basename(name)) };
+  const stats = isBucket ? undefined : statIfExists(name);
+  const isFolder = isBucket ? !/^s3:..[^/]+\/.*[^/]$/is.test(name) : stats?.isDirectory() || given.endsWith('/');
+  if (isFolder) throw new RefusedError(`${given} is a folder; name a file in it, such as train-%06d.tar`);
+  if (!isBucket && (stats?.isFile() ?? true) && !canWrite(dirname(name)))
+    throw new RefusedError(`cannot write to ${dirname(name)}`);
+  return { name: isBucket ? checkBucketOutput(name) : name, label: name, isPattern: isPattern(basename(name)) };
 }
 
 export function checkSplitOutput(given: string, names: readonly string[]): Output {

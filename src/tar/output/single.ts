@@ -1,19 +1,16 @@
 // Writes one archive. That is no job: there is nothing to resume, and an earlier file is replaced atomically.
-import { compressFor } from '../../io/bytes/compress.js';
+import type { ByteSink } from '../../io/bytes/sink.js';
 import { concerning } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import type { Batches } from '../batch/batch.js';
-import { type Target, writeArchives, type WriteSettings } from './writer.js';
 import type { Output } from './names.js';
-import { metered, type WrittenShard } from './written.js';
+import { type Target, writeArchives, type WriteSettings } from './writer.js';
+import { meteredTarget, type WrittenShard } from './written.js';
 
 export async function writeSingle(
   samples: Batches,
   output: Output,
-  settings: Pick<WriteSettings, 'labels' | 'onSamples' | 'signal' | 'isEager'> & {
-    fsync?: boolean;
-    isForIndex?: boolean;
-  },
+  settings: Omit<WriteSettings, 'limits' | 'open' | 'writesEmpty'> & { fsync?: boolean },
 ): Promise<WrittenShard> {
   const location = locate(output.name);
   let written: WrittenShard | undefined;
@@ -26,17 +23,10 @@ export async function writeSingle(
     });
   const open = async (): Promise<Target> => {
     const raw = await location.create(settings.fsync);
-    const meter = metered(
-      { ...raw, write: (bytes) => naming(raw.write(bytes)), commit: () => naming(raw.commit()) },
-      { md5: settings.isForIndex },
-    );
-    return {
-      sink: compressFor(location, meter.sink),
-      done(count, _, hasLongNames): void {
-        const { bytes, md5 } = meter.reading();
-        written = { name: output.label, samples: count, bytes, md5, ...(hasLongNames && { hasLongNames }) };
-      },
-    };
+    const sink: ByteSink = { ...raw, write: (bytes) => naming(raw.write(bytes)), commit: () => naming(raw.commit()) };
+    return meteredTarget(location, sink, { md5: settings.isForIndex }, (shard) => {
+      written = { name: output.label, ...shard };
+    });
   };
   await writeArchives(samples, { ...settings, limits: {}, open, writesEmpty: true });
   return written!;

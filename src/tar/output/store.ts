@@ -1,21 +1,20 @@
 // The numbered shards of one job: builds each under a temporary name, publishes it, and knows which are done.
 import { rmSync } from 'node:fs';
 import { basename, dirname, isAbsolute } from 'node:path';
-import { compressFor } from '../../io/bytes/compress.js';
+import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { locate, placeAt } from '../../io/locations/index.js';
-import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
+import type { Claimant, ResultSlot } from '../../job/run/results.js';
 import { recordsOf, shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
-import type { Claimant, ResultSlot } from '../../job/run/results.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch/batch.js';
 import { hasSidecars, readSizes } from '../inspect/index-files.js';
-import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from './writer.js';
 import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from './names.js';
-import { byFolder, metered, writeIndex, type WrittenShard } from './written.js';
+import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from './writer.js';
+import { byFolder, meteredTarget, writeIndex, type WrittenShard } from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
 const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };
@@ -99,7 +98,7 @@ export class ShardStore {
 
   /** Whether the index files were asked for, and are not there. */
   async lacksIndex(index: boolean | undefined): Promise<boolean> {
-    if (index !== true) return false;
+    if (!index) return false;
     const numbers = this.output.splits ? await existingShards(this.output) : [0];
     const folders = new Set(numbers.map((shard) => dirname(shardPlace(this.output, shard).name)));
     return (await Promise.all([...folders].map(hasSidecars))).includes(false);
@@ -108,9 +107,8 @@ export class ShardStore {
   async slots(): Promise<ResultSlot[]> {
     const { records, output } = this;
     const ids = records.ids();
-    const stored = new Map(
-      locate(output.name).isBucket ? ids.map((shard) => [shard, records.read(shard)?.stored]) : [],
-    );
+    const { isBucket } = locate(output.name);
+    const stored = new Map(isBucket ? ids.map((shard) => [shard, records.read(shard)?.stored]) : []);
     const existing = new Set(await existingShards(output));
     return mapLimited([...new Set([...existing, ...ids])], FILE_CONCURRENCY, async (shard) => {
       const place = shardPlace(output, shard);
@@ -122,11 +120,8 @@ export class ShardStore {
         (await place.info())?.version !== ours &&
         records.read(shard)?.stored === ours;
       if (!isReplaced) return records.slot(shard, place);
-      return {
-        place,
-        conflict: () => 'it has been replaced since this job wrote it',
-        takeOver: () => records.write(shard, { isForeign: true }),
-      };
+      const takeOver = (): void => records.write(shard, { isForeign: true });
+      return { place, conflict: () => 'it has been replaced since this job wrote it', takeOver };
     });
   }
 
@@ -139,20 +134,15 @@ export class ShardStore {
       if (version !== undefined && (await this.keeps([shard], version))) return { sink: NOWHERE, done: settled };
       const built = `${workspace.scratch}-${shard}`;
       const place = shardPlace(this.output, shard);
-      const meter = metered(await openPlainFile(built), { md5: isForIndex, crc: version === undefined });
-      const done = async (count: number, to: number | undefined, hasLongNames: boolean): Promise<void> => {
-        const { crc, ...sums } = meter.reading();
-        const record = {
-          version: version ?? `${sums.bytes}:${crc}:${sums.md5}`,
-          result: { samples: count, ...sums, ...(hasLongNames && { hasLongNames }) },
-          notes: writing.boundsOf?.(from, to),
-        };
+      const wants = { md5: isForIndex, crc: version === undefined };
+      return meteredTarget(place, await openPlainFile(built), wants, async (result, crc, to) => {
+        const notes = writing.boundsOf?.(from, to);
+        const record = { version: version ?? `${result.bytes}:${crc}:${result.md5}`, result, notes };
         if (version === undefined && (await this.keeps([shard], record.version))) return rmSync(built);
         uploads.push(this.records.publish(shard, place, built, record, workspace));
         uploads.at(-1)!.catch(() => undefined); // thrown when it is waited for
         if (!place.isBucket || uploads.length > UPLOADS_AT_ONCE) await uploads.shift();
-      };
-      return { sink: compressFor(place, meter.sink), done };
+      });
     };
     await writeArchives(samples, { ...writing, open, signal: this.run.signal }).finally(() =>
       Promise.allSettled(uploads),

@@ -1,8 +1,8 @@
 // The kinds of job that have one item, a whole stream of samples, and resume by shard.
 import { dirname } from 'node:path';
 import { TempFolder } from '../../io/fs/temp-folder.js';
-import { chooseJobFolder } from '../../job/store/folder.js';
 import { type JobRequest, runJob } from '../../job/run/run.js';
+import { chooseJobFolder } from '../../job/store/folder.js';
 import type { Item, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
 import { countSamples, type Delivered, deliverSingle, type Producer } from './deliver.js';
 import type { Output } from './names.js';
@@ -10,9 +10,11 @@ import { type Delivery, limitsOf, type OutputOptions, type SplitOptions } from '
 import { type Bounds, ShardStore, shardVersion } from './store.js';
 import { sumShards, type WriteReport } from './written.js';
 
+type Data<Source> = { output: Output; source: Source };
+
 export interface StreamTypes<Source, Totals> extends KindTypes {
   settings: SplitOptions;
-  data: { output: Output; source: Source };
+  data: Data<Source>;
   result: Delivered<Totals>;
   tuning: { tmpDir?: string; onError?: 'fail' | 'skip' };
 }
@@ -28,11 +30,7 @@ interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick
   versionOf?(source: T['data']['source']): Promise<string | undefined>;
 }
 
-export function streamItem<Source>(
-  output: Output,
-  source: Source,
-  version = '',
-): Item<{ output: Output; source: Source }> {
+export function streamItem<Source>(output: Output, source: Source, version = ''): Item<Data<Source>> {
   return { id: 'stream', source: output.label, version, cost: 1, data: { output, source } };
 }
 

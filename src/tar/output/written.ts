@@ -2,12 +2,15 @@
 import { createHash } from 'node:crypto';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
+import { compressFor } from '../../io/bytes/compress.js';
+import type { ByteSink } from '../../io/bytes/sink.js';
 import type { Control } from '../../io/control.js';
 import { groupBy, sumOf } from '../../io/lists.js';
-import type { ByteSink } from '../../io/bytes/sink.js';
+import type { Location } from '../../io/locations/location.js';
 import type { Claimant } from '../../job/run/results.js';
 import type { JobReport } from '../../job/types.js';
 import { CAVEATS, describeCaveat, writeSidecars } from '../inspect/index-files.js';
+import type { Target } from './writer.js';
 
 export interface WrittenShard {
   /** A path, or a command less its credentials. */
@@ -23,22 +26,26 @@ export interface WrittenShard {
   split?: string;
 }
 
-/** Measures the bytes that pass through it. */
-export function metered(
-  inner: ByteSink,
+/** Compresses as the location's name asks, and measures the bytes that reach `sink`. */
+export function meteredTarget(
+  location: Location,
+  sink: ByteSink,
   wants: { md5?: boolean; crc?: boolean },
-): { sink: ByteSink; reading(): { bytes: number; crc: number; md5?: string } } {
+  onDone: (shard: Omit<WrittenShard, 'name'>, crc: number, next: number | undefined) => Promise<void> | void,
+): Target {
   const hash = wants.md5 ? createHash('md5') : undefined;
   let bytes = 0;
   let crc = 0;
   const write = (chunk: Buffer): Promise<void> => {
-    const written = inner.write(chunk);
+    const written = sink.write(chunk);
     bytes += chunk.length;
     hash?.update(chunk);
     if (wants.crc) crc = crc32(chunk, crc);
     return written;
   };
-  return { sink: { ...inner, write }, reading: () => ({ bytes, crc, md5: hash?.digest('hex') }) };
+  const done: Target['done'] = (samples, next, hasLongNames) =>
+    onDone({ samples, bytes, md5: hash?.digest('hex'), ...(hasLongNames && { hasLongNames }) }, crc, next);
+  return { sink: compressFor(location, { ...sink, write }), done };
 }
 
 export interface WriteReport extends JobReport {

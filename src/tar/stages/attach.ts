@@ -3,8 +3,8 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { keyLength } from '../format/names.js';
-import { type Field, findField, type Stage } from './stage.js';
 import { addKeys } from '../totals.js';
+import { type Field, findField, type Stage } from './stage.js';
 
 /** A sample is unmatched unless every folder has a file for it, as in a join. */
 export function attachStage(folders: readonly string[], dropsUnmatched: boolean): Stage {

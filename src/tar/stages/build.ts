@@ -1,11 +1,11 @@
 // The list of stages, from plain settings. Each stage's code loads only if it is used.
 import type { StillSettings } from '../../image/settings.js';
 import type { CAT } from '../../options/commands/cat.js';
+import type { CheckedOf } from '../../options/table.js';
 import type { Reference } from '../batch/batch.js';
 import { BatchBuilder } from '../batch/builder.js';
 import { fieldsStage, parseFieldRules } from './fields.js';
 import { runStages, type Stage, type StageResult, type StageTask } from './stage.js';
-import type { CheckedOf } from '../../options/table.js';
 
 type StageOption = 'joinType' | 'where' | 'fields' | 'dropUndecodable' | 'map' | 'split' | 'splitBy';
 

@@ -5,7 +5,7 @@ import { decodeUtf8 } from '../../io/bytes/text.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
-import { type Field, findField, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
+import { findField, nameOf, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
 
 /** A field's value, decoded by its extension as Python's webdataset does. */
 function valueOf(sample: OpenSample, name: string): unknown {
@@ -13,17 +13,12 @@ function valueOf(sample: OpenSample, name: string): unknown {
   if (!field) return undefined;
   const text = decodeUtf8(readField(field), `its ${name}`);
   try {
-    return /(^|\.)json$/i.test(name)
-      ? parseExactJson(text)
-      : /(^|\.)cls$/i.test(name)
-        ? Number(text.trim() || NaN)
-        : text;
+    if (/(^|\.)json$/i.test(name)) return parseExactJson(text);
+    return /(^|\.)cls$/i.test(name) ? Number(text.trim() || NaN) : text;
   } catch {
     throw new Error(`its ${name} is not JSON`);
   }
 }
-
-const nameOf = ({ name }: Field): string => fromBytesText(name).toLowerCase();
 
 const VARIABLES: Record<string, (sample: OpenSample) => unknown> = {
   key: ({ key }) => fromBytesText(key),

@@ -4,9 +4,9 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { shortHash } from '../../job/store/folder.js';
-import { fromBytesText, toBytesText } from '../format/header.js';
 import { checkSample, type Sample } from '../batch/sample.js';
-import { readField, type Stage } from './stage.js';
+import { fromBytesText, toBytesText } from '../format/header.js';
+import { nameOf, readField, type Stage } from './stage.js';
 
 type Made = Sample<Uint8Array | string>;
 
@@ -28,15 +28,9 @@ export async function mapStage(identity: string): Promise<Stage> {
   })) as { default: (sample: Sample) => Promise<Made | Made[] | null | undefined> };
   if (typeof map !== 'function') throw new Error(`the default export of ${path} must be a function`);
   return async (sample, tally) => {
-    const entries = sample.fields.map((field) => [
-      fromBytesText(field.name).toLowerCase(),
-      Buffer.from(readField(field)),
-    ]);
+    const given = Object.fromEntries(sample.fields.map((field) => [nameOf(field), Buffer.from(readField(field))]));
     try {
-      const made = await map({
-        key: fromBytesText(sample.key),
-        fields: Object.fromEntries(entries) as Sample['fields'],
-      });
+      const made = await map({ key: fromBytesText(sample.key), fields: given });
       if (made === undefined) throw new Error('it gave undefined; give a sample, a list of them, or null to drop it');
       const samples = made === null ? [] : Array.isArray(made) ? made : [made];
       if (samples.length === 0) tally.dropped.map++;

@@ -1,6 +1,6 @@
 // What a stage is: a function from one sample to any number of them. It may run on any thread.
-import { type Fault, faultOf } from '../../io/faults.js';
 import type { Span } from '../../io/bytes/ranges.js';
+import { type Fault, faultOf } from '../../io/faults.js';
 import {
   type Batch,
   dataOf,
@@ -35,6 +35,9 @@ export type Stage = (sample: OpenSample, tally: CatTotals) => OpenSample[] | Pro
 
 export const findField = ({ fields }: OpenSample, name: string): Field | undefined =>
   fields.find((field) => field.name.toLowerCase() === name);
+
+/** The name that users' code sees. */
+export const nameOf = ({ name }: Field): string => fromBytesText(name).toLowerCase();
 
 export const sizeOf = ({ content }: Field): number =>
   'data' in content ? content.data.length : 'span' in content ? content.span.size : content.member.size;

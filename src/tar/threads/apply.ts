@@ -1,12 +1,14 @@
 // Runs stages over a stream of samples, on all threads, and keeps the order.
 import { untilAborted } from '../../io/bytes/chunks.js';
 import { mapAhead } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
 import { concerning, FaultError } from '../../io/faults.js';
 import {
   type Batch,
   type Batches,
   keyOf,
   originOf,
+  partOf,
   type Reference,
   SAMPLES_PER_SPLIT,
   shardOf,
@@ -18,7 +20,6 @@ import type { StageResult } from '../stages/stage.js';
 import { addTotals, type CatTotals } from '../totals.js';
 import { buffersOf, revive } from './service.js';
 import type { Threads } from './threads.js';
-import type { Control } from '../../io/control.js';
 
 /** The bytes that the main thread does itself, since they take no longer than starting a thread. */
 const FIRST_BYTES = { quick: 4 << 20, slow: 512 << 10 };
@@ -44,13 +45,10 @@ async function* piecesOf(samples: Batches, pieceBytes: number, spares: ArrayBuff
     for (let from = 0, to = 1; from < batch.ends.length; from = to++) {
       const start = startOf(batch, from);
       while (to < batch.ends.length && batch.ends[to - 1] - start < pieceBytes) to++;
-      const bytes = spareFrom(spares, batch.ends[to - 1] - start);
-      batch.bytes.copy(bytes, 0, start, batch.ends[to - 1]);
-      yield {
-        bytes,
-        ends: batch.ends.slice(from, to).map((end) => end - start),
-        origins: batch.origins.slice(from, to),
-      };
+      const piece = partOf(batch, from, to);
+      const bytes = spareFrom(spares, piece.bytes.length);
+      piece.bytes.copy(bytes);
+      yield { ...piece, bytes };
     }
 }
 

@@ -1,9 +1,9 @@
 // Reads shards on threads, where that pays. A stream or a download is scanned where it arrives.
 import { untilAborted } from '../../io/bytes/chunks.js';
 import { compressionOf } from '../../io/bytes/decompress.js';
+import { withRanges } from '../../io/bytes/ranges.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
-import { withRanges } from '../../io/bytes/ranges.js';
 import type { Batch } from '../batch/batch.js';
 import { addIgnored } from '../batch/grouper.js';
 import { type BatchSource, type OpenShard, type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
@@ -84,8 +84,7 @@ export function shardOpener(settings: ReadSettings, threads: Threads): OpenShard
     const file = threads.most > 1 ? lookAt(shard) : undefined;
     bytes += (file?.size ?? 0) * (file?.isCompressed ? COMPRESSED_WEIGHT : 1);
     const pays = file && (file.isCompressed || threads.most >= MIN_CORES_FOR_PLAIN) && bytes >= MIN_THREAD_BYTES;
-    return pays
-      ? new ThreadReader(threads.take(), shard, settings, file.isCompressed)
-      : new ShardReader(shard, settings);
+    if (!pays) return new ShardReader(shard, settings);
+    return new ThreadReader(threads.take(), shard, settings, file.isCompressed);
   };
 }

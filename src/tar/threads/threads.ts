@@ -20,7 +20,7 @@ export class Thread extends WorkerPool<ShardService> {
 
 export class Threads {
   readonly most = usableCores();
-  private readonly started: Thread[] = [];
+  readonly started: Thread[] = [];
 
   /** Gives the least busy thread. The caller must lower its `load` again. */
   take(): Thread {
@@ -30,10 +30,6 @@ export class Threads {
     thread.load++;
     return thread;
   }
-
-  async close(): Promise<void> {
-    await Promise.allSettled(this.started.splice(0).map((thread) => thread.close()));
-  }
 }
 
 /** The threads last as long as the stream is read. */
@@ -42,6 +38,6 @@ export async function* withThreads(make: (threads: Threads) => Batches): AsyncGe
   try {
     yield* make(threads);
   } finally {
-    await threads.close();
+    await Promise.allSettled(threads.started.map((thread) => thread.close()));
   }
 }
