@@ -1,6 +1,6 @@
 import { countOf } from '../io/counts.js';
 import { listSome, RefusedError } from '../io/errors.js';
-import type { DatasetReport } from '../lerobot/job/select.js';
+import type { DatasetReport } from '../lerobot/job/merging.js';
 import { LEROBOT_MERGE, LEROBOT_SELECT, LEROBOT_TO_VIDEO } from '../options/commands/lerobot.js';
 import { formatDuration } from '../view/format.js';
 import { type AddCommand, cliCommand } from './command.js';
@@ -11,11 +11,9 @@ function describeDataset(report: DatasetReport, from: string): string {
   if (report.dryRun) return `Dry run: ${what} would go to ${report.output}. Nothing was written.`;
   if (!report.ok) {
     const failures = report.failures.map(
-      ({ source, cause }) => `shardmill: ${source === report.output ? '' : `${source}: `}${cause}`,
+      ({ source, cause }) => `shardmill: ${source === report.output ? '' : `${source}: `}${cause}\n`,
     );
-    return [...failures, 'No new dataset is in place. The same command goes on from the files that are finished.'].join(
-      '\n',
-    );
+    return `${failures.join('')}No new dataset is in place. The same command goes on from the files that are finished.`;
   }
   if (report.items.alreadyDone === report.items.total) return `Already complete: ${what} at ${report.output}`;
   return `Wrote ${what} to ${report.output} in ${formatDuration(report.seconds)}.`;

@@ -4,17 +4,17 @@ import { chooseExecutor } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { secondsSince } from '../job/run/report.js';
 import { runJob } from '../job/run/run.js';
-import type { Failure, JobReport, Warning } from '../job/types.js';
+import type { Failure, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
-import { type DatasetTotals, planLoadable, totalsOf } from '../lerobot/job/merging.js';
+import { type DatasetReport, planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { findDatasets } from '../lerobot/job/shards.js';
-import { newWorkers } from '../lerobot/job/workers.js';
+import { withNewWorkers } from '../lerobot/job/workers.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
 
 export type LerobotMergeOptions = OptionsOf<typeof LEROBOT_MERGE>;
 
-export interface LerobotMergeReport extends JobReport, DatasetTotals {
+export interface LerobotMergeReport extends DatasetReport {
   outputRepoId: string | null;
   /** How many are in the output. */
   datasets: number;
@@ -38,8 +38,7 @@ export async function lerobotMerge(given: LerobotMergeOptions): Promise<LerobotM
   const output = checkDatasetOutput(options.output, roots);
   const jobName = options.jobName ?? (options.logsDir === undefined ? undefined : JOB_NAME);
   const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
-  const workers = newWorkers(options.workers, options.signal);
-  try {
+  return withNewWorkers(options.workers, options.signal, async (workers) => {
     const survey = await surveyDatasets(roots, allowMissing, workers, options, settings);
     const { datasets, problems, warnings } = survey;
     const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
@@ -49,17 +48,14 @@ export async function lerobotMerge(given: LerobotMergeOptions): Promise<LerobotM
       plan: planLoadable(datasets, settings),
     };
     const report = await runJob({ kind: mergeKind, folder, executor, spec, cache }, options);
-    const seconds = secondsSince(started);
     return {
       ...report,
-      seconds,
+      seconds: secondsSince(started),
       outputRepoId: options.outputRepoId ?? null,
       datasets: datasets.length,
       ...totalsOf(datasets),
       skipped: problems,
       warnings,
     };
-  } finally {
-    await workers.close();
-  }
+  });
 }

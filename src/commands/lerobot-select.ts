@@ -1,18 +1,21 @@
 import { resolve } from 'node:path';
+import type { Dataset } from '../lerobot/format/dataset.js';
+import { sumOf } from '../io/lists.js';
+import { RefusedError } from '../io/errors.js';
+import { atMostOne, refuseValue } from '../options/checks.js';
 import { LEROBOT_SELECT, PACKING } from '../options/commands/lerobot.js';
-import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
+import { type CheckedOf, checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
 import { chooseExecutor } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { secondsSince } from '../job/run/report.js';
 import { runJob } from '../job/run/run.js';
-import type { Warning } from '../job/types.js';
+import type { JobReport, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
-import { planLoadable, totalsOf } from '../lerobot/job/merging.js';
+import { type DatasetReport, planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
-import { checkChoice, chooseEpisodes, type DatasetReport, sumSplits } from '../lerobot/job/select.js';
-import { newWorkers } from '../lerobot/job/workers.js';
+import { withNewWorkers } from '../lerobot/job/workers.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
-import { formatRanges, listLeftovers, selectEpisodes } from '../lerobot/merge/selection.js';
+import { findEpisodes, formatRanges, listLeftovers, selectEpisodes, splitInOrder } from '../lerobot/merge/selection.js';
 
 export type LerobotSelectOptions = OptionsOf<typeof LEROBOT_SELECT>;
 
@@ -22,6 +25,60 @@ export interface LerobotSelectReport extends DatasetReport {
   warnings: Warning[];
 }
 
+type ChoiceOptions = CheckedOf<typeof LEROBOT_SELECT>;
+
+/** Gives each output's name by its split, which is empty if there is none. */
+function checkChoice(options: ChoiceOptions): [split: string, output: string][] {
+  const { episodes, excludeEpisodes, split, output } = options;
+  atMostOne({ '--episodes': episodes, '--exclude-episodes': excludeEpisodes });
+  if ((episodes ?? excludeEpisodes ?? split) === undefined)
+    throw new RefusedError('give --episodes, --exclude-episodes or --split');
+  if (!split) return [['', output]];
+  const names = Object.keys(split);
+  if (names.length < 2 || !names.every((name) => /^\w[\w-]*$/.test(name)))
+    refuseValue('--split', 'two or more plain names with their shares, such as train=90,val=10', names.join());
+  if (!output.includes('{split}')) refuseValue('--output', "a name with {split} in it, such as 'out/{split}'", output);
+  return names.map((name) => [name, output.replaceAll('{split}', name)]);
+}
+
+/** The episodes' numbers, for each output. */
+function chooseEpisodes({ episodes, excludeEpisodes, split }: ChoiceOptions, dataset: Dataset): number[][] {
+  const wanted = episodes && findEpisodes('--episodes', episodes, dataset);
+  const unwanted = excludeEpisodes && findEpisodes('--exclude-episodes', excludeEpisodes, dataset);
+  const numbers = dataset.episodes
+    .map(({ index }) => index)
+    .filter((index) => (wanted?.has(index) ?? true) && !unwanted?.has(index));
+  if (numbers.length === 0) throw new RefusedError('--exclude-episodes leaves no episode');
+  return split ? splitInOrder(numbers, split) : [numbers];
+}
+
+function sumSplits(reports: readonly DatasetReport[], output: string): DatasetReport {
+  const itemsOf = (name: keyof JobReport['items']): number => sumOf(reports, ({ items }) => items[name]);
+  const submissions = reports.flatMap(({ slurm }) => slurm ?? []);
+  const slurm = submissions[0] && {
+    ...submissions[0],
+    jobIds: submissions.flatMap(({ jobIds }) => jobIds),
+    submitted: sumOf(reports, (report) => report.slurm!.submitted),
+    hasEnded: submissions.every(({ hasEnded }) => hasEnded) || undefined,
+    scripts: submissions[0].scripts && submissions.flatMap(({ scripts }) => scripts!),
+  };
+  return {
+    ...reports[0],
+    output,
+    slurm,
+    ok: reports.every(({ ok }) => ok),
+    items: {
+      total: itemsOf('total'),
+      done: itemsOf('done'),
+      alreadyDone: itemsOf('alreadyDone'),
+      failed: itemsOf('failed'),
+    },
+    failures: reports.flatMap(({ failures }) => failures),
+    episodes: sumOf(reports, ({ episodes }) => episodes),
+    frames: sumOf(reports, ({ frames }) => frames),
+  };
+}
+
 /** Writes some episodes of a LeRobot dataset as a new one. Video is copied, not encoded again. */
 export async function lerobotSelect(given: LerobotSelectOptions): Promise<LerobotSelectReport> {
   const started = performance.now();
@@ -29,12 +86,8 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
   const input = resolve(options.input);
   const common = { ...settingsOf(PACKING, options), ...checkReconciling(options) };
   const executor = chooseExecutor(options, MERGE_RESOURCES);
-  const outputs = checkChoice(options).map(([split, name]) => ({
-    split,
-    output: checkDatasetOutput(name, [input]),
-  }));
-  const workers = newWorkers(options.workers, options.signal);
-  try {
+  const outputs = checkChoice(options).map(([split, name]) => ({ split, output: checkDatasetOutput(name, [input]) }));
+  return withNewWorkers(options.workers, options.signal, async (workers) => {
     const survey = await surveyDatasets([input], false, workers, options, { ...common, episodes: '' });
     const { datasets, warnings } = survey;
     const requests = chooseEpisodes(options, datasets[0]).map((numbers, i) => {
@@ -42,10 +95,7 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
       const settings = { ...common, episodes: formatRanges(numbers) };
       const chosen = selectEpisodes(datasets[0], settings.episodes);
       const plan = planLoadable([chosen], settings);
-      const videoFrames = [...plan.videos.values()]
-        .flatMap(({ sources }) => sources)
-        .reduce((sum, { frames }) => sum + frames, 0);
-      for (const message of listLeftovers(chosen, videoFrames)) {
+      for (const message of listLeftovers(chosen, plan)) {
         warnings.push({ source: output, message });
         options.onNotice?.(`warning: ${output}: ${message}`);
       }
@@ -62,7 +112,5 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
     const splits = options.split && Object.fromEntries(reports.map((report, i) => [outputs[i].split, report]));
     const report = splits ? { ...sumSplits(reports, resolve(options.output)), splits } : reports[0];
     return { ...report, seconds: secondsSince(started), warnings };
-  } finally {
-    await workers.close();
-  }
+  });
 }

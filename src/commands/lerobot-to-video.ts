@@ -10,19 +10,19 @@ import { chooseExecutor, isSplit } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { runJob, tasksFor } from '../job/run/run.js';
 import { scratchRoot } from '../job/store/scratch.js';
-import type { JobReport, Warning } from '../job/types.js';
+import type { Warning } from '../job/types.js';
 import { CODECS, refuseMissingEncoder } from '../lerobot/convert/encode.js';
 import { type Info, isV2 } from '../lerobot/format/info.js';
 import { checkSource, convertKind, planSteps } from '../lerobot/job/convert-kind.js';
-import { type DatasetTotals, totalsOf } from '../lerobot/job/merging.js';
+import { type DatasetReport, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
-import { newWorkers } from '../lerobot/job/workers.js';
+import { withNewWorkers } from '../lerobot/job/workers.js';
 import type { Packing } from '../lerobot/merge/plan.js';
 import { findFfmpeg } from '../video/ffmpeg.js';
 
 export type LerobotToVideoOptions = OptionsOf<typeof LEROBOT_TO_VIDEO>;
 
-export interface LerobotToVideoReport extends JobReport, DatasetTotals {
+export interface LerobotToVideoReport extends DatasetReport {
   /** Null if the shards were temporary. */
   shardsDir: string | null;
   warnings: Warning[];
@@ -66,24 +66,15 @@ export async function lerobotToVideo(given: LerobotToVideoOptions): Promise<Lero
   // Compute nodes may have an ffmpeg that the login node lacks.
   if (executor.at !== 'slurm') await refuseMissingEncoder(await findFfmpeg(options.ffmpeg), encoding);
 
-  const workers = newWorkers(options.workers, options.signal);
-  try {
+  return withNewWorkers(options.workers, options.signal, async (workers) => {
     const { source, warnings } = await checkSource(input, encoding, workers);
     for (const { message } of warnings) options.onNotice?.(`warning: ${input}: ${message}`);
     const settings = { ...encoding, ...packingFor(source.info, options) };
-    const spec = {
-      output,
-      settings,
-      inputs: hasTasks,
-      phases: planSteps(source, hasTasks ? tasks : undefined, shardsDir, settings),
-    };
+    const phases = planSteps(source, hasTasks ? tasks : undefined, shardsDir, settings);
+    const spec = { output, settings, inputs: hasTasks, phases };
     const cache = { workers, source: Promise.resolve(source) };
-    const report = await runJob(
-      { kind: convertKind, folder, executor, spec, cache, tuning: { ffmpeg: anchorProgram(options.ffmpeg) } },
-      options,
-    );
+    const tuning = { ffmpeg: anchorProgram(options.ffmpeg) };
+    const report = await runJob({ kind: convertKind, folder, executor, spec, cache, tuning }, options);
     return { ...report, ...totalsOf([source]), shardsDir: shardsDir ?? null, warnings };
-  } finally {
-    await workers.close();
-  }
+  });
 }

@@ -10,19 +10,16 @@ const MAX_TITLE_ROWS = 10;
 /** The delimiter and the number of rows above the header, from the first lines. */
 function findHeader(head: string, { isKnownColumn }: TableSettings): { delimiter: string; above: number } {
   const lines = head.split(/\r\n|\r|\n/, MAX_TITLE_ROWS + 1);
-  const cellsOf = (line: string, delimiter: string): string[] => line.split(delimiter);
   const byCells = (line: string): string[] =>
-    DELIMITERS.toSorted((a, b) => cellsOf(line, b).length - cellsOf(line, a).length);
+    DELIMITERS.toSorted((a, b) => line.split(b).length - line.split(a).length);
   for (const [above, line] of lines.entries()) {
     const delimiter = byCells(line).find((each) =>
-      cellsOf(line, each).some((cell) => isKnownColumn(cell.replaceAll('"', '').trim())),
+      line.split(each).some((cell) => isKnownColumn(cell.replaceAll('"', '').trim())),
     );
     if (delimiter !== undefined) return { delimiter, above };
   }
-  const above = Math.max(
-    0,
-    lines.findIndex((line) => /[^\s,;|]/.test(line) && !/^"?sep=/i.test(line)),
-  );
+  const filled = lines.findIndex((line) => /[^\s,;|]/.test(line) && !/^"?sep=/i.test(line));
+  const above = Math.max(0, filled);
   return { delimiter: byCells(lines[above])[0], above };
 }
 

@@ -30,29 +30,23 @@ function wrap(caption = ''): string[] {
   return (border > 0 ? [caption.slice(0, border), caption.slice(border + 1)] : [caption]).filter(Boolean);
 }
 
-const scaleOf = ({ width, height }: Image): number => Math.min(CELL_WIDTH / width, MAX_HEIGHT / height);
+/** The cell with its picture, and the size at which that is drawn. */
+async function load(cell: Cell): Promise<Cell & { picture: Image | null; size: [width: number, height: number] }> {
+  const picture = cell.image && (await loadImage(cell.image));
+  const scale = picture ? Math.min(CELL_WIDTH / picture.width, MAX_HEIGHT / picture.height) : 0;
+  return { ...cell, picture, size: picture ? [picture.width * scale, picture.height * scale] : [0, 0] };
+}
 
 export async function drawSheet({ source, summary, rows }: SheetContent, path: string): Promise<void> {
   const lines = [];
   for (const { heading, cells } of rows) {
     for (let first = 0; first === 0 || first < cells.length; first += COLUMNS) {
-      const own = await Promise.all(
-        cells
-          .slice(first, first + COLUMNS)
-          .map(async (cell) => ({ ...cell, picture: cell.image && (await loadImage(cell.image)) })),
-      );
-      const pictureHeight =
-        Math.max(...own.map(({ picture }) => (picture ? picture.height * scaleOf(picture) : 0)), 0) || EMPTY_HEIGHT;
+      const own = await Promise.all(cells.slice(first, first + COLUMNS).map(load));
+      const pictureHeight = Math.max(0, ...own.map(({ size }) => size[1])) || EMPTY_HEIGHT;
       const top = first === 0 && heading !== undefined ? HEADING : 0;
-      lines.push({
-        heading,
-        top,
-        own,
-        pictureHeight,
-        height: Math.ceil(
-          top + pictureHeight + LINE * (1 + Math.max(0, ...own.map(({ caption }) => wrap(caption).length))) + GAP + 4,
-        ),
-      });
+      const textLines = 1 + Math.max(0, ...own.map(({ caption }) => wrap(caption).length));
+      const height = Math.ceil(top + pictureHeight + LINE * textLines + GAP + 4);
+      lines.push({ heading, top, own, pictureHeight, height });
     }
   }
   let y = MARGIN + 2 * LINE + GAP;
@@ -65,16 +59,9 @@ export async function drawSheet({ source, summary, rows }: SheetContent, path: s
   drawing.text(summary, MARGIN, MARGIN + 10 + LINE, { colour: COLOURS.faint });
   for (const { heading, top, own, pictureHeight, height } of lines) {
     if (top > 0) drawing.text(heading!, MARGIN, y + top / 2, { isBold: true, maxWidth });
-    for (const [column, { picture, label, caption }] of own.entries()) {
+    for (const [column, { picture, size, label, caption }] of own.entries()) {
       const x = MARGIN + column * (CELL_WIDTH + GAP);
-      if (picture)
-        drawing.context.drawImage(
-          picture,
-          x,
-          y + top,
-          picture.width * scaleOf(picture),
-          picture.height * scaleOf(picture),
-        );
+      if (picture) drawing.context.drawImage(picture, x, y + top, ...size);
       else {
         drawing.box(x, y + top, CELL_WIDTH, pictureHeight, COLOURS.line);
         drawing.text('no readable picture', x + CELL_WIDTH / 2, y + top + pictureHeight / 2, {

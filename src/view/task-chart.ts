@@ -45,25 +45,17 @@ export async function plotTasks(
   const step = TICK_SECONDS.find((tick) => seconds / tick <= 8) ?? seconds / 8;
   const bottom = TOP + row * tasks.length;
   for (let tick = 0; tick <= seconds; tick += step) {
-    drawing.box(xOf(first + 1000 * tick), TOP, 1, bottom - TOP + 4, COLOURS.line);
-    drawing.text(formatDuration(tick), xOf(first + 1000 * tick), bottom + 16, {
-      size: 11,
-      align: 'center',
-      colour: COLOURS.faint,
-    });
+    const at = xOf(first + 1000 * tick);
+    drawing.box(at, TOP, 1, bottom - TOP + 4, COLOURS.line);
+    drawing.text(formatDuration(tick), at, bottom + 16, { size: 11, align: 'center', colour: COLOURS.faint });
   }
 
   // Where rows are thinner than a pixel, what is wrong is drawn last and stays visible.
   for (const [outcome, colour] of Object.entries(OUTCOMES)) {
     for (const { rank, runs } of tasks) {
+      const thickness = Math.max(outcome === 'done' ? 0.7 : 1.5, 0.8 * row);
       for (const { startedAt, endedAt } of runs.filter((run) => run.outcome === outcome))
-        drawing.box(
-          xOf(startedAt),
-          TOP + row * rank,
-          Math.max(3, xOf(endedAt) - xOf(startedAt)),
-          Math.max(outcome === 'done' ? 0.7 : 1.5, 0.8 * row),
-          colour,
-        );
+        drawing.box(xOf(startedAt), TOP + row * rank, Math.max(3, xOf(endedAt) - xOf(startedAt)), thickness, colour);
     }
   }
   let labelledTo = 0;

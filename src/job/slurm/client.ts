@@ -1,4 +1,5 @@
 // Slurm's programs. Nothing here needs accounting (sacct).
+import { groupBy } from '../../io/lists.js';
 import { describeChildFailure } from '../../io/faults.js';
 import { ask, OWN_CLUSTER } from './programs.js';
 
@@ -48,18 +49,8 @@ function readRow(line: string): QueueRow[] {
   const [, id, arrayId, index, state, name, command, time] =
     /^(\d+)\t(\d+)\t(\S+)\t(\w+)\t(.*?)\t([^\t]*)(?:\t(.*))?$/.exec(line) ?? [];
   if (!id) return [];
-  return [
-    {
-      id,
-      arrayId,
-      index: Number(index),
-      state,
-      activity: RUNNING.has(state) ? 'running' : ENDED.has(state) ? 'ended' : 'queued',
-      name,
-      command,
-      submittedAt: 1000 * Number(time),
-    },
-  ];
+  const activity = RUNNING.has(state) ? 'running' : ENDED.has(state) ? 'ended' : 'queued';
+  return [{ id, arrayId, index: Number(index), state, activity, name, command, submittedAt: 1000 * Number(time) }];
 }
 
 async function squeue(filters: readonly string[], cluster: string | undefined): Promise<QueueRow[] | undefined> {
@@ -76,8 +67,8 @@ export function queryUser(uid: number, cluster: string | undefined): Promise<Que
 /** What Slurm still knows of these jobs. Undefined if it did not answer, which does not mean that they have ended. */
 export async function queryQueue(jobs: readonly SlurmJob[]): Promise<QueueRow[] | undefined> {
   const rows: QueueRow[][] = [];
-  for (const cluster of new Set(jobs.map((job) => job.cluster))) {
-    const ids = [...new Set(jobs.filter((job) => job.cluster === cluster).map(({ id }) => id))];
+  for (const [cluster, own] of groupBy(jobs, (job) => job.cluster)) {
+    const ids = [...new Set(own.map(({ id }) => id))];
     for (let at = 0; at < ids.length; at += IDS_PER_CALL) {
       const found = await squeue(['-r', '-j', ids.slice(at, at + IDS_PER_CALL).join()], cluster);
       if (!found) return undefined;
@@ -88,12 +79,8 @@ export async function queryQueue(jobs: readonly SlurmJob[]): Promise<QueueRow[] 
 }
 
 export async function scancel(jobs: readonly SlurmJob[]): Promise<void> {
-  for (const cluster of new Set(jobs.map((job) => job.cluster))) {
-    const { failure, stderr } = await ask(
-      'scancel',
-      ['--quiet', ...jobs.filter((job) => job.cluster === cluster).map(({ id }) => id)],
-      { cluster },
-    );
+  for (const [cluster, own] of groupBy(jobs, (job) => job.cluster)) {
+    const { failure, stderr } = await ask('scancel', ['--quiet', ...own.map(({ id }) => id)], { cluster });
     if (failure) throw new Error(stderr || `scancel ${describeChildFailure(failure)}`);
   }
 }

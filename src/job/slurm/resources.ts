@@ -1,10 +1,35 @@
 // What a task asks of Slurm, checked, and spelled as sbatch wants it.
+import { RefusedError } from '../../io/errors.js';
 import { atMostOne, refuseValue } from '../../options/checks.js';
 import type { RESOURCES, SLURM } from '../../options/groups.js';
 import type { Checked } from '../../options/table.js';
-import { refuseOwnArray } from './passed-options.js';
 
 export type Resources = Checked<typeof RESOURCES>;
+
+/**
+ * The options of --sbatch-arg as sbatch reads them, which takes `-t5`, `-Ht5` and any unambiguous start of a long name.
+ * The group is the option's value. `HOQsvW` are the short options that take none.
+ */
+const SPELLINGS = {
+  array: /^(?:--ar(?:r|ra|ray)?(?:[=\s]|$)|-[HOQsvW]*a)\s*(.*)/,
+  clusters: /^(?:--clusters?[=\s]|-[HOQsvW]*M)\s*(.*)/,
+  partition: /^(?:--part(?:i|it|iti|itio|ition)?[=\s]|-[HOQsvW]*p)\s*(.*)/,
+  time: /^(?:--time[=\s]|-[HOQsvW]*t)\s*(.*)/,
+  timeMin: /^--time-(?:m|mi|min)?[=\s]\s*(.*)/,
+};
+
+/** The value of an option among the arguments. As in sbatch, the last counts. */
+export function passedValue(args: readonly string[] | undefined, name: keyof typeof SPELLINGS): string | undefined {
+  return args?.flatMap((arg) => SPELLINGS[name].exec(arg)?.[1] ?? []).at(-1);
+}
+
+export function refuseOwnArray(args: readonly string[] | undefined): void {
+  const arg = args?.find((one) => SPELLINGS.array.test(one));
+  if (arg !== undefined)
+    throw new RefusedError(
+      `--sbatch-arg cannot set the array (${arg}), since each index stands for a task; use --tasks and --max-parallel`,
+    );
+}
 
 /** In seconds. Undefined if it is in none of Slurm's numeric forms. */
 export function parseSlurmTime(text: string): number | undefined {

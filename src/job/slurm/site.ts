@@ -1,7 +1,6 @@
 // The limits that a site sets on a submission.
-import { passedValue } from './passed-options.js';
 import { ask } from './programs.js';
-import { parseSlurmTime, type Resources } from './resources.js';
+import { parseSlurmTime, passedValue, type Resources } from './resources.js';
 
 const DEFAULT_MAX_ARRAY_SIZE = 1001;
 
@@ -17,15 +16,6 @@ export function targetClusters({ sbatchArg }: Resources): string[] | undefined {
   const { SBATCH_CLUSTERS, SLURM_CLUSTERS } = process.env;
   const names = passedValue(sbatchArg, 'clusters') ?? (SLURM_CLUSTERS || SBATCH_CLUSTERS);
   return names && names !== 'all' ? names.split(',') : undefined;
-}
-
-/** MaxArraySize is one more than the highest index, and our indexes start at 0. */
-async function readArraySize(cluster: string | undefined): Promise<number> {
-  const { stdout } = await ask('scontrol', ['show', 'config'], { cluster });
-  return Math.min(
-    Number(/^MaxArraySize\s*=\s*(\d+)/m.exec(stdout)?.[1]) || DEFAULT_MAX_ARRAY_SIZE,
-    Number(/^SchedulerParameters\s*=.*\bmax_array_tasks=(\d+)/im.exec(stdout)?.[1]) || Infinity,
-  );
 }
 
 /** Slurm has several words for no limit, and 0 is one. */
@@ -49,7 +39,11 @@ async function readLimitSeconds(resources: Resources, cluster: string | undefine
 export async function readSiteLimits(resources: Resources): Promise<SiteLimits> {
   const limits = { arraySize: Infinity, limitSeconds: secondsOf(passedValue(resources.sbatchArg, 'timeMin')) };
   for (const cluster of targetClusters(resources) ?? [undefined]) {
-    limits.arraySize = Math.min(limits.arraySize, await readArraySize(cluster));
+    const { stdout } = await ask('scontrol', ['show', 'config'], { cluster });
+    // MaxArraySize is one more than the highest index, and our indexes start at 0.
+    const maxSize = Number(/^MaxArraySize\s*=\s*(\d+)/m.exec(stdout)?.[1]) || DEFAULT_MAX_ARRAY_SIZE;
+    const maxTasks = Number(/^SchedulerParameters\s*=.*\bmax_array_tasks=(\d+)/im.exec(stdout)?.[1]) || Infinity;
+    limits.arraySize = Math.min(limits.arraySize, maxSize, maxTasks);
     limits.limitSeconds = Math.min(limits.limitSeconds, await readLimitSeconds(resources, cluster));
   }
   return limits;

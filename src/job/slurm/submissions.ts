@@ -87,7 +87,8 @@ function rememberJob(path: string, job: SlurmJob): void {
   }
 }
 
-async function readArrays(folder: string): Promise<{ arrays: SubmittedArray[]; isKnown: boolean; mayGrow: boolean }> {
+/** One call to squeue, or none if nothing was ever submitted. Arrays without a job id cost one more. */
+export async function viewQueue(folder: string, generation?: number): Promise<QueueView> {
   const records = submissionNumbers(folder).flatMap((number) => {
     const submission = readJson<Submission>(submissionFile(folder, number, 'json'));
     const idFile = submissionFile(folder, number, 'id');
@@ -101,22 +102,13 @@ async function readArrays(folder: string): Promise<{ arrays: SubmittedArray[]; i
   });
   const isRecent = ({ at }: Submission): boolean => Math.abs(Date.now() - at) < LATE_POLLS * pollSeconds() * 1000;
   const mayGrow = records.some(({ submission, job }) => !job && !found?.has(submission) && isRecent(submission));
-  return { arrays, isKnown: found !== undefined, mayGrow };
-}
-
-/** One call to squeue, or none if nothing was ever submitted. Arrays without a job id cost one more. */
-export async function viewQueue(folder: string, generation?: number): Promise<QueueView> {
-  const { arrays, isKnown, mayGrow } = await readArrays(folder);
   const rows = await queryQueue(arrays.map(({ job }) => job));
   // Job ids come round again, so a row is ours only if it runs our script.
   const byTask = new Map(rows?.map((row) => [`${row.arrayId}_${row.index} ${row.command}`, row]));
-  const view: QueueView = { attempts: new Map(), active: [], isKnown: isKnown && rows !== undefined, mayGrow };
+  const view: QueueView = { attempts: new Map(), active: [], isKnown: Boolean(found && rows), mayGrow };
   for (const array of arrays) {
-    const attempts = array.ranks.map((_, index): Attempt => ({
-      array,
-      index,
-      row: byTask.get(`${array.job.id}_${index} ${array.script}`),
-    }));
+    const rowAt = (index: number): QueueRow | undefined => byTask.get(`${array.job.id}_${index} ${array.script}`);
+    const attempts = array.ranks.map((_, index): Attempt => ({ array, index, row: rowAt(index) }));
     if (attempts.some(isActive)) view.active.push(array);
     if (array.generation === generation)
       for (const attempt of attempts) view.attempts.set(array.ranks[attempt.index], attempt);

@@ -8,8 +8,7 @@ import { ranksOf } from '../store/plan.js';
 import { findUnfinished } from '../run/survey.js';
 import type { Job, JobKind, Run, SlurmReport } from '../types.js';
 import { scancel, type SlurmJob } from './client.js';
-import { refuseOwnArray } from './passed-options.js';
-import type { Resources } from './resources.js';
+import { refuseOwnArray, type Resources } from './resources.js';
 import { type ArrayRequest, batchScript } from './script.js';
 import { sendArray } from './send.js';
 import { readSiteLimits } from './site.js';
@@ -35,7 +34,7 @@ export function planArrays(
 /** The ranks to submit, and the conditions on arrays that are in the queue already, for one phase. */
 interface PhaseWork {
   ranks: number[];
-  waitsFor: string[];
+  waitsFor?: string[];
 }
 
 async function submitPhases(
@@ -46,23 +45,16 @@ async function submitPhases(
 ): Promise<void> {
   refuseOwnArray(resources.sbatchArg); // it may come from the job folder
   const { arraySize, limitSeconds } = await readSiteLimits(resources);
+  const common = { folder: job.folder, resources, limitSeconds };
   let submission = (submissionNumbers(job.folder).at(-1) ?? 0) + 1;
   let previous: SlurmJob[] = [];
-  for (const { ranks, waitsFor } of phases.filter((phase) => phase.ranks.length > 0)) {
+  for (const { ranks, waitsFor = [] } of phases.filter((phase) => phase.ranks.length > 0)) {
     const sent: SlurmJob[] = [];
     for (const array of planArrays(ranks, arraySize, resources.maxParallel)) {
       const turn = array.after === undefined ? [] : [`afterany:${sent[array.after].id}`];
       const dependencies = [...waitsFor, ...previous.map(({ id }) => `afterok:${id}`), ...turn];
-      const request = {
-        folder: job.folder,
-        submission: submission++,
-        tasks: array.ranks.length,
-        maxParallel: array.maxParallel,
-        dependencies,
-        resources,
-        limitSeconds,
-      };
-      sent.push(await send(request, array.ranks));
+      const request = { ...common, submission: submission++, tasks: array.ranks.length, dependencies };
+      sent.push(await send({ ...request, maxParallel: array.maxParallel }, array.ranks));
     }
     previous = sent;
   }
@@ -75,10 +67,7 @@ export async function previewScripts(
   resources: Resources,
 ): Promise<string[]> {
   const scripts: string[] = [];
-  const phases = job.plan.phases.map((phase) => ({
-    ranks: ranksOf(phase).filter((rank) => unfinished.has(rank)),
-    waitsFor: [],
-  }));
+  const phases = job.plan.phases.map((phase) => ({ ranks: ranksOf(phase).filter((rank) => unfinished.has(rank)) }));
   await submitPhases(job, phases, resources, (request) =>
     Promise.resolve({ id: `SCRIPT${scripts.push(batchScript(request).script)}` }),
   );

@@ -46,10 +46,8 @@ interface SlurmLog {
 
 /** Oldest first, by job id: copies do not keep file times. */
 function listSlurmLogs(folder: string, executor: ExecutorFile): SlurmLog[] {
-  const logs =
-    listFolder(paths.slurmLogs(folder)).length > 0
-      ? paths.slurmLogs(folder)
-      : String(executor.slurm_logs_folder ?? paths.slurmLogs(folder));
+  const own = paths.slurmLogs(folder);
+  const logs = listFolder(own).length > 0 ? own : String(executor.slurm_logs_folder ?? own);
   const found = listFolder(logs).flatMap((name) => {
     const [, array, index] = /^(\d+)_(\d+)\.out$/.exec(name) ?? [];
     return array ? [{ array: Number(array), index: Number(index), path: join(logs, name) }] : [];
@@ -102,9 +100,8 @@ export async function readDatatroveStatus(folder: string): Promise<JobStatus> {
     for (const rank of ranks.every((one) => listed.includes(one)) ? listed : ranks) latest.set(rank, log);
   }
   const markers = readMarkers(folder, executor.world_size);
-  const unfinished = Array.from({ length: executor.world_size }, (_, rank) => rank).filter(
-    (rank) => !markers.has(rank),
-  );
+  const all = Array.from({ length: executor.world_size }, (_, rank) => rank);
+  const unfinished = all.filter((rank) => !markers.has(rank));
   const logs = new Map(unfinished.map((rank) => [rank, readEnding(latest.get(rank)?.path ?? paths.log(folder, rank))]));
   // Slurm is asked only if the logs leave something open.
   const isOpen = [...logs.values()].some((log) => !log?.ending || log.wasRequeued);
@@ -115,7 +112,7 @@ export async function readDatatroveStatus(folder: string): Promise<JobStatus> {
       for (const rank of assigned(Number(arrayId), index)) phases.set(rank, activity);
   }
   const failedTasks: FailedTask[] = [];
-  const states = Array.from({ length: executor.world_size }, (_, rank): TaskState => {
+  const states = all.map((rank): TaskState => {
     if (markers.has(rank) || phases.has(rank)) return markers.has(rank) ? 'done' : phases.get(rank)!;
     const log = logs.get(rank);
     if (!log) return 'notStarted';

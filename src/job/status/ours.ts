@@ -49,11 +49,8 @@ function explain(job: Job, rank: number, attempt: Attempt | undefined): FailedTa
   }
   const last = text.slice(Math.max(0, text.lastIndexOf(START_LINE)));
   const anyLine = last.includes(START_LINE) ? undefined : lastMatch(last, /(.+)/g);
-  return {
-    rank,
-    ...(endedBySlurm(last, attempt.row?.state) ?? lastMatch(last, /^shardmill: (.*)/gm) ?? anyLine ?? KILLED),
-    log,
-  };
+  const end = endedBySlurm(last, attempt.row?.state) ?? lastMatch(last, /^shardmill: (.*)/gm) ?? anyLine ?? KILLED;
+  return { rank, ...end, log };
 }
 
 /** Causes that differ only in their numbers and paths are one. */
@@ -76,7 +73,6 @@ function rateOf(counts: readonly TaskCounts[]): number | null {
 /** Reads a status again and again, and remembers the tasks that are complete. */
 export class StatusReader {
   private readonly complete = new Map<number, TaskCounts>();
-
   private readonly run: Run;
 
   constructor(

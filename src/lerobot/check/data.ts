@@ -1,20 +1,18 @@
 // Checks a data file against what info.json and the episode rows say of it.
-import type { ColumnMetaData } from 'hyparquet';
+import { join } from 'node:path';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { type DataFile, TOLERANCE_SECONDS } from '../format/dataset.js';
-import type { EpisodeRow, Reading } from '../format/episode-rows.js';
+import { type EpisodeRow, listParquet, type Reading } from '../format/episode-rows.js';
 import type { Report } from './findings.js';
 import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from '../format/info.js';
 import { readParquet } from '../format/parquet.js';
 import type { ParquetFile, RowGroup } from '../../table/parquet/reader.js';
-import { type Column, columnOf, dtypeOf, layoutOf, listDepth } from '../../table/parquet/schema.js';
+import { columnOf, dtypeOf, layoutOf, listDepth } from '../../table/parquet/schema.js';
 
 export interface DataCheck extends Reading {
   /** Absent if the table of tasks cannot be read. */
   tasks?: readonly string[];
-  /** The check adds the names of the columns that were renamed or dropped. */
-  storedNames: Set<string>;
   /** Decodes every column, not just the five of `BOOKKEEPING`. */
   readsAll: boolean;
   /** The timestamps must be those of a video, even if there is none yet. */
@@ -23,11 +21,13 @@ export interface DataCheck extends Reading {
 }
 
 /** What the footer alone shows of a column that does not fit its feature. */
-function findMisfit(
-  column: Column,
-  chunks: { rows: number; chunk: ColumnMetaData }[],
-  feature: Feature,
-): string | undefined {
+function findMisfit(parquet: ParquetFile, key: string, feature: Feature): string | undefined {
+  const tree = parquet.columns.get(key);
+  if (!tree) return 'has no column';
+  const column = columnOf(tree);
+  const chunks = parquet.groups.flatMap((group) =>
+    group.chunks.get(key)!.map((chunk) => ({ rows: group.rows, chunk })),
+  );
   const { dtype, shape } = feature;
   const isText = column.at(-1)!.type === 'BYTE_ARRAY';
   if (dtype === 'image')
@@ -45,15 +45,7 @@ function findMisfit(
 
 function checkColumns(parquet: ParquetFile, { features }: Info, report: Report): void {
   for (const [key, feature] of Object.entries(features)) {
-    if (feature.dtype === 'video') continue;
-    const tree = parquet.columns.get(key);
-    const problem = tree
-      ? findMisfit(
-          columnOf(tree),
-          parquet.groups.flatMap(({ rows, chunks }) => chunks.get(key)!.map((chunk) => ({ rows, chunk }))),
-          feature,
-        )
-      : 'has no column';
+    const problem = feature.dtype !== 'video' && findMisfit(parquet, key, feature);
     if (problem) report('error', `the feature ${key} ${problem}`);
   }
   for (const [name, tree] of parquet.columns) {
@@ -117,11 +109,11 @@ async function checkRows(
       const seconds = frame / info.fps;
       if (!(Math.abs(timestamps[row] - seconds) < TOLERANCE_SECONDS) && timestamps[row] !== Math.fround(seconds))
         report(timeSeverity, `frame ${frame} of episode ${index} has the timestamp ${timestamps[row]}, not ${seconds}`);
-      if (known && !(tasks[row] in known))
-        report(
-          'error',
-          `episode ${index} has task_index ${tasks[row]}, and ${tasks[row] < known.length ? 'there is no such task' : `the dataset has ${countOf(known.length, 'tasks')}`}`,
-        );
+      if (known && !(tasks[row] in known)) {
+        const why =
+          tasks[row] < known.length ? 'there is no such task' : `the dataset has ${countOf(known.length, 'tasks')}`;
+        report('error', `episode ${index} has task_index ${tasks[row]}, and ${why}`);
+      }
       taskNumbers[at].add(tasks[row]);
     }
     if (check.readsAll) readRest(parquet, group, info, report);
@@ -144,13 +136,43 @@ export function checkDataFile(
     const expected = episodes.reduce((sum, { length }) => sum + length, 0);
     if (rows !== expected)
       throw new Error(`it has ${countOf(rows, 'rows')}, and its episodes have ${countOf(expected, 'frames')}`);
-    const layout = [...parquet.columns.values()]
-      .map((tree) => layoutOf(columnOf(tree)))
-      .sort()
-      .join();
+    const layouts = [...parquet.columns.values()].map((tree) => layoutOf(columnOf(tree)));
+    const layout = layouts.sort().join();
     return {
       file: { path, version, bytes, firstIndex: episodes[0].fromIndex, rows, layout, renaming },
       taskNumbers: await checkRows(parquet, episodes, check, report),
     };
   });
+}
+
+/**
+ * Takes each episode's place from the data rows, for a table of episodes that is wrong about it.
+ * Undefined unless the rows hold exactly the listed episodes, each in one piece and of its listed length.
+ */
+export async function rebuildRows(
+  rows: readonly EpisodeRow[],
+  { root, signal }: DataCheck,
+): Promise<EpisodeRow[] | undefined> {
+  const found = new Map<number, Pick<EpisodeRow, 'dataPath' | 'fromIndex' | 'length'>>();
+  let pieces = 0;
+  for (const dataPath of listParquet(join(root, 'data')))
+    await readParquet({ path: dataPath }, async (parquet) => {
+      let last: number | undefined;
+      for (const group of parquet.groups) {
+        await yieldToEventLoop(signal);
+        const indexes = parquet.numbers(group, 'index');
+        for (const [row, episode] of parquet.numbers(group, 'episode_index').entries()) {
+          if (episode !== last) pieces++;
+          last = episode;
+          if (!found.has(episode)) found.set(episode, { dataPath, fromIndex: indexes[row], length: 0 });
+          found.get(episode)!.length++;
+        }
+      }
+    });
+  const listed = new Set(rows.map(({ index }) => index));
+  const isSame = [pieces, found.size, listed.size].every((count) => count === rows.length);
+  if (!isSame || rows.some(({ index, length }) => found.get(index)?.length !== length)) return undefined;
+  return rows
+    .map((row) => ({ ...row, ...found.get(row.index)!, toIndex: found.get(row.index)!.fromIndex + row.length }))
+    .sort((a, b) => a.index - b.index);
 }

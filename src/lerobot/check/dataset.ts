@@ -6,14 +6,13 @@ import { yieldToEventLoop } from '../../io/concurrency.js';
 import { listFolder } from '../../io/fs/files.js';
 import { groupBy } from '../../io/lists.js';
 import { readCarriedStats, settleStatColumns } from '../merge/carried-stats.js';
-import { checkDataFile, type DataCheck } from './data.js';
+import { checkDataFile, type DataCheck, rebuildRows } from './data.js';
 import { checkVideoFile } from './video.js';
 import type { Dataset, Episode } from '../format/dataset.js';
-import { type EpisodeRow, listParquet, type Reading } from '../format/episode-rows.js';
+import { type EpisodeRow, listParquet } from '../format/episode-rows.js';
 import { type Finding, Findings } from './findings.js';
 import { type Info, isDataset, isV2, keysOfType, META, SUBTASKS_PATH } from '../format/info.js';
 import { readEpisodeTable, readTaskTable, startReading } from '../format/metadata.js';
-import { rebuildRows } from './rebuild-rows.js';
 import type { ReconcileOptions } from '../merge/reconcile.js';
 import { readTasks, sameTasks } from '../format/tasks.js';
 import { V2_META } from '../format/v2.js';
@@ -26,8 +25,8 @@ export interface CheckRequest extends ReconcileOptions {
   /** Decodes every column. No picture is decoded. */
   readsAll?: boolean;
   becomesVideo?: boolean;
-  /** Only some of its episodes will be written, so each needs its own statistics and its own part of each video. */
-  isSelected?: boolean;
+  /** Present if only some episodes will be written, so each needs its own statistics and its own part of each video. */
+  episodes?: string;
 }
 
 export interface Checked {
@@ -44,11 +43,7 @@ export interface Checked {
 }
 
 /** A total that is too high in info.json is an error, since episodes may be lost. */
-function checkTotals(
-  rows: readonly EpisodeRow[],
-  tasks: string[] | undefined,
-  { root, info, findings }: Reading,
-): void {
+function checkTotals(rows: readonly EpisodeRow[], { root, info, findings, tasks }: DataCheck): void {
   const frames = rows.reduce((sum, { length }) => sum + length, 0);
   for (const [name, count] of [
     ['total_episodes', rows.length],
@@ -88,12 +83,8 @@ function checkFileOrder(named: readonly string[], { root, info, findings }: Data
       findings.add('error', path, `no episode is in it${isV2(info) ? '' : ', yet the loader would read it'}`);
   const sorted = loaded.filter((path) => known.has(path));
   const misplaced = named.filter((path) => existsSync(path)).find((path, i) => path !== sorted[i]);
-  if (misplaced && !isV2(info))
-    findings.add(
-      'warning',
-      misplaced,
-      'the loader reads data/*/*.parquet in the order of the names, which is not the order of the rows',
-    );
+  const problem = 'the loader reads data/*/*.parquet in the order of the names, which is not the order of the rows';
+  if (misplaced && !isV2(info)) findings.add('warning', misplaced, problem);
 }
 
 /** The episodes, with no clips yet. They are complete only if there was no error. */
@@ -131,16 +122,13 @@ async function findEpisodes(
   const second = new Findings(root, signal);
   const episodes = checkNumbering(listed, first) ? await checkData(listed, { ...check, findings: first }) : undefined;
   const [error] = first.list('error');
-  const rows = error && (await second.reading(root, () => rebuildRows(listed, check, signal)));
+  const rows = error && (await second.reading(root, () => rebuildRows(listed, check)));
   const rebuilt = rows && (await checkData(rows, { ...check, findings: second }));
   const isMended = rebuilt && second.list('error').length === 0;
   findings.addAll(isMended ? second : first);
   if (!isMended) return episodes && { rows: listed, episodes };
-  findings.add(
-    'warning',
-    listed[0].listed.file.path,
-    `the data rows put the episodes elsewhere than this table does, and they count (${error.message})`,
-  );
+  const problem = `the data rows put the episodes elsewhere than this table does, and they count (${error.message})`;
+  findings.add('warning', listed[0].listed.file.path, problem);
   return { rows, episodes: rebuilt };
 }
 
@@ -157,15 +145,15 @@ function readExtras(root: string): Dataset['extras'] {
 
 async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset | undefined> {
   const { root, info, findings, signal } = check;
-  const tasks = await readTaskTable(check);
+  const tasks = (check.tasks = await readTaskTable(check));
   const table = await readEpisodeTable(check);
-  if (table?.rows.length === 0 && info.total_episodes > 0) {
+  if (!table) return undefined;
+  if (table.rows.length === 0 && info.total_episodes > 0) {
     findings.add('error', join(root, isV2(info) ? V2_META.episodes : 'meta/episodes'), 'it is missing or empty');
     return undefined;
   }
-  if (!table) return undefined;
-  checkTotals(table.rows, tasks, check);
-  const { rows, episodes } = (await findEpisodes(table.rows, { ...check, tasks })) ?? {};
+  checkTotals(table.rows, check);
+  const { rows, episodes } = (await findEpisodes(table.rows, check)) ?? {};
   if (!rows || !episodes) return undefined;
   for (const camera of keysOfType(info, 'video'))
     for (const [path, positions] of groupBy([...rows.keys()], (position) => rows[position].clips[camera].path)) {
@@ -193,21 +181,21 @@ async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset 
 }
 
 export async function checkDataset(request: CheckRequest, signal?: AbortSignal): Promise<Checked> {
-  const { root, readsAll = false, becomesVideo = false, isSelected = false } = request;
+  const { root, readsAll = false, becomesVideo = false } = request;
+  const isSelected = request.episodes !== undefined;
   const refused = (error: string): Checked => ({ root, storedNames: [], errors: [error], warnings: [], notes: [] });
   if (!existsSync(root)) return refused('it does not exist');
   if (!isDataset(root) && isDataset(join(root, 'shard_0000')))
     return refused('it is a folder of shards: merge takes it as --shards-dir, and the other commands take shard_*');
   const findings = new Findings(root, signal);
   const reading = await findings.reading(join(root, META.info), () => startReading(root, findings, request));
-  const storedNames = new Set(reading?.storedNames);
-  const dataset = reading && (await describe({ ...reading, storedNames, readsAll, becomesVideo, signal }, isSelected));
+  const dataset = reading && (await describe({ ...reading, readsAll, becomesVideo, signal }, isSelected));
   const errors = findings.list('error').map(({ message }) => message);
   return {
     root,
     info: reading?.info,
     dataset: errors.length === 0 ? dataset : undefined,
-    storedNames: [...storedNames],
+    storedNames: [...(reading?.storedNames ?? [])],
     errors,
     warnings: findings.list('warning').map(({ message }) => message),
     notes: findings.list('note'),

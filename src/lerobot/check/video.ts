@@ -1,4 +1,5 @@
 // Checks a video against what info.json and the episode rows say of it.
+import { sumOf } from '../../io/lists.js';
 import { withRanges } from '../../io/bytes/ranges.js';
 import { findCuts } from '../../video/container/mp4-cuts.js';
 import type { Timeline } from '../../video/container/mp4-timeline.js';
@@ -74,11 +75,13 @@ export async function checkVideoFile(
       'it has open GOPs, in which torchcodec can give wrong frames under shuffled reads; use video_backend="pyav"',
       { code: 'passed-on' },
     );
+  const spans = episodes.map(({ clips, length }): [number, number] => {
+    const first = Math.round(clips[camera].fromSeconds * fps);
+    return [first, first + length];
+  });
+  const startOf = ({ clips }: EpisodeRow): number => clips[camera].fromSeconds;
   let end = 0;
-  let used = 0;
-  for (const { index, length, clips } of episodes.toSorted(
-    (a, b) => a.clips[camera].fromSeconds - b.clips[camera].fromSeconds,
-  )) {
+  for (const { index, length, clips } of episodes.toSorted((a, b) => startOf(a) - startOf(b))) {
     const { fromSeconds, toSeconds } = clips[camera];
     const first = Math.round(fromSeconds * fps);
     const span = Math.round((toSeconds - fromSeconds) * fps);
@@ -92,16 +95,12 @@ export async function checkVideoFile(
     else if (!isFindable(first, length, fps))
       report('warning', `episode ${index} is so far in that the loader's float32 times miss some of its frames`);
     end = first + length;
-    used = used + length;
   }
+  const used = sumOf(episodes, ({ length }) => length);
   if (used < file.frames)
     findings.add('note', path, `${file.frames - used} of its frames belong to no episode`, {
       code: isV2(info) ? 'passed-on' : undefined,
     });
-  const spans = episodes.map(({ clips, length }): [number, number] => {
-    const first = Math.round(clips[camera].fromSeconds * fps);
-    return [first, first + length];
-  });
   const needsCuts = isSelected || spans.some(([first, after]) => !isFindable(first, after - first, fps));
   const cuts = needsCuts && file.joinKey !== undefined ? withRanges({ path }, (bytes) => findCuts(bytes, spans)) : [];
   return episodes.map(({ clips }, i) => ({ file, fromSeconds: clips[camera].fromSeconds, cut: cuts[i] }));

@@ -1,13 +1,10 @@
 // The pictures of an image dataset: reading them from parquet, and lerobot's statistics of them.
+import type { FileRows } from '../format/dataset.js';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { type ParquetSource, readParquet } from '../format/parquet.js';
 import { exactStats, type Stats } from '../format/stats.js';
 
-export interface RowSpan {
-  file: ParquetSource;
-  from: number;
-  to: number;
-}
+export type RowSpan = FileRows<ParquetSource>;
 
 /** Hands over each row's image file. One row group of one camera is in memory at a time. */
 export function visitPictures(

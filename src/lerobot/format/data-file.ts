@@ -1,16 +1,13 @@
 // Writes a merged data file.
 import { yieldToEventLoop } from '../../io/concurrency.js';
-import type { Annotations, DataFile } from './dataset.js';
+import type { Annotations, FileRows } from './dataset.js';
 import type { Feature } from './info.js';
 import { dataFooterKeys } from './footer.js';
 import { forEachInFiles, readParquet, writeParquet } from './parquet.js';
 import { columnOf } from '../../table/parquet/schema.js';
 
 /** Some rows of a source file, and how they are renumbered. */
-export interface Rows {
-  file: DataFile;
-  from: number;
-  to: number;
+export interface Rows extends FileRows {
   episodeShift: number;
   indexShift: number;
   /** The new number of each task that these rows have. */

@@ -54,10 +54,18 @@ export interface Episode {
   stats?: Record<string, Stats>;
 }
 
-/** An episode's rows in its data file. */
-export function rowsOf({ data: file, firstRow, length }: Episode): { file: DataFile; from: number; to: number } {
-  return { file, from: firstRow, to: firstRow + length };
+export interface FileRows<File = DataFile> {
+  file: File;
+  from: number;
+  to: number;
 }
+
+/** An episode's rows in its data file. */
+export const rowsOf = ({ data: file, firstRow: from, length }: Episode): FileRows => ({
+  file,
+  from,
+  to: from + length,
+});
 
 export interface Dataset {
   root: string;

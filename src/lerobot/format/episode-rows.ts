@@ -38,6 +38,8 @@ export interface Reading {
   renaming?: Renaming;
   /** By feature, its name in the files. */
   storedKeys: Record<string, string>;
+  /** The features before any is renamed or dropped. The check adds the columns that were. */
+  storedNames: Set<string>;
 }
 
 /** The parquet files two levels down, in the order in which the loader reads them. */
@@ -52,11 +54,8 @@ export function listParquet(folder: string): string[] {
     .filter((path) => path.endsWith('.parquet'));
 }
 
-function parseRows(
-  parquet: ParquetFile,
-  path: string,
-  { root, info, findings, renaming, storedKeys }: Reading,
-): EpisodeRow[] {
+function parseRows(parquet: ParquetFile, path: string, reading: Reading): EpisodeRow[] {
+  const { root, info, findings, renaming, storedKeys } = reading;
   const numbers = (...names: string[]): number[][] =>
     names.map((name) => parquet.wholeColumn(name).map((value) => Number(value ?? NaN)));
   const paths = (prefix: string, template: string, camera?: string): string[] => {
@@ -66,11 +65,12 @@ function parseRows(
   const [index, length, from, to] = numbers('episode_index', 'length', 'dataset_from_index', 'dataset_to_index');
   const tasks = parquet.columns.has('tasks') ? (parquet.wholeColumn('tasks') as (string[] | null)[]) : [];
   const data = paths('data', info.data_path);
-  const cameras = keysOfType(info, 'video').map((key) => ({
-    key,
-    paths: paths(`videos/${key}`, info.video_path!, storedKeys[key]),
-    times: numbers(`videos/${key}/from_timestamp`, `videos/${key}/to_timestamp`),
-  }));
+  const cameras = keysOfType(info, 'video');
+  const clips = cameras.map((key) => {
+    const files = paths(`videos/${key}`, info.video_path!, storedKeys[key]);
+    const [starts, ends] = numbers(`videos/${key}/from_timestamp`, `videos/${key}/to_timestamp`);
+    return files.map((file, row) => ({ path: file, fromSeconds: starts[row], toSeconds: ends[row] }));
+  });
   const isComplete = parquet.columns.has('tasks') && parquet.columns.has('meta/episodes/file_index');
   if (!isComplete) findings.add('note', path, "its rows are incomplete, so lerobot's own merge would refuse them");
   else if (paths('meta/episodes', EPISODES_PATH).some((own) => own !== path))
@@ -87,12 +87,7 @@ function parseRows(
     listed: { file, row },
     dataPath: data[row],
     stats: Object.fromEntries(carried.map((key, i) => [key, stats[i][row]])),
-    clips: Object.fromEntries(
-      cameras.map(({ key, paths: own, times }) => [
-        key,
-        { path: own[row], fromSeconds: times[0][row], toSeconds: times[1][row] },
-      ]),
-    ),
+    clips: Object.fromEntries(cameras.map((key, i) => [key, clips[i][row]])),
   }));
 }
 

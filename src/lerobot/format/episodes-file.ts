@@ -1,12 +1,12 @@
 // Writes a merged file of episode rows. Each row comes out complete, whatever its source lacked.
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import type { Rows } from './data-file.js';
-import type { SourceFile } from './dataset.js';
+import type { Dataset, SourceFile } from './dataset.js';
 import { asNumbers } from './episode-rows.js';
-import type { Feature } from './info.js';
+import { type Feature, type Info, keysOfType } from './info.js';
 import { isMeasured, measureEpisode } from '../merge/measure-rows.js';
 import { forEachInFiles, readParquet, writeParquet } from './parquet.js';
-import type { Column } from '../../table/parquet/schema.js';
+import { type Column, layoutOf, listDepth, plainColumn } from '../../table/parquet/schema.js';
 import { STAT_NAMES, type Stats, taskStats } from './stats.js';
 import { sameTasks } from './tasks.js';
 
@@ -32,6 +32,62 @@ export interface EpisodesFilePlan {
 }
 
 type Row = Record<string, unknown>;
+
+const placeColumns = (prefix: string): Column[] =>
+  ['chunk_index', 'file_index'].map((name) => plainColumn(`${prefix}/${name}`, 'INT64'));
+
+/** lerobot's columns, in its order. Any others that the inputs have come after them. */
+function knownColumns({ features }: Pick<Info, 'features'>, found: ReadonlyMap<string, Column>): Column[] {
+  const stats = Object.entries(features).flatMap(([key, feature]) =>
+    STAT_NAMES.flatMap((stat) => {
+      const name = `stats/${key}/${stat}`;
+      const depth = isMeasured(feature) ? 1 : listDepth(found.get(name) ?? []);
+      if (!depth) return [];
+      return [stat === 'count' ? plainColumn(name, 'INT64', 1) : plainColumn(name, 'DOUBLE', depth)];
+    }),
+  );
+  return [
+    plainColumn('episode_index', 'INT64'),
+    plainColumn('tasks', 'STRING', 1),
+    plainColumn('length', 'INT64'),
+    ...placeColumns('data'),
+    ...['from', 'to'].map((end) => plainColumn(`dataset_${end}_index`, 'INT64')),
+    ...keysOfType({ features }, 'video').flatMap((key) => [
+      ...placeColumns(`videos/${key}`),
+      ...['from', 'to'].map((end) => plainColumn(`videos/${key}/${end}_timestamp`, 'DOUBLE')),
+    ]),
+    ...stats,
+    ...placeColumns('meta/episodes'),
+  ];
+}
+
+/** A column that only some inputs have is null in the others' rows, unless it is a statistic: that is left out. */
+export function mergeEpisodeColumns(datasets: readonly Dataset[], features: Info['features']): Column[] {
+  const found = new Map(datasets.flatMap(({ episodeColumns }) => [...episodeColumns]));
+  const isInAll = (name: string): boolean => datasets.every(({ episodeColumns }) => episodeColumns.has(name));
+  for (const name of found.keys()) {
+    const basic = STAT_NAMES.slice(0, 5).map((stat) => name.replace(/[^/]*$/, stat));
+    if (name.startsWith('stats/') && ![name, ...basic].every(isInAll)) found.delete(name);
+  }
+  const known = knownColumns({ features }, found);
+  for (const [{ name }] of known) found.delete(name);
+  found.delete('__index_level_0__'); // pandas' row numbers
+  return [
+    ...known,
+    ...[...found.values()].map(([top, ...inner]): Column => [
+      { ...top, repetition_type: top.repetition_type === 'REPEATED' ? 'REPEATED' : 'OPTIONAL' },
+      ...inner,
+    ]),
+  ];
+}
+
+/** The columns that we do not know, and that have one type in `dataset` and another in `model`. */
+export function clashingColumns(dataset: Dataset, model: ReadonlyMap<string, Column>): string[] {
+  const known = new Set(knownColumns(dataset.info, dataset.episodeColumns).map(([{ name }]) => name));
+  return [...dataset.episodeColumns]
+    .filter(([name, column]) => !known.has(name) && layoutOf(model.get(name) ?? column) !== layoutOf(column))
+    .map(([name]) => name);
+}
 
 function setStats(row: Row, key: string, stats: Stats): void {
   for (const name of STAT_NAMES) row[`stats/${key}/${name}`] = stats[name];
@@ -116,15 +172,13 @@ export function writeEpisodesFile(
     const waiting: Row[] = [];
     const write = (rows: Row[]): Promise<void> =>
       output.append(new Map(columns.map((column) => [column[0].name, rows.map((row) => cellOf(row, column))])));
-    const add = async (rows: Row[], own: PlannedEpisode[]): Promise<void> => {
-      for (const [i, row] of rows.entries()) renumber(row, own[i]);
-      await fillInStats(rows, own, features, signal);
-      for (const row of rows) if (waiting.push(row) === ROWS_PER_GROUP) await write(waiting.splice(0));
-    };
     for (const { file, episodes } of sources)
       for (let first = 0; first < episodes.length; first += ROWS_AT_ONCE) {
         const own = episodes.slice(first, first + ROWS_AT_ONCE);
-        await add(own[0].cells ? own.map(({ cells }) => ({ ...cells })) : await readRows(file, own, signal), own);
+        const rows = own[0].cells ? own.map(({ cells }) => ({ ...cells })) : await readRows(file, own, signal);
+        for (const [i, row] of rows.entries()) renumber(row, own[i]);
+        await fillInStats(rows, own, features, signal);
+        for (const row of rows) if (waiting.push(row) === ROWS_PER_GROUP) await write(waiting.splice(0));
       }
     if (waiting.length > 0) await write(waiting);
   });

@@ -11,17 +11,10 @@ export interface Feature {
   [other: string]: unknown;
 }
 
-export interface Info {
+export interface Info extends Omit<typeof DEFAULTS, 'video_path' | 'robot_type'> {
   codebase_version: string;
   fps: number;
   features: Record<string, Feature>;
-  total_episodes: number;
-  total_frames: number;
-  total_tasks: number;
-  chunks_size: number;
-  data_files_size_in_mb: number;
-  video_files_size_in_mb: number;
-  data_path: string;
   video_path: string | null;
   robot_type: string | null;
   splits?: Record<string, string>;

@@ -4,21 +4,18 @@ import { join } from 'node:path';
 import { type EpisodeTable, readEpisodeRows, type Reading } from './episode-rows.js';
 import type { Findings } from '../check/findings.js';
 import { isV2, META, readInfo } from './info.js';
-import { reconcileInfo, type ReconcileOptions, renamed, renamingOf } from '../merge/reconcile.js';
+import { type ReconcileOptions, renamed, renameKeys, renamingOf } from '../merge/reconcile.js';
 import { readTasks } from './tasks.js';
 import { readV2Episodes, readV2Tasks, V2_META } from './v2.js';
 
-/** `storedNames` are those of all its features, before any is renamed or dropped. */
-export function startReading(
-  root: string,
-  findings: Findings,
-  options: ReconcileOptions = {},
-): Reading & { storedNames: string[] } {
-  const stored = readInfo(root);
+export function startReading(root: string, findings: Findings, options: ReconcileOptions = {}): Reading {
+  const info = readInfo(root);
   const renaming = renamingOf(options);
-  const storedNames = Object.keys(stored.features);
-  const storedKeys = Object.fromEntries(storedNames.map((key) => [renamed(key, renaming) ?? '', key]));
-  return { root, info: reconcileInfo(stored, options), findings, renaming, storedKeys, storedNames };
+  const names = Object.keys(info.features);
+  const storedKeys = Object.fromEntries(names.map((key) => [renamed(key, renaming) ?? '', key]));
+  info.features = renameKeys(info.features, renaming);
+  info.robot_type = options.robotType ?? info.robot_type;
+  return { root, info, findings, renaming, storedKeys, storedNames: new Set(names) };
 }
 
 export const readEpisodeTable = (reading: Reading): Promise<EpisodeTable | undefined> =>

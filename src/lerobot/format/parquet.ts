@@ -1,15 +1,12 @@
 // A dataset's parquet files: reading them with features renamed, and writing them.
 import { closeSync, openSync, writeFileSync } from 'node:fs';
+import type { SourceFile } from './dataset.js';
 import { type ParquetFile, withParquet } from '../../table/parquet/reader.js';
 import type { Column } from '../../table/parquet/schema.js';
 import { ParquetOutput } from '../../table/parquet/writer.js';
-import { renamed, type Renaming } from '../merge/reconcile.js';
+import { renamed } from '../merge/reconcile.js';
 
-export interface ParquetSource {
-  path: string;
-  version?: string;
-  renaming?: Renaming;
-}
+export type ParquetSource = Partial<SourceFile> & { path: string };
 
 export const readParquet = <T>(source: ParquetSource, action: (file: ParquetFile) => Promise<T> | T): Promise<T> =>
   withParquet(source, action, (name) => renamed(name, source.renaming));

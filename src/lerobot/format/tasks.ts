@@ -2,21 +2,16 @@
 import { plainColumn } from '../../table/parquet/schema.js';
 import { readParquet, writeParquet } from './parquet.js';
 
-const pandasColumn = (name: string, pandas_type: string, numpy_type: string): object => ({
-  name,
-  field_name: name,
-  pandas_type,
-  numpy_type,
-  metadata: null,
-});
-
 type Noun = 'task' | 'subtask';
 
 const pandasKey = (noun: Noun): string =>
   JSON.stringify({
     index_columns: [noun],
     column_indexes: [],
-    columns: [pandasColumn(`${noun}_index`, 'int64', 'int64'), pandasColumn(noun, 'unicode', 'object')],
+    columns: [
+      { name: `${noun}_index`, field_name: `${noun}_index`, pandas_type: 'int64', numpy_type: 'int64', metadata: null },
+      { name: noun, field_name: noun, pandas_type: 'unicode', numpy_type: 'object', metadata: null },
+    ],
   });
 
 /** The strings by number, and what would mislead lerobot's loader though we can read past it. */
@@ -40,14 +35,9 @@ export function readTasks(path: string, noun: Noun = 'task'): Promise<{ tasks: s
 
 export function writeTasks(path: string, tasks: readonly string[], noun: Noun = 'task'): Promise<void> {
   const columns = [plainColumn(`${noun}_index`, 'INT64'), plainColumn(noun, 'STRING')];
-  return writeParquet(path, columns, new Map([['pandas', pandasKey(noun)]]), (output) =>
-    output.append(
-      new Map<string, unknown[]>([
-        [`${noun}_index`, tasks.map((_, number) => BigInt(number))],
-        [noun, [...tasks]],
-      ]),
-    ),
-  );
+  const values = new Map<string, unknown[]>();
+  values.set(`${noun}_index`, Array.from(tasks.keys(), BigInt)).set(noun, [...tasks]);
+  return writeParquet(path, columns, new Map([['pandas', pandasKey(noun)]]), (output) => output.append(values));
 }
 
 export const sameTasks = (a: readonly string[], b: readonly string[]): boolean =>

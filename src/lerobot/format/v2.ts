@@ -71,17 +71,14 @@ function commonType(values: unknown[]): 'STRING' | 'INT64' | 'DOUBLE' | 'BOOLEAN
 
 /** The further keys of the episodes become columns. What is no plain value of one type is kept as JSON text. */
 function furtherColumns(lines: Cells[]): Map<string, Column> {
-  const names = new Set(
-    lines.flatMap(Object.keys).filter((name) => !['episode_index', 'length', 'tasks'].includes(name)),
-  );
-  return new Map(
-    [...names].map((name) => {
-      const values = lines.flatMap((line) => (line[name] === undefined || line[name] === null ? [] : [line[name]]));
-      const type = commonType(values);
-      for (const line of type ? [] : lines) line[name] = (line[name] ?? null) === null ? null : toJson(line[name]);
-      return [name, plainColumn(name, type ?? 'STRING')];
-    }),
-  );
+  const columns = new Map<string, Column>();
+  for (const name of new Set(lines.flatMap(Object.keys))) {
+    if (['episode_index', 'length', 'tasks'].includes(name)) continue;
+    const type = commonType(lines.map((line) => line[name] ?? null).filter((value) => value !== null));
+    for (const line of type ? [] : lines) line[name] = (line[name] ?? null) === null ? null : toJson(line[name]);
+    columns.set(name, plainColumn(name, type ?? 'STRING'));
+  }
+  return columns;
 }
 
 export async function readV2Episodes(reading: Reading): Promise<EpisodeTable | undefined> {
@@ -95,12 +92,8 @@ export async function readV2Episodes(reading: Reading): Promise<EpisodeTable | u
     ? await findings.reading(statsPath, () => readV2Stats(statsPath, reading), 'warning')
     : undefined;
   if (!lines?.length) return lines && { rows: [], columns: new Map() };
-  const { size: bytes } = statSync(path);
-  const file = {
-    path,
-    version: [path, statsPath].flatMap((each) => (existsSync(each) ? fileVersion(statSync(each)) : [])).join(),
-    bytes,
-  };
+  const version = [path, statsPath].flatMap((each) => (existsSync(each) ? fileVersion(statSync(each)) : [])).join();
+  const file = { path, version, bytes: statSync(path).size };
   const columns = furtherColumns(lines);
   let toIndex = 0;
   const rows = lines.map((cells, row): EpisodeRow => {

@@ -14,7 +14,7 @@ export async function readVideoFile(path: string, fps: number): Promise<{ file: 
   const bytes = openRanges({ path });
   try {
     const timeline = await readTimeline(bytes);
-    const { ticks, ticksPerSecond, joinKey } = timeline;
+    const { ticks, ticksPerSecond } = timeline;
     const frame = ticks.findIndex((tick, n) => Math.abs(tick / ticksPerSecond - n / fps) >= TOLERANCE_SECONDS);
     if (frame >= 0) {
       throw badInput(
@@ -23,17 +23,16 @@ export async function readVideoFile(path: string, fps: number): Promise<{ file: 
     }
     // Where a frame is not a whole number of ticks, the rounding of one piece and the next could add up.
     const isExact = Number.isInteger(ticksPerSecond / fps) || 1 / ticksPerSecond < TOLERANCE_SECONDS / 2;
-    return {
-      file: {
-        path,
-        version: fileVersion(stats),
-        bytes: stats.size,
-        frames: ticks.length,
-        ticksPerSecond,
-        joinKey: isExact ? joinKey : undefined,
-      },
-      timeline,
+    const joinKey = isExact ? timeline.joinKey : undefined;
+    const file = {
+      path,
+      version: fileVersion(stats),
+      bytes: stats.size,
+      frames: ticks.length,
+      ticksPerSecond,
+      joinKey,
     };
+    return { file, timeline };
   } finally {
     bytes.close();
   }

@@ -36,10 +36,8 @@ const sizeOf = (path: string): number | undefined => statIfExists(path)?.size;
 export const holds = (folder: string, files: FileSizes): boolean =>
   Object.entries(files).every(([name, bytes]) => sizeOf(join(folder, name)) === bytes);
 
-async function measureDataset(
-  { data, info, carriedStats }: MergePlan,
-  workers: Workers,
-): Promise<Record<string, Stats>> {
+async function measureDataset(plan: MergePlan, workers: Workers): Promise<Record<string, Stats>> {
+  const { data, info, carriedStats } = plan;
   const { features } = info;
   const runs: Rows[][] = [];
   let files = 0;
@@ -48,10 +46,8 @@ async function measureDataset(
     runs.at(-1)!.push(rows);
   }
   const moments: Record<string, Moments> = {};
-  for (const part of await mapLimited(runs, workers.most, (sources) =>
-    workers.call('findMoments', { sources, features }),
-  ))
-    for (const [key, own] of Object.entries(part)) moments[key] = addMoments(moments[key], own);
+  const parts = await mapLimited(runs, workers.most, (sources) => workers.call('findMoments', { sources, features }));
+  for (const part of parts) for (const [key, own] of Object.entries(part)) moments[key] = addMoments(moments[key], own);
   const bins: Record<string, Float64Array | undefined> = {};
   await forEachLimited(runs, workers.most, async (sources) => {
     for (const [key, own] of Object.entries(await workers.call('countBins', { sources, features, moments }))) {
@@ -91,7 +87,7 @@ export async function buildDataset(
   let count = 0;
   const write = async (
     name: string,
-    fill: (target: string) => Promise<void> | void,
+    fill: (target: string) => unknown,
     id?: number,
     version?: string,
   ): Promise<void> => {

@@ -51,41 +51,31 @@ const shardsOf = (job: Job, { shardsDir }: ConvertStep): string => shardsDir ?? 
 const pathOf = (job: Job, step: ConvertStep): string => shardFolder(shardsOf(job, step), step.shard!.number);
 
 async function convertShard(
-  job: Job<ConvertSettings>,
-  source: Dataset,
-  { shard }: ConvertStep,
+  step: ConvertStep,
   workspace: Workspace,
-  run: { workers: Workers; encoders: LimitFunction; tuning: ConvertTypes['tuning'] },
+  workers: Workers,
+  encoders: LimitFunction,
+  run: Run<ConvertTypes>,
 ): Promise<FileSizes> {
-  const { workers, encoders, tuning } = run;
-  const { settings } = job.plan;
-  const ffmpeg = await findFfmpeg(tuning.ffmpeg);
-  const episodes = source.episodes.slice(shard!.fromEpisode, shard!.toEpisode);
+  const source = await sourceOf(step, run);
+  const { settings } = run.job.plan;
+  const ffmpeg = await findFfmpeg(run.tuning.ffmpeg);
+  const episodes = source.episodes.slice(step.shard!.fromEpisode, step.shard!.toEpisode);
   const cameras = keysOfType(source.info, 'image');
   const folder = `${workspace.scratch}.videos`;
   mkdirSync(folder, { recursive: true });
   try {
+    const common = { ffmpeg, encoding: settings, fps: source.info.fps };
     const wanted = cameras.flatMap((camera) => episodes.map((episode) => ({ camera, episode })));
     const videos = await mapLimited(wanted, workers.most, ({ camera, episode }, i): Promise<Encoded> => {
-      return encoders(() =>
-        workers.call('encodeVideo', join(folder, `${i}.mp4`), {
-          ffmpeg,
-          encoding: settings,
-          fps: source.info.fps,
-          camera,
-          rows: rowsOf(episode),
-          stats: episode.stats?.[camera],
-        }),
-      ).catch((error: unknown) => Promise.reject(concerning(`${camera}, episode ${episode.index}`, error)));
+      const task = { ...common, camera, rows: rowsOf(episode), stats: episode.stats?.[camera] };
+      return encoders(() => workers.call('encodeVideo', join(folder, `${i}.mp4`), task)).catch((error: unknown) =>
+        Promise.reject(concerning(`${camera}, episode ${episode.index}`, error)),
+      );
     });
-    const encoded = Object.fromEntries(
-      cameras.map((camera) => [camera, videos.filter((_, i) => wanted[i].camera === camera)]),
-    );
-    return await buildDataset(
-      planMerge([withVideos(source, episodes, encoded, settings)], settings),
-      workspace.scratch,
-      { workers, workspace },
-    );
+    const encoded = Object.fromEntries(cameras.map((camera) => [camera, videos.splice(0, episodes.length)]));
+    const plan = planMerge([withVideos(source, episodes, encoded, settings)], settings);
+    return await buildDataset(plan, workspace.scratch, { workers, workspace });
   } finally {
     await removeTree(folder);
   }
@@ -102,23 +92,13 @@ export async function checkSource(
     ? await listObstacles(dataset, encoding).catch((error: unknown) => [describeError(error)])
     : errors;
   if (problems.length > 0) throw new RefusedError(`${input} cannot be converted:${listSome(problems, 100)}`);
-  return {
-    source: dataset!,
-    warnings: listWarnings({
-      ...checked,
-      notes: checked.notes.filter(({ feature = '' }) => !keysOfType(dataset!.info, 'image').includes(feature)),
-    }),
-  };
+  const cameras = keysOfType(dataset!.info, 'image');
+  const notes = checked.notes.filter(({ feature = '' }) => !cameras.includes(feature));
+  return { source: dataset!, warnings: listWarnings({ ...checked, notes }) };
 }
 
-function versionOfConversion(
-  source: Dataset,
-  settings: ConvertSettings,
-  ends: readonly number[],
-  shardsDir: string | undefined,
-): string {
-  return shortHash(JSON.stringify([versionOfDatasets([source]), settings, ends, shardsDir]));
-}
+const versionOfConversion = (source: Dataset, settings: ConvertSettings, ends: number[], shardsDir?: string): string =>
+  shortHash(JSON.stringify([versionOfDatasets([source]), settings, ends, shardsDir]));
 
 /** Every item has the version of the whole conversion. Without `tasks`, the shards are of a fixed size. */
 export function planSteps(
@@ -159,11 +139,8 @@ async function mergeShards(
   const changed = shards.find(({ item, result }) => !holds(pathOf(job, item.data), result));
   if (changed)
     throw new Error(`${pathOf(job, changed.item.data)} is not as it was recorded; "shardmill retry" makes it again`);
-  const { datasets, problems } = await checkShards(
-    shards.map(({ item }) => pathOf(job, item.data)),
-    workers,
-    {},
-  );
+  const roots = shards.map(({ item }) => pathOf(job, item.data));
+  const { datasets, problems } = await checkShards(roots, workers, {});
   if (problems.length > 0) throw new Error(`some shards cannot be merged:${listProblems(problems)}`);
   const found = totalsOf(datasets).episodes;
   const planned = shards.at(-1)!.item.data.shard!.toEpisode;
@@ -205,14 +182,8 @@ export const convertKind: JobKind<ConvertTypes> = {
       concurrency,
       async run(item, workspace) {
         const { data: step, version } = item;
-        if (step.shard) {
-          const result = await convertShard(job, await sourceOf(step, run), step, workspace, {
-            workers,
-            encoders,
-            tuning,
-          });
-          return { result, built: workspace.scratch };
-        }
+        if (step.shard)
+          return { result: await convertShard(step, workspace, workers, encoders, run), built: workspace.scratch };
         if (!isPublished(job, version)) await mergeShards(item, workers, workspace, run);
         workspace.assertClaim();
         if (step.shardsDir === undefined) await removeTree(shardsOf(job, step));

@@ -6,7 +6,6 @@ import { badInput } from '../../io/faults.js';
 import { readPhase } from '../../job/store/plan.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Item, JobKind, KindTypes, Run } from '../../job/types.js';
-import type { CheckRequest } from '../check/dataset.js';
 import type { Dataset } from '../format/dataset.js';
 import type { MergePlan, Packing } from '../merge/plan.js';
 import type { ReconcileOptions } from '../merge/reconcile.js';
@@ -18,15 +17,8 @@ import { withWorkers, type Workers } from './workers.js';
 
 export const MERGE_RESOURCES = { cpusPerTask: 16, memPerCpu: '8192M', timeLimit: '0-08:00:00' };
 
-type MergeRequest = ShardOptions & { cwd: string };
-
 /** With `episodes`, such as `1,4-9`, it is a selection from one dataset. */
 type MergeSettings = Packing & ReconcileOptions & { episodes?: string };
-
-function requestOf(settings: Partial<MergeSettings>): Omit<CheckRequest, 'root'> {
-  const { renameFeature, dropFeature, robotType, episodes } = settings;
-  return { renameFeature, dropFeature, robotType, isSelected: episodes !== undefined };
-}
 
 function planWith(datasets: readonly Dataset[], settings: MergeSettings): MergePlan {
   const { episodes } = settings;
@@ -37,7 +29,7 @@ interface MergeTypes extends KindTypes {
   settings: MergeSettings;
   data: string[];
   result: null;
-  inputs: MergeRequest;
+  inputs: ShardOptions & { cwd: string };
   /** `survey` is of the item's datasets. */
   cache: { workers: Workers; survey: Promise<Survey>; plan: MergePlan };
 }
@@ -50,7 +42,7 @@ export async function surveyDatasets(
   control: Control,
   settings: Partial<MergeSettings>,
 ): Promise<Survey> {
-  const survey = await checkShards(roots, workers, control, requestOf(settings));
+  const survey = await checkShards(roots, workers, control, settings);
   const { datasets, problems, warnings } = survey;
   if (problems.length > 0 && !(allowMissing && datasets.length > 0)) {
     const advice = datasets.length > 0 ? '\nMend them, or use --allow-missing to merge the others.' : '';
@@ -70,7 +62,7 @@ export function planMergeJob({ datasets }: Survey, output: string): Item<string[
 
 async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {
   const { datasets, problems } = await (run.cache.survey ??= withWorkers(run, (workers) =>
-    checkShards(roots, workers, run, requestOf(run.job.plan.settings)),
+    checkShards(roots, workers, run, run.job.plan.settings),
   ));
   if (problems.length > 0) throw badInput(`some datasets are no longer sound:${listProblems(problems)}`);
   return datasets;

@@ -1,21 +1,22 @@
 // The step that merges datasets and publishes the result. It is one item of a job, and resumes by file.
+import { publish } from '../../job/run/results.js';
 import { RefusedError } from '../../io/errors.js';
 import { shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
-import type { Run, Workspace } from '../../job/types.js';
-import type { Dataset } from '../format/dataset.js';
+import type { JobReport, Run, Workspace } from '../../job/types.js';
+import type { Dataset, Episode, SourceFile } from '../format/dataset.js';
 import { type MergePlan, type Packing, planMerge } from '../merge/plan.js';
 import { buildDataset } from './build.js';
-import { publishDataset, workFolder } from './output.js';
+import { datasetSlot, workFolder, writePublication } from './output.js';
 import type { Workers } from './workers.js';
 
-/** What a dataset holds. */
-export interface DatasetTotals {
+/** A job's report, with what its dataset holds. */
+export interface DatasetReport extends JobReport {
   episodes: number;
   frames: number;
 }
 
-export const totalsOf = (datasets: readonly Dataset[]): DatasetTotals => ({
+export const totalsOf = (datasets: readonly Dataset[]): Pick<DatasetReport, 'episodes' | 'frames'> => ({
   episodes: datasets.reduce((sum, { info }) => sum + info.total_episodes, 0),
   frames: datasets.reduce((sum, { info }) => sum + info.total_frames, 0),
 });
@@ -23,16 +24,10 @@ export const totalsOf = (datasets: readonly Dataset[]): DatasetTotals => ({
 /** Changes when any of the datasets does. */
 export function versionOfDatasets(datasets: readonly Dataset[]): string {
   const versions = datasets.map(({ root, info, tasks, carriedStats, extras, episodes }) => {
-    const files = new Set(
-      episodes.flatMap(({ data, listed, clips }) => [
-        data,
-        listed.file,
-        ...Object.values(clips).map(({ file }) => file),
-      ]),
-    );
-    return shortHash(
-      JSON.stringify([root, info, tasks, carriedStats, extras, [...files].map(({ version }) => version)]),
-    );
+    const videos = ({ clips }: Episode): SourceFile[] => Object.values(clips).map(({ file }) => file);
+    const files = new Set(episodes.flatMap((episode) => [episode.data, episode.listed.file, ...videos(episode)]));
+    const fileVersions = [...files].map(({ version }) => version);
+    return shortHash(JSON.stringify([root, info, tasks, carriedStats, extras, fileVersions]));
   });
   return shortHash(versions.join());
 }
@@ -64,5 +59,5 @@ export async function mergeAndPublish(
     onFile: (done, total) => run.onProgress?.({ unit: 'files', done, failed: 0, total }),
   });
   run.signal?.throwIfAborted();
-  await publishDataset(job, built, version, files, workspace);
+  await publish(datasetSlot(job), built, { record: () => writePublication(job, version, files, built) }, workspace);
 }

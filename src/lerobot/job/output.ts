@@ -19,7 +19,7 @@ import type { Destination } from '../../io/locations/location.js';
 import { FOREIGN_PLACEHOLDER, isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { paths, recordsOf, shortHash } from '../../job/store/folder.js';
-import { NOT_OURS, publish, type Publisher, type ResultSlot } from '../../job/run/results.js';
+import { NOT_OURS, type ResultSlot } from '../../job/run/results.js';
 import { scratchRoot } from '../../job/store/scratch.js';
 import type { Job } from '../../job/types.js';
 import { META } from '../format/info.js';
@@ -44,8 +44,6 @@ const recordPath = (job: Job): string => join(recordsOf(job), 'dataset.json');
 
 const readPublication = (job: Job): Publication | undefined => readJson(recordPath(job));
 
-const writePublication = (job: Job, record: Publication): void => writeDurably(recordPath(job), JSON.stringify(record));
-
 const infoHash = (root: string): string | undefined =>
   ifExists(() => shortHash(fs.readFileSync(join(root, META.info), 'utf8')));
 const contentOf = (output: string): string[] =>
@@ -56,6 +54,14 @@ function datasetFilesIn(output: string): string[] {
     ifExists(() => fs.readdirSync(join(output, part), { recursive: true }))?.map((name) => join(part, String(name))) ??
     [];
   return ['data', 'videos', 'meta'].flatMap(below).filter((name) => DATASET_FILE.test(name));
+}
+
+/** Without `built`, it only takes over what is in the output. */
+export function writePublication(job: Job, version: string, files: FileSizes, built?: string): void {
+  const { output } = job.plan;
+  const infoHashes = [infoHash(output) ?? '', ...(built ? [infoHash(built)!] : [])];
+  const record: Publication = { version, files, infoHashes, replaces: datasetFilesIn(output) };
+  writeDurably(recordPath(job), JSON.stringify(record));
 }
 
 function realPath(path: string): string {
@@ -144,31 +150,8 @@ export function datasetSlot(job: Job): ResultSlot {
         : `it is not empty, and ${NOT_OURS} (it has ${content.slice(0, 5).join(', ')})`;
     },
     takeOver(): void {
-      writePublication(job, {
-        version: '',
-        files: {},
-        infoHashes: [infoHash(output) ?? ''],
-        replaces: datasetFilesIn(output),
-      });
+      writePublication(job, '', {});
       fs.rmSync(paths.resultRecords(job.folder), { recursive: true, force: true });
     },
   };
-}
-
-export function publishDataset(
-  job: Job,
-  built: string,
-  version: string,
-  files: FileSizes,
-  publisher: Publisher,
-): Promise<void> {
-  const { output } = job.plan;
-  const record = (): void =>
-    writePublication(job, {
-      version,
-      files,
-      infoHashes: [infoHash(output) ?? '', infoHash(built)!],
-      replaces: datasetFilesIn(output),
-    });
-  return publish(datasetSlot(job), built, { record }, publisher);
 }

@@ -12,7 +12,7 @@ import { expandBraces } from '../../io/names.js';
 import type { Failure, Warning } from '../../job/types.js';
 import type { Checked, CheckRequest } from '../check/dataset.js';
 import { type Dataset, renumberAnnotations } from '../format/dataset.js';
-import { clashingColumns } from '../format/episode-columns.js';
+import { clashingColumns } from '../format/episodes-file.js';
 import { chooseModel, listDifferences } from '../format/features.js';
 import { type Info, SUBTASKS_PATH } from '../format/info.js';
 import { renamingOf } from '../merge/reconcile.js';
@@ -133,8 +133,6 @@ export function listWarnings({ root: source, info, warnings, notes }: Checked): 
 }
 
 export function listProblems(problems: readonly Failure[]): string {
-  return listSome(
-    problems.map(({ source, cause }) => `${source}: ${cause}`),
-    MAX_LISTED_PROBLEMS,
-  );
+  const lines = problems.map(({ source, cause }) => `${source}: ${cause}`);
+  return listSome(lines, MAX_LISTED_PROBLEMS);
 }

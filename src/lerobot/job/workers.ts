@@ -14,12 +14,17 @@ export function newWorkers(count: number | undefined, signal: AbortSignal | unde
   return new WorkerPool(new URL('../../../workers/lerobot.js', import.meta.url), { most, signal });
 }
 
-/** Lends the threads that a command has started already, or else starts some for the length of one call. */
-export async function withWorkers<T>(
-  run: Run & { cache: { workers?: Workers } },
-  action: (workers: Workers) => Promise<T>,
+type Action<T> = (workers: Workers) => Promise<T>;
+
+export function withNewWorkers<T>(
+  count: number | undefined,
+  signal: AbortSignal | undefined,
+  action: Action<T>,
 ): Promise<T> {
-  if (run.cache.workers) return action(run.cache.workers);
-  const workers = newWorkers(run.tuning.workers, run.signal);
+  const workers = newWorkers(count, signal);
   return action(workers).finally(() => workers.close());
 }
+
+/** Lends the threads that a command has started already, or else starts some for the length of one call. */
+export const withWorkers = <T>(run: Run & { cache: { workers?: Workers } }, action: Action<T>): Promise<T> =>
+  run.cache.workers ? action(run.cache.workers) : withNewWorkers(run.tuning.workers, run.signal, action);

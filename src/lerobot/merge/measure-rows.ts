@@ -31,11 +31,9 @@ function* numbersIn(file: ParquetFile, rows: Rows, key: string, feature: Feature
   }
 }
 
-async function visit(
-  { sources, features }: Measuring,
-  signal: AbortSignal,
-  take: (key: string, numbers: Float64Array) => void,
-): Promise<void> {
+type Take = (key: string, numbers: Float64Array) => void;
+
+async function visit({ sources, features }: Measuring, signal: AbortSignal, take: Take): Promise<void> {
   await forEachInFiles(sources, async (file, rows) => {
     await yieldToEventLoop(signal);
     for (const [key, feature] of Object.entries(features).filter(([, one]) => isMeasured(one)))
@@ -45,11 +43,9 @@ async function visit(
 
 export async function findMoments(what: Measuring, signal: AbortSignal): Promise<Record<string, Moments>> {
   const moments: Record<string, Moments> = {};
-  await visit(
-    what,
-    signal,
-    (key, numbers) => (moments[key] = addMoments(moments[key], momentsOf(numbers, widthOf(what.features[key])))),
-  );
+  await visit(what, signal, (key, numbers) => {
+    moments[key] = addMoments(moments[key], momentsOf(numbers, widthOf(what.features[key])));
+  });
   return moments;
 }
 
@@ -67,9 +63,6 @@ export async function countBins(
 
 export function measureEpisode(file: ParquetFile, rows: Rows, key: string, feature: Feature): Stats {
   const parts = [...numbersIn(file, rows, key, feature)];
-  return exactStats(
-    parts.length === 1 ? parts[0] : parts.flatMap((numbers) => [...numbers]),
-    widthOf(feature),
-    rows.to - rows.from,
-  );
+  const values = parts.length === 1 ? parts[0] : parts.flatMap((numbers) => [...numbers]);
+  return exactStats(values, widthOf(feature), rows.to - rows.from);
 }

@@ -11,8 +11,7 @@ import {
   rowsOf,
   type VideoFile,
 } from '../format/dataset.js';
-import { mergeEpisodeColumns } from '../format/episode-columns.js';
-import type { EpisodesFilePlan, PlannedEpisode } from '../format/episodes-file.js';
+import { type EpisodesFilePlan, mergeEpisodeColumns, type PlannedEpisode } from '../format/episodes-file.js';
 import { mergeFeatures } from '../format/features.js';
 import {
   DEFAULTS,
@@ -70,6 +69,13 @@ class Packer<T> {
     this.files.at(-1)!.sources.push(source);
     return this.files.at(-1)!;
   }
+
+  /** Each file's plan, by its path. */
+  plans<Shared>(template: string, shared: Shared, camera?: string): Map<string, { sources: T[] } & Shared> {
+    return new Map(
+      this.files.map(({ place: own, sources }) => [fillPath(template, own, camera), { sources, ...shared }]),
+    );
+  }
 }
 
 /** An episode of an input, and what becomes of it. */
@@ -78,10 +84,9 @@ interface Moving {
   planned: PlannedEpisode;
 }
 
-/** Groups episodes by file, in the order in which the files first appear. */
-function byFile<File>(episodes: readonly Moving[], fileOf: (episode: Episode) => File): Map<File, Moving[]> {
-  return groupBy(episodes, ({ source }) => fileOf(source));
-}
+/** Groups each input's episodes by file, in the order in which the files first appear. */
+const byFile = <File>(inputs: readonly Moving[][], fileOf: (episode: Episode) => File): [File, Moving[]][] =>
+  inputs.flatMap((episodes) => [...groupBy(episodes, ({ source }) => fileOf(source))]);
 
 function place(episodes: readonly Moving[], prefix: string, [chunk, file]: FileNumbers): void {
   for (const { planned } of episodes)
@@ -89,11 +94,7 @@ function place(episodes: readonly Moving[], prefix: string, [chunk, file]: FileN
 }
 
 /** Each dataset's episodes, with their new numbers. */
-function renumber(
-  datasets: readonly Dataset[],
-  tasks: readonly string[],
-  subtasks: readonly string[] | undefined,
-): Moving[][] {
+function renumber(datasets: readonly Dataset[], tasks: readonly string[], subtasks?: readonly string[]): Moving[][] {
   const numberOf = new Map(tasks.map((task, number) => [task, number]));
   let index = 0;
   let firstIndex = 0;
@@ -116,17 +117,8 @@ function renumber(
         dataset_from_index: firstIndex,
         dataset_to_index: (firstIndex += length),
       };
-      return {
-        source,
-        planned: {
-          row: listed.row,
-          cells: listed.cells,
-          places,
-          tasks: [...new Set(taskNumbers.map((number) => dataset.tasks[number]))],
-          frames,
-          stats,
-        },
-      };
+      const texts = [...new Set(taskNumbers.map((number) => dataset.tasks[number]))];
+      return { source, planned: { row: listed.row, cells: listed.cells, places, tasks: texts, frames, stats } };
     });
   });
 }
@@ -158,9 +150,7 @@ function packData(inputs: readonly Moving[][], { features }: Info, packing: Pack
     const bytes = (file.bytes * (rows.to - rows.from)) / file.rows;
     place(episodes, 'data', packer.add(rows, bytes, (before) => before.file.layout === file.layout).place);
   }
-  return new Map(
-    packer.files.map(({ place: own, sources }) => [fillPath(DEFAULTS.data_path, own), { sources, features }]),
-  );
+  return packer.plans(DEFAULTS.data_path, { features });
 }
 
 /** What to copy of one video for these episodes: all of it, or the parts that hold them. */
@@ -175,16 +165,14 @@ function piecesOf(file: VideoFile, episodes: Moving[], camera: string, fps: numb
     const from = cutOf(run[0])[0];
     const to = cutOf(run.at(-1)!)[1];
     const frames = to - from;
-    return [
-      frames === file.frames ? file : { ...file, cut: [from, to], frames, bytes: (file.bytes * frames) / file.frames },
-      run,
-    ];
+    const bytes = (file.bytes * frames) / file.frames;
+    return [frames === file.frames ? file : { ...file, cut: [from, to], frames, bytes }, run];
   });
 }
 
 function packVideos(inputs: readonly Moving[][], camera: string, { fps }: Info, packing: Packing): MergePlan['videos'] {
   const packer = new Packer<VideoPiece>(packing.concatenateVideos ? packing.videoFilesSizeInMb : 0, packing.chunksSize);
-  const files = inputs.flatMap((input) => [...byFile(input, ({ clips }) => clips[camera].file)]);
+  const files = byFile(inputs, ({ clips }) => clips[camera].file);
   let offset = 0;
   for (const [file, episodes] of files.flatMap(([whole, own]) => piecesOf(whole, own, camera, fps))) {
     const firstFrame = ({ source }: Moving): number =>
@@ -203,27 +191,16 @@ function packVideos(inputs: readonly Moving[][], camera: string, { fps }: Info, 
     }
     offset += file.frames;
   }
-  return new Map(
-    packer.files.map(({ place: own, sources }) => [fillPath(DEFAULTS.video_path, own, camera), { sources, fps }]),
-  );
+  return packer.plans(DEFAULTS.video_path, { fps }, camera);
 }
 
-function packEpisodes(
-  inputs: readonly Moving[][],
-  datasets: readonly Dataset[],
-  { features }: Info,
-): MergePlan['episodes'] {
+function packEpisodes(inputs: readonly Moving[][], datasets: Dataset[], { features }: Info): MergePlan['episodes'] {
   const packer = new Packer<EpisodesFilePlan['sources'][number]>(DEFAULTS.data_files_size_in_mb, DEFAULTS.chunks_size);
-  for (const [file, episodes] of inputs.flatMap((input) => [...byFile(input, ({ listed }) => listed.file)]))
-    place(
-      episodes,
-      'meta/episodes',
-      packer.add({ file, episodes: episodes.map(({ planned }) => planned) }, file.bytes).place,
-    );
-  const columns = mergeEpisodeColumns(datasets, features);
-  return new Map(
-    packer.files.map(({ place: own, sources }) => [fillPath(EPISODES_PATH, own), { sources, columns, features }]),
-  );
+  for (const [file, episodes] of byFile(inputs, ({ listed }) => listed.file)) {
+    const source = { file, episodes: episodes.map(({ planned }) => planned) };
+    place(episodes, 'meta/episodes', packer.add(source, file.bytes).place);
+  }
+  return packer.plans(EPISODES_PATH, { columns: mergeEpisodeColumns(datasets, features), features });
 }
 
 function mergeInfo(datasets: readonly Dataset[], tasks: number, packing: Packing): Info {

@@ -4,7 +4,7 @@ import type { RECONCILING } from '../../options/commands/lerobot.js';
 import type { Checked } from '../../options/table.js';
 import { RefusedError } from '../../io/errors.js';
 import { findRepeat } from '../../io/lists.js';
-import { BOOKKEEPING, type Info, isFeatureKey } from '../format/info.js';
+import { BOOKKEEPING, isFeatureKey } from '../format/info.js';
 
 export type ReconcileOptions = Checked<typeof RECONCILING>;
 
@@ -12,16 +12,10 @@ export type ReconcileOptions = Checked<typeof RECONCILING>;
 export type Renaming = Record<string, string | null>;
 
 /** Gives the settings, in which an empty list is absent. */
-export function checkReconciling({
-  renameFeature = {},
-  dropFeature = [],
-  robotType,
-}: ReconcileOptions): ReconcileOptions {
+export function checkReconciling(options: ReconcileOptions): ReconcileOptions {
+  const { renameFeature = {}, dropFeature = [], robotType } = options;
   const renamed = Object.entries(renameFeature);
-  for (const [flag, names] of [
-    ['--rename-feature', renamed.flat()],
-    ['--drop-feature', dropFeature],
-  ] as const)
+  for (const [flag, names] of Object.entries({ '--rename-feature': renamed.flat(), '--drop-feature': dropFeature }))
     for (const name of names)
       if (BOOKKEEPING.includes(name) || !isFeatureKey(name))
         refuseValue(flag, 'a feature other than the five that place a row', name);
@@ -35,12 +29,8 @@ export function checkReconciling({
 }
 
 export function renamingOf({ renameFeature, dropFeature }: ReconcileOptions): Renaming | undefined {
-  return (
-    (renameFeature ?? dropFeature) && {
-      ...renameFeature,
-      ...Object.fromEntries((dropFeature ?? []).map((name) => [name, null])),
-    }
-  );
+  if (!renameFeature && !dropFeature) return undefined;
+  return { ...renameFeature, ...Object.fromEntries((dropFeature ?? []).map((name) => [name, null])) };
 }
 
 /** The new name of a feature, or of an episode column such as `stats/<feature>/min`. Null if it is dropped. */
@@ -60,9 +50,3 @@ export function renameKeys<T>(byFeature: Record<string, T>, renaming: Renaming |
   if (twice) throw new Error(`--rename-feature would give it two features named ${twice[0]}; drop or rename the other`);
   return Object.fromEntries(entries);
 }
-
-export const reconcileInfo = (info: Info, options: ReconcileOptions): Info => ({
-  ...info,
-  features: renameKeys(info.features, renamingOf(options)),
-  robot_type: options.robotType ?? info.robot_type,
-});

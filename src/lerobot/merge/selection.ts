@@ -1,4 +1,6 @@
 // A choice of episodes, as a dataset for the merge's planner.
+import { sumOf } from '../../io/lists.js';
+import type { MergePlan } from './plan.js';
 import { parseRanges, type Ranges } from '../../options/commands/lerobot.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
@@ -63,15 +65,12 @@ export function selectEpisodes(dataset: Dataset, ranges: string): Dataset {
 }
 
 /** What the output of a selection has of episodes that were not chosen. */
-export function listLeftovers({ episodes, carriedStats }: Dataset, videoFrames: number): string[] {
+export function listLeftovers({ episodes, carriedStats }: Dataset, { videos }: MergePlan): string[] {
+  const videoFrames = sumOf([...videos.values()], ({ sources }) => sumOf(sources, ({ frames }) => frames));
   const rows = episodes.reduce((sum, { length, clips }) => sum + length * Object.keys(clips).length, 0);
   const stale = Object.keys(carriedStats).filter((key) => !episodes.every(({ stats }) => isUsable(stats?.[key])));
-  return [
-    ...(videoFrames > rows
-      ? [
-          `${countOf(videoFrames - rows, 'video frames')} of no chosen episode will stay, since the videos cannot be cut closer`,
-        ]
-      : []),
-    ...stale.map((key) => `its episodes have no statistics of ${key}, so those of the whole dataset stay`),
-  ];
+  const messages = stale.map((key) => `its episodes have no statistics of ${key}, so those of the whole dataset stay`);
+  if (videoFrames <= rows) return messages;
+  const extra = countOf(videoFrames - rows, 'video frames');
+  return [`${extra} of no chosen episode will stay, since the videos cannot be cut closer`, ...messages];
 }

@@ -39,16 +39,12 @@ function readFooter(fd: number, size: number): FileMetaData {
 
 function withName(tree: SchemaTree, name: string, isTop = true): SchemaTree {
   const children = tree.children.map((child) => withName(child, name, false));
-  return {
-    ...tree,
-    element: isTop ? { ...tree.element, name } : tree.element,
-    path: tree.path.with(0, name),
-    children,
-  };
+  const element = isTop ? { ...tree.element, name } : tree.element;
+  return { ...tree, element, path: tree.path.with(0, name), children };
 }
 
 export class ParquetFile {
-  readonly columns: Map<string, SchemaTree>;
+  readonly columns = new Map<string, SchemaTree>();
   readonly groups: RowGroup[] = [];
   readonly rows: number = 0;
   readonly uncompressedBytes: number = 0;
@@ -68,7 +64,6 @@ export class ParquetFile {
     this.version = fileVersion(stats);
     const metadata = readFooter(fd, stats.size);
     this.root = checkFooter(metadata, stats.size);
-    this.columns = new Map();
     for (const tree of this.root.children) {
       const name = rename(tree.element.name);
       if (name !== tree.element.name) this.hidden.push(tree.element.name);

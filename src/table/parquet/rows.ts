@@ -47,18 +47,17 @@ function findTimeColumns(metadata: FileMetaData, schema: SchemaTree): [name: str
   });
 }
 
-const inSeconds = (cell: unknown, ticks: number): unknown =>
-  Array.isArray(cell)
-    ? cell.map((each) => inSeconds(each, ticks))
-    : (cell ?? null) === null
-      ? null
-      : Number(cell) / ticks;
+function inSeconds(cell: unknown, ticks: number): unknown {
+  if (Array.isArray(cell)) return cell.map((each) => inSeconds(each, ticks));
+  return (cell ?? null) === null ? null : Number(cell) / ticks;
+}
 
 /** Times and durations come as seconds. */
 export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
   const file = await asyncBufferFromFile(path);
   const metadata = await parquetMetadataAsync(file).catch(throwAsDamage);
   const timeColumns = findTimeColumns(metadata, checkFooter(metadata, file.byteLength));
+  const reading = { file, metadata, compressors, parsers, utf8: false };
   let first = 0;
   for (const group of metadata.row_groups) {
     const end = first + Number(group.num_rows);
@@ -66,15 +65,7 @@ export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
     const step = Math.min(ROWS_AT_ONCE, Math.ceil(BYTES_AT_ONCE / rowBytes));
     while (first < end) {
       const rowEnd = Math.min(end, first + step);
-      const rows = await parquetReadObjects({
-        file,
-        metadata,
-        compressors,
-        parsers,
-        utf8: false,
-        rowStart: first,
-        rowEnd,
-      }).catch(throwAsDamage);
+      const rows = await parquetReadObjects({ ...reading, rowStart: first, rowEnd }).catch(throwAsDamage);
       if (rows.length !== rowEnd - first) throw new Error('it has fewer rows than its footer says');
       for (const [name, ticks] of timeColumns) for (const row of rows) row[name] = inSeconds(row[name], ticks);
       for (let at = 0; at < rows.length; at += ROWS_PER_BLOCK)

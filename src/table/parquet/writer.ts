@@ -5,10 +5,13 @@ import type { ColumnMetaData, SchemaElement } from 'hyparquet';
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import type { ByteSink } from '../../io/bytes/sink.js';
 import { chunkStart } from './damage.js';
-import { type ParquetFile, type RowGroup } from './reader.js';
+import type { ParquetFile, RowGroup } from './reader.js';
 import type { Column } from './schema.js';
 
 const BLOCK_BYTES = 1 << 20;
+/** What stays true of a chunk when it moves. */
+const SIZES = ['num_values', 'total_uncompressed_size', 'total_compressed_size'] as const;
+const COPIED = ['type', 'encodings', 'path_in_schema', 'codec', ...SIZES] as const;
 
 /** The writer has its own copy of the reader's types, a few versions older. */
 type ColumnChunk = ParquetWriter['row_groups'][number]['columns'][number];
@@ -29,18 +32,12 @@ function writable(element: SchemaElement): SchemaElement {
 export class ParquetOutput {
   private readonly bytes = new ByteWriter();
   private readonly writer: ParquetWriter;
-  private readonly floatColumns: Set<string>;
 
   constructor(
     private readonly sink: Pick<ByteSink, 'write'>,
     private readonly columns: readonly Column[],
     footerKeys: ReadonlyMap<string, string>,
   ) {
-    this.floatColumns = new Set(
-      columns
-        .filter((column) => column.some(({ type }) => type === 'FLOAT' || type === 'DOUBLE'))
-        .map(([{ name }]) => name),
-    );
     this.writer = new ParquetWriter({
       writer: this.bytes,
       schema: [
@@ -53,11 +50,13 @@ export class ParquetOutput {
 
   /** Adds a row group. The columns that `values` lacks are copied from `source`. */
   async append(values: ReadonlyMap<string, unknown[]>, source?: { file: ParquetFile; group: RowGroup }): Promise<void> {
+    const floats = this.columns.filter((column) => column.some(({ type }) => type === 'FLOAT' || type === 'DOUBLE'));
+    const floatNames = new Set(floats.map(([{ name }]) => name));
     const columnData = [...values].map(([name, data]) => ({
       name,
       data,
       offsetIndex: false,
-      encoding: this.floatColumns.has(name) ? ('PLAIN' as const) : undefined, // a dictionary takes -0 for 0
+      encoding: floatNames.has(name) ? ('PLAIN' as const) : undefined, // a dictionary takes -0 for 0
       statistics: name.endsWith('index'), // readers skip row groups by these
     }));
     void this.writer.write({ columnData, rowGroupSize: columnData[0].data.length });
@@ -80,18 +79,10 @@ export class ParquetOutput {
   }
 
   private async copy(file: ParquetFile, chunk: ColumnMetaData): Promise<ColumnChunk> {
-    const { type, encodings, path_in_schema, codec, num_values, total_uncompressed_size, total_compressed_size } =
-      chunk;
     const moved = BigInt(this.bytes.offset - chunkStart(chunk));
-    await this.copyBytes(file.fd, chunkStart(chunk), Number(total_compressed_size));
+    await this.copyBytes(file.fd, chunkStart(chunk), Number(chunk.total_compressed_size));
     const meta_data = {
-      type,
-      encodings,
-      path_in_schema,
-      codec,
-      num_values,
-      total_uncompressed_size,
-      total_compressed_size,
+      ...Object.fromEntries(COPIED.map((name) => [name, chunk[name]])),
       statistics: { null_count: chunk.statistics?.null_count },
       data_page_offset: chunk.data_page_offset + moved,
       dictionary_page_offset: chunk.dictionary_page_offset ? chunk.dictionary_page_offset + moved : undefined,
