@@ -67,10 +67,8 @@ async function measure(given: BenchOptions): Promise<BenchReport> {
     const tally = new Tally();
     let done = 0;
     const { seconds, cpuSeconds, peakBytes } = await measureUsage(async () => {
-      const pool = await startFramesPool(settings, tuning, videos.length, {
-        ...options,
-        onNotice: writes ? options.onNotice : undefined,
-      });
+      const control = { ...options, onNotice: writes ? options.onNotice : undefined };
+      const pool = await startFramesPool(settings, tuning, videos.length, control);
       await forEachLimited(videos, pool.workers, async (video, index) => {
         const { source } = video;
         const scratch = join(folder, `frames-${index}`);
@@ -80,26 +78,15 @@ async function measure(given: BenchOptions): Promise<BenchReport> {
           options.signal?.throwIfAborted();
           failures.set(source, { source, cause: describeError(error) });
         }
-        options.onProgress?.({
-          unit: writes ? 'videos extracted' : 'videos decoded',
-          done: ++done,
-          failed: 0,
-          total: videos.length,
-        });
+        const unit = writes ? 'videos extracted' : 'videos decoded';
+        options.onProgress?.({ unit, done: ++done, failed: 0, total: videos.length });
         await removeTree(scratch);
       }).finally(() => pool.close());
     });
     const { frames, sourceFrames, decodedFrames } = tally.sums;
     const rates = { framesPerSecond: frames / seconds, sourceFramesPerSecond: sourceFrames / seconds };
-    return {
-      frames,
-      sourceFrames,
-      ...rates,
-      neverDecoded: 1 - decodedFrames / sourceFrames || 0,
-      seconds,
-      cpuSeconds,
-      peakBytes,
-    };
+    const neverDecoded = 1 - decodedFrames / sourceFrames || 0;
+    return { frames, sourceFrames, ...rates, neverDecoded, seconds, cpuSeconds, peakBytes };
   };
 
   const search = { settings, copiesStreams: true, folder: () => folder, signal: options.signal };

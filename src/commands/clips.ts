@@ -1,12 +1,18 @@
 import { Extraction } from '../extract/extraction.js';
-import { planManifestWork } from '../extract/manifest/work.js';
-import type { ClipsReport } from '../extract/report.js';
+import { type ClipsReport, noClips } from '../extract/report.js';
 import { clipSettingsOf } from '../extract/settings.js';
 import { atMostOne } from '../options/checks.js';
-import { RefusedError } from '../io/errors.js';
+import { listSome, RefusedError } from '../io/errors.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { CLIPS } from '../options/commands/clips.js';
 import { type CheckedOf, checkOptions, type OptionsOf } from '../options/table.js';
+import { join } from 'node:path';
+import type { JobReport } from '../job/types.js';
+import { refuseOutputAmongInputs } from '../tar/output/names.js';
+import type { Video } from '../extract/sources/video.js';
+import { manifestClipsKind, planManifest } from '../extract/manifest/kind.js';
+import { readSection, writeListing } from '../extract/manifest/listing.js';
+import { describeBadLine, locateManifests, type ManifestRequest, readManifest } from '../extract/manifest/read.js';
 
 export type ClipsOptions = OptionsOf<typeof CLIPS>;
 
@@ -30,6 +36,38 @@ function checkSource(options: CheckedOf<typeof CLIPS>): void {
   for (const [flag, value] of Object.entries(others)) atMostOne({ '--manifest': manifest, [flag]: value });
 }
 
+/** The size of the groups for a single archive. Workers run dry between small groups, and large ones take memory. */
+const VIDEOS_AT_ONCE = 2000;
+
+async function planManifestWork(
+  extraction: Extraction,
+  request: ManifestRequest,
+  control: CheckedOf<typeof CLIPS>,
+  found: Pick<ClipsReport, 'classes' | 'badLines'>,
+): Promise<() => Promise<JobReport>> {
+  const { folder, settings, temp } = extraction;
+  const output = extraction.archive!;
+  const names = locateManifests(request).map(({ name }) => name);
+  await refuseOutputAmongInputs(output, names);
+  const manifest = await readManifest(request, temp, control);
+  const bad = manifest.badLines.map(describeBadLine);
+  if (bad.length > 0) control.onNotice?.(`left out by --skip-bad-lines:${listSome(bad)}`);
+  found.classes = manifest.classes;
+  found.badLines = manifest.badLines;
+  if (folder !== undefined) {
+    extraction.hasStored = true;
+    const dryRunTemp = control.dryRun ? temp : undefined;
+    const phases = await planManifest(manifest, { output, folder, settings }, dryRunTemp, control);
+    return () => extraction.toJob(manifestClipsKind, { inputs: request, phases });
+  }
+  const target = temp.newFile();
+  const { file, sections, videos: total } = await writeListing(manifest.videos, VIDEOS_AT_ONCE, target, control.signal);
+  async function* groups(): AsyncGenerator<Video[]> {
+    for (const section of sections) yield readSection(join(target, file), section);
+  }
+  return () => extraction.toArchive(groups(), total);
+}
+
 async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
   const options = checkOptions(CLIPS, given);
   checkSource(options);
@@ -39,17 +77,7 @@ async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
   const report = await extraction.run(() => {
     if (manifest === undefined) return extraction.planVideos((classes) => (found.classes = classes));
     const request = { manifest, columns, videoRoot, videoTemplate, skipBadLines, cwd: process.cwd() };
-    return planManifestWork(extraction, request, options, ({ classes, badLines }) =>
-      Object.assign(found, { classes, badLines }),
-    );
+    return planManifestWork(extraction, request, options, found);
   });
-  return {
-    ...report,
-    clips: 0,
-    padded: 0,
-    dropped: 0,
-    droppedExamples: [],
-    ...extraction.tally.sums.clipSums,
-    ...found,
-  };
+  return { ...report, ...noClips(), ...extraction.tally.sums.clipSums, ...found };
 }

@@ -7,11 +7,9 @@ import { checkOptions } from '../options/table.js';
 
 /** Extracts frames from videos, and finishes what an earlier call with the same output left undone. */
 export function frames(options: WithStreams<FramesOptions>): Promise<FramesReport> {
-  return withStreams(options, extractFrames);
-}
-
-async function extractFrames(given: FramesOptions): Promise<FramesReport> {
-  const options = checkOptions(FRAMES, given);
-  const extraction = new Extraction(options, frameSettingsOf(options));
-  return extraction.run(() => extraction.planVideos());
+  return withStreams(options, async (given: FramesOptions) => {
+    const checked = checkOptions(FRAMES, given);
+    const extraction = new Extraction(checked, frameSettingsOf(checked));
+    return extraction.run(() => extraction.planVideos());
+  });
 }

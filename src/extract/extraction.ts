@@ -25,9 +25,9 @@ import {
 } from '../tar/output/names.js';
 import { ownShardFilter } from '../tar/output/own-shards.js';
 import { chooseDecoder } from '../video/choose.js';
-import { framesToArchive, type VideoGroups } from './outputs/samples.js';
+import { type Extracted, extractInOrder, samplesOf } from './outputs/samples.js';
 import { frameFoldersKind, planFolders } from './outputs/folders.js';
-import { findVideos, type VideoRequest, videoRequestOf } from './sources/inputs.js';
+import { findVideos, videoRequestOf } from './sources/inputs.js';
 import type { ExtractKind } from './kind-types.js';
 import { encoderFor, type FramesReport, type ItemResult, Tally } from './report.js';
 import {
@@ -40,6 +40,12 @@ import {
 } from './settings.js';
 import { clipShardsKind, frameShardsKind, planShards } from './outputs/shards.js';
 import { fileOf, type Video } from './sources/video.js';
+import { reportOnce } from '../job/run/report.js';
+import { startFramesPool } from './workers/pool.js';
+import { watchMetaTypes } from './captions/sidecars.js';
+import type { Batch } from '../tar/batch/batch.js';
+import { writeSingle } from '../tar/output/single.js';
+import { writeIndex } from '../tar/output/written.js';
 
 const SHARD_KINDS = { frames: frameShardsKind, clips: clipShardsKind };
 
@@ -81,8 +87,8 @@ export class Extraction {
   private readonly output: string;
   private readonly tuning: ExtractTuning;
   private readonly executor: Executor;
-  /** The kind of job that makes this output, and how it turns videos into items. */
-  private readonly job: { kind: ExtractKind; plan(videos: Video[], inputs: VideoRequest): JobSpec['phases'] };
+  /** The kind of job that makes this output from named videos. */
+  private readonly kind: ExtractKind;
 
   constructor(
     private readonly options: ExtractRequest,
@@ -96,13 +102,8 @@ export class Extraction {
     this.executor = chooseExecutor(options, { cpusPerTask: 4 });
     if (archive?.isPattern === false) refuseCluster(this.executor);
     this.output = archive?.label ?? (locate(options.output).isBucket ? checkBucketOutput : resolve)(options.output);
-    this.job = archive
-      ? {
-          kind: SHARD_KINDS[product.kind],
-          plan: (videos, inputs) => planShards(videos, this.settings, archive, inputs),
-        }
-      : { kind: frameFoldersKind, plan: (videos) => planFolders(videos, this.output) };
-    this.folder = archive?.isPattern === false ? undefined : chooseJobFolder(this.job.kind, this.output, options);
+    this.kind = archive ? SHARD_KINDS[product.kind] : frameFoldersKind;
+    this.folder = archive?.isPattern === false ? undefined : chooseJobFolder(this.kind, this.output, options);
     this.tally = new Tally(options);
     this.temp = new TempFolder(this.tuning.tmpDir ?? (archive ? defaultTempParent(archive) : tmpdir()));
   }
@@ -112,11 +113,11 @@ export class Extraction {
     const { executor, folder, tally } = this;
     try {
       // Compute nodes may have a decoder that the login node lacks.
-      const [decoder, work] = await Promise.allSettled([
-        executor.at === 'slurm' ? undefined : chooseDecoder(this.options),
-        plan(),
-      ]).then(([chosen, planned]) => [settled(chosen), settled(planned)] as const);
-      const report = await work();
+      const choosing = executor.at === 'slurm' ? undefined : chooseDecoder(this.options);
+      const planning = plan();
+      await Promise.allSettled([choosing, planning]); // planning must be over before its files are removed
+      const decoder = await choosing;
+      const report = await (await planning)();
 
       const { skipped } = tally.sums;
       const isEmpty =
@@ -156,16 +157,45 @@ export class Extraction {
     this.videoCount = videos.length;
     if (archive) await refuseOutputAmongInputs(archive, videos.map(fileOf));
     const streams = videos.flatMap(({ data }) => (data.kind === 'stream' ? data : []));
-    if (folder === undefined)
-      return () => this.toArchive({ groups: [videos], total: streams.length > 0 ? undefined : videos.length });
+    if (folder === undefined) return () => this.toArchive([videos], streams.length > 0 ? undefined : videos.length);
     const needsStdin = streams.some(({ name }) => locate(name).isStdio) || undefined;
-    const phases = this.job.plan(videos, inputs);
-    return () => this.toJob(this.job.kind, { inputs, needsStdin, phases });
+    const phases = archive ? planShards(videos, settings, archive, inputs) : planFolders(videos, this.output);
+    return () => this.toJob(this.kind, { inputs, needsStdin, phases });
   }
 
-  toArchive(videos: VideoGroups): Promise<JobReport> {
-    const { settings, tuning, tally } = this;
-    return framesToArchive(videos, this.archive!, this.temp, { settings, tuning, tally }, this.options);
+  /** Writes the groups in order. `total` is unknown if there is a stream among the videos. */
+  async toArchive(groups: AsyncIterable<Video[]> | Iterable<Video[]>, total: number | undefined): Promise<JobReport> {
+    const { settings, tuning, tally, temp, options } = this;
+    const output = this.archive!;
+    const { signal, fsync } = options;
+    const { skipped } = tally.sums;
+    const advance = (): void =>
+      options.onProgress?.({ unit: 'videos', done: tally.made, failed: skipped.length, total });
+    const report = await reportOnce(output.label, options, async () => {
+      const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
+      advance();
+      const onAnnotation = watchMetaTypes(options);
+      async function* extracted(): AsyncGenerator<Extracted> {
+        for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings, onAnnotation });
+      }
+      async function* samples(): AsyncGenerator<Batch> {
+        const skipsFailures = tuning.onError === 'skip';
+        yield* samplesOf(extracted(), { settings, temp, skipsFailures, signal, tally, onCounted: advance });
+        if (tally.made === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
+        if (tally.sums.frames === 0) throw new Error('every clip was dropped or left out');
+      }
+      const writing = { signal, fsync, isEager: !locate(output.name).isPlace(), isForIndex: settings.index };
+      const shard = await writeSingle(samples(), output, writing).finally(() => pool.close());
+      if (settings.index) await writeIndex([shard], options);
+    });
+    const failed = report.failures.length + skipped.length;
+    const items = {
+      total: total ?? (tally.made + failed || 1),
+      done: report.ok ? tally.made : 0,
+      alreadyDone: 0,
+      failed,
+    };
+    return { ...report, items };
   }
 
   async toJob(kind: ExtractKind, work: Pick<JobSpec, 'inputs' | 'needsStdin' | 'phases'>): Promise<JobReport> {
@@ -185,9 +215,4 @@ export class Extraction {
     const less = (name: 'done' | 'alreadyDone'): number => Math.min(total, report.items[name] - index[name]);
     return { ...report, items: { ...report.items, total, done: less('done'), alreadyDone: less('alreadyDone') } };
   }
-}
-
-function settled<T>(outcome: PromiseSettledResult<T>): T {
-  if (outcome.status === 'rejected') throw outcome.reason;
-  return outcome.value;
 }

@@ -2,7 +2,7 @@
 import { listSome } from '../io/errors.js';
 import type { Failure, Gap, Item, JobKind, KindTypes, Run } from '../job/types.js';
 import type { VideoRequest } from './sources/inputs.js';
-import type { Sums, ItemResult } from './report.js';
+import type { ItemResult, Sums } from './report.js';
 import type { ExtractSettings, ExtractTuning } from './settings.js';
 
 export interface ExtractTypes<Data, Result, Inputs = VideoRequest> extends KindTypes {
@@ -32,7 +32,7 @@ export function conclude(
   item: Item,
   result: ItemResult,
   failures: Failure[],
-  run: Run<ExtractTypes<unknown, unknown>>,
+  run: Run<ExtractTypes<unknown, unknown, unknown>>,
 ): ItemResult {
   if (failures.length === 0) return result;
   run.cache.onFailedParts?.(item.source, result, failures);

@@ -67,6 +67,8 @@ const NOTICES_PER_WARNING = 3;
 export const encoderFor = (format: string): FramesReport['encoder'] =>
   format === 'jpg' && loadAddon().addon ? 'native' : 'sharp';
 
+export const noClips = (): ClipTotals => ({ clips: 0, padded: 0, dropped: 0, droppedExamples: [] });
+
 const noSums = (): Sums => ({
   frames: 0,
   bytes: 0,
@@ -141,7 +143,7 @@ export class Tally {
       this.control.onNotice?.(`damaged, kept in part: ${failure.source}: ${failure.cause}`);
     }
     if (sums.clipSums) {
-      const own = (totals.clipSums ??= { clips: 0, padded: 0, dropped: 0, droppedExamples: [] });
+      const own = (totals.clipSums ??= noClips());
       for (const name of ['clips', 'padded', 'dropped'] as const) own[name] += sums.clipSums[name];
       own.droppedExamples.push(...sums.clipSums.droppedExamples.slice(0, MAX_EXAMPLES - own.droppedExamples.length));
     }

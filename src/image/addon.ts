@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { runProgram } from '../io/process/child.js';
 import { describeError } from '../io/errors.js';
 import { describeChildFailure } from '../io/faults.js';
+import type { Size } from './geometry.js';
 
 export interface Addon {
   /**
@@ -50,8 +51,10 @@ export interface Addon {
   jpegVersion: string;
 }
 
-/** The luma shares of red and blue in a JPEG, which are BT.601's. */
-export const JPEG_MATRIX = { kr: 0.299, kb: 0.114 };
+/** The luma shares of red and blue in a JPEG, which are BT.601's, and its range. */
+export const JPEG_COLOURS = { kr: 0.299, kb: 0.114, fullRange: true };
+
+export type JpegCoder = (planes: Uint8Array[], strides: number[], size: Size, colours: typeof JPEG_COLOURS) => Buffer;
 
 const NATIVE_FOLDER = new URL('../../../native/', import.meta.url);
 const PLATFORM = `${process.platform}-${process.arch}`;
@@ -80,6 +83,19 @@ export function loadAddon(): { addon: Addon; problem?: undefined } | { addon?: u
     }
   }
   return { problem };
+}
+
+/** Codes frames into one buffer, which grows as needed. A JPEG is valid until the next is coded. */
+export function jpegCoder(addon: Addon, quality: number, bufferBytes: number): JpegCoder {
+  let output = Buffer.allocUnsafeSlow(bufferBytes);
+  return ([y, cb, cr], strides, { width, height }, colours) => {
+    const frame = [y, cb, cr, strides[0], strides[1], width, height] as const;
+    for (;;) {
+      const length = addon.encodeJpeg(...frame, colours.kr, colours.kb, colours.fullRange, quality, output, true);
+      if (length > 0) return output.subarray(0, length);
+      output = Buffer.allocUnsafeSlow(output.length * 2);
+    }
+  };
 }
 
 /** Compiles the addon. Gives the compiler's complaint, or undefined for success. */

@@ -1,23 +1,25 @@
 // Scales and encodes one stored image: in the addon if it is a plain JPEG, and else with sharp.
 import { ignoreInputFault } from '../io/faults.js';
-import { loadAddon } from './addon.js';
+import { JPEG_COLOURS, type JpegCoder, jpegCoder, loadAddon } from './addon.js';
 import type { Geometry } from './geometry.js';
 import { isSameSize, keptPart, leavesAlone, planStill } from './still-geometry.js';
 import { plainJpegSize } from './jpeg-header.js';
-import { JpegScaler } from './jpeg.js';
 import type { StillSettings } from './settings.js';
 
 const DEFAULT_QUALITY = 95;
+/** The cheapest way to see whether all of an image decodes without a complaint. */
+const ONE_PIXEL = { width: 1, height: 1, scaled: { width: 1, height: 1 } };
 const SHARP_NAMES: Record<string, string> = { jpg: 'jpeg', tif: 'tiff', avif: 'heif' };
 
 export class StillConverter {
-  private readonly scaler: JpegScaler | undefined;
+  private readonly addon = loadAddon().addon;
+  private readonly coder: JpegCoder | undefined;
+  private planes = Buffer.alloc(0);
   private readonly quality: number;
 
   constructor(private readonly settings: StillSettings) {
-    const { addon } = loadAddon();
-    this.scaler = addon && new JpegScaler(addon);
     this.quality = settings.quality ?? DEFAULT_QUALITY;
+    this.coder = this.addon && jpegCoder(this.addon, this.quality, 1 << 18);
   }
 
   /** Undefined if the image stays as it is. A fault with the code `UNDECODABLE` says that it is broken. */
@@ -35,7 +37,7 @@ export class StillConverter {
   /** Gives `bytes` itself if it needs no change, and undefined to leave it to sharp. */
   private convertPlainJpeg(bytes: Buffer): Buffer | undefined {
     const size = plainJpegSize(bytes);
-    if (!size || !this.scaler) return undefined;
+    if (!size || !this.coder) return undefined;
     let geometry: Geometry;
     try {
       geometry = planStill(size, this.settings);
@@ -44,7 +46,24 @@ export class StillConverter {
       return ignoreInputFault(error);
     }
     if (!isSameSize(keptPart(geometry), geometry)) return undefined;
-    if (leavesAlone(geometry, size) && !this.settings.quality) return this.scaler.isSound(bytes) ? bytes : undefined;
-    return this.scaler.scale(bytes, geometry, this.quality);
+    if (leavesAlone(geometry, size) && !this.settings.quality) return this.decode(bytes, ONE_PIXEL) && bytes;
+    const planes = this.decode(bytes, geometry);
+    const strides = [geometry.width, Math.ceil(geometry.width / 2)];
+    return planes && Buffer.from(this.coder(planes, strides, geometry, JPEG_COLOURS));
+  }
+
+  /** Undefined if the addon declines the image. The geometry has no borders. */
+  private decode(bytes: Buffer, geometry: Geometry): [Buffer, Buffer, Buffer] | undefined {
+    const { left, top, width, height } = keptPart(geometry);
+    const luma = width * height;
+    const chroma = Math.ceil(width / 2) * Math.ceil(height / 2);
+    if (this.planes.length < luma + 2 * chroma) this.planes = Buffer.allocUnsafeSlow(luma + 2 * chroma);
+    const y = this.planes;
+    const cb = this.planes.subarray(luma);
+    const cr = this.planes.subarray(luma + chroma);
+    const { scaled } = geometry;
+    return this.addon!.decodeJpeg(bytes, scaled.width, scaled.height, left, top, width, height, y, cb, cr)
+      ? [y, cb, cr]
+      : undefined;
   }
 }

@@ -5,12 +5,8 @@ import type { StillSettings } from './settings.js';
 export function planStill(source: Size, settings: StillSettings): Geometry {
   const { size, shortSide, crop, pad, upscale } = settings;
   if (upscale !== false) return planGeometry(source, settings);
-  if (!size)
-    return planGeometry(source, {
-      crop,
-      pad,
-      shortSide: shortSide && Math.min(shortSide, source.width, source.height),
-    });
+  const least = shortSide && Math.min(shortSide, source.width, source.height);
+  if (!size) return planGeometry(source, { crop, pad, shortSide: least });
   if (!pad) return planGeometry(source, { crop, size: overlap(size, source) });
   const fits = source.width <= size.width && source.height <= size.height;
   return planGeometry(source, fits ? { crop: crop ?? size, pad } : settings);

@@ -11,7 +11,7 @@ import type { PacketTable } from './prune/plan.js';
 import type { Clock } from './select/frame-times.js';
 
 /** A file's path, or a span of a file, such as a member of a tar. */
-export type VideoSource = string | Span;
+export type VideoBytes = string | Span;
 
 /** A frame as an encoder takes it: three 4:2:0 planes, or one of packed RGB. */
 export interface Pixels {
@@ -53,7 +53,7 @@ export interface OpenVideo {
 }
 
 export interface Decoder {
-  open(source: VideoSource): Promise<OpenVideo>;
+  open(source: VideoBytes): Promise<OpenVideo>;
   /** The first frame at or after each time, as a PNG that fits into a square. It trusts the container's index. */
   grab(path: string, seconds: readonly number[], side: number): Promise<Buffer[]>;
   /** Writes an H.264 clip of the pictures that a filter graph makes. */
@@ -72,13 +72,13 @@ export interface DecoderSettings {
 }
 
 /** libav's name for a source. */
-export function urlOf(source: VideoSource): string {
+export function urlOf(source: VideoBytes): string {
   if (typeof source === 'string') return `file:${resolve(source)}`;
   return `subfile,,start,${source.offset},end,${source.offset + source.size},,:file:${resolve(source.path)}`;
 }
 
 /** Opens a video's bytes, and refuses what no decoder could read. */
-export function openBytes(source: VideoSource): OpenRanges {
+export function openBytes(source: VideoBytes): OpenRanges {
   const span: Parameters<typeof openRanges>[0] = typeof source === 'string' ? { path: source } : source;
   let stats: Stats;
   try {
@@ -91,7 +91,7 @@ export function openBytes(source: VideoSource): OpenRanges {
   return openRanges(span);
 }
 
-export function withBytes<T>(source: VideoSource, read: (bytes: RangeReader) => T): T {
+export function withBytes<T>(source: VideoBytes, read: (bytes: RangeReader) => T): T {
   const bytes = openBytes(source);
   try {
     return read(bytes);

@@ -2,8 +2,8 @@
 import { badInput, faultOf } from '../io/faults.js';
 import { type PlannedClip, toMicrosecond } from './select/clips.js';
 import { findTruncation } from './container/truncation.js';
-import { type Conversion, imageSize, type ImageTarget } from './convert/conversion.js';
-import { type Decoder, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
+import { type Conversion, geometryOf, type ImageTarget } from './convert/conversion.js';
+import { type Decoder, type OpenVideo, type VideoBytes, withBytes } from './decoder.js';
 import { discardFrames, type FrameConsumer, type StartConsumer } from './consume/consumer.js';
 import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
 import type { Picture } from './convert/picture.js';
@@ -45,7 +45,7 @@ export interface VideoPart {
 
 /** A video that is open, and what a look at it found. */
 interface Opened {
-  source: VideoSource;
+  source: VideoBytes;
   video: OpenVideo;
   /** Says in words that the file is cut short. */
   truncation?: string;
@@ -66,30 +66,27 @@ export class Extractor {
 
   /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */
   extract<Made>(
-    source: VideoSource,
+    source: VideoBytes,
     start: StartConsumer<Made>,
     division?: Division,
   ): Promise<(TakenFrames & Made) | VideoPart[]> {
     return this.withVideo(source, async (opened) => {
       const { table, wanted, video } = opened;
+      const pixels = video.shape && video.shape.width * video.shape.height;
       const parts =
-        table &&
-        wanted &&
-        video.shape &&
-        division &&
-        divideFrames(table, wanted, video.shape.width * video.shape.height, division);
+        table && wanted && pixels !== undefined && division && divideFrames(table, wanted, pixels, division);
       return parts && parts.length > 1 ? parts.map((frames) => ({ table, frames })) : this.extractOpened(opened, start);
     });
   }
 
   /** All the wanted frames, if the packets prove which they are. */
-  asOnePart(source: VideoSource): Promise<VideoPart | undefined> {
+  asOnePart(source: VideoBytes): Promise<VideoPart | undefined> {
     return this.withVideo(source, ({ table, wanted }) => Promise.resolve(table && wanted && { table, frames: wanted }));
   }
 
   /** Null if the video turns out to need a full decode. */
   async extractPart<Made>(
-    source: VideoSource,
+    source: VideoBytes,
     start: StartConsumer<Made>,
     part: VideoPart,
   ): Promise<(TakenFrames & Made) | null> {
@@ -105,28 +102,25 @@ export class Extractor {
   }
 
   /** What `extract` would take. Where the packets prove it, nothing is decoded. */
-  predict(source: VideoSource, target: ImageTarget): Promise<TakenFrames> {
+  predict(source: VideoBytes, target: ImageTarget): Promise<TakenFrames> {
     return this.withVideo(source, async (opened) => {
       const { table, wanted: frames, video } = opened;
       if (!table || !frames || !video.shape) return this.extractOpened(opened, () => discardFrames(target));
       const timestamps = frames.map((frame) => toMicrosecond(table.ticks[frame] * table.tickSeconds));
       const counts = { sourceFrames: table.ticks.length, decodedFrames: 0 };
-      return { ...imageSize(video.shape, target.image), frames, timestamps, ...counts, warnings: [] };
+      const { width, height } = geometryOf(video.shape, target.image);
+      return { width, height, frames, timestamps, ...counts, warnings: [] };
     });
   }
 
-  private async withVideo<T>(source: VideoSource, action: (opened: Opened) => Promise<T>): Promise<T> {
+  private async withVideo<T>(source: VideoBytes, action: (opened: Opened) => Promise<T>): Promise<T> {
     const truncation = withBytes(source, findTruncation);
     const video = await this.decoder
       .open(source)
       .catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));
     try {
-      return await action({
-        source,
-        video,
-        truncation,
-        ...(truncation ? { unprunableBecause: truncation } : await this.scan(video)),
-      });
+      const found = truncation ? { unprunableBecause: truncation } : await this.scan(video);
+      return await action({ source, video, truncation, ...found });
     } finally {
       video.close();
     }

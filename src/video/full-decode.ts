@@ -2,9 +2,9 @@
 import { badInput } from '../io/faults.js';
 import { framesOfClips, type PlannedClip } from './select/clips.js';
 import { Complaints } from './complaints.js';
-import { breaksOnlyAtJoins } from './container/joins.js';
+import { breaksOnlyAtJoins } from './container/truncation.js';
 import type { ImageTarget } from './convert/conversion.js';
-import { type DecodeNotes, type Frame, type OpenVideo, type VideoSource, withBytes } from './decoder.js';
+import { type DecodeNotes, type Frame, type OpenVideo, type VideoBytes, withBytes } from './decoder.js';
 import { type Picture, sameLayout } from './convert/picture.js';
 import { clipsIn, type Sampling, type Selection, Selector } from './select/selection.js';
 import { FrameTimes } from './select/frame-times.js';
@@ -24,7 +24,7 @@ export interface Decoded {
 export type Emit = (frame: number, seconds: number, decoded: Frame) => Promise<void>;
 
 interface FullDecode {
-  source: VideoSource;
+  source: VideoBytes;
   video: OpenVideo;
   selection: Selection;
   /** How many frames the packets promise, if they prove it. */
@@ -39,7 +39,7 @@ interface FullDecode {
 const MAX_LEAP_FRAMES = 1.5;
 
 /** A transport stream's counters start again wherever segments were joined, which libav takes for lost packets. */
-function findLostPackets(source: VideoSource, { complaints }: DecodeNotes, times: FrameTimes): string | undefined {
+function findLostPackets(source: VideoBytes, { complaints }: DecodeNotes, times: FrameTimes): string | undefined {
   if (complaints.corruptPacket === undefined) return undefined;
   const isJoined = times.longestLeap < MAX_LEAP_FRAMES && withBytes(source, breaksOnlyAtJoins);
   return isJoined ? undefined : complaints.corruptPacket;
@@ -102,16 +102,8 @@ async function decodeOnce(
     complaints.damage ??
     findLostPackets(job.source, notes, start.times);
   const warnings = warningsAbout(notes, varies, damage);
-  return {
-    first: start.first,
-    sourceFrames: frames,
-    decodedFrames: frames,
-    damage,
-    warnings,
-    inRange: start.selector.inRange,
-    ticks: allTicks,
-    tickSeconds: notes.clock.tickSeconds,
-  };
+  const timing = { inRange: start.selector.inRange, ticks: allTicks, tickSeconds: notes.clock.tickSeconds };
+  return { first: start.first, sourceFrames: frames, decodedFrames: frames, damage, warnings, ...timing };
 }
 
 /** Clips, and a count of frames, need the times of all frames before the first can be chosen. */

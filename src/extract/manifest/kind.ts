@@ -106,9 +106,9 @@ export const manifestClipsKind = withIndex<Types>({
   },
   mustRepeat: (_, { sums }, { tuning }) => mayFillGaps(sums, tuning),
   start: (run) =>
-    startShardRunner<Types>(run, async (item, extracting, workspace) => {
+    startShardRunner<Types>(run, async (item, work) => {
       const videos = await videosOf(item.data, run.job);
-      const result = await writeShard(item, videos, extracting, workspace, run);
+      const result = await writeShard(item, videos, work);
       return { ...result, versions: videos.map(letters).join('') };
     }),
 });

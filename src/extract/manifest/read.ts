@@ -264,10 +264,6 @@ export async function readManifest(request: ManifestRequest, temp: TempFolder, c
   for (const part of parts) noteLikelyColumns(part, request, control);
   const { classes } = collector;
   noteAlikeClasses(classes ?? [], control);
-  return {
-    files,
-    badLines,
-    classes,
-    videos: collector.videos(parts.some(({ reader }) => reader.roles.has('caption'))),
-  };
+  const hasCaptions = parts.some(({ reader }) => reader.roles.has('caption'));
+  return { files, badLines, classes, videos: collector.videos(hasCaptions) };
 }

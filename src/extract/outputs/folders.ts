@@ -71,10 +71,11 @@ export const frameFoldersKind: ExtractKind<ExtractTypes<VideoSource, VideoOutcom
       concurrency: pool.inFlight,
       async run(video, workspace) {
         const { scratch, isStale } = workspace;
-        if (isStream(video))
-          return {
-            result: await streamSlots(() => (streamed ??= new StreamedFolders(run, pool)).extract(video, workspace)),
-          };
+        if (isStream(video)) {
+          const extract = (): Promise<ItemResult> =>
+            (streamed ??= new StreamedFolders(run, pool)).extract(video, workspace);
+          return { result: await streamSlots(extract) };
+        }
         const adopt = tuning.adopt && !isStale ? below(plan.output, video.id) : undefined;
         const { seconds, ...result } = await pool.run({ video, scratch, makes: 'folder', fsync: tuning.fsync, adopt });
         return { result, built: result.adopted ? undefined : scratch, seconds };

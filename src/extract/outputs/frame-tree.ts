@@ -34,19 +34,13 @@ export async function readTreeFolder(folder: string): Promise<TreeFolder> {
     else {
       const naming = `${prefix}.${extension}`;
       if (!namings.has(naming)) namings.set(naming, []);
-      namings.get(naming)!.push({
-        name,
-        number: Number(digits),
-        format: extension.toLowerCase().replace('jpeg', 'jpg') as FrameFile['format'],
-      });
+      const format = extension.toLowerCase().replace('jpeg', 'jpg') as FrameFile['format'];
+      namings.get(naming)!.push({ name, number: Number(digits), format });
     }
   }
   const [frames = [], ...rest] = [...namings.values()].sort((a, b) => b.length - a.length);
-  return {
-    ...found,
-    frames: frames.sort((a, b) => a.number - b.number),
-    others: [...found.others, ...rest.flat().map(({ name }) => name)],
-  };
+  for (const { name } of rest.flat()) found.others.push(name);
+  return { ...found, frames: frames.sort((a, b) => a.number - b.number) };
 }
 
 function some(names: readonly (string | number)[]): string {

@@ -8,7 +8,6 @@ import type { Output } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import { writeIndex, type WrittenShard } from '../../tar/output/written.js';
 import { type ExtractKind, type ExtractTypes, gapsIn, retune } from '../kind-types.js';
-import type { ShardItem } from './one-shard.js';
 import type { ItemResult } from '../report.js';
 import type { ExtractSettings } from '../settings.js';
 
@@ -24,7 +23,7 @@ export function phasesOf<Data extends { output: Output }>(
   return index ? [items, [{ id: 'index', source: 'the index files', version: 'any', cost: 1, data }]] : [items];
 }
 
-async function findShards({ data }: ShardItem, run: Run): Promise<WrittenShard[]> {
+async function findShards({ data }: Item<Types['data']>, run: Run): Promise<WrittenShard[]> {
   const store = new ShardStore(run, data.output);
   const results = await readResults<unknown, Types['result']>(run, 0);
   return mapLimited(
@@ -38,7 +37,7 @@ const versionOfIndex = (shards: readonly WrittenShard[]): string => shortHash(sh
 
 export function withIndex<T extends Types>(shards: JobKind<T>): ExtractKind<T> {
   /** The index is out of date while any shard is still to be made, or to be made again. */
-  async function isIndexCurrent(item: ShardItem, version: unknown, run: Run<T>): Promise<boolean> {
+  async function isIndexCurrent(item: Item<Types['data']>, version: unknown, run: Run<T>): Promise<boolean> {
     if (await new ShardStore(run, item.data.output).lacksIndex(true)) return false;
     for (const rank of ranksOf(run.job.plan.phases[0])) {
       const { items, done } = await surveyTask(shards, run, rank);
@@ -52,12 +51,10 @@ export function withIndex<T extends Types>(shards: JobKind<T>): ExtractKind<T> {
     retune,
     versionOf: async (item, run) => (isIndexItem(item) ? item.version : shards.versionOf(item, run)),
     inputsOf: (item) => (isIndexItem(item) ? [] : (shards.inputsOf?.(item) ?? [])),
-    onPlanned: (items, run, claimant) =>
-      shards.onPlanned?.(
-        items.filter((item) => !isIndexItem(item)),
-        run,
-        claimant,
-      ),
+    onPlanned(items, run, claimant) {
+      const ofShards = items.filter((item) => !isIndexItem(item));
+      return shards.onPlanned?.(ofShards, run, claimant);
+    },
     isIntact: (item, result, run) =>
       isIndexItem(item) ? isIndexCurrent(item, result, run) : shards.isIntact!(item, result, run),
     mustRepeat: (item, result, run) => !isIndexItem(item) && shards.mustRepeat!(item, result, run),

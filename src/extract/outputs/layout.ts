@@ -58,18 +58,15 @@ export class Layout {
     const { video, outcome, spool } = spooled;
     const { builder } = this;
     const imageOf = new Map(outcome.frames.map((frame, image) => [frame, image]));
-    const digits = Math.max(3, String(this.settings.count! - 1).length);
+    const { count, format } = this.settings;
+    const digits = Math.max(3, String(count! - 1).length);
     for (const { range, window, start, end, frames } of clips) {
       const listed = video.clips?.[range];
       const key = listed?.key ?? escapeKey(video.id);
       const stem = asMemberName(`${window === undefined ? key : numberedKey(key, window)}.`);
       const images = frames.map((frame) => imageOf.get(frame)!);
       for (const [place, image] of images.entries())
-        this.bytes += spool.copyTo(
-          builder,
-          `${stem}${String(place).padStart(digits, '0')}.${this.settings.format}`,
-          image,
-        );
+        this.bytes += spool.copyTo(builder, `${stem}${String(place).padStart(digits, '0')}.${format}`, image);
       const timestamps = images.map((image) => floatJson(outcome.timestamps[image]));
       const facts = `"start":${floatJson(start)},"end":${floatJson(end)},"frames":[${frames.join()}],"timestamps":[${timestamps.join()}]`;
       this.endSample(stem, spooled, listed ?? spooled.annotation, facts);

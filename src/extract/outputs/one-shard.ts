@@ -4,21 +4,27 @@ import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { Item, Run, Runner, Workspace } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
-import { type Extracted, extractInOrder, type Extracting, type Gathering, samplesOf } from './samples.js';
+import { type Extracted, type Extracting, extractInOrder, type Gathering, samplesOf } from './samples.js';
 import type { ExtractTypes } from '../kind-types.js';
 import { startFramesPool } from '../workers/pool.js';
-import { Tally, type Sums, type ItemResult } from '../report.js';
+import { type ItemResult, type Sums, Tally } from '../report.js';
 import { type ExtractTuning, productOf } from '../settings.js';
 import { watchMetaTypes } from '../captions/sidecars.js';
 import type { Video } from '../sources/video.js';
 
-/** An item whose id is its shard's number. */
-export type ShardItem = Item<{ output: Output }>;
-type AnyRun = Run<ExtractTypes<unknown, unknown, unknown>>;
+type AnyTypes = ExtractTypes<{ output: Output }, unknown, unknown>;
 
-export async function startShardRunner<T extends ExtractTypes<unknown, unknown, unknown>>(
-  run: AnyRun,
-  write: (item: Item<T['data']>, extracting: Extracting, workspace: Workspace) => Promise<T['result']>,
+/** What the work on one item has at hand. */
+export interface ShardWork extends Extracting {
+  run: Run<AnyTypes>;
+  workspace: Workspace;
+  store: ShardStore;
+  tally: Tally;
+}
+
+export async function startShardRunner<T extends AnyTypes>(
+  run: Run<AnyTypes>,
+  write: (item: Item<T['data']>, work: ShardWork) => Promise<T['result']>,
 ): Promise<Runner<T>> {
   const { settings, itemCount } = run.job.plan;
   const pool = await startFramesPool(settings, run.tuning, itemCount * settings.videosPerShard!, run);
@@ -27,8 +33,9 @@ export async function startShardRunner<T extends ExtractTypes<unknown, unknown, 
     concurrency: Math.ceil(pool.inFlight / settings.videosPerShard!) + 1,
     async run(item, workspace) {
       const temp = new TempFolder(run.tuning.tmpDir ?? dirname(workspace.scratch));
-      const extracting = { pool, temp, settings, onAnnotation };
-      return { result: await write(item, extracting, workspace).finally(() => temp.remove()) };
+      const store = new ShardStore(run, item.data.output);
+      const work = { pool, temp, settings, onAnnotation, run, workspace, store, tally: new Tally() };
+      return { result: await write(item, work).finally(() => temp.remove()) };
     },
     close: () => pool.close(),
   };
@@ -37,14 +44,12 @@ export async function startShardRunner<T extends ExtractTypes<unknown, unknown, 
 /** Gives whether it wrote the shard. A shard that would have no sample is not written, and an older one is removed. */
 export async function storeShard(
   videos: AsyncIterable<Extracted>,
-  { store, shard, version }: { store: ShardStore; shard: number; version: string | undefined },
-  gathering: Omit<Gathering, 'skipsFailures' | 'signal'>,
-  workspace: Workspace,
-  { tuning, signal }: AnyRun,
+  { shard, version }: { shard: number; version: string | undefined },
+  work: ShardWork & Pick<Gathering, 'onCounted'>,
 ): Promise<boolean> {
-  const { tally, settings } = gathering;
+  const { tally, settings, store, workspace, run } = work;
   const before = tally.sums.frames;
-  const samples = samplesOf(videos, { ...gathering, skipsFailures: tuning.onError === 'skip', signal });
+  const samples = samplesOf(videos, { ...work, skipsFailures: run.tuning.onError === 'skip', signal: run.signal });
   await store.write(samples, workspace, { limits: { firstShard: shard }, version, isForIndex: settings.index });
   workspace.assertClaim();
   if (tally.sums.frames === before) await store.discard(shard, workspace);
@@ -52,25 +57,18 @@ export async function storeShard(
 }
 
 export async function writeShard(
-  { id, version, data }: ShardItem,
+  { id, version }: Item,
   videos: readonly Video[],
-  extracting: Extracting,
-  workspace: Workspace,
-  run: AnyRun,
+  work: ShardWork,
 ): Promise<ItemResult> {
+  const { tally, settings, store, workspace, run } = work;
   const shard = Number(id);
-  const store = new ShardStore(run, data.output);
-  const tally = new Tally();
-  const outcomes: ItemResult['videos'] = productOf(extracting.settings).kind === 'frames' ? [] : undefined;
+  const outcomes: ItemResult['videos'] = productOf(settings).kind === 'frames' ? [] : undefined;
   workspace.assertClaim();
   store.forget(shard); // the older shard may lack a video that works now
-  const target = { store, shard, version: shardVersion(run.job, version) };
-  const gathering = {
-    ...extracting,
-    tally,
-    onCounted: (written) => written && outcomes?.push(written),
-  } satisfies Partial<Gathering>;
-  const isWritten = await storeShard(extractInOrder(videos, extracting), target, gathering, workspace, run);
+  const target = { shard, version: shardVersion(run.job, version) };
+  const onCounted: Gathering['onCounted'] = (written) => written && outcomes?.push(written);
+  const isWritten = await storeShard(extractInOrder(videos, work), target, { ...work, onCounted });
   // The report of `frames` counts a shard even if all its videos were left out.
   return { sums: tally.sums, parts: isWritten ? [id] : [], kept: 0, ...(outcomes && { count: 1, videos: outcomes }) };
 }

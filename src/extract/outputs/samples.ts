@@ -3,21 +3,15 @@ import { rmSync } from 'node:fs';
 import { mapAhead } from '../../io/concurrency.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput, concerning, faultOf } from '../../io/faults.js';
-import { locate } from '../../io/locations/index.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
-import { reportOnce } from '../../job/run/report.js';
 import { assertUnchanged } from '../../job/run/task.js';
-import type { JobReport } from '../../job/types.js';
 import type { Batch } from '../../tar/batch/batch.js';
-import type { Output } from '../../tar/output/names.js';
-import { writeSingle } from '../../tar/output/single.js';
-import { writeIndex } from '../../tar/output/written.js';
 import { Layout, type Spooled } from './layout.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
-import { type FramesPool, startFramesPool } from '../workers/pool.js';
+import type { FramesPool } from '../workers/pool.js';
 import type { Tally, Written } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
-import { type ExtractRequest, type ExtractSettings, type ExtractTuning, productOf } from '../settings.js';
+import { type ExtractSettings, productOf } from '../settings.js';
 import { readAnnotation, watchMetaTypes } from '../captions/sidecars.js';
 import { Spool } from '../workers/spool.js';
 import type { FetchedVideo } from '../sources/stream.js';
@@ -64,13 +58,9 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
       fetched.copy?.release();
     }
   };
+  const fetching = prefetcher.fetchInOrder(videos);
   try {
-    for await (const extracted of mapAhead(
-      prefetcher.fetchInOrder(videos),
-      3 * pool.workers,
-      extract,
-      prefetcher.stop,
-    )) {
+    for await (const extracted of mapAhead(fetching, 3 * pool.workers, extract, prefetcher.stop)) {
       if (extracted.annotation) run.onAnnotation(extracted.video, extracted.annotation);
       yield extracted;
       // The writer has read any large member by now, since it finishes a batch before it asks for the next.
@@ -144,47 +134,4 @@ export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gatherin
       spool.close();
     }
   }
-}
-
-/** Videos in order. `total` is unknown if there is a stream among them. */
-export interface VideoGroups {
-  groups: AsyncIterable<readonly Video[]> | Iterable<readonly Video[]>;
-  total: number | undefined;
-}
-
-export async function framesToArchive(
-  { groups, total }: VideoGroups,
-  output: Output,
-  temp: TempFolder,
-  { settings, tuning, tally }: { settings: ExtractSettings; tuning: ExtractTuning; tally: Tally },
-  options: ExtractRequest,
-): Promise<JobReport> {
-  const { signal, fsync } = options;
-  const { skipped } = tally.sums;
-  const advance = (): void => options.onProgress?.({ unit: 'videos', done: tally.made, failed: skipped.length, total });
-  const report = await reportOnce(output.label, options, async () => {
-    const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
-    advance();
-    const onAnnotation = watchMetaTypes(options);
-    async function* extracted(): AsyncGenerator<Extracted> {
-      for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings, onAnnotation });
-    }
-    async function* samples(): AsyncGenerator<Batch> {
-      const skipsFailures = tuning.onError === 'skip';
-      yield* samplesOf(extracted(), { settings, temp, skipsFailures, signal, tally, onCounted: advance });
-      if (tally.made === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
-      if (tally.sums.frames === 0) throw new Error('every clip was dropped or left out');
-    }
-    const writing = { signal, fsync, isEager: !locate(output.name).isPlace(), isForIndex: settings.index };
-    const shard = await writeSingle(samples(), output, writing).finally(() => pool.close());
-    if (settings.index) await writeIndex([shard], options);
-  });
-  const failed = report.failures.length + skipped.length;
-  const items = {
-    total: total ?? (tally.made + failed || 1),
-    done: report.ok ? tally.made : 0,
-    alreadyDone: 0,
-    failed,
-  };
-  return { ...report, items };
 }

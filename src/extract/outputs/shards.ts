@@ -76,13 +76,8 @@ export const frameShardsKind = withIndex<Types>({
   async replan([planned], request, run, temp) {
     const { output } = new ShardStore(run, planned[0].data.output);
     const isOutput = request && ownShardFilter(run.job.folder, output, request);
-    const videos = await findVideosAgain(
-      planned.flatMap(({ data }) => data.videos),
-      request,
-      run,
-      temp,
-      isOutput,
-    );
+    const earlier = planned.flatMap(({ data }) => data.videos);
+    const videos = await findVideosAgain(earlier, request, run, temp, isOutput);
     return planShards(videos, run.job.plan.settings, output, request);
   },
   inputsOf: ({ data }) => data.videos.flatMap(inputsOfVideo),
@@ -97,12 +92,9 @@ export const frameShardsKind = withIndex<Types>({
   },
   mustRepeat: ({ data }, result, { tuning }) => data.videos.some(isUnversioned) || mayFillGaps(result.sums, tuning),
   start: (run) =>
-    startShardRunner<Types>(run, async (item, extracting, workspace) => {
-      const { videos } = item.data;
-      if (item.data.isOpenEnded)
-        return writeCounted(item, videos, new ShardStore(run, item.data.output), extracting, workspace, run);
-      return writeShard(item, videos, extracting, workspace, run);
-    }),
+    startShardRunner<Types>(run, (item, work) =>
+      (item.data.isOpenEnded ? writeCounted : writeShard)(item, item.data.videos, work),
+    ),
 });
 
 export const clipShardsKind: ExtractKind<Types> = { ...frameShardsKind, name: 'clips' };

@@ -16,7 +16,7 @@ import { frameName, isFrameName } from './frame-folder.js';
 import { conclude, type ExtractTypes } from '../kind-types.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
 import type { FramesPool } from '../workers/pool.js';
-import { Tally, type ItemResult } from '../report.js';
+import { type ItemResult, Tally } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
 import type { ExtractSettings } from '../settings.js';
 import type { FetchedVideo } from '../sources/stream.js';
@@ -67,7 +67,6 @@ export const findStreamed = (jobFolder: string, id: string): VideoOutcome | unde
   new ResultRecords<VideoOutcome>(jobFolder).find(recordId(id));
 
 export class StreamedFolders {
-  private readonly job: Job<ExtractSettings>;
   private readonly records: Records;
   private readonly planned = new TakenNames();
   /** The videos that an earlier plan named one by one. */
@@ -78,7 +77,6 @@ export class StreamedFolders {
     private readonly run: Run<ExtractTypes<VideoSource, unknown>>,
     private readonly pool: FramesPool,
   ) {
-    this.job = run.job;
     this.records = new ResultRecords(run.job.folder);
     const planned = readPhase<VideoSource>(run.job, 0);
     for (const video of planned) if (!isStream(video)) this.planned.take(video);
@@ -88,7 +86,8 @@ export class StreamedFolders {
 
   /** Throws if any video failed, once the others are done. */
   async extract(stream: Video, workspace: Workspace): Promise<ItemResult> {
-    const { run, pool, job } = this;
+    const { run, pool } = this;
+    const { job } = run;
     const tally = new Tally();
     const ids: string[] = [];
     const failures: Failure[] = [];
@@ -103,12 +102,8 @@ export class StreamedFolders {
         if (fetched.error) throw fetched.error;
         const clash = this.planned.clashOf(video) ?? names.take(video);
         if (clash) throw new Error(describeClash(clash, job.plan.settings.keepTree));
-        const { result, isEarlier } = await this.extractOne(
-          stream,
-          fetched,
-          { ...workspace, scratch },
-          prefetcher.signal,
-        );
+        const own = { ...workspace, scratch };
+        const { result, isEarlier } = await this.extractOne(stream, fetched, own, prefetcher.signal);
         tally.addVideo(video.source, result, isEarlier);
         ids.push(video.id);
         if (isEarlier) kept++;
@@ -137,9 +132,10 @@ export class StreamedFolders {
     workspace: Workspace,
     signal: AbortSignal,
   ): Promise<{ result: VideoOutcome; isEarlier: boolean }> {
-    const { records, job } = this;
+    const { records } = this;
+    const { job, tuning } = this.run;
     const { video } = fetched;
-    const { adopt, overwrite, fsync } = this.run.tuning;
+    const { adopt, overwrite, fsync } = tuning;
     const id = recordId(video.id);
     const place = folderAt(below(job.plan.output, video.id), isFrameName);
     const covered = this.inputsInOutput.find((name) => name === place.name || isInside(name, place.name));
@@ -175,13 +171,8 @@ export class StreamedFolders {
     }
     records.write(id, kept ? { version, result: kept, notes } : { notes, isForeign });
     if (kept) return { result: kept, isEarlier: true };
-    const task = {
-      scratch: workspace.scratch,
-      makes: 'folder',
-      fsync,
-      adopt: adopt && isForeign ? place.name : undefined,
-    } as const;
-    const result = await this.pool.extract(fetched, task, signal);
+    const task = { scratch: workspace.scratch, fsync, adopt: adopt && isForeign ? place.name : undefined };
+    const result = await this.pool.extract(fetched, { ...task, makes: 'folder' }, signal);
     workspace.assertClaim();
     if (result.adopted) records.write(id, { version, result, notes });
     else await records.publish(id, place, workspace.scratch, { version, result, notes }, workspace);

@@ -1,12 +1,12 @@
 // Shards of frames for streams: the videos are counted off as they arrive, a fixed number to each shard.
 import { describeError, RefusedError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
-import type { Failure, Item, Run, Workspace } from '../../job/types.js';
-import { type ShardStore, shardVersion } from '../../tar/output/store.js';
-import { type Extracted, extractInOrder, type Extracting } from './samples.js';
-import { storeShard } from './one-shard.js';
-import { conclude, type ExtractTypes } from '../kind-types.js';
-import { Tally, type ItemResult } from '../report.js';
+import type { Failure, Item } from '../../job/types.js';
+import { shardVersion } from '../../tar/output/store.js';
+import { type Extracted, extractInOrder } from './samples.js';
+import { type ShardWork, storeShard } from './one-shard.js';
+import { conclude } from '../kind-types.js';
+import type { ItemResult } from '../report.js';
 import { productOf } from '../settings.js';
 import { isUnversioned, type Video } from '../sources/video.js';
 
@@ -40,14 +40,8 @@ class Counter {
 }
 
 /** The item's id is the number of its first shard. It throws if any shard failed, once the others are done. */
-export async function writeCounted(
-  item: Item,
-  streams: readonly Video[],
-  store: ShardStore,
-  extracting: Extracting,
-  workspace: Workspace,
-  run: Run<ExtractTypes<unknown, unknown>>,
-): Promise<ItemResult> {
+export async function writeCounted(item: Item, streams: readonly Video[], work: ShardWork): Promise<ItemResult> {
+  const { run, workspace, store, tally } = work;
   const { job, tuning, signal } = run;
   const { videosPerShard: size = 1 } = job.plan.settings;
   const first = Number(item.id);
@@ -58,12 +52,8 @@ export async function writeCounted(
       ? undefined
       : shardVersion(job, `${first} ${item.version}`);
   const kept = new Set(version === undefined ? [] : await store.findAll(version));
-  const videos = extractInOrder(streams, {
-    ...extracting,
-    isWanted: (place) => !kept.has(first + Math.floor(place / size)),
-  });
+  const videos = extractInOrder(streams, { ...work, isWanted: (place) => !kept.has(first + Math.floor(place / size)) });
   const counter = new Counter(videos, skipsFailures);
-  const tally = new Tally();
   const parts: string[] = [];
   const failures: Failure[] = [];
   let shard = first;
@@ -71,9 +61,7 @@ export async function writeCounted(
     if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.made, failed: failures.length });
   };
   const write = async (end: number): Promise<void> => {
-    const gathering = { ...extracting, tally, onCounted };
-    if (await storeShard(counter.upTo(end), { store, shard, version }, gathering, workspace, run))
-      parts.push(String(shard));
+    if (await storeShard(counter.upTo(end), { shard, version }, { ...work, onCounted })) parts.push(String(shard));
   };
   try {
     for (; await counter.hasMore(); shard++) {

@@ -1,5 +1,5 @@
 // Finds the videos. Nothing remote is read, and no stream.
-import { fstatSync, statSync } from 'node:fs';
+import { fstatSync } from 'node:fs';
 import { join } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
@@ -16,9 +16,9 @@ import type { Job, Run } from '../../job/types.js';
 import { isShardName } from '../../tar/format/names.js';
 import { isRareVideoName, VideoFilter } from '../../video/names.js';
 import { isStillName } from '../../image/settings.js';
-import { type CopySettings, openInput } from './tar.js';
+import { type CopySettings, videosIn } from './tar.js';
 import { labelByFolder } from '../captions/folder-classes.js';
-import { fileNameOf, memberId, nameInputs, refuseClashes } from './naming.js';
+import { fileNameOf, nameInputs, refuseClashes } from './naming.js';
 import { type ExtractRequest, type ExtractSettings, productOf } from '../settings.js';
 import { findSidecars, SidecarFilter, withSidecarVersions } from '../captions/sidecars.js';
 import { isCopy, lookAtVideo, originOf, UNREADABLE, type Video, type VideoSource } from './video.js';
@@ -31,7 +31,7 @@ export type VideoRequest = InputRequest & {
   countsVideos?: true;
 };
 
-interface Search extends Omit<CopySettings, 'allowUnterminated' | 'filter' | 'sidecars'> {
+interface Search extends Pick<CopySettings, 'folder' | 'signal' | 'onNotice'> {
   settings: ExtractSettings;
   /** Stdin cannot wait for a task in a queue, so it is copied. */
   copiesStreams?: boolean;
@@ -124,34 +124,9 @@ async function wayOf(
   if (path !== undefined && filter.takes(path)) return 'plain';
   if (location.isRemote) return filter.takes(fileNameOf(location)) ? 'remote' : 'stream';
   if (isStream && !isStdio) return 'stream';
-  const isPipe =
-    isStdio ||
-    (await location.info().then(
-      (info) => !info,
-      () => false,
-    ));
+  // A named pipe has no info. A file that cannot be looked at is no pipe.
+  const isPipe = isStdio || !(await location.info().catch(() => true));
   return isPipe && !copiesStreams ? 'stream' : 'look';
-}
-
-async function videosIn(location: Location, id: string, keepTree: boolean, settings: CopySettings): Promise<Video[]> {
-  const label = location.path ?? location.label;
-  const { videos, damage } = await openInput(location, label, settings);
-  const items = videos.map(({ member, version, data, sidecars }): Video => {
-    const cost = data.kind === 'file' ? statSync(label).size : data.kind === 'span' ? data.span.size : 0;
-    if (member === undefined) return { id, source: label, version, cost, data };
-    return { id: memberId(id, member, keepTree), source: `${label}#${member}`, version, cost, data, sidecars };
-  });
-  if (damage === undefined) return items;
-  return [
-    ...items,
-    {
-      id: `the rest of ${label.replaceAll('/', '_')}`,
-      source: label,
-      version: 'damaged',
-      cost: 0,
-      data: { kind: 'unreadable', damage },
-    },
-  ];
 }
 
 export async function findVideos(request: VideoRequest, search: Search): Promise<Video[]> {
@@ -162,10 +137,8 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   const seen: string[] = [];
   const groups = await listInputs(request, search, filter, seen);
   if (groups.length === 0) throw new RefusedError('no videos found: no input was given');
-  const inputs = nameInputs(
-    groups.flatMap(({ found }) => found),
-    keepTree,
-  );
+  const all = groups.flatMap(({ found }) => found);
+  const inputs = nameInputs(all, keepTree);
   const ways = await mapLimited(inputs, FILE_CONCURRENCY, ({ location }) =>
     wayOf(location, filter, search.copiesStreams ?? false),
   );
@@ -178,10 +151,8 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   );
   const streams = await planStreams(taking('stream'), groups, request);
   const others = taking('look');
-  const settings = { ...search, filter, sidecars, allowUnterminated: request.allowUnterminated ?? false };
-  const opened = await mapLimited(others, ARCHIVES_AT_ONCE, ({ location, id }) =>
-    videosIn(location, id, keepTree, settings),
-  );
+  const settings = { ...search, keepTree, filter, sidecars, allowUnterminated: request.allowUnterminated ?? false };
+  const opened = await mapLimited(others, ARCHIVES_AT_ONCE, ({ location, id }) => videosIn(location, id, settings));
   const bare = new Map(
     others.filter((_, i) => opened[i].length === 0).map(({ location }) => [location.name, location.label]),
   );
@@ -210,16 +181,8 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
 
 async function lookAgain(video: Video): Promise<Video> {
   const { id, source, data } = video;
-  switch (data.kind) {
-    case 'file':
-      return lookAtVideo(id, source);
-    case 'remote':
-    case 'stream':
-      return streamOrRemote(locate(data.name), id, data).catch(() => video);
-    case 'span':
-    case 'unreadable':
-      return video;
-  }
+  if (data.kind === 'file') return lookAtVideo(id, source);
+  return 'name' in data ? streamOrRemote(locate(data.name), id, data).catch(() => video) : video;
 }
 
 /** The videos of a job that was planned earlier, as they are now. Without a `request` that can be repeated, no new ones are found. */
@@ -233,13 +196,7 @@ export async function findVideosAgain(
   const { job, signal, onNotice } = run;
   if (request && !request.inputs?.some((name) => locate(name).isStdio) && (await canListAgain(request))) {
     const copies = dryRunTemp?.newFile() ?? paths.copies(job.folder);
-    return findVideos(request, {
-      settings: job.plan.settings,
-      folder: () => copies,
-      signal,
-      onNotice,
-      isOutput,
-    });
+    return findVideos(request, { settings: job.plan.settings, folder: () => copies, signal, onNotice, isOutput });
   }
   const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {
     if (isCopy(video) && !originOf(video)) run.onUnchecked?.(video.source);

@@ -11,27 +11,24 @@ import { explainFull, TempFolder } from '../../io/fs/temp-folder.js';
 import type { Selection } from '../../video/select/selection.js';
 import { fetchExcerpt, mayNeedOnlyPart } from './excerpt.js';
 import { type ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
-import { type FetchedVideo, type Copy, videosInStream } from './stream.js';
+import { type Copy, type FetchedVideo, type StreamSettings, videosInStream } from './stream.js';
 import { fileOf, isStream, selectionFor, UNREADABLE, type Video } from './video.js';
 
 /** How many streams that each hold one video are started before their turn. */
 const STREAMS_AHEAD = 7;
 
-interface PrefetchSettings {
+interface PrefetchSettings extends Omit<StreamSettings, 'store' | 'onLoneVideo'> {
   room: ScratchRoom;
   workers: number;
-  keepTree: boolean;
-  takesSidecars: boolean;
   /** Absent if every video is needed whole. */
   selection?: Selection;
   signal?: AbortSignal;
-  onNotice?: (message: string) => void;
 }
 
 /** The caller must close it. */
 export class Prefetcher {
-  readonly signal: AbortSignal;
   private readonly stopping = new AbortController();
+  readonly signal: AbortSignal = this.stopping.signal;
   private readonly temp: TempFolder;
   private readonly releases = new Set<() => void>();
   private readonly sources = new Set<ByteSource>();
@@ -41,7 +38,6 @@ export class Prefetcher {
     private readonly settings: PrefetchSettings,
   ) {
     this.temp = new TempFolder(folder);
-    this.signal = this.stopping.signal;
     setMaxListeners(0, this.signal);
     settings.signal?.addEventListener('abort', this.stop);
   }

@@ -32,7 +32,7 @@ export interface FetchedVideo {
   isStreamFailure?: boolean;
 }
 
-interface StreamSettings {
+export interface StreamSettings {
   keepTree: boolean;
   takesSidecars: boolean;
   store(chunks: AsyncIterable<Buffer>, size: number): Promise<{ copy: Copy; version: string }>;
@@ -59,13 +59,8 @@ async function* videosInArchive(
   const isVideo = (name: string): boolean => filter.takes(name) && !isDotFile(name);
   const videoFor = (name: string, version = '', cost = 0): Video => {
     const member = fromBytesText(name);
-    return {
-      id: memberId(stem, member, settings.keepTree),
-      source: `${stream.source}#${member}`,
-      version,
-      cost,
-      data: FILE,
-    };
+    const id = memberId(stem, member, settings.keepTree);
+    return { id, source: `${stream.source}#${member}`, version, cost, data: FILE };
   };
   const links = new ArchiveLinks();
   const sidecarFilter = new SidecarFilter(settings.takesSidecars);

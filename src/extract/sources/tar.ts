@@ -17,7 +17,7 @@ import { MemberSpans } from '../../tar/format/listing.js';
 import { isDotFile, isShardName } from '../../tar/format/names.js';
 import { ArchiveError } from '../../tar/format/scanner.js';
 import { VideoFilter } from '../../video/names.js';
-import { describeOtherKind } from './naming.js';
+import { describeOtherKind, memberId } from './naming.js';
 import { ArchiveLinks, leadsOutside } from './links.js';
 import { type Candidate, groupByStem, pairSidecars, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
 import { FILE, type Video, type VideoSource } from './video.js';
@@ -25,6 +25,7 @@ import { FILE, type Video, type VideoSource } from './video.js';
 export interface CopySettings {
   /** The folder for an input's copy. It throws if copies are not allowed. */
   folder(input: string): string;
+  keepTree: boolean;
   allowUnterminated: boolean;
   filter: VideoFilter;
   sidecars: SidecarFilter;
@@ -32,14 +33,7 @@ export interface CopySettings {
   onNotice?: (message: string) => void;
 }
 
-/** What one input that is not plainly a video file holds. */
-export interface Opened {
-  /** `member` is absent if the input is itself the video. */
-  videos: { member?: string; version: string; data: VideoSource; sidecars?: Video['sidecars'] }[];
-  /** What cut the listing short. */
-  damage?: string;
-}
-
+const ignore = (): void => undefined;
 const headOf = (path: string): Buffer => withRanges({ path }, (bytes) => bytes.read(0, BLOCK));
 
 /** The copy is named for its content, so a rerun makes the same plan. */
@@ -72,14 +66,7 @@ async function copyToDisk(
     if (statSync(path, { throwIfNoEntry: false })?.size !== size) rename(temporary, path);
     return { path, damage };
   } finally {
-    await Promise.all([
-      file.abort(),
-      raw.close(),
-      opening.then(
-        ({ source }) => source.close(),
-        () => undefined,
-      ),
-    ]);
+    await Promise.all([file.abort(), raw.close(), opening.then(({ source }) => source.close(), ignore)]);
     rmSync(temporary, { force: true });
   }
 }
@@ -128,7 +115,15 @@ function listArchive(
   return { members: members.filter(([name]) => !isDotFile(name)), others: groupByStem(others), error };
 }
 
-async function open(location: Location, label: string, settings: CopySettings): Promise<Opened> {
+/** The item that stands for what cut the listing short, if anything did. */
+function restOf(source: string, damage: string | undefined): Video[] {
+  const id = `the rest of ${source.replaceAll('/', '_')}`;
+  return damage === undefined
+    ? []
+    : [{ id, source, version: 'damaged', cost: 0, data: { kind: 'unreadable', damage } }];
+}
+
+async function open(location: Location, id: string, label: string, settings: CopySettings): Promise<Video[]> {
   const info = await location.info();
   const local = location.path !== undefined && info ? { path: location.path, version: info.version } : undefined;
   const copy =
@@ -139,30 +134,35 @@ async function open(location: Location, label: string, settings: CopySettings): 
   const origin = copy && local;
   if (!isShardName(label) && !looksLikeTar(headOf(path))) {
     const damage = copy?.damage ?? describeOtherKind(label, headOf(path));
-    if (damage) return { videos: [], damage };
+    if (damage) return restOf(label, damage);
     const span = { path, offset: 0, size: statSync(path).size };
-    return { videos: [{ version, data: copy ? { kind: 'span', span, origin } : FILE }] };
+    return [{ id, source: label, version, cost: span.size, data: copy ? { kind: 'span', span, origin } : FILE }];
   }
   const { members, others, error } = listArchive(path, label, settings);
   const videos = members.map(([name, content]) => {
     const data: VideoSource =
       'span' in content ? { kind: 'span', ...content, origin } : { kind: 'unreadable', ...content, origin };
     const sidecars = pairSidecars(stemsInArchive(name), others, settings.sidecars);
-    return { member: fromBytesText(name), version, data, sidecars };
+    const member = fromBytesText(name);
+    const cost = 'span' in content ? content.span.size : 0;
+    return { id: memberId(id, member, settings.keepTree), source: `${label}#${member}`, version, cost, data, sidecars };
   });
-  const place = error && ` (at byte ${error.offset}, after ${videos.at(-1)?.member ?? 'no whole video'})`;
-  return { videos, damage: error ? (copy?.damage ?? error.message) + place : copy?.damage };
+  const last = videos.at(-1)?.source.slice(label.length + 1) ?? 'no whole video';
+  const damage = error ? `${copy?.damage ?? error.message} (at byte ${error.offset}, after ${last})` : copy?.damage;
+  return [...videos, ...restOf(label, damage)];
 }
 
-export async function openInput(location: Location, label: string, settings: CopySettings): Promise<Opened> {
+/** The videos in an input that is not plainly a video file. It may be one all the same. */
+export async function videosIn(location: Location, id: string, settings: CopySettings): Promise<Video[]> {
+  const label = location.path ?? location.label;
   try {
-    return await open(location, label, settings);
+    return await open(location, id, label, settings);
   } catch (error) {
     settings.signal?.throwIfAborted();
     if (error instanceof RefusedError) throw error;
     if (errorCode(error) === 'ENOENT' && (location.path === undefined || existsSync(location.path)))
       throw new RefusedError(`another run on this output has removed the copy of ${label}; run the command again`);
     if (faultOf(error).blame !== 'input') throw concerning(label, error);
-    return { videos: [], damage: describeError(error) };
+    return restOf(label, describeError(error));
   }
 }

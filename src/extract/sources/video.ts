@@ -82,16 +82,8 @@ export const isStream = (video: Video): video is Video & { data: StreamSource } 
 
 /** The name that is opened to read the video. */
 export function fileOf({ data, source }: Video): string {
-  switch (data.kind) {
-    case 'span':
-      return data.span.path;
-    case 'remote':
-    case 'stream':
-      return data.name;
-    case 'file':
-    case 'unreadable':
-      return source;
-  }
+  if (data.kind === 'span') return data.span.path;
+  return 'name' in data ? data.name : source;
 }
 
 export const originOf = ({ data }: Video): Origin | undefined =>
@@ -130,11 +122,6 @@ export async function lookAtVideo(id: string, name: string): Promise<Video> {
     (error: unknown) => (isFile ? undefined : ignoreInputFault(error)),
   );
   const data: VideoSource = isFile ? FILE : { kind: 'remote', name };
-  return {
-    id,
-    source: isFile ? name : location.label,
-    version: info?.version ?? UNREADABLE,
-    cost: info?.size ?? 0,
-    data,
-  };
+  const source = isFile ? name : location.label;
+  return { id, source, version: info?.version ?? UNREADABLE, cost: info?.size ?? 0, data };
 }

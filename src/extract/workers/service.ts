@@ -65,14 +65,8 @@ export async function startFramesService(settings: WorkerSettings, context: Work
   }
 
   function startConsumer({ scratch, makes, fsync = false }: VideoTask): FrameConsumer<Images> {
-    switch (makes) {
-      case 'folder':
-        return folderWriter(encoder, scratch, fsync);
-      case 'spool':
-        return spoolWriter(encoder, scratch);
-      case 'nothing':
-        return discardFrames(encoder.target);
-    }
+    if (makes === 'folder') return folderWriter(encoder, scratch, fsync);
+    return makes === 'spool' ? spoolWriter(encoder, scratch) : discardFrames(encoder.target);
   }
 
   return {

@@ -1,5 +1,4 @@
 // The options of `frames`, and those that `clips` and `bench` share with it.
-// A job hashes its settings in the order of their entries, so a new setting may go anywhere, but none may move.
 import {
   CLUSTER,
   DECODER,

@@ -1,5 +1,5 @@
 // Encodes frames as image files.
-import type { Addon } from '../../image/addon.js';
+import { type Addon, type JpegCoder, jpegCoder } from '../../image/addon.js';
 import type { ImageTarget } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
 import { type ImageSettings, MATRICES, type Picture } from '../convert/picture.js';
@@ -7,12 +7,13 @@ import type { FrameConsumer, FrameFacts } from './consumer.js';
 
 export class ImageEncoder {
   readonly target: ImageTarget;
-  private output = Buffer.allocUnsafeSlow(1 << 20);
+  private readonly coder: JpegCoder | undefined;
 
   constructor(
     private readonly image: ImageSettings,
-    private readonly addon: Addon | undefined,
+    addon: Addon | undefined,
   ) {
+    this.coder = addon && jpegCoder(addon, image.quality, 1 << 20);
     this.target = { image, wantsRgb: !addon || image.format !== 'jpg' };
   }
 
@@ -36,36 +37,15 @@ export class ImageEncoder {
   }
 
   private encodePlanes({ conversion, planes, strides }: Pixels, source: Picture): Buffer {
-    const { width, height, pixels } = conversion;
+    const { pixels } = conversion;
     const tagged = this.image.matrix === 'auto' ? (source.matrix ?? 'bt601') : this.image.matrix;
     const { kr, kb } = MATRICES[pixels === 'toneMapped' ? 'bt709' : tagged];
     const fullRange = pixels === 'source' ? source.fullRange : pixels === 'full';
-    for (;;) {
-      const length = this.addon!.encodeJpeg(
-        planes[0],
-        planes[1],
-        planes[2],
-        strides[0],
-        strides[1],
-        width,
-        height,
-        kr,
-        kb,
-        fullRange,
-        this.image.quality,
-        this.output,
-        true,
-      );
-      if (length > 0) return this.output.subarray(0, length);
-      this.output = Buffer.allocUnsafeSlow(this.output.length * 2);
-    }
+    return this.coder!(planes, strides, conversion, { kr, kb, fullRange });
   }
 
-  private async encodeRgb({
-    conversion: { width, height },
-    planes: [rows],
-    strides: [stride],
-  }: Pixels): Promise<Buffer> {
+  private async encodeRgb({ conversion, planes: [rows], strides: [stride] }: Pixels): Promise<Buffer> {
+    const { width, height } = conversion;
     const rowBytes = 3 * width;
     const pixels = stride === rowBytes ? rows.subarray(0, rowBytes * height) : Buffer.allocUnsafe(rowBytes * height);
     for (let row = 0; stride !== rowBytes && row < height; row++)

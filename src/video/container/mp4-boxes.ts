@@ -54,6 +54,10 @@ export function requireBox(parent: Buffer, path: string, minBytes = 0): Buffer {
   return found;
 }
 
+/** The tracks with this handler, such as `vide`. */
+export const tracksOf = (moov: Buffer, handler: string): Buffer[] =>
+  childBoxes(moov, 'trak').filter((trak) => findBox(trak, 'mdia/hdlr')?.toString('latin1', 8, 12) === handler);
+
 /** A box with a count at byte 4, and then that many entries. Throws if they do not fit into it. */
 export function findTable(stbl: Buffer, type: string, entryBytes: number): Buffer | undefined {
   const table = findBox(stbl, type, 8);

@@ -1,7 +1,7 @@
 // What an MP4 header says of its video track: orientation, edit list and where the sample tables are.
 import type { RangeReader } from '../../io/bytes/ranges.js';
 import { type Orientation, orientationOf } from '../convert/picture.js';
-import { childBoxes, findBox, malformedHeader, requireBox, topBoxes } from './mp4-boxes.js';
+import { findBox, malformedHeader, requireBox, topBoxes, tracksOf } from './mp4-boxes.js';
 
 const MAX_HEADER_BYTES = 256 << 20;
 
@@ -61,9 +61,7 @@ export function readMp4Header(file: RangeReader): Mp4Header | undefined {
     break;
   }
   if (!moov) return undefined;
-  const tracks = childBoxes(moov, 'trak').filter(
-    (trak) => findBox(trak, 'mdia/hdlr')?.toString('latin1', 8, 12) === 'vide',
-  );
+  const tracks = tracksOf(moov, 'vide');
   if (tracks.length !== 1) return undefined;
   const [trak] = tracks;
   const mvhd = requireBox(moov, 'mvhd');

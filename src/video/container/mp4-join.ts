@@ -84,7 +84,7 @@ function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[]): Buff
       durations.push(duration);
       delays.push(piece.delays[sample]);
       sizes.push(size);
-      offsets.push(Math.floor(offset / 2 ** 32), offset % 2 ** 32);
+      offsets.push(...long(offset));
       offset += size;
     }
   }

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { badInput } from '../../io/faults.js';
 import type { RangeReader } from '../../io/bytes/ranges.js';
 import { openDemuxedTrack } from './demuxed-track.js';
-import { childBoxes, ENTRY_FIELD_BYTES, findBox, sampleEntry } from './mp4-boxes.js';
+import { childBoxes, ENTRY_FIELD_BYTES, findBox, sampleEntry, tracksOf } from './mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from './mp4-header.js';
 import { presentationTicks, readKeyframes, readSampleTable } from './mp4-samples.js';
 import { findTruncation } from './truncation.js';
@@ -69,9 +69,7 @@ export async function readTimeline(file: RangeReader): Promise<Timeline> {
   const height = entry.readUInt16BE(26);
   const settings = JSON.stringify([format, width, height, ticksPerSecond, editShiftTicks, header.orientation]);
   const joinKey = isPlain ? createHash('sha1').update(settings).update(decodingBoxes(entry)).digest('hex') : undefined;
-  const hasSound = childBoxes(moov, 'trak').some(
-    (trak) => findBox(trak, 'mdia/hdlr')?.toString('latin1', 8, 12) === 'soun',
-  );
+  const hasSound = tracksOf(moov, 'soun').length > 0;
   const hasOpenGop =
     !isFragmented && readKeyframes(stbl, stored.length).some((packet) => stored[packet + 1] < stored[packet]);
   return { ticks, ticksPerSecond, width, height, format, hasSound, hasOpenGop, joinKey };

@@ -22,13 +22,8 @@ export function openMp4Track(file: RangeReader, header: Mp4Header): Track | unde
   const colourType = colr?.toString('latin1', 0, 4);
   const hasTags = colr && (colourType === 'nclx' || colourType === 'nclc');
   if (hasTags && colr.length < 10) throw malformedHeader();
-  const tags = hasTags
-    ? {
-        transfer: colr.readUInt16BE(6),
-        matrix: colr.readUInt16BE(8),
-        fullRange: colourType === 'nclx' && colr[10] >= 0x80,
-      }
-    : undefined;
+  const fullRange = colourType === 'nclx' && colr![10] >= 0x80;
+  const tags = hasTags ? { transfer: colr.readUInt16BE(6), matrix: colr.readUInt16BE(8), fullRange } : undefined;
 
   async function visit(visitor: PacketVisitor, uses?: Uint8Array): Promise<void> {
     const samples = readSampleTable(header.stbl, file.size);

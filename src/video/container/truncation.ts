@@ -3,7 +3,9 @@ import type { RangeReader } from '../../io/bytes/ranges.js';
 import { aviBytes, findBrokenChain } from './avi.js';
 import { topBoxes } from './mp4-boxes.js';
 
-export const TS_SYNC = 0x47;
+const TS_SYNC = 0x47;
+const PACKETS_PER_READ = 4096;
+const PADDING = 0x1fff;
 
 function mp4Bytes(file: RangeReader): number {
   let stated = 0;
@@ -33,13 +35,34 @@ function matroskaBytes(head: Buffer): number | undefined {
 }
 
 /** The length of a transport stream's packets, of which the last 188 bytes are the packet itself. */
-export function transportPacketBytes(head: Buffer): number | undefined {
+function transportPacketBytes(head: Buffer): number | undefined {
   return [188, 192].find((bytes) => [1, 2, 3, 4].every((i) => head[i * bytes - 188] === TS_SYNC));
 }
 
 function transportStreamBytes(head: Buffer, size: number): number {
   const packet = transportPacketBytes(head);
   return packet ? Math.ceil(size / packet) * packet : 0;
+}
+
+/** Whether it is transport streams joined end to end: counters break only to restart where a table or a frame begins. */
+export function breaksOnlyAtJoins(file: RangeReader): boolean {
+  const length = transportPacketBytes(file.read(0, 1024));
+  if (length === undefined) return false;
+  const counters = new Map<number, number>();
+  const block = Buffer.allocUnsafeSlow(length * PACKETS_PER_READ);
+  for (let position = 0; position < file.size; position += block.length) {
+    const bytes = file.read(position, block.length, block);
+    for (let at = length - 188; at + 4 <= bytes.length; at += length) {
+      if (bytes[at] !== TS_SYNC || bytes[at + 1] & 0x80) return false;
+      const id = bytes.readUInt16BE(at + 1) & 0x1fff;
+      const counter = bytes[at + 3] & 15;
+      if (id === PADDING || !(bytes[at + 3] & 0x10)) continue;
+      const follows = counter === ((counters.get(id) ?? counter - 1) + 1) % 16;
+      if (!follows && !(counter === 0 && bytes[at + 1] & 0x40)) return false;
+      counters.set(id, counter);
+    }
+  }
+  return true;
 }
 
 /** Each FLV tag is followed by its own length, so the last four bytes lead back to a tag of that length. */

@@ -1,6 +1,6 @@
 // Decides how a decoded picture becomes what an encoder takes.
-import { type Geometry, planGeometry, type Size } from '../../image/geometry.js';
-import { type ImageSettings, type Orientation, type Picture, PLAIN_FORMAT, type PictureShape } from './picture.js';
+import { type Geometry, planGeometry } from '../../image/geometry.js';
+import { type ImageSettings, type Orientation, type Picture, type PictureShape, PLAIN_FORMAT } from './picture.js';
 
 export interface ImageTarget {
   image: ImageSettings;
@@ -16,14 +16,9 @@ export interface Conversion extends Geometry {
   image: ImageSettings;
 }
 
-const geometryOf = ({ width, height, orientation }: PictureShape, image: ImageSettings): Geometry =>
+/** The geometry of the images of a video that starts like this. */
+export const geometryOf = ({ width, height, orientation }: PictureShape, image: ImageSettings): Geometry =>
   planGeometry(orientation?.transposes ? { width: height, height: width } : { width, height }, image);
-
-/** The size of the images of a video that starts like this. */
-export function imageSize(shape: PictureShape, image: ImageSettings): Size {
-  const { width, height } = geometryOf(shape, image);
-  return { width, height };
-}
 
 /** Without a `picture`, the conversion suits any picture that the video may have. */
 export function planConversion(

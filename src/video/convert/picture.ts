@@ -42,22 +42,11 @@ type Colours = Pick<Picture, 'matrix' | 'fullRange' | 'hdr'>;
 export const PLAIN_FORMAT = 'yuv420p';
 
 /** Drops the tags that do not apply to the format, and folds a format's own range into them. */
-export function describePicture(
-  width: number,
-  height: number,
-  name: string,
-  { matrix, fullRange, hdr }: Colours,
-): Picture {
-  const isRgb = /rgb|bgr|gbr|pal|bayer/.test(name);
-  const format = name.replace('yuvj', 'yuv');
-  return {
-    width,
-    height,
-    format,
-    matrix: isRgb ? undefined : matrix,
-    fullRange: !isRgb && (fullRange || format !== name),
-    hdr,
-  };
+export function describePicture(tagged: Picture): Picture {
+  const isRgb = /rgb|bgr|gbr|pal|bayer/.test(tagged.format);
+  const format = tagged.format.replace('yuvj', 'yuv');
+  const fullRange = !isRgb && (tagged.fullRange || format !== tagged.format);
+  return { ...tagged, format, matrix: isRgb ? undefined : tagged.matrix, fullRange };
 }
 
 export const sameLayout = (a: Picture, b: Picture): boolean =>

@@ -111,15 +111,12 @@ export class Codec {
       transfer: frame.colorTrc,
       fullRange: frame.colorRange === FULL_RANGE,
     });
-    const now = describePicture(frame.width, frame.height, format, tags);
+    const now = describePicture({ width: frame.width, height: frame.height, format, ...tags });
     if (last) return samePicture(last, now) ? last : { ...last, ...now };
     const { num, den } = frame.sampleAspectRatio;
     const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
-    return {
-      ...now,
-      orientation,
-      pixelAspect: [this.statedAspect, num / den].find((ratio) => ratio > 0 && ratio !== 1) ?? 1,
-    };
+    const pixelAspect = [this.statedAspect, num / den].find((ratio) => ratio > 0 && ratio !== 1) ?? 1;
+    return { ...now, orientation, pixelAspect };
   }
 
   close(): void {

@@ -3,7 +3,7 @@ import { describeError, errorCode } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
 import { explainUnreadable } from '../complaints.js';
 import { planConversion } from '../convert/conversion.js';
-import { type Decoder, type OpenVideo, urlOf, type VideoSource, X264_OPTIONS } from '../decoder.js';
+import { type Decoder, type OpenVideo, urlOf, type VideoBytes, X264_OPTIONS } from '../decoder.js';
 import { ImageEncoder } from '../consume/encoder.js';
 import { filtersFor } from '../convert/filters.js';
 import { allocated, type AvFrame, check, type Libav, ticksOf } from './binding.js';
@@ -23,7 +23,7 @@ export class LibavDecoder implements Decoder {
     this.tools = { av, log: new LibavLog(av), converter: new Converter(av), onProgress };
   }
 
-  async open(source: VideoSource): Promise<OpenVideo> {
+  async open(source: VideoBytes): Promise<OpenVideo> {
     const { log } = this.tools;
     await log.take(); // drops the messages of the video before
     try {

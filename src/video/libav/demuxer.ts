@@ -1,6 +1,6 @@
 // Reads the packets of a file's first video track.
 import { badInput } from '../../io/faults.js';
-import { urlOf, type VideoSource } from '../decoder.js';
+import { urlOf, type VideoBytes } from '../decoder.js';
 import {
   type AvFormatContext,
   type AvPacket,
@@ -37,7 +37,7 @@ export class Demuxer {
 
   constructor(
     private readonly av: Libav,
-    source: VideoSource,
+    source: VideoBytes,
   ) {
     this.format = new av.FormatContext();
     const opened = this.format.openInputSync(urlOf(source), null, null);

@@ -1,7 +1,7 @@
 // One video, open in libav.
 import { refuseComplaints } from '../complaints.js';
-import { type Conversion, planConversion, type ImageTarget } from '../convert/conversion.js';
-import type { DecodeNotes, Frame, OpenVideo, Pixels, VideoSource } from '../decoder.js';
+import { type Conversion, type ImageTarget, planConversion } from '../convert/conversion.js';
+import type { DecodeNotes, Frame, OpenVideo, Pixels, VideoBytes } from '../decoder.js';
 import { filtersFor } from '../convert/filters.js';
 import { ASSUMED_RATE, clockAt } from '../select/frame-times.js';
 import type { Picture, PictureShape } from '../convert/picture.js';
@@ -42,7 +42,7 @@ export class LibavVideo implements OpenVideo {
 
   constructor(
     private readonly tools: LibavTools,
-    private readonly source: VideoSource,
+    private readonly source: VideoBytes,
   ) {
     this.demuxer = new Demuxer(tools.av, source);
     this.packets = new PacketSource(tools.av, (isFresh) => this.demuxerAt(isFresh), tools.onProgress);

@@ -6,7 +6,7 @@ import { findTable } from '../container/mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from '../container/mp4-header.js';
 import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
-import { openBytes, type VideoSource } from '../decoder.js';
+import { openBytes, type VideoBytes } from '../decoder.js';
 import { type Picture, pictureTagged } from '../convert/picture.js';
 import { inspectorFor } from '../prune/inspectors.js';
 import { type NalInspector, PLAIN_LAYOUT } from '../prune/nal.js';
@@ -72,7 +72,7 @@ const asUnprunable = (error: unknown): Promise<never> =>
     faultOf(error).blame === 'input' && !(error instanceof Unprunable) ? new Unprunable(describeError(error)) : error,
   );
 
-export async function openContainer(source: VideoSource): Promise<Container> {
+export async function openContainer(source: VideoBytes): Promise<Container> {
   const file = openBytes(source);
   let track: Track | undefined;
   let header: Mp4Header | undefined;

@@ -4,12 +4,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Fault, FaultError } from '../../io/faults.js';
 import { Complaints, explainUnreadable } from '../complaints.js';
 import type { ImageTarget } from '../convert/conversion.js';
-import { type DecodeNotes, type Frame, urlOf, type VideoSource } from '../decoder.js';
+import { type DecodeNotes, type Frame, urlOf, type VideoBytes } from '../decoder.js';
 import { ASSUMED_RATE, clockAt } from '../select/frame-times.js';
 import { type Picture, samePicture } from '../convert/picture.js';
 import type { Container } from './container.js';
 import { FfmpegLog } from './log.js';
 import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
+
+const LEFT_OUT: Fault = { blame: 'machine', message: 'ffmpeg left out a frame' };
 
 function explained({ log }: FfmpegProcess, fault: Fault, complaints: Complaints): FaultError {
   const errors = [...complaints.errors, ...log.complaints.errors];
@@ -18,11 +20,8 @@ function explained({ log }: FfmpegProcess, fault: Fault, complaints: Complaints)
   );
 }
 
-function clockOf({
-  format,
-  tickSeconds,
-  frameRate,
-}: FfmpegLog): Pick<DecodeNotes, 'clock' | 'isRateGuessed'> & { isRaw: boolean } {
+function clockOf(log: FfmpegLog): Pick<DecodeNotes, 'clock' | 'isRateGuessed'> & { isRaw: boolean } {
+  const { format, tickSeconds, frameRate } = log;
   const rate = frameRate || ASSUMED_RATE;
   const isRaw = /^(h26\d|hevc|vvc|m4v|mpegvideo|mjpeg|obu|av1|vc1|dirac|dnxhd)$/.test(format);
   const clock = clockAt(rate, tickSeconds, isRaw, /^(mpegts|mpeg|ogg)$/.test(format));
@@ -46,7 +45,7 @@ async function finish(ffmpeg: FfmpegProcess, frames: number, complaints: Complai
  */
 export async function* decodeWhole(
   tools: PipeTools,
-  source: VideoSource,
+  source: VideoBytes,
   container: Container,
   notes: DecodeNotes,
   target: ImageTarget | undefined,
@@ -91,12 +90,7 @@ export async function* decodeWhole(
           if (!isOver) break;
         }
         const pixels = output && (await ffmpeg.nextPixels());
-        if (output && !pixels)
-          throw explained(
-            ffmpeg,
-            (await ffmpeg.ended) ?? { blame: 'machine', message: 'ffmpeg left out a frame' },
-            complaints,
-          );
+        if (output && !pixels) throw explained(ffmpeg, (await ffmpeg.ended) ?? LEFT_OUT, complaints);
         // Older versions let AV1 frames through that an edit list hides.
         const isHidden = info.pts < 0 && ffmpeg.log.codec === 'av1' && ffmpeg.log.format.startsWith('mov');
         if (isUnsound || isHidden || frames++ < given) continue;

@@ -98,10 +98,7 @@ export class FfmpegLog {
       if (tag === 'range') picture.fullRange = value === 'pc';
       else if (tag === 'space') picture.matrix = matrixNamed(value);
       else {
-        Object.assign(
-          picture,
-          describePicture(picture.width, picture.height, picture.format, { ...picture, hdr: hdrNamed(value) }),
-        );
+        frame.picture = describePicture({ ...picture, hdr: hdrNamed(value) });
         this.frames.push(frame);
         this.open = undefined;
         return;

@@ -3,7 +3,7 @@ import type { Readable } from 'node:stream';
 import { type Child, startChild } from '../../io/process/child.js';
 import { badInput, type ChildFailure, type Fault } from '../../io/faults.js';
 import { KEEP_MEMORY } from '../../io/pool/helpers.js';
-import { type Conversion, planConversion, type ImageTarget } from '../convert/conversion.js';
+import { type Conversion, type ImageTarget, planConversion } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
 import { type Ffmpeg, ffmpegError, RELEASE } from '../ffmpeg.js';
 import { filtersFor } from '../convert/filters.js';
@@ -79,6 +79,7 @@ export class FfmpegProcess {
   readonly log = new FfmpegLog();
   /** Settles when the process has ended: undefined for success, otherwise what went wrong. */
   readonly ended: Promise<Fault | undefined>;
+  hasStalled = false;
   private readonly child: Child;
   private readonly output: Readable | null;
   private readonly frame: ReturnType<typeof frameBuffer> | undefined;
@@ -87,7 +88,6 @@ export class FfmpegProcess {
   private isHandedOut = false;
   private outputClosed = false;
   private logClosed = false;
-  private stalled = false;
   private isAwaited = false;
   private wake: (() => void) | undefined;
   private readonly stallTimer: NodeJS.Timeout;
@@ -97,14 +97,9 @@ export class FfmpegProcess {
     tools.signal.throwIfAborted();
     this.frame = output && frameBuffer(output.conversion);
     this.pixels = this.frame?.bytes ?? Buffer.alloc(1);
-    this.child = startChild(
-      tools.ffmpeg.path,
-      decoderArguments(tools.ffmpeg, input, [...filters, ...(output?.filters ?? ['select=0'])]),
-      {
-        stdio: 'pipe',
-        env: { ...KEEP_MEMORY, ...process.env, AV_LOG_FORCE_NOCOLOR: '1' },
-      },
-    );
+    const args = decoderArguments(tools.ffmpeg, input, [...filters, ...(output?.filters ?? ['select=0'])]);
+    const env = { ...KEEP_MEMORY, ...process.env, AV_LOG_FORCE_NOCOLOR: '1' };
+    this.child = startChild(tools.ffmpeg.path, args, { stdio: 'pipe', env });
     const { stdin, stdout, stderr } = this.child.process;
     this.output = stdout?.on('data', (chunk: Buffer) => this.copy(chunk)) ?? null;
     const ignore = (): void => undefined; // the exit status tells why a pipe broke
@@ -127,15 +122,11 @@ export class FfmpegProcess {
       this.logClosed = true;
       this.outputClosed ||= !this.output;
       this.progress();
-      if (this.stalled) return badInput(`ffmpeg made no progress for ${tools.stallSeconds} s and was killed`).fault;
+      if (this.hasStalled) return badInput(`ffmpeg made no progress for ${tools.stallSeconds} s and was killed`).fault;
       return (
         failure && { ...ffmpegError(failure).fault, blame: gaveUpOnInput(failure, this.log) ? 'input' : 'machine' }
       );
     });
-  }
-
-  get hasStalled(): boolean {
-    return this.stalled;
   }
 
   /** Resolves when there is room for more. */
@@ -211,7 +202,7 @@ export class FfmpegProcess {
 
   private onStall(): void {
     if (!this.isAwaited) return; // nobody is waiting: it is idle, not stuck
-    this.stalled = true;
+    this.hasStalled = true;
     this.child.kill();
   }
 }
