@@ -5,6 +5,7 @@ import type { BarGroup } from '../view/bar-chart.js';
 import { formatBytes, formatDuration, formatRate, formatTable } from '../view/format.js';
 import { cliCommand } from './command.js';
 import { runSession } from './session.js';
+import type { Control } from '../io/control.js';
 
 function describe(report: BenchReport): string {
   const row = (name: string, run: BenchRun): string[] => [
@@ -52,13 +53,10 @@ async function plot(report: BenchReport, path: string): Promise<void> {
 
 export const addBench = cliCommand(BENCH, async (options, flags) => {
   const { bench } = await import('../commands/bench.js');
-  await runSession(
-    flags,
-    async (control) => {
-      const report = await bench({ ...options, ...control });
-      if (flags.plot) await plot(report, flags.plot);
-      return report;
-    },
-    { describe, isData: true },
-  );
+  const measure = async (control: Control): Promise<BenchReport> => {
+    const report = await bench({ ...options, ...control });
+    if (flags.plot) await plot(report, flags.plot);
+    return report;
+  };
+  await runSession(flags, measure, { describe, isData: true });
 });

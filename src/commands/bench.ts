@@ -99,16 +99,8 @@ async function measure(given: BenchOptions): Promise<BenchReport> {
     if (stream) throw new RefusedError(`${stream.source} would have to be read twice; store it as a file first`);
     const decodeOnly = await run(videos, false);
     const extraction = await run(videos, true);
-    return {
-      ok: failures.size === 0,
-      videos: videos.length,
-      workers,
-      encoder,
-      decoder,
-      decodeOnly,
-      extraction,
-      failures: [...failures.values()],
-    };
+    const setup = { videos: videos.length, workers, encoder, decoder };
+    return { ok: failures.size === 0, ...setup, decodeOnly, extraction, failures: [...failures.values()] };
   } finally {
     await removeTree(folder);
   }

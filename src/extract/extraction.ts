@@ -50,10 +50,8 @@ import { writeIndex } from '../tar/output/written.js';
 const SHARD_KINDS = { frames: frameShardsKind, clips: clipShardsKind };
 
 /** Undefined for a folder of frames. */
-function archiveOutput(
-  { output, adopt, videosPerShard, carry, index }: ExtractRequest,
-  product: Product,
-): Output | undefined {
+function archiveOutput(options: ExtractRequest, product: Product): Output | undefined {
+  const { output, adopt, videosPerShard, carry, index } = options;
   const { isBucket, canRename } = locate(output);
   const isFolder = (isBucket || (canRename && !looksLikeUrl(output))) && !isShardName(output);
   if (isFolder) {

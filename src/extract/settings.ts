@@ -60,26 +60,24 @@ export function checkImage(options: Partial<ImageSettings>): ImageSettings {
   return { format, quality, size, shortSide, crop, pad, matrix, toneMap };
 }
 
-/** The versions of shards are hashed over the settings as text, so their order must be the table's. */
-function settingsInOrder<T extends Table>(
+/** In the table's order, so that equal settings are stored as the same text. */
+function withImage<T extends Table>(
   table: T,
   options: Checked<T> & Partial<ImageSettings>,
 ): Settings<T> & ImageSettings {
-  const places = Object.fromEntries(
-    Object.keys(table).flatMap((name) => (table[name].isSetting ? [[name, undefined]] : [])),
-  );
-  return { ...places, ...settingsOf(table, options), ...checkImage(options) } as Settings<T> & ImageSettings;
+  const places = Object.fromEntries(Object.keys(table).map((name) => [name, undefined]));
+  return settingsOf(table, { ...places, ...options, ...checkImage(options) }) as Settings<T> & ImageSettings;
 }
 
 export const frameSettingsOf = (options: Omit<ExtractRequest, 'output'>): FrameSettings =>
-  settingsInOrder(FRAMES.options, { output: '', ...options, ...checkSampling(options) });
+  withImage(FRAMES.options, { output: '', ...options, ...checkSampling(options) });
 
 export function clipSettingsOf(options: CheckedOf<typeof CLIPS>): ClipSettings {
   const { every, fps, clipSeconds, stride = clipSeconds } = options;
   atMostOne({ '--every': every, '--fps': fps });
   if (stride !== undefined && clipSeconds === undefined) throw new RefusedError('--stride needs --clip-seconds');
   const keepTree = options.labelFromFolder ?? options.keepTree;
-  return settingsInOrder(CLIPS.options, { ...options, ...checkRange(options), stride, keepTree });
+  return withImage(CLIPS.options, { ...options, ...checkRange(options), stride, keepTree });
 }
 
 /** For options that `checkSampling` gave. */

@@ -2,7 +2,7 @@
 import { type Stats, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { badInput, blameInput } from '../io/faults.js';
-import { openRanges, type OpenRanges, type RangeReader, type Span } from '../io/bytes/ranges.js';
+import type { openRanges, Span } from '../io/bytes/ranges.js';
 import { Complaints } from './complaints.js';
 import type { Conversion, ImageTarget } from './convert/conversion.js';
 import type { Ffmpeg } from './ffmpeg.js';
@@ -77,9 +77,9 @@ export function urlOf(source: VideoBytes): string {
   return `subfile,,start,${source.offset},end,${source.offset + source.size},,:file:${resolve(source.path)}`;
 }
 
-/** Opens a video's bytes, and refuses what no decoder could read. */
-export function openBytes(source: VideoBytes): OpenRanges {
-  const span: Parameters<typeof openRanges>[0] = typeof source === 'string' ? { path: source } : source;
+/** Where a video's bytes lie, for `openRanges`. It refuses what no decoder could read. */
+export function spanOf(source: VideoBytes): Parameters<typeof openRanges>[0] {
+  const span: ReturnType<typeof spanOf> = typeof source === 'string' ? { path: source } : source;
   let stats: Stats;
   try {
     stats = statSync(span.path);
@@ -88,14 +88,5 @@ export function openBytes(source: VideoBytes): OpenRanges {
   }
   if (!stats.isFile()) throw badInput('it is not a regular file'); // opening a named pipe would block
   if ((span.size ?? stats.size) === 0) throw badInput('the file is empty');
-  return openRanges(span);
-}
-
-export function withBytes<T>(source: VideoBytes, read: (bytes: RangeReader) => T): T {
-  const bytes = openBytes(source);
-  try {
-    return read(bytes);
-  } finally {
-    bytes.close();
-  }
+  return span;
 }

@@ -1,9 +1,9 @@
 // One video in, its selected frames out to a consumer.
 import { badInput, faultOf } from '../io/faults.js';
-import { type PlannedClip, toMicrosecond } from './select/clips.js';
+import { toMicrosecond } from './select/clips.js';
 import { findTruncation } from './container/truncation.js';
 import { type Conversion, geometryOf, type ImageTarget } from './convert/conversion.js';
-import { type Decoder, type OpenVideo, type VideoBytes, withBytes } from './decoder.js';
+import { type Decoder, type OpenVideo, spanOf, type VideoBytes } from './decoder.js';
 import { discardFrames, type FrameConsumer, type StartConsumer } from './consume/consumer.js';
 import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
 import type { Picture } from './convert/picture.js';
@@ -11,6 +11,8 @@ import { divideFrames, type Division } from './prune/divide.js';
 import { Unprunable } from './prune/packet.js';
 import { MisorderedTimes, type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
 import { clipsIn, type Selection } from './select/selection.js';
+import { withRanges } from '../io/bytes/ranges.js';
+import type { Size } from '../image/geometry.js';
 
 export interface ExtractorSettings {
   selection: Selection;
@@ -18,23 +20,13 @@ export interface ExtractorSettings {
   allowDamaged: boolean;
 }
 
-/** The frames that a consumer was given. The journal stores it. */
-export interface TakenFrames {
-  /** The size of the frames after conversion. */
-  width: number;
-  height: number;
+/** The frames that a consumer was given, and their size after conversion. The journal stores it. */
+export interface TakenFrames extends Size, Omit<Decoded, 'first'> {
   /** The source frame number of each, and its time from the first frame in seconds. */
   frames: number[];
   timestamps: number[];
-  sourceFrames: number;
-  decodedFrames: number;
   /** Why every frame was decoded, if pruning was allowed but not possible. */
   unprunableBecause?: string;
-  /** What `--allow-damaged` let pass. */
-  damage?: string;
-  warnings: string[];
-  /** The clips, if the selection is of clips. Each of their frames was taken once. */
-  clips?: PlannedClip[];
 }
 
 /** Some of a video's wanted frames, with what the scan of its packets found. */
@@ -114,7 +106,7 @@ export class Extractor {
   }
 
   private async withVideo<T>(source: VideoBytes, action: (opened: Opened) => Promise<T>): Promise<T> {
-    const truncation = withBytes(source, findTruncation);
+    const truncation = withRanges(spanOf(source), findTruncation);
     const video = await this.decoder
       .open(source)
       .catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));

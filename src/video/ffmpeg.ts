@@ -50,11 +50,7 @@ const known = new Map<string, Ffmpeg>();
 export async function findFfmpeg(flag?: string): Promise<Ffmpeg> {
   const { path, foundBy } = choose(flag);
   const key = `${foundBy} ${path} ${fileVersion(statSync(path))}`;
-  if (!known.has(key)) known.set(key, { foundBy, ...(await askVersion(path)) });
-  return known.get(key)!;
-}
-
-async function askVersion(path: string): Promise<Omit<Ffmpeg, 'foundBy'>> {
+  if (known.has(key)) return known.get(key)!;
   const { failure, stdout, stderr } = await runProgram(path, ['-version'], { timeoutSeconds: 60 });
   const library = /^libavformat\s+(\d+)\.\s*(\d+)/m.exec(stdout);
   const version = /^ffmpeg version (\S+)/m.exec(stdout)?.[1];
@@ -65,7 +61,8 @@ async function askVersion(path: string): Promise<Omit<Ffmpeg, 'foundBy'>> {
   }
   const libraryVersion = Number(library[1]) * 1000 + Number(library[2]);
   if (libraryVersion < RELEASE['4.4']) throw new RefusedError(`${path} is ffmpeg ${version}; 4.4 is the least: ${FIX}`);
-  return { path, version, libraryVersion };
+  known.set(key, { foundBy, path, version, libraryVersion });
+  return known.get(key)!;
 }
 
 /** A failure of ffmpeg that says nothing about a video. */

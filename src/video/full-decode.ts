@@ -4,10 +4,11 @@ import { framesOfClips, type PlannedClip } from './select/clips.js';
 import { Complaints } from './complaints.js';
 import { breaksOnlyAtJoins } from './container/truncation.js';
 import type { ImageTarget } from './convert/conversion.js';
-import { type DecodeNotes, type Frame, type OpenVideo, type VideoBytes, withBytes } from './decoder.js';
+import { type DecodeNotes, type Frame, type OpenVideo, spanOf, type VideoBytes } from './decoder.js';
 import { type Picture, sameLayout } from './convert/picture.js';
 import { clipsIn, type Sampling, type Selection, Selector } from './select/selection.js';
 import { FrameTimes } from './select/frame-times.js';
+import { withRanges } from '../io/bytes/ranges.js';
 
 /** What became of one video's frames. */
 export interface Decoded {
@@ -16,8 +17,10 @@ export interface Decoded {
   /** Frames in the video, or up to the selection's end; and how many of them were decoded. */
   sourceFrames: number;
   decodedFrames: number;
+  /** What is lost or wrong. Only `--allow-damaged` lets it pass. */
   damage?: string;
   warnings: string[];
+  /** The clips, if the selection is of clips. Each of their frames was taken once. */
   clips?: PlannedClip[];
 }
 
@@ -41,7 +44,7 @@ const MAX_LEAP_FRAMES = 1.5;
 /** A transport stream's counters start again wherever segments were joined, which libav takes for lost packets. */
 function findLostPackets(source: VideoBytes, { complaints }: DecodeNotes, times: FrameTimes): string | undefined {
   if (complaints.corruptPacket === undefined) return undefined;
-  const isJoined = times.longestLeap < MAX_LEAP_FRAMES && withBytes(source, breaksOnlyAtJoins);
+  const isJoined = times.longestLeap < MAX_LEAP_FRAMES && withRanges(spanOf(source), breaksOnlyAtJoins);
   return isJoined ? undefined : complaints.corruptPacket;
 }
 

@@ -9,6 +9,7 @@ import { spreadEvenly } from './select/frame-times.js';
 import type { ImageSettings } from './convert/picture.js';
 import type { Selection } from './select/selection.js';
 import { startDecoder } from './start-decoder.js';
+import type { ImageTarget } from './convert/conversion.js';
 
 interface Sampled {
   frames: (FrameFacts & { image: Uint8Array })[];
@@ -25,7 +26,7 @@ const EVERY_FRAME: ExtractorSettings = {
 /** The sample clip: five seconds at 720p. Grain makes it cost about as much to decode as camera footage. */
 const SAMPLE_GRAPH = 'testsrc2=size=1280x720:rate=30:duration=5,noise=alls=6:allf=u,format=yuv420p';
 
-const PLAIN_IMAGE: ImageSettings = { format: 'jpg', quality: 95, matrix: 'auto', toneMap: false };
+const PLANES: ImageTarget = { image: { format: 'jpg', quality: 95, matrix: 'auto', toneMap: false }, wantsRgb: false };
 
 class HasEnough extends Error {}
 
@@ -41,12 +42,11 @@ async function sample(extractor: Extractor, path: string, settings: ImageSetting
     });
   };
   const whole = await extractor.asOnePart(path);
-  const places = whole ? [...spreadEvenly(most, whole.frames.length)] : [];
-  if (
-    whole &&
-    (await extractor.extractPart(path, start, { ...whole, frames: places.map((place) => whole.frames[place]) }))
-  )
-    return { frames, selected: whole.frames.length };
+  if (whole) {
+    const spread = [...spreadEvenly(most, whole.frames.length)].map((place) => whole.frames[place]);
+    if (await extractor.extractPart(path, start, { ...whole, frames: spread }))
+      return { frames, selected: whole.frames.length };
+  }
   try {
     await extractor.extract(path, start);
     return { frames, selected: frames.length };
@@ -71,9 +71,7 @@ export async function startToolsService(settings: DecoderSettings, context: Work
       sample(new Extractor({ selection, prune: true, allowDamaged: false }, decoder), path, image, most),
     grab: (path, seconds, side) => decoder.grab(path, seconds, side),
     async decodeAll(path): Promise<void> {
-      await new Extractor(EVERY_FRAME, decoder).extract(path, () =>
-        discardFrames({ image: PLAIN_IMAGE, wantsRgb: false }),
-      );
+      await new Extractor(EVERY_FRAME, decoder).extract(path, () => discardFrames(PLANES));
     },
     makeClip: (path) => decoder.makeClip(path, SAMPLE_GRAPH),
   };

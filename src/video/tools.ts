@@ -7,13 +7,13 @@ import { chooseDecoder, decoderPool } from './choose.js';
 import { type DecoderOptions, DEFAULT_STALL_SECONDS } from './decoder-options.js';
 import type { Tools } from './tools-service.js';
 
-export type VideoTools = WorkerPool<Tools> & { run: WorkerPool<Tools>['call'] };
+export type VideoTools = WorkerPool<Tools>;
 
 /** The caller must close the pool. */
 export async function startVideoTools(options: DecoderOptions & Control, workers: number): Promise<VideoTools> {
   const settings = { decoder: await chooseDecoder(options), stallSeconds: DEFAULT_STALL_SECONDS };
   const entry = new URL('../../workers/video-tools.js', import.meta.url);
-  return withRun(decoderPool(entry, settings, { most: workers, atOnce: 1, signal: options.signal }));
+  return decoderPool(entry, settings, { most: workers, atOnce: 1, signal: options.signal });
 }
 
 /** Lends a pool for the length of one call. */
@@ -25,10 +25,6 @@ export async function withVideoTools<T>(
   const tools = await startVideoTools(options, workers);
   return action(tools).finally(() => tools.close());
 }
-
-// OLD: from here to makeSampleClips, and the `run` in the type above.
-const withRun = (pool: WorkerPool<Tools>): VideoTools => Object.assign(pool, { run: pool.call.bind(pool) });
-export const VideoTools = { start: startVideoTools, use: withVideoTools };
 
 /** Writes `count` copies of the sample clip. */
 export async function makeSampleClips(

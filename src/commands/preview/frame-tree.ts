@@ -8,9 +8,8 @@ async function sampleRows(root: string, folder: string, count: number): Promise<
   const { frames, folders } = await readTreeFolder(folder);
   if (frames.length === 0 || folders.length > 0) {
     const chosen = spread(folders, count);
-    return (
-      await Promise.all(chosen.map((name) => sampleRows(root, join(folder, name), Math.floor(count / chosen.length))))
-    ).flat();
+    const each = Math.floor(count / chosen.length);
+    return (await Promise.all(chosen.map((name) => sampleRows(root, join(folder, name), each)))).flat();
   }
   const shown = spread(frames, COLUMNS * (folder === root ? MAX_ROWS : 1));
   const cells = await Promise.all(
@@ -21,11 +20,6 @@ async function sampleRows(root: string, folder: string, count: number): Promise<
 
 export async function previewFrameTree(root: string): Promise<Sheet> {
   const [rows, { folders }] = await Promise.all([sampleRows(root, root, MAX_ROWS), readTreeFolder(root)]);
-  return {
-    summary:
-      folders.length > 0
-        ? `${countOf(rows.length, 'videos')}, from ${countOf(folders.length, 'folders')}`
-        : 'one video',
-    rows,
-  };
+  const videos = `${countOf(rows.length, 'videos')}, from ${countOf(folders.length, 'folders')}`;
+  return { summary: folders.length > 0 ? videos : 'one video', rows };
 }

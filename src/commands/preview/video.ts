@@ -10,30 +10,26 @@ import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { withVideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type Sheet, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
+import type { Location } from '../../io/locations/location.js';
 
 const MAX_FRAMES = COLUMNS * MAX_ROWS;
 
-async function withLocalCopy<T>(name: string, action: (path: string) => Promise<T>): Promise<T> {
-  const location = locate(name);
-  if (location.path !== undefined) return action(location.path);
-  const temp = new TempFolder(tmpdir());
-  try {
-    const path = temp.newFile();
-    await writeFile(path, chunksOf(await location.open())).catch((error: unknown) =>
-      Promise.reject(concerning(location.label, error)),
-    );
-    return await action(path);
-  } finally {
-    await temp.remove();
-  }
+async function onDisk(location: Location, temp: TempFolder): Promise<string> {
+  if (location.path !== undefined) return location.path;
+  const path = temp.newFile();
+  await writeFile(path, chunksOf(await location.open())).catch((error: unknown) =>
+    Promise.reject(concerning(location.label, error)),
+  );
+  return path;
 }
 
 export async function previewVideo(name: string, options: SamplingOptions & DecoderOptions & Control): Promise<Sheet> {
   const selection = toSelection(checkSampling(options));
   const image = checkImage({ shortSide: THUMBNAIL_SIDE });
-  const { frames, selected } = await withLocalCopy(name, (path) =>
-    withVideoTools(options, 1, (tools) => tools.call('sample', path, selection, image, MAX_FRAMES)),
-  );
+  const temp = new TempFolder(tmpdir());
+  const { frames, selected } = await onDisk(locate(name), temp)
+    .then((path) => withVideoTools(options, 1, (tools) => tools.call('sample', path, selection, image, MAX_FRAMES)))
+    .finally(() => temp.remove());
   const cells = await Promise.all(
     frames.map(async ({ frame, seconds, image: bytes }) => ({
       image: await thumbnail(Buffer.from(bytes)),

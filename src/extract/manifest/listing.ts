@@ -8,8 +8,7 @@ import { openPlainFile } from '../../io/bytes/sink.js';
 import { ownTemporary } from '../../io/fs/temp-folder.js';
 import { shortHash } from '../../job/store/folder.js';
 import { mayHoldSecrets } from '../../job/store/format.js';
-import { lookAtVideo, type Video } from '../sources/video.js';
-import type { ListedVideo } from './read.js';
+import { type ListedVideo, lookAtVideo, type Video } from '../sources/video.js';
 
 /** The lines of one group of videos. */
 export interface Section {
@@ -19,19 +18,13 @@ export interface Section {
   hash: string;
 }
 
-interface Listing {
-  /** Its name in the folder that it was written to. */
-  file: string;
-  videos: number;
-  sections: Section[];
-}
-
+/** `file` is the listing's name in `folder`. */
 export async function writeListing(
   videos: AsyncIterable<ListedVideo>,
   videosPerSection: number,
   folder: string,
   signal: AbortSignal | undefined,
-): Promise<Listing> {
+): Promise<{ file: string; videos: number; sections: Section[] }> {
   mkdirSync(folder, { recursive: true });
   const temporary = ownTemporary(folder, 'listing');
   const writer = new BufferedWriter(await openPlainFile(temporary, true), signal);

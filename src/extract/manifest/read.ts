@@ -15,7 +15,7 @@ import { JsonType, toJson } from '../../table/json-types.js';
 import { findColumn, type Row } from '../../table/row.js';
 import { sortClasses } from '../captions/folder-classes.js';
 import type { ClipsReport } from '../report.js';
-import { describeRow, type ListedClip } from '../sources/video.js';
+import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
 import { type ManifestOptions, refuseMissingColumns, RowReader } from './rows.js';
 
 const SORT_BYTES = 96 << 20;
@@ -32,13 +32,6 @@ const LIKELY = {
 };
 
 export type ManifestRequest = ManifestOptions & { manifest: string | readonly string[]; cwd: string };
-
-/** A video with all its clips, in the order of their rows. */
-export interface ListedVideo {
-  id: string;
-  name: string;
-  clips: ListedClip[];
-}
 
 /** The rows of all the manifests together. */
 export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines'> {
@@ -170,23 +163,19 @@ class Collector {
   }
 }
 
-function noteLikelyColumns(
-  { columns, reader: { roles }, label = 'the manifest' }: Part,
-  request: ManifestRequest,
-  control: Control,
-): void {
+function noteLikelyColumns(part: Part, request: ManifestRequest, { onNotice }: Control): void {
+  const { columns, label = 'the manifest' } = part;
+  const { roles } = part.reader;
   const isUsed = (name: string): boolean => request.videoTemplate?.includes(`{${name}`) ?? false;
   const timed = roles.has('ranges') ? ['start', 'end'] : roles.has('start') ? ['ranges'] : [];
   const settled = [...roles, ...timed, ...Object.keys(request.columns ?? {})];
   for (const [role, pattern] of Object.entries(LIKELY)) {
     const likely = [...columns].find((name) => pattern.test(name) && !isUsed(name));
     if (likely && !settled.includes(role))
-      control.onNotice?.(
-        `warning: ${label} has no ${role} column; if "${likely}" is one, add --column ${role}=${likely}`,
-      );
+      onNotice?.(`warning: ${label} has no ${role} column; if "${likely}" is one, add --column ${role}=${likely}`);
   }
   if (roles.has('start') && !settled.includes('end'))
-    control.onNotice?.(`warning: ${label} has starts and no ends, so each clip runs to its video's end`);
+    onNotice?.(`warning: ${label} has starts and no ends, so each clip runs to its video's end`);
 }
 
 function noteAlikeClasses(classes: readonly string[], { onNotice }: Control): void {

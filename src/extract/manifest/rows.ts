@@ -10,16 +10,13 @@ import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { listIn } from '../../table/python-list.js';
 import { findColumn, type Row, textOf } from '../../table/row.js';
 import { escapeKey, numberedKey } from '../outputs/layout.js';
-import type { ListedClip } from '../sources/video.js';
+import type { ListedClip, ListedVideo } from '../sources/video.js';
 
 const KEY_DIGITS = 9;
 
 export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'>;
 
-interface ListedRow {
-  /** What to call the video, and what to open. */
-  id: string;
-  name: string;
+interface ListedRow extends Omit<ListedVideo, 'clips'> {
   clips: (Omit<ListedClip, 'meta'> & { meta: Record<string, unknown> })[];
 }
 

@@ -7,10 +7,11 @@ import type { ImageEncoder } from '../../video/consume/encoder.js';
 import type { TakenFrames } from '../../video/extractor.js';
 import { hasImageEnds, TAIL_BYTES } from '../../image/ends.js';
 import type { ImageSettings } from '../../video/convert/picture.js';
+import type { Size } from '../../image/geometry.js';
 
-export function frameName(frame: number, extension: string): string {
-  return `${String(frame).padStart(5, '0')}.${extension}`;
-}
+export type Format = ImageSettings['format'];
+
+export const frameName = (frame: number, extension: string): string => `${String(frame).padStart(5, '0')}.${extension}`;
 
 /** Whether an object in a bucket is named like a frame, of any format. */
 export const isFrameName = (name: string): boolean => /^\d+\.\w+$/.test(name);
@@ -24,10 +25,7 @@ export function folderWriter(encoder: ImageEncoder, folder: string, flush: boole
 }
 
 /** Whether an image file has its format's first and last markers. It reads only the two ends. */
-export async function checkImageEnds(
-  path: string,
-  format: ImageSettings['format'],
-): Promise<{ bytes: number; isWhole: boolean }> {
+export async function checkImageEnds(path: string, format: Format): Promise<{ bytes: number; isWhole: boolean }> {
   const handle = await open(path, 'r');
   try {
     const { size: bytes } = await handle.stat();
@@ -44,10 +42,7 @@ export async function checkImageEnds(
 }
 
 /** The size of an image that decodes to its end, in the format that its name promises. Otherwise undefined. */
-export async function wholeImageSize(
-  path: string,
-  format: ImageSettings['format'],
-): Promise<{ width: number; height: number } | undefined> {
+export async function wholeImageSize(path: string, format: Format): Promise<Size | undefined> {
   const { default: sharp } = await import('sharp');
   sharp.cache(false);
   try {
@@ -66,7 +61,7 @@ export async function wholeImageSize(
 export async function holdsExactly(
   folder: string,
   expected: TakenFrames,
-  format: ImageSettings['format'],
+  format: Format,
   onProgress: () => void,
 ): Promise<boolean> {
   if (readdirSync(folder).length !== expected.frames.length) return false;

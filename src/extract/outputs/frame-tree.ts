@@ -4,13 +4,12 @@ import { FILE_CONCURRENCY, mapLimited, usableCores, yieldToEventLoop } from '../
 import { describeError } from '../../io/errors.js';
 import { Folder } from '../../io/fs/folders.js';
 import type { VideoOutcome } from '../workers/service.js';
-import { checkImageEnds, wholeImageSize } from './frame-folder.js';
-import type { ImageSettings } from '../../video/convert/picture.js';
+import { checkImageEnds, type Format, wholeImageSize } from './frame-folder.js';
 
 interface FrameFile {
   name: string;
   number: number;
-  format: ImageSettings['format'];
+  format: Format;
 }
 
 interface TreeFolder {
@@ -34,7 +33,7 @@ export async function readTreeFolder(folder: string): Promise<TreeFolder> {
     else {
       const naming = `${prefix}.${extension}`;
       if (!namings.has(naming)) namings.set(naming, []);
-      const format = extension.toLowerCase().replace('jpeg', 'jpg') as FrameFile['format'];
+      const format = extension.toLowerCase().replace('jpeg', 'jpg') as Format;
       namings.get(naming)!.push({ name, number: Number(digits), format });
     }
   }

@@ -87,16 +87,10 @@ function failOrSkip(source: string, error: unknown, run: Gathering): void {
   run.onCounted?.();
 }
 
-function* frameSamples(spooled: Spooled, layout: Layout): Generator<Batch, Written> {
-  const { sizes: _, ...result } = spooled.outcome;
-  yield* layout.frames(spooled);
-  return result;
-}
-
 /** A clip that cannot be made fails by itself, and the video's other clips stand. */
 function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generator<Batch, Written> {
   const { video } = spooled;
-  const { clips = [], sizes: _, ...result } = spooled.outcome;
+  const { clips = [], ...result } = spooled.outcome;
   const sourceOf = (range: number): string => {
     const listed = video.clips?.[range];
     return listed ? `${video.source} (${describeRow(listed.row, listed.manifest)})` : video.source;
@@ -117,7 +111,6 @@ function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generat
 
 export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> {
   const product = productOf(run.settings);
-  const samplesOfVideo = { frames: frameSamples, clips: clipSamples }[product.kind];
   const layout = new Layout(run.settings, product.takesSidecars, run.temp);
   for await (const { video, scratch, outcome, annotation, error } of videos) {
     run.signal?.throwIfAborted();
@@ -125,9 +118,12 @@ export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gatherin
       failOrSkip(video.source, error, run);
       continue;
     }
-    const spool = new Spool(scratch, outcome.sizes!);
+    const { sizes, ...taken } = outcome;
+    const spool = new Spool(scratch, sizes!);
+    const spooled = { video, outcome: taken, annotation, spool };
     try {
-      const result = yield* samplesOfVideo({ video, outcome, annotation, spool }, layout, run);
+      if (product.kind === 'frames') yield* layout.frames(spooled);
+      const result = product.kind === 'clips' ? yield* clipSamples(spooled, layout, run) : taken;
       run.tally.addVideo(video.source, result);
       run.onCounted?.({ source: video.source, result });
     } finally {

@@ -30,7 +30,6 @@ interface Owner {
 }
 
 type Records = ResultRecords<VideoOutcome, Owner>;
-type Recorded = NonNullable<ReturnType<Records['read']>>;
 
 const recordId = (id: string): string => `v${createHash('sha256').update(id).digest('hex').slice(0, 32)}`;
 
@@ -45,21 +44,13 @@ export async function hasFrames({ plan }: Job<ExtractSettings>, id: string, resu
   return wanted.every((name) => names.has(name));
 }
 
-/** The outcome on record for a streamed video, if the record is one that `counts` and the frames are still there. */
-async function findDone(
-  job: Job<ExtractSettings>,
-  id: string,
-  counts: (record: Recorded) => boolean,
-): Promise<VideoOutcome | undefined> {
-  const record: Recorded | undefined = new ResultRecords<VideoOutcome, Owner>(recordsOf(job)).read(recordId(id));
-  return record?.result && counts(record) && (await hasFrames(job, id, record.result)) ? record.result : undefined;
-}
-
 export async function hasAllFrames(job: Job<ExtractSettings>, stream: Video, ids: readonly string[]): Promise<boolean> {
-  const found = await mapLimited(ids, FILE_CONCURRENCY, (id) =>
-    findDone(job, id, ({ notes }) => notes?.stream === stream.id),
-  );
-  return !found.includes(undefined);
+  const records: Records = new ResultRecords(recordsOf(job));
+  const found = await mapLimited(ids, FILE_CONCURRENCY, async (id) => {
+    const record = records.read(recordId(id));
+    return record?.notes?.stream === stream.id && record.result && (await hasFrames(job, id, record.result));
+  });
+  return found.every(Boolean);
 }
 
 /** What was extracted for a folder that came from a stream. */
@@ -143,11 +134,8 @@ export class StreamedFolders {
     const version = shortHash(JSON.stringify([job.plan.settings, video.version]));
     const notes = { source: video.source, stream: stream.id, generation: job.plan.generation };
     const older = records.read(id);
-    const kept = await findDone(
-      job,
-      video.id,
-      (record) => record.version === version && (!overwrite || record.notes?.generation === notes.generation),
-    );
+    const isCurrent = older?.version === version && (!overwrite || older.notes?.generation === notes.generation);
+    const kept = isCurrent && older.result && (await hasFrames(job, video.id, older.result)) ? older.result : undefined;
     const isOurs = older ? !older.isForeign : this.earlier.get(video.id)?.owner?.source === video.source;
     const isForeign = !isOurs && (await place.exists());
     const isOther =

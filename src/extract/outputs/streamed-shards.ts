@@ -60,20 +60,20 @@ export async function writeCounted(item: Item, streams: readonly Video[], work: 
   const onCounted = (): void => {
     if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.made, failed: failures.length });
   };
-  const write = async (end: number): Promise<void> => {
-    if (await storeShard(counter.upTo(end), { shard, version }, { ...work, onCounted })) parts.push(String(shard));
-  };
   try {
     for (; await counter.hasMore(); shard++) {
       const end = (shard - first + 1) * size;
       if (kept.has(shard)) parts.push(String(shard));
       else
-        await write(end).catch((error: unknown) => {
+        try {
+          if (await storeShard(counter.upTo(end), { shard, version }, { ...work, onCounted }))
+            parts.push(String(shard));
+        } catch (error) {
           signal?.throwIfAborted();
           workspace.assertClaim();
           if (error instanceof RefusedError) throw error;
           failures.push({ source: `shard ${shard}`, cause: describeError(error) });
-        });
+        }
       for await (const { video, error, isStreamFailure } of counter.upTo(end))
         if (isStreamFailure) failures.push({ source: video.source, cause: describeError(error) });
     }

@@ -41,6 +41,8 @@ interface Search extends Pick<CopySettings, 'folder' | 'signal' | 'onNotice'> {
 
 type Group = Awaited<ReturnType<typeof resolveInputs>>[number];
 type Named = ReturnType<typeof nameInputs>[number];
+/** How an input is read: as it is, fetched whole, from front to back, or after a look at its content. */
+type Way = 'plain' | 'remote' | 'stream' | 'look';
 
 const ARCHIVES_AT_ONCE = 8;
 
@@ -114,12 +116,7 @@ function planStreams(streams: readonly Named[], groups: readonly Group[], reques
   });
 }
 
-/** How an input is read: as it is, fetched whole, from front to back, or after a look at its content. */
-async function wayOf(
-  location: Location,
-  filter: VideoFilter,
-  copiesStreams: boolean,
-): Promise<'plain' | 'remote' | 'stream' | 'look'> {
+async function wayOf(location: Location, filter: VideoFilter, { copiesStreams }: Search): Promise<Way> {
   const { path, isStream, isStdio } = location;
   if (path !== undefined && filter.takes(path)) return 'plain';
   if (location.isRemote) return filter.takes(fileNameOf(location)) ? 'remote' : 'stream';
@@ -139,10 +136,8 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   if (groups.length === 0) throw new RefusedError('no videos found: no input was given');
   const all = groups.flatMap(({ found }) => found);
   const inputs = nameInputs(all, keepTree);
-  const ways = await mapLimited(inputs, FILE_CONCURRENCY, ({ location }) =>
-    wayOf(location, filter, search.copiesStreams ?? false),
-  );
-  const taking = (way: (typeof ways)[number]): Named[] => inputs.filter((_, i) => ways[i] === way);
+  const ways = await mapLimited(inputs, FILE_CONCURRENCY, ({ location }) => wayOf(location, filter, search));
+  const taking = (way: Way): Named[] => inputs.filter((_, i) => ways[i] === way);
   const plain = await mapLimited(taking('plain'), FILE_CONCURRENCY, ({ location, id }) =>
     lookAtVideo(id, location.name),
   );

@@ -25,6 +25,24 @@ interface PrefetchSettings extends Omit<StreamSettings, 'store' | 'onLoneVideo'>
   signal?: AbortSignal;
 }
 
+/** Writes a file. Gives its content's version, which holds its checksum only with `sums`. */
+export async function writeCopy(path: string, chunks: AsyncIterable<Buffer>, sums: boolean): Promise<string> {
+  const file = await openPlainFile(path);
+  let size = 0;
+  let crc = 0;
+  try {
+    for await (const chunk of chunks) {
+      await file.write(chunk);
+      size += chunk.length;
+      if (sums) crc = crc32(chunk, crc);
+    }
+    await file.commit();
+    return `${size}-${crc}`;
+  } finally {
+    await file.abort();
+  }
+}
+
 /** The caller must close it. */
 export class Prefetcher {
   private readonly stopping = new AbortController();
@@ -46,32 +64,24 @@ export class Prefetcher {
 
   /** The videos in order, with each stream's in its place. */
   fetchInOrder(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
-    const fetch = (next: FetchedVideo): Promise<FetchedVideo> =>
-      next.video.data.kind === 'remote' ? this.fetch(next.video) : Promise.resolve(next);
-    return mapAhead(this.expand(videos), this.settings.workers + SMALL_AHEAD, fetch, this.stop);
+    return mapAhead(this.expand(videos), this.settings.workers + SMALL_AHEAD, (next) => this.fetch(next), this.stop);
   }
 
   /** Downloads a remote video. A local one comes back as it is. */
-  async fetch(video: Video): Promise<FetchedVideo> {
-    if (video.data.kind !== 'remote') return { video };
+  async fetch(next: FetchedVideo): Promise<FetchedVideo> {
+    const { video } = next;
+    if (video.data.kind !== 'remote') return next;
     const { name } = video.data;
     const selection = this.settings.selection && selectionFor(video, this.settings.selection);
-    let copy: Copy | undefined;
-    try {
-      const { path } = (copy = await this.newCopy(video.cost));
+    return this.newCopy(video.cost, async (path) => {
       const fetchAll = async (): Promise<void> => {
-        await this.write(path, chunksOf(await this.open(name, video.version)), false);
+        await writeCopy(path, chunksOf(await this.open(name, video.version)), false);
       };
-      const excerpt =
-        selection && mayNeedOnlyPart(video, selection)
-          ? await fetchExcerpt(locate(name), video, path, selection, this.signal)
-          : undefined;
+      const isPart = selection && mayNeedOnlyPart(video, selection);
+      const excerpt = isPart ? await fetchExcerpt(locate(name), video, path, selection, this.signal) : undefined;
       if (!excerpt) await fetchAll();
-      return { video, copy, excerpt: excerpt && { ...excerpt, fetchAll } };
-    } catch (error) {
-      copy?.release();
-      return { video, error: explainFull(error, this.folder) };
-    }
+      return { video, excerpt: excerpt && { ...excerpt, fetchAll } };
+    }).catch((error: unknown) => ({ video, error }));
   }
 
   async close(): Promise<void> {
@@ -96,7 +106,7 @@ export class Prefetcher {
       }
       yield* videosInStream(video, open(video), {
         ...this.settings,
-        store: (chunks, size) => this.store(chunks, size),
+        store: (chunks, size) => this.newCopy(size, async (path) => ({ version: await writeCopy(path, chunks, true) })),
         // Streams are opened early only after a lone video: behind an archive, they could wait for hours.
         onLoneVideo(): void {
           for (const next of videos.slice(index + 1, index + 1 + STREAMS_AHEAD)) if (isStream(next)) void open(next);
@@ -126,44 +136,23 @@ export class Prefetcher {
     }
   }
 
-  private async newCopy(size: number): Promise<Copy> {
-    const free = await this.settings.room.take(this.folder, size, this.signal);
+  /** Waits for room, and has `fill` write the copy. */
+  private async newCopy<T>(size: number, fill: (path: string) => Promise<T>): Promise<T & { copy: Copy }> {
+    let free: (() => void) | undefined;
     let path: string | undefined;
     const release = (): void => {
       if (!this.releases.delete(release)) return;
       if (path) rmSync(path, { force: true });
-      free();
+      free!();
     };
-    this.releases.add(release);
-    return { path: (path = this.temp.newFile()), release };
-  }
-
-  private async store(chunks: AsyncIterable<Buffer>, size: number): Promise<{ copy: Copy; version: string }> {
-    let copy: Copy | undefined;
     try {
-      copy = await this.newCopy(size);
-      return { copy, version: await this.write(copy.path, chunks, true) };
+      free = await this.settings.room.take(this.folder, size, this.signal);
+      this.releases.add(release);
+      path = this.temp.newFile();
+      return { ...(await fill(path)), copy: { path, release } };
     } catch (error) {
-      copy?.release();
+      release();
       throw explainFull(error, this.folder);
-    }
-  }
-
-  /** Gives the content's version, which holds its checksum only with `sums`. */
-  private async write(path: string, chunks: AsyncIterable<Buffer>, sums: boolean): Promise<string> {
-    const file = await openPlainFile(path);
-    let size = 0;
-    let crc = 0;
-    try {
-      for await (const chunk of chunks) {
-        await file.write(chunk);
-        size += chunk.length;
-        if (sums) crc = crc32(chunk, crc);
-      }
-      await file.commit();
-      return `${size}-${crc}`;
-    } finally {
-      await file.abort();
     }
   }
 }

@@ -2,7 +2,6 @@
 // is a stream that tasks on other nodes must read.
 import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { basename, join, normalize } from 'node:path';
-import { crc32 } from 'node:zlib';
 import { untilAborted } from '../../io/bytes/chunks.js';
 import { compressionOf, decompress } from '../../io/bytes/decompress.js';
 import { describeError, errorCode, RefusedError } from '../../io/errors.js';
@@ -10,7 +9,6 @@ import { concerning, faultOf, ignoreInputFault } from '../../io/faults.js';
 import { rename } from '../../io/fs/files.js';
 import type { Location } from '../../io/locations/location.js';
 import { type Span, withRanges } from '../../io/bytes/ranges.js';
-import { openPlainFile } from '../../io/bytes/sink.js';
 import { ownTemporary } from '../../io/fs/temp-folder.js';
 import { BLOCK, fromBytesText, looksLikeTar } from '../../tar/format/header.js';
 import { MemberSpans } from '../../tar/format/listing.js';
@@ -21,6 +19,7 @@ import { describeOtherKind, memberId } from './naming.js';
 import { ArchiveLinks, leadsOutside } from './links.js';
 import { type Candidate, groupByStem, pairSidecars, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
 import { FILE, type Video, type VideoSource } from './video.js';
+import { writeCopy } from './prefetcher.js';
 
 export interface CopySettings {
   /** The folder for an input's copy. It throws if copies are not allowed. */
@@ -40,33 +39,27 @@ const headOf = (path: string): Buffer => withRanges({ path }, (bytes) => bytes.r
 async function copyToDisk(
   location: Location,
   folder: string,
-  signal: AbortSignal | undefined,
+  signal?: AbortSignal,
 ): Promise<{ path: string; damage?: string }> {
   mkdirSync(folder, { recursive: true });
   const temporary = ownTemporary(folder, 'copy');
   const raw = await location.open();
-  const file = await openPlainFile(temporary);
   const opening = decompress(raw);
-  let size = 0;
-  let crc = 0;
   let damage: string | undefined;
   const read = (): Promise<Buffer | undefined> =>
     opening
       .then(({ source }) => source.read())
       .catch((error: unknown) => ignoreInputFault(error) ?? void (damage = describeError(error)));
+  async function* chunks(): AsyncGenerator<Buffer> {
+    for (let chunk; (chunk = await untilAborted(read(), signal));) yield chunk;
+  }
   try {
-    for (let chunk; (chunk = await untilAborted(read(), signal));) {
-      await file.write(chunk);
-      size += chunk.length;
-      crc = crc32(chunk, crc);
-    }
-    await file.commit();
-    const path = join(folder, `${size}-${crc}`);
+    const path = join(folder, await writeCopy(temporary, chunks(), true));
     // Another run may be reading the same copy, and would take a new file for a change.
-    if (statSync(path, { throwIfNoEntry: false })?.size !== size) rename(temporary, path);
+    if (statSync(path, { throwIfNoEntry: false })?.size !== statSync(temporary).size) rename(temporary, path);
     return { path, damage };
   } finally {
-    await Promise.all([file.abort(), raw.close(), opening.then(({ source }) => source.close(), ignore)]);
+    await Promise.all([raw.close(), opening.then(({ source }) => source.close(), ignore)]);
     rmSync(temporary, { force: true });
   }
 }

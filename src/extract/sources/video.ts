@@ -57,6 +57,14 @@ export interface ListedClip extends Range, Annotation {
   manifest?: string;
 }
 
+/** A video with all its clips, in the order of their rows. */
+export interface ListedVideo {
+  /** What to call the video, and what to open. */
+  id: string;
+  name: string;
+  clips: ListedClip[];
+}
+
 export const describeRow = (row: number, manifest: string | undefined): string =>
   manifest === undefined ? `row ${row}` : `row ${row} of ${manifest}`;
 

@@ -103,10 +103,8 @@ export async function startFramesPool(
   const workers = tuning.workers ?? usableCores();
   const size = { most: workers, atOnce: Math.min(workers, Math.max(2, videos)), signal: control.signal };
   const pool = await decoderPool<FramesService>(FRAMES_WORKER, extractor, size).start();
-  const division: Division =
-    videos < workers
-      ? { maxParts: PARTS_PER_WORKER * workers, minPixels: MIN_PART_PIXELS.idle }
-      : { maxParts: workers > 1 ? PARTS_PER_WORKER * workers : 1, minPixels: MIN_PART_PIXELS.busy };
+  const maxParts = videos < workers || workers > 1 ? PARTS_PER_WORKER * workers : 1;
+  const division: Division = { maxParts, minPixels: MIN_PART_PIXELS[videos < workers ? 'idle' : 'busy'] };
   // The pool queues calls. This limits the videos under way, so that the parts of one go before the next video.
   const videoSlots = pLimit(workers);
   const prefetchSettings = {
@@ -162,7 +160,7 @@ export async function startFramesPool(
       const prefetcher = video.data.kind === 'remote' ? openPrefetcher(task.scratch) : undefined;
       let started = 0;
       try {
-        const fetched = prefetcher ? await prefetcher.fetch(video) : { video };
+        const fetched = prefetcher ? await prefetcher.fetch({ video }) : { video };
         const outcome = await extract(fetched, task, control.signal, () => (started = performance.now()));
         return { ...outcome, seconds: secondsSince(started) };
       } finally {

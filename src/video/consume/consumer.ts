@@ -2,14 +2,13 @@
 import type { ImageTarget } from '../convert/conversion.js';
 import type { Picture } from '../convert/picture.js';
 import type { Pixels } from '../decoder.js';
+import type { Size } from '../../image/geometry.js';
 
-export interface FrameFacts {
+export interface FrameFacts extends Size {
   /** Its number in the video. */
   frame: number;
   /** From the video's first frame, to the microsecond. */
   seconds: number;
-  width: number;
-  height: number;
 }
 
 export interface SelectedFrame extends FrameFacts {

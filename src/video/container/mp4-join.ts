@@ -149,10 +149,8 @@ export async function joinMp4(pieces: readonly Piece[], fd: number, between: () 
     words(long(16 + dataBytes)),
   ]);
   const samples = parsed.reduce((sum, { sizes }) => sum + sizes.length, 0);
-  for (let at = front.length - 16 - 8 * samples; at < front.length - 16; at += 8) {
-    const offset = front.readUIntBE(at + 2, 6) + front.length;
-    front.writeUIntBE(offset, at + 2, 6);
-  }
+  for (let at = front.length - 16 - 8 * samples; at < front.length - 16; at += 8)
+    front.writeUIntBE(front.readUIntBE(at + 2, 6) + front.length, at + 2, 6);
   writeFileSync(fd, front);
   for (const [index, { path }] of pieces.entries()) {
     withFile(path, (source) => copyPackets(source, parsed[index], fd));

@@ -7,13 +7,12 @@ import { childBoxes, ENTRY_FIELD_BYTES, findBox, sampleEntry, tracksOf } from '.
 import { type Mp4Header, readMp4Header } from './mp4-header.js';
 import { presentationTicks, readKeyframes, readSampleTable } from './mp4-samples.js';
 import { findTruncation } from './truncation.js';
+import type { Size } from '../../image/geometry.js';
 
-export interface Timeline {
+export interface Timeline extends Size {
   /** The times of the frames that are shown, rising, after the edit list. */
   ticks: Float64Array;
   ticksPerSecond: number;
-  width: number;
-  height: number;
   /** The sample entry's type, such as `av01`. */
   format: string;
   hasSound: boolean;

@@ -1,5 +1,5 @@
 // What a video's pictures are like.
-import type { GeometryOptions } from '../../image/geometry.js';
+import type { GeometryOptions, Size } from '../../image/geometry.js';
 
 /** The luma shares of red and blue, by swscale's name for the matrix. */
 export const MATRICES = {
@@ -19,9 +19,7 @@ export interface Orientation {
   degrees?: number;
 }
 
-export interface PictureShape {
-  width: number;
-  height: number;
+export interface PictureShape extends Size {
   orientation?: Orientation;
 }
 

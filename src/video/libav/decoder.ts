@@ -15,6 +15,7 @@ import { type LibavTools, LibavVideo } from './video.js';
 
 const GLOBAL_HEADER = 1 << 22;
 const SEARCH_CHILDREN = 1;
+const GRABBED = { format: 'png', quality: 100, matrix: 'auto', toneMap: true } as const;
 
 export class LibavDecoder implements Decoder {
   private readonly tools: LibavTools;
@@ -57,14 +58,10 @@ export class LibavDecoder implements Decoder {
         const picture = codec.picture(undefined);
         const { width, height } = picture;
         const shortSide = Math.ceil(Math.min(width, height) * Math.min(1, side / Math.max(width, height)));
-        const encoder = new ImageEncoder(
-          { format: 'png', quality: 100, shortSide, matrix: 'auto', toneMap: true },
-          undefined,
-        );
+        const encoder = new ImageEncoder({ ...GRABBED, shortSide }, undefined);
         const conversion = planConversion(picture, picture, encoder.target, true);
-        images.push(
-          await encoder.encode(converter.pixelsOf(codec.frame, conversion, filtersFor(conversion, picture)), picture),
-        );
+        const pixels = converter.pixelsOf(codec.frame, conversion, filtersFor(conversion, picture));
+        images.push(await encoder.encode(pixels, picture));
       }
       return images;
     } finally {

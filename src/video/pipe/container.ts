@@ -6,12 +6,13 @@ import { findTable } from '../container/mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from '../container/mp4-header.js';
 import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
-import { openBytes, type VideoBytes } from '../decoder.js';
+import { spanOf, type VideoBytes } from '../decoder.js';
 import { type Picture, pictureTagged } from '../convert/picture.js';
 import { inspectorFor } from '../prune/inspectors.js';
 import { type NalInspector, PLAIN_LAYOUT } from '../prune/nal.js';
 import { Flag, Unprunable } from '../prune/packet.js';
 import { numberFrames, type PacketTable, refuseGaps, type ScannedPackets } from '../prune/plan.js';
+import { openRanges } from '../../io/bytes/ranges.js';
 
 /** Audio may run on for this long after the video before the video looks cut. */
 const MAX_TAIL_SECONDS = 0.5;
@@ -73,7 +74,7 @@ const asUnprunable = (error: unknown): Promise<never> =>
   );
 
 export async function openContainer(source: VideoBytes): Promise<Container> {
-  const file = openBytes(source);
+  const file = openRanges(spanOf(source));
   let track: Track | undefined;
   let header: Mp4Header | undefined;
   const open = async (): ReturnType<Container['packets']> => {

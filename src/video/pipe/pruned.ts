@@ -32,15 +32,11 @@ async function feed(ffmpeg: FfmpegProcess, container: Container, table: PacketTa
   await ffmpeg.write(Buffer.concat(batch));
 }
 
-function checkFrame(
-  { pts, picture, complaints, hasDisplayMatrix }: FrameInfo,
-  frame: number,
-  first: Picture,
-  header: Picture,
-): void {
+function checkFrame(info: FrameInfo, frame: number, first: Picture | undefined, header: Picture): void {
+  const { pts, picture, complaints, hasDisplayMatrix } = info;
   if (pts !== 2 * frame + 1) throw new Unprunable('the decoder gave other frames than planned');
   refuseComplaints(complaints);
-  if (!samePicture(first, picture)) throw new Unprunable('its size or its colours change');
+  if (!samePicture(first ?? picture, picture)) throw new Unprunable('its size or its colours change');
   if (hasDisplayMatrix) throw new Unprunable('its bitstream asks for a rotation');
   if ((header.matrix && !picture.matrix) || (header.hdr && !picture.hdr) || (header.fullRange && !picture.fullRange))
     throw new Unprunable('only its container has colour tags');
@@ -76,7 +72,7 @@ export async function* decodePruned(
       for (const [frame, packet] of table.packetOf.entries()) {
         if (!(uses[packet] & Use.Wanted)) continue;
         const info = (await ffmpeg.nextFrame()) ?? (await lost());
-        checkFrame(info, frame, first ?? info.picture, header);
+        checkFrame(info, frame, first, header);
         if (!first) {
           const { pixelAspect } = info.picture.pixelAspect === 1 ? header : info.picture;
           first = { ...info.picture, orientation: header.orientation, pixelAspect };

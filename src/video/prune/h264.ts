@@ -1,18 +1,8 @@
 // Reads H.264 headers as far as the picture order count. Section numbers are those of the standard.
 import type { ColourTags } from '../convert/picture.js';
 import { BitReader } from './bits.js';
-import {
-  isRecord,
-  type NalInspector,
-  PLAIN_LAYOUT,
-  readSei,
-  readUnitList,
-  Sei,
-  splitUnits,
-  TransferCheck,
-  widenOrder,
-} from './nal.js';
-import { Flag, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
+import { NalInspector, readSei, readUnitList, Sei, type SeiMessage, splitUnits, widenOrder } from './nal.js';
+import { Flag, type PacketFacts, Unprunable } from './packet.js';
 
 const Unit = { Slice: 1, Idr: 5, Sei: 6, Sps: 7, Pps: 8 };
 const LOSSLESS_PROFILE = 244;
@@ -37,21 +27,15 @@ function readColourTags(bits: BitReader): ColourTags | undefined {
   return { transfer, matrix, fullRange };
 }
 
-export class H264Inspector implements NalInspector {
+export class H264Inspector extends NalInspector {
   readonly codec = 'h264';
-  readonly lengthBytes: number;
-  readonly parameterSets = new ParameterSets();
-  pixelLayout = PLAIN_LAYOUT;
-  colourTags: ColourTags | undefined;
   private sequence: { frameNumberBits: number; orderBits: number | undefined } | undefined;
   private anchorOrder = 0;
   private profile = 0;
-  private readonly transfer = new TransferCheck();
 
-  /** `config` is the container's `avcC` record, or units with start codes. */
   constructor(config: Buffer) {
+    super(config, 4);
     const take = (unit: Uint8Array): void => this.addParameterSet(unit);
-    this.lengthBytes = isRecord(config) ? (config[4] & 3) + 1 : 0;
     if (this.lengthBytes === 0) splitUnits(config, 0).filter(isParameterSet).forEach(take);
     else {
       const at = readUnitList(config, 6, config[5] & 31, take);
@@ -61,7 +45,7 @@ export class H264Inspector implements NalInspector {
 
   inspect(packet: Uint8Array): PacketFacts {
     let facts: PacketFacts | undefined;
-    const messages: ReturnType<typeof readSei> = [];
+    const messages: SeiMessage[] = [];
     for (const unit of splitUnits(packet, this.lengthBytes)) {
       const type = unit[0] & 31;
       if (type === Unit.Sps || type === Unit.Pps) this.addParameterSet(unit);
@@ -72,12 +56,10 @@ export class H264Inspector implements NalInspector {
         facts ??= this.readSlice(unit, type === Unit.Idr);
       } else if (type < Unit.Idr) throw new Unprunable('it uses data partitioning');
     }
-    if (!facts) throw new Unprunable('a packet has no picture');
-    this.transfer.add(messages, (facts.flags & Flag.Restart) !== 0);
+    facts = this.endPacket(facts, messages);
     for (const { type, head } of messages) if (type === Sei.Unregistered) this.checkEncoder(head);
     if (messages.some(({ type }) => type === Sei.RecoveryPoint) && !(facts.flags & Flag.Restart))
       facts.flags |= Flag.MaybeKey;
-    this.parameterSets.seal();
     return facts;
   }
 

@@ -1,17 +1,7 @@
 // Reads HEVC headers as far as the picture order count. Section numbers are those of the standard.
 import { BitReader } from './bits.js';
-import {
-  isRecord,
-  type NalInspector,
-  PLAIN_LAYOUT,
-  readConfigWord,
-  readSei,
-  readUnitList,
-  splitUnits,
-  TransferCheck,
-  widenOrder,
-} from './nal.js';
-import { Flag, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
+import { NalInspector, readConfigWord, readSei, readUnitList, type SeiMessage, splitUnits, widenOrder } from './nal.js';
+import { Flag, type PacketFacts, Unprunable } from './packet.js';
 
 const Unit = { RadlN: 6, RaslN: 8, RaslR: 9, Bla: 16, IdrWithLeading: 19, Idr: 20, Cra: 21, Vps: 32, Sps: 33, Pps: 34 };
 const SEI_UNITS = [39, 40];
@@ -33,22 +23,17 @@ function skipProfile(bits: BitReader, subLayers: number): void {
   for (const size of sizes) bits.bits(size);
 }
 
-export class HevcInspector implements NalInspector {
+export class HevcInspector extends NalInspector {
   readonly codec = 'hevc';
-  readonly lengthBytes: number;
-  readonly parameterSets = new ParameterSets();
-  pixelLayout = PLAIN_LAYOUT;
   private sequence: { topLayer: number; orderBits: number } | undefined;
   private anchorOrder: number | undefined;
-  private readonly transfer = new TransferCheck();
 
-  /** `config` is the container's `hvcC` record, or units with start codes. */
   constructor(config: Buffer) {
+    super(config, 21);
     const take = (unit: Uint8Array): void => {
       if (SEI_UNITS.includes(typeOf(unit))) readSei(unit, 2);
       else this.addParameterSet(unit);
     };
-    this.lengthBytes = isRecord(config) ? (config[21] & 3) + 1 : 0;
     if (this.lengthBytes === 0) splitUnits(config, 0).forEach(take);
     else
       for (let list = 0, at = 23; list < config[22]; list++)
@@ -57,7 +42,7 @@ export class HevcInspector implements NalInspector {
 
   inspect(packet: Uint8Array): PacketFacts {
     let facts: PacketFacts | undefined;
-    const messages: ReturnType<typeof readSei> = [];
+    const messages: SeiMessage[] = [];
     for (const unit of splitUnits(packet, this.lengthBytes)) {
       const type = typeOf(unit);
       if (END_UNITS.includes(type)) throw new Unprunable('it is several sequences joined');
@@ -69,10 +54,7 @@ export class HevcInspector implements NalInspector {
         facts ??= this.readSlice(unit, type);
       }
     }
-    if (!facts) throw new Unprunable('a packet has no picture');
-    this.transfer.add(messages, (facts.flags & Flag.Restart) !== 0);
-    this.parameterSets.seal();
-    return facts;
+    return this.endPacket(facts, messages);
   }
 
   private addParameterSet(unit: Uint8Array): void {

@@ -1,19 +1,40 @@
 // What H.264 and HEVC have in common: NAL units, SEI messages and picture order counts.
 import type { ColourTags } from '../convert/picture.js';
 import { BitReader, splitAtStartCodes } from './bits.js';
-import { type Inspector, ParameterSets, Unprunable } from './packet.js';
+import { Flag, type Inspector, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
 
 /** The `pixelLayout` of 8-bit 4:2:0. */
 export const PLAIN_LAYOUT = '1,0,0';
 
-export interface NalInspector extends Inspector {
-  readonly codec: 'h264' | 'hevc';
+export type SeiMessage = { type: number; head: Buffer };
+
+export abstract class NalInspector implements Inspector {
+  abstract readonly codec: 'h264' | 'hevc';
   /** The size of the length before each NAL unit, or 0 if they have start codes. */
   readonly lengthBytes: number;
-  readonly parameterSets: ParameterSets;
+  readonly parameterSets = new ParameterSets();
   /** The chroma format, and the bits over 8 of luma and chroma. Known once a packet was inspected. */
-  readonly pixelLayout: string;
-  readonly colourTags?: ColourTags;
+  pixelLayout = PLAIN_LAYOUT;
+  colourTags: ColourTags | undefined;
+  private firstCurve: number | undefined;
+
+  /** `config` is the container's record, which has the size of lengths at `lengthAt`, or units with start codes. */
+  constructor(config: Buffer, lengthAt: number) {
+    const isRecord = config.length > 3 && (config[0] !== 0 || config[1] !== 0 || config[2] > 1);
+    this.lengthBytes = isRecord ? (config[lengthAt] & 3) + 1 : 0;
+  }
+
+  abstract inspect(packet: Uint8Array): PacketFacts;
+
+  protected endPacket(facts: PacketFacts | undefined, messages: SeiMessage[]): PacketFacts {
+    if (!facts) throw new Unprunable('a packet has no picture');
+    // A message that overrides the transfer curve lasts, so pruning is safe only if every keyframe repeats it.
+    const curve = messages.find(({ type }) => type === Sei.Transfer)?.head[0] ?? -1;
+    if (curve !== (this.firstCurve ??= curve) && (facts.flags & Flag.Restart || curve >= 0))
+      throw new Unprunable('only some packets state its transfer curve');
+    this.parameterSets.seal();
+    return facts;
+  }
 }
 
 /** A 16-bit field of a decoder configuration record. */
@@ -32,16 +53,12 @@ export function readUnitList(config: Buffer, at: number, count: number, take: (u
   return at;
 }
 
-/** Whether a container's copy of the parameter sets is a record, and not units with start codes. */
-export const isRecord = (config: Buffer): boolean =>
-  config.length > 3 && (config[0] !== 0 || config[1] !== 0 || config[2] > 1);
-
 export const Sei = { Registered: 4, Unregistered: 5, RecoveryPoint: 6, FilmGrain: 19, Orientation: 47, Transfer: 147 };
 /** The start of AOM's film grain among the registered messages. */
 const AOM_GRAIN = 0xb55890;
 
 /** Gives each message's type and first bytes. Throws at one that changes the pictures after it. */
-export function readSei(unit: Uint8Array, at: number): { type: number; head: Buffer }[] {
+export function readSei(unit: Uint8Array, at: number): SeiMessage[] {
   const bits = new BitReader(unit, at);
   const number = (): number => {
     for (let sum = 0; ; sum += 255) {
@@ -49,7 +66,7 @@ export function readSei(unit: Uint8Array, at: number): { type: number; head: Buf
       if (byte < 255) return sum + byte;
     }
   };
-  const messages: ReturnType<typeof readSei> = [];
+  const messages: SeiMessage[] = [];
   try {
     while (bits.hasMore) {
       const type = number();
@@ -69,18 +86,6 @@ export function readSei(unit: Uint8Array, at: number): { type: number; head: Buf
       throw new Unprunable('it has film grain');
   }
   return messages;
-}
-
-/** A message that overrides the transfer curve lasts, so pruning is safe only if every keyframe repeats it. */
-export class TransferCheck {
-  private first: number | undefined;
-
-  add(messages: ReturnType<typeof readSei>, isRestart: boolean): void {
-    const curve = messages.find(({ type }) => type === Sei.Transfer)?.head[0] ?? -1;
-    this.first ??= curve;
-    if (curve !== this.first && (isRestart || curve >= 0))
-      throw new Unprunable('only some packets state its transfer curve');
-  }
 }
 
 export function splitUnits(packet: Uint8Array, lengthBytes: number): Uint8Array[] {

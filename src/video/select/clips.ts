@@ -80,23 +80,16 @@ function chooseFrames({ count, every, fps }: ClipSampling, starts: FrameStarts, 
   return times.filter((seconds, k) => k === 0 || seconds < end - starts.slack).map(frameAt);
 }
 
-function planClip(
-  sampling: ClipSampling,
-  starts: FrameStarts,
-  start: number,
-  end: number,
-): Omit<PlannedClip, 'range' | 'window'> {
+function planClip(sampling: ClipSampling, starts: FrameStarts, start: number, end: number): Omit<PlannedClip, 'range'> {
   const { count, short } = sampling;
   const frames = chooseFrames(sampling, starts, start, end);
   const times = { start: toMicrosecond(start), end: toMicrosecond(end) };
   if (frames.length === count) return { ...times, frames };
   if (short === 'drop') return { ...times, frames: [] };
-  if (short === 'pad')
-    return {
-      ...times,
-      frames: frames.concat(Array<number>(count - frames.length).fill(frames.at(-1)!)),
-      isPadded: true,
-    };
+  if (short === 'pad') {
+    const padding = Array<number>(count - frames.length).fill(frames.at(-1)!);
+    return { ...times, frames: frames.concat(padding), isPadded: true };
+  }
   const problem = `the clip from ${times.start} to ${times.end} s has ${frames.length} of ${count} frames; --short pad or --short drop accepts that`;
   return { ...times, frames: [], problem };
 }
@@ -119,20 +112,18 @@ export function planClips(
   const starts = new FrameStarts(ticks, tickSeconds);
   const { duration, slack } = starts;
   const { ranges, windows } = sampling;
-  const countClips = ({ start, end = duration }: Range): number =>
-    windows
-      ? Math.max(
-          1,
-          1 + Math.floor((Math.min(end, duration) + 2 * slack + 1e-9 - start - windows.seconds) / windows.stride),
-        )
-      : 1;
+  const countClips = ({ start, end = duration }: Range): number => {
+    if (!windows) return 1;
+    const room = Math.min(end, duration) + 2 * slack + 1e-9 - start - windows.seconds;
+    return Math.max(1, 1 + Math.floor(room / windows.stride));
+  };
   assertWithinLimits(sumOf(ranges ?? [whole], countClips), sampling.count);
   return (ranges ?? [whole]).flatMap(({ start, end: given = duration }, range): PlannedClip[] => {
     const end = Math.min(given, duration);
-    const failing = (problem: string): PlannedClip[] => [{ range, start, end, frames: [], problem }];
     if (start >= duration || (ranges && given > duration + MAX_OVERRUN_SECONDS)) {
       const verb = start >= duration ? `starts at ${start}` : `ends at ${given}`;
-      return failing(`the clip ${verb} s, past the video's end at ${Number(duration.toFixed(3))} s`);
+      const problem = `the clip ${verb} s, past the video's end at ${Number(duration.toFixed(3))} s`;
+      return [{ range, start, end, frames: [], problem }];
     }
     if (!windows) return [{ range, ...planClip(sampling, starts, start, end) }];
     return Array.from({ length: countClips({ start, end }) }, (_, window) => {
