@@ -1,8 +1,10 @@
 // What main does differently from the last release on purpose. Each key is the bold start of an entry in CHANGELOG.md.
 // The other tests in this folder allow no difference, so a break that is not here fails them.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
+import { WORKER } from './inputs.js';
 
 /** `observe` runs a version in a folder that has `inputs`. It gives `was` in the release, and `now` in main. */
 const exit = (line, inputs = ['tars'], was = 0) => ({
@@ -50,6 +52,20 @@ export const BREAKS = {
       return exit('cat tars/a.tar --exclude-keys keys.txt -o out/a.tar').observe(version, cwd);
     },
   },
+  'A caption that links out of its tar fails its video': {
+    inputs: ['videos'],
+    observe(version, cwd) {
+      symlinkSync('/nowhere.txt', `${cwd}/videos/a.txt`);
+      execFileSync('tar', ['cf', '../linked.tar', 'a.mp4', 'a.txt'], { cwd: `${cwd}/videos` });
+      return exit('clips linked.tar --count 1 -o out/c.tar').observe(version, cwd);
+    },
+    was: 0,
+    now: 1,
+  },
+  '`fanout` and `audit` refuse a URL as their output': exit(
+    `fanout --manifest program/m.jsonl -o s3://lab/texts --workers 1 --dry-run ${WORKER}`,
+    ['program'],
+  ),
   'Job folders have format 2': {
     inputs: ['tars'],
     async observe(version, cwd) {
