@@ -3,12 +3,20 @@ import type { Argv, Options } from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { refuseValue } from '../options/checks.js';
 import { CLUSTER_HEADING } from '../options/groups.js';
-import { type CliOnly, type Command, flagOf, type Given, labelOf, type Option } from '../options/table.js';
+import { toggle } from '../options/kinds.js';
+import { type CliOnly, type Command, flagOf, type Given, labelOf, type Option, type Table } from '../options/table.js';
 import { OWN_WORDS, WANTS_HELP } from './arguments.js';
 import type { GlobalFlags } from './session.js';
 
 export type AddCommand = (cli: Argv<GlobalFlags>) => void;
 type Parsed = GlobalFlags & Record<string, unknown> & { _: (string | number)[] };
+
+const GLOBAL = {
+  json: toggle('Print the final report as one JSON object', { only: 'cli' }),
+  quiet: toggle('Print no progress and no messages, except for a failure', { only: 'cli', aliases: ['q'] }),
+  verbose: toggle('Print more, and stack traces', { only: 'cli', aliases: ['v'] }),
+  helpAll: toggle('Show help, with the cluster flags', { only: 'cli' }),
+};
 
 const isFolded = ({ group }: Option): boolean =>
   WANTS_HELP && !OWN_WORDS.includes('--help-all') && group?.startsWith(CLUSTER_HEADING) === true;
@@ -29,10 +37,14 @@ function declare(option: Option): Options {
   };
 }
 
-function build(cli: Argv<GlobalFlags>, { name, usage, options, examples }: Command): void {
-  cli.usage(usage ?? `$0 ${name}`);
+export function addFlags(cli: Argv, options: Table = GLOBAL): void {
   for (const [key, option] of Object.entries(options))
     if (!option.isPositional && option.only !== 'library') cli.option(flagOf(key, option), declare(option));
+}
+
+function build(cli: Argv<GlobalFlags>, { name, usage, options, examples }: Command): void {
+  cli.usage(usage ?? `$0 ${name}`);
+  addFlags(cli, options);
   for (const [commandLine, purpose] of examples) cli.example(`$0 ${commandLine}`, purpose);
   if (Object.values(options).some(isFolded))
     cli.epilogue('Cluster: --partition, --time-limit, --wait and more; see --help-all');
@@ -42,10 +54,12 @@ function build(cli: Argv<GlobalFlags>, { name, usage, options, examples }: Comma
 function wordsOf(name: string, option: Option, argv: Parsed): string[] {
   const flag = flagOf(name, option);
   const values = [argv[flag] ?? []].flat() as (string | boolean)[];
-  // yargs takes any value but `true` for false, which would turn `--deep=1` off.
-  const spelled = OWN_WORDS.findLast((word) => word.startsWith(`--${flag}=`) || word.startsWith(`--${name}=`));
-  const value = spelled?.slice(spelled.indexOf('=') + 1);
-  if (option.kind === 'switch' && value !== undefined && value !== 'true' && value !== 'false') return [value];
+  if (option.kind === 'switch') {
+    // yargs takes any value but `true` for false, which would turn `--deep=1` off.
+    const spelling = new RegExp(`^--(?:no-)?(?:${[flag, name, ...(option.aliases ?? [])].join('|')})(?:=(.*))?$`, 's');
+    const value = OWN_WORDS.map((word) => spelling.exec(word)).findLast(Boolean)?.[1];
+    if (value !== undefined) return [value];
+  }
   // `--no-NAME` gives false for any flag, and only a yes or no can mean that.
   if (option.kind !== 'switch' && name !== 'slurm' && values.includes(false))
     refuseValue(`--${flag}`, 'given with a value', `--no-${flag}`);
@@ -61,10 +75,10 @@ function readPositionals(command: Command, name: string, option: Option, words: 
 
 function readArguments(command: Command, argv: Parsed): Record<'options' | 'flags', Record<string, unknown>> {
   const options: Record<string, unknown> = {};
-  const flags: Record<string, unknown> = { json: argv.json, quiet: argv.quiet, verbose: argv.verbose };
+  const flags: Record<string, unknown> = {};
   // They are not declared to yargs, which would lose a lone `-`.
   const positionals = argv._.slice(command.name.split(' ').length).map(String);
-  for (const [name, option] of Object.entries(command.options)) {
+  for (const [name, option] of Object.entries<Option>({ ...GLOBAL, ...command.options })) {
     if (option.isPositional) options[name] = readPositionals(command, name, option, positionals.splice(0));
     else if (option.only !== 'library') {
       const words = wordsOf(name, option, argv);

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import type { Argv, default as Yargs } from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { OWN_WORDS, WANTS_HELP, WORDS } from './arguments.js';
-import type { AddCommand } from './command.js';
+import { type AddCommand, addFlags } from './command.js';
 import { reportError } from './session.js';
 
 // Its single-file build loads in a third of the time of its ES modules.
@@ -53,12 +53,6 @@ async function newParser(): Promise<Argv> {
       'dot-notation': false,
       'greedy-arrays': false,
     })
-    .options({
-      json: { type: 'boolean', describe: 'Print the final report as one JSON object' },
-      quiet: { type: 'boolean', describe: 'Print no progress and no messages, except for a failure', alias: 'q' },
-      verbose: { type: 'boolean', describe: 'Print more, and stack traces', alias: 'v' },
-      'help-all': { type: 'boolean', describe: 'Show help, with the cluster flags' },
-    })
     .strictOptions()
     .example('$0 frames videos -o frames', 'Every 4th frame of each video')
     .example("$0 cat in -s all -o 'train-%06d.tar' --max-size 1G", 'Shuffled shards')
@@ -69,6 +63,7 @@ async function newParser(): Promise<Argv> {
     .fail((message, error) => {
       throw message ? new UsageError(message) : error;
     });
+  addFlags(cli);
   const loaders = Object.hasOwn(COMMANDS, WORDS[0]) ? [COMMANDS[WORDS[0]]] : Object.values(COMMANDS);
   for (const addCommand of await Promise.all(loaders.map((load) => load()))) addCommand(cli);
   return cli;

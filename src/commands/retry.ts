@@ -3,6 +3,8 @@ import { RefusedError } from '../io/errors.js';
 import { withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
 import { recordsOf } from '../job/store/folder.js';
+import { migrateJob } from '../job/migration/migrate.js';
+import { openJob } from '../job/store/open.js';
 import { readLaunch } from '../job/store/launch.js';
 import { type RetryReport, runAgain } from '../job/run/rerun.js';
 import { RETRY } from '../options/commands/jobs.js';
@@ -20,7 +22,7 @@ export function retry(options: RetryOptions): Promise<RetryReport> {
 
 async function retryJob(given: RetryOptions): Promise<RetryReport> {
   const options = checkOptions(RETRY, given);
-  const job = openOwnJob(
+  let job = openOwnJob(
     options,
     'retry',
     'Its pipeline is pickled Python code, which only datatrove can run. Start its own script again: that skips the finished ranks.',
@@ -30,6 +32,10 @@ async function retryJob(given: RetryOptions): Promise<RetryReport> {
       "this job's input was stdin or a program's own stream or samples, which are gone; run it again",
     );
   const kind = await loadKind(job);
+  if (!options.dryRun) {
+    await migrateJob(job.folder, kind, { ...options, tuning: {}, cache: {} });
+    job = openJob(job.folder)!;
+  }
   const launch = readLaunch(recordsOf(job));
   const slurm = options.slurm ?? (launch.onSlurm && locateProgram('sbatch') ? true : undefined);
   const executor = chooseExecutor(

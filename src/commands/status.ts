@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inCall } from '../io/call.js';
 import type { JobLocator } from '../job/store/locate.js';
+import { isOutdated } from '../job/revisions.js';
 import { openJob } from '../job/store/open.js';
 import { pollSeconds } from '../job/slurm/client.js';
 import { readDatatroveStatus, readExecutor } from '../job/status/datatrove.js';
@@ -39,7 +40,8 @@ async function readStatus(options: StatusOptions): Promise<JobStatus> {
 /** The ranks that have no completion marker, highest first. It reads nothing else, and does not ask Slurm. */
 export function missingRanks(locator: JobLocator): number[] {
   const folder = findJobFolder(checkOptions(STATUS, locator));
-  const size = openJob(folder)?.plan.worldSize ?? readExecutor(folder).world_size;
-  const markers = readMarkers(folder, size);
+  const job = openJob(folder);
+  const size = job?.plan.worldSize ?? readExecutor(folder).world_size;
+  const markers = job && isOutdated(job) ? new Set() : readMarkers(folder, size);
   return Array.from({ length: size }, (_, i) => size - 1 - i).filter((rank) => !markers.has(rank));
 }

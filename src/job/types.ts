@@ -116,8 +116,6 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   name: string;
   /** What users call the job. Kinds with one command may take over each other's results. Default: `name`. */
   command?: string;
-  /** Raise it when the results of earlier releases are known to be wrong: their jobs then make them again. Default: 1. */
-  revision?: number;
   /** What an item is, in the plural. */
   unit: string;
   /** Whether the output is a folder of its own. If not, it lies among other data, and our folders beside it are hidden. */

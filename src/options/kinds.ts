@@ -2,7 +2,8 @@
 // Of a plain setting the last counts. A flag that names data or a check adds up, or is refused the second time.
 import { dirname, resolve } from 'node:path';
 import { RefusedError } from '../io/errors.js';
-import { canWrite } from '../io/fs/files.js';
+import { canWrite, nearestExisting } from '../io/fs/files.js';
+import { FOREIGN_PLACEHOLDER } from '../io/names.js';
 import { parseClock, refuseValue } from './checks.js';
 import type { Option, Traits } from './table.js';
 
@@ -22,7 +23,7 @@ type Reader<T> = (word: string, flag: string) => T;
 export const last =
   <T>(read: Reader<T>): Option<T>['parse'] =>
   (words, flag) =>
-    read(words.at(-1)!, flag);
+    words.map((word) => read(checkText(word, flag), flag)).at(-1)!;
 
 /** A `parse` for a flag of which a second can be neither added nor dropped. */
 export const onlyOne =
@@ -198,12 +199,23 @@ export const shares = kindOf<Record<string, number>>({
   check: (value, flag) => checkRecord(value, flag, SHARES, positiveUpTo(MAX_COUNT)),
 });
 
+/** Refuses a placeholder in the part of a path that does not exist yet, since nothing fills it. */
+export function checkLiteralPath(value: unknown, flag: string): string {
+  const path = resolve(checkText(value, flag));
+  const found = FOREIGN_PLACEHOLDER.exec(path.slice(nearestExisting(path).length))?.[0];
+  if (found) throw new RefusedError(`nothing fills ${found} in ${flag}; take it out`);
+  return String(value);
+}
+
+/** One output that is written as it is named. */
+export const literalPath = kindOf<string>({ ...single(''), check: checkLiteralPath });
+
 /** A picture to write. It is checked before any work, since it is drawn last. */
 export const png = kindOf<string>({
   kind: 'string',
   parse: onlyOne(String),
   check: (value, flag) =>
-    /\.png$/i.test(checkText(value, flag)) && canWrite(dirname(resolve(String(value))))
+    /\.png$/i.test(checkLiteralPath(value, flag)) && canWrite(dirname(resolve(String(value))))
       ? resolve(String(value))
       : refuseValue(flag, 'a .png file that can be written', value),
 });

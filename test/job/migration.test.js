@@ -4,6 +4,8 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { missingRanks } from '../../dist/src/index.js';
+import { REVISIONS } from '../../dist/src/job/revisions.js';
 import { migrateJob } from '../../dist/src/job/migration/migrate.js';
 import { StatusReader } from '../../dist/src/job/status/ours.js';
 import { takeClaim } from '../../dist/src/job/store/claim.js';
@@ -80,11 +82,22 @@ test('a task of the older release is left to finish', async () => {
 test('results of an earlier revision are made again, once, and a later revision or format is refused', async () => {
   const folder = writeFormat1Job(newFolder());
   await runLetters(folder);
-  const kind = { ...letters, revision: 2 };
-  assert.equal((await new StatusReader(openJob(folder), kind).read()).items.done, 0);
-  assert.deepEqual(await runLetters(folder, { kind }), ['new a', 'new b', 'new c', 'new d']);
-  await runLetters(folder, { kind: { ...kind, start: () => assert.fail('it ran again') } });
+  REVISIONS.letters = 2;
+  assert.equal((await new StatusReader(openJob(folder), letters).read()).items.done, 0);
+  assert.deepEqual(missingRanks({ job: folder }), [1, 0]);
+  assert.deepEqual(await runLetters(folder), ['new a', 'new b', 'new c', 'new d']);
+  await runLetters(folder, { kind: { ...letters, start: () => assert.fail('it ran again') } });
+  delete REVISIONS.letters;
   await assert.rejects(runLetters(folder), /from a newer shardmill/);
   writeFileSync(join(folder, 'plans/00003/plan.json'), '{"formatVersion": 3}');
   assert.throws(() => openJob(folder), /has format 3, from a newer shardmill/);
+});
+
+test('a new plan under --task marks the finished shares, and only those', async () => {
+  const folder = join(newFolder(), 'out.job');
+  const share = (index, tasks, kind) =>
+    runLetters(folder, { kind, executor: { at: 'share', index, tasks, resources: {} } });
+  await runLetters(folder);
+  await share(0, 4, { ...letters, isIntact: ({ id }) => id !== 'c' });
+  assert.deepEqual(missingRanks({ job: folder }), [2]);
 });

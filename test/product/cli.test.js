@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { countOf } from '../../dist/src/io/counts.js';
@@ -66,3 +67,21 @@ test('a count agrees with its noun', () =>
     [countOf(1, 'shards'), countOf(1, 'entries'), countOf(1, 'files checked'), countOf(1200, 'shards')],
     ['1 shard', '1 entry', '1 file checked', '1,200 shards'],
   ));
+
+test('the last spelling of a switch counts, and no empty value or placeholder passes', async () => {
+  const cwd = newFolder();
+  writeFileSync(join(cwd, 'a.txt'), 'a');
+  for (const [flags, dryRun] of [
+    ['--dry-run=0 --dry-run', true],
+    ['--dry-run=1 --no-dry-run', false],
+  ]) {
+    const { json } = await succeed(['pack', cwd, '-o', `${cwd}.tar`, '--json=1', ...flags.split(' ')]);
+    assert.equal(json.dryRun, dryRun, flags);
+  }
+  for (const [args, cause] of [
+    [['cat', '-c', '', '-c', '1'], /--count has an empty value/],
+    [['index', '-o', 'ix-{name}'], /nothing fills \{name\}/],
+    [['preview', '-o', 'p-%d.png'], /nothing fills %d/],
+  ])
+    assert.match((await expectExit(2, [...args, `${cwd}.tar`], { cwd })).stderr, cause);
+});

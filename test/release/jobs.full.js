@@ -1,6 +1,7 @@
 // Main finishes a job that a release left half done, in its folder, and does not redo what was done.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { SlurmStandIn } from '../drill/slurm-stand-in.js';
 import { needsProgram, newFolder } from '../helpers/run.js';
@@ -84,6 +85,25 @@ for (const [name, { inputs, line, leave, finishingShares, hasNoOutput, options, 
     { ...options, since },
   );
 }
+
+testEachRelease(
+  'retry after a killed migration takes no input that the release ignored',
+  async (release) => {
+    const cwd = newFolder();
+    await resetFolder(cwd, ['tars']);
+    writeFileSync(`${cwd}/list`, 'tars/b.tar\n');
+    const { jobDir } = await runLine(release, 'cat tars/a.tar -T list -o out/t-%d.tar', cwd, 0);
+    const before = hashOutputs(cwd);
+    const killer = `const fs = require('fs'), { renameSync } = fs;
+      fs.renameSync = (from, to) => (renameSync(from, to), to.endsWith('/00002') && process.kill(process.pid, 9));`;
+    writeFileSync(`${cwd}/kill.cjs`, killer);
+    const { signal } = await main.start(['retry', jobDir], { cwd, env: { NODE_OPTIONS: '-r ./kill.cjs' } }).result;
+    assert.equal(signal, 'SIGKILL');
+    await main.expectExit(0, ['retry', jobDir], { cwd });
+    assert.deepEqual(hashOutputs(cwd), before);
+  },
+  { since: '2a46e3c' },
+);
 
 testEachRelease('shares that the release and main each do complete the job', async (release) => {
   const cwd = newFolder();

@@ -1,6 +1,6 @@
 // Main and each release, behind one interface.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { root } from '../../scripts/system.js';
@@ -17,7 +17,7 @@ class Version {
     this.name = name;
     this.commit = commit;
     this.folder = folder;
-    this.bin = join(folder, bin.shardmill);
+    this.bin = realpathSync(join(folder, bin.shardmill));
     this.library = join(folder, exports['.'].default);
     this.types = join(folder, exports['.'].types);
   }

@@ -45,7 +45,8 @@ export async function previewLerobot(root: string, options: Control & DecoderOpt
       const images: (Buffer | null)[] = [];
       if (clip) {
         const times = frames.map((frame) => clip.fromSeconds + (frame - 0.25) / info.fps);
-        for (const image of await tools!.call('grab', clip.path, times, THUMBNAIL_SIDE)) images.push(Buffer.from(image));
+        for (const image of await tools!.call('grab', clip.path, times, THUMBNAIL_SIDE))
+          images.push(Buffer.from(image));
       } else {
         await visitPictures(span, camera, options.signal, async (picture, frame) => {
           if (frames.includes(frame)) images.push(await thumbnail(picture));

@@ -4,7 +4,7 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { listFolder, parseJson, readJson } from '../../io/fs/files.js';
 import { KILLED, lastMatch, readLogEnd } from '../status/causes.js';
-import { OUTDATED, type TaskAttempt, writeAttempt } from '../store/attempts.js';
+import { UNDONE, type TaskAttempt, writeAttempt } from '../store/attempts.js';
 import { paths, rankName } from '../store/folder.js';
 import { FORMAT_VERSION, mayHoldSecrets } from '../store/format.js';
 import { allRanks, fingerprintOf, readItems, writePlan } from '../store/plan.js';
@@ -74,15 +74,14 @@ function attemptInLog(log: string): TaskAttempt | undefined {
   const start = [...log.matchAll(/^(\S+) task \d+ starts on .*?(?:\(Slurm job (\S+)\))?$/gm)].at(-1);
   if (!start) return undefined;
   const last = log.slice(start.index);
-  const end =
-    / task \d+ (stopped:|ends with) /.test(last) && (lastMatch(last, / (?:stopped|failed): (.*)/g) ?? OUTDATED);
+  const end = / task \d+ (stopped:|ends with) /.test(last) && (lastMatch(last, / (?:stopped|failed): (.*)/g) ?? UNDONE);
   const cause = / stopped: stopped by SIG/.test(last) ? 'cancelled' : 'error';
   return { startedAt: Date.parse(start[1]), slurmId: start[2], end: end ? { ...end, cause } : KILLED };
 }
 
-function convertInputs({ folder, plan }: Job, first: Item | undefined): unknown {
+function convertInputs({ folder, plan }: Job, first: Item): unknown {
   const inputs = readJson<Json>(paths.inputs(folder));
-  if (plan.kind === 'lerobot-to-video') return inputs ?? (first?.data as Json).shardsDir !== undefined;
+  if (plan.kind === 'lerobot-to-video') return inputs ?? (first.data as Json).shardsDir !== undefined;
   // A list took the place of the named inputs, and now adds to them.
   return inputs?.filelist === undefined ? inputs : { ...inputs, inputs: [] };
 }

@@ -14,16 +14,17 @@ import {
   revokeLapsed,
   takeClaim,
 } from '../store/claim.js';
+import { isOutdated, OUTDATED_CAUSE } from '../revisions.js';
 import { paths, placeOfOutput } from '../store/folder.js';
 import { type Histories, type JournalRecord, readAllJournals, writeJournal } from '../store/journal.js';
-import { type Draft, draftPlan, drawSeed, writePlan } from '../store/plan.js';
+import { type Draft, draftPlan, drawSeed, ranksOf, writePlan } from '../store/plan.js';
 import { openJob } from '../store/open.js';
 import { flagOf } from '../../options/table.js';
 import { migrateJob } from '../migration/migrate.js';
 import { refuseForeign, type ResultSlot } from './results.js';
 import { clearScratch } from '../store/scratch.js';
 import { viewQueue } from '../slurm/submissions.js';
-import { findDone, findOccupied, isOutdated, slotOf } from './survey.js';
+import { findDone, findOccupied, slotOf, surveyTask } from './survey.js';
 import type { Job, JobKind, JobSpec, Plan, Run } from '../types.js';
 
 export interface PlanRequest {
@@ -113,8 +114,7 @@ async function draftGeneration(
   if (existing === 'refuse') refuseForeign([...slots, ...(await listResults(job, request))], kind.canAdopt);
   if (existing === 'overwrite') for (const item of spec.phases.flat()) histories.delete(item.id);
   for (const slot of slots) if (slot.conflict()) slot.takeOver();
-  if (current && isOutdated(current, kind))
-    for (const history of histories.values()) history.cause ??= 'an earlier release made it';
+  if (current && isOutdated(current)) for (const history of histories.values()) history.cause ??= OUTDATED_CAUSE;
   return { job, draft, histories };
 }
 
@@ -145,12 +145,9 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
     // A result whose repeat failed is still ours, and not done.
     return owner ? [cause === undefined ? owner : { ...owner, state: 'replace' }] : [];
   };
-  const complete: number[] = [];
   for (const [rank, items] of draft.itemsByRank.entries()) {
     const records = items.flatMap(({ id }) => take(id));
     writeJournal(paths.journal(building, rank), records);
-    if (items.every(({ version }, i) => records[i]?.state === 'done' && records[i].version === version))
-      complete.push(rank);
   }
   // Items that left the plan keep their records, so their results are still known as ours if they come back.
   writeJournal(paths.unplanned(building), [...histories.keys()].flatMap(take));
@@ -164,9 +161,21 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
   const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
   rename(building, paths.generation(job));
   flushToDisk(paths.plans(folder));
-  // Under --task, nobody may come back to a share that is done, and the next phase waits for its marker.
-  for (const rank of complete) writeFileSync(paths.completion(folder, rank), '');
   for (const name of older) await removeTree(join(paths.plans(folder), name));
+}
+
+/** A new plan has no markers. Under --task, nobody may come back to a share that is done, and the next phase waits for it. */
+async function markFinishedShares(kind: JobKind, run: Run): Promise<void> {
+  const onlooker = { ...run, onUnchecked: undefined, tuning: { ...run.tuning, runId: undefined } };
+  for (const phase of run.job.plan.phases) {
+    let isComplete = true;
+    for (const rank of ranksOf(phase)) {
+      const { items, done } = await surveyTask(kind, onlooker, rank);
+      if (done.size < items.length) isComplete = false;
+      else writeFileSync(paths.completion(run.job.folder, rank), '');
+    }
+    if (!isComplete) return;
+  }
 }
 
 function refuseUnwritable({ folder, spec, kind }: PlanRequest): void {
@@ -210,9 +219,8 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
       await revokeLapsed(folder);
       await refuseIfRunning(folder);
       const { job, draft, histories } = drafted ?? (await draftGeneration(request, first, current, keepsRecords));
-      const isRedone = request.existing === 'overwrite' || (current !== undefined && isOutdated(current, kind));
-      if (isRedone && request.existing !== 'overwrite')
-        run.onNotice?.('an earlier release made the results of this job wrongly, so they are made again');
+      const isRedone = request.existing === 'overwrite' || (current !== undefined && isOutdated(current));
+      if (isRedone && request.existing !== 'overwrite') run.onNotice?.(`${OUTDATED_CAUSE}, so they are made again`);
       const overwritten = isRedone ? await listResults(job, request) : [];
       claim.assertClaim();
       for (const slot of overwritten) slot.takeOver();
@@ -222,6 +230,7 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
       });
       await clearScratch({ ...run, job }, kind, claim);
       await kind.onPlanned?.(spec.phases.flat(), { ...run, job }, claim);
+      if (request.isShare && keepsRecords) await markFinishedShares(kind, { ...run, job });
       request.onPlanned?.();
       return job;
     } finally {

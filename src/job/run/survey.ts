@@ -6,14 +6,12 @@ import { ignoreInputFault } from '../../io/faults.js';
 import { listFolder } from '../../io/fs/files.js';
 import { compareText } from '../../io/fs/folders.js';
 import { folderAt, placeAt } from '../../io/locations/index.js';
+import { isOutdated } from '../revisions.js';
 import { paths, rankName } from '../store/folder.js';
 import { type DoneRecord, type Histories, readJournal } from '../store/journal.js';
 import { allRanks, ranksOf, readItems } from '../store/plan.js';
 import { NOT_OURS, type ResultSlot } from './results.js';
 import type { Failure, Item, Job, JobKind, Run } from '../types.js';
-
-/** Whether a release made the job's results whose results of this kind are known to be wrong. */
-export const isOutdated = ({ plan }: Job, { revision = 1 }: JobKind): boolean => plan.revision < revision;
 
 /** Undefined if an input has no version, or is gone. */
 export function versionNow(kind: JobKind, run: Run, item: Item): Promise<string | undefined> {
@@ -48,7 +46,7 @@ export async function findDone(
   histories: Histories,
 ): Promise<Map<Item, DoneRecord>> {
   const done = new Map<Item, DoneRecord>();
-  if (histories.size === 0 || (kind && isOutdated(run.job, kind))) return done;
+  if (histories.size === 0 || isOutdated(run.job)) return done;
   await forEachLimited(items, FILE_CONCURRENCY, async (item) => {
     const { owner: record, cause } = histories.get(item.id) ?? {};
     if (record?.state !== 'done' || record.version !== item.version || cause !== undefined) return;

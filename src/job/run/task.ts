@@ -11,9 +11,10 @@ import { faultOf, gaveUp, inputChanged } from '../../io/faults.js';
 import { removeIfEmpty, removeTree, writeDurably } from '../../io/fs/files.js';
 import { explainFull } from '../../io/fs/temp-folder.js';
 import { describeOwner, type HeldClaim, takeClaim } from '../store/claim.js';
+import { isOutdated, OUTDATED_CAUSE } from '../revisions.js';
 import { paths, placeOfOutput, rankName } from '../store/folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from '../store/journal.js';
-import { OUTDATED, type TaskAttempt, writeAttempt } from '../store/attempts.js';
+import { UNDONE, type TaskAttempt, writeAttempt } from '../store/attempts.js';
 import { StoppedBySignal } from '../../io/control.js';
 import type { TaskEnd } from '../status/causes.js';
 import { readItems } from '../store/plan.js';
@@ -21,7 +22,7 @@ import { isCurrent } from './prepare.js';
 import { secondsSince } from './report.js';
 import { publish, type Publisher } from './results.js';
 import { clearScratch, makeScratch, scratchFolder } from '../store/scratch.js';
-import { findDone, isOutdated, slotOf, versionNow } from './survey.js';
+import { findDone, slotOf, versionNow } from './survey.js';
 import type { Item, Job, JobKind, Run, Runner } from '../types.js';
 
 /** How long to wait for our own signal after a child died of one: Slurm signals the whole job, and may reach us last. */
@@ -110,7 +111,7 @@ class Task {
       JSON.stringify([{ name: job.plan.command, time_stats: 0, stats }]),
     );
     this.log(`task ${this.rank} ends with ${stats.done} done and ${this.failed} failed`, {
-      end: this.lastFailure ?? OUTDATED,
+      end: this.lastFailure ?? UNDONE,
     });
     if (this.failed === 0) writeDurably(marker, '');
   }
@@ -216,8 +217,7 @@ class Task {
 export async function runTask(context: TaskContext, rank: number): Promise<void> {
   const { job, signal } = context.run;
   signal?.throwIfAborted();
-  if (isOutdated(job, context.kind))
-    throw new RefusedError(`an earlier release made this job's results wrongly; "shardmill retry" makes them again`);
+  if (isOutdated(job)) throw new RefusedError(`${OUTDATED_CAUSE}; "shardmill retry" makes them again`);
   const claim = await takeClaim(job.folder, rankName(rank));
   if ('rival' in claim) {
     throw new TaskTakenError(`task ${rank} of the job in ${job.folder} is being run by ${describeOwner(claim.rival)}`);

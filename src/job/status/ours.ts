@@ -5,10 +5,11 @@ import { groupBy } from '../../io/lists.js';
 import { readJson } from '../../io/fs/files.js';
 import type { TaskAttempt } from '../store/attempts.js';
 import { liveClaims } from '../store/claim.js';
+import { isOutdated, OUTDATED_CAUSE } from '../revisions.js';
 import { paths } from '../store/folder.js';
 import { allRanks, readItems } from '../store/plan.js';
 import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
-import { isOutdated, readMarkers, surveyTask } from '../run/survey.js';
+import { readMarkers, surveyTask } from '../run/survey.js';
 import type { Failure, Job, JobKind, Run } from '../types.js';
 import { endedBySlurm, gistOf, KILLED, lastMatch, readLogEnd } from './causes.js';
 import { countTasks, type FailedTask, type JobStatus, type TaskState } from './types.js';
@@ -34,6 +35,7 @@ interface TaskCounts {
 
 /** Undefined if the task never started. */
 function explain(job: Job, rank: number, attempt: Attempt | undefined): FailedTask | undefined {
+  if (isOutdated(job)) return { rank, cause: 'error', detail: OUTDATED_CAUSE, log: paths.log(job.folder, rank) };
   const own = readJson<TaskAttempt>(paths.attempt(paths.generation(job), rank));
   if (own && (!attempt || (own.startedAt > attempt.array.at && own.slurmId !== taskId(attempt))))
     return { rank, ...(own.end ?? KILLED), log: paths.log(job.folder, rank) };
@@ -97,7 +99,7 @@ export class StatusReader {
     const failedTasks: FailedTask[] = [];
     for (const rank of allRanks(plan)) {
       // Results are looked at, which is slow, only before the job is called complete.
-      const task = await this.count(rank, markers.has(rank), markers.size === plan.worldSize || isOutdated(job, kind));
+      const task = await this.count(rank, markers.has(rank), markers.size === plan.worldSize);
       const attempt = queue?.attempts.get(rank);
       let state: TaskState;
       if (markers.has(rank) && task.isDone) state = 'done';

@@ -14,7 +14,7 @@ export interface TaskAttempt {
 }
 
 /** The ending of a task whose items were all done when it ended, and are not now. */
-export const OUTDATED: TaskEnd = {
+export const UNDONE: TaskEnd = {
   cause: 'error',
   detail: 'some of its results are gone, or their inputs have changed',
 };

@@ -4,6 +4,7 @@ import { createHash, randomInt } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { flushToDisk, readAt, withFile } from '../../io/fs/files.js';
+import { revisionOf } from '../revisions.js';
 import { paths } from './folder.js';
 import { FORMAT_VERSION, mayHoldSecrets, unreadablePlan } from './format.js';
 import { splitByCost } from './split.js';
@@ -35,11 +36,7 @@ export interface Draft {
 }
 
 /** The first generation of a plan. */
-export function draftPlan(
-  kind: Pick<JobKind, 'name' | 'command' | 'revision'>,
-  spec: JobSpec,
-  tasksPerPhase: number,
-): Draft {
+export function draftPlan(kind: Pick<JobKind, 'name' | 'command'>, spec: JobSpec, tasksPerPhase: number): Draft {
   const itemsByRank: Item[][] = [];
   const phases = spec.phases.map((items) => {
     const phase = { firstRank: itemsByRank.length, tasks: Math.max(1, Math.min(tasksPerPhase, items.length)) };
@@ -50,8 +47,8 @@ export function draftPlan(
   const { output, settings, needsStdin } = spec;
   const itemCount = spec.phases.reduce((sum, items) => sum + items.length, 0);
   const sizes = { itemCount, tasksPerPhase, phases, worldSize: itemsByRank.length };
-  const { name, command = name, revision = 1 } = kind;
-  const identity = { formatVersion: FORMAT_VERSION, kind: name, command, revision, generation: 1 };
+  const { name, command = name } = kind;
+  const identity = { formatVersion: FORMAT_VERSION, kind: name, command, revision: revisionOf(name), generation: 1 };
   return {
     plan: { ...identity, output, settings, fingerprint: fingerprintOf(itemsByRank), needsStdin, ...sizes },
     itemsByRank,

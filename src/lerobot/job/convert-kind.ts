@@ -152,8 +152,6 @@ async function mergeShards(
 
 export const convertKind: JobKind<ConvertTypes> = {
   name: 'lerobot-to-video',
-  // Revision 1 wrote B-frames, with which lerobot's loader gives wrong pictures.
-  revision: 2,
   unit: 'steps',
   writesFolder: true,
   versionOf: ({ data }, run) =>

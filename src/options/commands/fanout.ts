@@ -65,7 +65,7 @@ const OUTPUTS = {
     isRequired: true,
   }),
   output: outputFolder('The folder of outputs', { aliases: ['o', 'output-dir'], isRequired: true }),
-  idField: text('The field that names an entry', { default: 'id' }),
+  idField: oneName('an entry has one id')('The field that names an entry', { default: 'id' }),
   pattern: outputPattern("An output's path in the folder", { default: '{id}.npz' }),
   skipBadLines: negatable('Pass over lines that are not JSON or have no id', { default: false }),
   array: oneName('test further arrays with --check')('The array that each .npz must have', {

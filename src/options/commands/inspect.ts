@@ -1,6 +1,6 @@
 // The options of the commands that look at shards and write no samples.
 import { CLUSTER, CLUSTER_HEADING, INPUT_HELP, INPUTS, JOB_RECORDS, workerCount } from '../groups.js';
-import { callback, checkText, choice, listOf, single, splitWords, toggle, words } from '../kinds.js';
+import { callback, checkText, choice, listOf, literalPath, splitWords, toggle, words } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
 
 export interface ListedSample {
@@ -61,7 +61,10 @@ export const INDEX = defineCommand({
   summary: 'Write the wids, open_clip or DALI index files for shards',
   usage: '$0 index SHARD...',
   options: {
-    output: single('The folder for the index files', { aliases: ['o'], shownDefault: 'the one that holds the shards' }),
+    output: literalPath('The folder for the index files', {
+      aliases: ['o'],
+      shownDefault: 'the one that holds the shards',
+    }),
     for: choice('dali')('dali: write an .idx file for each shard instead', { isSetting: true }),
     ...EACH_SHARD,
   },

@@ -1,0 +1,13 @@
+// A kind's revision is raised when the results of earlier releases are known to be wrong. Their jobs then make them again.
+import type { Job } from './types.js';
+
+/** By the name of the kind. The others are at 1. */
+export const REVISIONS: Record<string, number | undefined> = {
+  // Revision 1 wrote B-frames, with which lerobot's loader gives wrong pictures.
+  'lerobot-to-video': 2,
+};
+
+export const revisionOf = (kind: string): number => REVISIONS[kind] ?? 1;
+export const isOutdated = ({ plan }: Job): boolean => plan.revision < revisionOf(plan.kind);
+
+export const OUTDATED_CAUSE = "an earlier release made this job's results wrongly";
