@@ -31,6 +31,7 @@ import { fromBytesText } from '../tar/format/header.js';
 import { type Delivered, deliverSingle, type Producer, type Production } from '../tar/output/deliver.js';
 import { defaultTempParent, type Output, refuseOutputAmongInputs } from '../tar/output/names.js';
 import { checkDelivery, type Delivery } from '../tar/output/options.js';
+import { refuseOtherSplits } from '../tar/output/other-splits.js';
 import { sumShards, type WriteReport } from '../tar/output/written.js';
 import { type CatTotals, newTotals } from '../tar/totals.js';
 
@@ -134,6 +135,7 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   const job = folder === undefined ? undefined : { folder, output };
   const inputs = await findCatInputs(catRequestOf(options), stages, job);
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
+  await refuseOtherSplits(output, shardNamesOf(inputs.source));
   checkTempSpace(inputs, { ...stages, ...tuning, shards: options.shards }, tuning.tmpDir ?? defaultTempParent(output));
   const outcome: CatCall['outcome'] = { shards: [], totals: newTotals(), seed: null };
   const call = { ...delivery, inputs, stages, tuning, options, outcome };

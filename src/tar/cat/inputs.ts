@@ -15,6 +15,7 @@ import { refuseValue } from '../../options/checks.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { findShards } from '../inputs.js';
 import { type Output, refuseOutputAmongInputs } from '../output/names.js';
+import { refuseOtherSplits } from '../output/other-splits.js';
 import { ownShardFilter } from '../output/own-shards.js';
 import { ShardStore } from '../output/store.js';
 import { versionOfAttachments } from './key-lists.js';
@@ -120,6 +121,7 @@ export async function findCatInputsAgain(
   const { output } = new ShardStore(run, planned.output);
   const inputs = await findCatInputs(request, run.job.plan.settings, { folder: run.job.folder, output });
   await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
+  await refuseOtherSplits(output, shardNamesOf(inputs.source));
   return inputs;
 }
 

@@ -41,6 +41,8 @@ export async function readSidecar<T>(path: string): Promise<T | undefined> {
 export const readSizes = (folder: string): Promise<Record<string, number> | undefined> =>
   readSidecar(below(folder, SIDECARS.openClip));
 
+export const formatSidecar = (content: object): string => `${JSON.stringify(content, null, 2)}\n`;
+
 export async function writeSidecar(path: string, bytes: Buffer, claimant?: Claimant): Promise<void> {
   const sink = await placeAt(path).create(true, () => claimant?.assertClaim());
   try {
@@ -82,5 +84,5 @@ export async function writeSidecars(
     ]),
   };
   for (const [name, content] of Object.entries(contents))
-    await writeSidecar(below(folder, name), Buffer.from(`${JSON.stringify(content, null, 2)}\n`), claimant);
+    await writeSidecar(below(folder, name), Buffer.from(formatSidecar(content)), claimant);
 }

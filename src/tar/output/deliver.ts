@@ -1,12 +1,14 @@
 // A stream of samples on its way to an output.
 import type { Control } from '../../io/control.js';
 import { explainFull, TempFolder } from '../../io/fs/temp-folder.js';
+import { locate } from '../../io/locations/index.js';
 import { reportOnce } from '../../job/run/report.js';
 import type { JobReport } from '../../job/types.js';
 import type { Batches } from '../batch/batch.js';
 import { defaultTempParent, type Output } from './names.js';
 import type { OutputOptions } from './options.js';
 import { writeSingle } from './single.js';
+import { dropStaleIndexes } from './stale-index.js';
 import { writeIndex, type WrittenShard } from './written.js';
 
 /** A command's samples. `totals` is complete once they are all read. */
@@ -55,6 +57,7 @@ export async function deliverSingle<Totals>(
     const { samples, totals, labels } = await produce(temp, false);
     const writing = { ...options, isForIndex: options.index, labels, onSamples: countSamples(options) };
     const shard = await writeSingle(samples, output, writing);
+    if (locate(output.name).isPlace()) await dropStaleIndexes(output, output.name, options.index ?? false, options);
     if (options.index) await writeIndex([shard], options);
     onDelivered({ shards: [shard], totals });
   };

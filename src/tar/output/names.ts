@@ -59,14 +59,23 @@ export async function existingShards(output: Output): Promise<number[]> {
     return numbers.flatMap((own, split) => own.map((shard) => split * SHARDS_PER_SPLIT + shard));
   }
   if (!output.isPattern) return (await place.exists()) ? [0] : [];
-  const pattern = basename(output.name);
+  const names = await placeAt(dirname(output.name)).children(prefixOf(basename(output.name)));
+  return names.flatMap((name) => shardNumberOf(output, name) ?? []);
+}
+
+/** What comes before the number. */
+function prefixOf(pattern: string): string {
   const number = [...pattern.matchAll(PLACEHOLDER)].find(([found]) => found !== '%%')!;
-  const before = fillPattern(pattern.slice(0, number.index), 0);
-  return (await placeAt(dirname(output.name)).children(before)).flatMap((name) => {
-    const digits = /^\d+/.exec(name.slice(before.length))?.[0] ?? '';
-    const numbers = Array.from(digits, (_, i) => Number(digits.slice(0, i + 1)));
-    return numbers.filter((shard) => fillPattern(pattern, shard) === name).slice(0, 1);
-  });
+  return fillPattern(pattern.slice(0, number.index), 0);
+}
+
+/** The number of the shard that has this file name, if the output, or one split's, can have it. */
+export function shardNumberOf(output: Output, fileName: string): number | undefined {
+  const pattern = basename(output.name);
+  if (!output.isPattern) return fileName === pattern ? 0 : undefined;
+  const digits = /^\d+/.exec(fileName.slice(prefixOf(pattern).length))?.[0] ?? '';
+  const numbers = Array.from(digits, (_, i) => Number(digits.slice(0, i + 1)));
+  return numbers.find((shard) => fillPattern(pattern, shard) === fileName);
 }
 
 /** Gives the name with no slash at its end. */

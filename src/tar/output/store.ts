@@ -1,25 +1,33 @@
 // The numbered shards of one job: builds each under a temporary name, publishes it, and knows which are done.
-import { rmSync } from 'node:fs';
-import { basename, dirname, isAbsolute } from 'node:path';
+import { rmSync, statSync } from 'node:fs';
+import { dirname, isAbsolute } from 'node:path';
 import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { ignoreMissing } from '../../io/errors.js';
+import { fileVersion } from '../../io/fs/files.js';
 import { locate, placeAt } from '../../io/locations/index.js';
-import type { Claimant, ResultSlot } from '../../job/run/results.js';
+import type { LocationInfo } from '../../io/locations/location.js';
+import { type Claimant, NOT_OURS, type ResultSlot } from '../../job/run/results.js';
 import { recordsOf, shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch/batch.js';
-import { hasSidecars, readSizes } from '../inspect/index-files.js';
+import { hasSidecars } from '../inspect/index-files.js';
 import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from './names.js';
+import { bearsStamp, type Stamp } from './ownership.js';
+import { dropStaleIndexes } from './stale-index.js';
 import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from './writer.js';
-import { byFolder, meteredTarget, writeIndex, type WrittenShard } from './written.js';
+import { meteredTarget, writeIndex, type WrittenShard } from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
 const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };
 /** How many shards may be uploading to a bucket while the next is built. */
 const UPLOADS_AT_ONCE = 4;
+/** How many may be waiting for a flush to disk. They are flushed in groups, so small shards need many. */
+const FLUSHES_AT_ONCE = 256;
+const MAX_FLUSHING_BYTES = 4 * 2 ** 30;
+const REPLACED = 'it has been replaced since this job wrote it';
 
 /** Where in the inputs a shard lies, so that a rerun can pass over it without reading them. */
 export interface Bounds {
@@ -30,12 +38,31 @@ export interface Bounds {
   totals: unknown;
 }
 
+type Measures = Omit<WrittenShard, 'name'>;
+
+interface Notes extends Partial<Bounds> {
+  /** The file that the record is for. */
+  stamp?: Stamp;
+  /** The file that it replaces, which a kill may leave in place. */
+  earlier?: Stamp;
+}
+
+type ShardRecord = NonNullable<ReturnType<ResultRecords<Measures, Notes>['read']>>;
+
+function stampOf({ notes, result, stored }: ShardRecord = {}): Stamp | undefined {
+  const stamp = notes?.stamp ?? (result && { bytes: result.bytes, md5: result.md5 });
+  return stamp && { ...stamp, version: stored ?? stamp.version };
+}
+
 interface ShardWriting extends Omit<WriteSettings, 'open' | 'signal'> {
   /** The version of the inputs and settings. Without it, each shard is built, and its bytes show whether it is new. */
   version: string | undefined;
   onShard?: (shard: number) => void;
   boundsOf?: (from: number, to: number | undefined) => Bounds;
 }
+
+const inTheWay = (label: string, conflict: string): Error =>
+  new Error(`${label} is in the way, and ${conflict}; remove it, or use --overwrite`);
 
 /** The version of a job's shards. It leaves out the plan's tasks, so that any plan for the same work finds them done. */
 export function shardVersion({ plan }: Job, inputVersion: string): string {
@@ -44,7 +71,7 @@ export function shardVersion({ plan }: Job, inputVersion: string): string {
 
 export class ShardStore {
   readonly output: Output;
-  private readonly records: ResultRecords<Omit<WrittenShard, 'name'>, Bounds>;
+  private readonly records: ResultRecords<Measures, Notes>;
   /** False if the shards go to a command. */
   private readonly canLook: boolean;
 
@@ -60,11 +87,12 @@ export class ShardStore {
 
   /** The shard, if it is recorded and in place; with `version`, only if it was made from that. */
   async find(shard: number, version?: string): Promise<WrittenShard | undefined> {
-    const { version: madeFrom, result, stored } = this.records.read(shard) ?? {};
+    const record = this.records.read(shard);
+    const { version: madeFrom, result } = record ?? {};
     if (!result || madeFrom !== (version ?? madeFrom)) return undefined;
     const place = shardPlace(this.output, shard);
-    const info = this.canLook ? await place.info().catch(ignoreMissing) : undefined;
-    const isThere = info?.size === result.bytes && info.version === (stored ?? info.version);
+    const info = await this.infoOf(shard);
+    const isThere = info !== undefined && (await bearsStamp(place, info, stampOf(record)!));
     const split = splitOutputOf(this.output, shard)?.split;
     return isThere || !this.canLook ? { name: place.label, ...result, ...(split && { split }) } : undefined;
   }
@@ -93,7 +121,7 @@ export class ShardStore {
   /** The bounds of the shards that `findAll` gives, as far as they were recorded. */
   async findBounded(version: string): Promise<Map<number, Bounds>> {
     const entries = (await this.findAll(version)).map((shard) => [shard, this.records.read(shard)?.notes] as const);
-    return new Map(entries.filter((entry): entry is [number, Bounds] => entry[1] !== undefined));
+    return new Map(entries.filter((entry): entry is [number, Bounds] => entry[1]?.from !== undefined));
   }
 
   /** Whether the index files were asked for, and are not there. */
@@ -106,48 +134,51 @@ export class ShardStore {
 
   async slots(): Promise<ResultSlot[]> {
     const { records, output } = this;
-    const ids = records.ids();
-    const { isBucket } = locate(output.name);
-    const stored = new Map(isBucket ? ids.map((shard) => [shard, records.read(shard)?.stored]) : []);
     const existing = new Set(await existingShards(output));
-    return mapLimited([...new Set([...existing, ...ids])], FILE_CONCURRENCY, async (shard) => {
+    return mapLimited([...new Set([...existing, ...records.ids()])], FILE_CONCURRENCY, async (shard) => {
       const place = shardPlace(output, shard);
-      const ours = stored.get(shard);
-      // A job folder outlives a prefix that is emptied and used again. Another task may be writing, so look twice.
-      const isReplaced =
-        ours !== undefined &&
-        existing.has(shard) &&
-        (await place.info())?.version !== ours &&
-        records.read(shard)?.stored === ours;
-      if (!isReplaced) return records.slot(shard, place);
-      const takeOver = (): void => records.write(shard, { isForeign: true });
-      return { place, conflict: () => 'it has been replaced since this job wrote it', takeOver };
+      const { info, conflict } = existing.has(shard) ? await this.examine(shard) : {};
+      if (conflict === undefined) return { place, conflict: () => undefined, takeOver: () => this.forget(shard) };
+      // --overwrite gives leave to replace this file, and not whatever has its name later.
+      const stamp = info && { bytes: info.size, version: info.version };
+      const takeOver = (): void => records.write(shard, { isForeign: true, notes: { stamp } });
+      return { place, conflict: () => conflict, takeOver };
     });
   }
 
   /** Builds and publishes the shards, but for those of this version that are there. */
   async write(samples: Batches, workspace: Workspace, writing: ShardWriting): Promise<void> {
     const { version, isForIndex } = writing;
-    const uploads: Promise<void>[] = [];
+    const pending: { done: Promise<void>; bytes: number }[] = [];
+    const { isBucket, canRename } = locate(this.output.name);
+    const most = isBucket ? UPLOADS_AT_ONCE : canRename ? FLUSHES_AT_ONCE : 0;
+    let pendingBytes = 0;
+    let hasFailed = false;
+    const isBusy = (): boolean => canRename && pending.length > 1 && pendingBytes > MAX_FLUSHING_BYTES;
     const open = async (shard: number, from: number): Promise<Target> => {
       writing.onShard?.(shard);
       if (version !== undefined && (await this.keeps([shard], version))) return { sink: NOWHERE, done: settled };
       const built = `${workspace.scratch}-${shard}`;
       const place = shardPlace(this.output, shard);
-      const wants = { md5: isForIndex, crc: version === undefined };
+      const wants = { md5: isForIndex, crc: this.canLook || version === undefined };
       return meteredTarget(place, await openPlainFile(built), wants, async (result, crc, to) => {
         const notes = writing.boundsOf?.(from, to);
         const record = { version: version ?? `${result.bytes}:${crc}:${result.md5}`, result, notes };
         if (version === undefined && (await this.keeps([shard], record.version))) return rmSync(built);
-        uploads.push(this.records.publish(shard, place, built, record, workspace));
-        uploads.at(-1)!.catch(() => undefined); // thrown when it is waited for
-        if (!place.isBucket || uploads.length > UPLOADS_AT_ONCE) await uploads.shift();
+        const done = this.publish(shard, built, record, crc, workspace);
+        done.catch(() => (hasFailed = true)); // thrown when it is waited for
+        pending.push({ done, bytes: result.bytes });
+        pendingBytes += result.bytes;
+        while (pending.length > (hasFailed ? 0 : most) || isBusy()) {
+          await pending[0].done;
+          pendingBytes -= pending.shift()!.bytes;
+        }
       });
     };
     await writeArchives(samples, { ...writing, open, signal: this.run.signal }).finally(() =>
-      Promise.allSettled(uploads),
+      Promise.allSettled(pending.map(({ done }) => done)),
     );
-    await Promise.all(uploads);
+    await Promise.all(pending.map(({ done }) => done));
   }
 
   /** The last step of a sharded output. It checks the record of every shard. */
@@ -165,14 +196,23 @@ export class ShardStore {
       return found;
     });
     const written = new Set(numbers);
-    for (const shard of this.records.ids()) if (!written.has(shard)) await this.discard(shard, workspace);
-    await (index ? writeIndex(shards, this.run, workspace) : this.warnOfStaleIndex(shards));
+    const indexed = new Set(index ? shards.map(({ name }) => dirname(name)) : []);
+    for (const shard of new Set([...this.records.ids(), ...existing])) {
+      if (written.has(shard)) continue;
+      const { name, label } = shardPlace(this.output, shard);
+      if (!this.records.read(shard)) throw inTheWay(label, NOT_OURS);
+      await this.discard(shard, workspace, indexed.has(dirname(name)));
+    }
+    if (index) await writeIndex(shards, this.run, workspace);
     return shards;
   }
 
   /** The shard no longer counts as done. */
   forget(shard: number): void {
-    if (this.records.read(shard)) this.records.forget(shard);
+    const record = this.records.read(shard);
+    if (!record) return;
+    const notes = { stamp: stampOf(record), earlier: record.notes?.earlier };
+    this.records.write(shard, { isForeign: record.isForeign, notes });
   }
 
   /** Warns when a run fails after it began `count` shards: an earlier run's later shards may repeat their samples. */
@@ -187,33 +227,87 @@ export class ShardStore {
       );
   }
 
-  /** A shard from an earlier, longer run would double samples in the data set. We remove our own, and warn of others. */
-  async discard(shard: number, claimant: Claimant): Promise<void> {
+  /** Removes a shard of an earlier run, which would double samples. It throws if another file has taken its place. */
+  async discard(shard: number, claimant: Claimant, isIndexedLater = this.hasIndex): Promise<void> {
     const record = this.records.read(shard);
-    const place = shardPlace(this.output, shard);
+    const { name, label } = shardPlace(this.output, shard);
     if (!record) return;
-    if (this.canLook && !record.isForeign) {
-      claimant.assertClaim();
-      this.run.onNotice?.(`removing ${place.label}, which an earlier run of this job wrote and this one does not`);
-      await placeAt(place.name).remove();
-      claimant.assertClaim();
-      this.records.remove(shard);
-    } else if ((await place.exists()) ?? true) {
-      const shown = this.canLook ? place.label : `what "${place.label}" stored`;
-      this.run.onNotice?.(`warning: ${shown} is left from before and is no part of this output; remove it`);
-    }
+    if (!this.canLook)
+      return this.run.onNotice?.(
+        `warning: what "${label}" stored is left from before and is no part of this output; remove it`,
+      );
+    const { info, conflict } = await this.examine(shard);
+    if (conflict) throw inTheWay(label, conflict);
+    if (info && record.isForeign && !stampOf(record)) throw inTheWay(label, NOT_OURS);
+    claimant.assertClaim();
+    await this.dropIndexes(shard, isIndexedLater);
+    const cause = record.isForeign
+      ? 'matches the output and is no part of it'
+      : 'an earlier run of this job wrote and this one does not';
+    if (info) this.run.onNotice?.(`removing ${label}, which ${cause}`);
+    await placeAt(name).remove();
+    claimant.assertClaim();
+    this.records.remove(shard);
   }
 
   async discardFrom(count: number, claimant: Claimant): Promise<void> {
     for (const shard of this.records.ids()) if (shard >= count) await this.discard(shard, claimant);
   }
 
-  private async warnOfStaleIndex(shards: readonly WrittenShard[]): Promise<void> {
-    for (const [folder, own] of this.canLook ? byFolder(shards) : []) {
-      const sizes = await readSizes(folder);
-      const stale = own.find(({ name, samples }) => (sizes?.[basename(name)] ?? samples) !== samples);
-      if (stale)
-        this.run.onNotice?.(`warning: the index files beside ${stale.name} are out of date; run "shardmill index"`);
-    }
+  private get hasIndex(): boolean {
+    return (this.run.job.plan.settings as { index?: boolean }).index ?? false;
+  }
+
+  private async infoOf(shard: number): Promise<LocationInfo | undefined> {
+    return this.canLook ? shardPlace(this.output, shard).info().catch(ignoreMissing) : undefined;
+  }
+
+  /** What is at a shard's place, and either its stamp or why it is not the job's to replace. */
+  private async examine(shard: number): Promise<{ info?: LocationInfo; stamp?: Stamp; conflict?: string }> {
+    const place = shardPlace(this.output, shard);
+    // A shard is recorded before it appears, so the record is read second: another task may be writing.
+    const info = await this.infoOf(shard);
+    const record = this.records.read(shard);
+    if (!record) return { info, conflict: info || (await place.exists()) ? NOT_OURS : undefined };
+    const stamps = [stampOf(record), record.notes?.earlier].filter((stamp) => stamp !== undefined);
+    // An empty file, as a power cut leaves one, holds nothing to lose.
+    if (!info?.size || stamps.length === 0) return { info, stamp: info && { bytes: info.size, version: info.version } };
+    for (const stamp of stamps)
+      if (await bearsStamp(place, info, stamp).catch(ignoreMissing))
+        return { info, stamp: { ...stamp, version: info.version } };
+    if ((await this.infoOf(shard))?.version !== info.version) return this.examine(shard);
+    return { info, conflict: record.isForeign ? NOT_OURS : REPLACED };
+  }
+
+  private dropIndexes(shard: number, isIndexedLater: boolean): Promise<void> {
+    const { output, run } = this;
+    return dropStaleIndexes(
+      splitOutputOf(output, shard) ?? output,
+      shardPlace(output, shard).name,
+      isIndexedLater,
+      run,
+    );
+  }
+
+  private async publish(
+    shard: number,
+    built: string,
+    record: ShardRecord & { result: Measures },
+    crc: number,
+    workspace: Workspace,
+  ): Promise<void> {
+    const place = shardPlace(this.output, shard);
+    if (!this.canLook) return this.records.publish(shard, place, built, record, workspace);
+    const before = this.records.read(shard);
+    // With no record, publishing itself refuses a file that has appeared.
+    const { stamp: earlier, conflict } = before ? await this.examine(shard) : {};
+    if (conflict) throw inTheWay(place.label, conflict);
+    const { bytes } = record.result;
+    const last = earlier ?? stampOf(before);
+    workspace.assertClaim();
+    if (last?.crc !== crc || last.bytes !== bytes) await this.dropIndexes(shard, this.hasIndex);
+    const stamp = { bytes, crc, version: place.canRename ? fileVersion(statSync(built)) : undefined };
+    const notes = { ...record.notes, stamp, earlier };
+    await this.records.publish(shard, place, built, { ...record, notes }, workspace);
   }
 }

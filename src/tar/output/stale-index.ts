@@ -1,0 +1,80 @@
+// Takes away the index files that a change to a shard would make wrong.
+import { basename, dirname } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { chunksOf } from '../../io/bytes/chunks.js';
+import { currentCall } from '../../io/call.js';
+import type { Control } from '../../io/control.js';
+import { ignoreMissing } from '../../io/errors.js';
+import { ignoreInputFault } from '../../io/faults.js';
+import { parseJson } from '../../io/fs/files.js';
+import { below, placeAt } from '../../io/locations/index.js';
+import { idxPath } from '../inspect/dali.js';
+import { formatSidecar, SIDECARS, writeSidecar } from '../inspect/index-files.js';
+import { type Output, shardNumberOf } from './names.js';
+
+const newSweeps = (): Map<string, Promise<void>> => new Map();
+
+/** Undefined if it is missing, or may not be read: a bucket may allow only writing, and only below one prefix. */
+async function readIfThere(path: string): Promise<string | undefined> {
+  const place = placeAt(path);
+  try {
+    return (await place.info()) && (await text(chunksOf(await place.open())));
+  } catch (error) {
+    return ignoreInputFault(error);
+  }
+}
+
+/** Replaces an index by `rest`, or removes it. One that `shardmill index` would not write again is kept, hidden. */
+async function retire(path: string, content: string, rest: object | undefined, control: Control): Promise<void> {
+  const parsed = parseJson<object>(content)!;
+  const isPlain = formatSidecar(parsed) === content && (!('shardlist' in parsed) || Object.keys(parsed).length <= 4);
+  const copy = below(dirname(path), `.${basename(path)}.old`);
+  if (!isPlain) await writeSidecar(copy, Buffer.from(content));
+  await (rest ? writeSidecar(path, Buffer.from(formatSidecar(rest))) : placeAt(path).remove());
+  const change = rest ? `taking them out of ${path}` : `removing ${path}`;
+  control.onNotice?.(
+    `the shards change, so ${change}${isPlain ? '' : ` (a copy is ${copy})`}; "shardmill index" writes it again`,
+  );
+}
+
+/** Every task that does this does the same, so many may at once. */
+async function sweep(folder: string, output: Output, control: Control): Promise<void> {
+  const home = dirname(output.name);
+  const isOurs = (name: string): boolean => shardNumberOf(output, name) !== undefined;
+  const [widsPath, sizesPath] = [SIDECARS.wids, SIDECARS.openClip].map((name) => below(folder, name));
+  const [wids, sizes] = await Promise.all([widsPath, sizesPath].map(readIfThere));
+  const listed = parseJson<{ shardlist?: ({ url?: unknown } | null)[] }>(wids ?? '')?.shardlist;
+  const urls = Array.isArray(listed) ? listed.map((entry) => String(entry?.url).replace(/^\.\//, '')) : [];
+  const isListed = urls.some((url) => isOurs(basename(url)) && [url, below(folder, url)].map(dirname).includes(home));
+  const counts = Object.entries(parseJson<object>(sizes ?? '') ?? {});
+  const others = counts.filter(([name]) => !isOurs(name));
+  if (others.length < counts.length && (isListed || folder === home))
+    await retire(sizesPath, sizes!, others.length > 0 ? Object.fromEntries(others) : undefined, control);
+  if (isListed) await retire(widsPath, wids!, undefined, control);
+}
+
+async function removeDaliIndex(shard: string): Promise<void> {
+  const path = idxPath(shard, dirname(shard));
+  if (/^v1\.\d+ \d+\n/.test((await readIfThere(path)) ?? '')) await placeAt(path).remove().catch(ignoreMissing);
+}
+
+/**
+ * Call it before `shard`, of the pattern `output`, is added, changed or removed. It looks in the shard's folder and the
+ * one above. `isIndexedLater` spares the two files that the run itself ends by writing.
+ */
+export async function dropStaleIndexes(
+  output: Output,
+  shard: string,
+  isIndexedLater: boolean,
+  control: Control,
+): Promise<void> {
+  const home = dirname(shard);
+  const isTop = /^(\/|s3:\/\/[^/]+)$/i.test(home);
+  const sweeps = currentCall().once(newSweeps);
+  for (const folder of [...(isIndexedLater ? [] : [home]), ...(isTop ? [] : [dirname(home)])]) {
+    const key = `${folder}\n${output.name}`;
+    if (!sweeps.has(key)) sweeps.set(key, sweep(folder, output, control));
+    await sweeps.get(key);
+  }
+  await removeDaliIndex(shard);
+}
