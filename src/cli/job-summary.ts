@@ -44,3 +44,11 @@ export function describeSubmission({
   ];
   return { words: lines.filter(Boolean).join('\n'), isData: false };
 }
+
+export function describeKept({ kept }: Partial<JobReport>): string[] {
+  if (!kept?.length) return [];
+  const lines = kept.map(({ source, output }) => `${output}, from ${source}`);
+  return [
+    `Kept in the output, though their inputs are gone or not named (${formatCount(kept.length)}):${listSome(lines)}`,
+  ];
+}

@@ -5,7 +5,7 @@ import { type Control, StoppedBySignal } from '../io/control.js';
 import { describeError, errorCode, RefusedError } from '../io/errors.js';
 import { ProgressView } from '../view/progress.js';
 
-import { describeSubmission } from './job-summary.js';
+import { describeKept, describeSubmission } from './job-summary.js';
 
 export interface GlobalFlags {
   json?: boolean;
@@ -94,7 +94,10 @@ export async function runSession<Report extends { ok: boolean }>(
       words: presentation.describe(report),
       isData: presentation.isData,
     };
-    const words = [main, ...(isData ? [] : (presentation.afterword?.(report) ?? []))].join('\n');
+    const words = [
+      main,
+      ...(isData ? [] : [...(presentation.afterword?.(report) ?? []), ...describeKept(report)]),
+    ].join('\n');
     if (flags.json) (presentation.usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify(report)}\n`);
     else if (words !== '' && isData) process.stdout.write(`${words}\n`);
     else if (words !== '' && (!flags.quiet || !report.ok)) view.print(words + (report.ok ? '' : FILE_LIMIT_HINT));

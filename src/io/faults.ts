@@ -16,6 +16,8 @@ export interface Fault {
   code?: string;
   message: string;
   child?: ChildFailure;
+  /** Whether the cause may pass, as that of a 429, a 503 or a time-out does. */
+  isTransient?: true;
 }
 
 export class FaultError extends Error {

@@ -2,6 +2,8 @@ import type { Control } from '../io/control.js';
 import type { TempFolder } from '../io/fs/temp-folder.js';
 import type { JOB } from '../options/groups.js';
 import type { Checked } from '../options/table.js';
+import type { Conversion } from './migration/copy.js';
+import type { JournalRecord } from './store/journal.js';
 import type { Claimant, Publisher, ResultSlot } from './run/results.js';
 
 /** One unit of work. It is done whole or not at all. */
@@ -55,6 +57,8 @@ export interface Plan<Settings = unknown> {
   /** The kind's revision when the plan was made. */
   revision: number;
   generation: number;
+  /** The job folder's path when the plan was stored, by which a move is seen. */
+  home?: string;
   output: string;
   settings: Settings;
   seed?: number;
@@ -73,8 +77,9 @@ export interface Plan<Settings = unknown> {
 export interface Job<Settings = unknown> {
   folder: string;
   plan: Plan<Settings>;
-  /** Only for a folder in an older format: gives the path of a converted copy of its records, which is for reading. */
+  /** Only for a folder that is older or has moved: gives the path of a converted copy of its records, for reading. */
   records?: () => string;
+  conversion?: Conversion;
 }
 
 export interface Tuning {
@@ -100,6 +105,8 @@ export interface Workspace extends Publisher {
   scratch: string;
   /** Whether an earlier result is of another version of the inputs. */
   isStale: boolean;
+  /** The record of what is at the item's result path. */
+  earlier?: JournalRecord;
 }
 
 /** Does the items of one job, in one process. */
@@ -116,6 +123,8 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   name: string;
   /** What users call the job. Kinds with one command may take over each other's results. Default: `name`. */
   command?: string;
+  /** The other kind of its command, whose plans it may have to read. */
+  otherKind?(): Promise<JobKind>;
   /** What an item is, in the plural. */
   unit: string;
   /** Whether the output is a folder of its own. If not, it lies among other data, and our folders beside it are hidden. */
@@ -135,8 +144,14 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   inputsOf?(item: Item<T['data']>): string[];
   /** For an item with one result, which the task publishes. */
   resultPath?(item: Item<T['data']>, job: Job<T['settings']>): string | undefined;
-  /** For a result that is a folder: whether a file in it is one of the job's, which a new result replaces. */
-  isOwnFile?(name: string): boolean;
+  /** For a result that is a folder in which users keep files too: the names of those that were written for it. */
+  filesOf?(result: T['result'], job: Job<T['settings']>): string[];
+  /** Which files of such a folder `--overwrite` may replace, if there is no record of it. */
+  looksOwn?(name: string, job: Job<T['settings']>): boolean;
+  /** Whether it keeps the results whose inputs are gone. If not, a plan that would replace those is refused. */
+  keepsResults?: boolean;
+  /** The results that stay in the output though their inputs are gone, or no longer named. */
+  listKept?(items: readonly Item<T['data']>[], run: Run<T>): Promise<KeptResult[]> | KeptResult[];
   /** For items that publish results themselves: those that are there or on record. */
   listResults?(items: readonly Item<T['data']>[], run: Run<T>): Promise<ResultSlot[]> | ResultSlot[];
   /** Whether the item's results still look like what was recorded. May throw if nothing is there. */
@@ -187,6 +202,15 @@ export interface Failure {
 /** What a finished result lacks. Only a flag makes that acceptable. */
 export interface Gap extends Failure {
   isAllowed: boolean;
+  /** Whether its cause may pass, so that every later run tries the item again. */
+  isTransient?: boolean;
+}
+
+export interface KeptResult {
+  /** The input that it was made from. */
+  source: string;
+  /** The folder, shard or file that holds it. */
+  output: string;
 }
 
 export interface Warning {
@@ -210,6 +234,8 @@ export interface JobReport {
   failures: Failure[];
   /** The inputs and outputs, such as `pipe:` commands, for which earlier results were kept with no way to check them. */
   unchecked?: string[];
+  /** The results that stay in the output though their inputs are gone, or no longer named. */
+  kept?: KeptResult[];
   slurm?: SlurmReport;
   seconds: number;
 }

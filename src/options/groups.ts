@@ -88,7 +88,9 @@ export const JOB = group('Job', {
   dryRun: toggle('Check and plan, but write nothing'),
   logsDir: single('Keep the job folder here, not beside the output', { aliases: ['slurm-output-root-dir'] }),
   jobName: single("The job folder's name in --logs-dir"),
-  fsync: toggle('Flush each result to disk before recording it'),
+  fsync: negatable('Flush results to the disk before they count as done; --no-fsync does not', {
+    default: true as boolean | undefined, // jobs of commands that lack the flag flush too
+  }),
 });
 
 /** For jobs that publish no results of their own. */

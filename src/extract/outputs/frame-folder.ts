@@ -13,15 +13,14 @@ export type Format = ImageSettings['format'];
 
 export const frameName = (frame: number, extension: string): string => `${String(frame).padStart(5, '0')}.${extension}`;
 
-/** Whether an object in a bucket is named like a frame, of any format. */
-export const isFrameName = (name: string): boolean => /^\d+\.\w+$/.test(name);
-
-export function folderWriter(encoder: ImageEncoder, folder: string, flush: boolean): FrameConsumer<{ bytes: number }> {
+export function folderWriter(
+  encoder: ImageEncoder,
+  folder: string,
+  _flush?: boolean,
+): FrameConsumer<{ bytes: number }> {
   const { format } = encoder.target.image;
   mkdirSync(folder, { recursive: true });
-  return encoder.consumer(({ frame }, image) =>
-    writeFileSync(`${folder}/${frameName(frame, format)}`, image, { flush }),
-  );
+  return encoder.consumer(({ frame }, image) => writeFileSync(`${folder}/${frameName(frame, format)}`, image));
 }
 
 /** Whether an image file has its format's first and last markers. It reads only the two ends. */

@@ -4,15 +4,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { FILE_CONCURRENCY, mapAhead, mapLimited } from '../../io/concurrency.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { removeTree } from '../../io/fs/files.js';
-import { below, folderAt, placeAt } from '../../io/locations/index.js';
+import { below, folderAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import { paths, recordsOf, shortHash } from '../../job/store/folder.js';
 import { type Histories, readJournal } from '../../job/store/journal.js';
 import { readPhase } from '../../job/store/plan.js';
 import { ResultRecords } from '../../job/store/result-records.js';
+import { recordedFiles } from '../../job/run/survey.js';
 import { NOT_OURS } from '../../job/run/results.js';
 import type { Failure, Job, Run, Workspace } from '../../job/types.js';
-import { frameName, isFrameName } from './frame-folder.js';
+import { framesOf, hasFrames, looksLikeFrame, refuseEditedFrames } from './own-frames.js';
 import { conclude, type ExtractTypes } from '../kind-types.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
 import type { FramesPool } from '../workers/pool.js';
@@ -27,21 +28,25 @@ interface Owner {
   source: string;
   stream: string;
   generation: number;
+  /** The folder's name, and the frames that the job has written there, or is about to. */
+  id?: string;
+  files?: string[];
 }
+
+/** How many more videos are in flight, since a finished one waits for its group's flush. */
+const AWAITING_FLUSH = 32;
 
 type Records = ResultRecords<VideoOutcome, Owner>;
 
 const recordId = (id: string): string => `v${createHash('sha256').update(id).digest('hex').slice(0, 32)}`;
 
-export async function hasFrames({ plan }: Job<ExtractSettings>, id: string, result: VideoOutcome): Promise<boolean> {
-  const place = placeAt(below(plan.output, id));
-  const wanted = result.frames.map((frame) => frameName(frame, plan.settings.format));
-  if (place.sizes) {
-    const sizes = await place.sizes();
-    return wanted.reduce((sum, name) => sum + (sizes.get(name) ?? NaN), 0) === result.bytes;
-  }
-  const names = new Set(await place.children());
-  return wanted.every((name) => names.has(name));
+/** Every folder that a stream's video has been written to. */
+export function listStreamedFolders(job: Job): { id: string; source: string; stream: string }[] {
+  const records: Records = new ResultRecords(recordsOf(job));
+  return records.names().flatMap((name) => {
+    const notes = records.read(name)?.notes;
+    return notes?.id === undefined ? [] : { ...notes, id: notes.id };
+  });
 }
 
 export async function hasAllFrames(job: Job<ExtractSettings>, stream: Video, ids: readonly string[]): Promise<boolean> {
@@ -110,7 +115,12 @@ export class StreamedFolders {
       if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: ids.length, failed: failures.length });
     };
     try {
-      for await (const _ of mapAhead(prefetcher.fetchInOrder([stream]), pool.inFlight, attempt, prefetcher.stop));
+      for await (const _ of mapAhead(
+        prefetcher.fetchInOrder([stream]),
+        pool.inFlight + AWAITING_FLUSH,
+        attempt,
+        prefetcher.stop,
+      ));
     } finally {
       await prefetcher.close();
     }
@@ -126,14 +136,20 @@ export class StreamedFolders {
     const { records } = this;
     const { job, tuning } = this.run;
     const { video } = fetched;
-    const { adopt, overwrite, fsync } = tuning;
+    const { adopt, overwrite } = tuning;
     const id = recordId(video.id);
-    const place = folderAt(below(job.plan.output, video.id), isFrameName);
+    const older = records.read(id);
+    const files =
+      older?.notes?.files ??
+      (older?.result
+        ? framesOf(older.result, job)
+        : recordedFiles({ filesOf: framesOf }, job, this.earlier.get(video.id)?.owner));
+    const own = files && new Set(files);
+    const place = folderAt(below(job.plan.output, video.id), (name) => own?.has(name) ?? looksLikeFrame(name, job));
     const covered = this.inputsInOutput.find((name) => name === place.name || isInside(name, place.name));
     if (covered) throw new Error(`${covered} lies where frames would be written; choose another output`);
     const version = shortHash(JSON.stringify([job.plan.settings, video.version]));
-    const notes = { source: video.source, stream: stream.id, generation: job.plan.generation };
-    const older = records.read(id);
+    const notes = { source: video.source, stream: stream.id, generation: job.plan.generation, id: video.id, files };
     const isCurrent = older?.version === version && (!overwrite || older.notes?.generation === notes.generation);
     const kept = isCurrent && older.result && (await hasFrames(job, video.id, older.result)) ? older.result : undefined;
     const isOurs = older ? !older.isForeign : this.earlier.get(video.id)?.owner?.source === video.source;
@@ -151,19 +167,23 @@ export class StreamedFolders {
       throw new Error(
         `${place.label} is in the way: ${isForeign ? NOT_OURS : `it was made from ${older!.notes!.source}`}. Use --overwrite to replace it`,
       );
+    if (!kept && !overwrite && older?.result) await refuseEditedFrames(job, video.id, older.result, Infinity);
     workspace.assertClaim();
     // Another task may have a video of this name.
     if (!older && !records.create(id, { notes, isForeign })) {
       await sleep(100);
       refuseClash(records.read(id)?.notes);
     }
-    records.write(id, kept ? { version, result: kept, notes } : { notes, isForeign });
+    await records.store(id, kept ? { version, result: kept, notes } : { notes, isForeign }, workspace);
     if (kept) return { result: kept, isEarlier: true };
-    const task = { scratch: workspace.scratch, fsync, adopt: adopt && isForeign ? place.name : undefined };
+    const task = { scratch: workspace.scratch, adopt: adopt && isForeign ? place.name : undefined };
     const result = await this.pool.extract(fetched, { ...task, makes: 'folder' }, signal);
     workspace.assertClaim();
-    if (result.adopted) records.write(id, { version, result, notes });
-    else await records.publish(id, place, workspace.scratch, { version, result, notes }, workspace);
+    const written = framesOf(result, job);
+    const record = { version, result, notes: { ...notes, files: written } };
+    const reserved = { ...notes, files: [...new Set([...(files ?? []), ...written])] };
+    if (result.adopted) await records.store(id, record, workspace);
+    else await records.publish(id, place, workspace.scratch, record, workspace, reserved);
     return { result, isEarlier: false };
   }
 }

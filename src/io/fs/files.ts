@@ -4,6 +4,10 @@ import * as fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { attempt, errorCode, ifExists } from '../errors.js';
 
+/** A hidden, unused name beside `path`, and so on the same file system. */
+export const temporaryName = (path: string): string =>
+  join(dirname(path), `.${basename(path).slice(0, 60)}.${randomBytes(6).toString('hex')}.tmp`);
+
 /** Flushes a file or a folder's entries to disk. */
 export function flushToDisk(path: string): void {
   const fd = fs.openSync(path, 'r');
@@ -45,8 +49,7 @@ export function writeDurably(
   content: string | Uint8Array,
   { flush = true, mode }: { flush?: boolean; mode?: fs.Mode } = {},
 ): void {
-  // It lies beside `path`, and so on the same file system.
-  const temporary = join(dirname(path), `.${basename(path).slice(0, 60)}.${randomBytes(6).toString('hex')}.tmp`);
+  const temporary = temporaryName(path);
   try {
     fs.writeFileSync(temporary, content, { flush, mode });
     if (mode === undefined) inheritMode(temporary, statIfExists(path));

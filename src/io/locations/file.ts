@@ -1,15 +1,23 @@
 // Local files and folders.
 import * as fs from 'node:fs';
 import { access, open, readdir, stat } from 'node:fs/promises';
-import { basename, dirname, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { type ByteSource, fromStream } from '../bytes/chunks.js';
 import { ifExists, ignoreMissing } from '../errors.js';
 import { concerning, inputChanged, rejectAsInput } from '../faults.js';
 import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists } from '../fs/files.js';
+import { flushEntries } from '../fs/flush.js';
 import { type Accept, findFiles } from '../fs/find.js';
 import { type ByteSink, openPlainFile } from '../bytes/sink.js';
 import { ownTemporary } from '../fs/temp-folder.js';
-import { type Found, Location, type LocationInfo, type Place, type PublishSettings } from './location.js';
+import {
+  type Found,
+  Location,
+  type LocationInfo,
+  type Place,
+  type PublishSettings,
+  refuseOthersFiles,
+} from './location.js';
 
 const BLOCK_BYTES = 1 << 20;
 /** Blocks are used again, since fresh memory costs a page fault every 4 KB. */
@@ -100,6 +108,8 @@ export class FileLocation extends Location implements Place {
   constructor(
     readonly label: string,
     private readonly cwd = '',
+    /** Picks the files of an older folder that publishing a new one may replace. Default: all. */
+    private readonly isOwn?: (child: string) => boolean,
   ) {
     super();
     this.path = resolve(cwd, label);
@@ -143,24 +153,34 @@ export class FileLocation extends Location implements Place {
     return Promise.resolve(fs.rmSync(this.path, { force: true }));
   }
 
-  /** An older result is moved away before the record is written, or the record could be taken to vouch for it. */
   async publish(built: string, record: () => void, { fsync }: PublishSettings): Promise<void> {
-    const { path } = this;
-    const aside = isTaken(path) ? `${built}.old` : undefined;
-    fs.mkdirSync(dirname(path), { recursive: true });
-    if (fsync) flushToDisk(built);
-    if (aside) {
+    const { path, isOwn } = this;
+    const present = isOwn && statIfExists(path)?.isDirectory() ? fs.readdirSync(path) : [];
+    const holdsOthers = present.some((name) => !isOwn!(name));
+    // One rename replaces a file, so that no moment has neither. A folder must be moved away first.
+    const isInTheWay = isTaken(path) && [path, built].some((one) => statIfExists(one)?.isDirectory());
+    const aside = isInTheWay && !holdsOthers ? `${built}.old` : undefined;
+    if (holdsOthers) this.publishAmongOthers(built, present);
+    else {
+      fs.mkdirSync(dirname(path), { recursive: true });
       inheritMode(built, statIfExists(path));
-      rename(path, aside);
+      if (aside) rename(path, aside);
+      rename(built, path);
     }
-    try {
-      record();
-    } catch (error) {
-      if (aside) rename(aside, path);
-      throw error;
-    }
-    rename(built, path);
-    if (fsync) flushToDisk(dirname(path));
+    if (fsync) await flushEntries(holdsOthers ? path : dirname(path));
+    record();
     if (aside) await removeTree(aside);
+  }
+
+  /** The folder stays, with the files that are not ours, and ours are exchanged one by one. */
+  private publishAmongOthers(built: string, present: readonly string[]): void {
+    const names = new Set(fs.readdirSync(built));
+    refuseOthersFiles(
+      this.label,
+      present.filter((name) => names.has(name) && !this.isOwn!(name)),
+    );
+    for (const name of present) if (this.isOwn!(name) && !names.has(name)) fs.rmSync(join(this.path, name));
+    for (const name of names) rename(join(built, name), join(this.path, name));
+    fs.rmdirSync(built);
   }
 }

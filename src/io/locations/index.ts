@@ -26,7 +26,7 @@ export const placeAt = (name: string, cwd?: string): Place =>
  * objects that `isOwn` accepts are removed if the new folder lacks them, and all others stay.
  */
 export const folderAt = (name: string, isOwn: (child: string) => boolean): Place =>
-  isBucketName(name) ? new S3Location(name, isOwn) : new FileLocation(name);
+  isBucketName(name) ? new S3Location(name, isOwn) : new FileLocation(name, '', isOwn);
 
 /** `join`, for paths and for keys, in which nothing may be tidied away. */
 export const below = (folder: string, name: string): string => `${folder.replace(/\/$/, '')}/${name}`;

@@ -131,3 +131,9 @@ export async function listByBraces(pattern: string, locate: (name: string) => Lo
   const names = await expandBraces(pattern);
   return (names.length === 1 ? [pattern] : names).map((name) => ({ location: locate(name), treePath: '' }));
 }
+
+/** `names` are files of a folder that a new result would replace, and that the job did not write. */
+export function refuseOthersFiles(folder: string, names: readonly string[]): void {
+  if (names.length > 0)
+    throw new Error(`${folder}/${names[0]} is in the way, and this job did not write it; move it somewhere else`);
+}

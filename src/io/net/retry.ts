@@ -108,6 +108,6 @@ export class Retry {
   }
 
   private giveUp(message: string): FaultError {
-    return new FaultError({ blame: this.blame, message });
+    return new FaultError({ blame: this.blame, message, isTransient: true });
   }
 }

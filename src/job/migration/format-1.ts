@@ -1,41 +1,25 @@
-// Converts the records of a job folder from format 1 to format 2. It reads the folder, and writes only somewhere else.
+// Converts the records of a job folder from format 1 to format 2.
 // All that is known of format 1 is in this folder and in the kinds' `afterMigration`.
-import * as fs from 'node:fs';
-import { dirname, join } from 'node:path';
-import { listFolder, parseJson, readJson } from '../../io/fs/files.js';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { listFolder } from '../../io/fs/files.js';
 import { KILLED, lastMatch, readLogEnd } from '../status/causes.js';
-import { UNDONE, type TaskAttempt, writeAttempt } from '../store/attempts.js';
-import { paths, rankName } from '../store/folder.js';
-import { FORMAT_VERSION, mayHoldSecrets } from '../store/format.js';
-import { allRanks, fingerprintOf, readItems, writePlan } from '../store/plan.js';
+import { UNDONE, type TaskAttempt } from '../store/attempts.js';
+import { paths } from '../store/folder.js';
 import type { Item, Job, Plan } from '../types.js';
+import { type Conversion, journalsOf, type Json, readLines } from './copy.js';
 import { convertExtractItem, convertExtractResult } from './extract.js';
-
-type Json = Record<string, unknown>;
 
 export type Plan1 = Omit<Plan, 'phases' | 'tasksPerPhase' | 'command' | 'revision'> & {
   stages: Plan['phases'];
   tasksPerStage: number;
 };
 
-const journalsOf = (job: Job): string => dirname(paths.journal(paths.generation(job), 0));
-
-function readLines(path: string): Json[] {
-  const bytes = fs.readFileSync(path);
-  const records: Json[] = [];
-  for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
-    end = bytes.indexOf('\n', start);
-    if (end < 0) end = bytes.length;
-    records.push(...[parseJson<Json>(bytes.toString('utf8', start, end)) ?? []].flat());
-  }
-  return records;
-}
-
 /** Commit 90414d2 stored no inputs and no run ids. Its videos from `to-video` have B-frames, which loaders misread. */
 function hasFirstReleaseResults(job: Job): boolean {
   const isFirst = (name: string): boolean =>
     readLines(join(journalsOf(job), name)).some(({ state, runId }) => state === 'done' && runId === undefined);
-  return !fs.existsSync(paths.inputs(job.folder)) || listFolder(journalsOf(job)).some(isFirst);
+  return !existsSync(paths.inputs(job.folder)) || listFolder(journalsOf(job)).some(isFirst);
 }
 
 export function convertPlan(folder: string, { stages, tasksPerStage, ...rest }: Plan1): Plan {
@@ -79,8 +63,7 @@ function attemptInLog(log: string): TaskAttempt | undefined {
   return { startedAt: Date.parse(start[1]), slurmId: start[2], end: end ? { ...end, cause } : KILLED };
 }
 
-function convertInputs({ folder, plan }: Job, first: Item): unknown {
-  const inputs = readJson<Json>(paths.inputs(folder));
+function convertInputs(plan: Plan, inputs: Json | undefined, first: Item): unknown {
   if (plan.kind === 'lerobot-to-video') return inputs ?? (first.data as Json).shardsDir !== undefined;
   // A list took the place of the named inputs, and now adds to them.
   return inputs?.filelist === undefined ? inputs : { ...inputs, inputs: [] };
@@ -93,52 +76,11 @@ function convertNote(note: { paths?: string[]; deaths?: { startedAt: number }[] 
   return { names, since: (note.deaths?.[0].startedAt ?? 0) - 2000 };
 }
 
-/**
- * Writes the plan and its journals into `generationFolder`, under the number `generation`. The files that replace those
- * at the top of the job folder go into `top`.
- */
-export function convertRecords(job: Job, generation: number, generationFolder: string, top: string): void {
-  const { folder } = job;
-  const itemsByRank = allRanks(job.plan).map((rank) =>
-    readItems(job, rank).map((item) => convertExtractItem(job.plan, withVersion({ ...item }) as unknown as Item)),
-  );
-  const plan = { ...job.plan, formatVersion: FORMAT_VERSION, generation, fingerprint: fingerprintOf(itemsByRank) };
-  writePlan(generationFolder, folder, { plan, itemsByRank });
-  for (const name of listFolder(journalsOf(job))) {
-    const fd = fs.openSync(join(generationFolder, 'journal', name), 'w');
-    try {
-      for (const record of readLines(join(journalsOf(job), name)))
-        fs.writeFileSync(fd, `${JSON.stringify(convertRecord(plan, record))}\n`);
-    } finally {
-      fs.closeSync(fd);
-    }
-  }
-  for (const rank of allRanks(plan)) {
-    const attempt = attemptInLog(readLogEnd(paths.log(folder, rank)) ?? '');
-    if (attempt) writeAttempt(paths.attempt(generationFolder, rank), attempt);
-  }
-  const write = (name: string, value: unknown): void => {
-    if (value === undefined) return;
-    const json = JSON.stringify(value);
-    fs.mkdirSync(dirname(join(top, name)), { recursive: true });
-    fs.writeFileSync(join(top, name), json, { mode: mayHoldSecrets(json) ? 0o600 : 0o666 });
-  };
-  const convert = (name: string, change: (old: Json) => Json): void => {
-    const old = readJson<Json>(join(folder, name));
-    write(name, old && change(old));
-  };
-  const convertAll = (below: string, change: (old: Json) => Json): void => {
-    for (const name of listFolder(join(folder, below)))
-      if (/^[^.].*\.json$/.test(name)) convert(join(below, name), change);
-  };
-  write('inputs.json', convertInputs(job, itemsByRank[0][0]));
-  convert('launch.json', (launch) => launch);
-  convert('dataset.json', withVersion);
-  convertAll('parts', (record) => convertRecord(plan, record));
-  convertAll('in-flight', (note) => convertNote(note, plan));
-  convertAll('submissions', (old) => (old.generation === job.plan.generation ? { ...old, generation } : old));
-}
-
-/** Converts the records into `copy`, which is then laid out as a job folder. */
-export const convertInto = (job: Job, copy: string): void =>
-  convertRecords(job, job.plan.generation, join(paths.plans(copy), rankName(job.plan.generation)), copy);
+export const fromFormat1 = ({ folder, plan }: Job): Conversion => ({
+  item: (old) => convertExtractItem(plan, withVersion({ ...old }) as unknown as Item),
+  record: (old) => convertRecord(plan, old),
+  attempt: (rank) => attemptInLog(readLogEnd(paths.log(folder, rank)) ?? ''),
+  inputs: (old, first) => convertInputs(plan, old, first),
+  file: (name, old) =>
+    name === 'dataset.json' ? withVersion(old) : name.startsWith('in-flight/') ? convertNote(old, plan) : old,
+});

@@ -1,28 +1,29 @@
-// Brings a job folder to the current format before a run changes it.
+// Brings a job folder to the current format, and to the place where it now is, before a run changes it.
 //
 // The converted records are built under a hidden name, and one rename makes them the plan's next generation. The files
 // that belong at the top of the folder wait inside that generation, and are then moved up. A kill before the rename
-// leaves format 1 whole. After it, the next run moves up what is left.
+// leaves the old records whole. After it, the next run moves up what is left.
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { flushToDisk, listFolder, removeTree, rename } from '../../io/fs/files.js';
+import { flushInGroup } from '../../io/fs/flush.js';
 import { pause, PLAN_CLAIM, refuseIfClaimed, revokeLapsed, takeClaim } from '../store/claim.js';
 import { paths, rankName } from '../store/folder.js';
 import { openJob } from '../store/open.js';
 import { clearScratch } from '../store/scratch.js';
 import type { Job, JobKind, Run } from '../types.js';
-import { convertRecords } from './format-1.js';
+import { copyRecords } from './copy.js';
 
 const WAITING = 'migrated';
 
 const entriesBelow = (folder: string): string[] => readdirSync(folder, { recursive: true }).map(String);
 
-async function commitConverted({ folder, plan }: Job, assertClaim: () => void): Promise<void> {
+async function commitConverted({ folder, plan, conversion }: Job, assertClaim: () => void): Promise<void> {
   const building = paths.building(folder);
   await removeTree(building);
-  convertRecords({ folder, plan }, plan.generation + 1, building, join(building, WAITING));
-  for (const name of entriesBelow(building)) flushToDisk(join(building, name));
+  copyRecords({ folder, plan }, conversion!, plan.generation + 1, building, join(building, WAITING));
+  await flushInGroup([building]);
   assertClaim();
   rename(building, join(paths.plans(folder), rankName(plan.generation + 1)));
   flushToDisk(paths.plans(folder));
@@ -64,12 +65,12 @@ export async function migrateJob(folder: string, kind: JobKind, run: Omit<Run, '
       if (old.records) await commitConverted(old, claim.assertClaim);
       const job = openJob(folder)!;
       await moveUp(job, claim.assertClaim);
-      if (job.plan.kind === kind.name) await kind.afterMigration?.({ ...run, job });
+      if (old.plan.formatVersion === 1 && job.plan.kind === kind.name) await kind.afterMigration?.({ ...run, job });
       return;
     } catch (error) {
       run.signal?.throwIfAborted();
       if (error instanceof RefusedError) throw error;
-      throw new RefusedError(`cannot bring the job in ${folder} to the current format: ${describeError(error)}`);
+      throw new RefusedError(`cannot bring the job in ${folder} up to date: ${describeError(error)}`);
     } finally {
       claim.release();
     }

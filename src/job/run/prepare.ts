@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describeError, listSome, RefusedError } from '../../io/errors.js';
+import { attempt, describeError, listSome, RefusedError } from '../../io/errors.js';
 import { canWrite, flushToDisk, listFolder, removeTree, rename, writeDurably } from '../../io/fs/files.js';
 import {
   ClaimLostError,
@@ -21,10 +21,11 @@ import { type Draft, draftPlan, drawSeed, ranksOf, writePlan } from '../store/pl
 import { openJob } from '../store/open.js';
 import { flagOf } from '../../options/table.js';
 import { migrateJob } from '../migration/migrate.js';
+import { refuseLosingResults, replacesResults } from './gone-inputs.js';
 import { refuseForeign, type ResultSlot } from './results.js';
 import { clearScratch } from '../store/scratch.js';
 import { viewQueue } from '../slurm/submissions.js';
-import { findDone, findOccupied, slotOf, surveyTask } from './survey.js';
+import { findDone, findOccupied, recordedFiles, slotOf, surveyTask } from './survey.js';
 import type { Job, JobKind, JobSpec, Plan, Run } from '../types.js';
 
 export interface PlanRequest {
@@ -92,7 +93,18 @@ async function findTaken(
   const occupied = await findOccupied(job, kind, spec.phases.flat());
   // A result is recorded before it is renamed, so the journals are read second: they then explain all that was seen.
   const histories: Histories = earlier ? readAllJournals(paths.generation(earlier)) : new Map();
-  return { slots: occupied.map((item) => slotOf(kind, item, kind.resultPath!(item, job)!, histories)), histories };
+  return { slots: occupied.map((item) => slotOf(kind, job, item, histories)), histories };
+}
+
+/** For --overwrite. The records go on saying which files are the job's, by the settings with which they were written. */
+function giveUpResults(histories: Histories, current: Job, { kind, spec }: PlanRequest, keepsUnplanned: boolean): void {
+  const planned = new Set(spec.phases.flat().map(({ id }) => id));
+  for (const [id, { owner }] of histories) {
+    if (keepsUnplanned && !planned.has(id)) continue;
+    const files = recordedFiles(kind, current, owner);
+    if (!owner || !files) histories.delete(id);
+    else histories.set(id, { owner: { ...owner, state: 'replace', files, result: undefined } });
+  }
 }
 
 /** The next generation, and the records that it starts with. Nothing is written. */
@@ -110,9 +122,15 @@ async function draftGeneration(
   const draft = { ...first, plan: { ...first.plan, settings, generation, firstFormat } };
   if (spec.drawsSeed) draft.plan.seed = (existing !== 'overwrite' ? current?.plan.seed : undefined) ?? drawSeed();
   const job = { folder, plan: draft.plan, records: current?.records };
-  const { slots, histories } = await findTaken(job, request, keepsRecords ? current : undefined);
+  const { slots, histories } = await findTaken(
+    job,
+    request,
+    current?.plan.kind === kind.name || keepsRecords ? current : undefined,
+  );
+  if (current && existing !== 'overwrite' && replacesResults(kind))
+    await refuseLosingResults(kind, spec.phases.flat(), { ...request.run, job: current });
   if (existing === 'refuse') refuseForeign([...slots, ...(await listResults(job, request))], kind.canAdopt);
-  if (existing === 'overwrite') for (const item of spec.phases.flat()) histories.delete(item.id);
+  if (current && existing === 'overwrite') giveUpResults(histories, current, request, keepsRecords);
   for (const slot of slots) if (slot.conflict()) slot.takeOver();
   if (current && isOutdated(current)) for (const history of histories.values()) history.cause ??= OUTDATED_CAUSE;
   return { job, draft, histories };
@@ -161,6 +179,7 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
   const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
   rename(building, paths.generation(job));
   flushToDisk(paths.plans(folder));
+  attempt(() => flushToDisk(dirname(folder))); // a user may have the right to write there, and not to read
   for (const name of older) await removeTree(join(paths.plans(folder), name));
 }
 

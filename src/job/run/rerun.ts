@@ -1,13 +1,10 @@
 // Runs a job from its folder alone, through the same steps as the command that made it.
 import { tmpdir } from 'node:os';
-import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
-import { errorCode, listSome, RefusedError } from '../../io/errors.js';
+import { RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
-import { locate } from '../../io/locations/index.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { Executor } from './executor.js';
-import { paths } from '../store/folder.js';
-import { readAllJournals } from '../store/journal.js';
+import { describeLost, keepGone, listedInputs, replacesResults, usedInputs } from './gone-inputs.js';
 import type { Launch } from '../store/launch.js';
 import { openJob } from '../store/open.js';
 import { readPhase } from '../store/plan.js';
@@ -19,28 +16,6 @@ export interface RetryReport extends JobReport {
   gaps?: Failure[];
   /** For a `fanout` job, whose `items` are the nodes' parts of the manifest. */
   entries?: { total: number; done: number };
-}
-
-/** Whether an input comes from a listing, and so drops out of a new plan once it is removed. */
-const canVanish = (name: string): boolean => locate(name).canList;
-
-const filesOf = (kind: JobKind, items: readonly Item[]): Set<string> =>
-  new Set(items.flatMap((item) => kind.inputsOf?.(item) ?? []).filter(canVanish));
-
-const isGone = (name: string): Promise<boolean> =>
-  locate(name)
-    .info()
-    .then(
-      () => false,
-      (error: unknown) => errorCode(error) === 'ENOENT',
-    );
-
-/** The items that have results. A job's only item may have published some before it is done. */
-async function withResults(kind: JobKind, items: readonly Item[], run: Run): Promise<readonly Item[]> {
-  for (const { place } of (items.length === 1 && (await kind.listResults?.(items, run))) || [])
-    if ((await place.exists()) ?? true) return items;
-  const histories = readAllJournals(paths.generation(run.job));
-  return items.filter(({ id }) => histories.get(id)?.owner?.state === 'done');
 }
 
 /**
@@ -58,22 +33,18 @@ async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFol
     }
   };
   const { phases, refusal } = await replan(inputs);
-  // A new plan leaves alone a result that is one item's own.
-  if (phases && !kind.listResults) return phases;
-  const now = phases && filesOf(kind, phases.flat());
-  const used = [...filesOf(kind, await withResults(kind, planned.flat(), run))];
-  const isLost = now ? used.map((name) => !now.has(name)) : await mapLimited(used, FILE_CONCURRENCY, isGone);
-  const lost = used.filter((_, i) => isLost[i]);
+  if (phases && !replacesResults(kind)) return phases;
+  const now = phases && listedInputs(kind, phases.flat());
+  const used = await usedInputs(kind, planned.flat(), run);
+  const lost = now ? used.filter((name) => !now.has(name)) : await keepGone(used);
   if (lost.length === 0) return phases ?? Promise.reject(refusal);
-  const problem = `results were made from inputs that are no longer found:${listSome(lost, 3)}\n`;
-  const before = filesOf(kind, planned.flat());
+  const problem = describeLost(lost);
+  const before = listedInputs(kind, planned.flat());
   if ([...(now ?? [])].some((path) => !before.has(path)))
     throw new RefusedError(
-      `${problem}There are new inputs too. Give those another output, or run the command itself to replace this one.`,
+      `${problem}There are new inputs too. Give those another output, or run the command with --overwrite to replace this one.`,
     );
-  run.onNotice?.(
-    `warning: ${problem}So this keeps to the inputs that were planned. The command itself plans with those that are there now.`,
-  );
+  run.onNotice?.(`warning: ${problem}So this keeps to the inputs that were planned.`);
   run.cache = {}; // it describes the plan that was just given up
   return (await replan(undefined)).phases ?? planned;
 }

@@ -1,5 +1,6 @@
 // The one way in which a job's results are guarded, replaced and published.
 import { listSome, RefusedError } from '../../io/errors.js';
+import { flushInGroup } from '../../io/fs/flush.js';
 import type { Destination, PublishSettings } from '../../io/locations/location.js';
 
 /** A place for a result, with what the job has on record for it. */
@@ -32,13 +33,16 @@ export function refuseForeign(slots: readonly ResultSlot[], canAdopt = false): v
 
 /** How a result is put on record. */
 export interface Recorder {
-  /** For a place that is not local: what is there may be replaced, and does not count as done. */
-  reserve?(): void;
+  /** Says on record that the place is the job's, before anything is put there. Gives the files to flush for that. */
+  reserve?(): Promise<string[]> | string[];
   /** `stored` is the version that a bucket has given it. */
   record(stored?: string): void;
 }
 
-/** Records a result and moves it into place. A kill leaves it done or unfinished, and on a disk never in part. */
+/**
+ * Reserves a result's place, flushes both, moves the result there, and records it. So a kill or a power cut at any point
+ * leaves it done or unfinished, and never a file that the job does not know for its own.
+ */
 export async function publish(
   slot: Omit<ResultSlot, 'takeOver'>,
   built: string,
@@ -49,7 +53,9 @@ export async function publish(
   const conflict = slot.conflict();
   if (conflict && (await place.exists())) throw new Error(`${place.label} appeared during the run, and ${conflict}`);
   publisher.assertClaim();
-  if (!place.canRename) recorder.reserve?.();
+  const reserved = (await recorder.reserve?.()) ?? [];
+  if (publisher.fsync) await flushInGroup(place.canRename ? [built, ...reserved] : reserved);
+  publisher.assertClaim();
   const recordIfOurs = (stored?: string): void => {
     publisher.assertClaim();
     recorder.record(stored);

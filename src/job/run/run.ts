@@ -54,7 +54,7 @@ export async function runJob<T extends KindTypes>(
 ): Promise<JobReport> {
   const started = performance.now();
   const { folder, spec, kind, cache = {}, unchecked = new Set(), executor = { at: 'here', resources: {} } } = request;
-  const { signal, onNotice, onProgress, fsync, dryRun = false } = options;
+  const { signal, onNotice, onProgress, fsync = true, dryRun = false } = options;
   const tuning = { ...request.tuning, workers: options.workers, fsync, runId: randomUUID() };
   const context = {
     signal,
@@ -65,7 +65,7 @@ export async function runJob<T extends KindTypes>(
     onUnchecked: (label: string) => void unchecked.add(label),
   };
   const save = (): void => saveLaunch(folder, executor, tuning, spec.inputs);
-  const finish = (execution: Execution): JobReport => {
+  const finish = (execution: Execution & Pick<JobReport, 'kept'>): JobReport => {
     const report = { ...execution, dryRun, output: spec.output, jobDir: folder, seconds: secondsSince(started) };
     if (unchecked.size === 0) return report;
     onNotice?.(
@@ -100,7 +100,8 @@ export async function runJob<T extends KindTypes>(
       'warning: with --task, --overwrite keeps what is finished under the same settings; remove the job folder to redo that',
     );
   const isOnlySubmitted = execution.slurm !== undefined && !execution.slurm.hasEnded;
-  return finish({ ...execution, ok: execution.ok && (isOnlySubmitted || !hasGaps) });
+  const kept = executor.at === 'share' ? [] : ((await kind.listKept?.(spec.phases.flat(), run as Run<T>)) ?? []);
+  return finish({ ...execution, ...(kept.length > 0 && { kept }), ok: execution.ok && (isOnlySubmitted || !hasGaps) });
 }
 
 /** Whether a report is of the whole job's end, and not of a dry run, a submission or one `--task`. */

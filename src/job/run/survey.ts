@@ -8,7 +8,7 @@ import { compareText } from '../../io/fs/folders.js';
 import { folderAt, placeAt } from '../../io/locations/index.js';
 import { isOutdated } from '../revisions.js';
 import { paths, rankName } from '../store/folder.js';
-import { type DoneRecord, type Histories, readJournal } from '../store/journal.js';
+import { type DoneRecord, type Histories, type JournalRecord, readJournal } from '../store/journal.js';
 import { allRanks, ranksOf, readItems } from '../store/plan.js';
 import { NOT_OURS, type ResultSlot } from './results.js';
 import type { Failure, Item, Job, JobKind, Run } from '../types.js';
@@ -23,6 +23,7 @@ async function stillHolds(kind: JobKind, run: Run, item: Item, record: DoneRecor
   const { runId } = run.tuning;
   const isEarlier = runId !== undefined && record.runId !== runId;
   if (isEarlier && kind.mustRepeat?.(item, record.result, run)) return false;
+  if (isEarlier && kind.gapsOf?.(item, record.result, run).some(({ isTransient }) => isTransient)) return false;
   const unchecked: string[] = [];
   const look = { ...run, onUnchecked: (label: string): void => void unchecked.push(label) };
   try {
@@ -70,18 +71,34 @@ export async function findOccupied(job: Job, kind: JobKind, items: readonly Item
   return items.filter((_, i) => resultPaths[i] && listings.get(dirname(resultPaths[i]))!.has(basename(resultPaths[i])));
 }
 
+/** The names of the files that a record says the job has written in a result's folder. Undefined if it does not say. */
+export function recordedFiles(
+  kind: Pick<JobKind, 'filesOf'>,
+  job: Job,
+  record: JournalRecord | undefined,
+): string[] | undefined {
+  if (record?.state === 'replace' && record.files) return record.files;
+  return record && 'result' in record ? kind.filesOf?.(record.result, job) : undefined;
+}
+
 /** The slot at an item's result path. Its record is in the journal. */
-export function slotOf(kind: JobKind, item: Item, path: string, histories: Histories): ResultSlot {
+export function slotOf(kind: JobKind, job: Job, item: Item, histories: Histories): ResultSlot {
   const { id, source, version } = item;
+  const path = kind.resultPath!(item, job)!;
+  const ownFiles = (): string[] | undefined => recordedFiles(kind, job, histories.get(id)?.owner);
+  let files: Set<string> | undefined;
+  const isOwn = (name: string): boolean =>
+    (files ??= ownFiles() && new Set(ownFiles()))?.has(name) ?? kind.looksOwn!(name, job);
   return {
-    place: folderAt(path, (name) => kind.isOwnFile?.(name) ?? false),
+    place: kind.filesOf ? folderAt(path, isOwn) : placeAt(path),
     conflict(): string | undefined {
       const record = histories.get(id)?.owner;
       if (!record) return NOT_OURS;
       const isAnotherInput = record.source !== source && record.version !== version;
       return isAnotherInput ? `it was made from ${record.source}, not ${source}` : undefined;
     },
-    takeOver: () => void histories.set(id, { owner: { id, source, version, state: 'replace', at: Date.now() } }),
+    takeOver: () =>
+      void histories.set(id, { owner: { id, source, version, state: 'replace', at: Date.now(), files: ownFiles() } }),
   };
 }
 

@@ -10,7 +10,7 @@ import { describeError, RefusedError } from '../../io/errors.js';
 import { faultOf, gaveUp, inputChanged } from '../../io/faults.js';
 import { removeIfEmpty, removeTree, writeDurably } from '../../io/fs/files.js';
 import { explainFull } from '../../io/fs/temp-folder.js';
-import { describeOwner, type HeldClaim, takeClaim } from '../store/claim.js';
+import { ClaimLostError, describeOwner, type HeldClaim, takeClaim } from '../store/claim.js';
 import { isOutdated, OUTDATED_CAUSE } from '../revisions.js';
 import { paths, placeOfOutput, rankName } from '../store/folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from '../store/journal.js';
@@ -22,11 +22,14 @@ import { isCurrent } from './prepare.js';
 import { secondsSince } from './report.js';
 import { publish, type Publisher } from './results.js';
 import { clearScratch, makeScratch, scratchFolder } from '../store/scratch.js';
-import { findDone, slotOf, versionNow } from './survey.js';
+import { findDone, recordedFiles, slotOf, versionNow } from './survey.js';
 import type { Item, Job, JobKind, Run, Runner } from '../types.js';
 
 /** How long to wait for our own signal after a child died of one: Slurm signals the whole job, and may reach us last. */
 const SIGNAL_LAG_MS = 200;
+
+/** How many finished results may wait for their group's flush while the next items run. */
+const AWAITING_FLUSH = 256;
 
 export interface TaskContext {
   kind: JobKind;
@@ -120,17 +123,21 @@ class Task {
     const { kind, run } = this.context;
     const { signal, onNotice, tuning } = run;
     const { runner, limit } = await this.context.runner();
-    const publisher: Publisher = { signal, onNotice, fsync: tuning.fsync, assertClaim: this.claim.assertClaim };
+    const { fsync = true } = tuning;
+    const publisher: Publisher = { signal, onNotice, fsync, assertClaim: this.claim.assertClaim };
     makeScratch(this.scratch);
-    const journal = new JournalWriter(journalPath, tuning.fsync ?? false);
+    const journal = new JournalWriter(journalPath);
+    let fatal: Error | undefined;
     const runItem = async (item: Item, scratch: string): Promise<DoneRecord> => {
       const { id, source, version } = item;
-      const isStale = (histories.get(id)?.owner?.version ?? version) !== version;
+      const earlier = histories.get(id)?.owner;
+      const isStale = (earlier?.version ?? version) !== version;
       const { result, built, seconds } = await limit(async () => {
         signal?.throwIfAborted();
+        if (fatal) throw fatal;
         const started = performance.now();
         await this.assertUnchanged(item);
-        const outcome = await runner.run(item, { ...publisher, scratch, isStale });
+        const outcome = await runner.run(item, { ...publisher, scratch, isStale, earlier });
         return { seconds: secondsSince(started), ...outcome };
       });
       await this.assertUnchanged(item);
@@ -144,32 +151,36 @@ class Task {
         runId: tuning.runId,
         result,
       };
-      const path = kind.resultPath?.(item, this.job);
-      const recorder = {
-        reserve: (): void => journal.append({ id, state: 'replace', source, version, at: Date.now() }),
-        record: (): void => journal.append(record),
+      const reserve = (): string[] => {
+        const older = recordedFiles(kind, this.job, earlier);
+        const files = older && [...new Set([...older, ...kind.filesOf!(result, this.job)])];
+        journal.append({ id, state: 'replace', source, version, at: Date.now(), files });
+        return [journalPath];
       };
-      if (built !== undefined && path !== undefined)
-        await publish(slotOf(kind, item, path, histories), built, recorder, publisher);
+      const recorder = { reserve, record: (): void => journal.append(record) };
+      if (built !== undefined && kind.resultPath?.(item, this.job) !== undefined)
+        await publish(slotOf(kind, this.job, item, histories), built, recorder, publisher);
       else {
         this.claim.assertClaim();
         journal.append(record);
       }
       return record;
     };
+    const awaitsDisk = fsync && kind.resultPath && placeOfOutput(this.job.plan.output)?.canRename;
     try {
-      await forEachLimited(items, runner.concurrency + 1, async (item, index) => {
+      await forEachLimited(items, runner.concurrency + (awaitsDisk ? AWAITING_FLUSH : 1), async (item, index) => {
         const scratch = join(this.scratch, String(index));
         try {
           this.context.onDone(item, await runItem(item, scratch), false);
           this.done++;
         } catch (error) {
+          if (error instanceof RefusedError || error instanceof ClaimLostError) fatal ??= error;
           const { child } = faultOf(error);
           if (child && !gaveUp(child)) await sleep(SIGNAL_LAG_MS);
           signal?.throwIfAborted();
           this.claim.assertClaim();
           await removeTree(scratch);
-          if (error instanceof RefusedError) throw error;
+          if (fatal) throw fatal;
           const isInTemp = !placeOfOutput(this.job.plan.output)?.canRename;
           this.fail(
             item,

@@ -5,6 +5,7 @@ import { type ProgramResult, runProgram } from '../../io/process/child.js';
 import { RefusedError } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
 import { writeDurably } from '../../io/fs/files.js';
+import { modeFor } from '../store/format.js';
 import { pollSeconds, type SlurmJob } from './client.js';
 import { isUnanswered, submitEnvironment } from './programs.js';
 import { type ArrayRequest, batchScript } from './script.js';
@@ -45,7 +46,8 @@ export async function sendArray(
     clusters: targetClusters(request.resources),
   };
   writeDurably(file('sh'), script);
-  writeDurably(file('json'), JSON.stringify(submission));
+  const json = JSON.stringify(submission);
+  writeDurably(file('json'), json, { mode: modeFor(JSON.stringify(submission.tuning)) });
   const env = submitEnvironment();
   const result = await runProgram('sbatch', ['--parsable', ...options, file('sh')], { env, signal });
   const [, id, cluster] = [...result.stdout.matchAll(/^(\d+)(?:;(\S+))?\s*$/gm)].at(-1) ?? [];

@@ -5,7 +5,12 @@ export const FORMAT_VERSION = 2;
 
 /** Whether JSON holds a command, a URL or variables. Tasks need those in full, so such a file is made private. */
 export const mayHoldSecrets = (json: string | Buffer): boolean =>
-  ['"pipe:', '::pipe:', '://', '"env":{"'].some((sign) => json.includes(sign));
+  ['"pipe:', '::pipe:', '://', '"env":{"', '"command":[', '"command": ['].some((sign) => json.includes(sign));
+
+export const modeFor = (json: string): number => (mayHoldSecrets(json) ? 0o600 : 0o666);
+
+/** For a file that holds a manifest's lines or a command's arguments. The umask may still let the user's group read it. */
+export const PRIVATE_MODE = 0o660;
 
 export function unreadablePlan(folder: string, error: unknown): RefusedError {
   if (errorCode(error) === 'EACCES')

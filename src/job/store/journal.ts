@@ -14,8 +14,10 @@ interface Entry {
 
 export type DoneRecord<Result = unknown> = Entry & { state: 'done'; seconds: number; runId?: string; result: Result };
 
-/** `replace` says that whatever is at the item's result path may be replaced, and does not count as done. */
-export type JournalRecord = DoneRecord | (Entry & { state: 'failed'; cause: string }) | (Entry & { state: 'replace' });
+/** What is at the item's result path may be replaced, and does not count as done. Of a folder, only `files` may. */
+type ReplaceRecord = Entry & { state: 'replace'; files?: string[]; result?: unknown };
+
+export type JournalRecord = DoneRecord | ReplaceRecord | (Entry & { state: 'failed'; cause: string });
 
 /** An item's records, folded. */
 interface History {
@@ -72,10 +74,7 @@ export class JournalWriter {
   private readonly fd: number;
   private mayBeTorn: boolean;
 
-  constructor(
-    path: string,
-    private readonly flush: boolean,
-  ) {
+  constructor(path: string) {
     this.fd = fs.openSync(path, 'a+');
     const { size } = fs.fstatSync(this.fd);
     this.mayBeTorn = size > 0 && readAt(this.fd, size - 1, 1).toString() !== '\n';
@@ -86,7 +85,6 @@ export class JournalWriter {
     this.mayBeTorn = true;
     fs.writeFileSync(this.fd, line);
     this.mayBeTorn = false;
-    if (this.flush) fs.fsyncSync(this.fd);
   }
 
   /** Flushes, since a completion marker must never be on disk before the records that it vouches for. */
@@ -101,7 +99,7 @@ export class JournalWriter {
 
 export function writeJournal(path: string, records: readonly JournalRecord[]): void {
   if (records.length === 0) return;
-  const journal = new JournalWriter(path, false);
+  const journal = new JournalWriter(path);
   try {
     for (const record of records) journal.append(record);
   } finally {

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { readJson, writeDurably } from '../../io/fs/files.js';
 import type { Executor } from '../run/executor.js';
 import { paths } from './folder.js';
-import { mayHoldSecrets, unreadablePlan } from './format.js';
+import { modeFor, unreadablePlan } from './format.js';
 import type { Resources } from '../slurm/resources.js';
 import type { Tuning } from '../types.js';
 
@@ -28,12 +28,11 @@ export function saveLaunch(folder: string, executor: Executor, tuning: Tuning, i
     resources: executor.resources,
     tuning: { ...tuning, runId: undefined },
   };
-  const save = (path: string, json: string, mode?: number): void => {
+  const save = (path: string, json: string): void => {
     // Thousands of --task processes may each come to save the same text.
-    if (!hasText(path, json)) writeDurably(path, json, { mode });
+    if (!hasText(path, json)) writeDurably(path, json, { mode: modeFor(json) });
   };
-  const json = JSON.stringify(inputs ?? null);
-  save(paths.inputs(folder), json, mayHoldSecrets(json) ? 0o600 : 0o666);
+  save(paths.inputs(folder), JSON.stringify(inputs ?? null));
   save(paths.launch(folder), `${JSON.stringify(launch, null, 2)}\n`);
 }
 

@@ -5,9 +5,11 @@ import { join } from 'node:path';
 import { errorCode, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/fs/files.js';
 import { ownTemporary } from '../../io/fs/temp-folder.js';
-import { convertInto, convertPlan, type Plan1 } from '../migration/format-1.js';
+import { type Conversion, copyRecords } from '../migration/copy.js';
+import { convertPlan, fromFormat1, type Plan1 } from '../migration/format-1.js';
+import { followMove } from '../migration/move.js';
 import type { Job, Plan } from '../types.js';
-import { paths } from './folder.js';
+import { paths, rankName } from './folder.js';
 import { FORMAT_VERSION, unreadablePlan } from './format.js';
 import { resolveOutput } from './plan.js';
 
@@ -21,8 +23,8 @@ function removeCopy(path: string): void {
 const removeCopies = (): void => copies.forEach(removeCopy);
 const unusedCopies = new FinalizationRegistry(removeCopy);
 
-/** An older folder may be read-only, or in use by the release that wrote it, so readers get a converted copy. */
-function withConvertedCopy(old: Job): Job {
+/** A folder that needs converting may be read-only, or in use by the release that wrote it, so readers get a copy. */
+function withConvertedCopy(old: Job, conversion: Conversion): Job {
   let copy: string | undefined;
   const records = (): string => {
     if (copy !== undefined) return copy;
@@ -30,10 +32,11 @@ function withConvertedCopy(old: Job): Job {
     if (!process.listeners('exit').includes(removeCopies)) process.on('exit', removeCopies);
     copies.add(path);
     unusedCopies.register(records, path);
-    convertInto(old, path);
+    const { generation } = old.plan;
+    copyRecords(old, conversion, generation, join(paths.plans(path), rankName(generation)), path);
     return (copy = path);
   };
-  return { ...old, records };
+  return { ...old, records, conversion };
 }
 
 /** The newest generation, or undefined if the folder has no plan. */
@@ -55,7 +58,12 @@ export function openJob(folder: string): Job | undefined {
     if (typeof stored.output !== 'string' || !Array.isArray(isOlder ? stored.stages : stored.phases))
       throw new Error('fields are missing');
     const plan = { ...stored, output: resolveOutput(folder, stored.output) };
-    return isOlder ? withConvertedCopy({ folder, plan: convertPlan(folder, plan) }) : { folder, plan };
+    if (isOlder) {
+      const old = { folder, plan: convertPlan(folder, plan) };
+      return withConvertedCopy(old, fromFormat1(old));
+    }
+    const moved = followMove({ folder, plan }, stored.output);
+    return moved ? withConvertedCopy({ folder, plan: moved.plan }, moved.conversion) : { folder, plan };
   } catch (error) {
     if (errorCode(error) === 'ENOENT' && newest() !== generation) return openJob(folder); // just replaced
     throw error instanceof RefusedError ? error : unreadablePlan(folder, error);

@@ -6,7 +6,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { flushToDisk, readAt, withFile } from '../../io/fs/files.js';
 import { revisionOf } from '../revisions.js';
 import { paths } from './folder.js';
-import { FORMAT_VERSION, mayHoldSecrets, unreadablePlan } from './format.js';
+import { FORMAT_VERSION, mayHoldSecrets, modeFor, unreadablePlan } from './format.js';
 import { splitByCost } from './split.js';
 import type { Item, Job, JobKind, JobSpec, Plan } from '../types.js';
 
@@ -76,7 +76,8 @@ export function writePlan(target: string, jobFolder: string, { plan, itemsByRank
   // An output beside its job folder is stored by name, so that the two can be moved together.
   const output = dirname(plan.output) === dirname(jobFolder) ? BESIDE + basename(plan.output) : plan.output;
   fs.writeFileSync(join(target, 'shares.txt'), index, { flush: true });
-  fs.writeFileSync(join(target, 'plan.json'), `${JSON.stringify({ ...plan, output }, null, 2)}\n`, { flush: true });
+  const json = JSON.stringify({ ...plan, output, home: jobFolder }, null, 2);
+  fs.writeFileSync(join(target, 'plan.json'), `${json}\n`, { flush: true, mode: modeFor(json) });
   flushToDisk(target);
 }
 

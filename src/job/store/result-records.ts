@@ -1,9 +1,18 @@
 // The results of an item that makes many, such as the shards of a shuffle. Their records let the item resume midway.
 // Each is a file of its own, `parts/<id>.json`, which any task may write and which outlasts the plan.
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode } from '../../io/errors.js';
-import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
+import {
+  fileVersion,
+  listFolder,
+  readJson,
+  rename,
+  statIfExists,
+  temporaryName,
+  writeDurably,
+} from '../../io/fs/files.js';
+import { flush, flushEntries } from '../../io/fs/flush.js';
 import type { Destination } from '../../io/locations/location.js';
 import { paths } from './folder.js';
 import { NOT_OURS, publish, type Publisher, type Recorder, type ResultSlot } from '../run/results.js';
@@ -23,6 +32,16 @@ interface ResultRecord<Result, Notes = never> {
   isForeign?: boolean;
 }
 
+/** While a file replaces another, both are on record, and the one that is in place counts. */
+type Stored<Result, Notes> = ResultRecord<Result, Notes> & {
+  next?: { path: string; identity: string; record: ResultRecord<Result, Notes> };
+};
+
+function identityOf(path: string): string | undefined {
+  const stats = statIfExists(path);
+  return stats && `${stats.ino} ${fileVersion(stats)}`;
+}
+
 export class ResultRecords<Result, Notes = never> {
   private readonly folder: string;
 
@@ -31,7 +50,12 @@ export class ResultRecords<Result, Notes = never> {
   }
 
   get count(): number {
-    return listFolder(this.folder).filter((name) => name.endsWith('.json')).length;
+    return this.names().length;
+  }
+
+  /** All ids, as text. */
+  names(): string[] {
+    return listFolder(this.folder).flatMap((name) => /^(.+)\.json$/.exec(name)?.[1] ?? []);
   }
 
   /** The ids that are numbers. */
@@ -40,7 +64,10 @@ export class ResultRecords<Result, Notes = never> {
   }
 
   read(id: Id): ResultRecord<Result, Notes> | undefined {
-    return readJson(this.pathOf(id));
+    const stored = readJson<Stored<Result, Notes>>(this.pathOf(id));
+    if (!stored?.next) return stored;
+    const { next, ...older } = stored;
+    return identityOf(next.path) === next.identity ? next.record : older;
   }
 
   /** The recorded result; with `version`, only if it was made from that. */
@@ -50,9 +77,9 @@ export class ResultRecords<Result, Notes = never> {
   }
 
   /** The result no longer counts as done. */
-  forget(id: Id): void {
+  forget(id: Id, flushes = true): void {
     const record = this.read(id);
-    this.write(id, { isForeign: record ? record.isForeign : true });
+    this.write(id, { isForeign: record ? record.isForeign : true }, flushes);
   }
 
   remove(id: Id): void {
@@ -60,21 +87,28 @@ export class ResultRecords<Result, Notes = never> {
   }
 
   slot(id: Id, place: Destination): ResultSlot {
-    return { place, conflict: () => (this.read(id) ? undefined : NOT_OURS), takeOver: () => this.forget(id) };
+    return { place, conflict: () => (this.read(id) ? undefined : NOT_OURS), takeOver: () => this.forget(id, false) };
   }
 
-  publish(
+  async publish(
     id: Id,
-    place: Destination,
+    place: Destination & { path?: string },
     built: string,
     record: ResultRecord<Result, Notes>,
     publisher: Publisher,
+    notesMeanwhile = record.notes,
   ): Promise<void> {
-    const recorder: Recorder = {
-      reserve: () => this.write(id, { notes: record.notes }),
-      record: (stored) => this.write(id, { ...record, stored }, publisher.fsync),
+    const { path } = place;
+    const reserve = async (): Promise<string[]> => {
+      const isSwapped = path !== undefined && statSync(built).isFile();
+      const next = isSwapped ? { path, identity: identityOf(built)!, record } : undefined;
+      await this.store(id, next ? { ...this.read(id), next } : { notes: notesMeanwhile }, publisher);
+      return [];
     };
-    return publish(this.slot(id, place), built, recorder, publisher);
+    let stored: string | undefined;
+    const recorder: Recorder = { reserve, record: (version) => (stored = version) };
+    await publish(this.slot(id, place), built, recorder, publisher);
+    await this.store(id, { ...record, stored }, publisher);
   }
 
   /** Gives false if there is a record already. */
@@ -89,9 +123,26 @@ export class ResultRecords<Result, Notes = never> {
     }
   }
 
-  write(id: Id, record: ResultRecord<Result, Notes>, flush = false): void {
+  write(id: Id, record: ResultRecord<Result, Notes>, flushes = false): void {
     mkdirSync(this.folder, { recursive: true });
-    writeDurably(this.pathOf(id), JSON.stringify(record), { flush });
+    writeDurably(this.pathOf(id), JSON.stringify(record), { flush: flushes });
+  }
+
+  /** `write`, for a run that goes on working while the disk does. */
+  async store(id: Id, record: Stored<Result, Notes>, publisher: Publisher): Promise<void> {
+    publisher.assertClaim();
+    if (!publisher.fsync) return this.write(id, record, false);
+    mkdirSync(this.folder, { recursive: true });
+    const temporary = temporaryName(this.pathOf(id));
+    try {
+      writeFileSync(temporary, JSON.stringify(record));
+      await flush(temporary);
+      publisher.assertClaim();
+      rename(temporary, this.pathOf(id));
+    } finally {
+      rmSync(temporary, { force: true });
+    }
+    await flushEntries(this.folder);
   }
 
   private pathOf(id: Id): string {

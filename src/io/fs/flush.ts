@@ -1,0 +1,85 @@
+// Brings files to the disk beside the work, so that they survive a power cut.
+//
+// An fsync for each of thousands of images costs a commit of the file system's journal each. So trees wait for a group,
+// and a large group is flushed by one `sync -f`, which covers the whole file system.
+import { statSync } from 'node:fs';
+import { open, readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FILE_CONCURRENCY, forEachLimited } from '../concurrency.js';
+import { errorCode, ignoreMissing } from '../errors.js';
+import { groupBy } from '../lists.js';
+import { runProgram } from '../process/child.js';
+
+/** Up to this many files are flushed one by one, which does not wait for what other programs have written. */
+const FEW_FILES = 64;
+/** The pause between groups is this share of the time since the first, so that a short run ends at once. */
+const PAUSE_SHARE = 0.02;
+const LONGEST_PAUSE_MS = 500;
+
+/** Flushes one file, or a folder's entries, on a thread of the pool. */
+export async function flush(path: string): Promise<void> {
+  const handle = await open(path, 'r');
+  try {
+    await handle.sync();
+  } catch (error) {
+    if (errorCode(error) !== 'EINVAL') throw error; // some file systems cannot flush a folder
+  } finally {
+    await handle.close();
+  }
+}
+
+/** A path that has gone meanwhile is passed over, so that it does not fail the others of its group. */
+async function flushNow(paths: readonly string[]): Promise<void> {
+  const statOf = (path: string): ReturnType<typeof statSync> => statSync(path, { throwIfNoEntry: false });
+  const filesIn = async (path: string): Promise<string[]> => {
+    const below = statOf(path)?.isDirectory() ? await readdir(path, { recursive: true }).catch(ignoreMissing) : [];
+    return [path, ...(below ?? []).map((name) => join(path, name))];
+  };
+  for (const own of groupBy(paths, (path) => statOf(path)?.dev).values()) {
+    const files: string[][] = [];
+    let count = 0;
+    while (count <= FEW_FILES && files.length < own.length)
+      count += (files[files.length] = await filesIn(own[files.length])).length;
+    if (count > FEW_FILES && process.platform === 'linux' && !(await runProgram('sync', ['-f', own[0]])).failure)
+      continue;
+    for (const path of own.slice(files.length)) files.push(await filesIn(path));
+    await forEachLimited(files.flat(), FILE_CONCURRENCY, (path) => flush(path).catch(ignoreMissing));
+  }
+}
+
+let waiting: { paths: Set<string>; flushed: Promise<void> } | undefined;
+let previous: Promise<unknown> = Promise.resolve();
+let busySince = 0;
+let lastEnd = -Infinity;
+
+async function flushGroup(paths: Set<string>, after: Promise<unknown>): Promise<void> {
+  await after;
+  if (performance.now() - lastEnd > 4 * LONGEST_PAUSE_MS) busySince = performance.now();
+  const pauseMs = Math.min(LONGEST_PAUSE_MS, PAUSE_SHARE * (performance.now() - busySince));
+  await sleep(Math.max(0, lastEnd + pauseMs - performance.now()));
+  waiting = undefined;
+  await flushNow([...paths]).finally(() => (lastEnd = performance.now()));
+}
+
+/** Resolves when these files, and all that is below these folders, are on the disk. */
+export function flushInGroup(paths: readonly string[]): Promise<void> {
+  if (!waiting) {
+    const group = new Set<string>();
+    waiting = { paths: group, flushed: flushGroup(group, previous) };
+    previous = waiting.flushed.catch(() => undefined);
+  }
+  for (const path of paths) waiting.paths.add(path);
+  return waiting.flushed;
+}
+
+const folderFlushes = new Map<string, Promise<void>>();
+
+/** Flushes a folder's entries. The renames of one turn of the event loop share a flush. */
+export function flushEntries(folder: string): Promise<void> {
+  if (!folderFlushes.has(folder)) {
+    const flushed = sleep(0).then(() => (folderFlushes.delete(folder), flush(folder)));
+    folderFlushes.set(folder, flushed);
+  }
+  return folderFlushes.get(folder)!;
+}
