@@ -2,8 +2,9 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import * as shardmill from '../../dist/src/index.js';
 import { list, waitFor } from '../helpers/run.js';
+
+const shardmill = await import('../../dist/src/index.js');
 
 /** Gives `{ report, notices }`, or `{ refusal }` with the message. */
 export async function call(name, options) {

@@ -177,7 +177,7 @@ const ALL = {
     ways: ['tasks', 'tasks', 'command', 'retry'],
   },
   pack: {
-    weight: 3,
+    weight: 5,
     call: 'pack',
     lacksOption: 'workers',
     files: FILES.texts,
@@ -190,7 +190,7 @@ const ALL = {
     ways: ['command', 'command', 'retry'],
   },
   index: {
-    weight: 2,
+    weight: 3,
     call: 'index',
     lacksOption: 'fsync',
     files: FILES.shards,
@@ -209,7 +209,7 @@ const ALL = {
     ways: ['command', 'command', 'tasks'],
   },
   fanout: {
-    weight: 4,
+    weight: 7,
     call: 'fanout',
     lacksOption: 'fsync',
     files: FILES.entries,
@@ -228,7 +228,7 @@ const ALL = {
   },
   'lerobot merge': {
     ...dataset,
-    weight: 2,
+    weight: 3,
     call: 'lerobotMerge',
     sources: 2,
     edits: OF_FOLDERS,
@@ -243,7 +243,7 @@ const ALL = {
   },
   'lerobot select': {
     ...ofOneDataset,
-    weight: 1,
+    weight: 2,
     call: 'lerobotSelect',
     options: ({ sources, flag }) => ({ input: `in/${sources[0].name}`, output: 'out', episodes: [flag, 2] }),
     expect: (source, { flag }) => framesOf(source, [flag, 2]),
