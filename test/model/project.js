@@ -188,7 +188,9 @@ export class Project {
       this.#wasStopped = this.mayRedoAll = true;
       return 'failed';
     }
-    this.#checkSamples(expected, before, after, reports);
+    const extra = this.#checkSamples(expected, before, after);
+    // A share's report covers only its own task.
+    if (way !== 'tasks') this.#checkListed(extra, reports[0]);
     if (!this.mayRedoAll && way !== 'overwrite') this.#checkWork(reports, workBefore);
     if (keepsToPlan) return 'done';
     this.#lastRunMs = Math.max(elapsedMs, this.#lastRunMs / 2);
@@ -201,8 +203,8 @@ export class Project {
     return 'done';
   }
 
-  /** The samples are those of a clean run, and the kept ones that the report lists. */
-  #checkSamples(expected, before, after, reports) {
+  /** The samples are those of a clean run, and some whose source is gone. Gives those. */
+  #checkSamples(expected, before, after) {
     const missing = without(expected, after);
     assertNone(missing, 'samples are missing', `There are: ${after.join('; ')}`);
     const extra = without(after, expected);
