@@ -10,14 +10,7 @@ import { flushEntries } from '../fs/flush.js';
 import { type Accept, findFiles } from '../fs/find.js';
 import { type ByteSink, openPlainFile } from '../bytes/sink.js';
 import { ownTemporary } from '../fs/temp-folder.js';
-import {
-  type Found,
-  Location,
-  type LocationInfo,
-  type Place,
-  type PublishSettings,
-  refuseOthersFiles,
-} from './location.js';
+import { type Found, Location, type LocationInfo, type Place, type PublishSettings } from './location.js';
 
 const BLOCK_BYTES = 1 << 20;
 /** Blocks are used again, since fresh memory costs a page fault every 4 KB. */
@@ -108,8 +101,7 @@ export class FileLocation extends Location implements Place {
   constructor(
     readonly label: string,
     private readonly cwd = '',
-    /** Picks the files of an older folder that publishing a new one may replace. Default: all. */
-    private readonly isOwn?: (child: string) => boolean,
+    readonly isOwn?: (child: string) => boolean,
   ) {
     super();
     this.path = resolve(cwd, label);
@@ -175,10 +167,6 @@ export class FileLocation extends Location implements Place {
   /** The folder stays, with the files that are not ours, and ours are exchanged one by one. */
   private publishAmongOthers(built: string, present: readonly string[]): void {
     const names = new Set(fs.readdirSync(built));
-    refuseOthersFiles(
-      this.label,
-      present.filter((name) => names.has(name) && !this.isOwn!(name)),
-    );
     for (const name of present) if (this.isOwn!(name) && !names.has(name)) fs.rmSync(join(this.path, name));
     for (const name of names) rename(join(built, name), join(this.path, name));
     fs.rmdirSync(built);

@@ -32,6 +32,9 @@ export interface Destination {
   readonly canRename: boolean;
   /** Undefined if there is no way to look. */
   exists(): Promise<boolean | undefined>;
+  /** For a folder: which of its files publishing may replace or remove. The others stay. Default: all. */
+  readonly isOwn?: (child: string) => boolean;
+  children?(): Promise<string[]>;
   /** Puts the local file or folder `built` here. `record` gets the version that an object has been given. */
   publish(built: string, record: (version?: string) => void, settings: PublishSettings): Promise<void>;
 }
@@ -130,10 +133,4 @@ export interface Place extends Location, Destination {
 export async function listByBraces(pattern: string, locate: (name: string) => Location): Promise<Found[]> {
   const names = await expandBraces(pattern);
   return (names.length === 1 ? [pattern] : names).map((name) => ({ location: locate(name), treePath: '' }));
-}
-
-/** `names` are files of a folder that a new result would replace, and that the job did not write. */
-export function refuseOthersFiles(folder: string, names: readonly string[]): void {
-  if (names.length > 0)
-    throw new Error(`${folder}/${names[0]} is in the way, and this job did not write it; move it somewhere else`);
 }

@@ -14,14 +14,7 @@ import { type ByteRange, download, versionFrom } from '../net/download.js';
 import type { Bucket } from '../net/s3-bucket.js';
 import { shownName } from '../redact.js';
 import type { ByteSink } from '../bytes/sink.js';
-import {
-  type Found,
-  Location,
-  type LocationInfo,
-  type Place,
-  type PublishSettings,
-  refuseOthersFiles,
-} from './location.js';
+import { type Found, Location, type LocationInfo, type Place, type PublishSettings } from './location.js';
 import { findKeys, lookUp, noteObject, type Page, type Store } from './store.js';
 
 const MAX_PARTS = 10_000;
@@ -62,10 +55,9 @@ export class S3Location extends Location implements Place {
   private readonly store: BucketStore;
   private readonly key: string;
 
-  /** `isOwn` picks the objects of an older folder that publishing a new one may remove. */
   constructor(
     readonly name: string,
-    private readonly isOwn?: (child: string) => boolean,
+    readonly isOwn?: (child: string) => boolean,
   ) {
     super();
     this.label = shownName(name);
@@ -178,11 +170,6 @@ export class S3Location extends Location implements Place {
     const [names, older] = await Promise.all([readdir(built), this.children()]);
     const removeAll = (doomed: readonly string[]): Promise<void> =>
       forEachLimited(doomed, FILES_AT_ONCE, (name) => bucket.remove(`${this.key}/${name}`));
-    const isNew = new Set(names);
-    refuseOthersFiles(
-      this.label,
-      older.filter((name) => isNew.has(name) && this.isOwn?.(name) === false),
-    );
     const sent = new Set<string>();
     try {
       await forEachLimited(names, FILES_AT_ONCE, async (name) => {

@@ -1,4 +1,6 @@
 // The one way in which a job's results are guarded, replaced and published.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { flushInGroup } from '../../io/fs/flush.js';
 import type { Destination, PublishSettings } from '../../io/locations/location.js';
@@ -39,6 +41,12 @@ export interface Recorder {
   record(stored?: string): void;
 }
 
+async function refuseOthersFiles(place: Destination, built: string): Promise<void> {
+  const others = place.isOwn ? (await place.children!()).filter((name) => !place.isOwn!(name)) : [];
+  const clash = others.find((name) => existsSync(join(built, name)));
+  if (clash) throw new Error(`${place.label}/${clash} is in the way, and ${NOT_OURS}; move it somewhere else`);
+}
+
 /**
  * Reserves a result's place, flushes both, moves the result there, and records it. So a kill or a power cut at any point
  * leaves it done or unfinished, and never a file that the job does not know for its own.
@@ -52,6 +60,7 @@ export async function publish(
   const { place } = slot;
   const conflict = slot.conflict();
   if (conflict && (await place.exists())) throw new Error(`${place.label} appeared during the run, and ${conflict}`);
+  await refuseOthersFiles(place, built);
   publisher.assertClaim();
   const reserved = (await recorder.reserve?.()) ?? [];
   if (publisher.fsync) await flushInGroup(place.canRename ? [built, ...reserved] : reserved);
