@@ -210,12 +210,16 @@ export class Project {
     const extra = without(after, expected);
     const stale = without(extra, new Set(this.#orphansAmong(before)));
     assertNone(stale, 'samples are stale or there twice');
-    const kept = reports.flatMap((report) => report.kept ?? []).map(({ source, output }) => `${source} ${output}`);
+    if (this.scenario.isOrdered && extra.length === 0)
+      assert.deepEqual(after, expected, 'the samples are out of order');
+    return extra;
+  }
+
+  #checkListed(extra, report) {
+    const kept = (report.kept ?? []).map(({ source, output }) => `${source} ${output}`);
     const isListed = (name) => kept.some((entry) => new RegExp(`(^|/)${name}\\b`).test(entry));
     const unlisted = extra.filter((sample) => !isListed(this.#origins.get(sample)));
     assertNone(unlisted, 'kept samples are not in the report', `It has: ${kept.join('; ')}`);
-    if (this.scenario.isOrdered && extra.length === 0)
-      assert.deepEqual(after, expected, 'the samples are out of order');
   }
 
   /** Only the sources that are new or changed are worked on. */
