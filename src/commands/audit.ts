@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
+import { findJobFolder } from '../fanout/finished.js';
 import { FANOUT_JOB, openOutputs, type OutputsSpec } from '../fanout/outputs.js';
 import { ifExists, RefusedError } from '../io/errors.js';
 import { chooseJobFolder } from '../job/store/folder.js';
@@ -29,6 +30,7 @@ export async function audit(given: AuditOptions): Promise<AuditReport> {
   const options = checkOptions(AUDIT, given);
   const spec = specifyOutputs(options);
   const outputs = await openOutputs(spec, options.signal);
-  const jobFolder = chooseJobFolder(FANOUT_JOB, spec.folder, options);
+  const found = options.logsDir === undefined ? findJobFolder(spec.folder) : undefined;
+  const jobFolder = found ?? chooseJobFolder(FANOUT_JOB, spec.folder, options);
   return { ...(await auditOutputs(outputs, jobFolder, options)), output: spec.folder };
 }

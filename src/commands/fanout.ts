@@ -1,6 +1,8 @@
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
 import { findSlots } from '../io/process/devices.js';
-import { fanoutKind, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
+import { commandOf, fanoutKind, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
+import { firstShareOf } from '../fanout/finished.js';
+import { refuseUnsettled } from '../fanout/records/refusals.js';
 import { openOutputs } from '../fanout/outputs.js';
 import { completeCommand } from '../fanout/run/worker.js';
 import { atMostOne } from '../options/checks.js';
@@ -45,7 +47,8 @@ function checkExecutor(options: CheckedOf<typeof FANOUT>, folder: string): Execu
 /** Runs a program on every GPU until each entry of a manifest has a valid output, and then audits them. */
 export async function fanout(given: FanoutOptions): Promise<FanoutReport> {
   const options = checkOptions(FANOUT, given);
-  const { workers, devices, perDevice, command, env } = options;
+  const { workers, devices, perDevice, command, env, overwrite, adopt } = options;
+  atMostOne({ '--overwrite': overwrite || undefined, '--adopt': adopt || undefined });
   atMostOne({ '--workers': workers, [devices ? '--devices' : '--per-device']: devices ?? perDevice });
   const tuning: FanoutTuning = Object.fromEntries(Object.entries(options).filter(([name]) => name in FANOUT_TUNING));
   const program = { command, env, cwd: process.cwd() };
@@ -63,12 +66,24 @@ export async function fanout(given: FanoutOptions): Promise<FanoutReport> {
       throw new RefusedError(`cannot run "${program.command[0]}": there is no such program, and no shell is involved`);
     refuseUnshared(program, (await findSlots(tuning, options.dryRun ? options.onNotice : undefined)).length);
   }
+  if (!overwrite && !adopt) {
+    const share = firstShareOf(openJob(folder));
+    const commands = { command: commandOf({ program, outputs: spec }), planned: share && commandOf(share) };
+    await refuseUnsettled(folder, outputs, commands, options);
+  }
 
   const phases = await planShares(spec, program, outputs.manifest.ids.length, executor.tasks);
   const retired: string[] = [];
-  const cache: Run<FanoutTypes>['cache'] = { outputs, retired };
+  const cache: Run<FanoutTypes>['cache'] = { outputs, retired, overwrites: overwrite };
   const report = await runJob(
-    { kind: fanoutKind, folder, executor, spec: { output: spec.folder, settings: {}, phases }, tuning, cache },
+    {
+      kind: fanoutKind,
+      folder,
+      executor,
+      spec: { output: spec.folder, settings: {}, phases },
+      tuning: { ...tuning, adopt },
+      cache,
+    },
     options,
   );
   const isOver = isFinalReport(report, executor);

@@ -1,26 +1,30 @@
-// The job kind of `fanout`. An item is one node's share of the manifest. The outputs themselves say what is done, so
-// the records serve only `status`.
-import { mkdirSync } from 'node:fs';
+// The job kind of `fanout`. An item is one node's share of the manifest. The outputs and their own records say what
+// is done, so the job's records serve only `status`.
+import { existsSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { attempt, RefusedError } from '../io/errors.js';
 import { readJson, statIfExists, writeDurably } from '../io/fs/files.js';
 import { locate } from '../io/locations/index.js';
 import { paths, rankName, shortHash } from '../job/store/folder.js';
 import type { FanoutTuning } from '../options/commands/fanout.js';
-import type { Claimant } from '../job/run/results.js';
+import { PRIVATE_MODE } from '../job/store/format.js';
 import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run, Workspace } from '../job/types.js';
 import { type Audit, auditOutputs } from './check/audit.js';
 import { findSlots } from '../io/process/devices.js';
 import { rememberUndone, sortByHistory } from './run/earlier-failures.js';
 import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
-import { doubtIn } from './run/in-flight.js';
+import { pointToJob } from './finished.js';
+import { hashOfCommand, readLedger, STATE } from './records/ledger.js';
+import { Recorder } from './records/recorder.js';
+import { compact, listKept, recordExisting } from './records/upkeep.js';
+import { preparePending } from './run/pending.js';
 import { FANOUT_JOB, openOutputs, type Outputs, type OutputsSpec } from './outputs.js';
-import { recoverFromKill, setAside } from './run/set-aside.js';
+import { recoverFromKill } from './run/set-aside.js';
 import { superviseChunks, superviseRounds, type Supervision } from './run/supervisor.js';
 import { WorkerGroup } from './run/worker-group.js';
 import { completeCommand, type Program } from './run/worker.js';
 
-interface Share {
+export interface Share {
   outputs: OutputsSpec;
   program: Program;
   index: number;
@@ -31,12 +35,17 @@ interface Share {
 export interface FanoutTypes extends KindTypes {
   data: Share;
   result: { at: number };
-  tuning: FanoutTuning;
-  cache: { outputs: Outputs; audit: Audit; retired: string[]; scan: { at: number; undone: Promise<Entries> } };
+  tuning: FanoutTuning & { adopt?: boolean };
+  cache: {
+    outputs: Outputs;
+    overwrites: boolean;
+    audit: Audit;
+    retired: string[];
+    scan: { at: number; undone: Promise<Entries> };
+  };
 }
 
 const MAX_LISTED_FAILURES = 1000;
-const MIN_SUSPICIOUS_FAILURES = 10;
 const SAVE_MS = 10_000;
 
 const progressFile = (job: Job, index: number): string =>
@@ -50,28 +59,14 @@ const storedProgress = (share: Share, job: Job): InnerProgress =>
 const outputsOf = async (share: Share, { cache, signal }: Run<FanoutTypes>): Promise<Outputs> =>
   (cache.outputs ??= await openOutputs(share.outputs, signal));
 
+export const commandOf = ({ program, outputs }: Pick<Share, 'program' | 'outputs'>): string =>
+  hashOfCommand(program, outputs.folder);
+
 export function refuseUnshared(program: Program, workers: number): void {
   const { placeholders } = completeCommand(program.command);
   if (workers <= 1 || placeholders.has('chunk') || placeholders.has('chunk_manifest')) return;
   const advice = 'put {chunk_manifest}, or {chunk} and {chunks}, in the command';
   throw new RefusedError(`every worker would do the same work: ${advice}`);
-}
-
-/** Sets damaged outputs aside, unless a mistyped --array or a broken --check is the likelier cause. */
-async function findPending(group: WorkerGroup, share: Share, claimant: Claimant): Promise<Entries> {
-  const { outputs, control } = group;
-  const entries = entriesBelow(outputs.manifest.ids.length, share.index, share.count);
-  const damaged = new Map<number, string>();
-  const pending = await outputs.findUndone(entries, control, undefined, damaged);
-  const { array, check } = share.outputs.check;
-  if ((array ?? check) !== undefined && damaged.size >= MIN_SUSPICIOUS_FAILURES && pending.length === entries.length) {
-    const [cause] = damaged.values();
-    throw new RefusedError(
-      `all ${damaged.size} existing outputs fail (${cause}); correct --array or --check, or remove them to have them redone`,
-    );
-  }
-  setAside(damaged, outputs, group.settings, control, claimant);
-  return pending;
 }
 
 /** Does new entries first, and last those that have failed before. Gives why some are left undone. */
@@ -98,7 +93,8 @@ function scanSince(at: number, share: Share, run: Run<FanoutTypes>): Promise<Ent
   const { job, cache, signal } = run;
   const scanAll = async (): Promise<Entries> => {
     const outputs = await outputsOf(share, run);
-    return outputs.findUndone(outputs.all, { signal }, doubtIn(job.folder, outputs));
+    const { doubt } = await readLedger(job.folder, outputs, commandOf(share), signal);
+    return outputs.findUndone(outputs.all, { signal }, doubt);
   };
   if (!cache.scan || cache.scan.at < at) cache.scan = { at: Math.max(at, Date.now()), undone: scanAll() };
   return cache.scan.undone;
@@ -113,11 +109,18 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   const { command } = completeCommand(share.program.command);
   const node = rankName(share.index);
   const settings = { program: { ...share.program, command }, slots, tuning, jobFolder: job.folder, node };
-  const group = new WorkerGroup(outputs, settings, run);
   for (const folder of [outputs.folder, dirname(progressFile(job, share.index))])
     mkdirSync(folder, { recursive: true });
-  await recoverFromKill(outputs.folder, () => Promise.resolve(outputs), settings, run, workspace);
-  const pending = await findPending(group, share, workspace);
+  await recoverFromKill(outputs, settings, run, workspace);
+  pointToJob(outputs.folder, job.folder);
+  const ledger = await readLedger(job.folder, outputs, commandOf(share), run.signal);
+  const recording = { ...settings, command: commandOf(share), fsync: tuning.fsync ?? true, claimant: workspace };
+  const recorder = new Recorder(outputs, ledger.states, recording);
+  const existing = cache.overwrites ? 'overwrite' : tuning.adopt ? 'adopt' : 'refuse';
+  const entries = entriesBelow(outputs.manifest.ids.length, share.index, share.count);
+  const start = { outputs, ledger, recorder, where: settings, existing, control: run, claimant: workspace } as const;
+  const pending = await preparePending(entries, start);
+  const group = new WorkerGroup(outputs, settings, run, recorder);
   group.expect(pending);
 
   const failures: Failure[] = [];
@@ -132,7 +135,7 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
     savedAt = Date.now();
     const perSecond = (1000 * group.made) / (savedAt - startedAt + 1);
     const progress = { total, done, failed, failures, perSecond, hasEnded };
-    writeDurably(progressFile(job, share.index), JSON.stringify(progress));
+    writeDurably(progressFile(job, share.index), JSON.stringify(progress), { mode: PRIVATE_MODE });
   };
   const onFailed = (entry: number, cause: string): void => {
     if (failed++ < MAX_LISTED_FAILURES) failures.push({ source: outputs.manifest.ids.at(entry), cause });
@@ -141,11 +144,17 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   // Only `status` needs the file, and the last write will say what is wrong.
   const stopFollowing = group.follow(() => attempt(() => report(false)));
   const supervision = { pending, scratch: workspace.scratch, onFailed };
-  const problem = await superviseTiers(group, supervision).finally(() => {
+  const problem = await superviseTiers(group, supervision).finally(async () => {
     stopFollowing();
+    await recorder.close();
     savedAt = 0;
     report(false);
   });
+  // Users may make the missing files themselves, from `missing.jsonl`.
+  const isMissing = (entry: number): boolean =>
+    ledger.states[entry] === STATE.started && !existsSync(outputs.pathOf(entry));
+  await recorder.mark(entriesWhere(pending, isMissing), 'forgotten');
+  if (problem !== undefined && share.count === 1) await compact(job.folder, outputs, run, workspace);
   cache.retired?.push(...group.retired);
   report(true);
   return problem;
@@ -156,11 +165,15 @@ async function auditIfLast({ count }: Share, run: Run<FanoutTypes>): Promise<voi
   const { job, cache } = run;
   if (!Array.from({ length: count }, (_, index) => readProgress(job, index)?.hasEnded).every(Boolean)) return;
   cache.audit = await auditOutputs(cache.outputs!, job.folder, run);
-  writeDurably(join(job.folder, 'audit.json'), `${JSON.stringify(cache.audit, null, 2)}\n`);
+  writeDurably(join(job.folder, 'audit.json'), `${JSON.stringify(cache.audit, null, 2)}\n`, { mode: PRIVATE_MODE });
 }
 
-async function versionOfShare({ outputs, count }: Pick<Share, 'outputs' | 'count'>): Promise<string> {
-  return shortHash(JSON.stringify([(await locate(outputs.manifest.path).info())?.version, outputs, count]));
+/** It leaves out the paths, so that a project can be moved. `planned` stands if it is the same version with them, as releases made it. */
+async function versionOfShare({ outputs, count }: Pick<Share, 'outputs' | 'count'>, planned?: string): Promise<string> {
+  const { manifest, pattern, check } = outputs;
+  const version = (await locate(manifest.path).info())?.version;
+  if (planned === shortHash(JSON.stringify([version, outputs, count]))) return planned;
+  return shortHash(JSON.stringify([version, manifest.idField, pattern, check.array, check.deep, count]));
 }
 
 export async function planShares(
@@ -181,7 +194,10 @@ export async function planShares(
 export const fanoutKind: JobKind<FanoutTypes> = {
   ...FANOUT_JOB,
   unit: 'entries',
-  versionOf: ({ data }) => versionOfShare(data),
+  canAdopt: true,
+  keepsResults: true,
+  listKept: async ([{ data }], run) => listKept(run.job.folder, await outputsOf(data, run), run.signal),
+  versionOf: ({ data, version }) => versionOfShare(data, version),
   async replan([[{ data }]], _, { job, cache, signal }) {
     cache.outputs = await openOutputs(data.outputs, signal);
     return planShares(data.outputs, data.program, cache.outputs.manifest.ids.length, job.plan.tasksPerPhase);
@@ -192,14 +208,20 @@ export const fanoutKind: JobKind<FanoutTypes> = {
       '--workers would hide the GPUs from this job; run its fanout command again to change its workers',
     );
   },
-  onPlanned: ([{ data }], run, claimant) =>
-    recoverFromKill(
-      data.outputs.folder,
-      () => outputsOf(data, run),
-      { jobFolder: run.job.folder, node: '' },
+  async onPlanned([{ data: share }], run, claimant) {
+    const { job, cache } = run;
+    const outputs = await outputsOf(share, run);
+    mkdirSync(outputs.folder, { recursive: true });
+    pointToJob(outputs.folder, job.folder);
+    await recoverFromKill(outputs, { jobFolder: job.folder, node: '' }, run, claimant);
+    await recordExisting(
+      job.folder,
+      outputs,
+      { command: commandOf(share), overwrites: cache.overwrites ?? false },
       run,
-      claimant,
-    ),
+    );
+    await compact(job.folder, outputs, run, claimant);
+  },
   isIntact: async ({ data: share }, { at }, run) =>
     !(await scanSince(at, share, run)).some((entry) => entry % share.count === share.index),
   progressOf: ({ data }, job) => storedProgress(data, job),

@@ -3,8 +3,7 @@ import type { Control } from '../io/control.js';
 import { ifExists } from '../io/errors.js';
 import { Folder } from '../io/fs/folders.js';
 import { checkEntries, type OnVerdict } from './check/checker.js';
-import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
-import { type Doubt, UNFINISHED } from './run/in-flight.js';
+import { type Causes, type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
 import { type ManifestIndex, type ManifestSettings, readManifest } from './manifest/read.js';
 import { MISSING_IDS_FILE, Naming } from './manifest/naming.js';
 import { type CheckSettings, isNumpyName } from './check/output-check.js';
@@ -19,6 +18,9 @@ export interface OutputsSpec {
   pattern: string;
   check: CheckSettings;
 }
+
+/** Why an output that passes its check does not count, or undefined. `mayBeCut` says that nothing shows it to be whole. */
+export type Doubt = (entry: number, mayBeCut: boolean) => string | undefined;
 
 export class Outputs {
   constructor(
@@ -62,11 +64,10 @@ export class Outputs {
     return isThere;
   }
 
-  /** A doubted output is valid only if it is known to be whole. */
-  check(entries: Entries, control: Control, isDoubted: Doubt | undefined, onVerdict: OnVerdict): Promise<void> {
+  check(entries: Entries, control: Control, doubt: Doubt | undefined, onVerdict: OnVerdict): Promise<void> {
     return checkEntries(entries, this.pathOf, this.settings, control, (entry, verdict) => {
-      const isCut = verdict.state === 'valid' && verdict.mayBeCut && isDoubted?.(entry);
-      onVerdict(entry, isCut ? { state: 'damaged', cause: UNFINISHED } : verdict);
+      const cause = verdict.state === 'valid' ? doubt?.(entry, verdict.mayBeCut ?? false) : undefined;
+      onVerdict(entry, cause === undefined ? verdict : { state: 'damaged', cause });
     });
   }
 
@@ -78,16 +79,11 @@ export class Outputs {
   }
 
   /** Those of `entries` that have no valid output. `causes` gets why each damaged one does not count. */
-  async findUndone(
-    entries: Entries,
-    control: Control,
-    isDoubted?: Doubt,
-    causes?: Map<number, string>,
-  ): Promise<Entries> {
+  async findUndone(entries: Entries, control: Control, doubt?: Doubt, causes?: Pick<Causes, 'set'>): Promise<Entries> {
     const candidates = this.candidates(entries);
     const found = new Uint32Array(candidates.length);
     let count = 0;
-    await this.check(candidates, control, isDoubted, (entry, verdict) => {
+    await this.check(candidates, control, doubt, (entry, verdict) => {
       if (verdict.state === 'damaged') causes?.set(entry, verdict.cause);
       if (verdict.state === 'valid') found[count++] = entry;
     });

@@ -6,7 +6,7 @@ import type { Control } from '../../io/control.js';
 import { compareText } from '../../io/fs/folders.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
-import { doubtIn } from '../run/in-flight.js';
+import { readLedger } from '../records/ledger.js';
 import { copyEntries, type ManifestIndex } from '../manifest/read.js';
 import { MISSING_IDS_FILE } from '../manifest/naming.js';
 import type { ArrayFacts } from './npy.js';
@@ -46,7 +46,7 @@ export interface Audit {
   setAside: Counted<{ id: string; cause: string; isRedone: boolean }>;
   /** Files that belong to no entry. */
   unexpected: Counted<string>;
-  /** Ids that are on more than one line. */
+  /** Ids whose line is repeated. */
   duplicates: Counted<string>;
   /** Lines that `skipBadLines` passed over, all of them. */
   badLines: ManifestIndex['badLines'];
@@ -59,6 +59,7 @@ export interface Audit {
 }
 
 const MAX_EXAMPLES = 1000;
+const MAX_SORTED = 100_000;
 const SAMPLE_SHAPES = 5;
 
 const counted = <T>(all: readonly T[]): Counted<T> => ({ count: all.length, examples: all.slice(0, MAX_EXAMPLES) });
@@ -117,13 +118,15 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   const isValid = outputs.list((name) => unexpected.count++ < MAX_EXAMPLES && unexpected.examples.push(name));
   const entriesMarked = (mark: number): Entries => entriesWhere(outputs.all, (entry) => isValid[entry] === mark);
 
-  const damaged: { id: string; cause: string }[] = [];
+  const damaged = counted<{ id: string; cause: string }>([]);
+  const { doubt } = await readLedger(jobFolder, outputs, undefined, control.signal);
   const arrays = new Map<string, ArrayTally>();
   let min = Infinity;
   let max = 0;
   let sum = 0;
-  await outputs.check(entriesMarked(1), control, doubtIn(jobFolder, outputs), (entry, verdict) => {
-    if (verdict.state === 'damaged') damaged.push({ id: ids.at(entry), cause: verdict.cause });
+  await outputs.check(entriesMarked(1), control, doubt, (entry, verdict) => {
+    if (verdict.state === 'damaged' && damaged.count++ < MAX_SORTED)
+      damaged.examples.push({ id: ids.at(entry), cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
     min = Math.min(min, verdict.bytes);
     max = Math.max(max, verdict.bytes);
@@ -157,7 +160,7 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
     valid,
     successRate: valid / ids.length,
     missing: { count: sorted.length, examples: idsOf(sorted.subarray(0, MAX_EXAMPLES), manifest) },
-    damaged: counted(damaged.sort((a, b) => compareText(a.id, b.id))),
+    damaged: { ...damaged, examples: damaged.examples.sort((a, b) => compareText(a.id, b.id)).slice(0, MAX_EXAMPLES) },
     setAside: counted(setAside.sort((a, b) => Number(a.isRedone) - Number(b.isRedone) || compareText(a.id, b.id))),
     unexpected: { ...unexpected, examples: unexpected.examples.sort() },
     duplicates: counted([...new Set(manifest.duplicates)]),

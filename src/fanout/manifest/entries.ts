@@ -15,6 +15,44 @@ export function entriesWhere(entries: Entries, isKept: (entry: number) => boolea
   return count === entries.length ? entries : kept.slice(0, count);
 }
 
+/** Where `entry` is in `entries`, or -1. */
+export function placeIn(entries: Entries, entry: number): number {
+  let low = 0;
+  for (let high = entries.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (entries[middle] < entry) low = middle + 1;
+    else high = middle;
+  }
+  return entries[low] === entry ? low : -1;
+}
+
+const MAX_CAUSES = 0xffff;
+
+/** A text for some of `entries`. Millions may have one, so each distinct text is kept once. */
+export class Causes {
+  private readonly numbers: Uint16Array;
+  private readonly texts: (string | undefined)[] = [undefined, 'it is damaged'];
+  private readonly known = new Map<string, number>();
+
+  constructor(private readonly entries: Entries) {
+    this.numbers = new Uint16Array(entries.length);
+  }
+
+  set(entry: number, cause: string): void {
+    if (!this.known.has(cause) && this.texts.length < MAX_CAUSES) this.known.set(cause, this.texts.push(cause) - 1);
+    this.numbers[placeIn(this.entries, entry)] = this.known.get(cause) ?? 1;
+  }
+
+  get(entry: number): string | undefined {
+    return this.texts[this.numbers[placeIn(this.entries, entry)] ?? 0];
+  }
+
+  *[Symbol.iterator](): Generator<[number, string]> {
+    for (let place = 0; place < this.numbers.length; place++)
+      if (this.numbers[place] > 0) yield [this.entries[place], this.texts[this.numbers[place]]!];
+  }
+}
+
 /**
  * Distinct ids in the order in which they came. Strings in a Map would take five times the memory, and the garbage
  * collector lets a heap grow to several times what is live in it.

@@ -1,4 +1,7 @@
 // Reads a manifest as lines of JSON. Only the ids are kept in memory; the lines are read again when they are needed.
+import { hash } from 'node:crypto';
+import { chmodSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { decodeUtf8 } from '../../io/bytes/text.js';
@@ -6,6 +9,7 @@ import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { locate } from '../../io/locations/index.js';
 import { outsideStrings, parsePythonJson } from '../../io/bytes/python-json.js';
+import { PRIVATE_MODE } from '../../job/store/format.js';
 import { openTable, rowsOf } from '../../table/index.js';
 import { linesOf } from '../../table/json-lines.js';
 import { toJson } from '../../table/json-types.js';
@@ -14,6 +18,8 @@ import { IdTable } from './entries.js';
 import type { Naming } from './naming.js';
 
 const MAX_ENTRIES = 16_000_000;
+const HASH_BYTES = 6;
+const MAX_CLASHES = 10;
 const NEWLINE = Buffer.from('\n');
 const NUMBERS = outsideStrings('-?\\d[\\d.eE+-]*');
 
@@ -29,13 +35,20 @@ export interface ManifestIndex extends ManifestSettings {
   ids: IdTable;
   /** Each entry's line, counted from 1. It has room for `MAX_ENTRIES`, since pages that are never written cost no memory. */
   lineNumbers: Uint32Array;
-  /** The id of each line that repeats an earlier line's id. */
+  /** The hash of each entry's line, with room in the same way. */
+  lineHashes: Buffer;
+  /** The id of each line that repeats an earlier line. */
   duplicates: string[];
   badLines: { line: number; cause: string }[];
   hasTextIds: boolean;
   /** Whether the file is just its entries, so that any program can read it as it is. */
   isPlain: boolean;
 }
+
+const hashLine = (text: string): string => hash('sha256', text.trim()).slice(0, 2 * HASH_BYTES);
+
+export const lineHashOf = ({ lineHashes }: ManifestIndex, entry: number): string =>
+  lineHashes.toString('hex', entry * HASH_BYTES, (entry + 1) * HASH_BYTES);
 
 /** A number is spelled as Python would put it in a file name, with every digit. Throws if there is no id. */
 export function readId(text: string, field: string): { id: string; isText: boolean } {
@@ -93,12 +106,14 @@ export async function readManifest(
     ...settings,
     ids: new IdTable(),
     lineNumbers: new Uint32Array(MAX_ENTRIES),
+    lineHashes: Buffer.alloc(MAX_ENTRIES * HASH_BYTES),
     duplicates: [],
     badLines: [],
     hasTextIds: false,
     isPlain: true,
   };
   const { ids, badLines } = manifest;
+  const clashes: string[] = [];
   let lines = 0;
   const visit = (line: Buffer, number: number, problem?: string): undefined => {
     lines = number;
@@ -112,8 +127,15 @@ export async function readManifest(
       const objection = naming.objectionTo(id);
       if (objection) throw new Error(objection);
       manifest.hasTextIds ||= isText;
-      if (ids.add(id)) manifest.lineNumbers[ids.length - 1] = number;
-      else manifest.duplicates.push(id);
+      if (ids.add(id)) {
+        manifest.lineNumbers[ids.length - 1] = number;
+        manifest.lineHashes.write(hashLine(text), (ids.length - 1) * HASH_BYTES, 'hex');
+        return;
+      }
+      const first = ids.find(id)!;
+      if (lineHashOf(manifest, first) === hashLine(text)) manifest.duplicates.push(id);
+      else if (clashes.length < MAX_CLASHES)
+        clashes.push(`lines ${manifest.lineNumbers[first]} and ${number}: ${JSON.stringify(id)}`);
     } catch (error) {
       badLines.push({ line: number, cause: describeError(error) });
       if (badLines.length === 1000 && !skipBadLines) throw new RefusedError('enough');
@@ -133,6 +155,11 @@ export async function readManifest(
       `${path} has bad lines:${listSome(badLines.map(({ line, cause }) => `line ${line}: ${cause}`))}\n${advice}`,
     );
   }
+  if (clashes.length > 0)
+    throw new RefusedError(
+      `${path} has different lines with one id, which would share one output:${listSome(clashes)}\n` +
+        'Give each its own id, or name another field with --id-field.',
+    );
   if (ids.length === 0) throw new RefusedError(`the manifest ${path} is empty`);
   manifest.isPlain = isPlainText === true && lines === ids.length;
   return manifest;
@@ -145,11 +172,16 @@ export async function copyEntries(
   target: string,
   signal?: AbortSignal,
 ): Promise<Float64Array> {
+  // Lines may hold signed links, and the copy takes the mode of the file that it replaces.
+  mkdirSync(dirname(target), { recursive: true });
+  writeFileSync(target, '', { flag: 'a', mode: PRIVATE_MODE });
+  if (statSync(target).mode & 0o004) chmodSync(target, PRIVATE_MODE);
   const writer = new BufferedWriter(await new FileLocation(target).create(), signal);
   const ends = new Float64Array(entries.length);
   let next = 0;
   const visit = (line: Buffer, number: number): Promise<void> | undefined => {
     if (next === entries.length || number !== manifest.lineNumbers[entries[next]]) return undefined;
+    if (hashLine(decodeUtf8(line, 'it')) !== lineHashOf(manifest, entries[next])) return undefined;
     ends[next++] = writer.length + line.length + 1;
     if (!writer.tryWrite(line, 0, line.length)) return writer.write(line).then(() => writer.write(NEWLINE));
     return writer.tryWrite(NEWLINE, 0, 1) ? undefined : writer.write(NEWLINE);

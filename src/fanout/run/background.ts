@@ -1,6 +1,8 @@
 // What a program leaves running when it exits with success, as a script does that starts its writers with `&`.
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { attempt } from '../../io/errors.js';
 import { signalGroup } from '../../io/process/child.js';
 import { findProcesses, openFilesOf } from '../../io/process/usage.js';
 
@@ -9,6 +11,20 @@ const LOOK_MS = 200;
 const DRAIN_MS = 2000;
 const MARK = 'SHARDMILL_WORKER_START';
 const QUIET_SECONDS = 30;
+/** The start of the marks of all of this process's workers. */
+const OUR_MARKS = randomUUID();
+
+/** The files that any of our workers has open or mapped. Undefined where the system does not tell. */
+export function filesHeldByWorkers(): string[] | undefined {
+  if (process.platform !== 'linux') return undefined;
+  const mappedBy = (pid: number): string[] =>
+    Array.from(
+      (attempt(() => readFileSync(`/proc/${pid}/maps`, 'utf8')) ?? '').matchAll(/ rw.s [^/\n]*(\/.*)/g),
+      ([, path]) => path,
+    );
+  const processes = findProcesses(new Set(), `${MARK}=${OUR_MARKS}`);
+  return processes.length > 0 ? processes.flatMap(({ pid }) => [...openFilesOf(pid), ...mappedBy(pid)]) : undefined;
+}
 
 /** What one start of the program is to make. */
 export interface Expected {
@@ -23,7 +39,7 @@ export interface Expected {
 
 export class Background {
   /** A mark that every descendant of the program inherits, so that it is found even if it leaves the process group. */
-  readonly env = { [MARK]: randomUUID() };
+  readonly env = { [MARK]: `${OUR_MARKS}-${randomUUID()}` };
 
   constructor(
     private readonly expected: Expected,

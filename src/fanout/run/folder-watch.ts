@@ -1,6 +1,7 @@
 // Follows the files that appear in the output folder, and tells which were renamed into place.
 import { existsSync, type FSWatcher, lstatSync, watch } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { type Entries, entriesWhere } from '../manifest/entries.js';
 import type { Outputs } from '../outputs.js';
 
 /** The kernel queues 16,384 events and then drops some, so a burst near that size may be incomplete. */
@@ -39,10 +40,10 @@ export class FolderWatch {
   }
 
   /** Leaves out the entries whose files were renamed into place. */
-  async withoutRenamed(entries: readonly number[]): Promise<readonly number[]> {
-    if (process.platform !== 'linux') return entries;
+  async withoutRenamed(entries: Entries): Promise<Entries> {
+    if (process.platform !== 'linux' || entries.length === 0) return entries;
     for (let turn = 0; turn < 3; turn++) await nextTurn(); // lets the queued events arrive
-    return entries.filter((entry) => this.states[entry] !== APPEARED || this.isLinked(entry));
+    return entriesWhere(entries, (entry) => this.states[entry] !== APPEARED || this.isLinked(entry));
   }
 
   /** Whether the output is a link. That is no rename, since writes under its other name are not reported. */

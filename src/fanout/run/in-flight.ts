@@ -1,7 +1,7 @@
-// While workers run, a note in the job folder lists their outputs. A note that is left behind shows that shardmill was killed.
+// While workers that could rewrite finished outputs run, a note in the job folder lists those. A note that is left behind shows that shardmill was killed.
 import { mkdirSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
-import { ifExists } from '../../io/errors.js';
+import { errorCode, ifExists } from '../../io/errors.js';
 import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
 import { recordsOf } from '../../job/store/folder.js';
 import { openJob } from '../../job/store/open.js';
@@ -28,7 +28,14 @@ const notesFolder = (jobFolder: string): string => join(jobFolder, 'in-flight');
 export const realFolder = (folder: string): string | undefined => ifExists(() => realpathSync(folder));
 
 /** When a file last changed, by the file system's clock. It is 0 if there is no such file. */
-export const changedAt = (path: string): number => statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? 0;
+export function changedAt(path: string): number {
+  try {
+    return statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? 0;
+  } catch (error) {
+    if (['ENOTDIR', 'ENAMETOOLONG'].includes(errorCode(error) ?? '')) return 0;
+    throw error;
+  }
+}
 
 /** Writes a note, and gives the function that removes it. */
 export function writeNote(
@@ -61,11 +68,11 @@ export function readNotes(jobFolder: string, output: string, node = ''): { notes
   return { notes, written };
 }
 
-/** Whether an entry's output may have been cut by a crash. */
-export type Doubt = (entry: number) => boolean;
-
 /** The entries that the notes put in doubt. */
-export function doubtIn(jobFolder: string, outputs: { folder: string; nameOf: (entry: number) => string }): Doubt {
+export function doubtIn(
+  jobFolder: string,
+  outputs: { folder: string; nameOf: (entry: number) => string },
+): (entry: number) => boolean {
   const real = realFolder(outputs.folder);
   const { written } = readNotes(jobFolder, outputs.folder);
   const names = new Set(written.flatMap(({ folder, name }) => (folder === real ? [name] : [])));

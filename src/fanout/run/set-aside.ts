@@ -11,13 +11,21 @@ import { readNotes, realFolder, UNFINISHED } from './in-flight.js';
 import type { Outputs } from '../outputs.js';
 
 const MAX_NOTICES = 10;
+const MAX_CAUSES = 100_000;
 
 const causesFolder = (jobFolder: string): string => join(jobFolder, 'set-aside-causes');
 const asidePath = (jobFolder: string, { naming }: Outputs, id: string): string =>
   join(jobFolder, 'set-aside', naming.nameOf(id));
 
-function moveAside(path: string, target: string): void {
+/** An older file of that name gets a number, unless it is one that may be replaced. */
+export function moveAside(path: string, jobFolder: string, name: string, replaces = false): void {
+  const target = join(jobFolder, 'set-aside', name);
   fs.mkdirSync(dirname(target), { recursive: true });
+  if (!replaces && fs.existsSync(target)) {
+    let number = 1;
+    while (fs.existsSync(`${target}.~${number}~`)) number++;
+    fs.renameSync(target, `${target}.~${number}~`);
+  }
   try {
     ifExists(() => fs.renameSync(path, target));
   } catch (error) {
@@ -27,25 +35,30 @@ function moveAside(path: string, target: string): void {
   }
 }
 
-/** `node` is the prefix of a node's files in the job folder. With a `claimant`, a run that was taken over moves nothing. */
+/**
+ * `node` is the prefix of a node's files in the job folder. With a `claimant`, a run that was taken over moves nothing.
+ * `replaceable` marks, by entry, what this run's own failures have put there, so that retries do not pile up. */
 export function setAside(
-  causes: ReadonlyMap<number, string>,
+  causes: Iterable<[number, string]>,
   outputs: Outputs,
   { jobFolder, node }: { jobFolder: string; node: string },
   { onNotice }: Control,
   claimant: Claimant | undefined,
+  replaceable?: Uint8Array,
 ): void {
   claimant?.assertClaim();
-  if (causes.size === 0) return;
-  fs.mkdirSync(causesFolder(jobFolder), { recursive: true });
   let count = 0;
   for (const [entry, cause] of causes) {
     const id = outputs.manifest.ids.at(entry);
     const path = outputs.pathOf(entry);
     claimant?.assertClaim();
     if (count++ < MAX_NOTICES) onNotice?.(`setting aside ${path}: ${cause}`);
-    moveAside(path, asidePath(jobFolder, outputs, id));
-    fs.appendFileSync(join(causesFolder(jobFolder), `${node || 'all'}.jsonl`), `${JSON.stringify({ id, cause })}\n`);
+    moveAside(path, jobFolder, outputs.nameOf(entry), replaceable?.[entry] === 1);
+    if (replaceable) replaceable[entry] = 1;
+    if (count > MAX_CAUSES) continue;
+    if (count === 1) fs.mkdirSync(causesFolder(jobFolder), { recursive: true });
+    const file = join(causesFolder(jobFolder), `${node || 'all'}.jsonl`);
+    fs.appendFileSync(file, `${JSON.stringify({ id, cause })}\n`);
   }
   if (count > MAX_NOTICES) onNotice?.(`setting aside ${count - MAX_NOTICES} more`);
 }
@@ -63,16 +76,14 @@ export function listSetAside(jobFolder: string, outputs: Outputs): Map<string, s
 
 /** Sets aside what may have been cut when shardmill itself was killed: on one node, or with no `node` on all. */
 export async function recoverFromKill(
-  output: string,
-  open: () => Promise<Outputs>,
+  outputs: Outputs,
   where: { jobFolder: string; node: string },
   control: Control,
   claimant: Claimant,
 ): Promise<void> {
-  const { notes, written } = readNotes(where.jobFolder, output, where.node);
+  const { notes, written } = readNotes(where.jobFolder, outputs.folder, where.node);
   if (written.length > 0) {
-    const outputs = await open();
-    const real = realFolder(output);
+    const real = realFolder(outputs.folder);
     const pathOf = (index: number): string => join(written[index].folder, written[index].name);
     const causes = new Map<number, string>();
     const { signal } = control;
@@ -84,7 +95,7 @@ export async function recoverFromKill(
       claimant.assertClaim();
       // It belongs to another manifest, whose next run would take it for done.
       control.onNotice?.(`setting aside ${pathOf(index)}: ${UNFINISHED}`);
-      moveAside(pathOf(index), join(where.jobFolder, 'set-aside', name));
+      moveAside(pathOf(index), where.jobFolder, name);
     });
     setAside(causes, outputs, where, control, claimant);
   }

@@ -1,8 +1,9 @@
 // The two ways to have a program do a list of entries.
-import { closeSync, openSync, rmSync } from 'node:fs';
+import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { copyRange, withFile } from '../../io/fs/files.js';
 import type { Performance, WorkerGroup } from './worker-group.js';
 import type { Slot } from '../../io/process/devices.js';
+import { PRIVATE_MODE } from '../../job/store/format.js';
 import { FANOUT_TUNING } from '../../options/commands/fanout.js';
 import type { Entries } from '../manifest/entries.js';
 import { copyEntries } from '../manifest/read.js';
@@ -61,6 +62,7 @@ export async function superviseChunks(
     if (!chunk) return;
     const work = async (): Promise<void> => {
       const manifest = `${scratch}-chunk-${started++}.jsonl`;
+      writeFileSync(manifest, '', { mode: PRIVATE_MODE });
       withFile(manifest, (fd) => writeChunk(fd, chunk.entries, lines, ends), 'w');
       const entries = new Uint32Array(chunk.entries).map((place) => pending[place]);
       const performance = await group.perform(team.slice(0, entries.length), entries, manifest);

@@ -4,7 +4,10 @@ import { join, relative } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../../io/control.js';
 import { FANOUT_TUNING, type FanoutTuning } from '../../options/commands/fanout.js';
-import type { Expected } from './background.js';
+import { type Expected, filesHeldByWorkers } from './background.js';
+import { Harvest } from './harvest.js';
+import { STATE } from '../records/ledger.js';
+import type { Recorder } from '../records/recorder.js';
 import type { Slot } from '../../io/process/devices.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
 import { FolderWatch } from './folder-watch.js';
@@ -34,7 +37,8 @@ export interface Performance {
   doubted: Entries;
 }
 
-const LOOKS_PER_TICK = 2000;
+const TICK_MS = 500;
+const LOOKS_PER_TICK = 1000;
 
 export class WorkerGroup {
   /** By entry: whether its file has appeared since it was handed out. */
@@ -48,12 +52,16 @@ export class WorkerGroup {
   private readonly started = new Set<Slot>();
   private nextStartAt = 0;
   private readonly watch: FolderWatch;
+  private readonly harvests = new Set<Harvest>();
+  private readonly wasSetAside: Uint8Array;
 
   constructor(
     readonly outputs: Outputs,
     readonly settings: WorkerGroupSettings,
     readonly control: Control,
+    private readonly recorder: Recorder,
   ) {
+    this.wasSetAside = new Uint8Array(outputs.manifest.ids.length);
     this.isSeen = new Uint8Array(outputs.manifest.ids.length);
     this.watch = new FolderWatch(outputs);
     this.states = settings.slots.map(() => 'idle');
@@ -84,8 +92,11 @@ export class WorkerGroup {
         for (let i = 0; i < Math.min(work.entries.length, LOOKS_PER_TICK / this.running.size); i++)
           this.look(work.entries[work.looked++ % work.entries.length]);
       }
+      let held: { paths: string[] | undefined } | undefined;
+      const heldFiles = (): string[] | undefined => (held ??= { paths: filesHeldByWorkers() }).paths;
+      for (const harvest of this.harvests) harvest.gather(heldFiles, this.control.signal);
       onTick();
-    }, 1000);
+    }, TICK_MS);
     return () => {
       this.watch.close();
       clearInterval(timer);
@@ -95,33 +106,29 @@ export class WorkerGroup {
   /** Starts the program on each slot, for its chunk of `entries`, which `manifest` lists. Then checks their outputs. */
   async perform(slots: readonly Slot[], entries: Entries, manifest: string): Promise<Performance> {
     const { outputs, settings, control } = this;
-    const since = outputs.areAllChecked ? Infinity : this.lastChange(entries);
+    const harvest = new Harvest(outputs, entries, slots.length, this.watch, this.recorder);
     const title = `${settings.node}-${slots[0].number}`;
-    const removeNote = outputs.areAllChecked
-      ? undefined
-      : writeNote(settings.jobFolder, title, outputs.folder, Array.from(entries, outputs.nameOf), since);
-    // With a static split, a worker may have written any file that is there when it dies.
-    const written = new Set<number>();
-    const runs = slots.map(async (slot, chunk) => {
-      const failure = await this.run(slot, entries, manifest, chunk, slots.length);
-      for (const entry of failure && removeNote ? outputs.candidates(entries) : [])
-        if (changedAt(outputs.pathOf(entry)) > since) written.add(entry);
-      return failure;
-    });
+    const removeNote =
+      outputs.areAllChecked || harvest.earlier.length === 0
+        ? undefined
+        : writeNote(
+            settings.jobFolder,
+            title,
+            outputs.folder,
+            Array.from(harvest.earlier, outputs.nameOf),
+            harvest.since,
+          );
+    this.harvests.add(harvest);
+    const runs = slots.map((slot, chunk) => this.run(slot, harvest, manifest, chunk, slots.length));
     await Promise.allSettled(runs);
-    const unvouched = new Set(written.size > 0 ? await this.watch.withoutRenamed([...written]) : []);
-    const causes = new Map<number, string>();
-    // A stop must not leave a doubted file behind, so those are settled in spite of it.
-    const isStopped = control.signal?.aborted;
-    const left = await outputs.findUndone(
-      isStopped ? entriesWhere(entries, (entry) => unvouched.has(entry)) : entries,
-      { signal: isStopped ? undefined : control.signal },
-      (entry) => unvouched.has(entry),
-      causes,
-    );
+    this.harvests.delete(harvest);
+    const { left, causes } = await harvest.finish(control);
+    const revoked = entriesWhere(left, (entry) => this.recorder.states[entry] !== STATE.started);
+    const revoking = this.recorder.mark(revoked, 'started');
+    await revoking.catch(() => undefined);
     // No claim is checked: our own workers may have cut these files, and a run that took over would count them as done.
-    setAside(causes, outputs, settings, control, undefined);
-    for (const entry of causes.keys()) this.mark(entry, 0);
+    setAside(causes, outputs, settings, control, undefined, this.wasSetAside);
+    await revoking;
     removeNote?.();
     control.signal?.throwIfAborted();
     const failures = await Promise.all(runs);
@@ -146,7 +153,9 @@ export class WorkerGroup {
   }
 
   private look(entry: number): void {
-    if (!this.isSeen[entry] && existsSync(this.outputs.pathOf(entry))) this.mark(entry, 1);
+    if (this.isSeen[entry] || !existsSync(this.outputs.pathOf(entry))) return;
+    this.mark(entry, 1);
+    for (const harvest of this.harvests) harvest.onAppeared(entry);
   }
 
   private lastChange(entries: Entries): number {
@@ -176,7 +185,8 @@ export class WorkerGroup {
     };
   }
 
-  private async run(slot: Slot, entries: Entries, manifest: string, chunk: number, chunks: number): Promise<Outcome> {
+  private async run(slot: Slot, harvest: Harvest, manifest: string, chunk: number, chunks: number): Promise<Outcome> {
+    const { entries } = harvest;
     const { program, tuning, jobFolder, node } = this.settings;
     const { signal, onNotice } = this.control;
     if (!this.started.has(slot)) {
@@ -203,6 +213,7 @@ export class WorkerGroup {
       onLine: (line) => onNotice?.(`[${slot.label}] ${line}`),
       stallSeconds: tuning.stallTimeout,
       expected: this.expectedOf(entries, chunks === 1),
+      onFailure: (ending) => harvest.onFailure(ending),
       signal,
     }).finally(() => this.running.delete(slot));
     this.states[slot.number] = failure ? 'failed' : 'idle';

@@ -1,5 +1,5 @@
 // One run of the user's program.
-import { closeSync, mkdirSync, openSync, writeSync } from 'node:fs';
+import { closeSync, fchmodSync, fstatSync, mkdirSync, openSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -7,6 +7,8 @@ import getPort from 'get-port';
 import { type Child, startChild } from '../../io/process/child.js';
 import { attempt } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
+import { PRIVATE_MODE } from '../../job/store/format.js';
+import type { Ending } from './harvest.js';
 import { Background, type Expected } from './background.js';
 import type { Slot } from '../../io/process/devices.js';
 
@@ -28,6 +30,7 @@ interface WorkerRun {
   onLine: OnText;
   stallSeconds: number | undefined;
   expected: Expected;
+  onFailure: (ending: Ending) => void;
   signal: AbortSignal | undefined;
 }
 
@@ -83,7 +86,8 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   );
   signal?.throwIfAborted();
   mkdirSync(dirname(run.log), { recursive: true });
-  const log = openSync(run.log, 'a');
+  const log = openSync(run.log, 'a', PRIVATE_MODE);
+  attempt(() => fchmodSync(log, fstatSync(log).mode & 0o770));
   let printedAt = 0;
   let heardAt = Date.now();
   let exitedAt = 0;
@@ -143,6 +147,8 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   if (hasStalled) problem = `showed no sign of life for ${stallSeconds} s and was stopped`;
   record(`--- ${problem ?? 'ended well'}\n`);
   closeSync(log);
+  // A shell reports its child's death by a signal as a status above 128.
+  if (problem) run.onFailure(stopping ? 'stopped' : (ended?.status ?? Infinity) < 128 || !ended ? 'error' : 'signal');
   const words = lastWords[1] || lastWords[0];
   const missing = ended?.startError?.code === 'ENOENT' ? `"${name}" ` : '';
   return problem && `the program ${missing}${problem}${words && `: ${words}`}`;

@@ -120,7 +120,12 @@ A command with none gets --jsonl_path M --output_dir D --chunk_id I --total_chun
         default: {},
         shownDefault: 'none',
       }),
+    }),
+    ...group('Job', {
+      overwrite: JOB.overwrite,
+      adopt: toggle('Keep outputs that another command made, or that were there before the job'),
       dryRun: JOB.dryRun,
+      fsync: JOB.fsync,
     }),
     ...group(`${CLUSTER_HEADING}, one task to a node`, { ...CLUSTER, tasks: { ...CLUSTER.tasks, shownDefault: '1' } }),
   },
