@@ -22,15 +22,15 @@ function jsonValue(field: string, data: Buffer | undefined): string {
   return JSON.stringify(text);
 }
 
-function jsonLine({ key, source, fields }: ListedSample, wanted: readonly string[] | undefined): string {
+function jsonLine({ key, source, fields, hash }: ListedSample, wanted: readonly string[] | undefined): string {
   if (!wanted) {
     const sizes = [...fields].map(([field, { bytes }]) => [field, bytes] as const);
-    return JSON.stringify({ __key__: key, source, bytes: Object.fromEntries(sizes) });
+    return JSON.stringify({ __key__: key, source, bytes: Object.fromEntries(sizes), __hash__: hash });
   }
   const values = wanted.map(
     (field) => `,${JSON.stringify(field)}:${jsonValue(field, fields.get(field.toLowerCase())?.data)}`,
   );
-  return `{"__key__":${JSON.stringify(key)}${values.join('')}}`;
+  return `{"__key__":${JSON.stringify(key)}${values.join('')},"__hash__":"${hash}"}`;
 }
 
 function plainLine({ key, fields }: ListedSample, wanted: readonly string[] | undefined): string {
@@ -72,6 +72,7 @@ export const addLs = cliCommand(LS, async (options, flags) => {
         ...options,
         ...control,
         ...(listsSamples && { onSamples, onProgress: undefined }),
+        hash: jsonl,
         fields: jsonl ? fields : undefined,
       });
       if (summary && !json) await print(`${summaryTable(report)}\n`);

@@ -14,6 +14,7 @@ import type { Item, Job, JobReport } from '../job/types.js';
 import { CAT } from '../options/commands/cat.js';
 import { checkOptions } from '../options/table.js';
 import { keyOf, release, shardOf } from '../tar/batch/batch.js';
+import { refuseIfAttachedAreGone } from '../tar/cat/attached-files.js';
 import { type CatInputs, catRequestOf, checkTempSpace, findCatInputs, shardNamesOf } from '../tar/cat/inputs.js';
 import {
   type CatOptions,
@@ -90,6 +91,7 @@ async function catToShards(call: CatCall, folder: string, executor: Executor): P
     throw new RefusedError(
       `the output has the splits ${splitsOf(planned.settings)}, which would overlap with the new ones; remove their shards and ${folder}, or choose another output`,
     );
+  if (!options.overwrite) await refuseIfAttachedAreGone(folder, options);
   // Naming the seed that the job drew is no change of settings.
   if (!options.overwrite && settings.seed === planned?.seed) settings.seed = undefined;
   const drawsSeed = settings.shuffle !== undefined && settings.seed === undefined;

@@ -1,13 +1,26 @@
+import { createHash } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { mapLimited, usableCores } from '../io/concurrency.js';
+import { compareText } from '../io/fs/folders.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
 import { requestOf } from '../io/inputs.js';
 import { sumOf } from '../io/lists.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { type ListedSample, LS } from '../options/commands/inspect.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
-import { type Batch, dataOf, fieldOf, keyOf, membersIn, release, spoolInto } from '../tar/batch/batch.js';
+import {
+  type Batch,
+  dataOf,
+  fieldOf,
+  keyOf,
+  lowerField,
+  type Member,
+  membersIn,
+  release,
+  spoolInto,
+} from '../tar/batch/batch.js';
 import { fromBytesText } from '../tar/format/header.js';
+import { SOURCE_FIELD } from '../tar/format/names.js';
 import { findShards } from '../tar/inputs.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
 
@@ -20,16 +33,29 @@ export interface LsReport {
   shards: ShardSummary[];
 }
 
-function listBatch(batch: Batch, source: string, wanted: ReadonlySet<string>): ListedSample[] {
+/** It leaves out where the sample came from, and the order and headers of its members. SHA-1 is there for its speed. */
+function hashSample(bytes: Buffer, members: readonly Member[]): string {
+  const hash = createHash('sha1');
+  const fields = members.map((member) => ({ member, field: lowerField(member) }));
+  for (const { member, field } of fields.sort((a, b) => compareText(a.field, b.field))) {
+    if (field === SOURCE_FIELD) continue;
+    hash.update(`${field}\0${member.size}\0`, 'latin1');
+    for (const piece of dataOf(bytes, member)) hash.update(piece);
+  }
+  return hash.digest('hex').slice(0, 16);
+}
+
+function listBatch(batch: Batch, source: string, wanted: ReadonlySet<string>, hashes: boolean): ListedSample[] {
   const { bytes, ends } = batch;
   const samples = ends.map((_, i): ListedSample => {
     const fields: ListedSample['fields'] = new Map();
-    for (const member of membersIn(batch, i)) {
+    const members = membersIn(batch, i);
+    for (const member of members) {
       const field = fromBytesText(fieldOf(member)).toLowerCase();
       const data = wanted.has(field) ? Buffer.concat([...dataOf(bytes, member)]) : undefined;
       fields.set(field, { bytes: member.size, data });
     }
-    return { key: fromBytesText(keyOf(batch, i)), source, fields };
+    return { key: fromBytesText(keyOf(batch, i)), source, fields, ...(hashes && { hash: hashSample(bytes, members) }) };
   });
   release(bytes, 0, ends.at(-1)!);
   return samples;
@@ -42,15 +68,15 @@ export function ls(options: WithInputStreams<LsOptions>): Promise<LsReport> {
 
 async function listShards(given: LsOptions): Promise<LsReport> {
   const options = checkOptions(LS, given);
-  const { onSamples, signal, allowUnterminated } = options;
+  const { onSamples, signal, allowUnterminated, hash = false } = options;
   const found = (await findShards(requestOf(options))).flat();
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));
   const temp = new TempFolder(tmpdir());
-  const spool = wanted.size > 0 ? spoolInto(temp) : undefined;
+  const spool = wanted.size > 0 || hash ? spoolInto(temp) : undefined;
   let done = 0;
   const shards = await mapLimited(found, onSamples ? 1 : 2 * usableCores(), async (shard) => {
     const onBatch =
-      onSamples && ((batch: Batch): Promise<void> | void => onSamples(listBatch(batch, shard.label, wanted)));
+      onSamples && ((batch: Batch): Promise<void> | void => onSamples(listBatch(batch, shard.label, wanted, hash)));
     const [summary] = await summarize(shard, { allowUnterminated, signal, spool, onBatch });
     options.onProgress?.({ unit: 'shards', done: ++done, failed: 0, total: found.length });
     return summary;

@@ -10,6 +10,7 @@ import { type Ignored, noneIgnored } from '../tar/batch/grouper.js';
 import { checkDelivery } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
+import { refuseIfPackedAreGone } from '../tar/packed-files.js';
 
 export type PackOptions = OptionsOf<typeof PACK>;
 
@@ -32,6 +33,8 @@ async function packFolder(given: PackOptions): Promise<PackReport> {
     throw new RefusedError(`the output is inside ${options.input}, and would be packed too`);
   if (countFolder(input, 1) === 0)
     throw new RefusedError(`${options.input} has no file with an extension, so there is no sample`);
-  const { report, totals } = await deliverStream(packer(input), { kind: packKind, source: input }, delivery, options);
+  const checkEarlier = (folder: string): Promise<void> => refuseIfPackedAreGone(folder, input, options);
+  const job = { kind: packKind, source: input, checkEarlier };
+  const { report, totals } = await deliverStream(packer(input), job, delivery, options);
   return { ...report, ignored: totals ?? noneIgnored() };
 }

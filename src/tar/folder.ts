@@ -9,6 +9,7 @@ import { toBytesText } from './format/header.js';
 import { belongsToSample, keyLength } from './format/names.js';
 import type { Producer } from './output/deliver.js';
 import { streamKind, type StreamTypes } from './output/stream-kind.js';
+import { listing, refuseIfPackedAreGone } from './packed-files.js';
 
 interface FolderFile {
   path: string;
@@ -41,12 +42,12 @@ function* walk(folder: Folder, ignored: Ignored): Generator<FolderFile> {
   for (const child of folders.map((name) => folder.enter(name))) if (child) yield* walk(child, ignored);
 }
 
-async function* readFolder(folder: string, ignored: Ignored): AsyncGenerator<Batch> {
+async function* readFiles(files: Iterable<FolderFile>): AsyncGenerator<Batch> {
   const builder = new BatchBuilder();
   const fields = new Set<string>();
   let key: string | undefined;
   let samples = 0;
-  for (const file of walk(new Folder(folder), ignored)) {
+  for (const file of files) {
     if (key !== undefined && key !== file.key) {
       builder.endSample(samples++);
       fields.clear();
@@ -75,11 +76,20 @@ export function countFolder(folder: string, limit = Infinity): number {
   return count;
 }
 
-export function packer(folder: string): Producer<Ignored> {
+export function packer(folder: string, jobFolder?: string): Producer<Ignored> {
   return (_, needsTotal) => {
     const totals = noneIgnored();
-    return { samples: readFolder(folder, totals), totals, total: needsTotal ? countFolder(folder) : undefined };
+    const files = walk(new Folder(folder), totals);
+    const samples = readFiles(jobFolder === undefined ? files : listing(files, jobFolder));
+    return { samples, totals, total: needsTotal ? countFolder(folder) : undefined };
   };
 }
 
-export const packKind = streamKind<StreamTypes<string, Ignored>>({ name: 'pack', producerOf: packer });
+export const packKind = streamKind<StreamTypes<string, Ignored>>({
+  name: 'pack',
+  producerOf: (folder, { job }) => packer(folder, job.folder),
+  async replan(planned, _, run) {
+    await refuseIfPackedAreGone(run.job.folder, planned[0][0].data.source, run);
+    return planned;
+  },
+});

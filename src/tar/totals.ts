@@ -73,4 +73,12 @@ export function addTotals(totals: CatTotals, more: CatTotals): CatTotals {
 }
 
 export const gapsIn = ({ damaged }: CatTotals, { onError }: { onError?: string }): Gap[] =>
-  damaged.map((damage) => ({ source: damage.source, cause: describeLoss(damage), isAllowed: onError === 'skip' }));
+  damaged.map((damage) => ({
+    source: damage.source,
+    cause: describeLoss(damage),
+    isAllowed: onError === 'skip',
+    ...(damage.isTransient && { isTransient: true }),
+  }));
+
+/** Whether an input was skipped for a cause that may pass, so that the next run may give more samples. */
+export const isProvisional = ({ damaged }: CatTotals): boolean => damaged.some(({ isTransient }) => isTransient);

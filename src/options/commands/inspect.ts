@@ -9,6 +9,8 @@ export interface ListedSample {
   source: string;
   /** By field, in lower case: its size, and its bytes if they were asked for. */
   fields: Map<string, { bytes: number; data?: Buffer }>;
+  /** Only with `hash`: it changes when the name or the content of any field but `__source__` does. */
+  hash?: string;
 }
 
 export const LS = defineCommand({
@@ -20,6 +22,7 @@ export const LS = defineCommand({
     summary: toggle('Print counts, fields and sizes for each shard', { only: 'cli' }),
     fields: words('Show only these fields; with --jsonl, their content'),
     jsonl: toggle('Print one JSON object a sample', { only: 'cli' }),
+    hash: toggle('Give each sample a hash of its content', { only: 'library' }),
     onSamples: callback<(samples: ListedSample[]) => Promise<void> | void>(
       'Receives the samples in order, with the bytes of `fields`. Without it, shards are read in parallel',
     ),

@@ -30,6 +30,8 @@ export interface Damage {
   samplesKept: number;
   /** The bytes that were not read, if the shard is a plain file. */
   bytesLost: number | null;
+  /** Set if the cause may pass, as a time-out does. */
+  isTransient?: true;
 }
 
 export interface ReadSettings {
@@ -133,6 +135,7 @@ export class ShardReader implements BatchSource {
         bytesLost: file ? Math.max(0, file.size - offset) : null,
       };
       const fault = faultOf(error);
+      if (fault.isTransient) damage.isTransient = true;
       if (!onDamage || fault.blame !== 'input') throw new FaultError({ ...fault, message: describeDamage(damage) });
       onDamage(damage);
     } finally {

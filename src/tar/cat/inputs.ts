@@ -18,6 +18,9 @@ import { type Output, refuseOutputAmongInputs } from '../output/names.js';
 import { refuseOtherSplits } from '../output/other-splits.js';
 import { ownShardFilter } from '../output/own-shards.js';
 import { ShardStore } from '../output/store.js';
+import { versionOfImports } from '../stages/imports.js';
+import { pathOfModule } from '../stages/map.js';
+import { refuseIfAttachedAreGone } from './attached-files.js';
 import { versionOfAttachments } from './key-lists.js';
 import {
   type CatSettings,
@@ -55,7 +58,7 @@ export const catRequestOf = (options: ReadOptions): CatRequest => ({
 
 /** Looks at the inputs as they are now. A URL's version costs a request, and only a job has a use for it. */
 export async function examineSource(
-  { groups: planned, keys, excludeKeys, attach }: CatSource,
+  { groups: planned, keys, excludeKeys, attach, module }: CatSource,
   asksWeb = true,
 ): Promise<CatInputs> {
   const groups = planned.map((group) => group.map(({ name, label, index }) => ({ name, label, index })));
@@ -66,9 +69,15 @@ export async function examineSource(
   });
   const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
   const attached = asksWeb ? await mapLimited(namesIn(attach), 1, versionOfAttachments) : [];
-  const versions = [{ groups, keys, excludeKeys }, infos.map((info) => info?.version), ...attached];
+  const imports = asksWeb && module !== undefined ? versionOfImports(module) : undefined;
+  const versions = [
+    { groups, keys, excludeKeys },
+    infos.map((info) => info?.version),
+    ...attached,
+    ...(imports ? [imports] : []),
+  ];
   return {
-    source: { groups: versioned, keys, excludeKeys, attach },
+    source: { groups: versioned, keys, excludeKeys, attach, module },
     sizes: groups.flat().map(({ index }) => infos[index]?.size),
     version: shortHash(JSON.stringify(versions)),
     streams: names.filter((_, i) => !infos[i]).map((name) => locate(name)),
@@ -89,7 +98,7 @@ const examineOrRefuse = (source: CatSource, asksWeb?: boolean): Promise<CatInput
 
 export async function findCatInputs(
   request: CatRequest,
-  { weights, attach, join, joinType }: StageOptions,
+  { weights, attach, join, joinType, map }: StageOptions,
   job?: { folder: string; output: Output },
 ): Promise<CatInputs> {
   const groups = await findShards(request, job && ownShardFilter(job.folder, job.output, request));
@@ -104,7 +113,8 @@ export async function findCatInputs(
   const fullName = (name: string): string => locate(name, request.cwd).name;
   const keys = storedNames(request.keys, fullName);
   const excludeKeys = storedNames(request.excludeKeys, fullName);
-  const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach }, job !== undefined);
+  const module = map && pathOfModule(map);
+  const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach, module }, job !== undefined);
   const opened = [...inputs.streams, ...filelistsOf(request).map((list) => locate(list))];
   if (opened.filter((location) => location === stdio).length > 1)
     throw new RefusedError('stdin (-) can be read only once');
@@ -117,7 +127,10 @@ export async function findCatInputsAgain(
   request: CatRequest | undefined,
   run: Run & { job: Job<StageOptions> },
 ): Promise<CatInputs> {
-  if (!request || !(await canListAgain(request))) return examineOrRefuse(planned.source);
+  const { map } = run.job.plan.settings;
+  await refuseIfAttachedAreGone(run.job.folder, run);
+  if (!request || !(await canListAgain(request)))
+    return examineOrRefuse({ ...planned.source, module: map && pathOfModule(map) });
   const { output } = new ShardStore(run, planned.output);
   const inputs = await findCatInputs(request, run.job.plan.settings, { folder: run.job.folder, output });
   await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));

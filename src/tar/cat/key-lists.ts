@@ -18,7 +18,7 @@ type ListName = 'keys' | 'excludeKeys' | 'files';
 export type Matches = Partial<Record<ListName, number[]>>;
 
 /** `tar` puts ./ before names. */
-const withoutDot = (key: string): string => (key.startsWith('./') ? key.slice(2) : key);
+export const withoutDot = (key: string): string => (key.startsWith('./') ? key.slice(2) : key);
 
 class KeyList {
   private readonly places = new Map<string, number>();
@@ -54,8 +54,13 @@ class KeyList {
   }
 }
 
-const listAttachments = async (folder: string): Promise<{ path: string; treePath: string }[]> =>
-  (await findFiles(folder, '/', () => true)).filter(({ treePath }) => belongsToSample(treePath));
+/** `fanout` leaves this list among its outputs. */
+const MISSING_IDS_FILE = 'missing_ids.txt';
+
+export const listAttachments = async (folder: string): Promise<{ path: string; treePath: string }[]> =>
+  (await findFiles(folder, '/', () => true)).filter(
+    ({ treePath }) => belongsToSample(treePath) && treePath !== MISSING_IDS_FILE,
+  );
 
 async function filesByKey(folder: string): Promise<Map<string, string[]>> {
   const files = (await listAttachments(folder)).map(({ treePath }) => treePath);

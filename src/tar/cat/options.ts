@@ -18,7 +18,7 @@ export type CheckedCat = CheckedOf<typeof CAT>;
 export type ReadOptions = Checked<typeof READING>;
 
 /** What is done to the samples. docs/shards.md has the order. */
-export type StageOptions = Omit<Settings<typeof READING>, keyof CatSource> & Omit<CatSource, 'groups'>;
+export type StageOptions = Omit<Settings<typeof READING>, keyof CatSource> & Omit<CatSource, 'groups' | 'module'>;
 type HoldOutOptions = Pick<CheckedCat, 'split' | 'splitBy'>;
 
 /** What shapes the output. The plan stores it. */
@@ -33,6 +33,8 @@ export interface CatSource {
   keys?: Names;
   excludeKeys?: Names;
   attach?: Names;
+  /** The path of the --map module, whose imports are inputs too. */
+  module?: string;
 }
 
 /** The files of a flag that adds up. A job stores a single one as a string. */

@@ -17,7 +17,8 @@ import type { Item, JobKind } from '../../job/types.js';
 import type { Shard } from '../batch/reader.js';
 import type { Output } from '../output/names.js';
 import { ShardStore } from '../output/store.js';
-import { gapsIn, newTotals } from '../totals.js';
+import { gapsIn, isProvisional, newTotals } from '../totals.js';
+import { recordAttachments } from './attached-files.js';
 import { type CatInputs, examineSource, findCatInputsAgain } from './inputs.js';
 import type { StageOptions } from './options.js';
 import {
@@ -84,9 +85,13 @@ export function resultOf<Name extends Step['step']>(
   return item.data.step === name ? (result as StepResults[Name]) : undefined;
 }
 
+const mayGrow = (result: CatPhasesTypes['result']): boolean =>
+  'totals' in result ? isProvisional(result.totals) : result.isProvisional === true;
+
 export const catPhasedKind: JobKind<CatPhasesTypes> = {
   name: 'cat-phased',
   command: 'cat',
+  otherKind: async (): Promise<JobKind> => (await import('./stream-kind.js')).catStreamKind,
   unit: 'steps',
   async versionOf({ data, version }, { job, cache, onUnchecked }) {
     if (data.step === 'scatter') {
@@ -109,10 +114,12 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
   async isIntact(item, result, run) {
     const store = new ShardStore(run, item.data.output);
-    const keeps = (shards: number[]): Promise<boolean> => store.keeps(shards, shardVersionOf(run.job, item));
+    const keeps = (shards: number[]): Promise<boolean> =>
+      store.keeps(shards, shardVersionOf(run.job, item, mayGrow(result)));
     const finished = resultOf('finish', item, result);
     // The work folder is back if an earlier step was redone.
-    if (finished && (existsSync(item.data.work) || (await store.lacksIndex(run.job.plan.settings.index)))) return false;
+    const hasLeftovers = !mayGrow(result) && existsSync(item.data.work);
+    if (finished && (hasLeftovers || (await store.lacksIndex(run.job.plan.settings.index)))) return false;
     const shards = finished ? store.numbersOf(finished.shards) : resultOf('write', item, result)?.shards;
     if (shards) return keeps(shards);
     const sorted = resultOf('scatter', item, result);
@@ -123,10 +130,12 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
     if (files.every((path) => existsSync(path))) return true;
     // Once every shard is in place, the runs are no longer needed.
     return (run.cache.isWhole ??= readSettlement(run).then(
-      (settlement) => keeps(shardsOf(settlement)),
+      (settlement) => !mayGrow(settlement) && keeps(shardsOf(settlement)),
       () => false,
     ));
   },
+  onPlanned: (_, { job }) => recordAttachments(job),
+  mustRepeat: (_, result) => mayGrow(result),
   gapsOf: (item, result, { tuning }) => gapsIn(resultOf('finish', item, result)?.totals ?? newTotals(), tuning),
   start(run) {
     const steps = new Steps(run);

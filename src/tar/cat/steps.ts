@@ -21,7 +21,7 @@ import type { Delivered } from '../output/deliver.js';
 import type { Output } from '../output/names.js';
 import { limitsOf } from '../output/options.js';
 import { ShardStore, shardVersion } from '../output/store.js';
-import { addTotals, type CatTotals, newTotals } from '../totals.js';
+import { addTotals, type CatTotals, isProvisional, newTotals } from '../totals.js';
 import type { CatInputs, CatRequest } from './inputs.js';
 import { KeyLists, type Matches } from './key-lists.js';
 import { type CatSettings, type CatSource, type CatTuning, looksInside } from './options.js';
@@ -41,7 +41,7 @@ export type SettleStep = Step & { step: 'settle' };
 export interface StepResults {
   scatter: Sorted;
   settle: Settlement;
-  write: { shards: number[] };
+  write: { shards: number[]; isProvisional?: boolean };
   finish: Delivered<CatTotals>;
 }
 
@@ -54,8 +54,10 @@ export interface CatPhasesTypes extends KindTypes {
   cache: { inputs: Promise<CatInputs>; isWhole: Promise<boolean> };
 }
 
-/** An item's version is that of the inputs, and after a space the number of tasks if the item depends on it. */
-export const shardVersionOf = (job: Job, item: Item): string => shardVersion(job, item.version.split(' ')[0]);
+/** An item's version is that of the inputs, and after a space the number of tasks if the item depends on it.
+Shards that `mayGrow`, once a skipped input can be read, have none. */
+export const shardVersionOf = (job: Job, item: Item, mayGrow: boolean): string | undefined =>
+  mayGrow ? undefined : shardVersion(job, item.version.split(' ')[0]);
 
 export const readSettlement = async (run: Run): Promise<Settlement> =>
   (await readResults<Step, Settlement>(run, 1))[0].result;
@@ -172,14 +174,15 @@ export class Steps {
     if (!borders) throw new Error(`cannot read ${path}; is it on a file system that all nodes share?`);
     const stretch = borders.stretches[number] as Stretch | undefined;
     const shards: number[] = [];
-    if (!stretch) return { shards };
+    const result = { shards, isProvisional: isProvisional(totals) || undefined };
+    if (!stretch) return result;
     const temp = new TempFolder(dirname(workspace.scratch));
     let written = 0;
     try {
       const samples = await this.readStretch(borders, stretch, totals.damaged, temp);
       await store.write(settings.rekey ? rekey(samples, stretch.firstSample) : samples, workspace, {
         limits: { ...limitsOf(settings, borders.total, {}), firstShard: stretch.firstShard },
-        version: shardVersionOf(this.run.job, item),
+        version: shardVersionOf(this.run.job, item, isProvisional(totals)),
         isForIndex: settings.index,
         onShard: (shard) => shards.push(shard),
         labels: labelsOf(borders.source),
@@ -188,7 +191,7 @@ export class Steps {
     } finally {
       await temp.remove();
     }
-    if (written === stretch.samples) return { shards };
+    if (written === stretch.samples) return result;
     for (const shard of shards) await store.discard(shard, workspace);
     throw new Error(
       `the inputs gave ${countOf(written, 'samples')}, and gave ${formatCount(stretch.samples)} when they were counted; if they have changed, use --overwrite`,
@@ -197,12 +200,14 @@ export class Steps {
 
   private async finish(item: Item<Step>, workspace: Workspace): Promise<StepResults['finish']> {
     const store = new ShardStore(this.run, item.data.output);
-    const version = shardVersionOf(this.run.job, item);
     const settlement = await readSettlement(this.run);
+    const mayGrow = isProvisional(settlement.totals);
+    const version = shardVersionOf(this.run.job, item, mayGrow);
     await readResults(this.run, 2);
     const shards = await store.finish(shardsOf(settlement), version, this.settings.index, workspace);
     workspace.assertClaim();
-    await removeTree(item.data.work);
+    // The next run reads only the skipped inputs again, and needs the runs of the others.
+    if (!mayGrow) await removeTree(item.data.work);
     return { shards, totals: settlement.totals };
   }
 

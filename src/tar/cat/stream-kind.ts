@@ -1,8 +1,9 @@
 // The job kind for `cat` to shards in one process.
-import type { Item } from '../../job/types.js';
+import type { Item, JobKind } from '../../job/types.js';
 import type { Output } from '../output/names.js';
 import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
 import { type CatTotals, gapsIn } from '../totals.js';
+import { recordAttachments } from './attached-files.js';
 import {
   type CatInputs,
   type CatRequest,
@@ -28,6 +29,7 @@ export function planStream(inputs: CatInputs, output: Output): Item<CatStreamTyp
 
 export const catStreamKind = streamKind<CatStreamTypes>({
   name: 'cat',
+  otherKind: async (): Promise<JobKind> => (await import('./phased-kind.js')).catPhasedKind,
   versionOf: (source) =>
     examineSource(source).then(versionOf, async (error: unknown) => {
       // An input that is gone must not hide a change in another.
@@ -36,6 +38,7 @@ export const catStreamKind = streamKind<CatStreamTypes>({
     }),
   replan: async ([[{ data }]], request, run) => planStream(await findCatInputsAgain(data, request, run), data.output),
   inputsOf: ({ data }) => shardNamesOf(data.source),
+  onPlanned: (_, { job }) => recordAttachments(job),
   givesRanges: keepsOrder,
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
   producerOf: (source, run) => (temp, needsTotal, range) => produce(workOf(source, run), temp, needsTotal, range),

@@ -43,7 +43,7 @@ type Measures = Omit<WrittenShard, 'name'>;
 interface Notes extends Partial<Bounds> {
   /** The file that the record is for. */
   stamp?: Stamp;
-  /** The file that it replaces, which a kill may leave in place. */
+  /** During an upload: the file that it replaces, which a kill may leave in place. */
   earlier?: Stamp;
 }
 
@@ -271,12 +271,14 @@ export class ShardStore {
     if (!record) return { info, conflict: info || (await place.exists()) ? NOT_OURS : undefined };
     const stamps = [stampOf(record), record.notes?.earlier].filter((stamp) => stamp !== undefined);
     // An empty file, as a power cut leaves one, holds nothing to lose.
-    if (!info?.size || stamps.length === 0) return { info, stamp: info && { bytes: info.size, version: info.version } };
+    // A release kept nothing of a shard that it was about to replace.
+    if (!info?.size || (stamps.length === 0 && this.run.job.plan.firstFormat === 1))
+      return { info, stamp: info && { bytes: info.size, version: info.version } };
     for (const stamp of stamps)
       if (await bearsStamp(place, info, stamp).catch(ignoreMissing))
         return { info, stamp: { ...stamp, version: info.version } };
     if ((await this.infoOf(shard))?.version !== info.version) return this.examine(shard);
-    return { info, conflict: record.isForeign ? NOT_OURS : REPLACED };
+    return { info, conflict: record.isForeign || stamps.length === 0 ? NOT_OURS : REPLACED };
   }
 
   private dropIndexes(shard: number, isIndexedLater: boolean): Promise<void> {
@@ -307,7 +309,7 @@ export class ShardStore {
     workspace.assertClaim();
     if (last?.crc !== crc || last.bytes !== bytes) await this.dropIndexes(shard, this.hasIndex);
     const stamp = { bytes, crc, version: place.canRename ? fileVersion(statSync(built)) : undefined };
-    const notes = { ...record.notes, stamp, earlier };
-    await this.records.publish(shard, place, built, { ...record, notes }, workspace);
+    const notes = { ...record.notes, stamp };
+    await this.records.publish(shard, place, built, { ...record, notes }, workspace, { stamp, earlier });
   }
 }

@@ -21,7 +21,7 @@ export interface StreamTypes<Source, Totals> extends KindTypes {
 
 interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick<
   JobKind<T>,
-  'name' | 'replan' | 'inputsOf' | 'gapsOf'
+  'name' | 'replan' | 'inputsOf' | 'gapsOf' | 'onPlanned' | 'otherKind'
 > {
   producerOf(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
   /** Whether its producer can give any range of the samples, so that a rerun reads only for the missing shards. */
@@ -107,7 +107,12 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
 /** Takes a source that has no version to its output: as a job if that is numbered shards. */
 export async function deliverStream<T extends StreamTypes<unknown, unknown>>(
   producer: Producer<T['result']['totals']>,
-  job: Pick<JobRequest<T>, 'kind' | 'cache'> & { source: T['data']['source']; needsStdin?: boolean },
+  job: Pick<JobRequest<T>, 'kind' | 'cache'> & {
+    source: T['data']['source'];
+    needsStdin?: boolean;
+    /** May refuse to go on from what the job's folder holds. It is not asked under --overwrite. */
+    checkEarlier?: (folder: string) => Promise<void>;
+  },
   { output, split }: Delivery,
   options: OutputOptions,
 ): Promise<{ report: WriteReport; totals?: T['result']['totals'] }> {
@@ -117,6 +122,7 @@ export async function deliverStream<T extends StreamTypes<unknown, unknown>>(
   const spec = { output: output.label, settings: split, needsStdin, phases: [[streamItem(output, source)]] };
   const request = { kind, spec, cache, tuning: { tmpDir: options.tmpDir } };
   const folder = output.isPattern && chooseJobFolder(kind, output.label, options);
+  if (folder && !options.overwrite) await job.checkEarlier?.(folder);
   const report = folder
     ? await runJob<T>({ ...request, folder, onResult: (_, result) => keep(result) }, options)
     : await deliverSingle(producer, output, options, keep);

@@ -19,8 +19,10 @@ export function identifyModule(path: string): string {
   }
 }
 
+export const pathOfModule = (identity: string): string => identity.replace(/ #\w+$/, '');
+
 export async function mapStage(identity: string): Promise<Stage> {
-  const path = identity.replace(/ #\w+$/, '');
+  const path = pathOfModule(identity);
   if (identifyModule(path) !== identity)
     throw new Error(`${path} has changed since the job was planned; run the command with --overwrite`);
   const { default: map } = (await import(pathToFileURL(path).href).catch((error: unknown) => {
