@@ -10,8 +10,9 @@ import { join } from 'node:path';
 import type { JobReport } from '../job/types.js';
 import { refuseOutputAmongInputs } from '../tar/output/names.js';
 import type { Video } from '../extract/sources/video.js';
-import { manifestClipsKind, planManifest } from '../extract/manifest/kind.js';
-import { readSection, writeListing } from '../extract/manifest/listing.js';
+import { manifestClipsKind } from '../extract/manifest/kind.js';
+import { planManifest } from '../extract/manifest/plan.js';
+import { inGroups, readSection, writeListing } from '../extract/manifest/listing.js';
 import { describeBadLine, locateManifests, type ManifestRequest, readManifest } from '../extract/manifest/read.js';
 
 export type ClipsOptions = OptionsOf<typeof CLIPS>;
@@ -57,11 +58,12 @@ async function planManifestWork(
   if (folder !== undefined) {
     extraction.hasStored = true;
     const dryRunTemp = control.dryRun ? temp : undefined;
-    const phases = await planManifest(manifest, { output, folder, settings }, dryRunTemp, control);
+    const { overwrite, signal } = control;
+    const phases = await planManifest(manifest, { output, folder, settings, temp, dryRunTemp, overwrite, signal });
     return () => extraction.toJob(manifestClipsKind, { inputs: request, phases });
   }
   const target = temp.newFile();
-  const { file, sections, videos: total } = await writeListing(manifest.videos, VIDEOS_AT_ONCE, target, control.signal);
+  const { file, sections, videos: total } = await writeListing(inGroups(manifest.videos, VIDEOS_AT_ONCE), target, control.signal);
   async function* groups(): AsyncGenerator<Video[]> {
     for (const section of sections) yield readSection(join(target, file), section);
   }

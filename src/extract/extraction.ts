@@ -27,6 +27,9 @@ import { ownShardFilter } from '../tar/output/own-shards.js';
 import { chooseDecoder } from '../video/choose.js';
 import { type Extracted, extractInOrder, samplesOf } from './outputs/samples.js';
 import { frameFoldersKind, planFolders } from './outputs/folders.js';
+import { withEarlierPlan } from './outputs/earlier.js';
+import { type Group, planShards } from './outputs/grouping.js';
+import { VideoProgress } from './progress.js';
 import { findVideos, videoRequestOf } from './sources/inputs.js';
 import type { ExtractKind } from './kind-types.js';
 import { encoderFor, type FramesReport, type ItemResult, Tally } from './report.js';
@@ -38,7 +41,7 @@ import {
   productOf,
   tuningOf,
 } from './settings.js';
-import { clipShardsKind, frameShardsKind, planShards } from './outputs/shards.js';
+import { clipShardsKind, frameShardsKind } from './outputs/shards.js';
 import { fileOf, type Video } from './sources/video.js';
 import { reportOnce } from '../job/run/report.js';
 import { startFramesPool } from './workers/pool.js';
@@ -138,6 +141,7 @@ export class Extraction {
     const { options, settings, archive, folder, executor } = this;
     const inputs = videoRequestOf(options);
     let copies: string | undefined;
+    let classes: string[] | undefined;
     const videos = await findVideos(inputs, {
       settings,
       copiesStreams: executor.at !== 'here',
@@ -148,7 +152,7 @@ export class Extraction {
         this.hasStored = true;
         return (copies ??= folder && !options.dryRun ? paths.copies(folder) : this.temp.newFile());
       },
-      onClasses,
+      onClasses: (names) => onClasses?.((classes = names)),
       signal: options.signal,
       onNotice: options.onNotice,
     });
@@ -157,7 +161,12 @@ export class Extraction {
     const streams = videos.flatMap(({ data }) => (data.kind === 'stream' ? data : []));
     if (folder === undefined) return () => this.toArchive([videos], streams.length > 0 ? undefined : videos.length);
     const needsStdin = streams.some(({ name }) => locate(name).isStdio) || undefined;
-    const phases = archive ? planShards(videos, settings, archive, inputs) : planFolders(videos, this.output);
+    const { overwrite, onNotice } = options;
+    const phases = archive
+      ? await withEarlierPlan<Group, Item<Group>[][]>({ folder, kind: this.kind.name, overwrite }, (earlier) =>
+          planShards(videos, { settings, output: archive, request: inputs, classes, onNotice }, earlier),
+        )
+      : planFolders(videos, this.output);
     return () => this.toJob(this.kind, { inputs, needsStdin, phases });
   }
 
@@ -201,13 +210,15 @@ export class Extraction {
     const onFailedParts = (source: string, result: ItemResult, failures: Failure[]): void =>
       tally.addItem(source, result, false, failures);
     const index = { total: Number(settings.index === true && executor.at !== 'share'), done: 0, alreadyDone: 0 };
+    const progress = new VideoProgress(kind, work.phases[0], executor, this.options);
     const onResult = (item: Item, stored: unknown, isEarlier: boolean): void => {
+      if (isEarlier) progress.addEarlier(item);
       const result = kind.summarize(item, stored);
       if (result) tally.addItem(item.source, result, isEarlier);
       else Object.assign(index, { total: 1, done: 1, alreadyDone: Number(isEarlier) });
     };
     const request = { kind, folder: this.folder!, spec: { output, settings, ...work }, executor, tuning, onResult };
-    const report = await runJob({ ...request, cache: { onFailedParts } }, this.options);
+    const report = await runJob({ ...request, cache: { onFailedParts, onVideo: progress.addVideo } }, { ...this.options, onProgress: progress.onProgress });
     // The index files are an item of the job, but the report counts only shards.
     const total = report.items.total - index.total;
     const less = (name: 'done' | 'alreadyDone'): number => Math.min(total, report.items[name] - index[name]);

@@ -2,6 +2,7 @@
 import { listSome } from '../io/errors.js';
 import type { Failure, Gap, Item, JobKind, KindTypes, Run } from '../job/types.js';
 import type { VideoRequest } from './sources/inputs.js';
+import type { Video } from './sources/video.js';
 import type { ItemResult, Sums } from './report.js';
 import type { ExtractSettings, ExtractTuning } from './settings.js';
 
@@ -12,12 +13,20 @@ export interface ExtractTypes<Data, Result, Inputs = VideoRequest> extends KindT
   tuning: ExtractTuning;
   inputs: Inputs;
   /** `onFailedParts` gets what a failed item did finish, so that the report can count its parts one by one. */
-  cache: { onFailedParts: (source: string, result: ItemResult, failures: Failure[]) => void };
+  cache: {
+ onFailedParts: (source: string, result: ItemResult, failures: Failure[]) => void;
+    /** Called as each video of a shard is done. */
+    onVideo: (isFailed: boolean) => void;
+    /** By item, a manifest's videos that were found to be gone. */
+    gone: Map<string, Video[]>;
+  };
 }
 
 export interface ExtractKind<T extends KindTypes = KindTypes> extends JobKind<T> {
   /** What an item has made, from its stored result. Undefined for the index files, which the report does not count. */
   summarize(item: Item<T['data']>, result: T['result']): ItemResult | undefined;
+  /** For a shard: how many videos it has, if that is known before they are read. */
+  countVideos?(item: Item<T['data']>): number | undefined;
 }
 
 export function gapsIn({ damaged, skipped }: Sums, tuning: ExtractTuning): Gap[] {

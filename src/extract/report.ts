@@ -42,7 +42,10 @@ export interface ClipsReport extends FramesReport, ClipTotals {
   badLines: { line: number; cause: string; manifest?: string }[];
 }
 
-export type Sums = FrameTotals & { clipSums?: ClipTotals };
+/** `isTransient` is set if its cause may pass, so that the next run tries it again. */
+type Skip = Failure & { isTransient?: boolean };
+
+export type Sums = Omit<FrameTotals, 'skipped'> & { skipped: Skip[]; clipSums?: ClipTotals };
 
 /** What one item of a job has made: a video's folder, a shard, or all those of a stream. */
 export interface ItemResult {
@@ -51,6 +54,8 @@ export interface ItemResult {
   parts: string[];
   /** How many of the parts an earlier run had made. */
   kept: number;
+  /** The version in its shard's record, if that does not follow from the item's. */
+  version?: string;
   /** How many items the report counts in its place. Default: one for each part. */
   count?: number;
   /** For people who read the journal: the frames that each video of a shard of frames gave. */
@@ -101,7 +106,7 @@ export class Tally {
   /** Without a `control`, it gives no notices. */
   constructor(private readonly control: Control = {}) {}
 
-  skip(failure: Failure): void {
+  skip(failure: Skip): void {
     this.sums.skipped.push(failure);
     this.control.onNotice?.(`left out: ${failure.source}: ${failure.cause}`);
   }
@@ -131,7 +136,8 @@ export class Tally {
     for (const name of ['total', 'done', 'alreadyDone', 'failed'] as const) items[name] += this.more[name];
     const failures = job.failures.flatMap((failure) => this.failedParts.get(failure.source)?.splice(0) ?? [failure]);
     const { clipSums: _, ...totals } = this.sums;
-    return { ...job, items, failures, ...totals };
+    const skipped = totals.skipped.map(({ source, cause }) => ({ source, cause }));
+    return { ...job, items, failures, ...totals, skipped };
   }
 
   /** Of an earlier run's sums, only what describes the output counts, and not the work. */

@@ -1,66 +1,46 @@
-// The job kind that writes the clips of a manifest to shards. Planning looks at no video, since there may be millions.
-// So each result notes the versions that its videos had.
+// The job kind that writes the clips of a manifest to shards. The plan has no versions of videos, since there may be
+// millions. So each result notes the versions that its videos had.
 import { rmSync } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
-import type { Control } from '../../io/control.js';
+import { join } from 'node:path';
 import { listFolder } from '../../io/fs/files.js';
 import { canListAgain } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
-import { paths, shortHash } from '../../job/store/folder.js';
-import type { Item, Job } from '../../job/types.js';
-import { defaultTempParent, type Output } from '../../tar/output/names.js';
-import { ShardStore, shardVersion } from '../../tar/output/store.js';
-import { phasesOf, withIndex } from '../outputs/indexed-kind.js';
+import { paths } from '../../job/store/folder.js';
+import { readLaunch } from '../../job/store/launch.js';
+import type { Item, Run } from '../../job/types.js';
+import { defaultTempParent } from '../../tar/output/names.js';
+import { ShardStore } from '../../tar/output/store.js';
 import type { ExtractTypes } from '../kind-types.js';
-import { mayFillGaps, startShardRunner, writeShard } from '../outputs/one-shard.js';
+import { heldOf, VERSION_LETTERS, versionLetters } from '../outputs/contents.js';
+import { withIndex } from '../outputs/indexed-kind.js';
+import { mayFillGaps, startShardRunner } from '../outputs/one-shard.js';
+import { writeShard } from '../outputs/rewrite.js';
+import { discardSurplus, keptIn, noteOlderShards, writtenVersion } from '../outputs/upkeep.js';
 import type { ItemResult } from '../report.js';
-import type { ExtractSettings } from '../settings.js';
-import { isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
-import { readSection, type Section, writeListing } from './listing.js';
-import { type Manifest, type ManifestRequest, readManifest } from './read.js';
-
-interface Group {
-  output: Output;
-  manifest: Manifest['files'];
-  /** The listing, in the job folder. */
-  file: string;
-  section: Section;
-}
+import { FILE, identityOf, isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
+import { readListed, readSection } from './listing.js';
+import { type Group, listingOf, MANIFEST_KIND, planManifest } from './plan.js';
+import { identifierOf, type ManifestRequest, readManifest } from './read.js';
 
 /** `versions` joins a short hash of each video's version, in the videos' order. */
-type Types = ExtractTypes<Group, ItemResult & { versions: string }, ManifestRequest>;
+type Result = ItemResult & { versions: string };
+type Types = ExtractTypes<Group, Result, ManifestRequest>;
 
-const VERSION_LETTERS = 8;
+const isUnreadable = ({ version }: Video): boolean => version === UNREADABLE;
 
-const letters = ({ version }: Video): string => shortHash(version).slice(0, VERSION_LETTERS);
-
-const videosOf = ({ file, section }: Group, { folder }: Job): Promise<Video[]> =>
-  readSection(isAbsolute(file) ? file : join(paths.listings(folder), file), section);
-
-/** For a dry run, the listing goes to `dryRunTemp`. */
-export async function planManifest(
-  { videos, files: manifest }: Manifest,
-  { output, folder, settings }: { output: Output; folder: string; settings: ExtractSettings },
-  dryRunTemp: TempFolder | undefined,
-  { signal }: Control,
-): Promise<Item<Group>[][]> {
-  const target = dryRunTemp?.newFile() ?? paths.listings(folder);
-  const listing = await writeListing(videos, settings.videosPerShard!, target, signal);
-  const file = dryRunTemp ? join(target, listing.file) : listing.file;
-  const items = listing.sections.map((section, shard) => ({
-    id: String(shard),
-    source: `shard ${shard}`,
-    version: section.hash,
-    cost: section.clips,
-    data: { output, manifest, file, section },
-  }));
-  return phasesOf(items, settings);
+/** Looks at an item's videos, and remembers those that are gone, so that the report need not look again. */
+async function videosOf({ id, data }: Item<Group>, { job, cache }: Run<Types>): Promise<Video[]> {
+  const videos = await readSection(listingOf(data, job), data.section);
+  const gone = videos.filter(isUnreadable).map((video) => ({ ...video, clips: undefined }));
+  (cache.gone ??= new Map()).set(id, gone);
+  return videos;
 }
 
 export const manifestClipsKind = withIndex<Types>({
-  name: 'manifest-clips',
+  name: MANIFEST_KIND,
   unit: 'shards',
+  keepsResults: true,
   async versionOf({ version, data: { manifest } }) {
     for (const file of manifest) {
       const now = file.version === undefined ? undefined : (await locate(file.name).info())?.version;
@@ -78,37 +58,62 @@ export const manifestClipsKind = withIndex<Types>({
     const temp = new TempFolder(run.tuning.tmpDir ?? defaultTempParent(output));
     try {
       const manifest = await readManifest(request, temp, run);
-      return await planManifest(manifest, { output, folder, settings: plan.settings }, dryRunTemp, run);
+      const { settings } = plan;
+      return await planManifest(manifest, { output, folder, settings, temp, dryRunTemp, signal: run.signal });
     } finally {
       await temp.remove();
     }
   },
   inputsOf: ({ data }) => data.manifest.map(({ name }) => name),
   listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
+  async listKept(items, run) {
+    const kept = [];
+    for (const item of items) {
+      // A task looks only at its own videos.
+      if (item.data.hasKept && !run.cache.gone?.has(item.id)) await videosOf(item, run);
+      kept.push(await keptIn(item, run.cache.gone?.get(item.id) ?? [], run));
+    }
+    return kept.flat();
+  },
   async onPlanned(items, run, claimant) {
-    const { output, file } = items[0].data;
+    const { file } = items[0].data;
     const folder = paths.listings(run.job.folder);
     const older = listFolder(folder).filter((name) => name !== file && !name.startsWith('.'));
     claimant.assertClaim();
     for (const name of older) rmSync(join(folder, name));
-    await new ShardStore(run, output).discardFrom(items.length, claimant);
+    await discardSurplus(items, { count: items.length }, run, claimant);
+  },
+  afterMigration(run) {
+    const request = readLaunch(run.job.folder).inputs as ManifestRequest;
+    return noteOlderShards<Group, Result>(run, ({ data }, { versions }) => {
+      const identify = identifierOf(request);
+      return readListed(listingOf(data, run.job), data.section).map((listed, i) => {
+        const { path, label } = locate(listed.name);
+        const video = { ...listed, identity: identify(listed), source: path ?? label, version: '', cost: 0, data: FILE };
+        return [video.source, heldOf(video, { version: versions.slice(i * VERSION_LETTERS).slice(0, VERSION_LETTERS) })];
+      });
+    });
   },
   async isIntact(item, result, run) {
     const store = new ShardStore(run, item.data.output);
-    if (!(await store.keeps(result.parts.map(Number), shardVersion(run.job, item.version)))) return false;
-    return (await videosOf(item.data, run.job)).every((video, i) => {
-      const isSame = result.versions.startsWith(letters(video), i * VERSION_LETTERS);
+    if (!(await store.keeps(result.parts.map(Number), writtenVersion(item, result, run)))) return false;
+    return (await videosOf(item, run)).every((video, i) => {
+      const isSame = result.versions.startsWith(versionLetters(video), i * VERSION_LETTERS);
+      if (isUnversioned(video)) run.onUnchecked?.(video.source);
       // Users remove videos that they are done with.
-      const isUnknown = isUnversioned(video) || (video.version === UNREADABLE && !isSame);
-      if (isUnknown) run.onUnchecked?.(video.source);
-      return isSame || isUnknown;
+      return isSame || isUnversioned(video) || isUnreadable(video);
     });
   },
   mustRepeat: (_, { sums }, { tuning }) => mayFillGaps(sums, tuning),
+  countVideos: ({ data }) => data.section.videos,
   start: (run) =>
     startShardRunner<Types>(run, async (item, work) => {
-      const videos = await videosOf(item.data, run.job);
-      const result = await writeShard(item, videos, work);
-      return { ...result, versions: videos.map(letters).join('') };
+      const videos = await videosOf(item, run);
+      const { result, held } = await writeShard(item, videos, work);
+      const versions = new Map(held.map(({ identity, version }) => [identity, version]));
+      // A gone video that comes back may have more clips to give.
+      const lettersOf = (video: Video): string =>
+        (result.sums.skipped.length === 0 && versions.get(identityOf(video))) || versionLetters(video);
+      return { ...result, versions: videos.map(lettersOf).join('') };
     }),
 });

@@ -6,8 +6,10 @@ import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { readAt, rename, withFile } from '../../io/fs/files.js';
 import { openPlainFile } from '../../io/bytes/sink.js';
 import { ownTemporary } from '../../io/fs/temp-folder.js';
+import { sumOf } from '../../io/lists.js';
+import { shownName } from '../../io/redact.js';
 import { shortHash } from '../../job/store/folder.js';
-import { mayHoldSecrets } from '../../job/store/format.js';
+import { PRIVATE_MODE } from '../../job/store/format.js';
 import { type ListedVideo, lookAtVideo, type Video } from '../sources/video.js';
 
 /** The lines of one group of videos. */
@@ -15,42 +17,63 @@ export interface Section {
   offset: number;
   size: number;
   clips: number;
+  /** Format 1 did not count them. */
+  videos?: number;
   hash: string;
 }
 
-/** `file` is the listing's name in `folder`. */
+export interface Listing {
+  /** Its name in its folder. */
+  file: string;
+  videos: number;
+  sections: Section[];
+}
+
+/** A hash of all that goes into a group's samples. It leaves out the rows' numbers and the links' signatures. */
+export const contentOf = (videos: readonly ListedVideo[]): string =>
+  shortHash(
+    JSON.stringify(
+      videos.map(({ id, name, identity, clips }) => [
+        id,
+        shownName(name),
+        identity,
+        clips.map(({ key, start, end, caption, label, className, meta }) => [key, start, end, caption, label, className, meta]),
+      ]),
+    ),
+  );
+
+export async function* inGroups(videos: AsyncIterable<ListedVideo>, size: number): AsyncGenerator<ListedVideo[]> {
+  let group: ListedVideo[] = [];
+  for await (const video of videos) {
+    if (group.push(video) < size) continue;
+    yield group;
+    group = [];
+  }
+  if (group.length > 0) yield group;
+}
+
 export async function writeListing(
-  videos: AsyncIterable<ListedVideo>,
-  videosPerSection: number,
+  groups: AsyncIterable<ListedVideo[]>,
   folder: string,
   signal: AbortSignal | undefined,
-): Promise<{ file: string; videos: number; sections: Section[] }> {
+): Promise<Listing> {
   mkdirSync(folder, { recursive: true });
   const temporary = ownTemporary(folder, 'listing');
   const writer = new BufferedWriter(await openPlainFile(temporary, true), signal);
   const sections: Section[] = [];
-  let group: ListedVideo[] = [];
-  let count = 0;
-  let isPrivate = false;
-  const endSection = async (): Promise<void> => {
-    const text = group.map((video) => `${JSON.stringify(video)}\n`).join('');
-    const bytes = Buffer.from(text);
-    const clips = group.reduce((sum, video) => sum + video.clips.length, 0);
-    if (!isPrivate && (isPrivate = group.some(({ name }) => mayHoldSecrets(name)))) chmodSync(temporary, 0o600);
-    sections.push({ offset: writer.length, size: bytes.length, clips, hash: shortHash(text) });
-    group = [];
-    await writer.write(bytes);
-  };
   try {
-    for await (const video of videos) {
-      count++;
-      if (group.push(video) === videosPerSection) await endSection();
+    chmodSync(temporary, PRIVATE_MODE);
+    for await (const group of groups) {
+      const text = group.map((video) => `${JSON.stringify(video)}\n`).join('');
+      const bytes = Buffer.from(text);
+      const clips = sumOf(group, (video) => video.clips.length);
+      sections.push({ offset: writer.length, size: bytes.length, clips, videos: group.length, hash: shortHash(text) });
+      await writer.write(bytes);
     }
-    if (group.length > 0) await endSection();
     await writer.commit();
     const file = `${shortHash(sections.map(({ hash }) => hash).join())}.jsonl`;
     rename(temporary, join(folder, file));
-    return { file, videos: count, sections };
+    return { file, videos: sumOf(sections, ({ videos }) => videos!), sections };
   } catch (error) {
     await writer.abort();
     rmSync(temporary, { force: true });
@@ -58,12 +81,19 @@ export async function writeListing(
   }
 }
 
-/** The videos of a section, as they are now. */
-export function readSection(path: string, { offset, size, hash }: Section): Promise<Video[]> {
+export function readListed(path: string, { offset, size, hash }: Section): ListedVideo[] {
   const text = withFile(path, (fd) => readAt(fd, offset, size)).toString();
   if (shortHash(text) !== hash) throw new Error(`${path} is damaged; run the command again`);
-  return mapLimited(text.split('\n').slice(0, -1), FILE_CONCURRENCY, async (line) => {
-    const { id, name, clips } = JSON.parse(line) as ListedVideo;
-    return { ...(await lookAtVideo(id, name)), clips };
-  });
+  return text
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line) as ListedVideo);
 }
+
+/** The videos of a section, as they are now. */
+export const readSection = (path: string, section: Section): Promise<Video[]> =>
+  mapLimited(readListed(path, section), FILE_CONCURRENCY, async ({ id, name, identity, clips }) => ({
+    ...(await lookAtVideo(id, name)),
+    identity,
+    clips,
+  }));

@@ -1,11 +1,12 @@
 // Reads the manifests once, checks every row, and sorts the rows by video in bounded memory.
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { Control } from '../../io/control.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { isShortage } from '../../io/faults.js';
 import { findRepeat } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
+import { commonFolder } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
@@ -16,6 +17,7 @@ import { findColumn, type Row } from '../../table/row.js';
 import { sortClasses } from '../captions/folder-classes.js';
 import type { ClipsReport } from '../report.js';
 import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
+import { fillKeys, type Identify, identifyFrom, unsigned } from './keys.js';
 import { type ManifestOptions, refuseMissingColumns, RowReader } from './rows.js';
 
 const SORT_BYTES = 96 << 20;
@@ -39,6 +41,7 @@ export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines'> {
   files: { name: string; version?: string }[];
   /** In the order of their names. They can be read once. */
   videos: AsyncIterable<ListedVideo>;
+  identify: Identify;
 }
 
 type BadLine = Manifest['badLines'][number];
@@ -51,8 +54,6 @@ interface Part {
   reader: RowReader;
   columns: Set<string>;
   goodRows: number;
-  /** Whether a key may be another row's too. Default keys cannot, unless other rows bring their own. */
-  mayRepeatKeys: boolean;
 }
 
 export const describeBadLine = ({ line, cause, manifest }: BadLine): string =>
@@ -66,8 +67,17 @@ function rootOf({ videoRoot, cwd }: ManifestRequest, { name, folder }: Location)
   return /^\/(dev\/(fd\/|stdin)|proc\/)/.test(name) ? cwd : (folder ?? cwd);
 }
 
+export function identifierOf(request: ManifestRequest): Identify {
+  const locations = locateManifests(request);
+  const folders = locations.map((location) => rootOf({ ...request, videoRoot: undefined }, location));
+  const local = folders.filter((folder) => !looksLikeUrl(folder));
+  const root = request.videoRoot === undefined ? undefined : rootOf(request, locations[0]);
+  const base = local.length > 0 ? commonFolder(local.map((folder) => join(folder, 'manifest'))) : request.cwd;
+  return identifyFrom(base, root);
+}
+
 /** Adds a value to be sorted by the bytes of `key`, and then by arrival. `place` is its row's. */
-function addTo(sorter: RecordSorter, key: string, place: number, value: unknown): Promise<void> | undefined {
+export function addTo(sorter: RecordSorter, key: string, place: number, value: unknown): Promise<void> | undefined {
   const sortKey = `${Buffer.from(key).toString('latin1')}\0${sorter.count.toString(36).padStart(7, '0')}`;
   const bytes = Buffer.from(JSON.stringify(value));
   return sorter.add(sortKey, bytes, 0, bytes.length, place);
@@ -101,7 +111,7 @@ class Collector {
       let listed: [video: string, id: string, clip: ListedClip][] = [];
       try {
         if (row.problem !== undefined) throw new Error(row.problem);
-        const { id, name, clips } = reader.read(row, place);
+        const { id, name, clips } = reader.read(row);
         listed = clips.map(({ meta, ...clip }) => [name, id, { ...clip, manifest, meta: this.metaText(meta) }]);
         part.goodRows++;
       } catch (error) {
@@ -110,9 +120,9 @@ class Collector {
       for (const entry of listed) {
         const [video, , { key, label }] = entry;
         if (label !== undefined) this.labels.add(label);
-        let spilling = addTo(this.byVideo, video, place, entry);
+        let spilling = addTo(this.byVideo, unsigned(video), place, entry);
         if (spilling) await spilling;
-        if (!part.mayRepeatKeys && !reader.roles.has('key')) continue;
+        if (key === '') continue;
         spilling = addTo(this.byKey, key, place, [key, row.number, manifest]);
         if (spilling) await spilling;
       }
@@ -133,22 +143,32 @@ class Collector {
     }
   }
 
-  async *videos(hasCaptions: boolean): AsyncGenerator<ListedVideo> {
+  async *videos(hasCaptions: boolean, identify: Identify): AsyncGenerator<ListedVideo> {
     const { classes, metaType } = this;
     const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
+    // Keys come first, since the rest depends on other rows.
+    const finish = (video: ListedVideo): ListedVideo => {
+      const identity = identify(video);
+      fillKeys(identity, video.clips);
+      for (const clip of video.clips) {
+        if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
+        if (hasCaptions) clip.caption ??= '';
+        if (classes) clip.className = clip.label ?? '';
+        clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
+      }
+      return { ...video, identity };
+    };
     let video: ListedVideo | undefined;
     for (const record of await this.byVideo.sorted()) {
       if (this.badLines.has(record.tag)) continue;
       const [name, id, clip] = JSON.parse(record.text()) as [string, string, ListedClip];
-      if (video && video.name !== name) yield video;
-      if (video?.name !== name) video = { id, name, clips: [] };
-      if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
-      if (hasCaptions) clip.caption ??= '';
-      if (classes) clip.className = clip.label ?? '';
-      clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
-      video.clips.push(clip);
+      if (video && (video.name === name || unsigned(video.name) === unsigned(name))) video.clips.push(clip);
+      else {
+        if (video) yield finish(video);
+        video = { id, name, clips: [clip] };
+      }
     }
-    if (video) yield video;
+    if (video) yield finish(video);
   }
 
   private metaText(meta: Record<string, unknown>): string | undefined {
@@ -202,8 +222,6 @@ async function readRows(part: Part, collector: Collector, most: number, control:
   try {
     const version = (await location.info())?.version;
     const table = await openTable(location, version);
-    // Each line of JSON has its own columns, so a later one may bring a key that is an earlier row's default.
-    part.mayRepeatKeys ||= table.format === 'jsonl';
     for await (const rows of rowsOf(table, { ...control, isKnownColumn })) {
       await collector.add(rows, part);
       const failed = collector.badLines.size;
@@ -230,7 +248,6 @@ export async function readManifest(request: ManifestRequest, temp: TempFolder, c
     reader: new RowReader(request, rootOf(request, location)),
     columns: new Set(),
     goodRows: 0,
-    mayRepeatKeys: locations.length > 1,
   }));
   const collector = new Collector(temp);
   const most = request.skipBadLines ? Infinity : MAX_REFUSED_ROWS;
@@ -254,5 +271,6 @@ export async function readManifest(request: ManifestRequest, temp: TempFolder, c
   const { classes } = collector;
   noteAlikeClasses(classes ?? [], control);
   const hasCaptions = parts.some(({ reader }) => reader.roles.has('caption'));
-  return { files, badLines, classes, videos: collector.videos(hasCaptions) };
+  const identify = identifierOf(request);
+  return { files, badLines, classes, identify, videos: collector.videos(hasCaptions, identify) };
 }

@@ -12,8 +12,6 @@ import { findColumn, type Row, textOf } from '../../table/row.js';
 import { escapeKey, numberedKey } from '../outputs/layout.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
 
-const KEY_DIGITS = 9;
-
 export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'>;
 
 interface ListedRow extends Omit<ListedVideo, 'clips'> {
@@ -81,14 +79,14 @@ export class RowReader {
     return [...this.templateColumns, ...named.filter(Boolean)];
   }
 
-  /** `place` counts the rows of all manifests from 0, and is the key of a row that has none. */
-  read({ number: row, cells }: Row, place: number): ListedRow {
+  /** The keys are empty if the row has none. */
+  read({ number: row, cells }: Row): ListedRow {
     const columns = this.columnsOf(cells);
     const cell = (role: Role): unknown => (columns[role] === undefined ? undefined : cells[columns[role]]);
     const given = this.options.videoTemplate === undefined ? single(cell('video'), 'video').trim() : this.fill(cells);
     if (given === '') throw new Error('it has no video');
     const key =
-      columns.key === undefined ? String(place).padStart(KEY_DIGITS, '0') : checkKey(single(cell('key'), 'key').trim());
+      columns.key === undefined ? '' : checkKey(single(cell('key'), 'key').trim());
     const ranges = this.rangesOf(cell);
     const taken = new Set(Object.values(columns));
     const others = Object.keys(cells).filter((name) => !taken.has(name));
@@ -109,7 +107,7 @@ export class RowReader {
       const end = secondsIn(to, 'end');
       if (end !== undefined && end <= start) throw new Error(`its end, ${end} s, is not after its start, ${start} s`);
       return {
-        key: ranges ? numberedKey(key, i) : key,
+        key: ranges && key ? numberedKey(key, i) : key,
         row,
         start,
         end,

@@ -35,7 +35,7 @@ async function findShards({ data }: Item<Types['data']>, run: Run): Promise<Writ
 
 const versionOfIndex = (shards: readonly WrittenShard[]): string => shortHash(shards.map(({ md5 }) => md5).join());
 
-export function withIndex<T extends Types>(shards: JobKind<T>): ExtractKind<T> {
+export function withIndex<T extends Types>(shards: JobKind<T> & Pick<ExtractKind<T>, 'countVideos'>): ExtractKind<T> {
   /** The index is out of date while any shard is still to be made, or to be made again. */
   async function isIndexCurrent(item: Item<Types['data']>, version: unknown, run: Run<T>): Promise<boolean> {
     if (await new ShardStore(run, item.data.output).lacksIndex(true)) return false;
@@ -51,6 +51,11 @@ export function withIndex<T extends Types>(shards: JobKind<T>): ExtractKind<T> {
     retune,
     versionOf: async (item, run) => (isIndexItem(item) ? item.version : shards.versionOf(item, run)),
     inputsOf: (item) => (isIndexItem(item) ? [] : (shards.inputsOf?.(item) ?? [])),
+    countVideos: (item) => (isIndexItem(item) ? 0 : shards.countVideos!(item)),
+    listKept(items, run) {
+      const ofShards = items.filter((item) => !isIndexItem(item));
+      return shards.listKept!(ofShards, run);
+    },
     onPlanned(items, run, claimant) {
       const ofShards = items.filter((item) => !isIndexItem(item));
       return shards.onPlanned?.(ofShards, run, claimant);

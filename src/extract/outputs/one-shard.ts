@@ -1,16 +1,18 @@
-// Writes a fixed group of videos to one shard, for the job kinds that make shards.
+// Writes a group of videos to one shard, for the job kinds that make shards.
 import { dirname } from 'node:path';
+import pLimit from 'p-limit';
+import { badInput } from '../../io/faults.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { Item, Run, Runner, Workspace } from '../../job/types.js';
+import type { Batch } from '../../tar/batch/batch.js';
 import type { Output } from '../../tar/output/names.js';
-import { ShardStore, shardVersion } from '../../tar/output/store.js';
-import { type Extracted, type Extracting, extractInOrder, type Gathering, samplesOf } from './samples.js';
+import { ShardStore } from '../../tar/output/store.js';
+import { type Extracted, type Extracting, type Gathering, samplesOf } from './samples.js';
 import type { ExtractTypes } from '../kind-types.js';
 import { startFramesPool } from '../workers/pool.js';
-import { type ItemResult, type Sums, Tally } from '../report.js';
-import { type ExtractTuning, productOf } from '../settings.js';
+import { type Sums, Tally } from '../report.js';
+import { type ExtractTuning } from '../settings.js';
 import { watchMetaTypes } from '../captions/sidecars.js';
-import type { Video } from '../sources/video.js';
 
 type AnyTypes = ExtractTypes<{ output: Output }, unknown, unknown>;
 
@@ -20,7 +22,12 @@ export interface ShardWork extends Extracting {
   workspace: Workspace;
   store: ShardStore;
   tally: Tally;
+  /** Lets the next item have the workers. */
+  onExtracted: () => void;
 }
+
+/** How many shards may wait for their flush or their upload while the workers go on. */
+const SHARDS_PUBLISHING = 8;
 
 export async function startShardRunner<T extends AnyTypes>(
   run: Run<AnyTypes>,
@@ -29,48 +36,61 @@ export async function startShardRunner<T extends AnyTypes>(
   const { settings, itemCount } = run.job.plan;
   const pool = await startFramesPool(settings, run.tuning, itemCount * settings.videosPerShard!, run);
   const onAnnotation = watchMetaTypes(run);
+  const extracting = pLimit(Math.ceil(pool.inFlight / settings.videosPerShard!) + 1);
   return {
-    concurrency: Math.ceil(pool.inFlight / settings.videosPerShard!) + 1,
+    concurrency: extracting.concurrency + SHARDS_PUBLISHING,
     async run(item, workspace) {
+      const onExtracted = await new Promise<() => void>((start) => void extracting(() => new Promise<void>(start)));
       const temp = new TempFolder(run.tuning.tmpDir ?? dirname(workspace.scratch));
-      const store = new ShardStore(run, item.data.output);
-      const work = { pool, temp, settings, onAnnotation, run, workspace, store, tally: new Tally() };
-      return { result: await write(item, work).finally(() => temp.remove()) };
+      try {
+        run.signal?.throwIfAborted();
+        const store = new ShardStore(run, item.data.output);
+        const work = { pool, temp, settings, onAnnotation, run, workspace, store, tally: new Tally(), onExtracted };
+        return { result: await write(item, work) };
+      } finally {
+        onExtracted();
+        await temp.remove();
+      }
     },
     close: () => pool.close(),
   };
+}
+
+interface Storing extends ShardWork, Pick<Gathering, 'onCounted'> {
+  /** Whether to go on after a video fails, and name all that do. */
+  namesAllFailures?: boolean;
+  beforePublishing?: () => Promise<void>;
+}
+
+function failureOf(failures: readonly Error[]): Error {
+  const lines = failures.map(({ message }) => `\n  ${message}`).join('');
+  return failures.length === 1 ? failures[0] : badInput(`${failures.length} videos or clips failed:${lines}`);
 }
 
 /** Gives whether it wrote the shard. A shard that would have no sample is not written, and an older one is removed. */
 export async function storeShard(
   videos: AsyncIterable<Extracted>,
   { shard, version }: { shard: number; version: string | undefined },
-  work: ShardWork & Pick<Gathering, 'onCounted'>,
+  work: Storing,
 ): Promise<boolean> {
-  const { tally, settings, store, workspace, run } = work;
-  const before = tally.sums.frames;
-  const samples = samplesOf(videos, { ...work, skipsFailures: run.tuning.onError === 'skip', signal: run.signal });
-  await store.write(samples, workspace, { limits: { firstShard: shard }, version, isForIndex: settings.index });
+  const { settings, store, workspace, run } = work;
+  const failures: Error[] | undefined = work.namesAllFailures ? [] : undefined;
+  const gathering = { ...work, failures, skipsFailures: run.tuning.onError === 'skip', signal: run.signal };
+  let hasSamples = false;
+  async function* samples(): AsyncGenerator<Batch> {
+    for await (const batch of samplesOf(videos, gathering)) {
+      hasSamples = true;
+      if (!failures?.length) yield batch;
+    }
+    if (failures?.length) throw failureOf(failures);
+    if (!work.beforePublishing) return;
+    work.onExtracted();
+    if (hasSamples) await work.beforePublishing();
+  }
+  await store.write(samples(), workspace, { limits: { firstShard: shard }, version, isForIndex: settings.index });
   workspace.assertClaim();
-  if (tally.sums.frames === before) await store.discard(shard, workspace);
-  return tally.sums.frames > before;
-}
-
-export async function writeShard(
-  { id, version }: Item,
-  videos: readonly Video[],
-  work: ShardWork,
-): Promise<ItemResult> {
-  const { tally, settings, store, workspace, run } = work;
-  const shard = Number(id);
-  const outcomes: ItemResult['videos'] = productOf(settings).kind === 'frames' ? [] : undefined;
-  workspace.assertClaim();
-  store.forget(shard); // the older shard may lack a video that works now
-  const target = { shard, version: shardVersion(run.job, version) };
-  const onCounted: Gathering['onCounted'] = (written) => written && outcomes?.push(written);
-  const isWritten = await storeShard(extractInOrder(videos, work), target, { ...work, onCounted });
-  // The report of `frames` counts a shard even if all its videos were left out.
-  return { sums: tally.sums, parts: isWritten ? [id] : [], kept: 0, ...(outcomes && { count: 1, videos: outcomes }) };
+  if (!hasSamples) await store.discard(shard, workspace);
+  return hasSamples;
 }
 
 /** Whether to try the skipped videos again. With the flags that left them out, they would fail as before. */

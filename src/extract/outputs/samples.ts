@@ -6,6 +6,7 @@ import { badInput, concerning, faultOf } from '../../io/faults.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
 import { assertUnchanged } from '../../job/run/task.js';
 import type { Batch } from '../../tar/batch/batch.js';
+import type { Held } from './contents.js';
 import { Layout, type Spooled } from './layout.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
 import type { FramesPool } from '../workers/pool.js';
@@ -23,6 +24,8 @@ export interface Extracted extends Pick<FetchedVideo, 'error' | 'isStreamFailure
   scratch: string;
   outcome?: VideoOutcome;
   annotation?: Annotation;
+  /** Set if the images come from an older shard. */
+  copied?: Held;
 }
 
 export interface Extracting {
@@ -75,16 +78,18 @@ export interface Gathering extends Pick<Extracting, 'settings' | 'temp'> {
   skipsFailures: boolean;
   signal: AbortSignal | undefined;
   tally: Tally;
-  /** Called once the tally has a video, or a failure that was skipped. */
-  onCounted?: (written?: { source: string; result: Written }) => void;
+  /** Called once for each video, with nothing if it failed. */
+  onCounted?: (written?: { from: Extracted; result: Written }) => void;
+  /** With this, an input's failure goes here, and the other videos are still tried. */
+  failures?: Error[];
 }
 
 function failOrSkip(source: string, error: unknown, run: Gathering): void {
-  const { blame, message: cause } = faultOf(error);
+  const { blame, message: cause, isTransient } = faultOf(error);
   if (error instanceof RefusedError) throw error;
-  if (!run.skipsFailures || blame !== 'input') throw concerning(source, error);
-  run.tally.skip({ source, cause });
-  run.onCounted?.();
+  if (blame === 'input' && run.skipsFailures) run.tally.skip({ source, cause, ...(isTransient && { isTransient }) });
+  else if (blame === 'input' && run.failures) run.failures.push(concerning(source, error));
+  else throw concerning(source, error);
 }
 
 /** A clip that cannot be made fails by itself, and the video's other clips stand. */
@@ -112,10 +117,12 @@ function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generat
 export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> {
   const product = productOf(run.settings);
   const layout = new Layout(run.settings, product.takesSidecars, run.temp);
-  for await (const { video, scratch, outcome, annotation, error } of videos) {
+  for await (const extracted of videos) {
+    const { video, scratch, outcome, annotation, error, copied } = extracted;
     run.signal?.throwIfAborted();
     if (!outcome || !annotation) {
       failOrSkip(video.source, error, run);
+      run.onCounted?.();
       continue;
     }
     const { sizes, ...taken } = outcome;
@@ -124,8 +131,8 @@ export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gatherin
     try {
       if (product.kind === 'frames') yield* layout.frames(spooled);
       const result = product.kind === 'clips' ? yield* clipSamples(spooled, layout, run) : taken;
-      run.tally.addVideo(video.source, result);
-      run.onCounted?.({ source: video.source, result });
+      run.tally.addVideo(video.source, result, copied !== undefined);
+      run.onCounted?.({ from: extracted, result });
     } finally {
       spool.close();
     }

@@ -187,11 +187,12 @@ export async function findVideosAgain(
   run: Run & { job: Job<ExtractSettings> },
   dryRunTemp: TempFolder | undefined,
   isOutput?: Search['isOutput'],
+  onClasses?: Search['onClasses'],
 ): Promise<Video[]> {
   const { job, signal, onNotice } = run;
   if (request && !request.inputs?.some((name) => locate(name).isStdio) && (await canListAgain(request))) {
     const copies = dryRunTemp?.newFile() ?? paths.copies(job.folder);
-    return findVideos(request, { settings: job.plan.settings, folder: () => copies, signal, onNotice, isOutput });
+    return findVideos(request, { settings: job.plan.settings, folder: () => copies, signal, onNotice, isOutput, onClasses });
   }
   const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {
     if (isCopy(video) && !originOf(video)) run.onUnchecked?.(video.source);

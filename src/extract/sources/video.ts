@@ -52,6 +52,10 @@ export interface Annotation {
 /** A clip that a manifest asks for. */
 export interface ListedClip extends Range, Annotation {
   key: string;
+  /** Set if its row has no key. */
+  hasDefaultKey?: true;
+  /** Set if its row and its video are both gone. */
+  isKept?: true;
   row: number;
   /** The manifest that the row is in, if there are several. */
   manifest?: string;
@@ -62,8 +66,12 @@ export interface ListedVideo {
   /** What to call the video, and what to open. */
   id: string;
   name: string;
+  /** What makes it the same video in the next run. Format 1 had none. */
+  identity?: string;
   clips: ListedClip[];
 }
+
+export const rangeOf = ({ start, end }: Range): string => `${start}-${end ?? ''}`;
 
 export const describeRow = (row: number, manifest: string | undefined): string =>
   manifest === undefined ? `row ${row}` : `row ${row} of ${manifest}`;
@@ -77,7 +85,12 @@ export interface Video extends Item<VideoSource> {
   sidecars?: Record<string, Sidecar>;
   folderClass?: Pick<Annotation, 'label' | 'className'>;
   clips?: ListedClip[];
+  identity?: string;
+  /** Set if it is in a plan only so that its samples stay. */
+  isGone?: true;
 }
+
+export const identityOf = ({ id, identity }: Video): string => identity ?? id;
 
 export function selectionFor({ clips }: Video, selection: Selection): Selection {
   const { sampling } = selection;
@@ -112,6 +125,17 @@ export async function versionOfVideo(video: Video): Promise<string | undefined> 
   return video.data.kind === 'unreadable' || isCopy(video) || isUnversioned(video)
     ? video.version
     : (await locate(fileOf(video)).info())?.version;
+}
+
+/** Whether its file cannot be found or reached now, so that its samples could not be made again. */
+export async function isGone(video: Video): Promise<boolean> {
+  if (video.isGone || video.version === UNREADABLE) return true;
+  // A manifest's video has just been looked at.
+  if (video.clips) return false;
+  return versionOfVideo(video).then(
+    () => false,
+    (error: unknown) => ignoreInputFault(error) ?? true,
+  );
 }
 
 /** The user's file that holds it, if there is one. */

@@ -18,6 +18,8 @@ interface GroupResult {
     };
   }[];
   skipped: Failure[];
+  /** What the other shards had. */
+  sums?: { skipped: Failure[] };
 }
 
 /** In format 1, a video's source was told by the fields that it had. */
@@ -54,9 +56,15 @@ export function convertExtractItem({ kind }: Plan, item: Item): Item {
   }
 }
 
+/** Format 1 did not say whether a cause may pass, so each skipped video is tried once more. */
+const asTransient = (skipped: Failure[]): Json[] => skipped.map((failure) => ({ ...failure, isTransient: true }));
+
 /** `record` is a line of a journal, or a file in `parts/`. */
 export function convertExtractResult({ kind }: Plan, record: Json): Json {
-  const { videos, skipped } = (record.result ?? {}) as GroupResult;
+  const result = (record.result ?? {}) as GroupResult;
+  const { videos, skipped, sums: stored } = result;
+  if (['frame-shards', 'clips', 'manifest-clips'].includes(kind) && stored)
+    return { ...record, result: { ...result, sums: { ...stored, skipped: asTransient(stored.skipped) } } };
   if (kind !== 'frame-shards' || !videos) return record;
   const sums = {
     frames: sumOf(videos, ({ result }) => result.frames.length),
@@ -65,7 +73,7 @@ export function convertExtractResult({ kind }: Plan, record: Json): Json {
     decodedFrames: sumOf(videos, ({ result }) => result.decodedFrames),
     adopted: 0,
     damaged: videos.flatMap(({ source, result }) => (result.damage ? [{ source, cause: result.damage }] : [])),
-    skipped,
+    skipped: asTransient(skipped),
     warnings: videos.flatMap(({ source, result }) => result.warnings.map((message) => ({ source, message }))),
   };
   return { ...record, result: { sums, parts: videos.length > 0 ? [record.id] : [], kept: 0, count: 1, videos } };

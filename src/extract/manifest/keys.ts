@@ -1,0 +1,84 @@
+// What makes a manifest's video the same one from run to run, and the default keys that follow from that.
+import { createHash } from 'node:crypto';
+import { basename, extname, isAbsolute, relative } from 'node:path';
+import { groupBy } from '../../io/lists.js';
+import { isInside } from '../../io/names.js';
+import { looksLikeUrl } from '../../io/redact.js';
+import { isVideoName } from '../../video/names.js';
+import { type ListedClip, type ListedVideo, rangeOf } from '../sources/video.js';
+
+/** The parameters with which S3, Google, Azure, CloudFront, Alibaba and Akamai sign a link. */
+const SIGNING =
+  /^(x-(amz|goog|oss)-.*|x-id|(aws|oss)accesskeyid|googleaccessid|signature|sig|expires|policy|key-pair-id|keyname|response-.*|hdn(ts|ea)|__token__)$/i;
+/** These may be what names the video, unless the path does. */
+const LIKELY_SIGNING = /^(.*token|auth.*|exp.*|hmac|hash|md5|nonce|st|e|s[evprsi]|spr|srt|sip|sk\w+|rsc\w)$/i;
+const STEM_LETTERS = 32;
+/** 80 bits: among a billion clips, the odds that any two share them are under one in a million. */
+const HASH_LETTERS = 20;
+
+const hashOf = (value: unknown, letters: number): string =>
+  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, letters);
+
+/** A link less its password and its signature. The rest of its query stays, since that may say which video it is. */
+export function unsigned(name: string): string {
+  if (!/^https?:/i.test(name)) return name;
+  const [, path, query = ''] = /^([^?#]*)(?:\?([^#]*))?/.exec(name.replace(/^(\w+:\/\/)[^/?#]*@/, '$1'))!;
+  const isSigning = (parameter: string): boolean =>
+    SIGNING.test(parameter) || (LIKELY_SIGNING.test(parameter) && isVideoName(path));
+  const rest = query.split('&').filter((pair) => pair !== '' && !isSigning(pair.split('=')[0]));
+  return rest.length > 0 ? `${path}?${rest.join('&')}` : path;
+}
+
+export type Identify = (video: Pick<ListedVideo, 'id' | 'name'>) => string;
+
+/** Names each video in a way that outlasts a move of the project. `base` is the manifests' folder, and `root` --video-root. */
+export function identifyFrom(base: string, root: string | undefined): Identify {
+  return ({ id, name }) => {
+    if (looksLikeUrl(name)) return unsigned(name);
+    if (isInside(name, base)) return relative(base, name);
+    // A root above the manifest is the project's own folder, whose name may change.
+    if (root !== undefined && isInside(name, root))
+      return `//${isInside(base, root) ? '' : basename(root)}/${relative(root, name)}`;
+    return isAbsolute(id.replace(/^file:\/\//i, '')) ? name : relative(base, name);
+  };
+}
+
+/** Gives a key to each clip that has none. Clips with one range are told apart by their content, and then counted. */
+export function fillKeys(identity: string, clips: readonly ListedClip[]): void {
+  const file = basename(identity.split('?')[0]);
+  const stem = basename(file, extname(file))
+    .replace(/[^A-Za-z0-9-]+/g, '_')
+    .replace(/^[_-]+/, '')
+    .slice(0, STEM_LETTERS);
+  const milliseconds = (seconds: number): number => Math.min(Math.round(seconds * 1000), 1e10);
+  for (const [range, twins] of groupBy(clips, rangeOf)) {
+    const counts = new Map<string, number>();
+    for (const clip of twins.filter(({ key }) => key === '')) {
+      const { start, end, caption, label, meta } = clip;
+      const content = twins.length > 1 ? JSON.stringify([caption, label, meta]) : '';
+      const count = counts.get(content) ?? 0;
+      counts.set(content, count + 1);
+      const times = `${milliseconds(start)}-${end === undefined ? 'end' : milliseconds(end)}`;
+      clip.key = `${stem || 'video'}_${times}_${hashOf([identity, range, content, count], HASH_LETTERS)}`;
+      clip.hasDefaultKey = true;
+    }
+  }
+}
+
+/** For a job that was begun when keys were row numbers: a clip keeps the number that it had, which no other ever gets. */
+export function inheritRowNumbers(clips: readonly ListedClip[], earlier: readonly ListedClip[]): void {
+  const free = new Set(earlier.filter(({ key }) => /^\d{9,}(_\d{4,})?$/.test(key)));
+  const heirs = new Set(clips.filter(({ hasDefaultKey }) => hasDefaultKey));
+  const withContent = (clip: ListedClip): string =>
+    JSON.stringify([rangeOf(clip), clip.caption, clip.className ?? clip.label, clip.meta]);
+  for (const likeness of [withContent, rangeOf]) {
+    const alike = groupBy([...free], likeness);
+    for (const clip of heirs) {
+      const old = alike.get(likeness(clip))?.shift();
+      if (!old) continue;
+      clip.key = old.key;
+      free.delete(old);
+      heirs.delete(clip);
+    }
+  }
+}

@@ -1,0 +1,156 @@
+// Plans the shards of a manifest. It looks only at the videos whose rows have been deleted, since there may be millions.
+import { existsSync, mkdirSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import type { Control } from '../../io/control.js';
+import { describeError, RefusedError } from '../../io/errors.js';
+import { removeTree, rename } from '../../io/fs/files.js';
+import { ownTemporary, type TempFolder } from '../../io/fs/temp-folder.js';
+import { shownName } from '../../io/redact.js';
+import { paths } from '../../job/store/folder.js';
+import type { Item, Job } from '../../job/types.js';
+import type { Output } from '../../tar/output/names.js';
+import { type EarlierPlan, type ShardData, withEarlierPlan } from '../outputs/earlier.js';
+import { phasesOf } from '../outputs/indexed-kind.js';
+import { placeGroups } from '../outputs/placement.js';
+import type { ExtractSettings } from '../settings.js';
+import type { ListedVideo } from '../sources/video.js';
+import { contentOf, inGroups, type Listing, readListed, type Section, writeListing } from './listing.js';
+import type { Manifest } from './read.js';
+import { regroup } from './regroup.js';
+
+export const MANIFEST_KIND = 'manifest-clips';
+
+export interface Group extends ShardData {
+  manifest: Manifest['files'];
+  /** The listing, in the job folder. */
+  file: string;
+  section: Section;
+  /** The name of a first plan's listing for the same rows. While that is the same, so are the groups. */
+  rows?: string;
+  /** Set if it has clips whose rows and videos are gone. */
+  hasKept?: true;
+  /** The job folder when the listing was written. It is escaped, so that it stays as it is when the project moves. */
+  listedIn?: string;
+}
+
+interface Planning extends Control {
+  output: Output;
+  folder: string;
+  settings: ExtractSettings;
+  temp: TempFolder;
+  overwrite?: boolean;
+  /** For a dry run, the listing goes here. */
+  dryRunTemp?: TempFolder;
+}
+
+/** An item less what all of a plan's have alike. */
+type Draft = Pick<Item, 'version'> & Pick<Group, 'file' | 'section' | 'from' | 'hasKept' | 'listedIn'>;
+
+export const listingOf = ({ file }: Group, { folder }: Job): string =>
+  isAbsolute(file) ? file : join(paths.listings(folder), file);
+
+function readEarlier({ data }: Item<Group>, job: Job, manifest: Manifest): ListedVideo[] {
+  try {
+    const videos = readListed(listingOf(data, job), data.section);
+    return videos.map((video) => ({ ...video, identity: video.identity ?? manifest.identify(video) }));
+  } catch (error) {
+    const cause = describeError(error).split(';')[0];
+    throw new RefusedError(`cannot tell which videos the shards hold (${cause}); --overwrite makes them anew`);
+  }
+}
+
+const draftsOf = ({ items }: EarlierPlan<Group>): Draft[] => items.map(({ version, data }) => ({ version, ...data }));
+
+async function buildOn(
+  earlier: EarlierPlan<Group>,
+  manifest: Manifest,
+  now: Iterable<ListedVideo[]>,
+  target: string,
+  { folder, settings, temp, signal, dryRunTemp }: Planning,
+): Promise<Draft[]> {
+  const { items, job } = earlier;
+  const contents: string[] = [];
+  function* earlierGroups(): Generator<ListedVideo[]> {
+    for (const item of items) {
+      const videos = readEarlier(item, job, manifest);
+      contents.push(contentOf(videos));
+      yield videos;
+    }
+  }
+  const groups = regroup({
+    earlier: earlierGroups(),
+    now,
+    holds: (group, identity) => earlier.holds(items[group], identity),
+    classes: manifest.classes,
+    size: settings.videosPerShard!,
+    keepsRowNumbers: job.plan.firstFormat === 1,
+    folders: { before: decodeURIComponent(items[0].data.listedIn ?? encodeURIComponent(folder)), now: folder },
+    temp,
+    signal,
+  });
+  type Found = Pick<Draft, 'version' | 'hasKept'> & { section: number };
+  const staying = new Map<number, Found>();
+  const added: Found[] = [];
+  async function* noted(): AsyncGenerator<ListedVideo[]> {
+    for await (const { videos, earlier: group } of groups) {
+      const content = contentOf(videos);
+      const isSame = group !== undefined && content === contents[group];
+      const gone = videos.filter(({ clips }) => clips.some(({ isKept }) => isKept)).map(({ name }) => shownName(name));
+      const version = isSame ? items[group].version : content;
+      const found = { version, hasKept: gone.length > 0 || undefined, section: staying.size + added.length };
+      if (group === undefined) added.push(found);
+      else {
+        const home = await earlier.homeOf(items[group]);
+        await earlier.assertCanKeep(home, gone, !isSame);
+        staying.set(home, found);
+      }
+      yield videos;
+    }
+  }
+  const { file, sections } = await writeListing(noted(), target, signal);
+  const placed = placeGroups(staying, added);
+  const drafts = placed.map(({ group, from }, shard) => ({
+    ...group!,
+    file: dryRunTemp ? join(target, file) : file,
+    section: sections[group!.section],
+    from: from ?? earlier.lastingFrom(shard, placed.length),
+    listedIn: encodeURIComponent(folder),
+  }));
+  // The same sections in another order would be another plan, which a --task may not make while others run.
+  const isSame = ({ section, from }: Draft, shard: number): boolean =>
+    section.hash === items[shard].data.section.hash && from === items[shard].data.from;
+  return drafts.length === items.length && drafts.every(isSame) ? draftsOf(earlier) : drafts;
+}
+
+export async function planManifest(manifest: Manifest, planning: Planning): Promise<Item<Group>[][]> {
+  const { output, folder, settings, overwrite, dryRunTemp, signal } = planning;
+  const target = dryRunTemp?.newFile() ?? paths.listings(folder);
+  mkdirSync(target, { recursive: true });
+  const aside = ownTemporary(target, 'rows');
+  try {
+    const rows: Listing = await writeListing(inGroups(manifest.videos, settings.videosPerShard!), aside, signal);
+    function* groups(): Generator<ListedVideo[]> {
+      for (const section of rows.sections) yield readListed(join(aside, rows.file), section);
+    }
+    const file = dryRunTemp ? join(target, rows.file) : rows.file;
+    const drafts = await withEarlierPlan<Group, Draft[]>({ folder, kind: MANIFEST_KIND, overwrite }, async (earlier) => {
+      const listedIn = encodeURIComponent(folder);
+      if (!earlier) return rows.sections.map((section) => ({ version: section.hash, file, section, listedIn }));
+      const [{ data }] = earlier.items;
+      const isThere = data.file === rows.file || existsSync(listingOf(data, earlier.job));
+      const isSame = data.rows === rows.file && isThere && !earlier.items.some((item) => item.data.hasKept);
+      return isSame ? draftsOf(earlier) : buildOn(earlier, manifest, groups(), target, planning);
+    });
+    if (drafts[0].file === file) rename(join(aside, rows.file), join(target, rows.file));
+    const items = drafts.map(({ version, file: own, section, from, hasKept, listedIn }, shard) => ({
+      id: String(shard),
+      source: `shard ${shard}`,
+      version,
+      cost: section.clips,
+      data: { output, manifest: manifest.files, file: own, section, from, rows: rows.file, hasKept, listedIn },
+    }));
+    return phasesOf(items, settings);
+  } finally {
+    await removeTree(aside);
+  }
+}

@@ -1,0 +1,148 @@
+// Sets a manifest against the listing of the earlier plan, in bounded memory: each video stays in its group, and the
+// clips of gone videos stay with it.
+import { existsSync } from 'node:fs';
+import { dirname, isAbsolute, relative, resolve } from 'node:path';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import type { TempFolder } from '../../io/fs/temp-folder.js';
+import { shownName } from '../../io/redact.js';
+import { RecordSorter } from '../../io/sort/sorter.js';
+import { refuseLoss } from '../outputs/earlier.js';
+import { type ListedClip, type ListedVideo, lookAtVideo, rangeOf, UNREADABLE } from '../sources/video.js';
+import { inheritRowNumbers } from './keys.js';
+import { addTo } from './read.js';
+
+const SORT_BYTES = 48 << 20;
+const VIDEOS_AT_ONCE = 256;
+/** The group of the videos that no earlier one has. It sorts last. */
+const NEW = 36 ** 8 - 1;
+
+export interface Regrouping {
+  /** The earlier groups in order, whose videos all have their `identity`. */
+  earlier: Iterable<ListedVideo[]>;
+  now: Iterable<ListedVideo[]>;
+  /** Whether a video of an earlier group has samples. */
+  holds(group: number, identity: string): Promise<boolean>;
+  classes: string[] | null;
+  size: number;
+  keepsRowNumbers: boolean;
+  /** The job folder when the earlier listing was written, and now. */
+  folders: { before: string; now: string };
+  temp: TempFolder;
+  signal?: AbortSignal;
+}
+
+/** A video with its group, and its place among all. */
+type Entry = [video: ListedVideo, group: number, place: number];
+type Pair = { old?: Entry; now?: Entry };
+
+const sortable = (number: number): string => number.toString(36).padStart(8, '0');
+
+async function* pairUp({ earlier, now, temp, signal }: Regrouping): AsyncGenerator<Pair[]> {
+  const sorter = new RecordSorter(SORT_BYTES, temp.newFile);
+  for (const groups of [earlier, now]) {
+    let group = 0;
+    for (const videos of groups) {
+      signal?.throwIfAborted();
+      for (const video of videos) await addTo(sorter, video.identity!, 0, [video, groups === now ? NEW : group, sorter.count]);
+      group++;
+    }
+  }
+  const pairs: Pair[] = [];
+  let identity: string | undefined;
+  for (const record of await sorter.sorted()) {
+    const entry = JSON.parse(record.text()) as Entry;
+    if (entry[0].identity !== identity) {
+      if (pairs.length === VIDEOS_AT_ONCE) yield pairs.splice(0);
+      pairs.push({});
+      identity = entry[0].identity;
+    }
+    const pair = pairs.at(-1)!;
+    const side = entry[1] === NEW ? 'now' : 'old';
+    // Format 1 listed a link once for each signature.
+    if (pair[side]) pair[side][0].clips = pair[side][0].clips.concat(entry[0].clips);
+    else pair[side] = entry;
+  }
+  yield pairs;
+}
+
+/** A video that has no row may have moved with the project, or not. */
+function namesOf({ name }: ListedVideo, { before, now }: Regrouping['folders']): string[] {
+  const moved = isAbsolute(name) ? resolve(now, relative(before, name)) : name;
+  return moved !== name && existsSync(dirname(moved)) ? [moved, name] : [name];
+}
+
+function relabel(clip: ListedClip, source: string, numbers: Map<string, string> | undefined): ListedClip {
+  if (clip.label === undefined) return { ...clip, className: numbers && '' };
+  if (!numbers && clip.className === undefined) return clip;
+  const className = clip.className ?? clip.label;
+  if (!numbers?.has(className))
+    throw refuseLoss([source], `no row has their label "${className}" now`, 'Put their rows back');
+  return { ...clip, label: numbers.get(className), className };
+}
+
+/** The video as the new listing has it, if it does. */
+async function merge(
+  { old, now }: Pair,
+  regrouping: Regrouping,
+  numbers: Map<string, string> | undefined,
+): Promise<ListedVideo | undefined> {
+  const video = now?.[0];
+  if (!old) return video;
+  const [before, group] = old;
+  if (video && regrouping.keepsRowNumbers) inheritRowNumbers(video.clips, before.clips);
+  const ranges = new Set(video?.clips.map(rangeOf));
+  const unlisted = before.clips.filter((clip) => !ranges.has(rangeOf(clip)));
+  if (unlisted.length === 0) return video;
+  const names = video ? [video.name] : namesOf(before, regrouping.folders);
+  for (const name of names) if ((await lookAtVideo(before.id, name)).version !== UNREADABLE) return video;
+  if (!(await regrouping.holds(group, before.identity!))) return video;
+  const kept = unlisted.map((clip) => ({ ...relabel(clip, shownName(names[0]), numbers), isKept: true as const }));
+  return { ...(video ?? before), name: names[0], clips: [...(video?.clips ?? []), ...kept] };
+}
+
+/** Only keys that rows bring themselves can clash. */
+async function refuseTakenKeys(byKey: RecordSorter): Promise<void> {
+  let last: [key: string, gone: string | null] | undefined;
+  for (const record of await byKey.sorted()) {
+    const entry = JSON.parse(record.text()) as NonNullable<typeof last>;
+    if (entry[0] === last?.[0])
+      throw refuseLoss([(entry[1] ?? last[1])!], `another row takes the key "${entry[0]}"`, 'Give that row another key');
+    last = entry;
+  }
+}
+
+/** Gives what is left of each earlier group, with its number, and then the new groups. */
+export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos: ListedVideo[]; earlier?: number }> {
+  const { classes, size, temp, signal } = regrouping;
+  const numbers = classes ? new Map(classes.map((name, number) => [name, String(number)])) : undefined;
+  const byGroup = new RecordSorter(SORT_BYTES, temp.newFile);
+  let hasKept = false;
+  for await (const pairs of pairUp(regrouping)) {
+    signal?.throwIfAborted();
+    const videos = await mapLimited(pairs, FILE_CONCURRENCY, (pair) => merge(pair, regrouping, numbers));
+    for (const [i, video] of videos.entries()) {
+      if (!video) continue;
+      const [, group, place] = (pairs[i].old ?? pairs[i].now)!;
+      hasKept ||= video.clips.some(({ isKept }) => isKept);
+      await addTo(byGroup, sortable(group) + sortable(place), group, video);
+    }
+  }
+  const byKey = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
+  const videos: ListedVideo[] = [];
+  let group = NEW;
+  const take = (): { videos: ListedVideo[]; earlier?: number } => ({
+    videos: videos.splice(0),
+    earlier: group === NEW ? undefined : group,
+  });
+  for (const record of await byGroup.sorted()) {
+    const video = JSON.parse(record.text()) as ListedVideo;
+    const { tag } = record;
+    if (videos.length > 0 && (tag !== group || (group === NEW && videos.length === size))) yield take();
+    group = tag;
+    videos.push(video);
+    for (const { key, isKept, hasDefaultKey } of byKey ? video.clips : [])
+      if (isKept || !hasDefaultKey) await addTo(byKey!, key, 0, [key, isKept ? shownName(video.name) : null]);
+  }
+  if (videos.length > 0) yield take();
+  if (byKey) await refuseTakenKeys(byKey);
+}

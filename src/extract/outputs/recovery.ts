@@ -1,0 +1,146 @@
+// Takes videos' images back out of an old shard, as if they had just been extracted. They are laid out anew from there,
+// so captions, labels and keys are always those of this run.
+import { appendFileSync } from 'node:fs';
+import { faultOf } from '../../io/faults.js';
+import type { TempFolder } from '../../io/fs/temp-folder.js';
+import { groupBy } from '../../io/lists.js';
+import { spoolInto } from '../../tar/batch/batch.js';
+import { ShardReader } from '../../tar/batch/reader.js';
+import type { Sample } from '../../tar/batch/sample.js';
+import { sampleAt } from '../../tar/batch/samples.js';
+import type { PlannedClip } from '../../video/select/clips.js';
+import { type ExtractSettings, productOf } from '../settings.js';
+import { type Annotation, rangeOf, type Video } from '../sources/video.js';
+import type { Held } from './contents.js';
+import type { Extracted } from './samples.js';
+
+/** A sample's JSON. */
+interface Facts {
+  video: string;
+  width: number;
+  height: number;
+  frame?: number;
+  timestamp?: number;
+  frames?: number[];
+  timestamps?: number[];
+  start: number;
+  end: number;
+}
+
+const META = ',"meta":';
+
+/** What an old shard has of one video. */
+export class Recovered {
+  /** By frame, in the order of the spool. */
+  private readonly timestamps = new Map<number, number>();
+  private readonly sizes: number[] = [];
+  private readonly clips: PlannedClip[] = [];
+  private size = { width: 0, height: 0 };
+  private annotation: Annotation = {};
+
+  constructor(
+    private readonly held: Held,
+    private readonly scratch: string,
+    private readonly settings: ExtractSettings,
+  ) {}
+
+  /** `range` is the sample's place among the held clips. */
+  add({ fields }: Sample, facts: Facts, range: number, window: number | undefined): void {
+    const { format, count } = this.settings;
+    const { frames = [facts.frame!], timestamps = [facts.timestamp!], start, end, width, height } = facts;
+    const digits = Math.max(3, String(count! - 1).length);
+    const images: Buffer[] = [];
+    for (const [place, frame] of frames.entries()) {
+      if (this.timestamps.has(frame)) continue;
+      const image = fields[facts.frames ? `${String(place).padStart(digits, '0')}.${format}` : format];
+      this.timestamps.set(frame, timestamps[place]);
+      this.sizes.push(image.length);
+      images.push(image);
+    }
+    appendFileSync(this.scratch, Buffer.concat(images));
+    if (facts.frames) this.clips.push({ range, window, start, end, frames });
+    if (this.size.width > 0) return;
+    this.size = { width, height };
+    // The text is taken as it is, since parsing would change large numbers.
+    const json = fields.json.toString();
+    const meta = json.includes(META) ? json.slice(json.indexOf(META) + META.length, -1) : undefined;
+    this.annotation = { caption: fields.txt?.toString(), label: fields.cls?.toString(), meta };
+  }
+
+  /** Undefined if something that is asked of the video is not here, and the video can still give it. */
+  asExtracted(video: Video, isGone: boolean): Extracted | undefined {
+    const { held, scratch, sizes, timestamps } = this;
+    const isClips = productOf(this.settings).kind === 'clips';
+    const clips = isClips ? this.clipsFor(video) : undefined;
+    const isWhole = (sizes.length > 0 || held.isEmpty) && !clips?.includes(undefined);
+    if (!isWhole && !(isGone && sizes.length > 0)) return undefined;
+    appendFileSync(scratch, '');
+    const problem = 'its video is gone, and this clip was not made before';
+    const outcome = {
+      ...this.size,
+      frames: [...timestamps.keys()],
+      timestamps: [...timestamps.values()],
+      sizes,
+      bytes: 0,
+      sourceFrames: 0,
+      decodedFrames: 0,
+      warnings: [],
+      damage: held.damage,
+      clips: clips?.flatMap((own, range) => own ?? { range, start: 0, end: 0, frames: [], problem }),
+    };
+    const annotation = isGone ? { ...this.annotation, ...video.folderClass } : undefined;
+    return { video, scratch, outcome, annotation, copied: held };
+  }
+
+  /** For each range that is asked for now, its clips. */
+  private clipsFor(video: Video): (PlannedClip[] | undefined)[] {
+    const { oddClips, clips: listed } = this.held;
+    const nameOf = ({ range, window }: Omit<PlannedClip, 'frames'>): string => `${range} ${window}`;
+    const all = new Map<string, PlannedClip>(oddClips?.map((clip) => [nameOf(clip), { ...clip, frames: [] }]));
+    for (const clip of this.clips) {
+      const { frames } = clip;
+      const isPadded = oddClips ? all.get(nameOf(clip))?.isPadded : frames.at(-1) === frames.at(-2) || undefined;
+      all.set(nameOf(clip), { ...clip, isPadded });
+    }
+    const inOrder = [...all.values()].sort((a, b) => (a.window ?? 0) - (b.window ?? 0));
+    const byPlace = groupBy(inOrder, ({ range }) => String(range));
+    if (!video.clips) return [byPlace.get('0')];
+    const byRange = new Map(listed?.map(([, range], place) => [range, byPlace.get(String(place))]));
+    return video.clips.map((wanted, range) => byRange.get(rangeOf(wanted))?.map((clip) => ({ ...clip, range })));
+  }
+}
+
+/** Reads the shard once. Gives nothing if it is damaged, or is not what `wanted` describes. */
+export async function recover(
+  { name, label }: { name: string; label: string },
+  wanted: readonly Held[],
+  { settings, temp, signal }: { settings: ExtractSettings; temp: TempFolder; signal?: AbortSignal },
+): Promise<Map<Held, Recovered>> {
+  const videos = new Map(wanted.map((held) => [held, new Recovered(held, temp.newFile(), settings)]));
+  /** By a listed clip's key, or else by the video's name. */
+  const owners = new Map<string, [Recovered, range: number]>();
+  for (const [{ identity, clips }, video] of videos)
+    for (const [range, [key]] of (clips ?? [[identity]]).entries()) owners.set(key, [video, range]);
+  const isListed = wanted[0].clips !== undefined;
+  const hasWindows = 'clipSeconds' in settings && settings.clipSeconds !== undefined;
+  const reader = new ShardReader({ name, label, index: 0 }, { signal, spool: spoolInto(temp) });
+  try {
+    for await (const batch of reader)
+      for (const index of batch.ends.keys()) {
+        const sample = sampleAt(batch, index);
+        const facts = JSON.parse(sample.fields.json.toString()) as Facts;
+        const [, key, window] = (hasWindows ? /^(?:\.\/)?(.*)_(\d+)$/s : /^(?:\.\/)?(.*)$/s).exec(sample.key)!;
+        const [video, range] = owners.get(isListed ? key : facts.video) ?? [];
+        video?.add(sample, facts, range!, hasWindows ? Number(window) : undefined);
+      }
+  } catch (error) {
+    signal?.throwIfAborted();
+    const { blame, isTransient } = faultOf(error);
+    const isForeign = error instanceof TypeError || error instanceof SyntaxError;
+    if (!isForeign && (blame !== 'input' || isTransient)) throw error;
+    videos.clear();
+  } finally {
+    await reader.close();
+  }
+  return videos;
+}

@@ -1,0 +1,132 @@
+// Writes a group of videos to its shard. Those that an older shard holds are copied, and only the others are decoded.
+import { randomUUID } from 'node:crypto';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { FaultError, faultOf } from '../../io/faults.js';
+import type { Item } from '../../job/types.js';
+import { shardVersion } from '../../tar/output/store.js';
+import { readAnnotation } from '../captions/sidecars.js';
+import type { ItemResult } from '../report.js';
+import { productOf } from '../settings.js';
+import { identityOf, isGone, isStream, isUnversioned, rangeOf, type Video } from '../sources/video.js';
+import { type Held, heldOf, type OldShard, ShardContents, versionLetters } from './contents.js';
+import { refuseUncopyable, type ShardData } from './earlier.js';
+import { type ShardWork, storeShard } from './one-shard.js';
+import { recover } from './recovery.js';
+import { type Extracted, extractInOrder, type Gathering } from './samples.js';
+
+/** A manifest's link that has no version is taken to be unchanged, since there may be millions. */
+function isUnchanged(video: Video, held: Held): boolean {
+  if (held.version !== versionLetters(video)) return false;
+  if (!video.clips) return !isUnversioned(video);
+  const ranges = new Set(held.clips?.map(([, range]) => range));
+  return video.clips.every((clip) => ranges.has(rangeOf(clip)));
+}
+
+/** Adds to `copies` the videos that can be taken from `old`, and to `known` all that have samples there. */
+async function copyFrom(
+  old: OldShard,
+  videos: readonly Video[],
+  { copies, known }: { copies: Map<Video, Extracted>; known: Set<Video> },
+  work: ShardWork,
+): Promise<void> {
+  const byIdentity = new Map(old.videos.map((held) => [held.identity, held]));
+  const own = videos.filter((video) => !copies.has(video) && !isStream(video) && byIdentity.has(identityOf(video)));
+  const looks = await mapLimited(own, FILE_CONCURRENCY, async (video) => ({
+    video,
+    held: byIdentity.get(identityOf(video))!,
+    isLost: await isGone(video),
+  }));
+  const wanted = looks.filter(({ video, held, isLost }) => isLost || isUnchanged(video, held));
+  const { name, label } = old;
+  const helds = wanted.map(({ held }) => held);
+  const reading = { ...work, signal: work.run.signal };
+  const recovered = name === undefined || helds.length === 0 ? undefined : await recover({ name, label }, helds, reading);
+  const lost: string[] = [];
+  for (const { video, held } of looks) if (!held.isEmpty) known.add(video);
+  for (const { video, held, isLost } of wanted) {
+    const copy = recovered?.get(held)?.asExtracted(video, isLost);
+    if (copy) copies.set(video, copy);
+    else if (isLost && !held.isEmpty && !recovered?.has(held)) lost.push(video.source);
+  }
+  if (lost.length > 0) throw refuseUncopyable(lost, old);
+}
+
+async function* inOrder(
+  videos: readonly Video[],
+  { copies, known }: { copies: Map<Video, Extracted>; known: Set<Video> },
+  work: ShardWork,
+): AsyncGenerator<Extracted> {
+  const decoded = extractInOrder(
+    videos.filter((video) => !copies.has(video)),
+    work,
+  );
+  try {
+    for (const video of copies.size + known.size > 0 ? videos : []) {
+      const copy = copies.get(video);
+      const next = copy ?? ((await decoded.next()).value as Extracted);
+      if (copy && !copy.annotation)
+        await readAnnotation(video).then(
+          (annotation) => (copy.annotation = annotation),
+          (error: unknown) => (copy.error = error),
+        );
+      // Skipping it would give up its samples for a cause that passes.
+      if (next.error && known.has(video) && faultOf(next.error).isTransient)
+        next.error = new FaultError({ ...faultOf(next.error), blame: 'machine' });
+      yield next;
+    }
+    yield* decoded;
+  } finally {
+    await decoded.return(undefined);
+  }
+}
+
+/** `held` is what the shard holds now. */
+export async function writeShard(
+  item: Item<ShardData>,
+  videos: readonly Video[],
+  work: ShardWork,
+): Promise<{ result: ItemResult; held: Held[] }> {
+  const { tally, settings, store, workspace, run } = work;
+  const { output, from } = item.data;
+  const shard = Number(item.id);
+  const contents = new ShardContents(run, output);
+  const old = await contents.find(shard);
+  const found = { copies: new Map<Video, Extracted>(), known: new Set<Video>() };
+  for (const source of [old, from === undefined ? undefined : await contents.find(from)])
+    if (source) await copyFrom(source, videos, found, work);
+  const hasOnlyCopies = [...found.copies.values()].some(({ annotation }) => annotation);
+
+  const outcomes: ItemResult['videos'] = productOf(settings).kind === 'frames' ? [] : undefined;
+  const held: Held[] = [];
+  const onCounted: Gathering['onCounted'] = (written) => {
+    run.cache.onVideo?.(written === undefined);
+    if (!written) return;
+    const { video, outcome, copied } = written.from;
+    const { damage, clips = [] } = outcome!;
+    const odd = clips.filter(({ frames, isPadded }) => isPadded || frames.length === 0);
+    const oddClips = odd.map(({ frames: _, ...clip }) => clip);
+    const isEmpty = written.result.frames.length === 0 || undefined;
+    outcomes?.push({ source: video.source, result: written.result });
+    // A clip that a gone video could not give is not noted, so that it is made if the video comes back.
+    const lasting = oddClips.filter(({ problem, end }) => !(copied && problem && end === 0));
+    held.push(heldOf(video, { damage, oddClips: lasting, isEmpty, ...(copied && { version: copied.version }) }));
+  };
+  // Each writing has a version of its own, since the same videos may give more samples than before.
+  const version = shardVersion(run.job, randomUUID());
+  const beforePublishing = (): Promise<void> => {
+    workspace.assertClaim();
+    return contents.note(shard, { version, videos: held }, old, hasOnlyCopies);
+  };
+  const gathering = { ...work, onCounted, beforePublishing, namesAllFailures: true };
+  const isWritten = await storeShard(inOrder(videos, found, work), { shard, version }, gathering);
+  if (isWritten) contents.settle(shard);
+  else contents.remove(shard);
+  if (from !== undefined) {
+    await store.discard(from, workspace);
+    contents.remove(from);
+  }
+  const parts = isWritten ? [item.id] : [];
+  // The report of `frames` counts a shard even if all its videos were left out.
+  const counted = outcomes && { count: 1, videos: outcomes };
+  return { result: { sums: tally.sums, parts, kept: 0, version, ...counted }, held };
+}

@@ -1,0 +1,70 @@
+// What the job kinds that make shards do alike when a plan is stored, converted or reported on.
+import { allRanks } from '../../job/store/plan.js';
+import type { Claimant } from '../../job/run/results.js';
+import { surveyTask } from '../../job/run/survey.js';
+import type { Item, Run } from '../../job/types.js';
+import { shardVersion } from '../../tar/output/store.js';
+import type { ItemResult } from '../report.js';
+import { identityOf, type Video } from '../sources/video.js';
+import { type Held, ShardContents } from './contents.js';
+import type { ShardData } from './earlier.js';
+import { ResultRecords } from '../../job/store/result-records.js';
+
+/** The version in the record of the shard that an item wrote. */
+export const writtenVersion = (item: Item, result: ItemResult, { job }: Run): string =>
+  result.version ?? shardVersion(job, item.version);
+
+/** Removes the shards from `count` on, but for those that are still to be copied from. */
+export async function discardSurplus(
+  items: readonly Item<ShardData>[],
+  { count, keepsShards }: { count: number; keepsShards?: boolean },
+  run: Run & { tuning: { overwrite?: boolean } },
+  claimant: Claimant,
+): Promise<void> {
+  const contents = new ShardContents(run, items[0].data.output);
+  const sources = new Set(items.map(({ data }) => data.from));
+  const isSurplus = (shard: number): boolean => shard >= count && !sources.has(shard);
+  for (const shard of keepsShards ? [] : new ResultRecords(run.job.folder).ids().filter(isSurplus))
+    await contents.store.discard(shard, claimant);
+  claimant.assertClaim();
+  for (const shard of contents.shards()) if (run.tuning.overwrite || isSurplus(shard)) contents.remove(shard);
+}
+
+/** Format 1 had no notes of a shard's contents, so they are made from its item and its result. */
+export async function noteOlderShards<Data extends ShardData, Result extends ItemResult>(
+  run: Run,
+  describe: (item: Item<Data>, result: Result) => [source: string, held: Held][],
+): Promise<void> {
+  const notes: Promise<void>[] = [];
+  for (const rank of allRanks(run.job.plan))
+    for (const [stored, record] of (await surveyTask(undefined, run, rank)).done) {
+      const [item, result] = [stored as Item<Data>, record.result as Result];
+      if (item.id === 'index' || !result.parts.includes(item.id)) continue;
+      const skipped = new Set(result.sums.skipped.map(({ source }) => source));
+      const damages = new Map(result.sums.damaged.map(({ source, cause }) => [source, cause]));
+      const videos = describe(item, result).flatMap(([source, held]) =>
+        skipped.has(source) ? [] : { ...held, damage: damages.get(source) },
+      );
+      const edition = { version: writtenVersion(item, result, run), videos };
+      if (notes.push(new ShardContents(run, item.data.output).note(Number(item.id), edition)) === 256)
+        await Promise.all(notes.splice(0));
+    }
+  await Promise.all(notes);
+}
+
+/** Those of an item's gone videos that have samples in its shard. */
+export async function keptIn(
+  { id, data }: Item<ShardData>,
+  gone: readonly Video[],
+  run: Run,
+): Promise<{ source: string; output: string }[]> {
+  if (gone.length === 0) return [];
+  const contents = new ShardContents(run, data.output);
+  const shards = await Promise.all([Number(id), data.from ?? []].flat().map((shard) => contents.find(shard)));
+  const held = new Set(shards.flatMap((old) => old?.videos.flatMap((own) => (own.isEmpty ? [] : own.identity)) ?? []));
+  const output = contents.labelOf(Number(id));
+  const isUnnoted = run.job.records !== undefined;
+  return gone
+    .filter((video) => isUnnoted || video.data.kind === 'stream' || held.has(identityOf(video)))
+    .map(({ source }) => ({ source, output }));
+}
