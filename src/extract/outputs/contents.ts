@@ -1,10 +1,11 @@
 // Which videos each shard holds, so that a shard can be rewritten from itself. Plans come and go, and these notes
 // describe the file: `contents/<shard>.json` in the job folder.
-import { copyFileSync, existsSync, linkSync, mkdirSync, rmSync } from 'node:fs';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ignoreMissing } from '../../io/errors.js';
-import { listFolder, readJson, writeDurably } from '../../io/fs/files.js';
-import { flushInGroup } from '../../io/fs/flush.js';
+import { listFolder, readJson, rename } from '../../io/fs/files.js';
+import { flushEntries, flushInGroup } from '../../io/fs/flush.js';
+import { ownTemporary } from '../../io/fs/temp-folder.js';
 import { locate } from '../../io/locations/index.js';
 import { shortHash } from '../../job/store/folder.js';
 import { PRIVATE_MODE } from '../../job/store/format.js';
@@ -82,63 +83,43 @@ export class ShardContents {
 
   /** Undefined if the shard is not there, or nothing is known of it. */
   async find(shard: number): Promise<OldShard | undefined> {
-    const notes = readJson<Notes>(this.pathOf(shard, 'json'));
+    const notes = readJson<Notes>(this.pathOf(shard));
     if (notes?.madeWith !== this.madeWith) return undefined;
     const { now, before } = notes;
     const place = shardPlace(this.store.output, shard);
     const { label, name } = place;
     for (const edition of before ? [now, before] : [now])
       if (await this.store.find(shard, edition.version)) return { ...edition, label, ...(this.canRead && { name }) };
-    const spare = this.pathOf(shard, 'old');
-    if (before && existsSync(spare)) return { ...before, label, name: spare };
     const info = this.canRead ? await place.info().catch(ignoreMissing) : undefined;
     if (before && info && info.version === before.stored) return { ...before, label, name };
     if (this.canRead ? !info : !before) return undefined;
     return { ...now, videos: [...(before?.videos ?? []), ...now.videos], label };
   }
 
-  /**
-   * Comes before the shard is published. On a disk, publishing moves the old shard aside, where a kill would lose it.
-   * So with `keepsSpare`, a link to it stays until `settle`.
-   */
-  async note(shard: number, now: Edition, old?: OldShard, keepsSpare = false): Promise<void> {
+  /** Comes before the shard is published, and is on the disk first: without it, gone videos would not be known to be there. */
+  async note(shard: number, now: Edition, old?: OldShard): Promise<void> {
     mkdirSync(this.folder, { recursive: true });
-    const spare = this.pathOf(shard, 'old');
-    const file = old?.name === undefined ? undefined : locate(old.name);
-    const written = [this.pathOf(shard, 'json'), this.folder];
-    if (old?.name !== spare) {
-      this.settle(shard);
-      if (keepsSpare && file?.path !== undefined) {
-        try {
-          linkSync(file.path, spare);
-        } catch {
-          copyFileSync(file.path, spare);
-        }
-        written.push(spare);
-      }
-    }
-    const before = old && { version: old.version, videos: old.videos, stored: (await file?.info())?.version };
-    const fsync = this.run.tuning.fsync !== false;
+    const stored = old?.name === undefined ? undefined : (await locate(old.name).info())?.version;
+    const before = old && { version: old.version, videos: old.videos, stored };
     const notes: Notes = { madeWith: this.madeWith, now, before };
-    writeDurably(written[0], JSON.stringify(notes), { flush: fsync && old !== undefined, mode: PRIVATE_MODE });
-    if (fsync) await flushInGroup(written);
-  }
-
-  /** Comes once the shard is published. */
-  settle(shard: number): void {
-    rmSync(this.pathOf(shard, 'old'), { force: true });
+    const path = this.pathOf(shard);
+    const building = ownTemporary(this.folder, 'notes');
+    const fsync = this.run.tuning.fsync !== false;
+    writeFileSync(building, JSON.stringify(notes), { mode: PRIVATE_MODE });
+    if (fsync) await flushInGroup([building]);
+    rename(building, path);
+    if (fsync) await flushEntries(this.folder);
   }
 
   remove(shard: number): void {
-    rmSync(this.pathOf(shard, 'json'), { force: true });
-    this.settle(shard);
+    rmSync(this.pathOf(shard), { force: true });
   }
 
   shards(): number[] {
     return listFolder(this.folder).flatMap((name) => (/^\d+\.json$/.test(name) ? [parseInt(name, 10)] : []));
   }
 
-  private pathOf(shard: number, extension: 'json' | 'old'): string {
-    return join(this.folder, `${shard}.${extension}`);
+  private pathOf(shard: number): string {
+    return join(this.folder, `${shard}.json`);
   }
 }

@@ -94,7 +94,6 @@ export async function writeShard(
   const found = { copies: new Map<Video, Extracted>(), known: new Set<Video>() };
   for (const source of [old, from === undefined ? undefined : await contents.find(from)])
     if (source) await copyFrom(source, videos, found, work);
-  const hasOnlyCopies = [...found.copies.values()].some(({ annotation }) => annotation);
 
   const outcomes: ItemResult['videos'] = productOf(settings).kind === 'frames' ? [] : undefined;
   const held: Held[] = [];
@@ -115,12 +114,11 @@ export async function writeShard(
   const version = shardVersion(run.job, randomUUID());
   const beforePublishing = (): Promise<void> => {
     workspace.assertClaim();
-    return contents.note(shard, { version, videos: held }, old, hasOnlyCopies);
+    return contents.note(shard, { version, videos: held }, old);
   };
   const gathering = { ...work, onCounted, beforePublishing, namesAllFailures: true };
   const isWritten = await storeShard(inOrder(videos, found, work), { shard, version }, gathering);
-  if (isWritten) contents.settle(shard);
-  else contents.remove(shard);
+  if (!isWritten) contents.remove(shard);
   if (from !== undefined) {
     await store.discard(from, workspace);
     contents.remove(from);
