@@ -63,7 +63,11 @@ async function planManifestWork(
     return () => extraction.toJob(manifestClipsKind, { inputs: request, phases });
   }
   const target = temp.newFile();
-  const { file, sections, videos: total } = await writeListing(inGroups(manifest.videos, VIDEOS_AT_ONCE), target, control.signal);
+  const {
+    file,
+    sections,
+    videos: total,
+  } = await writeListing(inGroups(manifest.videos, VIDEOS_AT_ONCE), target, control.signal);
   async function* groups(): AsyncGenerator<Video[]> {
     for (const section of sections) yield readSection(join(target, file), section);
   }

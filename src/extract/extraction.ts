@@ -218,7 +218,10 @@ export class Extraction {
       else Object.assign(index, { total: 1, done: 1, alreadyDone: Number(isEarlier) });
     };
     const request = { kind, folder: this.folder!, spec: { output, settings, ...work }, executor, tuning, onResult };
-    const report = await runJob({ ...request, cache: { onFailedParts, onVideo: progress.addVideo } }, { ...this.options, onProgress: progress.onProgress });
+    const report = await runJob(
+      { ...request, cache: { onFailedParts, onVideo: progress.addVideo } },
+      { ...this.options, onProgress: progress.onProgress },
+    );
     // The index files are an item of the job, but the report counts only shards.
     const total = report.items.total - index.total;
     const less = (name: 'done' | 'alreadyDone'): number => Math.min(total, report.items[name] - index[name]);

@@ -14,7 +14,7 @@ export interface ExtractTypes<Data, Result, Inputs = VideoRequest> extends KindT
   inputs: Inputs;
   /** `onFailedParts` gets what a failed item did finish, so that the report can count its parts one by one. */
   cache: {
- onFailedParts: (source: string, result: ItemResult, failures: Failure[]) => void;
+    onFailedParts: (source: string, result: ItemResult, failures: Failure[]) => void;
     /** Called as each video of a shard is done. */
     onVideo: (isFailed: boolean) => void;
     /** By item, a manifest's videos that were found to be gone. */

@@ -89,8 +89,18 @@ export const manifestClipsKind = withIndex<Types>({
       const identify = identifierOf(request);
       return readListed(listingOf(data, run.job), data.section).map((listed, i) => {
         const { path, label } = locate(listed.name);
-        const video = { ...listed, identity: identify(listed), source: path ?? label, version: '', cost: 0, data: FILE };
-        return [video.source, heldOf(video, { version: versions.slice(i * VERSION_LETTERS).slice(0, VERSION_LETTERS) })];
+        const video = {
+          ...listed,
+          identity: identify(listed),
+          source: path ?? label,
+          version: '',
+          cost: 0,
+          data: FILE,
+        };
+        return [
+          video.source,
+          heldOf(video, { version: versions.slice(i * VERSION_LETTERS).slice(0, VERSION_LETTERS) }),
+        ];
       });
     });
   },

@@ -37,7 +37,15 @@ export const contentOf = (videos: readonly ListedVideo[]): string =>
         id,
         shownName(name),
         identity,
-        clips.map(({ key, start, end, caption, label, className, meta }) => [key, start, end, caption, label, className, meta]),
+        clips.map(({ key, start, end, caption, label, className, meta }) => [
+          key,
+          start,
+          end,
+          caption,
+          label,
+          className,
+          meta,
+        ]),
       ]),
     ),
   );

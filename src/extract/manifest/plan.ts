@@ -133,14 +133,17 @@ export async function planManifest(manifest: Manifest, planning: Planning): Prom
       for (const section of rows.sections) yield readListed(join(aside, rows.file), section);
     }
     const file = dryRunTemp ? join(target, rows.file) : rows.file;
-    const drafts = await withEarlierPlan<Group, Draft[]>({ folder, kind: MANIFEST_KIND, overwrite }, async (earlier) => {
-      const listedIn = encodeURIComponent(folder);
-      if (!earlier) return rows.sections.map((section) => ({ version: section.hash, file, section, listedIn }));
-      const [{ data }] = earlier.items;
-      const isThere = data.file === rows.file || existsSync(listingOf(data, earlier.job));
-      const isSame = data.rows === rows.file && isThere && !earlier.items.some((item) => item.data.hasKept);
-      return isSame ? draftsOf(earlier) : buildOn(earlier, manifest, groups(), target, planning);
-    });
+    const drafts = await withEarlierPlan<Group, Draft[]>(
+      { folder, kind: MANIFEST_KIND, overwrite },
+      async (earlier) => {
+        const listedIn = encodeURIComponent(folder);
+        if (!earlier) return rows.sections.map((section) => ({ version: section.hash, file, section, listedIn }));
+        const [{ data }] = earlier.items;
+        const isThere = data.file === rows.file || existsSync(listingOf(data, earlier.job));
+        const isSame = data.rows === rows.file && isThere && !earlier.items.some((item) => item.data.hasKept);
+        return isSame ? draftsOf(earlier) : buildOn(earlier, manifest, groups(), target, planning);
+      },
+    );
     if (drafts[0].file === file) rename(join(aside, rows.file), join(target, rows.file));
     const items = drafts.map(({ version, file: own, section, from, hasKept, listedIn }, shard) => ({
       id: String(shard),

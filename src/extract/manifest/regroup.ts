@@ -43,7 +43,8 @@ async function* pairUp({ earlier, now, temp, signal }: Regrouping): AsyncGenerat
     let group = 0;
     for (const videos of groups) {
       signal?.throwIfAborted();
-      for (const video of videos) await addTo(sorter, video.identity!, 0, [video, groups === now ? NEW : group, sorter.count]);
+      for (const video of videos)
+        await addTo(sorter, video.identity!, 0, [video, groups === now ? NEW : group, sorter.count]);
       group++;
     }
   }
@@ -106,7 +107,11 @@ async function refuseTakenKeys(byKey: RecordSorter): Promise<void> {
   for (const record of await byKey.sorted()) {
     const entry = JSON.parse(record.text()) as NonNullable<typeof last>;
     if (entry[0] === last?.[0])
-      throw refuseLoss([(entry[1] ?? last[1])!], `another row takes the key "${entry[0]}"`, 'Give that row another key');
+      throw refuseLoss(
+        [(entry[1] ?? last[1])!],
+        `another row takes the key "${entry[0]}"`,
+        'Give that row another key',
+      );
     last = entry;
   }
 }

@@ -85,8 +85,7 @@ export class RowReader {
     const cell = (role: Role): unknown => (columns[role] === undefined ? undefined : cells[columns[role]]);
     const given = this.options.videoTemplate === undefined ? single(cell('video'), 'video').trim() : this.fill(cells);
     if (given === '') throw new Error('it has no video');
-    const key =
-      columns.key === undefined ? '' : checkKey(single(cell('key'), 'key').trim());
+    const key = columns.key === undefined ? '' : checkKey(single(cell('key'), 'key').trim());
     const ranges = this.rangesOf(cell);
     const taken = new Set(Object.values(columns));
     const others = Object.keys(cells).filter((name) => !taken.has(name));

@@ -53,7 +53,11 @@ function relabel(video: Video, classes: Planning['classes']): Video {
   const className = video.folderClass?.className;
   if (!classes || className === undefined) return video;
   if (!classes.includes(className))
-    throw refuseLoss([video.source], `their class "${className}" has no number now`, 'Make its folder again, even empty');
+    throw refuseLoss(
+      [video.source],
+      `their class "${className}" has no number now`,
+      'Make its folder again, even empty',
+    );
   return { ...video, folderClass: { label: String(classes.indexOf(className)), className } };
 }
 

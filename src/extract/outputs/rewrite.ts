@@ -40,7 +40,8 @@ async function copyFrom(
   const { name, label } = old;
   const helds = wanted.map(({ held }) => held);
   const reading = { ...work, signal: work.run.signal };
-  const recovered = name === undefined || helds.length === 0 ? undefined : await recover({ name, label }, helds, reading);
+  const recovered =
+    name === undefined || helds.length === 0 ? undefined : await recover({ name, label }, helds, reading);
   const lost: string[] = [];
   for (const { video, held } of looks) if (!held.isEmpty) known.add(video);
   for (const { video, held, isLost } of wanted) {

@@ -192,7 +192,14 @@ export async function findVideosAgain(
   const { job, signal, onNotice } = run;
   if (request && !request.inputs?.some((name) => locate(name).isStdio) && (await canListAgain(request))) {
     const copies = dryRunTemp?.newFile() ?? paths.copies(job.folder);
-    return findVideos(request, { settings: job.plan.settings, folder: () => copies, signal, onNotice, isOutput, onClasses });
+    return findVideos(request, {
+      settings: job.plan.settings,
+      folder: () => copies,
+      signal,
+      onNotice,
+      isOutput,
+      onClasses,
+    });
   }
   const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {
     if (isCopy(video) && !originOf(video)) run.onUnchecked?.(video.source);

@@ -23,7 +23,6 @@ export interface VideoTask {
   /** An unused path, for the folder or the spool. */
   scratch: string;
   makes: 'folder' | 'spool' | 'nothing';
-  fsync?: boolean;
   /** An existing folder to keep in place of extracting, if it is complete. */
   adopt?: string;
 }
@@ -64,8 +63,8 @@ export async function startFramesService(settings: WorkerSettings, context: Work
       : undefined;
   }
 
-  function startConsumer({ scratch, makes, fsync = false }: VideoTask): FrameConsumer<Images> {
-    if (makes === 'folder') return folderWriter(encoder, scratch, fsync);
+  function startConsumer({ scratch, makes }: VideoTask): FrameConsumer<Images> {
+    if (makes === 'folder') return folderWriter(encoder, scratch);
     return makes === 'spool' ? spoolWriter(encoder, scratch) : discardFrames(encoder.target);
   }
 
