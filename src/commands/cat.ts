@@ -35,6 +35,7 @@ import { checkDelivery, type Delivery } from '../tar/output/options.js';
 import { refuseOtherSplits } from '../tar/output/other-splits.js';
 import { sumShards, type WriteReport } from '../tar/output/written.js';
 import { type CatTotals, newTotals } from '../tar/totals.js';
+import { refuseUnfinishedAttachments } from './attached-jobs.js';
 
 export interface CatReport extends WriteReport, CatTotals {
   /** Null without a shuffle. */
@@ -136,6 +137,7 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   const folder = output.isPattern ? chooseJobFolder(catStreamKind, output.label, options) : undefined;
   const job = folder === undefined ? undefined : { folder, output };
   const inputs = await findCatInputs(catRequestOf(options), stages, job);
+  await refuseUnfinishedAttachments(stages, options.signal);
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   await refuseOtherSplits(output, shardNamesOf(inputs.source));
   checkTempSpace(inputs, { ...stages, ...tuning, shards: options.shards }, tuning.tmpDir ?? defaultTempParent(output));

@@ -2,13 +2,15 @@
 import { RefusedError } from '../io/errors.js';
 import type { Job, JobKind } from '../job/types.js';
 
+const ofCat = async (kind: JobKind): Promise<JobKind> => (await import('./attached-jobs.js')).checkingAttachments(kind);
+
 const KINDS: Record<string, (() => Promise<JobKind>) | undefined> = {
   frames: async () => (await import('../extract/outputs/folders.js')).frameFoldersKind,
   'frame-shards': async () => (await import('../extract/outputs/shards.js')).frameShardsKind,
   clips: async () => (await import('../extract/outputs/shards.js')).clipShardsKind,
   'manifest-clips': async () => (await import('../extract/manifest/kind.js')).manifestClipsKind,
-  cat: async () => (await import('../tar/cat/stream-kind.js')).catStreamKind,
-  'cat-phased': async () => (await import('../tar/cat/phased-kind.js')).catPhasedKind,
+  cat: async () => ofCat((await import('../tar/cat/stream-kind.js')).catStreamKind),
+  'cat-phased': async () => ofCat((await import('../tar/cat/phased-kind.js')).catPhasedKind),
   fanout: async () => (await import('../fanout/kind.js')).fanoutKind,
   samples: async () => (await import('../tar/batch/samples.js')).samplesKind,
   pack: async () => (await import('../tar/folder.js')).packKind,

@@ -16,6 +16,7 @@ import type { Producer } from '../tar/output/deliver.js';
 import { checkDelivery } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
 import type { WriteReport } from '../tar/output/written.js';
+import { refuseUnfinishedAttachments } from './attached-jobs.js';
 
 export type ReadSamplesOptions = OptionsOf<typeof READ_SAMPLES>;
 export type WriteSamplesOptions = OptionsOf<typeof WRITE_SAMPLES>;
@@ -34,6 +35,7 @@ async function* readBatches(given: ReadSamplesOptions): AsyncGenerator<Batch> {
   const { source } = inputs;
   const seed = stages.seed ?? drawSeed();
   if (stages.shuffle !== undefined && stages.seed === undefined) options.onNotice?.(`shuffling with seed ${seed}`);
+  await refuseUnfinishedAttachments(stages, options.signal);
   const temp = new TempFolder(tuning.tmpDir ?? tmpdir());
   checkTempSpace(inputs, { ...stages, ...tuning }, temp.parent);
   try {

@@ -35,8 +35,8 @@ test('ls lists samples, sums up shards and prints fields', async () => {
     /a.tar +2 +41 B +json \(1, 32 B\), txt \(2, 9 B\)/,
   );
   assert.equal(
-    (await succeed(words('ls a.tar --fields json,txt --jsonl'), { cwd })).stdout,
-    '{"__key__":"k","json":{"id": 12345678901234567890},"txt":"a \\"cat\\"\\n"}\n{"__key__":"m","json":null,"txt":{"base64":"/w=="}}\n',
+    (await succeed(words('ls a.tar --fields json,txt --jsonl'), { cwd })).stdout.replace(/,"__hash__":"\w{16}"/g, '#'),
+    '{"__key__":"k","json":{"id": 12345678901234567890},"txt":"a \\"cat\\"\\n"#}\n{"__key__":"m","json":null,"txt":{"base64":"/w=="}#}\n',
   );
   await expectExit(1, ['ls'], { input: fs.readFileSync(join(cwd, 'a.tar')).subarray(0, 2100) });
 });
