@@ -5,7 +5,13 @@ import { chooseJobFolder } from '../job/store/folder.js';
 import { secondsSince } from '../job/run/report.js';
 import { runJob } from '../job/run/run.js';
 import type { Failure, Warning } from '../job/types.js';
-import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
+import {
+  MERGE_RESOURCES,
+  mergeKind,
+  planMergeJob,
+  refuseDroppingMerged,
+  surveyDatasets,
+} from '../lerobot/job/merge-kind.js';
 import { type DatasetReport, planLoadable, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { findDatasets } from '../lerobot/job/shards.js';
@@ -40,6 +46,7 @@ export async function lerobotMerge(given: LerobotMergeOptions): Promise<LerobotM
   const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
   return withNewWorkers(options.workers, options.signal, async (workers) => {
     const survey = await surveyDatasets(roots, allowMissing, workers, options, settings);
+    if (!options.overwrite) await refuseDroppingMerged(folder, survey);
     const { datasets, problems, warnings } = survey;
     const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
     const cache = {

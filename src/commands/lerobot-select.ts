@@ -12,6 +12,7 @@ import { runJob } from '../job/run/run.js';
 import type { JobReport, Warning } from '../job/types.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
 import { type DatasetReport, planLoadable, totalsOf } from '../lerobot/job/merging.js';
+import { findOldSplits, removeSplit, SPLIT_NAME } from '../lerobot/job/old-splits.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { withNewWorkers } from '../lerobot/job/workers.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
@@ -35,7 +36,7 @@ function checkChoice(options: ChoiceOptions): [split: string, output: string][] 
     throw new RefusedError('give --episodes, --exclude-episodes or --split');
   if (!split) return [['', output]];
   const names = Object.keys(split);
-  if (names.length < 2 || !names.every((name) => /^\w[\w-]*$/.test(name)))
+  if (names.length < 2 || !names.every((name) => SPLIT_NAME.test(name)))
     refuseValue('--split', 'two or more plain names with their shares, such as train=90,val=10', names.join());
   if (!output.includes('{split}')) refuseValue('--output', "a name with {split} in it, such as 'out/{split}'", output);
   return names.map((name) => [name, output.replaceAll('{split}', name)]);
@@ -87,6 +88,14 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
   const common = { ...settingsOf(PACKING, options), ...checkReconciling(options) };
   const executor = chooseExecutor(options, MERGE_RESOURCES);
   const outputs = checkChoice(options).map(([split, name]) => ({ split, output: checkDatasetOutput(name, [input]) }));
+  const jobFolderOf = (split: string, output: string, onNotice?: (text: string) => void): string => {
+    const jobName = options.jobName && [options.jobName, split].filter(Boolean).join('-');
+    return chooseJobFolder(mergeKind, output, { ...options, jobName, onNotice });
+  };
+  const inUse = [input, ...outputs.map(({ output }) => output)];
+  const oldSplits = options.split
+    ? await findOldSplits({ pattern: resolve(options.output), inUse, jobFolderOf, overwrite: options.overwrite })
+    : [];
   return withNewWorkers(options.workers, options.signal, async (workers) => {
     const survey = await surveyDatasets([input], false, workers, options, { ...common, episodes: '' });
     const { datasets, warnings } = survey;
@@ -99,14 +108,19 @@ export async function lerobotSelect(given: LerobotSelectOptions): Promise<Lerobo
         warnings.push({ source: output, message });
         options.onNotice?.(`warning: ${output}: ${message}`);
       }
-      const jobName = options.jobName && [options.jobName, split].filter(Boolean).join('-');
-      const folder = chooseJobFolder(mergeKind, output, { ...options, jobName });
-      const spec = { output, settings, inputs: { inputs: [input], cwd: '/' }, phases: planMergeJob(survey, output) };
+      const folder = jobFolderOf(split, output, options.onNotice);
+      const inputs = { inputs: [input], cwd: '/', isSplit: split !== '' };
+      const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
       const cache = { workers, survey: Promise.resolve(survey), plan };
       return { request: { kind: mergeKind, folder, executor, spec, cache }, totals: totalsOf([chosen]) };
     });
-    // A refusal of a later split must come before any is written.
-    for (const { request } of requests.slice(1)) await runJob(request, { ...options, dryRun: true });
+    // A refusal of any split must come before one is removed or written.
+    for (const { request } of requests.slice(oldSplits.length > 0 ? 0 : 1))
+      await runJob(request, { ...options, dryRun: true });
+    for (const job of oldSplits) {
+      options.onNotice?.(`${options.dryRun ? 'would remove' : 'removing'} the earlier split ${job.plan.output}`);
+      if (!options.dryRun) await removeSplit(job, options.fsync);
+    }
     const reports: DatasetReport[] = [];
     for (const { request, totals } of requests) reports.push({ ...(await runJob(request, options)), ...totals });
     const splits = options.split && Object.fromEntries(reports.map((report, i) => [outputs[i].split, report]));

@@ -200,14 +200,7 @@ test(
     assert.match((await complete(lerobotMerge, { inputs, output })).notices, /notes.txt is not the same in all inputs/);
     writeFileSync(join(output, 'meta/mine.json'), '');
     await merge([...inputs, fixture(SHARDS[1])], { output });
-    assert.deepEqual(list(join(output, 'meta')), [
-      'episodes',
-      'info.json',
-      'mine.json',
-      'modality.json',
-      'stats.json',
-      'tasks.parquet',
-    ]);
+    assert.deepEqual(list(join(output, 'meta')), ['episodes', 'info.json', 'mine.json', 'stats.json', 'tasks.parquet']);
     rmSync(join(output, 'meta/info.json'));
     writeFileSync(join(output, 'data/chunk-000/mine.parquet'), '');
     await assertRefused(merge(inputs, { output }), /did not write it/);

@@ -1,10 +1,11 @@
 // Writes the files of a merge plan into a folder, in parallel.
 import * as fs from 'node:fs';
 import { join } from 'node:path';
+import pLimit from 'p-limit';
 import { forEachLimited, mapLimited } from '../../io/concurrency.js';
 import { listSome } from '../../io/errors.js';
 import { concerning } from '../../io/faults.js';
-import { flushToDisk, statIfExists } from '../../io/fs/files.js';
+import { statIfExists } from '../../io/fs/files.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
@@ -14,10 +15,8 @@ import { META, SUBTASKS_PATH } from '../format/info.js';
 import type { MergePlan } from '../merge/plan.js';
 import { addMoments, formatStats, type Moments, type Stats, statsOf } from '../format/stats.js';
 import { writeTasks } from '../format/tasks.js';
+import type { FileSizes } from './publication.js';
 import type { Workers } from './workers.js';
-
-/** Each file's size, by its path in the dataset. */
-export type FileSizes = Record<string, number>;
 
 interface Building {
   workers: Workers;
@@ -30,11 +29,12 @@ interface Building {
 /** How many source files a worker measures in one step. It is fixed, so the sums do not depend on the number of workers. */
 const SOURCES_PER_STEP = 8;
 
+/** How many finished files may wait for their flush while the workers go on. */
+const AWAITING_FLUSH = 64;
+
 export const versionOfFile = (name: string, planned: unknown): string => shortHash(JSON.stringify([name, planned]));
 
 const sizeOf = (path: string): number | undefined => statIfExists(path)?.size;
-export const holds = (folder: string, files: FileSizes): boolean =>
-  Object.entries(files).every(([name, bytes]) => sizeOf(join(folder, name)) === bytes);
 
 async function measureDataset(plan: MergePlan, workers: Workers): Promise<Record<string, Stats>> {
   const { data, info, carriedStats } = plan;
@@ -77,13 +77,14 @@ type Fill<Planned> = (target: string, planned: Planned) => Promise<void>;
 const stepsFor = <Planned>(files: Map<string, Planned>, fill: Fill<Planned>): [string, unknown, Fill<void>][] =>
   [...files].map(([name, own]) => [name, own, (target) => fill(target, own)]);
 
+/** Only the files that get a record are flushed here. `publishDataset` flushes the whole. */
 export async function buildDataset(
   plan: MergePlan,
   folder: string,
   { workers, workspace, records, onFile }: Building,
 ): Promise<FileSizes> {
   const files: FileSizes = {};
-  const { fsync } = workspace;
+  const filling = pLimit(workers.most);
   let count = 0;
   const write = async (
     name: string,
@@ -94,7 +95,7 @@ export async function buildDataset(
     const place = new FileLocation(join(folder, name));
     const built = `${workspace.scratch}-${count++}`;
     try {
-      await fill(built);
+      await filling(() => fill(built));
     } catch (error) {
       throw concerning(`cannot write ${name}`, error);
     }
@@ -103,7 +104,7 @@ export async function buildDataset(
     fs.rmSync(place.path, { force: true }); // the folder is ours, whatever an earlier plan recorded
     if (records && id !== undefined)
       await records.publish(id, place, built, { version, result: files[name] }, workspace);
-    else await place.publish(built, () => undefined, workspace);
+    else await place.publish(built, () => undefined, { ...workspace, fsync: false });
   };
   const steps = [
     ...stepsFor(plan.videos, (target, own) => workers.call('writeVideoFile', target, own)),
@@ -112,13 +113,17 @@ export async function buildDataset(
   ];
   let done = 0;
   onFile?.(done, steps.length);
-  await forEachLimited(steps, workers.most, async ([name, own, fill], id) => {
-    const version = records && versionOfFile(name, own);
-    const bytes = records?.find(id, version);
-    if (bytes !== undefined && bytes === sizeOf(join(folder, name))) files[name] = bytes;
-    else await write(name, fill, id, version);
-    onFile?.(++done, steps.length);
-  });
+  await forEachLimited(
+    steps,
+    workers.most + (records && workspace.fsync ? AWAITING_FLUSH : 0),
+    async ([name, own, fill], id) => {
+      const version = records && versionOfFile(name, own);
+      const bytes = records?.find(id, version);
+      if (bytes !== undefined && bytes === sizeOf(join(folder, name))) files[name] = bytes;
+      else await write(name, fill, id, version);
+      onFile?.(++done, steps.length);
+    },
+  );
   const stats = await measureDataset(plan, workers);
   for (const [name, source] of plan.extras)
     await write(name, (target) => fs.writeFileSync(target, fs.readFileSync(source)));
@@ -131,6 +136,5 @@ export async function buildDataset(
   const { errors, warnings } = await workers.call('checkDataset', { root: folder });
   if (errors.length + warnings.length > 0)
     throw new Error(`the result would not pass verify:${listSome([...errors, ...warnings])}`);
-  if (fsync) for (const name of fs.readdirSync(folder, { recursive: true })) flushToDisk(join(folder, String(name)));
   return files;
 }

@@ -1,13 +1,14 @@
 // The job that converts an image dataset: first a video dataset for each run of episodes, then their merge.
-import { existsSync, mkdirSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { mapLimited } from '../../io/concurrency.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { badInput, concerning } from '../../io/faults.js';
 import { removeTree } from '../../io/fs/files.js';
-import { shortHash } from '../../job/store/folder.js';
+import { recordsOf, shortHash } from '../../job/store/folder.js';
 import { readPhase } from '../../job/store/plan.js';
+import type { ResultSlot } from '../../job/run/results.js';
 import { readResults } from '../../job/run/survey.js';
 import type { Item, Job, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
 import { findFfmpeg } from '../../video/ffmpeg.js';
@@ -16,10 +17,12 @@ import { type Dataset, rowsOf } from '../format/dataset.js';
 import type { Encoded, Encoding } from '../convert/encode.js';
 import { keysOfType } from '../format/info.js';
 import { type Packing, planMerge } from '../merge/plan.js';
-import { buildDataset, type FileSizes, holds } from './build.js';
+import { buildDataset } from './build.js';
 import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
-import { datasetSlot, isPublished, workFolder } from './output.js';
-import { checkShards, listProblems, listWarnings, shardFolder, type Survey } from './shards.js';
+import { publicationInJournal } from './migration.js';
+import { datasetSlot, outputSlot, publishDataset, removeDataset, workFolder } from './output.js';
+import { datasetFilesIn, type DatasetHome, type FileSizes, findConflict, homeOf, isPublished } from './publication.js';
+import { checkShards, listProblems, listWarnings, shardFolder, shardNumbersIn, type Survey } from './shards.js';
 import { newWorkers, withWorkers, type Workers } from './workers.js';
 
 type ConvertSettings = Encoding & Packing;
@@ -48,10 +51,37 @@ const FRAMES_PER_SHARD = 20_000;
 const CORES_PER_ENCODER = 4;
 
 const shardsOf = (job: Job, { shardsDir }: ConvertStep): string => shardsDir ?? workFolder(job, 'shards');
-const pathOf = (job: Job, step: ConvertStep): string => shardFolder(shardsOf(job, step), step.shard!.number);
+
+const shardHome = (job: Job, step: ConvertStep, number = step.shard!.number): DatasetHome => ({
+  folder: shardFolder(shardsOf(job, step), number),
+  recordPath: join(recordsOf(job), 'datasets', `${number}.json`),
+  fallback: () => publicationInJournal(job, `shard ${number}`),
+});
+
+/** The datasets in the shards' folder that come after the plan's `count`. A merge of that folder would take them in. */
+const surplusShards = (job: Job, step: ConvertStep, count: number): DatasetHome[] =>
+  shardNumbersIn(shardsOf(job, step))
+    .filter((number) => number >= count)
+    .map((number) => shardHome(job, step, number))
+    .filter(({ folder }) => datasetFilesIn(folder).length > 0);
+
+async function listSlots(
+  items: readonly Item<ConvertStep>[],
+  { job, cache }: Run<ConvertTypes>,
+): Promise<ResultSlot[]> {
+  const source = await cache.source?.catch(() => undefined);
+  const incoming = new Map(Object.keys(source?.extras ?? {}).map((name) => [name, join(source!.root, name)]));
+  const shards = items.filter(({ data }) => data.shard && data.shardsDir !== undefined).map(({ data }) => data);
+  const surplus = shards.length > 0 ? surplusShards(job, shards[0], shards.length) : [];
+  return [
+    outputSlot(job, incoming),
+    ...shards.map((step) => datasetSlot(shardHome(job, step), incoming)),
+    ...surplus.map((home) => datasetSlot(home, new Map())),
+  ];
+}
 
 async function convertShard(
-  step: ConvertStep,
+  { data: step, version }: Item<ConvertStep>,
   workspace: Workspace,
   workers: Workers,
   encoders: LimitFunction,
@@ -75,7 +105,12 @@ async function convertShard(
     });
     const encoded = Object.fromEntries(cameras.map((camera) => [camera, videos.splice(0, episodes.length)]));
     const plan = planMerge([withVideos(source, episodes, encoded, settings)], settings);
-    return await buildDataset(plan, workspace.scratch, { workers, workspace });
+    const files = await buildDataset(plan, workspace.scratch, { workers, workspace });
+    const home = shardHome(run.job, step);
+    workspace.assertClaim();
+    if (step.shardsDir === undefined) await removeTree(home.folder); // a temporary shard is ours, whatever is on record
+    await publishDataset(home, workspace.scratch, { version, files }, workspace);
+    return files;
   } finally {
     await removeTree(folder);
   }
@@ -136,17 +171,21 @@ async function mergeShards(
   const shards = (await readResults<ConvertStep, FileSizes>(run, 0)).sort(
     (a, b) => a.item.data.shard!.number - b.item.data.shard!.number,
   );
-  const changed = shards.find(({ item, result }) => !holds(pathOf(job, item.data), result));
-  if (changed)
-    throw new Error(`${pathOf(job, changed.item.data)} is not as it was recorded; "shardmill retry" makes it again`);
-  const roots = shards.map(({ item }) => pathOf(job, item.data));
+  const homes = shards.map(({ item }) => shardHome(job, item.data));
+  const changed = homes.find((home) => !isPublished(home, version));
+  if (changed) throw new Error(`${changed.folder} is not as it was recorded; "shardmill retry" makes it again`);
+  const roots = homes.map(({ folder }) => folder);
   const { datasets, problems } = await checkShards(roots, workers, {});
   if (problems.length > 0) throw new Error(`some shards cannot be merged:${listProblems(problems)}`);
   const found = totalsOf(datasets).episodes;
   const planned = shards.at(-1)!.item.data.shard!.toEpisode;
   if (found !== planned) throw new Error(`the shards have ${found} of ${planned} episodes`);
-  const stale = shardFolder(shardsOf(job, data), shards.length);
-  if (existsSync(stale)) run.onNotice?.(`warning: ${stale} and any after it are no part of this job; remove them`);
+  for (const home of data.shardsDir === undefined ? [] : surplusShards(job, data, shards.length)) {
+    const conflict = findConflict(home, new Map());
+    if (conflict) throw new Error(`${home.folder} appeared during the run, and ${conflict}`);
+    workspace.assertClaim();
+    await removeDataset(home, workspace.fsync);
+  }
   await mergeAndPublish(planLoadable(datasets, job.plan.settings), version, workers, workspace, run);
 }
 
@@ -166,11 +205,10 @@ export const convertKind: JobKind<ConvertTypes> = {
     return planSteps(await sourceOf(data, run), tasks, data.shardsDir, settings);
   },
   inputsOf: ({ data }) => [data.input],
-  resultPath: ({ data }, job) => data.shard && pathOf(job, data),
-  listResults: (_, { job }) => [datasetSlot(job)],
+  listResults: listSlots,
   // Once the merge is there, its shards may go.
-  isIntact: ({ data, version }, files, { job }) =>
-    (data.shard && holds(pathOf(job, data), files)) || isPublished(job, version),
+  isIntact: ({ data, version }, _, { job }) =>
+    (data.shard && isPublished(shardHome(job, data), version)) || isPublished(homeOf(job), version),
   start(run) {
     const { job, tuning } = run;
     const workers = (run.cache.workers ??= newWorkers(tuning.workers, run.signal));
@@ -180,9 +218,8 @@ export const convertKind: JobKind<ConvertTypes> = {
       concurrency,
       async run(item, workspace) {
         const { data: step, version } = item;
-        if (step.shard)
-          return { result: await convertShard(step, workspace, workers, encoders, run), built: workspace.scratch };
-        if (!isPublished(job, version)) await mergeShards(item, workers, workspace, run);
+        if (step.shard) return { result: await convertShard(item, workspace, workers, encoders, run) };
+        if (!isPublished(homeOf(job), version)) await mergeShards(item, workers, workspace, run);
         workspace.assertClaim();
         if (step.shardsDir === undefined) await removeTree(shardsOf(job, step));
         return { result: {} };

@@ -1,17 +1,22 @@
 // The job that merges datasets. It has one item, whose data are their paths.
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
-import { RefusedError } from '../../io/errors.js';
+import { listSome, RefusedError } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
+import { usedInputs } from '../../job/run/gone-inputs.js';
+import { openJob } from '../../job/store/open.js';
 import { readPhase } from '../../job/store/plan.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Item, JobKind, KindTypes, Run } from '../../job/types.js';
 import type { Dataset } from '../format/dataset.js';
+import { SUBTASKS_PATH } from '../format/info.js';
 import type { MergePlan, Packing } from '../merge/plan.js';
 import type { ReconcileOptions } from '../merge/reconcile.js';
 import { selectEpisodes } from '../merge/selection.js';
 import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
-import { datasetSlot, isPublished } from './output.js';
+import { rehashFinishedFiles } from './migration.js';
+import { outputSlot } from './output.js';
+import { homeOf, type Incoming, isPublished } from './publication.js';
 import { checkShards, findDatasets, listProblems, type ShardOptions, type Survey } from './shards.js';
 import { withWorkers, type Workers } from './workers.js';
 
@@ -29,7 +34,7 @@ interface MergeTypes extends KindTypes {
   settings: MergeSettings;
   data: string[];
   result: null;
-  inputs: ShardOptions & { cwd: string };
+  inputs: ShardOptions & { cwd: string; isSplit?: boolean };
   /** `survey` is of the item's datasets. */
   cache: { workers: Workers; survey: Promise<Survey>; plan: MergePlan };
 }
@@ -55,6 +60,19 @@ export async function surveyDatasets(
   return survey;
 }
 
+/** An input that has lost its videos is as gone as one that was removed, and the merge has the only copy of them. */
+export async function refuseDroppingMerged(jobFolder: string, { problems }: Survey): Promise<void> {
+  const job = problems.length > 0 ? openJob(jobFolder) : undefined;
+  if (job?.plan.kind !== mergeKind.name) return;
+  const used = await usedInputs(mergeKind, readPhase(job, 0), { job, tuning: {}, cache: {} });
+  const lost = used.filter((root) => problems.some(({ source }) => source === root));
+  if (lost.length > 0)
+    throw new RefusedError(
+      `${job.plan.output} has the episodes of datasets that can no longer be merged:${listSome(lost)}\n` +
+        'Mend them, choose another output, or use --overwrite to give those episodes up.',
+    );
+}
+
 export function planMergeJob({ datasets }: Survey, output: string): Item<string[]>[][] {
   const data = datasets.map(({ root }) => root);
   return [[{ id: 'merge', source: output, version: versionOfDatasets(datasets), cost: 1, data }]];
@@ -66,6 +84,15 @@ async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Pr
   ));
   if (problems.length > 0) throw badInput(`some datasets are no longer sound:${listProblems(problems)}`);
   return datasets;
+}
+
+/** It goes by what the run has read already. If that makes no plan, the run itself says why. */
+async function findIncoming({ cache, job }: Run<MergeTypes>): Promise<Incoming> {
+  const plan =
+    cache.plan ??
+    (await cache.survey?.then(({ datasets }) => planWith(datasets, job.plan.settings)).catch(() => undefined));
+  const incoming = new Map<string, string | undefined>(plan?.extras);
+  return plan?.subtasks ? incoming.set(SUBTASKS_PATH, undefined) : incoming;
 }
 
 export const mergeKind: JobKind<MergeTypes> = {
@@ -85,20 +112,20 @@ export const mergeKind: JobKind<MergeTypes> = {
   async afterMigration(run) {
     const { job } = run;
     const [{ data, version }] = readPhase<string[]>(job, 0);
-    if (new ResultRecords(job.folder).count === 0 || isPublished(job, version)) return;
+    if (new ResultRecords(job.folder).count === 0 || isPublished(homeOf(job), version)) return;
     // If the inputs can no longer be planned, no file is worth keeping, and the run itself says why.
     const plan = await soundDatasets(data, run)
       .then((datasets) => planWith(datasets, job.plan.settings))
       .catch(() => run.signal?.throwIfAborted());
-    if (plan) (await import('./migration.js')).rehashFinishedFiles(job.folder, plan);
+    if (plan) rehashFinishedFiles(job.folder, plan);
   },
   inputsOf: ({ data }) => data,
-  listResults: (_, { job }) => [datasetSlot(job)],
-  isIntact: ({ version }, _, { job }) => isPublished(job, version),
+  listResults: async (_, run) => [outputSlot(run.job, await findIncoming(run))],
+  isIntact: ({ version }, _, { job }) => isPublished(homeOf(job), version),
   start: (run) => ({
     concurrency: 1,
     async run({ data, version }, workspace) {
-      if (isPublished(run.job, version)) return { result: null };
+      if (isPublished(homeOf(run.job), version)) return { result: null };
       const plan = run.cache.plan ?? planWith(await soundDatasets(data, run), run.job.plan.settings);
       await withWorkers(run, (workers) => mergeAndPublish(plan, version, workers, workspace, run));
       return { result: null };

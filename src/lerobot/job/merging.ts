@@ -1,5 +1,4 @@
 // The step that merges datasets and publishes the result. It is one item of a job, and resumes by file.
-import { publish } from '../../job/run/results.js';
 import { RefusedError } from '../../io/errors.js';
 import { shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
@@ -7,7 +6,8 @@ import type { JobReport, Run, Workspace } from '../../job/types.js';
 import type { Dataset, Episode, SourceFile } from '../format/dataset.js';
 import { type MergePlan, type Packing, planMerge } from '../merge/plan.js';
 import { buildDataset } from './build.js';
-import { datasetSlot, workFolder, writePublication } from './output.js';
+import { publishDataset, workFolder } from './output.js';
+import { homeOf } from './publication.js';
 import type { Workers } from './workers.js';
 
 /** A job's report, with what its dataset holds. */
@@ -59,5 +59,5 @@ export async function mergeAndPublish(
     onFile: (done, total) => run.onProgress?.({ unit: 'files', done, failed: 0, total }),
   });
   run.signal?.throwIfAborted();
-  await publish(datasetSlot(job), built, { record: () => writePublication(job, version, files, built) }, workspace);
+  await publishDataset(homeOf(job), built, { version, files }, workspace);
 }

@@ -2,67 +2,33 @@
 import * as fs from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { refuseValue } from '../../options/checks.js';
+import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
-import {
-  flushToDisk,
-  inheritMode,
-  listFolder,
-  nearestExisting,
-  readJson,
-  removeIfEmpty,
-  rename,
-  statIfExists,
-  writeDurably,
-} from '../../io/fs/files.js';
+import { inheritMode, listFolder, nearestExisting, removeIfEmpty, rename, statIfExists } from '../../io/fs/files.js';
+import { flushEntries } from '../../io/fs/flush.js';
 import { locate } from '../../io/locations/index.js';
 import type { Destination } from '../../io/locations/location.js';
 import { FOREIGN_PLACEHOLDER, isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
-import { paths, recordsOf, shortHash } from '../../job/store/folder.js';
-import { NOT_OURS, type ResultSlot } from '../../job/run/results.js';
+import { paths, shortHash } from '../../job/store/folder.js';
+import { publish, type Publisher, type ResultSlot } from '../../job/run/results.js';
 import { scratchRoot } from '../../job/store/scratch.js';
 import type { Job } from '../../job/types.js';
-import { META } from '../format/info.js';
-import { type FileSizes, holds } from './build.js';
-
-/** The files that a loader would take for part of the dataset. Any others in the output are the user's, and stay. */
-const DATASET_FILE =
-  /^((data|meta\/episodes)\/[^/]+\/[^/]+\.parquet|videos\/.+\/file-\d+\.mp4|meta\/(info\.json|stats\.json|tasks\.parquet))$/;
-
-/** `dataset.json` in the job folder. It is written before the dataset is moved into place. */
-interface Publication {
-  /** The version of the inputs and settings that the dataset was made from. */
-  version: string;
-  files: FileSizes;
-  /** The hash of each info.json that this job has put there. */
-  infoHashes: string[];
-  /** The files that it is replacing. */
-  replaces: string[];
-}
-
-const recordPath = (job: Job): string => join(recordsOf(job), 'dataset.json');
-
-const readPublication = (job: Job): Publication | undefined => readJson(recordPath(job));
-
-const infoHash = (root: string): string | undefined =>
-  ifExists(() => shortHash(fs.readFileSync(join(root, META.info), 'utf8')));
-const contentOf = (output: string): string[] =>
-  listFolder(output).filter((name) => !['.partial', 'lost+found', '.DS_Store'].includes(name));
-
-function datasetFilesIn(output: string): string[] {
-  const below = (part: string): string[] =>
-    ifExists(() => fs.readdirSync(join(output, part), { recursive: true }))?.map((name) => join(part, String(name))) ??
-    [];
-  return ['data', 'videos', 'meta'].flatMap(below).filter((name) => DATASET_FILE.test(name));
-}
-
-/** Without `built`, it only takes over what is in the output. */
-export function writePublication(job: Job, version: string, files: FileSizes, built?: string): void {
-  const { output } = job.plan;
-  const infoHashes = [infoHash(output) ?? '', ...(built ? [infoHash(built)!] : [])];
-  const record: Publication = { version, files, infoHashes, replaces: datasetFilesIn(output) };
-  writeDurably(recordPath(job), JSON.stringify(record));
-}
+import { META, SUBTASKS_PATH } from '../format/info.js';
+import {
+  contentOf,
+  datasetFilesIn,
+  type DatasetHome,
+  type FileSizes,
+  findConflict,
+  homeOf,
+  type Incoming,
+  markFiles,
+  readPublication,
+  recordedNames,
+  versionsIn,
+  writePublication,
+} from './publication.js';
 
 function realPath(path: string): string {
   const existing = nearestExisting(path);
@@ -89,12 +55,6 @@ export function checkDatasetOutput(given: string, inputs: readonly string[], fla
   return output;
 }
 
-export function isPublished(job: Job, version: string): boolean {
-  const record = readPublication(job);
-  const { output } = job.plan;
-  return record?.version === version && infoHash(output) === record.infoHashes.at(-1) && holds(output, record.files);
-}
-
 /** A scratch folder that outlasts a stopped run and a new plan, so that finished files are kept. */
 export const workFolder = (job: Job, name: string): string =>
   join(scratchRoot(job.folder, job.plan.output, { writesFolder: true }), `${name}-${shortHash(job.folder)}`);
@@ -108,49 +68,101 @@ function moveInto(from: string, to: string): void {
   removeIfEmpty(from);
 }
 
-/** The output as a destination. An existing folder stays: it may be a mount point, have its own permissions, or hold a user's README. */
-function datasetDestination(label: string): Destination {
+/** Flushes the entries of every folder that leads to one of `names`, from the dataset's parent down. */
+async function flushFolders(folder: string, names: Iterable<string>): Promise<void> {
+  const folders = new Set([dirname(folder), folder]);
+  for (const name of names)
+    for (let parent = dirname(name); parent !== '.'; parent = dirname(parent)) folders.add(join(folder, parent));
+  await forEachLimited(
+    [...folders].filter((path) => fs.existsSync(path)),
+    FILE_CONCURRENCY,
+    flushEntries,
+  );
+}
+
+/** meta/info.json goes first. A folder that `built` has too stays, with its permissions. */
+function removeFiles(folder: string, names: readonly string[], built?: string): void {
+  const isRenewed = (name: string): boolean => built !== undefined && fs.existsSync(join(built, name));
+  for (const name of names.toSorted((a, b) => Number(b === META.info) - Number(a === META.info))) {
+    if (isRenewed(name)) inheritMode(join(built!, name), statIfExists(join(folder, name)));
+    fs.rmSync(join(folder, name), { force: true });
+    for (let parent = dirname(name); parent !== '.'; parent = dirname(parent))
+      if (!isRenewed(parent)) removeIfEmpty(join(folder, parent));
+  }
+}
+
+/** An existing folder stays: it may be a mount point, have its own permissions, or hold a user's README. */
+const placeOf = (label: string, move: Destination['publish']): Destination => ({
+  label,
+  canRename: true,
+  exists: () => Promise.resolve(contentOf(label).length > 0),
+  publish: move,
+});
+
+/**
+ * Replaces the dataset in `home` with the one in `built`. The data reach the disk first, then a record that claims both
+ * the old files and the new, then the moves, and last the record that calls the dataset whole.
+ */
+export async function publishDataset(
+  home: DatasetHome,
+  built: string,
+  { version, files }: { version: string; files: FileSizes },
+  publisher: Publisher,
+): Promise<void> {
+  const fsync = publisher.fsync ?? false;
+  const names = Object.keys(files);
+  const marks = markFiles(built, files);
+  const incoming = new Map(names.filter((name) => dirname(name) === 'meta').map((name) => [name, join(built, name)]));
+  const conflict = (): string | undefined => findConflict(home, incoming);
+  const place = placeOf(home.folder, async () => {
+    const output = realPath(home.folder);
+    const older = versionsIn(output, [...recordedNames(readPublication(home)), ...incoming.keys()]);
+    const replaces = Object.keys(older);
+    publisher.assertClaim();
+    writePublication(home, { version: '', files, marks, replaces, older }, fsync);
+    removeFiles(output, replaces, built);
+    fs.mkdirSync(dirname(output), { recursive: true });
+    moveInto(built, output);
+    if (fsync) await flushFolders(output, [...names, ...replaces]);
+    publisher.assertClaim();
+    writePublication(home, { version, files, marks, replaces: [], older: {} }, fsync);
+  });
+  await publish({ place, conflict }, built, { record: () => undefined }, publisher);
+}
+
+/** For --overwrite: the dataset that is there is to go, and a new file may replace any other in `meta/`. */
+export function takeOverDataset(home: DatasetHome): void {
+  const { folder } = home;
+  const record = readPublication(home);
+  // Another tool's rows refer to its subtasks by number, so the table goes with them.
+  const known = record ? recordedNames(record) : [SUBTASKS_PATH];
+  const replaces = Object.keys(versionsIn(folder, [...known, ...datasetFilesIn(folder)]));
+  const older = versionsIn(folder, [...replaces, ...listFolder(join(folder, 'meta')).map((name) => `meta/${name}`)]);
+  writePublication(home, { version: '', files: {}, replaces, older });
+}
+
+/** Removes the files on record, which must have no conflict. */
+export async function removeDataset(home: DatasetHome, fsync: boolean | undefined): Promise<void> {
+  const names = [...recordedNames(readPublication(home))];
+  removeFiles(home.folder, names);
+  removeIfEmpty(home.folder);
+  if (fsync) await flushFolders(home.folder, names);
+}
+
+export function datasetSlot(home: DatasetHome, incoming: Incoming): ResultSlot {
   return {
-    label,
-    canRename: true,
-    exists: () => Promise.resolve(contentOf(label).length > 0),
-    publish(built, record, { fsync }): Promise<void> {
-      const output = realPath(label);
-      const folders = new Set(datasetFilesIn(built).map((name) => dirname(join(output, name))));
-      record();
-      for (const name of datasetFilesIn(output).sort((a, b) => Number(b === META.info) - Number(a === META.info))) {
-        if (fs.existsSync(join(built, name))) inheritMode(join(built, name), statIfExists(join(output, name)));
-        fs.rmSync(join(output, name));
-        for (let parent = dirname(name); parent !== '.'; parent = dirname(parent))
-          if (!fs.existsSync(join(built, parent))) removeIfEmpty(join(output, parent));
-      }
-      fs.mkdirSync(dirname(output), { recursive: true });
-      moveInto(built, output);
-      if (fsync) for (const path of [dirname(output), output, ...folders]) flushToDisk(path);
-      return Promise.resolve();
-    },
+    place: placeOf(home.folder, () => Promise.reject(new Error('only publishDataset publishes a dataset'))),
+    conflict: () => findConflict(home, incoming),
+    takeOver: () => takeOverDataset(home),
   };
 }
 
-export function datasetSlot(job: Job): ResultSlot {
-  const { output } = job.plan;
+/** The slot of the job's output. Taking it over also gives up the finished files of a stopped merge. */
+export function outputSlot(job: Job, incoming: Incoming): ResultSlot {
   return {
-    place: datasetDestination(output),
-    conflict(): string | undefined {
-      const content = contentOf(output);
-      const hash = infoHash(output);
-      const present = datasetFilesIn(output);
-      // The record is written before the files appear, so it is read last.
-      const record = readPublication(job);
-      const known = new Set(record && [...Object.keys(record.files), ...record.replaces]);
-      const isOurs =
-        record && (hash === undefined || record.infoHashes.includes(hash)) && present.every((name) => known.has(name));
-      return content.length === 0 || isOurs
-        ? undefined
-        : `it is not empty, and ${NOT_OURS} (it has ${content.slice(0, 5).join(', ')})`;
-    },
+    ...datasetSlot(homeOf(job), incoming),
     takeOver(): void {
-      writePublication(job, '', {});
+      takeOverDataset(homeOf(job));
       fs.rmSync(paths.resultRecords(job.folder), { recursive: true, force: true });
     },
   };

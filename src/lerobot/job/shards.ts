@@ -27,12 +27,16 @@ const MAX_LISTED_PROBLEMS = 1000;
 export const shardFolder = (parent: string, number: number): string =>
   join(parent, `shard_${String(number).padStart(4, '0')}`);
 
+/** The numbers of the shards in a folder. */
+export const shardNumbersIn = (parent: string): number[] =>
+  listFolder(parent)
+    .flatMap((name) => /^shard_(\d{4,5})$/.exec(name)?.[1] ?? [])
+    .map(Number);
+
 function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control): string[] {
   if (shardsDir === undefined && numShards !== undefined) throw new RefusedError('--num-shards needs --shards-dir');
   if (shardsDir === undefined) return [];
-  const numbers = listFolder(shardsDir)
-    .flatMap((name) => /^shard_(\d{4,5})$/.exec(name)?.[1] ?? [])
-    .map(Number);
+  const numbers = shardNumbersIn(shardsDir);
   if (numbers.length === 0) throw new RefusedError(`${shardsDir} has no shard_0000, or any other shard`);
   const count = numShards ?? Math.max(...numbers) + 1;
   const beyond = numbers.filter((number) => number >= count).length;
