@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { descendantsOf } from '../../dist/src/io/process/usage.js';
+import { POWER_CUTS } from './power-cut.js';
 import { RERUN_FAULTS } from './rerun-faults.js';
 
 const mount = (...args) => execFileSync('mount', args, { stdio: 'pipe' });
@@ -72,6 +73,7 @@ const relayed = (hook, misbehave, env) => async (trial) => {
 /** `needs` is what the scenario must have, unless `fits` decides. `cause` is what a run that fails must say. */
 export const FAULTS = {
   ...RERUN_FAULTS,
+  ...POWER_CUTS,
   SIGKILL: { run: signalled('SIGKILL') },
   SIGTERM: { run: signalled('SIGTERM'), cause: /stopped by SIGTERM/ },
   'a killed child': {

@@ -1,4 +1,5 @@
-// `npm run drill -- [--faults N] [--minutes M] [--seed S] [--only TEXT]`: injects faults into every command that writes.
+// `npm run drill -- [--faults N] [--minutes M] [--seed S] [--only TEXT] [--no-fsync]`: injects faults into every command
+// that writes. --no-fsync goes to the runs whose power is cut, and shows that the drill then fails.
 // Linux only. The seed fixes each trial's command, fault and moment, though not what the command is doing by then.
 import { spawnSync } from 'node:child_process';
 import { availableParallelism } from 'node:os';
@@ -10,6 +11,7 @@ import { works } from '../../scripts/system.js';
 import { startMinio } from '../helpers/minio.js';
 import { newFolder } from '../helpers/run.js';
 import { FAULTS } from './faults.js';
+import { canCutPower } from './power-cut.js';
 import { hasMinio, hasPython, makeInputs, SCENARIOS } from './scenarios.js';
 import { openLane, Trial } from './trial.js';
 
@@ -20,6 +22,7 @@ const { values } = parseArgs({
     minutes: text('Infinity'),
     seed: text('1'),
     only: text(''),
+    'no-fsync': { type: 'boolean' },
     unshared: { type: 'boolean' },
   },
 });
@@ -29,8 +32,11 @@ const unshare = ['--mount', ...(process.getuid() === 0 ? [] : ['--map-root-user'
 if (!values.unshared && works('unshare', ...unshare, 'true'))
   process.exit(spawnSync('unshare', [...unshare, ...process.argv, '--unshared'], { stdio: 'inherit' }).status ?? 1);
 
-function applies({ needs, fits }, scenario) {
+const hasDisk = canCutPower();
+
+function applies({ needs, needsDisk, fits }, scenario) {
   const { has, inputs } = scenario;
+  if (needsDisk && !hasDisk) return false;
   if (fits) return fits(scenario);
   if (needs === 'mounts') return values.unshared && !/stdout|bucket/.test(has);
   return needs === 'inputs' ? inputs.length > 0 : has.includes(needs ?? '');
@@ -66,6 +72,7 @@ function takeTrial(lane) {
 
 async function work() {
   const lane = await openLane(inputs, minio, bucket);
+  lane.cutFlags = values['no-fsync'] ? ['--no-fsync'] : [];
   for (let next; process.uptime() < 60 * Number(values.minutes) && (next = takeTrial(lane));) {
     const { number, scenario, fault } = next;
     if (!lane.clean.has(scenario)) lane.clean.set(scenario, await new Trial(lane, scenario).measureCleanRun());
@@ -99,10 +106,12 @@ console.log(
   ]),
 );
 if (!values.unshared) console.log('Skipped: full and read-only disks, since no mount namespace can be made here.');
+if (!hasDisk) console.log('Skipped: power cuts, which need root, a loop device and mkfs.ext4.');
 if (!hasPython)
   console.log('Skipped: the lerobot commands, whose inputs need the Python readers (see CONTRIBUTING.md).');
 if (!hasMinio) console.log('Skipped: buckets, which need MinIO. "npm run test:full" installs it.');
 process.exitCode =
-  [...tally.values()].some(({ broken }) => broken > 0) || (!(hasPython && hasMinio) && process.env.CI === 'true')
+  [...tally.values()].some(({ broken }) => broken > 0) ||
+  (!(hasPython && hasMinio && hasDisk) && process.env.CI === 'true')
     ? 1
     : 0;

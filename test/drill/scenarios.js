@@ -46,7 +46,7 @@ const ALL = {
     tree: 'videos',
     has: 'children threads job tasks',
   },
-  'frames to one tar': { line: `frames ${videos} -o out/f.tar --fsync`, inputs: VIDEOS, has: 'children' },
+  'frames to one tar': { line: `frames ${videos} -o out/f.tar`, inputs: VIDEOS, has: 'children' },
   'frames to stdout': {
     line: `frames ${videos} -o - --decoder ffmpeg`,
     inputs: VIDEOS,
@@ -98,7 +98,7 @@ const ALL = {
   'cat to a command': {
     line: `cat ${shards} --max-count 100 --logs-dir logs -o`,
     ownScratch: /^out\/\.\d+-\d+$/,
-    last: 'pipe:cat > out/.%d-$$ && mv out/.%d-$$ out/%d.tar',
+    last: 'pipe:cat > out/.%d-$$ && sync out/.%d-$$ && mv out/.%d-$$ out/%d.tar && sync out',
     inputs: SHARDS,
     replaced: SHARDS[0],
     tree: 'tars',

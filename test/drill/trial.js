@@ -11,7 +11,7 @@ const LIMIT_MS = 90_000;
 let outputs = 0;
 
 /** The processes that a trial's command started carry its folder in their environment. */
-function processesOf(cwd) {
+export function processesOf(cwd) {
   return list('/proc').filter((pid) => {
     try {
       return /^\d+$/.test(pid) && fs.readFileSync(`/proc/${pid}/environ`, 'latin1').includes(`DRILL_TRIAL=${cwd}\0`);
@@ -38,6 +38,10 @@ export class Trial {
 
   reset() {
     fs.rmSync(this.cwd, { recursive: true, force: true });
+    this.copyInputs();
+  }
+
+  copyInputs() {
     fs.mkdirSync(join(this.cwd, 'out'), { recursive: true });
     const { inputs, undisturbed = [] } = this.scenario;
     for (const name of new Set([...inputs, ...undisturbed].map((input) => input.split('/')[0])))
@@ -84,7 +88,7 @@ export class Trial {
 
   async mirror() {
     const { bucket } = this.lane;
-    fs.rmSync(join(this.cwd, 'out'), { recursive: true });
+    fs.rmSync(join(this.cwd, 'out'), { recursive: true, force: true });
     fs.mkdirSync(join(this.cwd, 'out'));
     for (const key of await bucket.keys(this.prefix)) {
       const path = join(this.cwd, 'out', key.slice(this.prefix.length));
