@@ -1,11 +1,21 @@
 // Frame extraction against an OpenCV loop and plain ffmpeg, on many shapes of work.
 import assert from 'node:assert/strict';
-import { mkdirSync, readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, readdirSync, statSync, symlinkSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { forEachLimited, usableCores } from '../dist/src/io/concurrency.js';
 import { provideTorch, torchPython } from '../scripts/peers.js';
 import { aptInstall, works } from '../scripts/system.js';
-import { benchFile, execute, ffmpeg, peakMegabytes, race, remove, scratchFolder, shardmill } from './harness.js';
+import {
+  benchFile,
+  execute,
+  ffmpeg,
+  peakMegabytes,
+  race,
+  remove,
+  repeatsForFlushRace,
+  scratchFolder,
+  shardmill,
+} from './harness.js';
 import { SHAPES, stem, videoSets } from './videos.js';
 
 const PYTHON = process.env.OPENCV_PYTHON ?? '/usr/bin/python3';
@@ -191,6 +201,22 @@ const ROWS = {
       },
     ]),
   ),
+  async fsync(sets) {
+    const [clips, folder] = [await sets.real(), scratchFolder()];
+    const repeats = await repeatsForFlushRace(ours('', clips, '--no-fsync').run, reset);
+    const videos = Array.from({ length: repeats }, (_, copy) =>
+      clips.map((clip) => {
+        const link = join(folder, `${copy}_${basename(clip)}`);
+        symlinkSync(clip, link);
+        return link;
+      }),
+    ).flat();
+    return [
+      `The cost of flushing: ${videos.length} real clips, every 4th`,
+      ours('shardmill', videos, ''),
+      { ...ours('shardmill --no-fsync, and no sync', videos, '--no-fsync'), skipsSync: true, isUnequal: true },
+    ];
+  },
   async workers(sets) {
     const videos = await sets.real();
     return [

@@ -70,12 +70,27 @@ async function measureStart() {
   return median(runs);
 }
 
+/** How long a run is on which the cost of flushing is measured. */
+const FLUSH_RUN_SECONDS = Number(process.env.BENCH_FLUSH_SECONDS ?? 20);
+
+/** How many times the work of `run` makes a run of that length. The first call only warms the caches. */
+export async function repeatsForFlushRace(run, reset) {
+  let seconds;
+  for (let i = 0; i < 2; i++) {
+    await reset();
+    ({ seconds } = await measureUsage(run, false));
+  }
+  const start = await measureUsage(() => execute([...shardmill, '--version']), false);
+  return Math.max(1, Math.round(FLUSH_RUN_SECONDS / Math.max(seconds / 2, seconds - start.seconds)));
+}
+
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
  * Each contender is `{ name, run }`; the first is ours. One with `isUnequal` does another amount of work, and one
- * with `timesItself` prints its wall time. `check` runs untimed after every run, throws if the output is
- * wrong, and gives its size in words. `reset` runs untimed before it.
+ * with `timesItself` prints its wall time. Each ends with its files on the disk: a `sync` after it counts in its time,
+ * unless it has `skipsSync`. `check` runs untimed after every run, throws if the output is wrong, and gives its size in
+ * words. `reset` runs untimed before it.
  */
 export async function race(title, contenders, { rounds, reset, check, warmMegabytes }) {
   const results = contenders.map(({ name }) => ({ name, walls: [], cpus: [], shares: [] }));
@@ -94,8 +109,9 @@ export async function race(title, contenders, { rounds, reset, check, warmMegaby
         ]);
       mainSeconds = 0;
       const { seconds, cpuSeconds, value } = await measureUsage(contender.run, false);
-      results[index].walls.push(contender.timesItself ? Number(value) : seconds);
-      results[index].cpus.push(cpuSeconds);
+      const flushing = contender.skipsSync ? undefined : await measureUsage(() => execute(['sync']), false);
+      results[index].walls.push((contender.timesItself ? Number(value) : seconds) + (flushing?.seconds ?? 0));
+      results[index].cpus.push(cpuSeconds + (flushing?.cpuSeconds ?? 0));
       if (mainSeconds > 0) results[index].shares.push((mainSeconds - start) / (cpuSeconds - start));
       results[index].output = await check(contender);
     }

@@ -1,12 +1,22 @@
 // Shuffling tar shards against Python's webdataset and tar-stream, and the memory that it takes.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { createWriteStream } from 'node:fs';
+import { createWriteStream, readdirSync, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import tar from 'tar-stream';
 import { peerPython, providePythonPeers } from '../scripts/peers.js';
-import { benchFile, execute, peakMegabytes, race, remove, scratchFolder, shardmill, shell } from './harness.js';
+import {
+  benchFile,
+  execute,
+  peakMegabytes,
+  race,
+  remove,
+  repeatsForFlushRace,
+  scratchFolder,
+  shardmill,
+  shell,
+} from './harness.js';
 
 const SHARDS = 8;
 export const WORKLOADS = [
@@ -18,6 +28,8 @@ export const WORKLOADS = [
   },
   { name: 'small', title: '64,000 samples of about 1 KB', samples: 64_000, imageBytes: (i) => 800 + (i % 200) },
 ];
+
+const ROWS = [...WORKLOADS.map(({ name }) => name), 'fsync'];
 
 export async function makeShards(folder, { name, samples, imageBytes }, count = SHARDS) {
   const paths = Array.from({ length: count }, (_, shard) => join(folder, `${name}-${shard}.tar`));
@@ -36,13 +48,63 @@ export async function makeShards(folder, { name, samples, imageBytes }, count = 
   return paths;
 }
 
-export default async function benchShards({ rounds }) {
+/** The input is read many times over, until the run is long enough or the output takes half of the free space. */
+async function raceFlushing(rounds) {
+  const folder = scratchFolder();
+  const output = join(folder, 'out');
+  const reset = () => remove(output);
+  const shards = await makeShards(folder, WORKLOADS[0]);
+  const cat = (inputs, ...flags) =>
+    execute([
+      ...shardmill,
+      'cat',
+      ...inputs,
+      '-o',
+      join(output, '%06d.tar'),
+      '--max-count',
+      '5000',
+      '-s',
+      '1000',
+      '--seed',
+      '1',
+      '--rekey',
+      ...flags,
+    ]);
+  const bytesOf = (paths) => paths.reduce((sum, path) => sum + statSync(path).size, 0);
+  const { bavail, bsize } = statfsSync(folder);
+  const fitting = Math.max(1, Math.floor((bavail * bsize) / 2 / bytesOf(shards)));
+  const repeats = Math.min(fitting, await repeatsForFlushRace(() => cat(shards, '--no-fsync'), reset));
+  const inputs = Array.from({ length: repeats }, () => shards).flat();
+  const contenders = [
+    { name: 'shardmill', run: () => cat(inputs) },
+    {
+      name: 'shardmill --no-fsync, and no sync',
+      run: () => cat(inputs, '--no-fsync'),
+      skipsSync: true,
+      isUnequal: true,
+    },
+  ];
+  const check = () => {
+    const written = readdirSync(output).filter((name) => /^\d+\.tar$/.test(name));
+    assert.equal(written.length, (repeats * WORKLOADS[0].samples) / 5000);
+    return `${written.length} shards, ${(bytesOf(written.map((name) => join(output, name))) / 1e9).toFixed(1)} GB`;
+  };
+  await race(`The cost of flushing: ${repeats} times ${WORKLOADS[0].title}`, contenders, { rounds, reset, check });
+  remove(folder);
+}
+
+export default async function benchShards({ rounds, rows = ROWS }) {
+  assert.ok(
+    rows.every((row) => ROWS.includes(row)),
+    `the rows are ${ROWS.join(', ')}`,
+  );
+  if (rows.includes('fsync')) await raceFlushing(rounds);
   assert.ok(providePythonPeers(), 'Python webdataset is missing: install micromamba, or set SHARDMILL_TEST_PYTHON');
   const folder = scratchFolder();
   const output = join(folder, 'out.tar');
   const reset = () => remove(output);
   const ours = (inputs, ...flags) => [...shardmill, 'cat', ...inputs, '-o', output, '--seed', '1', ...flags];
-  for (const workload of WORKLOADS) {
+  for (const workload of WORKLOADS.filter(({ name }) => rows.includes(name))) {
     const shards = await makeShards(folder, workload);
     const check = async () => {
       const members = Number(await execute(shell('tar -itf "$1" | grep -v __source__ | sort -u | wc -l', output)));
