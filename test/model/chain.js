@@ -36,14 +36,18 @@ async function checkAttached({ report, refusal }) {
 export async function runRestOfChain({ notes, draw, log, tuning }) {
   // The lines of `ls --jsonl` come from the command alone.
   writeFileSync(FANOUT.manifest, (await succeed(['ls', 'out', '--jsonl'])).bytes);
-  if (draw(5) === 0) {
+  const cat = { ...CAT, ...tuning };
+  if (draw(4) === 0) {
     log('fanout is aborted');
     await callAndAbort('fanout', FANOUT, draw(100));
+    const unchanged = hashesIn('train');
+    const early = await call('cat', cat);
+    if (early.refusal) assert.deepEqual(hashesIn('train'), unchanged, 'a refused cat --attach changed its output');
+    else await checkAttached(early);
   }
   const { report, refusal } = await call('fanout', FANOUT);
   assert.ok(report?.ok, `fanout did not finish: ${refusal ?? report.failures[0]?.cause}`);
 
-  const cat = { ...CAT, ...tuning };
   const shards = filesIn('out', /\.tar$/);
   const isShardGone = notes.shards?.some((shard) => !shards.includes(shard));
   notes.shards = shards;

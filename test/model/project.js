@@ -39,6 +39,8 @@ export class Project {
   #finished = structuredClone(this.state);
   #flags = new Set();
   #planned = new Set();
+  /** The flag of each source's last finished run. A kept result still has it when its source comes back. */
+  #flagOf = new Map();
   /** Whether a run was stopped since, and whether one had `--overwrite`. */
   #wasStopped = false;
   #mayLose = false;
@@ -75,7 +77,8 @@ export class Project {
   }
 
   get #hasOtherFlag() {
-    return [...this.#flags].some((flag) => flag !== this.state.flag);
+    const ofKept = this.scenario.keeps ? this.state.sources.flatMap(({ name }) => this.#flagOf.get(name) ?? []) : [];
+    return [...this.#flags, ...ofKept].some((flag) => flag !== this.state.flag);
   }
 
   get #lacksInput() {
@@ -124,17 +127,15 @@ export class Project {
     if (!this.#mayLose) assertNone(lost, 'results whose input is gone are lost');
   }
 
-  /** Starts the command, and stops it at a random moment. */
+  /** Starts the command, and stops it at a random moment or after one of its tasks. */
   async stop(how, overwrite) {
     this.#expect();
     const before = await this.scenario.read();
     const afterMs = (this.#lastRunMs * this.draw(100)) / 100;
     this.log(`${how}${overwrite ? ' with --overwrite' : ''}`);
-    await (how === 'SIGKILL' ? callAndKill : callAndAbort)(
-      this.scenario.call,
-      this.#options(overwrite && { overwrite }),
-      afterMs,
-    );
+    const options = this.#options(overwrite && { overwrite });
+    if (how === 'one task of two') await call(this.scenario.call, { ...options, task: `${this.draw(2)}/2` });
+    else await (how === 'SIGKILL' ? callAndKill : callAndAbort)(this.scenario.call, options, afterMs);
     this.#notePlan();
     this.#wasStopped = this.mayRedoAll = true;
     this.#mayLose ||= overwrite;
@@ -195,6 +196,7 @@ export class Project {
     if (keepsToPlan) return 'done';
     this.#lastRunMs = Math.max(elapsedMs, this.#lastRunMs / 2);
     this.#finished = structuredClone(this.state);
+    for (const { name } of this.state.sources) this.#flagOf.set(name, this.state.flag);
     this.#flags.clear();
     this.#planned.clear();
     this.#notePlan();

@@ -25,7 +25,8 @@ async function takeStep(project) {
   const edits = [...scenario.edits, ...COMMON_EDITS];
   const lasting = edits.filter((name) => !PASSING_EDITS.includes(name));
   const earlier = structuredClone(project.state);
-  const stop = draw(6) === 0 && (draw(4) === 0 ? 'SIGKILL' : 'abort');
+  const stop =
+    draw(6) === 0 && pick(['SIGKILL', 'abort', 'abort', scenario.ways.includes('tasks') ? 'one task of two' : 'abort']);
   const done = [await edit(project, stop ? lasting : edits)];
   if (stop) {
     await project.stop(stop, draw(4) === 0);
