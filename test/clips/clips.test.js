@@ -34,12 +34,12 @@ test('every picture is the frame that its JSON names, for ranges that overlap an
   };
   for (const [name, encoding] of Object.entries(encodings)) makeClip(join(folder, name), encoding, { frames: 90 });
   const rows = Object.keys(ranges).flatMap((times) => Object.keys(encodings).map((name) => `${name},${times}`));
-  writeFileSync(join(folder, 'm.csv'), `video,start,end\n${rows.join('\n')}`);
+  writeFileSync(join(folder, 'm.csv'), `video,start,end,row\n${rows.map((row, i) => `${row},${i}`).join('\n')}`);
   for (const options of [...DECODERS.map((decoder) => ({ decoder })), { prune: false }]) {
     const { samples, report } = await run({ manifest: join(folder, 'm.csv'), count: 4, ...options });
     assert.deepEqual([samples.size, report.clips, report.padded], [24, 24, 6]);
-    for (const [key, sample] of samples) {
-      const [name, ...times] = rows[Number(key)].split(',');
+    for (const sample of samples.values()) {
+      const [name, ...times] = rows[Number(sample.json.meta.row)].split(',');
       const expected = ranges[times.join()];
       assert.deepEqual([sample.json.video, sample.json.frames], [name, expected]);
       assert.deepEqual(await Promise.all(picturesOf(sample).map(numberShown)), expected, name);
@@ -58,10 +58,10 @@ test('clips share the decoding of a video, also when workers share it', async ()
   makeClip(join(folder, 'v.mp4'), '-c:v libx264 -preset ultrafast -g 30 -vf scale=960:384', { frames: 300 });
   const { samples, report } = await run({ manifest: join(folder, 'm.csv'), count: 4, workers: 2, shortSide: 32 });
   assert.ok(report.decodedFrames <= 300 && report.sourceFrames === 300);
-  for (const [key, sample] of samples)
+  for (const [second, sample] of [...samples.values()].entries())
     assert.deepEqual(
       await Promise.all(picturesOf(sample).map(numberShown)),
-      [0, 20, 39, 59].map((frame) => frame + 30 * key),
+      [0, 20, 39, 59].map((frame) => frame + 30 * second),
     );
 });
 
@@ -80,7 +80,7 @@ test('rates, windows and short clips', async () => {
   );
   const manifest = join(folderOf({ 'm.csv': `video,start,end\n${CLIP},0,0.1\n${CLIP},0,1\n` }), 'm.csv');
   const dropped = await run({ manifest, short: 'drop' });
-  assert.deepEqual([[...dropped.samples.keys()], dropped.report.dropped], [['000000001'], 1]);
+  assert.deepEqual([[...dropped.samples.values()].map(({ json }) => json.end), dropped.report.dropped], [[1], 1]);
   assert.match((await run({ manifest, short: 'fail' })).cause, /row 2\): the clip from 0 to 0.1 s has 3 of 16 frames/);
   assert.match((await run({ manifest, short: 'drop', count: 99 })).cause, /every clip was dropped/);
   const output = join(newFolder(), 'c-%d.tar');
@@ -153,18 +153,22 @@ test('several manifests add up, and a rerun follows each', async () => {
   });
   const args = 'clips --manifest one/m.csv --manifest two/m.jsonl --count 1 --workers 1 -o out/c-%d.tar'.split(' ');
   const written = async () =>
-    fieldOfAll(await samplesIn(join(cwd, 'out')), ({ json, cls, txt }) => [json.source.slice(cwd.length), cls, txt]);
+    [...(await samplesIn(join(cwd, 'out'))).values()].map(({ json, cls, txt }) => [
+      json.source.slice(cwd.length),
+      cls,
+      txt,
+    ]);
   await succeed(args, { cwd });
-  assert.deepEqual(await written(), {
-    '000000000': ['/one/v.mp4', '2', ''],
-    '000000001': ['/one/v.mp4', '0', ''],
-    '000000002': ['/two/v.mp4', '1', 'old'],
-  });
+  assert.deepEqual(await written(), [
+    ['/one/v.mp4', '2', ''],
+    ['/one/v.mp4', '0', ''],
+    ['/two/v.mp4', '1', 'old'],
+  ]);
   const job = join(cwd, 'out/c-%d.tar');
   writeFileSync(join(cwd, 'two/m.jsonl'), '{"video": "v.mp4", "label": "bee", "caption": "newer"}');
   assert.equal((await status({ job })).ok, false);
   assert.ok((await retry({ job, workers: 1 })).ok);
-  assert.equal((await written())['000000002'][2], 'newer');
+  assert.equal((await written())[2][2], 'newer');
 });
 
 test('a column role given twice, and a placeholder that nothing fills, are refused', async () => {
@@ -182,8 +186,8 @@ test('a range past the end fails, and with skip costs only itself', async () => 
   assert.match((await run({ manifest })).cause, /row 3\): the clip ends at 3 s, past the video's end at 2 s/);
   const { samples, report } = await run({ manifest, onError: 'skip' });
   assert.deepEqual(
-    fieldOfAll(samples, ({ json }) => json.end),
-    { '000000000': 2 },
+    [...samples.values()].map(({ json }) => json.end),
+    [2],
   );
   assert.deepEqual(report.skipped.map(({ source }) => source.split('/').at(-1)).sort(), [
     'clip.mp4 (row 3)',

@@ -33,12 +33,13 @@ async function read(content, options = {}) {
   );
 }
 
-const brief = (clips) => clips.map(({ video, key, start, end, caption }) => [video, key, start, end, caption]);
+const brief = (clips) =>
+  clips.map(({ video, key, start, end, caption }) => [video, key.replace(/_[0-9a-f]{20}$/, ''), start, end, caption]);
 
 test('a manifest as spreadsheets save it', async () => {
   const expected = [
-    ['b.mp4', '000000000', 1.5, 62, 'one, "two";\r\nthree'],
-    ['a.mp4', '000000001', 0, undefined, ''],
+    ['b.mp4', 'b_1500-62000', 1.5, 62, 'one, "two";\r\nthree'],
+    ['a.mp4', 'a_0-end', 0, undefined, ''],
   ];
   const caption = '"one, ""two"";\r\nthree"';
   for (const text of [
@@ -100,8 +101,8 @@ test('bad rows are refused by number, or listed', async () => {
 });
 
 test('no two rows of several manifests share a key, and each manifest must be usable', async () => {
-  const first = save('1.csv', 'video,key\na,k\nb,000000003\n');
-  const manifest = [first, save('2.csv', 'video,key\nc,k\n'), save('3.csv', 'video\nd\ne\n')];
+  const first = save('1.csv', 'video,key\na,k\nb,l\n');
+  const manifest = [first, save('2.csv', 'video,key\nc,k\n'), save('3.csv', 'video,key\nd,l\ne,m\n')];
   await assert.rejects(read('', { manifest }), /row 2 of \S+2.csv: its key "k" is that of row 2 of \S+1.csv too/);
   const clips = await read('', { manifest, skipBadLines: true });
   assert.deepEqual(clips.map(({ video }) => video).sort(), ['a', 'b', 'e']);
@@ -115,6 +116,22 @@ test('no two rows of several manifests share a key, and each manifest must be us
     [save('other.csv', 'path\na\n'), /other.csv has no column "video"/],
   ])
     await assert.rejects(read('', { manifest: [first, second], skipBadLines: true }), cause);
+});
+
+test('a default key comes from the video and the range alone', async () => {
+  const keys = async (rows, options) =>
+    (await read(`video,start,end,caption\n${rows.join('\n')}`, options)).map(({ key }) => key);
+  // printf '["my videos/a.b.mp4","1.5-2","",0]' | sha256sum
+  const key = 'a_b_1500-2000_d7617ae2fae59f12b2dd';
+  assert.deepEqual(await keys(['my videos/a.b.mp4,1.5,2,x']), [key]);
+  assert.equal((await keys(['c.mp4,,,', `${folder}/my videos/a.b.mp4,0:01.5,2,y`], { cwd: '/' }))[1], key);
+  const [signed] = await keys(['https://h/v.mp4?id=1&X-Amz-Signature=a&token=b,,,']);
+  assert.deepEqual(await keys(['https://h/v.mp4?X-Amz-Signature=c&id=1,,,']), [signed]);
+  const others = await keys(['https://h/v.mp4?id=2,,,', 'https://h/v?token=1,,,', 'https://h/v?token=2,,,']);
+  assert.equal(new Set([signed, ...others]).size, 4);
+  const twins = await keys(['a.mp4,,,x', 'a.mp4,,,y', 'a.mp4,,,y']);
+  assert.equal(new Set(twins).size, 3);
+  assert.deepEqual(await keys(['a.mp4,,,y', 'a.mp4,,,z', 'a.mp4,,,x']).then(([y, , x]) => [x, y]), twins.slice(0, 2));
 });
 
 test('the manifests of WebVid, Kinetics and Panda-70M', async () => {
@@ -141,8 +158,8 @@ test('the manifests of WebVid, Kinetics and Panda-70M', async () => {
     videoTemplate: '{videoID}.mp4',
   });
   assert.deepEqual(brief(panda), [
-    ['x.mp4', '000000000_0000', 16.3, 32.566, 'A cat.'],
-    ['x.mp4', '000000000_0001', 60, 62.5, "It's wet."],
+    ['x.mp4', 'x_16300-32566', 16.3, 32.566, 'A cat.'],
+    ['x.mp4', 'x_60000-62500', 60, 62.5, "It's wet."],
   ]);
   assert.equal(panda[1].meta, '{"videoID":"x","url":"u","matching_score":1.0}');
   await assert.rejects(

@@ -16,7 +16,7 @@ import { heldOf, VERSION_LETTERS, versionLetters } from '../outputs/contents.js'
 import { withIndex } from '../outputs/indexed-kind.js';
 import { mayFillGaps, startShardRunner } from '../outputs/one-shard.js';
 import { writeShard } from '../outputs/rewrite.js';
-import { discardSurplus, keptIn, noteOlderShards, writtenVersion } from '../outputs/upkeep.js';
+import { discardSurplus, isShardIntact, keptIn, noteOlderShards } from '../outputs/upkeep.js';
 import type { ItemResult } from '../report.js';
 import { FILE, identityOf, isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
 import { readListed, readSection } from './listing.js';
@@ -105,8 +105,7 @@ export const manifestClipsKind = withIndex<Types>({
     });
   },
   async isIntact(item, result, run) {
-    const store = new ShardStore(run, item.data.output);
-    if (!(await store.keeps(result.parts.map(Number), writtenVersion(item, result, run)))) return false;
+    if (!(await isShardIntact(item, result, run))) return false;
     return (await videosOf(item, run)).every((video, i) => {
       const isSame = result.versions.startsWith(versionLetters(video), i * VERSION_LETTERS);
       if (isUnversioned(video)) run.onUnchecked?.(video.source);

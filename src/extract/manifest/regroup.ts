@@ -7,7 +7,7 @@ import type { TempFolder } from '../../io/fs/temp-folder.js';
 import { shownName } from '../../io/redact.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { refuseLoss } from '../outputs/earlier.js';
-import { type ListedClip, type ListedVideo, lookAtVideo, rangeOf, UNREADABLE } from '../sources/video.js';
+import { type ListedClip, type ListedVideo, lookAtVideo, rangeOf, isGone } from '../sources/video.js';
 import { inheritRowNumbers } from './keys.js';
 import { addTo } from './read.js';
 
@@ -95,7 +95,7 @@ async function merge(
   const unlisted = before.clips.filter((clip) => !ranges.has(rangeOf(clip)));
   if (unlisted.length === 0) return video;
   const names = video ? [video.name] : namesOf(before, regrouping.folders);
-  for (const name of names) if ((await lookAtVideo(before.id, name)).version !== UNREADABLE) return video;
+  for (const name of names) if (!(await isGone(await lookAtVideo(before.id, name)))) return video;
   if (!(await regrouping.holds(group, before.identity!))) return video;
   const kept = unlisted.map((clip) => ({ ...relabel(clip, shownName(names[0]), numbers), isKept: true as const }));
   return { ...(video ?? before), name: names[0], clips: [...(video?.clips ?? []), ...kept] };

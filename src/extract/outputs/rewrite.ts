@@ -31,11 +31,12 @@ async function copyFrom(
 ): Promise<void> {
   const byIdentity = new Map(old.videos.map((held) => [held.identity, held]));
   const own = videos.filter((video) => !copies.has(video) && !isStream(video) && byIdentity.has(identityOf(video)));
-  const looks = await mapLimited(own, FILE_CONCURRENCY, async (video) => ({
-    video,
-    held: byIdentity.get(identityOf(video))!,
-    isLost: await isGone(video),
-  }));
+  const looks = await mapLimited(own, FILE_CONCURRENCY, async (video) => {
+    const held = byIdentity.get(identityOf(video))!;
+    // A listed clip needs nothing more of its video, so that is not asked for.
+    const isSettled = video.clips !== undefined && old.name !== undefined && isUnchanged(video, held);
+    return { video, held, isLost: !isSettled && (await isGone(video)) };
+  });
   const wanted = looks.filter(({ video, held, isLost }) => isLost || isUnchanged(video, held));
   const { name, label } = old;
   const helds = wanted.map(({ held }) => held);

@@ -9,13 +9,13 @@ import type { ItemResult } from '../report.js';
 import { findVideosAgain } from '../sources/inputs.js';
 import { inputsOfVideo, isGone, isStream, isUnversioned, UNREADABLE, versionOfVideo } from '../sources/video.js';
 import { heldOf } from './contents.js';
-import { EarlierPlan } from './earlier.js';
+import { EarlierPlan, refuseLoss } from './earlier.js';
 import { type Group, planShards, versionOfGroup } from './grouping.js';
 import { withIndex } from './indexed-kind.js';
 import { mayFillGaps, startShardRunner } from './one-shard.js';
 import { writeShard } from './rewrite.js';
 import { writeCounted } from './streamed-shards.js';
-import { discardSurplus, keptIn, noteOlderShards, writtenVersion } from './upkeep.js';
+import { discardSurplus, isShardIntact, keptIn, noteOlderShards } from './upkeep.js';
 
 type Types = ExtractTypes<Group, ItemResult>;
 
@@ -62,18 +62,20 @@ export const frameShardsKind = withIndex<Types>({
     noteOlderShards<Group, ItemResult>(run, ({ data }) =>
       data.videos.filter((video) => !isStream(video)).map((video) => [video.source, heldOf(video, {})]),
     ),
-  isIntact(item, result, run) {
-    const version = item.data.isOpenEnded ? undefined : writtenVersion(item, result, run);
-    return new ShardStore(run, item.data.output).keeps(result.parts.map(Number), version);
-  },
+  isIntact: (item, result, run) =>
+    item.data.isOpenEnded
+      ? new ShardStore(run, item.data.output).keeps(result.parts.map(Number))
+      : isShardIntact(item, result, run),
   mustRepeat: ({ data }, result, { tuning }) => data.videos.some(isUnversioned) || mayFillGaps(result.sums, tuning),
   countVideos: ({ data }) => (data.videos.some(isStream) ? undefined : data.videos.length),
   start: (run) =>
-    startShardRunner<Types>(run, async (item, work) =>
-      item.data.isOpenEnded
-        ? writeCounted(item, item.data.videos, work)
-        : (await writeShard(item, item.data.videos, work)).result,
-    ),
+    startShardRunner<Types>(run, async (item, work) => {
+      const { videos, isOpenEnded } = item.data;
+      const gone = videos.filter((video) => isStream(video) && video.isGone).map(({ source }) => source);
+      if (gone.length > 0 && (await work.store.find(Number(item.id))))
+        throw refuseLoss(gone, 'the shards of streams must be written again');
+      return isOpenEnded ? writeCounted(item, videos, work) : (await writeShard(item, videos, work)).result;
+    }),
 });
 
 export const clipShardsKind: ExtractKind<Types> = { ...frameShardsKind, name: 'clips' };

@@ -1,18 +1,27 @@
 // What the job kinds that make shards do alike when a plan is stored, converted or reported on.
+import { locate } from '../../io/locations/index.js';
+import { ResultRecords } from '../../job/store/result-records.js';
 import { allRanks } from '../../job/store/plan.js';
 import type { Claimant } from '../../job/run/results.js';
 import { surveyTask } from '../../job/run/survey.js';
 import type { Item, Run } from '../../job/types.js';
-import { shardVersion } from '../../tar/output/store.js';
+import { ShardStore, shardVersion } from '../../tar/output/store.js';
 import type { ItemResult } from '../report.js';
 import { identityOf, type Video } from '../sources/video.js';
 import { type Held, ShardContents } from './contents.js';
 import type { ShardData } from './earlier.js';
-import { ResultRecords } from '../../job/store/result-records.js';
 
 /** The version in the record of the shard that an item wrote. */
-export const writtenVersion = (item: Item, result: ItemResult, { job }: Run): string =>
+const writtenVersion = (item: Item, result: ItemResult, { job }: Run): string =>
   result.version ?? shardVersion(job, item.version);
+
+/** Whether the item's shard is in place, and the one that it took its videos from has been removed. */
+export async function isShardIntact(item: Item<ShardData>, result: ItemResult, run: Run): Promise<boolean> {
+  const { output, from } = item.data;
+  const store = new ShardStore(run, output);
+  if (from !== undefined && locate(output.name).isPlace() && (await store.find(from))) return false;
+  return store.keeps(result.parts.map(Number), writtenVersion(item, result, run));
+}
 
 /** Removes the shards from `count` on, but for those that are still to be copied from. */
 export async function discardSurplus(

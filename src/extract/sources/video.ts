@@ -131,11 +131,17 @@ export async function versionOfVideo(video: Video): Promise<string | undefined> 
 export async function isGone(video: Video): Promise<boolean> {
   if (video.isGone || video.version === UNREADABLE) return true;
   // A manifest's video has just been looked at.
-  if (video.clips) return false;
-  return versionOfVideo(video).then(
-    () => false,
-    (error: unknown) => ignoreInputFault(error) ?? true,
-  );
+  if (video.clips && !isUnversioned(video)) return false;
+  try {
+    const version = await versionOfVideo(video);
+    // A dead link has no version, and neither has a sound one on some servers.
+    const location = locate(fileOf(video));
+    const source = !version && location.isRemote ? await location.open() : undefined;
+    await source?.read().finally(() => source.close());
+    return false;
+  } catch (error) {
+    return ignoreInputFault(error) ?? true;
+  }
 }
 
 /** The user's file that holds it, if there is one. */
