@@ -178,9 +178,10 @@ export function isRunning(pid) {
   }
 }
 
-/** The records in a job folder's journals. */
+/** The records in a job folder's journals, but for those that reserve a result's place. */
 export function readJournals(jobFolder) {
   const folder = join(jobFolder, 'plans', list(join(jobFolder, 'plans')).at(-1), 'journal');
   const lines = list(folder).flatMap((name) => readFileSync(join(folder, name), 'utf8').split('\n'));
-  return lines.filter((line) => line.endsWith('}')).map((line) => JSON.parse(line));
+  const records = lines.filter((line) => line.endsWith('}')).map((line) => JSON.parse(line));
+  return records.filter(({ state }) => state !== 'replace');
 }
