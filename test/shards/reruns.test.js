@@ -159,7 +159,7 @@ for (const tasks of [undefined, 2])
       response.writeHead(200, { etag: '"1"', 'content-length': body.length }).end(body);
     });
     const inputs = [`http://${host}/a.tar`, at('in')];
-    assert.ok((await catOf(at, { inputs, onError: 'skip', sort: 'key', tasks })).ok);
+    assert.ok((await catOf(at, { inputs, onError: 'skip', sort: true, tasks })).ok);
     assert.equal(await keysOf(at('out')), 'cd e');
     isBusy = false;
     assert.ok((await retry({ job: at('out') })).ok);
