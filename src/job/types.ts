@@ -129,6 +129,8 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   unit: string;
   /** Whether the output is a folder of its own. If not, it lies among other data, and our folders beside it are hidden. */
   writesFolder?: boolean;
+  /** Whether its failures quote a user's program, which may echo its arguments. Logs and journals are then private. */
+  quotesPrograms?: boolean;
   /** Whether the command has `--adopt`. */
   canAdopt?: boolean;
   /** The version of the item's inputs now. Undefined if one has none. Throws if one is gone. */

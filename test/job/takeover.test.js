@@ -69,7 +69,7 @@ for (const line of [
     list(names.slice(0, 1));
     fs.rmSync(join(cwd, names[1]));
     const env = { NODE_OPTIONS: `--import ${new URL('../helpers/lose-plan-claim.js', import.meta.url)}` };
-    const { status, stderr } = await start(args, { cwd, env }).result;
+    const { status, stderr } = await start([...args, '--overwrite'], { cwd, env }).result;
     assert.ok(fs.existsSync(join(cwd, 'out/t-1.tar')));
     assert.notEqual(status, 0);
     assert.match(stderr, /another run has taken over/);

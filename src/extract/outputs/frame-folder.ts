@@ -13,11 +13,7 @@ export type Format = ImageSettings['format'];
 
 export const frameName = (frame: number, extension: string): string => `${String(frame).padStart(5, '0')}.${extension}`;
 
-export function folderWriter(
-  encoder: ImageEncoder,
-  folder: string,
-  _flush?: boolean,
-): FrameConsumer<{ bytes: number }> {
+export function folderWriter(encoder: ImageEncoder, folder: string): FrameConsumer<{ bytes: number }> {
   const { format } = encoder.target.image;
   mkdirSync(folder, { recursive: true });
   return encoder.consumer(({ frame }, image) => writeFileSync(`${folder}/${frameName(frame, format)}`, image));

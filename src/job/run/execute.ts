@@ -8,7 +8,7 @@ import { pollSeconds } from '../slurm/client.js';
 import type { Resources } from '../slurm/resources.js';
 import { submit } from '../slurm/submit.js';
 import { StatusReader } from '../status/ours.js';
-import { surveyTask } from './survey.js';
+import { asOnlooker, surveyTask } from './survey.js';
 import type { JobKind, JobReport, Run } from '../types.js';
 
 export type Execution = Tally & Pick<JobReport, 'ok' | 'slurm'>;
@@ -28,10 +28,8 @@ async function waitForEnd(reader: StatusReader, unit: string, run: Run): ReturnT
 async function tallyRecords(kind: JobKind | undefined, run: Run, onResult: OnResult): Promise<Tally> {
   const { plan } = run.job;
   const tally: Tally = { items: { total: plan.itemCount, done: 0, alreadyDone: 0, failed: 0 }, failures: [] };
-  // Without a run id, no item counts as one that must be repeated.
-  const onlooker = { ...run, tuning: { ...run.tuning, runId: undefined } };
   for (const rank of allRanks(plan)) {
-    const { done, failures } = await surveyTask(kind, onlooker, rank);
+    const { done, failures } = await surveyTask(kind, asOnlooker(run), rank);
     for (const [item, { result, runId }] of done) {
       const isEarlier = runId !== run.tuning.runId;
       tally.items.done++;

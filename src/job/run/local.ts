@@ -5,9 +5,9 @@ import { removeTree } from '../../io/fs/files.js';
 import { forgetListings } from '../../io/locations/store.js';
 import { paths } from '../store/folder.js';
 import { countItems, ranksOf } from '../store/plan.js';
-import { readMarkers } from './survey.js';
+import { asOnlooker, readMarkers, surveyTask } from './survey.js';
 import { runTask, type TaskContext, TaskTakenError } from './task.js';
-import type { Item, Job, JobKind, JobReport, KindTypes, Run } from '../types.js';
+import type { Item, Job, JobKind, JobReport, KindTypes, Plan, Run } from '../types.js';
 
 /** How many tasks overlap, so that no core waits while one task finishes its last items. */
 const TASKS_AT_ONCE = 4;
@@ -93,12 +93,22 @@ export class LocalRunner {
       const markers = readMarkers(folder, phase.firstRank);
       if (markers.size < phase.firstRank) return;
       forgetListings();
+      // A marker may be from before a result was lost. That share then has yet to run, and goes on from here.
+      if (!(await this.isDone(phase)) && !(await this.isDone(plan.phases[0]))) return;
       for (let turn = 0; turn < phase.tasks; turn++) {
         await this.runRank(phase.firstRank + ((index + turn) % phase.tasks)).catch((error: unknown) => {
           if (!(error instanceof TaskTakenError)) throw error;
         });
       }
     }
+  }
+
+  private async isDone(phase: Plan['phases'][number]): Promise<boolean> {
+    for (const rank of ranksOf(phase)) {
+      const { items, done } = await surveyTask(this.kind, asOnlooker(this.run), rank);
+      if (done.size < items.length) return false;
+    }
+    return true;
   }
 
   private async start(): ReturnType<TaskContext['runner']> {

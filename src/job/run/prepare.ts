@@ -1,5 +1,5 @@
 // From what a command asks for to a stored plan: reuses the one that is there, or makes a new generation.
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { attempt, describeError, listSome, RefusedError } from '../../io/errors.js';
@@ -25,7 +25,7 @@ import { refuseLosingResults, replacesResults } from './gone-inputs.js';
 import { refuseForeign, type ResultSlot } from './results.js';
 import { clearScratch } from '../store/scratch.js';
 import { viewQueue } from '../slurm/submissions.js';
-import { findDone, findOccupied, recordedFiles, slotOf, surveyTask } from './survey.js';
+import { asOnlooker, findDone, findOccupied, recordedFiles, slotOf, surveyTask } from './survey.js';
 import type { Job, JobKind, JobSpec, Plan, Run } from '../types.js';
 
 export interface PlanRequest {
@@ -150,13 +150,25 @@ function writeExecutorFile({ folder, plan }: Job): void {
   writeDurably(paths.executor(folder), `${JSON.stringify(executor, null, 4)}\n`);
 }
 
+function makePrivate(folder: string): void {
+  mkdirSync(folder, { recursive: true });
+  attempt(() => chmodSync(folder, statSync(folder).mode & ~0o007)); // it may be a teammate's
+}
+
 /** Builds the generation under a hidden name, and renames it into place once the old markers are gone. */
-async function storeGeneration(job: Job, draft: Draft, histories: Histories, claim: HeldClaim): Promise<void> {
+async function storeGeneration(
+  job: Job,
+  draft: Draft,
+  histories: Histories,
+  claim: HeldClaim,
+  isPrivate = false,
+): Promise<void> {
   const { folder } = job;
   const building = paths.building(folder);
   await removeTree(building);
   claim.assertClaim();
   writePlan(building, folder, draft);
+  if (isPrivate) for (const name of ['journal', 'attempts']) makePrivate(join(building, name));
   const take = (id: string): JournalRecord[] => {
     const { owner, cause } = histories.get(id) ?? {};
     histories.delete(id);
@@ -175,6 +187,7 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
   }
   claim.assertClaim();
   for (const name of ['completions', 'stats', 'logs']) mkdirSync(join(folder, name), { recursive: true });
+  if (isPrivate) for (const name of ['logs', 'slurm_logs']) makePrivate(join(folder, name));
   writeExecutorFile(job);
   const older = listFolder(paths.plans(folder)).filter((name) => name !== basename(building));
   rename(building, paths.generation(job));
@@ -185,11 +198,10 @@ async function storeGeneration(job: Job, draft: Draft, histories: Histories, cla
 
 /** A new plan has no markers. Under --task, nobody may come back to a share that is done, and the next phase waits for it. */
 async function markFinishedShares(kind: JobKind, run: Run): Promise<void> {
-  const onlooker = { ...run, onUnchecked: undefined, tuning: { ...run.tuning, runId: undefined } };
   for (const phase of run.job.plan.phases) {
     let isComplete = true;
     for (const rank of ranksOf(phase)) {
-      const { items, done } = await surveyTask(kind, onlooker, rank);
+      const { items, done } = await surveyTask(kind, asOnlooker(run), rank);
       if (done.size < items.length) isComplete = false;
       else writeFileSync(paths.completion(run.job.folder, rank), '');
     }
@@ -243,7 +255,7 @@ export async function prepareJob(request: PlanRequest): Promise<Job> {
       const overwritten = isRedone ? await listResults(job, request) : [];
       claim.assertClaim();
       for (const slot of overwritten) slot.takeOver();
-      await storeGeneration(job, draft, histories, claim).catch((error: unknown) => {
+      await storeGeneration(job, draft, histories, claim, kind.quotesPrograms).catch((error: unknown) => {
         if (error instanceof ClaimLostError) throw error;
         throw new RefusedError(`cannot write the plan to ${folder}: ${describeError(error)}`);
       });

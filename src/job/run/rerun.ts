@@ -9,7 +9,7 @@ import type { Launch } from '../store/launch.js';
 import { openJob } from '../store/open.js';
 import { readPhase } from '../store/plan.js';
 import { runJob } from './run.js';
-import type { Failure, Item, Job, JobKind, JobOptions, JobReport, Run } from '../types.js';
+import type { Failure, Item, Job, JobKind, JobOptions, JobReport, KeptResult, Run } from '../types.js';
 
 export interface RetryReport extends JobReport {
   /** What the output lacks, such as videos that `onError: 'skip'` left out. */
@@ -22,7 +22,13 @@ export interface RetryReport extends JobReport {
  * What the command would plan now, unless that lacks inputs that results were made from. Users remove inputs that they
  * are done with, and the results are then the only copy.
  */
-async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFolder | undefined): Promise<Item[][]> {
+async function planAgain(
+  kind: JobKind,
+  inputs: unknown,
+  run: Run,
+  temp: TempFolder | undefined,
+  kept: KeptResult[],
+): Promise<Item[][]> {
   const planned = run.job.plan.phases.map((_, phase) => readPhase(run.job, phase));
   const replan = async (request: unknown): Promise<{ phases?: Item[][]; refusal?: unknown }> => {
     try {
@@ -45,6 +51,7 @@ async function planAgain(kind: JobKind, inputs: unknown, run: Run, temp: TempFol
       `${problem}There are new inputs too. Give those another output, or run the command with --overwrite to replace this one.`,
     );
   run.onNotice?.(`warning: ${problem}So this keeps to the inputs that were planned.`);
+  for (const source of lost) kept.push({ source, output: run.job.plan.output });
   run.cache = {}; // it describes the plan that was just given up
   return (await replan(undefined)).phases ?? planned;
 }
@@ -87,8 +94,9 @@ export async function runAgain(
   };
   const temp = dryRun ? new TempFolder(tmpdir()) : undefined;
   const gaps: Failure[] = [];
+  const kept: KeptResult[] = [];
   try {
-    const phases = await planAgain(kind, launch.inputs, run, temp);
+    const phases = await planAgain(kind, launch.inputs, run, temp, kept);
     const report = await runJob(
       {
         kind,
@@ -112,7 +120,12 @@ export async function runAgain(
     );
     const entries =
       kind.recount && (await countEntries(kind, phases.flat(), run, report.ok && !dryRun && !report.slurm));
-    return { ...report, ...(gaps.length > 0 && { gaps }), ...(entries && { entries }) };
+    return {
+      ...(kept.length > 0 && { kept }),
+      ...report,
+      ...(gaps.length > 0 && { gaps }),
+      ...(entries && { entries }),
+    };
   } finally {
     await temp?.remove();
   }

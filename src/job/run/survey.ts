@@ -13,6 +13,9 @@ import { allRanks, ranksOf, readItems } from '../store/plan.js';
 import { NOT_OURS, type ResultSlot } from './results.js';
 import type { Failure, Item, Job, JobKind, Run } from '../types.js';
 
+/** For looking at records that other runs made. Without a run id, no item counts as one that must be repeated. */
+export const asOnlooker = (run: Run): Run => ({ ...run, tuning: { ...run.tuning, runId: undefined } });
+
 /** Undefined if an input has no version, or is gone. */
 export function versionNow(kind: JobKind, run: Run, item: Item): Promise<string | undefined> {
   return kind.versionOf(item, run).catch(ignoreInputFault);
