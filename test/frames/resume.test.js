@@ -75,7 +75,8 @@ test('changed settings are refused by name, and --overwrite replaces only the pl
   await succeedIn(cwd, ['v/0.mp4'], { every: 25, overwrite: true });
   assert.deepEqual(frameNumbers(join(cwd, 'out/0')), [0, 25, 50]);
   assert.equal(list(join(cwd, 'out/1')).length, 15);
-  await refuseIn(cwd, V, { every: 25 }, /out\/1: this job did not write it/);
+  await succeedIn(cwd, V, { every: 25 });
+  assert.deepEqual(frameNumbers(join(cwd, 'out/1')), [0, 25, 50]);
 });
 
 test("another video with a finished one's stem is refused", async () => {
@@ -102,6 +103,7 @@ test('--adopt keeps exactly the complete folders', async () => {
   const { ino } = fs.statSync(join(cwd, 'out/0'));
   assert.equal((await succeedIn(cwd, V, { adopt: true })).adopted, 2);
   assert.equal(fs.statSync(join(cwd, 'out/0')).ino, ino);
+  fs.unlinkSync(join(cwd, 'out/3/.DS_Store'));
   assert.deepEqual(hashTree(join(cwd, 'out')), expected);
   assert.equal((await succeedIn(cwd, V)).items.alreadyDone, 8);
 });

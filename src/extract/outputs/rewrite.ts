@@ -105,7 +105,7 @@ export async function writeShard(
     const { video, outcome, copied } = written.from;
     const { damage, clips = [] } = outcome!;
     const odd = clips.filter(({ frames, isPadded }) => isPadded || frames.length === 0);
-    const oddClips = odd.map(({ frames: _, ...clip }) => clip);
+    const oddClips = odd.map((clip) => ({ ...clip, frames: undefined }));
     const isEmpty = written.result.frames.length === 0 || undefined;
     outcomes?.push({ source: video.source, result: written.result });
     // A clip that a gone video could not give is not noted, so that it is made if the video comes back.

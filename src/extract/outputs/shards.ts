@@ -35,7 +35,7 @@ export const frameShardsKind = withIndex<Types>({
   async replan([planned], request, run, temp) {
     const { output } = new ShardStore(run, planned[0].data.output);
     const isOutput = request && ownShardFilter(run.job.folder, output, request);
-    const earlier = planned.flatMap(({ data }) => data.videos).map(({ isGone: _, ...video }) => video);
+    const earlier = planned.flatMap(({ data }) => data.videos).map((video) => ({ ...video, isGone: undefined }));
     let classes: string[] | undefined;
     const found = await findVideosAgain(earlier, request, run, temp, isOutput, (names) => (classes = names));
     // Without a request, it gives a gone video as it was planned.

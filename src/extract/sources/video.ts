@@ -137,7 +137,11 @@ export async function isGone(video: Video): Promise<boolean> {
     // A dead link has no version, and neither has a sound one on some servers.
     const location = locate(fileOf(video));
     const source = !version && location.isRemote ? await location.open() : undefined;
-    await source?.read().finally(() => source.close());
+    try {
+      await source?.read();
+    } finally {
+      await source?.close();
+    }
     return false;
   } catch (error) {
     return ignoreInputFault(error) ?? true;
