@@ -15,6 +15,7 @@ import { rememberUndone, sortByHistory } from './run/earlier-failures.js';
 import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
 import { pointToJob } from './finished.js';
 import { hashOfCommand, readLedger, STATE } from './records/ledger.js';
+import { countRecordFiles } from './records/log.js';
 import { Recorder } from './records/recorder.js';
 import { compact, listKept, recordExisting } from './records/upkeep.js';
 import { preparePending } from './run/pending.js';
@@ -46,6 +47,7 @@ export interface FanoutTypes extends KindTypes {
 }
 
 const MAX_LISTED_FAILURES = 1000;
+const MAX_RECORD_FILES = 4;
 const SAVE_MS = 10_000;
 
 const progressFile = (job: Job, index: number): string =>
@@ -154,7 +156,9 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   const isMissing = (entry: number): boolean =>
     ledger.states[entry] === STATE.started && !existsSync(outputs.pathOf(entry));
   await recorder.mark(entriesWhere(pending, isMissing), 'forgotten');
-  if (problem !== undefined && share.count === 1) await compact(job.folder, outputs, run, workspace);
+  // Reruns of one plan each add a file. With several nodes, only a new plan may compact them.
+  if (share.count === 1 && countRecordFiles(job.folder) > MAX_RECORD_FILES)
+    await compact(job.folder, outputs, run, workspace);
   cache.retired?.push(...group.retired);
   report(true);
   return problem;

@@ -33,8 +33,11 @@ export interface ManifestSettings {
 export interface ManifestIndex extends ManifestSettings {
   /** The distinct ids, in order. An entry is an index into this table. */
   ids: IdTable;
-  /** Each entry's line, counted from 1. It has room for `MAX_ENTRIES`, since pages that are never written cost no memory. */
-  lineNumbers: Uint32Array;
+  /**
+   * How many lines that are no entry come before each entry. It has room for `MAX_ENTRIES`, since pages that are never
+   * written cost no memory, and a plain manifest writes none.
+   */
+  linesSkipped: Uint32Array;
   /** The hash of each entry's line, with room in the same way. */
   lineHashes: Buffer;
   /** The id of each line that repeats an earlier line. */
@@ -46,6 +49,9 @@ export interface ManifestIndex extends ManifestSettings {
 }
 
 const hashLine = (text: string): string => hash('sha256', text.trim()).slice(0, 2 * HASH_BYTES);
+
+/** Counted from 1. */
+const lineNumberOf = ({ linesSkipped }: ManifestIndex, entry: number): number => entry + 1 + linesSkipped[entry];
 
 export const lineHashOf = ({ lineHashes }: ManifestIndex, entry: number): string =>
   lineHashes.toString('hex', entry * HASH_BYTES, (entry + 1) * HASH_BYTES);
@@ -105,7 +111,7 @@ export async function readManifest(
   const manifest: ManifestIndex = {
     ...settings,
     ids: new IdTable(),
-    lineNumbers: new Uint32Array(MAX_ENTRIES),
+    linesSkipped: new Uint32Array(MAX_ENTRIES),
     lineHashes: Buffer.alloc(MAX_ENTRIES * HASH_BYTES),
     duplicates: [],
     badLines: [],
@@ -128,14 +134,14 @@ export async function readManifest(
       if (objection) throw new Error(objection);
       manifest.hasTextIds ||= isText;
       if (ids.add(id)) {
-        manifest.lineNumbers[ids.length - 1] = number;
+        if (number > ids.length) manifest.linesSkipped[ids.length - 1] = number - ids.length;
         manifest.lineHashes.write(hashLine(text), (ids.length - 1) * HASH_BYTES, 'hex');
         return;
       }
       const first = ids.find(id)!;
       if (lineHashOf(manifest, first) === hashLine(text)) manifest.duplicates.push(id);
       else if (clashes.length < MAX_CLASHES)
-        clashes.push(`lines ${manifest.lineNumbers[first]} and ${number}: ${JSON.stringify(id)}`);
+        clashes.push(`lines ${lineNumberOf(manifest, first)} and ${number}: ${JSON.stringify(id)}`);
     } catch (error) {
       badLines.push({ line: number, cause: describeError(error) });
       if (badLines.length === 1000 && !skipBadLines) throw new RefusedError('enough');
@@ -180,7 +186,7 @@ export async function copyEntries(
   const ends = new Float64Array(entries.length);
   let next = 0;
   const visit = (line: Buffer, number: number): Promise<void> | undefined => {
-    if (next === entries.length || number !== manifest.lineNumbers[entries[next]]) return undefined;
+    if (next === entries.length || number !== lineNumberOf(manifest, entries[next])) return undefined;
     if (hashLine(decodeUtf8(line, 'it')) !== lineHashOf(manifest, entries[next])) return undefined;
     ends[next++] = writer.length + line.length + 1;
     if (!writer.tryWrite(line, 0, line.length)) return writer.write(line).then(() => writer.write(NEWLINE));

@@ -35,6 +35,8 @@ function nextPath(jobFolder: string, writer: string): string {
   return join(folderOf(jobFolder), `${String(number).padStart(9, '0')}-${writer}`);
 }
 
+export const countRecordFiles = (jobFolder: string): number => filesOf(jobFolder).length;
+
 export const wasCompacted = (jobFolder: string): boolean => filesOf(jobFolder).some((name) => name.endsWith(COMPACTED));
 
 /** Visits the records in order. If a compaction removes a file meanwhile, it starts again, which gives the same last records. */
