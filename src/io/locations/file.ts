@@ -150,7 +150,8 @@ export class FileLocation extends Location implements Place {
     const present = isOwn && statIfExists(path)?.isDirectory() ? fs.readdirSync(path) : [];
     const holdsOthers = present.some((name) => !isOwn!(name));
     // One rename replaces a file, so that no moment has neither. A folder must be moved away first.
-    const isInTheWay = isTaken(path) && [path, built].some((one) => statIfExists(one)?.isDirectory());
+    const replaces = isTaken(path);
+    const isInTheWay = replaces && [path, built].some((one) => statIfExists(one)?.isDirectory());
     const aside = isInTheWay && !holdsOthers ? `${built}.old` : undefined;
     if (holdsOthers) this.publishAmongOthers(built, present);
     else {
@@ -159,8 +160,10 @@ export class FileLocation extends Location implements Place {
       if (aside) rename(path, aside);
       rename(built, path);
     }
+    // If a power cut undid the rename and not the record, that would vouch for the older result. A missing one is seen.
+    if (!replaces) record();
     if (fsync) await flushEntries(holdsOthers ? path : dirname(path));
-    record();
+    if (replaces) record();
     if (aside) await removeTree(aside);
   }
 
