@@ -9,7 +9,6 @@ import { openJob } from '../job/store/open.js';
 import { readItems } from '../job/store/plan.js';
 import type { Job } from '../job/types.js';
 import type { Share } from './kind.js';
-import { entriesWhere } from './manifest/entries.js';
 import { FANOUT_JOB, openOutputs } from './outputs.js';
 import { readLedger, STATE } from './records/ledger.js';
 import { realFolder } from './run/in-flight.js';
@@ -43,7 +42,7 @@ function readShare(jobFolder: string): Share | undefined {
   }
 }
 
-/** Refuses a folder whose job has work left, or holds outputs of lines that have changed since. */
+/** Refuses a folder whose job has work left, or whose manifest has new or changed lines. */
 export async function refuseUnfinishedFanout(name: string, signal?: AbortSignal): Promise<void> {
   const folder = resolve(name);
   const jobFolder = findJobFolder(folder);
@@ -60,10 +59,10 @@ export async function refuseUnfinishedFanout(name: string, signal?: AbortSignal)
   const outputs = await openOutputs({ ...share.outputs, folder }, signal);
   const { states } = await readLedger(jobFolder, outputs, undefined, signal);
   const current: number[] = [STATE.made, STATE.inherited, STATE.unknown];
-  const stale = entriesWhere(outputs.all, (entry) => !current.includes(states[entry]));
-  const first = stale.find((entry) => existsSync(outputs.pathOf(entry)));
+  const isThere = outputs.list();
+  const first = outputs.all.find((entry) => !isThere[entry] || !current.includes(states[entry]));
   if (first === undefined) return;
   throw new RefusedError(
-    `${outputs.manifest.path} has changed since fanout made outputs in ${name}, such as:${listSome([outputs.nameOf(first)])}\n${advice}`,
+    `${outputs.manifest.path} or ${name} has changed since fanout ran, so outputs are missing or out of date, such as:${listSome([outputs.nameOf(first)])}\n${advice}`,
   );
 }

@@ -12,7 +12,7 @@ import type { Failure, InnerProgress, Item, Job, JobKind, KindTypes, Run, Worksp
 import { type Audit, auditOutputs } from './check/audit.js';
 import { findSlots } from '../io/process/devices.js';
 import { rememberUndone, sortByHistory } from './run/earlier-failures.js';
-import { type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
+import { type Entries, entriesBelow, entriesWhere, placeIn } from './manifest/entries.js';
 import { pointToJob } from './finished.js';
 import { hashOfCommand, readLedger, STATE } from './records/ledger.js';
 import { countRecordFiles } from './records/log.js';
@@ -153,9 +153,12 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
     report(false);
   });
   // Users may make the missing files themselves, from `missing.jsonl`.
-  const isMissing = (entry: number): boolean =>
-    ledger.states[entry] === STATE.started && !existsSync(outputs.pathOf(entry));
-  await recorder.mark(entriesWhere(pending, isMissing), 'forgotten');
+  const undone = entriesWhere(pending, (entry) => ledger.states[entry] === STATE.started);
+  const there = entriesWhere(outputs.candidates(undone), (entry) => existsSync(outputs.pathOf(entry)));
+  await recorder.mark(
+    entriesWhere(undone, (entry) => placeIn(there, entry) < 0),
+    'forgotten',
+  );
   // Reruns of one plan each add a file. With several nodes, only a new plan may compact them.
   if (share.count === 1 && countRecordFiles(job.folder) > MAX_RECORD_FILES)
     await compact(job.folder, outputs, run, workspace);
@@ -199,6 +202,7 @@ export const fanoutKind: JobKind<FanoutTypes> = {
   ...FANOUT_JOB,
   unit: 'entries',
   canAdopt: true,
+  quotesPrograms: true,
   keepsResults: true,
   listKept: async ([{ data }], run) => listKept(run.job.folder, await outputsOf(data, run), run.signal),
   versionOf: ({ data, version }) => versionOfShare(data, version),

@@ -119,12 +119,12 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   const entriesMarked = (mark: number): Entries => entriesWhere(outputs.all, (entry) => isValid[entry] === mark);
 
   const damaged = counted<{ id: string; cause: string }>([]);
-  const { doubt } = await readLedger(jobFolder, outputs, undefined, control.signal);
+  const ledger = isValid.includes(1) ? await readLedger(jobFolder, outputs, undefined, control.signal) : undefined;
   const arrays = new Map<string, ArrayTally>();
   let min = Infinity;
   let max = 0;
   let sum = 0;
-  await outputs.check(entriesMarked(1), control, doubt, (entry, verdict) => {
+  await outputs.check(entriesMarked(1), control, ledger?.doubt, (entry, verdict) => {
     if (verdict.state === 'damaged' && damaged.count++ < MAX_SORTED)
       damaged.examples.push({ id: ids.at(entry), cause: verdict.cause });
     if (verdict.state !== 'valid') return void (isValid[entry] = 0);
