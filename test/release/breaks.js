@@ -1,10 +1,10 @@
 // What main does differently from the last release on purpose. Each key is the bold start of an entry in CHANGELOG.md.
 // The other tests in this folder allow no difference, so a break that is not here fails them.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
-import { WORKER } from './inputs.js';
+import { FANOUT, FANOUT_OUTPUTS, WORKER } from './inputs.js';
 
 /** `observe` runs a version in a folder that has `inputs`. It gives `was` in the release, and `now` in main. */
 const exit = (line, inputs = ['tars'], was = 0) => ({
@@ -24,7 +24,87 @@ const samples = (line, was, now) => ({
   now,
 });
 
+/**
+ * Runs a shell script, in which `s` is the version's command, `cut` writes shards and `fan` runs fanout. It observes what
+ * the script prints.
+ */
+const script = (text, was, now, inputs = ['tars']) => ({
+  inputs,
+  observe(version, cwd) {
+    const prelude = `s() { "${process.execPath}" "${version.bin}" "$@"; }
+      cut() { s cat tars/a.tar -q -o out/%d.tar --max-count 40 "$@"; }
+      fan() { s ${FANOUT} -q --retries 0 $FLAGS ${WORKER} "$@"; }`;
+    return spawnSync('bash', ['-c', `${prelude}\n${text}`], { cwd, encoding: 'utf8' }).stdout.trim();
+  },
+  was,
+  now,
+});
+const refused = (text, inputs) => script(`${text}; echo $?`, '0', '2', inputs);
+
+const FRAME_SHARDS = 's frames videos -q -o out/%d.tar --videos-per-shard 1';
+
+const RERUNS = {
+  "Default keys of a manifest's clips come from the video and its range": script(
+    's clips -q --manifest videos/clips.csv --count 1 -o out/c.tar; tar tf out/c.tar | head -c 7',
+    '0000000',
+    'a_0-end',
+    ['videos'],
+  ),
+  'Videos stay in their shards': script(
+    `mv videos/a.mp4 .; ${FRAME_SHARDS}; mv a.mp4 videos; ${FRAME_SHARDS}; tar tf out/0.tar | head -c 1`,
+    'a',
+    'b',
+    ['videos'],
+  ),
+  'Results whose inputs are gone stay': script(
+    `${FRAME_SHARDS}; rm videos/a.mp4; ${FRAME_SHARDS}; ls out | wc -l`,
+    '3',
+    '4',
+    ['videos'],
+  ),
+  'A changed shard is refused': refused('cut; echo more >> out/0.tar; cut'),
+  'Your files in a frame folder stay': script(
+    'f() { s frames videos/a.mp4 -q -o out/f "$@"; }; f; touch out/f/a/x.json; f --overwrite; ls out/f/a | grep -c json',
+    '0',
+    '1',
+    ['videos'],
+  ),
+  '`--overwrite` removes all shards that match the pattern': script(
+    'cp tars/b.tar out/9.tar; cut --overwrite; ls out | wc -l',
+    '3',
+    '2',
+  ),
+  'Shards of another split are refused': refused(
+    'mkdir out/test; cp tars/b.tar out/test/0.tar; s cat tars/a.tar --split a=1,b=1 -o "out/{split}/%d.tar"',
+  ),
+  'Stale index files are removed': script(
+    'cut; s index -q out; cp tars/b.tar tars/a.tar; cut; ls out | grep -c shardindex',
+    '1',
+    '0',
+  ),
+  '`ls --jsonl` lines have a `__hash__`': script('s ls tars/a.tar --jsonl | grep -c __hash__', '0', '70'),
+  '`--attach` refuses an unfinished `fanout` job': refused(
+    `s ${FANOUT} --retries 0 -- sh -c 'echo > $0/0.txt' {output_dir}; s cat tars/a.tar --attach out/texts -o out/a.tar`,
+    ['tars', 'program'],
+  ),
+  '`fanout` refuses a changed command': refused('fan; fan other', ['program']),
+  '`fanout` redoes a changed line': script(
+    `fan; sed -i '1s/}/, "a": true}/' program/m.jsonl; s audit ${FANOUT_OUTPUTS} >&2; echo $?`,
+    '0',
+    '1',
+    ['program'],
+  ),
+  '`fanout` refuses older files that nothing proves whole': refused('mkdir out/texts; echo x > out/texts/0.txt; fan', [
+    'program',
+  ]),
+  '`fanout` refuses two different lines with one id': refused(`echo '{"id": 0, "a": true}' >> program/m.jsonl; fan`, [
+    'program',
+  ]),
+  '`fanout` redoes what a crashed program was writing': { shownIn: '../fanout/numpy.full.js' },
+};
+
 export const BREAKS = {
+  ...RERUNS,
   'Lists add up': samples('cat -T a.txt -T b.txt', 90, 160),
   'Inputs beside a list count': samples('cat tars/c.tar -T a.txt', 70, 130),
   'A second output is refused': exit('cat tars/a.tar -o out/a.tar -o out/b.tar'),
