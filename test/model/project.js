@@ -154,6 +154,8 @@ export class Project {
   /** Runs it one way and checks the outcome. Gives `done`, or else `refused` or `failed` where the rules call for that. */
   async run(way) {
     const { scenario, foreign } = this;
+    const inTheWay = scenario.inTheWay?.(this.state) ?? [];
+    if (way === 'overwrite') for (const path of inTheWay.splice(0)) rmSync(path);
     const expected = this.#expect();
     const before = await scenario.read();
     if (foreign) writeFileSync(foreign.path, foreign.bytes);
@@ -167,7 +169,10 @@ export class Project {
     if (refusal) {
       this.log(`refused: ${refusal.split('\n')[0]}`);
       const isCalledFor =
-        foreign || this.#lacksVideoOfRow || (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
+        foreign ||
+        inTheWay.length > 0 ||
+        this.#lacksVideoOfRow ||
+        (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
       assert.ok(isCalledFor, `no rule calls for this refusal: ${refusal}`);
       assert.deepEqual(hashesIn('out'), hashes, 'a refused run changed the output');
     } else assert.ok(!foreign, `the run went on beside another tool's ${foreign?.path}`);

@@ -119,7 +119,8 @@ const ofOneDataset = { ...dataset, sources: 1, edits: ['touch', 'replace'] };
  * - `expect` gives the samples that one source must become, and `read` those that are there. `check` asserts the rest.
  * - With `keeps`, results stay when their input goes. With `follows`, they go too, since they only describe it.
  *   With neither, the run is refused.
- * - `workOf` says how many sources a run worked on.
+ * - `inTheWay` lists files that even `--overwrite` leaves for the user to remove.
+ * - `workOf` a report, or the growth of `countWork`, says how many sources a run worked on.
  * - `ways` are the ways to rerun it, if not the usual mix. `weight` is its part of the steps: cheap ones get more.
  */
 const ALL = {
@@ -168,6 +169,7 @@ const ALL = {
       keysOf(source).map(
         (key) => `${isInFirstHalf(key) ? 'train' : secondSplit(flag)} ${key} ${source.content} ${source.caption}`,
       ),
+    inTheWay: ({ flag }) => filesIn(`out/${secondSplit(1 - flag)}`),
     read: describeShards((sample) => `${splitOf(sample)} ${describeText(sample)}`),
     ways: ['command', 'command', 'retry'],
   },

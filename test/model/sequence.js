@@ -1,4 +1,5 @@
 // One sequence: a new project, its first run, and then steps of an edit and a rerun.
+import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { randomIndexes } from '../../dist/src/tar/order/random.js';
@@ -43,7 +44,7 @@ async function takeStep(project) {
     await project.writeInputs();
     outcome = await project.run('command');
   }
-  if (outcome !== 'done') await project.run('overwrite');
+  if (outcome !== 'done') assert.equal(await project.run('overwrite'), 'done');
   return done;
 }
 
