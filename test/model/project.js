@@ -154,8 +154,7 @@ export class Project {
   /** Runs it one way and checks the outcome. Gives `done`, or else `refused` or `failed` where the rules call for that. */
   async run(way) {
     const { scenario, foreign } = this;
-    const inTheWay = scenario.inTheWay?.(this.state) ?? [];
-    if (way === 'overwrite') for (const path of inTheWay.splice(0)) rmSync(path);
+    if (way === 'overwrite' && this.#hasOtherFlag) scenario.makeRoom?.();
     const expected = this.#expect();
     const before = await scenario.read();
     if (foreign) writeFileSync(foreign.path, foreign.bytes);
@@ -169,10 +168,7 @@ export class Project {
     if (refusal) {
       this.log(`refused: ${refusal.split('\n')[0]}`);
       const isCalledFor =
-        foreign ||
-        inTheWay.length > 0 ||
-        this.#lacksVideoOfRow ||
-        (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
+        foreign || this.#lacksVideoOfRow || (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
       assert.ok(isCalledFor, `no rule calls for this refusal: ${refusal}`);
       assert.deepEqual(hashesIn('out'), hashes, 'a refused run changed the output');
     } else assert.ok(!foreign, `the run went on beside another tool's ${foreign?.path}`);

@@ -1,7 +1,7 @@
 // The commands that keep records. Each runs in a project's folder, reads `in` or a manifest, and writes `out`.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { range } from '../helpers/clips.js';
 import { runRestOfChain } from './chain.js';
@@ -119,7 +119,7 @@ const ofOneDataset = { ...dataset, sources: 1, edits: ['touch', 'replace'] };
  * - `expect` gives the samples that one source must become, and `read` those that are there. `check` asserts the rest.
  * - With `keeps`, results stay when their input goes. With `follows`, they go too, since they only describe it.
  *   With neither, the run is refused.
- * - `inTheWay` lists files that even `--overwrite` leaves for the user to remove.
+ * - `makeRoom` removes what the user must remove before the flag can change, even with `--overwrite`.
  * - `workOf` a report, or the growth of `countWork`, says how many sources a run worked on.
  * - `ways` are the ways to rerun it, if not the usual mix. `weight` is its part of the steps: cheap ones get more.
  */
@@ -169,7 +169,10 @@ const ALL = {
       keysOf(source).map(
         (key) => `${isInFirstHalf(key) ? 'train' : secondSplit(flag)} ${key} ${source.content} ${source.caption}`,
       ),
-    inTheWay: ({ flag }) => filesIn(`out/${secondSplit(1 - flag)}`),
+    makeRoom() {
+      for (const path of [...filesIn('out', /\.tar$/), 'out/.{split}_s-%06d.tar.job'])
+        rmSync(path, { recursive: true, force: true });
+    },
     read: describeShards((sample) => `${splitOf(sample)} ${describeText(sample)}`),
     ways: ['command', 'command', 'retry'],
   },
@@ -179,7 +182,7 @@ const ALL = {
     ways: ['tasks', 'tasks', 'command', 'retry'],
   },
   pack: {
-    weight: 5,
+    weight: 8,
     call: 'pack',
     lacksOption: 'workers',
     files: FILES.texts,
@@ -192,7 +195,7 @@ const ALL = {
     ways: ['command', 'command', 'retry'],
   },
   index: {
-    weight: 3,
+    weight: 6,
     call: 'index',
     lacksOption: 'fsync',
     files: FILES.shards,
@@ -245,7 +248,7 @@ const ALL = {
   },
   'lerobot select': {
     ...ofOneDataset,
-    weight: 2,
+    weight: 3,
     call: 'lerobotSelect',
     options: ({ sources, flag }) => ({ input: `in/${sources[0].name}`, output: 'out', episodes: [flag, 2] }),
     expect: (source, { flag }) => framesOf(source, [flag, 2]),
