@@ -11,7 +11,7 @@ import type { JobReport } from '../job/types.js';
 import { refuseOutputAmongInputs } from '../tar/output/names.js';
 import type { Video } from '../extract/sources/video.js';
 import { manifestClipsKind } from '../extract/manifest/kind.js';
-import { planManifest } from '../extract/manifest/plan.js';
+import { planManifest, storedAnchor } from '../extract/manifest/plan.js';
 import { inGroups, readSection, writeListing } from '../extract/manifest/listing.js';
 import { describeBadLine, locateManifests, type ManifestRequest, readManifest } from '../extract/manifest/read.js';
 
@@ -50,7 +50,7 @@ async function planManifestWork(
   const output = extraction.archive!;
   const names = locateManifests(request).map(({ name }) => name);
   await refuseOutputAmongInputs(output, names);
-  const manifest = await readManifest(request, temp, control);
+  const manifest = await readManifest(request, temp, control, folder === undefined ? undefined : storedAnchor(folder));
   const bad = manifest.badLines.map(describeBadLine);
   if (bad.length > 0) control.onNotice?.(`left out by --skip-bad-lines:${listSome(bad)}`);
   found.classes = manifest.classes;

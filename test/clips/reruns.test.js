@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
@@ -79,6 +79,35 @@ test('edited rows need no decoding, also in a moved project, and a gone video ke
   await assert.rejects(run('c.mp4,0,l,other'), /takes the key "l".*--overwrite/s);
 });
 
+test("default keys differ between folders, and outlast a folder's renaming and a second manifest", async () => {
+  const rows = 'video\né.mp4';
+  const root = folderOf({ 'train/m.csv': rows, 'train/é.mp4': BYTES, 'val/m.csv': rows, 'val/é.mp4': BYTES });
+  const run = async (folder, others = [], more = {}) => {
+    const manifest = [folder, ...others].map((name) => join(root, name, 'm.csv'));
+    const { frames: decoded } = await clips({ ...settings(join(root, folder)), manifest, ...more });
+    return [decoded, ...(await samplesIn(join(root, folder, 'out/0.tar'))).keys()];
+  };
+  const [, key] = await run('train');
+  assert.notEqual((await run('val'))[1], key);
+  renameSync(join(root, 'train'), join(root, 'renamed'));
+  assert.deepEqual(await run('renamed'), [0, key]);
+  assert.deepEqual(await run('renamed', [], { overwrite: true }), [1, key]);
+  assert.deepEqual(await run('renamed', ['val']), [1, key]);
+});
+
+test("a video in another manifest's folder does not replace the samples of its gone namesake", async () => {
+  const rows = 'video\na.mp4';
+  const root = folderOf({ '1/m.csv': rows, '1/a.mp4': BYTES, '3/m.csv': rows, '3/a.mp4': BYTES });
+  utimesSync(join(root, '3/a.mp4'), 1, 1);
+  const run = (week) => clips({ ...settings(root), manifest: join(root, week, 'm.csv') });
+  await run('1');
+  mkdirSync(join(root, '1/2'));
+  for (const name of ['m.csv', 'a.mp4']) renameSync(join(root, '1', name), join(root, '1/2', name));
+  assert.equal((await run('1/2')).frames, 0);
+  rmSync(join(root, '1/2/a.mp4'));
+  await assert.rejects(run('3'), /3\/a.mp4 would take their keys.*--overwrite/s);
+});
+
 test('a throttled link is tried again alone, and a link that has died keeps its clip', async (t) => {
   process.env.SHARDMILL_RETRY_SECONDS = '0';
   const statuses = { '/b.mp4': 429 };
@@ -97,6 +126,8 @@ test('a throttled link is tried again alone, and a link that has died keeps its 
   statuses['/a.mp4'] = 404;
   const report = await run();
   assert.deepEqual([report.frames, report.skipped, await shardsOf(root)], [1, [], ['a.mp4 b.mp4']]);
+  const again = await run();
+  assert.deepEqual([keptOf(report), keptOf(again), again.unchecked], [['a.mp4'], ['a.mp4'], undefined]);
 });
 
 test('progress counts videos, and a failed shard names every broken one', async () => {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
@@ -13,7 +13,8 @@ import { planClips } from '../../dist/src/video/select/clips.js';
 import { needsPython, newFolder, python, SEEDED } from '../helpers/run.js';
 import { keysIn, writeShards } from '../helpers/tars.js';
 
-const folder = newFolder();
+const folder = join(newFolder(), 'train');
+mkdirSync(folder);
 
 function save(name, content) {
   writeFileSync(join(folder, name), content);
@@ -118,11 +119,11 @@ test('no two rows of several manifests share a key, and each manifest must be us
     await assert.rejects(read('', { manifest: [first, second], skipBadLines: true }), cause);
 });
 
-test('a default key comes from the video and the range alone', async () => {
+test('a default key comes from the folder, the video and the range alone', async () => {
   const keys = async (rows, options) =>
     (await read(`video,start,end,caption\n${rows.join('\n')}`, options)).map(({ key }) => key);
-  // printf '["my videos/a.b.mp4","1.5-2","",0]' | sha256sum
-  const key = 'a_b_1500-2000_d7617ae2fae59f12b2dd';
+  // printf '["train/my videos/a.b.mp4","1.5-2","",0]' | sha256sum
+  const key = 'a_b_1500-2000_dd11f746f4e0248109d4';
   assert.deepEqual(await keys(['my videos/a.b.mp4,1.5,2,x']), [key]);
   assert.equal((await keys(['c.mp4,,,', `${folder}/my videos/a.b.mp4,0:01.5,2,y`], { cwd: '/' }))[1], key);
   const [signed] = await keys(['https://h/v.mp4?id=1&X-Amz-Signature=a&token=b,,,']);

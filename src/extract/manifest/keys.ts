@@ -1,8 +1,8 @@
 // What makes a manifest's video the same one from run to run, and the default keys that follow from that.
 import { createHash } from 'node:crypto';
-import { basename, extname, isAbsolute, relative } from 'node:path';
+import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 'node:path';
 import { groupBy } from '../../io/lists.js';
-import { isInside } from '../../io/names.js';
+import { commonFolder, isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { isVideoName } from '../../video/names.js';
 import { type ListedClip, type ListedVideo, rangeOf } from '../sources/video.js';
@@ -29,6 +29,32 @@ export function unsigned(name: string): string {
   return rest.length > 0 ? `${path}?${rest.join('&')}` : path;
 }
 
+/** Where the manifests' videos are named from. A job keeps to it, so that no key changes when manifests move, come or go. */
+export interface Anchor {
+  /** Those of the manifests. */
+  folders: string[];
+  /** The folder from which paths count. */
+  base: string;
+  /** Goes into the keys, since a train and a val folder may each have an `a.mp4`. */
+  scope: string;
+}
+
+/** The earlier base holds while one of its manifests' folders does, and else it moves with them. */
+function baseOf(folders: readonly string[], earlier: Anchor | undefined): string {
+  const before = new Set(earlier?.folders);
+  if (folders.some((folder) => before.has(folder))) return earlier!.base;
+  if (earlier?.folders.length === folders.length)
+    return resolve(folders[0], relative(earlier.folders[0], earlier.base));
+  return commonFolder(folders.map((folder) => join(folder, 'manifest')));
+}
+
+export function anchorOf(folders: string[], root: string | undefined, earlier: Anchor | undefined): Anchor {
+  const base = baseOf(folders, earlier);
+  const isApart = root !== undefined && !looksLikeUrl(root) && !isInside(join(root, 'video'), base);
+  const names = isApart ? [base, dirname(root)] : [base];
+  return { folders, base, scope: earlier?.scope ?? names.map((name) => basename(name)).join(' ') };
+}
+
 export type Identify = (video: Pick<ListedVideo, 'id' | 'name'>) => string;
 
 /** Names each video in a way that outlasts a move of the project. `base` is the manifests' folder, and `root` --video-root. */
@@ -44,7 +70,9 @@ export function identifyFrom(base: string, root: string | undefined): Identify {
 }
 
 /** Gives a key to each clip that has none. Clips with one range are told apart by their content, and then counted. */
-export function fillKeys(identity: string, clips: readonly ListedClip[]): void {
+export function fillKeys(identity: string, clips: readonly ListedClip[], { scope }: Anchor): void {
+  // A link or a whole path means one video, whichever manifest names it.
+  const video = looksLikeUrl(identity) || /^\/[^/]/.test(identity) ? identity : `${scope}/${identity}`;
   const file = basename(identity.split('?')[0]);
   const stem = basename(file, extname(file))
     .replace(/[^A-Za-z0-9-]+/g, '_')
@@ -59,7 +87,7 @@ export function fillKeys(identity: string, clips: readonly ListedClip[]): void {
       const count = counts.get(content) ?? 0;
       counts.set(content, count + 1);
       const times = `${milliseconds(start)}-${end === undefined ? 'end' : milliseconds(end)}`;
-      clip.key = `${stem || 'video'}_${times}_${hashOf([identity, range, content, count], HASH_LETTERS)}`;
+      clip.key = `${stem || 'video'}_${times}_${hashOf([video, range, content, count], HASH_LETTERS)}`;
       clip.hasDefaultKey = true;
     }
   }

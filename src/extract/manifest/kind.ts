@@ -2,6 +2,7 @@
 // millions. So each result notes the versions that its videos had.
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { listFolder } from '../../io/fs/files.js';
 import { canListAgain } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
@@ -12,16 +13,16 @@ import type { Item, Run } from '../../job/types.js';
 import { defaultTempParent } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import type { ExtractTypes } from '../kind-types.js';
-import { heldOf, VERSION_LETTERS, versionLetters } from '../outputs/contents.js';
+import { heldOf, ShardContents, VERSION_LETTERS, versionLetters } from '../outputs/contents.js';
 import { withIndex } from '../outputs/indexed-kind.js';
 import { mayFillGaps, startShardRunner } from '../outputs/one-shard.js';
 import { writeShard } from '../outputs/rewrite.js';
 import { discardSurplus, isShardIntact, keptIn, noteOlderShards } from '../outputs/upkeep.js';
 import type { ItemResult } from '../report.js';
-import { FILE, identityOf, isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
+import { FILE, identityOf, isGone, isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
 import { readListed, readSection } from './listing.js';
 import { type Group, listingOf, MANIFEST_KIND, planManifest } from './plan.js';
-import { identifierOf, type ManifestRequest, readManifest } from './read.js';
+import { namingOf, type ManifestRequest, readManifest } from './read.js';
 
 /** `versions` joins a short hash of each video's version, in the videos' order. */
 type Result = ItemResult & { versions: string };
@@ -29,11 +30,25 @@ type Types = ExtractTypes<Group, Result, ManifestRequest>;
 
 const isUnreadable = ({ version }: Video): boolean => version === UNREADABLE;
 
+/** A dead link has no version. Only those that had one are opened to find out, since there may be millions of others. */
+async function findDeadLinks({ id, data }: Item<Group>, videos: readonly Video[], run: Run<Types>): Promise<Video[]> {
+  const links = videos.filter(isUnversioned);
+  if (links.length === 0) return [];
+  const contents = new ShardContents(run, data.output);
+  const shards = await Promise.all([Number(id), data.from ?? []].flat().map((shard) => contents.find(shard)));
+  const versions = new Map(shards.flatMap((old) => old?.videos ?? []).map((held) => [held.identity, held.version]));
+  const suspects = links.filter((link) => ![undefined, versionLetters(link)].includes(versions.get(identityOf(link))));
+  return (await mapLimited(suspects, FILE_CONCURRENCY, async (link) => ((await isGone(link)) ? [link] : []))).flat();
+}
+
 /** Looks at an item's videos, and remembers those that are gone, so that the report need not look again. */
-async function videosOf({ id, data }: Item<Group>, { job, cache }: Run<Types>): Promise<Video[]> {
-  const videos = await readSection(listingOf(data, job), data.section);
-  const gone = videos.filter(isUnreadable).map((video) => ({ ...video, clips: undefined }));
-  (cache.gone ??= new Map()).set(id, gone);
+async function videosOf(item: Item<Group>, run: Run<Types>): Promise<Video[]> {
+  const videos = await readSection(listingOf(item.data, run.job), item.data.section);
+  const gone = [...videos.filter(isUnreadable), ...(await findDeadLinks(item, videos, run))];
+  (run.cache.gone ??= new Map()).set(
+    item.id,
+    gone.map((video) => ({ ...video, clips: undefined })),
+  );
   return videos;
 }
 
@@ -57,7 +72,7 @@ export const manifestClipsKind = withIndex<Types>({
     const { output } = new ShardStore(run, planned[0][0].data.output);
     const temp = new TempFolder(run.tuning.tmpDir ?? defaultTempParent(output));
     try {
-      const manifest = await readManifest(request, temp, run);
+      const manifest = await readManifest(request, temp, run, planned[0][0].data.anchor);
       const { settings } = plan;
       return await planManifest(manifest, { output, folder, settings, temp, dryRunTemp, signal: run.signal });
     } finally {
@@ -86,7 +101,7 @@ export const manifestClipsKind = withIndex<Types>({
   afterMigration(run) {
     const request = readLaunch(run.job.folder).inputs as ManifestRequest;
     return noteOlderShards<Group, Result>(run, ({ data }, { versions }) => {
-      const identify = identifierOf(request);
+      const { identify } = namingOf(request);
       return readListed(listingOf(data, run.job), data.section).map((listed, i) => {
         const { path, label } = locate(listed.name);
         const video = {
@@ -106,9 +121,11 @@ export const manifestClipsKind = withIndex<Types>({
   },
   async isIntact(item, result, run) {
     if (!(await isShardIntact(item, result, run))) return false;
-    return (await videosOf(item, run)).every((video, i) => {
+    const videos = await videosOf(item, run);
+    const gone = new Set(run.cache.gone!.get(item.id)!.map(identityOf));
+    return videos.every((video, i) => {
       const isSame = result.versions.startsWith(versionLetters(video), i * VERSION_LETTERS);
-      if (isUnversioned(video)) run.onUnchecked?.(video.source);
+      if (isUnversioned(video) && !gone.has(identityOf(video))) run.onUnchecked?.(video.source);
       // Users remove videos that they are done with.
       return isSame || isUnversioned(video) || isUnreadable(video);
     });

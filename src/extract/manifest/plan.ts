@@ -7,6 +7,8 @@ import { removeTree, rename } from '../../io/fs/files.js';
 import { ownTemporary, type TempFolder } from '../../io/fs/temp-folder.js';
 import { shownName } from '../../io/redact.js';
 import { paths } from '../../job/store/folder.js';
+import { openJob } from '../../job/store/open.js';
+import { readPhase } from '../../job/store/plan.js';
 import type { Item, Job } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
 import { type EarlierPlan, type ShardData, withEarlierPlan } from '../outputs/earlier.js';
@@ -14,6 +16,7 @@ import { phasesOf } from '../outputs/indexed-kind.js';
 import { placeGroups } from '../outputs/placement.js';
 import type { ExtractSettings } from '../settings.js';
 import type { ListedVideo } from '../sources/video.js';
+import type { Anchor } from './keys.js';
 import { contentOf, inGroups, type Listing, readListed, type Section, writeListing } from './listing.js';
 import type { Manifest } from './read.js';
 import { regroup } from './regroup.js';
@@ -31,6 +34,8 @@ export interface Group extends ShardData {
   hasKept?: true;
   /** The job folder when the listing was written. It is escaped, so that it stays as it is when the project moves. */
   listedIn?: string;
+  /** Format 1 had none. */
+  anchor?: Anchor;
 }
 
 interface Planning extends Control {
@@ -48,6 +53,19 @@ type Draft = Pick<Item, 'version'> & Pick<Group, 'file' | 'section' | 'from' | '
 
 export const listingOf = ({ file }: Group, { folder }: Job): string =>
   isAbsolute(file) ? file : join(paths.listings(folder), file);
+
+/** That of the job in `folder`. It outlasts --overwrite, so that what users have stored by key still fits. */
+export function storedAnchor(folder: string): Anchor | undefined {
+  for (;;) {
+    const job = openJob(folder);
+    try {
+      return job?.plan.kind === MANIFEST_KIND ? readPhase<Group>(job, 0)[0].data.anchor : undefined;
+    } catch {
+      // Another --task may have stored its plan meanwhile. A damaged one is reported when it is built on.
+      if (openJob(folder)?.plan.generation === job?.plan.generation) return undefined;
+    }
+  }
+}
 
 function readEarlier({ data }: Item<Group>, job: Job, manifest: Manifest): ListedVideo[] {
   try {
@@ -81,6 +99,7 @@ async function buildOn(
     earlier: earlierGroups(),
     now,
     holds: (group, identity) => earlier.holds(items[group], identity),
+    heldVersion: (group, identity) => earlier.heldVersion(items[group], identity),
     classes: manifest.classes,
     size: settings.videosPerShard!,
     keepsRowNumbers: job.plan.firstFormat === 1,
@@ -145,12 +164,13 @@ export async function planManifest(manifest: Manifest, planning: Planning): Prom
       },
     );
     if (drafts[0].file === file) rename(join(aside, rows.file), join(target, rows.file));
+    const { files, anchor } = manifest;
     const items = drafts.map(({ version, file: own, section, from, hasKept, listedIn }, shard) => ({
       id: String(shard),
       source: `shard ${shard}`,
       version,
       cost: section.clips,
-      data: { output, manifest: manifest.files, file: own, section, from, rows: rows.file, hasKept, listedIn },
+      data: { output, manifest: files, anchor, file: own, section, from, rows: rows.file, hasKept, listedIn },
     }));
     return phasesOf(items, settings);
   } finally {

@@ -1,12 +1,11 @@
 // Reads the manifests once, checks every row, and sorts the rows by video in bounded memory.
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { Control } from '../../io/control.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { isShortage } from '../../io/faults.js';
 import { findRepeat } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
-import { commonFolder } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
@@ -17,7 +16,7 @@ import { findColumn, type Row } from '../../table/row.js';
 import { sortClasses } from '../captions/folder-classes.js';
 import type { ClipsReport } from '../report.js';
 import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
-import { fillKeys, type Identify, identifyFrom, unsigned } from './keys.js';
+import { type Anchor, anchorOf, fillKeys, type Identify, identifyFrom, unsigned } from './keys.js';
 import { type ManifestOptions, refuseMissingColumns, RowReader } from './rows.js';
 
 const SORT_BYTES = 96 << 20;
@@ -42,6 +41,7 @@ export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines'> {
   /** In the order of their names. They can be read once. */
   videos: AsyncIterable<ListedVideo>;
   identify: Identify;
+  anchor: Anchor;
 }
 
 type BadLine = Manifest['badLines'][number];
@@ -67,13 +67,13 @@ function rootOf({ videoRoot, cwd }: ManifestRequest, { name, folder }: Location)
   return /^\/(dev\/(fd\/|stdin)|proc\/)/.test(name) ? cwd : (folder ?? cwd);
 }
 
-export function identifierOf(request: ManifestRequest): Identify {
+export function namingOf(request: ManifestRequest, earlier?: Anchor): Pick<Manifest, 'identify' | 'anchor'> {
   const locations = locateManifests(request);
   const folders = locations.map((location) => rootOf({ ...request, videoRoot: undefined }, location));
   const local = folders.filter((folder) => !looksLikeUrl(folder));
   const root = request.videoRoot === undefined ? undefined : rootOf(request, locations[0]);
-  const base = local.length > 0 ? commonFolder(local.map((folder) => join(folder, 'manifest'))) : request.cwd;
-  return identifyFrom(base, root);
+  const anchor = anchorOf(local.length > 0 ? [...new Set(local)] : [request.cwd], root, earlier);
+  return { anchor, identify: identifyFrom(anchor.base, root) };
 }
 
 /** Adds a value to be sorted by the bytes of `key`, and then by arrival. `place` is its row's. */
@@ -143,13 +143,16 @@ class Collector {
     }
   }
 
-  async *videos(hasCaptions: boolean, identify: Identify): AsyncGenerator<ListedVideo> {
+  async *videos(
+    hasCaptions: boolean,
+    { identify, anchor }: Pick<Manifest, 'identify' | 'anchor'>,
+  ): AsyncGenerator<ListedVideo> {
     const { classes, metaType } = this;
     const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
     // Keys come first, since the rest depends on other rows.
     const finish = (video: ListedVideo): ListedVideo => {
       const identity = identify(video);
-      fillKeys(identity, video.clips);
+      fillKeys(identity, video.clips, anchor);
       for (const clip of video.clips) {
         if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
         if (hasCaptions) clip.caption ??= '';
@@ -238,7 +241,12 @@ async function readRows(part: Part, collector: Collector, most: number, control:
 }
 
 /** Several manifests are read as one table, but each has its own columns, and its own folder for paths to start from. */
-export async function readManifest(request: ManifestRequest, temp: TempFolder, control: Control): Promise<Manifest> {
+export async function readManifest(
+  request: ManifestRequest,
+  temp: TempFolder,
+  control: Control,
+  earlier?: Anchor,
+): Promise<Manifest> {
   const locations = locateManifests(request);
   const twice = findRepeat(locations, ({ name }) => name);
   if (twice) throw new RefusedError(`--manifest names ${twice.label} twice`);
@@ -271,6 +279,6 @@ export async function readManifest(request: ManifestRequest, temp: TempFolder, c
   const { classes } = collector;
   noteAlikeClasses(classes ?? [], control);
   const hasCaptions = parts.some(({ reader }) => reader.roles.has('caption'));
-  const identify = identifierOf(request);
-  return { files, badLines, classes, identify, videos: collector.videos(hasCaptions, identify) };
+  const naming = namingOf(request, earlier);
+  return { files, badLines, classes, ...naming, videos: collector.videos(hasCaptions, naming) };
 }

@@ -6,8 +6,9 @@ import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
 import { shownName } from '../../io/redact.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
+import { versionLetters } from '../outputs/contents.js';
 import { refuseLoss } from '../outputs/earlier.js';
-import { type ListedClip, type ListedVideo, lookAtVideo, rangeOf, isGone } from '../sources/video.js';
+import { type ListedClip, type ListedVideo, lookAtVideo, rangeOf, isGone, UNREADABLE } from '../sources/video.js';
 import { inheritRowNumbers } from './keys.js';
 import { addTo } from './read.js';
 
@@ -22,6 +23,7 @@ export interface Regrouping {
   now: Iterable<ListedVideo[]>;
   /** Whether a video of an earlier group has samples. */
   holds(group: number, identity: string): Promise<boolean>;
+  heldVersion(group: number, identity: string): Promise<string | undefined>;
   classes: string[] | null;
   size: number;
   keepsRowNumbers: boolean;
@@ -66,9 +68,12 @@ async function* pairUp({ earlier, now, temp, signal }: Regrouping): AsyncGenerat
   yield pairs;
 }
 
+const movedName = (name: string, { before, now }: Regrouping['folders']): string =>
+  isAbsolute(name) ? resolve(now, relative(before, name)) : name;
+
 /** A video that has no row may have moved with the project, or not. */
-function namesOf({ name }: ListedVideo, { before, now }: Regrouping['folders']): string[] {
-  const moved = isAbsolute(name) ? resolve(now, relative(before, name)) : name;
+function namesOf({ name }: ListedVideo, folders: Regrouping['folders']): string[] {
+  const moved = movedName(name, folders);
   return moved !== name && existsSync(dirname(moved)) ? [moved, name] : [name];
 }
 
@@ -81,6 +86,26 @@ function relabel(clip: ListedClip, source: string, numbers: Map<string, string> 
   return { ...clip, label: numbers.get(className), className };
 }
 
+async function hasVanished(id: string, names: readonly string[]): Promise<boolean> {
+  for (const name of names) if (!(await isGone(await lookAtVideo(id, name)))) return false;
+  return true;
+}
+
+/** Another folder's video may have the same path from its manifest, and must not replace a gone one's samples. */
+async function refuseNamesake(
+  [before, group]: Entry,
+  { id, name }: ListedVideo,
+  regrouping: Regrouping,
+): Promise<void> {
+  const held = await regrouping.heldVersion(group, before.identity!);
+  if (held === undefined) return;
+  const video = await lookAtVideo(id, name);
+  if (video.version === UNREADABLE || versionLetters(video) === held) return;
+  const names = namesOf(before, regrouping.folders);
+  if (await hasVanished(before.id, names))
+    throw refuseLoss([names[0]], `${name} would take their keys`, 'Rename the new video');
+}
+
 /** The video as the new listing has it, if it does. */
 async function merge(
   { old, now }: Pair,
@@ -90,12 +115,15 @@ async function merge(
   const video = now?.[0];
   if (!old) return video;
   const [before, group] = old;
+  const isElsewhere = video && video.name !== before.name && isAbsolute(video.name);
+  if (isElsewhere && video.name !== movedName(before.name, regrouping.folders))
+    await refuseNamesake(old, video, regrouping);
   if (video && regrouping.keepsRowNumbers) inheritRowNumbers(video.clips, before.clips);
   const ranges = new Set(video?.clips.map(rangeOf));
   const unlisted = before.clips.filter((clip) => !ranges.has(rangeOf(clip)));
   if (unlisted.length === 0) return video;
   const names = video ? [video.name] : namesOf(before, regrouping.folders);
-  for (const name of names) if (!(await isGone(await lookAtVideo(before.id, name)))) return video;
+  if (!(await hasVanished(before.id, names))) return video;
   if (!(await regrouping.holds(group, before.identity!))) return video;
   const kept = unlisted.map((clip) => ({ ...relabel(clip, shownName(names[0]), numbers), isKept: true as const }));
   return { ...(video ?? before), name: names[0], clips: [...(video?.clips ?? []), ...kept] };

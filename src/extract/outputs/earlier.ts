@@ -57,6 +57,15 @@ export class EarlierPlan<Data extends ShardData> {
     return false;
   }
 
+  /** The version that a video's samples were made from, as `versionLetters` gives it. Undefined if it has none. */
+  async heldVersion({ id, data: { from } }: Item<Data>, identity: string): Promise<string | undefined> {
+    for (const shard of [Number(id), from ?? []].flat()) {
+      const held = (await this.look(shard)).old?.videos.findLast((own) => own.identity === identity);
+      if (held && !held.isEmpty) return held.version;
+    }
+    return undefined;
+  }
+
   /** Refuses to plan an item whose gone videos would lose their samples. */
   async assertCanKeep(home: number, gone: readonly string[], isChanged: boolean): Promise<void> {
     const old = gone.length > 0 ? (await this.look(home)).old : undefined;
