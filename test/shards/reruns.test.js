@@ -147,6 +147,62 @@ test("--attach refuses an unfinished fanout job's folder", async () => {
   await assert.rejects(catOf(at, { attach: at('emb') }), refusal(/is not finished/));
 });
 
+test('retry refuses the folder of a fanout job that has become unfinished', async () => {
+  const at = project({ 'in/a.tar': await shardOf('a'), 'm.jsonl': '{"id":"a"}\n', 'emb/a.cls': '1' });
+  await catOf(at, { attach: at('emb') });
+  const job = { manifest: at('m.jsonl'), output: at('emb'), pattern: '{id}.npy' };
+  await fanout({ ...job, workers: 1, retries: 0, command: ['false'] });
+  await assert.rejects(retry({ job: at('out') }), refusal(/is not finished/));
+});
+
+test('a gone input is remembered through a plan that never ran, and through a move', async () => {
+  const at = project({ 'p/in/b.tar': await shardOf('b'), 'p/in/c.tar': await shardOf('c') });
+  const run = (root, more) => catOf((name) => at(`${root}/${name}`), { tasks: 2, ...more });
+  await run('p');
+  fs.writeFileSync(at('p/in/a.tar'), await shardOf('a'));
+  const stopper = new AbortController();
+  await assert.rejects(run('p', { signal: stopper.signal, onProgress: () => stopper.abort() }));
+  fs.renameSync(at('p'), at('q'));
+  fs.rmSync(at('q/in/c.tar'));
+  await assert.rejects(run('q'), refusal(/q\/in\/c\.tar\n.*only copy/));
+  assert.equal(await keysOf(at('q/out')), 'bc');
+});
+
+for (const tasks of [undefined, 2])
+  test(`retry does not pass over a changed input because another is gone, ${tasks ? 'in tasks' : 'in one stream'}`, async () => {
+    const at = project({ 'in/a.tar': await shardOf('a'), 'in/b.tar': await shardOf('b') });
+    await catOf(at, { tasks });
+    fs.rmSync(at('in/a.tar'));
+    assert.ok((await retry({ job: at('out') })).ok);
+    fs.writeFileSync(at('in/b.tar'), await shardOf('bcdefghijklmnop'));
+    assert.equal((await retry({ job: at('out') })).ok, false);
+    assert.equal(await keysOf(at('out')), 'ab');
+  });
+
+test('a copy uses its own --attach folder, also when the inputs are outside it and stay', async () => {
+  const at = project({ 'in/a.tar': await shardOf('a'), 'p/emb/a.cls': '1' });
+  await catOf(at, { output: at('p/out/%d.tar'), attach: at('p/emb') });
+  fs.cpSync(at('p'), at('old/p'), { recursive: true });
+  fs.writeFileSync(at('old/p/emb/a.cls'), 'edited');
+  assert.ok((await retry({ job: at('old/p/out') })).ok);
+  assert.deepEqual(
+    ['old/p', 'p'].map((root) => fs.readFileSync(at(`${root}/out/0.tar`)).includes('edited')),
+    [true, false],
+  );
+});
+
+test('shards that a command stored, and that the output no longer has, fail the run until --overwrite', async () => {
+  const at = project({ 'in/a.tar': await shardOf('abcde') });
+  const run = (more) => catOf(at, { output: `pipe:cat > ${at('%d.tar')}`, logsDir: at('logs'), ...more });
+  await run();
+  fs.writeFileSync(at('in/a.tar'), await shardOf('de'));
+  for (let runs = 0; runs < 2; runs++)
+    assert.match((await run()).failures[0].cause, /1\.tar.*\n.*2\.tar.*\n.*--overwrite/);
+  assert.ok((await run({ overwrite: true })).ok);
+  fs.writeFileSync(at('in/a.tar'), await shardOf('ef'));
+  assert.ok((await run()).ok);
+});
+
 for (const tasks of [undefined, 2])
   test(`an input that was skipped for a 503 is read by retry, ${tasks ? 'in tasks' : 'in one stream'}`, async (context) => {
     process.env.SHARDMILL_RETRY_SECONDS = '0.01';

@@ -62,6 +62,8 @@ export function copyRecords(
     const attempt = change.attempt(rank);
     if (attempt) writeAttempt(paths.attempt(generationFolder, rank), attempt);
   }
+  const used = readJson<Json>(paths.usedInputs(paths.generation(job)));
+  if (used) fs.writeFileSync(paths.usedInputs(generationFolder), JSON.stringify(change.file('used-inputs.json', used)));
   const write = (name: string, value: unknown): void => {
     if (value === undefined) return;
     const json = JSON.stringify(value);

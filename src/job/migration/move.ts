@@ -17,21 +17,37 @@ function mapStrings<T>(value: T, change: (text: string) => string): T {
   return JSON.parse(JSON.stringify(value), (_, one: unknown) => (typeof one === 'string' ? change(one) : one)) as T;
 }
 
-/** The folders that have taken each other's place: the two paths, less the end that they share. */
-function rootsOf(from: string, to: string): [from: string, to: string] {
+type Roots = [from: string, to: string];
+
+/** The folders that may have taken each other's place, the widest first: the two paths, less an end that they share. */
+function rootsOf(from: string, to: string): Roots[] {
   const canGoUp = basename(from) === basename(to) && dirname(from) !== '/' && dirname(to) !== '/';
-  return canGoUp ? rootsOf(dirname(from), dirname(to)) : [from, to];
+  return [...(canGoUp ? rootsOf(dirname(from), dirname(to)) : []), [from, to]];
 }
 
-/** Undefined unless the job's inputs have moved with its folder. `stored` is the output as the plan spells it. */
+const isBelow = (path: string, root: string): boolean => path === root || isInside(path, root);
+const moveOne = ([from, to]: Roots, text: string): string =>
+  isBelow(text, from) ? join(to, text.slice(from.length)) : text;
+
+/**
+ * Undefined if the inputs have stayed where they were. With data/proj copied to data/old/proj, the inputs in data/ stay,
+ * and yet those in proj/ come along.
+ */
+function chooseRoots(all: Roots[], inputs: readonly string[]): Roots | undefined {
+  const [widest] = all;
+  const came = inputs.filter((path) => existsSync(moveOne(widest, path)));
+  const stayed = inputs.filter((path) => existsSync(path) && !existsSync(moveOne(widest, path)));
+  if (stayed.length === 0) return widest;
+  if (came.length > 0) return all.findLast(([from]) => came.every((path) => isBelow(path, from)));
+  return all.slice(0, -1).find(([from]) => !stayed.some((path) => isBelow(path, from)));
+}
+
+/** Undefined if only the job's folder and its output have moved. `stored` is the output as the plan spells it. */
 export function followMove(job: Job, stored: string): { plan: Plan; conversion: Conversion } | undefined {
   const { folder, plan } = job;
   const { home = folder } = plan;
   if (home === folder || attempt(() => realpathSync(home)) === realpathSync(folder)) return undefined;
-  const [from, to] = rootsOf(home, folder);
-  const isOld = (text: string): boolean => text === from || isInside(text, from);
-  const move = <T>(value: T): T =>
-    mapStrings(value, (text) => (isOld(text) ? join(to, text.slice(from.length)) : text));
+  const all = rootsOf(home, folder);
   const oldOutput = stored.startsWith('../') ? resolve(home, stored) : stored;
   const isOurs = (text: string): boolean =>
     [home, oldOutput].some((own) => text.startsWith(own) || isInside(own, text));
@@ -40,14 +56,19 @@ export function followMove(job: Job, stored: string): { plan: Plan; conversion: 
   mapStrings(
     attempt(() => readItems(job, 0).slice(0, SAMPLED_ITEMS)),
     (text) => {
-      if (isOld(text) && !isOurs(text)) inputs.push(text);
+      if (isBelow(text, all[0][0]) && !isOurs(text)) inputs.push(text);
       return text;
     },
   );
-  const hasStayed = inputs.some((path) => existsSync(path)) && !inputs.some((path) => existsSync(move(path)));
-  if (hasStayed) return undefined;
+  const roots = chooseRoots(all, inputs);
+  if (!roots) return undefined;
+  const move = <T>(value: T): T => mapStrings(value, (text) => moveOne(roots, text));
   return {
-    plan: { ...plan, output: move(oldOutput), settings: move(plan.settings) },
+    plan: {
+      ...plan,
+      output: isBelow(oldOutput, roots[0]) || roots === all[0] ? move(oldOutput) : plan.output,
+      settings: move(plan.settings),
+    },
     conversion: {
       item: move,
       record: move,

@@ -41,6 +41,7 @@ export const paths = {
   attempt: (generation: string, rank: number): string => join(generation, 'attempts', `${rankName(rank)}.json`),
   /** The records of items that have left the plan. */
   unplanned: (generation: string): string => join(generation, 'journal', 'unplanned.jsonl'),
+  usedInputs: (generation: string): string => join(generation, 'used-inputs.json'),
   journal: (generation: string, rank: number): string => join(generation, 'journal', `${rankName(rank)}.jsonl`),
 };
 

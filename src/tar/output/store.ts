@@ -4,7 +4,7 @@ import { dirname, isAbsolute } from 'node:path';
 import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
-import { ignoreMissing } from '../../io/errors.js';
+import { ignoreMissing, listSome } from '../../io/errors.js';
 import { fileVersion } from '../../io/fs/files.js';
 import { locate, placeAt } from '../../io/locations/index.js';
 import type { LocationInfo } from '../../io/locations/location.js';
@@ -45,6 +45,8 @@ interface Notes extends Partial<Bounds> {
   stamp?: Stamp;
   /** During an upload: the file that it replaces, which a kill may leave in place. */
   earlier?: Stamp;
+  /** The user has asked for it to be made again, or to go. */
+  isGivenUp?: true;
 }
 
 type ShardRecord = NonNullable<ReturnType<ResultRecords<Measures, Notes>['read']>>;
@@ -196,6 +198,7 @@ export class ShardStore {
       return found;
     });
     const written = new Set(numbers);
+    this.failOnLeftovers(this.records.ids().filter((shard) => !written.has(shard)));
     const indexed = new Set(index ? shards.map(({ name }) => dirname(name)) : []);
     for (const shard of new Set([...this.records.ids(), ...existing])) {
       if (written.has(shard)) continue;
@@ -211,7 +214,7 @@ export class ShardStore {
   forget(shard: number): void {
     const record = this.records.read(shard);
     if (!record) return;
-    const notes = { stamp: stampOf(record), earlier: record.notes?.earlier };
+    const notes: Notes = { stamp: stampOf(record), earlier: record.notes?.earlier, isGivenUp: true };
     this.records.write(shard, { isForeign: record.isForeign, notes });
   }
 
@@ -232,10 +235,14 @@ export class ShardStore {
     const record = this.records.read(shard);
     const { name, label } = shardPlace(this.output, shard);
     if (!record) return;
-    if (!this.canLook)
-      return this.run.onNotice?.(
+    if (!this.canLook) {
+      this.run.onNotice?.(
         `warning: what "${label}" stored is left from before and is no part of this output; remove it`,
       );
+      claimant.assertClaim();
+      if (record.notes?.isGivenUp) this.records.remove(shard);
+      return;
+    }
     const { info, conflict } = await this.examine(shard);
     if (conflict) throw inTheWay(label, conflict);
     if (info && record.isForeign && !stampOf(record)) throw inTheWay(label, NOT_OURS);
@@ -251,7 +258,20 @@ export class ShardStore {
   }
 
   async discardFrom(count: number, claimant: Claimant): Promise<void> {
-    for (const shard of this.records.ids()) if (shard >= count) await this.discard(shard, claimant);
+    const later = this.records.ids().filter((shard) => shard >= count);
+    this.failOnLeftovers(later);
+    for (const shard of later) await this.discard(shard, claimant);
+  }
+
+  /** What a command has stored can be neither seen nor removed from here, so only the user can say that it is gone. */
+  private failOnLeftovers(shards: readonly number[]): void {
+    const left = this.canLook ? [] : shards.filter((shard) => !this.records.read(shard)?.notes?.isGivenUp);
+    const labels = left.sort((a, b) => a - b).map((shard) => shardPlace(this.output, shard).label);
+    if (labels.length > 0)
+      throw new Error(
+        `an earlier run stored shards that are no part of this output, and may repeat its samples:${listSome(labels)}
+` + 'Remove what these commands stored, and then use --overwrite.',
+      );
   }
 
   private get hasIndex(): boolean {
