@@ -3,8 +3,8 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ShardStore } from '../../dist/src/tar/output/store.js';
 
-const { discardFrom } = ShardStore.prototype;
-ShardStore.prototype.discardFrom = function (...args) {
+const { discard } = ShardStore.prototype;
+ShardStore.prototype.discard = function (...args) {
   rmSync(join(this.run.job.folder, 'claims'), { recursive: true });
-  return discardFrom.apply(this, args);
+  return discard.apply(this, args);
 };

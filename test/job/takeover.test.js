@@ -81,8 +81,8 @@ test('fanout sets nothing aside once it has lost its claim', async () => {
   const file = join(output, 'a.txt');
   writeNote(jobFolder, '00000-0', output, ['a.txt'], 0);
   fs.writeFileSync(file, 'may be cut');
-  const outputs = async () => ({ settings: {}, entryNamed: () => undefined });
-  const recover = (assertClaim) => recoverFromKill(output, outputs, { jobFolder, node: '' }, {}, { assertClaim });
+  const outputs = { folder: output, settings: {}, entryNamed: () => undefined };
+  const recover = (assertClaim) => recoverFromKill(outputs, { jobFolder, node: '' }, {}, { assertClaim });
 
   await assert.rejects(
     recover(() => assert.fail('taken over')),
