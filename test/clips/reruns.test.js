@@ -108,6 +108,21 @@ test("a video in another manifest's folder does not replace the samples of its g
   await assert.rejects(run('3'), /3\/a.mp4 would take their keys.*--overwrite/s);
 });
 
+test('videos that have moved to another folder are not taken twice', async () => {
+  const root = folderOf(videos('x/a'));
+  const listed = (name) => {
+    writeFileSync(join(root, 'm.csv'), `video\nv/${name}.mp4`);
+    return clips({ ...settings(root), manifest: join(root, 'm.csv') });
+  };
+  const found = () => clips({ ...settings(join(root, 'tree')), inputs: [join(root, 'v')], keepTree: true });
+  await listed('x/a');
+  await found();
+  renameSync(join(root, 'v/x'), join(root, 'v/y'));
+  for (const run of [listed, found]) await assert.rejects(run('y/a'), /x\/a.mp4 seems to have moved.*--overwrite/s);
+  renameSync(join(root, 'v/y/a.mp4'), join(root, 'v/y/b.mp4'));
+  assert.deepEqual(keptOf(await listed('y/b')), ['a.mp4']);
+});
+
 test('a throttled link is tried again alone, and a link that has died keeps its clip', async (t) => {
   process.env.SHARDMILL_RETRY_SECONDS = '0';
   const statuses = { '/b.mp4': 429 };

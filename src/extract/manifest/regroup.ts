@@ -1,14 +1,22 @@
 // Sets a manifest against the listing of the earlier plan, in bounded memory: each video stays in its group, and the
 // clips of gone videos stay with it.
 import { existsSync } from 'node:fs';
-import { dirname, isAbsolute, relative, resolve } from 'node:path';
+import { basename, dirname, isAbsolute, relative, resolve } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
-import { shownName } from '../../io/redact.js';
+import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { versionLetters } from '../outputs/contents.js';
-import { refuseLoss } from '../outputs/earlier.js';
-import { type ListedClip, type ListedVideo, lookAtVideo, rangeOf, isGone, UNREADABLE } from '../sources/video.js';
+import { refuseLoss, refuseMoved } from '../outputs/earlier.js';
+import {
+  type ListedClip,
+  type ListedVideo,
+  lookAtVideo,
+  rangeOf,
+  isGone,
+  isUnversioned,
+  UNREADABLE,
+} from '../sources/video.js';
 import { inheritRowNumbers } from './keys.js';
 import { addTo } from './read.js';
 
@@ -39,18 +47,37 @@ type Pair = { old?: Entry; now?: Entry };
 
 const sortable = (number: number): string => number.toString(36).padStart(8, '0');
 
-async function* pairUp({ earlier, now, temp, signal }: Regrouping): AsyncGenerator<Pair[]> {
+function* entriesOf(groups: Iterable<ListedVideo[]>, isNew: boolean): Generator<Entry, undefined> {
+  let group = 0;
+  let place = 0;
+  for (const videos of groups) {
+    for (const video of videos) yield [video, isNew ? NEW : group, place++];
+    group++;
+  }
+}
+
+/** Both listings are mostly in one order, so only the videos that do not meet on the way are sorted. */
+async function* pairUp(regrouping: Regrouping): AsyncGenerator<Pair[]> {
+  const { keepsRowNumbers, temp, signal } = regrouping;
   const sorter = new RecordSorter(SORT_BYTES, temp.newFile);
-  for (const groups of [earlier, now]) {
-    let group = 0;
-    for (const videos of groups) {
-      signal?.throwIfAborted();
-      for (const video of videos)
-        await addTo(sorter, video.identity!, 0, [video, groups === now ? NEW : group, sorter.count]);
-      group++;
+  const [olds, nows] = [entriesOf(regrouping.earlier, false), entriesOf(regrouping.now, true)];
+  const pairs: Pair[] = [];
+  let [old, now] = [olds.next().value, nows.next().value];
+  while (old ?? now) {
+    signal?.throwIfAborted();
+    const [before, after] = [old?.[0].identity, now?.[0].identity];
+    // Format 1 may list a link more than once.
+    if (before === after && !(keepsRowNumbers && looksLikeUrl(before!))) {
+      if (pairs.push({ old, now }) === VIDEOS_AT_ONCE) yield pairs.splice(0);
+      [old, now] = [olds.next().value, nows.next().value];
+    } else if (old && (!now || before! <= after!)) {
+      await addTo(sorter, before!, 0, old);
+      old = olds.next().value;
+    } else {
+      await addTo(sorter, after!, 0, now);
+      now = nows.next().value;
     }
   }
-  const pairs: Pair[] = [];
   let identity: string | undefined;
   for (const record of await sorter.sorted()) {
     const entry = JSON.parse(record.text()) as Entry;
@@ -144,6 +171,41 @@ async function refuseTakenKeys(byKey: RecordSorter): Promise<void> {
   }
 }
 
+/** A kept clip with its video's version, or a new video's clip. Both begin with the file's name and the range. */
+type Sighting = [clip: string, name: string, version?: string];
+
+async function noteSightings(
+  byFile: RecordSorter,
+  video: ListedVideo,
+  group: number,
+  regrouping: Regrouping,
+): Promise<void> {
+  const clips = video.clips.filter(({ isKept }) => isKept ?? group === NEW);
+  if (clips.length === 0) return;
+  const version = group === NEW ? [] : [(await regrouping.heldVersion(group, video.identity!)) ?? ''];
+  for (const range of new Set(clips.map(rangeOf))) {
+    const clip = `${basename(video.identity!)} ${range}`;
+    await addTo(byFile, clip, 0, [clip, video.name, ...version]);
+  }
+}
+
+/** Kept clips come before the new ones that are like them. */
+async function refuseMovedVideos(byFile: RecordSorter): Promise<void> {
+  const kept = new Map<string, string>();
+  let last: string | undefined;
+  for (const record of await byFile.sorted()) {
+    const [clip, name, version] = JSON.parse(record.text()) as Sighting;
+    if (clip !== last) kept.clear();
+    last = clip;
+    if (version !== undefined) kept.set(version, name);
+    else if (kept.size > 0) {
+      const video = await lookAtVideo(name, name);
+      const gone = isUnversioned(video) ? undefined : kept.get(versionLetters(video));
+      if (gone !== undefined) throw refuseMoved(shownName(gone), video.source);
+    }
+  }
+}
+
 /** Gives what is left of each earlier group, with its number, and then the new groups. */
 export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos: ListedVideo[]; earlier?: number }> {
   const { classes, size, temp, signal } = regrouping;
@@ -161,6 +223,7 @@ export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos:
     }
   }
   const byKey = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
+  const byFile = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
   const videos: ListedVideo[] = [];
   let group = NEW;
   const take = (): { videos: ListedVideo[]; earlier?: number } => ({
@@ -173,9 +236,11 @@ export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos:
     if (videos.length > 0 && (tag !== group || (group === NEW && videos.length === size))) yield take();
     group = tag;
     videos.push(video);
+    if (byFile) await noteSightings(byFile, video, group, regrouping);
     for (const { key, isKept, hasDefaultKey } of byKey ? video.clips : [])
       if (isKept || !hasDefaultKey) await addTo(byKey!, key, 0, [key, isKept ? shownName(video.name) : null]);
   }
   if (videos.length > 0) yield take();
   if (byKey) await refuseTakenKeys(byKey);
+  if (byFile) await refuseMovedVideos(byFile);
 }

@@ -21,6 +21,14 @@ export const refuseLoss = (sources: readonly string[], reason: string, advice = 
       `${advice}, choose another output, or use --overwrite to make everything anew without them.`,
   );
 
+/** For a new video with a gone one's file name, size and time. Those may agree by chance, so neither is given up. */
+export const refuseMoved = (gone: string, now: string): RefusedError =>
+  new RefusedError(
+    `${gone} seems to have moved to ${now}, so its samples would be there twice.\n` +
+      'Move it back, or use --overwrite to make everything anew from the videos that are there now. ' +
+      'If it is another video, give it another file name.',
+  );
+
 export const refuseUncopyable = (sources: readonly string[], { label }: OldShard): RefusedError =>
   refuseLoss(sources, `${label} must be written again and cannot be copied from`);
 

@@ -1,4 +1,5 @@
 // Plans which videos go into which shard. Each stays where the earlier plan had it, and new ones get new shards.
+import { basename } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { listSome } from '../../io/errors.js';
@@ -10,7 +11,7 @@ import type { ExtractSettings } from '../settings.js';
 import type { VideoRequest } from '../sources/inputs.js';
 import { isNamedArchive } from '../sources/naming.js';
 import { fileOf, isGone, isStream, UNREADABLE, type Video, versionOfVideo } from '../sources/video.js';
-import { type EarlierPlan, refuseLoss, type ShardData } from './earlier.js';
+import { type EarlierPlan, refuseLoss, refuseMoved, type ShardData } from './earlier.js';
 import { phasesOf } from './indexed-kind.js';
 import { placeGroups } from './placement.js';
 
@@ -84,6 +85,14 @@ async function survivorsOf(
   return videos.flat();
 }
 
+function refuseMovedVideos(gone: readonly Video[], added: readonly Video[]): void {
+  const likeness = ({ source, version }: Video): string => `${basename(source)}/${version}`;
+  const files = gone.filter(({ data, version }) => data.kind !== 'span' && version !== '' && version !== UNREADABLE);
+  const sources = new Map(files.map((video) => [likeness(video), video.source]));
+  const moved = added.find((video) => sources.has(likeness(video)));
+  if (moved) throw refuseMoved(sources.get(likeness(moved))!, moved.source);
+}
+
 /** Size and time may agree by chance, so the old name's samples stay. */
 function warnOfRenamed(gone: readonly Video[], added: readonly Video[], { onNotice }: Control): void {
   const byVersion = new Map(gone.flatMap((video) => (video.data.kind === 'span' ? [] : [[video.version, video]])));
@@ -143,6 +152,7 @@ export async function planShards(
   }
   const known = [...unplaced.values()].filter((video) => !isStream(video));
   const gone = [...staying.values()].flat().filter((video) => video.isGone);
+  refuseMovedVideos(gone, known);
   warnOfRenamed(gone, known, planning);
   const added = [
     ...Array.from({ length: Math.ceil(known.length / size) }, (_, i) => known.slice(i * size, (i + 1) * size)),
