@@ -119,7 +119,7 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   const recording = { ...settings, command: commandOf(share), fsync: tuning.fsync ?? true, claimant: workspace };
   const recorder = new Recorder(outputs, ledger.states, recording);
   const existing = cache.overwrites ? 'overwrite' : tuning.adopt ? 'adopt' : 'refuse';
-  const entries = entriesBelow(outputs.manifest.ids.length, share.index, share.count);
+  const entries = share.count === 1 ? outputs.all : entriesBelow(outputs.manifest.ids.length, share.index, share.count);
   const start = { outputs, ledger, recorder, where: settings, existing, control: run, claimant: workspace } as const;
   const pending = await preparePending(entries, start);
   const group = new WorkerGroup(outputs, settings, run, recorder);
@@ -155,13 +155,12 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
   // Users may make the missing files themselves, from `missing.jsonl`.
   const undone = entriesWhere(pending, (entry) => ledger.states[entry] === STATE.started);
   const there = entriesWhere(outputs.candidates(undone), (entry) => existsSync(outputs.pathOf(entry)));
-  await recorder.mark(
-    entriesWhere(undone, (entry) => placeIn(there, entry) < 0),
-    'forgotten',
-  );
-  // Reruns of one plan each add a file. With several nodes, only a new plan may compact them.
-  if (share.count === 1 && countRecordFiles(job.folder) > MAX_RECORD_FILES)
-    await compact(job.folder, outputs, run, workspace);
+  const absent = entriesWhere(undone, (entry) => placeIn(there, entry) < 0);
+  // Reruns of one plan each add a file. A node leaves the files of the others alone.
+  const isAlone = share.count === 1;
+  await (isAlone ? recorder.forget(absent) : recorder.mark(absent, 'forgotten'));
+  if (absent.length > 0 || countRecordFiles(job.folder, node) > MAX_RECORD_FILES)
+    await compact(job.folder, outputs, run, workspace, isAlone ? { states: ledger.states } : { node });
   cache.retired?.push(...group.retired);
   report(true);
   return problem;
@@ -228,7 +227,7 @@ export const fanoutKind: JobKind<FanoutTypes> = {
       { command: commandOf(share), overwrites: cache.overwrites ?? false },
       run,
     );
-    await compact(job.folder, outputs, run, claimant);
+    await compact(job.folder, outputs, run, claimant, { overwrites: cache.overwrites });
   },
   isIntact: async ({ data: share }, { at }, run) =>
     !(await scanSince(at, share, run)).some((entry) => entry % share.count === share.index),

@@ -23,6 +23,8 @@ export interface OutputsSpec {
 export type Doubt = (entry: number, mayBeCut: boolean) => string | undefined;
 
 export class Outputs {
+  private everyEntry: Entries | undefined;
+
   constructor(
     readonly manifest: ManifestIndex,
     readonly naming: Naming,
@@ -38,13 +40,18 @@ export class Outputs {
     return this.settings.check !== undefined || isNumpyName(this.naming.pattern);
   }
 
+  /** Whether every output lies directly in the folder. */
+  get isFlat(): boolean {
+    return !this.manifest.hasNestedIds && !this.naming.pattern.includes('/');
+  }
+
   entryNamed(name: string): number | undefined {
     return this.manifest.ids.find(this.naming.idOf(name) ?? '');
   }
 
   /** Every entry, in order. */
   get all(): Entries {
-    return entriesBelow(this.manifest.ids.length);
+    return (this.everyEntry ??= entriesBelow(this.manifest.ids.length));
   }
 
   /** Lists the folder once. Gives, by entry, whether something has its name. Dot files are not unexpected. */

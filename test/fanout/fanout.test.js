@@ -74,8 +74,8 @@ test(
       cwd,
     });
     assert.deepEqual([json.audit.missing.examples, json.retiredDevices], [['7'], ['broken']]);
-    // The file before the one that raised is made again, since an exception may have closed it early.
-    assert.ok(events('made').length < 45);
+    // A crash costs only the files of its own chunk.
+    assert.ok(events('made').length < 55);
     assert.equal(fs.readFileSync(join(cwd, 'out/missing_ids.txt'), 'utf8'), '7\n');
     assert.match(
       (await expectExit(1, words('status out'), { cwd })).stdout,

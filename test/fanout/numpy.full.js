@@ -7,8 +7,8 @@ import { peerPython } from '../../scripts/peers.js';
 import { expectExit, list, needsPython, start, succeed, waitFor } from '../helpers/run.js';
 import { fanout, workspace } from './workspace.js';
 
-const program = (body) =>
-  fanout('--workers 1 --retries 0 --pattern {id}.npy', [
+const program = (body, extension = 'npy') =>
+  fanout(`--workers 1 --retries 0 --pattern {id}.${extension}`, [
     peerPython,
     '-c',
     `import json, os, sys, time, numpy as np\nids = [json.loads(line)["id"] for line in open(sys.argv[1])]\n${body}`,
@@ -45,3 +45,28 @@ for id in ids:
     await succeed(args, { cwd });
     assert.deepEqual(list(join(cwd, 'out.job/set-aside')), ['9.npy']);
   });
+
+for (const signal of ['SIGKILL', 'SIGTERM'])
+  test(`several memmaps that were filled with -1 do not count after ${signal}`, needsPython, async () => {
+    const { cwd } = workspace(3);
+    const args = program(`
+maps = []
+for id in ids:
+    maps.append(np.lib.format.open_memmap(f"out/{id}.npy", "w+", "f4", (10, 4)))
+    maps[-1][:] = -1
+    time.sleep(0.03)
+os.kill(os.getpid(), __import__("signal").${signal})`);
+    assert.equal((await expectExit(1, args, { cwd })).json.audit.valid, 0);
+  });
+
+test('archives that a program closes and reopens do not count after its crash', needsPython, async () => {
+  const { cwd } = workspace(3);
+  const body = `
+import zipfile
+for name in ("codes", "more"):
+    for id in ids:
+        if (name, id) == ("more", 1): os.kill(os.getpid(), 9) if len(ids) > 1 else sys.exit(1)
+        with zipfile.ZipFile(f"out/{id}.npz", "a") as archive, archive.open(f"{name}.npy", "w") as file: np.save(file, np.ones(3))
+        time.sleep(0.03)`;
+  assert.deepEqual((await expectExit(1, program(body, 'npz'), { cwd })).json.audit.missing.examples, ['1']);
+});

@@ -102,3 +102,26 @@ test('an unfinished job is found under --logs-dir, and its own files keep lines 
     [],
   );
 });
+
+test('an output that --overwrite left out, or that another job made from another line, is refused', async () => {
+  project(['a', 'x'], ['b', 'x']);
+  await run('1');
+  setLines(['a', 'x']);
+  await run('1', { overwrite: true });
+  setLines(['a', 'x'], ['b', 'x']);
+  await assert.rejects(run('1'), /before an --overwrite/);
+  assert.ok((await run('1', { adopt: true })).ok);
+  setLines(['a', 'y']);
+  await assert.rejects(run('1', { logsDir: 'logs', check: 'true' }), /the job in .*out\.job/);
+});
+
+test('failed runs do not pile up records, and a mended command takes over', async () => {
+  for (const tasks of [[undefined], ['0/2', '1/2']]) {
+    project(['a', 'x'], ['b', 'x']);
+    for (const task of [...tasks, ...tasks]) await run('', { task, command: ['false', '{chunk_manifest}'] });
+    const records = list('out.job/made').flatMap((name) => read(`out.job/made/${name}`).match(/.+/g) ?? []);
+    assert.deepEqual(records.sort(), tasks[0] ? ['- a.txt//', '- b.txt//'] : []);
+    for (const task of tasks) await run('2', { task });
+    assert.deepEqual(['out/a.txt', 'out/b.txt'].map(read), ['x2', 'x2']);
+  }
+});

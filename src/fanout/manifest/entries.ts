@@ -4,15 +4,21 @@
 export type Entries = Uint32Array;
 
 /** Every `step`th entry below `total`, from `first` on. */
-export const entriesBelow = (total: number, first = 0, step = 1): Entries =>
-  new Uint32Array(Math.max(0, Math.ceil((total - first) / step))).map((_, i) => first + i * step);
+export function entriesBelow(total: number, first = 0, step = 1): Entries {
+  const entries = new Uint32Array(Math.max(0, Math.ceil((total - first) / step)));
+  for (let i = 0; i < entries.length; i++) entries[i] = first + i * step;
+  return entries;
+}
 
 /** Gives `entries` itself if all are kept. The `filter` of a typed array would gather them on the heap. */
 export function entriesWhere(entries: Entries, isKept: (entry: number) => boolean): Entries {
-  const kept = new Uint32Array(entries.length);
   let count = 0;
-  for (const entry of entries) if (isKept(entry)) kept[count++] = entry;
-  return count === entries.length ? entries : kept.slice(0, count);
+  while (count < entries.length && isKept(entries[count])) count++;
+  if (count === entries.length) return entries;
+  const kept = new Uint32Array(entries.length);
+  kept.set(entries.subarray(0, count));
+  for (let i = count + 1; i < entries.length; i++) if (isKept(entries[i])) kept[count++] = entries[i];
+  return kept.slice(0, count);
 }
 
 /** Where `entry` is in `entries`, or -1. */

@@ -19,7 +19,8 @@ export class Naming {
 
   /** Relative to the output folder. */
   nameOf(id: string): string {
-    return this.pieces.join(id);
+    const { pieces } = this;
+    return pieces.length === 2 ? pieces[0] + id + pieces[1] : pieces.join(id);
   }
 
   idOf(name: string): string | undefined {

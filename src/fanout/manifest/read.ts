@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { decodeUtf8 } from '../../io/bytes/text.js';
-import { describeError, listSome, RefusedError } from '../../io/errors.js';
+import { attempt, describeError, listSome, RefusedError } from '../../io/errors.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { locate } from '../../io/locations/index.js';
 import { outsideStrings, parsePythonJson } from '../../io/bytes/python-json.js';
@@ -40,15 +40,23 @@ export interface ManifestIndex extends ManifestSettings {
   linesSkipped: Uint32Array;
   /** The hash of each entry's line, with room in the same way. */
   lineHashes: Buffer;
+  /** The file's identity, size and times from before it was read. */
+  stamp: string | undefined;
   /** The id of each line that repeats an earlier line. */
   duplicates: string[];
   badLines: { line: number; cause: string }[];
   hasTextIds: boolean;
+  hasNestedIds: boolean;
   /** Whether the file is just its entries, so that any program can read it as it is. */
   isPlain: boolean;
 }
 
 const hashLine = (text: string): string => hash('sha256', text.trim()).slice(0, 2 * HASH_BYTES);
+
+function stampOf(path: string): string | undefined {
+  const stats = attempt(() => statSync(path, { bigint: true }));
+  return stats && [stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join();
+}
 
 /** Counted from 1. */
 const lineNumberOf = ({ linesSkipped }: ManifestIndex, entry: number): number => entry + 1 + linesSkipped[entry];
@@ -113,9 +121,11 @@ export async function readManifest(
     ids: new IdTable(),
     linesSkipped: new Uint32Array(MAX_ENTRIES),
     lineHashes: Buffer.alloc(MAX_ENTRIES * HASH_BYTES),
+    stamp: stampOf(path),
     duplicates: [],
     badLines: [],
     hasTextIds: false,
+    hasNestedIds: false,
     isPlain: true,
   };
   const { ids, badLines } = manifest;
@@ -133,6 +143,7 @@ export async function readManifest(
       const objection = naming.objectionTo(id);
       if (objection) throw new Error(objection);
       manifest.hasTextIds ||= isText;
+      manifest.hasNestedIds ||= id.includes('/');
       if (ids.add(id)) {
         if (number > ids.length) manifest.linesSkipped[ids.length - 1] = number - ids.length;
         manifest.lineHashes.write(hashLine(text), (ids.length - 1) * HASH_BYTES, 'hex');
@@ -184,17 +195,21 @@ export async function copyEntries(
   if (statSync(target).mode & 0o004) chmodSync(target, PRIVATE_MODE);
   const writer = new BufferedWriter(await new FileLocation(target).create(), signal);
   const ends = new Float64Array(entries.length);
+  // Hashing takes most of the time, and is needless while the file is untouched.
+  const isUntouched = (): boolean => manifest.stamp !== undefined && stampOf(manifest.path) === manifest.stamp;
+  const trusts = isUntouched();
   let next = 0;
   const visit = (line: Buffer, number: number): Promise<void> | undefined => {
     if (next === entries.length || number !== lineNumberOf(manifest, entries[next])) return undefined;
-    if (hashLine(decodeUtf8(line, 'it')) !== lineHashOf(manifest, entries[next])) return undefined;
+    if (!trusts && hashLine(decodeUtf8(line, 'it')) !== lineHashOf(manifest, entries[next])) return undefined;
     ends[next++] = writer.length + line.length + 1;
     if (!writer.tryWrite(line, 0, line.length)) return writer.write(line).then(() => writer.write(NEWLINE));
     return writer.tryWrite(NEWLINE, 0, 1) ? undefined : writer.write(NEWLINE);
   };
   try {
     await forEachLine(manifest, visit, signal);
-    if (next < entries.length) throw new Error(`${manifest.path} changed while it was in use`);
+    if (next < entries.length || (trusts && !isUntouched()))
+      throw new Error(`${manifest.path} changed while it was in use`);
     await writer.commit();
     return ends;
   } catch (error) {

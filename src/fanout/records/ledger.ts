@@ -24,6 +24,8 @@ export const STATE = {
 
 /** The line of an inherited output that no manifest has named yet. */
 export const ANY_LINE = '0'.repeat(12);
+/** The command of an output that was not in the manifest when --overwrite redid the rest. */
+export const BEFORE_OVERWRITE = '0'.repeat(12);
 export const UNPROVED = 'this job did not make it, and nothing shows that it is whole; --adopt keeps it';
 const OTHER_LINE = 'its manifest line has changed since it was made';
 const CAUSES: Record<number, string | undefined> = {
@@ -60,6 +62,9 @@ function stateOf(record: OutputRecord, line: string, command: string | undefined
   return record.line === ANY_LINE ? STATE.inherited : isSameLine ? STATE.made : STATE.otherLine;
 }
 
+export const isInherited = (jobFolder: string): boolean =>
+  openJob(jobFolder)?.plan.firstFormat === 1 && !wasCompacted(jobFolder);
+
 /** With no `command`, any command's outputs count. With no job, there is nothing to hold a file against. */
 export async function readLedger(
   jobFolder: string,
@@ -69,7 +74,7 @@ export async function readLedger(
 ): Promise<Ledger> {
   const { manifest } = outputs;
   const job = openJob(jobFolder);
-  const inherits = job?.plan.firstFormat === 1 && !wasCompacted(jobFolder);
+  const inherits = isInherited(jobFolder);
   const states = new Uint8Array(manifest.ids.length);
   if (inherits) states.fill(STATE.inherited);
   const visit = (record: OutputRecord): void => {

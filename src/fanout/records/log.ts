@@ -3,9 +3,9 @@
 // no clock and does not depend on the split into tasks.
 import * as fs from 'node:fs';
 import { join } from 'node:path';
+import { yieldToEventLoop } from '../../io/concurrency.js';
 import { errorCode } from '../../io/errors.js';
 import { flushToDisk, listFolder, rename } from '../../io/fs/files.js';
-import { linesOf } from '../../table/json-lines.js';
 
 export const MARKS = { made: '+', started: '?', replaced: '!', forgotten: '-' } as const;
 export type Mark = (typeof MARKS)[keyof typeof MARKS];
@@ -23,11 +23,12 @@ export interface OutputRecord {
 const RECORD = /^([-+?!]) (?:(?<=\+ )(\w{12}) (\w{12}) )?([^\0]+)\/\/$/;
 const COMPACTED = 'all';
 const WRITE_CHARACTERS = 1 << 16;
+const READ_BYTES = 1 << 16;
 
 const folderOf = (jobFolder: string): string => join(jobFolder, 'made');
-const filesOf = (jobFolder: string): string[] =>
+const filesOf = (jobFolder: string, writer?: string): string[] =>
   listFolder(folderOf(jobFolder))
-    .filter((name) => /^\d+-/.test(name))
+    .filter((name) => /^\d+-/.test(name) && (writer === undefined || name.endsWith(`-${writer}`)))
     .sort();
 
 function nextPath(jobFolder: string, writer: string): string {
@@ -35,30 +36,46 @@ function nextPath(jobFolder: string, writer: string): string {
   return join(folderOf(jobFolder), `${String(number).padStart(9, '0')}-${writer}`);
 }
 
-export const countRecordFiles = (jobFolder: string): number => filesOf(jobFolder).length;
+export const countRecordFiles = (jobFolder: string, writer?: string): number => filesOf(jobFolder, writer).length;
 
 export const wasCompacted = (jobFolder: string): boolean => filesOf(jobFolder).some((name) => name.endsWith(COMPACTED));
 
-/** Visits the records in order. If a compaction removes a file meanwhile, it starts again, which gives the same last records. */
+/** One block serves the whole file. A line that outgrows it is no record, since no path is that long. */
+async function readFile(path: string, visit: (record: OutputRecord) => void, signal?: AbortSignal): Promise<void> {
+  const block = Buffer.allocUnsafeSlow(READ_BYTES);
+  const fd = fs.openSync(path, 'r');
+  try {
+    for (let at = 0, length; (length = fs.readSync(fd, block, 0, READ_BYTES, at)) > 0;) {
+      const end = block.lastIndexOf(10, length - 1) + 1 || length;
+      for (const line of block.toString('utf8', 0, end).split('\n')) {
+        const found = RECORD.exec(line);
+        if (found) visit({ mark: found[1] as Mark, line: found[2], command: found[3], name: found[4] });
+      }
+      at += end;
+      await yieldToEventLoop(signal);
+    }
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/**
+ * Visits the records in order: all, or one writer's. If a compaction removes a file meanwhile, it starts again, which
+ * gives the same last records.
+ */
 export async function readRecords(
   jobFolder: string,
   visit: (record: OutputRecord) => void,
   signal?: AbortSignal,
+  writer?: string,
 ): Promise<void> {
-  const files = filesOf(jobFolder);
-  try {
-    for (const file of files)
-      for await (const lines of linesOf(fs.createReadStream(join(folderOf(jobFolder), file)))) {
-        signal?.throwIfAborted();
-        for (const text of lines) {
-          const found = RECORD.exec(text.toString());
-          if (found) visit({ mark: found[1] as Mark, line: found[2], command: found[3], name: found[4] });
-        }
-      }
-  } catch (error) {
-    if (errorCode(error) !== 'ENOENT' || filesOf(jobFolder)[0] === files[0]) throw error;
-    await readRecords(jobFolder, visit, signal);
-  }
+  for (const file of filesOf(jobFolder, writer))
+    try {
+      await readFile(join(folderOf(jobFolder), file), visit, signal);
+    } catch (error) {
+      if (errorCode(error) !== 'ENOENT' || filesOf(jobFolder).includes(file)) throw error;
+      return readRecords(jobFolder, visit, signal, writer);
+    }
 }
 
 /** Appends to one file, which is made at the first record. */
@@ -99,20 +116,29 @@ export class RecordWriter {
   }
 }
 
-/** Replaces all files with one that holds the records which `keeps` picks. Nobody else may be writing. */
+/**
+ * Replaces all files, or those of `node`, with one that holds what `rewrite` gives for each record. Nobody else may be
+ * writing to them. With no `rewrite`, no record stays.
+ */
 export async function compactRecords(
   jobFolder: string,
-  keeps: (record: OutputRecord) => boolean,
+  node: string | undefined,
+  rewrite: ((record: OutputRecord) => OutputRecord | undefined) | undefined,
   assertClaim: () => void,
 ): Promise<void> {
-  const older = filesOf(jobFolder);
-  const writer = new RecordWriter(jobFolder, COMPACTED, join(folderOf(jobFolder), '.building'));
+  const older = filesOf(jobFolder, node);
+  const name = node ?? COMPACTED;
+  const writer = new RecordWriter(jobFolder, name, join(folderOf(jobFolder), `.building-${name}`));
   fs.mkdirSync(folderOf(jobFolder), { recursive: true });
   fs.writeFileSync(writer.path, '');
-  await readRecords(jobFolder, (record) => keeps(record) && writer.add(record));
+  const visit = (record: OutputRecord): void => {
+    const kept = rewrite?.(record);
+    if (kept) writer.add(kept);
+  };
+  if (rewrite) await readRecords(jobFolder, visit, undefined, node);
   writer.flush();
   assertClaim();
-  rename(writer.path, nextPath(jobFolder, COMPACTED));
+  rename(writer.path, nextPath(jobFolder, name));
   flushToDisk(folderOf(jobFolder));
-  for (const name of older) fs.rmSync(join(folderOf(jobFolder), name), { force: true });
+  for (const file of older) fs.rmSync(join(folderOf(jobFolder), file), { force: true });
 }

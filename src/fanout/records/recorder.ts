@@ -46,10 +46,7 @@ export class Recorder {
   /** Records that these entries' files do not count, or for `forgotten` that they have none. */
   async mark(entries: Uint32Array, state: keyof typeof STATES): Promise<void> {
     if (entries.length === 0) return;
-    await this.drain();
-    // A file that was set aside must not come back after a power cut, to be taken for a user's.
-    if (state === 'forgotten' && this.settings.fsync)
-      for (let at = 0; at < entries.length; at += GROUP) await this.flushFolders(entries.subarray(at, at + GROUP));
+    await (state === 'forgotten' ? this.forget(entries) : this.drain());
     this.settings.claimant.assertClaim();
     for (const entry of entries) {
       this.states[entry] = STATES[state];
@@ -57,6 +54,16 @@ export class Recorder {
     }
     if (this.settings.fsync) this.writer.flush();
     else this.writer.write();
+  }
+
+  /** Takes these entries out of `states`, but writes no record. */
+  async forget(entries: Uint32Array): Promise<void> {
+    await this.drain();
+    // A file that was set aside must not come back after a power cut, to be taken for a user's.
+    const step = this.outputs.isFlat ? Infinity : GROUP;
+    if (this.settings.fsync)
+      for (let at = 0; at < entries.length; at += step) await this.flushFolders(entries.subarray(at, at + step));
+    for (const entry of entries) this.states[entry] = STATE.unknown;
   }
 
   drain(): Promise<void> {
@@ -99,7 +106,7 @@ export class Recorder {
   private async flushFolders(entries: Iterable<number>): Promise<void> {
     const { folder, pathOf } = this.outputs;
     const folders = new Set([dirname(folder), folder]);
-    for (const entry of entries)
+    for (const entry of this.outputs.isFlat ? [] : entries)
       for (let path = dirname(pathOf(entry)); !folders.has(path); path = dirname(path)) folders.add(path);
     await forEachLimited([...folders], FILE_CONCURRENCY, (path) =>
       flush(path).catch((error: unknown) => {

@@ -2,6 +2,8 @@
 import type { Control } from '../../io/control.js';
 import { formatCount } from '../../io/counts.js';
 import { listSome, RefusedError } from '../../io/errors.js';
+import { findJobFolder } from '../finished.js';
+import { realFolder } from '../run/in-flight.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
 import type { Outputs } from '../outputs.js';
 import { hasOtherCommand, isUnproved, readLedger, STATE } from './ledger.js';
@@ -12,8 +14,28 @@ const some = (entries: Entries, { pathOf }: Outputs): string =>
 export function refuseOtherCommand(entries: Entries, outputs: Outputs): void {
   if (entries.length === 0) return;
   throw new RefusedError(
-    `outputs were made by a command with other arguments or another --env ${some(entries, outputs)}\n` +
+    `outputs were made by a command with other arguments or another --env, or before an --overwrite that left them out ${some(entries, outputs)}\n` +
       'Use the earlier command to resume, --overwrite to redo all, or --adopt to keep them if the change does not affect them.',
+  );
+}
+
+/** Another job's records may say that files are cut or out of date, and this job's would not show it. */
+async function refuseOtherJob(
+  jobFolder: string,
+  there: Entries,
+  outputs: Outputs,
+  command: string,
+  signal?: AbortSignal,
+): Promise<void> {
+  const other = findJobFolder(outputs.folder);
+  if (other === undefined || realFolder(other) === realFolder(jobFolder)) return;
+  const { states } = await readLedger(other, outputs, command, signal);
+  const harmless: number[] = [STATE.unknown, STATE.made, STATE.inherited];
+  const doubted = entriesWhere(there, (entry) => !harmless.includes(states[entry]));
+  if (doubted.length === 0) return;
+  throw new RefusedError(
+    `the job in ${other} left outputs unfinished, or made them from other lines or another command ${some(doubted, outputs)}\n` +
+      "Use that job's --logs-dir and --job-name, --overwrite to redo all, or --adopt to keep them as they are.",
   );
 }
 
@@ -28,6 +50,7 @@ export async function refuseUnsettled(
   const isThere = outputs.list();
   const there = entriesWhere(outputs.all, (entry) => isThere[entry] === 1);
   if (there.length === 0) return;
+  await refuseOtherJob(jobFolder, there, outputs, command, signal);
   const { states, inherits } = await readLedger(jobFolder, outputs, command, signal);
   const isOther = (state: number): boolean =>
     hasOtherCommand(state) || (inherits && state === STATE.inherited && planned !== command);

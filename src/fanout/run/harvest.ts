@@ -11,16 +11,13 @@ import type { Recorder } from '../records/recorder.js';
 import type { FolderWatch } from './folder-watch.js';
 import { changedAt, UNFINISHED } from './in-flight.js';
 
-/** Formats that are whole after each piece that is added to them. */
-const GROWS_WHOLE = /\.(npy|wav|json)$/i;
-/** Formats that a `with` block closes properly after an exception. */
-const CLOSES_WHOLE = /\.(npz|parquet|tar)$/i;
+/** Formats that are whole after each piece that is added to them, or that a `with` block closes after an exception. */
+const CAN_LOOK_WHOLE = /\.(npy|wav|json|npz|parquet|tar)$/i;
 /** Where several workers share the entries, the file that one has in hand may be this much older than the newest. */
 const SHARED_WINDOW_MS = 2000;
 const MAX_WAITING = 100_000;
 
-/** How a start failed: with an error of its own, by a signal, or because it was stopped. */
-export type Ending = 'error' | 'signal' | 'stopped';
+export type Ending = 'crashed' | 'stopped';
 
 export class Harvest {
   /** By place in `entries`: when the file had last changed as it was recorded, or 0. */
@@ -29,6 +26,8 @@ export class Harvest {
   private readonly isExposed: Uint8Array;
   private readonly endings = new Set<Ending>();
   private readonly waiting = new Set<number>();
+  /** Those that a worker had open or mapped at the last look. */
+  private held = new Set<number | undefined>();
   private readonly windowMs: number;
   private gathering: Promise<void> | undefined;
   /** The entries that were made before this start, and when the last of them changed. */
@@ -83,17 +82,23 @@ export class Harvest {
       const at = recordedAt[placeIn(entries, entry)];
       return at > 0 && at === this.changedAt(entry);
     };
-    // A thread that raised has closed its memmap, so after an error even the recorded ones get a second look.
-    const looksAgain = this.endings.has('error') && !outputs.settings.check;
+    const hasCrashed = this.endings.has('crashed');
+    const isNew = (entry: number): boolean => placeIn(this.earlier, entry) < 0;
+    const cameBack = (entry: number): boolean => recordedAt[placeIn(entries, entry)] > 0 && !isRecorded(entry);
+    // Of a program that returns to its files, any may lack a part.
+    const doubtsAll = suspects.some((entry) => isNew(entry) && cameBack(entry));
+    const looksAgain = (hasCrashed || doubtsAll) && !outputs.settings.check;
     const open = entriesWhere(entries, (entry) => !isRecorded(entry) || (looksAgain && isSuspect(entry)));
     const newest = suspects.reduce((latest, entry) => Math.max(latest, this.changedAt(entry)), 0);
-    const mayHaveUnwound = this.endings.has('error') || this.endings.has('stopped');
     const doubt: Doubt = (entry, mayBeCut) => {
       if (!isSuspect(entry) || outputs.settings.check) return undefined;
       const path = outputs.pathOf(entry);
-      const canLookWhole = GROWS_WHOLE.test(path) || (mayHaveUnwound && CLOSES_WHOLE.test(path));
-      const isInHand = canLookWhole && this.changedAt(entry) >= newest - this.windowMs;
-      return mayBeCut || isInHand || mayBeUnfilled(path) ? UNFINISHED : undefined;
+      if (mayBeCut || doubtsAll) return UNFINISHED;
+      if (!CAN_LOOK_WHOLE.test(path)) return undefined;
+      // Writes to a memmap leave its time as it is, and it may have been opened since the last look.
+      const windowMs = /\.npy$/i.test(path) ? SHARED_WINDOW_MS : this.windowMs;
+      const isInHand = this.held.has(entry) || this.changedAt(entry) >= newest - windowMs;
+      return hasCrashed || isInHand || mayBeUnfilled(path) ? UNFINISHED : undefined;
     };
     const causes = new Causes(open);
     // A stop keeps what is finished, but does not wait for a --check.
@@ -121,10 +126,10 @@ export class Harvest {
     const isRenamed = (entry: number): boolean => placeIn(written, entry) < 0;
     const newest = appeared.reduce((latest, entry) => Math.max(latest, times.get(entry)!), 0);
     const older = entriesWhere(appeared, (entry) => isRenamed(entry) || times.get(entry)! < newest - this.windowMs);
-    if (older.length === 0) return;
     const held = heldFiles();
     const folder = realpathSync(outputs.folder);
     const inHand = new Set(held?.map((path) => outputs.entryNamed(relative(folder, path))));
+    if (held) this.held = inHand;
     const finished: number[] = [];
     const closed = entriesWhere(older, (entry) => !inHand.has(entry));
     await outputs.check(closed, { signal }, undefined, (entry, verdict) => {

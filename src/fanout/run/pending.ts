@@ -63,7 +63,7 @@ export async function preparePending(entries: Entries, start: Start): Promise<En
       outputs,
     );
   setAside(causes, outputs, start.where, control, start.claimant);
-  makeFolders(pending, outputs);
+  if (!outputs.isFlat) makeFolders(pending, outputs);
   await recorder.mark(
     entriesWhere(pending, (entry) => states[entry] !== STATE.started),
     'started',

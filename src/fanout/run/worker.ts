@@ -1,5 +1,6 @@
 // One run of the user's program.
 import { closeSync, fchmodSync, fstatSync, mkdirSync, openSync, writeSync } from 'node:fs';
+import { constants } from 'node:os';
 import { dirname } from 'node:path';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -44,6 +45,11 @@ const MAX_LINE_CHARACTERS = 4000;
 export function completeCommand(command: readonly string[]): { command: readonly string[]; placeholders: Set<string> } {
   const placeholders = new Set(command.flatMap((word) => [...word.matchAll(PLACEHOLDER)].map(([, name]) => name)));
   return placeholders.size > 0 ? { command, placeholders } : completeCommand([...command, ...USUAL_ARGUMENTS]);
+}
+
+/** A shell reports its child's death by a signal as a status above 128. A time limit's SIGTERM may reach the program first. */
+function endingOf(ended: Awaited<Child['ended']>): Ending {
+  return ended?.signal === 'SIGTERM' || ended?.status === 128 + constants.signals.SIGTERM ? 'stopped' : 'crashed';
 }
 
 /** SIGTERM, and SIGKILL after a grace period. */
@@ -147,8 +153,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   if (hasStalled) problem = `showed no sign of life for ${stallSeconds} s and was stopped`;
   record(`--- ${problem ?? 'ended well'}\n`);
   closeSync(log);
-  // A shell reports its child's death by a signal as a status above 128.
-  if (problem) run.onFailure(stopping ? 'stopped' : (ended?.status ?? Infinity) < 128 || !ended ? 'error' : 'signal');
+  if (problem) run.onFailure(stopping || signal?.aborted ? 'stopped' : endingOf(ended));
   const words = lastWords[1] || lastWords[0];
   const missing = ended?.startError?.code === 'ENOENT' ? `"${name}" ` : '';
   return problem && `the program ${missing}${problem}${words && `: ${words}`}`;
