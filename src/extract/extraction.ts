@@ -219,7 +219,7 @@ export class Extraction {
     };
     const request = { kind, folder: this.folder!, spec: { output, settings, ...work }, executor, tuning, onResult };
     const report = await runJob(
-      { ...request, cache: { onFailedParts, onVideo: progress.addVideo } },
+      { ...request, cache: { onFailedParts, ...progress.cache } },
       { ...this.options, onProgress: progress.onProgress },
     );
     // The index files are an item of the job, but the report counts only shards.

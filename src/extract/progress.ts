@@ -1,7 +1,6 @@
 // Progress in videos, for a job whose items are shards. One shard may take many minutes.
 import type { Control } from '../io/control.js';
 import { sumOf } from '../io/lists.js';
-import type { Executor } from '../job/run/executor.js';
 import type { Item } from '../job/types.js';
 import type { ExtractKind } from './kind-types.js';
 
@@ -13,9 +12,9 @@ export class VideoProgress {
   private readonly isCounting: boolean;
 
   constructor(
-    private readonly kind: ExtractKind,
+    private readonly kind: Pick<ExtractKind, 'countVideos'>,
     items: readonly Item[],
-    executor: Executor,
+    executor: { at: string },
     private readonly control: Control,
   ) {
     const total = sumOf(items, (item) => kind.countVideos?.(item) ?? NaN);
@@ -27,10 +26,12 @@ export class VideoProgress {
   readonly onProgress: NonNullable<Control['onProgress']> = (progress) =>
     this.isCounting ? this.report() : this.control.onProgress?.(progress);
 
-  readonly addVideo = (isFailed: boolean): void => {
+  private readonly addVideo = (isFailed: boolean): void => {
     this[isFailed ? 'failed' : 'done']++;
     if (this.isCounting) this.report();
   };
+
+  readonly cache = { onVideo: this.addVideo };
 
   addEarlier(item: Item): void {
     this.done += this.kind.countVideos?.(item) ?? 0;

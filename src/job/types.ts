@@ -142,6 +142,12 @@ export interface JobKind<T extends KindTypes = KindTypes> {
     run: Run<T>,
     dryRunTemp?: TempFolder,
   ): Promise<Item<T['data']>[][]>;
+  /** For progress in a finer unit than the item. The runner reports through `cache`, and `onProgress` replaces the job's. */
+  watch?(
+    items: readonly Item<T['data']>[],
+    executor: { at: string },
+    control: Control,
+  ): { cache: object; onProgress: Control['onProgress']; addEarlier(item: Item<T['data']>): void };
   /** The inputs that go into an item, by name. `retry` gives up no result because one of them has been removed. */
   inputsOf?(item: Item<T['data']>): string[];
   /** For an item with one result, which the task publishes. */

@@ -152,4 +152,7 @@ test('progress counts videos, and a failed shard names every broken one', async 
   const { failures } = await clips({ ...settings(root), videosPerShard: 3, inputs: [join(root, 'v')], onProgress });
   assert.match(failures[0].cause, /a\.mp4: .*c\.mp4: /s);
   assert.ok(seen.has('1+1 of 3 videos'));
+  seen.clear();
+  await retry({ job: settings(root).output, workers: 1, onProgress });
+  assert.equal([...seen].at(-1), '1+2 of 3 videos');
 });

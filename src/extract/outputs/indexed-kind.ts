@@ -8,6 +8,7 @@ import type { Output } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import { writeIndex, type WrittenShard } from '../../tar/output/written.js';
 import { type ExtractKind, type ExtractTypes, gapsIn, retune } from '../kind-types.js';
+import { VideoProgress } from '../progress.js';
 import type { ItemResult } from '../report.js';
 import type { ExtractSettings } from '../settings.js';
 
@@ -45,13 +46,16 @@ export function withIndex<T extends Types>(shards: JobKind<T> & Pick<ExtractKind
     }
     return versionOfIndex(await findShards(item, run)) === version;
   }
+  const countVideos = (item: Item<T['data']>): number | undefined =>
+    isIndexItem(item) ? 0 : shards.countVideos!(item);
   return {
     ...shards,
     summarize: (item, result) => (isIndexItem(item) ? undefined : result),
     retune,
     versionOf: async (item, run) => (isIndexItem(item) ? item.version : shards.versionOf(item, run)),
     inputsOf: (item) => (isIndexItem(item) ? [] : (shards.inputsOf?.(item) ?? [])),
-    countVideos: (item) => (isIndexItem(item) ? 0 : shards.countVideos!(item)),
+    countVideos,
+    watch: (items, executor, control) => new VideoProgress({ countVideos }, items, executor, control),
     listKept(items, run) {
       const ofShards = items.filter((item) => !isIndexItem(item));
       return shards.listKept!(ofShards, run);

@@ -97,6 +97,7 @@ export async function runAgain(
   const kept: KeptResult[] = [];
   try {
     const phases = await planAgain(kind, launch.inputs, run, temp, kept);
+    const progress = kind.watch?.(phases[0], executor, options);
     const report = await runJob(
       {
         kind,
@@ -110,13 +111,22 @@ export async function runAgain(
           drawsSeed: plan.seed !== undefined,
         },
         tuning,
-        cache: run.cache,
+        cache: Object.assign(run.cache, progress?.cache),
         unchecked,
-        onResult(item, result) {
+        onResult(item, result, isEarlier) {
+          if (isEarlier) progress?.addEarlier(item);
           for (const { source, cause } of kind.gapsOf?.(item, result, run) ?? []) gaps.push({ source, cause });
         },
       },
-      { signal, onNotice, onProgress, dryRun, wait, workers: options.workers ?? tuning.workers, fsync: tuning.fsync },
+      {
+        signal,
+        onNotice,
+        onProgress: progress?.onProgress ?? onProgress,
+        dryRun,
+        wait,
+        workers: options.workers ?? tuning.workers,
+        fsync: tuning.fsync,
+      },
     );
     const entries =
       kind.recount && (await countEntries(kind, phases.flat(), run, report.ok && !dryRun && !report.slurm));
