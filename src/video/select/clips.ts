@@ -8,6 +8,11 @@ import { slackOf, spreadEvenly } from './frame-times.js';
 export interface Range {
   start: number;
   end?: number;
+  /** Frame numbers, which win over the times. The end is excluded. */
+  startFrame?: number;
+  endFrame?: number;
+  /** An end past the video is the video's end, and no failure. */
+  clampsEnd?: boolean;
 }
 
 export interface ClipSampling {
@@ -23,7 +28,9 @@ export interface ClipSampling {
   ranges?: Range[];
 }
 
-export interface PlannedClip extends Required<Range> {
+export interface PlannedClip {
+  start: number;
+  end: number;
   /** Its place among the ranges, and among the windows of that. */
   range: number;
   window?: number;
