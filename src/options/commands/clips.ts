@@ -4,7 +4,18 @@ import { checkText, choice, kindOf, pairs, positive, single, texts, toggle, whol
 import { defineCommand, group } from '../table.js';
 import { EXTRACTION, IMAGES, IN_AND_OUT, keepTree, TUNING } from './frames.js';
 
-export const ROLES = ['video', 'start', 'end', 'ranges', 'caption', 'label', 'key'] as const;
+export const ROLES = [
+  'video',
+  'start',
+  'end',
+  'start_frame',
+  'end_frame',
+  'ranges',
+  'caption',
+  'label',
+  'key',
+  'split',
+] as const;
 export type Role = (typeof ROLES)[number];
 export type Columns = Partial<Record<Role, string>>;
 /** `{COLUMN}` or `{COLUMN:06d}`. */
@@ -38,11 +49,12 @@ const seconds = positive(1e9);
 
 export const MANIFEST = group('Manifests', {
   manifest: texts('A row for each clip: CSV, TSV, JSON Lines or parquet; may be repeated'),
-  columns: columns('ROLE=NAME, for video, start, end, ranges, caption, label or key; may be repeated', {
+  columns: columns('ROLE=NAME, for a role such as video, start, end, caption or label; may be repeated', {
     flag: 'column',
   }),
   videoRoot: single("The folder or URL that the manifest's paths start from", { shownDefault: 'its own folder' }),
   videoTemplate: template("Build each path from columns, such as '{id}.mp4'"),
+  clampEnd: toggle("Cut a row's range at its video's end, however far it overruns"),
   skipBadLines: toggle('Leave out the rows that cannot be read, and list them'),
 });
 
@@ -66,6 +78,7 @@ export const CLIPS = defineCommand({
       clipSeconds: seconds('Cut windows of this length', { isSetting: true }),
       stride: seconds("Seconds from one window's start to the next", { shownDefault: 'their length', isSetting: true }),
       labelFromFolder: toggle('Label each video with the number of its class folder', { isSetting: true }),
+      classes: single('A file of class names, one a line, that numbers them; new names are added'),
     }),
     ...IMAGES,
     output: single('-, x.tar, x-%06d.tar or pipe:CMD. It may be s3://', {
