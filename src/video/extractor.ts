@@ -6,10 +6,11 @@ import { type Conversion, geometryOf, type ImageTarget } from './convert/convers
 import { type Decoder, type OpenVideo, spanOf, type VideoBytes } from './decoder.js';
 import { discardFrames, type FrameConsumer, type StartConsumer } from './consume/consumer.js';
 import { type Decoded, decodeInFull, type Emit } from './full-decode.js';
-import type { Picture } from './convert/picture.js';
+import { type Picture, shownWidth } from './convert/picture.js';
 import { divideFrames, type Division } from './prune/divide.js';
 import { Unprunable } from './prune/packet.js';
 import { MisorderedTimes, type PacketTable, planPackets, Use, wantedFrames } from './prune/plan.js';
+import { withLastFrame } from './select/last-frame.js';
 import { clipsIn, type Selection } from './select/selection.js';
 import { withRanges } from '../io/bytes/ranges.js';
 import type { Size } from '../image/geometry.js';
@@ -39,6 +40,8 @@ export interface VideoPart {
 interface Opened {
   source: VideoBytes;
   video: OpenVideo;
+  /** The selection, with what it needs to know of this video. */
+  selection: Selection;
   /** Says in words that the file is cut short. */
   truncation?: string;
   table?: PacketTable;
@@ -84,7 +87,8 @@ export class Extractor {
   ): Promise<(TakenFrames & Made) | null> {
     const video = await this.decoder.open(source);
     try {
-      return await this.takePruned(video, part, start());
+      const selection = await withLastFrame(this.settings.selection, source);
+      return await this.takePruned({ video, selection }, part, start());
     } catch (error) {
       if (error instanceof Unprunable) return null;
       throw error;
@@ -100,7 +104,10 @@ export class Extractor {
       if (!table || !frames || !video.shape) return this.extractOpened(opened, () => discardFrames(target));
       const timestamps = frames.map((frame) => toMicrosecond(table.ticks[frame] * table.tickSeconds));
       const counts = { sourceFrames: table.ticks.length, decodedFrames: 0 };
-      const { width, height } = geometryOf(video.shape, target.image);
+      // The pixels' shape may be stated only in the bitstream, so that takes one frame.
+      const { width, height } = target.image.squarePixels
+        ? await this.extractOpened({ ...opened, wanted: frames.slice(0, 1) }, () => discardFrames(target))
+        : geometryOf(video.shape, target.image);
       return { width, height, frames, timestamps, ...counts, warnings: [] };
     });
   }
@@ -111,18 +118,22 @@ export class Extractor {
       .open(source)
       .catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));
     try {
-      const found = truncation ? { unprunableBecause: truncation } : await this.scan(video);
-      return await action({ source, video, truncation, ...found });
+      const selection = await withLastFrame(this.settings.selection, source);
+      const found = truncation ? { unprunableBecause: truncation } : await this.scan(video, selection);
+      return await action({ source, video, selection, truncation, ...found });
     } finally {
       video.close();
     }
   }
 
-  private async scan(video: OpenVideo): Promise<Pick<Opened, 'table' | 'wanted' | 'unprunableBecause' | 'seconds'>> {
+  private async scan(
+    video: OpenVideo,
+    selection: Selection,
+  ): Promise<Pick<Opened, 'table' | 'wanted' | 'unprunableBecause' | 'seconds'>> {
     try {
       const table = await video.scan();
-      const wanted = this.settings.prune ? wantedFrames(this.settings.selection, table) : undefined;
-      if (wanted?.length === 0 && this.settings.selection.sampling.by !== 'clips') throw noneSelected();
+      const wanted = this.settings.prune ? wantedFrames(selection, table) : undefined;
+      if (wanted?.length === 0 && selection.sampling.by !== 'clips') throw noneSelected();
       return { table, wanted, unprunableBecause: wanted ? undefined : 'it has keyframes that are no restart points' };
     } catch (error) {
       if (error instanceof MisorderedTimes) return { unprunableBecause: error.message, seconds: error.seconds };
@@ -132,12 +143,12 @@ export class Extractor {
   }
 
   private async extractOpened<Made>(opened: Opened, start: StartConsumer<Made>): Promise<TakenFrames & Made> {
-    const { source, video, truncation, table, wanted } = opened;
-    const { selection, prune, allowDamaged } = this.settings;
+    const { source, video, selection, truncation, table, wanted } = opened;
+    const { prune, allowDamaged } = this.settings;
     let { unprunableBecause } = opened;
     if (table && wanted) {
       try {
-        return await this.takePruned(video, { table, frames: wanted }, start());
+        return await this.takePruned(opened, { table, frames: wanted }, start());
       } catch (error) {
         if (!(error instanceof Unprunable)) throw error;
         unprunableBecause = error.message;
@@ -164,7 +175,7 @@ export class Extractor {
   }
 
   private takePruned<Made>(
-    video: OpenVideo,
+    { video, selection }: Pick<Opened, 'video' | 'selection'>,
     { table, frames }: VideoPart,
     consumer: FrameConsumer<Made>,
   ): Promise<TakenFrames & Made> {
@@ -178,7 +189,7 @@ export class Extractor {
         await emit(frame, table.ticks[frame] * table.tickSeconds, decoded);
       }
       const decodedFrames = table.packetOf.reduce((sum, packet) => sum + (uses[packet] & Use.Decode), 0);
-      const clips = clipsIn(this.settings.selection, table);
+      const clips = clipsIn(selection, table);
       return { first: first!, sourceFrames: table.ticks.length, decodedFrames, warnings: [], clips };
     });
   }
@@ -218,17 +229,17 @@ async function feed<Made>(
 }
 
 function warningsAbout(first: Picture, { image, toneMaps }: Conversion): string[] {
-  const { pixelAspect = 1, orientation } = first;
-  const sides = [Math.round(first.width * pixelAspect), first.height];
-  const shown = (orientation?.transposes ? sides.reverse() : sides).join('x');
+  const sides = [Math.round(shownWidth(first)), first.height];
+  const shown = (first.orientation?.transposes ? sides.reverse() : sides).join('x');
   return [
     first.hdr &&
       image.toneMap &&
       !toneMaps &&
       'it is HDR and this ffmpeg has no zscale filter to tone-map it, so its frames will look flat',
-    Math.abs(pixelAspect - 1) > 0.005 &&
+    shownWidth(first) !== first.width &&
+      !image.squarePixels &&
       !image.size &&
-      `its pixels are not square, and are kept as stored; --size ${shown} stretches them as a player does`,
+      `its pixels are not square, and are kept as stored; --square-pixels or --size ${shown} stretches them as a player does`,
   ].filter((words) => typeof words === 'string');
 }
 

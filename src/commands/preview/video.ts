@@ -7,6 +7,8 @@ import { countOf } from '../../io/counts.js';
 import { concerning } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
+import type { AS_SHOWN } from '../../options/commands/frames.js';
+import type { Checked } from '../../options/table.js';
 import type { DecoderOptions } from '../../video/decoder-options.js';
 import { withVideoTools } from '../../video/tools.js';
 import { COLUMNS, MAX_ROWS, type Sheet, thumbnail, THUMBNAIL_SIDE } from './sheet.js';
@@ -23,9 +25,13 @@ async function onDisk(location: Location, temp: TempFolder): Promise<string> {
   return path;
 }
 
-export async function previewVideo(name: string, options: SamplingOptions & DecoderOptions & Control): Promise<Sheet> {
+export async function previewVideo(
+  name: string,
+  options: SamplingOptions & Checked<typeof AS_SHOWN> & DecoderOptions & Control,
+): Promise<Sheet> {
   const selection = toSelection(checkSampling(options));
-  const image = checkImage({ shortSide: THUMBNAIL_SIDE });
+  const { deinterlace, squarePixels } = options;
+  const image = checkImage({ shortSide: THUMBNAIL_SIDE, deinterlace, squarePixels });
   const temp = new TempFolder(tmpdir());
   const { frames, selected } = await onDisk(locate(name), temp)
     .then((path) => withVideoTools(options, 1, (tools) => tools.call('sample', path, selection, image, MAX_FRAMES)))

@@ -19,6 +19,18 @@ import { defineCommand, group } from '../table.js';
 export const DEFAULT_EVERY = 4;
 export const DEFAULT_VIDEOS_PER_SHARD = 50;
 
+/** For pictures that are to look as they do in a player. */
+export const AS_SHOWN = {
+  deinterlace: negatable('Keep one field of interlaced frames; --no-deinterlace keeps both', {
+    shownDefault: 'on, but for unscaled frames',
+    isSetting: true,
+  }),
+  squarePixels: negatable('Stretch non-square pixels as a player does; --no-square-pixels does not', {
+    shownDefault: 'on, but for unscaled frames',
+    isSetting: true,
+  }),
+};
+
 export const IMAGES = group('Images', {
   format: imageFormat('jpg, png or webp', { default: 'jpg', isSetting: true }),
   quality: imageQuality('JPEG or WebP quality, 1 to 100', { default: 95, isSetting: true }),
@@ -28,6 +40,7 @@ export const IMAGES = group('Images', {
     isSetting: true,
   }),
   toneMap: negatable('Map HDR to SDR; --no-tone-map keeps the stored values', { isSetting: true }),
+  ...AS_SHOWN,
 });
 
 export const DECODING = group('Decoding', {

@@ -1,6 +1,7 @@
 import { DECODER, INPUTS, SAMPLING } from '../groups.js';
 import { png } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
+import { AS_SHOWN } from './frames.js';
 
 export const PREVIEW = defineCommand({
   name: 'preview',
@@ -12,6 +13,7 @@ export const PREVIEW = defineCommand({
     ...INPUTS,
     ...DECODER,
     ...group('Which frames of a video', SAMPLING),
+    ...group('Pictures of a video', AS_SHOWN),
   },
   examples: [
     ['preview clip.mp4 --fps 1 -o sheet.png', 'What "frames --fps 1" would take'],

@@ -1,6 +1,13 @@
 // Decides how a decoded picture becomes what an encoder takes.
 import { type Geometry, planGeometry } from '../../image/geometry.js';
-import { type ImageSettings, type Orientation, type Picture, type PictureShape, PLAIN_FORMAT } from './picture.js';
+import {
+  type ImageSettings,
+  type Orientation,
+  type Picture,
+  type PictureShape,
+  PLAIN_FORMAT,
+  shownWidth,
+} from './picture.js';
 
 export interface ImageTarget {
   image: ImageSettings;
@@ -17,8 +24,11 @@ export interface Conversion extends Geometry {
 }
 
 /** The geometry of the images of a video that starts like this. */
-export const geometryOf = ({ width, height, orientation }: PictureShape, image: ImageSettings): Geometry =>
-  planGeometry(orientation?.transposes ? { width: height, height: width } : { width, height }, image);
+export function geometryOf(shape: PictureShape, image: ImageSettings): Geometry {
+  const { height, orientation } = shape;
+  const width = image.squarePixels ? shownWidth(shape) : shape.width;
+  return planGeometry(orientation?.transposes ? { width: height, height: width } : { width, height }, image);
+}
 
 /** Without a `picture`, the conversion suits any picture that the video may have. */
 export function planConversion(
@@ -33,7 +43,11 @@ export function planConversion(
   const [storedWidth, storedHeight] = orientation?.transposes ? [height, width] : [width, height];
   const isFramed = width !== scaled.width || height !== scaled.height;
   const fits =
-    !isFramed && picture?.format === PLAIN_FORMAT && picture.width === storedWidth && picture.height === storedHeight;
+    !isFramed &&
+    picture?.format === PLAIN_FORMAT &&
+    !picture.isInterlaced &&
+    picture.width === storedWidth &&
+    picture.height === storedHeight;
   const pixels = wantsRgb ? 'rgb' : toneMaps ? 'toneMapped' : fits ? 'source' : 'full';
   return { width, height, scaled, orientation, pixels, toneMaps, image };
 }

@@ -28,6 +28,16 @@ function turnFilters({ transposes, flipsX, flipsY, degrees }: Orientation): stri
   return [...(flipsX ? ['hflip'] : []), ...(flipsY ? ['vflip'] : [])];
 }
 
+/**
+ * Keeps the top field, which the scaler after it brings to the full height. That needs no other frame, so a picture is
+ * the same whichever others are decoded. With `varies`, only some frames may be interlaced. Doubling the rows then gives
+ * AABB of a progressive frame and, field by field, ABAB of an interlaced one, of which the top field is AB or AA.
+ */
+function fieldFilters({ isInterlaced, width, height }: Picture, varies: boolean): string[] {
+  if (!isInterlaced) return [];
+  return [...(varies ? [`scale=${width}:${2 * height}:interl=-1:flags=neighbor`] : []), 'field=top'];
+}
+
 /** `inBlocks` says that no block of 2x2 pixels, which share their colour, is cut. */
 function framingFilters({ width, height, scaled }: Conversion): { framing: string[]; inBlocks: boolean } {
   const x = centred(width, scaled.width);
@@ -74,5 +84,12 @@ export function filtersFor(conversion: Conversion, picture: Picture, varies = fa
   const [matrix, range, format] = pixels === 'full' ? ['bt601', 'pc', 'yuvj420p'] : ['bt709', 'tv', 'yuv420p'];
   const tags = `in_color_matrix=${matrix}:out_color_matrix=${matrix}:in_range=tv:out_range=${range}`;
   const subsampled = inBlocks || pixels === 'rgb' ? [] : [`scale=${tags}:flags=bicubic`, `format=${format}`];
-  return [...mapped, ...converted, ...(orientation ? turnFilters(orientation) : []), ...framing, ...subsampled];
+  return [
+    ...fieldFilters(picture, varies),
+    ...mapped,
+    ...converted,
+    ...(orientation ? turnFilters(orientation) : []),
+    ...framing,
+    ...subsampled,
+  ];
 }

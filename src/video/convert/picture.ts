@@ -21,6 +21,8 @@ export interface Orientation {
 
 export interface PictureShape extends Size {
   orientation?: Orientation;
+  /** A pixel's width over its height. */
+  pixelAspect?: number;
 }
 
 /** A decoded picture, before we turn or scale it. */
@@ -31,8 +33,16 @@ export interface Picture extends PictureShape {
   matrix: Matrix | undefined;
   fullRange: boolean;
   hdr: 'smpte2084' | 'arib-std-b67' | undefined;
-  pixelAspect?: number;
+  /** Set only where it is to be deinterlaced, so that elsewhere a change of it costs nothing. */
+  isInterlaced?: boolean;
 }
+
+/** Pixels this near to square count as square. Such ratios come from rounding a scaled picture's sides. */
+const MAX_ASPECT_ERROR = 0.005;
+
+/** The width at which a player shows the stored picture, before it is turned. It need not be whole. */
+export const shownWidth = ({ width, pixelAspect = 1 }: PictureShape): number =>
+  Math.abs(pixelAspect - 1) > MAX_ASPECT_ERROR ? width * pixelAspect : width;
 
 type Colours = Pick<Picture, 'matrix' | 'fullRange' | 'hdr'>;
 
@@ -50,7 +60,11 @@ export function describePicture(tagged: Picture): Picture {
 export const sameLayout = (a: Picture, b: Picture): boolean =>
   a.width === b.width && a.height === b.height && a.format === b.format;
 export const samePicture = (a: Picture, b: Picture): boolean =>
-  sameLayout(a, b) && a.matrix === b.matrix && a.fullRange === b.fullRange && a.hdr === b.hdr;
+  sameLayout(a, b) &&
+  a.matrix === b.matrix &&
+  a.fullRange === b.fullRange &&
+  a.hdr === b.hdr &&
+  !a.isInterlaced === !b.isInterlaced;
 
 /** From the first two rows and columns of a display matrix. Undefined if the picture is upright. */
 export function orientationOf([a, b, c, d]: readonly number[]): Orientation | undefined {
@@ -67,6 +81,8 @@ export interface ImageSettings extends GeometryOptions {
   /** `bt601` ignores the video's tag. */
   matrix: 'auto' | 'bt601';
   toneMap: boolean;
+  deinterlace?: boolean;
+  squarePixels?: boolean;
 }
 
 /** Reads both ffmpeg's and WebCodecs' names. */

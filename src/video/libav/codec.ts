@@ -21,7 +21,7 @@ import {
 } from './binding.js';
 import { Demuxer } from './demuxer.js';
 
-const FrameFlag = { Corrupt: 1, Key: 2 };
+const FrameFlag = { Corrupt: 1, Key: 2, Interlaced: 8 };
 const FULL_RANGE = 2;
 const DISPLAY_MATRIX = 6;
 const INTRA_PICTURE = 1;
@@ -103,7 +103,7 @@ export class Codec {
   }
 
   /** Describes the frame, and gives `last` itself if nothing has changed. The first frame's orientation holds for all. */
-  picture(last: Picture | undefined): Picture {
+  picture(last: Picture | undefined, deinterlaces = false): Picture {
     const { frame } = this;
     const format = this.av.avGetPixFmtName(frame.format) ?? 'unknown';
     const tags = pictureTagged({
@@ -111,11 +111,12 @@ export class Codec {
       transfer: frame.colorTrc,
       fullRange: frame.colorRange === FULL_RANGE,
     });
-    const now = describePicture({ width: frame.width, height: frame.height, format, ...tags });
+    const isInterlaced = deinterlaces && (frame.flags & FrameFlag.Interlaced) !== 0;
+    const now = describePicture({ width: frame.width, height: frame.height, format, isInterlaced, ...tags });
     if (last) return samePicture(last, now) ? last : { ...last, ...now };
     const { num, den } = frame.sampleAspectRatio;
     const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
-    const pixelAspect = [this.statedAspect, num / den].find((ratio) => ratio > 0 && ratio !== 1) ?? 1;
+    const pixelAspect = [this.statedAspect, num / den].find((ratio) => ratio > 0 && ratio < Infinity) ?? 1;
     return { ...now, orientation, pixelAspect };
   }
 

@@ -72,6 +72,8 @@ export class LibavVideo implements OpenVideo {
         const isWanted = (uses[table.packetOf[number]] & Use.Wanted) !== 0;
         if (first && !isWanted) continue;
         const frame = present(NaN);
+        // A decoder may call a frame interlaced by the one before it, which pruning can leave out.
+        if (frame.picture.isInterlaced) throw new Unprunable('it is interlaced');
         if (frame.picture !== (first ??= frame.picture)) throw new Unprunable('its size or its colours change');
         if (isWanted) left--;
         if (isWanted) yield frame;
@@ -165,7 +167,7 @@ export class LibavVideo implements OpenVideo {
       return this.tools.converter.pixelsOf(codec.frame, plan.conversion, plan.filters);
     };
     return (ticks) => {
-      const now = codec.picture(picture);
+      const now = codec.picture(picture, target?.image.deinterlace);
       if (now !== picture) plan = undefined;
       picture = now;
       first ??= now;

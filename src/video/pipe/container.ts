@@ -2,7 +2,7 @@
 import { describeError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
 import { openDemuxedTrack } from '../container/demuxed-track.js';
-import { findTable } from '../container/mp4-boxes.js';
+import { findTable, requireBox, tracksOf } from '../container/mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from '../container/mp4-header.js';
 import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
@@ -68,6 +68,14 @@ async function inspectStart(track: Track, found: Container): Promise<NalInspecto
   return stream;
 }
 
+/** Undefined if only the size at which an MP4 shows its track says that the pixels are not square. */
+function statedAspect({ picture, pixelAspect }: Track, header: Mp4Header | undefined): number | undefined {
+  if (!header || pixelAspect !== 1) return pixelAspect;
+  const tkhd = requireBox(tracksOf(header.moov, 'vide')[0], 'tkhd');
+  const [width, height] = [8, 4].map((back) => tkhd.readUInt16BE(tkhd.length - back));
+  return width * picture.height === height * picture.width ? 1 : undefined;
+}
+
 const asUnprunable = (error: unknown): Promise<never> =>
   Promise.reject(
     faultOf(error).blame === 'input' && !(error instanceof Unprunable) ? new Unprunable(describeError(error)) : error,
@@ -85,7 +93,7 @@ export async function openContainer(source: VideoBytes): Promise<Container> {
       found.startsMidGroup = keyframes !== undefined && keyframes.length >= 12 && keyframes.readUInt32BE(8) > 1;
     track = (header && openMp4Track(file, header)) ?? (await openDemuxedTrack(file, header));
     if (!(track.picture.width > 0 && track.picture.height > 0)) throw new Unprunable('its header has no picture size');
-    found.picture = { ...track.picture, orientation: header?.orientation, pixelAspect: track.pixelAspect };
+    found.picture = { ...track.picture, orientation: header?.orientation, pixelAspect: statedAspect(track, header) };
     return { track, stream: await inspectStart(track, found) };
   };
   const found: Container = {

@@ -56,10 +56,12 @@ export async function* decodeWhole(
   const input = ['-copyts', ...turning, '-protocol_whitelist', 'file,subfile', '-i', urlOf(source)];
   let first: Picture | undefined;
   let varies = false;
+  let hasFields = false;
   let given = 0;
   for (let isOver = false; !isOver;) {
     const assumed = first ?? container.picture;
-    const output = target && assumed && (await planOutput(tools, assumed, target, varies));
+    const output =
+      target && assumed && (await planOutput(tools, { ...assumed, isInterlaced: hasFields }, target, varies));
     const ffmpeg = new FfmpegProcess(tools, input, [SHOW_INFO], output);
     let frames = 0;
     let isRaw = false;
@@ -72,6 +74,7 @@ export async function* decodeWhole(
         const picture = {
           ...info.picture,
           orientation,
+          isInterlaced: target?.image.deinterlace && info.isInterlaced,
           pixelAspect: info.picture.pixelAspect === 1 ? pixelAspect : info.picture.pixelAspect,
         };
         const isUnsound =
@@ -84,8 +87,9 @@ export async function* decodeWhole(
         if (target && !isUnsound) {
           const isNew = !first;
           first ??= picture;
-          const differs: boolean = !varies && !samePicture(first, picture);
+          const differs: boolean = varies ? !hasFields && !!picture.isInterlaced : !samePicture(first, picture);
           varies ||= differs;
+          hasFields ||= !!picture.isInterlaced;
           isOver = !differs && !(isNew && !isDeepStrictEqual(output, await planOutput(tools, first, target, false)));
           if (!isOver) break;
         }

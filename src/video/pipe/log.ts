@@ -10,6 +10,7 @@ export interface FrameInfo {
   pts: number;
   isKey: boolean;
   isPredicted: boolean;
+  isInterlaced: boolean;
   /** The bitstream itself asks for the picture to be turned. */
   hasDisplayMatrix: boolean;
   /** What ffmpeg has complained of since the frame before. */
@@ -22,7 +23,8 @@ const LACKS_REFERENCE =
   /non-existing PPS|PPS id out of range|referenc|find ref|no keyframe|prior keyframe|invalid frame dimensions|OBU data/i;
 
 // ffmpeg's threads can write into the middle of each other's lines, so nothing here is anchored to a line's start.
-const FRAME = /n: *(\d+) pts: *(\S+) .*?fmt:(\w+) .*?sar:(\d+)\/(\d+) s:(\d+)x(\d+) .*?iskey:(\d)(?: type:(\w))?/;
+const FRAME =
+  /n: *(\d+) pts: *(\S+) .*?fmt:(\w+) .*?sar:(\d+)\/(\d+) s:(\d+)x(\d+) .*?i:(\w) iskey:(\d)(?: type:(\w))?/;
 const COLOUR = /color_(range|space|trc):([\w-]+)/g;
 const TIME_BASE = /config in time_base: (\d+)\/(\d+), frame_rate: (\d+)\/(\d+)/;
 const MESSAGE = /^((?:\[[^\]]* @ [^\]]*\] )*)\[(info|warning|error|fatal|panic)\] (.*)/;
@@ -75,7 +77,19 @@ export class FfmpegLog {
     this.frameRate = Number(timeBase[3]) / Number(timeBase[4]);
   }
 
-  private startFrame([, index, pts, format, aspectX, aspectY, width, height, key, type]: RegExpExecArray): FrameInfo {
+  private startFrame([
+    ,
+    index,
+    pts,
+    format,
+    aspectX,
+    aspectY,
+    width,
+    height,
+    scan,
+    key,
+    type,
+  ]: RegExpExecArray): FrameInfo {
     const { complaints } = this;
     this.hasFrames = true;
     this.complaints = new Complaints();
@@ -86,6 +100,7 @@ export class FfmpegLog {
       pts: Number(pts),
       isKey: key === '1',
       isPredicted: key !== '1' && type !== 'I',
+      isInterlaced: scan !== 'P',
       hasDisplayMatrix: false,
       complaints,
     };

@@ -42,6 +42,17 @@ function checkFrame(info: FrameInfo, frame: number, first: Picture | undefined, 
     throw new Unprunable('only its container has colour tags');
 }
 
+/** The container's ratio overrules the bitstream's. Our readers give 1 where it states none, so then only ffmpeg can tell. */
+function aspectOf(
+  { pixelAspect: coded }: Picture,
+  { pixelAspect: stated }: Picture,
+  { image }: ImageTarget,
+): number | undefined {
+  if (stated !== undefined && stated !== 1) return stated;
+  if (image.squarePixels && coded !== stated) throw new Unprunable('its headers disagree on the shape of its pixels');
+  return coded;
+}
+
 export async function* decodePruned(
   tools: PipeTools,
   container: Container,
@@ -73,8 +84,10 @@ export async function* decodePruned(
         if (!(uses[packet] & Use.Wanted)) continue;
         const info = (await ffmpeg.nextFrame()) ?? (await lost());
         checkFrame(info, frame, first, header);
+        // A decoder may call a frame interlaced by the one before it, which pruning can leave out.
+        if (info.isInterlaced && target.image.deinterlace) throw new Unprunable('it is interlaced');
         if (!first) {
-          const { pixelAspect } = info.picture.pixelAspect === 1 ? header : info.picture;
+          const pixelAspect = aspectOf(info.picture, header, target);
           first = { ...info.picture, orientation: header.orientation, pixelAspect };
           if (!(isOver = isDeepStrictEqual(output, await planOutput(tools, first, target, false)))) break;
         }

@@ -32,7 +32,7 @@ export class FrameTimes {
     this.step = clock.frameTicks;
   }
 
-  /** Takes the next frame's timestamp, or NaN. */
+  /** Takes the next frame's timestamp, or NaN. A frame that is stamped before the first gets the first's time. */
   place(stated: number): number {
     const { last, clock } = this;
     const due = last === undefined ? 0 : last + this.step;
@@ -45,7 +45,7 @@ export class FrameTimes {
       return (this.last = due);
     }
     if (ticks > last) this.step = ticks - last;
-    return (this.last = ticks);
+    return Math.max(0, (this.last = ticks));
   }
 }
 

@@ -1,5 +1,5 @@
 // Which frames are wanted.
-import { type ClipSampling, framesOfClips, planClips, type PlannedClip } from './clips.js';
+import { type ClipSampling, framesOfClips, planClips, type PlannedClip, type Range } from './clips.js';
 import { slackOf, spreadEvenly } from './frame-times.js';
 
 export type Sampling =
@@ -68,6 +68,12 @@ export function clipsIn(
   { ticks, tickSeconds }: { ticks: ArrayLike<number>; tickSeconds: number },
 ): PlannedClip[] | undefined {
   return sampling.by === 'clips' ? planClips(sampling, { start, end }, ticks, tickSeconds) : undefined;
+}
+
+/** The time from which no clip needs a frame. A frame number says nothing of that. */
+export function endOfClips({ ranges }: ClipSampling, endSeconds = Infinity): number {
+  const endOf = ({ end = Infinity, endFrame }: Range): number => (endFrame === undefined ? end : Infinity);
+  return ranges?.reduce((most, range) => Math.max(most, endOf(range)), 0) ?? endSeconds;
 }
 
 /** The numbers of the wanted frames, if all their times are known. */
