@@ -2,7 +2,10 @@
 import { CsvError, Parser } from 'csv-parse';
 import { countOf } from '../io/counts.js';
 import { errorCode } from '../io/errors.js';
+import { findRepeat } from '../io/lists.js';
+import { findLayout, joinWords, numberedNames } from './headerless.js';
 import { MAX_ROW_BYTES, type Row, type TableSettings } from './row.js';
+import { QuoteChecker } from './stray-quotes.js';
 
 const DELIMITERS = [',', '\t', ';', '|'];
 const MAX_TITLE_ROWS = 10;
@@ -25,23 +28,10 @@ function findHeader(head: string, { isKnownColumn }: TableSettings): { delimiter
 
 function checkHeader(record: readonly string[]): string[] {
   const names = record.map((name) => name.trim());
-  const twice = names.find((name, i) => name !== '' && names.indexOf(name) < i);
+  const twice = findRepeat(names.filter(Boolean), (name) => name);
   if (twice !== undefined) throw new Error(`it has two columns named "${twice}"`);
   while (names.at(-1) === '') names.pop();
   return names.map((name, i) => name || `Unnamed: ${i}`);
-}
-
-/** An unmatched quote makes one cell of many rows, and that may well be valid CSV. */
-function checkQuotes(record: readonly string[], number: number, delimiter: string, settings: TableSettings): void {
-  for (const cell of record.filter((each) => /[\r\n]/.test(each))) {
-    const rowLike = cell.split(/[\r\n]/).filter((line, i) => i > 0 && line.includes(delimiter));
-    const advice = 'put that cell in quotes, and write its own quote as ""';
-    // The parser gives a cell its opening quote back if it finds no proper closing one.
-    if (rowLike.some((line) => cell.startsWith('"') || /^\S+\.[a-z]\w{1,3}$/i.test(line.split(delimiter)[0])))
-      throw new Error(`row ${number} opens a quote that takes in the rows after it; ${advice}`);
-    if (delimiter === '\t' && rowLike.length > 0)
-      settings.onNotice?.(`warning: a quote in row ${number} may have taken in the rows after it; if so, ${advice}`);
-  }
 }
 
 function rowOf(record: readonly string[], names: readonly string[], number: number): Row {
@@ -49,7 +39,11 @@ function rowOf(record: readonly string[], names: readonly string[], number: numb
   for (let i = 0; i < names.length; i++) cells[names[i]] = record[i];
   if (record.length >= names.length && record.slice(names.length).every((cell) => cell.trim() === ''))
     return { number, cells };
-  return { number, cells, problem: `it has ${countOf(record.length, 'cells')}, and the header has ${names.length}` };
+  return {
+    number,
+    cells,
+    problem: `it has ${countOf(record.length, 'cells')}, and ${names[0] === '1' ? 'the table' : 'the header'} has ${names.length}`,
+  };
 }
 
 /** `head` is the first of the `chunks`. */
@@ -58,9 +52,13 @@ export async function* csvRows(
   chunks: AsyncIterable<Buffer>,
   settings: TableSettings,
 ): AsyncGenerator<Row[]> {
-  const { delimiter, above } = findHeader(new TextDecoder().decode(head), settings);
+  const { hasHeader = true } = settings;
+  const start = new TextDecoder().decode(head);
+  const layout = hasHeader ? { names: [], ...findHeader(start, settings) } : { above: 0, ...findLayout(start) };
+  const { delimiter, above } = layout;
+  const quotes = new QuoteChecker(delimiter, settings);
   const rows: Row[] = [];
-  let names: string[] | undefined;
+  let names = layout.names.length > 0 ? layout.names : undefined;
   let number = 0;
   const parser = new Parser({
     delimiter,
@@ -75,8 +73,9 @@ export async function* csvRows(
       if (++number <= above && !isBlank && !/^sep=/i.test(record[0]))
         settings.onNotice?.(`passing over row ${number}, which is above the header`);
       if (number <= above || isBlank) continue;
-      checkQuotes(record, number, delimiter, settings);
-      if (names) rows.push(rowOf(record, names, number));
+      quotes.check(record, number);
+      if (!hasHeader) names ??= numberedNames(record.length);
+      if (names) rows.push(rowOf(delimiter === ' ' ? joinWords(record, names.length) : record, names, number));
       else names = checkHeader(record);
     }
     if (parser.errored) throw parser.errored;
@@ -87,7 +86,9 @@ export async function* csvRows(
   parser.on('error', () => undefined); // `take` throws it
   try {
     for await (const chunk of chunks) {
-      parser.write(decoder.decode(chunk, { stream: true }));
+      const text = decoder.decode(chunk, { stream: true });
+      quotes.add(text);
+      parser.write(text);
       yield take();
     }
     await new Promise((resolve) => parser.end(decoder.decode(), () => resolve(undefined)));

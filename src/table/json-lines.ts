@@ -5,6 +5,7 @@ import { MAX_ROW_BYTES, type Row } from './row.js';
 
 const BOM = Buffer.from('\uFEFF');
 const LONG_INTEGERS = outsideStrings('(?<![\\d.eE+-])-?\\d{16,}(?![\\d.eE])');
+const INFINITIES = outsideStrings('Infinity');
 /** Marks a long integer while it passes through the parser as a string. No real text starts like this. */
 const INTEGER_MARK = '\0integer ';
 
@@ -42,14 +43,20 @@ export function parseExactJson(text: string): unknown {
   );
 }
 
+/** Python's Infinity stays infinite, since a null would read as an empty cell. */
+export function parseCells(text: string): unknown {
+  if (!text.includes('Infinity')) return parseExactJson(text);
+  return parseExactJson(text.replace(INFINITIES, (all, word?: string) => (word ? '1e999' : all)));
+}
+
 /** No row for a blank line. */
-function rowOf(line: Buffer, number: number): Row | [] {
+export function jsonRow(line: Buffer, number: number, parse: (text: string) => unknown): Row | undefined {
   let problem = 'it is not UTF-8';
   try {
     const text = decodeUtf8(line, 'it');
-    if (text.trim() === '') return [];
+    if (text.trim() === '') return undefined;
     problem = 'it is no JSON object';
-    const cells = parseExactJson(text);
+    const cells = parse(text);
     if (typeof cells === 'object' && cells !== null && !Array.isArray(cells))
       return { number, cells: cells as Row['cells'] };
   } catch {
@@ -58,7 +65,7 @@ function rowOf(line: Buffer, number: number): Row | [] {
   return { number, cells: {}, problem };
 }
 
-export async function* jsonRows(chunks: AsyncIterable<Buffer>): AsyncGenerator<Row[]> {
+export async function* jsonRows(chunks: AsyncIterable<Buffer>, parse = parseExactJson): AsyncGenerator<Row[]> {
   let number = 0;
-  for await (const lines of linesOf(chunks)) yield lines.flatMap((line) => rowOf(line, ++number));
+  for await (const lines of linesOf(chunks)) yield lines.flatMap((line) => jsonRow(line, ++number, parse) ?? []);
 }

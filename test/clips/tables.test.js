@@ -96,7 +96,7 @@ test('bad rows are refused by number, or listed', async () => {
     [Buffer.from('\uFEFFvideo\na\n', 'utf16le'), /UTF-16/],
     ['path,text\na,b\n', /no column "video", only path, text; name one with --column/],
     ['video\n', /has no rows/],
-    ['[{"video": "a"}]', /one JSON array/],
+    ['[{"video": "a"}', /cut short/],
   ])
     await assert.rejects(read(content, { skipBadLines: true }), cause);
 });

@@ -4,6 +4,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import sharp from 'sharp';
 import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
 import { readNpyHeader } from '../../dist/src/fanout/check/npy.js';
+import { parsePythonJson } from '../../dist/src/io/bytes/python-json.js';
+import { attempt } from '../../dist/src/io/errors.js';
 import { FaultError } from '../../dist/src/io/faults.js';
 import { locate } from '../../dist/src/io/locations/index.js';
 import { openRanges } from '../../dist/src/io/bytes/ranges.js';
@@ -57,10 +59,10 @@ const SLIP =
   /(Cannot (read|convert|destructure|mix)|is not (a function|iterable)|Invalid (typed )?array|out of range|outside the bounds|allocation failed)/;
 
 /** The rows and notices of a table, or undefined if it is refused. */
-async function readTable(path) {
+async function readTable(path, hasHeader) {
   const rows = [];
   const notices = [];
-  const settings = { isKnownColumn: (name) => name === 'video', onNotice: (notice) => notices.push(notice) };
+  const settings = { hasHeader, isKnownColumn: (name) => name === 'video', onNotice: (notice) => notices.push(notice) };
   try {
     const table = await openTable(locate(path));
     for await (const block of rowsOf(table, settings)) rows.push(...block);
@@ -113,11 +115,25 @@ const PARSERS = {
   async text(bytes, seed) {
     const table = await readTable(asFile(bytes, seed));
     // Without quotes, each line that holds anything is a row, the header, or named in a notice.
-    if (table && (table.format === 'jsonl' || !bytes.includes('"'))) {
+    if (table && (table.format === 'jsonl' || (table.format === 'csv' && !bytes.includes('"')))) {
       const isCsv = table.format === 'csv';
       const lines = String(bytes).split(isCsv ? /[\r\n]/ : '\n');
       const filled = lines.filter((line) => (isCsv ? /^(?!\s*sep=).*[^\s,;]/i : /\S/).test(line)).length;
       assert.ok(table.rows.length + table.notices.length + Number(isCsv) >= filled, String(bytes));
+    }
+    return table?.rows.every(({ problem }) => !problem);
+  },
+  async json(bytes, seed) {
+    const table = await readTable(asFile(bytes, seed));
+    const whole = attempt(() => parsePythonJson(String(bytes)));
+    if (table?.format === 'json' && Array.isArray(whole)) assert.equal(table.rows.length, whole.length);
+    return table?.format === 'json' && table.rows.every(({ problem }) => !problem);
+  },
+  async headerless(bytes, seed) {
+    const table = await readTable(asFile(bytes, seed), false);
+    if (table?.format === 'csv' && !bytes.includes('"')) {
+      const lines = String(bytes).split(/[\r\n]/);
+      assert.ok(table.rows.length >= lines.filter((line) => /[^\s,;|]/.test(line)).length, String(bytes));
     }
     return table?.rows.every(({ problem }) => !problem);
   },

@@ -88,6 +88,16 @@ export const SEEDS = {
       written('c.jsonl', '{"video": "a.mp4", "n": 12345678901234567890}\n{"video": "b.mp4", "n": NaN}\n'),
     ],
   ],
+  json: [
+    3000,
+    () => [
+      written('a.json', '[{"video": "a\\"],.mp4", "n": [1, {"m": NaN}]},\n {"video": "é", "n": 12345678901234567890}]'),
+      written('b.json', '{"a": {"t": [[1, 2]], "s": "\\\\"}, "b": {"t": []}}'),
+      written('c.json', '{\n "version": 1,\n "database": {\n  "a": {"t": 1},\n  "b": {"t": 2}\n }\n}'),
+      written('d.json', '{"info": {}, "rows": [{"video": "a"}, {"video": "b"}]}'),
+    ],
+  ],
+  headerless: [2000, () => [written('a.txt', 'a/b.mp4 1\r\nc d/e.mp4  2\r\n'), written('b.txt', 'a,1\nb c,2\n')]],
   parquet: [2000, () => madeBy(TABLES)],
   list: [20_000, () => [written('list', `[['0:00:01.5', "it's"], ('\\xe9\\U0001f600', None, True, nan, -1e3,)]`)]],
   output: [5000, () => madeBy(OUTPUTS)],

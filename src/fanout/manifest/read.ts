@@ -10,10 +10,10 @@ import { FileLocation } from '../../io/locations/file.js';
 import { locate } from '../../io/locations/index.js';
 import { outsideStrings, parsePythonJson } from '../../io/bytes/python-json.js';
 import { PRIVATE_MODE } from '../../job/store/format.js';
-import { openTable, rowsOf } from '../../table/index.js';
+import { type OpenTable, openTable, rowsOf } from '../../table/index.js';
 import { linesOf } from '../../table/json-lines.js';
 import { toJson } from '../../table/json-types.js';
-import { isTableName } from '../../table/row.js';
+import { findColumn, isTableName } from '../../table/row.js';
 import { IdTable } from './entries.js';
 import type { Naming } from './naming.js';
 
@@ -65,17 +65,20 @@ export const lineHashOf = ({ lineHashes }: ManifestIndex, entry: number): string
   lineHashes.toString('hex', entry * HASH_BYTES, (entry + 1) * HASH_BYTES);
 
 /** A number is spelled as Python would put it in a file name, with every digit. Throws if there is no id. */
-export function readId(text: string, field: string): { id: string; isText: boolean } {
+export function readId(text: string, wanted: string): { id: string; isText: boolean } {
   let entry: Record<string, unknown> | null;
   try {
     entry = parsePythonJson(text) as typeof entry;
   } catch {
     throw new Error('it is not JSON');
   }
-  const value = typeof entry === 'object' && entry && Object.hasOwn(entry, field) ? entry[field] : undefined;
+  if (typeof entry !== 'object' || entry === null) entry = {};
+  const field = Object.hasOwn(entry, wanted) ? wanted : (findColumn(Object.keys(entry), wanted) ?? wanted);
+  const value = Object.hasOwn(entry, field) ? entry[field] : undefined;
   if (typeof value === 'string') return { id: value, isText: true };
   if (value === undefined) {
-    const advice = typeof entry === 'object' && entry && '__key__' in entry ? '; pass --id-field __key__' : '';
+    const likely = ['__key__', 'video'].find((name) => name in entry);
+    const advice = likely ? `; pass --id-field ${likely}` : '';
     throw new Error(`it has no "${field}"${advice}`);
   }
   if (typeof value !== 'number') throw new Error(`its "${field}" is neither text nor a number`);
@@ -86,6 +89,12 @@ export function readId(text: string, field: string): { id: string; isText: boole
   return { id, isText: false };
 }
 
+/** Whether what could be a JSON document is JSON Lines with one entry. */
+function isOneEntry({ head }: OpenTable, idField: string): boolean {
+  const text = head.toString().trim();
+  return !text.includes('\n') && attempt(() => readId(text, idField)) !== undefined;
+}
+
 /** Calls `visit` with each line, less its newline, or each row of a table. Gives whether the file was plain JSON Lines. */
 async function forEachLine(
   { path, idField }: ManifestSettings,
@@ -93,9 +102,16 @@ async function forEachLine(
   signal?: AbortSignal,
 ): Promise<boolean> {
   const table = await openTable(locate(path));
-  if (table.format === 'parquet' || (table.format === 'csv' && isTableName(path))) {
-    for await (const rows of rowsOf(table, { isKnownColumn: (name) => name === idField, signal }))
-      for (const { cells, number, problem } of rows) await visit(Buffer.from(toJson(cells)), number, problem);
+  const { format } = table;
+  if (
+    format === 'parquet' ||
+    (format === 'csv' && isTableName(path)) ||
+    (format === 'json' && !isOneEntry(table, idField))
+  ) {
+    const isKnownColumn = (name: string): boolean => name.toLowerCase() === idField.toLowerCase();
+    for await (const rows of rowsOf(table, { isKnownColumn, signal }))
+      for (const { cells, number, problem, json } of rows)
+        await visit(Buffer.from(json ?? toJson(cells)), number, problem);
     return false;
   }
   let number = 0;
@@ -167,7 +183,7 @@ export async function readManifest(
     const advice =
       ids.length > 0
         ? 'Mend them, or pass --skip-bad-lines.'
-        : 'Each line must be a JSON object, or a row of a .csv, .tsv or parquet file; --id-field names its id.';
+        : 'Each line must be a JSON object, or a row of a JSON, .csv, .tsv or parquet file; --id-field names its id.';
     throw new RefusedError(
       `${path} has bad lines:${listSome(badLines.map(({ line, cause }) => `line ${line}: ${cause}`))}\n${advice}`,
     );

@@ -14,6 +14,7 @@ import { decodeUtf8 } from '../../io/bytes/text.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { ARROW_SCHEMA_KEY, readArrowFields } from './arrow-schema.js';
 import { checkFooter, throwAsDamage } from './damage.js';
+import { takeOverDecimal } from './decimals.js';
 import type { Row } from '../row.js';
 
 /** Rows are read in steps, since a row group may be far larger than memory once its values are objects. */
@@ -32,31 +33,39 @@ function ticksPerSecond(type: DataType): number | undefined {
   return 'children' in type && type.children.length === 1 ? ticksPerSecond(type.children[0].type) : undefined;
 }
 
-/** Times and durations are stored as counts of some unit. Only Arrow's own schema tells a duration from an integer. */
-function findTimeColumns(metadata: FileMetaData, schema: SchemaTree): [name: string, ticksPerSecond: number][] {
+type Convert = (stored: unknown) => unknown;
+
+/**
+ * The columns that we convert ourselves: decimals, and times and durations, which are stored as counts of some unit.
+ * Only Arrow's own schema tells a duration from an integer.
+ */
+function findConversions(metadata: FileMetaData, schema: SchemaTree): [name: string, Convert][] {
   const arrow = metadata.key_value_metadata?.find(({ key }) => key === ARROW_SCHEMA_KEY)?.value;
-  const fields = arrow ? readArrowFields(arrow) : [];
-  return schema.children.flatMap((column): [string, number][] => {
+  const fields = new Map((arrow ? readArrowFields(arrow) : []).map((field) => [field.name, field]));
+  return schema.children.flatMap((column): [string, Convert][] => {
     let leaf = column;
     while (leaf.children.length === 1) [leaf] = leaf.children;
     const { name } = column.element;
     const type = leaf.element.logical_type;
-    const field = fields.find((each) => each.name === name);
+    const field = fields.get(name);
     const ticks = type?.type === 'TIME' ? PER_SECOND[type.unit] : field && ticksPerSecond(field.type);
-    return ticks ? [[name, ticks]] : [];
+    const convert = ticks ? (stored: unknown) => Number(stored) / ticks : takeOverDecimal(leaf.element);
+    return convert ? [[name, convert]] : [];
   });
 }
 
-function inSeconds(cell: unknown, ticks: number): unknown {
-  if (Array.isArray(cell)) return cell.map((each) => inSeconds(each, ticks));
-  return (cell ?? null) === null ? null : Number(cell) / ticks;
+function converted(cell: unknown, convert: Convert): unknown {
+  if (cell === undefined || cell === null) return null;
+  if (Array.isArray(cell)) return cell.map((each) => converted(each, convert));
+  if (typeof cell !== 'object' || cell instanceof Uint8Array) return convert(cell);
+  return Object.fromEntries(Object.entries(cell).map(([name, each]) => [name, converted(each, convert)]));
 }
 
 /** Times and durations come as seconds. */
 export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
   const file = await asyncBufferFromFile(path);
   const metadata = await parquetMetadataAsync(file).catch(throwAsDamage);
-  const timeColumns = findTimeColumns(metadata, checkFooter(metadata, file.byteLength));
+  const conversions = findConversions(metadata, checkFooter(metadata, file.byteLength));
   const reading = { file, metadata, compressors, parsers, utf8: false };
   let first = 0;
   for (const group of metadata.row_groups) {
@@ -67,7 +76,7 @@ export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
       const rowEnd = Math.min(end, first + step);
       const rows = await parquetReadObjects({ ...reading, rowStart: first, rowEnd }).catch(throwAsDamage);
       if (rows.length !== rowEnd - first) throw new Error('it has fewer rows than its footer says');
-      for (const [name, ticks] of timeColumns) for (const row of rows) row[name] = inSeconds(row[name], ticks);
+      for (const [name, convert] of conversions) for (const row of rows) row[name] = converted(row[name], convert);
       for (let at = 0; at < rows.length; at += ROWS_PER_BLOCK)
         yield rows.slice(at, at + ROWS_PER_BLOCK).map((cells) => ({ number: ++first, cells }));
     }
