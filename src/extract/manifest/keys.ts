@@ -6,12 +6,15 @@ import { commonFolder, isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { isVideoName } from '../../video/names.js';
 import { type ListedClip, type ListedVideo, rangeOf } from '../sources/video.js';
+import { ANY_EXTENSION } from './extensions.js';
 
 /** The parameters with which S3, Google, Azure, CloudFront, Alibaba and Akamai sign a link. */
 const SIGNING =
   /^(x-(amz|goog|oss)-.*|x-id|(aws|oss)accesskeyid|googleaccessid|signature|sig|expires|policy|key-pair-id|keyname|response-.*|hdn(ts|ea)|__token__)$/i;
 /** These may be what names the video, unless the path does. */
 const LIKELY_SIGNING = /^(.*token|auth.*|exp.*|hmac|hash|md5|nonce|st|e|s[evprsi]|spr|srt|sip|sk\w+|rsc\w)$/i;
+/** The parameters that show a link to be signed. */
+const SECRET = /^(.*signature|sig|.*token_*|hdn(ts|ea)|hmac|auth(_?key)?|api_?key)$/i;
 const STEM_LETTERS = 32;
 /** 80 bits: among a billion clips, the odds that any two share them are under one in a million. */
 const HASH_LETTERS = 20;
@@ -27,6 +30,28 @@ export function unsigned(name: string): string {
     SIGNING.test(parameter) || (LIKELY_SIGNING.test(parameter) && isVideoName(path));
   const rest = query.split('&').filter((pair) => pair !== '' && !isSigning(pair.split('=')[0]));
   return rest.length > 0 ? `${path}?${rest.join('&')}` : path;
+}
+
+/** A link with no secret in it stays to the letter. On a page's address, a short parameter is no sign of one. */
+function withoutSignature(link: string): string {
+  const [, path, query, fragment] = /^([^?#]*)(?:\?([^#]*))?(.*)/s.exec(link.replace(/^(\w+:\/\/)[^/?#]*@/, '$1'))!;
+  const pairs = query?.split('&') ?? [];
+  const names = pairs.map((pair) => pair.split('=')[0]);
+  const isFile = /\/\/.*\/.*\.(?!html?$|php$|aspx?$|jsp$)\w{2,7}$/i.test(path);
+  const isSigned = names.some((name) => SECRET.test(name) || (isFile && /^(hash|md5|st)$/i.test(name)));
+  const rest = pairs.filter(
+    (_, i) => !isSigned || ![SECRET, SIGNING, LIKELY_SIGNING].some((each) => each.test(names[i])),
+  );
+  return `${path}${rest.length > 0 ? '?' : ''}${rest.join('&')}${fragment}`;
+}
+
+/** A cell with no password or signature in any of its links, however deep they lie. */
+export function withoutSignatures(cell: unknown): unknown {
+  if (typeof cell === 'string')
+    return cell.includes('://') ? cell.replace(/https?:\/\/[^\s"'<>]+/gi, withoutSignature) : cell;
+  if (Array.isArray(cell)) return cell.map(withoutSignatures);
+  if (typeof cell !== 'object' || cell === null || cell instanceof Date || cell instanceof Uint8Array) return cell;
+  return Object.fromEntries(Object.entries(cell).map(([name, inner]) => [name, withoutSignatures(inner)]));
 }
 
 /** Where the manifests' videos are named from. A job keeps to it, so that no key changes when manifests move, come or go. */
@@ -59,7 +84,9 @@ export type Identify = (video: Pick<ListedVideo, 'id' | 'name'>) => string;
 
 /** Names each video in a way that outlasts a move of the project. `base` is the manifests' folder, and `root` --video-root. */
 export function identifyFrom(base: string, root: string | undefined): Identify {
-  return ({ id, name }) => {
+  return ({ id, name: file }) => {
+    // A video that was found by its stem is the same one when its file is gone, or has another extension.
+    const name = id.endsWith(ANY_EXTENSION) ? file.replace(/\.[^./]*$/, ANY_EXTENSION) : file;
     if (looksLikeUrl(name)) return unsigned(name);
     if (isInside(name, base)) return relative(base, name);
     // A root above the manifest is the project's own folder, whose name may change.
@@ -82,12 +109,13 @@ export function fillKeys(identity: string, clips: readonly ListedClip[], { scope
   for (const [range, twins] of groupBy(clips, rangeOf)) {
     const counts = new Map<string, number>();
     for (const clip of twins.filter(({ key }) => key === '')) {
-      const { start, end, caption, label, meta } = clip;
+      const { start, end, startFrame, endFrame, caption, label, meta } = clip;
       const content = twins.length > 1 ? JSON.stringify([caption, label, meta]) : '';
       const count = counts.get(content) ?? 0;
       counts.set(content, count + 1);
-      const times = `${milliseconds(start)}-${end === undefined ? 'end' : milliseconds(end)}`;
-      clip.key = `${stem || 'video'}_${times}_${hashOf([video, range, content, count], HASH_LETTERS)}`;
+      const from = startFrame === undefined ? milliseconds(start) : `f${startFrame}`;
+      const to = endFrame === undefined ? (end === undefined ? 'end' : milliseconds(end)) : `f${endFrame}`;
+      clip.key = `${stem || 'video'}_${from}-${to}_${hashOf([video, range, content, count], HASH_LETTERS)}`;
       clip.hasDefaultKey = true;
     }
   }

@@ -1,179 +1,190 @@
 // From a row of a manifest to the clips that it asks for.
-import { resolve } from 'node:path';
-import { parseClock } from '../../options/checks.js';
-import { COLUMN_PLACEHOLDER, type Columns, type MANIFEST, type Role, ROLES } from '../../options/commands/clips.js';
-import type { Checked } from '../../options/table.js';
 import { countOf } from '../../io/counts.js';
 import { RefusedError } from '../../io/errors.js';
-import { below } from '../../io/locations/index.js';
-import { looksLikeUrl, shownName } from '../../io/redact.js';
+import { shownName } from '../../io/redact.js';
+import { type Columns, type MANIFEST, type Role, ROLES } from '../../options/commands/clips.js';
+import type { Checked } from '../../options/table.js';
 import { listIn } from '../../table/python-list.js';
 import { findColumn, type Row, textOf } from '../../table/row.js';
-import { escapeKey, numberedKey } from '../outputs/layout.js';
+import { numberedKey } from '../outputs/layout.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
+import { keyIn, labelIn, single } from './cells.js';
+import { findWrongUnit, RowLayout } from './columns.js';
+import { ANY_EXTENSION, ExtensionFinder } from './extensions.js';
+import { withoutSignatures } from './keys.js';
+import { ListColumns } from './list-columns.js';
+import { rangesIn } from './ranges.js';
+import { columnsInTemplate, fillTemplate, folderNameOf, locateVideo } from './video-paths.js';
 
-export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'>;
+export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'> & { labelFromFolder?: boolean };
 
 interface ListedRow extends Omit<ListedVideo, 'clips'> {
-  clips: (Omit<ListedClip, 'meta'> & { meta: Record<string, unknown> })[];
+  clips: (Omit<ListedClip, 'meta'> & { meta: Record<string, unknown>; split?: string })[];
 }
 
-const isEmpty = (cell: unknown): boolean =>
-  cell === undefined || cell === null || Number.isNaN(cell) || (typeof cell === 'string' && cell.trim() === '');
+/** The rows of JSON Lines may each have their own columns. This many kinds of row are remembered. */
+const MAX_LAYOUTS = 256;
 
-function single(cell: unknown, role: string): string {
-  const text = isEmpty(cell) ? '' : textOf(cell);
-  if (text === undefined) throw new Error(`its ${role} is a list or an object, where one value is needed`);
-  return text;
+/** A caption or a label for each of a row's ranges. */
+function forEachRange(cell: unknown, role: Role, ranges: number): unknown[] | undefined {
+  const list = listIn(cell);
+  if (list && list.length !== ranges)
+    throw new Error(`it has ${countOf(ranges, 'ranges')}, and ${list.length} in its ${role} list`);
+  if (!list && typeof cell === 'string' && /^\[['"]/.test(cell)) throw new Error(`its ${role} list is malformed`);
+  return list;
 }
 
-/** Some spreadsheets, and subtitles, write a comma before the fraction. */
-function secondsIn(cell: unknown, role: string): number | undefined {
-  const text = single(cell, role).trim();
-  if (text === '') return undefined;
-  if (/^[1-9]\d{0,2},\d{3}$/.test(text))
-    throw new Error(
-      `its ${role} "${text}" may be thousands or a fraction; write a point before a fraction, and no comma`,
-    );
-  const seconds = parseClock(text.replace(',', '.'));
-  if (seconds === undefined) throw new Error(`its ${role} "${text}" is neither seconds nor [HH:]MM:SS`);
-  return seconds;
-}
-
-function checkKey(text: string): string {
-  if (text === '') throw new Error('it has no key');
-  if (/[\0-\x1f]/.test(text) || text.split('/').some((part) => /^\.{0,2}$/.test(part)))
-    throw new Error(`its key ${JSON.stringify(text)} cannot be a file's name`);
-  return escapeKey(text);
-}
-
-/** A cell as a URL or a path, and never as a command. */
-function locateVideo(given: string, root: string): string {
-  const name = given.replace(/^file:\/\//i, '');
-  if (/^(https?|s3|hf):\/\//i.test(name)) return name;
-  if (looksLikeUrl(name) || name.includes('\0')) throw new Error(`its video is no path, and no http, s3 or hf URL`);
-  if (!looksLikeUrl(root) || name.startsWith('/')) return resolve(root, name);
-  const path = name.replace(/^(\.\/)+/, '');
-  return below(root, /^http/i.test(root) ? path.split('/').map(encodeURIComponent).join('/') : path);
+/** For a look ahead, since a bad row is reported when its turn comes. */
+function unlessBad<T>(read: () => T): T[] {
+  try {
+    return [read()];
+  } catch {
+    return [];
+  }
 }
 
 /** Reads the rows of one manifest. It throws for a bad row. */
 export class RowReader {
   /** The roles that any row so far has a column for, even an empty one. */
   readonly roles = new Set<string>();
+  /** Why the manifest's ranges would be a guess, as the first such row showed. */
+  doubt: string | undefined;
   private readonly templateColumns: string[];
-  private names = '';
-  private columns: Columns = {};
+  private readonly layouts = new Map<string, { layout: RowLayout; inPath: (string | undefined)[] }>();
+  private readonly lists = new ListColumns();
+  private readonly extensions: ExtensionFinder | undefined;
+  private hasLookedAhead = false;
 
   constructor(
-    private readonly options: ManifestOptions,
+    readonly options: ManifestOptions,
     private readonly root: string,
   ) {
-    this.templateColumns = [...(options.videoTemplate ?? '').matchAll(COLUMN_PLACEHOLDER)].map(([, name]) => name);
+    const wrongUnit = findWrongUnit(options.columns ?? {});
+    if (wrongUnit) throw new RefusedError(wrongUnit);
+    if (options.labelFromFolder && options.columns?.label)
+      throw new RefusedError('--label-from-folder and --column label=NAME both give labels; drop one');
+    this.templateColumns = columnsInTemplate(options.videoTemplate);
+    if (options.videoTemplate?.endsWith(ANY_EXTENSION)) this.extensions = new ExtensionFinder();
   }
 
   /** The columns that the rows cannot do without. */
   get needed(): string[] {
-    const { columns = {}, videoTemplate } = this.options;
-    const named = Object.values({ ...(videoTemplate === undefined && { video: 'video' }), ...columns });
+    const { columns = {}, videoTemplate, header } = this.options;
+    const video = header === false ? '1' : 'video';
+    const named = Object.values({ ...(videoTemplate === undefined && { video }), ...columns });
     return [...this.templateColumns, ...named.filter(Boolean)];
+  }
+
+  /** To be awaited for each block of rows, before they are read. */
+  async prepare(rows: readonly Row[]): Promise<void> {
+    const sound = (): Row[] => rows.filter(({ problem }) => problem === undefined);
+    await this.extensions?.listFoldersOf(
+      sound().flatMap(({ cells }) => unlessBad(() => locateVideo(this.videoIn(cells), this.root))),
+    );
+    if (this.hasLookedAhead || rows.length === 0) return;
+    // The first rows nearly always show which lists are dealt out, which saves a second pass.
+    this.hasLookedAhead = true;
+    for (const row of sound().slice(0, 1000)) unlessBad(() => this.read(row));
+    this.lists.startOver();
+  }
+
+  /** Whether, now that all rows are known, earlier ones were read wrongly. Another pass reads them rightly. */
+  mustStartOver(label: string, canReadAgain: boolean): boolean {
+    const column = this.lists.startOver();
+    if (column !== undefined && !canReadAgain)
+      throw new RefusedError(
+        `${label} must be read twice, since only some lists in "${column}" have a value for each range; save it as a file`,
+      );
+    return column !== undefined;
   }
 
   /** The keys are empty if the row has none. */
   read({ number: row, cells }: Row): ListedRow {
-    const columns = this.columnsOf(cells);
-    const cell = (role: Role): unknown => (columns[role] === undefined ? undefined : cells[columns[role]]);
-    const given = this.options.videoTemplate === undefined ? single(cell('video'), 'video').trim() : this.fill(cells);
-    if (given === '') throw new Error('it has no video');
-    const key = columns.key === undefined ? '' : checkKey(single(cell('key'), 'key').trim());
-    const ranges = this.rangesOf(cell);
-    const taken = new Set(Object.values(columns));
-    const others = Object.keys(cells).filter((name) => !taken.has(name));
-    const spread = (value: unknown, role?: Role): unknown[] => {
-      const list = ranges && listIn(value);
-      if (list && list.length === ranges.length) return list;
-      if (list && role)
-        throw new Error(`it has ${countOf(ranges.length, 'ranges')}, and ${list.length} in its ${role} list`);
-      if (ranges && role && typeof value === 'string' && /^\[['"]/.test(value))
-        throw new Error(`its ${role} list is malformed`);
-      return Array<unknown>(ranges?.length ?? 1).fill(value);
-    };
-    const captions = spread(cell('caption'), 'caption');
-    const labels = spread(cell('label'), 'label');
-    const metas = others.map((name) => spread(cells[name]));
-    const clips = (ranges ?? [[cell('start'), cell('end')]]).map(([from, to], i) => {
-      const start = secondsIn(from, 'start') ?? 0;
-      const end = secondsIn(to, 'end');
-      if (end !== undefined && end <= start) throw new Error(`its end, ${end} s, is not after its start, ${start} s`);
-      return {
-        key: ranges && key ? numberedKey(key, i) : key,
-        row,
-        start,
-        end,
-        caption: columns.caption === undefined ? undefined : single(captions[i], 'caption'),
-        label: single(labels[i], 'label').trim() || undefined,
-        meta: Object.fromEntries(others.map((name, column) => [name, metas[column][i]])),
-      };
-    });
-    return { id: shownName(given), name: locateVideo(given, this.root), clips };
-  }
-
-  /** The rows of JSON Lines may each have their own columns. */
-  private columnsOf(cells: Row['cells']): Columns {
-    const names = Object.keys(cells);
-    if (names.join('\0') === this.names) return this.columns;
-    const named: Columns = { ...(this.options.videoTemplate !== undefined && { video: '' }), ...this.options.columns };
-    const mapped = Object.values(named).map((name) => findColumn(names, name));
-    const free = names.filter((name) => !mapped.includes(name));
-    const columns: Columns = {};
-    for (const role of ROLES)
-      columns[role] = named[role] === '' ? undefined : findColumn(named[role] ? names : free, named[role] ?? role);
-    // Panda-70M calls its column of ranges `timestamp`.
-    const timestamp = findColumn(free, 'timestamp');
-    if (
-      (columns.ranges ?? columns.start ?? named.ranges) === undefined &&
-      timestamp &&
-      Array.isArray(listIn(cells[timestamp])?.[0])
-    )
-      columns.ranges = timestamp;
-    const isSettled = !timestamp || columns.ranges !== undefined || columns.start !== undefined;
-    if (!isSettled && named.ranges === undefined && /^\[[[(\]]/.test(String(textOf(cells[timestamp]))))
-      throw new Error(`its ${timestamp} is no list of ranges`);
+    const found = this.layoutOf(cells);
+    const { layout } = found;
+    layout.lookAt(cells);
+    const { columns, others } = layout;
     for (const role of ROLES) if (columns[role] !== undefined) this.roles.add(role);
-    this.names = isSettled ? names.join('\0') : '';
-    this.columns = columns;
-    return columns;
+    this.doubt ??= layout.findDoubt(cells);
+    const cell = (role: Role): unknown => (columns[role] === undefined ? undefined : cells[columns[role]]);
+    const given = this.videoIn(cells, found);
+    const pattern = locateVideo(given, this.root);
+    const name = this.extensions?.find(pattern) ?? pattern;
+    const key = columns.key === undefined ? '' : keyIn(cell('key'));
+    const { ranges, isList } = rangesIn(cells, columns);
+    const [captions, labels] = (['caption', 'label'] as const).map((role) =>
+      isList ? forEachRange(cell(role), role, ranges.length) : undefined,
+    );
+    const folder = this.options.labelFromFolder ? folderNameOf(name) : undefined;
+    const clips: ListedRow['clips'] = ranges.map((range, i) => ({
+      key: isList && key ? numberedKey(key, i) : key,
+      row,
+      ...range,
+      ...(this.options.clampEnd && { clampsEnd: true }),
+      caption: columns.caption === undefined ? undefined : single(captions ? captions[i] : cell('caption'), 'caption'),
+      label: folder ?? labelIn(labels ? labels[i] : cell('label')),
+      meta: {},
+    }));
+    // Last, so that a bad row has no say in which lists are dealt out.
+    const values = others.map((other) => withoutSignatures(cells[other]));
+    const dealt = isList ? others.map((other, at) => this.lists.deal(other, values[at], clips.length)) : [];
+    for (const [i, clip] of clips.entries()) {
+      clip.meta = Object.fromEntries(others.map((other, at) => [other, dealt[at] ? dealt[at][i] : values[at]]));
+      if (columns.split !== undefined)
+        clip.split = textOf(clip.meta[columns.split] ?? cell('split'))?.trim() || undefined;
+    }
+    return { id: shownName(given), name, clips };
   }
 
-  private fill(cells: Row['cells']): string {
-    return this.options.videoTemplate!.replace(COLUMN_PLACEHOLDER, (_, name: string, width?: string) => {
-      const text = single(cells[findColumn(Object.keys(cells), name) ?? ''], name).trim();
-      if (text === '') throw new Error(`it has no ${name}`);
-      if (width === undefined) return text;
-      if (!/^\d+(\.0*)?$/.test(text)) throw new Error(`its ${name} "${text}" is no whole number`);
-      return String(BigInt(text.split('.')[0])).padStart(Number(width), '0');
-    });
+  private videoIn(cells: Row['cells'], { layout, inPath } = this.layoutOf(cells)): string {
+    const { videoTemplate } = this.options;
+    const cellOf = (name: string | undefined): unknown => (name === undefined ? undefined : cells[name]);
+    if (videoTemplate !== undefined) return fillTemplate(videoTemplate, inPath.map(cellOf));
+    const given = single(cellOf(layout.columns.video), 'video').trim();
+    if (given === '') throw new Error('it has no video');
+    return given;
   }
 
-  /** Undefined for a row that is one clip. */
-  private rangesOf(cell: (role: Role) => unknown): unknown[][] | undefined {
-    const starts = listIn(cell('start'));
-    const ends = listIn(cell('end'));
-    if (starts && starts.length !== ends?.length)
-      throw new Error('its starts and its ends are not lists of one length');
-    if (!starts && this.columns.ranges === undefined) return undefined;
-    const list = starts?.map((start, i) => [start, ends![i]]) ?? listIn(cell('ranges'));
-    const ranges = list?.length === 2 && !list.some(Array.isArray) ? [list] : list;
-    if (!ranges?.length || !ranges.every((range) => Array.isArray(range) && range.length === 2))
-      throw new Error('its ranges are no list of [start, end] pairs');
-    return ranges as unknown[][];
+  private layoutOf(cells: Row['cells']): { layout: RowLayout; inPath: (string | undefined)[] } {
+    const names = Object.keys(cells);
+    const id = names.join('\0');
+    let found = this.layouts.get(id);
+    if (found) return found;
+    const inPath = this.templateColumns.map((name) => findColumn(names, name));
+    found = { layout: new RowLayout(names, this.namedFor(names), inPath), inPath };
+    if (this.layouts.size === MAX_LAYOUTS) this.layouts.clear();
+    this.layouts.set(id, found);
+    return found;
   }
+
+  /** The roles that flags settle. A list with no header is `path`, or `path label`. */
+  private namedFor(names: readonly string[]): Columns {
+    const { columns = {}, header, videoTemplate, labelFromFolder } = this.options;
+    const isLabelled = names.length === 2 && ![...Object.values(columns), ...this.templateColumns].includes('2');
+    return {
+      ...(header === false && { video: '1', ...(isLabelled && { label: '2' }) }),
+      ...(videoTemplate !== undefined && { video: '' }),
+      ...(labelFromFolder && { label: '' }),
+      ...columns,
+    };
+  }
+}
+
+function adviseOn(missing: string, names: readonly string[], { header }: ManifestOptions): string {
+  if (header === false) return '; with --no-header, columns are numbered from 1';
+  const noHeader = 'if its first row is no header, add --no-header';
+  if (/^\d+$/.test(missing) || names.some((name) => /\.\w{2,4}(\s|$)|^\d+$/.test(name))) return `; ${noHeader}`;
+  return missing === 'video' ? `; name one with --column video=NAME, or use --video-template; ${noHeader}` : '';
 }
 
 /** Refuses a manifest that lacks a column, once all its columns are known. */
 export function refuseMissingColumns(reader: RowReader, names: readonly string[], label: string): void {
   const missing = reader.needed.find((name) => findColumn(names, name) === undefined);
-  if (missing === undefined) return;
-  const advice = missing === 'video' ? '; name one with --column video=NAME, or use --video-template' : '';
-  throw new RefusedError(`${label} has no column "${missing}", only ${names.slice(0, 30).join(', ')}${advice}`);
+  if (missing !== undefined) {
+    const shown = names.slice(0, 30).map(shownName).join(', ');
+    throw new RefusedError(
+      `${label} has no column "${missing}", only ${shown}${adviseOn(missing, names, reader.options)}`,
+    );
+  }
+  if (reader.doubt) throw new RefusedError(`${label} ${reader.doubt}`);
 }

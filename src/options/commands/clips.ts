@@ -1,6 +1,6 @@
 import { refuseValue } from '../checks.js';
 import { CLUSTER, INPUT_HELP, JOB, SAMPLING } from '../groups.js';
-import { checkText, choice, kindOf, pairs, positive, single, texts, toggle, whole } from '../kinds.js';
+import { checkText, choice, kindOf, negatable, pairs, positive, single, texts, toggle, whole } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
 import { EXTRACTION, IMAGES, IN_AND_OUT, keepTree, TUNING } from './frames.js';
 
@@ -18,8 +18,8 @@ export const ROLES = [
 ] as const;
 export type Role = (typeof ROLES)[number];
 export type Columns = Partial<Record<Role, string>>;
-/** `{COLUMN}` or `{COLUMN:06d}`. */
-export const COLUMN_PLACEHOLDER = /\{([^{}:]+)(?::0(\d{1,2})d)?\}/g;
+/** `{COLUMN}`, `{COLUMN:06d}` or `{COLUMN:.1f}`. */
+export const COLUMN_PLACEHOLDER = /\{([^{}:]+)(?::(0\d{1,2})?(d|\.\d{1,2}f))?\}/g;
 
 /** An empty name says that no column has the role. */
 const namePairs = pairs('ROLE=NAME, such as caption=name', (name, flag) =>
@@ -40,7 +40,7 @@ const template = kindOf<string>({
   check(value, flag) {
     const rest = checkText(value, flag).replace(COLUMN_PLACEHOLDER, '');
     return rest === value || /[{}]/.test(rest)
-      ? refuseValue(flag, 'a name with {COLUMN} or {COLUMN:06d} in it', value)
+      ? refuseValue(flag, 'a name with {COLUMN}, {COLUMN:06d} or {COLUMN:.1f} in it', value)
       : String(value);
   },
 });
@@ -48,12 +48,13 @@ const template = kindOf<string>({
 const seconds = positive(1e9);
 
 export const MANIFEST = group('Manifests', {
-  manifest: texts('A row for each clip: CSV, TSV, JSON Lines or parquet; may be repeated'),
+  manifest: texts('A row for each clip: CSV, TSV, JSON, JSON Lines or parquet; may be repeated'),
   columns: columns('ROLE=NAME, for a role such as video, start, end, caption or label; may be repeated', {
     flag: 'column',
   }),
+  header: negatable('Take the first row of a CSV for names; --no-header numbers the columns from 1'),
   videoRoot: single("The folder or URL that the manifest's paths start from", { shownDefault: 'its own folder' }),
-  videoTemplate: template("Build each path from columns, such as '{id}.mp4'"),
+  videoTemplate: template("Build each path from columns, such as '{id}.mp4', or '{id}.*' for any extension"),
   clampEnd: toggle("Cut a row's range at its video's end, however far it overruns"),
   skipBadLines: toggle('Leave out the rows that cannot be read, and list them'),
 });
@@ -93,7 +94,7 @@ export const CLIPS = defineCommand({
     ...CLUSTER,
   },
   examples: [
-    ["clips UCF-101 --label-from-folder -o 'ucf-%06d.tar'", 'A labelled clip of each video'],
+    ["clips UCF-101 --label-from-folder --classes classes.txt -o 'ucf-%06d.tar'", 'A labelled clip of each video'],
     ['clips --manifest m.csv --short-side 224 --crop 224 -o c.tar', 'A captioned clip of each row'],
   ],
 });
