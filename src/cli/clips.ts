@@ -6,12 +6,13 @@ import { describeFrames } from './frames.js';
 import { runSession } from './session.js';
 
 function describe(report: ClipsReport, output: string): string {
-  const { clips, padded, dropped, droppedExamples, classes, badLines } = report;
+  const { clips, padded, dropped, droppedExamples, emptyCaptions, classes, badLines } = report;
   return [
     describeFrames(report, output),
     clips > 0 && `Clips: ${formatCount(clips)}.${classes ? ` Classes: ${formatCount(classes.length)}.` : ''}`,
     padded > 0 && `Padded with their last frame: ${formatCount(padded)}.`,
     dropped > 0 && `Dropped as too short: ${formatCount(dropped)}, such as ${droppedExamples[0]}.`,
+    emptyCaptions > 0 && `With an empty caption: ${formatCount(emptyCaptions)}.`,
     badLines.length > 0 && `Rows left out by --skip-bad-lines: ${formatCount(badLines.length)}.`,
   ]
     .filter(Boolean)

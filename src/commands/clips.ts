@@ -1,7 +1,12 @@
+import { numberLabels } from '../extract/captions/classes.js';
+import { STREAM_ADVICE } from '../extract/captions/empty-captions.js';
+import { addSplits, hasSplits } from '../extract/manifest/splits.js';
+import { looksLikeUrl, shownName } from '../io/redact.js';
+import { refuseOtherSplits } from '../tar/output/other-splits.js';
 import { Extraction } from '../extract/extraction.js';
 import { type ClipsReport, noClips } from '../extract/report.js';
 import { clipSettingsOf } from '../extract/settings.js';
-import { atMostOne } from '../options/checks.js';
+import { atMostOne, refuseValue } from '../options/checks.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { CLIPS } from '../options/commands/clips.js';
@@ -11,7 +16,7 @@ import type { JobReport } from '../job/types.js';
 import { refuseOutputAmongInputs } from '../tar/output/names.js';
 import type { Video } from '../extract/sources/video.js';
 import { manifestClipsKind } from '../extract/manifest/kind.js';
-import { planManifest, storedAnchor } from '../extract/manifest/plan.js';
+import { planManifest, storedClasses, storedGroup } from '../extract/manifest/plan.js';
 import { inGroups, readSection, writeListing } from '../extract/manifest/listing.js';
 import { describeBadLine, locateManifests, type ManifestRequest, readManifest } from '../extract/manifest/read.js';
 
@@ -27,6 +32,13 @@ function checkSource(options: CheckedOf<typeof CLIPS>): void {
   if (manifest?.length === 0) throw new RefusedError('--manifest is an empty list');
   if (manifest === undefined && (columns ?? videoRoot ?? videoTemplate ?? skipBadLines))
     throw new RefusedError('--column, --video-root, --video-template and --skip-bad-lines need --manifest');
+  if (manifest === undefined && hasSplits(options.output))
+    throw new RefusedError('{split} is filled from a split column, so it needs --manifest; or take it out of --output');
+  const { classes } = options;
+  if (classes !== undefined && manifest === undefined && !options.labelFromFolder)
+    throw new RefusedError('--classes needs --manifest or --label-from-folder');
+  if (classes !== undefined && (looksLikeUrl(classes) || /^(-$|pipe:)/.test(classes)))
+    refuseValue('--classes', 'a file on a disk', shownName(classes));
   const others = {
     'named inputs': options.inputs?.[0],
     '--filelist': options.filelist?.[0],
@@ -47,18 +59,26 @@ async function planManifestWork(
   found: Pick<ClipsReport, 'classes' | 'badLines'>,
 ): Promise<() => Promise<JobReport>> {
   const { folder, settings, temp } = extraction;
-  const output = extraction.archive!;
+  const { classes, cwd, splitOutput } = request;
+  const { dryRun, overwrite, signal } = control;
+  let output = extraction.archive!;
   const names = locateManifests(request).map(({ name }) => name);
   await refuseOutputAmongInputs(output, names);
-  const manifest = await readManifest(request, temp, control, folder === undefined ? undefined : storedAnchor(folder));
+  const stored = storedGroup(folder);
+  const numbering = { classes, cwd, dryRun, signal, earlier: () => storedClasses(folder) };
+  const manifest = await readManifest(request, temp, control, stored?.anchor, (labels) => numberLabels(labels, numbering));
+  if (splitOutput !== undefined) {
+    const earlier = stored?.output.splits?.map(({ split }) => split) ?? [];
+    output = addSplits(output, splitOutput, [...earlier, ...manifest.splits]);
+    await refuseOtherSplits(output, names);
+  }
   const bad = manifest.badLines.map(describeBadLine);
   if (bad.length > 0) control.onNotice?.(`left out by --skip-bad-lines:${listSome(bad)}`);
   found.classes = manifest.classes;
   found.badLines = manifest.badLines;
   if (folder !== undefined) {
     extraction.hasStored = true;
-    const dryRunTemp = control.dryRun ? temp : undefined;
-    const { overwrite, signal } = control;
+    const dryRunTemp = dryRun ? temp : undefined;
     const phases = await planManifest(manifest, { output, folder, settings, temp, dryRunTemp, overwrite, signal });
     return () => extraction.toJob(manifestClipsKind, { inputs: request, phases });
   }
@@ -68,22 +88,29 @@ async function planManifestWork(
     sections,
     videos: total,
   } = await writeListing(inGroups(manifest.videos, VIDEOS_AT_ONCE), target, control.signal);
-  async function* groups(): AsyncGenerator<Video[]> {
-    for (const section of sections) yield readSection(join(target, file), section);
+  async function* groups(split: string | undefined): AsyncGenerator<Video[]> {
+    for (const section of sections) if (section.split === split) yield readSection(join(target, file), section);
   }
-  return () => extraction.toArchive(groups(), total);
+  const outputs = output.splits ?? [{ ...output, split: undefined }];
+  const archives = outputs.map(({ split, ...own }) => ({ output: own, groups: groups(split) }));
+  return () => extraction.toArchives(archives, total);
 }
 
 async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
   const options = checkOptions(CLIPS, given);
   checkSource(options);
-  const { manifest, columns, videoRoot, videoTemplate, skipBadLines } = options;
+  const { manifest, columns, videoRoot, videoTemplate, skipBadLines, clampEnd, classes, output } = options;
   const extraction = new Extraction(options, clipSettingsOf(options));
   const found: Pick<ClipsReport, 'classes' | 'badLines'> = { classes: null, badLines: [] };
   const report = await extraction.run(() => {
-    if (manifest === undefined) return extraction.planVideos((classes) => (found.classes = classes));
-    const request = { manifest, columns, videoRoot, videoTemplate, skipBadLines, cwd: process.cwd() };
+    if (manifest === undefined) return extraction.planVideos({ file: classes, onClasses: (names) => (found.classes = names) });
+    const splitOutput = hasSplits(output) ? output : undefined;
+    const request = { manifest, columns, videoRoot, videoTemplate, skipBadLines, clampEnd, classes, splitOutput, cwd: process.cwd() };
     return planManifestWork(extraction, request, options, found);
   });
-  return { ...report, ...noClips(), ...extraction.tally.sums.clipSums, ...found };
+  const { withText, withoutText, ...totals } = extraction.tally.sums.clipSums ?? noClips();
+  // Streams that fill shards of their own cannot know of each other's captions.
+  const cause = `${withText} samples have a caption, and ${withoutText} have no txt at all; ${STREAM_ADVICE}`;
+  const isMixed = report.ok && withText > 0 && withoutText > 0;
+  return { ...report, ...totals, ...found, ...(isMixed && { ok: false, failures: [{ source: report.output, cause }] }) };
 }

@@ -28,7 +28,10 @@ import { chooseDecoder } from '../video/choose.js';
 import { type Extracted, extractInOrder, samplesOf } from './outputs/samples.js';
 import { frameFoldersKind, planFolders } from './outputs/folders.js';
 import { withEarlierPlan } from './outputs/earlier.js';
-import { type Group, planShards } from './outputs/grouping.js';
+import { type Classes, numberNames } from './captions/classes.js';
+import { markUncaptioned } from './captions/empty-captions.js';
+import { checkOutputOfSplits, hasSplits } from './manifest/splits.js';
+import { type Group, planShards, storedFolderClasses } from './outputs/grouping.js';
 import { VideoProgress } from './progress.js';
 import { findVideos, videoRequestOf } from './sources/inputs.js';
 import type { ExtractKind } from './kind-types.js';
@@ -65,7 +68,7 @@ function archiveOutput(options: ExtractRequest, product: Product): Output | unde
       refuseValue('--output', "a folder (frames are numbered for you) or shards such as 'x-%06d.tar'", output);
     refuseUnfilled(output);
   }
-  const archive = isFolder ? undefined : checkArchiveOutput(output);
+  const archive = isFolder ? undefined : product.kind === 'clips' && hasSplits(output) ? checkOutputOfSplits(output, index) : checkArchiveOutput(output);
   if (adopt && (archive ?? isBucket))
     throw new RefusedError('--adopt is for folders of frames on a disk, not archives or buckets');
   if (!archive?.isPattern && videosPerShard !== undefined)
@@ -73,6 +76,12 @@ function archiveOutput(options: ExtractRequest, product: Product): Output | unde
   if (index && !locate(archive!.name).isPlace())
     throw new RefusedError('--index needs an output that is a file or in a bucket');
   return archive;
+}
+
+/** An archive that is no job, and its videos. */
+export interface ArchiveWork {
+  output: Output;
+  groups: AsyncIterable<Video[]> | Iterable<Video[]>;
 }
 
 export class Extraction {
@@ -136,12 +145,12 @@ export class Extraction {
     }
   }
 
-  /** Finds the videos that the options name. */
-  async planVideos(onClasses?: (classes: string[]) => void): Promise<() => Promise<JobReport>> {
+  /** Finds the videos that the options name. `labels.file` is the value of --classes. */
+  async planVideos(labels?: { file?: string; onClasses(names: string[]): void }): Promise<() => Promise<JobReport>> {
     const { options, settings, archive, folder, executor } = this;
-    const inputs = videoRequestOf(options);
+    const inputs = { ...videoRequestOf(options), classes: labels?.file };
     let copies: string | undefined;
-    let classes: string[] | undefined;
+    let classes: Classes | undefined;
     const videos = await findVideos(inputs, {
       settings,
       copiesStreams: executor.at !== 'here',
@@ -152,14 +161,23 @@ export class Extraction {
         this.hasStored = true;
         return (copies ??= folder && !options.dryRun ? paths.copies(folder) : this.temp.newFile());
       },
-      onClasses: (names) => onClasses?.((classes = names)),
+      async numberClasses(names) {
+        const { dryRun, signal } = options;
+        const earlier = (): ReturnType<typeof storedFolderClasses> => storedFolderClasses(folder);
+        classes = await numberNames(names, { classes: inputs.classes, earlier, dryRun, signal });
+        labels?.onClasses(classes.names);
+        return classes.names;
+      },
       signal: options.signal,
       onNotice: options.onNotice,
     });
     this.videoCount = videos.length;
     if (archive) await refuseOutputAmongInputs(archive, videos.map(fileOf));
     const streams = videos.flatMap(({ data }) => (data.kind === 'stream' ? data : []));
-    if (folder === undefined) return () => this.toArchive([videos], streams.length > 0 ? undefined : videos.length);
+    if (folder === undefined) {
+      markUncaptioned([videos]);
+      return () => this.toArchives([{ output: archive!, groups: [videos] }], streams.length > 0 ? undefined : videos.length);
+    }
     const needsStdin = streams.some(({ name }) => locate(name).isStdio) || undefined;
     const { overwrite, onNotice } = options;
     const phases = archive
@@ -170,30 +188,38 @@ export class Extraction {
     return () => this.toJob(this.kind, { inputs, needsStdin, phases });
   }
 
-  /** Writes the groups in order. `total` is unknown if there is a stream among the videos. */
-  async toArchive(groups: AsyncIterable<Video[]> | Iterable<Video[]>, total: number | undefined): Promise<JobReport> {
+  /** Writes the one archive, or that of each split. `total` is unknown if there is a stream among the videos. */
+  async toArchives(archives: readonly ArchiveWork[], total: number | undefined): Promise<JobReport> {
     const { settings, tuning, tally, temp, options } = this;
-    const output = this.archive!;
     const { signal, fsync } = options;
     const { skipped } = tally.sums;
     const advance = (): void =>
       options.onProgress?.({ unit: 'videos', done: tally.made, failed: skipped.length, total });
-    const report = await reportOnce(output.label, options, async () => {
+    const report = await reportOnce(this.output, options, async () => {
       const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
       advance();
       const onAnnotation = watchMetaTypes(options);
-      async function* extracted(): AsyncGenerator<Extracted> {
+      async function* extracted({ groups }: ArchiveWork): AsyncGenerator<Extracted> {
         for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings, onAnnotation });
       }
-      async function* samples(): AsyncGenerator<Batch> {
+      async function* samples(work: ArchiveWork): AsyncGenerator<Batch> {
         const skipsFailures = tuning.onError === 'skip';
-        yield* samplesOf(extracted(), { settings, temp, skipsFailures, signal, tally, onCounted: advance });
-        if (tally.made === 0) throw new Error(skipped.length > 0 ? 'every video failed' : 'no videos found');
-        if (tally.sums.frames === 0) throw new Error('every clip was dropped or left out');
+        const [made, frames] = [tally.made, tally.sums.frames];
+        const scope = archives.length > 1 ? ` for ${work.output.label}` : '';
+        yield* samplesOf(extracted(work), { settings, temp, skipsFailures, signal, tally, onCounted: advance });
+        if (tally.made === made) throw new Error(skipped.length > 0 ? `every video${scope} failed` : 'no videos found');
+        if (tally.sums.frames === frames) throw new Error(`every clip${scope} was dropped or left out`);
       }
-      const writing = { signal, fsync, isEager: !locate(output.name).isPlace(), isForIndex: settings.index };
-      const shard = await writeSingle(samples(), output, writing).finally(() => pool.close());
-      if (settings.index) await writeIndex([shard], options);
+      const shards = [];
+      try {
+        for (const work of archives) {
+          const writing = { signal, fsync, isEager: !locate(work.output.name).isPlace(), isForIndex: settings.index };
+          shards.push(await writeSingle(samples(work), work.output, writing));
+        }
+      } finally {
+        await pool.close();
+      }
+      if (settings.index) await writeIndex(shards, options);
     });
     const failed = report.failures.length + skipped.length;
     const items = {

@@ -11,7 +11,13 @@ interface ClipTotals {
   /** Clips that `short: 'drop'` left out. */
   dropped: number;
   droppedExamples: string[];
+  /** Clips whose `txt` is empty. */
+  emptyCaptions: number;
 }
+
+/** With the clips that have a `txt`, and those that have none. A result that a release stored lacks some counts. */
+type ClipSums = ClipTotals & { withText: number; withoutText: number };
+const CLIP_COUNTS = ['clips', 'padded', 'dropped', 'emptyCaptions', 'withText', 'withoutText'] as const;
 
 interface FrameTotals {
   /** Images that this run wrote, and their bytes. */
@@ -45,7 +51,7 @@ export interface ClipsReport extends FramesReport, ClipTotals {
 /** `isTransient` is set if its cause may pass, so that the next run tries it again. */
 type Skip = Failure & { isTransient?: boolean };
 
-export type Sums = Omit<FrameTotals, 'skipped'> & { skipped: Skip[]; clipSums?: ClipTotals };
+export type Sums = Omit<FrameTotals, 'skipped'> & { skipped: Skip[]; clipSums?: ClipSums };
 
 /** What one item of a job has made: a video's folder, a shard, or all those of a stream. */
 export interface ItemResult {
@@ -63,7 +69,7 @@ export interface ItemResult {
 }
 
 /** What went into the output from one video. */
-export type Written = VideoOutcome & { clipSums?: ClipTotals };
+export type Written = VideoOutcome & { clipSums?: ClipSums };
 
 const MAX_EXAMPLES = 10;
 /** A warning that many videos share is shown for the first few. The report has them all. */
@@ -72,7 +78,7 @@ const NOTICES_PER_WARNING = 3;
 export const encoderFor = (format: string): FramesReport['encoder'] =>
   format === 'jpg' && loadAddon().addon ? 'native' : 'sharp';
 
-export const noClips = (): ClipTotals => ({ clips: 0, padded: 0, dropped: 0, droppedExamples: [] });
+export const noClips = (): ClipSums => ({ clips: 0, padded: 0, dropped: 0, droppedExamples: [], emptyCaptions: 0, withText: 0, withoutText: 0 });
 
 const noSums = (): Sums => ({
   frames: 0,
@@ -150,7 +156,7 @@ export class Tally {
     }
     if (sums.clipSums) {
       const own = (totals.clipSums ??= noClips());
-      for (const name of ['clips', 'padded', 'dropped'] as const) own[name] += sums.clipSums[name];
+      for (const name of CLIP_COUNTS) own[name] += sums.clipSums[name] ?? 0;
       own.droppedExamples.push(...sums.clipSums.droppedExamples.slice(0, MAX_EXAMPLES - own.droppedExamples.length));
     }
     if (isEarlier) return;

@@ -1,4 +1,4 @@
-// Labels from folders, numbered as torchvision numbers them.
+// Labels from the names of folders.
 import { basename, dirname, isAbsolute } from 'node:path';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
@@ -6,10 +6,6 @@ import { Folder } from '../../io/fs/folders.js';
 import { filelistsOf, type InputRequest } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import type { Video } from '../sources/video.js';
-
-/** In the order of Python's `sorted`. */
-export const sortClasses = (names: Iterable<string>): string[] =>
-  [...new Set(names)].sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
 
 function folderOf({ source, data }: Video): string {
   if (data.kind === 'stream')
@@ -22,8 +18,13 @@ function folderOf({ source, data }: Video): string {
   return dirname(member ?? source);
 }
 
-/** Gives the classes. A class folder with no video in it has a number too, so that the splits of a dataset agree. */
-export function labelByFolder(videos: readonly Video[], request: InputRequest, { onNotice }: Control): string[] {
+/** `number` gives the classes in order. A class folder with no video in it has a number too, as in torchvision. */
+export async function labelByFolder(
+  videos: readonly Video[],
+  request: InputRequest,
+  number: (names: ReadonlySet<string>) => Promise<string[]>,
+  { onNotice }: Control,
+): Promise<void> {
   const sound = videos.filter(({ data }) => data.kind !== 'unreadable');
   const folders = new Set(sound.map(folderOf));
   const parents = new Set([...folders].map((folder) => dirname(folder)));
@@ -37,12 +38,12 @@ export function labelByFolder(videos: readonly Video[], request: InputRequest, {
   const siblings = roots
     .flatMap((root) => new Folder(root).sortedEntries())
     .filter(({ name, type }) => type === 'folder' && !name.startsWith('.') && name !== '__MACOSX');
-  const classes = sortClasses([...[...folders].map((folder) => basename(folder)), ...siblings.map(({ name }) => name)]);
+  const names = new Set([...[...folders].map((folder) => basename(folder)), ...siblings.map(({ name }) => name)]);
+  const classes = await number(names);
   if (parents.size > 1)
     onNotice?.(
-      `warning: a video's class is its own folder, such as "${classes[0]}", and those lie in ${parents.size} folders`,
+      `warning: a video's class is its own folder, such as "${[...names][0]}", and those lie in ${parents.size} folders`,
     );
   const labels = new Map(classes.map((className, label) => [className, { label: String(label), className }]));
   for (const video of sound) video.folderClass = labels.get(basename(folderOf(video)));
-  return classes;
 }

@@ -1,4 +1,4 @@
-// The files that go with a video: those of its stem in a folder, or the other fields of its sample in an archive.
+// The files that go with a video: those of its own stem, in a folder or an archive.
 import { basename, dirname, extname } from 'node:path';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
@@ -28,8 +28,17 @@ export function stemOfSidecar(name: string): string {
   return isVideoName(stem) || name.endsWith('.info.json') ? stemOf(stem) : stem;
 }
 
-/** The stems that a video's sidecars may have in an archive: its own, and WebDataset's key. */
-export const stemsInArchive = (name: string): string[] => [...new Set([name.slice(0, keyLength(name)), stemOf(name)])];
+/** The files that share only a WebDataset key with a video, as `a.txt` does with `a.left.mp4`. They are not its own. */
+export function passKeyMates(
+  videos: Iterable<string>,
+  byStem: ReadonlyMap<string, Candidate[]>,
+  filter: SidecarFilter,
+): void {
+  const names = [...videos];
+  const stems = new Set(names.map(stemOf));
+  for (const key of new Set(names.map((name) => name.slice(0, keyLength(name)))))
+    if (!stems.has(key)) for (const { label } of byStem.get(key) ?? []) filter.pass(label);
+}
 
 /** Says which sidecars go into samples, and counts the others. */
 export class SidecarFilter {
@@ -51,7 +60,7 @@ export class SidecarFilter {
 
   describe(): string | undefined {
     const advice = this.isCarrying
-      ? 'one .txt, .cls and .json each go into a sample'
+      ? "one .txt, .cls and .json of the video's own stem each go into a sample"
       : '"shardmill clips", or --carry with an archive as output, keeps captions and labels';
     const what = this.count === 1 ? '1 file that goes with a video' : `${this.count} files that go with videos`;
     return this.example && `leaving out ${what}, such as ${this.example}; ${advice}`;
@@ -70,14 +79,14 @@ export function groupByStem(files: readonly Candidate[]): Map<string, Candidate[
   return groupBy(withExtension, ({ name }) => stemOfSidecar(name));
 }
 
-/** The sidecars of a video with these stems, by extension. Of two with one extension, the shorter name wins. */
+/** The sidecars of a video with this stem, by extension. Of two with one extension, the shorter name wins. */
 export function pairSidecars(
-  stems: readonly string[],
+  stem: string,
   byStem: ReadonlyMap<string, Candidate[]>,
   filter: SidecarFilter,
 ): Video['sidecars'] {
   let sidecars: Video['sidecars'];
-  const files = stems.flatMap((stem) => byStem.get(stem) ?? []).sort((a, b) => a.label.length - b.label.length);
+  const files = (byStem.get(stem) ?? []).toSorted((a, b) => a.label.length - b.label.length);
   for (const { name, label, sidecar } of files) {
     const extension = extensionOf(name);
     if (sidecar && filter.takes(name) && !sidecars?.[extension]) (sidecars ??= {})[extension] = sidecar;
@@ -124,7 +133,7 @@ export async function findSidecars(
   for (const video of videos) names.delete(fileOf(video));
   const files = groupByStem([...names].sort().map((name) => ({ name, label: name, sidecar: { name, version: '' } })));
   for (const video of videos) {
-    const sidecars = pairSidecars([stemOf(fileOf(video))], files, filter);
+    const sidecars = pairSidecars(stemOf(fileOf(video)), files, filter);
     if (sidecars) video.sidecars = sidecars;
   }
   const stems = new Set(videos.map((video) => stemOf(fileOf(video))));

@@ -6,10 +6,10 @@ import {
   type Candidate,
   MAX_SIDECAR_BYTES,
   pairSidecars,
+  passKeyMates,
   type SidecarFilter,
   stemOf,
   stemOfSidecar,
-  stemsInArchive,
 } from './sidecars.js';
 
 const MAX_WAITING_BYTES = 4 * MAX_SIDECAR_BYTES;
@@ -21,7 +21,7 @@ const sizeOf = ({ sidecar }: Candidate): number => (sidecar && 'bytes' in sideca
 /** Holds a video back until the next one comes. Names are those of members. */
 export class StreamSidecars {
   private held: { name: string; fetched: FetchedVideo } | undefined;
-  private previous: string | undefined;
+  private readonly names: string[] = [];
   /** By stem, the files that a video may still need. */
   private readonly waiting = new Map<string, Candidate[]>();
   private waitingBytes = 0;
@@ -31,26 +31,29 @@ export class StreamSidecars {
   constructor(private readonly filter: SidecarFilter) {}
 
   hold(name: string, fetched: FetchedVideo): void {
-    const stems = stemsInArchive(name);
-    // Files with only the key's stem may be shared with a much later video, so they stay while there is room.
-    for (const stem of this.previous === undefined ? [] : stemsInArchive(this.previous))
-      if (!stems.includes(stem) && (stem === stemOf(this.previous!) || this.waitingBytes > MAX_SIDECAR_BYTES))
-        this.drop(stem);
-    if (stems.some((stem) => this.released.get(stem)))
+    const stem = stemOf(name);
+    const previous = this.names.at(-1);
+    if (previous !== undefined && stemOf(previous) !== stem) this.drop(stemOf(previous));
+    if (this.released.get(stem))
       fetched.error = badInput(`it lies apart from its sidecars; ${ADVICE}`);
     this.held = { name, fetched };
-    this.previous = name;
+    this.names.push(name);
   }
 
   /** Gives the held video with its sidecars, if there is one. */
   release(): FetchedVideo[] {
     if (!this.held) return [];
     const { name, fetched } = this.held;
-    const stems = stemsInArchive(name);
+    const stem = stemOf(name);
     this.held = undefined;
-    fetched.video.sidecars = pairSidecars(stems, this.waiting, this.filter);
-    for (const stem of stems) if (!this.released.has(stem)) this.released.set(stem, false);
+    fetched.video.sidecars = pairSidecars(stem, this.waiting, this.filter);
+    if (!this.released.has(stem)) this.released.set(stem, false);
     return [fetched];
+  }
+
+  /** Counts what is left over at the stream's end. */
+  finish(): void {
+    passKeyMates(this.names, this.waiting, this.filter);
   }
 
   /** Throws if the file is wanted, and its video has gone ahead without it. */

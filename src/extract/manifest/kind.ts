@@ -11,18 +11,21 @@ import { paths } from '../../job/store/folder.js';
 import { readLaunch } from '../../job/store/launch.js';
 import type { Item, Run } from '../../job/types.js';
 import { defaultTempParent } from '../../tar/output/names.js';
+import { refuseOtherSplits } from '../../tar/output/other-splits.js';
 import { ShardStore } from '../../tar/output/store.js';
+import { numberLabels } from '../captions/classes.js';
 import type { ExtractTypes } from '../kind-types.js';
 import { heldOf, ShardContents, VERSION_LETTERS, versionLetters } from '../outputs/contents.js';
 import { withIndex } from '../outputs/indexed-kind.js';
 import { mayFillGaps, startShardRunner } from '../outputs/one-shard.js';
 import { writeShard } from '../outputs/rewrite.js';
-import { discardSurplus, isShardIntact, keptIn, noteOlderShards } from '../outputs/upkeep.js';
+import { discardSurplus, isShardIntact, keptIn, listShards, noteOlderShards } from '../outputs/upkeep.js';
 import type { ItemResult } from '../report.js';
 import { FILE, identityOf, isGone, isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
 import { readListed, readSection } from './listing.js';
-import { type Group, listingOf, MANIFEST_KIND, planManifest } from './plan.js';
+import { type Group, listingOf, MANIFEST_KIND, planManifest, storedClasses } from './plan.js';
 import { namingOf, type ManifestRequest, readManifest } from './read.js';
+import { addSplits } from './splits.js';
 
 /** `versions` joins a short hash of each video's version, in the videos' order. */
 type Result = ItemResult & { versions: string };
@@ -69,10 +72,16 @@ export const manifestClipsKind = withIndex<Types>({
       for (const { name } of planned[0][0].data.manifest) run.onUnchecked?.(locate(name).label);
       return planned.map((items) => items.toSorted((a, b) => Number(a.id) - Number(b.id)));
     }
-    const { output } = new ShardStore(run, planned[0][0].data.output);
+    let { output } = new ShardStore(run, planned[0][0].data.output);
     const temp = new TempFolder(run.tuning.tmpDir ?? defaultTempParent(output));
     try {
-      const manifest = await readManifest(request, temp, run, planned[0][0].data.anchor);
+      const { classes, cwd, splitOutput } = request;
+      const earlier = (): ReturnType<typeof storedClasses> => storedClasses(folder);
+      const numbering = { classes, cwd, earlier, isRetry: true, dryRun: dryRunTemp !== undefined, signal: run.signal };
+      const { anchor } = planned[0][0].data;
+      const manifest = await readManifest(request, temp, run, anchor, (labels) => numberLabels(labels, numbering));
+      if (splitOutput !== undefined) output = addSplits(output, splitOutput, manifest.splits);
+      await refuseOtherSplits(output, []);
       const { settings } = plan;
       return await planManifest(manifest, { output, folder, settings, temp, dryRunTemp, signal: run.signal });
     } finally {
@@ -80,7 +89,7 @@ export const manifestClipsKind = withIndex<Types>({
     }
   },
   inputsOf: ({ data }) => data.manifest.map(({ name }) => name),
-  listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
+  listResults: (items, run) => listShards(items, run),
   async listKept(items, run) {
     const kept = [];
     for (const item of items) {
@@ -96,7 +105,7 @@ export const manifestClipsKind = withIndex<Types>({
     const older = listFolder(folder).filter((name) => name !== file && !name.startsWith('.'));
     claimant.assertClaim();
     for (const name of older) rmSync(join(folder, name));
-    await discardSurplus(items, { count: items.length }, run, claimant);
+    await discardSurplus(items, run, claimant);
   },
   afterMigration(run) {
     const request = readLaunch(run.job.folder).inputs as ManifestRequest;

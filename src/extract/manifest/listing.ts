@@ -19,6 +19,7 @@ export interface Section {
   clips: number;
   /** Format 1 did not count them. */
   videos?: number;
+  split?: string;
   hash: string;
 }
 
@@ -37,7 +38,7 @@ export const contentOf = (videos: readonly ListedVideo[]): string =>
         id,
         shownName(name),
         identity,
-        clips.map(({ key, start, end, caption, label, className, meta }) => [
+        clips.map(({ key, start, end, caption, label, className, meta, startFrame, endFrame, clampsEnd }) => [
           key,
           start,
           end,
@@ -45,14 +46,17 @@ export const contentOf = (videos: readonly ListedVideo[]): string =>
           label,
           className,
           meta,
+          ...((startFrame ?? endFrame ?? clampsEnd) === undefined ? [] : [startFrame, endFrame, clampsEnd]),
         ]),
       ]),
     ),
   );
 
+/** A group has videos of one split. */
 export async function* inGroups(videos: AsyncIterable<ListedVideo>, size: number): AsyncGenerator<ListedVideo[]> {
   let group: ListedVideo[] = [];
   for await (const video of videos) {
+    if (group.length > 0 && group[0].split !== video.split) yield group.splice(0);
     if (group.push(video) < size) continue;
     yield group;
     group = [];
@@ -75,7 +79,7 @@ export async function writeListing(
       const text = group.map((video) => `${JSON.stringify(video)}\n`).join('');
       const bytes = Buffer.from(text);
       const clips = sumOf(group, (video) => video.clips.length);
-      sections.push({ offset: writer.length, size: bytes.length, clips, videos: group.length, hash: shortHash(text) });
+      sections.push({ offset: writer.length, size: bytes.length, clips, videos: group.length, hash: shortHash(text), split: group[0].split });
       await writer.write(bytes);
     }
     await writer.commit();

@@ -7,19 +7,20 @@ import { removeTree, rename } from '../../io/fs/files.js';
 import { ownTemporary, type TempFolder } from '../../io/fs/temp-folder.js';
 import { shownName } from '../../io/redact.js';
 import { paths } from '../../job/store/folder.js';
-import { openJob } from '../../job/store/open.js';
-import { readPhase } from '../../job/store/plan.js';
 import type { Item, Job } from '../../job/types.js';
-import type { Output } from '../../tar/output/names.js';
-import { type EarlierPlan, type ShardData, withEarlierPlan } from '../outputs/earlier.js';
+import { type Output, splitOutputOf } from '../../tar/output/names.js';
+import { SHARDS_PER_SPLIT } from '../../tar/output/writer.js';
+import { type EarlierClasses, numbersOf } from '../captions/classes.js';
+import { type EarlierPlan, fromStoredPlan, type ShardData, storedClassesOf, withEarlierPlan } from '../outputs/earlier.js';
 import { phasesOf } from '../outputs/indexed-kind.js';
 import { placeGroups } from '../outputs/placement.js';
 import type { ExtractSettings } from '../settings.js';
-import type { ListedVideo } from '../sources/video.js';
+import type { ListedClip, ListedVideo } from '../sources/video.js';
 import type { Anchor } from './keys.js';
 import { contentOf, inGroups, type Listing, readListed, type Section, writeListing } from './listing.js';
 import type { Manifest } from './read.js';
 import { regroup } from './regroup.js';
+import { firstShardOf, refuseLostSplits } from './splits.js';
 
 export const MANIFEST_KIND = 'manifest-clips';
 
@@ -49,23 +50,24 @@ interface Planning extends Control {
 }
 
 /** An item less what all of a plan's have alike. */
-type Draft = Pick<Item, 'version'> & Pick<Group, 'file' | 'section' | 'from' | 'hasKept' | 'listedIn'>;
+type Draft = { shard: number } & Pick<Item, 'version'> & Pick<Group, 'file' | 'section' | 'from' | 'hasKept' | 'listedIn'>;
 
 export const listingOf = ({ file }: Group, { folder }: Job): string =>
   isAbsolute(file) ? file : join(paths.listings(folder), file);
 
-/** That of the job in `folder`. It outlasts --overwrite, so that what users have stored by key still fits. */
-export function storedAnchor(folder: string): Anchor | undefined {
-  for (;;) {
-    const job = openJob(folder);
-    try {
-      return job?.plan.kind === MANIFEST_KIND ? readPhase<Group>(job, 0)[0].data.anchor : undefined;
-    } catch {
-      // Another --task may have stored its plan meanwhile. A damaged one is reported when it is built on.
-      if (openJob(folder)?.plan.generation === job?.plan.generation) return undefined;
+/** What a job keeps even under --overwrite: its anchor, so that what users have stored by key still fits, and its splits' places. */
+export const storedGroup = (folder: string | undefined): Group | undefined =>
+  fromStoredPlan<Group, Group>(folder, MANIFEST_KIND, (items) => items[0].data);
+
+export const storedClasses = (folder: string | undefined): EarlierClasses | undefined =>
+  fromStoredPlan<Group, EarlierClasses>(folder, MANIFEST_KIND, (items, job) => {
+    const list = storedClassesOf(items);
+    function* clips(): Generator<ListedClip> {
+      for (const { data } of items)
+        for (const video of readListed(listingOf(data, job), data.section)) yield* video.clips;
     }
-  }
-}
+    return list ? { list } : numbersOf(clips());
+  });
 
 function readEarlier({ data }: Item<Group>, job: Job, manifest: Manifest): ListedVideo[] {
   try {
@@ -77,16 +79,34 @@ function readEarlier({ data }: Item<Group>, job: Job, manifest: Manifest): Liste
   }
 }
 
-const draftsOf = ({ items }: EarlierPlan<Group>): Draft[] => items.map(({ version, data }) => ({ version, ...data }));
+const draftsOf = ({ items }: EarlierPlan<Group>): Draft[] => items.map(({ id, version, data }) => ({ shard: Number(id), version, ...data }));
+
+/** The numbers of a first plan's shards. */
+function numberSections(sections: readonly Section[], output: Output): number[] {
+  let shard = 0;
+  return sections.map(({ split }, i) => (shard = i > 0 && split === sections[i - 1].split ? shard + 1 : firstShardOf(output, split)));
+}
+
+function describeShard(output: Output, shard: number): string {
+  const split = splitOutputOf(output, shard)?.split;
+  return split === undefined ? `shard ${shard}` : `shard ${shard % SHARDS_PER_SPLIT} of ${split}`;
+}
 
 async function buildOn(
   earlier: EarlierPlan<Group>,
   manifest: Manifest,
   now: Iterable<ListedVideo[]>,
   target: string,
-  { folder, settings, temp, signal, dryRunTemp }: Planning,
+  { output, folder, settings, temp, signal, dryRunTemp }: Planning,
 ): Promise<Draft[]> {
   const { items, job } = earlier;
+  refuseLostSplits(
+    {
+      splits: new Set(items.flatMap(({ data }) => data.section.split ?? [])),
+      manifests: items[0].data.manifest.map(({ name }) => name),
+    },
+    { splits: manifest.splits, manifests: manifest.files.map(({ name }) => name) },
+  );
   const contents: string[] = [];
   function* earlierGroups(): Generator<ListedVideo[]> {
     for (const item of items) {
@@ -127,17 +147,23 @@ async function buildOn(
     }
   }
   const { file, sections } = await writeListing(noted(), target, signal);
-  const placed = placeGroups(staying, added);
-  const drafts = placed.map(({ group, from }, shard) => ({
-    ...group!,
-    file: dryRunTemp ? join(target, file) : file,
-    section: sections[group!.section],
-    from: from ?? earlier.lastingFrom(shard, placed.length),
-    listedIn: encodeURIComponent(folder),
-  }));
+  const drafts = (output.splits ?? [{ split: undefined }]).flatMap(({ split }) => {
+    const first = firstShardOf(output, split);
+    const isOwn = ({ section }: Found): boolean => sections[section].split === split;
+    const homes = [...staying].flatMap(([home, found]) => (isOwn(found) ? [[home - first, found] as const] : []));
+    const placed = placeGroups(new Map(homes), added.filter(isOwn));
+    return placed.map(({ group, from }, place) => ({
+      ...group!,
+      shard: first + place,
+      file: dryRunTemp ? join(target, file) : file,
+      section: sections[group!.section],
+      from: from === undefined ? earlier.lastingFrom(first + place, first + placed.length) : first + from,
+      listedIn: encodeURIComponent(folder),
+    }));
+  });
   // The same sections in another order would be another plan, which a --task may not make while others run.
-  const isSame = ({ section, from }: Draft, shard: number): boolean =>
-    section.hash === items[shard].data.section.hash && from === items[shard].data.from;
+  const isSame = ({ section, from }: Draft, i: number): boolean =>
+    section.hash === items[i].data.section.hash && from === items[i].data.from;
   return drafts.length === items.length && drafts.every(isSame) ? draftsOf(earlier) : drafts;
 }
 
@@ -156,7 +182,11 @@ export async function planManifest(manifest: Manifest, planning: Planning): Prom
       { folder, kind: MANIFEST_KIND, overwrite },
       async (earlier) => {
         const listedIn = encodeURIComponent(folder);
-        if (!earlier) return rows.sections.map((section) => ({ version: section.hash, file, section, listedIn }));
+        if (!earlier) {
+          const shards = numberSections(rows.sections, output);
+          const first = rows.sections.map((section, i) => ({ shard: shards[i], version: section.hash, file, section, listedIn }));
+          return first.sort((a, b) => a.shard - b.shard);
+        }
         const [{ data }] = earlier.items;
         const isThere = data.file === rows.file || existsSync(listingOf(data, earlier.job));
         const isSame = data.rows === rows.file && isThere && !earlier.items.some((item) => item.data.hasKept);
@@ -165,13 +195,14 @@ export async function planManifest(manifest: Manifest, planning: Planning): Prom
     );
     if (drafts[0].file === file) rename(join(aside, rows.file), join(target, rows.file));
     const { files, anchor } = manifest;
-    const items = drafts.map(({ version, file: own, section, from, hasKept, listedIn }, shard) => ({
+    const items = drafts.map(({ shard, version, file: own, section, from, hasKept, listedIn }): Item<Group> => ({
       id: String(shard),
-      source: `shard ${shard}`,
+      source: describeShard(output, shard),
       version,
       cost: section.clips,
       data: { output, manifest: files, anchor, file: own, section, from, rows: rows.file, hasKept, listedIn },
     }));
+    items[0].data.classes = manifest.storedClasses;
     return phasesOf(items, settings);
   } finally {
     await removeTree(aside);

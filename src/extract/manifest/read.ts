@@ -13,11 +13,14 @@ import { openTable, rowsOf } from '../../table/index.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { JsonType, toJson } from '../../table/json-types.js';
 import { findColumn, type Row } from '../../table/row.js';
-import { sortClasses } from '../captions/folder-classes.js';
+import { sortClasses } from '../captions/class-file.js';
+import type { Classes } from '../captions/classes.js';
 import type { ClipsReport } from '../report.js';
 import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
 import { type Anchor, anchorOf, fillKeys, type Identify, identifyFrom, unsigned } from './keys.js';
 import { type ManifestOptions, refuseMissingColumns, RowReader } from './rows.js';
+import { addTo } from './sorting.js';
+import { bySplit, checkSplitName, MAX_SPLITS } from './splits.js';
 
 const SORT_BYTES = 96 << 20;
 const MAX_REFUSED_ROWS = 1000;
@@ -25,20 +28,34 @@ const MAX_CLASSES = 1_000_000;
 const MAX_COLUMNS = 1000;
 /** Columns that are likely to be a role's, which `--column` can say. */
 const LIKELY = {
-  start: /^(start_?(time|sec\w*|s)|(time|t)_?start)$/i,
-  end: /^((end|stop)_?(time|sec\w*|s)|(time|t)_?end|stop)$/i,
-  ranges: /^(timestamps?|segments?)$/i,
   caption: /^(captions|text|description|sentences?|name)$/i,
   label: /^(class|category|cls)$/i,
 };
 
-export type ManifestRequest = ManifestOptions & { manifest: string | readonly string[]; cwd: string };
+export type ManifestRequest = ManifestOptions & {
+  manifest: string | readonly string[];
+  cwd: string;
+  classes?: string;
+  /** The output as it was given, if it has {split}. */
+  splitOutput?: string;
+};
+
+/** Numbers the labels, unless they are numbers already. */
+export type NumberLabels = (labels: ReadonlySet<string>) => Promise<Classes | undefined>;
+
+function inSortedOrder(labels: ReadonlySet<string>): Promise<Classes | undefined> {
+  const names = sortClasses(labels);
+  return Promise.resolve(names.every((name) => /^-?\d+(\.0+)?$/.test(name)) ? undefined : { names, stored: names });
+}
 
 /** The rows of all the manifests together. */
 export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines'> {
   /** A stream has no version. */
   files: { name: string; version?: string }[];
-  /** In the order of their names. They can be read once. */
+  storedClasses: string[] | undefined;
+  /** In sorted order. There are none unless the output has {split}. */
+  splits: string[];
+  /** In the order of their splits and names. They can be read once. */
   videos: AsyncIterable<ListedVideo>;
   identify: Identify;
   anchor: Anchor;
@@ -76,31 +93,20 @@ export function namingOf(request: ManifestRequest, earlier?: Anchor): Pick<Manif
   return { anchor, identify: identifyFrom(anchor.base, root) };
 }
 
-/** Adds a value to be sorted by the bytes of `key`, and then by arrival. `place` is its row's. */
-export function addTo(sorter: RecordSorter, key: string, place: number, value: unknown): Promise<void> | undefined {
-  const sortKey = `${Buffer.from(key).toString('latin1')}\0${sorter.count.toString(36).padStart(7, '0')}`;
-  const bytes = Buffer.from(JSON.stringify(value));
-  return sorter.add(sortKey, bytes, 0, bytes.length, place);
-}
-
 /** Collects the rows, and what must be known of all before any can be written. A row's place counts through all manifests. */
 class Collector {
   /** By place. */
   readonly badLines = new Map<number, BadLine>();
+  readonly labels = new Set<string>();
+  readonly splits = new Set<string>();
   private readonly byVideo: RecordSorter;
   private readonly byKey: RecordSorter;
-  private readonly labels = new Set<string>();
   private readonly metaType = new JsonType();
   private rows = 0;
 
-  constructor(temp: TempFolder) {
+  constructor(temp: TempFolder, private readonly isSplit: boolean) {
     this.byVideo = new RecordSorter(SORT_BYTES, temp.newFile);
     this.byKey = new RecordSorter(SORT_BYTES, temp.newFile);
-  }
-
-  /** Null if the labels are numbers already. */
-  get classes(): string[] | null {
-    return [...this.labels].every((label) => /^-?\d+(\.0+)?$/.test(label)) ? null : sortClasses(this.labels);
   }
 
   async add(rows: readonly Row[], part: Part): Promise<void> {
@@ -112,13 +118,16 @@ class Collector {
       try {
         if (row.problem !== undefined) throw new Error(row.problem);
         const { id, name, clips } = reader.read(row);
+        if (this.isSplit) for (const clip of clips as { split?: string }[]) checkSplitName(clip.split);
         listed = clips.map(({ meta, ...clip }) => [name, id, { ...clip, manifest, meta: this.metaText(meta) }]);
         part.goodRows++;
       } catch (error) {
         this.noteBad(place, row.number, manifest, describeError(error));
       }
       for (const entry of listed) {
-        const [video, , { key, label }] = entry;
+        const [video, , { key, label, split }] = entry;
+        if (this.isSplit) this.splits.add(split!);
+        else entry[2].split = undefined;
         if (label !== undefined) this.labels.add(label);
         let spilling = addTo(this.byVideo, unsigned(video), place, entry);
         if (spilling) await spilling;
@@ -127,6 +136,7 @@ class Collector {
         if (spilling) await spilling;
       }
     }
+    if (this.splits.size > MAX_SPLITS) throw new Error(`it has more than ${MAX_SPLITS} splits`);
     if (this.labels.size > MAX_CLASSES)
       throw new Error('it has more than 1,000,000 labels; --column label= leaves them in meta');
   }
@@ -145,9 +155,10 @@ class Collector {
 
   async *videos(
     hasCaptions: boolean,
+    classes: readonly string[] | null,
     { identify, anchor }: Pick<Manifest, 'identify' | 'anchor'>,
   ): AsyncGenerator<ListedVideo> {
-    const { classes, metaType } = this;
+    const { metaType } = this;
     const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
     // Keys come first, since the rest depends on other rows.
     const finish = (video: ListedVideo): ListedVideo => {
@@ -190,21 +201,17 @@ function noteLikelyColumns(part: Part, request: ManifestRequest, { onNotice }: C
   const { columns, label = 'the manifest' } = part;
   const { roles } = part.reader;
   const isUsed = (name: string): boolean => request.videoTemplate?.includes(`{${name}`) ?? false;
-  const timed = roles.has('ranges') ? ['start', 'end'] : roles.has('start') ? ['ranges'] : [];
-  const settled = [...roles, ...timed, ...Object.keys(request.columns ?? {})];
+  const settled = [...roles, ...Object.keys(request.columns ?? {})];
   for (const [role, pattern] of Object.entries(LIKELY)) {
     const likely = [...columns].find((name) => pattern.test(name) && !isUsed(name));
     if (likely && !settled.includes(role))
       onNotice?.(`warning: ${label} has no ${role} column; if "${likely}" is one, add --column ${role}=${likely}`);
   }
-  if (roles.has('start') && !settled.includes('end'))
+  if (roles.has('start') && !settled.includes('end') && !settled.includes('end_frame'))
     onNotice?.(`warning: ${label} has starts and no ends, so each clip runs to its video's end`);
 }
 
 function noteAlikeClasses(classes: readonly string[], { onNotice }: Control): void {
-  const word = classes.find((name) => !/^-?\d+$/.test(name));
-  if (classes.some((name) => /^-?\d+$/.test(name)))
-    onNotice?.(`warning: some labels are numbers and "${word}" is none, so all are numbered afresh`);
   const spellings = new Map<string, string>();
   for (const name of classes) {
     const plain = name
@@ -246,6 +253,7 @@ export async function readManifest(
   temp: TempFolder,
   control: Control,
   earlier?: Anchor,
+  number: NumberLabels = inSortedOrder,
 ): Promise<Manifest> {
   const locations = locateManifests(request);
   const twice = findRepeat(locations, ({ name }) => name);
@@ -257,13 +265,18 @@ export async function readManifest(
     columns: new Set(),
     goodRows: 0,
   }));
-  const collector = new Collector(temp);
+  const isSplit = request.splitOutput !== undefined;
+  const collector = new Collector(temp, isSplit);
   const most = request.skipBadLines ? Infinity : MAX_REFUSED_ROWS;
   const files: Manifest['files'] = [];
   for (const part of parts) {
     const { location, reader, columns } = part;
     files.push({ name: location.name, version: await readRows(part, collector, most, control) });
     if (columns.size > 0) refuseMissingColumns(reader, [...columns], location.label);
+    if (isSplit && columns.size > 0 && !reader.roles.has('split'))
+      throw new RefusedError(
+        `${location.label} has no column "split" to fill {split} from; name one with --column split=NAME, or take {split} out of --output`,
+      );
   }
   await collector.findRepeatedKeys(most);
   const badLines = [...collector.badLines].sort(([a], [b]) => a - b).map(([, line]) => line);
@@ -276,9 +289,13 @@ export async function readManifest(
   }
   if (empty) throw new RefusedError(`the manifest ${empty.location.label} has no rows`);
   for (const part of parts) noteLikelyColumns(part, request, control);
-  const { classes } = collector;
+  const numbered = await number(collector.labels);
+  const classes = numbered?.names ?? null;
   noteAlikeClasses(classes ?? [], control);
   const hasCaptions = parts.some(({ reader }) => reader.roles.has('caption'));
   const naming = namingOf(request, earlier);
-  return { files, badLines, classes, ...naming, videos: collector.videos(hasCaptions, naming) };
+  const listed = collector.videos(hasCaptions, classes, naming);
+  const videos = isSplit ? bySplit(listed, temp) : listed;
+  const splits = [...collector.splits].sort();
+  return { files, badLines, classes, storedClasses: numbered?.stored, splits, ...naming, videos };
 }

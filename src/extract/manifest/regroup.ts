@@ -18,7 +18,7 @@ import {
   UNREADABLE,
 } from '../sources/video.js';
 import { inheritRowNumbers } from './keys.js';
-import { addTo } from './read.js';
+import { addTo } from './sorting.js';
 
 const SORT_BYTES = 48 << 20;
 const VIDEOS_AT_ONCE = 256;
@@ -47,6 +47,9 @@ type Pair = { old?: Entry; now?: Entry };
 
 const sortable = (number: number): string => number.toString(36).padStart(8, '0');
 
+/** What an entry of a listing is known by. */
+const nameOf = ({ identity, split }: ListedVideo): string => (split === undefined ? identity! : `${split}\0${identity}`);
+
 function* entriesOf(groups: Iterable<ListedVideo[]>, isNew: boolean): Generator<Entry, undefined> {
   let group = 0;
   let place = 0;
@@ -65,7 +68,7 @@ async function* pairUp(regrouping: Regrouping): AsyncGenerator<Pair[]> {
   let [old, now] = [olds.next().value, nows.next().value];
   while (old ?? now) {
     signal?.throwIfAborted();
-    const [before, after] = [old?.[0].identity, now?.[0].identity];
+    const [before, after] = [old && nameOf(old[0]), now && nameOf(now[0])];
     // Format 1 may list a link more than once.
     if (before === after && !(keepsRowNumbers && looksLikeUrl(before!))) {
       if (pairs.push({ old, now }) === VIDEOS_AT_ONCE) yield pairs.splice(0);
@@ -81,10 +84,10 @@ async function* pairUp(regrouping: Regrouping): AsyncGenerator<Pair[]> {
   let identity: string | undefined;
   for (const record of await sorter.sorted()) {
     const entry = JSON.parse(record.text()) as Entry;
-    if (entry[0].identity !== identity) {
+    if (nameOf(entry[0]) !== identity) {
       if (pairs.length === VIDEOS_AT_ONCE) yield pairs.splice(0);
       pairs.push({});
-      identity = entry[0].identity;
+      identity = nameOf(entry[0]);
     }
     const pair = pairs.at(-1)!;
     const side = entry[1] === NEW ? 'now' : 'old';
@@ -109,7 +112,7 @@ function relabel(clip: ListedClip, source: string, numbers: Map<string, string> 
   if (!numbers && clip.className === undefined) return clip;
   const className = clip.className ?? clip.label;
   if (!numbers?.has(className))
-    throw refuseLoss([source], `no row has their label "${className}" now`, 'Put their rows back');
+    throw refuseLoss([source], `their label "${className}" has no number now`, 'Put their rows back, or add it to the file of --classes');
   return { ...clip, label: numbers.get(className), className };
 }
 
@@ -171,6 +174,24 @@ async function refuseTakenKeys(byKey: RecordSorter): Promise<void> {
   }
 }
 
+/** A clip in a split, with its video's name if it is kept. */
+type Membership = [clip: string, split: string, gone: string | null];
+
+/** A kept clip whose row is now in another split would be in the wrong one, and cannot be made in the right one. */
+async function refuseChangedSplits(byClip: RecordSorter): Promise<void> {
+  let alike: Membership[] = [];
+  for (const record of await byClip.sorted()) {
+    const entry = JSON.parse(record.text()) as Membership;
+    if (entry[0] !== alike[0]?.[0]) alike = [];
+    const other = alike.find(([, , gone]) => (gone === null) !== (entry[2] === null));
+    if (other) {
+      const [kept, listed] = entry[2] === null ? [other, entry] : [entry, other];
+      throw refuseLoss([kept[2]!], `their rows have gone from the split ${kept[1]} to ${listed[1]}`);
+    }
+    alike.push(entry);
+  }
+}
+
 /** A kept clip with its video's version, or a new video's clip. Both begin with the file's name and the range. */
 type Sighting = [clip: string, name: string, version?: string];
 
@@ -212,6 +233,7 @@ export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos:
   const numbers = classes ? new Map(classes.map((name, number) => [name, String(number)])) : undefined;
   const byGroup = new RecordSorter(SORT_BYTES, temp.newFile);
   let hasKept = false;
+  let hasCaptions = false;
   for await (const pairs of pairUp(regrouping)) {
     signal?.throwIfAborted();
     const videos = await mapLimited(pairs, FILE_CONCURRENCY, (pair) => merge(pair, regrouping, numbers));
@@ -219,11 +241,13 @@ export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos:
       if (!video) continue;
       const [, group, place] = (pairs[i].old ?? pairs[i].now)!;
       hasKept ||= video.clips.some(({ isKept }) => isKept);
+      hasCaptions ||= video.clips.some(({ caption }) => caption !== undefined);
       await addTo(byGroup, sortable(group) + sortable(place), group, video);
     }
   }
   const byKey = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
   const byFile = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
+  const byClip = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
   const videos: ListedVideo[] = [];
   let group = NEW;
   const take = (): { videos: ListedVideo[]; earlier?: number } => ({
@@ -233,14 +257,21 @@ export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos:
   for (const record of await byGroup.sorted()) {
     const video = JSON.parse(record.text()) as ListedVideo;
     const { tag } = record;
-    if (videos.length > 0 && (tag !== group || (group === NEW && videos.length === size))) yield take();
+    const isFull = group === NEW && (videos.length === size || videos[0]?.split !== video.split);
+    if (videos.length > 0 && (tag !== group || isFull)) yield take();
+    if (hasCaptions) for (const clip of video.clips) clip.caption ??= '';
     group = tag;
     videos.push(video);
+    for (const clip of byClip && video.split !== undefined ? video.clips : []) {
+      const name = `${video.identity} ${rangeOf(clip)}`;
+      await addTo(byClip!, name, 0, [name, video.split, clip.isKept ? shownName(video.name) : null]);
+    }
     if (byFile) await noteSightings(byFile, video, group, regrouping);
     for (const { key, isKept, hasDefaultKey } of byKey ? video.clips : [])
       if (isKept || !hasDefaultKey) await addTo(byKey!, key, 0, [key, isKept ? shownName(video.name) : null]);
   }
   if (videos.length > 0) yield take();
+  if (byClip) await refuseChangedSplits(byClip);
   if (byKey) await refuseTakenKeys(byKey);
   if (byFile) await refuseMovedVideos(byFile);
 }

@@ -11,6 +11,8 @@ export interface ShardData {
   output: Output;
   /** The shard whose videos this one takes over. That is removed once this one is published. */
   from?: number;
+  /** The job's classes, by number. Only its first item has them. */
+  classes?: string[];
 }
 
 const SHARDS_CACHED = 256;
@@ -33,13 +35,15 @@ export const refuseUncopyable = (sources: readonly string[], { label }: OldShard
   refuseLoss(sources, `${label} must be written again and cannot be copied from`);
 
 export class EarlierPlan<Data extends ShardData> {
-  /** By shard number. */
+  /** In the order of their shards. */
   readonly items: Item<Data>[];
+  private readonly sources: Map<number, number | undefined>;
   private readonly contents: ShardContents;
   private readonly found = new Map<number, Promise<{ old?: OldShard; identities: Set<string> }>>();
 
   constructor(readonly job: Job) {
     this.items = readPhase<Data>(job, 0).sort((a, b) => Number(a.id) - Number(b.id));
+    this.sources = new Map(this.items.map(({ id, data }) => [Number(id), data.from]));
     const run: Run = { job, tuning: {}, cache: {} };
     this.contents = new ShardContents(run, this.items[0].data.output);
   }
@@ -82,7 +86,7 @@ export class EarlierPlan<Data extends ShardData> {
 
   /** An item keeps its `from` while that number is free, so that tasks that start later come to the same plan. */
   lastingFrom(shard: number, count: number): number | undefined {
-    const from = this.items[shard]?.data.from;
+    const from = this.sources.get(shard);
     return from !== undefined && from >= count ? from : undefined;
   }
 
@@ -98,6 +102,27 @@ export class EarlierPlan<Data extends ShardData> {
     return this.found.get(shard)!;
   }
 }
+
+/** Reads from the plan of the job in `folder`, if that is of this kind. It is for what outlasts --overwrite. */
+export function fromStoredPlan<Data extends ShardData, T>(
+  folder: string | undefined,
+  kind: string,
+  read: (items: Item<Data>[], job: Job) => T,
+): T | undefined {
+  while (folder !== undefined) {
+    const job = openJob(folder);
+    try {
+      return job?.plan.kind === kind ? read(readPhase<Data>(job, 0), job) : undefined;
+    } catch {
+      // Another --task may have stored its plan meanwhile. A damaged one is reported when it is built on.
+      if (openJob(folder)?.plan.generation === job?.plan.generation) break;
+    }
+  }
+  return undefined;
+}
+
+export const storedClassesOf = (items: readonly Item<ShardData>[]): string[] | undefined =>
+  items.find(({ data }) => data.classes)?.data.classes;
 
 /**
  * Has `plan` build on the job in `folder`, if that is of this kind and is to be kept. Another --task may store its

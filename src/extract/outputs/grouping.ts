@@ -7,11 +7,13 @@ import { sumOf } from '../../io/lists.js';
 import { shortHash } from '../../job/store/folder.js';
 import type { Item } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
+import { type Classes, type EarlierClasses, numbersOf } from '../captions/classes.js';
+import { markUncaptioned } from '../captions/empty-captions.js';
 import type { ExtractSettings } from '../settings.js';
 import type { VideoRequest } from '../sources/inputs.js';
 import { isNamedArchive } from '../sources/naming.js';
 import { fileOf, isGone, isStream, UNREADABLE, type Video, versionOfVideo } from '../sources/video.js';
-import { type EarlierPlan, refuseLoss, refuseMoved, type ShardData } from './earlier.js';
+import { type EarlierPlan, fromStoredPlan, refuseLoss, refuseMoved, type ShardData, storedClassesOf } from './earlier.js';
 import { phasesOf } from './indexed-kind.js';
 import { placeGroups } from './placement.js';
 
@@ -26,14 +28,20 @@ interface Planning extends Control {
   output: Output;
   request: VideoRequest | undefined;
   /** The names that labels stand for now, under --label-from-folder. */
-  classes?: readonly string[];
+  classes?: Classes;
 }
 
-const identify = ({ id, source, version, sidecars, folderClass }: Video): unknown[] => [
+export const storedFolderClasses = (folder: string | undefined): EarlierClasses | undefined =>
+  fromStoredPlan<Group, EarlierClasses>(folder, 'clips', (items) => {
+    const list = storedClassesOf(items);
+    return list ? { list } : numbersOf(items.flatMap(({ data }) => data.videos.flatMap((video) => video.folderClass ?? [])));
+  });
+
+const identify = ({ id, source, version, sidecars, folderClass, getsEmptyCaption }: Video): unknown[] => [
   id,
   source,
   version,
-  ...[sidecars, folderClass].filter(Boolean),
+  ...[sidecars, folderClass, getsEmptyCaption].filter(Boolean),
 ];
 
 export const versionOfGroup = (videos: readonly Video[], isOpenEnded?: true): string =>
@@ -50,14 +58,14 @@ async function hasVanished(video: Video): Promise<boolean> {
   return video.data.kind === 'span' && (await versionOfVideo(video)) !== video.version;
 }
 
-function relabel(video: Video, classes: Planning['classes']): Video {
+function relabel(video: Video, classes: readonly string[] | undefined): Video {
   const className = video.folderClass?.className;
   if (!classes || className === undefined) return video;
   if (!classes.includes(className))
     throw refuseLoss(
       [video.source],
       `their class "${className}" has no number now`,
-      'Make its folder again, even empty',
+      'Add it to the file of --classes',
     );
   return { ...video, folderClass: { label: String(classes.indexOf(className)), className } };
 }
@@ -80,7 +88,7 @@ async function survivorsOf(
       return now ? [now] : [];
     }
     if (!isMissing) throw refuseLoss([old.source], `${now.source} would take their keys`, 'Rename the new video');
-    return [relabel({ ...old, isGone: true }, classes)];
+    return [relabel({ ...old, isGone: true }, classes?.names)];
   });
   return videos.flat();
 }
@@ -133,7 +141,7 @@ export async function planShards(
   planning: Planning,
   earlier: EarlierPlan<Group> | undefined,
 ): Promise<Item<Group>[][]> {
-  const { settings, output, request } = planning;
+  const { settings, output, request, classes } = planning;
   const size = settings.videosPerShard!;
   const closed = earlier?.items.filter(({ data }) => !data.isOpenEnded) ?? [];
   const streams = videos.filter(isStream);
@@ -141,22 +149,26 @@ export async function planShards(
   const areApart = (streams.length > 1 || wereApart) && !request?.countsVideos && streams.every(isNamedArchive);
   const unplaced = new Map(videos.flatMap((video) => (areApart || !isStream(video) ? [[nameOf(video), video]] : [])));
 
+  const survivors: Video[][] = [];
+  for (const item of closed) survivors.push(await survivorsOf(item, unplaced, earlier!, planning));
+  const fresh = [...unplaced.values()];
+  markUncaptioned([...survivors, fresh, streams]);
   const staying = new Map<number, Video[]>();
-  for (const item of closed) {
-    const group = await survivorsOf(item, unplaced, earlier!, planning);
+  for (const [i, item] of closed.entries()) {
+    const group = survivors[i];
     if (group.length === 0) continue;
     const home = await earlier!.homeOf(item);
     const gone = group.filter((video) => video.isGone);
     await earlier!.assertCanKeep(home, sourcesOf(gone), versionOfGroup(group) !== item.version);
     staying.set(home, group);
   }
-  const known = [...unplaced.values()].filter((video) => !isStream(video));
+  const known = fresh.filter((video) => !isStream(video));
   const gone = [...staying.values()].flat().filter((video) => video.isGone);
   refuseMovedVideos(gone, known);
   warnOfRenamed(gone, known, planning);
   const added = [
     ...Array.from({ length: Math.ceil(known.length / size) }, (_, i) => known.slice(i * size, (i + 1) * size)),
-    ...[...unplaced.values()].filter(isStream).map((stream) => [stream]),
+    ...fresh.filter(isStream).map((stream) => [stream]),
   ];
   // Open-ended streams write over the numbers that follow, so nothing can be copied from there.
   const hasOpenEnd = (!areApart && streams.length > 0) || earlier?.items.at(-1)?.data.isOpenEnded === true;
@@ -169,6 +181,7 @@ export async function planShards(
   const last = await keepOpenEnded(earlier, streams, groups.length);
   if (last !== streams || (!areApart && streams.length > 0)) groups.push({ output, videos: last, isOpenEnded: true });
   if (groups.length === 0) groups.push({ output, videos: [] });
+  groups[0].classes = classes?.stored ?? (earlier && storedClassesOf(earlier.items));
 
   const items = groups.map((data, shard): Item<Group> => ({
     id: String(shard),

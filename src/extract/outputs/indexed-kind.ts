@@ -60,6 +60,10 @@ export function withIndex<T extends Types>(shards: JobKind<T> & Pick<ExtractKind
       const ofShards = items.filter((item) => !isIndexItem(item));
       return shards.listKept!(ofShards, run);
     },
+    listResults(items, run) {
+      const ofShards = items.filter((item) => !isIndexItem(item));
+      return shards.listResults!(ofShards, run);
+    },
     onPlanned(items, run, claimant) {
       const ofShards = items.filter((item) => !isIndexItem(item));
       return shards.onPlanned?.(ofShards, run, claimant);

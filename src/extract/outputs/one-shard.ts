@@ -13,6 +13,7 @@ import { startFramesPool } from '../workers/pool.js';
 import { type Sums, Tally } from '../report.js';
 import { type ExtractTuning } from '../settings.js';
 import { watchMetaTypes } from '../captions/sidecars.js';
+import { describeLeftovers } from './upkeep.js';
 
 type AnyTypes = ExtractTypes<{ output: Output }, unknown, unknown>;
 
@@ -89,8 +90,11 @@ export async function storeShard(
   }
   await store.write(samples(), workspace, { limits: { firstShard: shard }, version, isForIndex: settings.index });
   workspace.assertClaim();
-  if (!hasSamples) await store.discard(shard, workspace);
-  return hasSamples;
+  if (hasSamples) return true;
+  const leftover = describeLeftovers(store.output, [shard], run);
+  if (leftover) throw new Error(leftover);
+  await store.discard(shard, workspace);
+  return false;
 }
 
 /** Whether to try the skipped videos again. With the flags that left them out, they would fail as before. */

@@ -88,7 +88,9 @@ export class Recovered {
       damage: held.damage,
       clips: clips?.flatMap((own, range) => own ?? { range, start: 0, end: 0, frames: [], problem }),
     };
-    const annotation = isGone ? { ...this.annotation, ...video.folderClass } : undefined;
+    // An empty caption that the video had only for the others' sake is given anew, if they still have theirs.
+    const caption = video.sidecars?.txt ? this.annotation.caption : this.annotation.caption || undefined;
+    const annotation = isGone ? { ...this.annotation, caption, ...video.folderClass } : undefined;
     return { video, scratch, outcome, annotation, copied: held };
   }
 

@@ -13,6 +13,7 @@ import type { FramesPool } from '../workers/pool.js';
 import type { Tally, Written } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
 import { type ExtractSettings, productOf } from '../settings.js';
+import { markStreamed } from '../captions/empty-captions.js';
 import { readAnnotation, watchMetaTypes } from '../captions/sidecars.js';
 import { Spool } from '../workers/spool.js';
 import type { FetchedVideo } from '../sources/stream.js';
@@ -62,8 +63,9 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
     }
   };
   const fetching = prefetcher.fetchInOrder(videos);
+  const all = mapAhead(fetching, 3 * pool.workers, extract, prefetcher.stop);
   try {
-    for await (const extracted of mapAhead(fetching, 3 * pool.workers, extract, prefetcher.stop)) {
+    for await (const extracted of names && productOf(settings).takesSidecars ? markStreamed(all, videos) : all) {
       if (extracted.annotation) run.onAnnotation(extracted.video, extracted.annotation);
       yield extracted;
       // The writer has read any large member by now, since it finishes a batch before it asks for the next.
@@ -105,7 +107,11 @@ function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generat
   const dropped = clips.filter(({ frames, problem }) => frames.length === 0 && !problem);
   const before = layout.bytes;
   yield* layout.clips(spooled, made);
+  const captions = made.map(({ range }) => (video.clips?.[range] ?? spooled.annotation).caption);
   const clipSums = {
+    emptyCaptions: captions.filter((caption) => caption?.trim() === '').length,
+    withText: captions.filter((caption) => caption !== undefined).length,
+    withoutText: captions.filter((caption) => caption === undefined).length,
     clips: made.length,
     padded: made.filter(({ isPadded }) => isPadded).length,
     dropped: dropped.length,
@@ -127,7 +133,8 @@ export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gatherin
     }
     const { sizes, ...taken } = outcome;
     const spool = new Spool(scratch, sizes!);
-    const spooled = { video, outcome: taken, annotation, spool };
+    const caption = annotation.caption ?? (video.getsEmptyCaption && '');
+    const spooled = { video, outcome: taken, annotation: { ...annotation, caption }, spool };
     try {
       if (product.kind === 'frames') yield* layout.frames(spooled);
       const result = product.kind === 'clips' ? yield* clipSamples(spooled, layout, run) : taken;

@@ -3,6 +3,7 @@ import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { ownShardFilter } from '../../tar/output/own-shards.js';
 import { ShardStore } from '../../tar/output/store.js';
+import { type Classes, numberNames } from '../captions/classes.js';
 import { withSidecarVersions } from '../captions/sidecars.js';
 import type { ExtractKind, ExtractTypes } from '../kind-types.js';
 import type { ItemResult } from '../report.js';
@@ -10,12 +11,12 @@ import { findVideosAgain } from '../sources/inputs.js';
 import { inputsOfVideo, isGone, isStream, isUnversioned, UNREADABLE, versionOfVideo } from '../sources/video.js';
 import { heldOf } from './contents.js';
 import { EarlierPlan, refuseLoss } from './earlier.js';
-import { type Group, planShards, versionOfGroup } from './grouping.js';
+import { type Group, planShards, storedFolderClasses, versionOfGroup } from './grouping.js';
 import { withIndex } from './indexed-kind.js';
 import { mayFillGaps, startShardRunner } from './one-shard.js';
 import { writeShard } from './rewrite.js';
 import { writeCounted } from './streamed-shards.js';
-import { discardSurplus, isShardIntact, keptIn, noteOlderShards } from './upkeep.js';
+import { discardSurplus, isShardIntact, keptIn, listShards, noteOlderShards } from './upkeep.js';
 
 type Types = ExtractTypes<Group, ItemResult>;
 
@@ -36,8 +37,18 @@ export const frameShardsKind = withIndex<Types>({
     const { output } = new ShardStore(run, planned[0].data.output);
     const isOutput = request && ownShardFilter(run.job.folder, output, request);
     const earlier = planned.flatMap(({ data }) => data.videos).map((video) => ({ ...video, isGone: undefined }));
-    let classes: string[] | undefined;
-    const found = await findVideosAgain(earlier, request, run, temp, isOutput, (names) => (classes = names));
+    let classes: Classes | undefined;
+    const numbering = {
+      classes: request?.classes,
+      cwd: request?.cwd,
+      earlier: () => storedFolderClasses(run.job.folder),
+      isRetry: true,
+      dryRun: temp !== undefined,
+      signal: run.signal,
+    };
+    const number = async (names: ReadonlySet<string>): Promise<string[]> =>
+      (classes = await numberNames(names, numbering)).names;
+    const found = await findVideosAgain(earlier, request, run, temp, isOutput, number);
     // Without a request, it gives a gone video as it was planned.
     const videos = await mapLimited(found, FILE_CONCURRENCY, async (video) =>
       !request && (await isGone(video)) ? { ...video, version: UNREADABLE, isGone: true as const } : video,
@@ -46,7 +57,7 @@ export const frameShardsKind = withIndex<Types>({
     return planShards(videos, planning, new EarlierPlan(run.job));
   },
   inputsOf: ({ data }) => data.videos.flatMap(inputsOfVideo),
-  listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
+  listResults: (items, run) => listShards(items, run),
   async listKept(items, run) {
     const kept = await mapLimited(items, FILE_CONCURRENCY, (item) => {
       const gone = item.data.videos.filter((video) => video.isGone);
@@ -54,10 +65,7 @@ export const frameShardsKind = withIndex<Types>({
     });
     return kept.flat();
   },
-  onPlanned(items, run, claimant) {
-    const keepsShards = items.some(({ data }) => data.isOpenEnded);
-    return discardSurplus(items, { count: items.length - Number(keepsShards), keepsShards }, run, claimant);
-  },
+  onPlanned: discardSurplus,
   afterMigration: (run) =>
     noteOlderShards<Group, ItemResult>(run, ({ data }) =>
       data.videos.filter((video) => !isStream(video)).map((video) => [video.source, heldOf(video, {})]),

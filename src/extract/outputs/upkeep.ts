@@ -1,10 +1,13 @@
 // What the job kinds that make shards do alike when a plan is stored, converted or reported on.
+import { listSome, RefusedError } from '../../io/errors.js';
 import { locate } from '../../io/locations/index.js';
+import { recordsOf } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import { allRanks } from '../../job/store/plan.js';
-import type { Claimant } from '../../job/run/results.js';
+import type { Claimant, ResultSlot } from '../../job/run/results.js';
 import { surveyTask } from '../../job/run/survey.js';
 import type { Item, Run } from '../../job/types.js';
+import { type Output, shardPlace, splitOutputOf } from '../../tar/output/names.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
 import type { ItemResult } from '../report.js';
 import { identityOf, type Video } from '../sources/video.js';
@@ -23,18 +26,48 @@ export async function isShardIntact(item: Item<ShardData>, result: ItemResult, r
   return store.keeps(result.parts.map(Number), writtenVersion(item, result, run));
 }
 
-/** Removes the shards from `count` on, but for those that are still to be copied from. */
-export async function discardSurplus(
-  items: readonly Item<ShardData>[],
-  { count, keepsShards }: { count: number; keepsShards?: boolean },
-  run: Run & { tuning: { overwrite?: boolean } },
-  claimant: Claimant,
-): Promise<void> {
-  const contents = new ShardContents(run, items[0].data.output);
-  const sources = new Set(items.map(({ data }) => data.from));
-  const isSurplus = (shard: number): boolean => shard >= count && !sources.has(shard);
-  for (const shard of keepsShards ? [] : new ResultRecords(run.job.folder).ids().filter(isSurplus))
-    await contents.store.discard(shard, claimant);
+type Planned = Item<ShardData & { isOpenEnded?: true }>;
+type Overwriting = Run & { tuning: { overwrite?: boolean } };
+
+/** What a command has stored can be neither seen nor removed from here, so only the user can say that it is gone. */
+export function describeLeftovers(output: Output, shards: readonly number[], { job }: Run): string | undefined {
+  if (locate(output.name).isPlace()) return undefined;
+  const records = new ResultRecords<unknown, { isGivenUp?: true }>(recordsOf(job));
+  const left = shards.filter((shard) => {
+    const record = records.read(shard);
+    return record !== undefined && !record.notes?.isGivenUp;
+  });
+  if (left.length === 0) return undefined;
+  const labels = left.sort((a, b) => a - b).map((shard) => shardPlace(output, shard).label);
+  return (
+    `an earlier run stored shards that are no part of this output, and may repeat its samples:${listSome(labels)}\n` +
+    'Remove what these commands stored, and then use --overwrite.'
+  );
+}
+
+/** The output's shards, before a plan is taken up. An open-ended item sees to the surplus itself, once it knows its count. */
+export function listShards(items: readonly Planned[], run: Overwriting): Promise<ResultSlot[]> {
+  const store = new ShardStore(run, items[0].data.output);
+  if (!run.tuning.overwrite && !items.some(({ data }) => data.isOpenEnded)) {
+    const planned = new Set(items.map(({ id }) => Number(id)));
+    const surplus = new ResultRecords(recordsOf(run.job)).ids().filter((shard) => !planned.has(shard));
+    const problem = describeLeftovers(store.output, surplus, run);
+    if (problem) throw new RefusedError(problem);
+  }
+  return store.slots();
+}
+
+/** Removes the shards that no item has, but for those that are still to be copied from. */
+export async function discardSurplus(items: readonly Planned[], run: Overwriting, claimant: Claimant): Promise<void> {
+  const { output } = items[0].data;
+  const contents = new ShardContents(run, output);
+  const closed = items.filter(({ data }) => !data.isOpenEnded);
+  const needed = new Set(closed.flatMap(({ id, data }) => [Number(id), data.from]));
+  const isSurplus = (shard: number): boolean => !needed.has(shard);
+  const splits = new Set(items.map(({ id }) => splitOutputOf(output, Number(id))));
+  for (const shard of closed.length < items.length ? [] : new ResultRecords(run.job.folder).ids().filter(isSurplus))
+    // Nothing writes a new index for a split that has lost all its rows.
+    await contents.store.discard(shard, claimant, splits.has(splitOutputOf(output, shard)) && undefined);
   claimant.assertClaim();
   for (const shard of contents.shards()) if (run.tuning.overwrite || isSurplus(shard)) contents.remove(shard);
 }

@@ -29,6 +29,7 @@ export type VideoRequest = InputRequest & {
   extensions?: readonly string[];
   /** Whether --videos-per-shard was given. It is absent otherwise. */
   countsVideos?: true;
+  classes?: string;
 };
 
 interface Search extends Pick<CopySettings, 'folder' | 'signal' | 'onNotice'> {
@@ -36,7 +37,8 @@ interface Search extends Pick<CopySettings, 'folder' | 'signal' | 'onNotice'> {
   /** Stdin cannot wait for a task in a queue, so it is copied. */
   copiesStreams?: boolean;
   isOutput?: (found: Found) => boolean;
-  onClasses?: (classes: string[]) => void;
+  /** For --label-from-folder. It gives the classes in the order of their numbers. */
+  numberClasses?: (names: ReadonlySet<string>) => Promise<string[]>;
 }
 
 type Group = Awaited<ReturnType<typeof resolveInputs>>[number];
@@ -168,8 +170,8 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
     search.onNotice?.(`leaving out ${countOf(strays.length, 'other files')}, such as ${shownName(strays[0])}`);
   const leftOut = sidecars.describe();
   if (leftOut) search.onNotice?.(leftOut);
-  const classes = product.kind === 'clips' && product.labelsByFolder && labelByFolder(videos, request, search);
-  if (classes) search.onClasses?.(classes);
+  if (product.kind === 'clips' && product.labelsByFolder)
+    await labelByFolder(videos, request, search.numberClasses!, search);
   const versioned = sidecars.isCarrying ? await mapLimited(videos, FILE_CONCURRENCY, withSidecarVersions) : videos;
   return versioned.sort((a, b) => compareText(a.id, b.id));
 }
@@ -187,7 +189,7 @@ export async function findVideosAgain(
   run: Run & { job: Job<ExtractSettings> },
   dryRunTemp: TempFolder | undefined,
   isOutput?: Search['isOutput'],
-  onClasses?: Search['onClasses'],
+  numberClasses?: Search['numberClasses'],
 ): Promise<Video[]> {
   const { job, signal, onNotice } = run;
   if (request && !request.inputs?.some((name) => locate(name).isStdio) && (await canListAgain(request))) {
@@ -198,7 +200,7 @@ export async function findVideosAgain(
       signal,
       onNotice,
       isOutput,
-      onClasses,
+      numberClasses,
     });
   }
   const videos = await mapLimited(planned, FILE_CONCURRENCY, async (video) => {

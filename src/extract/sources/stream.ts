@@ -102,6 +102,7 @@ async function* videosInArchive(
   }
   for (const { name, target } of links.lostFolders(stream.source, settings.onNotice))
     if (!isVideo(name)) yield { video: videoFor(name), error: badInput(leadsOutside(target)) };
+  sidecars.finish();
   for (const notice of [filter.describe(), sidecarFilter.describe()]) if (notice) settings.onNotice?.(notice);
 }
 

@@ -17,7 +17,7 @@ import { ArchiveError } from '../../tar/format/scanner.js';
 import { VideoFilter } from '../../video/names.js';
 import { describeOtherKind, memberId } from './naming.js';
 import { ArchiveLinks, leadsOutside } from './links.js';
-import { type Candidate, groupByStem, pairSidecars, type SidecarFilter, stemsInArchive } from '../captions/sidecars.js';
+import { type Candidate, groupByStem, pairSidecars, passKeyMates, type SidecarFilter, stemOf } from '../captions/sidecars.js';
 import { FILE, type Video, type VideoSource } from './video.js';
 import { writeCopy } from './prefetcher.js';
 
@@ -135,11 +135,12 @@ async function open(location: Location, id: string, label: string, settings: Cop
   const videos = members.map(([name, content]) => {
     const data: VideoSource =
       'span' in content ? { kind: 'span', ...content, origin } : { kind: 'unreadable', ...content, origin };
-    const sidecars = pairSidecars(stemsInArchive(name), others, settings.sidecars);
+    const sidecars = pairSidecars(stemOf(name), others, settings.sidecars);
     const member = fromBytesText(name);
     const cost = 'span' in content ? content.span.size : 0;
     return { id: memberId(id, member, settings.keepTree), source: `${label}#${member}`, version, cost, data, sidecars };
   });
+  passKeyMates(members.map(([name]) => name), others, settings.sidecars);
   const last = videos.at(-1)?.source.slice(label.length + 1) ?? 'no whole video';
   const damage = error ? `${copy?.damage ?? error.message} (at byte ${error.offset}, after ${last})` : copy?.damage;
   return [...videos, ...restOf(label, damage)];

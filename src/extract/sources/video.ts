@@ -59,6 +59,7 @@ export interface ListedClip extends Range, Annotation {
   row: number;
   /** The manifest that the row is in, if there are several. */
   manifest?: string;
+  split?: string;
 }
 
 /** A video with all its clips, in the order of their rows. */
@@ -68,10 +69,16 @@ export interface ListedVideo {
   name: string;
   /** What makes it the same video in the next run. Format 1 had none. */
   identity?: string;
+  /** Set if the output has {split}. The video is then listed once for each. */
+  split?: string;
   clips: ListedClip[];
 }
 
-export const rangeOf = ({ start, end }: Range): string => `${start}-${end ?? ''}`;
+/** Default keys hold a hash of it. */
+export function rangeOf({ start, end, startFrame, endFrame }: Range): string {
+  const frames = (startFrame ?? endFrame) === undefined ? '' : ` #${startFrame ?? ''}-${endFrame ?? ''}`;
+  return `${start}-${end ?? ''}${frames}`;
+}
 
 export const describeRow = (row: number, manifest: string | undefined): string =>
   manifest === undefined ? `row ${row}` : `row ${row} of ${manifest}`;
@@ -84,6 +91,8 @@ export interface Video extends Item<VideoSource> {
   /** By extension. */
   sidecars?: Record<string, Sidecar>;
   folderClass?: Pick<Annotation, 'label' | 'className'>;
+  /** Set if it has no caption, and others have. */
+  getsEmptyCaption?: true;
   clips?: ListedClip[];
   identity?: string;
   /** Set if it is in a plan only so that its samples stay. */

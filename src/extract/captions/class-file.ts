@@ -1,0 +1,96 @@
+// The file of --classes: a name on each line, whose place is its number. It only grows, so no number changes its meaning.
+import { mkdirSync, readFileSync, realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { decodeUtf8 } from '../../io/bytes/text.js';
+import { describeError, errorCode, ifExists, RefusedError } from '../../io/errors.js';
+import { removeIfEmpty, statIfExists, writeDurably } from '../../io/fs/files.js';
+import { findRepeat } from '../../io/lists.js';
+import { type HeldClaim, pause, takeClaim } from '../../job/store/claim.js';
+import { hiddenName, paths } from '../../job/store/folder.js';
+
+interface ClassFile {
+  bytes: Buffer;
+  names: string[];
+}
+
+/** In the order of Python's `sorted`. */
+export const sortClasses = (names: Iterable<string>): string[] =>
+  [...new Set(names)].sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+
+/** Undefined if it is absent. */
+export function readClassFile(path: string): ClassFile | undefined {
+  try {
+    const stats = statIfExists(path);
+    if (!stats) return undefined;
+    if (!stats.isFile()) throw new Error('it is no plain file');
+    const bytes = readFileSync(path);
+    const text = decodeUtf8(bytes, 'it').trimEnd();
+    const names = text === '' ? [] : text.split(/\r\n?|\n/).map((line) => line.trim());
+    if (names.includes('')) throw new Error(`line ${names.indexOf('') + 1} is empty`);
+    const twice = findRepeat(names, (name) => name);
+    if (twice !== undefined) throw new Error(`it has "${twice}" twice`);
+    return { bytes, names };
+  } catch (error) {
+    throw new RefusedError(`cannot take classes from ${path}: ${describeError(error)}`);
+  }
+}
+
+/** Those of `wanted` that the file lacks, in the order in which they are added. */
+export function missingFrom(path: string, listed: readonly string[], wanted: Iterable<string>): string[] {
+  const known = new Set(listed);
+  const missing = sortClasses([...wanted].filter((name) => !known.has(name)));
+  const unfit = missing.find((name) => name !== name.trim() || /[\r\n]/.test(name));
+  if (unfit !== undefined)
+    throw new RefusedError(`the class ${JSON.stringify(unfit)} cannot be a line of ${path}; rename it`);
+  // UCF101's classInd.txt and its like would get every class a second time.
+  const bare = listed.map((line) => /^\d+[\s,:]+(.+)$|^(.+?)[\s,:]+\d+$/.exec(line)?.slice(1).join(''));
+  const numbered = new Set(bare.filter((name) => name !== undefined).length < listed.length - 1 ? [] : bare);
+  const twin = listed.length > 1 ? missing.find((name) => numbered.has(name)) : undefined;
+  if (twin !== undefined && numbered.size === listed.length)
+    throw new RefusedError(`${path} has a number beside "${twin}"; --classes needs a file with only a name on each line`);
+  return missing;
+}
+
+async function claim(folder: string, signal: AbortSignal | undefined): Promise<HeldClaim> {
+  for (;;) {
+    try {
+      const taken = await takeClaim(folder, 'classes', true);
+      if (!('rival' in taken)) return taken;
+    } catch (error) {
+      if (errorCode(error) !== 'ENOENT') throw error; // the last holder has just removed the folder
+    }
+    await pause(signal);
+  }
+}
+
+/** Gives all of the file's names. It is replaced whole, under a claim, so readers need none. */
+export async function addClasses(
+  path: string,
+  wanted: ReadonlySet<string>,
+  signal: AbortSignal | undefined,
+): Promise<string[]> {
+  const real = ifExists(() => realpathSync(path)) ?? path;
+  const folder = `${hiddenName(real)}.lock`;
+  let held: HeldClaim | undefined;
+  try {
+    mkdirSync(dirname(real), { recursive: true });
+    held = await claim(folder, signal);
+    const { bytes = Buffer.alloc(0), names = [] } = readClassFile(real) ?? {};
+    const missing = missingFrom(path, names, wanted);
+    if (missing.length === 0) return names;
+    const text = bytes.toString();
+    const newline = text.includes('\r\n') ? '\r\n' : '\n';
+    const lines = [...(names.length > 0 ? [text.replace(/(?<=\S[ \t]*)[\r\n]\s*$/, '')] : []), ...missing];
+    held.assertClaim();
+    writeDurably(real, lines.join(newline) + newline);
+    return [...names, ...missing];
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error instanceof RefusedError
+      ? error
+      : new RefusedError(`cannot add classes to ${path}: ${describeError(error)}`);
+  } finally {
+    held?.release();
+    for (const own of [paths.claims(folder), folder]) removeIfEmpty(own);
+  }
+}
