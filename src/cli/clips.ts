@@ -6,11 +6,12 @@ import { describeFrames } from './frames.js';
 import { runSession } from './session.js';
 
 function describe(report: ClipsReport, output: string): string {
-  const { clips, padded, dropped, droppedExamples, emptyCaptions, classes, badLines } = report;
+  const { clips, padded, dropped, droppedExamples, emptyCaptions, repeatedFrames, classes, badLines } = report;
   return [
     describeFrames(report, output),
     clips > 0 && `Clips: ${formatCount(clips)}.${classes ? ` Classes: ${formatCount(classes.length)}.` : ''}`,
     padded > 0 && `Padded with their last frame: ${formatCount(padded)}.`,
+    repeatedFrames > 0 && `Frames that repeat the one before: ${formatCount(repeatedFrames)}.`,
     dropped > 0 && `Dropped as too short: ${formatCount(dropped)}, such as ${droppedExamples[0]}.`,
     emptyCaptions > 0 && `With an empty caption: ${formatCount(emptyCaptions)}.`,
     badLines.length > 0 && `Rows left out by --skip-bad-lines: ${formatCount(badLines.length)}.`,

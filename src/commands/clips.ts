@@ -66,7 +66,9 @@ async function planManifestWork(
   await refuseOutputAmongInputs(output, names);
   const stored = storedGroup(folder);
   const numbering = { classes, cwd, dryRun, signal, earlier: () => storedClasses(folder) };
-  const manifest = await readManifest(request, temp, control, stored?.anchor, (labels) => numberLabels(labels, numbering));
+  const manifest = await readManifest(request, temp, control, stored?.anchor, (labels) =>
+    numberLabels(labels, numbering),
+  );
   if (splitOutput !== undefined) {
     const earlier = stored?.output.splits?.map(({ split }) => split) ?? [];
     output = addSplits(output, splitOutput, [...earlier, ...manifest.splits]);
@@ -103,14 +105,30 @@ async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
   const extraction = new Extraction(options, clipSettingsOf(options));
   const found: Pick<ClipsReport, 'classes' | 'badLines'> = { classes: null, badLines: [] };
   const report = await extraction.run(() => {
-    if (manifest === undefined) return extraction.planVideos({ file: classes, onClasses: (names) => (found.classes = names) });
+    if (manifest === undefined)
+      return extraction.planVideos({ file: classes, onClasses: (names) => (found.classes = names) });
     const splitOutput = hasSplits(output) ? output : undefined;
-    const request = { manifest, columns, videoRoot, videoTemplate, skipBadLines, clampEnd, classes, splitOutput, cwd: process.cwd() };
+    const request = {
+      manifest,
+      columns,
+      videoRoot,
+      videoTemplate,
+      skipBadLines,
+      clampEnd,
+      classes,
+      splitOutput,
+      cwd: process.cwd(),
+    };
     return planManifestWork(extraction, request, options, found);
   });
   const { withText, withoutText, ...totals } = extraction.tally.sums.clipSums ?? noClips();
   // Streams that fill shards of their own cannot know of each other's captions.
   const cause = `${withText} samples have a caption, and ${withoutText} have no txt at all; ${STREAM_ADVICE}`;
   const isMixed = report.ok && withText > 0 && withoutText > 0;
-  return { ...report, ...totals, ...found, ...(isMixed && { ok: false, failures: [{ source: report.output, cause }] }) };
+  return {
+    ...report,
+    ...totals,
+    ...found,
+    ...(isMixed && { ok: false, failures: [{ source: report.output, cause }] }),
+  };
 }

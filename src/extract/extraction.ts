@@ -42,6 +42,7 @@ import {
   type ExtractTuning,
   type Product,
   productOf,
+  settingsForJob,
   tuningOf,
 } from './settings.js';
 import { clipShardsKind, frameShardsKind } from './outputs/shards.js';
@@ -68,7 +69,11 @@ function archiveOutput(options: ExtractRequest, product: Product): Output | unde
       refuseValue('--output', "a folder (frames are numbered for you) or shards such as 'x-%06d.tar'", output);
     refuseUnfilled(output);
   }
-  const archive = isFolder ? undefined : product.kind === 'clips' && hasSplits(output) ? checkOutputOfSplits(output, index) : checkArchiveOutput(output);
+  const archive = isFolder
+    ? undefined
+    : product.kind === 'clips' && hasSplits(output)
+      ? checkOutputOfSplits(output, index)
+      : checkArchiveOutput(output);
   if (adopt && (archive ?? isBucket))
     throw new RefusedError('--adopt is for folders of frames on a disk, not archives or buckets');
   if (!archive?.isPattern && videosPerShard !== undefined)
@@ -107,13 +112,13 @@ export class Extraction {
     const product = productOf(settings);
     const archive = (this.archive = archiveOutput(options, product));
     const videosPerShard = archive?.isPattern ? (options.videosPerShard ?? DEFAULT_VIDEOS_PER_SHARD) : undefined;
-    this.settings = { ...settings, videosPerShard };
     this.tuning = tuningOf(options);
     this.executor = chooseExecutor(options, { cpusPerTask: 4 });
     if (archive?.isPattern === false) refuseCluster(this.executor);
     this.output = archive?.label ?? (locate(options.output).isBucket ? checkBucketOutput : resolve)(options.output);
     this.kind = archive ? SHARD_KINDS[product.kind] : frameFoldersKind;
     this.folder = archive?.isPattern === false ? undefined : chooseJobFolder(this.kind, this.output, options);
+    this.settings = { ...settingsForJob(settings, options, this.folder), videosPerShard };
     this.tally = new Tally(options);
     this.temp = new TempFolder(this.tuning.tmpDir ?? (archive ? defaultTempParent(archive) : tmpdir()));
   }
@@ -176,7 +181,8 @@ export class Extraction {
     const streams = videos.flatMap(({ data }) => (data.kind === 'stream' ? data : []));
     if (folder === undefined) {
       markUncaptioned([videos]);
-      return () => this.toArchives([{ output: archive!, groups: [videos] }], streams.length > 0 ? undefined : videos.length);
+      return () =>
+        this.toArchives([{ output: archive!, groups: [videos] }], streams.length > 0 ? undefined : videos.length);
     }
     const needsStdin = streams.some(({ name }) => locate(name).isStdio) || undefined;
     const { overwrite, onNotice } = options;

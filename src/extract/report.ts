@@ -13,11 +13,21 @@ interface ClipTotals {
   droppedExamples: string[];
   /** Clips whose `txt` is empty. */
   emptyCaptions: number;
+  /** Frames that are the one before them again, padding included. */
+  repeatedFrames: number;
 }
 
 /** With the clips that have a `txt`, and those that have none. A result that a release stored lacks some counts. */
 type ClipSums = ClipTotals & { withText: number; withoutText: number };
-const CLIP_COUNTS = ['clips', 'padded', 'dropped', 'emptyCaptions', 'withText', 'withoutText'] as const;
+const CLIP_COUNTS = [
+  'clips',
+  'padded',
+  'dropped',
+  'emptyCaptions',
+  'repeatedFrames',
+  'withText',
+  'withoutText',
+] as const;
 
 interface FrameTotals {
   /** Images that this run wrote, and their bytes. */
@@ -78,7 +88,16 @@ const NOTICES_PER_WARNING = 3;
 export const encoderFor = (format: string): FramesReport['encoder'] =>
   format === 'jpg' && loadAddon().addon ? 'native' : 'sharp';
 
-export const noClips = (): ClipSums => ({ clips: 0, padded: 0, dropped: 0, droppedExamples: [], emptyCaptions: 0, withText: 0, withoutText: 0 });
+export const noClips = (): ClipSums => ({
+  clips: 0,
+  padded: 0,
+  dropped: 0,
+  droppedExamples: [],
+  emptyCaptions: 0,
+  repeatedFrames: 0,
+  withText: 0,
+  withoutText: 0,
+});
 
 const noSums = (): Sums => ({
   frames: 0,

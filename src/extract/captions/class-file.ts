@@ -47,7 +47,9 @@ export function missingFrom(path: string, listed: readonly string[], wanted: Ite
   const numbered = new Set(bare.filter((name) => name !== undefined).length < listed.length - 1 ? [] : bare);
   const twin = listed.length > 1 ? missing.find((name) => numbered.has(name)) : undefined;
   if (twin !== undefined && numbered.size === listed.length)
-    throw new RefusedError(`${path} has a number beside "${twin}"; --classes needs a file with only a name on each line`);
+    throw new RefusedError(
+      `${path} has a number beside "${twin}"; --classes needs a file with only a name on each line`,
+    );
   return missing;
 }
 

@@ -47,7 +47,8 @@ export async function numberNames(wanted: ReadonlySet<string>, numbering: Number
     const known = new Set(own);
     const name = sortClasses(wanted).find((one) => !known.has(one));
     if (name === undefined) return { names: own, stored: own };
-    const problem = own.length > 0 ? `this job has no number for the class "${name}"` : `labels such as "${name}" are names`;
+    const problem =
+      own.length > 0 ? `this job has no number for the class "${name}"` : `labels such as "${name}" are names`;
     throw new RefusedError(
       `${problem}. Run clips with --classes FILE, and give every split the same file, so that their numbers agree. ` +
         'It is made if it is absent.',

@@ -27,7 +27,10 @@ export function markUncaptioned(groups: readonly Video[][]): void {
 const marked = (one: Extracted): Extracted => ({ ...one, video: { ...one.video, getsEmptyCaption: true } });
 
 /** The same for videos with streams among them, whose captions are known only as they come. */
-export async function* markStreamed(all: AsyncIterable<Extracted>, inputs: readonly Video[]): AsyncGenerator<Extracted> {
+export async function* markStreamed(
+  all: AsyncIterable<Extracted>,
+  inputs: readonly Video[],
+): AsyncGenerator<Extracted> {
   let isNeeded = inputs.some((video) => hasCaption(video) || video.getsEmptyCaption);
   let waiting: Extracted[] | undefined = [];
   let bytes = 0;

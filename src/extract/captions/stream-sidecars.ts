@@ -34,8 +34,7 @@ export class StreamSidecars {
     const stem = stemOf(name);
     const previous = this.names.at(-1);
     if (previous !== undefined && stemOf(previous) !== stem) this.drop(stemOf(previous));
-    if (this.released.get(stem))
-      fetched.error = badInput(`it lies apart from its sidecars; ${ADVICE}`);
+    if (this.released.get(stem)) fetched.error = badInput(`it lies apart from its sidecars; ${ADVICE}`);
     this.held = { name, fetched };
     this.names.push(name);
   }

@@ -79,7 +79,14 @@ export async function writeListing(
       const text = group.map((video) => `${JSON.stringify(video)}\n`).join('');
       const bytes = Buffer.from(text);
       const clips = sumOf(group, (video) => video.clips.length);
-      sections.push({ offset: writer.length, size: bytes.length, clips, videos: group.length, hash: shortHash(text), split: group[0].split });
+      sections.push({
+        offset: writer.length,
+        size: bytes.length,
+        clips,
+        videos: group.length,
+        hash: shortHash(text),
+        split: group[0].split,
+      });
       await writer.write(bytes);
     }
     await writer.commit();

@@ -11,7 +11,13 @@ import type { Item, Job } from '../../job/types.js';
 import { type Output, splitOutputOf } from '../../tar/output/names.js';
 import { SHARDS_PER_SPLIT } from '../../tar/output/writer.js';
 import { type EarlierClasses, numbersOf } from '../captions/classes.js';
-import { type EarlierPlan, fromStoredPlan, type ShardData, storedClassesOf, withEarlierPlan } from '../outputs/earlier.js';
+import {
+  type EarlierPlan,
+  fromStoredPlan,
+  type ShardData,
+  storedClassesOf,
+  withEarlierPlan,
+} from '../outputs/earlier.js';
 import { phasesOf } from '../outputs/indexed-kind.js';
 import { placeGroups } from '../outputs/placement.js';
 import type { ExtractSettings } from '../settings.js';
@@ -50,7 +56,8 @@ interface Planning extends Control {
 }
 
 /** An item less what all of a plan's have alike. */
-type Draft = { shard: number } & Pick<Item, 'version'> & Pick<Group, 'file' | 'section' | 'from' | 'hasKept' | 'listedIn'>;
+type Draft = { shard: number } & Pick<Item, 'version'> &
+  Pick<Group, 'file' | 'section' | 'from' | 'hasKept' | 'listedIn'>;
 
 export const listingOf = ({ file }: Group, { folder }: Job): string =>
   isAbsolute(file) ? file : join(paths.listings(folder), file);
@@ -79,12 +86,15 @@ function readEarlier({ data }: Item<Group>, job: Job, manifest: Manifest): Liste
   }
 }
 
-const draftsOf = ({ items }: EarlierPlan<Group>): Draft[] => items.map(({ id, version, data }) => ({ shard: Number(id), version, ...data }));
+const draftsOf = ({ items }: EarlierPlan<Group>): Draft[] =>
+  items.map(({ id, version, data }) => ({ shard: Number(id), version, ...data }));
 
 /** The numbers of a first plan's shards. */
 function numberSections(sections: readonly Section[], output: Output): number[] {
   let shard = 0;
-  return sections.map(({ split }, i) => (shard = i > 0 && split === sections[i - 1].split ? shard + 1 : firstShardOf(output, split)));
+  return sections.map(
+    ({ split }, i) => (shard = i > 0 && split === sections[i - 1].split ? shard + 1 : firstShardOf(output, split)),
+  );
 }
 
 function describeShard(output: Output, shard: number): string {
@@ -184,7 +194,13 @@ export async function planManifest(manifest: Manifest, planning: Planning): Prom
         const listedIn = encodeURIComponent(folder);
         if (!earlier) {
           const shards = numberSections(rows.sections, output);
-          const first = rows.sections.map((section, i) => ({ shard: shards[i], version: section.hash, file, section, listedIn }));
+          const first = rows.sections.map((section, i) => ({
+            shard: shards[i],
+            version: section.hash,
+            file,
+            section,
+            listedIn,
+          }));
           return first.sort((a, b) => a.shard - b.shard);
         }
         const [{ data }] = earlier.items;

@@ -104,7 +104,10 @@ class Collector {
   private readonly metaType = new JsonType();
   private rows = 0;
 
-  constructor(temp: TempFolder, private readonly isSplit: boolean) {
+  constructor(
+    temp: TempFolder,
+    private readonly isSplit: boolean,
+  ) {
     this.byVideo = new RecordSorter(SORT_BYTES, temp.newFile);
     this.byKey = new RecordSorter(SORT_BYTES, temp.newFile);
   }
@@ -118,7 +121,7 @@ class Collector {
       try {
         if (row.problem !== undefined) throw new Error(row.problem);
         const { id, name, clips } = reader.read(row);
-        if (this.isSplit) for (const clip of clips as { split?: string }[]) checkSplitName(clip.split);
+        if (this.isSplit) for (const clip of clips) checkSplitName(clip.split);
         listed = clips.map(({ meta, ...clip }) => [name, id, { ...clip, manifest, meta: this.metaText(meta) }]);
         part.goodRows++;
       } catch (error) {

@@ -48,7 +48,8 @@ type Pair = { old?: Entry; now?: Entry };
 const sortable = (number: number): string => number.toString(36).padStart(8, '0');
 
 /** What an entry of a listing is known by. */
-const nameOf = ({ identity, split }: ListedVideo): string => (split === undefined ? identity! : `${split}\0${identity}`);
+const nameOf = ({ identity, split }: ListedVideo): string =>
+  split === undefined ? identity! : `${split}\0${identity}`;
 
 function* entriesOf(groups: Iterable<ListedVideo[]>, isNew: boolean): Generator<Entry, undefined> {
   let group = 0;
@@ -112,7 +113,11 @@ function relabel(clip: ListedClip, source: string, numbers: Map<string, string> 
   if (!numbers && clip.className === undefined) return clip;
   const className = clip.className ?? clip.label;
   if (!numbers?.has(className))
-    throw refuseLoss([source], `their label "${className}" has no number now`, 'Put their rows back, or add it to the file of --classes');
+    throw refuseLoss(
+      [source],
+      `their label "${className}" has no number now`,
+      'Put their rows back, or add it to the file of --classes',
+    );
   return { ...clip, label: numbers.get(className), className };
 }
 

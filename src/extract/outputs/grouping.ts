@@ -13,7 +13,14 @@ import type { ExtractSettings } from '../settings.js';
 import type { VideoRequest } from '../sources/inputs.js';
 import { isNamedArchive } from '../sources/naming.js';
 import { fileOf, isGone, isStream, UNREADABLE, type Video, versionOfVideo } from '../sources/video.js';
-import { type EarlierPlan, fromStoredPlan, refuseLoss, refuseMoved, type ShardData, storedClassesOf } from './earlier.js';
+import {
+  type EarlierPlan,
+  fromStoredPlan,
+  refuseLoss,
+  refuseMoved,
+  type ShardData,
+  storedClassesOf,
+} from './earlier.js';
 import { phasesOf } from './indexed-kind.js';
 import { placeGroups } from './placement.js';
 
@@ -34,7 +41,9 @@ interface Planning extends Control {
 export const storedFolderClasses = (folder: string | undefined): EarlierClasses | undefined =>
   fromStoredPlan<Group, EarlierClasses>(folder, 'clips', (items) => {
     const list = storedClassesOf(items);
-    return list ? { list } : numbersOf(items.flatMap(({ data }) => data.videos.flatMap((video) => video.folderClass ?? [])));
+    return list
+      ? { list }
+      : numbersOf(items.flatMap(({ data }) => data.videos.flatMap((video) => video.folderClass ?? [])));
   });
 
 const identify = ({ id, source, version, sidecars, folderClass, getsEmptyCaption }: Video): unknown[] => [
@@ -62,11 +71,7 @@ function relabel(video: Video, classes: readonly string[] | undefined): Video {
   const className = video.folderClass?.className;
   if (!classes || className === undefined) return video;
   if (!classes.includes(className))
-    throw refuseLoss(
-      [video.source],
-      `their class "${className}" has no number now`,
-      'Add it to the file of --classes',
-    );
+    throw refuseLoss([video.source], `their class "${className}" has no number now`, 'Add it to the file of --classes');
   return { ...video, folderClass: { label: String(classes.indexOf(className)), className } };
 }
 

@@ -108,7 +108,12 @@ export class Recovered {
     const byPlace = groupBy(inOrder, ({ range }) => String(range));
     if (!video.clips) return [byPlace.get('0')];
     const byRange = new Map(listed?.map(([, range], place) => [range, byPlace.get(String(place))]));
-    return video.clips.map((wanted, range) => byRange.get(rangeOf(wanted))?.map((clip) => ({ ...clip, range })));
+    return video.clips.map((wanted, range) => {
+      const clips = byRange.get(rangeOf(wanted));
+      // It may have failed only for want of --clamp-end.
+      if (wanted.clampsEnd && clips?.some(({ problem }) => problem)) return undefined;
+      return clips?.map((clip) => ({ ...clip, range }));
+    });
   }
 }
 

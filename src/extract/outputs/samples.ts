@@ -4,8 +4,10 @@ import { mapAhead } from '../../io/concurrency.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput, concerning, faultOf } from '../../io/faults.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
+import { sumOf } from '../../io/lists.js';
 import { assertUnchanged } from '../../job/run/task.js';
 import type { Batch } from '../../tar/batch/batch.js';
+import { countRepeats } from '../../video/select/clips.js';
 import type { Held } from './contents.js';
 import { Layout, type Spooled } from './layout.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
@@ -110,6 +112,7 @@ function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generat
   const captions = made.map(({ range }) => (video.clips?.[range] ?? spooled.annotation).caption);
   const clipSums = {
     emptyCaptions: captions.filter((caption) => caption?.trim() === '').length,
+    repeatedFrames: sumOf(made, countRepeats),
     withText: captions.filter((caption) => caption !== undefined).length,
     withoutText: captions.filter((caption) => caption === undefined).length,
     clips: made.length,

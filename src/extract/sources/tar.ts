@@ -17,7 +17,14 @@ import { ArchiveError } from '../../tar/format/scanner.js';
 import { VideoFilter } from '../../video/names.js';
 import { describeOtherKind, memberId } from './naming.js';
 import { ArchiveLinks, leadsOutside } from './links.js';
-import { type Candidate, groupByStem, pairSidecars, passKeyMates, type SidecarFilter, stemOf } from '../captions/sidecars.js';
+import {
+  type Candidate,
+  groupByStem,
+  pairSidecars,
+  passKeyMates,
+  type SidecarFilter,
+  stemOf,
+} from '../captions/sidecars.js';
 import { FILE, type Video, type VideoSource } from './video.js';
 import { writeCopy } from './prefetcher.js';
 
@@ -140,7 +147,11 @@ async function open(location: Location, id: string, label: string, settings: Cop
     const cost = 'span' in content ? content.span.size : 0;
     return { id: memberId(id, member, settings.keepTree), source: `${label}#${member}`, version, cost, data, sidecars };
   });
-  passKeyMates(members.map(([name]) => name), others, settings.sidecars);
+  passKeyMates(
+    members.map(([name]) => name),
+    others,
+    settings.sidecars,
+  );
   const last = videos.at(-1)?.source.slice(label.length + 1) ?? 'no whole video';
   const damage = error ? `${copy?.damage ?? error.message} (at byte ${error.offset}, after ${last})` : copy?.damage;
   return [...videos, ...restOf(label, damage)];
