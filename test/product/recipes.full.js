@@ -141,7 +141,9 @@ testRecipe(
     assertShuffled(sets[0]);
     assert.equal(printed, sets[0].map(({ cls }) => `(16, 112, 112, 3) ${cls}\n`).join(''));
 
-    const { json } = await succeed('clips UCF-101 --label-from-folder -o ucf.tar --json'.split(' '), { cwd });
+    const { json } = await succeed('clips UCF-101 --label-from-folder --classes new.txt -o ucf.tar --json'.split(' '), {
+      cwd,
+    });
     assert.deepEqual(json.classes, ['Archery', 'HammerThrow', 'Hammering']);
   },
 );

@@ -3,6 +3,8 @@ import { parseClock } from '../../options/checks.js';
 import { textOf } from '../../table/row.js';
 import { escapeKey } from '../outputs/layout.js';
 
+export const WHOLE_VIDEOS = '--column start= says that whole videos are meant';
+
 export const isEmpty = (cell: unknown): boolean =>
   cell === undefined || cell === null || Number.isNaN(cell) || (typeof cell === 'string' && cell.trim() === '');
 
@@ -21,8 +23,9 @@ export function secondsIn(cell: unknown, role: string): number | undefined {
       `its ${role} "${text}" may be thousands or a fraction; write a point before a fraction, and no comma`,
     );
   const seconds = parseClock(text.replace(',', '.'));
-  if (seconds === undefined) throw new Error(`its ${role} "${text}" is neither seconds nor [HH:]MM:SS`);
-  return seconds;
+  if (seconds !== undefined) return seconds;
+  const advice = /^\d{4}-\d\d-/.test(text) ? `; ${WHOLE_VIDEOS}` : '';
+  throw new Error(`its ${role} "${text}" is neither seconds nor [HH:]MM:SS${advice}`);
 }
 
 /** pandas writes `30.0` in a column that has gaps. `30.000` may be thousands. */

@@ -2,6 +2,7 @@
 import { type Columns, type Role, ROLES } from '../../options/commands/clips.js';
 import { listIn } from '../../table/python-list.js';
 import { findColumn, type Row, textOf } from '../../table/row.js';
+import { isEmpty, WHOLE_VIDEOS } from './cells.js';
 import {
   holdsRanges,
   holdsTime,
@@ -15,7 +16,8 @@ import {
 } from './time-columns.js';
 
 const RANGE_ROLES = ['start', 'end', 'start_frame', 'end_frame', 'ranges'] as const;
-const WHOLE_VIDEOS = '--column start= says that whole videos are meant';
+/** Lists are slow to parse, and this many of a column's cells show what it holds. */
+const CELLS_TO_SEARCH = 1000;
 
 const flagFor = (role: string, name: string): string =>
   `--column ${/^[\w.-]+$/.test(name) ? `${role}=${name}` : `'${role}=${name.replaceAll("'", "'\\''")}'`}`;
@@ -52,7 +54,7 @@ export class RowLayout {
   others: string[] = [];
   private readonly named: Columns;
   /** Neither a role's nor the template's. */
-  private unused: { name: string; isNamedLikeRange: boolean; side?: Side }[] = [];
+  private unused: { name: string; isNamedLikeRange: boolean; side?: Side; searched: number }[] = [];
   private timestamps: string | undefined;
 
   /** `inPath` are the columns that the template uses. */
@@ -119,15 +121,37 @@ export class RowLayout {
         `has starts and no ends, but "${length}" may be each clip's length; if it is, add an end column; if not, ${otherwise}`
       );
     }
-    const ranges = unused.find((column) => holdsRanges(cells[column.name], column.isNamedLikeRange))?.name;
-    if (ranges === undefined || named.ranges === '') return undefined;
+    return this.findUnnamedNumbers(cells) ?? (named.ranges === '' ? undefined : this.findUnusedRanges(cells));
+  }
+
+  /** With no header, no name tells a time from a label. */
+  private findUnnamedNumbers(cells: Row['cells']): string | undefined {
+    if (this.names.length < 3 || this.names[0] !== '1') return undefined;
+    const name = this.unused.find((column) => holdsTime(cells[column.name]))?.name;
+    return (
+      name &&
+      `has no range, and numbers in column ${name}; give the columns their roles, as in --column start=${name} or --column label=${name}; ${WHOLE_VIDEOS}`
+    );
+  }
+
+  private findUnusedRanges(cells: Row['cells']): string | undefined {
+    const ranges = this.unused.find((column) => {
+      const cell = cells[column.name];
+      return (
+        column.searched < CELLS_TO_SEARCH &&
+        !isEmpty(cell) &&
+        ++column.searched &&
+        holdsRanges(cell, column.isNamedLikeRange)
+      );
+    })?.name;
+    if (ranges === undefined) return undefined;
     const first = listIn(cells[ranges])?.[0];
     const isUsable = first !== undefined && (Array.isArray(first) || typeof first !== 'object');
     const advice =
       isUsable && unitOf(ranges) === 'seconds'
         ? `add ${flagFor('ranges', ranges)}`
         : 'write them as the columns start and end, or start_frame and end_frame';
-    return `has no range, but "${ranges}" looks like ranges; if it is, ${advice}; if not, ${otherwise}`;
+    return `has no range, but "${ranges}" looks like ranges; if it is, ${advice}; if not, ${WHOLE_VIDEOS}`;
   }
 
   /** A spelling is taken if it has no rival, as Ego4D's `video_start_sec` has in `clip_start_sec`, and makes a pair. */
@@ -159,6 +183,7 @@ export class RowLayout {
       .map((name) => ({
         name,
         isNamedLikeRange: isNamedLikeRange(name),
+        searched: 0,
         side: (['start', 'end'] as const).find((side) => mayBe(side, name)),
       }));
   }

@@ -1,6 +1,7 @@
 // Finds the file that `folder/id.*` stands for. Each folder is listed once, and no file is looked at.
-import { mapLimited, FILE_CONCURRENCY } from '../../io/concurrency.js';
+import { mapLimited } from '../../io/concurrency.js';
 import { locate } from '../../io/locations/index.js';
+import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
 import { shownName } from '../../io/redact.js';
 import { extensionOf, isRareVideoName, isVideoName } from '../../video/names.js';
 
@@ -38,7 +39,7 @@ export class ExtensionFinder {
 
   async listFoldersOf(patterns: readonly string[]): Promise<void> {
     const folders = [...new Set(patterns.map(folderOf))].filter((folder) => !this.listings.has(folder));
-    await mapLimited(folders, FILE_CONCURRENCY, async (folder) => {
+    await mapLimited(folders, REQUEST_CONCURRENCY, async (folder) => {
       const names = (await namesIn(folder)).filter(mayBeVideo).sort();
       this.listings.set(folder, [...names, ''].join('/'));
     });
