@@ -28,10 +28,12 @@ export function clips(options: WithStreams<ClipsOptions>): Promise<ClipsReport> 
 }
 
 function checkSource(options: CheckedOf<typeof CLIPS>): void {
-  const { manifest, columns, videoRoot, videoTemplate, skipBadLines } = options;
+  const { manifest, columns, videoRoot, videoTemplate, skipBadLines, clampEnd, header } = options;
   if (manifest?.length === 0) throw new RefusedError('--manifest is an empty list');
   if (manifest === undefined && (columns ?? videoRoot ?? videoTemplate ?? skipBadLines))
     throw new RefusedError('--column, --video-root, --video-template and --skip-bad-lines need --manifest');
+  if (manifest === undefined && (clampEnd || header === false))
+    throw new RefusedError('--clamp-end and --no-header need --manifest');
   if (manifest === undefined && hasSplits(options.output))
     throw new RefusedError('{split} is filled from a split column, so it needs --manifest; or take it out of --output');
   const { classes } = options;
@@ -42,7 +44,6 @@ function checkSource(options: CheckedOf<typeof CLIPS>): void {
   const others = {
     'named inputs': options.inputs?.[0],
     '--filelist': options.filelist?.[0],
-    '--label-from-folder': options.labelFromFolder,
     '--start': options.start,
     '--end': options.end,
   };
@@ -59,13 +60,13 @@ async function planManifestWork(
   found: Pick<ClipsReport, 'classes' | 'badLines'>,
 ): Promise<() => Promise<JobReport>> {
   const { folder, settings, temp } = extraction;
-  const { classes, cwd, splitOutput } = request;
+  const { classes, cwd, labelFromFolder, splitOutput } = request;
   const { dryRun, overwrite, signal } = control;
   let output = extraction.archive!;
   const names = locateManifests(request).map(({ name }) => name);
   await refuseOutputAmongInputs(output, names);
   const stored = storedGroup(folder);
-  const numbering = { classes, cwd, dryRun, signal, earlier: () => storedClasses(folder) };
+  const numbering = { classes, cwd, labelFromFolder, dryRun, signal, earlier: () => storedClasses(folder) };
   const manifest = await readManifest(request, temp, control, stored?.anchor, (labels) =>
     numberLabels(labels, numbering),
   );
@@ -94,31 +95,33 @@ async function planManifestWork(
     for (const section of sections) if (section.split === split) yield readSection(join(target, file), section);
   }
   const outputs = output.splits ?? [{ ...output, split: undefined }];
-  const archives = outputs.map(({ split, ...own }) => ({ output: own, groups: groups(split) }));
+  const archives = outputs.map(({ split, ...own }) => ({ output: own, split, groups: groups(split) }));
   return () => extraction.toArchives(archives, total);
 }
 
 async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
   const options = checkOptions(CLIPS, given);
   checkSource(options);
-  const { manifest, columns, videoRoot, videoTemplate, skipBadLines, clampEnd, classes, output } = options;
+  const {
+    manifest,
+    columns,
+    videoRoot,
+    videoTemplate,
+    skipBadLines,
+    clampEnd,
+    header,
+    labelFromFolder,
+    classes,
+    output,
+  } = options;
   const extraction = new Extraction(options, clipSettingsOf(options));
   const found: Pick<ClipsReport, 'classes' | 'badLines'> = { classes: null, badLines: [] };
   const report = await extraction.run(() => {
     if (manifest === undefined)
       return extraction.planVideos({ file: classes, onClasses: (names) => (found.classes = names) });
     const splitOutput = hasSplits(output) ? output : undefined;
-    const request = {
-      manifest,
-      columns,
-      videoRoot,
-      videoTemplate,
-      skipBadLines,
-      clampEnd,
-      classes,
-      splitOutput,
-      cwd: process.cwd(),
-    };
+    const rows = { columns, videoRoot, videoTemplate, skipBadLines, clampEnd, header, labelFromFolder };
+    const request = { manifest, ...rows, classes, splitOutput, cwd: process.cwd() };
     return planManifestWork(extraction, request, options, found);
   });
   const { withText, withoutText, ...totals } = extraction.tally.sums.clipSums ?? noClips();

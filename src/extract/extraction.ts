@@ -86,6 +86,7 @@ function archiveOutput(options: ExtractRequest, product: Product): Output | unde
 /** An archive that is no job, and its videos. */
 export interface ArchiveWork {
   output: Output;
+  split?: string;
   groups: AsyncIterable<Video[]> | Iterable<Video[]>;
 }
 
@@ -220,7 +221,7 @@ export class Extraction {
       try {
         for (const work of archives) {
           const writing = { signal, fsync, isEager: !locate(work.output.name).isPlace(), isForIndex: settings.index };
-          shards.push(await writeSingle(samples(work), work.output, writing));
+          shards.push({ ...(await writeSingle(samples(work), work.output, writing)), split: work.split });
         }
       } finally {
         await pool.close();

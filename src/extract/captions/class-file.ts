@@ -44,9 +44,9 @@ export function missingFrom(path: string, listed: readonly string[], wanted: Ite
     throw new RefusedError(`the class ${JSON.stringify(unfit)} cannot be a line of ${path}; rename it`);
   // UCF101's classInd.txt and its like would get every class a second time.
   const bare = listed.map((line) => /^\d+[\s,:]+(.+)$|^(.+?)[\s,:]+\d+$/.exec(line)?.slice(1).join(''));
-  const numbered = new Set(bare.filter((name) => name !== undefined).length < listed.length - 1 ? [] : bare);
-  const twin = listed.length > 1 ? missing.find((name) => numbered.has(name)) : undefined;
-  if (twin !== undefined && numbered.size === listed.length)
+  const numbered = new Set(bare.includes(undefined) ? [] : bare);
+  const twin = missing.find((name) => numbered.has(name));
+  if (twin !== undefined && numbered.size > 1)
     throw new RefusedError(
       `${path} has a number beside "${twin}"; --classes needs a file with only a name on each line`,
     );

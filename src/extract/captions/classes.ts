@@ -18,6 +18,8 @@ export interface Numbering extends Control {
   /** The value of --classes, and where it counts from. */
   classes?: string;
   cwd?: string;
+  /** A folder's name is a name even if it is all digits. */
+  labelFromFolder?: boolean;
   dryRun?: boolean;
   /** For `retry`, which does not make a lost file again, with other numbers. */
   isRetry?: boolean;
@@ -63,6 +65,7 @@ export async function numberNames(wanted: ReadonlySet<string>, numbering: Number
 
 /** For a column. Undefined if its labels are numbers, which stay as given. A number is a name only where the classes list it. */
 export async function numberLabels(labels: ReadonlySet<string>, numbering: Numbering): Promise<Classes | undefined> {
+  if (numbering.labelFromFolder) return numberNames(labels, numbering);
   const numbers = [...labels].filter(isNumber);
   const word = [...labels].find((label) => !isNumber(label));
   if (numbers.length === 0) return word === undefined ? undefined : numberNames(labels, numbering);

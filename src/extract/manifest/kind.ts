@@ -75,9 +75,17 @@ export const manifestClipsKind = withIndex<Types>({
     let { output } = new ShardStore(run, planned[0][0].data.output);
     const temp = new TempFolder(run.tuning.tmpDir ?? defaultTempParent(output));
     try {
-      const { classes, cwd, splitOutput } = request;
+      const { classes, cwd, labelFromFolder, splitOutput } = request;
       const earlier = (): ReturnType<typeof storedClasses> => storedClasses(folder);
-      const numbering = { classes, cwd, earlier, isRetry: true, dryRun: dryRunTemp !== undefined, signal: run.signal };
+      const numbering = {
+        classes,
+        cwd,
+        labelFromFolder,
+        earlier,
+        isRetry: true,
+        dryRun: dryRunTemp !== undefined,
+        signal: run.signal,
+      };
       const { anchor } = planned[0][0].data;
       const manifest = await readManifest(request, temp, run, anchor, (labels) => numberLabels(labels, numbering));
       if (splitOutput !== undefined) output = addSplits(output, splitOutput, manifest.splits);

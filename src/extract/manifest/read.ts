@@ -106,7 +106,7 @@ class Collector {
 
   constructor(
     temp: TempFolder,
-    private readonly isSplit: boolean,
+    readonly isSplit: boolean,
   ) {
     this.byVideo = new RecordSorter(SORT_BYTES, temp.newFile);
     this.byKey = new RecordSorter(SORT_BYTES, temp.newFile);
@@ -228,7 +228,12 @@ function noteAlikeClasses(classes: readonly string[], { onNotice }: Control): vo
 }
 
 /** Gives the manifest's version. It stops early once there are `most` bad rows. */
-async function readRows(part: Part, collector: Collector, most: number, control: Control): Promise<string | undefined> {
+async function readRows(
+  part: Part,
+  collector: Collector,
+  most: number,
+  control: Control & { hasHeader?: boolean },
+): Promise<string | undefined> {
   const { location, reader } = part;
   const earlier = collector.badLines.size;
   const isKnownColumn = (name: string): boolean => findColumn(reader.needed, name) !== undefined;
@@ -236,6 +241,7 @@ async function readRows(part: Part, collector: Collector, most: number, control:
     const version = (await location.info())?.version;
     const table = await openTable(location, version);
     for await (const rows of rowsOf(table, { ...control, isKnownColumn })) {
+      await reader.prepare(rows);
       await collector.add(rows, part);
       const failed = collector.badLines.size;
       if (part.goodRows > 0 ? failed >= most : failed - earlier >= 100 * MAX_REFUSED_ROWS) break;
@@ -248,6 +254,33 @@ async function readRows(part: Part, collector: Collector, most: number, control:
       ? error
       : new RefusedError(`cannot read the manifest ${location.label}: ${describeError(error)}`);
   }
+}
+
+/** It starts over whenever a reader finds that it has misread its earlier rows. */
+async function readParts(
+  parts: readonly Part[],
+  newCollector: () => Collector,
+  most: number,
+  control: Control & { hasHeader?: boolean },
+): Promise<{ collector: Collector; files: Manifest['files'] }> {
+  const collector = newCollector();
+  const files: Manifest['files'] = [];
+  for (const part of parts) {
+    const { location, reader, columns } = part;
+    part.goodRows = 0;
+    files.push({ name: location.name, version: await readRows(part, collector, most, control) });
+    if (columns.size === 0) continue;
+    refuseMissingColumns(reader, [...columns], location.label);
+    if (collector.isSplit && !reader.roles.has('split'))
+      throw new RefusedError(
+        `${location.label} has no column "split" to fill {split} from; name one with --column split=NAME, or take {split} out of --output`,
+      );
+  }
+  const stream = parts.find((_, i) => files[i].version === undefined);
+  const misread = parts.filter(({ reader, location }) =>
+    reader.mustStartOver((stream?.location ?? location).label, !stream),
+  );
+  return misread.length > 0 ? readParts(parts, newCollector, most, control) : { collector, files };
 }
 
 /** Several manifests are read as one table, but each has its own columns, and its own folder for paths to start from. */
@@ -269,18 +302,11 @@ export async function readManifest(
     goodRows: 0,
   }));
   const isSplit = request.splitOutput !== undefined;
-  const collector = new Collector(temp, isSplit);
   const most = request.skipBadLines ? Infinity : MAX_REFUSED_ROWS;
-  const files: Manifest['files'] = [];
-  for (const part of parts) {
-    const { location, reader, columns } = part;
-    files.push({ name: location.name, version: await readRows(part, collector, most, control) });
-    if (columns.size > 0) refuseMissingColumns(reader, [...columns], location.label);
-    if (isSplit && columns.size > 0 && !reader.roles.has('split'))
-      throw new RefusedError(
-        `${location.label} has no column "split" to fill {split} from; name one with --column split=NAME, or take {split} out of --output`,
-      );
-  }
+  const { collector, files } = await readParts(parts, () => new Collector(temp, isSplit), most, {
+    ...control,
+    hasHeader: request.header,
+  });
   await collector.findRepeatedKeys(most);
   const badLines = [...collector.badLines].sort(([a], [b]) => a - b).map(([, line]) => line);
   const empty = parts.find(({ goodRows }) => goodRows === 0);
