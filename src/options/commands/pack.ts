@@ -10,7 +10,7 @@ export const SHARD_OUTPUT = {
   maxCount: whole(1, MAX_COUNT)('The most samples in a shard', { isSetting: true }),
   maxSize: bytes(1)('The most tar bytes in a shard, such as 500M or 1G', { isSetting: true }),
   shards: whole(1, 1e9)('Write this many shards, with equal counts', { isSetting: true }),
-  index: toggle('Write the wids and open_clip index files too', { isSetting: true }),
+  index: toggle('Write the wids and open_clip index files and a dataset card too', { isSetting: true }),
 };
 
 export const PACK = defineCommand({

@@ -6,9 +6,9 @@ import type { Control } from '../../io/control.js';
 import { readJson, writeDurably } from '../../io/fs/files.js';
 import type { Job } from '../../job/types.js';
 import { toBytesText } from '../format/header.js';
-import { keyLength } from '../format/names.js';
+import { keyLength, unescapeKey, withoutDot } from '../format/names.js';
 import { findEarlierShards, MAX_NAMED, refuseOnlyCopies } from '../output/only-copies.js';
-import { listAttachments, withoutDot } from './key-lists.js';
+import { listAttachments } from './key-lists.js';
 import { type CatSettings, namesIn } from './options.js';
 
 /** For each folder, the files that it had when the job was planned. */
@@ -36,7 +36,7 @@ export async function refuseIfAttachedAreGone(jobFolder: string, control: Contro
   if (missing.size === 0 || rekey || map || !earlier.canRead) return refuseOnlyCopies([...missing.values()]);
   const gone = new Set<string>();
   for await (const [{ name }] of earlier.members()) {
-    const path = missing.get(keyIn(name));
+    const path = missing.get(keyIn(name)) ?? missing.get(keyIn(`${unescapeKey(keyIn(name))}.`));
     if (path !== undefined && gone.add(path).size === MAX_NAMED) break;
   }
   refuseOnlyCopies([...gone]);

@@ -8,17 +8,14 @@ import { findFiles } from '../../io/fs/find.js';
 import { groupBy } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
-import { belongsToSample, keyLength } from '../format/names.js';
+import { belongsToSample, escapeKey, keyLength, unescapeKey, withoutDot } from '../format/names.js';
 import { addKeys, type CatTotals, type Keys } from '../totals.js';
 import { type CatSource, namesIn } from './options.js';
 
 type ListName = 'keys' | 'excludeKeys' | 'files';
 
-/** For each list, the positions of its keys that some sample has. */
-export type Matches = Partial<Record<ListName, number[]>>;
-
-/** `tar` puts ./ before names. */
-export const withoutDot = (key: string): string => (key.startsWith('./') ? key.slice(2) : key);
+/** For each list, the positions of its keys that some sample has, and those of the --attach folders with such a key. */
+export type Matches = Partial<Record<ListName | 'folders', number[]>>;
 
 class KeyList {
   private readonly places = new Map<string, number>();
@@ -29,7 +26,13 @@ class KeyList {
     this.isMatched = new Uint8Array(this.places.size);
   }
 
+  /** A list may spell a key as the shard does, or as it was before `clips` escaped it. */
   has(key: string): boolean {
+    const isListed = this.mark(key);
+    return (key.includes('%') && this.mark(unescapeKey(key))) || isListed;
+  }
+
+  mark(key: string): boolean {
     const place = this.places.get(key) ?? this.places.get(withoutDot(key));
     if (place !== undefined) this.isMatched[place] = 1;
     return place !== undefined;
@@ -62,10 +65,49 @@ export const listAttachments = async (folder: string): Promise<{ path: string; t
     ({ treePath }) => belongsToSample(treePath) && treePath !== MISSING_IDS_FILE,
   );
 
-async function filesByKey(folder: string): Promise<Map<string, string[]>> {
-  const files = (await listAttachments(folder)).map(({ treePath }) => treePath);
-  return groupBy(files, (file) => toBytesText(file.slice(0, keyLength(file))));
+const keyOfFile = (file: string): string => toBytesText(file.slice(0, keyLength(file)));
+
+/** The files of one --attach folder. */
+class Attachments {
+  readonly byKey: ReadonlyMap<string, string[]>;
+  private byEscapedKey: Map<string, string[]> | undefined;
+  /** The key that took each file whose name could be read in two ways. */
+  private readonly owners = new Map<string, string>();
+
+  constructor(private readonly files: readonly string[]) {
+    this.byKey = groupBy(files, keyOfFile);
+  }
+
+  /** `a%2E5` also has the file `a.5.json`. */
+  filesOf(key: string): string[] {
+    const exact = this.byKey.get(key) ?? [];
+    const escaped = key.includes('%') ? (this.byEscapedKey ??= this.indexEscaped()).get(key) : undefined;
+    const files = escaped ? [...exact, ...escaped] : exact;
+    for (const file of files) {
+      if (keyLength(file) === file.lastIndexOf('.')) continue;
+      const owner = this.owners.get(file) ?? key;
+      if (owner !== key)
+        throw new Error(
+          `--attach: ${file} could belong to ${fromBytesText(owner)} or to ${fromBytesText(key)}; spell the key in its name as the shard does`,
+        );
+      this.owners.set(file, key);
+    }
+    return files;
+  }
+
+  private indexEscaped(): Map<string, string[]> {
+    const index = new Map<string, string[]>();
+    for (const file of this.files)
+      for (let dot = keyLength(file); dot >= 0; dot = file.indexOf('.', dot + 1)) {
+        const key = toBytesText(escapeKey(file.slice(0, dot)));
+        if (key !== keyOfFile(file)) (index.get(key) ?? index.set(key, []).get(key)!).push(file);
+      }
+    return index;
+  }
 }
+
+const readAttachments = async (folder: string): Promise<Attachments> =>
+  new Attachments((await listAttachments(folder)).map(({ treePath }) => treePath));
 
 async function readKeyList(files: readonly string[]): Promise<KeyList> {
   const { readKeys } = await import('../../table/keys.js');
@@ -82,19 +124,20 @@ export async function versionOfAttachments(folder: string): Promise<string> {
 }
 
 export class KeyLists {
+  private readonly matchedFolders = new Set<number>();
+
   private constructor(
     private readonly lists: Partial<Record<ListName, KeyList>>,
-    /** For each folder, the files of each key. */
-    private readonly files: readonly ReadonlyMap<string, string[]>[],
+    private readonly folders: readonly Attachments[],
   ) {}
 
   static async load({ keys, excludeKeys, attach }: CatSource): Promise<KeyLists> {
     const lists: KeyLists['lists'] = {};
     if (keys) lists.keys = await readKeyList(namesIn(keys));
     if (excludeKeys) lists.excludeKeys = await readKeyList(namesIn(excludeKeys));
-    const files = await mapLimited(namesIn(attach), 1, filesByKey);
-    if (attach) lists.files = new KeyList(files.flatMap((byKey) => [...byKey.keys()]));
-    return new KeyLists(lists, files);
+    const folders = await mapLimited(namesIn(attach), 1, readAttachments);
+    if (attach) lists.files = new KeyList(folders.flatMap(({ byKey }) => [...byKey.keys()]));
+    return new KeyLists(lists, folders);
   }
 
   /** Gives the test that a sample's key must pass, or undefined if there is no list. */
@@ -105,7 +148,7 @@ export class KeyLists {
       const isListed = keys?.has(key) ?? true;
       const isExcluded = excludeKeys?.has(key) ?? false;
       if (isListed && !isExcluded) return true;
-      this.attachmentsOf(key); // so that its files are not reported as unmatched
+      this.filesOf(key); // so that its files are not reported as unmatched
       dropped[isListed ? 'excludeKeys' : 'keys']++;
       return false;
     };
@@ -113,17 +156,32 @@ export class KeyLists {
 
   /** The files for a sample, below each folder. */
   readonly attachmentsOf = (key: string): string[][] => {
-    const plain = withoutDot(key);
-    this.lists.files?.has(plain); // notes the match
-    return this.files.map((byKey) => byKey.get(plain) ?? []);
+    const found = this.filesOf(key);
+    for (const [folder, files] of found.entries()) if (files.length > 0) this.matchedFolders.add(folder);
+    return found;
   };
 
+  /** The position of an --attach folder that has had a file for no sample so far, or -1. */
+  firstUnmatchedFolder(): number {
+    return this.folders.findIndex((_, folder) => !this.matchedFolders.has(folder));
+  }
+
+  private filesOf(key: string): string[][] {
+    const found = this.folders.map((folder) => folder.filesOf(withoutDot(key)));
+    for (const files of found) for (const file of files) this.lists.files!.mark(keyOfFile(file));
+    return found;
+  }
+
   takeMatches(): Matches {
-    return Object.fromEntries(Object.entries(this.lists).map(([name, list]) => [name, list.take()]));
+    const matches: Matches = Object.fromEntries(Object.entries(this.lists).map(([name, list]) => [name, list.take()]));
+    if (this.folders.length > 0) matches.folders = [...this.matchedFolders];
+    this.matchedFolders.clear();
+    return matches;
   }
 
   addMatches(matches: Matches): void {
     for (const [name, list] of Object.entries(this.lists)) list.add(matches[name as ListName] ?? []);
+    for (const folder of matches.folders ?? []) this.matchedFolders.add(folder);
   }
 
   /** Reports the keys that no sample had. Call it once every sample has been seen. */

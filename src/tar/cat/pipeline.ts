@@ -15,13 +15,15 @@ import { batchesOf, sortSamples } from '../order/sorter.js';
 import type { OriginRange, Production } from '../output/deliver.js';
 import { addTotals, type CatTotals, newTotals } from '../totals.js';
 import { KeyLists } from './key-lists.js';
+import { afterFirstMatch, failIfNothingIsLeft } from './nothing-left.js';
 import type { CatSettings, CatSource, CatTuning, StageOptions } from './options.js';
 import { type CatRun, type CatWork, labelsOf, readChosen, readsPlainly, stagesAfterJoin } from './reading.js';
 
 export const seedOf = ({ plan }: Job<CatSettings>): number => plan.settings.seed ?? plan.seed ?? 0;
 
 export function workOf(source: CatSource, run: Control & { job: Job<CatSettings>; tuning: CatTuning }): CatWork {
-  return { source, stages: run.job.plan.settings, seed: seedOf(run.job), tuning: run.tuning, control: run };
+  const { job, tuning } = run;
+  return { source, stages: job.plan.settings, seed: seedOf(job), tuning, control: run, publishesEarly: true };
 }
 
 export function passesOf(run: CatRun): Pass[] {
@@ -31,9 +33,26 @@ export function passesOf(run: CatRun): Pass[] {
   return planPasses({ ...stages, seed, labels, sides, afterJoin }, totals);
 }
 
-async function* followedBy(samples: Batches, action: () => void): AsyncGenerator<Batch> {
-  yield* samples;
-  action();
+/** The memory for samples that wait for the first match of --attach. */
+const HELD_BYTES = 64 << 20;
+
+/** Follows all the samples that the filters keep, and judges the filters at the end. */
+function concluded(samples: Batches, run: CatRun, temp: TempFolder): Batches {
+  async function* counted(): AsyncGenerator<Batch> {
+    let count = 0;
+    for await (const batch of samples) {
+      count += batch.ends.length;
+      yield batch;
+    }
+    run.lists.noteUnmatched(run.totals);
+    if (!run.allowsNothing) failIfNothingIsLeft(run, count);
+  }
+  const hold = async (early: Batches): Promise<Batches> => {
+    const sorter = new RecordSorter(Math.min(HELD_BYTES, run.tuning.memory ?? HELD_BYTES), temp.newFile);
+    await sortSamples(watched(early, run.control, 'samples read'), sorter, inArrivalOrder().sortKey);
+    return watched(drain(sorter), run.control);
+  };
+  return run.publishesEarly && run.source.attach ? afterFirstMatch(counted(), run, hold) : counted();
 }
 
 async function* drain(sorter: RecordSorter): AsyncGenerator<Batch> {
@@ -60,9 +79,9 @@ export function countAfterSlice(total: number, { skip = 0, count = Infinity }: S
   return Math.min(count, Math.max(0, total - skip));
 }
 
-function produceRange(run: CatRun, range: OriginRange<CatTotals>): Production<CatTotals> {
+function produceRange(run: CatRun, temp: TempFolder, range: OriginRange<CatTotals>): Production<CatTotals> {
   const { from, to = Infinity } = range;
-  const { source, totals, lists, labels } = run;
+  const { source, totals, labels } = run;
   if (range.totals) addTotals(totals, range.totals);
   // Reading runs ahead of the stages, so the totals at each shard's start are noted once for each of the two.
   const before = { reading: new Map<number, CatTotals>(), stages: new Map<number, CatTotals>() };
@@ -81,7 +100,7 @@ function produceRange(run: CatRun, range: OriginRange<CatTotals>): Production<Ca
   const samples =
     from > 0 || to < Infinity
       ? filterSamples(all, ({ origins }, i) => origins[i] >= from && origins[i] < to)
-      : followedBy(all, () => lists.noteUnmatched(totals));
+      : concluded(all, run, temp);
   return { samples, totals, totalsBefore, labels };
 }
 
@@ -96,7 +115,7 @@ export async function produce(
   const lists = await KeyLists.load(source);
   const totals = newTotals();
   const run = { ...work, lists, totals, labels: labelsOf(source), spool: spoolInto(temp) };
-  if (range) return produceRange(run, range);
+  if (range) return produceRange(run, temp, range);
   const passes = passesOf(run);
   const buffer =
     typeof stages.shuffle === 'number'
@@ -108,7 +127,7 @@ export async function produce(
   // With no stage in between, samples go from their shards straight into the buffer, which saves a copy.
   const isDirect = readsPlainly(run) && passes.length === 0;
   let samples = readChosen(run, isDirect ? buffer : undefined);
-  const conclude = (all: Batches): Batches => followedBy(all, () => lists.noteUnmatched(totals));
+  const conclude = (all: Batches): Batches => concluded(all, run, temp);
   const gathers = stages.join || stages.sort;
   if (!gathers) samples = conclude(samples);
   let total: number | undefined;

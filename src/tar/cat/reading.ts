@@ -24,6 +24,10 @@ export interface CatWork {
   seed: number;
   tuning: CatTuning;
   control: Control;
+  /** Set if the samples go to a caller, who sees for itself that there are none. */
+  allowsNothing?: boolean;
+  /** Set if results are published before the last sample is read. */
+  publishesEarly?: boolean;
 }
 
 export type CatRun = CatWork & StageRun & { lists: KeyLists };

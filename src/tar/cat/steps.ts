@@ -24,6 +24,7 @@ import { ShardStore, shardVersion } from '../output/store.js';
 import { addTotals, type CatTotals, isProvisional, newTotals } from '../totals.js';
 import type { CatInputs, CatRequest } from './inputs.js';
 import { KeyLists, type Matches } from './key-lists.js';
+import { failIfNothingIsLeft } from './nothing-left.js';
 import { type CatSettings, type CatSource, type CatTuning, looksInside } from './options.js';
 import { countAfterSlice, passesOf, watched, workOf } from './pipeline.js';
 import { type CatRun, labelsOf, readChosen } from './reading.js';
@@ -155,6 +156,7 @@ export class Steps {
       sorted = await this.sort(reduced, passes[i + 1], newFile, windows.length);
     }
     if (scattered.every(({ matches }) => matches)) run.lists.noteUnmatched(totals);
+    failIfNothingIsLeft(run, sorted.count);
     const { settings } = this;
     const total = countAfterSlice(sorted.count, settings);
     const limits = limitsOf(settings, total, this.run);

@@ -28,3 +28,13 @@ export function belongsToSample(name: string, length = keyLength(name)): boolean
     !(name.charCodeAt(length + 1) === 0x5f && isReservedField(name.slice(length + 1)))
   );
 }
+
+/** A key ends at the first dot after its last slash, so those are escaped as in a URL. */
+export const escapeKey = (name: string): string =>
+  name.replace(/[^/]*$/, (last) => last.replaceAll('%', '%25').replaceAll('.', '%2E'));
+
+export const unescapeKey = (key: string): string =>
+  key.includes('%') ? key.replace(/%2[5E](?!.*\/)/gs, decodeURIComponent) : key;
+
+/** `tar` puts ./ before names. */
+export const withoutDot = (key: string): string => (key.startsWith('./') ? key.slice(2) : key);

@@ -9,6 +9,8 @@ import { below, placeAt } from '../../io/locations/index.js';
 import type { Claimant } from '../../job/run/results.js';
 
 export const SIDECARS = { wids: 'shardindex.json', openClip: 'sizes.json' };
+/** See card.ts. */
+export const CARD = 'README.md';
 
 /** What the index files say of a shard. */
 export interface IndexEntry {
@@ -27,15 +29,19 @@ export const CAVEATS = {
 export const describeCaveat = (shard: string, caveat: string): string =>
   `warning: ${shard} ${caveat}, which wids does not expect; "shardmill cat --rekey" to a .tar writes plain shards`;
 
-export async function hasSidecars(folder: string): Promise<boolean> {
-  const looks = Object.values(SIDECARS).map((name) => placeAt(below(folder, name)).info().catch(ignoreMissing));
+export async function hasSidecars(folder: string, names = [...Object.values(SIDECARS), CARD]): Promise<boolean> {
+  const looks = names.map((name) => placeAt(below(folder, name)).info().catch(ignoreMissing));
   return (await Promise.all(looks)).every(Boolean);
+}
+
+export async function readSidecarText(path: string): Promise<string | undefined> {
+  const source = await placeAt(path).open().catch(ignoreMissing);
+  return source && text(chunksOf(source));
 }
 
 /** Undefined if the file is missing or cut. */
 export async function readSidecar<T>(path: string): Promise<T | undefined> {
-  const source = await placeAt(path).open().catch(ignoreMissing);
-  return source && parseJson<T>(await text(chunksOf(source)));
+  return parseJson<T>((await readSidecarText(path)) ?? '');
 }
 
 export const readSizes = (folder: string): Promise<Record<string, number> | undefined> =>
@@ -54,7 +60,7 @@ export async function writeSidecar(path: string, bytes: Buffer, claimant?: Claim
   }
 }
 
-function urlFrom(folder: string, name: string): string {
+export function urlFrom(folder: string, name: string): string {
   if (isAbsolute(name) && isAbsolute(folder)) return relative(folder, name);
   return name.startsWith(`${folder}/`) ? name.slice(folder.length + 1) : name;
 }

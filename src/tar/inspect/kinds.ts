@@ -4,6 +4,8 @@ import { RefusedError } from '../../io/errors.js';
 import { findRepeat } from '../../io/lists.js';
 import { locate, placeAt } from '../../io/locations/index.js';
 import type { Shard } from '../batch/reader.js';
+import { writeCard } from './card.js';
+import { findClassConflicts } from './classes.js';
 import { idxPath, refuseUnfitForDali, writeDaliIndex } from './dali.js';
 import { FieldDecoder } from './field-decoder.js';
 import { describeCaveat, hasSidecars, writeSidecars } from './index-files.js';
@@ -54,10 +56,11 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
     const odd = entries.find(({ caveat }) => caveat !== undefined);
     if (odd) control.onNotice?.(describeCaveat(odd.path, odd.caveat!));
     await writeSidecars(dirname(output), entries, claimant);
+    await writeCard(dirname(output), entries, control, claimant);
     return [];
   },
   async isIntact(finding, { output, settings }) {
-    if (finding) return !('idx' in finding) || (await placeAt(finding.idx).exists()) === true;
+    if (finding) return 'idx' in finding ? (await placeAt(finding.idx).exists()) === true : 'features' in finding;
     return settings.for === 'dali' || hasSidecars(dirname(output));
   },
 });
@@ -75,6 +78,7 @@ export const verifyKind = inspectionKind<ShardCheck>({
   problemsOf: ({ problems }) => problems,
   conclude: async (checks, { settings, shards, inputs, control, warn }) => [
     ...findMissingFields(checks, settings.optional),
+    ...findClassConflicts(checks),
     ...(await findSharedKeys(checks, shards, { ...settings, signal: control.signal })),
     ...(inputs ? await findIncompleteSets(inputs, checks, warn) : []),
   ],

@@ -16,6 +16,8 @@ import {
 } from '../batch/reader.js';
 import { fromBytesText } from '../format/header.js';
 import { SOURCE_FIELD } from '../format/names.js';
+import { classOf } from './classes.js';
+import { Features } from './features.js';
 import type { FieldDecoder } from './field-decoder.js';
 import { CAVEATS, type IndexEntry } from './index-files.js';
 import { andMore, hashKeys } from './shared-keys.js';
@@ -78,6 +80,8 @@ export interface ShardCheck extends ShardSummary {
   shapes: Shape[];
   /** The hashes of its keys, under `uniqueKeys`. */
   keyHashes?: string;
+  /** The classes that its samples both number and name, one on each line. */
+  classes?: string;
 }
 
 const describeFirst = (examples: readonly string[], words: (example: string) => string): string[] =>
@@ -106,6 +110,7 @@ export async function checkShard(
   const undecodable: string[] = [];
   const seen = new Set<string>();
   const shapes = new Map<string, Shape>();
+  const classes = new Set<string>();
   const returning: string[] = [];
   const doubled: string[] = [];
   let previous: { key: string; fields: string[] } | undefined;
@@ -114,7 +119,10 @@ export async function checkShard(
     if (decoder) undecodable.push(...(await findUndecodable(batch, decoder)));
     for (let sample = 0; sample < batch.ends.length; sample++) {
       const key = keyOf(batch, sample);
-      const all = membersIn(batch, sample).map(lowerField);
+      const members = membersIn(batch, sample);
+      const all = members.map(lowerField);
+      const named = all.includes('cls') && classOf(batch.bytes, members[all.indexOf('cls')], members[all.indexOf('json')]);
+      if (named) classes.add(named);
       const twice = previous?.key === key ? all.find((field) => previous!.fields.includes(field)) : undefined;
       if (twice !== undefined) doubled.push(`${key}.${twice}`);
       else if (seen.has(key)) returning.push(key);
@@ -140,7 +148,7 @@ export async function checkShard(
     ...(unnamed > 0 ? [`${countOf(unnamed, 'more fields')} cannot be decoded`] : []),
   ];
   const keyHashes = settings.uniqueKeys ? hashes.join('') : undefined;
-  return { ...summary, problems, shapes: [...shapes.values()], keyHashes };
+  return { ...summary, problems, shapes: [...shapes.values()], keyHashes, classes: [...classes].join('\n') || undefined };
 }
 
 /** Samples that lack a field which more than half of all the samples have. */
@@ -167,10 +175,11 @@ export function findMissingFields(checks: readonly ShardCheck[], optional: reado
 }
 
 /** Throws if the shard is damaged. `caveat` says why wids cannot read it as it is. */
-export async function measureShard(shard: Shard, settings: InspectSettings): Promise<IndexEntry & { caveat?: string }> {
+export async function measureShard(shard: Shard, settings: InspectSettings): Promise<IndexEntry & { caveat?: string; features: string }> {
   const hash = createHash('md5');
   let fileBytes = 0;
   let isLong = false;
+  const features = new Features();
   const [{ samples, compression, ignored }, loss] = await summarize(shard, {
     ...settings,
     onRawBytes(chunk): void {
@@ -179,6 +188,7 @@ export async function measureShard(shard: Shard, settings: InspectSettings): Pro
     },
     onBatch({ bytes, ends }): void {
       isLong ||= hasLongNames(bytes, 0, ends.at(-1)!);
+      features.addSamples(bytes, 0, ends.at(-1)!);
     },
   });
   if (loss) throw badInput(loss);
@@ -187,5 +197,6 @@ export async function measureShard(shard: Shard, settings: InspectSettings): Pro
     isLong && CAVEATS.longNames,
     ignored.dotFiles + ignored.other > 0 && CAVEATS.strays,
   ];
-  return { samples, fileBytes, md5: hash.digest('hex'), caveat: caveats.find((caveat) => typeof caveat === 'string') };
+  const caveat = caveats.find((one) => typeof one === 'string');
+  return { samples, fileBytes, md5: hash.digest('hex'), caveat, features: features.store() };
 }

@@ -9,7 +9,7 @@ import { defaultTempParent, type Output } from './names.js';
 import type { OutputOptions } from './options.js';
 import { writeSingle } from './single.js';
 import { dropStaleIndexes } from './stale-index.js';
-import { writeIndex, type WrittenShard } from './written.js';
+import { withoutFeatures, writeIndex, type WrittenShard } from './written.js';
 
 /** A command's samples. `totals` is complete once they are all read. */
 export interface Production<Totals> {
@@ -59,7 +59,7 @@ export async function deliverSingle<Totals>(
     const shard = await writeSingle(samples, output, writing);
     if (locate(output.name).isPlace()) await dropStaleIndexes(output, output.name, options.index ?? false, options);
     if (options.index) await writeIndex([shard], options);
-    onDelivered({ shards: [shard], totals });
+    onDelivered({ shards: [withoutFeatures(shard)], totals });
   };
   const explain = (error: unknown): Promise<never> =>
     Promise.reject(temp.files > 0 ? explainFull(error, temp.parent) : error);

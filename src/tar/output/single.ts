@@ -5,15 +5,15 @@ import { locate } from '../../io/locations/index.js';
 import type { Batches } from '../batch/batch.js';
 import type { Output } from './names.js';
 import { type Target, writeArchives, type WriteSettings } from './writer.js';
-import { meteredTarget, type WrittenShard } from './written.js';
+import { meteredTarget, type MeasuredShard } from './written.js';
 
 export async function writeSingle(
   samples: Batches,
   output: Output,
   settings: Omit<WriteSettings, 'limits' | 'open' | 'writesEmpty'> & { fsync?: boolean },
-): Promise<WrittenShard> {
+): Promise<MeasuredShard> {
   const location = locate(output.name);
-  let written: WrittenShard | undefined;
+  let written: MeasuredShard | undefined;
   // An error that the output's own system calls raise does not name it.
   const naming = (action: Promise<void>): Promise<void> =>
     action.catch((error: NodeJS.ErrnoException) => {

@@ -8,8 +8,9 @@ import { ignoreMissing } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { parseJson } from '../../io/fs/files.js';
 import { below, placeAt } from '../../io/locations/index.js';
+import { parseCard } from '../inspect/card-text.js';
 import { idxPath } from '../inspect/dali.js';
-import { formatSidecar, SIDECARS, writeSidecar } from '../inspect/index-files.js';
+import { CARD, formatSidecar, SIDECARS, writeSidecar } from '../inspect/index-files.js';
 import { type Output, shardNumberOf } from './names.js';
 
 const newSweeps = (): Map<string, Promise<void>> => new Map();
@@ -38,19 +39,23 @@ async function retire(path: string, content: string, rest: object | undefined, c
 }
 
 /** Every task that does this does the same, so many may at once. */
-async function sweep(folder: string, output: Output, control: Control): Promise<void> {
+async function sweep(folder: string, output: Output, keepsCard: boolean, control: Control): Promise<void> {
   const home = dirname(output.name);
   const isOurs = (name: string): boolean => shardNumberOf(output, name) !== undefined;
-  const [widsPath, sizesPath] = [SIDECARS.wids, SIDECARS.openClip].map((name) => below(folder, name));
-  const [wids, sizes] = await Promise.all([widsPath, sizesPath].map(readIfThere));
+  const isOursAt = (url: string): boolean => isOurs(basename(url)) && [url, below(folder, url)].map(dirname).includes(home);
+  const [widsPath, sizesPath, cardPath] = [SIDECARS.wids, SIDECARS.openClip, CARD].map((name) => below(folder, name));
+  const [wids, sizes, card] = await Promise.all([widsPath, sizesPath, cardPath].map(readIfThere));
   const listed = parseJson<{ shardlist?: ({ url?: unknown } | null)[] }>(wids ?? '')?.shardlist;
   const urls = Array.isArray(listed) ? listed.map((entry) => String(entry?.url).replace(/^\.\//, '')) : [];
-  const isListed = urls.some((url) => isOurs(basename(url)) && [url, below(folder, url)].map(dirname).includes(home));
+  const isListed = urls.some(isOursAt);
   const counts = Object.entries(parseJson<object>(sizes ?? '') ?? {});
   const others = counts.filter(([name]) => !isOurs(name));
   if (others.length < counts.length && (isListed || folder === home))
     await retire(sizesPath, sizes!, others.length > 0 ? Object.fromEntries(others) : undefined, control);
   if (isListed) await retire(widsPath, wids!, undefined, control);
+  if (keepsCard || !parseCard(card ?? '')?.shards.some(([name]) => isOursAt(name))) return;
+  await placeAt(cardPath).remove();
+  control.onNotice?.(`the shards change, so removing ${cardPath}; --index or "shardmill index" writes it again`);
 }
 
 async function removeDaliIndex(shard: string): Promise<void> {
@@ -60,7 +65,7 @@ async function removeDaliIndex(shard: string): Promise<void> {
 
 /**
  * Call it before `shard`, of the pattern `output`, is added, changed or removed. It looks in the shard's folder and the
- * one above. `isIndexedLater` spares the two files that the run itself ends by writing.
+ * one above. `isIndexedLater` spares the files that the run itself ends by writing.
  */
 export async function dropStaleIndexes(
   output: Output,
@@ -73,7 +78,7 @@ export async function dropStaleIndexes(
   const sweeps = currentCall().once(newSweeps);
   for (const folder of [...(isIndexedLater ? [] : [home]), ...(isTop ? [] : [dirname(home)])]) {
     const key = `${folder}\n${output.name}`;
-    if (!sweeps.has(key)) sweeps.set(key, sweep(folder, output, control));
+    if (!sweeps.has(key)) sweeps.set(key, sweep(folder, output, isIndexedLater && 'split' in output, control));
     await sweeps.get(key);
   }
   await removeDaliIndex(shard);

@@ -13,12 +13,12 @@ import { recordsOf, shortHash } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch/batch.js';
-import { hasSidecars } from '../inspect/index-files.js';
+import { CARD, hasSidecars } from '../inspect/index-files.js';
 import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from './names.js';
 import { bearsStamp, type Stamp } from './ownership.js';
 import { dropStaleIndexes } from './stale-index.js';
 import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from './writer.js';
-import { meteredTarget, writeIndex, type WrittenShard } from './written.js';
+import { folderOfSplits, type MeasuredShard, meteredTarget, withoutFeatures, writeIndex, type WrittenShard } from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
 const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };
@@ -38,7 +38,7 @@ export interface Bounds {
   totals: unknown;
 }
 
-type Measures = Omit<WrittenShard, 'name'>;
+type Measures = Omit<MeasuredShard, 'name'>;
 
 interface Notes extends Partial<Bounds> {
   /** The file that the record is for. */
@@ -88,7 +88,7 @@ export class ShardStore {
   }
 
   /** The shard, if it is recorded and in place; with `version`, only if it was made from that. */
-  async find(shard: number, version?: string): Promise<WrittenShard | undefined> {
+  async find(shard: number, version?: string): Promise<MeasuredShard | undefined> {
     const record = this.records.read(shard);
     const { version: madeFrom, result } = record ?? {};
     if (!result || madeFrom !== (version ?? madeFrom)) return undefined;
@@ -131,7 +131,9 @@ export class ShardStore {
     if (!index) return false;
     const numbers = this.output.splits ? await existingShards(this.output) : [0];
     const folders = new Set(numbers.map((shard) => dirname(shardPlace(this.output, shard).name)));
-    return (await Promise.all([...folders].map(hasSidecars))).includes(false);
+    const parent = folderOfSplits(this.output.splits ?? []);
+    if (parent !== undefined && !(await hasSidecars(parent, [CARD]))) return true;
+    return (await Promise.all([...folders].map((folder) => hasSidecars(folder)))).includes(false);
   }
 
   async slots(): Promise<ResultSlot[]> {
@@ -207,7 +209,7 @@ export class ShardStore {
       await this.discard(shard, workspace, indexed.has(dirname(name)));
     }
     if (index) await writeIndex(shards, this.run, workspace);
-    return shards;
+    return shards.map(withoutFeatures);
   }
 
   /** The shard no longer counts as done. */

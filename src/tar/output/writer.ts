@@ -16,6 +16,7 @@ import {
   tarBytesOf,
 } from '../batch/batch.js';
 import { BLOCK, fromBytesText, padded } from '../format/header.js';
+import { Features } from '../inspect/features.js';
 
 const END_MARKER = Buffer.alloc(2 * BLOCK);
 
@@ -63,17 +64,25 @@ export class Splitter {
   }
 }
 
+/** What only an index needs to know of a shard's samples. */
+export interface IndexFacts {
+  /** Set if the shard has names of over 100 bytes, which wids cannot read. */
+  hasLongNames?: true;
+  /** What `Features.store` gave. It is for the dataset card, and stays out of reports. */
+  features?: string;
+}
+
 /** Where one archive goes. */
 export interface Target {
   sink: ByteSink;
   /** Called once the sink is committed. `next` is the origin of the sample that starts the next shard. */
-  done(samples: number, next: number | undefined, hasLongNames: boolean): Promise<void> | void;
+  done(samples: number, next: number | undefined, facts: IndexFacts): Promise<void> | void;
 }
 
 export interface WriteSettings {
   limits: Limits;
   open(shard: number, firstOrigin: number): Promise<Target>;
-  /** An index needs MD5 sums, and must know of names that wids cannot read. */
+  /** An index needs MD5 sums and `IndexFacts`. */
   isForIndex?: boolean;
   /** Writes an archive even for no samples. */
   writesEmpty?: boolean;
@@ -91,12 +100,14 @@ class Archive {
   private lastKey: string | undefined;
   private lastOrigin = 0;
   private hasLongNames = false;
+  private readonly features: Features | undefined;
 
   constructor(
     private readonly target: Target,
     private readonly settings: WriteSettings,
   ) {
     this.writer = new BufferedWriter(target.sink, settings.signal);
+    this.features = settings.isForIndex ? new Features() : undefined;
   }
 
   /** Counts a sample in, and refuses one that a reader would merge with the one before. */
@@ -113,6 +124,7 @@ class Archive {
     }
     if (this.settings.isForIndex)
       this.hasLongNames ||= hasLongNames(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+    this.features?.addSamples(batch.bytes, startOf(batch, sample), batch.ends[sample]);
     this.lastKey = key;
     this.lastOrigin = batch.origins[sample];
     this.samples++;
@@ -132,7 +144,8 @@ class Archive {
   async close(next?: number): Promise<void> {
     await this.writer.write(END_MARKER);
     await this.writer.commit();
-    await this.target.done(this.samples, next, this.hasLongNames);
+    const facts = this.features && { ...(this.hasLongNames && { hasLongNames: true as const }), features: this.features.store() };
+    await this.target.done(this.samples, next, facts ?? {});
   }
 }
 

@@ -4,13 +4,14 @@ import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { compressFor } from '../../io/bytes/compress.js';
 import type { ByteSink } from '../../io/bytes/sink.js';
+import { mapLimited, usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { groupBy, sumOf } from '../../io/lists.js';
 import type { Location } from '../../io/locations/location.js';
 import type { Claimant } from '../../job/run/results.js';
 import type { JobReport } from '../../job/types.js';
 import { CAVEATS, describeCaveat, writeSidecars } from '../inspect/index-files.js';
-import type { Target } from './writer.js';
+import type { IndexFacts, Target } from './writer.js';
 
 export interface WrittenShard {
   /** A path, or a command less its credentials. */
@@ -26,12 +27,17 @@ export interface WrittenShard {
   split?: string;
 }
 
+/** A shard as it is recorded. */
+export type MeasuredShard = WrittenShard & IndexFacts;
+
+export const withoutFeatures = ({ features: _, ...shard }: MeasuredShard): WrittenShard => shard;
+
 /** Compresses as the location's name asks, and measures the bytes that reach `sink`. */
 export function meteredTarget(
   location: Location,
   sink: ByteSink,
   wants: { md5?: boolean; crc?: boolean },
-  onDone: (shard: Omit<WrittenShard, 'name'>, crc: number, next: number | undefined) => Promise<void> | void,
+  onDone: (shard: Omit<MeasuredShard, 'name'>, crc: number, next: number | undefined) => Promise<void> | void,
 ): Target {
   const hash = wants.md5 ? createHash('md5') : undefined;
   let bytes = 0;
@@ -43,8 +49,8 @@ export function meteredTarget(
     if (wants.crc) crc = crc32(chunk, crc);
     return written;
   };
-  const done: Target['done'] = (samples, next, hasLongNames) =>
-    onDone({ samples, bytes, md5: hash?.digest('hex'), ...(hasLongNames && { hasLongNames }) }, crc, next);
+  const done: Target['done'] = (samples, next, facts) =>
+    onDone({ samples, bytes, md5: hash?.digest('hex'), ...facts }, crc, next);
   return { sink: compressFor(location, { ...sink, write }), done };
 }
 
@@ -61,9 +67,32 @@ export function sumShards(shards: WrittenShard[] = []): Pick<WriteReport, 'sampl
 export const byFolder = (shards: readonly WrittenShard[]): Map<string, WrittenShard[]> =>
   groupBy(shards, ({ name }) => dirname(name));
 
+/** The folder that holds each split's folder, if the splits are laid out so. */
+export function folderOfSplits(shards: readonly { name: string; split?: string }[]): string | undefined {
+  const parents = new Set(shards.map(({ name, split }) => (split === undefined ? undefined : dirname(dirname(name)))));
+  return parents.size === 1 ? [...parents][0] : undefined;
+}
+
+/** A shard whose record has no features is read for them. */
+async function writeCards(shards: readonly MeasuredShard[], control: Control, claimant?: Claimant): Promise<void> {
+  const { writeCard } = await import('../inspect/card.js');
+  const entries = await mapLimited(shards, usableCores(), async ({ name, split, features }) => {
+    if (features !== undefined) return { path: name, split, features };
+    const { measureShard } = await import('../inspect/shard.js');
+    const measured = await measureShard({ name, label: name, index: 0 }, { signal: control.signal });
+    return { path: name, split, features: measured.features };
+  });
+  for (const [folder, own] of groupBy(entries, ({ path }) => dirname(path))) {
+    const unsplit = own.map(({ path, features }) => ({ path, features }));
+    await writeCard(folder, unsplit, control, claimant);
+  }
+  const parent = folderOfSplits(shards);
+  if (parent !== undefined) await writeCard(parent, entries, control, claimant);
+}
+
 /** Writes the index files beside the shards, which have their MD5 sums. */
 export async function writeIndex(
-  shards: readonly WrittenShard[],
+  shards: readonly MeasuredShard[],
   control: Control,
   claimant?: Claimant,
 ): Promise<void> {
@@ -73,4 +102,5 @@ export async function writeIndex(
     const entries = own.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));
     await writeSidecars(folder, entries, claimant);
   }
+  await writeCards(shards, control, claimant);
 }

@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fromBytesText, toBytesText } from '../format/header.js';
-import { keyLength } from '../format/names.js';
+import { unescapeKey, withoutDot } from '../format/names.js';
 import { addKeys } from '../totals.js';
 import { type Field, findField, type Stage } from './stage.js';
 
@@ -18,8 +18,11 @@ export function attachStage(folders: readonly string[], dropsUnmatched: boolean)
       }
     }
     const fields: Field[] = [...sample.fields];
-    for (const path of attachments.flatMap((files, i) => files.map((file) => join(folders[i], file)))) {
-      const name = toBytesText(path.slice(keyLength(path) + 1));
+    const key = withoutDot(sample.key);
+    for (const [folder, file] of attachments.flatMap((files, i) => files.map((one) => [folders[i], one]))) {
+      const path = join(folder, file);
+      const spelled = toBytesText(file);
+      const name = spelled.slice((spelled.startsWith(`${key}.`) ? key : unescapeKey(key)).length + 1);
       const earlier = findField({ ...sample, fields }, name.toLowerCase())?.content;
       if (earlier && 'span' in earlier)
         throw new Error(`${earlier.span.path} and ${path} would be the same field; rename or remove one`);

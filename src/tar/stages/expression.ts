@@ -1,8 +1,9 @@
 // The JavaScript expressions of --where and --split-by. A sample's content reaches them only as values.
+import { Console } from 'node:console';
 import { createHash } from 'node:crypto';
 import { compileFunction } from 'node:vm';
 import { decodeUtf8 } from '../../io/bytes/text.js';
-import { describeError, RefusedError } from '../../io/errors.js';
+import { attempt, describeError, RefusedError } from '../../io/errors.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { findField, nameOf, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
@@ -30,6 +31,15 @@ const VARIABLES: Record<string, (sample: OpenSample) => unknown> = {
   read: (sample) => (name: string) => valueOf(sample, name),
 };
 
+/** What an expression prints must not get into an archive on stdout, nor may its host program's own printing change. */
+const PRINTERS: Record<string, () => unknown> = {
+  console: () => new Console(process.stderr),
+  process: () => Object.create(process, { stdout: { value: process.stderr } }) as unknown,
+  globalThis: () =>
+    Object.create(globalThis, { console: { value: PRINTERS.console() }, process: { value: PRINTERS.process() } }) as unknown,
+  global: () => PRINTERS.globalThis(),
+};
+
 /** Only the variables that the expression names are computed, so other fields are never parsed. */
 export function compileExpression(flag: string, text: string): (sample: OpenSample) => unknown {
   const code = text.replace(/'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"/g, "''");
@@ -44,7 +54,9 @@ export function compileExpression(flag: string, text: string): (sample: OpenSamp
   if (/(?<![=!<>])=(?![=>])/.test(code.replace(/\/.*\//, ''))) refuse('it assigns with =');
   let evaluate: (...values: unknown[]) => unknown;
   try {
-    evaluate = compileFunction(`'use strict'; return (${text}\n);`, names) as typeof evaluate;
+    const printers = Object.keys(PRINTERS).filter((name) => text.includes(name));
+    const compiled = compileFunction(`'use strict'; return (${text}\n);`, [...printers, ...names]) as typeof evaluate;
+    evaluate = compiled.bind(undefined, ...printers.map((name) => PRINTERS[name]()));
   } catch (error) {
     refuse(describeError(error));
   }
@@ -70,9 +82,21 @@ export function whereStage(text: string): Stage {
   };
 }
 
+/** The video of a sample that `frames` or `clips` wrote. Other samples' JSON is rarely parsed, and need not be valid. */
+function videoOf(sample: OpenSample | undefined): string | undefined {
+  const field = sample && findField(sample, 'json');
+  if (!field || !readField(field).includes('"timestamp')) return undefined;
+  const json = attempt(() => valueOf(sample, 'json') as Record<string, unknown> | null);
+  if (typeof json?.video !== 'string') return undefined;
+  return ('frame' in json && 'timestamp' in json) || ('frames' in json && 'timestamps' in json) ? json.video : undefined;
+}
+
+const videoOrKey = (sample: OpenSample): string =>
+  videoOf(sample) ?? videoOf(sample.madeFrom) ?? fromBytesText(sample.key);
+
 /** Users' splits must come out the same in every release, so this hash may not change. */
-export function splitStage(shares: readonly number[], text: string): Stage {
-  const groupOf = compileExpression('--split-by', text);
+export function splitStage(shares: readonly number[], text: string | undefined): Stage {
+  const groupOf = text === undefined ? videoOrKey : compileExpression('--split-by', text);
   const total = shares.reduce((sum, share) => sum + share);
   let sum = 0;
   const ends = shares.map((share) => (sum += share) / total);

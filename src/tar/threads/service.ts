@@ -73,9 +73,12 @@ export function startShardService(_: unknown, { signal }: WorkerContext): ShardS
       await readers.get(id)?.reader.close();
       readers.delete(id);
     },
-    runStages(task, plan, spool) {
+    async runStages(task, plan, spool) {
       runStages ??= stageRunner(plan, spares);
-      return runStages({ ...task, batch: revive(task.batch) }, spoolLike(spool!));
+      const result = await runStages({ ...task, batch: revive(task.batch) }, spoolLike(spool!));
+      // A thread prints through the main one, and loses what is still waiting when it ends.
+      if (process.stderr.writableLength > 0) await new Promise((flushed) => process.stderr.write('', flushed));
+      return result;
     },
   };
 }

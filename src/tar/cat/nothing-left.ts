@@ -1,0 +1,41 @@
+// Fails a `cat` whose filters leave no sample, or whose --attach matches none, before it replaces a file.
+import { countOf } from '../../io/counts.js';
+import { flagOf } from '../../options/table.js';
+import type { Batch, Batches } from '../batch/batch.js';
+import { namesIn } from './options.js';
+import type { CatRun } from './reading.js';
+
+/** Call it once every sample has been seen. `count` is how many the filters kept. */
+export function failIfNothingIsLeft({ source, stages, lists, totals }: CatRun, count: number): void {
+  const { dropped, emptied, undecodable } = totals;
+  const causes = Object.entries({ ...dropped, fields: emptied, dropUndecodable: undecodable.length })
+    .filter(([, samples]) => samples > 0)
+    .map(([name, samples]) => `--${flagOf(name)} dropped ${countOf(samples, 'samples')}`);
+  const folder = namesIn(source.attach)[lists.firstUnmatchedFolder()];
+  if (folder !== undefined && (count > 0 || causes.length === 0 || dropped.joinType > 0))
+    throw new Error(`--attach ${folder} has a file for no sample; a file's path there must be the sample's key, a dot and a field`);
+  if (count > 0) return;
+  if (causes.length > 0) throw new Error(`no sample is left: ${causes.join(', and ')}`);
+  if (stages.keys ?? stages.where ?? stages.fields ?? stages.map)
+    throw new Error('no sample is left: the inputs have none');
+}
+
+/** Gives the samples on, but passes those before the first match of every --attach folder through `hold`. */
+export async function* afterFirstMatch(
+  samples: Batches,
+  { lists }: CatRun,
+  hold: (early: Batches) => Promise<Batches>,
+): AsyncGenerator<Batch> {
+  const batches = samples[Symbol.asyncIterator]();
+  try {
+    let next = await batches.next();
+    const isEarly = (): boolean => !next.done && lists.firstUnmatchedFolder() >= 0;
+    async function* early(): AsyncGenerator<Batch> {
+      for (; isEarly(); next = await batches.next()) yield next.value as Batch;
+    }
+    if (isEarly()) yield* await hold(early());
+    for (; !next.done; next = await batches.next()) yield next.value;
+  } finally {
+    await batches.return?.();
+  }
+}
