@@ -12,8 +12,8 @@ import datasets
 load = lambda name: datasets.load_dataset(sys.argv[1] + '/' + name)
 rows = list(load('odd')['train'])
 assert [row['json'] for row in rows[6:]] == [
-    dict(note='blurry', n=1.0, hash=2**64 - 1, mixed='a', boxes=[dict(x=1, y=None), dict(x=None, y=2.5)], loose=[None, 1, 'a'], empty={}),
-    dict(note=None, n=2.0, hash=3, mixed=[1], boxes=[], loose=None, empty=None)], rows[6:]
+    dict(note='blurry', n=1.0, hash=2**64 - 1, mixed='a', boxes=[dict(x=1, y=None), dict(x=None, y=2.5)], loose=[None, 1, 'a'], empty={}, vast=10**24),
+    dict(note=None, n=2.0, hash=3, mixed=[1], boxes=[], loose=None, empty=None, vast=None)], rows[6:]
 assert type(rows[7]['json']['n']) is float
 assert [rows[6][name] for name in ['txt', 'cls', 'né: "x".BIN', 'npy']] == ['late', 3, b'raw', [[1, 2]]], rows[6]
 print(json.dumps({name: {split: len(rows) for split, rows in load(name).items()} for name in ['sets', 'sets/held-out', 'named']}))
@@ -23,7 +23,7 @@ test('datasets loads sparse and mixed values, late fields, and splits', needsPyt
   const root = newFolder();
   const header = "{'descr': '|u1', 'fortran_order': False, 'shape': (1, 2), }".padEnd(117);
   const late = {
-    json: '{"note":"blurry","n":1.0,"hash":18446744073709551615,"mixed":"a","boxes":[{"x":1},{"y":2.5}],"loose":[null,1,"a"],"empty":{}}',
+    json: '{"note":"blurry","n":1.0,"hash":18446744073709551615,"mixed":"a","boxes":[{"x":1},{"y":2.5}],"loose":[null,1,"a"],"empty":{},"vast":1000000000000000000000000}',
     txt: 'late',
     cls: '3',
     'né: "x".BIN': 'raw',

@@ -28,7 +28,7 @@ const isLoose = (type: FeatureType): boolean =>
   typeof type === 'string' ? type === 'json' : 'struct' in type && type.struct.size === 0;
 
 function describeType(type: FeatureType): string[] {
-  if (typeof type === 'string') return [`dtype: ${quote(type === 'natural' ? 'int64' : type)}`];
+  if (typeof type === 'string') return [`dtype: ${quote(type)}`];
   // `datasets` encodes a list's items only if the first one needs it, so no item may hold loose JSON.
   if ('list' in type ? typesIn(type).some(isLoose) : isLoose(type)) return describeType('json');
   return 'list' in type ? ['list:', ...indent(describeType(type.list))] : ['struct:', ...describeFields(type.struct)];

@@ -4,7 +4,7 @@ import { attempt } from '../../io/errors.js';
 import { dataOf, fieldOf, LARGE_MEMBER_BYTES, type Member, membersOf } from '../batch/batch.js';
 import { fromBytesText } from '../format/header.js';
 
-/** A dtype of `datasets`, or `natural` for whole numbers that fit both `int64` and `uint64`. `json` holds any value. */
+/** A dtype of `datasets`. `json` holds any value. */
 export type FeatureType = string | { list: FeatureType } | { struct: Map<string, FeatureType> };
 
 /** The type of a field that `datasets` decodes and we do not. */
@@ -35,33 +35,22 @@ const KINDS = new Map(
   Object.entries(EXTENSIONS).flatMap(([kind, names]) => names.split(' ').map((name) => [name, kind] as const)),
 );
 
-const NUMBERS = ['natural', 'int64', 'uint64', 'float64'];
 const NUMPY_KINDS: Record<string, string> = { f: 'float', i: 'int', u: 'uint' };
 
 /** The numbers whose Python type is lost in a JavaScript number. */
 const BLURRED = outsideStrings('-?(?:\\d+[.eE][\\d.eE+-]+|\\d{19,}|Infinity)|NaN');
-const STAND_INS = { float64: 0.5, uint64: 1e19, json: 1e30 };
+/** `datasets` overflows on a `uint64` that lies beside loose JSON, so a number past `int64` is loose too. */
+const PAST_INT64 = 1e30;
 
 function standIn(all: string, number: string | undefined): string {
   if (number === undefined) return all;
-  if (!/^-?\d+$/.test(number)) return `${STAND_INS.float64}`;
-  const value = BigInt(number);
-  if (value === BigInt.asIntN(64, value)) return value < 0 ? '-1' : '1';
-  return `${value === BigInt.asUintN(64, value) ? STAND_INS.uint64 : STAND_INS.json}`;
+  if (!/^-?\d+$/.test(number)) return '0.5';
+  return BigInt(number) === BigInt.asIntN(64, BigInt(number)) ? '1' : `${PAST_INT64}`;
 }
 
 function typeOfValue(value: unknown, depth: number): FeatureType {
   if (value === null) return 'null';
-  if (typeof value === 'number')
-    return value === STAND_INS.float64
-      ? 'float64'
-      : value === STAND_INS.uint64
-        ? 'uint64'
-        : value === STAND_INS.json
-          ? 'json'
-          : value < 0
-            ? 'int64'
-            : 'natural';
+  if (typeof value === 'number') return value === PAST_INT64 ? 'json' : Number.isInteger(value) ? 'int64' : 'float64';
   if (typeof value !== 'object') return typeof value === 'string' ? 'string' : 'bool';
   if (depth === MAX_DEPTH) return 'json';
   if (Array.isArray(value))
@@ -76,10 +65,8 @@ function unite(a: FeatureType, b: FeatureType): FeatureType {
   if (a === b || b === 'null') return a;
   if (a === 'null') return b;
   if (a === UNKNOWN || b === UNKNOWN) return UNKNOWN;
-  if (typeof a === 'string' || typeof b === 'string') {
-    const [low, high] = [a, b].map((type) => NUMBERS.indexOf(type as string)).sort((x, y) => x - y);
-    return low < 0 || (NUMBERS[low] === 'int64' && NUMBERS[high] === 'uint64') ? 'json' : NUMBERS[high];
-  }
+  if (typeof a === 'string' || typeof b === 'string')
+    return [a, b].every((type) => type === 'int64' || type === 'float64') ? 'float64' : 'json';
   if ('list' in a && 'list' in b) {
     const list = unite(a.list, b.list);
     return list === a.list ? a : { list };
