@@ -139,7 +139,7 @@ test('a list is dealt out only if that fits its whole column', () => {
 });
 
 test('an id finds the one video with its stem', async () => {
-  const stem = fc.string({ unit: fc.constantFrom(...'ab.-é'), maxLength: 2 }).map((rest) => `v${rest}`);
+  const stem = fc.string({ unit: fc.constantFrom('a', 'b', '.', '-', 'é'), maxLength: 2 }).map((rest) => `v${rest}`);
   const files = fc.uniqueArray(fc.tuple(stem, fc.constantFrom('mp4', 'MKV', 'txt')), { selector: String });
   const top = newFolder();
   let count = 0;
