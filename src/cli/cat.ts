@@ -32,12 +32,18 @@ function describeDropped({ dropped, unmatched, undecodable, splits = {} }: CatRe
   ];
 }
 
+function describeMasks({ masks = {} }: CatReport): string[] {
+  const fields = Object.entries(masks).map(([field, count]) => `${field}: ${formatCount(count)}`);
+  return fields.length > 0 ? [`Kept as masks, with no new values (--masks says which)${listSome(fields)}`] : [];
+}
+
 function describe(report: CatReport, isDummy: boolean): string {
   const advice = report.ok || report.failures.length > 0 ? '' : ' (pass --on-error skip to accept that)';
   return [
     ...(isDummy && report.ok ? [] : describeWritten(report)),
     ...describeIgnored(report.ignored),
     ...describeDropped(report),
+    ...describeMasks(report),
     ...counted(report.merged, 'Pieces merged into other samples'),
     ...counted(report.duplicates, 'Duplicates removed'),
     ...Object.entries(report.lacking).flatMap(([field, count]) => counted(count, `Samples without ${field}`)),

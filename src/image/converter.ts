@@ -3,7 +3,8 @@ import { ignoreInputFault } from '../io/faults.js';
 import { JPEG_COLOURS, type JpegCoder, jpegCoder, loadAddon } from './addon.js';
 import type { Geometry } from './geometry.js';
 import { isSameSize, keptPart, leavesAlone, planStill } from './still-geometry.js';
-import { plainJpegSize } from './jpeg-header.js';
+import { mendJpegHeader, plainJpegSize } from './jpeg-header.js';
+import type { Converted } from './placement.js';
 import type { StillSettings } from './settings.js';
 
 const DEFAULT_QUALITY = 95;
@@ -22,20 +23,21 @@ export class StillConverter {
     this.coder = this.addon && jpegCoder(this.addon, this.quality, 1 << 18);
   }
 
-  /** Undefined if the image stays as it is. A fault with the code `UNDECODABLE` says that it is broken. */
-  async convert(bytes: Buffer, extension: string): Promise<{ data: Buffer; extension: string } | undefined> {
+  /** A fault with the code `UNDECODABLE` says that the image is broken. */
+  async convert(bytes: Buffer, extension: string): Promise<Converted & { extension: string }> {
     const wanted = this.settings.format ?? extension;
     const format = SHARP_NAMES[wanted.toLowerCase()] ?? wanted.toLowerCase();
-    let data = format === 'jpeg' ? this.convertPlainJpeg(bytes) : undefined;
-    if (!data) {
-      const { convertWithSharp } = await import('./sharp.js');
-      data = (await convertWithSharp(bytes, format, this.settings, this.quality)) ?? bytes;
-    }
-    return data === bytes && wanted === extension ? undefined : { data, extension: wanted };
+    const plain = format === 'jpeg' ? this.convertPlainJpeg(bytes) : undefined;
+    if (plain) return { ...plain, extension: wanted };
+    const mended = mendJpegHeader(bytes);
+    const { data, placement } =
+      (format === 'jpeg' && mended !== bytes && this.convertPlainJpeg(mended)) ||
+      (await (await import('./sharp.js')).convertWithSharp(mended, format, this.settings, this.quality));
+    return { data: data === mended ? bytes : data, placement, extension: wanted };
   }
 
-  /** Gives `bytes` itself if it needs no change, and undefined to leave it to sharp. */
-  private convertPlainJpeg(bytes: Buffer): Buffer | undefined {
+  /** Undefined to leave it to sharp. */
+  private convertPlainJpeg(bytes: Buffer): Converted | undefined {
     const size = plainJpegSize(bytes);
     if (!size || !this.coder) return undefined;
     let geometry: Geometry;
@@ -46,10 +48,12 @@ export class StillConverter {
       return ignoreInputFault(error);
     }
     if (!isSameSize(keptPart(geometry), geometry)) return undefined;
-    if (leavesAlone(geometry, size) && !this.settings.quality) return this.decode(bytes, ONE_PIXEL) && bytes;
+    const placement = { ...size, orientation: 1, geometry };
+    if (leavesAlone(geometry, size) && !this.settings.quality)
+      return this.decode(bytes, ONE_PIXEL) && { data: bytes, placement };
     const planes = this.decode(bytes, geometry);
     const strides = [geometry.width, Math.ceil(geometry.width / 2)];
-    return planes && Buffer.from(this.coder(planes, strides, geometry, JPEG_COLOURS));
+    return planes && { data: Buffer.from(this.coder(planes, strides, geometry, JPEG_COLOURS)), placement };
   }
 
   /** Undefined if the addon declines the image. The geometry has no borders. */

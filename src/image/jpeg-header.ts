@@ -1,9 +1,10 @@
-// Tells from a JPEG's header whether its pixels can be taken as they are stored.
+// A JPEG's header: whether its pixels can be taken as they are stored, and its harmless flaws.
 import type { Size } from './geometry.js';
 
 const BASELINE = 0xc0;
 const PROGRESSIVE = 0xc2;
 const SCAN = 0xda;
+const JFIF = 0xe0;
 const EXIF = 0xe1;
 const PROFILE = 0xe2;
 
@@ -29,6 +30,34 @@ export function plainJpegSize(bytes: Buffer): Size | undefined {
     if (!(error instanceof RangeError)) throw error;
   }
   return undefined;
+}
+
+/**
+ * Mends the flaws about which libjpeg warns although they change no pixel: bytes between the header's segments, an
+ * unknown JFIF version, and a sequential scan's unused numbers. Any warning that is left then means damage.
+ * Gives `bytes` itself if it has none of them.
+ */
+export function mendJpegHeader(bytes: Buffer): Buffer {
+  if (bytes[0] !== 0xff || bytes[1] !== 0xd8) return bytes;
+  const parts = [bytes.subarray(0, 2)];
+  let isSequential = false;
+  for (let at = 2; at + 4 <= bytes.length;) {
+    const marker = bytes[at + 1];
+    if (bytes[at] !== 0xff || marker === 0 || marker === 0xff) {
+      at++;
+      continue;
+    }
+    const segment = Buffer.from(bytes.subarray(at, at + 2 + bytes.readUInt16BE(at + 2)));
+    parts.push(segment);
+    at += segment.length;
+    if (marker === BASELINE || marker === BASELINE + 1) isSequential = true;
+    if (marker === JFIF && segment.toString('latin1', 4, 9) === 'JFIF\0') segment[9] = 1;
+    if (marker !== SCAN) continue;
+    if (isSequential && segment.length >= 10) segment.set([0, 63, 0], segment.length - 3);
+    const header = Buffer.concat(parts);
+    return header.equals(bytes.subarray(0, at)) ? bytes : Buffer.concat([header, bytes.subarray(at)]);
+  }
+  return bytes;
 }
 
 function isUpright(tiff: Buffer): boolean {

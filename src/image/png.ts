@@ -1,10 +1,12 @@
-// What sharp does not do for PNG: see an animation, and keep a palette's indexes, which in a mask are the labels.
+// What sharp does not do for PNG: see an animation, and keep a palette's indexes and the number of bits.
 import { crc32, deflateSync } from 'node:zlib';
-import type { Geometry, Size } from './geometry.js';
-import { borders, keptPart } from './still-geometry.js';
+import { greyRamp, packRows, type Raster, rowBytes } from './raster.js';
 
 const SIGNATURE = Buffer.from('89504e470d0a1a0a', 'hex');
-const COLOUR_CHUNKS = new Set(['cHRM', 'gAMA', 'iCCP', 'sRGB']);
+const COLOUR_CHUNKS = new Set(['cHRM', 'gAMA', 'iCCP', 'sRGB', 'PLTE', 'tRNS']);
+const PALETTE = 3;
+/** The colour types without a palette, by their number of channels. */
+const COLOUR_TYPES = [undefined, 0, 4, 2, 6];
 
 interface Chunk {
   type: string;
@@ -36,36 +38,49 @@ function pngOf(chunks: Chunk[]): Buffer {
 export const isAnimatedPng = (png: Buffer): boolean =>
   chunksOf(png).some(({ type, body }) => type === 'acTL' && body.length >= 4 && body.readUInt32BE() > 1);
 
-export const hasPalette = (png: Buffer): boolean => png[25] === 3;
+export const hasPalette = (png: Buffer): boolean => png[25] === PALETTE;
 
-/** The same picture with a palette in which each colour is its own index. */
-export function showIndexes(png: Buffer): Buffer {
-  const ramp = Buffer.from(Array.from({ length: 3 << png[24]! }, (_, i) => Math.floor(i / 3)));
-  const chunks = chunksOf(png).filter(({ type }) => type !== 'tRNS' && !COLOUR_CHUNKS.has(type));
-  return pngOf(chunks.map((chunk) => (chunk.type === 'PLTE' ? { type: 'PLTE', body: ramp } : chunk)));
-}
-
-/** Takes the nearest of the upright `indexes`, and writes them with the palette of `png`. Borders get index 0. */
-export function scaleIndexes(png: Buffer, indexes: Buffer, source: Size, geometry: Geometry): Buffer {
-  const { width, height, scaled } = geometry;
-  const kept = keptPart(geometry);
-  const border = borders(geometry);
-  const nearest = (at: number, side: keyof Size): number => Math.floor(((at + 0.5) * source[side]) / scaled[side]);
-  const columns = Int32Array.from({ length: kept.width }, (_, x) => nearest(kept.left + x, 'width'));
-  // Each row starts with its filter, which is none.
-  const rows = Buffer.alloc((width + 1) * height);
-  for (let y = 0; y < kept.height; y++) {
-    const from = nearest(kept.top + y, 'height') * source.width;
-    const to = (border.top + y) * (width + 1) + 1 + border.left;
-    for (let x = 0; x < kept.width; x++) rows[to + x] = indexes[from + columns[x]!]!;
-  }
-  const header = Buffer.from([0, 0, 0, 0, 0, 0, 0, 0, 8, 3, 0, 0, 0]);
+function encode(raster: Raster, colourType: number, colours: Chunk[], level?: number): Buffer {
+  const { width, height, bits, data } = raster;
+  const header = Buffer.from([0, 0, 0, 0, 0, 0, 0, 0, bits, colourType, 0, 0, 0]);
   header.writeUInt32BE(width);
   header.writeUInt32BE(height, 4);
+  const bigEndian = bits === 16 ? { ...raster, data: Buffer.from(data).swap16() } : raster;
+  // Each row starts with its filter, which is none.
+  const stride = rowBytes(raster) + 1;
+  const rows = packRows(bigEndian, stride * height, (y) => y * stride + 1);
   return pngOf([
     { type: 'IHDR', body: header },
-    ...chunksOf(png).filter(({ type }) => type === 'PLTE' || type === 'tRNS' || COLOUR_CHUNKS.has(type)),
-    { type: 'IDAT', body: deflateSync(rows) },
+    ...colours,
+    { type: 'IDAT', body: deflateSync(rows, { level }) },
     { type: 'IEND', body: Buffer.alloc(0) },
   ]);
+}
+
+/** An uncompressed PNG, as a way to hand pixels to sharp. */
+export const wrapInPng = (raster: Raster, palette?: Buffer): Buffer =>
+  palette
+    ? encode(raster, PALETTE, [{ type: 'PLTE', body: palette }], 0)
+    : encode(raster, COLOUR_TYPES[raster.channels]!, [], 0);
+
+/** A copy whose colours are its stored values, what those are, and the way to write others like them. */
+export function openPng(png: Buffer): Pick<Raster, 'bits' | 'channels'> & {
+  plain: Buffer;
+  write: (raster: Raster) => Buffer;
+} {
+  const [bits, colourType] = png.subarray(24, 26);
+  const chunks = chunksOf(png);
+  const colours = chunks.filter(({ type }) => COLOUR_CHUNKS.has(type));
+  // Short indexes are spread over 0 to 255, as sharp does with short grey values.
+  const spread = (index: number): number => (index * 255) / ((1 << bits) - 1);
+  const plainChunks = chunks.flatMap((chunk) => {
+    if (chunk.type === 'PLTE' && hasPalette(png)) return { ...chunk, body: Buffer.from(greyRamp(1 << bits).map(spread)) };
+    return COLOUR_CHUNKS.has(chunk.type) ? [] : chunk;
+  });
+  return {
+    plain: colours.length > 0 ? pngOf(plainChunks) : png,
+    bits,
+    channels: Math.max(1, COLOUR_TYPES.indexOf(colourType)),
+    write: (raster) => encode(raster, colourType, colours),
+  };
 }

@@ -1,121 +1,107 @@
 // Converts an image of any kind, with sharp.
 import sharp, { type Metadata, type Sharp } from 'sharp';
-import { describeError } from '../io/errors.js';
-import { badInput, FaultError } from '../io/faults.js';
+import { badInput } from '../io/faults.js';
+import { resample } from './bicubic.js';
+import { writeBmp } from './bmp.js';
 import type { Geometry } from './geometry.js';
-import { borders, isSameSize, keptPart, leavesAlone, planStill } from './still-geometry.js';
+import { mendJpegHeader } from './jpeg-header.js';
+import { placeMask } from './masks.js';
+import { type Converted, movesPixels } from './placement.js';
+import { hasPalette } from './png.js';
+import { greyRamp } from './raster.js';
 import type { StillSettings } from './settings.js';
-import { hasPalette, isAnimatedPng, scaleIndexes, showIndexes } from './png.js';
+import { borders, isSameSize, keptPart, planStill } from './still-geometry.js';
+import { decodeAll, explainFailure, hasUnreadFrames, isGrey, open, openStill, type Still } from './still.js';
 
-sharp.cache(false);
-sharp.concurrency(1);
-
-const READABLE = new Set(['jpeg', 'png', 'webp', 'tiff', 'gif', 'heif']);
 const LOSSY = new Set(['jpeg', 'webp', 'heif']);
 const HOLDS_FRAMES = new Set(['webp', 'tiff', 'gif']);
-const SHORTAGE = /memory|alloc|no space left|too many open files|creating thread|temporarily unavailable/i;
 
-/** sharp's errors have no codes, so only their words tell a shortage from a broken image. */
-function rejectAsUndecodable(error: unknown): never {
-  const message = describeError(error).trim();
-  if (SHORTAGE.test(message)) throw new FaultError({ blame: 'machine', code: 'ENOMEM', message });
-  throw badInput(message.split('\n')[0]!, 'UNDECODABLE');
+/** Rejects unless all of the image decodes. */
+export async function checkStill(bytes: Buffer): Promise<void> {
+  await decodeAll(await openStill(mendJpegHeader(bytes)));
 }
 
-const open = (bytes: Buffer): Sharp => sharp(bytes, { failOn: 'warning', animated: true });
-
-const decodeAll = (bytes: Buffer): Promise<Buffer> =>
-  open(bytes).extractChannel(0).raw().toBuffer().catch(rejectAsUndecodable);
-
-const GifBlock = { Extension: 0x21, Frame: 0x2c, Trailer: 0x3b };
-
-const paletteBytes = (flags = 0): number => (flags & 0x80 ? 6 << (flags & 7) : 0);
-
-/** sharp gives the frames of a cut GIF without a complaint, so we look for its trailer. */
-function isWholeGif(gif: Buffer): boolean {
-  let at = 13 + paletteBytes(gif[10]);
-  while (gif[at] === GifBlock.Extension || gif[at] === GifBlock.Frame) {
-    at += gif[at] === GifBlock.Extension ? 2 : 11 + paletteBytes(gif[at + 9]);
-    // Runs of data, each after its length, up to an empty one.
-    while (gif[at]) at += gif[at]! + 1;
-    at++;
-  }
-  return gif[at] === GifBlock.Trailer;
-}
-
-/** `format` is sharp's name for the output format. Undefined if the image needs no change. */
+/** `format` is sharp's name for the output format, or `bmp`. */
 export async function convertWithSharp(
   bytes: Buffer,
   format: string,
   settings: StillSettings,
   quality: number,
-): Promise<Buffer | undefined> {
-  if (bytes.length === 0) throw badInput('it is empty', 'UNDECODABLE');
-  const source = await sharp(bytes).metadata().catch(rejectAsUndecodable);
-  if (!READABLE.has(source.format)) throw badInput(`it holds ${source.format}, which is not supported`, 'UNDECODABLE');
-  if (source.format === 'gif' && !isWholeGif(bytes)) throw badInput('the GIF stops before its end', 'UNDECODABLE');
-  try {
-    const geometry = planStill(source.autoOrient, settings);
-    const staysAsItIs =
-      source.format === format &&
-      (source.orientation ?? 1) === 1 &&
-      leavesAlone(geometry, source) &&
-      !(settings.quality && LOSSY.has(format));
-    if (!staysAsItIs) return await convert(bytes, source, geometry, format, quality);
-  } catch (error) {
-    // The image is called broken only if decoding alone fails.
-    await decodeAll(bytes);
-    throw error;
-  }
-  await decodeAll(bytes);
-  return undefined;
+): Promise<Converted> {
+  const still = await openStill(bytes);
+  const converted = await explainFailure(still, async () => {
+    const placement = { ...still.stored, geometry: planStill(still.metadata.autoOrient, settings) };
+    if (still.format === format && !movesPixels(placement) && !(settings.quality && LOSSY.has(format)))
+      return { data: bytes, placement };
+    if (format === 'png' && still.format === 'png' && hasPalette(bytes))
+      return { data: await placeMask(still, placement), placement };
+    return { data: await convert(still, placement.geometry, format, quality), placement };
+  });
+  if (converted.data === bytes) await decodeAll(still);
+  return converted;
 }
 
-function refuseLosses(bytes: Buffer, source: Metadata, format: string): void {
-  const hasUnreadFrames =
-    source.format === 'png' ? isAnimatedPng(bytes) : bytes.toString('latin1', 4, 12) === 'ftypavis';
-  if (hasUnreadFrames) throw badInput('it is an animated PNG or AVIF, which would lose all frames but one');
-  if ((source.pages ?? 1) > 1 && !HOLDS_FRAMES.has(format))
-    throw badInput(`it has ${source.pages} frames, and would lose all but one; --format webp keeps them`);
-  if (source.depth !== 'uchar' && source.depth !== 'ushort')
-    throw badInput(`its pixels are of type ${source.depth}; only unsigned ones of up to 16 bits can be converted`);
+function refuseLosses(still: Still, format: string): void {
+  const { pages = 1, depth } = still.metadata;
+  if (hasUnreadFrames(still)) throw badInput('it is an animated PNG or AVIF, which would lose all frames but one');
+  if (pages > 1 && !HOLDS_FRAMES.has(format))
+    throw badInput(`it has ${pages} frames, and would lose all but one; --format webp keeps them`);
+  if (depth !== 'uchar' && depth !== 'ushort')
+    throw badInput(`its pixels are of type ${depth}, which only a mask may have; name it in --masks if it is one`);
 }
 
-async function convert(
-  bytes: Buffer,
-  source: Metadata,
-  geometry: Geometry,
-  format: string,
-  quality: number,
-): Promise<Buffer> {
-  refuseLosses(bytes, source, format);
+function scaleWithSharp(image: Sharp, geometry: Geometry): Sharp {
   const { scaled } = geometry;
   const kept = keptPart(geometry);
-  const keepsPalette = format === 'png' && source.format === 'png' && hasPalette(bytes);
-  const mayBeCut = source.format === 'jpeg' && bytes.readUInt16BE(bytes.length - 2) !== 0xff_d9;
-  // Damage would go unseen: sharp reads only the rows that it needs, and showIndexes makes new checksums.
-  if (keepsPalette || mayBeCut || !isSameSize(kept, scaled)) await decodeAll(bytes);
-  if (keepsPalette) {
-    const indexes = await open(showIndexes(bytes)).autoOrient().extractChannel(0).raw().toBuffer();
-    return scaleIndexes(bytes, indexes, source.autoOrient, geometry);
-  }
-  const image = open(bytes).autoOrient();
-  if (format === 'jpeg') image.flatten({ background: 'white' });
   image.resize(scaled.width, scaled.height, { fit: 'fill', kernel: 'cubic', fastShrinkOnLoad: false });
   if (!isSameSize(kept, scaled)) image.extract(kept);
-  if (!isSameSize(kept, geometry)) image.extend({ ...borders(geometry), background: 'black' });
-  const isDeep = source.depth === 'ushort' && (format === 'png' || format === 'tiff');
-  if (source.space === 'b-w' || source.space === 'grey16') image.toColourspace(isDeep ? 'grey16' : 'b-w');
-  else if (isDeep) image.toColourspace('rgb16');
-  // sharp works on 16-bit RGB in Display P3, and converts back only if it is given a profile.
-  if (source.space === 'rgb16' && source.hasProfile) image.withIccProfile('srgb');
-  return encode(image, format, quality).toBuffer();
+  return isSameSize(kept, geometry) ? image : image.extend({ ...borders(geometry), background: 'black' });
 }
 
-function encode(image: Sharp, format: string, quality: number): Sharp {
+/** sharp shifts what it enlarges by half a pixel, and scales an animation as one strip, so that its frames bleed. */
+async function scaleFrames(image: Sharp, source: Metadata, geometry: Geometry, isDeep: boolean): Promise<Sharp> {
+  // sharp's raw output of grey has no alpha.
+  const spaces = isGrey(source) && !source.hasAlpha ? ['b-w', 'grey16'] : ['srgb', 'rgb16'];
+  image.toColourspace(spaces[Number(isDeep)]).raw({ depth: isDeep ? 'ushort' : 'uchar' });
+  const { data, info } = await image.toBuffer({ resolveWithObject: true });
+  const { width, channels } = info;
+  const frames = source.pages ?? 1;
+  const values = isDeep ? new Uint16Array(data.buffer, data.byteOffset, data.length / 2) : data;
+  const scaled = resample(values, { width, height: info.height / frames, channels, frames }, geometry);
+  const raw = { width: geometry.width, height: geometry.height * frames, channels };
+  return sharp(scaled, { raw: frames > 1 ? { ...raw, pageHeight: geometry.height } : raw, limitInputPixels: false });
+}
+
+async function convert(still: Still, geometry: Geometry, format: string, quality: number): Promise<Buffer> {
+  refuseLosses(still, format);
+  const { readable: bytes, metadata: source } = still;
+  const { scaled } = geometry;
+  const upright = source.autoOrient;
+  const mayBeCut = source.format === 'jpeg' && bytes.readUInt16BE(bytes.length - 2) !== 0xff_d9;
+  // Damage would go unseen: sharp reads only the rows that it needs.
+  if (mayBeCut || !isSameSize(keptPart(geometry), scaled)) await decodeAll(still);
+  let image = open(bytes).autoOrient();
+  if (format === 'jpeg') image.flatten({ background: 'white' });
+  // sharp works on 16-bit RGB in Display P3, and converts back only if it is given a profile.
+  if (source.space === 'rgb16' && source.hasProfile) image.withIccProfile('srgb');
+  const isDeep = source.depth === 'ushort' && (format === 'png' || format === 'tiff');
+  const isAnimated = (source.pages ?? 1) > 1;
+  image =
+    scaled.width > upright.width || scaled.height > upright.height || (isAnimated && scaled.height < upright.height)
+      ? await scaleFrames(image, source, geometry, isDeep)
+      : scaleWithSharp(image, geometry);
+  if (isGrey(source)) image.toColourspace(isDeep ? 'grey16' : 'b-w');
+  else if (isDeep) image.toColourspace('rgb16');
+  if (format !== 'bmp') return encode(image, format, quality, source).toBuffer();
+  const { data, info } = await image.raw().toBuffer({ resolveWithObject: true });
+  return writeBmp({ raster: { ...info, bits: 8, data }, palette: info.channels === 1 ? greyRamp(256) : undefined });
+}
+
+function encode(image: Sharp, format: string, quality: number, { delay, loop }: Metadata): Sharp {
   if (format === 'jpeg') return image.jpeg({ quality, chromaSubsampling: '4:2:0', optimiseCoding: false });
   if (format === 'png') return image.png({ compressionLevel: 3, adaptiveFiltering: true });
-  if (format === 'webp') return image.webp({ quality });
+  const timing = { delay: delay?.map((ms) => Math.min(ms, 0xffff)), loop: loop && Math.min(loop, 0xffff) };
+  if (format === 'webp') return image.webp({ quality, ...timing });
   if (format === 'tiff') return image.tiff({ compression: 'deflate' });
-  return format === 'gif' ? image.gif({ keepDuplicateFrames: true }) : image.avif({ quality });
+  return format === 'gif' ? image.gif({ keepDuplicateFrames: true, ...timing }) : image.avif({ quality });
 }

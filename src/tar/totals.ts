@@ -27,6 +27,8 @@ export interface CatTotals {
   dropped: Record<'keys' | 'excludeKeys' | 'where' | 'map' | 'joinType', number>;
   /** Samples that `dropUndecodable` dropped. */
   undecodable: { key: string; cause: string }[];
+  /** For each field that was taken as a mask, in how many samples. Absent if there was none. */
+  masks?: Record<string, number>;
   /**
    * Keys with no partner: listed in `keys` or `excludeKeys`, of files to `attach`, of samples with no such file, and in a
    * `join`. The first three are known only if one run has read all the inputs.
@@ -58,6 +60,11 @@ export function addKeys(
   return keys;
 }
 
+export function countMasks(totals: CatTotals, field: string, count = 1): void {
+  totals.masks ??= {};
+  totals.masks[field] = (totals.masks[field] ?? 0) + count;
+}
+
 /** Adds `more` to `totals`, and gives that. */
 export function addTotals(totals: CatTotals, more: CatTotals): CatTotals {
   const { lacking, dropped, unmatched } = totals;
@@ -66,6 +73,7 @@ export function addTotals(totals: CatTotals, more: CatTotals): CatTotals {
   for (const name of ['duplicates', 'merged', 'emptied'] as const) totals[name] += more[name];
   for (const [field, count] of Object.entries(more.lacking)) lacking[field] = (lacking[field] ?? 0) + count;
   for (const name of Object.keys(dropped) as (keyof typeof dropped)[]) dropped[name] += more.dropped[name];
+  for (const [field, count] of Object.entries(more.masks ?? {})) countMasks(totals, field, count);
   for (const sample of more.undecodable) totals.undecodable.push(sample);
   for (const [name, { examples, count }] of Object.entries(more.unmatched) as [keyof typeof unmatched, Keys][])
     unmatched[name] = addKeys(unmatched[name], examples, count);

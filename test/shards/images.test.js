@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import sharp from 'sharp';
 import { loadAddon } from '../../dist/src/image/addon.js';
 import { StillConverter } from '../../dist/src/image/converter.js';
 import { needs, needsAll, needsPython, newFolder, python, SEEDED } from '../helpers/run.js';
@@ -24,7 +25,8 @@ for name in ('rgb.png', 'rgb.tif', 'rgb.webp'): rgb.save(name, quality=95)
 rgba = rgb.copy(); rgba.putalpha(128); rgba.save('alpha.png'); rgba.convert('LA').save('greyalpha.png')
 Image.fromarray((x * 150 + y).astype('uint16')).save('deep.png')
 mask = Image.fromarray(((x // 9 + y // 7) % 5).astype('uint8')); mask.putpalette([0, 0, 0] + [200, 9, 9] * 4); mask.save('seg.png')
-for name in ('moving.gif', 'moving.webp', 'moving.png'): rgb.save(name, save_all=True, append_images=[rgb.rotate(180)], quality=95)
+for mode in ('RGB', 'L', 'P', '1'): rgb.convert(mode).save(mode + '.bmp')
+for name in ('moving.gif', 'moving.webp', 'moving.png'): rgb.save(name, save_all=True, append_images=[rgb.rotate(180)], quality=95, duration=[30, 70], loop=3)
 print(0)`;
 
 /** For each output: its mode, size, frames and mean distance from what Pillow makes of the source. */
@@ -104,11 +106,55 @@ test('rotation, colour, depth, labels and frames survive', needsPython, async ()
   ]);
 });
 
+test('enlarging gives what Pillow gives, with no shift', needsPython, async () => {
+  const large = { settings: { shortSide: 406 }, scaled: [662, 406], gap: 0.3 };
+  await expectLikePillow([
+    ...['rgb.png', 'rgb.tif', 'RGB.bmp'].map((name) => ({ name, ...large })),
+    { name: 'rgb.png', settings: { size: box(99, 400) }, scaled: [99, 400], gap: 0.3 },
+    { name: 'rgb.png', ...large, settings: { shortSide: 406, crop: box(420), pad: true }, size: [420, 420] },
+    { name: 'turn6.jpg', ...large, settings: { shortSide: 406, format: 'png' }, scaled: [406, 662] },
+    { name: 'L.bmp', ...large, mode: 'L' },
+    { name: 'deep.png', ...large, mode: 'I;16', gap: 1 },
+    { name: 'alpha.png', ...large, mode: 'RGBA', gap: 1 },
+    { name: 'greyalpha.png', ...large, mode: 'LA', gap: 1 },
+    ...['P.bmp', '1.bmp'].map((name) => ({ name, ...large, settings: { shortSide: 406, format: 'png' }, gap: 1 })),
+  ]);
+});
+
+test('an animation keeps its timing, and its frames stay apart', needsPython, async () => {
+  for (const name of ['moving.gif', 'moving.webp']) {
+    const { delay, loop } = await sharp((await convert(name, { shortSide: 20 })).data).metadata();
+    assert.deepEqual([delay, loop], [[30, 70], (await sharp(read(name)).metadata()).loop]);
+  }
+  const frames = Buffer.alloc(2 * 40 * 40).fill(255, 40 * 40);
+  const gif = await sharp(frames, { raw: { ...box(40, 80), channels: 1, pageHeight: 40 } }).gif().toBuffer();
+  const { data } = await convert('a.gif', { shortSide: 10 }, gif);
+  assert.deepEqual(await sharp(data, { animated: true }).extractChannel(0).raw().toBuffer(), Buffer.alloc(200).fill(255, 100));
+});
+
+test('harmless flaws in the header of a JPEG change nothing, and do not hide a cut', needsPython, async () => {
+  for (const name of ['420.jpg', 'grey.jpg']) {
+    const clean = read(name);
+    const tables = clean.indexOf('ffdb', 0, 'hex');
+    const scan = clean.indexOf('ffda', 0, 'hex');
+    for (const flawed of [
+      Buffer.concat([clean.subarray(0, tables), Buffer.alloc(18), clean.subarray(tables)]),
+      Buffer.from(clean).fill(0, scan + clean[scan + 3], scan + clean[scan + 3] + 1),
+      Buffer.from(clean).fill(2, 11, 12),
+    ]) {
+      assert.deepEqual(await convert(name, { shortSide: 50 }, flawed), await convert(name, { shortSide: 50 }));
+      assert.equal((await convert(name, { shortSide: 203 }, flawed)).data, flawed);
+      await assert.rejects(convert(name, { shortSide: 50 }, flawed.subarray(0, -500)), { code: 'UNDECODABLE' });
+    }
+  }
+});
+
 test('an image that needs no change stays, and extensions keep their spelling', needsPython, async () => {
   for (const name of ['420.jpg', 'grey.jpg', 'seg.png', 'moving.png', 'moving.gif'])
-    assert.equal(await convert(name, { shortSide: 300, upscale: false }), undefined);
+    assert.deepEqual((await convert(name, { shortSide: 300, upscale: false })).data, read(name));
   const bytes = read('420.jpg');
-  assert.deepEqual(await convert('a.jpeg', { format: 'jpg' }, bytes), { data: bytes, extension: 'jpg' });
+  const renamed = await convert('a.jpeg', { format: 'jpg' }, bytes);
+  assert.deepEqual([renamed.data, renamed.extension], [bytes, 'jpg']);
   assert.equal((await convert('a.JPEG', { quality: 50 }, bytes)).extension, 'JPEG');
   assert.equal((await convert('a.png', { shortSide: 203 }, bytes)).data.toString('latin1', 1, 4), 'PNG');
 });
@@ -120,7 +166,7 @@ test('a sound image that cannot be converted is not called undecodable', needsPy
 });
 
 test('a cut image is undecodable, whichever part of it is wanted', needsPython, async () => {
-  for (const name of ['420.jpg', 'progressive.jpg', 'grey.jpg', 'rgb.png', 'seg.png', 'rgb.webp', 'moving.gif'])
+  for (const name of ['420.jpg', 'progressive.jpg', 'grey.jpg', 'rgb.png', 'seg.png', 'rgb.webp', 'moving.gif', 'P.bmp'])
     for (const settings of [{ shortSide: 20 }, { shortSide: 203 }, { crop: box(8) }])
       for (const share of [0, 0.02, 0.9]) {
         const cut = read(name).subarray(0, Math.floor(read(name).length * share));

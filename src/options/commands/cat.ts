@@ -97,7 +97,9 @@ export const READING = {
     format: imageFormat('jpg, png or webp', { shownDefault: "each image's own", isSetting }),
     quality: imageQuality('JPEG or WebP quality, 1 to 100', { shownDefault: '95', isSetting }),
     upscale: negatable('Enlarge small images; --no-upscale keeps their size', { isSetting }),
-    dropUndecodable: toggle('Leave out, and list, the samples with a broken image', { isSetting }),
+    masks: words('The fields to scale by nearest neighbour, or none', { shownDefault: 'by name and kind', isSetting }),
+    boxes: words('Move coordinates in JSON, as FIELD:xyxy, xywh, xy or xyv; or none', { isSetting }),
+    dropUndecodable: toggle('Leave out, and list, the samples whose image cannot be converted', { isSetting }),
     map: modulePath('A JavaScript module that makes a sample, several or null of each', { isSetting }),
     join: toggle('Make one sample of the fields that share a key, before --attach', { isSetting }),
     joinType: choice(
@@ -134,7 +136,7 @@ export const CAT = defineCommand({
     ...group('Writing', {
       ...SHARD_OUTPUT,
       split: shares('Split by a hash, such as train=98,val=2, with {split} in the output', { isSetting }),
-      splitBy: single('What is hashed, such as json.video', { shownDefault: 'key', isSetting }),
+      splitBy: single('What is hashed, such as json.video', { shownDefault: 'the video of our frames and clips, else the key', isSetting }),
       dummy: toggle("Write nothing; print each sample's key and source"),
     }),
     ...group('Job, for numbered shards', JOB),

@@ -78,7 +78,7 @@ export function checkHoldOut(options: CheckedCat): HoldOutOptions {
   );
   if (other)
     throw new RefusedError(`--split cannot be used with --${other}; run a second cat before it, or on each split`);
-  return { split, splitBy: splitBy === 'key' ? undefined : splitBy };
+  return { split, splitBy };
 }
 
 function checkStageOptions(options: ReadOptions): void {

@@ -19,7 +19,7 @@ export const hasStages = ({ attach, where, fields, images, map, split }: StagePl
   [attach, where, fields, images, map, split].some(Boolean);
 
 async function buildStages(plan: StagePlan): Promise<Stage[]> {
-  const { attach, where, fields, images, map, split, splitBy = 'key' } = plan;
+  const { attach, where, fields, images, map, split, splitBy } = plan;
   const splitting = split && (await import('./expression.js')).splitStage(Object.values(split), splitBy);
   const stages = [
     attach && (await import('./attach.js')).attachStage(attach, plan.joinType === 'inner'),

@@ -1,0 +1,47 @@
+// Which of a sample's images are masks.
+import { hasUnreadFrames, isGrey, type Still } from './still.js';
+
+const MASK_NAME = /mask(?!ed)|seg|label(?!l?ed)|depth/;
+const LOSSLESS_NAME = /(^|\.)(png|bmp|tiff?|gif|webp)$/;
+
+/** An image field. `name` is in lower case. */
+export interface Candidate {
+  name: string;
+  open(): Promise<Still>;
+}
+
+export const namesField = (given: string, name: string): boolean =>
+  [name, name.replace(/\.[^.]*$/, '')].includes(given.replace(/^\./, '').toLowerCase());
+
+function isLosslessWebp(webp: Buffer): boolean {
+  for (let at = 12; at + 8 <= webp.length; at += 8 + 2 * Math.ceil(webp.readUInt32LE(at + 4) / 2))
+    if (webp.toString('latin1', at, at + 4) === 'VP8L') return true;
+  return false;
+}
+
+const LOSSY = 3;
+
+/** From 0 for a palette or a few bits, through grey and colour, to `LOSSY`. */
+async function richnessOf(image: Candidate): Promise<number> {
+  if (!LOSSLESS_NAME.test(image.name)) return LOSSY;
+  const { format, readable, metadata } = await image.open();
+  if (format === 'jpeg' || format === 'heif' || (format === 'webp' && !isLosslessWebp(readable))) return LOSSY;
+  if (metadata.isPalette || (metadata.bitsPerSample ?? 8) < 8) return 0;
+  return isGrey(metadata) ? 1 : 2;
+}
+
+/** The lossless images whose name says so, or that lie beside a lossy or more colourful one. */
+export async function guessMasks<T extends Candidate>(images: readonly T[]): Promise<T[]> {
+  const isNamed = ({ name }: Candidate): boolean => MASK_NAME.test(name);
+  if (images.length === 1 && !isNamed(images[0])) return [];
+  const richness: number[] = [];
+  for (const image of images) richness.push(await richnessOf(image));
+  const richest = richness.reduce((most, one, i) => (isNamed(images[i]) ? most : Math.max(most, one)), 0);
+  const masks: T[] = [];
+  for (const [i, image] of images.entries()) {
+    if (richness[i] >= (isNamed(image) ? LOSSY : richest)) continue;
+    const still = await image.open();
+    if (isNamed(image) || ((still.metadata.pages ?? 1) === 1 && !hasUnreadFrames(still))) masks.push(image);
+  }
+  return masks;
+}
