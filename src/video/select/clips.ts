@@ -118,7 +118,7 @@ function fitRange(range: Range, starts: FrameStarts): Stretch & { problem?: stri
   if (start >= duration) return { ...stretch, problem: `the clip starts at ${past(start, startFrame)}` };
   const overruns = endFrame === undefined ? given > duration + MAX_OVERRUN_SECONDS : endFrame > frames;
   if (overruns && !range.clampsEnd)
-    return { ...stretch, problem: `the clip ends at ${past(given, endFrame)}; --clamp-end ends it there` };
+    return { ...stretch, problem: `the clip ends at ${past(given, endFrame)}; --clamp-end cuts it there` };
   const isMixed = (startFrame === undefined) !== (endFrame === undefined);
   if (isMixed ? end <= start : startFrame !== undefined && endFrame! <= startFrame)
     return {
