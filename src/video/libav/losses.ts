@@ -3,6 +3,8 @@ import { LossFinder } from '../losses/finder.js';
 import type { AvPacket } from './binding.js';
 import { type Demuxer, PacketFlag } from './demuxer.js';
 
+export const NEW_EXTRADATA = 1;
+
 export class PacketLosses {
   private readonly finder: LossFinder;
 
@@ -15,6 +17,9 @@ export class PacketLosses {
   }
 
   read(packet: AvPacket): void {
-    if (packet.size > 0) this.finder.read(packet.data!, (packet.flags & PacketFlag.Hidden) !== 0);
+    if (!this.finder.knowsCodec || packet.size === 0) return;
+    const config = packet.getSideData(NEW_EXTRADATA as never);
+    if (config) this.finder.configure(config);
+    this.finder.read(packet.data!, (packet.flags & PacketFlag.Hidden) !== 0);
   }
 }

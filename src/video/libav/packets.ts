@@ -1,4 +1,5 @@
 // Scans a video's packets, and later fetches those of a plan.
+import { LossFinder } from '../losses/finder.js';
 import { Av1Inspector } from '../prune/av1.js';
 import { H264Inspector } from '../prune/h264.js';
 import { HevcInspector } from '../prune/hevc.js';
@@ -8,8 +9,8 @@ import { numberFrames, type PacketTable, refuseGaps, type ScannedPackets } from 
 import { Vp9Inspector } from '../prune/vp9.js';
 import { allocated, type AvPacket, type Libav, ticksOf } from './binding.js';
 import { Demuxer, PacketFlag } from './demuxer.js';
+import { NEW_EXTRADATA } from './losses.js';
 
-const NEW_EXTRADATA = 1;
 /** The packets of a video up to this size are kept from the scan, so that it is read only once. */
 const MAX_KEPT_BYTES = 24 << 20;
 const MAX_KEPT_PACKETS = 20_000;
@@ -66,6 +67,7 @@ export class PacketSource {
     const demuxer = this.demuxer(true);
     if (demuxer.isRaw) throw new Unprunable('it has no timestamps');
     const inspector = inspectorFor(demuxer);
+    const losses = new LossFinder(demuxer.codec, demuxer.stream.codecpar.extradata);
     const scanned: ScannedPackets = { flags: [], orders: [], ticks: [] };
     const positions: number[] = [];
     const decodeTicks: number[] = [];
@@ -80,6 +82,7 @@ export class PacketSource {
       if (!data || flags & PacketFlag.Corrupt) throw new Unprunable('a packet is empty or corrupt');
       if (packet.getSideData(NEW_EXTRADATA as never)) throw new Unprunable('its parameter sets change');
       const facts = inspector.inspect(data);
+      losses.read(data, (flags & PacketFlag.Hidden) !== 0);
       scanned.flags.push(facts.flags | (flags & PacketFlag.Hidden ? Flag.Hidden : 0));
       scanned.orders.push(facts.order);
       neededBytes.push(facts.neededBytes ?? 0);
@@ -90,6 +93,7 @@ export class PacketSource {
       this.onProgress();
     }
     if (demuxer.error) throw new Unprunable(demuxer.error);
+    if (losses.loss) throw new Unprunable(losses.loss);
     const seekTicks = Float64Array.from(scanned.ticks, (shown, i) =>
       shown <= decodeTicks[i] || Number.isNaN(decodeTicks[i]) ? shown : decodeTicks[i],
     );

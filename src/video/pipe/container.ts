@@ -8,6 +8,7 @@ import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
 import { spanOf, type VideoBytes } from '../decoder.js';
 import { type Picture, pictureTagged } from '../convert/picture.js';
+import { LossFinder } from '../losses/finder.js';
 import { inspectorFor } from '../prune/inspectors.js';
 import { type NalInspector, PLAIN_LAYOUT } from '../prune/nal.js';
 import { Flag, Unprunable } from '../prune/packet.js';
@@ -31,16 +32,19 @@ export interface Container {
 
 async function scanPackets(track: Track, header: Mp4Header | undefined): Promise<PacketTable> {
   const stream = inspectorFor(track);
+  const losses = new LossFinder(stream.codec, track.coding!.config);
   const scanned: ScannedPackets = { flags: [], orders: [], ticks: [] };
   const shown = header ? header.shown : { from: -Infinity, to: Infinity };
   await track.visit((_, data, ticks) => {
     if (!shown || ticks < shown.from || ticks >= shown.to)
       throw new Unprunable('its header hides or rearranges frames');
     const { flags, order } = stream.inspect(data);
+    losses.read(data);
     scanned.flags.push(flags);
     scanned.orders.push(order);
     scanned.ticks.push(ticks);
   });
+  if (losses.loss) throw new Unprunable(losses.loss);
   const table = numberFrames(scanned, 1 / track.ticksPerSecond);
   if (track.isIndexed) return table;
   // Without an index, a gap or an early end may be a damaged stretch that the reader passed over.

@@ -2,12 +2,12 @@
 import { BitReader } from './bits.js';
 import { Flag, type Inspector, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
 
-const Unit = { Sequence: 1, FrameHeader: 3, Frame: 6 };
+export const Unit = { Sequence: 1, FrameHeader: 3, Frame: 6 };
 const FrameType = { Key: 0, Inter: 1, Switch: 3 };
 /** A sequence's value for a tool that each frame switches for itself. */
 const PER_FRAME = 2;
 
-interface Sequence {
+export interface Sequence {
   screenContentTools: number;
   integerVectors: number;
   orderBits: number;
@@ -22,10 +22,12 @@ interface FrameHeader {
   isKey: boolean;
   /** One bit for each reference slot that it fills. */
   refreshes: number;
+  /** The low bits of its place in the order of showing. A frame that is shown again states none. */
+  orderHint?: number;
 }
 
 // 5.3
-function* unitsOf(packet: Uint8Array): Generator<{ type: number; start: number; data: Uint8Array }> {
+export function* unitsOf(packet: Uint8Array): Generator<{ type: number; start: number; data: Uint8Array }> {
   for (let at = 0; at < packet.length;) {
     const start = at;
     const header = packet[at++];
@@ -39,7 +41,7 @@ function* unitsOf(packet: Uint8Array): Generator<{ type: number; start: number; 
 }
 
 // 5.5
-function readSequence(bits: BitReader): Sequence {
+export function readSequence(bits: BitReader): Sequence {
   if (bits.bits(5) & 1) throw new Unprunable('it is a still picture');
   if (bits.bit()) {
     bits.bits(64); // the tick
@@ -61,20 +63,21 @@ function readSequence(bits: BitReader): Sequence {
 }
 
 // 5.9.2
-function readFrame(bits: BitReader, sequence: Sequence): FrameHeader {
+export function readFrame(bits: BitReader, sequence: Sequence): FrameHeader {
   if (bits.bit()) return { isShown: true, isRestart: false, isKey: false, earlierSlot: bits.bits(3), refreshes: 0 };
   const type = bits.bits(2);
   const isShown = bits.bit() === 1;
   const isKey = type === FrameType.Key;
-  if (type === FrameType.Switch || (isKey && isShown)) return { isShown, isKey, isRestart: isKey, refreshes: 255 };
+  const refreshesAll = type === FrameType.Switch || (isKey && isShown);
   if (!isShown) bits.bit(); // showable_frame
-  const isResilient = bits.bit();
+  const isResilient = refreshesAll || bits.bit();
   bits.bit(); // disable_cdf_update
   const hasScreenTools = sequence.screenContentTools === PER_FRAME ? bits.bit() : sequence.screenContentTools;
   if (hasScreenTools && sequence.integerVectors === PER_FRAME) bits.bit();
-  bits.bits(1 + sequence.orderBits); // frame_size_override_flag, order_hint
+  if (type !== FrameType.Switch) bits.bit(); // frame_size_override_flag
+  const orderHint = bits.bits(sequence.orderBits);
   if (type === FrameType.Inter && !isResilient) bits.bits(3); // primary_ref_frame
-  return { isShown, isKey, isRestart: false, refreshes: bits.bits(8) };
+  return { isShown, isKey, isRestart: isKey && isShown, orderHint, refreshes: refreshesAll ? 255 : bits.bits(8) };
 }
 
 /** A frame passes nothing on but through the reference slots, so a packet that fills none is droppable. */

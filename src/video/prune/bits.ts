@@ -46,6 +46,11 @@ export class BitReader {
     return 2 ** width - 1 + this.bits(width);
   }
 
+  /** Passes over Exp-Golomb numbers of either kind. */
+  skipNumbers(count: number): void {
+    for (let i = 0; i < count; i++) this.unsigned();
+  }
+
   signed(): number {
     const code = this.unsigned();
     return code % 2 === 1 ? (code + 1) / 2 : -code / 2;
@@ -57,7 +62,7 @@ export class BitReader {
   }
 }
 
-const START_CODE = Buffer.of(0, 0, 1);
+export const START_CODE = Buffer.of(0, 0, 1);
 
 /** What lies between the start codes. */
 export function splitAtStartCodes(data: Uint8Array): Uint8Array[] {

@@ -1,46 +1,30 @@
 // Reads H.264 headers as far as the picture order count. Section numbers are those of the standard.
-import type { ColourTags } from '../convert/picture.js';
 import { BitReader } from './bits.js';
-import { NalInspector, readSei, readUnitList, Sei, type SeiMessage, splitUnits, widenOrder } from './nal.js';
+import { type H264Sequence, readH264Sequence } from './h264-sequence.js';
+import { lengthBytesOf, NalInspector, readSei, readUnitList, Sei, type SeiMessage, splitUnits, widenOrder } from './nal.js';
 import { Flag, type PacketFacts, Unprunable } from './packet.js';
 
-const Unit = { Slice: 1, Idr: 5, Sei: 6, Sps: 7, Pps: 8 };
+export const Unit = { Slice: 1, Idr: 5, Sei: 6, Sps: 7, Pps: 8 };
 const LOSSLESS_PROFILE = 244;
-const PROFILES_WITH_FORMAT = new Set([44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244]);
 
 const isParameterSet = (unit: Uint8Array): boolean => [Unit.Sps, Unit.Pps].includes(unit[0] & 31);
 
-function skipScalingLists(bits: BitReader): void {
-  for (let list = 0; list < 8; list++) {
-    if (!bits.bit()) continue;
-    for (let i = 0, scale = 8; i < (list < 6 ? 16 : 64) && scale !== 0; i++) scale = (scale + bits.signed()) & 255;
-  }
-}
-
-// E.1.1
-function readColourTags(bits: BitReader): ColourTags | undefined {
-  if (bits.bit() && bits.bits(8) === 255) bits.bits(32); // aspect ratio
-  if (bits.bit()) bits.bit(); // overscan
-  if (!bits.bit()) return undefined;
-  const fullRange = bits.bits(4) % 2 === 1;
-  const [, transfer = 2, matrix = 2] = bits.bit() ? [bits.bits(8), bits.bits(8), bits.bits(8)] : [];
-  return { transfer, matrix, fullRange };
+/** The parameter sets in a container's record. */
+export function readH264Config(config: Buffer, take: (unit: Uint8Array) => void): void {
+  if (lengthBytesOf(config, 'h264') === 0) return splitUnits(config, 0).filter(isParameterSet).forEach(take);
+  const at = readUnitList(config, 6, config[5] & 31, take);
+  readUnitList(config, at + 1, config[at], take);
 }
 
 export class H264Inspector extends NalInspector {
   readonly codec = 'h264';
-  private sequence: { frameNumberBits: number; orderBits: number | undefined } | undefined;
+  private sequence: H264Sequence | undefined;
   private anchorOrder = 0;
   private profile = 0;
 
   constructor(config: Buffer) {
-    super(config, 4);
-    const take = (unit: Uint8Array): void => this.addParameterSet(unit);
-    if (this.lengthBytes === 0) splitUnits(config, 0).filter(isParameterSet).forEach(take);
-    else {
-      const at = readUnitList(config, 6, config[5] & 31, take);
-      readUnitList(config, at + 1, config[at], take);
-    }
+    super(lengthBytesOf(config, 'h264'));
+    readH264Config(config, (unit) => this.addParameterSet(unit));
   }
 
   inspect(packet: Uint8Array): PacketFacts {
@@ -74,33 +58,17 @@ export class H264Inspector extends NalInspector {
     if (this.parameterSets.add(unit) && (unit[0] & 31) === Unit.Sps) this.readSequence(unit);
   }
 
-  // 7.3.2.1.1
   private readSequence(unit: Uint8Array): void {
     if (this.sequence) throw new Unprunable('it has several sequence parameter sets');
-    const bits = new BitReader(unit, 4);
-    bits.unsigned(); // seq_parameter_set_id
+    const sequence = readH264Sequence(unit);
     this.profile = unit[1];
-    if (PROFILES_WITH_FORMAT.has(this.profile)) {
-      const chromaFormat = bits.unsigned();
-      // For 4:4:4, ffmpeg decodes by the x264 version that the first packet names, and pruning may skip that packet.
-      if (chromaFormat === 3) throw new Unprunable('it is H.264 4:4:4');
-      this.pixelLayout = [chromaFormat, bits.unsigned(), bits.unsigned()].join();
-      bits.bit(); // qpprime_y_zero_transform_bypass_flag
-      if (bits.bit()) skipScalingLists(bits);
-    }
-    const frameNumberBits = bits.unsigned() + 4;
-    const orderType = bits.unsigned();
-    if (orderType !== 0 && orderType !== 2) throw new Unprunable('it orders pictures by a cycle');
-    const orderBits = orderType === 0 ? bits.unsigned() + 4 : undefined;
-    bits.unsigned(); // max_num_ref_frames
-    bits.bit(); // gaps_in_frame_num_value_allowed_flag
-    bits.unsigned(); // width
-    bits.unsigned(); // height
-    if (!bits.bit()) throw new Unprunable('it may be coded as fields');
-    this.sequence = { frameNumberBits, orderBits };
-    bits.bit(); // direct_8x8_inference_flag
-    if (bits.bit()) for (let side = 0; side < 4; side++) bits.unsigned(); // cropping
-    if (bits.bit()) this.colourTags = readColourTags(bits);
+    // For 4:4:4, ffmpeg decodes by the x264 version that the first packet names, and pruning may skip that packet.
+    if (sequence.chromaFormat === 3) throw new Unprunable('it is H.264 4:4:4');
+    this.pixelLayout = [sequence.chromaFormat, ...sequence.extraBits].join();
+    if (sequence.orderType !== 0 && sequence.orderType !== 2) throw new Unprunable('it orders pictures by a cycle');
+    if (sequence.mayHaveFields) throw new Unprunable('it may be coded as fields');
+    this.sequence = sequence;
+    this.colourTags = sequence.readColourTags();
   }
 
   // 7.3.3 and 8.2.1

@@ -1,14 +1,14 @@
 // Reads HEVC headers as far as the picture order count. Section numbers are those of the standard.
 import { BitReader } from './bits.js';
-import { NalInspector, readConfigWord, readSei, readUnitList, type SeiMessage, splitUnits, widenOrder } from './nal.js';
+import { lengthBytesOf, NalInspector, readConfigWord, readSei, readUnitList, type SeiMessage, splitUnits, widenOrder } from './nal.js';
 import { Flag, type PacketFacts, Unprunable } from './packet.js';
 
-const Unit = { RadlN: 6, RaslN: 8, RaslR: 9, Bla: 16, IdrWithLeading: 19, Idr: 20, Cra: 21, Vps: 32, Sps: 33, Pps: 34 };
+export const Unit = { RadlN: 6, RaslN: 8, RaslR: 9, Bla: 16, IdrWithLeading: 19, Idr: 20, Cra: 21, Vps: 32, Sps: 33, Pps: 34 };
 const SEI_UNITS = [39, 40];
-const END_UNITS = [36, 37];
+export const END_UNITS = [36, 37];
 
-const typeOf = (unit: Uint8Array): number => unit[0] >> 1;
-const isBaseLayer = (unit: Uint8Array): boolean => (unit[0] & 1) === 0 && unit[1] >> 3 === 0;
+export const typeOf = (unit: Uint8Array): number => unit[0] >> 1;
+export const isBaseLayer = (unit: Uint8Array): boolean => (unit[0] & 1) === 0 && unit[1] >> 3 === 0;
 
 /** The first header byte that makes a unit start a sequence: an open keyframe becomes a splice point (BLA). */
 export function asSplicePoint(unit: Uint8Array): number {
@@ -16,11 +16,18 @@ export function asSplicePoint(unit: Uint8Array): number {
 }
 
 // 7.3.3
-function skipProfile(bits: BitReader, subLayers: number): void {
+export function skipProfile(bits: BitReader, subLayers: number): void {
   bits.bits(96);
   const sizes = Array.from({ length: subLayers }, () => bits.bit() * 88 + bits.bit() * 8);
   if (subLayers > 0) bits.bits(2 * (8 - subLayers));
   for (const size of sizes) bits.bits(size);
+}
+
+/** The units in a container's record. */
+export function readHevcConfig(config: Buffer, take: (unit: Uint8Array) => void): void {
+  if (lengthBytesOf(config, 'hevc') === 0) return splitUnits(config, 0).forEach(take);
+  for (let list = 0, at = 23; list < config[22]; list++)
+    at = readUnitList(config, at + 3, readConfigWord(config, at + 1), take);
 }
 
 export class HevcInspector extends NalInspector {
@@ -29,15 +36,11 @@ export class HevcInspector extends NalInspector {
   private anchorOrder: number | undefined;
 
   constructor(config: Buffer) {
-    super(config, 21);
-    const take = (unit: Uint8Array): void => {
+    super(lengthBytesOf(config, 'hevc'));
+    readHevcConfig(config, (unit) => {
       if (SEI_UNITS.includes(typeOf(unit))) readSei(unit, 2);
       else this.addParameterSet(unit);
-    };
-    if (this.lengthBytes === 0) splitUnits(config, 0).forEach(take);
-    else
-      for (let list = 0, at = 23; list < config[22]; list++)
-        at = readUnitList(config, at + 3, readConfigWord(config, at + 1), take);
+    });
   }
 
   inspect(packet: Uint8Array): PacketFacts {

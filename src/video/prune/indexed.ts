@@ -8,6 +8,7 @@ import { presentationTicks, readSampleTable, type SampleTable } from '../contain
 import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
 import { findTruncation } from '../container/truncation.js';
+import { LossFinder } from '../losses/finder.js';
 import type { Selection } from '../select/selection.js';
 import { inspectorFor } from './inspectors.js';
 import { Flag, Unprunable } from './packet.js';
@@ -88,18 +89,22 @@ export class IndexedPlan {
   async confirm(): Promise<Excerpt> {
     const { table, frames, fetched, track } = this;
     const inspector = inspectorFor(track);
+    const losses = new LossFinder(inspector.codec, track.coding!.config);
     const stretches: ScannedPackets[] = [];
     await track.visit((packet, data, ticks) => {
       const { flags, order } = inspector.inspect(data);
       if ((flags ^ table.flags[packet]) & Flag.Restart || flags & Flag.MaybeKey)
         throw new Unprunable('its index has other keyframes than it');
       if (!fetched[packet - 1]) stretches.push({ flags: [], orders: [], ticks: [] });
+      if (!fetched[packet - 1]) losses.restart();
+      losses.read(data);
       const stretch = stretches.at(-1)!;
       stretch.flags.push(flags & ~Flag.Leading);
       stretch.orders.push(order);
       stretch.ticks.push(ticks);
       table.flags[packet] = flags;
     }, fetched);
+    if (losses.loss) throw new Unprunable(losses.loss);
     for (const stretch of stretches) numberFrames(stretch, table.tickSeconds);
     if (planPackets(table, frames).some((use, packet) => use && !fetched[packet]))
       throw new Unprunable('it needs more packets than its index says');

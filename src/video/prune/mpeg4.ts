@@ -2,8 +2,37 @@
 import { BitReader, splitAtStartCodes } from './bits.js';
 import { Flag, type Inspector, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
 
-const Code = { FirstLayer: 0x20, LastLayer: 0x2f, UserData: 0xb2, Group: 0xb3, Picture: 0xb6 };
-const PictureType = { Intra: 0, Bidirectional: 2 };
+export const Code = { FirstLayer: 0x20, LastLayer: 0x2f, UserData: 0xb2, Group: 0xb3, Picture: 0xb6 };
+export const PictureType = { Intra: 0, Bidirectional: 2 };
+
+/** 6.2.3: reads a layer's header as far as its ticks per second. */
+export function readLayer(bits: BitReader): number {
+  if ([14, 15].includes(bits.bits(9) & 255)) throw new Unprunable('it has a studio profile');
+  if (bits.bit()) bits.bits(7); // version and priority
+  if (bits.bits(4) === 15) bits.bits(16); // aspect ratio
+  if (bits.bit() && bits.bits(4) & 1) bits.bits(79); // buffer sizes
+  if (bits.bits(3) !== 1) throw new Unprunable('its pictures are not plain rectangles');
+  return bits.bits(16);
+}
+
+/** 6.2.4 */
+export const readGroupSeconds = (bits: BitReader): number =>
+  3600 * bits.bits(5) + 60 * bits.bits(6) + (bits.bits(7) & 63);
+
+/** 6.2.5: `seconds` count from those of a reference picture, or of the group's header. */
+export function readPictureStart(
+  bits: BitReader,
+  ticksPerSecond: number,
+): { type: number; seconds: number; ticks: number; isCoded: boolean } {
+  if (ticksPerSecond === 0) throw new Unprunable('it has no header before its first picture');
+  const type = bits.bits(2);
+  let seconds = 0;
+  while (bits.bit()) seconds++;
+  const hasMarker = bits.bit();
+  const ticks = bits.bits(Math.max(1, 32 - Math.clz32(ticksPerSecond - 1)));
+  if (!hasMarker || !bits.bit()) throw new Unprunable('a header is malformed');
+  return { type, seconds, ticks, isCoded: bits.bit() === 1 };
+}
 
 export class Mpeg4Inspector implements Inspector {
   private readonly headers = new ParameterSets();
@@ -36,32 +65,17 @@ export class Mpeg4Inspector implements Inspector {
 
   private addHeader(unit: Uint8Array): void {
     const bits = new BitReader(unit, 1, false);
-    if (unit[0] === Code.Group) this.seconds = 3600 * bits.bits(5) + 60 * bits.bits(6) + (bits.bits(7) & 63);
+    if (unit[0] === Code.Group) this.seconds = readGroupSeconds(bits);
     else if (unit[0] === Code.UserData) this.headers.add(unit);
-    else if (unit[0] >= Code.FirstLayer && unit[0] <= Code.LastLayer && this.headers.add(unit)) this.readLayer(bits);
+    else if (unit[0] >= Code.FirstLayer && unit[0] <= Code.LastLayer && this.headers.add(unit)) {
+      if (this.ticksPerSecond > 0) throw new Unprunable('its parameter sets change');
+      this.ticksPerSecond = readLayer(bits);
+    }
   }
 
-  // 6.2.3
-  private readLayer(bits: BitReader): void {
-    if (this.ticksPerSecond > 0) throw new Unprunable('its parameter sets change');
-    if ([14, 15].includes(bits.bits(9) & 255)) throw new Unprunable('it has a studio profile');
-    if (bits.bit()) bits.bits(7); // version and priority
-    if (bits.bits(4) === 15) bits.bits(16); // aspect ratio
-    if (bits.bit() && bits.bits(4) & 1) bits.bits(79); // buffer sizes
-    if (bits.bits(3) !== 1) throw new Unprunable('its pictures are not plain rectangles');
-    this.ticksPerSecond = bits.bits(16);
-  }
-
-  // 6.2.5
   private readPicture(bits: BitReader): PacketFacts {
-    if (this.ticksPerSecond === 0) throw new Unprunable('it has no header before its first picture');
-    const type = bits.bits(2);
-    let seconds = 0;
-    while (bits.bit()) seconds++;
-    const hasMarker = bits.bit();
-    const ticks = bits.bits(Math.max(1, 32 - Math.clz32(this.ticksPerSecond - 1)));
-    if (!hasMarker || !bits.bit()) throw new Unprunable('a header is malformed');
-    if (!bits.bit()) throw new Unprunable('it has pictures that are not coded');
+    const { type, seconds, ticks, isCoded } = readPictureStart(bits, this.ticksPerSecond);
+    if (!isCoded) throw new Unprunable('it has pictures that are not coded');
     if (type === PictureType.Bidirectional) {
       const order = (this.secondsBefore + seconds) * this.ticksPerSecond + ticks;
       return { flags: Flag.Droppable | (this.followsIntra ? Flag.Leading : 0), order };

@@ -8,21 +8,21 @@ export const PLAIN_LAYOUT = '1,0,0';
 
 export type SeiMessage = { type: number; head: Buffer };
 
+/** The size of the length before each NAL unit, as the container's record states it, or 0 if they have start codes. */
+export function lengthBytesOf(config: Buffer, codec: NalInspector['codec']): number {
+  const isRecord = config.length > 3 && (config[0] !== 0 || config[1] !== 0 || config[2] > 1);
+  return isRecord ? (config[codec === 'h264' ? 4 : 21] & 3) + 1 : 0;
+}
+
 export abstract class NalInspector implements Inspector {
   abstract readonly codec: 'h264' | 'hevc';
-  /** The size of the length before each NAL unit, or 0 if they have start codes. */
-  readonly lengthBytes: number;
   readonly parameterSets = new ParameterSets();
   /** The chroma format, and the bits over 8 of luma and chroma. Known once a packet was inspected. */
   pixelLayout = PLAIN_LAYOUT;
   colourTags: ColourTags | undefined;
   private firstCurve: number | undefined;
 
-  /** `config` is the container's record, which has the size of lengths at `lengthAt`, or units with start codes. */
-  constructor(config: Buffer, lengthAt: number) {
-    const isRecord = config.length > 3 && (config[0] !== 0 || config[1] !== 0 || config[2] > 1);
-    this.lengthBytes = isRecord ? (config[lengthAt] & 3) + 1 : 0;
-  }
+  constructor(readonly lengthBytes: number) {}
 
   abstract inspect(packet: Uint8Array): PacketFacts;
 
@@ -57,8 +57,8 @@ export const Sei = { Registered: 4, Unregistered: 5, RecoveryPoint: 6, FilmGrain
 /** The start of AOM's film grain among the registered messages. */
 const AOM_GRAIN = 0xb55890;
 
-/** Gives each message's type and first bytes. Throws at one that changes the pictures after it. */
-export function readSei(unit: Uint8Array, at: number): SeiMessage[] {
+/** Gives each message's type and first bytes. */
+export function splitSei(unit: Uint8Array, at: number): SeiMessage[] {
   const bits = new BitReader(unit, at);
   const number = (): number => {
     for (let sum = 0; ; sum += 255) {
@@ -80,6 +80,12 @@ export function readSei(unit: Uint8Array, at: number): SeiMessage[] {
     // Decoders forgive a malformed message. It may hide a recovery point, so we assume that it does.
     messages.push({ type: Sei.RecoveryPoint, head: Buffer.alloc(0) });
   }
+  return messages;
+}
+
+/** Like `splitSei`, but throws at a message that changes the pictures after it. */
+export function readSei(unit: Uint8Array, at: number): SeiMessage[] {
+  const messages = splitSei(unit, at);
   for (const { type, head } of messages) {
     if (type === Sei.Orientation) throw new Unprunable('its bitstream asks for a rotation');
     if (type === Sei.FilmGrain || (type === Sei.Registered && head.length >= 3 && head.readUIntBE(0, 3) === AOM_GRAIN))

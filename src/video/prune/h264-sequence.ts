@@ -1,0 +1,67 @@
+// Reads H.264's sequence parameter set (section 7.3.2.1.1 of the standard).
+import type { ColourTags } from '../convert/picture.js';
+import { BitReader } from './bits.js';
+
+const PROFILES_WITH_FORMAT = new Set([44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244]);
+
+export interface H264Sequence {
+  id: number;
+  chromaFormat: number;
+  hasSeparatePlanes: boolean;
+  /** The bits over 8 of luma and chroma. */
+  extraBits: number[];
+  frameNumberBits: number;
+  orderType: number;
+  /** The width of the order count in a slice, if `orderType` is 0. */
+  orderBits: number | undefined;
+  hasOrderDeltas: boolean;
+  maxReferences: number;
+  allowsGaps: boolean;
+  mayHaveFields: boolean;
+  /** Reads on. Call it once at most. */
+  readColourTags(): ColourTags | undefined;
+}
+
+function skipScalingLists(bits: BitReader, count: number): void {
+  for (let list = 0; list < count; list++) {
+    if (!bits.bit()) continue;
+    for (let i = 0, scale = 8; i < (list < 6 ? 16 : 64) && scale !== 0; i++) scale = (scale + bits.signed()) & 255;
+  }
+}
+
+function readColourTags(bits: BitReader, mayHaveFields: boolean): ColourTags | undefined {
+  bits.bits(mayHaveFields ? 2 : 1); // mb_adaptive_frame_field_flag, direct_8x8_inference_flag
+  if (bits.bit()) bits.skipNumbers(4); // cropping
+  if (!bits.bit()) return undefined;
+  if (bits.bit() && bits.bits(8) === 255) bits.bits(32); // aspect ratio
+  if (bits.bit()) bits.bit(); // overscan
+  if (!bits.bit()) return undefined;
+  const fullRange = bits.bits(4) % 2 === 1;
+  const [, transfer = 2, matrix = 2] = bits.bit() ? [bits.bits(8), bits.bits(8), bits.bits(8)] : [];
+  return { transfer, matrix, fullRange };
+}
+
+export function readH264Sequence(unit: Uint8Array): H264Sequence {
+  const bits = new BitReader(unit, 4);
+  const id = bits.unsigned();
+  const hasFormat = PROFILES_WITH_FORMAT.has(unit[1]);
+  const chromaFormat = hasFormat ? bits.unsigned() : 1;
+  const hasSeparatePlanes = chromaFormat === 3 && bits.bit() === 1;
+  const extraBits = hasFormat ? [bits.unsigned(), bits.unsigned()] : [0, 0];
+  if (hasFormat && bits.bits(2) & 1) skipScalingLists(bits, chromaFormat === 3 ? 12 : 8);
+  const frameNumberBits = bits.unsigned() + 4;
+  const orderType = bits.unsigned();
+  const orderBits = orderType === 0 ? bits.unsigned() + 4 : undefined;
+  const hasOrderDeltas = orderType === 1 && bits.bit() === 0;
+  if (orderType === 1) {
+    bits.skipNumbers(2);
+    bits.skipNumbers(bits.unsigned()); // the cycle
+  }
+  const maxReferences = bits.unsigned();
+  const allowsGaps = bits.bit() === 1;
+  bits.skipNumbers(2); // width and height
+  const mayHaveFields = bits.bit() === 0;
+  const format = { chromaFormat, hasSeparatePlanes, extraBits, mayHaveFields };
+  const counts = { frameNumberBits, orderType, orderBits, hasOrderDeltas, maxReferences, allowsGaps };
+  return { id, ...format, ...counts, readColourTags: () => readColourTags(bits, mayHaveFields) };
+}
