@@ -6,7 +6,7 @@ import { breaksOnlyAtJoins } from './container/truncation.js';
 import type { ImageTarget } from './convert/conversion.js';
 import { type DecodeNotes, type Frame, type OpenVideo, spanOf, type VideoBytes } from './decoder.js';
 import { type Picture, sameLayout } from './convert/picture.js';
-import { clipsIn, type Sampling, type Selection, Selector } from './select/selection.js';
+import { clipsIn, endOfClips, type Sampling, type Selection, Selector } from './select/selection.js';
 import { FrameTimes } from './select/frame-times.js';
 import { withRanges } from '../io/bytes/ranges.js';
 
@@ -117,7 +117,7 @@ export async function decodeInFull(job: FullDecode): Promise<Decoded> {
     const total = sampling.by === 'count' ? (await decodeOnce(job, selection, undefined)).inRange : undefined;
     return decodeOnce(job, selection, job.target, total);
   }
-  const endSeconds = (sampling.ranges ?? [{ end }]).reduce((most, range) => Math.max(most, range.end ?? Infinity), 0);
+  const endSeconds = endOfClips(sampling, end);
   const timed = await decodeOnce(job, { sampling: { by: 'keyframes' }, startSeconds: 0, endSeconds }, undefined);
   const clips = clipsIn(job.selection, timed)!;
   const frames = framesOfClips(clips);

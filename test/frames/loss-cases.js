@@ -20,6 +20,7 @@ export const ENCODINGS = {
   'hevc-closed.mkv': `${X265}:open-gop=0`,
   'mpeg2.mp4': `-c:v mpeg2video -g ${GROUP} -sc_threshold 1000000000`,
   'mpeg2-b.mkv': `-c:v mpeg2video -g ${GROUP} -sc_threshold 1000000000 -bf 2`,
+  'mpeg4.mp4': `-c:v mpeg4 -g ${GROUP} -sc_threshold 1000000000`,
   'mpeg4-b.mp4': `-c:v mpeg4 -g ${GROUP} -sc_threshold 1000000000 -bf 2`,
   'av1.mkv': `-c:v libaom-av1 -cpu-used 8 -g ${GROUP}`,
   'av1-live.mp4': `-c:v libaom-av1 -usage realtime -cpu-used 8 -g ${GROUP}`,

@@ -12,6 +12,7 @@ import { Codec, orientationIn } from './codec.js';
 import { Converter } from './converter.js';
 import { Demuxer, PacketFlag } from './demuxer.js';
 import { LibavLog } from './log.js';
+import { PacketLosses } from './losses.js';
 import { PacketSource } from './packets.js';
 
 /** How often the log is read, so that a flood of messages does not pile up. */
@@ -112,6 +113,7 @@ export class LibavVideo implements OpenVideo {
     if (!this.demuxer.isFresh) await log.take(); // drops the scan's messages, which this pass repeats
     const demuxer = this.demuxerAt(true);
     const codec = new Codec(av, demuxer);
+    const losses = new PacketLosses(demuxer);
     const packet = allocated(new av.Packet());
     const present = this.presenter(codec, target);
     const { complaints } = notes;
@@ -121,6 +123,7 @@ export class LibavVideo implements OpenVideo {
     try {
       for (let sent = 0, hasPacket = true; hasPacket; sent++) {
         hasPacket = demuxer.read(packet);
+        if (hasPacket) losses.read(packet);
         if (hasPacket && sent === 0 && !(packet.flags & PacketFlag.Key)) unsoundFrom = ticksOf(packet.pts);
         if (hasPacket && packet.flags & PacketFlag.Corrupt) complaints.corruptPacket ??= 'a packet is corrupt';
         if (!hasPacket || packet.size > 0) codec.send(hasPacket ? packet : null);
@@ -143,7 +146,7 @@ export class LibavVideo implements OpenVideo {
       }
     } finally {
       complaints.merge(await log.take());
-      complaints.damage ??= codec.damage ?? demuxer.error;
+      complaints.damage ??= codec.damage ?? demuxer.error ?? losses.loss;
       packet.free();
       codec.close();
     }

@@ -1,11 +1,18 @@
-// MPEG-4 part 2 states each picture's time. A gap may be a skipped frame, so only times out of order show a loss.
+// MPEG-4 part 2 states each picture's time. A gap alone may be a frame that the encoder skipped.
 import { BitReader } from '../prune/bits.js';
 import { Code, PictureType, readGroupSeconds, readLayer, readPictureStart } from '../prune/mpeg4.js';
 import { type Follower, Habit } from './follower.js';
 
+const MIN_GAP_STEPS = 1.5;
+
 /** An anchor is an I or P picture. The B pictures that follow it are shown between it and the anchor before. */
 export class Mpeg4Follower implements Follower {
   private readonly ordered = new Habit();
+  /** Most encoders flip the rounding from one P picture to the next. If it stays the same over a gap, one is lost. */
+  private readonly flipping = new Habit();
+  private flipsAlways = true;
+  private rounding: number | undefined;
+  private shortestStep = Infinity;
   private ticksPerSecond = 0;
   private pictures = 0;
   /** The whole seconds from which the next anchor counts, and from which B pictures do. */
@@ -15,7 +22,7 @@ export class Mpeg4Follower implements Follower {
   private anchor: number | undefined;
 
   get lostAt(): number | undefined {
-    return this.ordered.lostAt;
+    return this.ordered.lostAt ?? (this.flipsAlways ? this.flipping.lostAt : undefined);
   }
 
   restart(): void {
@@ -26,11 +33,12 @@ export class Mpeg4Follower implements Follower {
     const bits = new BitReader(unit, 1, false);
     if (unit[0] === Code.Group) this.seconds = readGroupSeconds(bits);
     else if (unit[0] >= Code.FirstLayer && unit[0] <= Code.LastLayer) this.ticksPerSecond = readLayer(bits);
-    else if (unit[0] === Code.Picture) this.follow(readPictureStart(bits, this.ticksPerSecond));
+    else if (unit[0] === Code.Picture) this.follow(bits);
   }
 
-  private follow({ type, seconds, ticks, isCoded }: ReturnType<typeof readPictureStart>): void {
+  private follow(bits: BitReader): void {
     const { anchor, ticksPerSecond } = this;
+    const { type, seconds, ticks, isCoded } = readPictureStart(bits, ticksPerSecond);
     // Where two pictures share a packet, a placeholder follows that repeats the anchor's time.
     if (!isCoded && anchor !== undefined && ticks === anchor % ticksPerSecond) return;
     const picture = this.pictures++;
@@ -39,8 +47,18 @@ export class Mpeg4Follower implements Follower {
     if (anchor !== undefined && isCoded && type !== PictureType.Intra)
       this.ordered.note(isB ? time < anchor : time > anchor, picture);
     if (isB) return;
+    const rounding = type === PictureType.Predicted && isCoded ? bits.bit() : undefined;
+    if (anchor !== undefined && time > anchor) this.checkRounding(rounding, time - anchor, picture);
+    this.rounding = rounding;
     this.secondsBefore = this.seconds;
     this.seconds += seconds;
     if (anchor !== undefined || type === PictureType.Intra) this.anchor = time;
+  }
+
+  private checkRounding(rounding: number | undefined, step: number, picture: number): void {
+    this.shortestStep = Math.min(this.shortestStep, step);
+    if (rounding === undefined || this.rounding === undefined) return;
+    this.flipping.note(rounding !== this.rounding, picture);
+    if (rounding === this.rounding && step < MIN_GAP_STEPS * this.shortestStep) this.flipsAlways = false;
   }
 }

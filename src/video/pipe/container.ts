@@ -24,6 +24,8 @@ export interface Container {
   picture?: Picture;
   /** Undefined if only decoding can tell. */
   startsMidGroup?: boolean;
+  /** A scan has read every packet, and found no reference picture lost. */
+  hasNoLoss?: boolean;
   /** `packets` and `scan` throw `Unprunable`. */
   packets(): Promise<{ track: Track; stream: NalInspector }>;
   scan(): Promise<PacketTable>;
@@ -102,7 +104,11 @@ export async function openContainer(source: VideoBytes): Promise<Container> {
   };
   const found: Container = {
     packets: () => opened,
-    scan: async () => scanPackets((await opened).track, header).catch(asUnprunable),
+    async scan(): Promise<PacketTable> {
+      const table = await scanPackets((await opened).track, header).catch(asUnprunable);
+      found.hasNoLoss = true;
+      return table;
+    },
     close(): void {
       track?.close();
       file.close();

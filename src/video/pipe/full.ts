@@ -9,6 +9,7 @@ import { ASSUMED_RATE, clockAt } from '../select/frame-times.js';
 import { type Picture, samePicture } from '../convert/picture.js';
 import type { Container } from './container.js';
 import { FfmpegLog } from './log.js';
+import { findLoss } from './losses.js';
 import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
 
 const LEFT_OUT: Fault = { blame: 'machine', message: 'ffmpeg left out a frame' };
@@ -58,6 +59,8 @@ export async function* decodeWhole(
   let varies = false;
   let hasFields = false;
   let given = 0;
+  /** The latest timestamp that the caller has seen. */
+  let reached = -Infinity;
   for (let isOver = false; !isOver;) {
     const assumed = first ?? container.picture;
     const output =
@@ -99,11 +102,17 @@ export async function* decodeWhole(
         const isHidden = info.pts < 0 && ffmpeg.log.codec === 'av1' && ffmpeg.log.format.startsWith('mov');
         if (isUnsound || isHidden || frames++ < given) continue;
         given++;
+        reached = Math.max(reached, info.pts);
         yield { picture, ticks: isRaw ? NaN : info.pts, isKey: info.isKey, pixels: () => pixels! };
       }
       if (isOver) await finish(ffmpeg, frames, complaints);
+      if (isOver) reached = Infinity;
+    } catch (error) {
+      isOver = false;
+      throw error;
     } finally {
       await ffmpeg.stop();
+      if (isOver && given > 0 && !container.hasNoLoss) complaints.damage ??= await findLoss(tools, source, ffmpeg.log, reached);
     }
   }
 }

@@ -36,8 +36,6 @@ export class FfmpegLog {
   codec = '';
   tickSeconds = 0;
   frameRate = 0;
-  /** The latest timestamp of any frame, or NaN if one had none. */
-  latestTicks = -Infinity;
   /** What ffmpeg has complained of since the last frame. */
   complaints = new Complaints();
   hasErrors = false;
@@ -94,7 +92,6 @@ export class FfmpegLog {
   ]: RegExpExecArray): FrameInfo {
     const { complaints } = this;
     this.hasFrames = true;
-    this.latestTicks = Math.max(this.latestTicks, Number(pts));
     this.complaints = new Complaints();
     const pixelAspect = Number(aspectX) / Number(aspectY) || 1;
     return {

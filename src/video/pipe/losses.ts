@@ -50,10 +50,10 @@ async function readIvf(chunks: AsyncIterable<Buffer>, finder: LossFinder): Promi
   }
 }
 
-function copyArguments(source: VideoBytes, log: FfmpegLog): string[] {
+function copyArguments(source: VideoBytes, log: FfmpegLog, endTicks: number): string[] {
   const { format, filters } = COPIES[log.codec]!;
   const isMp4 = log.format.startsWith('mov');
-  const endSeconds = log.latestTicks * log.tickSeconds + MARGIN_SECONDS;
+  const endSeconds = endTicks * log.tickSeconds + MARGIN_SECONDS;
   // These formats repeat their headers, which may change.
   const hasOwnHeaders = /^(mpegts|mpeg|h264|m4v)$/.test(log.format);
   return [
@@ -62,16 +62,16 @@ function copyArguments(source: VideoBytes, log: FfmpegLog): string[] {
     ...(isMp4 ? ['-advanced_editlist', '0'] : []),
     ...['-i', urlOf(source), '-map', '0:V:0', '-c', 'copy'],
     ...(filters && !hasOwnHeaders ? ['-bsf:v', filters] : []),
-    ...(endSeconds > 0 ? ['-to', endSeconds.toFixed(3)] : []),
+    ...(endSeconds > 0 && endSeconds < Infinity ? ['-to', endSeconds.toFixed(3)] : []),
     ...['-f', format, 'pipe:1'],
   ];
 }
 
-/** Searches as far as the decode that `log` belongs to has come. Gives the damage in words. */
-export async function findLoss(tools: PipeTools, source: VideoBytes, log: FfmpegLog): Promise<string | undefined> {
+/** `log` is that of a decode, which came as far as `endTicks`. Gives the damage in words. */
+export async function findLoss(tools: PipeTools, source: VideoBytes, log: FfmpegLog, endTicks: number): Promise<string | undefined> {
   if (!COPIES[log.codec] || tools.signal.aborted) return undefined;
   const finder = new LossFinder(log.codec);
-  const child = startChild(tools.ffmpeg.path, copyArguments(source, log), { stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = startChild(tools.ffmpeg.path, copyArguments(source, log, endTicks), { stdio: ['ignore', 'pipe', 'pipe'] });
   const stop = (): void => child.kill();
   const stallTimer = setTimeout(stop, tools.stallSeconds * 1000);
   tools.signal.addEventListener('abort', stop);

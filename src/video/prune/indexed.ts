@@ -9,6 +9,7 @@ import { openMp4Track } from '../container/mp4-track.js';
 import type { Track } from '../container/track.js';
 import { findTruncation } from '../container/truncation.js';
 import { LossFinder } from '../losses/finder.js';
+import { withLastMp4Frame } from '../select/last-frame.js';
 import type { Selection } from '../select/selection.js';
 import { inspectorFor } from './inspectors.js';
 import { Flag, Unprunable } from './packet.js';
@@ -63,7 +64,7 @@ export class IndexedPlan {
       ...numberFrames(scanned, 1 / ticksPerSecond),
       places: { positions: this.samples.offsets, seekTicks },
     };
-    this.frames = wantedFrames(selection, this.table) ?? [];
+    this.frames = wantedFrames(withLastMp4Frame(selection, header!, file.size), this.table) ?? [];
     if (this.frames.length === 0) throw new Unprunable('no frame is selected');
     // Every packet from a keyframe on, since the order of each follows from the one before.
     this.fetched = planPackets(this.table, this.frames);

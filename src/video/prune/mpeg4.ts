@@ -3,7 +3,7 @@ import { BitReader, splitAtStartCodes } from './bits.js';
 import { Flag, type Inspector, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
 
 export const Code = { FirstLayer: 0x20, LastLayer: 0x2f, UserData: 0xb2, Group: 0xb3, Picture: 0xb6 };
-export const PictureType = { Intra: 0, Bidirectional: 2 };
+export const PictureType = { Intra: 0, Predicted: 1, Bidirectional: 2 };
 
 /** 6.2.3: reads a layer's header as far as its ticks per second. */
 export function readLayer(bits: BitReader): number {
