@@ -60,7 +60,11 @@ export async function checkDrops(name, packets, optionSets) {
   for (const options of optionSets) {
     const failed = await failedAmong([clip, ...copies.map(({ path }) => path)], options);
     const label = `${name} ${JSON.stringify(options)}`;
-    assert.deepEqual(smeared.filter((copy) => !failed.includes(copy)), [], label);
+    assert.deepEqual(
+      smeared.filter((copy) => !failed.includes(copy)),
+      [],
+      label,
+    );
     assert.ok(!failed.includes(name), label);
   }
 }

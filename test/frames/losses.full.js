@@ -18,7 +18,14 @@ for (const [seed, name] of Object.keys(ENCODINGS).entries())
   });
 
 test('a loss is damage also in a group that is not decoded, and without pruning', () =>
-  checkDrops('h264.mp4', [GROUP], decoders.flatMap((one) => [{ ...one, every: 40 }, { ...one, prune: false }])));
+  checkDrops(
+    'h264.mp4',
+    [GROUP],
+    decoders.flatMap((one) => [
+      { ...one, every: 40 },
+      { ...one, prune: false },
+    ]),
+  ));
 
 test('a lost keyframe fails clips', async () => {
   const [{ path }] = dropEach(intactClip('h264.mp4'), [GROUP]);

@@ -85,7 +85,17 @@ export function readSlice(
   if (sequence.hasOrderDeltas) bits.unsigned();
   if ((sequence.orderBits || sequence.hasOrderDeltas) && set.hasBottomOrder && !isField) bits.unsigned();
   if (set.hasRedundantSlices && bits.unsigned() > 0) return undefined;
-  const slice = { sequence, type, isIdr, isReference, isField, frameNumber, orderLowBits, resets: false, marksLongTerm: false };
+  const slice = {
+    sequence,
+    type,
+    isIdr,
+    isReference,
+    isField,
+    frameNumber,
+    orderLowBits,
+    resets: false,
+    marksLongTerm: false,
+  };
   if (isIdr) slice.marksLongTerm = bits.bits(2) % 2 === 1;
   if (isIdr || !isReference) return slice;
   if (type !== 'I') skipPrediction(bits, slice, set);

@@ -112,7 +112,8 @@ export async function* decodeWhole(
       throw error;
     } finally {
       await ffmpeg.stop();
-      if (isOver && given > 0 && !container.hasNoLoss) complaints.damage ??= await findLoss(tools, source, ffmpeg.log, reached);
+      if (isOver && given > 0 && !container.hasNoLoss)
+        complaints.damage ??= await findLoss(tools, source, ffmpeg.log, reached);
     }
   }
 }

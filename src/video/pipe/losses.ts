@@ -68,10 +68,17 @@ function copyArguments(source: VideoBytes, log: FfmpegLog, endTicks: number): st
 }
 
 /** `log` is that of a decode, which came as far as `endTicks`. Gives the damage in words. */
-export async function findLoss(tools: PipeTools, source: VideoBytes, log: FfmpegLog, endTicks: number): Promise<string | undefined> {
+export async function findLoss(
+  tools: PipeTools,
+  source: VideoBytes,
+  log: FfmpegLog,
+  endTicks: number,
+): Promise<string | undefined> {
   if (!COPIES[log.codec] || tools.signal.aborted) return undefined;
   const finder = new LossFinder(log.codec);
-  const child = startChild(tools.ffmpeg.path, copyArguments(source, log, endTicks), { stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = startChild(tools.ffmpeg.path, copyArguments(source, log, endTicks), {
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
   const stop = (): void => child.kill();
   const stallTimer = setTimeout(stop, tools.stallSeconds * 1000);
   tools.signal.addEventListener('abort', stop);

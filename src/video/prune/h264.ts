@@ -1,7 +1,16 @@
 // Reads H.264 headers as far as the picture order count. Section numbers are those of the standard.
 import { BitReader } from './bits.js';
 import { type H264Sequence, readH264Sequence } from './h264-sequence.js';
-import { lengthBytesOf, NalInspector, readSei, readUnitList, Sei, type SeiMessage, splitUnits, widenOrder } from './nal.js';
+import {
+  lengthBytesOf,
+  NalInspector,
+  readSei,
+  readUnitList,
+  Sei,
+  type SeiMessage,
+  splitUnits,
+  widenOrder,
+} from './nal.js';
 import { Flag, type PacketFacts, Unprunable } from './packet.js';
 
 export const Unit = { Slice: 1, Idr: 5, Sei: 6, Sps: 7, Pps: 8 };

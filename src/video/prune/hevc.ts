@@ -1,9 +1,29 @@
 // Reads HEVC headers as far as the picture order count. Section numbers are those of the standard.
 import { BitReader } from './bits.js';
-import { lengthBytesOf, NalInspector, readConfigWord, readSei, readUnitList, type SeiMessage, splitUnits, widenOrder } from './nal.js';
+import {
+  lengthBytesOf,
+  NalInspector,
+  readConfigWord,
+  readSei,
+  readUnitList,
+  type SeiMessage,
+  splitUnits,
+  widenOrder,
+} from './nal.js';
 import { Flag, type PacketFacts, Unprunable } from './packet.js';
 
-export const Unit = { RadlN: 6, RaslN: 8, RaslR: 9, Bla: 16, IdrWithLeading: 19, Idr: 20, Cra: 21, Vps: 32, Sps: 33, Pps: 34 };
+export const Unit = {
+  RadlN: 6,
+  RaslN: 8,
+  RaslR: 9,
+  Bla: 16,
+  IdrWithLeading: 19,
+  Idr: 20,
+  Cra: 21,
+  Vps: 32,
+  Sps: 33,
+  Pps: 34,
+};
 const SEI_UNITS = [39, 40];
 export const END_UNITS = [36, 37];
 
