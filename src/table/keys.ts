@@ -18,7 +18,13 @@ function bareKey(json: string | undefined): string | undefined {
 async function readColumn(location: Location): Promise<string[] | undefined> {
   const table = await openTable(location);
   const keys: string[] = [];
-  for await (const rows of rowsOf(table, { isKnownColumn: (name) => KEY_COLUMNS.includes(name.toLowerCase()) }))
+  let hasHeader = false;
+  const isKnownColumn = (name: string): boolean => {
+    const isKnown = KEY_COLUMNS.includes(name.toLowerCase());
+    hasHeader ||= isKnown;
+    return isKnown;
+  };
+  for await (const rows of rowsOf(table, { isKnownColumn }))
     for (const { number, cells, problem, json } of rows) {
       const bare = problem === undefined ? undefined : bareKey(json);
       if (bare) {
@@ -35,7 +41,7 @@ async function readColumn(location: Location): Promise<string[] | undefined> {
       if (!key) throw new Error(`row ${number} has no key`);
       keys.push(key);
     }
-  return keys.length === 0 && table.format === 'csv' ? undefined : keys;
+  return keys.length === 0 && !hasHeader && table.format === 'csv' ? undefined : keys;
 }
 
 export async function readKeys(location: Location): Promise<string[]> {

@@ -137,6 +137,7 @@ print(0)`,
 test('key lists and fanout take JSON, and names in any letter case', async () => {
   const keys = save('["a", 7234567890123456789, {"KEY": "c"}]', 'keys.json');
   assert.deepEqual(await readKeys(locate(keys)), ['a', '7234567890123456789', 'c']);
+  assert.deepEqual(await readKeys(locate(save('key,note\n', 'keys.csv'))), []);
   for (const [name, text, idField, line] of [
     ['m.csv', 'Title\nID,n\na,1\n', 'id', '{"ID":"a","n":"1"}'],
     ['m.json', '[\n {\n  "Id": "a",\n  "n": 1.0\n }\n]', 'id', '{"Id": "a","n": 1.0}'],
