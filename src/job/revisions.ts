@@ -5,6 +5,9 @@ import type { Job } from './types.js';
 export const REVISIONS: Record<string, number | undefined> = {
   // Revision 1 wrote B-frames, with which lerobot's loader gives wrong pictures.
   'lerobot-to-video': 2,
+  // Revision 1 blended masks, left sizes in JSON stale, split one video's frames, and missed escaped keys.
+  cat: 2,
+  'cat-phased': 2,
 };
 
 export const revisionOf = (kind: string): number => REVISIONS[kind] ?? 1;

@@ -22,6 +22,13 @@ function hasFirstReleaseResults(job: Job): boolean {
   return !existsSync(paths.inputs(job.folder)) || listFolder(journalsOf(job)).some(isFirst);
 }
 
+/** The settings of `cat` whose results revision 2 changes. Without them, a job's results are already right. */
+function hasChangedCatResults(settings: Json): boolean {
+  const names = ['size', 'shortSide', 'crop', 'format', 'quality', 'keys', 'excludeKeys', 'attach'];
+  const has = (name: string): boolean => settings[name] !== undefined;
+  return names.some(has) || (has('split') && !has('splitBy'));
+}
+
 export function convertPlan(folder: string, { stages, tasksPerStage, ...rest }: Plan1): Plan {
   const plan: Plan = {
     ...rest,
@@ -32,6 +39,7 @@ export function convertPlan(folder: string, { stages, tasksPerStage, ...rest }: 
     tasksPerPhase: tasksPerStage,
     phases: stages,
   };
+  if (plan.command === 'cat') return hasChangedCatResults(plan.settings as Json) ? plan : { ...plan, revision: 2 };
   return plan.kind === 'lerobot-to-video' && !hasFirstReleaseResults({ folder, plan })
     ? { ...plan, revision: 2 }
     : plan;
