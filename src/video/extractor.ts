@@ -118,7 +118,8 @@ export class Extractor {
       .open(source)
       .catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));
     try {
-      const selection = await withLastFrame(this.settings.selection, source);
+      // A cut file's header states the end of frames that are not there.
+      const selection = truncation ? this.settings.selection : await withLastFrame(this.settings.selection, source);
       const found = truncation ? { unprunableBecause: truncation } : await this.scan(video, selection);
       return await action({ source, video, selection, truncation, ...found });
     } finally {

@@ -79,7 +79,7 @@ export const EXTRACTION = group(IN_AND_OUT, {
     shownDefault: `${DEFAULT_VIDEOS_PER_SHARD}`,
     isSetting: true,
   }),
-  index: toggle('Write the wids and open_clip index files too', { isSetting: true }),
+  index: toggle('Write the wids and open_clip index files and a dataset card too', { isSetting: true }),
   extensions: words('Take these too from folders and archives, such as gif,h264; may be repeated'),
 });
 

@@ -27,7 +27,7 @@ function inPlainMp4({ moov, stbl, shown, ticksPerSecond }: Mp4Header, fileBytes:
   return (Math.min(shown.to, first + length) - last) / ticksPerSecond;
 }
 
-/** Matroska and fragmented MP4 state each packet's duration. */
+/** Some writers of Matroska give every packet the usual duration, and state the real end only for the whole file. */
 async function inLastPacket(file: RangeReader): Promise<number | undefined> {
   const library = createRequire(import.meta.url)('mediabunny') as typeof Mediabunny;
   const { CustomSource, EncodedPacketSink, Input, MP4, QTFF, MATROSKA, WEBM } = library;
@@ -41,7 +41,9 @@ async function inLastPacket(file: RangeReader): Promise<number | undefined> {
   const input = new Input({ source, formats: [MP4, QTFF, MATROSKA, WEBM] });
   try {
     const [track] = await input.getVideoTracks();
-    return (await new EncodedPacketSink(track).getPacket(Infinity, { metadataOnly: true }))?.duration;
+    const last = await new EncodedPacketSink(track).getPacket(Infinity, { metadataOnly: true });
+    const end = (await input.getTracks()).length === 1 ? await track.getDurationFromMetadata() : null;
+    return last ? Math.max(last.duration, (end ?? 0) - last.timestamp) : undefined;
   } catch {
     return undefined; // whether the file is damaged is for the decoder to say
   } finally {
