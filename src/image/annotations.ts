@@ -115,7 +115,10 @@ export function followImages(
     if (rule.layout === 'none') continue;
     const shapes = found.named.flatMap((one) => (one.rule === rule ? shapesIn(one.node, rule) : []));
     const [image, ...others] = sized.length > 0 ? sized.map((one) => one.image) : images;
-    if (shapes.length > 0 && others.some((other) => !isSameSize(other, image) || other.orientation !== image.orientation))
+    if (
+      shapes.length > 0 &&
+      others.some((other) => !isSameSize(other, image) || other.orientation !== image.orientation)
+    )
       throw new Error(`${rule.field} may belong to any of several images that differ; keep one with --fields`);
     edits = edits.concat(moveShapes(shapes, image));
   }

@@ -45,7 +45,9 @@ async function readStored(still: Still): Promise<StoredRaster> {
   if (bmp) return { raster: bmp.raster, write: (raster) => writeBmp({ ...bmp, raster }) };
   if (format === 'png' || format === 'tiff' || format === 'gif') {
     const { plain, bits, channels, write } =
-      format === 'gif' ? { ...openGif(readable), bits: 8, channels: 1 } : (format === 'png' ? openPng : openTiff)(readable);
+      format === 'gif'
+        ? { ...openGif(readable), bits: 8, channels: 1 }
+        : (format === 'png' ? openPng : openTiff)(readable);
     // A PNG's copy has new checksums, which would hide damage.
     if (format === 'png' && plain !== readable) await decodeAll(still);
     return { raster: await readValues(still, plain, bits, channels), write };

@@ -74,7 +74,8 @@ export function openPng(png: Buffer): Pick<Raster, 'bits' | 'channels'> & {
   // Short indexes are spread over 0 to 255, as sharp does with short grey values.
   const spread = (index: number): number => (index * 255) / ((1 << bits) - 1);
   const plainChunks = chunks.flatMap((chunk) => {
-    if (chunk.type === 'PLTE' && hasPalette(png)) return { ...chunk, body: Buffer.from(greyRamp(1 << bits).map(spread)) };
+    if (chunk.type === 'PLTE' && hasPalette(png))
+      return { ...chunk, body: Buffer.from(greyRamp(1 << bits).map(spread)) };
     return COLOUR_CHUNKS.has(chunk.type) ? [] : chunk;
   });
   return {

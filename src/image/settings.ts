@@ -6,7 +6,10 @@ import type { CheckedOf } from '../options/table.js';
 import { parseBoxRules } from './box-rules.js';
 import { checkGeometry, type GeometryOptions } from './geometry.js';
 
-export type StillSettings = Pick<CheckedOf<typeof CAT>, keyof GeometryOptions | 'format' | 'quality' | 'upscale' | 'masks' | 'boxes'>;
+export type StillSettings = Pick<
+  CheckedOf<typeof CAT>,
+  keyof GeometryOptions | 'format' | 'quality' | 'upscale' | 'masks' | 'boxes'
+>;
 
 export const isStillName = (field: string): boolean => /(^|\.)(jpe?g|png|webp|tiff?|gif|avif|bmp)$/i.test(field);
 

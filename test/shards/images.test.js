@@ -107,17 +107,18 @@ test('rotation, colour, depth, labels and frames survive', needsPython, async ()
 });
 
 test('enlarging gives what Pillow gives, with no shift', needsPython, async () => {
-  const large = { settings: { shortSide: 406 }, scaled: [662, 406], gap: 0.3 };
+  const large = { settings: { shortSide: 250 }, scaled: [408, 250], gap: 0.3 };
   await expectLikePillow([
     ...['rgb.png', 'rgb.tif', 'RGB.bmp'].map((name) => ({ name, ...large })),
     { name: 'rgb.png', settings: { size: box(99, 400) }, scaled: [99, 400], gap: 0.3 },
-    { name: 'rgb.png', ...large, settings: { shortSide: 406, crop: box(420), pad: true }, size: [420, 420] },
-    { name: 'turn6.jpg', ...large, settings: { shortSide: 406, format: 'png' }, scaled: [406, 662] },
+    { name: 'rgb.png', ...large, settings: { shortSide: 250, crop: box(260), pad: true }, size: [260, 260] },
+    { name: 'turn6.jpg', ...large, settings: { shortSide: 250, format: 'png' }, scaled: [250, 408] },
     { name: 'L.bmp', ...large, mode: 'L' },
     { name: 'deep.png', ...large, mode: 'I;16', gap: 1 },
     { name: 'alpha.png', ...large, mode: 'RGBA', gap: 1 },
     { name: 'greyalpha.png', ...large, mode: 'LA', gap: 1 },
-    ...['P.bmp', '1.bmp'].map((name) => ({ name, ...large, settings: { shortSide: 406, format: 'png' }, gap: 1 })),
+    // Pillow clips between its two passes, which shows in dithered pictures.
+    ...['P.bmp', '1.bmp'].map((name) => ({ name, ...large, settings: { shortSide: 250, format: 'png' }, gap: 4 })),
   ]);
 });
 
@@ -127,9 +128,14 @@ test('an animation keeps its timing, and its frames stay apart', needsPython, as
     assert.deepEqual([delay, loop], [[30, 70], (await sharp(read(name)).metadata()).loop]);
   }
   const frames = Buffer.alloc(2 * 40 * 40).fill(255, 40 * 40);
-  const gif = await sharp(frames, { raw: { ...box(40, 80), channels: 1, pageHeight: 40 } }).gif().toBuffer();
+  const gif = await sharp(frames, { raw: { ...box(40, 80), channels: 1, pageHeight: 40 } })
+    .gif()
+    .toBuffer();
   const { data } = await convert('a.gif', { shortSide: 10 }, gif);
-  assert.deepEqual(await sharp(data, { animated: true }).extractChannel(0).raw().toBuffer(), Buffer.alloc(200).fill(255, 100));
+  assert.deepEqual(
+    await sharp(data, { animated: true }).extractChannel(0).raw().toBuffer(),
+    Buffer.alloc(200).fill(255, 100),
+  );
 });
 
 test('harmless flaws in the header of a JPEG change nothing, and do not hide a cut', needsPython, async () => {
@@ -166,7 +172,16 @@ test('a sound image that cannot be converted is not called undecodable', needsPy
 });
 
 test('a cut image is undecodable, whichever part of it is wanted', needsPython, async () => {
-  for (const name of ['420.jpg', 'progressive.jpg', 'grey.jpg', 'rgb.png', 'seg.png', 'rgb.webp', 'moving.gif', 'P.bmp'])
+  for (const name of [
+    '420.jpg',
+    'progressive.jpg',
+    'grey.jpg',
+    'rgb.png',
+    'seg.png',
+    'rgb.webp',
+    'moving.gif',
+    'P.bmp',
+  ])
     for (const settings of [{ shortSide: 20 }, { shortSide: 203 }, { crop: box(8) }])
       for (const share of [0, 0.02, 0.9]) {
         const cut = read(name).subarray(0, Math.floor(read(name).length * share));

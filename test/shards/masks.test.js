@@ -53,7 +53,7 @@ import json; print(json.dumps([[data.hex(), Image.open(io.BytesIO(data)).convert
 
 /** The masks that differ from Pillow's, and the box of the 7s in each a.png. */
 const COMPARE = `
-import json, sys, tarfile, numpy as np
+import io, json, sys, tarfile, numpy as np
 from PIL import Image
 source, output = tarfile.open(sys.argv[1]), tarfile.open(sys.argv[2])
 factor, (width, height) = json.loads(sys.argv[3])
@@ -62,7 +62,7 @@ TURNS = {'2': T.FLIP_LEFT_RIGHT, '3': T.ROTATE_180, '4': T.FLIP_TOP_BOTTOM, '5':
 wrong, boxes = [], {}
 for name in source.getnames():
   if name.endswith(('jpg', 'json')): continue
-  old, got = (Image.open(tar.extractfile(name)) for tar in (source, output))
+  old, got = (Image.open(io.BytesIO(tar.extractfile(name).read())) for tar in (source, output))
   want = old.transpose(TURNS[name[0]]) if name[0] in TURNS else old
   want = want.resize([round(side * factor) for side in want.size], Image.NEAREST)
   left, top = int((want.width - width) / 2), int((want.height - height) / 2)
@@ -82,7 +82,8 @@ async function run(name, options) {
   assert.deepEqual(report.failures, []);
   const samples = {};
   for await (const { key, fields } of readSamples({ inputs: [output] })) samples[key] = fields;
-  const compare = (factor, { width, height }) => python(COMPARE, input, output, JSON.stringify([factor, [width, height]]));
+  const compare = (factor, { width, height }) =>
+    python(COMPARE, input, output, JSON.stringify([factor, [width, height]]));
   return { report, samples, compare };
 }
 
@@ -108,14 +109,20 @@ test('masks and boxes follow each orientation, a crop and padding', needsPython,
     const { shares, ...json } = JSON.parse(samples[key].json);
     const bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]];
     assert.deepEqual(json, { ...crop, original_width: 120, original_height: 80, xyxy: [box], parts: [{ bbox }] });
-    assert.deepEqual(shares.map((share, i) => Math.round(share * (i % 2 ? crop.height : crop.width))), box);
+    assert.deepEqual(
+      shares.map((share, i) => Math.round(share * (i % 2 ? crop.height : crop.width))),
+      box,
+    );
   }
 });
 
 test('masks are known by their name or their neighbours, unless they are named', needsPython, async () => {
   const { report, samples } = await run('choice', { shortSide: 20 });
   assert.deepEqual(report.masks, { 'c.png': 1, 'seg.png': 1, 'up.png': 1 });
-  assert.deepEqual([16, 20].map((at) => samples.c['up.png'].readUInt32BE(at)), [20, 30]);
+  assert.deepEqual(
+    [16, 20].map((at) => samples.c['up.png'].readUInt32BE(at)),
+    [20, 30],
+  );
   assert.deepEqual((await run('choice', { shortSide: 20, masks: ['b'] })).report.masks, { 'b.png': 1 });
   assert.equal((await run('choice', { shortSide: 20, masks: 'none' })).report.masks, undefined);
 });
@@ -138,7 +145,10 @@ test('coordinates that --boxes does not name are refused, and nothing is written
   const isRefused = (error) => error instanceof RefusedError && /--boxes parts\.bbox:xywh/.test(error.message);
   writeFileSync(join(place, 'old.tar'), 'old');
   await assert.rejects(cat({ ...turns, boxes: 'xyxy:xyxy', output: join(place, 'old.tar') }), isRefused);
-  await assert.rejects(cat({ ...turns, boxes: 'xyxy:none', output: join(place, 'new/%d.tar'), maxCount: 1 }), isRefused);
+  await assert.rejects(
+    cat({ ...turns, boxes: 'xyxy:none', output: join(place, 'new/%d.tar'), maxCount: 1 }),
+    isRefused,
+  );
   assert.deepEqual([readdirSync(place), readFileSync(join(place, 'old.tar'), 'utf8')], [['old.tar'], 'old']);
   await assert.rejects(run('sizes', { crop: { width: 9, height: 9 } }), /face_bboxes/);
   const { samples } = await run('turns', { shortSide: 40, boxes: 'none' });

@@ -136,7 +136,10 @@ export const CAT = defineCommand({
     ...group('Writing', {
       ...SHARD_OUTPUT,
       split: shares('Split by a hash, such as train=98,val=2, with {split} in the output', { isSetting }),
-      splitBy: single('What is hashed, such as json.video', { shownDefault: 'the video of our frames and clips, else the key', isSetting }),
+      splitBy: single('What is hashed, such as json.video', {
+        shownDefault: 'the video of our frames and clips, else the key',
+        isSetting,
+      }),
       dummy: toggle("Write nothing; print each sample's key and source"),
     }),
     ...group('Job, for numbered shards', JOB),

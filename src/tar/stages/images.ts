@@ -114,7 +114,8 @@ export function imagesStage(settings: StillSettings, dropsUndecodable: boolean):
     const masks = placed.filter(({ isMask }) => isMask).map(({ field }) => nameOf(field));
     for (const name of masks) countMasks(tally, name);
     for (const given of settings.masks ?? [])
-      if (given !== 'none' && !masks.some((name) => namesField(given, name))) countLacking(tally, `${given} of --masks`);
+      if (given !== 'none' && !masks.some((name) => namesField(given, name)))
+        countLacking(tally, `${given} of --masks`);
     for (const { field } of unused) countLacking(tally, `${field} of --boxes`);
     if (placed.length === 0) countLacking(tally, 'an image');
     return [{ ...sample, fields }];
