@@ -1,3 +1,4 @@
+import { stillSettingsOf } from '../image/settings.js';
 import { countOf } from '../io/counts.js';
 import { RefusedError } from '../io/errors.js';
 import { removeTree } from '../io/fs/files.js';
@@ -141,6 +142,8 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   await refuseOtherSplits(output, shardNamesOf(inputs.source));
   checkTempSpace(inputs, { ...stages, ...tuning, shards: options.shards }, tuning.tmpDir ?? defaultTempParent(output));
+  if (output.isPattern && stillSettingsOf(stages))
+    await (await import('../tar/stages/boxes-ahead.js')).refuseUnnamedBoxes(inputs, stages, options);
   const outcome: CatCall['outcome'] = { shards: [], totals: newTotals(), seed: null };
   const call = { ...delivery, inputs, stages, tuning, options, outcome };
   const report = await (folder === undefined ? catToOne(call) : catToShards(call, folder, executor));

@@ -42,7 +42,9 @@ export function parseSpans(bytes: Buffer): JsonNode {
     else {
       const holder = token === '[' ? [] : token === '{' ? new Map<string, JsonNode>() : undefined;
       const node = holder ?? (/^-?\d/.test(token) ? { value: Number(token), start, end } : null);
-      if (open.length <= MAX_DEPTH) void (parent instanceof Map ? parent.set(key!, node) : parent.push(node));
+      const kept = open.length <= MAX_DEPTH ? node : null;
+      if (parent instanceof Map) parent.set(key!, kept);
+      else parent.push(kept);
       if (holder) open.push(holder);
       key = undefined;
     }

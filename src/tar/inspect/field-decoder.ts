@@ -27,9 +27,9 @@ export class FieldDecoder {
     if (isVideoName(member.name)) return this.findVideoFault(dataOf(bytes, member), extension);
     if (extension !== 'json' && !isStillName(fieldOf(member))) return undefined;
     const data = Buffer.concat([...dataOf(bytes, member)]);
-    const sharp = extension === 'json' ? undefined : (await import('sharp')).default;
+    const images = extension === 'json' ? undefined : await import('../../image/sharp.js');
     try {
-      if (sharp) await sharp(data, { pages: -1 }).raw().toBuffer();
+      if (images) await images.checkStill(data);
       else parsePythonJson(decodeUtf8(data, 'it'));
       return undefined;
     } catch (error) {

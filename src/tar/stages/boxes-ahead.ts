@@ -2,7 +2,7 @@
 // already have stored its settings, and perhaps replaced shards.
 import { isJsonName, seemsToHoldCoordinates } from '../../image/annotations.js';
 import { parseBoxRules } from '../../image/box-rules.js';
-import { type StillSettings, stillSettingsOf } from '../../image/settings.js';
+import type { StillSettings } from '../../image/settings.js';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
@@ -45,7 +45,7 @@ export async function refuseUnnamedBoxes(
   settings: Settings,
   { signal }: Control,
 ): Promise<void> {
-  if (!stillSettingsOf(settings) || settings.boxes?.includes('none')) return;
+  if (settings.boxes?.includes('none')) return;
   const shards = source.groups.flatMap((group) => group.slice(0, 1)).filter(({ index }) => sizes[index] !== undefined);
   for (const shard of shards.slice(0, MAX_SHARDS)) {
     const reader = new ShardReader(shard, { signal });

@@ -2,6 +2,7 @@
 import { untilAborted } from '../../io/bytes/chunks.js';
 import { mapAhead } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
+import { RefusedError } from '../../io/errors.js';
 import { concerning, FaultError } from '../../io/faults.js';
 import {
   type Batch,
@@ -101,6 +102,8 @@ export async function* applyStages(
     addTotals(run.totals, result.tally);
     if (plan.map || plan.split) renumber(result, counts);
     if (batch.ends.length > 0) yield batch;
+    if (failure?.fault.code === 'REFUSED')
+      throw new RefusedError(`${run.labels[shardOf(failure.origin)]}: ${failure.fault.message}`);
     if (failure) throw concerning(run.labels[shardOf(failure.origin)], new FaultError(failure.fault));
     spares.push(batch.bytes.buffer as ArrayBuffer);
   }
