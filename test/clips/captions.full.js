@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { markStreamed } from '../../dist/src/extract/captions/empty-captions.js';
 import { clips } from '../../dist/src/index.js';
 import { samplesIn } from '../helpers/samples.js';
 import { BYTES, folderOf, run } from './fixtures.js';
@@ -36,4 +37,19 @@ test('kept shards get txt with the first caption, and lose it with the last', as
   rmSync(join(root, 'v/b.txt'));
   await clips(options);
   assert.deepEqual(await first(), { a: undefined });
+});
+
+test("a stream's first caption is refused once samples have gone without", async () => {
+  async function marksAfter(bare) {
+    const videos = [...Array(bare).fill({ source: 'bare' }), { source: 'late', sidecars: { txt: {} } }];
+    const marks = [];
+    for await (const { video } of markStreamed(
+      videos.map((video) => ({ video })),
+      [],
+    ))
+      marks.push(video.getsEmptyCaption);
+    return marks;
+  }
+  assert.deepEqual(await marksAfter(99), Array(100).fill(true));
+  await assert.rejects(marksAfter(100), /late has the stream's first caption/);
 });

@@ -22,7 +22,10 @@ test('webdataset and Hugging Face datasets load clips and frames', needsPython, 
     }),
   );
   const cwd = folderOf({ 'm.jsonl': rows.join('\n') });
-  await succeed(['clips', '--manifest', 'm.jsonl', '--count', 2, '--size', 32, '-o', 'clips/c-%d.tar'], { cwd });
+  await succeed(
+    ['clips', '--manifest', 'm.jsonl', '--classes', 'k.txt', '--count', 2, '--size', 32, '-o', 'clips/c-%d.tar'],
+    { cwd },
+  );
   await frames({ inputs: [CLIP], every: 6, output: join(cwd, 'frames/f-%d.tar') });
   const loaded = python(
     `import json, os, sys

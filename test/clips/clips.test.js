@@ -115,7 +115,9 @@ test('clips of a variable-rate video follow the times that ffprobe gives', needs
       const first = Math.min(firstAt(start), last);
       return range(0, 4).map((k) => first + Math.round((k * (last - first)) / 3));
     };
-    const atRate = ([start, end]) => range(0, 4).map((k) => Math.min(firstAt(start + k / 8), firstAt(end) - 1));
+    // The frame on the screen is taken if the next is over half a step away.
+    const near = (seconds) => firstAt(seconds) - Number(times[firstAt(seconds)] - seconds > 1 / 16);
+    const atRate = ([start, end]) => range(0, 4).map((k) => Math.min(near(start + k / 8), firstAt(end) - 1));
     const manifest = join(folder, 'm.csv');
     writeFileSync(manifest, `video,start,end\n${ranges.map((each) => `${name},${each.join()}`).join('\n')}`);
     for (const [options, choose] of [
@@ -151,7 +153,10 @@ test('several manifests add up, and a rerun follows each', async () => {
     'two/v.mp4': BYTES,
     'two/m.jsonl': '{"video": "v.mp4", "label": "bee", "caption": "old"}',
   });
-  const args = 'clips --manifest one/m.csv --manifest two/m.jsonl --count 1 --workers 1 -o out/c-%d.tar'.split(' ');
+  const args =
+    'clips --manifest one/m.csv --manifest two/m.jsonl --classes c.txt --count 1 --workers 1 -o out/c-%d.tar'.split(
+      ' ',
+    );
   const written = async () =>
     [...(await samplesIn(join(cwd, 'out'))).values()].map(({ json, cls, txt }) => [
       json.source.slice(cwd.length),
@@ -174,7 +179,10 @@ test('several manifests add up, and a rerun follows each', async () => {
 test('a column role given twice, and a placeholder that nothing fills, are refused', async () => {
   const args = 'clips --manifest m.csv --column caption=a --column caption=b -o c.tar'.split(' ');
   assert.match((await expectExit(2, args, { cwd: newFolder() })).stderr, /--column gives caption two values/);
-  await assert.rejects(run({ inputs: [CLIP], output: join(newFolder(), '{split}/%06d.tar') }), /fills \{split\}/);
+  await assert.rejects(
+    run({ inputs: [CLIP], output: join(newFolder(), '{split}/%06d.tar') }),
+    /\{split\} .* needs --manifest/,
+  );
   await assert.rejects(run({ manifest: 'm.csv', columns: { text: 'a' } }), /role must be video or start/);
 });
 
@@ -255,7 +263,7 @@ test('sidecars that are easy to lose', async () => {
     ['k.right.mp4', BYTES],
     ['k.txt', 'both'],
   ]);
-  assert.match((await run({ inputs: [Readable.from([pair])] })).cause, /k\.txt lies apart/);
+  assert.match((await run({ inputs: [Readable.from([pair])], count: 1 })).notices, /leaving out 1 file .*k\.txt/);
 });
 
 test('an archive gives the same samples and failures in place and as a stream', async () => {
@@ -277,8 +285,8 @@ test('an archive gives the same samples and failures in place and as a stream', 
   for (const input of [join(folderOf({ 'v.tar': tar }), 'v.tar'), Readable.from([tar])]) {
     const { samples, report, notices } = await run({ inputs: [input], count: 1, onError: 'skip' });
     assert.deepEqual(
-      fieldOfAll(samples, ({ txt, json }) => txt ?? json.meta.from),
-      { a: 'own', k: 'shared', 'k%2Eleft': 'shared' },
+      fieldOfAll(samples, ({ txt, json }) => json.meta?.from ?? txt),
+      { a: 'own', k: 'shared', 'k%2Eleft': '' },
     );
     assert.deepEqual(report.skipped.map(({ source }) => source.split('#')[1]).sort(), ['outside', 'v/lost.mp4']);
     assert.ok(report.skipped.every(({ cause }) => /it is a link to .*--dereference/.test(cause)));
@@ -301,7 +309,12 @@ test('frames carries sidecars, or says that it does not', async () => {
 
 test('class folders are numbered in order, empty ones too', async () => {
   const folder = folderOf({ 'Zoo/0.mp4': BYTES, 'ant/.keep': '', 'bee/0.mp4': BYTES });
-  const { samples, report } = await run({ inputs: [folder], labelFromFolder: true, count: 1 });
+  const { samples, report } = await run({
+    inputs: [folder],
+    labelFromFolder: true,
+    classes: join(newFolder(), 'c.txt'),
+    count: 1,
+  });
   assert.deepEqual(
     fieldOfAll(samples, ({ cls, json }) => cls + json.class),
     { 'Zoo/0': '0Zoo', 'bee/0': '2bee' },
@@ -373,7 +386,7 @@ test('a file list numbers its classes as the whole folder does, and other files 
   for (const name of ['ants', 'bees']) makeClip(join(cwd, `all/${name}/${name}1.mp4`), '', { frames: 2 });
   writeFileSync(join(cwd, 'all/bees/bees1_manual.json'), '{}');
   writeFileSync(join(cwd, 'list'), 'all/bees/bees1.mp4\n');
-  await succeed('clips -T list --label-from-folder --count 1 --workers 1 -o a.tar'.split(' '), { cwd });
+  await succeed('clips -T list --label-from-folder --classes c.txt --count 1 --workers 1 -o a.tar'.split(' '), { cwd });
   assert.equal(execFileSync('tar', ['-xOf', 'a.tar', 'bees1.cls'], { cwd, encoding: 'utf8' }), '1');
   const { notices } = await run({ inputs: [join(cwd, 'all')] }, frames);
   assert.match(notices, /leaving out 1 other file, such as \S+bees1_manual.json/);

@@ -53,13 +53,15 @@ test('only new videos are decoded, and the frames of gone ones stay', async () =
   assert.deepEqual(keptOf(await retry({ job: settings(root).output, workers: 1 })), ['d.mp4']);
 });
 
-test('a new class renumbers the labels of kept samples, with no decoding', async () => {
+test('an edited class file relabels kept samples, with no decoding', async () => {
   const root = folderOf(videos('m/a', 'z/b'));
-  const run = () => clips({ ...settings(root), inputs: [join(root, 'v')], labelFromFolder: true });
+  const classes = join(root, 'classes.txt');
+  const run = () => clips({ ...settings(root), inputs: [join(root, 'v')], labelFromFolder: true, classes });
   await run();
   rmSync(join(root, 'v/z'), { recursive: true });
+  writeFileSync(classes, 'm\n');
   await assert.rejects(run(), /class "z" has no number.*--overwrite/s);
-  for (const name of ['c', 'z']) mkdirSync(join(root, 'v', name));
+  writeFileSync(classes, 'c\nm\nz\n');
   assert.equal((await run()).frames, 0);
   assert.deepEqual(await shardsOf(root, ({ json, cls }) => json.class + cls), ['m1 z2']);
 });

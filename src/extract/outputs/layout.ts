@@ -4,13 +4,15 @@ import { floatJson } from '../../table/json-types.js';
 import { type Batch, spoolInto } from '../../tar/batch/batch.js';
 import { BatchBuilder } from '../../tar/batch/builder.js';
 import { toBytesText } from '../../tar/format/header.js';
-import { isMetadata } from '../../tar/format/names.js';
+import { escapeKey, isMetadata } from '../../tar/format/names.js';
 import type { PlannedClip } from '../../video/select/clips.js';
 import { frameName } from './frame-folder.js';
 import type { VideoOutcome } from '../workers/service.js';
 import type { ExtractSettings } from '../settings.js';
 import type { Spool } from '../workers/spool.js';
 import type { Annotation, Video } from '../sources/video.js';
+
+export { escapeKey };
 
 /** A video whose images are in a spool. */
 export interface Spooled {
@@ -22,10 +24,6 @@ export interface Spooled {
 
 /** Readers pass over a top folder that is named like `__this__`. */
 const asMemberName = (name: string): string => toBytesText(isMetadata(name) ? `./${name}` : name);
-
-/** A key ends at the first dot after its last slash, so those are escaped as in a URL. */
-export const escapeKey = (name: string): string =>
-  name.replace(/[^/]*$/, (last) => last.replaceAll('%', '%25').replaceAll('.', '%2E'));
 
 export const numberedKey = (key: string, number: number): string => `${key}_${String(number).padStart(4, '0')}`;
 
