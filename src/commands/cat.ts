@@ -84,15 +84,19 @@ function catToOne(call: CatCall): Promise<JobReport> {
   return reportOnce(output.label, options, show).finally(() => temp.remove());
 }
 
-async function catToShards(call: CatCall, folder: string, executor: Executor): Promise<JobReport> {
-  const { inputs, output, split, stages, tuning, options, outcome } = call;
-  const settings: CatSettings = { ...stages, ...split };
+function refuseOtherSplitNames(folder: string, settings: Pick<CatSettings, 'split'>): void {
   const splitsOf = (some: unknown): string => Object.keys((some as CatSettings).split ?? {}).join();
   const planned = openJob(folder)?.plan;
   if (planned && splitsOf(planned.settings) !== splitsOf(settings))
     throw new RefusedError(
       `the output has the splits ${splitsOf(planned.settings)}, which would overlap with the new ones; remove their shards and ${folder}, or choose another output`,
     );
+}
+
+async function catToShards(call: CatCall, folder: string, executor: Executor): Promise<JobReport> {
+  const { inputs, output, split, stages, tuning, options, outcome } = call;
+  const settings: CatSettings = { ...stages, ...split };
+  const planned = openJob(folder)?.plan;
   if (!options.overwrite) await refuseIfAttachedAreGone(folder, options);
   // Naming the seed that the job drew is no change of settings.
   if (!options.overwrite && settings.seed === planned?.seed) settings.seed = undefined;
@@ -140,6 +144,7 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   const inputs = await findCatInputs(catRequestOf(options), stages, job);
   await refuseUnfinishedAttachments(stages, options.signal);
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
+  if (folder !== undefined) refuseOtherSplitNames(folder, stages);
   await refuseOtherSplits(output, shardNamesOf(inputs.source));
   checkTempSpace(inputs, { ...stages, ...tuning, shards: options.shards }, tuning.tmpDir ?? defaultTempParent(output));
   if (output.isPattern && stillSettingsOf(stages))

@@ -62,6 +62,15 @@ const RERUNS = {
     '4',
     ['videos'],
   ),
+  'Moved videos are refused': refused(
+    'c() { s clips --manifest m.csv --count 1 -q -o out/%d.tar; }; printf "video\\nvideos/a.mp4\\n" > m.csv; c; mv videos w; sed -i s,videos/,w/, m.csv; c',
+    ['videos'],
+  ),
+  'Leftover shards of a `pipe:` output fail the run': script(
+    'p() { s cat tars/a.tar -q -o "pipe:cat > out/%d.tar" --max-count 40 --logs-dir logs; }; p; cp tars/d.tar tars/a.tar; p; echo $?',
+    '0',
+    '1',
+  ),
   'A changed shard is refused': refused('cut; echo more >> out/0.tar; cut'),
   'Your files in a frame folder stay': script(
     'f() { s frames videos/a.mp4 -q -o out/f "$@"; }; f; touch out/f/a/x.json; f --overwrite; ls out/f/a | grep -c json',

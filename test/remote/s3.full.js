@@ -52,7 +52,7 @@ describe('s3', needsMinio, () => {
     const shorter = { inputs: [`${url}/in/b.tar`], output, maxCount: 1 };
     await assert.rejects(cat(shorter), /000002.tar: it has been replaced/);
     await done(cat({ ...shorter, overwrite: true }));
-    assert.equal(String(await bucket.get('out/000002.tar')), 'theirs');
+    assert.deepEqual(await bucket.keys('out/'), ['out/000000.tar']);
 
     await bucket.put('v/a.mp4', clip);
     const extraction = { inputs: [`${url}/v/`], output: `${url}/f` };
@@ -61,7 +61,9 @@ describe('s3', needsMinio, () => {
       ['f/a/00004.jpg', 'another'],
       ['f/a/labels.json', '{}'],
     ]);
-    await done(frames(extraction));
+    assert.match((await frames(extraction)).failures[0].cause, /have been changed since this job wrote them/);
+    assert.equal(String(await bucket.get('f/a/00004.jpg')), 'another');
+    await done(frames({ ...extraction, overwrite: true }));
     assert.equal(await numberShown(await bucket.get('f/a/00004.jpg')), 4);
     assert.equal(String(await bucket.get('f/a/labels.json')), '{}');
   });
@@ -129,6 +131,7 @@ describe('s3', needsMinio, () => {
     assert.equal((await status({ job: options.output })).ok, false);
     await assert.rejects(cat(options), /t-07.tar.gz: it has been replaced/);
     await bucket.remove('o u+t/t-07.tar.gz');
+    relay.takeReads(); // its content was read, since its version differed
     assert.equal((await done(retry({ job: options.output }))).unchecked, undefined);
     assert.deepEqual(relay.takeReads(), ['in/b.tar', 'in/d.tar', 'o u+t/sizes.json']);
     assert.deepEqual(await bucket.hashes('o u+t/'), expected);
@@ -181,10 +184,12 @@ describe('s3', needsMinio, () => {
     await bucket.remove('f/x/a b/00004.jpg');
     await bucket.putAll([
       ['v/y/c.mp4', reversed],
-      ['f/y/c/00008.jpg', 'stale'],
+      ['f/y/c/00008.jpg', 'theirs'],
     ]);
     assert.equal((await done(frames(options))).items.alreadyDone, 1);
     assert.deepEqual(relay.takeReads(), ['v/x/a b.mp4', 'v/y/c.mp4']);
+    assert.equal(String(await bucket.get('f/y/c/00008.jpg')), 'theirs');
+    await bucket.remove('f/y/c/00008.jpg');
     const shown = await Promise.all((await bucket.keys('f/')).map(async (key) => numberShown(await bucket.get(key))));
     assert.deepEqual(shown, [0, 4, 0, 4, 7, 3]);
     await assert.rejects(frames({ ...options, logsDir: newFolder() }), /results are in the way/);

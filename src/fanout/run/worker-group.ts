@@ -128,6 +128,7 @@ export class WorkerGroup {
     await revoking.catch(() => undefined);
     // No claim is checked: our own workers may have cut these files, and a run that took over would count them as done.
     setAside(causes, outputs, settings, control, undefined, this.wasSetAside);
+    for (const entry of left) if (causes.get(entry) !== undefined) this.mark(entry, 0);
     await revoking;
     removeNote?.();
     control.signal?.throwIfAborted();

@@ -13,9 +13,11 @@ import { runProgram } from '../process/child.js';
 
 /** Up to this many files are flushed one by one, which does not wait for what other programs have written. */
 const FEW_FILES = 64;
-/** The pause between groups is this share of the time since the first, so that a short run ends at once. */
-const PAUSE_SHARE = 0.02;
-const LONGEST_PAUSE_MS = 500;
+/** The pause after a `sync` is this share of the time since the first, so that a short run ends at once. */
+const PAUSE_SHARE = 0.03;
+const LONGEST_PAUSE_MS = 1000;
+/** A group of this many does not wait for more, since its callers keep only so many results in flight. */
+const FULL_GROUP = 32;
 
 /** Flushes one file, or a folder's entries, on a thread of the pool. */
 export async function flush(path: string): Promise<void> {
@@ -29,6 +31,8 @@ export async function flush(path: string): Promise<void> {
   }
 }
 
+let lastSync = -Infinity;
+
 /** A path that has gone meanwhile is passed over, so that it does not fail the others of its group. */
 async function flushNow(paths: readonly string[]): Promise<void> {
   const statOf = (path: string): ReturnType<typeof statSync> => statSync(path, { throwIfNoEntry: false });
@@ -41,35 +45,38 @@ async function flushNow(paths: readonly string[]): Promise<void> {
     let count = 0;
     while (count <= FEW_FILES && files.length < own.length)
       count += (files[files.length] = await filesIn(own[files.length])).length;
-    if (count > FEW_FILES && process.platform === 'linux' && !(await runProgram('sync', ['-f', own[0]])).failure)
+    if (count > FEW_FILES && process.platform === 'linux' && !(await runProgram('sync', ['-f', own[0]])).failure) {
+      lastSync = performance.now();
       continue;
+    }
     for (const path of own.slice(files.length)) files.push(await filesIn(path));
     await forEachLimited(files.flat(), FILE_CONCURRENCY, (path) => flush(path).catch(ignoreMissing));
   }
 }
 
-let waiting: { paths: Set<string>; flushed: Promise<void> } | undefined;
+let waiting: { paths: Set<string>; hurry: AbortController; flushed: Promise<void> } | undefined;
 let previous: Promise<unknown> = Promise.resolve();
 let busySince = 0;
-let lastEnd = -Infinity;
 
-async function flushGroup(paths: Set<string>, after: Promise<unknown>): Promise<void> {
+async function flushGroup(paths: Set<string>, after: Promise<unknown>, hurry: AbortSignal): Promise<void> {
   await after;
-  if (performance.now() - lastEnd > 4 * LONGEST_PAUSE_MS) busySince = performance.now();
+  if (performance.now() - lastSync > 4 * LONGEST_PAUSE_MS) busySince = performance.now();
   const pauseMs = Math.min(LONGEST_PAUSE_MS, PAUSE_SHARE * (performance.now() - busySince));
-  await sleep(Math.max(0, lastEnd + pauseMs - performance.now()));
+  await sleep(Math.max(0, lastSync + pauseMs - performance.now()), undefined, { signal: hurry }).catch(() => undefined);
   waiting = undefined;
-  await flushNow([...paths]).finally(() => (lastEnd = performance.now()));
+  await flushNow([...paths]);
 }
 
-/** Resolves when these files, and all that is below these folders, are on the disk. */
-export function flushInGroup(paths: readonly string[]): Promise<void> {
+/** Resolves when these files, and all that is below these folders, are on the disk. `isLast` says that no more will join. */
+export function flushInGroup(paths: readonly string[], isLast = false): Promise<void> {
   if (!waiting) {
     const group = new Set<string>();
-    waiting = { paths: group, flushed: flushGroup(group, previous) };
+    const hurry = new AbortController();
+    waiting = { paths: group, hurry, flushed: flushGroup(group, previous, hurry.signal) };
     previous = waiting.flushed.catch(() => undefined);
   }
   for (const path of paths) waiting.paths.add(path);
+  if (isLast || waiting.paths.size >= FULL_GROUP) waiting.hurry.abort();
   return waiting.flushed;
 }
 

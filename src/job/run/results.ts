@@ -19,7 +19,10 @@ export interface Claimant {
   assertClaim(): void;
 }
 
-export interface Publisher extends PublishSettings, Claimant {}
+export interface Publisher extends PublishSettings, Claimant {
+  /** Whether no item is at work any more, so that a flush need not wait for others to join it. */
+  isIdle?(): boolean;
+}
 
 export const NOT_OURS = 'this job did not write it';
 
@@ -63,7 +66,7 @@ export async function publish(
   await refuseOthersFiles(place, built);
   publisher.assertClaim();
   const reserved = (await recorder.reserve?.()) ?? [];
-  if (publisher.fsync) await flushInGroup(place.canRename ? [built, ...reserved] : reserved);
+  if (publisher.fsync) await flushInGroup(place.canRename ? [built, ...reserved] : reserved, publisher.isIdle?.());
   publisher.assertClaim();
   const recordIfOurs = (stored?: string): void => {
     publisher.assertClaim();

@@ -124,7 +124,8 @@ class Task {
     const { signal, onNotice, tuning } = run;
     const { runner, limit } = await this.context.runner();
     const { fsync = true } = tuning;
-    const publisher: Publisher = { signal, onNotice, fsync, assertClaim: this.claim.assertClaim };
+    const isIdle = (): boolean => limit.activeCount + limit.pendingCount === 0;
+    const publisher: Publisher = { signal, onNotice, fsync, isIdle, assertClaim: this.claim.assertClaim };
     makeScratch(this.scratch);
     const journal = new JournalWriter(journalPath);
     let fatal: Error | undefined;
