@@ -39,7 +39,8 @@ async function* readBatches(given: ReadSamplesOptions): AsyncGenerator<Batch> {
   const temp = new TempFolder(tuning.tmpDir ?? tmpdir());
   checkTempSpace(inputs, { ...stages, ...tuning }, temp.parent);
   try {
-    yield* (await produce({ source, stages, seed, tuning, control: options, allowsNothing: true }, temp, false)).samples;
+    yield* (await produce({ source, stages, seed, tuning, control: options, allowsNothing: true }, temp, false))
+      .samples;
   } finally {
     await temp.remove();
   }

@@ -133,7 +133,7 @@ describe('s3', needsMinio, () => {
     await bucket.remove('o u+t/t-07.tar.gz');
     relay.takeReads(); // its content was read, since its version differed
     assert.equal((await done(retry({ job: options.output }))).unchecked, undefined);
-    assert.deepEqual(relay.takeReads(), ['in/b.tar', 'in/d.tar', 'o u+t/sizes.json']);
+    assert.deepEqual(relay.takeReads(), ['in/b.tar', 'in/d.tar', 'o u+t/README.md', 'o u+t/sizes.json']);
     assert.deepEqual(await bucket.hashes('o u+t/'), expected);
 
     await bucket.remove('in/d.tar');

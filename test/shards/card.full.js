@@ -12,7 +12,7 @@ import datasets
 load = lambda name: datasets.load_dataset(sys.argv[1] + '/' + name)
 rows = list(load('odd')['train'])
 assert [row['json'] for row in rows[6:]] == [
-    dict(note='blurry', n=1.0, hash=2**64 - 1, mixed='a', boxes=[dict(x=1, y=None), dict(x=None, y=2.5)], loose=[None, 1, 'a'], empty={}, vast=10**24),
+    dict(note='blurry', n=1.0, hash=2**64 - 1, mixed='a', boxes=[dict(x=1, y=None), dict(x=None, y=2.5)], loose=[None, 1, 'a'], empty={}, vast=str(10**24)),
     dict(note=None, n=2.0, hash=3, mixed=[1], boxes=[], loose=None, empty=None, vast=None)], rows[6:]
 assert type(rows[7]['json']['n']) is float
 assert [rows[6][name] for name in ['txt', 'cls', 'né: "x".BIN', 'npy']] == ['late', 3, b'raw', [[1, 2]]], rows[6]
@@ -33,7 +33,11 @@ test('datasets loads sparse and mixed values, late fields, and splits', needsPyt
   const samples = all.map((fields, i) => ({ key: 'abcdefgh'[i], fields }));
   await writeSamples(samples, { output: join(root, 'odd/x[1]-%d.tar'), maxCount: 7, index: true });
   const indexed = { inputs: [join(root, 'odd')], index: true };
-  const { splits } = await cat({ ...indexed, split: { train: 1, 'held-out': 1 }, output: join(root, 'sets/{split}/%d.tar') });
+  const { splits } = await cat({
+    ...indexed,
+    split: { train: 1, 'held-out': 1 },
+    output: join(root, 'sets/{split}/%d.tar'),
+  });
   await cat({ ...indexed, output: join(root, 'named/train-%02d.tar.gz'), maxCount: 3 });
   await cat({ ...indexed, output: join(root, 'named/val.tar'), count: 2 });
   assert.deepEqual(await python(LOAD, root), {

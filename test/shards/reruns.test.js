@@ -68,7 +68,7 @@ test('index files go when the shards change, and stay when they do not', async (
   fs.writeFileSync(at('out/sizes.json'), sizes);
   fs.utimesSync(at('in/a.tar'), 1, 1);
   await catOf(at);
-  assert.deepEqual(shown(at('out')), ['0.idx', '0.tar', '1.idx', '1.tar', 'shardindex.json', 'sizes.json']);
+  assert.deepEqual(shown(at('out')), ['0.idx', '0.tar', '1.idx', '1.tar', 'README.md', 'shardindex.json', 'sizes.json']);
   fs.writeFileSync(at('in/a.tar'), await shardOf('abc'));
   await catOf(at);
   assert.deepEqual(shown(at('out')), ['0.idx', '0.tar', '1.tar', 'sizes.json']);

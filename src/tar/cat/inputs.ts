@@ -56,16 +56,9 @@ export const catRequestOf = (options: ReadOptions): CatRequest => ({
   excludeKeys: storedNames(options.excludeKeys),
 });
 
-/** Names the rules that earlier releases had otherwise. They are part of the version, so no job mixes old and new shards. */
-const rulesOf = ({ split, splitBy, keys, excludeKeys, attach }: CatSettings): string[] => [
-  ...(split && splitBy === undefined ? ['split by video'] : []),
-  ...((keys ?? excludeKeys ?? attach) ? ['escaped keys match'] : []),
-];
-
 /** Looks at the inputs as they are now. A URL's version costs a request, and only a job has a use for it. */
 export async function examineSource(
   { groups: planned, keys, excludeKeys, attach, module }: CatSource,
-  settings: CatSettings,
   asksWeb = true,
 ): Promise<CatInputs> {
   const groups = planned.map((group) => group.map(({ name, label, index }) => ({ name, label, index })));
@@ -82,7 +75,6 @@ export async function examineSource(
     infos.map((info) => info?.version),
     ...attached,
     ...(imports ? [imports] : []),
-    ...rulesOf(settings),
   ];
   return {
     source: { groups: versioned, keys, excludeKeys, attach, module },
@@ -101,15 +93,14 @@ export async function hasChangedShard({ groups }: CatSource): Promise<boolean> {
   return isChanged.includes(true);
 }
 
-const examineOrRefuse = (source: CatSource, settings: CatSettings, asksWeb?: boolean): Promise<CatInputs> =>
-  examineSource(source, settings, asksWeb).catch((error: unknown) => Promise.reject(new RefusedError(describeError(error))));
+const examineOrRefuse = (source: CatSource, asksWeb?: boolean): Promise<CatInputs> =>
+  examineSource(source, asksWeb).catch((error: unknown) => Promise.reject(new RefusedError(describeError(error))));
 
 export async function findCatInputs(
   request: CatRequest,
-  settings: CatSettings,
+  { weights, attach, join, joinType, map }: StageOptions,
   job?: { folder: string; output: Output },
 ): Promise<CatInputs> {
-  const { weights, attach, join, joinType, map } = settings;
   const groups = await findShards(request, job && ownShardFilter(job.folder, job.output, request));
   if (weights && weights.length !== groups.length)
     throw new RefusedError(
@@ -123,7 +114,7 @@ export async function findCatInputs(
   const keys = storedNames(request.keys, fullName);
   const excludeKeys = storedNames(request.excludeKeys, fullName);
   const module = map && pathOfModule(map);
-  const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach, module }, settings, job !== undefined);
+  const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach, module }, job !== undefined);
   const opened = [...inputs.streams, ...filelistsOf(request).map((list) => locate(list))];
   if (opened.filter((location) => location === stdio).length > 1)
     throw new RefusedError('stdin (-) can be read only once');
@@ -139,7 +130,7 @@ export async function findCatInputsAgain(
   const { map } = run.job.plan.settings;
   await refuseIfAttachedAreGone(run.job.folder, run);
   if (!request || !(await canListAgain(request)))
-    return examineOrRefuse({ ...planned.source, module: map && pathOfModule(map) }, run.job.plan.settings);
+    return examineOrRefuse({ ...planned.source, module: map && pathOfModule(map) });
   const { output } = new ShardStore(run, planned.output);
   const inputs = await findCatInputs(request, run.job.plan.settings, { folder: run.job.folder, output });
   await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));

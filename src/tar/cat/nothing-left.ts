@@ -13,7 +13,9 @@ export function failIfNothingIsLeft({ source, stages, lists, totals }: CatRun, c
     .map(([name, samples]) => `--${flagOf(name)} dropped ${countOf(samples, 'samples')}`);
   const folder = namesIn(source.attach)[lists.firstUnmatchedFolder()];
   if (folder !== undefined && (count > 0 || causes.length === 0 || dropped.joinType > 0))
-    throw new Error(`--attach ${folder} has a file for no sample; a file's path there must be the sample's key, a dot and a field`);
+    throw new Error(
+      `--attach ${folder} has a file for no sample; a file's path there must be the sample's key, a dot and a field`,
+    );
   if (count > 0) return;
   if (causes.length > 0) throw new Error(`no sample is left: ${causes.join(', and ')}`);
   if (stages.keys ?? stages.where ?? stages.fields ?? stages.map)

@@ -100,7 +100,7 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
       const info = shard.version === undefined ? undefined : await locate(shard.name).info();
       return info && (info.version === shard.version ? version : info.version);
     }
-    const inputs = await (cache.inputs ??= examineSource(readPhase<SettleStep>(job, 1)[0].data.source, job.plan.settings));
+    const inputs = await (cache.inputs ??= examineSource(readPhase<SettleStep>(job, 1)[0].data.source));
     const lists = new Set([inputs.source.keys, inputs.source.excludeKeys].flat());
     for (const { name, label } of inputs.streams) if (lists.has(name)) onUnchecked?.(label);
     return `${inputs.version} ${job.plan.tasksPerPhase}`;

@@ -30,8 +30,8 @@ export function planStream(inputs: CatInputs, output: Output): Item<CatStreamTyp
 export const catStreamKind = streamKind<CatStreamTypes>({
   name: 'cat',
   otherKind: async (): Promise<JobKind> => (await import('./phased-kind.js')).catPhasedKind,
-  versionOf: (source, settings) =>
-    examineSource(source, settings).then(versionOf, async (error: unknown) => {
+  versionOf: (source) =>
+    examineSource(source).then(versionOf, async (error: unknown) => {
       // An input that is gone must not hide a change in another.
       if (await hasChangedShard(source)) return 'changed';
       throw error;

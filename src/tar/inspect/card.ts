@@ -22,7 +22,11 @@ export interface CardEntry {
 }
 
 /** The words by which `datasets` itself tells splits. */
-const SPLIT_WORDS = { train: 'train|training', validation: 'validation|valid|dev|val', test: 'test|testing|eval|evaluation' };
+const SPLIT_WORDS = {
+  train: 'train|training',
+  validation: 'validation|valid|dev|val',
+  test: 'test|testing|eval|evaluation',
+};
 const SPLIT_NAMES = Object.entries(SPLIT_WORDS).map(
   ([split, words]) => [split, new RegExp(`(^|[-._ \\d/])(${words})[-._ \\d/]`)] as const,
 );

@@ -31,6 +31,9 @@ export function findClassConflicts(checks: readonly { source: string; classes?: 
       pair(name, number);
     }
     if (conflicts.length === 0) return [];
-    return { source, cause: `${conflicts[0]}${andMore(conflicts.length)}; make all the shards with one --classes file` };
+    return {
+      source,
+      cause: `${conflicts[0]}${andMore(conflicts.length)}; make all the shards with one --classes file`,
+    };
   });
 }

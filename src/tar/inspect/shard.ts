@@ -121,7 +121,8 @@ export async function checkShard(
       const key = keyOf(batch, sample);
       const members = membersIn(batch, sample);
       const all = members.map(lowerField);
-      const named = all.includes('cls') && classOf(batch.bytes, members[all.indexOf('cls')], members[all.indexOf('json')]);
+      const named =
+        all.includes('cls') && classOf(batch.bytes, members[all.indexOf('cls')], members[all.indexOf('json')]);
       if (named) classes.add(named);
       const twice = previous?.key === key ? all.find((field) => previous!.fields.includes(field)) : undefined;
       if (twice !== undefined) doubled.push(`${key}.${twice}`);
@@ -148,7 +149,13 @@ export async function checkShard(
     ...(unnamed > 0 ? [`${countOf(unnamed, 'more fields')} cannot be decoded`] : []),
   ];
   const keyHashes = settings.uniqueKeys ? hashes.join('') : undefined;
-  return { ...summary, problems, shapes: [...shapes.values()], keyHashes, classes: [...classes].join('\n') || undefined };
+  return {
+    ...summary,
+    problems,
+    shapes: [...shapes.values()],
+    keyHashes,
+    classes: [...classes].join('\n') || undefined,
+  };
 }
 
 /** Samples that lack a field which more than half of all the samples have. */
@@ -175,7 +182,10 @@ export function findMissingFields(checks: readonly ShardCheck[], optional: reado
 }
 
 /** Throws if the shard is damaged. `caveat` says why wids cannot read it as it is. */
-export async function measureShard(shard: Shard, settings: InspectSettings): Promise<IndexEntry & { caveat?: string; features: string }> {
+export async function measureShard(
+  shard: Shard,
+  settings: InspectSettings,
+): Promise<IndexEntry & { caveat?: string; features: string }> {
   const hash = createHash('md5');
   let fileBytes = 0;
   let isLong = false;

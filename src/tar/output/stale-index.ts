@@ -42,7 +42,8 @@ async function retire(path: string, content: string, rest: object | undefined, c
 async function sweep(folder: string, output: Output, keepsCard: boolean, control: Control): Promise<void> {
   const home = dirname(output.name);
   const isOurs = (name: string): boolean => shardNumberOf(output, name) !== undefined;
-  const isOursAt = (url: string): boolean => isOurs(basename(url)) && [url, below(folder, url)].map(dirname).includes(home);
+  const isOursAt = (url: string): boolean =>
+    isOurs(basename(url)) && [url, below(folder, url)].map(dirname).includes(home);
   const [widsPath, sizesPath, cardPath] = [SIDECARS.wids, SIDECARS.openClip, CARD].map((name) => below(folder, name));
   const [wids, sizes, card] = await Promise.all([widsPath, sizesPath, cardPath].map(readIfThere));
   const listed = parseJson<{ shardlist?: ({ url?: unknown } | null)[] }>(wids ?? '')?.shardlist;

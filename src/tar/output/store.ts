@@ -18,7 +18,14 @@ import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from 
 import { bearsStamp, type Stamp } from './ownership.js';
 import { dropStaleIndexes } from './stale-index.js';
 import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from './writer.js';
-import { folderOfSplits, type MeasuredShard, meteredTarget, withoutFeatures, writeIndex, type WrittenShard } from './written.js';
+import {
+  folderOfSplits,
+  type MeasuredShard,
+  meteredTarget,
+  withoutFeatures,
+  writeIndex,
+  type WrittenShard,
+} from './written.js';
 
 const settled = (): Promise<void> => Promise.resolve();
 const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };

@@ -27,7 +27,7 @@ interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick
   /** Whether its producer can give any range of the samples, so that a rerun reads only for the missing shards. */
   givesRanges?(settings: T['settings']): boolean;
   /** The source's version. It has none if it may give other samples each time. */
-  versionOf?(source: T['data']['source'], settings: T['settings']): Promise<string | undefined>;
+  versionOf?(source: T['data']['source']): Promise<string | undefined>;
 }
 
 export function streamItem<Source>(output: Output, source: Source, version = ''): Item<Data<Source>> {
@@ -40,7 +40,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     const { settings } = job.plan;
     const store = new ShardStore(run, data.output);
     // What can be read of a damaged input may differ from run to run.
-    const inputVersion = tuning.onError === 'skip' ? undefined : await definition.versionOf?.(data.source, settings);
+    const inputVersion = tuning.onError === 'skip' ? undefined : await definition.versionOf?.(data.source);
     const version = inputVersion && shardVersion(job, inputVersion);
     const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
     const canSkip = version !== undefined && definition.givesRanges?.(settings);
@@ -90,7 +90,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
   return {
     ...definition,
     unit: 'streams',
-    versionOf: async ({ data }, { job }) => definition.versionOf?.(data.source, job.plan.settings),
+    versionOf: async ({ data }) => definition.versionOf?.(data.source),
     mustRepeat: ({ version }) => version === '' || !definition.versionOf,
     listResults: ([{ data }], run) => new ShardStore(run, data.output).slots(),
     async isIntact({ data }, { shards }, run) {

@@ -144,7 +144,10 @@ class Archive {
   async close(next?: number): Promise<void> {
     await this.writer.write(END_MARKER);
     await this.writer.commit();
-    const facts = this.features && { ...(this.hasLongNames && { hasLongNames: true as const }), features: this.features.store() };
+    const facts = this.features && {
+      ...(this.hasLongNames && { hasLongNames: true as const }),
+      features: this.features.store(),
+    };
     await this.target.done(this.samples, next, facts ?? {});
   }
 }

@@ -36,7 +36,10 @@ const PRINTERS: Record<string, () => unknown> = {
   console: () => new Console(process.stderr),
   process: () => Object.create(process, { stdout: { value: process.stderr } }) as unknown,
   globalThis: () =>
-    Object.create(globalThis, { console: { value: PRINTERS.console() }, process: { value: PRINTERS.process() } }) as unknown,
+    Object.create(globalThis, {
+      console: { value: PRINTERS.console() },
+      process: { value: PRINTERS.process() },
+    }) as unknown,
   global: () => PRINTERS.globalThis(),
 };
 
@@ -88,7 +91,9 @@ function videoOf(sample: OpenSample | undefined): string | undefined {
   if (!field || !readField(field).includes('"timestamp')) return undefined;
   const json = attempt(() => valueOf(sample, 'json') as Record<string, unknown> | null);
   if (typeof json?.video !== 'string') return undefined;
-  return ('frame' in json && 'timestamp' in json) || ('frames' in json && 'timestamps' in json) ? json.video : undefined;
+  return ('frame' in json && 'timestamp' in json) || ('frames' in json && 'timestamps' in json)
+    ? json.video
+    : undefined;
 }
 
 const videoOrKey = (sample: OpenSample): string =>
