@@ -236,7 +236,7 @@ test('a clip has its count of frames, in order and within its range', () =>
     fc.property(
       fc.array(fc.integer({ min: 1, max: 9 }), { minLength: 2, maxLength: 80 }),
       fc.tuple(fc.nat(200), fc.integer({ min: 1, max: 200 }), fc.integer({ min: 1, max: 12 })),
-      fc.constantFrom({}, { every: 3 }, { fps: 7 }),
+      fc.constantFrom({}, { every: 3 }, { fps: 5 }),
       (steps, [from, length, count], rate) => {
         let tick = -steps[0];
         const ticks = steps.map((step) => (tick += step));
