@@ -152,6 +152,7 @@ export class StreamedFolders {
     const notes = { source: video.source, stream: stream.id, generation: job.plan.generation, id: video.id, files };
     const isCurrent = older?.version === version && (!overwrite || older.notes?.generation === notes.generation);
     const kept = isCurrent && older.result && (await hasFrames(job, video.id, older.result)) ? older.result : undefined;
+    if (!kept && !overwrite && older?.result) await refuseEditedFrames(job, video.id, older.result, Infinity);
     const isOurs = older ? !older.isForeign : this.earlier.get(video.id)?.owner?.source === video.source;
     const isForeign = !isOurs && (await place.exists());
     const isOther =
@@ -167,14 +168,14 @@ export class StreamedFolders {
       throw new Error(
         `${place.label} is in the way: ${isForeign ? NOT_OURS : `it was made from ${older!.notes!.source}`}. Use --overwrite to replace it`,
       );
-    if (!kept && !overwrite && older?.result) await refuseEditedFrames(job, video.id, older.result, Infinity);
     workspace.assertClaim();
     // Another task may have a video of this name.
     if (!older && !records.create(id, { notes, isForeign })) {
       await sleep(100);
       refuseClash(records.read(id)?.notes);
     }
-    await records.store(id, kept ? { version, result: kept, notes } : { notes, isForeign }, workspace);
+    // Nothing is awaited between the look for a clash and this, so that another stream sees it.
+    records.write(id, kept ? { version, result: kept, notes } : { notes, isForeign }, workspace.fsync);
     if (kept) return { result: kept, isEarlier: true };
     const task = { scratch: workspace.scratch, adopt: adopt && isForeign ? place.name : undefined };
     const result = await this.pool.extract(fetched, { ...task, makes: 'folder' }, signal);
