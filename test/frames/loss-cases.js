@@ -48,8 +48,8 @@ export function dropEach(clip, packets) {
 /** The names of the videos that `frames` fails. */
 export async function failedAmong(paths, options) {
   const { failures } = await framesIn(newFolder(), paths, { every: 1, ...options });
-  for (const { message } of failures) assert.match(message, /damaged/);
-  return paths.map((path) => basename(path)).filter((name) => JSON.stringify(failures).includes(`/${name}`));
+  for (const { cause } of failures) assert.match(cause, /damaged/);
+  return failures.map(({ source }) => basename(source));
 }
 
 export async function checkDrops(name, packets, optionSets) {
