@@ -44,17 +44,27 @@ function blendRows(values: Values, start: number, weights: Float32Array, hasAlph
 
 function blendColumns(line: Float32Array, columns: Taps[], channels: number, out: Values, start: number): void {
   const most = 256 ** out.BYTES_PER_ELEMENT - 1;
+  const rounded = (value: number): number => (value >= most ? most : value > 0 ? (value + 0.5) | 0 : 0);
   for (let x = 0, to = start; x < columns.length; x++, to += channels) {
     const { first, weights } = columns[x];
-    let alpha = 1;
-    for (let channel = channels - 1; channel >= 0; channel--) {
-      let sum = 0;
-      for (let k = 0, at = first * channels + channel; k < weights.length; k++, at += channels)
-        sum += weights[k] * line[at];
-      const value = sum / alpha + 0.5;
-      out[to + channel] = value > most ? most : value > 0 ? value : 0;
-      if (channel === 3) alpha = sum;
+    let red = 0;
+    let green = 0;
+    let blue = 0;
+    let alpha = 0;
+    for (let k = 0, at = first * channels; k < weights.length; k++, at += channels) {
+      const weight = weights[k];
+      red += weight * line[at];
+      if (channels === 1) continue;
+      green += weight * line[at + 1];
+      blue += weight * line[at + 2];
+      if (channels === 4) alpha += weight * line[at + 3];
     }
+    const scale = channels < 4 ? 1 : alpha > 0 ? 1 / alpha : 0;
+    out[to] = rounded(red * scale);
+    if (channels === 1) continue;
+    out[to + 1] = rounded(green * scale);
+    out[to + 2] = rounded(blue * scale);
+    if (channels === 4) out[to + 3] = rounded(alpha);
   }
 }
 

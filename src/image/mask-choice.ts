@@ -1,5 +1,5 @@
 // Which of a sample's images are masks.
-import { hasUnreadFrames, isGrey, type Still } from './still.js';
+import type { Still } from './still.js';
 
 const MASK_NAME = /mask(?!ed)|seg|label(?!l?ed)|depth/;
 const LOSSLESS_NAME = /(^|\.)(png|bmp|tiff?|gif|webp)$/;
@@ -24,10 +24,10 @@ const LOSSY = 3;
 /** From 0 for a palette or a few bits, through grey and colour, to `LOSSY`. */
 async function richnessOf(image: Candidate): Promise<number> {
   if (!LOSSLESS_NAME.test(image.name)) return LOSSY;
-  const { format, readable, metadata } = await image.open();
+  const { format, readable, metadata, isGrey } = await image.open();
   if (format === 'jpeg' || format === 'heif' || (format === 'webp' && !isLosslessWebp(readable))) return LOSSY;
   if (metadata.isPalette || (metadata.bitsPerSample ?? 8) < 8) return 0;
-  return isGrey(metadata) ? 1 : 2;
+  return isGrey ? 1 : 2;
 }
 
 /** The lossless images whose name says so, or that lie beside a lossy or more colourful one. */
@@ -40,8 +40,7 @@ export async function guessMasks<T extends Candidate>(images: readonly T[]): Pro
   const masks: T[] = [];
   for (const [i, image] of images.entries()) {
     if (richness[i] >= (isNamed(image) ? LOSSY : richest)) continue;
-    const still = await image.open();
-    if (isNamed(image) || ((still.metadata.pages ?? 1) === 1 && !hasUnreadFrames(still))) masks.push(image);
+    if (isNamed(image) || !(await image.open()).isAnimated) masks.push(image);
   }
   return masks;
 }

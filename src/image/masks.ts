@@ -9,7 +9,7 @@ import { openPng } from './png.js';
 import { placeNearest, type Raster, type StoredRaster } from './raster.js';
 import type { StillSettings } from './settings.js';
 import { isSameSize, leavesAlone, planStill } from './still-geometry.js';
-import { decodeAll, explainFailure, hasUnreadFrames, isGrey, type Still } from './still.js';
+import { decodeAll, explainFailure, type Still } from './still.js';
 import { openTiff } from './tiff.js';
 
 /** Decodes with no change of colours. sharp spreads short values over a byte, and has no raw grey with alpha. */
@@ -34,8 +34,8 @@ async function readValues(still: Still, plain: Buffer, bits: number, channels: n
   return { width, height, channels, bits, data };
 }
 
-function encodeBest(image: Sharp, { format, metadata }: Still): Sharp {
-  if (isGrey(metadata)) image.toColourspace('b-w');
+function encodeBest(image: Sharp, { format, isGrey }: Still): Sharp {
+  if (isGrey) image.toColourspace('b-w');
   if (format === 'jpeg') return image.jpeg({ quality: 100, chromaSubsampling: '4:4:4' });
   return format === 'webp' ? image.webp({ lossless: true, exact: true }) : image.avif({ lossless: true });
 }
@@ -60,8 +60,7 @@ async function readStored(still: Still): Promise<StoredRaster> {
 }
 
 export async function placeMask(still: Still, placement: Placement): Promise<Buffer> {
-  if ((still.metadata.pages ?? 1) > 1 || hasUnreadFrames(still))
-    throw badInput('it is animated, and a mask or a palette PNG would lose all frames but one');
+  if (still.isAnimated) throw badInput('it is animated, and a mask or a palette PNG would lose all frames but one');
   const stored = await readStored(still);
   return stored.write(placeNearest(stored.raster, placement));
 }

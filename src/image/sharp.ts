@@ -11,7 +11,7 @@ import { hasPalette } from './png.js';
 import { greyRamp } from './raster.js';
 import type { StillSettings } from './settings.js';
 import { borders, isSameSize, keptPart, planStill } from './still-geometry.js';
-import { decodeAll, explainFailure, hasUnreadFrames, isGrey, open, openStill, type Still } from './still.js';
+import { decodeAll, explainFailure, open, openStill, type Still } from './still.js';
 
 const LOSSY = new Set(['jpeg', 'webp', 'heif']);
 const HOLDS_FRAMES = new Set(['webp', 'tiff', 'gif']);
@@ -43,7 +43,8 @@ export async function convertWithSharp(
 
 function refuseLosses(still: Still, format: string): void {
   const { pages = 1, depth } = still.metadata;
-  if (hasUnreadFrames(still)) throw badInput('it is an animated PNG or AVIF, which would lose all frames but one');
+  if (still.isAnimated && pages === 1)
+    throw badInput('it is an animated PNG or AVIF, which would lose all frames but one');
   if (pages > 1 && !HOLDS_FRAMES.has(format))
     throw badInput(`it has ${pages} frames, and would lose all but one; --format webp keeps them`);
   if (depth !== 'uchar' && depth !== 'ushort')
@@ -59,9 +60,14 @@ function scaleWithSharp(image: Sharp, geometry: Geometry): Sharp {
 }
 
 /** sharp shifts what it enlarges by half a pixel, and scales an animation as one strip, so that its frames bleed. */
-async function scaleFrames(image: Sharp, source: Metadata, geometry: Geometry, isDeep: boolean): Promise<Sharp> {
+async function scaleFrames(
+  image: Sharp,
+  { metadata: source, isGrey }: Still,
+  geometry: Geometry,
+  isDeep: boolean,
+): Promise<Sharp> {
   // sharp's raw output of grey has no alpha.
-  const spaces = isGrey(source) && !source.hasAlpha ? ['b-w', 'grey16'] : ['srgb', 'rgb16'];
+  const spaces = isGrey && !source.hasAlpha ? ['b-w', 'grey16'] : ['srgb', 'rgb16'];
   image.toColourspace(spaces[Number(isDeep)]).raw({ depth: isDeep ? 'ushort' : 'uchar' });
   const { data, info } = await image.toBuffer({ resolveWithObject: true });
   const { width, channels } = info;
@@ -85,12 +91,13 @@ async function convert(still: Still, geometry: Geometry, format: string, quality
   // sharp works on 16-bit RGB in Display P3, and converts back only if it is given a profile.
   if (source.space === 'rgb16' && source.hasProfile) image.withIccProfile('srgb');
   const isDeep = source.depth === 'ushort' && (format === 'png' || format === 'tiff');
-  const isAnimated = (source.pages ?? 1) > 1;
   image =
-    scaled.width > upright.width || scaled.height > upright.height || (isAnimated && scaled.height < upright.height)
-      ? await scaleFrames(image, source, geometry, isDeep)
+    scaled.width > upright.width ||
+    scaled.height > upright.height ||
+    (still.isAnimated && scaled.height < upright.height)
+      ? await scaleFrames(image, still, geometry, isDeep)
       : scaleWithSharp(image, geometry);
-  if (isGrey(source)) image.toColourspace(isDeep ? 'grey16' : 'b-w');
+  if (still.isGrey) image.toColourspace(isDeep ? 'grey16' : 'b-w');
   else if (isDeep) image.toColourspace('rgb16');
   if (format !== 'bmp') return encode(image, format, quality, source).toBuffer();
   const { data, info } = await image.raw().toBuffer({ resolveWithObject: true });

@@ -21,6 +21,9 @@ export interface Still {
   readable: Buffer;
   metadata: Metadata;
   stored: Stored;
+  isGrey: boolean;
+  /** sharp gives only the first frame of an animated PNG or AVIF, and counts one page. */
+  isAnimated: boolean;
   bmp?: Bmp;
 }
 
@@ -39,20 +42,26 @@ export const open = (bytes: Buffer): Sharp => sharp(bytes, { failOn: 'warning', 
 export const decodeAll = ({ readable }: Still): Promise<Buffer> =>
   open(readable).extractChannel(0).raw().toBuffer().catch(rejectAsUndecodable);
 
-export const isGrey = ({ space }: Metadata): boolean => space === 'b-w' || space === 'grey16';
-
-export const hasUnreadFrames = ({ format, readable }: Still): boolean =>
-  format === 'png' ? isAnimatedPng(readable) : readable.toString('latin1', 4, 12) === 'ftypavis';
-
 export async function openStill(bytes: Buffer): Promise<Still> {
   if (bytes.length === 0) throw badInput('it is empty', 'UNDECODABLE');
   const bmp = isBmp(bytes) ? readBmp(bytes) : undefined;
   const readable = bmp ? wrapInPng(bmp.raster, bmp.palette?.equals(greyRamp(256)) ? undefined : bmp.palette) : bytes;
   const metadata = await sharp(readable).metadata().catch(rejectAsUndecodable);
-  const { format, width, height, orientation = 1 } = metadata;
+  const { format, width, height, orientation = 1, space, pages = 1 } = metadata;
   if (!READABLE.has(format)) throw badInput(`it holds ${format}, which is not supported`, 'UNDECODABLE');
   if (format === 'gif' && !isWholeGif(bytes)) throw badInput('the GIF stops before its end', 'UNDECODABLE');
-  return { format: bmp ? 'bmp' : format, readable, metadata, stored: { width, height, orientation }, bmp };
+  const isGrey = space === 'b-w' || space === 'grey16';
+  const isAnimated =
+    pages > 1 || (format === 'png' ? isAnimatedPng(readable) : bytes.toString('latin1', 4, 12) === 'ftypavis');
+  return {
+    format: bmp ? 'bmp' : format,
+    readable,
+    metadata,
+    stored: { width, height, orientation },
+    isGrey,
+    isAnimated,
+    bmp,
+  };
 }
 
 /** If `convert` fails, the image is called broken only if decoding alone fails too. */

@@ -4,11 +4,10 @@ import { parseBoxRules } from '../../image/box-rules.js';
 import { StillConverter } from '../../image/converter.js';
 import { mendJpegHeader } from '../../image/jpeg-header.js';
 import { type Candidate, guessMasks, namesField } from '../../image/mask-choice.js';
-import { convertMask } from '../../image/masks.js';
 import type { Placement } from '../../image/placement.js';
 import { isStillName, type StillSettings } from '../../image/settings.js';
 import { isSameSize } from '../../image/still-geometry.js';
-import { openStill, type Still } from '../../image/still.js';
+import type { Still } from '../../image/still.js';
 import { concerning, faultOf } from '../../io/faults.js';
 import { fromBytesText } from '../format/header.js';
 import { type CatTotals, countMasks } from '../totals.js';
@@ -34,9 +33,13 @@ function countLacking({ lacking }: CatTotals, what: string): void {
   lacking[what] = (lacking[what] ?? 0) + 1;
 }
 
+/** Plain JPEGs need no sharp, so a thread loads it only for other images. */
 function imageOf(field: Field): Image {
   let still: Promise<Still> | undefined;
-  const open = (): Promise<Still> => (still ??= openStill(mendJpegHeader(readField(field))).catch(rejectFor(field)));
+  const open = (): Promise<Still> =>
+    (still ??= import('../../image/still.js')
+      .then(({ openStill }) => openStill(mendJpegHeader(readField(field))))
+      .catch(rejectFor(field)));
   return { field, name: nameOf(field), open };
 }
 
@@ -69,6 +72,7 @@ function imagePlacer(settings: StillSettings): (sample: OpenSample) => Promise<P
       const { field } = mask;
       const bytes = readField(field);
       const still = await mask.open();
+      const { convertMask } = await import('../../image/masks.js');
       const partners = partnersOf(field, pictures);
       const partner = partners.find((image) => isSameSize(image, still.stored)) ?? partners.at(0);
       const { data, placement } = await convertMask(bytes, still, settings, partner).catch(rejectFor(field));
