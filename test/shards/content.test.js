@@ -231,7 +231,7 @@ test('--split goes by a hash, the same here and in tasks', async () => {
   }
   assert.deepEqual(
     list(join(cwd, 'plain')).filter((name) => name[0] !== '.'),
-    ['train', 'val'],
+    ['README.md', 'train', 'val'],
   );
   const before = shardHashes(join(cwd, 'plain'));
   rmSync(join(cwd, 'plain/val/00.tar'));

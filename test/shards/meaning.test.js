@@ -18,7 +18,9 @@ function project(files) {
 }
 
 const shardOf = (keys) => tarOf(keys.map((key) => [`${key}.txt`, 'x']));
-const keysAt = (cwd, name) => keysIn(fs.readFileSync(join(cwd, name)));
+const keysAt = async (cwd, name) => [
+  ...new Set((await textsIn(fs.readFileSync(join(cwd, name)))).map((text) => text[0])),
+];
 
 test('our frames and clips are split by their video, and other samples by their key', async () => {
   // By sha256sum, a begins with ca, b with 3e, c with 2e, d with 18, and e with 3f.

@@ -68,7 +68,15 @@ test('index files go when the shards change, and stay when they do not', async (
   fs.writeFileSync(at('out/sizes.json'), sizes);
   fs.utimesSync(at('in/a.tar'), 1, 1);
   await catOf(at);
-  assert.deepEqual(shown(at('out')), ['0.idx', '0.tar', '1.idx', '1.tar', 'README.md', 'shardindex.json', 'sizes.json']);
+  assert.deepEqual(shown(at('out')), [
+    '0.idx',
+    '0.tar',
+    '1.idx',
+    '1.tar',
+    'README.md',
+    'shardindex.json',
+    'sizes.json',
+  ]);
   fs.writeFileSync(at('in/a.tar'), await shardOf('abc'));
   await catOf(at);
   assert.deepEqual(shown(at('out')), ['0.idx', '0.tar', '1.tar', 'sizes.json']);
@@ -91,7 +99,7 @@ test('pack keeps shards whose files are gone', async () => {
 });
 
 test('cat keeps shards whose inputs or attached files are gone', async () => {
-  const files = { 'emb/a.cls': '1', 'emb/unused.cls': '2', 'emb/missing_ids.txt': 'b\n' };
+  const files = { 'emb/a.cls': '1', 'emb/c.cls': '3', 'emb/unused.cls': '2', 'emb/missing_ids.txt': 'b\n' };
   const at = project({ 'in/a.tar': await shardOf('ab'), 'in/b.tar': await shardOf('c'), ...files });
   const run = (options) => catOf(at, { attach: at('emb'), ...options });
   assert.deepEqual((await run()).unmatched.files.examples, ['unused']);

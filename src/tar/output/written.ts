@@ -30,7 +30,11 @@ export interface WrittenShard {
 /** A shard as it is recorded. */
 export type MeasuredShard = WrittenShard & IndexFacts;
 
-export const withoutFeatures = ({ features: _, ...shard }: MeasuredShard): WrittenShard => shard;
+export function withoutFeatures(measured: MeasuredShard): WrittenShard {
+  const shard = { ...measured };
+  delete shard.features;
+  return shard;
+}
 
 /** Compresses as the location's name asks, and measures the bytes that reach `sink`. */
 export function meteredTarget(
