@@ -60,10 +60,17 @@ function copyArguments(source: VideoBytes, log: FfmpegLog, endTicks: number): st
     ...'-v error -nostdin -copyts -threads 1 -protocol_whitelist file,subfile'.split(' '),
     // An edit list makes ffmpeg leave out packets, or send them twice.
     ...(isMp4 ? ['-advanced_editlist', '0'] : []),
-    ...['-i', urlOf(source), '-map', '0:V:0', '-c', 'copy'],
+    '-i',
+    urlOf(source),
+    '-map',
+    '0:V:0',
+    '-c',
+    'copy',
     ...(filters && !hasOwnHeaders ? ['-bsf:v', filters] : []),
     ...(endSeconds > 0 && endSeconds < Infinity ? ['-to', endSeconds.toFixed(3)] : []),
-    ...['-f', format, 'pipe:1'],
+    '-f',
+    format,
+    'pipe:1',
   ];
 }
 
