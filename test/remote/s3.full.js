@@ -137,7 +137,8 @@ describe('s3', needsMinio, () => {
     assert.deepEqual(await bucket.hashes('o u+t/'), expected);
 
     await bucket.remove('in/d.tar');
-    assert.equal((await done(cat(options))).samples, 60);
+    await assert.rejects(cat(options), /no longer found/);
+    assert.equal((await done(cat({ ...options, overwrite: true }))).samples, 60);
     assert.equal((await bucket.keys('o u+t/t-')).length, 6);
     assert.equal((await done(verify({ inputs: [`${url}/o u+t`] }))).samples, 60);
     await done(index({ inputs: [`${url}/in`] }));
