@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { root } from '../../scripts/system.js';
@@ -10,6 +10,11 @@ import { main, testLastRelease } from './versions.js';
 
 test('the changelog lists exactly the known breaks', () =>
   assert.deepEqual(listedBreaks(readFileSync(join(root, 'CHANGELOG.md'), 'utf8')).sort(), Object.keys(BREAKS).sort()));
+
+test('the tests that show the other breaks exist', () => {
+  for (const { shownIn } of Object.values(BREAKS))
+    if (shownIn) assert.ok(existsSync(join(import.meta.dirname, shownIn)), shownIn);
+});
 
 for (const [name, { inputs, observe, was, now }] of Object.entries(BREAKS).filter(([, { observe }]) => observe)) {
   testLastRelease(name, async (release) => {

@@ -6,7 +6,10 @@ import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { FANOUT, FANOUT_OUTPUTS, WORKER } from './inputs.js';
 
-/** `observe` runs a version in a folder that has `inputs`. It gives `was` in the release, and `now` in main. */
+/**
+ * `observe` runs a version in a folder that has `inputs`. It gives `was` in the release, and `now` in main. A break that
+ * needs inputs of its own names the file that tests it, as `shownIn`.
+ */
 const exit = (line, inputs = ['tars'], was = 0) => ({
   inputs,
   observe: async (version, cwd) => (await version.start(line, { cwd }).result).status,
@@ -112,7 +115,75 @@ const RERUNS = {
   '`fanout` redoes what a crashed program was writing': { shownIn: '../fanout/numpy.full.js' },
 };
 
+/** `row` makes a clip of a manifest with these lines, and prints the exit code. `show` prints a field of the clips. */
+const manifest = (text, was, now) =>
+  script(
+    `row() { printf '%s\\n' "$@" > videos/m.csv; s clips -q --manifest videos/m.csv --count 2 $FLAGS -o out/c.tar; echo $?; }
+    show() { tar xOf out/c.tar --wildcards "*.$1"; }
+    ${text}`,
+    was,
+    now,
+    ['videos'],
+  );
+
+const MEANINGS = {
+  'Labels that are names need `--classes FILE`': manifest('row video,label a.mp4,dog', '0', '2'),
+  'A label must be a whole number or a name': manifest('row video,label a.mp4,5 b.mp4,NaN', '0', '2'),
+  'More columns are taken for the range': manifest(
+    `row video,start_frame,end_frame a.mp4,2,5 > /dev/null; show json | grep -o '"frames":[^]]*]'`,
+    '"frames":[0,8]',
+    '"frames":[2,4]',
+  ),
+  'An unused column that looks like a range is refused': manifest(
+    'row video,time_start,time_end a.mp4,0.1,0.2',
+    '0',
+    '2',
+  ),
+  'Links in `meta` lose their signature and password': manifest(
+    `row video,thumb 'a.mp4,http://127.0.0.1/a.jpg?X-Amz-Signature=S' > /dev/null; show json | grep -c Signature`,
+    '1',
+    '0',
+  ),
+  'Two columns that differ only in case are refused': manifest('row Video,VIDEO a.mp4,b.mp4', '0', '2'),
+  'Every sample has `txt` if any video has a caption': manifest(
+    'echo dog > videos/a.txt; s clips -q videos --count 1 -o out/c.tar; tar tf out/c.tar | grep -c txt',
+    '1',
+    '4',
+  ),
+  'Flags that could only give padded clips are refused': manifest(
+    'FLAGS="--fps 1 --clip-seconds 0.1" row video a.mp4',
+    '0',
+    '2',
+  ),
+  "A list is dealt out over a row's ranges only if that fits its whole column": { shownIn: '../clips/rows.test.js' },
+  'Tables are read more exactly': { shownIn: '../clips/table-formats.test.js' },
+  'A video in a tar takes only the sidecars of its own stem': { shownIn: '../clips/captions.full.js' },
+  '`clips`, and `frames` that scales, make pixels square and deinterlace': { shownIn: '../frames/as-shown.full.js' },
+  'With `--fps`, a clip takes the frame on screen': { shownIn: '../frames/timing.test.js' },
+  'Masks keep their values and format': { shownIn: '../shards/masks.test.js' },
+  "A JSON's `width` and `height` follow the image": { shownIn: '../shards/masks.test.js' },
+  'JSON that seems to hold coordinates is refused': { shownIn: '../shards/masks.test.js' },
+  '`.bmp` fields are images': { shownIn: '../shards/images.test.js' },
+  '`--drop-undecodable` drops every image that cannot be converted': { shownIn: '../shards/images.test.js' },
+  'Our frames and clips are split by their video': { shownIn: '../shards/meaning.test.js' },
+  'Key lists and `--attach` match escaped keys': { shownIn: '../shards/meaning.test.js' },
+  '`verify` fails when one number names two classes': { shownIn: '../shards/meaning.test.js' },
+  'A filter or `--attach` that leaves or matches nothing fails': script(
+    's cat tars/a.tar --where false -o out/a.tar; echo $?',
+    '0',
+    '1',
+  ),
+  'What an expression prints goes to stderr': script(
+    `s cat tars/a.tar --where 'console.log("seen") ?? true' -o out/a.tar | grep -c seen`,
+    '70',
+    '0',
+  ),
+  '`--index` and `index` write a dataset card': script('cut --index; ls out | grep -c README', '0', '1'),
+  'A lost reference frame is damage': { shownIn: '../frames/losses.test.js' },
+};
+
 export const BREAKS = {
+  ...MEANINGS,
   ...RERUNS,
   'Lists add up': samples('cat -T a.txt -T b.txt', 90, 160),
   'Inputs beside a list count': samples('cat tars/c.tar -T a.txt', 70, 130),
