@@ -1,5 +1,4 @@
 import { numberLabels } from '../extract/captions/classes.js';
-import { STREAM_ADVICE } from '../extract/captions/empty-captions.js';
 import { addSplits, hasSplits } from '../extract/manifest/splits.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
 import { refuseOtherSplits } from '../tar/output/other-splits.js';
@@ -124,14 +123,5 @@ async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
     const request = { manifest, ...rows, classes, splitOutput, cwd: process.cwd() };
     return planManifestWork(extraction, request, options, found);
   });
-  const { withText, withoutText, ...totals } = extraction.tally.sums.clipSums ?? noClips();
-  // Streams that fill shards of their own cannot know of each other's captions.
-  const cause = `${withText} samples have a caption, and ${withoutText} have no txt at all; ${STREAM_ADVICE}`;
-  const isMixed = report.ok && withText > 0 && withoutText > 0;
-  return {
-    ...report,
-    ...totals,
-    ...found,
-    ...(isMixed && { ok: false, failures: [{ source: report.output, cause }] }),
-  };
+  return { ...report, ...(extraction.tally.sums.clipSums ?? noClips()), ...found };
 }

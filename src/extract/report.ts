@@ -17,17 +17,14 @@ interface ClipTotals {
   repeatedFrames: number;
 }
 
-/** With the clips that have a `txt`, and those that have none. A result that a release stored lacks some counts. */
-type ClipSums = ClipTotals & { withText: number; withoutText: number };
-const CLIP_COUNTS = [
-  'clips',
-  'padded',
-  'dropped',
-  'emptyCaptions',
-  'repeatedFrames',
-  'withText',
-  'withoutText',
-] as const;
+/** The samples that have a `txt`, and those that have none. */
+export interface TextSums {
+  withText: number;
+  withoutText: number;
+}
+
+/** A result that a release stored lacks some counts. */
+const CLIP_COUNTS = ['clips', 'padded', 'dropped', 'emptyCaptions', 'repeatedFrames'] as const;
 
 interface FrameTotals {
   /** Images that this run wrote, and their bytes. */
@@ -61,7 +58,7 @@ export interface ClipsReport extends FramesReport, ClipTotals {
 /** `isTransient` is set if its cause may pass, so that the next run tries it again. */
 type Skip = Failure & { isTransient?: boolean };
 
-export type Sums = Omit<FrameTotals, 'skipped'> & { skipped: Skip[]; clipSums?: ClipSums };
+export type Sums = Omit<FrameTotals, 'skipped'> & { skipped: Skip[]; clipSums?: ClipTotals; textSums?: TextSums };
 
 /** What one item of a job has made: a video's folder, a shard, or all those of a stream. */
 export interface ItemResult {
@@ -79,7 +76,7 @@ export interface ItemResult {
 }
 
 /** What went into the output from one video. */
-export type Written = VideoOutcome & { clipSums?: ClipSums };
+export type Written = VideoOutcome & Pick<Sums, 'clipSums' | 'textSums'>;
 
 const MAX_EXAMPLES = 10;
 /** A warning that many videos share is shown for the first few. The report has them all. */
@@ -88,15 +85,13 @@ const NOTICES_PER_WARNING = 3;
 export const encoderFor = (format: string): FramesReport['encoder'] =>
   format === 'jpg' && loadAddon().addon ? 'native' : 'sharp';
 
-export const noClips = (): ClipSums => ({
+export const noClips = (): ClipTotals => ({
   clips: 0,
   padded: 0,
   dropped: 0,
   droppedExamples: [],
   emptyCaptions: 0,
   repeatedFrames: 0,
-  withText: 0,
-  withoutText: 0,
 });
 
 const noSums = (): Sums => ({
@@ -111,11 +106,12 @@ const noSums = (): Sums => ({
 });
 
 export function sumsOfVideo(source: string, video: Written): Sums {
-  const { bytes, sourceFrames, decodedFrames, damage, clipSums } = video;
+  const { bytes, sourceFrames, decodedFrames, damage, clipSums, textSums } = video;
   const damaged = damage ? [{ source, cause: damage }] : [];
   if (video.adopted) return { ...noSums(), adopted: 1, damaged };
   const warnings = video.warnings.map((message) => ({ source, message }));
-  return { ...noSums(), frames: video.frames.length, bytes, sourceFrames, decodedFrames, damaged, warnings, clipSums };
+  const frames = video.frames.length;
+  return { ...noSums(), frames, bytes, sourceFrames, decodedFrames, damaged, warnings, clipSums, textSums };
 }
 
 export class Tally {
@@ -160,7 +156,7 @@ export class Tally {
     const items = { ...job.items };
     for (const name of ['total', 'done', 'alreadyDone', 'failed'] as const) items[name] += this.more[name];
     const failures = job.failures.flatMap((failure) => this.failedParts.get(failure.source)?.splice(0) ?? [failure]);
-    const { clipSums: _, ...totals } = this.sums;
+    const { clipSums: _clips, textSums: _texts, ...totals } = this.sums;
     const skipped = totals.skipped.map(({ source, cause }) => ({ source, cause }));
     return { ...job, items, failures, ...totals, skipped };
   }
@@ -177,6 +173,11 @@ export class Tally {
       const own = (totals.clipSums ??= noClips());
       for (const name of CLIP_COUNTS) own[name] += sums.clipSums[name] ?? 0;
       own.droppedExamples.push(...sums.clipSums.droppedExamples.slice(0, MAX_EXAMPLES - own.droppedExamples.length));
+    }
+    if (sums.textSums) {
+      const own = (totals.textSums ??= { withText: 0, withoutText: 0 });
+      own.withText += sums.textSums.withText;
+      own.withoutText += sums.textSums.withoutText;
     }
     if (isEarlier) return;
     for (const name of ['frames', 'bytes', 'sourceFrames', 'decodedFrames', 'adopted'] as const)

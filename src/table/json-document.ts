@@ -69,7 +69,9 @@ function chooseList(lists: readonly Member[], { isKnownColumn }: TableSettings):
   const best = lists.filter((_, i) => scores[i] === most);
   if (best.length === 1) return best[0];
   const names = best.slice(0, 5).map(({ name }) => JSON.stringify(name));
-  throw new Error(`it has several lists of rows (${names.join(', ')}); save one alone, as with jq '.[${names[0]}]'`);
+  throw new Error(
+    `it has several lists of rows (${names.join(', ')}); name a column that only one has, or save one alone, as with jq '.[${names[0]}]'`,
+  );
 }
 
 function objectRows(bytes: Buffer, settings: TableSettings): Iterable<Row[]> {
@@ -107,6 +109,8 @@ export async function* jsonDocumentRows(
     for await (const chunk of chunks) yield splitter.push(chunk).map((bytes) => rowOf(bytes, ++number));
     return splitter.finish();
   }
+  if (/\}[ \t]*\r[ \t\r]*\{/.test(head.toString('latin1', 0, 1 << 20)))
+    throw new Error("it is JSON Lines whose lines end in a bare CR; convert it, as with tr '\\r' '\\n'");
   const pieces: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of chunks) {

@@ -5,9 +5,10 @@ import { MAX_ROW_BYTES, type Row } from './row.js';
 
 const BOM = Buffer.from('\uFEFF');
 const LONG_INTEGERS = outsideStrings('(?<![\\d.eE+-])-?\\d{16,}(?![\\d.eE])');
-const INFINITIES = outsideStrings('Infinity');
+const NOT_FINITE = outsideStrings('Infinity|NaN');
 /** Marks a long integer while it passes through the parser as a string. No real text starts like this. */
 const INTEGER_MARK = '\0integer ';
+const NAN_MARK = '\0NaN';
 
 /** Gives the lines in blocks, less their newlines. A block is valid until the next one. */
 export async function* linesOf(chunks: AsyncIterable<Buffer>, onBom?: () => void): AsyncGenerator<Buffer[]> {
@@ -43,10 +44,19 @@ export function parseExactJson(text: string): unknown {
   );
 }
 
-/** Python's Infinity stays infinite, since a null would read as an empty cell. */
+function withNaNs(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value === NAN_MARK ? NaN : value;
+  if (Array.isArray(value)) return value.map(withNaNs);
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, withNaNs(inner)]));
+}
+
+/** Python's Infinity and NaN stay what they are, as in parquet, since a null would read as an empty cell. */
 export function parseCells(text: string): unknown {
-  if (!text.includes('Infinity')) return parseExactJson(text);
-  return parseExactJson(text.replace(INFINITIES, (all, word?: string) => (word ? '1e999' : all)));
+  if (!text.includes('Infinity') && !text.includes('NaN')) return parseExactJson(text);
+  const marked = text.replace(NOT_FINITE, (all, word?: string) =>
+    word === 'NaN' ? JSON.stringify(NAN_MARK) : word ? '1e999' : all,
+  );
+  return withNaNs(parseExactJson(marked));
 }
 
 /** No row for a blank line. */

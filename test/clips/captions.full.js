@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { markStreamed } from '../../dist/src/extract/captions/empty-captions.js';
-import { clips } from '../../dist/src/index.js';
+import { clips, frames } from '../../dist/src/index.js';
 import { samplesIn } from '../helpers/samples.js';
 import { BYTES, folderOf, run } from './fixtures.js';
 
@@ -52,4 +53,24 @@ test("a stream's first caption is refused once samples have gone without", async
   }
   assert.deepEqual(await marksAfter(99), Array(100).fill(true));
   await assert.rejects(marksAfter(100), /late has the stream's first caption/);
+});
+
+test('a run fails if only some of the streams that fill their own shards have captions', async (t) => {
+  const root = folderOf({ 'a.mp4': BYTES, 'a.txt': 'dog', 'b.mp4': BYTES });
+  const members = { '/0.tar': ['a.mp4', 'a.txt'], '/1.tar': ['b.mp4'] };
+  const server = createServer(({ url }, response) =>
+    response.end(execFileSync('tar', ['c', '-C', root, ...members[url]])),
+  );
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+  t.after(() => server.close().closeAllConnections());
+  const inputs = Object.keys(members).map((name) => `http://127.0.0.1:${server.address().port}${name}`);
+  for (const [command, more] of [
+    [clips, { count: 1 }],
+    [frames, { carry: true, every: 1000 }],
+  ]) {
+    const output = join(folderOf({}), '%d.tar');
+    const { ok, failures } = await command({ ...more, inputs, output, workers: 1 });
+    assert.equal(ok, false);
+    assert.match(failures[0].cause, /have no txt at all/);
+  }
 });

@@ -44,7 +44,12 @@ test('what would number classes wrongly is refused', async () => {
     [['3', 'dog'], 'dog\n', /mix numbers/],
     [['cat', 'dog'], 'cat\n\ndog\n', /line 2 is empty/],
     [['cat', 'dog'], 'cat\ncat\n', /"cat" twice/],
-    [['cat', 'dog'], '1 cat\n2 dog\n', /a number beside "cat"/],
+    [['cat', 'dog'], '1 cat\n2 dog\n', /beside "cat"/],
+    [['cat', 'dog'], 'id,name\n0,cat\n1,dog\n', /beside "cat"/],
+    [['cat', 'dog'], '{"cat": 0, "dog": 1}', /beside "cat"/],
+    [['take', 'put'], 'id,key,category\n0,take,retrieve\n1,put,leave\n', /beside "put"/],
+    [['air drumming'], 'abseiling\nair_drumming\n', /looks like "air_drumming"/],
+    [['1', '3'], '1\n2\ndog\n', /add 3 to/],
   ]) {
     const root = folderOf({ 'm.csv': `video,label\na.mp4,${labels[0]}\nb.mp4,${labels[1]}\n`, 'c.txt': listed });
     const files = { manifest: join(root, 'm.csv'), classes: join(root, 'c.txt'), output: join(root, 'o.tar') };

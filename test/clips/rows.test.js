@@ -49,6 +49,7 @@ test('a column that looks like a range is refused, with flags that work', () => 
     [{ start_frame: '30', stop_frame: '60' }, 'f30-f60'],
     [{ relevant_windows: [[1, 2]] }, '1-2'],
     [{ segment: '[1, 2]' }, '1-2'],
+    [{ ts: [1, 2] }, '1-2'],
     [{ start_seconds: '1' }, '1-'],
   ]) {
     let message;
@@ -61,6 +62,8 @@ test('a column that looks like a range is refused, with flags that work', () => 
     assert.equal(rangeIn(cells, { start: '' }), '0-');
   }
   assert.throws(() => rangeIn({ annotations: [{ segment: [1, 2], label: 'x' }] }), /"annotations" looks like ranges/);
+  assert.throws(() => rangeIn({ annotations: { segment: [1, 2], label: 'x' } }), /"annotations" looks like ranges/);
+  assert.throws(() => rangeIn({ start_frame: 1, num_frames: 2 }), /--column end= says/);
   assert.throws(() => rangeIn({ start: 1, duration: 2 }), /--column end= says/);
   assert.equal(rangeIn({ start: 1, duration: 2 }, { end: '' }), '1-');
   assert.equal(
@@ -84,6 +87,25 @@ test('a range that names the file is not cut again', () => {
   assert.throws(() => read(cells, { videoTemplate }), /--column start= says/);
   const { name, clips } = read({ ID: 'a', start_time: '1', end_time: '2' }, { videoTemplate });
   assert.deepEqual([name, clips[0].start, clips[0].end], ['/data/a_1_2.mp4', 0, undefined]);
+});
+
+test('columns named start and end that name the file are not cut again', () => {
+  const cells = { id: 'a', start: '0.5', end: '7' };
+  const videoTemplate = '{id}_{start:.1f}_{end:.1f}.mp4';
+  const [{ start, end, meta }] = read(cells, { videoTemplate }).clips;
+  assert.deepEqual([start, end, meta], [0, undefined, cells]);
+  assert.equal(read(cells, { videoTemplate, columns: { start: 'start' } }).clips[0].end, 7);
+  assert.throws(() => read(cells, { videoTemplate: '{id}_{start}.mp4' }), /--column start= says/);
+});
+
+test('times that a flag names win over frames that none does', () => {
+  assert.equal(rangeIn({ a: 5, b: 6, start_frame: 2, end_frame: 5 }, { start: 'a', end: 'b' }), '5-6');
+});
+
+test('a list of captions is no caption, also as text', () => {
+  for (const caption of [['a', 'b'], "['a', 'b']"])
+    assert.throws(() => clipOf({ caption }), /--column caption= leaves/);
+  for (const caption of ['[Music]', '[1]', '["a"] b']) assert.equal(clipOf({ caption }).caption, caption);
 });
 
 test('a label is a whole number or a name', () => {

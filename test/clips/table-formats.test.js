@@ -67,7 +67,7 @@ test('JSON Lines are told from a document, and no row is lost', async () => {
     ['{"videos": [{"video": "b"}], "sentences": [{"video": "a", "caption": "c"}]}', [{ ...a, caption: 'c' }]],
     ['{"a": {}, "a": {}, "0": {"video": "b"}}', [a, a, { entry: '0', ...b }]],
     ['\uFEFF[{"n": 7234567890123456789}, 5]', [{ n: 7234567890123456789n }, 'it is no JSON object']],
-    ['{"end": Infinity, "n": NaN, "s": "Infinity"}\n{}', [{ end: Infinity, n: null, s: 'Infinity' }, {}]],
+    ['{"end": Infinity, "n": NaN, "s": "Infinity"}\n{}', [{ end: Infinity, n: NaN, s: 'Infinity' }, {}]],
   ])
     assert.deepEqual(await read(text), rows);
   for (const [text, cause] of [
@@ -133,6 +133,26 @@ print(0)`,
     ]);
   }
 });
+
+test('DECIMAL keeps every digit in structs and maps too', needsPython, async () => {
+  const path = join(folder, 'nested.parquet');
+  python(
+    `import sys, pyarrow as pa, pyarrow.parquet as pq
+from decimal import Decimal as D
+big, d = D(7234567890123456789), pa.decimal128(38, 9)
+s = pa.struct([("id", d), ("n", pa.int32())])
+pq.write_table(pa.table({"s": pa.array([{"id": big, "n": 1}, None], s), "l": pa.array([[{"id": D("0.3"), "n": 2}], []], pa.list_(s)), "m": pa.array([[("k", big)], None], pa.map_(pa.string(), d))}), sys.argv[1])
+print(0)`,
+    path,
+  );
+  assert.deepEqual(await readFile(path), [
+    { s: { id: 7234567890123456789n, n: 1 }, l: [{ id: 0.3, n: 2 }], m: { k: 7234567890123456789n } },
+    { s: null, l: [], m: null },
+  ]);
+});
+
+test('JSON Lines that end in a bare CR are refused as that', () =>
+  assert.rejects(read('{"video": "a"}\r{"video": "b"}\r'), /bare CR/));
 
 test('key lists and fanout take JSON, and names in any letter case', async () => {
   const keys = save('["a", 7234567890123456789, {"KEY": "c"}]', 'keys.json');

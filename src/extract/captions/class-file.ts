@@ -35,6 +35,38 @@ export function readClassFile(path: string): ClassFile | undefined {
   }
 }
 
+/** What the spellings of one name share, as Kinetics' `air drumming` and its folder `air_drumming` do. */
+export const plainClass = (name: string): string =>
+  name
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/[\s._-]/g, '');
+
+/** The names on a line that has more than a name: `1 Archery`, `0,abseiling` or `"abseiling": 0,`. */
+function namesWithin(line: string): string[] {
+  const bare = /^[a-z]?\d+[\s,:]+(.+)$|^(.+?)[\s,:]+\d+$/.exec(line)?.slice(1).join('') ?? line;
+  if (bare === line && !/[\t"]|^[[{]|,\S/.test(line)) return [];
+  return [bare, ...bare.split(/[\t,;:"'[\]{}]/)].map(plainClass).filter((name) => /\D/.test(name));
+}
+
+/** A class that the file has in another form would get a second number. */
+function refuseTwins(path: string, listed: readonly string[], missing: readonly string[]): void {
+  const lines = listed.map(namesWithin).filter((names) => names.length > 0);
+  const within = new Set(2 * lines.length >= listed.length ? lines.flat() : []);
+  const spellings = new Map(listed.map((name) => [plainClass(name), name]));
+  for (const name of missing) {
+    const plain = plainClass(name);
+    if (within.size > 1 && within.has(plain))
+      throw new RefusedError(
+        `${path} has a number or other text beside "${name}"; --classes needs a file with only a name on each line`,
+      );
+    if (spellings.has(plain))
+      throw new RefusedError(
+        `the class "${name}" looks like "${spellings.get(plain)}" in ${path}; spell them alike, or if they are two classes, add it to the file yourself`,
+      );
+  }
+}
+
 /** Those of `wanted` that the file lacks, in the order in which they are added. */
 export function missingFrom(path: string, listed: readonly string[], wanted: Iterable<string>): string[] {
   const known = new Set(listed);
@@ -42,14 +74,7 @@ export function missingFrom(path: string, listed: readonly string[], wanted: Ite
   const unfit = missing.find((name) => name !== name.trim() || /[\r\n]/.test(name));
   if (unfit !== undefined)
     throw new RefusedError(`the class ${JSON.stringify(unfit)} cannot be a line of ${path}; rename it`);
-  // UCF101's classInd.txt and its like would get every class a second time.
-  const bare = listed.map((line) => /^\d+[\s,:]+(.+)$|^(.+?)[\s,:]+\d+$/.exec(line)?.slice(1).join(''));
-  const numbered = new Set(bare.includes(undefined) ? [] : bare);
-  const twin = missing.find((name) => numbered.has(name));
-  if (twin !== undefined && numbered.size > 1)
-    throw new RefusedError(
-      `${path} has a number beside "${twin}"; --classes needs a file with only a name on each line`,
-    );
+  if (missing.length > 0) refuseTwins(path, listed, missing);
   return missing;
 }
 

@@ -74,7 +74,14 @@ export async function numberLabels(labels: ReadonlySet<string>, numbering: Numbe
   const listed = new Set((path && readClassFile(path)?.names) ?? listOf(numbering.earlier(), labels));
   const unlisted = numbers.find((label) => !listed.has(label));
   if (unlisted === undefined) return numberNames(labels, numbering);
-  if (word === undefined) return undefined;
+  if (word === undefined) {
+    const name = numbers.find((label) => listed.has(label));
+    if (name === undefined) return undefined;
+    throw new RefusedError(
+      `the label ${name} is the name of a class, and ${unlisted} is not. If the labels are names, add ${unlisted} to ${path}; ` +
+        'if they are numbers that stay as given, drop --classes.',
+    );
+  }
   throw new RefusedError(
     `the labels mix numbers, such as ${unlisted}, with names, such as "${word}". Mend the rows; ` +
       'or if those numbers are names too, write them into a file, one on each line, and pass it as --classes FILE.',

@@ -2,13 +2,14 @@
 import { RefusedError } from '../../io/errors.js';
 import { sumOf } from '../../io/lists.js';
 import type { Extracted } from '../outputs/samples.js';
+import type { TextSums } from '../report.js';
 import { isStream, type Video } from '../sources/video.js';
 
 /** How much of a stream's output waits for its first caption. */
 const MAX_WAITING_VIDEOS = 100;
 const MAX_WAITING_BYTES = 256 << 20;
 
-export const STREAM_ADVICE = 'store the archives as files, or give every video a .txt, even an empty one';
+const STREAM_ADVICE = 'store the archives as files, or give every video a .txt, even an empty one';
 
 const hasCaption = ({ sidecars }: Video): boolean => sidecars?.txt !== undefined;
 
@@ -22,6 +23,12 @@ export function markUncaptioned(groups: readonly Video[][]): void {
       const getsEmptyCaption = (isNeeded && !hasCaption(video)) || undefined;
       if (video.getsEmptyCaption !== getsEmptyCaption) videos[i] = { ...video, getsEmptyCaption };
     }
+}
+
+/** Streams that fill shards of their own cannot know of each other's captions, so only the sums show this. */
+export function findMixedCaptions(sums: TextSums | undefined): string | undefined {
+  if (!sums?.withText || !sums.withoutText) return undefined;
+  return `${sums.withText} samples have a caption, and ${sums.withoutText} have no txt at all; ${STREAM_ADVICE}`;
 }
 
 const marked = (one: Extracted): Extracted => ({ ...one, video: { ...one.video, getsEmptyCaption: true } });

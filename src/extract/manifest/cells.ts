@@ -1,7 +1,8 @@
 // What one cell of a manifest means in its role. Each function throws for a cell that makes its row a bad one.
 import { parseClock } from '../../options/checks.js';
+import { listIn } from '../../table/python-list.js';
 import { textOf } from '../../table/row.js';
-import { escapeKey } from '../outputs/layout.js';
+import { escapeKey } from '../../tar/format/names.js';
 
 export const WHOLE_VIDEOS = '--column start= says that whole videos are meant';
 
@@ -34,6 +35,15 @@ export function frameIn(cell: unknown, role: string): number | undefined {
   if (text === '') return undefined;
   if (!/^\d{1,15}(\.00?)?$/.test(text)) throw new Error(`its ${role} "${text}" is no frame number`);
   return Number(text);
+}
+
+/** A CSV spells a list of captions as text. "[Music]" and "[1]" are captions. */
+export function captionIn(cell: unknown): string {
+  if (Array.isArray(cell) || typeof listIn(cell)?.[0] === 'string')
+    throw new Error(
+      'its caption is a list, where one value is needed; give each caption a row, or --column caption= leaves them in meta',
+    );
+  return single(cell, 'caption');
 }
 
 export function keyIn(cell: unknown): string {

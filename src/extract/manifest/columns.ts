@@ -68,6 +68,9 @@ export class RowLayout {
     const free = names.filter((name) => !mapped.includes(name));
     for (const role of ROLES)
       if (named[role] !== '') this.columns[role] = findColumn(named[role] ? names : free, named[role] ?? role);
+    // A start that names the file is not cut a second time.
+    if (!named.start && this.columns.start !== undefined && inPath.includes(this.columns.start))
+      Object.assign(this.columns, { start: undefined }, !named.end && { end: undefined });
     const spare = free.filter((name) => !Object.values(this.columns).includes(name) && !inPath.includes(name));
     // Files that are named for their range are cut already, so the other times in their rows may not be theirs.
     const isCut = inPath.some((name) => name !== undefined && mayBe('start', name));
@@ -98,9 +101,10 @@ export class RowLayout {
   findDoubt(cells: Row['cells']): string | undefined {
     const { columns, named, unused } = this;
     if (named.start === '' || columns.ranges !== undefined) return undefined;
+    const hasEnd = (columns.end ?? columns.end_frame) !== undefined || named.end === '';
+    if (this.hasStart && hasEnd) return undefined;
     const find = (side: Side): string | undefined =>
       unused.find((column) => column.side === side && holdsTime(cells[column.name]))?.name;
-    const hasEnd = (columns.end ?? columns.end_frame) !== undefined || named.end === '';
     const start = this.hasStart ? undefined : find('start');
     const end = hasEnd ? undefined : find('end');
     const take = (side: Side, name?: string): string[] =>
@@ -115,7 +119,7 @@ export class RowLayout {
       return `has no ${start === undefined ? 'end' : 'start'} column, but "${name}" looks like one; if it is, ${advice}; if not, ${otherwise}`;
     }
     if (this.hasStart) {
-      const length = hasEnd ? undefined : unused.find((column) => mayBeLength(column.name))?.name;
+      const length = unused.find((column) => mayBeLength(column.name))?.name;
       return (
         length &&
         `has starts and no ends, but "${length}" may be each clip's length; if it is, add an end column; if not, ${otherwise}`
@@ -164,14 +168,18 @@ export class RowLayout {
     if (start !== undefined && end !== undefined) Object.assign(this.columns, { start, end });
   }
 
-  /** Beside times, frames are taken unasked only as a pair: EPIC-KITCHENS' `start_frame` and `stop_frame` count at another rate than its videos. */
+  /**
+   * Frames are not taken unasked beside times that a flag names. Beside others they are taken only as a pair:
+   * EPIC-KITCHENS' `start_frame` and `stop_frame` count at another rate than its videos.
+   */
   private takeFrames(free: readonly string[]): void {
     const { columns, named } = this;
     const roles = ['start_frame', 'end_frame'] as const;
     const unasked = roles.filter((role) => named[role] === undefined);
     for (const role of unasked) columns[role] = free.find((name) => plainName(name) === role);
     const isHalf = roles.some((role) => columns[role] === undefined);
-    if (columns.ranges !== undefined || (isHalf && columns.start !== undefined))
+    const areTimesAsked = Boolean(named.start) && unasked.length === roles.length;
+    if (columns.ranges !== undefined || areTimesAsked || (isHalf && columns.start !== undefined))
       for (const role of unasked) columns[role] = undefined;
   }
 

@@ -13,7 +13,7 @@ import { openTable, rowsOf } from '../../table/index.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { JsonType, toJson } from '../../table/json-types.js';
 import { findColumn, type Row } from '../../table/row.js';
-import { sortClasses } from '../captions/class-file.js';
+import { plainClass, sortClasses } from '../captions/class-file.js';
 import type { Classes } from '../captions/classes.js';
 import type { ClipsReport } from '../report.js';
 import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
@@ -122,7 +122,7 @@ class Collector {
         if (row.problem !== undefined) throw new Error(row.problem);
         const { id, name, clips } = reader.read(row);
         if (this.isSplit) for (const clip of clips) checkSplitName(clip.split);
-        listed = clips.map(({ meta, ...clip }) => [name, id, { ...clip, manifest, meta: this.metaText(meta) }]);
+        listed = clips.map((clip) => [name, id, { ...clip, manifest, meta: this.metaText(clip.meta) }]);
         part.goodRows++;
       } catch (error) {
         this.noteBad(place, row.number, manifest, describeError(error));
@@ -217,10 +217,7 @@ function noteLikelyColumns(part: Part, request: ManifestRequest, { onNotice }: C
 function noteAlikeClasses(classes: readonly string[], { onNotice }: Control): void {
   const spellings = new Map<string, string>();
   for (const name of classes) {
-    const plain = name
-      .normalize('NFKC')
-      .toLowerCase()
-      .replace(/[\s._-]/g, '');
+    const plain = plainClass(name);
     if (spellings.has(plain))
       return onNotice?.(`warning: the labels "${spellings.get(plain)}" and "${name}" look alike, and are two classes`);
     spellings.set(plain, name);

@@ -8,7 +8,7 @@ import { listIn } from '../../table/python-list.js';
 import { findColumn, type Row, textOf } from '../../table/row.js';
 import { numberedKey } from '../outputs/layout.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
-import { keyIn, labelIn, single } from './cells.js';
+import { captionIn, keyIn, labelIn, single } from './cells.js';
 import { findWrongUnit, RowLayout } from './columns.js';
 import { ANY_EXTENSION, ExtensionFinder } from './extensions.js';
 import { withoutSignatures } from './keys.js';
@@ -116,13 +116,19 @@ export class RowReader {
       isList ? forEachRange(cell(role), role, ranges.length) : undefined,
     );
     const folder = this.options.labelFromFolder ? folderNameOf(name) : undefined;
+    // All fields are here, since objects of one shape are far quicker to make and to copy.
     const clips: ListedRow['clips'] = ranges.map((range, i) => ({
       key: isList && key ? numberedKey(key, i) : key,
       row,
-      ...range,
-      ...(this.options.clampEnd && { clampsEnd: true }),
-      caption: columns.caption === undefined ? undefined : single(captions ? captions[i] : cell('caption'), 'caption'),
+      start: range.start,
+      end: range.end,
+      startFrame: range.startFrame,
+      endFrame: range.endFrame,
+      clampsEnd: this.options.clampEnd || undefined,
+      caption: columns.caption === undefined ? undefined : captionIn(captions ? captions[i] : cell('caption')),
       label: folder ?? labelIn(labels ? labels[i] : cell('label')),
+      split: undefined,
+      manifest: undefined,
       meta: {},
     }));
     // Last, so that a bad row has no say in which lists are dealt out.

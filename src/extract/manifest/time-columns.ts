@@ -28,7 +28,7 @@ const ALSO_LIKELY = {
   start: /^(from|t0|(first|from)_(frame|time)|(frame|time)_from|offset(_(s|secs?|seconds))?)$/,
   end: /^(to|until|(last|to)_(frame|time)|(frame|time)_to)$/,
 };
-const RANGE_NAME = /(^|_)(time|timestamp|segment|window|span|range|interval|clip|moment)s?(_|$)/;
+const RANGE_NAME = /(^|_)(time|timestamp|ts|segment|window|span|range|interval|clip|moment)s?(_|$)/;
 const TIME = String.raw`(\d+:)*\d+([.,]\d+)?`;
 const SPELLED_RANGE = new RegExp(String.raw`^\(?${TIME}\s*(-+>?|–|to|,\s)\s*${TIME}\)?$`);
 
@@ -40,7 +40,7 @@ export function mayBe(side: Side, name: string): boolean {
 }
 
 export const mayBeLength = (name: string): boolean =>
-  /^((clip|segment)_)?(duration|dur|length)(_(s|secs?|seconds))?$/.test(plainName(name));
+  /^((clip|segment)_)?(duration|dur|length|(n|num)_?frames|frame_count)(_(s|secs?|seconds))?$/.test(plainName(name));
 
 export const isNamedLikeRange = (name: string): boolean => RANGE_NAME.test(plainName(name));
 
@@ -68,19 +68,19 @@ export const holdsTime = (cell: unknown): boolean => timeIn(listIn(cell)?.[0] ??
 const isPair = (value: unknown): boolean =>
   Array.isArray(value) && value.length === 2 && (timeIn(value[0]) ?? NaN) < (timeIn(value[1]) ?? NaN);
 
-/** As ActivityNet's and YouCook2's `annotations` have them. */
+/** As ActivityNet's, Kinetics' and YouCook2's `annotations` have them. */
 const isTimedObject = (value: unknown): boolean =>
   typeof value === 'object' &&
   value !== null &&
   !ArrayBuffer.isView(value) &&
   Object.entries(value).some(
-    ([name, inner]) => (isPair(inner) && isNamedLikeRange(name)) || (isPlainly('start', name) && holdsTime(inner)),
+    ([name, inner]) => (isPair(inner) && isNamedLikeRange(name)) || (mayBe('start', name) && holdsTime(inner)),
   );
 
 /** One pair may be a size as well, so it counts only under a name that says range. */
 export function holdsRanges(cell: unknown, isNamedSo: boolean): boolean {
   const list = listIn(cell);
-  if (!list) return isNamedSo && (typeof cell === 'string' ? SPELLED_RANGE.test(cell.trim()) : isTimedObject(cell));
+  if (!list) return typeof cell === 'string' ? isNamedSo && SPELLED_RANGE.test(cell.trim()) : isTimedObject(cell);
   if (isNamedSo) return isPair(list) || list.some(isPair) || isTimedObject(list[0]);
   return list.length > 0 && (list.every(isPair) || isTimedObject(list[0]));
 }

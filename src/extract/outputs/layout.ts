@@ -12,8 +12,6 @@ import type { ExtractSettings } from '../settings.js';
 import type { Spool } from '../workers/spool.js';
 import type { Annotation, Video } from '../sources/video.js';
 
-export { escapeKey };
-
 /** A video whose images are in a spool. */
 export interface Spooled {
   video: Video;

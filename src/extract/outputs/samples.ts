@@ -113,14 +113,14 @@ function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generat
   const clipSums = {
     emptyCaptions: captions.filter((caption) => caption?.trim() === '').length,
     repeatedFrames: sumOf(made, countRepeats),
-    withText: captions.filter((caption) => caption !== undefined).length,
-    withoutText: captions.filter((caption) => caption === undefined).length,
     clips: made.length,
     padded: made.filter(({ isPadded }) => isPadded).length,
     dropped: dropped.length,
     droppedExamples: dropped.slice(0, 1).map(({ range, start }) => `${sourceOf(range)} at ${start} s`),
   };
-  return { ...result, frames: made.flatMap(({ frames }) => frames), bytes: layout.bytes - before, clipSums };
+  const withText = captions.filter((caption) => caption !== undefined).length;
+  const textSums = { withText, withoutText: made.length - withText };
+  return { ...result, frames: made.flatMap(({ frames }) => frames), bytes: layout.bytes - before, clipSums, textSums };
 }
 
 export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> {
@@ -140,7 +140,11 @@ export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gatherin
     const spooled = { video, outcome: taken, annotation: { ...annotation, caption }, spool };
     try {
       if (product.kind === 'frames') yield* layout.frames(spooled);
-      const result = product.kind === 'clips' ? yield* clipSamples(spooled, layout, run) : taken;
+      const result: Written = product.kind === 'clips' ? yield* clipSamples(spooled, layout, run) : taken;
+      if (product.kind === 'frames' && product.takesSidecars) {
+        const withText = caption === undefined ? 0 : taken.frames.length;
+        result.textSums = { withText, withoutText: taken.frames.length - withText };
+      }
       run.tally.addVideo(video.source, result, copied !== undefined);
       run.onCounted?.({ from: extracted, result });
     } finally {

@@ -14,7 +14,7 @@ import { decodeUtf8 } from '../../io/bytes/text.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { ARROW_SCHEMA_KEY, readArrowFields } from './arrow-schema.js';
 import { checkFooter, throwAsDamage } from './damage.js';
-import { takeOverDecimal } from './decimals.js';
+import { type Convert, takeOverDecimals } from './decimals.js';
 import type { Row } from '../row.js';
 
 /** Rows are read in steps, since a row group may be far larger than memory once its values are objects. */
@@ -33,8 +33,6 @@ function ticksPerSecond(type: DataType): number | undefined {
   return 'children' in type && type.children.length === 1 ? ticksPerSecond(type.children[0].type) : undefined;
 }
 
-type Convert = (stored: unknown) => unknown;
-
 /**
  * The columns that we convert ourselves: decimals, and times and durations, which are stored as counts of some unit.
  * Only Arrow's own schema tells a duration from an integer.
@@ -49,16 +47,16 @@ function findConversions(metadata: FileMetaData, schema: SchemaTree): [name: str
     const type = leaf.element.logical_type;
     const field = fields.get(name);
     const ticks = type?.type === 'TIME' ? PER_SECOND[type.unit] : field && ticksPerSecond(field.type);
-    const convert = ticks ? (stored: unknown) => Number(stored) / ticks : takeOverDecimal(leaf.element);
+    const convert = ticks ? (cell: unknown) => inSeconds(cell, ticks) : takeOverDecimals(column);
     return convert ? [[name, convert]] : [];
   });
 }
 
-function converted(cell: unknown, convert: Convert): unknown {
+function inSeconds(cell: unknown, ticks: number): unknown {
   if (cell === undefined || cell === null) return null;
-  if (Array.isArray(cell)) return cell.map((each) => converted(each, convert));
-  if (typeof cell !== 'object' || cell instanceof Uint8Array) return convert(cell);
-  return Object.fromEntries(Object.entries(cell).map(([name, each]) => [name, converted(each, convert)]));
+  if (Array.isArray(cell)) return cell.map((each) => inSeconds(each, ticks));
+  if (typeof cell !== 'object' || cell instanceof Uint8Array) return Number(cell) / ticks;
+  return Object.fromEntries(Object.entries(cell).map(([name, each]) => [name, inSeconds(each, ticks)]));
 }
 
 /** Times and durations come as seconds. */
@@ -76,7 +74,7 @@ export async function* parquetRows(path: string): AsyncGenerator<Row[]> {
       const rowEnd = Math.min(end, first + step);
       const rows = await parquetReadObjects({ ...reading, rowStart: first, rowEnd }).catch(throwAsDamage);
       if (rows.length !== rowEnd - first) throw new Error('it has fewer rows than its footer says');
-      for (const [name, convert] of conversions) for (const row of rows) row[name] = converted(row[name], convert);
+      for (const [name, convert] of conversions) for (const row of rows) row[name] = convert(row[name]);
       for (let at = 0; at < rows.length; at += ROWS_PER_BLOCK)
         yield rows.slice(at, at + ROWS_PER_BLOCK).map((cells) => ({ number: ++first, cells }));
     }
