@@ -1,14 +1,16 @@
 // Keeps a sample's JSON true to its images: their size, and coordinates on them.
 import { FaultError } from '../io/faults.js';
 import type { BoxRule } from './box-rules.js';
-import { areShares, isCoordinateName, moveShapes, namedShape, shapesIn } from './boxes.js';
+import { areShares, centredBox, isCoordinateName, moveShapes, namedShape, scaleAreas, shapesIn } from './boxes.js';
 import { applyEdits, type Edit, isNumber, type JsonNode, type JsonNumber, parseSpans } from './json-spans.js';
 import { movesPixels, type Placement, swapsSides, uprightSize } from './placement.js';
 import { isSameSize } from './still-geometry.js';
 
 interface Findings {
-  sizes: { width: JsonNumber; height: JsonNumber; hasOriginal: boolean }[];
+  sizes: { width: JsonNumber; height: JsonNumber; keys: string[]; hasOriginal: boolean; isAtTop: boolean }[];
   named: { rule: BoxRule; node: JsonNode }[];
+  /** COCO's `area`, by the `bbox` beside it. */
+  areas: Map<JsonNode, JsonNumber>;
   /** What seems to be coordinates and has no rule, by path. */
   suspects: Map<string, JsonNumber[]>;
 }
@@ -21,10 +23,18 @@ export interface Annotation {
   images: readonly Placement[];
 }
 
+const SIZE_KEYS = [
+  'width height',
+  'WIDTH HEIGHT',
+  'image_width image_height',
+  'img_width img_height',
+  'imageWidth imageHeight',
+].map((pair) => pair.split(' '));
+
 export const isJsonName = (field: string): boolean => /(^|\.)json$/i.test(field);
 
 function survey(root: JsonNode, name: string, rules: readonly BoxRule[]): Findings {
-  const found: Findings = { sizes: [], named: [], suspects: new Map() };
+  const found: Findings = { sizes: [], named: [], areas: new Map(), suspects: new Map() };
   const suspect = (path: string, numbers: JsonNumber[]): void => {
     const all = found.suspects.get(path) ?? [];
     for (const number of numbers) all.push(number);
@@ -33,22 +43,47 @@ function survey(root: JsonNode, name: string, rules: readonly BoxRule[]): Findin
   /** `owner` is the path of the nearest key whose name speaks of coordinates. */
   const visit = (node: JsonNode, path: string, owner: string | undefined): void => {
     const rule = rules.find(({ field }) => path === field || path.endsWith(`.${field}`));
-    if (rule) found.named.push({ rule, node });
-    else if (Array.isArray(node)) {
+    if (rule) {
+      found.named.push({ rule, node });
+      if (node instanceof Map) noteSizes(node, namedShape(node)?.numbers);
+      if (rule.layout !== 'none') visitInShapes(node, path);
+    } else if (Array.isArray(node)) {
       const numbers = node.filter(isNumber);
       if (owner && numbers.length > 1) suspect(path, numbers);
       for (const child of node) if (!isNumber(child)) visit(child, path, owner);
     } else if (node instanceof Map) {
       const shape = namedShape(node);
-      const [width, height] = [node.get('width'), node.get('height')];
-      if (shape && (owner || shape.layout !== 'xy')) suspect(path, shape.numbers);
-      else if (isNumber(width) && isNumber(height))
-        found.sizes.push({ width, height, hasOriginal: node.has('original_width') || node.has('original_height') });
-      for (const [key, child] of node) {
-        if (rules.length === 0 && (child === null || isNumber(child))) continue;
-        const below = `${path}.${key}`;
-        visit(child, below, isCoordinateName(key) ? below : owner);
-      }
+      const numbers = shape && (owner || shape.layout !== 'xy') ? shape.numbers : centredBox(node);
+      if (numbers) suspect(path, numbers);
+      // A run-length mask, whatever its name.
+      const size = node.has('counts') && node.get('size');
+      if (!owner && Array.isArray(size) && size.length === 2) suspect(path, size.filter(isNumber));
+      noteSizes(node, numbers);
+      const [bbox, area] = [node.get('bbox'), node.get('area')];
+      if (bbox && isNumber(area)) found.areas.set(bbox, area);
+      visitChildren(node, path, owner);
+    }
+  };
+  const visitChildren = (node: Map<string, JsonNode>, path: string, owner: string | undefined): void => {
+    for (const [key, child] of node) {
+      if (rules.length === 0 && (child === null || isNumber(child))) continue;
+      const below = `${path}.${key}`;
+      visit(child, below, isCoordinateName(key) ? below : owner);
+    }
+  };
+  /** A rule moves only the own numbers of an object that is a box, so what else that holds needs other rules. */
+  const visitInShapes = (node: JsonNode, path: string): void => {
+    if (Array.isArray(node)) for (const child of node) visitInShapes(child, path);
+    else if (!(node instanceof Map)) return;
+    else if (namedShape(node)) visitChildren(node, path, undefined);
+    else for (const [key, child] of node) visitInShapes(child, `${path}.${key}`);
+  };
+  const noteSizes = (node: Map<string, JsonNode>, ofBox: readonly JsonNumber[] = []): void => {
+    for (const keys of SIZE_KEYS) {
+      const [width, height] = keys.map((key) => node.get(key));
+      if (!isNumber(width) || !isNumber(height) || ofBox.includes(width)) continue;
+      const hasOriginal = keys.some((key) => node.has(`original_${key}`));
+      found.sizes.push({ width, height, keys, hasOriginal, isAtTop: node === root });
     }
   };
   visit(root, name, isCoordinateName(name) ? name : undefined);
@@ -82,13 +117,22 @@ function imageOfSize(images: readonly Placement[], { width, height }: Findings['
   return images.find((image) => isSameSize(image, size)) ?? (turned && { ...turned, ...size, orientation: 1 });
 }
 
-function resize(bytes: Buffer, { width, height, hasOriginal }: Findings['sizes'][0], { geometry }: Placement): Edit[] {
+function resize(
+  bytes: Buffer,
+  { width, height, keys, hasOriginal }: Findings['sizes'][0],
+  { geometry }: Placement,
+): Edit[] {
   if (width.value === geometry.width && height.value === geometry.height) return [];
-  const old = ({ start, end }: JsonNumber): string => bytes.toString('latin1', start, end);
-  const originals = hasOriginal ? '' : `,"original_width":${old(width)},"original_height":${old(height)}`;
+  const quotes = ({ isQuoted }: JsonNumber): number => (isQuoted ? 1 : 0);
+  const old = (one: JsonNumber): string => bytes.toString('latin1', one.start - quotes(one), one.end + quotes(one));
+  const originals = hasOriginal ? '' : `,"original_${keys[0]}":${old(width)},"original_${keys[1]}":${old(height)}`;
   return [
     { ...width, text: String(geometry.width) },
-    { ...height, text: `${geometry.height}${originals}` },
+    {
+      ...height,
+      end: height.end + quotes(height),
+      text: `${geometry.height}${'"'.repeat(quotes(height))}${originals}`,
+    },
   ];
 }
 
@@ -120,7 +164,18 @@ export function followImages(
       others.some((other) => !isSameSize(other, image) || other.orientation !== image.orientation)
     )
       throw new Error(`${rule.field} may belong to any of several images that differ; keep one with --fields`);
-    edits = edits.concat(moveShapes(shapes, image));
+    if (areShares(shapes.flatMap(({ numbers }) => numbers))) {
+      edits = edits.concat(moveShapes(shapes, image));
+      continue;
+    }
+    const stated = sized.length === 0 && found.sizes.find(({ isAtTop }) => isAtTop);
+    if (stated)
+      throw new Error(
+        `it gives the size ${stated.width.value}x${stated.height.value}, and its image has ${image.width}x${image.height}, ` +
+          `so ${rule.field} may be measured on either; --boxes ${rule.field}:none leaves it`,
+      );
+    const areas = found.named.flatMap((one) => (one.rule === rule && found.areas.get(one.node)) || []);
+    edits = edits.concat(moveShapes(shapes, image), scaleAreas(areas, image));
   }
   return { data: edits.length > 0 ? applyEdits(bytes, edits) : bytes, used };
 }

@@ -7,24 +7,41 @@ type Shape = { layout: 'xyxy' | 'xywh' | 'xy'; numbers: JsonNumber[] };
 
 const COORDINATE_NAME =
   /box|key_?point|landmark|polygon|segmentation|contour|vertices|(^|_)(rect(angle)?|point|joint|roi|quad|poly|corner|kp|kpt|pt)s?(_|\d|$)|xyxy|xywh/;
+const CENTRE_KEY = /^(c[xy]|[xy]_?c(ent(er|re))?|cent(er|re)_?[xy])$/i;
 const NAMED_SHAPES = [
-  ['xyxy', 'xmin ymin xmax ymax', 'x_min y_min x_max y_max', 'x1 y1 x2 y2', 'x0 y0 x1 y1', 'left top right bottom'],
+  ['xyxy', 'xmin ymin xmax ymax', 'x1 y1 x2 y2', 'x0 y0 x1 y1', 'left top right bottom'],
   ['xywh', 'x y width height', 'x y w h', 'left top width height'],
   ['xy', 'x y'],
 ].flatMap(([layout, ...lists]) => lists.map((list) => ({ layout: layout as Shape['layout'], keys: list.split(' ') })));
 
 /** The box or point of an object whose keys tell its layout. */
 export function namedShape(object: Map<string, JsonNode>): Shape | undefined {
-  const found = NAMED_SHAPES.find(({ keys }) => keys.every((key) => isNumber(object.get(key))));
-  return found && { layout: found.layout, numbers: found.keys.map((key) => object.get(key) as JsonNumber) };
+  const numbers = new Map<string, JsonNumber>();
+  for (const [key, child] of object) {
+    if (!isNumber(child)) continue;
+    // `XMin` and `bbox_xmin` are `xmin`, and `bbox_width` goes before the image's `width`.
+    const plain = key.toLowerCase().replace(/^b?box|_/g, '');
+    if (!numbers.has(plain) || /box/i.test(key)) numbers.set(plain, child);
+  }
+  const found = NAMED_SHAPES.find(({ keys }) => keys.every((key) => numbers.has(key)));
+  return found && { layout: found.layout, numbers: found.keys.map((key) => numbers.get(key)!) };
+}
+
+/** The numbers of a box that is given by its centre, for which there is no layout. */
+export function centredBox(object: Map<string, JsonNode>): JsonNumber[] | undefined {
+  const numbers = [...object].flatMap(([key, child]) => (isNumber(child) && CENTRE_KEY.test(key) ? child : []));
+  return numbers.length > 1 && ['w', 'width'].some((key) => object.has(key)) ? numbers : undefined;
 }
 
 export const isCoordinateName = (key: string): boolean =>
   COORDINATE_NAME.test(key.replace(/(?<=[a-z])(?=[A-Z])|[ -]/g, '_').toLowerCase());
 
 /** Whether the numbers are shares of the image's sides, and not pixels. They may overshoot a little. */
-export const areShares = (numbers: JsonNumber[]): boolean =>
-  numbers.every(({ value }) => Math.abs(value) < 1.5) && numbers.some(({ value }) => !Number.isInteger(value));
+export const areShares = (numbers: JsonNumber[]): boolean => numbers.every(({ value }) => Math.abs(value) < 1.5);
+
+/** Data sets mark what is not labelled with -1, or with a box of zeros. */
+const isAbsent = ({ layout, numbers }: Shape): boolean =>
+  numbers.every(({ value }) => value === -1) || (layout !== 'xy' && numbers.every(({ value }) => value === 0));
 
 function shapesInList(list: JsonNumber[], { field, layout }: BoxRule): Shape[] {
   const step = layout.length;
@@ -48,6 +65,8 @@ export function shapesIn(node: JsonNode, rule: BoxRule): Shape[] {
     if (node.has('counts'))
       throw new Error(`${rule.field} holds a run-length mask, which cannot be moved; give --boxes ${rule.field}:none`);
     const shape = namedShape(node);
+    if (!shape && centredBox(node))
+      throw new Error(`${rule.field} has a box with a centre, which cannot be moved; give --boxes ${rule.field}:none`);
     return shape ? [shape] : [...node.values()].flatMap((child) => shapesIn(child, rule));
   }
   if (!Array.isArray(node)) return [];
@@ -68,18 +87,26 @@ export function moveShapes(shapes: Shape[], placement: Placement): Edit[] {
     const point = placedPoint(placement, x * width, y * height);
     return [point[0] / geometry.width, point[1] / geometry.height];
   };
-  return shapes.flatMap(({ layout, numbers }) => {
-    const [a, b, c, d] = numbers.map(({ value }) => value);
-    let moved: number[] = move(a, b);
-    if (layout !== 'xy') {
-      const other = layout === 'xywh' ? move(a + c, b + d) : move(c, d);
-      const low = other.map((value, i) => Math.min(value, moved[i]));
-      const high = other.map((value, i) => Math.max(value, moved[i]) - (layout === 'xywh' ? low[i] : 0));
-      moved = [...low, ...high];
-    }
-    return numbers.flatMap(({ value, start, end }, i) => {
-      if (Math.abs(moved[i] - value) < 1e-9) return [];
-      return { start, end, text: String(Number(moved[i].toFixed(inShares ? 7 : 3))) };
+  return shapes
+    .filter((shape) => !isAbsent(shape))
+    .flatMap(({ layout, numbers }) => {
+      const [a, b, c, d] = numbers.map(({ value }) => value);
+      let moved: number[] = move(a, b);
+      if (layout !== 'xy') {
+        const other = layout === 'xywh' ? move(a + c, b + d) : move(c, d);
+        const low = other.map((value, i) => Math.min(value, moved[i]));
+        const high = other.map((value, i) => Math.max(value, moved[i]) - (layout === 'xywh' ? low[i] : 0));
+        moved = [...low, ...high];
+      }
+      return numbers.flatMap(({ value, start, end }, i) => {
+        if (Math.abs(moved[i] - value) < 1e-9) return [];
+        return { start, end, text: String(Number(moved[i].toFixed(inShares ? 7 : 3))) };
+      });
     });
-  });
+}
+
+export function scaleAreas(areas: JsonNumber[], { width, height, geometry: { scaled } }: Placement): Edit[] {
+  const factor = (scaled.width * scaled.height) / (width * height);
+  if (factor === 1) return [];
+  return areas.map(({ value, start, end }) => ({ start, end, text: String(Number((value * factor).toFixed(3))) }));
 }

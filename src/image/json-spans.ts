@@ -5,9 +5,11 @@ export interface JsonNumber {
   value: number;
   start: number;
   end: number;
+  /** It is an object's value in quotes, as in JSON made from XML. The span lies inside them. */
+  isQuoted?: true;
 }
 
-/** Strings and constants are null. */
+/** Other strings and constants are null. */
 export type JsonNode = JsonNumber | JsonNode[] | Map<string, JsonNode> | null;
 
 /** Replaces the bytes from `start` up to `end`. */
@@ -22,6 +24,13 @@ const MAX_DEPTH = 200;
 const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]|[-+.\w]+/g;
 
 export const isNumber = (node: JsonNode | undefined): node is JsonNumber => Boolean(node && 'value' in node);
+
+function numberAt(token: string, start: number, mayBeQuoted: boolean): JsonNumber | null {
+  const end = start + token.length;
+  if (/^-?\d/.test(token)) return { value: Number(token), start, end };
+  if (!mayBeQuoted || !/^"-?\d+(\.\d+)?"$/.test(token)) return null;
+  return { value: Number(token.slice(1, -1)), start: start + 1, end: end - 1, isQuoted: true };
+}
 
 /** Null if it is not JSON. */
 export function parseSpans(bytes: Buffer): JsonNode {
@@ -41,7 +50,7 @@ export function parseSpans(bytes: Buffer): JsonNode {
     else if (parent instanceof Map && key === undefined) key = JSON.parse(bytes.toString('utf8', start, end)) as string;
     else {
       const holder = token === '[' ? [] : token === '{' ? new Map<string, JsonNode>() : undefined;
-      const node = holder ?? (/^-?\d/.test(token) ? { value: Number(token), start, end } : null);
+      const node = holder ?? numberAt(token, start, parent instanceof Map);
       const kept = open.length <= MAX_DEPTH ? node : null;
       if (parent instanceof Map) parent.set(key!, kept);
       else parent.push(kept);

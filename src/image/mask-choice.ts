@@ -13,6 +13,8 @@ export interface Candidate {
 export const namesField = (given: string, name: string): boolean =>
   [name, name.replace(/\.[^.]*$/, '')].includes(given.replace(/^\./, '').toLowerCase());
 
+export const isMaskName = (name: string): boolean => MASK_NAME.test(name);
+
 function isLosslessWebp(webp: Buffer): boolean {
   for (let at = 12; at + 8 <= webp.length; at += 8 + 2 * Math.ceil(webp.readUInt32LE(at + 4) / 2))
     if (webp.toString('latin1', at, at + 4) === 'VP8L') return true;
@@ -32,7 +34,7 @@ async function richnessOf(image: Candidate): Promise<number> {
 
 /** The lossless images whose name says so, or that lie beside a lossy or more colourful one. */
 export async function guessMasks<T extends Candidate>(images: readonly T[]): Promise<T[]> {
-  const isNamed = ({ name }: Candidate): boolean => MASK_NAME.test(name);
+  const isNamed = ({ name }: Candidate): boolean => isMaskName(name);
   if (images.length === 1 && !isNamed(images[0])) return [];
   const richness: number[] = [];
   for (const image of images) richness.push(await richnessOf(image));

@@ -135,7 +135,7 @@ test('bad requests exit with 2, name their cause and write nothing', async () =>
     [['a'], { every: 2, fps: 3 }, /--every and --fps cannot/],
     [['a'], { start: 5, end: 2 }, /--end must be later/],
     [['a'], { output: '%05d.jpg' }, /numbered for you/],
-    [['a'], { output: 'out/{split}' }, /fills \{split\}/],
+    [['a'], { output: 'out/{split}' }, /fill \{split\}/],
     [['a'], { output: '{name}-%06d.tar' }, /nothing fills \{name\}/],
     [['a'], { output: 'gs://bucket/frames' }, /gs:/],
     [['a'], { stallTimeout: 9_999_999 }, /--stall-timeout must be .* at most 2000000/],

@@ -179,7 +179,8 @@ test('BMPs are read as Pillow reads them, and a mangled one is read or called un
 });
 
 test('the numbers of any JSON are found where they are', () => {
-  const numbersIn = (node) => (isNumber(node) ? [node] : [...(node?.values() ?? [])].flatMap(numbersIn));
+  const numbersIn = (node) =>
+    isNumber(node) ? [node].filter(({ isQuoted }) => !isQuoted) : [...(node?.values() ?? [])].flatMap(numbersIn);
   const check = (value, indent) => {
     const bytes = Buffer.from(JSON.stringify(value, null, indent));
     const edits = numbersIn(parseSpans(bytes)).map((number) => ({ ...number, text: '7' }));

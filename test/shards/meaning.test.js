@@ -34,13 +34,25 @@ test('our frames and clips are split by their video, and other samples by their 
     'bare.mjs': "export default ({ key }) => ({ key, fields: { txt: 'x' } });",
   });
   const split = { low: 1, high: 1 };
-  for (const [name, options] of Object.entries({ plain: {}, mapped: { map: 'bare.mjs' } })) {
+  for (const [name, options] of Object.entries({ plain: {}, mapped: { map: 'bare.mjs', fields: ['meta:json'] } })) {
     await catIn(cwd, ['in.tar'], { split, output: `${name}/{split}.tar`, ...options });
     assert.deepEqual(await keysAt(cwd, `${name}/high.tar`), ['b', 'c']);
     assert.deepEqual(await keysAt(cwd, `${name}/low.tar`), ['d', 'e']);
   }
   const byKey = await catIn(cwd, ['in.tar'], { split, splitBy: 'key', output: 'key/{split}.tar' });
   assert.deepEqual(byKey.splits, { low: 4, high: 0 });
+});
+
+test('a packed frame tree is split by its folders', async () => {
+  // By sha256sum, a begins with ca and b with 3e.
+  const frames = (video) => Array.from({ length: 9 }, (_, i) => `${video}/0000${i}`);
+  const cwd = project({
+    'in.tar': await tarOf([...frames('a'), ...frames('b')].map((key) => [`${key}.jpg`, 'x'])),
+    'emb/a/00001.json': '1',
+    'emb/b/00001.json': '1',
+  });
+  await catIn(cwd, ['in.tar'], { split: { low: 1, high: 1 }, attach: ['emb'], output: '{split}.tar' });
+  assert.deepEqual([await keysAt(cwd, 'low.tar'), await keysAt(cwd, 'high.tar')], [['b'], ['a']]);
 });
 
 test('key lists and attached files match escaped keys', async () => {
@@ -116,18 +128,23 @@ test('what an expression prints goes to stderr, from every thread', async () => 
   assert.deepEqual(list(cwd), ['in.tar', 'out.tar']);
 });
 
-test('verify fails unless class numbers and names pair one to one', async () => {
-  const sample = (key, number, name) =>
+test('verify fails if a number has two names, or in our own shards a name two numbers', async () => {
+  const sample = (key, number, name, rest) =>
     tarOf([
       [`${key}.cls`, `${number}`],
-      [`${key}.json`, JSON.stringify({ class: name })],
+      [`${key}.json`, JSON.stringify({ class: name, ...rest })],
     ]);
-  const causesWith = async (number, name) => {
-    const cwd = project({ 'a.tar': await sample('a', 1, 'book'), 'b.tar': await sample('b', number, name) });
-    return (await verify({ inputs: [cwd] })).failures.map(({ cause }) => cause).join();
+  const causesWith = async (number, name, rest) => {
+    const cwd = project({
+      'a.tar': await sample('a', 1, 'book', rest),
+      'b.tar': await sample('b', number, name, rest),
+    });
+    const { failures, warnings } = await verify({ inputs: [cwd] });
+    return [...failures.map(({ cause }) => cause), ...warnings.map(({ message }) => `warning: ${message}`)].join();
   };
   assert.equal(await causesWith('01\n', 'book'), '');
   assert.equal(await causesWith(2, '1'), '');
   assert.match(await causesWith(1, 'eat'), /class 1 is "eat" here, and "book" in .*a\.tar/);
-  assert.match(await causesWith(2, 'book'), /class "book" is 2 here, and 1 in/);
+  assert.match(await causesWith(2, 'book'), /^warning: the class "book" is 2 here, and 1 in/);
+  assert.match(await causesWith(2, 'book', { video: 'v', frames: [], timestamps: [] }), /^the class "book" is 2 here/);
 });

@@ -149,7 +149,7 @@ test('a placeholder that nothing fills is refused', async () => {
       () => inFolder(cwd, () => pack({ input: 'd', output })),
       () => inFolder(cwd, () => writeSamples([], { output })),
     ])
-      await assert.rejects(call, refusal(/fills/), output);
+      await assert.rejects(call, refusal(/fills? /), output);
   await assert.rejects(
     catIn(cwd, ['a.tar'], { output: '{split}/{x}.tar', split: { a: 1, b: 1 } }),
     refusal(/fills \{x\}/),

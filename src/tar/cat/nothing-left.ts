@@ -1,4 +1,5 @@
-// Fails a `cat` whose filters leave no sample, or whose --attach matches none, before it replaces a file.
+// Fails a `cat` whose filters leave no sample, or whose --attach or --masks matches none, before it replaces a file.
+import { namesField } from '../../image/mask-choice.js';
 import { countOf } from '../../io/counts.js';
 import { flagOf } from '../../options/table.js';
 import type { Batch, Batches } from '../batch/batch.js';
@@ -16,6 +17,11 @@ export function failIfNothingIsLeft({ source, stages, lists, totals }: CatRun, c
     throw new Error(
       `--attach ${folder} has a file for no sample; a file's path there must be the sample's key, a dot and a field`,
     );
+  const masks = Object.keys(totals.masks ?? {});
+  const typo = stages.masks?.find(
+    (given) => totals.lacking[`${given} of --masks`] && !masks.some((name) => namesField(given, name)),
+  );
+  if (typo !== undefined) throw new Error(`--masks names ${typo}, and no sample has such an image`);
   if (count > 0) return;
   if (causes.length > 0) throw new Error(`no sample is left: ${causes.join(', and ')}`);
   if (stages.keys ?? stages.where ?? stages.fields ?? stages.map)

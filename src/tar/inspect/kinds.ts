@@ -78,7 +78,7 @@ export const verifyKind = inspectionKind<ShardCheck>({
   problemsOf: ({ problems }) => problems,
   conclude: async (checks, { settings, shards, inputs, control, warn }) => [
     ...findMissingFields(checks, settings.optional),
-    ...findClassConflicts(checks),
+    ...findClassConflicts(checks, warn),
     ...(await findSharedKeys(checks, shards, { ...settings, signal: control.signal })),
     ...(inputs ? await findIncompleteSets(inputs, checks, warn) : []),
   ],

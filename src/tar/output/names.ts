@@ -105,7 +105,9 @@ function unfilledParts(given: string): string[] {
 /** A placeholder that nothing fills would become part of a name, and put together what was meant to be apart. */
 export function refuseUnfilled(given: string): void {
   if (/(?<!\$)\{split\}/.test(given))
-    throw new RefusedError(`only "cat --split" fills {split}; take it out of --output ${shownName(given)}`);
+    throw new RefusedError(
+      `only "cat --split" and "clips --manifest" fill {split}; take it out of --output ${shownName(given)}`,
+    );
   const found = FOREIGN_PLACEHOLDER.exec(unfilledParts(given).join('/'))?.[0];
   if (found)
     throw new RefusedError(

@@ -1,7 +1,8 @@
-// Looks at the first samples for coordinates that --boxes does not name. A job that met them only while it ran would
-// already have stored its settings, and perhaps replaced shards.
+// Looks at the first samples for coordinates or masks that would not follow their image. A job that met them only
+// while it ran would already have stored its settings, and perhaps replaced shards.
 import { isJsonName, seemsToHoldCoordinates } from '../../image/annotations.js';
 import { parseBoxRules } from '../../image/box-rules.js';
+import { mayBeLeftBehind } from '../../image/left-behind.js';
 import type { StillSettings } from '../../image/settings.js';
 import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
@@ -11,7 +12,7 @@ import { type Shard, ShardReader } from '../batch/reader.js';
 import { fromBytesText } from '../format/header.js';
 import { newTotals } from '../totals.js';
 import { fieldsStage, parseFieldRules } from './fields.js';
-import { nameOf, type OpenSample, readField } from './stage.js';
+import { type Field, nameOf, type OpenSample, readField } from './stage.js';
 
 const MAX_SHARDS = 4;
 const MAX_SAMPLES = 64;
@@ -20,6 +21,7 @@ type Settings = StillSettings & { fields?: readonly string[] };
 
 async function refuseInBatch(batch: Batch, label: string, settings: Settings): Promise<void> {
   const rules = parseBoxRules(settings.boxes);
+  const looksAtJson = !settings.boxes?.includes('none');
   const chooseFields = settings.fields && fieldsStage(parseFieldRules(settings.fields));
   for (let index = 0; index < Math.min(MAX_SAMPLES, batch.ends.length); index++) {
     const key = keyOf(batch, index);
@@ -29,7 +31,9 @@ async function refuseInBatch(batch: Batch, label: string, settings: Settings): P
     }));
     const samples: OpenSample[] = chooseFields ? await chooseFields({ key, fields }, newTotals()) : [{ key, fields }];
     const jsons = samples.flatMap((sample) => sample.fields).filter(({ name }) => isJsonName(name));
-    if (!jsons.some((field) => seemsToHoldCoordinates(nameOf(field), readField(field), rules))) continue;
+    const mayBeLeft = samples.some((sample) => sample.fields.some((field) => mayBeLeftBehind(nameOf(field))));
+    const seemsToHold = (field: Field): boolean => seemsToHoldCoordinates(nameOf(field), readField(field), rules);
+    if (!(index === 0 && mayBeLeft) && !(looksAtJson && jsons.some(seemsToHold))) continue;
     try {
       await (await import('./images.js')).imagesStage(settings, true)(samples[0], newTotals());
     } catch (error) {
@@ -45,7 +49,6 @@ export async function refuseUnnamedBoxes(
   settings: Settings,
   { signal }: Control,
 ): Promise<void> {
-  if (settings.boxes?.includes('none')) return;
   const shards = source.groups.flatMap((group) => group.slice(0, 1)).filter(({ index }) => sizes[index] !== undefined);
   for (const shard of shards.slice(0, MAX_SHARDS)) {
     const reader = new ShardReader(shard, { signal });

@@ -25,6 +25,7 @@ async function buildStages(plan: StagePlan): Promise<Stage[]> {
     attach && (await import('./attach.js')).attachStage(attach, plan.joinType === 'inner'),
     where && (await import('./expression.js')).whereStage(where),
     !map && splitting,
+    map && split && splitBy === undefined && (await import('./expression.js')).noteVideo,
     fields && fieldsStage(parseFieldRules(fields)),
     images && (await import('./images.js')).imagesStage(images, plan.dropUndecodable ?? false),
     map && (await (await import('./map.js')).mapStage(map)),

@@ -6,6 +6,8 @@ import { decodeUtf8 } from '../../io/bytes/text.js';
 import { attempt, describeError, RefusedError } from '../../io/errors.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
+import { SOURCE_FIELD } from '../format/names.js';
+import { videoInJson, videoInKey } from '../format/own-samples.js';
 import { findField, nameOf, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
 
 /** A field's value, decoded by its extension as Python's webdataset does. */
@@ -86,18 +88,20 @@ export function whereStage(text: string): Stage {
 }
 
 /** The video of a sample that `frames` or `clips` wrote. Other samples' JSON is rarely parsed, and need not be valid. */
-function videoOf(sample: OpenSample | undefined): string | undefined {
-  const field = sample && findField(sample, 'json');
-  if (!field || !readField(field).includes('"timestamp')) return undefined;
-  const json = attempt(() => valueOf(sample, 'json') as Record<string, unknown> | null);
-  if (typeof json?.video !== 'string') return undefined;
-  return ('frame' in json && 'timestamp' in json) || ('frames' in json && 'timestamps' in json)
-    ? json.video
-    : undefined;
+function videoOf(sample: OpenSample): string | undefined {
+  const field = findField(sample, 'json');
+  const inJson =
+    field && readField(field).includes('"timestamp') && videoInJson(attempt(() => valueOf(sample, 'json')));
+  if (inJson) return inJson;
+  // Attached files do not count.
+  const stored = sample.fields.filter(({ name, content }) => name !== SOURCE_FIELD && 'member' in content);
+  return videoInKey(fromBytesText(sample.key), stored.map(nameOf));
 }
 
-const videoOrKey = (sample: OpenSample): string =>
-  videoOf(sample) ?? videoOf(sample.madeFrom) ?? fromBytesText(sample.key);
+/** For a split that runs after the stages that change fields. */
+export const noteVideo: Stage = (sample) => [{ ...sample, video: videoOf(sample) }];
+
+const videoOrKey = (sample: OpenSample): string => videoOf(sample) ?? sample.video ?? fromBytesText(sample.key);
 
 /** Users' splits must come out the same in every release, so this hash may not change. */
 export function splitStage(shares: readonly number[], text: string | undefined): Stage {

@@ -3,7 +3,8 @@ import { followImages, isJsonName } from '../../image/annotations.js';
 import { parseBoxRules } from '../../image/box-rules.js';
 import { StillConverter } from '../../image/converter.js';
 import { mendJpegHeader } from '../../image/jpeg-header.js';
-import { type Candidate, guessMasks, namesField } from '../../image/mask-choice.js';
+import { refuseLeftBehind } from '../../image/left-behind.js';
+import { type Candidate, guessMasks, isMaskName, namesField } from '../../image/mask-choice.js';
 import type { Placement } from '../../image/placement.js';
 import { isStillName, type StillSettings } from '../../image/settings.js';
 import { isSameSize } from '../../image/still-geometry.js';
@@ -57,7 +58,7 @@ function imagePlacer(settings: StillSettings): (sample: OpenSample) => Promise<P
     const masks = given
       ? images.filter(({ name }) => given.some((one) => namesField(one, name)))
       : await guessMasks(images);
-    const pictures: Placed[] = [];
+    let pictures: Placed[] = [];
     for (const { field } of images.filter((image) => !masks.includes(image))) {
       const bytes = readField(field);
       const stem = stemOf(field);
@@ -66,6 +67,14 @@ function imagePlacer(settings: StillSettings): (sample: OpenSample) => Promise<P
       const name = stem + extension;
       const result = data === bytes && name === field.name ? field : { name, content: { data } };
       pictures.push({ field, result, placement, isMask: false });
+    }
+    if (!given && pictures.some(({ placement }) => placement.orientation !== 1)) {
+      // A lossy mask must turn with its image too.
+      const unturned = pictures.filter(
+        ({ field, placement }) => placement.orientation === 1 && isMaskName(nameOf(field)),
+      );
+      masks.push(...images.filter((image) => unturned.some(({ field }) => field === image.field)));
+      pictures = pictures.filter((picture) => !unturned.includes(picture));
     }
     const placed = [...pictures];
     for (const mask of masks) {
@@ -101,10 +110,12 @@ export function imagesStage(settings: StillSettings, dropsUndecodable: boolean):
     const results = new Map(placed.map(({ field, result }) => [field, result]));
     const unused = new Set(rules);
     const follow = (field: Field): Field => {
-      if (placed.length === 0 || !isJsonName(field.name)) return field;
-      const bytes = readField(field);
+      if (placed.length === 0) return field;
       const images = partnersOf(field, pictures.length > 0 ? pictures : placed);
       try {
+        refuseLeftBehind({ name: nameOf(field), read: () => readField(field) }, images, settings);
+        if (!isJsonName(field.name)) return field;
+        const bytes = readField(field);
         const { data, used } = followImages({ name: nameOf(field), bytes, images }, rules, trustsRest);
         for (const rule of used) unused.delete(rule);
         return data === bytes ? field : { ...field, content: { data } };

@@ -38,7 +38,7 @@ export async function mapStage(identity: string): Promise<Stage> {
       if (samples.length === 0) tally.dropped.map++;
       return samples.map((one) => {
         const fields = checkSample(one).map(([name, data]) => ({ name: toBytesText(name), content: { data } }));
-        return { key: toBytesText(one.key), fields, madeFrom: sample };
+        return { key: toBytesText(one.key), fields, video: sample.video };
       });
     } catch (error) {
       throw new Error(`--map failed: ${describeError(error)}`);

@@ -28,8 +28,8 @@ export interface OpenSample {
   fields: readonly Field[];
   /** The files that --attach has for it: for each folder, their paths below that. */
   attachments?: string[][];
-  /** The sample that --map made it from. */
-  madeFrom?: OpenSample;
+  /** Its video, noted for --split before other stages change its fields. */
+  video?: string;
   split?: number;
 }
 

@@ -1,0 +1,16 @@
+// How to tell the samples that `frames` and `clips` wrote.
+
+/** Undefined for any other JSON. */
+export function videoInJson(parsed: unknown): string | undefined {
+  const json = parsed as Record<string, unknown> | null | undefined;
+  if (typeof json?.video !== 'string') return undefined;
+  return ('frame' in json && 'timestamp' in json) || ('frames' in json && 'timestamps' in json)
+    ? json.video
+    : undefined;
+}
+
+/** A packed frame tree has no JSON: a sample is one image, named by its video and a number padded to five digits. */
+export const videoInKey = (key: string, fields: readonly string[]): string | undefined =>
+  fields.length === 1 && /^(jpg|png|webp)$/.test(fields[0])
+    ? /^(?:\.\/)?(?!\.\/)(.+)\/(?:\d{5}|[1-9]\d{5,7})$/s.exec(key)?.[1]
+    : undefined;
