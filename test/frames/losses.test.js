@@ -54,3 +54,14 @@ test("H.264's frame numbers may repeat in a second field, start again, and have 
   assert.equal(lossIn('1 3 5', { allowsGaps: true }), undefined);
   assert.equal(lossIn('1 3 5 1', { allowsGaps: true }), '4');
 });
+
+test('MPEG-2 that is read only up to the anchor before its first B pictures is sound', () => {
+  const lossAfter = (numbers) => {
+    const finder = new LossFinder('mpeg2video');
+    // A picture's header: its number in 10 bits, and its type in 3.
+    for (const n of numbers) finder.read(Buffer.of(0, 0, 1, 0, n >> 2, ((n & 3) << 6) | (n ? 16 : 8), 255, 255));
+    return finder.loss;
+  };
+  assert.equal(lossAfter([0, 1, 2, 3, 4, 7]), undefined);
+  assert.match(lossAfter([0, 1, 2, 3, 4, 7, 8]), /near frame 5/);
+});

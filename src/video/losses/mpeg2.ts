@@ -14,6 +14,8 @@ export class Mpeg2Follower implements Follower {
   private readonly ordered = new Habit();
   /** By the distance between two anchors: how often it comes, and where first. */
   private readonly distances = new Map<number, { count: number; picture: number }>();
+  /** The last anchor's distance. It counts once the next comes, since reading may stop before its B pictures. */
+  private pending: { distance: number; picture: number } | undefined;
   /** The most B pictures in a row, and those since the last anchor. */
   private longestRun = 0;
   private run = 0;
@@ -30,6 +32,7 @@ export class Mpeg2Follower implements Follower {
 
   restart(): void {
     this.anchor = undefined;
+    this.pending = undefined;
     this.awaitsSecondField = false;
   }
 
@@ -47,6 +50,7 @@ export class Mpeg2Follower implements Follower {
 
   private follow(lowBits: number, type: number): void {
     const { anchor, pictures } = this;
+    if (type !== PictureType.Bidirectional) this.countPending();
     if (type === PictureType.Intra && (this.startsGroup || anchor === undefined)) {
       this.startsGroup = false;
       this.anchorBefore = -Infinity;
@@ -63,14 +67,19 @@ export class Mpeg2Follower implements Follower {
     }
     // An I picture that lacks its group's header may still start one.
     if (type !== PictureType.Intra) this.ordered.note(number > anchor, pictures);
-    if (type !== PictureType.Intra && number > anchor) {
-      const seen = this.distances.get(number - anchor) ?? { count: 0, picture: pictures };
-      seen.count++;
-      this.distances.set(number - anchor, seen);
-    }
+    if (type !== PictureType.Intra && number > anchor) this.pending = { distance: number - anchor, picture: pictures };
     this.anchorBefore = number > anchor ? anchor : -Infinity;
     this.anchor = number;
     this.run = 0;
+  }
+
+  private countPending(): void {
+    if (!this.pending) return;
+    const { distance, picture } = this.pending;
+    const seen = this.distances.get(distance) ?? { count: 0, picture };
+    seen.count++;
+    this.distances.set(distance, seen);
+    this.pending = undefined;
   }
 
   /** Anchors further apart than the stream's B pictures can fill, in a stream where that is rare. */
