@@ -163,7 +163,7 @@ export function testStreams(decoder) {
       makeClip(join(newFolder(), 'a.mp4'), '-vf setsar=1'),
       '',
       '-bsf:v h264_metadata=sample_aspect_ratio=3/2',
-      'wide.mkv',
+      'wide.ts', // MKV would state the square pixels of its source, and overrule the bitstream
     );
     if (!IS_OTHER_FFMPEG)
       copy(makeClip(join(newFolder(), 'a.mp4'), '-c:v libaom-av1 -cpu-used 8 -g 20'), '-ss 1', '', 'edited.mp4');
@@ -174,7 +174,7 @@ export function testStreams(decoder) {
       shown.slice(20, 40),
     );
     if (!IS_OTHER_FFMPEG) assert.deepEqual(await numbersInFolder(join(output, 'edited')), range(30, 60));
-    assert.match(warnings.find(({ source }) => source.endsWith('wide.mkv')).message, /240x64/);
+    assert.match(warnings.find(({ source }) => source.endsWith('wide.ts')).message, /240x64/);
   });
 
   test(`${decoder}: a raw stream's times start at zero, and a guessed rate is mentioned`, async () => {
