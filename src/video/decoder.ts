@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { badInput, blameInput } from '../io/faults.js';
 import type { openRanges, Span } from '../io/bytes/ranges.js';
 import { Complaints } from './complaints.js';
+import type { LastPacket } from './container/track.js';
 import type { Conversion, ImageTarget } from './convert/conversion.js';
 import type { Ffmpeg } from './ffmpeg.js';
 import type { Picture, PictureShape } from './convert/picture.js';
@@ -43,6 +44,8 @@ export interface DecodeNotes {
 export interface OpenVideo {
   /** The shape that the headers state, if any. Decoded frames overrule it. */
   readonly shape: PictureShape | undefined;
+  /** Only for Matroska and fragmented MP4. Ask before anything else. */
+  lastPacket(): Promise<LastPacket | undefined>;
   /** Reads every packet's header. Throws `Unprunable` unless they prove which packet gives which frame. */
   scan(): Promise<PacketTable>;
   /** The wanted frames of a plan, in order. Throws `Unprunable` if anything is not as planned. */

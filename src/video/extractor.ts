@@ -87,7 +87,7 @@ export class Extractor {
   ): Promise<(TakenFrames & Made) | null> {
     const video = await this.decoder.open(source);
     try {
-      const selection = await withLastFrame(this.settings.selection, source);
+      const selection = await withLastFrame(this.settings.selection, source, video);
       return await this.takePruned({ video, selection }, part, start());
     } catch (error) {
       if (error instanceof Unprunable) return null;
@@ -119,7 +119,9 @@ export class Extractor {
       .catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));
     try {
       // A cut file's header states the end of frames that are not there.
-      const selection = truncation ? this.settings.selection : await withLastFrame(this.settings.selection, source);
+      const selection = truncation
+        ? this.settings.selection
+        : await withLastFrame(this.settings.selection, source, video);
       const found = truncation ? { unprunableBecause: truncation } : await this.scan(video, selection);
       return await action({ source, video, selection, truncation, ...found });
     } finally {

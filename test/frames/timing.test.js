@@ -97,10 +97,11 @@ for (const decoder of DECODERS) {
     ffmpeg(['-i', [plain], ...['still.mp4', 'still2.mkv'].flatMap((name) => [still, [join(folder, name)]])]);
     makeClip(join(folder, 'one.mp4'), '-c:v libx264', { frames: 1, rate: 1 });
     makeClip(join(folder, 'reordered.mp4'));
+    makeClip(join(folder, 'slow.mp4'), '-c:v libx264 -g 1 -movflags frag_keyframe+empty_moov', { frames: 1, rate: 1 });
     const output = join(newFolder(), 'o.tar');
     await clips({ inputs: [folder], output, count: 1, decoder, workers: 1 });
     const facts = (await membersIn(output)).flatMap(([name, data]) => (name.endsWith('.json') ? JSON.parse(data) : []));
     const ends = Object.fromEntries(facts.map(({ video, end }) => [video, end]));
-    assert.deepEqual(ends, { one: 1, plain: 1, reordered: 2, still: 5, still2: 5 });
+    assert.deepEqual(ends, { one: 1, plain: 1, reordered: 2, slow: 1, still: 5, still2: 5 });
   });
 }

@@ -7,7 +7,7 @@ import type { RangeReader } from '../../io/bytes/ranges.js';
 import { hdrNamed, matrixNamed, PLAIN_FORMAT } from '../convert/picture.js';
 import { Unprunable } from '../prune/packet.js';
 import type { Mp4Header } from './mp4-header.js';
-import type { PacketVisitor, Track } from './track.js';
+import type { LastPacket, PacketVisitor, Track } from './track.js';
 import { statesNoSize } from './truncation.js';
 
 /** The single-file build loads in half the time of the ES modules. */
@@ -71,9 +71,8 @@ async function describeTrack(input: Mediabunny.Input, header: Mp4Header | undefi
   };
 }
 
-export async function openDemuxedTrack(file: RangeReader, header: Mp4Header | undefined): Promise<Track> {
+function openInput(file: RangeReader): Mediabunny.Input {
   const { CustomSource, Input, MP4, QTFF, MATROSKA, WEBM } = loadLibrary();
-  if (statesNoSize(file)) throw new Unprunable('it does not state its size');
   const source = new CustomSource({
     getSize: () => file.size,
     read: (start, end) => file.read(start, end - start),
@@ -81,7 +80,27 @@ export async function openDemuxedTrack(file: RangeReader, header: Mp4Header | un
     maxCacheSize: 2 << 20,
     handleUnhandledError: () => undefined,
   });
-  const input = new Input({ source, formats: [MP4, QTFF, MATROSKA, WEBM] });
+  return new Input({ source, formats: [MP4, QTFF, MATROSKA, WEBM] });
+}
+
+export async function readLastPacket(file: RangeReader): Promise<LastPacket | undefined> {
+  const input = openInput(file);
+  try {
+    const [track] = await input.getVideoTracks();
+    const last = await new (loadLibrary().EncodedPacketSink)(track).getPacket(Infinity, { metadataOnly: true });
+    const end = (await input.getTracks()).length === 1 ? await track.getDurationFromMetadata() : null;
+    return last ? { start: last.timestamp, seconds: last.duration, statedEnd: end ?? undefined } : undefined;
+  } catch (error) {
+    if (error instanceof FaultError) throw error;
+    return undefined; // whether the file is damaged is for the decoder to say
+  } finally {
+    input.dispose();
+  }
+}
+
+export async function openDemuxedTrack(file: RangeReader, header: Mp4Header | undefined): Promise<Track> {
+  if (statesNoSize(file)) throw new Unprunable('it does not state its size');
+  const input = openInput(file);
   return describeTrack(input, header).catch((error: unknown) => {
     input.dispose();
     return blameFile(error);

@@ -18,3 +18,11 @@ export interface Track {
   visit(visitor: PacketVisitor, uses?: Uint8Array): Promise<void>;
   close(): void;
 }
+
+/** The packet that is shown last. Times are in seconds. */
+export interface LastPacket {
+  start: number;
+  seconds: number;
+  /** The end that the file states, if it has no other track. */
+  statedEnd: number | undefined;
+}

@@ -1,13 +1,16 @@
 // Reads the packets of a file's first video track.
 import { badInput } from '../../io/faults.js';
+import type { LastPacket } from '../container/track.js';
 import { urlOf, type VideoBytes } from '../decoder.js';
 import {
+  allocated,
   type AvFormatContext,
   type AvPacket,
   type AvStream,
   END_OF_FILE,
   isShortage,
   type Libav,
+  ticksOf,
   TRY_AGAIN,
 } from './binding.js';
 
@@ -17,6 +20,8 @@ const DISCARD_ALL = 48;
 const STILL_PICTURES = 0x400 | 0x800;
 const FormatFlag = { NoTimestamps: 128, TimestampsJump: 512 };
 const SEEK_BACKWARD = 1;
+/** Past any video's end, and small enough for libav to convert between time bases. */
+const LATEST_TICKS = 2 ** 50;
 const DISPLAY_MATRIX = 5;
 /** Containers whose headers say all that a decoder needs, so nothing is decoded on trial. */
 const SELF_DESCRIBING = /^(mov|matroska),/;
@@ -91,6 +96,25 @@ export class Demuxer {
   seek(ticks: number): boolean {
     this.isFresh = false;
     return this.format.seekFrameSync(this.index, BigInt(Math.floor(ticks)), SEEK_BACKWARD as never) >= 0;
+  }
+
+  /** Reads from the last keyframe to the end. */
+  readLast(): LastPacket | undefined {
+    const { format, tickSeconds } = this;
+    const packet = allocated(new this.av.Packet());
+    const statedEnd = format.streams!.length === 1 ? ticksOf(format.duration) / 1e6 || undefined : undefined;
+    let last: LastPacket | undefined;
+    try {
+      this.seek(LATEST_TICKS);
+      while (this.read(packet)) {
+        const start = ticksOf(packet.pts) * tickSeconds;
+        if (start >= (last?.start ?? -Infinity))
+          last = { start, seconds: Number(packet.duration) * tickSeconds, statedEnd };
+      }
+      return last;
+    } finally {
+      packet.free();
+    }
   }
 
   close(): void {

@@ -1,5 +1,6 @@
 // One video, open in libav.
 import { refuseComplaints } from '../complaints.js';
+import type { LastPacket } from '../container/track.js';
 import { type Conversion, type ImageTarget, planConversion } from '../convert/conversion.js';
 import type { DecodeNotes, Frame, OpenVideo, Pixels, VideoBytes } from '../decoder.js';
 import { filtersFor } from '../convert/filters.js';
@@ -49,6 +50,12 @@ export class LibavVideo implements OpenVideo {
     this.packets = new PacketSource(tools.av, (isFresh) => this.demuxerAt(isFresh), tools.onProgress);
     const { width, height } = this.demuxer.stream.codecpar;
     this.shape = width > 0 ? { width, height, orientation: orientationIn(this.demuxer.displayMatrix) } : undefined;
+  }
+
+  async lastPacket(): Promise<LastPacket | undefined> {
+    const last = this.demuxer.readLast();
+    await this.tools.log.take(); // a pass that comes as far repeats these messages
+    return last;
   }
 
   async scan(): Promise<PacketTable> {

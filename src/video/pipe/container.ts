@@ -1,11 +1,11 @@
 // Looks into a video file without starting ffmpeg.
 import { describeError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
-import { openDemuxedTrack } from '../container/demuxed-track.js';
+import { openDemuxedTrack, readLastPacket } from '../container/demuxed-track.js';
 import { findTable, requireBox, tracksOf } from '../container/mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from '../container/mp4-header.js';
 import { openMp4Track } from '../container/mp4-track.js';
-import type { Track } from '../container/track.js';
+import type { LastPacket, Track } from '../container/track.js';
 import { spanOf, type VideoBytes } from '../decoder.js';
 import { type Picture, pictureTagged } from '../convert/picture.js';
 import { LossFinder } from '../losses/finder.js';
@@ -26,6 +26,7 @@ export interface Container {
   startsMidGroup?: boolean;
   /** A scan has read every packet, and found no reference picture lost. */
   hasNoLoss?: boolean;
+  lastPacket(): Promise<LastPacket | undefined>;
   /** `packets` and `scan` throw `Unprunable`. */
   packets(): Promise<{ track: Track; stream: NalInspector }>;
   scan(): Promise<PacketTable>;
@@ -103,6 +104,7 @@ export async function openContainer(source: VideoBytes): Promise<Container> {
     return { track, stream: await inspectStart(track, found) };
   };
   const found: Container = {
+    lastPacket: () => readLastPacket(file),
     packets: () => opened,
     async scan(): Promise<PacketTable> {
       const table = await scanPackets((await opened).track, header).catch(asUnprunable);

@@ -21,6 +21,7 @@ export class PipeDecoder implements Decoder {
     const container = await openContainer(source);
     return {
       shape: container.picture,
+      lastPacket: () => container.lastPacket(),
       scan: () => container.scan(),
       decodePlanned: (table, uses, target) => decodePruned(this.tools, container, table, uses, target),
       decodeAll: (notes, target) => decodeWhole(this.tools, source, container, notes, target),

@@ -1,14 +1,13 @@
 // How long a video's last frame is shown, which no timestamp tells. It is read from the container, so that both
 // decoders come to the same end.
-import { createRequire } from 'node:module';
-import type * as Mediabunny from 'mediabunny';
-import { openRanges, type RangeReader } from '../../io/bytes/ranges.js';
+import { openRanges } from '../../io/bytes/ranges.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { requireBox, tracksOf } from '../container/mp4-boxes.js';
 import { type Mp4Header, readMp4Header } from '../container/mp4-header.js';
 import { presentationTicks, readSampleTable } from '../container/mp4-samples.js';
+import type { LastPacket } from '../container/track.js';
 import { statesNoSize } from '../container/truncation.js';
-import { spanOf, type VideoBytes } from '../decoder.js';
+import { type OpenVideo, spanOf, type VideoBytes } from '../decoder.js';
 import type { Selection } from './selection.js';
 
 const MATROSKA_MAGIC = '1a45dfa3';
@@ -28,28 +27,8 @@ function inPlainMp4({ moov, stbl, shown, ticksPerSecond }: Mp4Header, fileBytes:
 }
 
 /** Some writers of Matroska give every packet the usual duration, and state the real end only for the whole file. */
-async function inLastPacket(file: RangeReader): Promise<number | undefined> {
-  const library = createRequire(import.meta.url)('mediabunny') as typeof Mediabunny;
-  const { CustomSource, EncodedPacketSink, Input, MP4, QTFF, MATROSKA, WEBM } = library;
-  library.Logging.level = library.LogLevel.Silent;
-  const source = new CustomSource({
-    getSize: () => file.size,
-    read: (start, end) => file.read(start, end - start),
-    maxCacheSize: 2 << 20,
-    handleUnhandledError: () => undefined,
-  });
-  const input = new Input({ source, formats: [MP4, QTFF, MATROSKA, WEBM] });
-  try {
-    const [track] = await input.getVideoTracks();
-    const last = await new EncodedPacketSink(track).getPacket(Infinity, { metadataOnly: true });
-    const end = (await input.getTracks()).length === 1 ? await track.getDurationFromMetadata() : null;
-    return last ? Math.max(last.duration, (end ?? 0) - last.timestamp) : undefined;
-  } catch {
-    return undefined; // whether the file is damaged is for the decoder to say
-  } finally {
-    input.dispose();
-  }
-}
+const inLastPacket = (last: LastPacket | undefined): number | undefined =>
+  last && Math.max(last.seconds, (last.statedEnd ?? 0) - last.start);
 
 const needsEnd = ({ sampling }: Selection): boolean => sampling.by === 'clips' && !sampling.hasFirstTiming;
 
@@ -64,14 +43,15 @@ export const withLastMp4Frame = (selection: Selection, header: Mp4Header, fileBy
   needsEnd(selection) ? withSeconds(selection, inPlainMp4(header, fileBytes)) : selection;
 
 /** Adds the duration of this video's last frame to a selection that needs it, if the container states one. */
-export async function withLastFrame(selection: Selection, source: VideoBytes): Promise<Selection> {
+export async function withLastFrame(selection: Selection, source: VideoBytes, video: OpenVideo): Promise<Selection> {
   if (!needsEnd(selection)) return selection;
   const file = openRanges(spanOf(source));
   try {
     const isMatroska = file.read(0, 4).toString('hex') === MATROSKA_MAGIC;
     const header = isMatroska ? undefined : readMp4Header(file);
     if (header && !header.isFragmented) return withLastMp4Frame(selection, header, file.size);
-    return (header ?? isMatroska) && !statesNoSize(file) ? withSeconds(selection, await inLastPacket(file)) : selection;
+    if (!(header ?? isMatroska) || statesNoSize(file)) return selection;
+    return withSeconds(selection, inLastPacket(await video.lastPacket()));
   } catch (error) {
     return ignoreInputFault(error) ?? selection;
   } finally {
