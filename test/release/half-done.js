@@ -9,6 +9,7 @@ const failsAtLargeFile = (run) => run(1, { prefix: ['prlimit', `--fsize=${LARGE_
 /**
  * `finished` matches the files below `out/` that main must keep. With `keepsItems`, main's report must also count what
  * the release did as already done, which covers results that are only records, or that the job removes at its end.
+ * With `endsAsRelease`, the output must be that of a clean run of the release, not of main.
  * `since` is the first release that has the command. `correctedSince` is a release whose files differ from main's and are
  * kept, and `redoneSince` one whose files main must make again.
  * With `finishingShares`, main runs the command as that many shares.
@@ -54,9 +55,12 @@ export const HALF_DONE = {
     leave: failsAtLargeFile,
     finished: /^p-\d+\.tar$/,
   },
-  'index, after one share': {
+  // It reads every shard again, for the types in the dataset card.
+  'index, after one share': { inputs: ['tars'], line: 'index tars -o out --tasks 2', leave: oneShare },
+  'index for DALI, after one share': {
+    since: '2a46e3c',
     inputs: ['tars'],
-    line: 'index tars -o out --tasks 2',
+    line: 'index tars -o out --for dali --tasks 2',
     leave: oneShare,
     keepsItems: true,
   },
@@ -71,6 +75,7 @@ export const HALF_DONE = {
     keepsItems: true,
   },
   'manifest-clips, after one share': {
+    endsAsRelease: true, // it keeps its row numbers as keys
     since: '2a46e3c',
     inputs: ['videos'],
     line: 'clips --manifest videos/clips.csv --count 2 -o out/c-%06d.tar --videos-per-shard 1',

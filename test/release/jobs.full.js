@@ -60,7 +60,7 @@ for (const [name, { inputs, line, leave, finishingShares, hasNoOutput, options, 
           : { ...traits, isCorrected: traits.correctedSince === release.commit };
       const cwd = newFolder();
       await resetFolder(cwd, inputs);
-      await runLine(main, line, cwd, 0);
+      await runLine(traits.endsAsRelease ? release : main, line, cwd, 0);
       const clean = hashOutputs(cwd);
       const leaveHalfDone = async () => {
         await resetFolder(cwd, inputs);
