@@ -29,7 +29,7 @@ import { type Extracted, extractInOrder, samplesOf } from './outputs/samples.js'
 import { frameFoldersKind, planFolders } from './outputs/folders.js';
 import { withEarlierPlan } from './outputs/earlier.js';
 import { type Classes, numberNames } from './captions/classes.js';
-import { findMixedCaptions, markUncaptioned } from './captions/empty-captions.js';
+import { markUncaptioned } from './captions/empty-captions.js';
 import { checkOutputOfSplits, hasSplits } from './manifest/splits.js';
 import { type Group, planShards, storedFolderClasses } from './outputs/grouping.js';
 import { VideoProgress } from './progress.js';
@@ -141,9 +141,7 @@ export class Extraction {
       if (isEmpty && skipped.length === 0)
         throw new Error(tally.sums.clipSums ? 'every clip was dropped' : 'no videos found in any of the archives');
       const encoder = encoderFor(this.settings.format);
-      const cause = report.ok ? findMixedCaptions(tally.sums.textSums) : undefined;
-      const counted = tally.report(cause ? { ...report, failures: [{ source: report.output, cause }] } : report);
-      return { ...counted, ok: report.ok && !isEmpty && !cause, encoder, decoder: decoder?.name ?? null };
+      return { ...tally.report(report), ok: report.ok && !isEmpty, encoder, decoder: decoder?.name ?? null };
     } finally {
       await this.temp.remove();
       if (folder && !this.options.dryRun && this.hasStored && !openJob(folder)) {

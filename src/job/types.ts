@@ -172,6 +172,8 @@ export interface JobKind<T extends KindTypes = KindTypes> {
   progressOf?(item: Item<T['data']>, job: Job<T['settings']>): InnerProgress;
   /** The same for a task that is not running, from its results as they are now. */
   recount?(item: Item<T['data']>, run: Run<T>): Promise<InnerProgress>;
+  /** What is wrong with the whole output of a job that is complete, though each item is done. */
+  findFlaw?(run: Run<T>): Promise<string | undefined>;
   /** Called when a new generation of the plan is in place, before any task can start on it. */
   onPlanned?(items: readonly Item<T['data']>[], run: Run<T>, claimant: Claimant): Promise<void> | void;
   /** Called once the folder has been brought from an older format, for records that only the kind can convert. */

@@ -163,6 +163,7 @@ const MEANINGS = {
   'Masks keep their values and format': { shownIn: '../shards/masks.test.js' },
   "A JSON's `width` and `height` follow the image": { shownIn: '../shards/masks.test.js' },
   'JSON that seems to hold coordinates is refused': { shownIn: '../shards/masks.test.js' },
+  'Masks and boxes that cannot follow their image are refused': { shownIn: '../shards/annotations.test.js' },
   '`.bmp` fields are images': { shownIn: '../shards/images.test.js' },
   '`--drop-undecodable` drops every image that cannot be converted': { shownIn: '../shards/images.test.js' },
   'Our frames and clips are split by their video': { shownIn: '../shards/meaning.test.js' },

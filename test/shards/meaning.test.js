@@ -43,15 +43,18 @@ test('our frames and clips are split by their video, and other samples by their 
   assert.deepEqual(byKey.splits, { low: 4, high: 0 });
 });
 
-test('a packed frame tree is split by its folders', async () => {
-  // By sha256sum, a begins with ca and b with 3e.
+test('a packed frame tree may be videos or classes, so it is refused, with advice that works', async () => {
   const frames = (video) => Array.from({ length: 9 }, (_, i) => `${video}/0000${i}`);
   const cwd = project({
     'in.tar': await tarOf([...frames('a'), ...frames('b')].map((key) => [`${key}.jpg`, 'x'])),
     'emb/a/00001.json': '1',
     'emb/b/00001.json': '1',
   });
-  await catIn(cwd, ['in.tar'], { split: { low: 1, high: 1 }, attach: ['emb'], output: '{split}.tar' });
+  const options = { split: { low: 68, high: 32 }, attach: ['emb'], output: '{split}.tar' };
+  const refusal = await catIn(cwd, ['in.tar'], options).catch((error) => error);
+  assert.equal(refusal.name, 'RefusedError');
+  await catIn(cwd, ['in.tar'], { ...options, splitBy: /--split-by '(.*)' for videos/.exec(refusal.message)[1] });
+  // By sha256sum, "a/" begins with b3 (70%) and "b/" with a9 (66%).
   assert.deepEqual([await keysAt(cwd, 'low.tar'), await keysAt(cwd, 'high.tar')], [['b'], ['a']]);
 });
 

@@ -7,6 +7,7 @@ import type { Item, JobKind, Run } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import { writeIndex, type WrittenShard } from '../../tar/output/written.js';
+import { findMixedCaptions } from '../captions/empty-captions.js';
 import { type ExtractKind, type ExtractTypes, gapsIn, retune } from '../kind-types.js';
 import { VideoProgress } from '../progress.js';
 import type { ItemResult } from '../report.js';
@@ -56,6 +57,15 @@ export function withIndex<T extends Types>(shards: JobKind<T> & Pick<ExtractKind
     inputsOf: (item) => (isIndexItem(item) ? [] : (shards.inputsOf?.(item) ?? [])),
     countVideos,
     watch: (items, executor, control) => new VideoProgress({ countVideos }, items, executor, control),
+    async findFlaw(run) {
+      const sums = { withText: 0, withoutText: 0 };
+      for (const rank of ranksOf(run.job.plan.phases[0]))
+        for (const { result } of (await surveyTask(undefined, run, rank)).done.values()) {
+          sums.withText += (result as ItemResult).sums.textSums?.withText ?? 0;
+          sums.withoutText += (result as ItemResult).sums.textSums?.withoutText ?? 0;
+        }
+      return findMixedCaptions(sums);
+    },
     listKept(items, run) {
       const ofShards = items.filter((item) => !isIndexItem(item));
       return shards.listKept!(ofShards, run);

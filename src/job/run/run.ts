@@ -9,6 +9,7 @@ import type { OnResult } from './local.js';
 import { openJob } from '../store/open.js';
 import type { PlanRequest } from './draft.js';
 import { prepareJob, previewJob, refuseIfRunning } from './prepare.js';
+import { readMarkers } from './survey.js';
 import { secondsSince } from './report.js';
 import { refuseUnsubmittable } from '../slurm/script.js';
 import { previewScripts } from '../slurm/submit.js';
@@ -101,6 +102,9 @@ export async function runJob<T extends KindTypes>(
       'warning: with --task, --overwrite keeps what is finished under the same settings; remove the job folder to redo that',
     );
   const isOnlySubmitted = execution.slurm !== undefined && !execution.slurm.hasEnded;
+  const isComplete = execution.ok && readMarkers(folder, run.job.plan.worldSize).size === run.job.plan.worldSize;
+  const flaw = isComplete ? await kind.findFlaw?.(run as Run<T>) : undefined;
+  if (flaw) Object.assign(execution, { ok: false, failures: [{ source: spec.output, cause: flaw }] });
   const kept = executor.at === 'share' ? [] : ((await kind.listKept?.(spec.phases.flat(), run as Run<T>)) ?? []);
   return finish({ ...execution, ...(kept.length > 0 && { kept }), ok: execution.ok && (isOnlySubmitted || !hasGaps) });
 }

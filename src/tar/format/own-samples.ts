@@ -10,7 +10,7 @@ export function videoInJson(parsed: unknown): string | undefined {
 }
 
 /** A packed frame tree has no JSON: a sample is one image, named by its video and a number padded to five digits. */
-export const videoInKey = (key: string, fields: readonly string[]): string | undefined =>
-  fields.length === 1 && /^(jpg|png|webp)$/.test(fields[0])
-    ? /^(?:\.\/)?(?!\.\/)(.+)\/(?:\d{5}|[1-9]\d{5,7})$/s.exec(key)?.[1]
-    : undefined;
+export const isNamedLikeFrame = (key: string, fields: readonly string[]): boolean =>
+  fields.length === 1 &&
+  /^(jpg|png|webp)$/.test(fields[0]) &&
+  /^(?:\.\/)?(?!\.\/).+\/(?:\d{5}|[1-9]\d{5,7})$/s.test(key);

@@ -4,10 +4,11 @@ import { createHash } from 'node:crypto';
 import { compileFunction } from 'node:vm';
 import { decodeUtf8 } from '../../io/bytes/text.js';
 import { attempt, describeError, RefusedError } from '../../io/errors.js';
+import { FaultError } from '../../io/faults.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { SOURCE_FIELD } from '../format/names.js';
-import { videoInJson, videoInKey } from '../format/own-samples.js';
+import { videoInJson, isNamedLikeFrame } from '../format/own-samples.js';
 import { findField, nameOf, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
 
 /** A field's value, decoded by its extension as Python's webdataset does. */
@@ -95,7 +96,9 @@ function videoOf(sample: OpenSample): string | undefined {
   if (inJson) return inJson;
   // Attached files do not count.
   const stored = sample.fields.filter(({ name, content }) => name !== SOURCE_FIELD && 'member' in content);
-  return videoInKey(fromBytesText(sample.key), stored.map(nameOf));
+  if (!isNamedLikeFrame(fromBytesText(sample.key), stored.map(nameOf))) return undefined;
+  const message = `its folder may be a video, which must stay in one split, or a class; give --split-by 'key.replace(/[^/]+$/, "")' for videos, or --split-by key`;
+  throw new FaultError({ blame: 'machine', code: 'REFUSED', message });
 }
 
 /** For a split that runs after the stages that change fields. */
