@@ -3,7 +3,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
-import { canWrite } from '../../io/fs/files.js';
+import { canWrite, readJson } from '../../io/fs/files.js';
 import {
   ClaimLostError,
   liveClaims,
@@ -14,9 +14,12 @@ import {
   takeClaim,
 } from '../store/claim.js';
 import { isOutdated, OUTDATED_CAUSE } from '../revisions.js';
-import { paths, placeOfOutput } from '../store/folder.js';
+import { paths, placeOfOutput, recordsOf } from '../store/folder.js';
 import { storeGeneration } from '../store/generation.js';
 import { draftPlan, ranksOf } from '../store/plan.js';
+import type { TaskAttempt } from '../store/attempts.js';
+import { readAllJournals } from '../store/journal.js';
+import { ResultRecords } from '../store/result-records.js';
 import { openJob } from '../store/open.js';
 import { flagOf } from '../../options/table.js';
 import { migrateJob } from '../migration/migrate.js';
@@ -37,6 +40,14 @@ function listChanges(plan: Plan, wanted: Plan): string[] {
     .map((key) => `--${flagOf(key)} was ${show(before[key])} and is now ${show(after[key])}`);
 }
 
+/** Whether a job for shards ran and recorded nothing, as after a refusal whose advice is another setting. */
+function gotNowhere(job: Job, { kind, isShare }: PlanRequest): boolean {
+  if (isShare || !kind.listResults || kind.writesFolder) return false;
+  const generation = paths.generation(job);
+  const hasEnded = readJson<TaskAttempt>(paths.attempt(generation, 0))?.end !== undefined;
+  return hasEnded && new ResultRecords(recordsOf(job)).count === 0 && readAllJournals(generation).size === 0;
+}
+
 /** The current job, if any, and how it stands to the request. Refuses changed settings. */
 function compare(request: PlanRequest, wanted: Plan): { current?: Job; isSame: boolean; keepsRecords: boolean } {
   const { folder, existing } = request;
@@ -48,7 +59,7 @@ function compare(request: PlanRequest, wanted: Plan): { current?: Job; isSame: b
     return { isSame: false, keepsRecords: false };
   }
   const changes = listChanges(current.plan, wanted);
-  if (changes.length > 0 && existing !== 'overwrite') {
+  if (changes.length > 0 && existing !== 'overwrite' && !gotNowhere(current, request)) {
     throw new RefusedError(
       `the settings differ from those of the job in ${folder}:${listSome(changes)}\n` +
         'Use the earlier settings to resume, another output or --job-name, or --overwrite to redo the work.',
