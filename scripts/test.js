@@ -1,4 +1,5 @@
-// Sets up, then runs the files that are named, or else every `*.test.js`, or with --full every `*.full.js`.
+// Sets up, then runs the files that are named, or else every `*.test.js`, or with --full every `*.full.js`
+// and the `longTest`s of the others.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -12,9 +13,12 @@ import { findFreePort, hasSlurm, spawnMinio, startSlurm } from './servers.js';
 import { root, say } from './system.js';
 
 const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
-const ending = values.full ? '.full.js' : '.test.js';
-const all = readdirSync(join(root, 'test'), { recursive: true }).filter((name) => name.endsWith(ending));
-const files = positionals.length > 0 ? positionals : all.map((name) => join('test', name));
+const all = readdirSync(join(root, 'test'), { recursive: true }).map((name) => join('test', name));
+const quick = all.filter((name) => name.endsWith('.test.js'));
+const hasLongTests = (name) => readFileSync(join(root, name), 'utf8').includes('longTest(');
+const full = [...all.filter((name) => name.endsWith('.full.js')), ...quick.filter(hasLongTests)];
+const files = positionals.length > 0 ? positionals : values.full ? full : quick;
+if (positionals.length === 0) process.env.SHARDMILL_TEST_SUITE = values.full ? 'full' : 'quick';
 const isWholeFullSuite = values.full && positionals.length === 0;
 
 if (!providePythonPeers()) say('going on without the Python readers');

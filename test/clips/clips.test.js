@@ -3,13 +3,13 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { test } from 'node:test';
 import sharp from 'sharp';
 import { clips, frames, preview, retry, status } from '../../dist/src/index.js';
 import { DECODERS, makeClip, numberShown, numbersInVideo, PASSTHROUGH, range } from '../helpers/clips.js';
 import { expectExit, hashTree, list, needsProgram, newFolder, succeed } from '../helpers/run.js';
 import { fieldOfAll, samplesIn } from '../helpers/samples.js';
 import { tarOf } from '../helpers/tars.js';
+import { longTest, test } from '../helpers/suite.js';
 import { BYTES, checkCrops, CLIP, folderOf, run } from './fixtures.js';
 
 const picturesOf = (sample) =>
@@ -49,7 +49,7 @@ test('every picture is the frame that its JSON names, for ranges that overlap an
   }
 });
 
-test('clips share the decoding of a video, also when workers share it', async () => {
+longTest('clips share the decoding of a video, also when workers share it', async () => {
   const folder = folderOf({
     'm.csv': `video,start,end\n${range(0, 9)
       .map((s) => `v.mp4,${s},${s + 2}\n`)
@@ -330,7 +330,7 @@ test('crops and borders are centred', async () => {
   assert.match(cause, /160x64 it is smaller than --crop/);
 });
 
-test('shards resume, follow their inputs, and do not depend on the tasks', async () => {
+longTest('shards resume, follow their inputs, and do not depend on the tasks', async () => {
   const cwd = folderOf({ 'v/a.mp4': BYTES, 'v/b.mp4': BYTES, 'v/c.mp4': BYTES, 'v/b.txt': 'old' });
   const rows = (caption) => `video,caption\nv/c.mp4,x\nv/a.mp4,x\nv/b.mp4,${caption}\nv/a.mp4,y\n`;
   const visible = (name) => Object.entries(hashTree(join(cwd, name))).filter(([file]) => /^(c-|sizes)/.test(file));

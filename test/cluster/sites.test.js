@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { test } from 'node:test';
 import { describeFailures } from '../../dist/src/cli/failures.js';
 import { inCall } from '../../dist/src/io/call.js';
 import { quotaCores } from '../../dist/src/io/process/cgroup.js';
@@ -10,6 +9,7 @@ import { requeue } from '../../dist/src/job/slurm/client.js';
 import { checkResources } from '../../dist/src/job/slurm/resources.js';
 import { root } from '../../scripts/system.js';
 import { newFolder } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 import { newSite, TIMED_OUT } from './site.js';
 
 test('an array whose reply was lost is found, and is not submitted again', async () => {
@@ -52,7 +52,7 @@ test('a requeue is retried, though the warning has stopped the call', async (t) 
   assert.deepEqual(site.calls('scontrol'), ['requeue 5_1', 'requeue 5_1']);
 });
 
-test('arrays keep to max_array_tasks, and a limit on submitted jobs comes with advice that works', async () => {
+longTest('arrays keep to max_array_tasks, and a limit on submitted jobs comes with advice that works', async () => {
   const site = newSite();
   site.failNext('sbatch', 'error: AssocMaxSubmitJobLimit', '', 'error: QOSMaxSubmitJobPerUserLimit');
   assert.match((await site.submit(2)).stderr, /AssocMaxSubmitJobLimit[^]*fewer --tasks/);
@@ -85,7 +85,7 @@ test("from inside a job, the user's variables reach sbatch and the job's do not"
   );
 });
 
-test('the warning fits the time limit, wherever that comes from', async () => {
+longTest('the warning fits the time limit, wherever that comes from', async () => {
   const site = newSite();
   for (const [seconds, flags, env] of [
     [30, '--partition p'],

@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import fc from 'fast-check';
 import { frames, RefusedError, status } from '../../dist/src/index.js';
 import { openJob } from '../../dist/src/job/store/open.js';
@@ -17,6 +16,7 @@ import { checkOptions } from '../../dist/src/options/table.js';
 import { FFMPEG, makeClip, range } from '../helpers/clips.js';
 import { expectExit, list, needsShared, newFolder, SEEDED, shared, succeed } from '../helpers/run.js';
 import { writeShards } from '../helpers/tars.js';
+import { longTest, test } from '../helpers/suite.js';
 import { compareCatInTasks } from './cat-in-tasks.js';
 
 const words = (text) => text.split(' ');
@@ -100,7 +100,7 @@ test("Slurm's causes are told apart, whatever their prefix", () => {
   assert.equal(endedBySlurm(`error: Detected 1 oom_kill event in StepId=1.batch\n${ended('')}`).cause, 'out of memory');
 });
 
-test('without sbatch, an implied Slurm runs here and an explicit one is refused', async () => {
+longTest('without sbatch, an implied Slurm runs here and an explicit one is refused', async () => {
   const cwd = newFolder();
   makeClip(join(cwd, 'a.mp4'), '', { frames: 4 });
   assert.match((await expectExit(2, words('frames --slurm a.mp4 -o out'), { cwd, ...noSlurm })).stderr, /needs sbatch/);

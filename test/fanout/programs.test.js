@@ -3,7 +3,6 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { Writable } from 'node:stream';
-import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import sharp from 'sharp';
 import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
@@ -22,6 +21,7 @@ import {
   waitFor,
   writeScript,
 } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 import { assertWholeUnlessCut } from './formats.js';
 
 const onLinux = needs('Linux', process.platform === 'linux');
@@ -104,7 +104,7 @@ test('a start has not ended while its background processes write', onLinux, asyn
   await waitFor('the idle process to end', () => !isRunning(Number(fs.readFileSync(join(cwd, 'pid')))));
 });
 
-test('a background writer that pauses is not taken for an idle helper', onLinux, async () => {
+longTest('a background writer that pauses is not taken for an idle helper', onLinux, async () => {
   const flags = '--workers 1 --retries 0 --stall-timeout 3';
   const pausing = fanout('(echo head > $o; while :; do echo working; sleep 0.2; done) & :', { flags });
   const idle = fanout('echo x > $o', { after: 'sleep 600 & :', flags });
@@ -142,7 +142,7 @@ test("a file that shardmill's own death cut is redone after a move, or another m
   }
 });
 
-test('new entries come before those that failed, and status and retry count entries', async () => {
+longTest('new entries come before those that failed, and status and retry count entries', async () => {
   const cwd = workspace(40);
   const args = fanout('echo $i >> order; [ $i -ge 100 ] || exit 1; echo x > $o', { flags: '--workers 1 --retries 0' });
   assert.match((await expectExit(1, args, { cwd })).json.failures[0].cause, /stopped early.*--keep-going/s);

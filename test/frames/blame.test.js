@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { loadAddon } from '../../dist/src/image/addon.js';
 import { faultOf } from '../../dist/src/io/faults.js';
 import { ImageEncoder } from '../../dist/src/video/consume/encoder.js';
@@ -11,6 +10,7 @@ import { findFfmpeg } from '../../dist/src/video/ffmpeg.js';
 import { PipeDecoder } from '../../dist/src/video/pipe/decoder.js';
 import { FFMPEG, ffmpeg, makeClip } from '../helpers/clips.js';
 import { newFolder, writeScript } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 
 const at = (name) => join(newFolder(), name);
 const written = (name, bytes) => [at(name)].map((path) => (writeFileSync(path, bytes), path))[0];
@@ -78,7 +78,7 @@ test("a killed, missing or starved ffmpeg and a failed write are the machine's",
   assert.deepEqual([blame, child], ['machine', { signal: 'SIGXFSZ' }]);
 });
 
-test('a video in a span of a file gives what it gives by itself', async () => {
+longTest('a video in a span of a file gives what it gives by itself', async () => {
   const padding = Buffer.alloc(1536, 'x');
   const inSpan = (bytes) => ({
     path: written('all.tar', Buffer.concat([padding, bytes, padding])),

@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import fc from 'fast-check';
 import { FrameTimes } from '../../dist/src/video/select/frame-times.js';
 import { openContainer } from '../../dist/src/video/pipe/container.js';
@@ -17,6 +16,7 @@ import { numberFrames, planPackets, Use } from '../../dist/src/video/prune/plan.
 import { selectFrames } from '../../dist/src/video/select/selection.js';
 import { ffmpeg, makeClip, range } from '../helpers/clips.js';
 import { newFolder, SEEDED } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 
 const group = fc.record({
   leading: fc.array(fc.boolean(), { maxLength: 3 }),
@@ -111,7 +111,7 @@ test('Exp-Golomb numbers are read through emulation prevention', () => {
   fc.assert(property, SEEDED);
 });
 
-test('no change of bytes makes the container reader throw, or number frames out of order', async () => {
+longTest('no change of bytes makes the container reader throw, or number frames out of order', async () => {
   const folder = newFolder();
   const encodings = {
     'a.mp4': '-c:v libx264',

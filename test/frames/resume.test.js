@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { frames } from '../../dist/src/index.js';
 import { frameNumbers, makeClip, range } from '../helpers/clips.js';
 import { hashTree, list, newFolder, readJournals, start, waitFor } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 import { failIn, refuseIn, succeedIn } from './extract.js';
 
 const clip = makeClip(join(newFolder(), 'clip.mp4'));
@@ -23,22 +23,25 @@ const imagesOfClip = Object.entries(hashTree(join((await succeedIn(workspace(1),
 const cleanTree = (videos) =>
   Object.fromEntries(range(0, videos).flatMap((i) => imagesOfClip.map(([name, hash]) => [`${i}/${name}`, hash])));
 
-test('after kills, only whole folders are there, and a rerun ends like a clean run with nothing done twice', async () => {
-  const cwd = workspace(60);
-  for (const reached of [1, 10, 25]) {
-    const { child, result } = start(ARGS, { cwd });
-    await waitFor('folders', () => list(join(cwd, 'out')).length >= reached);
-    child.kill('SIGKILL');
-    await result;
-    for (const name of list(join(cwd, 'out'))) assert.equal(list(join(cwd, 'out', name)).length, 15);
-  }
-  const kept = list(join(cwd, 'out')).length;
-  fs.appendFileSync(join(cwd, 'out.job/plans/00001/journal/00000.jsonl'), '{"id":"7","sta');
-  assert.equal((await succeedIn(cwd, V)).items.alreadyDone, kept);
-  assert.deepEqual(hashTree(join(cwd, 'out')), cleanTree(60));
-  assert.deepEqual(list(cwd), ['out', 'out.job', 'v']);
-  assert.equal((await succeedIn(cwd, V)).items.alreadyDone, 60);
-});
+longTest(
+  'after kills, only whole folders are there, and a rerun ends like a clean run with nothing done twice',
+  async () => {
+    const cwd = workspace(60);
+    for (const reached of [1, 10, 25]) {
+      const { child, result } = start(ARGS, { cwd });
+      await waitFor('folders', () => list(join(cwd, 'out')).length >= reached);
+      child.kill('SIGKILL');
+      await result;
+      for (const name of list(join(cwd, 'out'))) assert.equal(list(join(cwd, 'out', name)).length, 15);
+    }
+    const kept = list(join(cwd, 'out')).length;
+    fs.appendFileSync(join(cwd, 'out.job/plans/00001/journal/00000.jsonl'), '{"id":"7","sta');
+    assert.equal((await succeedIn(cwd, V)).items.alreadyDone, kept);
+    assert.deepEqual(hashTree(join(cwd, 'out')), cleanTree(60));
+    assert.deepEqual(list(cwd), ['out', 'out.job', 'v']);
+    assert.equal((await succeedIn(cwd, V)).items.alreadyDone, 60);
+  },
+);
 
 test('two runs at once leave the output of one', async () => {
   const expected = cleanTree(16);

@@ -3,7 +3,6 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { missingRanks } from '../../dist/src/index.js';
 import { REVISIONS } from '../../dist/src/job/revisions.js';
 import { migrateJob } from '../../dist/src/job/migration/migrate.js';
@@ -11,6 +10,7 @@ import { StatusReader } from '../../dist/src/job/status/ours.js';
 import { takeClaim } from '../../dist/src/job/store/claim.js';
 import { openJob } from '../../dist/src/job/store/open.js';
 import { hashTree, list, newFolder } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 import { letters, runLetters, writeFormat1Job } from './format-1-job.js';
 
 const RESUMED = ['new d', 'old a', 'old b', 'old c'];
@@ -44,7 +44,7 @@ test('status and a dry run read format 1 and write nothing, and status is the sa
   assert.deepEqual(readJson(folder, 'inputs.json'), { inputs: [], filelist: 'list.txt' });
 });
 
-test('a migration that is killed at any step loses nothing', async () => {
+longTest('a migration that is killed at any step loses nothing', async () => {
   let step = 0;
   for (let signal = 'SIGKILL'; signal === 'SIGKILL'; step++) {
     const folder = writeFormat1Job(newFolder());

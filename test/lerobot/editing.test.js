@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { copyFileSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import fc from 'fast-check';
 import {
   lerobotMerge,
@@ -28,6 +27,7 @@ import {
   runStepsInProcess,
 } from '../helpers/lerobot.js';
 import { hashTree, needsPython, newFolder, SEEDED, succeed } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 
 await runStepsInProcess();
 
@@ -100,7 +100,7 @@ test('v2.0, with an episode that was deleted by hand, merges with v3.0', needsFi
   assert.deepEqual([frames, peer('check_pictures(a[0])', output)], [71 - gone.length, 2 * frames]);
 });
 
-test('null statistics, a dropped fps key and a stale file number are mended', needsFixtures, async () => {
+longTest('null statistics, a dropped fps key and a stale file number are mended', needsFixtures, async () => {
   const mixed = await write(lerobotMerge, { inputs: fault('null-camera-stats', 'converted', 'recorded') });
   assert.ok(mixed.episodes[0][`stats/${FRONT}/mean`] && mixed.episodes[0]['stats/action/q01']);
   await write(lerobotMerge, { inputs: [fixture('images_as_video'), fixture('images_as_video')] });
@@ -193,7 +193,7 @@ test('select keeps rows, tasks and statistics of what remains', needsFixtures, a
   assert.deepEqual(peer('dump(a[0])', json.splits.val.output).rows.at(-1).action, source.rows.at(-1).action);
 });
 
-test('an episode that starts between keyframes keeps its exact pictures', needsPython, async () => {
+longTest('an episode that starts between keyframes keeps its exact pictures', needsPython, async () => {
   for (const encoding of [
     '-c:v libx264 -g 12 -bf 3',
     '-c:v libx264 -g 12 -x264-params open-gop=1',
@@ -208,7 +208,7 @@ test('an episode that starts between keyframes keeps its exact pictures', needsP
   }
 });
 
-test('to-video gives no frame delay, a keyframe at each start, and limited range', needsFixtures, async () => {
+longTest('to-video gives no frame delay, a keyframe at each start, and limited range', needsFixtures, async () => {
   for (const [codec, name] of [
     ['hevc', 'hevc-seek'],
     ['h264', 'jpeg-range'],
@@ -232,7 +232,7 @@ test('to-video gives no frame delay, a keyframe at each start, and limited range
   }
 });
 
-test('whatever a merge writes from damaged or odd inputs passes verify', needsFixtures, async () => {
+longTest('whatever a merge writes from damaged or odd inputs passes verify', needsFixtures, async () => {
   const video = `videos/${FRONT}/chunk-000/file-000.mp4`;
   const info = (change) => (root) => editInfo(root, change);
   const column = (file, name, change) => (root) =>

@@ -10,7 +10,6 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { lerobotMerge, retry, status, verify } from '../../dist/src/index.js';
 import {
   assertClose,
@@ -26,6 +25,7 @@ import {
   runStepsInProcess,
 } from '../helpers/lerobot.js';
 import { expectExit, hashTree, list, needsPython, newFolder, succeed } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 
 await runStepsInProcess();
 
@@ -271,37 +271,42 @@ test('every problem of every shard is listed at once, and --allow-missing merges
   await assertRefused(merge([], { shardsDir: folder, numShards: 10, output: json.output }), /8 of 10 datasets/);
 });
 
-test("the old script's line works, into an empty folder, and nothing is replaced unasked", needsFixtures, async () => {
-  const cwd = newFolder();
-  const before = hashTree(copyOf('shards', join(cwd, 'D')));
-  mkdirSync(join(cwd, 'O'));
-  const line =
-    'lerobot merge --shards-dir D --output-dir O --output-repo-id me/droid --num-shards 3 --logs-dir L --slurm 0 --partition P --cpus-per-task 16 --mem-per-cpu 8G --time-limit 08:00:00'.split(
-      ' ',
+longTest(
+  "the old script's line works, into an empty folder, and nothing is replaced unasked",
+  needsFixtures,
+  async () => {
+    const cwd = newFolder();
+    const before = hashTree(copyOf('shards', join(cwd, 'D')));
+    mkdirSync(join(cwd, 'O'));
+    const line =
+      'lerobot merge --shards-dir D --output-dir O --output-repo-id me/droid --num-shards 3 --logs-dir L --slurm 0 --partition P --cpus-per-task 16 --mem-per-cpu 8G --time-limit 08:00:00'.split(
+        ' ',
+      );
+    assert.match((await succeed(line, { cwd })).stderr, /11 episodes.*\nRepo id: me\/droid/);
+    assert.deepEqual(
+      [list(cwd), list(join(cwd, 'L')), hashTree(join(cwd, 'D'))],
+      [['D', 'L', 'O'], ['aggregate_video_shards'], before],
     );
-  assert.match((await succeed(line, { cwd })).stderr, /11 episodes.*\nRepo id: me\/droid/);
-  assert.deepEqual(
-    [list(cwd), list(join(cwd, 'L')), hashTree(join(cwd, 'D'))],
-    [['D', 'L', 'O'], ['aggregate_video_shards'], before],
-  );
-  assert.match((await succeed(line, { cwd })).stderr, /Already complete/);
+    assert.match((await succeed(line, { cwd })).stderr, /Already complete/);
 
-  const whole = hashTree(join(cwd, 'O'));
-  rmSync(join(cwd, 'O', FRONT));
-  const job = join(cwd, 'L/aggregate_video_shards');
-  assert.equal((await status({ job })).ok, false);
-  assert.ok((await retry({ job })).ok);
-  assert.deepEqual(hashTree(join(cwd, 'O')), whole);
+    const whole = hashTree(join(cwd, 'O'));
+    rmSync(join(cwd, 'O', FRONT));
+    const job = join(cwd, 'L/aggregate_video_shards');
+    assert.equal((await status({ job })).ok, false);
+    assert.ok((await retry({ job })).ok);
+    assert.deepEqual(hashTree(join(cwd, 'O')), whole);
 
-  const mergeOne = (output, overwrite) => merge([join(cwd, 'D/shard_0000')], { output: join(cwd, output), overwrite });
-  writeFileSync(join(cwd, 'O/README.md'), 'mine');
-  await assertRefused(mergeOne('O'), /this job did not write it/);
-  await mergeOne('O', true);
-  assert.equal(peer('check_pictures(a[0])', join(cwd, 'O')), 78);
-  assert.equal(readFileSync(join(cwd, 'O/README.md'), 'utf8'), 'mine');
-  for (const output of ['D/shard_0000', 'D/shard_0000/in', 'D'])
-    await assertRefused(mergeOne(output, true), /one inside the other/);
-});
+    const mergeOne = (output, overwrite) =>
+      merge([join(cwd, 'D/shard_0000')], { output: join(cwd, output), overwrite });
+    writeFileSync(join(cwd, 'O/README.md'), 'mine');
+    await assertRefused(mergeOne('O'), /this job did not write it/);
+    await mergeOne('O', true);
+    assert.equal(peer('check_pictures(a[0])', join(cwd, 'O')), 78);
+    assert.equal(readFileSync(join(cwd, 'O/README.md'), 'utf8'), 'mine');
+    for (const output of ['D/shard_0000', 'D/shard_0000/in', 'D'])
+      await assertRefused(mergeOne(output, true), /one inside the other/);
+  },
+);
 
 test('a stopped merge leaves no output, and the next keeps its finished files', needsFixtures, async () => {
   const folder = newFolder();

@@ -2,11 +2,11 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { test } from 'node:test';
 import { countOf } from '../../dist/src/io/counts.js';
 import { expectExit, MAIN, newFolder, succeed, writeScript } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 
-test('every --help has examples', async () => {
+longTest('every --help has examples', async () => {
   const commandsOf = (help) =>
     [...help.matchAll(/^ {2}shardmill ((?:lerobot )?[a-z-]+) {2,}[A-Z]/gm)].map(([, words]) => words);
   const top = (await succeed(['--help'])).stdout;

@@ -2,13 +2,13 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import sharp from 'sharp';
 import { preview, verify } from '../../dist/src/index.js';
 import { ffmpeg, makeClip, numberShown, range } from '../helpers/clips.js';
 import { makeExampleData } from '../helpers/docs.js';
 import { fixture } from '../helpers/lerobot.js';
 import { expectExit, needsShared, newFolder, shared, succeed } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 import { countPixels } from './pixels.js';
 
 const cwd = newFolder();
@@ -79,7 +79,7 @@ test(
   },
 );
 
-test("status --plot shows each run of each task, ours and datatrove's", needsShared, async () => {
+longTest("status --plot shows each run of each task, ours and datatrove's", needsShared, async () => {
   const folder = newFolder();
   fs.writeFileSync(join(folder, 'bad.mp4'), 'no video');
   await expectExit(1, ['frames', join(cwd, 'videos'), 'bad.mp4', '-o', 'out', '--tasks', 4], { cwd: folder });

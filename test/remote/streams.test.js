@@ -5,13 +5,13 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { PassThrough, Readable, Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { cat, frames, readSamples, retry, verify, writeSamples } from '../../dist/src/index.js';
 import { works } from '../../scripts/system.js';
 import { makeClip, numbersInFolder } from '../helpers/clips.js';
 import { list, MAIN, needs, newFolder, waitFor } from '../helpers/run.js';
 import { keysFor, keysIn, membersIn, tarOf } from '../helpers/tars.js';
+import { longTest, test } from '../helpers/suite.js';
 
 const clip = fs.readFileSync(makeClip(join(newFolder(), 'a.mp4'), '-c:v libx264', { frames: 8 }));
 const reversed = fs.readFileSync(makeClip(join(newFolder(), 'r.mp4'), '-vf reverse', { frames: 8 }));
@@ -45,7 +45,7 @@ test('frames come out before the stream has ended', async () => {
   assert.deepEqual([await videosIn(Buffer.concat(chunks)), output.writableFinished], ['z a', true]);
 });
 
-test(
+longTest(
   'a stream may be larger than the scratch folder, and one that is too small is named',
   needs('unshare', works('unshare', '-rm', 'true')),
   async () => {

@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { frames } from '../../dist/src/index.js';
 import { makeClip } from '../helpers/clips.js';
 import { expectExit, hashTree, list, newFolder, succeed } from '../helpers/run.js';
 import { membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
+import { longTest, test } from '../helpers/suite.js';
 import { inFolder, refusal } from './calls.js';
 
 const words = (text) => text.split(' ');
@@ -122,7 +122,7 @@ test('index and cat --index write the same, right sidecars', async () => {
 
 const clip = fs.readFileSync(makeClip(join(newFolder(), 'clip.mp4'), '-c:v libx264 -movflags faststart'));
 
-test('a failed video puts no frame in an archive, and shards resume', async () => {
+longTest('a failed video puts no frame in an archive, and shards resume', async () => {
   const holed = Buffer.from(clip).fill(0xa5, clip.length - 1500, clip.length - 500);
   const cwd = folderWith({ 'v/a.mp4': clip, 'v/b.mp4': clip, 'v/c.mp4': holed, 'v/d.mp4': clip });
   const videosIn = async (name) => [...new Set((await membersIn(join(cwd, name))).map(([member]) => member[0]))];
@@ -138,47 +138,52 @@ test('a failed video puts no frame in an archive, and shards resume', async () =
   assert.deepEqual(await videosIn('s/1.tar'), ['c', 'd']);
 });
 
-test('frames takes shards of videos and single videos from any source, and stays inside its output', async (context) => {
-  const shard = await tarOf([
-    ['x/one.mp4', clip],
-    ['x/one.json', '{}'],
-    ['x/._one.mp4', 'junk'],
-    ['/abs/two.MP4', clip],
-  ]);
-  const cwd = folderWith({
-    'v.tar': shard,
-    'cut.tar': shard.subarray(0, -2000),
-    'one.mp4': clip,
-    'evil.tar': await tarOf([['../../evil.mp4', clip]]),
-  });
-  const host = await serve(context, ({ url }, response) => response.end(url.endsWith('.mp4') ? clip : gzipSync(shard)));
-  const outputOf = async (run) => {
-    const output = join(newFolder(), 'out');
-    await run(output);
-    assert.equal(fs.existsSync(`${output}.job/staged`), false);
-    return fs.existsSync(output) ? hashTree(output) : undefined;
-  };
-  const call = (input, output, more) =>
-    inFolder(cwd, () => frames({ inputs: [input], output, count: 1, workers: 1, ...more }));
-  const extract = (input, more, ok = true) =>
-    outputOf(async (output) => assert.equal((await call(input, output, more)).ok, ok));
-  const hash = (await extract('one.mp4'))['one/00000.jpg'];
-  const both = { 'one/00000.jpg': hash, 'two/00000.jpg': hash };
-  for (const name of ['v.tar', 'pipe:cat v.tar', `http://${host}/v.tgz`])
-    assert.deepEqual(await extract(name), both, name);
-  assert.deepEqual(
-    await outputOf((output) => succeed(['frames', '-', '-o', output, '--count', 1], { input: shard })),
-    both,
-  );
-  assert.deepEqual(await extract(`http://${host}/my%20clip.mp4`), { 'my clip/00000.jpg': hash });
-  assert.deepEqual(Object.keys(await extract('v.tar', { keepTree: true })), [
-    'v/abs/two/00000.jpg',
-    'v/x/one/00000.jpg',
-  ]);
-  assert.deepEqual(await extract('cut.tar', {}, false), { 'one/00000.jpg': hash });
-  assert.deepEqual(await extract('evil.tar'), { 'evil/00000.jpg': hash });
-  assert.equal(
-    await outputOf((output) => assert.rejects(call('evil.tar', output, { keepTree: true }), refusal(/evil/))),
-    undefined,
-  );
-});
+longTest(
+  'frames takes shards of videos and single videos from any source, and stays inside its output',
+  async (context) => {
+    const shard = await tarOf([
+      ['x/one.mp4', clip],
+      ['x/one.json', '{}'],
+      ['x/._one.mp4', 'junk'],
+      ['/abs/two.MP4', clip],
+    ]);
+    const cwd = folderWith({
+      'v.tar': shard,
+      'cut.tar': shard.subarray(0, -2000),
+      'one.mp4': clip,
+      'evil.tar': await tarOf([['../../evil.mp4', clip]]),
+    });
+    const host = await serve(context, ({ url }, response) =>
+      response.end(url.endsWith('.mp4') ? clip : gzipSync(shard)),
+    );
+    const outputOf = async (run) => {
+      const output = join(newFolder(), 'out');
+      await run(output);
+      assert.equal(fs.existsSync(`${output}.job/staged`), false);
+      return fs.existsSync(output) ? hashTree(output) : undefined;
+    };
+    const call = (input, output, more) =>
+      inFolder(cwd, () => frames({ inputs: [input], output, count: 1, workers: 1, ...more }));
+    const extract = (input, more, ok = true) =>
+      outputOf(async (output) => assert.equal((await call(input, output, more)).ok, ok));
+    const hash = (await extract('one.mp4'))['one/00000.jpg'];
+    const both = { 'one/00000.jpg': hash, 'two/00000.jpg': hash };
+    for (const name of ['v.tar', 'pipe:cat v.tar', `http://${host}/v.tgz`])
+      assert.deepEqual(await extract(name), both, name);
+    assert.deepEqual(
+      await outputOf((output) => succeed(['frames', '-', '-o', output, '--count', 1], { input: shard })),
+      both,
+    );
+    assert.deepEqual(await extract(`http://${host}/my%20clip.mp4`), { 'my clip/00000.jpg': hash });
+    assert.deepEqual(Object.keys(await extract('v.tar', { keepTree: true })), [
+      'v/abs/two/00000.jpg',
+      'v/x/one/00000.jpg',
+    ]);
+    assert.deepEqual(await extract('cut.tar', {}, false), { 'one/00000.jpg': hash });
+    assert.deepEqual(await extract('evil.tar'), { 'evil/00000.jpg': hash });
+    assert.equal(
+      await outputOf((output) => assert.rejects(call('evil.tar', output, { keepTree: true }), refusal(/evil/))),
+      undefined,
+    );
+  },
+);

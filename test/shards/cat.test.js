@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { execFileSync, execSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { shownName } from '../../dist/src/io/redact.js';
 import {
@@ -23,6 +22,7 @@ import {
   waitFor,
 } from '../helpers/run.js';
 import { keysByShard, keysFor, keysIn, membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
+import { longTest, test } from '../helpers/suite.js';
 import { catIn, refusal } from './calls.js';
 
 async function workspace(counts = { a: 20, b: 20 }, size) {
@@ -225,7 +225,7 @@ test('an uploader never sees the end of its input if we are killed', async () =>
   assert.ok(!fs.existsSync(join(cwd, 'published')));
 });
 
-test('http resumes by range after cuts, stalls and refusals, and shows no credentials', async (context) => {
+longTest('http resumes by range after cuts, stalls and refusals, and shows no credentials', async (context) => {
   const { cwd, keys, read } = await workspace({ a: 100 });
   const whole = read('a.tar');
   const starts = [];
@@ -281,7 +281,7 @@ test('a command keeps its harmless words and loses its secrets', () => {
   }
 });
 
-test('sharded output resumes by shard with the seed that it drew, and retries an upload', async () => {
+longTest('sharded output resumes by shard with the seed that it drew, and retries an upload', async () => {
   const { cwd, keys } = await workspace();
   fs.mkdirSync(join(cwd, 'up'));
   const upload = 'pipe:n=%02d; echo $n >> calls; [ $n = 02 -a ! -e healed ] && exit 1; cat > up/$n.tar';

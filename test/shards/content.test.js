@@ -4,7 +4,6 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import sharp from 'sharp';
 import { cat, retry, status } from '../../dist/src/index.js';
@@ -13,6 +12,7 @@ import { range } from '../helpers/clips.js';
 import { expectExit, hashTree, list, newFolder, sha256, start, succeed } from '../helpers/run.js';
 import { fieldOfAll, samplesIn } from '../helpers/samples.js';
 import { keysIn, membersIn, tarOf } from '../helpers/tars.js';
+import { longTest, test } from '../helpers/suite.js';
 
 async function save(folder, name, content) {
   mkdirSync(join(folder, name, '..'), { recursive: true });
@@ -68,7 +68,7 @@ test('--where sees the key, the fields and their sizes', async () => {
   );
 });
 
-test('--map gives one sample, several or none, and is part of the settings', async () => {
+longTest('--map gives one sample, several or none, and is part of the settings', async () => {
   const cwd = newFolder();
   const module = (copies) => `export default async ({ key, fields }) => {
     console.log('noise');
