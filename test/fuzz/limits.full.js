@@ -7,11 +7,12 @@ import { cwd, MIB, testLimits, write } from './limits.js';
 
 const manifest = (bytes) =>
   `audit -o audited --manifest ${write('m.jsonl', `${'{"id": 1, "x": "'.padEnd(bytes - 2, 'x')}"}\n`)}`;
+const oneSample = () => write('k.tar', execFileSync('tar', ['c', '-C', cwd, write('a.txt', 'a')]));
 const clip = () => makeClip(join(cwd, 'a.mp4'), '', { frames: 2 });
 
 testLimits({
   'a line of a list': [
-    [() => `cat ${write('k.tar', Buffer.alloc(1024))} -o out.tar --keys ${write('keys', 'k'.repeat(MIB))}`, 0],
+    [() => `cat ${oneSample()} -o out.tar --exclude-keys ${write('keys', 'k'.repeat(MIB))}`, 0],
     [() => `cat -o out.tar -T ${write('list', 'k'.repeat(3 * MIB))}`, 2, /more than 1 MiB/],
   ],
   'the side of a frame': [
