@@ -44,6 +44,7 @@ export class Project {
   /** Whether a run was stopped since, and whether one had `--overwrite`. */
   #wasStopped = false;
   #mayLose = false;
+  #wasOverwritten = false;
   #lastRunMs = 0;
 
   /** `draw` is replaced for each step, so that a step's choices do not depend on those of the others. */
@@ -131,6 +132,7 @@ export class Project {
   async stop(how, overwrite) {
     this.#expect();
     const before = await this.scenario.read();
+    this.#wasOverwritten ||= overwrite;
     const afterMs = (this.#lastRunMs * this.draw(100)) / 100;
     this.log(`${how}${overwrite ? ' with --overwrite' : ''}`);
     const options = this.#options(overwrite && { overwrite });
@@ -167,14 +169,20 @@ export class Project {
     const { refusal } = outcomes.at(-1);
     if (refusal) {
       this.log(`refused: ${refusal.split('\n')[0]}`);
+      // An entry that comes back may have an output from before an --overwrite, which may have had another command.
+      const mayPredateOverwrite = this.#wasOverwritten && /before an --overwrite that left them out/.test(refusal);
       const isCalledFor =
-        foreign || this.#lacksVideoOfRow || (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
+        foreign ||
+        mayPredateOverwrite ||
+        this.#lacksVideoOfRow ||
+        (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
       assert.ok(isCalledFor, `no rule calls for this refusal: ${refusal}`);
       assert.deepEqual(hashesIn('out'), hashes, 'a refused run changed the output');
     } else assert.ok(!foreign, `the run went on beside another tool's ${foreign?.path}`);
     if (foreign) rmSync(foreign.path);
     this.foreign = undefined;
     this.#mayLose ||= way === 'overwrite';
+    this.#wasOverwritten ||= way === 'overwrite';
     const after = await scenario.read();
     this.#checkNothingLost(before, after);
     if (refusal) return 'refused';
