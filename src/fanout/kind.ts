@@ -167,16 +167,10 @@ async function runShare(share: Share, workspace: Workspace, run: Run<FanoutTypes
 }
 
 /** Whichever node ends last audits the whole. */
-async function auditIfLast(share: Share, run: Run<FanoutTypes>): Promise<void> {
+async function auditIfLast({ count }: Share, run: Run<FanoutTypes>): Promise<void> {
   const { job, cache } = run;
-  const progress = Array.from({ length: share.count }, (_, index) => readProgress(job, index));
-  if (!progress.every((one) => one?.hasEnded)) return;
-  const audit = await auditOutputs(cache.outputs!, job.folder, run);
-  // A share that had ended with everything made, and lacks outputs now, is of an earlier run and has yet to run again.
-  const isDue = (entry: number, index = entry % share.count): boolean =>
-    index !== share.index && progress[index]!.done === progress[index]!.total;
-  if (!audit.ok && share.count > 1 && (await scanSince(Date.now(), share, run)).some((entry) => isDue(entry))) return;
-  cache.audit = audit;
+  if (!Array.from({ length: count }, (_, index) => readProgress(job, index)?.hasEnded).every(Boolean)) return;
+  cache.audit = await auditOutputs(cache.outputs!, job.folder, run);
   writeDurably(join(job.folder, 'audit.json'), `${JSON.stringify(cache.audit, null, 2)}\n`, { mode: PRIVATE_MODE });
 }
 

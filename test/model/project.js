@@ -189,7 +189,9 @@ export class Project {
 
     this.#notePlan();
     const reports = outcomes.map(({ report }) => report);
-    const failed = reports.find(({ ok }) => !ok);
+    // When shares run again under one plan, the first may audit the whole, and rightly miss what the second has to do.
+    const isEarlyAudit = ({ audit, failures }, i) => i < reports.length - 1 && audit && failures.length === 0;
+    const failed = reports.find((report, i) => !report.ok && !isEarlyAudit(report, i));
     // `retry` keeps to the planned inputs, and cannot redo what needs one that is gone.
     const keepsToPlan = way === 'retry' && this.#lacksInput;
     if (failed) {
