@@ -171,8 +171,11 @@ export class Project {
       this.log(`refused: ${refusal.split('\n')[0]}`);
       // An entry that comes back may have an output from before an --overwrite, which may have had another command.
       const mayPredateOverwrite = this.#wasOverwritten && /before an --overwrite that left them out/.test(refusal);
+      // A killed --overwrite has given up the old shards, and only the same flag goes on without their gone videos.
+      const isOverwriteUnfinished = this.#mayLose && /are gone, and their samples cannot stay/.test(refusal);
       const isCalledFor =
         foreign ||
+        isOverwriteUnfinished ||
         mayPredateOverwrite ||
         this.#lacksVideoOfRow ||
         (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
