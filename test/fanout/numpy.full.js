@@ -70,3 +70,26 @@ for name in ("codes", "more"):
         time.sleep(0.03)`;
   assert.deepEqual((await expectExit(1, program(body, 'npz'), { cwd })).json.audit.missing.examples, ['1']);
 });
+
+// Between a program's death and the news of it, it holds no file. Each of these makes that time long enough for a look.
+for (const [situation, prelude] of Object.entries({
+  'something keeps its pipes open': 'subprocess.Popen(["/bin/sleep", "3"], env={}, start_new_session=True)',
+  'the script that started it outlives it': `
+if os.fork():
+    os.wait()
+    time.sleep(0.45)
+    sys.exit(143)`,
+}))
+  test(`the memmaps of a stopped program do not count while ${situation}`, needsPython, async () => {
+    const { cwd } = workspace(3);
+    const args = program(`
+import subprocess
+${prelude}
+maps = []
+for id in ids:
+    maps.append(np.lib.format.open_memmap(f"out/{id}.npy", "w+", "f4", (10, 4)))
+    maps[-1][:] = -1
+    time.sleep(0.03)
+os.kill(os.getpid(), 15)`);
+    assert.equal((await expectExit(1, args, { cwd })).json.audit.valid, 0);
+  });

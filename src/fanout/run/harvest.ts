@@ -28,6 +28,9 @@ export class Harvest {
   private readonly waiting = new Set<number>();
   /** Those that a worker had open or mapped at the last look. */
   private held = new Set<number | undefined>();
+  /** Those that no worker had at the last look. A script may outlive its stopped program, so one look proves nothing. */
+  private letGo = new Set<number>();
+  private readonly failureChecks: (() => boolean)[] = [];
   private readonly windowMs: number;
   private gathering: Promise<void> | undefined;
   /** The entries that were made before this start, and when the last of them changed. */
@@ -47,6 +50,10 @@ export class Harvest {
     this.earlier = entriesWhere(entries, (entry) => recorder.states[entry] === STATE.made);
     for (const entry of this.earlier)
       this.since = Math.max(this.since, (this.recordedAt[placeIn(entries, entry)] = this.changedAt(entry)));
+  }
+
+  onStart(mayHaveFailed: () => boolean): void {
+    this.failureChecks.push(mayHaveFailed);
   }
 
   onAppeared(entry: number): void {
@@ -127,11 +134,17 @@ export class Harvest {
     const newest = appeared.reduce((latest, entry) => Math.max(latest, times.get(entry)!), 0);
     const older = entriesWhere(appeared, (entry) => isRenamed(entry) || times.get(entry)! < newest - this.windowMs);
     const held = heldFiles();
+    const earlier = this.letGo;
+    this.letGo = new Set();
+    // A program that has died holds no file, however little of it was written.
+    if (this.failureChecks.some((mayHaveFailed) => mayHaveFailed())) return;
     const folder = realpathSync(outputs.folder);
     const inHand = new Set(held?.map((path) => outputs.entryNamed(relative(folder, path))));
     if (held) this.held = inHand;
     const finished: number[] = [];
-    const closed = entriesWhere(older, (entry) => !inHand.has(entry));
+    const free = entriesWhere(older, (entry) => !inHand.has(entry));
+    this.letGo = new Set(free);
+    const closed = entriesWhere(free, (entry) => isRenamed(entry) || earlier.has(entry));
     await outputs.check(closed, { signal }, undefined, (entry, verdict) => {
       if (this.changedAt(entry) !== times.get(entry)) return;
       waiting.delete(entry);

@@ -214,6 +214,7 @@ export class WorkerGroup {
       onLine: (line) => onNotice?.(`[${slot.label}] ${line}`),
       stallSeconds: tuning.stallTimeout,
       expected: this.expectedOf(entries, chunks === 1),
+      onStart: (mayHaveFailed) => harvest.onStart(mayHaveFailed),
       onFailure: (ending) => harvest.onFailure(ending),
       signal,
     }).finally(() => this.running.delete(slot));

@@ -8,6 +8,7 @@ import getPort from 'get-port';
 import { type Child, startChild } from '../../io/process/child.js';
 import { attempt } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
+import { isEnding } from '../../io/process/usage.js';
 import { PRIVATE_MODE } from '../../job/store/format.js';
 import type { Ending } from './harvest.js';
 import { Background, type Expected } from './background.js';
@@ -31,6 +32,8 @@ interface WorkerRun {
   onLine: OnText;
   stallSeconds: number | undefined;
   expected: Expected;
+  /** `mayHaveFailed` knows before `onFailure` does, which waits for the program's last words. */
+  onStart: (mayHaveFailed: () => boolean) => void;
   onFailure: (ending: Ending) => void;
   signal: AbortSignal | undefined;
 }
@@ -121,6 +124,11 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
     followsDescendants: true,
     stdio: ['ignore', 'pipe', 'pipe'],
     env: { ...defaults, ...process.env, ...Object.fromEntries(own), ...slot.env, ...background.env },
+  });
+  run.onStart(() => {
+    const { pid, exitCode, signalCode } = child.process;
+    if (pid === undefined || exitCode !== null || signalCode !== null) return exitCode !== 0;
+    return stopping !== undefined || (process.platform === 'linux' && isEnding(pid));
   });
   const streams = [child.process.stdout, child.process.stderr];
   const followed = streams.map((stream, i) =>

@@ -5,6 +5,8 @@ import { listFolder } from '../fs/files.js';
 
 const SAMPLE_MS = 50;
 const TICKS_PER_SECOND = 100;
+/** Linux's PF_EXITING. */
+const EXITING_FLAG = 4;
 
 interface Usage {
   seconds: number;
@@ -48,9 +50,20 @@ export function findProcesses(groups: ReadonlySet<number>, variable: string): { 
     .filter(({ pid }) => /\) [^ZX] [^)]*$/.test(readProc(`${pid}/stat`)));
 }
 
+/** Whether a process has ended, or it or a descendant is ending. Such a one has let go of its files unasked. */
+export function isEnding(pid: number): boolean {
+  const isExiting = (fields: string[]): boolean => (Number(fields[6]) & EXITING_FLAG) !== 0;
+  const own = statFields(pid);
+  // A zombie below it may have been there for hours.
+  const below = descendantsOf(pid).map(statFields);
+  return own[0] === '' || isExiting(own) || below.some((fields) => fields[0] !== 'Z' && isExiting(fields));
+}
+
 /** The real paths of a process's open files. */
 export const openFilesOf = (pid: number): string[] =>
-  attempt(() => listFolder(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`))) ?? [];
+  (attempt(() => listFolder(`/proc/${pid}/fd`)) ?? []).flatMap(
+    (fd) => attempt(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? [],
+  );
 
 /** The resident memory of a process and its descendants. */
 export function treeBytes(pid: number | string, parentCommand?: string): number {
