@@ -1,6 +1,7 @@
 // What all our pictures share. A bare machine has no fonts, and text would silently be left out, so we bring our own.
 import { createRequire } from 'node:module';
 import { type Canvas, createCanvas, GlobalFonts, type SKRSContext2D } from '@napi-rs/canvas';
+import { writeWhole } from '../io/bytes/sink.js';
 import { FileLocation } from '../io/locations/file.js';
 
 export const COLOURS = {
@@ -67,13 +68,6 @@ export class Drawing {
   /** As a PNG, which appears whole or not at all. */
   async save(path: string): Promise<void> {
     const bytes = await this.canvas.encode('png');
-    const sink = await new FileLocation(path).create();
-    try {
-      await sink.write(bytes);
-      await sink.commit();
-    } catch (error) {
-      await sink.abort();
-      throw error;
-    }
+    await writeWhole(await new FileLocation(path).create(), bytes);
   }
 }

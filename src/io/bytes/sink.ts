@@ -9,6 +9,17 @@ export interface ByteSink {
   abort(): Promise<void>;
 }
 
+/** Writes all of the content and commits it, or else aborts. */
+export async function writeWhole(sink: ByteSink, content: Buffer | AsyncIterable<Buffer>): Promise<void> {
+  try {
+    for await (const bytes of Buffer.isBuffer(content) ? [content] : content) await sink.write(bytes);
+    await sink.commit();
+  } catch (error) {
+    await sink.abort();
+    throw error;
+  }
+}
+
 /** Writes straight to `path`, which is a scratch file or a device. */
 export async function openPlainFile(path: string, flush = false): Promise<ByteSink> {
   const handle = await open(path, 'w');

@@ -1,10 +1,11 @@
 // Writes a changed copy of a job's records. It reads the job folder, and writes only somewhere else.
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { listFolder, parseJson, readJson } from '../../io/fs/files.js';
+import { listFolder, readJson } from '../../io/fs/files.js';
 import { type TaskAttempt, writeAttempt } from '../store/attempts.js';
 import { paths } from '../store/folder.js';
 import { FORMAT_VERSION, modeFor } from '../store/format.js';
+import { readLines } from '../store/journal.js';
 import { allRanks, fingerprintOf, readItems, writePlan } from '../store/plan.js';
 import type { Item, Job } from '../types.js';
 
@@ -21,18 +22,6 @@ export interface Conversion {
 }
 
 export const journalsOf = (job: Job): string => dirname(paths.journal(paths.generation(job), 0));
-
-/** The whole lines of a journal. */
-export function readLines(path: string): Json[] {
-  const bytes = fs.readFileSync(path);
-  const records: Json[] = [];
-  for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
-    end = bytes.indexOf('\n', start);
-    if (end < 0) end = bytes.length;
-    records.push(...[parseJson<Json>(bytes.toString('utf8', start, end)) ?? []].flat());
-  }
-  return records;
-}
 
 /**
  * Writes the plan and its journals into `generationFolder`, under the number `generation`. The files that replace those
@@ -52,7 +41,7 @@ export function copyRecords(
   for (const name of listFolder(journalsOf(job))) {
     const fd = fs.openSync(join(generationFolder, 'journal', name), 'w');
     try {
-      for (const record of readLines(join(journalsOf(job), name)))
+      for (const record of readLines<Json>(join(journalsOf(job), name)))
         fs.writeFileSync(fd, `${JSON.stringify(change.record(record))}\n`);
     } finally {
       fs.closeSync(fd);

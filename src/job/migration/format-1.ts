@@ -7,7 +7,8 @@ import { KILLED, lastMatch, readLogEnd } from '../status/causes.js';
 import { UNDONE, type TaskAttempt } from '../store/attempts.js';
 import { paths } from '../store/folder.js';
 import type { Item, Job, Plan } from '../types.js';
-import { type Conversion, journalsOf, type Json, readLines } from './copy.js';
+import { readLines } from '../store/journal.js';
+import { type Conversion, journalsOf, type Json } from './copy.js';
 import { convertExtractItem, convertExtractResult } from './extract.js';
 
 export type Plan1 = Omit<Plan, 'phases' | 'tasksPerPhase' | 'command' | 'revision'> & {
@@ -18,7 +19,7 @@ export type Plan1 = Omit<Plan, 'phases' | 'tasksPerPhase' | 'command' | 'revisio
 /** Commit 90414d2 stored no inputs and no run ids. Its videos from `to-video` have B-frames, which loaders misread. */
 function hasFirstReleaseResults(job: Job): boolean {
   const isFirst = (name: string): boolean =>
-    readLines(join(journalsOf(job), name)).some(({ state, runId }) => state === 'done' && runId === undefined);
+    readLines<Json>(join(journalsOf(job), name)).some(({ state, runId }) => state === 'done' && runId === undefined);
   return !existsSync(paths.inputs(job.folder)) || listFolder(journalsOf(job)).some(isFirst);
 }
 

@@ -2,7 +2,7 @@
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { ifExists } from '../../io/errors.js';
-import { listFolder, readAt } from '../../io/fs/files.js';
+import { listFolder, parseJson, readAt } from '../../io/fs/files.js';
 
 interface Entry {
   id: string;
@@ -29,30 +29,25 @@ interface History {
 
 export type Histories = Map<string, History>;
 
-function parseRecord(line: string): JournalRecord | undefined {
-  try {
-    const record = JSON.parse(line) as JournalRecord;
-    if (typeof record.id !== 'string' || typeof record.version !== 'string' || !Number.isFinite(record.at))
-      return undefined;
-    const isWhole = { done: 'result' in record, failed: 'cause' in record, replace: true }[record.state];
-    return isWhole ? record : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-/** A line that a kill or a full disk cut is passed over, which leaves its item unfinished. */
-export function readRecords(path: string): JournalRecord[] {
+/** The lines of a journal in any format. One that a kill or a full disk cut is passed over, which leaves its item unfinished. */
+export function readLines<Line>(path: string): Line[] {
   const bytes = ifExists(() => fs.readFileSync(path)) ?? Buffer.alloc(0);
-  const records: JournalRecord[] = [];
+  const lines: Line[] = [];
   for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
     end = bytes.indexOf('\n', start);
     if (end < 0) end = bytes.length;
-    const record = end > start ? parseRecord(bytes.toString('utf8', start, end)) : undefined;
-    if (record) records.push(record);
+    const line = end > start ? parseJson<Line>(bytes.toString('utf8', start, end)) : undefined;
+    if (line) lines.push(line);
   }
-  return records;
+  return lines;
 }
+
+function isWhole(record: JournalRecord): boolean {
+  if (typeof record.id !== 'string' || typeof record.version !== 'string' || !Number.isFinite(record.at)) return false;
+  return { done: 'result' in record, failed: 'cause' in record, replace: true }[record.state];
+}
+
+export const readRecords = (path: string): JournalRecord[] => readLines<JournalRecord>(path).filter(isWhole);
 
 export function readJournal(path: string, histories: Histories = new Map()): Histories {
   for (const record of readRecords(path)) {

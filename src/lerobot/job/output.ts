@@ -2,13 +2,14 @@
 import * as fs from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { refuseValue } from '../../options/checks.js';
+import { checkLiteralPath } from '../../options/kinds.js';
 import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import { inheritMode, listFolder, nearestExisting, removeIfEmpty, rename, statIfExists } from '../../io/fs/files.js';
 import { flushEntries } from '../../io/fs/flush.js';
 import { locate } from '../../io/locations/index.js';
 import type { Destination } from '../../io/locations/location.js';
-import { FOREIGN_PLACEHOLDER, isInside } from '../../io/names.js';
+import { isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { paths, shortHash } from '../../job/store/folder.js';
 import { publish, type Publisher, type ResultSlot } from '../../job/run/results.js';
@@ -38,13 +39,7 @@ function realPath(path: string): string {
 /** Gives the absolute path. `flag` is for messages. */
 export function checkDatasetOutput(given: string, inputs: readonly string[], flag = '--output'): string {
   if (!locate(given).canRename || looksLikeUrl(given)) refuseValue(flag, 'a folder', given);
-  const output = resolve(given);
-  // A folder that exists may have any name.
-  const placeholder = FOREIGN_PLACEHOLDER.exec(output.slice(nearestExisting(output).length))?.[0];
-  if (placeholder)
-    throw new RefusedError(
-      `nothing fills ${placeholder} in ${flag} ${given}; only "lerobot select --split" fills {split}`,
-    );
+  const output = resolve(checkLiteralPath(given, flag));
   if (ifExists(() => fs.statSync(output).isDirectory()) === false) throw new RefusedError(`${output} is not a folder`);
   const real = realPath(output);
   const clash = inputs.find((input) => {

@@ -2,6 +2,7 @@
 import { basename, isAbsolute, relative } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { chunksOf } from '../../io/bytes/chunks.js';
+import { writeWhole } from '../../io/bytes/sink.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { parseJson } from '../../io/fs/files.js';
 import { compareText } from '../../io/fs/folders.js';
@@ -50,14 +51,7 @@ export const readSizes = (folder: string): Promise<Record<string, number> | unde
 export const formatSidecar = (content: object): string => `${JSON.stringify(content, null, 2)}\n`;
 
 export async function writeSidecar(path: string, bytes: Buffer, claimant?: Claimant): Promise<void> {
-  const sink = await placeAt(path).create(true, () => claimant?.assertClaim());
-  try {
-    await sink.write(bytes);
-    await sink.commit();
-  } catch (error) {
-    await sink.abort();
-    throw error;
-  }
+  await writeWhole(await placeAt(path).create(true, () => claimant?.assertClaim()), bytes);
 }
 
 export function urlFrom(folder: string, name: string): string {
