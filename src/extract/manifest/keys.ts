@@ -4,7 +4,9 @@ import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 
 import { groupBy } from '../../io/lists.js';
 import { commonFolder, isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
+import { isShardName } from '../../tar/format/names.js';
 import { isVideoName } from '../../video/names.js';
+import { spelledMember } from '../sources/member-names.js';
 import { type ListedClip, type ListedVideo, rangeOf } from '../sources/video.js';
 import { ANY_EXTENSION } from './extensions.js';
 
@@ -25,9 +27,11 @@ const hashOf = (value: unknown, letters: number): string =>
 /** A link less its password and its signature. The rest of its query stays, since that may say which video it is. */
 export function unsigned(name: string): string {
   if (!/^https?:/i.test(name)) return name;
+  const found = spelledMember(name);
+  if (found) return `${unsigned(found.archive)}#${found.member}`;
   const [, path, query = ''] = /^([^?#]*)(?:\?([^#]*))?/.exec(name.replace(/^(\w+:\/\/)[^/?#]*@/, '$1'))!;
   const isSigning = (parameter: string): boolean =>
-    SIGNING.test(parameter) || (LIKELY_SIGNING.test(parameter) && isVideoName(path));
+    SIGNING.test(parameter) || (LIKELY_SIGNING.test(parameter) && (isVideoName(path) || isShardName(path)));
   const rest = query.split('&').filter((pair) => pair !== '' && !isSigning(pair.split('=')[0]));
   return rest.length > 0 ? `${path}?${rest.join('&')}` : path;
 }

@@ -21,7 +21,7 @@ import { mayFillGaps, startShardRunner } from '../outputs/one-shard.js';
 import { writeShard } from '../outputs/rewrite.js';
 import { discardSurplus, isShardIntact, keptIn, listShards, noteOlderShards } from '../outputs/upkeep.js';
 import type { ItemResult } from '../report.js';
-import { FILE, identityOf, isGone, isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
+import { FILE, identityOf, isGone, isMember, isUnversioned, UNREADABLE, type Video } from '../sources/video.js';
 import { readListed, readSection } from './listing.js';
 import { type Group, listingOf, MANIFEST_KIND, planManifest, storedClasses } from './plan.js';
 import { namingOf, type ManifestRequest, readManifest } from './read.js';
@@ -33,9 +33,16 @@ type Types = ExtractTypes<Group, Result, ManifestRequest>;
 
 const isUnreadable = ({ version }: Video): boolean => version === UNREADABLE;
 
-/** A dead link has no version. Only those that had one are opened to find out, since there may be millions of others. */
-async function findDeadLinks({ id, data }: Item<Group>, videos: readonly Video[], run: Run<Types>): Promise<Video[]> {
-  const links = videos.filter(isUnversioned);
+/**
+ * A dead link has no version, and a member that has left its archive has the archive's. Only those that had another
+ * version are opened to find out, since there may be millions of others.
+ */
+async function findHiddenLosses(
+  { id, data }: Item<Group>,
+  videos: readonly Video[],
+  run: Run<Types>,
+): Promise<Video[]> {
+  const links = videos.filter((video) => isUnversioned(video) || (isMember(video) && !isUnreadable(video)));
   if (links.length === 0) return [];
   const contents = new ShardContents(run, data.output);
   const shards = await Promise.all([Number(id), data.from ?? []].flat().map((shard) => contents.find(shard)));
@@ -47,7 +54,7 @@ async function findDeadLinks({ id, data }: Item<Group>, videos: readonly Video[]
 /** Looks at an item's videos, and remembers those that are gone, so that the report need not look again. */
 async function videosOf(item: Item<Group>, run: Run<Types>): Promise<Video[]> {
   const videos = await readSection(listingOf(item.data, run.job), item.data.section);
-  const gone = [...videos.filter(isUnreadable), ...(await findDeadLinks(item, videos, run))];
+  const gone = [...videos.filter(isUnreadable), ...(await findHiddenLosses(item, videos, run))];
   (run.cache.gone ??= new Map()).set(
     item.id,
     gone.map((video) => ({ ...video, clips: undefined })),
@@ -144,7 +151,7 @@ export const manifestClipsKind = withIndex<Types>({
       const isSame = result.versions.startsWith(versionLetters(video), i * VERSION_LETTERS);
       if (isUnversioned(video) && !gone.has(identityOf(video))) run.onUnchecked?.(video.source);
       // Users remove videos that they are done with.
-      return isSame || isUnversioned(video) || isUnreadable(video);
+      return isSame || isUnversioned(video) || gone.has(identityOf(video));
     });
   },
   mustRepeat: (_, { sums }, { tuning }) => mayFillGaps(sums, tuning),

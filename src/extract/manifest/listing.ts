@@ -10,7 +10,9 @@ import { sumOf } from '../../io/lists.js';
 import { shownName } from '../../io/redact.js';
 import { shortHash } from '../../job/store/folder.js';
 import { PRIVATE_MODE } from '../../job/store/format.js';
-import { type ListedVideo, lookAtVideo, type Video } from '../sources/video.js';
+import { spelledMember } from '../sources/member-names.js';
+import { lookAtListed } from '../sources/members.js';
+import type { ListedVideo, Video } from '../sources/video.js';
 
 /** The lines of one group of videos. */
 export interface Section {
@@ -21,6 +23,8 @@ export interface Section {
   videos?: number;
   split?: string;
   hash: string;
+  /** Set if any of its videos is in an archive. */
+  hasMembers?: true;
 }
 
 export interface Listing {
@@ -86,6 +90,7 @@ export async function writeListing(
         videos: group.length,
         hash: shortHash(text),
         split: group[0].split,
+        hasMembers: group.some(({ name }) => spelledMember(name)) || undefined,
       });
       await writer.write(bytes);
     }
@@ -112,7 +117,7 @@ export function readListed(path: string, { offset, size, hash }: Section): Liste
 /** The videos of a section, as they are now. */
 export const readSection = (path: string, section: Section): Promise<Video[]> =>
   mapLimited(readListed(path, section), FILE_CONCURRENCY, async ({ id, name, identity, clips }) => ({
-    ...(await lookAtVideo(id, name)),
+    ...(await lookAtListed(id, name)),
     identity,
     clips,
   }));

@@ -5,7 +5,6 @@ import type { Control } from '../../io/control.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { removeTree, rename } from '../../io/fs/files.js';
 import { ownTemporary, type TempFolder } from '../../io/fs/temp-folder.js';
-import { shownName } from '../../io/redact.js';
 import { paths } from '../../job/store/folder.js';
 import type { Item, Job } from '../../job/types.js';
 import { type Output, splitOutputOf } from '../../tar/output/names.js';
@@ -21,6 +20,7 @@ import {
 import { phasesOf } from '../outputs/indexed-kind.js';
 import { placeGroups } from '../outputs/placement.js';
 import type { ExtractSettings } from '../settings.js';
+import { shownVideo } from '../sources/member-names.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
 import type { Anchor } from './keys.js';
 import { contentOf, inGroups, type Listing, readListed, type Section, writeListing } from './listing.js';
@@ -144,7 +144,7 @@ async function buildOn(
     for await (const { videos, earlier: group } of groups) {
       const content = contentOf(videos);
       const isSame = group !== undefined && content === contents[group];
-      const gone = videos.filter(({ clips }) => clips.some(({ isKept }) => isKept)).map(({ name }) => shownName(name));
+      const gone = videos.filter(({ clips }) => clips.some(({ isKept }) => isKept)).map(({ name }) => shownVideo(name));
       const version = isSame ? items[group].version : content;
       const found = { version, hasKept: gone.length > 0 || undefined, section: staying.size + added.length };
       if (group === undefined) added.push(found);
@@ -211,11 +211,13 @@ export async function planManifest(manifest: Manifest, planning: Planning): Prom
     );
     if (drafts[0].file === file) rename(join(aside, rows.file), join(target, rows.file));
     const { files, anchor } = manifest;
+    // Items of equal cost run in their order, so that a task is done with one archive before it opens the next.
+    const keepsOrder = drafts.some(({ section }) => section.hasMembers);
     const items = drafts.map(({ shard, version, file: own, section, from, hasKept, listedIn }): Item<Group> => ({
       id: String(shard),
       source: describeShard(output, shard),
       version,
-      cost: section.clips,
+      cost: keepsOrder ? 1 : section.clips,
       data: { output, manifest: files, anchor, file: own, section, from, rows: rows.file, hasKept, listedIn },
     }));
     items[0].data.classes = manifest.storedClasses;

@@ -79,7 +79,8 @@ export const describeBadLine = ({ line, cause, manifest }: BadLine): string =>
 export const locateManifests = ({ manifest, cwd }: ManifestRequest): Location[] =>
   [manifest].flat().map((name) => locate(name, cwd));
 
-function rootOf({ videoRoot, cwd }: ManifestRequest, { name, folder }: Location): string {
+/** Where a manifest's paths start from. */
+export function rootOf({ videoRoot, cwd }: ManifestRequest, { name, folder }: Location): string {
   if (videoRoot !== undefined) return looksLikeUrl(videoRoot) ? videoRoot : resolve(cwd, videoRoot);
   return /^\/(dev\/(fd\/|stdin)|proc\/)/.test(name) ? cwd : (folder ?? cwd);
 }

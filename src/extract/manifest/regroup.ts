@@ -4,19 +4,13 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, isAbsolute, relative, resolve } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
-import { looksLikeUrl, shownName } from '../../io/redact.js';
+import { looksLikeUrl } from '../../io/redact.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { versionLetters } from '../outputs/contents.js';
 import { refuseLoss, refuseMoved } from '../outputs/earlier.js';
-import {
-  type ListedClip,
-  type ListedVideo,
-  lookAtVideo,
-  rangeOf,
-  isGone,
-  isUnversioned,
-  UNREADABLE,
-} from '../sources/video.js';
+import { shownVideo, spelledMember } from '../sources/member-names.js';
+import { lookAtListed } from '../sources/members.js';
+import { type ListedClip, type ListedVideo, rangeOf, isGone, isUnversioned, UNREADABLE } from '../sources/video.js';
 import { inheritRowNumbers } from './keys.js';
 import { addTo } from './sorting.js';
 
@@ -105,7 +99,7 @@ const movedName = (name: string, { before, now }: Regrouping['folders']): string
 /** A video that has no row may have moved with the project, or not. */
 function namesOf({ name }: ListedVideo, folders: Regrouping['folders']): string[] {
   const moved = movedName(name, folders);
-  return moved !== name && existsSync(dirname(moved)) ? [moved, name] : [name];
+  return moved !== name && existsSync(dirname(spelledMember(moved)?.archive ?? moved)) ? [moved, name] : [name];
 }
 
 function relabel(clip: ListedClip, source: string, numbers: Map<string, string> | undefined): ListedClip {
@@ -122,7 +116,7 @@ function relabel(clip: ListedClip, source: string, numbers: Map<string, string> 
 }
 
 async function hasVanished(id: string, names: readonly string[]): Promise<boolean> {
-  for (const name of names) if (!(await isGone(await lookAtVideo(id, name)))) return false;
+  for (const name of names) if (!(await isGone(await lookAtListed(id, name)))) return false;
   return true;
 }
 
@@ -134,7 +128,7 @@ async function refuseNamesake(
 ): Promise<void> {
   const held = await regrouping.heldVersion(group, before.identity!);
   if (held === undefined) return;
-  const video = await lookAtVideo(id, name);
+  const video = await lookAtListed(id, name);
   if (video.version === UNREADABLE || versionLetters(video) === held) return;
   const names = namesOf(before, regrouping.folders);
   if (await hasVanished(before.id, names))
@@ -160,7 +154,7 @@ async function merge(
   const names = video ? [video.name] : namesOf(before, regrouping.folders);
   if (!(await hasVanished(before.id, names))) return video;
   if (!(await regrouping.holds(group, before.identity!))) return video;
-  const kept = unlisted.map((clip) => ({ ...relabel(clip, shownName(names[0]), numbers), isKept: true as const }));
+  const kept = unlisted.map((clip) => ({ ...relabel(clip, shownVideo(names[0]), numbers), isKept: true as const }));
   return { ...(video ?? before), name: names[0], clips: [...(video?.clips ?? []), ...kept] };
 }
 
@@ -225,9 +219,9 @@ async function refuseMovedVideos(byFile: RecordSorter): Promise<void> {
     last = clip;
     if (version !== undefined) kept.set(version, name);
     else if (kept.size > 0) {
-      const video = await lookAtVideo(name, name);
+      const video = await lookAtListed(name, name);
       const gone = isUnversioned(video) ? undefined : kept.get(versionLetters(video));
-      if (gone !== undefined) throw refuseMoved(shownName(gone), video.source);
+      if (gone !== undefined) throw refuseMoved(shownVideo(gone), video.source);
     }
   }
 }
@@ -269,11 +263,11 @@ export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos:
     videos.push(video);
     for (const clip of byClip && video.split !== undefined ? video.clips : []) {
       const name = `${video.identity} ${rangeOf(clip)}`;
-      await addTo(byClip!, name, 0, [name, video.split, clip.isKept ? shownName(video.name) : null]);
+      await addTo(byClip!, name, 0, [name, video.split, clip.isKept ? shownVideo(video.name) : null]);
     }
     if (byFile) await noteSightings(byFile, video, group, regrouping);
     for (const { key, isKept, hasDefaultKey } of byKey ? video.clips : [])
-      if (isKept || !hasDefaultKey) await addTo(byKey!, key, 0, [key, isKept ? shownName(video.name) : null]);
+      if (isKept || !hasDefaultKey) await addTo(byKey!, key, 0, [key, isKept ? shownVideo(video.name) : null]);
   }
   if (videos.length > 0) yield take();
   if (byClip) await refuseChangedSplits(byClip);

@@ -7,6 +7,7 @@ import type { Checked } from '../../options/table.js';
 import { listIn } from '../../table/python-list.js';
 import { findColumn, type Row, textOf } from '../../table/row.js';
 import { numberedKey } from '../outputs/layout.js';
+import { shownVideo } from '../sources/member-names.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
 import { captionIn, keyIn, labelIn, single } from './cells.js';
 import { findWrongUnit, RowLayout } from './columns.js';
@@ -139,7 +140,7 @@ export class RowReader {
       if (columns.split !== undefined)
         clip.split = textOf(clip.meta[columns.split] ?? cell('split'))?.trim() || undefined;
     }
-    return { id: shownName(given), name, clips };
+    return { id: shownVideo(given), name, clips };
   }
 
   private videoIn(cells: Row['cells'], { layout, inPath } = this.layoutOf(cells)): string {

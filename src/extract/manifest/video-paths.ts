@@ -3,6 +3,7 @@ import { posix, resolve } from 'node:path';
 import { below } from '../../io/locations/index.js';
 import { looksLikeUrl } from '../../io/redact.js';
 import { COLUMN_PLACEHOLDER } from '../../options/commands/clips.js';
+import { memberOf, spelledMember } from '../sources/member-names.js';
 import { single } from './cells.js';
 
 export const columnsInTemplate = (template = ''): string[] =>
@@ -46,6 +47,10 @@ function withoutParents(name: string): string {
 
 /** A cell as a URL or a path, and never as a command. */
 export function locateVideo(given: string, root: string): string {
+  const found = spelledMember(given);
+  // A member's name is no part of a URL, so nothing in it is escaped or resolved.
+  if (found && [root, given].some(looksLikeUrl) && !given.includes('\0'))
+    return `${locateVideo(found.archive, root)}#${found.member}`;
   const name = given.replace(/^file:\/\//i, '');
   if (/^(https?|s3|hf):\/\//i.test(name)) return withoutParents(name);
   if (looksLikeUrl(name) || name.includes('\0')) throw new Error(`its video is no path, and no http, s3 or hf URL`);
@@ -56,7 +61,13 @@ export function locateVideo(given: string, root: string): string {
 
 /** The name of the folder that the video lies in. */
 export function folderNameOf(name: string): string {
-  const path = /^https?:/i.test(name) ? decodeURIComponent(new URL(name).pathname) : name.replace(/^\w+:\/\/[^/]*/, '');
+  const member = memberOf(name)?.member;
+  const path =
+    member !== undefined
+      ? posix.join('/', member)
+      : /^https?:/i.test(name)
+        ? decodeURIComponent(new URL(name).pathname)
+        : name.replace(/^\w+:\/\/[^/]*/, '');
   const folder = posix.basename(posix.dirname(path));
   if (folder === '') throw new Error('its video lies in no folder, which --label-from-folder needs');
   return folder;

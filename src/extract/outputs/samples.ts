@@ -64,7 +64,7 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
       fetched.copy?.release();
     }
   };
-  const fetching = prefetcher.fetchInOrder(videos);
+  const fetching = prefetcher.fetchInOrder(videos, temp.parent);
   const all = mapAhead(fetching, 3 * pool.workers, extract, prefetcher.stop);
   try {
     for await (const extracted of names && productOf(settings).takesSidecars ? markStreamed(all, videos) : all) {

@@ -1,4 +1,4 @@
-// Brings videos to the local disk shortly before they are decoded: remote files, and the videos in a stream.
+// Brings videos to the local disk shortly before they are decoded: remote files, and the videos in a stream or an archive.
 import { setMaxListeners } from 'node:events';
 import { rmSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
@@ -10,9 +10,10 @@ import { openPlainFile } from '../../io/bytes/sink.js';
 import { explainFull, TempFolder } from '../../io/fs/temp-folder.js';
 import type { Selection } from '../../video/select/selection.js';
 import { fetchExcerpt, mayNeedOnlyPart } from './excerpt.js';
+import { MemberReader } from './members.js';
 import { type ScratchRoom, SMALL_AHEAD } from './scratch-room.js';
 import { type Copy, type FetchedVideo, type StreamSettings, videosInStream } from './stream.js';
-import { fileOf, isStream, selectionFor, UNREADABLE, type Video } from './video.js';
+import { fileOf, isMember, isStream, type MemberVideo, selectionFor, UNREADABLE, type Video } from './video.js';
 
 /** How many streams that each hold one video are started before their turn. */
 const STREAMS_AHEAD = 7;
@@ -24,6 +25,8 @@ interface PrefetchSettings extends Omit<StreamSettings, 'store' | 'onLoneVideo'>
   selection?: Selection;
   signal?: AbortSignal;
 }
+
+type Next = FetchedVideo | { fetching: Promise<FetchedVideo> };
 
 /** Writes a file. Gives its content's version, which holds its checksum only with `sums`. */
 export async function writeCopy(path: string, chunks: AsyncIterable<Buffer>, sums: boolean): Promise<string> {
@@ -62,9 +65,16 @@ export class Prefetcher {
 
   readonly stop = (): void => this.stopping.abort(this.settings.signal?.reason ?? new Error('it is no longer needed'));
 
-  /** The videos in order, with each stream's in its place. */
-  fetchInOrder(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
-    return mapAhead(this.expand(videos), this.settings.workers + SMALL_AHEAD, (next) => this.fetch(next), this.stop);
+  /** The videos in order, with each stream's in its place. `lasting` is a scratch folder that outlasts the room. */
+  async *fetchInOrder(videos: readonly Video[], lasting = this.folder): AsyncGenerator<FetchedVideo> {
+    const { room, workers } = this.settings;
+    const members = new MemberReader(videos.filter(isMember), room.archives, lasting, this.signal);
+    const fetch = async (next: Next): Promise<FetchedVideo> => ('fetching' in next ? next.fetching : this.fetch(next));
+    try {
+      yield* mapAhead(this.expand(videos, members), workers + SMALL_AHEAD, fetch, this.stop);
+    } finally {
+      await members.close();
+    }
   }
 
   /** Downloads a remote video. A local one comes back as it is. */
@@ -92,7 +102,18 @@ export class Prefetcher {
     await this.temp.remove();
   }
 
-  private async *expand(videos: readonly Video[]): AsyncGenerator<FetchedVideo> {
+  /** Room is asked for in the order of the videos, or later ones could hold all of it while they wait for their turn. */
+  private async startMember(video: MemberVideo, members: MemberReader): Promise<Next> {
+    const reached = await members.reach(video);
+    if ('video' in reached) return reached;
+    const fetching = this.newCopy(reached.size, async (path) => {
+      await writeCopy(path, reached.chunks(), false);
+      return { video };
+    }).catch((error: unknown) => ({ video, error }));
+    return reached.isFleeting ? fetching : { fetching };
+  }
+
+  private async *expand(videos: readonly Video[], members: MemberReader): AsyncGenerator<Next> {
     const opened = new Map<Video, Promise<ByteSource>>();
     const open = (video: Video): Promise<ByteSource> => {
       if (!opened.has(video)) opened.set(video, this.open(fileOf(video), video.version));
@@ -101,7 +122,9 @@ export class Prefetcher {
     };
     for (const [index, video] of videos.entries()) {
       if (!isStream(video)) {
-        yield { video };
+        yield isMember(video)
+          ? await this.startMember(video, members).catch((error: unknown) => ({ video, error }))
+          : { video };
         continue;
       }
       yield* videosInStream(video, open(video), {

@@ -1,5 +1,6 @@
 // Bounds the videos that lie on disk waiting for a decoder.
 import { freeBytes } from '../../io/fs/files.js';
+import { ArchiveCopies } from './archive-copies.js';
 
 /** How many videos may wait, besides one for each worker. More small ones may, since a request takes longer than decoding them. */
 const AHEAD = 2;
@@ -8,6 +9,8 @@ const SMALL_BYTES = 64 << 20;
 const UNKNOWN_BYTES = 8 << 20;
 
 export class ScratchRoom {
+  /** These are outside the bound, since a member can be had only from a whole one. The owner must close them. */
+  readonly archives = new ArchiveCopies();
   private count = 0;
   private bytes = 0;
   private readonly waiting: { size: number; admit(): void }[] = [];

@@ -6,6 +6,7 @@ import type { Span } from '../../io/bytes/ranges.js';
 import type { Item } from '../../job/types.js';
 import type { Range } from '../../video/select/clips.js';
 import type { Selection } from '../../video/select/selection.js';
+import { type Archive, indexOf } from './member-index.js';
 
 /** An input whose videos are known only as it is read. Its item's id is not a name in the output. */
 export interface StreamSource {
@@ -17,6 +18,14 @@ export interface StreamSource {
   allowUnterminated?: boolean;
   /** What to do if it is an archive with no video in it. */
   ifEmpty: 'warn' | 'fail' | 'refuse';
+}
+
+/** A member of the archive `name`. It is looked for when its turn comes, so only a manifest's videos are these. */
+interface MemberSource {
+  kind: 'member';
+  name: string;
+  member: string;
+  archiveBytes: number;
 }
 
 /** The compressed file that a copy was made from. */
@@ -34,6 +43,7 @@ export type VideoSource =
   /** At a URL, from which they are fetched when the video's turn comes. */
   | { kind: 'remote'; name: string }
   | StreamSource
+  | MemberSource
   /** Nowhere, as for a dead link or the rest of a cut archive. The item always fails, with `damage` as its cause. */
   | { kind: 'unreadable'; damage: string; origin?: Origin };
 
@@ -110,6 +120,16 @@ export const UNREADABLE = 'unreadable';
 
 export const isStream = (video: Video): video is Video & { data: StreamSource } => video.data.kind === 'stream';
 
+export type MemberVideo = Video & { data: MemberSource };
+
+export const isMember = (video: Video): video is MemberVideo => video.data.kind === 'member';
+
+export const archiveOf = ({ version, data }: MemberVideo): Archive => ({
+  name: data.name,
+  version: version === '' || version === UNREADABLE ? undefined : version,
+  size: data.archiveBytes,
+});
+
 /** The name that is opened to read the video. */
 export function fileOf({ data, source }: Video): string {
   if (data.kind === 'span') return data.span.path;
@@ -140,8 +160,9 @@ export async function versionOfVideo(video: Video): Promise<string | undefined> 
 export async function isGone(video: Video): Promise<boolean> {
   if (video.isGone || video.version === UNREADABLE) return true;
   // A manifest's video has just been looked at.
-  if (video.clips && !isUnversioned(video)) return false;
+  if (video.clips && !isUnversioned(video) && !isMember(video)) return false;
   try {
+    if (isMember(video)) return !(await indexOf(archiveOf(video))).find(video.data.member);
     const version = await versionOfVideo(video);
     // A dead link has no version, and neither has a sound one on some servers.
     const location = locate(fileOf(video));

@@ -167,6 +167,6 @@ export async function startFramesPool(
         await prefetcher?.close();
       }
     },
-    close: () => pool.close(),
+    close: () => pool.close().finally(() => prefetchSettings.room.archives.close()),
   };
 }
