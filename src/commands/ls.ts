@@ -21,8 +21,8 @@ import {
 } from '../tar/batch/batch.js';
 import { fromBytesText } from '../tar/format/header.js';
 import { SOURCE_FIELD } from '../tar/format/names.js';
-import { findShards } from '../tar/inputs.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
+import { findShardsToInspect } from './shards-to-inspect.js';
 
 export type LsOptions = OptionsOf<typeof LS>;
 
@@ -69,7 +69,7 @@ export function ls(options: WithInputStreams<LsOptions>): Promise<LsReport> {
 async function listShards(given: LsOptions): Promise<LsReport> {
   const options = checkOptions(LS, given);
   const { onSamples, signal, allowUnterminated, hash = false } = options;
-  const found = (await findShards(requestOf(options))).flat();
+  const found = await findShardsToInspect(requestOf(options));
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));
   const temp = new TempFolder(tmpdir());
   const spool = wanted.size > 0 || hash ? spoolInto(temp) : undefined;

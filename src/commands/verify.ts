@@ -10,10 +10,10 @@ import type { Failure, JobReport, Warning } from '../job/types.js';
 import { VERIFY } from '../options/commands/inspect.js';
 import { type CheckedOf, checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
 import { addIgnored, type Ignored, noneIgnored } from '../tar/batch/grouper.js';
-import { findShards } from '../tar/inputs.js';
 import { inspectShards } from '../tar/inspect/inspection.js';
 import { verifyKind } from '../tar/inspect/kinds.js';
 import { type DataKind, kindOfFolder } from './data-kind.js';
+import { findShardsToInspect } from './shards-to-inspect.js';
 
 export type VerifyOptions = OptionsOf<typeof VERIFY>;
 type CheckedVerify = CheckedOf<typeof VERIFY>;
@@ -85,7 +85,7 @@ async function verifyFolders(
 /** Checks each shard, and that none is missing. */
 async function verifyShards(options: CheckedVerify): Promise<VerifyReport> {
   const request = requestOf(options);
-  const shards = (await findShards(request)).flat();
+  const shards = await findShardsToInspect(request);
   const flags = settingsOf(VERIFY.options, options);
   // There is no output, so the job goes by what it was asked to check.
   const asked = [request.cwd, request.inputs, request.filelist, ...(Object.keys(flags).length > 0 ? [flags] : [])];
