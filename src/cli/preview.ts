@@ -1,3 +1,5 @@
+import { countOf } from '../io/counts.js';
+import { listSome } from '../io/errors.js';
 import { PREVIEW } from '../options/commands/preview.js';
 import { drawPreview } from '../view/draw.js';
 import { cliCommand } from './command.js';
@@ -16,6 +18,12 @@ export const addPreview = cliCommand(PREVIEW, async (options, flags) => {
       }));
       return { ...report, rows, output: flags.output };
     },
-    { describe: ({ summary, output }) => `Drew ${summary} into ${output}.` },
+    {
+      describe: ({ summary, output, failures }) =>
+        `Drew ${summary} into ${output}.` +
+        (failures.length > 0
+          ? `\n${countOf(failures.length, 'rows')} cannot be shown:${listSome(failures.map(({ source, cause }) => `${source}: ${cause}`))}`
+          : ''),
+    },
   );
 });

@@ -6,10 +6,15 @@ export interface PreviewCell {
   image: Buffer | null;
   label: string;
   caption?: string;
+  /** The part inside black bars, in shares of the picture's width and height. */
+  outline?: { x: number; y: number; width: number; height: number };
 }
 
 export interface PreviewRow {
   heading?: string;
+  /** What the row of a table says, and why its video cannot be shown. */
+  facts?: string[];
+  error?: string;
   cells: PreviewCell[];
 }
 
