@@ -30,6 +30,8 @@ export type VideoRequest = InputRequest & {
   /** Whether --videos-per-shard was given. It is absent otherwise. */
   countsVideos?: true;
   classes?: string;
+  /** For an output in which videos have no folders, so that two may have one name. */
+  allowsSameNames?: true;
 };
 
 interface Search extends Pick<CopySettings, 'folder' | 'signal' | 'onNotice'> {
@@ -162,7 +164,7 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   if (passedOver) search.onNotice?.(passedOver);
   if (bare.size > 0) search.onNotice?.(`warning: no videos found in:${listSome([...bare.values()])}`);
   const videos = [plain, remote, streams, ...opened].flat();
-  refuseClashes(videos, keepTree);
+  if (!request.allowsSameNames) refuseClashes(videos, keepTree);
   const files = videos.filter(({ data }) => data.kind === 'file' || data.kind === 'remote');
   const unused = await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
   const strays = unused.filter((name) => !isRareVideoName(name)).sort();
