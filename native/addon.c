@@ -6,9 +6,10 @@
 #include "decode.h"
 #include "encode.h"
 #include "jpeg_coder.h"
+#include "measure.h"
 
 // Raise this when the exports change. build.js and addon.ts put it in the file's name, so a stale build is not loaded.
-#define INTERFACE_VERSION 3
+#define INTERFACE_VERSION 4
 
 enum { MAX_SIDE = 65535 };
 
@@ -124,6 +125,96 @@ static napi_value decode(napi_env env, napi_callback_info info) {
   return result;
 }
 
+static napi_value field_of(napi_env env, napi_value object, const char *name) {
+  napi_value value = NULL;
+  napi_get_named_property(env, object, name, &value);
+  return value;
+}
+
+// Reads the arguments, of which the first `count` are planes: { data, stride, width, height }.
+static bool get_planes(napi_env env, napi_callback_info info, napi_value args[4], Plane *planes, int count) {
+  const char *bad = "a plane's sides and stride must be whole numbers above 0, and its sides at most 65535";
+  size_t most = 4;
+  if (napi_get_cb_info(env, info, &most, args, NULL, NULL) != napi_ok) return false;
+  for (int i = 0; i < count; i++) {
+    napi_valuetype type;
+    int stride;
+    if (napi_typeof(env, args[i], &type) != napi_ok || type != napi_object) return refuse(env, bad);
+    if (!get_integer(env, field_of(env, args[i], "width"), MAX_SIDE, &planes[i].width, bad) ||
+        !get_integer(env, field_of(env, args[i], "height"), MAX_SIDE, &planes[i].height, bad) ||
+        !get_integer(env, field_of(env, args[i], "stride"), INT32_MAX, &stride, bad) ||
+        !get_plane(env, field_of(env, args[i], "data"), stride, planes[i].width, planes[i].height, &planes[i].data)) {
+      return false;
+    }
+    planes[i].stride = (size_t)stride;
+  }
+  return true;
+}
+
+static bool get_array(napi_env env, napi_value value, napi_typedarray_type wanted, int least, void **data) {
+  napi_typedarray_type type;
+  size_t length;
+  return (napi_get_typedarray_info(env, value, &type, &length, data, NULL, NULL) == napi_ok && type == wanted &&
+          length >= (size_t)least) ||
+         refuse(env, "an array for results is too short, or of another type");
+}
+
+static napi_value done_if(napi_env env, bool had_memory) {
+  if (!had_memory) napi_throw_error(env, "ENOMEM", "Insufficient memory");
+  return NULL;
+}
+
+// averageAreas(input, output)
+static napi_value average(napi_env env, napi_callback_info info) {
+  napi_value args[4];
+  Plane planes[2];
+  return get_planes(env, info, args, planes, 2) ? done_if(env, average_areas(planes[0], planes[1])) : NULL;
+}
+
+// matchBlocks(from, within, range, matches)
+static napi_value match(napi_env env, napi_callback_info info) {
+  napi_value args[4];
+  Plane planes[2];
+  int range;
+  void *matches;
+  if (!get_planes(env, info, args, planes, 2)) return NULL;
+  const int width = planes[0].width, height = planes[0].height;
+  const bool fits = width == planes[1].width && height == planes[1].height && width <= MAX_MATCHED_SIDE &&
+                    height <= MAX_MATCHED_SIDE;
+  if (!(fits || refuse(env, "the planes must have one size, of at most 1024")) ||
+      !get_integer(env, args[2], MAX_RANGE, &range, "range must be a whole number from 1 to 15") ||
+      !get_array(env, args[3], napi_float32_array, 4 * (width / BLOCK) * (height / BLOCK), &matches)) {
+    return NULL;
+  }
+  return done_if(env, match_blocks(planes[0], planes[1], range, matches));
+}
+
+// countLit(input, threshold, rows, columns)
+static napi_value count(napi_env env, napi_callback_info info) {
+  napi_value args[4];
+  Plane plane;
+  int threshold;
+  void *rows, *columns;
+  if (get_planes(env, info, args, &plane, 1) &&
+      get_integer(env, args[1], 255, &threshold, "threshold must be a whole number from 1 to 255") &&
+      get_array(env, args[2], napi_uint16_array, plane.height, &rows) &&
+      get_array(env, args[3], napi_uint16_array, plane.width, &columns)) {
+    count_lit(plane, threshold, rows, columns);
+  }
+  return NULL;
+}
+
+// measureDetail(input, output)
+static napi_value detail(napi_env env, napi_callback_info info) {
+  napi_value args[4];
+  Plane planes[2];
+  if (!get_planes(env, info, args, planes, 2)) return NULL;
+  const int width = planes[0].width / planes[1].width, height = planes[0].height / planes[1].height;
+  if ((width >= 3 && height >= 3 && width <= 1024) || refuse(env, "a block's sides must be from 3 to 1024"))
+    measure_detail(planes[0], planes[1]);
+  return NULL;
+}
+
 NAPI_MODULE_INIT() {
   napi_value vectors, coder, avx512, version;
   napi_create_string_utf8(env, coder_name(), NAPI_AUTO_LENGTH, &coder);
@@ -133,6 +224,10 @@ NAPI_MODULE_INIT() {
   const napi_property_descriptor properties[] = {
       {.utf8name = "encodeJpeg", .method = encode},
       {.utf8name = "decodeJpeg", .method = decode},
+      {.utf8name = "averageAreas", .method = average},
+      {.utf8name = "matchBlocks", .method = match},
+      {.utf8name = "countLit", .method = count},
+      {.utf8name = "measureDetail", .method = detail},
       {.utf8name = "coder", .value = coder},
       {.utf8name = "hasAvx512", .value = avx512},
       {.utf8name = "vectors", .value = vectors},

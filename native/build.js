@@ -55,17 +55,18 @@ function build() {
   const [compiler, ...compilerFlags] = words(process.env.CC || 'cc');
   const args = [
     ...compilerFlags,
-    ...words('-std=gnu11 -O2 -fPIC -shared -fvisibility=hidden -Wall -Wextra -Wshadow'),
+    ...words('-std=gnu11 -O2 -ftree-vectorize -fPIC -shared -fvisibility=hidden -Wall -Wextra -Wshadow'),
     ...(strict ? ['-Werror'] : []),
     ...(process.platform === 'darwin' ? ['-undefined', 'dynamic_lookup'] : []),
     ...words(process.env.CFLAGS),
     '-isystem',
     require('node-api-headers').include_dir,
-    ...words('addon.c convert.c decode.c encode.c resize.c jpeg_coder.c jpeg_avx2.c jpeg_avx512.c').map((name) =>
+    ...words('addon.c convert.c decode.c encode.c measure.c resize.c jpeg_coder.c jpeg_avx2.c jpeg_avx512.c').map((name) =>
       join(here, name),
     ),
     ...words(process.env.LDFLAGS),
     ...jpegFlags(),
+    '-lm',
     '-o',
     temporary,
   ];

@@ -6,8 +6,9 @@ import { runProgram } from '../io/process/child.js';
 import { describeError } from '../io/errors.js';
 import { describeChildFailure } from '../io/faults.js';
 import type { Size } from './geometry.js';
+import type { Measures } from './measures.js';
 
-export interface Addon {
+export interface Addon extends Measures {
   /**
    * Codes an 8-bit 4:2:0 frame. Gives the JPEG's length, or 0 if `output` is too small. Strides are in bytes, and a
    * plane's last row needs no padding. `kr` and `kb` define the source's matrix.

@@ -12,6 +12,8 @@ import {
 export interface ImageTarget {
   image: ImageSettings;
   wantsRgb: boolean;
+  /** The pictures are only measured, at a small size, so the decoder may leave out its deblocking filter. */
+  isRough?: boolean;
 }
 
 /** How to convert one kind of picture. The sizes are those after turning. */

@@ -42,6 +42,7 @@ export class Codec {
   constructor(
     private readonly av: Libav,
     { stream, codec: name, displayMatrix }: Demuxer,
+    isRough = false,
   ) {
     const codec = av.Codec.findDecoder(stream.codecpar.codecId);
     if (!codec) throw badInput(`libav has no decoder for ${name}`);
@@ -52,6 +53,7 @@ export class Codec {
     context.pktTimebase = stream.timeBase;
     // Strict compliance makes the decoder hold back as many frames as the level allows, where the stream does not say.
     if (name === 'h264') av.Option.set(context, 'strict', '1');
+    if (isRough) av.Option.set(context, 'skip_loop_filter', 'all');
     const code = context.open2Sync(codec, null);
     if (code < 0) {
       context.freeContext();

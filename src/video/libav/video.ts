@@ -66,7 +66,7 @@ export class LibavVideo implements OpenVideo {
   }
 
   async *decodePlanned(table: PacketTable, uses: Uint8Array, target: ImageTarget): AsyncGenerator<Frame> {
-    const codec = new Codec(this.tools.av, this.demuxer);
+    const codec = new Codec(this.tools.av, this.demuxer, target.isRough);
     const present = this.presenter(codec, target);
     let first: Picture | undefined;
     let last = -1;
@@ -119,7 +119,7 @@ export class LibavVideo implements OpenVideo {
     const { av, log, onProgress } = this.tools;
     if (!this.demuxer.isFresh) await log.take(); // drops the scan's messages, which this pass repeats
     const demuxer = this.demuxerAt(true);
-    const codec = new Codec(av, demuxer);
+    const codec = new Codec(av, demuxer, target?.isRough);
     const losses = new PacketLosses(demuxer);
     const packet = allocated(new av.Packet());
     const present = this.presenter(codec, target);

@@ -10,7 +10,7 @@ import { type Picture, samePicture } from '../convert/picture.js';
 import type { Container } from './container.js';
 import { FfmpegLog } from './log.js';
 import { findLoss } from './losses.js';
-import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
+import { FfmpegProcess, type PipeTools, planOutput, roughness, SHOW_INFO } from './process.js';
 
 const LEFT_OUT: Fault = { blame: 'machine', message: 'ffmpeg left out a frame' };
 
@@ -54,7 +54,7 @@ export async function* decodeWhole(
   const { complaints } = notes;
   const { orientation, pixelAspect } = container.picture ?? {};
   const turning = orientation ? ['-noautorotate'] : [];
-  const input = ['-copyts', ...turning, '-protocol_whitelist', 'file,subfile', '-i', urlOf(source)];
+  const input = ['-copyts', ...turning, ...roughness(target), '-protocol_whitelist', 'file,subfile', '-i', urlOf(source)];
   let first: Picture | undefined;
   let varies = false;
   let hasFields = false;

@@ -46,6 +46,9 @@ function frameBuffer(conversion: Conversion): { bytes: Buffer; pixels: Pixels } 
   return { bytes, pixels: { conversion, planes, strides: sides.map(([stride]) => stride) } };
 }
 
+export const roughness = (target: ImageTarget | undefined): string[] =>
+  target?.isRough ? ['-skip_loop_filter', 'all'] : [];
+
 /** showinfo would print an encoder's signature with a system call for each byte. It is side data of type 20. */
 export const SHOW_INFO = 'sidedata=mode=delete:type=20,showinfo=checksum=0';
 

@@ -10,7 +10,7 @@ import { type PacketTable, Use } from '../prune/plan.js';
 import type { Container } from './container.js';
 import { ivfFrame, ivfHeader } from './ivf.js';
 import type { FrameInfo } from './log.js';
-import { FfmpegProcess, type PipeTools, planOutput, SHOW_INFO } from './process.js';
+import { FfmpegProcess, type PipeTools, planOutput, roughness, SHOW_INFO } from './process.js';
 
 const BATCH_BYTES = 256 << 10;
 
@@ -68,7 +68,7 @@ export async function* decodePruned(
   // If the first frame calls for other filters than the headers did, ffmpeg starts again.
   for (let isOver = false; !isOver;) {
     const output = await planOutput(tools, first ?? header, target, false);
-    const ffmpeg = new FfmpegProcess(tools, input.split(' '), ["select='mod(pts,2)'", SHOW_INFO], output);
+    const ffmpeg = new FfmpegProcess(tools, [...roughness(target), ...input.split(' ')], ["select='mod(pts,2)'", SHOW_INFO], output);
     // A failure to feed needs no handling here: it shows as missing frames.
     const feeding = feed(ffmpeg, container, table, uses)
       .catch(() => undefined)

@@ -1,0 +1,175 @@
+// A sketch is all that finding shots needs of one frame: about 6 KB. Each depends on its own frame alone, so the parts
+// of a long video can be sketched apart, and their files joined.
+import { closeSync, fstatSync, openSync, writeFileSync } from 'node:fs';
+import type { Size } from '../../image/geometry.js';
+import { BLOCK, type Measures, newPlane, plainMeasures, type Plane } from '../../image/measures.js';
+import { readAt } from '../../io/fs/files.js';
+import type { FrameConsumer, SelectedFrame } from '../consume/consumer.js';
+import type { ImageTarget } from '../convert/conversion.js';
+import { type Edges, findEdges, LIT_LEVEL } from './bars.js';
+
+const GRID_CELLS = 96 * 56;
+/** A cell of colour covers this many cells of luma each way. */
+export const COLOUR_SCALE = 4;
+/** Detail is measured on a picture that is this many times as fine as the grid. */
+const DETAIL_SCALE = 3;
+/** Detail and edges are measured on each frame whose number is a multiple. A prime meets every kind of coded picture. */
+export const DETAIL_STEP = 7;
+/** The time as a double, then the picture's size, then its edges, as 32-bit numbers. */
+const HEADER_BYTES = 8 + 4 * (2 + 8);
+const KEPT_SKETCHES = 1024;
+
+const TARGET: ImageTarget = {
+  image: { format: 'jpg', quality: 95, matrix: 'auto', toneMap: false },
+  wantsRgb: false,
+  isRough: true,
+};
+
+export interface Sketch {
+  seconds: number;
+  /** From 0 for black to 255 for white. */
+  luma: Plane;
+  /** Cb above Cr. */
+  colour: Uint8Array;
+  /** These two only if the frame's number is a multiple of `DETAIL_STEP`. Detail has a number for each block of luma. */
+  detail: Plane;
+  edges: Edges;
+}
+
+const divided = ({ width, height }: Size, by: number): Size => ({ width: width / by, height: height / by });
+
+/** Whole blocks, in about the picture's shape. */
+function gridOf({ width, height }: Size): Size {
+  const inBlocks = (cells: number): number => BLOCK * Math.min(28, Math.max(3, Math.round(cells / BLOCK)));
+  const across = inBlocks(Math.sqrt((GRID_CELLS * width) / height));
+  return { width: across, height: inBlocks(GRID_CELLS / across) };
+}
+
+/** Where the parts of a sketch lie in its bytes. */
+class Layout {
+  readonly grid: Size;
+  readonly bytes: number;
+  private readonly colourAt: number;
+  private readonly detailAt: number;
+
+  constructor(size: Size) {
+    const cells = (this.grid = gridOf(size)).width * this.grid.height;
+    this.colourAt = HEADER_BYTES + cells;
+    this.detailAt = this.colourAt + (2 * cells) / COLOUR_SCALE ** 2;
+    this.bytes = 8 * Math.ceil((this.detailAt + cells / BLOCK ** 2) / 8);
+  }
+
+  view(buffer: ArrayBuffer): Sketch {
+    const part = (from: number, to: number): Uint8Array<ArrayBuffer> => new Uint8Array(buffer, from, to - from);
+    return {
+      seconds: new Float64Array(buffer, 0, 1)[0],
+      edges: new Uint32Array(buffer, 16, 8),
+      luma: newPlane(this.grid, part(HEADER_BYTES, this.colourAt)),
+      colour: part(this.colourAt, this.detailAt),
+      detail: newPlane(divided(this.grid, BLOCK), part(this.detailAt, this.bytes)),
+    };
+  }
+}
+
+const FULL_RANGE = Uint8ClampedArray.from({ length: 256 }, (_, level) => ((level - 16) * 255) / 219);
+
+class Sketcher {
+  private readonly buffer: ArrayBuffer;
+  private readonly sketch: Sketch;
+  private readonly fine: Plane;
+  private readonly colours: Plane[];
+  private readonly lit: { rows: Uint16Array; columns: Uint16Array };
+
+  constructor(
+    { width, height }: Size,
+    private readonly measures: Measures,
+  ) {
+    const layout = new Layout({ width, height });
+    this.buffer = new ArrayBuffer(layout.bytes);
+    new Uint32Array(this.buffer, 8, 2).set([width, height]);
+    this.sketch = layout.view(this.buffer);
+    this.fine = newPlane(divided(layout.grid, 1 / DETAIL_SCALE));
+    const colour = this.sketch.colour as Uint8Array<ArrayBuffer>;
+    this.colours = [0, colour.length / 2].map((at) => newPlane(divided(layout.grid, COLOUR_SCALE), colour.subarray(at)));
+    this.lit = { rows: new Uint16Array(height), columns: new Uint16Array(width) };
+  }
+
+  /** The bytes are valid until the next call. */
+  draw({ frame, seconds, width, height, picture, pixels }: SelectedFrame): Uint8Array {
+    const { measures, sketch, fine, lit } = this;
+    const { planes, strides, conversion } = pixels;
+    const isFullRange = conversion.pixels === 'full' || picture.fullRange;
+    const luma = { data: planes[0], stride: strides[0], width, height };
+    new Float64Array(this.buffer, 0, 1)[0] = seconds;
+    measures.averageAreas(luma, sketch.luma);
+    // Every other row of colour is enough.
+    const half = { width: Math.ceil(width / 2), height: Math.ceil(height / 4) };
+    for (const i of [0, 1])
+      measures.averageAreas({ data: planes[1 + i], stride: 2 * strides[1 + i], ...half }, this.colours[i]);
+    const { data } = sketch.luma;
+    if (!isFullRange) for (let i = 0; i < data.length; i++) data[i] = FULL_RANGE[data[i]];
+    if (frame % DETAIL_STEP === 0) {
+      measures.averageAreas(luma, fine);
+      measures.measureDetail(fine, sketch.detail);
+      if (!isFullRange) sketch.detail.data.set(sketch.detail.data.map((level) => FULL_RANGE[Math.min(255, level + 16)]));
+      measures.countLit(luma, isFullRange ? LIT_LEVEL : FULL_RANGE.lastIndexOf(LIT_LEVEL), lit.rows, lit.columns);
+      sketch.edges.set(findEdges(lit.rows, lit.columns));
+    }
+    return new Uint8Array(this.buffer);
+  }
+}
+
+/** It must be given every frame. */
+export function sketchWriter(path: string, measures = plainMeasures): FrameConsumer<{ bytes: number }> {
+  const fd = openSync(path, 'w');
+  let sketcher: Sketcher | undefined;
+  return {
+    target: TARGET,
+    take: (frame) => writeFileSync(fd, (sketcher ??= new Sketcher(frame, measures)).draw(frame)),
+    finish() {
+      closeSync(fd);
+      return { bytes: 0 };
+    },
+    abort: () => closeSync(fd),
+  };
+}
+
+/** Reads a video's sketches, and keeps the latest. The caller must close it. */
+export class Sketches {
+  readonly count: number;
+  /** Of the video's pictures, and of `Sketch.luma`. */
+  readonly size: Size;
+  readonly grid: Size;
+  private readonly fd: number;
+  private readonly layout: Layout;
+  private readonly kept: ({ frame: number; sketch: Sketch } | undefined)[] = [];
+
+  constructor(
+    path: string,
+    private readonly onRead: () => void,
+  ) {
+    this.fd = openSync(path, 'r');
+    const [width, height] = new Uint32Array(Uint8Array.from(readAt(this.fd, 8, 8)).buffer);
+    this.layout = new Layout((this.size = { width, height }));
+    this.grid = this.layout.grid;
+    this.count = fstatSync(this.fd).size / this.layout.bytes;
+    if (Number.isInteger(this.count) && this.count > 0) return;
+    this.close();
+    throw new Error(`the temporary file ${path} is cut short`);
+  }
+
+  at(frame: number): Sketch {
+    const slot = frame % KEPT_SKETCHES;
+    if (this.kept[slot]?.frame !== frame) {
+      const buffer = new ArrayBuffer(this.layout.bytes);
+      readAt(this.fd, frame * buffer.byteLength, buffer.byteLength, Buffer.from(buffer));
+      this.kept[slot] = { frame, sketch: this.layout.view(buffer) };
+      this.onRead();
+    }
+    return this.kept[slot]!.sketch;
+  }
+
+  close(): void {
+    closeSync(this.fd);
+  }
+}
