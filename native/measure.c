@@ -95,6 +95,8 @@ INLINE void measure_detail_in(Plane in, Plane out) {
 
 // The sums of a block stay below 2^24, so floats hold them exactly, whatever the order of adding.
 typedef float Lanes __attribute__((vector_size(32), aligned(4)));
+typedef int32_t Mask __attribute__((vector_size(32)));
+typedef int64_t Pairs __attribute__((vector_size(32)));
 enum { LANES = 8, AREA = BLOCK * BLOCK, NOISE = 4 * AREA * AREA };
 
 INLINE bool match_blocks_in(Plane from, Plane in, int range, float *matches) {
@@ -131,7 +133,7 @@ INLINE bool match_blocks_in(Plane from, Plane in, int range, float *matches) {
       }
       const int first = left < range ? 0 : left - range;
       const int last = left + range + BLOCK > in.width ? in.width - BLOCK : left + range;
-      double best = -1;
+      double best = 0;
       matches[0] = matches[1] = 0;
       for (int y = top < range ? 0 : top - range; y <= top + range && y + BLOCK <= in.height; y++) {
         for (int x = first; x <= last; x += LANES) {
@@ -141,6 +143,10 @@ INLINE bool match_blocks_in(Plane from, Plane in, int range, float *matches) {
             for (int i = 0; i < BLOCK; i++)
               products[i % 4] += block[j * BLOCK + i] * *(const Lanes *)(pixels + (y + j) * stride + x + i);
           const Lanes product = products[0] + products[1] + products[2] + products[3];
+          // Nearly all places fit worse than the best so far, which floats can tell. The margin covers their rounding.
+          const Lanes rough = AREA * product - (float)sum * *(const Lanes *)(sums + y * stride + x) + 64;
+          const Mask may_win = (rough > 0) & (rough * rough > (float)(best / 513) * *(const Lanes *)(spreads + y * stride + x));
+          if (!(((Pairs)may_win)[0] | ((Pairs)may_win)[1] | ((Pairs)may_win)[2] | ((Pairs)may_win)[3])) continue;
           for (int lane = 0; lane < LANES && x + lane <= last; lane++) {
             const int at = y * stride + x + lane, dx = x + lane - left, dy = y - top;
             const double shared = AREA * (int32_t)product[lane] - sum * (int32_t)sums[at];
@@ -148,7 +154,6 @@ INLINE bool match_blocks_in(Plane from, Plane in, int range, float *matches) {
             const double score = (shared > 0 ? shared * shared : 0) * (512 - abs(dx) - abs(dy));
             if (score <= best * spreads[at]) continue;
             best = score / spreads[at];
-            if (shared <= 0) continue;
             matches[0] = (float)dx;
             matches[1] = (float)dy;
           }

@@ -84,7 +84,7 @@ function matchBlocks(from: Plane, within: Plane, range: number, matches: Float32
   for (let top = (height % BLOCK) >> 1; top + BLOCK <= height; top += BLOCK)
     for (let left = (width % BLOCK) >> 1; left + BLOCK <= width; left += BLOCK, place += MATCH_FIELDS) {
       const [sum, spread] = momentsOf(from, left, top);
-      let [best, dx, dy] = [-1, 0, 0];
+      let [best, dx, dy] = [0, 0, 0];
       for (let y = Math.max(0, top - range); y <= Math.min(top + range, height - BLOCK); y++)
         for (let x = Math.max(0, left - range); x <= Math.min(left + range, width - BLOCK); x++) {
           const product = productOf(from, top * from.stride + left, within, y * within.stride + x);
@@ -93,14 +93,19 @@ function matchBlocks(from: Plane, within: Plane, range: number, matches: Float32
           const score = Math.max(0, shared) ** 2 * (512 - Math.abs(x - left) - Math.abs(y - top));
           if (score <= best * spreads[y * width + x]) continue;
           best = score / spreads[y * width + x];
-          if (shared > 0) [dx, dy] = [x - left, y - top];
+          [dx, dy] = [x - left, y - top];
         }
       const correlation = Math.sqrt(best / (512 - Math.abs(dx) - Math.abs(dy)) / (spread + NOISE));
       matches.set([dx, dy, correlation, Math.sqrt(spread) / AREA], place);
     }
 }
 
-function countLit({ data, stride, width, height }: Plane, threshold: number, rows: Uint16Array, columns: Uint16Array): void {
+function countLit(
+  { data, stride, width, height }: Plane,
+  threshold: number,
+  rows: Uint16Array,
+  columns: Uint16Array,
+): void {
   rows.fill(0, 0, height);
   columns.fill(0, 0, width);
   for (let y = 0; y < height; y++)

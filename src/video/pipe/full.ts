@@ -54,7 +54,15 @@ export async function* decodeWhole(
   const { complaints } = notes;
   const { orientation, pixelAspect } = container.picture ?? {};
   const turning = orientation ? ['-noautorotate'] : [];
-  const input = ['-copyts', ...turning, ...roughness(target), '-protocol_whitelist', 'file,subfile', '-i', urlOf(source)];
+  const input = [
+    '-copyts',
+    ...turning,
+    ...roughness(target),
+    '-protocol_whitelist',
+    'file,subfile',
+    '-i',
+    urlOf(source),
+  ];
   let first: Picture | undefined;
   let varies = false;
   let hasFields = false;

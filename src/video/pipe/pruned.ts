@@ -68,7 +68,12 @@ export async function* decodePruned(
   // If the first frame calls for other filters than the headers did, ffmpeg starts again.
   for (let isOver = false; !isOver;) {
     const output = await planOutput(tools, first ?? header, target, false);
-    const ffmpeg = new FfmpegProcess(tools, [...roughness(target), ...input.split(' ')], ["select='mod(pts,2)'", SHOW_INFO], output);
+    const ffmpeg = new FfmpegProcess(
+      tools,
+      [...roughness(target), ...input.split(' ')],
+      ["select='mod(pts,2)'", SHOW_INFO],
+      output,
+    );
     // A failure to feed needs no handling here: it shows as missing frames.
     const feeding = feed(ffmpeg, container, table, uses)
       .catch(() => undefined)

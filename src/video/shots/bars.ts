@@ -12,6 +12,9 @@ const MIN_PICTURE = 0.25;
 /** For the left, right, top and bottom: how many lines are dark. Then for each, 1 if they end in a straight edge. */
 export type Edges = Uint32Array;
 
+/** The width of each side's bar, or undefined where it is dark and shows no edge. */
+export type Bars = (number | undefined)[];
+
 /** From one side. `lit` counts each line's lit pixels, of at most `length`. */
 function edgeIn(lit: (line: number) => number, lines: number, length: number): [dark: number, isStraight: number] {
   let dark = 0;
@@ -40,7 +43,7 @@ export function findEdges(rows: Uint16Array, columns: Uint16Array): number[] {
 /** What the frames of one shot show of each side. */
 export class BarEvidence {
   /** The lines that are dark in every frame. */
-  readonly dark = [Infinity, Infinity, Infinity, Infinity];
+  private readonly dark = [Infinity, Infinity, Infinity, Infinity];
   /** The outermost straight edge. */
   private readonly straight = [Infinity, Infinity, Infinity, Infinity];
 
@@ -53,8 +56,7 @@ export class BarEvidence {
     }
   }
 
-  /** Each side's bar, or undefined where it is dark and shows no edge. */
-  bars(): (number | undefined)[] {
+  bars(): Bars {
     const { dark, straight, size } = this;
     const linesOf = (side: number): number => (side < 2 ? size.width : size.height);
     const own = dark.map((lines, side) => {
@@ -79,7 +81,7 @@ export class BarEvidence {
 }
 
 /** Its corner and its sides are even, as 4:2:0 needs, unless it is the whole frame that way. */
-export function cropInside([left = 0, right = 0, top = 0, bottom = 0]: (number | undefined)[], size: Size): Rectangle {
+export function cropInside([left = 0, right = 0, top = 0, bottom = 0]: Bars, size: Size): Rectangle {
   const span = (before: number, after: number, lines: number): [start: number, length: number] => {
     const start = before + (before % 2);
     const length = 2 * Math.floor((lines - after - start) / 2);

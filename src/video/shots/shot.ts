@@ -14,7 +14,8 @@ export interface Shot {
   endFrame: number;
   motion: number;
   brightness: number;
-  sharpness: number;
+  /** Null for a shot of so few frames that none was measured. */
+  sharpness: number | null;
   /** The picture inside black bars, in the pixels that `frames` writes. */
   crop: Rectangle;
   hash: string;

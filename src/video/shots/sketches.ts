@@ -10,13 +10,15 @@ import { type Edges, findEdges, LIT_LEVEL } from './bars.js';
 
 const GRID_CELLS = 96 * 56;
 /** A cell of colour covers this many cells of luma each way. */
-export const COLOUR_SCALE = 4;
+const COLOUR_SCALE = 4;
 /** Detail is measured on a picture that is this many times as fine as the grid. */
 const DETAIL_SCALE = 3;
-/** Detail and edges are measured on each frame whose number is a multiple. A prime meets every kind of coded picture. */
-export const DETAIL_STEP = 7;
-/** The time as a double, then the picture's size, then its edges, as 32-bit numbers. */
-const HEADER_BYTES = 8 + 4 * (2 + 8);
+/** Detail and edges are measured on one frame in this many. A prime meets every kind of coded picture. */
+const DETAIL_STEP = 7;
+/** Below this frame rate they are measured on all. */
+const LOW_RATE = 10;
+/** The time as a double. Then, as 32-bit numbers, the picture's size, its edges, whether it has detail, and a gap. */
+const HEADER_BYTES = 8 + 4 * (2 + 8 + 2);
 const KEPT_SKETCHES = 1024;
 
 const TARGET: ImageTarget = {
@@ -31,7 +33,9 @@ export interface Sketch {
   luma: Plane;
   /** Cb above Cr. */
   colour: Uint8Array;
-  /** These two only if the frame's number is a multiple of `DETAIL_STEP`. Detail has a number for each block of luma. */
+  /** Whether the two fields below were measured. */
+  hasDetail: boolean;
+  /** A number for each block of `luma`. */
   detail: Plane;
   edges: Edges;
 }
@@ -63,6 +67,7 @@ class Layout {
     const part = (from: number, to: number): Uint8Array<ArrayBuffer> => new Uint8Array(buffer, from, to - from);
     return {
       seconds: new Float64Array(buffer, 0, 1)[0],
+      hasDetail: new Uint32Array(buffer, 48, 1)[0] === 1,
       edges: new Uint32Array(buffer, 16, 8),
       luma: newPlane(this.grid, part(HEADER_BYTES, this.colourAt)),
       colour: part(this.colourAt, this.detailAt),
@@ -90,7 +95,9 @@ class Sketcher {
     this.sketch = layout.view(this.buffer);
     this.fine = newPlane(divided(layout.grid, 1 / DETAIL_SCALE));
     const colour = this.sketch.colour as Uint8Array<ArrayBuffer>;
-    this.colours = [0, colour.length / 2].map((at) => newPlane(divided(layout.grid, COLOUR_SCALE), colour.subarray(at)));
+    this.colours = [0, colour.length / 2].map((at) =>
+      newPlane(divided(layout.grid, COLOUR_SCALE), colour.subarray(at)),
+    );
     this.lit = { rows: new Uint16Array(height), columns: new Uint16Array(width) };
   }
 
@@ -108,10 +115,13 @@ class Sketcher {
       measures.averageAreas({ data: planes[1 + i], stride: 2 * strides[1 + i], ...half }, this.colours[i]);
     const { data } = sketch.luma;
     if (!isFullRange) for (let i = 0; i < data.length; i++) data[i] = FULL_RANGE[data[i]];
-    if (frame % DETAIL_STEP === 0) {
+    const hasDetail = frame % DETAIL_STEP === 0 || frame < LOW_RATE * seconds;
+    new Uint32Array(this.buffer, 48, 1)[0] = Number(hasDetail);
+    if (hasDetail) {
       measures.averageAreas(luma, fine);
       measures.measureDetail(fine, sketch.detail);
-      if (!isFullRange) sketch.detail.data.set(sketch.detail.data.map((level) => FULL_RANGE[Math.min(255, level + 16)]));
+      if (!isFullRange)
+        sketch.detail.data.set(sketch.detail.data.map((level) => FULL_RANGE[Math.min(255, level + 16)]));
       measures.countLit(luma, isFullRange ? LIT_LEVEL : FULL_RANGE.lastIndexOf(LIT_LEVEL), lit.rows, lit.columns);
       sketch.edges.set(findEdges(lit.rows, lit.columns));
     }
@@ -120,7 +130,7 @@ class Sketcher {
 }
 
 /** It must be given every frame. */
-export function sketchWriter(path: string, measures = plainMeasures): FrameConsumer<{ bytes: number }> {
+export function sketchWriter(path: string, measures: Measures = plainMeasures): FrameConsumer<{ bytes: number }> {
   const fd = openSync(path, 'w');
   let sketcher: Sketcher | undefined;
   return {

@@ -1,0 +1,77 @@
+// Fades: the whole picture loses its contrast evenly, down to black, white or any flat colour, or gains it so.
+import { FLASH_SECONDS, FLAT, type Timeline, type Transition } from './timeline.js';
+
+/** A fade's faint end has at most this share of the contrast of its other end. */
+const MAX_FAINT = 0.27;
+const MAX_SECONDS = 6;
+
+/** From `frame`, goes on while contrast keeps changing at a good part of its pace so far. `way` is in time. */
+function follow(timeline: Timeline, contrastAt: (frame: number) => number, from: number, frame: number): number {
+  const way = Math.sign(frame - from);
+  const [ahead, most] = [timeline.framesIn(0.1, frame), timeline.framesIn(MAX_SECONDS, frame)];
+  while (Math.abs(frame - from) < most) {
+    const pace = (contrastAt(frame) - contrastAt(from)) / Math.abs(frame - from);
+    const gain = (far: number): number => (contrastAt(timeline.clamp(frame + way * far)) - contrastAt(frame)) / pace;
+    // A picture may be shown twice.
+    const far = Array.from({ length: ahead }, (_, i) => i + 1).find((each) => gain(each) > 0.3 * each);
+    if (far === undefined) break;
+    const next = timeline.clamp(frame + way * far);
+    if (gain(far) > 5 && Math.abs(frame - from) > 2 && timeline.unlikeness(frame, next) > 0.6) break;
+    frame = next;
+  }
+  return frame;
+}
+
+/** The fade that the change of contrast at `frame` is a part of, with the blank frames beside it. */
+function fadeAt(timeline: Timeline, frame: number, sensitivity: number): Transition | undefined {
+  const contrastAt = (each: number): number => Math.sqrt(timeline.textures[each]);
+  const [low, high] = contrastAt(frame) > contrastAt(frame - 1) ? [frame - 1, frame] : [frame, frame - 1];
+  let faint = follow(timeline, contrastAt, high, low);
+  const clear = follow(timeline, contrastAt, faint, high);
+  const [way, rise] = [high - low, contrastAt(clear) - contrastAt(faint)];
+  if (contrastAt(faint) > Math.min(0.5, MAX_FAINT * sensitivity) * contrastAt(clear) || rise < 0.7) return undefined;
+  const frames = Array.from({ length: Math.abs(clear - faint) }, (_, i) => faint + way * (i + 1));
+  if (frames.some((each) => contrastAt(each) - contrastAt(each - way) > 0.7 * rise)) return undefined;
+  const offHalf = (each: number): number => Math.abs(contrastAt(each) - contrastAt(faint) - rise / 2);
+  const half = frames.reduce((best, each) => (offHalf(each) < offHalf(best) ? each : best));
+  // Something that covers the lens blots out a part of the picture wholly, and leaves the rest as it was.
+  if (timeline.shareBetween([faint, half, clear], 0.15, 1.2) < 0.68) return undefined;
+  // A dim scene stays, as after a light is turned down.
+  const isBlank = (each: number): boolean => timeline.textures[each] < Math.max(FLAT, 0.01 * timeline.textures[clear]);
+  const isNextBlank = (): boolean =>
+    isBlank(faint - way) && timeline.steps[Math.max(faint, faint - way)] < 3 + 60 / frames.length;
+  while (isNextBlank()) faint -= way;
+  return way > 0 ? { start: faint, end: clear } : { start: clear + 1, end: faint + 1 };
+}
+
+/** A fade from one flat colour to another, which begins at `frame`. */
+function flatFadeAt(timeline: Timeline, frame: number): Transition | undefined {
+  const changes = (each: number): boolean => timeline.textures[each] < FLAT && timeline.steps[each] > 0.5;
+  if (changes(frame - 1)) return undefined;
+  let end = frame;
+  while (changes(end)) end++;
+  return end - frame > 3 && timeline.difference(frame - 1, end - 1) > 20 ? { start: frame, end: end - 1 } : undefined;
+}
+
+/** Fades that meet are one transition. */
+export function findFades(timeline: Timeline, sensitivity: number): { fades: Transition[]; flashes: Transition[] } {
+  const { textures, count } = timeline;
+  const found: Transition[] = [];
+  for (let frame = 1; frame < count; frame++) {
+    const [low, high] = [Math.min, Math.max].map((pick) => pick(textures[frame - 1], textures[frame]));
+    const fade = high > 1.15 * low + 0.05 ? fadeAt(timeline, frame, sensitivity) : flatFadeAt(timeline, frame);
+    if (!fade) continue;
+    while (found.length > 0 && found.at(-1)!.end + 1 >= fade.start) {
+      const { start, end } = found.pop()!;
+      Object.assign(fade, { start: Math.min(start, fade.start), end: Math.max(end, fade.end) });
+    }
+    found.push(fade);
+    frame = Math.max(frame, fade.end - 1);
+  }
+  const isFlash = ({ start, end }: Transition): boolean =>
+    start > 0 &&
+    end < count &&
+    end - start <= timeline.framesIn(FLASH_SECONDS, start) &&
+    timeline.unlikeness(timeline.clamp(start - 2), timeline.clamp(end + 1)) < 0.7;
+  return { fades: found.filter((fade) => !isFlash(fade)), flashes: found.filter(isFlash) };
+}

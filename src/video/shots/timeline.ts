@@ -1,0 +1,105 @@
+// A video as series of numbers, one for each frame, with its sketches at hand for a closer look.
+import type { Measures } from '../../image/measures.js';
+import { litWindow, meanDifference, partOf, textureOf, unlikeness } from './compare.js';
+import type { Sketches } from './sketches.js';
+
+/** The frames from `start` to before `end`. */
+export interface Stretch {
+  start: number;
+  end: number;
+}
+
+/** Frames that belong to no shot. A hard cut has none. */
+export type Transition = Stretch;
+
+/** A frame with less texture than this shows nothing. */
+export const FLAT = 0.4;
+/** A picture that is back within this time was only hidden, by a flash or by something that crossed the lens. */
+export const FLASH_SECONDS = 0.4;
+
+/** How far a block may have moved between two frames, in cells. Most pairs are settled by the near search. */
+const RANGE = { near: 3, far: 11 };
+const ALIKE = 0.12;
+const KEPT_PAIRS = 4096;
+
+export class Timeline {
+  readonly count: number;
+  readonly seconds: Float64Array;
+  /** The mean difference from the frame before, in levels. */
+  readonly steps: Float32Array;
+  /** The mean squared step between neighbouring cells. */
+  readonly textures: Float32Array;
+  private readonly pairs = new Map<number, number>();
+
+  constructor(
+    readonly sketches: Sketches,
+    readonly measures: Measures,
+  ) {
+    const count = (this.count = sketches.count);
+    this.seconds = new Float64Array(count);
+    this.steps = new Float32Array(count);
+    this.textures = new Float32Array(count);
+    for (let frame = 0; frame < count; frame++) {
+      const { seconds, luma } = sketches.at(frame);
+      this.seconds[frame] = seconds;
+      this.steps[frame] = this.difference(Math.max(0, frame - 1), frame);
+      this.textures[frame] = textureOf(partOf(luma, litWindow([luma]))) / luma.data.length;
+    }
+  }
+
+  difference(a: number, b: number): number {
+    const [first, second] = [this.sketches.at(a), this.sketches.at(b)];
+    return meanDifference(first.luma.data, second.luma.data) + meanDifference(first.colour, second.colour);
+  }
+
+  /** The share of one frame that is not found in the other. */
+  unlikeness(a: number, b: number): number {
+    const key = Math.min(a, b) * this.count + Math.max(a, b);
+    if (!this.pairs.has(key)) {
+      if (this.pairs.size === KEPT_PAIRS) this.pairs.clear();
+      const [first, second] = [this.sketches.at(Math.min(a, b)), this.sketches.at(Math.max(a, b))];
+      const near = unlikeness(this.measures, first, second, RANGE.near);
+      this.pairs.set(key, near < ALIKE ? near : Math.min(near, unlikeness(this.measures, first, second, RANGE.far)));
+    }
+    return this.pairs.get(key)!;
+  }
+
+  /**
+   * How far each cell of a frame has come on its way from frame `from` to frame `to`, from 0 to 1. Gives the share of the
+   * cells for which that lies between `low` and `high`. A cell counts by how much the two frames differ in it.
+   */
+  shareBetween([from, frame, to]: readonly number[], low: number, high: number): number {
+    const [start, now, end] = [from, frame, to].map((each) => this.sketches.at(each).luma.data);
+    let all = 1;
+    let between = 0;
+    for (let i = 0; i < now.length; i++) {
+      const whole = end[i] - start[i];
+      const way = (now[i] - start[i]) * whole;
+      all += Math.abs(whole);
+      if (way > low * whole * whole && way < high * whole * whole) between += Math.abs(whole);
+    }
+    return between / all;
+  }
+
+  /** Whether the picture before some frames is shown again soon after them, or the one after them soon before. */
+  comesBack({ start, end }: Stretch): boolean {
+    const most = 0.6 * this.unlikeness(start - 1, end);
+    const reach = this.framesIn(FLASH_SECONDS, start);
+    return [1, reach >> 1, reach].some(
+      (far) =>
+        Math.min(this.unlikeness(start - 1, this.clamp(end + far)), this.unlikeness(this.clamp(start - 1 - far), end)) <
+        most,
+    );
+  }
+
+  /** About how many frames that many seconds are around a frame. At least 1, and at most as many as at 240 a second. */
+  framesIn(seconds: number, frame: number): number {
+    const [from, to] = [Math.max(0, frame - 4), Math.min(this.count - 1, frame + 4)];
+    const rate = (to - from) / (this.seconds[to] - this.seconds[from]);
+    return Math.max(1, Math.round(seconds * Math.min(240, rate || 1)));
+  }
+
+  clamp(frame: number): number {
+    return Math.min(this.count - 1, Math.max(0, frame));
+  }
+}
