@@ -4,7 +4,7 @@ import { ifExists, RefusedError } from '../../io/errors.js';
 import { locate } from '../../io/locations/index.js';
 import { type WithInputStreams, withStreams } from '../../io/locations/stream.js';
 import type { Failure } from '../../job/types.js';
-import { PREVIEW } from '../../options/commands/preview.js';
+import { PREVIEW, TABLE_ROWS } from '../../options/commands/preview.js';
 import { type CheckedOf, checkOptions, type OptionsOf } from '../../options/table.js';
 import { isTableName } from '../../table/row.js';
 import { isRareVideoName, isVideoName } from '../../video/names.js';
@@ -56,10 +56,9 @@ async function sampleData(given: PreviewOptions): Promise<PreviewReport> {
     throw new RefusedError('name one video, table, frame tree or dataset; only shards can be several');
   if (kind !== 'video' && (every ?? fps ?? count ?? keyframes ?? start ?? end) !== undefined)
     throw new RefusedError('the flags that choose frames are for a video');
-  const { sort, rows, columns, header, videoRoot, videoTemplate, clampEnd, workers } = options;
   if (
     kind !== 'table' &&
-    (sort ?? rows ?? columns ?? header ?? videoRoot ?? videoTemplate ?? clampEnd ?? workers) !== undefined
+    Object.keys(TABLE_ROWS).some((name) => options[name as keyof typeof TABLE_ROWS] !== undefined)
   )
     throw new RefusedError('the flags for rows and columns are for a table: a .parquet, .csv or .jsonl file');
   const sheet = await SHEETS[kind](locate(first).name, options);

@@ -8,7 +8,7 @@ import { numberIn } from './table-rows.js';
 const CROP = ['crop_x', 'crop_y', 'crop_width', 'crop_height'];
 const SCORES = ['motion', 'brightness', 'sharpness', 'duplicate_of'];
 /** Columns that the heading or the pictures show, or that tell the eye nothing. */
-const UNSAID = new Set([...CROP, 'id', 'video', 'start', 'end', 'start_frame', 'end_frame', 'hash', 'error']);
+const UNSAID = new Set([...CROP, 'video', 'start', 'end', 'start_frame', 'end_frame', 'hash', 'error']);
 
 /** Undefined for a cell that says nothing. A flag that is set is just its name. */
 function describeCell(name: string, cell: unknown, isSorted: boolean): string | undefined {
@@ -21,7 +21,8 @@ function describeCell(name: string, cell: unknown, isSorted: boolean): string | 
 
 /** The sorted column comes first, and then the scores. */
 export function factsOf(cells: Row['cells'], sort: string | undefined): string[] {
-  const others = [...SCORES, ...Object.keys(cells)].filter((name) => !UNSAID.has(name));
+  // An id may be long, and would push the rest out of sight.
+  const others = [...SCORES, ...Object.keys(cells)].filter((name) => !UNSAID.has(name) && name !== 'id').concat('id');
   const names = new Set(sort === undefined ? others : [sort, ...others]);
   return [...names].flatMap((name) => describeCell(name, cells[name], name === sort) ?? []);
 }

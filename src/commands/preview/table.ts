@@ -81,7 +81,7 @@ async function fillStrips(wanted: readonly Wanted[], { video, scratch, outcome, 
 }
 
 async function drawStrips(wanted: readonly Wanted[], options: PreviewRequest): Promise<void> {
-  const { deinterlace, squarePixels, decoder, ffmpeg, workers } = options;
+  const { deinterlace, squarePixels, decoder, ffmpeg, workers, allowDamaged } = options;
   const clip = { count: COLUMNS, short: 'pad', format: 'png', shortSide: THUMBNAIL_SIDE } as const;
   const settings = clipSettingsOf(checkOptions(CLIPS, { output: '-', ...clip, deinterlace, squarePixels }));
   // In the order of their names, the members of an archive are neighbours.
@@ -90,7 +90,7 @@ async function drawStrips(wanted: readonly Wanted[], options: PreviewRequest): P
     ...(await lookAtListed(id, own[0].name)),
     clips: own.map(({ clip }) => clip),
   }));
-  const pool = await startFramesPool(settings, { decoder, ffmpeg, workers }, videos.length, options);
+  const pool = await startFramesPool(settings, { decoder, ffmpeg, workers, allowDamaged }, videos.length, options);
   const temp = new TempFolder(tmpdir());
   try {
     let done = 0;

@@ -8,6 +8,18 @@ export const DEFAULT_ROWS = 24;
 
 const { columns, header, videoRoot, videoTemplate, clampEnd } = MANIFEST;
 
+export const TABLE_ROWS = group('Rows of a table', {
+  sort: single('Order the rows by this column, and leave out those with no value in it'),
+  rows: whole(1, 100)('Show this many, evenly spread', { shownDefault: String(DEFAULT_ROWS) }),
+  columns,
+  header,
+  videoRoot,
+  videoTemplate,
+  clampEnd,
+  allowDamaged: FRAMES.options.allowDamaged,
+  workers: FRAMES.options.workers,
+});
+
 export const PREVIEW = defineCommand({
   name: 'preview',
   summary: 'Draw a contact sheet of a video, a table, frames, shards or a dataset',
@@ -18,16 +30,7 @@ export const PREVIEW = defineCommand({
     ...INPUTS,
     ...DECODER,
     ...group('Which frames of a video', SAMPLING),
-    ...group('Rows of a table', {
-      sort: single('Order the rows by this column, and leave out those with no value in it'),
-      rows: whole(1, 100)('Show this many, evenly spread', { shownDefault: String(DEFAULT_ROWS) }),
-      columns,
-      header,
-      videoRoot,
-      videoTemplate,
-      clampEnd,
-      workers: FRAMES.options.workers,
-    }),
+    ...TABLE_ROWS,
     ...group('Pictures of a video', AS_SHOWN),
   },
   examples: [
