@@ -16,6 +16,8 @@ const { version } = JSON.parse(readFileSync(new URL('../../../package.json', imp
 const COMMANDS: Record<string, () => Promise<AddCommand>> = {
   frames: async () => (await import('./frames.js')).addFrames,
   clips: async () => (await import('./clips.js')).addClips,
+  probe: async () => (await import('./probe.js')).addProbe,
+  shots: async () => (await import('./shots.js')).addShots,
   cat: async () => (await import('./cat.js')).addCat,
   pack: async () => (await import('./pack.js')).addPack,
   ls: async () => (await import('./ls.js')).addLs,

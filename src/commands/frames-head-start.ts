@@ -1,4 +1,4 @@
-// Starts the first workers of `frames` before the rest of the command has loaded. It must import little.
+// Starts the first workers of a command that decodes, before the rest of the command has loaded. It must import little.
 import { availableParallelism } from 'node:os';
 import type { FramesOptions } from '../extract/settings.js';
 import { FRAMES_WORKER } from '../extract/workers/entry.js';
@@ -6,7 +6,11 @@ import { withSpareHelpers } from '../io/pool/helpers.js';
 import { prefersLibav } from '../video/decoder-options.js';
 
 /** If the command turns out not to need the workers, they are ended unused. */
-export function withHeadStart<T>(options: Omit<FramesOptions, 'inputs'>, action: () => Promise<T>): Promise<T> {
+export function withHeadStart<T>(
+  options: Pick<FramesOptions, 'decoder' | 'ffmpeg' | 'dryRun' | 'slurm' | 'partition' | 'workers'>,
+  action: () => Promise<T>,
+  entry = FRAMES_WORKER,
+): Promise<T> {
   const isLikely = prefersLibav(options) && !options.dryRun && !(options.slurm ?? options.partition);
-  return withSpareHelpers(FRAMES_WORKER, isLikely ? Math.min(2, options.workers ?? availableParallelism()) : 0, action);
+  return withSpareHelpers(entry, isLikely ? Math.min(2, options.workers ?? availableParallelism()) : 0, action);
 }

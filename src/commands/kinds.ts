@@ -9,6 +9,8 @@ const KINDS: Record<string, (() => Promise<JobKind>) | undefined> = {
   'frame-shards': async () => (await import('../extract/outputs/shards.js')).frameShardsKind,
   clips: async () => (await import('../extract/outputs/shards.js')).clipShardsKind,
   'manifest-clips': async () => (await import('../extract/manifest/kind.js')).manifestClipsKind,
+  probe: async () => (await import('../extract/tables/kind.js')).probeKind,
+  shots: async () => (await import('../extract/tables/kind.js')).shotsKind,
   cat: async () => ofCat((await import('../tar/cat/stream-kind.js')).catStreamKind),
   'cat-phased': async () => ofCat((await import('../tar/cat/phased-kind.js')).catPhasedKind),
   fanout: async () => (await import('../fanout/kind.js')).fanoutKind,

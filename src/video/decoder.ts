@@ -55,8 +55,19 @@ export interface OpenVideo {
   close(): void;
 }
 
+/** What a file's headers say of its first video track and its first sound track, by libav's names. */
+export interface Streams {
+  container: string;
+  codec: string;
+  audio?: { codec: string; rate?: number; channels?: number };
+}
+
+/** One demuxer reads a family of formats, and is named for them all. */
+export const containerNamed = (demuxer: string): string => (demuxer.startsWith('mov,') ? 'mp4' : demuxer.split(',')[0]);
+
 export interface Decoder {
   open(source: VideoBytes): Promise<OpenVideo>;
+  describe(source: VideoBytes): Promise<Streams>;
   /** The first frame at or after each time, as a PNG that fits into a square. It trusts the container's index. */
   grab(path: string, seconds: readonly number[], side: number): Promise<Buffer[]>;
   /** Writes an H.264 clip of the pictures that a filter graph makes. */

@@ -24,3 +24,6 @@ export function formatTable(rows: readonly (readonly string[])[]): string {
   const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column])).join('  '));
   return lines.map((line) => line.trimEnd()).join('\n');
 }
+
+/** To three digits. */
+export const formatScore = (value: number): string => String(Number(value.toPrecision(3)));

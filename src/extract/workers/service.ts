@@ -2,7 +2,6 @@
 import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
 import type { WorkerContext } from '../../io/pool/serve.js';
 import { loadAddon } from '../../image/addon.js';
-import type { Span } from '../../io/bytes/ranges.js';
 import { discardFrames, type FrameConsumer } from '../../video/consume/consumer.js';
 import { ImageEncoder } from '../../video/consume/encoder.js';
 import type { ImageSettings } from '../../video/convert/picture.js';
@@ -11,6 +10,7 @@ import { Extractor, type ExtractorSettings, type TakenFrames, type VideoPart } f
 import { folderWriter, holdsExactly } from '../outputs/frame-folder.js';
 import type { Division } from '../../video/prune/divide.js';
 import { startDecoder } from '../../video/start-decoder.js';
+import { bytesOf } from './bytes.js';
 import { spoolWriter } from './spool.js';
 import { selectionFor, type Video } from '../sources/video.js';
 
@@ -41,9 +41,6 @@ export interface FramesService {
   /** Null if the video must be redone whole. */
   extractPart(task: VideoTask, part: VideoPart): Promise<VideoOutcome | null>;
 }
-
-const bytesOf = ({ copy, video: { data, source } }: VideoTask): string | Span =>
-  copy ?? (data.kind === 'span' ? data.span : source);
 
 export async function startFramesService(settings: WorkerSettings, context: WorkerContext): Promise<FramesService> {
   const decoder = await startDecoder(settings, context);

@@ -1,10 +1,9 @@
 // The JavaScript expressions of --where and --split-by. A sample's content reaches them only as values.
-import { Console } from 'node:console';
 import { createHash } from 'node:crypto';
-import { compileFunction } from 'node:vm';
 import { decodeUtf8 } from '../../io/bytes/text.js';
-import { attempt, describeError, RefusedError } from '../../io/errors.js';
+import { attempt, describeError } from '../../io/errors.js';
 import { FaultError } from '../../io/faults.js';
+import { asVerdict, compileFormula } from '../../table/expression.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { SOURCE_FIELD } from '../format/names.js';
@@ -34,38 +33,9 @@ const VARIABLES: Record<string, (sample: OpenSample) => unknown> = {
   read: (sample) => (name: string) => valueOf(sample, name),
 };
 
-/** What an expression prints must not get into an archive on stdout, nor may its host program's own printing change. */
-const PRINTERS: Record<string, () => unknown> = {
-  console: () => new Console(process.stderr),
-  process: () => Object.create(process, { stdout: { value: process.stderr } }) as unknown,
-  globalThis: () =>
-    Object.create(globalThis, {
-      console: { value: PRINTERS.console() },
-      process: { value: PRINTERS.process() },
-    }) as unknown,
-  global: () => PRINTERS.globalThis(),
-};
-
 /** Only the variables that the expression names are computed, so other fields are never parsed. */
 export function compileExpression(flag: string, text: string): (sample: OpenSample) => unknown {
-  const code = text.replace(/'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"/g, "''");
-  const names = Object.keys(VARIABLES).filter((name) =>
-    new RegExp(`(?<![\\w$]|[^.]\\.)${name}\\b`).test(text.includes('/') ? text : code),
-  );
-  const refuse = (why: string): never => {
-    throw new RefusedError(
-      `${flag} is no JavaScript expression: ${why}. Write ==, &&, || and !, as in 'json.n > 5 && !txt'`,
-    );
-  };
-  if (/(?<![=!<>])=(?![=>])/.test(code.replace(/\/.*\//, ''))) refuse('it assigns with =');
-  let evaluate: (...values: unknown[]) => unknown;
-  try {
-    const printers = Object.keys(PRINTERS).filter((name) => text.includes(name));
-    const compiled = compileFunction(`'use strict'; return (${text}\n);`, [...printers, ...names]) as typeof evaluate;
-    evaluate = compiled.bind(undefined, ...printers.map((name) => PRINTERS[name]()));
-  } catch (error) {
-    refuse(describeError(error));
-  }
+  const { names, evaluate } = compileFormula(flag, text, Object.keys(VARIABLES), 'json.n > 5 && !txt');
   return (sample) => {
     try {
       return evaluate(...names.map((name) => VARIABLES[name](sample)));
@@ -79,10 +49,7 @@ export function compileExpression(flag: string, text: string): (sample: OpenSamp
 export function whereStage(text: string): Stage {
   const holds = compileExpression('--where', text);
   return (sample, tally) => {
-    const verdict = holds(sample);
-    if (typeof verdict === 'function' || verdict instanceof Promise)
-      throw new Error('--where gave a function or a promise, not true or false');
-    if (verdict) return [sample];
+    if (asVerdict(holds(sample))) return [sample];
     tally.dropped.where++;
     return [];
   };

@@ -3,13 +3,13 @@ import { describeError, errorCode } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
 import { explainUnreadable } from '../complaints.js';
 import { planConversion } from '../convert/conversion.js';
-import { type Decoder, type OpenVideo, urlOf, type VideoBytes, X264_OPTIONS } from '../decoder.js';
+import { type Decoder, type OpenVideo, type Streams, urlOf, type VideoBytes, X264_OPTIONS } from '../decoder.js';
 import { ImageEncoder } from '../consume/encoder.js';
 import { filtersFor } from '../convert/filters.js';
 import { allocated, type AvFrame, check, type Libav, ticksOf } from './binding.js';
 import { Codec } from './codec.js';
 import { Converter, Graph } from './converter.js';
-import { Demuxer } from './demuxer.js';
+import { Demuxer, describeStreams } from './demuxer.js';
 import { LibavLog } from './log.js';
 import { type LibavTools, LibavVideo } from './video.js';
 
@@ -33,6 +33,10 @@ export class LibavDecoder implements Decoder {
       if (errorCode(error) !== 'UNREADABLE') throw error;
       throw badInput(explainUnreadable([...(await log.take()).errors, describeError(error)]));
     }
+  }
+
+  async describe(source: VideoBytes): Promise<Streams> {
+    return describeStreams(this.tools.av, source);
   }
 
   async grab(path: string, seconds: readonly number[], side: number): Promise<Buffer[]> {

@@ -1,7 +1,7 @@
 // Reads the packets of a file's first video track.
 import { badInput } from '../../io/faults.js';
 import type { LastPacket } from '../container/track.js';
-import { urlOf, type VideoBytes } from '../decoder.js';
+import { containerNamed, type Streams, urlOf, type VideoBytes } from '../decoder.js';
 import {
   allocated,
   type AvFormatContext,
@@ -15,6 +15,7 @@ import {
 } from './binding.js';
 
 const VIDEO = 0;
+const AUDIO = 1;
 const DISCARD_ALL = 48;
 /** The flags of tracks that hold cover art or thumbnails. */
 const STILL_PICTURES = 0x400 | 0x800;
@@ -27,6 +28,35 @@ const DISPLAY_MATRIX = 5;
 const SELF_DESCRIBING = /^(mov|matroska),/;
 
 export const PacketFlag = { Key: 1, Corrupt: 2, Hidden: 4 };
+
+const isVideo = ({ codecpar, disposition }: AvStream): boolean =>
+  codecpar.codecType === VIDEO && !(disposition & STILL_PICTURES);
+
+/** A `Demuxer` passes over the sound, and so may never learn its rate. */
+export function describeStreams(av: Libav, source: VideoBytes): Streams {
+  const format = new av.FormatContext();
+  const opened = format.openInputSync(urlOf(source), null, null);
+  if (opened < 0) throw failure(av, opened);
+  try {
+    const name = format.iformat!.name!;
+    const findSound = (): AvStream['codecpar'] | undefined =>
+      format.streams?.find(({ codecpar }) => codecpar.codecType === AUDIO)?.codecpar;
+    if (!SELF_DESCRIBING.test(name) || findSound()?.sampleRate === 0) format.findStreamInfoSync(null);
+    const codecOf = ({ codecId }: AvStream['codecpar']): string => av.avGetCodecName(codecId) ?? 'unknown';
+    const sound = findSound();
+    return {
+      container: containerNamed(name),
+      codec: codecOf(format.streams!.find(isVideo)!.codecpar),
+      audio: sound && {
+        codec: codecOf(sound),
+        rate: sound.sampleRate || undefined,
+        channels: sound.channels || undefined,
+      },
+    };
+  } finally {
+    format.closeInputSync();
+  }
+}
 
 export class Demuxer {
   readonly stream: AvStream;
@@ -49,8 +79,6 @@ export class Demuxer {
     if (opened < 0) throw failure(av, opened);
     try {
       const { name, flags } = this.format.iformat!;
-      const isVideo = ({ codecpar, disposition }: AvStream): boolean =>
-        codecpar.codecType === VIDEO && !(disposition & STILL_PICTURES);
       const known = this.format.streams?.find(isVideo);
       for (const other of known ? this.format.streams! : [])
         if (other.index !== known!.index) other.discard = DISCARD_ALL as AvStream['discard'];

@@ -1,11 +1,12 @@
 // The decoder that works wherever there is an ffmpeg program: one process for each pass over a video, read over pipes.
 import { readTail, runProgram, startChild } from '../../io/process/child.js';
-import { type Decoder, type OpenVideo, urlOf, type VideoBytes, X264_OPTIONS } from '../decoder.js';
+import { type Decoder, type OpenVideo, type Streams, urlOf, type VideoBytes, X264_OPTIONS } from '../decoder.js';
 import { canToneMap, ffmpegError } from '../ffmpeg.js';
 import { openContainer } from './container.js';
 import { decodeWhole } from './full.js';
 import type { PipeTools } from './process.js';
 import { decodePruned } from './pruned.js';
+import { describeStreams } from './streams.js';
 import { buffer } from 'node:stream/consumers';
 import { describeChildFailure } from '../../io/faults.js';
 
@@ -27,6 +28,10 @@ export class PipeDecoder implements Decoder {
       decodeAll: (notes, target) => decodeWhole(this.tools, source, container, notes, target),
       close: () => container.close(),
     };
+  }
+
+  describe(source: VideoBytes): Promise<Streams> {
+    return describeStreams(this.tools, source);
   }
 
   /** Seeking is only trusted for videos with a constant rate and no edits. */

@@ -1,0 +1,62 @@
+// The tables of --against: other sets, whose shots ours may repeat.
+import { describeError, RefusedError } from '../../io/errors.js';
+import { concerning } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
+import { openTable, rowsOf } from '../../table/index.js';
+import { type Row, textOf } from '../../table/row.js';
+import { DuplicateFinder } from './duplicates.js';
+
+const COLUMNS = ['id', 'hash'];
+
+function addRow({ number, cells, problem }: Row, finder: DuplicateFinder): string {
+  try {
+    if (problem) throw new Error(problem);
+    const [id, hash] = COLUMNS.map((name) => textOf(cells[name]));
+    if (!id || !hash) throw new Error(`it has no ${id ? 'hash' : 'id'}; name a table that "shardmill shots" wrote`);
+    finder.add(hash);
+    return id;
+  } catch (error) {
+    throw concerning(`row ${number}`, error);
+  }
+}
+
+/** Adds the table's hashes to `finder`, and gives their ids in blocks. */
+export async function* readAgainst(
+  name: string,
+  finder: DuplicateFinder,
+  signal?: AbortSignal,
+): AsyncGenerator<string[]> {
+  const location = locate(name);
+  let count = 0;
+  try {
+    const settings = { isKnownColumn: (column: string) => COLUMNS.includes(column), signal };
+    for await (const rows of rowsOf(await openTable(location), settings)) {
+      count += rows.length;
+      yield rows.map((row) => addRow(row, finder));
+    }
+    if (count === 0) throw new Error('it has no rows');
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw concerning(`--against ${location.label}`, error);
+  }
+}
+
+/** Reads the table's first rows, and gives the name by which a task opens it. */
+export async function checkAgainst(given: string, output: string, signal?: AbortSignal): Promise<string> {
+  const location = locate(given, process.cwd());
+  const { name, label, path } = location;
+  if (name === output) throw new RefusedError(`--against ${label} is the output, whose shots are compared anyway`);
+  try {
+    if (location.isStream || (path !== undefined && !(await location.info())))
+      throw new Error(`--against ${label} must be a file or a URL, since it is read more than once`);
+    for await (const ids of readAgainst(name, new DuplicateFinder(), signal)) if (ids.length > 0) break;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw new RefusedError(describeError(error));
+  }
+  return name;
+}
+
+/** Undefined for a table whose server gives no version. */
+export const versionsOfAgainst = (names: readonly string[] = []): Promise<(string | undefined)[]> =>
+  Promise.all(names.map(async (name) => (await locate(name).info())?.version || undefined));

@@ -1,0 +1,152 @@
+// The job kinds of `probe` and `shots`. The first phase looks at the videos, and the second writes the table.
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { usableCores } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { surveyTask } from '../../job/run/survey.js';
+import { shortHash } from '../../job/store/folder.js';
+import type { Failure, Gap, Item, JobKind, KindTypes, Run, Runner } from '../../job/types.js';
+import { frameSettingsOf } from '../settings.js';
+import { findVideosAgain, type VideoRequest } from '../sources/inputs.js';
+import { SMALL_AHEAD } from '../sources/scratch-room.js';
+import { inputsOfVideo, isUnversioned, versionOfVideo, type Video, type VideoSource } from '../sources/video.js';
+import { Examiner } from './examiner.js';
+import type { Entry } from './findings.js';
+import { asItems } from './names.js';
+import { PROBE_TABLE } from './probe-table.js';
+import { SHOT_TABLE } from './shot-table.js';
+import type { Shape, Subject, TableSettings, TableTuning } from './subject.js';
+import { TableFile } from './table-file.js';
+import {
+  findingsOf,
+  foundIn,
+  type InputResult,
+  isTableCurrent,
+  keptFileOf,
+  makeTable,
+  type TableResult,
+} from './table-phase.js';
+
+type TableItem = Item<{ kind: 'table'; shape: Shape }>;
+type Data = VideoSource | TableItem['data'];
+
+export interface TableTypes extends KindTypes {
+  settings: TableSettings;
+  data: Data;
+  result: InputResult | TableResult;
+  tuning: TableTuning;
+  inputs: VideoRequest;
+  cache: { onVideo: (isBroken: boolean) => void };
+}
+
+/** Videos are found as for `frames` with no options. */
+export const SEARCH_SETTINGS = frameSettingsOf({} as Parameters<typeof frameSettingsOf>[0]);
+export const NO_ROWS = 'the table has no rows';
+
+const isTable = (item: Item<Data>): item is TableItem => item.data.kind === 'table';
+
+/** Its version is fixed: `isIntact` sets the table against all that it is made from. */
+export const tableItem = (shape: Shape): TableItem => ({
+  id: 'table',
+  source: 'the table',
+  version: 'any',
+  cost: 1,
+  data: { kind: 'table', shape },
+});
+
+export const brokenIn = (entries: readonly Entry[]): Failure[] =>
+  entries.flatMap(({ video, error }) => (error === undefined ? [] : { source: video, cause: error }));
+
+function gapsOf(_: Item, result: TableTypes['result'], { job, tuning }: Run<TableTypes>): Gap[] {
+  if ('summary' in result)
+    return result.summary.rows > 0 ? [] : [{ source: job.plan.output, cause: NO_ROWS, isAllowed: false }];
+  return brokenIn(result.entries).map((one) => ({ ...one, isAllowed: tuning.onError === 'skip', isTransient: true }));
+}
+
+/** Counts videos, of which a stream has many, and the table is none. */
+export function watch(
+  items: readonly Item<Data>[],
+  { at }: { at: string },
+  { onProgress }: Control,
+): ReturnType<NonNullable<JobKind<TableTypes>['watch']>> & { cache: TableTypes['cache'] } {
+  const total = at === 'here' && items.every(({ data }) => data.kind !== 'stream') ? items.length : undefined;
+  const counts = { done: 0, failed: 0 };
+  const report = (): void => onProgress?.({ unit: 'videos', ...counts, total });
+  return {
+    cache: {
+      onVideo(isBroken) {
+        counts[isBroken ? 'failed' : 'done']++;
+        report();
+      },
+    },
+    onProgress: at === 'slurm' ? onProgress : report,
+    addEarlier: (item) => void (counts.done += Number(!isTable(item))),
+  };
+}
+
+function startRunner(subject: Subject, run: Run<TableTypes>): Runner<TableTypes> {
+  const { job, tuning, cache, signal, onNotice } = run;
+  const findings = findingsOf(job);
+  const work = { subject, settings: job.plan.settings, tuning, findings, inputs: job.plan.itemCount - 1 };
+  let examiner: Promise<Examiner> | undefined;
+  const stopWorkers = async (): Promise<void> => (await examiner?.catch(() => undefined))?.pool.close();
+  const flush = (): void => (tuning.fsync === false ? undefined : findings.flush());
+  return {
+    concurrency: (tuning.workers ?? usableCores()) + SMALL_AHEAD,
+    async run(item, workspace) {
+      if (isTable(item)) {
+        flush();
+        const [result] = await Promise.all([makeTable(subject, run, item.data.shape, workspace), stopWorkers()]);
+        return { result };
+      }
+      examiner ??= Examiner.start({ ...work, signal, onNotice, onVideo: cache.onVideo });
+      const { scratch } = workspace;
+      const earlier = foundIn(workspace.earlier);
+      // The scratch folder is named for the claim, so the file has one writer.
+      const file = `${shortHash(dirname(scratch))}.jsonl`;
+      const place = { scratch, file, earlier: workspace.earlier?.state === 'done' ? earlier : [] };
+      const { entries, seconds } = await (await examiner).examine(item as Video, place);
+      const sound = new Set(entries.flatMap(({ video, finding }) => (finding ? video : [])));
+      const gone = earlier.filter(({ video }) => !sound.has(video));
+      return { result: { entries, ...(gone.length > 0 && { gone }) }, seconds };
+    },
+    async close() {
+      await stopWorkers();
+      flush();
+    },
+  };
+}
+
+function tableKind(subject: Subject): JobKind<TableTypes> {
+  const kind: JobKind<TableTypes> = {
+    name: subject.name,
+    unit: 'items',
+    keepsResults: true,
+    versionOf: async (item) => (isTable(item) ? item.version : versionOfVideo(item as Video)),
+    inputsOf: (item) => (isTable(item) ? [] : inputsOfVideo(item as Video)),
+    async replan([planned, table], request, run, temp) {
+      const job = { ...run.job, plan: { ...run.job.plan, settings: SEARCH_SETTINGS } };
+      return [asItems(await findVideosAgain(planned as Video[], request, { ...run, job }, temp)), table];
+    },
+    watch,
+    listResults: async (_, { job }) => [await new TableFile(job).slot()],
+    async listKept(_, run) {
+      const output = keptFileOf(run.job);
+      if (!existsSync(output)) return [];
+      const [record] = (await surveyTask(undefined, run, run.job.plan.worldSize - 1)).done.values();
+      return ((record?.result as TableResult | undefined)?.kept ?? []).map((source) => ({ source, output }));
+    },
+    isIntact(item, result, run) {
+      if (isTable(item)) return isTableCurrent(kind, run, item.data.shape, result as TableResult);
+      const findings = findingsOf(run.job);
+      return (result as InputResult).entries.every((entry) => findings.holds(entry));
+    },
+    mustRepeat: (item, result) => ('summary' in result ? result.isUnversioned === true : isUnversioned(item as Video)),
+    gapsOf,
+    start: (run) => startRunner(subject, run),
+  };
+  return kind;
+}
+
+export const probeKind = tableKind(PROBE_TABLE);
+export const shotsKind = tableKind(SHOT_TABLE);
