@@ -2,32 +2,55 @@
 
 const VERSION = 'A';
 
-/** The course is how the picture changes: CHANNELS numbers at each of SAMPLES even steps through the shot. */
+/** The look, which comes first: a bit for each of the mean picture's lowest frequencies. */
+export const LOOK_BYTES = 48;
+
+/** The course of a moving shot: CHANNELS numbers of 4 bits at each of SAMPLES even steps through it. */
+export const COURSE = 48;
 export const CHANNELS = 6;
 export const SAMPLES = 32;
 
-/** Offsets of the parts. */
-export const LOOK = 0; // a bit for each of the mean picture's lowest frequencies
-export const COURSE = 48; // 4 bits a number. A still has the bits of higher frequencies here
-export const DURATION = 144; // 2 bytes
+/** A still has no course. Its room goes to bits of higher frequencies, a thumbnail, and a checksum of the window. */
+export const DETAIL = 48;
+export const DETAIL_BYTES = 32;
+/** The low 4 bits of each spot: only pictures that are alike get this far, and their high bits would agree. */
+export const THUMBNAIL = 80;
+export const THUMBNAIL_SIZE = { width: 14, height: 9 };
+export const FRAMING = 143;
+
+export const DURATION = 144;
 export const BRIGHTNESS = 146;
 export const CONTRAST = 147;
-export const SWING = 148; // the size of the course's largest number, or 0 for a still
+/** The size of the course's largest number, or 0 for a still. */
+export const SWING = 148;
 export const HASH_BYTES = 149;
 
 /** Sizes are stored as logarithms, in sixteenths of a doubling, from 1/256 of a grey level. */
 export const sizeToByte = (size: number): number => Math.max(1, Math.min(255, Math.round(16 * Math.log2(size) + 128)));
-export const byteToSize = (byte: number): number => 2 ** ((byte - 128) / 16);
+const SIZES = Float64Array.from({ length: 256 }, (_, byte) => 2 ** ((byte - 128) / 16));
+export const byteToSize = (byte: number): number => SIZES[byte];
 
 export const secondsToCode = (seconds: number): number =>
   Math.max(0, Math.min(65535, Math.round(2048 * (Math.log2(seconds) + 10))));
-export const codeToSeconds = (code: number): number => 2 ** (code / 2048 - 10);
+export const codeToSeconds = (code: number): number => Math.exp(Math.LN2 * (code / 2048 - 10));
 
 /** What the course's 4 bits stand for, as a share of the swing. Steps are finer near 0, where most numbers are. */
 export const LEVELS = Float32Array.from({ length: 16 }, (_, code) => {
   const even = (code - 7.5) / 7.5;
   return 0.5 * even * (1 + Math.abs(even));
 });
+
+/** The width in seconds of the logistic curve that a sample averages over. It hides the frame rate. */
+export const blurOf = (duration: number): number => Math.max((0.35 * duration) / SAMPLES, 0.04);
+
+/** A fixed, random-looking 32-bit number for each index. */
+export function scramble(index: number): number {
+  let mixed = Math.imul(index + 1, 0x9e3779b1);
+  mixed = Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b);
+  mixed = Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35);
+  return (mixed ^ (mixed >>> 16)) >>> 0;
+}
+export const signOf = (index: number): number => (scramble(index) & 1 ? -1 : 1);
 
 export const hashText = (bytes: Buffer): string => VERSION + bytes.toString('base64url');
 

@@ -1,83 +1,36 @@
-// A shot's hash: the look of its mean picture, and the course of its changes.
+// A shot's hash: the look of its mean picture, and the course of its changes. `hash-match.ts` compares two.
 import type { Size } from '../../image/geometry.js';
 import * as format from './hash-format.js';
+import { cosines, FramePool, POOL_LIMIT, reducer, spots } from './hash-pictures.js';
 import type { Rectangle } from './shot.js';
 
-const { CHANNELS, SAMPLES } = format;
+const { CHANNELS, SAMPLES, signOf } = format;
 
-/** The share of the window that is left out at each side, where bars bleed in. */
-const MARGIN = 0.03;
-/** Cosines along each side, for the look and for the course. */
-const LOOK_WAVES = 40;
-const COURSE_WAVES = 7;
-/** Frames are pooled for this long before they are projected, which is the costly step. */
-const POOL_SECONDS = 0.09;
-/** A shot whose course is smaller than this many grey levels is a still. */
-const STILL = 0.02;
+/** Frames are pooled for at least this long, since reducing a picture costs more than adding one. */
+const POOL_SECONDS = 0.11;
+/** Time is counted in ticks, this many to a pool. */
+const POOL_TICKS = 64;
+/** A term's bit is set only beyond this many grey levels, so that empty frequencies give no random bits. */
+const FAINT = 0.01;
 
-/** The frequencies of the look, lowest first. */
-const TERMS = Array.from({ length: LOOK_WAVES ** 2 }, (_, i) => ({
-  u: i % LOOK_WAVES,
-  v: Math.floor(i / LOOK_WAVES),
-}))
+const COURSE_SPOTS = { width: 8, height: 7 };
+const SPOT_COUNT = COURSE_SPOTS.width * COURSE_SPOTS.height;
+/** Each channel adds half of the spots and takes away the rest: it sees a change anywhere, but no flicker. */
+const MIX = Array.from({ length: CHANNELS }, (_, channel) => {
+  const ranks = Array.from({ length: SPOT_COUNT }, (_, spot) => format.scramble(channel * SPOT_COUNT + spot));
+  const median = ranks.toSorted((a, b) => a - b)[SPOT_COUNT / 2];
+  return Float64Array.from(ranks, (rank) => (rank < median ? 1 : -1) / SPOT_COUNT);
+});
+
+const WAVES = 40;
+const BY_FREQUENCY = Array.from({ length: WAVES ** 2 }, (_, i) => ({ u: i % WAVES, v: Math.floor(i / WAVES) }))
   .sort((a, b) => a.u ** 2 + a.v ** 2 - b.u ** 2 - b.v ** 2)
-  .slice(1, 1 + format.DURATION * 8);
-
-/** A fixed, random-looking 1 or -1. */
-function signOf(index: number): number {
-  const mixed = Math.imul(index + 1, 0x9e3779b1);
-  return Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b) < 0 ? -1 : 1;
-}
-
-/** Each channel is a mix of the low frequencies, without the mean, so that it sees a change anywhere in the picture. */
-const MIX = Float64Array.from({ length: CHANNELS * COURSE_WAVES ** 2 }, (_, i) =>
-  i % COURSE_WAVES ** 2 === 0 ? 0 : signOf(i) / COURSE_WAVES,
-);
-
-/** One side of the window: its cells, and each cosine's integral over each of them. */
-class Side {
-  readonly first: number;
-  readonly cells: number;
-  readonly waves: Float64Array;
-
-  constructor(offset: number, length: number, limit: number) {
-    const from = offset + MARGIN * length;
-    const span = (1 - 2 * MARGIN) * length;
-    this.first = Math.max(0, Math.min(limit - 1, Math.floor(from)));
-    this.cells = Math.max(1, Math.min(limit, Math.ceil(from + span)) - this.first);
-    this.waves = new Float64Array(LOOK_WAVES * this.cells);
-    const edge = (cell: number) => Math.max(0, Math.min(1, (this.first + cell - from) / span));
-    for (let k = 0; k < Math.min(LOOK_WAVES, span); k++) {
-      let before = 0;
-      for (let cell = 0; cell < this.cells; cell++) {
-        const at = edge(cell + 1);
-        const after = k === 0 ? at : (Math.SQRT2 * Math.sin(Math.PI * k * at)) / (Math.PI * k);
-        this.waves[k * this.cells + cell] = after - before;
-        before = after;
-      }
-    }
-  }
-}
-
-/** The `count` by `count` lowest cosine terms of a picture of the window's cells, in grey levels. */
-function transform(picture: Float64Array, across: Side, down: Side, count: number): Float64Array {
-  const terms = new Float64Array(count * count);
-  const width = across.cells;
-  const row = new Float64Array(width);
-  for (let v = 0; v < count; v++) {
-    row.fill(0);
-    for (let y = 0; y < down.cells; y++) {
-      const weight = down.waves[v * down.cells + y];
-      for (let x = 0; x < width; x++) row[x] += weight * picture[y * width + x];
-    }
-    for (let u = 0; u < count; u++) {
-      let sum = 0;
-      for (let x = 0; x < width; x++) sum += row[x] * across.waves[u * width + x];
-      terms[v * count + u] = sum;
-    }
-  }
-  return terms;
-}
+  .slice(1);
+const LOOK_TERMS = BY_FREQUENCY.slice(0, 8 * format.LOOK_BYTES);
+const STILL_TERMS = [
+  ...LOOK_TERMS,
+  ...Array.from({ length: 8 * format.DETAIL_BYTES }, (_, i) => BY_FREQUENCY[LOOK_TERMS.length + 3 * i]),
+];
 
 /**
  * The hash of the shot from `start` to `end` seconds. `frames` are all of its frames in order, each a whole picture of
@@ -91,73 +44,132 @@ export function hashShot(
   end: number,
 ): string {
   const duration = Math.max(end - start, 0.001);
-  const across = new Side(window.x, window.width, grid.width);
-  const down = new Side(window.y, window.height, grid.height);
-  const mean = new Float64Array(across.cells * down.cells);
-  const pool = new Float64Array(mean.length);
-  const course = new Float64Array(SAMPLES * CHANNELS);
-  const weights = new Float64Array(SAMPLES);
-  const step = duration / SAMPLES;
-  const blur = Math.max(0.35 * step, 0.04);
-  const held = new Uint8Array(grid.width * grid.height);
-  let [pooledFrom, heldFrom, isHeld] = [0, 0, false];
-
-  const hold = (until: number) => {
-    const seconds = until - heldFrom;
-    for (let y = 0, i = 0; y < down.cells; y++) {
-      const from = (down.first + y) * grid.width + across.first;
-      for (let x = 0; x < across.cells; x++) pool[i++] += seconds * held[from + x];
+  const tick = Math.min(duration, Math.max(POOL_SECONDS, duration / SAMPLES / 2)) / POOL_TICKS;
+  const pool = new FramePool(grid);
+  const course = new Course(duration);
+  const toSpots = reducer(spots, COURSE_SPOTS, grid, window);
+  let now = 0;
+  const drain = () => course.add((now - pool.weight) * tick, now * tick, toSpots(pool.drain()));
+  const showUntil = (seconds: number) => {
+    for (const until = Math.round(Math.min(seconds, duration) / tick); now < until;) {
+      const ticks = Math.min(until - now, POOL_LIMIT - pool.weight);
+      pool.addHeld(ticks);
+      now += ticks;
+      if (pool.weight >= POOL_TICKS) drain();
     }
-    heldFrom = until;
   };
-  const project = () => {
-    const terms = transform(pool, across, down, COURSE_WAVES);
-    const channels = Array.from({ length: CHANNELS }, (_, c) =>
-      terms.reduce((sum, term, i) => sum + term * MIX[c * terms.length + i], 0),
-    );
-    for (let s = 0; s < SAMPLES; s++) {
-      const share = (at: number) => 1 / (1 + Math.exp(((s + 0.5) * step - at) / blur));
-      const weight = share(heldFrom) - share(pooledFrom);
-      weights[s] += weight;
-      for (let c = 0; c < CHANNELS; c++) course[s * CHANNELS + c] += (weight * channels[c]) / (heldFrom - pooledFrom);
-    }
-    for (let i = 0; i < pool.length; i++) mean[i] += pool[i] / duration;
-    pool.fill(0);
-    pooledFrom = heldFrom;
-  };
+  let isFirst = true;
   for (const { seconds, luma } of frames) {
-    const at = Math.min(seconds - start, duration);
-    if (isHeld && at > heldFrom) hold(at);
-    if (heldFrom - pooledFrom >= Math.max(POOL_SECONDS, step / 3)) project();
-    held.set(luma.subarray(0, held.length));
-    isHeld = true;
+    if (!isFirst) showUntil(seconds - start);
+    pool.hold(luma);
+    isFirst = false;
   }
-  hold(duration);
-  if (heldFrom > pooledFrom) project();
-  for (let c = 0; c < CHANNELS; c++) {
-    let sum = 0;
-    for (let s = 0; s < SAMPLES; s++) sum += course[s * CHANNELS + c] /= weights[s];
-    for (let s = 0; s < SAMPLES; s++) course[s * CHANNELS + c] -= sum / SAMPLES;
-  }
+  showUntil(duration);
+  if (pool.weight > 0) drain();
 
   const bytes = Buffer.alloc(format.HASH_BYTES);
-  const look = transform(mean, across, down, LOOK_WAVES);
-  const contrast = Math.hypot(...look.subarray(1));
-  const isStill = Math.hypot(...course) / Math.sqrt(course.length) < STILL;
-  for (let i = 0; i < 8 * (isStill ? format.DURATION : format.COURSE); i++) {
-    if (look[TERMS[i].v * LOOK_WAVES + TERMS[i].u] * signOf(i) > 0.01) bytes[i >> 3] |= 1 << (i & 7);
+  const { mean, variance } = pool.moments();
+  const isStill = looksStill(mean, variance, grid, window, duration);
+  writeLook(bytes, isStill ? STILL_TERMS : LOOK_TERMS, mean, grid, window);
+  if (isStill) writeThumbnail(bytes, mean, grid, window);
+  else course.write(bytes);
+  bytes.writeUInt16LE(format.secondsToCode(duration), format.DURATION);
+  return format.hashText(bytes);
+}
+
+/**
+ * Whether no cell varies by more than an encoder's noise, which is up to 5 grey levels, and less in a dim picture.
+ * A small speaker in a wide shot has cells of 12 and more, given two seconds to move.
+ */
+function looksStill(
+  mean: Float64Array,
+  variance: Float64Array,
+  grid: Size,
+  window: Rectangle,
+  duration: number,
+): boolean {
+  let [darkest, brightest, most] = [255, 0, 0];
+  const right = Math.min(grid.width, window.x + window.width);
+  const bottom = Math.min(grid.height, window.y + window.height);
+  for (let y = Math.max(0, Math.ceil(window.y)); y + 1 <= bottom; y++) {
+    for (let x = Math.max(0, Math.ceil(window.x)); x + 1 <= right; x++) {
+      darkest = Math.min(darkest, mean[y * grid.width + x]);
+      brightest = Math.max(brightest, mean[y * grid.width + x]);
+      most = Math.max(most, variance[y * grid.width + x]);
+    }
   }
-  if (!isStill) {
-    bytes[format.SWING] = format.sizeToByte(Math.max(...course.map(Math.abs)));
+  return Math.sqrt(most) < Math.max(1.5, Math.min(7, 4 * duration, (brightest - darkest) / 25));
+}
+
+function writeLook(bytes: Buffer, terms: typeof LOOK_TERMS, mean: Float64Array, grid: Size, window: Rectangle): void {
+  const waves = 1 + Math.max(...terms.map(({ u, v }) => Math.max(u, v)));
+  const spectrum = reducer(cosines, { width: waves, height: waves }, grid, window)(mean);
+  let energy = 0;
+  terms.forEach(({ u, v }, i) => {
+    const term = spectrum[v * waves + u];
+    if (i < LOOK_TERMS.length) energy += term * term;
+    if (term * signOf(i) > FAINT) bytes[i >> 3] |= 1 << (i & 7);
+  });
+  bytes[format.BRIGHTNESS] = Math.round(spectrum[0]);
+  bytes[format.CONTRAST] = format.sizeToByte(Math.sqrt(energy));
+}
+
+function writeThumbnail(bytes: Buffer, mean: Float64Array, grid: Size, window: Rectangle): void {
+  const levels = reducer(spots, format.THUMBNAIL_SIZE, grid, window)(mean);
+  const average = levels.reduce((sum, level) => sum + level) / levels.length;
+  const spread = Math.sqrt(levels.reduce((sum, level) => sum + (level - average) ** 2, 0) / levels.length);
+  // A unit in step with the contrast hides a change of range.
+  const unit = Math.max(0.5, spread / 60);
+  levels.forEach((level, i) => setNibble(bytes, format.THUMBNAIL, i, Math.round((level - average) / unit)));
+  bytes[format.FRAMING] = [window.x, window.y, window.width, window.height].reduce(
+    (sum, cells) => format.scramble(sum + Math.round(8 * cells)),
+    0,
+  );
+}
+
+function setNibble(bytes: Buffer, offset: number, index: number, value: number): void {
+  bytes[offset + (index >> 1)] |= (value & 15) << (4 * (index & 1));
+}
+
+/** The channels, averaged around each of the even steps through a shot. */
+class Course {
+  private readonly sums = new Float64Array(SAMPLES * CHANNELS);
+  private readonly weights = new Float64Array(SAMPLES);
+  private readonly channels = new Float64Array(CHANNELS);
+
+  constructor(private readonly duration: number) {}
+
+  /** Adds the spots that were shown between two times. */
+  add(from: number, to: number, levels: Float64Array): void {
+    const { sums, weights, channels, duration } = this;
+    for (let c = 0; c < CHANNELS; c++) {
+      let sum = 0;
+      for (let i = 0; i < SPOT_COUNT; i++) sum += MIX[c][i] * levels[i];
+      channels[c] = sum;
+    }
+    const blur = format.blurOf(duration);
+    for (let s = 0; s < SAMPLES; s++) {
+      const middle = ((s + 0.5) * duration) / SAMPLES;
+      if (middle < from - 8 * blur || middle > to + 8 * blur) continue;
+      const weight = 1 / (1 + Math.exp((middle - to) / blur)) - 1 / (1 + Math.exp((middle - from) / blur));
+      weights[s] += weight;
+      for (let c = 0; c < CHANNELS; c++) sums[s * CHANNELS + c] += weight * channels[c];
+    }
+  }
+
+  write(bytes: Buffer): void {
+    const values = this.sums.map((sum, i) => sum / this.weights[Math.floor(i / CHANNELS)]);
+    for (let c = 0; c < CHANNELS; c++) {
+      let sum = 0;
+      for (let i = c; i < values.length; i += CHANNELS) sum += values[i];
+      for (let i = c; i < values.length; i += CHANNELS) values[i] -= sum / SAMPLES;
+    }
+    bytes[format.SWING] = format.sizeToByte(values.reduce((most, value) => Math.max(most, Math.abs(value)), 0));
     const swing = format.byteToSize(bytes[format.SWING]);
-    course.forEach((value, i) => {
+    values.forEach((value, i) => {
       let code = 0;
       while (code < 15 && 2 * value > swing * (format.LEVELS[code] + format.LEVELS[code + 1])) code++;
-      bytes[format.COURSE + (i >> 1)] |= code << (4 * (i & 1));
+      setNibble(bytes, format.COURSE, i, code);
     });
   }
-  bytes.writeUInt16LE(format.secondsToCode(duration), format.DURATION);
-  bytes[format.BRIGHTNESS] = Math.round(look[0]);
-  bytes[format.CONTRAST] = format.sizeToByte(contrast);
-  return format.hashText(bytes);
 }
