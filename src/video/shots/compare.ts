@@ -21,7 +21,7 @@ export const partOf = ({ data, stride }: Plane, { x, y, width, height }: Rectang
 });
 
 /** The cells inside the dark margins that all the pictures have. The edge of a bar would make any two look alike. */
-export function litWindow(planes: readonly Plane[]): Rectangle {
+function litWindow(planes: readonly Plane[]): Rectangle {
   const { width, height } = planes[0];
   const span = (lines: number, length: number, lineStep: number, step: number): [start: number, length: number] => {
     const isDark = (line: number): boolean =>
@@ -82,24 +82,33 @@ export function matchBlocks(measures: Measures, from: Plane, within: Plane, rang
 export const ramp = (value: number, from: number, to: number): number =>
   Math.min(1, Math.max(0, (value - from) / (to - from)));
 
-/** The sum of the squared steps between neighbouring cells. A blend of two pictures has half as much. */
+/**
+ * The mean squared step between neighbouring cells. A blend of two pictures has half as much. What a whole line has in
+ * common is left out, so that a flat picture has none even between bars.
+ */
 export function textureOf({ data, stride, width, height }: Plane): number {
+  const columns = new Int32Array(width);
   let sum = 0;
-  for (let y = 1; y < height; y++)
-    for (let at = y * stride + 1, end = y * stride + width; at < end; at++) {
+  for (let y = 1; y < height; y++) {
+    let row = 0;
+    let squares = 0;
+    for (let x = 1, at = y * stride + 1; x < width; x++, at++) {
       const across = data[at] - data[at - 1];
       const down = data[at] - data[at - stride];
-      sum += across * across + down * down;
+      columns[x] += across;
+      row += down;
+      squares += across * across + down * down;
     }
-  return sum;
+    sum += squares - (row * row) / (width - 1);
+  }
+  for (const column of columns) sum -= (column * column) / (height - 1);
+  return sum / (width * height);
 }
 
-/** The share of one picture that is not found in the other, from 0 to 1. Flat pictures differ by their colours. */
+/** The share of `a` that is not found in `b`, from 0 to 1. Flat pictures differ by their colours. */
 export function unlikeness(measures: Measures, a: Sketch, b: Sketch, range: number): number {
   const window = litWindow([a.luma, b.luma]);
-  const [first, second] = [partOf(a.luma, window), partOf(b.luma, window)];
-  const [from, within] = textureOf(first) >= textureOf(second) ? [first, second] : [second, first];
-  const matches = matchBlocks(measures, from, within, range);
+  const matches = matchBlocks(measures, partOf(a.luma, window), partOf(b.luma, window), range);
   // Counts as a few blocks.
   let all = 0.03 * matches.length;
   let lost = all * ramp(meanDifference(a.luma.data, b.luma.data) + 2 * meanDifference(a.colour, b.colour), 5, 30);

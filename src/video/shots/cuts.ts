@@ -23,7 +23,7 @@ function neighboursOf(timeline: Timeline, frame: number): number[] {
 const secondLargest = (values: number[]): number => values.sort((a, b) => b - a)[1] ?? 0;
 
 function standsOut(timeline: Timeline, frame: number, sensitivity: number): boolean {
-  const { steps } = timeline;
+  const { steps, textures } = timeline;
   if (steps[frame] * sensitivity < MIN_STEP) return false;
   const neighbours = neighboursOf(timeline, frame);
   const leap = steps[frame] / secondLargest(neighbours.map((other) => steps[other]));
@@ -33,7 +33,11 @@ function standsOut(timeline: Timeline, frame: number, sensitivity: number): bool
   const usual = secondLargest(neighbours.map((other) => timeline.unlikeness(other - 1, other)));
   // How much of what the neighbours still find of each other is lost here.
   const loss = (sensitivity * (unlike - usual)) / Math.max(0.05, 1 - usual);
-  if (unlike * sensitivity < MIN_UNLIKENESS.restless) return leap * sensitivity > 4 && loss > 0.25 && steps[frame] > 8;
+  if (unlike * sensitivity < MIN_UNLIKENESS.restless) {
+    // In the dark, a change of light hides as much as a jump does.
+    const hasSameLight = Math.abs(Math.log(textures[frame] / textures[frame - 1])) < 0.7;
+    return leap * sensitivity > 4 && loss > 0.25 && steps[frame] > 8 && hasSameLight;
+  }
   return loss > (leap > 2.5 ? 0.35 : leap > 1.5 ? 0.6 : 0.9);
 }
 

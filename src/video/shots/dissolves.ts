@@ -6,6 +6,8 @@ import type { Stretch, Timeline, Transition } from './timeline.js';
 const MAX_SECONDS = 4;
 /** A frame is looked at if it has at most this share of the texture of two others, equally far before and after it. */
 const MAX_DIP = 0.78;
+/** How far the logarithm of the texture may be off its curve, for a free fit and for one that is held in place. */
+const MAX_MISFITS = [0.35, 0.14];
 const REGIONS = { width: 6, height: 4 };
 /** Added to each texture, so that the noise of a flat picture makes no dip. */
 const FLOOR = 0.5;
@@ -58,11 +60,11 @@ function squaredDistance(a: Uint8Array, b: Uint8Array): number {
   return sum;
 }
 
-/** Moves each end to where a dissolve best explains the changes of texture, and of brightness by region. */
-function fitEnds(timeline: Timeline, guess: Ends, first: number, last: number): Ends {
+/** Moves each end to where a dissolve best explains the changes of texture, and of brightness by region. Unless it is free, the dissolve stays about where it was guessed. */
+function fitEnds(timeline: Timeline, guess: Ends, { start, end }: Stretch, isFree: boolean): Ends {
   const { sketches, measures } = timeline;
-  const margin = Math.max(4, guess[1] - guess[0]);
-  const [from, to] = [Math.max(first, guess[0] - margin), Math.min(last, guess[1] + margin)];
+  const margin = Math.max(4, (guess[1] - guess[0]) >> (isFree ? 0 : 2));
+  const [from, to] = [Math.max(start, guess[0] - margin), Math.min(end - 1, guess[1] + margin)];
   const logs = Array.from({ length: to + 1 - from }, (_, i) => observedAt(timeline, from + i));
   const regions = logs.map((_, i) => {
     const plane = newPlane(REGIONS);
@@ -78,9 +80,11 @@ function fitEnds(timeline: Timeline, guess: Ends, first: number, last: number): 
     Math.log(allTexture - explainedTexture(timeline, [a, b])) +
     Math.log(allLight - squaredDistance(regions[a - from], regions[b - from]) / (b - a));
   let [best, least] = [guess, misfit(guess)];
+  const middle = (guess[0] + guess[1]) >> 1;
   for (let round = 0; round < 4; round++) {
     const [a, b] = best;
-    for (let frame = round % 2 ? a + 2 : from; frame <= (round % 2 ? to : b - 2); frame++) {
+    const [low, high] = isFree ? [a + 2, b - 2] : [middle + 1, middle - 1];
+    for (let frame = round % 2 ? low : from; frame <= (round % 2 ? to : high); frame++) {
       const ends: Ends = round % 2 ? [a, frame] : [frame, b];
       const now = misfit(ends);
       if (now < least) [best, least] = [ends, now];
@@ -89,7 +93,7 @@ function fitEnds(timeline: Timeline, guess: Ends, first: number, last: number): 
   return best;
 }
 
-function isDissolve(timeline: Timeline, [a, b]: Ends, sensitivity: number): boolean {
+function isDissolve(timeline: Timeline, [a, b]: Ends, maxMisfit: number, sensitivity: number): boolean {
   const middle = (a + b) >> 1;
   let squares = 0;
   for (let frame = a; frame <= b; frame++)
@@ -97,7 +101,7 @@ function isDissolve(timeline: Timeline, [a, b]: Ends, sensitivity: number): bool
   const misfit = Math.sqrt(squares / (b - a)) / sensitivity;
   // Where the pictures move much, few cells are seen to blend. The curve must then fit all the better.
   const blended = timeline.shareBetween([a, middle, b], 0.2, 0.8) * Math.sqrt(sensitivity);
-  const fits = blended > 0.52 ? misfit < 0.45 : blended > 0.4 && misfit < 0.1;
+  const fits = blended > 0.52 ? misfit < maxMisfit : blended > 0.4 && misfit < 0.1;
   return fits && timeline.unlikeness(a, b) * sensitivity > 0.55 && !timeline.comesBack({ start: a + 1, end: b });
 }
 
@@ -107,24 +111,26 @@ export function findDissolves(timeline: Timeline, { start, end }: Stretch, sensi
   /** By frame: the ends that have been tried around it. */
   const tried = new Map<number, Ends[]>();
   const middleOf = ([a, b]: Ends): number => (a + b) >> 1;
-  const wasTried = ([a, b]: Ends, overlap: number): boolean =>
+  const wasTried = ([a, b]: Ends): boolean =>
     (tried.get(middleOf([a, b])) ?? []).some(
-      ([c, d]) => Math.min(b, d) - Math.max(a, c) > overlap * (Math.max(b, d) - Math.min(a, c)),
+      ([c, d]) => Math.min(b, d) - Math.max(a, c) > 0.5 * (Math.max(b, d) - Math.min(a, c)),
     );
   for (const guess of findDips(timeline, start, end - 1)) {
-    if (wasTried(guess, 0.35)) continue;
-    const ends = fitEnds(timeline, guess, start, end - 1);
+    if (wasTried(guess)) continue;
     // A part of the slope of a dissolve that is known may pass for another.
-    const isApart = found.every((other) => other.end <= ends[0] || other.start > ends[1]);
-    if (isApart && !wasTried(ends, 0.9) && isDissolve(timeline, ends, sensitivity))
-      found.push({ start: ends[0] + 1, end: ends[1] });
-    for (const each of [guess, ends])
+    const holds = ([a, b]: Ends, maxMisfit: number): boolean =>
+      found.every((other) => other.end <= a || other.start > b) && isDissolve(timeline, [a, b], maxMisfit, sensitivity);
+    // Something else nearby may draw a free fit away.
+    const fits = [true, false].map((isFree) => fitEnds(timeline, guess, { start, end }, isFree));
+    const ends = fits.find((each, i) => holds(each, MAX_MISFITS[i]));
+    if (ends) found.push({ start: ends[0] + 1, end: ends[1] });
+    for (const each of [guess, fits[0]])
       for (let frame = each[0]; frame <= each[1]; frame++) tried.set(frame, [...(tried.get(frame) ?? []), each]);
   }
   // The faintest frames of a long dissolve are hard to place, so a shot gives up a few more.
   return found
     .map((each) => {
-      const margin = Math.floor((each.end - each.start) / 12);
+      const margin = Math.round((each.end - each.start) / 12);
       return { start: Math.max(start, each.start - margin), end: Math.min(end, each.end + margin) };
     })
     .sort((a, b) => a.start - b.start);

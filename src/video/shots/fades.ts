@@ -32,12 +32,16 @@ function fadeAt(timeline: Timeline, frame: number, sensitivity: number): Transit
   if (contrastAt(faint) > Math.min(0.5, MAX_FAINT * sensitivity) * contrastAt(clear) || rise < 0.7) return undefined;
   const frames = Array.from({ length: Math.abs(clear - faint) }, (_, i) => faint + way * (i + 1));
   if (frames.some((each) => contrastAt(each) - contrastAt(each - way) > 0.7 * rise)) return undefined;
-  const offHalf = (each: number): number => Math.abs(contrastAt(each) - contrastAt(faint) - rise / 2);
-  const half = frames.reduce((best, each) => (offHalf(each) < offHalf(best) ? each : best));
-  // Something that covers the lens blots out a part of the picture wholly, and leaves the rest as it was.
-  if (timeline.shareBetween([faint, half, clear], 0.15, 1.2) < 0.68) return undefined;
+  const [quarter, half] = [0.25, 0.5].map((share) => {
+    const off = (each: number): number => Math.abs(contrastAt(each) - contrastAt(faint) - share * rise);
+    return frames.reduce((best, each) => (off(each) < off(best) ? each : best));
+  });
+  // Something that covers the lens blots out a part of the picture wholly, and leaves the rest as it was. The shorter
+  // stretch is for a picture that moves fast.
+  const isEven = (...three: number[]): boolean => timeline.shareBetween(three, 0.15, 1.2) > 0.68;
+  if (!isEven(faint, half, clear) && (quarter === half || !isEven(faint, quarter, half))) return undefined;
   // A dim scene stays, as after a light is turned down.
-  const isBlank = (each: number): boolean => timeline.textures[each] < Math.max(FLAT, 0.01 * timeline.textures[clear]);
+  const isBlank = (each: number): boolean => timeline.textures[each] < Math.max(FLAT, 0.003 * timeline.textures[clear]);
   const isNextBlank = (): boolean =>
     isBlank(faint - way) && timeline.steps[Math.max(faint, faint - way)] < 3 + 60 / frames.length;
   while (isNextBlank()) faint -= way;
@@ -56,22 +60,26 @@ function flatFadeAt(timeline: Timeline, frame: number): Transition | undefined {
 /** Fades that meet are one transition. */
 export function findFades(timeline: Timeline, sensitivity: number): { fades: Transition[]; flashes: Transition[] } {
   const { textures, count } = timeline;
-  const found: Transition[] = [];
+  const found: (Transition & { isOneWay?: boolean })[] = [];
   for (let frame = 1; frame < count; frame++) {
     const [low, high] = [Math.min, Math.max].map((pick) => pick(textures[frame - 1], textures[frame]));
     const fade = high > 1.15 * low + 0.05 ? fadeAt(timeline, frame, sensitivity) : flatFadeAt(timeline, frame);
     if (!fade) continue;
-    while (found.length > 0 && found.at(-1)!.end + 1 >= fade.start) {
+    let merged = { ...fade, isOneWay: true };
+    while (found.length > 0 && found.at(-1)!.end + 1 >= merged.start) {
       const { start, end } = found.pop()!;
-      Object.assign(fade, { start: Math.min(start, fade.start), end: Math.max(end, fade.end) });
+      merged = { start: Math.min(start, merged.start), end: Math.max(end, merged.end), isOneWay: false };
     }
-    found.push(fade);
+    found.push(merged);
     frame = Math.max(frame, fade.end - 1);
   }
-  const isFlash = ({ start, end }: Transition): boolean =>
-    start > 0 &&
-    end < count &&
-    end - start <= timeline.framesIn(FLASH_SECONDS, start) &&
-    timeline.unlikeness(timeline.clamp(start - 2), timeline.clamp(end + 1)) < 0.7;
-  return { fades: found.filter((fade) => !isFlash(fade)), flashes: found.filter(isFlash) };
+  const isFlash = ({ start, end, isOneWay }: (typeof found)[number]): boolean => {
+    if (start === 0 || end === count) return false;
+    const isBack = (far: number): boolean =>
+      timeline.unlikeness(timeline.clamp(start - 1 - far), timeline.clamp(end + far)) < 0.8;
+    if (end - start <= timeline.framesIn(FLASH_SECONDS, start) && [0, 1].some(isBack)) return true;
+    return isOneWay === true && timeline.comesBack({ start, end });
+  };
+  const flashes = new Set(found.filter(isFlash));
+  return { fades: found.filter((fade) => !flashes.has(fade)), flashes: [...flashes] };
 }

@@ -1,6 +1,6 @@
 // A video as series of numbers, one for each frame, with its sketches at hand for a closer look.
 import type { Measures } from '../../image/measures.js';
-import { litWindow, meanDifference, partOf, textureOf, unlikeness } from './compare.js';
+import { meanDifference, textureOf, unlikeness } from './compare.js';
 import type { Sketches } from './sketches.js';
 
 /** The frames from `start` to before `end`. */
@@ -14,8 +14,11 @@ export type Transition = Stretch;
 
 /** A frame with less texture than this shows nothing. */
 export const FLAT = 0.4;
-/** A picture that is back within this time was only hidden, by a flash or by something that crossed the lens. */
+/** A picture that is back within this time was only hidden, as by a flash. */
 export const FLASH_SECONDS = 0.4;
+
+/** The longest time for which something that crosses the lens is taken to cover it. */
+const CROSSING_SECONDS = 1;
 
 /** How far a block may have moved between two frames, in cells. Most pairs are settled by the near search. */
 const RANGE = { near: 3, far: 11 };
@@ -43,7 +46,7 @@ export class Timeline {
       const { seconds, luma } = sketches.at(frame);
       this.seconds[frame] = seconds;
       this.steps[frame] = this.difference(Math.max(0, frame - 1), frame);
-      this.textures[frame] = textureOf(partOf(luma, litWindow([luma]))) / luma.data.length;
+      this.textures[frame] = textureOf(luma);
     }
   }
 
@@ -52,12 +55,13 @@ export class Timeline {
     return meanDifference(first.luma.data, second.luma.data) + meanDifference(first.colour, second.colour);
   }
 
-  /** The share of one frame that is not found in the other. */
+  /** The share of the frame with more texture that is not found in the other. */
   unlikeness(a: number, b: number): number {
-    const key = Math.min(a, b) * this.count + Math.max(a, b);
+    if ((this.textures[a] - this.textures[b] || b - a) < 0) return this.unlikeness(b, a);
+    const key = a * this.count + b;
     if (!this.pairs.has(key)) {
       if (this.pairs.size === KEPT_PAIRS) this.pairs.clear();
-      const [first, second] = [this.sketches.at(Math.min(a, b)), this.sketches.at(Math.max(a, b))];
+      const [first, second] = [this.sketches.at(a), this.sketches.at(b)];
       const near = unlikeness(this.measures, first, second, RANGE.near);
       this.pairs.set(key, near < ALIKE ? near : Math.min(near, unlikeness(this.measures, first, second, RANGE.far)));
     }
@@ -84,12 +88,15 @@ export class Timeline {
   /** Whether the picture before some frames is shown again soon after them, or the one after them soon before. */
   comesBack({ start, end }: Stretch): boolean {
     const most = 0.6 * this.unlikeness(start - 1, end);
-    const reach = this.framesIn(FLASH_SECONDS, start);
-    return [1, reach >> 1, reach].some(
-      (far) =>
-        Math.min(this.unlikeness(start - 1, this.clamp(end + far)), this.unlikeness(this.clamp(start - 1 - far), end)) <
-        most,
-    );
+    const [step, reach] = [this.framesIn(0.1, start), this.framesIn(CROSSING_SECONDS, start)];
+    for (let far = step; far <= reach; far += step) {
+      const [before, after] = [this.clamp(start - 1 - far), this.clamp(end + far)];
+      if (
+        Math.min(this.unlikeness(start - 1, after), this.unlikeness(before, end), this.unlikeness(before, after)) < most
+      )
+        return true;
+    }
+    return false;
   }
 
   /** About how many frames that many seconds are around a frame. At least 1, and at most as many as at 240 a second. */

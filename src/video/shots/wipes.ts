@@ -40,15 +40,24 @@ function wipeAround(
   while (goesOn(before, -1)) before--;
   while (goesOn(after, 1)) after++;
   const wipe = { start: before + 1, end: after };
+  const staysFrom = (each: number, way: number): boolean => {
+    const next = Math.max(start, Math.min(end - 1, each + way * Math.max(3, (after - before) >> 1)));
+    return timeline.difference(each, next) < 0.4 * timeline.difference(before, after);
+  };
   const isWipe =
     pace > 0 &&
     after - before > 3 &&
     Math.min(timeline.textures[before], timeline.textures[after]) > 10 * FLAT &&
     timeline.difference(before, after) > MIN_DIFFERENCE &&
+    [0.25, 0.75].every((share) => Math.abs(spreadAt(Math.round(before + share * (after - before))) - share) < 0.27) &&
     isPatchwork(timeline, [before, frame, after], least) &&
     timeline.unlikeness(before, after) > 0.75 &&
+    staysFrom(before, -1) &&
+    staysFrom(after, 1) &&
     !timeline.comesBack(wipe);
-  return isWipe ? wipe : undefined;
+  // The corners of a round wipe come last, and are too small to be seen.
+  const margin = Math.round((after - before) / 5);
+  return isWipe ? { start: Math.max(start, wipe.start - margin), end: Math.min(end, wipe.end + margin) } : undefined;
 }
 
 /** Those within a stretch that has no other transition. */
