@@ -11,7 +11,10 @@ import { runTableSession } from './table-session.js';
 const SHOWN = 4;
 
 const odditiesOf = ({ oddities }: ProbeSummary): Frequencies =>
-  Object.entries(oddities).map(([name, count]) => ({ value: name.replaceAll('_', ' ').replace('hdr', 'HDR'), count }));
+  Object.entries(oddities).map(([name, count]) => ({
+    value: name.replaceAll('_', ' ').replace('hdr', 'HDR').replace('non ', 'non-'),
+    count,
+  }));
 
 const listCounts = (values: Frequencies): string =>
   values.map(({ value, count }) => `${value} (${formatCount(count)})`).join(', ');

@@ -24,7 +24,9 @@ function describeTable<Summary>(report: TableReport<unknown, Summary>, view: Tab
   const { items, summary, failures, skipped, seconds } = report;
   if (report.dryRun) return describeJob(report, 'inputs', '');
   const earlier = items.alreadyDone > 0 ? ` (${formatCount(items.alreadyDone)} by earlier runs)` : '';
-  const table = summary ? `${countOf(summary.rows, 'rows')} in ${report.output.replace(/^-$/, 'stdout')}` : 'no table';
+  const table = summary
+    ? `${countOf(summary.rows, 'rows')} ${report.output === '-' ? 'on stdout' : `in ${report.output}`}`
+    : 'no table';
   const lines = [
     `${formatCount(items.done)} of ${countOf(items.total, 'inputs')} done${earlier} in ${formatDuration(seconds)}: ${table}`,
   ];
@@ -32,6 +34,10 @@ function describeTable<Summary>(report: TableReport<unknown, Summary>, view: Tab
   if (summary?.rows) lines.push(...view.describe(summary));
   if (summary?.dropped.minSeconds) lines.push(`Left out by --min-seconds: ${formatCount(summary.dropped.minSeconds)}.`);
   if (summary?.dropped.where) lines.push(`Left out by --where: ${formatCount(summary.dropped.where)}.`);
+  if (summary?.withoutShots.count)
+    lines.push(
+      `No shot was found in ${countOf(summary.withoutShots.count, 'videos')}, such as:${listSome(summary.withoutShots.examples.slice(0, 3))}`,
+    );
   if (skipped.length > 0) lines.push(listFailures('Broken, and accepted by --on-error skip', skipped));
   if (failures.length > 0) lines.push(listFailures('Failures', failures));
   if (items.failed > 0 && report.jobDir !== null && failures.length > 0)

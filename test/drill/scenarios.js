@@ -72,6 +72,27 @@ const ALL = {
     tree: 'videos',
     has: 'children threads job tasks',
   },
+  probe: {
+    line: `probe ${videos} -o out/videos.csv`,
+    inputs: VIDEOS,
+    takesAnyInput: true,
+    replaced: VIDEOS[0],
+    tree: 'videos',
+    has: 'children job tasks',
+  },
+  shots: {
+    line: `shots ${videos} -o out/shots.parquet --max-seconds 0.5`,
+    inputs: VIDEOS,
+    takesAnyInput: true,
+    replaced: VIDEOS[0],
+    tree: 'videos',
+    has: 'children job tasks',
+  },
+  'probe of a stream': {
+    line: 'probe URL/videos.tar -o out/videos.jsonl --decoder ffmpeg',
+    inputs: [],
+    has: 'children threads http',
+  },
   'cat to one tar': { line: `cat ${shards} -s 50 --seed 1 -o out/all.tar.gz`, inputs: SHARDS, has: '' },
   'cat to shards': {
     line: `cat ${shards} -s all --seed 1 --memory 1M -o out/t-%d.tar --max-count 70 --index`,

@@ -116,7 +116,7 @@ export const EDITS = {
     return project.foreign.path;
   },
   'lose a result'(project) {
-    const path = project.pick(filesIn('out', /\.(tar|jpg|txt)$/));
+    const path = project.pick(filesIn('out', /\.(tar|jpg|txt|jsonl)$/));
     if (path) rmSync(path);
     project.mayRedoAll = true;
     return path;

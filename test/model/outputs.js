@@ -22,6 +22,13 @@ export function filesIn(folder, pattern = /./) {
 export const hashesIn = (folder) =>
   Object.fromEntries(filesIn(folder).map((path) => [path, sha256(readFileSync(path))]));
 export const readJson = (path) => JSON.parse(readFileSync(path));
+export const rowsIn = (path) =>
+  existsSync(path)
+    ? readFileSync(path, 'utf8')
+        .split('\n')
+        .filter(Boolean)
+        .map((line) => JSON.parse(line))
+    : [];
 
 const shown = new Map();
 /** Most pictures are read many times. */

@@ -16,6 +16,7 @@ import {
   numberIn,
   numbersInDataset,
   readJson,
+  rowsIn,
   samplesIn,
   splitOf,
 } from './outputs.js';
@@ -67,6 +68,21 @@ const clipsFromManifest = {
   read: describeShards(describeClip),
   check: checkKeys,
 };
+
+/** The rows of a video that is gone leave the table, for a file in the job folder. */
+const table = (call, describe, more) => ({
+  call,
+  weight: 1,
+  files: FILES.videos,
+  follows: true,
+  hasNoFlag: true,
+  edits: [...OF_FOLDERS, 'lose a result'],
+  options: () => ({ inputs: ['in'], output: 'out/table.jsonl', ...more }),
+  read: () => rowsIn('out/table.jsonl').map((row) => `${basename(row.video, '.mp4')} ${describe(row)}`),
+  isOrdered: true,
+  // The report of `retry` counts the table as an item too.
+  workOf: ({ items, summary }) => items.done - items.alreadyDone - (summary === undefined ? 1 : 0),
+});
 
 const describeText = ({ key, fields }) => `${key} ${fields.cls ?? '-'} ${fields.txt}`;
 const cat = (more) => ({
@@ -153,6 +169,14 @@ const ALL = {
     read: describeShards(describeClip),
   },
   'clips from a manifest': { ...clipsFromManifest, weight: 1 },
+  probe: {
+    ...table('probe', ({ frames: count, bytes }) => `has ${count} frames in ${bytes} bytes`),
+    expect: ({ name }) => [`${name} has ${VIDEO_FRAMES} frames in ${statSync(`in/${name}.mp4`).size} bytes`],
+  },
+  shots: {
+    ...table('shots', ({ end_frame: end }) => `ends at ${end}`, { sensitivity: 0.1, maxSeconds: 100 }),
+    expect: ({ name }) => [`${name} ends at ${VIDEO_FRAMES}`],
+  },
   'cat in order': { ...cat({}), weight: 2, isOrdered: true },
   'cat shuffled': { ...cat({ shuffle: 'all', seed: 1, index: true }), weight: 2 },
   'cat split': {

@@ -76,8 +76,10 @@ export class Examiner {
         return { ...entry, finding: findings.add(place.file, found) };
       } catch (error) {
         signal?.throwIfAborted();
-        const { blame, message } = faultOf(error);
-        if (blame !== 'input') throw video.source === input.source ? error : concerning(name, error);
+        const { blame, message, isTransient } = faultOf(error);
+        // A server that is down says nothing about its videos.
+        const isBroken = blame === 'input' && (!isTransient || this.work.tuning.onError === 'skip');
+        if (!isBroken) throw video.source === input.source ? error : concerning(name, error);
         return { ...entry, error: withoutAdvice(message), bytes: video.cost || undefined };
       } finally {
         copy?.release();

@@ -1,9 +1,8 @@
 // The job kinds of `probe` and `shots`. The first phase looks at the videos, and the second writes the table.
-import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
-import { surveyTask } from '../../job/run/survey.js';
+import { countOf } from '../../io/counts.js';
 import { shortHash } from '../../job/store/folder.js';
 import type { Failure, Gap, Item, JobKind, KindTypes, Run, Runner } from '../../job/types.js';
 import { frameSettingsOf } from '../settings.js';
@@ -23,6 +22,7 @@ import {
   type InputResult,
   isTableCurrent,
   keptFileOf,
+  lastWritten,
   makeTable,
   type TableResult,
 } from './table-phase.js';
@@ -41,7 +41,9 @@ export interface TableTypes extends KindTypes {
 
 /** Videos are found as for `frames` with no options. */
 export const SEARCH_SETTINGS = frameSettingsOf({} as Parameters<typeof frameSettingsOf>[0]);
-export const NO_ROWS = 'the table has no rows';
+/** How the cause begins if the table is in place, and yet the job is not complete. */
+export const WRITTEN_BUT = 'it is written, but';
+export const NO_ROWS = 'it has no rows';
 
 const isTable = (item: Item<Data>): item is TableItem => item.data.kind === 'table';
 
@@ -57,10 +59,16 @@ export const tableItem = (shape: Shape): TableItem => ({
 export const brokenIn = (entries: readonly Entry[]): Failure[] =>
   entries.flatMap(({ video, error }) => (error === undefined ? [] : { source: video, cause: error }));
 
-function gapsOf(_: Item, result: TableTypes['result'], { job, tuning }: Run<TableTypes>): Gap[] {
-  if ('summary' in result)
-    return result.summary.rows > 0 ? [] : [{ source: job.plan.output, cause: NO_ROWS, isAllowed: false }];
+function gapsOf(_: Item, result: TableTypes['result'], { tuning }: Run<TableTypes>): Gap[] {
+  if (!('entries' in result)) return [];
   return brokenIn(result.entries).map((one) => ({ ...one, isAllowed: tuning.onError === 'skip', isTransient: true }));
+}
+
+/** A table that lacks something fails its task, so that `status` and Slurm do not call the job complete. */
+function findLack({ brokenVideos }: TableResult, { job, tuning }: Run<TableTypes>): string | undefined {
+  if (brokenVideos > 0 && tuning.onError !== 'skip')
+    return `${countOf(brokenVideos, 'videos')} could not be read; --on-error skip accepts that`;
+  return lastWritten(job)?.summary.rows === 0 ? NO_ROWS : undefined;
 }
 
 /** Counts videos, of which a stream has many, and the table is none. */
@@ -97,6 +105,8 @@ function startRunner(subject: Subject, run: Run<TableTypes>): Runner<TableTypes>
       if (isTable(item)) {
         flush();
         const [result] = await Promise.all([makeTable(subject, run, item.data.shape, workspace), stopWorkers()]);
+        const lack = findLack(result, run);
+        if (lack) throw new Error(`${WRITTEN_BUT} ${lack}`);
         return { result };
       }
       examiner ??= Examiner.start({ ...work, signal, onNotice, onVideo: cache.onVideo });
@@ -130,18 +140,14 @@ function tableKind(subject: Subject): JobKind<TableTypes> {
     },
     watch,
     listResults: async (_, { job }) => [await new TableFile(job).slot()],
-    async listKept(_, run) {
-      const output = keptFileOf(run.job);
-      if (!existsSync(output)) return [];
-      const [record] = (await surveyTask(undefined, run, run.job.plan.worldSize - 1)).done.values();
-      return ((record?.result as TableResult | undefined)?.kept ?? []).map((source) => ({ source, output }));
-    },
+    listKept: (_, { job }) => (lastWritten(job)?.kept ?? []).map((source) => ({ source, output: keptFileOf(job) })),
     isIntact(item, result, run) {
       if (isTable(item)) return isTableCurrent(kind, run, item.data.shape, result as TableResult);
       const findings = findingsOf(run.job);
       return (result as InputResult).entries.every((entry) => findings.holds(entry));
     },
-    mustRepeat: (item, result) => ('summary' in result ? result.isUnversioned === true : isUnversioned(item as Video)),
+    mustRepeat: (item, result, run) =>
+      'entries' in result ? isUnversioned(item as Video) : result.isUnversioned || findLack(result, run) !== undefined,
     gapsOf,
     start: (run) => startRunner(subject, run),
   };

@@ -9,18 +9,27 @@ import type { Entry, Findings } from './findings.js';
 import type { Shape, Subject } from './subject.js';
 
 const ROWS_PER_BLOCK = 1024;
+const EXAMPLES = 10;
 
 export interface Counts {
   rows: number;
   /** The rows that each of these options left out. */
   dropped: { minSeconds: number; where: number };
+  /** The sound videos in which no shot was found, as in one that is all fade, and the first few of them. */
+  withoutShots: { count: number; examples: string[] };
 }
+
+const newCounts = (): Counts => ({
+  rows: 0,
+  dropped: { minSeconds: 0, where: 0 },
+  withoutShots: { count: 0, examples: [] },
+});
 
 export const filterOf = ({ columns }: Subject, { where }: Shape): ((row: Cells) => boolean) | undefined =>
   where === undefined ? undefined : compileRowFilter(where, Object.keys(columns));
 
 export class TableRows {
-  private readonly counts: Counts = { rows: 0, dropped: { minSeconds: 0, where: 0 } };
+  private readonly counts: Counts = newCounts();
   private readonly summing: ReturnType<Subject['startSummary']>;
   private readonly holds: ReturnType<typeof filterOf>;
 
@@ -40,7 +49,7 @@ export class TableRows {
     if (subject.relate) {
       const entries: Entry[] = [];
       for await (const group of groups) for (const entry of group) entries.push(entry);
-      const relations = await subject.relate(this.longEnough(entries, { minSeconds: 0 }), shape, control);
+      const relations = await subject.relate(this.longEnough(entries, newCounts()), shape, control);
       yield* this.chosen(entries, (row) => relations.complete(row));
     } else for await (const group of groups) yield* this.chosen(group);
     const { minSeconds, where } = counts.dropped;
@@ -56,7 +65,7 @@ export class TableRows {
 
   private async *chosen(entries: readonly Entry[], complete?: (row: Cells) => void): AsyncGenerator<Cells[]> {
     const { counts } = this;
-    for await (const block of this.longEnough(entries, counts.dropped)) {
+    for await (const block of this.longEnough(entries, counts)) {
       for (const row of block) complete?.(row);
       const rows = block.filter((row) => this.isWanted(row));
       counts.rows += rows.length;
@@ -74,11 +83,14 @@ export class TableRows {
     }
   }
 
-  private async *longEnough(entries: readonly Entry[], dropped: { minSeconds: number }): AsyncGenerator<Cells[]> {
+  private async *longEnough(entries: readonly Entry[], { dropped, withoutShots }: Counts): AsyncGenerator<Cells[]> {
     const { minSeconds = 0 } = this.shape;
     const block: Cells[] = [];
     for (const entry of entries) {
-      for (const row of this.subject.rowsOf(entry, this.findings))
+      const rows = this.subject.rowsOf(entry, this.findings);
+      if (rows.length === 0 && entry.finding && ++withoutShots.count <= EXAMPLES)
+        withoutShots.examples.push(entry.video);
+      for (const row of rows)
         if (Number(row.duration) < minSeconds) dropped.minSeconds++;
         else block.push(row);
       if (block.length < ROWS_PER_BLOCK) continue;

@@ -7,9 +7,10 @@ import { compareText } from '../../io/fs/folders.js';
 import { FileLocation } from '../../io/locations/file.js';
 import { surveyTask } from '../../job/run/survey.js';
 import { liveClaims } from '../../job/store/claim.js';
-import { paths } from '../../job/store/folder.js';
+import { paths, recordsOf } from '../../job/store/folder.js';
 import { type JournalRecord, readAllJournals, readRecords } from '../../job/store/journal.js';
 import { ranksOf } from '../../job/store/plan.js';
+import { ResultRecords } from '../../job/store/result-records.js';
 import type { Job, JobKind, Run, Workspace } from '../../job/types.js';
 import { formatNamedBy, writeTable } from '../../table/writer.js';
 import { versionsOfAgainst } from './against.js';
@@ -29,13 +30,20 @@ export interface TableResult {
   /** A hash of all that the table was made from. */
   stamp: string;
   checksum: string;
+  brokenVideos: number;
+  /** Whether a table of --against has no version. */
+  isUnversioned: boolean;
+}
+
+/** What reports say of the table that was last written. */
+interface Written {
   summary: Counts;
   /** The videos whose rows are in the file of kept rows. */
   kept: string[];
-  /** Whether a table of --against has no version. */
-  isUnversioned?: true;
 }
 
+const writtenRecords = (job: Job): ResultRecords<Written> => new ResultRecords(recordsOf(job));
+export const lastWritten = (job: Job): Written | undefined => writtenRecords(job).find('written');
 export const findingsOf = (job: Job): Findings => new Findings(join(job.folder, 'findings'));
 export const keptFileOf = (job: Job): string => join(job.folder, 'kept.jsonl');
 
@@ -80,7 +88,8 @@ async function readContents(kind: JobKind | undefined, run: Run, shape: Shape): 
 }
 
 export async function isTableCurrent(kind: JobKind, run: Run, shape: Shape, result: TableResult): Promise<boolean> {
-  if (result.kept.length > 0 && !existsSync(keptFileOf(run.job))) return false;
+  const written = lastWritten(run.job);
+  if (!written || (written.kept.length > 0 && !existsSync(keptFileOf(run.job)))) return false;
   if ((await new TableFile(run.job).look()) !== result.checksum) return false;
   return (await readContents(kind, run, shape))?.stamp === result.stamp;
 }
@@ -113,6 +122,7 @@ export async function makeTable(subject: Subject, run: Run, shape: Shape, worksp
     await writeTable(kept, subject.columns, 'jsonl', sink);
   }
   const checksum = await new TableFile(job).publish(workspace.scratch, workspace);
-  const kept = gone.map(({ video }) => video);
-  return { stamp, checksum, summary: rows.summary(), kept, ...(isUnversioned && { isUnversioned }) };
+  const result = { summary: rows.summary(), kept: gone.map(({ video }) => video) };
+  await writtenRecords(job).store('written', { result }, workspace);
+  return { stamp, checksum, brokenVideos: present.filter(({ finding }) => !finding).length, isUnversioned };
 }

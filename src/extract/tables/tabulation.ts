@@ -30,9 +30,10 @@ import { isStream, versionOfVideo, type Video } from '../sources/video.js';
 import { checkAgainst } from './against.js';
 import { Examiner } from './examiner.js';
 import { type Entry, Findings } from './findings.js';
-import { brokenIn, NO_ROWS, probeKind, SEARCH_SETTINGS, shotsKind, tableItem, watch } from './kind.js';
+import { brokenIn, NO_ROWS, probeKind, SEARCH_SETTINGS, shotsKind, tableItem, watch, WRITTEN_BUT } from './kind.js';
 import { asItems } from './names.js';
 import { type Counts, filterOf, TableRows } from './rows.js';
+import { lastWritten } from './table-phase.js';
 import type { Shape, Subject, TableSettings, TableTuning } from './subject.js';
 
 export interface TableReport<Row = Cells, Summary = object> extends JobReport {
@@ -49,6 +50,8 @@ type Outcome = JobReport & Pick<TableReport, 'summary' | 'rows'>;
 
 /** Inputs are done out of turn, so that a long video holds up no worker. What waits for it is small. */
 const INPUTS_AHEAD = 4096;
+
+const isSubmitted = ({ slurm }: JobReport): boolean => slurm !== undefined && !slurm.hasEnded;
 
 /** The table's name from any working folder, or undefined if it is no file. */
 function checkOutput(given: string | undefined): string | undefined {
@@ -98,10 +101,9 @@ export class Tabulation {
       this.temp.remove(),
     );
     const skips = options.onError === 'skip';
-    const isSubmitted = report.slurm !== undefined && !report.slurm.hasEnded;
     broken.sort((a, b) => (a.source < b.source ? -1 : 1));
-    const failures = [...report.failures, ...(skips || isSubmitted ? [] : broken)];
-    if (report.summary?.rows === 0 && !isSubmitted) failures.push({ source: report.output, cause: NO_ROWS });
+    const failures = [...report.failures, ...(skips || isSubmitted(report) ? [] : broken)];
+    if (report.summary?.rows === 0 && failures.length === 0) failures.push({ source: 'the table', cause: NO_ROWS });
     const { total, done, alreadyDone, failed } = report.items;
     const sound = done - this.brokenInputs;
     const items = { total, done: sound, alreadyDone: Math.min(sound, alreadyDone), failed: failed + this.brokenInputs };
@@ -144,8 +146,10 @@ export class Tabulation {
       const needsStdin = videos.some((video) => isStream(video) && locate(video.data.name).isStdio) || undefined;
       const { cache, onProgress, addEarlier } = watch(videos, executor, options);
       const table = tableItem(this.shape);
+      const onNotice = (message: string): void =>
+        message.startsWith(`failed: ${table.source}:`) ? undefined : options.onNotice?.(message); // the report has it
       const counts = { done: 0, alreadyDone: 0 };
-      let summary: Counts | null = null;
+      let isWritten = false;
       const report = await runJob(
         {
           kind,
@@ -155,22 +159,27 @@ export class Tabulation {
           tuning,
           cache,
           onResult: (item, result, isEarlier) => {
-            if ('summary' in result) return void (summary = result.summary);
+            if (!('entries' in result)) return void (isWritten = true);
             if (isEarlier) addEarlier(item);
             counts.done++;
             counts.alreadyDone += Number(isEarlier);
             this.noteBroken(result.entries);
           },
         },
-        { ...options, onProgress },
+        { ...options, onProgress, onNotice },
       );
       // The table is an item of the job, but the report counts only inputs.
       const failed = report.items.failed - Number(report.failures.some(({ source }) => source === table.source));
       const total = executor.at === 'share' && !options.dryRun ? counts.done + failed : videos.length;
       const earlier = Math.min(total, report.items.done);
       const items = { total, ...(options.dryRun ? { done: earlier, alreadyDone: earlier } : counts), failed };
-      const isSubmitted = report.slurm !== undefined && !report.slurm.hasEnded;
-      return { ...report, items, summary: isSubmitted ? null : summary };
+      const lack = report.failures.find(
+        ({ source, cause }) => source === table.source && cause.startsWith(WRITTEN_BUT),
+      );
+      const summary = (isWritten || lack) && !isSubmitted(report) ? lastWritten(openJob(folder)!)!.summary : null;
+      // Only a share does not list all the broken videos by name.
+      const failures = report.failures.filter((one) => one !== lack || executor.at === 'share');
+      return { ...report, items, failures, summary };
     } finally {
       if (copies && !options.dryRun && !openJob(folder)) {
         await removeTree(copies);

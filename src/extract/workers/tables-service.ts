@@ -1,5 +1,6 @@
 // What a worker of `probe` or `shots` does with one video.
 import { rmSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import { loadAddon } from '../../image/addon.js';
 import type { Size } from '../../image/geometry.js';
 import type { WorkerContext } from '../../io/pool/serve.js';
@@ -45,9 +46,19 @@ const EVERY_FRAME: ExtractorSettings = {
   allowDamaged: false,
 };
 
+let isOptimizing = false;
+
+/** Helpers start with the optimizing compiler off. It pays where JavaScript does the work, on packets' headers or on pixels. */
+function startOptimizing(): void {
+  if (!isOptimizing && process.execArgv.includes('--no-opt')) setFlagsFromString('--opt');
+  isOptimizing = true;
+}
+
 function startSketches(path: string): FrameConsumer<{ size: Size }> {
+  const { addon } = loadAddon();
+  if (!addon) startOptimizing();
   rmSync(path, { force: true }); // an earlier pass, or a worker that died, may have left some
-  const writer = sketchWriter(path, loadAddon().addon);
+  const writer = sketchWriter(path, addon);
   let size: Size;
   return {
     target: writer.target,
@@ -74,7 +85,10 @@ export async function startTablesService(settings: DecoderSettings, context: Wor
     ),
   });
   return {
-    probe: (source, isDeep) => probeVideo(decoder, source, isDeep),
+    probe(source, isDeep) {
+      startOptimizing();
+      return probeVideo(decoder, source, isDeep);
+    },
     async shots(task, division) {
       const watched = new WatchedDecoder(decoder);
       const extractor = new Extractor(EVERY_FRAME, watched.decoder);
