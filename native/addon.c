@@ -132,9 +132,9 @@ static napi_value field_of(napi_env env, napi_value object, const char *name) {
 }
 
 // Reads the arguments, of which the first `count` are planes: { data, stride, width, height }.
-static bool get_planes(napi_env env, napi_callback_info info, napi_value args[4], Plane *planes, int count) {
+static bool get_planes(napi_env env, napi_callback_info info, napi_value args[5], Plane *planes, int count) {
   const char *bad = "a plane's sides and stride must be whole numbers above 0, and its sides at most 65535";
-  size_t most = 4;
+  size_t most = 5;
   if (napi_get_cb_info(env, info, &most, args, NULL, NULL) != napi_ok) return false;
   for (int i = 0; i < count; i++) {
     napi_valuetype type;
@@ -149,6 +149,20 @@ static bool get_planes(napi_env env, napi_callback_info info, napi_value args[4]
     planes[i].stride = (size_t)stride;
   }
   return true;
+}
+
+// The same for planes that must be small, and of one size.
+static bool get_small_planes(napi_env env, napi_callback_info info, napi_value args[5], Plane *planes, int count) {
+  if (!get_planes(env, info, args, planes, count)) return false;
+  bool fit = planes->width <= MAX_SMALL_SIDE && planes->height <= MAX_SMALL_SIDE;
+  for (int i = 1; i < count; i++) fit &= planes[i].width == planes->width && planes[i].height == planes->height;
+  return fit || refuse(env, "the planes must have one size, of at most 1024");
+}
+
+static napi_value number_of(napi_env env, double number) {
+  napi_value value = NULL;
+  napi_create_double(env, number, &value);
+  return value;
 }
 
 static bool get_array(napi_env env, napi_value value, napi_typedarray_type wanted, int least, void **data) {
@@ -166,32 +180,55 @@ static napi_value done_if(napi_env env, bool had_memory) {
 
 // averageAreas(input, output)
 static napi_value average(napi_env env, napi_callback_info info) {
-  napi_value args[4];
+  napi_value args[5];
   Plane planes[2];
   return get_planes(env, info, args, planes, 2) ? done_if(env, average_areas(planes[0], planes[1])) : NULL;
 }
 
 // matchBlocks(from, within, range, matches)
 static napi_value match(napi_env env, napi_callback_info info) {
-  napi_value args[4];
+  napi_value args[5];
   Plane planes[2];
   int range;
   void *matches;
-  if (!get_planes(env, info, args, planes, 2)) return NULL;
-  const int width = planes[0].width, height = planes[0].height;
-  const bool fits = width == planes[1].width && height == planes[1].height && width <= MAX_MATCHED_SIDE &&
-                    height <= MAX_MATCHED_SIDE;
-  if (!(fits || refuse(env, "the planes must have one size, of at most 1024")) ||
+  if (!get_small_planes(env, info, args, planes, 2) ||
       !get_integer(env, args[2], MAX_RANGE, &range, "range must be a whole number from 1 to 15") ||
-      !get_array(env, args[3], napi_float32_array, 4 * (width / BLOCK) * (height / BLOCK), &matches)) {
+      !get_array(env, args[3], napi_float32_array, 4 * (planes->width / BLOCK) * (planes->height / BLOCK), &matches)) {
     return NULL;
   }
   return done_if(env, match_blocks(planes[0], planes[1], range, matches));
 }
 
+// meanDifference(a, b)
+static napi_value difference(napi_env env, napi_callback_info info) {
+  napi_value args[5];
+  Plane planes[2];
+  return get_small_planes(env, info, args, planes, 2) ? number_of(env, mean_difference(planes[0], planes[1])) : NULL;
+}
+
+// measureTexture(input)
+static napi_value texture(napi_env env, napi_callback_info info) {
+  napi_value args[5];
+  Plane plane;
+  return get_small_planes(env, info, args, &plane, 1) ? number_of(env, measure_texture(plane)) : NULL;
+}
+
+// shareBetween(from, at, to, lowPercent, highPercent)
+static napi_value share(napi_env env, napi_callback_info info) {
+  const char *bad = "a percentage must be from -100000 to 100000";
+  napi_value args[5];
+  Plane planes[3];
+  double low, high;
+  if (!get_small_planes(env, info, args, planes, 3) || !get_number(env, args[3], -1e5, 1e5, &low, bad) ||
+      !get_number(env, args[4], -1e5, 1e5, &high, bad)) {
+    return NULL;
+  }
+  return number_of(env, share_between(planes[0], planes[1], planes[2], (int)low, (int)high));
+}
+
 // countLit(input, threshold, rows, columns)
 static napi_value count(napi_env env, napi_callback_info info) {
-  napi_value args[4];
+  napi_value args[5];
   Plane plane;
   int threshold;
   void *rows, *columns;
@@ -206,7 +243,7 @@ static napi_value count(napi_env env, napi_callback_info info) {
 
 // measureDetail(input, output)
 static napi_value detail(napi_env env, napi_callback_info info) {
-  napi_value args[4];
+  napi_value args[5];
   Plane planes[2];
   if (!get_planes(env, info, args, planes, 2)) return NULL;
   const int width = planes[0].width / planes[1].width, height = planes[0].height / planes[1].height;
@@ -226,6 +263,9 @@ NAPI_MODULE_INIT() {
       {.utf8name = "decodeJpeg", .method = decode},
       {.utf8name = "averageAreas", .method = average},
       {.utf8name = "matchBlocks", .method = match},
+      {.utf8name = "meanDifference", .method = difference},
+      {.utf8name = "measureTexture", .method = texture},
+      {.utf8name = "shareBetween", .method = share},
       {.utf8name = "countLit", .method = count},
       {.utf8name = "measureDetail", .method = detail},
       {.utf8name = "coder", .value = coder},

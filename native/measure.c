@@ -93,6 +93,48 @@ INLINE void measure_detail_in(Plane in, Plane out) {
   }
 }
 
+INLINE double mean_difference_in(Plane a, Plane b) {
+  int32_t sum = 0;
+  for (int y = 0; y < a.height; y++) {
+    const uint8_t *first = row_of(a, y), *second = row_of(b, y);
+    for (int x = 0; x < a.width; x++) sum += abs(first[x] - second[x]);
+  }
+  return (double)sum / (a.width * a.height);
+}
+
+INLINE double measure_texture_in(Plane in) {
+  int32_t columns[MAX_SMALL_SIDE];
+  int64_t squares = 0, in_rows = 0, in_columns = 0;
+  memset(columns, 0, sizeof *columns * (size_t)in.width);
+  for (int y = 1; y < in.height; y++) {
+    const uint8_t *up = row_of(in, y - 1), *at = row_of(in, y);
+    int32_t row = 0, own = 0;
+    for (int x = 1; x < in.width; x++) {
+      const int across = at[x] - at[x - 1], down = at[x] - up[x];
+      columns[x] += across;
+      row += down;
+      own += across * across + down * down;
+    }
+    squares += own;
+    in_rows += (int64_t)row * row;
+  }
+  for (int x = 1; x < in.width; x++) in_columns += (int64_t)columns[x] * columns[x];
+  return (squares - (double)in_rows / (in.width - 1) - (double)in_columns / (in.height - 1)) / (in.width * in.height);
+}
+
+INLINE double share_between_in(Plane from, Plane at, Plane to, int low, int high) {
+  int32_t all = 1, between = 0;
+  for (int y = 0; y < at.height; y++) {
+    const uint8_t *start = row_of(from, y), *now = row_of(at, y), *end = row_of(to, y);
+    for (int x = 0; x < at.width; x++) {
+      const int whole = abs(end[x] - start[x]), way = 100 * (end[x] < start[x] ? start[x] - now[x] : now[x] - start[x]);
+      all += whole;
+      between += (way > low * whole) & (way < high * whole) ? whole : 0;
+    }
+  }
+  return (double)between / all;
+}
+
 // The sums of a block stay below 2^24, so floats hold them exactly, whatever the order of adding.
 typedef float Lanes __attribute__((vector_size(32), aligned(4)));
 typedef int32_t Mask __attribute__((vector_size(32)));
@@ -108,7 +150,7 @@ INLINE bool match_blocks_in(Plane from, Plane in, int range, float *matches) {
   for (int y = 0; y < in.height; y++)
     for (int x = 0; x < in.width; x++) pixels[y * stride + x] = row_of(in, y)[x];
   for (int y = 0; y + BLOCK <= in.height; y++) {
-    int32_t down[MAX_MATCHED_SIDE], squares[MAX_MATCHED_SIDE];
+    int32_t down[MAX_SMALL_SIDE], squares[MAX_SMALL_SIDE];
     for (int x = 0; x < in.width; x++) down[x] = squares[x] = 0;
     for (int j = 0; j < BLOCK; j++) {
       const uint8_t *row = row_of(in, y + j);
@@ -171,5 +213,8 @@ INLINE bool match_blocks_in(Plane from, Plane in, int range, float *matches) {
 
 DISPATCH(bool, average_areas, (Plane in, Plane out), (in, out))
 DISPATCH(bool, match_blocks, (Plane from, Plane in, int range, float *matches), (from, in, range, matches))
+DISPATCH(double, mean_difference, (Plane a, Plane b), (a, b))
+DISPATCH(double, measure_texture, (Plane in), (in))
+DISPATCH(double, share_between, (Plane from, Plane at, Plane to, int low, int high), (from, at, to, low, high))
 DISPATCH(void, count_lit, (Plane in, int threshold, uint16_t *rows, uint16_t *columns), (in, threshold, rows, columns))
 DISPATCH(void, measure_detail, (Plane in, Plane out), (in, out))

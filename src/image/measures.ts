@@ -19,6 +19,17 @@ export interface Measures {
    * each it gives the shift in x and y, the correlation there from 0 to 1, and the block's own standard deviation.
    */
   matchBlocks(from: Plane, within: Plane, range: number, matches: Float32Array): void;
+  meanDifference(a: Plane, b: Plane): number;
+  /**
+   * The mean squared step between neighbouring pixels. A blend of two pictures has half as much. What a whole line has
+   * in common is left out, so that a flat picture has none even between bars.
+   */
+  measureTexture(input: Plane): number;
+  /**
+   * The share of the pixels of `at` that have come more than `low` and less than `high` percent of their way from `from`
+   * to `to`. A pixel counts by how long that way is.
+   */
+  shareBetween(from: Plane, at: Plane, to: Plane, low: number, high: number): number;
   /** Counts the pixels above `threshold` in each row and each column. */
   countLit(input: Plane, threshold: number, rows: Uint16Array, columns: Uint16Array): void;
   /** Gives each pixel of `output` the root mean square of the Laplacian in its block of `input`. */
@@ -100,6 +111,44 @@ function matchBlocks(from: Plane, within: Plane, range: number, matches: Float32
     }
 }
 
+function meanDifference(a: Plane, b: Plane): number {
+  let sum = 0;
+  for (let y = 0; y < a.height; y++)
+    for (let x = 0; x < a.width; x++) sum += Math.abs(a.data[y * a.stride + x] - b.data[y * b.stride + x]);
+  return sum / (a.width * a.height);
+}
+
+function measureTexture({ data, stride, width, height }: Plane): number {
+  const columns = new Int32Array(width);
+  let [squares, inRows] = [0, 0];
+  for (let y = 1; y < height; y++) {
+    let row = 0;
+    for (let x = 1, at = y * stride + 1; x < width; x++, at++) {
+      const across = data[at] - data[at - 1];
+      const down = data[at] - data[at - stride];
+      columns[x] += across;
+      row += down;
+      squares += across * across + down * down;
+    }
+    inRows += row * row;
+  }
+  const inColumns = columns.reduce((sum, column) => sum + column * column, 0);
+  return (squares - inRows / (width - 1) - inColumns / (height - 1)) / (width * height);
+}
+
+function shareBetween(from: Plane, at: Plane, to: Plane, low: number, high: number): number {
+  let [all, between] = [1, 0];
+  for (let y = 0; y < at.height; y++)
+    for (let x = 0; x < at.width; x++) {
+      const start = from.data[y * from.stride + x];
+      const whole = to.data[y * to.stride + x] - start;
+      const way = 100 * Math.sign(whole) * (at.data[y * at.stride + x] - start);
+      all += Math.abs(whole);
+      if (way > low * Math.abs(whole) && way < high * Math.abs(whole)) between += Math.abs(whole);
+    }
+  return between / all;
+}
+
 function countLit(
   { data, stride, width, height }: Plane,
   threshold: number,
@@ -130,7 +179,15 @@ function measureDetail(input: Plane, output: Plane): void {
     }
 }
 
-export const plainMeasures: Measures = { averageAreas, matchBlocks, countLit, measureDetail };
+export const plainMeasures: Measures = {
+  averageAreas,
+  matchBlocks,
+  meanDifference,
+  measureTexture,
+  shareBetween,
+  countLit,
+  measureDetail,
+};
 
 export const newPlane = ({ width, height }: Size, data = new Uint8Array(width * height)): Plane => ({
   data,

@@ -1,9 +1,12 @@
 // Finds the picture inside black bars. Darkness alone is no bar: it must end in a straight edge with picture behind it.
 import type { Size } from '../../image/geometry.js';
+import type { Measures, Plane } from '../../image/measures.js';
 import type { Rectangle } from './shot.js';
 
 /** A pixel above this level, of 255, is no part of a bar. */
 export const LIT_LEVEL = 12;
+/** Some pixels inside an edge must be above this, since a dark slope crosses any one level along a straight line. */
+const BRIGHT_LEVEL = 24;
 /** A line is picture if this share of it is lit. Subtitles and logos in a bar light less. */
 const PICTURE_SHARE = 0.4;
 /** A picture fills at least this share of the frame each way, as an upright phone video does in a wide frame. */
@@ -15,28 +18,35 @@ export type Edges = Uint32Array;
 /** The width of each side's bar, or undefined where it is dark and shows no edge. */
 export type Bars = (number | undefined)[];
 
-/** From one side. `lit` counts each line's lit pixels, of at most `length`. */
-function edgeIn(lit: (line: number) => number, lines: number, length: number): [dark: number, isStraight: number] {
+/** How many pixels of each line are above a level: first the columns, then the rows. */
+type Counts = [columns: Uint16Array, rows: Uint16Array];
+
+function edgeOf(side: number, lit: Counts, bright: () => Counts): [dark: number, isStraight: number] {
+  const axis = side >> 1;
+  const lines = lit[axis].length;
+  const at = (counts: Counts, line: number): number => counts[axis][side % 2 ? lines - 1 - line : line] ?? 0;
+  // Beside bars on the other axis, only a part of each line can be lit.
+  const across = lit[1 - axis];
+  const isLit = (count: number): boolean => count > 0.1 * lines;
+  const length = Math.max(MIN_PICTURE * across.length, across.findLastIndex(isLit) + 1 - across.findIndex(isLit));
   let dark = 0;
-  while (dark < lines && lit(dark) <= PICTURE_SHARE * length) dark++;
+  while (dark < lines && at(lit, dark) <= PICTURE_SHARE * length) dark++;
   // A coder's ringing and a scaler's blur make an edge a few lines wide.
   const reach = 2 + Math.floor(lines / 400);
-  const step = dark + reach < lines ? lit(dark + reach) - (dark > reach ? lit(dark - 1 - reach) : 0) : 0;
-  return [dark, Number(step > PICTURE_SHARE * length)];
+  const isStep = dark > 0 && at(lit, dark - 1 - reach) < 0.1 * length && at(lit, dark + reach) > PICTURE_SHARE * length;
+  return [dark, Number(isStep && at(bright(), dark + reach) > 0.25 * length)];
 }
 
-/** `rows` and `columns` count the lit pixels of each line. */
-export function findEdges(rows: Uint16Array, columns: Uint16Array): number[] {
-  // Beside bars on the other axis, only a part of each line can be lit.
-  const extentOf = (across: Uint16Array, length: number): number => {
-    const isLit = (count: number): boolean => count > 0.1 * length;
-    return Math.max(MIN_PICTURE * across.length, across.findLastIndex(isLit) + 1 - across.findIndex(isLit));
+/** `stored` gives a level as the plane stores it. */
+export function findEdges(measures: Measures, luma: Plane, stored: (level: number) => number): number[] {
+  const countAbove = (level: number): Counts => {
+    const counts: Counts = [new Uint16Array(luma.width), new Uint16Array(luma.height)];
+    measures.countLit(luma, stored(level), counts[1], counts[0]);
+    return counts;
   };
-  const sides = [columns, rows].flatMap((lines) => {
-    const length = extentOf(lines === rows ? columns : rows, lines.length);
-    const last = lines.length - 1;
-    return [edgeIn((i) => lines[i], lines.length, length), edgeIn((i) => lines[last - i], lines.length, length)];
-  });
+  const lit = countAbove(LIT_LEVEL);
+  let bright: Counts | undefined;
+  const sides = [0, 1, 2, 3].map((side) => edgeOf(side, lit, () => (bright ??= countAbove(BRIGHT_LEVEL))));
   return [...sides.map(([dark]) => dark), ...sides.map(([, isStraight]) => isStraight)];
 }
 

@@ -7,11 +7,9 @@ import type { Sketch } from './sketches.js';
 /** A block counts half if its standard deviation is this. */
 const HALF_TEXTURE = 3;
 
-export function meanDifference(a: Uint8Array, b: Uint8Array): number {
-  let sum = 0;
-  for (let i = 0; i < a.length; i++) sum += Math.abs(a[i] - b[i]);
-  return sum / a.length;
-}
+/** In levels, of luma and colour together. */
+export const difference = (measures: Measures, a: Sketch, b: Sketch): number =>
+  measures.meanDifference(a.luma, b.luma) + measures.meanDifference(a.colour, b.colour);
 
 export const partOf = ({ data, stride }: Plane, { x, y, width, height }: Rectangle): Plane => ({
   data: data.subarray(y * stride + x),
@@ -82,36 +80,13 @@ export function matchBlocks(measures: Measures, from: Plane, within: Plane, rang
 export const ramp = (value: number, from: number, to: number): number =>
   Math.min(1, Math.max(0, (value - from) / (to - from)));
 
-/**
- * The mean squared step between neighbouring cells. A blend of two pictures has half as much. What a whole line has in
- * common is left out, so that a flat picture has none even between bars.
- */
-export function textureOf({ data, stride, width, height }: Plane): number {
-  const columns = new Int32Array(width);
-  let sum = 0;
-  for (let y = 1; y < height; y++) {
-    let row = 0;
-    let squares = 0;
-    for (let x = 1, at = y * stride + 1; x < width; x++, at++) {
-      const across = data[at] - data[at - 1];
-      const down = data[at] - data[at - stride];
-      columns[x] += across;
-      row += down;
-      squares += across * across + down * down;
-    }
-    sum += squares - (row * row) / (width - 1);
-  }
-  for (const column of columns) sum -= (column * column) / (height - 1);
-  return sum / (width * height);
-}
-
 /** The share of `a` that is not found in `b`, from 0 to 1. Flat pictures differ by their colours. */
 export function unlikeness(measures: Measures, a: Sketch, b: Sketch, range: number): number {
   const window = litWindow([a.luma, b.luma]);
   const matches = matchBlocks(measures, partOf(a.luma, window), partOf(b.luma, window), range);
   // Counts as a few blocks.
   let all = 0.03 * matches.length;
-  let lost = all * ramp(meanDifference(a.luma.data, b.luma.data) + 2 * meanDifference(a.colour, b.colour), 5, 30);
+  let lost = all * ramp(difference(measures, a, b), 5, 30);
   for (const { correlation, weight, agreeing } of matches) {
     const found = Math.max(ramp(correlation, 0.93, 0.99), ramp(correlation, 0.7, 0.92) * Math.min(1, agreeing / 2));
     all += weight;

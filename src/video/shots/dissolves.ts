@@ -100,7 +100,7 @@ function isDissolve(timeline: Timeline, [a, b]: Ends, maxMisfit: number, sensiti
     squares += (observedAt(timeline, frame) - expectedAt(timeline, [a, b], frame)) ** 2;
   const misfit = Math.sqrt(squares / (b - a)) / sensitivity;
   // Where the pictures move much, few cells are seen to blend. The curve must then fit all the better.
-  const blended = timeline.shareBetween([a, middle, b], 0.2, 0.8) * Math.sqrt(sensitivity);
+  const blended = timeline.shareBetween([a, middle, b], 20, 80) * Math.sqrt(sensitivity);
   const fits = blended > 0.52 ? misfit < maxMisfit : blended > 0.4 && misfit < 0.1;
   return fits && timeline.unlikeness(a, b) * sensitivity > 0.55 && !timeline.comesBack({ start: a + 1, end: b });
 }

@@ -38,12 +38,13 @@ function fadeAt(timeline: Timeline, frame: number, sensitivity: number): Transit
   });
   // Something that covers the lens blots out a part of the picture wholly, and leaves the rest as it was. The shorter
   // stretch is for a picture that moves fast.
-  const isEven = (...three: number[]): boolean => timeline.shareBetween(three, 0.15, 1.2) > 0.68;
+  const isEven = (...three: number[]): boolean => timeline.shareBetween(three, 15, 120) > 0.68;
   if (!isEven(faint, half, clear) && (quarter === half || !isEven(faint, quarter, half))) return undefined;
   // A dim scene stays, as after a light is turned down.
-  const isBlank = (each: number): boolean => timeline.textures[each] < Math.max(FLAT, 0.003 * timeline.textures[clear]);
   const isNextBlank = (): boolean =>
-    isBlank(faint - way) && timeline.steps[Math.max(faint, faint - way)] < 3 + 60 / frames.length;
+    timeline.clamp(faint - way) !== faint &&
+    timeline.isBlank(faint - way) &&
+    timeline.steps[Math.max(faint, faint - way)] < 3 + 60 / frames.length;
   while (isNextBlank()) faint -= way;
   return way > 0 ? { start: faint, end: clear } : { start: clear + 1, end: faint + 1 };
 }

@@ -1,5 +1,5 @@
 // A shot's motion, brightness and sharpness. docs/shots.md defines them for users.
-import { BLOCK, type Plane } from '../../image/measures.js';
+import { BLOCK, newPlane, type Plane } from '../../image/measures.js';
 import { sumOf } from '../../io/lists.js';
 import { type BlockMatch, matchBlocks, partOf } from './compare.js';
 import type { Rectangle, Shot } from './shot.js';
@@ -8,6 +8,8 @@ import type { Stretch, Timeline } from './timeline.js';
 /** Motion is measured between frames that are about this far apart, or the shorter time if it is too fast for that. */
 const LAG_SECONDS = { usual: 1 / 6, fast: 1 / 30 };
 const RANGE = 7;
+/** Flatter blocks say nothing of motion. */
+const MIN_WEIGHT = 0.1;
 
 /** How a block differs from the one at a shift, less the mean; and the fraction of a cell that best explains that. */
 function refine(
@@ -62,6 +64,7 @@ function shiftBetween(
   const [across, down] = [sketches.size.width / sketches.grid.width, sketches.size.height / sketches.grid.height];
   let [all, sum, lost] = [1, 0, 0];
   for (const match of matchBlocks(measures, from, within, RANGE)) {
+    if (match.weight < MIN_WEIGHT) continue;
     const still = refine(from, within, match, 0, 0);
     const moved = match.dx || match.dy ? refine(from, within, match, match.dx, match.dy) : still;
     // In noise, or on a pattern that repeats, some other place always fits a little better.
@@ -79,7 +82,7 @@ function motionOf(timeline: Timeline, { start, end }: Stretch, cells: Rectangle,
     next = Math.min(end - 1, frame + timeline.framesIn(LAG_SECONDS.usual, frame));
     let [shift, lost] = shiftBetween(timeline, cells, crop, frame, next);
     const lag = timeline.framesIn(LAG_SECONDS.fast, frame);
-    if (lost > 0.35 && frame + lag < next) {
+    if (lost > 0.5 && frame + lag < next) {
       shift = 0;
       for (let each = frame; each < next; each += lag)
         shift += shiftBetween(timeline, cells, crop, each, Math.min(next, each + lag))[0];
@@ -96,12 +99,6 @@ function wholeCellsIn({ x, y, width, height }: Rectangle, side: number): Rectang
   const [right, bottom] = [Math.floor((x + width) / side + 1e-6), Math.floor((y + height) / side + 1e-6)];
   if (right > left && bottom > top) return { x: left, y: top, width: right - left, height: bottom - top };
   return { x: Math.floor((x + width / 2) / side), y: Math.floor((y + height / 2) / side), width: 1, height: 1 };
-}
-
-function meanOf({ data, stride, width, height }: Plane): number {
-  let sum = 0;
-  for (let y = 0; y < height; y++) for (let x = 0; x < width; x++) sum += data[y * stride + x];
-  return sum / (width * height);
 }
 
 /** Of the most detailed quarter of the blocks, since a sharp subject may stand before a blurred background. */
@@ -122,10 +119,11 @@ export function scoreShot(
   window: Rectangle,
 ): Pick<Shot, 'motion' | 'brightness' | 'sharpness'> {
   const [cells, blocks] = [wholeCellsIn(window, 1), wholeCellsIn(window, BLOCK)];
+  const black = newPlane(cells);
   let [brightness, sharpness, detailed] = [0, 0, 0];
   for (let frame = stretch.start; frame < stretch.end; frame++) {
     const { luma, detail, hasDetail } = timeline.sketches.at(frame);
-    brightness += meanOf(partOf(luma, cells));
+    brightness += timeline.measures.meanDifference(partOf(luma, cells), black);
     if (!hasDetail) continue;
     sharpness += sharpnessOf(partOf(detail, blocks));
     detailed++;

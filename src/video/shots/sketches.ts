@@ -6,7 +6,7 @@ import { BLOCK, type Measures, newPlane, plainMeasures, type Plane } from '../..
 import { readAt } from '../../io/fs/files.js';
 import type { FrameConsumer, SelectedFrame } from '../consume/consumer.js';
 import type { ImageTarget } from '../convert/conversion.js';
-import { type Edges, findEdges, LIT_LEVEL } from './bars.js';
+import { type Edges, findEdges } from './bars.js';
 
 const GRID_CELLS = 96 * 56;
 /** A cell of colour covers this many cells of luma each way. */
@@ -32,7 +32,7 @@ export interface Sketch {
   /** From 0 for black to 255 for white. */
   luma: Plane;
   /** Cb above Cr. */
-  colour: Uint8Array;
+  colour: Plane;
   /** Whether the two fields below were measured. */
   hasDetail: boolean;
   /** A number for each block of `luma`. */
@@ -65,12 +65,13 @@ class Layout {
 
   view(buffer: ArrayBuffer): Sketch {
     const part = (from: number, to: number): Uint8Array<ArrayBuffer> => new Uint8Array(buffer, from, to - from);
+    const colour = divided(this.grid, COLOUR_SCALE);
     return {
       seconds: new Float64Array(buffer, 0, 1)[0],
       hasDetail: new Uint32Array(buffer, 48, 1)[0] === 1,
       edges: new Uint32Array(buffer, 16, 8),
       luma: newPlane(this.grid, part(HEADER_BYTES, this.colourAt)),
-      colour: part(this.colourAt, this.detailAt),
+      colour: newPlane({ width: colour.width, height: 2 * colour.height }, part(this.colourAt, this.detailAt)),
       detail: newPlane(divided(this.grid, BLOCK), part(this.detailAt, this.bytes)),
     };
   }
@@ -83,7 +84,6 @@ class Sketcher {
   private readonly sketch: Sketch;
   private readonly fine: Plane;
   private readonly colours: Plane[];
-  private readonly lit: { rows: Uint16Array; columns: Uint16Array };
 
   constructor(
     { width, height }: Size,
@@ -94,16 +94,15 @@ class Sketcher {
     new Uint32Array(this.buffer, 8, 2).set([width, height]);
     this.sketch = layout.view(this.buffer);
     this.fine = newPlane(divided(layout.grid, 1 / DETAIL_SCALE));
-    const colour = this.sketch.colour as Uint8Array<ArrayBuffer>;
+    const colour = this.sketch.colour.data as Uint8Array<ArrayBuffer>;
     this.colours = [0, colour.length / 2].map((at) =>
       newPlane(divided(layout.grid, COLOUR_SCALE), colour.subarray(at)),
     );
-    this.lit = { rows: new Uint16Array(height), columns: new Uint16Array(width) };
   }
 
   /** The bytes are valid until the next call. */
   draw({ frame, seconds, width, height, picture, pixels }: SelectedFrame): Uint8Array {
-    const { measures, sketch, fine, lit } = this;
+    const { measures, sketch, fine } = this;
     const { planes, strides, conversion } = pixels;
     const isFullRange = conversion.pixels === 'full' || picture.fullRange;
     const luma = { data: planes[0], stride: strides[0], width, height };
@@ -122,8 +121,9 @@ class Sketcher {
       measures.measureDetail(fine, sketch.detail);
       if (!isFullRange)
         sketch.detail.data.set(sketch.detail.data.map((level) => FULL_RANGE[Math.min(255, level + 16)]));
-      measures.countLit(luma, isFullRange ? LIT_LEVEL : FULL_RANGE.lastIndexOf(LIT_LEVEL), lit.rows, lit.columns);
-      sketch.edges.set(findEdges(lit.rows, lit.columns));
+      sketch.edges.set(
+        findEdges(measures, luma, (level) => (isFullRange ? level : 16 + Math.round((219 * level) / 255))),
+      );
     }
     return new Uint8Array(this.buffer);
   }

@@ -1,6 +1,6 @@
 // A video as series of numbers, one for each frame, with its sketches at hand for a closer look.
 import type { Measures } from '../../image/measures.js';
-import { meanDifference, textureOf, unlikeness } from './compare.js';
+import { difference, unlikeness } from './compare.js';
 import type { Sketches } from './sketches.js';
 
 /** The frames from `start` to before `end`. */
@@ -46,13 +46,12 @@ export class Timeline {
       const { seconds, luma } = sketches.at(frame);
       this.seconds[frame] = seconds;
       this.steps[frame] = this.difference(Math.max(0, frame - 1), frame);
-      this.textures[frame] = textureOf(luma);
+      this.textures[frame] = measures.measureTexture(luma);
     }
   }
 
   difference(a: number, b: number): number {
-    const [first, second] = [this.sketches.at(a), this.sketches.at(b)];
-    return meanDifference(first.luma.data, second.luma.data) + meanDifference(first.colour, second.colour);
+    return difference(this.measures, this.sketches.at(a), this.sketches.at(b));
   }
 
   /** The share of the frame with more texture that is not found in the other. */
@@ -68,21 +67,17 @@ export class Timeline {
     return this.pairs.get(key)!;
   }
 
-  /**
-   * How far each cell of a frame has come on its way from frame `from` to frame `to`, from 0 to 1. Gives the share of the
-   * cells for which that lies between `low` and `high`. A cell counts by how much the two frames differ in it.
-   */
-  shareBetween([from, frame, to]: readonly number[], low: number, high: number): number {
-    const [start, now, end] = [from, frame, to].map((each) => this.sketches.at(each).luma.data);
-    let all = 1;
-    let between = 0;
-    for (let i = 0; i < now.length; i++) {
-      const whole = end[i] - start[i];
-      const way = (now[i] - start[i]) * whole;
-      all += Math.abs(whole);
-      if (way > low * whole * whole && way < high * whole * whole) between += Math.abs(whole);
-    }
-    return between / all;
+  /** The share of the middle frame that has come between `low` and `high` percent of its way from the first to the last. */
+  shareBetween(frames: readonly number[], low: number, high: number): number {
+    const [from, at, to] = frames.map((frame) => this.sketches.at(frame).luma);
+    return this.measures.shareBetween(from, at, to, low, high);
+  }
+
+  /** Whether a frame is flat, or black but for a small mark. */
+  isBlank(frame: number): boolean {
+    if (this.textures[frame] < FLAT) return true;
+    const { data } = this.sketches.at(frame).luma;
+    return this.textures[frame] < 100 * FLAT && data.filter((level) => level > 3).length < 0.05 * data.length;
   }
 
   /** Whether the picture before some frames is shown again soon after them, or the one after them soon before. */

@@ -15,12 +15,12 @@ function between(transitions: readonly Transition[], { start, end }: Stretch): S
   return stretches;
 }
 
-/** A frame that blends its neighbours, as a cut between two fields gives, or a short glare between two shots. */
+/** A frame that is made of its neighbours, as a cut between two fields gives, or a short glare between two shots. */
 function isSeam(timeline: Timeline, { start, end }: Stretch): boolean {
   if (start === 0 || end === timeline.count || end - start > timeline.framesIn(FLASH_SECONDS / 2, start)) return false;
   const { textures } = timeline;
   if (textures[start] < FLAT && Math.min(textures[start - 1], textures[end]) > FLAT) return true;
-  return end - start <= 2 && timeline.shareBetween([start - 1, start, end], 0.1, 0.9) > 0.7;
+  return end - start <= 2 && timeline.shareBetween([start - 1, start, end], -10, 110) > 0.85;
 }
 
 export function divideIntoShots(timeline: Timeline, sensitivity: number): Stretch[] {

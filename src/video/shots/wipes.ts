@@ -9,8 +9,8 @@ const MIN_DIFFERENCE = 20;
 
 /** Whether a frame is partly one other frame and partly another, with little else in it. */
 function isPatchwork(timeline: Timeline, frames: number[], least: number): boolean {
-  const old = timeline.shareBetween(frames, -0.2, 0.2);
-  const fresh = old > 0.2 ? timeline.shareBetween(frames, 0.8, 1.2) : 0;
+  const old = timeline.shareBetween(frames, -20, 20);
+  const fresh = old > 0.2 ? timeline.shareBetween(frames, 80, 120) : 0;
   return fresh > 0.2 && old + fresh > least;
 }
 
@@ -27,7 +27,7 @@ function wipeAround(
     return undefined;
   // It goes on as far as the new picture keeps spreading at a part of its pace in the middle.
   const [from, to] = [Math.max(start, a - reach), Math.min(end - 1, b + reach)];
-  const spreadAt = (each: number): number => timeline.shareBetween([from, each, to], 0.5, Infinity);
+  const spreadAt = (each: number): number => timeline.shareBetween([from, each, to], 50, 100_000);
   const near = Math.max(1, reach >> 2);
   const [early, late] = [Math.max(from, frame - near), Math.min(to, frame + near)];
   const pace = (spreadAt(late) - spreadAt(early)) / (late - early);
