@@ -34,7 +34,7 @@ export class DuplicateFinder {
     const { hashes } = this;
     const count = hashes.length;
     const [one, other] = [new Hash(), new Hash()];
-    const forEach = async (visit: (index: number) => void) => {
+    const forEach = async (visit: (index: number) => void): Promise<void> => {
       for (let from = 0; from < count; from += HASHES_PER_TURN) {
         await yieldToEventLoop(signal);
         for (let i = from; i < Math.min(count, from + HASHES_PER_TURN); i++) visit(i);
@@ -45,13 +45,13 @@ export class DuplicateFinder {
 
     const earliest = Int32Array.from({ length: count }, (_, i) => i);
     // Likeness does not carry over from copy to copy, so each link is checked itself.
-    const link = (later: number, earlier: number) => {
+    const link = (later: number, earlier: number): boolean => {
       if (earlier >= earliest[later] || !mayMatch(sketches, earlier, later)) return false;
       if (!isSameShot(hashes.seek(one, earlier), hashes.seek(other, later))) return false;
       earliest[later] = earlier;
       return true;
     };
-    const compare = (later: number, earlier: number) => {
+    const compare = (later: number, earlier: number): void => {
       if (earliest[later] === earliest[earlier] || link(later, earliest[earlier])) return;
       if (earliest[earlier] !== earlier) link(later, earlier);
     };
@@ -60,7 +60,7 @@ export class DuplicateFinder {
     const entries = new BigUint64Array(count);
     const halves = new Int32Array(entries.buffer);
     const indexBits = 32 - Math.clz32(count);
-    const indexAt = (place: number) => halves[2 * place + LOW] & ~(-1 << indexBits);
+    const indexAt = (place: number): number => halves[2 * place + LOW] & ~(-1 << indexBits);
     for (let sort = 0; sort < SORTS; sort++) {
       const bits = keyBits(sort);
       await forEach((i) => {

@@ -17,6 +17,8 @@ export const DETAIL_BYTES = 32;
 export const THUMBNAIL = 80;
 export const THUMBNAIL_SIZE = { width: 14, height: 9 };
 export const FRAMING = 143;
+/** A flat still has only its Cb and Cr, which are 0 if unknown. */
+export const COLOUR = 48;
 
 export const DURATION = 144;
 export const BRIGHTNESS = 146;
@@ -30,6 +32,9 @@ export const sizeToByte = (size: number): number => Math.max(1, Math.min(255, Ma
 const SIZES = Float64Array.from({ length: 256 }, (_, byte) => 2 ** ((byte - 128) / 16));
 export const byteToSize = (byte: number): number => SIZES[byte];
 
+/** Under this stored contrast, half a grey level, a still is one flat colour. */
+export const FLAT = sizeToByte(0.5);
+
 export const secondsToCode = (seconds: number): number =>
   Math.max(0, Math.min(65535, Math.round(2048 * (Math.log2(seconds) + 10))));
 export const codeToSeconds = (code: number): number => Math.exp(Math.LN2 * (code / 2048 - 10));
@@ -41,7 +46,7 @@ export const LEVELS = Float32Array.from({ length: 16 }, (_, code) => {
 });
 
 /** The width in seconds of the logistic curve that a sample averages over. It hides the frame rate. */
-export const blurOf = (duration: number): number => Math.max((0.35 * duration) / SAMPLES, 0.04);
+export const blurOf = (duration: number): number => Math.max((0.35 * duration) / SAMPLES, 0.06);
 
 /** A fixed, random-looking 32-bit number for each index. */
 export function scramble(index: number): number {

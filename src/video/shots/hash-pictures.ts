@@ -134,7 +134,7 @@ export class FramePool {
   drain(): Float64Array {
     const { even, odd, picture, sums, squares, weight } = this;
     const scale = 1 / weight;
-    const put = (cell: number, sum: number) => {
+    const put = (cell: number, sum: number): void => {
       const level = sum * scale;
       picture[cell] = level;
       sums[cell] += sum;

@@ -28,8 +28,9 @@ export function writeSketch(hash: Hash, into: Int32Array, at: number): void {
   const octaves = Math.log2(hash.seconds);
   for (let bit = 0; bit < LENGTH_BITS; bit++) habit |= (Math.floor(octaves / 2 + bit / LENGTH_BITS) & 1) << bit;
   if (isFlat(hash)) {
-    // Its other bits are noise.
-    into.fill(hash.byte(format.BRIGHTNESS) >> 2, at, at + SKETCH.habit.first);
+    // It has no look. The low bits of its colour are noise.
+    const colour = (hash.word(format.COLOUR) & 0xf8f8) | ((hash.byte(format.BRIGHTNESS) >> 3) << 16);
+    into.fill(Math.imul(colour, 0x9e3779b1), at, at + SKETCH.look.words);
     into[at + SKETCH.habit.first] = habit;
     return;
   }

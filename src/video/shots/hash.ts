@@ -34,10 +34,11 @@ const STILL_TERMS = [
 
 /**
  * The hash of the shot from `start` to `end` seconds. `frames` are all of its frames in order, each a whole picture of
- * `grid` cells, and may share one buffer. `window` is the part inside the bars, in cells.
+ * `grid` cells, and may share one buffer. `colour` is Cb above Cr, each a quarter of the grid each way.
+ * `window` is the part inside the bars, in cells.
  */
 export function hashShot(
-  frames: Iterable<{ seconds: number; luma: Uint8Array }>,
+  frames: Iterable<{ seconds: number; luma: Uint8Array; colour?: Uint8Array }>,
   grid: Size,
   window: Rectangle,
   start: number,
@@ -49,8 +50,8 @@ export function hashShot(
   const course = new Course(duration);
   const toSpots = reducer(spots, COURSE_SPOTS, grid, window);
   let now = 0;
-  const drain = () => course.add((now - pool.weight) * tick, now * tick, toSpots(pool.drain()));
-  const showUntil = (seconds: number) => {
+  const drain = (): void => course.add((now - pool.weight) * tick, now * tick, toSpots(pool.drain()));
+  const showUntil = (seconds: number): void => {
     for (const until = Math.round(Math.min(seconds, duration) / tick); now < until;) {
       const ticks = Math.min(until - now, POOL_LIMIT - pool.weight);
       pool.addHeld(ticks);
@@ -58,11 +59,11 @@ export function hashShot(
       if (pool.weight >= POOL_TICKS) drain();
     }
   };
-  let isFirst = true;
-  for (const { seconds, luma } of frames) {
-    if (!isFirst) showUntil(seconds - start);
+  let tint: number[] | undefined;
+  for (const { seconds, luma, colour } of frames) {
+    if (tint) showUntil(seconds - start);
+    else tint = colour ? middleColour(colour, grid) : [];
     pool.hold(luma);
-    isFirst = false;
   }
   showUntil(duration);
   if (pool.weight > 0) drain();
@@ -71,10 +72,16 @@ export function hashShot(
   const { mean, variance } = pool.moments();
   const isStill = looksStill(mean, variance, grid, window, duration);
   writeLook(bytes, isStill ? STILL_TERMS : LOOK_TERMS, mean, grid, window);
-  if (isStill) writeThumbnail(bytes, mean, grid, window);
-  else course.write(bytes);
+  if (!isStill) course.write(bytes);
+  else if (bytes[format.CONTRAST] >= format.FLAT) writeThumbnail(bytes, mean, grid, window);
+  else bytes.fill(0, 0, format.DURATION).set(tint ?? [], format.COLOUR);
   bytes.writeUInt16LE(format.secondsToCode(duration), format.DURATION);
   return format.hashText(bytes);
+}
+
+function middleColour(colour: Uint8Array, grid: Size): number[] {
+  const middle = (grid.height >> 3) * (grid.width >> 2) + (grid.width >> 3);
+  return [colour[middle], colour[colour.length / 2 + middle]];
 }
 
 /**
