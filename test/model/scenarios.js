@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
+import { shots } from '../../dist/src/index.js';
 import { range } from '../helpers/clips.js';
 import { runRestOfChain } from './chain.js';
 import { EPISODE_LENGTHS, FILES, keysOf, numberOf, VIDEO_FPS, VIDEO_FRAMES } from './inputs.js';
@@ -174,8 +175,12 @@ const ALL = {
     expect: ({ name }) => [`${name} has ${VIDEO_FRAMES} frames in ${statSync(`in/${name}.mp4`).size} bytes`],
   },
   shots: {
-    ...table('shots', ({ end_frame: end }) => `ends at ${end}`, { sensitivity: 0.1, maxSeconds: 100 }),
+    ...table('shots', ({ end_frame: end }) => `ends at ${end}`, { sensitivity: 0.1 }),
     expect: ({ name }) => [`${name} ends at ${VIDEO_FRAMES}`],
+    async check() {
+      const { rows } = await shots({ inputs: ['in'], sensitivity: 0.1, workers: 1 });
+      assert.deepEqual(rowsIn('out/table.jsonl'), rows, 'the table is unlike that of a first run');
+    },
   },
   'cat in order': { ...cat({}), weight: 2, isOrdered: true },
   'cat shuffled': { ...cat({ shuffle: 'all', seed: 1, index: true }), weight: 2 },
