@@ -1,7 +1,6 @@
 // What `probe` and `shots` share on the command line.
 import { withHeadStart } from '../commands/frames-head-start.js';
-import type { TableReport } from '../extract/tables/tabulation.js';
-import { TABLES_WORKER } from '../extract/workers/entry.js';
+import type { TableReport } from '../extract/tables/call.js';
 import type { Control } from '../io/control.js';
 import { countOf, formatCount } from '../io/counts.js';
 import { listSome } from '../io/errors.js';
@@ -72,5 +71,5 @@ export function runTableSession<Summary>(
       usesStdout: output === '-',
     });
   };
-  return withHeadStart(options, run, TABLES_WORKER);
+  return withHeadStart(options, run, 'tables');
 }

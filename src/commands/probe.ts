@@ -1,5 +1,5 @@
 import { PROBE_TABLE, type ProbeRow, type ProbeSummary } from '../extract/tables/probe-table.js';
-import { type TableReport, Tabulation } from '../extract/tables/tabulation.js';
+import { type TableReport, TableCall } from '../extract/tables/call.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { PROBE } from '../options/commands/tables.js';
 import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
@@ -11,6 +11,6 @@ export type ProbeReport = TableReport<ProbeRow, ProbeSummary>;
 export function probe(options: WithStreams<ProbeOptions>): Promise<ProbeReport> {
   return withStreams(options, async (given: ProbeOptions) => {
     const checked = checkOptions(PROBE, given);
-    return (await new Tabulation(PROBE_TABLE, checked, settingsOf(PROBE.options, checked)).run()) as ProbeReport;
+    return (await new TableCall(PROBE_TABLE, checked, settingsOf(PROBE.options, checked)).run()) as ProbeReport;
   });
 }

@@ -1,5 +1,5 @@
 import { SHOT_TABLE, type ShotRow, type ShotsSummary } from '../extract/tables/shot-table.js';
-import { type TableReport, Tabulation } from '../extract/tables/tabulation.js';
+import { type TableReport, TableCall } from '../extract/tables/call.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { refuseValue } from '../options/checks.js';
 import { SHOTS } from '../options/commands/tables.js';
@@ -14,6 +14,6 @@ export function shots(options: WithStreams<ShotsOptions>): Promise<ShotsReport> 
     const checked = checkOptions(SHOTS, given);
     const { minSeconds = 0, maxSeconds = Infinity } = checked;
     if (maxSeconds < minSeconds) refuseValue('--max-seconds', 'at least --min-seconds', maxSeconds);
-    return (await new Tabulation(SHOT_TABLE, checked, settingsOf(SHOTS.options, checked)).run()) as ShotsReport;
+    return (await new TableCall(SHOT_TABLE, checked, settingsOf(SHOTS.options, checked)).run()) as ShotsReport;
   });
 }

@@ -35,6 +35,7 @@ test('a rerun follows the inputs, keeps the rows of those that are gone, and nev
   const back = await done(probe(options));
   assert.deepEqual([worked(back), back.kept, rowsIn(options.output)], [0, undefined, first]);
 
+  assert.equal((await done(probe({ ...options, dryRun: true }))).items.alreadyDone, 3);
   const filtered = await done(probe({ ...options, where: 'frames > 20' }));
   assert.deepEqual([worked(filtered), filtered.summary.dropped.where, rowsIn(options.output).length], [0, 1, 2]);
   const nothing = await probe({ ...options, where: 'frames > 99' });

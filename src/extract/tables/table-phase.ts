@@ -88,6 +88,7 @@ async function readContents(kind: JobKind | undefined, run: Run, shape: Shape): 
 }
 
 export async function isTableCurrent(kind: JobKind, run: Run, shape: Shape, result: TableResult): Promise<boolean> {
+  if (!existsSync(paths.generation(run.job))) return false; // a dry run's plan is not stored
   const written = lastWritten(run.job);
   if (!written || (written.kept.length > 0 && !existsSync(keptFileOf(run.job)))) return false;
   if ((await new TableFile(run.job).look()) !== result.checksum) return false;
