@@ -212,7 +212,8 @@ async function feed<Made>(
       const pixels = await decodedFrame.pixels();
       const { width, height } = (conversion = pixels.conversion);
       const seconds = toMicrosecond(exactSeconds);
-      await consumer.take({ frame, seconds, width, height, picture: decodedFrame.picture, pixels });
+      const { picture, isKey } = decodedFrame;
+      await consumer.take({ frame, seconds, width, height, picture, isKey, pixels });
       frames.push(frame);
       timestamps.push(seconds);
     });

@@ -1,9 +1,12 @@
 // The table of `shots`: a row for each shot.
+import type { Size } from '../../image/geometry.js';
+import type { VideoPart } from '../../video/extractor.js';
+import { divideFrames } from '../../video/prune/divide.js';
 import { rmSync } from 'node:fs';
 import { ADDON_FIX, loadAddon } from '../../image/addon.js';
 import { sumOf } from '../../io/lists.js';
 import { toMicrosecond } from '../../video/select/clips.js';
-import type { VideoShots } from '../workers/tables-service.js';
+import type { ShotsTask, VideoShots } from '../workers/tables-service.js';
 import { runParts } from '../workers/video-pool.js';
 import { readAgainst } from './against.js';
 import { DuplicateFinder } from './duplicates.js';
@@ -49,20 +52,33 @@ export interface ShotsSummary {
 
 type ShotsSubject = Required<Subject<ShotRow, ShotsSummary>>;
 
-const examine: ShotsSubject['examine'] = async (pool, source, sketches, { sensitivity = 1, maxSeconds }) => {
+const examine: ShotsSubject['examine'] = async (pool, source, scratch, { sensitivity = 1, maxSeconds }) => {
   const { calls, division, workers } = pool;
-  const task = { source, sketches, settings: { sensitivity, maxSeconds } };
+  const task: ShotsTask = { source, sketches: [scratch, `${scratch}.gaps`], settings: { sensitivity, maxSeconds } };
+  const sketch = (parts: VideoPart[], pass: 0 | 1): Promise<Size[] | undefined> =>
+    runParts(parts, workers, task.sketches[pass], (part, file) =>
+      calls.call('sketchPart', source, part, file!, pass === 1),
+    );
   try {
     const parts = await calls.call('shots', task, division);
     if (!Array.isArray(parts)) return parts;
-    const sizes = await runParts(parts, workers, sketches, (part, file) =>
-      calls.call('sketchPart', { ...task, sketches: file! }, part),
-    );
+    const [{ table }] = parts;
+    const [size, ...others] = (await sketch(parts, 0)) ?? [];
     // A change between two parts shows in neither.
-    const isAlike = sizes?.every(({ width, height }) => width === sizes[0].width && height === sizes[0].height);
-    return await (isAlike ? calls.call('shotsOfParts', task, parts[0].table, sizes![0]) : calls.call('shots', task));
+    if (size && others.every(({ width, height }) => width === size.width && height === size.height)) {
+      const gaps = await calls.call('findGaps', task);
+      const runs = gaps.length > 0 ? divideFrames(table, gaps, size.width * size.height, division) : [];
+      if (
+        await sketch(
+          runs.map((frames) => ({ table, frames })),
+          1,
+        )
+      )
+        return await calls.call('shotsOfParts', task, table, size);
+    }
+    return (await calls.call('shots', task)) as VideoShots;
   } finally {
-    rmSync(sketches, { force: true });
+    for (const path of task.sketches) rmSync(path, { force: true });
   }
 };
 

@@ -14,6 +14,7 @@ export interface FrameFacts extends Size {
 export interface SelectedFrame extends FrameFacts {
   /** The decoded picture's format and colour tags. */
   picture: Picture;
+  isKey: boolean;
   /** Valid only until `take` is done, since they may be the decoder's own planes. */
   pixels: Pixels;
 }

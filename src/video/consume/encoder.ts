@@ -22,9 +22,9 @@ export class ImageEncoder {
     let bytes = 0;
     return {
       target: this.target,
-      take: async ({ picture, pixels, ...facts }) => {
+      take: async ({ frame, seconds, width, height, picture, pixels }) => {
         const image = await this.encode(pixels, picture);
-        write(facts, image);
+        write({ frame, seconds, width, height }, image);
         bytes += image.length;
       },
       finish: () => ({ bytes }),

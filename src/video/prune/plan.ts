@@ -70,8 +70,22 @@ export function refuseGaps({ ticks }: PacketTable): void {
     throw new Unprunable('its timestamps have gaps');
 }
 
+/** Of the frames that others refer to, none is further than this from the next. */
+const MAX_GAP_SECONDS = 0.14;
+
+/** With the last frame, and the one before each keyframe, since encoders put keyframes at cuts. */
+function referenceFrames({ flags, packetOf, ticks, tickSeconds }: PacketTable): number[] {
+  const frames: number[] = [];
+  for (const [frame, packet] of packetOf.entries()) {
+    const isNear = (ticks[frame + 1] - ticks[frames.at(-1)!]) * tickSeconds <= MAX_GAP_SECONDS;
+    if (!(flags[packet] & Flag.Droppable && isNear) || flags[packetOf[frame + 1]] & Flag.Restart) frames.push(frame);
+  }
+  return frames;
+}
+
 /** The numbers of the selected frames. Undefined if only the decoder can tell which frames are keyframes. */
 export function wantedFrames(selection: Selection, table: PacketTable): number[] | undefined {
+  if (selection.sampling.by === 'references') return referenceFrames(table);
   if (selection.sampling.by === 'keyframes' && table.flags.some((flags) => flags & Flag.MaybeKey)) return undefined;
   const isKey = (frame: number): boolean => (table.flags[table.packetOf[frame]] & Flag.Restart) !== 0;
   return selectFrames(selection, table.ticks, table.tickSeconds, isKey);

@@ -7,7 +7,9 @@ export type Sampling =
   | { by: 'fps'; fps: number }
   | { by: 'count'; count: number }
   | { by: 'keyframes' }
-  | { by: 'list'; frames: number[] };
+  | { by: 'list'; frames: number[] }
+  /** The frames that are cheapest to decode and leave no long gap. Without a packet table, all. */
+  | { by: 'references' };
 
 /** Times count from the first frame. The start is included and the end is not. */
 export interface Selection<By = Sampling | ClipSampling> {
@@ -46,6 +48,8 @@ export class Selector {
     switch (sampling.by) {
       case 'every':
         return frame % sampling.step === 0;
+      case 'references':
+        return true;
       case 'keyframes':
         return isKey;
       case 'list':

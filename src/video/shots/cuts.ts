@@ -5,6 +5,8 @@ import { FLASH_SECONDS, type Timeline } from './timeline.js';
 const MIN_STEP = 3;
 /** The share of the picture that must be new: among restless frames, and among calm ones, where a jump cut shows. */
 const MIN_UNLIKENESS = { restless: 0.45, calm: 0.3 };
+/** With frames left out, a cut stands out less from its neighbours, so it is looked for with this much more sensitivity. */
+const SUSPICION = 1.4;
 /** Pictures are repeated for at most this long in converted or animated video. */
 const HELD_SECONDS = 0.2;
 
@@ -72,10 +74,28 @@ function largestStep({ steps }: Timeline, from: number, to: number): number {
   return best;
 }
 
+/** Whether no frame of the video lies between this one and the one before. */
+const follows = ({ sketches: { frames } }: Timeline, frame: number): boolean => frames[frame] === frames[frame - 1] + 1;
+
 /** The first frame after each cut. */
 export function findCuts(timeline: Timeline, sensitivity: number): number[] {
   const cuts: number[] = [];
   for (let frame = 1; frame < timeline.count; frame++)
-    if (standsOut(timeline, frame, sensitivity) && !isPassing(timeline, frame)) cuts.push(frame);
+    if (follows(timeline, frame) && standsOut(timeline, frame, sensitivity) && !isPassing(timeline, frame))
+      cuts.push(frame);
   return cuts;
+}
+
+/** The numbers of the video's frames that have no sketch, and may show or place a cut. */
+export function findGaps(timeline: Timeline, sensitivity: number): number[] {
+  const { frames } = timeline.sketches;
+  const gaps: number[] = [];
+  for (let frame = 1, filled = 0; frame < timeline.count; frame++) {
+    if (!standsOut(timeline, frame, SUSPICION * sensitivity)) continue;
+    if (follows(timeline, frame) && standsOut(timeline, frame, sensitivity)) continue;
+    const last = timeline.clamp(frame + 2);
+    for (filled = Math.max(filled, frame - 3); filled < last; filled++)
+      for (let number = frames[filled] + 1; number < frames[filled + 1]; number++) gaps.push(number);
+  }
+  return gaps;
 }

@@ -1,13 +1,14 @@
 // Dissolves. Two pictures that are blended half and half have half their texture, however they move, so the texture
 // of a dissolve dips along a known curve. Blur makes dips too, so the pictures must also be seen to blend.
 import { newPlane } from '../../image/measures.js';
+import { ramp } from './compare.js';
 import type { Stretch, Timeline, Transition } from './timeline.js';
 
 const MAX_SECONDS = 4;
 /** A frame is looked at if it has at most this share of the texture of two others, equally far before and after it. */
 const MAX_DIP = 0.78;
 /** How far the logarithm of the texture may be off its curve, for a free fit and for one that is held in place. */
-const MAX_MISFITS = [0.35, 0.14];
+const MAX_MISFITS = [0.35, 0.2];
 const REGIONS = { width: 6, height: 4 };
 /** Added to each texture, so that the noise of a flat picture makes no dip. */
 const FLOOR = 0.5;
@@ -16,8 +17,8 @@ const FLOOR = 0.5;
 type Ends = [before: number, after: number];
 
 /** The logarithm of the texture that a dissolve has at a frame. Any two pictures are a little alike. */
-function expectedAt({ textures }: Timeline, [a, b]: Ends, frame: number): number {
-  const [from, to, share] = [textures[a], textures[b], (frame - a) / (b - a)];
+function expectedAt({ textures, sketches: { frames } }: Timeline, [a, b]: Ends, frame: number): number {
+  const [from, to, share] = [textures[a], textures[b], (frames[frame] - frames[a]) / (frames[b] - frames[a])];
   return Math.log((1 - share) ** 2 * from + share ** 2 * to + 0.2 * share * (1 - share) * Math.sqrt(from * to) + FLOOR);
 }
 
@@ -100,8 +101,9 @@ function isDissolve(timeline: Timeline, [a, b]: Ends, maxMisfit: number, sensiti
     squares += (observedAt(timeline, frame) - expectedAt(timeline, [a, b], frame)) ** 2;
   const misfit = Math.sqrt(squares / (b - a)) / sensitivity;
   // Where the pictures move much, few cells are seen to blend. The curve must then fit all the better.
-  const blended = timeline.shareBetween([a, middle, b], 20, 80) * Math.sqrt(sensitivity);
-  const fits = blended > 0.52 ? misfit < maxMisfit : blended > 0.4 && misfit < 0.1;
+  const shares = [middle, (a + b + 1) >> 1].map((frame) => timeline.shareBetween([a, frame, b], 20, 80));
+  const blended = Math.max(...shares) * Math.sqrt(sensitivity);
+  const fits = blended > 0.42 && misfit < maxMisfit * (0.23 + 0.77 * ramp(blended, 0.42, 0.62));
   return fits && timeline.unlikeness(a, b) * sensitivity > 0.55 && !timeline.comesBack({ start: a + 1, end: b });
 }
 
@@ -127,10 +129,10 @@ export function findDissolves(timeline: Timeline, { start, end }: Stretch, sensi
     for (const each of [guess, fits[0]])
       for (let frame = each[0]; frame <= each[1]; frame++) tried.set(frame, [...(tried.get(frame) ?? []), each]);
   }
-  // The faintest frames of a long dissolve are hard to place, so a shot gives up a few more.
+  // The faintest frames of a dissolve are hard to place, so a shot gives up a few more.
   return found
     .map((each) => {
-      const margin = Math.round((each.end - each.start) / 12);
+      const margin = Math.ceil((each.end - each.start) / 16);
       return { start: Math.max(start, each.start - margin), end: Math.min(end, each.end + margin) };
     })
     .sort((a, b) => a.start - b.start);

@@ -31,7 +31,12 @@ function fadeAt(timeline: Timeline, frame: number, sensitivity: number): Transit
   const [way, rise] = [high - low, contrastAt(clear) - contrastAt(faint)];
   if (contrastAt(faint) > Math.min(0.5, MAX_FAINT * sensitivity) * contrastAt(clear) || rise < 0.7) return undefined;
   const frames = Array.from({ length: Math.abs(clear - faint) }, (_, i) => faint + way * (i + 1));
-  if (frames.some((each) => contrastAt(each) - contrastAt(each - way) > 0.7 * rise)) return undefined;
+  const isLeap = (each: number): boolean => {
+    const share = (contrastAt(each) - contrastAt(each - way)) / rise;
+    // The cut from a dark scene to one that gains contrast by moving.
+    return share > 0.7 || (share > 0.25 && contrastAt(each - way) > 2 && timeline.unlikeness(each - way, each) > 0.85);
+  };
+  if (frames.some(isLeap)) return undefined;
   const [quarter, half] = [0.25, 0.5].map((share) => {
     const off = (each: number): number => Math.abs(contrastAt(each) - contrastAt(faint) - share * rise);
     return frames.reduce((best, each) => (off(each) < off(best) ? each : best));

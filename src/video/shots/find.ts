@@ -1,5 +1,7 @@
 // From a video's sketches to its shots.
-import { type Measures, plainMeasures } from '../../image/measures.js';
+import type { Measures } from '../../image/measures.js';
+import { toMicrosecond } from '../select/clips.js';
+import type { FrameStarts } from '../select/frame-starts.js';
 import { findCrops, inCells } from './crops.js';
 import { hashShot } from './hash.js';
 import { scoreShot } from './scores.js';
@@ -27,44 +29,54 @@ export function divideEvenly(shot: Stretch, timeOf: (frame: number) => number, m
   return parts;
 }
 
-function* framesOf(sketches: Sketches, { start, end }: Stretch): Generator<{ seconds: number; luma: Uint8Array }> {
+function* framesOf(
+  sketches: Sketches,
+  { start, end }: Stretch,
+): Generator<{ seconds: number; luma: Uint8Array; colour: Uint8Array }> {
   for (let frame = start; frame < end; frame++) {
-    const { seconds, luma } = sketches.at(frame);
-    yield { seconds, luma: luma.data };
+    const { seconds, luma, colour } = sketches.at(frame);
+    yield { seconds, luma: luma.data, colour: colour.data };
   }
 }
 
-/** `path` holds a sketch of every frame, and the last of them is shown until `endSeconds`. */
-export function findShots(
-  path: string,
-  endSeconds: number,
-  { sensitivity, maxSeconds }: ShotSettings,
-  measures: Measures | undefined,
+export function withTimeline<T>(
+  paths: readonly string[],
+  measures: Measures,
   onProgress: () => void,
-): Shot[] {
-  const sketches = new Sketches(path, onProgress);
+  action: (timeline: Timeline) => T,
+): T {
+  const sketches = new Sketches(paths, onProgress);
   try {
-    const timeline = new Timeline(sketches, measures ?? plainMeasures);
-    const timeOf = (frame: number): number => timeline.seconds[frame] ?? endSeconds;
-    const shots = divideIntoShots(timeline, sensitivity);
-    const crops = findCrops(sketches, shots);
-    return shots.flatMap((shot, i) =>
-      divideEvenly(shot, timeOf, maxSeconds).map((part) => {
-        const [start, end, crop] = [timeOf(part.start), timeOf(part.end), crops[i]];
-        const window = inCells(crop, sketches);
-        const hash = hashShot(framesOf(sketches, part), sketches.grid, window, start, end);
-        return {
-          start,
-          end,
-          startFrame: part.start,
-          endFrame: part.end,
-          ...scoreShot(timeline, part, crop, window),
-          crop,
-          hash,
-        };
-      }),
-    );
+    return action(new Timeline(sketches, measures));
   } finally {
     sketches.close();
   }
+}
+
+/** The timeline must have the frames that `findGaps` asked for. */
+export function findShots(
+  timeline: Timeline,
+  starts: Pick<FrameStarts, 'timeOf'>,
+  { sensitivity, maxSeconds }: ShotSettings,
+): Shot[] {
+  const { sketches } = timeline;
+  const { frames } = sketches;
+  const timeOf = (frame: number): number => toMicrosecond(starts.timeOf(frame));
+  const shots = divideIntoShots(timeline, sensitivity);
+  const crops = findCrops(sketches, shots);
+  return shots.flatMap((shot, i) => {
+    const crop = crops[i];
+    const window = inCells(crop, sketches);
+    const whole = { start: frames[shot.start], end: frames[shot.end - 1] + 1 };
+    let next = shot.start;
+    return divideEvenly(whole, timeOf, maxSeconds).map(({ start: startFrame, end: endFrame }) => {
+      // A part that has no sketch of its own takes the one before.
+      const first = frames[next] < endFrame ? next : next - 1;
+      while (frames[next] < endFrame) next++;
+      const own = { start: first, end: next };
+      const [start, end] = [timeOf(startFrame), timeOf(endFrame)];
+      const hash = hashShot(framesOf(sketches, own), sketches.grid, window, start, end);
+      return { start, end, startFrame, endFrame, ...scoreShot(timeline, own, crop, window), crop, hash };
+    });
+  });
 }

@@ -2,8 +2,9 @@
 // of a long video can be sketched apart, and their files joined.
 import { closeSync, fstatSync, openSync, writeFileSync } from 'node:fs';
 import type { Size } from '../../image/geometry.js';
-import { BLOCK, type Measures, newPlane, plainMeasures, type Plane } from '../../image/measures.js';
+import { BLOCK, type Measures, newPlane, type Plane } from '../../image/measures.js';
 import { readAt } from '../../io/fs/files.js';
+import { sumOf } from '../../io/lists.js';
 import type { FrameConsumer, SelectedFrame } from '../consume/consumer.js';
 import type { ImageTarget } from '../convert/conversion.js';
 import { type Edges, findEdges } from './bars.js';
@@ -13,12 +14,10 @@ const GRID_CELLS = 96 * 56;
 const COLOUR_SCALE = 4;
 /** Detail is measured on a picture that is this many times as fine as the grid. */
 const DETAIL_SCALE = 3;
-/** Detail and edges are measured on one frame in this many. A prime meets every kind of coded picture. */
-const DETAIL_STEP = 7;
-/** Below this frame rate they are measured on all. */
-const LOW_RATE = 10;
-/** The time as a double. Then, as 32-bit numbers, the picture's size, its edges, whether it has detail, and a gap. */
-const HEADER_BYTES = 8 + 4 * (2 + 8 + 2);
+/** Detail and edges are measured on keyframes, and on the first frame in each stretch of this length. */
+const DETAIL_SECONDS = 0.3;
+/** The time as a double. Then, as 32-bit numbers, the frame's number, the picture's size, whether it has detail, and its edges. */
+const HEADER_BYTES = 8 + 4 * (4 + 8);
 const KEPT_SKETCHES = 1024;
 
 const TARGET: ImageTarget = {
@@ -68,8 +67,8 @@ class Layout {
     const colour = divided(this.grid, COLOUR_SCALE);
     return {
       seconds: new Float64Array(buffer, 0, 1)[0],
-      hasDetail: new Uint32Array(buffer, 48, 1)[0] === 1,
-      edges: new Uint32Array(buffer, 16, 8),
+      hasDetail: new Uint32Array(buffer, 20, 1)[0] === 1,
+      edges: new Uint32Array(buffer, 24, 8),
       luma: newPlane(this.grid, part(HEADER_BYTES, this.colourAt)),
       colour: newPlane({ width: colour.width, height: 2 * colour.height }, part(this.colourAt, this.detailAt)),
       detail: newPlane(divided(this.grid, BLOCK), part(this.detailAt, this.bytes)),
@@ -84,6 +83,7 @@ class Sketcher {
   private readonly sketch: Sketch;
   private readonly fine: Plane;
   private readonly colours: Plane[];
+  private lastSeconds = -Infinity;
 
   constructor(
     { width, height }: Size,
@@ -91,7 +91,6 @@ class Sketcher {
   ) {
     const layout = new Layout({ width, height });
     this.buffer = new ArrayBuffer(layout.bytes);
-    new Uint32Array(this.buffer, 8, 2).set([width, height]);
     this.sketch = layout.view(this.buffer);
     this.fine = newPlane(divided(layout.grid, 1 / DETAIL_SCALE));
     const colour = this.sketch.colour.data as Uint8Array<ArrayBuffer>;
@@ -101,7 +100,7 @@ class Sketcher {
   }
 
   /** The bytes are valid until the next call. */
-  draw({ frame, seconds, width, height, picture, pixels }: SelectedFrame): Uint8Array {
+  draw({ frame, seconds, width, height, picture, isKey, pixels }: SelectedFrame, isFilling: boolean): Uint8Array {
     const { measures, sketch, fine } = this;
     const { planes, strides, conversion } = pixels;
     const isFullRange = conversion.pixels === 'full' || picture.fullRange;
@@ -114,8 +113,11 @@ class Sketcher {
       measures.averageAreas({ data: planes[1 + i], stride: 2 * strides[1 + i], ...half }, this.colours[i]);
     const { data } = sketch.luma;
     if (!isFullRange) for (let i = 0; i < data.length; i++) data[i] = FULL_RANGE[data[i]];
-    const hasDetail = frame % DETAIL_STEP === 0 || frame < LOW_RATE * seconds;
-    new Uint32Array(this.buffer, 48, 1)[0] = Number(hasDetail);
+    // Parts begin at keyframes, so this does not depend on how the video is divided.
+    const isDue = isKey || Math.floor(seconds / DETAIL_SECONDS) > Math.floor(this.lastSeconds / DETAIL_SECONDS);
+    const hasDetail = isDue && !isFilling;
+    this.lastSeconds = seconds;
+    new Uint32Array(this.buffer, 8, 4).set([frame, width, height, Number(hasDetail)]);
     if (hasDetail) {
       measures.averageAreas(luma, fine);
       measures.measureDetail(fine, sketch.detail);
@@ -129,13 +131,13 @@ class Sketcher {
   }
 }
 
-/** It must be given every frame. */
-export function sketchWriter(path: string, measures: Measures = plainMeasures): FrameConsumer<{ bytes: number }> {
+/** `isFilling` says that the frames lie between others that have been sketched. */
+export function sketchWriter(path: string, measures: Measures, isFilling: boolean): FrameConsumer<{ bytes: number }> {
   const fd = openSync(path, 'w');
   let sketcher: Sketcher | undefined;
   return {
     target: TARGET,
-    take: (frame) => writeFileSync(fd, (sketcher ??= new Sketcher(frame, measures)).draw(frame)),
+    take: (frame) => writeFileSync(fd, (sketcher ??= new Sketcher(frame, measures)).draw(frame, isFilling)),
     finish() {
       closeSync(fd);
       return { bytes: 0 };
@@ -144,42 +146,64 @@ export function sketchWriter(path: string, measures: Measures = plainMeasures): 
   };
 }
 
-/** Reads a video's sketches, and keeps the latest. The caller must close it. */
+/** Reads a video's sketches in the order of their frames, and keeps the latest. The caller must close it. */
 export class Sketches {
-  readonly count: number;
+  /** Each sketch's number in the video. */
+  readonly frames: Uint32Array;
   /** Of the video's pictures, and of `Sketch.luma`. */
   readonly size: Size;
   readonly grid: Size;
-  private readonly fd: number;
+  private readonly fds: number[] = [];
+  /** Each sketch's place in its file, times the number of files, plus the file's index. */
+  private readonly places: Uint32Array;
   private readonly layout: Layout;
-  private readonly kept: ({ frame: number; sketch: Sketch } | undefined)[] = [];
+  private readonly kept: ({ index: number; sketch: Sketch } | undefined)[] = [];
 
   constructor(
-    path: string,
+    paths: readonly string[],
     private readonly onRead: () => void,
   ) {
-    this.fd = openSync(path, 'r');
-    const [width, height] = new Uint32Array(Uint8Array.from(readAt(this.fd, 8, 8)).buffer);
-    this.layout = new Layout((this.size = { width, height }));
-    this.grid = this.layout.grid;
-    this.count = fstatSync(this.fd).size / this.layout.bytes;
-    if (Number.isInteger(this.count) && this.count > 0) return;
-    this.close();
-    throw new Error(`the temporary file ${path} is cut short`);
+    try {
+      for (const path of paths) this.fds.push(openSync(path, 'r'));
+      const numberAt = (fd: number, position: number): number =>
+        new Uint32Array(Uint8Array.from(readAt(fd, position, 4)).buffer)[0];
+      this.size = { width: numberAt(this.fds[0], 12), height: numberAt(this.fds[0], 16) };
+      const { grid, bytes } = (this.layout = new Layout(this.size));
+      const counts = this.fds.map((fd) => fstatSync(fd).size / bytes);
+      if (!counts.every(Number.isInteger)) throw new Error(`the temporary file ${paths[0]} is cut short`);
+      const keys = new BigUint64Array(sumOf(counts, (count) => count));
+      for (let file = 0, at = 0; file < paths.length; file++)
+        for (let place = 0; place < counts[file]; place++)
+          keys[at++] =
+            (BigInt(numberAt(this.fds[file], place * bytes + 8)) << 32n) | BigInt(place * paths.length + file);
+      keys.sort();
+      this.grid = grid;
+      this.frames = Uint32Array.from(keys, (key) => Number(key >> 32n));
+      this.places = Uint32Array.from(keys, (key) => Number(BigInt.asUintN(32, key)));
+    } catch (error) {
+      this.close();
+      throw error;
+    }
   }
 
-  at(frame: number): Sketch {
-    const slot = frame % KEPT_SKETCHES;
-    if (this.kept[slot]?.frame !== frame) {
-      const buffer = new ArrayBuffer(this.layout.bytes);
-      readAt(this.fd, frame * buffer.byteLength, buffer.byteLength, Buffer.from(buffer));
-      this.kept[slot] = { frame, sketch: this.layout.view(buffer) };
+  at(index: number): Sketch {
+    const slot = index % KEPT_SKETCHES;
+    if (this.kept[slot]?.index !== index) {
+      const { fds, places, layout } = this;
+      const bytes = Buffer.allocUnsafeSlow(layout.bytes);
+      readAt(
+        fds[places[index] % fds.length],
+        Math.floor(places[index] / fds.length) * bytes.length,
+        bytes.length,
+        bytes,
+      );
+      this.kept[slot] = { index, sketch: layout.view(bytes.buffer) };
       this.onRead();
     }
     return this.kept[slot]!.sketch;
   }
 
   close(): void {
-    closeSync(this.fd);
+    for (const fd of this.fds) closeSync(fd);
   }
 }

@@ -1,4 +1,5 @@
-// A video as series of numbers, one for each frame, with its sketches at hand for a closer look.
+// A video as series of numbers, with its sketches at hand for a closer look. Here and in the files that read it, a
+// frame is an index into the sketched frames. `Sketches.frames` has their numbers in the video.
 import type { Measures } from '../../image/measures.js';
 import { difference, unlikeness } from './compare.js';
 import type { Sketches } from './sketches.js';
@@ -38,7 +39,7 @@ export class Timeline {
     readonly sketches: Sketches,
     readonly measures: Measures,
   ) {
-    const count = (this.count = sketches.count);
+    const count = (this.count = sketches.frames.length);
     this.seconds = new Float64Array(count);
     this.steps = new Float32Array(count);
     this.textures = new Float32Array(count);
