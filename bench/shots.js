@@ -24,7 +24,10 @@ async function raceOn(title, videos, rounds) {
   let counts;
   const contenders = [
     { name: 'shardmill', run: () => execute([...shardmill, 'shots', ...videos, '-o', table]) },
-    { name: 'ffmpeg scdet', run: async () => (counts = await mapLimited(videos, cores, (each) => scdet(each, threads))) },
+    {
+      name: 'ffmpeg scdet',
+      run: async () => (counts = await mapLimited(videos, cores, (each) => scdet(each, threads))),
+    },
   ];
   let ends;
   function check({ name }) {

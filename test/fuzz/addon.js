@@ -8,7 +8,7 @@ import { randomIndexes } from '../../dist/src/tar/order/random.js';
 const addon = createRequire(import.meta.url)(process.argv[2]);
 const draw = randomIndexes(Number(process.env.FUZZ_SEED ?? 1), 0);
 const ODD = [0, -1, 1.5, NaN, 2 ** 31, 65_535, '8', null, undefined, new Uint8Array(0), new Float32Array(9), {}];
-const counts = { encoded: 0, noRoom: 0, refused: 0 };
+const counts = { encoded: 0, noRoom: 0, refused: 0, measured: 0 };
 
 function newPlane(width, height, stride, texture) {
   // Buffers this small would come from a shared pool, and an overrun would stay inside it.
@@ -46,6 +46,40 @@ for (let round = 0; round < Number(process.argv[3]); round++) {
   } catch (error) {
     assert.ok(error instanceof RangeError, error);
     counts.refused++;
+  }
+}
+
+// The measures of `shots`. Each entry gives the arguments for planes of one size.
+const MEASURES = {
+  averageAreas: (plane) => [plane(), plane(1 + draw(200), 1 + draw(60))],
+  matchBlocks: (plane, { width, height }) => [
+    plane(),
+    plane(),
+    1 + draw(15),
+    new Float32Array(4 * (width >> 3) * (height >> 3)),
+  ],
+  meanDifference: (plane) => [plane(), plane()],
+  measureTexture: (plane) => [plane()],
+  shareBetween: (plane) => [plane(), plane(), plane(), draw(200) - 100, draw(1e5)],
+  countLit: (plane, { width, height }) => [plane(), 1 + draw(255), new Uint16Array(height), new Uint16Array(width)],
+  measureDetail: (plane) => [plane(), plane(1 + draw(12), 1 + draw(8))],
+};
+for (let round = 0; round < Number(process.argv[3]) / 50; round++) {
+  for (const [name, argumentsFor] of Object.entries(MEASURES)) {
+    const size = { width: 1 + draw(draw(9) ? 100 : 1100), height: 1 + draw(40) };
+    const plane = (width = size.width, height = size.height) => {
+      const stride = width + draw(2) * draw(70);
+      return { data: newPlane(width, height, stride, draw(3)), stride, width, height };
+    };
+    const args = argumentsFor(plane, size);
+    if (draw(8) === 0) args[0][['data', 'stride', 'width', 'height'][draw(4)]] = ODD[draw(ODD.length)];
+    if (draw(8) === 0) args[draw(args.length)] = ODD[draw(ODD.length)];
+    try {
+      addon[name](...args);
+      counts.measured++;
+    } catch (error) {
+      assert.ok(error instanceof RangeError, error);
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 // How two sketches differ, once motion and light are allowed for.
 import { BLOCK, MATCH_FIELDS, type Measures, type Plane } from '../../image/measures.js';
+import { sumOf } from '../../io/lists.js';
 import { LIT_LEVEL } from './bars.js';
 import type { Rectangle } from './shot.js';
 import type { Sketch } from './sketches.js';
@@ -80,6 +81,22 @@ export function matchBlocks(measures: Measures, from: Plane, within: Plane, rang
 export const ramp = (value: number, from: number, to: number): number =>
   Math.min(1, Math.max(0, (value - from) / (to - from)));
 
+/** How surely a block was found, from 0 to 1. */
+const foundOf = ({ correlation, agreeing }: BlockMatch): number =>
+  Math.max(ramp(correlation, 0.93, 0.99), ramp(correlation, 0.7, 0.92) * Math.min(1, agreeing / 2));
+
+/** The shares of a picture that are found only in `a`, only in `b`, and in either. */
+export function sharesFoundIn(measures: Measures, picture: Plane, a: Plane, b: Plane, range: number): number[] {
+  const window = litWindow([picture, a, b]);
+  const [inA, inB] = [a, b].map((other) =>
+    matchBlocks(measures, partOf(picture, window), partOf(other, window), range),
+  );
+  const shareOf = (value: (a: number, b: number) => number): number =>
+    inA.reduce((sum, match, i) => sum + match.weight * value(foundOf(match), foundOf(inB[i])), 0) /
+    (1 + sumOf(inA, ({ weight }) => weight));
+  return [shareOf((x, y) => Math.max(0, x - y)), shareOf((x, y) => Math.max(0, y - x)), shareOf(Math.max)];
+}
+
 /** The share of `a` that is not found in `b`, from 0 to 1. Flat pictures differ by their colours. */
 export function unlikeness(measures: Measures, a: Sketch, b: Sketch, range: number): number {
   const window = litWindow([a.luma, b.luma]);
@@ -87,10 +104,9 @@ export function unlikeness(measures: Measures, a: Sketch, b: Sketch, range: numb
   // Counts as a few blocks.
   let all = 0.03 * matches.length;
   let lost = all * ramp(difference(measures, a, b), 5, 30);
-  for (const { correlation, weight, agreeing } of matches) {
-    const found = Math.max(ramp(correlation, 0.93, 0.99), ramp(correlation, 0.7, 0.92) * Math.min(1, agreeing / 2));
-    all += weight;
-    lost += weight * (1 - found);
+  for (const match of matches) {
+    all += match.weight;
+    lost += match.weight * (1 - foundOf(match));
   }
   return lost / all;
 }

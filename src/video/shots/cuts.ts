@@ -38,7 +38,7 @@ function standsOut(timeline: Timeline, frame: number, sensitivity: number): bool
   if (unlike * sensitivity < MIN_UNLIKENESS.restless) {
     // In the dark, a change of light hides as much as a jump does.
     const hasSameLight = Math.abs(Math.log(textures[frame] / textures[frame - 1])) < 0.7;
-    return leap * sensitivity > 4 && loss > 0.25 && steps[frame] > 8 && hasSameLight;
+    return leap * sensitivity > 4 && loss > 0.25 && steps[frame] > 11 && hasSameLight;
   }
   return loss > (leap > 2.5 ? 0.35 : leap > 1.5 ? 0.6 : 0.9);
 }
@@ -54,6 +54,10 @@ function isInsert({ steps, textures, sketches }: Timeline, start: number, end: n
 
 /** Whether what was shown before the frame is soon shown again, or the frame itself was shown just before. */
 function isPassing(timeline: Timeline, frame: number): boolean {
+  const isRestless = [frame - 1, frame + 1].every(
+    (other) => timeline.unlikeness(timeline.clamp(other - 1), timeline.clamp(other)) > 0.5,
+  );
+  if (isRestless && timeline.comesBack({ start: frame, end: frame })) return true;
   const most = 0.7 * timeline.unlikeness(frame - 1, frame);
   const reach = timeline.framesIn(FLASH_SECONDS, frame);
   for (let far = 1; far <= reach; far += Math.ceil(far / 4)) {

@@ -51,7 +51,8 @@ function fadeAt(timeline: Timeline, frame: number, sensitivity: number): Transit
     timeline.isBlank(faint - way) &&
     timeline.steps[Math.max(faint, faint - way)] < 3 + 60 / frames.length;
   while (isNextBlank()) faint -= way;
-  return way > 0 ? { start: faint, end: clear } : { start: clear + 1, end: faint + 1 };
+  // The clear end may still be a little dim.
+  return way > 0 ? { start: faint, end: clear + 1 } : { start: clear, end: faint + 1 };
 }
 
 /** A fade from one flat colour to another, which begins at `frame`. */
