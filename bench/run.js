@@ -7,7 +7,19 @@ import { parseArgs } from 'node:util';
 import '../scripts/setup.js';
 import { root } from '../scripts/system.js';
 
-const SUITES = ['frames', 'clips', 'probe', 'shards', 'images', 'remote', 'jobs', 'fanout', 'lerobot'];
+const SUITES = [
+  'frames',
+  'clips',
+  'shots',
+  'duplicates',
+  'probe',
+  'shards',
+  'images',
+  'remote',
+  'jobs',
+  'fanout',
+  'lerobot',
+];
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
@@ -26,7 +38,7 @@ const videoFolder = named ? fromCaller(named) : join(root, '../shared/data/video
 const chosen = SUITES.filter((suite) => positionals.includes(suite));
 const suites = chosen.length > 0 ? chosen : SUITES;
 if (
-  suites.some((suite) => ['frames', 'clips', 'probe', 'images', 'remote', 'lerobot'].includes(suite)) &&
+  suites.some((suite) => ['frames', 'clips', 'shots', 'probe', 'images', 'remote', 'lerobot'].includes(suite)) &&
   !existsSync(videoFolder)
 ) {
   console.error(`${videoFolder} does not exist. Name a folder of videos: npm run bench -- --videos DIR`);

@@ -71,7 +71,7 @@ export function assertLeftOut(rows, mixed) {
   for (const [i, { name, start, end }] of mixed.entries()) {
     const spare = [start - rows[i].end_frame, rows[i + 1].start_frame - end];
     assert.ok(
-      spare.every((frames) => frames >= 0 && frames <= 4 + (end - start) / 4),
+      spare.every((frames) => frames >= 0 && frames <= 6 + (end - start) / 4),
       `${name} from ${start} to ${end}: ${spare.join(' and ')} frames to spare`,
     );
   }

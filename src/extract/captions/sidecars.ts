@@ -61,7 +61,7 @@ export class SidecarFilter {
   describe(): string | undefined {
     const advice = this.isCarrying
       ? "one .txt, .cls and .json of the video's own stem each go into a sample"
-      : '"shardmill clips", or --carry with an archive as output, keeps captions and labels';
+      : '"shardmill clips", or "frames --carry" with an archive as output, keeps captions and labels';
     const what = this.count === 1 ? '1 file that goes with a video' : `${this.count} files that go with videos`;
     return this.example && `leaving out ${what}, such as ${this.example}; ${advice}`;
   }

@@ -1,4 +1,6 @@
 // Adds a last phase to a job that makes shards, in which one task writes the index files.
+import { existsSync } from 'node:fs';
+import { paths } from '../../job/store/folder.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { shortHash } from '../../job/store/folder.js';
 import { ranksOf } from '../../job/store/plan.js';
@@ -40,6 +42,8 @@ const versionOfIndex = (shards: readonly WrittenShard[]): string => shortHash(sh
 export function withIndex<T extends Types>(shards: JobKind<T> & Pick<ExtractKind<T>, 'countVideos'>): ExtractKind<T> {
   /** The index is out of date while any shard is still to be made, or to be made again. */
   async function isIndexCurrent(item: Item<Types['data']>, version: unknown, run: Run<T>): Promise<boolean> {
+    // A dry run's plan is not stored, and so cannot be surveyed.
+    if (!existsSync(paths.generation(run.job))) return false;
     if (await new ShardStore(run, item.data.output).lacksIndex(true)) return false;
     for (const rank of ranksOf(run.job.plan.phases[0])) {
       const { items, done } = await surveyTask(shards, run, rank);

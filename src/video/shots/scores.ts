@@ -18,7 +18,7 @@ function refine(
   { x, y }: BlockMatch,
   dx: number,
   dy: number,
-): [misfit: number, dx: number, dy: number] {
+): { misfit: number; dx: number; dy: number; weight: number } {
   const [a, b, { stride }] = [from.data, within.data, from];
   let [xx, xy, yy, xt, yt, tt, sumX, sumY, sumT] = [0, 0, 0, 0, 0, 0, 0, 0, 0];
   for (let row = y; row < y + BLOCK - 1; row++)
@@ -47,7 +47,14 @@ function refine(
   [xt, yt] = [xt - (sumX * sumT) / cells, yt - (sumY * sumT) / cells];
   const determinant = xx * yy - xy * xy;
   const limited = (shift: number): number => Math.max(-1, Math.min(1, shift / determinant));
-  return [tt - sumT ** 2 / cells, dx + limited(xy * yt - yy * xt), dy + limited(xy * xt - xx * yt)];
+  // An even slope looks the same after a shift, so a block counts by how much its slopes vary.
+  const variety = xx + yy - 2 * damping;
+  return {
+    misfit: tt - sumT ** 2 / cells,
+    dx: dx + limited(xy * yt - yy * xt),
+    dy: dy + limited(xy * xt - xx * yt),
+    weight: variety / (variety + 64 * cells),
+  };
 }
 
 /** The mean distance that the textured blocks move, as a share of the picture's size; and the share that is too fast. */
@@ -68,10 +75,10 @@ function shiftBetween(
     const still = refine(from, within, match, 0, 0);
     const moved = match.dx || match.dy ? refine(from, within, match, match.dx, match.dy) : still;
     // In noise, or on a pattern that repeats, some other place always fits a little better.
-    const [, dx, dy] = moved[0] < (match.agreeing >= 2 ? 0.8 : 0.4) * still[0] ? moved : still;
-    all += match.weight;
-    sum += match.weight * Math.hypot(dx * across, dy * down);
-    if (match.correlation < 0.9 && match.agreeing < 2) lost += match.weight;
+    const { dx, dy, weight } = moved.misfit < (match.agreeing >= 2 ? 0.8 : 0.4) * still.misfit ? moved : still;
+    all += weight;
+    sum += weight * Math.hypot(dx * across, dy * down);
+    if (match.correlation < 0.9 && match.agreeing < 2) lost += weight;
   }
   return [sum / all / size, lost / all];
 }

@@ -75,7 +75,7 @@ function wipeAround(
     staysFrom(after, 1) &&
     !timeline.comesBack(wipe);
   // The corners of a round wipe come last, and are too small to be seen.
-  const margin = Math.round((after - before) / 5);
+  const margin = Math.round((after - before) / 8);
   return isWipe ? { start: Math.max(start, wipe.start - margin), end: Math.min(end, wipe.end + margin) } : undefined;
 }
 
