@@ -1,5 +1,6 @@
 // The N-API surface. It checks every argument; defaults and friendly messages stay in TypeScript.
 #define NAPI_VERSION 8
+#include <math.h>
 #include <node_api.h>
 #include <string.h>
 
@@ -215,15 +216,15 @@ static napi_value texture(napi_env env, napi_callback_info info) {
 
 // shareBetween(from, at, to, lowPercent, highPercent)
 static napi_value share(napi_env env, napi_callback_info info) {
-  const char *bad = "a percentage must be from -100000 to 100000";
+  const char *bad = "a percentage must be from -128 to 128, or Infinity for the higher";
   napi_value args[5];
   Plane planes[3];
   double low, high;
-  if (!get_small_planes(env, info, args, planes, 3) || !get_number(env, args[3], -1e5, 1e5, &low, bad) ||
-      !get_number(env, args[4], -1e5, 1e5, &high, bad)) {
+  if (!get_small_planes(env, info, args, planes, 3) || !get_number(env, args[3], -MAX_PERCENT, MAX_PERCENT, &low, bad) ||
+      !get_number(env, args[4], -MAX_PERCENT, INFINITY, &high, bad)) {
     return NULL;
   }
-  return number_of(env, share_between(planes[0], planes[1], planes[2], (int)low, (int)high));
+  return number_of(env, share_between(planes[0], planes[1], planes[2], (int)low, high > MAX_PERCENT ? MAX_PERCENT + 1 : (int)high));
 }
 
 // countLit(input, threshold, rows, columns)

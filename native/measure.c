@@ -123,13 +123,16 @@ INLINE double measure_texture_in(Plane in) {
 }
 
 INLINE double share_between_in(Plane from, Plane at, Plane to, int low, int high) {
+  const int16_t is_open = high > MAX_PERCENT;
   int32_t all = 1, between = 0;
   for (int y = 0; y < at.height; y++) {
     const uint8_t *start = row_of(from, y), *now = row_of(at, y), *end = row_of(to, y);
     for (int x = 0; x < at.width; x++) {
-      const int whole = abs(end[x] - start[x]), way = 100 * (end[x] < start[x] ? start[x] - now[x] : now[x] - start[x]);
+      const int16_t change = (int16_t)(end[x] - start[x]), moved = (int16_t)(now[x] - start[x]);
+      const int16_t whole = change < 0 ? (int16_t)-change : change, way = (int16_t)(100 * (change < 0 ? -moved : moved));
+      const int16_t is_between = (way > (int16_t)(low * whole)) & (is_open | (way < (int16_t)(high * whole)));
       all += whole;
-      between += (way > low * whole) & (way < high * whole) ? whole : 0;
+      between += (int16_t)(whole * is_between);
     }
   }
   return (double)between / all;

@@ -5,7 +5,7 @@
 
 #include "resize.h"
 
-enum { BLOCK = 8, MAX_RANGE = 15, MAX_SMALL_SIDE = 1024 };
+enum { BLOCK = 8, MAX_RANGE = 15, MAX_PERCENT = 128, MAX_SMALL_SIDE = 1024 };
 
 // The first two give false if there is no memory.
 bool average_areas(Plane in, Plane out);

@@ -27,7 +27,7 @@ export interface Measures {
   measureTexture(input: Plane): number;
   /**
    * The share of the pixels of `at` that have come more than `low` and less than `high` percent of their way from `from`
-   * to `to`. A pixel counts by how long that way is.
+   * to `to`. A pixel counts by how long that way is. The limits are from -128 to 128, and `high` may be Infinity.
    */
   shareBetween(from: Plane, at: Plane, to: Plane, low: number, high: number): number;
   /** Counts the pixels above `threshold` in each row and each column. */

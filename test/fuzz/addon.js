@@ -60,7 +60,7 @@ const MEASURES = {
   ],
   meanDifference: (plane) => [plane(), plane()],
   measureTexture: (plane) => [plane()],
-  shareBetween: (plane) => [plane(), plane(), plane(), draw(200) - 100, draw(1e5)],
+  shareBetween: (plane) => [plane(), plane(), plane(), draw(200) - 100, draw(200)],
   countLit: (plane, { width, height }) => [plane(), 1 + draw(255), new Uint16Array(height), new Uint16Array(width)],
   measureDetail: (plane) => [plane(), plane(1 + draw(12), 1 + draw(8))],
 };

@@ -1,8 +1,7 @@
 // Adds a last phase to a job that makes shards, in which one task writes the index files.
 import { existsSync } from 'node:fs';
-import { paths } from '../../job/store/folder.js';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
-import { shortHash } from '../../job/store/folder.js';
+import { paths, shortHash } from '../../job/store/folder.js';
 import { ranksOf } from '../../job/store/plan.js';
 import { readResults, surveyTask } from '../../job/run/survey.js';
 import type { Item, JobKind, Run } from '../../job/types.js';

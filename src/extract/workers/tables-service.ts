@@ -55,9 +55,9 @@ const EVERY_FRAME = extracting({ by: 'every', step: 1 });
 
 let isOptimizing = false;
 
-/** Helpers start with the optimizing compiler off. It pays where JavaScript does the work, on packets' headers or on pixels. */
+/** Helpers start with the optimizing compiler off. It pays where JavaScript does the work, on packets' headers or on pixels. Inlining takes longer to compile than it saves. */
 function startOptimizing(): void {
-  if (!isOptimizing && process.execArgv.includes('--no-opt')) setFlagsFromString('--opt');
+  if (!isOptimizing && process.execArgv.includes('--no-opt')) setFlagsFromString('--opt --no-turbo-inlining');
   isOptimizing = true;
 }
 

@@ -15,7 +15,7 @@ const COLOUR_SCALE = 4;
 /** Detail is measured on a picture that is this many times as fine as the grid. */
 const DETAIL_SCALE = 3;
 /** Detail and edges are measured on keyframes, and on the first frame in each stretch of this length. */
-const DETAIL_SECONDS = 0.3;
+const DETAIL_SECONDS = 0.5;
 /** The time as a double. Then, as 32-bit numbers, the frame's number, the picture's size, whether it has detail, and its edges. */
 const HEADER_BYTES = 8 + 4 * (4 + 8);
 const KEPT_SKETCHES = 1024;
@@ -106,8 +106,12 @@ class Sketcher {
     const isFullRange = conversion.pixels === 'full' || picture.fullRange;
     const luma = { data: planes[0], stride: strides[0], width, height };
     new Float64Array(this.buffer, 0, 1)[0] = seconds;
-    measures.averageAreas(luma, sketch.luma);
-    // Every other row of colour is enough.
+    // Every other row is enough of colour, and of luma where a cell still gets four.
+    const isTall = height >= 8 * sketch.luma.height;
+    measures.averageAreas(
+      isTall ? { ...luma, stride: 2 * luma.stride, height: Math.ceil(height / 2) } : luma,
+      sketch.luma,
+    );
     const half = { width: Math.ceil(width / 2), height: Math.ceil(height / 4) };
     for (const i of [0, 1])
       measures.averageAreas({ data: planes[1 + i], stride: 2 * strides[1 + i], ...half }, this.colours[i]);

@@ -36,12 +36,14 @@ function wipeAround(
   sensitivity: number,
 ): Transition | undefined {
   const [a, b] = [Math.max(start, frame - reach), Math.min(end - 1, frame + reach)];
-  if (timeline.steps[frame] * 2 * reach < MIN_DIFFERENCE / 2) return undefined;
+  if (timeline.steps[frame] * 2 * reach < MIN_DIFFERENCE / 2 || timeline.difference(a, b) < MIN_DIFFERENCE)
+    return undefined;
   if (!mayBePatchwork(timeline, [a, frame, b]) && !isBlend(timeline, [a, frame, b])) return undefined;
   // It goes on as far as the new picture keeps spreading at a part of its pace in the middle.
   const [from, to] = [Math.max(start, a - reach), Math.min(end - 1, b + reach)];
+  const spreads: number[] = [];
   const spreadAt = (each: number): number =>
-    sumOf([12, 37, 62, 87], (low) => timeline.shareBetween([from, each, to], low, 100_000)) / 4;
+    (spreads[each - from] ??= sumOf([17, 50, 83], (low) => timeline.shareBetween([from, each, to], low, Infinity)) / 3);
   const near = Math.max(1, reach >> 2);
   const [early, late] = [Math.max(from, frame - near), Math.min(to, frame + near)];
   const pace = (spreadAt(late) - spreadAt(early)) / (late - early);
