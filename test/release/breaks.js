@@ -191,6 +191,9 @@ export const BREAKS = {
   'A second output is refused': exit('cat tars/a.tar -o out/a.tar -o out/b.tar'),
   'An empty value is refused': exit(['cat', 'tars/a.tar', '--exclude-keys', '', '-o', 'out/a.tar']),
   'A switch takes only yes or no': exit('verify tars/a.tar --deep=please'),
+  '`ls` and `verify` refuse a video': script('s ls "$(ls videos/*.mp4 | head -1)" >/dev/null; echo $?', '1', '2', [
+    'videos',
+  ]),
   'A stray argument is refused': exit('doctor now'),
   'Every number has a range': exit('frames videos/a.mp4 -o out/f --dry-run --stall-timeout 9999999', ['videos']),
   'An unfilled placeholder is refused': exit('cat tars/a.tar -o out/{name}.tar'),
