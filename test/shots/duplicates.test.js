@@ -89,6 +89,30 @@ test('a still matches its copy, but not the same slide with another line', async
   assert.deepEqual(await find([slide(1), slide(2), copy]), [-1, -1, 0]);
 });
 
+test('stills that differ in one digit are no duplicates, on a busy template or on black', async () => {
+  for (const template of [room(3), () => 0]) {
+    const slide = (digit, options) => {
+      const isInk = (x, y) => digit.includes(`${Math.floor(64 * x) - 30},${Math.floor(40 * y) - 20}`);
+      return hashOf((x, y) => template(x, y) + (isInk(x, y) ? 25 : 0), { to: 1, ...options });
+    };
+    const [one, seven] = [
+      ['1,0', '1,1'],
+      ['0,0', '1,0', '1,1'],
+    ];
+    assert.deepEqual(await find([slide(one), slide(seven), slide(seven)]), [-1, -1, 1]);
+  }
+});
+
+test('long and short hashes are kept apart, however many there are', async () => {
+  const [still, moving] = [hashOf(room(3), { to: 1 }), speaker()];
+  const hashes = Array.from({ length: 2500 }, (_, i) => (i % 3 === 1 ? moving : still));
+  assert.deepEqual(
+    await find(hashes),
+    hashes.map((_, i) => (i < 2 ? -1 : Number(i % 3 === 1))),
+  );
+  assert.throws(() => new DuplicateFinder().add(still.slice(0, moving.length)), /is not the hash of a shot/);
+});
+
 test('flat pictures match only in one colour, and dark scenes only themselves', async () => {
   const tinted = (cb, cr) => new Uint8Array((GRID.width * GRID.height) / 8).fill(cb).fill(cr, 160);
   const flat = (level, colour) => hashOf(() => level, { colour, to: 1 });
@@ -108,7 +132,7 @@ test('a shot of any length and timing has a hash that matches itself', async () 
       let now = 0;
       const frames = lengths.map((length, i) => ({ seconds: (now += length) - length, luma: pictures[i % 3] }));
       const hash = hashShot(frames, GRID, { ...WHOLE, x, width: 64 - x }, 0, now);
-      assert.match(hash, /^A[\w-]{199}$/);
+      assert.match(hash, /^A([\w-]{199}|[\w-]{647})$/);
       assert.deepEqual(await find([hash, hash]), [-1, 0]);
     }),
     { ...SEEDED, numRuns: 30 },

@@ -27,6 +27,14 @@ export const CONTRAST = 147;
 export const SWING = 148;
 export const HASH_BYTES = 149;
 
+/** The hash of a still that is not flat goes on, with a byte for each spot of a finer thumbnail. */
+export const FINE = HASH_BYTES;
+export const FINE_SIZE = { width: 24, height: 14 };
+export const FINE_BYTES = FINE_SIZE.width * FINE_SIZE.height;
+/** This many of its steps make one of the first thumbnail. */
+export const FINE_STEPS = 16;
+export const MOST_BYTES = HASH_BYTES + FINE_BYTES;
+
 /** Sizes are stored as logarithms, in sixteenths of a doubling, from 1/256 of a grey level. */
 export const sizeToByte = (size: number): number => Math.max(1, Math.min(255, Math.round(16 * Math.log2(size) + 128)));
 const SIZES = Float64Array.from({ length: 256 }, (_, byte) => 2 ** ((byte - 128) / 16));
@@ -59,13 +67,17 @@ export const signOf = (index: number): number => (scramble(index) & 1 ? -1 : 1);
 
 export const hashText = (bytes: Buffer): string => VERSION + bytes.toString('base64url');
 
-const SHAPE = new RegExp(`^${VERSION}[\\w-]{${Math.ceil((HASH_BYTES * 4) / 3)}}$`);
+export const lengthOf = (bytes: Uint8Array, offset = 0): number =>
+  bytes[offset + SWING] === 0 && bytes[offset + CONTRAST] >= FLAT ? MOST_BYTES : HASH_BYTES;
 
-/** Writes the HASH_BYTES of `text` into `into`, from `offset`. */
-export function parseHash(text: string, into: Buffer, offset: number): void {
+const SHAPE = new RegExp(`^${VERSION}[\\w-]+$`);
+
+/** Writes the bytes of `text` into `into`, which has room for MOST_BYTES from `offset`. Gives their number. */
+export function parseHash(text: string, into: Buffer, offset: number): number {
   if (SHAPE.test(text)) {
-    into.write(text.slice(1), offset, HASH_BYTES, 'base64url');
-    return;
+    into.write(text.slice(1), offset, MOST_BYTES, 'base64url');
+    const length = lengthOf(into, offset);
+    if (text.length === 1 + Math.ceil((length * 4) / 3)) return length;
   }
   const shown = JSON.stringify(text.length > 24 ? `${text.slice(0, 24)}...` : text);
   throw new Error(

@@ -1,8 +1,8 @@
-// Hashes packed in blocks: a million take 150 MB, and growing copies nothing.
+// Hashes packed in blocks: a million take 160 MB, or 500 MB if all are stills.
 import * as format from './hash-format.js';
 
-const BLOCK_BITS = 12;
-const STRIDE = 4 * Math.ceil(format.HASH_BYTES / 4);
+const BLOCK_BITS = 17;
+const BLOCK_WORDS = 1 << BLOCK_BITS;
 
 /** A place in the list. It is moved from hash to hash, so that a comparison allocates nothing. */
 export class Hash {
@@ -38,26 +38,33 @@ export class Hash {
 }
 
 export class HashList {
-  length = 0;
   private readonly bytes: Buffer[] = [];
   private readonly words: Int32Array[] = [];
+  /** Where each hash starts, and where the next will, in words through all the blocks. */
+  private readonly starts: number[] = [];
+  private end = 0;
+
+  get length(): number {
+    return this.starts.length;
+  }
 
   push(text: string): void {
-    const block = this.length >> BLOCK_BITS;
-    if (block === this.bytes.length) {
-      this.words.push(new Int32Array((STRIDE / 4) << BLOCK_BITS));
-      this.bytes.push(Buffer.from(this.words[block].buffer));
+    if (this.end + format.MOST_BYTES / 4 > this.bytes.length * BLOCK_WORDS) {
+      this.end = this.bytes.length * BLOCK_WORDS;
+      this.words.push(new Int32Array(BLOCK_WORDS));
+      this.bytes.push(Buffer.from(this.words.at(-1)!.buffer));
     }
-    format.parseHash(text, this.bytes[block], (this.length - (block << BLOCK_BITS)) * STRIDE);
-    this.length++;
+    const length = format.parseHash(text, this.bytes.at(-1)!, 4 * (this.end % BLOCK_WORDS));
+    this.starts.push(this.end);
+    this.end += Math.ceil(length / 4);
   }
 
   /** Moves `hash` to `index`. */
   seek(hash: Hash, index: number): Hash {
-    const block = index >> BLOCK_BITS;
-    hash.bytes = this.bytes[block];
-    hash.words = this.words[block];
-    hash.at = (index - (block << BLOCK_BITS)) * STRIDE;
+    const start = this.starts[index];
+    hash.bytes = this.bytes[start >>> BLOCK_BITS];
+    hash.words = this.words[start >>> BLOCK_BITS];
+    hash.at = 4 * (start & (BLOCK_WORDS - 1));
     return hash;
   }
 }

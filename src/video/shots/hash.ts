@@ -12,6 +12,8 @@ const POOL_SECONDS = 0.11;
 const POOL_TICKS = 64;
 /** A term's bit is set only beyond this many grey levels, so that empty frequencies give no random bits. */
 const FAINT = 0.01;
+/** A card whose cells are this many grey levels apart has a mark on it, however small, and is not flat. */
+const MARK = 8;
 
 const COURSE_SPOTS = { width: 8, height: 7 };
 const SPOT_COUNT = COURSE_SPOTS.width * COURSE_SPOTS.height;
@@ -68,15 +70,19 @@ export function hashShot(
   showUntil(duration);
   if (pool.weight > 0) drain();
 
-  const bytes = Buffer.alloc(format.HASH_BYTES);
+  const bytes = Buffer.alloc(format.MOST_BYTES);
   const { mean, variance } = pool.moments();
-  const isStill = looksStill(mean, variance, grid, window, duration);
+  const { range, noise } = extremesOf(mean, variance, grid, window);
+  // An encoder's noise is up to 5 grey levels, and less in a dim picture. A small speaker in a wide shot has cells of
+  // 12 and more, given two seconds to move.
+  const isStill = noise < Math.max(1.5, Math.min(7, 4 * duration, range / 25));
   writeLook(bytes, isStill ? STILL_TERMS : LOOK_TERMS, mean, grid, window);
+  if (range > MARK) bytes[format.CONTRAST] = Math.max(bytes[format.CONTRAST], format.FLAT);
   if (!isStill) course.write(bytes);
   else if (bytes[format.CONTRAST] >= format.FLAT) writeThumbnail(bytes, mean, grid, window);
   else bytes.fill(0, 0, format.DURATION).set(tint ?? [], format.COLOUR);
   bytes.writeUInt16LE(format.secondsToCode(duration), format.DURATION);
-  return format.hashText(bytes);
+  return format.hashText(bytes.subarray(0, format.lengthOf(bytes)));
 }
 
 function middleColour(colour: Uint8Array, grid: Size): number[] {
@@ -84,17 +90,13 @@ function middleColour(colour: Uint8Array, grid: Size): number[] {
   return [colour[middle], colour[colour.length / 2 + middle]];
 }
 
-/**
- * Whether no cell varies by more than an encoder's noise, which is up to 5 grey levels, and less in a dim picture.
- * A small speaker in a wide shot has cells of 12 and more, given two seconds to move.
- */
-function looksStill(
+/** In grey levels: how far apart the cells of the mean picture are, and the most that a cell varies. */
+function extremesOf(
   mean: Float64Array,
   variance: Float64Array,
   grid: Size,
   window: Rectangle,
-  duration: number,
-): boolean {
+): { range: number; noise: number } {
   let [darkest, brightest, most] = [255, 0, 0];
   const right = Math.min(grid.width, window.x + window.width);
   const bottom = Math.min(grid.height, window.y + window.height);
@@ -105,7 +107,7 @@ function looksStill(
       most = Math.max(most, variance[y * grid.width + x]);
     }
   }
-  return Math.sqrt(most) < Math.max(1.5, Math.min(7, 4 * duration, (brightest - darkest) / 25));
+  return { range: brightest - darkest, noise: Math.sqrt(most) };
 }
 
 function writeLook(bytes: Buffer, terms: typeof LOOK_TERMS, mean: Float64Array, grid: Size, window: Rectangle): void {
@@ -128,6 +130,14 @@ function writeThumbnail(bytes: Buffer, mean: Float64Array, grid: Size, window: R
   // A unit in step with the contrast hides a change of range.
   const unit = Math.max(0.5, spread / 60);
   levels.forEach((level, i) => setNibble(bytes, format.THUMBNAIL, i, Math.round((level - average) / unit)));
+  reducer(
+    spots,
+    format.FINE_SIZE,
+    grid,
+    window,
+  )(mean).forEach((level, i) => {
+    bytes[format.FINE + i] = Math.round((format.FINE_STEPS * (level - average)) / unit) & 255;
+  });
   bytes[format.FRAMING] = [window.x, window.y, window.width, window.height].reduce(
     (sum, cells) => format.scramble(sum + Math.round(8 * cells)),
     0,
