@@ -30,6 +30,13 @@ test('the transitions between real clips belong to no shot', needsShared, async 
   assertLeftOut((await shots({ inputs: [render(graph, { inputs })] })).rows, mixed);
 });
 
+test('a tilt across a sky that gets brighter is no dissolve', needsShared, async () => {
+  const { rows } = await shots({ inputs: [shared('data/video/wild/media3_sample_avi.avi')] });
+  // Of its 96 frames, the first 18 fade in.
+  const kept = rows.reduce((sum, row) => sum + row.end_frame - row.start_frame, 0);
+  assert.ok(kept >= 74 && kept <= 78, JSON.stringify(rangesOf(rows)));
+});
+
 test('the rows are the same on any number of cores, and without the addon', async () => {
   const lengths = [61, 46, 67, 30];
   const path = render(`${concat(lengths.map((frames, i) => scene(i + 1, frames)))},scale=960:540:flags=fast_bilinear`);

@@ -51,3 +51,9 @@ test('the crop is the picture inside the bars, whatever is dark in it or written
     ['0,22,320,136', '0,22,320,136', '108,0,102,180', '0,0,320,180', '0,0,320,180', '0,0,320,180'],
   );
 });
+
+test('a title that rolls through the dark has no bars', async () => {
+  const graph = `color=black:320x180:r=30:d=3[ground];${scene(1, 90, { size: '180:30' })}[title];[ground][title]overlay=40:150-50*t`;
+  const [[row]] = await rowsOf([render(graph)]);
+  assert.deepEqual([row.crop_x, row.crop_y, row.crop_width, row.crop_height], [0, 0, 320, 180]);
+});

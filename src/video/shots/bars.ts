@@ -56,6 +56,8 @@ export class BarEvidence {
   private readonly dark = [Infinity, Infinity, Infinity, Infinity];
   /** The outermost straight edge. */
   private readonly straight = [Infinity, Infinity, Infinity, Infinity];
+  /** The most that one frame lights of the width or the height. Rolling credits light it all, but not at once. */
+  private span = 0;
 
   constructor(private readonly size: Size) {}
 
@@ -64,6 +66,8 @@ export class BarEvidence {
       this.dark[side] = Math.min(this.dark[side], edges[side]);
       if (edges[4 + side]) this.straight[side] = Math.min(this.straight[side], edges[side]);
     }
+    const { width, height } = this.size;
+    this.span = Math.max(this.span, 1 - (edges[0] + edges[1]) / width, 1 - (edges[2] + edges[3]) / height);
   }
 
   bars(): Bars {
@@ -79,8 +83,7 @@ export class BarEvidence {
     const both = own.map((bar, side) => bar ?? (this.allows(side, own[side ^ 1]) ? own[side ^ 1] : undefined));
     // A bright window, a screen or a title in the dark has bars all round, and is small.
     const [across, down] = [0, 2].map((side) => 1 - ((both[side] ?? 0) + (both[side + 1] ?? 0)) / linesOf(side));
-    const spans = [0, 2].map((side) => 1 - (dark[side] + dark[side + 1]) / linesOf(side));
-    const isThing = (across < 0.9 || down < 0.9) && Math.max(...spans) < 0.7;
+    const isThing = (across < 0.9 || down < 0.9) && this.span < 0.7;
     return isThing ? both.map(() => undefined) : both;
   }
 

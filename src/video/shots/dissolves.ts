@@ -104,7 +104,8 @@ function isDissolve(timeline: Timeline, [a, b]: Ends, maxMisfit: number, sensiti
   const shares = [middle, (a + b + 1) >> 1].map((frame) => timeline.shareBetween([a, frame, b], 20, 80));
   const blended = Math.max(...shares) * Math.sqrt(sensitivity);
   const fits = blended > 0.42 && misfit < maxMisfit * (0.23 + 0.77 * ramp(blended, 0.42, 0.62));
-  return fits && timeline.unlikeness(a, b) * sensitivity > 0.55 && !timeline.comesBack({ start: a + 1, end: b });
+  if (!fits || timeline.isRelit([a, middle, b])) return false;
+  return timeline.unlikeness(a, b) * sensitivity > 0.55 && !timeline.comesBack({ start: a + 1, end: b });
 }
 
 /** Those within a stretch that has no cut and no fade. */

@@ -74,6 +74,22 @@ export class Timeline {
     return this.measures.shareBetween(from, at, to, low, high);
   }
 
+  /** Whether three frames only get brighter or darker, as in a tilt across the sky. A blend's texture would dip. */
+  isRelit([a, middle, b]: readonly number[]): boolean {
+    const { textures, sketches } = this;
+    if (textures[middle] < 0.35 * (textures[a] + textures[b])) return false;
+    const [from, to] = [sketches.at(a).luma.data, sketches.at(b).luma.data];
+    let [up, down, before, after] = [0, 0, 0, 0];
+    for (let i = 0; i < from.length; i++) {
+      if (to[i] > from[i]) up++;
+      else if (to[i] < from[i]) down++;
+      before += from[i];
+      after += to[i];
+    }
+    // A picture that comes out of the dark is a new one.
+    return Math.min(up, down) < 0.2 * (up + down) && Math.max(before, after) < 2.5 * Math.min(before, after);
+  }
+
   /** Whether a frame is flat, or black but for a small mark. */
   isBlank(frame: number): boolean {
     if (this.textures[frame] < FLAT) return true;

@@ -71,7 +71,7 @@ function wipeAround(
     Math.min(timeline.textures[before], timeline.textures[after]) > 10 * FLAT &&
     timeline.difference(before, after) > MIN_DIFFERENCE &&
     [0.25, 0.75].every((share) => Math.abs(spreadAt(Math.round(before + share * (after - before))) - share) < 0.27) &&
-    (isBlend(timeline, three) || isPatchwork(timeline, three, sensitivity)) &&
+    ((isBlend(timeline, three) && !timeline.isRelit(three)) || isPatchwork(timeline, three, sensitivity)) &&
     timeline.unlikeness(before, after) > 0.75 &&
     staysFrom(before, -1) &&
     staysFrom(after, 1) &&
