@@ -109,7 +109,7 @@ test('duplicates are found after --min-seconds and before --where, and follow --
     rowsIn(options.output).map((row) => row.duplicate_of),
     ['007', '007'],
   );
-  fs.writeFileSync(at('test.csv'), `id,hash\nanother,${a.hash}\n`);
+  fs.writeFileSync(at('test.csv'), `ID, Hash\nanother, ${a.hash}\n`);
   assert.equal((await status({ job: options.output })).ok, false);
   await done(retry({ job: options.output }));
   assert.equal(rowsIn(options.output)[0].duplicate_of, 'another');

@@ -3,7 +3,7 @@ import { describeError, RefusedError } from '../../io/errors.js';
 import { concerning } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import { openTable, rowsOf } from '../../table/index.js';
-import { type Row, textOf } from '../../table/row.js';
+import { findColumn, type Row, textOf } from '../../table/row.js';
 import { DuplicateFinder } from './duplicates.js';
 
 const COLUMNS = ['id', 'hash'];
@@ -11,7 +11,7 @@ const COLUMNS = ['id', 'hash'];
 function addRow({ number, cells, problem }: Row, finder: DuplicateFinder): string {
   try {
     if (problem) throw new Error(problem);
-    const [id, hash] = COLUMNS.map((name) => textOf(cells[name]));
+    const [id, hash] = COLUMNS.map((name) => textOf(cells[findColumn(Object.keys(cells), name) ?? name])?.trim());
     if (!id || !hash) throw new Error(`it has no ${id ? 'hash' : 'id'}; name a table that "shardmill shots" wrote`);
     finder.add(hash);
     return id;
@@ -29,7 +29,7 @@ export async function* readAgainst(
   const location = locate(name);
   let count = 0;
   try {
-    const settings = { isKnownColumn: (column: string) => COLUMNS.includes(column), signal };
+    const settings = { isKnownColumn: (column: string) => COLUMNS.includes(column.toLowerCase()), signal };
     for await (const rows of rowsOf(await openTable(location), settings)) {
       count += rows.length;
       yield rows.map((row) => addRow(row, finder));
