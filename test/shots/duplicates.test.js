@@ -103,6 +103,13 @@ test('stills that differ in one digit are no duplicates, on a busy template or o
   }
 });
 
+test('two pages that turn alike are no duplicates', async () => {
+  const head = (t) => (t < 2 ? [9, 9] : [0.7, 0.5]);
+  const template = room(3);
+  const page = (at) => hashOf((x, y) => template(x, y) + (Math.hypot(x - at, y - 0.5) < 0.02 ? 15 : 0), { head });
+  assert.deepEqual(await find([page(0.2), page(0.25), page(0.25)]), [-1, -1, 1]);
+});
+
 test('long and short hashes are kept apart, however many there are', async () => {
   const [still, moving] = [hashOf(room(3), { to: 1 }), speaker()];
   const hashes = Array.from({ length: 2500 }, (_, i) => (i % 3 === 1 ? moving : still));
@@ -110,7 +117,7 @@ test('long and short hashes are kept apart, however many there are', async () =>
     await find(hashes),
     hashes.map((_, i) => (i < 2 ? -1 : Number(i % 3 === 1))),
   );
-  assert.throws(() => new DuplicateFinder().add(still.slice(0, moving.length)), /is not the hash of a shot/);
+  assert.throws(() => new DuplicateFinder().add(still.slice(0, -1)), /is not the hash of a shot/);
 });
 
 test('flat pictures match only in one colour, and dark scenes only themselves', async () => {
@@ -132,7 +139,7 @@ test('a shot of any length and timing has a hash that matches itself', async () 
       let now = 0;
       const frames = lengths.map((length, i) => ({ seconds: (now += length) - length, luma: pictures[i % 3] }));
       const hash = hashShot(frames, GRID, { ...WHOLE, x, width: 64 - x }, 0, now);
-      assert.match(hash, /^A([\w-]{199}|[\w-]{647})$/);
+      assert.match(hash, /^A([\w-]{199}|[\w-]{648})$/);
       assert.deepEqual(await find([hash, hash]), [-1, 0]);
     }),
     { ...SEEDED, numRuns: 30 },

@@ -27,13 +27,14 @@ export const CONTRAST = 147;
 export const SWING = 148;
 export const HASH_BYTES = 149;
 
-/** The hash of a still that is not flat goes on, with a byte for each spot of a finer thumbnail. */
-export const FINE = HASH_BYTES;
+/** The hash of a still or a slide show goes on: with a 1, and a byte for each spot of a finer thumbnail. */
+export const HAS_FINE = HASH_BYTES;
+export const FINE = HAS_FINE + 1;
 export const FINE_SIZE = { width: 24, height: 14 };
 export const FINE_BYTES = FINE_SIZE.width * FINE_SIZE.height;
 /** This many of its steps make one of the first thumbnail. */
 export const FINE_STEPS = 16;
-export const MOST_BYTES = HASH_BYTES + FINE_BYTES;
+export const MOST_BYTES = FINE + FINE_BYTES;
 
 /** Sizes are stored as logarithms, in sixteenths of a doubling, from 1/256 of a grey level. */
 export const sizeToByte = (size: number): number => Math.max(1, Math.min(255, Math.round(16 * Math.log2(size) + 128)));
@@ -68,13 +69,14 @@ export const signOf = (index: number): number => (scramble(index) & 1 ? -1 : 1);
 export const hashText = (bytes: Buffer): string => VERSION + bytes.toString('base64url');
 
 export const lengthOf = (bytes: Uint8Array, offset = 0): number =>
-  bytes[offset + SWING] === 0 && bytes[offset + CONTRAST] >= FLAT ? MOST_BYTES : HASH_BYTES;
+  bytes[offset + HAS_FINE] === 1 ? MOST_BYTES : HASH_BYTES;
 
 const SHAPE = new RegExp(`^${VERSION}[\\w-]+$`);
 
 /** Writes the bytes of `text` into `into`, which has room for MOST_BYTES from `offset`. Gives their number. */
 export function parseHash(text: string, into: Buffer, offset: number): number {
   if (SHAPE.test(text)) {
+    into[offset + HAS_FINE] = 0;
     into.write(text.slice(1), offset, MOST_BYTES, 'base64url');
     const length = lengthOf(into, offset);
     if (text.length === 1 + Math.ceil((length * 4) / 3)) return length;

@@ -20,6 +20,7 @@ export function isSameShot(a: Hash, b: Hash): boolean {
   if (Math.abs(a.byte(format.CONTRAST) - b.byte(format.CONTRAST)) > MOST_CONTRAST) return false;
   const look = bitDistance(a, b, 0, format.LOOK_BYTES);
   if (look > FARTHEST_LOOK || !isSimilarLength(a.seconds, b.seconds)) return false;
+  if (a.byte(format.HAS_FINE) && b.byte(format.HAS_FINE) && hasOwnMark(a, b)) return false;
   if (a.isStill) return isSameStill(a, b, look);
   if (look === 0 && bitDistance(a, b, format.COURSE, format.DURATION - format.COURSE) === 0) return true;
   return a.seconds >= b.seconds ? isSameCourse(a, b, look) : isSameCourse(b, a, look);
@@ -64,7 +65,7 @@ function isSameStill(a: Hash, b: Hash, look: number): boolean {
     const apart = ((a.byte(offset) >> shift) - (b.byte(offset) >> shift)) & 15;
     if (Math.min(apart, 16 - apart) > most.spot) return false;
   }
-  return !hasOwnMark(a, b);
+  return true;
 }
 
 /** An encoder's noise lies all over a picture. What stands far above all but a few spots is a word or a digit. */
@@ -78,5 +79,5 @@ function hasOwnMark(a: Hash, b: Hash): boolean {
     largest = Math.max(largest, gaps[i]);
   }
   const noise = (largest - MARK.rounding) / MARK.timesNoise;
-  return noise > 0 && gaps.reduce((count, gap) => count + Number(gap >= noise), 0) <= MARK.spots;
+  return noise > 0 && gaps.reduce((count, gap) => count + Number(gap > noise), 0) <= MARK.spots;
 }

@@ -15,6 +15,9 @@ const FAINT = 0.01;
 /** A card whose cells are this many grey levels apart has a mark on it, however small, and is not flat. */
 const MARK = 8;
 
+/** A slide show changes in at most this many pools. A step under this share of the largest is no change. */
+const SLIDES = { changes: 4, rest: 0.05 };
+
 const COURSE_SPOTS = { width: 8, height: 7 };
 const SPOT_COUNT = COURSE_SPOTS.width * COURSE_SPOTS.height;
 /** Each channel adds half of the spots and takes away the rest: it sees a change anywhere, but no flicker. */
@@ -78,9 +81,13 @@ export function hashShot(
   const isStill = noise < Math.max(1.5, Math.min(7, 4 * duration, range / 25));
   writeLook(bytes, isStill ? STILL_TERMS : LOOK_TERMS, mean, grid, window);
   if (range > MARK) bytes[format.CONTRAST] = Math.max(bytes[format.CONTRAST], format.FLAT);
-  if (!isStill) course.write(bytes);
-  else if (bytes[format.CONTRAST] >= format.FLAT) writeThumbnail(bytes, mean, grid, window);
-  else bytes.fill(0, 0, format.DURATION).set(tint ?? [], format.COLOUR);
+  if (!isStill) {
+    course.write(bytes);
+    if (course.isSlideShow()) writeFine(bytes, mean, grid, window);
+  } else if (bytes[format.CONTRAST] >= format.FLAT) {
+    writeThumbnail(bytes, mean, grid, window);
+    writeFine(bytes, mean, grid, window);
+  } else bytes.fill(0, 0, format.DURATION).set(tint ?? [], format.COLOUR);
   bytes.writeUInt16LE(format.secondsToCode(duration), format.DURATION);
   return format.hashText(bytes.subarray(0, format.lengthOf(bytes)));
 }
@@ -123,21 +130,25 @@ function writeLook(bytes: Buffer, terms: typeof LOOK_TERMS, mean: Float64Array, 
   bytes[format.CONTRAST] = format.sizeToByte(Math.sqrt(energy));
 }
 
-function writeThumbnail(bytes: Buffer, mean: Float64Array, grid: Size, window: Rectangle): void {
-  const levels = reducer(spots, format.THUMBNAIL_SIZE, grid, window)(mean);
+/** The spots less their average, in a unit that is in step with the contrast, which hides a change of range. */
+function thumbnailOf(size: Size, mean: Float64Array, grid: Size, window: Rectangle): Float64Array {
+  const levels = reducer(spots, size, grid, window)(mean);
   const average = levels.reduce((sum, level) => sum + level) / levels.length;
   const spread = Math.sqrt(levels.reduce((sum, level) => sum + (level - average) ** 2, 0) / levels.length);
-  // A unit in step with the contrast hides a change of range.
-  const unit = Math.max(0.5, spread / 60);
-  levels.forEach((level, i) => setNibble(bytes, format.THUMBNAIL, i, Math.round((level - average) / unit)));
-  reducer(
-    spots,
-    format.FINE_SIZE,
-    grid,
-    window,
-  )(mean).forEach((level, i) => {
-    bytes[format.FINE + i] = Math.round((format.FINE_STEPS * (level - average)) / unit) & 255;
+  return levels.map((level) => (level - average) / Math.max(0.5, spread / 60));
+}
+
+function writeFine(bytes: Buffer, mean: Float64Array, grid: Size, window: Rectangle): void {
+  bytes[format.HAS_FINE] = 1;
+  thumbnailOf(format.FINE_SIZE, mean, grid, window).forEach((level, i) => {
+    bytes[format.FINE + i] = Math.round(format.FINE_STEPS * level) & 255;
   });
+}
+
+function writeThumbnail(bytes: Buffer, mean: Float64Array, grid: Size, window: Rectangle): void {
+  thumbnailOf(format.THUMBNAIL_SIZE, mean, grid, window).forEach((level, i) =>
+    setNibble(bytes, format.THUMBNAIL, i, Math.round(level)),
+  );
   bytes[format.FRAMING] = [window.x, window.y, window.width, window.height].reduce(
     (sum, cells) => format.scramble(sum + Math.round(8 * cells)),
     0,
@@ -153,17 +164,22 @@ class Course {
   private readonly sums = new Float64Array(SAMPLES * CHANNELS);
   private readonly weights = new Float64Array(SAMPLES);
   private readonly channels = new Float64Array(CHANNELS);
+  /** How far the channels moved from each pool to the next. */
+  private readonly steps: number[] = [];
 
   constructor(private readonly duration: number) {}
 
   /** Adds the spots that were shown between two times. */
   add(from: number, to: number, levels: Float64Array): void {
     const { sums, weights, channels, duration } = this;
+    let step = 0;
     for (let c = 0; c < CHANNELS; c++) {
       let sum = 0;
       for (let i = 0; i < SPOT_COUNT; i++) sum += MIX[c][i] * levels[i];
+      step += Math.abs(sum - channels[c]);
       channels[c] = sum;
     }
+    if (from > 0) this.steps.push(step);
     const blur = format.blurOf(duration);
     for (let s = 0; s < SAMPLES; s++) {
       const middle = ((s + 0.5) * duration) / SAMPLES;
@@ -172,6 +188,13 @@ class Course {
       weights[s] += weight;
       for (let c = 0; c < CHANNELS; c++) sums[s * CHANNELS + c] += weight * channels[c];
     }
+  }
+
+  /** Whether it stands still but for a change or two. Such a course says too little: page 15 turns as page 25 does. */
+  isSlideShow(): boolean {
+    const least = SLIDES.rest * Math.max(...this.steps);
+    const changes = this.steps.filter((step) => step > least).length;
+    return changes > 0 && changes <= Math.min(SLIDES.changes, this.steps.length / 4);
   }
 
   write(bytes: Buffer): void {
