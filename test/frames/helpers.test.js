@@ -3,7 +3,6 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { test } from 'node:test';
 import { FFMPEG, makeClip, numbersInFolder, range } from '../helpers/clips.js';
 import {
   expectExit,
@@ -17,6 +16,7 @@ import {
   waitFor,
 } from '../helpers/run.js';
 import { refuseIn, succeedIn } from './extract.js';
+import { longTest, test } from '../helpers/suite.js';
 
 const clip = makeClip(join(newFolder(), 'clip.mp4'));
 const HANG = 'Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)';
@@ -28,7 +28,7 @@ function folderWith(...names) {
   return cwd;
 }
 
-test('a crash or a hang costs its own video, and nothing if it does not come again', async () => {
+longTest('a crash or a hang costs its own video, and nothing if it does not come again', async () => {
   const cwd = folderWith('a', 'crashes', 'crashes_once', 'hangs', 'z');
   const env = spyOnHelpers(`
     const { id } = task.video, fs = require('fs');

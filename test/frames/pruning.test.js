@@ -8,9 +8,9 @@ import { newFolder } from '../helpers/run.js';
 import { BY_TIME, clipPath, OTHER_SELECTIONS, SPARSE, testSelection } from './pruning-matrix.js';
 
 testSelection(SPARSE, 'six clips', { unprunedPipes: true });
-testSelection(SPARSE, 'the other clips', { unprunedPipes: IS_OTHER_FFMPEG });
-if (!IS_OTHER_FFMPEG) {
-  testSelection(BY_TIME, 'the other clips', { decoders: ['libav'] });
+if (IS_OTHER_FFMPEG) testSelection(SPARSE, 'the other clips', { unprunedPipes: true });
+else {
+  testSelection(SPARSE, 'the other clips', { decoders: ['libav'] });
   for (const selection of [BY_TIME, ...OTHER_SELECTIONS]) testSelection(selection, 'six clips');
 }
 

@@ -8,6 +8,7 @@ import { needsProgram, newFolder } from '../helpers/run.js';
 import { HALF_DONE } from './half-done.js';
 import { resetFolder } from './inputs.js';
 import { hashOutputs, identifyOutputs } from './outputs.js';
+import { LAST_RELEASE } from './releases.js';
 import { main, testEachRelease } from './versions.js';
 
 const optionsIn = (cwd, prefix) => ({ cwd, prefix, env: { XDG_STATE_HOME: `${cwd}/state` } });
@@ -67,14 +68,17 @@ for (const [name, { inputs, line, leave, finishingShares, hasNoOutput, options, 
         return leave((status, more) => runLine(release, line, cwd, status, more));
       };
 
-      await context.test('the same command finishes it', async () => {
-        const left = await leaveHalfDone();
-        if (!hasNoOutput) await expectStatus(1, left.output, left.jobDir, cwd);
-        await checkFinish({ cwd, left, clean, ...expected }, () =>
-          finishingShares ? runShares(line, cwd, finishingShares) : runLine(main, line, cwd, 0),
-        );
-        await expectStatus(0, left.jobDir, left.jobDir, cwd);
-      });
+      // The releases write one format, so the older ones need not try both ways.
+      const isLast = release.commit === LAST_RELEASE;
+      if (isLast || traits.redoneSince)
+        await context.test('the same command finishes it', async () => {
+          const left = await leaveHalfDone();
+          if (!hasNoOutput) await expectStatus(1, left.output, left.jobDir, cwd);
+          await checkFinish({ cwd, left, clean, ...expected }, () =>
+            finishingShares ? runShares(line, cwd, finishingShares) : runLine(main, line, cwd, 0),
+          );
+          await expectStatus(0, left.jobDir, left.jobDir, cwd);
+        });
       await context.test('retry finishes it', async () => {
         const left = await leaveHalfDone();
         await expectStatus(1, left.jobDir, left.jobDir, cwd);

@@ -289,7 +289,7 @@ test('an image that cannot be decoded fails by its key, or is dropped and listed
   );
 });
 
-test('threads change no byte and no count, and start only for large inputs', async () => {
+longTest('threads change no byte and no count, and start only for large inputs', async () => {
   const cwd = newFolder();
   const sizeOf = (i) => (i % 100 === 77 ? 9 << 20 : 30_000 + 997 * (i % 90));
   for (const shard of range(0, 4)) {
