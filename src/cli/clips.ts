@@ -7,12 +7,20 @@ import { runSession } from './session.js';
 
 function describe(report: ClipsReport, output: string): string {
   const { clips, padded, dropped, droppedExamples, emptyCaptions, repeatedFrames, classes, badLines } = report;
+  const { tooSmall, tooSlow, withoutSound, buckets, presetFlags } = report;
+  const inBuckets = Object.entries(buckets).sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }));
   return [
+    report.dryRun && presetFlags && `--for stands for: ${presetFlags}`,
     describeFrames(report, output),
     clips > 0 && `Clips: ${formatCount(clips)}.${classes ? ` Classes: ${formatCount(classes.length)}.` : ''}`,
+    ...inBuckets.map(([name, count]) => `  ${name}: ${formatCount(count)}`),
     padded > 0 && `Padded with their last frame: ${formatCount(padded)}.`,
     repeatedFrames > 0 && `Frames that repeat the one before: ${formatCount(repeatedFrames)}.`,
-    dropped > 0 && `Dropped as too short: ${formatCount(dropped)}, such as ${droppedExamples[0]}.`,
+    dropped > 0 && `Dropped as too short: ${formatCount(dropped)}.`,
+    tooSmall > 0 && `Dropped as smaller than their bucket: ${formatCount(tooSmall)}. --enlarge keeps them.`,
+    tooSlow > 0 && `Dropped since --fps would repeat their frames: ${formatCount(tooSlow)}.`,
+    droppedExamples.length > 0 && `One of the dropped is ${droppedExamples[0]}.`,
+    withoutSound > 0 && `From videos with no sound: ${formatCount(withoutSound)}.`,
     emptyCaptions > 0 && `With an empty caption: ${formatCount(emptyCaptions)}.`,
     badLines.length > 0 && `Rows left out by --skip-bad-lines: ${formatCount(badLines.length)}.`,
   ]

@@ -4,6 +4,7 @@ import { looksLikeUrl, shownName } from '../io/redact.js';
 import { refuseOtherSplits } from '../tar/output/other-splits.js';
 import { Extraction } from '../extract/extraction.js';
 import { type ClipsReport, noClips } from '../extract/report.js';
+import { withPreset } from '../extract/presets.js';
 import { clipSettingsOf } from '../extract/settings.js';
 import { atMostOne, refuseValue } from '../options/checks.js';
 import { listSome, RefusedError } from '../io/errors.js';
@@ -99,7 +100,7 @@ async function planManifestWork(
 }
 
 async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
-  const options = checkOptions(CLIPS, given);
+  const { options, flags } = withPreset(checkOptions(CLIPS, given));
   checkSource(options);
   const {
     manifest,
@@ -123,5 +124,5 @@ async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
     const request = { manifest, ...rows, classes, splitOutput, cwd: process.cwd() };
     return planManifestWork(extraction, request, options, found);
   });
-  return { ...report, ...(extraction.tally.sums.clipSums ?? noClips()), ...found };
+  return { ...report, ...(extraction.tally.sums.clipSums ?? noClips()), ...found, presetFlags: flags };
 }

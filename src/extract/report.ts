@@ -8,13 +8,23 @@ interface ClipTotals {
   /** The clips in the output, whichever run wrote them, and those of them that repeat their last frame. */
   clips: number;
   padded: number;
-  /** Clips that `short: 'drop'` left out. */
+  /** Clips that were left out as too short. */
   dropped: number;
+  /** Of all that were left out. */
   droppedExamples: string[];
   /** Clips whose `txt` is empty. */
   emptyCaptions: number;
   /** Frames that are the one before them again, padding included. */
   repeatedFrames: number;
+  /** MP4 clips that were left out, besides `dropped`: smaller than their bucket, or with too few frames a second. */
+  tooSmall: number;
+  tooSlow: number;
+  /** Clips whose video has no sound, where that was wanted. */
+  withoutSound: number;
+  /** Frames of the MP4 clips of this run that were not encoded again. */
+  copiedFrames: number;
+  /** With `buckets` or `frameCounts`, the number of clips of each size and length, such as `832x480x81`. */
+  buckets: Record<string, number>;
 }
 
 /** The samples that have a `txt`, and those that have none. */
@@ -24,7 +34,16 @@ export interface TextSums {
 }
 
 /** A result that a release stored lacks some counts. */
-const CLIP_COUNTS = ['clips', 'padded', 'dropped', 'emptyCaptions', 'repeatedFrames'] as const;
+const CLIP_COUNTS = [
+  'clips',
+  'padded',
+  'dropped',
+  'emptyCaptions',
+  'repeatedFrames',
+  'tooSmall',
+  'tooSlow',
+  'withoutSound',
+] as const;
 
 interface FrameTotals {
   /** Images that this run wrote, and their bytes. */
@@ -53,6 +72,8 @@ export interface ClipsReport extends FramesReport, ClipTotals {
   classes: string[] | null;
   /** The rows that `skipBadLines` left out. Each names its `manifest` if there are several. */
   badLines: { line: number; cause: string; manifest?: string }[];
+  /** The flags that `for` stood for. */
+  presetFlags: string | null;
 }
 
 /** `isTransient` is set if its cause may pass, so that the next run tries it again. */
@@ -92,6 +113,11 @@ export const noClips = (): ClipTotals => ({
   droppedExamples: [],
   emptyCaptions: 0,
   repeatedFrames: 0,
+  tooSmall: 0,
+  tooSlow: 0,
+  withoutSound: 0,
+  copiedFrames: 0,
+  buckets: {},
 });
 
 const noSums = (): Sums => ({
@@ -172,6 +198,9 @@ export class Tally {
     if (sums.clipSums) {
       const own = (totals.clipSums ??= noClips());
       for (const name of CLIP_COUNTS) own[name] += sums.clipSums[name] ?? 0;
+      if (!isEarlier) own.copiedFrames += sums.clipSums.copiedFrames ?? 0;
+      for (const [name, clips] of Object.entries(sums.clipSums.buckets ?? {}))
+        own.buckets[name] = (own.buckets[name] ?? 0) + clips;
       own.droppedExamples.push(...sums.clipSums.droppedExamples.slice(0, MAX_EXAMPLES - own.droppedExamples.length));
     }
     if (sums.textSums) {

@@ -3,37 +3,48 @@ import { checkGeometry } from '../image/geometry.js';
 import { RefusedError } from '../io/errors.js';
 import { openJob } from '../job/store/open.js';
 import { atMostOne, refuseValue } from '../options/checks.js';
-import { CLIPS } from '../options/commands/clips.js';
+import { AT_SHOTS, CLIPS, DEFAULT_COUNT, DEFAULT_ENCODING, VIDEO_FILES } from '../options/commands/clips.js';
 import { DEFAULT_EVERY, FRAMES, IMAGES, TUNING } from '../options/commands/frames.js';
 import type { SAMPLING } from '../options/groups.js';
 import {
   type Checked,
   type CheckedOf,
+  flagOf,
   type OptionsOf,
   type Settings,
   settingsOf,
   type Table,
 } from '../options/table.js';
 import type { ImageSettings } from '../video/convert/picture.js';
+import type { Encoding, SoundField } from '../video/encode/types.js';
 import { checkDecoder } from '../video/decoder-options.js';
 import { type ClipSampling, toMicrosecond } from '../video/select/clips.js';
 import type { Sampling, Selection } from '../video/select/selection.js';
 
 export type FramesOptions = OptionsOf<typeof FRAMES>;
-/** The checked options of `frames`. Those of `clips` fit it too. */
-export type ExtractRequest = CheckedOf<typeof FRAMES>;
+/** The checked options that `frames` has, of that or of `clips`. */
+export type ExtractRequest = Omit<CheckedOf<typeof FRAMES>, 'format' | 'quality'>;
 export type SamplingOptions = Checked<typeof SAMPLING>;
 
 type FrameSettings = Settings<typeof FRAMES.options> & ImageSettings;
 /** `timing` is the revision of the rules that give clips their frames and ends. Jobs of the first have none. */
-type ClipSettings = Settings<typeof CLIPS.options> & ImageSettings & { timing?: 2 };
+type ClipSettings = Settings<typeof CLIPS.options> &
+  Omit<ImageSettings, 'format'> &
+  Required<Pick<CheckedOf<typeof CLIPS>, 'format' | 'short'>> & { timing?: 2 };
 /** What shapes the output. The plan stores it. */
 export type ExtractSettings = FrameSettings | ClipSettings;
 
 /** What is made of each video. */
 export type Product =
   | { kind: 'frames'; selection: Selection<Sampling>; takesSidecars: boolean }
-  | { kind: 'clips'; selection: Selection<ClipSampling>; takesSidecars: true; labelsByFolder: boolean };
+  | {
+      kind: 'clips';
+      selection: Selection<ClipSampling>;
+      takesSidecars: true;
+      labelsByFolder: boolean;
+      /** Only for MP4 files. */ encoding?: Encoding;
+      soundField?: SoundField;
+    };
 
 export type ExtractTuning = Checked<typeof TUNING> & Pick<ExtractRequest, 'adopt'>;
 
@@ -75,21 +86,82 @@ function withImage<T extends Table>(
   return settingsOf(table, { ...places, ...options, ...checkImage(options) }) as Settings<T> & ImageSettings;
 }
 
-export const frameSettingsOf = (options: Omit<ExtractRequest, 'output'>): FrameSettings =>
+export const frameSettingsOf = (options: Omit<CheckedOf<typeof FRAMES>, 'output'>): FrameSettings =>
   withImage(FRAMES.options, { output: '', ...options, ...checkSampling(options) });
 
+function refuseMisplaced(options: CheckedOf<typeof CLIPS>): void {
+  const { format, audio, quality, sampleRate, channels, buckets, frameCounts, size, crop } = options;
+  const given = (table: Table): string | undefined =>
+    Object.keys(table).find((name) => options[name as keyof typeof options] !== undefined);
+  const [forFiles, forShots] = [given(VIDEO_FILES), given(AT_SHOTS)];
+  if (forShots && !options.shots) throw new RefusedError(`--${flagOf(forShots)} needs --shots`);
+  const hasSound = audio === undefined ? format === 'mp4' : audio !== 'none';
+  if ((sampleRate ?? channels) !== undefined && !hasSound)
+    throw new RefusedError('--sample-rate and --channels need sound: give --audio wav or --audio flac');
+  if (format !== 'mp4') {
+    if (forFiles ?? audio === 'keep')
+      throw new RefusedError(`--${flagOf(forFiles ?? 'audio keep')} needs --format mp4`);
+    return;
+  }
+  if (quality !== undefined) throw new RefusedError('--quality is for images; --crf sets that of an MP4');
+  atMostOne({ '--count': options.count, '--frame-counts': frameCounts });
+  for (const other of [{ '--size': size }, { '--short-side': options.shortSide }, { '--crop': crop }])
+    atMostOne({ '--buckets': buckets, ...other });
+  if (options.enlarge && !buckets) throw new RefusedError('--enlarge needs --buckets');
+  if (frameCounts && options.short === 'pad') throw new RefusedError('--frame-counts never pads; --count does');
+  for (const [flag, list] of Object.entries({ '--buckets': buckets, '--frame-counts': frameCounts }))
+    if (list?.length === 0) throw new RefusedError(`${flag} is an empty list`);
+  const odd = [...(buckets ?? []), crop ?? size].find((each) => each && (each.width % 2 || each.height % 2));
+  if (odd) throw new RefusedError(`an MP4 in 4:2:0 has even sides, and ${odd.width}x${odd.height} has not`);
+}
+
 export function clipSettingsOf(options: CheckedOf<typeof CLIPS>): ClipSettings {
-  const { every, fps, clipSeconds, stride = clipSeconds } = options;
+  const { every, fps, clipSeconds, stride = clipSeconds, format = IMAGES.format.default } = options;
   atMostOne({ '--every': every, '--fps': fps });
   if (stride !== undefined && clipSeconds === undefined) throw new RefusedError('--stride needs --clip-seconds');
+  refuseMisplaced(options);
+  const isFile = format === 'mp4';
   const keepTree = options.labelFromFolder ?? options.keepTree;
-  const { deinterlace = true, squarePixels = true } = options;
-  const filled = { ...options, ...checkRange(options), stride, keepTree, deinterlace, squarePixels };
-  return { ...withImage(CLIPS.options, filled), timing: 2 };
+  const { deinterlace = true, squarePixels = true, short = isFile ? 'drop' : 'pad' } = options;
+  const count = options.count ?? (isFile ? undefined : DEFAULT_COUNT);
+  // What says only the default is stored as absent.
+  const audio = options.audio === (isFile ? 'keep' : 'none') ? undefined : options.audio;
+  const plain = {
+    audio,
+    trimBars: options.trimBars || undefined,
+    frameCounts: options.frameCounts?.toSorted((a, b) => a - b),
+  };
+  const filled = {
+    ...options,
+    ...checkRange(options),
+    ...plain,
+    stride,
+    keepTree,
+    deinterlace,
+    squarePixels,
+    short,
+    count,
+  };
+  return { ...withImage(CLIPS.options, { ...filled, format: undefined }), format, short, timing: 2 };
+}
+
+/** What the decoder and the image encoder go by. */
+export const imageOf = (settings: ExtractSettings): ImageSettings => ({
+  ...settings,
+  format: settings.format === 'mp4' ? 'jpg' : settings.format,
+});
+
+function encodingOf(settings: ClipSettings): Encoding {
+  const { keyframeInterval, audio, sampleRate, channels, buckets, enlarge: enlarges } = settings;
+  const { codec = DEFAULT_ENCODING.codec, preset = DEFAULT_ENCODING.preset, crf = DEFAULT_ENCODING.crf } = settings;
+  const mayCopy = codec === 'h264' && keyframeInterval === undefined && crf === DEFAULT_ENCODING.crf;
+  const sound = audio === 'none' ? undefined : { sampleRate, channels };
+  return { codec, preset, crf, keyframeInterval, mayCopy, sound, buckets, enlarges };
 }
 
 /** Refuses a rate at which `count` frames fit into no clip, whatever the video. */
-function checkRoom({ count, fps, clipSeconds = Infinity, start = 0, end = Infinity }: ClipSettings): void {
+function checkRoom({ fps, clipSeconds = Infinity, start = 0, end = Infinity, ...settings }: ClipSettings): void {
+  const count = settings.count ?? settings.frameCounts?.[0] ?? 1;
   const seconds = Math.min(clipSeconds, end - start);
   const room = fps === undefined ? Infinity : Math.max(1, Math.ceil(seconds * fps - 1e-6));
   if (count <= room) return;
@@ -100,7 +172,7 @@ function checkRoom({ count, fps, clipSeconds = Infinity, start = 0, end = Infini
   ];
   throw new RefusedError(
     `${count} frames at --fps ${fps} do not fit into ${toMicrosecond(seconds)} s, so every clip would be short; ` +
-      `use --count ${room}, or ${longer.join(' and ')}`,
+      `use --${settings.frameCounts ? 'frame-counts' : 'count'} ${room}, or ${longer.join(' and ')}`,
   );
 }
 
@@ -142,7 +214,26 @@ export function productOf(settings: ExtractSettings): Product {
     return { kind: 'frames', selection: toSelection(settings), takesSidecars: settings.carry === true };
   const { count, every, fps, short, clipSeconds: seconds, stride, start = 0, end } = settings;
   const windows = seconds === undefined ? undefined : { seconds, stride: stride! };
-  const sampling: ClipSampling = { by: 'clips', count, every, fps, short, windows, hasFirstTiming: !settings.timing };
+  const { format, frameCounts, trim, audio, sampleRate, channels } = settings;
+  const forFiles = format === 'mp4' && { isForFile: true, frameCounts };
+  const sampling: ClipSampling = {
+    by: 'clips',
+    count,
+    every,
+    fps,
+    short,
+    windows,
+    trim,
+    hasFirstTiming: !settings.timing,
+    ...forFiles,
+  };
   const selection = { sampling, startSeconds: start, endSeconds: end };
-  return { kind: 'clips', selection, takesSidecars: true, labelsByFolder: settings.labelFromFolder === true };
+  return {
+    kind: 'clips',
+    selection,
+    takesSidecars: true,
+    labelsByFolder: settings.labelFromFolder === true,
+    encoding: format === 'mp4' ? encodingOf(settings) : undefined,
+    soundField: audio === 'wav' || audio === 'flac' ? { format: audio, sampleRate, channels } : undefined,
+  };
 }

@@ -21,22 +21,28 @@ interface Facts {
   height: number;
   frame?: number;
   timestamp?: number;
-  frames?: number[];
+  /** An MP4 has only their number, and the fields below. */
+  frames?: number[] | number;
   timestamps?: number[];
   start: number;
   end: number;
+  start_frame: number;
+  end_frame: number;
+  fps: number;
+  has_sound: boolean;
 }
 
 const META = ',"meta":';
 
 /** What an old shard has of one video. */
 export class Recovered {
-  /** By frame, in the order of the spool. */
+  /** By frame, in the order of the spool. A sound among the images holds its place with a negative number. */
   private readonly timestamps = new Map<number, number>();
   private readonly sizes: number[] = [];
   private readonly clips: PlannedClip[] = [];
   private size = { width: 0, height: 0 };
   private annotation: Annotation = {};
+  private isSilent: true | undefined;
 
   constructor(
     private readonly held: Held,
@@ -46,19 +52,26 @@ export class Recovered {
 
   /** `range` is the sample's place among the held clips. */
   add({ fields }: Sample, facts: Facts, range: number, window: number | undefined): void {
-    const { format, count } = this.settings;
-    const { frames = [facts.frame!], timestamps = [facts.timestamp!], start, end, width, height } = facts;
-    const digits = Math.max(3, String(count! - 1).length);
-    const images: Buffer[] = [];
-    for (const [place, frame] of frames.entries()) {
-      if (this.timestamps.has(frame)) continue;
-      const image = fields[facts.frames ? `${String(place).padStart(digits, '0')}.${format}` : format];
-      this.timestamps.set(frame, timestamps[place]);
-      this.sizes.push(image.length);
-      images.push(image);
+    const { start, end, width, height } = facts;
+    const files: Buffer[] = [];
+    const spool = (bytes: Buffer): number => {
+      files.push(bytes);
+      return this.sizes.push(bytes.length) - 1;
+    };
+    const made =
+      typeof facts.frames === 'number'
+        ? this.takeFile(facts, spool(fields.mp4))
+        : this.takeImages(facts, fields, spool);
+    const product = productOf(this.settings);
+    if (product.kind === 'clips') {
+      const sound = product.soundField && fields[product.soundField.format];
+      const hasSound = facts.has_sound ?? sound !== undefined;
+      if ((product.soundField ?? product.encoding?.sound) && !hasSound) this.isSilent = true;
+      const soundEntry = sound && spool(sound);
+      if (soundEntry !== undefined) this.timestamps.set(-1 - soundEntry, 0);
+      this.clips.push({ range, window, start, end, ...made, soundEntry });
     }
-    appendFileSync(this.scratch, Buffer.concat(images));
-    if (facts.frames) this.clips.push({ range, window, start, end, frames });
+    for (const bytes of files) appendFileSync(this.scratch, bytes);
     if (this.size.width > 0) return;
     this.size = { width, height };
     // The text is taken as it is, since parsing would change large numbers.
@@ -86,12 +99,41 @@ export class Recovered {
       decodedFrames: 0,
       warnings: [],
       damage: held.damage,
+      isSilent: this.isSilent,
       clips: clips?.flatMap((own, range) => own ?? { range, start: 0, end: 0, frames: [], problem }),
     };
     // An empty caption that the video had only for the others' sake is given anew, if they still have theirs.
     const caption = video.sidecars?.txt ? this.annotation.caption : this.annotation.caption || undefined;
     const annotation = isGone ? { ...this.annotation, caption, ...video.folderClass } : undefined;
     return { video, scratch, outcome, annotation, copied: held };
+  }
+
+  private takeImages(
+    facts: Facts,
+    fields: Sample['fields'],
+    spool: (image: Buffer) => number,
+  ): Pick<PlannedClip, 'frames'> {
+    const { format, count } = this.settings;
+    const { timestamps = [facts.timestamp!] } = facts;
+    const frames = (facts.frames as number[] | undefined) ?? [facts.frame!];
+    const digits = Math.max(3, String(count! - 1).length);
+    for (const [place, frame] of frames.entries()) {
+      if (this.timestamps.has(frame)) continue;
+      this.timestamps.set(frame, timestamps[place]);
+      spool(fields[facts.frames ? `${String(place).padStart(digits, '0')}.${format}` : format]);
+    }
+    return { frames };
+  }
+
+  /** Only the first and the last of its frames are known, and those between are taken to be evenly spread. */
+  private takeFile(facts: Facts, entry: number): Pick<PlannedClip, 'frames' | 'file'> {
+    const { width, height, fps, has_sound: hasSound, start_frame: first, end_frame: after } = facts;
+    const count = facts.frames as number;
+    const frames = Array.from(
+      { length: count },
+      (_, k) => first + Math.round((k * (after - 1 - first)) / (count - 1 || 1)),
+    );
+    return { frames, file: { entry, width, height, fps, hasSound, copiedFrames: 0 } };
   }
 
   /** For each range that is asked for now, its clips. */

@@ -4,10 +4,10 @@ import { mapAhead } from '../../io/concurrency.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput, concerning, faultOf } from '../../io/faults.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
-import { sumOf } from '../../io/lists.js';
+import { groupBy, sumOf } from '../../io/lists.js';
 import { assertUnchanged } from '../../job/run/task.js';
 import type { Batch } from '../../tar/batch/batch.js';
-import { countRepeats } from '../../video/select/clips.js';
+import { countRepeats, type PlannedClip } from '../../video/select/clips.js';
 import type { Held } from './contents.js';
 import { Layout, type Spooled } from './layout.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
@@ -110,13 +110,23 @@ function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generat
   const before = layout.bytes;
   yield* layout.clips(spooled, made);
   const captions = made.map(({ range }) => (video.clips?.[range] ?? spooled.annotation).caption);
+  const countLeftOut = (why: PlannedClip['leftOut']): number => dropped.filter(({ leftOut }) => leftOut === why).length;
+  const { buckets: sizes, frameCounts } = 'short' in run.settings ? run.settings : {};
+  const buckets = groupBy((sizes ?? frameCounts) ? made : [], ({ file, frames }) =>
+    [...(sizes ? [file!.width, file!.height] : []), ...(frameCounts ? [frames.length] : [])].join('x'),
+  );
   const clipSums = {
     emptyCaptions: captions.filter((caption) => caption?.trim() === '').length,
     repeatedFrames: sumOf(made, countRepeats),
     clips: made.length,
     padded: made.filter(({ isPadded }) => isPadded).length,
-    dropped: dropped.length,
+    dropped: countLeftOut(undefined),
     droppedExamples: dropped.slice(0, 1).map(({ range, start }) => `${sourceOf(range)} at ${start} s`),
+    tooSmall: countLeftOut('small'),
+    tooSlow: countLeftOut('slow'),
+    withoutSound: result.isSilent ? made.length : 0,
+    copiedFrames: sumOf(made, ({ file }) => file?.copiedFrames ?? 0),
+    buckets: Object.fromEntries([...buckets].map(([name, own]) => [name, own.length])),
   };
   const withText = captions.filter((caption) => caption !== undefined).length;
   const textSums = { withText, withoutText: made.length - withText };

@@ -6,7 +6,7 @@ import { ADDON_FIX, loadAddon } from '../../image/addon.js';
 import type { VideoPart } from '../../video/extractor.js';
 import { divideFrames } from '../../video/prune/divide.js';
 import type { FramesService, VideoOutcome, VideoTask } from './service.js';
-import { type ExtractSettings, type ExtractTuning, productOf } from '../settings.js';
+import { type ExtractSettings, type ExtractTuning, imageOf, productOf } from '../settings.js';
 import type { FetchedVideo } from '../sources/stream.js';
 import { FRAMES_WORKER } from './entry.js';
 import { runParts, startVideoPool, type VideoPool } from './video-pool.js';
@@ -45,11 +45,13 @@ export async function startFramesPool(
   if (problem && settings.format === 'jpg') {
     control.onNotice?.(`encoding with sharp, which is slower: ${problem}. For the tuned path, ${ADDON_FIX}.`);
   }
-  const { selection, takesSidecars } = productOf(settings);
+  const product = productOf(settings);
+  const { selection, takesSidecars } = product;
+  const { encoding, soundField } = product.kind === 'clips' ? product : {};
   const { prune = true, allowDamaged = false } = tuning;
   const work = {
     entry: FRAMES_WORKER,
-    settings: { selection, image: settings, prune, allowDamaged },
+    settings: { selection, image: imageOf(settings), encoding, soundField, prune, allowDamaged },
     fetching: { keepTree: settings.keepTree, takesSidecars, selection: prune && !tuning.adopt ? selection : undefined },
     videos,
   };

@@ -33,7 +33,8 @@ interface Images {
   sizes?: number[];
 }
 
-export type VideoOutcome = TakenFrames & Images & { adopted?: boolean };
+export type VideoOutcome = TakenFrames &
+  Images & { adopted?: boolean; /** Sound was wanted, and the video has none. */ isSilent?: true };
 
 export interface FramesService {
   /** If `division` finds the video worth sharing, this extracts nothing and gives the parts. */

@@ -2,6 +2,8 @@
 import { formatCount } from '../../io/counts.js';
 import { badInput } from '../../io/faults.js';
 import { sumOf } from '../../io/lists.js';
+import type { ClipFile } from '../encode/types.js';
+import type { Rectangle } from '../shots/shot.js';
 import { FrameStarts } from './frame-starts.js';
 import { spreadEvenly } from './frame-times.js';
 
@@ -14,11 +16,20 @@ export interface Range {
   endFrame?: number;
   /** An end past the video is the video's end, and no failure. */
   clampsEnd?: boolean;
+  /** The picture inside black bars, in the pixels that `frames` writes by default. */
+  crop?: Rectangle;
 }
 
 export interface ClipSampling {
   by: 'clips';
-  count: number;
+  /** Only a video file can do without, and then has all that its range gives. */
+  count?: number;
+  /** Whether each clip is a video file, which must play at the source's speed. */
+  isForFile?: boolean;
+  /** For a file, in place of `count` and in rising order: it gets the most that fit. */
+  frameCounts?: readonly number[];
+  /** Seconds to take off both ends of each range. */
+  trim?: number;
   /** With neither, the frames are spread over the clip. */
   every?: number;
   fps?: number;
@@ -39,10 +50,18 @@ export interface PlannedClip {
   /** Its place among the ranges, and among the windows of that. */
   range: number;
   window?: number;
-  /** `count` frame numbers, or none if it is dropped or has a problem. */
+  /** Frame numbers, or none if it is left out or has a problem. */
   frames: number[];
   isPadded?: true;
   problem?: string;
+  /** Why it has no frames, unless it is too short: it is smaller than its bucket, or has too few frames a second. */
+  leftOut?: 'small' | 'slow';
+  /** The constant rate of its file. Without one, the frames keep their own times. */
+  rate?: number;
+  crop?: Rectangle;
+  /** Set once it is made. `soundEntry` is the place of its wav or flac in the spool. */
+  file?: ClipFile;
+  soundEntry?: number;
 }
 
 /** Datasets round their times to whole seconds, so an end may be late by less than one. */
@@ -51,10 +70,13 @@ const MAX_OVERRUN_SECONDS = 0.999;
 const MAX_CLIPS = 1_000_000;
 const MAX_CLIP_FRAMES = 16 * MAX_CLIPS;
 
+/** With `frameCounts`, a rate may repeat this share of the frames, as 25 a second does of film. */
+const MAX_REPEATED = 0.06;
+
 export const toMicrosecond = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
 
 /** A stretch that lies in the video. Frames may share a time, so numbers that were given are kept beside the times. */
-type Stretch = Omit<Range, 'clampsEnd'> & { end: number };
+export type Stretch = Omit<Range, 'clampsEnd' | 'crop'> & { end: number };
 
 /** The frames, and the time up to which they stand for the stretch. Where none begins in it, one is still shown. */
 function chooseFrames(
@@ -62,7 +84,7 @@ function chooseFrames(
   starts: FrameStarts,
   stretch: Stretch,
 ): { frames: number[]; end: number } {
-  const { count, every, fps, hasFirstTiming } = sampling;
+  const { count = 1, every, fps, hasFirstTiming } = sampling;
   const { start, end, startFrame } = stretch;
   const after = stretch.endFrame ?? Math.max(1 + (startFrame ?? 0), starts.frameAt(end));
   const within = (frame: number): number => Math.max(startFrame ?? 0, Math.min(frame, after - 1));
@@ -82,11 +104,56 @@ function chooseFrames(
   };
 }
 
+/**
+ * The same for a video file, with how many frames it must have. It plays at the source's speed, and its sound begins at
+ * `start`, so each step takes the nearest frame.
+ */
+function chooseFileFrames(
+  { every, frameCounts, ...sampling }: ClipSampling,
+  starts: FrameStarts,
+  stretch: Stretch,
+): Pick<PlannedClip, 'frames' | 'start' | 'end' | 'rate'> & { count: number } {
+  const after = stretch.endFrame ?? Math.max(1 + (stretch.startFrame ?? 0), starts.frameAt(stretch.end));
+  const first = stretch.startFrame ?? Math.min(starts.frameAt(stretch.start), after - 1);
+  const countFor = (room: number): number =>
+    sampling.count ?? frameCounts?.findLast((each) => each <= room) ?? frameCounts?.[0] ?? room;
+  const start = starts.timeOf(first);
+  const seconds = starts.timeOf(after) - start;
+  const isSpread = sampling.count !== undefined && every === undefined && sampling.fps === undefined;
+  const rate = isSpread && sampling.count! < after - first ? sampling.count! / seconds : sampling.fps;
+  if (rate === undefined) {
+    const room = Math.ceil((after - first) / (every ?? 1));
+    const count = countFor(room);
+    const frames = Array.from({ length: Math.min(room, count) }, (_, k) => first + k * (every ?? 1));
+    const next = Math.min(after, first + count * (every ?? 1));
+    const end = starts.timeOf(next);
+    const hasOwnTimes = (every ?? 1) === 1 && count <= room && !isSpread;
+    return { frames, count, start, end, ...(!hasOwnTimes && { rate: (next - first) / (end - start) / (every ?? 1) }) };
+  }
+  // A frame that is held for long may have begun well before the range.
+  const from = Math.abs(start - stretch.start) <= 1 / rate ? start : stretch.start;
+  const until = Math.min(starts.timeOf(after), stretch.end + from - stretch.start);
+  const room = isSpread ? sampling.count! : Math.max(1, Math.ceil((until - from - starts.slack) * rate - 1e-6));
+  const count = countFor(room);
+  const frames = Array.from({ length: Math.min(room, count) }, (_, k) => {
+    const time = from + k / rate;
+    const next = starts.frameAt(time);
+    const reach = Math.min(0.5 / rate, (starts.timeOf(next) - starts.timeOf(Math.max(0, next - 1))) / 2);
+    return Math.max(stretch.startFrame ?? 0, Math.min(after - 1, starts.frameFor(time, reach)));
+  });
+  return { frames, count, start: from, end: from + frames.length / rate, rate };
+}
+
 function planClip(sampling: ClipSampling, starts: FrameStarts, stretch: Stretch): Omit<PlannedClip, 'range'> {
-  const { count, short } = sampling;
-  const { frames, end } = chooseFrames(sampling, starts, stretch);
-  const times = { start: toMicrosecond(stretch.start), end: toMicrosecond(end) };
-  if (frames.length === count) return { ...times, frames };
+  const { short } = sampling;
+  const { frames, count, ...chosen } = sampling.isForFile
+    ? chooseFileFrames(sampling, starts, stretch)
+    : { start: stretch.start, count: sampling.count!, ...chooseFrames(sampling, starts, stretch) };
+  const times = { ...chosen, start: toMicrosecond(chosen.start), end: toMicrosecond(chosen.end) };
+  if (frames.length === count) {
+    const isSlow = sampling.frameCounts && countRepeats({ frames }) > MAX_REPEATED * count;
+    return isSlow ? { ...times, frames: [], leftOut: 'slow' } : { ...times, frames };
+  }
   if (short === 'drop') return { ...times, frames: [] };
   if (short === 'pad') {
     const padding = Array<number>(count - frames.length).fill(frames.at(-1)!);
@@ -128,6 +195,10 @@ function fitRange(range: Range, starts: FrameStarts): Stretch & { problem?: stri
   return stretch;
 }
 
+function trimmed(stretch: Stretch & { problem?: string }, seconds: number | undefined): typeof stretch {
+  return !seconds || stretch.problem ? stretch : { start: stretch.start + seconds, end: stretch.end - seconds };
+}
+
 /** `whole` is the range for a video that has none of its own. */
 export function planClips(
   sampling: ClipSampling,
@@ -137,16 +208,26 @@ export function planClips(
 ): PlannedClip[] {
   const starts = new FrameStarts(ticks, tickSeconds, sampling.lastFrameSeconds);
   const { ranges = [{ ...whole, clampsEnd: true }], windows } = sampling;
-  const stretches = ranges.map((range) => fitRange(range, starts));
+  const stretches = ranges.map((range) => trimmed(fitRange(range, starts), sampling.trim));
   const countClips = ({ start, end }: Stretch): number => {
     if (!windows) return 1;
     const room = end + 2 * starts.slack + 1e-9 - start - windows.seconds;
     return Math.max(1, 1 + Math.floor(room / windows.stride));
   };
-  assertWithinLimits(sumOf(stretches, countClips), sampling.count);
-  return stretches.flatMap((stretch, range): PlannedClip[] => {
+  const clips = sumOf(stretches, countClips);
+  const seconds = sumOf(
+    stretches,
+    (each) => countClips(each) * Math.min(windows?.seconds ?? Infinity, Math.max(0, each.end - each.start)),
+  );
+  const meanCount = Math.ceil((seconds * (sampling.fps ?? starts.frames / starts.duration)) / clips) || 1;
+  assertWithinLimits(clips, sampling.count ?? sampling.frameCounts?.at(-1) ?? meanCount);
+  const planRange = (stretch: (typeof stretches)[number], range: number): PlannedClip[] => {
     const { start, end, startFrame, problem } = stretch;
     if (problem) return [{ range, start, end, frames: [], problem }];
+    if (sampling.trim && end <= start) {
+      const failure = sampling.short === 'fail' && { problem: 'nothing is left of the clip after --trim' };
+      return [{ range, start: toMicrosecond(start), end: toMicrosecond(start), frames: [], ...failure }];
+    }
     if (!windows) return [{ range, ...planClip(sampling, starts, stretch) }];
     return Array.from({ length: countClips(stretch) }, (_, window) => {
       const from = start + window * windows.stride;
@@ -155,6 +236,10 @@ export function planClips(
       const own = { start: from, startFrame: window === 0 ? startFrame : undefined, ...ending };
       return { range, window, ...planClip(sampling, starts, own) };
     });
+  };
+  return stretches.flatMap((stretch, range) => {
+    const { crop } = ranges[range];
+    return planRange(stretch, range).map((clip) => (crop ? { ...clip, crop } : clip));
   });
 }
 
