@@ -1,6 +1,7 @@
 import type { ProbeSummary } from '../extract/tables/probe-table.js';
 import type { Frequencies } from '../extract/tables/statistics.js';
 import { countOf, formatCount } from '../io/counts.js';
+import { listSome } from '../io/errors.js';
 import { sumOf } from '../io/lists.js';
 import { PROBE } from '../options/commands/tables.js';
 import { formatBytes, formatDuration, formatScore, formatTable } from '../view/format.js';
@@ -35,7 +36,19 @@ function describe(summary: ProbeSummary): string[] {
     ['  Rates', commonest(summary.rates)],
     ['  Oddities', listCounts(odditiesOf(summary).filter(({ count }) => count > 0)) || 'none'],
   ];
-  return [totals, formatTable(rows)];
+  return [totals, formatTable(rows), ...describeTrainer(summary)];
+}
+
+function describeTrainer({ trainer }: ProbeSummary): string[] {
+  if (!trainer) return [];
+  const { skipped, cut, wrongSpeed } = trainer.problems;
+  const problems = Object.entries({ skip: skipped, cut, 'play at the wrong speed': wrongSpeed })
+    .filter(([, { count }]) => count > 0)
+    .map(([verb, { count, examples }]) => {
+      const lines = examples.slice(0, 3).map(({ source, cause }) => `${source}: ${cause}`);
+      return `It would ${verb} ${formatCount(count)}${count > lines.length ? ', such as' : ''}:${listSome(lines)}`;
+    });
+  return [`A trainer of ${trainer.name} takes ${countOf(trainer.fit, 'clips')} unchanged.`, ...problems];
 }
 
 function panels(summary: ProbeSummary): Panel[] {

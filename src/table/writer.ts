@@ -7,7 +7,7 @@ export type TableFormat = 'parquet' | 'csv' | 'jsonl';
 export type Cell = string | number | boolean | null;
 export type Cells = Record<string, Cell>;
 /** Each column's type, in their order. Any cell may be null. */
-export type ColumnTypes<Row = Cells> = Record<keyof Row, Parameters<typeof plainColumn>[1]>;
+export type ColumnTypes<Row = Cells> = { [Name in keyof Row]: Parameters<typeof plainColumn>[1] };
 
 type Blocks = AsyncIterable<readonly Cells[]> | Iterable<readonly Cells[]>;
 

@@ -53,6 +53,7 @@ function checkOutput(given: string | undefined): string | undefined {
 
 export class TableCall {
   private readonly output: string | undefined;
+  readonly subject: Subject;
   readonly executor: Executor;
   readonly tuning: TableTuning;
   readonly shape: Shape;
@@ -62,7 +63,7 @@ export class TableCall {
   private brokenInputs = 0;
 
   constructor(
-    readonly subject: Subject,
+    subject: Subject,
     readonly options: TableRequest,
     readonly settings: TableSettings,
   ) {
@@ -72,8 +73,9 @@ export class TableCall {
       throw new RefusedError('tasks need a file to write, such as -o table.parquet');
     const given = Object.entries(options).filter(([name]) => name in TABLE_TUNING);
     this.tuning = { ...Object.fromEntries(given), ...checkDecoder(options) };
-    this.shape = { minSeconds: options.minSeconds, where: options.where };
-    filterOf(subject, this.shape);
+    this.shape = { minSeconds: options.minSeconds, where: options.where, for: options.for };
+    this.subject = subject.shapedBy?.(this.shape) ?? subject;
+    filterOf(this.subject, this.shape);
     this.temp = new TempFolder(options.tmpDir ?? tmpdir());
     this.inputs = { ...videoRequestOf(options as unknown as ExtractRequest), allowsSameNames: true };
   }

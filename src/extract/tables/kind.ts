@@ -104,7 +104,11 @@ function startRunner(subject: Subject, run: Run<TableTypes>): Runner<TableTypes>
     async run(item, workspace) {
       if (isTable(item)) {
         flush();
-        const [result] = await Promise.all([makeTable(subject, run, item.data.shape, workspace), stopWorkers()]);
+        const { shape } = item.data;
+        const [result] = await Promise.all([
+          makeTable(subject.shapedBy?.(shape) ?? subject, run, shape, workspace),
+          stopWorkers(),
+        ]);
         const lack = findLack(result, run);
         if (lack) throw new Error(`${WRITTEN_BUT} ${lack}`);
         return { result };

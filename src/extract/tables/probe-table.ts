@@ -6,6 +6,7 @@ import type { Entry, Findings } from './findings.js';
 import { rowIdOf } from './names.js';
 import { Counter, type Distribution, distributionOf, type Frequencies } from './statistics.js';
 import type { Subject } from './subject.js';
+import { checkedFor, type TrainerColumns, type TrainerSummary } from './trainer-check.js';
 
 /** A broken video has only `id`, `video`, `error` and perhaps `bytes`. */
 export type ProbeRow = {
@@ -33,7 +34,7 @@ export type ProbeRow = {
   audio_rate: number | null;
   audio_channels: number | null;
   error: string | null;
-};
+} & Partial<TrainerColumns>;
 
 const ODDITIES = ['variable_rate', 'interlaced', 'hdr', 'rotated', 'non_square_pixels'] as const;
 
@@ -49,6 +50,8 @@ export interface ProbeSummary {
   /** How many videos are like that. */
   oddities: Record<(typeof ODDITIES)[number] | 'over_8_bits' | 'no_sound', number>;
   distributions: Record<'duration' | 'keyframe_interval', Distribution | null>;
+  /** Only with `for`. */
+  trainer?: TrainerSummary;
 }
 
 function rowsOf(entry: Entry, findings: Findings): ProbeRow[] {
@@ -151,4 +154,5 @@ export const PROBE_TABLE: Subject<ProbeRow, ProbeSummary> = {
   examine: ({ calls }, source, _, { deep = false }) => calls.call('probe', source, deep),
   rowsOf,
   startSummary,
+  shapedBy: (shape) => (shape.for ? checkedFor(PROBE_TABLE, shape.for) : PROBE_TABLE),
 };

@@ -50,7 +50,7 @@ export interface ShotsSummary {
   distributions: Record<(typeof SCORES)[number], Distribution | null>;
 }
 
-type ShotsSubject = Required<Subject<ShotRow, ShotsSummary>>;
+type ShotsSubject = Required<Omit<Subject<ShotRow, ShotsSummary>, 'shapedBy'>>;
 
 const examine: ShotsSubject['examine'] = async (pool, source, scratch, { sensitivity = 1, maxSeconds }) => {
   const { calls, division, workers } = pool;

@@ -2,6 +2,7 @@
 import type { Control } from '../../io/control.js';
 import type { PROBE, SHOTS, TABLE_TUNING } from '../../options/commands/tables.js';
 import type { Checked, Settings } from '../../options/table.js';
+import type { TrainerName } from '../../options/trainers.js';
 import type { Cells, ColumnTypes } from '../../table/writer.js';
 import type { VideoBytes } from '../../video/decoder.js';
 import type { TablesService } from '../workers/tables-service.js';
@@ -17,6 +18,7 @@ export interface Shape {
   where?: string;
   /** Names that open from any working folder. */
   against?: string[];
+  for?: TrainerName;
 }
 
 export interface Subject<Row extends Cells = Cells, Summary extends object = object> {
@@ -34,4 +36,6 @@ export interface Subject<Row extends Cells = Cells, Summary extends object = obj
   /** For rows that depend on each other. It is shown them all, and gives what completes each when they come again. */
   relate?(blocks: AsyncIterable<Row[]>, shape: Shape, control: Control): Promise<{ complete(row: Row): void }>;
   startSummary(): { add(row: Row): void; finish(): Summary };
+  /** For a shape that adds columns. */
+  shapedBy?(shape: Shape): Subject<Row, Summary>;
 }

@@ -31,7 +31,7 @@ export interface TableResult {
   stamp: string;
   checksum: string;
   brokenVideos: number;
-  /** Whether a table of --against has no version. */
+  /** Whether it depends on what has no version here: a table of --against, or the captions that --for looks for. */
   isUnversioned: boolean;
 }
 
@@ -84,7 +84,12 @@ async function readContents(kind: JobKind | undefined, run: Run, shape: Shape): 
   const hash = createHash('sha256').update(JSON.stringify([shape, versions, present.length]));
   for (const { video, finding, error, bytes } of [...present.sort(byVideo), ...gone])
     hash.update(JSON.stringify([video, finding?.slice(2), error, bytes]));
-  return { present, gone, stamp: hash.digest('hex'), isUnversioned: versions.includes(undefined) };
+  return {
+    present,
+    gone,
+    stamp: hash.digest('hex'),
+    isUnversioned: versions.includes(undefined) || shape.for !== undefined,
+  };
 }
 
 export async function isTableCurrent(kind: JobKind, run: Run, shape: Shape, result: TableResult): Promise<boolean> {

@@ -2,6 +2,7 @@
 import { CLUSTER, DECODER, INPUT_HELP, INPUTS, JOB, onError } from '../groups.js';
 import { between, png, positive, single, texts, toggle } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
+import { trainer } from '../trainers.js';
 import { EXTRACTION, IN_AND_OUT, TUNING } from './frames.js';
 
 const INPUT = `${INPUT_HELP}\nIt holds a video, or is a tar shard of videos.`;
@@ -33,6 +34,7 @@ export const PROBE = defineCommand({
   usage: `$0 probe INPUT... [-o TABLE]\n\n${INPUT}`,
   options: {
     deep: toggle('Decode every frame, which finds damage inside the packets', { isSetting: true }),
+    for: trainer('Say what this trainer would skip, cut or play at the wrong speed: wan, hunyuan or ltx'),
     ...TABLE,
     ...TABLE_TUNING,
     ...JOB,
