@@ -1,4 +1,5 @@
 import { numberLabels } from '../extract/captions/classes.js';
+import { manifestFolderKind, planListedFolder } from '../extract/clip-folder/manifest.js';
 import { addSplits, hasSplits } from '../extract/manifest/splits.js';
 import { looksLikeUrl, shownName } from '../io/redact.js';
 import { refuseOtherSplits } from '../tar/output/other-splits.js';
@@ -18,7 +19,13 @@ import type { Video } from '../extract/sources/video.js';
 import { manifestClipsKind } from '../extract/manifest/kind.js';
 import { planManifest, storedClasses, storedGroup } from '../extract/manifest/plan.js';
 import { inGroups, readSection, writeListing } from '../extract/manifest/listing.js';
-import { describeBadLine, locateManifests, type ManifestRequest, readManifest } from '../extract/manifest/read.js';
+import {
+  describeBadLine,
+  locateManifests,
+  type Manifest,
+  type ManifestRequest,
+  readManifest,
+} from '../extract/manifest/read.js';
 
 export type ClipsOptions = OptionsOf<typeof CLIPS>;
 
@@ -62,6 +69,18 @@ async function planManifestWork(
   const { folder, settings, temp } = extraction;
   const { classes, cwd, labelFromFolder, splitOutput } = request;
   const { dryRun, overwrite, signal } = control;
+  const noteFindings = ({ classes: names, badLines }: Manifest): void => {
+    const bad = badLines.map(describeBadLine);
+    if (bad.length > 0) control.onNotice?.(`left out by --skip-bad-lines:${listSome(bad)}`);
+    Object.assign(found, { classes: names, badLines });
+  };
+  if (extraction.folderKind) {
+    extraction.hasStored = true;
+    const planning = { ...control, output: extraction.output, folder: folder!, settings, temp };
+    const { manifest, phases } = await planListedFolder(request, planning);
+    noteFindings(manifest);
+    return () => extraction.toJob(manifestFolderKind, { inputs: request, phases });
+  }
   let output = extraction.archive!;
   const names = locateManifests(request).map(({ name }) => name);
   await refuseOutputAmongInputs(output, names);
@@ -75,10 +94,7 @@ async function planManifestWork(
     output = addSplits(output, splitOutput, [...earlier, ...manifest.splits]);
     await refuseOtherSplits(output, names);
   }
-  const bad = manifest.badLines.map(describeBadLine);
-  if (bad.length > 0) control.onNotice?.(`left out by --skip-bad-lines:${listSome(bad)}`);
-  found.classes = manifest.classes;
-  found.badLines = manifest.badLines;
+  noteFindings(manifest);
   if (folder !== undefined) {
     extraction.hasStored = true;
     const dryRunTemp = dryRun ? temp : undefined;

@@ -9,6 +9,8 @@ const KINDS: Record<string, (() => Promise<JobKind>) | undefined> = {
   'frame-shards': async () => (await import('../extract/outputs/shards.js')).frameShardsKind,
   clips: async () => (await import('../extract/outputs/shards.js')).clipShardsKind,
   'manifest-clips': async () => (await import('../extract/manifest/kind.js')).manifestClipsKind,
+  'clip-folder': async () => (await import('../extract/clip-folder/kind.js')).clipFolderKind,
+  'manifest-clip-folder': async () => (await import('../extract/clip-folder/manifest.js')).manifestFolderKind,
   probe: async () => (await import('../extract/tables/kind.js')).probeKind,
   shots: async () => (await import('../extract/tables/kind.js')).shotsKind,
   cat: async () => ofCat((await import('../tar/cat/stream-kind.js')).catStreamKind),

@@ -9,7 +9,7 @@ import { locate } from '../io/locations/index.js';
 import { looksLikeUrl } from '../io/redact.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/run/executor.js';
-import { chooseJobFolder, paths } from '../job/store/folder.js';
+import { chooseJobFolder, flattenSplits, paths } from '../job/store/folder.js';
 import { openJob } from '../job/store/open.js';
 import { isFinalReport, runJob } from '../job/run/run.js';
 import type { Failure, Item, JobReport, JobSpec } from '../job/types.js';
@@ -29,6 +29,8 @@ import { type Extracted, extractInOrder, samplesOf } from './outputs/samples.js'
 import { frameFoldersKind, planFolders } from './outputs/folders.js';
 import { withEarlierPlan } from './outputs/earlier.js';
 import { type Classes, numberNames } from './captions/classes.js';
+import { clipFolderKind, ownClipFilter, planClipFolder, storedTableClasses } from './clip-folder/kind.js';
+import { type FolderSettings, splitPathOf } from './clip-folder/names.js';
 import { markUncaptioned } from './captions/empty-captions.js';
 import { checkOutputOfSplits, hasSplits } from './manifest/splits.js';
 import { type Group, planShards, storedFolderClasses } from './outputs/grouping.js';
@@ -56,18 +58,19 @@ import { writeIndex } from '../tar/output/written.js';
 
 const SHARD_KINDS = { frames: frameShardsKind, clips: clipShardsKind };
 
-/** Undefined for a folder of frames. */
+/** Undefined for a folder of frames or of clips. */
 function archiveOutput(options: ExtractRequest, product: Product): Output | undefined {
   const { output, adopt, videosPerShard, carry, index } = options;
   const { isBucket, canRename } = locate(output);
   const isFolder = (isBucket || (canRename && !looksLikeUrl(output))) && !isShardName(output);
   if (isFolder) {
     const needsArchive = "an archive or shards, such as 'x-%06d.tar'";
-    if (product.kind === 'clips') refuseValue('--output', needsArchive, output);
+    if (product.kind === 'clips' && !product.encoding)
+      refuseValue('--output', `${needsArchive}, or a folder with --format mp4`, output);
     if (carry || index) refuseValue('--output', `${needsArchive}, for --carry and --index`, output);
     if (isPattern(basename(output)))
-      refuseValue('--output', "a folder (frames are numbered for you) or shards such as 'x-%06d.tar'", output);
-    refuseUnfilled(output);
+      refuseValue('--output', `a folder (${product.kind} are numbered for you) or shards such as 'x-%06d.tar'`, output);
+    refuseUnfilled(product.kind === 'clips' ? output.replaceAll('{split}', 'split') : output);
   }
   const archive = isFolder
     ? undefined
@@ -91,7 +94,7 @@ export interface ArchiveWork {
 }
 
 export class Extraction {
-  readonly settings: ExtractSettings;
+  readonly settings: FolderSettings;
   readonly archive: Output | undefined;
   /** The job folder. A single archive is no job, and has none. */
   readonly folder: string | undefined;
@@ -100,7 +103,9 @@ export class Extraction {
   /** Whether planning has put files in the job folder, which a refusal must not leave there. */
   hasStored = false;
   private videoCount = Infinity;
-  private readonly output: string;
+  readonly output: string;
+  /** Set if the output is a folder of clips. */
+  readonly folderKind: ExtractKind | undefined;
   private readonly tuning: ExtractTuning;
   private readonly executor: Executor;
   /** The kind of job that makes this output from named videos. */
@@ -116,10 +121,15 @@ export class Extraction {
     this.tuning = tuningOf(options);
     this.executor = chooseExecutor(options, { cpusPerTask: 4 });
     if (archive?.isPattern === false) refuseCluster(this.executor);
-    this.output = archive?.label ?? (locate(options.output).isBucket ? checkBucketOutput : resolve)(options.output);
-    this.kind = archive ? SHARD_KINDS[product.kind] : frameFoldersKind;
-    this.folder = archive?.isPattern === false ? undefined : chooseJobFolder(this.kind, this.output, options);
-    this.settings = { ...settingsForJob(settings, options, this.folder), videosPerShard };
+    const output = archive?.label ?? (locate(options.output).isBucket ? checkBucketOutput : resolve)(options.output);
+    this.folderKind = !archive && product.kind === 'clips' ? clipFolderKind : undefined;
+    const splitPath = this.folderKind && hasSplits(options.output) ? splitPathOf(output) : undefined;
+    this.output = splitPath === undefined ? output : flattenSplits(output);
+    this.kind = archive ? SHARD_KINDS[product.kind] : (this.folderKind ?? frameFoldersKind);
+    // Among the splits' folders, a job folder is hidden.
+    const naming = splitPath === undefined ? this.kind : { name: this.kind.name };
+    this.folder = archive?.isPattern === false ? undefined : chooseJobFolder(naming, this.output, options);
+    this.settings = { ...settingsForJob(settings, options, this.folder), videosPerShard, splitPath };
     this.tally = new Tally(options);
     this.temp = new TempFolder(this.tuning.tmpDir ?? (archive ? defaultTempParent(archive) : tmpdir()));
   }
@@ -153,14 +163,17 @@ export class Extraction {
 
   /** Finds the videos that the options name. `labels.file` is the value of --classes. */
   async planVideos(labels?: { file?: string; onClasses(names: string[]): void }): Promise<() => Promise<JobReport>> {
-    const { options, settings, archive, folder, executor } = this;
+    const { options, settings, archive, folder, executor, folderKind } = this;
     const inputs = { ...videoRequestOf(options), classes: labels?.file };
     let copies: string | undefined;
     let classes: Classes | undefined;
     const videos = await findVideos(inputs, {
       settings,
       copiesStreams: executor.at !== 'here',
-      isOutput: archive && folder !== undefined ? ownShardFilter(folder, archive, inputs) : undefined,
+      isOutput:
+        archive && folder !== undefined
+          ? ownShardFilter(folder, archive, inputs)
+          : this.folderKind && ownClipFilter(folder!, this.output),
       folder: (input) => {
         if (executor.at === 'share')
           throw new RefusedError(`with --task, every task would have to copy ${input}; store it as a plain file first`);
@@ -169,7 +182,8 @@ export class Extraction {
       },
       async numberClasses(names) {
         const { dryRun, signal } = options;
-        const earlier = (): ReturnType<typeof storedFolderClasses> => storedFolderClasses(folder);
+        const earlier = (): ReturnType<typeof storedFolderClasses> =>
+          folderKind ? storedTableClasses(folder!) : storedFolderClasses(folder);
         classes = await numberNames(names, { classes: inputs.classes, earlier, dryRun, signal });
         labels?.onClasses(classes.names);
         return classes.names;
@@ -191,7 +205,9 @@ export class Extraction {
       ? await withEarlierPlan<Group, Item<Group>[][]>({ folder, kind: this.kind.name, overwrite }, (earlier) =>
           planShards(videos, { settings, output: archive, request: inputs, classes, onNotice }, earlier),
         )
-      : planFolders(videos, this.output);
+      : this.folderKind
+        ? planClipFolder(videos, this.output, classes)
+        : planFolders(videos, this.output);
     return () => this.toJob(this.kind, { inputs, needsStdin, phases });
   }
 
@@ -242,20 +258,27 @@ export class Extraction {
     const { output, settings, executor, tuning, tally } = this;
     const onFailedParts = (source: string, result: ItemResult, failures: Failure[]): void =>
       tally.addItem(source, result, false, failures);
-    const index = { total: Number(settings.index === true && executor.at !== 'share'), done: 0, alreadyDone: 0 };
+    const index = {
+      total: Number((settings.index ?? this.folderKind !== undefined) && executor.at !== 'share'),
+      done: 0,
+      alreadyDone: 0,
+    };
     const progress = new VideoProgress(kind, work.phases[0], executor, this.options);
     const onResult = (item: Item, stored: unknown, isEarlier: boolean): void => {
       if (isEarlier) progress.addEarlier(item);
       const result = kind.summarize(item, stored);
       if (result) tally.addItem(item.source, result, isEarlier);
-      else Object.assign(index, { total: 1, done: 1, alreadyDone: Number(isEarlier) });
+      else {
+        Object.assign(index, { total: 1, done: 1, alreadyDone: Number(isEarlier) });
+        kind.finishSums?.(tally.sums, stored);
+      }
     };
     const request = { kind, folder: this.folder!, spec: { output, settings, ...work }, executor, tuning, onResult };
     const report = await runJob(
       { ...request, cache: { onFailedParts, ...progress.cache } },
       { ...this.options, onProgress: progress.onProgress },
     );
-    // The index files are an item of the job, but the report counts only shards.
+    // The index files, or a folder's table, are an item of the job, but the report counts only shards or videos.
     const total = report.items.total - index.total;
     const less = (name: 'done' | 'alreadyDone'): number => Math.min(total, report.items[name] - index[name]);
     return { ...report, items: { ...report.items, total, done: less('done'), alreadyDone: less('alreadyDone') } };

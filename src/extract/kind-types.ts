@@ -25,11 +25,13 @@ export interface ExtractTypes<Data, Result, Inputs = VideoRequest> extends KindT
 export interface ExtractKind<T extends KindTypes = KindTypes> extends JobKind<T> {
   /** What an item has made, from its stored result. Undefined for the index files, which the report does not count. */
   summarize(item: Item<T['data']>, result: T['result']): ItemResult | undefined;
+  /** Corrects the report's sums by the result that `summarize` passes over. */
+  finishSums?(sums: Sums, result: T['result']): void;
   /** For a shard: how many videos it has, if that is known before they are read. */
   countVideos?(item: Item<T['data']>): number | undefined;
 }
 
-export function gapsIn({ damaged, skipped }: Sums, tuning: ExtractTuning): Gap[] {
+export function gapsIn({ damaged, skipped }: Pick<Sums, 'damaged' | 'skipped'>, tuning: ExtractTuning): Gap[] {
   return [
     ...damaged.map((failure) => ({ ...failure, isAllowed: tuning.allowDamaged ?? false })),
     ...skipped.map((failure) => ({ ...failure, isAllowed: tuning.onError === 'skip' })),

@@ -96,38 +96,49 @@ function failOrSkip(source: string, error: unknown, run: Gathering): void {
   else throw concerning(source, error);
 }
 
-/** A clip that cannot be made fails by itself, and the video's other clips stand. */
-function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generator<Batch, Written> {
-  const { video } = spooled;
-  const { clips = [], ...result } = spooled.outcome;
-  const sourceOf = (range: number): string => {
-    const listed = video.clips?.[range];
-    return listed ? `${video.source} (${describeRow(listed.row, listed.manifest)})` : video.source;
-  };
-  for (const { range, problem } of clips) if (problem) failOrSkip(sourceOf(range), badInput(problem), run);
+export function sourceOfRange(video: Video, range: number): string {
+  const listed = video.clips?.[range];
+  return listed ? `${video.source} (${describeRow(listed.row, listed.manifest)})` : video.source;
+}
+
+export function clipSumsOf(
+  clips: readonly PlannedClip[],
+  { video, annotation, isSilent }: Pick<Spooled, 'video' | 'annotation'> & Pick<VideoOutcome, 'isSilent'>,
+  settings: ExtractSettings,
+): NonNullable<Written['clipSums']> {
   const made = clips.filter(({ frames }) => frames.length > 0);
   const dropped = clips.filter(({ frames, problem }) => frames.length === 0 && !problem);
-  const before = layout.bytes;
-  yield* layout.clips(spooled, made);
-  const captions = made.map(({ range }) => (video.clips?.[range] ?? spooled.annotation).caption);
+  const captions = made.map(({ range }) => (video.clips?.[range] ?? annotation).caption);
   const countLeftOut = (why: PlannedClip['leftOut']): number => dropped.filter(({ leftOut }) => leftOut === why).length;
-  const { buckets: sizes, frameCounts } = 'short' in run.settings ? run.settings : {};
+  const { buckets: sizes, frameCounts } = 'short' in settings ? settings : {};
   const buckets = groupBy((sizes ?? frameCounts) ? made : [], ({ file, frames }) =>
     [...(sizes ? [file!.width, file!.height] : []), ...(frameCounts ? [frames.length] : [])].join('x'),
   );
-  const clipSums = {
+  return {
     emptyCaptions: captions.filter((caption) => caption?.trim() === '').length,
     repeatedFrames: sumOf(made, countRepeats),
     clips: made.length,
     padded: made.filter(({ isPadded }) => isPadded).length,
     dropped: countLeftOut(undefined),
-    droppedExamples: dropped.slice(0, 1).map(({ range, start }) => `${sourceOf(range)} at ${start} s`),
+    droppedExamples: dropped.slice(0, 1).map(({ range, start }) => `${sourceOfRange(video, range)} at ${start} s`),
     tooSmall: countLeftOut('small'),
     tooSlow: countLeftOut('slow'),
-    withoutSound: result.isSilent ? made.length : 0,
+    withoutSound: isSilent ? made.length : 0,
     copiedFrames: sumOf(made, ({ file }) => file?.copiedFrames ?? 0),
     buckets: Object.fromEntries([...buckets].map(([name, own]) => [name, own.length])),
   };
+}
+
+/** A clip that cannot be made fails by itself, and the video's other clips stand. */
+function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generator<Batch, Written> {
+  const { video } = spooled;
+  const { clips = [], ...result } = spooled.outcome;
+  for (const { range, problem } of clips) if (problem) failOrSkip(sourceOfRange(video, range), badInput(problem), run);
+  const made = clips.filter(({ frames }) => frames.length > 0);
+  const before = layout.bytes;
+  yield* layout.clips(spooled, made);
+  const clipSums = clipSumsOf(clips, { ...spooled, isSilent: result.isSilent }, run.settings);
+  const captions = made.map(({ range }) => (video.clips?.[range] ?? spooled.annotation).caption);
   const withText = captions.filter((caption) => caption !== undefined).length;
   const textSums = { withText, withoutText: made.length - withText };
   return { ...result, frames: made.flatMap(({ frames }) => frames), bytes: layout.bytes - before, clipSums, textSums };

@@ -9,7 +9,6 @@ import { recordsOf } from '../../job/store/folder.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Job } from '../../job/types.js';
 
-const ID = 'table';
 const ADVICE = 'move it somewhere else, which costs no decoding';
 
 async function checksumOf(location: Location): Promise<string> {
@@ -28,8 +27,12 @@ export class TableFile {
   /** Its result is the checksum of what was published, and its notes are those that may be replaced. */
   private readonly records: ResultRecords<string, string[]>;
 
-  constructor(job: Job) {
-    this.place = placeAt(job.plan.output);
+  constructor(
+    job: Job,
+    name = job.plan.output,
+    private readonly id = 'table',
+  ) {
+    this.place = placeAt(name);
     this.records = new ResultRecords(recordsOf(job));
   }
 
@@ -38,7 +41,7 @@ export class TableFile {
     const { place } = this;
     const info = await place.info().catch(ignoreMissing);
     if (!info) return undefined;
-    const record = this.records.read(ID);
+    const record = this.records.read(this.id);
     return record?.stored === info.version ? record.result : checksumOf(place);
   }
 
@@ -46,11 +49,11 @@ export class TableFile {
     const present = await this.look();
     // Another share may be publishing. It records before it renames, so the record is read second.
     const conflict = (): string | undefined => {
-      const record = this.records.read(ID);
+      const record = this.records.read(this.id);
       if (present === undefined || record?.notes?.includes(present)) return undefined;
       return `${record ? 'it was changed after this job wrote it' : NOT_OURS}; ${ADVICE}`;
     };
-    const takeOver = (): void => this.records.write(ID, { notes: present === undefined ? [] : [present] });
+    const takeOver = (): void => this.records.write(this.id, { notes: present === undefined ? [] : [present] });
     return { place: this.place, present, conflict, takeOver };
   }
 
@@ -61,11 +64,11 @@ export class TableFile {
     const notes = [checksum, slot.present ?? []].flat();
     let stored: string | undefined;
     const recorder = {
-      reserve: () => this.records.store(ID, { notes }, publisher).then(() => []),
+      reserve: () => this.records.store(this.id, { notes }, publisher).then(() => []),
       record: (version?: string) => (stored = version),
     };
     await publish(slot, built, recorder, publisher);
-    await this.records.store(ID, { result: checksum, notes, stored }, publisher);
+    await this.records.store(this.id, { result: checksum, notes, stored }, publisher);
     return checksum;
   }
 }
