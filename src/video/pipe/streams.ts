@@ -20,7 +20,7 @@ const CHANNELS: Record<string, number | undefined> = {
 };
 
 /** From a layout such as `stereo`, `5.1(side)` or `3 channels`. */
-function countChannels(layout: string): number | undefined {
+export function countChannels(layout: string): number | undefined {
   const order = /^ambisonic (\d+)/.exec(layout)?.[1];
   if (order) return (Number(order) + 1) ** 2;
   const groups = /^\d+(\.\d+)*/.exec(layout)?.[0].split('.');

@@ -19,7 +19,7 @@ export function clockAt(rate: number, tickSeconds: number, isRaw: boolean, mayJu
 }
 
 /** In a stream whose timestamps may jump, a longer leap is a join and not a pause. */
-const MAX_PAUSE_SECONDS = 10;
+export const MAX_PAUSE_SECONDS = 10;
 
 export class FrameTimes {
   /** The longest leap ahead that the container has, in frames at the stated rate. */
