@@ -7,11 +7,16 @@ import { runSession } from './session.js';
 
 function describe(report: ClipsReport, output: string): string {
   const { clips, padded, dropped, droppedExamples, emptyCaptions, repeatedFrames, classes, badLines } = report;
-  const { tooSmall, tooSlow, withoutSound, buckets, presetFlags } = report;
+  const { tooSmall, tooSlow, withoutSound, buckets, presetFlags, shots, filteredRows } = report;
   const inBuckets = Object.entries(buckets).sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }));
   return [
     report.dryRun && presetFlags && `--for stands for: ${presetFlags}`,
     describeFrames(report, output),
+    shots && `Shots found: ${formatCount(shots.found)}, of which ${formatCount(shots.duplicates)} repeat another.`,
+    shots?.table && `Their table is ${shots.table}`,
+    shots?.belowMinSeconds && `Left out by --min-seconds: ${formatCount(shots.belowMinSeconds)}.`,
+    filteredRows > 0 && `Left out by --where: ${formatCount(filteredRows)}.`,
+    shots?.videosWithoutClips && `Videos of which no shot is left: ${formatCount(shots.videosWithoutClips)}.`,
     clips > 0 && `Clips: ${formatCount(clips)}.${classes ? ` Classes: ${formatCount(classes.length)}.` : ''}`,
     ...inBuckets.map(([name, count]) => `  ${name}: ${formatCount(count)}`),
     padded > 0 && `Padded with their last frame: ${formatCount(padded)}.`,

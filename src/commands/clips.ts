@@ -48,7 +48,13 @@ function checkSource(options: CheckedOf<typeof CLIPS>): void {
     throw new RefusedError('--classes needs --manifest or --label-from-folder');
   if (classes !== undefined && (looksLikeUrl(classes) || /^(-$|pipe:)/.test(classes)))
     refuseValue('--classes', 'a file on a disk', shownName(classes));
+  if (manifest === undefined && !options.shots) {
+    if (options.where !== undefined) throw new RefusedError('--where needs --manifest or --shots');
+    if (options.trimBars) throw new RefusedError('--trim-bars needs --shots, or a --manifest with crop columns');
+  }
+  for (const flag of ['start', 'end'] as const) atMostOne({ '--shots': options.shots, [`--${flag}`]: options[flag] });
   const others = {
+    '--shots': options.shots,
     'named inputs': options.inputs?.[0],
     '--filelist': options.filelist?.[0],
     '--start': options.start,
@@ -57,6 +63,9 @@ function checkSource(options: CheckedOf<typeof CLIPS>): void {
   for (const [flag, value] of Object.entries(others)) atMostOne({ '--manifest': manifest, [flag]: value });
 }
 
+/** What planning adds to the report. */
+type Found = Pick<ClipsReport, 'classes' | 'badLines' | 'filteredRows' | 'shots'>;
+
 /** The size of the groups for a single archive. Workers run dry between small groups, and large ones take memory. */
 const VIDEOS_AT_ONCE = 2000;
 
@@ -64,15 +73,15 @@ async function planManifestWork(
   extraction: Extraction,
   request: ManifestRequest,
   control: CheckedOf<typeof CLIPS>,
-  found: Pick<ClipsReport, 'classes' | 'badLines'>,
+  found: Found,
 ): Promise<() => Promise<JobReport>> {
   const { folder, settings, temp } = extraction;
   const { classes, cwd, labelFromFolder, splitOutput } = request;
   const { dryRun, overwrite, signal } = control;
-  const noteFindings = ({ classes: names, badLines }: Manifest): void => {
+  const noteFindings = ({ classes: names, badLines, filteredRows }: Manifest): void => {
     const bad = badLines.map(describeBadLine);
     if (bad.length > 0) control.onNotice?.(`left out by --skip-bad-lines:${listSome(bad)}`);
-    Object.assign(found, { classes: names, badLines });
+    Object.assign(found, { classes: names, badLines, filteredRows });
   };
   if (extraction.folderKind) {
     extraction.hasStored = true;
@@ -131,13 +140,15 @@ async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
     output,
   } = options;
   const extraction = new Extraction(options, clipSettingsOf(options));
-  const found: Pick<ClipsReport, 'classes' | 'badLines'> = { classes: null, badLines: [] };
-  const report = await extraction.run(() => {
+  const found: Found = { classes: null, badLines: [], filteredRows: 0, shots: null };
+  const report = await extraction.run(async () => {
+    const labels = { file: classes, onClasses: (names: string[]) => (found.classes = names) };
+    if (options.shots) return (await import('../extract/shots/plan.js')).planShots(extraction, options, labels, found);
     if (manifest === undefined)
-      return extraction.planVideos({ file: classes, onClasses: (names) => (found.classes = names) });
+      return extraction.planVideos(labels);
     const splitOutput = hasSplits(output) ? output : undefined;
     const rows = { columns, videoRoot, videoTemplate, skipBadLines, clampEnd, header, labelFromFolder };
-    const request = { manifest, ...rows, classes, splitOutput, cwd: process.cwd() };
+    const request = { manifest, ...rows, where: options.where, trimBars: options.trimBars, classes, splitOutput, cwd: process.cwd() };
     return planManifestWork(extraction, request, options, found);
   });
   return { ...report, ...(extraction.tally.sums.clipSums ?? noClips()), ...found, presetFlags: flags };

@@ -11,6 +11,8 @@ const KINDS: Record<string, (() => Promise<JobKind>) | undefined> = {
   'manifest-clips': async () => (await import('../extract/manifest/kind.js')).manifestClipsKind,
   'clip-folder': async () => (await import('../extract/clip-folder/kind.js')).clipFolderKind,
   'manifest-clip-folder': async () => (await import('../extract/clip-folder/manifest.js')).manifestFolderKind,
+  'shots+clips': async () => (await import('../extract/shots/to-shards.js')).shotShardsKind,
+  'shots+clip-folder': async () => (await import('../extract/shots/to-folder.js')).shotFolderKind,
   probe: async () => (await import('../extract/tables/kind.js')).probeKind,
   shots: async () => (await import('../extract/tables/kind.js')).shotsKind,
   cat: async () => ofCat((await import('../tar/cat/stream-kind.js')).catStreamKind),

@@ -48,6 +48,8 @@ import {
   tuningOf,
 } from './settings.js';
 import { clipShardsKind, frameShardsKind } from './outputs/shards.js';
+import type { ShotSearch } from './shots/plan.js';
+import { isCut } from './shots/view.js';
 import { fileOf, type Video } from './sources/video.js';
 import { reportOnce } from '../job/run/report.js';
 import { startFramesPool } from './workers/pool.js';
@@ -106,7 +108,7 @@ export class Extraction {
   readonly output: string;
   /** Set if the output is a folder of clips. */
   readonly folderKind: ExtractKind | undefined;
-  private readonly tuning: ExtractTuning;
+  readonly tuning: ExtractTuning;
   private readonly executor: Executor;
   /** The kind of job that makes this output from named videos. */
   private readonly kind: ExtractKind;
@@ -162,14 +164,14 @@ export class Extraction {
   }
 
   /** Finds the videos that the options name. `labels.file` is the value of --classes. */
-  async planVideos(labels?: { file?: string; onClasses(names: string[]): void }): Promise<() => Promise<JobReport>> {
+  async planVideos(labels?: { file?: string; onClasses(names: string[]): void }, shots?: ShotSearch): Promise<() => Promise<JobReport>> {
     const { options, settings, archive, folder, executor, folderKind } = this;
-    const inputs = { ...videoRequestOf(options), classes: labels?.file };
+    const inputs = { ...videoRequestOf(options), classes: labels?.file, namesFrom: shots?.namesFrom };
     let copies: string | undefined;
     let classes: Classes | undefined;
     const videos = await findVideos(inputs, {
       settings,
-      copiesStreams: executor.at !== 'here',
+      copiesStreams: executor.at !== 'here' && !shots,
       isOutput:
         archive && folder !== undefined
           ? ownShardFilter(folder, archive, inputs)
@@ -197,7 +199,7 @@ export class Extraction {
     if (folder === undefined) {
       markUncaptioned([videos]);
       return () =>
-        this.toArchives([{ output: archive!, groups: [videos] }], streams.length > 0 ? undefined : videos.length);
+        this.toArchives([{ output: archive!, groups: shots?.search(videos) ?? [videos] }], streams.length > 0 ? undefined : videos.length);
     }
     const needsStdin = streams.some(({ name }) => locate(name).isStdio) || undefined;
     const { overwrite, onNotice } = options;
@@ -208,6 +210,8 @@ export class Extraction {
       : this.folderKind
         ? planClipFolder(videos, this.output, classes)
         : planFolders(videos, this.output);
+    const searching = await shots?.plan(phases);
+    if (searching) return () => this.toJob(searching.kind, { inputs, phases: searching.phases }, searching.cache);
     return () => this.toJob(this.kind, { inputs, needsStdin, phases });
   }
 
@@ -254,33 +258,35 @@ export class Extraction {
     return { ...report, items };
   }
 
-  async toJob(kind: ExtractKind, work: Pick<JobSpec, 'inputs' | 'needsStdin' | 'phases'>): Promise<JobReport> {
+  async toJob(kind: ExtractKind, work: Pick<JobSpec, 'inputs' | 'needsStdin' | 'phases'>, cache?: object): Promise<JobReport> {
     const { output, settings, executor, tuning, tally } = this;
     const onFailedParts = (source: string, result: ItemResult, failures: Failure[]): void =>
       tally.addItem(source, result, false, failures);
-    const index = {
-      total: Number((settings.index ?? this.folderKind !== undefined) && executor.at !== 'share'),
-      done: 0,
-      alreadyDone: 0,
-    };
-    const progress = new VideoProgress(kind, work.phases[0], executor, this.options);
+    // The search for shots, the index files and a folder's table are items of the job, but the report counts only those that cut.
+    const [isShare, cutting] = [executor.at === 'share', work.phases.findIndex((items) => items.some(isCut))];
+    const before = work.phases.slice(0, cutting).flat().length;
+    const early = this.options.dryRun ? before : 0;
+    const after = work.phases.slice(cutting + 1).flat().length;
+    const others = { total: isShare ? early : before + after, done: early, alreadyDone: early };
+    const progress = kind.watch?.(work.phases[0], executor, this.options) ?? new VideoProgress(kind, work.phases[0], executor, this.options);
     const onResult = (item: Item, stored: unknown, isEarlier: boolean): void => {
       if (isEarlier) progress.addEarlier(item);
       const result = kind.summarize(item, stored);
       if (result) tally.addItem(item.source, result, isEarlier);
       else {
-        Object.assign(index, { total: 1, done: 1, alreadyDone: Number(isEarlier) });
+        others.total += Number(isShare);
+        others.done++;
+        others.alreadyDone += Number(isEarlier);
         kind.finishSums?.(tally.sums, stored);
       }
     };
     const request = { kind, folder: this.folder!, spec: { output, settings, ...work }, executor, tuning, onResult };
     const report = await runJob(
-      { ...request, cache: { onFailedParts, ...progress.cache } },
+      { ...request, cache: { onFailedParts, ...progress.cache, ...cache } },
       { ...this.options, onProgress: progress.onProgress },
     );
-    // The index files, or a folder's table, are an item of the job, but the report counts only shards or videos.
-    const total = report.items.total - index.total;
-    const less = (name: 'done' | 'alreadyDone'): number => Math.min(total, report.items[name] - index[name]);
+    const total = report.items.total - others.total;
+    const less = (name: 'done' | 'alreadyDone'): number => Math.max(0, Math.min(total, report.items[name] - others[name]));
     return { ...report, items: { ...report.items, total, done: less('done'), alreadyDone: less('alreadyDone') } };
   }
 }

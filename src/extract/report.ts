@@ -67,6 +67,18 @@ export interface FramesReport extends JobReport, FrameTotals {
   decoder: 'libav' | 'ffmpeg' | null;
 }
 
+/** Of the videos that are there now, whichever run looked at them. */
+export interface ShotCounts {
+  found: number;
+  /** Those that `minSeconds` left out. The rest are `chosen`, or among the report's `filteredRows`. */
+  belowMinSeconds: number;
+  /** Those that repeat another, whether they are chosen or not. */
+  duplicates: number;
+  chosen: number;
+  /** The sound videos of which no shot was chosen. */
+  videosWithoutClips: number;
+}
+
 export interface ClipsReport extends FramesReport, ClipTotals {
   /** The names that labels stand for, if we did the numbering. */
   classes: string[] | null;
@@ -74,6 +86,10 @@ export interface ClipsReport extends FramesReport, ClipTotals {
   badLines: { line: number; cause: string; manifest?: string }[];
   /** The flags that `for` stood for. */
   presetFlags: string | null;
+  /** The rows of a manifest, or the shots, that `where` left out. */
+  filteredRows: number;
+  /** Null without `shots`, or while their table is not made. `table` has them all, unless the output is a single archive. */
+  shots: (ShotCounts & { table: string | null }) | null;
 }
 
 /** `isTransient` is set if its cause may pass, so that the next run tries it again. */

@@ -57,7 +57,8 @@ export function asVerdict(value: unknown): boolean {
   return Boolean(value);
 }
 
-function findUnknownName(text: string, columns: readonly string[]): string | undefined {
+/** The names in the text that are neither among the `columns` nor JavaScript's own. */
+export function freeNames(text: string, columns: readonly string[]): string[] {
   const code = text.replace(LITERAL, (literal) =>
     literal.startsWith('`') ? `(${literal.match(/(?<=\$\{)[^}'"]*/g)?.join() ?? 0})` : '(0)',
   );
@@ -67,14 +68,14 @@ function findUnknownName(text: string, columns: readonly string[]): string | und
       ?.join()
       .match(/[\w$]+/g) ?? [];
   const known = new Set([...columns, ...parameters, ...KEYWORDS]);
-  return code.match(VARIABLE)?.find((name) => !known.has(name) && !(name in globalThis));
+  return [...new Set(code.match(VARIABLE))].filter((name) => !known.has(name) && !(name in globalThis));
 }
 
 /** --where for the rows of a table. It refuses a name that is no column. */
 export function compileRowFilter(text: string, columns: readonly string[]): (row: Record<string, unknown>) => boolean {
   const usable = columns.filter((name) => /^[A-Za-z_]\w*$/.test(name));
   const { names, evaluate } = compileFormula('--where', text, usable, 'duration > 2 && width >= 640');
-  const unknown = findUnknownName(text, usable);
+  const unknown = freeNames(text, usable).at(0);
   if (unknown !== undefined)
     throw new RefusedError(
       `--where names ${unknown}, which is no column; put text in quotes. The columns are ${usable.join(', ')}`,

@@ -1,8 +1,9 @@
 // What one cell of a manifest means in its role. Each function throws for a cell that makes its row a bad one.
 import { parseClock } from '../../options/checks.js';
 import { listIn } from '../../table/python-list.js';
-import { textOf } from '../../table/row.js';
+import { findColumn, type Row, textOf } from '../../table/row.js';
 import { escapeKey } from '../../tar/format/names.js';
+import type { Rectangle } from '../../video/shots/shot.js';
 
 export const WHOLE_VIDEOS = '--column start= says that whole videos are meant';
 
@@ -35,6 +36,21 @@ export function frameIn(cell: unknown, role: string): number | undefined {
   if (text === '') return undefined;
   if (!/^\d{1,15}(\.00?)?$/.test(text)) throw new Error(`its ${role} "${text}" is no frame number`);
   return Number(text);
+}
+
+export const CROP_COLUMNS = ['crop_x', 'crop_y', 'crop_width', 'crop_height'];
+
+/** Undefined for a row that leaves all four cells empty. */
+export function cropIn(cells: Row['cells']): Rectangle | undefined {
+  const names = Object.keys(cells);
+  const texts = CROP_COLUMNS.map((name) => single(cells[findColumn(names, name) ?? name], name).trim());
+  if (texts.every((text) => text === '')) return undefined;
+  const [x, y, width, height] = texts.map((text, i) => {
+    const least = i < 2 ? 0 : 2;
+    if (/^\d{1,5}(\.0+)?$/.test(text) && Number(text) >= least) return Number(text);
+    throw new Error(`its ${CROP_COLUMNS[i]} "${text}" is no whole number of pixels, from ${least} up`);
+  });
+  return { x, y, width, height };
 }
 
 /** A CSV spells a list of captions as text. "[Music]" and "[1]" are captions. */

@@ -1,9 +1,10 @@
 // Reads the manifests once, checks every row, and sorts the rows by video in bounded memory.
 import { resolve } from 'node:path';
 import type { Control } from '../../io/control.js';
+import { countOf } from '../../io/counts.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { isShortage } from '../../io/faults.js';
-import { findRepeat } from '../../io/lists.js';
+import { findRepeat, sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
 import { looksLikeUrl } from '../../io/redact.js';
@@ -21,6 +22,7 @@ import { type Anchor, anchorOf, fillKeys, type Identify, identifyFrom, unsigned 
 import { type ManifestOptions, refuseMissingColumns, RowReader } from './rows.js';
 import { addTo } from './sorting.js';
 import { bySplit, checkSplitName, MAX_SPLITS } from './splits.js';
+import { RowFilter } from './where.js';
 
 const SORT_BYTES = 96 << 20;
 const MAX_REFUSED_ROWS = 1000;
@@ -36,6 +38,7 @@ export type ManifestRequest = ManifestOptions & {
   manifest: string | readonly string[];
   cwd: string;
   classes?: string;
+  where?: string;
   /** The output as it was given, if it has {split}. */
   splitOutput?: string;
 };
@@ -49,7 +52,7 @@ function inSortedOrder(labels: ReadonlySet<string>): Promise<Classes | undefined
 }
 
 /** The rows of all the manifests together. */
-export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines'> {
+export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines' | 'filteredRows'> {
   /** A stream has no version. */
   files: { name: string; version?: string }[];
   storedClasses: string[] | undefined;
@@ -69,9 +72,13 @@ interface Part {
   /** What rows call it. A lone manifest needs no name. */
   label: string | undefined;
   reader: RowReader;
+  filter: RowFilter | undefined;
   columns: Set<string>;
   goodRows: number;
+  filteredRows: number;
 }
+
+const isAllFiltered = ({ goodRows, filteredRows }: Part): boolean => goodRows === 0 && filteredRows > 0;
 
 export const describeBadLine = ({ line, cause, manifest }: BadLine): string =>
   `${describeRow(line, manifest)}: ${cause}`;
@@ -114,10 +121,9 @@ class Collector {
   }
 
   async add(rows: readonly Row[], part: Part): Promise<void> {
-    const { reader, columns, label: manifest } = part;
+    const { reader, label: manifest } = part;
     for (const row of rows) {
       const place = this.rows++;
-      if (columns.size < MAX_COLUMNS) for (const name in row.cells) columns.add(name);
       let listed: [video: string, id: string, clip: ListedClip][] = [];
       try {
         if (row.problem !== undefined) throw new Error(row.problem);
@@ -232,13 +238,16 @@ async function readRows(
   most: number,
   control: Control & { hasHeader?: boolean },
 ): Promise<string | undefined> {
-  const { location, reader } = part;
+  const { location, reader, filter, columns } = part;
   const earlier = collector.badLines.size;
   const isKnownColumn = (name: string): boolean => findColumn(reader.needed, name) !== undefined;
   try {
     const version = (await location.info())?.version;
     const table = await openTable(location, version);
-    for await (const rows of rowsOf(table, { ...control, isKnownColumn })) {
+    for await (const all of rowsOf(table, { ...control, isKnownColumn })) {
+      for (const { cells } of all) if (columns.size < MAX_COLUMNS) for (const name in cells) columns.add(name);
+      const rows = filter?.filter(all, columns, table.format) ?? all;
+      part.filteredRows += all.length - rows.length;
       await reader.prepare(rows);
       await collector.add(rows, part);
       const failed = collector.badLines.size;
@@ -265,18 +274,19 @@ async function readParts(
   const files: Manifest['files'] = [];
   for (const part of parts) {
     const { location, reader, columns } = part;
-    part.goodRows = 0;
+    part.goodRows = part.filteredRows = 0;
     files.push({ name: location.name, version: await readRows(part, collector, most, control) });
     if (columns.size === 0) continue;
     refuseMissingColumns(reader, [...columns], location.label);
-    if (collector.isSplit && !reader.roles.has('split'))
+    part.filter?.assertColumns(columns);
+    if (collector.isSplit && !isAllFiltered(part) && !reader.roles.has('split'))
       throw new RefusedError(
         `${location.label} has no column "split" to fill {split} from; name one with --column split=NAME, or take {split} out of --output`,
       );
   }
   const stream = parts.find((_, i) => files[i].version === undefined);
-  const misread = parts.filter(({ reader, location }) =>
-    reader.mustStartOver((stream?.location ?? location).label, !stream),
+  const misread = parts.filter(({ reader, filter, location }) =>
+    [reader, filter].filter((one) => one?.mustStartOver((stream?.location ?? location).label, !stream)).length > 0,
   );
   return misread.length > 0 ? readParts(parts, newCollector, most, control) : { collector, files };
 }
@@ -297,7 +307,9 @@ export async function readManifest(
     label: locations.length > 1 ? location.label : undefined,
     reader: new RowReader(request, rootOf(request, location)),
     columns: new Set(),
+    filter: request.where === undefined ? undefined : new RowFilter(request.where),
     goodRows: 0,
+    filteredRows: 0,
   }));
   const isSplit = request.splitOutput !== undefined;
   const most = request.skipBadLines ? Infinity : MAX_REFUSED_ROWS;
@@ -307,7 +319,7 @@ export async function readManifest(
   });
   await collector.findRepeatedKeys(most);
   const badLines = [...collector.badLines].sort(([a], [b]) => a - b).map(([, line]) => line);
-  const empty = parts.find(({ goodRows }) => goodRows === 0);
+  const empty = parts.find((part) => part.goodRows + part.filteredRows === 0);
   const refused = badLines.filter(({ manifest }) => (empty ? manifest === empty.label : !request.skipBadLines));
   if (refused.length > 0) {
     const advice = empty ? '' : '\nMend them, or pass --skip-bad-lines.';
@@ -315,7 +327,9 @@ export async function readManifest(
     throw new RefusedError(`${subject} bad rows:${listSome(refused.map(describeBadLine))}${advice}`);
   }
   if (empty) throw new RefusedError(`the manifest ${empty.location.label} has no rows`);
-  for (const part of parts) noteLikelyColumns(part, request, control);
+  const filteredRows = sumOf(parts, (part) => part.filteredRows);
+  if (parts.every(isAllFiltered)) throw new Error(`no row is left: --where dropped ${countOf(filteredRows, 'rows')}`);
+  for (const part of parts) if (!isAllFiltered(part)) noteLikelyColumns(part, request, control);
   const numbered = await number(collector.labels);
   const classes = numbered?.names ?? null;
   noteAlikeClasses(classes ?? [], control);
@@ -324,5 +338,5 @@ export async function readManifest(
   const listed = collector.videos(hasCaptions, classes, naming);
   const videos = isSplit ? bySplit(listed, temp) : listed;
   const splits = [...collector.splits].sort();
-  return { files, badLines, classes, storedClasses: numbered?.stored, splits, ...naming, videos };
+  return { files, badLines, filteredRows, classes, storedClasses: numbered?.stored, splits, ...naming, videos };
 }

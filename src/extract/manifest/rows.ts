@@ -9,7 +9,7 @@ import { findColumn, type Row, textOf } from '../../table/row.js';
 import { numberedKey } from '../outputs/layout.js';
 import { shownVideo } from '../sources/member-names.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
-import { captionIn, keyIn, labelIn, single } from './cells.js';
+import { captionIn, CROP_COLUMNS, cropIn, keyIn, labelIn, single } from './cells.js';
 import { findWrongUnit, RowLayout } from './columns.js';
 import { ANY_EXTENSION, ExtensionFinder } from './extensions.js';
 import { withoutSignatures } from './keys.js';
@@ -17,7 +17,7 @@ import { ListColumns } from './list-columns.js';
 import { rangesIn } from './ranges.js';
 import { columnsInTemplate, fillTemplate, folderNameOf, locateVideo } from './video-paths.js';
 
-export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'> & { labelFromFolder?: boolean };
+export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'> & { labelFromFolder?: boolean; trimBars?: boolean };
 
 interface ListedRow extends Omit<ListedVideo, 'clips'> {
   clips: (Omit<ListedClip, 'meta'> & { meta: Record<string, unknown>; split?: string })[];
@@ -73,7 +73,7 @@ export class RowReader {
     const { columns = {}, videoTemplate, header } = this.options;
     const video = header === false ? '1' : 'video';
     const named = Object.values({ ...(videoTemplate === undefined && { video }), ...columns });
-    return [...this.templateColumns, ...named.filter(Boolean)];
+    return [...this.templateColumns, ...named.filter(Boolean), ...(this.options.trimBars ? CROP_COLUMNS : [])];
   }
 
   /** To be awaited for each block of rows, before they are read. */
@@ -117,6 +117,7 @@ export class RowReader {
       isList ? forEachRange(cell(role), role, ranges.length) : undefined,
     );
     const folder = this.options.labelFromFolder ? folderNameOf(name) : undefined;
+    const crop = this.options.trimBars ? cropIn(cells) : undefined;
     // All fields are here, since objects of one shape are far quicker to make and to copy.
     const clips: ListedRow['clips'] = ranges.map((range, i) => ({
       key: isList && key ? numberedKey(key, i) : key,
@@ -126,6 +127,7 @@ export class RowReader {
       startFrame: range.startFrame,
       endFrame: range.endFrame,
       clampsEnd: this.options.clampEnd || undefined,
+      crop,
       caption: columns.caption === undefined ? undefined : captionIn(captions ? captions[i] : cell('caption')),
       label: folder ?? labelIn(labels ? labels[i] : cell('label')),
       split: undefined,
@@ -178,6 +180,7 @@ export class RowReader {
 }
 
 function adviseOn(missing: string, names: readonly string[], { header }: ManifestOptions): string {
+  if (CROP_COLUMNS.includes(missing)) return '; --trim-bars needs the crop columns that "shardmill shots" writes';
   if (header === false) return '; with --no-header, columns are numbered from 1';
   const noHeader = 'if its first row is no header, add --no-header';
   if (/^\d+$/.test(missing) || names.some((name) => /\.\w{2,4}(\s|$)|^\d+$/.test(name))) return `; ${noHeader}`;

@@ -4,6 +4,7 @@ import { openJob } from '../../job/store/open.js';
 import { readPhase } from '../../job/store/plan.js';
 import type { Item, Job, Run } from '../../job/types.js';
 import type { Output } from '../../tar/output/names.js';
+import { cuttingOf } from '../shots/view.js';
 import { type OldShard, ShardContents } from './contents.js';
 
 /** What the items of all kinds of shards have. */
@@ -110,7 +111,7 @@ export function fromStoredPlan<Data extends ShardData, T>(
   read: (items: Item<Data>[], job: Job) => T,
 ): T | undefined {
   while (folder !== undefined) {
-    const job = openJob(folder);
+    const job = cuttingOf(openJob(folder));
     try {
       return job?.plan.kind === kind ? read(readPhase<Data>(job, 0), job) : undefined;
     } catch {
@@ -133,7 +134,7 @@ export async function withEarlierPlan<Data extends ShardData, T>(
   plan: (earlier: EarlierPlan<Data> | undefined) => Promise<T>,
 ): Promise<T> {
   for (;;) {
-    const job = overwrite ? undefined : openJob(folder);
+    const job = overwrite ? undefined : cuttingOf(openJob(folder));
     const isCurrent = (): boolean => overwrite || openJob(folder)?.plan.generation === job?.plan.generation;
     try {
       const planned = await plan(job?.plan.kind === kind ? new EarlierPlan<Data>(job) : undefined);

@@ -17,7 +17,8 @@ import { type Extracted, extractInOrder, type Gathering } from './samples.js';
 /** A manifest's link that has no version is taken to be unchanged, since there may be millions. */
 function isUnchanged(video: Video, held: Held): boolean {
   if (held.version !== versionLetters(video)) return false;
-  if (!video.clips) return !isUnversioned(video);
+  if (video.identity === undefined && isUnversioned(video)) return false;
+  if (!video.clips) return true;
   const ranges = new Set(held.clips?.map(([, range]) => range));
   return video.clips.every((clip) => ranges.has(rangeOf(clip)));
 }

@@ -98,7 +98,7 @@ function failOrSkip(source: string, error: unknown, run: Gathering): void {
 
 export function sourceOfRange(video: Video, range: number): string {
   const listed = video.clips?.[range];
-  return listed ? `${video.source} (${describeRow(listed.row, listed.manifest)})` : video.source;
+  return listed?.row === undefined ? video.source : `${video.source} (${describeRow(listed.row, listed.manifest)})`;
 }
 
 export function clipSumsOf(

@@ -20,7 +20,8 @@ import { discardSurplus, isShardIntact, keptIn, listShards, noteOlderShards } fr
 
 type Types = ExtractTypes<Group, ItemResult>;
 
-export const frameShardsKind = withIndex<Types>({
+/** Less the index files. */
+export const videoShards: Parameters<typeof withIndex<Types>>[0] = {
   name: 'frame-shards',
   unit: 'shards',
   keepsResults: true,
@@ -84,6 +85,8 @@ export const frameShardsKind = withIndex<Types>({
         throw refuseLoss(gone, 'the shards of streams must be written again');
       return isOpenEnded ? writeCounted(item, videos, work) : (await writeShard(item, videos, work)).result;
     }),
-});
+};
+
+export const frameShardsKind = withIndex(videoShards);
 
 export const clipShardsKind: ExtractKind<Types> = { ...frameShardsKind, name: 'clips' };

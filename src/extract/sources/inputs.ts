@@ -18,6 +18,7 @@ import { isRareVideoName, VideoFilter } from '../../video/names.js';
 import { isStillName } from '../../image/settings.js';
 import { type CopySettings, videosIn } from './tar.js';
 import { labelByFolder } from '../captions/folder-classes.js';
+import { nameByPath } from '../shots/names.js';
 import { fileNameOf, nameInputs, refuseClashes } from './naming.js';
 import { type ExtractRequest, type ExtractSettings, productOf } from '../settings.js';
 import { findSidecars, SidecarFilter, withSidecarVersions } from '../captions/sidecars.js';
@@ -32,6 +33,8 @@ export type VideoRequest = InputRequest & {
   classes?: string;
   /** For an output in which videos have no folders, so that two may have one name. */
   allowsSameNames?: true;
+  /** Under --shots, the folder from which each video's path is its name. */
+  namesFrom?: string;
 };
 
 interface Search extends Pick<CopySettings, 'folder' | 'signal' | 'onNotice'> {
@@ -164,7 +167,8 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   if (passedOver) search.onNotice?.(passedOver);
   if (bare.size > 0) search.onNotice?.(`warning: no videos found in:${listSome([...bare.values()])}`);
   const videos = [plain, remote, streams, ...opened].flat();
-  if (!request.allowsSameNames) refuseClashes(videos, keepTree);
+  if (request.namesFrom !== undefined) nameByPath(videos, request.namesFrom);
+  else if (!request.allowsSameNames) refuseClashes(videos, keepTree);
   const files = videos.filter(({ data }) => data.kind === 'file' || data.kind === 'remote');
   const unused = await findSidecars(files, seen, (name) => filter.takes(name), sidecars);
   const strays = unused.filter((name) => !isRareVideoName(name)).sort();

@@ -45,7 +45,7 @@ export type VideoSource =
   | StreamSource
   | MemberSource
   /** Nowhere, as for a dead link or the rest of a cut archive. The item always fails, with `damage` as its cause. */
-  | { kind: 'unreadable'; damage: string; origin?: Origin };
+  | { kind: 'unreadable'; damage: string; origin?: Origin; isTransient?: true };
 
 export const FILE: VideoSource = { kind: 'file' };
 
@@ -66,7 +66,8 @@ export interface ListedClip extends Range, Annotation {
   hasDefaultKey?: true;
   /** Set if its row and its video are both gone. */
   isKept?: true;
-  row: number;
+  /** A shot has none. */
+  row?: number;
   /** The manifest that the row is in, if there are several. */
   manifest?: string;
   split?: string;
@@ -85,9 +86,10 @@ export interface ListedVideo {
 }
 
 /** Default keys hold a hash of it. */
-export function rangeOf({ start, end, startFrame, endFrame }: Range): string {
+export function rangeOf({ start, end, startFrame, endFrame, crop }: Range): string {
   const frames = (startFrame ?? endFrame) === undefined ? '' : ` #${startFrame ?? ''}-${endFrame ?? ''}`;
-  return `${start}-${end ?? ''}${frames}`;
+  const picture = crop ? ` ${crop.width}x${crop.height}+${crop.x}+${crop.y}` : '';
+  return `${start}-${end ?? ''}${frames}${picture}`;
 }
 
 export const describeRow = (row: number, manifest: string | undefined): string =>
@@ -160,7 +162,7 @@ export async function versionOfVideo(video: Video): Promise<string | undefined> 
 export async function isGone(video: Video): Promise<boolean> {
   if (video.isGone || video.version === UNREADABLE) return true;
   // A manifest's video has just been looked at.
-  if (video.clips && !isUnversioned(video) && !isMember(video)) return false;
+  if (video.identity !== undefined && !isUnversioned(video) && !isMember(video)) return false;
   try {
     if (isMember(video)) return !(await indexOf(archiveOf(video))).find(video.data.member);
     const version = await versionOfVideo(video);

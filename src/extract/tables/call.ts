@@ -102,7 +102,9 @@ export class TableCall {
   noteBroken(entries: readonly Entry[]): void {
     const found = brokenIn(entries);
     for (const one of found) this.broken.push(one);
-    this.brokenInputs += Number(found.length > 0);
+    // An archive is done once all of it that may be skipped has been.
+    const isAccepted = this.options.onError === 'skip' && found.length < entries.length;
+    this.brokenInputs += Number(found.length > 0 && !isAccepted);
   }
 
   /** `folder` is for the copies of compressed archives. */

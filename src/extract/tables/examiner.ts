@@ -80,7 +80,7 @@ export class Examiner {
         // A server that is down says nothing about its videos.
         const isBroken = blame === 'input' && (!isTransient || this.work.tuning.onError === 'skip');
         if (!isBroken) throw video.source === input.source ? error : concerning(name, error);
-        return { ...entry, error: withoutAdvice(message), bytes: video.cost || undefined };
+        return { ...entry, error: withoutAdvice(message), isTransient, bytes: video.cost || undefined };
       } finally {
         copy?.release();
       }

@@ -15,6 +15,8 @@ export interface Entry {
   version: string;
   finding?: Finding;
   error?: string;
+  /** Set if the error's cause may pass. */
+  isTransient?: true;
   /** For a broken video, if it is known. */
   bytes?: number;
 }

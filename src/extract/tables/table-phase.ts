@@ -101,7 +101,7 @@ export async function isTableCurrent(kind: JobKind, run: Run, shape: Shape, resu
 }
 
 /** A task that is at work may have findings that are not on record yet, so the files are listed before the claims. */
-async function pruneFindings(job: Job, workspace: Workspace): Promise<void> {
+export async function pruneFindings(job: Job, workspace: Workspace): Promise<void> {
   const findings = findingsOf(job);
   const files = findings.files();
   if (files.length < 2 || (await liveClaims(job.folder)).length > 1) return;

@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import pLimit from 'p-limit';
 import { mapLimited, usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
-import { badInput } from '../../io/faults.js';
+import { FaultError } from '../../io/faults.js';
 import { removeTree } from '../../io/fs/files.js';
 import type { WorkerPool } from '../../io/pool/pool.js';
 import { chooseDecoder, decoderPool } from '../../video/choose.js';
@@ -102,7 +102,8 @@ export async function startVideoPool<Service>(
     },
     async inTurn({ video, copy, error }, signal, decode) {
       if (error) throw error;
-      if (video.data.kind === 'unreadable') throw badInput(video.data.damage);
+      if (video.data.kind === 'unreadable') 
+ throw new FaultError({ blame: 'input', message: video.data.damage, isTransient: video.data.isTransient });
       return videoSlots(() => {
         signal?.throwIfAborted();
         return decode();

@@ -1,0 +1,181 @@
+// From what was found in the videos to the shots that become clips.
+import { openPlainFile } from '../../io/bytes/sink.js';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { countOf } from '../../io/counts.js';
+import { concerning, faultOf } from '../../io/faults.js';
+import { compareText } from '../../io/fs/folders.js';
+import { shortHash } from '../../job/store/folder.js';
+import { type Cells, writeTable } from '../../table/writer.js';
+import { readAnnotation } from '../captions/sidecars.js';
+import { refuseLoss } from '../outputs/earlier.js';
+import { isUnversioned, type Video } from '../sources/video.js';
+import type { Entry, Findings } from '../tables/findings.js';
+import { publicNameOf } from '../tables/names.js';
+import { filterOf } from '../tables/rows.js';
+import { SHOT_TABLE } from '../tables/shot-table.js';
+import type { Shape } from '../tables/subject.js';
+import { type Choice, type ChoiceFile, ChoiceWriter, type Row, type Summary } from './choice-file.js';
+import { keyOfShot } from './names.js';
+import { findOriginals, Rank, type Ranked } from './originals.js';
+
+const VIDEOS_AT_ONCE = 256;
+
+/** The keys of a video's clips that are in the output. */
+export type HeldKeys = [videoId: string, keys: string[]];
+
+export interface Choosing {
+  /** The videos that were looked at, by id. */
+  looked: Map<string, { video: Video; entry: Entry }>;
+  findings: Findings;
+  shape: Shape;
+  /** The last choice, and what the output has of that. */
+  earlier?: ChoiceFile;
+  held?: AsyncIterable<HeldKeys>;
+  signal?: AbortSignal;
+}
+
+/** A key's frames tell it from the others of its video. */
+const framesIn = (key: string): string => key.slice(key.lastIndexOf('_') + 1);
+
+class Chooser {
+  readonly counts = { found: 0, belowMinSeconds: 0, duplicates: 0, chosen: 0, videosWithoutClips: 0 };
+  readonly summary = { counts: this.counts, filteredRows: 0, hasBroken: false, isPassing: false };
+  kept = 0;
+  /** By video. The keys are joined, since there may be millions. */
+  private readonly held = new Map<string, string>();
+  private readonly holds: ReturnType<typeof filterOf>;
+
+  constructor(private readonly work: Choosing) {
+    this.holds = filterOf(SHOT_TABLE, work.shape);
+  }
+
+  /** Writes each video's choice, and gives the rows of the table: all shots, before --where. */
+  async *choose(writer: ChoiceWriter): AsyncGenerator<Cells[]> {
+    const { looked, shape, held = [], signal } = this.work;
+    for await (const [id, keys] of held) if (keys.length > 0) this.held.set(id, keys.map(framesIn).join());
+    const videos = [...new Set([...looked.keys(), ...this.held.keys()])].sort(compareText);
+    const mayHave = (id: string, rank: number): boolean =>
+      looked.has(id) ? rank === Rank.Other || (rank === Rank.Cut && this.held.has(id)) : rank === Rank.Kept;
+    const rowsOf = (id: string, rank: number): Ranked[] => (mayHave(id, rank) ? this.lookUp(id).ranked : []);
+    const complete = await findOriginals(videos, rowsOf, shape.against, signal);
+    for (let from = 0; from < videos.length; from += VIDEOS_AT_ONCE) {
+      signal?.throwIfAborted();
+      const block = videos.slice(from, from + VIDEOS_AT_ONCE);
+      const table: Cells[] = [];
+      const choices = await mapLimited(
+        block.map((id) => [id, this.chooseRows(id, complete, table)] as const),
+        FILE_CONCURRENCY,
+        ([id, choice]) => this.annotate(id, choice),
+      );
+      for (const [i, choice] of choices.entries()) await writer.add(block[i], choice);
+      yield table;
+    }
+  }
+
+  /** A video's shots that are long enough, and its clips that are in the output. */
+  private lookUp(id: string): { ranked: Ranked[]; short: number; before?: Choice; cut: Row[] } {
+    const { looked, findings, shape, earlier } = this.work;
+    const held = new Set(this.held.get(id)?.split(','));
+    const before = earlier?.read(id);
+    const cut = [...(before?.rows ?? []), ...(before?.spare ?? [])]
+      .filter((row) => held.has(framesIn(row.id)))
+      .sort((a, b) => a.start_frame - b.start_frame);
+    const entry = looked.get(id)?.entry;
+    if (!entry) {
+      if (cut.length < held.size) throw refuseLoss([id], 'the job has lost its list of their shots');
+      return { ranked: cut.map((row) => [row, Rank.Kept]), short: 0, before, cut };
+    }
+    // One that was cut as a duplicate keeps its place, so that a rerun gives what a first run does.
+    const originals = new Set(cut.flatMap((row) => (row.duplicate_of === null ? row.id : [])));
+    const found = SHOT_TABLE.rowsOf(entry, findings);
+    const ranked = found
+      .filter(({ duration }) => duration >= (shape.minSeconds ?? 0))
+      .map(({ video: _video, ...row }): Ranked => {
+        row.id = keyOfShot(id, row.start_frame, row.end_frame);
+        return [row, originals.has(row.id) ? Rank.Cut : Rank.Other];
+      });
+    return { ranked, short: found.length - ranked.length, before, cut };
+  }
+
+  private chooseRows(id: string, complete: (one: Ranked) => void, table: Cells[]): Choice {
+    const { counts, summary } = this;
+    const { ranked, short, before, cut } = this.lookUp(id);
+    for (const one of ranked) complete(one);
+    const all = ranked.map(([row]) => row);
+    const { annotation, sidecars } = before ?? {};
+    const { video, entry } = this.work.looked.get(id) ?? {};
+    if (!video || !entry) {
+      this.kept += all.length;
+      return { rows: all, annotation, sidecars, spare: [] };
+    }
+    const name = publicNameOf(video);
+    const rows = all.filter((row) => {
+      const cells = { ...row, video: name };
+      table.push(cells);
+      try {
+        return this.holds?.(cells) ?? true;
+      } catch (error) {
+        throw concerning(`--where failed on a shot of ${name}`, error);
+      }
+    });
+    counts.found += all.length + short;
+    counts.belowMinSeconds += short;
+    counts.duplicates += all.filter((row) => row.duplicate_of !== null).length;
+    counts.chosen += rows.length;
+    counts.videosWithoutClips += Number(rows.length === 0 && entry.error === undefined);
+    summary.filteredRows += all.length - rows.length;
+    summary.isPassing ||= isUnversioned(video);
+    const keys = new Set(rows.map((row) => row.id));
+    const failure = entry.error === undefined ? undefined : { damage: entry.error, isTransient: entry.isTransient };
+    return { rows, annotation, sidecars, failure, spare: cut.filter((row) => !keys.has(row.id)) };
+  }
+
+  /** Sidecars are read here, and not when a clip is cut, since they may go with their video. */
+  private async annotate(id: string, choice: Choice): Promise<Choice> {
+    const video = this.work.looked.get(id)?.video;
+    const sidecars = shortHash(JSON.stringify([video?.sidecars, video?.folderClass !== undefined]));
+    try {
+      if (video && choice.rows.length > 0 && sidecars !== choice.sidecars) {
+        const { caption, label, meta } = await readAnnotation(video);
+        choice = { ...choice, sidecars, annotation: { caption, label: video.folderClass ? undefined : label, meta } };
+      }
+    } catch (error) {
+      const { blame, message: damage, isTransient } = faultOf(error);
+      if (blame !== 'input') throw concerning(video!.source, error);
+      choice = { ...choice, failure: { damage, isTransient } };
+    }
+    this.summary.hasBroken ||= choice.failure !== undefined;
+    this.summary.isPassing ||= choice.failure?.isTransient === true;
+    return choice;
+  }
+}
+
+/** Broken videos fail when they are to be cut, each by its name, so they do not count as a lack here. */
+function assertSomeLeft({ counts, summary, kept }: Chooser): void {
+  if (counts.chosen + kept > 0) return;
+  const causes = Object.entries({ '--min-seconds': counts.belowMinSeconds, '--where': summary.filteredRows })
+    .filter(([, shots]) => shots > 0)
+    .map(([flag, shots]) => `${flag} dropped ${countOf(shots, 'shots')}`);
+  if (causes.length > 0) throw new Error(`no shot is left: ${causes.join(', and ')}`);
+  if (!summary.hasBroken) throw new Error('no shot was found in any video');
+}
+
+/** Writes the choice to `files.choice`, and all shots to `files.table`. It fails if no shot is left. */
+export async function writeChoice(
+  work: Choosing,
+  files: { choice: string; table?: string; fsync: boolean },
+  facts: Pick<Summary, 'version' | 'runId' | 'isPassing'>,
+): Promise<void> {
+  const chooser = new Chooser(work);
+  const writer = await ChoiceWriter.open(files.choice, files.fsync);
+  try {
+    const blocks = chooser.choose(writer);
+    if (files.table === undefined) while (!(await blocks.next()).done);
+    else await writeTable(blocks, SHOT_TABLE.columns, 'parquet', await openPlainFile(files.table, files.fsync));
+    assertSomeLeft(chooser);
+    await writer.commit({ ...chooser.summary, ...facts, isPassing: facts.isPassing || chooser.summary.isPassing });
+  } catch (error) {
+    await writer.abort();
+    throw error;
+  }
+}
