@@ -144,11 +144,18 @@ async function extractClips(given: ClipsOptions): Promise<ClipsReport> {
   const report = await extraction.run(async () => {
     const labels = { file: classes, onClasses: (names: string[]) => (found.classes = names) };
     if (options.shots) return (await import('../extract/shots/plan.js')).planShots(extraction, options, labels, found);
-    if (manifest === undefined)
-      return extraction.planVideos(labels);
+    if (manifest === undefined) return extraction.planVideos(labels);
     const splitOutput = hasSplits(output) ? output : undefined;
     const rows = { columns, videoRoot, videoTemplate, skipBadLines, clampEnd, header, labelFromFolder };
-    const request = { manifest, ...rows, where: options.where, trimBars: options.trimBars, classes, splitOutput, cwd: process.cwd() };
+    const request = {
+      manifest,
+      ...rows,
+      where: options.where,
+      trimBars: options.trimBars,
+      classes,
+      splitOutput,
+      cwd: process.cwd(),
+    };
     return planManifestWork(extraction, request, options, found);
   });
   return { ...report, ...(extraction.tally.sums.clipSums ?? noClips()), ...found, presetFlags: flags };

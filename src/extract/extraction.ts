@@ -164,8 +164,11 @@ export class Extraction {
   }
 
   /** Finds the videos that the options name. `labels.file` is the value of --classes. */
-  async planVideos(labels?: { file?: string; onClasses(names: string[]): void }, shots?: ShotSearch): Promise<() => Promise<JobReport>> {
-    const { options, settings, archive, folder, executor, folderKind } = this;
+  async planVideos(
+    labels?: { file?: string; onClasses(names: string[]): void },
+    shots?: ShotSearch,
+  ): Promise<() => Promise<JobReport>> {
+    const { options, settings, archive, folder, executor } = this;
     const inputs = { ...videoRequestOf(options), classes: labels?.file, namesFrom: shots?.namesFrom };
     let copies: string | undefined;
     let classes: Classes | undefined;
@@ -199,7 +202,10 @@ export class Extraction {
     if (folder === undefined) {
       markUncaptioned([videos]);
       return () =>
-        this.toArchives([{ output: archive!, groups: shots?.search(videos) ?? [videos] }], streams.length > 0 ? undefined : videos.length);
+        this.toArchives(
+          [{ output: archive!, groups: shots?.search(videos) ?? [videos] }],
+          streams.length > 0 ? undefined : videos.length,
+        );
     }
     const needsStdin = streams.some(({ name }) => locate(name).isStdio) || undefined;
     const { overwrite, onNotice } = options;
@@ -258,7 +264,11 @@ export class Extraction {
     return { ...report, items };
   }
 
-  async toJob(kind: ExtractKind, work: Pick<JobSpec, 'inputs' | 'needsStdin' | 'phases'>, cache?: object): Promise<JobReport> {
+  async toJob(
+    kind: ExtractKind,
+    work: Pick<JobSpec, 'inputs' | 'needsStdin' | 'phases'>,
+    cache?: object,
+  ): Promise<JobReport> {
     const { output, settings, executor, tuning, tally } = this;
     const onFailedParts = (source: string, result: ItemResult, failures: Failure[]): void =>
       tally.addItem(source, result, false, failures);
@@ -268,7 +278,9 @@ export class Extraction {
     const early = this.options.dryRun ? before : 0;
     const after = work.phases.slice(cutting + 1).flat().length;
     const others = { total: isShare ? early : before + after, done: early, alreadyDone: early };
-    const progress = kind.watch?.(work.phases[0], executor, this.options) ?? new VideoProgress(kind, work.phases[0], executor, this.options);
+    const progress =
+      kind.watch?.(work.phases[0], executor, this.options) ??
+      new VideoProgress(kind, work.phases[0], executor, this.options);
     const onResult = (item: Item, stored: unknown, isEarlier: boolean): void => {
       if (isEarlier) progress.addEarlier(item);
       const result = kind.summarize(item, stored);
@@ -286,7 +298,8 @@ export class Extraction {
       { ...this.options, onProgress: progress.onProgress },
     );
     const total = report.items.total - others.total;
-    const less = (name: 'done' | 'alreadyDone'): number => Math.max(0, Math.min(total, report.items[name] - others[name]));
+    const less = (name: 'done' | 'alreadyDone'): number =>
+      Math.max(0, Math.min(total, report.items[name] - others[name]));
     return { ...report, items: { ...report.items, total, done: less('done'), alreadyDone: less('alreadyDone') } };
   }
 }

@@ -285,8 +285,9 @@ async function readParts(
       );
   }
   const stream = parts.find((_, i) => files[i].version === undefined);
-  const misread = parts.filter(({ reader, filter, location }) =>
-    [reader, filter].filter((one) => one?.mustStartOver((stream?.location ?? location).label, !stream)).length > 0,
+  const misread = parts.filter(
+    ({ reader, filter, location }) =>
+      [reader, filter].filter((one) => one?.mustStartOver((stream?.location ?? location).label, !stream)).length > 0,
   );
   return misread.length > 0 ? readParts(parts, newCollector, most, control) : { collector, files };
 }

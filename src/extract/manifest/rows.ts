@@ -17,7 +17,10 @@ import { ListColumns } from './list-columns.js';
 import { rangesIn } from './ranges.js';
 import { columnsInTemplate, fillTemplate, folderNameOf, locateVideo } from './video-paths.js';
 
-export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'> & { labelFromFolder?: boolean; trimBars?: boolean };
+export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'> & {
+  labelFromFolder?: boolean;
+  trimBars?: boolean;
+};
 
 interface ListedRow extends Omit<ListedVideo, 'clips'> {
   clips: (Omit<ListedClip, 'meta'> & { meta: Record<string, unknown>; split?: string })[];

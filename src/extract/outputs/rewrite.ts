@@ -11,23 +11,34 @@ import { identityOf, isGone, isStream, isUnversioned, rangeOf, type Video } from
 import { type Held, heldOf, type OldShard, ShardContents, versionLetters } from './contents.js';
 import { refuseUncopyable, type ShardData } from './earlier.js';
 import { type ShardWork, storeShard } from './one-shard.js';
+import { divideClips, joinParts } from './partial-copy.js';
 import { recover } from './recovery.js';
 import { type Extracted, extractInOrder, type Gathering } from './samples.js';
 
 /** A manifest's link that has no version is taken to be unchanged, since there may be millions. */
+const isSameVideo = (video: Video, held: Held): boolean =>
+  held.version === versionLetters(video) && (video.identity !== undefined || !isUnversioned(video));
+
 function isUnchanged(video: Video, held: Held): boolean {
-  if (held.version !== versionLetters(video)) return false;
-  if (video.identity === undefined && isUnversioned(video)) return false;
+  if (!isSameVideo(video, held)) return false;
   if (!video.clips) return true;
   const ranges = new Set(held.clips?.map(([, range]) => range));
   return video.clips.every((clip) => ranges.has(rangeOf(clip)));
 }
 
-/** Adds to `copies` the videos that can be taken from `old`, and to `known` all that have samples there. */
+/** What old shards have of the videos. */
+interface Found {
+  copies: Map<Video, Extracted>;
+  /** For those of which only some clips can be copied: those, and the video with the rest. */
+  parts: Map<Video, [old: Extracted, fresh: Video]>;
+  /** All that have samples there. */
+  known: Set<Video>;
+}
+
 async function copyFrom(
   old: OldShard,
   videos: readonly Video[],
-  { copies, known }: { copies: Map<Video, Extracted>; known: Set<Video> },
+  { copies, parts, known }: Found,
   work: ShardWork,
 ): Promise<void> {
   const byIdentity = new Map(old.videos.map((held) => [held.identity, held]));
@@ -38,7 +49,7 @@ async function copyFrom(
     const isSettled = video.clips !== undefined && old.name !== undefined && isUnchanged(video, held);
     return { video, held, isLost: !isSettled && (await isGone(video)) };
   });
-  const wanted = looks.filter(({ video, held, isLost }) => isLost || isUnchanged(video, held));
+  const wanted = looks.filter(({ video, held, isLost }) => isLost || isSameVideo(video, held));
   const { name, label } = old;
   const helds = wanted.map(({ held }) => held);
   const reading = { ...work, signal: work.run.signal };
@@ -47,6 +58,12 @@ async function copyFrom(
   const lost: string[] = [];
   for (const { video, held } of looks) if (!held.isEmpty) known.add(video);
   for (const { video, held, isLost } of wanted) {
+    if (!isLost && !isUnchanged(video, held)) {
+      const [some, rest] = divideClips(video, held);
+      const part = some.clips!.length > 0 ? recovered?.get(held)?.asExtracted(some, false) : undefined;
+      if (part) parts.set(video, [part, rest]);
+      continue;
+    }
     const copy = recovered?.get(held)?.asExtracted(video, isLost);
     if (copy) copies.set(video, copy);
     else if (isLost && !held.isEmpty && !recovered?.has(held)) lost.push(video.source);
@@ -56,17 +73,18 @@ async function copyFrom(
 
 async function* inOrder(
   videos: readonly Video[],
-  { copies, known }: { copies: Map<Video, Extracted>; known: Set<Video> },
+  { copies, parts, known }: Found,
   work: ShardWork,
 ): AsyncGenerator<Extracted> {
   const decoded = extractInOrder(
-    videos.filter((video) => !copies.has(video)),
+    videos.filter((video) => !copies.has(video)).map((video) => parts.get(video)?.[1] ?? video),
     work,
   );
   try {
-    for (const video of copies.size + known.size > 0 ? videos : []) {
+    for (const video of copies.size + parts.size + known.size > 0 ? videos : []) {
       const copy = copies.get(video);
-      const next = copy ?? ((await decoded.next()).value as Extracted);
+      let next = copy ?? ((await decoded.next()).value as Extracted);
+      if (!copy && parts.has(video)) next = await joinParts(video, parts.get(video)![0], next);
       if (copy && !copy.annotation)
         await readAnnotation(video).then(
           (annotation) => (copy.annotation = annotation),
@@ -94,7 +112,7 @@ export async function writeShard(
   const shard = Number(item.id);
   const contents = new ShardContents(run, output);
   const old = await contents.find(shard);
-  const found = { copies: new Map<Video, Extracted>(), known: new Set<Video>() };
+  const found: Found = { copies: new Map(), parts: new Map(), known: new Set() };
   for (const source of [old, from === undefined ? undefined : await contents.find(from)])
     if (source) await copyFrom(source, videos, found, work);
 

@@ -40,7 +40,12 @@ const forCutting = (run: Run): Run => ({ ...run, job: cuttingOf(run.job) });
 const looking = shotsKind as JobKind;
 
 /** The whole job's phases, from those that cut. The table's version holds all that it is made from. */
-export async function planSearch(cutter: Cutter, cutting: Item[][], shape: Shape, cache: ShotsCache): Promise<Item[][]> {
+export async function planSearch(
+  cutter: Cutter,
+  cutting: Item[][],
+  shape: Shape,
+  cache: ShotsCache,
+): Promise<Item[][]> {
   const videos = cutting[0].flatMap((item) => cutter.videosOf(item));
   const looks = videos.flatMap(({ id, source, version, cost, data, isGone }) =>
     isGone ? [] : { id: LOOK + id, source, version, cost, data },
@@ -50,13 +55,19 @@ export async function planSearch(cutter: Cutter, cutting: Item[][], shape: Shape
     shortHash(JSON.stringify([id, source, version, sidecars, isGone])),
   );
   const version = (cache.tableVersion = shortHash(JSON.stringify([shape, againstVersions, hashes.sort()])));
-  const table: TableItem = { id: TABLE, source: 'the table of shots', version, cost: 1, data: { shape, againstVersions } };
+  const table: TableItem = {
+    id: TABLE,
+    source: 'the table of shots',
+    version,
+    cost: 1,
+    data: { shape, againstVersions },
+  };
   return [looks, [table], ...cutting];
 }
 
 async function makeTable(cutter: Cutter, { version, data }: TableItem, run: Run, workspace: Workspace): Promise<void> {
   const { job, signal, tuning } = run;
-  const { scratch, fsync } = workspace;
+  const { scratch, fsync = true } = workspace;
   await pruneFindings(job, workspace);
   const entries = new Map(
     (await readResults<unknown, InputResult>(run, 0)).map(({ item, result }) => [item.id, result.entries[0]]),
@@ -124,7 +135,9 @@ const triesBroken = ({ tuning }: Run): boolean => (tuning as ExtractTuning).onEr
 /** Whether this run is yet to make the table again, since a second look at some video may find something else. */
 function isTableDue(run: Run): boolean {
   const summary = summaryOf(run);
-  return summary?.runId !== run.tuning.runId && (!summary || summary.isPassing || (summary.hasBroken && triesBroken(run)));
+  return (
+    summary?.runId !== run.tuning.runId && (!summary || summary.isPassing || (summary.hasBroken && triesBroken(run)))
+  );
 }
 
 export function afterShots(cutter: Cutter): ExtractKind {

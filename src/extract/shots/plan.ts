@@ -40,7 +40,8 @@ export async function planShots(
   const shape: Shape = { minSeconds, where };
   filterOf(SHOT_TABLE, shape);
   const table = folder === undefined ? null : tablePathOf({ folder });
-  for (const name of new Set(options.against)) (shape.against ??= []).push(await checkAgainst(name, table ?? '', signal));
+  for (const name of new Set(options.against))
+    (shape.against ??= []).push(await checkAgainst(name, table ?? '', signal));
   const report = ({ counts, filteredRows }: Summary): void =>
     void Object.assign(found, { shots: { ...counts, table }, filteredRows });
   const onChosen = (summary: Summary): void => {
@@ -52,7 +53,11 @@ export async function planShots(
   const work = await extraction.planVideos(labels, {
     namesFrom: chooseBase(videoRequestOf(options), folder),
     search: (videos) => searchVideos(videos, { settings, tuning, shape, temp, onChosen, signal, onNotice, onProgress }),
-    plan: async (cutting) => ({ kind: afterShots(cutter), phases: await planSearch(cutter, cutting, shape, cache), cache }),
+    plan: async (cutting) => ({
+      kind: afterShots(cutter),
+      phases: await planSearch(cutter, cutting, shape, cache),
+      cache,
+    }),
   });
   return async () => {
     const done = await work();

@@ -41,7 +41,9 @@ export class ShotsProgress {
     const total = this.executor.at === 'here' ? Math.max(videos, done + failed) : undefined;
     const isSearching = searched < videos && done + failed === 0;
     this.control.onProgress?.(
-      isSearching ? { unit: 'videos searched', done: searched, failed: 0, total } : { unit: 'videos', done, failed, total },
+      isSearching
+        ? { unit: 'videos searched', done: searched, failed: 0, total }
+        : { unit: 'videos', done, failed, total },
     );
   }
 }

@@ -102,8 +102,8 @@ export async function startVideoPool<Service>(
     },
     async inTurn({ video, copy, error }, signal, decode) {
       if (error) throw error;
-      if (video.data.kind === 'unreadable') 
- throw new FaultError({ blame: 'input', message: video.data.damage, isTransient: video.data.isTransient });
+      if (video.data.kind === 'unreadable')
+        throw new FaultError({ blame: 'input', message: video.data.damage, isTransient: video.data.isTransient });
       return videoSlots(() => {
         signal?.throwIfAborted();
         return decode();
