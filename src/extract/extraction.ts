@@ -168,7 +168,7 @@ export class Extraction {
     labels?: { file?: string; onClasses(names: string[]): void },
     shots?: ShotSearch,
   ): Promise<() => Promise<JobReport>> {
-    const { options, settings, archive, folder, executor } = this;
+    const { options, settings, archive, folder, executor, folderKind } = this;
     const inputs = { ...videoRequestOf(options), classes: labels?.file, namesFrom: shots?.namesFrom };
     let copies: string | undefined;
     let classes: Classes | undefined;
@@ -289,7 +289,7 @@ export class Extraction {
         others.total += Number(isShare);
         others.done++;
         others.alreadyDone += Number(isEarlier);
-        kind.finishSums?.(tally.sums, stored);
+        if (isCut(item)) kind.finishSums?.(tally.sums, stored);
       }
     };
     const request = { kind, folder: this.folder!, spec: { output, settings, ...work }, executor, tuning, onResult };

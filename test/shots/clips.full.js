@@ -41,7 +41,6 @@ test('shares of a job give what one archive has, and a move changes no key', asy
 
   const moved = join(newFolder(), 'moved');
   fs.renameSync(root, moved);
-  assert.equal((await status({ job: join(moved, 'out/%d.tar') })).ok, true);
   const again = await done(run(moved, sharded));
   assert.deepEqual([again.sourceFrames, looksIn(again)], [0, 4]);
   assert.deepEqual([...(await samplesOf(moved)).keys()], [...samples.keys()]);

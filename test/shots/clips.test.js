@@ -82,15 +82,16 @@ test('the file of chosen shots finds each of its videos, and no other', () => {
   const path = join(newFolder(), 'choice');
   return fc.assert(
     fc.asyncProperty(fc.uniqueArray(fc.string({ unit: 'grapheme' }), { minLength: 1 }), async ([absent, ...ids]) => {
-      const choiceOf = (id) => ({ rows: [], spare: [], annotation: { caption: id } });
+      const choiceOf = (id) => ({ video: id, rows: [], spare: [] });
       const writer = await ChoiceWriter.open(path, false);
-      for (const id of ids) await writer.add(id, choiceOf(id));
+      for (const id of ids) await writer.add(choiceOf(id));
       await writer.commit({ version: 'v' });
       const file = ChoiceFile.open(path);
       assert.deepEqual(
         [absent, ...ids].map((id) => file.read(id)),
         [undefined, ...ids.map(choiceOf)],
       );
+      assert.deepEqual([...file.videos()].sort(), ids.toSorted());
       file.close();
       fs.truncateSync(path, fs.statSync(path).size - 20);
       assert.equal(ChoiceFile.open(path), undefined);

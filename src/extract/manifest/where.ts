@@ -84,5 +84,8 @@ export class RowFilter {
   }
 }
 
-/** A missing cell is null, and so is what pandas writes for one. */
-const plain = (cell: unknown): unknown => (cell === undefined || Number.isNaN(cell) ? null : cell);
+/** A missing cell is null, and so is what pandas writes for one. Parquet gives even small integers as bigints. */
+function plain(cell: unknown): unknown {
+  if (typeof cell === 'bigint') return Number.isSafeInteger(Number(cell)) ? Number(cell) : String(cell);
+  return cell === undefined || Number.isNaN(cell) ? null : cell;
+}

@@ -46,7 +46,7 @@ async function copyFrom(
   const looks = await mapLimited(own, FILE_CONCURRENCY, async (video) => {
     const held = byIdentity.get(identityOf(video))!;
     // A listed clip needs nothing more of its video, so that is not asked for.
-    const isSettled = video.clips !== undefined && old.name !== undefined && isUnchanged(video, held);
+    const isSettled = video.clips !== undefined && !video.isGone && old.name !== undefined && isUnchanged(video, held);
     return { video, held, isLost: !isSettled && (await isGone(video)) };
   });
   const wanted = looks.filter(({ video, held, isLost }) => isLost || isSameVideo(video, held));

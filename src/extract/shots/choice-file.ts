@@ -21,6 +21,8 @@ export type Row = Omit<ShotRow, 'video'>;
 
 /** What becomes of one video. */
 export interface Choice {
+  /** Its id. */
+  video: string;
   rows: Row[];
   /** What its sidecars say, and a hash of their versions. */
   annotation?: Annotation;
@@ -57,10 +59,10 @@ export class ChoiceWriter {
     return new ChoiceWriter(new BufferedWriter(sink));
   }
 
-  async add(id: string, choice: Choice): Promise<void> {
+  async add(choice: Choice): Promise<void> {
     const line = Buffer.from(`${JSON.stringify(choice)}\n`);
     const stamp = hashOf(JSON.stringify([choice.rows, choice.annotation, choice.failure]));
-    this.entries.push(hashOf(id) + stamp + field(this.writer.length) + field(line.length));
+    this.entries.push(hashOf(choice.video) + stamp + field(this.writer.length) + field(line.length));
     await this.writer.write(line);
   }
 
@@ -104,21 +106,34 @@ export class ChoiceFile {
 
   read(id: string): Choice | undefined {
     const entry = this.entryOf(id);
-    if (entry === undefined) return undefined;
-    const [offset, size] = [entry.slice(2 * FIELD, 3 * FIELD), entry.slice(3 * FIELD)].map(Number);
-    return parseJson<Choice>(readAt(this.fd, offset, size).toString());
+    return entry === undefined ? undefined : this.lineOf(entry);
+  }
+
+  *videos(): Generator<string> {
+    for (let place = 0; place < this.summary.videos; place++) {
+      const choice = this.lineOf(this.entryAt(place));
+      if (choice) yield choice.video;
+    }
   }
 
   close(): void {
     closeSync(this.fd);
   }
 
+  private entryAt(place: number): string {
+    return readAt(this.fd, this.indexEnd - (this.summary.videos - place) * ENTRY, ENTRY).toString();
+  }
+
+  private lineOf(entry: string): Choice | undefined {
+    const [offset, size] = [entry.slice(2 * FIELD, 3 * FIELD), entry.slice(3 * FIELD)].map(Number);
+    return parseJson<Choice>(readAt(this.fd, offset, size).toString());
+  }
+
   private entryOf(id: string): string | undefined {
     const wanted = hashOf(id);
-    const { videos } = this.summary;
-    for (let low = 0, high = videos; low < high;) {
+    for (let low = 0, high = this.summary.videos; low < high;) {
       const middle = (low + high) >>> 1;
-      const entry = readAt(this.fd, this.indexEnd - (videos - middle) * ENTRY, ENTRY).toString();
+      const entry = this.entryAt(middle);
       if (entry.startsWith(wanted)) return entry;
       if (entry < wanted) low = middle + 1;
       else high = middle;

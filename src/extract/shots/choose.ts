@@ -63,11 +63,11 @@ class Chooser {
       const block = videos.slice(from, from + VIDEOS_AT_ONCE);
       const table: Cells[] = [];
       const choices = await mapLimited(
-        block.map((id) => [id, this.chooseRows(id, complete, table)] as const),
+        block.map((id) => this.chooseRows(id, complete, table)),
         FILE_CONCURRENCY,
-        ([id, choice]) => this.annotate(id, choice),
+        (choice) => this.annotate(choice),
       );
-      for (const [i, choice] of choices.entries()) await writer.add(block[i], choice);
+      for (const choice of choices) await writer.add(choice);
       yield table;
     }
   }
@@ -106,7 +106,7 @@ class Chooser {
     const { video, entry } = this.work.looked.get(id) ?? {};
     if (!video || !entry) {
       this.kept += all.length;
-      return { rows: all, annotation, sidecars, spare: [] };
+      return { video: id, rows: all, annotation, sidecars, spare: [] };
     }
     const name = publicNameOf(video);
     const rows = all.filter((row) => {
@@ -127,12 +127,12 @@ class Chooser {
     summary.isPassing ||= isUnversioned(video);
     const keys = new Set(rows.map((row) => row.id));
     const failure = entry.error === undefined ? undefined : { damage: entry.error, isTransient: entry.isTransient };
-    return { rows, annotation, sidecars, failure, spare: cut.filter((row) => !keys.has(row.id)) };
+    return { video: id, rows, annotation, sidecars, failure, spare: cut.filter((row) => !keys.has(row.id)) };
   }
 
   /** Sidecars are read here, and not when a clip is cut, since they may go with their video. */
-  private async annotate(id: string, choice: Choice): Promise<Choice> {
-    const video = this.work.looked.get(id)?.video;
+  private async annotate(choice: Choice): Promise<Choice> {
+    const video = this.work.looked.get(choice.video)?.video;
     const sidecars = shortHash(JSON.stringify([video?.sidecars, video?.folderClass !== undefined]));
     try {
       if (video && choice.rows.length > 0 && sidecars !== choice.sidecars) {

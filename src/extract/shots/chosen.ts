@@ -41,7 +41,8 @@ function clipsOf(video: Video, rows: readonly Row[], { annotation = {} }: Choice
 }
 
 /** A video that the search found broken fails with that cause when its turn comes, as it would without --shots. */
-export async function withShots(video: Video, file: ChoiceFile, settings: object): Promise<Video> {
+export async function withShots(planned: Video, file: ChoiceFile, settings: object): Promise<Video> {
+  const video = { ...planned, sidecars: undefined }; // the choice has what they say
   const trimsBars = 'trimBars' in settings && settings.trimBars === true;
   const choice = file.read(video.id);
   if (!choice && video.isGone) return { ...video, clips: [] };
@@ -50,11 +51,11 @@ export async function withShots(video: Video, file: ChoiceFile, settings: object
   if (!failure) return { ...video, clips: clipsOf(video, rows, choice, trimsBars) };
   if (spare.length > 0 && (await isGone(video)))
     return { ...video, isGone: true, clips: clipsOf(video, spare, choice, trimsBars) };
-  return { ...video, version: 'broken', data: { kind: 'unreadable', ...failure }, clips: [] };
+  return { ...video, version: 'broken', data: { kind: 'unreadable', ...failure } };
 }
 
 /** Whether there is anything to do for a video that has its shots. */
-export const hasWork = ({ clips, data }: Video): boolean => clips!.length > 0 || data.kind === 'unreadable';
+export const hasWork = ({ clips }: Video): boolean => clips?.length !== 0;
 
 /** The choice that the job's plan asks for. Undefined while that is still to be made. The caller must close it. */
 export function openChoice({ job, cache }: Run): ChoiceFile | undefined {

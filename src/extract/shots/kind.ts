@@ -4,10 +4,11 @@ import { existsSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
 import { flushToDisk, removeIfEmpty, removeTree, rename } from '../../io/fs/files.js';
+import { sumOf } from '../../io/lists.js';
 import { readResults } from '../../job/run/survey.js';
 import { shortHash } from '../../job/store/folder.js';
-import { readPhase } from '../../job/store/plan.js';
-import type { Item, JobKind, Run, Runner, Workspace } from '../../job/types.js';
+import { countItems, ranksOf, readPhase } from '../../job/store/plan.js';
+import type { Item, Job, JobKind, Run, Runner, Workspace } from '../../job/types.js';
 import type { ExtractKind } from '../kind-types.js';
 import type { ExtractTuning } from '../settings.js';
 import { isUnversioned, type Video } from '../sources/video.js';
@@ -26,8 +27,8 @@ export interface Cutter {
   kind: ExtractKind;
   /** Of an item of its first phase. */
   videosOf(item: Item): Video[];
-  /** For every video that has clips in the output, and is to keep them if it is gone. */
-  listHeld(run: Run): AsyncIterable<HeldKeys>;
+  /** For every video that has clips in the output, and is to keep them. `known` are those of the last table. */
+  listHeld(run: Run, known: Iterable<[id: string, isPlanned: boolean]>): AsyncIterable<HeldKeys>;
 }
 
 type TableItem = Item<{ shape: Shape; againstVersions: (string | undefined)[] }>;
@@ -81,7 +82,10 @@ async function makeTable(cutter: Cutter, { version, data }: TableItem, run: Run,
   await removeTree(dirname(building));
   mkdirSync(building, { recursive: true });
   const earlier = ChoiceFile.open(choicePathOf(job));
-  const held = cutter.listHeld(forCutting(run));
+  function* known(): Generator<[string, boolean]> {
+    for (const id of earlier?.videos() ?? []) yield [id, looked.has(id)];
+  }
+  const held = cutter.listHeld(forCutting(run), known());
   const files = { choice: join(building, 'choice'), table: join(building, 'table'), fsync };
   const facts = { version, runId: tuning.runId, isPassing: data.againstVersions.some((own) => !own) };
   try {
@@ -101,14 +105,18 @@ async function startRunner(cutter: Cutter, run: Run): Promise<Runner> {
   // A broken video is a finding, so that it holds up no other.
   const tuning = { ...run.tuning, onError: 'skip' };
   const { onLooked } = run.cache as Partial<ShotsProgress['cache']>;
-  const search = await looking.start({ ...run, tuning, cache: { onVideo: onLooked } });
+  // Each runner sizes its pool by the job's items.
+  const { job } = run;
+  const looks = sumOf(ranksOf(job.plan.phases[0]), (rank) => countItems(job, rank));
+  const withItems = (itemCount: number): Job => ({ ...job, plan: { ...job.plan, itemCount } });
+  const search = await looking.start({ ...run, job: withItems(looks + 1), tuning, cache: { onVideo: onLooked } });
   const searchSlots = pLimit(search.concurrency);
   let ending: Promise<void> | undefined;
   const endSearch = (): Promise<void> => (ending ??= search.close!());
   let cutting: Promise<{ runner: Runner; slots: ReturnType<typeof pLimit> }> | undefined;
   const startCutting = async (): NonNullable<typeof cutting> => {
     await endSearch();
-    const runner = await cutter.kind.start(forCutting(run));
+    const runner = await cutter.kind.start(forCutting({ ...run, job: withItems(job.plan.itemCount - looks - 1) }));
     return { runner, slots: pLimit(runner.concurrency) };
   };
   return {

@@ -18,6 +18,7 @@ import { type ShotsCache, summaryOf, tablePathOf } from './chosen.js';
 import { afterShots, planSearch } from './kind.js';
 import { chooseBase } from './names.js';
 import { searchVideos } from './to-archive.js';
+import { TO_FOLDER } from './to-folder.js';
 import { TO_SHARDS } from './to-shards.js';
 
 export interface ShotSearch {
@@ -48,7 +49,7 @@ export async function planShots(
     report(summary);
     tally.made += summary.counts.videosWithoutClips;
   };
-  const cutter = TO_SHARDS;
+  const cutter = extraction.folderKind ? TO_FOLDER : TO_SHARDS;
   const cache: ShotsCache = {};
   const work = await extraction.planVideos(labels, {
     namesFrom: chooseBase(videoRequestOf(options), folder),

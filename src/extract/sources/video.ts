@@ -162,7 +162,7 @@ export async function versionOfVideo(video: Video): Promise<string | undefined> 
 export async function isGone(video: Video): Promise<boolean> {
   if (video.isGone || video.version === UNREADABLE) return true;
   // A manifest's video has just been looked at.
-  if (video.identity !== undefined && !isUnversioned(video) && !isMember(video)) return false;
+  if (video.clips && video.identity !== undefined && !isUnversioned(video) && !isMember(video)) return false;
   try {
     if (isMember(video)) return !(await indexOf(archiveOf(video))).find(video.data.member);
     const version = await versionOfVideo(video);
