@@ -5,7 +5,7 @@ import { withRanges } from '../../io/bytes/ranges.js';
 import { badInput, faultOf } from '../../io/faults.js';
 import { breaksOnlyAtJoins } from '../container/truncation.js';
 import { spanOf, type VideoBytes } from '../decoder.js';
-import { MIN_SEEK_SECONDS, type SoundReader } from './reader.js';
+import { CAN_SEEK, MIN_SEEK_SECONDS, type SoundReader } from './reader.js';
 import { Recording, refuseLongWav } from './recording.js';
 import { type PcmShape, shapeFor } from './track.js';
 import type { Sound, SoundFormat, SoundTools, Stretch } from './types.js';
@@ -16,8 +16,7 @@ export type { AacPackets, Sound, SoundFormat, SoundTools, Stretch } from './type
 const MAX_AT_ONCE = 32;
 /** A seek must land this long before a stretch, or the stretch is read from the start of the file. */
 const MIN_LEAD_SECONDS = 0.1;
-/** How much sound a transport stream may lose with one of its packets. */
-const MAX_BREAK_SECONDS = 0.5;
+const SILENCE = { rate: 16_000, channels: 1, layout: 'mono' };
 
 async function openReader(tools: SoundTools, source: VideoBytes): Promise<SoundReader | undefined> {
   if (tools.decoder.name === 'libav') return (await import('./libav/reader.js')).openSound(tools, source);
@@ -41,7 +40,7 @@ async function record(reader: SoundReader, recordings: readonly Recording[], sha
   let left = recordings;
   try {
     if (reader.track.rate === 0) throw badInput('its headers do not describe it');
-    if (reader.canSeek) {
+    if (CAN_SEEK.test(reader.container)) {
       await reader.recordEach(recordings, shape);
       left = recordings.filter(
         ({ start, readFrom }) => start > MIN_SEEK_SECONDS && readFrom > start - MIN_LEAD_SECONDS,
@@ -59,6 +58,40 @@ async function record(reader: SoundReader, recordings: readonly Recording[], sha
   } finally {
     for (const recording of recordings) recording.finish();
   }
+}
+
+async function encode(
+  tools: SoundTools,
+  recordings: readonly Recording[],
+  shape: PcmShape,
+  codec: SoundFormat['codec'],
+): Promise<Sound[]> {
+  const { rate, channels } = shape;
+  if (codec === 'wav') return recordings.map(({ path, bytes }) => ({ path, bytes, rate, channels }));
+  const { decoder } = tools;
+  const sounds =
+    decoder.name === 'libav'
+      ? await (await import('./libav/encoder.js')).encodeAll(tools, recordings, shape, codec)
+      : await (
+          await import('./pipe/encoder.js')
+        ).encodeAll({ ...tools, ffmpeg: decoder.ffmpeg }, recordings, shape, codec);
+  for (const { path } of recordings) rmSync(path);
+  return sounds;
+}
+
+/** As `cutSound`, for a video that has none. Hugging Face's loader refuses shards whose samples differ in their fields. */
+export function makeSilence(
+  tools: SoundTools,
+  stretches: readonly Stretch[],
+  format: SoundFormat,
+  scratch: string,
+): Promise<Sound[]> {
+  const shape = shapeFor(SILENCE, format);
+  mkdirSync(scratch, { recursive: true });
+  const recordings = stretches.map(
+    (stretch, i) => new Recording(stretch, shape, join(scratch, `${format.codec}-${i}`)),
+  );
+  return encode(tools, recordings, shape, format.codec);
 }
 
 /**
@@ -92,12 +125,7 @@ export async function cutSound(
         `damaged: ${damage} (--audio none leaves the sound out; --allow-damaged puts silence for what is lost)`,
         'DAMAGED',
       );
-    const { rate, channels } = shape;
-    const made =
-      codec === 'wav'
-        ? recordings.map(({ path, bytes }) => ({ path, bytes, rate, channels }))
-        : await reader.encode(recordings, shape, codec);
-    if (codec !== 'wav') for (const { path } of recordings) rmSync(path);
+    const made = await encode(tools, recordings, shape, codec);
     let next = 0;
     return copies.map((copy) => copy ?? { ...made[next], damage: damages[next++] });
   } finally {
@@ -106,13 +134,14 @@ export async function cutSound(
 }
 
 /** What is wrong with each recording, in words. */
-function judge({ timeline, track }: SoundReader, source: VideoBytes, recordings: Recording[]): (string | undefined)[] {
-  let breaks = timeline.breaks();
-  if (breaks.length > 0 && withRanges(spanOf(source), breaksOnlyAtJoins)) breaks = [];
+function judge(reader: SoundReader, source: VideoBytes, recordings: readonly Recording[]): (string | undefined)[] {
+  // A transport stream counts its packets, which tells a loss from a pause.
+  const gaps = reader.container === 'mpegts' ? reader.timeline.gaps() : [];
+  const losses = gaps.length > 0 && !withRanges(spanOf(source), breaksOnlyAtJoins) ? gaps : [];
   return recordings.map(({ start, end, damage }) => {
-    const cause =
-      damage ?? (breaks.some((time) => time > start - MAX_BREAK_SECONDS && time < end) && 'packets are lost');
+    const isLost = losses.some((loss) => loss.start < end && loss.start + loss.seconds > start);
+    const cause = damage ?? (isLost ? 'packets are lost' : undefined);
     const range = `${Number(start.toFixed(3))} to ${Number(end.toFixed(3))} s`;
-    return cause ? `its ${track.codec} sound cannot be decoded from ${range}: ${cause}` : undefined;
+    return cause && `its ${reader.track.codec} sound cannot be decoded from ${range}: ${cause}`;
   });
 }

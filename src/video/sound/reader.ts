@@ -15,7 +15,8 @@ export const MIN_SEEK_SECONDS = 2;
 export interface SoundReader {
   readonly track: SoundTrack;
   readonly timeline: Timeline;
-  readonly canSeek: boolean;
+  /** libav's name for it. */
+  readonly container: string;
   /**
    * Feeds each recording from a seek and a decoder of its own. Decoders make noise from all that they have seen, so a
    * shared one would let a clip's bytes depend on the other clips.
@@ -25,7 +26,5 @@ export interface SoundReader {
   recordAll(recordings: readonly Recording[], shape: PcmShape): Promise<void>;
   /** The source's own AAC packets, if they are whole and in step. */
   copy?(stretch: Stretch, shape: PcmShape, path: string): Sound | undefined;
-  /** Encodes each finished recording into a file whose name is the recording's and the codec's. */
-  encode(recordings: readonly Recording[], shape: PcmShape, codec: 'aac' | 'flac'): Promise<Sound[]>;
   close(): void;
 }

@@ -1,5 +1,6 @@
 // Puts the sound's timestamps on the clock of the pictures, which starts at the first one and closes up their jumps.
 import { MAX_PAUSE_SECONDS } from '../select/frame-times.js';
+import type { Stretch } from './types.js';
 
 /** Containers that are joined end to end, so that their timestamps jump. */
 export const MAY_JUMP = /^(mpegts|mpeg)$/;
@@ -40,7 +41,8 @@ interface Placed {
 export class Timeline {
   private readonly parts: Part[] = [];
   private readonly runs: Run[] = [];
-  private readonly broken: { run: Run; seconds: number }[] = [];
+  private readonly leaps: { run: Run; from: number; seconds: number }[] = [];
+  private soundStep = NaN;
 
   /** `origin` is the timestamp of the first shown picture. */
   constructor(readonly origin: number) {}
@@ -71,23 +73,21 @@ export class Timeline {
   addSound(seconds: number): void {
     if (Number.isNaN(seconds)) return;
     let run = this.runs.at(-1);
-    if (!run || seconds < run.last - MAX_STEP_BACK || seconds > run.last + MAX_STEP_AHEAD)
+    const step = seconds - (run?.last ?? NaN);
+    if (run && step > 1.5 * this.soundStep && step < MAX_PAUSE_SECONDS)
+      this.leaps.push({ run, from: run.last, seconds: step });
+    if (step > 0) this.soundStep = step;
+    if (!run || step < -MAX_STEP_BACK || step > MAX_STEP_AHEAD)
       this.runs.push((run = { first: seconds, last: seconds, votes: new Map() }));
     run.last = seconds;
     const reel = this.parts.at(-1)?.reel ?? 0;
     run.votes.set(reel, (run.votes.get(reel) ?? 0) + 1);
   }
 
-  /** The demuxer found that bytes of the sound are missing here. */
-  addBreak(): void {
-    const run = this.runs.at(-1);
-    if (run) this.broken.push({ run, seconds: run.last });
-  }
-
-  /** The times of the breaks. */
-  breaks(): number[] {
+  /** Where the sound's timestamps leave out a packet or more. */
+  gaps(): Stretch[] {
     const placed = this.place();
-    return this.broken.map(({ run, seconds }) => timeOf(placed, reelOf(run), seconds));
+    return this.leaps.map(({ run, from, seconds }) => ({ start: timeOf(placed, reelOf(run), from), seconds }));
   }
 
   /** Gives a function that takes the sound's timestamps in order. It gives NaN for sound that has no pictures. */

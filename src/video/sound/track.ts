@@ -40,7 +40,7 @@ export const LAYOUTS: Record<number, { name: string; mask: bigint } | undefined>
 /** In the order of their numbers in a header. */
 export const AAC_RATES = [96_000, 88_200, 64_000, 48_000, 44_100, 32_000, 24_000, 22_050, 16_000, 12_000, 11_025, 8000];
 
-export function shapeFor(track: SoundTrack, format: SoundFormat): PcmShape {
+export function shapeFor(track: PcmShape, format: SoundFormat): PcmShape {
   let rate = format.rate ?? (track.rate || 48_000);
   let channels = format.channels ?? (track.channels || 2);
   if (format.codec !== 'wav') channels = Math.min(channels, 8);

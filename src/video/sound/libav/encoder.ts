@@ -1,12 +1,12 @@
 // Encodes a recording as AAC or FLAC.
 import { closeSync, fstatSync, openSync, writeFileSync, writeSync } from 'node:fs';
 import { readAt, withFile } from '../../../io/fs/files.js';
-import { allocated, type AvFrame, type AvPacket, check, type Libav } from '../../libav/binding.js';
+import { allocated, type AvFrame, type AvPacket, check, type Libav, loadLibav } from '../../libav/binding.js';
 import { NEW_EXTRADATA } from '../../libav/losses.js';
 import { bitRateFor, PACKET_SAMPLES, withoutPadding, writeAac } from '../aac.js';
 import { type Recording, WAV_HEADER_BYTES } from '../recording.js';
 import { LAYOUTS, type PcmShape } from '../track.js';
-import type { Sound } from '../types.js';
+import type { Sound, SoundTools } from '../types.js';
 
 const SampleFormat = { Int16: 1, FloatPlanes: 8 };
 const NATIVE_ORDER = 1;
@@ -82,7 +82,7 @@ function* encode(av: Libav, coder: Coder, recording: Recording, shape: PcmShape)
   }
 }
 
-export function encodeAac(av: Libav, recording: Recording, shape: PcmShape, onProgress: () => void): Sound {
+function encodeAac(av: Libav, recording: Recording, shape: PcmShape, onProgress: () => void): Sound {
   const coder = shape.channels <= 6 && av.Codec.findEncoderByName(FDK.name) ? FDK : AAC;
   function* packets(): Generator<Uint8Array> {
     for (const packet of encode(av, coder, recording, shape)) {
@@ -93,7 +93,7 @@ export function encodeAac(av: Libav, recording: Recording, shape: PcmShape, onPr
   return writeAac(`${recording.path}.aac`, shape, withoutPadding(packets(), coder.delay, recording.samples));
 }
 
-export function encodeFlac(av: Libav, recording: Recording, shape: PcmShape, onProgress: () => void): Sound {
+function encodeFlac(av: Libav, recording: Recording, shape: PcmShape, onProgress: () => void): Sound {
   const path = `${recording.path}.flac`;
   const write = (fd: number): number => {
     writeFileSync(fd, Buffer.concat([FLAC_START], FLAC_START.length + FLAC_START.at(-1)!));
@@ -108,4 +108,15 @@ export function encodeFlac(av: Libav, recording: Recording, shape: PcmShape, onP
     return fstatSync(fd).size;
   };
   return { path, bytes: withFile(path, write, 'w'), rate: shape.rate, channels: shape.channels };
+}
+
+export async function encodeAll(
+  { onProgress }: SoundTools,
+  recordings: readonly Recording[],
+  shape: PcmShape,
+  codec: 'aac' | 'flac',
+): Promise<Sound[]> {
+  const { av, problem } = await loadLibav();
+  if (!av) throw new Error(problem);
+  return recordings.map((recording) => (codec === 'aac' ? encodeAac : encodeFlac)(av, recording, shape, onProgress));
 }

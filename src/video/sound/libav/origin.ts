@@ -9,8 +9,10 @@ import { Demuxer, PacketFlag } from '../../libav/demuxer.js';
 const MAX_REORDERED = 16;
 
 /** NaN unless the packets show it: the first is a keyframe that is shown, and before all others. */
-function statedTicks(demuxer: Demuxer, packet: AvPacket): number {
+function statedTicks(demuxer: Demuxer, packet: AvPacket, isAvi: boolean): number {
   if (!demuxer.read(packet) || packet.flags !== PacketFlag.Key) return NaN;
+  // AVI has one time for each picture. A decoder would add the delay of its B-frames to that.
+  if (isAvi) return ticksOf(packet.dts);
   const ticks = ticksOf(packet.pts);
   for (let count = 0; count < MAX_REORDERED && demuxer.read(packet); count++)
     if (!(ticksOf(packet.pts) >= ticks)) return NaN;
@@ -35,7 +37,7 @@ function decodedTicks(av: Libav, demuxer: Demuxer, packet: AvPacket, onProgress:
   }
 }
 
-export function findOrigin(av: Libav, source: VideoBytes, onProgress: () => void): number {
+export function findOrigin(av: Libav, source: VideoBytes, container: string, onProgress: () => void): number {
   const secondsBy = (ticksIn: (demuxer: Demuxer, packet: AvPacket) => number): number => {
     const demuxer = new Demuxer(av, source);
     const packet = allocated(new av.Packet());
@@ -46,6 +48,6 @@ export function findOrigin(av: Libav, source: VideoBytes, onProgress: () => void
       demuxer.close();
     }
   };
-  const stated = secondsBy(statedTicks);
+  const stated = secondsBy((demuxer, packet) => statedTicks(demuxer, packet, container === 'avi'));
   return Number.isNaN(stated) ? secondsBy((demuxer, packet) => decodedTicks(av, demuxer, packet, onProgress)) : stated;
 }

@@ -10,12 +10,14 @@ import { MAY_JUMP, Timeline } from '../timeline.js';
 import type { PcmShape, SoundTrack } from '../track.js';
 import type { Sound, SoundTools, Stretch } from '../types.js';
 import { Recorder, SoundDecoder } from './decoder.js';
-import { encodeAac, encodeFlac } from './encoder.js';
 import { SoundFile, tickSecondsOf } from './file.js';
 import { findOrigin } from './origin.js';
 
 /** How far a copied packet may play from its own time: half a packet at 44.1 kHz, and Matroska's rounding. */
 const MAX_COPY_ERROR_SECONDS = 0.0135;
+/** A stream need stamp its sound only every 0.7 s, and a decoder must start at a stamp. */
+const STREAM_LEAD_SECONDS = 1.5;
+const NO_TIME = -(2n ** 63n);
 
 export async function openSound({ onProgress }: SoundTools, source: VideoBytes): Promise<SoundReader | undefined> {
   const { av, problem } = await loadLibav();
@@ -38,7 +40,7 @@ export async function openSound({ onProgress }: SoundTools, source: VideoBytes):
 
 class LibavSound implements SoundReader {
   readonly track: SoundTrack;
-  readonly canSeek: boolean;
+  readonly container: string;
   timeline = new Timeline(0);
   private readonly packet: AvPacket;
 
@@ -49,14 +51,14 @@ class LibavSound implements SoundReader {
     private readonly onProgress: () => void,
   ) {
     this.track = file.track!;
-    this.canSeek = CAN_SEEK.test(file.container);
+    this.container = file.container;
     this.packet = allocated(new av.Packet());
   }
 
   /** Sets the timeline. Gives false if the track has no packets. */
   survey(): boolean {
     const { file, packet } = this;
-    const timeline = (this.timeline = new Timeline(findOrigin(this.av, this.source, this.onProgress)));
+    const timeline = (this.timeline = new Timeline(findOrigin(this.av, this.source, this.container, this.onProgress)));
     const { video, sound } = file;
     if (!video || !MAY_JUMP.test(file.container)) return true;
     file.keep([video, sound]);
@@ -64,9 +66,7 @@ class LibavSound implements SoundReader {
     for (; file.read(packet); this.onProgress()) {
       const { streamIndex } = packet;
       if (streamIndex === video.index) timeline.addPicture(ticksOf(packet.pts) * tick, ticksOf(packet.dts) * tick);
-      if (streamIndex !== this.track.index) continue;
-      timeline.addSound(ticksOf(packet.pts) * tick);
-      if (packet.flags & PacketFlag.Corrupt) timeline.addBreak();
+      if (streamIndex === this.track.index) timeline.addSound(ticksOf(packet.pts) * tick);
     }
     return timeline.hasSound;
   }
@@ -85,16 +85,12 @@ class LibavSound implements SoundReader {
     // The first two bytes have the kind of AAC, its rate and channels, and the length of a packet.
     const isSame = this.file.sound.codecpar.extradata?.subarray(0, 2).equals(configFor(shape).subarray(0, 2));
     if (!isSame || track.codec !== 'aac' || track.rate !== shape.rate || track.channels !== shape.channels) return;
-    if (!this.canSeek || !this.goTo(stretch.start)) return;
+    if (!CAN_SEEK.test(this.container) || !this.goTo(stretch.start)) return;
     const samples = samplesIn(stretch, shape.rate);
     const verdict = { isSound: true };
     const sound = writeAac(path, shape, this.packetsToCopy(stretch.start, packetsFor(samples), shape, verdict));
     if (!verdict.isSound || sound.aac.sizes.length * PACKET_SAMPLES <= Math.max(0, samples - PACKET_SAMPLES)) return;
     return { ...sound, aac: { ...sound.aac, config: Uint8Array.from(this.file.sound.codecpar.extradata!) } };
-  }
-
-  async encode(recordings: readonly Recording[], shape: PcmShape, codec: 'aac' | 'flac'): Promise<Sound[]> {
-    return recordings.map((one) => (codec === 'aac' ? encodeAac : encodeFlac)(this.av, one, shape, this.onProgress));
   }
 
   close(): void {
@@ -118,9 +114,12 @@ class LibavSound implements SoundReader {
     const { file, packet, track } = this;
     const tick = tickSecondsOf(file.sound);
     const timeOf = this.timeline.follow();
+    const mayJump = MAY_JUMP.test(this.container);
     let place = { seconds: 0, shift: -this.timeline.origin };
     for (; file.read(packet); this.onProgress()) {
       if (packet.streamIndex !== track.index || packet.size === 0) continue;
+      // The demuxer stamps the packets that have no time by the first rate, also after it has changed.
+      if (mayJump && packet.pos < 0) packet.pts = packet.dts = NO_TIME;
       const stated = ticksOf(packet.pts) * tick;
       if (!Number.isNaN(stated)) {
         const seconds = timeOf(stated);
@@ -134,12 +133,13 @@ class LibavSound implements SoundReader {
   private feed(recordings: readonly Recording[], shape: PcmShape): void {
     const waiting = recordings.toSorted((a, b) => b.start - a.start);
     const active = new Map<Recording, Recorder>();
+    const lead = MAY_JUMP.test(this.container) ? STREAM_LEAD_SECONDS : LEAD_SECONDS;
     let first: number | undefined;
     try {
       for (const { seconds, shift } of this.packets()) {
         first ??= seconds;
         const reach = seconds + Number(this.packet.duration) * tickSecondsOf(this.file.sound);
-        while (waiting.length > 0 && reach >= waiting.at(-1)!.start - LEAD_SECONDS) {
+        while (waiting.length > 0 && reach >= waiting.at(-1)!.start - lead) {
           const recording = waiting.pop()!;
           active.set(recording, new Recorder(this.av, this.file.sound, shape, recording));
         }

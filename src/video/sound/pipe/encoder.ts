@@ -6,7 +6,7 @@ import { bitRateFor, PACKET_SAMPLES, withoutPadding, writeAac } from '../aac.js'
 import { type Recording, WAV_HEADER_BYTES } from '../recording.js';
 import { LAYOUTS, type PcmShape } from '../track.js';
 import type { Sound } from '../types.js';
-import { type PipeSoundTools, runFfmpeg, words } from './run.js';
+import { type PipeSoundTools, batchesOf, runFfmpeg, words } from './run.js';
 
 const ADTS_HEADER_BYTES = 7;
 
@@ -23,7 +23,7 @@ function* packetsIn(path: string): Generator<Buffer> {
   }
 }
 
-export async function encodeTogether(
+async function encodeTogether(
   tools: PipeSoundTools,
   recordings: readonly Recording[],
   shape: PcmShape,
@@ -32,7 +32,7 @@ export async function encodeTogether(
   const { rate, channels } = shape;
   const input = words(`-skip_initial_bytes ${WAV_HEADER_BYTES} -f s16le -ar ${rate} -ac ${channels} -i`);
   // ffmpeg would take three channels for 2.1, and mix them.
-  const naming = `pan=${LAYOUTS[channels]!.name}${Array.from({ length: channels }, (_, c) => `|c${c}=c${c}`).join('')}`;
+  const naming = `channelmap=map=${[...Array(channels).keys()].join('|')}:channel_layout=${LAYOUTS[channels]!.name}`;
   const [ending, coder] =
     codec === 'aac'
       ? ['adts', `-c:a aac -aac_coder fast -b:a ${bitRateFor(shape)} -f adts`]
@@ -53,4 +53,15 @@ export async function encodeTogether(
     rmSync(coded);
     return sound;
   });
+}
+
+export async function encodeAll(
+  tools: PipeSoundTools,
+  recordings: readonly Recording[],
+  shape: PcmShape,
+  codec: 'aac' | 'flac',
+): Promise<Sound[]> {
+  const sounds: Sound[] = [];
+  for (const batch of batchesOf(recordings)) sounds.push(...(await encodeTogether(tools, batch, shape, codec)));
+  return sounds;
 }

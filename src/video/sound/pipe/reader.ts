@@ -2,17 +2,13 @@
 import { createReadStream, rmSync } from 'node:fs';
 import { badInput } from '../../../io/faults.js';
 import { urlOf, type VideoBytes } from '../../decoder.js';
-import { CAN_SEEK, LEAD_SECONDS, MIN_SEEK_SECONDS, type SoundReader } from '../reader.js';
+import { LEAD_SECONDS, MIN_SEEK_SECONDS, type SoundReader } from '../reader.js';
 import type { Recording } from '../recording.js';
-import type { Timeline } from '../timeline.js';
+import { MAY_JUMP, type Timeline } from '../timeline.js';
 import { filtersTo, type PcmShape } from '../track.js';
-import type { Sound } from '../types.js';
-import { encodeTogether } from './encoder.js';
-import { type PipeSoundTools, runFfmpeg, words } from './run.js';
+import { batchesOf, type PipeSoundTools, runFfmpeg, words } from './run.js';
 import { type Survey, surveySound } from './survey.js';
 
-/** Clips that share a start of ffmpeg. Each opens the file again, and holds its index in memory. */
-const CLIPS_PER_RUN = 8;
 /** Threads write into each other's lines, so a piece says whose it is by a multiple of this in its timestamp. */
 const TAG = 2 ** 48;
 const PIECE = /n:\d+ pts:(\d+) .*?nb_samples:(\d+) /g;
@@ -82,11 +78,6 @@ function readLine(line: string, feeds: readonly Feed[]): string | undefined {
   return failure?.[1] ?? failure?.[2];
 }
 
-const batchesOf = (recordings: readonly Recording[]): Recording[][] =>
-  Array.from({ length: Math.ceil(recordings.length / CLIPS_PER_RUN) }, (_, i) =>
-    recordings.slice(i * CLIPS_PER_RUN, (i + 1) * CLIPS_PER_RUN),
-  );
-
 const UNEVEN = 'ffmpeg sent other sound than it announced';
 /** By default ffmpeg fails if most packets do. */
 const DECODING = words('-copyts -max_error_rate 1');
@@ -100,14 +91,20 @@ class PipeSound {
 
   async recordAll(recordings: readonly Recording[]): Promise<void> {
     const feed = new Feed(recordings, this.shape, this.survey.timeline);
-    const said = await runFfmpeg(this.tools, [...DECODING, ...this.survey.input, ...this.output(0), 'pipe:1'], {
-      onBytes: (bytes) => feed.push(bytes),
-      onLine(line) {
-        const complaint = readLine(line, [feed]);
-        if (complaint) feed.complain(complaint);
-        return feed.push();
+    // The demuxer would stamp the packets that have no time by the first rate, also after it has changed.
+    const stamping = MAY_JUMP.test(this.survey.container) ? words('-fflags +nofillin') : [];
+    const said = await runFfmpeg(
+      this.tools,
+      [...DECODING, ...stamping, ...this.survey.input, ...this.output(0), 'pipe:1'],
+      {
+        onBytes: (bytes) => feed.push(bytes),
+        onLine(line) {
+          const complaint = readLine(line, [feed]);
+          if (complaint) feed.complain(complaint);
+          return feed.push();
+        },
       },
-    });
+    );
     if (said) throw badInput(said);
     if (!recordings.every(({ isFull }) => isFull) && !feed.isEven) throw new Error(UNEVEN);
   }
@@ -168,16 +165,11 @@ export async function openSound(tools: PipeSoundTools, source: VideoBytes): Prom
   return {
     track: survey.track,
     timeline: survey.timeline,
-    canSeek: CAN_SEEK.test(survey.container),
+    container: survey.container,
     async recordEach(recordings, shape) {
       for (const batch of batchesOf(recordings)) await new PipeSound(tools, survey, shape).recordEach(batch);
     },
     recordAll: (recordings, shape) => new PipeSound(tools, survey, shape).recordAll(recordings),
-    async encode(recordings, shape, codec) {
-      const sounds: Sound[] = [];
-      for (const batch of batchesOf(recordings)) sounds.push(...(await encodeTogether(tools, batch, shape, codec)));
-      return sounds;
-    },
     close: () => undefined,
   };
 }

@@ -10,6 +10,14 @@ export type PipeSoundTools = SoundTools & { ffmpeg: Ffmpeg };
 
 export const words = (text: string): string[] => text.split(' ');
 
+/** Clips that share a start of ffmpeg. Each may open the video again, and hold its index in memory. */
+const CLIPS_PER_RUN = 8;
+
+export const batchesOf = <Clip>(clips: readonly Clip[]): Clip[][] =>
+  Array.from({ length: Math.ceil(clips.length / CLIPS_PER_RUN) }, (_, i) =>
+    clips.slice(i * CLIPS_PER_RUN, (i + 1) * CLIPS_PER_RUN),
+  );
+
 const FLAGS = words('-hide_banner -nostdin -nostats -y -loglevel repeat+level+info -filter_threads 1');
 const ERROR = /^(?:\[[^\]]* @ [^\]]*\] )*\[(?:error|fatal|panic)\] (.*)/;
 

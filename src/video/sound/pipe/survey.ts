@@ -20,7 +20,6 @@ export interface Survey {
 /** Tags are indented further, and a file's name has no prefix after a line break, so neither passes for a track. */
 const TRACK = /^\[info\] {3,5}Stream #0:(\d+)\S*: Audio: (\w+)(.*)$/;
 const PACKET = /\[info\] demuxer -> ist_index:(?:0:)?\d+ type:(video|audio) .*?pkt_pts:(\S+) .*?pkt_dts:(\S+)/;
-const BROKEN_PACKET = /\[warning\] Packet corrupt \(stream = (\d+)/;
 const MPEG_TICKS = 90_000;
 
 function trackIn([, index, codec, rest]: RegExpExecArray): SoundTrack {
@@ -35,22 +34,29 @@ async function lookAtStart(tools: PipeSoundTools, input: string[]): Promise<Surv
   const log = new FfmpegLog();
   const tracks: SoundTrack[] = [];
   let origin: number | undefined;
+  let firstTicks: number | undefined;
+  let skipped = 0;
   const output = [...words('-map 0:V:0 -vf'), `${SHOW_INFO},select=0`, ...words('-f null -')];
-  const said = await runFfmpeg(tools, ['-copyts', ...input, ...output], {
+  const said = await runFfmpeg(tools, ['-copyts', '-debug_ts', ...input, ...output], {
     onLine(line) {
       const track = TRACK.exec(line);
       if (track) tracks.push(trackIn(track));
       log.push(`${line}\n`);
+      const [, kind, , decoded] = PACKET.exec(line) ?? [];
+      if (kind === 'video') firstTicks ??= Number(decoded);
       const frame = log.frames.shift();
       const isMp4 = log.format.startsWith('mov');
       if (frame && (isMp4 ? !(frame.pts < 0) : !frame.isPredicted || log.codec === 'h264'))
         origin = frame.pts * log.tickSeconds || 0;
+      else if (frame) skipped++;
       return origin !== undefined || (log.codec !== '' && tracks.length === 0);
     },
   });
   const track = chooseTrack(tracks);
   if (!track && said === undefined) return undefined;
   if (!track || origin === undefined) throw badInput(said ? explainUnreadable([said]) : 'no frame could be decoded');
+  // AVI has one time for each picture. A decoder adds the delay of its B-frames to that.
+  if (log.format === 'avi' && skipped === 0 && !log.lacksReference) origin = (firstTicks ?? 0) * log.tickSeconds;
   return { container: log.format, track, timeline: new Timeline(origin), input };
 }
 
@@ -70,7 +76,6 @@ export async function surveySound(tools: PipeSoundTools, source: VideoBytes): Pr
       const [, kind, shown, decoded] = PACKET.exec(line) ?? [];
       if (kind === 'video') timeline.addPicture(Number(shown) / MPEG_TICKS, Number(decoded) / MPEG_TICKS);
       else if (kind === 'audio') timeline.addSound(Number(shown) / MPEG_TICKS);
-      else if (Number(BROKEN_PACKET.exec(line)?.[1]) === track.index) timeline.addBreak();
     },
   });
   return survey;
