@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { jobNameOf } from '../fanout/captions.js';
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
 import { findJobFolder } from '../fanout/finished.js';
 import { FANOUT_JOB, openOutputs, type OutputsSpec } from '../fanout/outputs.js';
@@ -31,6 +32,6 @@ export async function audit(given: AuditOptions): Promise<AuditReport> {
   const spec = specifyOutputs(options);
   const outputs = await openOutputs(spec, options.signal);
   const found = options.logsDir === undefined ? findJobFolder(spec.folder) : undefined;
-  const jobFolder = found ?? chooseJobFolder(FANOUT_JOB, spec.folder, options);
+  const jobFolder = found ?? chooseJobFolder(FANOUT_JOB, jobNameOf(spec.folder), options);
   return { ...(await auditOutputs(outputs, jobFolder, options)), output: spec.folder };
 }

@@ -1,3 +1,4 @@
+import { jobNameOf } from '../fanout/captions.js';
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
 import { findSlots } from '../io/process/devices.js';
 import { commandOf, fanoutKind, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
@@ -58,7 +59,7 @@ export async function fanout(given: FanoutOptions): Promise<FanoutReport> {
   if (takesChunks && tuning.keepManifest)
     throw new RefusedError('--keep-manifest cannot be used with {chunk_manifest}');
   const spec = specifyOutputs(options);
-  const folder = chooseJobFolder(fanoutKind, spec.folder, options);
+  const folder = chooseJobFolder(fanoutKind, jobNameOf(spec.folder), options);
   const executor = checkExecutor(options, folder);
   const outputs = await openOutputs(spec, options.signal);
   if (executor.at !== 'slurm') {

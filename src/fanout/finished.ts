@@ -8,6 +8,7 @@ import { paths } from '../job/store/folder.js';
 import { openJob } from '../job/store/open.js';
 import { readItems } from '../job/store/plan.js';
 import type { Job } from '../job/types.js';
+import { jobNameOf } from './captions.js';
 import type { Share } from './kind.js';
 import { FANOUT_JOB, openOutputs } from './outputs.js';
 import { readLedger, STATE } from './records/ledger.js';
@@ -17,7 +18,7 @@ const pointerIn = (output: string): string => join(output, '.shardmill-job');
 
 /** Leaves a hidden file in the output folder if the job folder is not beside it. Either may be moved, or both. */
 export function pointToJob(output: string, jobFolder: string): void {
-  if (jobFolder === `${output}.job`) return rmSync(pointerIn(output), { force: true });
+  if (jobFolder === `${jobNameOf(output)}.job`) return rmSync(pointerIn(output), { force: true });
   const text = JSON.stringify([relative(output, jobFolder), jobFolder]);
   if (ifExists(() => readFileSync(pointerIn(output), 'utf8')) !== text) writeDurably(pointerIn(output), text);
 }
@@ -25,7 +26,9 @@ export function pointToJob(output: string, jobFolder: string): void {
 /** The folder of the job that last wrote to `output`, if it is still there. */
 export function findJobFolder(output: string): string | undefined {
   return [output, realFolder(output) ?? output]
-    .flatMap((folder) => (readJson<string[]>(pointerIn(folder)) ?? [`${folder}.job`]).map((to) => resolve(folder, to)))
+    .flatMap((folder) =>
+      (readJson<string[]>(pointerIn(folder)) ?? [`${jobNameOf(folder)}.job`]).map((to) => resolve(folder, to)),
+    )
     .find((folder) => existsSync(paths.plans(folder)));
 }
 

@@ -2,9 +2,10 @@
 import type { Control } from '../io/control.js';
 import { ifExists } from '../io/errors.js';
 import { Folder } from '../io/fs/folders.js';
+import { CAPTION_PATTERN, Captions, isClipFolder } from './captions.js';
 import { checkEntries, type OnVerdict } from './check/checker.js';
 import { type Causes, type Entries, entriesBelow, entriesWhere } from './manifest/entries.js';
-import { type ManifestIndex, type ManifestSettings, readManifest } from './manifest/read.js';
+import { lineHashOf, type ManifestIndex, type ManifestSettings, readManifest } from './manifest/read.js';
 import { MISSING_IDS_FILE, Naming } from './manifest/naming.js';
 import { type CheckSettings, isNumpyName } from './check/output-check.js';
 
@@ -30,10 +31,21 @@ export class Outputs {
     readonly naming: Naming,
     readonly folder: string,
     readonly settings: CheckSettings,
+    /** Set in a folder of clips, with `captions` if the outputs are those. */
+    readonly clips?: { captions?: Captions },
   ) {}
 
   readonly nameOf = (entry: number): string => this.naming.nameOf(this.manifest.ids.at(entry));
   readonly pathOf = (entry: number): string => `${this.folder}/${this.nameOf(entry)}`;
+
+  /** What a record says of the line that an output was made from. */
+  stampOf(entry: number): string {
+    return this.clips?.captions?.stampOf(entry, this.pathOf(entry)) ?? lineHashOf(this.manifest, entry);
+  }
+
+  isPlaceholder(entry: number): boolean {
+    return this.clips?.captions?.isPlaceholder(entry, this.pathOf(entry)) ?? false;
+  }
 
   /** Whether every output's check can prove it whole, so that a crash puts none in doubt. */
   get areAllChecked(): boolean {
@@ -102,5 +114,9 @@ export class Outputs {
 
 export async function openOutputs(spec: OutputsSpec, signal?: AbortSignal): Promise<Outputs> {
   const naming = new Naming(spec.pattern);
-  return new Outputs(await readManifest(spec.manifest, naming, signal), naming, spec.folder, spec.check);
+  const hasClips = isClipFolder(spec.folder);
+  const captions = hasClips && spec.pattern === CAPTION_PATTERN ? new Captions() : undefined;
+  const manifest = await readManifest(spec.manifest, naming, signal, captions?.add.bind(captions));
+  const clips = hasClips ? { captions: captions?.areRows ? captions : undefined } : undefined;
+  return new Outputs(manifest, naming, spec.folder, spec.check, clips);
 }

@@ -69,9 +69,10 @@ export function tablesOf(job: Job<FolderSettings>, { splits = [WHOLE] }: TableDa
 /** Takes the tables away before any clip is touched, so that one which is there is of a complete run. */
 export async function withdrawTables(job: Job<FolderSettings>, data: TableData, workspace: Workspace): Promise<void> {
   for (const table of tablesOf(job, data)) {
-    const { place, present, conflict } = await table.slot();
+    const slot = await table.slot();
+    const { place, present } = slot;
     if (present === undefined) continue;
-    if (conflict()) throw new Error(`${place.label}: ${conflict()}`);
+    if (slot.conflict()) throw new Error(`${place.label}: ${slot.conflict()}`);
     workspace.assertClaim();
     await placeAt(place.label).remove();
     if (workspace.fsync && place.canRename) await flushEntries(dirname(place.label));

@@ -5,6 +5,7 @@ import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
 import type { Control } from '../../io/control.js';
 import { compareText } from '../../io/fs/folders.js';
 import { FileLocation } from '../../io/locations/file.js';
+import { isFileOfClips } from '../captions.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
 import { readLedger } from '../records/ledger.js';
 import { copyEntries, type ManifestIndex } from '../manifest/read.js';
@@ -115,7 +116,9 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   const { manifest } = outputs;
   const { ids } = manifest;
   const unexpected = counted<string>([]);
-  const isValid = outputs.list((name) => unexpected.count++ < MAX_EXAMPLES && unexpected.examples.push(name));
+  const isValid = outputs.list((name) => {
+    if (!(outputs.clips && isFileOfClips(name)) && unexpected.count++ < MAX_EXAMPLES) unexpected.examples.push(name);
+  });
   const entriesMarked = (mark: number): Entries => entriesWhere(outputs.all, (entry) => isValid[entry] === mark);
 
   const damaged = counted<{ id: string; cause: string }>([]);
@@ -137,7 +140,8 @@ export async function auditOutputs(outputs: Outputs, jobFolder: string, control:
   });
 
   const missing = entriesMarked(0);
-  const idsFile = join(outputs.folder, MISSING_IDS_FILE);
+  // Trainers would take it for a caption.
+  const idsFile = join(outputs.clips ? jobFolder : outputs.folder, MISSING_IDS_FILE);
   const missingManifest = join(jobFolder, 'missing.jsonl');
   const sorted = sortedById(missing, manifest);
   if (missing.length > 0) {

@@ -130,6 +130,7 @@ export async function readManifest(
   settings: ManifestSettings,
   naming: Naming,
   signal?: AbortSignal,
+  onEntry?: (entry: number, line: string) => void,
 ): Promise<ManifestIndex> {
   const { path, idField, skipBadLines } = settings;
   const manifest: ManifestIndex = {
@@ -163,6 +164,7 @@ export async function readManifest(
       if (ids.add(id)) {
         if (number > ids.length) manifest.linesSkipped[ids.length - 1] = number - ids.length;
         manifest.lineHashes.write(hashLine(text), (ids.length - 1) * HASH_BYTES, 'hex');
+        onEntry?.(ids.length - 1, text);
         return;
       }
       const first = ids.find(id)!;

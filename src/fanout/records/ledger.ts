@@ -2,8 +2,8 @@
 import { dirname } from 'node:path';
 import { shortHash } from '../../job/store/folder.js';
 import { openJob } from '../../job/store/open.js';
+import { PLACEHOLDER } from '../captions.js';
 import { looksUnfilled } from '../check/unfilled.js';
-import { lineHashOf } from '../manifest/read.js';
 import type { Doubt, Outputs } from '../outputs.js';
 import { doubtIn, UNFINISHED } from '../run/in-flight.js';
 import { completeCommand, type Program } from '../run/worker.js';
@@ -77,15 +77,20 @@ export async function readLedger(
   const inherits = isInherited(jobFolder);
   const states = new Uint8Array(manifest.ids.length);
   if (inherits) states.fill(STATE.inherited);
+  const hasCaptions = outputs.clips?.captions !== undefined;
   const visit = (record: OutputRecord): void => {
     const entry = outputs.entryNamed(record.name);
-    if (entry !== undefined) states[entry] = stateOf(record, record.line ? lineHashOf(manifest, entry) : '', command);
+    if (entry === undefined) return;
+    const line = record.line && outputs.stampOf(entry);
+    // `clips` has taken away what was made for other pictures.
+    states[entry] = hasCaptions && line !== record.line ? STATE.unknown : stateOf(record, line ?? '', command);
   };
   await readRecords(jobFolder, visit, signal);
   const isNoted = doubtIn(jobFolder, outputs);
   const doubt: Doubt = (entry, mayBeCut) => {
     if (mayBeCut && isNoted(entry)) return UNFINISHED;
     if (states[entry] !== STATE.unknown) return CAUSES[states[entry]];
+    if (hasCaptions) return outputs.isPlaceholder(entry) ? PLACEHOLDER : undefined;
     return job && isUnproved(outputs, entry, mayBeCut) ? UNPROVED : undefined;
   };
   return { states, inherits, doubt };

@@ -4,7 +4,6 @@ import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
 import { errorCode } from '../../io/errors.js';
 import { flush, flushInGroup } from '../../io/fs/flush.js';
 import type { Claimant } from '../../job/run/results.js';
-import { lineHashOf } from '../manifest/read.js';
 import type { Outputs } from '../outputs.js';
 import { STATE } from './ledger.js';
 import { MARKS, RecordWriter } from './log.js';
@@ -98,7 +97,7 @@ export class Recorder {
     }
     claimant.assertClaim();
     for (const entry of entries)
-      writer.add({ mark: MARKS.made, name: outputs.nameOf(entry), line: lineHashOf(outputs.manifest, entry), command });
+      writer.add({ mark: MARKS.made, name: outputs.nameOf(entry), line: outputs.stampOf(entry), command });
     writer.write();
   }
 

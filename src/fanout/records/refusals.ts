@@ -58,7 +58,7 @@ export async function refuseUnsettled(
     entriesWhere(there, (entry) => isOther(states[entry])),
     outputs,
   );
-  if (outputs.settings.check) return;
+  if (outputs.settings.check ?? outputs.clips?.captions) return;
   const foreign = entriesWhere(there, (entry) => states[entry] === STATE.unknown);
   const isDoubted = new Uint8Array(states.length);
   await outputs.check(foreign, { signal }, undefined, (entry, verdict) => {

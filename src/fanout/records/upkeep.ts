@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import type { Control } from '../../io/control.js';
 import type { Claimant } from '../../job/run/results.js';
 import { IdTable } from '../manifest/entries.js';
-import { lineHashOf } from '../manifest/read.js';
 import type { Outputs } from '../outputs.js';
 import { UNFINISHED } from '../run/in-flight.js';
 import { moveAside } from '../run/set-aside.js';
@@ -112,7 +111,7 @@ export async function recordExisting(
     const name = outputs.nameOf(entry);
     if (overwrites) writer.add({ mark: MARKS.replaced, name });
     else if (states?.[entry] === STATE.inherited)
-      writer.add({ mark: MARKS.made, name, line: lineHashOf(outputs.manifest, entry), command });
+      writer.add({ mark: MARKS.made, name, line: outputs.stampOf(entry), command });
   }
   writer.flush();
 }

@@ -1,5 +1,5 @@
 // What a share has to do, and what must be in place before its workers start.
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Control } from '../../io/control.js';
 import { attempt, RefusedError } from '../../io/errors.js';
@@ -34,6 +34,15 @@ function makeFolders(entries: Entries, { pathOf, folder }: Outputs): void {
   }
 }
 
+/** A program that skips the files which exist would take them for its own. The table keeps their text. */
+function removePlaceholders(entries: Entries, { outputs, ledger, claimant }: Start): void {
+  for (const entry of outputs.clips?.captions ? entries : []) {
+    if (ledger.states[entry] === STATE.made || !outputs.isPlaceholder(entry)) continue;
+    claimant.assertClaim();
+    rmSync(outputs.pathOf(entry));
+  }
+}
+
 /**
  * Records the files that count, sets the others aside, and gives the entries that are left to make. It refuses if a
  * mistyped --array or a broken --check is the likelier cause of damage.
@@ -41,6 +50,7 @@ function makeFolders(entries: Entries, { pathOf, folder }: Outputs): void {
 export async function preparePending(entries: Entries, start: Start): Promise<Entries> {
   const { outputs, ledger, recorder, existing, control } = start;
   const { states } = ledger;
+  removePlaceholders(entries, start);
   const causes = new Causes(entries);
   let doubted = 0;
   const doubt: Doubt = (entry, mayBeCut) => {
