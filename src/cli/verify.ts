@@ -11,6 +11,7 @@ function describe(report: VerifyReport): string {
   const contents = {
     shards: `${countOf(report.samples, 'samples')} in ${countOf(report.items.total - (report.jobDir === null ? 0 : 1), 'shards')}`,
     frames: `${countOf(report.frames, 'frames')} of ${countOf(report.videos, 'videos')}`,
+    clips: `${countOf(report.frames, 'frames')} in ${countOf(report.videos, 'clips')}`,
     lerobot: `${countOf(report.frames, 'frames')} in ${countOf(report.episodes, 'episodes')}`,
   };
   return [

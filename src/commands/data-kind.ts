@@ -1,12 +1,13 @@
 // Tells what a folder holds, without listing all of it.
 import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { isClipFolder } from '../fanout/captions.js';
 import { openJob } from '../job/store/open.js';
 import { isDataset } from '../lerobot/format/info.js';
 import { isShardName } from '../tar/format/names.js';
 import { readTreeFolder } from '../extract/outputs/frame-tree.js';
 
-export type DataKind = 'shards' | 'frames' | 'lerobot';
+export type DataKind = 'shards' | 'frames' | 'clips' | 'lerobot';
 
 const MAX_DEPTH = 8;
 
@@ -21,10 +22,11 @@ async function firstData(folder: string, depth: number): Promise<DataKind | unde
   return undefined;
 }
 
-/** Anything that is not a frame tree or a dataset counts as shards, whose reader says what is wrong with it. */
+/** Anything that is not a frame tree, a folder of clips or a dataset counts as shards, whose reader says what is wrong with it. */
 export async function kindOfFolder(input: string): Promise<DataKind> {
   if (!existsSync(input) || !statSync(input).isDirectory()) return 'shards';
   if (isDataset(input) || isDataset(join(input, 'shard_0000'))) return 'lerobot';
+  if (isClipFolder(resolve(input))) return 'clips';
   return openJob(`${resolve(input)}.job`)?.plan.kind === 'frames'
     ? 'frames'
     : ((await firstData(input, 0)) ?? 'shards');

@@ -26,9 +26,9 @@ export interface VerifyReport extends JobReport {
   ignored: Ignored;
   /** The episodes, if they are datasets. */
   episodes: number;
-  /** The videos, if they are frame trees. */
+  /** The videos, if they are frame trees or folders of clips. */
   videos: number;
-  /** The frames of datasets or frame trees. */
+  /** The frames of datasets, frame trees or clips. */
   frames: number;
   /** Oddities that do not fail the check. */
   warnings: Warning[];
@@ -100,7 +100,7 @@ async function verifyShards(options: CheckedVerify): Promise<VerifyReport> {
   return { kind: 'shards', ...found, ...report };
 }
 
-/** Checks tar shards, frame trees or LeRobot datasets, which it tells apart by what they hold. */
+/** Checks tar shards, frame trees, folders of clips or LeRobot datasets, which it tells apart by what they hold. */
 export function verify(options: WithInputStreams<VerifyOptions>): Promise<VerifyReport> {
   return withStreams(options, verifyData);
 }
@@ -113,11 +113,14 @@ async function verifyData(given: VerifyOptions): Promise<VerifyReport> {
     throw new RefusedError(
       `the inputs are of different kinds (${[...kinds].join(', ')}), or one does not exist; verify each kind apart`,
     );
-  if ((kinds.has('frames') || kinds.has('lerobot')) && (options.uniqueKeys || options.optional))
+  if (kinds.size > 0 && !kinds.has('shards') && (options.uniqueKeys || options.optional))
     throw new RefusedError('--unique-keys and --optional are for tar shards');
   if (kinds.has('frames'))
     return verifyFolders('frames', (await import('../extract/outputs/verify.js')).checkFrameTree, options);
-  if (options.deep && kinds.has('lerobot')) throw new RefusedError('--deep is for frame trees and tar shards');
+  if (options.deep && (kinds.has('lerobot') || kinds.has('clips')))
+    throw new RefusedError('--deep is for frame trees and tar shards');
+  if (kinds.has('clips'))
+    return verifyFolders('clips', (await import('../extract/clip-folder/verify.js')).checkClipFolder, options);
   if (kinds.has('lerobot')) return verifyFolders('lerobot', checkLerobot, options);
   return verifyShards(options);
 }

@@ -12,7 +12,7 @@ import { openJob } from '../job/store/open.js';
 
 export const CAPTION_PATTERN = '{id}.txt';
 export const PLACEHOLDER = 'it is the text that clips wrote';
-const TABLE_NAME = 'metadata.jsonl';
+export const TABLE_NAME = 'metadata.jsonl';
 const HASH_BYTES = 6;
 
 /** While `clips` is at work there is no table, and its job folder may be anywhere. */

@@ -1,10 +1,11 @@
 // What a user does between two runs. An edit changes the project and says what it did, or gives nothing if it cannot.
 import { execFileSync } from 'node:child_process';
-import { renameSync, rmSync } from 'node:fs';
+import { readFileSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { shuffled } from '../../dist/src/tar/order/random.js';
 import { hashTree, newFolder } from '../helpers/run.js';
 import { tarOf } from '../helpers/tars.js';
+import { editText } from './clip-folder.js';
 import { filesIn } from './outputs.js';
 
 const MAX_SOURCES = 7;
@@ -118,6 +119,15 @@ export const EDITS = {
   'lose a result'(project) {
     const path = project.pick(filesIn('out', /\.(tar|jpg|txt|jsonl)$/));
     if (path) rmSync(path);
+    project.mayRedoAll = true;
+    return path;
+  },
+  "edit a clip's text": editText,
+  "lose a clip's file"(project) {
+    // A user who deletes their own text has given it up.
+    const path = project.pick(filesIn('out', /\.(mp4|txt|jsonl)$/));
+    if (!path || project.notes.texts?.has(readFileSync(path, 'utf8'))) return undefined;
+    rmSync(path);
     project.mayRedoAll = true;
     return path;
   },

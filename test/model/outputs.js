@@ -1,12 +1,12 @@
 // Reads outputs without shardmill. Each sample becomes one line of text, which says all that it was made from.
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { parquetReadObjects } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
-import { numberShown } from '../helpers/clips.js';
+import { numberShown, numbersInVideo } from '../helpers/clips.js';
 import { peer } from '../helpers/lerobot.js';
-import { sha256 } from '../helpers/run.js';
+import { newFolder, sha256 } from '../helpers/run.js';
 import { membersIn } from '../helpers/tars.js';
 
 /** The files that a loader would find below a folder, which leaves out the hidden ones. */
@@ -59,6 +59,28 @@ export async function describeClip({ fields }) {
   const numbers = await Promise.all(pictures.map((field) => numberIn(fields[field])));
   return `${basename(JSON.parse(fields.json).video, '.mp4')} shows ${numbers.join()}: ${fields.txt}`;
 }
+
+const played = new Map();
+function numbersInMp4(bytes) {
+  const hash = sha256(bytes);
+  if (!played.has(hash)) {
+    const path = join(newFolder(), 'clip.mp4');
+    writeFileSync(path, bytes);
+    played.set(hash, numbersInVideo(path).join());
+  }
+  return played.get(hash);
+}
+
+export const describeMp4 = ({ fields }) =>
+  `${basename(JSON.parse(fields.json).video, '.mp4')} shows ${numbersInMp4(fields.mp4)}: ${fields.txt}`;
+
+/** Each MP4 of a folder of clips, with its text. */
+export const clipsInFolder = () =>
+  filesIn('out', /\.mp4$/).map((path) => {
+    const textPath = path.replace(/mp4$/, 'txt');
+    const pictures = `${/^[a-z]\d+/.exec(basename(path))[0]} shows ${numbersInMp4(readFileSync(path))}`;
+    return { path, textPath, pictures, text: existsSync(textPath) ? readFileSync(textPath, 'utf8') : undefined };
+  });
 
 export const describeFrameFolders = () =>
   Promise.all(

@@ -6,12 +6,14 @@ import { basename } from 'node:path';
 import { shots } from '../../dist/src/index.js';
 import { range } from '../helpers/clips.js';
 import { runRestOfChain } from './chain.js';
+import { checkClipFolder, describeClipFolder } from './clip-folder.js';
 import { EPISODE_LENGTHS, FILES, keysOf, numberOf, VIDEO_FPS, VIDEO_FRAMES } from './inputs.js';
 import {
   checkIndex,
   describeClip,
   describeDataset,
   describeFrameFolders,
+  describeMp4,
   describeShards,
   filesIn,
   numberIn,
@@ -69,6 +71,17 @@ const clipsFromManifest = {
   read: describeShards(describeClip),
   check: checkKeys,
 };
+
+const mp4s = { ...ofVideos, call: 'clips', weight: 1 };
+const encodingOf = (flag) => ({ format: 'mp4', fps: VIDEO_FPS, count: 1 + flag });
+
+/** The texts are left to `check`, since a user may have written them. */
+const toClipFolder = { ...mp4s, read: describeClipFolder, check: checkClipFolder };
+const OF_CLIP_FOLDERS = [...OF_FOLDERS, "edit a clip's text", "edit a clip's text", "lose a clip's file"];
+const picturesOf = ({ name, content }, start, flag) =>
+  `${name} shows ${range(0, 1 + flag)
+    .map((i) => numberOf(content, VIDEO_FPS * start + i))
+    .join()}`;
 
 /** The rows of a video that is gone leave the table, for a file in the job folder. */
 const table = (call, describe, more) => ({
@@ -170,6 +183,32 @@ const ALL = {
     read: describeShards(describeClip),
   },
   'clips from a manifest': { ...clipsFromManifest, weight: 1 },
+  'mp4 shards': {
+    ...clipsFromManifest,
+    ...mp4s,
+    options: ({ flag }) => ({ manifest: 'rows.csv', output: SHARDS, videosPerShard: 2, ...encodingOf(flag) }),
+    read: describeShards(describeMp4),
+  },
+  'mp4 folder from a folder': {
+    ...toClipFolder,
+    files: FILES.captionedVideos,
+    edits: [...OF_CLIP_FOLDERS, 'edit a caption'],
+    options: ({ flag }) => ({ inputs: ['in'], output: 'out', ...encodingOf(flag) }),
+    expect: (source, { flag }) => [picturesOf(source, 0, flag)],
+    captions: (source, { flag }) => [[picturesOf(source, 0, flag), source.caption]],
+  },
+  'mp4 folder from a manifest': {
+    ...toClipFolder,
+    files: FILES.manifest,
+    edits: [...OF_CLIP_FOLDERS, ...OF_ROWS],
+    options: ({ flag }) => ({ manifest: 'rows.csv', output: 'out', ...encodingOf(flag) }),
+    expect: (source, { rows, flag }) =>
+      rows.filter(({ name }) => name === source.name).map(({ start }) => picturesOf(source, start, flag)),
+    captions: (source, { rows, flag }) =>
+      rows
+        .filter(({ name }) => name === source.name)
+        .map(({ start, caption }) => [picturesOf(source, start, flag), caption]),
+  },
   probe: {
     ...table('probe', ({ frames: count, bytes }) => `has ${count} frames in ${bytes} bytes`),
     expect: ({ name }) => [`${name} has ${VIDEO_FRAMES} frames in ${statSync(`in/${name}.mp4`).size} bytes`],

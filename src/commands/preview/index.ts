@@ -1,5 +1,8 @@
 import { statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { TABLE_NAME } from '../../extract/clip-folder/names.js';
 import { fileNameOf } from '../../extract/sources/naming.js';
+import { isClipFolder } from '../../fanout/captions.js';
 import { ifExists, RefusedError } from '../../io/errors.js';
 import { locate } from '../../io/locations/index.js';
 import { type WithInputStreams, withStreams } from '../../io/locations/stream.js';
@@ -31,12 +34,14 @@ async function kindOf(input: string): Promise<PreviewReport['kind']> {
   if (path === undefined) return named && location.isRemote ? named : 'shards';
   const stats = ifExists(() => statSync(path));
   if (!stats && named) throw new RefusedError(`${input}: no such file`);
+  if (name === TABLE_NAME && isClipFolder(dirname(path))) return 'clips';
   return named && stats?.isFile() ? named : kindOfFolder(input);
 }
 
 const SHEETS: Record<PreviewReport['kind'], (path: string, options: PreviewRequest) => Promise<Sheet>> = {
   video: async (path, options) => (await import('./video.js')).previewVideo(path, options),
   table: async (path, options) => (await import('./table.js')).previewTable(path, options),
+  clips: async (path, options) => (await import('./table.js')).previewClipFolder(path, options),
   frames: async (path) => (await import('./frame-tree.js')).previewFrameTree(path),
   lerobot: async (path, options) => (await import('./lerobot.js')).previewLerobot(path, options),
   shards: async (_, options) => (await import('./shards.js')).previewShards(options),
@@ -58,6 +63,7 @@ async function sampleData(given: PreviewOptions): Promise<PreviewReport> {
     throw new RefusedError('the flags that choose frames are for a video');
   if (
     kind !== 'table' &&
+    kind !== 'clips' &&
     Object.keys(TABLE_ROWS).some((name) => options[name as keyof typeof TABLE_ROWS] !== undefined)
   )
     throw new RefusedError('the flags for rows and columns are for a table: a .parquet, .csv or .jsonl file');

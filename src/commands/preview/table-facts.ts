@@ -7,8 +7,19 @@ import { numberIn } from './table-rows.js';
 
 const CROP = ['crop_x', 'crop_y', 'crop_width', 'crop_height'];
 const SCORES = ['motion', 'brightness', 'sharpness', 'duplicate_of'];
+const OF_CLIP_FILES = ['media_path', 'source_caption', 'fingerprint'];
 /** Columns that the heading or the pictures show, or that tell the eye nothing. */
-const UNSAID = new Set([...CROP, 'video', 'start', 'end', 'start_frame', 'end_frame', 'hash', 'error']);
+const UNSAID = new Set([
+  ...CROP,
+  'video',
+  'start',
+  'end',
+  'start_frame',
+  'end_frame',
+  'hash',
+  'error',
+  ...OF_CLIP_FILES,
+]);
 
 /** Undefined for a cell that says nothing. A flag that is set is just its name. */
 function describeCell(name: string, cell: unknown, isSorted: boolean): string | undefined {

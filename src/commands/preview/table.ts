@@ -1,6 +1,8 @@
 // A strip for each row of a table. It is a clip of that row, so it is read and numbered as `clips` would.
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { TABLE_NAME } from '../../extract/clip-folder/names.js';
 import { unsigned } from '../../extract/manifest/keys.js';
 import { rootOf } from '../../extract/manifest/read.js';
 import { refuseMissingColumns, RowReader } from '../../extract/manifest/rows.js';
@@ -17,7 +19,7 @@ import { compareText } from '../../io/fs/folders.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { groupBy, sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
-import { CLIPS } from '../../options/commands/clips.js';
+import { CLIPS, ROLES } from '../../options/commands/clips.js';
 import { DEFAULT_ROWS } from '../../options/commands/preview.js';
 import { checkOptions } from '../../options/table.js';
 import { findColumn, type Row } from '../../table/row.js';
@@ -138,4 +140,13 @@ export async function previewTable(name: string, options: PreviewRequest): Promi
   refuseMissingColumns(reader, picked.columns, table.label);
   if (wanted.length > 0) await drawStrips(wanted, options);
   return { summary: summarize(picked, sort), rows };
+}
+
+/** `path` is the folder, or its table. The ranges in that are those of the sources, so each file is shown whole. */
+export function previewClipFolder(path: string, options: PreviewRequest): Promise<Sheet> {
+  const table = basename(path) === TABLE_NAME ? path : join(path, TABLE_NAME);
+  if (!existsSync(table))
+    throw new RefusedError(`${path} has no ${TABLE_NAME}, so its job is not complete; run its command again`);
+  const none = Object.fromEntries(ROLES.map((role) => [role, '']));
+  return previewTable(table, { ...options, columns: { ...none, video: 'file_name', ...options.columns } });
 }

@@ -4,13 +4,14 @@
 // otherwise moves to the job folder, from which it comes back if they do.
 import { constants, copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { FILE_CONCURRENCY, forEachLimited, mapLimited } from '../../io/concurrency.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { flushToDisk, statIfExists, writeDurably } from '../../io/fs/files.js';
 import { flushEntries, flushInGroup } from '../../io/fs/flush.js';
 import { below, placeAt } from '../../io/locations/index.js';
-import type { LocationInfo, Place } from '../../io/locations/location.js';
+import type { Location, LocationInfo, Place } from '../../io/locations/location.js';
 import type { Job, Workspace } from '../../job/types.js';
 import { collect } from '../captions/sidecars.js';
 import { writeCopy } from '../sources/prefetcher.js';
@@ -34,6 +35,13 @@ const showTheSame = (a: HeldClip, b: HeldClip): boolean =>
 
 export const byStem = (clips: readonly HeldClip[]): Map<string, HeldClip> =>
   new Map(clips.map((clip) => [clip.stem, clip]));
+
+/** The size and checksum of a file, as `writeCopy` gives them. */
+export async function fingerprintOf(file: Location): Promise<string> {
+  let [size, crc] = [0, 0];
+  for await (const chunk of chunksOf(await file.open())) [size, crc] = [size + chunk.length, crc32(chunk, crc)];
+  return `${size}-${crc}`;
+}
 
 export class ClipFiles {
   readonly folder: string;
@@ -102,17 +110,15 @@ export class ClipWriter extends ClipFiles {
     return path;
   }
 
-  /** Gives the copy's path and its fingerprint. */
-  async copy(stem: string, extension: string): Promise<{ path: string; fingerprint: string }> {
+  /** Copies a file of the folder to a scratch name. */
+  async copy(stem: string, extension: string): Promise<string> {
     const path = this.newScratch();
-    return { path, fingerprint: await writeCopy(path, chunksOf(await this.place(stem, extension).open()), true) };
+    await writeCopy(path, chunksOf(await this.place(stem, extension).open()), false);
+    return path;
   }
 
   async fingerprintOf(stem: string): Promise<string | undefined> {
-    if (!(await this.info(stem, 'mp4'))) return undefined;
-    const { path, fingerprint } = await this.copy(stem, 'mp4');
-    rmSync(path);
-    return fingerprint;
+    return (await this.info(stem, 'mp4')) && fingerprintOf(this.place(stem, 'mp4'));
   }
 
   /** The clips of a holding, each with its state. Where a run was stopped, the MP4 tells which clip a name has. */

@@ -270,7 +270,7 @@ export class Update {
     for (const extension of mediaOf(from.clip))
       files[extension] = from.built
         ? this.writer.clone(from.built[extension])
-        : (await this.writer.copy(from.clip.stem, extension)).path;
+        : await this.writer.copy(from.clip.stem, extension);
     return files;
   }
 

@@ -45,7 +45,7 @@ const fieldNames = listOf((value, flag) => checkText(value, flag).replace(/^\./,
 
 export const VERIFY = defineCommand({
   name: 'verify',
-  summary: 'Check tar shards, a frame tree or a LeRobot dataset',
+  summary: 'Check tar shards, a frame tree, a folder of clips or a LeRobot dataset',
   usage: `$0 verify SHARD... | FRAMES | DATASET\n\n${INPUT_HELP}`,
   options: {
     deep: toggle('Decode every image, video and JSON field, or every image of a frame tree', { isSetting: true }),

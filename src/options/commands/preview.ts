@@ -24,7 +24,7 @@ export const PREVIEW = defineCommand({
   name: 'preview',
   summary: 'Draw a contact sheet of a video, a table, frames, shards or a dataset',
   usage:
-    '$0 preview PATH -o SHEET.png\n\nPATH is a video, a table, a frame tree, tar shards or a LeRobot dataset.\nOnly a sample is read.',
+    '$0 preview PATH -o SHEET.png\n\nPATH is a video, a table, a frame tree, a folder of clips, tar shards or a LeRobot\ndataset. Only a sample is read.',
   options: {
     output: png('The picture', { aliases: ['o'], isRequired: true, only: 'cli' }),
     ...INPUTS,
