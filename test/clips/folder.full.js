@@ -127,10 +127,10 @@ test('archives, streams and broken videos, with sound beside the clips, in a fol
   assert.deepEqual(
     table().map((one) => [one.id, one.caption, one.audio_path]),
     [
-      ['a', '', null],
-      ['b', '', null],
-      ['m', 'of m', null],
-      ['n', '', null],
+      ['a', '', 'a.wav'],
+      ['b', '', 'b.wav'],
+      ['m', 'of m', 'm.wav'],
+      ['n', '', 'n.wav'],
       ['s', '', 's.wav'],
     ],
   );

@@ -282,3 +282,22 @@ test(
     assert.ok(fs.existsSync(join(cwd, 'out/sizes.json')));
   },
 );
+
+test(
+  'a folder of clips is cut by several tasks, and a second submission only takes in an edit',
+  needsSlurm,
+  async () => {
+    const cwd = workspace(3);
+    const line = words('clips v --format mp4 -o data --json');
+    const submit = async () =>
+      (await succeed([...line, ...words('--slurm 1 --tasks 2 --cpus-per-task 1 --wait')], { cwd })).json;
+    assert.equal((await submit()).clips, 3);
+    await succeed(words('clips v --format mp4 -o local'), { cwd });
+    assert.deepEqual(hashTree(join(cwd, 'data')), hashTree(join(cwd, 'local')));
+    await drained();
+    fs.writeFileSync(join(cwd, 'data/0.txt'), 'mine');
+    const { slurm: second, frames } = await submit();
+    assert.deepEqual([second.submitted, frames], [1, 0]);
+    assert.match(fs.readFileSync(join(cwd, 'data/metadata.jsonl'), 'utf8'), /"id":"0","key":"0","caption":"mine"/);
+  },
+);
