@@ -25,6 +25,7 @@ import {
 } from '../tar/output/names.js';
 import { ownShardFilter } from '../tar/output/own-shards.js';
 import { chooseDecoder } from '../video/choose.js';
+import { refuseMissingEncoder } from '../video/encode/available.js';
 import { type Extracted, extractInOrder, samplesOf } from './outputs/samples.js';
 import { frameFoldersKind, planFolders } from './outputs/folders.js';
 import { withEarlierPlan } from './outputs/earlier.js';
@@ -145,6 +146,9 @@ export class Extraction {
       const planning = plan();
       await Promise.allSettled([choosing, planning]); // planning must be over before its files are removed
       const decoder = await choosing;
+      const product = productOf(this.settings);
+      if (decoder && product.kind === 'clips' && product.encoding)
+        await refuseMissingEncoder(decoder, product.encoding);
       const report = await (await planning)();
 
       const { skipped } = tally.sums;

@@ -6,6 +6,7 @@ import type { openRanges, Span } from '../io/bytes/ranges.js';
 import { Complaints } from './complaints.js';
 import type { LastPacket } from './container/track.js';
 import type { Conversion, ImageTarget } from './convert/conversion.js';
+import type { EncoderTask, VideoEncoder } from './encode/encoder.js';
 import type { Ffmpeg } from './ffmpeg.js';
 import type { Picture, PictureShape } from './convert/picture.js';
 import type { PacketTable } from './prune/plan.js';
@@ -41,6 +42,9 @@ export interface DecodeNotes {
   isRateGuessed: boolean;
 }
 
+/** Takes each packet that a plan marks `Use.Copy`, perhaps twice. `data` is valid only until the call is over. */
+export type KeepPacket = (index: number, data: Uint8Array) => void;
+
 export interface OpenVideo {
   /** The shape that the headers state, if any. Decoded frames overrule it. */
   readonly shape: PictureShape | undefined;
@@ -49,7 +53,7 @@ export interface OpenVideo {
   /** Reads every packet's header. Throws `Unprunable` unless they prove which packet gives which frame. */
   scan(): Promise<PacketTable>;
   /** The wanted frames of a plan, in order. Throws `Unprunable` if anything is not as planned. */
-  decodePlanned(table: PacketTable, uses: Uint8Array, target: ImageTarget): AsyncGenerator<Frame>;
+  decodePlanned(table: PacketTable, uses: Uint8Array, target: ImageTarget, keep?: KeepPacket): AsyncGenerator<Frame>;
   /** Every frame, in order. Without a `target`, nobody will ask for pixels. */
   decodeAll(notes: DecodeNotes, target: ImageTarget | undefined): AsyncGenerator<Frame>;
   close(): void;
@@ -70,6 +74,7 @@ export interface Decoder {
   describe(source: VideoBytes): Promise<Streams>;
   /** The first frame at or after each time, as a PNG that fits into a square. It trusts the container's index. */
   grab(path: string, seconds: readonly number[], side: number): Promise<Buffer[]>;
+  startEncoder(task: EncoderTask): VideoEncoder;
   /** Writes an H.264 clip of the pictures that a filter graph makes. */
   makeClip(path: string, graph: string): Promise<void>;
 }

@@ -37,7 +37,7 @@ export interface VideoPart {
 }
 
 /** A video that is open, and what a look at it found. */
-interface Opened {
+export interface Opened {
   source: VideoBytes;
   video: OpenVideo;
   /** The selection, with what it needs to know of this video. */
@@ -112,7 +112,8 @@ export class Extractor {
     });
   }
 
-  private async withVideo<T>(source: VideoBytes, action: (opened: Opened) => Promise<T>): Promise<T> {
+  /** Opens and scans a video for the length of `action`. */
+  async withVideo<T>(source: VideoBytes, action: (opened: Opened) => Promise<T>): Promise<T> {
     const truncation = withRanges(spanOf(source), findTruncation);
     const video = await this.decoder
       .open(source)
@@ -232,7 +233,7 @@ async function feed<Made>(
   return { width, height, frames, timestamps, ...made, sourceFrames, decodedFrames, damage, warnings, clips };
 }
 
-function warningsAbout(first: Picture, { image, toneMaps }: Conversion): string[] {
+export function warningsAbout(first: Picture, { image, toneMaps }: Conversion): string[] {
   const sides = [Math.round(shownWidth(first)), first.height];
   const shown = (first.orientation?.transposes ? sides.reverse() : sides).join('x');
   return [
@@ -248,11 +249,11 @@ function warningsAbout(first: Picture, { image, toneMaps }: Conversion): string[
 }
 
 const noneSelected = (): Error => badInput('none of its frames is selected; check --start and --end');
-const damaged = (cause: string): Error =>
+export const damaged = (cause: string): Error =>
   badInput(`damaged: ${cause} (--allow-damaged keeps what can be decoded)`, 'DAMAGED');
 
 /** Names the cut as the cause, if a cut file gives no frame at all. */
-function beyondRepair(error: unknown, truncation: string | undefined): unknown {
+export function beyondRepair(error: unknown, truncation: string | undefined): unknown {
   const { blame, code, message } = faultOf(error);
   return truncation && blame === 'input' && code !== 'DAMAGED' ? badInput(`${truncation}; ${message}`) : error;
 }

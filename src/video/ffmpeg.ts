@@ -76,6 +76,12 @@ export async function listDecoders(ffmpeg: Ffmpeg): Promise<string[]> {
   return [...stdout.matchAll(/^ D.V\S* (\w+)/gm)].map((match) => match[1]);
 }
 
+export async function hasEncoder({ path }: Ffmpeg, name: string): Promise<boolean> {
+  const { failure, stdout } = await runProgram(path, ['-hide_banner', '-encoders']);
+  if (failure) throw new RefusedError(`${path} ${describeChildFailure(failure)}`);
+  return stdout.includes(` ${name} `);
+}
+
 /** Whether this ffmpeg has the filters that turn HDR into SDR. */
 export async function canToneMap(ffmpeg: Ffmpeg): Promise<boolean> {
   const { failure, stdout } = await runProgram(ffmpeg.path, ['-hide_banner', '-filters']);

@@ -63,7 +63,7 @@ function warningsAbout(notes: DecodeNotes, varies: boolean, damage: string | und
 
 /** Without a `target`, it only counts and times. */
 async function decodeOnce(
-  job: FullDecode,
+  job: Omit<FullDecode, 'target' | 'emit'> & Partial<FullDecode>,
   selection: Selection<Sampling>,
   target: ImageTarget | undefined,
   total?: number,
@@ -93,7 +93,7 @@ async function decodeOnce(
     const verdict = start.selector.judge(frames, ticks, frame.isKey);
     if ((isCutOff = verdict === 'end')) break;
     varies ||= !sameLayout(start.first, picture);
-    if (verdict === 'take' && target) await job.emit(frames, ticks * notes.clock.tickSeconds, frame);
+    if (verdict === 'take' && target) await job.emit!(frames, ticks * notes.clock.tickSeconds, frame);
     frames++;
   }
   const { complaints } = notes;
@@ -109,20 +109,34 @@ async function decodeOnce(
   return { first: start.first, sourceFrames: frames, decodedFrames: frames, damage, warnings, ...timing };
 }
 
+/** Decodes the video to learn the times of its frames, and plans the clips of the selection from those. */
+export async function timeClips(
+  job: Omit<FullDecode, 'target' | 'emit'>,
+): Promise<Decoded & { clips: PlannedClip[]; ticks: number[]; tickSeconds: number }> {
+  const { sampling, endSeconds: end } = job.selection;
+  const endSeconds = sampling.by === 'clips' ? endOfClips(sampling, end) : end;
+  const timed = await decodeOnce(job, { sampling: { by: 'keyframes' }, startSeconds: 0, endSeconds }, undefined);
+  return { ...timed, clips: clipsIn(job.selection, timed)! };
+}
+
+/** Emits frames that an earlier decode has seen. */
+export async function decodeListed(job: FullDecode, frames: number[]): Promise<Decoded> {
+  const taken = await decodeOnce(job, { sampling: { by: 'list', frames }, startSeconds: 0 }, job.target);
+  if (taken.sourceFrames <= frames.at(-1)!) throw new Error('the decoder gave fewer frames the second time');
+  return taken;
+}
+
 /** Clips, and a count of frames, need the times of all frames before the first can be chosen. */
 export async function decodeInFull(job: FullDecode): Promise<Decoded> {
-  const { sampling, endSeconds: end } = job.selection;
+  const { sampling } = job.selection;
   if (sampling.by !== 'clips') {
     const selection = { ...job.selection, sampling };
     const total = sampling.by === 'count' ? (await decodeOnce(job, selection, undefined)).inRange : undefined;
     return decodeOnce(job, selection, job.target, total);
   }
-  const endSeconds = endOfClips(sampling, end);
-  const timed = await decodeOnce(job, { sampling: { by: 'keyframes' }, startSeconds: 0, endSeconds }, undefined);
-  const clips = clipsIn(job.selection, timed)!;
-  const frames = framesOfClips(clips);
-  if (frames.length === 0) return { ...timed, clips };
-  const taken = await decodeOnce(job, { sampling: { by: 'list', frames }, startSeconds: 0 }, job.target);
-  if (taken.sourceFrames <= frames.at(-1)!) throw new Error('the decoder gave fewer frames the second time');
-  return { ...timed, damage: timed.damage ?? taken.damage, clips };
+  const timed = await timeClips(job);
+  const frames = framesOfClips(timed.clips);
+  if (frames.length === 0) return timed;
+  const taken = await decodeListed(job, frames);
+  return { ...timed, damage: timed.damage ?? taken.damage };
 }

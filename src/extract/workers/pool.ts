@@ -3,6 +3,8 @@ import type { Control } from '../../io/control.js';
 import { sumOf } from '../../io/lists.js';
 import { secondsSince } from '../../job/run/report.js';
 import { ADDON_FIX, loadAddon } from '../../image/addon.js';
+import type { ClipsPart, CutFiles } from '../../video/encode/cutter.js';
+import type { PlannedClip } from '../../video/select/clips.js';
 import type { VideoPart } from '../../video/extractor.js';
 import { divideFrames } from '../../video/prune/divide.js';
 import type { FramesService, VideoOutcome, VideoTask } from './service.js';
@@ -35,6 +37,22 @@ function joinOutcomes(parts: readonly VideoOutcome[]): VideoOutcome {
   };
 }
 
+/** Puts the clips back in their order, with their files' places in the joined spool. */
+function joinFiles(parts: readonly ClipsPart[], outcomes: readonly CutFiles[]): VideoOutcome {
+  const clips: PlannedClip[] = [];
+  let entries = 0;
+  for (const [index, outcome] of outcomes.entries()) {
+    for (const [own, clip] of outcome.clips!.entries()) {
+      if (clip.file) clip.file.entry += entries;
+      clips[parts[index].places[own]] = clip;
+    }
+    entries += outcome.sizes.length;
+  }
+  const { width = 0, height = 0 } = clips.find(({ file }) => file)?.file ?? {};
+  const [damage, isSilent] = [outcomes.find((each) => each.damage)?.damage, outcomes.some((each) => each.isSilent)];
+  return { ...joinOutcomes(outcomes), width, height, clips, damage, ...(isSilent && { isSilent }) };
+}
+
 export async function startFramesPool(
   settings: ExtractSettings,
   tuning: ExtractTuning,
@@ -49,10 +67,12 @@ export async function startFramesPool(
   const { selection, takesSidecars } = product;
   const { encoding, soundField } = product.kind === 'clips' ? product : {};
   const { prune = true, allowDamaged = false } = tuning;
+  // An excerpt has no sound, and only the packets that images need.
+  const mayExcerpt = prune && !tuning.adopt && !encoding && !soundField;
   const work = {
     entry: FRAMES_WORKER,
     settings: { selection, image: imageOf(settings), encoding, soundField, prune, allowDamaged },
-    fetching: { keepTree: settings.keepTree, takesSidecars, selection: prune && !tuning.adopt ? selection : undefined },
+    fetching: { keepTree: settings.keepTree, takesSidecars, selection: mayExcerpt ? selection : undefined },
     videos,
   };
   const pool = await startVideoPool<FramesService>(work, tuning, control);
@@ -69,7 +89,31 @@ export async function startFramesPool(
     return (await calls.call('extract', task)) as VideoOutcome;
   }
 
+  async function cut(task: VideoTask): Promise<VideoOutcome> {
+    const parts = await calls.call('cut', task, division);
+    if (!Array.isArray(parts)) return parts;
+    const outcomes = await runParts(parts, pool.workers, task.scratch, (part, scratch) =>
+      calls.call('cutPart', { ...task, scratch: scratch! }, part),
+    );
+    return outcomes ? joinFiles(parts, outcomes) : ((await calls.call('cut', task)) as CutFiles);
+  }
+
+  async function withSounds(task: VideoTask, outcome: VideoOutcome): Promise<VideoOutcome> {
+    const made = outcome.clips?.filter(({ frames }) => frames.length > 0) ?? [];
+    if (!soundField || made.length === 0 || outcome.isSilent) return outcome;
+    const stretches = made.map(({ start, end, frames, file }) => ({
+      start,
+      seconds: file ? frames.length / file.fps : end - start,
+    }));
+    const sounds = await calls.call('addSounds', task, stretches, outcome.bytes);
+    if (!sounds) return { ...outcome, isSilent: true };
+    for (const [index, clip] of made.entries()) clip.soundEntry = outcome.sizes!.length + index;
+    const sizes = outcome.sizes!.concat(sounds.sizes);
+    return { ...outcome, sizes, bytes: sumOf(sizes, (size) => size), damage: outcome.damage ?? sounds.damage };
+  }
+
   async function decode({ excerpt }: FetchedVideo, task: VideoTask): Promise<VideoOutcome> {
+    if (encoding) return cut(task);
     if (excerpt) {
       const { table, frames, framePixels } = excerpt;
       const parts = divideFrames(table, frames, framePixels, division).map((own) => ({ table, frames: own }));
@@ -85,9 +129,10 @@ export async function startFramesPool(
     signal?: AbortSignal,
     onStart?: () => void,
   ): Promise<VideoOutcome> {
-    const outcome = await pool.inTurn(fetched, signal, () => {
+    const outcome = await pool.inTurn(fetched, signal, async () => {
       onStart?.();
-      return decode(fetched, { ...task, video: fetched.video, copy: fetched.copy?.path });
+      const own = { ...task, video: fetched.video, copy: fetched.copy?.path };
+      return withSounds(own, await decode(fetched, own));
     });
     if (!outcome.clips && outcome.frames.at(-1)! >= FIRST_SIX_DIGIT_FRAME)
       outcome.warnings.push(

@@ -6,15 +6,19 @@ import { discardFrames, type FrameConsumer } from '../../video/consume/consumer.
 import { ImageEncoder } from '../../video/consume/encoder.js';
 import type { ImageSettings } from '../../video/convert/picture.js';
 import type { DecoderSettings } from '../../video/decoder.js';
+import type { ClipsPart, CutFiles, Cutter } from '../../video/encode/cutter.js';
+import type { Encoding, SoundField } from '../../video/encode/types.js';
+import type { Stretch } from '../../video/sound/index.js';
 import { Extractor, type ExtractorSettings, type TakenFrames, type VideoPart } from '../../video/extractor.js';
 import { folderWriter, holdsExactly } from '../outputs/frame-folder.js';
 import type { Division } from '../../video/prune/divide.js';
 import { startDecoder } from '../../video/start-decoder.js';
 import { bytesOf } from './bytes.js';
-import { spoolWriter } from './spool.js';
+import { appendToSpool, spoolWriter } from './spool.js';
 import { selectionFor, type Video } from '../sources/video.js';
 
-export type WorkerSettings = ExtractorSettings & DecoderSettings & { image: ImageSettings };
+export type WorkerSettings = ExtractorSettings &
+  DecoderSettings & { image: ImageSettings; encoding?: Encoding; soundField?: SoundField };
 
 export interface VideoTask {
   video: Video;
@@ -41,6 +45,15 @@ export interface FramesService {
   extract(task: VideoTask, division?: Division): Promise<VideoOutcome | VideoPart[]>;
   /** Null if the video must be redone whole. */
   extractPart(task: VideoTask, part: VideoPart): Promise<VideoOutcome | null>;
+  /** The same two, for clips as MP4 files in a spool. */
+  cut(task: VideoTask, division?: Division): Promise<CutFiles | ClipsPart[]>;
+  cutPart(task: VideoTask, part: ClipsPart): Promise<CutFiles | null>;
+  /** Adds a wav or flac of each stretch to a spool of that size. Undefined if the video has no sound. */
+  addSounds(
+    task: VideoTask,
+    stretches: Stretch[],
+    spoolBytes: number,
+  ): Promise<{ sizes: number[]; damage?: string } | undefined>;
 }
 
 export async function startFramesService(settings: WorkerSettings, context: WorkerContext): Promise<FramesService> {
@@ -49,6 +62,12 @@ export async function startFramesService(settings: WorkerSettings, context: Work
 
   const extractorFor = ({ video }: VideoTask): Extractor =>
     new Extractor({ ...settings, selection: selectionFor(video, settings.selection) }, decoder);
+
+  async function cutterFor(task: VideoTask): Promise<Cutter> {
+    const { Cutter } = await import('../../video/encode/cutter.js');
+    const own = { selection: selectionFor(task.video, settings.selection), encoding: settings.encoding! };
+    return new Cutter({ ...settings, ...context, ...own }, decoder, bytesOf(task), task.scratch);
+  }
 
   async function adopt(task: VideoTask, folder: string): Promise<VideoOutcome | undefined> {
     if (!existsSync(folder) || !statSync(folder).isDirectory()) return undefined;
@@ -76,5 +95,26 @@ export async function startFramesService(settings: WorkerSettings, context: Work
       return adopted ?? extractorFor(task).extract(bytesOf(task), start, division);
     },
     extractPart: (task, part) => extractorFor(task).extractPart(bytesOf(task), () => startConsumer(task), part),
+    cut: async (task, division) => (await cutterFor(task)).cut(division),
+    cutPart: async (task, part) => (await cutterFor(task)).cutPart(part),
+    async addSounds(task, stretches, spoolBytes) {
+      const { cutSound } = await import('../../video/sound/index.js');
+      const { format: codec, sampleRate: rate, channels } = settings.soundField!;
+      const folder = `${task.scratch}.sound`;
+      try {
+        const sounds = await cutSound(
+          { ...settings, ...context },
+          bytesOf(task),
+          stretches,
+          { codec, rate, channels },
+          folder,
+        );
+        if (!sounds) return undefined;
+        appendToSpool(task.scratch, spoolBytes, sounds, context.onProgress);
+        return { sizes: sounds.map(({ bytes }) => bytes), damage: sounds.find(({ damage }) => damage)?.damage };
+      } finally {
+        rmSync(folder, { recursive: true, force: true });
+      }
+    },
   };
 }

@@ -1,6 +1,6 @@
-// One video's images, end to end in a file, on their way from a worker to an archive.
-import { closeSync, openSync, writeFileSync } from 'node:fs';
-import { readAt } from '../../io/fs/files.js';
+// One video's images or other files, end to end in a file, on their way from a worker to an archive.
+import { closeSync, openSync, truncateSync, writeFileSync } from 'node:fs';
+import { copyRange, readAt, withFile } from '../../io/fs/files.js';
 import { LARGE_MEMBER_BYTES } from '../../tar/batch/batch.js';
 import type { BatchBuilder } from '../../tar/batch/builder.js';
 import { padded } from '../../tar/format/header.js';
@@ -22,6 +22,20 @@ export function spoolWriter(encoder: ImageEncoder, path: string): FrameConsumer<
     },
     abort: () => closeSync(fd),
   };
+}
+
+/** `spoolBytes` is where the files go, since a worker that died may have left some behind that. */
+export function appendToSpool(
+  spool: string,
+  spoolBytes: number,
+  files: readonly { path: string; bytes: number }[],
+  onProgress: () => void,
+): void {
+  truncateSync(spool, spoolBytes);
+  for (const { path, bytes } of files) {
+    withFile(spool, (to) => withFile(path, (from) => copyRange(from, 0, bytes, to)), 'a');
+    onProgress();
+  }
 }
 
 /** Reads a spool back. The caller must close it. */

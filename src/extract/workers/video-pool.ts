@@ -10,7 +10,6 @@ import { removeTree } from '../../io/fs/files.js';
 import type { WorkerPool } from '../../io/pool/pool.js';
 import { chooseDecoder, decoderPool } from '../../video/choose.js';
 import { DEFAULT_STALL_SECONDS } from '../../video/decoder-options.js';
-import type { VideoPart } from '../../video/extractor.js';
 import type { Division } from '../../video/prune/divide.js';
 import type { Selection } from '../../video/select/selection.js';
 import type { ExtractTuning } from '../settings.js';
@@ -53,11 +52,11 @@ export interface VideoPool<Service> {
  * Gives what `extract` makes of each part, or undefined if one says that the video must be redone whole. With a `spool`,
  * each part gets a file of its own, and those are joined there.
  */
-export async function runParts<Made>(
-  parts: readonly VideoPart[],
+export async function runParts<Part, Made>(
+  parts: readonly Part[],
   workers: number,
   spool: string | undefined,
-  extract: (part: VideoPart, file: string | undefined) => Promise<Made | null>,
+  extract: (part: Part, file: string | undefined) => Promise<Made | null>,
 ): Promise<Made[] | undefined> {
   const later = spool === undefined ? [] : parts.slice(1).map((_, index) => `${spool}.${index + 1}`);
   try {

@@ -1,6 +1,7 @@
 // A conversion as libavfilter's filters, which both decoders run.
 import type { Conversion } from './conversion.js';
-import { centred } from '../../image/geometry.js';
+import { centred, type Geometry } from '../../image/geometry.js';
+import type { Rectangle } from '../shots/shot.js';
 import type { Orientation, Picture } from './picture.js';
 
 const EXACT = 'bicubic+accurate_rnd+full_chroma_int';
@@ -38,10 +39,14 @@ function fieldFilters({ isInterlaced, width, height }: Picture, varies: boolean)
   return [...(varies ? [`scale=${width}:${2 * height}:interl=-1:flags=neighbor`] : []), 'field=top'];
 }
 
-/** `inBlocks` says that no block of 2x2 pixels, which share their colour, is cut. */
-function framingFilters({ width, height, scaled }: Conversion): { framing: string[]; inBlocks: boolean } {
-  const x = centred(width, scaled.width);
-  const y = centred(height, scaled.height);
+/** `inBlocks` says that no block of 2x2 pixels, which share their colour, is cut. A video's frame moves by a pixel to that end. */
+function framingFilters(
+  { width, height, scaled }: Geometry,
+  isVideo: boolean,
+): { framing: string[]; inBlocks: boolean } {
+  const [x, y] = [centred(width, scaled.width), centred(height, scaled.height)].map((at) =>
+    isVideo ? at - (at % 2) : at,
+  );
   const isWider = width > scaled.width;
   const isHigher = height > scaled.height;
   const crops = width < scaled.width || height < scaled.height;
@@ -51,21 +56,28 @@ function framingFilters({ width, height, scaled }: Conversion): { framing: strin
       ...(crops ? [`crop=${kept}:${isWider ? 0 : x}:${isHigher ? 0 : y}:exact=1`] : []),
       ...(isWider || isHigher ? [`pad=${width}:${height}:${isWider ? x : 0}:${isHigher ? y : 0}:black`] : []),
     ],
-    inBlocks: !isWider && !isHigher && x % 2 === 0 && y % 2 === 0,
+    inBlocks: isVideo || (!isWider && !isHigher && x % 2 === 0 && y % 2 === 0),
   };
+}
+
+/** Brings a rectangle of upright 4:2:0 pictures to a video's geometry. */
+export function filtersForInside({ x, y, width, height }: Rectangle, geometry: Geometry): string[] {
+  const { scaled } = geometry;
+  const scale = `scale=${scaled.width}:${scaled.height}:flags=bicubic`;
+  return [`crop=${width}:${height}:${x}:${y}:exact=1`, scale, ...framingFilters(geometry, true).framing];
 }
 
 /** With `varies`, the filters go by each frame's own tags. Scaling comes first, so that only small pictures are turned. */
 export function filtersFor(conversion: Conversion, picture: Picture, varies = false): string[] {
   const { orientation, pixels, toneMaps, image } = conversion;
   const { width, height } = conversion.scaled;
-  const { framing, inBlocks } = framingFilters(conversion);
+  const { framing, inBlocks } = framingFilters(conversion, conversion.matrix !== undefined);
   const size = orientation?.transposes ? `${height}:${width}` : `${width}:${height}`;
   // ffmpeg 4.4 sets its scaler up before it has seen a frame's tag.
   const inRange = picture.fullRange && !varies && !toneMaps ? ':in_range=pc' : '';
   // Naming one matrix on both sides keeps swscale from converting it, which it does slowly, by way of RGB.
-  const scale = (matrix: string, range: string, flags: string): string =>
-    `scale=${size}:in_color_matrix=${matrix}:out_color_matrix=${matrix}${inRange}:out_range=${range}:flags=${flags}`;
+  const scale = (matrix: string, range: string, flags: string, from = matrix): string =>
+    `scale=${size}:in_color_matrix=${from}:out_color_matrix=${matrix}${inRange}:out_range=${range}:flags=${flags}`;
   const toRgb = (matrix: string): string[] => [
     `scale=${size}:in_color_matrix=${matrix}:flags=${image.format === 'jpg' ? 'bicubic' : EXACT}`,
     'format=rgb24',
@@ -78,6 +90,10 @@ export function filtersFor(conversion: Conversion, picture: Picture, varies = fa
     full: inBlocks
       ? [scale('bt601', 'pc', 'bicubic'), 'format=yuvj420p']
       : [scale('bt601', 'tv', 'bicubic'), 'format=yuv444p'],
+    limited: [
+      scale(conversion.matrix!, 'tv', 'bicubic', image.matrix === 'auto' ? tagged : image.matrix),
+      'format=yuv420p',
+    ],
     toneMapped: [scale('bt709', 'tv', EXACT), inBlocks ? 'format=yuv420p' : 'format=yuv444p'],
     rgb: toRgb(toneMaps ? 'bt709' : image.matrix === 'auto' ? tagged : image.matrix),
   }[pixels];

@@ -51,6 +51,8 @@ export async function loadLibav(): Promise<{ av: Libav; problem?: undefined } | 
   }
 }
 
+export const GLOBAL_HEADER = 1 << 22;
+export const SEARCH_CHILDREN = 1;
 export const END_OF_FILE = -541_478_725;
 export const TRY_AGAIN = -constants.errno.EAGAIN;
 const SHORTAGES = (['ENOMEM', 'EMFILE', 'ENFILE', 'ENOSPC'] as const).map((name) => -constants.errno[name]);

@@ -53,7 +53,7 @@ export class Codec {
     context.pktTimebase = stream.timeBase;
     // Strict compliance makes the decoder hold back as many frames as the level allows, where the stream does not say.
     if (name === 'h264') av.Option.set(context, 'strict', '1');
-    if (isRough) av.Option.set(context, 'skip_loop_filter', 'all');
+    if (isRough) this.setRough(true);
     const code = context.open2Sync(codec, null);
     if (code < 0) {
       context.freeContext();
@@ -78,6 +78,11 @@ export class Codec {
   /** Also true of the grey picture that some decoders make up in place of a missing one. */
   get isPredicted(): boolean {
     return !this.isKey && Number(this.frame.pictType) !== INTRA_PICTURE;
+  }
+
+  /** From the next packet on, leaves out the deblocking filter, or runs it again. */
+  setRough(isRough: boolean): void {
+    this.av.Option.set(this.context, 'skip_loop_filter', isRough ? 'all' : 'default');
   }
 
   /** Null flushes the frames that the decoder holds back. */

@@ -6,15 +6,15 @@ import { planConversion } from '../convert/conversion.js';
 import { type Decoder, type OpenVideo, type Streams, urlOf, type VideoBytes, X264_OPTIONS } from '../decoder.js';
 import { ImageEncoder } from '../consume/encoder.js';
 import { filtersFor } from '../convert/filters.js';
-import { allocated, type AvFrame, check, type Libav, ticksOf } from './binding.js';
+import type { EncoderTask, VideoEncoder } from '../encode/encoder.js';
+import { allocated, type AvFrame, check, GLOBAL_HEADER, type Libav, SEARCH_CHILDREN, ticksOf } from './binding.js';
 import { Codec } from './codec.js';
 import { Converter, Graph } from './converter.js';
 import { Demuxer, describeStreams } from './demuxer.js';
+import { LibavEncoder } from './encoder.js';
 import { LibavLog } from './log.js';
 import { type LibavTools, LibavVideo } from './video.js';
 
-const GLOBAL_HEADER = 1 << 22;
-const SEARCH_CHILDREN = 1;
 const GRABBED = { format: 'png', quality: 100, matrix: 'auto', toneMap: true } as const;
 
 export class LibavDecoder implements Decoder {
@@ -73,6 +73,10 @@ export class LibavDecoder implements Decoder {
       packet.free();
       demuxer.close();
     }
+  }
+
+  startEncoder(task: EncoderTask): VideoEncoder {
+    return new LibavEncoder(this.tools.av, task, this.tools.onProgress);
   }
 
   makeClip(path: string, description: string): Promise<void> {

@@ -1,7 +1,7 @@
 // Scans a video's packets, and later fetches those of a plan.
 import { LossFinder } from '../losses/finder.js';
 import { Av1Inspector } from '../prune/av1.js';
-import { H264Inspector } from '../prune/h264.js';
+import { h264FactsOf, H264Inspector } from '../prune/h264.js';
 import { HevcInspector } from '../prune/hevc.js';
 import { Mpeg4Inspector } from '../prune/mpeg4.js';
 import { Flag, type Inspector, Unprunable } from '../prune/packet.js';
@@ -99,14 +99,14 @@ export class PacketSource {
     );
     if (demuxer.codec === 'mpeg4' && scanned.ticks.some(Number.isNaN)) inferDelayedTimes(scanned, decodeTicks);
     else if (scanned.ticks.every(Number.isNaN) && !isReordered(scanned)) scanned.ticks = decodeTicks;
-    const table = numberFrames(scanned, demuxer.tickSeconds);
+    const table = { ...numberFrames(scanned, demuxer.tickSeconds), ...h264FactsOf(inspector) };
     if (neededBytes.some(Boolean)) table.neededBytes = Uint32Array.from(neededBytes);
     if (demuxer.mayJump) refuseGaps(table);
     const canSeek = positions.every((position, i) => position > (positions[i - 1] ?? -1));
     return canSeek ? { ...table, places: { positions: Float64Array.from(positions), seekTicks } } : table;
   }
 
-  /** The packet, until the next call. Indexes rise from call to call. */
+  /** The packet, until the next call. It is quickest if indexes rise from call to call. */
   fetch({ places }: PacketTable, index: number): AvPacket {
     if (this.kept) return this.kept[index];
     const isFar = index < this.next || index - this.next >= MIN_SEEK_PACKETS;

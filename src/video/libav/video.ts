@@ -2,7 +2,7 @@
 import { refuseComplaints } from '../complaints.js';
 import type { LastPacket } from '../container/track.js';
 import { type Conversion, type ImageTarget, planConversion } from '../convert/conversion.js';
-import type { DecodeNotes, Frame, OpenVideo, Pixels, VideoBytes } from '../decoder.js';
+import type { DecodeNotes, Frame, KeepPacket, OpenVideo, Pixels, VideoBytes } from '../decoder.js';
 import { filtersFor } from '../convert/filters.js';
 import { ASSUMED_RATE, clockAt } from '../select/frame-times.js';
 import type { Picture, PictureShape } from '../convert/picture.js';
@@ -65,7 +65,12 @@ export class LibavVideo implements OpenVideo {
     return table;
   }
 
-  async *decodePlanned(table: PacketTable, uses: Uint8Array, target: ImageTarget): AsyncGenerator<Frame> {
+  async *decodePlanned(
+    table: PacketTable,
+    uses: Uint8Array,
+    target: ImageTarget,
+    keep?: KeepPacket,
+  ): AsyncGenerator<Frame> {
     const codec = new Codec(this.tools.av, this.demuxer, target.isRough);
     const present = this.presenter(codec, target);
     let first: Picture | undefined;
@@ -90,6 +95,7 @@ export class LibavVideo implements OpenVideo {
     }
     try {
       let sent = 0;
+      let rough = 0;
       for (let index = 0; index < uses.length; index++) {
         if (uses[index] === 0) continue;
         if (uses[index] & Use.Splice && sent > 0) {
@@ -99,9 +105,13 @@ export class LibavVideo implements OpenVideo {
         }
         const packet = this.packets.fetch(table, index);
         const neededBytes = uses[index] & Use.Wanted ? 0 : table.neededBytes?.[index];
-        if (neededBytes) packet.data = packet.data!.subarray(0, neededBytes);
+        const whole = neededBytes ? Buffer.from(packet.data!) : undefined;
+        if (whole) packet.data = whole.subarray(0, neededBytes);
+        if (uses[index] & Use.Copy) keep!(index, packet.data!);
+        if ((uses[index] & Use.Rough) !== rough) codec.setRough((rough ^= Use.Rough) !== 0);
         packet.pts = packet.dts = BigInt(table.frameOf[index]);
         codec.send(packet);
+        if (whole) packet.data = whole; // a later pass may want all of it
         yield* received();
         this.tools.onProgress();
         if (++sent % PACKETS_PER_LOOK === 0) refuseComplaints(await this.tools.log.take());

@@ -9,6 +9,7 @@ import type { LastPacket, Track } from '../container/track.js';
 import { spanOf, type VideoBytes } from '../decoder.js';
 import { type Picture, pictureTagged } from '../convert/picture.js';
 import { LossFinder } from '../losses/finder.js';
+import { h264FactsOf } from '../prune/h264.js';
 import { inspectorFor } from '../prune/inspectors.js';
 import { type NalInspector, PLAIN_LAYOUT } from '../prune/nal.js';
 import { Flag, Unprunable } from '../prune/packet.js';
@@ -48,7 +49,7 @@ async function scanPackets(track: Track, header: Mp4Header | undefined): Promise
     scanned.ticks.push(ticks);
   });
   if (losses.loss) throw new Unprunable(losses.loss);
-  const table = numberFrames(scanned, 1 / track.ticksPerSecond);
+  const table = { ...numberFrames(scanned, 1 / track.ticksPerSecond), ...h264FactsOf(stream) };
   if (track.isIndexed) return table;
   // Without an index, a gap or an early end may be a damaged stretch that the reader passed over.
   refuseGaps(table);

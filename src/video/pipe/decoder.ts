@@ -1,8 +1,10 @@
 // The decoder that works wherever there is an ffmpeg program: one process for each pass over a video, read over pipes.
 import { readTail, runProgram, startChild } from '../../io/process/child.js';
 import { type Decoder, type OpenVideo, type Streams, urlOf, type VideoBytes, X264_OPTIONS } from '../decoder.js';
+import type { EncoderTask, VideoEncoder } from '../encode/encoder.js';
 import { canToneMap, ffmpegError } from '../ffmpeg.js';
 import { openContainer } from './container.js';
+import { startPipeEncoder } from './encoder.js';
 import { decodeWhole } from './full.js';
 import type { PipeTools } from './process.js';
 import { decodePruned } from './pruned.js';
@@ -24,7 +26,7 @@ export class PipeDecoder implements Decoder {
       shape: container.picture,
       lastPacket: () => container.lastPacket(),
       scan: () => container.scan(),
-      decodePlanned: (table, uses, target) => decodePruned(this.tools, container, table, uses, target),
+      decodePlanned: (...plan) => decodePruned(this.tools, container, ...plan),
       decodeAll: (notes, target) => decodeWhole(this.tools, source, container, notes, target),
       close: () => container.close(),
     };
@@ -62,6 +64,10 @@ export class PipeDecoder implements Decoder {
         `cannot read ${path}: ffmpeg ${failure ? describeChildFailure(failure) : 'found too few frames'} (${complaint.trim().split('\n').at(-1)})`,
       );
     return pictures;
+  }
+
+  startEncoder(task: EncoderTask): VideoEncoder {
+    return startPipeEncoder(this.tools, task);
   }
 
   /** Falls back on MPEG-4 if this ffmpeg has no x264. */

@@ -36,7 +36,7 @@ export async function planOutput(
 }
 
 /** Room for one frame, as ffmpeg lays it out. */
-function frameBuffer(conversion: Conversion): { bytes: Buffer; pixels: Pixels } {
+export function frameBuffer(conversion: Conversion): { bytes: Buffer; pixels: Pixels } {
   const { width, height } = conversion;
   const chroma = [Math.ceil(width / 2), Math.ceil(height / 2)];
   const sides = conversion.pixels === 'rgb' ? [[3 * width, height]] : [[width, height], chroma, chroma];

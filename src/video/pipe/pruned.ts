@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { FaultError } from '../../io/faults.js';
 import { refuseComplaints } from '../complaints.js';
 import type { ImageTarget } from '../convert/conversion.js';
-import type { Frame } from '../decoder.js';
+import type { Frame, KeepPacket } from '../decoder.js';
 import { type Picture, samePicture } from '../convert/picture.js';
 import { Unprunable } from '../prune/packet.js';
 import { type PacketTable, Use } from '../prune/plan.js';
@@ -15,12 +15,19 @@ import { FfmpegProcess, type PipeTools, planOutput, roughness, SHOW_INFO } from 
 const BATCH_BYTES = 256 << 10;
 
 /** A packet's timestamp is twice its frame's number, plus 1 if that is wanted. */
-async function feed(ffmpeg: FfmpegProcess, container: Container, table: PacketTable, uses: Uint8Array): Promise<void> {
+async function feed(
+  ffmpeg: FfmpegProcess,
+  container: Container,
+  table: PacketTable,
+  uses: Uint8Array,
+  keep: KeepPacket,
+): Promise<void> {
   const { stream, track } = await container.packets();
   // The container's size is the only one in files whose bitstream states no crop.
   let batch = [ivfHeader(stream.codec, track.picture)];
   let bytes = 0;
   await track.visit((index, data) => {
+    if (uses[index] & Use.Copy) keep(index, data);
     const pts = 2 * table.frameOf[index] + (uses[index] & Use.Wanted ? 1 : 0);
     batch.push(ivfFrame(stream, data, pts, (uses[index] & Use.Splice) !== 0));
     if ((bytes += data.length) < BATCH_BYTES) return undefined;
@@ -59,6 +66,7 @@ export async function* decodePruned(
   table: PacketTable,
   uses: Uint8Array,
   target: ImageTarget,
+  keep?: KeepPacket,
 ): AsyncGenerator<Frame> {
   const { stream } = await container.packets();
   const header = container.picture!;
@@ -74,12 +82,21 @@ export async function* decodePruned(
       ["select='mod(pts,2)'", SHOW_INFO],
       output,
     );
-    // A failure to feed needs no handling here: it shows as missing frames.
-    const feeding = feed(ffmpeg, container, table, uses)
+    // A failure to feed shows as missing frames, and is put down to the video unless it is one to keep a packet.
+    let keepError: unknown;
+    const keepOrNote: KeepPacket = (index, data) => {
+      try {
+        keep!(index, data);
+      } catch (error) {
+        throw (keepError = error);
+      }
+    };
+    const feeding = feed(ffmpeg, container, table, uses, keepOrNote)
       .catch(() => undefined)
       .finally(() => ffmpeg.endInput());
     const lost = async (): Promise<never> => {
       await ffmpeg.stop();
+      if (keepError) throw keepError;
       if (ffmpeg.hasStalled) throw new FaultError((await ffmpeg.ended)!);
       throw new Unprunable('the decoder gave fewer frames than planned');
     };

@@ -5,6 +5,7 @@ export class BitReader {
   private current = 0;
   private bitsLeft = 0;
   private zeros = 0;
+  private escapes = 0;
 
   /** With `isEscaped`, it passes over the bytes that H.264 and HEVC put in to hide start codes. */
   constructor(
@@ -25,6 +26,7 @@ export class BitReader {
   byte(): number {
     if (this.isEscaped && this.zeros >= 2 && this.unit[this.at] === 3) {
       this.at++;
+      this.escapes++;
       this.zeros = 0;
     }
     if (this.at >= this.unit.length) throw new Unprunable('a header is cut short');
@@ -54,6 +56,11 @@ export class BitReader {
   signed(): number {
     const code = this.unsigned();
     return code % 2 === 1 ? (code + 1) / 2 : -code / 2;
+  }
+
+  /** How many bits of the unit come before the next, less those that hide start codes. */
+  get position(): number {
+    return 8 * (this.at - this.escapes) - this.bitsLeft;
   }
 
   /** Whether anything but the closing byte is left. */

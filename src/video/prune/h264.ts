@@ -11,7 +11,8 @@ import {
   splitUnits,
   widenOrder,
 } from './nal.js';
-import { Flag, type PacketFacts, Unprunable } from './packet.js';
+import { Flag, type Inspector, type PacketFacts, Unprunable } from './packet.js';
+import type { PacketTable } from './plan.js';
 
 export const Unit = { Slice: 1, Idr: 5, Sei: 6, Sps: 7, Pps: 8 };
 const LOSSLESS_PROFILE = 244;
@@ -24,6 +25,12 @@ export function readH264Config(config: Buffer, take: (unit: Uint8Array) => void)
   const at = readUnitList(config, 6, config[5] & 31, take);
   readUnitList(config, at + 1, config[at], take);
 }
+
+/** A table's `h264`, once all packets were inspected. */
+export const h264FactsOf = (inspector: Inspector): Pick<PacketTable, 'h264'> =>
+  inspector instanceof H264Inspector
+    ? { h264: { sets: inspector.parameterSets.units, lengthBytes: inspector.lengthBytes } }
+    : {};
 
 export class H264Inspector extends NalInspector {
   readonly codec = 'h264';

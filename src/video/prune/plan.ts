@@ -19,6 +19,8 @@ export interface PacketTable {
   places?: { positions: Float64Array; seekTicks: Float64Array };
   /** By packet: the length of its start if other frames need only that, and else 0. */
   neededBytes?: Uint32Array;
+  /** What it takes to copy packets of H.264: the parameter sets, and the size of the length before each unit. */
+  h264?: { sets: Uint8Array[]; lengthBytes: number };
   /** Each frame's packet and time. Ticks count from the first frame. */
   packetOf: Uint32Array;
   ticks: Float64Array;
@@ -97,6 +99,10 @@ export const Use = {
   Wanted: 2,
   /** Decoding starts afresh here; what came before may have been dropped. */
   Splice: 4,
+  /** The caller is given the packet itself. */
+  Copy: 8,
+  /** No pixels are needed of it or of any that refers to it, so it is decoded only to find damage. */
+  Rough: 16,
 } as const;
 
 /** Goes backwards, so that each packet knows whether a wanted frame still depends on it. */

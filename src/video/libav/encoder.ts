@@ -1,0 +1,130 @@
+// Encodes pictures in the process.
+import { type Pixels, urlOf } from '../decoder.js';
+import {
+  copyPlanes,
+  encoderOptions,
+  ENCODERS,
+  type EncoderTask,
+  rateFor,
+  type VideoEncoder,
+} from '../encode/encoder.js';
+import {
+  allocated,
+  type AvCodecContext,
+  type AvFormatContext,
+  type AvFrame,
+  type AvPacket,
+  type AvStream,
+  check,
+  END_OF_FILE,
+  GLOBAL_HEADER,
+  type Libav,
+  SEARCH_CHILDREN,
+  TRY_AGAIN,
+} from './binding.js';
+import { Graph } from './converter.js';
+
+const YUV420P = 0;
+const LIMITED_RANGE = 1;
+const HVC1 = Buffer.from('hvc1').readUInt32LE();
+
+export class LibavEncoder implements VideoEncoder {
+  private readonly context: AvCodecContext;
+  private readonly file: AvFormatContext;
+  private readonly frame: AvFrame;
+  private readonly packet: AvPacket;
+  private readonly stream: AvStream;
+  private readonly graph: Graph | undefined;
+  private isWriting = false;
+  private frames = 0n;
+
+  constructor(
+    private readonly av: Libav,
+    private readonly task: EncoderTask,
+    private readonly onProgress: () => void,
+  ) {
+    const { path, encoding, input, output, filters, colours } = task;
+    const name = ENCODERS[encoding.codec];
+    const context = (this.context = new av.CodecContext());
+    const file = (this.file = new av.FormatContext());
+    this.frame = allocated(new av.Frame());
+    this.packet = allocated(new av.Packet());
+    process.env.SVT_LOG = '1'; // it prints its settings otherwise
+    try {
+      const source = `buffer@in=video_size=${input.width}x${input.height}:pix_fmt=${YUV420P}:time_base=1/25`;
+      this.graph = filters.length > 0 ? new Graph(av, [source, ...filters].join()) : undefined;
+      const codec = av.Codec.findEncoderByName(name);
+      const rate = rateFor(task);
+      context.allocContext3(codec);
+      Object.assign(context, {
+        width: output.width,
+        height: output.height,
+        timeBase: { num: rate.den, den: rate.num },
+        framerate: rate,
+        pixelFormat: YUV420P,
+        sampleAspectRatio: { num: 1, den: 1 },
+        colorRange: LIMITED_RANGE,
+        colorPrimaries: colours.primaries,
+        colorTrc: colours.transfer,
+        colorSpace: colours.matrix,
+        flags: GLOBAL_HEADER,
+        threadCount: 1,
+      });
+      // libav's default asks for closed groups, and setting `flags` has cleared that.
+      for (const [option, value] of Object.entries({ ...encoderOptions(task), flags: '+cgop' }))
+        check(av, av.Option.set(context, option, value, SEARCH_CHILDREN), `give ${name} the ${option} ${value}`);
+      check(av, context.open2Sync(codec, null), `start ${name} for ${output.width}x${output.height}`);
+      check(av, file.allocOutputContext2(null, 'mp4', urlOf(path)), `write ${path}`);
+      this.stream = file.newStream(null);
+      this.stream.codecpar.fromContext(context);
+      if (encoding.codec === 'hevc') this.stream.codecpar.codecTag = HVC1;
+      this.stream.timeBase = context.timeBase;
+      check(av, file.openOutputSync(), `write ${path}`);
+      this.isWriting = true;
+      check(av, file.writeHeaderSync(null), `write ${path}`);
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  /** The pixels are copied, so nothing else of a decoded frame can reach the encoder. */
+  write(pixels: Pixels): void {
+    const { av, frame, graph } = this;
+    Object.assign(frame, { width: this.task.input.width, height: this.task.input.height, format: YUV420P });
+    check(av, frame.getBuffer(), 'make room for a frame');
+    copyPlanes(pixels, frame.data!, frame.linesize);
+    if (graph) {
+      check(av, graph.filter('buffer@in').buffersrcAddFrameSync(frame, 0 as never), 'filter a frame');
+      frame.unref();
+      check(av, graph.sink.buffersinkGetFrameSync(frame), 'filter a frame');
+    }
+    frame.pts = this.frames++;
+    this.send(frame);
+    frame.unref();
+  }
+
+  finish(): void {
+    this.send(null);
+    check(this.av, this.file.writeTrailerSync(), `write ${this.task.path}`);
+  }
+
+  close(): void {
+    if (this.isWriting) this.file.closeOutputSync();
+    for (const handle of [this.frame, this.packet]) handle.free();
+    for (const handle of [this.context, this.file]) handle.freeContext();
+    this.graph?.close();
+  }
+
+  private send(frame: AvFrame | null): void {
+    const { av, context, packet } = this;
+    check(av, context.sendFrameSync(frame), 'encode');
+    for (let code; (code = context.receivePacketSync(packet)) !== TRY_AGAIN && code !== END_OF_FILE;) {
+      check(av, code, 'encode');
+      packet.duration = 1n;
+      packet.rescaleTs(context.timeBase, this.stream.timeBase);
+      check(av, this.file.interleavedWriteFrameSync(packet), `write ${this.task.path}`);
+      this.onProgress();
+    }
+  }
+}
