@@ -103,13 +103,26 @@ export function refuseInputsIn(output: string, files: Iterable<string>): void {
       throw new RefusedError(`${placeAt(file).label} lies where the clips would be written; choose another output`);
 }
 
+type Companions = Pick<Video, 'sidecars' | 'folderClass'>;
+
+/** A plan stores only what every item has, so the video's sidecars and class go into its data. */
+const itemOf = ({ sidecars, folderClass, ...video }: Video): Item => ({
+  ...video,
+  data: { ...video.data, sidecars, folderClass },
+});
+
+export function videoOfItem(item: Item): Video {
+  const { sidecars, folderClass, ...data } = item.data as Video['data'] & Companions;
+  return { ...item, data, sidecars, folderClass };
+}
+
 export function planClipFolder(videos: Video[], output: string, classes: Classes | undefined): Item[][] {
   refuseInputsIn(output, videos.map(fileOf));
-  return folderPhases(videos, { classes: classes?.stored });
+  return folderPhases(videos.map(itemOf), { classes: classes?.stored });
 }
 
 export const namedSupply: VideoSupply = {
-  videosOf: (item) => [item as Video],
+  videosOf: (item) => [videoOfItem(item)],
   countVideos: (item) => (isStream(item as Video) ? undefined : 1),
   versionOf: async (item) => (isTableItem(item) ? item.version : versionOfVideo(item as Video)),
   async replan(planned, inputs, run, temp) {
@@ -122,7 +135,7 @@ export const namedSupply: VideoSupply = {
     const number = async (names: ReadonlySet<string>): Promise<string[]> =>
       (classes = await numberNames(names, numbering)).names;
     const isOutput = ownClipFilter(job.folder, job.plan.output);
-    const videos = await findVideosAgain(planned.at(-2) as Video[], request, run, temp, isOutput, number);
+    const videos = await findVideosAgain(planned.at(-2)!.map(videoOfItem), request, run, temp, isOutput, number);
     return planClipFolder(videos, job.plan.output, classes);
   },
 };

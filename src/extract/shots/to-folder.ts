@@ -1,11 +1,10 @@
 // Cuts shots into a folder of clips.
 import { ClipFiles } from '../clip-folder/files.js';
 import { holdingId, Holdings } from '../clip-folder/holdings.js';
-import { clipFolderKind, folderKind, namedSupply } from '../clip-folder/kind.js';
+import { clipFolderKind, folderKind, namedSupply, videoOfItem } from '../clip-folder/kind.js';
 import type { FolderSettings } from '../clip-folder/names.js';
 import type { Job } from '../../job/types.js';
 import type { ExtractKind } from '../kind-types.js';
-import type { Video } from '../sources/video.js';
 import { withChoice, withShots } from './chosen.js';
 import { afterShots, type Cutter } from './kind.js';
 
@@ -13,9 +12,9 @@ export const TO_FOLDER: Cutter = {
   kind: folderKind(clipFolderKind.name, {
     ...namedSupply,
     videosOf: (item, run) =>
-      withChoice(run, async (file) => [await withShots(item as Video, file, run.job.plan.settings)]),
+      withChoice(run, async (file) => [await withShots(videoOfItem(item), file, run.job.plan.settings)]),
   }) as ExtractKind,
-  videosOf: (item) => [item as Video],
+  videosOf: (item) => [videoOfItem(item)],
   async *listHeld({ job }, known) {
     const holdings = new Holdings(job);
     const { epoch } = holdings;
