@@ -6,7 +6,7 @@ import { LEAD_SECONDS, MIN_SEEK_SECONDS, type SoundReader } from '../reader.js';
 import type { Recording } from '../recording.js';
 import { MAY_JUMP, type Timeline } from '../timeline.js';
 import { filtersTo, type PcmShape } from '../track.js';
-import { batchesOf, type PipeSoundTools, runFfmpeg, words } from './run.js';
+import { batchesOf, NO_TAGS, type PipeSoundTools, runFfmpeg, words } from './run.js';
 import { type Survey, surveySound } from './survey.js';
 
 /** Threads write into each other's lines, so a piece says whose it is by a multiple of this in its timestamp. */
@@ -15,8 +15,6 @@ const PIECE = /n:\d+ pts:(\d+) .*?nb_samples:(\d+) /g;
 /** ffmpeg's own line for each packet that failed, in releases before and after 6.1. */
 const FAILURE =
   /(?:Error while decoding stream #[\d:]+|Error submitting packet to decoder|Decoding error): (.*)|(corrupt decoded frame)/;
-/** File names and tags are echoed at this level. */
-const ECHO = /^\[info\] /;
 
 /** Joins the pieces that the log announces with their samples, and hands them to recordings. */
 class Feed {
@@ -69,7 +67,6 @@ class Feed {
 
 /** Gives the line's complaint, if it has one. */
 function readLine(line: string, feeds: readonly Feed[]): string | undefined {
-  if (ECHO.test(line)) return undefined;
   for (const [, pts, samples] of line.matchAll(PIECE)) {
     const tag = Math.round(Number(pts) / TAG);
     feeds[tag - 1].announce(Number(pts) - tag * TAG, Number(samples));
@@ -98,7 +95,7 @@ class PipeSound {
       [...DECODING, ...stamping, ...this.survey.input, ...this.output(0), 'pipe:1'],
       {
         onBytes: (bytes) => feed.push(bytes),
-        onLine(line) {
+        onWork(line) {
           const complaint = readLine(line, [feed]);
           if (complaint) feed.complain(complaint);
           return feed.push();
@@ -123,7 +120,7 @@ class PipeSound {
     try {
       let isUnclear = false;
       const said = await runFfmpeg(this.tools, args, {
-        onLine(line) {
+        onWork(line) {
           const complaint = readLine(line, feeds);
           if (complaint) feeds[0].complain(complaint);
           return (isUnclear = complaint !== undefined && feeds.length > 1);
@@ -155,7 +152,7 @@ class PipeSound {
       ...(end === undefined ? [] : [`atrim=end_pts=${Math.ceil((end + 0.05) * this.shape.rate)}`]),
       `asetpts=PTS+${(input + 1) * TAG},ashowinfo,asetpts=N`,
     ];
-    return words(`-map ${input}:${this.survey.track.index} -af ${filters.join()} -c:a pcm_s16le -f s16le`);
+    return words(`-map ${input}:${this.survey.track.index} -af ${filters.join()} ${NO_TAGS} -c:a pcm_s16le -f s16le`);
   }
 }
 

@@ -18,12 +18,17 @@ export const batchesOf = <Clip>(clips: readonly Clip[]): Clip[][] =>
     clips.slice(i * CLIPS_PER_RUN, (i + 1) * CLIPS_PER_RUN),
   );
 
+/** Keeps an output from echoing its input's tags. */
+export const NO_TAGS = '-map_metadata -1 -map_chapters -1';
+
 const FLAGS = words('-hide_banner -nostdin -nostats -y -loglevel repeat+level+info -filter_threads 1');
 const ERROR = /^(?:\[[^\]]* @ [^\]]*\] )*\[(?:error|fatal|panic)\] (.*)/;
 
 /** Each gives true when it has all that it needs, which ends the run. */
 interface Listeners {
   onLine?: (line: string) => boolean | void;
+  /** Only the lines after the inputs' names and tags, which could pass for anything. Threads write into each other's. */
+  onWork?: (line: string) => boolean | void;
   onBytes?: (bytes: Buffer) => boolean | void;
 }
 
@@ -31,7 +36,7 @@ interface Listeners {
 export async function runFfmpeg(
   { ffmpeg, stallSeconds, signal, onProgress }: PipeSoundTools,
   args: readonly string[],
-  { onLine, onBytes }: Listeners = {},
+  { onLine, onWork, onBytes }: Listeners = {},
 ): Promise<string | undefined> {
   signal.throwIfAborted();
   const env = { ...process.env, AV_LOG_FORCE_NOCOLOR: '1' };
@@ -55,6 +60,7 @@ export async function runFfmpeg(
       stop(error);
     }
   };
+  let isWorking = false;
   const complaints = new Complaints();
   const { stdout, stderr } = child.process;
   stdout?.on('data', (bytes: Buffer) => hear(() => onBytes?.(bytes)));
@@ -62,7 +68,8 @@ export async function runFfmpeg(
     createInterface({ input: stderr }).on('line', (line) => {
       const error = ERROR.exec(line)?.[1];
       if (error) complaints.add('error', error);
-      hear(() => onLine?.(line));
+      hear(() => onLine?.(line) || (isWorking && onWork?.(line)));
+      isWorking ||= line === '[info] Stream mapping:';
     });
   const closed = [stdout, stderr].map(
     (stream) => new Promise((resolve) => stream?.on('close', resolve).on('error', resolve) ?? resolve(undefined)),

@@ -7,7 +7,7 @@ import { SHOW_INFO } from '../../pipe/process.js';
 import { countChannels } from '../../pipe/streams.js';
 import { MAY_JUMP, Timeline } from '../timeline.js';
 import { chooseTrack, LONG_PROBE, type SoundTrack } from '../track.js';
-import { type PipeSoundTools, runFfmpeg, words } from './run.js';
+import { NO_TAGS, type PipeSoundTools, runFfmpeg, words } from './run.js';
 
 export interface Survey {
   container: string;
@@ -19,7 +19,7 @@ export interface Survey {
 
 /** Tags are indented further, and a file's name has no prefix after a line break, so neither passes for a track. */
 const TRACK = /^\[info\] {3,5}Stream #0:(\d+)\S*: Audio: (\w+)(.*)$/;
-const PACKET = /\[info\] demuxer -> ist_index:(?:0:)?\d+ type:(video|audio) .*?pkt_pts:(\S+) .*?pkt_dts:(\S+)/;
+const PACKET = /demuxer -> ist_index:(?:0:)?\d+ type:(video|audio) .*?pkt_pts:(\S+) .*?pkt_dts:(\S+)/;
 const MPEG_TICKS = 90_000;
 
 function trackIn([, index, codec, rest]: RegExpExecArray): SoundTrack {
@@ -43,7 +43,7 @@ async function lookAtStart(tools: PipeSoundTools, input: string[]): Promise<Surv
       if (track) tracks.push(trackIn(track));
       log.push(`${line}\n`);
       const [, kind, , decoded] = PACKET.exec(line) ?? [];
-      if (kind === 'video') firstTicks ??= Number(decoded);
+      if (kind === 'video' && log.codec) firstTicks ??= Number(decoded);
       const frame = log.frames.shift();
       const isMp4 = log.format.startsWith('mov');
       if (frame && (isMp4 ? !(frame.pts < 0) : !frame.isPredicted || log.codec === 'h264'))
@@ -70,9 +70,9 @@ export async function surveySound(tools: PipeSoundTools, source: VideoBytes): Pr
   const { track, timeline } = survey;
   // A muxer would reorder and mend the timestamps, so they are taken from the log. None takes a track with no rate.
   if (track.rate === 0) return undefined;
-  const output = words(`-map 0:V:0 -map 0:${track.index} -c copy -f null -`);
+  const output = words(`-map 0:V:0 -map 0:${track.index} ${NO_TAGS} -c copy -f null -`);
   await runFfmpeg(tools, ['-copyts', '-debug_ts', ...survey.input, ...output], {
-    onLine(line) {
+    onWork(line) {
       const [, kind, shown, decoded] = PACKET.exec(line) ?? [];
       if (kind === 'video') timeline.addPicture(Number(shown) / MPEG_TICKS, Number(decoded) / MPEG_TICKS);
       else if (kind === 'audio') timeline.addSound(Number(shown) / MPEG_TICKS);

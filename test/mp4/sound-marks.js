@@ -1,0 +1,115 @@
+// Videos whose sound marks the time: in the middle of second k there is a beep whose pitch says k.
+import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { findFfmpeg } from '../../dist/src/video/ffmpeg.js';
+import { loadLibav } from '../../dist/src/video/libav/binding.js';
+import { cutSound } from '../../dist/src/video/sound/index.js';
+import { ffmpeg, makeClip } from '../helpers/clips.js';
+import { newFolder } from '../helpers/run.js';
+
+const BEEP_SECONDS = 0.04;
+const RATE = 48_000;
+const FPS = 10;
+const pitchOf = (number) => 500 + 100 * number;
+
+/** ffmpeg's input of beeps, from the one numbered `first`. */
+export function beeps(seconds, { rate = RATE, first = 0 } = {}) {
+  const samples = new Int16Array(seconds * rate);
+  const half = Math.floor((BEEP_SECONDS * rate) / 2);
+  for (let k = 0; k < seconds; k++)
+    for (let i = -half; i <= half; i++)
+      samples[(k + 0.5) * rate + i] =
+        23_000 * Math.cos((Math.PI * i) / half / 2) * Math.sin((2 * Math.PI * pitchOf(first + k) * i) / rate);
+  const path = join(newFolder(), 'beeps.raw');
+  writeFileSync(path, samples);
+  return ['-f', 's16le', '-ar', String(rate), '-i', path];
+}
+
+/** Numbered pictures, with the inputs and the encoding that `recipe` adds. */
+export function makeVideo(name, recipe, seconds = 8) {
+  const path = join(newFolder(), name);
+  const pictures = makeClip(`${path}.nut`, '-c:v ffv1', { frames: seconds * FPS, rate: FPS, width: 80, height: 32 });
+  ffmpeg(['-i', [pictures], ...recipe, '-threads 1', [path]]);
+  return path;
+}
+
+export function joined(name, paths) {
+  const path = join(newFolder(), name);
+  writeFileSync(path, Buffer.concat(paths.map((part) => readFileSync(part))));
+  return path;
+}
+
+// A worker reads libav's log. Here it would go to stderr.
+(await loadLibav()).av?.Log.setLevel(-8);
+const program = await findFfmpeg();
+
+export function cut(decoder, source, stretches, format, more = {}) {
+  const tools = {
+    decoder: decoder === 'libav' ? { name: 'libav' } : { name: 'ffmpeg', ffmpeg: program },
+    stallSeconds: 120,
+    signal: new AbortController().signal,
+    onProgress: () => {},
+    allowDamaged: false,
+    ...more,
+  };
+  return cutSound(tools, source, stretches, format, newFolder());
+}
+
+const int16 = (bytes) => new Int16Array(Uint8Array.from(bytes).buffer);
+
+/** Any file's sound as ffmpeg decodes it, in one channel unless `shape` says otherwise. */
+export const decode = (path, shape = `-ac 1 -ar ${RATE}`) => int16(ffmpeg(['-i', [path], `-vn ${shape} -f s16le -`]));
+
+/** A file that ffmpeg reads. Raw AAC packets get ADTS headers, from their AudioSpecificConfig. */
+export function playable({ path, aac }) {
+  if (!aac) return path;
+  const config = (aac.config[0] << 8) | aac.config[1];
+  const [kind, rate, channels] = [config >> 11, (config >> 7) & 15, (config >> 3) & 15];
+  const bytes = readFileSync(path);
+  let at = 0;
+  const packets = aac.sizes.flatMap((size) => {
+    const header = Buffer.from([0xff, 0xf1, ((kind - 1) << 6) | (rate << 2) | (channels >> 2), 0, 0, 0, 0]);
+    header.writeUInt32BE((((channels & 3) << 30) | ((size + 7) << 13) | 0x1ffc) >>> 0, 3);
+    return [header, bytes.subarray(at, (at += size))];
+  });
+  assert.equal(at, bytes.length);
+  writeFileSync(`${path}.adts`, Buffer.concat(packets));
+  return `${path}.adts`;
+}
+
+/** The samples of a WAV file that has the plain header of 44 bytes. */
+export const samplesOf = ({ path }) => int16(readFileSync(path).subarray(44));
+
+/** Each beep's number, and the time of its middle. */
+export function findBeeps(samples, rate = RATE, channels = 1) {
+  const found = [];
+  const at = (i) => samples[i * channels] ?? 0;
+  for (let i = 0; i < samples.length / channels; i++) {
+    if (Math.abs(at(i)) < 3000) continue;
+    const span = Array.from(
+      { length: Math.round(1.5 * BEEP_SECONDS * rate) },
+      (_, j) => i + j - Math.round(rate / 100),
+    );
+    const sum = (term) => span.reduce((total, j) => total + term(j), 0);
+    const power = (k) =>
+      Math.hypot(...[Math.sin, Math.cos].map((f) => sum((j) => at(j) * f((2 * Math.PI * pitchOf(k) * j) / rate))));
+    const powers = Array.from({ length: 30 }, (_, k) => power(k));
+    const time = sum((j) => j * at(j) ** 2) / sum((j) => at(j) ** 2) / rate;
+    found.push({ number: powers.indexOf(Math.max(...powers)), time });
+    i = span.at(-1);
+  }
+  return found;
+}
+
+/** `timeOf` gives a beep's time from the first picture, or undefined if the video lacks it. */
+export function assertInStep(found, { start, seconds }, timeOf, tolerance, label = '') {
+  const due = Array.from({ length: 30 }, (_, number) => ({ number, time: timeOf(number) - start }))
+    .filter(({ time }) => time > 0 && time < seconds)
+    .sort((a, b) => a.time - b.time);
+  const say = (list) => list.map(({ number, time }) => `${number}@${time.toFixed(4)}`).join(' ');
+  const message = `${label} from ${start}: heard ${say(found)}, and not ${say(due)}`;
+  assert.equal(found.length, due.length, message);
+  for (const [i, { number, time }] of due.entries())
+    assert.ok(found[i].number === number && Math.abs(found[i].time - time) <= tolerance, message);
+}
