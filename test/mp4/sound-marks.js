@@ -61,21 +61,24 @@ const int16 = (bytes) => new Int16Array(Uint8Array.from(bytes).buffer);
 /** Any file's sound as ffmpeg decodes it, in one channel unless `shape` says otherwise. */
 export const decode = (path, shape = `-ac 1 -ar ${RATE}`) => int16(ffmpeg(['-i', [path], `-vn ${shape} -f s16le -`]));
 
-/** A file that ffmpeg reads. Raw AAC packets get ADTS headers, from their AudioSpecificConfig. */
-export function playable({ path, aac }) {
+/** A file that ffmpeg reads. Raw AAC packets go into FLV, after their config. */
+export function playable({ path, rate, aac }) {
   if (!aac) return path;
-  const config = (aac.config[0] << 8) | aac.config[1];
-  const [kind, rate, channels] = [config >> 11, (config >> 7) & 15, (config >> 3) & 15];
+  const tag = (part, bytes, samples) => {
+    const head = Buffer.from([8, ...Array(10).fill(0), 0xaf, part]);
+    head.writeUIntBE(bytes.length + 2, 1, 3);
+    head.writeUIntBE(Math.round((1000 * samples) / rate), 4, 3);
+    const tail = Buffer.alloc(4);
+    tail.writeUInt32BE(head.length + bytes.length);
+    return [head, bytes, tail];
+  };
   const bytes = readFileSync(path);
   let at = 0;
-  const packets = aac.sizes.flatMap((size) => {
-    const header = Buffer.from([0xff, 0xf1, ((kind - 1) << 6) | (rate << 2) | (channels >> 2), 0, 0, 0, 0]);
-    header.writeUInt32BE((((channels & 3) << 30) | ((size + 7) << 13) | 0x1ffc) >>> 0, 3);
-    return [header, bytes.subarray(at, (at += size))];
-  });
+  const tags = aac.sizes.flatMap((size, i) => tag(1, bytes.subarray(at, (at += size)), i * aac.packetSamples));
   assert.equal(at, bytes.length);
-  writeFileSync(`${path}.adts`, Buffer.concat(packets));
-  return `${path}.adts`;
+  const header = Buffer.from('FLV\x01\x04\0\0\0\x09\0\0\0\0', 'latin1');
+  writeFileSync(`${path}.flv`, Buffer.concat([header, ...tag(0, aac.config, 0), ...tags]));
+  return `${path}.flv`;
 }
 
 /** The samples of a WAV file that has the plain header of 44 bytes. */

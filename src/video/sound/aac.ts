@@ -23,6 +23,7 @@ export function writeAac(
   path: string,
   shape: PcmShape,
   packets: Iterable<Uint8Array>,
+  config: Uint8Array = configFor(shape),
 ): Required<Omit<Sound, 'damage'>> {
   const sizes: number[] = [];
   const write = (fd: number): void => {
@@ -32,7 +33,7 @@ export function writeAac(
     }
   };
   withFile(path, write, 'w');
-  const aac = { sizes, packetSamples: PACKET_SAMPLES, config: configFor(shape) };
+  const aac = { sizes, packetSamples: PACKET_SAMPLES, config: Uint8Array.from(config) };
   return { path, bytes: sumOf(sizes, (size) => size), rate: shape.rate, channels: shape.channels, aac };
 }
 

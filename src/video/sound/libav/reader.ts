@@ -83,14 +83,16 @@ class LibavSound implements SoundReader {
   copy(stretch: Stretch, shape: PcmShape, path: string): Sound | undefined {
     const { track } = this;
     // The first two bytes have the kind of AAC, its rate and channels, and the length of a packet.
-    const isSame = this.file.sound.codecpar.extradata?.subarray(0, 2).equals(configFor(shape).subarray(0, 2));
+    const config = this.file.sound.codecpar.extradata;
+    const isSame = config?.subarray(0, 2).equals(configFor(shape).subarray(0, 2));
     if (!isSame || track.codec !== 'aac' || track.rate !== shape.rate || track.channels !== shape.channels) return;
     if (!CAN_SEEK.test(this.container) || !this.goTo(stretch.start)) return;
     const samples = samplesIn(stretch, shape.rate);
     const verdict = { isSound: true };
-    const sound = writeAac(path, shape, this.packetsToCopy(stretch.start, packetsFor(samples), shape, verdict));
-    if (!verdict.isSound || sound.aac.sizes.length * PACKET_SAMPLES <= Math.max(0, samples - PACKET_SAMPLES)) return;
-    return { ...sound, aac: { ...sound.aac, config: Uint8Array.from(this.file.sound.codecpar.extradata!) } };
+    const packets = this.packetsToCopy(stretch.start, packetsFor(samples), shape, verdict);
+    const sound = writeAac(path, shape, packets, config!);
+    const isWhole = sound.aac.sizes.length * PACKET_SAMPLES > Math.max(0, samples - PACKET_SAMPLES);
+    return verdict.isSound && isWhole ? sound : undefined;
   }
 
   close(): void {

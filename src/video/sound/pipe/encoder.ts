@@ -8,15 +8,18 @@ import { LAYOUTS, type PcmShape } from '../track.js';
 import type { Sound } from '../types.js';
 import { type PipeSoundTools, batchesOf, runFfmpeg, words } from './run.js';
 
-const ADTS_HEADER_BYTES = 7;
+const Flv = { HeaderBytes: 13, TagHeaderBytes: 11, TagEndBytes: 4, Sound: 8 };
+const Part = { Config: 0, Packet: 1 };
 
-function* packetsIn(path: string): Generator<Buffer> {
+/** FLV is the plainest container that has the encoder's own config, which for 7.1 differs from release to release. */
+function* partsIn(path: string, part: number): Generator<Buffer> {
   const file = openRanges({ path });
   try {
-    for (let at = 0; at < file.size;) {
-      const length = (file.read(at, ADTS_HEADER_BYTES).readUIntBE(3, 3) >> 5) & 0x1fff;
-      yield file.read(at + ADTS_HEADER_BYTES, length - ADTS_HEADER_BYTES);
-      at += length;
+    for (let at = Flv.HeaderBytes; at < file.size; ) {
+      const length = Flv.TagHeaderBytes + file.read(at, 4).readUIntBE(1, 3);
+      const tag = file.read(at, length);
+      if (tag[0] === Flv.Sound && tag[Flv.TagHeaderBytes + 1] === part) yield tag.subarray(Flv.TagHeaderBytes + 2);
+      at += length + Flv.TagEndBytes;
     }
   } finally {
     file.close();
@@ -35,7 +38,7 @@ async function encodeTogether(
   const naming = `channelmap=map=${[...Array(channels).keys()].join('|')}:channel_layout=${LAYOUTS[channels]!.name}`;
   const [ending, coder] =
     codec === 'aac'
-      ? ['adts', `-c:a aac -aac_coder fast -b:a ${bitRateFor(shape)} -f adts`]
+      ? ['flv', `-c:a aac -aac_coder fast -b:a ${bitRateFor(shape)} -f flv`]
       : ['flac', '-c:a flac -sample_fmt s16 -metadata_header_padding 0 -f flac'];
   const said = await runFfmpeg(tools, [
     ...words('-progress pipe:1'), // keeps the stall timer from running out
@@ -49,7 +52,9 @@ async function encodeTogether(
   return recordings.map(({ path, samples }) => {
     const coded = `${path}.${ending}`;
     if (codec === 'flac') return { path: coded, bytes: statSync(coded).size, rate, channels };
-    const sound = writeAac(`${path}.aac`, shape, withoutPadding(packetsIn(coded), PACKET_SAMPLES, samples));
+    const [config] = partsIn(coded, Part.Config);
+    const packets = withoutPadding(partsIn(coded, Part.Packet), PACKET_SAMPLES, samples);
+    const sound = writeAac(`${path}.aac`, shape, packets, config);
     rmSync(coded);
     return sound;
   });
