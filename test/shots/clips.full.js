@@ -72,6 +72,12 @@ test('a rerun looks only at what is new, and cuts only that', async () => {
   assert.equal((await status({ job: more.jobDir })).ok, false);
 });
 
+test('a shot that --where leaves out anyway keeps no copy out', async () => {
+  const root = footage({ 'a.mp4': edit(1, 2), 'b.mp4': edit(2, 3) });
+  await done(run(root, { where: '!duplicate_of && start_frame == 0' }));
+  assert.deepEqual(namesOf(await samplesOf(root)), ['a.mp4 0', 'b.mp4 0']);
+});
+
 test('a broken video fails only its own shard, or is skipped', async () => {
   const root = footage({ 'a.mp4': edit(1, 2), 'b.mp4': 'no video' });
   const failed = await run(root, { videosPerShard: 1 });

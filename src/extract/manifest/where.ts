@@ -1,7 +1,7 @@
 // --where for a manifest. It sees the same values whether a table stores their types or, as a CSV, has only text.
 import { describeError, RefusedError } from '../../io/errors.js';
 import { compileRowFilter, freeNames } from '../../table/expression.js';
-import type { Row } from '../../table/row.js';
+import { type Row, textOf } from '../../table/row.js';
 
 const NUMBER = /^[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
@@ -43,7 +43,7 @@ export class RowFilter {
     const isText = format === 'csv';
     if (isText)
       for (const name of this.names)
-        if (!this.texts.has(name) && rows.some(({ cells }) => valueIn(String(cells[name] ?? '')) === undefined))
+        if (!this.texts.has(name) && rows.some(({ cells }) => valueIn(textOf(cells[name]) ?? '') === undefined))
           this.texts.add(name);
     const readers = this.names.map((name) => [name, isText ? this.readerOf(name) : plain] as const);
     return rows.filter(({ number, cells, problem }) => {

@@ -6,15 +6,19 @@ import { concerning, faultOf } from '../../io/faults.js';
 import { compareText } from '../../io/fs/folders.js';
 import { shortHash } from '../../job/store/folder.js';
 import { type Cells, writeTable } from '../../table/writer.js';
+import type { Encoding } from '../../video/encode/types.js';
+import { shapeClip } from '../../video/select/shapes.js';
 import { readAnnotation } from '../captions/sidecars.js';
 import { refuseLoss } from '../outputs/earlier.js';
+import { type ExtractSettings, imageOf, productOf } from '../settings.js';
 import { isUnversioned, type Video } from '../sources/video.js';
 import type { Entry, Findings } from '../tables/findings.js';
 import { publicNameOf } from '../tables/names.js';
 import { filterOf } from '../tables/rows.js';
-import { SHOT_TABLE } from '../tables/shot-table.js';
+import { SHOT_TABLE, type ShotRow } from '../tables/shot-table.js';
 import type { Shape } from '../tables/subject.js';
 import { type Choice, type ChoiceFile, ChoiceWriter, type Row, type Summary } from './choice-file.js';
+import { trimsBars } from './chosen.js';
 import { keyOfShot } from './names.js';
 import { findOriginals, Rank, type Ranked } from './originals.js';
 
@@ -27,6 +31,7 @@ export interface Choosing {
   /** The videos that were looked at, by id. */
   looked: Map<string, { video: Video; entry: Entry }>;
   findings: Findings;
+  settings: ExtractSettings;
   shape: Shape;
   /** The last choice, and what the output has of that. */
   earlier?: ChoiceFile;
@@ -44,8 +49,12 @@ class Chooser {
   /** By video. The keys are joined, since there may be millions. */
   private readonly held = new Map<string, string>();
   private readonly holds: ReturnType<typeof filterOf>;
+  private readonly settings: ExtractSettings;
+  private readonly encoding: Encoding | undefined;
 
   constructor(private readonly work: Choosing) {
+    const product = productOf((this.settings = work.settings));
+    this.encoding = product.kind === 'clips' ? product.encoding : undefined;
     this.holds = filterOf(SHOT_TABLE, work.shape);
   }
 
@@ -55,7 +64,7 @@ class Chooser {
     for await (const [id, keys] of held) if (keys.length > 0) this.held.set(id, keys.map(framesIn).join());
     const videos = [...new Set([...looked.keys(), ...this.held.keys()])].sort(compareText);
     const mayHave = (id: string, rank: number): boolean =>
-      looked.has(id) ? rank === Rank.Other || (rank === Rank.Cut && this.held.has(id)) : rank === Rank.Kept;
+      looked.has(id) ? rank >= Rank.Wanted || (rank === Rank.Cut && this.held.has(id)) : rank === Rank.Kept;
     const rowsOf = (id: string, rank: number): Ranked[] => (mayHave(id, rank) ? this.lookUp(id).ranked : []);
     const complete = await findOriginals(videos, rowsOf, shape.against, signal);
     for (let from = 0; from < videos.length; from += VIDEOS_AT_ONCE) {
@@ -80,21 +89,38 @@ class Chooser {
     const cut = [...(before?.rows ?? []), ...(before?.spare ?? [])]
       .filter((row) => held.has(framesIn(row.id)))
       .sort((a, b) => a.start_frame - b.start_frame);
-    const entry = looked.get(id)?.entry;
-    if (!entry) {
+    const { video, entry } = looked.get(id) ?? {};
+    if (!video || !entry) {
       if (cut.length < held.size) throw refuseLoss([id], 'the job has lost its list of their shots');
       return { ranked: cut.map((row) => [row, Rank.Kept]), short: 0, before, cut };
     }
     // One that was cut as a duplicate keeps its place, so that a rerun gives what a first run does.
     const originals = new Set(cut.flatMap((row) => (row.duplicate_of === null ? row.id : [])));
+    const name = publicNameOf(video);
     const found = SHOT_TABLE.rowsOf(entry, findings);
     const ranked = found
       .filter(({ duration }) => duration >= (shape.minSeconds ?? 0))
       .map(({ video: _video, ...row }): Ranked => {
         row.id = keyOfShot(id, row.start_frame, row.end_frame);
-        return [row, originals.has(row.id) ? Rank.Cut : Rank.Other];
+        if (this.isTooSmall(row) || !this.passes({ ...row, video: name })) return [row, Rank.Unwanted];
+        return [row, originals.has(row.id) ? Rank.Cut : Rank.Wanted];
       });
     return { ranked, short: found.length - ranked.length, before, cut };
+  }
+
+  private passes(row: ShotRow): boolean {
+    try {
+      return this.holds?.(row) ?? true;
+    } catch (error) {
+      throw concerning(`--where failed on a shot of ${row.video}`, error);
+    }
+  }
+
+  /** The table does not know the pixels' shape, so they are taken to be square. */
+  private isTooSmall(row: Row): boolean {
+    const { encoding, settings } = this;
+    const size = trimsBars(settings) ? { width: row.crop_width, height: row.crop_height } : row;
+    return encoding?.buckets !== undefined && !shapeClip(size, encoding, imageOf(settings));
   }
 
   private chooseRows(id: string, complete: (one: Ranked) => void, table: Cells[]): Choice {
@@ -112,11 +138,7 @@ class Chooser {
     const rows = all.filter((row) => {
       const cells = { ...row, video: name };
       table.push(cells);
-      try {
-        return this.holds?.(cells) ?? true;
-      } catch (error) {
-        throw concerning(`--where failed on a shot of ${name}`, error);
-      }
+      return this.passes(cells);
     });
     counts.found += all.length + short;
     counts.belowMinSeconds += short;

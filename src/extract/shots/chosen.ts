@@ -14,6 +14,8 @@ export const tablePathOf = ({ folder }: Pick<Job, 'folder'>): string => join(fol
 /** `tableVersion` is that of the table's item. It is given for a plan that may not be stored. */
 export type ShotsCache = { tableVersion?: string };
 
+export const trimsBars = (settings: object): boolean => 'trimBars' in settings && settings.trimBars === true;
+
 const META_COLUMNS = Object.entries(SHOT_TABLE.columns).filter(([name]) => name !== 'video' && name !== 'hash');
 
 /** A video's own JSON is a member of its own, since it often has an `id` and a `duration` too. */
@@ -25,14 +27,16 @@ function metaOf(row: Row, sidecar: string | undefined): string {
   return `{${members.join()}${sidecar === undefined ? '' : `,"sidecar":${sidecar}`}}`;
 }
 
-function clipsOf(video: Video, rows: readonly Row[], { annotation = {} }: Choice, trimsBars: boolean): ListedClip[] {
+function clipsOf(video: Video, rows: readonly Row[], { annotation = {} }: Choice, settings: object): ListedClip[] {
   return rows.map((row) => ({
     key: row.id,
     start: row.start,
     end: row.end,
     startFrame: row.start_frame,
     endFrame: row.end_frame,
-    crop: trimsBars ? { x: row.crop_x, y: row.crop_y, width: row.crop_width, height: row.crop_height } : undefined,
+    crop: trimsBars(settings)
+      ? { x: row.crop_x, y: row.crop_y, width: row.crop_width, height: row.crop_height }
+      : undefined,
     caption: annotation.caption ?? (video.getsEmptyCaption && ''),
     label: annotation.label,
     ...video.folderClass,
@@ -43,14 +47,13 @@ function clipsOf(video: Video, rows: readonly Row[], { annotation = {} }: Choice
 /** A video that the search found broken fails with that cause when its turn comes, as it would without --shots. */
 export async function withShots(planned: Video, file: ChoiceFile, settings: object): Promise<Video> {
   const video = { ...planned, sidecars: undefined }; // the choice has what they say
-  const trimsBars = 'trimBars' in settings && settings.trimBars === true;
   const choice = file.read(video.id);
   if (!choice && video.isGone) return { ...video, clips: [] };
   if (!choice) throw new Error(`the shots of ${video.source} are lost; remove chosen-shots from the job folder`);
   const { rows, spare, failure } = choice;
-  if (!failure) return { ...video, clips: clipsOf(video, rows, choice, trimsBars) };
+  if (!failure) return { ...video, clips: clipsOf(video, rows, choice, settings) };
   if (spare.length > 0 && (await isGone(video)))
-    return { ...video, isGone: true, clips: clipsOf(video, spare, choice, trimsBars) };
+    return { ...video, isGone: true, clips: clipsOf(video, spare, choice, settings) };
   return { ...video, version: 'broken', data: { kind: 'unreadable', ...failure } };
 }
 

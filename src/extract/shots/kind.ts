@@ -10,7 +10,7 @@ import { shortHash } from '../../job/store/folder.js';
 import { countItems, ranksOf, readPhase } from '../../job/store/plan.js';
 import type { Item, Job, JobKind, Run, Runner, Workspace } from '../../job/types.js';
 import type { ExtractKind } from '../kind-types.js';
-import type { ExtractTuning } from '../settings.js';
+import type { ExtractSettings, ExtractTuning } from '../settings.js';
 import { isUnversioned, type Video } from '../sources/video.js';
 import { versionsOfAgainst } from '../tables/against.js';
 import { shotsKind } from '../tables/kind.js';
@@ -89,7 +89,19 @@ async function makeTable(cutter: Cutter, { version, data }: TableItem, run: Run,
   const files = { choice: join(building, 'choice'), table: join(building, 'table'), fsync };
   const facts = { version, runId: tuning.runId, isPassing: data.againstVersions.some((own) => !own) };
   try {
-    await writeChoice({ looked, findings: findingsOf(job), shape: data.shape, earlier, held, signal }, files, facts);
+    await writeChoice(
+      {
+        looked,
+        findings: findingsOf(job),
+        settings: job.plan.settings as ExtractSettings,
+        shape: data.shape,
+        earlier,
+        held,
+        signal,
+      },
+      files,
+      facts,
+    );
     workspace.assertClaim();
     rename(files.table, tablePathOf(job));
     rename(files.choice, choicePathOf(job));
@@ -150,7 +162,6 @@ function isTableDue(run: Run): boolean {
 
 export function afterShots(cutter: Cutter): ExtractKind {
   const { kind } = cutter;
-  const { resultPath, listResults, listKept, onPlanned, findFlaw } = kind;
   return {
     ...kind,
     name: AFTER_SHOTS + kind.name,
@@ -169,11 +180,10 @@ export function afterShots(cutter: Cutter): ExtractKind {
     watch: (items, executor, control) => new ShotsProgress(items.length, kind, executor, control),
     summarize: (item, result) => (isCut(item) ? kind.summarize(item, result) : undefined),
     inputsOf: (item) => (isCut(item) ? (kind.inputsOf?.(item) ?? []) : []),
-    resultPath: resultPath && ((item, job) => (isCut(item) ? resultPath(item, cuttingOf(job)) : undefined)),
-    listResults: listResults && ((items, run) => listResults(items.filter(isCut), forCutting(run))),
-    listKept: listKept && ((items, run) => listKept(items.filter(isCut), forCutting(run))),
-    onPlanned: onPlanned && ((items, run, claimant) => onPlanned(items.filter(isCut), forCutting(run), claimant)),
-    findFlaw: findFlaw && ((run) => findFlaw(forCutting(run))),
+    listResults: (items, run) => kind.listResults!(items.filter(isCut), forCutting(run)),
+    listKept: (items, run) => kind.listKept!(items.filter(isCut), forCutting(run)),
+    onPlanned: (items, run, claimant) => kind.onPlanned?.(items.filter(isCut), forCutting(run), claimant),
+    findFlaw: async (run) => kind.findFlaw?.(forCutting(run)),
     isIntact(item, result, run) {
       if (isLook(item)) return looking.isIntact!(item, result, run);
       if (!summaryOf(run)) return false;

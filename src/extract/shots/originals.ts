@@ -6,8 +6,11 @@ import { DuplicateFinder } from '../tables/duplicates.js';
 import type { Row } from './choice-file.js';
 import { keyOfShot } from './names.js';
 
-/** Shots count as earlier in this order. A kept one is in the output, and its video is gone. */
-export const Rank = { Kept: 0, Cut: 1, Other: 2 } as const;
+/**
+ * Shots count as earlier in this order. A kept one is in the output, and its video is gone. An unwanted one would give no
+ * clip even if it had no copy, so it must not keep a copy out.
+ */
+export const Rank = { Kept: 0, Cut: 1, Wanted: 2, Unwanted: 3 } as const;
 export type Ranked = [row: Row, rank: (typeof Rank)[keyof typeof Rank]];
 
 /** Gives what sets `duplicate_of`. That must be called for the same rows, in the same order. */

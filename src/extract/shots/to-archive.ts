@@ -47,17 +47,21 @@ async function lookAt(videos: readonly Video[], findings: Findings, search: Sear
 
 /** Gives the videos that have clips, or that are broken, in groups. */
 export async function* searchVideos(videos: readonly Video[], search: Search): AsyncGenerator<Video[]> {
-  const { shape, temp, signal } = search;
+  const { settings, shape, temp, signal } = search;
   const findings = new Findings(temp.newFile());
   const looked = await lookAt(videos, findings, search);
   const choice = temp.newFile();
-  await writeChoice({ looked, findings, shape, signal }, { choice, fsync: false }, { version: '', isPassing: false });
+  await writeChoice(
+    { looked, findings, settings, shape, signal },
+    { choice, fsync: false },
+    { version: '', isPassing: false },
+  );
   const file = ChoiceFile.open(choice)!;
   try {
     search.onChosen(file.summary);
     for (let from = 0; from < videos.length; from += VIDEOS_AT_ONCE) {
       const group = videos.slice(from, from + VIDEOS_AT_ONCE);
-      yield (await mapLimited(group, FILE_CONCURRENCY, (own) => withShots(own, file, search.settings))).filter(hasWork);
+      yield (await mapLimited(group, FILE_CONCURRENCY, (own) => withShots(own, file, settings))).filter(hasWork);
     }
   } finally {
     file.close();

@@ -46,8 +46,11 @@ export const TO_SHARDS: Cutter = {
       const shards = await Promise.all([data.from ?? [], Number(id)].flat().map((shard) => contents.find(shard)));
       const held = new Map(shards.flatMap((old) => old?.videos ?? []).map((one) => [one.identity, one]));
       for (const video of data.videos) {
-        const { clips, isEmpty } = held.get(video.id) ?? {};
-        if (clips && !isEmpty) yield [video.id, clips.map(([key]) => key)];
+        const { clips, isEmpty, oddClips = [] } = held.get(video.id) ?? {};
+        const dropped = new Set(
+          oddClips.map(({ range, window, isPadded }) => window === undefined && !isPadded && range),
+        );
+        if (clips && !isEmpty) yield [video.id, clips.flatMap(([key], range) => (dropped.has(range) ? [] : key))];
       }
     }
   },

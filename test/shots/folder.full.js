@@ -1,0 +1,81 @@
+import assert from 'node:assert/strict';
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { clips, retry, status } from '../../dist/src/index.js';
+import { ffmpeg } from '../helpers/clips.js';
+import { list } from '../helpers/run.js';
+import { done, rowsIn } from '../tables/project.js';
+import { addTo, edit, footage } from './edited.js';
+import { concat, render, scene } from './footage.js';
+
+const QUICK = { shots: true, where: '!duplicate_of', format: 'mp4', workers: 1, fsync: false };
+const run = (root, more) => clips({ ...QUICK, inputs: [join(root, 'raw')], output: join(root, 'data'), ...more });
+const rowsOf = (root) => rowsIn(join(root, 'data/metadata.jsonl'));
+const namesOf = (root) =>
+  rowsOf(root)
+    .map((row) => `${row.source.slice(root.length + 5)} ${row.start_frame}-${row.end_frame}`)
+    .sort();
+
+test('a folder of shots follows its videos and --where, and keeps captions and gone clips', async () => {
+  const root = footage({ 'b/x.mp4': edit(1, 2), 'b/x.txt': 'first', 'c/x.mp4': edit(2, 3) });
+  const job = join(root, 'data');
+  await done(run(root, { task: '0/2' }));
+  const first = await done(run(root, { task: '1/2' }));
+  assert.deepEqual([first.clips, first.items.total], [3, 2]);
+  assert.deepEqual(namesOf(root), ['b/x.mp4 0-30', 'b/x.mp4 30-60', 'c/x.mp4 30-60']);
+  assert.deepEqual(
+    rowsOf(root)
+      .map(({ caption }) => caption)
+      .sort(),
+    ['', 'first', 'first'],
+  );
+  const { id } = rowsOf(root).find(({ caption }) => caption === '');
+  fs.writeFileSync(join(job, `${id}.txt`), 'my own');
+
+  fs.rmSync(join(root, 'raw/b'), { recursive: true });
+  addTo(root, { 'a.mp4': edit(1, 3, 4), 'broken.mp4': 'no video' });
+  const failed = await retry({ job });
+  assert.deepEqual(
+    [failed.failures.map(({ source }) => source), (await status({ job })).ok],
+    [[join(root, 'raw/broken.mp4')], false],
+  );
+  const skipping = await done(run(root, { onError: 'skip' }));
+  assert.deepEqual([skipping.skipped.length, skipping.kept.length, skipping.sourceFrames], [1, 2, 0]);
+  assert.deepEqual(namesOf(root), ['a.mp4 60-90', 'b/x.mp4 0-30', 'b/x.mp4 30-60', 'c/x.mp4 30-60']);
+
+  fs.rmSync(join(root, 'raw/broken.mp4'));
+  const narrower = await done(run(root, { where: '!duplicate_of && start_frame < 60' }));
+  assert.deepEqual([narrower.sourceFrames, narrower.shots.videosWithoutClips], [0, 1]);
+  assert.deepEqual(namesOf(root), ['b/x.mp4 0-30', 'b/x.mp4 30-60', 'c/x.mp4 30-60']);
+  assert.deepEqual([list(job).length, rowsOf(root).find((row) => row.id === id).caption], [7, 'my own']);
+  assert.equal((await status({ job })).ok, true);
+});
+
+test('bars are trimmed, and a copy that is too small keeps no larger one out', async () => {
+  const moving = (size) => concat([scene(5, 30, { x: '90*t', size })]);
+  const barred = render(`${moving('256:144')},pad=256:192:0:24`);
+  const root = footage({ 'a.mp4': fs.readFileSync(render(moving('128:72'))), 'b.mp4': fs.readFileSync(barred) });
+  const report = await done(
+    run(root, {
+      trimBars: true,
+      buckets: [
+        { width: 256, height: 144 },
+        { width: 256, height: 192 },
+      ],
+    }),
+  );
+  const [{ file_name: name, width, height }] = rowsOf(root);
+  assert.deepEqual([namesOf(root), report.shots.duplicates, width, height], [['b.mp4 0-30'], 1, 256, 144]);
+  const top = ffmpeg(['-i', [join(root, 'data', name)], '-frames:v 1 -vf crop=iw:2:0:0,format=gray -f rawvideo -']);
+  assert.ok(Math.min(...top) > 20, 'a bar is left');
+});
+
+test('shards of MP4 files that gain a clip are those of a first run', async () => {
+  const root = footage({ 'a.mp4': edit(1, 3, 4) });
+  const cut = (name, where) => done(run(root, { output: join(root, name, '%d.tar'), where }));
+  await cut('grown', 'start_frame == 30');
+  const [grown, first] = [await cut('grown', 'true'), await cut('first', 'true')];
+  assert.ok(grown.decodedFrames < first.decodedFrames);
+  assert.deepEqual(...['grown', 'first'].map((name) => fs.readFileSync(join(root, name, '0.tar'))));
+});

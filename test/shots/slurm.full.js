@@ -1,0 +1,46 @@
+import assert from 'node:assert/strict';
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { succeed } from '../helpers/run.js';
+import { useSlurm } from '../helpers/slurm.js';
+import { rowsIn } from '../tables/project.js';
+import { addTo, footage } from './edited.js';
+import { concat, render, scene } from './footage.js';
+
+const needsSlurm = useSlurm();
+const words = (line) => line.split(' ');
+/** Each shot is long enough for Wan's fewest frames. Scene 0 stands still. */
+const film = (...seeds) =>
+  fs.readFileSync(render(concat(seeds.map((seed) => scene(seed + 1, 66, { x: seed ? '60*t' : '0', size: '128:72' })))));
+
+test(
+  'on Slurm, one submission goes from raw footage to a dataset, and retry adds a new video',
+  needsSlurm,
+  async () => {
+    const cwd = footage({ 'b.mp4': film(1, 0), 'c.mp4': film(1, 2) });
+    const clipsIn = () =>
+      rowsIn(join(cwd, 'data/metadata.jsonl')).map((row) => [
+        row.source.slice(-5),
+        row.start_frame,
+        row.frames,
+        row.fps,
+      ]);
+    const where = ['--where', 'motion > 0.5 && !duplicate_of'];
+    const cluster = words('--partition main --tasks 2 --cpus-per-task 1 --wait --json');
+    const { json } = await succeed(
+      [...words('clips raw/ --shots --for wan --buckets 128x64 -o data/'), ...where, ...cluster],
+      { cwd },
+    );
+    assert.deepEqual([json.slurm.jobIds.length, json.shots.found, json.filteredRows, json.clips], [4, 4, 2, 2]);
+    const first = [
+      ['b.mp4', 0, 33, 16],
+      ['c.mp4', 66, 33, 16],
+    ];
+    assert.deepEqual(clipsIn(), first);
+    addTo(cwd, { 'a.mp4': film(2, 3) });
+    await succeed(words('retry data --wait'), { cwd });
+    assert.deepEqual(clipsIn(), [['a.mp4', 66, 33, 16], ...first]);
+    await succeed(words('status data'), { cwd });
+  },
+);
