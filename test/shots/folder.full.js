@@ -50,6 +50,12 @@ test('a folder of shots follows its videos and --where, and keeps captions and g
   assert.deepEqual(namesOf(root), ['b/x.mp4 0-30', 'b/x.mp4 30-60', 'c/x.mp4 30-60']);
   assert.deepEqual([list(job).length, rowsOf(root).find((row) => row.id === id).caption], [7, 'my own']);
   assert.equal((await status({ job })).ok, true);
+  addTo(root, { 'a.txt': 'old' });
+  await done(run(root));
+  addTo(root, { 'a.txt': 'a new one' });
+  assert.equal((await status({ job })).ok, false);
+  assert.equal((await done(run(root))).sourceFrames, 0);
+  assert.equal(rowsOf(root)[0].caption, 'a new one');
 });
 
 test('bars are trimmed, and a copy that is too small keeps no larger one out', async () => {
@@ -71,11 +77,15 @@ test('bars are trimmed, and a copy that is too small keeps no larger one out', a
   assert.ok(Math.min(...top) > 20, 'a bar is left');
 });
 
-test('shards of MP4 files that gain a clip are those of a first run', async () => {
-  const root = footage({ 'a.mp4': edit(1, 3, 4) });
-  const cut = (name, where) => done(run(root, { output: join(root, name, '%d.tar'), where }));
-  await cut('grown', 'start_frame == 30');
-  const [grown, first] = [await cut('grown', 'true'), await cut('first', 'true')];
-  assert.ok(grown.decodedFrames < first.decodedFrames);
-  assert.deepEqual(...['grown', 'first'].map((name) => fs.readFileSync(join(root, name, '0.tar'))));
+test('shards that gain a clip, with its sound, are those of a first run', async () => {
+  const graph = concat([1, 3, 4].map((seed) => scene(seed, 30, { x: '90*t', size: '128:72' })));
+  const root = footage({ 'a.mp4': fs.readFileSync(render(`${graph};anoisesrc=d=3:seed=1`)) });
+  for (const product of [{ audio: 'wav' }, { format: 'jpg', count: 2, audio: 'flac' }]) {
+    const cut = (name, where) => done(run(root, { output: join(root, name, '%d.tar'), where, ...product }));
+    await cut('grown', 'start_frame == 30');
+    const [grown, first] = [await cut('grown', 'true'), await cut('first', 'true')];
+    assert.ok(grown.decodedFrames < first.decodedFrames);
+    assert.deepEqual(...['grown', 'first'].map((name) => fs.readFileSync(join(root, name, '0.tar'))));
+    for (const name of ['grown', 'first']) fs.rmSync(join(root, name), { recursive: true });
+  }
 });

@@ -45,8 +45,7 @@ function clipsOf(video: Video, rows: readonly Row[], { annotation = {} }: Choice
 }
 
 /** A video that the search found broken fails with that cause when its turn comes, as it would without --shots. */
-export async function withShots(planned: Video, file: ChoiceFile, settings: object): Promise<Video> {
-  const video = { ...planned, sidecars: undefined }; // the choice has what they say
+export async function withShots(video: Video, file: ChoiceFile, settings: object): Promise<Video> {
   const choice = file.read(video.id);
   if (!choice && video.isGone) return { ...video, clips: [] };
   if (!choice) throw new Error(`the shots of ${video.source} are lost; remove chosen-shots from the job folder`);

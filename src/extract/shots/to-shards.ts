@@ -30,7 +30,12 @@ const kind = withIndex<Types>({
     startShardRunner<Types>(run, async (item, work) => {
       const { shots, videos } = await withChoice(run, async (file) => ({
         shots: stampOf(item, file),
-        videos: await mapLimited(item.data.videos, FILE_CONCURRENCY, (video) => withShots(video, file, work.settings)),
+        videos: await mapLimited(
+          item.data.videos,
+          FILE_CONCURRENCY,
+          // The choice has what the sidecars say, and they may have gone with their video.
+          (video) => withShots({ ...video, sidecars: undefined }, file, work.settings),
+        ),
       }));
       for (const video of videos) if (!hasWork(video)) run.cache.onVideo?.(false);
       return { ...(await writeShard(item, videos.filter(hasWork), work)).result, shots };
