@@ -80,7 +80,7 @@ export class Layout {
       const timestamps = images.map((image) => floatJson(outcome.timestamps[image]));
       const facts = file
         ? clipFacts(clip)
-        : `"start":${floatJson(start)},"end":${floatJson(end)},"frames":[${frames.join()}],"timestamps":[${timestamps.join()}]`;
+        : `"start":${floatJson(start)},"end":${floatJson(end)},"frames":[${frames.join()}],"timestamps":[${timestamps.join()}]${audio ? `,"has_sound":${!outcome.isSilent}` : ''}`;
       this.endSample(stem, spooled, video.clips?.[clip.range] ?? spooled.annotation, facts, file);
       if (builder.isFull) yield builder.take();
     }

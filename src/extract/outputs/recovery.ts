@@ -65,8 +65,7 @@ export class Recovered {
     const product = productOf(this.settings);
     if (product.kind === 'clips') {
       const sound = product.soundField && fields[product.soundField.format];
-      const hasSound = facts.has_sound ?? sound !== undefined;
-      if ((product.soundField ?? product.encoding?.sound) && !hasSound) this.isSilent = true;
+      if ((product.soundField ?? product.encoding?.sound) && !facts.has_sound) this.isSilent = true;
       const soundEntry = sound && spool(sound);
       if (soundEntry !== undefined) this.timestamps.set(-1 - soundEntry, 0);
       this.clips.push({ range, window, start, end, ...made, soundEntry });
