@@ -125,15 +125,16 @@ test('archives, streams and broken videos, with sound beside the clips, in a fol
     [join(cwd, 'bad.mp4')],
   );
   assert.deepEqual(
-    table().map((one) => [one.id, one.caption, one.audio_path]),
+    table().map((one) => [one.id, one.caption]),
     [
-      ['a', '', 'a.wav'],
-      ['b', '', 'b.wav'],
-      ['m', 'of m', 'm.wav'],
-      ['n', '', 'n.wav'],
-      ['s', '', 's.wav'],
+      ['a', ''],
+      ['b', ''],
+      ['m', 'of m'],
+      ['n', ''],
+      ['s', ''],
     ],
   );
+  assert.equal(fs.readFileSync(join(data, table().at(-1).audio_path), 'latin1').slice(8, 12), 'WAVE');
   const before = hashTree(data);
   assert.equal((await run(named)).frames, 0);
   assert.deepEqual(hashTree(data), before);

@@ -200,8 +200,11 @@ export class Update {
     const offsets = sizes.map((size) => (end += size) - size);
     const take = async (entry: number): Promise<{ path: string; fingerprint: string; bytes: number }> => {
       const [path, start, bytes] = [this.writer.newScratch(), offsets[entry], sizes[entry]];
-      const chunks = createReadStream(spool, { start, end: start + bytes - 1, highWaterMark: 1 << 20 });
-      return { path, bytes, fingerprint: await writeCopy(path, chunks, true) };
+      // A stream that is opened before it is read would have no one to hear of its failure.
+      async function* chunks(): AsyncGenerator<Buffer> {
+        yield* createReadStream(spool, { start, end: start + bytes - 1, highWaterMark: 1 << 20 });
+      }
+      return { path, bytes, fingerprint: await writeCopy(path, chunks(), true) };
     };
     const byRange = groupBy(clips, ({ range }) => range);
     for (const [range, { cut, listed }] of this.missing.entries()) {
