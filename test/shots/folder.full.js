@@ -5,6 +5,7 @@ import { test } from 'node:test';
 import { clips, retry, status } from '../../dist/src/index.js';
 import { ffmpeg } from '../helpers/clips.js';
 import { list } from '../helpers/run.js';
+import { samplesIn } from '../helpers/samples.js';
 import { done, rowsIn } from '../tables/project.js';
 import { addTo, edit, footage } from './edited.js';
 import { concat, render, scene } from './footage.js';
@@ -88,4 +89,15 @@ test('shards that gain a clip, with its sound, are those of a first run', async 
     assert.deepEqual(...['grown', 'first'].map((name) => fs.readFileSync(join(root, name, '0.tar'))));
     for (const name of ['grown', 'first']) fs.rmSync(join(root, name), { recursive: true });
   }
+});
+
+test("a manifest's clip whose crop has changed is cut again", async () => {
+  const root = footage({ 'a.mp4': edit(4) });
+  const cut = async (height) => {
+    addTo(root, { 'm.csv': `video,key,crop_x,crop_y,crop_width,crop_height\na.mp4,k,0,8,128,${height}` });
+    const options = { manifest: join(root, 'raw/m.csv'), format: 'mp4', trimBars: true, workers: 1, fsync: false };
+    for (const name of ['data', 'out/%d.tar']) await done(clips({ ...options, output: join(root, name) }));
+    return [rowsOf(root)[0].height, (await samplesIn(join(root, 'out'))).get('k').json.height];
+  };
+  assert.deepEqual([await cut(56), await cut(48)].flat(), [56, 56, 48, 48]);
 });
