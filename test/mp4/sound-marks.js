@@ -10,7 +10,7 @@ import { newFolder } from '../helpers/run.js';
 
 const BEEP_SECONDS = 0.04;
 const RATE = 48_000;
-const FPS = 10;
+export const FPS = 10;
 const pitchOf = (number) => 500 + 100 * number;
 
 /** ffmpeg's input of beeps, from the one numbered `first`. */

@@ -15,7 +15,7 @@ const Part = { Config: 0, Packet: 1 };
 function* partsIn(path: string, part: number): Generator<Buffer> {
   const file = openRanges({ path });
   try {
-    for (let at = Flv.HeaderBytes; at < file.size; ) {
+    for (let at = Flv.HeaderBytes; at < file.size;) {
       const length = Flv.TagHeaderBytes + file.read(at, 4).readUIntBE(1, 3);
       const tag = file.read(at, length);
       if (tag[0] === Flv.Sound && tag[Flv.TagHeaderBytes + 1] === part) yield tag.subarray(Flv.TagHeaderBytes + 2);
