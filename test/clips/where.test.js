@@ -65,7 +65,8 @@ print(1)`,
 });
 
 test('a column of a CSV is text in all rows, however late its first word comes', async () => {
-  const manifest = manifestOf('m.csv', `video,take\n${'v.mp4,0\n'.repeat(200_000).replace('0', '1.0')}v.mp4,two\n`);
+  const filler = `${'v'.repeat(2000)}.mp4,0\n`.repeat(2000);
+  const manifest = manifestOf('m.csv', `video,take\nv.mp4,1.0\n${filler}v.mp4,two\n`);
   const { all } = await listed(manifest, { where: "take == '1.00' || take == 'two'" });
   assert.deepEqual(
     all.map(({ meta }) => meta),
