@@ -72,7 +72,7 @@ for (const decoder of DECODERS) {
     }
   });
 
-  slowTest(`${decoder}: the track is the one that ffmpeg plays, and a video may have none`, async () => {
+  longTest(`${decoder}: the track is the one that ffmpeg plays, and a video may have none`, async () => {
     const tracks = [...[0, 10, 20].map((first) => beeps(2, { first })), '-map 0 -map 1 -map 2 -map 3'];
     for (const marks of ['-disposition:a 0 -disposition:a:1 default', '-disposition:a default']) {
       const video = makeVideo('a.mkv', [...tracks, '-c:v libx264 -c:a flac -ac:a:2 2', marks], 2);
@@ -136,7 +136,7 @@ if (DECODERS.includes('libav')) {
     }
   });
 
-  test('AAC with a gap, or that ends early, is encoded again', async () => {
+  longTest('AAC with a gap, or that ends early, is encoded again', async () => {
     const video = makeVideo('a.mkv', [beeps(7), "-c:v libx264 -g 10 -af aselect='not(between(t,2.7,3.1))' -c:a aac"]);
     const stretches = [2, 6].map((start) => ({ start, seconds: 2 }));
     for (const [i, sound] of (await cut('libav', video, stretches, { codec: 'aac' })).entries()) {

@@ -27,7 +27,10 @@ export async function openSound({ onProgress }: SoundTools, source: VideoBytes):
     file.close();
     file = new SoundFile(av, source, true);
   }
-  if (!file.track) return void file.close();
+  if (!file.track) {
+    file.close();
+    return undefined;
+  }
   const reader = new LibavSound(av, source, file, onProgress);
   try {
     if (reader.survey()) return reader;
@@ -35,7 +38,8 @@ export async function openSound({ onProgress }: SoundTools, source: VideoBytes):
     reader.close();
     throw error;
   }
-  return void reader.close();
+  reader.close();
+  return undefined;
 }
 
 class LibavSound implements SoundReader {
