@@ -139,7 +139,10 @@ test('archives, streams and broken videos, with sound beside the clips, in a fol
   assert.equal((await run(named)).frames, 0);
   assert.deepEqual(hashTree(data), before);
   assert.equal((await verify({ inputs: [data] })).videos, 5);
-  await assert.rejects(clips({ ...named, format: 'mp4', inputs: [cwd], output: cwd }), /lies where the clips would be/);
+  await assert.rejects(
+    clips({ ...named, format: 'mp4', inputs: [join(cwd, 'a.mp4')], output: cwd }),
+    /lies where the clips would be/,
+  );
   rows(row('p', `${archive}#m.mp4`, 0.2), row('q', `${archive}#n.mp4`, 0.2));
   await run({ output: join(cwd, 'members') });
   assert.deepEqual(firstFrames(join(cwd, 'members'), 'p', 'q'), [6, 53]);

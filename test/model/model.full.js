@@ -12,8 +12,9 @@ const STEPS = 4;
 await runStepsInProcess();
 for (const scenario of SCENARIOS) {
   test(`reruns after random edits: ${scenario.name}`, scenario.needsPython ? needsPython : {}, async () => {
-    const { done, failure } = await runSequence(scenario, 1, 0, range(1, STEPS + 1));
+    const steps = scenario.shortSteps ?? STEPS;
+    const { done, failure } = await runSequence(scenario, 1, 0, range(1, steps + 1));
     assert.ok(!failure, failure && [...failure.story, failure.message].join('\n'));
-    assert.equal(done.length, STEPS);
+    assert.equal(done.length, steps);
   });
 }

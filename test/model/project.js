@@ -224,7 +224,8 @@ export class Project {
     const missing = without(expected, after);
     assertNone(missing, 'samples are missing', `There are: ${after.join('; ')}`);
     const extra = without(after, expected);
-    const stale = without(extra, new Set(this.#orphansAmong(before)));
+    const orphans = this.#orphansAmong(before);
+    const stale = without(extra, this.scenario.hasTwins ? orphans : new Set(orphans));
     assertNone(stale, 'samples are stale or there twice');
     if (this.scenario.isOrdered && extra.length === 0)
       assert.deepEqual(after, expected, 'the samples are out of order');

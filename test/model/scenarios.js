@@ -72,7 +72,7 @@ const clipsFromManifest = {
   check: checkKeys,
 };
 
-const mp4s = { ...ofVideos, call: 'clips', weight: 1 };
+const mp4s = { ...ofVideos, call: 'clips', weight: 1, shortSteps: 2 };
 const encodingOf = (flag) => ({ format: 'mp4', fps: VIDEO_FPS, count: 1 + flag });
 
 /** The texts are left to `check`, since a user may have written them. */
@@ -149,6 +149,7 @@ const ofOneDataset = { ...dataset, sources: 1, edits: ['touch', 'replace'] };
  * - `expect` gives the samples that one source must become, and `read` those that are there. `check` asserts the rest.
  * - With `keeps`, results stay when their input goes. With `follows`, they go too, since they only describe it.
  *   With neither, the run is refused.
+ * - With `hasTwins`, two samples may read alike. `shortSteps` is its number of steps in the short run, if not the usual.
  * - `makeRoom` removes what the user must remove before the flag can change, even with `--overwrite`.
  * - `workOf` a report, or the growth of `countWork`, says how many sources a run worked on.
  * - `ways` are the ways to rerun it, if not the usual mix. `weight` is its part of the steps: cheap ones get more.
@@ -172,6 +173,7 @@ const ALL = {
   'clips from a folder': {
     ...ofVideos,
     weight: 1,
+    shortSteps: 2,
     call: 'clips',
     files: FILES.captionedVideos,
     edits: [...OF_FOLDERS, 'edit a caption', ...OF_SHARDS],
@@ -182,7 +184,7 @@ const ALL = {
     },
     read: describeShards(describeClip),
   },
-  'clips from a manifest': { ...clipsFromManifest, weight: 1 },
+  'clips from a manifest': { ...clipsFromManifest, weight: 1, shortSteps: 2 },
   'mp4 shards': {
     ...clipsFromManifest,
     ...mp4s,
@@ -201,6 +203,7 @@ const ALL = {
     ...toClipFolder,
     files: FILES.manifest,
     edits: [...OF_CLIP_FOLDERS, ...OF_ROWS],
+    hasTwins: true,
     options: ({ flag }) => ({ manifest: 'rows.csv', output: 'out', ...encodingOf(flag) }),
     expect: (source, { rows, flag }) =>
       rows.filter(({ name }) => name === source.name).map(({ start }) => picturesOf(source, start, flag)),

@@ -22,7 +22,7 @@ const escape = (letter: string): string => `%${letter.charCodeAt(0).toString(16)
 /** A key as the stem of a file that lies directly in the folder, since trainers do not descend. */
 export function stemOfKey(key: string): string {
   // A key has its own escapes only after its last slash.
-  let stem = key.replace(/^.*\//s, (folders) => folders.replace(/[%./]/g, escape)).replace(/[\0-\x1f\\:]/g, escape);
+  let stem = key.replace(/^.*\//s, (folders) => folders.replace(/[%./]/g, escape)).replace(/^ |[\0-\x1f\\:]/g, escape);
   if (Buffer.byteLength(stem) > MAX_STEM_BYTES) {
     const { read } = new TextEncoder().encodeInto(stem, new Uint8Array(MAX_STEM_BYTES - 13));
     stem = `${stem.slice(0, read)}~${shortHash(key)}`;
