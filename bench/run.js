@@ -10,6 +10,7 @@ import { root } from '../scripts/system.js';
 const SUITES = [
   'frames',
   'clips',
+  'mp4',
   'shots',
   'duplicates',
   'probe',
@@ -38,7 +39,7 @@ const videoFolder = named ? fromCaller(named) : join(root, '../shared/data/video
 const chosen = SUITES.filter((suite) => positionals.includes(suite));
 const suites = chosen.length > 0 ? chosen : SUITES;
 if (
-  suites.some((suite) => ['frames', 'clips', 'shots', 'probe', 'images', 'remote', 'lerobot'].includes(suite)) &&
+  suites.some((suite) => ['frames', 'clips', 'mp4', 'shots', 'probe', 'images', 'remote', 'lerobot'].includes(suite)) &&
   !existsSync(videoFolder)
 ) {
   console.error(`${videoFolder} does not exist. Name a folder of videos: npm run bench -- --videos DIR`);

@@ -14,6 +14,7 @@ const packages = [
   'slurm-wlm',
   'munge',
   'iproute2',
+  'python3-opencv',
   ...(process.arch === 'x64' ? arm : []),
 ];
 

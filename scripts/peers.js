@@ -45,13 +45,17 @@ export const minioProgram = join(toolsFolder('minio'), 'bin/minio');
 /** Gives whether MinIO, the object store of the tests, is there. */
 export const provideMinio = () => existsSync(minioProgram) || condaInstall('minio', ['minio-server']);
 
+/** Debian's python3-opencv is for this one. */
+export const OPENCV_PYTHON = '/usr/bin/python3';
+
 export const torchPython = process.env.TORCHCODEC_PYTHON ?? join(toolsFolder('bench'), 'bin/python');
 
-/** Gives whether torchcodec is there. It is large, so only CI and the benchmarks ask for it. */
+/** Gives whether torchcodec and PyAV are there. They are large, so only CI and the benchmarks ask for them. */
 export function provideTorch() {
-  const isThere = () => works(torchPython, '-c', 'import torchcodec, torchvision, webdataset');
+  const isThere = () => works(torchPython, '-c', 'import av, torchcodec, torchvision, webdataset');
   return (
     isThere() ||
-    (condaInstall('bench', ['python=3.12', 'pytorch-cpu', 'torchvision', 'torchcodec', 'webdataset']) && isThere())
+    (condaInstall('bench', ['python=3.12', 'pytorch-cpu', 'torchvision', 'torchcodec', 'av', 'webdataset']) &&
+      isThere())
   );
 }

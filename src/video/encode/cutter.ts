@@ -57,6 +57,9 @@ interface Encoded extends Pick<TakenFrames, 'sourceFrames' | 'decodedFrames' | '
   copied?: Copied;
 }
 
+/** The geometry of pictures whose pixels nobody looks at. */
+const UNSEEN = { width: 64, height: 64, scaled: { width: 64, height: 64 } };
+
 const segmentsOf = (files: readonly FilePlan[]): Segment[] => files.flatMap(({ pieces }) => pieces.filter(isSegment));
 
 const framesOf = (segments: readonly Segment[]): number[] =>
@@ -130,7 +133,7 @@ export class Cutter {
   private readonly newPath = (): string => join(this.folder, String(this.paths++));
 
   private targetFor([first]: readonly Segment[]): ImageTarget {
-    return { image: this.settings.image, wantsRgb: false, video: first?.input };
+    return { image: this.settings.image, wantsRgb: false, video: first?.input ?? UNSEEN };
   }
 
   /** The picture of the keyframe that a frame depends on. Headers do not tell all that shapes a clip. */
@@ -138,10 +141,8 @@ export class Cutter {
     let packet = table.packetOf[frame];
     while (!(table.flags[packet] & Flag.Restart)) packet--;
     const uses = planPackets(table, [table.frameOf[packet] < 0 ? frame : table.frameOf[packet]]);
-    const { image } = this.settings;
-    const target = { image, wantsRgb: false, video: { width: 16, height: 16, scaled: { width: 16, height: 16 } } };
     let picture: Picture | undefined;
-    for await (const decoded of video.decodePlanned(table, uses, target)) picture = decoded.picture;
+    for await (const decoded of video.decodePlanned(table, uses, this.targetFor([]))) picture = decoded.picture;
     return picture!;
   }
 

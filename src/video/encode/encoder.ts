@@ -62,8 +62,9 @@ export function encoderOptions({ encoding, joining }: EncoderTask, isOld = false
   const common = { preset, crf: String(crf), ...(keyframeInterval && { g: String(keyframeInterval) }) };
   // x264's vector code for its lookahead rounds differently on each kind of processor.
   if (codec === 'h264') return { ...common, 'x264-params': joined({ 'cpu-independent': 1, ...joining }) };
+  // After a seek, ffmpeg 8's HEVC decoder still gives frames that it held back, which torchcodec takes for the wanted one.
   if (codec === 'hevc')
-    return { ...common, 'x265-params': 'log-level=none:open-gop=0:pools=none:frame-threads=1:info=0' };
+    return { ...common, 'x265-params': 'log-level=none:open-gop=0:bframes=0:pools=none:frame-threads=1:info=0' };
   const { crf: _, ...rest } = common;
   // A quality of 0 would be taken for none.
   const [speed, quality] = [SVT_PRESETS[preset] ?? 0, String(Math.max(1, Math.round(crf)))];
