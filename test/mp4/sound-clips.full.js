@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { DECODERS, ffmpeg, numbersInVideo } from '../helpers/clips.js';
-import { newFolder, succeed } from '../helpers/run.js';
+import { needsPython, newFolder, python, succeed } from '../helpers/run.js';
 import { membersIn, serve } from '../helpers/tars.js';
 import { assertInStep, beeps, decode, findBeeps, FPS, makeVideo, samplesOf } from './sound-marks.js';
 
@@ -31,7 +31,7 @@ async function clipsOf(inputs, flags) {
     writeFileSync(path, data);
     (samples[key] ??= {})[field] = field === 'json' ? JSON.parse(data) : path;
   }
-  return { report, samples: Object.values(samples) };
+  return { report, shard, samples: Object.values(samples) };
 }
 
 /** The file's first picture says where it starts. Its sound is read as a reader that knows no edit lists would. */
@@ -96,4 +96,19 @@ test('frames from a large file on a server get their sound too', async (context)
   );
   assert.equal(decode(samples[0].flac, '').length, 44_100);
   assertInStep(findBeeps(decode(samples[0].flac)), { start: 5, seconds: 2 }, timeOf, 0.001);
+});
+
+test('datasets loads a shard in which only some videos have sound', needsPython, async () => {
+  const videos = [makeVideo('a.mp4', [H264], 2), lateVideo('b.mp4')];
+  const { samples, shard, report } = await clipsOf(videos, '--count 2 --audio wav');
+  assert.equal(report.withoutSound, 1);
+  assert.deepEqual(
+    samples.map(({ wav }) => samplesOf({ path: wav }).some(Boolean)),
+    [false, true],
+  );
+  // Its rows need a decoder of sound. The check of the fields comes before them.
+  const load = `import datasets, json, sys
+rows = datasets.load_dataset('webdataset', data_files=sys.argv[1], split='train', streaming=True, cache_dir=sys.argv[2])
+print(json.dumps(list(rows.features)))`;
+  assert.ok(python(load, shard, newFolder()).includes('wav'));
 });

@@ -100,16 +100,21 @@ export async function startFramesPool(
 
   async function withSounds(task: VideoTask, outcome: VideoOutcome): Promise<VideoOutcome> {
     const made = outcome.clips?.filter(({ frames }) => frames.length > 0) ?? [];
-    if (!soundField || made.length === 0 || outcome.isSilent) return outcome;
+    if (!soundField || made.length === 0) return outcome;
     const stretches = made.map(({ start, end, frames, file }) => ({
       start,
       seconds: file ? frames.length / file.fps : end - start,
     }));
     const sounds = await calls.call('addSounds', task, stretches, outcome.bytes);
-    if (!sounds) return { ...outcome, isSilent: true };
     for (const [index, clip] of made.entries()) clip.soundEntry = outcome.sizes!.length + index;
     const sizes = outcome.sizes!.concat(sounds.sizes);
-    return { ...outcome, sizes, bytes: sumOf(sizes, (size) => size), damage: outcome.damage ?? sounds.damage };
+    return {
+      ...outcome,
+      sizes,
+      bytes: sumOf(sizes, (size) => size),
+      damage: outcome.damage ?? sounds.damage,
+      isSilent: sounds.isSilent,
+    };
   }
 
   async function decode({ excerpt }: FetchedVideo, task: VideoTask): Promise<VideoOutcome> {

@@ -48,12 +48,12 @@ export interface FramesService {
   /** The same two, for clips as MP4 files in a spool. */
   cut(task: VideoTask, division?: Division): Promise<CutFiles | ClipsPart[]>;
   cutPart(task: VideoTask, part: ClipsPart): Promise<CutFiles | null>;
-  /** Adds a wav or flac of each stretch to a spool of that size. Undefined if the video has no sound. */
+  /** Adds a wav or flac of each stretch to a spool of that size. A video that has none gets silence. */
   addSounds(
     task: VideoTask,
     stretches: Stretch[],
     spoolBytes: number,
-  ): Promise<{ sizes: number[]; damage?: string } | undefined>;
+  ): Promise<{ sizes: number[]; damage?: string; isSilent?: true }>;
 }
 
 export async function startFramesService(settings: WorkerSettings, context: WorkerContext): Promise<FramesService> {
@@ -98,20 +98,20 @@ export async function startFramesService(settings: WorkerSettings, context: Work
     cut: async (task, division) => (await cutterFor(task)).cut(division),
     cutPart: async (task, part) => (await cutterFor(task)).cutPart(part),
     async addSounds(task, stretches, spoolBytes) {
-      const { cutSound } = await import('../../video/sound/index.js');
+      const { cutSound, makeSilence } = await import('../../video/sound/index.js');
       const { format: codec, sampleRate: rate, channels } = settings.soundField!;
       const folder = `${task.scratch}.sound`;
       try {
-        const sounds = await cutSound(
-          { ...settings, ...context },
-          bytesOf(task),
-          stretches,
-          { codec, rate, channels },
-          folder,
-        );
-        if (!sounds) return undefined;
+        const tools = { ...settings, ...context };
+        const format = { codec, rate, channels };
+        const heard = await cutSound(tools, bytesOf(task), stretches, format, folder);
+        const sounds = heard ?? (await makeSilence(tools, stretches, format, folder));
         appendToSpool(task.scratch, spoolBytes, sounds, context.onProgress);
-        return { sizes: sounds.map(({ bytes }) => bytes), damage: sounds.find(({ damage }) => damage)?.damage };
+        return {
+          sizes: sounds.map(({ bytes }) => bytes),
+          damage: sounds.find(({ damage }) => damage)?.damage,
+          isSilent: heard ? undefined : true,
+        };
       } finally {
         rmSync(folder, { recursive: true, force: true });
       }
