@@ -61,8 +61,8 @@ function build() {
     ...words(process.env.CFLAGS),
     '-isystem',
     require('node-api-headers').include_dir,
-    ...words('addon.c convert.c decode.c encode.c measure.c resize.c jpeg_coder.c jpeg_avx2.c jpeg_avx512.c').map((name) =>
-      join(here, name),
+    ...words('addon.c convert.c decode.c encode.c measure.c resize.c jpeg_coder.c jpeg_avx2.c jpeg_avx512.c').map(
+      (name) => join(here, name),
     ),
     ...words(process.env.LDFLAGS),
     ...jpegFlags(),

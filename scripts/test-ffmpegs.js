@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { condaInstall, root, run, say, toolsFolder, works } from './system.js';
 
 const WANTED = /^(pruning\.test|(pictures|failures|streams)\.(test|full))\.js$/;
-const TESTS = readdirSync(join(root, 'test/frames')).flatMap((name) =>
-  WANTED.test(name) ? `test/frames/${name}` : [],
-);
+const TESTS = readdirSync(join(root, 'test/frames'))
+  .flatMap((name) => (WANTED.test(name) ? `test/frames/${name}` : []))
+  .concat('test/mp4/sound.test.js');
 
 for (const [name, spec] of [
   ['ffmpeg-oldest', 'ffmpeg=4.4'],

@@ -38,11 +38,11 @@ export function factsOf(cells: Row['cells'], sort: string | undefined): string[]
   return [...names].flatMap((name) => describeCell(name, cells[name], name === sort) ?? []);
 }
 
-/** Undefined if the row has no crop, or that is the whole picture. */
+/** Undefined if the row has no crop, or that is the whole picture. In a folder of clips, the crop is of the source. */
 export function outlineOf(cells: Row['cells']): PreviewCell['outline'] {
   const numbers = [...CROP, 'width', 'height'].map((name) => numberIn(cells[name]) ?? NaN);
   const [x, y, width, height, across, down] = numbers;
-  if (numbers.some(Number.isNaN) || !(width < across || height < down)) return undefined;
+  if ('file_name' in cells || numbers.some(Number.isNaN) || !(width < across || height < down)) return undefined;
   return { x: x / across, y: y / down, width: width / across, height: height / down };
 }
 
