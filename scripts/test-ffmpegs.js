@@ -6,7 +6,7 @@ import { condaInstall, root, run, say, toolsFolder, works } from './system.js';
 const WANTED = /^(pruning\.test|(pictures|failures|streams)\.(test|full))\.js$/;
 const TESTS = readdirSync(join(root, 'test/frames'))
   .flatMap((name) => (WANTED.test(name) ? `test/frames/${name}` : []))
-  .concat('test/mp4/sound.test.js');
+  .concat('test/mp4/sound.test.js', 'test/mp4/cutting.test.js');
 
 for (const [name, spec] of [
   ['ffmpeg-oldest', 'ffmpeg=4.4'],

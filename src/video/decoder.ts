@@ -21,6 +21,8 @@ export interface Pixels {
   planes: Uint8Array[];
   /** The bytes from one row to the next, by plane. */
   strides: number[];
+  /** The decoder's own frame, which only its own encoder can use. */
+  handle?: unknown;
 }
 
 /** A decoded frame. It is valid until the next one is asked for. */

@@ -1,13 +1,12 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import fc from 'fast-check';
 import { planPasses } from '../../dist/src/video/encode/plan.js';
 import { fractionOf, steadyRate } from '../../dist/src/video/encode/timing.js';
 import { DECODERS, FFMPEG, ffmpeg, makeClip, numbersInVideos, psnr, range } from '../helpers/clips.js';
 import { newFolder, SEEDED, sha256, writeScript } from '../helpers/run.js';
-import { longTest } from '../helpers/suite.js';
+import { longTest, test } from '../helpers/suite.js';
 import { cut, framesIn, GROUPS, tryCutting } from './cutting.js';
 
 const folder = newFolder();
@@ -21,9 +20,9 @@ for (const decoder of DECODERS) {
     const [source, clip] = framesIn([video, made[0].path]);
     assert.deepEqual(
       range(13, 47).filter((frame) => clip[frame - 13].sum === source[frame].sum),
-      range(20, 40),
+      range(20, 45), // the last two are stored after frame 48
     );
-    assert.equal(report.copiedFrames, 20);
+    assert.equal(report.copiedFrames, 25);
     const header = made[0].mp4.toString('latin1', 0, made[0].mp4.indexOf('mdat'));
     assert.match(header, /moov.*avcC.*colr.*pasp/s);
     assert.doesNotMatch(header, /elst/);

@@ -83,24 +83,17 @@ test('ffmpeg shows the frames at their times, and copied ones are the same to th
   for (const [i, { name, video, frames, decoder, options }] of files.entries()) {
     assert.deepEqual(numbers[i], frames, name);
     const source = sources[videos.indexOf(video)];
-    const isCopied = (frame) => {
-      const first = frame - (frame % 20);
-      return (
-        !options &&
-        video.copiers.includes(decoder) &&
-        first >= frames[0] &&
-        Math.min(first + 19, FRAMES - 1) <= frames.at(-1)
-      );
-    };
-    assert.deepEqual(
-      frames.filter((frame, k) => decoded[i][k].sum === source[frame].sum),
-      frames.filter(isCopied),
-      name,
-    );
+    const same = frames.filter((frame, k) => decoded[i][k].sum === source[frame].sum);
+    const due =
+      !options && video.copiers.includes(decoder)
+        ? frames.filter((frame) => frame >= 20 * Math.ceil(frames[0] / 20))
+        : [];
+    // Up to three B-frames at the end may be stored after a frame that is not in the clip.
+    assert.deepEqual(same, due.slice(0, Math.max(same.length, due.length - 3)), name);
     const rate = options?.fps ?? (video.path.endsWith('.mkv') ? 30_000 / 1001 : 30);
     for (const [k, frame] of frames.entries()) {
-      const due = video === uneven ? source[frame].seconds - source[frames[0]].seconds : k / rate;
-      assert.ok(Math.abs(decoded[i][k].seconds - due) < 1e-5, `${name}: frame ${k} at ${decoded[i][k].seconds} s`);
+      const time = video === uneven ? source[frame].seconds - source[frames[0]].seconds : k / rate;
+      assert.ok(Math.abs(decoded[i][k].seconds - time) < 1e-5, `${name}: frame ${k} at ${decoded[i][k].seconds} s`);
     }
   }
 });

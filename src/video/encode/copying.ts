@@ -18,7 +18,7 @@ export interface CopySource {
   joining: EncoderTask['joining'];
 }
 
-/** Whole groups. The ends are excluded. */
+/** Pictures that begin with a keyframe, and need no others. The ends are excluded. */
 export interface CopiedRun {
   frames: [from: number, to: number];
   packets: [from: number, to: number];
@@ -70,23 +70,24 @@ export function copySourceOf(table: PacketTable, picture: Picture): CopySource |
   }
 }
 
-/** The closed groups that lie wholly within a clip that has every frame of its range. */
+/**
+ * What can be copied of a clip that has every frame of its range: the closed groups within it, and of the next as much as
+ * leaves no gap. A picture refers only to those that are stored before it, so a group may be cut short.
+ */
 export function findCopiedRun(
   { flags, frameOf, packetOf }: PacketTable,
   frames: readonly number[],
 ): CopiedRun | undefined {
-  const [first] = frames;
-  if (frames.some((frame, i) => frame !== first + i)) return undefined;
-  const startsGroup = (frame: number): boolean =>
-    frame === packetOf.length || (flags[packetOf[frame]] & Flag.NewSequence) !== 0;
-  const bounds = [...frames, first + frames.length].filter(startsGroup);
-  if (bounds.length < 2) return undefined;
-  const [from, to] = [bounds[0], bounds.at(-1)!];
-  const packets: CopiedRun['packets'] = [packetOf[from], packetOf[from] + to - from];
-  for (let packet = packets[0]; packet < packets[1]; packet++) {
-    const frame = frameOf[packet];
-    const isInPlace = !(flags[packet] & Flag.NewSequence) || frame - from === packet - packets[0];
-    if (!(frame >= from && frame < to && isInPlace) || flags[packet] & Flag.MaybeKey) return undefined;
+  const from = frames.find((frame) => flags[packetOf[frame]] & Flag.NewSequence);
+  if (from === undefined || frames.some((frame, i) => frame !== frames[0] + i)) return undefined;
+  const first = packetOf[from];
+  let count = 0;
+  for (let taken = 0, latest = from; first + taken < flags.length; taken++) {
+    const [frame, own] = [frameOf[first + taken], flags[first + taken]];
+    const isInPlace = !(own & Flag.NewSequence) || frame === from + taken;
+    if (frame < from || frame > frames.at(-1)! || !isInPlace || own & Flag.MaybeKey) break;
+    latest = Math.max(latest, frame);
+    if (latest === from + taken) count = taken + 1;
   }
-  return { frames: [from, to], packets };
+  return { frames: [from, from + count], packets: [first, first + count] };
 }

@@ -72,17 +72,3 @@ export function encoderOptions({ encoding, joining }: EncoderTask, isOld = false
     ? { ...rest, preset: String(Math.min(8, speed)), qp: quality }
     : { ...rest, preset: String(speed), crf: quality, 'svtav1-params': 'lp=1' };
 }
-
-/** Copies a picture's planes into others, whose rows may be longer or shorter. */
-export function copyPlanes(from: Pixels, planes: readonly Uint8Array[], strides: readonly number[]): void {
-  for (let plane = 0; plane < 3; plane++) {
-    const [width, rows] = [from.conversion.width, from.conversion.height].map((side) =>
-      plane === 0 ? side : Math.ceil(side / 2),
-    );
-    const [source, step] = [from.planes[plane], from.strides[plane]];
-    if (step === strides[plane]) planes[plane].set(source.subarray(0, step * (rows - 1) + width));
-    else
-      for (let row = 0; row < rows; row++)
-        planes[plane].set(source.subarray(row * step, row * step + width), row * strides[plane]);
-  }
-}

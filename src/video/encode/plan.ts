@@ -129,11 +129,11 @@ export function planPasses(segments: readonly Segment[]): Segment[][] {
 export function planUses(table: PacketTable, frames: readonly number[], runs: readonly CopiedRun[]): Uint8Array {
   const uses = planPackets(table, frames);
   for (const [from, to] of runs.map(({ packets }) => packets))
-    for (let start = from, end = from + 1; end <= to; end++) {
-      if (end < to && !(table.flags[end] & Flag.NewSequence)) continue;
+    for (let start = from, end = from + 1; start < to; end++) {
+      if (end < uses.length && !(table.flags[end] & Flag.NewSequence)) continue;
       const isShown = uses.subarray(start, end).some((use) => use & Use.Wanted);
       uses[start] |= Use.Splice;
-      for (; start < end; start++) uses[start] |= Use.Decode | Use.Copy | (isShown ? 0 : Use.Rough);
+      for (; start < Math.min(end, to); start++) uses[start] |= Use.Decode | Use.Copy | (isShown ? 0 : Use.Rough);
     }
   for (const run of runs) uses[table.packetOf[run.frames[1] - 1]] |= Use.Wanted;
   return uses;

@@ -3,7 +3,7 @@ import type { Conversion } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
 import { allocated, type AvFilter, type AvFilterGraph, type AvFrame, check, type Libav } from './binding.js';
 
-const KEEP_SOURCE = 8;
+export const KEEP_SOURCE = 8;
 
 /** A filter graph that ends in a sink. */
 export class Graph {
@@ -48,6 +48,8 @@ export class Converter {
     const isUpsideDown = filters.length > 0 ? filters.includes('vflip') : frame.linesize[0] < 0;
     const all = isUpsideDown ? [...filters, 'copy'] : filters;
     const result = all.length > 0 ? this.filter(frame, all) : frame;
+    // A video's encoder takes the frame itself, and views of its planes would keep the garbage collector busy.
+    if (conversion.matrix) return { conversion, planes: [], strides: [], handle: result };
     return { conversion, planes: result.data!, strides: result.linesize };
   }
 

@@ -1,13 +1,6 @@
 // Encodes pictures in the process.
 import { type Pixels, urlOf } from '../decoder.js';
-import {
-  copyPlanes,
-  encoderOptions,
-  ENCODERS,
-  type EncoderTask,
-  rateFor,
-  type VideoEncoder,
-} from '../encode/encoder.js';
+import { encoderOptions, ENCODERS, type EncoderTask, rateFor, type VideoEncoder } from '../encode/encoder.js';
 import {
   allocated,
   type AvCodecContext,
@@ -22,7 +15,7 @@ import {
   SEARCH_CHILDREN,
   TRY_AGAIN,
 } from './binding.js';
-import { Graph } from './converter.js';
+import { Graph, KEEP_SOURCE } from './converter.js';
 
 const YUV420P = 0;
 const LIMITED_RANGE = 1;
@@ -32,6 +25,7 @@ export class LibavEncoder implements VideoEncoder {
   private readonly context: AvCodecContext;
   private readonly file: AvFormatContext;
   private readonly frame: AvFrame;
+  private readonly filtered: AvFrame;
   private readonly packet: AvPacket;
   private readonly stream: AvStream;
   private readonly graph: Graph | undefined;
@@ -48,9 +42,12 @@ export class LibavEncoder implements VideoEncoder {
     const context = (this.context = new av.CodecContext());
     const file = (this.file = new av.FormatContext());
     this.frame = allocated(new av.Frame());
+    this.filtered = allocated(new av.Frame());
     this.packet = allocated(new av.Packet());
     process.env.SVT_LOG = '1'; // it prints its settings otherwise
     try {
+      Object.assign(this.frame, { width: input.width, height: input.height, format: YUV420P });
+      check(av, this.frame.getBuffer(), 'make room for a frame');
       const source = `buffer@in=video_size=${input.width}x${input.height}:pix_fmt=${YUV420P}:time_base=1/25`;
       this.graph = filters.length > 0 ? new Graph(av, [source, ...filters].join()) : undefined;
       const codec = av.Codec.findEncoderByName(name);
@@ -90,18 +87,15 @@ export class LibavEncoder implements VideoEncoder {
 
   /** The pixels are copied, so nothing else of a decoded frame can reach the encoder. */
   write(pixels: Pixels): void {
-    const { av, frame, graph } = this;
-    Object.assign(frame, { width: this.task.input.width, height: this.task.input.height, format: YUV420P });
-    check(av, frame.getBuffer(), 'make room for a frame');
-    copyPlanes(pixels, frame.data!, frame.linesize);
-    if (graph) {
-      check(av, graph.filter('buffer@in').buffersrcAddFrameSync(frame, 0 as never), 'filter a frame');
-      frame.unref();
-      check(av, graph.sink.buffersinkGetFrameSync(frame), 'filter a frame');
-    }
+    const { av, frame, filtered, graph } = this;
+    check(av, frame.makeWritable(), 'make room for a frame');
+    check(av, frame.copy(pixels.handle as AvFrame), 'copy a frame');
     frame.pts = this.frames++;
-    this.send(frame);
-    frame.unref();
+    if (!graph) return this.send(frame);
+    check(av, graph.filter('buffer@in').buffersrcAddFrameSync(frame, KEEP_SOURCE as never), 'filter a frame');
+    check(av, graph.sink.buffersinkGetFrameSync(filtered), 'filter a frame');
+    this.send(filtered);
+    filtered.unref();
   }
 
   finish(): void {
@@ -111,7 +105,7 @@ export class LibavEncoder implements VideoEncoder {
 
   close(): void {
     if (this.isWriting) this.file.closeOutputSync();
-    for (const handle of [this.frame, this.packet]) handle.free();
+    for (const handle of [this.frame, this.filtered, this.packet]) handle.free();
     for (const handle of [this.context, this.file]) handle.freeContext();
     this.graph?.close();
   }

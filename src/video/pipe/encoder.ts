@@ -3,16 +3,9 @@ import { writeTo } from '../../io/bytes/chunks.js';
 import { KEEP_MEMORY } from '../../io/pool/helpers.js';
 import { readTail, startChild } from '../../io/process/child.js';
 import { urlOf } from '../decoder.js';
-import {
-  copyPlanes,
-  encoderOptions,
-  ENCODERS,
-  type EncoderTask,
-  rateFor,
-  type VideoEncoder,
-} from '../encode/encoder.js';
+import { encoderOptions, ENCODERS, type EncoderTask, rateFor, type VideoEncoder } from '../encode/encoder.js';
 import { ffmpegError, RELEASE } from '../ffmpeg.js';
-import { frameBuffer, type PipeTools } from './process.js';
+import type { PipeTools } from './process.js';
 
 function encoderArguments(task: EncoderTask, isOld: boolean): string[] {
   const { path, encoding, input, filters } = task;
@@ -41,7 +34,6 @@ export function startPipeEncoder({ ffmpeg, signal, stallSeconds }: PipeTools, ta
   const complaint = readTail(child.process.stderr);
   const kill = (): void => child.kill();
   signal.addEventListener('abort', kill);
-  let room: ReturnType<typeof frameBuffer> | undefined;
   let timer: NodeJS.Timeout | undefined;
   let hasStalled = false;
   child.process.stdout?.on('data', () => timer?.refresh());
@@ -66,9 +58,7 @@ export function startPipeEncoder({ ffmpeg, signal, stallSeconds }: PipeTools, ta
 
   return {
     write(pixels) {
-      room ??= frameBuffer(pixels.conversion);
-      copyPlanes(pixels, room.pixels.planes, room.pixels.strides);
-      return watched(stdin ? writeTo(stdin, room.bytes).catch(fail) : fail());
+      return watched(stdin ? writeTo(stdin, pixels.handle as Buffer).catch(fail) : fail());
     },
     async finish() {
       stdin?.end();

@@ -36,14 +36,14 @@ export async function planOutput(
 }
 
 /** Room for one frame, as ffmpeg lays it out. */
-export function frameBuffer(conversion: Conversion): { bytes: Buffer; pixels: Pixels } {
+function frameBuffer(conversion: Conversion): { bytes: Buffer; pixels: Pixels } {
   const { width, height } = conversion;
   const chroma = [Math.ceil(width / 2), Math.ceil(height / 2)];
   const sides = conversion.pixels === 'rgb' ? [[3 * width, height]] : [[width, height], chroma, chroma];
   const bytes = Buffer.allocUnsafeSlow(sides.reduce((sum, [stride, rows]) => sum + stride * rows, 0));
   let at = 0;
   const planes = sides.map(([stride, rows]) => bytes.subarray(at, (at += stride * rows)));
-  return { bytes, pixels: { conversion, planes, strides: sides.map(([stride]) => stride) } };
+  return { bytes, pixels: { conversion, planes, strides: sides.map(([stride]) => stride), handle: bytes } };
 }
 
 export const roughness = (target: ImageTarget | undefined): string[] =>
