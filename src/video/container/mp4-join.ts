@@ -53,14 +53,14 @@ function partOf(whole: Parsed, [from, to]: [number, number]): Parsed {
   };
 }
 
-function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[], dataStart: number): Buffer {
+function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[]): Buffer {
   const sizes: number[] = [];
   const durations: number[] = [];
   const delays: number[] = [];
   const keyframes: number[] = [];
   const offsets: number[] = [];
   let ticks = 0;
-  let offset = dataStart;
+  let offset = 0;
   for (const [index, piece] of parsed.entries()) {
     for (const keyframe of piece.keyframes) keyframes.push(sizes.length + keyframe);
     for (const [sample, size] of piece.sizes.entries()) {
@@ -105,8 +105,7 @@ export async function joinMp4(pieces: readonly Piece[], fd: number, between: () 
   const files = new Map([...new Set(pieces.map(({ path }) => path))].map((path) => [path, parse(path)]));
   const parsed = pieces.map(({ path, cut }) => (cut ? partOf(files.get(path)!, cut) : files.get(path)!));
   const dataBytes = parsed.reduce((sum, { sizes }) => sizes.reduce((total, size) => total + size, sum), 0);
-  const movie = (dataStart: number): Buffer =>
-    movieBox(parsed[0].header, pieces.at(-1)!.endTicks, sampleTables(parsed, pieces, dataStart));
+  const movie = movieBox(parsed[0].header, pieces.at(-1)!.endTicks, sampleTables(parsed, pieces));
   writeFileSync(fd, frontOfFile('isomiso2mp41', movie, dataBytes));
   for (const [index, { path }] of pieces.entries()) {
     withFile(path, (source) => copyPackets(source, parsed[index], fd));

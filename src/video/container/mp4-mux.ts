@@ -119,20 +119,12 @@ export function muxMp4(tracks: readonly MuxTrack[], fd: number, onProgress: () =
   let dataBytes = 0;
   for (const { track, sizes } of runs) for (const size of sizes) offsets[track].push((dataBytes += size) - size);
   const { ticksPerSecond } = tracks[0];
-  const movieBox = (dataStart: number): Buffer =>
-    box(
-      'moov',
-      movieHeaderBox(ticksPerSecond, ticksIn(tracks[0]), tracks.length),
-      ...tracks.map((track, i) =>
-        trackBox(
-          track,
-          i + 1,
-          ticksPerSecond,
-          offsets[i].map((offset) => dataStart + offset),
-        ),
-      ),
-    );
-  const front = frontOfFile('isomiso2iso4mp41', movieBox, dataBytes);
+  const movie = box(
+    'moov',
+    movieHeaderBox(ticksPerSecond, ticksIn(tracks[0]), tracks.length),
+    ...tracks.map((track, i) => trackBox(track, i + 1, ticksPerSecond, offsets[i])),
+  );
+  const front = frontOfFile('isomiso2iso4mp41', movie, dataBytes);
   writeFileSync(fd, front);
   for (const run of runs) {
     withFile(run.path, (source) => copyPackets(source, run, fd));

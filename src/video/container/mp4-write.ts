@@ -1,5 +1,6 @@
 // The boxes that every MP4 we write is made of.
 import { copyRange } from '../../io/fs/files.js';
+import { childBoxes, requireBox } from './mp4-boxes.js';
 import type { SampleTable } from './mp4-samples.js';
 
 export const ONE = 0x1_0000;
@@ -41,6 +42,8 @@ export interface Samples {
 /** Each sample is a chunk of its own, which any reader can seek in. */
 export function sampleTableBox(entry: Buffer, samples: Samples, offsets: readonly number[]): Buffer {
   const { sizes, durations, delays, keyframes } = samples;
+  const places = Buffer.alloc(8 * offsets.length);
+  for (let i = 0; i < offsets.length; i++) places.writeUIntBE(offsets[i], 8 * i + 2, 6);
   return box(
     'stbl',
     box('stsd', words([0, 1]), entry),
@@ -51,7 +54,7 @@ export function sampleTableBox(entry: Buffer, samples: Samples, offsets: readonl
       : []),
     box('stsc', words([0, 1, 1, 1, 1])),
     box('stsz', words([0, 0, sizes.length]), words(sizes)),
-    box('co64', words([0, sizes.length]), words(offsets.flatMap(long))),
+    box('co64', words([0, sizes.length]), places),
   );
 }
 
@@ -75,17 +78,16 @@ export const trackHeaderBox = (id: number, movieTicks: number, matrixAndSize: Bu
 export const mediaHeaderBox = (ticksPerSecond: number, ticks: number): Buffer =>
   box('mdhd', words([...clock(ticksPerSecond, ticks), UNDETERMINED_LANGUAGE]));
 
-/** All that comes before the packets. `movieBox` is told where those begin, which must not change its size. */
-export function frontOfFile(brands: string, movieBox: (dataStart: number) => Buffer, dataBytes: number): Buffer {
-  const front = (dataStart: number): Buffer =>
-    Buffer.concat([
-      box('ftyp', Buffer.from(`isom\0\0\x02\0${brands}`, 'latin1')),
-      movieBox(dataStart),
-      words([1]),
-      Buffer.from('mdat'),
-      words(long(16 + dataBytes)),
-    ]);
-  return front(front(0).length);
+/** All that comes before the packets. The offsets in `movie` count from the first packet, and are moved behind the header. */
+export function frontOfFile(brands: string, movie: Buffer, dataBytes: number): Buffer {
+  const type = box('ftyp', Buffer.from(`isom\0\0\x02\0${brands}`, 'latin1'));
+  const front = Buffer.concat([type, movie, words([1]), Buffer.from('mdat'), words(long(16 + dataBytes))]);
+  for (const trak of childBoxes(requireBox(front, 'moov'), 'trak')) {
+    const offsets = requireBox(trak, 'mdia/minf/stbl/co64');
+    for (let at = 8; at < offsets.length; at += 8)
+      offsets.writeUIntBE(offsets.readUIntBE(at + 2, 6) + front.length, at + 2, 6);
+  }
+  return front;
 }
 
 /** Appends packets of one open file to another. */

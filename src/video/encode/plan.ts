@@ -1,8 +1,7 @@
 // Decides, without I/O, how each clip's file is made, and in which pass over the video.
-import type { Geometry, Size } from '../../image/geometry.js';
+import { type Geometry, planGeometry, type Size } from '../../image/geometry.js';
 import { badInput } from '../../io/faults.js';
 import { groupBy, sumOf } from '../../io/lists.js';
-import { geometryOf } from '../convert/conversion.js';
 import { filtersForInside } from '../convert/filters.js';
 import { type ImageSettings, type Picture, shownWidth } from '../convert/picture.js';
 import type { Division } from '../prune/divide.js';
@@ -51,10 +50,8 @@ function shapeOf(
   { crop }: PlannedClip,
   { encoding, image }: FileSettings,
 ): Pick<Segment, 'input' | 'filters' | 'output'> | undefined {
-  const whole = geometryOf(picture, {
-    ...image,
-    ...{ size: undefined, shortSide: undefined, crop: undefined, squarePixels: false },
-  });
+  const turned = picture.orientation?.transposes ? { width: picture.height, height: picture.width } : picture;
+  const whole = planGeometry(turned, {});
   if (crop && (crop.x + crop.width > whole.width || crop.y + crop.height > whole.height))
     throw badInput(`its picture is ${whole.width}x${whole.height}, and the clip's crop reaches beyond that`);
   const inside = crop && (crop.width < whole.width || crop.height < whole.height) ? crop : undefined;
