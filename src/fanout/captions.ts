@@ -9,10 +9,10 @@ import { attempt } from '../io/errors.js';
 import { parseJson, readAt, withFile } from '../io/fs/files.js';
 import { hiddenName } from '../job/store/folder.js';
 import { openJob } from '../job/store/open.js';
+import { TABLE_NAME } from '../table/clip-table.js';
 
 export const CAPTION_PATTERN = '{id}.txt';
 export const PLACEHOLDER = 'it is the text that clips wrote';
-export const TABLE_NAME = 'metadata.jsonl';
 const HASH_BYTES = 6;
 
 /** While `clips` is at work there is no table, and its job folder may be anywhere. */
@@ -25,8 +25,6 @@ export function isClipFolder(folder: string): boolean {
 
 /** The name that the job folder goes by. The folder's own is that of the `clips` job. */
 export const jobNameOf = (folder: string): string => (isClipFolder(folder) ? hiddenName(`${folder}.fanout`) : folder);
-
-export const isFileOfClips = (name: string): boolean => name === TABLE_NAME || /\.(mp4|wav|flac|txt)$/.test(name);
 
 const hashOf = (text: string): string => hash('sha256', text).slice(0, 2 * HASH_BYTES);
 

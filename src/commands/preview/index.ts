@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { TABLE_NAME } from '../../extract/clip-folder/names.js';
+import { TABLE_NAME } from '../../table/clip-table.js';
 import { fileNameOf } from '../../extract/sources/naming.js';
 import { isClipFolder } from '../../fanout/captions.js';
 import { ifExists, RefusedError } from '../../io/errors.js';

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { TABLE_NAME } from '../../extract/clip-folder/names.js';
+import { TABLE_NAME } from '../../table/clip-table.js';
 import { unsigned } from '../../extract/manifest/keys.js';
 import { rootOf } from '../../extract/manifest/read.js';
 import { refuseMissingColumns, RowReader } from '../../extract/manifest/rows.js';

@@ -1,12 +1,10 @@
 // Where a clip's files lie, and what they are called.
 import { basename } from 'node:path';
-import { TABLE_NAME } from '../../fanout/captions.js';
 import { below } from '../../io/locations/index.js';
 import { flattenSplits, shortHash } from '../../job/store/folder.js';
 import type { Plan } from '../../job/types.js';
+import { TABLE_NAME } from '../../table/clip-table.js';
 import type { ExtractSettings } from '../settings.js';
-
-export { TABLE_NAME };
 
 /** `splitPath` is the output from its {split} on, since the plan's own name for it has lost the slashes. */
 export type FolderSettings = ExtractSettings & { splitPath?: string };

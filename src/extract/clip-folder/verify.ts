@@ -1,16 +1,15 @@
 // Checks a folder of clips against its own table, which needs no job folder.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { isFileOfClips } from '../../fanout/captions.js';
 import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { ifExists, ignoreMissing } from '../../io/errors.js';
 import { listFolder } from '../../io/fs/files.js';
 import { locate } from '../../io/locations/index.js';
+import { isFileOfClips, TABLE_NAME } from '../../table/clip-table.js';
 import { openTable, rowsOf } from '../../table/index.js';
 import { fingerprintOf } from './files.js';
-import { TABLE_NAME } from './names.js';
 
 interface Cells {
   file_name: string;

@@ -5,7 +5,7 @@ import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
 import type { Control } from '../../io/control.js';
 import { compareText } from '../../io/fs/folders.js';
 import { FileLocation } from '../../io/locations/file.js';
-import { isFileOfClips } from '../captions.js';
+import { isFileOfClips } from '../../table/clip-table.js';
 import { type Entries, entriesWhere } from '../manifest/entries.js';
 import { readLedger } from '../records/ledger.js';
 import { copyEntries, type ManifestIndex } from '../manifest/read.js';
