@@ -95,6 +95,13 @@ const ALL = {
     tree: 'videos',
     has: 'children job tasks',
   },
+  'mp4 clips of shots to a folder': {
+    line: `clips ${videos} --shots --max-seconds 0.6 --format mp4 --short-side 64 -o out/clips`,
+    inputs: VIDEOS,
+    unit: /^clips\/.*/,
+    tree: 'videos',
+    has: 'children job tasks',
+  },
   'mp4 clips from a stream to a folder': {
     line: 'clips URL/videos.tar --format mp4 --count 4 --fps 10 -o out/clips',
     inputs: [],

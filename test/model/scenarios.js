@@ -199,6 +199,14 @@ const ALL = {
     expect: (source, { flag }) => [picturesOf(source, 0, flag)],
     captions: (source, { flag }) => [[picturesOf(source, 0, flag), source.caption]],
   },
+  'mp4 folder of shots': {
+    ...toClipFolder,
+    files: FILES.captionedVideos,
+    edits: [...OF_CLIP_FOLDERS, 'edit a caption'],
+    options: ({ flag }) => ({ inputs: ['in'], output: 'out', shots: true, sensitivity: 0.1, ...encodingOf(flag) }),
+    expect: (source, { flag }) => [picturesOf(source, 0, flag)],
+    captions: (source, { flag }) => [[picturesOf(source, 0, flag), source.caption]],
+  },
   'mp4 folder from a manifest': {
     ...toClipFolder,
     files: FILES.manifest,
