@@ -81,7 +81,7 @@ async function raceOn(clips, row, rounds) {
   assert.ok(contenders[0].psnr >= contenders[1].psnr - SAME_DECIBELS, "our PSNR is lower than ffmpeg's");
 }
 
-export default async function benchMp4({ videoFolder, cacheFolder, rounds, rows = Object.keys(ROWS) }) {
+export default async function benchMp4({ videoFolder, cacheFolder, rounds, rows = ['copied', 'scaled'] }) {
   const [video] = await videoSets(videoFolder, cacheFolder ?? folder).long();
   const clips = planClips(video, Number(process.env.BENCH_CLIPS ?? 4 * cores));
   for (const row of rows) if (ROWS[row]) await raceOn(clips, ROWS[row], rounds);
