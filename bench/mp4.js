@@ -83,6 +83,6 @@ async function raceOn(clips, row, rounds) {
 
 export default async function benchMp4({ videoFolder, cacheFolder, rounds, rows = ['copied', 'scaled'] }) {
   const [video] = await videoSets(videoFolder, cacheFolder ?? folder).long();
-  const clips = planClips(video, Number(process.env.BENCH_CLIPS ?? 4 * cores));
+  const clips = planClips(video, Number(process.env.BENCH_CLIPS ?? 10 * cores));
   for (const row of rows) if (ROWS[row]) await raceOn(clips, ROWS[row], rounds);
 }
