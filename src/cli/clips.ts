@@ -11,7 +11,7 @@ function describe(report: ClipsReport, output: string): string {
   const inBuckets = Object.entries(buckets).sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }));
   return [
     report.dryRun && presetFlags && `--for stands for: ${presetFlags}`,
-    describeFrames(report, output),
+    describeFrames(report, output, true),
     shots && `Shots found: ${formatCount(shots.found)}, of which ${formatCount(shots.duplicates)} repeat another.`,
     shots?.table && `Their table is ${shots.table}`,
     shots?.belowMinSeconds && `Left out by --min-seconds: ${formatCount(shots.belowMinSeconds)}.`,

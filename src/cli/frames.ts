@@ -6,13 +6,15 @@ import { cliCommand } from './command.js';
 import { describeJob } from './job-summary.js';
 import { runSession } from './session.js';
 
-export function describeFrames(report: FramesReport, output: string): string {
+/** `makesClips` is for a folder, since only one of clips waits for every video. */
+export function describeFrames(report: FramesReport, output: string, makesClips = false): string {
   const unit = /%\d*d/.test(output) ? 'shards' : 'videos';
   const skipped = report.sourceFrames > 0 ? Math.round(100 * (1 - report.decodedFrames / report.sourceFrames)) : 0;
   const adopted = report.adopted > 0 ? `Adopted ${countOf(report.adopted, 'folders')}. ` : '';
   const work = `${adopted}Wrote ${countOf(report.frames, 'frames')} (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
   const lines = [describeJob(report, unit, work)];
-  if (unit === 'shards' && report.failures.length > 0 && report.skipped.length === 0)
+  const hasFailedVideo = report.failures.some(({ source }) => !source.startsWith('the table'));
+  if ((unit === 'shards' || (makesClips && report.jobDir !== null)) && hasFailedVideo && report.skipped.length === 0)
     lines.push('If a video is missing or broken for good, add --on-error skip to leave it out.');
   if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {

@@ -38,7 +38,7 @@ import { type Group, planShards, storedFolderClasses } from './outputs/grouping.
 import { VideoProgress } from './progress.js';
 import { findVideos, videoRequestOf } from './sources/inputs.js';
 import type { ExtractKind } from './kind-types.js';
-import { encoderFor, type FramesReport, type ItemResult, Tally } from './report.js';
+import { encoderFor, type FramesReport, type ItemResult, Tally, whyDropped } from './report.js';
 import {
   type ExtractRequest,
   type ExtractSettings,
@@ -155,7 +155,11 @@ export class Extraction {
       const isEmpty =
         report.ok && tally.made === 0 && (isFinalReport(report, executor) || skipped.length >= this.videoCount);
       if (isEmpty && skipped.length === 0)
-        throw new Error(tally.sums.clipSums ? 'every clip was dropped' : 'no videos found in any of the archives');
+        throw new Error(
+          tally.sums.clipSums
+            ? `every clip was dropped${whyDropped(tally.sums)}`
+            : 'no videos found in any of the archives',
+        );
       const encoder = encoderFor(this.settings.format);
       return { ...tally.report(report), ok: report.ok && !isEmpty, encoder, decoder: decoder?.name ?? null };
     } finally {
@@ -245,7 +249,8 @@ export class Extraction {
         const scope = archives.length > 1 ? ` for ${work.output.label}` : '';
         yield* samplesOf(extracted(work), { settings, temp, skipsFailures, signal, tally, onCounted: advance });
         if (tally.made === made) throw new Error(skipped.length > 0 ? `every video${scope} failed` : 'no videos found');
-        if (tally.sums.frames === frames) throw new Error(`every clip${scope} was dropped or left out`);
+        if (tally.sums.frames === frames)
+          throw new Error(`every clip${scope} was dropped or left out${whyDropped(tally.sums)}`);
       }
       const shards = [];
       try {

@@ -136,6 +136,15 @@ export const noClips = (): ClipTotals => ({
   buckets: {},
 });
 
+/** For a message that stands in for the report. It is empty if the clips were only too short. */
+export function whyDropped({ clipSums: { dropped, tooSmall, tooSlow } = noClips() }: Sums): string {
+  const causes = [
+    tooSmall > 0 && `${tooSmall} smaller than their bucket, which --enlarge keeps`,
+    tooSlow > 0 && `${tooSlow} with too few frames a second for --fps`,
+  ].filter(Boolean);
+  return causes.length === 0 ? '' : `: ${[...causes, ...(dropped > 0 ? [`${dropped} too short`] : [])].join('; ')}`;
+}
+
 const noSums = (): Sums => ({
   frames: 0,
   bytes: 0,

@@ -4,12 +4,11 @@
 // that text is a placeholder, which the program replaces, and any other is a model's or the user's, for these pictures.
 import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { attempt } from '../io/errors.js';
-import { parseJson, readAt, withFile } from '../io/fs/files.js';
+import { parseJson } from '../io/fs/files.js';
 import { hiddenName } from '../job/store/folder.js';
 import { openJob } from '../job/store/open.js';
-import { TABLE_NAME } from '../table/clip-table.js';
+import { hasClipTable } from '../table/clip-table.js';
 
 export const CAPTION_PATTERN = '{id}.txt';
 export const PLACEHOLDER = 'it is the text that clips wrote';
@@ -17,10 +16,7 @@ const HASH_BYTES = 6;
 
 /** While `clips` is at work there is no table, and its job folder may be anywhere. */
 export function isClipFolder(folder: string): boolean {
-  const head = attempt(() => withFile(join(folder, TABLE_NAME), (fd) => readAt(fd, 0, 1 << 20).toString()));
-  if (head !== undefined && /^\{"file_name":.*"source_caption":.*"fingerprint":/s.test(head.split('\n')[0]))
-    return true;
-  return attempt(() => openJob(`${folder}.job`))?.plan.command === 'clips';
+  return hasClipTable(folder) || attempt(() => openJob(`${folder}.job`))?.plan.command === 'clips';
 }
 
 /** The name that the job folder goes by. The folder's own is that of the `clips` job. */

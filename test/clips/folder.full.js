@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { clips, preview, retry, status, verify } from '../../dist/src/index.js';
+import { describeFrames } from '../../dist/src/cli/frames.js';
+import { clips, preview, probe, retry, status, verify } from '../../dist/src/index.js';
 import { ffmpeg, numberShown, numbersInVideos } from '../helpers/clips.js';
 import { needsMinio, startMinio, startRelay } from '../helpers/minio.js';
 import { hashTree, list, needsPython, newFolder, python } from '../helpers/run.js';
@@ -175,4 +176,40 @@ test('a folder in a bucket follows the same rules', needsMinio, async (t) => {
   assert.equal((await status({ job: report.jobDir })).ok, true);
   await bucket.put('data/q.txt', 'q3');
   assert.equal((await status({ job: report.jobDir })).ok, false);
+});
+
+test('links make no clips of clips, and no clip replaces its video', async () => {
+  const { cwd, options } = project();
+  const [link, before] = [join(newFolder(), 'link'), fs.readFileSync(join(cwd, 'a.mp4'))];
+  fs.symlinkSync(cwd, link);
+  const named = { ...options, manifest: undefined, inputs: [link], keepTree: true, count: 2 };
+  await assert.rejects(clips({ ...named, output: cwd, overwrite: true }), /lies where the clips would be written/);
+  const links = newFolder();
+  fs.symlinkSync(join(cwd, 'a.mp4'), join(links, 'a.mp4'));
+  const linked = await clips({
+    ...named,
+    inputs: [links],
+    output: cwd,
+    overwrite: true,
+    jobName: 'linked',
+    logsDir: links,
+  });
+  assert.match(linked.failures[0].cause, /which its clip would replace/);
+  assert.deepEqual(fs.readFileSync(join(cwd, 'a.mp4')), before);
+  assert.deepEqual([(await clips(named)).clips, (await clips(named)).clips], [2, 2]);
+  const other = { ...named, output: join(cwd, 'other') };
+  await assert.rejects(clips(other), /data holds the clips of another job/);
+  assert.equal((await clips({ ...other, inputs: [options.output] })).clips, 2);
+});
+
+test('messages give the advice that helps', async () => {
+  const { cwd, data, options, rows } = project();
+  rows(row('p', 'a.mp4', 0));
+  const small = clips({ ...options, buckets: [{ width: 832, height: 480 }], output: join(cwd, 's/%d.tar') });
+  await assert.rejects(small, /dropped: 1 smaller than their bucket, which --enlarge keeps$/);
+  rows(row('p', 'a.mp4', 0), row('q', 'none.mp4', 0));
+  assert.match(describeFrames(await clips(options), data, true), /add --on-error skip/);
+  const notices = [];
+  await probe({ inputs: [data], workers: 1, onNotice: (notice) => notices.push(notice) });
+  assert.deepEqual(notices, [`leaving out 1 file that goes with a video, such as ${join(data, 'p.txt')}`]);
 });

@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import { describeFrames } from '../../dist/src/cli/frames.js';
 import { stemOfKey } from '../../dist/src/extract/clip-folder/names.js';
 import { audit, clips, fanout, status, verify } from '../../dist/src/index.js';
 import { escapeKey } from '../../dist/src/tar/format/names.js';
@@ -96,12 +97,19 @@ test("a folder never loses another's file, and has no table while it is incomple
   assert.match((await clips(options)).failures[0].cause, /two\.mp4 is in the way/);
   assert.deepEqual(list(data), ['one.mp4', 'one.txt', 'two.mp4']);
   fs.renameSync(join(data, 'two.mp4'), join(data, 'theirs.mp4'));
-  assert.equal((await run()).frames, 3);
+  const stray = await clips(options);
+  assert.match(stray.failures[0].cause, /did not write them.*\n.*theirs\.mp4$/);
+  assert.doesNotMatch(describeFrames(stray, data, true), /--on-error/);
+  fs.renameSync(join(data, 'theirs.mp4'), join(data, 'theirs.bak'));
+  assert.deepEqual([stray.frames, (await run()).frames], [3, 0]);
+  fs.writeFileSync(join(data, 'late.mp4'), 'theirs');
+  assert.equal((await status({ job: data })).ok, false);
+  fs.rmSync(join(data, 'late.mp4'));
   assert.deepEqual(
     table().map(({ id }) => id),
     ['one', 'two'],
   );
   fs.appendFileSync(join(data, 'metadata.jsonl'), '{}\n');
   await assert.rejects(clips(options), /metadata\.jsonl: it was changed/);
-  assert.equal(fs.readFileSync(join(data, 'theirs.mp4'), 'utf8'), 'theirs');
+  assert.equal(fs.readFileSync(join(data, 'theirs.bak'), 'utf8'), 'theirs');
 });

@@ -101,3 +101,14 @@ test("a manifest's clip whose crop has changed is cut again", async () => {
   };
   assert.deepEqual([await cut(56), await cut(48)].flat(), [56, 56, 48, 48]);
 });
+
+test("a gone video's clips do not excuse a --where that leaves no shot", async () => {
+  const root = footage({ 'a.mp4': edit(1, 2), 'b.mp4': edit(2, 3) });
+  await done(run(root));
+  const before = list(join(root, 'data'));
+  fs.rmSync(join(root, 'raw/a.mp4'));
+  assert.match((await run(root, { where: 'motion > 1e9' })).failures[0].cause, /no shot is left/);
+  assert.deepEqual(list(join(root, 'data')), before);
+  fs.renameSync(join(root, 'raw/b.mp4'), join(root, 'raw/c.mp4'));
+  assert.equal((await done(run(root))).kept.length, 3);
+});

@@ -58,12 +58,13 @@ export class SidecarFilter {
     this.example ??= label;
   }
 
-  describe(): string | undefined {
+  /** `advises` is false for a command that makes no samples. */
+  describe(advises = true): string | undefined {
     const advice = this.isCarrying
       ? "one .txt, .cls and .json of the video's own stem each go into a sample"
       : '"shardmill clips", or "frames --carry" with an archive as output, keeps captions and labels';
     const what = this.count === 1 ? '1 file that goes with a video' : `${this.count} files that go with videos`;
-    return this.example && `leaving out ${what}, such as ${this.example}; ${advice}`;
+    return this.example && `leaving out ${what}, such as ${this.example}${advises ? `; ${advice}` : ''}`;
   }
 }
 

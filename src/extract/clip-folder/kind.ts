@@ -1,6 +1,6 @@
 // The job kinds that write clips as files in a folder. One phase cuts the videos, and the last writes the table.
-import { chmodSync, mkdirSync, statSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { chmodSync, mkdirSync, realpathSync, statSync } from 'node:fs';
+import { dirname, isAbsolute } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited, usableCores } from '../../io/concurrency.js';
 import { attempt, RefusedError } from '../../io/errors.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
@@ -85,11 +85,21 @@ export function storedTableClasses(folder: string): EarlierClasses | undefined {
   return list && { list };
 }
 
+/** Gives a test for the output's own folder, by any link to it. */
+function sameFolderAs(output: string): (folder: string) => boolean {
+  const realOf = (folder: string): string =>
+    (isAbsolute(folder) && attempt(() => realpathSync.native(folder))) || folder;
+  const real = realOf(output);
+  let last = { folder: output, isSame: true };
+  return (folder) => (last.folder === folder ? last : (last = { folder, isSame: realOf(folder) === real })).isSame;
+}
+
 /** Tells the job's own clips, for an output that lies in a folder of inputs. */
 export function ownClipFilter(folder: string, output: string): (found: Found) => boolean {
   let owners: Map<string, string> | undefined;
+  const isOutput = sameFolderAs(output);
   return ({ location, treePath }) => {
-    if (!treePath.includes('/') || location.folder !== output) return false;
+    if (!treePath.includes('/') || !isOutput(dirname(location.name))) return false;
     const job = owners ? undefined : openJob(folder);
     owners ??= job ? new Holdings(job).owners() : new Map();
     return owners.has(`/${stemOfFile(location.name)}`);
@@ -98,8 +108,9 @@ export function ownClipFilter(folder: string, output: string): (found: Found) =>
 
 /** Trainers take every video in the folder for a clip. */
 export function refuseInputsIn(output: string, files: Iterable<string>): void {
+  const isOutput = sameFolderAs(output);
   for (const file of files)
-    if (dirname(file) === output)
+    if (isOutput(dirname(file)))
       throw new RefusedError(`${placeAt(file).label} lies where the clips would be written; choose another output`);
 }
 

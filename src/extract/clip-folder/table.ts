@@ -7,11 +7,11 @@ import { openPlainFile } from '../../io/bytes/sink.js';
 import { decodeUtf8 } from '../../io/bytes/text.js';
 import { FILE_CONCURRENCY, forEachLimited, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
-import { describeError } from '../../io/errors.js';
+import { describeError, listSome } from '../../io/errors.js';
 import { listFolder, removeIfEmpty } from '../../io/fs/files.js';
 import { flushEntries } from '../../io/fs/flush.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
-import { placeAt } from '../../io/locations/index.js';
+import { below, placeAt } from '../../io/locations/index.js';
 import { forgetListings } from '../../io/locations/store.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { surveyTask } from '../../job/run/survey.js';
@@ -28,7 +28,7 @@ import type { Cutter, VideosResult } from './cutter.js';
 import { asideFolder, asideName, ClipFiles, ClipWriter } from './files.js';
 import { type HeldClip, type Holding, Holdings } from './holdings.js';
 import type { FolderTypes } from './kind.js';
-import { folderOf, type FolderSettings, tableOf } from './names.js';
+import { folderOf, type FolderSettings, stemOfFile, tableOf } from './names.js';
 import { type Row, RowWriter } from './rows.js';
 import { addSums } from './update.js';
 
@@ -139,6 +139,29 @@ async function readClips(
   return hash.digest('hex');
 }
 
+/** The MP4 files in the job's folders, each as its split and its name. */
+async function listVideos(job: Job<FolderSettings>, splits: Iterable<string>): Promise<[string, string][]> {
+  const lists = await mapLimited([...new Set(splits)], FILE_CONCURRENCY, async (split) => {
+    const names = await placeAt(folderOf(job.plan, split)).children();
+    return names.filter((name) => /^[^.].*\.mp4$/s.test(name)).map((name): [string, string] => [split, name]);
+  });
+  return lists.flat();
+}
+
+/** Trainers take every video in a folder, such as the clips that a job whose records are lost has left there. */
+async function assertNoStrays(job: Job<FolderSettings>, splits: Iterable<string>, clips: number): Promise<void> {
+  const videos = await listVideos(job, splits);
+  if (videos.length <= clips) return;
+  const owners = new Holdings(job).owners();
+  const strays = videos
+    .filter(([split, name]) => !owners.has(`${split}/${stemOfFile(name)}`))
+    .map(([split, name]) => placeAt(below(folderOf(job.plan, split), name)).label);
+  if (strays.length > 0)
+    throw new Error(
+      `trainers would take these for clips, and this job did not write them; move them somewhere else:${listSome(strays.sort())}`,
+    );
+}
+
 export async function isTableCurrent(
   kind: JobKind,
   run: Run<FolderTypes>,
@@ -147,6 +170,8 @@ export async function isTableCurrent(
 ): Promise<boolean> {
   const { job } = run;
   for (const [split, checksum] of result.tables) if ((await tableFile(job, split).look()) !== checksum) return false;
+  const splits = result.tables.map(([split]) => split);
+  if ((await listVideos(job, splits)).length > result.clipSums!.clips) return false;
   const results = await readVideoResults(kind, run);
   if (!results) return false;
   const holdings = new Holdings(job);
@@ -258,6 +283,7 @@ export class TableStep {
       }
     });
     if (sorter.count === 0) throw new Error('it would have no rows, since every clip was dropped or left out');
+    await assertNoStrays(job, splits, sorter.count);
     const clipSums = { ...sums!, clips: sorter.count, emptyCaptions };
     const built = new Map<string, string>();
     let writer: BufferedWriter | undefined;

@@ -1,7 +1,7 @@
 // The work on one video: it finds what the folder lacks, takes that from a worker, and puts it in place.
-import { createReadStream, rmSync } from 'node:fs';
+import { createReadStream, realpathSync, rmSync } from 'node:fs';
 import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
-import { RefusedError } from '../../io/errors.js';
+import { attempt, RefusedError } from '../../io/errors.js';
 import { badInput, faultOf } from '../../io/faults.js';
 import { groupBy } from '../../io/lists.js';
 import { NOT_OURS } from '../../job/run/results.js';
@@ -16,7 +16,7 @@ import { type Sums, Tally } from '../report.js';
 import { lookAtListed } from '../sources/members.js';
 import { writeCopy } from '../sources/prefetcher.js';
 import type { FetchedVideo } from '../sources/stream.js';
-import { type Annotation, isGone, isUnversioned, type ListedClip, versionOfVideo } from '../sources/video.js';
+import { type Annotation, fileOf, isGone, isUnversioned, type ListedClip, versionOfVideo } from '../sources/video.js';
 import type { FramesPool } from '../workers/pool.js';
 import type { VideoOutcome } from '../workers/service.js';
 import type { Cutter } from './cutter.js';
@@ -287,6 +287,10 @@ export class Update {
       const extension = (await writer.info(stem, 'mp4')) ? 'mp4' : (await writer.info(stem, 'txt')) && 'txt';
       if (!extension) return;
       const owner = cutter.ownerOf(video.split, stem);
+      if (!owner && this.isSource(stem))
+        throw new Error(
+          `it is a link to ${writer.place(stem, 'mp4').label}, which its clip would replace; choose another output`,
+        );
       if (!owner && !cutter.overwrites) throw this.inTheWay(stem, extension);
       if (!owner) strangers.add(stem);
       else if (this.mayWait && !this.isLost) this.waits = true;
@@ -296,6 +300,11 @@ export class Update {
         );
     });
     return strangers;
+  }
+
+  private isSource(stem: string): boolean {
+    const [own, there] = [fileOf(this.video), this.writer.place(stem, 'mp4').path];
+    return there !== undefined && attempt(() => realpathSync(own) === realpathSync(there)) === true;
   }
 
   private inTheWay(stem: string, extension: string): Error {

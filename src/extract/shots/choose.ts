@@ -46,6 +46,8 @@ class Chooser {
   readonly counts = { found: 0, belowMinSeconds: 0, duplicates: 0, chosen: 0, videosWithoutClips: 0 };
   readonly summary = { counts: this.counts, filteredRows: 0, hasBroken: false, isPassing: false };
   kept = 0;
+  /** The clips in the output that no longer pass. */
+  leaving = 0;
   /** By video. The keys are joined, since there may be millions. */
   private readonly held = new Map<string, string>();
   private readonly holds: ReturnType<typeof filterOf>;
@@ -149,7 +151,9 @@ class Chooser {
     summary.isPassing ||= isUnversioned(video);
     const keys = new Set(rows.map((row) => row.id));
     const failure = entry.error === undefined ? undefined : { damage: entry.error, isTransient: entry.isTransient };
-    return { video: id, rows, annotation, sidecars, failure, spare: cut.filter((row) => !keys.has(row.id)) };
+    const spare = cut.filter((row) => !keys.has(row.id));
+    if (!failure) this.leaving += spare.length;
+    return { video: id, rows, annotation, sidecars, failure, spare };
   }
 
   /** Sidecars are read here, and not when a clip is cut, since they may go with their video. */
@@ -173,13 +177,14 @@ class Chooser {
 }
 
 /** Broken videos fail when they are to be cut, each by its name, so they do not count as a lack here. */
-function assertSomeLeft({ counts, summary, kept }: Chooser): void {
-  if (counts.chosen + kept > 0) return;
+function assertSomeLeft({ counts, summary, kept, leaving }: Chooser): void {
+  // New videos may only repeat the clips of gone ones. Those do not excuse a filter that takes all others away.
+  if (counts.chosen > 0 || (kept > 0 && leaving === 0)) return;
   const causes = Object.entries({ '--min-seconds': counts.belowMinSeconds, '--where': summary.filteredRows })
     .filter(([, shots]) => shots > 0)
     .map(([flag, shots]) => `${flag} dropped ${countOf(shots, 'shots')}`);
   if (causes.length > 0) throw new Error(`no shot is left: ${causes.join(', and ')}`);
-  if (!summary.hasBroken) throw new Error('no shot was found in any video');
+  if (!summary.hasBroken && kept === 0) throw new Error('no shot was found in any video');
 }
 
 /** Writes the choice to `files.choice`, and all shots to `files.table`. It fails if no shot is left. */

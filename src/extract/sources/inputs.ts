@@ -1,6 +1,6 @@
 // Finds the videos. Nothing remote is read, and no stream.
 import { fstatSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { listSome, RefusedError } from '../../io/errors.js';
@@ -13,6 +13,7 @@ import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { paths } from '../../job/store/folder.js';
 import type { Job, Run } from '../../job/types.js';
+import { hasClipTable, TABLE_NAME } from '../../table/clip-table.js';
 import { isShardName } from '../../tar/format/names.js';
 import { isRareVideoName, VideoFilter } from '../../video/names.js';
 import { isStillName } from '../../image/settings.js';
@@ -38,6 +39,8 @@ export type VideoRequest = InputRequest & {
 };
 
 interface Search extends Pick<CopySettings, 'folder' | 'signal' | 'onNotice'> {
+  /** Default: true. */
+  makesSamples?: boolean;
   settings: ExtractSettings;
   /** Stdin cannot wait for a task in a queue, so it is copied. */
   copiesStreams?: boolean;
@@ -103,6 +106,20 @@ async function listInputs(
   return groups;
 }
 
+/** Another output may lie below the footage, and its clips would repeat that. `seen` has its table. */
+function refuseOtherClips(groups: readonly Group[], seen: readonly string[]): void {
+  const tables = seen.filter((name) => basename(name) === TABLE_NAME);
+  const folders = new Set(tables.map((name) => dirname(name)).filter(hasClipTable));
+  const isClip = ({ location }: Found): boolean => folders.has(dirname(location.name));
+  for (const { found, label } of folders.size > 0 ? groups : []) {
+    const clip = found.find((one) => one.treePath.includes('/') && isClip(one));
+    if (clip && !found.every(isClip))
+      throw new RefusedError(
+        `${dirname(clip.location.label)} holds the clips of another job, and lies among the videos of ${label}; move it out of there, and name it as an input too if its clips are wanted`,
+      );
+  }
+}
+
 /** Asks only for the input's size and version, and reads none of it. */
 async function streamOrRemote(location: Location, id: string, data: VideoSource): Promise<Video> {
   const info = await location.info();
@@ -141,6 +158,7 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   const seen: string[] = [];
   const groups = await listInputs(request, search, filter, seen);
   if (groups.length === 0) throw new RefusedError('no videos found: no input was given');
+  if (product.kind === 'clips') refuseOtherClips(groups, seen);
   const all = groups.flatMap(({ found }) => found);
   const inputs = nameInputs(all, keepTree);
   const ways = await mapLimited(inputs, FILE_CONCURRENCY, ({ location }) => wayOf(location, filter, search));
@@ -174,7 +192,7 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
   const strays = unused.filter((name) => !isRareVideoName(name)).sort();
   if (strays.length > 0)
     search.onNotice?.(`leaving out ${countOf(strays.length, 'other files')}, such as ${shownName(strays[0])}`);
-  const leftOut = sidecars.describe();
+  const leftOut = sidecars.describe(search.makesSamples);
   if (leftOut) search.onNotice?.(leftOut);
   if (product.kind === 'clips' && product.labelsByFolder)
     await labelByFolder(videos, request, search.numberClasses!, search);

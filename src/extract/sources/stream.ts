@@ -35,6 +35,8 @@ export interface FetchedVideo {
 export interface StreamSettings {
   keepTree: boolean;
   takesSidecars: boolean;
+  /** Default: true. */
+  makesSamples?: boolean;
   store(chunks: AsyncIterable<Buffer>, size: number): Promise<{ copy: Copy; version: string }>;
   onLoneVideo(): void;
   onNotice?: (message: string) => void;
@@ -103,7 +105,8 @@ async function* videosInArchive(
   for (const { name, target } of links.lostFolders(stream.source, settings.onNotice))
     if (!isVideo(name)) yield { video: videoFor(name), error: badInput(leadsOutside(target)) };
   sidecars.finish();
-  for (const notice of [filter.describe(), sidecarFilter.describe()]) if (notice) settings.onNotice?.(notice);
+  for (const notice of [filter.describe(), sidecarFilter.describe(settings.makesSamples)])
+    if (notice) settings.onNotice?.(notice);
 }
 
 /** Gives the stream's videos, and closes it. It never throws: a failure is the last thing that it gives. */

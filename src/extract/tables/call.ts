@@ -113,6 +113,7 @@ export class TableCall {
     const { signal, onNotice } = options;
     const videos = await findVideos(this.inputs, {
       settings: SEARCH_SETTINGS,
+      makesSamples: false,
       copiesStreams: executor.at !== 'here',
       folder(input) {
         if (executor.at === 'share')

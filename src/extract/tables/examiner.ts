@@ -52,7 +52,7 @@ export class Examiner {
   static async start(work: Examination): Promise<Examiner> {
     const { signal, onNotice, tuning, inputs: videos } = work;
     work.subject.onStart?.(work);
-    const fetching = { keepTree: false, takesSidecars: false };
+    const fetching = { keepTree: false, takesSidecars: false, makesSamples: false };
     const poolWork = { entry: TABLES_WORKER, settings: {}, fetching, videos };
     return new Examiner(work, await startVideoPool(poolWork, tuning, { signal, onNotice }));
   }
