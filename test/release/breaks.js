@@ -194,6 +194,7 @@ export const BREAKS = {
   '`ls` and `verify` refuse a video': script('s ls "$(ls videos/*.mp4 | head -1)" >/dev/null; echo $?', '1', '2', [
     'videos',
   ]),
+  'The reports of `verify` and `preview` have more kinds': { shownIn: 'library.full.js' },
   'A stray argument is refused': exit('doctor now'),
   'Every number has a range': exit('frames videos/a.mp4 -o out/f --dry-run --stall-timeout 9999999', ['videos']),
   'An unfilled placeholder is refused': exit('cat tars/a.tar -o out/{name}.tar'),

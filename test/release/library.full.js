@@ -29,6 +29,8 @@ type Lost<Old, New, Path extends string, Depth extends 0[] = []> =
   : { [K in keyof Old & string]-?: K extends Keys<New>
         ? Lost<Old[K], Field<New, K>, \`\${Path}.\${K}\`, [...Depth, 0]>
         : \`\${Path}.\${K}\` }[keyof Old & string];
+type LessKinds<T> = T extends (options: infer O) => Promise<infer R> ? (options: O) => Promise<LessKinds<R>>
+  : { [K in keyof T]: K extends 'kind' ? Exclude<T[K], 'clips' | 'table'> : T[K] };
 declare function some<T>(): T;
 `;
 
@@ -45,8 +47,10 @@ function exportedNames(version) {
 
 function checksOf(name, isValue) {
   const [old, now] = ['Old', 'New'].map((side) => `${isValue ? 'typeof ' : ''}${side}.${name}`);
+  // The one break of types that the changelog lists.
+  const read = /^(verify|preview)(Report)?$/i.test(name) ? `LessKinds<${now}>` : now;
   return [
-    ...(isValue || isReadByCaller(name) ? [`some<${now}>() satisfies ${old};`] : []),
+    ...(isValue || isReadByCaller(name) ? [`some<${read}>() satisfies ${old};`] : []),
     ...(!isValue && isMadeByCaller(name) ? [`some<${old}>() satisfies ${now};`] : []),
     `some<Lost<${old}, ${now}, '${name}'>>() satisfies never;`,
   ];
