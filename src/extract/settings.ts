@@ -154,7 +154,7 @@ export const imageOf = (settings: ExtractSettings): ImageSettings => ({
 function encodingOf(settings: ClipSettings): Encoding {
   const { keyframeInterval, audio, sampleRate, channels, buckets, enlarge: enlarges } = settings;
   const { codec = DEFAULT_ENCODING.codec, preset = DEFAULT_ENCODING.preset, crf = DEFAULT_ENCODING.crf } = settings;
-  const mayCopy = codec === 'h264' && keyframeInterval === undefined && crf === DEFAULT_ENCODING.crf;
+  const mayCopy = codec === 'h264' && keyframeInterval === undefined && settings.crf === undefined;
   const sound = audio === 'none' ? undefined : { sampleRate, channels };
   return { codec, preset, crf, keyframeInterval, mayCopy, sound, buckets, enlarges };
 }

@@ -5,7 +5,7 @@ import { Complaints } from './complaints.js';
 import { breaksOnlyAtJoins } from './container/truncation.js';
 import type { ImageTarget } from './convert/conversion.js';
 import { type DecodeNotes, type Frame, type OpenVideo, spanOf, type VideoBytes } from './decoder.js';
-import { type Picture, sameLayout } from './convert/picture.js';
+import { type Picture, sameLayout, sameShape } from './convert/picture.js';
 import { clipsIn, endOfClips, type Sampling, type Selection, Selector } from './select/selection.js';
 import { FrameTimes } from './select/frame-times.js';
 import { withRanges } from '../io/bytes/ranges.js';
@@ -38,6 +38,21 @@ interface FullDecode {
   emit: Emit;
 }
 
+/** A picture whose size or pixel shape differs from that of the frame before. */
+export interface Reshaping {
+  frame: number;
+  picture: Picture;
+}
+
+/** What only a pass without a target gathers. */
+interface Timed {
+  ticks: number[];
+  tickSeconds: number;
+  reshapings: Reshaping[];
+}
+
+export const SIZE_CHANGES = 'its picture size or format changes; all frames are written at the first size';
+
 /** A longer step between two frames' times, counted in frames, is a gap. */
 const MAX_LEAP_FRAMES = 1.5;
 
@@ -53,7 +68,7 @@ function warningsAbout(notes: DecodeNotes, varies: boolean, damage: string | und
   const rate = Number((1 / (clock.frameTicks * clock.tickSeconds)).toFixed(3));
   const harmless = !damage && !startsMidGroup && complaints.errors[0];
   return [
-    varies && 'its picture size or format changes; all frames are written at the first size',
+    varies && SIZE_CHANGES,
     startsMidGroup &&
       'it starts between keyframes; the pictures before the first keyframe cannot be decoded, and are left out',
     isRateGuessed && `it is a raw stream that may state no frame rate; its times assume ${rate} frames a second`,
@@ -67,7 +82,7 @@ async function decodeOnce(
   selection: Selection<Sampling>,
   target: ImageTarget | undefined,
   total?: number,
-): Promise<Decoded & { inRange: number; ticks: number[]; tickSeconds: number }> {
+): Promise<Decoded & Timed & { inRange: number }> {
   const notes: DecodeNotes = {
     clock: { tickSeconds: 0, frameTicks: 0, mayJump: false },
     complaints: new Complaints(),
@@ -76,6 +91,7 @@ async function decodeOnce(
   };
   let start: { first: Picture; times: FrameTimes; selector: Selector } | undefined;
   const allTicks: number[] = [];
+  const reshapings: Reshaping[] = [];
   let frames = 0;
   let varies = false;
   let isCutOff = false;
@@ -93,6 +109,8 @@ async function decodeOnce(
     const verdict = start.selector.judge(frames, ticks, frame.isKey);
     if ((isCutOff = verdict === 'end')) break;
     varies ||= !sameLayout(start.first, picture);
+    if (!target && !sameShape(reshapings.at(-1)?.picture ?? start.first, picture))
+      reshapings.push({ frame: frames, picture });
     if (verdict === 'take' && target) await job.emit!(frames, ticks * notes.clock.tickSeconds, frame);
     frames++;
   }
@@ -105,14 +123,14 @@ async function decodeOnce(
     complaints.damage ??
     findLostPackets(job.source, notes, start.times);
   const warnings = warningsAbout(notes, varies, damage);
-  const timing = { inRange: start.selector.inRange, ticks: allTicks, tickSeconds: notes.clock.tickSeconds };
+  const timing = { inRange: start.selector.inRange, ticks: allTicks, tickSeconds: notes.clock.tickSeconds, reshapings };
   return { first: start.first, sourceFrames: frames, decodedFrames: frames, damage, warnings, ...timing };
 }
 
 /** Decodes the video to learn the times of its frames, and plans the clips of the selection from those. */
 export async function timeClips(
   job: Omit<FullDecode, 'target' | 'emit'>,
-): Promise<Decoded & { clips: PlannedClip[]; ticks: number[]; tickSeconds: number }> {
+): Promise<Decoded & Timed & { clips: PlannedClip[] }> {
   const { sampling, endSeconds: end } = job.selection;
   const endSeconds = sampling.by === 'clips' ? endOfClips(sampling, end) : end;
   const timed = await decodeOnce(job, { sampling: { by: 'keyframes' }, startSeconds: 0, endSeconds }, undefined);

@@ -7,6 +7,7 @@ import type { ClipsPart, CutFiles } from '../../video/encode/cutter.js';
 import type { PlannedClip } from '../../video/select/clips.js';
 import type { VideoPart } from '../../video/extractor.js';
 import { divideFrames } from '../../video/prune/divide.js';
+import { stretchOf } from '../../video/sound/types.js';
 import type { FramesService, VideoOutcome, VideoTask } from './service.js';
 import { type ExtractSettings, type ExtractTuning, imageOf, productOf } from '../settings.js';
 import type { FetchedVideo } from '../sources/stream.js';
@@ -101,10 +102,9 @@ export async function startFramesPool(
   async function withSounds(task: VideoTask, outcome: VideoOutcome): Promise<VideoOutcome> {
     const made = outcome.clips?.filter(({ frames }) => frames.length > 0) ?? [];
     if (!soundField || made.length === 0) return outcome;
-    const stretches = made.map(({ start, end, frames, file }) => ({
-      start,
-      seconds: file ? frames.length / file.fps : end - start,
-    }));
+    const stretches = made.map((clip) =>
+      stretchOf(clip, clip.file ? clip.frames.length / clip.file.fps : clip.end - clip.start),
+    );
     const sounds = await calls.call('addSounds', task, stretches, outcome.bytes);
     for (const [index, clip] of made.entries()) clip.soundEntry = outcome.sizes!.length + index;
     const sizes = outcome.sizes!.concat(sounds.sizes);

@@ -57,6 +57,8 @@ export function describePicture(tagged: Picture): Picture {
   return { ...tagged, format, matrix: isRgb ? undefined : tagged.matrix, fullRange };
 }
 
+export const sameShape = (a: PictureShape, b: PictureShape): boolean =>
+  a.width === b.width && a.height === b.height && shownWidth(a) === shownWidth(b);
 export const sameLayout = (a: Picture, b: Picture): boolean =>
   a.width === b.width && a.height === b.height && a.format === b.format;
 export const samePicture = (a: Picture, b: Picture): boolean =>

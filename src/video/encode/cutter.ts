@@ -15,13 +15,14 @@ import {
   type TakenFrames,
   warningsAbout,
 } from '../extractor.js';
-import { decodeListed, timeClips } from '../full-decode.js';
+import { decodeListed, SIZE_CHANGES, timeClips } from '../full-decode.js';
 import type { Division } from '../prune/divide.js';
 import { Flag, Unprunable } from '../prune/packet.js';
 import { type PacketTable, planPackets, Use } from '../prune/plan.js';
 import type { PlannedClip } from '../select/clips.js';
 import { clipsIn } from '../select/selection.js';
 import { cutSound, type SoundTools } from '../sound/index.js';
+import { stretchOf } from '../sound/types.js';
 import { type CopiedRun, copySourceOf } from './copying.js';
 import { appendFile, type Copied, soundTrack, videoTrack } from './file.js';
 import { PacketStore } from './packet-store.js';
@@ -189,10 +190,15 @@ export class Cutter {
     const { encoding, allowDamaged } = this.settings;
     const job = { source, video, selection, expected: table?.ticks.length, seconds };
     const timed = await timeClips(job).catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));
-    const { first: picture, clips, sourceFrames, decodedFrames, warnings } = timed;
+    const { first: picture, clips, sourceFrames, decodedFrames, reshapings } = timed;
     let damage = truncation ?? timed.damage;
     let conversion: Conversion | undefined;
     const files = planFiles(clips, picture, timed, this.settings, this.newPath);
+    const warnings = timed.warnings.filter((words) => words !== SIZE_CHANGES);
+    if (clips.some(({ frames }) => reshapings.some(({ frame }) => frame > frames[0] && frame <= frames.at(-1)!)))
+      warnings.push(
+        "its picture size changes within a clip, whose frames are all stretched to that of the clip's first",
+      );
     for (const segments of planPasses(segmentsOf(files))) {
       if (damage && !allowDamaged) break;
       const pass = new Pass(segments, picture, encoding, this.decoder);
@@ -214,10 +220,7 @@ export class Cutter {
   private async write({ files, picture, conversion, copied, ...facts }: Encoded): Promise<CutFiles> {
     const { settings, spool: path } = this;
     const { encoding, onProgress } = settings;
-    const stretches = files.map(({ clip, timing }) => ({
-      start: clip.start,
-      seconds: timing.ticks.at(-1)! / timing.ticksPerSecond,
-    }));
+    const stretches = files.map(({ clip, timing }) => stretchOf(clip, timing.ticks.at(-1)! / timing.ticksPerSecond));
     const shape = files.length > 0 ? encoding.sound : undefined;
     const format = { codec: 'aac', rate: shape?.sampleRate, channels: shape?.channels } as const;
     const sounds = shape && (await cutSound(settings, this.source, stretches, format, this.newPath()));

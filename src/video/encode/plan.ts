@@ -4,11 +4,13 @@ import { badInput } from '../../io/faults.js';
 import { groupBy, sumOf } from '../../io/lists.js';
 import { filtersForInside } from '../convert/filters.js';
 import { type ImageSettings, type Picture, shownWidth } from '../convert/picture.js';
+import type { Reshaping } from '../full-decode.js';
 import type { Division } from '../prune/divide.js';
 import { Flag } from '../prune/packet.js';
 import { type PacketTable, planPackets, Use } from '../prune/plan.js';
 import type { PlannedClip } from '../select/clips.js';
 import { shapeClip } from '../select/shapes.js';
+import type { Rectangle } from '../shots/shot.js';
 import { type CopiedRun, type CopySource, findCopiedRun } from './copying.js';
 import type { EncoderTask } from './encoder.js';
 import { type SourceTimes, steadyRate, type Timing, timingOf } from './timing.js';
@@ -41,19 +43,31 @@ const ENCODING_WEIGHT = 4;
 
 export const isSegment = (piece: Segment | CopiedRun): piece is Segment => 'path' in piece;
 
+const uprightSize = (picture: Picture): Geometry =>
+  planGeometry(picture.orientation?.transposes ? { width: picture.height, height: picture.width } : picture, {});
+
+/** A crop counts in the pixels of the video's first picture. This gives the same part of a later one. */
+function cropOf({ crop }: PlannedClip, first: Size, own: Size): Rectangle | undefined {
+  if (!crop) return undefined;
+  if (crop.x + crop.width > first.width || crop.y + crop.height > first.height)
+    throw badInput(`its picture is ${first.width}x${first.height}, and the clip's crop reaches beyond that`);
+  const [x, y] = [Math.floor((crop.x * own.width) / first.width), Math.floor((crop.y * own.height) / first.height)];
+  const width = Math.ceil(((crop.x + crop.width) * own.width) / first.width) - x;
+  return { x, y, width, height: Math.ceil(((crop.y + crop.height) * own.height) / first.height) - y };
+}
+
 /**
  * The decoder shapes the pictures of clips without bars, which are all alike. It leaves those with bars at their size,
  * and each clip's encoder crops its own, so that they too share a pass.
  */
 function shapeOf(
+  first: Picture,
   picture: Picture,
-  { crop }: PlannedClip,
+  clip: PlannedClip,
   { encoding, image }: FileSettings,
 ): Pick<Segment, 'input' | 'filters' | 'output'> | undefined {
-  const turned = picture.orientation?.transposes ? { width: picture.height, height: picture.width } : picture;
-  const whole = planGeometry(turned, {});
-  if (crop && (crop.x + crop.width > whole.width || crop.y + crop.height > whole.height))
-    throw badInput(`its picture is ${whole.width}x${whole.height}, and the clip's crop reaches beyond that`);
+  const whole = uprightSize(picture);
+  const crop = cropOf(clip, uprightSize(first), whole);
   const inside = crop && (crop.width < whole.width || crop.height < whole.height) ? crop : undefined;
   const { width, height } = inside ?? whole;
   const stretch = image.squarePixels ? shownWidth(picture) / picture.width : 1;
@@ -71,7 +85,7 @@ function shapeOf(
 export function planFiles(
   clips: readonly PlannedClip[],
   picture: Picture,
-  times: SourceTimes,
+  times: SourceTimes & { reshapings?: readonly Reshaping[] },
   settings: FileSettings,
   pathFor: () => string,
   copying?: { table: PacketTable; source: CopySource },
@@ -80,7 +94,8 @@ export function planFiles(
   return clips.flatMap((clip): FilePlan[] => {
     const { frames } = clip;
     if (frames.length === 0) return [];
-    const shape = shapeOf(picture, clip, settings);
+    const own = times.reshapings?.findLast(({ frame }) => frame <= frames[0])?.picture ?? picture;
+    const shape = shapeOf(picture, { ...own, orientation: picture.orientation }, clip, settings);
     if (!shape) {
       Object.assign(clip, { frames: [], leftOut: 'small' });
       return [];

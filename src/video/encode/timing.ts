@@ -70,8 +70,11 @@ export function timingOf(clip: PlannedClip, source: SourceTimes, sourceRate: num
   const { frames, start, end } = clip;
   if (clip.rate !== undefined) return steadyTiming(frames.length, clip.rate);
   const { tickSeconds } = source;
-  const own = frames.map((frame) => source.ticks[frame] - source.ticks[frames[0]]);
-  const rate = sourceRate ?? steadyRate({ ticks: own, tickSeconds });
+  // The first frame may have been on screen since before the clip.
+  const isHeld = start - source.ticks[frames[0]] * tickSeconds > MAX_ROUNDING_SECONDS;
+  const origin = isHeld ? start / tickSeconds : source.ticks[frames[0]];
+  const own = frames.map((frame) => Math.max(0, source.ticks[frame] - origin));
+  const rate = (isHeld ? undefined : sourceRate) ?? steadyRate({ ticks: own, tickSeconds });
   // The last frame may be held for longer than the others.
   if (rate && Math.abs(frames.length / rate - (end - start)) <= 2 * MAX_ROUNDING_SECONDS)
     return steadyTiming(frames.length, rate);

@@ -120,10 +120,12 @@ export class Codec {
     });
     const isInterlaced = deinterlaces && (frame.flags & FrameFlag.Interlaced) !== 0;
     const now = describePicture({ width: frame.width, height: frame.height, format, isInterlaced, ...tags });
-    if (last) return samePicture(last, now) ? last : { ...last, ...now };
+    if (last && samePicture(last, now) && !(frame.flags & FrameFlag.Key)) return last;
     const { num, den } = frame.sampleAspectRatio;
-    const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
     const pixelAspect = [this.statedAspect, num / den].find((ratio) => ratio > 0 && ratio < Infinity) ?? 1;
+    if (last)
+      return samePicture(last, now) && last.pixelAspect === pixelAspect ? last : { ...last, ...now, pixelAspect };
+    const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
     return { ...now, orientation, pixelAspect };
   }
 

@@ -73,6 +73,11 @@ const MAX_CLIP_FRAMES = 16 * MAX_CLIPS;
 /** With `frameCounts`, a rate may repeat this share of the frames, as 25 a second does of film. */
 const MAX_REPEATED = 0.06;
 
+/** A file begins and ends where frames do, unless that is further than this from the ends of its range. */
+const MAX_SHIFT_SECONDS = 0.25;
+/** How far a constant rate may move a frame from its sound. */
+const MAX_SKEW_SECONDS = 0.01;
+
 export const toMicrosecond = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
 
 /** A stretch that lies in the video. Frames may share a time, so numbers that were given are kept beside the times. */
@@ -109,29 +114,38 @@ function chooseFrames(
  * `start`, so each step takes the nearest frame.
  */
 function chooseFileFrames(
-  { every, frameCounts, ...sampling }: ClipSampling,
+  sampling: ClipSampling,
   starts: FrameStarts,
   stretch: Stretch,
 ): Pick<PlannedClip, 'frames' | 'start' | 'end' | 'rate'> & { count: number } {
+  const { every, frameCounts } = sampling;
   const after = stretch.endFrame ?? Math.max(1 + (stretch.startFrame ?? 0), starts.frameAt(stretch.end));
-  const first = stretch.startFrame ?? Math.min(starts.frameAt(stretch.start), after - 1);
+  const nearest = stretch.startFrame ?? Math.min(starts.frameAt(stretch.start), after - 1);
   const countFor = (room: number): number =>
     sampling.count ?? frameCounts?.findLast((each) => each <= room) ?? frameCounts?.[0] ?? room;
-  const start = starts.timeOf(first);
-  const seconds = starts.timeOf(after) - start;
+  // A frame that is held for long may have begun well before the range, or last well past it.
+  const late = starts.timeOf(nearest) - stretch.start;
+  const first = late > MAX_SHIFT_SECONDS ? nearest - 1 : nearest;
+  const start = Math.abs(late) > MAX_SHIFT_SECONDS ? stretch.start : starts.timeOf(first);
+  const endAt = (frame: number): number =>
+    starts.timeOf(frame) - stretch.end > MAX_SHIFT_SECONDS ? stretch.end : starts.timeOf(frame);
   const isSpread = sampling.count !== undefined && every === undefined && sampling.fps === undefined;
-  const rate = isSpread && sampling.count! < after - first ? sampling.count! / seconds : sampling.fps;
+  const rate = isSpread && sampling.count! <= after - first ? sampling.count! / (endAt(after) - start) : sampling.fps;
   if (rate === undefined) {
-    const room = Math.ceil((after - first) / (every ?? 1));
+    const step = every ?? 1;
+    const room = Math.ceil((after - first) / step);
     const count = countFor(room);
-    const frames = Array.from({ length: Math.min(room, count) }, (_, k) => first + k * (every ?? 1));
-    const next = Math.min(after, first + count * (every ?? 1));
-    const end = starts.timeOf(next);
-    const hasOwnTimes = (every ?? 1) === 1 && count <= room && !isSpread;
-    return { frames, count, start, end, ...(!hasOwnTimes && { rate: (next - first) / (end - start) / (every ?? 1) }) };
+    const frames = Array.from({ length: Math.min(room, count) }, (_, k) => first + k * step);
+    const next = Math.min(after, first + count * step);
+    const end = endAt(next);
+    const mean = (next - first) / (end - start) / step;
+    const isEven = frames.every((frame, k) => Math.abs(starts.timeOf(frame) - start - k / mean) <= MAX_SKEW_SECONDS);
+    if (count <= room) return { frames, count, start, end, ...(step > 1 && isEven && { rate: mean }) };
+    // Padding needs a constant rate.
+    if (isEven || sampling.short !== 'pad') return { frames, count, start, end, rate: mean };
+    return chooseFileFrames({ ...sampling, every: undefined, fps: mean }, starts, stretch);
   }
-  // A frame that is held for long may have begun well before the range.
-  const from = Math.abs(start - stretch.start) <= 1 / rate ? start : stretch.start;
+  const from = isSpread ? start : Math.abs(late) <= 1 / rate ? starts.timeOf(nearest) : stretch.start;
   const until = Math.min(starts.timeOf(after), stretch.end + from - stretch.start);
   const room = isSpread ? sampling.count! : Math.max(1, Math.ceil((until - from - starts.slack) * rate - 1e-6));
   const count = countFor(room);

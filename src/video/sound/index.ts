@@ -114,7 +114,7 @@ export async function cutSound(
     mkdirSync(scratch, { recursive: true });
     const pathOf = (i: number): string => join(scratch, `${codec}-${i}`);
     const copies = stretches.map((stretch, i) =>
-      codec === 'aac' ? reader.copy?.(stretch, shape, pathOf(i)) : undefined,
+      codec === 'aac' && stretch.heardSeconds === undefined ? reader.copy?.(stretch, shape, pathOf(i)) : undefined,
     );
     const recordings = stretches.flatMap((stretch, i) => (copies[i] ? [] : new Recording(stretch, shape, pathOf(i))));
     await record(reader, recordings, shape);

@@ -42,6 +42,8 @@ export class Recording {
   /** The time of the first packet that was read for it, which shows where a seek has landed. */
   readFrom = Infinity;
   isFull = false;
+  /** How many of its samples come from the source. */
+  private readonly heard: number;
   private hasPieces = false;
   private fd: number | undefined;
   /** The sample after the last that was placed. */
@@ -56,7 +58,8 @@ export class Recording {
   ) {
     this.start = stretch.start;
     this.samples = samplesIn(stretch, shape.rate);
-    this.end = this.start + this.samples / shape.rate;
+    this.heard = samplesIn({ ...stretch, seconds: stretch.heardSeconds ?? stretch.seconds }, shape.rate);
+    this.end = this.start + this.heard / shape.rate;
     this.bytes = WAV_HEADER_BYTES + this.samples * shape.channels * 2;
     this.reset();
   }
@@ -88,13 +91,13 @@ export class Recording {
     if (this.next === undefined && stated + count <= 0) return;
     const at = Math.abs(stated - (this.next ?? NaN)) <= MAX_DRIFT_SECONDS * rate ? this.next! : stated;
     const from = Math.max(at, this.next ?? 0);
-    const to = Math.min(at + count, this.samples);
+    const to = Math.min(at + count, this.heard);
     for (let byte = from * width; byte < to * width;) {
       this.fd ??= openSync(this.path, 'r+');
       byte += writeSync(this.fd, pcm, byte - at * width, to * width - byte, WAV_HEADER_BYTES + byte);
     }
     this.next = Math.max(at + count, this.next ?? 0);
-    this.isFull = this.next >= this.samples;
+    this.isFull = this.next >= this.heard;
     if (this.isFull) this.close();
   }
 

@@ -1,6 +1,7 @@
 // What is asked of a video's sound, and what comes back.
 import type { WorkerContext } from '../../io/pool/serve.js';
 import type { DecoderSettings } from '../decoder.js';
+import type { PlannedClip } from '../select/clips.js';
 
 export type SoundTools = DecoderSettings & Pick<WorkerContext, 'signal' | 'onProgress'> & { allowDamaged: boolean };
 
@@ -8,7 +9,16 @@ export type SoundTools = DecoderSettings & Pick<WorkerContext, 'signal' | 'onPro
 export interface Stretch {
   start: number;
   seconds: number;
+  /** Where it is set, silence follows after this long. */
+  heardSeconds?: number;
 }
+
+/** The sound of a clip that lasts `seconds`. Its padding is silent, since what comes next belongs to other pictures. */
+export const stretchOf = ({ start, end, isPadded }: PlannedClip, seconds: number): Stretch => ({
+  start,
+  seconds,
+  ...(isPadded && { heardSeconds: Math.min(seconds, end - start) }),
+});
 
 /** The rate and the channels are the source's unless they are set. */
 export interface SoundFormat {
