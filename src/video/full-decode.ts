@@ -110,7 +110,7 @@ async function decodeOnce(
     if ((isCutOff = verdict === 'end')) break;
     varies ||= !sameLayout(start.first, picture);
     if (!target && !sameShape(reshapings.at(-1)?.picture ?? start.first, picture))
-      reshapings.push({ frame: frames, picture });
+      reshapings.push({ frame: frames, picture: { ...picture } });
     if (verdict === 'take' && target) await job.emit!(frames, ticks * notes.clock.tickSeconds, frame);
     frames++;
   }

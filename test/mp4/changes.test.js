@@ -60,14 +60,23 @@ for (const decoder of DECODERS)
     const lowerHalf = { crop_x: 0, crop_y: 32, crop_width: 96, crop_height: 32 };
     const whole = { ...lowerHalf, crop_y: 0, crop_height: 64 };
     const rows = [2, 12, 22, 22].map((from, i) => [video, from, from + 3, i < 3 ? whole : lowerHalf]);
-    const { made } = await cut(rows, { decoder, trimBars: true, crf: 5 });
+    const { made } = await cut([...rows, [video, 8, 22, whole]], { decoder, trimBars: true, crf: 5 });
     const greyOf = (path, filter = 'null') =>
-      ffmpeg(['-i', [path], `-vf ${filter} -pix_fmt gray -frames:v 1 -f rawvideo -`]);
+      ffmpeg(['-i', [path], `-vf ${filter},setpts=0 -pix_fmt gray -frames:v 1 -f rawvideo -`]);
     for (const [i, filter] of ['null', 'scale=192:64', 'null', 'crop=64:64:0:64'].entries()) {
       const [got, expected] = [greyOf(made[i].path), greyOf(parts[Math.min(i, 2)], filter)];
       assert.equal(got.length, expected.length);
       assert.ok(psnr(got, expected) > 35);
     }
+    // In a clip that spans the changes, the later pictures get bars.
+    assert.ok(
+      psnr(greyOf(made[4].path, 'trim=start_frame=2'), greyOf(parts[1], 'scale=96:32,format=yuv420p,pad=96:64:0:16')) >
+        35,
+    );
+    assert.ok(
+      psnr(greyOf(made[4].path, 'trim=start_frame=12'), greyOf(parts[2], 'scale=32:64,format=yuv420p,pad=96:64:32:0')) >
+        35,
+    );
   });
 
 for (const decoder of DECODERS)

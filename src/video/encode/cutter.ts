@@ -190,15 +190,12 @@ export class Cutter {
     const { encoding, allowDamaged } = this.settings;
     const job = { source, video, selection, expected: table?.ticks.length, seconds };
     const timed = await timeClips(job).catch((error: unknown) => Promise.reject(beyondRepair(error, truncation)));
-    const { first: picture, clips, sourceFrames, decodedFrames, reshapings } = timed;
+    const { first: picture, clips, sourceFrames, decodedFrames } = timed;
     let damage = truncation ?? timed.damage;
     let conversion: Conversion | undefined;
     const files = planFiles(clips, picture, timed, this.settings, this.newPath);
+    // Each clip has the size of its own pictures.
     const warnings = timed.warnings.filter((words) => words !== SIZE_CHANGES);
-    if (clips.some(({ frames }) => reshapings.some(({ frame }) => frame > frames[0] && frame <= frames.at(-1)!)))
-      warnings.push(
-        "its picture size changes within a clip, whose frames are all stretched to that of the clip's first",
-      );
     for (const segments of planPasses(segmentsOf(files))) {
       if (damage && !allowDamaged) break;
       const pass = new Pass(segments, picture, encoding, this.decoder);

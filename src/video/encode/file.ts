@@ -56,10 +56,8 @@ function readCopied({ frames, packets }: CopiedRun, { table, store }: Copied): P
   return { ...store.range(...packets), places, keyframes };
 }
 
-function configWithCopied(pieces: readonly Piece[], source: CopySource, colours: StatedColours): Buffer {
-  const [config, other = config] = pieces.flatMap((piece) => (piece.config ? [piece.config] : []));
+function configWithCopied(config: Buffer | undefined, source: CopySource, colours: StatedColours): Buffer {
   const sets = [...source.sets];
-  if (config && !config.equals(other)) throw new Error('x264 gave the two ends of a clip different parameter sets');
   if (config) readH264Config(config, (unit) => sets.push(unit));
   return joinedConfig(sets, colours, source.reordering);
 }
@@ -74,9 +72,10 @@ export function videoTrack(
   const pieces = planned.map((piece) =>
     isSegment(piece) ? readEncoded(piece, configType) : readCopied(piece, copied!),
   );
-  const config = planned.every(isSegment)
-    ? box(configType, pieces[0].config!)
-    : configWithCopied(pieces, copied!.source, colours);
+  const [own, ...others] = pieces.flatMap((piece) => (piece.config ? [piece.config] : []));
+  if (others.some((other) => !other.equals(own)))
+    throw new Error('the encoder gave the parts of a clip different settings');
+  const config = planned.every(isSegment) ? box(configType, own) : configWithCopied(own, copied!.source, colours);
   const { ticks, ticksPerSecond } = timing;
   const delays: number[] = [];
   const keyframes: number[] = [];

@@ -9,7 +9,7 @@ import type { Division } from '../prune/divide.js';
 import { Flag } from '../prune/packet.js';
 import { type PacketTable, planPackets, Use } from '../prune/plan.js';
 import type { PlannedClip } from '../select/clips.js';
-import { shapeClip } from '../select/shapes.js';
+import { fitInto, shapeClip } from '../select/shapes.js';
 import type { Rectangle } from '../shots/shot.js';
 import { type CopiedRun, type CopySource, findCopiedRun } from './copying.js';
 import type { EncoderTask } from './encoder.js';
@@ -22,6 +22,8 @@ export interface Segment extends Omit<EncoderTask, 'colours' | 'input' | 'encodi
   /** What the decoder makes of its frames. */
   input: Geometry;
 }
+
+type Shape = Pick<Segment, 'input' | 'filters'> & { output: Geometry };
 
 export interface FilePlan {
   clip: PlannedClip;
@@ -65,7 +67,8 @@ function shapeOf(
   picture: Picture,
   clip: PlannedClip,
   { encoding, image }: FileSettings,
-): Pick<Segment, 'input' | 'filters' | 'output'> | undefined {
+  earlier?: Geometry,
+): Shape | undefined {
   const whole = uprightSize(picture);
   const crop = cropOf(clip, uprightSize(first), whole);
   const inside = crop && (crop.width < whole.width || crop.height < whole.height) ? crop : undefined;
@@ -74,7 +77,7 @@ function shapeOf(
   const shown = picture.orientation?.transposes
     ? { width, height: height * stretch }
     : { width: width * stretch, height };
-  const output = shapeClip(shown, encoding, image);
+  const output = earlier ? fitInto(shown, earlier) : shapeClip(shown, encoding, image);
   if (!output) return undefined;
   return inside
     ? { input: whole, filters: filtersForInside(inside, output), output }
@@ -91,11 +94,16 @@ export function planFiles(
   copying?: { table: PacketTable; source: CopySource },
 ): FilePlan[] {
   const sourceRate = steadyRate(times);
+  const { reshapings = [] } = times;
   return clips.flatMap((clip): FilePlan[] => {
     const { frames } = clip;
     if (frames.length === 0) return [];
-    const own = times.reshapings?.findLast(({ frame }) => frame <= frames[0])?.picture ?? picture;
-    const shape = shapeOf(picture, { ...own, orientation: picture.orientation }, clip, settings);
+    const stretches = [
+      ...groupBy(frames, (frame) => reshapings.findLast((each) => each.frame <= frame)?.picture ?? picture),
+    ];
+    const shapeFor = (own: Picture, earlier?: Geometry): Shape | undefined =>
+      shapeOf(picture, { ...own, orientation: picture.orientation }, clip, settings, earlier);
+    const shape = shapeFor(stretches[0][0]);
     if (!shape) {
       Object.assign(clip, { frames: [], leftOut: 'small' });
       return [];
@@ -108,10 +116,12 @@ export function planFiles(
       );
     const run = copying && isUnchanged ? findCopiedRun(copying.table, frames) : undefined;
     const joining = run && copying!.source.joining;
-    const segment = (own: number[]): Segment[] =>
-      own.length > 0 ? [{ ...shape, frames: own, path: pathFor(), rate: timing.rate, joining }] : [];
+    const segment = (own: number[], ownShape = shape): Segment[] =>
+      own.length > 0 ? [{ ...ownShape, frames: own, path: pathFor(), rate: timing.rate, joining }] : [];
     const [from, to] = run?.frames.map((frame) => frame - frames[0]) ?? [];
-    const pieces = run ? [...segment(frames.slice(0, from)), run, ...segment(frames.slice(to))] : segment(frames);
+    const pieces = run
+      ? [...segment(frames.slice(0, from)), run, ...segment(frames.slice(to))]
+      : stretches.flatMap(([own, part], i) => segment(part, i > 0 ? shapeFor(own, shape.output) : shape));
     return [{ clip, size: { width: shape.output.width, height: shape.output.height }, timing, pieces }];
   });
 }

@@ -23,6 +23,14 @@ function chooseBucket(shown: Size, buckets: readonly Size[], enlarges: boolean):
   return alike.find((bucket) => factorFor(shown, bucket) <= MAX_STRETCH) ?? (enlarges ? alike.at(-1) : undefined);
 }
 
+/** For a later picture of a clip, which may have another shape: it lies whole within the place of the first. */
+export function fitInto(shown: Size, first: Geometry): Geometry {
+  const [across, down] = [first.scaled.width / shown.width, first.scaled.height / shown.height];
+  if (Math.max(across / down, down / across) <= MAX_STRETCH) return first;
+  const fit = (side: number): number => Math.max(2, 2 * Math.floor((side * Math.min(across, down)) / 2 + 1e-9));
+  return { ...first, scaled: { width: fit(shown.width), height: fit(shown.height) } };
+}
+
 /**
  * `shown` is the picture as a player shows it, less any bars. It is scaled, and then cropped or padded about its centre.
  * Undefined if it is too small for its bucket.
