@@ -121,7 +121,8 @@ export const pixels = kindOf<{ width: number; height: number }>({
     return { width: Number(width), height: Number(height) };
   }),
   check(value, flag) {
-    const { width, height } = Object(value) as Record<string, unknown>;
+    if (typeof value !== 'object' || value === null) refuseValue(flag, '{ width, height }', value);
+    const { width, height } = value as Record<string, unknown>;
     const side = wholeIn(1, MAX_SIDE);
     return { width: side(width, `each side of ${flag}`), height: side(height, `each side of ${flag}`) };
   },
