@@ -87,7 +87,7 @@ test('rates, windows and short clips', async () => {
   await assert.rejects(clips({ manifest, short: 'drop', count: 99, output, workers: 1 }), /every clip was dropped/);
 });
 
-test('clips of a variable-rate video follow the times that ffprobe gives', needsProgram('ffprobe'), async () => {
+longTest('clips of a variable-rate video follow the times that ffprobe gives', needsProgram('ffprobe'), async () => {
   const folder = newFolder();
   // 30 frames a second, then 5, then a pause of a second, then 15.
   const select = String.raw`-vf select=lt(n\,30)+between(n\,30\,89)*not(mod(n\,6))+gte(n\,120)*not(mod(n\,2))`;

@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import fc from 'fast-check';
 import * as library from '../../dist/src/index.js';
 import { Scheduler } from '../../dist/src/fanout/run/scheduler.js';
@@ -19,6 +18,7 @@ import {
   waitFor,
   writeScript,
 } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 import { CHUNKED, fanout, PROGRAM, words, workspace } from './workspace.js';
 
 test(
@@ -61,7 +61,7 @@ test('an entry that blocks a fixed chunk points to {chunk_manifest}', needsPytho
   assert.match(json.failures[0].cause, /ValueError: cannot decode 0\n.*\{chunk_manifest\}/);
 });
 
-test(
+longTest(
   'with {chunk_manifest}, one bad entry costs one entry; crashes, hangs and a broken device cost none',
   needsPython,
   async () => {
@@ -140,7 +140,7 @@ test('a child that leaves its group ends with the worker that crashes', needsPro
   await waitFor('the child to end', () => !isRunning(Number(fs.readFileSync(join(cwd, 'pid')))), 10);
 });
 
-test('a child that leaves its group is remembered after its parent has ended', needsProgram('setsid'), async () => {
+longTest('a child that leaves its group is remembered after its parent has ended', needsProgram('setsid'), async () => {
   const { cwd } = workspace(1);
   const script = '(setsid sleep 600 & echo $! > pid; sleep 1.5); sleep 1.5; exit 1';
   await expectExit(1, fanout('--workers 1 --retries 0', ['sh', '-c', `[ -e pid ] && exit 1; ${script}`]), { cwd });

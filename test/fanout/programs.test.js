@@ -90,7 +90,7 @@ test('a crash at exit costs nothing if the files were renamed or are checked', o
   assert.deepEqual([audit.valid, audit.setAside.count], [0, 2]);
 });
 
-test('a start has not ended while its background processes write', onLinux, async () => {
+longTest('a start has not ended while its background processes write', onLinux, async () => {
   for (const prefix of ['', 'setsid']) {
     const cwd = workspace(2);
     await runHere(true, cwd, `${prefix} sh -c "echo head > $o; sleep 1; echo tail >> $o" >/dev/null 2>&1 & :`);
@@ -122,7 +122,7 @@ test('a link is no rename', onLinux, async () => {
   }
 });
 
-test("a file that shardmill's own death cut is redone after a move, or another manifest's run", async () => {
+longTest("a file that shardmill's own death cut is redone after a move, or another manifest's run", async () => {
   const args = fanout(
     '[ -e $o ] && continue; echo head > $o; [ -e died ] || { touch died; kill -9 $PPID; exit; }; echo tail >> $o',
   );

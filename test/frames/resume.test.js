@@ -43,7 +43,7 @@ longTest(
   },
 );
 
-test('two runs at once leave the output of one', async () => {
+longTest('two runs at once leave the output of one', async () => {
   const expected = cleanTree(16);
   for (const second of [[], ['--logs-dir', 'elsewhere']]) {
     const cwd = workspace(16);

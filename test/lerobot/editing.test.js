@@ -43,7 +43,7 @@ async function write(command, options) {
   return { ...dump, pictures, report, warnings: report.warnings.map(({ message }) => message).join('\n') };
 }
 
-test("v2.1 becomes what lerobot's converter makes of it", needsFixtures, async () => {
+longTest("v2.1 becomes what lerobot's converter makes of it", needsFixtures, async () => {
   for (const name of ['video', 'images']) {
     const input = copyOf(`v21/${name}`);
     const before = hashTree(input);

@@ -209,67 +209,75 @@ test(
   },
 );
 
-test('videos are joined only where their streams agree; B-frames and depth are no obstacle', needsPython, async () => {
-  const folder = newFolder();
-  const build = (encodings) =>
-    peer(
-      '[make(f"{a[0]}/{a[2]}{i}", [7, 18], 25 * i, e) or f"{a[0]}/{a[2]}{i}" for i, e in enumerate(a[1])]',
-      folder,
-      encodings,
-      encodings.length,
+longTest(
+  'videos are joined only where their streams agree; B-frames and depth are no obstacle',
+  needsPython,
+  async () => {
+    const folder = newFolder();
+    const build = (encodings) =>
+      peer(
+        '[make(f"{a[0]}/{a[2]}{i}", [7, 18], 25 * i, e) or f"{a[0]}/{a[2]}{i}" for i, e in enumerate(a[1])]',
+        folder,
+        encodings,
+        encodings.length,
+      );
+    const pieces = [
+      H264,
+      H264,
+      `${H264} -bf 0`,
+      `${H264} -bf 0 -video_track_timescale 90000`,
+      `${H264} -bf 0 -video_track_timescale 90000`,
+      `${H264} -bf 0 -movflags frag_keyframe+empty_moov`,
+    ];
+    const mixed = await merge(build(pieces));
+    assert.equal(peer('check_pictures(a[0])', mixed), 150);
+    assert.equal(list(join(mixed, 'videos/eye/chunk-000')).length, 4);
+
+    const inputs = build(Array(3).fill('-c:v libx265 -pix_fmt gray12le -x265-params lossless=1:log-level=error'));
+    for (const input of inputs) editInfo(input, ({ features }) => (features.eye.info = { 'video.is_depth_map': true }));
+    const depth = await merge(inputs);
+    const [{ info }, , pictures] = read(depth);
+    assert.deepEqual(
+      [pictures, info.features.eye.info.is_depth_map, list(join(depth, 'videos/eye/chunk-000')).length],
+      [75, true, 1],
     );
-  const pieces = [
-    H264,
-    H264,
-    `${H264} -bf 0`,
-    `${H264} -bf 0 -video_track_timescale 90000`,
-    `${H264} -bf 0 -video_track_timescale 90000`,
-    `${H264} -bf 0 -movflags frag_keyframe+empty_moov`,
-  ];
-  const mixed = await merge(build(pieces));
-  assert.equal(peer('check_pictures(a[0])', mixed), 150);
-  assert.equal(list(join(mixed, 'videos/eye/chunk-000')).length, 4);
+  },
+);
 
-  const inputs = build(Array(3).fill('-c:v libx265 -pix_fmt gray12le -x265-params lossless=1:log-level=error'));
-  for (const input of inputs) editInfo(input, ({ features }) => (features.eye.info = { 'video.is_depth_map': true }));
-  const depth = await merge(inputs);
-  const [{ info }, , pictures] = read(depth);
-  assert.deepEqual(
-    [pictures, info.features.eye.info.is_depth_map, list(join(depth, 'videos/eye/chunk-000')).length],
-    [75, true, 1],
-  );
-});
-
-test('every problem of every shard is listed at once, and --allow-missing merges the rest', needsFixtures, async () => {
-  const folder = newFolder();
-  const shard = (number) => copyOf(SHARDS[0], join(folder, `shard_000${number}`));
-  editInfo(shard(0), ({ features }) => (features.action.names = ['a', 'b']));
-  shard(1);
-  rmSync(join(shard(3), DATA));
-  editInfo(shard(4), (info) => info.total_frames++);
-  copyFileSync(fixture(`${SHARDS[2]}/${FRONT}`), join(shard(5), FRONT));
-  editInfo(shard(6), (info) => (info.codebase_version = 'v1.6'));
-  truncateSync(join(shard(7), FRONT), 2000);
-  shard(8);
-  const args = ['lerobot', 'merge', '--shards-dir', folder, '--num-shards', 10, '--output-dir', join(folder, 'out')];
-  const { stderr } = await expectExit(2, [...args, '--workers', 1]);
-  for (const problem of [
-    /shard_0000: it differs from .*shard_0001: the names of action is \["a","b"\], not \["dx","dy"\]/,
-    /shard_0002: it does not exist/,
-    /shard_0003: data.*: it is missing/,
-    /shard_0004: .*total_frames is 40, and there are 39/,
-    /shard_0005: .*too short: it has 36 frames/,
-    /shard_0006: .*"v1.6", not v2.0, v2.1 or v3.0/,
-    /shard_0007: .*cut short/,
-    /shard_0009: it does not exist/,
-  ])
-    assert.match(stderr, problem);
-  assert.ok(list(folder).every((name) => name.startsWith('shard_')));
-  const { json } = await succeed([...args, '--allow-missing', '--json', '--workers', 1]);
-  assert.deepEqual([json.datasets, json.frames, new Set(json.skipped.map(({ source }) => source)).size], [2, 78, 8]);
-  assert.equal(peer('check_pictures(a[0])', json.output), 156);
-  await assertRefused(merge([], { shardsDir: folder, numShards: 10, output: json.output }), /8 of 10 datasets/);
-});
+longTest(
+  'every problem of every shard is listed at once, and --allow-missing merges the rest',
+  needsFixtures,
+  async () => {
+    const folder = newFolder();
+    const shard = (number) => copyOf(SHARDS[0], join(folder, `shard_000${number}`));
+    editInfo(shard(0), ({ features }) => (features.action.names = ['a', 'b']));
+    shard(1);
+    rmSync(join(shard(3), DATA));
+    editInfo(shard(4), (info) => info.total_frames++);
+    copyFileSync(fixture(`${SHARDS[2]}/${FRONT}`), join(shard(5), FRONT));
+    editInfo(shard(6), (info) => (info.codebase_version = 'v1.6'));
+    truncateSync(join(shard(7), FRONT), 2000);
+    shard(8);
+    const args = ['lerobot', 'merge', '--shards-dir', folder, '--num-shards', 10, '--output-dir', join(folder, 'out')];
+    const { stderr } = await expectExit(2, [...args, '--workers', 1]);
+    for (const problem of [
+      /shard_0000: it differs from .*shard_0001: the names of action is \["a","b"\], not \["dx","dy"\]/,
+      /shard_0002: it does not exist/,
+      /shard_0003: data.*: it is missing/,
+      /shard_0004: .*total_frames is 40, and there are 39/,
+      /shard_0005: .*too short: it has 36 frames/,
+      /shard_0006: .*"v1.6", not v2.0, v2.1 or v3.0/,
+      /shard_0007: .*cut short/,
+      /shard_0009: it does not exist/,
+    ])
+      assert.match(stderr, problem);
+    assert.ok(list(folder).every((name) => name.startsWith('shard_')));
+    const { json } = await succeed([...args, '--allow-missing', '--json', '--workers', 1]);
+    assert.deepEqual([json.datasets, json.frames, new Set(json.skipped.map(({ source }) => source)).size], [2, 78, 8]);
+    assert.equal(peer('check_pictures(a[0])', json.output), 156);
+    await assertRefused(merge([], { shardsDir: folder, numShards: 10, output: json.output }), /8 of 10 datasets/);
+  },
+);
 
 longTest(
   "the old script's line works, into an empty folder, and nothing is replaced unasked",

@@ -63,24 +63,27 @@ longTest('bars are cropped, and full-range colours with wide pixels come out as 
   }
 });
 
-test('a clip has the same bytes alone, among many that overlap, and with the video shared among workers', async () => {
-  const long = makeClip(join(folder, 'long.mp4'), `-vf scale=640:256:flags=neighbor ${GROUPS}`, { frames: 64 });
-  const rows = range(0, 12).map((i) => [long, 15 - i, 45 - i]);
-  const options = { preset: 'superfast', shortSide: 64 };
-  const [together, shared, alone] = [
-    await cut(rows, options),
-    await cut(rows, { ...options, workers: 2 }),
-    await cut([rows[5]], options),
-  ];
-  const sums = ({ made }) => made.map(({ mp4 }) => sha256(mp4));
-  assert.ok(shared.report.decodedFrames > together.report.decodedFrames); // each part decodes its own
-  assert.deepEqual(sums(shared), sums(together));
-  assert.equal(sums(alone)[0], sums(together)[5]);
-  assert.deepEqual(
-    numbersInVideos(shared.made.map(({ path }) => path)),
-    rows.map(([, from, to]) => range(from, to)),
-  );
-});
+longTest(
+  'a clip has the same bytes alone, among many that overlap, and with the video shared among workers',
+  async () => {
+    const long = makeClip(join(folder, 'long.mp4'), `-vf scale=640:256:flags=neighbor ${GROUPS}`, { frames: 64 });
+    const rows = range(0, 12).map((i) => [long, 15 - i, 45 - i]);
+    const options = { preset: 'superfast', shortSide: 64 };
+    const [together, shared, alone] = [
+      await cut(rows, options),
+      await cut(rows, { ...options, workers: 2 }),
+      await cut([rows[5]], options),
+    ];
+    const sums = ({ made }) => made.map(({ mp4 }) => sha256(mp4));
+    assert.ok(shared.report.decodedFrames > together.report.decodedFrames); // each part decodes its own
+    assert.deepEqual(sums(shared), sums(together));
+    assert.equal(sums(alone)[0], sums(together)[5]);
+    assert.deepEqual(
+      numbersInVideos(shared.made.map(({ path }) => path)),
+      rows.map(([, from, to]) => range(from, to)),
+    );
+  },
+);
 
 test('an ffmpeg that lacks the encoder is refused', async () => {
   const program = join(folder, 'ffmpeg');

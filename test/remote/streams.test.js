@@ -66,7 +66,7 @@ longTest(
   },
 );
 
-test('folders from a stream: a rerun decodes only what is new, and every failure is counted', async () => {
+longTest('folders from a stream: a rerun decodes only what is new, and every failure is counted', async () => {
   const pipe = newPipe();
   const output = join(newFolder(), 'out');
   const run = (more) => frames({ inputs: [pipe.name], output, ...more });

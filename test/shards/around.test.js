@@ -41,7 +41,7 @@ test('ls lists samples, sums up shards and prints fields', async () => {
   await expectExit(1, ['ls'], { input: fs.readFileSync(join(cwd, 'a.tar')).subarray(0, 2100) });
 });
 
-test('verify names each kind of fault', async () => {
+longTest('verify names each kind of fault', async () => {
   const tar = (names) => tarOf(words(names).map((name) => [name, 'x']));
   const good = await tar('a.jpg a.txt b.jpg b.txt');
   const cwd = folderWith({

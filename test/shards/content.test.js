@@ -202,7 +202,7 @@ test('stages see gathered samples, exact integers and keys with ./', async () =>
   assert.equal((await run({ join: true, map, unique: 'key' })).report.samples, 17);
 });
 
-test('--split goes by a hash, the same here and in tasks', async () => {
+longTest('--split goes by a hash, the same here and in tasks', async () => {
   const cwd = newFolder();
   const isTrain = (i) =>
     createHash('sha256')
