@@ -75,7 +75,11 @@ for (const decoder of DECODERS) {
   longTest(`${decoder}: the track is the one that ffmpeg plays, and a video may have none`, async () => {
     const tracks = [...[0, 10, 20].map((first) => beeps(2, { first })), '-map 0 -map 1 -map 2 -map 3'];
     for (const marks of ['-disposition:a 0 -disposition:a:1 default', '-disposition:a default']) {
-      const video = makeVideo('a.mkv', [...tracks, '-c:v libx264 -c:a flac -ac:a:2 2', marks], 2);
+      const video = makeVideo(
+        'a.mkv',
+        [...tracks, '-c:v libx264 -c:a flac -ac:a:2 2 -default_mode passthrough', marks],
+        2,
+      );
       const [sound] = await cut(decoder, video, STRETCHES.slice(0, 1), { codec: 'wav', channels: 1 });
       const [{ number }] = findBeeps(decode(video));
       assert.notEqual(number, 0);
