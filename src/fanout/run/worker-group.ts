@@ -195,7 +195,7 @@ export class WorkerGroup {
       const startAt = Math.max(Date.now(), this.nextStartAt);
       this.nextStartAt = startAt + (tuning.stagger ?? FANOUT_TUNING.stagger.default) * 1000;
       this.states[slot.number] = 'waiting';
-      await sleep(startAt - Date.now(), undefined, { signal });
+      await sleep(Math.max(0, startAt - Date.now()), undefined, { signal });
     }
     this.states[slot.number] = 'busy';
     this.running.set(slot, { entries, looked: 0 });
