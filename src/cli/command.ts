@@ -4,7 +4,16 @@ import { RefusedError } from '../io/errors.js';
 import { refuseValue } from '../options/checks.js';
 import { CLUSTER_HEADING } from '../options/groups.js';
 import { toggle } from '../options/kinds.js';
-import { type CliOnly, type Command, flagOf, type Given, labelOf, type Option, type Table } from '../options/table.js';
+import {
+  type CliOnly,
+  type Command,
+  COMMON,
+  flagOf,
+  type Given,
+  labelOf,
+  type Option,
+  type Table,
+} from '../options/table.js';
 import { OWN_WORDS, WANTS_HELP } from './arguments.js';
 import type { GlobalFlags } from './session.js';
 
@@ -12,6 +21,7 @@ export type AddCommand = (cli: Argv<GlobalFlags>) => void;
 type Parsed = GlobalFlags & Record<string, unknown> & { _: (string | number)[] };
 
 const GLOBAL = {
+  ...COMMON,
   json: toggle('Print the final report as one JSON object', { only: 'cli' }),
   quiet: toggle('Print no progress and no messages, except for a failure', { only: 'cli', aliases: ['q'] }),
   verbose: toggle('Print more, and stack traces', { only: 'cli', aliases: ['v'] }),

@@ -4,6 +4,7 @@ import { jobNameOf } from '../fanout/captions.js';
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
 import { findJobFolder } from '../fanout/finished.js';
 import { FANOUT_JOB, openOutputs, type OutputsSpec } from '../fanout/outputs.js';
+import { inCall } from '../io/call.js';
 import { ifExists, RefusedError } from '../io/errors.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { AUDIT } from '../options/commands/fanout.js';
@@ -27,7 +28,11 @@ export function specifyOutputs(options: CheckedOf<typeof AUDIT>): OutputsSpec {
 }
 
 /** Checks that every entry of a manifest has a valid output, and lists those that have none. */
-export async function audit(given: AuditOptions): Promise<AuditReport> {
+export function audit(options: AuditOptions): Promise<AuditReport> {
+  return inCall({ ...options }, () => auditFolder(options));
+}
+
+async function auditFolder(given: AuditOptions): Promise<AuditReport> {
   const options = checkOptions(AUDIT, given);
   const spec = specifyOutputs(options);
   const outputs = await openOutputs(spec, options.signal);

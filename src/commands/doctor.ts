@@ -1,3 +1,4 @@
+import { inCall } from '../io/call.js';
 import { usableCores } from '../io/concurrency.js';
 import { describeError } from '../io/errors.js';
 import { ADDON_FIX, buildAddon, loadAddon } from '../image/addon.js';
@@ -63,7 +64,11 @@ async function sharpLoads(problems: string[]): Promise<boolean> {
 }
 
 /** Says what is installed, and which path will run. */
-export async function doctor(given: DoctorOptions = {}): Promise<DoctorReport> {
+export function doctor(options: DoctorOptions = {}): Promise<DoctorReport> {
+  return inCall(options, () => examine(options));
+}
+
+async function examine(given: DoctorOptions): Promise<DoctorReport> {
   const options = checkOptions(DOCTOR, given);
   const problems: string[] = [];
   const buildFailure = options.build ? await buildAddon() : undefined;

@@ -1,5 +1,6 @@
 import { jobNameOf } from '../fanout/captions.js';
 import { type Audit, auditOutputs } from '../fanout/check/audit.js';
+import { inCall } from '../io/call.js';
 import { findSlots } from '../io/process/devices.js';
 import { commandOf, fanoutKind, type FanoutTypes, planShares, refuseUnshared } from '../fanout/kind.js';
 import { firstShareOf } from '../fanout/finished.js';
@@ -46,7 +47,11 @@ function checkExecutor(options: CheckedOf<typeof FANOUT>, folder: string): Execu
 }
 
 /** Runs a program on every GPU until each entry of a manifest has a valid output, and then audits them. */
-export async function fanout(given: FanoutOptions): Promise<FanoutReport> {
+export function fanout(options: FanoutOptions): Promise<FanoutReport> {
+  return inCall({ ...options }, () => runOnDevices(options));
+}
+
+async function runOnDevices(given: FanoutOptions): Promise<FanoutReport> {
   const options = checkOptions(FANOUT, given);
   const { workers, devices, perDevice, command, env, overwrite, adopt } = options;
   atMostOne({ '--overwrite': overwrite || undefined, '--adopt': adopt || undefined });

@@ -7,11 +7,15 @@ import { prefersLibav } from '../video/decoder-options.js';
 
 /** If the command turns out not to need the workers, they are ended unused. */
 export function withHeadStart<T>(
-  options: Pick<FramesOptions, 'decoder' | 'ffmpeg' | 'dryRun' | 'slurm' | 'partition' | 'workers'>,
+  options: Pick<FramesOptions, 'decoder' | 'ffmpeg' | 'dryRun' | 'slurm' | 'partition' | 'workers' | 'cores'>,
   action: () => Promise<T>,
   makes: 'frames' | 'tables' = 'frames',
 ): Promise<T> {
   const entry = makes === 'frames' ? FRAMES_WORKER : TABLES_WORKER;
   const isLikely = prefersLibav(options) && !options.dryRun && !(options.slurm ?? options.partition);
-  return withSpareHelpers(entry, isLikely ? Math.min(2, options.workers ?? availableParallelism()) : 0, action);
+  return withSpareHelpers(
+    entry,
+    isLikely ? Math.min(2, options.workers ?? options.cores ?? availableParallelism()) : 0,
+    action,
+  );
 }

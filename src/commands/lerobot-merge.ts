@@ -1,3 +1,4 @@
+import { inCall } from '../io/call.js';
 import { LEROBOT_MERGE, PACKING } from '../options/commands/lerobot.js';
 import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
 import { chooseExecutor } from '../job/run/executor.js';
@@ -33,7 +34,11 @@ export interface LerobotMergeReport extends DatasetReport {
 const JOB_NAME = 'aggregate_video_shards';
 
 /** Merges LeRobot datasets of v2.0, v2.1 or v3.0 into one of v3.0. Every input is checked before anything is written. */
-export async function lerobotMerge(given: LerobotMergeOptions): Promise<LerobotMergeReport> {
+export function lerobotMerge(options: LerobotMergeOptions): Promise<LerobotMergeReport> {
+  return inCall({ ...options }, () => mergeDatasets(options));
+}
+
+async function mergeDatasets(given: LerobotMergeOptions): Promise<LerobotMergeReport> {
   const started = performance.now();
   const options = checkOptions(LEROBOT_MERGE, given);
   const settings = { ...settingsOf(PACKING, options), ...checkReconciling(options) };

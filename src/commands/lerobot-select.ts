@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { inCall } from '../io/call.js';
 import type { Dataset } from '../lerobot/format/dataset.js';
 import { sumOf } from '../io/lists.js';
 import { RefusedError } from '../io/errors.js';
@@ -81,7 +82,11 @@ function sumSplits(reports: readonly DatasetReport[], output: string): DatasetRe
 }
 
 /** Writes some episodes of a LeRobot dataset as a new one. Video is copied, not encoded again. */
-export async function lerobotSelect(given: LerobotSelectOptions): Promise<LerobotSelectReport> {
+export function lerobotSelect(options: LerobotSelectOptions): Promise<LerobotSelectReport> {
+  return inCall({ ...options }, () => selectFromDataset(options));
+}
+
+async function selectFromDataset(given: LerobotSelectOptions): Promise<LerobotSelectReport> {
   const started = performance.now();
   const options = checkOptions(LEROBOT_SELECT, given);
   const input = resolve(options.input);

@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { inCall } from '../io/call.js';
 import { refuseValue } from '../options/checks.js';
 import { LEROBOT_TO_VIDEO, PACKING } from '../options/commands/lerobot.js';
 import { type CheckedOf, checkOptions, type OptionsOf } from '../options/table.js';
@@ -44,7 +45,11 @@ function packingFor(info: Info, options: CheckedOf<typeof LEROBOT_TO_VIDEO>): Pa
 }
 
 /** Converts a LeRobot image dataset to a video dataset of v3.0. */
-export async function lerobotToVideo(given: LerobotToVideoOptions): Promise<LerobotToVideoReport> {
+export function lerobotToVideo(options: LerobotToVideoOptions): Promise<LerobotToVideoReport> {
+  return inCall({ ...options }, () => convertDataset(options));
+}
+
+async function convertDataset(given: LerobotToVideoOptions): Promise<LerobotToVideoReport> {
   const options = checkOptions(LEROBOT_TO_VIDEO, given);
   const { codec, crf, gop } = options;
   const encoding = { codec, crf, gop };

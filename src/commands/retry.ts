@@ -1,4 +1,5 @@
 import { locateProgram } from '../io/process/child.js';
+import { inCall } from '../io/call.js';
 import { RefusedError } from '../io/errors.js';
 import { withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
@@ -42,5 +43,6 @@ async function retryJob(given: RetryOptions): Promise<RetryReport> {
     { ...options, slurm, partition: options.partition ?? (launch.onSlurm ? launch.resources.partition : undefined) },
     launch.resources,
   );
-  return runAgain(job, kind, launch, executor, options);
+  const again = { ...options, cores: options.cores ?? launch.tuning.cores };
+  return inCall(again, () => runAgain(job, kind, launch, executor, again));
 }

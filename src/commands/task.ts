@@ -59,8 +59,9 @@ async function runArrayTask(folder: string, number: number, control: Control): P
       signal,
     );
     noteStart(job, kind, rank, `${array}_${index}`);
-    const tally = await new LocalRunner(kind, { ...control, job, tuning: submission.tuning, cache: {} }).use((runner) =>
-      runner.runRank(rank),
+    const { tuning } = submission;
+    const tally = await inCall({ ...control, cores: tuning.cores }, () =>
+      new LocalRunner(kind, { ...control, job, tuning, cache: {} }).use((runner) => runner.runRank(rank)),
     );
     return { ok: tally.items.done === tally.items.total, ...tally };
   } catch (error) {

@@ -1,12 +1,15 @@
 import { availableParallelism } from 'node:os';
 import { setImmediate } from 'node:timers/promises';
+import { currentCall } from './call.js';
 import { quotaCores } from './process/cgroup.js';
 
 /** How many file system calls to keep in flight, which hides the latency of a network file system. */
 export const FILE_CONCURRENCY = 32;
 
-/** The cores that this process may use: its CPU binding, capped by its Slurm share and its container's quota. */
+/** The call's `cores`, or else the process's CPU binding, capped by its Slurm share and its container's quota. */
 export function usableCores(): number {
+  const { cores } = currentCall().control;
+  if (cores !== undefined) return cores;
   const limits = [availableParallelism(), Number(process.env.SLURM_CPUS_PER_TASK), quotaCores()];
   return Math.min(...limits.filter((limit) => limit >= 1));
 }

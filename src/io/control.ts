@@ -11,8 +11,10 @@ export interface Progress {
   detail?: string;
 }
 
-/** What every library function takes to be stopped and watched. */
+/** What every library function takes to be limited, stopped and watched. */
 export interface Control {
+  /** How many cores to use. Default: those that this process may run on. */
+  cores?: number;
   /** Stops the run. The call cleans up, keeps finished items, and rejects with the signal's reason. */
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;

@@ -84,6 +84,8 @@ export interface Job<Settings = unknown> {
 
 export interface Tuning {
   workers?: number;
+  /** For Slurm's tasks. A run in this process has its call's. */
+  cores?: number;
   fsync?: boolean;
   tmpDir?: string;
   /** Names one call of a command, together with the Slurm tasks that it submits. */

@@ -1,6 +1,7 @@
 // An option is declared once, in its command's table. Its flag, help, type and check all follow from that entry.
 import type { Control } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
+import { whole } from './kinds.js';
 import { nearest } from './nearest.js';
 
 /** What an entry may say besides its kind and its help. */
@@ -85,11 +86,16 @@ export const flagOf = (name: string, option?: Option): string =>
 export const labelOf = (name: string, option: Option): string =>
   option.isPositional || option.only === 'library' ? name : `--${flagOf(name, option)}`;
 
+/** The options that every command has besides its own. */
+export const COMMON: Table = {
+  cores: whole(1, 1024)('How many cores to use; on Slurm, in each task', { shownDefault: 'all that it may run on' }),
+};
+
 const CONTROL: readonly (keyof Control)[] = ['signal', 'onProgress', 'onNotice'];
 
 /** The first step of every library function. It refuses unknown options and bad values, and fills in defaults. */
 export function checkOptions<C extends Command>(command: C, given: OptionsOf<C>): CheckedOf<C> {
-  const options = Object.entries(command.options).filter(([, { only }]) => only !== 'cli');
+  const options = Object.entries({ ...command.options, ...COMMON }).filter(([, { only }]) => only !== 'cli');
   const known = [...options.map(([name]) => name), ...CONTROL];
   const values: Record<string, unknown> = given ?? {};
   for (const [name, value] of Object.entries(values)) {

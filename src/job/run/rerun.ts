@@ -125,6 +125,7 @@ export async function runAgain(
         dryRun,
         wait,
         workers: options.workers ?? tuning.workers,
+        cores: options.cores,
         fsync: tuning.fsync,
       },
     );

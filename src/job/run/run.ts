@@ -57,7 +57,7 @@ export async function runJob<T extends KindTypes>(
   const started = performance.now();
   const { folder, spec, kind, cache = {}, unchecked = new Set(), executor = { at: 'here', resources: {} } } = request;
   const { signal, onNotice, onProgress, fsync = true, dryRun = false } = options;
-  const tuning = { ...request.tuning, workers: options.workers, fsync, runId: randomUUID() };
+  const tuning = { ...request.tuning, workers: options.workers, cores: options.cores, fsync, runId: randomUUID() };
   const context = {
     signal,
     onNotice,

@@ -1,4 +1,5 @@
 // What a task asks of Slurm, checked, and spelled as sbatch wants it.
+import type { Control } from '../../io/control.js';
 import { RefusedError } from '../../io/errors.js';
 import { atMostOne, refuseValue } from '../../options/checks.js';
 import type { RESOURCES, SLURM } from '../../options/groups.js';
@@ -60,7 +61,7 @@ function inMegabytes(flag: string, text: string | undefined): string | undefined
 }
 
 /** `options` over `earlier`. A new memory flag replaces both of the earlier ones, since sbatch takes only one. */
-export function checkResources(options: Checked<typeof SLURM>, earlier: Resources = {}): Resources {
+export function checkResources(options: Checked<typeof SLURM> & Control, earlier: Resources = {}): Resources {
   const { maxParallel, partition, account, qos, timeLimit, timeout, cpusPerTask, mem, memPerCpu, gpus } = options;
   atMostOne({ '--time-limit': timeLimit, '--timeout': timeout });
   atMostOne({ '--mem': mem, '--mem-per-cpu': memPerCpu });
@@ -71,7 +72,7 @@ export function checkResources(options: Checked<typeof SLURM>, earlier: Resource
     account,
     qos,
     timeLimit: seconds === undefined ? undefined : formatTimeLimit(seconds),
-    cpusPerTask,
+    cpusPerTask: cpusPerTask ?? options.cores,
     memPerCpu: inMegabytes('--mem-per-cpu', memPerCpu),
     mem: inMegabytes('--mem', mem),
     gpus,
