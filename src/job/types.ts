@@ -109,6 +109,8 @@ export interface Workspace extends Publisher {
   isStale: boolean;
   /** The record of what is at the item's result path. */
   earlier?: JournalRecord;
+  /** The one value that `make` gives for all items of this run. If it can be closed, it is at the run's end. */
+  shared: <Value extends object>(make: (run: Control) => Value) => Value;
 }
 
 /** Does the items of one job, in one process. */

@@ -44,6 +44,10 @@ export function noteObject(store: Store, key: string, info: LocationInfo | undef
   else infos.delete(store.root + key);
 }
 
+/** Notes what another thread of this call has written. */
+export const noteStored = (name: string, info: LocationInfo): void =>
+  void currentCall().once(newCatalog).infos.set(name.replace(/^s3/i, 's3'), info);
+
 export const folderOfKey = (key: string): string => key.slice(0, key.lastIndexOf('/') + 1);
 
 export async function lookUp(store: Store, key: string): Promise<LocationInfo | undefined> {

@@ -1,4 +1,5 @@
 // The caller's side of a pool of workers. It queues calls, aborts them, and loads its transport only when it starts.
+import type { MessagePort } from 'node:worker_threads';
 import { FaultError } from '../faults.js';
 import type { Reply, Task } from './serve.js';
 
@@ -27,7 +28,7 @@ export interface HelperOptions extends PoolSize {
 
 /** Threads or helper processes. It is never given more tasks than its workers take at once. */
 export interface Transport {
-  send(task: Task, transferList?: ArrayBuffer[]): Promise<Reply>;
+  send(task: Task, transferList?: (ArrayBuffer | MessagePort)[]): Promise<Reply>;
   close(): Promise<void>;
 }
 
@@ -62,7 +63,7 @@ export class WorkerPool<Api> {
 
   /** `call`, in which `buffers` go to a thread without a copy, and are no longer the caller's. */
   async callTransferring<Name extends keyof Api & string>(
-    buffers: ArrayBuffer[],
+    buffers: (ArrayBuffer | MessagePort)[],
     name: Name,
     ...args: Args<Api[Name]>
   ): Promise<Result<Api[Name]>> {

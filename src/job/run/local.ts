@@ -25,6 +25,7 @@ export class LocalRunner {
   private readonly tally: Tally = { items: { total: 0, done: 0, alreadyDone: 0, failed: 0 }, failures: [] };
   private readonly job: Job;
   private readonly context: TaskContext;
+  private readonly shared = new Map<unknown, { close?(): Promise<void> }>();
   private started: ReturnType<TaskContext['runner']> | undefined;
 
   constructor(
@@ -38,6 +39,7 @@ export class LocalRunner {
       kind,
       run,
       runner: () => (this.started ??= this.start()),
+      shared: (make) => (this.shared.get(make) ?? this.shared.set(make, make(run)).get(make)) as never,
       onDone: (item, record, isEarlier): void => {
         items.done++;
         if (isEarlier) items.alreadyDone++;
@@ -57,6 +59,7 @@ export class LocalRunner {
     try {
       await work(this);
     } finally {
+      for (const value of this.shared.values()) await value.close?.();
       await (await this.started?.catch(() => undefined))?.runner.close?.();
     }
     const { folder, plan } = this.job;

@@ -23,7 +23,7 @@ import { secondsSince } from './report.js';
 import { publish, type Publisher } from './results.js';
 import { clearScratch, makeScratch, scratchFolder } from '../store/scratch.js';
 import { findDone, recordedFiles, slotOf, versionNow } from './survey.js';
-import type { Item, Job, JobKind, Run, Runner } from '../types.js';
+import type { Item, Job, JobKind, Run, Runner, Workspace } from '../types.js';
 
 /** How long to wait for our own signal after a child died of one: Slurm signals the whole job, and may reach us last. */
 const SIGNAL_LAG_MS = 200;
@@ -36,6 +36,7 @@ export interface TaskContext {
   run: Run;
   /** Starts the runner at the first call, so that a task with nothing to do starts nothing. */
   runner(): Promise<{ runner: Runner; limit: LimitFunction }>;
+  shared: Workspace['shared'];
   onDone(item: Item, record: DoneRecord, isEarlier: boolean): void;
   onFailed(item: Item, cause: string): void;
 }
@@ -120,7 +121,7 @@ class Task {
   }
 
   private async runItems(items: Item[], histories: Histories, journalPath: string): Promise<void> {
-    const { kind, run } = this.context;
+    const { kind, run, shared } = this.context;
     const { signal, onNotice, tuning } = run;
     const { runner, limit } = await this.context.runner();
     const { fsync = true } = tuning;
@@ -138,7 +139,7 @@ class Task {
         if (fatal) throw fatal;
         const started = performance.now();
         await this.assertUnchanged(item);
-        const outcome = await runner.run(item, { ...publisher, scratch, isStale, earlier });
+        const outcome = await runner.run(item, { ...publisher, scratch, isStale, earlier, shared });
         return { seconds: secondsSince(started), ...outcome };
       });
       await this.assertUnchanged(item);

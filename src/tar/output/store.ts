@@ -1,8 +1,7 @@
-// The numbered shards of one job: builds each under a temporary name, publishes it, and knows which are done.
+// The numbered shards of one job: publishes each once it is built, and knows which are done.
 import { rmSync, statSync } from 'node:fs';
 import { dirname, isAbsolute } from 'node:path';
-import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
-import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import { FILE_CONCURRENCY, forEachLimited, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
 import { ignoreMissing, listSome } from '../../io/errors.js';
 import { fileVersion } from '../../io/fs/files.js';
@@ -14,26 +13,15 @@ import { ResultRecords } from '../../job/store/result-records.js';
 import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch/batch.js';
 import { CARD, hasSidecars } from '../inspect/index-files.js';
+import { Backlog } from './backlog.js';
+import { buildShards, type BuiltShard, type Measures, type ShardOrder } from './build.js';
 import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from './names.js';
 import { bearsStamp, type Stamp } from './ownership.js';
 import { dropStaleIndexes } from './stale-index.js';
-import { SHARDS_PER_SPLIT, type Target, writeArchives, type WriteSettings } from './writer.js';
-import {
-  folderOfSplits,
-  type MeasuredShard,
-  meteredTarget,
-  withoutFeatures,
-  writeIndex,
-  type WrittenShard,
-} from './written.js';
+import { sentByThread } from './upload.js';
+import { SHARDS_PER_SPLIT, type WriteSettings } from './writer.js';
+import { folderOfSplits, type MeasuredShard, withoutFeatures, writeIndex, type WrittenShard } from './written.js';
 
-const settled = (): Promise<void> => Promise.resolve();
-const NOWHERE: ByteSink = { write: settled, commit: settled, abort: settled };
-/** How many shards may be uploading to a bucket while the next is built. */
-const UPLOADS_AT_ONCE = 4;
-/** How many may be waiting for a flush to disk. They are flushed in groups, so small shards need many. */
-const FLUSHES_AT_ONCE = 256;
-const MAX_FLUSHING_BYTES = 4 * 2 ** 30;
 const REPLACED = 'it has been replaced since this job wrote it';
 
 /** Where in the inputs a shard lies, so that a rerun can pass over it without reading them. */
@@ -44,8 +32,6 @@ export interface Bounds {
   /** The command's counts before the input that holds `to`. The last shard has the final counts. */
   totals: unknown;
 }
-
-type Measures = Omit<MeasuredShard, 'name'>;
 
 interface Notes extends Partial<Bounds> {
   /** The file that the record is for. */
@@ -83,6 +69,8 @@ export class ShardStore {
   private readonly records: ResultRecords<Measures, Notes>;
   /** False if the shards go to a command. */
   private readonly canLook: boolean;
+  /** The last shard that was handed to a command. */
+  private sending: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly run: Run,
@@ -157,39 +145,66 @@ export class ShardStore {
     });
   }
 
+  /** What `buildShards` needs, on whichever thread it runs. */
+  order({ scratch }: Workspace, { limits, version, isForIndex, labels }: ShardWriting): ShardOrder {
+    const needsCrc = this.canLook || version === undefined;
+    return { output: this.output, scratch, limits, isForIndex, labels, needsCrc };
+  }
+
+  /** Publishes and records a shard. Without a version, one with the same bytes that is in place stays. */
+  accept(built: BuiltShard, version: string | undefined, workspace: Workspace, notes?: Bounds): Promise<void> {
+    const { shard, path, result, crc } = built;
+    const record = { version: version ?? `${result.bytes}:${crc}:${result.md5}`, result, notes };
+    const publish = async (): Promise<void> =>
+      version === undefined && (await this.keeps([shard], record.version))
+        ? rmSync(path)
+        : this.publish(shard, path, record, crc, workspace);
+    if (this.canLook) return publish();
+    return (this.sending = this.sending.then(publish, publish));
+  }
+
   /** Builds and publishes the shards, but for those of this version that are there. */
   async write(samples: Batches, workspace: Workspace, writing: ShardWriting): Promise<void> {
-    const { version, isForIndex } = writing;
-    const pending: { done: Promise<void>; bytes: number }[] = [];
-    const { isBucket, canRename } = locate(this.output.name);
-    const most = isBucket ? UPLOADS_AT_ONCE : canRename ? FLUSHES_AT_ONCE : 0;
-    let pendingBytes = 0;
-    let hasFailed = false;
-    const isBusy = (): boolean => canRename && pending.length > 1 && pendingBytes > MAX_FLUSHING_BYTES;
-    const open = async (shard: number, from: number): Promise<Target> => {
-      writing.onShard?.(shard);
-      if (version !== undefined && (await this.keeps([shard], version))) return { sink: NOWHERE, done: settled };
-      const built = `${workspace.scratch}-${shard}`;
-      const place = shardPlace(this.output, shard);
-      const wants = { md5: isForIndex, crc: this.canLook || version === undefined };
-      return meteredTarget(place, await openPlainFile(built), wants, async (result, crc, to) => {
-        const notes = writing.boundsOf?.(from, to);
-        const record = { version: version ?? `${result.bytes}:${crc}:${result.md5}`, result, notes };
-        if (version === undefined && (await this.keeps([shard], record.version))) return rmSync(built);
-        const done = this.publish(shard, built, record, crc, workspace);
-        done.catch(() => (hasFailed = true)); // thrown when it is waited for
-        pending.push({ done, bytes: result.bytes });
-        pendingBytes += result.bytes;
-        while (pending.length > (hasFailed ? 0 : most) || isBusy()) {
-          await pending[0].done;
-          pendingBytes -= pending.shift()!.bytes;
-        }
-      });
+    const { version, onShard, boundsOf, onSamples } = writing;
+    const backlog = new Backlog(locate(this.output.name));
+    const isKept = (shard: number): Promise<boolean> | boolean => {
+      onShard?.(shard);
+      return version !== undefined && this.keeps([shard], version);
     };
-    await writeArchives(samples, { ...writing, open, signal: this.run.signal }).finally(() =>
-      Promise.allSettled(pending.map(({ done }) => done)),
-    );
-    await Promise.all(pending.map(({ done }) => done));
+    const onBuilt = (built: BuiltShard): Promise<void> =>
+      backlog.add(this.accept(built, version, workspace, boundsOf?.(built.from, built.to)), built.result.bytes);
+    const { signal } = this.run;
+    await backlog.after(buildShards(samples, this.order(workspace, writing), { isKept, onBuilt, onSamples, signal }));
+  }
+
+  /**
+   * Has `build` make the shards that are not there in this version, `lanes` at a time, and publishes each when it is
+   * built. After an error it starts no more, and throws that of the first shard.
+   */
+  async buildAll(
+    shards: number | readonly number[],
+    lanes: number,
+    version: string | undefined,
+    workspace: Workspace,
+    build: (shard: number) => Promise<BuiltShard[]>,
+  ): Promise<void> {
+    const backlog = new Backlog(locate(this.output.name));
+    const errors: unknown[] = [];
+    const numbers = typeof shards === 'number' ? [...Array(shards).keys()] : shards;
+    let before: Promise<unknown> = Promise.resolve();
+    const make = async (shard: number, turn: Promise<unknown>): Promise<void> => {
+      if (version !== undefined && (await this.keeps([shard], version))) return;
+      const all = await build(shard);
+      if (!this.canLook) await turn; // commands get the shards in order
+      for (const built of all) await backlog.add(this.accept(built, version, workspace), built.result.bytes);
+    };
+    const building = forEachLimited(numbers, lanes, (shard, i) => {
+      const made = make(shard, before);
+      before = Promise.all([before, made]).then(() => undefined);
+      before.catch((error: unknown) => error);
+      return made.catch((error: unknown) => Promise.reject((errors[i] = error)));
+    });
+    await backlog.after(building.catch(() => Promise.reject(errors.find(Boolean))));
   }
 
   /** The last step of a sharded output. It checks the record of every shard. */
@@ -339,6 +354,7 @@ export class ShardStore {
     if (last?.crc !== crc || last.bytes !== bytes) await this.dropIndexes(shard, this.hasIndex);
     const stamp = { bytes, crc, version: place.canRename ? fileVersion(statSync(built)) : undefined };
     const notes = { ...record.notes, stamp };
-    await this.records.publish(shard, place, built, { ...record, notes }, workspace, { stamp, earlier });
+    const destination = sentByThread(place, bytes, workspace);
+    await this.records.publish(shard, destination, built, { ...record, notes }, workspace, { stamp, earlier });
   }
 }

@@ -1,11 +1,16 @@
-// What a thread does for `cat`: it reads the shards that it has opened, and runs stages on any batch.
+// What a thread does for `cat`: it reads the shards that it has opened, runs stages on any batch, and runs errands.
 import { randomUUID } from 'node:crypto';
+import type { MessagePort } from 'node:worker_threads';
+import { Call } from '../../io/call.js';
+import { RefusedError } from '../../io/errors.js';
+import { FaultError } from '../../io/faults.js';
 import type { WorkerContext } from '../../io/pool/serve.js';
 import type { Batch, Reference } from '../batch/batch.js';
 import { type Ignored, noneIgnored } from '../batch/grouper.js';
 import { type Damage, type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
 import { type StagePlan, stageRunner } from '../stages/build.js';
 import type { StageResult, StageTask } from '../stages/stage.js';
+import { type ErrandName, runErrand } from './errands.js';
 
 export interface Opening extends Pick<ReadSettings, 'addsSource' | 'allowUnterminated'> {
   shard: Shard;
@@ -22,11 +27,15 @@ export interface ReadResult {
   damage?: Damage;
 }
 
+/** What an errand sends while it runs. */
+export type Word = { notice: string } | { news: unknown };
+
 export interface ShardService {
   /** Gives a shard's next batch. The first call has `opening`, and later ones a buffer that the main thread is done with. */
   read(id: number, given: { opening?: Opening; spare?: ArrayBuffer }): Promise<ReadResult>;
   closeShard(id: number): Promise<void>;
   runStages(task: StageTask, plan: StagePlan, spool?: Reference): Promise<StageResult>;
+  runErrand(name: ErrandName, given: unknown, port: MessagePort): Promise<unknown>;
 }
 
 /** The buffer of a task's or a result's batch, which goes to the other thread without a copy. */
@@ -46,6 +55,13 @@ export function startShardService(_: unknown, { signal }: WorkerContext): ShardS
   const spares: ArrayBuffer[] = [];
   const readers = new Map<number, { reader: ShardReader; next(): Promise<ReadResult> }>();
   let runStages: ReturnType<typeof stageRunner> | undefined;
+
+  // A thread prints through the main one, and loses what is still waiting when it ends.
+  const flushPrinted = (): unknown =>
+    process.stderr.writableLength > 0 && new Promise((flushed) => process.stderr.write('', flushed));
+  const ports = new Set<MessagePort>();
+  const onNotice = (notice: string): void => [...ports][0]?.postMessage({ notice } satisfies Word);
+  const call = new Call({ signal, onNotice });
 
   function open(id: number, { shard, skipsDamage, spool: first, ...settings }: Opening): void {
     const ignored = noneIgnored();
@@ -76,9 +92,21 @@ export function startShardService(_: unknown, { signal }: WorkerContext): ShardS
     async runStages(task, plan, spool) {
       runStages ??= stageRunner(plan, spares);
       const result = await runStages({ ...task, batch: revive(task.batch) }, spoolLike(spool!));
-      // A thread prints through the main one, and loses what is still waiting when it ends.
-      if (process.stderr.writableLength > 0) await new Promise((flushed) => process.stderr.write('', flushed));
+      await flushPrinted();
       return result;
+    },
+    async runErrand(name, given, port) {
+      const tell = (news: unknown): void => port.postMessage({ news } satisfies Word);
+      ports.add(port);
+      try {
+        return await call.run(() => runErrand(name, given, { signal, onNotice, tell }));
+      } catch (error) {
+        if (!(error instanceof RefusedError)) throw error;
+        throw new FaultError({ blame: 'machine', code: 'REFUSED', message: error.message });
+      } finally {
+        ports.delete(port);
+        await flushPrinted();
+      }
     },
   };
 }

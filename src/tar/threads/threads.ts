@@ -30,6 +30,10 @@ export class Threads {
     thread.load++;
     return thread;
   }
+
+  async close(): Promise<void> {
+    await Promise.allSettled(this.started.map((thread) => thread.close()));
+  }
 }
 
 /** The threads last as long as the stream is read. */
@@ -38,6 +42,6 @@ export async function* withThreads(make: (threads: Threads) => Batches): AsyncGe
   try {
     yield* make(threads);
   } finally {
-    await Promise.allSettled(threads.started.map((thread) => thread.close()));
+    await threads.close();
   }
 }

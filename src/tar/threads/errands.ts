@@ -1,0 +1,21 @@
+// The whole pieces of work that a crew does. Each takes and gives plain data, and so runs on any thread.
+import type { Control } from '../../io/control.js';
+
+/** An errand's line to whoever sent it. */
+export interface Line<News = never> extends Pick<Control, 'signal' | 'onNotice'> {
+  tell(news: News): void;
+}
+
+const ERRANDS = {
+  upload: async () => (await import('../output/upload.js')).upload,
+};
+
+export type ErrandName = keyof typeof ERRANDS;
+type Errand<Name extends ErrandName> = Awaited<ReturnType<(typeof ERRANDS)[Name]>>;
+export type Given<Name extends ErrandName> = Parameters<Errand<Name>>[0];
+export type NewsOf<Name extends ErrandName> = Parameters<Errand<Name>>[1] extends Line<infer News> ? News : never;
+export type Outcome<Name extends ErrandName> = Awaited<ReturnType<Errand<Name>>>;
+
+export async function runErrand(name: ErrandName, given: unknown, line: Line<unknown>): Promise<unknown> {
+  return (await ERRANDS[name]())(given as never, line);
+}
