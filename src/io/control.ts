@@ -22,6 +22,9 @@ export interface Control {
   onNotice?: (message: string) => void;
 }
 
+/** How long to wait for our own signal after a child died of one: Slurm signals the whole job, and may reach us last. */
+export const SIGNAL_LAG_MS = 200;
+
 /** The reason with which the command line aborts a run. */
 export class StoppedBySignal extends Error {
   constructor(readonly signal: NodeJS.Signals) {

@@ -71,13 +71,13 @@ for name in ("codes", "more"):
   assert.deepEqual((await expectExit(1, program(body, 'npz'), { cwd })).json.audit.missing.examples, ['1']);
 });
 
-// Between a program's death and the news of it, it holds no file. Each of these makes that time long enough for a look.
+// Between a program's death and the news of it, it holds no file. Each of these makes that time long enough for several looks.
 for (const [situation, prelude] of Object.entries({
   'something keeps its pipes open': 'subprocess.Popen(["/bin/sleep", "3"], env={}, start_new_session=True)',
   'the script that started it outlives it': `
 if os.fork():
     os.wait()
-    time.sleep(0.45)
+    time.sleep(2)
     sys.exit(143)`,
 }))
   test(`the memmaps of a stopped program do not count while ${situation}`, needsPython, async () => {

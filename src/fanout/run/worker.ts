@@ -6,6 +6,7 @@ import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import getPort from 'get-port';
 import { type Child, startChild } from '../../io/process/child.js';
+import { SIGNAL_LAG_MS } from '../../io/control.js';
 import { attempt } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
 import { isEnding } from '../../io/process/usage.js';
@@ -50,9 +51,15 @@ export function completeCommand(command: readonly string[]): { command: readonly
   return placeholders.size > 0 ? { command, placeholders } : completeCommand([...command, ...USUAL_ARGUMENTS]);
 }
 
-/** A shell reports its child's death by a signal as a status above 128. A time limit's SIGTERM may reach the program first. */
-function endingOf(ended: Awaited<Child['ended']>): Ending {
-  return ended?.signal === 'SIGTERM' || ended?.status === 128 + constants.signals.SIGTERM ? 'stopped' : 'crashed';
+/**
+ * A program was stopped only if this run was too. Otherwise its writer may have died long before, while a script
+ * around it lived on, and the files that it then let go of prove nothing.
+ */
+async function endingOf(ended: Awaited<Child['ended']>, signal: AbortSignal | undefined): Promise<Ending> {
+  // A shell reports its child's death by a signal as a status above 128.
+  if (ended?.signal === 'SIGTERM' || ended?.status === 128 + constants.signals.SIGTERM)
+    await sleep(SIGNAL_LAG_MS, undefined, { signal }).catch(() => undefined);
+  return signal?.aborted ? 'stopped' : 'crashed';
 }
 
 /** SIGTERM, and SIGKILL after a grace period. */
@@ -161,7 +168,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
   if (hasStalled) problem = `showed no sign of life for ${stallSeconds} s and was stopped`;
   record(`--- ${problem ?? 'ended well'}\n`);
   closeSync(log);
-  if (problem) run.onFailure(stopping || signal?.aborted ? 'stopped' : endingOf(ended));
+  if (problem) run.onFailure(await endingOf(ended, signal));
   const words = lastWords[1] || lastWords[0];
   const missing = ended?.startError?.code === 'ENOENT' ? `"${name}" ` : '';
   return problem && `the program ${missing}${problem}${words && `: ${words}`}`;

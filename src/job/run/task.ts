@@ -15,7 +15,7 @@ import { isOutdated, OUTDATED_CAUSE } from '../revisions.js';
 import { paths, placeOfOutput, rankName } from '../store/folder.js';
 import { type DoneRecord, type Histories, JournalWriter, readJournal } from '../store/journal.js';
 import { UNDONE, type TaskAttempt, writeAttempt } from '../store/attempts.js';
-import { StoppedBySignal } from '../../io/control.js';
+import { SIGNAL_LAG_MS, StoppedBySignal } from '../../io/control.js';
 import type { TaskEnd } from '../status/causes.js';
 import { readItems } from '../store/plan.js';
 import { isCurrent } from './prepare.js';
@@ -24,9 +24,6 @@ import { publish, type Publisher } from './results.js';
 import { clearScratch, makeScratch, scratchFolder } from '../store/scratch.js';
 import { findDone, recordedFiles, slotOf, versionNow } from './survey.js';
 import type { Item, Job, JobKind, Run, Runner, Workspace } from '../types.js';
-
-/** How long to wait for our own signal after a child died of one: Slurm signals the whole job, and may reach us last. */
-const SIGNAL_LAG_MS = 200;
 
 /** How many finished results may wait for their group's flush while the next items run. */
 const AWAITING_FLUSH = 256;
