@@ -4,6 +4,7 @@ import { Av1Inspector } from '../prune/av1.js';
 import { h264FactsOf, H264Inspector } from '../prune/h264.js';
 import { HevcInspector } from '../prune/hevc.js';
 import { Mpeg4Inspector } from '../prune/mpeg4.js';
+import { packingOf, Unpacker } from '../prune/packed.js';
 import { Flag, type Inspector, Unprunable } from '../prune/packet.js';
 import { numberFrames, type PacketTable, refuseGaps, type ScannedPackets } from '../prune/plan.js';
 import { Vp9Inspector } from '../prune/vp9.js';
@@ -53,6 +54,7 @@ export class PacketSource {
   private readonly packet: AvPacket;
   /** The index of the packet that the demuxer gives next. */
   private next = 0;
+  private readonly unpacker = new Unpacker();
 
   constructor(
     private readonly av: Libav,
@@ -97,9 +99,10 @@ export class PacketSource {
     const seekTicks = Float64Array.from(scanned.ticks, (shown, i) =>
       shown <= decodeTicks[i] || Number.isNaN(decodeTicks[i]) ? shown : decodeTicks[i],
     );
+    const packing = packingOf(inspector, scanned, decodeTicks);
     if (demuxer.codec === 'mpeg4' && scanned.ticks.some(Number.isNaN)) inferDelayedTimes(scanned, decodeTicks);
     else if (scanned.ticks.every(Number.isNaN) && !isReordered(scanned)) scanned.ticks = decodeTicks;
-    const table = { ...numberFrames(scanned, demuxer.tickSeconds), ...h264FactsOf(inspector) };
+    const table = { ...numberFrames(scanned, demuxer.tickSeconds), ...h264FactsOf(inspector), ...packing };
     if (neededBytes.some(Boolean)) table.neededBytes = Uint32Array.from(neededBytes);
     if (demuxer.mayJump) refuseGaps(table);
     const canSeek = positions.every((position, i) => position > (positions[i - 1] ?? -1));
@@ -107,7 +110,14 @@ export class PacketSource {
   }
 
   /** The packet, until the next call. It is quickest if indexes rise from call to call. */
-  fetch({ places }: PacketTable, index: number): AvPacket {
+  fetch(table: PacketTable, index: number): AvPacket {
+    const picture = table.heldFrom && this.unpacker.pictureOf(table.heldFrom, index, (i) => this.read(table, i).data!);
+    if (!picture) return this.read(table, index);
+    this.packet.data = picture;
+    return this.packet;
+  }
+
+  private read({ places }: PacketTable, index: number): AvPacket {
     if (this.kept) return this.kept[index];
     const isFar = index < this.next || index - this.next >= MIN_SEEK_PACKETS;
     if (isFar && places && this.seek(places.seekTicks[index], places.positions[index])) this.next = index + 1;

@@ -20,13 +20,17 @@ export class Mpeg4Follower implements Follower {
   private secondsBefore = 0;
   /** The time of the last anchor, in ticks. Undefined until a keyframe comes. */
   private anchor: number | undefined;
+  private followsB = false;
+  /** The P pictures since the last placeholder that came straight after a B picture. Undefined until there is one. */
+  private lapses: { count: number; first?: number } | undefined;
+  private swallowedAt: number | undefined;
 
   get lostAt(): number | undefined {
-    return this.ordered.lostAt ?? (this.flipsAlways ? this.flipping.lostAt : undefined);
+    return this.swallowedAt ?? this.ordered.lostAt ?? (this.flipsAlways ? this.flipping.lostAt : undefined);
   }
 
   restart(): void {
-    this.anchor = undefined;
+    this.anchor = this.lapses = undefined;
   }
 
   read(unit: Uint8Array): void {
@@ -40,12 +44,17 @@ export class Mpeg4Follower implements Follower {
     const { anchor, ticksPerSecond } = this;
     const { type, seconds, ticks, isCoded } = readPictureStart(bits, ticksPerSecond);
     // Where two pictures share a packet, a placeholder follows that repeats the anchor's time.
-    if (!isCoded && anchor !== undefined && ticks === anchor % ticksPerSecond) return;
+    if (!isCoded && anchor !== undefined && ticks === anchor % ticksPerSecond) return this.notePlaceholder();
     const picture = this.pictures++;
     const isB = type === PictureType.Bidirectional;
     const time = ((isB ? this.secondsBefore : this.seconds) + seconds) * ticksPerSecond + ticks;
     if (anchor !== undefined && isCoded && type !== PictureType.Intra)
       this.ordered.note(isB ? time < anchor : time > anchor, picture);
+    if (this.lapses && this.followsB && !isB && type !== PictureType.Intra) {
+      this.lapses.count++;
+      this.lapses.first ??= picture;
+    }
+    this.followsB = isB;
     if (isB) return;
     const rounding = type === PictureType.Predicted && isCoded ? bits.bit() : undefined;
     if (anchor !== undefined && time > anchor) this.checkRounding(rounding, time - anchor, picture);
@@ -53,6 +62,13 @@ export class Mpeg4Follower implements Follower {
     this.secondsBefore = this.seconds;
     this.seconds += seconds;
     if (anchor !== undefined || type === PictureType.Intra) this.anchor = time;
+  }
+
+  /** If one is lost, the decoder takes the next P picture for it. Many in a row are a stretch that is not packed. */
+  private notePlaceholder(): void {
+    if (this.lapses?.count === 1) this.swallowedAt ??= this.lapses.first;
+    this.lapses = { count: 0 };
+    this.followsB = false;
   }
 
   private checkRounding(rounding: number | undefined, step: number, picture: number): void {

@@ -1,9 +1,13 @@
 // Reads the headers of MPEG-4 part 2 (Xvid, DivX) as far as each picture's time. Section numbers are those of the standard.
-import { BitReader, splitAtStartCodes } from './bits.js';
+import { BitReader, splitAtStartCodes, START_CODE } from './bits.js';
 import { Flag, type Inspector, type PacketFacts, ParameterSets, Unprunable } from './packet.js';
 
 export const Code = { FirstLayer: 0x20, LastLayer: 0x2f, UserData: 0xb2, Group: 0xb3, Picture: 0xb6 };
-export const PictureType = { Intra: 0, Predicted: 1, Bidirectional: 2 };
+export const PictureType = { Intra: 0, Predicted: 1, Bidirectional: 2, Sprite: 3 };
+export const NONE_HELD = -1;
+/** libav passes over a packed picture that is shorter than this. */
+const MIN_HELD_BYTES = 8;
+const IRREGULAR = 'its packed B-frames are irregular';
 
 /** 6.2.3: reads a layer's header as far as its ticks per second. */
 export function readLayer(bits: BitReader): number {
@@ -35,6 +39,11 @@ export function readPictureStart(
 }
 
 export class Mpeg4Inspector implements Inspector {
+  /** By packet: where its picture starts that waits for the next packet's turn. See `packed.ts`. */
+  readonly heldFrom: number[] = [];
+  private held: PacketFacts | undefined;
+  /** Whether the encoder has said that it packs B-frames. Only then does the decoder look for them. */
+  private isPacked = false;
   private readonly headers = new ParameterSets();
   private ticksPerSecond = 0;
   /** The whole seconds of the last two reference pictures. */
@@ -48,12 +57,22 @@ export class Mpeg4Inspector implements Inspector {
     for (const unit of splitAtStartCodes(config)) this.addHeader(unit);
   }
 
+  /** The facts are those of the picture that is decoded in the packet's turn. */
   inspect(packet: Uint8Array): PacketFacts {
-    let facts: PacketFacts | undefined;
-    for (const unit of splitAtStartCodes(packet)) {
+    const units = splitAtStartCodes(packet);
+    let facts = this.held;
+    this.held = undefined;
+    this.heldFrom.push(NONE_HELD);
+    if (facts) {
+      if (units.length !== 1 || units[0][0] !== Code.Picture) throw new Unprunable(IRREGULAR);
+      if (!this.isPlaceholder(units[0], packet)) this.hold(units[0], packet);
+      return facts;
+    }
+    for (const [i, unit] of units.entries()) {
       if (unit[0] !== Code.Picture) this.addHeader(unit);
-      else if (facts) throw new Unprunable('it packs two pictures into a packet');
-      else facts = this.readPicture(new BitReader(unit, 1, false));
+      else if (!facts) facts = this.readPicture(new BitReader(unit, 1, false));
+      else if (i === units.length - 1 && units[i - 1][0] === Code.Picture) this.hold(unit, packet);
+      else throw new Unprunable(IRREGULAR);
     }
     if (!facts) throw new Unprunable('a packet has no picture');
     // The first packet may name the encoder, whose faults and inverse DCT the decoder then copies.
@@ -63,10 +82,33 @@ export class Mpeg4Inspector implements Inspector {
     return facts;
   }
 
+  /** The decoder would hold a long one of type I or B, in place of the picture after it. */
+  private isPlaceholder(unit: Uint8Array, packet: Uint8Array): boolean {
+    const { type, isCoded } = readPictureStart(new BitReader(unit, 1, false), this.ticksPerSecond);
+    return (
+      !isCoded && (type === PictureType.Predicted || type === PictureType.Sprite || packet.length < MIN_HELD_BYTES)
+    );
+  }
+
+  /** `unit` is the packet's last. */
+  private hold(unit: Uint8Array, packet: Uint8Array): void {
+    const bytes = START_CODE.length + unit.length;
+    this.held = this.readPicture(new BitReader(unit, 1, false));
+    if (!this.isPacked || !(this.held.flags & Flag.Droppable) || bytes < MIN_HELD_BYTES)
+      throw new Unprunable(IRREGULAR);
+    this.heldFrom[this.heldFrom.length - 1] = packet.length - bytes;
+  }
+
+  private addUserData(unit: Uint8Array): void {
+    this.headers.add(unit);
+    const encoder = /^DivX\d+(?:Build|b)\d+(p?)/.exec(String.fromCharCode(...unit.subarray(1, 64)));
+    if (encoder) this.isPacked = encoder[1] === 'p';
+  }
+
   private addHeader(unit: Uint8Array): void {
     const bits = new BitReader(unit, 1, false);
     if (unit[0] === Code.Group) this.seconds = readGroupSeconds(bits);
-    else if (unit[0] === Code.UserData) this.headers.add(unit);
+    else if (unit[0] === Code.UserData) this.addUserData(unit);
     else if (unit[0] >= Code.FirstLayer && unit[0] <= Code.LastLayer && this.headers.add(unit)) {
       if (this.ticksPerSecond > 0) throw new Unprunable('its parameter sets change');
       this.ticksPerSecond = readLayer(bits);

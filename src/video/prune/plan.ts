@@ -19,6 +19,8 @@ export interface PacketTable {
   places?: { positions: Float64Array; seekTicks: Float64Array };
   /** By packet: the length of its start if other frames need only that, and else 0. */
   neededBytes?: Uint32Array;
+  /** Only for packed B-frames (`packed.ts`). By packet: where its picture starts that the next one's turn decodes. */
+  heldFrom?: Int32Array;
   /** What it takes to copy packets of H.264: the parameter sets, and the size of the length before each unit. */
   h264?: { sets: Uint8Array[]; lengthBytes: number };
   /** Each frame's packet and time. Ticks count from the first frame. */
