@@ -80,6 +80,18 @@ export interface Job<Settings = unknown> {
   /** Only for a folder that is older or has moved: gives the path of a converted copy of its records, for reading. */
   records?: () => string;
   conversion?: Conversion;
+  /** Only in the view that a kind has of a job whose later phases make the output from that kind's shards. */
+  shelf?: Shelf;
+}
+
+/** Where shards wait that are not the output yet. */
+export interface Shelf {
+  /** The pattern of their paths. */
+  pattern: string;
+  /** Takes the job folder's place for their records. */
+  records: string;
+  /** Whether a shard that is not in place counts as there, since it can be had back from the output. */
+  holds(shard: number, version: string | undefined): Promise<boolean>;
 }
 
 export interface Tuning {

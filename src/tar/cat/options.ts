@@ -18,7 +18,8 @@ export type CheckedCat = CheckedOf<typeof CAT>;
 export type ReadOptions = Checked<typeof READING>;
 
 /** What is done to the samples. docs/shards.md has the order. */
-export type StageOptions = Omit<Settings<typeof READING>, keyof CatSource> & Omit<CatSource, 'groups' | 'module'>;
+export type StageOptions = Omit<Settings<typeof READING>, keyof CatSource> &
+  Omit<CatSource, 'groups' | 'module' | 'pieces'>;
 type HoldOutOptions = Pick<CheckedCat, 'split' | 'splitBy'>;
 
 /** What shapes the output. The plan stores it. */
@@ -35,6 +36,11 @@ export interface CatSource {
   attach?: Names;
   /** The path of the --map module, whose imports are inputs too. */
   module?: string;
+  /**
+   * Set if the shards are the pieces of one stream, or of one for each split, and are to be shuffled as that would be.
+   * By a shard's index: how many samples of its stream come before it, and the number of its split.
+   */
+  pieces?: { before: number; split: number }[];
 }
 
 /** The files of a flag that adds up. A job stores a single one as a string. */

@@ -30,7 +30,7 @@ export function passesOf(run: CatRun): Pass[] {
   const { source, stages, seed, totals, labels } = run;
   const sides = source.groups.flatMap((shards, side) => shards.map(() => side));
   const afterJoin = (samples: Batches): Batches => stagesAfterJoin(samples, run);
-  return planPasses({ ...stages, seed, labels, sides, afterJoin }, totals);
+  return planPasses({ ...stages, seed, labels, sides, afterJoin, pieces: source.pieces }, totals);
 }
 
 /** The memory for samples that wait for the first match of --attach. */

@@ -3,7 +3,7 @@ import { stillSettingsOf } from '../../image/settings.js';
 import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { DEFAULT_OPEN_SHARDS } from '../../options/commands/cat.js';
-import { type Batches, keyOf } from '../batch/batch.js';
+import { type Batch, type Batches, keyOf, SAMPLES_PER_SPLIT, shardOf } from '../batch/batch.js';
 import type { Collector } from '../batch/builder.js';
 import { type Damage, describeDamage, type ReadSettings, type Shard } from '../batch/reader.js';
 import { concatenate, interleave, mixByWeight } from '../order/combine.js';
@@ -40,6 +40,7 @@ export function labelsOf({ groups }: CatSource): string[] {
 
 /** --join and --sort merge pieces of samples, so all stages but --fields come after them and see whole samples. */
 function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJoin: StagePlan } {
+  if (source.pieces) return { beforeJoin: {}, afterJoin: {} };
   const { where, fields, map, split, splitBy, joinType, dropUndecodable } = stages;
   const attach = source.attach === undefined ? undefined : namesIn(source.attach);
   const plan = { attach, joinType, where, images: stillSettingsOf(stages), dropUndecodable, map, split, splitBy };
@@ -56,6 +57,11 @@ export function stagesAfterJoin(samples: Batches, run: CatRun): Batches {
 /** Whether samples pass from their shards to the first ordering as they are. */
 export const readsPlainly = (run: CatRun): boolean =>
   !hasStages(planStages(run).beforeJoin) && !run.lists.filter(run.totals) && !run.stages.weights;
+
+async function* inSplits(samples: Batches, pieces: NonNullable<CatSource['pieces']>): AsyncGenerator<Batch> {
+  for await (const batch of samples)
+    yield { ...batch, origins: batch.origins.map((one) => one + pieces[shardOf(one)].split * SAMPLES_PER_SPLIT) };
+}
 
 export function readChosen(run: CatRun, collector?: Collector): Batches {
   const { source, stages, seed, tuning, control, totals } = run;
@@ -86,6 +92,7 @@ export function readChosen(run: CatRun, collector?: Collector): Batches {
       typeof stages.shuffle === 'number'
         ? interleave(shuffled(shards, draw), open, openShard, collector)
         : concatenate(shards, open, openShard);
+    if (source.pieces && stages.split) return inSplits(samples, source.pieces);
     const chosen = keepKey ? filterSamples(samples, (batch, i) => keepKey(keyOf(batch, i))) : samples;
     return hasStages(beforeJoin) ? applyStages(chosen, beforeJoin, run, threads, () => stopping.abort()) : chosen;
   };

@@ -6,6 +6,7 @@ import {
   lowerField,
   membersOf,
   SAMPLES_PER_SPLIT,
+  shardOf,
   splitOf,
   startOf,
 } from '../batch/batch.js';
@@ -29,6 +30,7 @@ interface ReorderSettings extends JoinSettings {
   unique?: 'key' | 'content' | `field:${string}`;
   map?: string;
   split?: unknown;
+  pieces?: readonly { before: number }[];
   afterJoin: (samples: Batches) => Batches;
 }
 
@@ -39,9 +41,11 @@ function bytesOf(word: number): string {
 const numberKey = (number: number): string => bytesOf(Math.floor(number / 2 ** 32)) + bytesOf(number);
 const byOrigin: SortKey = (_bytes, _start, _end, origin) => numberKey(origin);
 
-function byChance(seed: number): SortKey {
-  return (_bytes, _start, _end, origin) =>
-    bytesOf(hash32(seed, Lane.Order, origin)) + bytesOf(hash32(seed, Lane.Order + 1, origin)) + numberKey(origin);
+export function byChance(seed: number, pieces?: ReorderSettings['pieces']): SortKey {
+  return (_bytes, _start, _end, origin) => {
+    const place = pieces ? pieces[shardOf(origin)].before + (origin % SAMPLES_PER_SPLIT) : origin;
+    return bytesOf(hash32(seed, Lane.Order, place)) + bytesOf(hash32(seed, Lane.Order + 1, place)) + numberKey(place);
+  };
 }
 
 export const inInputOrder: Pass = { sortKey: byOrigin };
@@ -113,7 +117,7 @@ export function planPasses(settings: ReorderSettings, tally: CatTotals): Pass[] 
       reduce: (samples) => dropRepeats(samples, identify, tally),
     });
   }
-  if (shuffle === 'all') passes.push({ sortKey: byChance(seed) });
+  if (shuffle === 'all') passes.push({ sortKey: byChance(seed, settings.pieces) });
   else if (unique && !sort && !join) passes.push(inInputOrder);
   else if (isByContent) passes.push({ sortKey: byKey });
   return passes;

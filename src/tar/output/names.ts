@@ -190,3 +190,9 @@ export function movedTo(name: string, planned: Output): Output {
   const splits = planned.splits?.map((one) => ({ ...one, name: move(one.name), label: move(one.name) }));
   return { ...planned, name, label: name, ...(splits && { splits }) };
 }
+
+/** The shards of an output, at `pattern` in its place. Each split has an ending of its own. */
+export function onShelf(pattern: string, { splits }: Output): Output {
+  const at = (name: string): Output => ({ name, label: name, isPattern: true });
+  return { ...at(pattern), splits: splits?.map(({ split }, i) => ({ ...at(`${pattern}-${i}`), split })) };
+}

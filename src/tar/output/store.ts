@@ -15,7 +15,7 @@ import type { Batches } from '../batch/batch.js';
 import { CARD, hasSidecars } from '../inspect/index-files.js';
 import { Backlog } from './backlog.js';
 import { buildShards, type BuiltShard, type Measures, type ShardOrder } from './build.js';
-import { existingShards, movedTo, type Output, shardPlace, splitOutputOf } from './names.js';
+import { existingShards, movedTo, onShelf, type Output, shardPlace, splitOutputOf } from './names.js';
 import { bearsStamp, type Stamp } from './ownership.js';
 import { dropStaleIndexes } from './stale-index.js';
 import { sentByThread } from './upload.js';
@@ -65,6 +65,8 @@ export function shardVersion({ plan }: Job, inputVersion: string): string {
 }
 
 export class ShardStore {
+  /** The job's output, wherever it has moved. `output` is where these shards go, which may be a shelf. */
+  readonly planned: Output;
   readonly output: Output;
   private readonly records: ResultRecords<Measures, Notes>;
   /** False if the shards go to a command. */
@@ -76,9 +78,10 @@ export class ShardStore {
     private readonly run: Run,
     planned: Output,
   ) {
-    const { plan } = run.job;
-    this.output = isAbsolute(plan.output) ? movedTo(plan.output, planned) : planned;
-    this.records = new ResultRecords(recordsOf(run.job));
+    const { plan, shelf } = run.job;
+    this.planned = isAbsolute(plan.output) ? movedTo(plan.output, planned) : planned;
+    this.output = shelf ? onShelf(shelf.pattern, planned) : this.planned;
+    this.records = new ResultRecords(shelf?.records ?? recordsOf(run.job));
     this.canLook = locate(this.output.name).isPlace();
   }
 
@@ -89,9 +92,16 @@ export class ShardStore {
     if (!result || madeFrom !== (version ?? madeFrom)) return undefined;
     const place = shardPlace(this.output, shard);
     const info = await this.infoOf(shard);
-    const isThere = info !== undefined && (await bearsStamp(place, info, stampOf(record)!));
+    const isThere =
+      (info !== undefined && (await bearsStamp(place, info, stampOf(record)!))) ||
+      (await this.run.job.shelf?.holds(shard, madeFrom));
     const split = splitOutputOf(this.output, shard)?.split;
     return isThere || !this.canLook ? { name: place.label, ...result, ...(split && { split }) } : undefined;
+  }
+
+  /** The numbers of the shards that have a record. */
+  recorded(): number[] {
+    return this.records.ids();
   }
 
   /** The numbers of the shards that `finish` gave. */
