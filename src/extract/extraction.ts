@@ -26,7 +26,7 @@ import {
 import { ownShardFilter } from '../tar/output/own-shards.js';
 import { chooseDecoder } from '../video/choose.js';
 import { refuseMissingEncoder } from '../video/encode/available.js';
-import { type Extracted, extractInOrder, samplesOf } from './outputs/samples.js';
+import { type Extracted, extractInOrder, gather } from './outputs/samples.js';
 import { frameFoldersKind, planFolders } from './outputs/folders.js';
 import { withEarlierPlan } from './outputs/earlier.js';
 import { type Classes, numberNames } from './captions/classes.js';
@@ -55,8 +55,7 @@ import { fileOf, type Video } from './sources/video.js';
 import { reportOnce } from '../job/run/report.js';
 import { startFramesPool } from './workers/pool.js';
 import { watchMetaTypes } from './captions/sidecars.js';
-import type { Batch } from '../tar/batch/batch.js';
-import { writeSingle } from '../tar/output/single.js';
+import { ArchiveWriters, type Gathered } from './workers/archive-writers.js';
 import { writeIndex } from '../tar/output/written.js';
 
 const SHARD_KINDS = { frames: frameShardsKind, clips: clipShardsKind };
@@ -238,16 +237,17 @@ export class Extraction {
       options.onProgress?.({ unit: 'videos', done: tally.made, failed: skipped.length, total });
     const report = await reportOnce(this.output, options, async () => {
       const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
+      const writers = new ArchiveWriters(settings, pool.workers, signal);
       advance();
       const onAnnotation = watchMetaTypes(options);
       async function* extracted({ groups }: ArchiveWork): AsyncGenerator<Extracted> {
         for await (const videos of groups) yield* extractInOrder(videos, { pool, temp, settings, onAnnotation });
       }
-      async function* samples(work: ArchiveWork): AsyncGenerator<Batch> {
+      async function* gathered(work: ArchiveWork): AsyncGenerator<Gathered> {
         const skipsFailures = tuning.onError === 'skip';
         const [made, frames] = [tally.made, tally.sums.frames];
         const scope = archives.length > 1 ? ` for ${work.output.label}` : '';
-        yield* samplesOf(extracted(work), { settings, temp, skipsFailures, signal, tally, onCounted: advance });
+        yield* gather(extracted(work), { settings, skipsFailures, signal, tally, onCounted: advance });
         if (tally.made === made) throw new Error(skipped.length > 0 ? `every video${scope} failed` : 'no videos found');
         if (tally.sums.frames === frames)
           throw new Error(`every clip${scope} was dropped or left out${whyDropped(tally.sums)}`);
@@ -255,11 +255,11 @@ export class Extraction {
       const shards = [];
       try {
         for (const work of archives) {
-          const writing = { signal, fsync, isEager: !locate(work.output.name).isPlace(), isForIndex: settings.index };
-          shards.push({ ...(await writeSingle(samples(work), work.output, writing)), split: work.split });
+          const order = { output: work.output, fsync, isForIndex: settings.index };
+          shards.push({ ...(await writers.writeSingle(gathered(work), order)), split: work.split });
         }
       } finally {
-        await pool.close();
+        await Promise.all([pool.close(), writers.close()]);
       }
       if (settings.index) await writeIndex(shards, options);
     });

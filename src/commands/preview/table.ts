@@ -62,14 +62,14 @@ function readRow(row: Row, strip: PreviewRow, reader: RowReader): Wanted[] {
   }
 }
 
-async function fillStrips(wanted: readonly Wanted[], { video, scratch, outcome, error }: Extracted): Promise<void> {
+async function fillStrips(wanted: readonly Wanted[], { video, spool, outcome, error }: Extracted): Promise<void> {
   if (!outcome) {
     if (faultOf(error).blame !== 'input') throw concerning(video.source, error);
     for (const { strip } of wanted) strip.error = describeError(error);
     return;
   }
   const { frames: taken, timestamps, sizes = [], clips = [] } = outcome;
-  const images = readFileSync(scratch);
+  const images = Buffer.concat(spool.map((path) => readFileSync(path)));
   for (const { range, frames, problem } of clips) {
     const { strip, outline } = wanted[range];
     strip.error = problem;

@@ -1,6 +1,6 @@
 // Lays one video's images out as samples: one for each frame, or one for each clip.
 import type { Size } from '../../image/geometry.js';
-import type { TempFolder } from '../../io/fs/temp-folder.js';
+import { sumOf } from '../../io/lists.js';
 import { floatJson } from '../../table/json-types.js';
 import { type Batch, spoolInto } from '../../tar/batch/batch.js';
 import { BatchBuilder } from '../../tar/batch/builder.js';
@@ -10,15 +10,23 @@ import type { PlannedClip } from '../../video/select/clips.js';
 import { frameName } from './frame-folder.js';
 import type { VideoOutcome } from '../workers/service.js';
 import type { ExtractSettings } from '../settings.js';
-import type { Spool } from '../workers/spool.js';
+import { Spool } from '../workers/spool.js';
 import type { Annotation, Video } from '../sources/video.js';
 
-/** A video whose images are in a spool. */
+/** All that a video's samples are made from. It is plain data. */
 export interface Spooled {
-  video: Video;
-  outcome: VideoOutcome;
+  video: Pick<Video, 'id' | 'source' | 'clips'>;
+  /** Its `clips` are only those that were made. */
+  outcome: Pick<VideoOutcome, 'width' | 'height' | 'frames' | 'timestamps' | 'clips' | 'isSilent'>;
   annotation: Annotation;
-  spool: Spool;
+  /** The files that hold its images, end to end, and the images' sizes. */
+  spool: string[];
+  sizes: number[];
+}
+
+export interface LayoutSettings {
+  settings: ExtractSettings;
+  hasMeta: boolean;
 }
 
 /** Readers pass over a top folder that is named like `__this__`. */
@@ -26,7 +34,7 @@ const asMemberName = (name: string): string => toBytesText(isMetadata(name) ? `.
 
 export const numberedKey = (key: string, number: number): string => `${key}_${String(number).padStart(4, '0')}`;
 
-export function keyOfClip(video: Video, { range, window }: PlannedClip): string {
+export function keyOfClip(video: Spooled['video'], { range, window }: PlannedClip): string {
   const key = video.clips?.[range]?.key ?? escapeKey(video.id);
   return window === undefined ? key : numberedKey(key, window);
 }
@@ -37,46 +45,74 @@ export function clipFacts({ start, end, frames, file }: PlannedClip): string {
   return `${range},"frames":${frames.length},"fps":${floatJson(Number(file!.fps.toPrecision(6)))},"has_sound":${file!.hasSound}`;
 }
 
-export class Layout {
-  /** The size of the images laid out so far. */
-  bytes = 0;
+/** Gives the places in the spool of a clip's images, which a file has none of. */
+function imagesIn({ frames: taken }: Spooled['outcome']): (clip: PlannedClip) => number[] {
+  const places = new Map(taken.map((frame, image) => [frame, image]));
+  return ({ file, frames }) => (file ? [] : frames.map((frame) => places.get(frame)!));
+}
+
+/** The size of the images, files and sounds in a video's clips. */
+export function bytesOfClips({ outcome, sizes }: Spooled): number {
+  const imagesOf = imagesIn(outcome);
+  return sumOf(outcome.clips!, (clip) =>
+    sumOf([...imagesOf(clip), clip.file?.entry, clip.soundEntry], (entry) => (entry === undefined ? 0 : sizes[entry])),
+  );
+}
+
+/** A video's spool is needed until the next video is asked for. */
+export async function* layOut(
+  videos: AsyncIterable<Spooled> | Iterable<Spooled>,
+  { settings, hasMeta }: LayoutSettings,
+): AsyncGenerator<Batch> {
+  const layout = new Layout(settings, hasMeta);
+  for await (const spooled of videos) {
+    const spool = new Spool(spooled.spool, spooled.sizes);
+    try {
+      yield* spooled.outcome.clips ? layout.clips(spooled, spool) : layout.frames(spooled, spool);
+    } finally {
+      spool.close();
+    }
+  }
+}
+
+class Layout {
   private readonly builder = new BatchBuilder();
+  private largeTexts = 0;
 
   constructor(
     private readonly settings: ExtractSettings,
     private readonly hasMeta: boolean,
-    private readonly temp: TempFolder,
   ) {}
 
   /** The video's name is the key's folder, where readers do not mind dots. */
-  *frames(spooled: Spooled): Generator<Batch> {
-    const { video, outcome, annotation, spool } = spooled;
+  *frames(spooled: Spooled, spool: Spool): Generator<Batch> {
+    const { video, outcome, annotation } = spooled;
     const { builder } = this;
     const folder = asMemberName(`${video.id}/`);
     for (const [image, frame] of outcome.frames.entries()) {
       const stem = folder + frameName(frame, '');
-      this.bytes += spool.copyTo(builder, stem + this.settings.format, image);
+      spool.copyTo(builder, stem + this.settings.format, image);
       this.endSample(stem, spooled, annotation, `"frame":${frame},"timestamp":${floatJson(outcome.timestamps[image])}`);
       if (builder.isFull) yield builder.take();
     }
     if (!builder.isEmpty) yield builder.take();
   }
 
-  *clips(spooled: Spooled, clips: readonly PlannedClip[]): Generator<Batch> {
-    const { video, outcome, spool } = spooled;
+  *clips(spooled: Spooled, spool: Spool): Generator<Batch> {
+    const { video, outcome } = spooled;
     const { builder } = this;
-    const imageOf = new Map(outcome.frames.map((frame, image) => [frame, image]));
+    const imagesOf = imagesIn(outcome);
     const { count, format } = this.settings;
     const audio = 'audio' in this.settings ? this.settings.audio : undefined;
     const digits = Math.max(3, String(count! - 1).length);
-    for (const clip of clips) {
+    for (const clip of outcome.clips!) {
       const { start, end, frames, file, soundEntry } = clip;
       const stem = asMemberName(`${keyOfClip(video, clip)}.`);
-      const images = file ? [] : frames.map((frame) => imageOf.get(frame)!);
+      const images = imagesOf(clip);
       for (const [place, image] of images.entries())
-        this.bytes += spool.copyTo(builder, `${stem}${String(place).padStart(digits, '0')}.${format}`, image);
-      if (file) this.bytes += spool.copyTo(builder, stem + format, file.entry);
-      if (soundEntry !== undefined) this.bytes += spool.copyTo(builder, stem + audio!, soundEntry);
+        spool.copyTo(builder, `${stem}${String(place).padStart(digits, '0')}.${format}`, image);
+      if (file) spool.copyTo(builder, stem + format, file.entry);
+      if (soundEntry !== undefined) spool.copyTo(builder, stem + audio!, soundEntry);
       const timestamps = images.map((image) => floatJson(outcome.timestamps[image]));
       const facts = file
         ? clipFacts(clip)
@@ -90,14 +126,15 @@ export class Layout {
   /** `stem` is the key and its dot. */
   private endSample(
     stem: string,
-    { video, outcome }: Spooled,
+    { video, outcome, spool }: Spooled,
     annotation: Annotation,
     facts: string,
     size: Size = outcome,
   ): void {
     const { caption, label, className, meta = 'null' } = annotation;
+    const beside = spoolInto({ newFile: () => `${spool[0]}.text${this.largeTexts++}` });
     const add = (field: string, text: string | undefined): void => {
-      if (text !== undefined) this.builder.addAnyMember(stem + field, Buffer.from(text), spoolInto(this.temp));
+      if (text !== undefined) this.builder.addAnyMember(stem + field, Buffer.from(text), beside);
     };
     const fields = [
       `"source":${JSON.stringify(video.source)},"video":${JSON.stringify(video.id)}`,

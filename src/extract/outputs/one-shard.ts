@@ -4,11 +4,11 @@ import pLimit from 'p-limit';
 import { badInput } from '../../io/faults.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import type { Item, Run, Runner, Workspace } from '../../job/types.js';
-import type { Batch } from '../../tar/batch/batch.js';
 import type { Output } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
-import { type Extracted, type Extracting, type Gathering, samplesOf } from './samples.js';
+import { type Extracted, type Extracting, gather, type Gathering } from './samples.js';
 import type { ExtractTypes } from '../kind-types.js';
+import { ArchiveWriters, type Gathered } from '../workers/archive-writers.js';
 import { startFramesPool } from '../workers/pool.js';
 import { type Sums, Tally } from '../report.js';
 import { type ExtractTuning } from '../settings.js';
@@ -22,13 +22,14 @@ export interface ShardWork extends Extracting {
   run: Run<AnyTypes>;
   workspace: Workspace;
   store: ShardStore;
+  writers: ArchiveWriters;
   tally: Tally;
   /** Lets the next item have the workers. */
   onExtracted: () => void;
 }
 
 /** How many shards may wait for their flush or their upload while the workers go on. */
-const SHARDS_PUBLISHING = 8;
+export const SHARDS_PUBLISHING = 8;
 
 export async function startShardRunner<T extends AnyTypes>(
   run: Run<AnyTypes>,
@@ -37,7 +38,9 @@ export async function startShardRunner<T extends AnyTypes>(
   const { settings, itemCount } = run.job.plan;
   const pool = await startFramesPool(settings, run.tuning, itemCount * settings.videosPerShard!, run);
   const onAnnotation = watchMetaTypes(run);
-  const extracting = pLimit(Math.ceil(pool.inFlight / settings.videosPerShard!) + 1);
+  const writers = new ArchiveWriters(settings, pool.workers, run.signal);
+  // One thread writes a shard, so many workers need several shards under way, however large those are.
+  const extracting = pLimit(Math.max(Math.ceil(pool.inFlight / settings.videosPerShard!) + 1, writers.threads));
   return {
     concurrency: extracting.concurrency + SHARDS_PUBLISHING,
     async run(item, workspace) {
@@ -46,14 +49,27 @@ export async function startShardRunner<T extends AnyTypes>(
       try {
         run.signal?.throwIfAborted();
         const store = new ShardStore(run, item.data.output);
-        const work = { pool, temp, settings, onAnnotation, run, workspace, store, tally: new Tally(), onExtracted };
+        const work = {
+          pool,
+          temp,
+          settings,
+          onAnnotation,
+          run,
+          workspace,
+          store,
+          writers,
+          tally: new Tally(),
+          onExtracted,
+        };
         return { result: await write(item, work) };
       } finally {
         onExtracted();
         await temp.remove();
       }
     },
-    close: () => pool.close(),
+    async close() {
+      await Promise.all([pool.close(), writers.close()]);
+    },
   };
 }
 
@@ -77,20 +93,19 @@ export async function storeShard(
   const { settings, store, workspace, run } = work;
   const failures: Error[] | undefined = work.namesAllFailures ? [] : undefined;
   const gathering = { ...work, failures, skipsFailures: run.tuning.onError === 'skip', signal: run.signal };
-  let hasSamples = false;
-  async function* samples(): AsyncGenerator<Batch> {
-    for await (const batch of samplesOf(videos, gathering)) {
-      hasSamples = true;
-      if (!failures?.length) yield batch;
-    }
+  async function* untilFailure(): AsyncGenerator<Gathered> {
+    for await (const video of gather(videos, gathering)) if (!failures?.length) yield video;
     if (failures?.length) throw failureOf(failures);
-    if (!work.beforePublishing) return;
     work.onExtracted();
-    if (hasSamples) await work.beforePublishing();
   }
-  await store.write(samples(), workspace, { limits: { firstShard: shard }, version, isForIndex: settings.index });
+  const order = store.order(workspace, { limits: { firstShard: shard }, version, isForIndex: settings.index });
+  const built = (await work.writers.buildShards(untilFailure(), order)).at(0);
+  if (built) {
+    await work.beforePublishing?.();
+    await store.accept(built, version, workspace);
+  }
   workspace.assertClaim();
-  if (hasSamples) return true;
+  if (built) return true;
   const leftover = describeLeftovers(store.output, [shard], run);
   if (leftover) throw new Error(leftover);
   await store.discard(shard, workspace);

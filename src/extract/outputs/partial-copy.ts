@@ -1,6 +1,4 @@
 // A video of which an old shard has some clips. Only the others are cut, and the two parts are then joined.
-import { createReadStream, createWriteStream } from 'node:fs';
-import { pipeline } from 'node:stream/promises';
 import { type ListedClip, rangeOf, type Video } from '../sources/video.js';
 import type { Held } from './contents.js';
 import type { Extracted } from './samples.js';
@@ -16,9 +14,8 @@ export function divideClips(video: Video, held: Held): [old: Video, fresh: Video
 }
 
 /** As if all of the video's clips had just been cut. The spool of `old` goes behind that of `fresh`. */
-export async function joinParts(video: Video, old: Extracted, fresh: Extracted): Promise<Extracted> {
+export function joinParts(video: Video, old: Extracted, fresh: Extracted): Extracted {
   if (!fresh.outcome) return { ...fresh, video };
-  await pipeline(createReadStream(old.scratch), createWriteStream(fresh.scratch, { flags: 'a' }));
   const [first, second] = [fresh.outcome, old.outcome!];
   const entries = first.sizes!.length;
   const places = new Map(video.clips!.map((clip, place) => [clip, place]));
@@ -40,5 +37,5 @@ export async function joinParts(video: Video, old: Extracted, fresh: Extracted):
     damage: first.damage ?? second.damage,
     clips: [...clipsOf(fresh, 0), ...clipsOf(old, entries)].sort((a, b) => a.range - b.range),
   };
-  return { ...fresh, video, outcome };
+  return { ...fresh, video, outcome, spool: [...fresh.spool, ...old.spool] };
 }

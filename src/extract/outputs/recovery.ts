@@ -104,7 +104,7 @@ export class Recovered {
     // An empty caption that the video had only for the others' sake is given anew, if they still have theirs.
     const caption = video.sidecars?.txt ? this.annotation.caption : this.annotation.caption || undefined;
     const annotation = isGone ? { ...this.annotation, caption, ...video.folderClass } : undefined;
-    return { video, scratch, outcome, annotation, copied: held };
+    return { video, spool: [scratch], leftovers: [], outcome, annotation, copied: held };
   }
 
   private takeImages(

@@ -84,7 +84,7 @@ async function* inOrder(
     for (const video of copies.size + parts.size + known.size > 0 ? videos : []) {
       const copy = copies.get(video);
       let next = copy ?? ((await decoded.next()).value as Extracted);
-      if (!copy && parts.has(video)) next = await joinParts(video, parts.get(video)![0], next);
+      if (!copy && parts.has(video)) next = joinParts(video, parts.get(video)![0], next);
       if (copy && !copy.annotation)
         await readAnnotation(video).then(
           (annotation) => (copy.annotation = annotation),

@@ -1,5 +1,4 @@
 // Frames or clips as WebDataset samples, in the order of their videos.
-import { rmSync } from 'node:fs';
 import { mapAhead } from '../../io/concurrency.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput, concerning, faultOf } from '../../io/faults.js';
@@ -9,22 +8,26 @@ import { assertUnchanged } from '../../job/run/task.js';
 import type { Batch } from '../../tar/batch/batch.js';
 import { countRepeats, type PlannedClip } from '../../video/select/clips.js';
 import type { Held } from './contents.js';
-import { Layout, type Spooled } from './layout.js';
+import { bytesOfClips, type Spooled } from './layout.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
+import { type Gathered, layOutHere } from '../workers/archive-writers.js';
 import type { FramesPool } from '../workers/pool.js';
 import type { Tally, Written } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
 import { type ExtractSettings, productOf } from '../settings.js';
 import { markStreamed } from '../captions/empty-captions.js';
 import { readAnnotation, watchMetaTypes } from '../captions/sidecars.js';
-import { Spool } from '../workers/spool.js';
+import { removeSpools } from '../workers/spool.js';
 import type { FetchedVideo } from '../sources/stream.js';
 import { type Annotation, describeRow, isStream, versionOfVideo, type Video } from '../sources/video.js';
 
 /** One video's images in a spool, or why there are none. */
 export interface Extracted extends Pick<FetchedVideo, 'error' | 'isStreamFailure'> {
   video: Video;
-  scratch: string;
+  /** The files that hold the images, end to end. */
+  spool: string[];
+  /** The files to remove when the next video is asked for. Whoever needs them longer takes them out of this list. */
+  leftovers: string[];
   outcome?: VideoOutcome;
   annotation?: Annotation;
   /** Set if the images come from an older shard. */
@@ -48,15 +51,17 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
   let place = 0;
   const extract = async (fetched: FetchedVideo): Promise<Extracted> => {
     const { video, isStreamFailure } = fetched;
-    const extracted = { video, isStreamFailure, scratch: temp.newFile() };
+    const scratch = temp.newFile();
+    const extracted = { video, isStreamFailure, spool: [scratch], leftovers: [scratch] };
     const clash = fetched.error ? undefined : names?.take(video);
     try {
       if (run.isWanted?.(place++) === false && !isStreamFailure) return extracted;
       if (clash) throw badInput(describeClash(clash, settings.keepTree));
       // The job's own check comes only once a shard is published, and a single archive is no job.
-      const outcome = await pool
-        .extract(fetched, { scratch: extracted.scratch, makes: 'spool' }, prefetcher.signal)
+      const { laterSpools = [], ...outcome } = await pool
+        .extract(fetched, { scratch, makes: 'spool' }, prefetcher.signal)
         .finally(async () => fetched.copy ?? fetched.error ?? assertUnchanged(video, await versionOfVideo(video)));
+      for (const files of [extracted.spool, extracted.leftovers]) files.push(...laterSpools);
       return { ...extracted, outcome, annotation: await readAnnotation(video) };
     } catch (error) {
       return { ...extracted, error: explainFull(error, temp.parent) };
@@ -71,14 +76,14 @@ export async function* extractInOrder(videos: readonly Video[], run: Extracting)
       if (extracted.annotation) run.onAnnotation(extracted.video, extracted.annotation);
       yield extracted;
       // The writer has read any large member by now, since it finishes a batch before it asks for the next.
-      rmSync(extracted.scratch, { force: true });
+      removeSpools(extracted.leftovers);
     }
   } finally {
     await prefetcher.close();
   }
 }
 
-export interface Gathering extends Pick<Extracting, 'settings' | 'temp'> {
+export interface Gathering extends Pick<Extracting, 'settings'> {
   skipsFailures: boolean;
   signal: AbortSignal | undefined;
   tally: Tally;
@@ -103,7 +108,7 @@ export function sourceOfRange(video: Video, range: number): string {
 
 export function clipSumsOf(
   clips: readonly PlannedClip[],
-  { video, annotation, isSilent }: Pick<Spooled, 'video' | 'annotation'> & Pick<VideoOutcome, 'isSilent'>,
+  { video, annotation, isSilent }: { video: Video; annotation: Annotation } & Pick<VideoOutcome, 'isSilent'>,
   settings: ExtractSettings,
 ): NonNullable<Written['clipSums']> {
   const made = clips.filter(({ frames }) => frames.length > 0);
@@ -129,47 +134,49 @@ export function clipSumsOf(
   };
 }
 
-/** A clip that cannot be made fails by itself, and the video's other clips stand. */
-function* clipSamples(spooled: Spooled, layout: Layout, run: Gathering): Generator<Batch, Written> {
-  const { video } = spooled;
-  const { clips = [], ...result } = spooled.outcome;
-  for (const { range, problem } of clips) if (problem) failOrSkip(sourceOfRange(video, range), badInput(problem), run);
-  const made = clips.filter(({ frames }) => frames.length > 0);
-  const before = layout.bytes;
-  yield* layout.clips(spooled, made);
-  const clipSums = clipSumsOf(clips, { ...spooled, isSilent: result.isSilent }, run.settings);
-  const captions = made.map(({ range }) => (video.clips?.[range] ?? spooled.annotation).caption);
-  const withText = captions.filter((caption) => caption !== undefined).length;
-  const textSums = { withText, withoutText: made.length - withText };
-  return { ...result, frames: made.flatMap(({ frames }) => frames), bytes: layout.bytes - before, clipSums, textSums };
-}
-
-export async function* samplesOf(videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> {
-  const product = productOf(run.settings);
-  const layout = new Layout(run.settings, product.takesSidecars, run.temp);
+/** Gives the videos that have samples, and counts all. A clip that cannot be made fails by itself, and the others stand. */
+export async function* gather(videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Gathered> {
+  const { kind, takesSidecars } = productOf(run.settings);
   for await (const extracted of videos) {
-    const { video, scratch, outcome, annotation, error, copied } = extracted;
+    const { video, spool, leftovers, outcome, error, copied } = extracted;
     run.signal?.throwIfAborted();
-    if (!outcome || !annotation) {
+    if (!outcome || !extracted.annotation) {
       failOrSkip(video.source, error, run);
       run.onCounted?.();
       continue;
     }
-    const { sizes, ...taken } = outcome;
-    const spool = new Spool(scratch, sizes!);
-    const caption = annotation.caption ?? (video.getsEmptyCaption && '');
-    const spooled = { video, outcome: taken, annotation: { ...annotation, caption }, spool };
-    try {
-      if (product.kind === 'frames') yield* layout.frames(spooled);
-      const result: Written = product.kind === 'clips' ? yield* clipSamples(spooled, layout, run) : taken;
-      if (product.kind === 'frames' && product.takesSidecars) {
-        const withText = caption === undefined ? 0 : taken.frames.length;
-        result.textSums = { withText, withoutText: taken.frames.length - withText };
-      }
-      run.tally.addVideo(video.source, result, copied !== undefined);
-      run.onCounted?.({ from: extracted, result });
-    } finally {
-      spool.close();
+    const { sizes, clips = [], ...taken } = outcome;
+    for (const { range, problem } of clips)
+      if (problem) failOrSkip(sourceOfRange(video, range), badInput(problem), run);
+    const made = kind === 'clips' ? clips.filter(({ frames }) => frames.length > 0) : undefined;
+    const annotation = {
+      ...extracted.annotation,
+      caption: extracted.annotation.caption ?? (video.getsEmptyCaption && ''),
+    };
+    const spooled: Spooled = {
+      video: { id: video.id, source: video.source, clips: video.clips },
+      outcome: { ...taken, clips: made },
+      annotation,
+      spool,
+      sizes: sizes!,
+    };
+    const result: Written = taken;
+    const samples = (made ?? taken.frames).length;
+    if (made) {
+      result.frames = made.flatMap(({ frames }) => frames);
+      result.bytes = bytesOfClips(spooled);
+      result.clipSums = clipSumsOf(clips, { video, annotation, isSilent: taken.isSilent }, run.settings);
     }
+    if (made ?? takesSidecars) {
+      const hasText = (range?: number): boolean => (video.clips?.[range!] ?? annotation).caption !== undefined;
+      const withText = made ? made.filter(({ range }) => hasText(range)).length : hasText() ? samples : 0;
+      result.textSums = { withText, withoutText: samples - withText };
+    }
+    if (samples > 0) yield { spooled, leftovers, bytes: made ? result.bytes : sumOf(sizes!, (size) => size) };
+    run.tally.addVideo(video.source, result, copied !== undefined);
+    run.onCounted?.({ from: extracted, result });
   }
 }
+
+export const samplesOf = (videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> =>
+  layOutHere(gather(videos, run), run.settings);

@@ -1,10 +1,11 @@
 // Shards of frames for streams: the videos are counted off as they arrive, a fixed number to each shard.
 import { describeError, RefusedError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
+import { locate } from '../../io/locations/index.js';
 import type { Failure, Item } from '../../job/types.js';
 import { shardVersion } from '../../tar/output/store.js';
 import { type Extracted, extractInOrder } from './samples.js';
-import { type ShardWork, storeShard } from './one-shard.js';
+import { SHARDS_PUBLISHING, type ShardWork, storeShard } from './one-shard.js';
 import { conclude } from '../kind-types.js';
 import type { ItemResult } from '../report.js';
 import { productOf } from '../settings.js';
@@ -60,24 +61,35 @@ export async function writeCounted(item: Item, streams: readonly Video[], work: 
   const onCounted = (): void => {
     if (job.plan.itemCount === 1) run.onProgress?.({ unit: 'videos', done: tally.made, failed: failures.length });
   };
+  /** The shards that have all their videos, and are being finished. Each gives its error, or whether it was written. */
+  const pending: { shard: number; ended: Promise<boolean | { error: unknown }> }[] = [];
+  // Commands get the shards one at a time.
+  const mostPending = locate(store.output.name).isPlace() ? SHARDS_PUBLISHING : 0;
+  const settleFirst = async (): Promise<void> => {
+    const { shard: number, ended } = pending.shift()!;
+    const end = await ended;
+    if (end === true) parts.push(String(number));
+    if (typeof end === 'boolean') return;
+    signal?.throwIfAborted();
+    workspace.assertClaim();
+    if (end.error instanceof RefusedError) throw end.error;
+    failures.push({ source: `shard ${number}`, cause: describeError(end.error) });
+  };
   try {
     for (; await counter.hasMore(); shard++) {
       const end = (shard - first + 1) * size;
-      if (kept.has(shard)) parts.push(String(shard));
-      else
-        try {
-          if (await storeShard(counter.upTo(end), { shard, version }, { ...work, onCounted }))
-            parts.push(String(shard));
-        } catch (error) {
-          signal?.throwIfAborted();
-          workspace.assertClaim();
-          if (error instanceof RefusedError) throw error;
-          failures.push({ source: `shard ${shard}`, cause: describeError(error) });
-        }
+      const hasEnded = await new Promise<boolean>((resolve) => {
+        const own = { ...work, onCounted, onExtracted: () => resolve(false) };
+        const stored = kept.has(shard) ? Promise.resolve(true) : storeShard(counter.upTo(end), { shard, version }, own);
+        pending.push({ shard, ended: stored.catch((error: unknown) => ({ error })).finally(() => resolve(true)) });
+      });
+      while (pending.length > (hasEnded ? 0 : mostPending)) await settleFirst();
       for await (const { video, error, isStreamFailure } of counter.upTo(end))
         if (isStreamFailure) failures.push({ source: video.source, cause: describeError(error) });
     }
+    while (pending.length > 0) await settleFirst();
   } finally {
+    await Promise.all(pending.map(({ ended }) => ended));
     await videos.return(undefined);
   }
   signal?.throwIfAborted();

@@ -12,9 +12,13 @@ import type { FramesService, VideoOutcome, VideoTask } from './service.js';
 import { type ExtractSettings, type ExtractTuning, imageOf, productOf } from '../settings.js';
 import type { FetchedVideo } from '../sources/stream.js';
 import { FRAMES_WORKER } from './entry.js';
+import { removeSpools } from './spool.js';
 import { runParts, startVideoPool, type VideoPool } from './video-pool.js';
 
 const FIRST_SIX_DIGIT_FRAME = 100_000;
+
+/** `laterSpools` are the files in which a spool of images goes on, if workers shared the video. */
+type Outcome = VideoOutcome & { laterSpools?: string[] };
 
 export interface FramesPool extends Pick<
   VideoPool<FramesService>,
@@ -23,7 +27,7 @@ export interface FramesPool extends Pick<
   /** Fetches the video if need be, and extracts it. `seconds` is the time for which it had a worker. */
   run(task: VideoTask): Promise<VideoOutcome & { seconds: number }>;
   /** Extracts a video that a prefetcher gave, and releases its copy. */
-  extract(fetched: FetchedVideo, task: Omit<VideoTask, 'video'>, signal: AbortSignal): Promise<VideoOutcome>;
+  extract(fetched: FetchedVideo, task: Omit<VideoTask, 'video'>, signal: AbortSignal): Promise<Outcome>;
 }
 
 function joinOutcomes(parts: readonly VideoOutcome[]): VideoOutcome {
@@ -79,13 +83,19 @@ export async function startFramesPool(
   const pool = await startVideoPool<FramesService>(work, tuning, control);
   const { calls, division } = pool;
 
-  /** Parts write into one folder, or each into a spool of its own. */
-  async function share(task: VideoTask, parts: VideoPart[], beforeWhole?: () => Promise<void>): Promise<VideoOutcome> {
+  /** Parts write into one folder, or each into a spool of its own. Those are joined only if sounds are to follow. */
+  async function share(task: VideoTask, parts: VideoPart[], beforeWhole?: () => Promise<void>): Promise<Outcome> {
     const spool = task.makes === 'spool' ? task.scratch : undefined;
-    const outcomes = await runParts(parts, pool.workers, spool, (part, scratch = task.scratch) =>
-      calls.call('extractPart', { ...task, scratch }, part),
-    );
-    if (outcomes) return joinOutcomes(outcomes);
+    const later = spool === undefined || soundField ? [] : parts.slice(1).map((_, index) => `${spool}.${index + 1}`);
+    let outcomes: VideoOutcome[] | undefined;
+    try {
+      outcomes = await runParts([...parts.entries()], pool.workers, soundField && spool, ([index, part], file) =>
+        calls.call('extractPart', { ...task, scratch: file ?? later[index - 1] ?? task.scratch }, part),
+      );
+    } finally {
+      if (!outcomes) removeSpools(later);
+    }
+    if (outcomes) return { ...joinOutcomes(outcomes), ...(later.length > 0 && { laterSpools: later }) };
     await beforeWhole?.();
     return (await calls.call('extract', task)) as VideoOutcome;
   }

@@ -1,0 +1,159 @@
+// Has threads lay out and write archives of frames or clips. The main thread only tells them where each video's spool is.
+import { MessageChannel, type MessagePort } from 'node:worker_threads';
+import { statIfExists } from '../../io/fs/files.js';
+import { locate } from '../../io/locations/index.js';
+import { WorkerPool } from '../../io/pool/pool.js';
+import type { Batch } from '../../tar/batch/batch.js';
+import { buildShards, type BuiltShard, type ShardOrder } from '../../tar/output/build.js';
+import { writeSingle } from '../../tar/output/single.js';
+import type { MeasuredShard } from '../../tar/output/written.js';
+import { layOut, type LayoutSettings, type Spooled } from '../outputs/layout.js';
+import { type ExtractSettings, productOf } from '../settings.js';
+import type { ArchiveService, Load, SingleOrder } from './archive-service.js';
+import { removeSpools } from './spool.js';
+
+const ENTRY = new URL('../../../workers/archives.js', import.meta.url);
+/** A load is full at either of these. Two at most wait for each archive, in spools. */
+const LOAD_BYTES = 16 << 20;
+const LOAD_VIDEOS = 16;
+/** The main thread keeps up with this many workers. */
+const FEW_WORKERS = 2;
+/** A thread keeps up with more, even if it hashes small images that are quickly made. */
+const WORKERS_PER_THREAD = 6;
+const MAX_THREADS = 16;
+/** More than there can be archives under way. One that had to wait could hold up the videos of those before it. */
+const ARCHIVES_PER_THREAD = 10_000;
+
+/** A video on its way to an archive. */
+export interface Gathered {
+  spooled: Spooled;
+  /** The size of the images, files and sounds in its samples. */
+  bytes: number;
+  /** The files that go when the next video is asked for, unless they are taken out of this list. */
+  leftovers: string[];
+}
+
+type Videos = AsyncIterable<Gathered>;
+
+const layoutOf = (settings: ExtractSettings): LayoutSettings => ({
+  settings,
+  hasMeta: productOf(settings).takesSidecars,
+});
+
+export function layOutHere(videos: Videos, settings: ExtractSettings): AsyncGenerator<Batch> {
+  async function* spooled(): AsyncGenerator<Spooled> {
+    for await (const video of videos) yield video.spooled;
+  }
+  return layOut(spooled(), layoutOf(settings));
+}
+
+/** The caller must close it. */
+export class ArchiveWriters {
+  /** How many threads there may be. They start when they are needed. */
+  readonly threads: number;
+  private readonly pool: WorkerPool<ArchiveService>;
+  /** The size of all archives so far. Until they would fill a load, a thread would cost more than it saves. */
+  private bytes = 0;
+
+  constructor(
+    private readonly settings: ExtractSettings,
+    workers: number,
+    private readonly signal: AbortSignal | undefined,
+  ) {
+    this.threads = workers > FEW_WORKERS ? Math.min(MAX_THREADS, Math.ceil(workers / WORKERS_PER_THREAD)) : 0;
+    const size = { most: this.threads, atOnce: 1, callsPerWorker: ARCHIVES_PER_THREAD };
+    this.pool = new WorkerPool(ENTRY, { ...size, settings: layoutOf(settings), signal });
+  }
+
+  buildShards(videos: Videos, order: ShardOrder): Promise<BuiltShard[]> {
+    const here: Writing<BuiltShard[]>['here'] = (samples) => buildShards(samples, order, { signal: this.signal });
+    return this.write(videos, {
+      here,
+      there: (port) => this.pool.callTransferring([port], 'buildShards', port, order),
+    });
+  }
+
+  /** Only a plain file goes to a thread, since that could not be stopped while it waits for a reader. */
+  writeSingle(videos: Videos, order: SingleOrder): Promise<MeasuredShard> {
+    const location = locate(order.output.name);
+    const here: Writing<MeasuredShard>['here'] = (samples) =>
+      writeSingle(samples, order.output, { ...order, signal: this.signal, isEager: !location.isPlace() });
+    if (location.path === undefined || statIfExists(location.path)?.isFile() === false)
+      return here(layOutHere(videos, this.settings));
+    return this.write(videos, {
+      here,
+      there: (port) => this.pool.callTransferring([port], 'writeSingle', port, order),
+    });
+  }
+
+  close(): Promise<void> {
+    return this.pool.close();
+  }
+
+  private async write<Made>(videos: Videos, { here, there }: Writing<Made>): Promise<Made> {
+    if (this.threads === 0) return here(layOutHere(videos, this.settings));
+    let load = emptyLoad();
+    let loadBytes = 0;
+    let feed: Feed<Made> | undefined;
+    try {
+      for await (const { spooled, bytes, leftovers } of videos) {
+        this.bytes += bytes;
+        load.leftovers.push(...leftovers.splice(0));
+        loadBytes += bytes;
+        if (load.videos.push(spooled) < LOAD_VIDEOS && loadBytes < LOAD_BYTES) continue;
+        await (feed ??= new Feed(there)).send(load);
+        [load, loadBytes] = [emptyLoad(), 0];
+      }
+      if (!feed && this.bytes < LOAD_BYTES) return await here(layOut(load.videos, layoutOf(this.settings)));
+      await (feed ??= new Feed(there)).send({ ...load, isLast: true });
+      load = emptyLoad();
+      return await feed.made;
+    } catch (error) {
+      await feed?.giveUp();
+      throw error;
+    } finally {
+      removeSpools(load.leftovers);
+    }
+  }
+}
+
+/** The two ways to write one archive. */
+interface Writing<Made> {
+  here: (samples: AsyncIterable<Batch>) => Promise<Made>;
+  there: (port: MessagePort) => Promise<Made>;
+}
+
+const emptyLoad = (): Load => ({ videos: [], leftovers: [], isLast: false });
+
+/** The main thread's end of one archive that a thread writes. */
+class Feed<Made> {
+  readonly made: Promise<Made>;
+  private readonly port: MessagePort;
+  private sent: { leftovers: string[]; written: Promise<unknown> } | undefined;
+
+  constructor(start: Writing<Made>['there']) {
+    const { port1, port2 } = new MessageChannel();
+    this.port = port1;
+    this.made = start(port2).finally(() => port1.close());
+    this.made.catch(() => undefined); // thrown by the next `send`
+  }
+
+  /** Waits until the load before it is written. */
+  async send(load: Load): Promise<void> {
+    await this.sent?.written;
+    const written = new Promise((resolve, reject) => {
+      this.port.once('message', resolve);
+      this.made.catch(reject);
+    });
+    written.catch(() => undefined);
+    this.sent = { leftovers: load.leftovers, written };
+    this.port.postMessage(load);
+  }
+
+  /** Once this resolves, the thread writes no more. */
+  async giveUp(): Promise<void> {
+    this.port.postMessage(null);
+    await this.made.catch(() => undefined);
+    removeSpools(this.sent?.leftovers ?? []);
+  }
+}
