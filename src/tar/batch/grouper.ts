@@ -2,6 +2,7 @@
 import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { LARGE_MEMBER_BYTES, originOf, type Reference } from './batch.js';
 import { BatchBuilder } from './builder.js';
+import type { PlaceNotes } from './places.js';
 import { BLOCK, fromBytesText, Type } from '../format/header.js';
 import { MemberSpans } from '../format/listing.js';
 import { belongsToSample, isDotFile, keyLength, SOURCE_FIELD } from '../format/names.js';
@@ -30,6 +31,7 @@ interface GrouperSettings {
   /** Gives a file for a stream's large member. Without it, such data is dropped. */
   spool: (() => Reference) | undefined;
   ignored: Ignored;
+  places?: PlaceNotes;
   spares?: ArrayBuffer[];
 }
 
@@ -45,6 +47,7 @@ export class Grouper implements EntryHandler {
 
   constructor(private readonly settings: GrouperSettings) {
     this.builder = new BatchBuilder(settings.spares);
+    settings.places?.beginShard();
   }
 
   begin(entry: Entry): boolean {
@@ -64,6 +67,7 @@ export class Grouper implements EntryHandler {
     }
     if (this.fields instanceof Set) this.fields.add(field);
     else if (this.fields.push(field) === 32) this.fields = new Set(this.fields);
+    this.settings.places?.member(entry);
     return type === Type.HardLink ? this.addLink(entry) : this.addFile(entry);
   }
 
@@ -85,6 +89,7 @@ export class Grouper implements EntryHandler {
   endArchive(): void {
     if (this.key === undefined) return;
     const { source, shard } = this.settings;
+    this.settings.places?.endSample(originOf(shard, this.samples), !!source && !this.hasField(SOURCE_FIELD));
     if (source && !this.hasField(SOURCE_FIELD)) this.builder.addMember(`${this.key}.${SOURCE_FIELD}`, source);
     this.builder.endSample(originOf(shard, this.samples++));
     this.lastGoodKey = this.key;

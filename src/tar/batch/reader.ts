@@ -8,6 +8,7 @@ import { fromBytesText } from '../format/header.js';
 import { ArchiveError, Scanner } from '../format/scanner.js';
 import type { Batch, Reference } from './batch.js';
 import { Grouper, type Ignored, noneIgnored } from './grouper.js';
+import type { PlaceNotes } from './places.js';
 
 export interface Shard {
   /** The name to open. */
@@ -45,6 +46,8 @@ export interface ReadSettings {
   onShard?: (index: number) => void;
   /** Called with every stored byte, before decompression. It turns seeking off. */
   onRawBytes?: (chunk: Buffer) => void;
+  /** Is told where the samples of a plain file lie. */
+  places?: PlaceNotes;
   /** Buffers to build batches in. Each batch then owns its buffer, and is given only when full. */
   spares?: ArrayBuffer[];
   signal?: AbortSignal;
@@ -109,7 +112,9 @@ export class ShardReader implements BatchSource {
       const source = await untilAborted(this.opened, signal);
       file = source.file;
       const content = addsSource ? Buffer.from(this.shard.label) : undefined;
-      grouper = new Grouper({ shard: this.shard.index, source: content, path: file?.path, spool, ignored, spares });
+      const places = file && this.settings.places;
+      const shard = this.shard.index;
+      grouper = new Grouper({ shard, source: content, path: file?.path, spool, ignored, places, spares });
       scanner = new Scanner(grouper, this.settings.allowUnterminated ?? false);
       for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
         scanner.push(chunk);
