@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { tmpdir } from 'node:os';
-import { mapLimited, usableCores } from '../io/concurrency.js';
+import { mapLimited } from '../io/concurrency.js';
 import { compareText } from '../io/fs/folders.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
 import { requestOf } from '../io/inputs.js';
@@ -19,8 +19,10 @@ import {
   release,
   spoolInto,
 } from '../tar/batch/batch.js';
+import type { Shard } from '../tar/batch/reader.js';
 import { fromBytesText } from '../tar/format/header.js';
 import { SOURCE_FIELD } from '../tar/format/names.js';
+import { Readers } from '../tar/inspect/readers.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
 import { findShardsToInspect } from './shards-to-inspect.js';
 
@@ -73,14 +75,18 @@ async function listShards(given: LsOptions): Promise<LsReport> {
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));
   const temp = new TempFolder(tmpdir());
   const spool = wanted.size > 0 || hash ? spoolInto(temp) : undefined;
+  const readers = await Readers.for(onSamples ? [] : found, options);
+  const read = async (shard: Shard): Promise<ShardSummary> => {
+    if (!onSamples) return readers.read('summarize', { shard, allowUnterminated });
+    const onBatch = (batch: Batch): Promise<void> | void => onSamples(listBatch(batch, shard.label, wanted, hash));
+    return (await summarize(shard, { allowUnterminated, signal, spool, onBatch }))[0];
+  };
   let done = 0;
-  const shards = await mapLimited(found, onSamples ? 1 : 2 * usableCores(), async (shard) => {
-    const onBatch =
-      onSamples && ((batch: Batch): Promise<void> | void => onSamples(listBatch(batch, shard.label, wanted, hash)));
-    const [summary] = await summarize(shard, { allowUnterminated, signal, spool, onBatch });
+  const shards = await mapLimited(found, onSamples ? 1 : readers.atOnce, async (shard) => {
+    const summary = await read(shard);
     options.onProgress?.({ unit: 'shards', done: ++done, failed: 0, total: found.length });
     return summary;
-  }).finally(() => temp.remove());
+  }).finally(() => Promise.all([readers.close(), temp.remove()]));
   return {
     ok: shards.every(({ damage }) => damage === null),
     samples: sumOf(shards, ({ samples }) => samples),

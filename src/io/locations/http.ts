@@ -82,6 +82,11 @@ export class HttpLocation extends Location {
     return infos.get(this.name)!;
   }
 
+  /** It asks the server nothing. */
+  override async knownVersion(): Promise<string> {
+    return versionFrom(currentCall().once(newStatedSizes).get(this.name), '');
+  }
+
   async open(version?: string, range?: ByteRange): Promise<ByteSource> {
     const resource: Resource = {
       host: this.host,
@@ -94,8 +99,7 @@ export class HttpLocation extends Location {
       },
     };
     let encoding = 'identity';
-    version ??= versionFrom(currentCall().once(newStatedSizes).get(this.name), '');
-    const raw = download(resource, version, range, (name) => (encoding = name));
+    const raw = download(resource, version ?? (await this.knownVersion()), range, (name) => (encoding = name));
     return decoded(raw, () => encoding);
   }
 

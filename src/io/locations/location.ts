@@ -62,6 +62,11 @@ export abstract class Location {
     return undefined;
   }
 
+  /** What `open` holds the content to if it is given no version, for another thread to open it with. */
+  async knownVersion(): Promise<string | undefined> {
+    return this.isRemote ? (await this.info())?.version : undefined;
+  }
+
   /** What is written appears whole or not at all. */
   async create(_fsync?: boolean): Promise<ByteSink> {
     throw new RefusedError(`cannot write to ${this.label}`);

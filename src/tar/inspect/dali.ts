@@ -7,13 +7,12 @@ import { badInput } from '../../io/faults.js';
 import { findRepeat } from '../../io/lists.js';
 import { below, locate } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
-import type { Claimant } from '../../job/run/results.js';
-import type { Shard } from '../batch/reader.js';
 import { fromBytesText, Type } from '../format/header.js';
-import { belongsToSample, isShardName, keyLength } from '../format/names.js';
+import { belongsToSample, keyLength } from '../format/names.js';
 import { type Entry, Scanner } from '../format/scanner.js';
-import { writeSidecar } from './index-files.js';
-import type { InspectSettings } from './shard.js';
+import type { Line } from '../threads/errands.js';
+import { isCompressedName } from './readers.js';
+import type { Reading } from './shard.js';
 
 const NEEDS_PLAIN = 'DALI reads only plain tars; "shardmill cat" to a .tar writes them';
 const nothing = (): void => undefined;
@@ -23,14 +22,14 @@ export const idxPath = (shard: string, folder: string): string =>
   `${(isInside(shard, folder) ? shard : below(folder, basename(shard))).replace(/\.tar$/i, '')}.idx`;
 
 export function refuseUnfitForDali(names: readonly string[], folder: string): void {
-  const compressed = names.filter((name) => isShardName(name) && !/\.tar$/i.test(name));
+  const compressed = names.filter(isCompressedName);
   if (compressed.length > 0) throw new RefusedError(`${NEEDS_PLAIN}. These are compressed:${listSome(compressed)}`);
   const twice = findRepeat(names, (name) => idxPath(name, folder));
   if (twice) throw new RefusedError(`two shards would share ${idxPath(twice, folder)}; index each folder apart`);
 }
 
 /** A line for each sample, as bytes in a string. */
-async function listSamples(shard: Shard, { allowUnterminated = false, signal }: InspectSettings): Promise<string[]> {
+async function listSamples({ shard, allowUnterminated }: Reading, signal: AbortSignal | undefined): Promise<string[]> {
   const lines: string[] = [];
   const spans = new Map<string, string>();
   let lastKey: string | undefined;
@@ -65,15 +64,9 @@ async function listSamples(shard: Shard, { allowUnterminated = false, signal }: 
   return lines;
 }
 
-/** Gives the number of samples. */
-export async function writeDaliIndex(
-  shard: Shard,
-  path: string,
-  settings: InspectSettings,
-  claimant?: Claimant,
-): Promise<number> {
-  const lines = await listSamples(shard, settings);
+/** The index is bytes in a string. */
+export async function listForDali(given: Reading, { signal }: Line): Promise<{ samples: number; text: string }> {
+  const lines = await listSamples(given, signal);
   if (lines.length === 0) throw badInput('it has no samples, which DALI refuses');
-  await writeSidecar(path, Buffer.from(`v1.2 ${lines.length}\n${lines.join('\n')}\n`, 'latin1'), claimant);
-  return lines.length;
+  return { samples: lines.length, text: `v1.2 ${lines.length}\n${lines.join('\n')}\n` };
 }

@@ -109,8 +109,11 @@ export class Features {
 
   /** Takes in the samples between these offsets of a batch. */
   addSamples(bytes: Buffer, start: number, end: number): void {
-    if (!this.fields) return;
-    for (const member of membersOf(bytes, start, end)) this.addField(fieldOf(member), typeOfMember(bytes, member));
+    if (this.fields) this.addMembers(bytes, membersOf(bytes, start, end));
+  }
+
+  addMembers(bytes: Buffer, members: readonly Member[]): void {
+    if (this.fields) for (const member of members) this.addField(fieldOf(member), typeOfMember(bytes, member));
   }
 
   /** Takes in what `store` gave. */

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { describeError } from '../../io/errors.js';
-import { faultOf } from '../../io/faults.js';
+import { FaultError, faultOf } from '../../io/faults.js';
 import { parsePythonJson } from '../../io/bytes/python-json.js';
 import { decodeUtf8 } from '../../io/bytes/text.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
@@ -12,6 +12,35 @@ import { extensionOf, isVideoName } from '../../video/names.js';
 import { isStillName } from '../../image/settings.js';
 import type { VideoTools } from '../../video/tools.js';
 import { dataOf, fieldOf, type Member, spoolInto } from '../batch/batch.js';
+
+/** The code with which a thread hands back a shard that has videos or large members. */
+export const NEEDS_FILES = 'NEEDS_FILES';
+
+export type Decoder = Pick<FieldDecoder, 'spool' | 'findFault'>;
+
+async function findFaultInMemory(bytes: Buffer, member: Member): Promise<string | undefined> {
+  const isJson = extensionOf(member.name) === 'json';
+  if (!isJson && !isStillName(fieldOf(member))) return undefined;
+  const data = Buffer.concat([...dataOf(bytes, member)]);
+  const images = isJson ? undefined : await import('../../image/sharp.js');
+  try {
+    if (images) await images.checkStill(data);
+    else parsePythonJson(decodeUtf8(data, 'it'));
+    return undefined;
+  } catch (error) {
+    return describeError(error).split('\n')[0];
+  }
+}
+
+function handBack(): never {
+  throw new FaultError({ blame: 'machine', code: NEEDS_FILES, message: 'it needs temporary files' });
+}
+
+/** Temporary files and the video helpers are the main thread's, which outlives the others and can remove them. */
+export const threadDecoder: Decoder = {
+  spool: handBack,
+  findFault: (bytes, member) => (isVideoName(member.name) ? handBack() : findFaultInMemory(bytes, member)),
+};
 
 /** The caller must close it, to stop the video helpers and remove temporary files. */
 export class FieldDecoder {
@@ -22,19 +51,10 @@ export class FieldDecoder {
   constructor(private readonly control: Control) {}
 
   /** Why the member cannot be decoded. Undefined if it can, or is of another type. */
-  async findFault(bytes: Buffer, member: Member): Promise<string | undefined> {
-    const extension = extensionOf(member.name);
-    if (isVideoName(member.name)) return this.findVideoFault(dataOf(bytes, member), extension);
-    if (extension !== 'json' && !isStillName(fieldOf(member))) return undefined;
-    const data = Buffer.concat([...dataOf(bytes, member)]);
-    const images = extension === 'json' ? undefined : await import('../../image/sharp.js');
-    try {
-      if (images) await images.checkStill(data);
-      else parsePythonJson(decodeUtf8(data, 'it'));
-      return undefined;
-    } catch (error) {
-      return describeError(error).split('\n')[0];
-    }
+  findFault(bytes: Buffer, member: Member): Promise<string | undefined> {
+    return isVideoName(member.name)
+      ? this.findVideoFault(dataOf(bytes, member), extensionOf(member.name))
+      : findFaultInMemory(bytes, member);
   }
 
   async close(): Promise<void> {

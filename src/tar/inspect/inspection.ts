@@ -1,61 +1,25 @@
-// Looks at each shard apart and then at all the findings, as `verify` and `index` do. Here that is quick and keeps no
-// records. Split into tasks, it is a job of two phases.
-import { FILE_CONCURRENCY, mapLimited, usableCores } from '../../io/concurrency.js';
+// Has an inspector look at each shard, and then conclude. Here that keeps no records. Split into tasks, it is a job of
+// two phases.
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
 import { describeError, listSome, RefusedError } from '../../io/errors.js';
 import { canListAgain, type InputRequest, requestOf } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
 import { chooseExecutor, isSplit } from '../../job/run/executor.js';
 import { reportWithoutJob } from '../../job/run/report.js';
-import type { Claimant } from '../../job/run/results.js';
 import { runJob } from '../../job/run/run.js';
 import { readResults } from '../../job/run/survey.js';
 import { chooseJobFolder, shortHash } from '../../job/store/folder.js';
 import { readLaunch } from '../../job/store/launch.js';
-import { readPhase } from '../../job/store/plan.js';
-import type { Failure, Item, JobKind, JobReport, KindTypes, Tuning } from '../../job/types.js';
-import type { EACH_SHARD, INDEX, VERIFY } from '../../options/commands/inspect.js';
-import type { Checked, Settings } from '../../options/table.js';
+import { readItems, readPhase } from '../../job/store/plan.js';
+import type { Failure, Item, JobKind, JobReport, KindTypes } from '../../job/types.js';
+import type { EACH_SHARD } from '../../options/commands/inspect.js';
+import type { Checked } from '../../options/table.js';
 import type { Shard } from '../batch/reader.js';
 import { findShards } from '../inputs.js';
+import { type Assignment, type Inspection, type InspectionSettings, startInspector } from './inspector.js';
 
 type EachShardOptions = Checked<typeof EACH_SHARD> & Control;
-type InspectionSettings = { allowUnterminated: boolean } & Settings<
-  (typeof VERIFY)['options'] & (typeof INDEX)['options']
->;
-
-/** What an inspection is asked to do. */
-interface Assignment {
-  output: string;
-  settings: InspectionSettings;
-}
-
-interface Conclusion extends Assignment {
-  shards: readonly Shard[];
-  inputs: InputRequest | undefined;
-  control: Control;
-  /** The job's claim on the output, if this runs as a job. */
-  claimant?: Claimant;
-  warn: (warning: Failure) => void;
-}
-
-interface Inspection<Finding> {
-  name: string;
-  /** Reads every shard again, even one that an earlier run found sound. */
-  readsAll?: boolean;
-  /** Refuses shards that it cannot take. */
-  checkShards?(shards: readonly Shard[], assignment: Assignment): void;
-  start(
-    assignment: Assignment,
-    control: Control,
-  ): { look(shard: Shard, claimant?: Claimant): Promise<Finding>; close?(): Promise<void> };
-  /** What is wrong with one shard. */
-  problemsOf?(finding: Finding): string[];
-  /** Gives what is wrong with the shards as a set. It is called only if `look` never threw. */
-  conclude(findings: Finding[], conclusion: Conclusion): Promise<Failure[]>;
-  /** Whether what was written for a finding is still there, or with null, what `conclude` wrote. */
-  isIntact?(finding: Finding | null, assignment: Assignment): Promise<boolean>;
-}
 
 interface InspectionTypes<Finding> extends KindTypes {
   settings: InspectionSettings;
@@ -68,8 +32,6 @@ interface InspectionTypes<Finding> extends KindTypes {
 }
 
 export type InspectionKind<Finding> = JobKind<InspectionTypes<Finding>> & { inspection: Inspection<Finding> };
-
-const shardsAtOnce = ({ workers }: Tuning): number => workers ?? 2 * usableCores();
 
 async function planInspection(shards: readonly Shard[]): Promise<Item<Shard | undefined>[][]> {
   const distinct = [...new Map(shards.map((shard) => [shard.label, shard])).values()];
@@ -108,33 +70,31 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
     retune: (earlier) => ({ ...earlier, readsAll: false }),
     mustRepeat: ({ version }, _, { tuning }) => version === '' || tuning.readsAll === true,
     isIntact: (_, finding, { job }) => inspection.isIntact?.(finding, job.plan) ?? true,
-    start(run) {
-      const { plan, folder } = run.job;
-      const looker = inspection.start(plan, run);
+    async start(run) {
+      const { job, tuning } = run;
+      // Tasks are of one size, so one stands for any.
+      const share = shardsIn(readItems(job, job.plan.phases[0].tasks - 1) as Item<Shard>[]);
+      const inspector = await startInspector(inspection, share, job.plan, run, tuning.workers);
       return {
-        concurrency: shardsAtOnce(run.tuning),
-        async run({ data: shard }, workspace) {
+        ...inspector,
+        async run({ data: shard }, claimant) {
           if (shard) {
-            const finding = await looker.look(shard, workspace);
-            const problems = inspection.problemsOf?.(finding) ?? [];
+            const { finding, problems } = await inspector.look(shard, claimant);
             if (problems.length > 0) throw new Error(problems.join('; '));
             return { result: finding };
           }
           const results = await readResults<Shard, Finding>(run, 0);
           const findings = results.map(({ result }) => result);
-          const failures = await inspection.conclude(findings, {
-            ...plan,
+          const failures = await inspector.conclude(findings, {
             shards: results.map(({ item }) => item.data),
-            inputs: readLaunch(folder).inputs as InputRequest | undefined,
-            control: run,
-            claimant: workspace,
+            inputs: readLaunch(job.folder).inputs as InputRequest | undefined,
+            claimant,
             warn: ({ source, cause }) => run.onNotice?.(`warning: ${source}: ${cause}`),
           });
           const lines = failures.map(({ source, cause }) => `${source}: ${cause}`);
           if (lines.length > 0) throw new Error(lines[0] + listSome(lines.slice(1), 1000));
           return { result: null };
         },
-        close: async () => looker.close?.(),
       };
     },
   };
@@ -155,26 +115,31 @@ async function inspectHere<Finding>(
 ): Promise<Inspected<Finding>> {
   const started = performance.now();
   const { signal, dryRun = false } = options;
-  const looker = inspection.start(assignment, options);
   const items = { total: shards.length, done: 0, alreadyDone: 0, failed: 0 };
-  const looks = await mapLimited(dryRun ? [] : shards, shardsAtOnce(options), async (shard) => {
-    const look = await looker.look(shard).then(
-      (finding) => ({ found: [finding], causes: inspection.problemsOf?.(finding) ?? [] }),
-      (error: unknown) => ({ found: [], causes: [describeError(error)] }),
+  const wanted = dryRun ? [] : shards;
+  const inspector = await startInspector(inspection, wanted, assignment, options, options.workers);
+  try {
+    const looks = await mapLimited(wanted, inspector.concurrency, async (shard) => {
+      const look = await inspector
+        .look(shard)
+        .catch((error: unknown) => ({ finding: undefined, problems: [describeError(error)] }));
+      signal?.throwIfAborted();
+      items[look.problems.length > 0 ? 'failed' : 'done']++;
+      options.onProgress?.({ unit: 'shards', ...items });
+      return look;
+    });
+    const findings = looks.map(({ finding }) => finding).filter((finding) => finding !== undefined);
+    const warnings: Failure[] = [];
+    const warn = (warning: Failure): void => void warnings.push(warning);
+    const own = looks.flatMap(({ problems }, i) => problems.map((cause) => ({ source: shards[i].label, cause })));
+    const conclusion = { shards, inputs: requestOf(options), warn };
+    const failures = own.concat(
+      findings.length === shards.length ? await inspector.conclude(findings, conclusion) : [],
     );
-    signal?.throwIfAborted();
-    items[look.causes.length > 0 ? 'failed' : 'done']++;
-    options.onProgress?.({ unit: 'shards', ...items });
-    return look;
-  }).finally(() => looker.close?.());
-  const findings = looks.flatMap(({ found }) => found);
-  const warnings: Failure[] = [];
-  const warn = (warning: Failure): void => void warnings.push(warning);
-  const conclusion = { ...assignment, shards, inputs: requestOf(options), control: options, warn };
-  const own = looks.flatMap(({ causes }, i) => causes.map((cause) => ({ source: shards[i].label, cause })));
-  const failures =
-    findings.length === shards.length ? [...own, ...(await inspection.conclude(findings, conclusion))] : own;
-  return { report: reportWithoutJob(assignment.output, started, { dryRun, items, failures }), findings, warnings };
+    return { report: reportWithoutJob(assignment.output, started, { dryRun, items, failures }), findings, warnings };
+  } finally {
+    await inspector.close();
+  }
 }
 
 export async function inspectShards<Finding>(

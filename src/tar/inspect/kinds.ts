@@ -1,18 +1,21 @@
 // What `index` and `verify` look for in shards.
 import { basename, dirname } from 'node:path';
-import { RefusedError } from '../../io/errors.js';
+import { errorCode, RefusedError } from '../../io/errors.js';
 import { findRepeat } from '../../io/lists.js';
 import { locate, placeAt } from '../../io/locations/index.js';
 import type { Shard } from '../batch/reader.js';
 import { writeCard } from './card.js';
 import { findClassConflicts } from './classes.js';
-import { idxPath, refuseUnfitForDali, writeDaliIndex } from './dali.js';
-import { FieldDecoder } from './field-decoder.js';
-import { describeCaveat, hasSidecars, writeSidecars } from './index-files.js';
+import { idxPath, refuseUnfitForDali } from './dali.js';
+import { FieldDecoder, NEEDS_FILES } from './field-decoder.js';
+import { describeCaveat, hasSidecars, writeSidecar, writeSidecars } from './index-files.js';
 import { inspectionKind } from './inspection.js';
 import { findIncompleteSets } from './set-check.js';
-import { checkShard, findMissingFields, measureShard, type ShardCheck } from './shard.js';
+import { checkShard, findMissingFields, type measureShard, type ShardCheck } from './shard.js';
 import { findSharedKeys } from './shared-keys.js';
+
+/** About how many times as long as reading these take. */
+const WEIGHTS = { md5: 4, decoding: 32 };
 
 /** An index is for others to read, so a URL's login and query stay out of it. */
 const listedName = ({ name }: Shard): string => locate(name).publicName!;
@@ -35,14 +38,17 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
         `open_clip tells shards by file name alone, and ${basename(twice.label)} comes twice; index each folder apart`,
       );
   },
-  start: ({ output, settings }, { signal }) => ({
+  effortOf: (settings) => (settings.for === 'dali' ? {} : { weight: WEIGHTS.md5 }),
+  start: ({ output, settings }, readers) => ({
     async look(shard, claimant) {
       const path = listedName(shard);
-      const reading = { ...settings, signal };
+      const given = { ...settings, shard };
       if (settings.for !== 'dali')
-        return { path, isShortened: path !== shard.name || undefined, ...(await measureShard(shard, reading)) };
+        return { path, isShortened: path !== shard.name || undefined, ...(await readers.read('measure', given)) };
       const idx = idxPath(path, dirname(output));
-      return { idx, samples: await writeDaliIndex(shard, idx, reading, claimant) };
+      const { samples, text } = await readers.read('listForDali', given);
+      await writeSidecar(idx, Buffer.from(text, 'latin1'), claimant);
+      return { idx, samples };
     },
   }),
   async conclude(findings, { output, settings, control, claimant }) {
@@ -68,18 +74,32 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
 export const verifyKind = inspectionKind<ShardCheck>({
   name: 'verify',
   readsAll: true,
-  start({ settings }, control) {
-    const decoder = settings.deep ? new FieldDecoder(control) : undefined;
+  effortOf: ({ deep }) => (deep ? { weight: WEIGHTS.decoding, decodes: true } : {}),
+  start({ settings }, readers, control) {
+    if (!settings.deep) return { look: (shard) => readers.read('check', { ...settings, shard }) };
+    const decoder = new FieldDecoder(control);
+    let staysHere = false;
     return {
-      look: (shard) => checkShard(shard, { ...settings, signal: control.signal }, decoder),
-      close: async () => decoder?.close(),
+      async look(shard) {
+        const here = (): Promise<ShardCheck> => checkShard(shard, { ...settings, signal: control.signal }, decoder);
+        // A thread may hand the shard back, and a stream cannot be read twice.
+        if (staysHere || readers.threads === 0 || locate(shard.name).isStream) return here();
+        // sharp's library must stay loaded when the threads that use it end.
+        await import('sharp');
+        return readers.read('check', { ...settings, shard }, here).catch((error: unknown) => {
+          if (errorCode(error) !== NEEDS_FILES) throw error;
+          staysHere = true;
+          return here();
+        });
+      },
+      close: () => decoder.close(),
     };
   },
   problemsOf: ({ problems }) => problems,
-  conclude: async (checks, { settings, shards, inputs, control, warn }) => [
+  conclude: async (checks, { settings, shards, inputs, control, readers, warn }) => [
     ...findMissingFields(checks, settings.optional),
     ...findClassConflicts(checks, warn),
-    ...(await findSharedKeys(checks, shards, { ...settings, signal: control.signal })),
+    ...(await findSharedKeys(checks, shards, readers, { ...settings, signal: control.signal })),
     ...(inputs ? await findIncompleteSets(inputs, checks, warn) : []),
   ],
 });

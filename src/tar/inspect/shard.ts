@@ -4,7 +4,7 @@ import { countOf } from '../../io/counts.js';
 import { badInput } from '../../io/faults.js';
 import { sumOf } from '../../io/lists.js';
 import type { Failure } from '../../job/types.js';
-import { type Batch, hasLongNames, keyOf, lowerField, membersIn, membersOf, release } from '../batch/batch.js';
+import { type Batch, lowerField, type Member, membersIn, membersOf, release } from '../batch/batch.js';
 import { type Ignored, noneIgnored } from '../batch/grouper.js';
 import {
   type Damage,
@@ -15,10 +15,11 @@ import {
   ShardReader,
 } from '../batch/reader.js';
 import { fromBytesText } from '../format/header.js';
-import { SOURCE_FIELD } from '../format/names.js';
+import { keyLength, SOURCE_FIELD } from '../format/names.js';
+import type { Line } from '../threads/errands.js';
 import { classOf } from './classes.js';
 import { Features } from './features.js';
-import type { FieldDecoder } from './field-decoder.js';
+import type { Decoder } from './field-decoder.js';
 import { CAVEATS, type IndexEntry } from './index-files.js';
 import { andMore, hashKeys } from './shared-keys.js';
 
@@ -35,8 +36,14 @@ export interface ShardSummary {
   damage: string | null;
 }
 
-export interface InspectSettings extends Pick<ReadSettings, 'allowUnterminated' | 'signal' | 'onRawBytes' | 'spool'> {
-  onBatch?: (batch: Batch) => Promise<void> | void;
+/** What an errand that reads one shard is given. */
+export interface Reading extends Pick<ReadSettings, 'allowUnterminated'> {
+  shard: Shard;
+}
+
+interface InspectSettings extends Pick<ReadSettings, 'allowUnterminated' | 'signal' | 'onRawBytes' | 'spool'> {
+  /** `samples` has the members of each of the batch's samples. */
+  onBatch?: (batch: Batch, samples: Member[][]) => Promise<void> | void;
 }
 
 /** `loss` is the summary's `damage` without the shard's name. */
@@ -48,16 +55,17 @@ export async function summarize(shard: Shard, settings: InspectSettings): Promis
   let found: Damage | undefined;
   const reader = new ShardReader(shard, { ...settings, ignored, onDamage: (damage) => (found = damage) });
   for await (const batch of reader) {
-    for (const member of membersOf(batch.bytes, 0, batch.ends.at(-1)!)) {
-      const name = lowerField(member);
-      const field = fields.get(name) ?? { samples: 0, bytes: 0 };
-      fields.set(name, field);
-      field.samples++;
-      field.bytes += member.size;
-      bytes += member.size;
-    }
+    const parsed = batch.ends.map((_, sample) => membersIn(batch, sample));
+    for (const members of parsed)
+      for (const member of members) {
+        const name = lowerField(member);
+        const field = fields.get(name) ?? fields.set(name, { samples: 0, bytes: 0 }).get(name)!;
+        field.samples++;
+        field.bytes += member.size;
+        bytes += member.size;
+      }
     samples += batch.ends.length;
-    await settings.onBatch?.(batch);
+    await settings.onBatch?.(batch, parsed);
   }
   const named = Object.fromEntries([...fields].map(([name, field]) => [fromBytesText(name), field]));
   const compression = reader.compression ?? null;
@@ -90,7 +98,7 @@ const describeFirst = (examples: readonly string[], words: (example: string) => 
 /** The most undecodable fields that are named for one shard. The rest are counted. */
 const MAX_UNDECODABLE = 100;
 
-async function findUndecodable({ bytes, ends }: Batch, decoder: FieldDecoder): Promise<string[]> {
+async function findUndecodable({ bytes, ends }: Batch, decoder: Decoder): Promise<string[]> {
   const found: string[] = [];
   for (const member of membersOf(bytes, 0, ends.at(-1)!)) {
     const fault = await decoder.findFault(bytes, member);
@@ -104,7 +112,7 @@ async function findUndecodable({ bytes, ends }: Batch, decoder: FieldDecoder): P
 export async function checkShard(
   shard: Shard,
   settings: InspectSettings & { uniqueKeys?: boolean },
-  decoder?: FieldDecoder,
+  decoder?: Decoder,
 ): Promise<ShardCheck> {
   const hashes: string[] = [];
   const undecodable: string[] = [];
@@ -113,13 +121,20 @@ export async function checkShard(
   const classes = new Set<string>();
   const returning: string[] = [];
   const doubled: string[] = [];
-  let previous: { key: string; fields: string[] } | undefined;
-  const onBatch = async (batch: Batch): Promise<void> => {
-    if (settings.uniqueKeys) hashes.push(hashKeys(batch.ends.map((_, sample) => keyOf(batch, sample))));
+  let previous: { key: string; fields: string[]; shape: Shape } | undefined;
+  const shapeOf = (all: readonly string[], key: string): Shape => {
+    const fields = all.filter((field) => field !== SOURCE_FIELD).sort();
+    const id = fields.join('/');
+    if (!shapes.has(id))
+      shapes.set(id, { fields: fields.map(fromBytesText), samples: 0, firstKey: fromBytesText(key) });
+    return shapes.get(id)!;
+  };
+  const onBatch = async (batch: Batch, samples: Member[][]): Promise<void> => {
+    const keys = samples.map(([{ name }]) => name.slice(0, keyLength(name)));
+    if (settings.uniqueKeys) hashes.push(hashKeys(keys));
     if (decoder) undecodable.push(...(await findUndecodable(batch, decoder)));
-    for (let sample = 0; sample < batch.ends.length; sample++) {
-      const key = keyOf(batch, sample);
-      const members = membersIn(batch, sample);
+    for (const [sample, members] of samples.entries()) {
+      const key = keys[sample];
       const all = members.map(lowerField);
       const named =
         all.includes('cls') && classOf(batch.bytes, members[all.indexOf('cls')], members[all.indexOf('json')]);
@@ -128,12 +143,10 @@ export async function checkShard(
       if (twice !== undefined) doubled.push(`${key}.${twice}`);
       else if (seen.has(key)) returning.push(key);
       seen.add(key);
-      previous = { key, fields: all };
-      const fields = all.filter((field) => field !== SOURCE_FIELD).sort();
-      const id = fields.join('/');
-      if (!shapes.has(id))
-        shapes.set(id, { fields: fields.map(fromBytesText), samples: 0, firstKey: fromBytesText(key) });
-      shapes.get(id)!.samples++;
+      const isAsBefore =
+        previous?.fields.length === all.length && previous.fields.every((field, i) => field === all[i]);
+      previous = { key, fields: all, shape: isAsBefore ? previous!.shape : shapeOf(all, key) };
+      previous.shape.samples++;
     }
   };
   const [summary, loss] = await summarize(shard, { ...settings, spool: decoder?.spool, onBatch });
@@ -196,9 +209,11 @@ export async function measureShard(
       hash.update(chunk);
       fileBytes += chunk.length;
     },
-    onBatch({ bytes, ends }): void {
-      isLong ||= hasLongNames(bytes, 0, ends.at(-1)!);
-      features.addSamples(bytes, 0, ends.at(-1)!);
+    onBatch({ bytes }, parsed): void {
+      for (const members of parsed) {
+        isLong ||= members.some(({ name }) => name.length > 100);
+        features.addMembers(bytes, members);
+      }
     },
   });
   if (loss) throw badInput(loss);
@@ -210,3 +225,13 @@ export async function measureShard(
   const caveat = caveats.find((one) => typeof one === 'string');
   return { samples, fileBytes, md5: hash.digest('hex'), caveat, features: features.store() };
 }
+
+/** The errands that read one shard. */
+export const errands = {
+  summarize: async (given: Reading, { signal }: Line) => (await summarize(given.shard, { ...given, signal }))[0],
+  measure: (given: Reading, { signal }: Line) => measureShard(given.shard, { ...given, signal }),
+  async check(given: Reading & { uniqueKeys?: boolean; deep?: boolean }, { signal }: Line): Promise<ShardCheck> {
+    const decoder = given.deep ? (await import('./field-decoder.js')).threadDecoder : undefined;
+    return checkShard(given.shard, { ...given, signal }, decoder);
+  },
+};

@@ -7,6 +7,11 @@ export interface Line<News = never> extends Pick<Control, 'signal' | 'onNotice'>
 }
 
 const ERRANDS = {
+  summarize: async () => (await import('../inspect/shard.js')).errands.summarize,
+  measure: async () => (await import('../inspect/shard.js')).errands.measure,
+  check: async () => (await import('../inspect/shard.js')).errands.check,
+  listForDali: async () => (await import('../inspect/dali.js')).listForDali,
+  findRepeats: async () => (await import('../inspect/shared-keys.js')).findRepeats,
   upload: async () => (await import('../output/upload.js')).upload,
 };
 
