@@ -2,16 +2,16 @@ import type { ClipsReport } from '../extract/report.js';
 import { formatCount } from '../io/counts.js';
 import { CLIPS } from '../options/commands/clips.js';
 import { cliCommand } from './command.js';
-import { describeFrames } from './frames.js';
+import { describeFrames, type Destination } from './frames.js';
 import { runSession } from './session.js';
 
-function describe(report: ClipsReport, output: string): string {
+function describe(report: ClipsReport, destination: Destination): string {
   const { clips, padded, dropped, droppedExamples, emptyCaptions, repeatedFrames, classes, badLines } = report;
   const { tooSmall, tooSlow, withoutSound, buckets, presetFlags, shots, filteredRows } = report;
   const inBuckets = Object.entries(buckets).sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }));
   return [
     report.dryRun && presetFlags && `--for stands for: ${presetFlags}`,
-    describeFrames(report, output, true),
+    describeFrames(report, destination, true),
     shots && `Shots found: ${formatCount(shots.found)}, of which ${formatCount(shots.duplicates)} repeat another.`,
     shots?.table && `Their table is ${shots.table}`,
     shots?.belowMinSeconds && `Left out by --min-seconds: ${formatCount(shots.belowMinSeconds)}.`,
@@ -38,7 +38,7 @@ export const addClips = cliCommand(CLIPS, async (options, flags) => {
   await withHeadStart(options, async () => {
     const { clips } = await import('../commands/clips.js');
     await runSession(flags, (control) => clips({ ...options, ...control }), {
-      describe: (report) => describe(report, options.output),
+      describe: (report) => describe(report, options),
       usesStdout: options.output === '-',
     });
   });

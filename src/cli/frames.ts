@@ -1,20 +1,38 @@
 import type { FramesReport } from '../extract/report.js';
+import type { FramesOptions } from '../extract/settings.js';
 import { countOf, formatCount } from '../io/counts.js';
+import { sumOf } from '../io/lists.js';
 import { FRAMES } from '../options/commands/frames.js';
 import { formatBytes } from '../view/format.js';
 import { cliCommand } from './command.js';
 import { describeJob } from './job-summary.js';
 import { runSession } from './session.js';
 
+export type Destination = Pick<FramesOptions, 'output' | 'shuffle' | 'maxSize'>;
+
 /** `makesClips` is for a folder, since only one of clips waits for every video. */
-export function describeFrames(report: FramesReport, output: string, makesClips = false): string {
-  const unit = /%\d*d/.test(output) ? 'shards' : 'videos';
+export function describeFrames(
+  report: FramesReport,
+  { output, shuffle, maxSize }: Destination,
+  makesClips = false,
+): string {
+  const isNumbered = /%\d*d/.test(output);
+  const unit = !isNumbered ? 'videos' : (shuffle ?? maxSize) ? 'video groups' : 'shards';
   const skipped = report.sourceFrames > 0 ? Math.round(100 * (1 - report.decodedFrames / report.sourceFrames)) : 0;
   const adopted = report.adopted > 0 ? `Adopted ${countOf(report.adopted, 'folders')}. ` : '';
   const work = `${adopted}Wrote ${countOf(report.frames, 'frames')} (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
   const lines = [describeJob(report, unit, work)];
-  const hasFailedVideo = report.failures.some(({ source }) => !source.startsWith('the table'));
-  if ((unit === 'shards' || (makesClips && report.jobDir !== null)) && hasFailedVideo && report.skipped.length === 0)
+  if (report.shards) {
+    const samples = countOf(
+      sumOf(report.shards, (shard) => shard.samples),
+      'samples',
+    );
+    lines.push(`The output has ${samples} in ${countOf(report.shards.length, 'shards')}.`);
+  }
+  const hasFailedVideo = report.failures.some(
+    ({ source }) => !/^(the table|sorting, part|the shard borders|stretch \d|the last check)/.test(source),
+  );
+  if ((isNumbered || (makesClips && report.jobDir !== null)) && hasFailedVideo && report.skipped.length === 0)
     lines.push('If a video is missing or broken for good, add --on-error skip to leave it out.');
   if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {
@@ -29,7 +47,7 @@ export const addFrames = cliCommand(FRAMES, async (options, flags) => {
   await withHeadStart(options, async () => {
     const { frames } = await import('../commands/frames.js');
     await runSession(flags, (control) => frames({ ...options, ...control }), {
-      describe: (report) => describeFrames(report, options.output),
+      describe: (report) => describeFrames(report, options),
       usesStdout: options.output === '-',
     });
   });

@@ -1,4 +1,5 @@
 // The table of job kinds. A plan names its kind, and this is how a task, `status` or `retry` gets the code for it.
+import type { ExtractKind } from '../extract/kind-types.js';
 import { RefusedError } from '../io/errors.js';
 import type { Job, JobKind } from '../job/types.js';
 
@@ -26,8 +27,9 @@ const KINDS: Record<string, (() => Promise<JobKind>) | undefined> = {
   'lerobot-to-video': async () => (await import('../lerobot/job/convert-kind.js')).convertKind,
 };
 
-export function loadKind(job: Job): Promise<JobKind> {
-  const load = KINDS[job.plan.kind];
+export async function loadKind(job: Job): Promise<JobKind> {
+  const [, mixed, name] = /^(mixed\+)?(.*)$/s.exec(job.plan.kind)!;
+  const load = KINDS[name];
   if (!load) throw new RefusedError(`${job.folder} is a ${job.plan.kind} job, which needs a newer shardmill`);
-  return load();
+  return mixed ? (await import('../extract/mix/kind.js')).withMix((await load()) as ExtractKind) : load();
 }

@@ -11,8 +11,9 @@ import { TempFolder } from '../io/fs/temp-folder.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/run/executor.js';
 import { chooseJobFolder, flattenSplits, paths } from '../job/store/folder.js';
 import { openJob } from '../job/store/open.js';
-import { isFinalReport, runJob } from '../job/run/run.js';
-import type { Failure, Item, JobReport, JobSpec } from '../job/types.js';
+import { drawSeed } from '../job/store/plan.js';
+import { isFinalReport, runJob, tasksFor } from '../job/run/run.js';
+import type { Failure, Item, Job, JobReport, JobSpec } from '../job/types.js';
 import { isShardName } from '../tar/format/names.js';
 import {
   checkArchiveOutput,
@@ -34,6 +35,8 @@ import { clipFolderKind, ownClipFilter, planClipFolder, storedTableClasses } fro
 import { type FolderSettings, splitPathOf } from './clip-folder/names.js';
 import { markUncaptioned } from './captions/empty-captions.js';
 import { checkOutputOfSplits, hasSplits } from './manifest/splits.js';
+import { checkMixing, type Mixing } from './mix/options.js';
+import { forShelf, isLastStep } from './mix/view.js';
 import { type Group, planShards, storedFolderClasses } from './outputs/grouping.js';
 import { VideoProgress } from './progress.js';
 import { findVideos, videoRequestOf } from './sources/inputs.js';
@@ -56,7 +59,7 @@ import { reportOnce } from '../job/run/report.js';
 import { startFramesPool } from './workers/pool.js';
 import { watchMetaTypes } from './captions/sidecars.js';
 import { ArchiveWriters, type Gathered } from './workers/archive-writers.js';
-import { writeIndex } from '../tar/output/written.js';
+import { writeIndex, type WrittenShard } from '../tar/output/written.js';
 
 const SHARD_KINDS = { frames: frameShardsKind, clips: clipShardsKind };
 
@@ -95,6 +98,8 @@ export interface ArchiveWork {
   groups: AsyncIterable<Video[]> | Iterable<Video[]>;
 }
 
+type JobWork = Pick<JobSpec, 'inputs' | 'needsStdin' | 'phases'>;
+
 export class Extraction {
   readonly settings: FolderSettings;
   readonly archive: Output | undefined;
@@ -112,6 +117,8 @@ export class Extraction {
   private readonly executor: Executor;
   /** The kind of job that makes this output from named videos. */
   private readonly kind: ExtractKind;
+  private readonly mixing: Mixing | undefined;
+  private readonly mixed: Pick<FramesReport, 'seed' | 'shards'> = { seed: null };
 
   constructor(
     private readonly options: ExtractRequest,
@@ -119,6 +126,7 @@ export class Extraction {
   ) {
     const product = productOf(settings);
     const archive = (this.archive = archiveOutput(options, product));
+    this.mixing = checkMixing(options, archive);
     const videosPerShard = archive?.isPattern ? (options.videosPerShard ?? DEFAULT_VIDEOS_PER_SHARD) : undefined;
     this.tuning = tuningOf(options);
     this.executor = chooseExecutor(options, { cpusPerTask: 4 });
@@ -131,7 +139,8 @@ export class Extraction {
     // Among the splits' folders, a job folder is hidden.
     const naming = splitPath === undefined ? this.kind : { name: this.kind.name };
     this.folder = archive?.isPattern === false ? undefined : chooseJobFolder(naming, this.output, options);
-    this.settings = { ...settingsForJob(settings, options, this.folder), videosPerShard, splitPath };
+    const all = { ...settingsForJob(settings, options, this.folder), videosPerShard, splitPath };
+    this.settings = this.mixing && archive?.isPattern ? forShelf(all) : all;
     this.tally = new Tally(options);
     this.temp = new TempFolder(this.tuning.tmpDir ?? (archive ? defaultTempParent(archive) : tmpdir()));
   }
@@ -160,7 +169,13 @@ export class Extraction {
             : 'no videos found in any of the archives',
         );
       const encoder = encoderFor(this.settings.format);
-      return { ...tally.report(report), ok: report.ok && !isEmpty, encoder, decoder: decoder?.name ?? null };
+      return {
+        ...tally.report(report),
+        ok: report.ok && !isEmpty,
+        encoder,
+        decoder: decoder?.name ?? null,
+        ...this.mixed,
+      };
     } finally {
       await this.temp.remove();
       if (folder && !this.options.dryRun && this.hasStored && !openJob(folder)) {
@@ -235,6 +250,7 @@ export class Extraction {
     const { skipped } = tally.sums;
     const advance = (): void =>
       options.onProgress?.({ unit: 'videos', done: tally.made, failed: skipped.length, total });
+    const seed = this.mixing && this.announceSeed(this.mixing.seed ?? drawSeed());
     const report = await reportOnce(this.output, options, async () => {
       const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
       const writers = new ArchiveWriters(settings, pool.workers, signal);
@@ -256,7 +272,13 @@ export class Extraction {
       try {
         for (const work of archives) {
           const order = { output: work.output, fsync, isForIndex: settings.index };
-          shards.push({ ...(await writers.writeSingle(gathered(work), order)), split: work.split });
+          const inOrder = (own: typeof order): ReturnType<typeof writers.writeSingle> =>
+            writers.writeSingle(gathered(work), own);
+          const written =
+            seed === undefined
+              ? inOrder(order)
+              : (await import('./mix/to-archive.js')).writeShuffled(inOrder, order, seed, temp, options);
+          shards.push({ ...(await written), split: work.split });
         }
       } finally {
         await Promise.all([pool.close(), writers.close()]);
@@ -273,15 +295,28 @@ export class Extraction {
     return { ...report, items };
   }
 
-  async toJob(
-    kind: ExtractKind,
-    work: Pick<JobSpec, 'inputs' | 'needsStdin' | 'phases'>,
-    cache?: object,
-  ): Promise<JobReport> {
-    const { output, settings, executor, tuning, tally } = this;
+  private announceSeed(seed: number): number {
+    if (this.options.seed === undefined) this.options.onNotice?.(`shuffling with --seed ${seed}`);
+    return (this.mixed.seed = seed);
+  }
+
+  async toJob(kind: ExtractKind, work: JobWork, cache?: object): Promise<JobReport> {
+    const { mixing, options, executor } = this;
+    if (!mixing) return this.runAsJob(kind, { ...work, settings: this.settings }, cache);
+    const { planMix, withMix } = await import('./mix/kind.js');
+    // Naming the seed that the job drew is no change of settings.
+    const seed = !options.overwrite && mixing.seed === openJob(this.folder!)?.plan.seed ? undefined : mixing.seed;
+    const settings = { ...this.settings, ...mixing, seed, index: options.index };
+    const phases = planMix(work.phases, tasksFor(this.folder!, executor));
+    const drawsSeed = mixing.shuffle && seed === undefined;
+    return this.runAsJob(withMix(kind), { ...work, phases, settings, drawsSeed }, cache);
+  }
+
+  private async runAsJob(kind: ExtractKind, work: Omit<JobSpec, 'output'>, cache?: object): Promise<JobReport> {
+    const { output, executor, tuning, tally } = this;
     const onFailedParts = (source: string, result: ItemResult, failures: Failure[]): void =>
       tally.addItem(source, result, false, failures);
-    // The search for shots, the index files and a folder's table are items of the job, but the report counts only those that cut.
+    // The search for shots, the index files, a folder's table and the steps of `cat` are items of the job, but the report counts only those that cut.
     const [isShare, cutting] = [executor.at === 'share', work.phases.findIndex((items) => items.some(isCut))];
     const before = work.phases.slice(0, cutting).flat().length;
     const early = this.options.dryRun ? before : 0;
@@ -299,9 +334,12 @@ export class Extraction {
         others.done++;
         others.alreadyDone += Number(isEarlier);
         if (isCut(item)) kind.finishSums?.(tally.sums, stored);
+        if (isLastStep(item)) this.mixed.shards = (stored as { shards: WrittenShard[] }).shards;
       }
     };
-    const request = { kind, folder: this.folder!, spec: { output, settings, ...work }, executor, tuning, onResult };
+    const onStart = ({ plan }: Job): unknown =>
+      this.mixing?.shuffle && this.announceSeed(this.mixing.seed ?? plan.seed!);
+    const request = { kind, folder: this.folder!, spec: { output, ...work }, executor, tuning, onStart, onResult };
     const report = await runJob(
       { ...request, cache: { onFailedParts, ...progress.cache, ...cache } },
       { ...this.options, onProgress: progress.onProgress },

@@ -2,6 +2,7 @@
 import { loadAddon } from '../image/addon.js';
 import type { Control } from '../io/control.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
+import type { WrittenShard } from '../tar/output/written.js';
 import type { VideoOutcome } from './workers/service.js';
 
 interface ClipTotals {
@@ -65,6 +66,10 @@ export interface FramesReport extends JobReport, FrameTotals {
   encoder: 'native' | 'sharp';
   /** Null for a submission, since each node chooses its own. */
   decoder: 'libav' | 'ffmpeg' | null;
+  /** Null without a shuffle. */
+  seed: number | null;
+  /** With `shuffle` or `maxSize`, the numbered shards once all are written. `items` then counts groups of videos. */
+  shards?: WrittenShard[];
 }
 
 /** Of the videos that are there now, whichever run looked at them. */

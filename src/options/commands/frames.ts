@@ -1,4 +1,5 @@
 // The options of `frames`, and those that `clips` and `bench` share with it.
+import { refuseValue } from '../checks.js';
 import {
   CLUSTER,
   DECODER,
@@ -13,11 +14,24 @@ import {
   tmpDir,
   workerCount,
 } from '../groups.js';
-import { choice, MAX_WAIT_SECONDS, negatable, positive, single, texts, toggle, whole, words } from '../kinds.js';
+import {
+  bytes,
+  choice,
+  kindOf,
+  MAX_WAIT_SECONDS,
+  negatable,
+  positive,
+  single,
+  texts,
+  toggle,
+  whole,
+  words,
+} from '../kinds.js';
 import { defineCommand, group } from '../table.js';
 
 export const DEFAULT_EVERY = 4;
 export const DEFAULT_VIDEOS_PER_SHARD = 50;
+export const DEFAULT_SHARD_BYTES = 2 ** 30;
 
 /** For pictures that are to look as they do in a player. */
 export const AS_SHOWN = {
@@ -73,12 +87,24 @@ export const TUNING = {
   fsync: JOB.fsync,
 };
 
+const everything = kindOf<'all'>({
+  ...choice('all')(''),
+  check: (value, flag) =>
+    value === 'all' ? value : refuseValue(flag, 'all (for a buffer, pipe -o - into "shardmill cat -s N")', value),
+});
+
 export const EXTRACTION = group(IN_AND_OUT, {
   ...INPUTS,
   videosPerShard: whole(1, 1e9)('For numbered shards', {
     shownDefault: `${DEFAULT_VIDEOS_PER_SHARD}`,
     isSetting: true,
   }),
+  shuffle: everything('all shuffles the samples exactly', { aliases: ['s'], isSetting: true }),
+  seed: whole(0, Number.MAX_SAFE_INTEGER)('Make the shuffle repeatable', {
+    shownDefault: 'drawn, and printed',
+    isSetting: true,
+  }),
+  maxSize: bytes(1)('The most tar bytes in a shard, such as 500M', { shownDefault: '1G with -s all', isSetting: true }),
   index: toggle('Write the wids and open_clip index files and a dataset card too', { isSetting: true }),
   extensions: words('Take these too from folders and archives, such as gif,h264; may be repeated'),
 });
@@ -108,6 +134,7 @@ export const FRAMES = defineCommand({
   },
   examples: [
     ['frames videos -o frames', 'Every 4th frame'],
+    ["frames videos -s all -o 'train-%06d.tar' --max-size 1G", 'Shuffled, into shards'],
     ['frames videos -o small --fps 1 --short-side 256', 'One small frame a second'],
   ],
 });

@@ -1,0 +1,118 @@
+// The shards of videos, called pieces here, wait on a shelf until the output is made of them. Each is then cut down to an
+// empty file, and a ledger says how to get it back from the output. A piece counts as there while that can be done.
+// Once it cannot, the empty file reads as a damaged shard: its videos are decoded again, and a gone one is refused.
+import { truncateSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { currentCall } from '../../io/call.js';
+import { ifExists } from '../../io/errors.js';
+import { fileVersion, readJson, statIfExists, writeDurably } from '../../io/fs/files.js';
+import { forgetListings } from '../../io/locations/store.js';
+import type { Claimant } from '../../job/run/results.js';
+import { besideOutput, placeOfOutput } from '../../job/store/folder.js';
+import { ResultRecords } from '../../job/store/result-records.js';
+import type { Job, Shelf } from '../../job/types.js';
+import { onShelf, type Output, shardPlace } from '../../tar/output/names.js';
+import { ShardStore } from '../../tar/output/store.js';
+
+export interface Piece {
+  shard: number;
+  /** The version in its record. */
+  version: string;
+  samples: number;
+}
+
+/** What the output was last made of, and how. */
+export interface Ledger {
+  pieces: Piece[];
+  /** Absent if the samples kept their order. */
+  seed?: number;
+  output: Output;
+  /** The numbers of the output's shards, and the version in their records. */
+  shards: number[];
+  version: string;
+}
+
+export interface OpenLedger extends Ledger {
+  versions: Map<number, string>;
+  /** Whether the output is as the ledger describes it. */
+  isWhole(): Promise<boolean>;
+}
+
+const recordsFolder = ({ folder }: Job): string => join(folder, 'shelf');
+const ledgerPath = (job: Job): string => join(recordsFolder(job), 'ledger.json');
+
+/** It is on the output's disk if that has one, since --logs-dir may name a small one. */
+export function shelfFolder(job: Job): string {
+  const { output } = job.plan;
+  const isApart = placeOfOutput(output)?.canRename && dirname(job.folder) !== dirname(output);
+  return isApart ? besideOutput(output, '.shelf', {}) : recordsFolder(job);
+}
+
+const patternOf = (job: Job): string => join(shelfFolder(job), '%06d.piece');
+
+export const pathOfPiece = (job: Job, output: Output, shard: number): string =>
+  shardPlace(onShelf(patternOf(job), output), shard).name;
+
+/** Undefined if the shard has no record, or is to be made again. */
+export function readPiece(job: Job, shard: number): Piece | undefined {
+  const { version, result } = new ResultRecords<{ samples: number }>(recordsFolder(job)).read(shard) ?? {};
+  return result && version !== undefined ? { shard, version, samples: result.samples } : undefined;
+}
+
+async function isInPlace(job: Job, { output, shards, version }: Ledger): Promise<boolean> {
+  const store = new ShardStore({ job, tuning: {}, cache: {} }, output);
+  if (await store.keeps(shards, version)) return true;
+  forgetListings(); // a bucket's listing may be older than the ledger
+  return store.keeps(shards, version);
+}
+
+const newLedgers = (): Map<string, OpenLedger | undefined> => new Map();
+
+/** A call reads each edition of the ledger once. `job` is the whole job. */
+export function openLedger(job: Job): OpenLedger | undefined {
+  const path = ledgerPath(job);
+  const stats = statIfExists(path);
+  if (!stats) return undefined;
+  const ledgers = currentCall().once(newLedgers);
+  const key = `${path} ${stats.ino} ${fileVersion(stats)}`;
+  if (ledgers.has(key)) return ledgers.get(key);
+  const ledger = readJson<Ledger>(path);
+  let looking: Promise<boolean> | undefined;
+  const opened = ledger && {
+    ...ledger,
+    versions: new Map(ledger.pieces.map(({ shard, version }) => [shard, version])),
+    isWhole: () => (looking ??= isInPlace(job, ledger)),
+  };
+  ledgers.set(key, opened);
+  return opened;
+}
+
+export function shelfOf(job: Job): Shelf {
+  return {
+    pattern: patternOf(job),
+    records: recordsFolder(job),
+    async holds(shard, version) {
+      const ledger = openLedger(job);
+      return version !== undefined && ledger?.versions.get(shard) === version && ledger.isWhole();
+    },
+  };
+}
+
+/** The paths of the ledger's pieces that still take room. */
+export function fullPieces(job: Job, { pieces, output }: Ledger): string[] {
+  return pieces.flatMap(({ shard, version }) => {
+    const path = pathOfPiece(job, output, shard);
+    return statIfExists(path)?.size && readPiece(job, shard)?.version === version ? path : [];
+  });
+}
+
+/** Call it once the output is complete. */
+export function emptyShelf(job: Job, ledger: Ledger, claimant: Claimant): void {
+  const { pieces, seed, output, shards, version } = ledger;
+  claimant.assertClaim();
+  writeDurably(ledgerPath(job), JSON.stringify({ pieces, seed, output, shards, version } satisfies Ledger));
+  for (const path of fullPieces(job, ledger)) {
+    claimant.assertClaim();
+    ifExists(() => truncateSync(path));
+  }
+}
