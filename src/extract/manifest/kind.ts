@@ -79,7 +79,7 @@ export const manifestClipsKind = withIndex<Types>({
       for (const { name } of planned[0][0].data.manifest) run.onUnchecked?.(locate(name).label);
       return planned.map((items) => items.toSorted((a, b) => Number(a.id) - Number(b.id)));
     }
-    let { output } = new ShardStore(run, planned[0][0].data.output);
+    let output = new ShardStore(run, planned[0][0].data.output).planned;
     const temp = new TempFolder(run.tuning.tmpDir ?? defaultTempParent(output));
     try {
       const { classes, cwd, labelFromFolder, splitOutput } = request;

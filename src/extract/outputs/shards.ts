@@ -35,7 +35,7 @@ export const videoShards: Parameters<typeof withIndex<Types>>[0] = {
     return versionOfGroup(now, data.isOpenEnded);
   },
   async replan([planned], request, run, temp) {
-    const { output } = new ShardStore(run, planned[0].data.output);
+    const output = new ShardStore(run, planned[0].data.output).planned;
     const isOutput = request && ownShardFilter(run.job.folder, output, request);
     const earlier = planned.flatMap(({ data }) => data.videos).map((video) => ({ ...video, isGone: undefined }));
     let classes: Classes | undefined;

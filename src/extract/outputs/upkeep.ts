@@ -65,7 +65,7 @@ export async function discardSurplus(items: readonly Planned[], run: Overwriting
   const needed = new Set(closed.flatMap(({ id, data }) => [Number(id), data.from]));
   const isSurplus = (shard: number): boolean => !needed.has(shard);
   const splits = new Set(items.map(({ id }) => splitOutputOf(output, Number(id))));
-  for (const shard of closed.length < items.length ? [] : new ResultRecords(run.job.folder).ids().filter(isSurplus))
+  for (const shard of closed.length < items.length ? [] : contents.store.recorded().filter(isSurplus))
     // Nothing writes a new index for a split that has lost all its rows.
     await contents.store.discard(shard, claimant, splits.has(splitOutputOf(output, shard)) && undefined);
   claimant.assertClaim();
