@@ -8,7 +8,13 @@ export interface ByteSource {
   /** Stops whatever is behind it. It never throws. */
   close(): Promise<void>;
   /** Set if the bytes are those of a regular file, which can be read again at any offset. */
-  file?: { path: string; size: number; seek(offset: number): void };
+  file?: {
+    path: string;
+    size: number;
+    seek(offset: number): void;
+    /** Whether the reader may write to this chunk's whole `ArrayBuffer`, which has room before the chunk. */
+    hasRoomBefore(chunk: Buffer): boolean;
+  };
 }
 
 const READ_AHEAD_BYTES = 2 << 20;

@@ -1,6 +1,7 @@
 // Compresses an output, by its name's extension. The bytes do not depend on the number of cores.
 import { promisify } from 'node:util';
-import { constants, crc32, deflateRaw } from 'node:zlib';
+import { isMainThread } from 'node:worker_threads';
+import { constants, crc32, deflateRaw, deflateRawSync } from 'node:zlib';
 import { writeTo } from './chunks.js';
 import { startFilter } from '../process/command.js';
 import { usableCores } from '../concurrency.js';
@@ -10,6 +11,7 @@ import type { ByteSink } from './sink.js';
 const GZIP_HEADER = Buffer.from('1f8b08000000000000ff', 'hex');
 const LAST_EMPTY_BLOCK = Buffer.from('0300', 'hex');
 const MAX_BLOCKS_IN_FLIGHT = 32;
+const DEFLATING = { finishFlush: constants.Z_SYNC_FLUSH, chunkSize: 1 << 18 };
 const PROGRAMS: [RegExp, string[]][] = [
   [/\.(zst|zstd|tzst)$/i, ['zstd', '-q', '-c', '-T0']],
   [/\.(xz|txz)$/i, ['xz', '-c', '-T1']],
@@ -19,7 +21,8 @@ const PROGRAMS: [RegExp, string[]][] = [
 /** Each write is deflated apart, on several cores, into one gzip member: Python's reader stops after the first. */
 function gzip(inner: ByteSink): ByteSink {
   const inFlight: Promise<Buffer>[] = [Promise.resolve(GZIP_HEADER)];
-  const limit = Math.min(usableCores(), MAX_BLOCKS_IN_FLIGHT);
+  // A worker has one core, and deflates for itself.
+  const limit = isMainThread ? Math.min(usableCores(), MAX_BLOCKS_IN_FLIGHT) : 0;
   let checksum = 0;
   let length = 0;
   const drain = async (keep: number): Promise<void> => {
@@ -30,7 +33,9 @@ function gzip(inner: ByteSink): ByteSink {
       checksum = crc32(bytes, checksum);
       length = (length + bytes.length) % 2 ** 32;
       inFlight.push(
-        promisify(deflateRaw)(Buffer.from(bytes), { finishFlush: constants.Z_SYNC_FLUSH, chunkSize: 1 << 18 }),
+        isMainThread
+          ? promisify(deflateRaw)(Buffer.from(bytes), DEFLATING)
+          : Promise.resolve(deflateRawSync(bytes, DEFLATING)),
       );
       await drain(limit);
     },

@@ -1,9 +1,13 @@
 // The shape of every output of bytes.
+import { writevSync } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { isMainThread } from 'node:worker_threads';
 
 export interface ByteSink {
   /** Only one write may be in flight. The bytes are the caller's again when it resolves. */
   write(bytes: Buffer): Promise<void>;
+  /** `write`, for pieces that need not be gathered first. A sink that wraps another's `write` must wrap this too. */
+  writev?: (pieces: Buffer[]) => Promise<void>;
   commit(): Promise<void>;
   /** Publishes nothing more. It never throws. */
   abort(): Promise<void>;
@@ -20,13 +24,25 @@ export async function writeWhole(sink: ByteSink, content: Buffer | AsyncIterable
   }
 }
 
+function piecesAfter(pieces: Buffer[], count: number): Buffer[] {
+  let first = 0;
+  while (first < pieces.length && count >= pieces[first].length) count -= pieces[first++].length;
+  return first === pieces.length ? [] : [pieces[first].subarray(count), ...pieces.slice(first + 1)];
+}
+
 /** Writes straight to `path`, which is a scratch file or a device. */
 export async function openPlainFile(path: string, flush = false): Promise<ByteSink> {
   const handle = await open(path, 'w');
+  const writev = async (pieces: Buffer[]): Promise<void> => {
+    while (pieces.length > 0) {
+      // A worker writes for itself, since all threads share libuv's few.
+      const count = isMainThread ? (await handle.writev(pieces)).bytesWritten : writevSync(handle.fd, pieces);
+      pieces = piecesAfter(pieces, count);
+    }
+  };
   return {
-    async write(bytes): Promise<void> {
-      for (let at = 0; at < bytes.length;) at += (await handle.write(bytes, at)).bytesWritten;
-    },
+    write: (bytes) => writev([bytes]),
+    writev,
     async commit(): Promise<void> {
       if (flush) await handle.sync();
       await handle.close();

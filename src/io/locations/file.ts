@@ -1,20 +1,17 @@
 // Local files and folders.
 import * as fs from 'node:fs';
-import { access, open, readdir, stat } from 'node:fs/promises';
+import { access, readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { type ByteSource, fromStream } from '../bytes/chunks.js';
+import { openRegularFile } from '../bytes/file-source.js';
 import { ifExists, ignoreMissing } from '../errors.js';
-import { concerning, inputChanged, rejectAsInput } from '../faults.js';
+import { concerning, rejectAsInput } from '../faults.js';
 import { fileVersion, flushToDisk, inheritMode, removeTree, rename, statIfExists } from '../fs/files.js';
 import { flushEntries } from '../fs/flush.js';
 import { type Accept, findFiles } from '../fs/find.js';
 import { type ByteSink, openPlainFile } from '../bytes/sink.js';
 import { ownTemporary } from '../fs/temp-folder.js';
 import { type Found, Location, type LocationInfo, type Place, type PublishSettings } from './location.js';
-
-const BLOCK_BYTES = 1 << 20;
-/** Blocks are used again, since fresh memory costs a page fault every 4 KB. */
-const spareBlocks: Buffer[] = [];
 
 const READABLE_BY_ALL = 0o444;
 
@@ -26,49 +23,6 @@ async function versionOf(path: string, stats: fs.Stats): Promise<string> {
   return isReadable ? fileVersion(stats) : `${fileVersion(stats)}!`;
 }
 
-/** One block is read while the caller works on the other. */
-async function openRegularFile(path: string, version: string | undefined): Promise<ByteSource> {
-  const handle = await open(path, 'r').catch(rejectAsInput);
-  const stats = await handle.stat();
-  if (version !== undefined && version !== fileVersion(stats)) {
-    await handle.close();
-    throw inputChanged('it has changed since the run began');
-  }
-  const blocks = [0, 1].map(() => spareBlocks.pop() ?? Buffer.allocUnsafeSlow(BLOCK_BYTES));
-  let turn = 0;
-  let position = 0;
-  let isClosed = false;
-  const start = (): { at: number; chunk: Promise<Buffer> } => {
-    const chunk = handle
-      .read(blocks[turn], 0, BLOCK_BYTES, position)
-      .then(({ buffer, bytesRead }) => buffer.subarray(0, bytesRead), rejectAsInput);
-    chunk.catch(() => undefined); // thrown when it is asked for
-    return { at: position, chunk };
-  };
-  let ahead = start();
-  return {
-    file: { path, size: stats.size, seek: (offset) => void (position = offset) },
-    async read(): Promise<Buffer | undefined> {
-      let chunk = await ahead.chunk;
-      if (ahead.at !== position) chunk = await (ahead = start()).chunk;
-      if (chunk.length === 0) {
-        if (fileVersion(await handle.stat()) !== fileVersion(stats)) throw inputChanged();
-        return undefined;
-      }
-      turn = 1 - turn;
-      position += chunk.length;
-      ahead = start();
-      return chunk;
-    },
-    async close(): Promise<void> {
-      if (isClosed) return;
-      isClosed = true;
-      await handle.close().catch(() => undefined); // waits for the read in flight
-      if (spareBlocks.length < 16) spareBlocks.push(...blocks);
-    },
-  };
-}
-
 async function createFile(name: string, flush: boolean, beforeCommit?: () => void): Promise<ByteSink> {
   const older = statIfExists(name);
   if (older && !older.isFile()) return openPlainFile(name);
@@ -78,7 +32,7 @@ async function createFile(name: string, flush: boolean, beforeCommit?: () => voi
   const file = await openPlainFile(temporary, flush);
   inheritMode(temporary, older);
   return {
-    write: (bytes) => file.write(bytes),
+    ...file,
     async commit(): Promise<void> {
       await file.commit();
       beforeCommit?.();

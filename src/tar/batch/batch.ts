@@ -111,9 +111,18 @@ export function referenceOf(bytes: Buffer, member: Member): Reference | undefine
 /** Whether a sample of this length in a batch can hold a reference. */
 const mayHoldReference = (length: number): boolean => length > REFERENCE_BYTES;
 
+/** Whether these members have neither a PAX header nor a reference, which shows without reading their names. */
+function isPlain(bytes: Buffer, start: number, end: number): boolean {
+  for (let at = start, size; at < end; at += BLOCK + padded(size)) {
+    size = readSize(bytes, at);
+    if (size > LARGE_MEMBER_BYTES || readType(bytes, at) === Type.Pax) return false;
+  }
+  return true;
+}
+
 /** A sample's length in an archive. */
 export function tarBytesOf(bytes: Buffer, start: number, end: number): number {
-  if (!mayHoldReference(end - start)) return end - start;
+  if (!mayHoldReference(end - start) || isPlain(bytes, start, end)) return end - start;
   return membersOf(bytes, start, end).reduce(
     (sum, member) => sum + member.dataAt - member.start + padded(member.size),
     0,
@@ -137,7 +146,7 @@ export function dataOf(bytes: Buffer, member: Member): Iterable<Buffer> {
 
 /** Removes the temporary files of members that are written or dropped. */
 export function release(bytes: Buffer, start: number, end: number): void {
-  if (!mayHoldReference(end - start)) return;
+  if (!mayHoldReference(end - start) || isPlain(bytes, start, end)) return;
   for (const member of membersOf(bytes, start, end)) {
     const reference = referenceOf(bytes, member);
     if (reference?.isTemporary) rmSync(reference.path, { force: true });

@@ -13,7 +13,7 @@ import {
 } from './batch.js';
 import { headerRoom, padded, writeHeader } from '../format/header.js';
 
-const BATCH_BYTES = 1 << 20;
+export const BATCH_BYTES = 1 << 20;
 const MAX_SAMPLE_BYTES = 1 << 30;
 
 /** Takes samples one at a time, and gives batches. */
@@ -146,6 +146,26 @@ export class BatchBuilder implements Collector {
       this.length = bytes.copy(this.bytes, 0, this.taken, this.length);
       this.taken = 0;
     }
+    return { bytes, ends, origins };
+  }
+
+  /**
+   * `take`, for a builder without spares that last borrowed from a buffer which it may write to. If most of the bytes lie
+   * there, the others are put before them, and the batch is valid for as long as that buffer.
+   */
+  takeInPlace(): Batch {
+    const { borrowed, ends, origins } = this;
+    const copied = this.length - this.taken;
+    const end = ends.at(-1) ?? 0;
+    const at = (borrowed?.byteOffset ?? 0) + this.borrowedFrom - copied;
+    if (!borrowed || at < 0 || end <= 2 * copied) return this.take();
+    const bytes = Buffer.from(borrowed.buffer, at, end);
+    this.bytes.copy(bytes, 0, this.taken, this.length);
+    this.borrowedFrom += end - copied;
+    this.length = this.taken = 0;
+    this.ends = [];
+    this.origins = [];
+    this.settle();
     return { bytes, ends, origins };
   }
 

@@ -117,13 +117,15 @@ export class ShardReader implements BatchSource {
       grouper = new Grouper({ shard, source: content, path: file?.path, spool, ignored, places, spares });
       scanner = new Scanner(grouper, this.settings.allowUnterminated ?? false);
       for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
-        scanner.push(chunk);
+        scanner.scan(chunk);
         const { offset, skippable } = scanner;
         if (file && !onRawBytes && skippable > MIN_SEEK_BYTES && offset + skippable <= file.size) {
           scanner.skip();
           file.seek(scanner.offset);
         }
-        if (spares ? grouper.builder.isFull : !grouper.builder.isEmpty) yield grouper.builder.take();
+        const { builder } = grouper;
+        if (spares ? !builder.isFull : builder.isEmpty) builder.settle();
+        else yield !spares && file?.hasRoomBefore(chunk) ? builder.takeInPlace() : builder.take();
       }
       scanner.finish();
       if (!grouper.builder.isEmpty) yield grouper.builder.take();

@@ -101,6 +101,12 @@ export class Scanner {
   }
 
   push(chunk: Buffer): void {
+    this.scan(chunk);
+    this.handler.settle?.();
+  }
+
+  /** `push`, for a caller that settles the handler itself before the chunk is reused. */
+  scan(chunk: Buffer): void {
     const view = new DataView(chunk.buffer, chunk.byteOffset, chunk.length);
     for (let at = 0; at < chunk.length;) {
       if (this.dataLeft > 0) at = this.readData(chunk, at);
@@ -117,7 +123,6 @@ export class Scanner {
         this.handler.settle?.();
       }
     }
-    this.handler.settle?.();
   }
 
   /** Throws unless the bytes so far were a whole archive. */

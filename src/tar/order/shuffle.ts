@@ -1,29 +1,17 @@
 import { type Batch, type Batches, startOf } from '../batch/batch.js';
-import { BatchBuilder, type Collector } from '../batch/builder.js';
+import { BATCH_BYTES, type Collector } from '../batch/builder.js';
+import { ScatteredBatch } from '../batch/scattered.js';
+import { type Slot, Slots } from '../batch/slots.js';
 import { shuffled } from './random.js';
-
-/** A copy of one sample, since the batch that held it is reused. */
-interface Slot {
-  bytes: Buffer;
-  length: number;
-  origin: number;
-}
-
-/** The most memory that freed slots keep for later samples. */
-const MAX_SPARE_BYTES = 32 << 20;
-
-/** Rounds up by at most a quarter, to one of few sizes, so that a slot's memory soon fits another sample. */
-function slotBytes(length: number): number {
-  const step = 2 ** (29 - Math.clz32(length));
-  return Math.ceil(length / step) * step;
-}
 
 /** Each sample takes the place of a random one in the buffer. Nothing comes out until the buffer is full. */
 export class ShuffleBuffer implements Collector {
-  private readonly out = new BatchBuilder();
+  private readonly memory = new Slots();
   private readonly slots: Slot[] = [];
-  private readonly spares = new Map<number, Buffer[]>();
-  private spareBytes = 0;
+  private gathering = Buffer.alloc(0);
+  private out = this.newBatch();
+  /** The batch that was taken last, which still holds its slots. */
+  private taken: ScatteredBatch | undefined;
 
   constructor(
     private readonly size: number,
@@ -31,28 +19,27 @@ export class ShuffleBuffer implements Collector {
   ) {}
 
   get isFull(): boolean {
-    return this.out.isFull;
+    return this.out.length >= BATCH_BYTES;
   }
 
   get isEmpty(): boolean {
-    return this.out.isEmpty;
+    return this.out.length === 0;
   }
 
   take(): Batch {
-    return this.out.take();
+    this.freeTaken();
+    this.taken = this.out;
+    this.out = this.newBatch();
+    return this.taken;
   }
 
   copySample(batch: Batch, sample: number): void {
-    const start = startOf(batch, sample);
-    const length = batch.ends[sample] - start;
-    let slot: Slot;
-    if (this.slots.length < this.size) this.slots.push((slot = { bytes: this.allocate(length), length, origin: 0 }));
-    else {
-      this.emit((slot = this.slots[this.draw(this.size)]));
-      if (slot.bytes.length !== slotBytes(length)) slot.bytes = this.allocate(length, slot.bytes);
-    }
-    slot.length = batch.bytes.copy(slot.bytes, 0, start, start + length);
-    slot.origin = batch.origins[sample];
+    this.freeTaken();
+    const slot = this.memory.copy(batch.bytes, startOf(batch, sample), batch.ends[sample], batch.origins[sample]);
+    if (this.slots.length < this.size) return void this.slots.push(slot);
+    const place = this.draw(this.size);
+    this.out.add(this.slots[place], this.slots[place].origin);
+    this.slots[place] = slot;
   }
 
   async *shuffle(samples: Batches): AsyncGenerator<Batch> {
@@ -69,25 +56,21 @@ export class ShuffleBuffer implements Collector {
   /** What is still in the buffer when the input ends. */
   *drain(): Generator<Batch> {
     for (const slot of shuffled(this.slots, this.draw)) {
-      this.emit(slot);
+      this.out.add(slot, slot.origin);
       if (this.isFull) yield this.take();
     }
     if (!this.isEmpty) yield this.take();
   }
 
-  private emit({ bytes, length, origin }: Slot): void {
-    this.out.append(bytes, 0, length);
-    this.out.endSample(origin);
+  private freeTaken(): void {
+    if (this.taken) for (const sample of this.taken.samples) sample.letGo();
+    this.taken = undefined;
   }
 
-  private allocate(length: number, old?: Buffer): Buffer {
-    if (old && this.spareBytes + old.length <= MAX_SPARE_BYTES) {
-      if (!this.spares.has(old.length)) this.spares.set(old.length, []);
-      this.spares.get(old.length)!.push(old);
-      this.spareBytes += old.length;
-    }
-    const spare = this.spares.get(slotBytes(length))?.pop();
-    this.spareBytes -= spare?.length ?? 0;
-    return spare ?? Buffer.allocUnsafeSlow(slotBytes(length));
+  private newBatch(): ScatteredBatch {
+    return new ScatteredBatch((length) => {
+      if (this.gathering.length < length) this.gathering = Buffer.allocUnsafeSlow(length + BATCH_BYTES);
+      return this.gathering;
+    });
   }
 }

@@ -23,7 +23,13 @@ export async function writeSingle(
     });
   const open = async (): Promise<Target> => {
     const raw = await location.create(settings.fsync);
-    const sink: ByteSink = { ...raw, write: (bytes) => naming(raw.write(bytes)), commit: () => naming(raw.commit()) };
+    const { writev } = raw;
+    const sink: ByteSink = {
+      ...raw,
+      write: (bytes) => naming(raw.write(bytes)),
+      writev: writev && ((pieces) => naming(writev(pieces))),
+      commit: () => naming(raw.commit()),
+    };
     return meteredTarget(location, sink, { md5: settings.isForIndex }, (shard) => {
       written = { name: output.label, ...shard };
     });

@@ -5,16 +5,16 @@ import {
   type Batch,
   type Batches,
   hasLongNames,
-  keyOf,
+  keyAt,
   membersOf,
   readSpan,
   referenceOf,
   release,
   shardOf,
   splitOf,
-  startOf,
   tarBytesOf,
 } from '../batch/batch.js';
+import { ScatteredBatch } from '../batch/scattered.js';
 import { BLOCK, fromBytesText, padded } from '../format/header.js';
 import { Features } from '../inspect/features.js';
 
@@ -111,10 +111,10 @@ class Archive {
   }
 
   /** Counts a sample in, and refuses one that a reader would merge with the one before. */
-  admit(batch: Batch, sample: number): void {
-    const key = keyOf(batch, sample);
+  admit(bytes: Buffer, start: number, end: number, origin: number): void {
+    const key = keyAt(bytes, start);
     if (key === this.lastKey) {
-      const labels = [this.lastOrigin, batch.origins[sample]].map((origin) => this.settings.labels?.[shardOf(origin)]);
+      const labels = [this.lastOrigin, origin].map((one) => this.settings.labels?.[shardOf(one)]);
       const sources = [...new Set(labels)];
       const from = sources[0] === undefined ? '' : ` (from ${sources.join(' and ')})`;
       throw new Error(
@@ -122,11 +122,10 @@ class Archive {
           '--rekey gives every sample a new key',
       );
     }
-    if (this.settings.isForIndex)
-      this.hasLongNames ||= hasLongNames(batch.bytes, startOf(batch, sample), batch.ends[sample]);
-    this.features?.addSamples(batch.bytes, startOf(batch, sample), batch.ends[sample]);
+    if (this.settings.isForIndex) this.hasLongNames ||= hasLongNames(bytes, start, end);
+    this.features?.addSamples(bytes, start, end);
     this.lastKey = key;
-    this.lastOrigin = batch.origins[sample];
+    this.lastOrigin = origin;
     this.samples++;
   }
 
@@ -160,9 +159,13 @@ export async function writeArchives(samples: Batches | Iterable<Batch>, settings
   let written = 0;
   try {
     for await (const batch of samples) {
-      const { bytes, ends, origins } = batch;
-      for (let sample = 0, start = 0; sample < ends.length; start = ends[sample++]) {
-        const end = ends[sample];
+      const { ends, origins } = batch;
+      const loans = batch instanceof ScatteredBatch ? batch.samples : undefined;
+      for (let sample = 0; sample < ends.length; sample++) {
+        const loan = loans?.[sample];
+        const bytes = loan ? loan.bytes : batch.bytes;
+        const start = loan || sample === 0 ? 0 : ends[sample - 1];
+        const end = loan ? bytes.length : ends[sample];
         const origin = origins[sample];
         const tarBytes = tarBytesOf(bytes, start, end);
         const split = splitter.splitOf(origin);
@@ -173,9 +176,11 @@ export async function writeArchives(samples: Batches | Iterable<Batch>, settings
           archives.set(split, new Archive(await settings.open(shard, origin), settings));
         }
         const archive = archives.get(split)!;
-        archive.admit(batch, sample);
+        const { writer } = archive;
+        archive.admit(bytes, start, end, origin);
         if (tarBytes !== end - start) await archive.writeWithReferences(bytes, start, end);
-        else if (!archive.writer.tryWrite(bytes, start, end)) await archive.writer.write(bytes, start, end);
+        else if (!(loan ? writer.tryBorrow(loan) : writer.tryWrite(bytes, start, end)))
+          await (loan ? writer.borrow(loan) : writer.write(bytes, start, end));
       }
       if (settings.isEager) await archives.get(0)?.writer.flush();
       written += ends.length;

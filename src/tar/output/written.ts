@@ -46,16 +46,19 @@ export function meteredTarget(
   const hash = wants.md5 ? createHash('md5') : undefined;
   let bytes = 0;
   let crc = 0;
-  const write = (chunk: Buffer): Promise<void> => {
-    const written = sink.write(chunk);
-    bytes += chunk.length;
-    hash?.update(chunk);
-    if (wants.crc) crc = crc32(chunk, crc);
+  const measured = (written: Promise<void>, pieces: Buffer[]): Promise<void> => {
+    for (const piece of pieces) {
+      bytes += piece.length;
+      hash?.update(piece);
+      if (wants.crc) crc = crc32(piece, crc);
+    }
     return written;
   };
+  const write: ByteSink['write'] = (chunk) => measured(sink.write(chunk), [chunk]);
+  const writev: ByteSink['writev'] = sink.writev && ((pieces) => measured(sink.writev!(pieces), pieces));
   const done: Target['done'] = (samples, next, facts) =>
     onDone({ samples, bytes, md5: hash?.digest('hex'), ...facts }, crc, next);
-  return { sink: compressFor(location, { ...sink, write }), done };
+  return { sink: compressFor(location, { ...sink, write, writev }), done };
 }
 
 export interface WriteReport extends JobReport {
