@@ -253,7 +253,7 @@ export class Extraction {
     const seed = this.mixing && this.announceSeed(this.mixing.seed ?? drawSeed());
     const report = await reportOnce(this.output, options, async () => {
       const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
-      const writers = new ArchiveWriters(settings, pool.workers, signal);
+      const writers = new ArchiveWriters(settings, pool.workers, options);
       advance();
       const onAnnotation = watchMetaTypes(options);
       async function* extracted({ groups }: ArchiveWork): AsyncGenerator<Extracted> {

@@ -38,7 +38,7 @@ export async function startShardRunner<T extends AnyTypes>(
   const { settings, itemCount } = run.job.plan;
   const pool = await startFramesPool(settings, run.tuning, itemCount * settings.videosPerShard!, run);
   const onAnnotation = watchMetaTypes(run);
-  const writers = new ArchiveWriters(settings, pool.workers, run.signal);
+  const writers = new ArchiveWriters(settings, pool.workers, run);
   // One thread writes a shard, so many workers need several shards under way, however large those are.
   const extracting = pLimit(Math.max(Math.ceil(pool.inFlight / settings.videosPerShard!) + 1, writers.threads));
   return {

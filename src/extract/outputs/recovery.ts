@@ -1,8 +1,10 @@
 // Takes videos' images back out of an old shard, as if they had just been extracted. They are laid out anew from there,
 // so captions, labels and keys are always those of this run.
 import { appendFileSync } from 'node:fs';
+import type { Size } from '../../image/geometry.js';
+import { yieldToEventLoop } from '../../io/concurrency.js';
 import { faultOf } from '../../io/faults.js';
-import type { TempFolder } from '../../io/fs/temp-folder.js';
+import { TempFolder } from '../../io/fs/temp-folder.js';
 import { groupBy } from '../../io/lists.js';
 import { spoolInto } from '../../tar/batch/batch.js';
 import { ShardReader } from '../../tar/batch/reader.js';
@@ -34,19 +36,31 @@ interface Facts {
 
 const META = ',"meta":';
 
-/** What an old shard has of one video. */
-export class Recovered {
+/** What an old shard has of one video, as plain data. */
+export interface Taken {
+  /** Its spool. */
+  scratch: string;
   /** By frame, in the order of the spool. A sound among the images holds its place with a negative number. */
-  private readonly timestamps = new Map<number, number>();
-  private readonly sizes: number[] = [];
-  private readonly clips: PlannedClip[] = [];
-  private size = { width: 0, height: 0 };
-  private annotation: Annotation = {};
-  private isSilent: true | undefined;
+  timestamps: Map<number, number>;
+  sizes: number[];
+  clips: PlannedClip[];
+  size: Size;
+  annotation: Annotation;
+  isSilent?: true;
+}
 
+/** The videos to take out of a shard. Their spools go into `folder`, which the caller removes. */
+export interface RecoveryOrder {
+  name: string;
+  label: string;
+  wanted: readonly Held[];
+  folder: string;
+}
+
+export class Recovered {
   constructor(
     private readonly held: Held,
-    private readonly scratch: string,
+    readonly taken: Taken,
     private readonly settings: ExtractSettings,
   ) {}
 
@@ -56,7 +70,7 @@ export class Recovered {
     const files: Buffer[] = [];
     const spool = (bytes: Buffer): number => {
       files.push(bytes);
-      return this.sizes.push(bytes.length) - 1;
+      return this.taken.sizes.push(bytes.length) - 1;
     };
     const made =
       typeof facts.frames === 'number'
@@ -65,23 +79,24 @@ export class Recovered {
     const product = productOf(this.settings);
     if (product.kind === 'clips') {
       const sound = product.soundField && fields[product.soundField.format];
-      if ((product.soundField ?? product.encoding?.sound) && !facts.has_sound) this.isSilent = true;
+      if ((product.soundField ?? product.encoding?.sound) && !facts.has_sound) this.taken.isSilent = true;
       const soundEntry = sound && spool(sound);
-      if (soundEntry !== undefined) this.timestamps.set(-1 - soundEntry, 0);
-      this.clips.push({ range, window, start, end, ...made, soundEntry });
+      if (soundEntry !== undefined) this.taken.timestamps.set(-1 - soundEntry, 0);
+      this.taken.clips.push({ range, window, start, end, ...made, soundEntry });
     }
-    for (const bytes of files) appendFileSync(this.scratch, bytes);
-    if (this.size.width > 0) return;
-    this.size = { width, height };
+    for (const bytes of files) appendFileSync(this.taken.scratch, bytes);
+    if (this.taken.size.width > 0) return;
+    this.taken.size = { width, height };
     // The text is taken as it is, since parsing would change large numbers.
     const json = fields.json.toString();
     const meta = json.includes(META) ? json.slice(json.indexOf(META) + META.length, -1) : undefined;
-    this.annotation = { caption: fields.txt?.toString(), label: fields.cls?.toString(), meta };
+    this.taken.annotation = { caption: fields.txt?.toString(), label: fields.cls?.toString(), meta };
   }
 
   /** Undefined if something that is asked of the video is not here, and the video can still give it. */
   asExtracted(video: Video, isGone: boolean): Extracted | undefined {
-    const { held, scratch, sizes, timestamps } = this;
+    const { held } = this;
+    const { scratch, sizes, timestamps } = this.taken;
     const isClips = productOf(this.settings).kind === 'clips';
     const clips = isClips ? this.clipsFor(video) : undefined;
     const isWhole = (sizes.length > 0 || held.isEmpty) && !clips?.includes(undefined);
@@ -89,7 +104,7 @@ export class Recovered {
     appendFileSync(scratch, '');
     const problem = 'its video is gone, and this clip was not made before';
     const outcome = {
-      ...this.size,
+      ...this.taken.size,
       frames: [...timestamps.keys()],
       timestamps: [...timestamps.values()],
       sizes,
@@ -98,12 +113,12 @@ export class Recovered {
       decodedFrames: 0,
       warnings: [],
       damage: held.damage,
-      isSilent: this.isSilent,
+      isSilent: this.taken.isSilent,
       clips: clips?.flatMap((own, range) => own ?? { range, start: 0, end: 0, frames: [], problem }),
     };
     // An empty caption that the video had only for the others' sake is given anew, if they still have theirs.
-    const caption = video.sidecars?.txt ? this.annotation.caption : this.annotation.caption || undefined;
-    const annotation = isGone ? { ...this.annotation, caption, ...video.folderClass } : undefined;
+    const caption = video.sidecars?.txt ? this.taken.annotation.caption : this.taken.annotation.caption || undefined;
+    const annotation = isGone ? { ...this.taken.annotation, caption, ...video.folderClass } : undefined;
     return { video, spool: [scratch], leftovers: [], outcome, annotation, copied: held };
   }
 
@@ -117,8 +132,8 @@ export class Recovered {
     const frames = (facts.frames as number[] | undefined) ?? [facts.frame!];
     const digits = Math.max(3, String(count! - 1).length);
     for (const [place, frame] of frames.entries()) {
-      if (this.timestamps.has(frame)) continue;
-      this.timestamps.set(frame, timestamps[place]);
+      if (this.taken.timestamps.has(frame)) continue;
+      this.taken.timestamps.set(frame, timestamps[place]);
       spool(fields[facts.frames ? `${String(place).padStart(digits, '0')}.${format}` : format]);
     }
     return { frames };
@@ -140,7 +155,7 @@ export class Recovered {
     const { oddClips, clips: listed } = this.held;
     const nameOf = ({ range, window }: Omit<PlannedClip, 'frames'>): string => `${range} ${window}`;
     const all = new Map<string, PlannedClip>(oddClips?.map((clip) => [nameOf(clip), { ...clip, frames: [] }]));
-    for (const clip of this.clips) {
+    for (const clip of this.taken.clips) {
       const { frames } = clip;
       const isPadded = oddClips ? all.get(nameOf(clip))?.isPadded : frames.at(-1) === frames.at(-2) || undefined;
       all.set(nameOf(clip), { ...clip, isPadded });
@@ -158,22 +173,27 @@ export class Recovered {
   }
 }
 
-/** Reads the shard once. Gives nothing if it is damaged, or is not what `wanted` describes. */
+/** Reads the shard once. Gives what it has of each wanted video, or nothing if it is damaged, or is not what `wanted` describes. */
 export async function recover(
-  { name, label }: { name: string; label: string },
-  wanted: readonly Held[],
-  { settings, temp, signal }: { settings: ExtractSettings; temp: TempFolder; signal?: AbortSignal },
-): Promise<Map<Held, Recovered>> {
-  const videos = new Map(wanted.map((held) => [held, new Recovered(held, temp.newFile(), settings)]));
+  { name, label, wanted, folder }: RecoveryOrder,
+  settings: ExtractSettings,
+  signal: AbortSignal | undefined,
+): Promise<Taken[]> {
+  const temp = new TempFolder(folder);
+  const videos = wanted.map((held) => {
+    const nothing = { timestamps: new Map(), sizes: [], clips: [], size: { width: 0, height: 0 }, annotation: {} };
+    return new Recovered(held, { scratch: temp.newFile(), ...nothing }, settings);
+  });
   /** By a listed clip's key, or else by the video's name. */
   const owners = new Map<string, [Recovered, range: number]>();
-  for (const [{ identity, clips }, video] of videos)
-    for (const [range, [key]] of (clips ?? [[identity]]).entries()) owners.set(key, [video, range]);
+  for (const [place, { identity, clips }] of wanted.entries())
+    for (const [range, [key]] of (clips ?? [[identity]]).entries()) owners.set(key, [videos[place], range]);
   const isListed = wanted[0].clips !== undefined;
   const hasWindows = 'clipSeconds' in settings && settings.clipSeconds !== undefined;
   const reader = new ShardReader({ name, label, index: 0 }, { signal, spool: spoolInto(temp) });
   try {
-    for await (const batch of reader)
+    for await (const batch of reader) {
+      await yieldToEventLoop(signal);
       for (const index of batch.ends.keys()) {
         const sample = sampleAt(batch, index);
         const facts = JSON.parse(sample.fields.json.toString()) as Facts;
@@ -181,14 +201,15 @@ export async function recover(
         const [video, range] = owners.get(isListed ? key : facts.video) ?? [];
         video?.add(sample, facts, range!, hasWindows ? Number(window) : undefined);
       }
+    }
   } catch (error) {
     signal?.throwIfAborted();
     const { blame, isTransient } = faultOf(error);
     const isForeign = error instanceof TypeError || error instanceof SyntaxError;
     if (!isForeign && (blame !== 'input' || isTransient)) throw error;
-    videos.clear();
+    return [];
   } finally {
     await reader.close();
   }
-  return videos;
+  return videos.map(({ taken }) => taken);
 }

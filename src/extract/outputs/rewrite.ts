@@ -12,7 +12,7 @@ import { type Held, heldOf, type OldShard, ShardContents, versionLetters } from 
 import { refuseUncopyable, type ShardData } from './earlier.js';
 import { type ShardWork, storeShard } from './one-shard.js';
 import { divideClips, joinParts } from './partial-copy.js';
-import { recover } from './recovery.js';
+import { Recovered } from './recovery.js';
 import { type Extracted, extractInOrder, type Gathering } from './samples.js';
 
 /** A manifest's link that has no version is taken to be unchanged, since there may be millions. */
@@ -52,21 +52,23 @@ async function copyFrom(
   const wanted = looks.filter(({ video, held, isLost }) => isLost || isSameVideo(video, held));
   const { name, label } = old;
   const helds = wanted.map(({ held }) => held);
-  const reading = { ...work, signal: work.run.signal };
-  const recovered =
-    name === undefined || helds.length === 0 ? undefined : await recover({ name, label }, helds, reading);
+  const taken =
+    name === undefined || helds.length === 0
+      ? []
+      : await work.writers.recover({ name, label, wanted: helds, folder: work.temp.newFile() });
+  const recovered = new Map(taken.map((own, i) => [helds[i], new Recovered(helds[i], own, work.settings)]));
   const lost: string[] = [];
   for (const { video, held } of looks) if (!held.isEmpty) known.add(video);
   for (const { video, held, isLost } of wanted) {
     if (!isLost && !isUnchanged(video, held)) {
       const [some, rest] = divideClips(video, held);
-      const part = some.clips!.length > 0 ? recovered?.get(held)?.asExtracted(some, false) : undefined;
+      const part = some.clips!.length > 0 ? recovered.get(held)?.asExtracted(some, false) : undefined;
       if (part) parts.set(video, [part, rest]);
       continue;
     }
-    const copy = recovered?.get(held)?.asExtracted(video, isLost);
+    const copy = recovered.get(held)?.asExtracted(video, isLost);
     if (copy) copies.set(video, copy);
-    else if (isLost && !held.isEmpty && !recovered?.has(held)) lost.push(video.source);
+    else if (isLost && !held.isEmpty && !recovered.has(held)) lost.push(video.source);
   }
   if (lost.length > 0) throw refuseUncopyable(lost, old);
 }

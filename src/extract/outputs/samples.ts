@@ -5,12 +5,11 @@ import { badInput, concerning, faultOf } from '../../io/faults.js';
 import { explainFull, type TempFolder } from '../../io/fs/temp-folder.js';
 import { groupBy, sumOf } from '../../io/lists.js';
 import { assertUnchanged } from '../../job/run/task.js';
-import type { Batch } from '../../tar/batch/batch.js';
 import { countRepeats, type PlannedClip } from '../../video/select/clips.js';
 import type { Held } from './contents.js';
 import { bytesOfClips, type Spooled } from './layout.js';
 import { describeClash, TakenNames } from '../sources/naming.js';
-import { type Gathered, layOutHere } from '../workers/archive-writers.js';
+import type { Gathered } from '../workers/archive-writers.js';
 import type { FramesPool } from '../workers/pool.js';
 import type { Tally, Written } from '../report.js';
 import type { VideoOutcome } from '../workers/service.js';
@@ -177,6 +176,3 @@ export async function* gather(videos: AsyncIterable<Extracted>, run: Gathering):
     run.onCounted?.({ from: extracted, result });
   }
 }
-
-export const samplesOf = (videos: AsyncIterable<Extracted>, run: Gathering): AsyncGenerator<Batch> =>
-  layOutHere(gather(videos, run), run.settings);

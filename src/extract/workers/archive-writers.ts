@@ -1,13 +1,18 @@
 // Has threads lay out and write archives of frames or clips. The main thread only tells them where each video's spool is.
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
+import type { Control } from '../../io/control.js';
+import { attempt } from '../../io/errors.js';
+import { ignoreInputFault } from '../../io/faults.js';
 import { statIfExists } from '../../io/fs/files.js';
 import { locate } from '../../io/locations/index.js';
 import { WorkerPool } from '../../io/pool/pool.js';
 import type { Batch } from '../../tar/batch/batch.js';
 import { buildShards, type BuiltShard, type ShardOrder } from '../../tar/output/build.js';
+import type { Output } from '../../tar/output/names.js';
 import { writeSingle } from '../../tar/output/single.js';
 import type { MeasuredShard } from '../../tar/output/written.js';
 import { layOut, type LayoutSettings, type Spooled } from '../outputs/layout.js';
+import { recover, type RecoveryOrder, type Taken } from '../outputs/recovery.js';
 import { type ExtractSettings, productOf } from '../settings.js';
 import type { ArchiveService, Load, SingleOrder } from './archive-service.js';
 import { removeSpools } from './spool.js';
@@ -40,7 +45,7 @@ const layoutOf = (settings: ExtractSettings): LayoutSettings => ({
   hasMeta: productOf(settings).takesSidecars,
 });
 
-export function layOutHere(videos: Videos, settings: ExtractSettings): AsyncGenerator<Batch> {
+function layOutHere(videos: Videos, settings: ExtractSettings): AsyncGenerator<Batch> {
   async function* spooled(): AsyncGenerator<Spooled> {
     for await (const video of videos) yield video.spooled;
   }
@@ -54,20 +59,22 @@ export class ArchiveWriters {
   private readonly pool: WorkerPool<ArchiveService>;
   /** The size of all archives so far. Until they would fill a load, a thread would cost more than it saves. */
   private bytes = 0;
+  private readonly signal: AbortSignal | undefined;
 
   constructor(
     private readonly settings: ExtractSettings,
     workers: number,
-    private readonly signal: AbortSignal | undefined,
+    private readonly control: Control,
   ) {
+    this.signal = control.signal;
     this.threads = workers > FEW_WORKERS ? Math.min(MAX_THREADS, Math.ceil(workers / WORKERS_PER_THREAD)) : 0;
     const size = { most: this.threads, atOnce: 1, callsPerWorker: ARCHIVES_PER_THREAD };
-    this.pool = new WorkerPool(ENTRY, { ...size, settings: layoutOf(settings), signal });
+    this.pool = new WorkerPool(ENTRY, { ...size, settings: layoutOf(settings), signal: this.signal });
   }
 
   buildShards(videos: Videos, order: ShardOrder): Promise<BuiltShard[]> {
     const here: Writing<BuiltShard[]>['here'] = (samples) => buildShards(samples, order, { signal: this.signal });
-    return this.write(videos, {
+    return this.write(videos, order.output, {
       here,
       there: (port) => this.pool.callTransferring([port], 'buildShards', port, order),
     });
@@ -80,18 +87,28 @@ export class ArchiveWriters {
       writeSingle(samples, order.output, { ...order, signal: this.signal, isEager: !location.isPlace() });
     if (location.path === undefined || statIfExists(location.path)?.isFile() === false)
       return here(layOutHere(videos, this.settings));
-    return this.write(videos, {
+    return this.write(videos, order.output, {
       here,
       there: (port) => this.pool.callTransferring([port], 'writeSingle', port, order),
     });
+  }
+
+  async recover(order: RecoveryOrder): Promise<Taken[]> {
+    if (this.threads > 0) this.bytes += (await locate(order.name).info().catch(ignoreInputFault))?.size ?? 0;
+    if (this.bytes < LOAD_BYTES) return recover(order, this.settings, this.signal);
+    const { port1, port2 } = new MessageChannel();
+    // The caller's function may throw, which must not end its process.
+    port1.on('message', (words: string) => attempt(() => this.control.onNotice?.(words)));
+    return this.pool.callTransferring([port2], 'recover', port2, order).finally(() => port1.close());
   }
 
   close(): Promise<void> {
     return this.pool.close();
   }
 
-  private async write<Made>(videos: Videos, { here, there }: Writing<Made>): Promise<Made> {
-    if (this.threads === 0) return here(layOutHere(videos, this.settings));
+  private async write<Made>(videos: Videos, output: Output, { here, there }: Writing<Made>): Promise<Made> {
+    // A thread would deflate on one core, and the main thread hands that to all.
+    if (this.threads === 0 || /\.t?gz$/i.test(output.name)) return here(layOutHere(videos, this.settings));
     let load = emptyLoad();
     let loadBytes = 0;
     let feed: Feed<Made> | undefined;
