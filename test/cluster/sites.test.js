@@ -1,8 +1,10 @@
 // Sites and faults that a real Slurm will not play on demand, with stand-ins for its programs.
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import { describeFailures } from '../../dist/src/cli/failures.js';
+import { doctor } from '../../dist/src/index.js';
 import { inCall } from '../../dist/src/io/call.js';
 import { quotaCores } from '../../dist/src/io/process/cgroup.js';
 import { requeue } from '../../dist/src/job/slurm/client.js';
@@ -99,6 +101,20 @@ longTest('the warning fits the time limit, wherever that comes from', async () =
     const { stdout } = await site.submit(0, env, `${flags} --dry-run`);
     assert.equal(/USR2@(\d+)/.exec(stdout)[1], String(seconds), flags);
   }
+});
+
+test('--cores holds for its own call alone, may exceed the machine, and is asked of Slurm', async () => {
+  const found = await Promise.all([doctor({ cores: 1000 }), doctor({ cores: 1 }), doctor()]);
+  assert.deepEqual(
+    found.map(({ cores }) => cores),
+    [1000, 1, Math.min(availableParallelism(), quotaCores(), Number(process.env.SLURM_CPUS_PER_TASK ?? 1000))],
+  );
+  await assert.rejects(doctor({ cores: 0 }), /--cores must be a whole number from 1/);
+  assert.equal(checkResources({ cores: 5, cpusPerTask: 3 }).cpusPerTask, 3);
+  const site = newSite();
+  await site.submit(0, {}, '--partition p --cores 5');
+  assert.match(site.read('o.job/submissions/00001.sh'), /--cpus-per-task=5\n/);
+  assert.equal(JSON.parse(site.read('o.job/submissions/00001.json')).tuning.cores, 5);
 });
 
 test('--sbatch-arg cannot set the array in any spelling', () => {
