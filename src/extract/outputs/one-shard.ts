@@ -40,7 +40,7 @@ export async function startShardRunner<T extends AnyTypes>(
   const onAnnotation = watchMetaTypes(run);
   const writers = new ArchiveWriters(settings, pool.workers, run);
   // One thread writes a shard, so many workers need several shards under way, however large those are.
-  const extracting = pLimit(Math.max(Math.ceil(pool.inFlight / settings.videosPerShard!) + 1, writers.threads));
+  const extracting = pLimit(Math.max(Math.ceil(pool.inFlight / settings.videosPerShard!), writers.threads) + 1);
   return {
     concurrency: extracting.concurrency + SHARDS_PUBLISHING,
     async run(item, workspace) {

@@ -23,8 +23,8 @@ const LOAD_BYTES = 16 << 20;
 const LOAD_VIDEOS = 16;
 /** The main thread keeps up with this many workers. */
 const FEW_WORKERS = 2;
-/** A thread keeps up with more, even if it hashes small images that are quickly made. */
-const WORKERS_PER_THREAD = 6;
+/** A thread needs a twentieth of the workers' time for small images, and twice that if it hashes them for an index. */
+const WORKERS_PER_THREAD = { plain: 12, indexed: 6 };
 const MAX_THREADS = 16;
 /** More than there can be archives under way. One that had to wait could hold up the videos of those before it. */
 const ARCHIVES_PER_THREAD = 10_000;
@@ -54,29 +54,29 @@ function layOutHere(videos: Videos, settings: ExtractSettings): AsyncGenerator<B
 
 /** The caller must close it. */
 export class ArchiveWriters {
-  /** How many threads there may be. They start when they are needed. */
+  /** How many threads keep up with the workers. They start when they are needed. */
   readonly threads: number;
-  private readonly pool: WorkerPool<ArchiveService>;
+  /** Each thread is a pool of its own, since one pool would fill its first thread before it started another. */
+  private readonly started: { pool: WorkerPool<ArchiveService>; archives: number }[] = [];
   /** The size of all archives so far. Until they would fill a load, a thread would cost more than it saves. */
   private bytes = 0;
   private readonly signal: AbortSignal | undefined;
 
   constructor(
     private readonly settings: ExtractSettings,
-    workers: number,
+    private readonly workers: number,
     private readonly control: Control,
   ) {
     this.signal = control.signal;
-    this.threads = workers > FEW_WORKERS ? Math.min(MAX_THREADS, Math.ceil(workers / WORKERS_PER_THREAD)) : 0;
-    const size = { most: this.threads, atOnce: 1, callsPerWorker: ARCHIVES_PER_THREAD };
-    this.pool = new WorkerPool(ENTRY, { ...size, settings: layoutOf(settings), signal: this.signal });
+    const needed = Math.ceil(workers / WORKERS_PER_THREAD[settings.index ? 'indexed' : 'plain']);
+    this.threads = workers > FEW_WORKERS ? Math.min(MAX_THREADS, needed) : 0;
   }
 
   buildShards(videos: Videos, order: ShardOrder): Promise<BuiltShard[]> {
     const here: Writing<BuiltShard[]>['here'] = (samples) => buildShards(samples, order, { signal: this.signal });
     return this.write(videos, order.output, {
       here,
-      there: (port) => this.pool.callTransferring([port], 'buildShards', port, order),
+      there: (port) => this.onThread((pool) => pool.callTransferring([port], 'buildShards', port, order)),
     });
   }
 
@@ -89,7 +89,7 @@ export class ArchiveWriters {
       return here(layOutHere(videos, this.settings));
     return this.write(videos, order.output, {
       here,
-      there: (port) => this.pool.callTransferring([port], 'writeSingle', port, order),
+      there: (port) => this.onThread((pool) => pool.callTransferring([port], 'writeSingle', port, order)),
     });
   }
 
@@ -99,11 +99,25 @@ export class ArchiveWriters {
     const { port1, port2 } = new MessageChannel();
     // The caller's function may throw, which must not end its process.
     port1.on('message', (words: string) => attempt(() => this.control.onNotice?.(words)));
-    return this.pool.callTransferring([port2], 'recover', port2, order).finally(() => port1.close());
+    // It is work that no worker does, so it may have their cores.
+    return this.onThread((pool) => pool.callTransferring([port2], 'recover', port2, order), this.workers).finally(() =>
+      port1.close(),
+    );
   }
 
-  close(): Promise<void> {
-    return this.pool.close();
+  async close(): Promise<void> {
+    await Promise.all(this.started.map(({ pool }) => pool.close()));
+  }
+
+  private async onThread<T>(call: (pool: WorkerPool<ArchiveService>) => Promise<T>, most = this.threads): Promise<T> {
+    const { started, settings, signal } = this;
+    if (started.length < most && started.every(({ archives }) => archives > 0)) {
+      const options = { most: 1, callsPerWorker: ARCHIVES_PER_THREAD, settings: layoutOf(settings), signal };
+      started.push({ pool: new WorkerPool(ENTRY, options), archives: 0 });
+    }
+    const thread = started.reduce((best, other) => (other.archives < best.archives ? other : best));
+    thread.archives++;
+    return call(thread.pool).finally(() => thread.archives--);
   }
 
   private async write<Made>(videos: Videos, output: Output, { here, there }: Writing<Made>): Promise<Made> {
