@@ -1,6 +1,6 @@
 // What a thread of archive-writers.ts does: it lays videos out as samples, and writes those to an archive.
 // For a rerun, it first takes them out of the old one.
-import { on } from 'node:events';
+import { on, setMaxListeners } from 'node:events';
 import type { MessagePort } from 'node:worker_threads';
 import { inCall } from '../../io/call.js';
 import { yieldToEventLoop } from '../../io/concurrency.js';
@@ -48,6 +48,7 @@ async function* videosFrom(port: MessagePort, signal: AbortSignal): AsyncGenerat
 }
 
 export function startArchiveService(settings: LayoutSettings, { signal }: WorkerContext): ArchiveService {
+  setMaxListeners(0, signal); // every archive listens
   const samplesFrom = (port: MessagePort): ReturnType<typeof layOut> => layOut(videosFrom(port, signal), settings);
   return {
     buildShards: (port, order) => buildShards(samplesFrom(port), order, { signal }),
