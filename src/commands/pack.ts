@@ -5,7 +5,8 @@ import { isInside } from '../io/names.js';
 import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { PACK } from '../options/commands/pack.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
-import { countFolder, packer, packKind } from '../tar/folder.js';
+import { packer, packKind } from '../tar/folder.js';
+import { hasSamples } from '../tar/folder-files.js';
 import { type Ignored, noneIgnored } from '../tar/batch/grouper.js';
 import { checkDelivery } from '../tar/output/options.js';
 import { deliverStream } from '../tar/output/stream-kind.js';
@@ -31,7 +32,7 @@ async function packFolder(given: PackOptions): Promise<PackReport> {
   if (!ifExists(() => statSync(input).isDirectory())) throw new RefusedError(`${options.input} is not a folder`);
   if (isInside(delivery.output.name, input))
     throw new RefusedError(`the output is inside ${options.input}, and would be packed too`);
-  if (countFolder(input, 1) === 0)
+  if (!hasSamples(input))
     throw new RefusedError(`${options.input} has no file with an extension, so there is no sample`);
   const checkEarlier = (folder: string): Promise<void> => refuseIfPackedAreGone(folder, input, options);
   const job = { kind: packKind, source: input, checkEarlier };

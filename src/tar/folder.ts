@@ -1,95 +1,150 @@
-// The files of a folder as samples.
-import { type Stats, statSync } from 'node:fs';
-import { join } from 'node:path';
-import { compareText, Folder } from '../io/fs/folders.js';
-import type { Batch } from './batch/batch.js';
-import { BatchBuilder } from './batch/builder.js';
+// Packs a folder. For numbered shards this thread lists the names and says where each shard ends, and any thread may
+// build one.
+import { Readable } from 'node:stream';
+import { mapAhead, yieldToEventLoop } from '../io/concurrency.js';
+import { Folder } from '../io/fs/folders.js';
+import { sumOf } from '../io/lists.js';
+import type { Item, JobKind, Run, Workspace } from '../job/types.js';
 import { type Ignored, noneIgnored } from './batch/grouper.js';
-import { toBytesText } from './format/header.js';
-import { belongsToSample, keyLength } from './format/names.js';
-import type { Producer } from './output/deliver.js';
+import { readFiles, walk } from './folder-files.js';
+import { type MeasuredPart, measurePart, packPart, type Part } from './folder-parts.js';
+import { isCompressedName } from './inspect/readers.js';
+import type { BuiltShard } from './output/build.js';
+import { countSamples, type Delivered, type Producer } from './output/deliver.js';
+import { limitsOf } from './output/options.js';
+import { ShardStore } from './output/store.js';
 import { streamKind, type StreamTypes } from './output/stream-kind.js';
-import { listing, refuseIfPackedAreGone } from './packed-files.js';
+import { type Limits, Splitter } from './output/writer.js';
+import { dropList, keepList, refuseIfPackedAreGone, writeList } from './packed-files.js';
+import { type Crew, crewOf } from './threads/crew.js';
 
-interface FolderFile {
-  path: string;
-  name: string;
-  key: string;
-  size: number;
-}
+type PackTypes = StreamTypes<string, Ignored>;
 
-/** Node lists a name that is not UTF-8 under another spelling, by which it cannot be found. */
-function statListed(path: string): Stats {
-  const stats = statSync(path, { throwIfNoEntry: false });
-  if (!stats) throw new Error(`${path} has just been removed, or its name is not UTF-8; rename it`);
-  return stats;
-}
+/** What is packed in the time that a thread takes to start and warm up. */
+const BYTES_PER_THREAD = 128 << 20;
+/** Opening a sample's files takes as long as packing this much. */
+const BYTES_PER_SAMPLE = 32 << 10;
+const COMPRESSED_WEIGHT = 16;
 
-/** A key includes its folder, so sorting one folder at a time is enough to hold each sample together. */
-function* walk(folder: Folder, ignored: Ignored): Generator<FolderFile> {
-  const files: FolderFile[] = [];
-  const folders: string[] = [];
-  for (const { name: entry, type } of folder.sortedEntries()) {
-    const path = join(folder.path, entry);
-    const name = toBytesText(folder.prefix + entry);
-    if (entry.startsWith('.')) ignored.dotFiles++;
-    else if (type === 'dead link') throw new Error(`${path} is a link to nothing`);
-    else if (type === 'folder' && statListed(path)) folders.push(entry);
-    else if (type !== 'file' || !belongsToSample(name)) ignored.other++;
-    else files.push({ path, name, key: name.slice(0, keyLength(name)), size: statListed(path).size });
-  }
-  yield* files.sort((a, b) => compareText(a.key, b.key) || compareText(a.name, b.name));
-  for (const child of folders.map((name) => folder.enter(name))) if (child) yield* walk(child, ignored);
-}
+type PlannedShard = Part & { samples: number; tarBytes: number };
 
-async function* readFiles(files: Iterable<FolderFile>): AsyncGenerator<Batch> {
-  const builder = new BatchBuilder();
-  const fields = new Set<string>();
-  let key: string | undefined;
-  let samples = 0;
-  for (const file of files) {
-    if (key !== undefined && key !== file.key) {
-      builder.endSample(samples++);
-      fields.clear();
-      if (builder.isFull) yield builder.take();
-    }
-    key = file.key;
-    const field = file.name.slice(key.length).toLowerCase();
-    if (fields.has(field))
-      throw new Error(`${file.path} and another file differ only in case, which readers ignore; rename one`);
-    fields.add(field);
-    builder.addHeader(file.name, file.size);
-    builder.addSpan({ path: file.path, offset: 0, size: file.size });
-  }
-  if (key !== undefined) builder.endSample(samples);
-  if (!builder.isEmpty) yield builder.take();
-}
-
-/** The number of samples, up to `limit`. No file is read. */
-export function countFolder(folder: string, limit = Infinity): number {
-  let count = 0;
-  let last = '';
-  for (const { key } of walk(new Folder(folder), noneIgnored())) {
-    if (key !== last && ++count === limit) break;
-    last = key;
-  }
-  return count;
-}
-
-export function packer(folder: string, jobFolder?: string): Producer<Ignored> {
-  return (_, needsTotal) => {
+/** For one archive. */
+export const packer =
+  (folder: string): Producer<Ignored> =>
+  () => {
     const totals = noneIgnored();
-    const files = walk(new Folder(folder), totals);
-    const samples = readFiles(jobFolder === undefined ? files : listing(files, jobFolder));
-    return { samples, totals, total: needsTotal ? countFolder(folder) : undefined };
+    return { samples: readFiles(folder, walk(new Folder(folder), totals)), totals };
   };
+
+/** `first` is the first part's measures. With `lanes` above 1, the others are measured on threads. */
+async function planShards(
+  parts: readonly Part[],
+  first: MeasuredPart,
+  limits: Limits,
+  { crew, lanes, signal }: { crew: Crew; lanes: number; signal?: AbortSignal },
+): Promise<PlannedShard[]> {
+  const needsSizes = limits.maxSize !== undefined;
+  const measure = async (part: Part): Promise<MeasuredPart> => {
+    if (part === parts[0]) return first;
+    if (lanes > 1) return crew.onThread('measurePart', { ...part, needsSizes });
+    await yieldToEventLoop(signal);
+    return measurePart({ ...part, needsSizes });
+  };
+  const [{ folder, names: list }] = parts;
+  const splitter = new Splitter(limits);
+  const shards: PlannedShard[] = [];
+  let offset = 0;
+  for await (const { ends, tarBytes } of mapAhead<Part, MeasuredPart>(
+    Readable.from(parts),
+    lanes,
+    measure,
+    () => undefined,
+  ))
+    for (let sample = 0; sample < ends.length; offset = ends[sample++]) {
+      if (splitter.shardStartedBy(tarBytes[sample], 0) !== undefined)
+        shards.push({ folder, names: { ...list, offset }, samples: 0, tarBytes: 0 });
+      const shard = shards[shards.length - 1];
+      shard.names.size = ends[sample] - shard.names.offset;
+      shard.samples++;
+      shard.tarBytes += tarBytes[sample];
+    }
+  return shards;
 }
 
-export const packKind = streamKind<StreamTypes<string, Ignored>>({
-  name: 'pack',
-  producerOf: (folder, { job }) => packer(folder, job.folder),
-  async replan(planned, _, run) {
-    await refuseIfPackedAreGone(run.job.folder, planned[0][0].data.source, run);
-    return planned;
-  },
-});
+async function packShards(
+  { data: { source: folder, output } }: Item<PackTypes['data']>,
+  workspace: Workspace,
+  run: Run<PackTypes>,
+): Promise<Delivered<Ignored>> {
+  const { job, signal } = run;
+  const { index, maxSize } = job.plan.settings;
+  const store = new ShardStore(run, output);
+  const crew = workspace.shared(crewOf);
+  const totals = noneIgnored();
+  const list = `${workspace.scratch}-names`;
+  const { spans, samples: total } = await writeList(walk(new Folder(folder), totals), list, signal);
+  const parts = spans.map((names) => ({ folder, names }));
+  const first = measurePart({ ...parts[0], needsSizes: true });
+  const isCompressed = isCompressedName(output.name);
+  const sampleBytes = sumOf(first.tarBytes, (bytes) => bytes) / (first.ends.length || 1);
+  const work = total * (BYTES_PER_SAMPLE + sampleBytes * (isCompressed ? COMPRESSED_WEIGHT : 1));
+  const threads = Math.max(1, Math.min(crew.cores, Math.floor(work / BYTES_PER_THREAD)));
+  const shards = await planShards(parts, first, limitsOf(job.plan.settings, total, run), {
+    crew,
+    lanes: threads,
+    signal,
+  });
+  // This thread has gzip on all cores, which is better than one core for each of a few shards.
+  const lanes = shards.length < threads && /gz$/i.test(output.name) ? 1 : Math.min(threads, shards.length);
+
+  const report = countSamples(run);
+  let done = 0;
+  let reached = 0;
+  let before = Promise.resolve<BuiltShard[]>([]);
+  const build = async (shard: number): Promise<BuiltShard[]> => {
+    const { names, samples, tarBytes } = shards[shard];
+    const order = store.order(workspace, { limits: { firstShard: shard }, version: undefined, isForIndex: index });
+    const given = { folder, names, order, mostBytes: maxSize === undefined ? Infinity : tarBytes };
+    let counted = 0;
+    const tell = (count: number): void => {
+      report((done += count - counted));
+      counted = count;
+    };
+    const built = await (lanes > 1 ? crew.onThread('packPart', given, tell) : packPart(given, { signal, tell }));
+    tell(samples);
+    return built;
+  };
+  // A shard is published only if those before it were built, so a failed run has replaced the first shards alone.
+  const buildInTurn = async (shard: number, turn: Promise<unknown>): Promise<BuiltShard[]> => {
+    const building = build(shard);
+    await Promise.allSettled([building]);
+    await turn;
+    reached = shard + 1;
+    return building;
+  };
+  workspace.assertClaim();
+  dropList(job.folder);
+  try {
+    await store.buildAll(shards.length, lanes, undefined, workspace, (shard) => (before = buildInTurn(shard, before)));
+    workspace.assertClaim();
+    keepList(list, job.folder);
+    return { shards: await store.finish([...shards.keys()], undefined, index, workspace), totals };
+  } catch (error) {
+    store.warnOfOlder(reached, undefined);
+    throw error;
+  }
+}
+
+export const packKind: JobKind<PackTypes> = {
+  ...streamKind<PackTypes>({
+    name: 'pack',
+    async replan(planned, _, run) {
+      await refuseIfPackedAreGone(run.job.folder, planned[0][0].data.source, run);
+      return planned;
+    },
+  }),
+  start: (run) => ({
+    concurrency: 1,
+    run: async (item, workspace) => ({ result: await packShards(item, workspace, run) }),
+  }),
+};

@@ -1,9 +1,12 @@
 // Keeps `pack` from replacing shards whose files are gone.
-import { appendFileSync, createReadStream, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, copyFileSync, createReadStream, existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Span } from '../io/bytes/ranges.js';
+import { yieldToEventLoop } from '../io/concurrency.js';
 import type { Control } from '../io/control.js';
 import { flushToDisk, rename, statIfExists } from '../io/fs/files.js';
 import { LARGE_MEMBER_BYTES, type Member } from './batch/batch.js';
+import type { FolderFile } from './folder-files.js';
 import { fromBytesText } from './format/header.js';
 import { findEarlierShards, MAX_NAMED, refuseOnlyCopies } from './output/only-copies.js';
 
@@ -12,24 +15,45 @@ const BLOCK_LENGTH = 1 << 16;
 /** The names that the last whole run packed, each ended by a NUL. It saves reading the shards. */
 const listIn = (jobFolder: string): string => join(jobFolder, 'packed');
 
-/** Passes the files on, and lists them in the job's folder. */
-export function* listing<File extends { name: string }>(files: Iterable<File>, jobFolder: string): Generator<File> {
-  const path = listIn(jobFolder);
-  const building = `${path}.new`;
-  rmSync(path, { force: true });
-  writeFileSync(building, '');
+/** Lists the files at `path`. Gives the spans of its blocks, at least one, which each hold whole samples. */
+export async function writeList(
+  files: Iterable<FolderFile>,
+  path: string,
+  signal: AbortSignal | undefined,
+): Promise<{ spans: Span[]; samples: number }> {
+  const spans: Span[] = [];
+  let samples = 0;
+  let offset = 0;
   let block = '';
-  for (const file of files) {
-    block += `${file.name}\0`;
-    if (block.length > BLOCK_LENGTH) {
-      appendFileSync(building, block, 'latin1');
-      block = '';
+  let last: string | undefined;
+  const endBlock = async (): Promise<void> => {
+    appendFileSync(path, block, 'latin1');
+    spans.push({ path, offset, size: block.length });
+    offset += block.length;
+    block = '';
+    await yieldToEventLoop(signal);
+  };
+  for (const { name, key } of files) {
+    if (key !== last) {
+      if (block.length > BLOCK_LENGTH) await endBlock();
+      samples++;
     }
-    yield file;
+    last = key;
+    block += `${name}\0`;
   }
-  appendFileSync(building, block, 'latin1');
+  await endBlock();
+  return { spans, samples };
+}
+
+/** For before any shard is replaced. */
+export const dropList = (jobFolder: string): void => rmSync(listIn(jobFolder), { force: true });
+
+/** Makes the list at `path` the job's. */
+export function keepList(path: string, jobFolder: string): void {
+  const building = `${listIn(jobFolder)}.new`;
+  copyFileSync(path, building);
   flushToDisk(building);
-  rename(building, path);
+  rename(building, listIn(jobFolder));
 }
 
 async function findListedGone(list: string, folder: string): Promise<string[]> {

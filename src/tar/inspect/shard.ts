@@ -226,12 +226,16 @@ export async function measureShard(
   return { samples, fileBytes, md5: hash.digest('hex'), caveat, features: features.store() };
 }
 
-/** The errands that read one shard. */
-export const errands = {
-  summarize: async (given: Reading, { signal }: Line) => (await summarize(given.shard, { ...given, signal }))[0],
-  measure: (given: Reading, { signal }: Line) => measureShard(given.shard, { ...given, signal }),
-  async check(given: Reading & { uniqueKeys?: boolean; deep?: boolean }, { signal }: Line): Promise<ShardCheck> {
-    const decoder = given.deep ? (await import('./field-decoder.js')).threadDecoder : undefined;
-    return checkShard(given.shard, { ...given, signal }, decoder);
-  },
-};
+export const summarizeErrand = async (given: Reading, { signal }: Line): Promise<ShardSummary> =>
+  (await summarize(given.shard, { ...given, signal }))[0];
+
+export const measureErrand = (given: Reading, { signal }: Line): ReturnType<typeof measureShard> =>
+  measureShard(given.shard, { ...given, signal });
+
+export async function checkErrand(
+  given: Reading & { uniqueKeys?: boolean; deep?: boolean },
+  { signal }: Line,
+): Promise<ShardCheck> {
+  const decoder = given.deep ? (await import('./field-decoder.js')).threadDecoder : undefined;
+  return checkShard(given.shard, { ...given, signal }, decoder);
+}

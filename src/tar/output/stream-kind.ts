@@ -23,7 +23,8 @@ interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick
   JobKind<T>,
   'name' | 'replan' | 'inputsOf' | 'gapsOf' | 'onPlanned' | 'otherKind'
 > {
-  producerOf(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
+  /** Absent if the kind replaces `start`. */
+  producerOf?(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
   /** Whether its producer can give any range of the samples, so that a rerun reads only for the missing shards. */
   givesRanges?(settings: T['settings']): boolean;
   /** The source's version. It has none if it may give other samples each time. */
@@ -45,7 +46,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
     const canSkip = version !== undefined && definition.givesRanges?.(settings);
     const kept = canSkip ? await store.findBounded(version) : new Map<number, Bounds>();
-    const produce = definition.producerOf(data.source, run);
+    const produce = definition.producerOf!(data.source, run);
     const needsTotal = settings.shards !== undefined;
     const numbers: number[] = [];
     let count = 0;

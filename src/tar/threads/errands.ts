@@ -7,9 +7,11 @@ export interface Line<News = never> extends Pick<Control, 'signal' | 'onNotice'>
 }
 
 const ERRANDS = {
-  summarize: async () => (await import('../inspect/shard.js')).errands.summarize,
-  measure: async () => (await import('../inspect/shard.js')).errands.measure,
-  check: async () => (await import('../inspect/shard.js')).errands.check,
+  measurePart: async () => (await import('../folder-parts.js')).measurePart,
+  packPart: async () => (await import('../folder-parts.js')).packPart,
+  summarize: async () => (await import('../inspect/shard.js')).summarizeErrand,
+  measure: async () => (await import('../inspect/shard.js')).measureErrand,
+  check: async () => (await import('../inspect/shard.js')).checkErrand,
   listForDali: async () => (await import('../inspect/dali.js')).listForDali,
   findRepeats: async () => (await import('../inspect/shared-keys.js')).findRepeats,
   upload: async () => (await import('../output/upload.js')).upload,
