@@ -55,7 +55,10 @@ export const ffmpeg = (...args) => execute([FFMPEG, '-v', 'error', '-nostdin', .
 /** The peak of a command's resident memory, children included, in MB. */
 export async function peakMegabytes(command, options) {
   let [peak, timer] = [0, undefined];
-  const onStart = ({ pid }) => (timer = setInterval(() => (peak = Math.max(peak, treeBytes(pid))), 20));
+  const onStart = (child) => {
+    timer = setInterval(() => (peak = Math.max(peak, treeBytes(child.pid))), 20);
+    options?.onStart?.(child);
+  };
   await execute(command, { ...options, onStart }).finally(() => clearInterval(timer));
   return Math.round(peak / 1e6);
 }
@@ -84,7 +87,7 @@ export async function repeatsForFlushRace(run, reset) {
   return Math.max(1, Math.round(FLUSH_RUN_SECONDS / Math.max(seconds / 2, seconds - start.seconds)));
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
  * Each contender is `{ name, run }`; the first is ours. One with `isUnequal` does another amount of work, and one

@@ -16,6 +16,7 @@ const SUITES = [
   'probe',
   'shards',
   'images',
+  'cores',
   'remote',
   'jobs',
   'fanout',
@@ -39,7 +40,9 @@ const videoFolder = named ? fromCaller(named) : join(root, '../shared/data/video
 const chosen = SUITES.filter((suite) => positionals.includes(suite));
 const suites = chosen.length > 0 ? chosen : SUITES;
 if (
-  suites.some((suite) => ['frames', 'clips', 'mp4', 'shots', 'probe', 'images', 'remote', 'lerobot'].includes(suite)) &&
+  suites.some((suite) =>
+    ['frames', 'clips', 'mp4', 'shots', 'probe', 'images', 'cores', 'remote', 'lerobot'].includes(suite),
+  ) &&
   !existsSync(videoFolder)
 ) {
   console.error(`${videoFolder} does not exist. Name a folder of videos: npm run bench -- --videos DIR`);
