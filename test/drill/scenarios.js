@@ -46,6 +46,13 @@ const ALL = {
     tree: 'videos',
     has: 'children threads job tasks',
   },
+  'frames shuffled': {
+    line: `frames ${videos} -s all --seed 1 -o out/f-%d.tar --max-size 200K --videos-per-shard 2 --index`,
+    inputs: VIDEOS,
+    replaced: VIDEOS[0],
+    tree: 'videos',
+    has: 'children job tasks',
+  },
   'frames to one tar': { line: `frames ${videos} -o out/f.tar`, inputs: VIDEOS, has: 'children' },
   'frames to stdout': {
     line: `frames ${videos} -o - --decoder ffmpeg`,
@@ -173,6 +180,11 @@ const ALL = {
   },
   'frames in a bucket': {
     line: 'frames BUCKET/videos/ -o BUCKET/OUT/frames --logs-dir logs',
+    inputs: [],
+    has: 'children bucket',
+  },
+  'clips shuffled in a bucket': {
+    line: 'clips BUCKET/videos/ --clip-seconds 0.5 --count 4 -s all --seed 1 -o BUCKET/OUT/c-%d.tar --max-size 200K --logs-dir logs',
     inputs: [],
     has: 'children bucket',
   },

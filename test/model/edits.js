@@ -119,7 +119,7 @@ export const EDITS = {
   'lose a result'(project) {
     const path = project.pick(filesIn('out', /\.(tar|jpg|txt|jsonl)$/));
     if (path) rmSync(path);
-    project.mayRedoAll = true;
+    project.mayRedoAll = project.hasLostResult = true;
     return path;
   },
   "edit a clip's text": editText,

@@ -28,6 +28,7 @@ export class Project {
   foreign;
   original;
   mayRedoAll = true;
+  hasLostResult = false;
 
   #counter = 0;
   #contents = 0;
@@ -173,9 +174,11 @@ export class Project {
       const mayPredateOverwrite = this.#wasOverwritten && /before an --overwrite that left them out/.test(refusal);
       // A killed --overwrite has given up the old shards, and only the same flag goes on without their gone videos.
       const isOverwriteUnfinished = this.#mayLose && /are gone, and their samples cannot stay/.test(refusal);
+      const isPartlyLost = scenario.spreads && this.hasLostResult && /are gone, and their samples cannot/.test(refusal);
       const isCalledFor =
         foreign ||
         isOverwriteUnfinished ||
+        isPartlyLost ||
         mayPredateOverwrite ||
         this.#lacksVideoOfRow ||
         (way !== 'overwrite' && (this.#hasOtherFlag || this.#lacksInput));
@@ -214,7 +217,7 @@ export class Project {
     this.#flags.clear();
     this.#planned.clear();
     this.#notePlan();
-    this.#wasStopped = this.#mayLose = this.mayRedoAll = false;
+    this.#wasStopped = this.#mayLose = this.mayRedoAll = this.hasLostResult = false;
     await scenario.check?.(this);
     return 'done';
   }

@@ -39,6 +39,11 @@ const frames = {
     range(0, VIDEO_FRAMES, 3 - flag).map((i) => `${name}/${String(i).padStart(5, '0')} shows ${numberOf(content, i)}`),
 };
 
+const describeFrame = async ({ key, fields }) => `${key} shows ${await numberIn(fields.jpg)}`;
+
+const SHUFFLING = { shuffle: 'all', seed: 1, maxSize: 12_000, videosPerShard: 2 };
+const shuffled = { weight: 1, shortSteps: 1, spreads: true };
+
 /** A row keeps its key when others come and go, unless a row with its video and range is among them. */
 async function checkKeys({ state, notes }) {
   const samples = await samplesIn('out');
@@ -149,6 +154,7 @@ const ofOneDataset = { ...dataset, sources: 1, edits: ['touch', 'replace'] };
  * - `expect` gives the samples that one source must become, and `read` those that are there. `check` asserts the rest.
  * - With `keeps`, results stay when their input goes. With `follows`, they go too, since they only describe it.
  *   With neither, the run is refused.
+ * - With `spreads`, a source's samples are in many shards, so a lost shard leaves only a part of a gone source's.
  * - With `hasTwins`, two samples may read alike. `shortSteps` is its number of steps in the short run, if not the usual.
  * - `makeRoom` removes what the user must remove before the flag can change, even with `--overwrite`.
  * - `workOf` a report, or the growth of `countWork`, says how many sources a run worked on.
@@ -167,7 +173,15 @@ const ALL = {
     weight: 1,
     edits: [...OF_FOLDERS, ...OF_SHARDS],
     options: ({ flag }) => ({ inputs: ['in'], output: SHARDS, every: 3 - flag, videosPerShard: 2, index: true }),
-    read: describeShards(async ({ key, fields }) => `${key} shows ${await numberIn(fields.jpg)}`),
+    read: describeShards(describeFrame),
+    check: () => checkIndex(true),
+  },
+  'frames shuffled': {
+    ...frames,
+    ...shuffled,
+    edits: [...OF_FOLDERS, ...OF_SHARDS],
+    options: ({ flag }) => ({ inputs: ['in'], output: SHARDS, every: 3 - flag, index: true, ...SHUFFLING }),
+    read: describeShards(describeFrame),
     check: () => checkIndex(true),
   },
   'clips from a folder': {
@@ -185,6 +199,11 @@ const ALL = {
     read: describeShards(describeClip),
   },
   'clips from a manifest': { ...clipsFromManifest, weight: 1, shortSteps: 2 },
+  'clips from a manifest, shuffled': {
+    ...clipsFromManifest,
+    ...shuffled,
+    options: (state) => ({ ...clipsFromManifest.options(state), ...SHUFFLING }),
+  },
   'mp4 shards': {
     ...clipsFromManifest,
     ...mp4s,
