@@ -2,8 +2,10 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { frames } from '../../dist/src/index.js';
 import { succeed } from '../helpers/run.js';
 import { useSlurm } from '../helpers/slurm.js';
+import { contentOf, shardsIn, shelvedBytes, throughCat, video } from '../mix/project.js';
 import { rowsIn } from '../tables/project.js';
 import { addTo, footage } from './edited.js';
 import { concat, render, scene } from './footage.js';
@@ -42,5 +44,21 @@ test(
     await succeed(words('retry data --wait'), { cwd });
     assert.deepEqual(clipsIn(), [['a.mp4', 66, 33, 16], ...first]);
     await succeed(words('status data'), { cwd });
+  },
+);
+
+test(
+  'on Slurm, frames are shuffled as the pipe would, and retry takes a gone video from the shards',
+  needsSlurm,
+  async () => {
+    const cwd = footage({ 'a.mp4': video(12), 'b.mp4': video(16) });
+    const out = join(cwd, 'out');
+    const line = 'frames raw -s all --seed 7 -o out/%d.tar --max-size 20K --videos-per-shard 1';
+    await succeed(words(`${line} --partition main --tasks 2 --cpus-per-task 1 --wait`), { cwd });
+    addTo(cwd, { 'c.mp4': video(20) });
+    const expected = await throughCat(frames, { inputs: [join(cwd, 'raw')], workers: 1 }, { shuffle: 'all', seed: 7 });
+    fs.rmSync(join(cwd, 'raw/a.mp4'));
+    await succeed(words('retry out/%d.tar --wait'), { cwd });
+    assert.deepEqual([contentOf(shardsIn(out)), shelvedBytes(out)], [expected, 0]);
   },
 );

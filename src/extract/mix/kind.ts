@@ -1,20 +1,24 @@
 // Puts the phases of `cat` after a kind that makes shards of videos. Those shards wait on a shelf: see shelf.ts.
 import { existsSync, statSync } from 'node:fs';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { usableCores } from '../../io/concurrency.js';
+import { FILE_CONCURRENCY, mapLimited, usableCores } from '../../io/concurrency.js';
 import { ifExists } from '../../io/errors.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { sumOf } from '../../io/lists.js';
 import { secondsSince } from '../../job/run/report.js';
 import { asOnlooker, surveyTask } from '../../job/run/survey.js';
 import { paths, placeOfOutput } from '../../job/store/folder.js';
-import { allRanks, countItems } from '../../job/store/plan.js';
+import { openJob } from '../../job/store/open.js';
+import { allRanks, countItems, readPhase } from '../../job/store/plan.js';
 import type { Item, Run, Runner, Workspace } from '../../job/types.js';
 import { ShardStore } from '../../tar/output/store.js';
 import type { ExtractKind } from '../kind-types.js';
-import type { ShardData } from '../outputs/earlier.js';
+import { refuseLoss, type ShardData } from '../outputs/earlier.js';
+import type { Group } from '../outputs/grouping.js';
+import type { ExtractTuning } from '../settings.js';
+import { isGone, isStream } from '../sources/video.js';
 import { fillShelf } from './restore.js';
-import { openLedger, shelfFolder } from './shelf.js';
+import { emptyPieces, openLedger, shelfFolder } from './shelf.js';
 import { Mix, type MixItem, type MixResult, planSteps, readShelved } from './steps.js';
 import { extractingOf, isStep, MIX_PHASES, MIXED } from './view.js';
 
@@ -64,6 +68,18 @@ async function isStepIntact(kind: ExtractKind, item: MixItem, result: MixResult,
   const { look } = cache;
   if (!(await (await look.mix)?.isIntact(item, result))) return false;
   return (look.isDone ??= isExtracted(kind, run));
+}
+
+/** The plan that extracts would drop a gone stream whose piece is lost, though the other shards have some of its samples. */
+async function refuseLostStreams({ job: { folder } }: Run): Promise<void> {
+  const job = openJob(folder);
+  const ledger = job?.plan.kind.startsWith(MIXED) ? openLedger(job) : undefined;
+  if (!job || !ledger || (await ledger.isWhole()) || emptyPieces(job, ledger).length === 0) return;
+  const streams = readPhase<Partial<Group>>(job, 0).flatMap(({ data }) => data.videos?.filter(isStream) ?? []);
+  const gone = await mapLimited(streams, FILE_CONCURRENCY, async (stream) =>
+    (await isGone({ ...stream, isGone: undefined })) ? [stream.source] : [],
+  );
+  if (gone.flat().length > 0) throw refuseLoss(gone.flat(), 'a shard of the output is missing or was changed');
 }
 
 interface Started {
@@ -164,6 +180,7 @@ export function withMix(kind: ExtractKind): ExtractKind {
     summarize: (item, result) => (isStep(item) ? undefined : kind.summarize(item, result)),
     inputsOf: (item) => (isStep(item) ? [] : (kind.inputsOf?.(item) ?? [])),
     async listResults(items, run) {
+      if (!(run.tuning as ExtractTuning).overwrite) await refuseLostStreams(run);
       const { output } = (items.at(-1) as MixItem).data;
       const pieces = await kind.listResults!(lessSteps(items), forExtracting(run));
       return [...(await new ShardStore(run, output).slots()), ...pieces];

@@ -2,7 +2,6 @@
 // samples there are, so the output alone is enough to undo it.
 import { describeError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
-import { statIfExists } from '../../io/fs/files.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { groupBy, sumOf } from '../../io/lists.js';
 import type { SortedRecord } from '../../io/sort/runs.js';
@@ -18,7 +17,7 @@ import { batchesOf, sortSamples } from '../../tar/order/sorter.js';
 import { shardPlace } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import { SHARDS_PER_SPLIT } from '../../tar/output/writer.js';
-import { type Ledger, type OpenLedger, pathOfPiece, type Piece, readPiece, shelfFolder } from './shelf.js';
+import { emptyPieces, type Ledger, type OpenLedger, type Piece, shelfFolder } from './shelf.js';
 import { extractingOf } from './view.js';
 
 const CLAIM = 'restore';
@@ -102,10 +101,7 @@ async function restore(missing: ReadonlySet<Piece>, ledger: Ledger, run: Run, wo
 export async function fillShelf(ledger: OpenLedger, run: Run, workspace: Workspace): Promise<void> {
   const { job, signal } = run;
   const findMissing = async (): Promise<Piece[]> => {
-    const empty = ledger.pieces.filter(
-      ({ shard, version }) =>
-        !statIfExists(pathOfPiece(job, ledger.output, shard))?.size && readPiece(job, shard)?.version === version,
-    );
+    const empty = emptyPieces(job, ledger);
     return empty.length > 0 && (await ledger.isWhole()) ? empty : [];
   };
   const isTaken = async (): Promise<boolean> =>

@@ -59,11 +59,32 @@ export function readPiece(job: Job, shard: number): Piece | undefined {
   return result && version !== undefined ? { shard, version, samples: result.samples } : undefined;
 }
 
-async function isInPlace(job: Job, { output, shards, version }: Ledger): Promise<boolean> {
+/** The ledger's pieces that have not been made again since. */
+const standingPieces = (job: Job, { pieces }: Ledger): Piece[] =>
+  pieces.filter(({ shard, version }) => readPiece(job, shard)?.version === version);
+
+const isFull = (job: Job, { output }: Ledger, { shard }: Piece): boolean =>
+  Boolean(statIfExists(pathOfPiece(job, output, shard))?.size);
+
+/** Those that still take room. */
+export const fullPieces = (job: Job, ledger: Ledger): Piece[] =>
+  standingPieces(job, ledger).filter((piece) => isFull(job, ledger, piece));
+
+/** Those of which the output has the only copy. */
+export const emptyPieces = (job: Job, ledger: Ledger): Piece[] =>
+  standingPieces(job, ledger).filter((piece) => !isFull(job, ledger, piece));
+
+async function isInPlace(job: Job, ledger: Ledger): Promise<boolean> {
+  const { output, shards, version } = ledger;
   const store = new ShardStore({ job, tuning: {}, cache: {} }, output);
   if (await store.keeps(shards, version)) return true;
   forgetListings(); // a bucket's listing may be older than the ledger
-  return store.keeps(shards, version);
+  if (await store.keeps(shards, version)) return true;
+  if (emptyPieces(job, ledger).length > 0)
+    currentCall().control.onNotice?.(
+      `a shard of ${job.plan.output} is missing or was changed; unless it is put back, all videos must be decoded again`,
+    );
+  return false;
 }
 
 const newLedgers = (): Map<string, OpenLedger | undefined> => new Map();
@@ -98,21 +119,13 @@ export function shelfOf(job: Job): Shelf {
   };
 }
 
-/** The paths of the ledger's pieces that still take room. */
-export function fullPieces(job: Job, { pieces, output }: Ledger): string[] {
-  return pieces.flatMap(({ shard, version }) => {
-    const path = pathOfPiece(job, output, shard);
-    return statIfExists(path)?.size && readPiece(job, shard)?.version === version ? path : [];
-  });
-}
-
 /** Call it once the output is complete. */
 export function emptyShelf(job: Job, ledger: Ledger, claimant: Claimant): void {
   const { pieces, seed, output, shards, version } = ledger;
   claimant.assertClaim();
   writeDurably(ledgerPath(job), JSON.stringify({ pieces, seed, output, shards, version } satisfies Ledger));
-  for (const path of fullPieces(job, ledger)) {
+  for (const { shard } of fullPieces(job, ledger)) {
     claimant.assertClaim();
-    ifExists(() => truncateSync(path));
+    ifExists(() => truncateSync(pathOfPiece(job, output, shard)));
   }
 }
