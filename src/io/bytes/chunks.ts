@@ -106,6 +106,12 @@ export function untilAborted<T>(promise: Promise<T>, signal: AbortSignal | undef
     const abort = (): void => reject(signal.reason);
     if (signal.aborted) abort();
     signal.addEventListener('abort', abort);
-    promise.finally(() => signal.removeEventListener('abort', abort)).then(resolve, reject);
+    const settle =
+      <V>(how: (value: V) => void) =>
+      (value: V): void => {
+        signal.removeEventListener('abort', abort);
+        how(value);
+      };
+    promise.then(settle(resolve), settle(reject));
   });
 }

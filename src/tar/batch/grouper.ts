@@ -3,7 +3,7 @@ import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { LARGE_MEMBER_BYTES, originOf, type Reference } from './batch.js';
 import { BatchBuilder } from './builder.js';
 import type { PlaceNotes } from './places.js';
-import { BLOCK, fromBytesText, Type } from '../format/header.js';
+import { BLOCK, fromBytesText, hasText, Type } from '../format/header.js';
 import { MemberSpans } from '../format/listing.js';
 import { belongsToSample, isDotFile, keyLength, SOURCE_FIELD } from '../format/names.js';
 import { ArchiveError, type Entry, type EntryHandler } from '../format/scanner.js';
@@ -35,6 +35,8 @@ interface GrouperSettings {
   spares?: ArrayBuffer[];
 }
 
+const MANY_FIELDS = 32;
+
 export class Grouper implements EntryHandler {
   readonly builder: BatchBuilder;
   samples = 0;
@@ -42,6 +44,8 @@ export class Grouper implements EntryHandler {
   private key: string | undefined;
   /** The open sample's fields, in lower case. It becomes a set only for unusually many, where that is quicker. */
   private fields: string[] | Set<string> = [];
+  /** How the names of a sample's members last ended, in order. */
+  private readonly usual: { ending: string; field: string }[] = [];
   private listing: MemberSpans | undefined;
   private spoolFd: number | undefined;
 
@@ -51,24 +55,9 @@ export class Grouper implements EntryHandler {
   }
 
   begin(entry: Entry): boolean {
-    const { name, type } = entry;
-    if (type === Type.Folder) return false;
-    const isFile = type === Type.File || type === Type.HardLink;
-    const length = keyLength(name);
-    if (!isFile || !belongsToSample(name, length)) {
-      this.settings.ignored[isDotFile(name) ? 'dotFiles' : 'other']++;
-      return false;
-    }
-    const field = name.slice(length + 1).toLowerCase();
-    // A field that comes twice starts a second sample with the same key. The writer refuses those, unless rekeyed.
-    if (length !== this.key?.length || !name.startsWith(this.key) || this.hasField(field)) {
-      this.endArchive();
-      this.key = name.slice(0, length);
-    }
-    if (this.fields instanceof Set) this.fields.add(field);
-    else if (this.fields.push(field) === 32) this.fields = new Set(this.fields);
+    if (!this.continuesAsUsual(entry) && !this.addName(entry)) return false;
     this.settings.places?.member(entry);
-    return type === Type.HardLink ? this.addLink(entry) : this.addFile(entry);
+    return entry.type === Type.HardLink ? this.addLink(entry) : this.addFile(entry);
   }
 
   data(chunk: Buffer, from: number, to: number): void {
@@ -95,6 +84,40 @@ export class Grouper implements EntryHandler {
     this.lastGoodKey = this.key;
     this.key = undefined;
     this.fields = [];
+  }
+
+  /** Gives whether the member belongs to a sample, which is then the open one. */
+  private addName({ name, type }: Entry): boolean {
+    if (type === Type.Folder) return false;
+    const isFile = type === Type.File || type === Type.HardLink;
+    const length = keyLength(name);
+    if (!isFile || !belongsToSample(name, length)) {
+      this.settings.ignored[isDotFile(name) ? 'dotFiles' : 'other']++;
+      return false;
+    }
+    const field = name.slice(length + 1).toLowerCase();
+    // A field that comes twice starts a second sample with the same key. The writer refuses those, unless rekeyed.
+    if (length !== this.key?.length || !name.startsWith(this.key) || this.hasField(field)) {
+      this.endArchive();
+      this.key = name.slice(0, length);
+    }
+    if (this.fields instanceof Set) this.fields.add(field);
+    else if (this.fields.push(field) === MANY_FIELDS) this.fields = new Set(this.fields);
+    else if (this.fields.length > 1) this.usual[this.fields.length - 2] = { ending: name.slice(length), field };
+    return true;
+  }
+
+  /** `addName` without making a string, for a file that has the open key and the field that was next in earlier samples. */
+  private continuesAsUsual({ type, header, headerAt, plainLength }: Entry): boolean {
+    const { key, fields, usual } = this;
+    if (key === undefined || type !== Type.File || !Array.isArray(fields) || fields.length > usual.length) return false;
+    const { ending, field } = usual[fields.length - 1];
+    // A name that starts with an underscore may be metadata.
+    if (plainLength !== key.length + ending.length || header![headerAt] === 0x5f) return false;
+    if (!hasText(header!, headerAt, key) || !hasText(header!, headerAt + key.length, ending) || fields.includes(field))
+      return false;
+    fields.push(field);
+    return true;
   }
 
   private hasField(field: string): boolean {

@@ -116,7 +116,9 @@ export class ShardReader implements BatchSource {
       const shard = this.shard.index;
       grouper = new Grouper({ shard, source: content, path: file?.path, spool, ignored, places, spares });
       scanner = new Scanner(grouper, this.settings.allowUnterminated ?? false);
-      for (let chunk; (chunk = await untilAborted(source.read(), signal));) {
+      // Closing a file waits for its read anyway, so only a stream's is worth leaving.
+      for (let chunk; (chunk = await untilAborted(source.read(), file ? undefined : signal));) {
+        signal?.throwIfAborted();
         scanner.scan(chunk);
         const { offset, skippable } = scanner;
         if (file && !onRawBytes && skippable > MIN_SEEK_BYTES && offset + skippable <= file.size) {

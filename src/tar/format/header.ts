@@ -1,7 +1,7 @@
 // Reads and writes tar headers. Names are bytes, held in strings as Latin-1: one character to a byte.
 
 export const BLOCK = 512;
-const NAME_BYTES = 100;
+export const NAME_BYTES = 100;
 const SIZE_AT = 124;
 const CHECKSUM_AT = 148;
 const TYPE_AT = 156;
@@ -26,10 +26,19 @@ export const padded = (size: number): number => Math.ceil(size / BLOCK) * BLOCK;
 export const toBytesText = (text: string): string => Buffer.from(text).toString('latin1');
 export const fromBytesText = (name: string): string => Buffer.from(name, 'latin1').toString();
 
-export function readText(bytes: Buffer, at: number, limit: number): string {
-  let end = at;
-  while (end < at + limit && bytes[end] !== 0) end++;
-  return bytes.toString('latin1', at, end);
+export function textLength(bytes: Buffer, at: number, limit: number): number {
+  let length = 0;
+  while (length < limit && bytes[at + length] !== 0) length++;
+  return length;
+}
+
+export const readText = (bytes: Buffer, at: number, limit: number): string =>
+  bytes.toString('latin1', at, at + textLength(bytes, at, limit));
+
+/** Whether `text` is at that offset. It makes no string. */
+export function hasText(bytes: Buffer, at: number, text: string): boolean {
+  for (let i = 0; i < text.length; i++) if (bytes[at + i] !== text.charCodeAt(i)) return false;
+  return true;
 }
 
 /** Octal, or base 256 if the top bit is set. NaN if it is neither. */
@@ -56,25 +65,30 @@ export function readType(bytes: Buffer, at: number): number {
 
 const isPosix = (bytes: Buffer, at: number): boolean => bytes[at + MAGIC_AT] === 0x75 && bytes[at + MAGIC_AT + 5] === 0;
 
+export const hasPrefix = (bytes: Buffer, at: number): boolean => bytes[at + PREFIX_AT] !== 0;
+
 export function readName(bytes: Buffer, at: number): string {
   const name = readText(bytes, at, NAME_BYTES);
-  return bytes[at + PREFIX_AT] !== 0 && isPosix(bytes, at) ? `${readText(bytes, at + PREFIX_AT, 155)}/${name}` : name;
+  return hasPrefix(bytes, at) && isPosix(bytes, at) ? `${readText(bytes, at + PREFIX_AT, 155)}/${name}` : name;
 }
 
 /** GNU keeps times where POSIX keeps a prefix, and Python takes them for one. */
-export const misleadsPython = (bytes: Buffer, at: number): boolean =>
-  bytes[at + PREFIX_AT] !== 0 && !isPosix(bytes, at);
+export const misleadsPython = (bytes: Buffer, at: number): boolean => hasPrefix(bytes, at) && !isPosix(bytes, at);
 
-/** The sum of a block's bytes, four at a time. It is 0 only for a block of zeros. */
+/** The sum of a block's bytes, 16 at a time, since most of a header is zeros. It is 0 only for a block of zeros. */
 export function sumBlock(view: DataView, at: number): number {
-  let even = 0;
-  let odd = 0;
-  for (let i = at; i < at + BLOCK; i += 4) {
-    const word = view.getInt32(i, true);
-    even = (even + (word & 0x00ff00ff)) | 0;
-    odd = (odd + ((word >>> 8) & 0x00ff00ff)) | 0;
+  let sum = 0;
+  for (let i = at; i < at + BLOCK; i += 16) {
+    const a = view.getInt32(i, true);
+    const b = view.getInt32(i + 4, true);
+    const c = view.getInt32(i + 8, true);
+    const d = view.getInt32(i + 12, true);
+    if ((a | b | c | d) === 0) continue;
+    const even = (a & 0xff00ff) + (b & 0xff00ff) + (c & 0xff00ff) + (d & 0xff00ff);
+    const odd = ((a >>> 8) & 0xff00ff) + ((b >>> 8) & 0xff00ff) + ((c >>> 8) & 0xff00ff) + ((d >>> 8) & 0xff00ff);
+    sum += ((even + odd) & 0xffff) + ((even + odd) >>> 16);
   }
-  return (even & 0xffff) + (even >>> 16) + (odd & 0xffff) + (odd >>> 16);
+  return sum;
 }
 
 export function checksumHolds(bytes: Buffer, at: number, sum: number): boolean {
@@ -116,7 +130,10 @@ const TEMPLATE_SUM = TEMPLATE.reduce((sum, byte) => sum + byte, 0);
 
 function writeOctal(out: Buffer, at: number, digits: number, value: number): number {
   let sum = 0;
-  for (let i = at + digits - 1; i >= at; i--, value = Math.floor(value / 8)) sum += out[i] = 0x30 + (value % 8);
+  for (let i = at + digits - 1; i >= at; i--) {
+    sum += out[i] = 0x30 + (value & 7);
+    value = value > 0x7fffffff ? Math.floor(value / 8) : value >> 3;
+  }
   return sum;
 }
 

@@ -4,7 +4,9 @@ import {
   BLOCK,
   checksumHolds,
   fromBytesText,
+  hasPrefix,
   misleadsPython,
+  NAME_BYTES,
   padded,
   readLink,
   readName,
@@ -13,6 +15,7 @@ import {
   readText,
   readType,
   sumBlock,
+  textLength,
   Type,
 } from './header.js';
 
@@ -23,16 +26,23 @@ const PAX_TIMES = new Set(['mtime', 'atime', 'ctime']);
 const hasNoData = (type: number): boolean => type >= 0x31 && type <= 0x36;
 
 /** An archive entry. The scanner reuses one object for all, so a handler must copy what it keeps. */
-export interface Entry {
-  type: number;
-  name: string;
-  link: string;
-  size: number;
-  dataOffset: number;
+export class Entry {
+  type = 0;
+  link = '';
+  size = 0;
+  dataOffset = 0;
   /** The header's own bytes are at `headerAt`, if they can be copied: together with `pax`, if that is set. */
   header: Buffer | undefined;
-  headerAt: number;
+  headerAt = 0;
   pax: Buffer | undefined;
+  /** The name's length, if `header` starts with all of it, or else -1. */
+  plainLength = -1;
+  /** A plain name becomes a string only when it is asked for. */
+  text: string | undefined = '';
+
+  get name(): string {
+    return (this.text ??= this.header!.toString('latin1', this.headerAt, this.headerAt + this.plainLength));
+  }
 }
 
 export interface EntryHandler {
@@ -60,16 +70,7 @@ export class ArchiveError extends FaultError {
 export class Scanner {
   /** The offset of the next byte to be pushed. */
   offset = 0;
-  private readonly entry: Entry = {
-    type: 0,
-    name: '',
-    link: '',
-    size: 0,
-    dataOffset: 0,
-    header: undefined,
-    headerAt: 0,
-    pax: undefined,
-  };
+  private readonly entry = new Entry();
   private readonly carry = Buffer.alloc(BLOCK);
   private readonly carryView = new DataView(this.carry.buffer, this.carry.byteOffset);
   private carried = 0;
@@ -123,6 +124,7 @@ export class Scanner {
         this.handler.settle?.();
       }
     }
+    if (this.dataLeft > 0 && !this.extension) this.entry.text = this.entry.name; // its header is about to go
   }
 
   /** Throws unless the bytes so far were a whole archive. */
@@ -225,7 +227,8 @@ export class Scanner {
     const { entry } = this;
     entry.type = type;
     entry.size = size;
-    entry.name = readName(bytes, at);
+    entry.plainLength = hasPrefix(bytes, at) ? -1 : textLength(bytes, at, NAME_BYTES);
+    entry.text = entry.plainLength > 0 && bytes !== this.carry ? undefined : readName(bytes, at);
     entry.link = type === Type.HardLink || type === Type.SymbolicLink ? readLink(bytes, at) : '';
     entry.dataOffset = this.offset;
     entry.header = misleadsPython(bytes, at) ? undefined : bytes;
@@ -234,7 +237,8 @@ export class Scanner {
     if (this.pending || this.globals.size > 0) this.applyExtensions(entry);
     if (entry.type === Type.Sparse)
       throw this.damaged(`${fromBytesText(entry.name)} is a sparse file; pack it again without --sparse`);
-    if (type === Type.File && entry.name.endsWith('/')) entry.type = Type.Folder;
+    const endsInSlash = entry.text?.endsWith('/') ?? bytes[at + entry.plainLength - 1] === 0x2f;
+    if (type === Type.File && endsInSlash) entry.type = Type.Folder;
     this.dataLeft = hasNoData(type) ? 0 : padded(entry.size);
     this.wantsData = this.handler.begin(entry);
   }
@@ -244,8 +248,8 @@ export class Scanner {
     this.pending = undefined;
     const size = records?.get('size') ?? this.globals.get('size');
     if (size && !/^\d{1,15}$/.test(size)) throw this.damaged('a PAX header has a malformed size');
-    entry.name =
-      records?.get('GNU.sparse.name') || records?.get('path') || name || this.globals.get('path') || entry.name;
+    const path = records?.get('GNU.sparse.name') || records?.get('path') || name || this.globals.get('path');
+    if (path || name !== undefined || this.globals.size > 0) [entry.text, entry.plainLength] = [path || entry.name, -1];
     entry.link = records?.get('linkpath') || link || entry.link;
     if (size) entry.size = Number(size);
     for (const keyword of records?.keys() ?? []) {

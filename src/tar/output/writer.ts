@@ -1,5 +1,5 @@
 // Writes samples to one archive, or to a series of shards.
-import { BufferedWriter } from '../../io/bytes/buffered-writer.js';
+import { BufferedWriter, type Loan } from '../../io/bytes/buffered-writer.js';
 import type { ByteSink } from '../../io/bytes/sink.js';
 import {
   type Batch,
@@ -12,11 +12,13 @@ import {
   release,
   shardOf,
   splitOf,
+  startOf,
   tarBytesOf,
 } from '../batch/batch.js';
 import { ScatteredBatch } from '../batch/scattered.js';
 import { BLOCK, fromBytesText, padded } from '../format/header.js';
 import { Features } from '../inspect/features.js';
+import { LastKey } from './last-key.js';
 
 const END_MARKER = Buffer.alloc(2 * BLOCK);
 
@@ -97,7 +99,7 @@ export interface WriteSettings {
 class Archive {
   samples = 0;
   readonly writer: BufferedWriter;
-  private lastKey: string | undefined;
+  private readonly lastKey = new LastKey();
   private lastOrigin = 0;
   private hasLongNames = false;
   private readonly features: Features | undefined;
@@ -110,26 +112,40 @@ class Archive {
     this.features = settings.isForIndex ? new Features() : undefined;
   }
 
+  /** Gives a promise only if the caller must wait. A `loan` holds the same bytes. */
+  add(
+    bytes: Buffer,
+    start: number,
+    end: number,
+    origin: number,
+    tarBytes: number,
+    loan?: Loan,
+  ): Promise<void> | undefined {
+    const { writer } = this;
+    this.admit(bytes, start, end, origin);
+    if (tarBytes !== end - start) return this.writeWithReferences(bytes, start, end);
+    if (loan) return writer.tryBorrow(loan) ? undefined : writer.borrow(loan);
+    return writer.tryWrite(bytes, start, end) ? undefined : writer.write(bytes, start, end);
+  }
+
   /** Counts a sample in, and refuses one that a reader would merge with the one before. */
-  admit(bytes: Buffer, start: number, end: number, origin: number): void {
-    const key = keyAt(bytes, start);
-    if (key === this.lastKey) {
+  private admit(bytes: Buffer, start: number, end: number, origin: number): void {
+    if (this.lastKey.repeats(bytes, start)) {
       const labels = [this.lastOrigin, origin].map((one) => this.settings.labels?.[shardOf(one)]);
       const sources = [...new Set(labels)];
       const from = sources[0] === undefined ? '' : ` (from ${sources.join(' and ')})`;
       throw new Error(
-        `two samples with the key "${fromBytesText(key)}"${from} would be neighbours, and a reader would merge them; ` +
+        `two samples with the key "${fromBytesText(keyAt(bytes, start))}"${from} would be neighbours, and a reader would merge them; ` +
           '--rekey gives every sample a new key',
       );
     }
     if (this.settings.isForIndex) this.hasLongNames ||= hasLongNames(bytes, start, end);
     this.features?.addSamples(bytes, start, end);
-    this.lastKey = key;
     this.lastOrigin = origin;
     this.samples++;
   }
 
-  async writeWithReferences(bytes: Buffer, start: number, end: number): Promise<void> {
+  private async writeWithReferences(bytes: Buffer, start: number, end: number): Promise<void> {
     for (const member of membersOf(bytes, start, end)) {
       const reference = referenceOf(bytes, member);
       await this.writer.write(bytes, member.start, reference ? member.dataAt : member.end);
@@ -151,39 +167,44 @@ class Archive {
   }
 }
 
+const addOnceOpen = async (opening: Promise<Archive>, ...sample: Parameters<Archive['add']>): Promise<void> =>
+  (await opening).add(...sample);
+
 /** On an error, the open archive gets no end marker and is not published. */
 export async function writeArchives(samples: Batches | Iterable<Batch>, settings: WriteSettings): Promise<void> {
   const splitter = new Splitter(settings.limits);
   /** The open archive of each split. */
   const archives = new Map<number, Archive>();
   let written = 0;
+
+  async function startShard(shard: number, origin: number): Promise<Archive> {
+    const split = splitter.splitOf(origin);
+    await archives.get(split)?.close(origin);
+    archives.delete(split);
+    return archives.set(split, new Archive(await settings.open(shard, origin), settings)).get(split)!;
+  }
+
+  function write(batch: Batch, sample: number): Promise<void> | undefined {
+    const loan = batch instanceof ScatteredBatch ? batch.samples[sample] : undefined;
+    const bytes = loan ? loan.bytes : batch.bytes;
+    const start = loan ? 0 : startOf(batch, sample);
+    const end = loan ? bytes.length : batch.ends[sample];
+    const origin = batch.origins[sample];
+    const tarBytes = tarBytesOf(bytes, start, end);
+    const shard = splitter.shardStartedBy(tarBytes, origin);
+    if (shard === undefined)
+      return archives.get(splitter.splitOf(origin))!.add(bytes, start, end, origin, tarBytes, loan);
+    return addOnceOpen(startShard(shard, origin), bytes, start, end, origin, tarBytes, loan);
+  }
+
   try {
     for await (const batch of samples) {
-      const { ends, origins } = batch;
-      const loans = batch instanceof ScatteredBatch ? batch.samples : undefined;
-      for (let sample = 0; sample < ends.length; sample++) {
-        const loan = loans?.[sample];
-        const bytes = loan ? loan.bytes : batch.bytes;
-        const start = loan || sample === 0 ? 0 : ends[sample - 1];
-        const end = loan ? bytes.length : ends[sample];
-        const origin = origins[sample];
-        const tarBytes = tarBytesOf(bytes, start, end);
-        const split = splitter.splitOf(origin);
-        const shard = splitter.shardStartedBy(tarBytes, origin);
-        if (shard !== undefined) {
-          await archives.get(split)?.close(origin);
-          archives.delete(split);
-          archives.set(split, new Archive(await settings.open(shard, origin), settings));
-        }
-        const archive = archives.get(split)!;
-        const { writer } = archive;
-        archive.admit(bytes, start, end, origin);
-        if (tarBytes !== end - start) await archive.writeWithReferences(bytes, start, end);
-        else if (!(loan ? writer.tryBorrow(loan) : writer.tryWrite(bytes, start, end)))
-          await (loan ? writer.borrow(loan) : writer.write(bytes, start, end));
+      for (let sample = 0; sample < batch.ends.length; sample++) {
+        const waiting = write(batch, sample);
+        if (waiting) await waiting;
       }
       if (settings.isEager) await archives.get(0)?.writer.flush();
-      written += ends.length;
+      written += batch.ends.length;
       settings.onSamples?.(written);
     }
     if (settings.writesEmpty && archives.size === 0) archives.set(0, new Archive(await settings.open(0, 0), settings));
