@@ -1,11 +1,13 @@
 // Shuffling tar shards against Python's webdataset and tar-stream, and the memory that it takes.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { createWriteStream, readdirSync, statfsSync, statSync } from 'node:fs';
+import { createWriteStream, existsSync, mkdirSync, readdirSync, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import tar from 'tar-stream';
+import { measureUsage } from '../dist/src/io/process/usage.js';
 import { peerPython, providePythonPeers } from '../scripts/peers.js';
+import { root } from '../scripts/system.js';
 import {
   benchFile,
   execute,
@@ -19,6 +21,8 @@ import {
 } from './harness.js';
 
 const SHARDS = 8;
+/** A yardstick: a shuffle that copies nothing and checks next to nothing. It reads all the shards of a folder. */
+const FLOOR = join(root, '../shared/bin/shuffle-floor.mjs');
 export const WORKLOADS = [
   {
     name: 'large',
@@ -104,8 +108,13 @@ export default async function benchShards({ rounds, rows = ROWS }) {
   const output = join(folder, 'out.tar');
   const reset = () => remove(output);
   const ours = (inputs, ...flags) => [...shardmill, 'cat', ...inputs, '-o', output, '--seed', '1', ...flags];
+  const [tiny] = await makeShards(folder, { ...WORKLOADS[1], samples: 1 }, 1);
+  const hasFloor = existsSync(FLOOR);
+  if (!hasFloor) console.log(`Skipped the floor, since ${FLOOR} is missing.`);
   for (const workload of WORKLOADS.filter(({ name }) => rows.includes(name))) {
-    const shards = await makeShards(folder, workload);
+    const inputs = join(folder, workload.name);
+    mkdirSync(inputs);
+    const shards = await makeShards(inputs, workload);
     const check = async () => {
       const members = Number(await execute(shell('tar -itf "$1" | grep -v __source__ | sort -u | wc -l', output)));
       assert.equal(members, 3 * workload.samples);
@@ -119,11 +128,18 @@ export default async function benchShards({ rounds, rows = ROWS }) {
       'shardmill -s 1000 --no-source': ours(shards, '-s', '1000', '--no-source'),
       'with __source__': ours(shards, '-s', '1000'),
       [`-s all --memory ${tenth}, a tenth of the input`]: exact,
+      ...(hasFloor && { 'the floor': [process.execPath, FLOOR, inputs, output] }),
       'cat, no shuffle': shell('cat "${@:2}" > "$1"', output, ...shards),
       'tar-stream': [process.execPath, benchFile('tar-stream-shuffle.js'), output, ...shards],
       'Python webdataset': [peerPython, benchFile('webdataset_shuffle.py'), output, ...shards],
     });
     await race(workload.title, all, { rounds, reset, check, warmMegabytes: 1500 });
+    const starts = [];
+    for (let i = 0; i < 5; i++) {
+      reset();
+      starts.push((await measureUsage(() => execute(ours([tiny], '-s', '1000')), false)).seconds);
+    }
+    console.log(`Our start, as the same command on one sample: ${starts.sort((a, b) => a - b)[2].toFixed(2)} s`);
     console.log(`Peak memory of that -s all: ${await peakMegabytes(exact)} MB`);
     const slowReader = shell('"$@" | { sleep 3; cat > /dev/null; }', ...shardmill, 'cat', ...shards, '-s', '1000');
     console.log(`Peak memory of -s 1000 with a slow reader: ${await peakMegabytes(slowReader)} MB`);
