@@ -1,11 +1,10 @@
 // Rows from CSV or TSV, as spreadsheets and pandas save them.
-import { CsvError, Parser } from 'csv-parse';
 import { countOf } from '../io/counts.js';
-import { errorCode } from '../io/errors.js';
 import { findRepeat } from '../io/lists.js';
+import { RecordSplitter, UnendedRecord } from './csv-records.js';
 import { findLayout, joinWords, numberedNames } from './headerless.js';
-import { MAX_ROW_BYTES, type Row, type TableSettings } from './row.js';
-import { QuoteChecker } from './stray-quotes.js';
+import type { Row, TableSettings } from './row.js';
+import { checkQuotes } from './stray-quotes.js';
 
 const DELIMITERS = [',', '\t', ';', '|'];
 const MAX_TITLE_ROWS = 10;
@@ -34,10 +33,12 @@ function checkHeader(record: readonly string[]): string[] {
   return names.map((name, i) => name || `Unnamed: ${i}`);
 }
 
+const isBlank = (cell: string): boolean => cell.trim() === '';
+
 function rowOf(record: readonly string[], names: readonly string[], number: number): Row {
   const cells: Row['cells'] = {};
   for (let i = 0; i < names.length; i++) cells[names[i]] = record[i];
-  if (record.length >= names.length && record.slice(names.length).every((cell) => cell.trim() === ''))
+  if (record.length === names.length || (record.length > names.length && record.slice(names.length).every(isBlank)))
     return { number, cells };
   return {
     number,
@@ -56,47 +57,28 @@ export async function* csvRows(
   const start = new TextDecoder().decode(head);
   const layout = hasHeader ? { names: [], ...findHeader(start, settings) } : { above: 0, ...findLayout(start) };
   const { delimiter, above } = layout;
-  const quotes = new QuoteChecker(delimiter, settings);
   const rows: Row[] = [];
   let names = layout.names.length > 0 ? layout.names : undefined;
   let number = 0;
-  const parser = new Parser({
-    delimiter,
-    record_delimiter: ['\r\n', '\n', '\r'],
-    relax_column_count: true,
-    relax_quotes: true,
-    max_record_size: MAX_ROW_BYTES,
+  const splitter = new RecordSplitter(delimiter, (record, strays) => {
+    const isEmpty = record.every(isBlank);
+    if (++number <= above && !isEmpty && !/^sep=/i.test(record[0]))
+      settings.onNotice?.(`passing over row ${number}, which is above the header`);
+    if (number <= above || isEmpty) return;
+    if (strays) checkQuotes(record, strays, number, delimiter, settings);
+    if (!hasHeader) names ??= numberedNames(record.length);
+    if (names) rows.push(rowOf(delimiter === ' ' ? joinWords(record, names.length) : record, names, number));
+    else names = checkHeader(record);
   });
-  const take = (): Row[] => {
-    for (let record: string[] | null; (record = parser.read() as string[] | null);) {
-      const isBlank = record.every((cell) => cell.trim() === '');
-      if (++number <= above && !isBlank && !/^sep=/i.test(record[0]))
-        settings.onNotice?.(`passing over row ${number}, which is above the header`);
-      if (number <= above || isBlank) continue;
-      quotes.check(record, number);
-      if (!hasHeader) names ??= numberedNames(record.length);
-      if (names) rows.push(rowOf(delimiter === ' ' ? joinWords(record, names.length) : record, names, number));
-      else names = checkHeader(record);
-    }
-    if (parser.errored) throw parser.errored;
-    return rows.splice(0);
-  };
-  // `decodeUtf8` takes whole texts, and a chunk can end inside a character.
-  const decoder = new TextDecoder('utf-8', { fatal: true });
-  parser.on('error', () => undefined); // `take` throws it
   try {
     for await (const chunk of chunks) {
-      const text = decoder.decode(chunk, { stream: true });
-      quotes.add(text);
-      parser.write(text);
-      yield take();
+      splitter.add(chunk);
+      yield rows.splice(0);
     }
-    await new Promise((resolve) => parser.end(decoder.decode(), () => resolve(undefined)));
-    yield take();
+    splitter.end();
+    yield rows;
   } catch (error) {
-    if (errorCode(error) === 'ERR_ENCODING_INVALID_ENCODED_DATA')
-      throw new Error('it is not UTF-8, but perhaps UTF-16 or Latin-1; save it as "CSV UTF-8"');
-    if (error instanceof CsvError)
+    if (error instanceof UnendedRecord)
       throw new Error(`row ${number + 1} opens a quote that is never closed, or is too long`);
     throw error;
   }

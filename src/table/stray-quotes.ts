@@ -34,50 +34,21 @@ function holdsRows(record: readonly string[], column: number, delimiter: string)
   });
 }
 
-export class QuoteChecker {
-  /** The text that the records still to come are in, and how far it has been searched. */
-  private text = '';
-  private at = 0;
-  private lastLength = 0;
-  private hasNewRecord = false;
-
-  constructor(
-    private readonly delimiter: string,
-    private readonly settings: TableSettings,
-  ) {}
-
-  /** Takes each piece of text before the parser does. */
-  add(text: string): void {
-    // The parser holds back the last few characters of a piece, so a record may have ended just before the last one.
-    const passed = this.hasNewRecord ? Math.max(0, this.text.length - this.lastLength - 16) : 0;
-    this.text = this.text.slice(passed) + text;
-    this.at = Math.max(0, this.at - passed);
-    this.lastLength = text.length;
-    this.hasNewRecord = false;
-  }
-
-  /** Takes each record. */
-  check(record: readonly string[], number: number): void {
-    const { delimiter } = this;
-    this.hasNewRecord = true;
-    for (const [column, cell] of record.entries()) {
-      if (!/[\r\n]/.test(cell)) continue;
-      const problem = `row ${number} opens a quote that takes in the rows after it; ${ADVICE}`;
-      // The parser gives a cell its opening quote back if it finds no proper closing one.
-      if (cell.startsWith('"') && !this.isWrittenProperly(cell)) throw new Error(problem);
-      if (holdsRows(record, column, delimiter))
-        throw new Error(`${problem}. If it is one cell, save the table as JSON Lines or parquet`);
-      if (delimiter === '\t' && /[\r\n].*\t/.test(cell))
-        this.settings.onNotice?.(
-          `warning: a quote in row ${number} may have taken in the rows after it; if so, ${ADVICE}`,
-        );
-    }
-  }
-
-  private isWrittenProperly(cell: string): boolean {
-    const written = `"${cell.replaceAll('"', '""')}"`;
-    const found = this.text.indexOf(written, this.at);
-    this.at = found + written.length;
-    return found >= 0;
+/** Takes each record of several lines. `strays` are its columns whose quote is not properly closed. */
+export function checkQuotes(
+  record: readonly string[],
+  strays: readonly number[],
+  number: number,
+  delimiter: string,
+  { onNotice }: TableSettings,
+): void {
+  for (const [column, cell] of record.entries()) {
+    if (!/[\r\n]/.test(cell)) continue;
+    const problem = `row ${number} opens a quote that takes in the rows after it; ${ADVICE}`;
+    if (strays.includes(column)) throw new Error(problem);
+    if (holdsRows(record, column, delimiter))
+      throw new Error(`${problem}. If it is one cell, save the table as JSON Lines or parquet`);
+    if (delimiter === '\t' && /[\r\n].*\t/.test(cell))
+      onNotice?.(`warning: a quote in row ${number} may have taken in the rows after it; if so, ${ADVICE}`);
   }
 }
