@@ -9,6 +9,7 @@ const DATA_FILE = /^[^=@]*\.(tar|tgz|gz|zst|xz|bz2|mp4|mkv|mov|avi|webm)$/i;
 export const looksLikeUrl = (name: string): boolean => URL_START.test(name);
 
 function redactUrl(url: string, hide: (secret: string) => string): string {
+  if (!/[@?#]/.test(url)) return url;
   // A password with a slash in it makes a URL that does not parse.
   return url
     .replace(URL.canParse(url) ? /(?<=:\/\/)([^/]*)@/ : /(?<=:\/\/)(.*)@/s, (_, user: string) => (hide(user), ''))

@@ -9,6 +9,16 @@ const MAX_FIELDS = 1000;
 export const floatJson = (value: number): string =>
   Number.isInteger(value) && Math.abs(value) < 1e21 ? value.toFixed(1) : String(value);
 
+/** `JSON.stringify` for a text, which is quicker if nothing needs escaping. */
+export const quoted = (text: string): string =>
+  /["\\\0-\x1f\ud800-\udfff]/.test(text) ? JSON.stringify(text) : `"${text}"`;
+
+/** The text that `quoted` wrote from `start` to `end`. */
+export function unquoted(json: string, start: number, end: number): string {
+  const inner = json.slice(start + 1, end - 1);
+  return inner.includes('\\') ? (JSON.parse(json.slice(start, end)) as string) : inner;
+}
+
 /** The value's `Kind`, or 0 for what JSON writes as null. */
 function kindOf(value: unknown): number {
   if (typeof value === 'string' || value instanceof Date || value instanceof Uint8Array) return Kind.Text;
@@ -33,15 +43,16 @@ export class JsonType {
     this.varies ||= before !== 0 && before !== this.kinds;
     if (kind === Kind.List) for (const each of value as unknown[]) this.addTo((this.element ??= new JsonType()), each);
     if (kind !== Kind.Object) return;
-    const entries = Object.entries(value as object);
-    this.varies ||= before !== 0 && entries.length !== this.fields.size;
-    for (const [name, each] of entries) {
+    const object = value as Record<string, unknown>;
+    const names = Object.keys(object);
+    this.varies ||= before !== 0 && names.length !== this.fields.size;
+    for (const name of names) {
       if (!this.fields.has(name)) {
         if (this.fields.size === MAX_FIELDS) continue;
         this.fields.set(name, new JsonType());
         this.varies ||= before !== 0;
       }
-      this.addTo(this.fields.get(name)!, each);
+      this.addTo(this.fields.get(name)!, object[name]);
     }
   }
 
@@ -71,4 +82,13 @@ export class JsonType {
 const ANY = new JsonType();
 
 /** `JSON.stringify`, for cells too that hold bigints or bytes. */
-export const toJson = (value: unknown): string => ANY.write(value);
+export function toJson(value: unknown): string {
+  if (kindOf(value) !== Kind.Object) return ANY.write(value);
+  const object = value as Record<string, unknown>;
+  let json = '';
+  for (const name of Object.keys(object)) {
+    const inner = object[name];
+    json += `${json && ','}${quoted(name)}:${typeof inner === 'string' ? quoted(inner) : toJson(inner)}`;
+  }
+  return `{${json}}`;
+}

@@ -39,6 +39,9 @@ export function findColumn(names: readonly string[], wanted: string): string | u
   );
 }
 
+export const cellOf = (cells: Row['cells'], column: string | undefined): unknown =>
+  column === undefined ? undefined : cells[column];
+
 /** Undefined for a cell that holds no single value. */
 export function textOf(cell: unknown): string | undefined {
   if (cell instanceof Uint8Array) return decodeUtf8(cell, 'a cell of bytes');

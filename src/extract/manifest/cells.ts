@@ -18,6 +18,7 @@ export function single(cell: unknown, role: string): string {
 
 /** Some spreadsheets, and subtitles, write a comma before the fraction. */
 export function secondsIn(cell: unknown, role: string): number | undefined {
+  if (typeof cell === 'string' && /^\d+(\.\d+)?$/.test(cell)) return Number(cell);
   const text = single(cell, role).trim();
   if (text === '') return undefined;
   if (/^[1-9]\d{0,2},\d{3}$/.test(text))
@@ -63,11 +64,12 @@ export function captionIn(cell: unknown): string {
 }
 
 export function keyIn(cell: unknown): string {
+  if (typeof cell === 'string' && /^[\w-]+$/.test(cell)) return cell;
   const text = single(cell, 'key').trim();
   if (text === '') throw new Error('it has no key');
-  if (/[\0-\x1f]/.test(text) || text.split('/').some((part) => /^\.{0,2}$/.test(part)))
+  if (/[\0-\x1f]|(^|\/)\.{0,2}(\/|$)/.test(text))
     throw new Error(`its key ${JSON.stringify(text)} cannot be a file's name`);
-  return escapeKey(text);
+  return /[%.]/.test(text) ? escapeKey(text) : text;
 }
 
 const NO_LABELS = [

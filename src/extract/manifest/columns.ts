@@ -52,6 +52,8 @@ export class RowLayout {
   readonly columns: Columns = {};
   /** The columns that go into `meta`. */
   others: string[] = [];
+  /** Has a field for each of those. A copy of it is quicker to fill than a new object. */
+  blankMeta: Record<string, unknown> = {};
   private readonly named: Columns;
   /** Neither a role's nor the template's. */
   private unused: { name: string; isNamedLikeRange: boolean; side?: Side; searched: number }[] = [];
@@ -59,9 +61,9 @@ export class RowLayout {
 
   /** `inPath` are the columns that the template uses. */
   constructor(
-    private readonly names: readonly string[],
+    readonly names: readonly string[],
     named: Columns,
-    private readonly inPath: readonly (string | undefined)[],
+    readonly inPath: readonly (string | undefined)[],
   ) {
     this.named = named = withImplied(named);
     const mapped = Object.values(named).map((name) => findColumn(names, name));
@@ -186,6 +188,7 @@ export class RowLayout {
   private sortOutOthers(): void {
     const taken = new Set(Object.values({ ...this.columns, split: undefined }));
     this.others = this.names.filter((name) => !taken.has(name));
+    this.blankMeta = Object.fromEntries(this.others.map((name) => [name, null]));
     this.unused = this.others
       .filter((name) => !this.inPath.includes(name))
       .map((name) => ({

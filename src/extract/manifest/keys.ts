@@ -1,5 +1,5 @@
 // What makes a manifest's video the same one from run to run, and the default keys that follow from that.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 'node:path';
 import { groupBy } from '../../io/lists.js';
 import { commonFolder, isInside } from '../../io/names.js';
@@ -9,6 +9,7 @@ import { isVideoName } from '../../video/names.js';
 import { spelledMember } from '../sources/member-names.js';
 import { type ListedClip, type ListedVideo, rangeOf } from '../sources/video.js';
 import { ANY_EXTENSION } from './extensions.js';
+import { isNormalPath } from './video-paths.js';
 
 /** The parameters with which S3, Google, Azure, CloudFront, Alibaba and Akamai sign a link. */
 const SIGNING =
@@ -21,12 +22,11 @@ const STEM_LETTERS = 32;
 /** 80 bits: among a billion clips, the odds that any two share them are under one in a million. */
 const HASH_LETTERS = 20;
 
-const hashOf = (value: unknown, letters: number): string =>
-  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, letters);
+const hashOf = (value: unknown, letters: number): string => hash('sha256', JSON.stringify(value)).slice(0, letters);
 
 /** A link less its password and its signature. The rest of its query stays, since that may say which video it is. */
 export function unsigned(name: string): string {
-  if (!/^https?:/i.test(name)) return name;
+  if (!/^https?:/i.test(name) || !/[?#@]/.test(name)) return name;
   const found = spelledMember(name);
   if (found) return `${unsigned(found.archive)}#${found.member}`;
   const [, path, query = ''] = /^([^?#]*)(?:\?([^#]*))?/.exec(name.replace(/^(\w+:\/\/)[^/?#]*@/, '$1'))!;
@@ -38,6 +38,7 @@ export function unsigned(name: string): string {
 
 /** A link with no secret in it stays to the letter. On a page's address, a short parameter is no sign of one. */
 function withoutSignature(link: string): string {
+  if (!/[?@]/.test(link)) return link;
   const [, path, query, fragment] = /^([^?#]*)(?:\?([^#]*))?(.*)/s.exec(link.replace(/^(\w+:\/\/)[^/?#]*@/, '$1'))!;
   const pairs = query?.split('&') ?? [];
   const names = pairs.map((pair) => pair.split('=')[0]);
@@ -86,16 +87,29 @@ export function anchorOf(folders: string[], root: string | undefined, earlier: A
 
 export type Identify = (video: Pick<ListedVideo, 'id' | 'name'>) => string;
 
+/** Gives a function that gives the way from `folder` to a path below it, and undefined for any other. */
+function relativeTo(folder: string): (path: string) => string | undefined {
+  const prefix = folder.replace(/\/?$/, '/');
+  return (path) => {
+    if (!path.startsWith(prefix)) return undefined;
+    return isNormalPath(path) ? path.slice(prefix.length) : relative(folder, path);
+  };
+}
+
 /** Names each video in a way that outlasts a move of the project. `base` is the manifests' folder, and `root` --video-root. */
 export function identifyFrom(base: string, root: string | undefined): Identify {
+  const fromBase = relativeTo(base);
+  const fromRoot = root === undefined ? undefined : relativeTo(root);
+  // A root above the manifest is the project's own folder, whose name may change.
+  const rootName = root === undefined || isInside(base, root) ? '' : basename(root);
   return ({ id, name: file }) => {
     // A video that was found by its stem is the same one when its file is gone, or has another extension.
     const name = id.endsWith(ANY_EXTENSION) ? file.replace(/\.[^./]*$/, ANY_EXTENSION) : file;
     if (looksLikeUrl(name)) return unsigned(name);
-    if (isInside(name, base)) return relative(base, name);
-    // A root above the manifest is the project's own folder, whose name may change.
-    if (root !== undefined && isInside(name, root))
-      return `//${isInside(base, root) ? '' : basename(root)}/${relative(root, name)}`;
+    const inBase = fromBase(name);
+    if (inBase !== undefined) return inBase;
+    const inRoot = fromRoot?.(name);
+    if (inRoot !== undefined) return `//${rootName}/${inRoot}`;
     return isAbsolute(id.replace(/^file:\/\//i, '')) ? name : relative(base, name);
   };
 }
@@ -110,13 +124,15 @@ export function fillKeys(identity: string, clips: readonly ListedClip[], { scope
     .replace(/^[_-]+/, '')
     .slice(0, STEM_LETTERS);
   const milliseconds = (seconds: number): number => Math.min(Math.round(seconds * 1000), 1e10);
-  for (const [range, twins] of groupBy(clips, rangeOf)) {
-    const counts = new Map<string, number>();
-    for (const clip of twins.filter(({ key }) => key === '')) {
+  const byRange = clips.length === 1 ? [[rangeOf(clips[0]), clips] as const] : groupBy(clips, rangeOf);
+  for (const [range, twins] of byRange) {
+    const counts = twins.length > 1 ? new Map<string, number>() : undefined;
+    for (const clip of twins) {
+      if (clip.key !== '') continue;
       const { start, end, startFrame, endFrame, caption, label, meta } = clip;
-      const content = twins.length > 1 ? JSON.stringify([caption, label, meta]) : '';
-      const count = counts.get(content) ?? 0;
-      counts.set(content, count + 1);
+      const content = counts ? JSON.stringify([caption, label, meta]) : '';
+      const count = counts?.get(content) ?? 0;
+      counts?.set(content, count + 1);
       const from = startFrame === undefined ? milliseconds(start) : `f${startFrame}`;
       const to = endFrame === undefined ? (end === undefined ? 'end' : milliseconds(end)) : `f${endFrame}`;
       clip.key = `${stem || 'video'}_${from}-${to}_${hashOf([video, range, content, count], HASH_LETTERS)}`;

@@ -34,6 +34,35 @@ export interface Listing {
   sections: Section[];
 }
 
+/** A video as a listing has it, with what its section must know of it. */
+export interface VideoLine {
+  text: string;
+  clips: number;
+  split: string | undefined;
+  isMember: boolean;
+}
+
+/** Videos are passed on in blocks, since a promise for each would cost more than the work on it. */
+export const VIDEOS_AT_ONCE = 256;
+
+export const lineOf = (video: ListedVideo, text = JSON.stringify(video)): VideoLine => ({
+  text,
+  clips: video.clips.length,
+  split: video.split,
+  isMember: spelledMember(video.name) !== undefined,
+});
+
+export const videoIn = (line: string): ListedVideo => JSON.parse(line) as ListedVideo;
+
+/** Videos that can be read once: parsed, or as lines. */
+export class ListedVideos implements AsyncIterable<ListedVideo> {
+  constructor(readonly blocks: AsyncIterable<VideoLine[]>) {}
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<ListedVideo> {
+    for await (const lines of this.blocks) for (const { text } of lines) yield videoIn(text);
+  }
+}
+
 /** A hash of all that goes into a group's samples. It leaves out the rows' numbers and the links' signatures. */
 export const contentOf = (videos: readonly ListedVideo[]): string =>
   shortHash(
@@ -57,19 +86,20 @@ export const contentOf = (videos: readonly ListedVideo[]): string =>
   );
 
 /** A group has videos of one split. */
-export async function* inGroups(videos: AsyncIterable<ListedVideo>, size: number): AsyncGenerator<ListedVideo[]> {
-  let group: ListedVideo[] = [];
-  for await (const video of videos) {
-    if (group.length > 0 && group[0].split !== video.split) yield group.splice(0);
-    if (group.push(video) < size) continue;
-    yield group;
-    group = [];
-  }
+export async function* inGroups({ blocks }: ListedVideos, size: number): AsyncGenerator<VideoLine[]> {
+  const group: VideoLine[] = [];
+  for await (const lines of blocks)
+    for (const line of lines) {
+      if (group.length > 0 && group[0].split !== line.split) yield group.splice(0);
+      if (group.push(line) === size) yield group.splice(0);
+    }
   if (group.length > 0) yield group;
 }
 
+export const textOfLines = (lines: readonly VideoLine[]): string => [...lines.map(({ text }) => text), ''].join('\n');
+
 export async function writeListing(
-  groups: AsyncIterable<ListedVideo[]>,
+  groups: AsyncIterable<(ListedVideo | VideoLine)[]>,
   folder: string,
   signal: AbortSignal | undefined,
 ): Promise<Listing> {
@@ -80,17 +110,17 @@ export async function writeListing(
   try {
     chmodSync(temporary, PRIVATE_MODE);
     for await (const group of groups) {
-      const text = group.map((video) => `${JSON.stringify(video)}\n`).join('');
+      const lines = group.map((video) => ('text' in video ? video : lineOf(video)));
+      const text = textOfLines(lines);
       const bytes = Buffer.from(text);
-      const clips = sumOf(group, (video) => video.clips.length);
       sections.push({
         offset: writer.length,
         size: bytes.length,
-        clips,
-        videos: group.length,
+        clips: sumOf(lines, ({ clips }) => clips),
+        videos: lines.length,
         hash: shortHash(text),
-        split: group[0].split,
-        hasMembers: group.some(({ name }) => spelledMember(name)) || undefined,
+        split: lines[0].split,
+        hasMembers: lines.some(({ isMember }) => isMember) || undefined,
       });
       await writer.write(bytes);
     }
@@ -105,14 +135,13 @@ export async function writeListing(
   }
 }
 
-export function readListed(path: string, { offset, size, hash }: Section): ListedVideo[] {
+export function readLines(path: string, { offset, size, hash }: Section): string[] {
   const text = withFile(path, (fd) => readAt(fd, offset, size)).toString();
   if (shortHash(text) !== hash) throw new Error(`${path} is damaged; run the command again`);
-  return text
-    .split('\n')
-    .slice(0, -1)
-    .map((line) => JSON.parse(line) as ListedVideo);
+  return text.split('\n').slice(0, -1);
 }
+
+export const readListed = (path: string, section: Section): ListedVideo[] => readLines(path, section).map(videoIn);
 
 /** The videos of a section, as they are now. */
 export const readSection = (path: string, section: Section): Promise<Video[]> =>

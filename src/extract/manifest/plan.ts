@@ -5,7 +5,7 @@ import type { Control } from '../../io/control.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { removeTree, rename } from '../../io/fs/files.js';
 import { ownTemporary, type TempFolder } from '../../io/fs/temp-folder.js';
-import { paths } from '../../job/store/folder.js';
+import { paths, shortHash } from '../../job/store/folder.js';
 import type { Item, Job } from '../../job/types.js';
 import { type Output, splitOutputOf } from '../../tar/output/names.js';
 import { SHARDS_PER_SPLIT } from '../../tar/output/writer.js';
@@ -23,7 +23,17 @@ import type { ExtractSettings } from '../settings.js';
 import { shownVideo } from '../sources/member-names.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
 import type { Anchor } from './keys.js';
-import { contentOf, inGroups, type Listing, readListed, type Section, writeListing } from './listing.js';
+import {
+  contentOf,
+  inGroups,
+  type Listing,
+  readLines,
+  readListed,
+  type Section,
+  textOfLines,
+  type VideoLine,
+  writeListing,
+} from './listing.js';
 import type { Manifest } from './read.js';
 import { regroup } from './regroup.js';
 import { firstShardOf, refuseLostSplits } from './splits.js';
@@ -105,7 +115,7 @@ function describeShard(output: Output, shard: number): string {
 async function buildOn(
   earlier: EarlierPlan<Group>,
   manifest: Manifest,
-  now: Iterable<ListedVideo[]>,
+  now: Iterable<string[]>,
   target: string,
   { output, folder, settings, temp, signal, dryRunTemp }: Planning,
 ): Promise<Draft[]> {
@@ -117,14 +127,14 @@ async function buildOn(
     },
     { splits: manifest.splits, manifests: manifest.files.map(({ name }) => name) },
   );
-  const contents: string[] = [];
   function* earlierGroups(): Generator<ListedVideo[]> {
-    for (const item of items) {
-      const videos = readEarlier(item, job, manifest);
-      contents.push(contentOf(videos));
-      yield videos;
-    }
+    for (const item of items) yield readEarlier(item, job, manifest);
   }
+  // Other row numbers give other lines, and the same content.
+  const isUnchanged = (item: Item<Group>, videos: ListedVideo[], lines: VideoLine[]): boolean =>
+    shortHash(textOfLines(lines)) === item.data.section.hash ||
+    (videos.length === (item.data.section.videos ?? videos.length) &&
+      contentOf(videos) === contentOf(readEarlier(item, job, manifest)));
   const groups = regroup({
     earlier: earlierGroups(),
     now,
@@ -140,12 +150,11 @@ async function buildOn(
   type Found = Pick<Draft, 'version' | 'hasKept'> & { section: number };
   const staying = new Map<number, Found>();
   const added: Found[] = [];
-  async function* noted(): AsyncGenerator<ListedVideo[]> {
-    for await (const { videos, earlier: group } of groups) {
-      const content = contentOf(videos);
-      const isSame = group !== undefined && content === contents[group];
+  async function* noted(): AsyncGenerator<VideoLine[]> {
+    for await (const { videos, lines, earlier: group } of groups) {
+      const isSame = group !== undefined && isUnchanged(items[group], videos, lines);
       const gone = videos.filter(({ clips }) => clips.some(({ isKept }) => isKept)).map(({ name }) => shownVideo(name));
-      const version = isSame ? items[group].version : content;
+      const version = isSame ? items[group].version : contentOf(videos);
       const found = { version, hasKept: gone.length > 0 || undefined, section: staying.size + added.length };
       if (group === undefined) added.push(found);
       else {
@@ -153,7 +162,7 @@ async function buildOn(
         await earlier.assertCanKeep(home, gone, !isSame);
         staying.set(home, found);
       }
-      yield videos;
+      yield lines;
     }
   }
   const { file, sections } = await writeListing(noted(), target, signal);
@@ -184,8 +193,8 @@ export async function planManifest(manifest: Manifest, planning: Planning): Prom
   const aside = ownTemporary(target, 'rows');
   try {
     const rows: Listing = await writeListing(inGroups(manifest.videos, settings.videosPerShard!), aside, signal);
-    function* groups(): Generator<ListedVideo[]> {
-      for (const section of rows.sections) yield readListed(join(aside, rows.file), section);
+    function* groups(): Generator<string[]> {
+      for (const section of rows.sections) yield readLines(join(aside, rows.file), section);
     }
     const file = dryRunTemp ? join(target, rows.file) : rows.file;
     const drafts = await withEarlierPlan<Group, Draft[]>(

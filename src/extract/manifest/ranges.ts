@@ -1,7 +1,7 @@
 // The ranges of a video that a row of a manifest asks for.
-import type { Columns, Role } from '../../options/commands/clips.js';
+import type { Columns } from '../../options/commands/clips.js';
 import { listIn } from '../../table/python-list.js';
-import type { Row } from '../../table/row.js';
+import { cellOf, type Row } from '../../table/row.js';
 import type { Range } from '../../video/select/clips.js';
 import { frameIn, isEmpty, secondsIn } from './cells.js';
 
@@ -22,9 +22,9 @@ function rangeFrom(bounds: readonly unknown[], columns: Columns): Range {
 
 /** Undefined for a row that is one clip. */
 function listedBounds(bounds: readonly unknown[], cells: Row['cells'], columns: Columns): unknown[][] | undefined {
-  const lists = bounds.map(listIn);
-  const starts = lists[0] ?? lists[2];
+  const starts = listIn(bounds[0]) ?? listIn(bounds[2]);
   if (starts) {
+    const lists = bounds.map(listIn);
     const isUneven = lists.some((list, i) => (list ? list.length !== starts.length : !isEmpty(bounds[i])));
     if (isUneven || !(lists[1] ?? lists[3])) throw new Error('its starts and its ends are not lists of one length');
     return starts.map((_, i) => lists.map((list) => list?.[i]));
@@ -36,12 +36,13 @@ function listedBounds(bounds: readonly unknown[], cells: Row['cells'], columns: 
   return pairs.every((pair) => Array.isArray(pair) && pair.length === 2) ? (pairs as unknown[][]) : [];
 }
 
-const BOUNDS: Role[] = ['start', 'end', 'start_frame', 'end_frame'];
-
 /** `isList` says that the row lists its ranges, even if it has only one. */
 export function rangesIn(cells: Row['cells'], columns: Columns): { ranges: Range[]; isList: boolean } {
-  const bounds = BOUNDS.map((role) => (columns[role] === undefined ? undefined : cells[columns[role]]));
+  const bounds = [columns.start, columns.end, columns.start_frame, columns.end_frame].map((name) =>
+    cellOf(cells, name),
+  );
   const listed = listedBounds(bounds, cells, columns);
-  if (listed?.length === 0) throw new Error('its ranges are no list of [start, end] pairs');
-  return { ranges: (listed ?? [bounds]).map((each) => rangeFrom(each, columns)), isList: listed !== undefined };
+  if (!listed) return { ranges: [rangeFrom(bounds, columns)], isList: false };
+  if (listed.length === 0) throw new Error('its ranges are no list of [start, end] pairs');
+  return { ranges: listed.map((each) => rangeFrom(each, columns)), isList: true };
 }

@@ -8,25 +8,21 @@ import { findRepeat, sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
 import { looksLikeUrl } from '../../io/redact.js';
-import { RecordSorter } from '../../io/sort/sorter.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
 import { openTable, rowsOf } from '../../table/index.js';
-import { parseExactJson } from '../../table/json-lines.js';
-import { JsonType, toJson } from '../../table/json-types.js';
-import { findColumn, type Row } from '../../table/row.js';
+import { findColumn } from '../../table/row.js';
 import { plainClass, sortClasses } from '../captions/class-file.js';
 import type { Classes } from '../captions/classes.js';
 import type { ClipsReport } from '../report.js';
-import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
-import { type Anchor, anchorOf, fillKeys, type Identify, identifyFrom, unsigned } from './keys.js';
+import { describeRow } from '../sources/video.js';
+import { type BadLine, Collector } from './collector.js';
+import { type Anchor, anchorOf, type Identify, identifyFrom } from './keys.js';
+import { ListedVideos } from './listing.js';
 import { type ManifestOptions, refuseMissingColumns, RowReader } from './rows.js';
-import { addTo } from './sorting.js';
-import { bySplit, checkSplitName, MAX_SPLITS } from './splits.js';
+import { bySplit } from './splits.js';
 import { RowFilter } from './where.js';
 
-const SORT_BYTES = 96 << 20;
 const MAX_REFUSED_ROWS = 1000;
-const MAX_CLASSES = 1_000_000;
 const MAX_COLUMNS = 1000;
 /** Columns that are likely to be a role's, which `--column` can say. */
 const LIKELY = {
@@ -59,12 +55,10 @@ export interface Manifest extends Pick<ClipsReport, 'classes' | 'badLines' | 'fi
   /** In sorted order. There are none unless the output has {split}. */
   splits: string[];
   /** In the order of their splits and names. They can be read once. */
-  videos: AsyncIterable<ListedVideo>;
+  videos: ListedVideos;
   identify: Identify;
   anchor: Anchor;
 }
-
-type BadLine = Manifest['badLines'][number];
 
 /** One manifest, and what its rows so far have shown. */
 interface Part {
@@ -99,112 +93,6 @@ export function namingOf(request: ManifestRequest, earlier?: Anchor): Pick<Manif
   const root = request.videoRoot === undefined ? undefined : rootOf(request, locations[0]);
   const anchor = anchorOf(local.length > 0 ? [...new Set(local)] : [request.cwd], root, earlier);
   return { anchor, identify: identifyFrom(anchor.base, root) };
-}
-
-/** Collects the rows, and what must be known of all before any can be written. A row's place counts through all manifests. */
-class Collector {
-  /** By place. */
-  readonly badLines = new Map<number, BadLine>();
-  readonly labels = new Set<string>();
-  readonly splits = new Set<string>();
-  private readonly byVideo: RecordSorter;
-  private readonly byKey: RecordSorter;
-  private readonly metaType = new JsonType();
-  private rows = 0;
-
-  constructor(
-    temp: TempFolder,
-    readonly isSplit: boolean,
-  ) {
-    this.byVideo = new RecordSorter(SORT_BYTES, temp.newFile);
-    this.byKey = new RecordSorter(SORT_BYTES, temp.newFile);
-  }
-
-  async add(rows: readonly Row[], part: Part): Promise<void> {
-    const { reader, label: manifest } = part;
-    for (const row of rows) {
-      const place = this.rows++;
-      let listed: [video: string, id: string, clip: ListedClip][] = [];
-      try {
-        if (row.problem !== undefined) throw new Error(row.problem);
-        const { id, name, clips } = reader.read(row);
-        if (this.isSplit) for (const clip of clips) checkSplitName(clip.split);
-        listed = clips.map((clip) => [name, id, { ...clip, manifest, meta: this.metaText(clip.meta) }]);
-        part.goodRows++;
-      } catch (error) {
-        this.noteBad(place, row.number, manifest, describeError(error));
-      }
-      for (const entry of listed) {
-        const [video, , { key, label, split }] = entry;
-        if (this.isSplit) this.splits.add(split!);
-        else entry[2].split = undefined;
-        if (label !== undefined) this.labels.add(label);
-        let spilling = addTo(this.byVideo, unsigned(video), place, entry);
-        if (spilling) await spilling;
-        if (key === '') continue;
-        spilling = addTo(this.byKey, key, place, [key, row.number, manifest]);
-        if (spilling) await spilling;
-      }
-    }
-    if (this.splits.size > MAX_SPLITS) throw new Error(`it has more than ${MAX_SPLITS} splits`);
-    if (this.labels.size > MAX_CLASSES)
-      throw new Error('it has more than 1,000,000 labels; --column label= leaves them in meta');
-  }
-
-  /** A row whose key an earlier row has is a bad row. It stops once there are `most` of those. */
-  async findRepeatedKeys(most: number): Promise<void> {
-    let first: { key: string; row: string } | undefined;
-    const before = this.badLines.size;
-    for (const record of await this.byKey.sorted()) {
-      const [key, row, manifest] = JSON.parse(record.text()) as [string, number, string | null];
-      if (key !== first?.key) first = { key, row: describeRow(row, manifest ?? undefined) };
-      else if (this.badLines.size - before >= most) return;
-      else this.noteBad(record.tag, row, manifest ?? undefined, `its key "${key}" is that of ${first.row} too`);
-    }
-  }
-
-  async *videos(
-    hasCaptions: boolean,
-    classes: readonly string[] | null,
-    { identify, anchor }: Pick<Manifest, 'identify' | 'anchor'>,
-  ): AsyncGenerator<ListedVideo> {
-    const { metaType } = this;
-    const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
-    // Keys come first, since the rest depends on other rows.
-    const finish = (video: ListedVideo): ListedVideo => {
-      const identity = identify(video);
-      fillKeys(identity, video.clips, anchor);
-      for (const clip of video.clips) {
-        if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
-        if (hasCaptions) clip.caption ??= '';
-        if (classes) clip.className = clip.label ?? '';
-        clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
-      }
-      return { ...video, identity };
-    };
-    let video: ListedVideo | undefined;
-    for (const record of await this.byVideo.sorted()) {
-      if (this.badLines.has(record.tag)) continue;
-      const [name, id, clip] = JSON.parse(record.text()) as [string, string, ListedClip];
-      if (video && (video.name === name || unsigned(video.name) === unsigned(name))) video.clips.push(clip);
-      else {
-        if (video) yield finish(video);
-        video = { id, name, clips: [clip] };
-      }
-    }
-    if (video) yield finish(video);
-  }
-
-  private metaText(meta: Record<string, unknown>): string | undefined {
-    this.metaType.add(meta);
-    const text = toJson(meta);
-    return text === '{}' ? undefined : text;
-  }
-
-  private noteBad(place: number, line: number, manifest: string | undefined, cause: string): void {
-    if (!this.badLines.has(place))
-      this.badLines.set(place, { line, cause, ...(manifest !== undefined && { manifest }) });
-  }
 }
 
 function noteLikelyColumns(part: Part, request: ManifestRequest, { onNotice }: Control): void {
@@ -245,11 +133,13 @@ async function readRows(
     const version = (await location.info())?.version;
     const table = await openTable(location, version);
     for await (const all of rowsOf(table, { ...control, isKnownColumn })) {
-      for (const { cells } of all) if (columns.size < MAX_COLUMNS) for (const name in cells) columns.add(name);
+      // The rows of a CSV all have the same columns.
+      for (const { cells } of table.format === 'csv' ? all.slice(0, 1) : all)
+        if (columns.size < MAX_COLUMNS) for (const name in cells) columns.add(name);
       const rows = filter?.filter(all, columns, table.format) ?? all;
       part.filteredRows += all.length - rows.length;
       await reader.prepare(rows);
-      await collector.add(rows, part);
+      part.goodRows += await collector.add(rows, reader, part.label);
       const failed = collector.badLines.size;
       if (part.goodRows > 0 ? failed >= most : failed - earlier >= 100 * MAX_REFUSED_ROWS) break;
       control.onProgress?.({ unit: 'rows', done: part.goodRows, failed });
@@ -318,7 +208,7 @@ export async function readManifest(
     ...control,
     hasHeader: request.header,
   });
-  await collector.findRepeatedKeys(most);
+  await collector.findRepeatedKeys(most, control.signal);
   const badLines = [...collector.badLines].sort(([a], [b]) => a - b).map(([, line]) => line);
   const empty = parts.find((part) => part.goodRows + part.filteredRows === 0);
   const refused = badLines.filter(({ manifest }) => (empty ? manifest === empty.label : !request.skipBadLines));
@@ -336,8 +226,8 @@ export async function readManifest(
   noteAlikeClasses(classes ?? [], control);
   const hasCaptions = parts.some(({ reader }) => reader.roles.has('caption'));
   const naming = namingOf(request, earlier);
-  const listed = collector.videos(hasCaptions, classes, naming);
-  const videos = isSplit ? bySplit(listed, temp) : listed;
+  const lines = collector.lines({ hasCaptions, classes, ...naming });
+  const videos = new ListedVideos(isSplit ? bySplit(lines, temp) : lines);
   const splits = [...collector.splits].sort();
   return { files, badLines, filteredRows, classes, storedClasses: numbered?.stored, splits, ...naming, videos };
 }

@@ -12,17 +12,18 @@ import { shownVideo, spelledMember } from '../sources/member-names.js';
 import { lookAtListed } from '../sources/members.js';
 import { type ListedClip, type ListedVideo, rangeOf, isGone, isUnversioned, UNREADABLE } from '../sources/video.js';
 import { inheritRowNumbers } from './keys.js';
-import { addTo } from './sorting.js';
+import { lineOf, type VideoLine, videoIn, VIDEOS_AT_ONCE } from './listing.js';
+import { addText, addTo } from './sorting.js';
 
 const SORT_BYTES = 48 << 20;
-const VIDEOS_AT_ONCE = 256;
 /** The group of the videos that no earlier one has. It sorts last. */
 const NEW = 36 ** 8 - 1;
 
 export interface Regrouping {
   /** The earlier groups in order, whose videos all have their `identity`. */
   earlier: Iterable<ListedVideo[]>;
-  now: Iterable<ListedVideo[]>;
+  /** The lines of the new listing. */
+  now: Iterable<string[]>;
   /** Whether a video of an earlier group has samples. */
   holds(group: number, identity: string): Promise<boolean>;
   heldVersion(group: number, identity: string): Promise<string | undefined>;
@@ -35,8 +36,8 @@ export interface Regrouping {
   signal?: AbortSignal;
 }
 
-/** A video with its group, and its place among all. */
-type Entry = [video: ListedVideo, group: number, place: number];
+/** A video with its group, its place among all, and its line if that is at hand. */
+type Entry = [video: ListedVideo, group: number, place: number, line?: string];
 type Pair = { old?: Entry; now?: Entry };
 
 const sortable = (number: number): string => number.toString(36).padStart(8, '0');
@@ -45,11 +46,12 @@ const sortable = (number: number): string => number.toString(36).padStart(8, '0'
 const nameOf = ({ identity, split }: ListedVideo): string =>
   split === undefined ? identity! : `${split}\0${identity}`;
 
-function* entriesOf(groups: Iterable<ListedVideo[]>, isNew: boolean): Generator<Entry, undefined> {
+function* entriesOf(groups: Iterable<(ListedVideo | string)[]>): Generator<Entry, undefined> {
   let group = 0;
   let place = 0;
   for (const videos of groups) {
-    for (const video of videos) yield [video, isNew ? NEW : group, place++];
+    for (const video of videos)
+      yield typeof video === 'string' ? [videoIn(video), NEW, place++, video] : [video, group, place++];
     group++;
   }
 }
@@ -58,7 +60,7 @@ function* entriesOf(groups: Iterable<ListedVideo[]>, isNew: boolean): Generator<
 async function* pairUp(regrouping: Regrouping): AsyncGenerator<Pair[]> {
   const { keepsRowNumbers, temp, signal } = regrouping;
   const sorter = new RecordSorter(SORT_BYTES, temp.newFile);
-  const [olds, nows] = [entriesOf(regrouping.earlier, false), entriesOf(regrouping.now, true)];
+  const [olds, nows] = [entriesOf(regrouping.earlier), entriesOf(regrouping.now)];
   const pairs: Pair[] = [];
   let [old, now] = [olds.next().value, nows.next().value];
   while (old ?? now) {
@@ -69,10 +71,12 @@ async function* pairUp(regrouping: Regrouping): AsyncGenerator<Pair[]> {
       if (pairs.push({ old, now }) === VIDEOS_AT_ONCE) yield pairs.splice(0);
       [old, now] = [olds.next().value, nows.next().value];
     } else if (old && (!now || before! <= after!)) {
-      await addTo(sorter, before!, 0, old);
+      const spilling = addTo(sorter, before!, 0, old);
+      if (spilling) await spilling;
       old = olds.next().value;
     } else {
-      await addTo(sorter, after!, 0, now);
+      const spilling = addTo(sorter, after!, 0, now!.slice(0, 3));
+      if (spilling) await spilling;
       now = nows.next().value;
     }
   }
@@ -135,6 +139,15 @@ async function refuseNamesake(
     throw refuseLoss([names[0]], `${name} would take their keys`, 'Rename the new video');
 }
 
+function unlistedClips({ clips }: ListedVideo, video: ListedVideo | undefined): ListedClip[] {
+  const ranges = new Set(video?.clips.map(rangeOf));
+  return clips.filter((clip) => !ranges.has(rangeOf(clip)));
+}
+
+/** Most videos take nothing over from the earlier listing, which is known without a look at any file. */
+const mayInherit = ({ old, now }: Pair, { keepsRowNumbers }: Regrouping): boolean =>
+  old !== undefined && (keepsRowNumbers || now?.[0].name !== old[0].name || unlistedClips(old[0], now[0]).length > 0);
+
 /** The video as the new listing has it, if it does. */
 async function merge(
   { old, now }: Pair,
@@ -142,14 +155,12 @@ async function merge(
   numbers: Map<string, string> | undefined,
 ): Promise<ListedVideo | undefined> {
   const video = now?.[0];
-  if (!old) return video;
-  const [before, group] = old;
+  const [before, group] = old!;
   const isElsewhere = video && video.name !== before.name && isAbsolute(video.name);
   if (isElsewhere && video.name !== movedName(before.name, regrouping.folders))
-    await refuseNamesake(old, video, regrouping);
+    await refuseNamesake(old!, video, regrouping);
   if (video && regrouping.keepsRowNumbers) inheritRowNumbers(video.clips, before.clips);
-  const ranges = new Set(video?.clips.map(rangeOf));
-  const unlisted = before.clips.filter((clip) => !ranges.has(rangeOf(clip)));
+  const unlisted = unlistedClips(before, video);
   if (unlisted.length === 0) return video;
   const names = video ? [video.name] : namesOf(before, regrouping.folders);
   if (!(await hasVanished(before.id, names))) return video;
@@ -226,8 +237,14 @@ async function refuseMovedVideos(byFile: RecordSorter): Promise<void> {
   }
 }
 
+interface Regrouped {
+  videos: ListedVideo[];
+  lines: VideoLine[];
+  earlier?: number;
+}
+
 /** Gives what is left of each earlier group, with its number, and then the new groups. */
-export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos: ListedVideo[]; earlier?: number }> {
+export async function* regroup(regrouping: Regrouping): AsyncGenerator<Regrouped> {
   const { classes, size, temp, signal } = regrouping;
   const numbers = classes ? new Map(classes.map((name, number) => [name, String(number)])) : undefined;
   const byGroup = new RecordSorter(SORT_BYTES, temp.newFile);
@@ -235,30 +252,39 @@ export async function* regroup(regrouping: Regrouping): AsyncGenerator<{ videos:
   let hasCaptions = false;
   for await (const pairs of pairUp(regrouping)) {
     signal?.throwIfAborted();
-    const videos = await mapLimited(pairs, FILE_CONCURRENCY, (pair) => merge(pair, regrouping, numbers));
-    for (const [i, video] of videos.entries()) {
+    const heirs = pairs.filter((pair) => mayInherit(pair, regrouping));
+    const merged = await mapLimited(heirs, FILE_CONCURRENCY, (pair) => merge(pair, regrouping, numbers));
+    let heir = 0;
+    for (const pair of pairs) {
+      const [video, , , line] = pair === heirs[heir] ? [merged[heir++]] : pair.now!;
       if (!video) continue;
-      const [, group, place] = (pairs[i].old ?? pairs[i].now)!;
+      const [, group, place] = (pair.old ?? pair.now)!;
       hasKept ||= video.clips.some(({ isKept }) => isKept);
       hasCaptions ||= video.clips.some(({ caption }) => caption !== undefined);
-      await addTo(byGroup, sortable(group) + sortable(place), group, video);
+      const spilling = addText(byGroup, sortable(group) + sortable(place), group, line ?? JSON.stringify(video));
+      if (spilling) await spilling;
     }
   }
   const byKey = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
   const byFile = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
   const byClip = hasKept ? new RecordSorter(SORT_BYTES, temp.newFile) : undefined;
   const videos: ListedVideo[] = [];
+  const lines: VideoLine[] = [];
   let group = NEW;
-  const take = (): { videos: ListedVideo[]; earlier?: number } => ({
+  const take = (): Regrouped => ({
     videos: videos.splice(0),
+    lines: lines.splice(0),
     earlier: group === NEW ? undefined : group,
   });
   for (const record of await byGroup.sorted()) {
-    const video = JSON.parse(record.text()) as ListedVideo;
+    const line = record.text();
+    const video = videoIn(line);
     const { tag } = record;
     const isFull = group === NEW && (videos.length === size || videos[0]?.split !== video.split);
     if (videos.length > 0 && (tag !== group || isFull)) yield take();
-    if (hasCaptions) for (const clip of video.clips) clip.caption ??= '';
+    const lacksCaption = hasCaptions && video.clips.some(({ caption }) => caption === undefined);
+    if (lacksCaption) for (const clip of video.clips) clip.caption ??= '';
+    lines.push(lacksCaption ? lineOf(video) : lineOf(video, line));
     group = tag;
     videos.push(video);
     for (const clip of byClip && video.split !== undefined ? video.clips : []) {

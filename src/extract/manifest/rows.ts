@@ -5,7 +5,7 @@ import { shownName } from '../../io/redact.js';
 import { type Columns, type MANIFEST, type Role, ROLES } from '../../options/commands/clips.js';
 import type { Checked } from '../../options/table.js';
 import { listIn } from '../../table/python-list.js';
-import { findColumn, type Row, textOf } from '../../table/row.js';
+import { cellOf, findColumn, type Row, textOf } from '../../table/row.js';
 import { numberedKey } from '../outputs/layout.js';
 import { shownVideo } from '../sources/member-names.js';
 import type { ListedClip, ListedVideo } from '../sources/video.js';
@@ -15,14 +15,14 @@ import { ANY_EXTENSION, ExtensionFinder } from './extensions.js';
 import { withoutSignatures } from './keys.js';
 import { ListColumns } from './list-columns.js';
 import { rangesIn } from './ranges.js';
-import { columnsInTemplate, fillTemplate, folderNameOf, locateVideo } from './video-paths.js';
+import { columnsInTemplate, fillTemplate, folderNameOf, locatorFrom } from './video-paths.js';
 
 export type ManifestOptions = Omit<Checked<typeof MANIFEST>, 'manifest'> & {
   labelFromFolder?: boolean;
   trimBars?: boolean;
 };
 
-interface ListedRow extends Omit<ListedVideo, 'clips'> {
+export interface ListedRow extends Omit<ListedVideo, 'clips'> {
   clips: (Omit<ListedClip, 'meta'> & { meta: Record<string, unknown>; split?: string })[];
 }
 
@@ -54,19 +54,24 @@ export class RowReader {
   /** Why the manifest's ranges would be a guess, as the first such row showed. */
   doubt: string | undefined;
   private readonly templateColumns: string[];
-  private readonly layouts = new Map<string, { layout: RowLayout; inPath: (string | undefined)[] }>();
+  private readonly layouts = new Map<string, RowLayout>();
+  private lastLayout: RowLayout | undefined;
+  /** The last layout whose columns `roles` has. */
+  private counted: RowLayout | undefined;
+  private readonly locate: (given: string) => string;
   private readonly lists = new ListColumns();
   private readonly extensions: ExtensionFinder | undefined;
   private hasLookedAhead = false;
 
   constructor(
     readonly options: ManifestOptions,
-    private readonly root: string,
+    root: string,
   ) {
     const wrongUnit = findWrongUnit(options.columns ?? {});
     if (wrongUnit) throw new RefusedError(wrongUnit);
     if (options.labelFromFolder && options.columns?.label)
       throw new RefusedError('--label-from-folder and --column label=NAME both give labels; drop one');
+    this.locate = locatorFrom(root);
     this.templateColumns = columnsInTemplate(options.videoTemplate);
     if (options.videoTemplate?.endsWith(ANY_EXTENSION)) this.extensions = new ExtensionFinder();
   }
@@ -83,7 +88,7 @@ export class RowReader {
   async prepare(rows: readonly Row[]): Promise<void> {
     const sound = (): Row[] => rows.filter(({ problem }) => problem === undefined);
     await this.extensions?.listFoldersOf(
-      sound().flatMap(({ cells }) => unlessBad(() => locateVideo(this.videoIn(cells), this.root))),
+      sound().flatMap(({ cells }) => unlessBad(() => this.locate(this.videoIn(cells)))),
     );
     if (this.hasLookedAhead || rows.length === 0) return;
     // The first rows nearly always show which lists are dealt out, which saves a second pass.
@@ -104,24 +109,28 @@ export class RowReader {
 
   /** The keys are empty if the row has none. */
   read({ number: row, cells }: Row): ListedRow {
-    const found = this.layoutOf(cells);
-    const { layout } = found;
+    const layout = this.layoutOf(cells);
     layout.lookAt(cells);
     const { columns, others } = layout;
-    for (const role of ROLES) if (columns[role] !== undefined) this.roles.add(role);
+    if (layout !== this.counted)
+      for (const role of ROLES)
+        if (columns[role] !== undefined) this.roles.add(role);
+        else if (columns.ranges !== undefined) this.roles.add('ranges');
+    this.counted = layout;
     this.doubt ??= layout.findDoubt(cells);
-    const cell = (role: Role): unknown => (columns[role] === undefined ? undefined : cells[columns[role]]);
-    const given = this.videoIn(cells, found);
-    const pattern = locateVideo(given, this.root);
+    const given = this.videoIn(cells, layout);
+    const pattern = this.locate(given);
     const name = this.extensions?.find(pattern) ?? pattern;
-    const key = columns.key === undefined ? '' : keyIn(cell('key'));
+    const key = columns.key === undefined ? '' : keyIn(cells[columns.key]);
     const { ranges, isList } = rangesIn(cells, columns);
-    const [captions, labels] = (['caption', 'label'] as const).map((role) =>
-      isList ? forEachRange(cell(role), role, ranges.length) : undefined,
-    );
+    const caption = cellOf(cells, columns.caption);
+    const label = cellOf(cells, columns.label);
+    const captions = isList ? forEachRange(caption, 'caption', ranges.length) : undefined;
+    const labels = isList ? forEachRange(label, 'label', ranges.length) : undefined;
     const folder = this.options.labelFromFolder ? folderNameOf(name) : undefined;
     const crop = this.options.trimBars ? cropIn(cells) : undefined;
-    // All fields are here, since objects of one shape are far quicker to make and to copy.
+    // All fields are here, since objects of one shape are far quicker to make and to copy. `jsonOf` in
+    // collector.ts writes the same ones.
     const clips: ListedRow['clips'] = ranges.map((range, i) => ({
       key: isList && key ? numberedKey(key, i) : key,
       row,
@@ -131,42 +140,48 @@ export class RowReader {
       endFrame: range.endFrame,
       clampsEnd: this.options.clampEnd || undefined,
       crop,
-      caption: columns.caption === undefined ? undefined : captionIn(captions ? captions[i] : cell('caption')),
-      label: folder ?? labelIn(labels ? labels[i] : cell('label')),
+      caption: columns.caption === undefined ? undefined : captionIn(captions ? captions[i] : caption),
+      label: folder ?? labelIn(labels ? labels[i] : label),
       split: undefined,
       manifest: undefined,
-      meta: {},
+      meta: { ...layout.blankMeta },
     }));
     // Last, so that a bad row has no say in which lists are dealt out.
-    const values = others.map((other) => withoutSignatures(cells[other]));
-    const dealt = isList ? others.map((other, at) => this.lists.deal(other, values[at], clips.length)) : [];
-    for (const [i, clip] of clips.entries()) {
-      clip.meta = Object.fromEntries(others.map((other, at) => [other, dealt[at] ? dealt[at][i] : values[at]]));
-      if (columns.split !== undefined)
-        clip.split = textOf(clip.meta[columns.split] ?? cell('split'))?.trim() || undefined;
+    for (const other of others) {
+      const value = withoutSignatures(cells[other]);
+      const dealt = isList ? this.lists.deal(other, value, clips.length) : undefined;
+      for (let i = 0; i < clips.length; i++) clips[i].meta[other] = dealt ? dealt[i] : value;
     }
+    if (columns.split !== undefined)
+      for (const clip of clips)
+        clip.split = textOf(clip.meta[columns.split] ?? cells[columns.split])?.trim() || undefined;
     return { id: shownVideo(given), name, clips };
   }
 
-  private videoIn(cells: Row['cells'], { layout, inPath } = this.layoutOf(cells)): string {
+  private videoIn(cells: Row['cells'], { columns, inPath } = this.layoutOf(cells)): string {
     const { videoTemplate } = this.options;
-    const cellOf = (name: string | undefined): unknown => (name === undefined ? undefined : cells[name]);
-    if (videoTemplate !== undefined) return fillTemplate(videoTemplate, inPath.map(cellOf));
-    const given = single(cellOf(layout.columns.video), 'video').trim();
+    if (videoTemplate !== undefined)
+      return fillTemplate(
+        videoTemplate,
+        inPath.map((name) => cellOf(cells, name)),
+      );
+    const given = single(cellOf(cells, columns.video), 'video').trim();
     if (given === '') throw new Error('it has no video');
     return given;
   }
 
-  private layoutOf(cells: Row['cells']): { layout: RowLayout; inPath: (string | undefined)[] } {
+  private layoutOf(cells: Row['cells']): RowLayout {
     const names = Object.keys(cells);
+    const last = this.lastLayout;
+    if (last?.names.length === names.length && names.every((name, i) => name === last.names[i])) return last;
     const id = names.join('\0');
-    let found = this.layouts.get(id);
-    if (found) return found;
-    const inPath = this.templateColumns.map((name) => findColumn(names, name));
-    found = { layout: new RowLayout(names, this.namedFor(names), inPath), inPath };
-    if (this.layouts.size === MAX_LAYOUTS) this.layouts.clear();
-    this.layouts.set(id, found);
-    return found;
+    if (!this.layouts.has(id)) {
+      const inPath = this.templateColumns.map((name) => findColumn(names, name));
+      const layout = new RowLayout(names, this.namedFor(names), inPath);
+      if (this.layouts.size === MAX_LAYOUTS) this.layouts.clear();
+      this.layouts.set(id, layout);
+    }
+    return (this.lastLayout = this.layouts.get(id)!);
   }
 
   /** The roles that flags settle. A list with no header is `path`, or `path label`. */

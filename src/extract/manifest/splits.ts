@@ -2,13 +2,12 @@
 import { dirname } from 'node:path';
 import { listSome, RefusedError } from '../../io/errors.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
-import { groupBy } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { checkArchiveOutput, checkSplitOutput, type Output } from '../../tar/output/names.js';
 import { SHARDS_PER_SPLIT } from '../../tar/output/writer.js';
-import type { ListedVideo } from '../sources/video.js';
-import { addTo } from './sorting.js';
+import { type VideoLine, VIDEOS_AT_ONCE } from './listing.js';
+import { addText } from './sorting.js';
 
 const SORT_BYTES = 48 << 20;
 /** Each item of a plan holds the outputs of all. */
@@ -48,12 +47,26 @@ export const firstShardOf = ({ splits }: Output, split: string | undefined): num
   (splits?.findIndex((own) => own.split === split) ?? 0) * SHARDS_PER_SPLIT;
 
 /** Gives the videos of one split after another's. */
-export async function* bySplit(videos: AsyncIterable<ListedVideo>, temp: TempFolder): AsyncGenerator<ListedVideo> {
+export async function* bySplit(blocks: AsyncIterable<VideoLine[]>, temp: TempFolder): AsyncGenerator<VideoLine[]> {
   const sorter = new RecordSorter(SORT_BYTES, temp.newFile);
-  for await (const video of videos)
-    for (const [split, clips] of groupBy(video.clips, (clip) => clip.split!))
-      await addTo(sorter, split, 0, { ...video, split, clips });
-  for (const record of await sorter.sorted()) yield JSON.parse(record.text()) as ListedVideo;
+  for await (const lines of blocks)
+    for (const { text, clips, split, isMember } of lines) {
+      const spilling = addText(sorter, split!, clips, `${split} ${Number(isMember)} ${text}`);
+      if (spilling) await spilling;
+    }
+  const lines: VideoLine[] = [];
+  for (const record of await sorter.sorted()) {
+    const stored = record.text();
+    const at = stored.indexOf(' ');
+    const line = {
+      text: stored.slice(at + 3),
+      clips: record.tag,
+      split: stored.slice(0, at),
+      isMember: stored[at + 1] === '1',
+    };
+    if (lines.push(line) === VIDEOS_AT_ONCE) yield lines.splice(0);
+  }
+  yield lines;
 }
 
 /** One run for each split's manifest looks like a way to fill one output, but each would remove what the last one made. */

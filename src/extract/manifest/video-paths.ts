@@ -38,6 +38,7 @@ export function fillTemplate(template: string, cells: readonly unknown[]): strin
 
 /** A bucket takes `..` for part of a key. Any other key stays as it is, even with `//` in it. */
 function withoutParents(name: string): string {
+  if (!name.includes('../')) return name;
   const [, bucket, key] = /^(s3:\/\/[^/]+\/)((?:.*\/)?\.\.\/.*)$/is.exec(name) ?? [];
   if (key === undefined) return name;
   const plain = posix.normalize(key);
@@ -45,8 +46,7 @@ function withoutParents(name: string): string {
   return bucket + plain;
 }
 
-/** A cell as a URL or a path, and never as a command. */
-export function locateVideo(given: string, root: string): string {
+function locateVideo(given: string, root: string): string {
   const found = spelledMember(given);
   // A member's name is no part of a URL, so nothing in it is escaped or resolved.
   if (found && [root, given].some(looksLikeUrl) && !given.includes('\0'))
@@ -57,6 +57,19 @@ export function locateVideo(given: string, root: string): string {
   if (!looksLikeUrl(root) || name.startsWith('/')) return resolve(root, name);
   const path = name.replace(/^(\.\/)+/, '');
   return withoutParents(below(root, /^http/i.test(root) ? path.split('/').map(encodeURIComponent).join('/') : path));
+}
+
+/** Whether a path has no empty part, no `.` and no `..`, so that `resolve` and `relative` need not look at its parts. */
+export const isNormalPath = (path: string): boolean => !/\/\/|(^|\/)\.\.?(\/|$)|\/$/.test(path);
+
+/** Gives a function that reads a cell as a URL or a path, and never as a command. */
+export function locatorFrom(root: string): (given: string) => string {
+  if (looksLikeUrl(root)) return (given) => locateVideo(given, root);
+  const folder = resolve(root).replace(/\/?$/, '/');
+  return (given) => {
+    if (given.includes('\0') || !isNormalPath(given)) return locateVideo(given, root);
+    return given.startsWith('/') ? given : folder + given;
+  };
 }
 
 /** The name of the folder that the video lies in. */

@@ -1,0 +1,201 @@
+// Sorts a manifest's rows by video, and notes what must be known of all before any can be written. A clip is kept as the
+// JSON that the listing will have, and is parsed again only if other rows change it.
+import { describeError } from '../../io/errors.js';
+import type { TempFolder } from '../../io/fs/temp-folder.js';
+import { groupBy } from '../../io/lists.js';
+import { RecordSorter } from '../../io/sort/sorter.js';
+import { parseExactJson } from '../../table/json-lines.js';
+import { JsonType, quoted, toJson, unquoted } from '../../table/json-types.js';
+import type { Row } from '../../table/row.js';
+import type { ClipsReport } from '../report.js';
+import { spelledMember } from '../sources/member-names.js';
+import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
+import { type Anchor, fillKeys, type Identify, unsigned } from './keys.js';
+import { lineOf, type VideoLine, VIDEOS_AT_ONCE } from './listing.js';
+import { RepeatedKeys } from './repeated-keys.js';
+import type { ListedRow, RowReader } from './rows.js';
+import { addText } from './sorting.js';
+import { checkSplitName, MAX_SPLITS } from './splits.js';
+
+const SORT_BYTES = 96 << 20;
+const MAX_CLASSES = 1_000_000;
+
+export type BadLine = ClipsReport['badLines'][number];
+
+/** What the clips get once all rows are known. */
+interface Finishing {
+  hasCaptions: boolean;
+  classes: readonly string[] | null;
+  identify: Identify;
+  anchor: Anchor;
+}
+
+/** A video with the JSON of its clips, which commas join. */
+type Gathered = Pick<ListedVideo, 'id' | 'name'> & { json: string; clips: number };
+
+const field = (name: string, value: unknown): string =>
+  value === undefined
+    ? ''
+    : name +
+      (typeof value === 'string'
+        ? quoted(value)
+        : Number.isFinite(value)
+          ? `${value as number}`
+          : JSON.stringify(value));
+
+/** What `JSON.stringify` gives for a row's clip, but faster. */
+const jsonOf = (clip: ListedClip): string =>
+  field('{"key":', clip.key) +
+  field(',"row":', clip.row) +
+  field(',"start":', clip.start) +
+  field(',"end":', clip.end) +
+  field(',"startFrame":', clip.startFrame) +
+  field(',"endFrame":', clip.endFrame) +
+  field(',"clampsEnd":', clip.clampsEnd) +
+  field(',"crop":', clip.crop) +
+  field(',"caption":', clip.caption) +
+  field(',"label":', clip.label) +
+  field(',"split":', clip.split) +
+  field(',"manifest":', clip.manifest) +
+  field(',"meta":', clip.meta) +
+  '}';
+
+/** A row's place counts through all manifests. */
+export class Collector {
+  /** By place. */
+  readonly badLines = new Map<number, BadLine>();
+  readonly labels = new Set<string>();
+  readonly splits = new Set<string>();
+  /** A record is the JSON of a video's name, of its id and of a clip, with a tab between them. */
+  private readonly byVideo: RecordSorter;
+  private readonly keys: RepeatedKeys;
+  private readonly metaType = new JsonType();
+  private readonly lacks = { key: false, caption: false };
+  private rows = 0;
+
+  constructor(
+    temp: TempFolder,
+    readonly isSplit: boolean,
+  ) {
+    this.byVideo = new RecordSorter(SORT_BYTES, temp.newFile);
+    this.keys = new RepeatedKeys(temp);
+  }
+
+  /** Gives how many of the rows are good. */
+  async add(rows: readonly Row[], reader: RowReader, manifest: string | undefined): Promise<number> {
+    const badBefore = this.badLines.size;
+    for (const row of rows) {
+      const place = this.rows++;
+      const listed = this.read(row, place, reader, manifest);
+      if (!listed) continue;
+      const video = `${quoted(listed.name)}\t${quoted(listed.id)}\t`;
+      for (const clip of listed.clips) {
+        this.note(clip, place);
+        const spilling = addText(this.byVideo, unsigned(listed.name), place, video + jsonOf(clip));
+        if (spilling) await spilling;
+      }
+    }
+    await this.keys.endBlock(manifest);
+    if (this.splits.size > MAX_SPLITS) throw new Error(`it has more than ${MAX_SPLITS} splits`);
+    if (this.labels.size > MAX_CLASSES)
+      throw new Error('it has more than 1,000,000 labels; --column label= leaves them in meta');
+    return rows.length - (this.badLines.size - badBefore);
+  }
+
+  /** A row whose key an earlier row has is a bad row. It stops once there are `most` of those. */
+  async findRepeatedKeys(most: number, signal: AbortSignal | undefined): Promise<void> {
+    const before = this.badLines.size;
+    for (const [{ key, place, row, manifest }, first] of await this.keys.find(signal)) {
+      if (this.badLines.size - before >= most) return;
+      this.noteBad(place, row, manifest, `its key "${key}" is that of ${describeRow(first.row, first.manifest)} too`);
+    }
+  }
+
+  /** In blocks, and in the order of the videos' names. A video has a line for each of its splits. */
+  async *lines(finishing: Finishing): AsyncGenerator<VideoLine[]> {
+    const finish = this.finisher(finishing);
+    const lines: VideoLine[] = [];
+    let video: Gathered | undefined;
+    for (const record of await this.byVideo.sorted()) {
+      if (this.badLines.size > 0 && this.badLines.has(record.tag)) continue;
+      const text = record.text();
+      const nameEnd = text.indexOf('\t');
+      const idEnd = text.indexOf('\t', nameEnd + 1);
+      const name = unquoted(text, 0, nameEnd);
+      const json = text.slice(idEnd + 1);
+      if (video && (video.name === name || unsigned(video.name) === unsigned(name))) {
+        video.json += `,${json}`;
+        video.clips++;
+        continue;
+      }
+      if (video) finish(video, lines);
+      if (lines.length >= VIDEOS_AT_ONCE) yield lines.splice(0);
+      video = { id: unquoted(text, nameEnd + 1, idEnd), name, json, clips: 1 };
+    }
+    if (video) finish(video, lines);
+    yield lines;
+  }
+
+  private finisher({ hasCaptions, classes, identify, anchor }: Finishing): (video: Gathered, out: VideoLine[]) => void {
+    const { metaType, lacks, isSplit } = this;
+    const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
+    const changesLabels = classes !== null || [...this.labels].some((label) => label.includes('.'));
+    const areFinal = !(lacks.key || metaType.varies || (hasCaptions && lacks.caption) || changesLabels || isSplit);
+    return (video, out) => {
+      const { id, name, json } = video;
+      const identity = identify(video);
+      if (areFinal) {
+        const text = `{"id":${quoted(id)},"name":${quoted(name)},"clips":[${json}],"identity":${quoted(identity)}}`;
+        return void out.push({
+          text,
+          clips: video.clips,
+          split: undefined,
+          isMember: spelledMember(name) !== undefined,
+        });
+      }
+      const clips = JSON.parse(`[${json}]`) as ListedClip[];
+      // Keys come first, since the rest depends on other rows.
+      if (lacks.key) fillKeys(identity, clips, anchor);
+      for (const clip of clips) {
+        if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
+        if (hasCaptions) clip.caption ??= '';
+        if (classes) clip.className = clip.label ?? '';
+        clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
+      }
+      if (!isSplit) return void out.push(lineOf({ id, name, clips, identity }));
+      for (const [split, own] of groupBy(clips, (clip) => clip.split))
+        out.push(lineOf({ id, name, clips: own, identity, split }));
+    };
+  }
+
+  /** Undefined for a bad row. */
+  private read(row: Row, place: number, reader: RowReader, manifest: string | undefined): ListedVideo | undefined {
+    try {
+      if (row.problem !== undefined) throw new Error(row.problem);
+      const { id, name, clips } = reader.read(row);
+      if (this.isSplit) for (const clip of clips) checkSplitName(clip.split);
+      return { id, name, clips: clips.map((clip) => this.listed(clip, manifest)) };
+    } catch (error) {
+      return void this.noteBad(place, row.number, manifest, describeError(error));
+    }
+  }
+
+  private listed(clip: ListedRow['clips'][number], manifest: string | undefined): ListedClip {
+    this.metaType.add(clip.meta);
+    const meta = toJson(clip.meta);
+    return { ...clip, split: this.isSplit ? clip.split : undefined, manifest, meta: meta === '{}' ? undefined : meta };
+  }
+
+  private note({ key, row, caption, label, split }: ListedClip, place: number): void {
+    if (split !== undefined) this.splits.add(split);
+    if (label !== undefined) this.labels.add(label);
+    if (caption === undefined) this.lacks.caption = true;
+    if (key === '') this.lacks.key = true;
+    else this.keys.add(key, place, row!);
+  }
+
+  private noteBad(place: number, line: number, manifest: string | undefined, cause: string): void {
+    if (!this.badLines.has(place))
+      this.badLines.set(place, { line, cause, ...(manifest !== undefined && { manifest }) });
+  }
+}
