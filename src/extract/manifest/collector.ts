@@ -176,7 +176,8 @@ export class Collector {
       if (this.isSplit) for (const clip of clips) checkSplitName(clip.split);
       return { id, name, clips: clips.map((clip) => this.listed(clip, manifest)) };
     } catch (error) {
-      return void this.noteBad(place, row.number, manifest, describeError(error));
+      this.noteBad(place, row.number, manifest, describeError(error));
+      return undefined;
     }
   }
 

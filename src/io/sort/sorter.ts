@@ -42,9 +42,10 @@ export class RecordSorter {
     if (!fits && at > 0) return this.spill().then(() => this.add(key, bytes, start, end, tag, weight));
     const out = fits ? this.arena : Buffer.allocUnsafe(size);
     bytes.copy(out, writeRecordHead(out, at, key, end - start, tag, weight), start, end);
-    if (fits) return void this.note(key, size);
     this.count++;
-    return this.writeRun(out, Uint32Array.of(0));
+    if (!fits) return this.writeRun(out, Uint32Array.of(0));
+    this.note(key, size);
+    return undefined;
   }
 
   /** `add`, for data that is read with `text`. */
@@ -54,7 +55,9 @@ export class RecordSorter {
     if (start + this.tableBytes + MAX_LETTER_BYTES * text.length > arena.length)
       return this.add(key, Buffer.from(text), undefined, undefined, tag);
     const length = arena.write(text, start);
-    return void this.note(key, writeRecordHead(arena, filled, key, length, tag, 0) + length - filled);
+    this.count++;
+    this.note(key, writeRecordHead(arena, filled, key, length, tag, 0) + length - filled);
+    return undefined;
   }
 
   /** Writes what is in memory as a run. */
@@ -70,7 +73,6 @@ export class RecordSorter {
   }
 
   private note(key: string, size: number): void {
-    this.count++;
     this.starts.push(this.filled);
     this.filled += size;
     this.tableBytes += TABLE_BYTES + key.length;
