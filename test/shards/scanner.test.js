@@ -119,6 +119,30 @@ test('a changed header byte is noticed, and no change makes the scanner fail in 
   assert.throws(() => scan(Buffer.concat([Buffer.alloc(512), bytes]), 700), /wiped with zeros/);
 });
 
+test('a PAX header of times, whole or changed, is read alike in one chunk and in many', async () => {
+  const bytes = await tarOf([
+    ['PaxHeader', '14 mtime=1.25\n22 atime=1700000000.5\n'],
+    ['a.txt', 'one'],
+  ]);
+  // tar-stream would add a path, so a file is turned into the header.
+  bytes.write('x', 156);
+  bytes.write((parseInt(bytes.toString('latin1', 148, 154), 8) + 0x78 - 0x30).toString(8).padStart(6, '0'), 148);
+  const outcome = (changed, chunkBytes) => {
+    try {
+      return scan(changed, chunkBytes);
+    } catch (error) {
+      return [error.message, error.offset];
+    }
+  };
+  assert.deepEqual(outcome(bytes, 1 << 20)[0], [Buffer.from('a.txt').toString('hex'), 3, sha256(Buffer.from('one'))]);
+  assert.deepEqual(outcome(bytes.subarray(0, 1024), 1 << 20), ['it is cut short inside a header', 1024]);
+  for (let at = 512; at < 550; at++)
+    for (const byte of Buffer.from('\0\n =019x')) {
+      const changed = Buffer.from(bytes).fill(byte, at, at + 1);
+      assert.deepEqual(outcome(changed, 1 << 20), outcome(changed, 512));
+    }
+});
+
 test('GNU tar reads the names and sizes that we write, at every length of a PAX record', () => {
   const names = [...Array(12).keys()].flatMap((i) => ['n'.repeat(95 + i), 'n'.repeat(984 + i)]);
   const out = Buffer.alloc(1 << 17);

@@ -113,6 +113,21 @@ export function readPax(bytes: Buffer): Map<string, string> | undefined {
   return records;
 }
 
+export const PAX_TIMES = ['mtime', 'atime', 'ctime'];
+const TIME_RECORDS = PAX_TIMES.map((keyword) => ` ${keyword}=`);
+
+/** Whether these bytes are short, well-formed PAX records of times alone, as Python writes before every member. */
+export function holdsOnlyTimes(bytes: Buffer, at: number, end: number): boolean {
+  const isDigit = (byte: number): boolean => byte >= 0x30 && byte <= 0x39;
+  for (let length; at < end; at += length) {
+    if (!isDigit(bytes[at]) || !isDigit(bytes[at + 1])) return false;
+    length = 10 * (bytes[at] - 0x30) + bytes[at + 1] - 0x30;
+    if (length < 10 || at + length > end || bytes[at + length - 1] !== 0x0a) return false;
+    if (!TIME_RECORDS.some((text) => hasText(bytes, at + 2, text))) return false;
+  }
+  return true;
+}
+
 function paxRecord(keyword: string, value: string): string {
   const rest = ` ${keyword}=${value}\n`;
   return String(rest.length + String(rest.length + String(rest.length).length).length) + rest;

@@ -5,9 +5,11 @@ import {
   checksumHolds,
   fromBytesText,
   hasPrefix,
+  holdsOnlyTimes,
   misleadsPython,
   NAME_BYTES,
   padded,
+  PAX_TIMES,
   readLink,
   readName,
   readPax,
@@ -21,7 +23,6 @@ import {
 
 const MAX_EXTENSION_BYTES = 1 << 20;
 const RECORD_BYTES = 10_240;
-const PAX_TIMES = new Set(['mtime', 'atime', 'ctime']);
 /** Links, devices, folders and FIFOs have no data, whatever their size says. */
 const hasNoData = (type: number): boolean => type >= 0x31 && type <= 0x36;
 
@@ -112,9 +113,10 @@ export class Scanner {
     for (let at = 0; at < chunk.length;) {
       if (this.dataLeft > 0) at = this.readData(chunk, at);
       else if (this.carried === 0 && at + BLOCK <= chunk.length) {
+        const before = this.offset;
         this.offset += BLOCK;
         this.readHeader(chunk, at, sumBlock(view, at));
-        at += BLOCK;
+        at += this.offset - before;
       } else {
         const count = chunk.copy(this.carry, this.carried, at);
         at += count;
@@ -214,6 +216,13 @@ export class Scanner {
     const type = readType(bytes, at);
     if (type === Type.Pax || type === Type.Global || type === Type.LongName || type === Type.LongLink) {
       if (size > MAX_EXTENSION_BYTES) throw this.damaged(`an extended header has ${size} bytes; the limit is 1 MiB`);
+      const isHere = at + BLOCK + padded(size) <= bytes.length;
+      if (type === Type.Pax && !this.pending && isHere && holdsOnlyTimes(bytes, at + BLOCK, at + BLOCK + size)) {
+        // Times are dropped, so this header is passed over without a copy.
+        this.pending = {};
+        this.offset += padded(size);
+        return;
+      }
       this.dataLeft = padded(size);
       this.extension = Buffer.allocUnsafe(BLOCK + this.dataLeft);
       bytes.copy(this.extension, 0, at, at + BLOCK);
@@ -254,7 +263,7 @@ export class Scanner {
     if (size) entry.size = Number(size);
     for (const keyword of records?.keys() ?? []) {
       if (keyword.startsWith('GNU.sparse.')) entry.type = Type.Sparse;
-      if (!PAX_TIMES.has(keyword)) entry.pax = pax;
+      if (!PAX_TIMES.includes(keyword)) entry.pax = pax;
     }
     if (name !== undefined || this.globals.size > 0) entry.header = undefined;
   }
