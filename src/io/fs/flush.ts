@@ -15,6 +15,7 @@ import { runProgram } from '../process/child.js';
 const FEW_FILES = 64;
 /** The pause after a `sync` is this share of the time since the first, so that a short run ends at once. */
 const PAUSE_SHARE = 0.03;
+const SHORTEST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 1000;
 /** A group of this many does not wait for more, since its callers keep only so many results in flight. */
 const FULL_GROUP = 32;
@@ -32,6 +33,8 @@ export async function flush(path: string): Promise<void> {
 }
 
 let lastSync = -Infinity;
+/** The files that were lately found in folders. Small folders that follow each other quickly count as one large group. */
+let recent = { files: 0, at: -Infinity };
 
 /** A path that has gone meanwhile is passed over, so that it does not fail the others of its group. */
 async function flushNow(paths: readonly string[]): Promise<void> {
@@ -42,10 +45,14 @@ async function flushNow(paths: readonly string[]): Promise<void> {
   };
   for (const own of groupBy(paths, (path) => statOf(path)?.dev).values()) {
     const files: string[][] = [];
+    const before = performance.now() - recent.at < 2 * SHORTEST_PAUSE_MS ? recent.files : 0;
     let count = 0;
     while (count <= FEW_FILES && files.length < own.length)
       count += (files[files.length] = await filesIn(own[files.length])).length;
-    if (count > FEW_FILES && process.platform === 'linux' && !(await runProgram('sync', ['-f', own[0]])).failure) {
+    const inFolders = count - files.length;
+    if (inFolders > 0) recent = { files: before + inFolders, at: performance.now() };
+    const isMany = count > FEW_FILES || (inFolders > 0 && recent.files > FEW_FILES);
+    if (isMany && process.platform === 'linux' && !(await runProgram('sync', ['-f', own[0]])).failure) {
       lastSync = performance.now();
       continue;
     }
@@ -61,7 +68,10 @@ let busySince = 0;
 async function flushGroup(paths: Set<string>, after: Promise<unknown>, hurry: AbortSignal): Promise<void> {
   await after;
   if (performance.now() - lastSync > 4 * LONGEST_PAUSE_MS) busySince = performance.now();
-  const pauseMs = Math.min(LONGEST_PAUSE_MS, PAUSE_SHARE * (performance.now() - busySince));
+  const pauseMs = Math.min(
+    LONGEST_PAUSE_MS,
+    Math.max(SHORTEST_PAUSE_MS, PAUSE_SHARE * (performance.now() - busySince)),
+  );
   await sleep(Math.max(0, lastSync + pauseMs - performance.now()), undefined, { signal: hurry }).catch(() => undefined);
   waiting = undefined;
   await flushNow([...paths]);
