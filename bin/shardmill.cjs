@@ -9,7 +9,8 @@ function onDrained() {
 }
 process.once('beforeExit', onDrained);
 
-import('../dist/src/cli/main.js')
+require('./start.cjs')
+  .start('src/cli/main.js')
   .catch((error) => {
     console.error(`shardmill: cannot start: ${process.argv.includes('--verbose') ? error.stack : error.message}`);
     process.exitCode = 2;

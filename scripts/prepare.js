@@ -4,12 +4,13 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { aptInstall, root, run, say, works } from './system.js';
 
-if (!existsSync(join(root, 'node_modules/typescript'))) {
+if (!['typescript', 'esbuild'].every((name) => existsSync(join(root, 'node_modules', name)))) {
   say('installing npm packages');
   const flags = '--global=false --prefix . --include=dev --ignore-scripts --no-audit --no-fund --dry-run=false';
   if (!run('npm', ['ci', ...flags.split(' ')])) process.exit(1);
 }
 if (!run(join(root, 'node_modules/.bin/tsc'), [])) process.exit(1);
+if (!run(process.execPath, ['scripts/bundle.js'])) process.exit(1);
 
 const bundle = [process.execPath, ['native/build.js', '--bundle']];
 if (!works(...bundle.flat()) && process.argv.includes('--require-addon')) {

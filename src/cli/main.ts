@@ -40,6 +40,10 @@ const NO_COMMAND = 'name a command; see "shardmill --help"';
 /** The command line does not fit the commands and their flags. */
 class UsageError extends Error {}
 
+interface Internals {
+  getInternalMethods(): { getUsageInstance(): { cacheHelpMessage(): void } };
+}
+
 async function newParser(): Promise<Argv> {
   const cli = yargs(WORDS)
     .scriptName('shardmill')
@@ -65,6 +69,8 @@ async function newParser(): Promise<Argv> {
     .fail((message, error) => {
       throw message ? new UsageError(message) : error;
     });
+  // yargs would lay out a command's help on every run, in case the command failed. We never print it then.
+  (cli as unknown as Internals).getInternalMethods().getUsageInstance().cacheHelpMessage = (): void => undefined;
   addFlags(cli);
   const loaders = Object.hasOwn(COMMANDS, WORDS[0]) ? [COMMANDS[WORDS[0]]] : Object.values(COMMANDS);
   for (const addCommand of await Promise.all(loaders.map((load) => load()))) addCommand(cli);

@@ -68,7 +68,10 @@ for (const line of [
 
     list(names.slice(0, 1));
     fs.rmSync(join(cwd, names[1]));
-    const env = { NODE_OPTIONS: `--import ${new URL('../helpers/lose-plan-claim.js', import.meta.url)}` };
+    const env = {
+      NODE_OPTIONS: `--import ${new URL('../helpers/lose-plan-claim.js', import.meta.url)}`,
+      SHARDMILL_BUNDLE: '0',
+    };
     const { status, stderr } = await start([...args, '--overwrite'], { cwd, env }).result;
     assert.ok(fs.existsSync(join(cwd, 'out/t-1.tar')));
     assert.notEqual(status, 0);

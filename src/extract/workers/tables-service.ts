@@ -1,6 +1,5 @@
 // What a worker of `probe` or `shots` does with one video.
 import { existsSync, rmSync } from 'node:fs';
-import { setFlagsFromString } from 'node:v8';
 import { loadAddon } from '../../image/addon.js';
 import type { Size } from '../../image/geometry.js';
 import { type Measures, plainMeasures } from '../../image/measures.js';
@@ -19,7 +18,7 @@ import { findShots, withTimeline } from '../../video/shots/find.js';
 import type { Shot, ShotSettings } from '../../video/shots/shot.js';
 import { sketchWriter } from '../../video/shots/sketches.js';
 import type { Timeline } from '../../video/shots/timeline.js';
-import { startDecoder } from '../../video/start-decoder.js';
+import { startDecoder, startOptimizing } from '../../video/start-decoder.js';
 
 export interface ShotsTask {
   source: VideoBytes;
@@ -52,14 +51,6 @@ const extracting = (sampling: Sampling): ExtractorSettings => ({
 });
 const REFERENCES = extracting({ by: 'references' });
 const EVERY_FRAME = extracting({ by: 'every', step: 1 });
-
-let isOptimizing = false;
-
-/** Helpers start with the optimizing compiler off. It pays where JavaScript does the work, on packets' headers or on pixels. Inlining takes longer to compile than it saves. */
-function startOptimizing(): void {
-  if (!isOptimizing && process.execArgv.includes('--no-opt')) setFlagsFromString('--opt --no-turbo-inlining');
-  isOptimizing = true;
-}
 
 function startSketches(path: string, measures: Measures, isFilling: boolean): FrameConsumer<{ size: Size }> {
   startOptimizing();

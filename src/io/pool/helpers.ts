@@ -10,8 +10,7 @@ const EXIT_WAIT_MS = 3000;
 const CRASHES: (string | undefined)[] = ['SIGSEGV', 'SIGBUS', 'SIGABRT', 'SIGFPE', 'SIGILL', 'SIGTRAP'];
 // glibc would hand each frame-sized block back to the kernel, and fault it in again page by page for the next frame.
 export const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(32 << 20), MALLOC_TRIM_THRESHOLD_: String(256 << 20) };
-/** Native code does the work, so the optimizing compiler would take more time from it than it saves. */
-const NODE_FLAGS = ['--no-opt', '--max-semi-space-size=4'];
+const STARTER = fileURLToPath(new URL('../../../../bin/start.cjs', import.meta.url));
 
 class Helper {
   isAlive = true;
@@ -24,8 +23,8 @@ class Helper {
   constructor(readonly entry: URL) {
     // Extra certificates double the start of Node, and a helper makes no connection.
     const env = { ...KEEP_MEMORY, ...process.env, NODE_EXTRA_CA_CERTS: undefined };
-    const flags = [...process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag)), ...NODE_FLAGS];
-    this.child = startChild(process.execPath, [...flags, fileURLToPath(entry)], {
+    const flags = process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag));
+    this.child = startChild(process.execPath, [...flags, STARTER, fileURLToPath(entry)], {
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       serialization: 'advanced',
       env,

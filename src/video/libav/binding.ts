@@ -2,9 +2,11 @@
 //
 // The binding has sharp edges, so its version is pinned and only this folder uses it. Free every handle by hand, and
 // set options one by one: a Dictionary that is passed to `open2Sync` crashes a later garbage collection.
+import { createRequire } from 'node:module';
 import { constants } from 'node:os';
+import { pathToFileURL } from 'node:url';
 import type * as NodeAv from 'node-av/lib';
-import { describeError, errorCode } from '../../io/errors.js';
+import { attempt, describeError, errorCode } from '../../io/errors.js';
 
 type Native<Wrapper extends { getNative(): unknown }> = ReturnType<Wrapper['getNative']>;
 
@@ -37,14 +39,23 @@ export interface Libav {
 
 export const LIBAV_FIX = 'install shardmill again with its optional dependencies (npm install --include=optional)';
 
+const PREBUILT = `@seydx/node-av-${process.platform}-${process.arch}/node-av.node`;
+
 /** The binding, or why there is none. */
 export async function loadLibav(): Promise<{ av: Libav; problem?: undefined } | { av?: undefined; problem: string }> {
   try {
-    const url = new URL('binding.js', import.meta.resolve('node-av/lib'));
-    return { av: ((await import(url.href)) as { bindings: Libav }).bindings };
+    const library = createRequire(import.meta.url).resolve('node-av/lib');
+    // The package's own search also finds one that was built from source, and explains a failure. It is an ES module,
+    // and Node's loader for those would add a fifth to a helper's start.
+    const prebuilt = attempt(() => createRequire(library)(PREBUILT) as Libav);
+    return {
+      av:
+        prebuilt ??
+        ((await import(new URL('binding.js', pathToFileURL(library)).href)) as { bindings: Libav }).bindings,
+    };
   } catch (error) {
     const cause =
-      errorCode(error) === 'ERR_MODULE_NOT_FOUND'
+      errorCode(error) === 'MODULE_NOT_FOUND'
         ? 'is not installed'
         : `does not load (${describeError(error).trim().replace(/\s+/g, ' ').slice(0, 300)})`;
     return { problem: `the node-av package ${cause}` };
