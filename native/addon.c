@@ -1,16 +1,20 @@
 // The N-API surface. It checks every argument; defaults and friendly messages stay in TypeScript.
 #define NAPI_VERSION 8
+#include <fcntl.h>
+#include <limits.h>
 #include <math.h>
 #include <node_api.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "decode.h"
 #include "encode.h"
 #include "jpeg_coder.h"
+#include "libav.h"
 #include "measure.h"
 
 // Raise this when the exports change. build.js and addon.ts put it in the file's name, so a stale build is not loaded.
-#define INTERFACE_VERSION 4
+#define INTERFACE_VERSION 5
 
 enum { MAX_SIDE = 65535 };
 
@@ -53,25 +57,43 @@ static bool get_plane(napi_env env, napi_value value, int stride, int width, int
          refuse(env, "a plane does not hold the rows of a 4:2:0 frame of this width, height and stride");
 }
 
+// Reads width, height, kr, kb, fullRange, quality and output.
+static bool get_coding(napi_env env, const napi_value args[7], Frame *frame, uint8_t **out, size_t *size) {
+  double kr, kb;
+  bool full_range;
+  if (!get_integer(env, args[0], MAX_SIDE, &frame->width, "width must be a whole number from 1 to 65535") ||
+      !get_integer(env, args[1], MAX_SIDE, &frame->height, "height must be a whole number from 1 to 65535") ||
+      !get_number(env, args[2], 0.2, 0.31, &kr, "kr must be from 0.2 to 0.31") ||
+      !get_number(env, args[3], 0.05, 0.12, &kb, "kb must be from 0.05 to 0.12") ||
+      !get_flag(env, args[4], &full_range) ||
+      !get_integer(env, args[5], 100, &frame->quality, "quality must be a whole number from 1 to 100") ||
+      !get_bytes(env, args[6], out, size)) {
+    return false;
+  }
+  frame->weights = weights_for(kr, kb, full_range);
+  return true;
+}
+
+static napi_value code(napi_env env, const Frame *frame, uint8_t *out, size_t size) {
+  napi_value result = NULL;
+  char message[ENCODE_MESSAGE_BYTES];
+  const EncodeStatus status = encode_jpeg(frame, out, &size, message);
+  if (status == ENCODE_FAILED) napi_throw_error(env, NULL, message);
+  else napi_create_double(env, status == ENCODE_OK ? (double)size : 0, &result);
+  return result;
+}
+
 // encodeJpeg(y, cb, cr, lumaStride, chromaStride, width, height, kr, kb, fullRange, quality, output, useVectors):
 // the length, or 0 for no room.
 static napi_value encode(napi_env env, napi_callback_info info) {
-  napi_value args[13], result = NULL;
+  napi_value args[13];
   size_t count = 13, size;
   Frame frame;
   uint8_t *out;
-  double kr, kb;
-  bool full_range;
   if (napi_get_cb_info(env, info, &count, args, NULL, NULL) != napi_ok ||
       !get_integer(env, args[3], INT32_MAX, &frame.luma_stride, "lumaStride must be a whole number above 0") ||
       !get_integer(env, args[4], INT32_MAX, &frame.chroma_stride, "chromaStride must be a whole number above 0") ||
-      !get_integer(env, args[5], MAX_SIDE, &frame.width, "width must be a whole number from 1 to 65535") ||
-      !get_integer(env, args[6], MAX_SIDE, &frame.height, "height must be a whole number from 1 to 65535") ||
-      !get_number(env, args[7], 0.2, 0.31, &kr, "kr must be from 0.2 to 0.31") ||
-      !get_number(env, args[8], 0.05, 0.12, &kb, "kb must be from 0.05 to 0.12") ||
-      !get_flag(env, args[9], &full_range) ||
-      !get_integer(env, args[10], 100, &frame.quality, "quality must be a whole number from 1 to 100") ||
-      !get_bytes(env, args[11], &out, &size) || !get_flag(env, args[12], &frame.use_vectors)) {
+      !get_coding(env, args + 5, &frame, &out, &size) || !get_flag(env, args[12], &frame.use_vectors)) {
     return NULL;
   }
   const int chroma_width = (frame.width + 1) / 2, chroma_height = (frame.height + 1) / 2;
@@ -80,11 +102,74 @@ static napi_value encode(napi_env env, napi_callback_info info) {
       !get_plane(env, args[2], frame.chroma_stride, chroma_width, chroma_height, &frame.cr)) {
     return NULL;
   }
-  frame.weights = weights_for(kr, kb, full_range);
-  char message[ENCODE_MESSAGE_BYTES];
-  const EncodeStatus status = encode_jpeg(&frame, out, &size, message);
-  if (status == ENCODE_FAILED) napi_throw_error(env, NULL, message);
-  else napi_create_double(env, status == ENCODE_OK ? (double)size : 0, &result);
+  return code(env, &frame, out, size);
+}
+
+// viewStruct(handle, bytes): the struct of a packet or a frame of node-av, or undefined if it has none.
+static napi_value view_struct(napi_env env, napi_callback_info info) {
+  napi_value args[2], result = NULL;
+  size_t count = 2;
+  AvWrapper *wrapper;
+  int bytes;
+  if (napi_get_cb_info(env, info, &count, args, NULL, NULL) == napi_ok &&
+      get_integer(env, args[1], 1024, &bytes, "bytes must be a whole number from 1 to 1024") &&
+      napi_unwrap(env, args[0], (void **)&wrapper) == napi_ok && wrapper->inner) {
+    napi_create_external_arraybuffer(env, wrapper->inner, (size_t)bytes, NULL, NULL, &result);
+  }
+  return result;
+}
+
+// The addresses in it are libav's, and cannot be checked.
+static bool get_struct(napi_env env, napi_value value, size_t least, void *inner) {
+  size_t length;
+  return (napi_get_arraybuffer_info(env, value, inner, &length) == napi_ok && length >= least) ||
+         refuse(env, "a struct must come from viewStruct");
+}
+
+// copyPacket(struct, output)
+static napi_value copy_packet(napi_env env, napi_callback_info info) {
+  napi_value args[2];
+  size_t count = 2, size;
+  const AvPacket *packet;
+  uint8_t *out;
+  if (napi_get_cb_info(env, info, &count, args, NULL, NULL) == napi_ok &&
+      get_struct(env, args[0], sizeof *packet, &packet) && get_bytes(env, args[1], &out, &size) &&
+      ((packet->data && size == (size_t)packet->size) || refuse(env, "the output must have the packet's size"))) {
+    memcpy(out, packet->data, size);
+  }
+  return NULL;
+}
+
+// encodeFrame(struct, width, height, kr, kb, fullRange, quality, output): as encodeJpeg.
+static napi_value encode_frame(napi_env env, napi_callback_info info) {
+  napi_value args[8];
+  size_t count = 8, size;
+  const AvFrame *from;
+  uint8_t *out;
+  if (napi_get_cb_info(env, info, &count, args, NULL, NULL) != napi_ok || !get_struct(env, args[0], sizeof *from, &from))
+    return NULL;
+  Frame frame = {from->data[0], from->data[1], from->data[2], from->linesize[0], from->linesize[1], .use_vectors = true};
+  if (!get_coding(env, args + 1, &frame, &out, &size)) return NULL;
+  const bool fits = (from->format == AV_YUV420P || from->format == AV_YUVJ420P) && frame.y && frame.cb && frame.cr &&
+                    frame.width <= from->width && frame.height <= from->height && frame.luma_stride >= frame.width &&
+                    frame.chroma_stride >= (frame.width + 1) / 2 && from->linesize[2] == frame.chroma_stride;
+  return fits || refuse(env, "the frame is not 4:2:0 of this width and height") ? code(env, &frame, out, size) : NULL;
+}
+
+// writeFile(path, bytes): whether all of it was written.
+static napi_value write_file(napi_env env, napi_callback_info info) {
+  napi_value args[2], result = NULL;
+  size_t count = 2, length, size;
+  char path[PATH_MAX];
+  uint8_t *bytes;
+  if (napi_get_cb_info(env, info, &count, args, NULL, NULL) != napi_ok || !get_bytes(env, args[1], &bytes, &size))
+    return NULL;
+  // A path that is too long is cut at a character, which takes up to 4 bytes.
+  const bool is_whole = napi_get_value_string_utf8(env, args[0], path, sizeof path, &length) == napi_ok &&
+                        length + 4 < sizeof path && strlen(path) == length;
+  const int fd = is_whole ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
+  const bool is_written = fd >= 0 && write(fd, bytes, size) == (ssize_t)size;
+  napi_get_boolean(env, fd >= 0 && close(fd) == 0 && is_written, &result);
   return result;
 }
 
@@ -261,6 +346,10 @@ NAPI_MODULE_INIT() {
   napi_create_string_utf8(env, jpeg_version(), NAPI_AUTO_LENGTH, &version);
   const napi_property_descriptor properties[] = {
       {.utf8name = "encodeJpeg", .method = encode},
+      {.utf8name = "encodeFrame", .method = encode_frame},
+      {.utf8name = "viewStruct", .method = view_struct},
+      {.utf8name = "copyPacket", .method = copy_packet},
+      {.utf8name = "writeFile", .method = write_file},
       {.utf8name = "decodeJpeg", .method = decode},
       {.utf8name = "averageAreas", .method = average},
       {.utf8name = "matchBlocks", .method = match},

@@ -28,6 +28,22 @@ export interface Addon extends Measures {
     output: Uint8Array,
     useVectors: boolean,
   ): number;
+  /** The same for the struct of a frame of libav. */
+  encodeFrame(
+    struct: ArrayBuffer,
+    width: number,
+    height: number,
+    kr: number,
+    kb: number,
+    fullRange: boolean,
+    quality: number,
+    output: Uint8Array,
+  ): number;
+  /** The memory of libav's struct in a packet or a frame of node-av, until that is freed. Undefined if it has none. */
+  viewStruct(handle: object, bytes: number): ArrayBuffer | undefined;
+  copyPacket(struct: ArrayBuffer, output: Uint8Array): void;
+  /** False for any failure, whose cause `writeFileSync` can then tell. */
+  writeFile(path: string, bytes: Uint8Array): boolean;
   /**
    * Scales a YCbCr JPEG, and fills unpadded 4:2:0 planes with a window of it. False if it is of another kind, is very
    * large, or draws any complaint from libjpeg.
@@ -55,7 +71,15 @@ export interface Addon extends Measures {
 /** The luma shares of red and blue in a JPEG, which are BT.601's, and its range. */
 export const JPEG_COLOURS = { kr: 0.299, kb: 0.114, fullRange: true };
 
-export type JpegCoder = (planes: Uint8Array[], strides: number[], size: Size, colours: typeof JPEG_COLOURS) => Buffer;
+export interface Planes {
+  readonly planes: Uint8Array[];
+  /** The bytes from one row to the next, by plane. */
+  readonly strides: number[];
+  /** The struct of a frame of libav that holds them, which spares making a Buffer for each. */
+  readonly struct?: ArrayBuffer;
+}
+
+export type JpegCoder = (frame: Planes, size: Size, colours: typeof JPEG_COLOURS) => Buffer;
 
 const NATIVE_FOLDER = new URL('../../../native/', import.meta.url);
 const PLATFORM = `${process.platform}-${process.arch}`;
@@ -89,10 +113,15 @@ export function loadAddon(): { addon: Addon; problem?: undefined } | { addon?: u
 /** Codes frames into one buffer, which grows as needed. A JPEG is valid until the next is coded. */
 export function jpegCoder(addon: Addon, quality: number, bufferBytes: number): JpegCoder {
   let output = Buffer.allocUnsafeSlow(bufferBytes);
-  return ([y, cb, cr], strides, { width, height }, colours) => {
-    const frame = [y, cb, cr, strides[0], strides[1], width, height] as const;
+  const fromPlanes = (
+    { planes: [y, cb, cr], strides }: Planes,
+    ...coding: [number, number, number, number, boolean]
+  ): number => addon.encodeJpeg(y, cb, cr, strides[0], strides[1], ...coding, quality, output, true);
+  return (frame, { width, height }, { kr, kb, fullRange }) => {
     for (;;) {
-      const length = addon.encodeJpeg(...frame, colours.kr, colours.kb, colours.fullRange, quality, output, true);
+      const length = frame.struct
+        ? addon.encodeFrame(frame.struct, width, height, kr, kb, fullRange, quality, output)
+        : fromPlanes(frame, width, height, kr, kb, fullRange);
       if (length > 0) return output.subarray(0, length);
       output = Buffer.allocUnsafeSlow(output.length * 2);
     }

@@ -53,7 +53,7 @@ export class StillConverter {
       return this.decode(bytes, ONE_PIXEL) && { data: bytes, placement };
     const planes = this.decode(bytes, geometry);
     const strides = [geometry.width, Math.ceil(geometry.width / 2)];
-    return planes && { data: Buffer.from(this.coder(planes, strides, geometry, JPEG_COLOURS)), placement };
+    return planes && { data: Buffer.from(this.coder({ planes, strides }, geometry, JPEG_COLOURS)), placement };
   }
 
   /** Undefined if the addon declines the image. The geometry has no borders. */

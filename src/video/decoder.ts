@@ -1,6 +1,7 @@
 // What a decoder does, in our own terms. Selection, numbering and the verdict on damage are the caller's.
 import { type Stats, statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import type { Planes } from '../image/addon.js';
 import { badInput, blameInput } from '../io/faults.js';
 import type { openRanges, Span } from '../io/bytes/ranges.js';
 import { Complaints } from './complaints.js';
@@ -16,11 +17,8 @@ import type { Clock } from './select/frame-times.js';
 export type VideoBytes = string | Span;
 
 /** A frame as an encoder takes it: three 4:2:0 planes, or one of packed RGB. */
-export interface Pixels {
+export interface Pixels extends Planes {
   conversion: Conversion;
-  planes: Uint8Array[];
-  /** The bytes from one row to the next, by plane. */
-  strides: number[];
   /** The decoder's own frame, which only its own encoder can use. */
   handle?: unknown;
 }
@@ -47,6 +45,9 @@ export interface DecodeNotes {
 /** Takes each packet that a plan marks `Use.Copy`, perhaps twice. `data` is valid only until the call is over. */
 export type KeepPacket = (index: number, data: Uint8Array) => void;
 
+/** The next frame comes once what it gives has settled. A promise for each would slow a small video down. */
+export type TakeFrame = (frame: Frame) => void | Promise<void>;
+
 export interface OpenVideo {
   /** The shape that the headers state, if any. Decoded frames overrule it. */
   readonly shape: PictureShape | undefined;
@@ -54,8 +55,14 @@ export interface OpenVideo {
   lastPacket(): Promise<LastPacket | undefined>;
   /** Reads every packet's header. Throws `Unprunable` unless they prove which packet gives which frame. */
   scan(): Promise<PacketTable>;
-  /** The wanted frames of a plan, in order. Throws `Unprunable` if anything is not as planned. */
-  decodePlanned(table: PacketTable, uses: Uint8Array, target: ImageTarget, keep?: KeepPacket): AsyncGenerator<Frame>;
+  /** Gives `take` the wanted frames of a plan, in order. Throws `Unprunable` if anything is not as planned. */
+  decodePlanned(
+    table: PacketTable,
+    uses: Uint8Array,
+    target: ImageTarget,
+    take: TakeFrame,
+    keep?: KeepPacket,
+  ): Promise<void>;
   /** Every frame, in order. Without a `target`, nobody will ask for pixels. */
   decodeAll(notes: DecodeNotes, target: ImageTarget | undefined): AsyncGenerator<Frame>;
   close(): void;

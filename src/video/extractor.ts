@@ -1,5 +1,6 @@
 // One video in, its selected frames out to a consumer.
 import { badInput, faultOf } from '../io/faults.js';
+import { andThen } from './at-once.js';
 import { toMicrosecond } from './select/clips.js';
 import { findTruncation } from './container/truncation.js';
 import { type Conversion, geometryOf, type ImageTarget } from './convert/conversion.js';
@@ -187,11 +188,12 @@ export class Extractor {
       const uses = planPackets(table, frames);
       let first: Picture | undefined;
       let count = 0;
-      for await (const decoded of frames.length > 0 ? video.decodePlanned(table, uses, consumer.target) : []) {
-        const frame = frames[count++];
-        first ??= decoded.picture;
-        await emit(frame, table.ticks[frame] * table.tickSeconds, decoded);
-      }
+      if (frames.length > 0)
+        await video.decodePlanned(table, uses, consumer.target, (decoded) => {
+          const frame = frames[count++];
+          first ??= decoded.picture;
+          return emit(frame, table.ticks[frame] * table.tickSeconds, decoded);
+        });
       const decodedFrames = table.packetOf.reduce((sum, packet) => sum + (uses[packet] & Use.Decode), 0);
       const clips = clipsIn(selection, table);
       return { first: first!, sourceFrames: table.ticks.length, decodedFrames, warnings: [], clips };
@@ -209,15 +211,16 @@ async function feed<Made>(
   let conversion: Conversion | undefined;
   let decoded: Decoded;
   try {
-    decoded = await decode(async (frame, exactSeconds, decodedFrame) => {
-      const pixels = await decodedFrame.pixels();
-      const { width, height } = (conversion = pixels.conversion);
-      const seconds = toMicrosecond(exactSeconds);
-      const { picture, isKey } = decodedFrame;
-      await consumer.take({ frame, seconds, width, height, picture, isKey, pixels });
-      frames.push(frame);
-      timestamps.push(seconds);
-    });
+    decoded = await decode((frame, exactSeconds, decodedFrame) =>
+      andThen(decodedFrame.pixels(), (pixels) => {
+        const { width, height } = (conversion = pixels.conversion);
+        const seconds = toMicrosecond(exactSeconds);
+        const { picture, isKey } = decodedFrame;
+        frames.push(frame);
+        timestamps.push(seconds);
+        return consumer.take({ frame, seconds, width, height, picture, isKey, pixels });
+      }),
+    );
     if (!conversion && !decoded.clips)
       throw decoded.damage
         ? badInput(`damaged: ${decoded.damage}; none of the selected frames can be decoded`)

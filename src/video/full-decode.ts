@@ -24,7 +24,7 @@ export interface Decoded {
   clips?: PlannedClip[];
 }
 
-export type Emit = (frame: number, seconds: number, decoded: Frame) => Promise<void>;
+export type Emit = (frame: number, seconds: number, decoded: Frame) => void | Promise<void>;
 
 interface FullDecode {
   source: VideoBytes;

@@ -16,7 +16,11 @@ export const frameName = (frame: number, extension: string): string => `${String
 export function folderWriter(encoder: ImageEncoder, folder: string): FrameConsumer<{ bytes: number }> {
   const { format } = encoder.target.image;
   mkdirSync(folder, { recursive: true });
-  return encoder.consumer(({ frame }, image) => writeFileSync(`${folder}/${frameName(frame, format)}`, image));
+  return encoder.consumer(({ frame }, image) => {
+    const path = `${folder}/${frameName(frame, format)}`;
+    // Node's three calls take longer than the kernel does to write a small image.
+    if (!encoder.addon?.writeFile(path, image)) writeFileSync(path, image);
+  });
 }
 
 /** Whether an image file has its format's first and last markers. It reads only the two ends. */

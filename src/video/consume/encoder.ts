@@ -1,5 +1,6 @@
 // Encodes frames as image files.
 import { type Addon, type JpegCoder, jpegCoder } from '../../image/addon.js';
+import { andThen } from '../at-once.js';
 import type { ImageTarget } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
 import { type ImageSettings, MATRICES, type Picture } from '../convert/picture.js';
@@ -11,7 +12,7 @@ export class ImageEncoder {
 
   constructor(
     private readonly image: ImageSettings,
-    addon: Addon | undefined,
+    readonly addon: Addon | undefined,
   ) {
     this.coder = addon && jpegCoder(addon, image.quality, 1 << 20);
     this.target = { image, wantsRgb: !addon || image.format !== 'jpg' };
@@ -22,11 +23,11 @@ export class ImageEncoder {
     let bytes = 0;
     return {
       target: this.target,
-      take: async ({ frame, seconds, width, height, picture, pixels }) => {
-        const image = await this.encode(pixels, picture);
-        write({ frame, seconds, width, height }, image);
-        bytes += image.length;
-      },
+      take: ({ frame, seconds, width, height, picture, pixels }) =>
+        andThen(this.encode(pixels, picture), (image) => {
+          write({ frame, seconds, width, height }, image);
+          bytes += image.length;
+        }),
       finish: () => ({ bytes }),
     };
   }
@@ -36,12 +37,13 @@ export class ImageEncoder {
     return this.target.wantsRgb ? this.encodeRgb(pixels) : this.encodePlanes(pixels, source);
   }
 
-  private encodePlanes({ conversion, planes, strides }: Pixels, source: Picture): Buffer {
+  private encodePlanes(frame: Pixels, source: Picture): Buffer {
+    const { conversion } = frame;
     const { pixels } = conversion;
     const tagged = this.image.matrix === 'auto' ? (source.matrix ?? 'bt601') : this.image.matrix;
     const { kr, kb } = MATRICES[pixels === 'toneMapped' ? 'bt709' : tagged];
     const fullRange = pixels === 'source' ? source.fullRange : pixels === 'full';
-    return this.coder!(planes, strides, conversion, { kr, kb, fullRange });
+    return this.coder!(frame, conversion, { kr, kb, fullRange });
   }
 
   private async encodeRgb({ conversion, planes: [rows], strides: [stride] }: Pixels): Promise<Buffer> {

@@ -5,6 +5,10 @@ import type { RangeReader } from '../../io/bytes/ranges.js';
 const WINDOW_BYTES = 32 << 10;
 const UNKNOWN_LENGTH = 0xffffffff;
 const INDEX_ENTRY_BYTES = 16;
+const [RIFF, LIST] = ['RIFF', 'LIST'].map((name) => Buffer.from(name).readUInt32LE());
+
+/** Whether all four bytes are from 0x20 to 0x7e. Otherwise a subtraction or an addition sets a byte's top bit. */
+const isPrintable = (name: number): boolean => ((name | (name - 0x20202020) | (name + 0x01010101)) & 0x80808080) === 0;
 
 /** An AVI over 1 GB has several RIFF chunks. Gives 0 for another kind of file, or one that states no length. */
 export function aviBytes(file: RangeReader): number {
@@ -40,13 +44,14 @@ export function findBrokenChain(file: RangeReader): string | undefined {
   let frames: { start: number; end: number } | undefined;
   for (let at = 0; at + 12 <= size;) {
     if (at + 12 > windowAt + window.length) window = file.read((windowAt = at), WINDOW_BYTES, block);
-    const header = window.toString('latin1', at - windowAt, at - windowAt + 12);
+    const name = window.readUInt32LE(at - windowAt);
     const length = window.readUInt32LE(at - windowAt + 4);
     const end = at + 8 + length + (length & 1);
     const isInFrames = frames !== undefined && at < frames.end;
-    if (/^[ -~]{4}/.test(header) && end <= (isInFrames ? frames!.end : size) + 1) {
-      if (header.startsWith('LIST') && header.endsWith('movi')) frames = { start: at + 8, end };
-      at = /^(RIFF|LIST....(movi|rec ))/s.test(header) ? at + 12 : end;
+    if (isPrintable(name) && end <= (isInFrames ? frames!.end : size) + 1) {
+      const list = name === LIST ? window.toString('latin1', at - windowAt + 8, at - windowAt + 12) : undefined;
+      if (list === 'movi') frames = { start: at + 8, end };
+      at = name === RIFF || list === 'movi' || list === 'rec ' ? at + 12 : end;
     } else if (!isInFrames) return undefined;
     else if (indexHolds(file, frames!.start, frames!.end)) at = frames!.end;
     else return `its chain of chunks breaks at byte ${at}`;

@@ -143,7 +143,7 @@ export class Cutter {
     while (!(table.flags[packet] & Flag.Restart)) packet--;
     const uses = planPackets(table, [table.frameOf[packet] < 0 ? frame : table.frameOf[packet]]);
     let picture: Picture | undefined;
-    for await (const decoded of video.decodePlanned(table, uses, this.targetFor([]))) picture = decoded.picture;
+    await video.decodePlanned(table, uses, this.targetFor([]), (decoded) => void (picture = decoded.picture));
     return picture!;
   }
 
@@ -173,10 +173,11 @@ export class Cutter {
         await pass.run(async () => {
           let count = 0;
           const keep = (packet: number, data: Uint8Array): void => copied!.store.add(packet, data);
-          for await (const decoded of video.decodePlanned(table, uses, this.targetFor(segments), keep)) {
+          const take = (decoded: Frame): Promise<void> => {
             if (!samePicture(decoded.picture, picture)) throw new Unprunable('its size or its colours change');
-            await pass.take(frames[count++], decoded);
-          }
+            return pass.take(frames[count++], decoded);
+          };
+          await video.decodePlanned(table, uses, this.targetFor(segments), take, keep);
         });
         conversion ??= pass.conversion;
       }

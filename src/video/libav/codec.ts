@@ -9,9 +9,7 @@ import {
   samePicture,
 } from '../convert/picture.js';
 import {
-  allocated,
   type AvCodecContext,
-  type AvFrame,
   type AvPacket,
   check,
   END_OF_FILE,
@@ -19,7 +17,8 @@ import {
   type Libav,
   TRY_AGAIN,
 } from './binding.js';
-import { Demuxer } from './demuxer.js';
+import type { Demuxer } from './demuxer.js';
+import { type FrameHandle, takeFrame } from './handles.js';
 
 const FrameFlag = { Corrupt: 1, Key: 2, Interlaced: 8 };
 const FULL_RANGE = 2;
@@ -32,12 +31,14 @@ export function orientationIn(matrix: Buffer | null): Orientation | undefined {
 
 export class Codec {
   /** The frame that `receive` gave. */
-  readonly frame: AvFrame;
+  readonly received: FrameHandle;
   /** The first sign that a frame is wrong or lost. */
   damage: string | undefined;
   private readonly context: AvCodecContext;
   private readonly statedAspect: number;
   private readonly statedMatrix: Buffer | null;
+  /** The fields from which a picture was last described. */
+  private seen: { picture: Picture; width: number; height: number; format: number; tags: number } | undefined;
 
   constructor(
     private readonly av: Libav,
@@ -60,7 +61,7 @@ export class Codec {
       if (isShortage(code)) check(av, code, 'start a decoder');
       throw badInput(`its ${name} header cannot be used: ${av.FFmpegError.strerror(code)}`);
     }
-    this.frame = allocated(new av.Frame());
+    this.received = takeFrame(av);
     this.statedAspect = stream.sampleAspectRatio.num / stream.sampleAspectRatio.den;
     this.statedMatrix = displayMatrix;
   }
@@ -72,12 +73,12 @@ export class Codec {
   }
 
   get isKey(): boolean {
-    return (this.frame.flags & FrameFlag.Key) !== 0;
+    return (this.received.flags & FrameFlag.Key) !== 0;
   }
 
   /** Also true of the grey picture that some decoders make up in place of a missing one. */
   get isPredicted(): boolean {
-    return !this.isKey && Number(this.frame.pictType) !== INTRA_PICTURE;
+    return !this.isKey && Number(this.received.frame.pictType) !== INTRA_PICTURE;
   }
 
   /** From the next packet on, leaves out the deblocking filter, or runs it again. */
@@ -92,13 +93,13 @@ export class Codec {
 
   /** Gives false if it needs more packets, or has no more frames. */
   receive(): boolean {
+    const { received } = this;
     for (let failures = 0; failures < 100; failures++) {
-      const code = this.context.receiveFrameSync(this.frame);
+      const code = this.context.receiveFrameSync(received.frame);
       if (code === TRY_AGAIN || code === END_OF_FILE) break;
       this.note(code);
       if (code < 0) continue;
-      if (this.frame.decodeErrorFlags !== 0 || this.frame.flags & FrameFlag.Corrupt)
-        this.damage ??= 'a decoded frame is corrupt';
+      if (received.errorFlags !== 0 || received.flags & FrameFlag.Corrupt) this.damage ??= 'a decoded frame is corrupt';
       return true;
     }
     return false;
@@ -111,31 +112,42 @@ export class Codec {
 
   /** Describes the frame, and gives `last` itself if nothing has changed. The first frame's orientation holds for all. */
   picture(last: Picture | undefined, deinterlaces = false): Picture {
-    const { frame } = this;
-    const format = this.av.avGetPixFmtName(frame.format) ?? 'unknown';
-    const tags = pictureTagged({
-      matrix: frame.colorSpace,
-      transfer: frame.colorTrc,
-      fullRange: frame.colorRange === FULL_RANGE,
-    });
-    const isInterlaced = deinterlaces && (frame.flags & FrameFlag.Interlaced) !== 0;
-    const now = describePicture({ width: frame.width, height: frame.height, format, isInterlaced, ...tags });
-    if (last && samePicture(last, now) && !(frame.flags & FrameFlag.Key)) return last;
-    const { num, den } = frame.sampleAspectRatio;
-    const pixelAspect = [this.statedAspect, num / den].find((ratio) => ratio > 0 && ratio < Infinity) ?? 1;
+    const { seen } = this;
+    const { width, height, format, flags, matrix, transfer, range } = this.received;
+    const tags = (matrix << 20) | (transfer << 10) | (range << 4) | (flags & FrameFlag.Interlaced);
+    const isAsSeen = seen?.width === width && seen.height === height && seen.format === format && seen.tags === tags;
+    if (isAsSeen && seen.picture === last && (!(flags & FrameFlag.Key) || last.pixelAspect === this.pixelAspect))
+      return last;
+    this.seen = { picture: this.describe(last, deinterlaces), width, height, format, tags };
+    return this.seen.picture;
+  }
+
+  close(): void {
+    this.received.release();
+    this.context.freeContext();
+  }
+
+  private get pixelAspect(): number {
+    return [this.statedAspect, this.received.pixelAspect].find((ratio) => ratio > 0 && ratio < Infinity) ?? 1;
+  }
+
+  private describe(last: Picture | undefined, deinterlaces: boolean): Picture {
+    const { frame, width, height, flags, matrix, transfer, range } = this.received;
+    const format = this.av.avGetPixFmtName(this.received.format) ?? 'unknown';
+    const tags = pictureTagged({ matrix, transfer, fullRange: range === FULL_RANGE });
+    const isInterlaced = deinterlaces && (flags & FrameFlag.Interlaced) !== 0;
+    const now = describePicture({ width, height, format, isInterlaced, ...tags });
+    if (last && samePicture(last, now) && !(flags & FrameFlag.Key)) return last;
+    const { pixelAspect } = this;
     if (last)
       return samePicture(last, now) && last.pixelAspect === pixelAspect ? last : { ...last, ...now, pixelAspect };
     const orientation = orientationIn(frame.getSideData(DISPLAY_MATRIX as never) ?? this.statedMatrix);
     return { ...now, orientation, pixelAspect };
   }
 
-  close(): void {
-    this.frame.free();
-    this.context.freeContext();
-  }
-
   private note(code: number): void {
+    if (code >= 0) return;
     if (isShortage(code)) check(this.av, code, 'decode');
-    if (code < 0 && code !== END_OF_FILE) this.damage ??= `error while decoding: ${this.av.FFmpegError.strerror(code)}`;
+    if (code !== END_OF_FILE) this.damage ??= `error while decoding: ${this.av.FFmpegError.strerror(code)}`;
   }
 }

@@ -1,7 +1,8 @@
 // Hands decoded frames to an encoder: as they are, or through libavfilter.
 import type { Conversion } from '../convert/conversion.js';
 import type { Pixels } from '../decoder.js';
-import { allocated, type AvFilter, type AvFilterGraph, type AvFrame, check, type Libav } from './binding.js';
+import { allocated, type AvFilter, type AvFilterGraph, check, type Libav } from './binding.js';
+import { type FrameHandle, takeFrame } from './handles.js';
 
 export const KEEP_SOURCE = 8;
 
@@ -32,30 +33,53 @@ export class Graph {
   }
 }
 
+/** Views of the planes keep the garbage collector busy, so they are made only for a consumer that asks. */
+class FramePixels implements Pixels {
+  readonly handle: FrameHandle['frame'];
+  readonly struct: ArrayBuffer | undefined;
+
+  constructor(
+    readonly conversion: Conversion,
+    { frame, struct }: FrameHandle,
+  ) {
+    this.handle = frame;
+    this.struct = struct;
+  }
+
+  get planes(): Uint8Array[] {
+    return this.handle.data!;
+  }
+
+  get strides(): number[] {
+    return this.handle.linesize;
+  }
+}
+
 /** Filters keep nothing from one frame to the next, so a graph serves every video that needs the same. */
 export class Converter {
-  private readonly converted: AvFrame;
+  private readonly converted: FrameHandle;
   private graph: Graph | undefined;
   private source: AvFilter | undefined;
 
   constructor(private readonly av: Libav) {
-    this.converted = allocated(new av.Frame());
+    this.converted = takeFrame(av);
   }
 
   /** The pixels are valid until the next call, and only as long as `frame` is. */
-  pixelsOf(frame: AvFrame, conversion: Conversion, filters: readonly string[]): Pixels {
+  pixelsOf(frame: FrameHandle, conversion: Conversion, filters: readonly string[]): Pixels {
     // A bottom-up picture has a negative stride, which a Buffer cannot view, so it is copied.
-    const isUpsideDown = filters.length > 0 ? filters.includes('vflip') : frame.linesize[0] < 0;
+    const isUpsideDown = filters.length > 0 ? filters.includes('vflip') : frame.lumaStride < 0;
     const all = isUpsideDown ? [...filters, 'copy'] : filters;
-    const result = all.length > 0 ? this.filter(frame, all) : frame;
-    // A video's encoder takes the frame itself, and views of its planes would keep the garbage collector busy.
-    if (conversion.matrix) return { conversion, planes: [], strides: [], handle: result };
-    return { conversion, planes: result.data!, strides: result.linesize };
+    return new FramePixels(conversion, all.length > 0 ? this.filter(frame, all) : frame);
   }
 
-  private filter(frame: AvFrame, filters: readonly string[]): AvFrame {
-    const { av, converted } = this;
-    const source = `video_size=${frame.width}x${frame.height}:pix_fmt=${frame.format}:colorspace=${frame.colorSpace}:range=${frame.colorRange}:time_base=1/25`;
+  private filter(
+    { frame, width, height, format, matrix, range }: FrameHandle,
+    filters: readonly string[],
+  ): FrameHandle {
+    const { av } = this;
+    const converted = this.converted.frame;
+    const source = `video_size=${width}x${height}:pix_fmt=${format}:colorspace=${matrix}:range=${range}:time_base=1/25`;
     const description = [`buffer@in=${source}`, ...filters].join();
     if (this.graph?.description !== description) {
       this.graph?.close();
@@ -66,6 +90,6 @@ export class Converter {
     converted.unref();
     check(av, this.source!.buffersrcAddFrameSync(frame, KEEP_SOURCE as never), 'filter a frame');
     check(av, this.graph.sink.buffersinkGetFrameSync(converted), 'filter a frame');
-    return converted;
+    return this.converted;
   }
 }

@@ -7,7 +7,7 @@ import { type Decoder, type OpenVideo, type Streams, urlOf, type VideoBytes, X26
 import { ImageEncoder } from '../consume/encoder.js';
 import { filtersFor } from '../convert/filters.js';
 import type { EncoderTask, VideoEncoder } from '../encode/encoder.js';
-import { allocated, type AvFrame, check, GLOBAL_HEADER, type Libav, SEARCH_CHILDREN, ticksOf } from './binding.js';
+import { allocated, type AvFrame, check, GLOBAL_HEADER, type Libav, SEARCH_CHILDREN } from './binding.js';
 import { Codec } from './codec.js';
 import { Converter, Graph } from './converter.js';
 import { Demuxer, describeStreams } from './demuxer.js';
@@ -48,7 +48,7 @@ export class LibavDecoder implements Decoder {
       for (let hasPacket = true; hasPacket; onProgress()) {
         hasPacket = demuxer.read(packet);
         decoder.send(hasPacket ? packet : null);
-        while (decoder.receive()) if (ticksOf(decoder.frame.bestEffortTimestamp) >= ticks) return;
+        while (decoder.receive()) if (decoder.received.ticks >= ticks) return;
       }
       throw badInput(`cannot read ${path}: it has too few frames`);
     };
@@ -64,7 +64,7 @@ export class LibavDecoder implements Decoder {
         const shortSide = Math.ceil(Math.min(width, height) * Math.min(1, side / Math.max(width, height)));
         const encoder = new ImageEncoder({ ...GRABBED, shortSide }, undefined);
         const conversion = planConversion(picture, picture, encoder.target, true);
-        const pixels = converter.pixelsOf(codec.frame, conversion, filtersFor(conversion, picture));
+        const pixels = converter.pixelsOf(codec.received, conversion, filtersFor(conversion, picture));
         images.push(await encoder.encode(pixels, picture));
       }
       return images;

@@ -107,12 +107,17 @@ export class Demuxer {
   }
 
   /** Replaces what `packet` holds. Gives false at the end. */
-  read(packet: AvPacket): boolean {
+  read(packet: AvPacket, fields: Pick<AvPacket, 'streamIndex'> = packet): boolean {
+    packet.unref();
+    return this.fill(packet, fields);
+  }
+
+  /** The same for a packet that is empty. */
+  fill(packet: AvPacket, fields: Pick<AvPacket, 'streamIndex'>): boolean {
     this.isFresh = false;
-    for (;;) {
-      packet.unref();
+    for (; ; packet.unref()) {
       const code = this.format.readFrameSync(packet);
-      if (code >= 0 && packet.streamIndex === this.index) return true;
+      if (code >= 0 && fields.streamIndex === this.index) return true;
       if (code >= 0 || code === TRY_AGAIN) continue;
       if (isShortage(code)) throw failure(this.av, code);
       if (code !== END_OF_FILE) this.error = `error during demuxing: ${this.av.FFmpegError.strerror(code)}`;

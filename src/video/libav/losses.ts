@@ -1,9 +1,7 @@
 // Shows libav's packets to a `LossFinder`.
 import { LossFinder } from '../losses/finder.js';
-import type { AvPacket } from './binding.js';
 import { type Demuxer, PacketFlag } from './demuxer.js';
-
-export const NEW_EXTRADATA = 1;
+import type { PacketHandle } from './handles.js';
 
 export class PacketLosses {
   private readonly finder: LossFinder;
@@ -16,10 +14,10 @@ export class PacketLosses {
     return this.finder.loss;
   }
 
-  read(packet: AvPacket): void {
+  read(packet: PacketHandle): void {
     if (!this.finder.knowsCodec || packet.size === 0) return;
-    const config = packet.getSideData(NEW_EXTRADATA as never);
+    const config = packet.newConfig();
     if (config) this.finder.configure(config);
-    this.finder.read(packet.data!, (packet.flags & PacketFlag.Hidden) !== 0);
+    this.finder.read(packet.bytes()!, (packet.flags & PacketFlag.Hidden) !== 0);
   }
 }

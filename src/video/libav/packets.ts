@@ -8,9 +8,9 @@ import { packingOf, Unpacker } from '../prune/packed.js';
 import { Flag, type Inspector, Unprunable } from '../prune/packet.js';
 import { numberFrames, type PacketTable, refuseGaps, type ScannedPackets } from '../prune/plan.js';
 import { Vp9Inspector } from '../prune/vp9.js';
-import { allocated, type AvPacket, type Libav, ticksOf } from './binding.js';
+import type { Libav } from './binding.js';
 import { Demuxer, PacketFlag } from './demuxer.js';
-import { NEW_EXTRADATA } from './losses.js';
+import { type PacketHandle, takePacket } from './handles.js';
 
 /** The packets of a video up to this size are kept from the scan, so that it is read only once. */
 const MAX_KEPT_BYTES = 24 << 20;
@@ -46,12 +46,9 @@ function isReordered({ flags, orders }: ScannedPackets): boolean {
   return orders.some((order, packet) => !(flags[packet] & Flag.NewSequence) && order < orders[packet - 1]);
 }
 
-/** Empty packets to reuse, since making one costs more than filling it. */
-const spares: AvPacket[] = [];
-
 export class PacketSource {
-  private kept: AvPacket[] | undefined;
-  private readonly packet: AvPacket;
+  private kept: PacketHandle[] | undefined;
+  private readonly handle: PacketHandle;
   /** The index of the packet that the demuxer gives next. */
   private next = 0;
   private readonly unpacker = new Unpacker();
@@ -62,7 +59,7 @@ export class PacketSource {
     private readonly demuxer: (isFresh: boolean) => Demuxer,
     private readonly onProgress: () => void,
   ) {
-    this.packet = allocated(new av.Packet());
+    this.handle = takePacket(av);
   }
 
   scan(): PacketTable {
@@ -77,27 +74,30 @@ export class PacketSource {
     this.kept = [];
     for (let bytes = 0; ; this.next++) {
       if (bytes > MAX_KEPT_BYTES || this.next >= MAX_KEPT_PACKETS) this.release();
-      this.kept?.push(spares.pop() ?? allocated(new this.av.Packet()));
-      const packet = this.kept?.[this.next] ?? this.packet;
-      if (!demuxer.read(packet)) break;
-      const { data, flags } = packet;
+      const handle = this.kept ? takePacket(this.av) : this.handle;
+      this.kept?.push(handle);
+      if (!(this.kept ? demuxer.fill(handle.packet, handle) : demuxer.read(handle.packet, handle))) break;
+      const data = handle.bytes();
+      const { flags } = handle;
       if (!data || flags & PacketFlag.Corrupt) throw new Unprunable('a packet is empty or corrupt');
-      if (packet.getSideData(NEW_EXTRADATA as never)) throw new Unprunable('its parameter sets change');
+      if (handle.newConfig()) throw new Unprunable('its parameter sets change');
       const facts = inspector.inspect(data);
       losses.read(data, (flags & PacketFlag.Hidden) !== 0);
       scanned.flags.push(facts.flags | (flags & PacketFlag.Hidden ? Flag.Hidden : 0));
       scanned.orders.push(facts.order);
       neededBytes.push(facts.neededBytes ?? 0);
-      scanned.ticks.push(ticksOf(packet.pts));
-      decodeTicks.push(ticksOf(packet.dts));
-      positions.push(Number(packet.pos));
+      scanned.ticks.push(handle.ticks);
+      decodeTicks.push(handle.decodeTicks);
+      positions.push(handle.position);
       bytes += data.length;
       this.onProgress();
     }
     if (demuxer.error) throw new Unprunable(demuxer.error);
     if (losses.loss) throw new Unprunable(losses.loss);
-    const seekTicks = Float64Array.from(scanned.ticks, (shown, i) =>
-      shown <= decodeTicks[i] || Number.isNaN(decodeTicks[i]) ? shown : decodeTicks[i],
+    const seekTicks = new Float64Array(
+      scanned.ticks.map((shown, i) =>
+        shown <= decodeTicks[i] || Number.isNaN(decodeTicks[i]) ? shown : decodeTicks[i],
+      ),
     );
     const packing = packingOf(inspector, scanned, decodeTicks);
     if (demuxer.codec === 'mpeg4' && scanned.ticks.some(Number.isNaN)) inferDelayedTimes(scanned, decodeTicks);
@@ -106,49 +106,49 @@ export class PacketSource {
     if (neededBytes.some(Boolean)) table.neededBytes = Uint32Array.from(neededBytes);
     if (demuxer.mayJump) refuseGaps(table);
     const canSeek = positions.every((position, i) => position > (positions[i - 1] ?? -1));
-    return canSeek ? { ...table, places: { positions: Float64Array.from(positions), seekTicks } } : table;
+    return canSeek ? { ...table, places: { positions: new Float64Array(positions), seekTicks } } : table;
   }
 
   /** The packet, until the next call. It is quickest if indexes rise from call to call. */
-  fetch(table: PacketTable, index: number): AvPacket {
-    const picture = table.heldFrom && this.unpacker.pictureOf(table.heldFrom, index, (i) => this.read(table, i).data!);
+  fetch(table: PacketTable, index: number): PacketHandle {
+    const picture =
+      table.heldFrom && this.unpacker.pictureOf(table.heldFrom, index, (i) => this.read(table, i).packet.data!);
     if (!picture) return this.read(table, index);
-    this.packet.data = picture;
-    return this.packet;
+    this.handle.packet.data = picture;
+    return this.handle;
   }
 
-  private read({ places }: PacketTable, index: number): AvPacket {
+  private read({ places }: PacketTable, index: number): PacketHandle {
     if (this.kept) return this.kept[index];
+    const { handle } = this;
     const isFar = index < this.next || index - this.next >= MIN_SEEK_PACKETS;
     if (isFar && places && this.seek(places.seekTicks[index], places.positions[index])) this.next = index + 1;
     else if (index < this.next || (isFar && places)) this.next = 0;
     for (const demuxer = this.demuxer(this.next === 0); this.next <= index; this.next++) {
-      if (!demuxer.read(this.packet)) throw new Unprunable('it has fewer packets than it had');
+      if (!demuxer.read(handle.packet, handle)) throw new Unprunable('it has fewer packets than it had');
       this.onProgress();
     }
-    if (places && Number(this.packet.pos) !== places.positions[index])
+    if (places && handle.position !== places.positions[index])
       throw new Unprunable('its packets are not where they were');
-    return this.packet;
+    return this.handle;
   }
 
   close(): void {
     this.release();
-    this.packet.free();
+    this.handle.release();
   }
 
   /** Seeking only gets near. Gives whether reading on from there led to the packet at `position`. */
   private seek(ticks: number, position: number): boolean {
     const demuxer = this.demuxer(false);
     if (!demuxer.seek(ticks)) return false;
-    while (demuxer.read(this.packet)) if (this.packet.pos >= position) return Number(this.packet.pos) === position;
+    const { handle } = this;
+    while (demuxer.read(handle.packet, handle)) if (handle.position >= position) return handle.position === position;
     return false;
   }
 
   private release(): void {
-    for (const packet of this.kept ?? []) {
-      packet.unref();
-      spares.push(packet);
-    }
+    for (const handle of this.kept ?? []) handle.release();
     this.kept = undefined;
   }
 }

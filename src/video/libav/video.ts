@@ -2,16 +2,17 @@
 import { refuseComplaints } from '../complaints.js';
 import type { LastPacket } from '../container/track.js';
 import { type Conversion, type ImageTarget, planConversion } from '../convert/conversion.js';
-import type { DecodeNotes, Frame, KeepPacket, OpenVideo, Pixels, VideoBytes } from '../decoder.js';
+import type { DecodeNotes, Frame, KeepPacket, OpenVideo, Pixels, TakeFrame, VideoBytes } from '../decoder.js';
 import { filtersFor } from '../convert/filters.js';
 import { ASSUMED_RATE, clockAt } from '../select/frame-times.js';
 import type { Picture, PictureShape } from '../convert/picture.js';
 import { Unprunable } from '../prune/packet.js';
 import { type PacketTable, Use } from '../prune/plan.js';
-import { allocated, type Libav, ticksOf } from './binding.js';
+import type { Libav } from './binding.js';
 import { Codec, orientationIn } from './codec.js';
 import { Converter } from './converter.js';
 import { Demuxer, PacketFlag } from './demuxer.js';
+import { takePacket } from './handles.js';
 import { LibavLog } from './log.js';
 import { PacketLosses } from './losses.js';
 import { PacketSource } from './packets.js';
@@ -65,21 +66,22 @@ export class LibavVideo implements OpenVideo {
     return table;
   }
 
-  async *decodePlanned(
+  async decodePlanned(
     table: PacketTable,
     uses: Uint8Array,
     target: ImageTarget,
+    take: TakeFrame,
     keep?: KeepPacket,
-  ): AsyncGenerator<Frame> {
+  ): Promise<void> {
     const codec = new Codec(this.tools.av, this.demuxer, target.isRough);
     const present = this.presenter(codec, target);
     let first: Picture | undefined;
     let last = -1;
     let left = uses.reduce((sum, use) => sum + (use & Use.Wanted ? 1 : 0), 0);
-    // A packet's timestamp is its frame's number.
-    function* received(): Generator<Frame> {
+    /** Gives a promise only if `take` does. A packet's timestamp is its frame's number. */
+    function takeReceived(): void | Promise<void> {
       while (codec.receive()) {
-        const number = Number(codec.frame.pts);
+        const number = codec.received.packetTicks;
         if (!(number > last)) throw new Unprunable('the decoder gave other frames than planned');
         last = number;
         const isWanted = (uses[table.packetOf[number]] & Use.Wanted) !== 0;
@@ -88,8 +90,10 @@ export class LibavVideo implements OpenVideo {
         // A decoder may call a frame interlaced by the one before it, which pruning can leave out.
         if (frame.picture.isInterlaced) throw new Unprunable('it is interlaced');
         if (frame.picture !== (first ??= frame.picture)) throw new Unprunable('its size or its colours change');
-        if (isWanted) left--;
-        if (isWanted) yield frame;
+        if (!isWanted) continue;
+        left--;
+        const taking = take(frame);
+        if (taking) return taking.then(takeReceived);
       }
       if (codec.damage) throw new Unprunable(codec.damage);
     }
@@ -100,24 +104,26 @@ export class LibavVideo implements OpenVideo {
         if (uses[index] === 0) continue;
         if (uses[index] & Use.Splice && sent > 0) {
           codec.send(null);
-          yield* received();
+          await takeReceived();
           codec.reset();
         }
-        const packet = this.packets.fetch(table, index);
+        const handle = this.packets.fetch(table, index);
+        const { packet } = handle;
         const neededBytes = uses[index] & Use.Wanted ? 0 : table.neededBytes?.[index];
         const whole = neededBytes ? Buffer.from(packet.data!) : undefined;
         if (whole) packet.data = whole.subarray(0, neededBytes);
         if (uses[index] & Use.Copy) keep!(index, packet.data!);
         if ((uses[index] & Use.Rough) !== rough) codec.setRough((rough ^= Use.Rough) !== 0);
-        packet.pts = packet.dts = BigInt(table.frameOf[index]);
+        handle.stamp(table.frameOf[index]);
         codec.send(packet);
         if (whole) packet.data = whole; // a later pass may want all of it
-        yield* received();
+        const taking = takeReceived();
+        if (taking) await taking;
         this.tools.onProgress();
         if (++sent % PACKETS_PER_LOOK === 0) refuseComplaints(await this.tools.log.take());
       }
       codec.send(null);
-      yield* received();
+      await takeReceived();
       refuseComplaints(await this.tools.log.take());
       if (left > 0) throw new Unprunable('the decoder gave fewer frames than planned');
     } finally {
@@ -131,7 +137,8 @@ export class LibavVideo implements OpenVideo {
     const demuxer = this.demuxerAt(true);
     const codec = new Codec(av, demuxer, target?.isRough);
     const losses = new PacketLosses(demuxer);
-    const packet = allocated(new av.Packet());
+    const handle = takePacket(av);
+    const { packet } = handle;
     const present = this.presenter(codec, target);
     const { complaints } = notes;
     /** The time of the first packet, while that is no keyframe and no sound frame has come. */
@@ -139,13 +146,13 @@ export class LibavVideo implements OpenVideo {
     let frames = 0;
     try {
       for (let sent = 0, hasPacket = true; hasPacket; sent++) {
-        hasPacket = demuxer.read(packet);
-        if (hasPacket) losses.read(packet);
-        if (hasPacket && sent === 0 && !(packet.flags & PacketFlag.Key)) unsoundFrom = ticksOf(packet.pts);
-        if (hasPacket && packet.flags & PacketFlag.Corrupt) complaints.corruptPacket ??= 'a packet is corrupt';
-        if (!hasPacket || packet.size > 0) codec.send(hasPacket ? packet : null);
+        hasPacket = demuxer.read(packet, handle);
+        if (hasPacket) losses.read(handle);
+        if (hasPacket && sent === 0 && !(handle.flags & PacketFlag.Key)) unsoundFrom = handle.ticks;
+        if (hasPacket && handle.flags & PacketFlag.Corrupt) complaints.corruptPacket ??= 'a packet is corrupt';
+        if (!hasPacket || handle.size > 0) codec.send(hasPacket ? packet : null);
         while (codec.receive()) {
-          const ticks = demuxer.isRaw ? NaN : ticksOf(codec.frame.bestEffortTimestamp);
+          const ticks = demuxer.isRaw ? NaN : codec.received.ticks;
           if (unsoundFrom !== undefined) {
             if (codec.isPredicted && !WAIT_FOR_KEYFRAMES.includes(demuxer.codec)) continue;
             notes.startsMidGroup = ticks !== unsoundFrom && sent > 0;
@@ -164,7 +171,7 @@ export class LibavVideo implements OpenVideo {
     } finally {
       complaints.merge(await log.take());
       complaints.damage ??= codec.damage ?? demuxer.error ?? losses.loss;
-      packet.free();
+      handle.release();
       codec.close();
     }
   }
@@ -184,7 +191,7 @@ export class LibavVideo implements OpenVideo {
         const conversion = planConversion(picture!, first!, target!, true);
         plan = { conversion, filters: filtersFor(conversion, picture!) };
       }
-      return this.tools.converter.pixelsOf(codec.frame, plan.conversion, plan.filters);
+      return this.tools.converter.pixelsOf(codec.received, plan.conversion, plan.filters);
     };
     return (ticks) => {
       const now = codec.picture(picture, target?.image.deinterlace);

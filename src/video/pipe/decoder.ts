@@ -26,7 +26,9 @@ export class PipeDecoder implements Decoder {
       shape: container.picture,
       lastPacket: () => container.lastPacket(),
       scan: () => container.scan(),
-      decodePlanned: (...plan) => decodePruned(this.tools, container, ...plan),
+      decodePlanned: async (table, uses, target, take, keep) => {
+        for await (const frame of decodePruned(this.tools, container, table, uses, target, keep)) await take(frame);
+      },
       decodeAll: (notes, target) => decodeWhole(this.tools, source, container, notes, target),
       close: () => container.close(),
     };

@@ -47,7 +47,7 @@ export class WatchedDecoder {
         shape: video.shape,
         lastPacket: () => video.lastPacket(),
         scan: async () => (this.table = await video.scan()),
-        decodePlanned: (table, uses, target) => video.decodePlanned(table, uses, target),
+        decodePlanned: (...plan) => video.decodePlanned(...plan),
         decodeAll: (notes, target) => this.decodeAll(video, notes, target),
         close: () => video.close(),
       };

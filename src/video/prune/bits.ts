@@ -37,15 +37,23 @@ export class BitReader {
 
   bits(count: number): number {
     let value = 0;
-    for (let i = 0; i < count; i++) value = value * 2 + this.bit();
-    return value;
+    let { current, bitsLeft } = this;
+    for (; count > bitsLeft; bitsLeft = 8) {
+      value = value * (1 << bitsLeft) + (current & ((1 << bitsLeft) - 1));
+      count -= bitsLeft;
+      this.bitsLeft = 0; // in case the next line throws
+      current = this.byte();
+    }
+    this.current = current;
+    this.bitsLeft = bitsLeft -= count;
+    return value * (1 << count) + ((current >> bitsLeft) & ((1 << count) - 1));
   }
 
   /** An unsigned Exp-Golomb number. */
   unsigned(): number {
     let width = 0;
     while (this.bit() === 0) if (++width > 31) throw new Unprunable('a header is malformed');
-    return 2 ** width - 1 + this.bits(width);
+    return width === 0 ? 0 : 2 * (1 << (width - 1)) - 1 + this.bits(width);
   }
 
   /** Passes over Exp-Golomb numbers of either kind. */
@@ -71,14 +79,17 @@ export class BitReader {
 
 export const START_CODE = Buffer.of(0, 0, 1);
 
+/** It searches any Uint8Array. */
+const indexOf = (Buffer.prototype as { indexOf: (this: Uint8Array, bytes: Uint8Array, from: number) => number })
+  .indexOf;
+
 /** What lies between the start codes. */
 export function splitAtStartCodes(data: Uint8Array): Uint8Array[] {
-  const bytes = Buffer.from(data.buffer, data.byteOffset, data.length);
   const units: Uint8Array[] = [];
-  for (let at = bytes.indexOf(START_CODE); at >= 0;) {
+  for (let at = indexOf.call(data, START_CODE, 0); at >= 0;) {
     const start = at + START_CODE.length;
-    at = bytes.indexOf(START_CODE, start);
-    units.push(bytes.subarray(start, at < 0 ? bytes.length : at));
+    at = indexOf.call(data, START_CODE, start);
+    units.push(data.subarray(start, at < 0 ? data.length : at));
   }
   return units;
 }

@@ -16,6 +16,7 @@ export function divideFrames(
   framePixels: number,
   { maxParts, minPixels }: Division,
 ): number[][] {
+  if (2 * table.flags.length * framePixels < 2 * minPixels) return [[...wanted]]; // even if all is decoded and encoded
   const uses = planPackets(table, wanted);
   const workOf = (use: number): number => (use & Use.Decode ? 1 : 0) + (use & Use.Wanted ? 1 : 0);
   const total = uses.reduce((sum, use) => sum + workOf(use), 0);

@@ -46,7 +46,7 @@ export function numberFrames({ flags, orders, ticks }: ScannedPackets, tickSecon
     if (flags[packet] & Flag.Restart) restarts++;
     if (flags[packet] & Flag.Leading && restarts === 1) throw new Unprunable('it starts with an open group');
   }
-  const inOrder = Uint32Array.from(flags.keys()).sort((a, b) => ticks[a] - ticks[b]);
+  const inOrder = flags.map((_, packet) => packet).sort((a, b) => ticks[a] - ticks[b]);
   for (let place = 1; place < inOrder.length; place++) {
     const before = inOrder[place - 1];
     const packet = inOrder[place];
@@ -61,10 +61,10 @@ export function numberFrames({ flags, orders, ticks }: ScannedPackets, tickSecon
   for (let frame = 0; frame < packetOf.length; frame++) frameOf[packetOf[frame]] = frame;
   return {
     tickSeconds,
-    flags: Uint8Array.from(flags),
+    flags: new Uint8Array(flags),
     frameOf,
-    packetOf,
-    ticks: Float64Array.from(packetOf, (packet) => ticks[packet] - ticks[packetOf[0]]),
+    packetOf: new Uint32Array(packetOf),
+    ticks: new Float64Array(packetOf.map((packet) => ticks[packet] - ticks[packetOf[0]])),
   };
 }
 

@@ -2,7 +2,7 @@
 import { closeSync, fstatSync, openSync, writeFileSync, writeSync } from 'node:fs';
 import { readAt, withFile } from '../../../io/fs/files.js';
 import { allocated, type AvFrame, type AvPacket, check, type Libav, loadLibav } from '../../libav/binding.js';
-import { NEW_EXTRADATA } from '../../libav/losses.js';
+import { NEW_EXTRADATA } from '../../libav/handles.js';
 import { bitRateFor, PACKET_SAMPLES, withoutPadding, writeAac } from '../aac.js';
 import { type Recording, WAV_HEADER_BYTES } from '../recording.js';
 import { LAYOUTS, type PcmShape } from '../track.js';

@@ -28,8 +28,7 @@ function decodedTicks(av: Libav, demuxer: Demuxer, packet: AvPacket, onProgress:
       hasPacket = demuxer.read(packet);
       needsKeyframe ??= !(packet.flags & PacketFlag.Key) && !['h264', 'hevc'].includes(demuxer.codec);
       if (!hasPacket || packet.size > 0) codec.send(hasPacket ? packet : null);
-      while (codec.receive())
-        if (!(needsKeyframe && codec.isPredicted)) return ticksOf(codec.frame.bestEffortTimestamp) || 0;
+      while (codec.receive()) if (!(needsKeyframe && codec.isPredicted)) return codec.received.ticks || 0;
     }
     throw badInput('no frame could be decoded');
   } finally {

@@ -2,7 +2,7 @@
 import type { VideoBytes } from '../../decoder.js';
 import { allocated, type AvPacket, type Libav, loadLibav, ticksOf } from '../../libav/binding.js';
 import { PacketFlag } from '../../libav/demuxer.js';
-import { NEW_EXTRADATA } from '../../libav/losses.js';
+import { NEW_EXTRADATA } from '../../libav/handles.js';
 import { configFor, PACKET_SAMPLES, packetsFor, writeAac } from '../aac.js';
 import { CAN_SEEK, LEAD_SECONDS, MIN_SEEK_SECONDS, type SoundReader } from '../reader.js';
 import { type Recording, samplesIn } from '../recording.js';
