@@ -32,6 +32,8 @@ import { MIX_PHASES, mixingOf, STEP } from './view.js';
 
 /** Each makes sorted runs that every writer reads from, so more would only slow those. */
 const MAX_SCATTERS = 1024;
+/** The steps share out their memory by the planned sizes, and the true ones are not known yet. */
+const USUAL_PIECE_BYTES = 128 << 20;
 
 /** `scatters` and `tasks` say how the work is divided. */
 export type MixItem = Item<Step & { scatters: number; tasks: number }>;
@@ -46,7 +48,8 @@ export function planSteps(output: Output, groups: number, tasks: number): MixIte
     );
   const scatters = Math.min(groups, MAX_SCATTERS);
   const shards = Array.from({ length: scatters }, (_, index) => ({ name: '', label: `sorting, part ${index}`, index }));
-  const inputs = { source: { groups: [shards] }, sizes: [], version: 'any', streams: [], needsStdin: false };
+  const sizes = shards.map(() => Math.ceil((groups * USUAL_PIECE_BYTES) / scatters));
+  const inputs = { source: { groups: [shards] }, sizes, version: 'any', streams: [], needsStdin: false };
   return planPhases(inputs, output, '', tasks).map((items) =>
     items.map((item) => ({ ...item, id: STEP + item.id, version: 'any', data: { ...item.data, scatters, tasks } })),
   );
