@@ -27,6 +27,7 @@ import {
   tuningOf,
 } from '../tar/cat/options.js';
 import { produce, seedOf } from '../tar/cat/pipeline.js';
+import { spreadOf } from '../tar/cat/spread.js';
 import type { CatPhasesTypes, Step } from '../tar/cat/steps.js';
 import { catStreamKind, planStream } from '../tar/cat/stream-kind.js';
 import { fromBytesText } from '../tar/format/header.js';
@@ -146,7 +147,15 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   if (folder !== undefined) refuseOtherSplitNames(folder, stages);
   await refuseOtherSplits(output, shardNamesOf(inputs.source));
-  checkTempSpace(inputs, { ...stages, ...tuning, shards: options.shards }, tuning.tmpDir ?? defaultTempParent(output));
+  const settings = { ...stages, ...delivery.split };
+  const tempParent = tuning.tmpDir ?? defaultTempParent(output);
+  try {
+    checkTempSpace(inputs, { ...settings, ...tuning }, tempParent);
+  } catch (shortage) {
+    // Phases may need no copy, and are chosen only if there is room for them.
+    const isLocalJob = folder !== undefined && executor.at === 'here';
+    if (!isLocalJob || !(await spreadOf(() => inputs, settings, tuning, output.label, tempParent))) throw shortage;
+  }
   if (output.isPattern && stillSettingsOf(stages))
     await (await import('../tar/stages/boxes-ahead.js')).refuseUnnamedBoxes(inputs, stages, options);
   const outcome: CatCall['outcome'] = { shards: [], totals: newTotals(), seed: null };

@@ -19,6 +19,8 @@ interface Collector {
 export interface SortedRecord {
   key: string;
   tag: number;
+  /** Of the data. */
+  length: number;
   copyTo(out: Collector): void;
   /** The data, which the caller wrote as UTF-8. */
   text(): string;
@@ -45,10 +47,10 @@ class RunCursor implements SortedRecord {
   key = '';
   tag = 0;
   weight = 0;
+  length = 0;
   /** The record's offset in its run. After the last record, it is the run's end. */
   dataOffset = 0;
   private recordBytes = 0;
-  private length = 0;
   private next: number;
   private windowStart = 0;
   private windowEnd = 0;
@@ -113,6 +115,14 @@ class RunCursor implements SortedRecord {
       }
     });
   }
+}
+
+/** A buffer for `openRuns`: as much of `memory` as these runs can use. */
+export function windowsFor(runs: readonly Span[], memory: number): Buffer {
+  const largest = runs.reduce((most, { size }) => Math.max(most, size), MIN_WINDOW_BYTES);
+  return Buffer.allocUnsafeSlow(
+    Math.floor(Math.min(memory, 1 << 30, runs.length * Math.min(largest, MAX_WINDOW_BYTES))),
+  );
 }
 
 /** Cursors whose windows share `memory`. */

@@ -85,6 +85,7 @@ export class RecordSorter {
     const record: SortedRecord = {
       key: '',
       tag: 0,
+      length: 0,
       copyTo: (out) => out.append(arena, start, end),
       text: () => arena.toString('utf8', start, end),
     };
@@ -93,6 +94,7 @@ export class RecordSorter {
       end = start + arena.readUInt32LE(head + 4);
       record.key = arena.toString('latin1', head + HEAD_BYTES, start);
       record.tag = arena.readDoubleLE(head + 8);
+      record.length = end - start;
       yield record;
     }
   }

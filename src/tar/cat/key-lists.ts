@@ -18,12 +18,16 @@ type ListName = 'keys' | 'excludeKeys' | 'files';
 export type Matches = Partial<Record<ListName | 'folders', number[]>>;
 
 class KeyList {
-  private readonly places = new Map<string, number>();
   private readonly isMatched: Uint8Array;
 
-  constructor(keys: Iterable<string>) {
-    for (const key of keys) if (!this.places.has(key)) this.places.set(key, this.places.size);
-    this.isMatched = new Uint8Array(this.places.size);
+  constructor(readonly places: ReadonlyMap<string, number>) {
+    this.isMatched = new Uint8Array(places.size);
+  }
+
+  static of(keys: Iterable<string>): KeyList {
+    const places = new Map<string, number>();
+    for (const key of keys) if (!places.has(key)) places.set(key, places.size);
+    return new KeyList(places);
   }
 
   /** A list may spell a key as the shard does, or as it was before `clips` escaped it. */
@@ -38,11 +42,9 @@ class KeyList {
     return place !== undefined;
   }
 
-  /** Gives the matches, and forgets them. */
-  take(): number[] {
+  matches(): number[] {
     const places = [];
     for (let place = -1; (place = this.isMatched.indexOf(1, place + 1)) >= 0;) places.push(place);
-    this.isMatched.fill(0);
     return places;
   }
 
@@ -111,7 +113,7 @@ const readAttachments = async (folder: string): Promise<Attachments> =>
 
 async function readKeyList(files: readonly string[]): Promise<KeyList> {
   const { readKeys } = await import('../../table/keys.js');
-  return new KeyList((await mapLimited(files, 1, (file) => readKeys(locate(file)))).flat().map(toBytesText));
+  return KeyList.of((await mapLimited(files, 1, (file) => readKeys(locate(file)))).flat().map(toBytesText));
 }
 
 export async function versionOfAttachments(folder: string): Promise<string> {
@@ -136,8 +138,14 @@ export class KeyLists {
     if (keys) lists.keys = await readKeyList(namesIn(keys));
     if (excludeKeys) lists.excludeKeys = await readKeyList(namesIn(excludeKeys));
     const folders = await mapLimited(namesIn(attach), 1, readAttachments);
-    if (attach) lists.files = new KeyList(folders.flatMap(({ byKey }) => [...byKey.keys()]));
+    if (attach) lists.files = KeyList.of(folders.flatMap(({ byKey }) => [...byKey.keys()]));
     return new KeyLists(lists, folders);
+  }
+
+  /** The same lists, for a step that notes its own matches. */
+  withoutMatches(): KeyLists {
+    const lists = Object.entries(this.lists).map(([name, { places }]) => [name, new KeyList(places)] as const);
+    return new KeyLists(Object.fromEntries(lists), this.folders);
   }
 
   /** Gives the test that a sample's key must pass, or undefined if there is no list. */
@@ -172,10 +180,11 @@ export class KeyLists {
     return found;
   }
 
-  takeMatches(): Matches {
-    const matches: Matches = Object.fromEntries(Object.entries(this.lists).map(([name, list]) => [name, list.take()]));
+  matches(): Matches {
+    const matches: Matches = Object.fromEntries(
+      Object.entries(this.lists).map(([name, list]) => [name, list.matches()]),
+    );
     if (this.folders.length > 0) matches.folders = [...this.matchedFolders];
-    this.matchedFolders.clear();
     return matches;
   }
 

@@ -7,7 +7,10 @@ import { namesIn } from './options.js';
 import type { CatRun } from './reading.js';
 
 /** Call it once every sample has been seen. `count` is how many the filters kept. */
-export function failIfNothingIsLeft({ source, stages, lists, totals }: CatRun, count: number): void {
+export function failIfNothingIsLeft(
+  { source, stages, lists, totals }: Pick<CatRun, 'source' | 'stages' | 'lists' | 'totals'>,
+  count: number,
+): void {
   const { dropped, emptied, undecodable } = totals;
   const causes = Object.entries({ ...dropped, fields: emptied, dropUndecodable: undecodable.length })
     .filter(([, samples]) => samples > 0)

@@ -1,11 +1,6 @@
-// The job kind for `cat` to shards in many tasks. It gives the bytes of a local run, in four phases:
-//
-// 1. Scatter: each input shard becomes sorted runs with an index. If the order is kept and no stage looks inside
-//    the samples, the index alone: a count.
-// 2. Settle: one task merges the indexes and fixes the shard borders. Joining and removing duplicates change what
-//    there is to write, so for those it first merges the runs themselves into new ones.
-// 3. Write: each task merges its stretch of the runs, or reads its stretch of the inputs again.
-// 4. Finish: one task checks every shard's record, and removes the runs.
+// The job kind for `cat` to shards in many tasks. It has the phases that phases.ts explains, with a scatter step for each
+// input shard. If the order is kept and no stage looks inside the samples, that step only counts them, and each write
+// step reads its stretch of the inputs again.
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { RefusedError } from '../../io/errors.js';
@@ -140,7 +135,7 @@ export const catPhasedKind: JobKind<CatPhasesTypes> = {
   start(run) {
     const steps = new Steps(run);
     return {
-      concurrency: 1,
+      concurrency: steps.lanes,
       async run(item, workspace) {
         const result = await steps.do(item, workspace);
         run.cache.inputs = undefined; // they may have changed meanwhile

@@ -8,7 +8,7 @@ import type { Job } from '../../job/types.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Batch, type Batches, shardOf, spoolInto } from '../batch/batch.js';
 import { Lane, randomIndexes } from '../order/random.js';
-import { inArrivalOrder, type Pass, planPasses } from '../order/reorder.js';
+import { inArrivalOrder, inInputOrder, type Pass, planPasses, splitBySplit } from '../order/reorder.js';
 import { filterSamples, rekey, slice } from '../order/select.js';
 import { ShuffleBuffer } from '../order/shuffle.js';
 import { batchesOf, sortSamples } from '../order/sorter.js';
@@ -16,7 +16,7 @@ import type { OriginRange, Production } from '../output/deliver.js';
 import { addTotals, type CatTotals, newTotals } from '../totals.js';
 import { KeyLists } from './key-lists.js';
 import { afterFirstMatch, failIfNothingIsLeft } from './nothing-left.js';
-import type { CatSettings, CatSource, CatTuning, StageOptions } from './options.js';
+import { type CatSettings, type CatSource, type CatTuning, looksInside, type StageOptions } from './options.js';
 import { type CatRun, type CatWork, labelsOf, readChosen, readsPlainly, stagesAfterJoin } from './reading.js';
 
 export const seedOf = ({ plan }: Job<CatSettings>): number => plan.settings.seed ?? plan.seed ?? 0;
@@ -26,11 +26,19 @@ export function workOf(source: CatSource, run: Control & { job: Job<CatSettings>
   return { source, stages: job.plan.settings, seed: seedOf(job), tuning, control: run, publishesEarly: true };
 }
 
-export function passesOf(run: CatRun): Pass[] {
+function passesOf(run: CatRun): Pass[] {
   const { source, stages, seed, totals, labels } = run;
   const sides = source.groups.flatMap((shards, side) => shards.map(() => side));
   const afterJoin = (samples: Batches): Batches => stagesAfterJoin(samples, run);
   return planPasses({ ...stages, seed, labels, sides, afterJoin, pieces: source.pieces }, totals);
+}
+
+/** The same, with a last pass that leaves the samples in runs in their final order. It may be spared if writers `canReread`. */
+export function passesIntoRuns(run: CatRun, canReread: boolean): Pass[] {
+  const passes = passesOf(run);
+  if (passes.at(-1)?.reduce) passes.push(inArrivalOrder());
+  if (passes.length === 0 && (!canReread || looksInside(run.stages))) passes.push(inInputOrder);
+  return run.stages.split ? [...passes.slice(0, -1), splitBySplit(passes.at(-1)!)] : passes;
 }
 
 /** The memory for samples that wait for the first match of --attach. */
@@ -79,10 +87,10 @@ export function countAfterSlice(total: number, { skip = 0, count = Infinity }: S
   return Math.min(count, Math.max(0, total - skip));
 }
 
-function produceRange(run: CatRun, temp: TempFolder, range: OriginRange<CatTotals>): Production<CatTotals> {
-  const { from, to = Infinity } = range;
-  const { source, totals, labels } = run;
-  if (range.totals) addTotals(totals, range.totals);
+/** Notes the totals as each input begins. `totalsBefore` gives those before the input that holds an origin. */
+export function trackTotals(
+  totals: CatTotals,
+): Pick<CatRun, 'onShard'> & { totalsBefore: (origin: number) => CatTotals } {
   // Reading runs ahead of the stages, so the totals at each shard's start are noted once for each of the two.
   const before = { reading: new Map<number, CatTotals>(), stages: new Map<number, CatTotals>() };
   const onShard: CatRun['onShard'] = (index, step) => {
@@ -95,6 +103,14 @@ function produceRange(run: CatRun, temp: TempFolder, range: OriginRange<CatTotal
     const dropped = { ...staged.dropped, keys, excludeKeys };
     return { ...staged, ignored: read.ignored, damaged: read.damaged, dropped };
   };
+  return { onShard, totalsBefore };
+}
+
+function produceRange(run: CatRun, temp: TempFolder, range: OriginRange<CatTotals>): Production<CatTotals> {
+  const { from, to = Infinity } = range;
+  const { source, totals, labels } = run;
+  if (range.totals) addTotals(totals, range.totals);
+  const { onShard, totalsBefore } = trackTotals(totals);
   const shards = source.groups.flat().slice(shardOf(from), shardOf(to) + 1);
   const all = readChosen({ ...run, source: { ...source, groups: [shards] }, onShard });
   const samples =

@@ -5,7 +5,7 @@ import { countOf } from '../../io/counts.js';
 import { DEFAULT_OPEN_SHARDS } from '../../options/commands/cat.js';
 import { type Batch, type Batches, keyOf, SAMPLES_PER_SPLIT, shardOf } from '../batch/batch.js';
 import type { Collector } from '../batch/builder.js';
-import { type Damage, describeDamage, type ReadSettings, type Shard } from '../batch/reader.js';
+import { type Damage, describeDamage, type ReadSettings, type Shard, ShardReader } from '../batch/reader.js';
 import { concatenate, interleave, mixByWeight } from '../order/combine.js';
 import { Lane, randomIndexes, shuffled } from '../order/random.js';
 import { filterSamples } from '../order/select.js';
@@ -30,7 +30,7 @@ export interface CatWork {
   publishesEarly?: boolean;
 }
 
-export type CatRun = CatWork & StageRun & { lists: KeyLists };
+export type CatRun = CatWork & StageRun & Pick<ReadSettings, 'places'> & { lists: KeyLists };
 
 export function labelsOf({ groups }: CatSource): string[] {
   const labels: string[] = [];
@@ -51,7 +51,9 @@ function planStages({ stages, source }: CatRun): { beforeJoin: StagePlan; afterJ
 
 export function stagesAfterJoin(samples: Batches, run: CatRun): Batches {
   const { afterJoin } = planStages(run);
-  return hasStages(afterJoin) ? withThreads((threads) => applyStages(samples, afterJoin, run, threads)) : samples;
+  return hasStages(afterJoin)
+    ? withThreads(run.control, (threads) => applyStages(samples, afterJoin, run, threads))
+    : samples;
 }
 
 /** Whether samples pass from their shards to the first ordering as they are. */
@@ -81,13 +83,14 @@ export function readChosen(run: CatRun, collector?: Collector): Batches {
       allowUnterminated: tuning.allowUnterminated,
       ignored: totals.ignored,
       spool: run.spool,
+      places: run.places,
       onShard: (index) => run.onShard?.(index, 'reading'),
       onDamage: tuning.onError === 'skip' ? onDamage : undefined,
       signal: hasStages(beforeJoin)
         ? AbortSignal.any([stopping.signal, ...(control.signal ? [control.signal] : [])])
         : control.signal,
     };
-    const openShard = shardOpener(settings, threads);
+    const openShard = run.places ? (shard: Shard) => new ShardReader(shard, settings) : shardOpener(settings, threads);
     const samples =
       typeof stages.shuffle === 'number'
         ? interleave(shuffled(shards, draw), open, openShard, collector)
@@ -100,7 +103,7 @@ export function readChosen(run: CatRun, collector?: Collector): Batches {
     control.onNotice?.(
       `the input that starts with ${source.groups[group][0].label} ran out after ${countOf(mixed, 'samples')} of the mix; the others go on`,
     );
-  return withThreads((threads) =>
+  return withThreads(control, (threads) =>
     stages.weights
       ? mixByWeight(
           source.groups.map((shards) => read(shards, threads)),

@@ -1,33 +1,37 @@
 // The steps of `cat` in many tasks. phased-kind.ts explains them.
-import { randomUUID } from 'node:crypto';
 import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Span } from '../../io/bytes/ranges.js';
+import pLimit from 'p-limit';
+import { stillSettingsOf } from '../../image/settings.js';
+import { usableCores } from '../../io/concurrency.js';
 import { countOf, formatCount } from '../../io/counts.js';
 import { readJson, removeTree, writeDurably } from '../../io/fs/files.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { sumOf } from '../../io/lists.js';
-import { RecordSorter } from '../../io/sort/sorter.js';
+import { locate } from '../../io/locations/index.js';
 import { readResults } from '../../job/run/survey.js';
+import { readPhase } from '../../job/store/plan.js';
 import type { Item, Job, KindTypes, Run, Workspace } from '../../job/types.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
-import { type Batches, originOf, type Reference, shardOf, spoolInto } from '../batch/batch.js';
+import { type Batches, originOf, shardOf, spoolInto } from '../batch/batch.js';
 import type { Damage } from '../batch/reader.js';
-import { settleBorders, type Stretch } from '../order/borders.js';
-import { inArrivalOrder, inInputOrder, type Pass, splitBySplit } from '../order/reorder.js';
-import { filterSamples, rekey, rekeyedTarBytes, slice } from '../order/select.js';
-import { mergeSamples, sortSamples } from '../order/sorter.js';
+import type { Stretch } from '../order/borders.js';
+import { filterSamples, rekey, slice } from '../order/select.js';
+import type { ShardBuilder } from '../output/build.js';
 import type { Delivered } from '../output/deliver.js';
 import type { Output } from '../output/names.js';
 import { limitsOf } from '../output/options.js';
 import { ShardStore, shardVersion } from '../output/store.js';
-import { addTotals, type CatTotals, isProvisional, newTotals } from '../totals.js';
+import { holdSharp } from '../threads/apply.js';
+import { type Crew, crewOf } from '../threads/crew.js';
+import { type CatTotals, isProvisional } from '../totals.js';
 import type { CatInputs, CatRequest } from './inputs.js';
-import { KeyLists, type Matches } from './key-lists.js';
-import { failIfNothingIsLeft } from './nothing-left.js';
-import { type CatSettings, type CatSource, type CatTuning, looksInside } from './options.js';
-import { countAfterSlice, passesOf, watched, workOf } from './pipeline.js';
-import { type CatRun, labelsOf, readChosen } from './reading.js';
+import type { CatSettings, CatSource, CatTuning } from './options.js';
+import { seedOf } from './pipeline.js';
+import { labelsOf, readChosen } from './reading.js';
+import { newFileIn, type Runs, runOf, type Scattered, type StepWork } from './scatter.js';
+import { MIN_CORES, sortingLanes, threadBytes } from './spread.js';
+import { mergeStretches } from './stretches.js';
 
 /** A scatter step's source is cut down to the one shard that it reads. Settle's `stretch` is how many to make. */
 export type Step = { output: Output; work: string } & (
@@ -63,14 +67,7 @@ export const shardVersionOf = (job: Job, item: Item, mayGrow: boolean): string |
 export const readSettlement = async (run: Run): Promise<Settlement> =>
   (await readResults<Step, Settlement>(run, 1))[0].result;
 
-interface Sorted {
-  runs: Span[];
-  indexes: Span[];
-  count: number;
-  totals: CatTotals;
-  /** The path of the file that holds its `Matches`, if there are lists of keys. */
-  matches?: string;
-}
+type Sorted = Runs & Scattered;
 
 interface Settlement {
   /** The path of the file that holds the `Borders`. */
@@ -90,113 +87,140 @@ interface Borders {
   runs: string[];
   total: number;
   stretches: Stretch[];
+  /** How many tasks share them. Without it, each has one. */
+  tasks?: number;
 }
 
-/** The last pass leaves the samples in their final order. There is no pass if the writers can read the inputs again. */
-function passesFor(run: CatRun): Pass[] {
-  const passes = passesOf(run);
-  if (passes.at(-1)?.reduce) passes.push(inArrivalOrder());
-  if (passes.length === 0 && looksInside(run.stages)) passes.push(inInputOrder);
-  return run.stages.split ? [...passes.slice(0, -1), splitBySplit(passes.at(-1)!)] : passes;
-}
-
-const keepInto = (newFile: () => string) => (): Reference => ({ path: newFile(), offset: 0, size: 0 });
+/** A task's own stretches. Only if there are more than tasks does it have several. */
+const stretchesOf = (task: number, { stretches: all, tasks = Infinity }: Borders): Stretch[] =>
+  all.filter((_, i) => (all.length > tasks ? Math.floor((i * tasks) / all.length) : i) === task);
 
 export class Steps {
+  /** How many steps may scatter at once. They share the memory and the cores, and any other step has them all. */
+  readonly lanes: number = 1;
   private readonly settings: CatSettings;
   private readonly memory: number;
-  private lists: Promise<KeyLists> | undefined;
+  private readonly cores = usableCores();
+  private readonly alone = pLimit(1);
+  /** The bytes that its steps have taken on. */
+  private bytes = 0;
 
   constructor(private readonly run: Run<CatPhasesTypes>) {
-    this.settings = run.job.plan.settings;
+    const { settings, phases } = run.job.plan;
+    this.settings = settings;
     this.memory = run.tuning.memory ?? DEFAULT_MEMORY_BYTES;
+    if (this.cores < MIN_CORES || (settings.keys ?? settings.excludeKeys ?? settings.attach)) return;
+    const items = readPhase(run.job, 0);
+    const most = Math.min(this.cores, Math.ceil(items.length / phases[0].tasks));
+    this.lanes = sortingLanes(
+      sumOf(items, ({ cost }) => cost),
+      this.memory,
+      most,
+    );
   }
 
   do(item: Item<Step>, workspace: Workspace): Promise<CatPhasesTypes['result']> {
     const { id, data } = item;
     switch (data.step) {
       case 'scatter':
-        return this.scatter(data.source, freshFolder(join(data.work, id), workspace));
+        return this.scatter(data.source, freshFolder(join(data.work, id), workspace), workspace);
       case 'settle':
-        return this.settle(data, freshFolder(join(data.work, 'settle'), workspace));
+        return this.settle(data, freshFolder(join(data.work, 'settle'), workspace), workspace);
       case 'write':
-        return this.write(item, data.stretch, workspace);
+        return this.alone(() => this.write(item, data.stretch, workspace));
       case 'finish':
         return this.finish(item, workspace);
     }
   }
 
-  private async scatter(source: CatSource, newFile: () => string): Promise<Sorted> {
-    const run = await this.runFor(source, newTotals(), keepInto(newFile));
-    const [pass] = passesFor(run);
-    run.lists.takeMatches(); // forgets those of an earlier step
-    const sorted = await this.sort(readChosen(pass ? run : { ...run, spool: undefined }), pass, newFile, this.memory);
-    const found = run.lists.takeMatches();
-    const matches = Object.keys(found).length > 0 ? newFile() : undefined;
-    if (matches) writeDurably(matches, JSON.stringify(found));
-    return { ...sorted, totals: run.totals, matches };
+  private workFor(source: CatSource, folder: string, lanes = 1): StepWork {
+    const { job, tuning } = this.run;
+    const share = { memory: Math.floor(this.memory / lanes), cores: Math.ceil(this.cores / lanes) };
+    return { source, stages: this.settings, seed: seedOf(job), tuning, folder, ...share };
   }
 
-  private async settle({ source, stretch }: SettleStep, newFile: () => string): Promise<Settlement> {
+  /** Steps go to threads once there has been enough work to pay for them. */
+  private senderFor(bytes: number, workspace: Workspace): Crew['onThread'] {
+    const crew = workspace.shared(crewOf);
+    const pays = this.cores >= MIN_CORES && (this.bytes += bytes) >= threadBytes(this.settings);
+    return pays ? crew.onThread.bind(crew) : crew.here;
+  }
+
+  private async scatter(source: CatSource, folder: string, workspace: Workspace): Promise<Sorted> {
+    const work = this.workFor(source, folder, this.lanes);
+    if (this.lanes === 1) return workspace.shared(crewOf).here('scatter', work);
+    const infos = await Promise.all(
+      source.groups.flat().map(({ name }) =>
+        locate(name)
+          .info()
+          .catch(() => undefined),
+      ),
+    );
+    if (stillSettingsOf(this.settings)) await holdSharp();
+    return this.senderFor(
+      sumOf(infos, (info) => info?.size ?? Infinity),
+      workspace,
+    )('scatter', work);
+  }
+
+  private async settle({ source, stretch }: SettleStep, folder: string, workspace: Workspace): Promise<Settlement> {
     const scattered = (await readResults<Step, Sorted>(this.run, 0)).map(({ result }) => result);
-    const totals = scattered.map((part) => part.totals).reduce(addTotals, newTotals());
-    const windows = Buffer.allocUnsafeSlow(Math.min(this.memory / 2, 1 << 30) | 0);
-    let sorted = {
-      runs: scattered.flatMap(({ runs }) => runs),
-      indexes: scattered.flatMap(({ indexes }) => indexes),
-      count: sumOf(scattered, ({ count }) => count),
-    };
-    const indexes = sorted.indexes.map(({ path }) => path);
-    const run = await this.runFor(source, totals, keepInto(newFile));
-    const passes = passesFor(run);
-    for (const { matches } of scattered) if (matches) run.lists.addMatches(readJson<Matches>(matches)!);
-    for (const [i, { reduce }] of passes.entries()) {
-      if (!reduce) continue;
-      const reduced = reduce(watched(mergeSamples(sorted.runs, windows), this.run));
-      sorted = await this.sort(reduced, passes[i + 1], newFile, windows.length);
-    }
-    if (scattered.every(({ matches }) => matches)) run.lists.noteUnmatched(totals);
-    failIfNothingIsLeft(run, sorted.count);
-    const { settings } = this;
-    const total = countAfterSlice(sorted.count, settings);
-    const limits = limitsOf(settings, total, this.run);
-    const share = { limits, skip: settings.skip ?? 0, count: total, tasks: stretch };
-    const { stretches, shards } = await settleBorders(sorted.indexes, windows, share, this.run.signal);
-    const path = newFile();
-    const runs = sorted.runs.map((each) => each.path);
-    writeDurably(path, JSON.stringify({ source, runs, total, stretches } satisfies Borders));
-    return { path, indexes, shards: shards.length, numbers: settings.split && shards, totals };
+    const most = stretch * (this.cores < MIN_CORES ? 1 : this.cores);
+    const settling = { ...this.workFor(source, folder), scattered, least: stretch, most };
+    const bytes = sumOf(
+      scattered.flatMap(({ runs }) => runs),
+      ({ size }) => size,
+    );
+    const send = this.senderFor(this.lanes > 1 ? bytes : 0, workspace);
+    if (stillSettingsOf(this.settings)) await holdSharp();
+    const { runs, total, stretches, shards, totals } = await send('settle', settling);
+    limitsOf(this.settings, total, this.run); // for its notice
+    const path = newFileIn(folder);
+    writeDurably(path, JSON.stringify({ source, runs, total, stretches, tasks: stretch } satisfies Borders));
+    const indexes = scattered.flatMap((part) => part.indexes.map((index) => index.path));
+    return { path, indexes, shards: shards.length, numbers: this.settings.split && shards, totals };
   }
 
   private async write(item: Item<Step>, number: number, workspace: Workspace): Promise<StepResults['write']> {
     const store = new ShardStore(this.run, item.data.output);
-    const { settings } = this;
+    const { settings, memory } = this;
     const { path, totals } = await readSettlement(this.run);
     const borders = readJson<Borders>(path);
     if (!borders) throw new Error(`cannot read ${path}; is it on a file system that all nodes share?`);
-    const stretch = borders.stretches[number] as Stretch | undefined;
+    const { source, runs } = borders;
+    const stretches = stretchesOf(number, borders);
     const shards: number[] = [];
     const result = { shards, isProvisional: isProvisional(totals) || undefined };
-    if (!stretch) return result;
+    if (stretches.length === 0) return result;
+    const send = this.senderFor(
+      sumOf(stretches, ({ from, to }) => sumOf([...to.keys()], (i) => to[i] - from[i])),
+      workspace,
+    );
+    // Commands get a task's shards in order.
+    const cores = locate(store.output.name).isPlace() ? this.cores : 1;
+    const merge: ShardBuilder = (order, building) =>
+      mergeStretches({ source, stages: settings, runs, stretches, memory, cores, send }, order, building);
     const temp = new TempFolder(dirname(workspace.scratch));
     let written = 0;
     try {
-      const samples = await this.readStretch(borders, stretch, totals.damaged, temp);
-      await store.write(settings.rekey ? rekey(samples, stretch.firstSample) : samples, workspace, {
-        limits: { ...limitsOf(settings, borders.total, {}), firstShard: stretch.firstShard },
+      const samples = runs.length > 0 ? merge : await this.readAgain(source, stretches[0], totals.damaged, temp);
+      await store.write(samples, workspace, {
+        limits: { ...limitsOf(settings, borders.total, {}), firstShard: stretches[0].firstShard },
         version: shardVersionOf(this.run.job, item, isProvisional(totals)),
         isForIndex: settings.index,
         onShard: (shard) => shards.push(shard),
-        labels: labelsOf(borders.source),
+        labels: labelsOf(source),
         onSamples: (count) => (written = count),
       });
     } finally {
       await temp.remove();
     }
-    if (written === stretch.samples) return result;
+    shards.sort((a, b) => a - b);
+    const counted = sumOf(stretches, ({ samples }) => samples);
+    if (written === counted) return result;
     for (const shard of shards) await store.discard(shard, workspace);
     throw new Error(
-      `the inputs gave ${countOf(written, 'samples')}, and gave ${formatCount(stretch.samples)} when they were counted; if they have changed, use --overwrite`,
+      `the inputs gave ${countOf(written, 'samples')}, and gave ${formatCount(counted)} when they were counted; if they have changed, use --overwrite`,
     );
   }
 
@@ -213,53 +237,31 @@ export class Steps {
     return { shards, totals: settlement.totals };
   }
 
-  private async runFor(source: CatSource, totals: CatTotals, spool: () => Reference): Promise<CatRun> {
-    const lists = await (this.lists ??= KeyLists.load(source));
-    return { ...workOf(source, this.run), lists, totals, labels: labelsOf(source), spool };
-  }
-
-  /** With no pass, the samples are only counted. */
-  private async sort(
-    samples: Batches,
-    pass: Pass | undefined,
-    newFile: () => string,
-    memory: number,
-  ): Promise<Omit<Sorted, 'totals'>> {
-    const tarBytes = this.settings.rekey ? rekeyedTarBytes : undefined;
-    const sorter = new RecordSorter(memory, newFile, pass ? 'both' : 'indexes');
-    await sortSamples(watched(samples, this.run), sorter, (pass ?? inInputOrder).sortKey, tarBytes);
-    await sorter.spill();
-    return { runs: sorter.runs, indexes: sorter.indexes, count: sorter.count };
-  }
-
-  private async readStretch(
-    { source, runs }: Borders,
+  /** A stretch of samples that were only counted. */
+  private async readAgain(
+    source: CatSource,
     stretch: Stretch,
     damaged: readonly Damage[],
     temp: TempFolder,
   ): Promise<Batches> {
-    if (runs.length > 0) {
-      const parts = runs
-        .map((path, i) => ({ path, offset: stretch.from[i], size: stretch.to[i] - stretch.from[i] }))
-        .filter(({ size }) => size > 0);
-      return watched(mergeSamples(parts, Buffer.allocUnsafeSlow(Math.min(this.memory, 1 << 30))), this.run);
-    }
     const shards = source.groups.flat().slice(shardOf(stretch.firstOrigin), shardOf(stretch.lastOrigin) + 1);
-    const samples = readChosen(await this.runFor({ ...source, groups: [shards] }, newTotals(), spoolInto(temp)));
+    const run = await runOf(this.workFor({ ...source, groups: [shards] }, temp.parent), this.run);
+    const samples = readChosen({ ...run, spool: spoolInto(temp) });
     // A shard that was damaged when it was counted may give more now.
     const kept = new Map(damaged.map(({ source: label, samplesKept }) => [label, samplesKept]));
     const ends = new Map(shards.map(({ index, label }) => [index, originOf(index, kept.get(label) ?? Infinity)]));
     const isCounted = (origin: number): boolean =>
       origin >= stretch.firstOrigin && origin <= stretch.lastOrigin && origin < ends.get(shardOf(origin))!;
     const counted = filterSamples(samples, ({ origins }, i) => isCounted(origins[i]));
-    return slice(counted, 0, stretch.samples);
+    const own = slice(counted, 0, stretch.samples);
+    return this.settings.rekey ? rekey(own, stretch.firstSample) : own;
   }
 }
 
-/** Empties a folder, and gives a function that names files in it. No name is ever used again, so none can be stale. */
-function freshFolder(folder: string, workspace: Workspace): () => string {
+/** Empties a folder, and gives it. */
+function freshFolder(folder: string, workspace: Workspace): string {
   workspace.assertClaim();
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
-  return () => join(folder, randomUUID());
+  return folder;
 }

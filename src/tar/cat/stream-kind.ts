@@ -1,4 +1,5 @@
-// The job kind for `cat` to shards in one process.
+// The job kind for `cat` to shards in one process: as one stream, or in phases on its threads.
+import { ignoreInputFault } from '../../io/faults.js';
 import type { Item, JobKind } from '../../job/types.js';
 import type { Output } from '../output/names.js';
 import { streamItem, streamKind, type StreamTypes } from '../output/stream-kind.js';
@@ -14,6 +15,7 @@ import {
 } from './inputs.js';
 import { type CatSettings, type CatSource, type CatTuning, keepsOrder } from './options.js';
 import { produce, workOf } from './pipeline.js';
+import { type Spread, spreadOf } from './spread.js';
 
 interface CatStreamTypes extends StreamTypes<CatSource, CatTotals> {
   settings: CatSettings;
@@ -41,5 +43,24 @@ export const catStreamKind = streamKind<CatStreamTypes>({
   onPlanned: (_, { job }) => recordAttachments(job),
   givesRanges: keepsOrder,
   gapsOf: (_, { totals }, { tuning }) => gapsIn(totals, tuning),
-  producerOf: (source, run) => (temp, needsTotal, range) => produce(workOf(source, run), temp, needsTotal, range),
+  producerOf(source, run, workspace) {
+    const work = workOf(source, run);
+    let spreading: Promise<Spread | undefined> | undefined;
+    return async (temp, needsTotal, range) => {
+      // An input that is gone is for the stream to report.
+      const spread = await (spreading ??= spreadOf(
+        () => examineSource(source),
+        work.stages,
+        run.tuning,
+        run.job.plan.output,
+        temp.parent,
+      ).catch(ignoreInputFault));
+      if (!spread) return produce(work, temp, needsTotal, range);
+      const [{ produceInPhases }, { crewOf }] = await Promise.all([
+        import('./phases.js'),
+        import('../threads/crew.js'),
+      ]);
+      return produceInPhases(work, spread, workspace.shared(crewOf), temp, range);
+    };
+  },
 });

@@ -1,6 +1,7 @@
 // Builds numbered shards under scratch names. It needs no job, so it can run on any thread; store.ts publishes them.
 import { type ByteSink, openPlainFile } from '../../io/bytes/sink.js';
 import type { Batch, Batches } from '../batch/batch.js';
+import type { Production } from './deliver.js';
 import { type Output, shardPlace } from './names.js';
 import { type Target, writeArchives, type WriteSettings } from './writer.js';
 import { type MeasuredShard, meteredTarget } from './written.js';
@@ -29,12 +30,18 @@ export interface BuiltShard {
   to?: number;
 }
 
-interface Building extends Pick<WriteSettings, 'signal' | 'onSamples'> {
+export interface Building extends Pick<WriteSettings, 'signal' | 'onSamples'> {
   /** Asked as each shard begins. The samples of one that is kept go nowhere. */
   isKept?: (shard: number) => Promise<boolean> | boolean;
   /** The next shard waits for it. */
   onBuilt?: (built: BuiltShard) => Promise<void> | void;
 }
+
+/** Builds the shards of an order in some other way than from one stream, such as on many threads. */
+export type ShardBuilder = (order: ShardOrder, building: Building) => Promise<unknown>;
+
+/** A `Production` whose samples never pass through this thread. */
+export type Built<Totals> = Omit<Production<Totals>, 'samples'> & { samples: ShardBuilder };
 
 export async function buildShards(
   samples: Batches | Iterable<Batch>,

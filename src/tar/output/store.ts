@@ -14,7 +14,7 @@ import type { Job, Run, Workspace } from '../../job/types.js';
 import type { Batches } from '../batch/batch.js';
 import { CARD, hasSidecars } from '../inspect/index-files.js';
 import { Backlog } from './backlog.js';
-import { buildShards, type BuiltShard, type Measures, type ShardOrder } from './build.js';
+import { buildShards, type BuiltShard, type Measures, type ShardBuilder, type ShardOrder } from './build.js';
 import { existingShards, movedTo, onShelf, type Output, shardPlace, splitOutputOf } from './names.js';
 import { bearsStamp, type Stamp } from './ownership.js';
 import { dropStaleIndexes } from './stale-index.js';
@@ -174,7 +174,7 @@ export class ShardStore {
   }
 
   /** Builds and publishes the shards, but for those of this version that are there. */
-  async write(samples: Batches, workspace: Workspace, writing: ShardWriting): Promise<void> {
+  async write(samples: Batches | ShardBuilder, workspace: Workspace, writing: ShardWriting): Promise<void> {
     const { version, onShard, boundsOf, onSamples } = writing;
     const backlog = new Backlog(locate(this.output.name));
     const isKept = (shard: number): Promise<boolean> | boolean => {
@@ -184,7 +184,8 @@ export class ShardStore {
     const onBuilt = (built: BuiltShard): Promise<void> =>
       backlog.add(this.accept(built, version, workspace, boundsOf?.(built.from, built.to)), built.result.bytes);
     const { signal } = this.run;
-    await backlog.after(buildShards(samples, this.order(workspace, writing), { isKept, onBuilt, onSamples, signal }));
+    const build: ShardBuilder = typeof samples === 'function' ? samples : (...how) => buildShards(samples, ...how);
+    await backlog.after(build(this.order(workspace, writing), { isKept, onBuilt, onSamples, signal }));
   }
 
   /**

@@ -4,13 +4,18 @@ import { TempFolder } from '../../io/fs/temp-folder.js';
 import { type JobRequest, runJob } from '../../job/run/run.js';
 import { chooseJobFolder } from '../../job/store/folder.js';
 import type { Item, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
-import { countSamples, type Delivered, deliverSingle, type Producer } from './deliver.js';
+import type { Built } from './build.js';
+import { countSamples, type Delivered, deliverSingle, type Producer, type Production } from './deliver.js';
 import type { Output } from './names.js';
 import { type Delivery, limitsOf, type OutputOptions, type SplitOptions } from './options.js';
 import { type Bounds, ShardStore, shardVersion } from './store.js';
 import { sumShards, type WriteReport } from './written.js';
 
 type Data<Source> = { output: Output; source: Source };
+
+type ShardProducer<Totals> = (
+  ...given: Parameters<Producer<Totals>>
+) => Production<Totals> | Promise<Production<Totals> | Built<Totals>>;
 
 export interface StreamTypes<Source, Totals> extends KindTypes {
   settings: SplitOptions;
@@ -24,7 +29,7 @@ interface StreamDefinition<T extends StreamTypes<unknown, unknown>> extends Pick
   'name' | 'replan' | 'inputsOf' | 'gapsOf' | 'onPlanned' | 'otherKind'
 > {
   /** Absent if the kind replaces `start`. */
-  producerOf?(source: T['data']['source'], run: Run<T>): Producer<T['result']['totals']>;
+  producerOf?(source: T['data']['source'], run: Run<T>, workspace: Workspace): ShardProducer<T['result']['totals']>;
   /** Whether its producer can give any range of the samples, so that a rerun reads only for the missing shards. */
   givesRanges?(settings: T['settings']): boolean;
   /** The source's version. It has none if it may give other samples each time. */
@@ -46,7 +51,7 @@ export function streamKind<T extends StreamTypes<unknown, unknown>>(definition: 
     const temp = new TempFolder(tuning.tmpDir ?? dirname(workspace.scratch));
     const canSkip = version !== undefined && definition.givesRanges?.(settings);
     const kept = canSkip ? await store.findBounded(version) : new Map<number, Bounds>();
-    const produce = definition.producerOf!(data.source, run);
+    const produce = definition.producerOf!(data.source, run, workspace);
     const needsTotal = settings.shards !== undefined;
     const numbers: number[] = [];
     let count = 0;

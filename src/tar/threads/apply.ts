@@ -1,4 +1,5 @@
 // Runs stages over a stream of samples, on all threads, and keeps the order.
+import { isMainThread } from 'node:worker_threads';
 import { untilAborted } from '../../io/bytes/chunks.js';
 import { mapAhead } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
@@ -40,6 +41,11 @@ export interface StageRun {
   onShard?: (index: number, step: 'reading' | 'stages') => void;
 }
 
+/** sharp's library must stay loaded when the threads that use it end, so the main thread loads it before them. */
+export async function holdSharp(): Promise<void> {
+  if (isMainThread) await import('sharp');
+}
+
 /** Cuts batches into pieces that own their buffers. */
 async function* piecesOf(samples: Batches, pieceBytes: number, spares: ArrayBuffer[]): AsyncGenerator<Batch> {
   for await (const batch of samples)
@@ -73,8 +79,7 @@ export async function* applyStages(
   stop = (): void => undefined,
 ): AsyncGenerator<Batch> {
   const pace = plan.images || plan.map ? 'slow' : 'quick';
-  // sharp's library must stay loaded when the threads that use it end.
-  if (plan.images) await import('sharp');
+  if (plan.images) await holdSharp();
   const spares: ArrayBuffer[] = [];
   const spool = pace === 'slow' ? run.spool?.() : undefined;
   const counts = plan.map ? [] : undefined;
@@ -87,7 +92,7 @@ export async function* applyStages(
     const task = { batch, attachments };
     bytes += batch.ends.at(-1)!;
     // A user's module is kept out of the caller's thread.
-    if (!plan.map && (bytes < FIRST_BYTES[pace] || threads.most === 1))
+    if (!(plan.map && isMainThread) && (bytes < FIRST_BYTES[pace] || threads.most === 1))
       return { ...(await (runHere ??= stageRunner(plan, spares))(task, run.spool!)), shard };
     const thread = threads.take();
     const running = thread.callTransferring(buffersOf(task), 'runStages', task, plan, spool);

@@ -3,9 +3,15 @@ import { MessageChannel, receiveMessageOnPort } from 'node:worker_threads';
 import { untilAborted } from '../../io/bytes/chunks.js';
 import type { Control } from '../../io/control.js';
 import { errorCode, RefusedError } from '../../io/errors.js';
-import type { ErrandName, Given, NewsOf, Outcome } from './errands.js';
-import type { Word } from './service.js';
+import { type ErrandName, type Given, type NewsOf, type Outcome, runErrand } from './errands.js';
+import type { Answer, Word } from './service.js';
 import { Threads } from './threads.js';
+
+/** How long an errand may take to stop, before its thread is ended. */
+const STOP_MS = 1000;
+
+/** What it gives is the answer to `ask`. If it throws, the errand is stopped and fails with that error. */
+type OnNews<Name extends ErrandName> = (news: NewsOf<Name>) => unknown;
 
 export class Crew {
   private readonly threads = new Threads();
@@ -13,42 +19,58 @@ export class Crew {
 
   constructor(private readonly control: Control) {}
 
-  /** All its news has come by the time that it ends. */
+  /** All its news has come by the time that it ends. `signal` stops this errand alone. */
   async onThread<Name extends ErrandName>(
     name: Name,
     given: Given<Name>,
-    onNews?: (news: NewsOf<Name>) => void,
+    onNews?: OnNews<Name>,
+    signal?: AbortSignal,
   ): Promise<Outcome<Name>> {
-    const { signal, onNotice } = this.control;
-    signal?.throwIfAborted();
+    const stopping = new AbortController();
+    const signals = [this.control.signal, signal];
+    const follow = (): void => stopping.abort(signals.find((one) => one?.aborted)!.reason);
+    for (const one of signals) one?.throwIfAborted();
+    for (const one of signals) one?.addEventListener('abort', follow);
     const { port1: port, port2: farPort } = new MessageChannel();
-    // A caller's own function may throw, and its error is then the errand's.
-    const broken = new AbortController();
-    const hear = (word: Word): void => {
+    const hear = async (word: Word): Promise<void> => {
       try {
-        if ('notice' in word) onNotice?.(word.notice);
-        else onNews?.(word.news as NewsOf<Name>);
+        if ('notice' in word) return this.control.onNotice?.(word.notice);
+        if (stopping.signal.aborted) return;
+        const heard = onNews?.(word.news as NewsOf<Name>);
+        if (word.isQuestion) port.postMessage({ answer: await heard } satisfies Answer);
       } catch (error) {
-        broken.abort(error);
+        stopping.abort(error);
       }
     };
-    const stopped = AbortSignal.any([broken.signal, ...(signal ? [signal] : [])]);
-    port.on('message', hear);
+    port.on('message', (word: Word) => void hear(word));
     const thread = this.threads.take();
     const running = thread.callTransferring([farPort], 'runErrand', name, given, farPort);
     try {
-      return (await untilAborted(running, stopped)) as Outcome<Name>;
+      return (await untilAborted(running, stopping.signal)) as Outcome<Name>;
     } catch (error) {
-      // Its files are about to be removed, so it must have stopped writing them.
-      if (stopped.aborted) await thread.close();
+      if (stopping.signal.aborted) {
+        // Its files are about to be removed, so it must have stopped writing them.
+        port.postMessage('stop' satisfies Answer);
+        const timer = setTimeout(() => this.threads.dismiss(thread), STOP_MS);
+        await running.catch(() => undefined).finally(() => clearTimeout(timer));
+      }
       throw errorCode(error) === 'REFUSED' ? new RefusedError((error as Error).message) : error;
     } finally {
       thread.load--;
-      for (let left; (left = receiveMessageOnPort(port));) hear(left.message as Word);
+      for (let left; (left = receiveMessageOnPort(port));) void hear(left.message as Word);
       port.close();
-      stopped.throwIfAborted();
+      for (const one of signals) one?.removeEventListener('abort', follow);
+      stopping.signal.throwIfAborted();
     }
   }
+
+  /** `onThread`, for work that is not worth one. */
+  readonly here: Crew['onThread'] = async (name, given, onNews, stop) => {
+    const { signal: own, onNotice } = this.control;
+    const signal = own && stop ? AbortSignal.any([own, stop]) : (own ?? stop);
+    const tell = (news: unknown): unknown => onNews?.(news as never);
+    return (await runErrand(name, given, { signal, onNotice, tell })) as never;
+  };
 
   close(): Promise<void> {
     return this.threads.close();

@@ -6,6 +6,11 @@ export interface Line<News = never> extends Pick<Control, 'signal' | 'onNotice'>
   tell(news: News): void;
 }
 
+export interface TwoWayLine<News> extends Line<News> {
+  /** Waits for the answer. Only one question may be open. */
+  ask(news: News): Promise<unknown>;
+}
+
 const ERRANDS = {
   measurePart: async () => (await import('../folder-parts.js')).measurePart,
   packPart: async () => (await import('../folder-parts.js')).packPart,
@@ -14,6 +19,10 @@ const ERRANDS = {
   check: async () => (await import('../inspect/shard.js')).checkErrand,
   listForDali: async () => (await import('../inspect/dali.js')).listForDali,
   findRepeats: async () => (await import('../inspect/shared-keys.js')).findRepeats,
+  scatter: async () => (await import('../cat/scatter.js')).scatter,
+  scatterInOrder: async () => (await import('../cat/scatter.js')).scatterInOrder,
+  settle: async () => (await import('../cat/settle.js')).settle,
+  writeStretch: async () => (await import('../cat/write.js')).writeStretch,
   upload: async () => (await import('../output/upload.js')).upload,
 };
 
@@ -23,6 +32,11 @@ export type Given<Name extends ErrandName> = Parameters<Errand<Name>>[0];
 export type NewsOf<Name extends ErrandName> = Parameters<Errand<Name>>[1] extends Line<infer News> ? News : never;
 export type Outcome<Name extends ErrandName> = Awaited<ReturnType<Errand<Name>>>;
 
-export async function runErrand(name: ErrandName, given: unknown, line: Line<unknown>): Promise<unknown> {
-  return (await ERRANDS[name]())(given as never, line);
+/** On the sender's own thread, `ask` is `tell`. */
+export async function runErrand(
+  name: ErrandName,
+  given: unknown,
+  line: Line<unknown> & Partial<TwoWayLine<unknown>>,
+): Promise<unknown> {
+  return (await ERRANDS[name]())(given as never, { ask: (news: unknown) => Promise.resolve(line.tell(news)), ...line });
 }

@@ -1,6 +1,7 @@
 // What a thread does for `cat`: it reads the shards that it has opened, runs stages on any batch, and runs errands.
 import { randomUUID } from 'node:crypto';
 import type { MessagePort } from 'node:worker_threads';
+import { untilAborted } from '../../io/bytes/chunks.js';
 import { Call } from '../../io/call.js';
 import { RefusedError } from '../../io/errors.js';
 import { FaultError } from '../../io/faults.js';
@@ -28,7 +29,8 @@ export interface ReadResult {
 }
 
 /** What an errand sends while it runs. */
-export type Word = { notice: string } | { news: unknown };
+export type Word = { notice: string } | { news: unknown; isQuestion?: true };
+export type Answer = { answer: unknown } | 'stop';
 
 export interface ShardService {
   /** Gives a shard's next batch. The first call has `opening`, and later ones a buffer that the main thread is done with. */
@@ -61,7 +63,7 @@ export function startShardService(_: unknown, { signal }: WorkerContext): ShardS
     process.stderr.writableLength > 0 && new Promise((flushed) => process.stderr.write('', flushed));
   const ports = new Set<MessagePort>();
   const onNotice = (notice: string): void => [...ports][0]?.postMessage({ notice } satisfies Word);
-  const call = new Call({ signal, onNotice });
+  const call = new Call({ signal, onNotice, cores: 1 });
 
   function open(id: number, { shard, skipsDamage, spool: first, ...settings }: Opening): void {
     const ignored = noneIgnored();
@@ -97,14 +99,24 @@ export function startShardService(_: unknown, { signal }: WorkerContext): ShardS
     },
     async runErrand(name, given, port) {
       const tell = (news: unknown): void => port.postMessage({ news } satisfies Word);
+      const stopping = new AbortController();
+      const stop = (): void => stopping.abort();
+      let onAnswer: (answer: unknown) => void;
+      const ask = (news: unknown): Promise<unknown> => {
+        port.postMessage({ news, isQuestion: true } satisfies Word);
+        return untilAborted(new Promise((resolve) => (onAnswer = resolve)), stopping.signal);
+      };
+      port.on('message', (said: Answer) => (said === 'stop' ? stop() : onAnswer(said.answer)));
+      signal.addEventListener('abort', stop);
       ports.add(port);
       try {
-        return await call.run(() => runErrand(name, given, { signal, onNotice, tell }));
+        return await call.run(() => runErrand(name, given, { signal: stopping.signal, onNotice, tell, ask }));
       } catch (error) {
         if (!(error instanceof RefusedError)) throw error;
         throw new FaultError({ blame: 'machine', code: 'REFUSED', message: error.message });
       } finally {
         ports.delete(port);
+        signal.removeEventListener('abort', stop);
         await flushPrinted();
       }
     },

@@ -1,5 +1,6 @@
 // The threads of one stream of samples. Each starts when there is work for it and the others are busy.
 import { usableCores } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
 import { WorkerPool } from '../../io/pool/pool.js';
 import type { Batch, Batches } from '../batch/batch.js';
 import type { ShardService } from './service.js';
@@ -19,8 +20,10 @@ export class Thread extends WorkerPool<ShardService> {
 }
 
 export class Threads {
-  readonly most = usableCores();
-  readonly started: Thread[] = [];
+  private readonly started: Thread[] = [];
+  private readonly closing: Promise<void>[] = [];
+
+  constructor(readonly most = usableCores()) {}
 
   /** Gives the least busy thread. The caller must lower its `load` again. */
   take(): Thread {
@@ -31,14 +34,20 @@ export class Threads {
     return thread;
   }
 
+  /** Ends a thread that does not answer. */
+  dismiss(thread: Thread): void {
+    if (this.started.includes(thread)) this.started.splice(this.started.indexOf(thread), 1);
+    this.closing.push(thread.close());
+  }
+
   async close(): Promise<void> {
-    await Promise.allSettled(this.started.map((thread) => thread.close()));
+    await Promise.allSettled([...this.closing, ...this.started.map((thread) => thread.close())]);
   }
 }
 
 /** The threads last as long as the stream is read. */
-export async function* withThreads(make: (threads: Threads) => Batches): AsyncGenerator<Batch> {
-  const threads = new Threads();
+export async function* withThreads({ cores }: Control, make: (threads: Threads) => Batches): AsyncGenerator<Batch> {
+  const threads = new Threads(cores);
   try {
     yield* make(threads);
   } finally {
