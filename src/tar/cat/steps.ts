@@ -6,6 +6,7 @@ import { stillSettingsOf } from '../../image/settings.js';
 import { usableCores } from '../../io/concurrency.js';
 import { countOf, formatCount } from '../../io/counts.js';
 import { readJson, removeTree, writeDurably } from '../../io/fs/files.js';
+import { flushInGroup } from '../../io/fs/flush.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
@@ -123,9 +124,9 @@ export class Steps {
     const { id, data } = item;
     switch (data.step) {
       case 'scatter':
-        return this.scatter(data.source, freshFolder(join(data.work, id), workspace), workspace);
+        return inFreshFolder(join(data.work, id), workspace, (folder) => this.scatter(data.source, folder, workspace));
       case 'settle':
-        return this.settle(data, freshFolder(join(data.work, 'settle'), workspace), workspace);
+        return inFreshFolder(join(data.work, 'settle'), workspace, (folder) => this.settle(data, folder, workspace));
       case 'write':
         return this.alone(() => this.write(item, data.stretch, workspace));
       case 'finish':
@@ -258,10 +259,16 @@ export class Steps {
   }
 }
 
-/** Empties a folder, and gives it. */
-function freshFolder(folder: string, workspace: Workspace): string {
+/** Runs a step in an empty folder. Its files are on the disk before its record, which a later run trusts. */
+async function inFreshFolder<T>(
+  folder: string,
+  workspace: Workspace,
+  step: (folder: string) => Promise<T>,
+): Promise<T> {
   workspace.assertClaim();
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
-  return folder;
+  const result = await step(folder);
+  if (workspace.fsync) await flushInGroup([folder], true);
+  return result;
 }
