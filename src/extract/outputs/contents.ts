@@ -1,7 +1,7 @@
 // Which videos each shard holds, so that a shard can be rewritten from itself. Plans come and go, and these notes
 // describe the file: `contents/<shard>.json` in the job folder.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { ignoreMissing } from '../../io/errors.js';
 import { listFolder, readJson, rename } from '../../io/fs/files.js';
 import { flushEntries, flushInGroup } from '../../io/fs/flush.js';
@@ -103,7 +103,8 @@ export class ShardContents {
     const before = old && { version: old.version, videos: old.videos, stored };
     const notes: Notes = { madeWith: this.madeWith, now, before };
     const path = this.pathOf(shard);
-    const building = ownTemporary(this.folder, 'notes');
+    // Not among the notes, which would all be listed for each shard.
+    const building = ownTemporary(dirname(this.folder), 'notes');
     const fsync = this.run.tuning.fsync !== false;
     writeFileSync(building, JSON.stringify(notes), { mode: PRIVATE_MODE });
     if (fsync) await flushInGroup([building]);

@@ -1,10 +1,12 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { threadId } from 'node:worker_threads';
 import { FaultError, faultOf } from '../faults.js';
 import { listFolder, removeTree } from './files.js';
 import { isAlive, thisProcess } from '../process/identity.js';
 
-let temporaries = 0;
+/** Each thread has numbers of its own. */
+let temporaries = threadId * 1e9;
 
 /** A hidden, unused name in `folder` that names this process. What killed processes left under that label is removed. */
 export function ownTemporary(folder: string, label: string): string {
@@ -12,7 +14,7 @@ export function ownTemporary(folder: string, label: string): string {
   const prefix = `.${label.slice(0, 60)}.${host}-${pidSpace.replace(/\D/g, '')}-`;
   for (const name of listFolder(folder)) {
     const pid = name.startsWith(prefix) && /^(\d+)-\d+\.tmp$/.exec(name.slice(prefix.length))?.[1];
-    if (pid && !isAlive({ host, pidSpace, pid: Number(pid) }))
+    if (pid && Number(pid) !== process.pid && !isAlive({ host, pidSpace, pid: Number(pid) }))
       rmSync(join(folder, name), { recursive: true, force: true });
   }
   return join(folder, `${prefix}${process.pid}-${temporaries++}.tmp`);
