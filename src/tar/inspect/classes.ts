@@ -6,11 +6,16 @@ import { LARGE_MEMBER_BYTES, type Member } from '../batch/batch.js';
 import { videoInJson } from '../format/own-samples.js';
 import { andMore } from './shared-keys.js';
 
+const textOf = (bytes: Buffer, { dataAt, size }: Member): string =>
+  bytes.toString('utf8', dataAt, dataAt + size).trim();
+
 /** A sample's `cls` and its JSON's `class`, and whether we wrote it, as one line. Undefined unless it has both. */
-export function classOf(bytes: Buffer, cls: Member | undefined, json: Member | undefined): string | undefined {
-  if (!cls || !json || Math.max(cls.size, json.size) > LARGE_MEMBER_BYTES) return undefined;
-  const [number, text] = [cls, json].map(({ dataAt, size }) => bytes.toString('utf8', dataAt, dataAt + size).trim());
-  if (!/^-?\d+$/.test(number) || !text.includes('"class"')) return undefined;
+export function classOf(bytes: Buffer, cls: Member, json: Member): string | undefined {
+  if (Math.max(cls.size, json.size) > LARGE_MEMBER_BYTES) return undefined;
+  const text = textOf(bytes, json);
+  if (!text.includes('"class"')) return undefined;
+  const number = textOf(bytes, cls);
+  if (!/^-?\d+$/.test(number)) return undefined;
   const parsed = attempt(() => parsePythonJson(text) as { class?: unknown } | null);
   if (typeof parsed?.class !== 'string') return undefined;
   return `${BigInt(number)}\t${JSON.stringify(parsed.class)}${videoInJson(parsed) === undefined ? '' : '\town'}`;

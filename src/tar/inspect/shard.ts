@@ -42,31 +42,48 @@ export interface Reading extends Pick<ReadSettings, 'allowUnterminated'> {
 }
 
 interface InspectSettings extends Pick<ReadSettings, 'allowUnterminated' | 'signal' | 'onRawBytes' | 'spool'> {
-  /** `samples` has the members of each of the batch's samples. */
-  onBatch?: (batch: Batch, samples: Member[][]) => Promise<void> | void;
+  /** `fields` has each member's field, in lower case. */
+  onSample?: (bytes: Buffer, members: Member[], fields: string[]) => void;
+  /** Called after `onSample` has had its samples. */
+  onBatch?: (batch: Batch) => Promise<void> | void;
+}
+
+type FieldCounts = Map<string, ShardSummary['fields'][string]>;
+
+// The work on each sample is in plain functions, with arrays that are pushed to. In an async function, or with `map`,
+// V8 compiles it five times over, on every thread.
+function countBatch(batch: Batch, counts: FieldCounts, onSample: InspectSettings['onSample']): void {
+  for (let sample = 0; sample < batch.ends.length; sample++) {
+    const members = membersIn(batch, sample);
+    const fields: string[] = [];
+    for (const member of members) {
+      const name = lowerField(member);
+      const field = counts.get(name) ?? counts.set(name, { samples: 0, bytes: 0 }).get(name)!;
+      field.samples++;
+      field.bytes += member.size;
+      fields.push(name);
+    }
+    onSample?.(batch.bytes, members, fields);
+  }
 }
 
 /** `loss` is the summary's `damage` without the shard's name. */
 export async function summarize(shard: Shard, settings: InspectSettings): Promise<[ShardSummary, loss?: string]> {
   const ignored = noneIgnored();
-  const fields = new Map<string, { samples: number; bytes: number }>();
+  const fields: FieldCounts = new Map();
   let samples = 0;
-  let bytes = 0;
   let found: Damage | undefined;
-  const reader = new ShardReader(shard, { ...settings, ignored, onDamage: (damage) => (found = damage) });
+  // Origins are not needed, and those of the first shard are small integers.
+  const reader = new ShardReader(
+    { ...shard, index: 0 },
+    { ...settings, ignored, onDamage: (damage) => (found = damage) },
+  );
   for await (const batch of reader) {
-    const parsed = batch.ends.map((_, sample) => membersIn(batch, sample));
-    for (const members of parsed)
-      for (const member of members) {
-        const name = lowerField(member);
-        const field = fields.get(name) ?? fields.set(name, { samples: 0, bytes: 0 }).get(name)!;
-        field.samples++;
-        field.bytes += member.size;
-        bytes += member.size;
-      }
+    countBatch(batch, fields, settings.onSample);
     samples += batch.ends.length;
-    await settings.onBatch?.(batch, parsed);
+    await settings.onBatch?.(batch);
   }
+  const bytes = sumOf([...fields.values()], (field) => field.bytes);
   const named = Object.fromEntries([...fields].map(([name, field]) => [fromBytesText(name), field]));
   const compression = reader.compression ?? null;
   const damage = found ? describeDamage(found) : null;
@@ -129,27 +146,28 @@ export async function checkShard(
       shapes.set(id, { fields: fields.map(fromBytesText), samples: 0, firstKey: fromBytesText(key) });
     return shapes.get(id)!;
   };
-  const onBatch = async (batch: Batch, samples: Member[][]): Promise<void> => {
-    const keys = samples.map(([{ name }]) => name.slice(0, keyLength(name)));
-    if (settings.uniqueKeys) hashes.push(hashKeys(keys));
-    if (decoder) undecodable.push(...(await findUndecodable(batch, decoder)));
-    for (const [sample, members] of samples.entries()) {
-      const key = keys[sample];
-      const all = members.map(lowerField);
-      const named =
-        all.includes('cls') && classOf(batch.bytes, members[all.indexOf('cls')], members[all.indexOf('json')]);
-      if (named) classes.add(named);
-      const twice = previous?.key === key ? all.find((field) => previous!.fields.includes(field)) : undefined;
-      if (twice !== undefined) doubled.push(`${key}.${twice}`);
-      else if (seen.has(key)) returning.push(key);
-      seen.add(key);
-      const isAsBefore =
-        previous?.fields.length === all.length && previous.fields.every((field, i) => field === all[i]);
-      previous = { key, fields: all, shape: isAsBefore ? previous!.shape : shapeOf(all, key) };
-      previous.shape.samples++;
-    }
+  const keys: string[] = [];
+  const onSample = (bytes: Buffer, members: Member[], fields: string[]): void => {
+    const { name } = members[0];
+    const key = name.slice(0, keyLength(name));
+    if (settings.uniqueKeys) keys.push(key);
+    const [cls, json] = [fields.indexOf('cls'), fields.indexOf('json')];
+    const named = cls >= 0 && json >= 0 && classOf(bytes, members[cls], members[json]);
+    if (named) classes.add(named);
+    const twice = previous?.key === key ? fields.find((field) => previous!.fields.includes(field)) : undefined;
+    if (twice !== undefined) doubled.push(`${key}.${twice}`);
+    else if (seen.has(key)) returning.push(key);
+    seen.add(key);
+    const isAsBefore =
+      previous?.fields.length === fields.length && previous.fields.every((one, i) => one === fields[i]);
+    previous = { key, fields, shape: isAsBefore ? previous!.shape : shapeOf(fields, key) };
+    previous.shape.samples++;
   };
-  const [summary, loss] = await summarize(shard, { ...settings, spool: decoder?.spool, onBatch });
+  const onBatch = async (batch: Batch): Promise<void> => {
+    if (settings.uniqueKeys) hashes.push(hashKeys(keys.splice(0)));
+    if (decoder) undecodable.push(...(await findUndecodable(batch, decoder)));
+  };
+  const [summary, loss] = await summarize(shard, { ...settings, spool: decoder?.spool, onSample, onBatch });
   const unnamed = undecodable.splice(MAX_UNDECODABLE).length;
   const problems = [
     ...(loss ? [loss] : summary.samples === 0 ? ['it has no samples'] : []),
@@ -209,11 +227,9 @@ export async function measureShard(
       hash.update(chunk);
       fileBytes += chunk.length;
     },
-    onBatch({ bytes }, parsed): void {
-      for (const members of parsed) {
-        isLong ||= members.some(({ name }) => name.length > 100);
-        features.addMembers(bytes, members);
-      }
+    onSample(bytes, members): void {
+      isLong ||= members.some(({ name }) => name.length > 100);
+      features.addMembers(bytes, members);
     },
   });
   if (loss) throw badInput(loss);
