@@ -30,8 +30,8 @@ interface Finishing {
   anchor: Anchor;
 }
 
-/** A video with the JSON of its clips, which commas join. */
-type Gathered = Pick<ListedVideo, 'id' | 'name'> & { json: string; clips: number };
+/** A video with the JSON of each of its clips. */
+type Gathered = Pick<ListedVideo, 'id' | 'name'> & { jsons: string[] };
 
 const field = (name: string, value: unknown): string =>
   value === undefined
@@ -59,6 +59,12 @@ const jsonOf = (clip: ListedClip): string =>
   field(',"manifest":', clip.manifest) +
   field(',"meta":', clip.meta) +
   '}';
+
+const NO_KEY = '{"key":""';
+
+/** A clip's JSON once `fillKeys` has seen the clip. */
+const withKey = (json: string, { key, hasDefaultKey }: ListedClip): string =>
+  hasDefaultKey ? `{"key":${quoted(key)}${json.slice(NO_KEY.length, -1)},"hasDefaultKey":true}` : json;
 
 /** A row's place counts through all manifests. */
 export class Collector {
@@ -124,13 +130,12 @@ export class Collector {
       const name = unquoted(text, 0, nameEnd);
       const json = text.slice(idEnd + 1);
       if (video && (video.name === name || unsigned(video.name) === unsigned(name))) {
-        video.json += `,${json}`;
-        video.clips++;
+        video.jsons.push(json);
         continue;
       }
       if (video) finish(video, lines);
       if (lines.length >= VIDEOS_AT_ONCE) yield lines.splice(0);
-      video = { id: unquoted(text, nameEnd + 1, idEnd), name, json, clips: 1 };
+      video = { id: unquoted(text, nameEnd + 1, idEnd), name, jsons: [json] };
     }
     if (video) finish(video, lines);
     yield lines;
@@ -140,22 +145,25 @@ export class Collector {
     const { metaType, lacks, isSplit } = this;
     const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
     const changesLabels = classes !== null || [...this.labels].some((label) => label.includes('.'));
-    const areFinal = !(lacks.key || metaType.varies || (hasCaptions && lacks.caption) || changesLabels || isSplit);
+    const mustRewrite = metaType.varies || (hasCaptions && lacks.caption) || changesLabels || isSplit;
     return (video, out) => {
-      const { id, name, json } = video;
+      const { id, name, jsons } = video;
       const identity = identify(video);
-      if (areFinal) {
+      const clips = mustRewrite || lacks.key ? jsons.map((json) => JSON.parse(json) as ListedClip) : [];
+      // Keys come first, since the rest depends on other rows.
+      if (lacks.key) fillKeys(identity, clips, anchor);
+      if (!mustRewrite) {
+        const json = (lacks.key ? jsons.map((each, i) => withKey(each, clips[i])) : jsons).reduce(
+          (all, each) => `${all},${each}`,
+        );
         const text = `{"id":${quoted(id)},"name":${quoted(name)},"clips":[${json}],"identity":${quoted(identity)}}`;
         return void out.push({
           text,
-          clips: video.clips,
+          clips: jsons.length,
           split: undefined,
           isMember: spelledMember(name) !== undefined,
         });
       }
-      const clips = JSON.parse(`[${json}]`) as ListedClip[];
-      // Keys come first, since the rest depends on other rows.
-      if (lacks.key) fillKeys(identity, clips, anchor);
       for (const clip of clips) {
         if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
         if (hasCaptions) clip.caption ??= '';

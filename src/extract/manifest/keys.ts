@@ -4,6 +4,7 @@ import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 
 import { groupBy } from '../../io/lists.js';
 import { commonFolder, isInside } from '../../io/names.js';
 import { looksLikeUrl } from '../../io/redact.js';
+import { quoted } from '../../table/json-types.js';
 import { isShardName } from '../../tar/format/names.js';
 import { isVideoName } from '../../video/names.js';
 import { spelledMember } from '../sources/member-names.js';
@@ -21,8 +22,6 @@ const SECRET = /^(.*signature|sig|.*token_*|hdn(ts|ea)|hmac|auth(_?key)?|api_?ke
 const STEM_LETTERS = 32;
 /** 80 bits: among a billion clips, the odds that any two share them are under one in a million. */
 const HASH_LETTERS = 20;
-
-const hashOf = (value: unknown, letters: number): string => hash('sha256', JSON.stringify(value)).slice(0, letters);
 
 /** A link less its password and its signature. The rest of its query stays, since that may say which video it is. */
 export function unsigned(name: string): string {
@@ -117,7 +116,7 @@ export function identifyFrom(base: string, root: string | undefined): Identify {
 /** Gives a key to each clip that has none. Clips with one range are told apart by their content, and then counted. */
 export function fillKeys(identity: string, clips: readonly ListedClip[], { scope }: Anchor): void {
   // A link or a whole path means one video, whichever manifest names it.
-  const video = looksLikeUrl(identity) || /^\/[^/]/.test(identity) ? identity : `${scope}/${identity}`;
+  const video = quoted(looksLikeUrl(identity) || /^\/[^/]/.test(identity) ? identity : `${scope}/${identity}`);
   const file = basename(identity.split('?')[0]);
   const stem = basename(file, extname(file))
     .replace(/[^A-Za-z0-9-]+/g, '_')
@@ -135,7 +134,8 @@ export function fillKeys(identity: string, clips: readonly ListedClip[], { scope
       counts?.set(content, count + 1);
       const from = startFrame === undefined ? milliseconds(start) : `f${startFrame}`;
       const to = endFrame === undefined ? (end === undefined ? 'end' : milliseconds(end)) : `f${endFrame}`;
-      clip.key = `${stem || 'video'}_${from}-${to}_${hashOf([video, range, content, count], HASH_LETTERS)}`;
+      const digest = hash('sha256', `[${video},${quoted(range)},${quoted(content)},${count}]`);
+      clip.key = `${stem || 'video'}_${from}-${to}_${digest.slice(0, HASH_LETTERS)}`;
       clip.hasDefaultKey = true;
     }
   }
