@@ -63,7 +63,7 @@ test('behind a slow sink, the buffer keeps what it has lent, reads little ahead 
     for (const piece of pieces.filter(({ length }) => length > 1024)) {
       const data = dataOf(parseInt(piece.toString('latin1', 0, 10)));
       assert.ok(data.equals(piece.subarray(512, 512 + data.length)));
-      assert.ok(read - written++ < 250, `${read} samples are read, and ${written} written`);
+      assert.ok(read - written++ < 120, `${read} samples are read, and ${written} written`);
       memory.add(piece.buffer);
     }
   };
@@ -71,7 +71,7 @@ test('behind a slow sink, the buffer keeps what it has lent, reads little ahead 
   const samples = new ShuffleBuffer(20, randomIndexes(1, Lane.Buffer)).shuffle(batches());
   await writeArchives(samples, { limits: {}, open: async () => ({ sink, done() {} }) });
   assert.equal(written, 1000);
-  assert.ok(memory.size < 300, `${memory.size} slots`);
+  assert.ok(memory.size < 160, `${memory.size} slots`);
 });
 
 const LONG = 'l'.repeat(120);

@@ -2,8 +2,6 @@ import { untilAborted } from './chunks.js';
 import type { ByteSink } from './sink.js';
 
 const BLOCK_BYTES = 1 << 20;
-/** Loans are written in larger groups, since they need no block. */
-const LOANED_BYTES = 4 << 20;
 const spareBlocks: Buffer[] = [];
 
 /** Bytes that stay as they are for as long as someone holds them. */
@@ -48,7 +46,7 @@ export class BufferedWriter {
   tryBorrow(loan: Loan): boolean {
     const { bytes } = loan;
     if (!this.sink.writev) return this.tryWrite(bytes, 0, bytes.length);
-    if (this.filled > 0 || this.loanedBytes >= LOANED_BYTES) return false;
+    if (this.filled > 0 || this.loanedBytes >= BLOCK_BYTES) return false;
     loan.hold();
     this.loans.push(loan);
     this.loanedBytes += bytes.length;
