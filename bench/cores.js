@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { basename, dirname, join } from 'node:path';
+import { basename, join } from 'node:path';
 import sharp from 'sharp';
 import { writeSamples } from '../dist/src/index.js';
 import { formatTable } from '../dist/src/view/format.js';
@@ -74,13 +74,14 @@ function inputMakers(videoFolder, cacheFolder) {
       return makeShards(folder, isFew ? 1 : COUNTS.photos, (i) => photos[i % photos.length]);
     },
     files(folder, isFew) {
-      const count = isFew ? FEW : COUNTS.files;
-      for (let i = 0; i < count; i++) {
-        const stem = join(folder, String(Math.floor(i / 1000)), String(i));
-        if (i % 1000 === 0) fs.mkdirSync(dirname(stem));
-        fs.writeFileSync(`${stem}.jpg`, large(i));
-        fs.writeFileSync(`${stem}.cls`, String(i % 1000));
+      const [own, count] = isFew ? [FEW, FEW] : [1000, COUNTS.files];
+      fs.mkdirSync(join(folder, '0'));
+      for (let i = 0; i < own; i++) {
+        fs.writeFileSync(join(folder, '0', `${i}.jpg`), large(i));
+        fs.writeFileSync(join(folder, '0', `${i}.cls`), String(i));
       }
+      // Making and removing that many files would take longer than packing them.
+      for (let i = 1; i < count / own; i++) fs.symlinkSync('0', join(folder, String(i)));
       return count;
     },
     async clips(folder, isFew) {
