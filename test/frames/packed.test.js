@@ -31,6 +31,7 @@ function newVideos() {
 async function extract(cwd, options) {
   const output = join(newFolder(), 'out');
   const { failures } = await framesIn(cwd, ['in'], { output, decoder: 'libav', ...options });
+  failures.sort((a, b) => a.source.localeCompare(b.source));
   const done = readJournals(`${output}.job`).filter(({ result }) => result);
   const results = Object.fromEntries(done.map(({ id, result }) => [id, result]));
   const times = Object.fromEntries(done.map(({ id, result }) => [id, [result.frames, result.timestamps]]));
