@@ -1,5 +1,5 @@
 // The shape of every output of bytes.
-import { writevSync } from 'node:fs';
+import { fstatSync, writevSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { isMainThread } from 'node:worker_threads';
 
@@ -33,10 +33,11 @@ function piecesAfter(pieces: Buffer[], count: number): Buffer[] {
 /** Writes straight to `path`, which is a scratch file or a device. */
 export async function openPlainFile(path: string, flush = false): Promise<ByteSink> {
   const handle = await open(path, 'w');
+  // A worker writes for itself, since all threads share libuv's few. A pipe could block it beyond an abort.
+  const writesHere = !isMainThread && fstatSync(handle.fd).isFile();
   const writev = async (pieces: Buffer[]): Promise<void> => {
     while (pieces.length > 0) {
-      // A worker writes for itself, since all threads share libuv's few.
-      const count = isMainThread ? (await handle.writev(pieces)).bytesWritten : writevSync(handle.fd, pieces);
+      const count = writesHere ? writevSync(handle.fd, pieces) : (await handle.writev(pieces)).bytesWritten;
       pieces = piecesAfter(pieces, count);
     }
   };
