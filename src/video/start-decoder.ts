@@ -7,14 +7,14 @@ import { loadLibav } from './libav/binding.js';
 
 const isHelper = process.send !== undefined && isMainThread;
 /** Native code does most of the work, so the optimizing compiler pays only in a run that is longer than this. */
-const OPTIMIZE_AFTER_MS = 2000;
+const OPTIMIZE_AFTER_MS = 5000;
 
 // A helper process is for libav alone, and has time to spare until its settings come.
 if (isHelper) await Promise.all([import('./libav/decoder.js'), loadLibav()]);
 
 let isOptimizing = !isHelper;
 
-/** Call it at once where JavaScript does the work. Inlining takes longer to compile than it saves. */
+/** For work that JavaScript does, on packets' headers or on pixels. Inlining takes longer to compile than it saves there. */
 export function startOptimizing(): void {
   if (!isOptimizing) setFlagsFromString('--opt --no-turbo-inlining');
   isOptimizing = true;
@@ -24,7 +24,7 @@ export function startOptimizing(): void {
 function tuneV8(): void {
   setFlagsFromString('--semi-space-growth-factor=1'); // a larger heap for new objects only pushes frames out of the cache
   setFlagsFromString('--no-opt');
-  setTimeout(startOptimizing, OPTIMIZE_AFTER_MS).unref();
+  setTimeout(() => setFlagsFromString('--opt'), OPTIMIZE_AFTER_MS).unref();
 }
 
 export async function startDecoder(
