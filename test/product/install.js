@@ -111,7 +111,7 @@ test('the tarball holds what users need, with an addon that needs no libjpeg', i
   assert.deepEqual(
     names.filter(
       (name) =>
-        !/^(bin\/|dist\/(src|workers)\/|node_modules\/|docs\/[\w-]+\.(md|png)$|native\/(bundled\/|\w+\.(c|h|js)$)|LICENSE$|(README|CHANGELOG)\.md$|package\.json$)/.test(
+        !/^(bin\/|dist\/(src|workers)\/|dist\/bundles\/[\w-]+\.js(on)?$|node_modules\/|docs\/[\w-]+\.(md|png)$|native\/(bundled\/|\w+\.(c|h|js)$)|LICENSE$|(README|CHANGELOG)\.md$|package\.json$)/.test(
           name,
         ),
     ),
