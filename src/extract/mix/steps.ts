@@ -8,7 +8,7 @@ import { sumOf } from '../../io/lists.js';
 import { readResults } from '../../job/run/survey.js';
 import { shortHash } from '../../job/store/folder.js';
 import type { Item, Run, Runner, Workspace } from '../../job/types.js';
-import { MAX_SPLITS } from '../../tar/batch/batch.js';
+import { MAX_SPLITS, SAMPLES_PER_SPLIT } from '../../tar/batch/batch.js';
 import type { CatSource } from '../../tar/cat/options.js';
 import { catPhasedKind, planPhases } from '../../tar/cat/phased-kind.js';
 import { seedOf } from '../../tar/cat/pipeline.js';
@@ -82,6 +82,10 @@ function sourceOf({ pieces }: Shelved, output: Output, { job }: Run): CatSource 
       }),
     ],
     pieces: pieces.map(({ shard, samples }) => {
+      if (samples > SAMPLES_PER_SPLIT)
+        throw new Error(
+          `a group of videos gave over ${SAMPLES_PER_SPLIT} samples; give -s all a smaller --videos-per-shard, with --overwrite`,
+        );
       const split = splitOfShard(shard);
       const before = counts.get(split) ?? 0;
       counts.set(split, before + samples);

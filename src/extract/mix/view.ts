@@ -40,7 +40,9 @@ export function extractingOf<J extends Job | undefined>(job: J): J {
 /** The job as `cat` sees it. */
 export function mixingOf(job: Job, { splits }: Output): Job<CatSettings> {
   const { shuffle, seed, maxSize, index } = job.plan.settings as ExtractSettings;
-  const split = splits && Object.fromEntries(splits.map((one) => [one.split, 1]));
+  // Samples that keep their order count as one split, since `cat` would otherwise write them all from its main thread.
+  const names = splits?.map((one) => one.split) ?? (shuffle ? undefined : ['all']);
+  const split = names && Object.fromEntries(names.map((name) => [name, 1]));
   const settings = { shuffle, seed, maxSize, index, split, source: false };
   return { ...job, plan: { ...job.plan, settings, phases: job.plan.phases.slice(-MIX_PHASES) } };
 }
