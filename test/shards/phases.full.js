@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { cat } from '../../dist/src/index.js';
+import { needsMinio, startMinio } from '../helpers/minio.js';
 import { newFolder, sha256, waitFor } from '../helpers/run.js';
 import { keysFor, tarOf } from '../helpers/tars.js';
 
@@ -129,4 +130,20 @@ test('tasks with several cores each write the same bytes', async () => {
   const report = await run(input, { ...options, output, task: '1/2' });
   assert.ok(report.threads > 1);
   assert.deepEqual(outcomeOf(report), outcomeOf(await run(input, { ...options, cores: 1 })));
+});
+
+test('threads read from a bucket and upload to it', needsMinio, async (context) => {
+  const minio = await startMinio();
+  context.after(() => minio.stop());
+  process.env.AWS_ENDPOINT_URL = minio.endpoint;
+  const bucket = await minio.newBucket();
+  const input = await inputsOf(MiB);
+  await bucket.putFolder(input, 'in/');
+  const map = stageIn('({ ...sample, fields: { ...sample.fields, bin: Buffer.alloc(300_000, sample.key) } })');
+  const options = { map, source: false };
+  const remote = { ...options, output: `${bucket.url}/out/%d.tar`, logsDir: newFolder() };
+  assert.ok((await run(`${bucket.url}/in/`, remote)).ok);
+  const { shards } = outcomeOf(await run(input, { ...options, cores: 1 }));
+  assert.deepEqual(await bucket.hashes('out/'), Object.fromEntries(shards.map((hash, i) => [`${i}.tar`, hash])));
+  assert.equal((await run(`${bucket.url}/in/`, remote)).items.alreadyDone, 1);
 });
