@@ -36,7 +36,7 @@ export const LS = defineCommand({
 /** What `verify` and `index` share. They keep records only when they are split into tasks. */
 export const EACH_SHARD = {
   ...INPUTS,
-  workers: workerCount('Shards at a time', { shownDefault: 'twice the usable cores' }),
+  workers: workerCount('Shards at a time', { shownDefault: 'one or two for each core' }),
   ...CLUSTER,
   ...group(CLUSTER_HEADING, JOB_RECORDS),
 };
