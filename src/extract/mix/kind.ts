@@ -18,7 +18,7 @@ import type { Group } from '../outputs/grouping.js';
 import type { ExtractTuning } from '../settings.js';
 import { isGone, isStream } from '../sources/video.js';
 import { fillShelf } from './restore.js';
-import { emptyPieces, openLedger, shelfFolder } from './shelf.js';
+import { absentPieces, openLedger, shelfFolder } from './shelf.js';
 import { Mix, type MixItem, type MixResult, planSteps, readShelved } from './steps.js';
 import { extractingOf, isStep, MIX_PHASES, MIXED } from './view.js';
 
@@ -74,7 +74,7 @@ async function isStepIntact(kind: ExtractKind, item: MixItem, result: MixResult,
 async function refuseLostStreams({ job: { folder } }: Run): Promise<void> {
   const job = openJob(folder);
   const ledger = job?.plan.kind.startsWith(MIXED) ? openLedger(job) : undefined;
-  if (!job || !ledger || (await ledger.isWhole()) || emptyPieces(job, ledger).length === 0) return;
+  if (!job || !ledger || (await ledger.isWhole()) || absentPieces(job, ledger).length === 0) return;
   const streams = readPhase<Partial<Group>>(job, 0).flatMap(({ data }) => data.videos?.filter(isStream) ?? []);
   const gone = await mapLimited(streams, FILE_CONCURRENCY, async (stream) =>
     (await isGone({ ...stream, isGone: undefined })) ? [stream.source] : [],
@@ -134,8 +134,8 @@ function startRunner(kind: ExtractKind, run: Run): Runner {
     // The steps that one task does alone look at the pieces anew.
     if (item.data.step === 'settle' || item.data.step === 'finish') mix = undefined;
     const own = await (mix ??= readShelved(run).then((shelved) => new Mix(run, shelved, item.data)));
+    if (!(await own.findSettled())) await fill(workspace);
     return own.do(item, workspace, async (forCat, given) => {
-      await fill(workspace);
       const { runner, slots } = await (mixing ??= Promise.resolve(own.startCat() as Runner).then(withSlots));
       return slots(() => runner.run(forCat, given)) as never;
     });

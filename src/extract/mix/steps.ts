@@ -3,7 +3,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { RefusedError } from '../../io/errors.js';
-import { listFolder, removeTree } from '../../io/fs/files.js';
+import { fileVersion, listFolder, removeIfEmpty, removeTree, statIfExists } from '../../io/fs/files.js';
 import { sumOf } from '../../io/lists.js';
 import { readResults } from '../../job/run/survey.js';
 import { shortHash } from '../../job/store/folder.js';
@@ -17,16 +17,16 @@ import type { Output } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import { newTotals } from '../../tar/totals.js';
 import type { ItemResult } from '../report.js';
-import { splitOfShard } from './restore.js';
+import { paysInPlace, splitOfShard } from './restore.js';
 import {
   emptyShelf,
-  fullPieces,
   openLedger,
   type OpenLedger,
   pathOfPiece,
   type Piece,
   readPiece,
   shelfFolder,
+  shelvedPieces,
 } from './shelf.js';
 import { MIX_PHASES, mixingOf, STEP } from './view.js';
 
@@ -37,8 +37,8 @@ const USUAL_PIECE_BYTES = 128 << 20;
 
 /** `scatters` and `tasks` say how the work is divided. */
 export type MixItem = Item<Step & { scatters: number; tasks: number }>;
-/** `from` is a hash of all that the step was given. */
-export type MixResult = Partial<CatPhasesTypes['result']> & { from?: string };
+/** `from` is a hash of all that the step was given, and `files` one of the versions that writers will expect of the pieces. */
+export type MixResult = Partial<CatPhasesTypes['result']> & { from?: string; files?: string };
 
 /** `groups` is the number of items that make pieces. */
 export function planSteps(output: Output, groups: number, tasks: number): MixItem[][] {
@@ -74,7 +74,9 @@ export async function readShelved(run: Run): Promise<Shelved> {
 
 function sourceOf({ pieces }: Shelved, output: Output, { job }: Run): CatSource {
   const counts = new Map<number, number>();
+  const sampleBytes = sumOf(pieces, ({ bytes }) => bytes) / sumOf(pieces, ({ samples }) => samples);
   return {
+    inPlace: paysInPlace(pieces, job) ? { sampleBytes } : undefined,
     groups: [
       pieces.map(({ shard }, index) => {
         const name = pathOfPiece(job, output, shard);
@@ -93,6 +95,17 @@ function sourceOf({ pieces }: Shelved, output: Output, { job }: Run): CatSource 
     }),
   };
 }
+
+function withVersions(source: CatSource): CatSource {
+  const shards = source.groups[0].map((shard) => {
+    const stats = statIfExists(shard.name);
+    return { ...shard, version: stats && fileVersion(stats) };
+  });
+  return { ...source, groups: [shards] };
+}
+
+const filesOf = ({ data }: Item<Step>): string | undefined =>
+  data.step === 'settle' ? shortHash(JSON.stringify(data.source.groups)) : undefined;
 
 /** What the steps of one process know. */
 export class Mix {
@@ -131,15 +144,14 @@ export class Mix {
       return (
         ledger !== undefined &&
         result.from === this.shelved.version &&
-        fullPieces(job, ledger).length === 0 &&
+        shelvedPieces(job, ledger).length === 0 &&
         !existsSync(this.work) &&
         !(await this.store.lacksIndex(job.plan.settings.index))
       );
     if (ledger) return true;
-    return (
-      result.from === this.from &&
-      catPhasedKind.isIntact!(this.forCat(item), result as CatPhasesTypes['result'], this.cat)
-    );
+    if (result.from !== this.from) return false;
+    const own = this.forCat(item);
+    return result.files === filesOf(own) && catPhasedKind.isIntact!(own, result as CatPhasesTypes['result'], this.cat);
   }
 
   startCat(): Promise<Runner<CatPhasesTypes>> | Runner<CatPhasesTypes> {
@@ -155,7 +167,7 @@ export class Mix {
     if (step === 'finish') await this.assertOfThese(2);
     const own = this.forCat(item);
     const { result } = await runCat(own, workspace);
-    if (step !== 'finish') return { ...result, from: this.from };
+    if (step !== 'finish') return { ...result, from: this.from, files: filesOf(own) };
 
     const { job } = this.cat;
     const { pieces } = this.shelved;
@@ -183,6 +195,7 @@ export class Mix {
     emptyShelf(this.run.job, ledger, workspace);
     for (const name of listFolder(folder)) if (name.startsWith('.shardmill.')) await removeTree(join(folder, name));
     await removeTree(this.work);
+    removeIfEmpty(folder);
   }
 
   /** Under --task, a share may make its videos again while another goes on with these steps. */
@@ -196,7 +209,7 @@ export class Mix {
     const own = { ...item, id: id.slice(STEP.length), version: this.shelved.version };
     if (data.step !== 'scatter' && data.step !== 'settle') return { ...own, data: { ...data, work: this.work } };
     const source = (this.source ??= sourceOf(this.shelved, data.output, this.run));
-    if (data.step === 'settle') return { ...own, data: { ...data, work: this.work, source } };
+    if (data.step === 'settle') return { ...own, data: { ...data, work: this.work, source: withVersions(source) } };
     const [[{ index }]] = data.source.groups;
     const [all] = source.groups;
     const [from, to] = [index, index + 1].map((part) => Math.floor((part * all.length) / data.scatters));

@@ -9,6 +9,7 @@ import { ownTemporary } from '../../io/fs/temp-folder.js';
 import { locate } from '../../io/locations/index.js';
 import { shortHash } from '../../job/store/folder.js';
 import { PRIVATE_MODE } from '../../job/store/format.js';
+import { ResultRecords } from '../../job/store/result-records.js';
 import type { Run } from '../../job/types.js';
 import { type Output, shardPlace } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
@@ -92,8 +93,11 @@ export class ShardContents {
       if (await this.store.find(shard, edition.version)) return { ...edition, label, ...(this.canRead && { name }) };
     const info = this.canRead ? await place.info().catch(ignoreMissing) : undefined;
     if (before && info && info.version === before.stored) return { ...before, label, name };
-    if (this.canRead ? !info : !before) return undefined;
-    return { ...now, videos: [...(before?.videos ?? []), ...now.videos], label };
+    // The output may have samples of a shard that has left its shelf.
+    const { shelf, plan } = this.run.job;
+    const wasShelved = shelf && new ResultRecords(shelf.records).find(shard) !== undefined;
+    if (this.canRead ? !info && !wasShelved : !before) return undefined;
+    return { ...now, videos: [...(before?.videos ?? []), ...now.videos], label: shelf ? plan.output : label };
   }
 
   /** Comes before the shard is published, and is on the disk first: without it, gone videos would not be known to be there. */

@@ -9,6 +9,7 @@ import { surveyTask } from '../../job/run/survey.js';
 import type { Item, Run } from '../../job/types.js';
 import { type Output, shardPlace, splitOutputOf } from '../../tar/output/names.js';
 import { ShardStore, shardVersion } from '../../tar/output/store.js';
+import { removeShelf } from '../mix/shelf.js';
 import type { ItemResult } from '../report.js';
 import { identityOf, type Video } from '../sources/video.js';
 import { type Held, ShardContents } from './contents.js';
@@ -70,6 +71,7 @@ export async function discardSurplus(items: readonly Planned[], run: Overwriting
     await contents.store.discard(shard, claimant, splits.has(splitOutputOf(output, shard)) && undefined);
   claimant.assertClaim();
   for (const shard of contents.shards()) if (run.tuning.overwrite || isSurplus(shard)) contents.remove(shard);
+  if (run.tuning.overwrite && !run.job.shelf) await removeShelf(run.job);
 }
 
 /** Format 1 had no notes of a shard's contents, so they are made from its item and its result. */

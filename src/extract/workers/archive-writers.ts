@@ -5,6 +5,7 @@ import { attempt } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { statIfExists } from '../../io/fs/files.js';
 import { locate } from '../../io/locations/index.js';
+import { takeLeastBusy } from '../../io/pool/least-busy.js';
 import { WorkerPool } from '../../io/pool/pool.js';
 import type { Batch } from '../../tar/batch/batch.js';
 import { buildShards, type BuiltShard, type ShardOrder } from '../../tar/output/build.js';
@@ -57,7 +58,7 @@ export class ArchiveWriters {
   /** How many threads keep up with the workers. They start when they are needed. */
   readonly threads: number;
   /** Each thread is a pool of its own, since one pool would fill its first thread before it started another. */
-  private readonly started: { pool: WorkerPool<ArchiveService>; archives: number }[] = [];
+  private readonly started: { pool: WorkerPool<ArchiveService>; load: number }[] = [];
   /** The size of all archives so far. Until they would fill a load, a thread would cost more than it saves. */
   private bytes = 0;
   private readonly signal: AbortSignal | undefined;
@@ -111,13 +112,12 @@ export class ArchiveWriters {
 
   private async onThread<T>(call: (pool: WorkerPool<ArchiveService>) => Promise<T>, most = this.threads): Promise<T> {
     const { started, settings, signal } = this;
-    if (started.length < most && started.every(({ archives }) => archives > 0)) {
-      const options = { most: 1, callsPerWorker: ARCHIVES_PER_THREAD, settings: layoutOf(settings), signal };
-      started.push({ pool: new WorkerPool(ENTRY, options), archives: 0 });
-    }
-    const thread = started.reduce((best, other) => (other.archives < best.archives ? other : best));
-    thread.archives++;
-    return call(thread.pool).finally(() => thread.archives--);
+    const options = { most: 1, callsPerWorker: ARCHIVES_PER_THREAD, settings: layoutOf(settings), signal };
+    const thread = takeLeastBusy(started, most, () => ({
+      pool: new WorkerPool<ArchiveService>(ENTRY, options),
+      load: 0,
+    }));
+    return call(thread.pool).finally(() => thread.load--);
   }
 
   private async write<Made>(videos: Videos, output: Output, { here, there }: Writing<Made>): Promise<Made> {

@@ -41,6 +41,8 @@ export interface CatSource {
    * By a shard's index: how many samples of its stream come before it, and the number of its split.
    */
   pieces?: { before: number; split: number }[];
+  /** Set if a job's runs are to hold the samples' places. Settle's shards must then have versions. */
+  inPlace?: { sampleBytes: number };
 }
 
 /** The files of a flag that adds up. A job stores a single one as a string. */

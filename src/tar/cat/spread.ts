@@ -20,7 +20,7 @@ const THREAD_BYTES = { quick: 32 * MiB, slow: MiB };
 /** Every thread holds the lists of keys. */
 const MAX_LIST_BYTES = 2 * MiB;
 /** A smaller read at a random place costs more in waiting than in bytes, unless the file is in memory. */
-const MIN_RANDOM_READ = 256 << 10;
+export const MIN_RANDOM_READ = 256 << 10;
 /** The same for a merge, which has several reads of this size ahead of each other in one file. */
 const MIN_WINDOW_BYTES = 64 << 10;
 /** For each core: how far reading may be ahead of writing when the order is kept, in bytes of samples. */
@@ -48,6 +48,11 @@ export interface Spread {
 }
 
 const clamp = (value: number, most: number): number => Math.max(1, Math.min(most, Math.floor(value)));
+
+const memoryBytes = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
+
+/** Whether files of this size in all are still in memory when they are read again. */
+export const staysCached = (bytes: number): boolean => bytes <= memoryBytes() / 2;
 
 export const threadBytes = (settings: CatSettings): number =>
   THREAD_BYTES[(settings.map ?? stillSettingsOf(settings)) ? 'slow' : 'quick'];
@@ -108,7 +113,8 @@ async function hasLargeSamples(shard: Shard): Promise<boolean> {
   return false;
 }
 
-const isPlainFile = ({ name }: Shard): boolean => locate(name).canRename && !/\.t?(gz|zstd?|xz|bz2)$/i.test(name);
+export const isPlainFile = ({ name }: Shard): boolean =>
+  locate(name).canRename && !/\.t?(gz|zstd?|xz|bz2)$/i.test(name);
 
 /** Undefined if the work stays one stream: because it is one by nature, or because the phases would gain nothing. */
 export async function spreadOf(
@@ -136,15 +142,13 @@ export async function spreadOf(
   const stepBytes = bytes / (STEPS_PER_CORE * cores);
   // --count ends the reading of a stream early.
   if (!reorders(settings) && count !== undefined) return undefined;
-  const memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
   if (!reorders(settings) && !split && shardCount === undefined) {
-    const aheadBytes = Math.min(cores * AHEAD_BYTES, (hasPlaces ? memoryBytes : freeBytes(tempParent)) / 4);
+    const aheadBytes = Math.min(cores * AHEAD_BYTES, (hasPlaces ? memoryBytes() : freeBytes(tempParent)) / 4);
     const grouping = { ...limits, lanes: cores, groupBytes: Math.min(stepBytes, MAX_GROUP_BYTES) };
     const groups = groupInputs(shards, sizes as number[], { ...grouping, roundBytes: aheadBytes });
     return { groups, cores, lanes: cores, isInPlace: hasPlaces, aheadBytes };
   }
-  const isInPlace =
-    hasPlaces && (!reorders(settings) || bytes <= memoryBytes / 2 || (await hasLargeSamples(shards[0])));
+  const isInPlace = hasPlaces && (!reorders(settings) || staysCached(bytes) || (await hasLargeSamples(shards[0])));
   // A stream needs no copy for --split, one fewer for a last pass that merges, and none for what fits in its memory.
   const needsMore = (split && !reorders(settings) && shardCount === undefined) || (gathers && !shuffle);
   const copies = Number(!isInPlace) + Number(gathers || unique !== undefined);

@@ -137,7 +137,15 @@ export class Steps {
   private workFor(source: CatSource, folder: string, lanes = 1): StepWork {
     const { job, tuning } = this.run;
     const share = { memory: Math.floor(this.memory / lanes), cores: Math.ceil(this.cores / lanes) };
-    return { source, stages: this.settings, seed: seedOf(job), tuning, folder, ...share };
+    return {
+      source,
+      stages: this.settings,
+      seed: seedOf(job),
+      tuning,
+      folder,
+      ...share,
+      isInPlace: source.inPlace !== undefined,
+    };
   }
 
   /** Steps go to threads once there has been enough work to pay for them. */
@@ -193,10 +201,9 @@ export class Steps {
     const shards: number[] = [];
     const result = { shards, isProvisional: isProvisional(totals) || undefined };
     if (stretches.length === 0) return result;
-    const send = this.senderFor(
-      sumOf(stretches, ({ from, to }) => sumOf([...to.keys()], (i) => to[i] - from[i])),
-      workspace,
-    );
+    const bytesOf = ({ from, to, samples }: Stretch): number =>
+      source.inPlace ? samples * source.inPlace.sampleBytes : sumOf([...to.keys()], (i) => to[i] - from[i]);
+    const send = this.senderFor(sumOf(stretches, bytesOf), workspace);
     // Commands get a task's shards in order.
     const cores = locate(store.output.name).isPlace() ? this.cores : 1;
     const merge: ShardBuilder = (order, building) =>

@@ -1,6 +1,7 @@
 // The threads of one stream of samples. Each starts when there is work for it and the others are busy.
 import { usableCores } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
+import { takeLeastBusy } from '../../io/pool/least-busy.js';
 import { WorkerPool } from '../../io/pool/pool.js';
 import type { Batch, Batches } from '../batch/batch.js';
 import type { ShardService } from './service.js';
@@ -27,11 +28,7 @@ export class Threads {
 
   /** Gives the least busy thread. The caller must lower its `load` again. */
   take(): Thread {
-    const { started } = this;
-    if (started.length < this.most && started.every(({ load }) => load > 0)) started.push(new Thread());
-    const thread = started.reduce((best, other) => (other.load < best.load ? other : best));
-    thread.load++;
-    return thread;
+    return takeLeastBusy(this.started, this.most, () => new Thread());
   }
 
   /** Ends a thread that does not answer. */
