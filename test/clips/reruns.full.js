@@ -2,12 +2,14 @@
 import assert from 'node:assert/strict';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { test } from 'node:test';
+import { after, test } from 'node:test';
 import { clips, frames } from '../../dist/src/index.js';
 import { makeClip } from '../helpers/clips.js';
 import { needsMinio, startMinio } from '../helpers/minio.js';
 import { list, newFolder } from '../helpers/run.js';
 import { samplesIn } from '../helpers/samples.js';
+import { membersIn } from '../helpers/tars.js';
+import * as mix from '../mix/project.js';
 import { testEachRelease } from '../release/versions.js';
 import { BYTES, folderOf } from './fixtures.js';
 
@@ -20,11 +22,17 @@ async function imagesIn(shards) {
   return samples.map((sample) => [sample.json.video, sample.jpg ?? sample['000.jpg']]);
 }
 
-test('a rerun to a bucket decodes an added and a changed video, and keeps a gone one', needsMinio, async (t) => {
-  const minio = await startMinio();
-  t.after(() => minio.stop());
+let starting;
+after(async () => (await starting)?.stop());
+
+async function newBucket() {
+  const minio = await (starting ??= startMinio());
   process.env.AWS_ENDPOINT_URL = minio.endpoint;
-  const bucket = await minio.newBucket();
+  return minio.newBucket();
+}
+
+test('a rerun to a bucket decodes an added and a changed video, and keeps a gone one', needsMinio, async () => {
+  const bucket = await newBucket();
   const root = folderOf({ ...videos(...'abc'), 'm.csv': 'video\nv/a.mp4\nv/b.mp4\nv/c.mp4\n' });
   const common = (name) => ({ output: `${bucket.url}/${name}`, logsDir: join(root, name[0]), count: 1, workers: 1 });
   const inputs = [join(root, 'v')];
@@ -54,6 +62,34 @@ test('a rerun to a bucket decodes an added and a changed video, and keeps a gone
     assert.deepEqual(now, [old, changed, old, changed]);
   }
   assert.equal(String(await bucket.get('folders/b/labels.txt')), 'mine');
+});
+
+test("a thread copies gone videos out of a bucket's large shard", needsMinio, async () => {
+  const bucket = await newBucket();
+  const root = folderOf({ 'a.mp4': BYTES, 'b.mp4': BYTES, 'a.txt': 'x'.repeat(9 << 20), 'b.txt': 'old' });
+  const options = { inputs: [root], output: `${bucket.url}/%d.tar`, logsDir: newFolder(), count: 2, carry: true };
+  const run = async (workers) => {
+    const { ok, frames: made } = await frames({ ...options, workers });
+    return [ok, made, await membersIn(await bucket.get('0.tar'))];
+  };
+  const [, , before] = await run(1);
+  rmSync(join(root, 'a.mp4'));
+  writeFileSync(join(root, 'b.txt'), 'newer');
+  const edited = before.map(([name, data]) => [name, /^b.*txt$/.test(name) ? Buffer.from('newer') : data]);
+  assert.equal(before.length, 12);
+  assert.deepEqual(await run(3), [true, 0, edited]);
+});
+
+test('a shuffle in a bucket takes the gone video from the shards', needsMinio, async () => {
+  const [bucket, logsDir, copy] = [await newBucket(), newFolder(), newFolder()];
+  const { input, options } = mix.project({ output: `${bucket.url}/out/%03d.tar`, logsDir });
+  await mix.done(frames(options));
+  writeFileSync(join(input, 'd.mp4'), mix.video(8));
+  const expected = await mix.throughCat(frames, { ...mix.QUICK, inputs: [input] }, mix.SHUFFLE);
+  rmSync(join(input, 'a.mp4'));
+  assert.equal((await mix.done(frames(options))).sourceFrames, 8);
+  for (const key of await bucket.keys()) writeFileSync(join(copy, basename(key)), await bucket.get(key));
+  assert.deepEqual([mix.contentOf(mix.shardsIn(copy)), mix.shelvedBytes(logsDir)], [expected, 0]);
 });
 
 testEachRelease('half-done shards of frames go on with an added, a mended and a gone video', async (release) => {

@@ -1,14 +1,13 @@
 // With more than two workers, threads write the archives. One worker, for which the main thread does, gives the bytes to expect.
 import assert from 'node:assert/strict';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { clips, frames } from '../../dist/src/index.js';
 import { BYTES, folderOf } from '../clips/fixtures.js';
-import { needsMinio, startMinio, startRelay } from '../helpers/minio.js';
 import { hashTree, list, newFolder } from '../helpers/run.js';
 import { samplesIn } from '../helpers/samples.js';
-import { keysFor, membersIn, tarOf } from '../helpers/tars.js';
+import { keysFor, tarOf } from '../helpers/tars.js';
 
 const videos = (count) => Object.fromEntries(keysFor('v', count).map((name) => [`${name}.mp4`, BYTES]));
 const shardsIn = (folder) => Object.entries(hashTree(folder)).filter(([name]) => /^\d+\.tar$/.test(name));
@@ -52,26 +51,4 @@ test('an abort leaves nothing of an archive that a thread was writing', async ()
   const options = { output: join(out, 'a.tar'), count: 1, workers: 3, signal: stop.signal, onProgress };
   await assert.rejects(frames({ inputs: [folderOf(videos(60))], ...options }), /enough/);
   assert.deepEqual(list(out), []);
-});
-
-test("a thread copies gone videos out of a bucket's large shard", needsMinio, async (context) => {
-  const minio = await startMinio();
-  const relay = await startRelay(minio.endpoint);
-  context.after(() => (relay.close(), minio.stop()));
-  Object.assign(process.env, relay.env);
-  const bucket = await minio.newBucket();
-  const root = folderOf({ ...videos(2), 'v0000.txt': 'x'.repeat(9 << 20), 'v0001.txt': 'old' });
-  const options = { inputs: [root], output: `${bucket.url}/%d.tar`, count: 2, carry: true, workers: 3 };
-  const run = async () => {
-    const { ok, frames: made } = await frames({ ...options, logsDir });
-    const members = await membersIn(await bucket.get('0.tar'));
-    return [ok, made, members];
-  };
-  const logsDir = newFolder();
-  const [, , before] = await run();
-  rmSync(join(root, 'v0000.mp4'));
-  writeFileSync(join(root, 'v0001.txt'), 'newer');
-  const edited = before.map(([name, data]) => [name, /^v0001.*txt$/.test(name) ? Buffer.from('newer') : data]);
-  assert.equal(before.length, 12);
-  assert.deepEqual(await run(), [true, 0, edited]);
 });

@@ -4,11 +4,8 @@ import * as fs from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
 import { clips, frames, retry, verify } from '../../dist/src/index.js';
-import { folderOf } from '../clips/fixtures.js';
-import { needsMinio, startMinio, startRelay } from '../helpers/minio.js';
 import { hashTree, list, newFolder, succeed } from '../helpers/run.js';
 import { serve, tarOf } from '../helpers/tars.js';
-import { edit } from '../shots/edited.js';
 import {
   contentOf,
   done,
@@ -21,25 +18,61 @@ import {
   shelvedBytes,
   SHUFFLE,
   threeVideos,
-  throughCat,
   video,
   videosIn,
 } from './project.js';
 
-test('the command gives what a real pipe gives, to shards and to stdout, and prints the seed that it draws', async () => {
-  const cwd = newFolder();
-  const input = threeVideos();
-  const run = (line, options) => succeed(line.split(' '), { cwd, ...options });
-  const { stderr } = await run(`frames ${input} -s all -o own/%d.tar.gz --videos-per-shard 1 --workers 1`);
+test('the command prints the seed that it draws, and stdout gets the same order with it', async () => {
+  const [cwd, input] = [newFolder(), threeVideos()];
+  const run = (line) => succeed(`frames ${input} -s all --workers 1 ${line}`.split(' '), { cwd });
+  const { stderr } = await run('-o own/%d.tar.gz --videos-per-shard 1 --no-fsync');
   const [, seed] = /shuffling with --seed (\d+)/.exec(stderr);
   assert.match(stderr, /The output has 12 samples in 1 shard\./);
-  const { bytes } = await run(`frames ${input} -o - --workers 1`);
-  await run(`cat - -s all --seed ${seed} -o piped.tar`, { input: bytes });
-  fs.writeFileSync(join(cwd, 'one.tar'), (await run(`frames ${input} -s all --seed ${seed} -o - --workers 1`)).bytes);
-  const piped = contentOf([join(cwd, 'piped.tar')]);
-  assert.deepEqual([contentOf(shardsIn(join(cwd, 'own'))), contentOf([join(cwd, 'one.tar')])], [piped, piped]);
-  const same = { ...QUICK, inputs: [input], output: join(cwd, 'own/%d.tar.gz'), videosPerShard: 1, shuffle: 'all' };
-  assert.equal((await done(frames({ ...same, seed: Number(seed) }))).sourceFrames, 0);
+  fs.writeFileSync(join(cwd, 'one.tar'), (await run(`--seed ${seed} -o -`)).bytes);
+  const [whole, output] = [contentOf([join(cwd, 'one.tar')]), join(cwd, 'own/%d.tar.gz')];
+  assert.deepEqual(contentOf(shardsIn(join(cwd, 'own'))), whole);
+  const same = { ...QUICK, inputs: [input], output, videosPerShard: 1, shuffle: 'all', seed: Number(seed) };
+  fs.writeFileSync(join(input, 'd.mp4'), video(8));
+  assert.deepEqual([(await done(frames(same))).sourceFrames, videosIn(join(cwd, 'own'))], [8, 'abcd']);
+});
+
+test('a rerun builds on no samples but those that were written, and on no newer ledger', async () => {
+  const { input, out, options } = project();
+  const ledger = join((await done(frames(options))).jobDir, 'shelf/ledger.json');
+  const [text, before] = [fs.readFileSync(ledger, 'utf8'), contentOf(shardsIn(out))];
+  fs.writeFileSync(join(input, 'b.mp4'), video(8));
+  fs.writeFileSync(ledger, text.replace('"format":1', '"format":2'));
+  await assert.rejects(frames(options), /from a newer shardmill/);
+  fs.writeFileSync(ledger, text.replace('"seed":7', '"seed":8'));
+  assert.match((await frames(options)).failures[0].cause, /not those that were written/);
+  assert.deepEqual(contentOf(shardsIn(out)), before);
+});
+
+test('the runs hold no samples, and a shelf may be touched but not lost with a gone video on it', async () => {
+  const { input, out, options } = project({ logsDir: newFolder() });
+  const [shelf, aside, foreign] = [join(out, '.%03d.tar.shelf'), join(newFolder(), 'aside'), join(out, '000.tar')];
+  const onNotice = () => fs.writeFileSync(foreign, 'in the way'); // the seed is told once the plan is stored
+  assert.equal((await frames({ ...options, seed: undefined, onNotice })).ok, false);
+  const pieces = list(shelf).flatMap((name) => (name.endsWith('.piece') ? join(shelf, name) : []));
+  const pieceBytes = pieces.reduce((sum, piece) => sum + fs.statSync(piece).size, 0);
+  assert.ok(shelvedBytes(out) < 1.2 * pieceBytes);
+  for (const piece of pieces) fs.utimesSync(piece, 1, 1);
+  fs.rmSync(foreign);
+  const again = () => frames({ ...options, seed: undefined });
+  await done(again());
+  assert.deepEqual([videosIn(out), fs.existsSync(shelf)], ['abc', false]);
+
+  // The group of a.mp4 is written anew, and a broken video keeps it from reaching the output.
+  fs.rmSync(join(input, 'a.mp4'));
+  fs.writeFileSync(join(input, 'b.mp4'), video(8));
+  fs.writeFileSync(join(input, 'd.mp4'), 'no video');
+  assert.equal((await again()).ok, false);
+  fs.rmSync(join(input, 'd.mp4'));
+  fs.renameSync(shelf, aside);
+  await assert.rejects(again(), /samples cannot stay[^]*a\.mp4/);
+  fs.renameSync(aside, shelf);
+  await done(frames({ ...options, shuffle: undefined, seed: undefined, maxSize: undefined, overwrite: true }));
+  assert.deepEqual(list(out), ['000.tar']);
 });
 
 test('--max-size alone keeps the order, also when a video is added', async () => {
@@ -57,7 +90,7 @@ test('each split of a manifest is shuffled as its own pipe would be, and retry a
   const [root, out] = [threeVideos(), newFolder()];
   const manifest = join(root, 'm.csv');
   fs.writeFileSync(manifest, `video,start,split\n${rows('ca', 'train', [0, 0.1])}${rows('ab', 'val', [0.2, 0.3])}`);
-  const cutting = { ...QUICK, manifest, format: 'mp4', audio: 'none' };
+  const cutting = { ...QUICK, manifest, count: 2 };
   const output = join(out, '{split}/%d.tar');
   await done(clips({ ...cutting, output, videosPerShard: 1, maxSize: 20_000, ...SHUFFLE }));
   const first = ['train', 'val'].map((split) => contentOf(shardsIn(join(out, split))));
@@ -73,15 +106,8 @@ test('each split of a manifest is shuffled as its own pipe would be, and retry a
     expected,
   );
   assert.equal((await verify({ inputs: [out] })).ok, true);
-});
-
-test('shots are shuffled as the pipe would be', async () => {
-  const out = newFolder();
-  const options = { ...QUICK, inputs: [folderOf({ 'a.mp4': edit(1, 2), 'b.mp4': edit(2, 1) })], shots: true, count: 2 };
-  const mixing = { ...options, ...SHUFFLE, output: join(out, '%d.tar'), videosPerShard: 1 };
-  assert.equal((await done(clips(mixing))).clips, 4);
-  assert.equal((await done(clips(mixing))).sourceFrames, 0);
-  assert.deepEqual(contentOf(shardsIn(out)), await throughCat(clips, options, SHUFFLE));
+  for (const lost of [join(root, 'c.mp4'), shardsIn(join(out, 'val'))[0]]) fs.rmSync(lost);
+  await assert.rejects(retry({ job: output }), /samples cannot stay[^]*c\.mp4/);
 });
 
 test('what the shards have of a gone stream is not given up because one of them is lost', async (context) => {
@@ -126,22 +152,4 @@ test('shares give the bytes of one run, also at the same time and with the job f
   }
   await done(frames(options));
   assert.deepEqual([hashes(shared), shelvedBytes(shared)], [hashes(out), 0]);
-});
-
-test('in a bucket, a rerun takes the gone video from the shards', needsMinio, async (context) => {
-  const minio = await startMinio();
-  const relay = await startRelay(minio.endpoint);
-  context.after(() => (relay.close(), minio.stop()));
-  Object.assign(process.env, relay.env);
-  const bucket = await minio.newBucket();
-  const logsDir = newFolder();
-  const { input, options } = project({ output: `${bucket.url}/out/%03d.tar`, logsDir });
-  await done(frames(options));
-  fs.writeFileSync(join(input, 'd.mp4'), video(8));
-  const expected = await throughCat(frames, { ...QUICK, inputs: [input] }, SHUFFLE);
-  fs.rmSync(join(input, 'a.mp4'));
-  assert.equal((await done(frames(options))).sourceFrames, 8);
-  const copy = newFolder();
-  for (const key of await bucket.keys()) fs.writeFileSync(join(copy, basename(key)), await bucket.get(key));
-  assert.deepEqual([contentOf(list(copy).map((name) => join(copy, name))), shelvedBytes(logsDir)], [expected, 0]);
 });

@@ -6,6 +6,7 @@ import { clips, retry, shots, status } from '../../dist/src/index.js';
 import { newFolder, succeed } from '../helpers/run.js';
 import { samplesIn } from '../helpers/samples.js';
 import { serve, tarOf } from '../helpers/tars.js';
+import { contentOf, shardsIn, SHUFFLE, throughCat } from '../mix/project.js';
 import { done } from '../tables/project.js';
 import { addTo, edit, footage, namesOf } from './edited.js';
 
@@ -45,6 +46,15 @@ test('shares of a job give what one archive has, and a move changes no key', asy
   assert.deepEqual([again.sourceFrames, looksIn(again)], [0, 4]);
   assert.deepEqual([...(await samplesOf(moved)).keys()], [...samples.keys()]);
   assert.equal((await done(run(moved, { ...sharded, dryRun: true }))).items.done, 2);
+});
+
+test('shots are shuffled as the pipe would be', async () => {
+  const root = footage({ 'a.mp4': edit(1, 2), 'b.mp4': edit(2, 3) });
+  const mixing = { ...SHUFFLE, videosPerShard: 1, where: undefined };
+  assert.equal((await done(run(root, mixing))).clips, 4);
+  assert.equal((await done(run(root, mixing))).sourceFrames, 0);
+  const piped = await throughCat((more) => run(root, more), { where: undefined }, SHUFFLE);
+  assert.deepEqual(contentOf(shardsIn(join(root, 'out'))), piped);
 });
 
 test('a rerun looks only at what is new, and cuts only that', async () => {
