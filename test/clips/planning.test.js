@@ -1,7 +1,7 @@
 // The short cuts of planning a large manifest, each against the plain way.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
-import { join, relative, resolve } from 'node:path';
+import { basename, join, relative, resolve } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { identifyFrom } from '../../dist/src/extract/manifest/keys.js';
@@ -10,7 +10,7 @@ import { RepeatedKeys } from '../../dist/src/extract/manifest/repeated-keys.js';
 import { locatorFrom } from '../../dist/src/extract/manifest/video-paths.js';
 import { TempFolder } from '../../dist/src/io/fs/temp-folder.js';
 import { RecordSorter } from '../../dist/src/io/sort/sorter.js';
-import { newFolder, SEEDED } from '../helpers/run.js';
+import { newFolder, SEEDED, sha256 } from '../helpers/run.js';
 
 const textOf = (units, maxLength) => fc.string({ unit: fc.constantFrom(...units), maxLength, size: 'max' });
 
@@ -114,4 +114,53 @@ test("a listing's lines are what JSON.stringify writes, whatever the cells hold"
     },
   ]);
   assert.deepEqual(listed, expected);
+});
+
+test('a default key is the same whether its video has one clip, several, twins or keyed ones', async () => {
+  const folder = newFolder();
+  const rows = [
+    { video: 'a "1".mp4', start: 1.5, end: 3 },
+    { video: 'b.mp4', start: 0, end: 2 },
+    { video: 'b.mp4', start_frame: 4, end_frame: 9 },
+    { video: 'c.mp4', start: 0, end: 2 },
+    { video: 'c.mp4', start: 0, end: 2 },
+    { video: 'c.mp4', start: 2, end: 4 },
+    { video: 'd.mp4', start: 0, end: 2, key: 'own' },
+    { video: 'd.mp4', start: 2, end: 4 },
+  ];
+  const manifest = join(folder, 'm.jsonl');
+  writeFileSync(manifest, rows.map((row) => `${JSON.stringify(row)}\n`).join(''));
+  const { videos } = await readManifest({ manifest, cwd: folder }, new TempFolder(folder), {});
+  const keys = [];
+  for await (const { clips } of videos) keys.push(...clips.map(({ key, hasDefaultKey }) => [key, hasDefaultKey]));
+  const keyOf = (start, video, range, content = '', count = 0) => [
+    `${start}_${sha256(JSON.stringify([`${basename(folder)}/${video}`, range, content, count])).slice(0, 20)}`,
+    true,
+  ];
+  assert.deepEqual(keys, [
+    keyOf('a_1__1500-3000', 'a "1".mp4', '1.5-3'),
+    keyOf('b_0-2000', 'b.mp4', '0-2'),
+    keyOf('b_f4-f9', 'b.mp4', '0- #4-9'),
+    keyOf('c_0-2000', 'c.mp4', '0-2', '[null,null,null]', 0),
+    keyOf('c_0-2000', 'c.mp4', '0-2', '[null,null,null]', 1),
+    keyOf('c_2000-4000', 'c.mp4', '2-4'),
+    ['own', undefined],
+    keyOf('d_2000-4000', 'd.mp4', '2-4'),
+  ]);
+});
+
+test('classes are numbered whatever their names and the captions hold', async () => {
+  const folder = newFolder();
+  const caption = ',"label":"b"';
+  const rows = ['a\\', 'b "é"', ''].map((label, i) => ({ video: `${i}.mp4`, caption, label, note: caption }));
+  const manifest = join(folder, 'm.jsonl');
+  writeFileSync(manifest, rows.map((row) => `${JSON.stringify(row)}\n`).join(''));
+  const { videos } = await readManifest({ manifest, cwd: folder }, new TempFolder(folder), {});
+  const found = [];
+  for await (const { clips } of videos) found.push(...clips.map((one) => [one.caption, one.label, one.className]));
+  assert.deepEqual(found, [
+    [caption, '0', 'a\\'],
+    [caption, '1', 'b "é"'],
+    [caption, undefined, ''],
+  ]);
 });

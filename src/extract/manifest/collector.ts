@@ -1,5 +1,5 @@
 // Sorts a manifest's rows by video, and notes what must be known of all before any can be written. A clip is kept as the
-// JSON that the listing will have, and is parsed again only if other rows change it.
+// JSON that the listing will have, and is parsed again only if other rows change more than its class.
 import { describeError } from '../../io/errors.js';
 import type { TempFolder } from '../../io/fs/temp-folder.js';
 import { groupBy } from '../../io/lists.js';
@@ -10,7 +10,7 @@ import type { Row } from '../../table/row.js';
 import type { ClipsReport } from '../report.js';
 import { spelledMember } from '../sources/member-names.js';
 import { describeRow, type ListedClip, type ListedVideo } from '../sources/video.js';
-import { type Anchor, fillKeys, type Identify, unsigned } from './keys.js';
+import { type Anchor, fillKeys, type Identify, keyMaker, keyRangeOf, unsigned } from './keys.js';
 import { lineOf, type VideoLine, VIDEOS_AT_ONCE } from './listing.js';
 import { RepeatedKeys } from './repeated-keys.js';
 import type { ListedRow, RowReader } from './rows.js';
@@ -31,7 +31,13 @@ interface Finishing {
 }
 
 /** A video with the JSON of each of its clips. */
-type Gathered = Pick<ListedVideo, 'id' | 'name'> & { jsons: string[] };
+interface Gathered extends Pick<ListedVideo, 'id' | 'name'> {
+  /** The JSON of the id and the name, as fields of an object. */
+  head: string;
+  jsons: string[];
+  /** Of the clips that have no key. */
+  keyRanges: string[];
+}
 
 const field = (name: string, value: unknown): string =>
   value === undefined
@@ -60,11 +66,26 @@ const jsonOf = (clip: ListedClip): string =>
   field(',"meta":', clip.meta) +
   '}';
 
-const NO_KEY = '{"key":""';
+const BEFORE_KEY = '{"key":"'.length;
+/** No text in JSON holds this, since its quotes would be escaped. */
+const LABEL = /,"label":("[^"\\]*(?:\\.[^"\\]*)*")/;
 
-/** A clip's JSON once `fillKeys` has seen the clip. */
-const withKey = (json: string, { key, hasDefaultKey }: ListedClip): string =>
-  hasDefaultKey ? `{"key":${quoted(key)}${json.slice(NO_KEY.length, -1)},"hasDefaultKey":true}` : json;
+/** Whether all of a video's clips have keys, or all can get one from their range alone. */
+const hasPlainKeys = ({ jsons, keyRanges }: Gathered): boolean =>
+  keyRanges.length === 0 || jsons.length === 1 || new Set(keyRanges).size === jsons.length;
+
+/** A clip's JSON with its default key if it needs one, and with its class if `labelOf` numbers those. */
+function finishedJson(json: string, key: string | undefined, labelOf: ((name: string) => string) | undefined): string {
+  if (key === undefined && !labelOf) return json;
+  const start = key === undefined ? '{"key":"' : `{"key":"${key}`;
+  const mark = key === undefined ? '' : ',"hasDefaultKey":true';
+  const found = labelOf && LABEL.exec(json);
+  if (!found) return `${start}${json.slice(BEFORE_KEY, -1)}${mark}${labelOf ? ',"className":""}' : '}'}`;
+  const [whole, name] = found;
+  const label = quoted(labelOf(unquoted(name, 0, name.length)));
+  const [before, after] = [json.slice(BEFORE_KEY, found.index), json.slice(found.index + whole.length, -1)];
+  return `${start}${before},"label":${label}${after}${mark},"className":${name}}`;
+}
 
 /** A row's place counts through all manifests. */
 export class Collector {
@@ -72,11 +93,11 @@ export class Collector {
   readonly badLines = new Map<number, BadLine>();
   readonly labels = new Set<string>();
   readonly splits = new Set<string>();
-  /** A record is the JSON of a video's name, of its id and of a clip, with a tab between them. */
+  /** A record is the JSON of a video's name and of its id, a `keyRangeOf` or nothing, and a clip's JSON, between tabs. */
   private readonly byVideo: RecordSorter;
   private readonly keys: RepeatedKeys;
   private readonly metaType = new JsonType();
-  private readonly lacks = { key: false, caption: false };
+  private lacksCaption = false;
   private rows = 0;
 
   constructor(
@@ -97,7 +118,8 @@ export class Collector {
       const video = `${quoted(listed.name)}\t${quoted(listed.id)}\t`;
       for (const clip of listed.clips) {
         this.note(clip, place);
-        const spilling = addText(this.byVideo, unsigned(listed.name), place, video + jsonOf(clip));
+        const text = `${video}${clip.key === '' ? keyRangeOf(clip) : ''}\t${jsonOf(clip)}`;
+        const spilling = addText(this.byVideo, unsigned(listed.name), place, text);
         if (spilling) await spilling;
       }
     }
@@ -127,36 +149,36 @@ export class Collector {
       const text = record.text();
       const nameEnd = text.indexOf('\t');
       const idEnd = text.indexOf('\t', nameEnd + 1);
+      const rangeEnd = text.indexOf('\t', idEnd + 1);
       const name = unquoted(text, 0, nameEnd);
-      const json = text.slice(idEnd + 1);
-      if (video && (video.name === name || unsigned(video.name) === unsigned(name))) {
-        video.jsons.push(json);
-        continue;
+      if (!video || (video.name !== name && unsigned(video.name) !== unsigned(name))) {
+        if (video) finish(video, lines);
+        if (lines.length >= VIDEOS_AT_ONCE) yield lines.splice(0);
+        const head = `"id":${text.slice(nameEnd + 1, idEnd)},"name":${text.slice(0, nameEnd)}`;
+        video = { id: unquoted(text, nameEnd + 1, idEnd), name, head, jsons: [], keyRanges: [] };
       }
-      if (video) finish(video, lines);
-      if (lines.length >= VIDEOS_AT_ONCE) yield lines.splice(0);
-      video = { id: unquoted(text, nameEnd + 1, idEnd), name, jsons: [json] };
+      video.jsons.push(text.slice(rangeEnd + 1));
+      if (rangeEnd > idEnd + 1) video.keyRanges.push(text.slice(idEnd + 1, rangeEnd));
     }
     if (video) finish(video, lines);
     yield lines;
   }
 
   private finisher({ hasCaptions, classes, identify, anchor }: Finishing): (video: Gathered, out: VideoLine[]) => void {
-    const { metaType, lacks, isSplit } = this;
+    const { metaType, lacksCaption, isSplit } = this;
     const numbers = new Map(classes?.map((name, number) => [name, String(number)]));
-    const changesLabels = classes !== null || [...this.labels].some((label) => label.includes('.'));
-    const mustRewrite = metaType.varies || (hasCaptions && lacks.caption) || changesLabels || isSplit;
+    const labelOf = (name: string): string => numbers.get(name) ?? name.split('.')[0];
+    const hasFractions = !classes && [...this.labels].some((label) => label.includes('.'));
+    const mustRewrite = metaType.varies || (hasCaptions && lacksCaption) || hasFractions || isSplit;
     return (video, out) => {
-      const { id, name, jsons } = video;
+      const { id, name, jsons, keyRanges } = video;
       const identity = identify(video);
-      const clips = mustRewrite || lacks.key ? jsons.map((json) => JSON.parse(json) as ListedClip) : [];
-      // Keys come first, since the rest depends on other rows.
-      if (lacks.key) fillKeys(identity, clips, anchor);
-      if (!mustRewrite) {
-        const json = (lacks.key ? jsons.map((each, i) => withKey(each, clips[i])) : jsons).reduce(
-          (all, each) => `${all},${each}`,
-        );
-        const text = `{"id":${quoted(id)},"name":${quoted(name)},"clips":[${json}],"identity":${quoted(identity)}}`;
+      if (!mustRewrite && hasPlainKeys(video)) {
+        const keyOf = keyRanges.length > 0 ? keyMaker(identity, anchor) : undefined;
+        let json = '';
+        for (let i = 0; i < jsons.length; i++)
+          json += (i > 0 ? ',' : '') + finishedJson(jsons[i], keyOf?.(keyRanges[i]), classes ? labelOf : undefined);
+        const text = `{${video.head},"clips":[${json}],"identity":${quoted(identity)}}`;
         return void out.push({
           text,
           clips: jsons.length,
@@ -164,11 +186,14 @@ export class Collector {
           isMember: spelledMember(name) !== undefined,
         });
       }
+      const clips = jsons.map((each) => JSON.parse(each) as ListedClip);
+      // Keys come first, since the rest depends on other rows.
+      if (keyRanges.length > 0) fillKeys(identity, clips, anchor);
       for (const clip of clips) {
         if (metaType.varies) clip.meta = metaType.write(parseExactJson(clip.meta ?? '{}'));
         if (hasCaptions) clip.caption ??= '';
         if (classes) clip.className = clip.label ?? '';
-        clip.label &&= numbers.get(clip.label) ?? clip.label.split('.')[0];
+        clip.label &&= labelOf(clip.label);
       }
       if (!isSplit) return void out.push(lineOf({ id, name, clips, identity }));
       for (const [split, own] of groupBy(clips, (clip) => clip.split))
@@ -198,9 +223,8 @@ export class Collector {
   private note({ key, row, caption, label, split }: ListedClip, place: number): void {
     if (split !== undefined) this.splits.add(split);
     if (label !== undefined) this.labels.add(label);
-    if (caption === undefined) this.lacks.caption = true;
-    if (key === '') this.lacks.key = true;
-    else this.keys.add(key, place, row!);
+    if (caption === undefined) this.lacksCaption = true;
+    if (key !== '') this.keys.add(key, place, row!);
   }
 
   private noteBad(place: number, line: number, manifest: string | undefined, cause: string): void {

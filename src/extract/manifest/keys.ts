@@ -113,29 +113,46 @@ export function identifyFrom(base: string, root: string | undefined): Identify {
   };
 }
 
-/** Gives a key to each clip that has none. Clips with one range are told apart by their content, and then counted. */
-export function fillKeys(identity: string, clips: readonly ListedClip[], { scope }: Anchor): void {
+const milliseconds = (seconds: number): number => Math.min(Math.round(seconds * 1000), 1e10);
+
+/** What a default key takes from its clip's range: the bounds that it shows, a space, and the range that it hashes. */
+export function keyRangeOf(clip: ListedClip): string {
+  const { start, end, startFrame, endFrame } = clip;
+  const from = startFrame === undefined ? milliseconds(start) : `f${startFrame}`;
+  const to = endFrame === undefined ? (end === undefined ? 'end' : milliseconds(end)) : `f${endFrame}`;
+  return `${from}-${to} ${rangeOf(clip)}`;
+}
+
+/**
+ * Gives a function that makes a video's default keys, which need no escaping in JSON. It takes a `keyRangeOf`, and the
+ * JSON of a content and a count if other clips have that range too.
+ */
+export function keyMaker(identity: string, { scope }: Anchor): (keyRange: string, apart?: string) => string {
   // A link or a whole path means one video, whichever manifest names it.
   const video = quoted(looksLikeUrl(identity) || /^\/[^/]/.test(identity) ? identity : `${scope}/${identity}`);
-  const file = basename(identity.split('?')[0]);
+  const file = basename(identity.includes('?') ? identity.split('?')[0] : identity);
   const stem = basename(file, extname(file))
     .replace(/[^A-Za-z0-9-]+/g, '_')
     .replace(/^[_-]+/, '')
     .slice(0, STEM_LETTERS);
-  const milliseconds = (seconds: number): number => Math.min(Math.round(seconds * 1000), 1e10);
-  const byRange = clips.length === 1 ? [[rangeOf(clips[0]), clips] as const] : groupBy(clips, rangeOf);
-  for (const [range, twins] of byRange) {
+  return (keyRange, apart = '"",0') => {
+    const space = keyRange.indexOf(' ');
+    const digest = hash('sha256', `[${video},"${keyRange.slice(space + 1)}",${apart}]`);
+    return `${stem || 'video'}_${keyRange.slice(0, space)}_${digest.slice(0, HASH_LETTERS)}`;
+  };
+}
+
+/** Gives a key to each clip that has none. Clips with one range are told apart by their content, and then counted. */
+export function fillKeys(identity: string, clips: readonly ListedClip[], anchor: Anchor): void {
+  const keyOf = keyMaker(identity, anchor);
+  for (const [keyRange, twins] of groupBy(clips, keyRangeOf)) {
     const counts = twins.length > 1 ? new Map<string, number>() : undefined;
     for (const clip of twins) {
       if (clip.key !== '') continue;
-      const { start, end, startFrame, endFrame, caption, label, meta } = clip;
-      const content = counts ? JSON.stringify([caption, label, meta]) : '';
+      const content = counts ? JSON.stringify([clip.caption, clip.label, clip.meta]) : '';
       const count = counts?.get(content) ?? 0;
       counts?.set(content, count + 1);
-      const from = startFrame === undefined ? milliseconds(start) : `f${startFrame}`;
-      const to = endFrame === undefined ? (end === undefined ? 'end' : milliseconds(end)) : `f${endFrame}`;
-      const digest = hash('sha256', `[${video},${quoted(range)},${quoted(content)},${count}]`);
-      clip.key = `${stem || 'video'}_${from}-${to}_${digest.slice(0, HASH_LETTERS)}`;
+      clip.key = keyOf(keyRange, counts && `${quoted(content)},${count}`);
       clip.hasDefaultKey = true;
     }
   }

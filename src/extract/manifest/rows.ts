@@ -49,7 +49,7 @@ function unlessBad<T>(read: () => T): T[] {
 
 /** Reads the rows of one manifest. It throws for a bad row. */
 export class RowReader {
-  /** The roles that any row so far has a column for, even an empty one. */
+  /** The roles that any row so far has a column for, even an empty one. It may lack `ranges`. */
   readonly roles = new Set<string>();
   /** Why the manifest's ranges would be a guess, as the first such row showed. */
   doubt: string | undefined;
@@ -112,10 +112,7 @@ export class RowReader {
     const layout = this.layoutOf(cells);
     layout.lookAt(cells);
     const { columns, others } = layout;
-    if (layout !== this.counted)
-      for (const role of ROLES)
-        if (columns[role] !== undefined) this.roles.add(role);
-        else if (columns.ranges !== undefined) this.roles.add('ranges');
+    if (layout !== this.counted) for (const role of ROLES) if (columns[role] !== undefined) this.roles.add(role);
     this.counted = layout;
     this.doubt ??= layout.findDoubt(cells);
     const given = this.videoIn(cells, layout);
