@@ -124,11 +124,12 @@ export class Grouper implements EntryHandler {
     return this.fields instanceof Set ? this.fields.has(field) : this.fields.includes(field);
   }
 
-  private addFile({ name, size, header, headerAt, pax, dataOffset }: Entry): boolean {
+  private addFile(entry: Entry): boolean {
+    const { size, header, headerAt, pax, dataOffset } = entry;
     const { builder, settings } = this;
     if (header && pax) builder.append(pax, 0, pax.length);
     if (header) builder.borrow(header, headerAt, headerAt + BLOCK);
-    else builder.addHeader(name, size);
+    else builder.addHeader(entry.name, size);
     if (size <= LARGE_MEMBER_BYTES) return true;
     const spooled = settings.path === undefined ? settings.spool?.() : undefined;
     builder.addReference({ path: settings.path ?? '', offset: dataOffset, ...spooled, size });
