@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import {
   ffmpeg,
   IS_OTHER_FFMPEG,
@@ -68,7 +67,7 @@ function dropEach(clip, packets, at) {
   ffmpeg(['-i', [clip], ...packets.flatMap((n) => [`-c copy -bsf:v noise=drop=eq(n\\,${n})`, [at(`lacks${n}.avi`)]])]);
 }
 
-test('packed B-frames are pruned, and whatever is irregular or damaged is decoded in full', needsXvid, async () => {
+longTest('packed B-frames are pruned, and whatever is irregular or damaged is decoded in full', needsXvid, async () => {
   const { cwd, at } = newVideos();
   const clip = makeClip(at('whole.avi'), XVID);
   const bytes = readFileSync(clip);

@@ -21,7 +21,7 @@ export class Mpeg4Follower implements Follower {
   /** The time of the last anchor, in ticks. Undefined until a keyframe comes. */
   private anchor: number | undefined;
   private followsB = false;
-  /** The P pictures since the last placeholder that came straight after a B picture. Undefined until there is one. */
+  /** The P pictures that came straight after a B picture, since the last placeholder. Undefined until there is one. */
   private lapses: { count: number; first?: number } | undefined;
   private swallowedAt: number | undefined;
 
