@@ -78,10 +78,13 @@ const ROWS = {
     const rows =
       'print "videos/" ($1 * 7919) % 5000000 ".mp4," $1 % 60 "," $1 % 60 + 4 ",k" $1 ",a person does thing number " $1 " in a kitchen"';
     await execute(shell(`{ echo video,start,end,key,caption; seq 10000000 | awk '{ ${rows} }'; } > "$1"`, manifest));
-    reset();
-    const started = performance.now();
-    const megabytes = await peakMegabytes([...shardmill, 'clips', ...FLAGS, '--dry-run']);
-    console.log(`\nPlanning 10,000,000 rows: ${((performance.now() - started) / 1000).toFixed(0)} s, ${megabytes} MB`);
+    for (const [keys, flags] of Object.entries({ 'their own': [], default: ['--column', 'key='] })) {
+      reset();
+      const started = performance.now();
+      const megabytes = await peakMegabytes([...shardmill, 'clips', ...FLAGS, ...flags, '--dry-run']);
+      const seconds = ((performance.now() - started) / 1000).toFixed(0);
+      console.log(`\nPlanning 10,000,000 rows with ${keys} keys: ${seconds} s, ${megabytes} MB`);
+    }
   },
 };
 

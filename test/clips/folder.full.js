@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { describeFrames } from '../../dist/src/cli/frames.js';
 import { clips, preview, probe, retry, status, verify } from '../../dist/src/index.js';
 import { ffmpeg, numberShown, numbersInVideos } from '../helpers/clips.js';
-import { needsMinio, startMinio, startRelay } from '../helpers/minio.js';
+import { needsMinio, relayedBucket } from '../helpers/minio.js';
 import { hashTree, list, needsPython, newFolder, python } from '../helpers/run.js';
 import { tarOf } from '../helpers/tars.js';
 import { parseLines, project } from './folder-project.js';
@@ -150,11 +150,7 @@ test('archives, streams and broken videos, with sound beside the clips, in a fol
 });
 
 test('a folder in a bucket follows the same rules', needsMinio, async (t) => {
-  const minio = await startMinio();
-  const relay = await startRelay(minio.endpoint);
-  t.after(() => (relay.close(), minio.stop()));
-  Object.assign(process.env, relay.env);
-  const bucket = await minio.newBucket();
+  const { bucket } = await relayedBucket(t);
   const { cwd, rows, run } = project();
   const place = { output: `${bucket.url}/data/`, logsDir: join(cwd, 'logs') };
   rows(row('p', 'a.mp4', 0, { caption: 'p' }), row('q', 'a.mp4', 0.2, { caption: 'q' }), row('r', 'b.mp4', 0));

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { clips, ls, preview } from '../../dist/src/index.js';
-import { needsMinio, startMinio, startRelay } from '../helpers/minio.js';
+import { needsMinio, relayedBucket } from '../helpers/minio.js';
 import { sha256 } from '../helpers/run.js';
 import { samplesIn } from '../helpers/samples.js';
 import { serve, tarOf } from '../helpers/tars.js';
@@ -24,11 +24,7 @@ function manifestAt(root) {
 }
 
 test('members in a bucket: shares, ranges, one fetch of a compressed archive, and a preview', needsMinio, async (t) => {
-  const minio = await startMinio();
-  const relay = await startRelay(minio.endpoint);
-  t.after(() => (relay.close(), minio.stop()));
-  Object.assign(process.env, relay.env);
-  const bucket = await minio.newBucket();
+  const { relay, bucket } = await relayedBucket(t);
   await bucket.putAll([...Object.entries(FILES), ['videos/a.mp4', BYTES]]);
   const manifest = manifestAt(bucket.url);
   const options = { manifest, output: join(manifest, '../out/%03d.tar'), count: 2, videosPerShard: 1, workers: 1 };

@@ -152,3 +152,12 @@ export async function startRelay(endpoint) {
   relay.env = { AWS_ENDPOINT_URL: relay.endpoint };
   return relay;
 }
+
+/** A new bucket for the length of a test. The environment leads commands to it, through a relay. */
+export async function relayedBucket(context) {
+  const minio = await startMinio();
+  const relay = await startRelay(minio.endpoint);
+  context.after(() => (relay.close(), minio.stop()));
+  Object.assign(process.env, relay.env);
+  return { relay, bucket: await minio.newBucket() };
+}

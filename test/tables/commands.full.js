@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { clips, fanout, probe, shots } from '../../dist/src/index.js';
 import { ffmpeg } from '../helpers/clips.js';
-import { needsMinio, startMinio, startRelay } from '../helpers/minio.js';
+import { needsMinio, relayedBucket } from '../helpers/minio.js';
 import { expectExit, list, newFolder, succeed } from '../helpers/run.js';
 import { membersIn, serve, tarOf } from '../helpers/tars.js';
 import { assertRefused, done, parseRows, project, rowsIn } from './project.js';
@@ -109,12 +109,8 @@ test('a long video gives the same rows on any number of workers', async () => {
 });
 
 test('videos, the table and --against may be in a bucket', needsMinio, async (context) => {
-  const minio = await startMinio();
-  const relay = await startRelay(minio.endpoint);
-  context.after(() => (relay.close(), minio.stop()));
-  Object.assign(process.env, relay.env);
+  const { bucket } = await relayedBucket(context);
   const { at } = project('a.mp4', 'b.mp4');
-  const bucket = await minio.newBucket();
   await bucket.putFolder(at('in'), 'in/');
   const options = { inputs: [`${bucket.url}/in/`], output: `${bucket.url}/t.parquet`, logsDir: at('logs') };
   await done(shots(options));
