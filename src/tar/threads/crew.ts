@@ -1,4 +1,5 @@
 // The threads of one run of a job, which are sent on errands. A thread starts only when one needs it.
+import { setMaxListeners } from 'node:events';
 import { MessageChannel, receiveMessageOnPort } from 'node:worker_threads';
 import { untilAborted } from '../../io/bytes/chunks.js';
 import type { Control } from '../../io/control.js';
@@ -27,10 +28,13 @@ export class Crew {
     signal?: AbortSignal,
   ): Promise<Outcome<Name>> {
     const stopping = new AbortController();
-    const signals = [this.control.signal, signal];
-    const follow = (): void => stopping.abort(signals.find((one) => one?.aborted)!.reason);
-    for (const one of signals) one?.throwIfAborted();
-    for (const one of signals) one?.addEventListener('abort', follow);
+    const signals = [this.control.signal, signal].filter((one) => one !== undefined);
+    const follow = (): void => stopping.abort(signals.find((one) => one.aborted)!.reason);
+    for (const one of signals) one.throwIfAborted();
+    for (const one of signals) {
+      setMaxListeners(0, one); // every errand listens
+      one.addEventListener('abort', follow);
+    }
     const { port1: port, port2: farPort } = new MessageChannel();
     const hear = async (word: Word): Promise<void> => {
       try {
@@ -59,7 +63,7 @@ export class Crew {
       thread.load--;
       for (let left; (left = receiveMessageOnPort(port));) void hear(left.message as Word);
       port.close();
-      for (const one of signals) one?.removeEventListener('abort', follow);
+      for (const one of signals) one.removeEventListener('abort', follow);
       stopping.signal.throwIfAborted();
     }
   }

@@ -1,4 +1,5 @@
 // The whole pieces of work that a crew does. Each takes and gives plain data, and so runs on any thread.
+import { setMaxListeners } from 'node:events';
 import type { Control } from '../../io/control.js';
 
 /** An errand's line to whoever sent it. */
@@ -38,5 +39,6 @@ export async function runErrand(
   given: unknown,
   line: Line<unknown> & Partial<TwoWayLine<unknown>>,
 ): Promise<unknown> {
+  if (line.signal) setMaxListeners(0, line.signal); // every piece that is in the stages listens
   return (await ERRANDS[name]())(given as never, { ask: (news: unknown) => Promise.resolve(line.tell(news)), ...line });
 }
