@@ -71,6 +71,8 @@ export class ShardStore {
   private readonly records: ResultRecords<Measures, Notes>;
   /** False if the shards go to a command. */
   private readonly canLook: boolean;
+  /** The shards that this run has built and put in place. */
+  private readonly accepted = new Set<number>();
   /** The last shard that was handed to a command. */
   private sending: Promise<void> = Promise.resolve();
 
@@ -165,10 +167,11 @@ export class ShardStore {
   accept(built: BuiltShard, version: string | undefined, workspace: Workspace, notes?: Bounds): Promise<void> {
     const { shard, path, result, crc } = built;
     const record = { version: version ?? `${result.bytes}:${crc}:${result.md5}`, result, notes };
-    const publish = async (): Promise<void> =>
-      version === undefined && (await this.keeps([shard], record.version))
-        ? rmSync(path)
-        : this.publish(shard, path, record, crc, workspace);
+    const publish = async (): Promise<void> => {
+      if (version === undefined && (await this.keeps([shard], record.version))) rmSync(path);
+      else await this.publish(shard, path, record, crc, workspace);
+      this.accepted.add(shard);
+    };
     if (this.canLook) return publish();
     return (this.sending = this.sending.then(publish, publish));
   }
@@ -253,10 +256,10 @@ export class ShardStore {
     this.records.write(shard, { isForeign: record.isForeign, notes });
   }
 
-  /** Warns when a run fails after it began `count` shards: an earlier run's later shards may repeat their samples. */
+  /** Warns when a run fails after it began `count` shards: those that an earlier run left may repeat their samples. */
   warnOfOlder(count: number, version: string | undefined): void {
     const older = this.records.ids().filter((shard) => {
-      const record = shard >= count - 1 ? this.records.read(shard) : undefined;
+      const record = this.accepted.has(shard) ? undefined : this.records.read(shard);
       return record?.result !== undefined && record.version !== version;
     });
     if (count > 1 && older.length > 0)
