@@ -1,4 +1,4 @@
-// Joins the compiled modules of the command, and of each helper process, into one script each: see bin/start.cjs.
+// Joins the compiled modules of the command, and of each helper and of the shards' threads, into one script each: see bin/start.cjs.
 // Run it after tsc. It rewrites only what has changed.
 import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
@@ -8,7 +8,13 @@ import { build } from 'esbuild';
 import { BUNDLES, compiledAt, writeCodeCaches } from '../bin/start.cjs';
 import { root } from './system.js';
 
-const ENTRIES = ['src/cli/main.js', 'workers/frames.js', 'workers/tables.js', 'workers/video-tools.js'];
+const ENTRIES = [
+  'src/cli/main.js',
+  'workers/frames.js',
+  'workers/shards.js',
+  'workers/tables.js',
+  'workers/video-tools.js',
+];
 const dist = join(root, 'dist');
 
 function read(module) {
@@ -45,7 +51,7 @@ function ownModules(packagesOf) {
 async function bundle(entry) {
   const link = (packagesOf) =>
     build({
-      stdin: { contents: `import './${entry}';` },
+      stdin: { contents: `import * as all from './${entry}'; exported = all;` },
       plugins: [ownModules(packagesOf)],
       bundle: true,
       format: 'esm',
@@ -64,7 +70,7 @@ async function bundle(entry) {
   const [{ text }] = (await link(packagesOf)).outputFiles;
   // What `host` gives needs no wrapping, which would copy each of its exports for each module that imports it.
   const body = text.replaceAll(/__toESM\((require_\w+\(\))\)/g, '$1');
-  return `(async function (host) {\n'use strict';\nawait host.prepare(${JSON.stringify(packagesOf(entry))});\n${body}})\n`;
+  return `(async function (host) {\n'use strict';\nlet exported;\nawait host.prepare(${JSON.stringify(packagesOf(entry))});\n${body}return exported;\n})\n`;
 }
 
 function writeIfChanged(name, text) {

@@ -82,7 +82,8 @@ function serveInThread<Settings, Result>(
   setImmediate(sayLoaded); // not yet: the loader is still at work on the entry module
   const answer = async (task: Task): Promise<Reply> => {
     const reply = await dispatch(service, task);
-    return 'result' in reply && transferListOf ? transferring(reply, transferListOf(reply.result as Result)) : reply;
+    const list = 'result' in reply && transferListOf ? transferListOf(reply.result as Result) : [];
+    return list.length > 0 ? transferring(reply, list) : reply;
   };
   return async (task) => {
     // The task is counted before `closed` is read, so a closing pool either waits for it or turns it away.

@@ -6,7 +6,7 @@ import { WorkerPool } from '../../io/pool/pool.js';
 import type { Batch, Batches } from '../batch/batch.js';
 import type { ShardService } from './service.js';
 
-const ENTRY = new URL('../../../workers/shards.js', import.meta.url);
+const ENTRY = new URL('../../../workers/start-shards.js', import.meta.url);
 /** Far more than are ever pending, so that no shard's read waits behind another's. */
 const CALLS_PER_THREAD = 4096;
 
