@@ -163,6 +163,22 @@ const ALL = {
     tree: 'tars',
     has: 'threads job tasks',
   },
+  'cat in phases, in order': {
+    line: `cat ${shards} --map stage.mjs -o out/t-%d.tar --max-count 60 --cores 3`,
+    inputs: SHARDS,
+    undisturbed: ['stage.mjs'],
+    replaced: SHARDS[0],
+    tree: 'tars',
+    has: 'threads job',
+  },
+  'cat in phases, shuffled': {
+    line: `cat ${shards} --map stage.mjs -s all --seed 1 -o out/t-%d.tar --max-count 60 --cores 3`,
+    inputs: SHARDS,
+    undisturbed: ['stage.mjs'],
+    replaced: SHARDS[0],
+    tree: 'tars',
+    has: 'threads job',
+  },
   'cat to a command': {
     line: `cat ${shards} --max-count 100 --logs-dir logs -o`,
     ownScratch: /^out\/\.\d+-\d+$/,
@@ -267,6 +283,7 @@ export async function makeInputs(folder) {
     await tarOf(VIDEOS.map((name) => [name, readFileSync(join(folder, name))])),
   );
   for (const name of ['tars', 'files']) mkdirSync(join(folder, name));
+  // These come to more than 3 MiB, from which `cat --map` runs in phases.
   await writeShards(join(folder, 'tars'), { a: 90, b: 110, c: 80 }, (i) => (i * 7919) % 30_000);
   writeFileSync(join(folder, SHARDS[2]), gzipSync(readFileSync(join(folder, 'tars/c.tar'))));
   rmSync(join(folder, 'tars/c.tar'));
