@@ -1,15 +1,24 @@
 // `cat` to numbered shards in phases on threads, set against the one stream that it is on one core.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
+import tar from 'tar-stream';
 import { cat } from '../../dist/src/index.js';
 import { needsMinio, startMinio } from '../helpers/minio.js';
-import { newFolder, sha256, waitFor } from '../helpers/run.js';
+import { newFolder, sha256, start, waitFor } from '../helpers/run.js';
 import { keysFor, tarOf } from '../helpers/tars.js';
 
 const MiB = 1 << 20;
+
+async function headerOf(size) {
+  const pack = tar.pack();
+  pack.entry({ name: '.bulk', size });
+  const [header] = await once(pack, 'data');
+  return header;
+}
 
 /** Four shards, in which a member of no sample is the bulk that makes them worth threads. */
 async function inputsOf(bulk) {
@@ -19,7 +28,10 @@ async function inputsOf(bulk) {
       [`${key}.bin`, Buffer.alloc((i * 997) % 9000, key)],
       [`${key}.txt`, String(i)],
     ]);
-    fs.writeFileSync(join(folder, `${prefix}.tar`), await tarOf([...members, ['.bulk', Buffer.alloc(bulk)]]));
+    // The bulk is a hole in the file.
+    const path = join(folder, `${prefix}.tar`);
+    fs.writeFileSync(path, Buffer.concat([(await tarOf(members)).subarray(0, -1024), await headerOf(bulk)]));
+    fs.truncateSync(path, fs.statSync(path).size + bulk + 1024);
   }
   return folder;
 }
@@ -44,16 +56,8 @@ async function run(input, options) {
 async function assertLikeStream(input, options) {
   const report = await run(input, options);
   assert.ok(report.ok && report.threads > 0);
-  assert.deepEqual(
-    outcomeOf(report),
-    outcomeOf(
-      await run(input, {
-        ...options,
-        cores: 1,
-        output: join(newFolder(), options.split ? '{split}-%d.tar' : '%d.tar'),
-      }),
-    ),
-  );
+  const { output: _, ...others } = options;
+  assert.deepEqual(outcomeOf(report), outcomeOf(await run(input, { ...others, cores: 1 })));
   return report;
 }
 
@@ -84,6 +88,20 @@ test('a shuffle of plain files writes no sample to a temporary file', async () =
 
 test('duplicates are removed from the places of samples', () =>
   assertLikeStream(plain, { unique: 'field:txt', maxCount: undefined, shards: 3, rekey: true }));
+
+test('threads share the files that the process may open', { skip: process.platform !== 'linux' }, async () => {
+  const input = newFolder();
+  const shard = await tarOf([
+    ['a.txt', '1'],
+    ['b.txt', '2'],
+  ]);
+  for (let i = 0; i < 200; i++) fs.writeFileSync(join(input, `${i}.tar`), shard);
+  const flags = ['-s', 'all', '--rekey', '--shards', 3, '--cores', 16, '--no-fsync', '-o', join(newFolder(), '%d.tar')];
+  const prefix = ['sh', '-c', 'ulimit -n 100 && exec "$@"', 'sh'];
+  const { status, stderr } = await start(['cat', plain, input, '--seed', 1, ...flags], { prefix }).result;
+  assert.equal(status, 0, stderr);
+  assert.match(stderr, /^Wrote 560 samples/m);
+});
 
 test('a rerun in order makes only the missing shard, and gives the same counts', async () => {
   const list = join(newFolder(), 'keys.txt');

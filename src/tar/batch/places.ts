@@ -5,6 +5,7 @@
 import { closeSync, fstatSync, openSync } from 'node:fs';
 import { blameInput, concerning, inputChanged } from '../../io/faults.js';
 import { fileVersion, readAt } from '../../io/fs/files.js';
+import { openFileLimit } from '../../io/fs/open-files.js';
 import { locate } from '../../io/locations/index.js';
 import { BLOCK, padded, Type } from '../format/header.js';
 import { SOURCE_FIELD } from '../format/names.js';
@@ -20,7 +21,7 @@ const MAX_NOTED = 1 << 21;
 const READ_AHEAD_BYTES = 512 << 10;
 /** A sample this soon after the last one is a sign that the file is being read in order. */
 const NEAR_BYTES = 32 << 10;
-const MAX_OPEN_FILES = 64;
+const MAX_OPEN_FILES = 1024;
 
 export const isPlace = (length: number): boolean => length < BLOCK;
 
@@ -88,12 +89,15 @@ interface Input {
 export class PlaceReader {
   private readonly inputs: Map<number, Input>;
   private readonly open = new Map<number, { fd: number; input: Input; source: Buffer }>();
+  private readonly mostOpen: number;
   private buffer = Buffer.allocUnsafeSlow(READ_AHEAD_BYTES);
   /** The bytes that `buffer` has, and the end of the last sample. */
   private readonly held = { shard: -1, from: 0, to: 0, used: 0 };
   private source: Buffer = Buffer.alloc(0);
 
-  constructor(inputs: readonly Input[]) {
+  /** `lanes` readers are at work at once, and together take a quarter of the files that the process may open. */
+  constructor(inputs: readonly Input[], lanes = 1) {
+    this.mostOpen = Math.min(MAX_OPEN_FILES, Math.ceil(openFileLimit() / 4 / lanes));
     this.inputs = new Map(inputs.map((input) => [input.index, input]));
   }
 
@@ -141,7 +145,7 @@ export class PlaceReader {
   }
 
   private openFile(shard: number): { fd: number; input: Input; source: Buffer } {
-    if (this.open.size === MAX_OPEN_FILES) this.check();
+    if (this.open.size === this.mostOpen) this.check();
     const input = this.inputs.get(shard)!;
     try {
       const file = { fd: openSync(locate(input.name).path!, 'r'), input, source: Buffer.from(input.label) };

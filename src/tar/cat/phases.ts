@@ -85,6 +85,7 @@ class Phases {
           inputs: inputs.slice(shardOf(stretch.firstOrigin), shardOf(stretch.lastOrigin) + 1),
           firstKey: work.stages.rekey ? stretch.firstSample : undefined,
           memory: WINDOW_BYTES,
+          lanes: this.spread.cores,
         };
         const answer = answerWriter(building, undefined, stretch.nextOrigin);
         return crew.onThread('writeStretch', writing, answer, stopping.signal).then(() => stretch);

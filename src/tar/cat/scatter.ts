@@ -10,7 +10,7 @@ import type { Control, Progress } from '../../io/control.js';
 import { writeDurably } from '../../io/fs/files.js';
 import { HEAD_BYTES, writeRecordHead } from '../../io/sort/runs.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
-import { type Batches, SAMPLES_PER_SPLIT, shardOf, splitOf, tarBytesOf } from '../batch/batch.js';
+import { type Batch, type Batches, startOf, SAMPLES_PER_SPLIT, shardOf, splitOf, tarBytesOf } from '../batch/batch.js';
 import { PlaceNotes } from '../batch/places.js';
 import { inInputOrder, type Pass } from '../order/reorder.js';
 import { rekeyedTarBytes } from '../order/select.js';
@@ -132,18 +132,59 @@ export async function scatter(work: StepWork, line: Line<number>): Promise<Runs 
   return { ...(await sortIntoRuns(samples, pass, run, work, tick)), ...conclude(run, work.folder) };
 }
 
+/** A part that is being written. Its loop is in no async function, which V8 would compile five times on every thread. */
+class OpenPart {
+  readonly table: number[] = [];
+  bytes = 0;
+  private length = 0;
+  private readonly head = Buffer.alloc(HEAD_BYTES);
+  private readonly dueAt = performance.now() + PART_MS;
+
+  constructor(
+    readonly path: string,
+    readonly writer: BufferedWriter,
+    private readonly run: CatRun,
+  ) {}
+
+  get isDue(): boolean {
+    return this.bytes >= PART_BYTES || performance.now() > this.dueAt;
+  }
+
+  /** Adds the samples from `first` on, until the writer is full. The caller must then wait, and go on from `next`. */
+  add(batch: Batch, first: number): { next: number; waiting?: Promise<void> } {
+    const { writer, head, run } = this;
+    const { bytes, ends, origins } = batch;
+    const tarBytes = run.stages.rekey ? rekeyedTarBytes : tarBytesOf;
+    for (let sample = first; sample < ends.length; sample++) {
+      const start = startOf(batch, sample);
+      const weight = tarBytes(bytes, start, ends[sample]);
+      const length = run.places?.take(origins[sample]);
+      const data = length ? run.places!.place : bytes;
+      const from = length ? 0 : start;
+      const to = length || ends[sample];
+      writeRecordHead(head, 0, '', to - from, origins[sample], weight);
+      this.table.push(origins[sample], weight, (this.length += HEAD_BYTES + to - from));
+      this.bytes += weight;
+      if (!writer.tryWrite(head, 0, HEAD_BYTES)) return { next: sample + 1, waiting: this.writeRecord(data, from, to) };
+      if (!writer.tryWrite(data, from, to)) return { next: sample + 1, waiting: writer.write(data, from, to) };
+    }
+    return { next: ends.length };
+  }
+
+  private async writeRecord(data: Buffer, from: number, to: number): Promise<void> {
+    await this.writer.write(this.head);
+    await this.writer.write(data, from, to);
+  }
+}
+
 /** For samples that keep their order: hands on each part when it is stored, and goes on when that is answered. */
 export async function scatterInOrder(work: StepWork, line: TwoWayLine<Part>): Promise<Scattered> {
   const run = await runOf(work, line);
   const { onShard, totalsBefore } = trackTotals(run.totals);
-  const tarBytes = run.stages.rekey ? rekeyedTarBytes : tarBytesOf;
-  const head = Buffer.alloc(HEAD_BYTES);
-  let open: { path: string; writer: BufferedWriter; table: number[]; bytes: number; dueAt: number } | undefined;
-  const begin = async (path: string): Promise<NonNullable<typeof open>> => {
-    const writer = new BufferedWriter(await openPlainFile(path));
-    return { path, writer, table: [], bytes: 0, dueAt: performance.now() + PART_MS };
-  };
-  const handOn = async ({ path, writer, table, bytes }: NonNullable<typeof open>): Promise<void> => {
+  let open: OpenPart | undefined;
+  const begin = async (path: string): Promise<OpenPart> =>
+    new OpenPart(path, new BufferedWriter(await openPlainFile(path)), run);
+  const handOn = async ({ path, writer, table, bytes }: OpenPart): Promise<void> => {
     await writer.commit();
     open = undefined;
     const before: Part['before'] = new Map();
@@ -152,19 +193,14 @@ export async function scatterInOrder(work: StepWork, line: TwoWayLine<Part>): Pr
     await line.ask({ path, table: Float64Array.from(table), bytes, before });
   };
   try {
-    for await (const { bytes, ends, origins } of watched(readChosen({ ...run, onShard }), run.control)) {
-      const { writer, table } = (open ??= await begin(newFileIn(work.folder)));
-      for (let sample = 0, start = 0; sample < ends.length; start = ends[sample++]) {
-        const weight = tarBytes(bytes, start, ends[sample]);
-        const length = run.places?.take(origins[sample]);
-        const [data, from, to] = length ? [run.places!.place, 0, length] : [bytes, start, ends[sample]];
-        writeRecordHead(head, 0, '', to - from, origins[sample], weight);
-        if (!writer.tryWrite(head, 0, HEAD_BYTES)) await writer.write(head);
-        if (!writer.tryWrite(data, from, to)) await writer.write(data, from, to);
-        table.push(origins[sample], weight, writer.length);
-        open.bytes += weight;
+    for await (const batch of watched(readChosen({ ...run, onShard }), run.control)) {
+      open ??= await begin(newFileIn(work.folder));
+      for (let sample = 0; sample < batch.ends.length;) {
+        const { next, waiting } = open.add(batch, sample);
+        sample = next;
+        await waiting;
       }
-      if (open.bytes >= PART_BYTES || performance.now() > open.dueAt) await handOn(open);
+      if (open.isDue) await handOn(open);
     }
     if (open) await handOn(open);
   } finally {

@@ -4,6 +4,7 @@ import { stillSettingsOf } from '../../image/settings.js';
 import { usableCores } from '../../io/concurrency.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { freeBytes } from '../../io/fs/files.js';
+import { openFileLimit } from '../../io/fs/open-files.js';
 import { sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
 import { placeOfOutput } from '../../job/store/folder.js';
@@ -17,6 +18,10 @@ const MiB = 1 << 20;
 export const MIN_CORES = 3;
 /** The input that takes as long as starting a thread, by the pace of the stages. */
 const THREAD_BYTES = { quick: 32 * MiB, slow: MiB };
+/** A thread's code warms up for as long as this much of plain files takes, so more than the fewest must each get that. */
+const WARM_UP_BYTES = 128 * MiB;
+/** A thread's own, the inputs that it has open, and its scratch files and shards. */
+const FILES_PER_CORE = 32;
 /** Every thread holds the lists of keys. */
 const MAX_LIST_BYTES = 2 * MiB;
 /** A smaller read at a random place costs more in waiting than in bytes, unless the file is in memory. */
@@ -132,8 +137,10 @@ export async function spreadOf(
   const bytes = sumOf(sizes, (size) => size ?? 0);
   const worth = bytes / threadBytes(settings);
   if (streams.length > 0 || worth < MIN_CORES || !(await hasSmallLists(source))) return undefined;
-  const cores = clamp(worth, usableCores());
   const shards = source.groups.flat();
+  const isLight = threadBytes(settings) === THREAD_BYTES.quick && shards.every(isPlainFile);
+  const wanted = isLight ? Math.max(MIN_CORES, bytes / WARM_UP_BYTES) : worth;
+  const cores = clamp(Math.min(wanted, openFileLimit() / FILES_PER_CORE), usableCores());
   const gathers = Boolean(sort || join);
   const changes = settings.fields ?? (gathers ? undefined : (settings.map ?? stillSettingsOf(settings)));
   const hasPlaces = !changes && shards.every(isPlainFile);

@@ -35,13 +35,14 @@ export async function mergeStretches(merging: Merging, order: ShardOrder, buildi
   const bytes = sumOf(first, ({ size }) => size);
   const lanes = mergingLanes(first.length, bytes, memory, Math.min(cores, stretches.length));
   const inputs = source.groups.flat();
+  const share = { memory: Math.floor(memory / lanes), lanes };
   let written = 0;
   const answer = answerWriter(building, (more) => building.onSamples?.((written += more)));
   const stopping = new AbortController();
   await forEachLimited(stretches, lanes, async (stretch) => {
     const own = { ...order, labels: undefined, limits: { ...order.limits, firstShard: stretch.firstShard } };
     const firstKey = stages.rekey ? stretch.firstSample : undefined;
-    const writing = { order: own, records: [partsOf(stretch)], inputs, firstKey, memory: Math.floor(memory / lanes) };
+    const writing = { order: own, records: [partsOf(stretch)], inputs, firstKey, ...share };
     await send('writeStretch', writing, answer, stopping.signal).catch((error: unknown) => {
       stopping.abort(error);
       throw error;

@@ -19,6 +19,8 @@ export interface Writing {
   /** The new key of its first sample, under --rekey. */
   firstKey?: number;
   memory: number;
+  /** How many stretches are written at once. */
+  lanes: number;
 }
 
 /** `begins` is answered with whether that shard is kept, and `built` once there is room for the next. */
@@ -27,7 +29,7 @@ export type WritingNews = { begins: number } | { built: BuiltShard } | { samples
 /** Gives the number of samples. */
 export async function writeStretch(writing: Writing, line: TwoWayLine<WritingNews>): Promise<number> {
   const { order, records, inputs, firstKey } = writing;
-  const places = new PlaceReader(inputs);
+  const places = new PlaceReader(inputs, writing.lanes);
   const samples = watched(mergeSamples(records, writing.memory, places), line);
   const tick = ticker((count) => line.tell({ samples: count }));
   let written = 0;
