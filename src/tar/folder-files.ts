@@ -43,7 +43,10 @@ export function* walk(folder: Folder, ignored: Ignored): Generator<FolderFile> {
     else if (type === 'dead link') throw new Error(`${join(folder.path, entry)} is a link to nothing`);
     else if (type === 'folder') folders.push(entry);
     else if (type !== 'file' || !belongsToSample(name)) ignored.other++;
-    else files.push(fileNamed(name));
+    else {
+      if (entry.includes('\uFFFD')) sizeOf(join(folder.path, entry)); // so that it fails before anything is written
+      files.push(fileNamed(name));
+    }
   }
   const children = folders.map((name) => useListed(join(folder.path, name), () => folder.enter(name) ?? null));
   yield* files.sort((a, b) => compareText(a.key, b.key) || compareText(a.name, b.name));
