@@ -150,6 +150,23 @@ test('tasks with several cores each write the same bytes', async () => {
   assert.deepEqual(outcomeOf(report), outcomeOf(await run(input, { ...options, cores: 1 })));
 });
 
+test('a lost shard is made again by tasks that have other cores than the first had', async () => {
+  const input = await inputsOf(0);
+  const options = { shuffle: 'all', seed: 2, maxCount: 36, output: join(newFolder(), '%d.tar') };
+  const runTasks = async (cores) => {
+    for (let round = 0; round < 4; round++)
+      for (const task of ['0/3', '1/3', '2/3']) {
+        const report = await run(input, { ...options, cores, task });
+        if (report.shards.length > 0) return report;
+      }
+    assert.fail('the tasks never finish');
+  };
+  const first = await runTasks(1);
+  const whole = outcomeOf(first);
+  fs.rmSync(first.shards[3].name);
+  assert.deepEqual(outcomeOf(await runTasks(3)), whole);
+});
+
 test('threads read from a bucket and upload to it', needsMinio, async (context) => {
   const minio = await startMinio();
   context.after(() => minio.stop());

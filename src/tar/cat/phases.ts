@@ -64,7 +64,7 @@ class Phases {
     } finally {
       await steps.stop();
     }
-    const settling = { ...this.step, scattered, least: 1, most: STEPS_PER_CORE * cores };
+    const settling = { ...this.step, scattered, tasks: 1, most: STEPS_PER_CORE * cores };
     const { runs, stretches, total, totals } = await crew.onThread('settle', settling);
     const merging = { source, stages, runs, stretches, memory, cores, send: crew.onThread.bind(crew) };
     return { totals, total, samples: (order, building) => mergeStretches(merging, order, building) };

@@ -28,14 +28,14 @@ const MAX_BORDERS = 1 << 20;
 
 type Settling = StepWork & {
   scattered: (Runs & Scattered)[];
-  /** How many stretches there are to be, and how many would be of use. */
-  least: number;
+  tasks: number;
+  /** How many stretches would be of use. */
   most: number;
 };
 
 /** Joining and removing duplicates change what there is to write, so for those it first merges the runs into new ones. */
 export async function settle(work: Settling, line: Line): Promise<Settled> {
-  const { scattered, stages, least, most } = work;
+  const { scattered, stages, tasks, most } = work;
   const totals = scattered.map((part) => part.totals).reduce(addTotals, newTotals());
   const memory = Math.floor(work.memory / 2);
   let sorted: Runs = {
@@ -58,9 +58,9 @@ export async function settle(work: Settling, line: Line): Promise<Settled> {
   if (scattered.every(({ matches }) => matches)) run.lists.noteUnmatched(totals);
   failIfNothingIsLeft(run, sorted.count);
   const total = countAfterSlice(sorted.count, stages);
-  const affordable = sorted.runs.length > 0 ? Math.floor(MAX_BORDERS / sorted.runs.length) : 0;
-  const tasks = Math.max(least, Math.min(most, affordable));
-  const share = { limits: limitsOf(stages, total, {}), skip: stages.skip ?? 0, count: total, tasks };
+  const affordable = sorted.runs.length > 0 ? Math.floor(MAX_BORDERS / sorted.runs.length) : 1;
+  const parts = Math.min(most, affordable);
+  const share = { limits: limitsOf(stages, total, {}), skip: stages.skip ?? 0, count: total, tasks, parts };
   const borders = await settleBorders(sorted.indexes, windowsFor(sorted.indexes, memory), share, line.signal);
   return { ...borders, runs: sorted.runs.map(({ path }) => path), total, totals };
 }

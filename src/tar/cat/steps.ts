@@ -88,13 +88,10 @@ interface Borders {
   runs: string[];
   total: number;
   stretches: Stretch[];
-  /** How many tasks share them. Without it, each has one. */
-  tasks?: number;
 }
 
-/** A task's own stretches. Only if there are more than tasks does it have several. */
-const stretchesOf = (task: number, { stretches: all, tasks = Infinity }: Borders): Stretch[] =>
-  all.filter((_, i) => (all.length > tasks ? Math.floor((i * tasks) / all.length) : i) === task);
+const stretchesOf = (task: number, { stretches }: Borders): Stretch[] =>
+  stretches.filter((stretch, i) => (stretch.task ?? i) === task);
 
 export class Steps {
   /** How many steps may scatter at once. They share the memory and the cores, and any other step has them all. */
@@ -174,8 +171,8 @@ export class Steps {
 
   private async settle({ source, stretch }: SettleStep, folder: string, workspace: Workspace): Promise<Settlement> {
     const scattered = (await readResults<Step, Sorted>(this.run, 0)).map(({ result }) => result);
-    const most = stretch * (this.cores < MIN_CORES ? 1 : this.cores);
-    const settling = { ...this.workFor(source, folder), scattered, least: stretch, most };
+    const most = this.cores < MIN_CORES ? 1 : stretch * this.cores;
+    const settling = { ...this.workFor(source, folder), scattered, tasks: stretch, most };
     const bytes = sumOf(
       scattered.flatMap(({ runs }) => runs),
       ({ size }) => size,
@@ -185,7 +182,7 @@ export class Steps {
     const { runs, total, stretches, shards, totals } = await send('settle', settling);
     limitsOf(this.settings, total, this.run); // for its notice
     const path = newFileIn(folder);
-    writeDurably(path, JSON.stringify({ source, runs, total, stretches, tasks: stretch } satisfies Borders));
+    writeDurably(path, JSON.stringify({ source, runs, total, stretches } satisfies Borders));
     const indexes = scattered.flatMap((part) => part.indexes.map((index) => index.path));
     return { path, indexes, shards: shards.length, numbers: this.settings.split && shards, totals };
   }
