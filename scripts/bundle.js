@@ -16,6 +16,9 @@ const ENTRIES = [
   'workers/video-tools.js',
 ];
 const dist = join(root, 'dist');
+const INDEX = join(BUNDLES, 'index.json');
+const shortHash = (text) => createHash('sha256').update(text).digest('hex').slice(0, 12);
+const BUNDLER = shortHash(fs.readFileSync(new URL(import.meta.url)));
 
 function read(module) {
   const text = fs.readFileSync(join(dist, module), 'utf8');
@@ -80,17 +83,21 @@ function writeIfChanged(name, text) {
   fs.renameSync(`${path}.${process.pid}`, path);
 }
 
-const index = { compiledAt: compiledAt(), scripts: {} };
-fs.mkdirSync(BUNDLES, { recursive: true });
-for (const entry of ENTRIES) {
-  const text = await bundle(entry);
-  // V8 would take the code cache of any script of the same length, so the name tells them apart.
-  const hash = createHash('sha256').update(text).digest('hex').slice(0, 12);
-  index.scripts[entry] = entry.replace(/.*\/(.*)\.js/, `$1-${hash}.js`);
-  writeIfChanged(index.scripts[entry], text);
+async function bundleAll() {
+  const index = { compiledAt: compiledAt(), bundler: BUNDLER, scripts: {} };
+  fs.mkdirSync(BUNDLES, { recursive: true });
+  for (const entry of ENTRIES) {
+    const text = await bundle(entry);
+    // V8 would take the code cache of any script of the same length, so the name tells them apart.
+    index.scripts[entry] = entry.replace(/.*\/(.*)\.js/, `$1-${shortHash(text)}.js`);
+    writeIfChanged(index.scripts[entry], text);
+  }
+  writeIfChanged('index.json', `${JSON.stringify(index)}\n`);
+  const current = ['index.json', ...Object.values(index.scripts)];
+  for (const name of fs.readdirSync(BUNDLES))
+    if (!current.some((own) => name.startsWith(own))) fs.rmSync(join(BUNDLES, name), { force: true });
 }
-writeIfChanged('index.json', `${JSON.stringify(index)}\n`);
-const current = ['index.json', ...Object.values(index.scripts)];
-for (const name of fs.readdirSync(BUNDLES))
-  if (!current.some((own) => name.startsWith(own))) fs.rmSync(join(BUNDLES, name), { force: true });
+
+const earlier = fs.existsSync(INDEX) ? JSON.parse(fs.readFileSync(INDEX, 'utf8')) : {};
+if (earlier.bundler !== BUNDLER || earlier.compiledAt !== compiledAt()) await bundleAll();
 writeCodeCaches();

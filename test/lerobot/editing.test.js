@@ -71,7 +71,7 @@ longTest("v2.1 becomes what lerobot's converter makes of it", needsFixtures, asy
   assert.equal((await write(lerobotToVideo, { input: fixture('v21/images'), codec: 'h264' })).pictures, 24);
 });
 
-test('v2.0, with an episode that was deleted by hand, merges with v3.0', needsFixtures, async () => {
+longTest('v2.0, with an episode that was deleted by hand, merges with v3.0', needsFixtures, async () => {
   const old = copyOf('v21/video');
   copyFileSync(fixture('v21/video_as_v30/meta/stats.json'), join(old, 'meta/stats.json'));
   for (const name of readdirSync(old, { recursive: true }))
@@ -110,7 +110,7 @@ longTest('null statistics, a dropped fps key and a stale file number are mended'
   assert.match(stale.warnings, /the data rows put the episodes elsewhere/);
 });
 
-test('features are renamed and dropped, and a refusal names the flag', needsFixtures, async () => {
+longTest('features are renamed and dropped, and a refusal names the flag', needsFixtures, async () => {
   const cameras = fault('camera-rename', 'a', 'b');
   await assert.rejects(
     write(lerobotMerge, { inputs: cameras }),

@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { lerobotMerge, lerobotSelect, lerobotToVideo } from '../../dist/src/index.js';
 import {
   assertRefused,
@@ -15,12 +14,13 @@ import {
   runStepsInProcess,
 } from '../helpers/lerobot.js';
 import { expectExit, list, newFolder, succeed } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 
 await runStepsInProcess();
 
 const words = (line) => line.split(/\s+/);
 
-test('episode lists, renames and drops add up, and the flags for files arrive', needsFixtures, async () => {
+longTest('episode lists, renames and drops add up, and the flags for files arrive', needsFixtures, async () => {
   const cwd = newFolder();
   const flags =
     words(`--episodes [1,4] --episodes 9-10 --rename-feature action=move --rename-feature observation.state=pose

@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { test } from 'node:test';
 import { lerobotMerge, lerobotToVideo, status, verify } from '../../dist/src/index.js';
 import {
   assertClose,
@@ -17,6 +16,7 @@ import {
   runStepsInProcess,
 } from '../helpers/lerobot.js';
 import { expectExit, list, needsPython, newFolder, succeed } from '../helpers/run.js';
+import { longTest, test } from '../helpers/suite.js';
 
 await runStepsInProcess();
 
@@ -46,7 +46,7 @@ test("the result has lerobot's values, and the rows and statistics that lerobot 
   assert.match((await succeed(convert(fixture('images'), join(folder, 'out')))).stderr, /Already complete/);
 });
 
-test('camera statistics that the input lacks are measured as lerobot measures them', needsFixtures, async () => {
+longTest('camera statistics that the input lacks are measured as lerobot measures them', needsFixtures, async () => {
   const input = copyOf('images');
   const output = join(newFolder(), 'out');
   rmSync(join(input, 'meta/stats.json'));
@@ -91,7 +91,7 @@ test(
   },
 );
 
-test('what cannot be converted is named, and a damaged picture publishes nothing', needsFixtures, async () => {
+longTest('what cannot be converted is named, and a damaged picture publishes nothing', needsFixtures, async () => {
   const output = join(newFolder(), 'out');
   const depth = copyOf('images');
   editInfo(depth, ({ features }) => (features['observation.images.wrist'].info = { is_depth_map: true }));

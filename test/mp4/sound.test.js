@@ -149,7 +149,7 @@ if (DECODERS.includes('libav')) {
     }
   });
 
-  test('a clip at the end reads no more packets than one near the start', async () => {
+  longTest('a clip at the end reads no more packets than one near the start', async () => {
     for (const name of ['a.mp4', 'a.mkv']) {
       const video = makeVideo(name, ['-f lavfi -i sine=d=60:r=8000 -c:v libx264 -g 10 -c:a aac'], 60);
       const reads = [0, 0];
