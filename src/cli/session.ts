@@ -1,8 +1,8 @@
 // What every command shares: signals, progress, the final report, and the one place that picks an exit code.
-import { readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { type Control, StoppedBySignal } from '../io/control.js';
 import { describeError, errorCode, RefusedError } from '../io/errors.js';
+import { openFileLimit } from '../io/fs/open-files.js';
 import { ProgressView } from '../view/progress.js';
 
 import { describeKept, describeSubmission } from './job-summary.js';
@@ -32,12 +32,8 @@ const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGUSR2'] as const;
 
 /** Node's module loader reports running out of file descriptors as a missing package. */
 function fileLimitHint(): string {
-  try {
-    const limit = Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'latin1'))?.[1]);
-    return limit < FEW_FILES ? ` (only ${limit} files may be open at once; raise that with "ulimit -n")` : '';
-  } catch {
-    return '';
-  }
+  const limit = openFileLimit();
+  return limit < FEW_FILES ? ` (only ${limit} files may be open at once; raise that with "ulimit -n")` : '';
 }
 
 /** Read now, since later there may be no descriptor left to read it with. */

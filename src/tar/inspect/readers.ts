@@ -10,7 +10,7 @@ import type { Shard } from '../batch/reader.js';
 import { BLOCK, padded, readSize } from '../format/header.js';
 import { isShardName } from '../format/names.js';
 import { Crew } from '../threads/crew.js';
-import { type ErrandName, type Given, type Outcome, runErrand } from '../threads/errands.js';
+import { type ErrandName, type Given, type Outcome } from '../threads/errands.js';
 
 /** What is read from a disk in the time that a thread takes to start and warm up. */
 const BYTES_PER_THREAD = 256 << 20;
@@ -74,7 +74,6 @@ export interface Effort {
 /** The caller must close it. */
 export class Readers {
   private constructor(
-    private readonly control: Control,
     private readonly crew: Crew,
     /** 0 if all is read on this thread. */
     readonly threads: number,
@@ -91,14 +90,14 @@ export class Readers {
     // A second shard keeps a thread busy while the first waits for the network or a decoder.
     const waits = threads === 0 || decodes || locate(shards[0].name).path === undefined;
     const isLarge = threads === 0 || threads === crew.cores;
-    return new Readers(control, crew, threads, isLarge ? (workers ?? (waits ? 2 : 1) * crew.cores) : threads);
+    return new Readers(crew, threads, isLarge ? (workers ?? (waits ? 2 : 1) * crew.cores) : threads);
   }
 
   /** `here` does the same on this thread, if the errand itself will not do. */
   async read<Name extends ErrandName>(
     name: Name,
     given: Given<Name> & { shard: Shard },
-    here = (): Promise<Outcome<Name>> => this.runHere(name, given),
+    here = (): Promise<Outcome<Name>> => this.crew.here(name, given),
   ): Promise<Outcome<Name>> {
     const { shard } = given;
     const info = this.threads > 0 ? await lookAt(shard) : undefined;
@@ -110,15 +109,10 @@ export class Readers {
 
   /** For work that opens no shard. */
   run<Name extends ErrandName>(name: Name, given: Given<Name>): Promise<Outcome<Name>> {
-    return this.threads > 0 ? this.crew.onThread(name, given) : this.runHere(name, given);
+    return this.threads > 0 ? this.crew.onThread(name, given) : this.crew.here(name, given);
   }
 
   close(): Promise<void> {
     return this.crew.close();
-  }
-
-  private runHere<Name extends ErrandName>(name: Name, given: Given<Name>): Promise<Outcome<Name>> {
-    const { signal, onNotice } = this.control;
-    return runErrand(name, given, { signal, onNotice, tell: () => undefined }) as Promise<Outcome<Name>>;
   }
 }
