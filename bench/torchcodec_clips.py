@@ -30,7 +30,9 @@ def work(queue, number):
                 last = min(len(decoder), round(float(row["end"]) * rate) if row["end"] else len(decoder)) - 1
                 frames = decoder.get_frames_at(torch.linspace(first, last, COUNT).round().long().tolist()).data
                 small = functional.center_crop(functional.resize(frames, SIDE), SIDE)
-                images = {f"{i:03d}.jpg": encode_jpeg(image, quality=95).numpy().tobytes() for i, image in enumerate(small)}
+                images = {
+                    f"{i:03d}.jpg": encode_jpeg(image, quality=95).numpy().tobytes() for i, image in enumerate(small)
+                }
                 writer.write({"__key__": row["key"], "txt": row["caption"].encode(), **images})
 
 

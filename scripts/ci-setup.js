@@ -1,7 +1,7 @@
 // Installs what CI needs beyond the ordinary set-up, so that no test has a reason to skip.
 import './setup.js';
 import { provideFfmpeg } from './ffmpeg.js';
-import { provideMinio, providePythonPeers, provideTorch } from './peers.js';
+import { provideMinio, providePythonPeers, providePythonTools, provideTorch } from './peers.js';
 import { aptInstall, say, works } from './system.js';
 
 // A compiler and an emulator for Arm, to test the NEON code.
@@ -20,7 +20,8 @@ const packages = [
 
 provideFfmpeg();
 const missing = packages.filter((name) => !works('dpkg', '-s', name));
-if ((missing.length > 0 && !aptInstall(missing)) || !providePythonPeers() || !provideMinio() || !provideTorch()) {
+const fromConda = [providePythonPeers, providePythonTools, provideMinio, provideTorch];
+if ((missing.length > 0 && !aptInstall(missing)) || !fromConda.every((provide) => provide())) {
   say('CI needs root, apt and micromamba');
   process.exit(1);
 }

@@ -40,6 +40,13 @@ export function providePythonPeers() {
   return false;
 }
 
+/** A program for the checks and tests of the Python module. Their Python is the oldest that it runs on. */
+export const pythonTool = (name) => join(toolsFolder('python'), 'bin', name);
+
+export const providePythonTools = () =>
+  ['ruff', 'mypy', 'pytest'].every((name) => existsSync(pythonTool(name))) ||
+  condaInstall('python', ['python=3.9', 'pip', 'pytest', 'tqdm', 'pandas', 'mypy=1.17', 'ruff=0.16']);
+
 export const minioProgram = join(toolsFolder('minio'), 'bin/minio');
 
 /** Gives whether MinIO, the object store of the tests, is there. */

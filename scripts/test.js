@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import './setup.js';
 import { provideFfmpeg } from './ffmpeg.js';
-import { provideMinio, providePythonPeers } from './peers.js';
+import { provideMinio, providePythonPeers, providePythonTools } from './peers.js';
 import { findFreePort, hasSlurm, spawnMinio, startSlurm } from './servers.js';
 import { root, say } from './system.js';
 
@@ -22,6 +22,7 @@ if (positionals.length === 0) process.env.SHARDMILL_TEST_SUITE = values.full ? '
 const isWholeFullSuite = values.full && positionals.length === 0;
 
 if (!providePythonPeers()) say('going on without the Python readers');
+if (files.some((name) => name.includes('test/python/')) && !providePythonTools()) say('going on without pytest');
 const wantsMinio = files.some((name) => name.endsWith('.full.js'));
 const hasMinio = wantsMinio && provideMinio();
 if (wantsMinio && !hasMinio) say('going on without MinIO');

@@ -75,7 +75,7 @@ async function examine(given: DoctorOptions): Promise<DoctorReport> {
   if (buildFailure) problems.push(buildFailure);
   options.signal?.throwIfAborted();
   checkDecoder(options);
-  const libav = await loadLibav();
+  const libav = loadLibav();
   if (libav.problem) problems.push(`${libav.problem}, so decoding is slower: ${LIBAV_FIX}`);
   const decoder = await chooseDecoder(options).then(
     ({ name }) => name,

@@ -10,7 +10,7 @@ import { LIBAV_FIX, loadLibav } from './libav/binding.js';
 export async function chooseDecoder(options: DecoderOptions): Promise<DecoderChoice> {
   const { decoder, ffmpeg } = checkDecoder(options);
   if (prefersLibav(options)) {
-    const { problem } = await loadLibav();
+    const { problem } = loadLibav();
     if (problem === undefined) return { name: 'libav' };
     if (decoder === 'libav') throw new RefusedError(`${problem}; ${LIBAV_FIX}, or use --decoder ffmpeg`);
   }

@@ -10,7 +10,10 @@ const isHelper = process.send !== undefined && isMainThread;
 const OPTIMIZE_AFTER_MS = 5000;
 
 // A helper process is for libav alone, and has time to spare until its settings come.
-if (isHelper) await Promise.all([import('./libav/decoder.js'), loadLibav()]);
+if (isHelper) {
+  loadLibav();
+  await import('./libav/decoder.js');
+}
 
 let isOptimizing = !isHelper;
 
@@ -35,7 +38,8 @@ export async function startDecoder(
     const { PipeDecoder } = await import('./pipe/decoder.js');
     return new PipeDecoder({ ffmpeg: decoder.ffmpeg, stallSeconds, signal });
   }
-  const [{ LibavDecoder }, { av, problem }] = await Promise.all([import('./libav/decoder.js'), loadLibav()]);
+  const { LibavDecoder } = await import('./libav/decoder.js');
+  const { av, problem } = loadLibav();
   if (!av) throw new Error(problem);
   if (isHelper) tuneV8();
   return new LibavDecoder(av, onProgress);

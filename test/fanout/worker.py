@@ -10,7 +10,12 @@ import time
 import zlib
 
 # An .npz with codes = zeros((3, 2), "int16"). Importing NumPy or zipfile would be most of the time of each start.
-ARRAY = b"\x93NUMPY\x01\x00v\x00" + b"{'descr': '<i2', 'fortran_order': False, 'shape': (3, 2), }".ljust(117) + b"\n" + bytes(12)
+ARRAY = (
+    b"\x93NUMPY\x01\x00v\x00"
+    + b"{'descr': '<i2', 'fortran_order': False, 'shape': (3, 2), }".ljust(117)
+    + b"\n"
+    + bytes(12)
+)
 FIELDS = struct.pack("<5H3I2H", 20, 0, 0, 0, 33, zlib.crc32(ARRAY), len(ARRAY), len(ARRAY), 9, 0)
 MEMBER = b"PK\x03\x04" + FIELDS + b"codes.npy" + ARRAY
 DIRECTORY = b"PK\x01\x02\x14\x00" + FIELDS + bytes(14) + b"codes.npy"
@@ -30,7 +35,12 @@ def note(**fields):
         events.write(json.dumps(fields) + "\n")
 
 
-note(start=vars(args), device=device, at=time.time(), env={name: os.environ.get(name) for name in ("OMP_NUM_THREADS", "MASTER_ADDR", "MASTER_PORT", "EXTRA")})
+note(
+    start=vars(args),
+    device=device,
+    at=time.time(),
+    env={name: os.environ.get(name) for name in ("OMP_NUM_THREADS", "MASTER_ADDR", "MASTER_PORT", "EXTRA")},
+)
 print("loading the model")
 if device == "broken" or "ALWAYS_FAIL" in os.environ:
     sys.exit("RuntimeError: no kernel image is available")

@@ -9,7 +9,7 @@ import { needsAddon } from '../helpers/clips.js';
 import { list, needs, needsAll, newFolder } from '../helpers/run.js';
 
 const { addon } = loadAddon();
-const { av } = await loadLibav();
+const { av } = loadLibav();
 const needsBoth = needsAll(needsAddon, needs('node-av', av !== undefined));
 
 test('a packet is read in place, as the binding reads it', needsBoth, () => {

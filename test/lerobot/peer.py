@@ -25,11 +25,19 @@ class NoPandas:
 sys.meta_path.insert(0, NoPandas())
 
 FFMPEG = os.environ.get("SHARDMILL_FFMPEG", "ffmpeg")
-BOOKKEEPING = {"timestamp": "float32", "frame_index": "int64", "episode_index": "int64", "index": "int64", "task_index": "int64"}
+BOOKKEEPING = {
+    "timestamp": "float32",
+    "frame_index": "int64",
+    "episode_index": "int64",
+    "index": "int64",
+    "task_index": "int64",
+}
 
 
 def rows(root, folder):
-    return [row for path in sorted(glob.glob(f"{root}/{folder}/*/*.parquet")) for row in pq.read_table(path).to_pylist()]
+    return [
+        row for path in sorted(glob.glob(f"{root}/{folder}/*/*.parquet")) for row in pq.read_table(path).to_pylist()
+    ]
 
 
 def dump(root):
@@ -65,13 +73,25 @@ def decode(paths):
             command += ["-threads", "1", "-i", path]
         for i in range(len(paths)):
             command += ["-map", f"{i}:v", "-c", "copy", "-f", "framecrc", f"{folder}/{i}.crc"]
-            command += ["-map", f"{i}:v", "-vf", "scale=32:32", "-pix_fmt", "rgb24", "-f", "rawvideo", f"{folder}/{i}.rgb"]
+            command += [
+                "-map",
+                f"{i}:v",
+                "-vf",
+                "scale=32:32",
+                "-pix_fmt",
+                "rgb24",
+                "-f",
+                "rawvideo",
+                f"{folder}/{i}.rgb",
+            ]
         if paths:
             subprocess.run(command, capture_output=True, check=True)
         for i, path in enumerate(paths):
             lines = open(f"{folder}/{i}.crc").read().splitlines()
             top, bottom = next(line for line in lines if line.startswith("#tb")).split()[-1].split("/")
-            times = sorted(int(line.split(",")[2]) * int(top) / int(bottom) for line in lines if not line.startswith("#"))
+            times = sorted(
+                int(line.split(",")[2]) * int(top) / int(bottom) for line in lines if not line.startswith("#")
+            )
             pictures = np.fromfile(f"{folder}/{i}.rgb", np.uint8).reshape(-1, 32, 32, 3)
             assert len(pictures) == len(times), (path, len(pictures), len(times))
             videos[path] = times, [marker(picture) for picture in pictures]
@@ -90,7 +110,13 @@ def check_pictures(root):
                 shown = marker(np.array(Image.open(io.BytesIO(row[key]["bytes"])).convert("RGB")))
             elif feature["dtype"] == "video":
                 own = lambda name: episodes[row["episode_index"]][f"videos/{key}/{name}"]
-                path = root + "/" + info["video_path"].format(video_key=key, chunk_index=own("chunk_index"), file_index=own("file_index"))
+                path = (
+                    root
+                    + "/"
+                    + info["video_path"].format(
+                        video_key=key, chunk_index=own("chunk_index"), file_index=own("file_index")
+                    )
+                )
                 times, markers = videos[path]
                 wanted = own("from_timestamp") + row["timestamp"]
                 frame = round(wanted * info["fps"])
@@ -105,12 +131,18 @@ def check_pictures(root):
 
 def quantile(values, share):
     """lerobot's rule, over one dimension."""
-    counts, edges = np.histogram(values, 5000, (values.min() - 1e-10, values.max() + 1e-10)) if np.ptp(values) else (None, None)
+    counts, edges = (
+        np.histogram(values, 5000, (values.min() - 1e-10, values.max() + 1e-10)) if np.ptp(values) else (None, None)
+    )
     if counts is None:
         return values[0]
     totals = np.cumsum(counts)
     at = int(np.searchsorted(totals, share * len(values)))
-    return edges[0] if at == 0 else edges[at] + (edges[at + 1] - edges[at]) * (share * len(values) - totals[at - 1]) / counts[at]
+    return (
+        edges[0]
+        if at == 0
+        else edges[at] + (edges[at + 1] - edges[at]) * (share * len(values) - totals[at - 1]) / counts[at]
+    )
 
 
 def numeric_stats(root):
@@ -137,13 +169,20 @@ def edit(path, change):
 
 def replace(path, column, change):
     """`change` takes a column's values and gives others."""
-    edit(path, lambda t: t.set_column(t.schema.get_field_index(column), t.field(column), pa.array(change(t[column].to_pylist()), t[column].type)))
+    edit(
+        path,
+        lambda t: t.set_column(
+            t.schema.get_field_index(column), t.field(column), pa.array(change(t[column].to_pylist()), t[column].type)
+        ),
+    )
 
 
 def draw(frame_id, side):
     picture = np.full((side, side, 3), 40 + frame_id * 37 % 160, np.uint8)
     for b in range(8):
-        picture[b // 4 * side // 4 :][: side // 4, b % 4 * side // 4 :][:, : side // 4] = 255 * (frame_id >> (7 - b) & 1)
+        picture[b // 4 * side // 4 :][: side // 4, b % 4 * side // 4 :][:, : side // 4] = 255 * (
+            frame_id >> (7 - b) & 1
+        )
     return picture
 
 
@@ -155,9 +194,16 @@ def make(root, lengths, first_id=0, encoding=None, fps=30, side=64):
     frame = index - (ends - lengths)[episode]
     pictures = [draw((first_id + int(i)) % 256, side) for i in index]
     data = {"observation.state": pa.array([[first_id + i, i % 7] for i in index], pa.list_(pa.float32()))}
-    data.update(timestamp=np.float32(frame / fps), frame_index=frame, episode_index=episode, index=index, task_index=episode * 0)
+    data.update(
+        timestamp=np.float32(frame / fps), frame_index=frame, episode_index=episode, index=index, task_index=episode * 0
+    )
     zeros = np.zeros(len(lengths), int)
-    listed = {"episode_index": np.arange(len(lengths)), "length": lengths, "dataset_from_index": ends - lengths, "dataset_to_index": ends}
+    listed = {
+        "episode_index": np.arange(len(lengths)),
+        "length": lengths,
+        "dataset_from_index": ends - lengths,
+        "dataset_to_index": ends,
+    }
     listed.update({"data/chunk_index": zeros, "data/file_index": zeros})
     if encoding is None:
         files = [io.BytesIO() for _ in pictures]
@@ -167,14 +213,23 @@ def make(root, lengths, first_id=0, encoding=None, fps=30, side=64):
     else:
         os.makedirs(f"{root}/videos/eye/chunk-000")
         source = f"-v error -f rawvideo -pix_fmt rgb24 -s {side}x{side} -r {fps} -i - {encoding}".split()
-        subprocess.run([FFMPEG, *source, f"{root}/videos/eye/chunk-000/file-000.mp4"], input=np.array(pictures).tobytes(), check=True)
+        subprocess.run(
+            [FFMPEG, *source, f"{root}/videos/eye/chunk-000/file-000.mp4"],
+            input=np.array(pictures).tobytes(),
+            check=True,
+        )
         listed.update({"videos/eye/chunk_index": zeros, "videos/eye/file_index": zeros})
         listed.update({"videos/eye/from_timestamp": (ends - lengths) / fps, "videos/eye/to_timestamp": ends / fps})
     write(f"{root}/data/chunk-000/file-000.parquet", pa.table(data))
     write(f"{root}/meta/episodes/chunk-000/file-000.parquet", pa.table(listed))
-    write(f"{root}/meta/tasks.parquet", pa.table({"task_index": [0], "task": ["wave"]}, metadata={"pandas": '{"index_columns":["task"],"columns":[]}'}))
+    write(
+        f"{root}/meta/tasks.parquet",
+        pa.table({"task_index": [0], "task": ["wave"]}, metadata={"pandas": '{"index_columns":["task"],"columns":[]}'}),
+    )
     features = {"eye": {"dtype": "image" if encoding is None else "video", "shape": [side, side, 3], "names": None}}
     features["observation.state"] = {"dtype": "float32", "shape": [2], "names": None}
     features.update({key: {"dtype": dtype, "shape": [1], "names": None} for key, dtype in BOOKKEEPING.items()})
     totals = {"total_episodes": len(lengths), "total_frames": len(index), "total_tasks": 1}
-    json.dump({"codebase_version": "v3.0", "fps": fps, "features": features, **totals}, open(f"{root}/meta/info.json", "w"))
+    json.dump(
+        {"codebase_version": "v3.0", "fps": fps, "features": features, **totals}, open(f"{root}/meta/info.json", "w")
+    )

@@ -1,4 +1,5 @@
 """Prints the number that each frame of each file shows, in order and at random: readers.py READER,... FILE..."""
+
 import json
 import random
 import sys

@@ -41,7 +41,7 @@ export function joined(name, paths) {
 }
 
 // A worker reads libav's log. Here it would go to stderr.
-(await loadLibav()).av?.Log.setLevel(-8);
+loadLibav().av?.Log.setLevel(-8);
 const program = await findFfmpeg();
 
 export function cut(decoder, source, stretches, format, more = {}) {

@@ -95,7 +95,7 @@ test("the public files' sound is what ffmpeg decodes, from their first picture o
   const names = readdirSync(root, { recursive: true }).filter((name) =>
     /^(formats|real|wild)\/.*\.(?!md|json)\w+$/.test(name),
   );
-  const { av } = await loadLibav();
+  const { av } = loadLibav();
   let heard = 0;
   for (const path of names.map((name) => join(root, name))) {
     if (!describeStreams(av, path).audio) continue;

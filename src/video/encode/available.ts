@@ -12,6 +12,6 @@ export async function refuseMissingEncoder(decoder: DecoderChoice, { codec }: En
     throw new RefusedError(
       `${decoder.ffmpeg.path} has no ${name} encoder; choose another --codec, or another --ffmpeg`,
     );
-  if (decoder.name === 'libav' && !(await loadLibav()).av?.Codec.findEncoderByName(name))
+  if (decoder.name === 'libav' && !loadLibav().av?.Codec.findEncoderByName(name))
     throw new RefusedError(`libav has no ${name} encoder here; choose another --codec, or --decoder ffmpeg`);
 }

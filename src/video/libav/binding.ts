@@ -1,12 +1,12 @@
-// Loads node-av's native binding. Its JavaScript classes only forward to this, and take three times as long to load.
+// Loads node-av's native binding. Of the `node-av` package itself only the types are used: its classes forward to this,
+// and take three times as long to load.
 //
 // The binding has sharp edges, so its version is pinned and only this folder uses it. Free every handle by hand, and
 // set options one by one: a Dictionary that is passed to `open2Sync` crashes a later garbage collection.
 import { createRequire } from 'node:module';
 import { constants } from 'node:os';
-import { pathToFileURL } from 'node:url';
 import type * as NodeAv from 'node-av/lib';
-import { attempt, describeError, errorCode } from '../../io/errors.js';
+import { describeError, errorCode } from '../../io/errors.js';
 
 type Native<Wrapper extends { getNative(): unknown }> = ReturnType<Wrapper['getNative']>;
 
@@ -39,26 +39,18 @@ export interface Libav {
 
 export const LIBAV_FIX = 'install shardmill again with its optional dependencies (npm install --include=optional)';
 
-const PREBUILT = `@seydx/node-av-${process.platform}-${process.arch}/node-av.node`;
+const PACKAGE = `@seydx/node-av-${process.platform}-${process.arch}`;
 
 /** The binding, or why there is none. */
-export async function loadLibav(): Promise<{ av: Libav; problem?: undefined } | { av?: undefined; problem: string }> {
+export function loadLibav(): { av: Libav; problem?: undefined } | { av?: undefined; problem: string } {
   try {
-    const library = createRequire(import.meta.url).resolve('node-av/lib');
-    // The package's own search also finds one that was built from source, and explains a failure. It is an ES module,
-    // and Node's loader for those would add a fifth to a helper's start.
-    const prebuilt = attempt(() => createRequire(library)(PREBUILT) as Libav);
-    return {
-      av:
-        prebuilt ??
-        ((await import(new URL('binding.js', pathToFileURL(library)).href)) as { bindings: Libav }).bindings,
-    };
+    return { av: createRequire(import.meta.url)(`${PACKAGE}/node-av.node`) as Libav };
   } catch (error) {
     const cause =
       errorCode(error) === 'MODULE_NOT_FOUND'
         ? 'is not installed'
         : `does not load (${describeError(error).trim().replace(/\s+/g, ' ').slice(0, 300)})`;
-    return { problem: `the node-av package ${cause}` };
+    return { problem: `the package ${PACKAGE} ${cause}` };
   }
 }
 

@@ -116,7 +116,7 @@ export async function encodeAll(
   shape: PcmShape,
   codec: 'aac' | 'flac',
 ): Promise<Sound[]> {
-  const { av, problem } = await loadLibav();
+  const { av, problem } = loadLibav();
   if (!av) throw new Error(problem);
   return recordings.map((recording) => (codec === 'aac' ? encodeAac : encodeFlac)(av, recording, shape, onProgress));
 }

@@ -20,7 +20,7 @@ const STREAM_LEAD_SECONDS = 1.5;
 const NO_TIME = -(2n ** 63n);
 
 export async function openSound({ onProgress }: SoundTools, source: VideoBytes): Promise<SoundReader | undefined> {
-  const { av, problem } = await loadLibav();
+  const { av, problem } = loadLibav();
   if (!av) throw new Error(problem);
   let file = new SoundFile(av, source);
   if (file.track?.rate === 0) {
