@@ -107,10 +107,13 @@ def make_old(root):
     )
     info.update(video_path="videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4")
     json.dump(info, open(path_in(root, "meta/info.json"), "w"))
-    stats = lambda row: {
-        key: {name: row[f"stats/{key}/{name}"] for name in ("min", "max", "mean", "std", "count")}
-        for key in info["features"]
-    }
+
+    def stats(row):
+        return {
+            key: {name: row[f"stats/{key}/{name}"] for name in ("min", "max", "mean", "std", "count")}
+            for key in info["features"]
+        }
+
     for name, lines in {
         "tasks": [{"task_index": 0, "task": "pick"}],
         "episodes": [{key: row[key] for key in ("episode_index", "tasks", "length")} for row in rows],

@@ -109,16 +109,19 @@ def check_pictures(root):
             if feature["dtype"] == "image":
                 shown = marker(np.array(Image.open(io.BytesIO(row[key]["bytes"])).convert("RGB")))
             elif feature["dtype"] == "video":
-                own = lambda name: episodes[row["episode_index"]][f"videos/{key}/{name}"]
+                own = {
+                    name: episodes[row["episode_index"]][f"videos/{key}/{name}"]
+                    for name in ("chunk_index", "file_index", "from_timestamp")
+                }
                 path = (
                     root
                     + "/"
                     + info["video_path"].format(
-                        video_key=key, chunk_index=own("chunk_index"), file_index=own("file_index")
+                        video_key=key, chunk_index=own["chunk_index"], file_index=own["file_index"]
                     )
                 )
                 times, markers = videos[path]
-                wanted = own("from_timestamp") + row["timestamp"]
+                wanted = own["from_timestamp"] + row["timestamp"]
                 frame = round(wanted * info["fps"])
                 assert abs(np.float32(times[frame]) - np.float32(wanted)) < 1e-4, (path, wanted, times[frame])
                 shown = markers[frame]

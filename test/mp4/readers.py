@@ -25,7 +25,7 @@ def torchcodec(path):
         video = VideoDecoder(path, dimension_order="NHWC", seek_mode=mode, num_ffmpeg_threads=1)
         found[f"{mode}, in order"] = [number(picture) for picture in video[:].numpy()]
         found[f"{mode}, by rate" if mode == "approximate" else "at random"] = at_random(
-            len(video), lambda place: number(video[place].numpy())
+            len(video), lambda place, video=video: number(video[place].numpy())
         )
     return found
 

@@ -123,6 +123,13 @@ test('the tarball holds what users need, with an addon that needs no libjpeg', i
   assert.doesNotMatch(run(bundled, 'ldd', addon), /jpeg/);
 });
 
+test('it has the tested binary of node-av, and not the package whose script downloads an ffmpeg', inCi, () => {
+  const binary = `node_modules/@seydx/node-av-${process.platform}-${process.arch}/package.json`;
+  const versionIn = (project) => JSON.parse(readFileSync(join(project, binary))).version;
+  assert.equal(versionIn(fromTarball), versionIn(root));
+  assert.ok(!existsSync(join(fromTarball, 'node_modules/node-av')));
+});
+
 test('it carries an AWS SDK of its own, which runs on Node 20', inCi, () => {
   const modules = join(fromTarball, 'node_modules/shardmill/node_modules');
   const scopes = ['@aws-sdk', '@smithy'];
