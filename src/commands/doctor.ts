@@ -1,6 +1,7 @@
 import { inCall } from '../io/call.js';
 import { usableCores } from '../io/concurrency.js';
 import { describeError } from '../io/errors.js';
+import { reinstallAdvice } from '../io/process/wheel.js';
 import { ADDON_FIX, buildAddon, loadAddon } from '../image/addon.js';
 import { DOCTOR } from '../options/commands/doctor.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
@@ -56,9 +57,8 @@ async function sharpLoads(problems: string[]): Promise<boolean> {
     await import('sharp');
     return true;
   } catch (error) {
-    problems.push(
-      `sharp does not load (${describeError(error).split('\n')[0]}): run "npm install --include=optional sharp"`,
-    );
+    const fix = reinstallAdvice('run "npm install --include=optional sharp"');
+    problems.push(`sharp does not load (${describeError(error).split('\n')[0]}): ${fix}`);
     return false;
   }
 }

@@ -2,6 +2,7 @@
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { quoteForShell } from '../../io/process/command.js';
+import { WHEEL_FLAGS } from '../../io/process/wheel.js';
 import { RefusedError } from '../../io/errors.js';
 import { paths } from '../store/folder.js';
 import { resourceOptions, type Resources } from './resources.js';
@@ -45,7 +46,15 @@ export function batchScript(request: ArrayRequest): { options: string[]; script:
   ];
   const directive = (option: string): string =>
     `#SBATCH ${/^[\w%@:,=./+-]+$/.test(option) ? option : option.replace(/^(--[\w-]+=|-\w)(.*)/, (_, name: string, value: string) => `${name}"${value.replace(/["\\]/g, '\\$&')}"`)}`;
-  const command = [process.execPath, PROGRAM, 'task', folder, '--submission', String(request.submission)];
+  const command = [
+    process.execPath,
+    ...WHEEL_FLAGS,
+    PROGRAM,
+    'task',
+    folder,
+    '--submission',
+    String(request.submission),
+  ];
   // With exec, the warning of the time limit reaches our process.
   const lines = ['#!/bin/sh', ...options.map(directive), '', `exec ${command.map(quoteForShell).join(' ')}`, ''];
   return { options, script: lines.join('\n') };
