@@ -3,7 +3,7 @@ import type { Argv, Options } from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { refuseValue } from '../options/checks.js';
 import { CLUSTER_HEADING } from '../options/groups.js';
-import { toggle } from '../options/kinds.js';
+import { toggle, whole } from '../options/kinds.js';
 import {
   type CliOnly,
   type Command,
@@ -25,8 +25,19 @@ const GLOBAL = {
   json: toggle('Print the final report as one JSON object', { only: 'cli' }),
   quiet: toggle('Print no progress and no messages, except for a failure', { only: 'cli', aliases: ['q'] }),
   verbose: toggle('Print more, and stack traces', { only: 'cli', aliases: ['v'] }),
+  events: whole(3, 2 ** 31 - 1)('Write progress, notices and the report to this descriptor, as JSON Lines', {
+    only: 'cli',
+  }),
   helpAll: toggle('Show help, with the cluster flags', { only: 'cli' }),
 };
+
+/** The descriptor of --events, which is needed even if the other words cannot be parsed. */
+export function eventsDescriptor(): number | undefined {
+  const words = OWN_WORDS.flatMap((word, i) =>
+    word === '--events' ? [OWN_WORDS[i + 1] ?? ''] : (/^--events=(.*)$/s.exec(word)?.slice(1) ?? []),
+  );
+  return words.length > 0 ? GLOBAL.events.check(GLOBAL.events.parse(words, '--events'), '--events') : undefined;
+}
 
 const isFolded = ({ group }: Option): boolean =>
   WANTS_HELP && !OWN_WORDS.includes('--help-all') && group?.startsWith(CLUSTER_HEADING) === true;

@@ -6,7 +6,7 @@ import { atMostOne } from '../options/checks.js';
 import { type ListedSample, LS } from '../options/commands/inspect.js';
 import { formatBytes, formatTable } from '../view/format.js';
 import { cliCommand } from './command.js';
-import { runSession } from './session.js';
+import { isSilent, runSession } from './session.js';
 import { describeIgnored } from './shard-summary.js';
 
 /** A JSON field is put in as it is written, so that its long numbers keep every digit. */
@@ -57,10 +57,11 @@ function describe({ shards }: LsReport): string {
 
 export const addLs = cliCommand(LS, async (options, flags) => {
   const { ls } = await import('../commands/ls.js');
-  const { summary, jsonl, json } = flags;
+  const { summary, jsonl } = flags;
+  const wantsReport = flags.json || isSilent(flags);
   const fields = options.fields === undefined ? undefined : [options.fields].flat();
   const line = jsonl ? jsonLine : plainLine;
-  const listsSamples = !summary && (jsonl || !json);
+  const listsSamples = !summary && (jsonl || !wantsReport);
   await runSession(
     flags,
     async (control) => {
@@ -75,7 +76,7 @@ export const addLs = cliCommand(LS, async (options, flags) => {
         hash: jsonl,
         fields: jsonl ? fields : undefined,
       });
-      if (summary && !json) await print(`${summaryTable(report)}\n`);
+      if (summary && !wantsReport) await print(`${summaryTable(report)}\n`);
       return report;
     },
     { describe, usesStdout: listsSamples },

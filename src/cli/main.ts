@@ -4,8 +4,8 @@ import { createRequire } from 'node:module';
 import type { Argv, default as Yargs } from 'yargs';
 import { RefusedError } from '../io/errors.js';
 import { OWN_WORDS, WANTS_HELP, WORDS } from './arguments.js';
-import { type AddCommand, addFlags } from './command.js';
-import { reportError } from './session.js';
+import { type AddCommand, addFlags, eventsDescriptor } from './command.js';
+import { openEvents, reportError } from './session.js';
 
 // Its single-file build loads in a third of the time of its ES modules.
 const yargs = createRequire(import.meta.url)('yargs/yargs') as typeof Yargs;
@@ -100,8 +100,13 @@ try {
   if (WANTS_HELP) {
     process.stdout.on('error', () => undefined); // a pager may have quit
     process.stdout.write(`${await cli.getHelp()}\n`);
-  } else await cli.parseAsync();
+  } else {
+    const fd = eventsDescriptor();
+    if (fd !== undefined) await openEvents(fd);
+    await cli.parseAsync();
+  }
 } catch (error) {
   const reported = error instanceof UsageError ? new RefusedError(await explainUsage(error.message, cli)) : error;
-  reportError(reported, { json: OWN_WORDS.includes('--json'), verbose: OWN_WORDS.includes('--verbose') });
+  const has = (...flags: string[]): boolean => flags.some((flag) => OWN_WORDS.includes(flag));
+  await reportError(reported, { json: has('--json'), verbose: has('--verbose'), quiet: has('--quiet', '-q') });
 }
