@@ -1,8 +1,19 @@
 // The command line as the user typed it, and the few words that yargs would misread.
+import { closeSync, readFileSync } from 'node:fs';
 
 const HELP_FLAGS = ['--help', '-h', '--help-all'];
 
-const typed = process.argv.slice(2);
+/** For more words than the system lets a program start with: a lone `--arguments-fd=N` gives them, each ended by a NUL. */
+function readWords(given: string[]): string[] {
+  const fd = given.length === 1 ? /^--arguments-fd=(\d+)$/.exec(given[0])?.[1] : undefined;
+  if (fd === undefined) return given;
+  const words = readFileSync(Number(fd), 'utf8').split('\0');
+  if (Number(fd) > 2) closeSync(Number(fd));
+  if (words.pop() !== '') throw new Error(`the last word of ${given[0]} does not end with a NUL`);
+  return words;
+}
+
+const typed = readWords(process.argv.slice(2));
 const end = typed.includes('--') ? typed.indexOf('--') : typed.length;
 
 /**
@@ -14,6 +25,9 @@ export const OWN_WORDS = typed.slice(0, end).flatMap((word, i, words) => {
   if (word === '--sbatch-arg') return [`${word}=${words[i + 1] ?? ''}`];
   return [word === '--slurm' && !/^(\d+|true|false)$/.test(words[i + 1] ?? '') ? '--slurm=1' : word];
 });
+
+/** The words after `--`. */
+export const OPERANDS = typed.slice(end + 1);
 
 export const WANTS_HELP = typed[0] !== '--get-yargs-completions' && OWN_WORDS.some((word) => HELP_FLAGS.includes(word));
 

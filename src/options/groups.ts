@@ -41,6 +41,7 @@ export const onError = choice('fail', 'skip');
 /** Its value is the absolute path. */
 export const tmpDir = kindOf<string>({
   ...text(''),
+  holds: undefined,
   check(value, flag) {
     const path = checkText(value, flag);
     if (looksLikeUrl(path) || !canWrite(resolve(path)))
@@ -80,14 +81,14 @@ export const DECODER = {
   )('libav needs no ffmpeg program; auto takes it unless one is named', {
     shownDefault: 'auto',
   }),
-  ffmpeg: text('The ffmpeg program', { shownDefault: 'SHARDMILL_FFMPEG, then PATH' }),
+  ffmpeg: text('The ffmpeg program', { shownDefault: 'SHARDMILL_FFMPEG, then PATH', holds: 'program' }),
 };
 
 export const JOB = group('Job', {
   overwrite: toggle('Redo the planned items, replacing their results'),
   dryRun: toggle('Check and plan, but write nothing'),
   logsDir: single('Keep the job folder here, not beside the output', { aliases: ['slurm-output-root-dir'] }),
-  jobName: single("The job folder's name in --logs-dir"),
+  jobName: single("The job folder's name in --logs-dir", { holds: 'text' }),
   fsync: negatable('Flush results to the disk before they count as done; --no-fsync does not', {
     default: true as boolean | undefined, // jobs of commands that lack the flag flush too
   }),
@@ -134,7 +135,7 @@ export const RESOURCES = group(CLUSTER_HEADING, {
   memPerCpu: text('Memory for each core, such as 2G; a bare number is megabytes'),
   mem: text('Memory for each task'),
   gpus: gpuRequest('GPUs for each task: N or TYPE:N'),
-  sbatchArg: sbatchOptions('One more option for sbatch; may be repeated'),
+  sbatchArg: sbatchOptions('One more option for sbatch; may be repeated', { holds: 'text' }),
 });
 
 /** For a job whose split into tasks is fixed. */
@@ -151,5 +152,5 @@ export const CLUSTER = group(CLUSTER_HEADING, {
     shownDefault: '32 on Slurm',
     aliases: ['n-jobs'],
   }),
-  task: single('In your own batch script, do part I of N: I/N from 0, or auto'),
+  task: single('In your own batch script, do part I of N: I/N from 0, or auto', { holds: 'text' }),
 });

@@ -9,7 +9,7 @@ import type { Option, Traits } from './table.js';
 
 /** Makes a kind of option from its reader and its check. `Own` keeps an entry's traits in its type. */
 export const kindOf =
-  <Input, Value = Input>(behaviour: Pick<Option<Input, Value>, 'kind' | 'parse' | 'check'>) =>
+  <Input, Value = Input>(behaviour: Pick<Option<Input, Value>, 'kind' | 'parse' | 'check' | 'holds'>) =>
   <const Own extends Traits<Value> = object>(help: string, traits?: Own): Option<Input, Value> & NoInfer<Own> => ({
     ...behaviour,
     help,
@@ -136,7 +136,7 @@ export const choice = <const Choice extends string>(...choices: Choice[]): Kind<
   });
 
 /** A plain setting in words, such as a partition. */
-export const text = kindOf<string>({ kind: 'string', parse: last(String), check: checkText });
+export const text = kindOf<string>({ kind: 'string', holds: 'text', parse: last(String), check: checkText });
 
 /** One name of data, such as the output. */
 export const single = kindOf<string>({ kind: 'string', parse: onlyOne(String), check: checkText });

@@ -19,6 +19,10 @@ export interface Traits<Value = unknown> {
   /** The command line gives it as bare arguments. */
   isPositional?: true;
   only?: 'cli' | 'library';
+  /** It changes only what the command prints, so the Python function lacks it. */
+  isForTerminal?: true;
+  /** What its text is, if not a path. Python takes no path object for `text`, and keeps one for a `program` off the PATH. */
+  holds?: 'text' | 'program';
   /** Its heading in the help. */
   group?: string;
 }
@@ -87,7 +91,7 @@ export const labelOf = (name: string, option: Option): string =>
   option.isPositional || option.only === 'library' ? name : `--${flagOf(name, option)}`;
 
 /** The options that every command has besides its own. */
-export const COMMON: Table = {
+export const COMMON = {
   cores: whole(1, 1024)('How many cores to use; on Slurm, in each task', { shownDefault: 'all that it may run on' }),
 };
 
@@ -95,7 +99,7 @@ const CONTROL: readonly (keyof Control)[] = ['signal', 'onProgress', 'onNotice']
 
 /** The first step of every library function. It refuses unknown options and bad values, and fills in defaults. */
 export function checkOptions<C extends Command>(command: C, given: OptionsOf<C>): CheckedOf<C> {
-  const options = Object.entries({ ...command.options, ...COMMON }).filter(([, { only }]) => only !== 'cli');
+  const options = Object.entries<Option>({ ...command.options, ...COMMON }).filter(([, { only }]) => only !== 'cli');
   const known = [...options.map(([name]) => name), ...CONTROL];
   const values: Record<string, unknown> = given ?? {};
   for (const [name, value] of Object.entries(values)) {

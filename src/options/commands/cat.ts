@@ -91,7 +91,7 @@ export const READING = {
     keys: texts('Keep only the keys in this file; may be repeated', { isSetting }),
     excludeKeys: texts('Leave out the keys in this file; may be repeated', { isSetting }),
     attach: texts('Add DIR/<key>.<ext> as fields; may be repeated', { isSetting }),
-    where: conditions("Keep the samples for which this holds, such as 'json.score > 5'", { isSetting }),
+    where: conditions("Keep the samples for which this holds, such as 'json.score > 5'", { isSetting, holds: 'text' }),
     fields: words("Keep and rename fields, such as 'json,image:jpg|png'", { isSetting }),
     ...GEOMETRY,
     format: imageFormat('jpg, png or webp', { shownDefault: "each image's own", isSetting }),
@@ -131,6 +131,7 @@ export const CAT = defineCommand({
     braceexpand: toggle('Accepted for tarpcat; braces always expand', {
       aliases: ['b'],
       only: 'cli',
+      isForTerminal: true,
       group: 'Reading',
     }),
     ...group('Writing', {
@@ -138,9 +139,10 @@ export const CAT = defineCommand({
       split: shares('Split by a hash, such as train=98,val=2, with {split} in the output', { isSetting }),
       splitBy: single('What is hashed, such as json.video', {
         shownDefault: 'the video of our frames and clips, else the key',
+holds: 'text',
         isSetting,
       }),
-      dummy: toggle("Write nothing; print each sample's key and source"),
+      dummy: toggle("Write nothing; print each sample's key and source", { isForTerminal: true }),
     }),
     ...group('Job, for numbered shards', JOB),
     ...CLUSTER,

@@ -52,6 +52,7 @@ const anyText = (value: unknown, flag: string): string =>
 
 const commandLine = kindOf<readonly string[]>({
   kind: 'string',
+  holds: 'program',
   parse: (given) => given,
   check(value, flag) {
     if (!Array.isArray(value)) refuseValue(flag, 'a list of the program and its arguments', value);
@@ -62,6 +63,7 @@ const commandLine = kindOf<readonly string[]>({
 
 const OUTPUTS = {
   manifest: oneName('join the manifests into one file')('The entries: JSON Lines, CSV, TSV or parquet', {
+    holds: undefined,
     isRequired: true,
   }),
   output: outputFolder('The folder of outputs', { aliases: ['o', 'output-dir'], isRequired: true }),
@@ -72,7 +74,7 @@ const OUTPUTS = {
     shownDefault: 'codes if present',
   }),
   deep: toggle('Check the CRCs of .npz files'),
-  check: texts('A shell command that must succeed for each output; {} is its path; may be repeated'),
+  check: texts('A shell command that must succeed for each output; {} is its path; may be repeated', { holds: 'text' }),
   logsDir: { ...JOB.logsDir, group: undefined },
   jobName: { ...JOB.jobName, group: undefined },
 };

@@ -19,9 +19,9 @@ export const LS = defineCommand({
   usage: `$0 ls [INPUT...]\n\n${INPUT_HELP}`,
   options: {
     ...INPUTS,
-    summary: toggle('Print counts, fields and sizes for each shard', { only: 'cli' }),
-    fields: words('Show only these fields; with --jsonl, their content'),
-    jsonl: toggle('Print one JSON object a sample', { only: 'cli' }),
+    summary: toggle('Print counts, fields and sizes for each shard', { only: 'cli', isForTerminal: true }),
+    fields: words('Show only these fields; with --jsonl, their content', { isForTerminal: true }),
+    jsonl: toggle('Print one JSON object a sample', { only: 'cli', isForTerminal: true }),
     hash: toggle('Give each sample a hash of its content', { only: 'library' }),
     onSamples: callback<(samples: ListedSample[]) => Promise<void> | void>(
       'Receives the samples in order, with the bytes of `fields`. Without it, shards are read in parallel',

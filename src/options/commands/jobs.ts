@@ -6,7 +6,7 @@ import { defineCommand } from '../table.js';
 export const JOB_LOCATOR = {
   job: single('A job folder, or the output of a job', { isPositional: true }),
   logsDir: { ...JOB.logsDir, group: undefined, help: 'The folder that holds the job folder' },
-  jobName: single("The job folder's name there", { shownDefault: 'port_droid' }),
+  jobName: single("The job folder's name there", { shownDefault: 'port_droid', holds: 'text' }),
 };
 
 const usage = (name: string): string => `$0 ${name} JOB\n\nJOB is a job folder, or an output that has one beside it.`;
@@ -17,7 +17,7 @@ export const STATUS = defineCommand({
   usage: usage('status'),
   options: {
     ...JOB_LOCATOR,
-    missing: toggle('Print only the unfinished ranks, highest first, and exit 0', { only: 'cli' }),
+    missing: toggle('Print only the unfinished ranks, highest first, and exit 0', { only: 'cli', isForTerminal: true }),
     watches: toggle('Go on until nothing is running or queued', { only: 'cli', flag: 'watch' }),
     watch: callback<(status: never) => void>('Waits until nothing runs, and receives each status before the last'),
     plot: png('Draw the tasks over time into this PNG file', { only: 'cli' }),

@@ -72,7 +72,7 @@ export const PACKING = group('Files', {
 
 export const RECONCILING = {
   renameFeature: pairs('OLD=NEW')('OLD=NEW, in each input that has it; may be repeated', { isSetting: true }),
-  dropFeature: texts('Leave this feature out; may be repeated', { isSetting: true }),
+  dropFeature: texts('Leave this feature out; may be repeated', { isSetting: true, holds: 'text' }),
   robotType: text("The output's robot_type, whatever the inputs have", { isSetting: true }),
 };
 

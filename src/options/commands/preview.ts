@@ -9,7 +9,7 @@ export const DEFAULT_ROWS = 24;
 const { columns, header, videoRoot, videoTemplate, clampEnd } = MANIFEST;
 
 export const TABLE_ROWS = group('Rows of a table', {
-  sort: single('Order the rows by this column, and leave out those with no value in it'),
+  sort: single('Order the rows by this column, and leave out those with no value in it', { holds: 'text' }),
   rows: whole(1, 100)('Show this many, evenly spread', { shownDefault: String(DEFAULT_ROWS) }),
   columns,
   header,

@@ -13,7 +13,7 @@ const TABLE = group(IN_AND_OUT, {
     aliases: ['o'],
     shownDefault: 'JSON Lines on stdout',
   }),
-  where: single('Keep the rows for which this JavaScript expression of their columns holds'),
+  where: single('Keep the rows for which this JavaScript expression of their columns holds', { holds: 'text' }),
   plot: png('Draw histograms into this PNG file', { only: 'cli' }),
   ...INPUTS,
   extensions: EXTRACTION.extensions,
