@@ -184,6 +184,12 @@ def output(advice: str) -> Form:
     return form
 
 
+def require_inputs(**sources: object) -> None:
+    """With none, the command would read stdin."""
+    if all(source is None for source in sources.values()):
+        raise RefusedError(f"there is nothing to read; give {' or '.join(sources)}")
+
+
 def words_of(command: str, flags: Flags, values: Mapping[str, Any]) -> list[str]:
     """A value follows its flag's `=`, and bare arguments follow `--`, so that none is taken for a flag."""
     words = command.split()

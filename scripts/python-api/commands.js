@@ -17,11 +17,11 @@ from ._progress import ProgressOption
 from ._rows import Rows`;
 
 /** The public names that are written by hand, and their modules. */
-const WRITTEN = { IncompleteError: 'errors', RefusedError: 'errors', Rows: '_rows', entries: '_entries' };
+const WRITTEN = { IncompleteError: 'errors', RefusedError: 'errors', ShardmillError: 'errors', Progress: '_progress', Rows: '_rows', entries: '_entries' };
 
 const PROGRESS = {
   name: 'progress',
-  declaration: 'progress: ProgressOption = None',
+  declaration: 'progress: ProgressOption = True',
   help: 'A function that gets each update, or False for none. Default: a tqdm bar, if tqdm is installed.',
 };
 
@@ -51,7 +51,7 @@ const docstring = (summary, parameters, returns) => [
   '',
   '    Raises:',
   '        RefusedError: The call was refused, before any work.',
-  '        IncompleteError: Not everything is there. Its `report` says what is missing.',
+  '        IncompleteError: The run failed, in whole or in part. Its `report` says what is missing.',
   '    """',
 ];
 
@@ -71,17 +71,22 @@ function writeFunction(command, checker) {
     const isArchive = /(^|\s)-[ ,]/.test(output.help);
     output.form = `a.output(${JSON.stringify(givesRows ? TABLE_ADVICE : isArchive ? ARCHIVE_ADVICE : 'name a path')})`;
     output.help = output.help.replace(/(?<=^|\s)-, |, -(?= )/, '').replace('JSON Lines on stdout', 'return the rows');
-    if (output.default === '-') output.declaration = 'output: StrPath = "-"';
   }
   const parameters = [...own, PROGRESS];
   const table = `_${python.toUpperCase()}`;
   const flags = own.map((one) => `    "${one.name}": (${one.isPositional ? 'None' : `"${one.flag}"`}, ${one.form}),`);
   const report = `reports.${reportName(command)}`;
   const run = `    return cast("${report}", _run.run(_words, progress))`;
+  const sources = own.filter((one) => one.name === 'inputs' || one.namesInputs).map((one) => `${one.name}=${one.name}`);
+  const checks = [
+    ...(sources.length > 1 ? [`    a.require_inputs(${sources.join(', ')})`] : []),
+    ...(output?.default === '-' ? ['    if output is None:', '        output = "-"'] : []),
+  ];
   const define = (result, returns, ...body) =>
     [
       ...signature(python, parameters, result),
       ...docstring(summary, parameters, returns),
+      ...checks,
       `    _words = a.words_of("${FIXED_WORDS[name] ?? name}", ${table}, locals())`,
       ...body,
     ].join('\n');
@@ -101,7 +106,7 @@ function writeFunction(command, checker) {
       overload('output: StrPath', report),
       define(`Rows | ${report}`, 'The report, or with no `output` the rows, as a list of dicts.', rows, run),
     );
-  } else blocks.push(define(report, 'The report.', run));
+  } else blocks.push(define(report, name === 'status' ? 'The report. Its `ok` says whether the job is complete.' : 'The report.', run));
   return blocks;
 }
 

@@ -71,7 +71,7 @@ const reword = (help, options) =>
     .replace('N or WIDTHxHEIGHT', 'N or (width, height)')
     .replace(/\b([A-Z]+)=([A-Z]+)\b/, '{$1: $2}')
     .replace(/\btrain=(\d+),val=(\d+)/, '{"train": $1, "val": $2}')
-    .replace(': 1 or 0', '')
+    .replace(/: 1 or 0(.*)\b1\b/, '$1True')
     .replace(/(?<![\w-])(?:--(no-)?([a-z][a-z-]*)|-([a-z])\b)/g, (spelled, no, flag, letter) => {
       const option = options.find((one) => one.flag === flag || one.aliases?.includes(letter));
       return option ? `\`${nameOf(option)}${no ? '=False' : ''}\`` : spelled;

@@ -38,7 +38,7 @@ export function writeReports(commands, checker) {
   const reported = commands.filter(({ report }) => report);
   const blocks = [];
   const nameById = new Map();
-  const taken = new Set(reported.map(reportName));
+  const taken = new Set(['Warning', ...reported.map(reportName)]);
 
   /** The type's own name if it has one that is free, else one from where it is used. */
   function newName(type, place) {

@@ -18,6 +18,8 @@ export interface Traits<Value = unknown> {
   isSetting?: true;
   /** The command line gives it as bare arguments. */
   isPositional?: true;
+  /** It may stand in for the bare inputs. */
+  namesInputs?: true;
   only?: 'cli' | 'library';
   /** It changes only what the command prints, so the Python function lacks it. */
   isForTerminal?: true;

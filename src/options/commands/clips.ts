@@ -67,7 +67,7 @@ const template = kindOf<string>({
 const seconds = positive(1e9);
 
 export const MANIFEST = group('Manifests', {
-  manifest: texts('A row for each clip: CSV, TSV, JSON, JSON Lines or parquet; may be repeated'),
+  manifest: texts('A row for each clip: CSV, TSV, JSON, JSON Lines or parquet; may be repeated', { namesInputs: true }),
   columns: columns('ROLE=NAME, for a role such as video, start, end, caption or label; may be repeated', {
     flag: 'column',
   }),

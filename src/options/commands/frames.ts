@@ -124,7 +124,7 @@ export const FRAMES = defineCommand({
     ...group(IN_AND_OUT, {
       keepTree,
       carry: toggle("Give each sample its video's .txt, .cls and .json", { isSetting: true }),
-      savVidDir: texts('Take DIR/*/*.mp4, as SA-V is laid out; may be repeated'),
+      savVidDir: texts('Take DIR/*/*.mp4, as SA-V is laid out; may be repeated', { namesInputs: true }),
       adopt: toggle('Keep existing folders that are complete, and redo the others'),
     }),
     ...EXTRACTION,
