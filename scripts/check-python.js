@@ -1,4 +1,5 @@
-// Checks the format of all Python and lints it, and checks the module's types. --format rewrites the files instead.
+// Checks that the generated Python is fresh, the format and lints of all Python, and the module's types.
+// --format rewrites the files instead.
 import { providePythonTools, pythonTool } from './peers.js';
 import { run, say } from './system.js';
 
@@ -18,8 +19,9 @@ const mypy = () =>
     '--no-error-summary',
     'python/shardmill',
   ]);
+const isFresh = () => run(process.execPath, ['scripts/python-api.js', '--check']);
 
 const isWell = process.argv.includes('--format')
   ? ruff('format')
-  : ruff('format', '--check') && ruff('check') && mypy();
+  : isFresh() && ruff('format', '--check') && ruff('check') && mypy();
 process.exitCode = isWell ? 0 : 1;

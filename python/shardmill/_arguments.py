@@ -5,6 +5,7 @@ Ranges and combinations are checked by the command. Only what a word would blur 
 
 from __future__ import annotations
 
+import fcntl
 import numbers
 import os
 import re
@@ -215,4 +216,9 @@ def fitted(words: Sequence[str]) -> Iterator[tuple[Sequence[str], tuple[int, ...
     with tempfile.TemporaryFile() as file:
         file.write(data)
         file.seek(0)
-        yield [f"--arguments-fd={file.fileno()}"], (file.fileno(),)
+        # In a process with a closed stdout, the file has that number, which the command's own stdout would take.
+        fd = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3)
+    try:
+        yield [f"--arguments-fd={fd}"], (fd,)
+    finally:
+        os.close(fd)

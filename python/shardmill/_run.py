@@ -17,7 +17,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import _runtime
+from . import _arguments, _runtime
 from ._progress import ProgressOption, View
 from .errors import IncompleteError, RefusedError
 
@@ -65,12 +65,14 @@ class _Command(io.RawIOBase):
                 self._pipes.register(pipe, select.POLLIN)
             self._open = {self._stdout, self._stderr, self._events}
             end = words.index("--") if "--" in words else len(words)
+            words = [*words[:end], "--quiet", f"--events={events}", *words[end:]]
+            words, inherited = writers.enter_context(_arguments.fitted(words))
             # It stays in our process group, so that a terminal's Ctrl-C also reaches a run in another thread.
             self._process = subprocess.Popen(
-                [*_runtime.command(), *words[:end], "--quiet", f"--events={events}", *words[end:]],
+                [*_runtime.command(), *words],
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=[events],
+                pass_fds=[events, *inherited],
                 env={**os.environ, "SHARDMILL_PARENT": str(self._parent)},
             )
 

@@ -17,7 +17,14 @@ from ._progress import ProgressOption
 from ._rows import Rows`;
 
 /** The public names that are written by hand, and their modules. */
-const WRITTEN = { IncompleteError: 'errors', RefusedError: 'errors', ShardmillError: 'errors', Progress: '_progress', Rows: '_rows', entries: '_entries' };
+const WRITTEN = {
+  IncompleteError: 'errors',
+  RefusedError: 'errors',
+  ShardmillError: 'errors',
+  Progress: '_progress',
+  Rows: '_rows',
+  entries: '_entries',
+};
 
 const PROGRESS = {
   name: 'progress',
@@ -27,9 +34,6 @@ const PROGRESS = {
 
 const ARCHIVE_ADVICE = 'pass output="x.tar" or "x-%06d.tar", or iterate over shards with shardmill.samples()';
 const TABLE_ADVICE = 'leave out output to get the rows';
-
-/** Without this, the command would print a line for each sample. */
-const FIXED_WORDS = { ls: 'ls --summary' };
 
 const declarationOf = ({ declaration, name, annotation, isRequired }) =>
   declaration ?? `${name}: ${annotation}${isRequired ? '' : ' | None = None'}`;
@@ -87,7 +91,7 @@ function writeFunction(command, checker) {
       ...signature(python, parameters, result),
       ...docstring(summary, parameters, returns),
       ...checks,
-      `    _words = a.words_of("${FIXED_WORDS[name] ?? name}", ${table}, locals())`,
+      `    _words = a.words_of("${name}", ${table}, locals())`,
       ...body,
     ].join('\n');
   const overload = (declaration, result) => {
@@ -98,7 +102,9 @@ function writeFunction(command, checker) {
   const blocks = [[`${table}: a.Flags = {`, ...flags, '}'].join('\n')];
   if (python === 'samples') {
     const returns = 'A dict for each sample, with its `__key__` and the bytes of each field.';
-    blocks.push(define('Generator[dict[str, Any], None, None]', returns, '    return _samples.samples(_words, progress)'));
+    blocks.push(
+      define('Generator[dict[str, Any], None, None]', returns, '    return _samples.samples(_words, progress)'),
+    );
   } else if (givesRows) {
     const rows = '    if output is None:\n        return _rows.rows(_words, progress)';
     blocks.push(
@@ -106,7 +112,10 @@ function writeFunction(command, checker) {
       overload('output: StrPath', report),
       define(`Rows | ${report}`, 'The report, or with no `output` the rows, as a list of dicts.', rows, run),
     );
-  } else blocks.push(define(report, name === 'status' ? 'The report. Its `ok` says whether the job is complete.' : 'The report.', run));
+  } else
+    blocks.push(
+      define(report, name === 'status' ? 'The report. Its `ok` says whether the job is complete.' : 'The report.', run),
+    );
   return blocks;
 }
 

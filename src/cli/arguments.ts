@@ -26,12 +26,14 @@ export const OWN_WORDS = typed.slice(0, end).flatMap((word, i, words) => {
   return [word === '--slurm' && !/^(\d+|true|false)$/.test(words[i + 1] ?? '') ? '--slurm=1' : word];
 });
 
-/** The words after `--`. */
+const IS_COMPLETING = typed[0] === '--get-yargs-completions';
+
+/** The words after `--`. They are kept from yargs, whose stack would overflow on a long list. */
 export const OPERANDS = typed.slice(end + 1);
 
-export const WANTS_HELP = typed[0] !== '--get-yargs-completions' && OWN_WORDS.some((word) => HELP_FLAGS.includes(word));
+export const WANTS_HELP = !IS_COMPLETING && OWN_WORDS.some((word) => HELP_FLAGS.includes(word));
 
 /** What yargs gets. For help, that is the command's words alone. */
 export const WORDS = WANTS_HELP
   ? OWN_WORDS.filter((word) => !word.startsWith('-'))
-  : [...OWN_WORDS, ...typed.slice(end)];
+  : [...OWN_WORDS, ...(IS_COMPLETING ? typed.slice(end) : [])];

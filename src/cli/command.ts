@@ -14,7 +14,7 @@ import {
   type Option,
   type Table,
 } from '../options/table.js';
-import { OWN_WORDS, WANTS_HELP } from './arguments.js';
+import { OPERANDS, OWN_WORDS, WANTS_HELP } from './arguments.js';
 import type { GlobalFlags } from './session.js';
 
 export type AddCommand = (cli: Argv<GlobalFlags>) => void;
@@ -98,7 +98,7 @@ function readArguments(command: Command, argv: Parsed): Record<'options' | 'flag
   const options: Record<string, unknown> = {};
   const flags: Record<string, unknown> = {};
   // They are not declared to yargs, which would lose a lone `-`.
-  const positionals = argv._.slice(command.name.split(' ').length).map(String);
+  const positionals = [...argv._.slice(command.name.split(' ').length).map(String), ...OPERANDS];
   for (const [name, option] of Object.entries<Option>({ ...GLOBAL, ...command.options })) {
     if (option.isPositional) options[name] = readPositionals(command, name, option, positionals.splice(0));
     else if (option.only !== 'library') {

@@ -10,7 +10,10 @@ type Row = PreviewReport['rows'][number];
 type Cell = Omit<Row['cells'][number], 'image'> & { hasImage: boolean };
 
 /** The library's report, without the pictures' bytes. */
-export type PrintedReport = Omit<PreviewReport, 'rows'> & { rows: (Omit<Row, 'cells'> & { cells: Cell[] })[]; output: string };
+export type PrintedReport = Omit<PreviewReport, 'rows'> & {
+  rows: (Omit<Row, 'cells'> & { cells: Cell[] })[];
+  output: string;
+};
 
 export const addPreview = cliCommand(PREVIEW, async (options, flags) => {
   const { preview } = await import('../commands/preview/index.js');

@@ -31,7 +31,10 @@ export const INPUT_HELP =
 
 export const INPUTS = {
   inputs: operands(INPUT_HELP, { isPositional: true }),
-  filelist: texts('Read more inputs from this file, - or pipe:CMD, one a line; may be repeated', { aliases: ['T'], namesInputs: true }),
+  filelist: texts('Read more inputs from this file, - or pipe:CMD, one a line; may be repeated', {
+    aliases: ['T'],
+    namesInputs: true,
+  }),
   allowUnterminated: toggle('Accept archives with no end marker, as tarpcat writes them, or with odd padding'),
 };
 

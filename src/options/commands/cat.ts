@@ -139,7 +139,7 @@ export const CAT = defineCommand({
       split: shares('Split by a hash, such as train=98,val=2, with {split} in the output', { isSetting }),
       splitBy: single('What is hashed, such as json.video', {
         shownDefault: 'the video of our frames and clips, else the key',
-holds: 'text',
+        holds: 'text',
         isSetting,
       }),
       dummy: toggle("Write nothing; print each sample's key and source", { isForTerminal: true }),

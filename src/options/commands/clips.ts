@@ -147,7 +147,9 @@ export const CLIPS = defineCommand({
         'drop',
         'fail',
       )('For a clip with too few frames: pad, drop or fail', { shownDefault: 'pad, or drop for mp4', isSetting: true }),
-      where: single('Keep the rows of a manifest, or the shots, for which this JavaScript expression holds', { holds: 'text' }),
+      where: single('Keep the rows of a manifest, or the shots, for which this JavaScript expression holds', {
+        holds: 'text',
+      }),
       trim: seconds('Take this many seconds off both ends of each clip', { isSetting: true }),
       clipSeconds: seconds('Cut windows of this length', { isSetting: true }),
       stride: seconds("Seconds from one window's start to the next", { shownDefault: 'their length', isSetting: true }),
