@@ -56,7 +56,8 @@ async function start(module) {
 function writeCodeCaches() {
   for (const filename of Object.values(currentScripts()).map((name) => join(BUNDLES, name))) {
     if (fs.existsSync(cacheOf(filename))) continue;
-    const script = new Script(fs.readFileSync(filename, 'utf8'), { filename });
+    // The cache holds this name, and may be used in another folder.
+    const script = new Script(fs.readFileSync(filename, 'utf8'), { filename: relative(DIST, filename) });
     fs.writeFileSync(`${filename}.${process.pid}`, script.createCachedData());
     fs.renameSync(`${filename}.${process.pid}`, cacheOf(filename));
   }

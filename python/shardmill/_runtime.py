@@ -9,7 +9,7 @@ _PACKAGE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_package")
 
 
 def command() -> list[str]:
-    """The words that start the command. src/io/process/wheel.ts reads the flag."""
+    """The words that start the command. src/io/process/node-flags.ts reads the flag."""
     ffmpeg = find_spec("shardmill_ffmpeg")
     origin = ffmpeg.origin if ffmpeg else None
     libav = os.path.join(os.path.dirname(os.path.abspath(origin)), "node-av.node") if origin else ""

@@ -1,7 +1,7 @@
 import { inCall } from '../io/call.js';
 import { usableCores } from '../io/concurrency.js';
 import { describeError } from '../io/errors.js';
-import { reinstallAdvice } from '../io/process/wheel.js';
+import { reinstallAdvice } from '../io/process/node-flags.js';
 import { ADDON_FIX, buildAddon, loadAddon } from '../image/addon.js';
 import { DOCTOR } from '../options/commands/doctor.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';

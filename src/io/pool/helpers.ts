@@ -2,7 +2,7 @@
 // crash fails no other task.
 import { fileURLToPath } from 'node:url';
 import { type Child, readTail, startChild } from '../process/child.js';
-import { WHEEL_FLAGS } from '../process/wheel.js';
+import { INHERITED_FLAGS } from '../process/node-flags.js';
 import { type ChildFailure, describeChildFailure, type Fault } from '../faults.js';
 import type { HelperOptions, Transport } from './pool.js';
 import type { HelperMessage, Reply, Task } from './serve.js';
@@ -24,8 +24,7 @@ class Helper {
   constructor(readonly entry: URL) {
     // Extra certificates double the start of Node, and a helper makes no connection.
     const env = { ...KEEP_MEMORY, ...process.env, NODE_EXTRA_CA_CERTS: undefined };
-    const flags = process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag));
-    this.child = startChild(process.execPath, [...WHEEL_FLAGS, ...flags, STARTER, fileURLToPath(entry)], {
+    this.child = startChild(process.execPath, [...INHERITED_FLAGS, STARTER, fileURLToPath(entry)], {
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       serialization: 'advanced',
       env,

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { BroadcastChannel } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import { describeError } from '../errors.js';
+import { INHERITED_FLAGS } from '../process/node-flags.js';
 import type { ThreadOptions, Transport } from './pool.js';
 import type { PoolData, Reply, Task } from './serve.js';
 
@@ -46,7 +47,7 @@ export function startThreads(entry: URL, { most, atOnce, settings, callsPerWorke
     workerData: data,
     atomics: 'disabled', // an idle thread must still hear its children and the call to wind down
     trackUnmanagedFds: false,
-    execArgv: process.execArgv.filter((flag) => /^--(cpu|heap)-prof/.test(flag)), // others, such as --eval, stop a thread
+    execArgv: INHERITED_FLAGS,
     resourceLimits: { maxYoungGenerationSizeMb: 8 },
   });
   const strandedBy = failStrandedTasks(piscina);

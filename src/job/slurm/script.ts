@@ -2,7 +2,7 @@
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { quoteForShell } from '../../io/process/command.js';
-import { WHEEL_FLAGS } from '../../io/process/wheel.js';
+import { WHEEL_FLAGS } from '../../io/process/node-flags.js';
 import { RefusedError } from '../../io/errors.js';
 import { paths } from '../store/folder.js';
 import { resourceOptions, type Resources } from './resources.js';

@@ -7,6 +7,7 @@ import { createRequire } from 'node:module';
 import { constants } from 'node:os';
 import type * as NodeAv from 'node-av/lib';
 import { describeError, errorCode } from '../../io/errors.js';
+import { reinstallAdvice, WHEEL_FLAGS, WHEEL_LIBAV } from '../../io/process/node-flags.js';
 
 type Native<Wrapper extends { getNative(): unknown }> = ReturnType<Wrapper['getNative']>;
 
@@ -37,14 +38,16 @@ export interface Libav {
   getFFmpegInfo(): { version: string };
 }
 
-export const LIBAV_FIX = 'install shardmill again with its optional dependencies (npm install --include=optional)';
+export const LIBAV_FIX = reinstallAdvice(
+  'install shardmill again with its optional dependencies (npm install --include=optional)',
+);
 
-const PACKAGE = `@seydx/node-av-${process.platform}-${process.arch}`;
+const PACKAGE = WHEEL_FLAGS.length > 0 ? 'shardmill-ffmpeg' : `@seydx/node-av-${process.platform}-${process.arch}`;
 
 /** The binding, or why there is none. */
 export function loadLibav(): { av: Libav; problem?: undefined } | { av?: undefined; problem: string } {
   try {
-    return { av: createRequire(import.meta.url)(`${PACKAGE}/node-av.node`) as Libav };
+    return { av: createRequire(import.meta.url)(WHEEL_LIBAV ?? `${PACKAGE}/node-av.node`) as Libav };
   } catch (error) {
     const cause =
       errorCode(error) === 'MODULE_NOT_FOUND'

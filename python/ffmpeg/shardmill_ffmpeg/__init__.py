@@ -1,0 +1,1 @@
+"""Holds node-av.node, which shardmill loads."""

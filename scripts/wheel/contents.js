@@ -1,0 +1,71 @@
+// Fills a folder for each wheel with what its pyproject.toml expects.
+import { execFileSync } from 'node:child_process';
+import { cpSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join, relative } from 'node:path';
+import { root } from '../system.js';
+import { describeLicence, manifestOf, productionPackages } from './packages.js';
+
+const NOT_RUN = /(^|\/)(node_modules|__pycache__|dist-types)$|\.(d\.[cm]?ts|map|cache)$/;
+
+function copy(path, target) {
+  const source = join(root, path);
+  cpSync(source, target, { recursive: true, dereference: true, filter: (at) => !NOT_RUN.test(relative(source, at)) });
+}
+
+/** Without NODE_OPTIONS, since V8 takes a code cache only under the flags that it was made with. */
+const node = (...args) =>
+  execFileSync(process.execPath, args, { stdio: ['ignore', 2, 2], env: { ...process.env, NODE_OPTIONS: undefined } });
+
+function nodeLicence() {
+  const prefix = dirname(dirname(process.execPath));
+  const places = ['share/doc/nodejs/LICENSE', 'LICENSE'].map((name) => join(prefix, name));
+  const found = places.find((path) => existsSync(path) && readFileSync(path, 'utf8').startsWith('Node.js is licensed'));
+  if (!found) throw new Error(`Node's licence is in none of ${places.join(', ')}: build with a Node from nodejs.org`);
+  return found;
+}
+
+/** The npm package, installed, with the Node that runs this. */
+export function fillMain(folder) {
+  const inPackage = (path) => join(folder, 'shardmill/_package', path);
+  const licence = (name) => join(folder, 'licenses', name);
+  for (const name of ['pyproject.toml', 'hatch_build.py', 'shardmill', 'licenses'])
+    copy(`python/${name}`, join(folder, name));
+  for (const name of ['README.md', 'LICENSE']) copy(name, join(folder, name));
+  cpSync(nodeLicence(), licence('node.txt'));
+  cpSync(process.execPath, inPackage('node'));
+
+  const packages = productionPackages();
+  for (const path of ['package.json', 'bin', 'dist/bundles', 'dist/src', 'dist/workers', 'docs', ...packages])
+    copy(path, inPackage(path));
+  writeFileSync(licence('packages.txt'), `${packages.map(describeLicence).join('\n\n')}\n`);
+  const { scripts } = JSON.parse(readFileSync(inPackage('dist/bundles/index.json'), 'utf8'));
+  writeFileSync(inPackage('dist/bundles/index.json'), JSON.stringify({ scripts })); // without the time of the build
+  node(inPackage('bin/start.cjs'));
+
+  cpSync(join(root, 'native'), inPackage('native'), {
+    recursive: true,
+    filter: (at) => !/\/native\/(build|bundled)$/.test(at),
+  });
+  node(join(root, 'native/build.js'), '--bundle', '--into', inPackage('native/bundled'));
+  renameSync(inPackage('native/bundled/LICENSE.libjpeg-turbo'), licence('libjpeg-turbo.txt'));
+}
+
+export function fillFfmpeg(folder) {
+  const from = `node_modules/@seydx/node-av-linux-${process.arch}`;
+  const { version } = manifestOf(from);
+  for (const [file, line] of [
+    ['python/pyproject.toml', `"shardmill-ffmpeg==${version}"`],
+    ['python/ffmpeg/pyproject.toml', `version = "${version}"`],
+  ])
+    if (!readFileSync(join(root, file), 'utf8').includes(line))
+      throw new Error(`${from} is ${version}, so ${file} must say ${line}`);
+  copy('python/ffmpeg', folder);
+  copy('python/hatch_build.py', join(folder, 'hatch_build.py'));
+  copy(`${from}/node-av.node`, join(folder, 'shardmill_ffmpeg/node-av.node'));
+  copy('python/licenses/GPL-3.0.txt', join(folder, 'licenses/GPL-3.0.txt'));
+  copy('node_modules/node-av/LICENSE.md', join(folder, 'licenses/node-av.txt'));
+  const ffmpeg = createRequire(import.meta.url)(join(root, from, 'node-av.node')).getFFmpegInfo();
+  if (ffmpeg.configuration.includes('--enable-nonfree')) throw new Error(`the FFmpeg in ${from} may not be passed on`);
+  writeFileSync(join(folder, 'licenses/ffmpeg-build.txt'), `FFmpeg ${ffmpeg.version}\n${ffmpeg.configuration}\n`);
+}
