@@ -8,7 +8,6 @@ import { Causes, type Entries, entriesWhere, placeIn } from '../manifest/entries
 import type { Doubt, Outputs } from '../outputs.js';
 import { STATE } from '../records/ledger.js';
 import type { Recorder } from '../records/recorder.js';
-import type { FolderWatch } from './folder-watch.js';
 import { changedAt, UNFINISHED } from './in-flight.js';
 
 /** Formats that are whole after each piece that is added to them, or that a `with` block closes after an exception. */
@@ -41,7 +40,7 @@ export class Harvest {
     private readonly outputs: Outputs,
     readonly entries: Entries,
     workers: number,
-    private readonly watch: FolderWatch,
+    private readonly withoutRenamed: (entries: Entries) => Promise<Entries>,
     private readonly recorder: Recorder,
   ) {
     this.recordedAt = new Float64Array(entries.length);
@@ -83,7 +82,7 @@ export class Harvest {
     const { outputs, entries, recordedAt, isExposed, recorder } = this;
     await this.gathering;
     const exposed = entriesWhere(entries, (entry) => isExposed[placeIn(entries, entry)] === 1);
-    const suspects = await this.watch.withoutRenamed(exposed);
+    const suspects = await this.withoutRenamed(exposed);
     const isSuspect = (entry: number): boolean => placeIn(suspects, entry) >= 0;
     const isRecorded = (entry: number): boolean => {
       const at = recordedAt[placeIn(entries, entry)];
@@ -129,7 +128,7 @@ export class Harvest {
     const { outputs, waiting } = this;
     const times = new Map([...waiting].map((entry) => [entry, this.changedAt(entry)]));
     const appeared = Uint32Array.from(waiting).sort();
-    const written = await this.watch.withoutRenamed(appeared);
+    const written = await this.withoutRenamed(appeared);
     const isRenamed = (entry: number): boolean => placeIn(written, entry) < 0;
     const newest = appeared.reduce((latest, entry) => Math.max(latest, times.get(entry)!), 0);
     const older = entriesWhere(appeared, (entry) => isRenamed(entry) || times.get(entry)! < newest - this.windowMs);

@@ -7,6 +7,7 @@ import { PRIVATE_MODE } from '../../job/store/format.js';
 import { FANOUT_TUNING } from '../../options/commands/fanout.js';
 import type { Entries } from '../manifest/entries.js';
 import { copyEntries } from '../manifest/read.js';
+import { Handout } from './handout.js';
 import { Scheduler } from './scheduler.js';
 
 export interface Supervision {
@@ -65,7 +66,8 @@ export async function superviseChunks(
       writeFileSync(manifest, '', { mode: PRIVATE_MODE });
       withFile(manifest, (fd) => writeChunk(fd, chunk.entries, lines, ends), 'w');
       const entries = new Uint32Array(chunk.entries).map((place) => pending[place]);
-      const performance = await group.perform(team.slice(0, entries.length), entries, manifest);
+      const handout = new Handout(group.outputs, entries, manifest);
+      const performance = await group.perform(team.slice(0, entries.length), entries, manifest, handout);
       const { left, doubted } = performance;
       const placesOf = (some: Entries): number[] => {
         let matched = 0; // both lists are in order
@@ -111,17 +113,19 @@ export async function superviseRounds(group: WorkerGroup, supervision: Supervisi
   let mayBeCut = false;
   for (let round = 0, idleRounds = 0; pending.length > 0 && idleRounds <= retries; round++) {
     const isWhole = keepManifest || (manifest.isPlain && pending.length === manifest.ids.length);
-    const path = isWhole ? manifest.path : `${scratch}-round-${round}.jsonl`;
-    if (!isWhole) await copyEntries(manifest, pending, path, group.control.signal);
+    // The handout always takes the copy: if the manifest itself were edited, its lines would meet the wrong names.
+    const copy = `${scratch}-round-${round}.jsonl`;
+    await copyEntries(manifest, pending, copy, group.control.signal);
+    const handout = new Handout(group.outputs, pending, copy);
     const usable = group.settings.slots.filter(({ device }) => !retired.includes(device));
     const chunks = isWhole ? usable.length : Math.min(usable.length, pending.length);
     // Chunks move on to the next device each round, which tells a bad device from a bad entry.
     const slots = Array.from({ length: chunks }, (_, chunk) => usable[(chunk + round) % usable.length]);
     const entries = isWhole ? group.outputs.all : pending;
     group.newRound();
-    const performance = await group.perform(slots, entries, path);
+    const performance = await group.perform(slots, entries, isWhole ? manifest.path : copy, handout);
     const { failures, left, doubted } = performance;
-    if (!isWhole) rmSync(path);
+    rmSync(copy);
     for (const [chunk, { device }] of slots.entries()) {
       if (!failures[chunk]) strikes.delete(device);
       else if (strikes.has(device)) strikes.set(device, strikes.get(device)! + 1);

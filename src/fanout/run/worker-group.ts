@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Control } from '../../io/control.js';
 import { FANOUT_TUNING, type FanoutTuning } from '../../options/commands/fanout.js';
 import { type Expected, filesHeldByWorkers } from './background.js';
+import type { Handout } from './handout.js';
 import { Harvest } from './harvest.js';
 import { STATE } from '../records/ledger.js';
 import type { Recorder } from '../records/recorder.js';
@@ -104,9 +105,11 @@ export class WorkerGroup {
   }
 
   /** Starts the program on each slot, for its chunk of `entries`, which `manifest` lists. Then checks their outputs. */
-  async perform(slots: readonly Slot[], entries: Entries, manifest: string): Promise<Performance> {
+  async perform(slots: readonly Slot[], entries: Entries, manifest: string, handout: Handout): Promise<Performance> {
     const { outputs, settings, control } = this;
-    const harvest = new Harvest(outputs, entries, slots.length, this.watch, this.recorder);
+    const withoutRenamed = async (some: Entries): Promise<Entries> =>
+      handout.withoutReceipts(await this.watch.withoutRenamed(some));
+    const harvest = new Harvest(outputs, entries, slots.length, withoutRenamed, this.recorder);
     const title = `${settings.node}-${slots[0].number}`;
     const removeNote =
       outputs.areAllChecked || harvest.earlier.length === 0
@@ -119,7 +122,7 @@ export class WorkerGroup {
             harvest.since,
           );
     this.harvests.add(harvest);
-    const runs = slots.map((slot, chunk) => this.run(slot, harvest, manifest, chunk, slots.length));
+    const runs = slots.map((slot, chunk) => this.run(slot, harvest, manifest, handout, chunk, slots.length));
     await Promise.allSettled(runs);
     this.harvests.delete(harvest);
     const { left, causes } = await harvest.finish(control);
@@ -131,6 +134,7 @@ export class WorkerGroup {
     for (const entry of left) if (causes.get(entry) !== undefined) this.mark(entry, 0);
     await revoking;
     removeNote?.();
+    await handout.remove();
     control.signal?.throwIfAborted();
     const failures = await Promise.all(runs);
     for (const entry of entries) this.mark(entry, 1);
@@ -186,7 +190,14 @@ export class WorkerGroup {
     };
   }
 
-  private async run(slot: Slot, harvest: Harvest, manifest: string, chunk: number, chunks: number): Promise<Outcome> {
+  private async run(
+    slot: Slot,
+    harvest: Harvest,
+    manifest: string,
+    handout: Handout,
+    chunk: number,
+    chunks: number,
+  ): Promise<Outcome> {
     const { entries } = harvest;
     const { program, tuning, jobFolder, node } = this.settings;
     const { signal, onNotice } = this.control;
@@ -210,6 +221,7 @@ export class WorkerGroup {
         chunks: String(chunks),
         device: slot.device,
       },
+      env: handout.envOf(chunk, chunks),
       log: join(jobFolder, 'worker_logs', `${node}-${slot.number}.log`),
       onLine: (line) => onNotice?.(`[${slot.label}] ${line}`),
       stallSeconds: tuning.stallTimeout,

@@ -29,6 +29,7 @@ interface WorkerRun {
   program: Program;
   slot: Slot;
   values: Placeholders;
+  env: Record<string, string>;
   log: string;
   onLine: OnText;
   stallSeconds: number | undefined;
@@ -130,7 +131,7 @@ export async function runWorker(run: WorkerRun): Promise<string | undefined> {
     cwd: program.cwd,
     followsDescendants: true,
     stdio: ['ignore', 'pipe', 'pipe'],
-    env: { ...defaults, ...process.env, ...Object.fromEntries(own), ...slot.env, ...background.env },
+    env: { ...defaults, ...process.env, ...Object.fromEntries(own), ...slot.env, ...run.env, ...background.env },
   });
   run.onStart(() => {
     const { pid, exitCode, signalCode } = child.process;
