@@ -30,7 +30,16 @@ export const codeBlocks = (page, language) =>
 
 const bin = newFolder();
 writeScript(join(bin, 'shardmill'), `exec "${process.execPath}" "${MAIN}" "$@"`);
-writeScript(join(bin, 'python'), `exec "${peerPython}" "$@"`);
+// Python gets the clone's module, and that runs the clone's command.
+writeFileSync(
+  join(bin, 'sitecustomize.py'),
+  `from shardmill import _runtime\n_runtime.command = lambda: ${JSON.stringify([process.execPath, MAIN])}\n`,
+);
+const pythonPath = `${bin}:${join(root, 'python')}\${PYTHONPATH:+:$PYTHONPATH}`;
+writeScript(join(bin, 'python'), `PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="${pythonPath}" exec "${peerPython}" "$@"`);
+
+/** A block that starts with a file's name is a program for other blocks to run. */
+export const fileNameOf = (code) => /^# (\w+\.py)\n/.exec(code)?.[1];
 
 /** Runs `bash` or `python` code with `shardmill` and the readers' `python` on the PATH. Gives its stdout. */
 export async function runExample(language, code, { cwd, env }) {

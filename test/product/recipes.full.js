@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import sharp from 'sharp';
 import { root } from '../../scripts/system.js';
 import { makeClip, numbersInFolder, range } from '../helpers/clips.js';
-import { blocksIn, readPage, runExample } from '../helpers/docs.js';
+import { blocksIn, fileNameOf, readPage, runExample } from '../helpers/docs.js';
 import { assertClose, peer } from '../helpers/lerobot.js';
 import { needsMinio, startMinio } from '../helpers/minio.js';
 import { hashTree, list, needsAll, needsPython, newFolder, python, succeed } from '../helpers/run.js';
@@ -39,7 +39,7 @@ function testRecipe(heading, claim, options, body) {
       async function follow({ env, edit = (code) => code } = {}) {
         let printed;
         for (const { language, code } of recipes.get(heading)) {
-          const file = /^# (\w+\.py)\n/.exec(code)?.[1];
+          const file = fileNameOf(code);
           if (file) put(file, code);
           else if (['bash', 'python'].includes(language))
             printed = await runExample(language, edit(code), { cwd, env });
@@ -281,13 +281,13 @@ testRecipe(
   'it sees a refusal, a failure and success',
   needsPython,
   async ({ cwd, put, follow }) => {
-    await assert.rejects(follow(), { stderr: /RuntimeError: no such file or folder: videos/ });
+    await assert.rejects(follow(), { stderr: /RefusedError: no such file or folder: videos/ });
     const clip = clipBytes('v.mp4');
     put('videos/a.mp4', clip);
     put('videos/b.mp4', 'no video');
-    assert.match(await follow(), /^1 of 2 videos are done\n.*videos\/b\.mp4 failed: .*not a video.*\n$/);
+    assert.match(await follow(), /^.*videos\/b\.mp4 failed: .*not a video.*\n1 of 2 videos have frames\n$/);
     put('videos/b.mp4', clip);
-    assert.equal(await follow(), '2 of 2 videos are done\n');
+    assert.equal(await follow(), '2 of 2 videos have frames\n');
     assert.deepEqual(await numbersInFolder(join(cwd, 'frames/b')), [0, 15, 30, 45]);
   },
 );
