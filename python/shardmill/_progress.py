@@ -25,6 +25,8 @@ class Progress(_Counts, total=False):
 # True is a tqdm bar if tqdm is installed, and False or None is no progress.
 ProgressOption = Union[bool, Callable[[Progress], object], None]
 
+_LOG_SECONDS = 30
+
 
 def _find_tqdm() -> Any:
     try:
@@ -58,8 +60,11 @@ class View:
         count = progress["done"] + failed
         if unit != self._unit:
             self.close()
+            # A notebook's stderr is no terminal either, but it is not the process's own.
+            is_log = sys.stderr is sys.__stderr__ and not sys.stderr.isatty()
+            pace = {"mininterval": _LOG_SECONDS} if is_log else {}
             # `initial` keeps the work of earlier runs out of the rate.
-            self._bar = self._tqdm(total=total, initial=count, unit=f" {unit}", miniters=0, dynamic_ncols=True)
+            self._bar = self._tqdm(total=total, initial=count, unit=f" {unit}", miniters=0, dynamic_ncols=True, **pace)
             self._unit = unit
         self._bar.total = total
         notes = [f"{failed} failed" if failed else "", progress.get("detail", "")]

@@ -14,6 +14,7 @@ import os
 import select
 import signal
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,6 +26,9 @@ _CHUNK_BYTES = 1 << 20
 _TAIL_CHARACTERS = 2000
 # How often to ask whether the command has ended, since another process may keep its pipes open.
 _POLL_MS = 100
+# How long a run that we have stopped may clean up.
+_STOP_SECONDS = 60
+_MESSAGE_LINES = 30
 _EXIT_REFUSED = 2
 
 
@@ -45,6 +49,14 @@ def _describe_end(code: int) -> str:
     return f"shardmill was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
+def _shorten(message: str) -> str:
+    """Some commands give a line for each failure, and then their verdict."""
+    lines = message.split("\n")
+    if len(lines) > _MESSAGE_LINES + 2:
+        lines[_MESSAGE_LINES:-1] = [f"({len(lines) - _MESSAGE_LINES - 1} more lines; the report has all)"]
+    return "\n".join(lines)
+
+
 class _Command(io.RawIOBase):
     """The command's process. Reading gives its stdout, and serves its other pipes meanwhile, so that none fills up."""
 
@@ -54,7 +66,7 @@ class _Command(io.RawIOBase):
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._stderr_tail = ""
         self._outcome: dict[str, Any] = {}
-        self._is_stopping = False
+        self._stopped_at: float | None = None
         self._parent = os.getpid()
         with contextlib.ExitStack() as writers:
             self._stdout, stdout = _open_pipe(readers, writers)
@@ -70,6 +82,8 @@ class _Command(io.RawIOBase):
             # It stays in our process group, so that a terminal's Ctrl-C also reaches a run in another thread.
             self._process = subprocess.Popen(
                 [*_runtime.command(), *words],
+                # Node resets a terminal's modes when it exits, whoever has set them since.
+                stdin=subprocess.DEVNULL if os.isatty(0) else None,
                 stdout=stdout,
                 stderr=stderr,
                 pass_fds=[events, *inherited],
@@ -82,6 +96,8 @@ class _Command(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         """Gives 0 only once the command has ended and all that it wrote is read."""
         while self._open:
+            if self._stopped_at is not None and time.monotonic() - self._stopped_at > _STOP_SECONDS:
+                self._process.kill()
             has_ended = self._process.poll() is not None
             ready = [pipe for pipe, _ in self._pipes.poll(0 if has_ended else _POLL_MS)]
             if has_ended and not {self._stdout, self._events}.intersection(ready):
@@ -108,7 +124,7 @@ class _Command(io.RawIOBase):
         data = os.read(pipe, _CHUNK_BYTES)
         if not data:
             self._forget(pipe)
-        elif self._is_stopping:
+        elif self._stopped_at is not None:
             return
         elif pipe == self._stderr:
             text = self._decoder.decode(data)
@@ -140,7 +156,7 @@ class _Command(io.RawIOBase):
         # A fork of this process has a copy of this object, but the run is not its own.
         if os.getpid() != self._parent or self._process.poll() is not None:
             return
-        self._is_stopping = True
+        self._stopped_at = time.monotonic()
         try:
             # Not SIGINT: a terminal has sent one already, and a second ends the command before it has cleaned up.
             self._process.terminate()
@@ -160,9 +176,9 @@ class _Command(io.RawIOBase):
             message = message or f"{_describe_end(code)}, and gave no report\n{self._stderr_tail}".strip()
             raise RefusedError(message) if code == _EXIT_REFUSED else IncompleteError(message)
         if code != (0 if report["ok"] else 1):
-            raise IncompleteError(f"{_describe_end(code)}\n{message}".strip(), report)
+            raise IncompleteError(f"{_describe_end(code)}\n{_shorten(message)}".strip(), report)
         if not report["ok"] and not may_be_incomplete:
-            raise IncompleteError(message or _describe_end(code), report)
+            raise IncompleteError(_shorten(message) or _describe_end(code), report)
         # These return as a finished run does, so they say that the work is still to do.
         is_submission = not (report.get("slurm") or {}).get("hasEnded", True)
         if message and (report.get("dryRun") or is_submission):

@@ -31,25 +31,31 @@ function isNodes(fd: number): boolean {
   return readdirSync('/proc/self/fd').some((other) => linkOf(other) === link && isReadOnly(other));
 }
 
-/** Node keeps only the low numbers from its children, and has no fcntl. What it opens itself, no child inherits. */
-function keepFromChildren(fd: number): number {
-  if (((flagsOf(fd) ?? O_CLOEXEC) & O_CLOEXEC) !== 0) return fd;
+/**
+ * Node has no fcntl, so it opens the file again where the flags are wrong: its children inherit a high number,
+ * and a pipe must not block, which would also change it for others who write there.
+ */
+function ownDescriptor(fd: number, isPipe: boolean): number {
+  const isInherited = ((flagsOf(fd) ?? O_CLOEXEC) & O_CLOEXEC) === 0;
+  if (!isInherited && !isPipe) return fd;
   const { O_WRONLY, O_APPEND, O_NONBLOCK, O_NOCTTY } = constants;
-  const own = attempt(() => openSync(`/proc/self/fd/${fd}`, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY));
-  if (own === undefined)
+  const own = attempt(() => openSync(`/proc/self/fd/${fd}`, O_WRONLY | O_NOCTTY | (isPipe ? O_NONBLOCK : O_APPEND)));
+  if (own !== undefined) closeSync(fd);
+  else if (isInherited)
     throw new RefusedError(`--events: descriptor ${fd} cannot be kept from child processes; use one from 3 to 15`);
-  closeSync(fd);
-  return own;
+  return own ?? fd;
 }
 
 function openStream(given: number): Writable {
-  const stats = attempt(() => fstatSync(given));
-  if (!stats || isReadOnly(given) || isNodes(given))
+  const refuse = (): never => {
     throw new RefusedError(
-      `--events: descriptor ${given} is not open for writing to another program or a file; in a shell, add ${given}>events.jsonl`,
+      `--events: descriptor ${given} is not a file, or the writing end alone of a pipe; in a shell, add ${given}>events.jsonl`,
     );
-  const fd = keepFromChildren(given);
-  if (stats.isFIFO() || stats.isSocket()) return new Socket({ fd, readable: false }).unref();
+  };
+  const stats = attempt(() => fstatSync(given));
+  if (!stats || isReadOnly(given) || isNodes(given)) return refuse();
+  const fd = ownDescriptor(given, stats.isFIFO());
+  if (stats.isFIFO() || stats.isSocket()) return attempt(() => new Socket({ fd, readable: false }).unref()) ?? refuse();
   return new Writable({
     write(bytes: Buffer, _encoding, done): void {
       try {

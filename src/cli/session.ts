@@ -72,7 +72,7 @@ function watchParent(): void {
     if (String(process.ppid) === PARENT) return;
     clearInterval(timer);
     process.kill(process.pid, 'SIGHUP');
-    setTimeout(() => process.exit(Exit.Incomplete), ORPHAN_MS).unref();
+    setTimeout(() => process.kill(process.pid, 'SIGKILL'), ORPHAN_MS).unref();
   }, PARENT_INTERVAL_MS).unref();
 }
 
