@@ -45,7 +45,7 @@ class View:
         if not (progress is None or isinstance(progress, bool) or callable(progress)):
             raise TypeError(f"progress must be True, False or a function, not {progress!r}")
         self._callback = progress if callable(progress) else None
-        self._tqdm = _find_tqdm() if progress is True and sys.stderr else None
+        self._tqdm: Any = _find_tqdm() if progress is True and sys.stderr else None
         self._bar: Any = None
         self._unit = ""
 
