@@ -54,10 +54,11 @@ async function start(module) {
 }
 
 function writeCodeCaches() {
-  for (const filename of Object.values(currentScripts()).map((name) => join(BUNDLES, name))) {
+  for (const name of Object.values(currentScripts())) {
+    const filename = join(BUNDLES, name);
     if (fs.existsSync(cacheOf(filename))) continue;
     // The cache holds this name, and may be used in another folder.
-    const script = new Script(fs.readFileSync(filename, 'utf8'), { filename: relative(DIST, filename) });
+    const script = new Script(fs.readFileSync(filename, 'utf8'), { filename: name });
     fs.writeFileSync(`${filename}.${process.pid}`, script.createCachedData());
     fs.renameSync(`${filename}.${process.pid}`, cacheOf(filename));
   }

@@ -17,7 +17,10 @@ def _first_environment() -> dict[bytes, bytes]:
     except OSError:
         return environment
     environment.pop(b"LC_CTYPE", None)
-    environment.update(pair.split(b"=", 1) for pair in first if pair.startswith(b"LC_CTYPE="))
+    for pair in first:
+        name, _, value = pair.partition(b"=")
+        if name == b"LC_CTYPE":
+            environment[name] = value
     return environment
 
 

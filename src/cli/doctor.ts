@@ -15,7 +15,7 @@ function describe(report: DoctorReport, commonCodecs: readonly string[]): string
       'ffmpeg',
       ffmpeg
         ? `${ffmpeg.version} at ${ffmpeg.path} (from ${ffmpeg.foundBy})`
-        : `not found${report.decoder ? '; only "lerobot to-video" needs it' : ''}`,
+        : `not found${report.decoder ? ', and not needed' : ''}`,
     ],
     ['its codecs', ffmpeg ? `${common.join(', ')} and ${ffmpeg.decoders.length - common.length} more` : 'none'],
     ['tone mapping', report.decoder === 'libav' || ffmpeg?.toneMapping ? 'yes' : 'no'],

@@ -81,7 +81,6 @@ async function examine(given: DoctorOptions): Promise<DoctorReport> {
     ({ name }) => name,
     () => null,
   );
-  // With libav, only `lerobot to-video` needs the program.
   const ffmpeg = await examineFfmpeg(options.ffmpeg, decoder === 'libav' ? [] : problems);
   const { addon, problem } = loadAddon();
   if (problem) problems.push(`${problem}: ${ADDON_FIX}`);

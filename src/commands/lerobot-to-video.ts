@@ -19,7 +19,7 @@ import { type DatasetReport, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { withNewWorkers } from '../lerobot/job/workers.js';
 import type { Packing } from '../lerobot/merge/plan.js';
-import { findFfmpeg } from '../video/ffmpeg.js';
+import { chooseFfmpeg } from '../lerobot/convert/libav.js';
 
 export type LerobotToVideoOptions = OptionsOf<typeof LEROBOT_TO_VIDEO>;
 
@@ -69,7 +69,8 @@ async function convertDataset(given: LerobotToVideoOptions): Promise<LerobotToVi
   if (shardsDir !== undefined && deviceOf(shardsDir) !== deviceOf(dirname(scratchRoot(folder, output, convertKind))))
     throw new RefusedError(`${shardsDir} is on another file system than the output; choose another --shards-dir`);
   // Compute nodes may have an ffmpeg that the login node lacks.
-  if (executor.at !== 'slurm') await refuseMissingEncoder(await findFfmpeg(options.ffmpeg), encoding);
+  const ffmpeg = executor.at !== 'slurm' && (await chooseFfmpeg(options.ffmpeg, encoding));
+  if (ffmpeg) await refuseMissingEncoder(ffmpeg, encoding);
 
   return withNewWorkers(options.workers, options.signal, async (workers) => {
     const { source, warnings } = await checkSource(input, encoding, workers);

@@ -29,6 +29,10 @@ function staticBuild(): string | undefined {
   }
 }
 
+/** Whether none is named, and none is there. */
+export const isFfmpegAbsent = (flag: string | undefined): boolean =>
+  !(flag ?? process.env.SHARDMILL_FFMPEG) && !locateProgram('ffmpeg') && !staticBuild();
+
 function choose(flag: string | undefined): Pick<Ffmpeg, 'path' | 'foundBy'> {
   const named = flag ?? process.env.SHARDMILL_FFMPEG;
   if (named) {

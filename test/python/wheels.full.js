@@ -11,7 +11,8 @@ import { providePythonTools, pythonTool } from '../../scripts/peers.js';
 import { root } from '../../scripts/system.js';
 import { auditWheel } from '../../scripts/wheel/audit.js';
 import { provideWheelTools, wheelTool } from '../../scripts/wheel/tools.js';
-import { FFMPEG, makeClip } from '../helpers/clips.js';
+import { ffmpeg, makeClip } from '../helpers/clips.js';
+import { copyOf, DATA, needsFixtures, peer } from '../helpers/lerobot.js';
 import { hashTree, list, MAIN, needs, needsAll, needsProgram, newFolder, succeed, waitFor } from '../helpers/run.js';
 import { useSlurm } from '../helpers/slurm.js';
 
@@ -93,17 +94,15 @@ const FANOUT = words('fanout --manifest ids.jsonl --pattern {id}.txt --workers 1
 for (const installed of [oldest, newest]) {
   test(`with ${installed.name}, the commands run on the tuned path`, needsTools, () => {
     const cwd = workspace();
-    const { decoder, encoder, ffmpeg, problems } = report(installed, cwd, 'doctor');
-    assert.deepEqual([decoder, encoder, ffmpeg, problems], ['libav', 'native', null, []]);
+    const { decoder, encoder, ffmpeg: program, problems } = report(installed, cwd, 'doctor');
+    assert.deepEqual([decoder, encoder, program, problems], ['libav', 'native', null, []]);
     report(installed, cwd, 'frames videos -o frames');
     assert.deepEqual(hashTree(join(cwd, 'frames')), expectedFrames);
 
     const pipe = 'shardmill clips videos --format mp4 --count 8 -o - | shardmill cat -s 10 -o clips.tar';
     run(installed, cwd, ['bash', '-o', 'pipefail', '-c', pipe]);
     const names = execFileSync('tar', ['-xvf', 'clips.tar'], { cwd, encoding: 'utf8' }).match(/.*\.mp4$/gm);
-    const countFrames = (name) =>
-      String(execFileSync(FFMPEG, ['-v', 'error', '-i', name, ...words('-f framecrc -')], { cwd })).match(/^0,/gm)
-        .length;
+    const countFrames = (name) => String(ffmpeg(['-i', [join(cwd, name)], '-f framecrc -'])).match(/^0,/gm).length;
     assert.deepEqual(names.map(countFrames), [8, 8]);
 
     report(installed, cwd, 'preview clips.tar -o sheet.png');
@@ -171,6 +170,32 @@ test('the process becomes Node, with its descriptors, signals and exit codes', n
   };
   for (const signal of ['SIGINT', 'SIGTERM'])
     assert.deepEqual(await endOf(['shardmill'], signal), await endOf([process.execPath, MAIN], signal));
+});
+
+test('lerobot to-video needs no ffmpeg program either', needsAll(needsTools, needsFixtures), () => {
+  const cwd = workspace();
+  copyOf('images', join(cwd, 'images'));
+  for (const codec of ['libsvtav1', 'h264', 'hevc']) {
+    report(newest, cwd, `lerobot to-video images -o ${codec} --codec ${codec} --gop 7 --workers 1`);
+    assert.equal(peer('check_pictures(a[0])', join(cwd, codec)), 56);
+    const video = join(cwd, codec, 'videos/observation.images.front/chunk-000/file-000.mp4');
+    const packets = String(ffmpeg(['-i', [video], '-c copy -f framecrc -']))
+      .match(/^0,.*/gm)
+      .map((line) => line.split(/, */));
+    assert.ok(
+      packets.every(([, dts, pts]) => dts === pts),
+      'no frame is delayed',
+    );
+    assert.match(
+      ffmpeg(['-i', [video], '-frames:v 1 -f yuv4mpegpipe -']).toString('latin1', 0, 120),
+      /XCOLORRANGE=LIMITED/,
+    );
+  }
+  run(newest, cwd, words('shardmill lerobot to-video images -o none --codec libaom-av1'), 2);
+  const cut = "lambda v: v[:20] + [{'bytes': v[20]['bytes'][:90]}] + v[21:]";
+  peer(`replace(a[0], 'observation.images.front', ${cut})`, join(cwd, 'images', DATA));
+  const { failures } = report(newest, cwd, 'lerobot to-video images -o damaged --codec h264 --workers 1', 1);
+  assert.match(failures[0].cause, /front, episode 1: .*cannot decode a picture/);
 });
 
 test('wheels in two folders find each other, and the advice for a missing one is for pip', needsTools, () => {

@@ -1,10 +1,12 @@
-// Streams one camera's pictures from parquet through ffmpeg into an mp4.
+// Streams one camera's pictures from parquet through ffmpeg or libav into an mp4.
+import type { Size } from '../../image/geometry.js';
 import { type Child, readTail, runProgram, startChild } from '../../io/process/child.js';
 import { writeTo } from '../../io/bytes/chunks.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
 import { type Ffmpeg, ffmpegError } from '../../video/ffmpeg.js';
 import type { VideoFile } from '../format/dataset.js';
+import { libavArguments, withLength } from './libav.js';
 import { measurePictures, type RowSpan, visitPictures } from './pictures.js';
 import { STAT_NAMES, type Stats } from '../format/stats.js';
 import { readVideoFile } from '../format/video-file.js';
@@ -23,7 +25,8 @@ export const CODECS = {
 };
 
 /** Left to itself, ffmpeg 8 keeps a JPEG's full range, which torchcodec misreads. */
-const COLOURS = '-vf scale=out_range=tv:out_color_matrix=bt601 -color_range tv -colorspace smpte170m';
+const SCALE = 'scale=out_range=tv:out_color_matrix=bt601';
+const COLOURS = `-vf ${SCALE} -color_range tv -colorspace smpte170m`;
 
 export interface Encoding {
   codec: keyof typeof CODECS;
@@ -32,7 +35,8 @@ export interface Encoding {
 }
 
 interface EncodeTask {
-  ffmpeg: Ffmpeg;
+  /** Undefined for libav. */
+  ffmpeg: Ffmpeg | undefined;
   encoding: Encoding;
   fps: number;
   camera: string;
@@ -74,13 +78,18 @@ function startEncoder(
   target: string,
   { ffmpeg, encoding, fps }: EncodeTask,
   format: string,
+  size: Size,
 ): { child: Child; write(picture: Buffer): Promise<void>; finish(): Promise<void> } {
+  const decoder = format === 'jpeg' ? 'mjpeg' : format;
   const options =
-    `-v error -xerror -y -f image2pipe -framerate ${fps} -c:v ${format === 'jpeg' ? 'mjpeg' : format} -i pipe:0 ${CODECS[encoding.codec].options} ` +
+    `-v error -xerror -y -f image2pipe -framerate ${fps} -c:v ${decoder} -i pipe:0 ${CODECS[encoding.codec].options} ` +
     `-g ${encoding.gop} -crf ${encoding.crf} ${COLOURS} -pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4`;
-  const child = startChild(ffmpeg.path, [...options.split(' '), `file:${target}`], {
+  const args = ffmpeg
+    ? [...options.split(' '), `file:${target}`]
+    : libavArguments(target, { encoding, fps }, { decoder, size, scale: SCALE });
+  const child = startChild(ffmpeg?.path ?? process.execPath, args, {
     stdio: ['pipe', 'ignore', 'pipe'],
-    env: { ...process.env, SVT_LOG: '1' },
+    env: { ...process.env, SVT_LOG: '1', NODE_EXTRA_CA_CERTS: undefined },
   });
   const stdin = child.process.stdin?.on('error', () => undefined);
   const complaint = readTail(child.process.stderr);
@@ -91,7 +100,7 @@ function startEncoder(
   };
   return {
     child,
-    write: (picture) => (stdin ? writeTo(stdin, picture).catch(fail) : fail()),
+    write: (picture) => (stdin ? writeTo(stdin, ffmpeg ? picture : withLength(picture)).catch(fail) : fail()),
     async finish(): Promise<void> {
       stdin?.end();
       if (await child.ended) await fail();
@@ -114,7 +123,7 @@ async function runEncoder(target: string, task: EncodeTask, signal: AbortSignal)
       const kind = `${width}x${height} ${format}`;
       if (kind !== (first ??= kind)) throw new Error(`${where} is a ${kind}, and the pictures before it are ${first}`);
       signal.throwIfAborted();
-      await (encoder ??= startEncoder(target, task, format)).write(picture);
+      await (encoder ??= startEncoder(target, task, format, { width, height })).write(picture);
     });
     await encoder?.finish();
   } finally {

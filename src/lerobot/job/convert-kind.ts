@@ -11,7 +11,7 @@ import { readPhase } from '../../job/store/plan.js';
 import type { ResultSlot } from '../../job/run/results.js';
 import { readResults } from '../../job/run/survey.js';
 import type { Item, Job, JobKind, KindTypes, Run, Workspace } from '../../job/types.js';
-import { findFfmpeg } from '../../video/ffmpeg.js';
+import { chooseFfmpeg } from '../convert/libav.js';
 import { listObstacles, splitEpisodes, withVideos } from '../convert/conversion.js';
 import { type Dataset, rowsOf } from '../format/dataset.js';
 import type { Encoded, Encoding } from '../convert/encode.js';
@@ -89,7 +89,7 @@ async function convertShard(
 ): Promise<FileSizes> {
   const source = await sourceOf(step, run);
   const { settings } = run.job.plan;
-  const ffmpeg = await findFfmpeg(run.tuning.ffmpeg);
+  const ffmpeg = await chooseFfmpeg(run.tuning.ffmpeg, settings);
   const episodes = source.episodes.slice(step.shard!.fromEpisode, step.shard!.toEpisode);
   const cameras = keysOfType(source.info, 'image');
   const folder = `${workspace.scratch}.videos`;
@@ -99,7 +99,9 @@ async function convertShard(
     const wanted = cameras.flatMap((camera) => episodes.map((episode) => ({ camera, episode })));
     const videos = await mapLimited(wanted, workers.most, ({ camera, episode }, i): Promise<Encoded> => {
       const task = { ...common, camera, rows: rowsOf(episode), stats: episode.stats?.[camera] };
-      return encoders(() => workers.call('encodeVideo', join(folder, `${i}.mp4`), task)).catch((error: unknown) =>
+      const encode = (): Promise<Encoded> => workers.call('encodeVideo', join(folder, `${i}.mp4`), task);
+      // libav's encoders have one thread each, so every worker may run one.
+      return (ffmpeg ? encoders(encode) : encode()).catch((error: unknown) =>
         Promise.reject(concerning(`${camera}, episode ${episode.index}`, error)),
       );
     });

@@ -26,7 +26,11 @@ export interface Libav {
   CodecContext: new () => AvCodecContext;
   FormatContext: new () => AvFormatContext;
   FilterGraph: new () => AvFilterGraph;
-  Codec: { findDecoder(id: number): AvCodec | null; findEncoderByName(name: string): AvCodec | null };
+  Codec: {
+    findDecoder(id: number): AvCodec | null;
+    findDecoderByName(name: string): AvCodec | null;
+    findEncoderByName(name: string): AvCodec | null;
+  };
   Option: { set(target: AvCodecContext, name: string, value: string, searchFlags?: number): number };
   Log: {
     setCallback(callback: (level: number, message: string) => void, options: { maxLevel: number }): void;

@@ -73,10 +73,7 @@ export class Converter {
     return new FramePixels(conversion, all.length > 0 ? this.filter(frame, all) : frame);
   }
 
-  private filter(
-    { frame, width, height, format, matrix, range }: FrameHandle,
-    filters: readonly string[],
-  ): FrameHandle {
+  filter({ frame, width, height, format, matrix, range }: FrameHandle, filters: readonly string[]): FrameHandle {
     const { av } = this;
     const converted = this.converted.frame;
     const source = `video_size=${width}x${height}:pix_fmt=${format}:colorspace=${matrix}:range=${range}:time_base=1/25`;

@@ -86,7 +86,7 @@ export class LibavEncoder implements VideoEncoder {
   }
 
   /** The pixels are copied, so nothing else of a decoded frame can reach the encoder. */
-  write(pixels: Pixels): void {
+  write(pixels: Pick<Pixels, 'handle'>): void {
     const { av, frame, filtered, graph } = this;
     check(av, frame.makeWritable(), 'make room for a frame');
     check(av, frame.copy(pixels.handle as AvFrame), 'copy a frame');

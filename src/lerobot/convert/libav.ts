@@ -1,0 +1,53 @@
+// Encoding a camera's pictures with libav, where there is no ffmpeg program.
+import { fileURLToPath } from 'node:url';
+import type { Size } from '../../image/geometry.js';
+import { RefusedError } from '../../io/errors.js';
+import { WHEEL_FLAGS } from '../../io/process/node-flags.js';
+import { fractionOf } from '../../video/encode/timing.js';
+import { type Ffmpeg, findFfmpeg, isFfmpegAbsent } from '../../video/ffmpeg.js';
+import { loadLibav } from '../../video/libav/binding.js';
+import type { PicturesTask } from '../../video/libav/pictures.js';
+import type { Encoding } from './encode.js';
+
+const PROGRAM = fileURLToPath(new URL('../../../workers/encode-pictures.js', import.meta.url));
+const UNSTATED = 2;
+const SMPTE_170M = 6;
+
+/** Undefined means libav. The program goes first, since it gives one video several threads. */
+export async function chooseFfmpeg(flag: string | undefined, { codec }: Encoding): Promise<Ffmpeg | undefined> {
+  if (!isFfmpegAbsent(flag) || loadLibav().problem) return findFfmpeg(flag);
+  if (codec === 'libaom-av1')
+    throw new RefusedError('libaom-av1 needs an ffmpeg program; choose another --codec, or name one with --ffmpeg');
+  return undefined;
+}
+
+/** Node's arguments for a process that encodes as `CODECS` has ffmpeg do. */
+export function libavArguments(
+  path: string,
+  { encoding: { codec, crf, gop }, fps }: { encoding: Encoding; fps: number },
+  { decoder, size, scale }: { decoder: string; size: Size; scale: string },
+): string[] {
+  const kind =
+    codec === 'h264' || codec === 'hevc'
+      ? { codec, preset: 'medium' }
+      : ({ codec: 'av1', preset: 'ultrafast' } as const);
+  const task: PicturesTask = {
+    path,
+    decoder,
+    converting: [scale],
+    encoding: { ...kind, crf, keyframeInterval: gop, mayCopy: false },
+    input: size,
+    filters: [],
+    output: size,
+    rate: fractionOf(fps),
+    colours: { primaries: UNSTATED, transfer: UNSTATED, matrix: SMPTE_170M },
+    joining: { bframes: 0 },
+  };
+  return [...WHEEL_FLAGS, PROGRAM, JSON.stringify(task)];
+}
+
+export function withLength(picture: Buffer): Buffer {
+  const header = Buffer.alloc(4);
+  header.writeUInt32LE(picture.length);
+  return Buffer.concat([header, picture]);
+}

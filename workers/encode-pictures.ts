@@ -1,0 +1,29 @@
+// Stands in for the ffmpeg program in `lerobot to-video`. Its argument is a PicturesTask as JSON, and each picture on
+// stdin follows its length, in 32 bits.
+import { readSync, writeSync } from 'node:fs';
+import { describeError } from '../src/io/errors.js';
+import { loadLibav } from '../src/video/libav/binding.js';
+import { encodePictures, type PicturesTask } from '../src/video/libav/pictures.js';
+
+/** Undefined at the end of stdin. */
+function read(length: number): Buffer | undefined {
+  const bytes = Buffer.allocUnsafe(length);
+  for (let at = 0, count; at < length; at += count)
+    if ((count = readSync(0, bytes, at, length - at, null)) === 0) return;
+  return bytes;
+}
+
+function* readPictures(): Generator<Buffer> {
+  for (let header, picture; (header = read(4)) && (picture = read(header.readUInt32LE()));) yield picture;
+}
+
+try {
+  const { av, problem } = loadLibav();
+  if (!av) throw new Error(problem);
+  av.Log.setCallback(() => undefined, { maxLevel: 0 }); // or the encoders' settings would hide our complaint
+  encodePictures(av, JSON.parse(process.argv.at(-1)!) as PicturesTask, readPictures());
+  process.exit(0);
+} catch (error) {
+  writeSync(2, describeError(error));
+  process.exit(1);
+}
