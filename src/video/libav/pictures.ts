@@ -26,6 +26,7 @@ export function encodePictures(av: Libav, task: PicturesTask, pictures: Iterable
   const encoder = new LibavEncoder(av, task, () => undefined);
   for (const picture of pictures) {
     packet.data = picture;
+    packet.isKeyframe = true; // or a PNG would be added to the one before
     check(av, decoder.sendPacketSync(packet), 'decode a picture');
     check(av, decoder.receiveFrameSync(decoded.frame), 'decode a picture');
     if (decoded.errorFlags !== 0) throw new Error('a picture is damaged');
