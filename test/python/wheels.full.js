@@ -175,8 +175,8 @@ test('the process becomes Node, with its descriptors, signals and exit codes', n
 test('lerobot to-video needs no ffmpeg program either', needsAll(needsTools, needsFixtures), () => {
   const cwd = workspace();
   copyOf('images', join(cwd, 'images'));
-  for (const codec of ['libsvtav1', 'h264', 'hevc']) {
-    report(newest, cwd, `lerobot to-video images -o ${codec} --codec ${codec} --gop 7 --workers 1`);
+  for (const [codec, gop] of Object.entries({ libsvtav1: 2, h264: 7, hevc: 7 })) {
+    report(newest, cwd, `lerobot to-video images -o ${codec} --codec ${codec} --gop ${gop} --workers 1`);
     assert.equal(peer('check_pictures(a[0])', join(cwd, codec)), 56);
     const video = join(cwd, codec, 'videos/observation.images.front/chunk-000/file-000.mp4');
     const packets = String(ffmpeg(['-i', [video], '-c copy -f framecrc -']))
