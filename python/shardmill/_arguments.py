@@ -98,8 +98,10 @@ def program(value: Any, name: str) -> str:
 
 
 def _argument(value: Any, name: str) -> str:
-    """What the user's own program gets."""
-    return number_or_text(os.fsdecode(value) if isinstance(value, os.PathLike) else _plain(value), name)
+    """What the user's own program gets. It may tell 1.0 from 1, as YAML and JSON do."""
+    value = os.fsdecode(value) if isinstance(value, os.PathLike) else _plain(value)
+    word = number_or_text(value, name)
+    return f"{word}.0" if isinstance(value, float) and value.is_integer() else word
 
 
 def pixels(value: Any, name: str) -> str:

@@ -24,7 +24,8 @@ _RULE = (
 def entries() -> Iterable[tuple[dict[str, Any], str]]:
     """Give each entry that `fanout` has for this worker, with a temporary path for its output.
 
-    The file is renamed into place when the loop asks for the next entry, so never after an exception or a `break`.
+    The file is renamed into place when the loop asks for the next entry, so never after a `break` or an exception
+    that leaves the loop. One that the body catches is not seen here: remove the file before you go on.
     An entry for which nothing was written stays missing. A path is valid only in its own turn of the loop.
 
         for entry, path in shardmill.entries():

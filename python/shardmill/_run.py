@@ -95,6 +95,8 @@ class _Command(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         """Gives 0 only once the command has ended and all that it wrote is read."""
+        if os.getpid() != self._parent:
+            raise RuntimeError("a fork cannot read its parent's run; call shardmill.samples() in each loader's worker")
         while self._open:
             if self._stopped_at is not None and time.monotonic() - self._stopped_at > _STOP_SECONDS:
                 self._process.kill()

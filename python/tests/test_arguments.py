@@ -120,11 +120,11 @@ def test_fanout_gives_the_program_its_words() -> None:
     env = {f"WORD_{i}": word for i, word in enumerate(words)}
     Path("m.jsonl").write_text('{"id": "a"}\n')
     code = "import json, os, sys; json.dump([sys.argv[2:], dict(os.environ)], open(sys.argv[1] + '/a.json', 'w'))"
-    command = [Path(sys.executable), "-c", code, "{output_dir}", *words, 7]
+    command = [Path(sys.executable), "-c", code, "{output_dir}", *words, 7, 1.0, 1e-5]
     options: dict[str, Any] = {"manifest": "m.jsonl", "output": "out", "pattern": "{id}.json", "workers": 1}
     shardmill.fanout([*command, "{chunk_manifest}"], env=env, **options)
     seen_words, seen_env = json.loads(Path("out/a.json").read_text())
-    assert seen_words[:-1] == [*words, "7"]
+    assert seen_words[:-1] == [*words, "7", "1.0", "0.00001"]
     assert {name: seen_env[name] for name in env} == env
     with pytest.raises(RefusedError, match="a list of the program"):
         shardmill.fanout("python encode.py", **options)

@@ -73,3 +73,21 @@ def test_leaving_the_loop_stops_the_run(tmp_path: Path) -> None:
         break
     with pytest.raises(ChildProcessError):
         os.waitpid(-1, os.WNOHANG)
+
+
+def test_a_fork_takes_nothing_from_its_parent(tmp_path: Path) -> None:
+    path = tmp_path / "in.tar"
+    members = [(f"{i}.bin", bytes([i]) * (1 << 18)) for i in range(8)]
+    path.write_bytes(tar_of(members))
+    found = samples(["cat", "--", str(path)], False)
+    first = next(found)
+    child = os.fork()
+    if child == 0:
+        try:
+            next(found)
+        except RuntimeError:
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert [sample["bin"] for sample in (first, *found)] == [data for _, data in members]
