@@ -2,11 +2,11 @@
 //
 //   npm run wheel -- DIR
 import { execFile } from 'node:child_process';
-import { cpSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { run } from './system.js';
+import { root, run } from './system.js';
 import { auditWheel } from './wheel/audit.js';
 import { fillFfmpeg, fillMain } from './wheel/contents.js';
 import { provideWheelTools, wheelTool } from './wheel/tools.js';
@@ -37,6 +37,9 @@ if (!folder || folder.startsWith('-') || rest.length > 0 || process.platform !==
   console.error('Usage, on Linux: npm run wheel -- DIR');
   process.exit(2);
 }
+// A fresh clone has no npm packages yet, and its machine may have no compiler or libjpeg-turbo.
+if (!['node_modules/typescript', 'native/build'].every((path) => existsSync(join(root, path))))
+  await import('./setup.js');
 const scratch = mkdtempSync(join(tmpdir(), 'shardmill-wheel-'));
 try {
   // npm runs a script in the root, and INIT_CWD is where it was called.

@@ -8,9 +8,16 @@ import { describeLicence, manifestOf, productionPackages } from './packages.js';
 
 const NOT_RUN = /(^|\/)(node_modules|__pycache__|dist-types)$|\.(d\.[cm]?ts|map|cache)$/;
 
+/** tsc leaves a module in dist when its source is removed. */
+function isOrphan(path) {
+  const [, module] = /^dist\/((?:src|workers)\/.*)\.js$/.exec(relative(root, path)) ?? [];
+  return module !== undefined && !existsSync(join(root, `${module}.ts`));
+}
+
 function copy(path, target) {
   const source = join(root, path);
-  cpSync(source, target, { recursive: true, dereference: true, filter: (at) => !NOT_RUN.test(relative(source, at)) });
+  const filter = (at) => !NOT_RUN.test(relative(source, at)) && !isOrphan(at);
+  cpSync(source, target, { recursive: true, dereference: true, filter });
 }
 
 /** Without NODE_OPTIONS, since V8 takes a code cache only under the flags that it was made with. */

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { runProgram } from '../io/process/child.js';
+import { reinstallAdvice, WHEEL_FLAGS } from '../io/process/node-flags.js';
 import { describeError } from '../io/errors.js';
 import { describeChildFailure } from '../io/faults.js';
 import type { Size } from './geometry.js';
@@ -84,9 +85,10 @@ export type JpegCoder = (frame: Planes, size: Size, colours: typeof JPEG_COLOURS
 const NATIVE_FOLDER = new URL('../../../native/', import.meta.url);
 const PLATFORM = `${process.platform}-${process.arch}`;
 
-export const ADDON_FIX =
+export const ADDON_FIX = reinstallAdvice(
   'install a C compiler and libjpeg-turbo (apt-get install gcc libjpeg-dev, brew install jpeg-turbo, or ' +
-  'conda install -c conda-forge c-compiler libjpeg-turbo), then run "shardmill doctor --build"';
+    'conda install -c conda-forge c-compiler libjpeg-turbo), then run "shardmill doctor --build"',
+);
 
 /** The name holds the version of the interface, so that a stale build is not loaded. build.js makes the same name. */
 function addonFileName(): string {
@@ -128,8 +130,10 @@ export function jpegCoder(addon: Addon, quality: number, bufferBytes: number): J
   };
 }
 
-/** Compiles the addon. Gives the compiler's complaint, or undefined for success. */
+/** Compiles the addon. Gives the complaint, or undefined for success. */
 export async function buildAddon(): Promise<string | undefined> {
+  // pip would leave that file behind, and it would win over the addon of every later release.
+  if (WHEEL_FLAGS.length > 0) return 'the wheel holds a compiled addon, so there is none to build: leave out --build';
   const { failure, stderr } = await runProgram(process.execPath, [fileURLToPath(new URL('build.js', NATIVE_FOLDER))]);
   return failure && (stderr || `the build ${describeChildFailure(failure)}`);
 }

@@ -207,6 +207,11 @@ test('wheels in two folders find each other, and the advice for a missing one is
   assert.doesNotMatch(problems.join(), /npm/);
 });
 
+test('no addon is built into an installation, where it would outlast an upgrade', needsTools, () => {
+  assert.match(report(apart, home, 'doctor --build', 1).problems.join(), /leave out --build/);
+  assert.ok(!fs.existsSync(inPackage('native/build')));
+});
+
 test('every package loads, and V8 takes every code cache', needsTools, () => {
   const program = `const fs = require('fs');
     const { scripts } = require('./dist/bundles/index.json');
@@ -242,6 +247,12 @@ test('they hold the licences, and no tool or path of the build', needsTools, () 
     assert.match(licence(site, name), text);
 
   const files = fs.readdirSync(inPackage('.'), { recursive: true });
+  const sources = files.flatMap((name) => /^dist\/((?:src|workers)\/.*)\.js$/.exec(name)?.[1] ?? []);
+  assert.ok(sources.includes('src/cli/main'));
+  assert.deepEqual(
+    sources.filter((name) => !fs.existsSync(join(root, `${name}.ts`))),
+    [],
+  );
   const { packages: locked } = JSON.parse(fs.readFileSync(join(root, 'package-lock.json')));
   const packages = files
     .filter((name) => name.endsWith('/package.json'))
