@@ -239,8 +239,8 @@ test('they hold the licences, and no tool or path of the build', needsTools, () 
     [mainSite, 'LICENSE', /MIT/],
     [mainSite, 'licenses/node.txt', /^Node.js is licensed/],
     [mainSite, 'licenses/libjpeg-turbo.txt', /Independent JPEG Group|IJG/],
-    [mainSite, 'licenses/LGPL-3.0.txt', /LESSER GENERAL PUBLIC LICENSE\s+Version 3/],
-    [ffmpegSite, 'licenses/GPL-3.0.txt', /GNU GENERAL PUBLIC LICENSE\s+Version 3/],
+    [mainSite, 'licenses/LGPL-3.0-only.txt', /LESSER GENERAL PUBLIC LICENSE\s+Version 3/],
+    [ffmpegSite, 'licenses/GPL-3.0-only.txt', /GNU GENERAL PUBLIC LICENSE\s+Version 3/],
     [ffmpegSite, 'licenses/ffmpeg-build.txt', /--enable-gpl/],
     [ffmpegSite, 'README.md', /github.com\/seydx\/jellyfin-ffmpeg/],
   ])
