@@ -4,6 +4,7 @@ import { type Child, readTail, runProgram, startChild } from '../../io/process/c
 import { writeTo } from '../../io/bytes/chunks.js';
 import { describeError, RefusedError } from '../../io/errors.js';
 import { describeChildFailure } from '../../io/faults.js';
+import { FASTEST_SVT_PRESET } from '../../video/encode/encoder.js';
 import { type Ffmpeg, ffmpegError } from '../../video/ffmpeg.js';
 import type { VideoFile } from '../format/dataset.js';
 import { libavArguments, withLength } from './libav.js';
@@ -13,7 +14,7 @@ import { readVideoFile } from '../format/video-file.js';
 
 /** No codec gets B-frames: with their delay, torchcodec gives a later frame after a seek. */
 export const CODECS = {
-  libsvtav1: { name: 'av1', preset: 12, options: '-c:v libsvtav1 -preset 12' },
+  libsvtav1: { name: 'av1', preset: FASTEST_SVT_PRESET, options: `-c:v libsvtav1 -preset ${FASTEST_SVT_PRESET}` },
   'libaom-av1': { name: 'av1', preset: null, options: '-c:v libaom-av1 -b:v 0 -cpu-used 6 -threads 4' },
   // The number of threads shapes x264's output, so it does not follow the cores.
   h264: { name: 'h264', preset: null, options: '-c:v libx264 -threads 4 -bf 0' },

@@ -29,12 +29,15 @@ export interface VideoEncoder {
 
 export const ENCODERS = { h264: 'libx264', hevc: 'libx265', av1: 'libsvtav1' };
 
+/** Faster presets may leave a block that has changed as it was in another frame, at any CRF. */
+export const FASTEST_SVT_PRESET = 9;
+
 /** SVT-AV1's presets, by x264's names. */
 const SVT_PRESETS: Record<string, number | undefined> = {
-  ultrafast: 12,
-  superfast: 11,
-  veryfast: 10,
-  faster: 9,
+  ultrafast: FASTEST_SVT_PRESET,
+  superfast: FASTEST_SVT_PRESET,
+  veryfast: FASTEST_SVT_PRESET,
+  faster: FASTEST_SVT_PRESET,
   fast: 8,
   medium: 7,
   slow: 6,
