@@ -66,12 +66,12 @@ export async function refuseMissingEncoder({ path }: Ffmpeg, { codec }: Encoding
 /** A PNG says its size, and its bits for each sample, at the start. Other formats leave that to sharp. */
 export async function describePicture(
   picture: Buffer,
-): Promise<{ format: string; width: number; height: number; bits: number }> {
+): Promise<{ format: string; width: number; height: number; bits: number; orientation?: number }> {
   if (picture.length > 24 && picture.toString('latin1', 1, 4) === 'PNG')
     return { format: 'png', width: picture.readUInt32BE(16), height: picture.readUInt32BE(20), bits: picture[24] };
   const { default: sharp } = await import('sharp');
-  const { format, width, height, depth } = await sharp(picture).metadata();
-  return { format, width, height, bits: depth === 'uchar' ? 8 : 16 };
+  const { format, width, height, depth, orientation } = await sharp(picture).metadata();
+  return { format, width, height, bits: depth === 'uchar' ? 8 : 16, orientation };
 }
 
 /** The format is named, since ffmpeg cannot tell the format of a small picture by itself. */
@@ -80,14 +80,16 @@ function startEncoder(
   { ffmpeg, encoding, fps }: EncodeTask,
   format: string,
   size: Size,
+  orientation: number,
 ): { child: Child; write(picture: Buffer): Promise<void>; finish(): Promise<void> } {
   const decoder = format === 'jpeg' ? 'mjpeg' : format;
+  const strict = format === 'jpeg' ? '-err_detect explode ' : ''; // or a JPEG that is cut short is filled in
   const options =
-    `-v error -xerror -y -f image2pipe -framerate ${fps} -c:v ${decoder} -i pipe:0 ${CODECS[encoding.codec].options} ` +
+    `-v error -xerror -y ${strict}-f image2pipe -framerate ${fps} -c:v ${decoder} -i pipe:0 ${CODECS[encoding.codec].options} ` +
     `-g ${encoding.gop} -crf ${encoding.crf} ${COLOURS} -pix_fmt yuv420p -map_metadata -1 -movflags +faststart -f mp4`;
   const args = ffmpeg
     ? [...options.split(' '), `file:${target}`]
-    : libavArguments(target, { encoding, fps }, { decoder, size, scale: SCALE });
+    : libavArguments(target, { encoding, fps }, { decoder, size, orientation, scale: SCALE });
   const child = startChild(ffmpeg?.path ?? process.execPath, args, {
     stdio: ['pipe', 'ignore', 'pipe'],
     env: { ...process.env, SVT_LOG: '1', NODE_EXTRA_CA_CERTS: undefined },
@@ -118,13 +120,18 @@ async function runEncoder(target: string, task: EncodeTask, signal: AbortSignal)
     const { rows } = task;
     await visitPictures(rows, task.camera, signal, async (picture, frame) => {
       const where = `row ${rows.from + frame} of ${rows.file.path}`;
-      const { format, width, height } = await describePicture(picture).catch((error: unknown) =>
+      const {
+        format,
+        width,
+        height,
+        orientation = 1,
+      } = await describePicture(picture).catch((error: unknown) =>
         Promise.reject(new Error(`${where} is no picture: ${describeError(error)}`)),
       );
-      const kind = `${width}x${height} ${format}`;
+      const kind = `${width}x${height} ${format}${orientation === 1 ? '' : ` of Exif orientation ${orientation}`}`;
       if (kind !== (first ??= kind)) throw new Error(`${where} is a ${kind}, and the pictures before it are ${first}`);
       signal.throwIfAborted();
-      await (encoder ??= startEncoder(target, task, format, { width, height })).write(picture);
+      await (encoder ??= startEncoder(target, task, format, { width, height }, orientation)).write(picture);
     });
     await encoder?.finish();
   } finally {

@@ -12,6 +12,8 @@ import type { Encoding } from './encode.js';
 const PROGRAM = fileURLToPath(new URL('../../../workers/encode-pictures.js', import.meta.url));
 const UNSTATED = 2;
 const SMPTE_170M = 6;
+/** By Exif orientation, from 1. The ffmpeg program turns pictures by itself. */
+const TURNS = ['null', 'hflip', 'hflip,vflip', 'vflip', 'transpose=0', 'transpose=1', 'transpose=3', 'transpose=2'];
 
 /** Undefined means libav. The program goes first, since it gives one video several threads. */
 export async function chooseFfmpeg(flag: string | undefined, { codec }: Encoding): Promise<Ffmpeg | undefined> {
@@ -25,20 +27,22 @@ export async function chooseFfmpeg(flag: string | undefined, { codec }: Encoding
 export function libavArguments(
   path: string,
   { encoding: { codec, crf, gop }, fps }: { encoding: Encoding; fps: number },
-  { decoder, size, scale }: { decoder: string; size: Size; scale: string },
+  { decoder, size, orientation, scale }: { decoder: string; size: Size; orientation: number; scale: string },
 ): string[] {
   const kind =
     codec === 'h264' || codec === 'hevc'
       ? { codec, preset: 'medium' }
       : ({ codec: 'av1', preset: 'ultrafast' } as const);
+  const turn = TURNS[orientation - 1] ?? 'null';
+  const upright = turn.startsWith('transpose') ? { width: size.height, height: size.width } : size;
   const task: PicturesTask = {
     path,
     decoder,
-    converting: [scale],
+    converting: [turn, scale],
     encoding: { ...kind, crf, keyframeInterval: gop, mayCopy: false },
-    input: size,
+    input: upright,
     filters: [],
-    output: size,
+    output: upright,
     rate: fractionOf(fps),
     colours: { primaries: UNSTATED, transfer: UNSTATED, matrix: SMPTE_170M },
     joining: { bframes: 0 },

@@ -19,6 +19,8 @@ export function encodePictures(av: Libav, task: PicturesTask, pictures: Iterable
   const decoder = new av.CodecContext();
   decoder.allocContext3(codec);
   decoder.threadCount = 1;
+  // A JPEG that is cut short would be filled in.
+  if (task.decoder === 'mjpeg') check(av, av.Option.set(decoder, 'err_detect', 'explode', 0), 'start a decoder');
   check(av, decoder.open2Sync(codec, null), 'start a decoder');
   const packet = allocated(new av.Packet());
   const decoded = takeFrame(av);
