@@ -1,4 +1,4 @@
-// Merging, selecting and converting against a plain copy, how a merge grows with the shards, and the memory for image datasets.
+// Merging, selecting, exporting and converting against a plain copy, how a merge grows with the shards, and the memory for image datasets.
 import assert from 'node:assert/strict';
 import { readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
@@ -70,6 +70,8 @@ export default async function benchLerobot({ videoFolder, rounds }) {
   const tenth = Array.from({ length: 20 }, (_, i) => 10 * i + 3).join();
   const select = [...shardmill, 'lerobot', 'select', at('merged'), '--exclude-episodes', tenth, '-o', output];
   await raceCopy('Nine tenths of that merge', at('merged'), select, 54_000, 60_000);
+  const toV2 = [...shardmill, 'lerobot', 'export', at('merged'), '--to', 'v2.1', '-o', output];
+  await raceCopy('That merge to v2.1', at('merged'), toV2, 60_000);
   remove(at('merged'));
   await make('old', 'v2.1', 1000, 300, at('episode.mp4'));
   await raceCopy('1,000 episodes of v2.1', at('old'), merge(at('old')), 300_000);

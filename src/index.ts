@@ -23,6 +23,7 @@ export type { JobStatus } from './job/status/types.js';
 export type { JobReport } from './job/types.js';
 export { audit, type AuditOptions, type AuditReport } from './commands/audit.js';
 export { fanout, type FanoutOptions, type FanoutReport } from './commands/fanout.js';
+export { lerobotExport, type LerobotExportOptions, type LerobotExportReport } from './commands/lerobot-export.js';
 export { lerobotMerge, type LerobotMergeOptions, type LerobotMergeReport } from './commands/lerobot-merge.js';
 export { lerobotSelect, type LerobotSelectOptions, type LerobotSelectReport } from './commands/lerobot-select.js';
 export { lerobotToVideo, type LerobotToVideoOptions, type LerobotToVideoReport } from './commands/lerobot-to-video.js';

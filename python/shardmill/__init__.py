@@ -19,6 +19,7 @@ __all__ = [
     "fanout",
     "frames",
     "index",
+    "lerobot_export",
     "lerobot_merge",
     "lerobot_select",
     "lerobot_to_video",
@@ -51,6 +52,7 @@ _HOMES = {
     "fanout": "._commands",
     "frames": "._commands",
     "index": "._commands",
+    "lerobot_export": "._commands",
     "lerobot_merge": "._commands",
     "lerobot_select": "._commands",
     "lerobot_to_video": "._commands",
@@ -83,6 +85,7 @@ if TYPE_CHECKING:
     from ._commands import fanout
     from ._commands import frames
     from ._commands import index
+    from ._commands import lerobot_export
     from ._commands import lerobot_merge
     from ._commands import lerobot_select
     from ._commands import lerobot_to_video

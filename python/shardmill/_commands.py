@@ -1205,6 +1205,109 @@ def index(
     return cast("reports.IndexReport", _run.run(_words, progress))
 
 
+_LEROBOT_EXPORT: a.Flags = {
+    "input": (None, a.one(a.path)),
+    "to": ("to", a.one(a.text)),
+    "output": ("output", a.output("name a path")),
+    "workers": ("workers", a.one(a.number)),
+    "rename_feature": ("rename-feature", a.pairs),
+    "drop_feature": ("drop-feature", a.each(a.text)),
+    "robot_type": ("robot-type", a.one(a.text)),
+    "overwrite": ("overwrite", a.one(a.switch)),
+    "dry_run": ("dry-run", a.one(a.switch)),
+    "logs_dir": ("logs-dir", a.one(a.path)),
+    "job_name": ("job-name", a.one(a.text)),
+    "fsync": ("fsync", a.one(a.switch)),
+    "slurm": ("slurm", a.one(a.switch)),
+    "wait": ("wait", a.one(a.switch)),
+    "max_parallel": ("max-parallel", a.one(a.number)),
+    "partition": ("partition", a.one(a.text)),
+    "account": ("account", a.one(a.text)),
+    "qos": ("qos", a.one(a.text)),
+    "time_limit": ("time-limit", a.one(a.text)),
+    "cpus_per_task": ("cpus-per-task", a.one(a.number)),
+    "mem_per_cpu": ("mem-per-cpu", a.one(a.text)),
+    "mem": ("mem", a.one(a.text)),
+    "gpus": ("gpus", a.one(a.number_or_text)),
+    "sbatch_arg": ("sbatch-arg", a.each(a.text)),
+    "timeout": ("timeout", a.one(a.number)),
+    "cores": ("cores", a.one(a.number)),
+}
+
+
+def lerobot_export(
+    input: StrPath,
+    *,
+    to: Literal["v2.1"],
+    output: StrPath,
+    workers: int | None = None,
+    rename_feature: Mapping[str, StrPath | float] | None = None,
+    drop_feature: str | Iterable[str] | None = None,
+    robot_type: str | None = None,
+    overwrite: bool | None = None,
+    dry_run: bool | None = None,
+    logs_dir: StrPath | None = None,
+    job_name: str | None = None,
+    fsync: bool | None = None,
+    slurm: bool | None = None,
+    wait: bool | None = None,
+    max_parallel: int | None = None,
+    partition: str | None = None,
+    account: str | None = None,
+    qos: str | None = None,
+    time_limit: str | None = None,
+    cpus_per_task: int | None = None,
+    mem_per_cpu: str | None = None,
+    mem: str | None = None,
+    gpus: int | str | None = None,
+    sbatch_arg: str | Iterable[str] | None = None,
+    timeout: float | None = None,
+    cores: int | None = None,
+    progress: ProgressOption = True,
+) -> reports.LerobotExportReport:
+    """Write a dataset in the older format v2.1.
+
+    Args:
+        input: The dataset.
+        to: The format: v2.1.
+        output: The new dataset: a folder that is new or empty.
+        workers: Files at a time. Default: the usable cores, up to 16.
+        rename_feature: {OLD: NEW}, in each input that has it.
+        drop_feature: Leave this feature out.
+        robot_type: The output's robot_type, whatever the inputs have.
+        overwrite: Redo the planned items, replacing their results.
+        dry_run: Check and plan, but write nothing.
+        logs_dir: Keep the job folder here, not beside the output.
+        job_name: The job folder's name in `logs_dir`.
+        fsync: Flush results to the disk before they count as done; `fsync=False` does not. Default: True.
+        slurm: Run on Slurm. Default: True if there is a `partition`.
+        wait: Follow the Slurm jobs, and exit with their outcome.
+        max_parallel: The most tasks that run at once.
+        partition: Slurm's partition.
+        account: Slurm's account.
+        qos: Slurm's quality of service.
+        time_limit: For each task, such as 08:00:00; near it a task requeues itself.
+        cpus_per_task: Cores for each task.
+        mem_per_cpu: Memory for each core, such as 2G; a bare number is megabytes.
+        mem: Memory for each task.
+        gpus: GPUs for each task: N or TYPE:N.
+        sbatch_arg: One more option for sbatch.
+        timeout: The time limit, in minutes.
+        cores: How many cores to use; on Slurm, in each task. Default: all that it may run on.
+        progress: A function that gets each update, or False for none. Default: a tqdm bar, if tqdm is
+            installed.
+
+    Returns:
+        The report.
+
+    Raises:
+        RefusedError: The call was refused, before any work.
+        IncompleteError: The run failed, in whole or in part. Its `report` says what is missing.
+    """
+    _words = a.words_of("lerobot export", _LEROBOT_EXPORT, locals())
+    return cast("reports.LerobotExportReport", _run.run(_words, progress))
+
+
 _LEROBOT_MERGE: a.Flags = {
     "inputs": (None, a.each(a.path)),
     "output": ("output", a.output("name a path")),

@@ -505,6 +505,32 @@ class IndexReport(_IndexReport1, total=False):
     slurm: SlurmReport
 
 
+class _LerobotExportReport1(TypedDict):
+    encodedVideos: float
+    """How many videos are encoded again, since their episode's packets do not decode alone."""
+    warnings: list[ClipsWarnings]
+    episodes: float
+    frames: float
+    ok: bool
+    """Whether all of the work is done. After a dry run, whether it could start."""
+    dryRun: bool
+    output: str
+    jobDir: Optional[str]
+    """Null for a single output, which is no job."""
+    items: CatItems
+    """`done` includes `alreadyDone`, the items that earlier runs finished."""
+    failures: list[Failure]
+    seconds: float
+
+
+class LerobotExportReport(_LerobotExportReport1, total=False):
+    unchecked: list[str]
+    """The inputs and outputs, such as `pipe:` commands, for which earlier results were kept with no way to check them."""
+    kept: list[KeptResult]
+    """The results that stay in the output though their inputs are gone, or no longer named."""
+    slurm: SlurmReport
+
+
 class _LerobotMergeReport1(TypedDict):
     outputRepoId: Optional[str]
     datasets: float

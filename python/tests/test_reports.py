@@ -103,6 +103,7 @@ def test_datasets() -> None:
     subprocess.run([PEER, "-B", "-c", code], env={**os.environ, "PYTHONPATH": str(ROOT / "test/lerobot")}, check=True)
     assert call("lerobot_merge", ["images", "more"], output="both")["episodes"] == 4
     assert call("lerobot_select", "both", output="some/{split}", episodes=[0, 3], split={"a": 1, "b": 1})["ok"]
+    assert call("lerobot_export", "both", to="v2.1", output="old")["episodes"] == 4
     assert call("lerobot_to_video", "images", output="video", codec="h264")["ok"]
 
 

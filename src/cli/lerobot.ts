@@ -1,19 +1,20 @@
 import { countOf } from '../io/counts.js';
 import { listSome, RefusedError } from '../io/errors.js';
 import type { DatasetReport } from '../lerobot/job/merging.js';
-import { LEROBOT_MERGE, LEROBOT_SELECT, LEROBOT_TO_VIDEO } from '../options/commands/lerobot.js';
+import { LEROBOT_EXPORT, LEROBOT_MERGE, LEROBOT_SELECT, LEROBOT_TO_VIDEO } from '../options/commands/lerobot.js';
 import { formatDuration } from '../view/format.js';
 import { type AddCommand, cliCommand } from './command.js';
 import { runSession } from './session.js';
 
-function describeDataset(report: DatasetReport, from: string): string {
+function describeDataset(report: DatasetReport, from: string, resumes = true): string {
   const what = `${countOf(report.episodes, 'episodes')} (${countOf(report.frames, 'frames')}) ${from}`;
   if (report.dryRun) return `Dry run: ${what} would go to ${report.output}. Nothing was written.`;
   if (!report.ok) {
     const failures = report.failures.map(
       ({ source, cause }) => `shardmill: ${source === report.output ? '' : `${source}: `}${cause}\n`,
     );
-    return `${failures.join('')}No new dataset is in place. The same command goes on from the files that are finished.`;
+    const next = resumes ? 'goes on from the files that are finished' : 'starts again';
+    return `${failures.join('')}No new dataset is in place. The same command ${next}.`;
   }
   if (report.items.alreadyDone === report.items.total) return `Already complete: ${what} at ${report.output}`;
   return `Wrote ${what} to ${report.output} in ${formatDuration(report.seconds)}.`;
@@ -42,6 +43,13 @@ const addSelect = cliCommand(LEROBOT_SELECT, async (options, flags) => {
   });
 });
 
+const addExport = cliCommand(LEROBOT_EXPORT, async (options, flags) => {
+  const { lerobotExport } = await import('../commands/lerobot-export.js');
+  await runSession(flags, (control) => lerobotExport({ ...options, ...control }), {
+    describe: (report) => describeDataset(report, `as ${options.to}`, false),
+  });
+});
+
 const addToVideo = cliCommand(LEROBOT_TO_VIDEO, async (options, flags) => {
   const { lerobotToVideo } = await import('../commands/lerobot-to-video.js');
   await runSession(flags, (control) => lerobotToVideo({ ...options, ...control }), {
@@ -57,15 +65,15 @@ const addToVideo = cliCommand(LEROBOT_TO_VIDEO, async (options, flags) => {
 export const addLerobot: AddCommand = (cli) => {
   cli.command(
     'lerobot',
-    'Merge LeRobot datasets, select episodes, or convert to video',
+    'Merge LeRobot datasets, select episodes, export to v2.1, or convert to video',
     (command) => {
-      for (const add of [addMerge, addSelect, addToVideo]) add(command);
+      for (const add of [addMerge, addSelect, addExport, addToVideo]) add(command);
       return command
-        .usage('$0 lerobot merge|select|to-video')
+        .usage('$0 lerobot merge|select|export|to-video')
         .example('$0 lerobot merge --shards-dir shards -o merged', 'Numbered shards to one dataset');
     },
     () => {
-      throw new RefusedError('name what to do: "shardmill lerobot merge", "select" or "to-video"');
+      throw new RefusedError('name what to do: "shardmill lerobot merge", "select", "export" or "to-video"');
     },
   );
 };

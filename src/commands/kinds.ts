@@ -24,6 +24,7 @@ const KINDS: Record<string, (() => Promise<JobKind>) | undefined> = {
   index: async () => (await import('../tar/inspect/kinds.js')).indexKind,
   verify: async () => (await import('../tar/inspect/kinds.js')).verifyKind,
   'lerobot-merge': async () => (await import('../lerobot/job/merge-kind.js')).mergeKind,
+  'lerobot-export': async () => (await import('../lerobot/export/kind.js')).exportKind,
   'lerobot-to-video': async () => (await import('../lerobot/job/convert-kind.js')).convertKind,
 };
 

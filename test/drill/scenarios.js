@@ -251,6 +251,12 @@ const ALL = {
     unit: /^chosen/,
     has: 'threads python job',
   },
+  'lerobot export': {
+    line: 'lerobot export set0 --to v2.1 -o out/old',
+    inputs: [...DATASET, 'videos/eye/chunk-000/file-000.mp4'].map((name) => `set0/${name}`),
+    unit: /^old/,
+    has: 'threads python job slurm',
+  },
   'lerobot merge': {
     line: 'lerobot merge set0 set1 set2 -o out/merged --video-files-size-in-mb 0.02',
     inputs: [0, 1, 2].flatMap((i) =>

@@ -352,6 +352,19 @@ const ALL = {
     expect: (source, { flag }) => framesOf(source, [flag, 2]),
     ways: ['command', 'command', 'retry'],
   },
+  'lerobot export': {
+    ...ofOneDataset,
+    weight: 1,
+    call: 'lerobotExport',
+    options: ({ sources, flag }) => ({
+      input: `in/${sources[0].name}`,
+      output: 'out',
+      to: 'v2.1',
+      robotType: `arm${flag}`,
+    }),
+    expect: (source) => framesOf(source),
+    ways: ['command', 'command', 'retry'],
+  },
   'lerobot to-video': {
     ...ofOneDataset,
     weight: 1,

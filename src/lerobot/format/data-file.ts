@@ -4,7 +4,9 @@ import type { Annotations, FileRows } from './dataset.js';
 import type { Feature } from './info.js';
 import { dataFooterKeys } from './footer.js';
 import { forEachInFiles, readParquet, writeParquet } from './parquet.js';
+import type { ParquetFile } from '../../table/parquet/reader.js';
 import { columnOf } from '../../table/parquet/schema.js';
+import type { ParquetOutput } from '../../table/parquet/writer.js';
 
 /** Some rows of a source file, and how they are renumbered. */
 export interface Rows extends FileRows {
@@ -48,6 +50,27 @@ export function renumbering(rows: Rows): Record<string, ((value: number) => numb
   };
 }
 
+/** `names` are the output's columns. */
+export async function appendRows(
+  output: ParquetOutput,
+  file: ParquetFile,
+  rows: Rows,
+  names: readonly string[],
+  signal: AbortSignal,
+): Promise<void> {
+  const rules = renumbering(rows);
+  for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
+    await yieldToEventLoop(signal);
+    const values = new Map<string, unknown[]>();
+    for (const name of end - start < group.rows ? names : names.filter((each) => each in rules)) {
+      const own = file.column(group, name).slice(start, end);
+      const rule = rules[name];
+      values.set(name, rule ? own.map((value) => applied(rule, value)) : own);
+    }
+    await output.append(values, { file, group });
+  }
+}
+
 /** A column is dropped if its feature has become a video. Row groups stay as they are. */
 export async function writeDataFile(
   target: string,
@@ -59,18 +82,6 @@ export async function writeDataFile(
   const columns = names.map((name) => columnOf(model.columns.get(name)!));
   const footerKeys = dataFooterKeys(model.footerKeys, names, features, model.hidden);
   await writeParquet(target, columns, footerKeys, (output) =>
-    forEachInFiles(sources, async (file, rows) => {
-      const rules = renumbering(rows);
-      for (const [group, start, end] of file.groupsIn(rows.from, rows.to)) {
-        await yieldToEventLoop(signal);
-        const values = new Map<string, unknown[]>();
-        for (const name of end - start < group.rows ? names : names.filter((each) => each in rules)) {
-          const own = file.column(group, name).slice(start, end);
-          const rule = rules[name];
-          values.set(name, rule ? own.map((value) => applied(rule, value)) : own);
-        }
-        await output.append(values, { file, group });
-      }
-    }),
+    forEachInFiles(sources, (file, rows) => appendRows(output, file, rows, names, signal)),
   );
 }

@@ -50,12 +50,16 @@ function readHint<T>(text: string | undefined, read: (text: string) => T): T | u
   }
 }
 
-/** The source's keys, for just these columns. What an earlier merge by lerobot lost is made again from the features. */
+/**
+ * The source's keys, for just these columns. What an earlier merge by lerobot lost is made again from the features.
+ * `datasets` before 4.0 knows a list only as a `Sequence`.
+ */
 export function dataFooterKeys(
   source: ReadonlyMap<string, string>,
   columns: readonly string[],
   features: Record<string, Feature | undefined>,
   staleNames: readonly string[],
+  listType: 'List' | 'Sequence' = 'List',
 ): Map<string, string> {
   const known = readHint(
     source.get(HUB_KEY),
@@ -65,7 +69,8 @@ export function dataFooterKeys(
     (staleNames.includes(name) ? undefined : known?.[name]) ?? (features[name] && hubFeature(features[name]));
   const described = columns.map((name) => [name, describe(name)] as const);
   const keys = new Map([...source].filter(([key]) => key !== 'pandas' && key !== ARROW_SCHEMA_KEY));
-  keys.set(HUB_KEY, JSON.stringify({ info: { features: Object.fromEntries(described) } }));
+  const spelled = (key: string, value: unknown): unknown => (key === '_type' && value === 'List' ? listType : value);
+  keys.set(HUB_KEY, JSON.stringify({ info: { features: Object.fromEntries(described) } }, spelled));
 
   const stored = readHint(source.get(ARROW_SCHEMA_KEY), readArrowFields);
   const fields = columns.map((name) => {

@@ -36,7 +36,7 @@ export const versionOfFile = (name: string, planned: unknown): string => shortHa
 
 const sizeOf = (path: string): number | undefined => statIfExists(path)?.size;
 
-async function measureDataset(plan: MergePlan, workers: Workers): Promise<Record<string, Stats>> {
+export async function measureDataset(plan: MergePlan, workers: Workers): Promise<Record<string, Stats>> {
   const { data, info, carriedStats } = plan;
   const { features } = info;
   const runs: Rows[][] = [];

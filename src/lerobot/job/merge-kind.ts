@@ -78,7 +78,7 @@ export function planMergeJob({ datasets }: Survey, output: string): Item<string[
   return [[{ id: 'merge', source: output, version: versionOfDatasets(datasets), cost: 1, data }]];
 }
 
-async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {
+export async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {
   const { datasets, problems } = await (run.cache.survey ??= withWorkers(run, (workers) =>
     checkShards(roots, workers, run, run.job.plan.settings),
   ));

@@ -40,7 +40,7 @@ export type Incoming = ReadonlyMap<string, string | undefined>;
 
 /** The files that a loader would take for part of the dataset, whoever wrote them. */
 const DATASET_FILE =
-  /^((data|meta\/episodes)\/[^/]+\/[^/]+\.parquet|videos\/.+\/file-\d+\.mp4|meta\/(info\.json|stats\.json|tasks\.parquet))$/;
+  /^((data|meta\/episodes)\/[^/]+\/[^/]+\.parquet|videos\/.+\/(file-|episode_)\d+\.mp4|meta\/(info\.json|stats\.json|tasks\.parquet))$/;
 
 /** How much of each end of a data or video file is hashed. Its index lies there, which nearly any edit changes. */
 const END_BYTES = 64 << 10;

@@ -3,11 +3,22 @@ import type { WorkerContext } from '../../io/pool/serve.js';
 import { checkDataset } from '../check/dataset.js';
 import { writeDataFile } from '../format/data-file.js';
 import { encodeVideo } from '../convert/encode.js';
+import { exportData, exportVideos } from '../export/episode-files.js';
 import { writeEpisodesFile } from '../format/episodes-file.js';
 import { countBins, findMoments } from '../merge/measure-rows.js';
 import { writeVideoFile } from '../format/video-file.js';
 
-const STEPS = { checkDataset, writeDataFile, writeVideoFile, writeEpisodesFile, findMoments, countBins, encodeVideo };
+const STEPS = {
+  exportData,
+  exportVideos,
+  checkDataset,
+  writeDataFile,
+  writeVideoFile,
+  writeEpisodesFile,
+  findMoments,
+  countBins,
+  encodeVideo,
+};
 
 type WithoutSignal<Step extends (...args: never[]) => unknown> =
   Required<Parameters<Step>> extends [...infer Args, AbortSignal] ? (...args: Args) => ReturnType<Step> : never;

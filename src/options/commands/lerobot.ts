@@ -120,6 +120,21 @@ export const LEROBOT_SELECT = defineCommand({
   ],
 });
 
+export const LEROBOT_EXPORT = defineCommand({
+  name: 'lerobot export',
+  summary: 'Write a dataset in the older format v2.1',
+  usage: '$0 lerobot export DATASET --to v2.1 -o OUTPUT',
+  options: {
+    input,
+    to: choice('v2.1')('The format: v2.1', { isRequired: true, isSetting: true }),
+    ...OUTPUT,
+    ...RECONCILING,
+    ...JOB,
+    ...group(`${CLUSTER_HEADING} [16 cores, 8G for each, 08:00:00]`, SLURM),
+  },
+  examples: [['lerobot export new --to v2.1 -o old', 'For GR00T, or lerobot 0.3']],
+});
+
 const inherited = <Entry>(entry: Entry): Omit<Entry, 'default'> => ({
   ...entry,
   default: undefined,

@@ -30,15 +30,17 @@ interface Piece {
 
 interface Parsed extends SampleTable {
   header: Mp4Header;
-  /** Sample numbers, from 0. */
-  keyframes: number[];
+  /** For each sample, 1 or 0. */
+  isKeyframe: Uint8Array;
 }
 
 function parse(path: string): Parsed {
   return withRanges({ path }, (file) => {
     const header = readMp4Header(file)!;
     const samples = readSampleTable(header.stbl, file.size);
-    return { ...samples, header, keyframes: readKeyframes(header.stbl, samples.sizes.length) };
+    const isKeyframe = new Uint8Array(samples.sizes.length);
+    for (const sample of readKeyframes(header.stbl, isKeyframe.length)) isKeyframe[sample] = 1;
+    return { ...samples, header, isKeyframe };
   });
 }
 
@@ -49,7 +51,7 @@ function partOf(whole: Parsed, [from, to]: [number, number]): Parsed {
     sizes: whole.sizes.subarray(from, to),
     durations: whole.durations.subarray(from, to),
     delays: whole.delays.subarray(from, to),
-    keyframes: whole.keyframes.filter((sample) => sample >= from && sample < to).map((sample) => sample - from),
+    isKeyframe: whole.isKeyframe.subarray(from, to),
   };
 }
 
@@ -62,11 +64,11 @@ function sampleTables(parsed: readonly Parsed[], pieces: readonly Piece[]): Buff
   let ticks = 0;
   let offset = 0;
   for (const [index, piece] of parsed.entries()) {
-    for (const keyframe of piece.keyframes) keyframes.push(sizes.length + keyframe);
     for (const [sample, size] of piece.sizes.entries()) {
       // Writers disagree on the last sample's duration, so it is whatever brings us to the piece's end.
       const duration = sample < piece.sizes.length - 1 ? piece.durations[sample] : pieces[index].endTicks - ticks;
       if (duration < 0) throw new Error(`${pieces[index].path} is longer than its frames`);
+      if (piece.isKeyframe[sample]) keyframes.push(sizes.length);
       ticks += duration;
       durations.push(duration);
       delays.push(piece.delays[sample]);
@@ -100,13 +102,27 @@ function movieBox({ moov, ticksPerSecond, editShiftTicks }: Mp4Header, ticks: nu
   );
 }
 
+function writeFront(parsed: readonly Parsed[], pieces: readonly Piece[], fd: number): void {
+  const dataBytes = parsed.reduce((sum, { sizes }) => sizes.reduce((total, size) => total + size, sum), 0);
+  const movie = movieBox(parsed[0].header, pieces.at(-1)!.endTicks, sampleTables(parsed, pieces));
+  writeFileSync(fd, frontOfFile('isomiso2mp41', movie, dataBytes));
+}
+
+/** Reads a file's tables once. Gives a function that writes the packets between two of its cuts as a file of their own. */
+export function openMp4Parts(path: string): (cut: [from: number, to: number], endTicks: number, fd: number) => void {
+  const whole = parse(path);
+  return (cut, endTicks, fd) => {
+    const part = partOf(whole, cut);
+    writeFront([part], [{ path, endTicks }], fd);
+    withFile(path, (source) => copyPackets(source, part, fd));
+  };
+}
+
 /** Writes the joined file to `fd`, header first. `between` is awaited after each piece. */
 export async function joinMp4(pieces: readonly Piece[], fd: number, between: () => Promise<void>): Promise<void> {
   const files = new Map([...new Set(pieces.map(({ path }) => path))].map((path) => [path, parse(path)]));
   const parsed = pieces.map(({ path, cut }) => (cut ? partOf(files.get(path)!, cut) : files.get(path)!));
-  const dataBytes = parsed.reduce((sum, { sizes }) => sizes.reduce((total, size) => total + size, sum), 0);
-  const movie = movieBox(parsed[0].header, pieces.at(-1)!.endTicks, sampleTables(parsed, pieces));
-  writeFileSync(fd, frontOfFile('isomiso2mp41', movie, dataBytes));
+  writeFront(parsed, pieces, fd);
   for (const [index, { path }] of pieces.entries()) {
     withFile(path, (source) => copyPackets(source, parsed[index], fd));
     await between();

@@ -1,0 +1,59 @@
+// Writes the files of an export plan into a new folder, in parallel.
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { forEachLimited, mapLimited } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { listSome } from '../../io/errors.js';
+import { withFile } from '../../io/fs/files.js';
+import { META } from '../format/info.js';
+import { formatStats } from '../format/stats.js';
+import { measureDataset } from '../job/build.js';
+import type { FileSizes } from '../job/publication.js';
+import type { Workers } from '../job/workers.js';
+import { writeInto } from './episode-files.js';
+import { formatTables } from './metadata.js';
+import type { ExportPlan } from './plan.js';
+
+/** Nothing is flushed here. `publishDataset` flushes the whole. */
+export async function buildExport(
+  plan: ExportPlan,
+  folder: string,
+  workers: Workers,
+  { onProgress }: Control,
+): Promise<FileSizes> {
+  const { merged, data, copied, encoded } = plan;
+  const { features, fps } = merged.info;
+  const names = [...data.flat(), ...copied.flat(), ...encoded].map(({ name }) => name);
+  let done = 0;
+  const advance = (files: number): void =>
+    onProgress?.({ unit: 'files', done: (done += files), failed: 0, total: names.length });
+  const measured = await mapLimited(data, workers.most, async (episodes) => {
+    const stats = await workers.call('exportData', folder, { episodes, features });
+    advance(episodes.length);
+    return stats;
+  });
+  await forEachLimited(copied, workers.most, async (videos) => {
+    await workers.call('exportVideos', folder, { videos, fps });
+    advance(videos.length);
+  });
+  if (encoded.length > 0) throw new Error(`${encoded[0].name} cannot be copied alone`);
+
+  const write = (name: string, parts: readonly (string | Buffer)[]): Promise<void> => {
+    names.push(name);
+    const fill = (fd: number): void => parts.forEach((part) => writeFileSync(fd, part));
+    return writeInto(folder, name, (target) => withFile(target, fill, 'w'));
+  };
+  for (const [name, source] of merged.extras) await write(name, [readFileSync(source)]);
+  for (const [name, lines] of Object.entries(await formatTables(plan, measured.flat())))
+    await write(
+      name,
+      lines.map((line) => `${line}\n`),
+    );
+  // lerobot ignores this file in v2.1, and GR00T normalizes by it.
+  await write(META.stats, [formatStats(await measureDataset(merged, workers))]);
+  await write(META.info, [JSON.stringify(plan.info, null, 4)]);
+  const { errors, warnings } = await workers.call('checkDataset', { root: folder });
+  if (errors.length + warnings.length > 0)
+    throw new Error(`the result would not pass verify:${listSome([...errors, ...warnings])}`);
+  return Object.fromEntries(names.map((name) => [name, statSync(join(folder, name)).size]));
+}
