@@ -75,6 +75,8 @@ def audit(
 
 _BENCH: a.Flags = {
     "inputs": (None, a.each(a.path)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "plot": ("plot", a.one(a.path)),
     "every": ("every", a.one(a.number)),
     "fps": ("fps", a.one(a.number)),
@@ -103,6 +105,8 @@ _BENCH: a.Flags = {
 def bench(
     inputs: StrPath | Iterable[StrPath] | None = None,
     *,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     plot: StrPath | None = None,
     every: int | None = None,
     fps: float | None = None,
@@ -132,6 +136,8 @@ def bench(
     Args:
         inputs: An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD, or an http(s), s3
             or hf URL.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         plot: Draw the results into this PNG file.
         every: Take the frames whose number is a multiple of this. Default: 4.
         fps: Take this many frames a second, by timestamp.
@@ -211,6 +217,8 @@ _CAT: a.Flags = {
     "inputs": (None, a.each(a.path)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "workers": ("workers", a.one(a.number)),
     "on_error": ("on-error", a.one(a.text)),
     "source": ("source", a.one(a.switch)),
@@ -278,6 +286,8 @@ def cat(
     *,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     workers: int | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     source: bool | None = None,
@@ -346,6 +356,8 @@ def cat(
             or hf URL.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         workers: Shards open at once; `shuffle` N interleaves them. Default: 8.
         on_error: skip keeps the whole samples of a damaged shard and goes on. Default: fail.
         source: Add a __source__ member; `source=False` leaves it out.
@@ -474,6 +486,8 @@ _CLIPS: a.Flags = {
     "keep_tree": ("keep-tree", a.one(a.switch)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "videos_per_shard": ("videos-per-shard", a.one(a.number)),
     "shuffle": ("shuffle", a.one(a.text)),
     "seed": ("seed", a.one(a.number)),
@@ -565,6 +579,8 @@ def clips(
     keep_tree: bool | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     videos_per_shard: int | None = None,
     shuffle: Literal["all"] | None = None,
     seed: int | None = None,
@@ -659,6 +675,8 @@ def clips(
         keep_tree: Mirror the input folders in the output. Default: False.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         videos_per_shard: For numbered shards. Default: 50.
         shuffle: all shuffles the samples exactly.
         seed: Make the shuffle repeatable. Default: drawn, and printed.
@@ -919,6 +937,8 @@ _FRAMES: a.Flags = {
     "adopt": ("adopt", a.one(a.switch)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "videos_per_shard": ("videos-per-shard", a.one(a.number)),
     "shuffle": ("shuffle", a.one(a.text)),
     "seed": ("seed", a.one(a.number)),
@@ -983,6 +1003,8 @@ def frames(
     adopt: bool | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     videos_per_shard: int | None = None,
     shuffle: Literal["all"] | None = None,
     seed: int | None = None,
@@ -1050,6 +1072,8 @@ def frames(
         adopt: Keep existing folders that are complete, and redo the others.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         videos_per_shard: For numbered shards. Default: 50.
         shuffle: all shuffles the samples exactly.
         seed: Make the shuffle repeatable. Default: drawn, and printed.
@@ -1106,6 +1130,8 @@ _INDEX: a.Flags = {
     "for_": ("for", a.one(a.text)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "workers": ("workers", a.one(a.number)),
     "slurm": ("slurm", a.one(a.switch)),
     "wait": ("wait", a.one(a.switch)),
@@ -1137,6 +1163,8 @@ def index(
     for_: Literal["dali"] | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     workers: int | None = None,
     slurm: bool | None = None,
     wait: bool | None = None,
@@ -1169,6 +1197,8 @@ def index(
         for_: dali: write an .idx file for each shard instead.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         workers: Shards at a time. Default: one or two for each core.
         slurm: Run on Slurm. Default: True if there is a `partition`.
         wait: Follow the Slurm jobs, and exit with their outcome.
@@ -1691,6 +1721,8 @@ _LS: a.Flags = {
     "inputs": (None, a.each(a.path)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "cores": ("cores", a.one(a.number)),
 }
 
@@ -1700,6 +1732,8 @@ def ls(
     *,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     cores: int | None = None,
     progress: ProgressOption = True,
 ) -> reports.LsReport:
@@ -1710,6 +1744,8 @@ def ls(
             or hf URL.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         cores: How many cores to use; on Slurm, in each task. Default: all that it may run on.
         progress: A function that gets each update, or False for none. Default: a tqdm bar, if tqdm is
             installed.
@@ -1733,6 +1769,8 @@ _PACK: a.Flags = {
     "max_size": ("max-size", a.one(a.number_or_text)),
     "shards": ("shards", a.one(a.number)),
     "index": ("index", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "overwrite": ("overwrite", a.one(a.switch)),
     "dry_run": ("dry-run", a.one(a.switch)),
     "logs_dir": ("logs-dir", a.one(a.path)),
@@ -1750,6 +1788,8 @@ def pack(
     max_size: int | str | None = None,
     shards: int | None = None,
     index: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     overwrite: bool | None = None,
     dry_run: bool | None = None,
     logs_dir: StrPath | None = None,
@@ -1767,6 +1807,8 @@ def pack(
         max_size: The most tar bytes in a shard, such as 500M or 1G.
         shards: Write this many shards, with equal counts.
         index: Write the wids and open_clip index files and a dataset card too.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         overwrite: Redo the planned items, replacing their results.
         dry_run: Check and plan, but write nothing.
         logs_dir: Keep the job folder here, not beside the output.
@@ -1794,6 +1836,8 @@ _PREVIEW: a.Flags = {
     "output": ("output", a.output("name a path")),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "decoder": ("decoder", a.one(a.text)),
     "ffmpeg": ("ffmpeg", a.one(a.program)),
     "every": ("every", a.one(a.number)),
@@ -1823,6 +1867,8 @@ def preview(
     output: StrPath,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     decoder: Literal["auto", "ffmpeg", "libav"] | None = None,
     ffmpeg: StrPath | None = None,
     every: int | None = None,
@@ -1853,6 +1899,8 @@ def preview(
         output: The picture.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         decoder: libav needs no ffmpeg program; auto takes it unless one is named. Default: auto.
         ffmpeg: The ffmpeg program. Default: SHARDMILL_FFMPEG, then PATH.
         every: Take the frames whose number is a multiple of this. Default: 4.
@@ -1899,6 +1947,8 @@ _PROBE: a.Flags = {
     "plot": ("plot", a.one(a.path)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "extensions": ("extensions", a.joined(a.number_or_text)),
     "on_error": ("on-error", a.one(a.text)),
     "tmp_dir": ("tmp-dir", a.one(a.path)),
@@ -1941,6 +1991,8 @@ def probe(
     plot: StrPath | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     extensions: str | int | Iterable[str | int] | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     tmp_dir: StrPath | None = None,
@@ -1984,6 +2036,8 @@ def probe(
     plot: StrPath | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     extensions: str | int | Iterable[str | int] | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     tmp_dir: StrPath | None = None,
@@ -2026,6 +2080,8 @@ def probe(
     plot: StrPath | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     extensions: str | int | Iterable[str | int] | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     tmp_dir: StrPath | None = None,
@@ -2068,6 +2124,8 @@ def probe(
         plot: Draw histograms into this PNG file.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         extensions: Take these too from folders and archives, such as gif,h264.
         on_error: skip gives exit 0 though videos are broken. Default: fail.
         tmp_dir: For fetched videos and other temporary files. Default: beside the output, or TMPDIR.
@@ -2117,6 +2175,8 @@ _SAMPLES: a.Flags = {
     "inputs": (None, a.each(a.path)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "workers": ("workers", a.one(a.number)),
     "on_error": ("on-error", a.one(a.text)),
     "source": ("source", a.one(a.switch)),
@@ -2157,6 +2217,8 @@ def samples(
     *,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     workers: int | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     source: bool | None = None,
@@ -2198,6 +2260,8 @@ def samples(
             or hf URL.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         workers: Shards open at once; `shuffle` N interleaves them. Default: 8.
         on_error: skip keeps the whole samples of a damaged shard and goes on. Default: fail.
         source: Add a __source__ member; `source=False` leaves it out.
@@ -2251,6 +2315,8 @@ _RETRY: a.Flags = {
     "job_name": ("job-name", a.one(a.text)),
     "workers": ("workers", a.one(a.number)),
     "dry_run": ("dry-run", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "slurm": ("slurm", a.one(a.switch)),
     "wait": ("wait", a.one(a.switch)),
     "max_parallel": ("max-parallel", a.one(a.number)),
@@ -2275,6 +2341,8 @@ def retry(
     job_name: str | None = None,
     workers: int | None = None,
     dry_run: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     slurm: bool | None = None,
     wait: bool | None = None,
     max_parallel: int | None = None,
@@ -2299,6 +2367,8 @@ def retry(
         job_name: The job folder's name there. Default: port_droid.
         workers: Items at a time in each task.
         dry_run: Check and plan, but write nothing.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         slurm: Run on Slurm. Default: True if there is a `partition`.
         wait: Follow the Slurm jobs, and exit with their outcome.
         max_parallel: The most tasks that run at once.
@@ -2338,6 +2408,8 @@ _SHOTS: a.Flags = {
     "plot": ("plot", a.one(a.path)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "extensions": ("extensions", a.joined(a.number_or_text)),
     "on_error": ("on-error", a.one(a.text)),
     "tmp_dir": ("tmp-dir", a.one(a.path)),
@@ -2382,6 +2454,8 @@ def shots(
     plot: StrPath | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     extensions: str | int | Iterable[str | int] | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     tmp_dir: StrPath | None = None,
@@ -2427,6 +2501,8 @@ def shots(
     plot: StrPath | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     extensions: str | int | Iterable[str | int] | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     tmp_dir: StrPath | None = None,
@@ -2471,6 +2547,8 @@ def shots(
     plot: StrPath | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     extensions: str | int | Iterable[str | int] | None = None,
     on_error: Literal["fail", "skip"] | None = None,
     tmp_dir: StrPath | None = None,
@@ -2515,6 +2593,8 @@ def shots(
         plot: Draw histograms into this PNG file.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         extensions: Take these too from folders and archives, such as gif,h264.
         on_error: skip gives exit 0 though videos are broken. Default: fail.
         tmp_dir: For fetched videos and other temporary files. Default: beside the output, or TMPDIR.
@@ -2566,6 +2646,8 @@ _STATUS: a.Flags = {
     "job_name": ("job-name", a.one(a.text)),
     "watch": ("watch", a.one(a.switch)),
     "plot": ("plot", a.one(a.path)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "cores": ("cores", a.one(a.number)),
 }
 
@@ -2577,6 +2659,8 @@ def status(
     job_name: str | None = None,
     watch: bool | None = None,
     plot: StrPath | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     cores: int | None = None,
     progress: ProgressOption = True,
 ) -> reports.StatusReport:
@@ -2588,6 +2672,8 @@ def status(
         job_name: The job folder's name there. Default: port_droid.
         watch: Go on until nothing is running or queued.
         plot: Draw the tasks over time into this PNG file.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         cores: How many cores to use; on Slurm, in each task. Default: all that it may run on.
         progress: A function that gets each update, or False for none. Default: a tqdm bar, if tqdm is
             installed.
@@ -2610,6 +2696,8 @@ _VERIFY: a.Flags = {
     "optional": ("optional", a.joined(a.number_or_text)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
+    "sign_request": ("sign-request", a.one(a.switch)),
+    "requester_pays": ("requester-pays", a.one(a.switch)),
     "workers": ("workers", a.one(a.number)),
     "slurm": ("slurm", a.one(a.switch)),
     "wait": ("wait", a.one(a.switch)),
@@ -2642,6 +2730,8 @@ def verify(
     optional: str | int | Iterable[str | int] | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
+    sign_request: bool | None = None,
+    requester_pays: bool | None = None,
     workers: int | None = None,
     slurm: bool | None = None,
     wait: bool | None = None,
@@ -2675,6 +2765,8 @@ def verify(
         optional: Fields that some samples may lack.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
+        sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
+        requester_pays: Accept the charges of a requester-pays bucket.
         workers: Shards at a time. Default: one or two for each core.
         slurm: Run on Slurm. Default: True if there is a `partition`.
         wait: Follow the Slurm jobs, and exit with their outcome.

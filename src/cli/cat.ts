@@ -37,8 +37,8 @@ function describeMasks({ masks = {} }: CatReport): string[] {
   return fields.length > 0 ? [`Kept as masks, with no new values (--masks says which)${listSome(fields)}`] : [];
 }
 
-function describe(report: CatReport, isDummy: boolean): string {
-  const advice = report.ok || report.failures.length > 0 ? '' : ' (pass --on-error skip to accept that)';
+function describe(report: CatReport, isDummy: boolean, skips: boolean): string {
+  const advice = skips || report.ok || report.failures.length > 0 ? '' : ' (pass --on-error skip to accept that)';
   return [
     ...(isDummy && report.ok ? [] : describeWritten(report)),
     ...describeIgnored(report.ignored),
@@ -56,7 +56,7 @@ export const addCat = cliCommand(CAT, async (options, flags) => {
   const { cat } = await import('../commands/cat.js');
   const { output = '-', dummy = false } = options;
   await runSession(flags, (control) => cat({ ...options, ...control }), {
-    describe: (report) => describe(report, dummy),
+    describe: (report) => describe(report, dummy, options.onError === 'skip'),
     usesStdout: output === '-' && !dummy,
   });
 });

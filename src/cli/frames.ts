@@ -8,12 +8,12 @@ import { cliCommand } from './command.js';
 import { describeJob } from './job-summary.js';
 import { runSession } from './session.js';
 
-export type Destination = Pick<FramesOptions, 'output' | 'shuffle' | 'maxSize'>;
+export type Destination = Pick<FramesOptions, 'output' | 'shuffle' | 'maxSize' | 'onError' | 'allowDamaged'>;
 
 /** `makesClips` is for a folder, since only one of clips waits for every video. */
 export function describeFrames(
   report: FramesReport,
-  { output, shuffle, maxSize }: Destination,
+  { output, shuffle, maxSize, onError, allowDamaged }: Destination,
   makesClips = false,
 ): string {
   const isNumbered = /%\d*d/.test(output);
@@ -32,11 +32,12 @@ export function describeFrames(
   const hasFailedVideo = report.failures.some(
     ({ source }) => !/^(the table|sorting, part|the shard borders|stretch \d|the last check)/.test(source),
   );
-  if ((isNumbered || (makesClips && report.jobDir !== null)) && hasFailedVideo && report.skipped.length === 0)
+  if ((isNumbered || (makesClips && report.jobDir !== null)) && hasFailedVideo && onError !== 'skip')
     lines.push('If a video is missing or broken for good, add --on-error skip to leave it out.');
   if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {
-    const advice = report.ok || report.failures.length > 0 ? '' : ' Pass --allow-damaged to accept that.';
+    const advice =
+      allowDamaged || report.ok || report.failures.length > 0 ? '' : ' Pass --allow-damaged to accept that.';
     lines.push(`${formatCount(report.damaged.length)} damaged, and kept only in part.${advice}`);
   }
   return lines.join('\n');

@@ -19,7 +19,11 @@ interface TableView<Summary> {
 const listFailures = (heading: string, failures: readonly Failure[]): string =>
   `${heading} (${formatCount(failures.length)}):${listSome(failures.map(({ source, cause }) => `${source}: ${cause}`))}`;
 
-function describeTable<Summary>(report: TableReport<unknown, Summary>, view: TableView<Summary>): string {
+function describeTable<Summary>(
+  report: TableReport<unknown, Summary>,
+  view: TableView<Summary>,
+  skips: boolean,
+): string {
   const { items, summary, failures, skipped, seconds } = report;
   if (report.dryRun) return describeJob(report, 'inputs', '');
   const earlier = items.alreadyDone > 0 ? ` (${formatCount(items.alreadyDone)} by earlier runs)` : '';
@@ -41,14 +45,14 @@ function describeTable<Summary>(report: TableReport<unknown, Summary>, view: Tab
   if (failures.length > 0) lines.push(listFailures('Failures', failures));
   if (items.failed > 0 && report.jobDir !== null && failures.length > 0)
     lines.push('The same command tries them again.');
-  if (items.failed > 0 && summary?.rows && skipped.length === 0)
+  if (items.failed > 0 && summary?.rows && !skips)
     lines.push('If a video is broken for good, --on-error skip accepts that.');
   return lines.join('\n');
 }
 
 /** `load` gives the library call. */
 export function runTableSession<Summary>(
-  options: Parameters<typeof withHeadStart>[0] & { output?: string },
+  options: Parameters<typeof withHeadStart>[0] & { output?: string; onError?: string },
   flags: GlobalFlags & { plot?: string },
   view: TableView<Summary>,
   load: () => Promise<(more: Control & { output: string }) => Promise<TableReport<unknown, Summary>>>,
@@ -67,7 +71,7 @@ export function runTableSession<Summary>(
       return report;
     };
     await runSession(flags, callAndPlot, {
-      describe: (report) => describeTable(report, view),
+      describe: (report) => describeTable(report, view, options.onError === 'skip'),
       usesStdout: output === '-',
     });
   };

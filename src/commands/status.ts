@@ -1,5 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inCall } from '../io/call.js';
+import { accessOf, inCall } from '../io/call.js';
+import type { BucketAccess } from '../io/control.js';
+import { attempt } from '../io/errors.js';
+import { readLaunch } from '../job/store/launch.js';
 import type { JobLocator } from '../job/store/locate.js';
 import { isOutdated } from '../job/revisions.js';
 import { openJob } from '../job/store/open.js';
@@ -19,11 +22,12 @@ export type StatusOptions = Omit<OptionsOf<typeof STATUS>, 'watch'> & { watch?: 
 /** How far a job has come, and why its failed tasks and items failed. It reads datatrove's folders too. */
 export async function status(options: StatusOptions): Promise<JobStatus> {
   checkOptions(STATUS, options);
-  return inCall(options, () => readStatus(options));
+  const folder = findJobFolder(options);
+  const earlier = attempt(() => accessOf(readLaunch(folder).tuning as BucketAccess));
+  return inCall({ ...options, ...earlier, ...accessOf(options) }, () => readStatus(folder, options));
 }
 
-async function readStatus(options: StatusOptions): Promise<JobStatus> {
-  const folder = findJobFolder(options);
+async function readStatus(folder: string, options: StatusOptions): Promise<JobStatus> {
   const job = openJob(folder);
   let reader = job && new StatusReader(job, await loadKind(job));
   for (;;) {

@@ -22,6 +22,12 @@ export interface Control {
   onNotice?: (message: string) => void;
 }
 
+/** How requests to a bucket are made. What is absent is left to the job's last run, or else to the default. */
+export interface BucketAccess {
+  signRequest?: boolean;
+  requesterPays?: boolean;
+}
+
 /** How long to wait for our own signal after a child died of one: Slurm signals the whole job, and may reach us last. */
 export const SIGNAL_LAG_MS = 200;
 

@@ -29,6 +29,11 @@ import { group } from './table.js';
 export const INPUT_HELP =
   'An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD, or an http(s), s3 or hf URL.';
 
+export const BUCKET_ACCESS = {
+  signRequest: negatable('Sign S3 requests; --no-sign-request reads a public bucket without credentials'),
+  requesterPays: negatable('Accept the charges of a requester-pays bucket'),
+};
+
 export const INPUTS = {
   inputs: operands(INPUT_HELP, { isPositional: true }),
   filelist: texts('Read more inputs from this file, - or pipe:CMD, one a line; may be repeated', {
@@ -36,6 +41,7 @@ export const INPUTS = {
     namesInputs: true,
   }),
   allowUnterminated: toggle('Accept archives with no end marker, as tarpcat writes them, or with odd padding'),
+  ...BUCKET_ACCESS,
 };
 
 /** Kinds whose help differs from command to command. */

@@ -10,6 +10,7 @@ import { RefusedError } from '../errors.js';
 import { badInput, concerning } from '../faults.js';
 import { removeTree } from '../fs/files.js';
 import type { Accept } from '../fs/find.js';
+import { compareText } from '../fs/folders.js';
 import { type ByteRange, download, versionFrom } from '../net/download.js';
 import type { Bucket } from '../net/s3-bucket.js';
 import { shownName } from '../redact.js';
@@ -61,7 +62,8 @@ export class S3Location extends Location implements Place {
   ) {
     super();
     this.label = shownName(name);
-    const [, bucket, key = ''] = /^s3:\/\/([\w.-]+)(?:\/(.*))?$/is.exec(name) ?? [];
+    // Ceph puts a tenant and a colon before the name.
+    const [, bucket, key = ''] = /^s3:\/\/((?:[\w.-]*:)?[\w.-]+)(?:\/(.*))?$/is.exec(name) ?? [];
     if (!bucket) throw new RefusedError(`${this.label} is not of the form s3://BUCKET/KEY`);
     this.store = new BucketStore(bucket);
     this.key = key;
@@ -123,14 +125,14 @@ export class S3Location extends Location implements Place {
       const keys = [...objects.map(({ key }) => key), ...folders.map((key) => key.slice(0, -1))];
       names.push(...keys.map((key) => key.slice(folder.length)).filter(Boolean));
     }
-    return names;
+    return names.sort(compareText);
   }
 
   async sizes(): Promise<Map<string, number>> {
     const sizes = new Map<string, number>();
     for await (const { objects } of this.store.pages(`${this.key}/`, false))
       for (const { key, size } of objects) sizes.set(key.slice(this.key.length + 1), size);
-    return sizes;
+    return new Map([...sizes].sort(([a], [b]) => compareText(a, b)));
   }
 
   async remove(): Promise<void> {

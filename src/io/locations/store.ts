@@ -2,6 +2,7 @@
 import { currentCall } from '../call.js';
 import { mapLimited } from '../concurrency.js';
 import { listSome, RefusedError } from '../errors.js';
+import { faultOf } from '../faults.js';
 import { type Accept, type Segments, segmentsOf } from '../fs/find.js';
 import { compareText } from '../fs/folders.js';
 import { expandBraces } from '../names.js';
@@ -108,12 +109,23 @@ const compareByFolder = (a: string, b: string): number => compareText(a.replaceA
 
 const asFolder = (key: string): string => (key === '' || key.endsWith('/') ? key : `${key}/`);
 
+function ignoreRefusal(error: unknown): undefined {
+  if ((error as { reason?: string }).reason !== 'AccessDenied') throw error;
+}
+
 /** The key itself, or else the keys below it as a folder. Undefined if nothing has this name. */
 async function takeLiterally(store: Store, key: string, accept: Accept): Promise<string[] | undefined> {
   // A refusal may only mean that no object has this key, and a listing's error says more.
   const look = key === asFolder(key) ? undefined : lookUp(store, key);
   if (await look?.catch(() => undefined)) return [key];
-  const keys = await search(store, asFolder(key), '', accept);
+  const isRefusedAlone = await look?.then(
+    () => false,
+    (error: unknown) => faultOf(error).code === 'EACCES',
+  );
+  const searching = search(store, asFolder(key), '', accept);
+  // Reading it will fail as one bad input, which can be skipped.
+  if (isRefusedAlone && !/[?[{]/.test(key)) return (await searching.catch(ignoreRefusal)) ?? [key];
+  const keys = await searching;
   if (!keys) await look;
   return keys;
 }

@@ -5,6 +5,7 @@ import { currentCall } from '../call.js';
 import { describeError } from '../errors.js';
 import { FaultError, isShortage } from '../faults.js';
 import { isTransientStatus, TransientError, Retry, pauseAskedBy } from './retry.js';
+import { type Profile, readProfile } from './s3-profile.js';
 import { type Headers, networkError, send } from './send.js';
 
 const DEFAULT_REGION = 'us-east-1';
@@ -13,8 +14,18 @@ const CHECK_KEYS = 'check the credentials, and that they are for this endpoint';
 const ADVICE: Record<string, string | undefined> = {
   InvalidAccessKeyId: CHECK_KEYS,
   SignatureDoesNotMatch: CHECK_KEYS,
-  Forbidden: 'check the credentials, and what they may do',
+  ExpiredToken: 'renew the credentials',
+  InvalidObjectState: 'restore it from the archive first',
   NoSuchBucket: 'check its name, and AWS_ENDPOINT_URL',
+};
+
+/** What services answer to session keys that have run out. */
+const STALE_KEYS = /^(Expired|TokenRefreshRequired|InvalidToken|InvalidAccessKeyId)/;
+/** The SDK has no anonymous mode, and looks for keys unless it is given some. */
+const UNSIGNED: S3ClientConfig = {
+  credentials: { accessKeyId: '', secretAccessKey: '' },
+  signer: { sign: (request) => Promise.resolve(request) },
+  disableS3ExpressSessionAuth: true,
 };
 
 interface SignedRequest {
@@ -32,7 +43,7 @@ interface SignedRequest {
 const escape = (text: string): string =>
   encodeURIComponent(text).replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 
-async function handle(request: SignedRequest, options?: { abortSignal?: AbortSignal }): Promise<{ response: object }> {
+async function handle(request: SignedRequest, caBundle?: string, signal?: AbortSignal): Promise<{ response: object }> {
   const { method, protocol, hostname, port, headers, body } = request;
   const query = Object.entries(request.query ?? {})
     .flatMap(([name, values]) => [values].flat().map((value) => `${escape(name)}=${escape(value ?? '')}`))
@@ -43,7 +54,8 @@ async function handle(request: SignedRequest, options?: { abortSignal?: AbortSig
     path: request.path + (query && `?${query}`),
     headers,
     body: typeof body === 'string' ? Buffer.from(body) : body,
-    signal: options?.abortSignal,
+    signal,
+    caBundle,
   });
   return { response: { statusCode: reply.status, headers: reply.headers, body: reply.body } };
 }
@@ -53,10 +65,13 @@ export class S3Error extends FaultError {
   constructor(
     readonly status: number,
     readonly reason: string,
-    words: string,
+    readonly words: string,
+    advice = '',
   ) {
-    const advice = ADVICE[reason] ? `; ${ADVICE[reason]}` : '';
-    super({ blame: 'machine', message: `the server answered ${status} ${reason}${words && `: ${words}`}${advice}` });
+    super({
+      blame: 'machine',
+      message: `the server answered ${status} ${reason}${words && `: ${words}`}${advice && `; ${advice}`}`,
+    });
   }
 }
 
@@ -73,38 +88,95 @@ function newClient(config: S3ClientConfig): S3Client {
 
 export class BucketClient {
   readonly host: string;
-  readonly client: S3Client;
+  client: S3Client;
+  private readonly access = currentCall().access;
+  private renewing: Promise<void> | undefined;
 
   /** Opens a bucket with the region and endpoint that the environment and the profile give. */
   static async open(name: string): Promise<BucketClient> {
+    const profile = await readProfile();
     const { config } = newClient({});
-    const region = await config.region().catch(() => DEFAULT_REGION);
-    return new BucketClient(name, region, Boolean(await config.serviceConfiguredEndpoint?.()));
+    const region = profile.region ?? (await config.region().catch(() => DEFAULT_REGION));
+    // Few services other than AWS have a host name for each bucket.
+    const isPathStyle = (await config.serviceConfiguredEndpoint?.())
+      ? profile.addressingStyle !== 'virtual'
+      : profile.addressingStyle === 'path';
+    return new BucketClient(name, region, isPathStyle, profile);
   }
 
   /** The `region` gives way to the bucket's own, once the service names that. */
   private constructor(
     readonly name: string,
     private region: string,
-    hasOwnEndpoint: boolean,
+    private readonly isPathStyle: boolean,
+    profile: Profile,
   ) {
     this.host = `s3://${name}`;
-    this.client = newClient({
+    this.client = this.connect(profile);
+  }
+
+  private connect({ caBundle, keys }: Profile): S3Client {
+    const client = newClient({
       region: () => Promise.resolve(this.region),
-      forcePathStyle: hasOwnEndpoint, // few services other than AWS have a host name for each bucket
+      forcePathStyle: this.isPathStyle,
       maxAttempts: 1,
-      requestHandler: { handle, updateHttpClientConfig: () => undefined, httpHandlerConfigs: () => ({}) },
+      requestHandler: {
+        handle: (request: SignedRequest, options?: { abortSignal?: AbortSignal }) =>
+          handle(request, caBundle, options?.abortSignal),
+        updateHttpClientConfig: () => undefined,
+        httpHandlerConfigs: () => ({}),
+      },
       expectContinueHeader: false,
       // Other services turn down AWS's newer checksums. Each body's SHA-256 is in its signature.
       requestChecksumCalculation: 'WHEN_REQUIRED',
       responseChecksumValidation: 'WHEN_REQUIRED',
+      ...(this.access.signRequest === false ? UNSIGNED : keys && { credentials: keys }),
     });
+    if (this.access.requesterPays)
+      client.middlewareStack.add(
+        (next) => (args) => {
+          (args.request as SignedRequest).headers['x-amz-request-payer'] = 'requester';
+          return next(args);
+        },
+        { step: 'build' },
+      );
+    return client;
   }
 
   /** Makes one try, and turns the SDK's errors into ours. */
   async ask<T>(request: (client: S3Client) => Promise<T>): Promise<T> {
-    const { region } = this;
-    return request(this.client).catch((error: unknown) => Promise.reject(this.explain(error, region)));
+    const { region, client } = this;
+    try {
+      return await request(client);
+    } catch (thrown) {
+      const error = this.explain(thrown, region);
+      if (!(error instanceof S3Error && STALE_KEYS.test(error.reason))) throw error;
+      if (client === this.client) await (this.renewing ??= this.renew().finally(() => (this.renewing = undefined)));
+      // A login tool may be a moment late with the new keys.
+      const mayPass = client !== this.client || error.reason.startsWith('Expired');
+      throw mayPass ? new TransientError(error.message, { isBrief: true }) : error;
+    }
+  }
+
+  /** Takes a new client if the credentials have changed. A file that is being rewritten may have none. */
+  private async renew(): Promise<void> {
+    const keysOf = async ({ config }: S3Client): Promise<string> => {
+      const { accessKeyId, secretAccessKey, sessionToken } = await config.credentials();
+      return [accessKeyId, secretAccessKey, sessionToken].join();
+    };
+    try {
+      const client = this.connect(await readProfile());
+      if ((await keysOf(client)) !== (await keysOf(this.client))) this.client = client;
+    } catch {
+      // The service's refusal says more.
+    }
+  }
+
+  private adviceFor(reason: string): string | undefined {
+    if (reason !== 'AccessDenied' && reason !== 'Forbidden') return ADVICE[reason];
+    if (this.access.signRequest === false) return 'it is not public, so the request must be signed';
+    const paying = this.access.requesterPays ? '' : ' (a requester-pays bucket needs --requester-pays)';
+    return `check the credentials, and what they may do${paying}`;
   }
 
   /** Tries again after each transient error, until the time limit. */
@@ -122,17 +194,19 @@ export class BucketClient {
     const { name, message, $metadata, $response, $fault } = error as S3ServiceException;
     if (name === 'CredentialsProviderError' || name === 'TokenProviderError')
       return new Error(
-        `no AWS credentials (${message}); set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY`,
+        `no AWS credentials (${message}); set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or for a public bucket pass --no-sign-request`,
       );
     const status = $metadata?.httpStatusCode ?? $response?.statusCode;
     if (status === undefined) return new Error(describeError(error));
     if (status < 300 && !$fault) return networkError(error); // the body was cut
     const headers = $response?.headers ?? {};
     const region = headers['x-amz-bucket-region'] ?? (error as { Region?: string }).Region;
+    const reason = /^(Unknown|Error|\d+)/.test(name) ? (STATUS_CODES[status] ?? '') : name;
     const final = new S3Error(
       status,
-      /^(Unknown|Error|\d+)/.test(name) ? (STATUS_CODES[status] ?? '') : name,
+      reason,
       message.startsWith('Unknown') ? '' : message.replace(/\.$/, ''),
+      this.adviceFor(reason),
     );
     if (region && [301, 307, 400].includes(status) && region !== signedFor) {
       this.region = region;

@@ -7,6 +7,7 @@ import { FaultError, isShortage } from '../faults.js';
 import { scrub, shownName } from '../redact.js';
 import { TransientError } from './retry.js';
 import { proxyFor } from './proxy.js';
+import { sharedBundles, trustedContext } from './trust.js';
 
 export type Headers = Record<string, string | undefined>;
 
@@ -18,6 +19,8 @@ interface Request {
   headers: Headers;
   body?: Uint8Array;
   signal?: AbortSignal;
+  /** A file of further certificates to trust. */
+  caBundle?: string;
 }
 
 export interface Reply {
@@ -31,18 +34,26 @@ export interface Reply {
 /** A body is sent in pieces, each of which shows that the upload has not stalled. */
 const PIECE_BYTES = 256 << 10;
 const stallSeconds = (): number => Number(process.env.SHARDMILL_HTTP_TIMEOUT) || 60;
-const dispatchers = new Map<string | undefined, Undici.Dispatcher>();
+const dispatchers = new Map<string, Undici.Dispatcher>();
 
-function dispatcherFor(origin: string): Undici.Dispatcher {
+function dispatcherFor(origin: string, caBundle: string | undefined): Undici.Dispatcher {
   const proxy = proxyFor(new URL(origin));
   if (proxy !== undefined && !(/^https?:/i.test(proxy) && URL.canParse(proxy)))
     throw new Error(`the proxy ${shownName(proxy)} is not an http or https URL`);
-  if (!dispatchers.has(proxy)) {
+  const usesTls = [origin, proxy].some((url) => /^https:/i.test(url ?? ''));
+  const key = JSON.stringify([proxy, usesTls && [caBundle, sharedBundles()]]);
+  if (!dispatchers.has(key)) {
+    const tls = { secureContext: usesTls ? trustedContext(caBundle) : undefined };
     const { Agent, ProxyAgent } = createRequire(import.meta.url)('undici') as typeof Undici;
     // Proxies commonly allow a tunnel only to port 443.
-    dispatchers.set(proxy, proxy === undefined ? new Agent() : new ProxyAgent({ uri: proxy, proxyTunnel: false }));
+    dispatchers.set(
+      key,
+      proxy === undefined
+        ? new Agent({ connect: tls })
+        : new ProxyAgent({ uri: proxy, proxyTunnel: false, requestTls: tls, proxyTls: tls }),
+    );
   }
-  return dispatchers.get(proxy)!;
+  return dispatchers.get(key)!;
 }
 
 /** What an error of the connection means for us. */
@@ -54,7 +65,7 @@ export function networkError(error: unknown): unknown {
   const cause = error instanceof AggregateError ? (error.errors[0] as unknown) : error;
   const message = code === 'ENOTFOUND' ? 'its host name is unknown' : describeError(cause);
   if (/CERT|UNABLE_TO_VERIFY/.test(code))
-    return new Error(`${message}; NODE_EXTRA_CA_CERTS names a file of further certificates`);
+    return new Error(`${message}; NODE_EXTRA_CA_CERTS or SSL_CERT_FILE names a file of further certificates`);
   return new TransientError(message);
 }
 
@@ -62,9 +73,9 @@ function* piecesOf(body: Uint8Array): Generator<Uint8Array> {
   for (let at = 0; at < body.length; at += PIECE_BYTES) yield body.subarray(at, at + PIECE_BYTES);
 }
 
-export async function send({ body, ...request }: Request): Promise<Reply> {
+export async function send({ body, caBundle, ...request }: Request): Promise<Reply> {
   const limit = 1000 * stallSeconds();
-  const dispatcher = dispatcherFor(request.origin);
+  const dispatcher = dispatcherFor(request.origin, caBundle);
   try {
     const reply = await dispatcher.request({
       ...request,

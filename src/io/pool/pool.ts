@@ -1,5 +1,6 @@
 // The caller's side of a pool of workers. It queues calls, aborts them, and loads its transport only when it starts.
 import type { MessagePort } from 'node:worker_threads';
+import { currentCall } from '../call.js';
 import { FaultError } from '../faults.js';
 import type { Reply, Task } from './serve.js';
 
@@ -68,7 +69,7 @@ export class WorkerPool<Api> {
     ...args: Args<Api[Name]>
   ): Promise<Result<Api[Name]>> {
     try {
-      const reply = await (await this.started()).send({ name, args }, buffers);
+      const reply = await (await this.started()).send({ name, args, access: currentCall().access }, buffers);
       if ('fault' in reply) throw new FaultError(reply.fault);
       return reply.result as Result<Api[Name]>;
     } finally {

@@ -1,5 +1,7 @@
 // The worker's side of a pool: a thread of threads.ts, or a process of helpers.ts.
 import { BroadcastChannel, isMainThread, parentPort, threadId, workerData } from 'node:worker_threads';
+import { adoptAccess } from '../call.js';
+import type { BucketAccess } from '../control.js';
 import { type Fault, faultOf } from '../faults.js';
 
 export interface PoolData {
@@ -21,6 +23,7 @@ export interface WorkerContext {
 export interface Task {
   name: string;
   args: unknown[];
+  access?: BucketAccess;
 }
 
 /** An error loses its class and its fields on the way to another thread, so it goes as a fault. */
@@ -31,7 +34,8 @@ export type HelperMessage = Reply | 'progress';
 type Start<Settings, Api> = (settings: Settings, context: WorkerContext) => Api | Promise<Api>;
 type TransferListOf<Result> = (result: Result) => ArrayBuffer[];
 
-async function dispatch(service: unknown, { name, args }: Task): Promise<Reply> {
+async function dispatch(service: unknown, { name, args, access }: Task): Promise<Reply> {
+  adoptAccess(access);
   try {
     const api = (await service) as Record<string, (...given: unknown[]) => unknown>;
     return { result: await api[name](...args) };

@@ -1,4 +1,4 @@
-import { INPUTS, SAMPLING } from '../groups.js';
+import { BUCKET_ACCESS, INPUTS, SAMPLING } from '../groups.js';
 import { png } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
 import { DECODING, IMAGES } from './frames.js';
@@ -9,6 +9,7 @@ export const BENCH = defineCommand({
   usage: '$0 bench [VIDEO...]\n\nWith no videos, it makes its own. Nothing is kept.',
   options: {
     inputs: INPUTS.inputs,
+    ...BUCKET_ACCESS,
     plot: png('Draw the results into this PNG file', { only: 'cli' }),
     ...group('Which frames', SAMPLING),
     ...IMAGES,

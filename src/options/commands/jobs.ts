@@ -1,5 +1,5 @@
 // The commands that work on a job folder.
-import { JOB, SLURM, workerCount } from '../groups.js';
+import { BUCKET_ACCESS, JOB, SLURM, workerCount } from '../groups.js';
 import { callback, png, single, toggle, whole } from '../kinds.js';
 import { defineCommand } from '../table.js';
 
@@ -22,6 +22,7 @@ export const STATUS = defineCommand({
     watch: callback<(status: never) => void>('Waits until nothing runs, and receives each status before the last'),
     plot: png('Draw the tasks over time into this PNG file', { only: 'cli' }),
     timeline: toggle('Adds when each task ran', { only: 'library' }),
+    ...BUCKET_ACCESS,
   },
   examples: [
     ['status frames', 'Exit 0 only if the job is complete'],
@@ -38,6 +39,7 @@ export const RETRY = defineCommand({
     ...JOB_LOCATOR,
     workers: workerCount('Items at a time in each task'),
     dryRun: { ...JOB.dryRun, group: undefined },
+    ...BUCKET_ACCESS,
     ...SLURM,
   },
   examples: [

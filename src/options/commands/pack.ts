@@ -1,5 +1,5 @@
 // The options of the functions that only write samples. `cat` has the same outputs.
-import { JOB, tmpDir } from '../groups.js';
+import { BUCKET_ACCESS, JOB, tmpDir } from '../groups.js';
 import { bytes, MAX_COUNT, single, toggle, whole } from '../kinds.js';
 import { defineCommand } from '../table.js';
 
@@ -20,6 +20,7 @@ export const PACK = defineCommand({
   options: {
     input: single('The folder. Its files are named by their paths below it', { isPositional: true, isRequired: true }),
     ...SHARD_OUTPUT,
+    ...BUCKET_ACCESS,
     ...JOB,
   },
   examples: [["pack frames -o 'train-%06d.tar' --max-size 1G", 'A frame tree to shards']],
@@ -34,6 +35,7 @@ export const WRITE_SAMPLES = defineCommand({
     maxSize: SHARD_OUTPUT.maxSize,
     index: SHARD_OUTPUT.index,
     tmpDir: tmpDir('For temporary files', { shownDefault: 'beside the output' }),
+    ...BUCKET_ACCESS,
     ...JOB,
   },
   examples: [],
