@@ -175,18 +175,26 @@ test('lines that nobody reads are counted, not kept', () => {
 test('each worker is left one GPU, in the variables of CUDA and ROCm', async () => {
   const unset = { CUDA_VISIBLE_DEVICES: undefined, HIP_VISIBLE_DEVICES: undefined, ROCR_VISIBLE_DEVICES: undefined };
   const show = 'printf %s "$CUDA_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES" > $o';
-  const seen = async (env, devices) => {
+  const seen = async (env, devices, workers) => {
     const cwd = workspace(2);
     const notices = [];
-    const options = { workers: undefined, devices, retries: 0, onNotice: (notice) => notices.push(notice) };
+    const options = { workers, devices, retries: 0, onNotice: (notice) => notices.push(notice) };
     const original = process.env;
     process.env = { ...original, ...unset, ...env };
     await runHere(true, cwd, show, { ...options, manifest: '{manifest}' }).finally(() => (process.env = original));
     return [...texts(cwd), ...(/nvidia-smi.*Unable/.test(notices.join()) ? ['warned'] : [])].join(' ');
   };
   const allocated = { SLURM_JOB_ID: '1', CUDA_VISIBLE_DEVICES: '4,5', ROCR_VISIBLE_DEVICES: '4,5' };
-  assert.equal(await seen(allocated), '4/0/4 5/0/5');
-  assert.equal(await seen({ ROCR_VISIBLE_DEVICES: '4,5' }), '0/0/4 0/0/5');
+  assert.equal(await seen(allocated), '4/4/ 5/5/');
+  assert.equal(await seen({ ROCR_VISIBLE_DEVICES: '4,5' }), '4/4/ 5/5/');
+  const [a, b] = ['GPU-0123456789abcdef', 'GPU-fedcba9876543210'];
+  assert.equal(await seen({ ROCR_VISIBLE_DEVICES: `${a},${b}` }), `0/0/${a} 0/0/${b}`);
+  assert.equal(
+    await seen({ CUDA_VISIBLE_DEVICES: 'MIG-a', ROCR_VISIBLE_DEVICES: 'MIG-a' }),
+    'MIG-a/MIG-a/ MIG-a/MIG-a/',
+  );
+  assert.equal(await seen({ CUDA_VISIBLE_DEVICES: '1', HIP_VISIBLE_DEVICES: '' }), '1/1/ 1/1/');
+  assert.equal(await seen(allocated, undefined, 2), '-1/-1/ -1/-1/');
   assert.equal(await seen({ ROCR_VISIBLE_DEVICES: '4,5,6', HIP_VISIBLE_DEVICES: '0,2' }), '0/0/4,5,6 2/2/4,5,6');
   assert.equal(await seen({ CUDA_VISIBLE_DEVICES: '2,-1,1' }), '2/2/ 2/2/');
   const smi =

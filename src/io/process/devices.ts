@@ -12,7 +12,8 @@ export interface Slot {
   /** The GPU's number or UUID. Empty for no GPU. */
   device: string;
   label: string;
-  env: Record<string, string>;
+  /** Undefined takes a variable away. */
+  env: Record<string, string | undefined>;
 }
 
 /** The GPUs that a variable of the environment allows. */
@@ -24,6 +25,7 @@ interface Visible {
 const CUDA = 'CUDA_VISIBLE_DEVICES';
 const HIP = 'HIP_VISIBLE_DEVICES';
 const ROCR = 'ROCR_VISIBLE_DEVICES';
+const AMD_UUID = /^GPU-[\da-f]{16}$/i;
 const JOB_VARIABLES = ['SLURM_JOB_ID', 'PBS_JOBID', 'LSB_JOBID'];
 
 const isNumber = (device: string): boolean => /^\d+$/.test(device);
@@ -42,21 +44,23 @@ function findVisible(): Visible | undefined {
   return variable === undefined ? undefined : { variable, devices: listIn(variable)! };
 }
 
+/** vLLM and Ray stop unless CUDA's and HIP's variables are equal. OpenCL reads the third. */
+const selecting = (device: string): Slot['env'] => ({
+  [CUDA]: device,
+  [HIP]: device,
+  ...((process.env.GPU_DEVICE_ORDINAL ?? process.env[ROCR]) !== undefined && { GPU_DEVICE_ORDINAL: device }),
+});
+
 /**
- * The variables that leave a worker this one GPU. ROCm filters twice: HIP's numbers count within what ROCR's variable
- * leaves. Slurm gives them all the same list.
+ * The variables that leave a worker this one GPU. HIP's numbers count within what ROCR's variable leaves, and CUDA's do
+ * not. Where the device is an entry of that list, as Slurm has it for both makes, the worker goes without the list: one
+ * number is then right for both, and some releases of Ray refuse the variable. Only AMD's UUIDs need it.
  */
-function variablesFor(device: string): Record<string, string> {
+function variablesFor(device: string): Slot['env'] {
+  if (AMD_UUID.test(device)) return { ...selecting('0'), [ROCR]: device };
   const visible = findVisible();
-  const rocr = listIn(ROCR);
-  const namesRocr = rocr !== undefined && (visible === undefined || rocr.join() === visible.devices.join());
-  const hip = namesRocr ? '0' : (listIn(HIP)?.[visible?.devices.indexOf(device) ?? -1] ?? device);
-  return {
-    [CUDA]: visible?.variable === ROCR ? '0' : device,
-    [HIP]: hip,
-    ...(namesRocr && { [ROCR]: device }),
-    ...(process.env.GPU_DEVICE_ORDINAL !== undefined && { GPU_DEVICE_ORDINAL: hip }),
-  };
+  const namesRocr = visible === undefined || listIn(ROCR)?.join() === visible.devices.join();
+  return { ...selecting(device), ...(namesRocr && { [ROCR]: undefined }) };
 }
 
 /** A GPU that is split into MIG instances can only be used through them. */
@@ -129,7 +133,8 @@ export async function findSlots(
   onNotice?: Control['onNotice'],
 ): Promise<Slot[]> {
   if (workers !== undefined) {
-    const env = { [CUDA]: '', [HIP]: '-1' };
+    // To some releases of HIP, an empty list means every GPU.
+    const env = { ...selecting('-1'), [ROCR]: undefined };
     return Array.from({ length: workers }, (_, number) => ({ number, device: '', label: `worker ${number}`, env }));
   }
   const { devices, env } = await findDevices(given, onNotice);
