@@ -1128,6 +1128,7 @@ _INDEX: a.Flags = {
     "inputs": (None, a.each(a.path)),
     "output": ("output", a.output("name a path")),
     "for_": ("for", a.one(a.text)),
+    "splits": ("splits", a.one(a.text)),
     "filelist": ("filelist", a.each(a.path)),
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
     "sign_request": ("sign-request", a.one(a.switch)),
@@ -1160,7 +1161,8 @@ def index(
     inputs: StrPath | Iterable[StrPath] | None = None,
     *,
     output: StrPath | None = None,
-    for_: Literal["dali"] | None = None,
+    for_: Literal["dali", "energon"] | None = None,
+    splits: Literal["folders", "none"] | None = None,
     filelist: StrPath | Iterable[StrPath] | None = None,
     allow_unterminated: bool | None = None,
     sign_request: bool | None = None,
@@ -1188,13 +1190,15 @@ def index(
     cores: int | None = None,
     progress: ProgressOption = True,
 ) -> reports.IndexReport:
-    """Write the wids, open_clip or DALI index files for shards.
+    """Write the wids, open_clip, DALI or Energon index files for shards.
 
     Args:
         inputs: An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD, or an http(s), s3
             or hf URL.
         output: The folder for the index files. Default: the one that holds the shards.
-        for_: dali: write an .idx file for each shard instead.
+        for_: Write the files of DALI or Megatron-Energon instead.
+        splits: For Energon: each top folder is a split, or all shards are in train. Default: by train, val and
+            test in the paths.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
         sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.

@@ -12,7 +12,7 @@ function describe({ ok, dryRun, failures, samples, items, output }: IndexReport)
       ...failures.map(({ source, cause }) => `${source}: ${cause}`),
       isForDali ? 'Not every shard has its index.' : 'No index was written.',
     ].join('\n');
-  return `Counted ${countOf(samples, 'samples')} for ${output}${isForDali ? '' : ' and the sizes.json beside it'}.`;
+  return `Counted ${countOf(samples, 'samples')} for ${output}${output.endsWith('shardindex.json') ? ' and the sizes.json beside it' : ''}.`;
 }
 
 export const addIndex = cliCommand(INDEX, async (options, flags) => {

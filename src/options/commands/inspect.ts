@@ -61,14 +61,18 @@ export const VERIFY = defineCommand({
 
 export const INDEX = defineCommand({
   name: 'index',
-  summary: 'Write the wids, open_clip or DALI index files for shards',
+  summary: 'Write the wids, open_clip, DALI or Energon index files for shards',
   usage: '$0 index SHARD...',
   options: {
     output: literalPath('The folder for the index files', {
       aliases: ['o'],
       shownDefault: 'the one that holds the shards',
     }),
-    for: choice('dali')('dali: write an .idx file for each shard instead', { isSetting: true }),
+    for: choice('dali', 'energon')('Write the files of DALI or Megatron-Energon instead', { isSetting: true }),
+    splits: choice('folders', 'none')('For Energon: each top folder is a split, or all shards are in train', {
+      isSetting: true,
+      shownDefault: 'by train, val and test in the paths',
+    }),
     ...EACH_SHARD,
   },
   examples: [['index train', 'Writes train/shardindex.json and train/sizes.json']],

@@ -63,6 +63,13 @@ export type OpenShard = (shard: Shard) => BatchSource;
 /** The shortest unwanted data that is worth a seek. */
 const MIN_SEEK_BYTES = 2 << 20;
 
+export function skipUnwanted(scanner: Scanner, file: ByteSource['file']): void {
+  const { offset, skippable } = scanner;
+  if (!file || skippable <= MIN_SEEK_BYTES || offset + skippable > file.size) return;
+  scanner.skip();
+  file.seek(scanner.offset);
+}
+
 export function describeLoss({ cause, offset, lastGoodKey }: Damage): string {
   return `${cause} (at byte ${offset}, ${lastGoodKey === null ? 'before any whole sample' : `after sample ${lastGoodKey}`})`;
 }
@@ -120,11 +127,7 @@ export class ShardReader implements BatchSource {
       for (let chunk; (chunk = await untilAborted(source.read(), file ? undefined : signal));) {
         signal?.throwIfAborted();
         scanner.scan(chunk);
-        const { offset, skippable } = scanner;
-        if (file && !onRawBytes && skippable > MIN_SEEK_BYTES && offset + skippable <= file.size) {
-          scanner.skip();
-          file.seek(scanner.offset);
-        }
+        if (!onRawBytes) skipUnwanted(scanner, file);
         const { builder } = grouper;
         if (spares ? !builder.isFull : builder.isEmpty) builder.settle();
         else yield !spares && file?.hasRoomBefore(chunk) ? builder.takeInPlace() : builder.take();

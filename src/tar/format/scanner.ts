@@ -24,7 +24,7 @@ import {
 const MAX_EXTENSION_BYTES = 1 << 20;
 const RECORD_BYTES = 10_240;
 /** Links, devices, folders and FIFOs have no data, whatever their size says. */
-const hasNoData = (type: number): boolean => type >= 0x31 && type <= 0x36;
+export const hasNoData = (type: number): boolean => type >= 0x31 && type <= 0x36;
 
 /** An archive entry. The scanner reuses one object for all, so a handler must copy what it keeps. */
 export class Entry {

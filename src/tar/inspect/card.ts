@@ -22,7 +22,7 @@ export interface CardEntry {
 }
 
 /** The words by which `datasets` itself tells splits. */
-const SPLIT_WORDS = {
+export const SPLIT_WORDS = {
   train: 'train|training',
   validation: 'validation|valid|dev|val',
   test: 'test|testing|eval|evaluation',

@@ -4,6 +4,9 @@ import { errorCode, RefusedError } from '../../io/errors.js';
 import { findRepeat } from '../../io/lists.js';
 import { locate, placeAt } from '../../io/locations/index.js';
 import type { Shard } from '../batch/reader.js';
+import { type Indexed, refuseUnfitForEnergon, startOffsets, writeDataset } from '../energon/dataset.js';
+import { DATASET, INFO, rootOf } from '../energon/files.js';
+import { hasSplits } from '../energon/splits.js';
 import { writeCard } from './card.js';
 import { findClassConflicts } from './classes.js';
 import { idxPath, refuseUnfitForDali } from './dali.js';
@@ -27,32 +30,43 @@ export function refuseUnnamed(shards: readonly Shard[]): void {
 
 type Measured = Awaited<ReturnType<typeof measureShard>> & { path: string; isShortened?: boolean };
 
-export const indexKind = inspectionKind<Measured | { samples: number; idx: string }>({
+export const indexKind = inspectionKind<Measured | Indexed>({
   name: 'index',
   checkShards(shards, { output, settings }) {
     refuseUnnamed(shards);
     if (settings.for === 'dali') return refuseUnfitForDali(shards.map(listedName), dirname(output));
+    if (settings.for === 'energon') return refuseUnfitForEnergon(shards, rootOf(output));
     const twice = findRepeat(shards, (shard) => basename(listedName(shard)));
     if (twice)
       throw new RefusedError(
         `open_clip tells shards by file name alone, and ${basename(twice.label)} comes twice; index each folder apart`,
       );
   },
-  effortOf: (settings) => (settings.for === 'dali' ? {} : { weight: WEIGHTS.md5 }),
-  start: ({ output, settings }, readers) => ({
-    async look(shard, claimant) {
-      const path = listedName(shard);
-      const given = { ...settings, shard };
-      if (settings.for !== 'dali')
-        return { path, isShortened: path !== shard.name || undefined, ...(await readers.read('measure', given)) };
-      const idx = idxPath(path, dirname(output));
-      const { samples, text } = await readers.read('listForDali', given);
-      await writeSidecar(idx, Buffer.from(text, 'latin1'), claimant);
-      return { idx, samples };
-    },
-  }),
-  async conclude(findings, { output, settings, control, claimant }) {
-    if (settings.for === 'dali') return [];
+  effortOf: (settings) => (settings.for ? {} : { weight: WEIGHTS.md5 }),
+  start({ output, settings }, readers, control) {
+    if (settings.for === 'energon') return { look: startOffsets({ output, settings }, readers, control) };
+    return {
+      async look(shard, claimant) {
+        const path = listedName(shard);
+        const given = { ...settings, shard };
+        if (settings.for !== 'dali')
+          return { path, isShortened: path !== shard.name || undefined, ...(await readers.read('measure', given)) };
+        const idx = idxPath(path, dirname(output));
+        const { samples, text } = await readers.read('listForDali', given);
+        await writeSidecar(idx, Buffer.from(text, 'latin1'), claimant);
+        return { idx, samples };
+      },
+    };
+  },
+  async conclude(findings, conclusion) {
+    const { output, settings, shards, control, claimant } = conclusion;
+    if (settings.for === 'energon')
+      await writeDataset(
+        findings.filter((finding) => 'idx' in finding),
+        shards,
+        conclusion,
+      );
+    if (settings.for) return [];
     const entries = findings.filter((finding) => 'path' in finding);
     const short = entries.find(({ isShortened }) => isShortened);
     if (short)
@@ -67,6 +81,8 @@ export const indexKind = inspectionKind<Measured | { samples: number; idx: strin
   },
   async isIntact(finding, { output, settings }) {
     if (finding) return 'idx' in finding ? (await placeAt(finding.idx).exists()) === true : 'features' in finding;
+    if (settings.for === 'energon')
+      return (await hasSidecars(rootOf(output), [INFO, DATASET])) && hasSplits(rootOf(output));
     return settings.for === 'dali' || hasSidecars(dirname(output));
   },
 });

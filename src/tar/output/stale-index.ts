@@ -8,12 +8,15 @@ import { ignoreMissing } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { parseJson } from '../../io/fs/files.js';
 import { below, placeAt } from '../../io/locations/index.js';
+import { countsIn, DATASET, dropCounts, INFO, offsetsPath } from '../energon/files.js';
 import { parseCard } from '../inspect/card-text.js';
 import { idxPath } from '../inspect/dali.js';
 import { CARD, formatSidecar, SIDECARS, writeSidecar } from '../inspect/index-files.js';
 import { type Output, shardNumberOf } from './names.js';
 
+const isTop = (folder: string): boolean => dirname(folder) === folder || /^s3:\/\/[^/]+$/i.test(folder);
 const newSweeps = (): Map<string, Promise<void>> => new Map();
+const newEnergonSweeps = (): Map<string, Promise<boolean>> => new Map();
 
 /** Undefined if it is missing, or may not be read: a bucket may allow only writing, and only below one prefix. */
 async function readIfThere(path: string): Promise<string | undefined> {
@@ -59,6 +62,26 @@ async function sweep(folder: string, output: Output, keepsCard: boolean, control
   control.onNotice?.(`the shards change, so removing ${cardPath}; --index or "shardmill index" writes it again`);
 }
 
+/** Gives whether `home` is in a dataset of Energon. In a bucket, where each look is a request, it goes up one folder. */
+async function sweepEnergon(home: string, output: Output, control: Control): Promise<boolean> {
+  const roots = [home];
+  for (let root = home; !isTop(root) && (roots.length < 2 || placeAt(home).canRename);)
+    roots.push((root = dirname(root)));
+  const isOurs = (path: string): boolean =>
+    dirname(path) === home && shardNumberOf(output, basename(path)) !== undefined;
+  const looks = roots.map(async (root) => {
+    if ((await readIfThere(below(root, DATASET))) === undefined) return false;
+    const names = Object.keys(countsIn(await readIfThere(below(root, INFO))));
+    if (!names.some((name) => isOurs(below(root, name)))) return true;
+    await dropCounts(root, control.onNotice);
+    control.onNotice?.(
+      `the shards change, so removing ${below(root, INFO)}; "shardmill index --for energon" writes it again`,
+    );
+    return true;
+  });
+  return (await Promise.all(looks)).includes(true);
+}
+
 async function removeDaliIndex(shard: string): Promise<void> {
   const path = idxPath(shard, dirname(shard));
   if (/^v1\.\d+ \d+\n/.test((await readIfThere(path)) ?? '')) await placeAt(path).remove().catch(ignoreMissing);
@@ -75,12 +98,15 @@ export async function dropStaleIndexes(
   control: Control,
 ): Promise<void> {
   const home = dirname(shard);
-  const isTop = /^(\/|s3:\/\/[^/]+)$/i.test(home);
   const sweeps = currentCall().once(newSweeps);
-  for (const folder of [...(isIndexedLater ? [] : [home]), ...(isTop ? [] : [dirname(home)])]) {
+  for (const folder of [...(isIndexedLater ? [] : [home]), ...(isTop(home) ? [] : [dirname(home)])]) {
     const key = `${folder}\n${output.name}`;
     if (!sweeps.has(key)) sweeps.set(key, sweep(folder, output, isIndexedLater && 'split' in output, control));
     await sweeps.get(key);
   }
+  const energonSweeps = currentCall().once(newEnergonSweeps);
+  const key = `${home}\n${output.name}`;
+  if (!energonSweeps.has(key)) energonSweeps.set(key, sweepEnergon(home, output, control));
+  if (await energonSweeps.get(key)) await placeAt(offsetsPath(shard)).remove();
   await removeDaliIndex(shard);
 }

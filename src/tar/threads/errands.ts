@@ -19,6 +19,7 @@ const ERRANDS = {
   measure: async () => (await import('../inspect/shard.js')).measureErrand,
   check: async () => (await import('../inspect/shard.js')).checkErrand,
   listForDali: async () => (await import('../inspect/dali.js')).listForDali,
+  listForEnergon: async () => (await import('../energon/offsets.js')).listForEnergon,
   findRepeats: async () => (await import('../inspect/shared-keys.js')).findRepeats,
   scatter: async () => (await import('../cat/scatter.js')).scatter,
   scatterInOrder: async () => (await import('../cat/scatter.js')).scatterInOrder,

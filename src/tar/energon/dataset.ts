@@ -1,0 +1,110 @@
+// Writes the files with which Megatron-Energon opens a folder of shards.
+import { stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { isDeepStrictEqual } from 'node:util';
+import { chunksOf } from '../../io/bytes/chunks.js';
+import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
+import type { Control } from '../../io/control.js';
+import { ignoreMissing, RefusedError } from '../../io/errors.js';
+import { faultOf } from '../../io/faults.js';
+import { compareText } from '../../io/fs/folders.js';
+import { below, locate, placeAt } from '../../io/locations/index.js';
+import { isInside } from '../../io/names.js';
+import type { Claimant } from '../../job/run/results.js';
+import type { Shard } from '../batch/reader.js';
+import { formatSidecar, readSidecarText, urlFrom, writeSidecar } from '../inspect/index-files.js';
+import type { Assignment } from '../inspect/inspector.js';
+import { refuseCompressed } from '../inspect/plain-scan.js';
+import type { Readers } from '../inspect/readers.js';
+import { countsIn, DATASET, dropCounts, INFO, offsetsPath, rootOf, SQLITE, SPLITS } from './files.js';
+import { planSplits, shardsNamedIn } from './splits.js';
+
+const RAW_SAMPLES = '__module__: megatron.energon\n__class__: CrudeWebdataset\n';
+
+export interface Indexed {
+  samples: number;
+  idx: string;
+}
+
+export const namesFrom = (root: string, shards: readonly Shard[]): string[] =>
+  [...new Set(shards.map(({ name }) => urlFrom(root, name)))].sort(compareText);
+
+export function refuseUnfitForEnergon(shards: readonly Shard[], root: string): void {
+  refuseCompressed(
+    shards.map(({ label }) => label),
+    'Energon',
+  );
+  const outside = shards.find(({ name }) => !isInside(name, root));
+  if (outside)
+    throw new RefusedError(
+      `Energon needs its files with the shards, and ${outside.label} is not below ${root}; put the shards in one folder or bucket, and leave out -o`,
+    );
+}
+
+/** Gives what writes a shard's offsets. The counts go before any offsets change, so that a run that stops leaves no mix. */
+export function startOffsets({ output, settings }: Assignment, readers: Readers, { onNotice }: Control) {
+  let dropping: Promise<void> | undefined;
+  const drop = (): Promise<void> => (dropping ??= dropCounts(rootOf(output), onNotice));
+  return async (shard: Shard, claimant?: Claimant): Promise<Indexed> => {
+    const idx = offsetsPath(shard.name);
+    const offsets = await readers.read('listForEnergon', { ...settings, shard }).catch(async (error: unknown) => {
+      const { blame, isTransient } = faultOf(error);
+      if (blame === 'input' && !isTransient) await drop().then(() => placeAt(idx).remove());
+      throw error;
+    });
+    const bytes = Buffer.alloc(8 * offsets.length);
+    offsets.forEach((offset, i) => bytes.writeBigUInt64LE(BigInt(offset), 8 * i));
+    const earlier = await placeAt(idx).open().catch(ignoreMissing);
+    if (!earlier || !bytes.equals(await buffer(chunksOf(earlier)))) {
+      await drop();
+      await writeSidecar(idx, bytes, claimant);
+    }
+    return { idx, samples: offsets.length - 1 };
+  };
+}
+
+/** The SQLite index holds keys, which can change while the offsets stay. Only files have times that tell. */
+async function isSqliteStale(root: string, names: readonly string[]): Promise<boolean> {
+  const sqlite = locate(below(root, SQLITE));
+  if (!(await sqlite.info().catch(ignoreMissing))) return false;
+  if (sqlite.path === undefined) return true;
+  const { mtimeMs } = await stat(sqlite.path);
+  const shards = await mapLimited(names, FILE_CONCURRENCY, (name) => stat(below(root, name)));
+  return shards.some(({ ctimeMs }) => ctimeMs > mtimeMs);
+}
+
+async function removeOrphans(root: string, names: readonly string[]): Promise<void> {
+  for (const inner of new Set(names.map((name) => dirname(name)))) {
+    if (inner.split('/').includes('..')) continue;
+    const folder = inner === '.' ? root : below(root, inner);
+    const children = new Set(await placeAt(folder).children());
+    const orphans = [...children].filter((name) => /\.tar\.idx$/i.test(name) && !children.has(name.slice(0, -4)));
+    await mapLimited(orphans, FILE_CONCURRENCY, (name) => placeAt(below(folder, name)).remove());
+  }
+}
+
+/** The counts come last, since they make the folder a dataset. */
+export async function writeDataset(
+  indexed: readonly Indexed[],
+  shards: readonly Shard[],
+  { output, settings, control, claimant }: Assignment & { control: Control; claimant?: Claimant },
+): Promise<void> {
+  const root = rootOf(output);
+  const read = (name: string): Promise<string | undefined> => readSidecarText(below(root, name));
+  const write = (name: string, text: string): Promise<void> =>
+    writeSidecar(below(root, name), Buffer.from(text), claimant);
+  const names = namesFrom(root, shards);
+  const samplesBy = new Map(indexed.map(({ idx, samples }) => [idx, samples]));
+  const counts = Object.fromEntries(names.map((name) => [name, samplesBy.get(offsetsPath(below(root, name)))]));
+  const splits = await planSplits(root, names, settings.splits);
+  const [earlier, earlierSplits] = [countsIn(await read(INFO)), await read(SPLITS)];
+  // The SQLite index numbers the shards in the order of the counts, so equal counts are not written again.
+  const isCurrent = isDeepStrictEqual(earlier, counts) && !(await isSqliteStale(root, names));
+  await removeOrphans(root, [...names, ...Object.keys(earlier), ...(await shardsNamedIn(earlierSplits ?? ''))]);
+  if (!isCurrent) await dropCounts(root, control.onNotice);
+  if (splits === undefined) control.onNotice?.(`the splits in ${dirname(output)} are yours, so they stay`);
+  else if (splits !== earlierSplits) await write(SPLITS, splits);
+  if ((await read(DATASET)) === undefined) await write(DATASET, RAW_SAMPLES);
+  if (!isCurrent) await write(INFO, formatSidecar({ shard_counts: counts }));
+}
