@@ -53,7 +53,7 @@ async function mergeDatasets(given: LerobotMergeOptions): Promise<LerobotMergeRe
     const survey = await surveyDatasets(roots, allowMissing, workers, options, settings);
     if (!options.overwrite) await refuseDroppingMerged(folder, survey);
     const { datasets, problems, warnings } = survey;
-    const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
+    const spec = { output, settings, inputs, phases: planMergeJob(survey, output, settings) };
     const cache = {
       workers,
       survey: Promise.resolve({ ...survey, problems: [] }),

@@ -16,8 +16,16 @@ import { type DatasetReport, planLoadable, totalsOf } from '../lerobot/job/mergi
 import { findOldSplits, removeSplit, SPLIT_NAME } from '../lerobot/job/old-splits.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { withNewWorkers } from '../lerobot/job/workers.js';
+import { findEncoder } from '../lerobot/merge/own-frames.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
-import { findEpisodes, formatRanges, listLeftovers, selectEpisodes, splitInOrder } from '../lerobot/merge/selection.js';
+import {
+  encodedCameras,
+  findEpisodes,
+  formatRanges,
+  listCompromises,
+  selectEpisodes,
+  splitInOrder,
+} from '../lerobot/merge/selection.js';
 
 export type LerobotSelectOptions = OptionsOf<typeof LEROBOT_SELECT>;
 
@@ -81,7 +89,7 @@ function sumSplits(reports: readonly DatasetReport[], output: string): DatasetRe
   };
 }
 
-/** Writes some episodes of a LeRobot dataset as a new one. Video is copied, not encoded again. */
+/** Writes some episodes of a LeRobot dataset as a new one. Video is copied wherever that brings no picture of another episode. */
 export function lerobotSelect(options: LerobotSelectOptions): Promise<LerobotSelectReport> {
   return inCall({ ...options }, () => selectFromDataset(options));
 }
@@ -102,23 +110,30 @@ async function selectFromDataset(given: LerobotSelectOptions): Promise<LerobotSe
     ? await findOldSplits({ pattern: resolve(options.output), inUse, jobFolderOf, overwrite: options.overwrite })
     : [];
   return withNewWorkers(options.workers, options.signal, async (workers) => {
-    const survey = await surveyDatasets([input], false, workers, options, { ...common, episodes: '' });
+    const episodes = options.episodes?.map((range) => range.join('-')).join() ?? '';
+    const choice = { ...common, episodes, excluded: options.excludeEpisodes };
+    const survey = await surveyDatasets([input], false, workers, options, choice);
     const { datasets, warnings } = survey;
     const requests = chooseEpisodes(options, datasets[0]).map((numbers, i) => {
       const { split, output } = outputs[i];
       const settings = { ...common, episodes: formatRanges(numbers) };
       const chosen = selectEpisodes(datasets[0], settings.episodes);
       const plan = planLoadable([chosen], settings);
-      for (const message of listLeftovers(chosen, plan)) {
+      for (const message of listCompromises(chosen)) {
         warnings.push({ source: output, message });
         options.onNotice?.(`warning: ${output}: ${message}`);
       }
       const folder = jobFolderOf(split, output, options.onNotice);
       const inputs = { inputs: [input], cwd: '/', isSplit: split !== '' };
-      const spec = { output, settings, inputs, phases: planMergeJob(survey, output) };
+      const spec = { output, settings, inputs, phases: planMergeJob(survey, output, settings) };
       const cache = { workers, survey: Promise.resolve(survey), plan };
-      return { request: { kind: mergeKind, folder, executor, spec, cache }, totals: totalsOf([chosen]) };
+      return { request: { kind: mergeKind, folder, executor, spec, cache }, totals: totalsOf([chosen]), chosen };
     });
+    // Compute nodes may have an ffmpeg that the login node lacks.
+    for (const camera of new Set(
+      executor.at === 'slurm' ? [] : requests.flatMap(({ chosen }) => encodedCameras(chosen)),
+    ))
+      await findEncoder(camera, datasets[0].info.features[camera]);
     // A refusal of any split must come before one is removed or written.
     for (const { request } of requests.slice(oldSplits.length > 0 ? 0 : 1))
       await runJob(request, { ...options, dryRun: true });

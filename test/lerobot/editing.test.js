@@ -193,21 +193,6 @@ test('select keeps rows, tasks and statistics of what remains', needsFixtures, a
   assert.deepEqual(peer('dump(a[0])', json.splits.val.output).rows.at(-1).action, source.rows.at(-1).action);
 });
 
-longTest('an episode that starts between keyframes keeps its exact pictures', needsPython, async () => {
-  for (const encoding of [
-    '-c:v libx264 -g 12 -bf 3',
-    '-c:v libx264 -g 12 -x264-params open-gop=1',
-    '-c:v libx265 -g 10 -x265-params log-level=error',
-    '-c:v libx264 -movflags frag_keyframe+empty_moov -bf 0',
-  ]) {
-    const input = join(newFolder(), 'in');
-    peer('make(a[0], [17, 9, 31, 5, 22, 16], 0, a[1])', input, `${encoding} -pix_fmt yuv420p`);
-    const { pictures, warnings } = await write(lerobotSelect, { input, episodes: [1, 3, 5] });
-    assert.equal(pictures, 30);
-    assert.match(warnings, /\d+ video frames of no chosen episode will stay/);
-  }
-});
-
 longTest('to-video gives no frame delay, a keyframe at each start, and limited range', needsFixtures, async () => {
   for (const [codec, name] of [
     ['hevc', 'hevc-seek'],

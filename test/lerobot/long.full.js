@@ -32,6 +32,6 @@ test('150 small shards join with no drift', needsFixtures, async () => {
   const shardsDir = newFolder();
   for (let i = 0; i < 150; i++)
     symlinkSync(fixture(`shards/shard_000${i % 3}`), join(shardsDir, `shard_${String(i).padStart(4, '0')}`));
-  const { output } = await complete(lerobotMerge, { shardsDir });
+  const { output } = await complete(lerobotMerge, { shardsDir, numShards: 150 });
   assert.equal(peer('check_pictures(a[0])', output), 2 * 50 * 138);
 });

@@ -381,7 +381,7 @@ test('verify finds what the loader overlooks', needsFixtures, async () => {
 test('retry keeps the episodes of a shard that was removed after the merge', needsFixtures, async () => {
   const cwd = newFolder();
   for (const name of ['shard_0000', 'shard_0001']) copyOf(SHARDS[0], join(cwd, 'in', name));
-  await merge([], { shardsDir: join(cwd, 'in'), output: join(cwd, 'out') });
+  await merge([], { shardsDir: join(cwd, 'in'), numShards: 2, output: join(cwd, 'out') });
   const before = hashTree(join(cwd, 'out'));
   rmSync(join(cwd, 'in/shard_0001'), { recursive: true });
   assert.ok((await retry({ job: join(cwd, 'out') })).ok);

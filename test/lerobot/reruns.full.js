@@ -77,7 +77,8 @@ test('a merge that would lose the episodes of a removed input is refused', needs
   ]) {
     const [shardsDir, output] = [newFolder(), join(newFolder(), 'out')];
     for (const name of ['shard_0000', 'shard_0001']) copyOf(SHARD, join(shardsDir, name));
-    const merge = (overwrite) => complete(lerobotMerge, { shardsDir, output, allowMissing, overwrite });
+    const merge = (overwrite) =>
+      complete(lerobotMerge, { shardsDir, numShards: list(shardsDir).length, output, allowMissing, overwrite });
     const { episodes } = await merge();
     rmSync(join(shardsDir, removed), { recursive: true });
     await assertUntouched(output, merge, /shard_000\d[^]*--overwrite/);

@@ -50,6 +50,6 @@ test('fanout', async () => {
 });
 
 test('a LeRobot merge', needsPython, async () => {
-  await shardmill('lerobot merge --shards-dir shards -o merged');
+  await shardmill('lerobot merge --shards-dir shards --num-shards 3 -o merged');
   assert.equal(peer('check_pictures(a[0])', join(cwd, 'merged')), 33);
 });

@@ -210,6 +210,10 @@ export const BREAKS = {
     was: 'ran',
     now: 'ls has no option feilds; did you mean fields?',
   },
+  '`lerobot merge --shards-dir` needs `--num-shards`': refused(
+    'mv sets/a sets/shard_0000; s lerobot merge --shards-dir sets -q -o out/m >/dev/null',
+    ['sets'],
+  ),
   'Text must be UTF-8': {
     ...exit(),
     observe(version, cwd) {

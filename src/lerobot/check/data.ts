@@ -2,8 +2,10 @@
 import { join } from 'node:path';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
+import { groupBy } from '../../io/lists.js';
 import { type DataFile, TOLERANCE_SECONDS } from '../format/dataset.js';
 import { type EpisodeRow, listParquet, type Reading } from '../format/episode-rows.js';
+import { placeByRows, type PlacedRow } from './kept.js';
 import type { Report } from './findings.js';
 import { BOOKKEEPING, type Feature, type Info, isNumeric, keysOfType, valuesPerRow } from '../format/info.js';
 import { readParquet } from '../format/parquet.js';
@@ -17,11 +19,16 @@ export interface DataCheck extends Reading {
   readsAll: boolean;
   /** The timestamps must be those of a video, even if there is none yet. */
   becomesVideo: boolean;
+  /** The episodes that a selection leaves out are not looked at, and their rows may be anything. */
+  skipsUnwanted?: boolean;
   signal: AbortSignal | undefined;
 }
 
+/** A file, with only the row groups that matter. */
+type Groups = Pick<ParquetFile, 'columns' | 'groups' | 'numbers'>;
+
 /** What the footer alone shows of a column that does not fit its feature. */
-function findMisfit(parquet: ParquetFile, key: string, feature: Feature): string | undefined {
+function findMisfit(parquet: Groups, key: string, feature: Feature): string | undefined {
   const tree = parquet.columns.get(key);
   if (!tree) return 'has no column';
   const column = columnOf(tree);
@@ -43,7 +50,7 @@ function findMisfit(parquet: ParquetFile, key: string, feature: Feature): string
     : undefined;
 }
 
-function checkColumns(parquet: ParquetFile, { features }: Info, report: Report): void {
+function checkColumns(parquet: Groups, { features }: Info, report: Report): void {
   for (const [key, feature] of Object.entries(features)) {
     const problem = feature.dtype !== 'video' && findMisfit(parquet, key, feature);
     if (problem) report('error', `the feature ${key} ${problem}`);
@@ -70,7 +77,7 @@ function readRest(parquet: ParquetFile, group: RowGroup, { features }: Info, rep
 }
 
 /** The loader casts each column to its feature's type, and fails if that would cut a fraction off. */
-function checkWholeNumbers(parquet: ParquetFile, { features }: Info, report: Report): void {
+function checkWholeNumbers(parquet: Groups, { features }: Info, report: Report): void {
   for (const [name, tree] of parquet.columns) {
     const feature = features[name] as Feature | undefined;
     if (!feature?.dtype.includes('int') || !['FLOAT', 'DOUBLE'].includes(columnOf(tree).at(-1)!.type!)) continue;
@@ -79,68 +86,79 @@ function checkWholeNumbers(parquet: ParquetFile, { features }: Info, report: Rep
   }
 }
 
-/** `episodes` are those that name the file. Gives the task numbers that each one has. */
+/** Gives the task numbers that each episode has. */
 async function checkRows(
   parquet: ParquetFile,
-  episodes: readonly EpisodeRow[],
+  episodes: readonly PlacedRow[],
   check: DataCheck,
   report: Report,
 ): Promise<number[][]> {
   const { info, tasks: known } = check;
   const taskNumbers = episodes.map(() => new Set<number>());
   const timeSeverity = check.becomesVideo || keysOfType(info, 'video').length > 0 ? 'error' : 'note';
-  let at = 0;
-  let frame = 0;
-  for (const group of parquet.groups) {
+  const parts = episodes.flatMap(({ firstRow, length }, at) =>
+    [...parquet.groupsIn(firstRow, firstRow + length)].map(([group, start, end]) => ({ group, start, end, at })),
+  );
+  for (const [group, own] of groupBy(parts, (part) => part.group)) {
     await yieldToEventLoop(check.signal);
     const [timestamps, frames, numbers, indexes, tasks] = BOOKKEEPING.map((name) => parquet.numbers(group, name));
-    for (let row = 0; row < group.rows; row++, frame++) {
-      if (frame === episodes[at].length) {
-        at++;
-        frame = 0;
+    for (const { start, end, at } of own)
+      for (let row = start; row < end; row++) {
+        const { index, fromIndex, firstRow } = episodes[at];
+        const frame = group.firstRow + row - firstRow;
+        if (numbers[row] !== index || frames[row] !== frame || indexes[row] !== fromIndex + frame) {
+          throw new Error(
+            `row ${group.firstRow + row} has episode_index ${numbers[row]}, frame_index ${frames[row]} and index ${indexes[row]}, ` +
+              `where ${index}, ${frame} and ${fromIndex + frame} are due`,
+          );
+        }
+        const seconds = frame / info.fps;
+        if (!(Math.abs(timestamps[row] - seconds) < TOLERANCE_SECONDS) && timestamps[row] !== Math.fround(seconds))
+          report(
+            timeSeverity,
+            `frame ${frame} of episode ${index} has the timestamp ${timestamps[row]}, not ${seconds}`,
+          );
+        if (known && !(tasks[row] in known)) {
+          const why =
+            tasks[row] < known.length ? 'there is no such task' : `the dataset has ${countOf(known.length, 'tasks')}`;
+          report('error', `episode ${index} has task_index ${tasks[row]}, and ${why}`);
+        }
+        taskNumbers[at].add(tasks[row]);
       }
-      const { index, fromIndex } = episodes[at];
-      if (numbers[row] !== index || frames[row] !== frame || indexes[row] !== fromIndex + frame) {
-        throw new Error(
-          `row ${group.firstRow + row} has episode_index ${numbers[row]}, frame_index ${frames[row]} and index ${indexes[row]}, ` +
-            `where ${index}, ${frame} and ${fromIndex + frame} are due`,
-        );
-      }
-      const seconds = frame / info.fps;
-      if (!(Math.abs(timestamps[row] - seconds) < TOLERANCE_SECONDS) && timestamps[row] !== Math.fround(seconds))
-        report(timeSeverity, `frame ${frame} of episode ${index} has the timestamp ${timestamps[row]}, not ${seconds}`);
-      if (known && !(tasks[row] in known)) {
-        const why =
-          tasks[row] < known.length ? 'there is no such task' : `the dataset has ${countOf(known.length, 'tasks')}`;
-        report('error', `episode ${index} has task_index ${tasks[row]}, and ${why}`);
-      }
-      taskNumbers[at].add(tasks[row]);
-    }
     if (check.readsAll) readRest(parquet, group, info, report);
   }
   return taskNumbers.map((numbers) => [...numbers]);
 }
 
+/** `episodes` are those that name the file. */
 export function checkDataFile(
   path: string,
   episodes: readonly EpisodeRow[],
   check: DataCheck,
-): Promise<{ file: DataFile; taskNumbers: number[][] }> {
+): Promise<{ file: DataFile; placed: PlacedRow[]; taskNumbers: number[][] }> {
   const report: Report = (severity, message) => check.findings.add(severity, path, message);
   const { renaming } = check;
   return readParquet({ path, renaming }, async (parquet) => {
     for (const name of parquet.hidden) check.storedNames.add(name);
-    checkColumns(parquet, check.info, report);
-    checkWholeNumbers(parquet, check.info, report);
+    let next = 0;
+    const placed = check.skipsUnwanted
+      ? await placeByRows(parquet, episodes, check.signal)
+      : episodes.map((episode) => ({ ...episode, firstRow: (next += episode.length) - episode.length }));
+    const groupsOf = ({ firstRow, length }: PlacedRow): RowGroup[] =>
+      [...parquet.groupsIn(firstRow, firstRow + length)].map(([group]) => group);
+    const groups = check.skipsUnwanted ? [...new Set(placed.flatMap(groupsOf))] : parquet.groups;
+    const used = { columns: parquet.columns, groups, numbers: parquet.numbers.bind(parquet) };
+    checkColumns(used, check.info, report);
+    checkWholeNumbers(used, check.info, report);
     const { rows, version, uncompressedBytes: bytes } = parquet;
-    const expected = episodes.reduce((sum, { length }) => sum + length, 0);
-    if (rows !== expected)
-      throw new Error(`it has ${countOf(rows, 'rows')}, and its episodes have ${countOf(expected, 'frames')}`);
+    if (!check.skipsUnwanted && rows !== next)
+      throw new Error(`it has ${countOf(rows, 'rows')}, and its episodes have ${countOf(next, 'frames')}`);
     const layouts = [...parquet.columns.values()].map((tree) => layoutOf(columnOf(tree)));
     const layout = layouts.sort().join();
     return {
       file: { path, version, bytes, firstIndex: episodes[0].fromIndex, rows, layout, renaming },
-      taskNumbers: await checkRows(parquet, episodes, check, report),
+      placed,
+      taskNumbers: await checkRows(parquet, placed, check, report),
     };
   });
 }

@@ -3,11 +3,12 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { yieldToEventLoop } from '../../io/concurrency.js';
-import { listFolder } from '../../io/fs/files.js';
+import { fileVersion, listFolder, statIfExists } from '../../io/fs/files.js';
 import { groupBy } from '../../io/lists.js';
 import { readCarriedStats, settleStatColumns } from '../merge/carried-stats.js';
 import { checkDataFile, type DataCheck, rebuildRows } from './data.js';
-import { checkVideoFile } from './video.js';
+import { type Choice, unwantedAmong } from './kept.js';
+import { checkVideoFile, checkApart } from './video.js';
 import type { Dataset, Episode } from '../format/dataset.js';
 import { type EpisodeRow, listParquet } from '../format/episode-rows.js';
 import { type Finding, Findings } from './findings.js';
@@ -19,14 +20,14 @@ import { V2_META } from '../format/v2.js';
 
 /** GR00T's map of the features. */
 const MODALITY_PATH = 'meta/modality.json';
+/** Bounds the search for lost episodes, whatever info.json claims. */
+const MAX_EPISODES = 1e7;
 
-export interface CheckRequest extends ReconcileOptions {
+export interface CheckRequest extends ReconcileOptions, Choice {
   root: string;
   /** Decodes every column. No picture is decoded. */
   readsAll?: boolean;
   becomesVideo?: boolean;
-  /** Present if only some episodes will be written, so each needs its own statistics and its own part of each video. */
-  episodes?: string;
 }
 
 export interface Checked {
@@ -97,18 +98,16 @@ async function checkData(rows: readonly EpisodeRow[], check: DataCheck): Promise
   for (const [path, positions] of byFile) {
     const own = positions.map((position) => rows[position]);
     const found = await findings.reading(path, () => checkDataFile(path, own, check));
-    let firstRow = 0;
     for (const [i, taskNumbers] of found?.taskNumbers.entries() ?? []) {
-      const { index, length, tasks: listedTasks, listed } = own[i];
-      Object.assign(episodes[positions[i]], { data: found!.file, taskNumbers, firstRow });
-      firstRow += length;
+      const { index, fromIndex: firstIndex, firstRow, tasks: listedTasks, listed } = found!.placed[i];
+      Object.assign(episodes[positions[i]], { data: found!.file, taskNumbers, firstRow, firstIndex });
       const ownTasks = tasks && taskNumbers.map((number) => tasks[number]);
       if (ownTasks && listedTasks && !sameTasks(listedTasks, ownTasks))
         findings.add('warning', listed.file.path, `episode ${index} lists other tasks than its rows have`);
     }
     if (positions.at(-1)! - positions[0] >= own.length) findings.add('error', path, 'its episodes are not consecutive');
   }
-  checkFileOrder([...byFile.keys()], check);
+  if (!check.skipsUnwanted) checkFileOrder([...byFile.keys()], check);
   return episodes;
 }
 
@@ -143,8 +142,36 @@ function readExtras(root: string): Dataset['extras'] {
   return Object.fromEntries(own.map((name) => [name, hashOf(join(root, name))]));
 }
 
-async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset | undefined> {
+/** Checks the rows that a selection keeps. Of the rest, only that no episode is lost which it would have kept. */
+async function findKept(
+  all: readonly EpisodeRow[],
+  rows: EpisodeRow[],
+  check: DataCheck,
+  choice: Choice,
+): Promise<{ rows: EpisodeRow[]; episodes: Episode[] } & Pick<Dataset, 'unchecked'>> {
+  const { root, info, findings } = check;
+  const listed = new Set(all.map(({ index }) => index));
+  const due = info.total_episodes > all.length ? Math.min(info.total_episodes, MAX_EPISODES) : 0;
+  const lost = [...Array(due).keys()].filter((index) => !listed.has(index));
+  const unwanted = unwantedAmong([...listed, ...lost], choice);
+  const missing = lost.find((index) => !unwanted.has(index));
+  if (missing !== undefined)
+    findings.add('error', join(root, META.info), `total_episodes is ${due}, and episode ${missing} is not listed`);
+  const odd = rows.find(({ index }, i) => !(index > (rows[i - 1]?.index ?? -1)));
+  if (odd) findings.add('error', odd.listed.file.path, `episode ${odd.index} is listed twice, or out of order`);
+  const paths = all.flatMap((row) => [
+    row.listed.file.path,
+    row.dataPath,
+    ...Object.values(row.clips).map(({ path }) => path),
+  ]);
+  const versions = [...new Set(paths)].map((path) => statIfExists(path)).map((stats) => stats && fileVersion(stats));
+  const unchecked = { episodes: [...unwanted], fileVersions: [all[0]?.listed.file.version, ...versions] };
+  return { rows, episodes: await checkData(rows, check), unchecked };
+}
+
+async function describe(check: DataCheck, choice: Choice): Promise<Dataset | undefined> {
   const { root, info, findings, signal } = check;
+  const isSelected = choice.episodes !== undefined;
   const tasks = (check.tasks = await readTaskTable(check));
   const table = await readEpisodeTable(check);
   if (!table) return undefined;
@@ -152,8 +179,17 @@ async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset 
     findings.add('error', join(root, isV2(info) ? V2_META.episodes : 'meta/episodes'), 'it is missing or empty');
     return undefined;
   }
-  checkTotals(table.rows, check);
-  const { rows, episodes } = (await findEpisodes(table.rows, check)) ?? {};
+  const unwanted = unwantedAmong(
+    table.rows.map(({ index }) => index),
+    choice,
+  );
+  const kept = table.rows.filter(({ index }) => !unwanted.has(index));
+  if (!check.skipsUnwanted) checkTotals(table.rows, check);
+  const found: Partial<Awaited<ReturnType<typeof findKept>>> | undefined = check.skipsUnwanted
+    ? await findKept(table.rows, kept, check, choice)
+    : await findEpisodes(table.rows, check);
+  const { rows, episodes, unchecked } = found ?? {};
+  if (check.skipsUnwanted) checkApart(table.rows, unwanted, check);
   if (!rows || !episodes) return undefined;
   for (const camera of keysOfType(info, 'video'))
     for (const [path, positions] of groupBy([...rows.keys()], (position) => rows[position].clips[camera].path)) {
@@ -162,10 +198,10 @@ async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset 
       const clips = await findings.reading(path, () => checkVideoFile(path, camera, own, check, isSelected));
       for (const [i, clip] of clips?.entries() ?? []) episodes[positions[i]].clips[camera] = clip;
     }
-  settleStatColumns(table, check);
+  settleStatColumns({ ...table, rows: kept }, check);
   if (isV2(info) || isSelected || check.becomesVideo)
     for (const [i, { stats }] of rows.entries()) episodes[i].stats = stats;
-  const carriedStats = await findings.reading(join(root, META.stats), () => readCarriedStats(table, check));
+  const carriedStats = await findings.reading(join(root, META.stats), () => readCarriedStats(table, check, kept));
   const path = join(root, SUBTASKS_PATH);
   const subtasks = existsSync(path)
     ? await findings.reading(path, () => readTasks(path, 'subtask'), 'note')
@@ -177,19 +213,24 @@ async function describe(check: DataCheck, isSelected: boolean): Promise<Dataset 
     });
   if (!tasks || !carriedStats) return undefined;
   const episodeColumns = table.columns;
-  return { root, info, tasks, subtasks: subtasks?.tasks, episodes, episodeColumns, carriedStats, extras };
+  return { root, info, tasks, subtasks: subtasks?.tasks, episodes, episodeColumns, carriedStats, extras, unchecked };
 }
 
+/** A selection from a damaged dataset is checked again, without the episodes that it leaves out. */
 export async function checkDataset(request: CheckRequest, signal?: AbortSignal): Promise<Checked> {
+  const whole = await checkEpisodes(request, false, signal);
+  return whole.dataset || !(request.episodes || request.excluded) ? whole : checkEpisodes(request, true, signal);
+}
+
+async function checkEpisodes(request: CheckRequest, skipsUnwanted: boolean, signal?: AbortSignal): Promise<Checked> {
   const { root, readsAll = false, becomesVideo = false } = request;
-  const isSelected = request.episodes !== undefined;
   const refused = (error: string): Checked => ({ root, storedNames: [], errors: [error], warnings: [], notes: [] });
   if (!existsSync(root)) return refused('it does not exist');
   if (!isDataset(root) && isDataset(join(root, 'shard_0000')))
     return refused('it is a folder of shards: merge takes it as --shards-dir, and the other commands take shard_*');
   const findings = new Findings(root, signal);
   const reading = await findings.reading(join(root, META.info), () => startReading(root, findings, request));
-  const dataset = reading && (await describe({ ...reading, readsAll, becomesVideo, signal }, isSelected));
+  const dataset = reading && (await describe({ ...reading, readsAll, becomesVideo, skipsUnwanted, signal }, request));
   const errors = findings.list('error').map(({ message }) => message);
   return {
     root,

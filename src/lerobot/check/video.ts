@@ -1,5 +1,5 @@
 // Checks a video against what info.json and the episode rows say of it.
-import { sumOf } from '../../io/lists.js';
+import { groupBy, sumOf } from '../../io/lists.js';
 import { withRanges } from '../../io/bytes/ranges.js';
 import { findCuts } from '../../video/container/mp4-cuts.js';
 import type { Timeline } from '../../video/container/mp4-timeline.js';
@@ -7,7 +7,7 @@ import { type Clip, isFindable, TOLERANCE_SECONDS } from '../format/dataset.js';
 import type { EpisodeRow, Reading } from '../format/episode-rows.js';
 import { cameraInfo } from '../format/features.js';
 import type { Report } from './findings.js';
-import { type Feature, isV2 } from '../format/info.js';
+import { type Feature, isV2, keysOfType } from '../format/info.js';
 import { readVideoFile } from '../format/video-file.js';
 
 const CODECS: Record<string, string | undefined> = {
@@ -53,6 +53,39 @@ function checkStream(timeline: Timeline, fps: number, feature: Feature, report: 
     if (!(Math.abs(Number(declared[name]) - Number(value)) >= 1)) continue;
     report('warning', differs(name, value));
     mend(name, value);
+  }
+}
+
+/**
+ * A kept episode must not have the frames of an unwanted one. That one's times count only if they fit its length, since
+ * otherwise they are the damage.
+ */
+export function checkApart(
+  rows: readonly EpisodeRow[],
+  unwanted: ReadonlySet<number>,
+  { info, findings }: Reading,
+): void {
+  for (const camera of keysOfType(info, 'video')) {
+    const spans = rows.flatMap(
+      ({
+        index,
+        length,
+        clips: {
+          [camera]: { path, fromSeconds, toSeconds },
+        },
+      }) => {
+        const [from, to] = [fromSeconds, toSeconds].map((seconds) => Math.round(seconds * info.fps));
+        return unwanted.has(index) && to - from !== length ? [] : [{ index, path, from, to: from + length }];
+      },
+    );
+    for (const [path, own] of groupBy(spans, (span) => span.path)) {
+      let [last, ...later] = own.sort((a, b) => a.from - b.from);
+      for (const span of later) {
+        if (span.from < last.to && unwanted.has(span.index) !== unwanted.has(last.index))
+          findings.add('error', path, `episodes ${last.index} and ${span.index} claim the same frames`);
+        if (span.to > last.to) last = span;
+      }
+    }
   }
 }
 

@@ -3,9 +3,9 @@ import type { Size } from '../../image/geometry.js';
 import { type Child, readTail, runProgram, startChild } from '../../io/process/child.js';
 import { writeTo } from '../../io/bytes/chunks.js';
 import { describeError, RefusedError } from '../../io/errors.js';
-import { describeChildFailure } from '../../io/faults.js';
+import { childError, describeChildFailure, FaultError } from '../../io/faults.js';
 import { FASTEST_SVT_PRESET } from '../../video/encode/encoder.js';
-import { type Ffmpeg, ffmpegError } from '../../video/ffmpeg.js';
+import type { Ffmpeg } from '../../video/ffmpeg.js';
 import type { VideoFile } from '../format/dataset.js';
 import { libavArguments, withLength } from './libav.js';
 import { measurePictures, type RowSpan, visitPictures } from './pictures.js';
@@ -74,6 +74,8 @@ export async function describePicture(
   return { format, width, height, bits: depth === 'uchar' ? 8 : 16, orientation };
 }
 
+const encoderName = (ffmpeg: Ffmpeg | undefined): string => (ffmpeg ? 'ffmpeg' : "libav's encoder");
+
 /** The format is named, since ffmpeg cannot tell the format of a small picture by itself. */
 function startEncoder(
   target: string,
@@ -99,7 +101,9 @@ function startEncoder(
   const fail = async (): Promise<never> => {
     const failure = await child.ended;
     const words = (await complaint).trim().split('\n').slice(0, 3).join(' / ');
-    throw failure ? ffmpegError(failure, words) : new Error(`ffmpeg stopped reading: ${words}`);
+    const name = encoderName(ffmpeg);
+    if (!failure) throw new Error(`${name} stopped reading: ${words}`);
+    throw new FaultError({ ...childError(name, failure, words).fault, blame: 'machine' });
   };
   return {
     child,
@@ -147,7 +151,9 @@ export async function encodeVideo(target: string, task: EncodeTask, signal: Abor
   const { rows, camera } = task;
   const frames = rows.to - rows.from;
   if (file.frames !== frames)
-    throw new Error(`ffmpeg made ${file.frames} frames of ${frames} pictures; some may be damaged`);
+    throw new Error(
+      `${encoderName(task.ffmpeg)} made ${file.frames} frames of ${frames} pictures; some may be damaged`,
+    );
   const stats = STAT_NAMES.every((name) => task.stats?.[name])
     ? task.stats!
     : await measurePictures(rows, camera, signal);

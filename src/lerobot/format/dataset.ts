@@ -34,6 +34,8 @@ export interface Clip {
   fromSeconds: number;
   /** The fewest frames that hold the episode and can be copied alone. Absent if the file is to stay whole. */
   cut?: [from: number, to: number];
+  /** A copy would bring pictures that a selection leaves out. */
+  needsEncoding?: boolean;
 }
 
 export interface Episode {
@@ -83,6 +85,8 @@ export interface Dataset {
   carriedStats: Record<string, Stats | undefined>;
   /** The files in `meta/` that are not part of the format, each with the hash of its content. */
   extras: Record<string, string>;
+  /** For a selection from a damaged dataset: the episodes that are left out of `episodes`, and the versions of all files. */
+  unchecked?: { episodes: number[]; fileVersions: (string | undefined)[] };
 }
 
 /** The loader takes the nearest picture, and fails if it is further than this from the time that it wants. */

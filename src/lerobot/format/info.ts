@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parsePythonJson } from '../../io/bytes/python-json.js';
 import { decodeUtf8 } from '../../io/bytes/text.js';
+import { RefusedError } from '../../io/errors.js';
 
 export interface Feature {
   dtype: string;
@@ -59,14 +60,20 @@ export const isV2 = ({ codebase_version }: Info): boolean => /^v2\.[01]/.test(co
 export const isNumeric = ({ dtype }: Feature): boolean => /^(bool|u?int\d+|float\d+)$/.test(dtype);
 export const valuesPerRow = ({ shape }: Feature): number => shape.reduce((product, side) => product * side, 1);
 export const isDataset = (folder: string): boolean =>
-  [META.info, META.tasks, 'meta/episodes'].some((name) => existsSync(join(folder, name)));
+  [META.info, META.tasks, 'meta/episodes', 'meta.lance'].some((name) => existsSync(join(folder, name)));
 
 export const readPythonJson = (path: string): unknown => parsePythonJson(decodeUtf8(readFileSync(path), 'it'));
 
 /** Throws if the file is not one that lerobot would open. */
 export function readInfo(root: string): Info {
-  const info: Info = { ...DEFAULTS, ...(readPythonJson(join(root, META.info)) as Info) };
-  const { codebase_version: version, fps, features } = info;
+  const path = join(root, META.info);
+  const isInTable = !existsSync(path) && existsSync(join(root, 'meta.lance'));
+  const info: Info = { ...DEFAULTS, ...((isInTable ? { storage_format: 'lance' } : readPythonJson(path)) as Info) };
+  const { codebase_version: version, fps, features, storage_format: storage } = info;
+  if (storage === 'lance' || (existsSync(join(root, 'frames.lance')) && !existsSync(join(root, 'data'))))
+    throw new RefusedError(
+      'the dataset is in Lance storage, which shardmill does not read; use its Parquet and MP4 form',
+    );
   if (typeof version !== 'string' || !(version.startsWith('v3.') || isV2(info)))
     throw new Error(`its codebase_version is ${JSON.stringify(version)}, not v2.0, v2.1 or v3.0`);
   if (!(Number.isFinite(fps) && fps > 0)) throw new Error(`its fps is ${JSON.stringify(fps)}`);

@@ -23,11 +23,12 @@ const MAX_TASKS = 1e7;
 
 type Cells = Record<string, unknown>;
 
-async function* linesIn(path: string): AsyncGenerator<Cells> {
+async function* linesIn(path: string, onBad?: (problem: string) => void): AsyncGenerator<Cells> {
   for await (const rows of jsonRows(chunksOf(await new FileLocation(path).open())))
     for (const { cells, number, problem } of rows) {
-      if (problem) throw new Error(`line ${number}: ${problem}`);
-      yield cells;
+      if (!problem) yield cells;
+      else if (onBad) onBad(`line ${number}: ${problem}`);
+      else throw new Error(`line ${number}: ${problem}`);
     }
 }
 
@@ -51,12 +52,15 @@ export async function readV2Tasks(path: string): Promise<{ tasks: string[]; flaw
 }
 
 /** By episode, the statistics that cannot be measured from the rows. */
-async function readV2Stats(path: string, { info, renaming }: Reading): Promise<Map<unknown, Record<string, Stats>>> {
+async function readV2Stats(
+  path: string,
+  { info, renaming, findings }: Reading,
+): Promise<Map<unknown, Record<string, Stats>>> {
   const byEpisode = new Map<unknown, Record<string, Stats>>();
   const isCarried = ([key, stats]: [string, Stats]): boolean =>
     key in info.features && !isMeasured(info.features[key]) && isUsable(stats);
-  for await (const { episode_index, stats = {} } of linesIn(path)) {
-    const own = Object.entries(renameKeys(stats as Record<string, Stats>, renaming));
+  for await (const { episode_index, stats } of linesIn(path, (problem) => findings.add('warning', path, problem))) {
+    const own = Object.entries(renameKeys((stats ?? {}) as Record<string, Stats>, renaming));
     byEpisode.set(episode_index, Object.fromEntries(own.filter(isCarried)));
   }
   return byEpisode;
@@ -109,7 +113,7 @@ export async function readV2Episodes(reading: Reading): Promise<EpisodeTable | u
       index,
       length,
       fromIndex: toIndex,
-      toIndex: (toIndex += length),
+      toIndex: (toIndex += length || 0),
       tasks: Array.isArray(cells.tasks) ? (cells.tasks as string[]) : undefined,
       listed: { file, row, cells },
       dataPath: join(root, fillPath(info.data_path, place)),

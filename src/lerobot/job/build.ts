@@ -107,7 +107,12 @@ export async function buildDataset(
     else await place.publish(built, () => undefined, { ...workspace, fsync: false });
   };
   const steps = [
-    ...stepsFor(plan.videos, (target, own) => workers.call('writeVideoFile', target, own)),
+    ...stepsFor(plan.videos, (target, own) => {
+      const { encoded } = own.sources[0];
+      return encoded
+        ? workers.call('encodeOwnFrames', target, { ...encoded, fps: own.fps })
+        : workers.call('writeVideoFile', target, own);
+    }),
     ...stepsFor(plan.data, (target, own) => workers.call('writeDataFile', target, own)),
     ...stepsFor(plan.episodes, (target, own) => workers.call('writeEpisodesFile', target, own)),
   ];

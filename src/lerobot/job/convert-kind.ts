@@ -153,7 +153,7 @@ export function planSteps(
     const cost = lengths.slice(shard.fromEpisode, toEpisode).reduce((sum, length) => sum + length, 0);
     return { id: `shard ${number}`, source: `shard ${number}`, version, cost, data: { ...step, shard } };
   });
-  return [items, [{ id: 'merge', source: 'the merge', version, cost: 1, data: step }]];
+  return [items, [{ id: 'merge', source: 'the whole dataset', version, cost: 1, data: step }]];
 }
 
 function sourceOf({ input }: ConvertStep, run: Run<ConvertTypes>): Promise<Dataset> {
@@ -178,7 +178,7 @@ async function mergeShards(
   if (changed) throw new Error(`${changed.folder} is not as it was recorded; "shardmill retry" makes it again`);
   const roots = homes.map(({ folder }) => folder);
   const { datasets, problems } = await checkShards(roots, workers, {});
-  if (problems.length > 0) throw new Error(`some shards cannot be merged:${listProblems(problems)}`);
+  if (problems.length > 0) throw new Error(`some shards are no longer sound:${listProblems(problems)}`);
   const found = totalsOf(datasets).episodes;
   const planned = shards.at(-1)!.item.data.shard!.toEpisode;
   if (found !== planned) throw new Error(`the shards have ${found} of ${planned} episodes`);

@@ -8,11 +8,12 @@ import { openJob } from '../../job/store/open.js';
 import { readPhase } from '../../job/store/plan.js';
 import { ResultRecords } from '../../job/store/result-records.js';
 import type { Item, JobKind, KindTypes, Run } from '../../job/types.js';
+import type { Choice } from '../check/kept.js';
 import type { Dataset } from '../format/dataset.js';
 import { SUBTASKS_PATH } from '../format/info.js';
 import type { MergePlan, Packing } from '../merge/plan.js';
 import type { ReconcileOptions } from '../merge/reconcile.js';
-import { selectEpisodes } from '../merge/selection.js';
+import { encodedCameras, selectEpisodes } from '../merge/selection.js';
 import { mergeAndPublish, planLoadable, totalsOf, versionOfDatasets } from './merging.js';
 import { rehashFinishedFiles } from './migration.js';
 import { outputSlot } from './output.js';
@@ -45,17 +46,26 @@ export async function surveyDatasets(
   allowMissing: boolean | undefined,
   workers: Workers,
   control: Control,
-  settings: Partial<MergeSettings>,
+  settings: Partial<MergeSettings> & Choice,
 ): Promise<Survey> {
   const survey = await checkShards(roots, workers, control, settings);
   const { datasets, problems, warnings } = survey;
+  const isSelection = settings.episodes !== undefined;
+  if (problems.length > 0 && isSelection)
+    throw new RefusedError(
+      `cannot select from ${roots[0]}:${listSome(
+        problems.map(({ cause }) => cause),
+        100,
+      )}`,
+    );
   if (problems.length > 0 && !(allowMissing && datasets.length > 0)) {
     const advice = datasets.length > 0 ? '\nMend them, or use --allow-missing to merge the others.' : '';
     throw new RefusedError(
       `${roots.length - datasets.length} of ${countOf(roots.length, 'datasets')} cannot be merged:${listProblems(problems)}${advice}`,
     );
   }
-  if (totalsOf(datasets).episodes === 0) throw new RefusedError('none of the datasets has an episode');
+  if (totalsOf(datasets).episodes === 0)
+    throw new RefusedError(isSelection ? `${roots[0]} has no episode` : 'none of the datasets has an episode');
   for (const { source, message } of warnings) control.onNotice?.(`warning: ${source}: ${message}`);
   return survey;
 }
@@ -73,9 +83,21 @@ export async function refuseDroppingMerged(jobFolder: string, { problems }: Surv
     );
 }
 
-export function planMergeJob({ datasets }: Survey, output: string): Item<string[]>[][] {
+/** A selection that encodes has a version of its own, so that a result with pictures of other episodes is made again. */
+function versionOf(datasets: readonly Dataset[], { episodes }: MergeSettings): string {
+  const version = versionOfDatasets(datasets);
+  if (episodes === undefined) return version;
+  try {
+    return encodedCameras(selectEpisodes(datasets[0], episodes)).length > 0 ? `${version}e` : version;
+  } catch (error) {
+    if (error instanceof RefusedError) return version; // an episode is gone, which the run itself says
+    throw error;
+  }
+}
+
+export function planMergeJob({ datasets }: Survey, output: string, settings: MergeSettings): Item<string[]>[][] {
   const data = datasets.map(({ root }) => root);
-  return [[{ id: 'merge', source: output, version: versionOfDatasets(datasets), cost: 1, data }]];
+  return [[{ id: 'merge', source: output, version: versionOf(datasets, settings), cost: 1, data }]];
 }
 
 export async function soundDatasets(roots: readonly string[], run: Run<MergeTypes>): Promise<Dataset[]> {
@@ -97,17 +119,17 @@ async function findIncoming({ cache, job }: Run<MergeTypes>): Promise<Incoming> 
 
 export const mergeKind: JobKind<MergeTypes> = {
   name: 'lerobot-merge',
-  unit: 'merges',
+  unit: 'datasets',
   writesFolder: true,
-  versionOf: async ({ data }, run) => versionOfDatasets(await soundDatasets(data, run)),
+  versionOf: async ({ data }, run) => versionOf(await soundDatasets(data, run), run.job.plan.settings),
   async replan([[{ data }]], request, run) {
-    const roots = request ? await findDatasets({ ...request, onNotice: run.onNotice }) : data;
+    const roots = request ? await findDatasets({ ...request, isStored: true, onNotice: run.onNotice }) : data;
     const survey = await withWorkers(run, (workers) =>
       surveyDatasets(roots, request?.allowMissing, workers, run, run.job.plan.settings),
     );
     for (const { source, cause } of survey.problems) run.onNotice?.(`left out: ${source}: ${cause}`);
     run.cache.survey = Promise.resolve({ ...survey, problems: [] });
-    return planMergeJob(survey, run.job.plan.output);
+    return planMergeJob(survey, run.job.plan.output, run.job.plan.settings);
   },
   async afterMigration(run) {
     const { job } = run;

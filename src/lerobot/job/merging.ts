@@ -23,10 +23,10 @@ export const totalsOf = (datasets: readonly Dataset[]): Pick<DatasetReport, 'epi
 
 /** Changes when any of the datasets does. */
 export function versionOfDatasets(datasets: readonly Dataset[]): string {
-  const versions = datasets.map(({ root, info, tasks, carriedStats, extras, episodes }) => {
+  const versions = datasets.map(({ root, info, tasks, carriedStats, extras, episodes, unchecked }) => {
     const videos = ({ clips }: Episode): SourceFile[] => Object.values(clips).map(({ file }) => file);
     const files = new Set(episodes.flatMap((episode) => [episode.data, episode.listed.file, ...videos(episode)]));
-    const fileVersions = [...files].map(({ version }) => version);
+    const fileVersions = unchecked?.fileVersions ?? [...files].map(({ version }) => version);
     return shortHash(JSON.stringify([root, info, tasks, carriedStats, extras, fileVersions]));
   });
   return shortHash(versions.join());

@@ -6,6 +6,7 @@ import { encodeVideo } from '../convert/encode.js';
 import { exportData, exportVideos } from '../export/episode-files.js';
 import { writeEpisodesFile } from '../format/episodes-file.js';
 import { countBins, findMoments } from '../merge/measure-rows.js';
+import { encodeOwnFrames } from '../merge/own-frames.js';
 import { writeVideoFile } from '../format/video-file.js';
 
 const STEPS = {
@@ -18,6 +19,7 @@ const STEPS = {
   findMoments,
   countBins,
   encodeVideo,
+  encodeOwnFrames,
 };
 
 type WithoutSignal<Step extends (...args: never[]) => unknown> =

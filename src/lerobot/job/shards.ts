@@ -1,6 +1,6 @@
 // Finds the datasets to merge, and checks them all.
 import { existsSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import type { SHARDS } from '../../options/commands/lerobot.js';
 import type { Checked as CheckedOptions } from '../../options/table.js';
 import { mapLimited } from '../../io/concurrency.js';
@@ -9,6 +9,8 @@ import { countOf } from '../../io/counts.js';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { listFolder } from '../../io/fs/files.js';
 import { expandBraces } from '../../io/names.js';
+import { openJob } from '../../job/store/open.js';
+import { readPhase } from '../../job/store/plan.js';
 import type { Failure, Warning } from '../../job/types.js';
 import type { Checked, CheckRequest } from '../check/dataset.js';
 import { type Dataset, renumberAnnotations } from '../format/dataset.js';
@@ -33,12 +35,40 @@ export const shardNumbersIn = (parent: string): number[] =>
     .flatMap((name) => /^shard_(\d{4,5})$/.exec(name)?.[1] ?? [])
     .map(Number);
 
-function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control): string[] {
+/** How many shards a `to-video` job planned for the folder, if that job's own folder lies beside it. */
+function plannedShards(shardsDir: string): number | undefined {
+  const parent = dirname(shardsDir);
+  const counts = new Set<number>();
+  for (const name of listFolder(parent).filter((each) => each.endsWith('.job')))
+    try {
+      const job = openJob(join(parent, name));
+      const items = job?.plan.kind === 'lerobot-to-video' ? readPhase<{ shardsDir?: string }>(job, 0) : [];
+      if (items[0]?.data.shardsDir === shardsDir) counts.add(items.length);
+    } catch {
+      // A job that cannot be read, such as another user's, vouches for nothing.
+    }
+  return counts.size === 1 ? [...counts][0] : undefined;
+}
+
+/** A stored job may have no count, and then goes by the highest shard. */
+type ShardRequest = ShardOptions & Control & { isStored?: boolean };
+
+function countShards(shardsDir: string, numbers: readonly number[], isStored?: boolean): number {
+  const seen = Math.max(...numbers) + 1;
+  const planned = plannedShards(shardsDir) ?? 0;
+  if (planned >= seen || isStored) return Math.max(planned, seen);
+  throw new RefusedError(
+    `--shards-dir needs --num-shards, or a missing last shard would go unnoticed. ` +
+      `If ${shardFolder(shardsDir, seen - 1)} is the last, give --num-shards ${seen}`,
+  );
+}
+
+function listShards({ shardsDir, numShards, isStored, onNotice }: ShardRequest): string[] {
   if (shardsDir === undefined && numShards !== undefined) throw new RefusedError('--num-shards needs --shards-dir');
   if (shardsDir === undefined) return [];
   const numbers = shardNumbersIn(shardsDir);
   if (numbers.length === 0) throw new RefusedError(`${shardsDir} has no shard_0000, or any other shard`);
-  const count = numShards ?? Math.max(...numbers) + 1;
+  const count = numShards ?? countShards(shardsDir, numbers, isStored);
   const beyond = numbers.filter((number) => number >= count).length;
   if (beyond > 0)
     onNotice?.(`warning: --num-shards ${count} leaves out ${countOf(beyond, 'more shards')} in ${shardsDir}`);
@@ -46,7 +76,7 @@ function listShards({ shardsDir, numShards, onNotice }: ShardOptions & Control):
 }
 
 /** The datasets' absolute paths, of which some may not exist. */
-export async function findDatasets(options: ShardOptions & Control & { cwd: string }): Promise<string[]> {
+export async function findDatasets(options: ShardRequest & { cwd: string }): Promise<string[]> {
   const { inputs = [], shardsDir, cwd } = options;
   const named = await Promise.all(
     inputs.map(async (input) => (existsSync(resolve(cwd, input)) ? [input] : expandBraces(input))),

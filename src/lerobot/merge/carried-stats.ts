@@ -28,7 +28,11 @@ export function settleStatColumns({ rows, columns }: EpisodeTable, reading: Read
 }
 
 /** Reads them from stats.json, or else from the episodes. In v2.1 stats.json is a leftover, so the episodes win. */
-export async function readCarriedStats({ rows }: EpisodeTable, reading: Reading): Promise<Dataset['carriedStats']> {
+export async function readCarriedStats(
+  { rows }: EpisodeTable,
+  reading: Reading,
+  kept: EpisodeTable['rows'],
+): Promise<Dataset['carriedStats']> {
   const { root, info, findings, renaming } = reading;
   const path = join(root, META.stats);
   const read = (): Record<string, Stats | undefined> =>
@@ -40,6 +44,7 @@ export async function readCarriedStats({ rows }: EpisodeTable, reading: Reading)
     const own = rows.map((row) => row.stats[key]);
     const stats = isUsable(whole) && !(isV2(info) && own.every(isUsable)) ? [whole] : own;
     if (stats.every(isUsable)) carried[key] = combineStats(stats);
+    else if (kept.every((row) => isUsable(row.stats[key]))) continue;
     else if (isNumeric(info.features[key]) || keysOfType(info, 'video', 'image').includes(key))
       findings.add('note', path, `it has no statistics for ${key}`, { code: 'no-statistics', feature: key });
   }

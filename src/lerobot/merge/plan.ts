@@ -24,8 +24,12 @@ import {
 } from '../format/info.js';
 import { combineStats, isUsable, type Stats } from '../format/stats.js';
 import { tickOf, type VideoPiece } from '../format/video-file.js';
+import type { OwnFrames } from './own-frames.js';
 
 export type Packing = Checked<typeof PACKING>;
+
+/** With `encoded`, it is one episode that is encoded into a file of its own. */
+type Piece = VideoPiece & { encoded?: OwnFrames };
 
 export interface MergePlan {
   info: Info;
@@ -34,7 +38,7 @@ export interface MergePlan {
   subtasks?: string[];
   /** The files to write, by their paths in the dataset. */
   data: Map<string, DataFilePlan>;
-  videos: Map<string, { sources: VideoPiece[]; fps: number }>;
+  videos: Map<string, { sources: Piece[]; fps: number }>;
   episodes: Map<string, EpisodesFilePlan>;
   carriedStats: Record<string, Stats>;
   /** The extra files that all inputs have alike, each with a path to copy it from. */
@@ -170,11 +174,36 @@ function piecesOf(file: VideoFile, episodes: Moving[], camera: string, fps: numb
   });
 }
 
-function packVideos(inputs: readonly Moving[][], camera: string, { fps }: Info, packing: Packing): MergePlan['videos'] {
-  const packer = new Packer<VideoPiece>(packing.concatenateVideos ? packing.videoFilesSizeInMb : 0, packing.chunksSize);
+/** The pieces of one video: first those that are copied, then those that are encoded. */
+function allPiecesOf(
+  file: VideoFile,
+  episodes: Moving[],
+  camera: string,
+  { fps, features }: Info,
+): [Piece, Moving[]][] {
+  const isEncoded = ({ source }: Moving): boolean => source.clips[camera].needsEncoding === true;
+  const copied = episodes.filter((episode) => !isEncoded(episode));
+  const encoded = episodes.filter(isEncoded).map((episode): [Piece, Moving[]] => {
+    const { length: frames, clips } = episode.source;
+    const from = Math.round(clips[camera].fromSeconds * fps);
+    const own: OwnFrames = {
+      file,
+      cut: clips[camera].cut,
+      span: [from, from + frames],
+      camera,
+      feature: features[camera],
+    };
+    return [{ ...file, frames, cut: own.span, joinKey: undefined, encoded: own }, [episode]];
+  });
+  return [...(copied.length > 0 ? piecesOf(file, copied, camera, fps) : []), ...encoded];
+}
+
+function packVideos(inputs: readonly Moving[][], camera: string, info: Info, packing: Packing): MergePlan['videos'] {
+  const { fps } = info;
+  const packer = new Packer<Piece>(packing.concatenateVideos ? packing.videoFilesSizeInMb : 0, packing.chunksSize);
   const files = byFile(inputs, ({ clips }) => clips[camera].file);
   let offset = 0;
-  for (const [file, episodes] of files.flatMap(([whole, own]) => piecesOf(whole, own, camera, fps))) {
+  for (const [file, episodes] of files.flatMap(([whole, own]) => allPiecesOf(whole, own, camera, info))) {
     const firstFrame = ({ source }: Moving): number =>
       offset + Math.round(source.clips[camera].fromSeconds * fps) - (file.cut?.[0] ?? 0);
     const canFollow = ({ joinKey }: VideoFile): boolean =>

@@ -87,7 +87,7 @@ const MERGING = {
 export const SHARDS = {
   inputs: operands('Datasets, merged in this order after any shards. Braces expand', { isPositional: true }),
   shardsDir: single('Take shard_0000, shard_0001 and so on from this folder'),
-  numShards: whole(1, 100_000)('How many there must be', { shownDefault: 'up to the highest that is there' }),
+  numShards: whole(1, 100_000)('How many there must be; needed unless to-video wrote them'),
   allowMissing: toggle('Merge the good datasets, and list the others'),
 };
 
