@@ -1451,7 +1451,7 @@ def lerobot_merge(
         sbatch_arg: One more option for sbatch.
         timeout: The time limit, in minutes.
         shards_dir: Take shard_0000, shard_0001 and so on from this folder.
-        num_shards: How many there must be. Default: up to the highest that is there.
+        num_shards: How many there must be; needed unless to-video wrote them.
         allow_missing: Merge the good datasets, and list the others.
         output_repo_id: Shown in the report; the format does not store it.
         cores: How many cores to use; on Slurm, in each task. Default: all that it may run on.
