@@ -45,7 +45,12 @@ async function exportDataset(given: LerobotExportOptions): Promise<LerobotExport
       warnings.push({ source: input, message });
       options.onNotice?.(`warning: ${input}: ${message}`);
     }
-    const spec = { output, settings, inputs: { inputs: [input], cwd: '/' }, phases: planMergeJob(survey, output) };
+    const spec = {
+      output,
+      settings,
+      inputs: { inputs: [input], cwd: '/' },
+      phases: planMergeJob(survey, output, settings),
+    };
     const cache = { workers, survey: Promise.resolve(survey) };
     const report = await runJob({ kind: exportKind, folder, executor, spec, cache }, options);
     const encodedVideos = plan.encoded.length;

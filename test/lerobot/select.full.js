@@ -110,7 +110,7 @@ test('damage stops a selection only if it is in a kept episode', needsFixtures, 
       rmSync(join(output, DATA));
       assert.ok((await retry({ job: output })).ok);
       assert.deepEqual(hashTree(output), before);
-      await assert.rejects(select(input, { excludeEpisodes: [0] }), { message: /^cannot select from (?!.*merge)/s });
+      await assert.rejects(select(input, { excludeEpisodes: [0] }), { message: / cannot be used:(?!.*merge)/s });
     }
   }
 });

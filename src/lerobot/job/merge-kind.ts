@@ -53,7 +53,7 @@ export async function surveyDatasets(
   const isSelection = settings.episodes !== undefined;
   if (problems.length > 0 && isSelection)
     throw new RefusedError(
-      `cannot select from ${roots[0]}:${listSome(
+      `${roots[0]} cannot be used:${listSome(
         problems.map(({ cause }) => cause),
         100,
       )}`,
@@ -86,7 +86,7 @@ export async function refuseDroppingMerged(jobFolder: string, { problems }: Surv
 /** A selection that encodes has a version of its own, so that a result with pictures of other episodes is made again. */
 function versionOf(datasets: readonly Dataset[], { episodes }: MergeSettings): string {
   const version = versionOfDatasets(datasets);
-  if (episodes === undefined) return version;
+  if (!episodes) return version;
   try {
     return encodedCameras(selectEpisodes(datasets[0], episodes)).length > 0 ? `${version}e` : version;
   } catch (error) {
