@@ -7,6 +7,7 @@ import { recordsOf } from '../job/store/folder.js';
 import { migrateJob } from '../job/migration/migrate.js';
 import { openJob } from '../job/store/open.js';
 import { readLaunch } from '../job/store/launch.js';
+import { refuseLostServices } from '../job/store/services.js';
 import { type RetryReport, runAgain } from '../job/run/rerun.js';
 import { RETRY } from '../options/commands/jobs.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
@@ -38,6 +39,7 @@ async function retryJob(given: RetryOptions): Promise<RetryReport> {
     job = openJob(job.folder)!;
   }
   const launch = readLaunch(recordsOf(job));
+  refuseLostServices(launch.services);
   const slurm = options.slurm ?? (launch.onSlurm && locateProgram('sbatch') ? true : undefined);
   const executor = chooseExecutor(
     { ...options, slurm, partition: options.partition ?? (launch.onSlurm ? launch.resources.partition : undefined) },

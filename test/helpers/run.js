@@ -37,7 +37,8 @@ process.env.XDG_STATE_HOME = join(scratch, 'state');
 export const ORIGINAL_ENV = { ...process.env };
 delete process.env.NODE_EXTRA_CA_CERTS;
 // No test may reach a real service, or go through the machine's proxy. Those that need one name a server on loopback.
-for (const name of Object.keys(process.env)) if (/^(AWS|HF)_|^(https?|no)_proxy$/i.test(name)) delete process.env[name];
+for (const name of Object.keys(process.env))
+  if (/^(AWS|HF|HUGGING_FACE)_|^(https?|no)_proxy$/i.test(name)) delete process.env[name];
 Object.assign(process.env, {
   AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
   AWS_ACCESS_KEY_ID: MINIO_USER,
@@ -46,6 +47,7 @@ Object.assign(process.env, {
   AWS_CONFIG_FILE: join(scratch, 'no-config'),
   AWS_SHARED_CREDENTIALS_FILE: join(scratch, 'no-credentials'),
   HF_ENDPOINT: 'http://127.0.0.1:9',
+  HF_TOKEN_PATH: join(scratch, 'no-token'),
 });
 export const newFolder = () => mkdtempSync(join(scratch, 't'));
 

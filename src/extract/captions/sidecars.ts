@@ -1,5 +1,6 @@
 // The files that go with a video: those of its own stem, in a folder or an archive.
 import { basename, dirname, extname } from 'node:path';
+import { hasChildren } from '../../io/locations/hub.js';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
 import type { Control } from '../../io/control.js';
@@ -99,13 +100,8 @@ export function pairSidecars(
 /** The names in a folder that may go with these videos. */
 async function namesBeside(folder: string, videos: readonly string[]): Promise<string[]> {
   const location = locate(folder);
-  if (location.isPlace()) {
-    const prefix = videos.length === 1 ? stemOf(basename(videos[0])) : '';
-    return (await location.children(prefix)).map((name) => below(folder, name));
-  }
-  const names: string[] = [];
-  await location.list((name) => names.push(name) < 0);
-  return names;
+  const prefix = videos.length === 1 ? stemOf(basename(videos[0])) : '';
+  return hasChildren(location) ? (await location.children(prefix)).map((name) => below(folder, name)) : [];
 }
 
 /**

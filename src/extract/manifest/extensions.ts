@@ -1,4 +1,5 @@
 // Finds the file that `folder/id.*` stands for. Each folder is listed once, and no file is looked at.
+import { hasChildren } from '../../io/locations/hub.js';
 import { mapLimited } from '../../io/concurrency.js';
 import { locate } from '../../io/locations/index.js';
 import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
@@ -12,10 +13,8 @@ const mayBeVideo = (name: string): boolean => isVideoName(name) || isRareVideoNa
 
 async function namesIn(folder: string): Promise<string[]> {
   const location = locate(folder);
-  if (location.isPlace()) return location.children();
-  if (!location.canList)
-    throw new Error(`a template that ends in .* needs a listing, and ${shownName(folder)} has none`);
-  return (await location.list(mayBeVideo)).map(({ treePath }) => treePath).filter((path) => !path.includes('/'));
+  if (hasChildren(location)) return location.children();
+  throw new Error(`a template that ends in .* needs a listing, and ${shownName(folder)} has none`);
 }
 
 /** The names that start with `prefix`, by bisection. In `listing` they are sorted, and each ends in a slash. */

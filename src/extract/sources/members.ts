@@ -1,9 +1,10 @@
 // A manifest's video that is a member of an archive: how it is looked at, and how its bytes are reached.
 import { createReadStream } from 'node:fs';
+import { hasChildren } from '../../io/locations/hub.js';
 import { chunksOf, untilAborted } from '../../io/bytes/chunks.js';
 import { currentCall } from '../../io/call.js';
 import { badInput } from '../../io/faults.js';
-import { locate, placeAt } from '../../io/locations/index.js';
+import { locate } from '../../io/locations/index.js';
 import type { Location } from '../../io/locations/location.js';
 import type { ArchiveCopies, ArchiveCopy } from './archive-copies.js';
 import { indexInPlace } from './member-index.js';
@@ -19,13 +20,10 @@ const newListings = (): Map<string, Promise<Set<string> | undefined>> => new Map
 /** The names of the objects that start with the archive's and `#`, and perhaps more. Undefined if that cannot be listed. */
 function namesakesOf(archive: Location): Promise<Set<string> | undefined> {
   const listings = currentCall().once(newListings);
-  const folder = archive.folder!;
-  const id = archive.isBucket ? archive.name : folder;
-  const list = async (): Promise<Set<string>> => {
-    if (archive.isBucket) return new Set(await placeAt(folder).children(`${archive.fileName}#`));
-    const found = await locate(folder).list((name) => name.includes('#'));
-    return new Set(found.map(({ treePath }) => treePath.split('/')[0]));
-  };
+  const folder = locate(archive.folder!);
+  const id = archive.name;
+  const list = async (): Promise<Set<string> | undefined> =>
+    hasChildren(folder) ? new Set(await folder.children(`${archive.fileName}#`)) : undefined;
   if (!listings.has(id))
     listings.set(
       id,

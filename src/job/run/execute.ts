@@ -1,5 +1,6 @@
 // Has a planned job's unfinished tasks done, wherever that is to be.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { forgetHub } from '../../io/locations/hub.js';
 import { forgetListings } from '../../io/locations/store.js';
 import type { Executor } from './executor.js';
 import { LocalRunner, type OnResult, type Tally } from './local.js';
@@ -59,7 +60,7 @@ async function executeOnSlurm(
       `waiting for Slurm jobs ${slurm.jobIds.join(', ')}; their logs are in ${slurm.logs}, and they go on if you stop this`,
     );
   const status = isPending ? await waitForEnd(new StatusReader(run.job, kind), kind.unit, run) : undefined;
-  if (isPending) forgetListings();
+  if (isPending) for (const forget of [forgetListings, forgetHub]) forget();
   const tally = await tallyRecords(kind, run, onResult);
   for (const { rank, cause, detail, log } of status?.failedTasks ?? []) {
     if (cause !== 'error' || tally.items.failed === 0)

@@ -5,6 +5,7 @@ import { execute, type Execution } from './execute.js';
 import type { Executor } from './executor.js';
 import { paths } from '../store/folder.js';
 import { saveLaunch } from '../store/launch.js';
+import { servicesOf } from '../store/services.js';
 import type { OnResult } from './local.js';
 import { openJob } from '../store/open.js';
 import type { PlanRequest } from './draft.js';
@@ -66,7 +67,7 @@ export async function runJob<T extends KindTypes>(
     cache,
     onUnchecked: (label: string) => void unchecked.add(label),
   };
-  const save = (): void => saveLaunch(folder, executor, tuning, spec.inputs);
+  const save = (): void => saveLaunch(folder, executor, tuning, spec.inputs, servicesOf(spec));
   const finish = (execution: Execution & Pick<JobReport, 'kept'>): JobReport => {
     const report = { ...execution, dryRun, output: spec.output, jobDir: folder, seconds: secondsSince(started) };
     if (unchecked.size === 0) return report;

@@ -14,6 +14,7 @@ export type Resources = Checked<typeof RESOURCES>;
 const SPELLINGS = {
   array: /^(?:--ar(?:r|ra|ray)?(?:[=\s]|$)|-[HOQsvW]*a)\s*(.*)/,
   clusters: /^(?:--clusters?[=\s]|-[HOQsvW]*M)\s*(.*)/,
+  export: /^--export[=\s]\s*(.*)/,
   partition: /^(?:--part(?:i|it|iti|itio|ition)?[=\s]|-[HOQsvW]*p)\s*(.*)/,
   time: /^(?:--time[=\s]|-[HOQsvW]*t)\s*(.*)/,
   timeMin: /^--time-(?:m|mi|min)?[=\s]\s*(.*)/,

@@ -5,6 +5,7 @@ import { quoteForShell } from '../../io/process/command.js';
 import { WHEEL_FLAGS } from '../../io/process/node-flags.js';
 import { RefusedError } from '../../io/errors.js';
 import { paths } from '../store/folder.js';
+import { carryVariables } from './environment.js';
 import { resourceOptions, type Resources } from './resources.js';
 
 const PROGRAM = fileURLToPath(new URL('../../../../bin/shardmill.cjs', import.meta.url));
@@ -31,6 +32,7 @@ export function refuseUnsubmittable(folder: string): void {
 /** The options go on sbatch's command line too, because SBATCH_* variables would beat the script's. */
 export function batchScript(request: ArrayRequest): { options: string[]; script: string } {
   const { folder, tasks, maxParallel, dependencies } = request;
+  const carried = carryVariables(request.resources);
   const options = [
     `--job-name=${basename(folder)
       .replace(/^\.|\.job$/g, '')
@@ -56,6 +58,14 @@ export function batchScript(request: ArrayRequest): { options: string[]; script:
     String(request.submission),
   ];
   // With exec, the warning of the time limit reaches our process.
-  const lines = ['#!/bin/sh', ...options.map(directive), '', `exec ${command.map(quoteForShell).join(' ')}`, ''];
-  return { options, script: lines.join('\n') };
+  const lines = [
+    '#!/bin/sh',
+    ...options.map(directive),
+    '',
+    ...carried.lines,
+    `exec ${command.map(quoteForShell).join(' ')}`,
+    '',
+  ];
+  // A user's list may hold values, so the longer list stays out of the script.
+  return { options: [...options, ...carried.options], script: lines.join('\n') };
 }

@@ -5,6 +5,7 @@ import type { Executor } from '../run/executor.js';
 import { paths } from './folder.js';
 import { modeFor, unreadablePlan } from './format.js';
 import type { Resources } from '../slurm/resources.js';
+import type { Services } from './services.js';
 import type { Tuning } from '../types.js';
 
 /** How the job was last run. */
@@ -12,6 +13,7 @@ export interface Launch {
   onSlurm: boolean;
   resources: Resources;
   tuning: Tuning;
+  services?: Services;
 }
 
 function hasText(path: string, text: string): boolean {
@@ -22,11 +24,18 @@ function hasText(path: string, text: string): boolean {
   }
 }
 
-export function saveLaunch(folder: string, executor: Executor, tuning: Tuning, inputs: unknown): void {
+export function saveLaunch(
+  folder: string,
+  executor: Executor,
+  tuning: Tuning,
+  inputs: unknown,
+  services?: Services,
+): void {
   const launch: Launch = {
     onSlurm: executor.at === 'slurm',
     resources: executor.resources,
     tuning: { ...tuning, runId: undefined },
+    services,
   };
   const save = (path: string, json: string): void => {
     // Thousands of --task processes may each come to save the same text.
