@@ -1,5 +1,5 @@
 import { locateProgram } from '../io/process/child.js';
-import { inCall } from '../io/call.js';
+import { accessOf, inCall } from '../io/call.js';
 import { RefusedError } from '../io/errors.js';
 import { withStreams } from '../io/locations/stream.js';
 import { chooseExecutor } from '../job/run/executor.js';
@@ -45,6 +45,11 @@ async function retryJob(given: RetryOptions): Promise<RetryReport> {
     { ...options, slurm, partition: options.partition ?? (launch.onSlurm ? launch.resources.partition : undefined) },
     launch.resources,
   );
-  const again = { ...options, cores: options.cores ?? launch.tuning.cores };
+  const again = {
+    ...options,
+    ...accessOf(launch.tuning),
+    ...accessOf(options),
+    cores: options.cores ?? launch.tuning.cores,
+  };
   return inCall(again, () => runAgain(job, kind, launch, executor, again));
 }

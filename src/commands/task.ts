@@ -1,6 +1,6 @@
 // What the batch script runs: one task of a submitted array.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inCall } from '../io/call.js';
+import { accessOf, inCall } from '../io/call.js';
 import { type Control, StoppedBySignal } from '../io/control.js';
 import { RefusedError } from '../io/errors.js';
 import { readJson } from '../io/fs/files.js';
@@ -60,7 +60,7 @@ async function runArrayTask(folder: string, number: number, control: Control): P
     );
     noteStart(job, kind, rank, `${array}_${index}`);
     const { tuning } = submission;
-    const tally = await inCall({ ...control, cores: tuning.cores }, () =>
+    const tally = await inCall({ ...control, ...accessOf(tuning), cores: tuning.cores }, () =>
       new LocalRunner(kind, { ...control, job, tuning, cache: {} }).use((runner) => runner.runRank(rank)),
     );
     return { ok: tally.items.done === tally.items.total, ...tally };

@@ -1,4 +1,4 @@
-import type { Control } from '../io/control.js';
+import type { BucketAccess, Control } from '../io/control.js';
 import type { TempFolder } from '../io/fs/temp-folder.js';
 import type { JOB } from '../options/groups.js';
 import type { Checked } from '../options/table.js';
@@ -94,7 +94,7 @@ export interface Shelf {
   holds(shard: number, version: string | undefined): Promise<boolean>;
 }
 
-export interface Tuning {
+export interface Tuning extends BucketAccess {
   workers?: number;
   /** For Slurm's tasks. A run in this process has its call's. */
   cores?: number;

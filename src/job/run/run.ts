@@ -1,5 +1,6 @@
 // The one call through which a command has its items done.
 import { randomUUID } from 'node:crypto';
+import { currentCall } from '../../io/call.js';
 import { listSome } from '../../io/errors.js';
 import { execute, type Execution } from './execute.js';
 import type { Executor } from './executor.js';
@@ -58,7 +59,14 @@ export async function runJob<T extends KindTypes>(
   const started = performance.now();
   const { folder, spec, kind, cache = {}, unchecked = new Set(), executor = { at: 'here', resources: {} } } = request;
   const { signal, onNotice, onProgress, fsync = true, dryRun = false } = options;
-  const tuning = { ...request.tuning, workers: options.workers, cores: options.cores, fsync, runId: randomUUID() };
+  const tuning = {
+    ...request.tuning,
+    ...currentCall().access,
+    workers: options.workers,
+    cores: options.cores,
+    fsync,
+    runId: randomUUID(),
+  };
   const context = {
     signal,
     onNotice,

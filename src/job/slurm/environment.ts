@@ -7,7 +7,8 @@ import { passedValue, type Resources } from './resources.js';
 const SETTING =
   /^(AWS_(ENDPOINT_URL(_\w+)?|(DEFAULT_)?(PROFILE|REGION)|CA_BUNDLE|\w+_FILE|ROLE_(ARN|SESSION_NAME)|EC2_METADATA_\w+|USE_\w+_ENDPOINT|IGNORE_CONFIGURED_ENDPOINT_URLS)|HF_(ENDPOINT|HOME|TOKEN_PATH|HUB_DISABLE_IMPLICIT_TOKEN))$/;
 /** Settings for which a node may have a value of its own. */
-const OF_A_NODE = /^((https?|no)_proxy|(HTTPS?|NO)_PROXY|NODE_EXTRA_CA_CERTS|XDG_CACHE_HOME)$/;
+const OF_A_NODE =
+  /^((https?|no)_proxy|(HTTPS?|NO)_PROXY|NODE_EXTRA_CA_CERTS|SSL_CERT_FILE|(REQUESTS|CURL)_CA_BUNDLE|XDG_CACHE_HOME)$/;
 /** Any other variable of AWS's may be a secret. */
 const SECRET = /^(AWS_\w+|HF_TOKEN|HUGGING_FACE_HUB_TOKEN)$/;
 
