@@ -64,7 +64,12 @@ export default async function benchLerobot({ videoFolder, rounds }) {
     reset();
     console.log(`Peak memory: ${await peakMegabytes(command)} MB`);
   };
-  await raceCopy('20 shards, two 640x480 cameras', at('large'), merge('--shards-dir', at('large')), 60_000);
+  await raceCopy(
+    '20 shards, two 640x480 cameras',
+    at('large'),
+    merge('--shards-dir', at('large'), '--num-shards', '20'),
+    60_000,
+  );
   renameSync(output, at('merged'));
   remove(at('large'));
   const tenth = Array.from({ length: 20 }, (_, i) => 10 * i + 3).join();

@@ -55,7 +55,7 @@ const addToVideo = cliCommand(LEROBOT_TO_VIDEO, async (options, flags) => {
   await runSession(flags, (control) => lerobotToVideo({ ...options, ...control }), {
     describe: (report) =>
       options.task !== undefined && report.ok && !report.dryRun
-        ? 'This task is done. The one that ends last merges the shards.'
+        ? 'This task is done. The one that ends last joins the shards.'
         : describeDataset(report, 'as video'),
     afterword: ({ shardsDir }) =>
       shardsDir === null ? [] : [`Shards: ${shardsDir} (not needed once the job is complete)`],
@@ -70,7 +70,7 @@ export const addLerobot: AddCommand = (cli) => {
       for (const add of [addMerge, addSelect, addExport, addToVideo]) add(command);
       return command
         .usage('$0 lerobot merge|select|export|to-video')
-        .example('$0 lerobot merge --shards-dir shards -o merged', 'Numbered shards to one dataset');
+        .example('$0 lerobot merge --shards-dir shards --num-shards 3 -o merged', 'Numbered shards to one dataset');
     },
     () => {
       throw new RefusedError('name what to do: "shardmill lerobot merge", "select", "export" or "to-video"');

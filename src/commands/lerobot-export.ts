@@ -11,6 +11,7 @@ import { MERGE_RESOURCES, planMergeJob, surveyDatasets } from '../lerobot/job/me
 import { type DatasetReport, totalsOf } from '../lerobot/job/merging.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { withNewWorkers } from '../lerobot/job/workers.js';
+import { findEncoder } from '../lerobot/merge/own-frames.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
 import { LEROBOT_EXPORT } from '../options/commands/lerobot.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
@@ -41,6 +42,8 @@ async function exportDataset(given: LerobotExportOptions): Promise<LerobotExport
     const survey = await surveyDatasets([input], false, workers, options, settings);
     const { datasets, warnings } = survey;
     const plan = planExport(datasets[0]);
+    for (const [camera, feature] of new Map(plan.encoded.map((video) => [video.camera, video.feature])))
+      await findEncoder(camera, feature);
     for (const message of plan.warnings) {
       warnings.push({ source: input, message });
       options.onNotice?.(`warning: ${input}: ${message}`);

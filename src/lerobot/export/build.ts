@@ -36,7 +36,10 @@ export async function buildExport(
     await workers.call('exportVideos', folder, { videos, fps });
     advance(videos.length);
   });
-  if (encoded.length > 0) throw new Error(`${encoded[0].name} cannot be copied alone`);
+  await forEachLimited(encoded, workers.most, async (video) => {
+    await writeInto(folder, video.name, (target) => workers.call('encodeOwnFrames', target, { ...video, fps }));
+    advance(1);
+  });
 
   const write = (name: string, parts: readonly (string | Buffer)[]): Promise<void> => {
     names.push(name);

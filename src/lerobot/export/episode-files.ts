@@ -57,10 +57,10 @@ export async function exportVideos(
   if (isWholeFile(videos[0]))
     return writeInto(folder, first, (target) => writeVideoFile(target, { sources: [file], fps }, signal));
   const writePart = openMp4Parts(file.path);
-  for (const { name, frames } of videos) {
+  for (const { name, span } of videos) {
     await yieldToEventLoop(signal);
-    const endTicks = tickOf(frames[1] - frames[0], file, fps);
-    await writeInto(folder, name, (target) => withFile(target, (fd) => writePart(frames, endTicks, fd), 'w'));
+    const endTicks = tickOf(span[1] - span[0], file, fps);
+    await writeInto(folder, name, (target) => withFile(target, (fd) => writePart(span, endTicks, fd), 'w'));
   }
   if (fileVersion(statSync(file.path)) !== file.version) throw new Error(`${file.path} changed during the run`);
 }

@@ -10,7 +10,6 @@ import { planExport } from './plan.js';
 export const exportKind: typeof mergeKind = {
   ...mergeKind,
   name: 'lerobot-export',
-  unit: 'exports',
   afterMigration: undefined,
   async listResults(_, { cache, job }) {
     const dataset = await cache.survey?.then(({ datasets }) => datasets.at(0)).catch(() => undefined);

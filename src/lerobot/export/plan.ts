@@ -1,4 +1,5 @@
 // Decides, without I/O, what every file of a v2.1 dataset holds.
+import { countOf } from '../../io/counts.js';
 import { listSome, RefusedError } from '../../io/errors.js';
 import { groupBy } from '../../io/lists.js';
 import type { Rows } from '../format/data-file.js';
@@ -7,6 +8,7 @@ import type { PlannedEpisode } from '../format/episodes-file.js';
 import { cameraInfo } from '../format/features.js';
 import { DEFAULTS, type Feature, fillPath, type Info, isNumeric, keysOfType } from '../format/info.js';
 import { isUsable, type Stats } from '../format/stats.js';
+import type { OwnFrames } from '../merge/own-frames.js';
 import { type MergePlan, planMerge } from '../merge/plan.js';
 
 const DATA_PATH = 'data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet';
@@ -36,7 +38,7 @@ export interface EpisodeData {
 export interface EpisodeVideo {
   name: string;
   file: VideoFile;
-  frames: [from: number, to: number];
+  span: [from: number, to: number];
 }
 
 export interface ExportPlan {
@@ -50,7 +52,7 @@ export interface ExportPlan {
   data: EpisodeData[][];
   copied: EpisodeVideo[][];
   /** The videos whose packets need those of another episode. */
-  encoded: EpisodeVideo[];
+  encoded: (EpisodeVideo & OwnFrames)[];
   warnings: string[];
 }
 
@@ -104,7 +106,7 @@ function inSteps<T>(all: readonly T[], sourceOf: (one: T) => unknown): T[][] {
   });
 }
 
-export const isWholeFile = ({ file, frames: [from, to] }: EpisodeVideo): boolean => to - from === file.frames;
+export const isWholeFile = ({ file, span: [from, to] }: EpisodeVideo): boolean => to - from === file.frames;
 
 /** `source` must have been checked as for a selection, so that its episodes have their cuts and statistics. */
 export function planExport(source: Dataset): ExportPlan {
@@ -129,16 +131,19 @@ export function planExport(source: Dataset): ExportPlan {
   const warnings = shared.map((key) => `its episodes have no statistics of ${key}, so each gets the whole dataset's`);
 
   const copied: EpisodeVideo[] = [];
-  const encoded: EpisodeVideo[] = [];
+  const encoded: ExportPlan['encoded'] = [];
   for (const [index, { clips, length }] of source.episodes.entries())
     for (const [camera, { file, fromSeconds, cut }] of Object.entries(clips)) {
       const first = Math.round(fromSeconds * info.fps);
-      const video: EpisodeVideo = { name: nameOf(VIDEO_PATH, index, camera), file, frames: [first, first + length] };
+      const video: EpisodeVideo = { name: nameOf(VIDEO_PATH, index, camera), file, span: [first, first + length] };
       const isClosed = isWholeFile(video) || (cut?.[0] === first && cut[1] === first + length);
-      if (!isClosed && info.features[camera].info?.has_audio)
-        throw new RefusedError(`${file.path} has sound, which cannot be cut by episode (use --drop-feature ${camera})`);
-      (isClosed ? copied : encoded).push(video);
+      if (isClosed) copied.push(video);
+      else encoded.push({ name: video.name, file, cut, span: video.span, camera, feature: info.features[camera] });
     }
+  if (encoded.length > 0)
+    warnings.push(
+      `${countOf(encoded.length, 'videos')} will be encoded again, since copies would need pictures of other episodes`,
+    );
   const data = planned.map(({ frames: rows }, index) => ({ name: nameOf(DATA_PATH, index), rows }));
   return {
     merged,
