@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { accessOf, inCall } from '../io/call.js';
-import type { BucketAccess } from '../io/control.js';
 import { attempt } from '../io/errors.js';
 import { readLaunch } from '../job/store/launch.js';
 import type { JobLocator } from '../job/store/locate.js';
@@ -23,7 +22,7 @@ export type StatusOptions = Omit<OptionsOf<typeof STATUS>, 'watch'> & { watch?: 
 export async function status(options: StatusOptions): Promise<JobStatus> {
   checkOptions(STATUS, options);
   const folder = findJobFolder(options);
-  const earlier = attempt(() => accessOf(readLaunch(folder).tuning as BucketAccess));
+  const earlier = attempt(() => accessOf(readLaunch(folder).tuning));
   return inCall({ ...options, ...earlier, ...accessOf(options) }, () => readStatus(folder, options));
 }
 

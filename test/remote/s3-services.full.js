@@ -7,11 +7,12 @@ import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { test } from 'node:test';
-import { cat, retry, status } from '../../dist/src/index.js';
+import { cat, frames, retry, status } from '../../dist/src/index.js';
 import { inCall } from '../../dist/src/io/call.js';
 import { chunksOf } from '../../dist/src/io/bytes/chunks.js';
 import { placeAt } from '../../dist/src/io/locations/index.js';
 import { WorkerPool } from '../../dist/src/io/pool/pool.js';
+import { makeClip } from '../helpers/clips.js';
 import { expectExit, list, needsProgram, newFolder } from '../helpers/run.js';
 import { keysIn, serve, tarOf } from '../helpers/tars.js';
 
@@ -73,7 +74,7 @@ async function mock(t, refuse = () => undefined) {
     assert.ok(report.ok, JSON.stringify(report.failures));
     return keysIn(output);
   }
-  return { url, folder, config, seen, handle, logIn, read };
+  return { url, folder, config, objects, seen, handle, logIn, read };
 }
 
 const ALL = ['a', 'b', 'c'];
@@ -185,6 +186,14 @@ test('only a refusal of one object is its own fault', async (t) => {
   const [{ reason }] = await inCall({}, () => Promise.allSettled(['x', 'a'].map(look)));
   assert.equal(reason.fault.blame, 'input');
   assert.match(reason.message, /s3:\/\/lab\/in\/x\.tar/);
+});
+
+test('a video that is missing, with no right to list, is skipped by name', async (t) => {
+  const { folder, objects } = await mock(t, ({ key }) => key !== 'v/a.mp4' && denied);
+  objects.set('v/a.mp4', readFileSync(makeClip(join(folder, 'a.mp4'))));
+  const options = { inputs: 's3://lab/v/{a,b}.mp4', output: join(folder, 'o/%d.tar'), count: 1, onError: 'skip' };
+  const { ok, frames: written, skipped } = await frames(options);
+  assert.deepEqual([ok, written, skipped.map(({ source }) => source)], [true, 1, ['s3://lab/v/b.mp4']]);
 });
 
 test('a flag that was given is not advised', async (t) => {

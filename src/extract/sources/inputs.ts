@@ -3,7 +3,7 @@ import { fstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
 import { countOf } from '../../io/counts.js';
-import { listSome, RefusedError } from '../../io/errors.js';
+import { errorCode, listSome, RefusedError } from '../../io/errors.js';
 import { compareText } from '../../io/fs/folders.js';
 import { canListAgain, type InputRequest, requestOf, resolveInputs } from '../../io/inputs.js';
 import { locate } from '../../io/locations/index.js';
@@ -167,7 +167,9 @@ export async function findVideos(request: VideoRequest, search: Search): Promise
     lookAtVideo(id, location.name),
   );
   const remote = await mapLimited(taking('remote'), REQUEST_CONCURRENCY, ({ location, id }) =>
-    streamOrRemote(location, id, { kind: 'remote', name: location.name }),
+    streamOrRemote(location, id, { kind: 'remote', name: location.name }).catch((error: unknown) =>
+      errorCode(error) === 'EACCES' ? lookAtVideo(id, location.name) : Promise.reject(error),
+    ),
   );
   const streams = await planStreams(taking('stream'), groups, request);
   const others = taking('look');

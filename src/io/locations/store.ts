@@ -110,7 +110,7 @@ const compareByFolder = (a: string, b: string): number => compareText(a.replaceA
 const asFolder = (key: string): string => (key === '' || key.endsWith('/') ? key : `${key}/`);
 
 function ignoreRefusal(error: unknown): undefined {
-  if ((error as { reason?: string }).reason !== 'AccessDenied') throw error;
+  if ((error as { reason?: string }).reason !== 'AccessDenied' && faultOf(error).code !== 'EACCES') throw error;
 }
 
 /** The key itself, or else the keys below it as a folder. Undefined if nothing has this name. */
@@ -144,7 +144,9 @@ async function takeOne(store: Store, name: string, accept: Accept): Promise<stri
 export async function findKeys(store: Store, input: string, accept: Accept): Promise<[string, string][]> {
   const isPattern = /[*?[{]/.test(input);
   const mayBeLiteral = !/\*|\{\d+\.\.\d+\}/.test(input);
-  const literal = mayBeLiteral ? await takeLiterally(store, input, accept) : undefined;
+  const taking = mayBeLiteral ? takeLiterally(store, input, accept) : undefined;
+  // Braces need no right to list.
+  const literal = await (isPattern ? taking?.catch(ignoreRefusal) : taking);
   if (literal) return literal.map((key) => [key, key === input ? '' : key.slice(asFolder(input).length)]);
   if (!isPattern) throw new RefusedError(`no such object or prefix: ${store.root}${input}`);
   const names = await expandBraces(input);
