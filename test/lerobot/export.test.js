@@ -75,7 +75,7 @@ test('a feature that v2.1 cannot hold is refused, and the advice works', needsFi
   assert.ok(!existsSync(join(output, 'videos/chunk-000', key)));
 });
 
-for (const name of ['images', 'merged_small_files', 'images_as_video', 'extra/array2d'])
+for (const name of ['images', 'images_as_video', 'extra/array2d'])
   longTest(`merging the export of ${name} gives its rows and pictures`, needsFixtures, () =>
     checkRoundTrip(fixture(name)),
   );

@@ -10,7 +10,7 @@ import { appendRows } from '../format/data-file.js';
 import { dataFooterKeys } from '../format/footer.js';
 import type { Info } from '../format/info.js';
 import { readParquet, writeParquet } from '../format/parquet.js';
-import type { Stats } from '../format/stats.js';
+import { type Stats, statsWithoutQuantiles } from '../format/stats.js';
 import { tickOf, writeVideoFile } from '../format/video-file.js';
 import { isMeasured, measureEpisode } from '../merge/measure-rows.js';
 import { type EpisodeData, type EpisodeVideo, isWholeFile } from './plan.js';
@@ -35,13 +35,14 @@ export function exportData(
     const names = [...file.columns.keys()];
     const columns = names.map((name) => columnOf(file.columns.get(name)!));
     const footerKeys = dataFooterKeys(file.footerKeys, names, features, file.hidden, 'Sequence');
-    const measured = Object.entries(features).filter(([, feature]) => isMeasured(feature));
+    const measured = Object.keys(features).filter((key) => isMeasured(features[key]));
     const stats: Record<string, Stats>[] = [];
     for (const { name, rows } of episodes) {
       await writeInto(folder, name, (target) =>
         writeParquet(target, columns, footerKeys, (output) => appendRows(output, file, rows, names, signal)),
       );
-      stats.push(Object.fromEntries(measured.map(([key, feature]) => [key, measureEpisode(file, rows, key, feature)])));
+      const measure = (key: string): Stats => measureEpisode(file, rows, key, features[key], statsWithoutQuantiles);
+      stats.push(Object.fromEntries(measured.map((key) => [key, measure(key)])));
     }
     return stats;
   });

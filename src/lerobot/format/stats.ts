@@ -112,6 +112,12 @@ export function exactStats(values: ArrayLike<number>, width: number, frames: num
   return statsOf(moments, fillBins(spareBins.fill(0, 0, width * BINS), values, moments), frames);
 }
 
+/** `exactStats` less the quantiles, which are most of its cost. */
+export function statsWithoutQuantiles(values: ArrayLike<number>, width: number, frames: number): Stats {
+  const moments = momentsOf(values, width);
+  return basicStats((value) => moments.map((own) => own.count && value(own)), frames);
+}
+
 /** What a merge stores for an episode's `task_index`: one value for each task, not for each frame. */
 export function taskStats(numbers: readonly number[], frames: number): Stats {
   const sorted = numbers.toSorted((a, b) => a - b);

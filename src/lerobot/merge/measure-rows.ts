@@ -61,8 +61,14 @@ export async function countBins(
   return bins;
 }
 
-export function measureEpisode(file: ParquetFile, rows: Rows, key: string, feature: Feature): Stats {
+export function measureEpisode(
+  file: ParquetFile,
+  rows: Rows,
+  key: string,
+  feature: Feature,
+  measure = exactStats,
+): Stats {
   const parts = [...numbersIn(file, rows, key, feature)];
   const values = parts.length === 1 ? parts[0] : parts.flatMap((numbers) => [...numbers]);
-  return exactStats(values, widthOf(feature), rows.to - rows.from);
+  return measure(values, widthOf(feature), rows.to - rows.from);
 }
