@@ -114,6 +114,18 @@ test("a rerun follows the shards, and keeps what is the user's", async () => {
   assert.deepEqual([read('split.yaml'), read('dataset.yaml')], [own, 'mine']);
 });
 
+test('a card hides the offsets from datasets, and one with types stays', async () => {
+  const { at, run } = await dataset('train/a.tar', 'val/b.tar');
+  const card = () => fs.readFileSync(at('README.md'), 'utf8');
+  await run();
+  assert.match(card(), /- "train\/a\.tar"[^]*"validation"[^]*- "val\/b\.tar"\n---/);
+  await run({ for: undefined });
+  const typed = card();
+  assert.match(typed, /dataset_info/);
+  await run();
+  assert.equal(card(), typed);
+});
+
 test('cat takes away the files that it makes wrong, and only then', async () => {
   const [source, { at, run, has }] = [await dataset('0.tar'), await dataset()];
   const write = () => cat({ inputs: [source.at('')], output: at('en/train/%d.tar'), maxCount: 1 });

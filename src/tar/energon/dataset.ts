@@ -13,14 +13,19 @@ import { below, locate, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import type { Claimant } from '../../job/run/results.js';
 import type { Shard } from '../batch/reader.js';
-import { formatSidecar, readSidecarText, urlFrom, writeSidecar } from '../inspect/index-files.js';
+import { parseCard } from '../inspect/card-text.js';
+import { writeCard } from '../inspect/card.js';
+import { UNTYPED } from '../inspect/features.js';
+import { CARD, formatSidecar, readSidecarText, urlFrom, writeSidecar } from '../inspect/index-files.js';
 import type { Assignment } from '../inspect/inspector.js';
 import { refuseCompressed } from '../inspect/plain-scan.js';
 import type { Readers } from '../inspect/readers.js';
 import { countsIn, DATASET, dropCounts, INFO, offsetsPath, rootOf, SQLITE, SPLITS } from './files.js';
-import { planSplits, shardsNamedIn } from './splits.js';
+import { planSplits, shardsNamedIn, topFolderOf } from './splits.js';
 
 const RAW_SAMPLES = '__module__: megatron.energon\n__class__: CrudeWebdataset\n';
+
+type Writing = Assignment & { control: Control; claimant?: Claimant };
 
 export interface Indexed {
   samples: number;
@@ -84,12 +89,38 @@ async function removeOrphans(root: string, names: readonly string[]): Promise<vo
   }
 }
 
+/** Hugging Face `datasets` takes a `.tar.idx` for a tar, unless a card names the shards. A card that does keeps its types. */
+async function coverWithCard(
+  root: string,
+  names: readonly string[],
+  { settings, control, claimant }: Writing,
+): Promise<void> {
+  const path = below(root, CARD);
+  const text = await readSidecarText(path);
+  const card = parseCard(text ?? '');
+  if (text && !card) {
+    if (!text.includes('data_files'))
+      control.onNotice?.(
+        `warning: Hugging Face datasets takes .tar.idx files for shards; list the shards under data_files in ${path}, or move it away and run this again`,
+      );
+    return;
+  }
+  const listed = new Set(card?.shards.map(([name]) => name));
+  const splitOf = (name: string): string | undefined =>
+    settings.splits && (settings.splits === 'none' ? 'train' : topFolderOf(name));
+  const entries = names
+    .filter((name) => !listed.has(name))
+    .map((name) => ({ path: below(root, name), features: UNTYPED, split: splitOf(name) }));
+  await writeCard(root, entries, control, claimant);
+}
+
 /** The counts come last, since they make the folder a dataset. */
 export async function writeDataset(
   indexed: readonly Indexed[],
   shards: readonly Shard[],
-  { output, settings, control, claimant }: Assignment & { control: Control; claimant?: Claimant },
+  writing: Writing,
 ): Promise<void> {
+  const { output, settings, control, claimant } = writing;
   const root = rootOf(output);
   const read = (name: string): Promise<string | undefined> => readSidecarText(below(root, name));
   const write = (name: string, text: string): Promise<void> =>
@@ -106,5 +137,6 @@ export async function writeDataset(
   if (splits === undefined) control.onNotice?.(`the splits in ${dirname(output)} are yours, so they stay`);
   else if (splits !== earlierSplits) await write(SPLITS, splits);
   if ((await read(DATASET)) === undefined) await write(DATASET, RAW_SAMPLES);
+  await coverWithCard(root, names, writing);
   if (!isCurrent) await write(INFO, formatSidecar({ shard_counts: counts }));
 }

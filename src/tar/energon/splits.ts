@@ -21,7 +21,7 @@ const SPLIT_OF_WORD = new Map<string, string>(
 );
 const wordsIn = (name: string): string[] =>
   [...new Set(name.toLowerCase().split(/[-._ \d/]/))].filter((word) => SPLIT_OF_WORD.has(word));
-const topFolderOf = (name: string): string => name.slice(0, Math.max(0, name.indexOf('/')));
+export const topFolderOf = (name: string): string => name.slice(0, Math.max(0, name.indexOf('/')));
 
 function refuseAmbiguous(why: string): never {
   throw new RefusedError(

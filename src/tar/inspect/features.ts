@@ -103,6 +103,9 @@ function typeOfMember(bytes: Buffer, member: Member): FeatureType {
   return attempt(() => typeOfValue(JSON.parse(text.replace(BLURRED, standIn)), 0)) ?? 'json';
 }
 
+/** What `Features.store` gives when `datasets` must find the types itself. */
+export const UNTYPED = 'null';
+
 export class Features {
   /** By the field's name as bytes. Undefined once `datasets` must be left to find the types itself. */
   private fields: Map<string, FeatureType> | undefined = new Map();

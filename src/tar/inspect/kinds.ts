@@ -11,7 +11,7 @@ import { writeCard } from './card.js';
 import { findClassConflicts } from './classes.js';
 import { idxPath, refuseUnfitForDali } from './dali.js';
 import { FieldDecoder, NEEDS_FILES } from './field-decoder.js';
-import { describeCaveat, hasSidecars, writeSidecar, writeSidecars } from './index-files.js';
+import { CARD, describeCaveat, hasSidecars, writeSidecar, writeSidecars } from './index-files.js';
 import { inspectionKind } from './inspection.js';
 import { findIncompleteSets } from './set-check.js';
 import { checkShard, findMissingFields, type measureShard, type ShardCheck } from './shard.js';
@@ -82,7 +82,7 @@ export const indexKind = inspectionKind<Measured | Indexed>({
   async isIntact(finding, { output, settings }) {
     if (finding) return 'idx' in finding ? (await placeAt(finding.idx).exists()) === true : 'features' in finding;
     if (settings.for === 'energon')
-      return (await hasSidecars(rootOf(output), [INFO, DATASET])) && hasSplits(rootOf(output));
+      return (await hasSidecars(rootOf(output), [INFO, DATASET, CARD])) && hasSplits(rootOf(output));
     return settings.for === 'dali' || hasSidecars(dirname(output));
   },
 });
