@@ -1,12 +1,12 @@
 // Tells results from records and from work in progress, in a trial's folder.
-import { readdirSync, statSync } from 'node:fs';
+import { lstatSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { hashTree } from '../helpers/run.js';
 
 /** A job folder is known by what it holds, whatever its name. */
 const JOB_ENTRIES = ['claims', 'plans', 'parts', 'executor.json'];
 /** What loaders do not take for data: a hidden name, or one that is marked as partial. */
-const NOT_FINAL = /(^|\/)\.|\.partial[^/]*\//;
+const NOT_FINAL = /(^|\/)\.(?!nv-meta\/|info\.json$)|\.partial[^/]*\//;
 
 /** The paths below a folder, which a running command may be changing. */
 export function walk(folder, below = '') {
@@ -39,7 +39,9 @@ export function namesOutsideJobs(cwd) {
 
 /** The results below `out/`, with their hashes. */
 export function finalFiles(cwd) {
-  const outside = new Set(namesOutsideJobs(cwd));
+  const outside = new Set(
+    namesOutsideJobs(cwd).filter((name) => !lstatSync(join(cwd, name), { throwIfNoEntry: false })?.isSymbolicLink()),
+  );
   const hashes = Object.entries(hashTree(join(cwd, 'out')));
   return Object.fromEntries(hashes.filter(([name]) => outside.has(`out/${name}`) && !NOT_FINAL.test(name)));
 }

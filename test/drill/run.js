@@ -38,7 +38,7 @@ function applies({ needs, needsDisk, fits }, scenario) {
   const { has, inputs } = scenario;
   if (needsDisk && !hasDisk) return false;
   if (fits) return fits(scenario);
-  if (needs === 'mounts') return values.unshared && !/stdout|bucket/.test(has);
+  if (needs === 'mounts') return values.unshared && !/stdout|bucket|links/.test(has);
   return needs === 'inputs' ? inputs.length > 0 : has.includes(needs ?? '');
 }
 

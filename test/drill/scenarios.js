@@ -29,6 +29,7 @@ done`;
  * `ownScratch` matches what the user's own command leaves when it is killed.
  * `replaced` is the input that gets a replacement, and `tree` the folder that can be named in place of the inputs.
  * With `bucket`, it works on MinIO, and its output is copied to `out/` after each run. In `has`, `job` means that it keeps a job folder, `tasks` that it can be split, and `slurm` that it is one task there.
+ * With `links`, it writes beside its inputs, so `out/` has a link to each.
  */
 const ALL = {
   'frames to folders': {
@@ -229,6 +230,13 @@ const ALL = {
     has: 'job',
   },
   index: { line: `index ${shards} -o out`, inputs: SHARDS, replaced: SHARDS[0], tree: 'tars', has: 'tasks' },
+  'index for Energon': {
+    line: 'index out --for energon',
+    inputs: SHARDS.slice(0, 2),
+    unit: /.*/,
+    replaced: SHARDS[0],
+    has: 'tasks links',
+  },
   preview: { line: 'preview videos/a.mp4 --count 6 -o out/sheet.png', inputs: VIDEOS.slice(0, 1), has: 'children' },
   fanout: {
     line: 'fanout --manifest m.jsonl -o out/texts --pattern {id}.txt --workers 2 --stagger 0 --retries 1 -- ./worker {chunk_manifest} {output_dir}',

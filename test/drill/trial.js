@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { createServer } from 'node:http';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { startRelay } from '../helpers/minio.js';
 import { list, newFolder, start, waitFor } from '../helpers/run.js';
 import { finalFiles, namesOutsideJobs } from './files.js';
@@ -46,6 +46,8 @@ export class Trial {
     const { inputs, undisturbed = [] } = this.scenario;
     for (const name of new Set([...inputs, ...undisturbed].map((input) => input.split('/')[0])))
       fs.cpSync(join(this.lane.inputs, name), join(this.cwd, name), { recursive: true });
+    if (this.scenario.has.includes('links'))
+      for (const name of inputs) fs.symlinkSync(join('..', name), join(this.cwd, 'out', basename(name)));
   }
 
   pick = (values) => values[this.draw(Math.max(1, values.length))];
