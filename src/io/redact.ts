@@ -49,7 +49,9 @@ function redactCommand(command: string, hide: (secret: string) => string): strin
 function redact(name: string, hide: (secret: string) => string): string {
   if (name.startsWith('pipe:')) return `pipe:${redactCommand(name.slice(5), hide)}`;
   // In a key, ? and # are letters like any other.
-  return looksLikeUrl(name) && !/^(s3|hf):\/\/[\w.:{},-]*\//i.test(name) ? redactUrl(name, hide) : name;
+  return looksLikeUrl(name) && !/^(s3|hf):\/\/(?:[\w.-]*:(?!.*@))?[\w.{},-]*\//is.test(name)
+    ? redactUrl(name, hide)
+    : name;
 }
 
 export const shownName = (name: string): string => redact(name, () => MASK);

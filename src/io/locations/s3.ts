@@ -62,8 +62,8 @@ export class S3Location extends Location implements Place {
   ) {
     super();
     this.label = shownName(name);
-    // Ceph puts a tenant and a colon before the name.
-    const [, bucket, key = ''] = /^s3:\/\/((?:[\w.-]*:)?[\w.-]+)(?:\/(.*))?$/is.exec(name) ?? [];
+    // Ceph puts a tenant and a colon before the name. With an @ after it, that may be a login, which must not be sent.
+    const [, bucket, key = ''] = /^s3:\/\/((?:[\w.-]*:(?!.*@))?[\w.-]+)(?:\/(.*))?$/is.exec(name) ?? [];
     if (!bucket) throw new RefusedError(`${this.label} is not of the form s3://BUCKET/KEY`);
     this.store = new BucketStore(bucket);
     this.key = key;
