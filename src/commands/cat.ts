@@ -142,7 +142,7 @@ async function catShards(given: CatOptions): Promise<CatReport> {
   const stages = { ...checkStages(options), ...holdOut };
   const folder = output.isPattern ? chooseJobFolder(catStreamKind, output.label, options) : undefined;
   const job = folder === undefined ? undefined : { folder, output };
-  const inputs = await findCatInputs(catRequestOf(options), stages, job);
+  const inputs = await findCatInputs(catRequestOf(options), stages, tuning, job);
   await refuseUnfinishedAttachments(stages, options.signal);
   if (!options.dummy) await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   if (folder !== undefined) refuseOtherSplitNames(folder, stages);

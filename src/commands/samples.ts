@@ -31,7 +31,7 @@ async function* readBatches(given: ReadSamplesOptions): AsyncGenerator<Batch> {
   const options = checkOptions(READ_SAMPLES, given);
   const tuning = tuningOf(options);
   const stages = checkStages(options);
-  const inputs = await findCatInputs(catRequestOf(options), stages);
+  const inputs = await findCatInputs(catRequestOf(options), stages, tuning);
   const { source } = inputs;
   const seed = stages.seed ?? drawSeed();
   if (stages.shuffle !== undefined && stages.seed === undefined) options.onNotice?.(`shuffling with seed ${seed}`);

@@ -98,6 +98,19 @@ test("the environment's keys serve a profile that has none", async (t) => {
   assert.deepEqual(await read('s3://lab/in/'), ALL);
 });
 
+test('AWS_DEFAULT_PROFILE chooses the keys, the region and the endpoint', async (t) => {
+  const { url, config, seen, read } = await mock(t);
+  // The proxy keeps a request for any other endpoint on loopback.
+  Object.assign(process.env, { AWS_DEFAULT_PROFILE: 'p', https_proxy: url });
+  delete process.env.AWS_ENDPOINT_URL;
+  const own = `endpoint_url = ${url}\nregion = eu-west-1\naws_access_key_id = p\naws_secret_access_key = s`;
+  writeFileSync(config, `[default]\nendpoint_url = ${url}/other\n[profile p]\n${own}\n`);
+  assert.deepEqual(await read('s3://lab/in/'), ALL);
+  assert.ok(seen.every(({ id, region, path }) => id === 'p' && region === 'eu-west-1' && path.startsWith('/lab')));
+  process.env.AWS_DEFAULT_PROFILE = 'q';
+  await assert.rejects(read('s3://lab/in/'), /no such profile/);
+});
+
 test("a tenant's bucket, and one that lists only folders, in no order", async (t) => {
   const { seen, read } = await mock(t, ({ prefix }) => /[^/]$/.test(prefix ?? '') && [400, 'InvalidRequest']);
   assert.deepEqual(await read('s3://team:lab/in/b*.tar'), ['b']);
@@ -122,6 +135,10 @@ test('CA bundles are trusted', needsProgram('openssl'), async (t) => {
     assert.deepEqual(await read(`${name.startsWith('AWS') ? 's3:/' : url}/lab/in/a.tar`), ['a']);
     delete process.env[name];
   }
+  writeFileSync(join(folder, '0123abcd.0'), readFileSync(cert));
+  process.env.SSL_CERT_DIR = `${folder}/none:${folder}`;
+  assert.deepEqual(await read(`${url}/lab/in/a.tar`), ['a']);
+  delete process.env.SSL_CERT_DIR;
   writeFileSync(config, `[default]\nca_bundle = ${cert}\n`);
   assert.deepEqual(await read('s3://lab/in/'), ALL);
 });
@@ -194,6 +211,42 @@ test('a video that is missing, with no right to list, is skipped by name', async
   const options = { inputs: 's3://lab/v/{a,b}.mp4', output: join(folder, 'o/%d.tar'), count: 1, onError: 'skip' };
   const { ok, frames: written, skipped } = await frames(options);
   assert.deepEqual([ok, written, skipped.map(({ source }) => source)], [true, 1, ['s3://lab/v/b.mp4']]);
+});
+
+test('so is a shard, until it is there, but never a folder or all of them', async (t) => {
+  let allows = (key) => objects.has(key);
+  const { folder, objects, read } = await mock(t, ({ key }) => !allows(key) && denied);
+  const inputs = 's3://lab/in/{0,a,b}.tar';
+  await assert.rejects(read(inputs), /0\.tar alone.*--on-error skip/);
+  assert.deepEqual(await read(inputs, { onError: 'skip' }), ['a', 'b']);
+  const job = { inputs, output: join(folder, 'o/%d.tar'), onError: 'skip' };
+  const first = await cat(job);
+  assert.deepEqual([first.ok, first.samples, first.damaged[0].source], [true, 2, 's3://lab/in/0.tar']);
+  const inTasks = { ...job, output: join(folder, 't/%d.tar'), logsDir: folder, jobName: 'job' };
+  await cat({ ...inTasks, task: '0/1' });
+  const shards = () => list(join(folder, 't')).filter((name) => name.endsWith('.tar'));
+  const keysOfTasks = async () => (await Promise.all(shards().map((name) => keysIn(join(folder, 't', name))))).flat();
+  assert.deepEqual(await keysOfTasks(), ['a', 'b']);
+  objects.set('in/0.tar', await shardOf('0'));
+  assert.ok((await retry({ job: join(folder, 'job') })).ok);
+  assert.deepEqual(await keysOfTasks(), ['0', 'a', 'b']);
+  const second = await cat(job);
+  assert.deepEqual([second.ok, second.samples, second.damaged], [true, 3, []]);
+  objects.set('plain', await shardOf('p'));
+  await assert.rejects(read(['s3://lab/plain', 's3://lab/in'], { onError: 'skip' }), /AccessDenied/);
+  allows = () => false;
+  await assert.rejects(read(inputs, { onError: 'skip' }), /check the credentials/);
+});
+
+test('--task and retry use the access flags', async (t) => {
+  const isRight = ({ headers }) => !headers.authorization && headers['x-amz-request-payer'] === 'requester';
+  const { folder, seen } = await mock(t, (asked) => !isRight(asked) && denied);
+  const output = ['-o', `${folder}/o/%d.tar`, '--max-count', '1', '--logs-dir', folder, '--job-name', 'job'];
+  const args = ['cat', 's3://lab/in/', ...output, '--no-sign-request', '--requester-pays', '--task', '0/2'];
+  await expectExit(0, args, { env: process.env });
+  assert.ok((await retry({ job: join(folder, 'job') })).ok);
+  assert.equal(list(join(folder, 'o')).filter((name) => name.endsWith('.tar')).length, 3);
+  assert.ok(seen.every(isRight));
 });
 
 test('a flag that was given is not advised', async (t) => {

@@ -123,8 +123,8 @@ async function takeLiterally(store: Store, key: string, accept: Accept): Promise
     (error: unknown) => faultOf(error).code === 'EACCES',
   );
   const searching = search(store, asFolder(key), '', accept);
-  // Reading it will fail as one bad input, which can be skipped.
-  if (isRefusedAlone && !/[?[{]/.test(key)) return (await searching.catch(ignoreRefusal)) ?? [key];
+  // Reading it will fail as one bad input, which can be skipped. A name with no extension may be a whole folder.
+  if (isRefusedAlone && /^[^?[{]*\.[a-z]\w*$/i.test(key)) return (await searching.catch(ignoreRefusal)) ?? [key];
   const keys = await searching;
   if (!keys) await look;
   return keys;

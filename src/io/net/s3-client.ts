@@ -76,11 +76,12 @@ export class S3Error extends FaultError {
 }
 
 /** The SDK warns on Node 20, which the version that we ship supports. */
-function newClient(config: S3ClientConfig): S3Client {
+function newClient(chosen: Profile['chosen'], config: S3ClientConfig = {}): S3Client {
   const { env } = process;
   const before = env[NO_WARNING];
   env[NO_WARNING] = 'true';
-  const client = new S3Client(config);
+  const client = new S3Client({ ...config, profile: chosen?.name });
+  if (chosen) client.config.serviceConfiguredEndpoint = () => Promise.resolve(chosen.endpoint);
   if (before === undefined) delete env[NO_WARNING];
   else env[NO_WARNING] = before;
   return client;
@@ -95,7 +96,7 @@ export class BucketClient {
   /** Opens a bucket with the region and endpoint that the environment and the profile give. */
   static async open(name: string): Promise<BucketClient> {
     const profile = await readProfile();
-    const { config } = newClient({});
+    const { config } = newClient(profile.chosen);
     const region = profile.region ?? (await config.region().catch(() => DEFAULT_REGION));
     // Few services other than AWS have a host name for each bucket.
     const isPathStyle = (await config.serviceConfiguredEndpoint?.())
@@ -115,8 +116,8 @@ export class BucketClient {
     this.client = this.connect(profile);
   }
 
-  private connect({ caBundle, keys }: Profile): S3Client {
-    const client = newClient({
+  private connect({ chosen, caBundle, keys }: Profile): S3Client {
+    const client = newClient(chosen, {
       region: () => Promise.resolve(this.region),
       forcePathStyle: this.isPathStyle,
       maxAttempts: 1,

@@ -19,6 +19,8 @@ export interface Shard {
   index: number;
   /** Reading fails unless it still has this version. */
   version?: string;
+  /** Why its bucket refused it alone. Another thread may know no readable neighbour, and so could not tell. */
+  refusal?: string;
 }
 
 /** What is known of a shard that could not be read to its end. */
@@ -96,7 +98,10 @@ export class ShardReader implements BatchSource {
     private readonly shard: Shard,
     private readonly settings: ReadSettings,
   ) {
-    this.raw = locate(shard.name).open(shard.version);
+    const { name, version, refusal: message } = shard;
+    this.raw = message
+      ? Promise.reject(new FaultError({ blame: 'input', code: 'EACCES', isTransient: true, message }))
+      : locate(name).open(version);
     this.opened = this.raw.then(async (raw) => {
       const { source, compression } = await decompress(watched(raw, settings.onRawBytes));
       this.compression = compression;

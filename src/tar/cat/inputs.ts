@@ -1,12 +1,12 @@
 // Finds the inputs of `cat`, and refuses what cannot work, before anything is written.
 import { FILE_CONCURRENCY, mapLimited } from '../../io/concurrency.js';
-import { describeError, RefusedError } from '../../io/errors.js';
+import { describeError, errorCode, RefusedError } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { freeBytes, statIfExists } from '../../io/fs/files.js';
 import { canListAgain, filelistsOf, type InputRequest, requestOf } from '../../io/inputs.js';
 import { sumOf } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
-import type { Location } from '../../io/locations/location.js';
+import type { Location, LocationInfo } from '../../io/locations/location.js';
 import { stdio } from '../../io/locations/stdio.js';
 import { REQUEST_CONCURRENCY } from '../../io/locations/store.js';
 import { shortHash } from '../../job/store/folder.js';
@@ -63,11 +63,24 @@ export async function examineSource(
 ): Promise<CatInputs> {
   const groups = planned.map((group) => group.map(({ name, label, index }) => ({ name, label, index })));
   const names = [...groups.flat().map(({ name }) => name), keys ?? [], excludeKeys ?? []].flat();
-  const infos = await mapLimited(names, REQUEST_CONCURRENCY, async (name) => {
+  const shardCount = groups.flat().length;
+  const refusals = new Map<string, string>();
+  const infos = await mapLimited([...names.entries()], REQUEST_CONCURRENCY, async ([i, name]) => {
     const location = locate(name);
-    return asksWeb || location.canList || !location.isRemote ? location.info() : undefined;
+    if (!asksWeb && !location.canList && location.isRemote) return undefined;
+    return location.info().catch((error: unknown): LocationInfo => {
+      if (i >= shardCount || !location.isBucket || errorCode(error) !== 'EACCES') throw error;
+      refusals.set(name, describeError(error));
+      return { size: 0, version: 'refused' };
+    });
   });
-  const versioned = groups.map((group) => group.map((shard) => ({ ...shard, version: infos[shard.index]?.version })));
+  const versioned = groups.map((group) =>
+    group.map((shard) =>
+      refusals.has(shard.name)
+        ? { ...shard, refusal: refusals.get(shard.name) }
+        : { ...shard, version: infos[shard.index]?.version },
+    ),
+  );
   const attached = asksWeb ? await mapLimited(namesIn(attach), 1, versionOfAttachments) : [];
   const imports = asksWeb && module !== undefined ? versionOfImports(module) : undefined;
   const versions = [
@@ -93,12 +106,19 @@ export async function hasChangedShard({ groups }: CatSource): Promise<boolean> {
   return isChanged.includes(true);
 }
 
-const examineOrRefuse = (source: CatSource, asksWeb?: boolean): Promise<CatInputs> =>
-  examineSource(source, asksWeb).catch((error: unknown) => Promise.reject(new RefusedError(describeError(error))));
+async function examineOrRefuse(source: CatSource, { onError }: CatTuning, asksWeb?: boolean): Promise<CatInputs> {
+  const inputs = await examineSource(source, asksWeb).catch((error: unknown) =>
+    Promise.reject(new RefusedError(describeError(error))),
+  );
+  const refusal = inputs.source.groups.flat().find((shard) => shard.refusal)?.refusal;
+  if (refusal && onError !== 'skip') throw new RefusedError(`${refusal}; --on-error skip leaves it out`);
+  return inputs;
+}
 
 export async function findCatInputs(
   request: CatRequest,
   { weights, attach, join, joinType, map }: StageOptions,
+  tuning: CatTuning,
   job?: { folder: string; output: Output },
 ): Promise<CatInputs> {
   const groups = await findShards(request, job && ownShardFilter(job.folder, job.output, request));
@@ -114,7 +134,7 @@ export async function findCatInputs(
   const keys = storedNames(request.keys, fullName);
   const excludeKeys = storedNames(request.excludeKeys, fullName);
   const module = map && pathOfModule(map);
-  const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach, module }, job !== undefined);
+  const inputs = await examineOrRefuse({ groups, keys, excludeKeys, attach, module }, tuning, job !== undefined);
   const opened = [...inputs.streams, ...filelistsOf(request).map((list) => locate(list))];
   if (opened.filter((location) => location === stdio).length > 1)
     throw new RefusedError('stdin (-) can be read only once');
@@ -128,11 +148,12 @@ export async function findCatInputsAgain(
   run: Run & { job: Job<StageOptions> },
 ): Promise<CatInputs> {
   const { map } = run.job.plan.settings;
+  const tuning = run.tuning as CatTuning;
   await refuseIfAttachedAreGone(run.job.folder, run);
   if (!request || !(await canListAgain(request)))
-    return examineOrRefuse({ ...planned.source, module: map && pathOfModule(map) });
+    return examineOrRefuse({ ...planned.source, module: map && pathOfModule(map) }, tuning);
   const { output } = new ShardStore(run, planned.output);
-  const inputs = await findCatInputs(request, run.job.plan.settings, { folder: run.job.folder, output });
+  const inputs = await findCatInputs(request, run.job.plan.settings, tuning, { folder: run.job.folder, output });
   await refuseOutputAmongInputs(output, shardNamesOf(inputs.source));
   await refuseOtherSplits(output, shardNamesOf(inputs.source));
   return inputs;
