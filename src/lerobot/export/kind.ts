@@ -23,7 +23,7 @@ export const exportKind: typeof mergeKind = {
       const home = homeOf(run.job);
       if (isPublished(home, version)) return { result: null };
       const plan = planExport((await soundDatasets(data, run))[0]);
-      const files = await withWorkers(run, (workers) => buildExport(plan, workspace.scratch, workers, run));
+      const files = await withWorkers(run, (workers) => buildExport(plan, workspace, workers, run));
       run.signal?.throwIfAborted();
       await publishDataset(home, workspace.scratch, { version, files }, workspace);
       return { result: null };
