@@ -1,5 +1,6 @@
 // `lerobot export`, against pyarrow, ffmpeg and a dataset that lerobot 0.3.3 wrote.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -90,6 +91,42 @@ for (const [name, encoding, encodedVideos] of [
     assert.deepEqual(readV2(report.output).markers.eye, [...Array(23).keys()]);
     assert.equal(report.encodedVideos, encodedVideos);
   });
+
+for (const [name, first] of Object.entries({ before: 3, after: 0 }))
+  longTest(`frames that are stored ${name} a video's only episode are left out`, needsPython, async () => {
+    const encoding = '-c:v libx264 -bf 0 -pix_fmt yuv420p';
+    const [input, longer] = [made([9], encoding), made([12], encoding)];
+    const video = 'videos/eye/chunk-000/file-000.mp4';
+    const ffmpeg = (...args) => execFileSync(peer('FFMPEG'), ['-v', 'error', '-y', ...args], { encoding: 'utf8' });
+    ffmpeg('-ss', String(first / 30), '-i', join(longer, video), '-c', 'copy', join(input, video));
+    const { output } = await exported(input);
+    const shown = Array.from({ length: 9 }, (_, i) => first + i);
+    assert.deepEqual(readV2(output).markers.eye, shown);
+    const written = join(output, 'videos/chunk-000/eye/episode_000000.mp4');
+    const packets = ffmpeg('-ignore_editlist', '1', '-i', written, '-c', 'copy', '-f', 'framecrc', '-');
+    assert.equal(packets.match(/^0,/gm).length, 9);
+  });
+
+longTest('statistics of a key with `image` in it are 3x1x1, or left out with a warning', needsPython, async () => {
+  const input = made([2, 3], '-c:v libx264 -g 1 -pix_fmt yuv420p');
+  const eye = { min: [0], max: [1], mean: [0.5], std: [0.25], count: [5] };
+  writeFileSync(join(input, 'meta/stats.json'), JSON.stringify({ eye }));
+  const renameFeature = { eye: 'image', 'observation.state': 'image_centre' };
+  const { output, warnings } = await exported(input, { renameFeature });
+  const [{ stats }] = linesOf(output, 'episodes_stats');
+  assert.deepEqual(stats.image.mean, [[[0.5]], [[0.5]], [[0.5]]]);
+  assert.ok(!('image_centre' in stats));
+  assert.match(JSON.stringify(warnings), /statistics of image_centre will be only in stats.json/);
+  assert.deepEqual(JSON.parse(readFileSync(join(output, 'meta/stats.json'))).image_centre.max, [4, 4]);
+});
+
+longTest('splits are kept, unless they are stale', needsPython, async () => {
+  const input = made([1, 1, 1]);
+  for (const [splits, expected = splits] of [[{ train: '0:2', val: '2:3' }], [{ train: '0:9' }, { train: '0:3' }]]) {
+    editInfo(input, (info) => (info.splits = splits));
+    assert.deepEqual(readV2((await exported(input)).output).info.splits, expected);
+  }
+});
 
 longTest('episode 1000 opens the second chunk, and a rerun has nothing to do', needsPython, async () => {
   const input = made(Array(1001).fill(1), '-c:v libx264 -g 1 -preset ultrafast -pix_fmt yuv420p');

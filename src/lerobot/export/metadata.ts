@@ -3,7 +3,7 @@ import { groupBy } from '../../io/lists.js';
 import { toJson } from '../../table/json-types.js';
 import type { Dataset } from '../format/dataset.js';
 import { readParquet } from '../format/parquet.js';
-import { formatStats, type Nested, STAT_NAMES, type Stats } from '../format/stats.js';
+import { formatStats, STAT_NAMES, type Stats } from '../format/stats.js';
 import { V2_META } from '../format/v2.js';
 import type { ExportPlan } from './plan.js';
 
@@ -28,19 +28,17 @@ async function readFurtherCells({ episodes, episodeColumns }: Dataset): Promise<
   return [...found.values()].map((cells) => Object.fromEntries(names.map((name) => [name, cells[name] ?? null])));
 }
 
-const isOfColours = (values: Nested[]): boolean => /^\[(\[\[[^,[]+\]\],?){3}\]$/.test(JSON.stringify(values));
-
-/** v2.1 has no quantiles. Its loader fails on a key with `image` in it whose statistics are not of three colours. */
-function formatEpisodeStats(byFeature: Record<string, Stats>): string {
+/** v2.1 has no quantiles. */
+function formatEpisodeStats(byFeature: Record<string, Stats>, unlisted: readonly string[]): string {
   const basic = Object.entries(byFeature)
-    .filter(([key, { mean }]) => !key.includes('image') || isOfColours(mean!))
+    .filter(([key]) => !unlisted.includes(key))
     .map(([key, stats]) => [key, Object.fromEntries(STAT_NAMES.slice(0, 5).map((name) => [name, stats[name]]))]);
   return formatStats(Object.fromEntries(basic) as Record<string, Stats>).replace(/\n */g, '');
 }
 
 /** Each file's lines, by its path. `measured` has an entry for each episode. */
 export async function formatTables(
-  { merged, source, episodes }: ExportPlan,
+  { merged, source, episodes, unlisted }: ExportPlan,
   measured: readonly Record<string, Stats>[],
 ): Promise<Record<string, string[]>> {
   const further = await readFurtherCells(source);
@@ -50,7 +48,8 @@ export async function formatTables(
       toJson({ episode_index, tasks, length: places.length, ...further[episode_index] }),
     ),
     [V2_META.stats]: episodes.map(
-      ({ carried }, i) => `{"episode_index":${i},"stats":${formatEpisodeStats({ ...carried, ...measured[i] })}}`,
+      ({ carried }, i) =>
+        `{"episode_index":${i},"stats":${formatEpisodeStats({ ...carried, ...measured[i] }, unlisted)}}`,
     ),
   };
 }

@@ -7,7 +7,8 @@ import type { Dataset, Episode, VideoFile } from '../format/dataset.js';
 import type { PlannedEpisode } from '../format/episodes-file.js';
 import { cameraInfo } from '../format/features.js';
 import { DEFAULTS, type Feature, fillPath, type Info, isNumeric, keysOfType } from '../format/info.js';
-import { isUsable, type Stats } from '../format/stats.js';
+import { isUsable, type Nested, STAT_NAMES, type Stats } from '../format/stats.js';
+import { isMeasured } from '../merge/measure-rows.js';
 import type { OwnFrames } from '../merge/own-frames.js';
 import { type MergePlan, planMerge } from '../merge/plan.js';
 
@@ -46,12 +47,14 @@ export interface ExportPlan {
   merged: MergePlan;
   source: Dataset;
   info: object;
+  /** The features that `episodes_stats.jsonl` must leave out. */
+  unlisted: string[];
   /** In order, with the statistics that cannot be measured from the rows. */
   episodes: { planned: PlannedEpisode; carried: Record<string, Stats> }[];
   /** In steps, each of one source file. The data are in the episodes' order. */
   data: EpisodeData[][];
   copied: EpisodeVideo[][];
-  /** The videos whose packets need those of another episode. */
+  /** The videos whose packets need pictures that are not the episode's. */
   encoded: (EpisodeVideo & OwnFrames)[];
   warnings: string[];
 }
@@ -76,6 +79,23 @@ function asV2Feature(feature: Feature): Feature {
   const { is_depth_map, ...rest } = cameraInfo(feature);
   const stated = Object.entries(rest).filter(([, value]) => value !== null);
   return { ...feature, info: { ...Object.fromEntries(stated), 'video.is_depth_map': is_depth_map } };
+}
+
+/** Episodes keep their numbers, so the source's splits hold, unless they are stale. */
+function splitsOf({ splits }: Info, merged: Info): Info['splits'] {
+  const ends = Object.values(splits ?? {}).map((range) => Number(/^\d+:(\d+)$/.exec(String(range))?.[1]));
+  return Math.max(...ends) === merged.total_episodes ? splits : merged.splits;
+}
+
+/** The five statistics of v2.1 in the shape 3x1x1, if they are a camera's. The loader shows grey as three colours. */
+function asColours(stats: Stats, { dtype }: Feature): Stats | undefined {
+  const shaped: Stats = {};
+  for (const name of STAT_NAMES.slice(0, 4)) {
+    const values = (stats[name] as unknown[]).flat(Infinity) as Nested[];
+    if ((dtype !== 'video' && dtype !== 'image') || (values.length !== 1 && values.length !== 3)) return undefined;
+    shaped[name] = [0, 1, 2].map((colour) => [[values[colour % values.length]]]);
+  }
+  return { ...shaped, count: stats.count };
 }
 
 function asV2Info(info: Info): object {
@@ -106,7 +126,8 @@ function inSteps<T>(all: readonly T[], sourceOf: (one: T) => unknown): T[][] {
   });
 }
 
-export const isWholeFile = ({ file, span: [from, to] }: EpisodeVideo): boolean => to - from === file.frames;
+export const isWholeFile = ({ file, span: [from, to] }: EpisodeVideo): boolean =>
+  to - from === file.frames && !file.hidesFrames;
 
 /** `source` must have been checked as for a selection, so that its episodes have their cuts and statistics. */
 export function planExport(source: Dataset): ExportPlan {
@@ -123,12 +144,21 @@ export function planExport(source: Dataset): ExportPlan {
   const shared = Object.keys(carriedStats).filter((key) => !planned.every(({ stats }) => isUsable(stats?.[key])));
   const carriedOf = ({ stats, length }: Episode): Record<string, Stats> =>
     Object.fromEntries(
-      Object.entries(carriedStats).map(([key, whole]) => [
-        key,
-        shared.includes(key) ? { ...whole, count: [length] } : stats![key],
-      ]),
+      Object.entries(carriedStats).map(([key, whole]) => {
+        const own = shared.includes(key) ? { ...whole, count: [length] } : stats![key];
+        return [key, asColours(own, info.features[key]) ?? own];
+      }),
     );
   const warnings = shared.map((key) => `its episodes have no statistics of ${key}, so each gets the whole dataset's`);
+  // That loader fails on a key with `image` in it whose statistics are not 3x1x1.
+  const unlisted = Object.entries(info.features)
+    .filter(([key, feature]) => (key in carriedStats ? !asColours(carriedStats[key], feature) : isMeasured(feature)))
+    .map(([key]) => key)
+    .filter((key) => key.includes('image'));
+  for (const key of unlisted)
+    warnings.push(
+      `the statistics of ${key} will be only in stats.json, since v2.1's loader takes any key with "image" in it for a colour camera; to keep them, use --rename-feature ${key}=NEW`,
+    );
 
   const copied: EpisodeVideo[] = [];
   const encoded: ExportPlan['encoded'] = [];
@@ -142,13 +172,14 @@ export function planExport(source: Dataset): ExportPlan {
     }
   if (encoded.length > 0)
     warnings.push(
-      `${countOf(encoded.length, 'videos')} will be encoded again, since copies would need pictures of other episodes`,
+      `${countOf(encoded.length, 'videos')} will be encoded again, since copies would need pictures that are not their own`,
     );
   const data = planned.map(({ frames: rows }, index) => ({ name: nameOf(DATA_PATH, index), rows }));
   return {
     merged,
     source,
-    info: asV2Info(info),
+    info: asV2Info({ ...info, splits: splitsOf(source.info, info) }),
+    unlisted,
     episodes: planned.map((own, index) => ({ planned: own, carried: carriedOf(source.episodes[index]) })),
     data: inSteps(data, ({ rows }) => rows.file),
     copied: inSteps(copied, ({ file }) => file),

@@ -26,6 +26,8 @@ export interface VideoFile extends SourceFile {
   frames: number;
   ticksPerSecond: number;
   joinKey: string | undefined;
+  /** Present if it stores more than its `frames`, which an edit list hides. */
+  hidesFrames?: boolean;
 }
 
 /** Where an episode is in one camera's videos. */

@@ -31,6 +31,7 @@ export async function readVideoFile(path: string, fps: number): Promise<{ file: 
       frames: ticks.length,
       ticksPerSecond,
       joinKey,
+      ...(timeline.hidesFrames && { hidesFrames: true }),
     };
     return { file, timeline };
   } finally {

@@ -16,6 +16,8 @@ export interface Timeline extends Size {
   /** The sample entry's type, such as `av01`. */
   format: string;
   hasSound: boolean;
+  /** Whether the edit list leaves out frames that are stored. */
+  hidesFrames: boolean;
   /** Whether a frame that is stored after a keyframe is shown before it. */
   hasOpenGop: boolean;
   /** Equal for files that `joinMp4` can join. Undefined if the file holds more than one plain run of frames. */
@@ -58,10 +60,11 @@ export async function readTimeline(file: RangeReader): Promise<Timeline> {
     .map((tick) => tick - editShiftTicks)
     .sort();
   const { format, entry } = descriptionOf(header);
+  const hidesFrames = ticks.length < stored.length;
   const isPlain =
     !isFragmented &&
     childBoxes(moov, 'trak').length === 1 &&
-    ticks.length === stored.length &&
+    !hidesFrames &&
     stored[0] === editShiftTicks &&
     (findBox(stbl, 'stss', 12)?.readUInt32BE(8) ?? 1) === 1;
   const width = entry.readUInt16BE(24);
@@ -71,5 +74,5 @@ export async function readTimeline(file: RangeReader): Promise<Timeline> {
   const hasSound = tracksOf(moov, 'soun').length > 0;
   const hasOpenGop =
     !isFragmented && readKeyframes(stbl, stored.length).some((packet) => stored[packet + 1] < stored[packet]);
-  return { ticks, ticksPerSecond, width, height, format, hasSound, hasOpenGop, joinKey };
+  return { ticks, ticksPerSecond, width, height, format, hasSound, hidesFrames, hasOpenGop, joinKey };
 }
