@@ -1,6 +1,7 @@
 // Ordinary programs that crash, write in the background or print a lot, and the GPUs that they are given.
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
+import { createRequire, syncBuiltinESMExports } from 'node:module';
 import { join } from 'node:path';
 import { Writable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
@@ -172,7 +173,16 @@ test('lines that nobody reads are counted, not kept', () => {
   assert.ok(stalled.writableLength < 2 << 20);
 });
 
-test('each worker is left one GPU, in the variables of CUDA and ROCm', async () => {
+test('each worker is left one GPU, in the variables of CUDA and ROCm', async (context) => {
+  let driver = '/dev/nvidiactl';
+  const { existsSync } = fs;
+  const isThere = (path) => (/^\/dev\/(kfd|nvidiactl)$/.test(path) ? path === driver : existsSync(path));
+  const { mock } = context.mock.method(createRequire(import.meta.url)('node:fs'), 'existsSync', isThere);
+  syncBuiltinESMExports();
+  context.after(() => {
+    mock.restore();
+    syncBuiltinESMExports();
+  });
   const unset = { CUDA_VISIBLE_DEVICES: undefined, HIP_VISIBLE_DEVICES: undefined, ROCR_VISIBLE_DEVICES: undefined };
   const show = 'printf %s "$CUDA_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES" > $o';
   const seen = async (env, devices, workers) => {
@@ -203,6 +213,10 @@ test('each worker is left one GPU, in the variables of CUDA and ROCm', async () 
   assert.equal(await seen({ PATH }), 'GPU-a/GPU-a/ GPU-c/GPU-c/ warned');
   assert.equal(await seen({ PATH }, ['2']), 'GPU-c/GPU-c/ GPU-c/GPU-c/ warned');
   assert.equal(await seen({ PATH, SLURM_JOB_ID: '1', SLURM_JOB_GPUS: '2' }), 'GPU-c/GPU-c/ GPU-c/GPU-c/ warned');
+  driver = '/dev/kfd';
+  assert.equal(await seen(allocated), '0/0/4 0/0/5');
+  assert.equal(await seen(allocated, undefined, 2), '-1/-1/4,5 -1/-1/4,5');
+  assert.equal(await seen({ ROCR_VISIBLE_DEVICES: '0,1' }), '0/0/ 1/1/');
   const { stderr } = await expectExit(2, fanout(show, { flags: '--devices 0,5' }), {
     cwd: workspace(1),
     env: allocated,

@@ -52,14 +52,21 @@ const selecting = (device: string): Slot['env'] => ({
 });
 
 /**
+ * Whether ROCR's variable keeps this process off AMD's first GPU, which is then another job's. Programs that read no other
+ * variable, such as those of OpenMP, would take that GPU without it.
+ */
+const isFencedByRocr = (): boolean =>
+  listIn(ROCR)?.includes('0') === false && existsSync('/dev/kfd') && !existsSync('/dev/nvidiactl');
+
+/**
  * The variables that leave a worker this one GPU. HIP's numbers count within what ROCR's variable leaves, and CUDA's do
  * not. Where the device is an entry of that list, as Slurm has it for both makes, the worker goes without the list: one
- * number is then right for both, and some releases of Ray refuse the variable. Only AMD's UUIDs need it.
+ * number is then right for both, and some releases of Ray refuse the variable. Only AMD's UUIDs and a fence need it.
  */
 function variablesFor(device: string): Slot['env'] {
-  if (AMD_UUID.test(device)) return { ...selecting('0'), [ROCR]: device };
   const visible = findVisible();
   const namesRocr = visible === undefined || listIn(ROCR)?.join() === visible.devices.join();
+  if (AMD_UUID.test(device) || (namesRocr && isFencedByRocr())) return { ...selecting('0'), [ROCR]: device };
   return { ...selecting(device), ...(namesRocr && { [ROCR]: undefined }) };
 }
 
@@ -134,7 +141,7 @@ export async function findSlots(
 ): Promise<Slot[]> {
   if (workers !== undefined) {
     // To some releases of HIP, an empty list means every GPU.
-    const env = { ...selecting('-1'), [ROCR]: undefined };
+    const env = { ...selecting('-1'), ...(!isFencedByRocr() && { [ROCR]: undefined }) };
     return Array.from({ length: workers }, (_, number) => ({ number, device: '', label: `worker ${number}`, env }));
   }
   const { devices, env } = await findDevices(given, onNotice);
