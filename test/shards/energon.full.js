@@ -19,8 +19,11 @@ test("Energon's files in a bucket follow the shards", needsMinio, async (context
   }
   await write('a', 'b', 'c');
   assert.deepEqual(await counts(), { 'train/0.tar': 2, 'train/1.tar': 1 });
+  await bucket.put('set/.nv-meta/index.sqlite', Buffer.from('keys'));
   await write('d');
+  assert.equal(String(await bucket.get('set/.nv-meta/.index.sqlite.old')), 'keys');
   assert.deepEqual(await bucket.keys('set/'), [
+    'set/.nv-meta/.index.sqlite.old',
     'set/.nv-meta/dataset.yaml',
     'set/.nv-meta/split.yaml',
     'set/train/0.tar',

@@ -64,6 +64,7 @@ test('splits come from names, and unclear ones are refused before any work', asy
     [['train/0.tar', 'validation/0.tar'], 'train train/0.tar val validation/0.tar'],
     [['test-0.tar', 'train-0.tar'], 'test test-0.tar train train-0.tar'],
     [['latest.tar'], 'train latest.tar'],
+    [['a\x85.tar'], 'train a\\u0085.tar'],
   ]) {
     const set = await dataset(...names);
     await set.run();
@@ -78,14 +79,14 @@ test('splits come from names, and unclear ones are refused before any work', asy
   }
 });
 
-test('shards that Energon would misread get no index', async () => {
+test('shards that Energon would misread leave the dataset without counts', async () => {
   const { at, put, run, has } = await dataset('0.tar', '1.tar');
   await run();
   await assert.rejects(run({ output: at('other') }), /is not below/);
   await put('0.tar', texts('d/a', 'd/._b'));
   fs.appendFileSync(at('1.tar'), await tarOf(texts('c')));
   assert.match((await run()).failures.map(({ cause }) => cause).join(), /d\/\._b\.txt.*end marker/);
-  assert.deepEqual(['.nv-meta/.info.json', '0.tar.idx', '1.tar.idx'].filter(has), []);
+  assert.deepEqual(['.nv-meta/.info.json', '0.tar.idx', '1.tar.idx'].filter(has), ['0.tar.idx', '1.tar.idx']);
   await put('2.tgz');
   await assert.rejects(run(), /compressed/);
 });
@@ -114,11 +115,27 @@ test("a rerun follows the shards, and keeps what is the user's", async () => {
   assert.deepEqual([read('split.yaml'), read('dataset.yaml')], [own, 'mine']);
 });
 
+test('files that other programs wrote are set aside, or stay', async () => {
+  const { at, run, counts } = await dataset('0.tar');
+  const theirs = [
+    ['.nv-meta/index.sqlite', '.nv-meta/.index.sqlite.old', 'keys'],
+    ['.nv-meta/.info.json', '.nv-meta/.info.json.old', '{"energon_version":"7","shard_counts":{"0.tar":9}}'],
+    ['0.tar.idx', '.0.tar.idx.old', 'v1.2 20\n'],
+    ['archived.tar.idx', 'archived.tar.idx', 'offsets'],
+  ];
+  fs.mkdirSync(at('.nv-meta'));
+  for (const [name, , text] of theirs) fs.writeFileSync(at(name), text);
+  await run();
+  assert.deepEqual(counts(), { '0.tar': 2 });
+  for (const [, kept, text] of theirs) assert.equal(fs.readFileSync(at(kept), 'utf8'), text);
+});
+
 test('a card hides the offsets from datasets, and one with types stays', async () => {
   const { at, run } = await dataset('train/a.tar', 'val/b.tar');
   const card = () => fs.readFileSync(at('README.md'), 'utf8');
   await run();
   assert.match(card(), /- "train\/a\.tar"[^]*"validation"[^]*- "val\/b\.tar"\n---/);
+  assert.match(fs.readFileSync(at('val/README.md'), 'utf8'), /"train"\n.*\n *- "b\.tar"\n---/);
   await run({ for: undefined });
   const typed = card();
   assert.match(typed, /dataset_info/);

@@ -9,6 +9,7 @@ import type { Control } from '../../io/control.js';
 import { ignoreMissing, RefusedError } from '../../io/errors.js';
 import { faultOf } from '../../io/faults.js';
 import { compareText } from '../../io/fs/folders.js';
+import { groupBy } from '../../io/lists.js';
 import { below, locate, placeAt } from '../../io/locations/index.js';
 import { isInside } from '../../io/names.js';
 import type { Claimant } from '../../job/run/results.js';
@@ -16,11 +17,22 @@ import type { Shard } from '../batch/reader.js';
 import { parseCard } from '../inspect/card-text.js';
 import { writeCard } from '../inspect/card.js';
 import { UNTYPED } from '../inspect/features.js';
-import { CARD, formatSidecar, readSidecarText, urlFrom, writeSidecar } from '../inspect/index-files.js';
+import { CARD, readSidecarText, urlFrom, writeSidecar } from '../inspect/index-files.js';
 import type { Assignment } from '../inspect/inspector.js';
 import { refuseCompressed } from '../inspect/plain-scan.js';
 import type { Readers } from '../inspect/readers.js';
-import { countsIn, DATASET, dropCounts, INFO, offsetsPath, rootOf, SQLITE, SPLITS } from './files.js';
+import {
+  countsIn,
+  DATASET,
+  dropCounts,
+  formatCounts,
+  INFO,
+  offsetsPath,
+  rootOf,
+  setAside,
+  SQLITE,
+  SPLITS,
+} from './files.js';
 import { planSplits, shardsNamedIn, topFolderOf } from './splits.js';
 
 const RAW_SAMPLES = '__module__: megatron.energon\n__class__: CrudeWebdataset\n';
@@ -47,6 +59,9 @@ export function refuseUnfitForEnergon(shards: readonly Shard[], root: string): v
     );
 }
 
+/** DALI's indexes, which are text, often have the same name. An offset is a multiple of 512, so its first byte is 0. */
+const areOffsets = (bytes: Buffer): boolean => bytes.length % 8 === 0 && !bytes[0];
+
 /** Gives what writes a shard's offsets. The counts go before any offsets change, so that a run that stops leaves no mix. */
 export function startOffsets({ output, settings }: Assignment, readers: Readers, { onNotice }: Control) {
   let dropping: Promise<void> | undefined;
@@ -55,14 +70,16 @@ export function startOffsets({ output, settings }: Assignment, readers: Readers,
     const idx = offsetsPath(shard.name);
     const offsets = await readers.read('listForEnergon', { ...settings, shard }).catch(async (error: unknown) => {
       const { blame, isTransient } = faultOf(error);
-      if (blame === 'input' && !isTransient) await drop().then(() => placeAt(idx).remove());
+      if (blame === 'input' && !isTransient) await drop();
       throw error;
     });
     const bytes = Buffer.alloc(8 * offsets.length);
     offsets.forEach((offset, i) => bytes.writeBigUInt64LE(BigInt(offset), 8 * i));
-    const earlier = await placeAt(idx).open().catch(ignoreMissing);
-    if (!earlier || !bytes.equals(await buffer(chunksOf(earlier)))) {
+    const source = await placeAt(idx).open().catch(ignoreMissing);
+    const earlier = source && (await buffer(chunksOf(source)));
+    if (!earlier?.equals(bytes)) {
       await drop();
+      if (earlier && !areOffsets(earlier)) await setAside(idx, onNotice);
       await writeSidecar(idx, bytes, claimant);
     }
     return { idx, samples: offsets.length - 1 };
@@ -79,14 +96,12 @@ async function isSqliteStale(root: string, names: readonly string[]): Promise<bo
   return shards.some(({ ctimeMs }) => ctimeMs > mtimeMs);
 }
 
+/** Removes the offsets of those among `names` that are gone. */
 async function removeOrphans(root: string, names: readonly string[]): Promise<void> {
-  for (const inner of new Set(names.map((name) => dirname(name)))) {
-    if (inner.split('/').includes('..')) continue;
-    const folder = inner === '.' ? root : below(root, inner);
-    const children = new Set(await placeAt(folder).children());
-    const orphans = [...children].filter((name) => /\.tar\.idx$/i.test(name) && !children.has(name.slice(0, -4)));
-    await mapLimited(orphans, FILE_CONCURRENCY, (name) => placeAt(below(folder, name)).remove());
-  }
+  const paths = names.filter((name) => !name.split('/').includes('..')).map((name) => below(root, name));
+  await mapLimited(paths, FILE_CONCURRENCY, async (path) => {
+    if (!(await placeAt(path).exists())) await placeAt(offsetsPath(path)).remove();
+  });
 }
 
 /** Hugging Face `datasets` takes a `.tar.idx` for a tar, unless a card names the shards. A card that does keeps its types. */
@@ -114,6 +129,18 @@ async function coverWithCard(
   await writeCard(root, entries, control, claimant);
 }
 
+/** `datasets` reads only the card of the folder that it is given, which may be a split's. */
+async function coverWithCards(root: string, names: readonly string[], writing: Writing): Promise<void> {
+  await coverWithCard(root, names, writing);
+  const inner = { ...writing, settings: { ...writing.settings, splits: undefined } };
+  for (const [folder, own] of groupBy(names.filter(topFolderOf), topFolderOf))
+    await coverWithCards(
+      below(root, folder),
+      own.map((name) => name.slice(folder.length + 1)),
+      inner,
+    );
+}
+
 /** The counts come last, since they make the folder a dataset. */
 export async function writeDataset(
   indexed: readonly Indexed[],
@@ -132,11 +159,15 @@ export async function writeDataset(
   const [earlier, earlierSplits] = [countsIn(await read(INFO)), await read(SPLITS)];
   // The SQLite index numbers the shards in the order of the counts, so equal counts are not written again.
   const isCurrent = isDeepStrictEqual(earlier, counts) && !(await isSqliteStale(root, names));
-  await removeOrphans(root, [...names, ...Object.keys(earlier), ...(await shardsNamedIn(earlierSplits ?? ''))]);
+  const listed = new Set([...Object.keys(earlier), ...(await shardsNamedIn(earlierSplits ?? ''))]);
+  await removeOrphans(
+    root,
+    [...listed].filter((name) => !Object.hasOwn(counts, name)),
+  );
   if (!isCurrent) await dropCounts(root, control.onNotice);
   if (splits === undefined) control.onNotice?.(`the splits in ${dirname(output)} are yours, so they stay`);
   else if (splits !== earlierSplits) await write(SPLITS, splits);
   if ((await read(DATASET)) === undefined) await write(DATASET, RAW_SAMPLES);
-  await coverWithCard(root, names, writing);
-  if (!isCurrent) await write(INFO, formatSidecar({ shard_counts: counts }));
+  await coverWithCards(root, names, writing);
+  if (!isCurrent) await write(INFO, formatCounts(counts));
 }

@@ -1,8 +1,13 @@
 // The names of Megatron-Energon's files, and the removal of those that a change to a shard makes wrong.
-import { dirname } from 'node:path';
+import { rename } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
+import { chunksOf } from '../../io/bytes/chunks.js';
+import { writeWhole } from '../../io/bytes/sink.js';
+import type { Control } from '../../io/control.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { parseJson } from '../../io/fs/files.js';
 import { below, placeAt } from '../../io/locations/index.js';
+import { formatSidecar, readSidecarText } from '../inspect/index-files.js';
 
 export const INFO = '.nv-meta/.info.json';
 export const SPLITS = '.nv-meta/split.yaml';
@@ -17,15 +22,33 @@ export const offsetsPath = (shard: string): string => `${shard}.idx`;
 export const countsIn = (info: string | undefined): Record<string, number> =>
   parseJson<{ shard_counts?: Record<string, number> }>(info ?? '')?.shard_counts ?? {};
 
-/** Without its counts Energon does not open the dataset. Splits, exclusions and the sample type stay. */
-export async function dropCounts(root: string, onNotice: ((notice: string) => void) | undefined): Promise<void> {
-  for (const name of [SQLITE, '.nv-meta/index.uuid', '.nv-meta/.info.yaml', INFO]) {
-    const place = placeAt(below(root, name));
-    if (!(await place.info().catch(ignoreMissing))) continue;
-    await place.remove();
-    if (name === SQLITE)
-      onNotice?.(
-        `removed ${place.label}, which may not fit the shards; only look-up by key needs it, and "energon prepare" writes it again`,
-      );
+export const formatCounts = (counts: object): string => formatSidecar({ shard_counts: counts });
+
+/** Hides a file that another program wrote, if it is there. Many tasks may do so at once. */
+export async function setAside(path: string, onNotice: Control['onNotice']): Promise<void> {
+  const [place, copy] = [path, below(dirname(path), `.${basename(path).replace(/^\./, '')}.old`)].map((name) =>
+    placeAt(name),
+  );
+  if (!(await place.info().catch(ignoreMissing))) return;
+  try {
+    if (place.path && copy.path) await rename(place.path, copy.path);
+    else {
+      const source = await place.open();
+      await writeWhole(await copy.create(), chunksOf(source));
+      await place.remove();
+    }
+  } catch (error) {
+    return ignoreMissing(error);
   }
+  onNotice?.(`${place.label} may not fit the shards, so it is now ${copy.label}`);
+}
+
+/** Without its counts Energon does not open the dataset. Splits, exclusions and the sample type stay. */
+export async function dropCounts(root: string, onNotice: Control['onNotice']): Promise<void> {
+  for (const name of [SQLITE, '.nv-meta/index.uuid', '.nv-meta/.info.yaml'])
+    await setAside(below(root, name), onNotice);
+  const path = below(root, INFO);
+  const info = await readSidecarText(path);
+  if (info !== undefined)
+    await (info === formatCounts(countsIn(info)) ? placeAt(path).remove() : setAside(path, onNotice));
 }

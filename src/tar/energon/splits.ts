@@ -6,6 +6,7 @@ import { groupBy } from '../../io/lists.js';
 import { below } from '../../io/locations/index.js';
 import { expandBraces } from '../../io/names.js';
 import { shortHash } from '../../job/store/folder.js';
+import { quote } from '../inspect/card-text.js';
 import { SPLIT_WORDS } from '../inspect/card.js';
 import { readSidecarText } from '../inspect/index-files.js';
 import type { InspectionSettings } from '../inspect/inspector.js';
@@ -58,7 +59,7 @@ function findSplits(root: string, names: readonly string[], rule: Rule): Map<str
 }
 
 /** Energon expands braces in these names. */
-const quoted = (name: string): string => JSON.stringify(name.replace(/[\\{}]/g, '\\$&'));
+const quoted = (name: string): string => quote(name.replace(/[\\{}]/g, '\\$&'));
 /** The hash tells whether the lists have been edited. */
 const signed = (lists: string): string => `split_parts: # shardmill 1 ${shortHash(lists)}\n${lists}`;
 const PARTS = /^split_parts:.*\n?((?:(?:[ \t#].*)?\n)*[ \t].*\n?)?/m;
@@ -94,7 +95,7 @@ export async function planSplits(root: string, names: readonly string[], rule: R
   const rest = text.replace(PARTS, '');
   if (parts ? parts === signed(lists) : !text.includes('split_parts')) {
     const lines = [...findSplits(root, names, rule)].flatMap(([split, own]) => [
-      `  ${JSON.stringify(split)}:\n`,
+      `  ${quote(split)}:\n`,
       ...own.map((name) => `    - ${quoted(name)}\n`),
     ]);
     const own = signed(lines.join(''));

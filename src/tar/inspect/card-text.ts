@@ -13,7 +13,7 @@ export interface CardState {
 const ENDING = /^<!-- shardmill: (\{.*\}) -->\n(<!-- checksum: (\w+) -->\n)$/m;
 
 /** JSON that is safe in YAML and in an HTML comment. */
-const quote = (value: unknown): string =>
+export const quote = (value: unknown): string =>
   JSON.stringify(value).replace(
     /[>\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
     (letter) => `\\u${letter.charCodeAt(0).toString(16).padStart(4, '0')}`,
