@@ -1,8 +1,9 @@
-// Stands in for the ffmpeg program in `lerobot to-video`. Its argument is a PicturesTask as JSON, and each picture on
-// stdin follows its length, in 32 bits.
+// Stands in for the ffmpeg program in the `lerobot` commands. Its argument is a FramesTask or a PicturesTask as JSON.
+// For the second, each picture on stdin follows its length, in 32 bits.
 import { readSync, writeSync } from 'node:fs';
 import { describeError } from '../src/io/errors.js';
 import { loadLibav } from '../src/video/libav/binding.js';
+import { encodeFrames, type FramesTask } from '../src/video/libav/frames.js';
 import { encodePictures, type PicturesTask } from '../src/video/libav/pictures.js';
 
 /** Undefined at the end of stdin. */
@@ -21,7 +22,9 @@ try {
   const { av, problem } = loadLibav();
   if (!av) throw new Error(problem);
   av.Log.setCallback(() => undefined, { maxLevel: 0 }); // or the encoders' settings would hide our complaint
-  encodePictures(av, JSON.parse(process.argv.at(-1)!) as PicturesTask, readPictures());
+  const task = JSON.parse(process.argv.at(-1)!) as FramesTask | PicturesTask;
+  if ('span' in task) encodeFrames(av, task);
+  else encodePictures(av, task, readPictures());
   process.exit(0);
 } catch (error) {
   writeSync(2, describeError(error));

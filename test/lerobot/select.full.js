@@ -31,6 +31,13 @@ async function select(input, options) {
   return report;
 }
 
+/** Hides the ffmpeg program, so that libav encodes. */
+async function selectByLibav(input, options) {
+  const { PATH } = process.env;
+  process.env.PATH = newFolder();
+  return select(input, options).finally(() => (process.env.PATH = PATH));
+}
+
 test('episodes that start between keyframes keep their pictures, and no other', needsPython, async () => {
   for (const [encoding, hasSound] of [
     ['-c:v libx264 -g 12 -bf 3'],
@@ -47,12 +54,14 @@ test('episodes that start between keyframes keep their pictures, and no other', 
       ffmpeg(['-i', [video], '-f lavfi -i sine=d=3 -c:v copy', [`${input}.mp4`]]);
       renameSync(`${input}.mp4`, video);
     }
-    const { output, warnings } = await select(input, { episodes: [1, 3, 5] });
-    const videos = filesIn(output, /\.mp4$/);
-    const counts = peer('[check_pictures(a[0]), sum(len(v[1]) for v in decode(a[1]).values())]', output, videos);
-    assert.deepEqual(counts, [30, 30], encoding);
-    assert.match(JSON.stringify(warnings), /encoded again/);
-    if (hasSound) assert.ok(ffmpeg(['-i', [videos[0]], '-map 0:a -f s16le -']).length > 20_000);
+    for (const run of [select, selectByLibav]) {
+      const { output, warnings } = await run(input, { episodes: [1, 3, 5] });
+      const videos = filesIn(output, /\.mp4$/);
+      const counts = peer('[check_pictures(a[0]), sum(len(v[1]) for v in decode(a[1]).values())]', output, videos);
+      assert.deepEqual(counts, [30, 30], encoding);
+      assert.match(JSON.stringify(warnings), /encoded again/);
+      if (hasSound) assert.ok(ffmpeg(['-i', [videos[0]], '-map 0:a -f s16le -']).length > 20_000);
+    }
   }
 });
 
@@ -66,7 +75,8 @@ test('damaged packets of a neighbour do not reach an episode that is encoded', n
     .match(/^0,.*/gm)
     .map((line) => Number(line.split(',')[4]));
   writeFileSync(video, bytes.fill(255, end - sizes.slice(24).reduce((a, b) => a + b), end));
-  assert.equal(peer('check_pictures(a[0])', (await select(input, { episodes: [1] })).output), 7);
+  for (const run of [select, selectByLibav])
+    assert.equal(peer('check_pictures(a[0])', (await run(input, { episodes: [1] })).output), 7);
 });
 
 test('damage stops a selection only if it is in a kept episode', needsFixtures, async () => {

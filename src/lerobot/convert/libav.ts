@@ -6,6 +6,7 @@ import { WHEEL_FLAGS } from '../../io/process/node-flags.js';
 import { fractionOf } from '../../video/encode/timing.js';
 import { type Ffmpeg, findFfmpeg, isFfmpegAbsent } from '../../video/ffmpeg.js';
 import { loadLibav } from '../../video/libav/binding.js';
+import type { FramesTask } from '../../video/libav/frames.js';
 import type { PicturesTask } from '../../video/libav/pictures.js';
 import type { Encoding } from './encode.js';
 
@@ -23,31 +24,46 @@ export async function chooseFfmpeg(flag: string | undefined, { codec }: Encoding
   return undefined;
 }
 
-/** Node's arguments for a process that encodes as `CODECS` has ffmpeg do. */
-export function libavArguments(
-  path: string,
-  { encoding: { codec, crf, gop }, fps }: { encoding: Encoding; fps: number },
-  { decoder, size, orientation, scale }: { decoder: string; size: Size; orientation: number; scale: string },
-): string[] {
+/** Has libav encode as `CODECS` has ffmpeg do. */
+export function libavSettings(
+  { codec, crf, gop }: Encoding,
+  fps: number,
+): Pick<FramesTask, 'encoding' | 'rate' | 'joining'> {
   const kind =
     codec === 'h264' || codec === 'hevc'
       ? { codec, preset: 'medium' }
       : ({ codec: 'av1', preset: 'ultrafast' } as const);
+  return {
+    encoding: { ...kind, crf, keyframeInterval: gop, mayCopy: false },
+    rate: fractionOf(fps),
+    joining: { bframes: 0 },
+  };
+}
+
+/** Node's arguments for a process that does the task. */
+export const argumentsFor = (task: FramesTask | PicturesTask): string[] => [
+  ...WHEEL_FLAGS,
+  PROGRAM,
+  JSON.stringify(task),
+];
+
+export function libavArguments(
+  path: string,
+  { encoding, fps }: { encoding: Encoding; fps: number },
+  { decoder, size, orientation, scale }: { decoder: string; size: Size; orientation: number; scale: string },
+): string[] {
   const turn = TURNS[orientation - 1] ?? 'null';
   const upright = turn.startsWith('transpose') ? { width: size.height, height: size.width } : size;
-  const task: PicturesTask = {
+  return argumentsFor({
     path,
     decoder,
     converting: [turn, scale],
-    encoding: { ...kind, crf, keyframeInterval: gop, mayCopy: false },
+    ...libavSettings(encoding, fps),
     input: upright,
     filters: [],
     output: upright,
-    rate: fractionOf(fps),
     colours: { primaries: UNSTATED, transfer: UNSTATED, matrix: SMPTE_170M },
-    joining: { bframes: 0 },
-  };
-  return [...WHEEL_FLAGS, PROGRAM, JSON.stringify(task)];
+  });
 }
 
 export function withLength(picture: Buffer): Buffer {

@@ -15,15 +15,15 @@ import {
 } from './binding.js';
 
 const VIDEO = 0;
-const AUDIO = 1;
-const DISCARD_ALL = 48;
+export const AUDIO = 1;
+export const DISCARD_ALL = 48;
 /** The flags of tracks that hold cover art or thumbnails. */
 const STILL_PICTURES = 0x400 | 0x800;
 const FormatFlag = { NoTimestamps: 128, TimestampsJump: 512 };
-const SEEK_BACKWARD = 1;
+export const SEEK_BACKWARD = 1;
 /** Past any video's end, and small enough for libav to convert between time bases. */
 const LATEST_TICKS = 2 ** 50;
-const DISPLAY_MATRIX = 5;
+export const DISPLAY_MATRIX = 5;
 /** Containers whose headers say all that a decoder needs, so nothing is decoded on trial. */
 const SELF_DESCRIBING = /^(mov|matroska),/;
 

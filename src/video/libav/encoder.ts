@@ -16,10 +16,19 @@ import {
   TRY_AGAIN,
 } from './binding.js';
 import { Graph, KEEP_SOURCE } from './converter.js';
+import { DISPLAY_MATRIX } from './demuxer.js';
 
 const YUV420P = 0;
 const LIMITED_RANGE = 1;
 const HVC1 = Buffer.from('hvc1').readUInt32LE();
+
+/** What a file keeps of the video that its frames come from. */
+interface Original {
+  /** For its pixel format and range. */
+  frame: AvFrame;
+  displayMatrix: Buffer | null;
+  sound: AvStream[];
+}
 
 export class LibavEncoder implements VideoEncoder {
   private readonly context: AvCodecContext;
@@ -29,6 +38,7 @@ export class LibavEncoder implements VideoEncoder {
   private readonly packet: AvPacket;
   private readonly stream: AvStream;
   private readonly graph: Graph | undefined;
+  private readonly copies = new Map<AvStream, AvStream>();
   private isWriting = false;
   private frames = 0n;
 
@@ -36,7 +46,9 @@ export class LibavEncoder implements VideoEncoder {
     private readonly av: Libav,
     private readonly task: EncoderTask,
     private readonly onProgress: () => void,
+    original?: Original,
   ) {
+    const format = original?.frame.format ?? YUV420P;
     const { path, encoding, input, output, filters, colours } = task;
     const name = ENCODERS[encoding.codec];
     const context = (this.context = new av.CodecContext());
@@ -46,9 +58,9 @@ export class LibavEncoder implements VideoEncoder {
     this.packet = allocated(new av.Packet());
     process.env.SVT_LOG = '1'; // it prints its settings otherwise
     try {
-      Object.assign(this.frame, { width: input.width, height: input.height, format: YUV420P });
+      Object.assign(this.frame, { width: input.width, height: input.height, format });
       check(av, this.frame.getBuffer(), 'make room for a frame');
-      const source = `buffer@in=video_size=${input.width}x${input.height}:pix_fmt=${YUV420P}:time_base=1/25`;
+      const source = `buffer@in=video_size=${input.width}x${input.height}:pix_fmt=${format}:time_base=1/25`;
       this.graph = filters.length > 0 ? new Graph(av, [source, ...filters].join()) : undefined;
       const codec = av.Codec.findEncoderByName(name);
       const rate = rateFor(task);
@@ -58,9 +70,9 @@ export class LibavEncoder implements VideoEncoder {
         height: output.height,
         timeBase: { num: rate.den, den: rate.num },
         framerate: rate,
-        pixelFormat: YUV420P,
+        pixelFormat: format,
         sampleAspectRatio: { num: 1, den: 1 },
-        colorRange: LIMITED_RANGE,
+        colorRange: original?.frame.colorRange ?? LIMITED_RANGE,
         colorPrimaries: colours.primaries,
         colorTrc: colours.transfer,
         colorSpace: colours.matrix,
@@ -76,6 +88,14 @@ export class LibavEncoder implements VideoEncoder {
       this.stream.codecpar.fromContext(context);
       if (encoding.codec === 'hevc') this.stream.codecpar.codecTag = HVC1;
       this.stream.timeBase = context.timeBase;
+      if (original?.displayMatrix)
+        this.stream.codecpar.addCodedSideData(DISPLAY_MATRIX as never, original.displayMatrix);
+      for (const track of original?.sound ?? []) {
+        const copy = file.newStream(null);
+        check(av, track.codecpar.copy(copy.codecpar), 'copy sound');
+        copy.timeBase = track.timeBase;
+        this.copies.set(track, copy);
+      }
       check(av, file.openOutputSync(), `write ${path}`);
       this.isWriting = true;
       check(av, file.writeHeaderSync(null), `write ${path}`);
@@ -96,6 +116,14 @@ export class LibavEncoder implements VideoEncoder {
     check(av, graph.sink.buffersinkGetFrameSync(filtered), 'filter a frame');
     this.send(filtered);
     filtered.unref();
+  }
+
+  /** Adds a packet of one of the original's sound tracks. */
+  copy(packet: AvPacket, track: AvStream): void {
+    const { index, timeBase } = this.copies.get(track)!;
+    packet.streamIndex = index;
+    packet.rescaleTs(track.timeBase, timeBase);
+    check(this.av, this.file.interleavedWriteFrameSync(packet), `write ${this.task.path}`);
   }
 
   finish(): void {
