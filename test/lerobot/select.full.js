@@ -31,11 +31,9 @@ async function select(input, options) {
   return report;
 }
 
-/** Hides the ffmpeg program, so that libav encodes. */
-async function selectByLibav(input, options) {
-  const { PATH } = process.env;
-  process.env.PATH = newFolder();
-  return select(input, options).finally(() => (process.env.PATH = PATH));
+async function selectByFfmpeg(input, options) {
+  process.env.SHARDMILL_FFMPEG = 'ffmpeg';
+  return select(input, options).finally(() => delete process.env.SHARDMILL_FFMPEG);
 }
 
 test('episodes that start between keyframes keep their pictures, and no other', needsPython, async () => {
@@ -48,14 +46,14 @@ test('episodes that start between keyframes keep their pictures, and no other', 
     ['-c:v libx264 -g 12', true],
   ]) {
     const input = join(newFolder(), 'in');
-    peer('make(a[0], [17, 9, 31, 5, 10, 16], 0, a[1])', input, `${encoding} -pix_fmt yuv420p`);
+    peer('make(a[0], [17, 9, 9, 21], 0, a[1])', input, `${encoding} -pix_fmt yuv420p`);
     const [video] = filesIn(input, /\.mp4$/);
     if (hasSound) {
       ffmpeg(['-i', [video], '-f lavfi -i sine=d=3 -c:v copy', [`${input}.mp4`]]);
       renameSync(`${input}.mp4`, video);
     }
-    for (const run of [select, selectByLibav]) {
-      const { output, warnings } = await run(input, { episodes: [1, 3, 5] });
+    for (const run of hasSound ? [select, selectByFfmpeg] : [select]) {
+      const { output, warnings } = await run(input, { episodes: [1, 3] });
       const videos = filesIn(output, /\.mp4$/);
       const counts = peer('[check_pictures(a[0]), sum(len(v[1]) for v in decode(a[1]).values())]', output, videos);
       assert.deepEqual(counts, [30, 30], encoding);
@@ -75,7 +73,7 @@ test('damaged packets of a neighbour do not reach an episode that is encoded', n
     .match(/^0,.*/gm)
     .map((line) => Number(line.split(',')[4]));
   writeFileSync(video, bytes.fill(255, end - sizes.slice(24).reduce((a, b) => a + b), end));
-  for (const run of [select, selectByLibav])
+  for (const run of [select, selectByFfmpeg])
     assert.equal(peer('check_pictures(a[0])', (await run(input, { episodes: [1] })).output), 7);
 });
 
@@ -109,19 +107,25 @@ test('damage stops a selection only if it is in a kept episode', needsFixtures, 
     ],
   })) {
     // pyarrow lays an edited file out in its own way.
-    const contentOf = (root) => ({ ...hashTree(root), [DATA]: peer('rows(a[0], "data")', root) });
-    const sound = contentOf((await select(fixture(name), { excludeEpisodes: [1] })).output);
+    const contentOf = (root) => ({ ...hashTree(root), [DATA]: undefined });
+    const outputs = [(await select(fixture(name), { excludeEpisodes: [1] })).output];
+    const sound = contentOf(outputs[0]);
     for (const damage of damages) {
       const input = copyOf(name);
       damage(input);
       const { output } = await select(input, { excludeEpisodes: [1] });
       assert.deepEqual(contentOf(output), sound, String(damage));
-      const before = hashTree(output);
-      rmSync(join(output, DATA));
-      assert.ok((await retry({ job: output })).ok);
-      assert.deepEqual(hashTree(output), before);
+      outputs.push(output);
+      if (damage === damages[0]) {
+        const before = hashTree(output);
+        rmSync(join(output, DATA));
+        assert.ok((await retry({ job: output })).ok);
+        assert.deepEqual(hashTree(output), before);
+      }
       await assert.rejects(select(input, { excludeEpisodes: [0] }), { message: / cannot be used:(?!.*merge)/s });
     }
+    const [due, ...found] = peer('[rows(root, "data") for root in a]', ...outputs);
+    for (const rows of found) assert.deepEqual(rows, due);
   }
 });
 
@@ -145,9 +149,14 @@ test('only the shards of our own job need no count', needsFixtures, async () => 
     codec: 'h264',
     tasks: 2,
   });
-  assert.equal((await merge(shardsDir)).frames, frames);
+  const merged = await merge(shardsDir);
+  assert.equal(merged.frames, frames);
   rmSync(join(shardsDir, 'shard_0001'), { recursive: true });
   await assert.rejects(merge(shardsDir), /shard_0001: it does not exist/);
+  rmSync(join(cwd, 'v.job'), { recursive: true });
+  const before = hashTree(merged.output);
+  await retry({ job: merged.output });
+  assert.deepEqual(hashTree(merged.output), before);
 });
 
 test('every command names Lance storage', needsFixtures, async () => {

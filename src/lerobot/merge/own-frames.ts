@@ -30,7 +30,10 @@ function codecFor(feature: Feature): keyof typeof CODECS | undefined {
   return side < LEAST_SVT_SIDE ? 'libaom-av1' : 'libsvtav1';
 }
 
-/** Refuses unless a camera's frames can be encoded here. Without `ffmpeg`, libav does it. */
+/**
+ * Refuses unless a camera's frames can be encoded here. Without `ffmpeg`, libav does it. That goes first unless an ffmpeg
+ * is named, since it reads no packet past the episode in any file.
+ */
 export async function findEncoder(
   camera: string,
   feature: Feature,
@@ -40,9 +43,11 @@ export async function findEncoder(
   };
   const codec = codecFor(feature) ?? refuse('only colour video in AV1, H.264 or HEVC is encoded again');
   const encoder = CODECS[codec].options.split(' ')[1];
+  const hasLibav = loadLibav().av?.Codec.findEncoderByName(encoder === 'libaom-av1' ? 'libsvtav1' : encoder);
+  if (hasLibav && !process.env.SHARDMILL_FFMPEG) return { codec };
   const ffmpeg = isFfmpegAbsent(undefined) ? undefined : await findFfmpeg();
   if (ffmpeg && (await hasEncoder(ffmpeg, encoder))) return { ffmpeg, codec };
-  if (loadLibav().av?.Codec.findEncoderByName(encoder === 'libaom-av1' ? 'libsvtav1' : encoder)) return { codec };
+  if (hasLibav) return { codec };
   return refuse(`encoding them needs an ffmpeg with ${encoder}; install one, or name it with SHARDMILL_FFMPEG`);
 }
 

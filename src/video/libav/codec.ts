@@ -86,6 +86,11 @@ export class Codec {
     this.av.Option.set(this.context, 'skip_loop_filter', isRough ? 'all' : 'default');
   }
 
+  /** Makes damage of what the decoder would fill in without a word. */
+  setStrict(): void {
+    this.av.Option.set(this.context, 'err_detect', 'explode');
+  }
+
   /** Null flushes the frames that the decoder holds back. */
   send(packet: AvPacket | null): void {
     this.note(this.context.sendPacketSync(packet));

@@ -45,6 +45,7 @@ export function encodeFrames(av: Libav, { source, span: [from, to], ...task }: F
   const fps = task.rate.num / task.rate.den;
   const demuxer = new Demuxer(av, source);
   const codec = new Codec(av, demuxer);
+  codec.setStrict();
   const sound = openSound(av, source, from / fps, (to - from) / fps);
   const packet = allocated(new av.Packet());
   const frameAt = (ticks: number): number => Math.round(ticks * demuxer.tickSeconds * fps);
