@@ -63,6 +63,16 @@ test('episodes that start between keyframes keep their pictures, and no other', 
   }
 });
 
+test('pictures that an edit list hides do not stay', needsPython, async () => {
+  const [input, longer] = [join(newFolder(), 'in'), join(newFolder(), 'in')];
+  peer('[make(a[0], [12], 6, a[2]), make(a[1], [18], 0, a[2])]', input, longer, '-c:v libx264 -pix_fmt yuv420p');
+  const videoOf = (root) => filesIn(root, /\.mp4$/);
+  ffmpeg(['-y -ss 0.2 -i', videoOf(longer), '-c copy', videoOf(input)]);
+  const { output } = await select(input, { episodes: [0] });
+  assert.equal(peer('check_pictures(a[0])', output), 12);
+  assert.equal(String(ffmpeg(['-i', videoOf(output), '-c copy -f framecrc -'])).match(/^0,/gm).length, 12);
+});
+
 test('damaged packets of a neighbour do not reach an episode that is encoded', needsPython, async () => {
   const input = join(newFolder(), 'in');
   peer('make(a[0], [17, 7, 12], 0, a[1])', input, '-c:v libx264 -g 12 -sc_threshold 0 -pix_fmt yuv420p');

@@ -63,7 +63,8 @@ function markEncoding(chosen: readonly Episode[], info: Info): Episode[] {
         });
       for (const [i, { clips }] of own.entries()) {
         const [from, to] = clips[camera].cut ?? [0, file.frames];
-        if (from < stretchOf[i].from || to > stretchOf[i].to) clips[camera] = { ...clips[camera], needsEncoding: true };
+        if (file.hidesFrames || from < stretchOf[i].from || to > stretchOf[i].to)
+          clips[camera] = { ...clips[camera], needsEncoding: true };
       }
     }
   return episodes;

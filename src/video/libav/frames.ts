@@ -14,7 +14,12 @@ export interface FramesTask extends Pick<EncoderTask, 'path' | 'encoding' | 'rat
 }
 
 /** Gives the sound tracks, and a function that copies their packets up to a time. */
-function openSound(av: Libav, source: string, start: number, seconds: number) {
+function openSound(
+  av: Libav,
+  source: string,
+  start: number,
+  seconds: number,
+): { tracks: AvStream[]; copyUntil: (time: number, encoder: LibavEncoder) => void } {
   const file = new av.FormatContext();
   const packet = allocated(new av.Packet());
   check(av, file.openInputSync(urlOf(source), null, null), `read ${source}`);
