@@ -1,11 +1,8 @@
 // The commands as the source has them: their tables, and the types of their options and reports. No build is needed.
-import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
 import { API, TypeFlags } from 'typescript/sync';
-
-export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+import { importModules, readCommands } from '../option-tables.js';
+import { root } from '../system.js';
 
 export const snakeCase = (name) => name.replace(/[A-Z]/g, '_$&').replace(/[ -]/g, '_').toLowerCase();
 export const pascalCase = (name) => name.replace(/(?:^|[^a-z\d]+)([a-z\d])/gi, (_, first) => first.toUpperCase());
@@ -28,17 +25,9 @@ export function wrap(text, indent, hanging = indent) {
 export const membersOf = (type) =>
   (type.isUnionType() ? type.getTypes() : [type]).filter(({ flags }) => !(flags & TypeFlags.Undefined));
 
-async function importModules(paths) {
-  const contents = paths.map((path, i) => `export * as m${i} from './${path}';`).join('\n');
-  const options = { stdin: { contents, resolveDir: ROOT }, bundle: true, format: 'esm', platform: 'node' };
-  const { outputFiles } = await build({ ...options, write: false });
-  const all = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
-  return paths.map((_, i) => all[`m${i}`]);
-}
-
 async function findCommands({ program, checker }) {
   const exportOf = (path, name) => {
-    const file = program.getSourceFile(join(ROOT, path));
+    const file = program.getSourceFile(join(root, path));
     return file && checker.getExportsOfModule(checker.getSymbolAtLocation(file)).find((one) => one.name === name);
   };
   const memberOf = (type, name) => checker.getTypeOfSymbol(type.getProperty(name));
@@ -53,8 +42,7 @@ async function findCommands({ program, checker }) {
     return checker.getAwaitedType(resultOf(checker.getTypeOfSymbol(call)));
   };
 
-  const paths = readdirSync(join(ROOT, 'src/options/commands')).map((file) => `src/options/commands/${file}`);
-  const [{ COMMON, flagOf }, ...modules] = await importModules(['src/options/table.ts', ...paths]);
+  const [{ COMMON, flagOf }] = await importModules(['src/options/table.ts']);
   const optionsOf = (table, type) =>
     Object.entries(table).map(([key, option]) => ({
       ...option,
@@ -64,23 +52,18 @@ async function findCommands({ program, checker }) {
     }));
   const common = optionsOf(COMMON, checker.getTypeOfSymbol(exportOf('src/options/table.ts', 'COMMON')));
 
-  const commands = modules.flatMap((module, i) =>
-    Object.entries(module)
-      .filter(([, value]) => value?.examples && value.options)
-      .map(([exported, command]) => {
-        const type = memberOf(checker.getTypeOfSymbol(exportOf(paths[i], exported)), 'options');
-        const options = [...optionsOf(command.options, type), ...common];
-        return { ...command, options, report: command.summary ? reportOf(command.name) : undefined };
-      }),
-  );
-  return commands.sort((a, b) => (a.name < b.name ? -1 : 1));
+  return (await readCommands()).map((command) => {
+    const type = memberOf(checker.getTypeOfSymbol(exportOf(command.path, command.exported)), 'options');
+    const options = [...optionsOf(command.options, type), ...common];
+    return { ...command, options, report: command.summary ? reportOf(command.name) : undefined };
+  });
 }
 
 /** The types can be asked about only while `use` runs. */
 export async function withCommands(use) {
-  const api = new API({ cwd: ROOT });
+  const api = new API({ cwd: root });
   try {
-    const [project] = api.createSnapshot({ openProjects: [join(ROOT, 'tsconfig.json')] }).getProjects();
+    const [project] = api.createSnapshot({ openProjects: [join(root, 'tsconfig.json')] }).getProjects();
     return use(await findCommands(project), project.checker);
   } finally {
     api.close();

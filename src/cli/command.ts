@@ -20,7 +20,7 @@ import type { GlobalFlags } from './session.js';
 export type AddCommand = (cli: Argv<GlobalFlags>) => void;
 type Parsed = GlobalFlags & Record<string, unknown> & { _: (string | number)[] };
 
-const GLOBAL = {
+export const GLOBAL = {
   ...COMMON,
   json: toggle('Print the final report as one JSON object', { only: 'cli' }),
   quiet: toggle('Print no progress and no messages, except for a failure', { only: 'cli', aliases: ['q'] }),
