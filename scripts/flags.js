@@ -10,7 +10,7 @@ Each command also takes the [shared flags](#shared) that name it.`;
 const [{ flagOf }, { GLOBAL }] = await importModules(['src/options/table.ts', 'src/cli/command.ts']);
 const commands = (await readCommands()).filter(({ summary }) => summary);
 
-const escape = (text) => text.replace(/[\\|*<[`]|\b_/g, '\\$&');
+const escape = (text) => text.replace(/[\\|*<[`]|(?<![^\W_])_|_(?![^\W_])/g, '\\$&');
 const row = (cells) => `| ${cells.join(' | ')} |`;
 const table = (names, rows) => [names, names.map(() => '---'), ...rows].map(row).join('\n');
 const spell = (name) => `\`${name.length > 1 ? '--' : '-'}${name}\``;
@@ -45,10 +45,13 @@ const own = commands.flatMap(({ name, options }) => {
   const rows = rowsOf(options).filter((cells) => !isShared(flags.get(row(cells))));
   return rows.length > 0 ? [`## ${name}`, table(COLUMNS, rows)] : [];
 });
+const onSlurm = commands.flatMap(({ name, options }) => (options.slurm ? name : [])).join(', ');
+const listOf = ({ cells, names }) =>
+  names.join(', ') === onSlurm && cells[0] !== spell('slurm') ? `those with ${spell('slurm')}` : names.join(', ');
 const shared = [...flags.values()]
   .filter(isShared)
   .sort((a, b) => (a.cells[0] < b.cells[0] ? -1 : Number(a.cells[0] > b.cells[0])))
-  .map(({ cells, names }) => [...cells, names.join(', ')]);
+  .map((flag) => [...flag.cells, listOf(flag)]);
 
 const blocks = [HEAD, ...own, '## Shared', table([...COLUMNS, 'Commands'], shared)];
 writeGenerated('docs/flags.md', `${blocks.join('\n\n')}\n`);

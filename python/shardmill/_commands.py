@@ -152,12 +152,12 @@ def bench(
         crop: Take N or (width, height) from the centre, after scaling.
         pad: Add black borders: `size` keeps the shape, and `crop` may be larger.
         matrix: bt601 ignores the video's colour matrix, as OpenCV does. Default: auto.
-        tone_map: Map HDR to SDR; `tone_map=False` keeps the stored values.
+        tone_map: Map HDR to SDR; `tone_map=False` keeps the stored values. Default: on.
         deinterlace: Keep one field of interlaced frames; `deinterlace=False` keeps both. Default: on, but for
             unscaled frames.
         square_pixels: Stretch non-square pixels as a player does; `square_pixels=False` does not. Default: on,
             but for unscaled frames.
-        prune: Skip frames that nobody needs; `prune=False` decodes all.
+        prune: Skip frames that nobody needs; `prune=False` decodes all. Default: on.
         workers: Decoders at a time. Default: the usable cores.
         decoder: libav needs no ffmpeg program; auto takes it unless one is named. Default: auto.
         ffmpeg: The ffmpeg program. Default: SHARDMILL_FFMPEG, then PATH.
@@ -633,9 +633,9 @@ def clips(
         clamp_end: Cut a row's range at its video's end, however far it overruns.
         skip_bad_lines: Leave out the rows that cannot be read, and list them.
         shots: Make a clip of each shot.
-        sensitivity: More finds fainter cuts, and more false ones. Default: 1.
+        sensitivity: From 0.1 to 10; more finds fainter cuts, and more false ones. Default: 1.
         min_seconds: Leave out shorter shots.
-        max_seconds: Divide longer shots into equal parts.
+        max_seconds: Divide longer shots into equal parts, which may be half as long.
         against: Also look for duplicates of the shots in this table.
         count: Frames in a clip, spread over it. Default: 16, or all for mp4.
         fps: Take them at this rate from the clip's start.
@@ -656,7 +656,7 @@ def clips(
         crop: Take N or (width, height) from the centre, after scaling.
         pad: Add black borders: `size` keeps the shape, and `crop` may be larger.
         matrix: bt601 ignores the video's colour matrix, as OpenCV does. Default: auto.
-        tone_map: Map HDR to SDR; `tone_map=False` keeps the stored values.
+        tone_map: Map HDR to SDR; `tone_map=False` keeps the stored values. Default: on.
         deinterlace: Keep one field of interlaced frames; `deinterlace=False` keeps both. Default: on, but for
             unscaled frames.
         square_pixels: Stretch non-square pixels as a player does; `square_pixels=False` does not. Default: on,
@@ -667,17 +667,19 @@ def clips(
         trim_bars: Crop black bars, as the crop columns of shots give them.
         codec: h264, hevc or av1. Default: h264.
         preset: The encoder's speed, by x264's names. Default: veryfast.
-        crf: Less gives larger, better files. Default: 18.
+        crf: The encoder's quality, 1 to 51; less gives larger, better files. Default: 18.
         keyframe_interval: The most frames from one keyframe to the next.
         audio: keep it in the MP4, none, or also as a wav or flac field. Default: keep for mp4.
-        sample_rate: In Hz. Default: the video's.
+        sample_rate: Convert the sound to this rate, in Hz. Default: the video's.
         channels: 1 for mono, 2 for stereo. Default: the video's.
-        keep_tree: Mirror the input folders in the output. Default: False.
+        keep_tree: Mirror the input folders and archives in the output, so that videos may share a name.
+            Default: False.
         filelist: Read more inputs from this file, - or pipe:CMD, one a line.
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
         sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
         requester_pays: Accept the charges of a requester-pays bucket.
-        videos_per_shard: For numbered shards. Default: 50.
+        videos_per_shard: For numbered shards; with `shuffle` all, the videos in a unit of resuming. Default:
+            50.
         shuffle: all shuffles the samples exactly.
         seed: Make the shuffle repeatable. Default: drawn, and printed.
         max_size: The most tar bytes in a shard, such as 500M. Default: 1G with `shuffle` all.
@@ -686,7 +688,7 @@ def clips(
         on_error: skip closes an archive without the videos that failed. Default: fail.
         tmp_dir: For fetched videos and other temporary files. Default: beside the output, or TMPDIR.
         allow_damaged: Keep what can be decoded of a damaged video.
-        prune: Skip frames that nobody needs; `prune=False` decodes all.
+        prune: Skip frames that nobody needs; `prune=False` decodes all. Default: on.
         workers: Decoders at a time. Default: the usable cores.
         decoder: libav needs no ffmpeg program; auto takes it unless one is named. Default: auto.
         ffmpeg: The ffmpeg program. Default: SHARDMILL_FFMPEG, then PATH.
@@ -1061,12 +1063,13 @@ def frames(
         crop: Take N or (width, height) from the centre, after scaling.
         pad: Add black borders: `size` keeps the shape, and `crop` may be larger.
         matrix: bt601 ignores the video's colour matrix, as OpenCV does. Default: auto.
-        tone_map: Map HDR to SDR; `tone_map=False` keeps the stored values.
+        tone_map: Map HDR to SDR; `tone_map=False` keeps the stored values. Default: on.
         deinterlace: Keep one field of interlaced frames; `deinterlace=False` keeps both. Default: on, but for
             unscaled frames.
         square_pixels: Stretch non-square pixels as a player does; `square_pixels=False` does not. Default: on,
             but for unscaled frames.
-        keep_tree: Mirror the input folders in the output. Default: False.
+        keep_tree: Mirror the input folders and archives in the output, so that videos may share a name.
+            Default: False.
         carry: Give each sample its video's .txt, .cls and .json.
         sav_vid_dir: Take DIR/*/*.mp4, as SA-V is laid out.
         adopt: Keep existing folders that are complete, and redo the others.
@@ -1074,7 +1077,8 @@ def frames(
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
         sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
         requester_pays: Accept the charges of a requester-pays bucket.
-        videos_per_shard: For numbered shards. Default: 50.
+        videos_per_shard: For numbered shards; with `shuffle` all, the videos in a unit of resuming. Default:
+            50.
         shuffle: all shuffles the samples exactly.
         seed: Make the shuffle repeatable. Default: drawn, and printed.
         max_size: The most tar bytes in a shard, such as 500M. Default: 1G with `shuffle` all.
@@ -1083,7 +1087,7 @@ def frames(
         on_error: skip closes an archive without the videos that failed. Default: fail.
         tmp_dir: For fetched videos and other temporary files. Default: beside the output, or TMPDIR.
         allow_damaged: Keep what can be decoded of a damaged video.
-        prune: Skip frames that nobody needs; `prune=False` decodes all.
+        prune: Skip frames that nobody needs; `prune=False` decodes all. Default: on.
         workers: Decoders at a time. Default: the usable cores.
         decoder: libav needs no ffmpeg program; auto takes it unless one is named. Default: auto.
         ffmpeg: The ffmpeg program. Default: SHARDMILL_FFMPEG, then PATH.
@@ -2588,9 +2592,9 @@ def shots(
     Args:
         inputs: An input is a file, a folder, a glob, a brace pattern, a :: list, -, pipe:CMD, or an http(s), s3
             or hf URL.
-        sensitivity: More finds fainter cuts, and more false ones. Default: 1.
+        sensitivity: From 0.1 to 10; more finds fainter cuts, and more false ones. Default: 1.
         min_seconds: Leave out shorter shots.
-        max_seconds: Divide longer shots into equal parts.
+        max_seconds: Divide longer shots into equal parts, which may be half as long.
         against: Also look for duplicates of the shots in this table.
         output: A .parquet, .csv or .jsonl file. It may be s3://. Default: return the rows.
         where: Keep the rows for which this JavaScript expression of their columns holds.

@@ -12,9 +12,23 @@ test("the README's first example runs; docs.full.js runs all the others", async 
   await assert.doesNotReject(runExample('bash', codeBlocks('README.md', 'bash')[0], { cwd }));
 });
 
+/** The headings, as GitHub spells them in a link. */
+const anchorsOf = (page) =>
+  [...readPage(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
 test('every link between pages leads somewhere', () => {
-  for (const page of PAGES) {
-    for (const [, target] of readPage(page).matchAll(/(?:\]\(|<img src=")(?!https?:)([^)#"]+)/g))
-      assert.ok(existsSync(join(root, dirname(page), target)), `${page}: ${target}`);
+  const dead = [];
+  for (const page of [...PAGES, 'CHANGELOG.md']) {
+    for (const [, file, anchor] of readPage(page).matchAll(/(?:\]\(|<img src=")(?!https?:)([^)#"]*)(?:#([^)"]+))?/g)) {
+      const target = file ? join(dirname(page), file) : page;
+      if (!existsSync(join(root, target))) dead.push(`${page}: ${file}`);
+      else if (anchor && !anchorsOf(target).includes(anchor)) dead.push(`${page}: ${file}#${anchor}`);
+    }
   }
+  assert.deepEqual(dead, []);
 });

@@ -99,7 +99,10 @@ export const VIDEO_FILES = group('With --format mp4', {
   trimBars: negatable('Crop black bars, as the crop columns of shots give them', { isSetting: true }),
   codec: choice('h264', 'hevc', 'av1')('h264, hevc or av1', { shownDefault: DEFAULT_ENCODING.codec, isSetting: true }),
   preset: preset("The encoder's speed, by x264's names", { shownDefault: DEFAULT_ENCODING.preset, isSetting: true }),
-  crf: between(1, 51)('Less gives larger, better files', { shownDefault: `${DEFAULT_ENCODING.crf}`, isSetting: true }),
+  crf: between(1, 51)("The encoder's quality, 1 to 51; less gives larger, better files", {
+    shownDefault: `${DEFAULT_ENCODING.crf}`,
+    isSetting: true,
+  }),
   keyframeInterval: whole(1, MAX_COUNT)('The most frames from one keyframe to the next', { isSetting: true }),
 });
 
@@ -113,7 +116,10 @@ const SOUND = group('Sound', {
     shownDefault: 'keep for mp4',
     isSetting: true,
   }),
-  sampleRate: whole(8000, 192_000)('In Hz', { shownDefault: "the video's", isSetting: true }),
+  sampleRate: whole(8000, 192_000)('Convert the sound to this rate, in Hz', {
+    shownDefault: "the video's",
+    isSetting: true,
+  }),
   channels: whole(1, 8)('1 for mono, 2 for stereo', { shownDefault: "the video's", isSetting: true }),
 });
 

@@ -53,23 +53,26 @@ export const IMAGES = group('Images', {
     default: 'auto',
     isSetting: true,
   }),
-  toneMap: negatable('Map HDR to SDR; --no-tone-map keeps the stored values', { isSetting: true }),
+  toneMap: negatable('Map HDR to SDR; --no-tone-map keeps the stored values', { shownDefault: 'on', isSetting: true }),
   ...AS_SHOWN,
 });
 
 export const DECODING = group('Decoding', {
-  prune: negatable('Skip frames that nobody needs; --no-prune decodes all'),
+  prune: negatable('Skip frames that nobody needs; --no-prune decodes all', { shownDefault: 'on' }),
   workers: workerCount('Decoders at a time', { shownDefault: 'the usable cores' }),
   ...DECODER,
 });
 
 export const IN_AND_OUT = 'Input and output';
 
-export const keepTree = negatable('Mirror the input folders in the output', {
-  default: false,
-  isSetting: true,
-  group: IN_AND_OUT,
-});
+export const keepTree = negatable(
+  'Mirror the input folders and archives in the output, so that videos may share a name',
+  {
+    default: false,
+    isSetting: true,
+    group: IN_AND_OUT,
+  },
+);
 
 /** The options that a task needs besides the settings. They may differ from run to run. */
 export const TUNING = {
@@ -95,7 +98,7 @@ const everything = kindOf<'all'>({
 
 export const EXTRACTION = group(IN_AND_OUT, {
   ...INPUTS,
-  videosPerShard: whole(1, 1e9)('For numbered shards', {
+  videosPerShard: whole(1, 1e9)('For numbered shards; with -s all, the videos in a unit of resuming', {
     shownDefault: `${DEFAULT_VIDEOS_PER_SHARD}`,
     isSetting: true,
   }),

@@ -52,9 +52,14 @@ export const SHOTS = defineCommand({
   usage: `$0 shots INPUT... [-o TABLE]\n\n${INPUT}`,
   options: {
     ...group('Shots', {
-      sensitivity: between(0.1, 10)('More finds fainter cuts, and more false ones', { default: 1, isSetting: true }),
+      sensitivity: between(0.1, 10)('From 0.1 to 10; more finds fainter cuts, and more false ones', {
+        default: 1,
+        isSetting: true,
+      }),
       minSeconds: between(0, MAX_SECONDS)('Leave out shorter shots'),
-      maxSeconds: positive(MAX_SECONDS)('Divide longer shots into equal parts', { isSetting: true }),
+      maxSeconds: positive(MAX_SECONDS)('Divide longer shots into equal parts, which may be half as long', {
+        isSetting: true,
+      }),
       against: texts('Also look for duplicates of the shots in this table; may be repeated'),
     }),
     ...TABLE,
