@@ -7,7 +7,7 @@ import { asVerdict, compileFormula } from '../../table/expression.js';
 import { parseExactJson } from '../../table/json-lines.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { SOURCE_FIELD } from '../format/names.js';
-import { videoInJson, isNamedLikeFrame } from '../format/own-samples.js';
+import { isNamedLikeFrame, mayNameVideo, videoInJson } from '../format/own-samples.js';
 import { findField, nameOf, type OpenSample, readField, sizeOf, type Stage } from './stage.js';
 
 /** A field's value, decoded by its extension as Python's webdataset does. */
@@ -58,8 +58,7 @@ export function whereStage(text: string): Stage {
 /** The video of a sample that `frames` or `clips` wrote. Other samples' JSON is rarely parsed, and need not be valid. */
 function videoOf(sample: OpenSample): string | undefined {
   const field = findField(sample, 'json');
-  const inJson =
-    field && readField(field).includes('"timestamp') && videoInJson(attempt(() => valueOf(sample, 'json')));
+  const inJson = field && mayNameVideo(readField(field)) && videoInJson(attempt(() => valueOf(sample, 'json')));
   if (inJson) return inJson;
   // Attached files do not count.
   const stored = sample.fields.filter(({ name, content }) => name !== SOURCE_FIELD && 'member' in content);
