@@ -82,6 +82,27 @@ test('a rerun looks only at what is new, and cuts only that', async () => {
   assert.equal((await status({ job: more.jobDir })).ok, false);
 });
 
+test('a test set that cannot be kept out is refused', async () => {
+  const root = footage({ 'a.mp4': edit(1, 2), 'b.mp4': edit(4) });
+  const [video, against] = [join(root, 'test.mp4'), join(root, 'test.parquet')];
+  await done(run(root));
+  fs.renameSync(join(root, 'raw/b.mp4'), video);
+  await done(shots({ inputs: [video], output: against, workers: 1 }));
+  await assert.rejects(run(root, { against, maxSeconds: 0.5 }), /a shot of 1 s.*--max-seconds 0.5 too/);
+  await assert.rejects(done(run(root, { against })), /since they repeat shots of --against:\s+b\.mp4/);
+  await done(run(root, { against, overwrite: true }));
+  assert.deepEqual(namesOf(await samplesOf(root)), ['a.mp4 0', 'a.mp4 30']);
+});
+
+test('a video that is no longer named may join the test set', async () => {
+  const root = footage({ 'a.mp4': edit(1, 2), 'b.mp4': edit(4) });
+  const against = join(root, 'test.csv');
+  await done(run(root));
+  await done(shots({ inputs: [join(root, 'raw/b.mp4')], output: against, workers: 1 }));
+  await done(run(root, { against, inputs: [join(root, 'raw/a.mp4')] }));
+  assert.deepEqual(namesOf(await samplesOf(root)), ['a.mp4 0', 'a.mp4 30']);
+});
+
 test('a shot that --where leaves out anyway keeps no copy out', async () => {
   const root = footage({ 'a.mp4': edit(1, 2), 'b.mp4': edit(2, 3) });
   await done(run(root, { where: '!duplicate_of && start_frame == 0' }));

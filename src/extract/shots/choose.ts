@@ -125,14 +125,20 @@ class Chooser {
     return encoding?.buckets !== undefined && !shapeClip(size, encoding, imageOf(settings));
   }
 
-  private chooseRows(id: string, complete: (one: Ranked) => void, table: Cells[]): Choice {
+  private chooseRows(id: string, complete: (one: Ranked) => boolean, table: Cells[]): Choice {
     const { counts, summary } = this;
     const { ranked, short, before, cut } = this.lookUp(id);
-    for (const one of ranked) complete(one);
+    const ofOtherSets = ranked.filter(complete);
     const all = ranked.map(([row]) => row);
     const { annotation, sidecars } = before ?? {};
     const { video, entry } = this.work.looked.get(id) ?? {};
     if (!video || !entry) {
+      // Its clips cannot be made again, and must not stay in a set that --where is to keep apart from another.
+      if (
+        this.work.shape.where?.includes('duplicate_of') &&
+        ofOtherSets.some(([row]) => !this.passes({ ...row, video: id }))
+      )
+        throw refuseLoss([id], 'they repeat shots of --against');
       this.kept += all.length;
       return { video: id, rows: all, annotation, sidecars, spare: [] };
     }

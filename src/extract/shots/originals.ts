@@ -13,13 +13,13 @@ import { keyOfShot } from './names.js';
 export const Rank = { Kept: 0, Cut: 1, Wanted: 2, Unwanted: 3 } as const;
 export type Ranked = [row: Row, rank: (typeof Rank)[keyof typeof Rank]];
 
-/** Gives what sets `duplicate_of`. That must be called for the same rows, in the same order. */
+/** Gives what sets `duplicate_of`, and says whether that is a shot of `against`. It must be called for the same rows, in the same order. */
 export async function findOriginals(
   videos: readonly string[],
   rowsOf: (video: string, rank: Ranked[1]) => Ranked[],
   against: readonly string[] = [],
   signal?: AbortSignal,
-): Promise<(one: Ranked) => void> {
+): Promise<(one: Ranked) => boolean> {
   const finder = new DuplicateFinder();
   const otherIds: string[] = [];
   for (const name of against)
@@ -44,5 +44,6 @@ export async function findOriginals(
     const at = 3 * (original - otherIds.length);
     row.duplicate_of =
       original < 0 ? null : (otherIds[original] ?? keyOfShot(videos[places[at]], places[at + 1], places[at + 2]));
+    return original >= 0 && at < 0;
   };
 }

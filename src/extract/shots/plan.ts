@@ -42,7 +42,7 @@ export async function planShots(
   filterOf(SHOT_TABLE, shape);
   const table = folder === undefined ? null : tablePathOf({ folder });
   for (const name of new Set(options.against))
-    (shape.against ??= []).push(await checkAgainst(name, table ?? '', signal));
+    (shape.against ??= []).push(await checkAgainst(name, table ?? '', options));
   const report = ({ counts, filteredRows }: Summary): void =>
     void Object.assign(found, { shots: { ...counts, table }, filteredRows });
   const onChosen = (summary: Summary): void => {

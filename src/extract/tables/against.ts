@@ -7,6 +7,17 @@ import { findColumn, type Row, textOf } from '../../table/row.js';
 import { DuplicateFinder } from './duplicates.js';
 
 const COLUMNS = ['id', 'hash'];
+/** A part may overrun --max-seconds by the rounding of its times. */
+const SLACK_SECONDS = 0.05;
+
+/** A shot is no duplicate of its own parts, so a table that was divided less would let its shots through. */
+function assertDivided({ cells }: Row, maxSeconds: number): void {
+  const [seconds, start, end] = ['duration', 'start_frame', 'end_frame'].map((name) => Number(textOf(cells[name])));
+  if (seconds > maxSeconds + SLACK_SECONDS && end - start > 1)
+    throw new Error(
+      `it has a shot of ${seconds} s, whose parts would not match it; make it with --max-seconds ${maxSeconds} too`,
+    );
+}
 
 function addRow({ number, cells, problem }: Row, finder: DuplicateFinder): string {
   try {
@@ -25,6 +36,7 @@ export async function* readAgainst(
   name: string,
   finder: DuplicateFinder,
   signal?: AbortSignal,
+  maxSeconds?: number,
 ): AsyncGenerator<string[]> {
   const location = locate(name);
   let count = 0;
@@ -32,6 +44,7 @@ export async function* readAgainst(
     const settings = { isKnownColumn: (column: string) => COLUMNS.includes(column.toLowerCase()), signal };
     for await (const rows of rowsOf(await openTable(location), settings)) {
       count += rows.length;
+      if (maxSeconds !== undefined) for (const row of rows) assertDivided(row, maxSeconds);
       yield rows.map((row) => addRow(row, finder));
     }
     if (count === 0) throw new Error('it has no rows');
@@ -41,15 +54,20 @@ export async function* readAgainst(
   }
 }
 
-/** Reads the table's first rows, and gives the name by which a task opens it. */
-export async function checkAgainst(given: string, output: string, signal?: AbortSignal): Promise<string> {
+/** Reads the table's first rows, or all under --max-seconds, and gives the name by which a task opens it. */
+export async function checkAgainst(
+  given: string,
+  output: string,
+  { signal, maxSeconds }: { signal?: AbortSignal; maxSeconds?: number },
+): Promise<string> {
   const location = locate(given, process.cwd());
   const { name, label, path } = location;
   if (name === output) throw new RefusedError(`--against ${label} is the output, whose shots are compared anyway`);
   try {
     if (location.isStream || (path !== undefined && !(await location.info())))
       throw new Error(`--against ${label} must be a file or a URL, since it is read more than once`);
-    for await (const ids of readAgainst(name, new DuplicateFinder(), signal)) if (ids.length > 0) break;
+    for await (const ids of readAgainst(name, new DuplicateFinder(), signal, maxSeconds))
+      if (ids.length > 0 && maxSeconds === undefined) break;
   } catch (error) {
     signal?.throwIfAborted();
     throw new RefusedError(describeError(error));

@@ -83,7 +83,7 @@ export class TableCall {
   async run(): Promise<TableReport> {
     const { options, output, broken } = this;
     for (const name of new Set(options.against))
-      (this.shape.against ??= []).push(await checkAgainst(name, output ?? '', options.signal));
+      (this.shape.against ??= []).push(await checkAgainst(name, output ?? '', options));
     // Compute nodes may have a decoder that the login node lacks.
     if (this.executor.at !== 'slurm') await chooseDecoder(options);
     const report = await (output === undefined ? tabulateWithoutJob(this) : tabulateAsJob(this, output)).finally(() =>
