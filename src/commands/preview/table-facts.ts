@@ -7,19 +7,10 @@ import { numberIn } from './table-rows.js';
 
 const CROP = ['crop_x', 'crop_y', 'crop_width', 'crop_height'];
 const SCORES = ['motion', 'brightness', 'sharpness', 'duplicate_of'];
-const OF_CLIP_FILES = ['media_path', 'source_caption', 'fingerprint'];
+/** In a folder of clips, the heading names the file, and the other columns are mostly of where it was cut from. */
+const OF_CLIP_FILES = ['caption', 'class', 'label', 'width', 'height', 'frames', 'fps', 'has_sound', ...SCORES];
 /** Columns that the heading or the pictures show, or that tell the eye nothing. */
-const UNSAID = new Set([
-  ...CROP,
-  'video',
-  'start',
-  'end',
-  'start_frame',
-  'end_frame',
-  'hash',
-  'error',
-  ...OF_CLIP_FILES,
-]);
+const UNSAID = new Set([...CROP, 'video', 'start', 'end', 'start_frame', 'end_frame', 'hash', 'error']);
 
 /** Undefined for a cell that says nothing. A flag that is set is just its name. */
 function describeCell(name: string, cell: unknown, isSorted: boolean): string | undefined {
@@ -34,7 +25,8 @@ function describeCell(name: string, cell: unknown, isSorted: boolean): string | 
 export function factsOf(cells: Row['cells'], sort: string | undefined): string[] {
   // An id may be long, and would push the rest out of sight.
   const others = [...SCORES, ...Object.keys(cells)].filter((name) => !UNSAID.has(name) && name !== 'id').concat('id');
-  const names = new Set(sort === undefined ? others : [sort, ...others]);
+  const said = 'media_path' in cells && 'fingerprint' in cells ? OF_CLIP_FILES : others;
+  const names = new Set(sort === undefined ? said : [sort, ...said]);
   return [...names].flatMap((name) => describeCell(name, cells[name], name === sort) ?? []);
 }
 
