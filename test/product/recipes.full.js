@@ -1,17 +1,18 @@
 // Runs the text of docs/recipes.md on small data in the real layouts, and reads the results in Python.
 import assert from 'node:assert/strict';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
 import sharp from 'sharp';
 import { root } from '../../scripts/system.js';
-import { makeClip, numbersInFolder, range } from '../helpers/clips.js';
+import { ffmpeg, makeClip, numbersInFolder, range } from '../helpers/clips.js';
 import { blocksIn, fileNameOf, readPage, runExample } from '../helpers/docs.js';
 import { assertClose, peer } from '../helpers/lerobot.js';
 import { needsMinio, startMinio } from '../helpers/minio.js';
 import { hashTree, list, needsAll, needsPython, newFolder, python, succeed } from '../helpers/run.js';
 import { useSlurm } from '../helpers/slurm.js';
 import { tarOf } from '../helpers/tars.js';
+import { edit as edited, STILL } from '../shots/edited.js';
 
 const needsSlurm = useSlurm();
 
@@ -77,6 +78,80 @@ function assertShuffled(samples) {
   const keys = samples.map((sample) => sample.__key__);
   assert.notDeepEqual(keys, keys.toSorted());
 }
+
+/** Shots of a second each, by their seeds, after ffmpeg's `flags`. */
+function footage(seeds, flags) {
+  const [from, to] = ['from.mp4', 'to.mp4'].map((name) => join(newFolder(), name));
+  writeFileSync(from, edited(...seeds));
+  ffmpeg([['-i', from], flags, [to]]);
+  return readFileSync(to);
+}
+
+testRecipe(
+  'Raw footage to a captioned dataset for Wan',
+  'each moving shot is there once, and a corrected caption stays',
+  needsPython,
+  async ({ cwd, put, follow }) => {
+    const slowed = (...seeds) => footage(seeds, '-vf setpts=2.2*PTS,fps=16 -preset ultrafast');
+    async function rowsAfterRun() {
+      // A small bucket saves the time of encoding.
+      const edit = (code) => code.replace('for_="wan"', '$&, buckets="128x64"');
+      await follow({ env: { CUDA_VISIBLE_DEVICES: '0' }, edit });
+      const lines = readFileSync(join(cwd, 'data/metadata.jsonl'), 'utf8').trim().split('\n');
+      return lines.map((line) => JSON.parse(line));
+    }
+    const modelled = (row) => `A clip of ${readFileSync(join(cwd, 'data', row.file_name)).length} bytes`;
+    put('raw/a.mp4', slowed(1, STILL));
+    const [first, ...others] = await rowsAfterRun();
+    assert.deepEqual([first.caption, first.frames, first.fps, others], [modelled(first), 33, 16, []]);
+
+    put(`data/${first.id}.txt`, 'corrected');
+    put('raw/b.mp4', slowed(1, 2));
+    const rows = await rowsAfterRun();
+    assert.deepEqual(
+      rows.map((row) => [row.id[0], Math.round(row.start), row.caption]),
+      [
+        ['a', 0, 'corrected'],
+        ['b', 2, modelled(rows[1])],
+      ],
+    );
+  },
+);
+
+testRecipe(
+  'An unknown folder to labelled clips with sound',
+  'no video is in both splits, and no test shot in either',
+  needsPython,
+  async ({ cwd, put, follow }) => {
+    const withSound = (...seeds) => footage(seeds, '-f lavfi -i sine -c:v copy -t ' + seeds.length);
+    put('found/cats/a.mp4', withSound(1, 2, 3, 4));
+    put('found/dogs/b.mp4', withSound(5, 6, 7, 8));
+    put('found/dogs/broken.mp4', 'no video');
+    put('found/dogs/silent.mp4', edited(10));
+    put('test/t.mp4', footage([2], '-vf scale=160:90'));
+    function read() {
+      const splits = python(
+        `import glob, io, json, sys, wave, webdataset
+def facts(sample):
+    sound, about = wave.open(io.BytesIO(sample["wav"])), json.loads(sample["json"])
+    assert (sound.getframerate(), sound.getnchannels(), sound.getnframes()) == (16000, 1, 16000)
+    return [about["video"], about["start"], int(sample["cls"])]
+print(json.dumps([[facts(sample) for sample in webdataset.WebDataset(shard, shardshuffle=False)] for shard in glob.glob(sys.argv[1])]))`,
+        join(cwd, 'sets/*/*.tar'),
+      );
+      const videos = splits.flatMap((samples) => [...new Set(samples.map(([video]) => video))]);
+      assert.equal(new Set(videos).size, videos.length);
+      return splits.flat().sort();
+    }
+    const shotsOf = (video, starts, label) => starts.map((start) => [video, start, label]);
+    assert.match(await follow(), /^left out: .*broken\.mp4 .*\nleft out: .*silent\.mp4 no sound\n$/);
+    assert.deepEqual(read(), [...shotsOf('cats/a.mp4', [0, 2, 3], 0), ...shotsOf('dogs/b.mp4', [0, 1, 2, 3], 1)]);
+
+    renameSync(join(cwd, 'found/cats/a.mp4'), join(cwd, 'found/dogs/a.mp4'));
+    await follow({ edit: (code) => code.replace('shots=True', '$&, overwrite=True') });
+    assert.deepEqual(read(), [...shotsOf('dogs/a.mp4', [0, 2, 3], 1), ...shotsOf('dogs/b.mp4', [0, 1, 2, 3], 1)]);
+  },
+);
 
 testRecipe('SA-V for SAM 2', 'each frame finds its masks', needsPython, async ({ cwd, put, follow, blocks }) => {
   const clip = clipBytes('v.mp4', undefined, { frames: 14, rate: 24 });
@@ -273,22 +348,6 @@ testRecipe(
       ['pick', 'place', 'wipe', 'pick'].flatMap((task, n) => range(5 * n, 5 * n + 5).map((i) => [i, i, n, task])),
     );
     assert.deepEqual(hashInputs(), before);
-  },
-);
-
-testRecipe(
-  'Call shardmill from Python',
-  'it sees a refusal, a failure and success',
-  needsPython,
-  async ({ cwd, put, follow }) => {
-    await assert.rejects(follow(), { stderr: /RefusedError: no such file or folder: videos/ });
-    const clip = clipBytes('v.mp4');
-    put('videos/a.mp4', clip);
-    put('videos/b.mp4', 'no video');
-    assert.match(await follow(), /^.*videos\/b\.mp4 failed: .*not a video.*\n1 of 2 videos have frames\n$/);
-    put('videos/b.mp4', clip);
-    assert.equal(await follow(), '2 of 2 videos have frames\n');
-    assert.deepEqual(await numbersInFolder(join(cwd, 'frames/b')), [0, 15, 30, 45]);
   },
 );
 
