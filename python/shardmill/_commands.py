@@ -1731,6 +1731,7 @@ _LS: a.Flags = {
     "allow_unterminated": ("allow-unterminated", a.one(a.switch)),
     "sign_request": ("sign-request", a.one(a.switch)),
     "requester_pays": ("requester-pays", a.one(a.switch)),
+    "output": ("output", a.output("name a path")),
     "cores": ("cores", a.one(a.number)),
 }
 
@@ -1742,6 +1743,7 @@ def ls(
     allow_unterminated: bool | None = None,
     sign_request: bool | None = None,
     requester_pays: bool | None = None,
+    output: StrPath | None = None,
     cores: int | None = None,
     progress: ProgressOption = True,
 ) -> reports.LsReport:
@@ -1754,6 +1756,7 @@ def ls(
         allow_unterminated: Accept archives with no end marker, as tarpcat writes them, or with odd padding.
         sign_request: Sign S3 requests; `sign_request=False` reads a public bucket without credentials.
         requester_pays: Accept the charges of a requester-pays bucket.
+        output: Write the lines of `jsonl`, a manifest for fanout, to this .jsonl file. It may be s3://.
         cores: How many cores to use; on Slurm, in each task. Default: all that it may run on.
         progress: A function that gets each update, or False for none. Default: a tqdm bar, if tqdm is
             installed.

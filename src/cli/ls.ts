@@ -1,37 +1,13 @@
-import { isUtf8 } from 'node:buffer';
 import type { LsReport } from '../commands/ls.js';
 import { untilAborted, writeTo } from '../io/bytes/chunks.js';
-import { formatCount } from '../io/counts.js';
+import { countOf, formatCount } from '../io/counts.js';
 import { atMostOne } from '../options/checks.js';
 import { type ListedSample, LS } from '../options/commands/inspect.js';
+import { jsonLine } from '../tar/inspect/json-line.js';
 import { formatBytes, formatTable } from '../view/format.js';
 import { cliCommand } from './command.js';
 import { isSilent, runSession } from './session.js';
 import { describeIgnored } from './shard-summary.js';
-
-/** A JSON field is put in as it is written, so that its long numbers keep every digit. */
-function jsonValue(field: string, data: Buffer | undefined): string {
-  if (data === undefined) return 'null';
-  if (!isUtf8(data)) return JSON.stringify({ base64: data.toString('base64') });
-  const text = data.toString();
-  try {
-    if (/(^|\.)json$/i.test(field) && JSON.parse(text) !== undefined) return text.replace(/\s*[\r\n]\s*/g, '');
-  } catch {
-    // Not JSON after all, so it is shown as text.
-  }
-  return JSON.stringify(text);
-}
-
-function jsonLine({ key, source, fields, hash }: ListedSample, wanted: readonly string[] | undefined): string {
-  if (!wanted) {
-    const sizes = [...fields].map(([field, { bytes }]) => [field, bytes] as const);
-    return JSON.stringify({ __key__: key, source, bytes: Object.fromEntries(sizes), __hash__: hash });
-  }
-  const values = wanted.map(
-    (field) => `,${JSON.stringify(field)}:${jsonValue(field, fields.get(field.toLowerCase())?.data)}`,
-  );
-  return `{"__key__":${JSON.stringify(key)}${values.join('')},"__hash__":"${hash}"}`;
-}
 
 function plainLine({ key, fields }: ListedSample, wanted: readonly string[] | undefined): string {
   const shown = [...fields].filter(([field]) => wanted?.some((name) => name.toLowerCase() === field) ?? true);
@@ -49,10 +25,15 @@ function summaryTable({ shards, samples }: LsReport): string {
   return formatTable([['shard', 'samples', 'data', 'fields'], ...rows, total]);
 }
 
-function describe({ shards }: LsReport): string {
+function describe({ ok, samples, shards }: LsReport, output: string | undefined): string {
   const sum = (kind: 'dotFiles' | 'other'): number => shards.reduce((total, { ignored }) => total + ignored[kind], 0);
   const damage = shards.flatMap((shard) => (shard.damage === null ? [] : [`shardmill: ${shard.damage}`]));
-  return [...describeIgnored({ dotFiles: sum('dotFiles'), other: sum('other') }), ...damage].join('\n');
+  const outcome = ok ? `${countOf(samples, 'samples')} in ${output}` : `${output} was not written.`;
+  return [
+    ...describeIgnored({ dotFiles: sum('dotFiles'), other: sum('other') }),
+    ...damage,
+    ...(output ? [outcome] : []),
+  ].join('\n');
 }
 
 export const addLs = cliCommand(LS, async (options, flags) => {
@@ -61,7 +42,8 @@ export const addLs = cliCommand(LS, async (options, flags) => {
   const wantsReport = flags.json || isSilent(flags);
   const fields = options.fields === undefined ? undefined : [options.fields].flat();
   const line = jsonl ? jsonLine : plainLine;
-  const listsSamples = !summary && (jsonl || !wantsReport);
+  const isToFile = options.output !== undefined;
+  const listsSamples = !summary && !isToFile && (jsonl || !wantsReport);
   await runSession(
     flags,
     async (control) => {
@@ -74,11 +56,11 @@ export const addLs = cliCommand(LS, async (options, flags) => {
         ...control,
         ...(listsSamples && { onSamples, onProgress: undefined }),
         hash: jsonl,
-        fields: jsonl ? fields : undefined,
+        fields: jsonl || isToFile ? fields : undefined,
       });
       if (summary && !wantsReport) await print(`${summaryTable(report)}\n`);
       return report;
     },
-    { describe, usesStdout: listsSamples },
+    { describe: (report) => describe(report, options.output), usesStdout: listsSamples },
   );
 });

@@ -1,13 +1,15 @@
 import { createHash } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { mapLimited } from '../io/concurrency.js';
+import { RefusedError } from '../io/errors.js';
 import { compareText } from '../io/fs/folders.js';
 import { TempFolder } from '../io/fs/temp-folder.js';
 import { requestOf } from '../io/inputs.js';
 import { sumOf } from '../io/lists.js';
+import { placeAt } from '../io/locations/index.js';
 import { type WithInputStreams, withStreams } from '../io/locations/stream.js';
 import { type ListedSample, LS } from '../options/commands/inspect.js';
-import { checkOptions, type OptionsOf } from '../options/table.js';
+import { type CheckedOf, checkOptions, type OptionsOf } from '../options/table.js';
 import {
   type Batch,
   dataOf,
@@ -22,6 +24,7 @@ import {
 import type { Shard } from '../tar/batch/reader.js';
 import { fromBytesText } from '../tar/format/header.js';
 import { SOURCE_FIELD } from '../tar/format/names.js';
+import { jsonLine } from '../tar/inspect/json-line.js';
 import { Readers } from '../tar/inspect/readers.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
 import { findShardsToInspect } from './shards-to-inspect.js';
@@ -65,13 +68,36 @@ function listBatch(batch: Batch, source: string, wanted: ReadonlySet<string>, ha
 
 /** Lists the samples of shards, and sums them up. */
 export function ls(options: WithInputStreams<LsOptions>): Promise<LsReport> {
-  return withStreams(options, listShards);
+  return withStreams(options, async (given: LsOptions) => {
+    const checked = checkOptions(LS, given);
+    const { output } = checked;
+    // So no slip of the hand replaces a shard.
+    if (output !== undefined && !/\.jsonl$/i.test(output))
+      throw new RefusedError('the name that ls gets as --output must end in .jsonl');
+    const found = await findShardsToInspect(requestOf(checked));
+    return output === undefined ? listShards(found, checked) : listInto(output, found, checked);
+  });
 }
 
-async function listShards(given: LsOptions): Promise<LsReport> {
-  const options = checkOptions(LS, given);
+/** The file is replaced only if every shard is whole, since a part of the list would pass for all of it. */
+async function listInto(output: string, found: Shard[], options: CheckedOf<typeof LS>): Promise<LsReport> {
+  const sink = await placeAt(output).create(true);
+  const onSamples = async (samples: ListedSample[]): Promise<void> => {
+    await sink.write(Buffer.from(samples.map((sample) => `${jsonLine(sample, options.fields)}\n`).join('')));
+    await options.onSamples?.(samples);
+  };
+  try {
+    const report = await listShards(found, { ...options, hash: true, onSamples });
+    await (report.ok ? sink.commit() : sink.abort());
+    return report;
+  } catch (error) {
+    await sink.abort();
+    throw error;
+  }
+}
+
+async function listShards(found: Shard[], options: CheckedOf<typeof LS>): Promise<LsReport> {
   const { onSamples, signal, allowUnterminated, hash = false } = options;
-  const found = await findShardsToInspect(requestOf(options));
   const wanted = new Set(options.fields?.map((field) => field.toLowerCase()));
   const temp = new TempFolder(tmpdir());
   const spool = wanted.size > 0 || hash ? spoolInto(temp) : undefined;

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { frames } from '../../dist/src/index.js';
+import { frames, ls } from '../../dist/src/index.js';
 import { makeClip } from '../helpers/clips.js';
 import { expectExit, hashTree, list, newFolder, succeed } from '../helpers/run.js';
 import { membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
@@ -39,6 +39,23 @@ test('ls lists samples, sums up shards and prints fields', async () => {
     '{"__key__":"k","json":{"id": 12345678901234567890},"txt":"a \\"cat\\"\\n"#}\n{"__key__":"m","json":null,"txt":{"base64":"/w=="}#}\n',
   );
   await expectExit(1, ['ls'], { input: fs.readFileSync(join(cwd, 'a.tar')).subarray(0, 2100) });
+});
+
+test('ls writes a manifest whole, or leaves the older one', async () => {
+  const tar = await tarOf([
+    ['k.txt', 'one'],
+    ['m.txt', 'two'],
+  ]);
+  const cwd = folderWith({ 'a.tar': tar, 'cut.tar': tar.subarray(0, 1600) });
+  const [whole, cut, output] = words('a.tar cut.tar m.jsonl').map((name) => join(cwd, name));
+  assert.equal((await ls({ inputs: [whole], fields: ['txt'], output })).ok, true);
+  assert.equal((await ls({ inputs: [cut], output })).ok, false);
+  assert.equal(
+    fs.readFileSync(output, 'utf8').replace(/,"__hash__":"\w{16}"/g, '#'),
+    '{"__key__":"k","txt":"one"#}\n{"__key__":"m","txt":"two"#}\n',
+  );
+  await assert.rejects(ls({ inputs: [whole], output: whole }), /must end in \.jsonl/);
+  assert.deepEqual(list(cwd), words('a.tar cut.tar m.jsonl'));
 });
 
 longTest('verify names each kind of fault', async () => {

@@ -1,6 +1,6 @@
 // The options of the commands that look at shards and write no samples.
 import { CLUSTER, CLUSTER_HEADING, INPUT_HELP, INPUTS, JOB_RECORDS, workerCount } from '../groups.js';
-import { callback, checkText, choice, listOf, literalPath, splitWords, toggle, words } from '../kinds.js';
+import { callback, checkText, choice, listOf, literalPath, single, splitWords, toggle, words } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
 
 export interface ListedSample {
@@ -19,6 +19,9 @@ export const LS = defineCommand({
   usage: `$0 ls [INPUT...]\n\n${INPUT_HELP}`,
   options: {
     ...INPUTS,
+    output: single('Write the lines of --jsonl, a manifest for fanout, to this .jsonl file. It may be s3://', {
+      aliases: ['o'],
+    }),
     summary: toggle('Print counts, fields and sizes for each shard', { only: 'cli', isForTerminal: true }),
     fields: words('Show only these fields; with --jsonl, their content', { isForTerminal: true }),
     jsonl: toggle('Print one JSON object a sample', { only: 'cli', isForTerminal: true }),
