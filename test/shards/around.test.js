@@ -8,7 +8,7 @@ import { makeClip } from '../helpers/clips.js';
 import { expectExit, hashTree, list, newFolder, succeed } from '../helpers/run.js';
 import { membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
 import { longTest, test } from '../helpers/suite.js';
-import { inFolder, refusal } from './calls.js';
+import { catIn, inFolder, refusal } from './calls.js';
 
 const words = (text) => text.split(' ');
 
@@ -56,6 +56,13 @@ test('ls writes a manifest whole, or leaves the older one', async () => {
   );
   await assert.rejects(ls({ inputs: [whole], output: whole }), /must end in \.jsonl/);
   assert.deepEqual(list(cwd), words('a.tar cut.tar m.jsonl'));
+});
+
+test('a list of keys may name the files of samples', async () => {
+  const tar = await tarOf(words('a.jpg b.JPEG c.mp4 d.jpg e.jpg').map((name) => [name, 'x']));
+  const cwd = folderWith({ 'a.tar': tar, 'list.txt': 'a.jpg\na\nb.JPEG\nc.mp4\nd.5\nf.jpg\n' });
+  const { samples, unmatched } = await catIn(cwd, ['a.tar'], { excludeKeys: 'list.txt' });
+  assert.deepEqual([samples, unmatched.excludeKeys.examples], [2, ['d.5', 'f.jpg']]);
 });
 
 longTest('verify names each kind of fault', async () => {

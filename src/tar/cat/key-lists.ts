@@ -7,6 +7,7 @@ import { fileVersion } from '../../io/fs/files.js';
 import { findFiles } from '../../io/fs/find.js';
 import { groupBy } from '../../io/lists.js';
 import { locate } from '../../io/locations/index.js';
+import { isVideoName } from '../../video/names.js';
 import { fromBytesText, toBytesText } from '../format/header.js';
 import { belongsToSample, escapeKey, keyLength, unescapeKey, withoutDot } from '../format/names.js';
 import { addKeys, type CatTotals, type Keys } from '../totals.js';
@@ -17,23 +18,41 @@ type ListName = 'keys' | 'excludeKeys' | 'files';
 /** For each list, the positions of its keys that some sample has, and those of the --attach folders with such a key. */
 export type Matches = Partial<Record<ListName | 'folders', number[]>>;
 
+const IMAGE_OR_SOUND = /\.(jpe?g|png|webp|tiff?|gif|bmp|avif|wav|flac|mp3|ogg|opus|m4a)$/i;
+
 class KeyList {
   private readonly isMatched: Uint8Array;
 
-  constructor(readonly places: ReadonlyMap<string, number>) {
+  /** `endings` are the extensions with which the list names files, and not keys. */
+  constructor(
+    readonly places: ReadonlyMap<string, number>,
+    readonly endings: readonly string[],
+  ) {
     this.isMatched = new Uint8Array(places.size);
   }
 
   static of(keys: Iterable<string>): KeyList {
     const places = new Map<string, number>();
-    for (const key of keys) if (!places.has(key)) places.set(key, places.size);
-    return new KeyList(places);
+    const endings = new Set<string>();
+    for (const key of keys) {
+      if (!places.has(key)) places.set(key, places.size);
+      if (key.includes('.') && (IMAGE_OR_SOUND.test(key) || isVideoName(key)))
+        endings.add(key.slice(key.lastIndexOf('.')));
+    }
+    return new KeyList(places, [...endings]);
   }
 
   /** A list may spell a key as the shard does, or as it was before `clips` escaped it. */
   has(key: string): boolean {
-    const isListed = this.mark(key);
-    return (key.includes('%') && this.mark(unescapeKey(key))) || isListed;
+    const isListed = this.markWithFiles(key);
+    return (key.includes('%') && this.markWithFiles(unescapeKey(key))) || isListed;
+  }
+
+  /** A list of pictures to leave out often holds `a.jpg` for the key `a`. */
+  private markWithFiles(key: string): boolean {
+    let isListed = this.mark(key);
+    for (const ending of this.endings) isListed = this.mark(key + ending) || isListed;
+    return isListed;
   }
 
   mark(key: string): boolean {
@@ -144,7 +163,9 @@ export class KeyLists {
 
   /** The same lists, for a step that notes its own matches. */
   withoutMatches(): KeyLists {
-    const lists = Object.entries(this.lists).map(([name, { places }]) => [name, new KeyList(places)] as const);
+    const lists = Object.entries(this.lists).map(
+      ([name, { places, endings }]) => [name, new KeyList(places, endings)] as const,
+    );
     return new KeyLists(Object.fromEntries(lists), this.folders);
   }
 
