@@ -5,6 +5,8 @@ import { quotaCores } from './process/cgroup.js';
 
 /** How many file system calls to keep in flight, which hides the latency of a network file system. */
 export const FILE_CONCURRENCY = 32;
+/** One stream of samples keeps two cores busy, so handing its light work to threads pays only with more. */
+export const MIN_CORES_TO_SPREAD = 3;
 
 /** The call's `cores`, or else the process's CPU binding, capped by its Slurm share and its container's quota. */
 export function usableCores(): number {

@@ -6,8 +6,7 @@ import { fileNamed, type FolderFile, pathOf, readFiles, sizeOf } from './folder-
 import { BLOCK, headerRoom, padded, writeHeader } from './format/header.js';
 import { buildShards, type BuiltShard, type ShardOrder } from './output/build.js';
 import type { Line } from './threads/errands.js';
-
-const NEWS_MS = 100;
+import { ticker } from './threads/ticker.js';
 
 export interface Part {
   folder: string;
@@ -49,21 +48,16 @@ export function measurePart({ folder, names, needsSizes }: Part & { needsSizes: 
   return { ends, tarBytes };
 }
 
-/** Builds one shard, whose samples may take `mostBytes`. Its news is the samples so far. */
+/** Builds one shard, whose samples may take `mostBytes`. Its news is how many more samples it has written. */
 export function packPart(
   { folder, names, order, mostBytes }: Part & { order: ShardOrder; mostBytes: number },
   line: Line<number>,
 ): Promise<BuiltShard[]> {
   let left = mostBytes;
-  let dueAt = 0;
   const onFile = (name: string, size: number): void => {
     if ((left -= tarBytesOfFile(name, size)) < 0)
       throw inputChanged(`${pathOf(folder, name)} or a file before it has grown since the run began; run this again`);
   };
-  const onSamples = (count: number): void => {
-    if (Date.now() < dueAt) return;
-    dueAt = Date.now() + NEWS_MS;
-    line.tell(count);
-  };
+  const onSamples = ticker((count) => line.tell(count));
   return buildShards(readFiles(folder, filesIn(names), onFile), order, { signal: line.signal, onSamples });
 }

@@ -8,7 +8,7 @@ import type { Item, JobKind, Run, Workspace } from '../job/types.js';
 import { type Ignored, noneIgnored } from './batch/grouper.js';
 import { readFiles, walk } from './folder-files.js';
 import { type MeasuredPart, measurePart, packPart, type Part } from './folder-parts.js';
-import { isCompressedName } from './inspect/readers.js';
+import { isCompressedName } from './format/names.js';
 import type { BuiltShard } from './output/build.js';
 import { countSamples, type Delivered, type Producer } from './output/deliver.js';
 import { limitsOf } from './output/options.js';
@@ -106,12 +106,12 @@ async function packShards(
     const order = store.order(workspace, { limits: { firstShard: shard }, version: undefined, isForIndex: index });
     const given = { folder, names, order, mostBytes: maxSize === undefined ? Infinity : tarBytes };
     let counted = 0;
-    const tell = (count: number): void => {
-      report((done += count - counted));
-      counted = count;
+    const tell = (more: number): void => {
+      counted += more;
+      report((done += more));
     };
     const built = await (lanes > 1 ? crew.onThread('packPart', given, tell) : packPart(given, { signal, tell }));
-    tell(samples);
+    tell(samples - counted);
     return built;
   };
   // A shard is published only if those before it were built, so a failed run has replaced the first shards alone.
@@ -125,7 +125,7 @@ async function packShards(
   workspace.assertClaim();
   dropList(job.folder);
   try {
-    await store.buildAll(shards.length, lanes, undefined, workspace, (shard) => (before = buildInTurn(shard, before)));
+    await store.buildAll(shards.length, lanes, workspace, (shard) => (before = buildInTurn(shard, before)));
     workspace.assertClaim();
     keepList(list, job.folder);
     return { shards: await store.finish([...shards.keys()], undefined, index, workspace), totals };

@@ -2,7 +2,7 @@
 import { dirname } from 'node:path';
 import { FILE_CONCURRENCY, forEachLimited } from '../../io/concurrency.js';
 import { errorCode } from '../../io/errors.js';
-import { flush, flushInGroup } from '../../io/fs/flush.js';
+import { flushInGroup, flushToDiskAsync } from '../../io/fs/flush.js';
 import type { Claimant } from '../../job/run/results.js';
 import type { Outputs } from '../outputs.js';
 import { STATE } from './ledger.js';
@@ -108,7 +108,7 @@ export class Recorder {
     for (const entry of this.outputs.isFlat ? [] : entries)
       for (let path = dirname(pathOf(entry)); !folders.has(path); path = dirname(path)) folders.add(path);
     await forEachLimited([...folders], FILE_CONCURRENCY, (path) =>
-      flush(path).catch((error: unknown) => {
+      flushToDiskAsync(path).catch((error: unknown) => {
         if (!['ENOENT', 'ENOTDIR', 'ENAMETOOLONG', 'EACCES'].includes(errorCode(error) ?? '')) throw error;
       }),
     );

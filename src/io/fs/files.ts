@@ -8,13 +8,18 @@ import { attempt, errorCode, ifExists } from '../errors.js';
 export const temporaryName = (path: string): string =>
   join(dirname(path), `.${basename(path).slice(0, 60)}.${randomBytes(6).toString('hex')}.tmp`);
 
+/** Some file systems cannot flush a folder. */
+export function ignoreUnflushable(error: unknown): void {
+  if (errorCode(error) !== 'EINVAL') throw error;
+}
+
 /** Flushes a file or a folder's entries to disk. */
 export function flushToDisk(path: string): void {
   const fd = fs.openSync(path, 'r');
   try {
     fs.fsyncSync(fd);
   } catch (error) {
-    if (errorCode(error) !== 'EINVAL') throw error; // some file systems cannot flush a folder
+    ignoreUnflushable(error);
   } finally {
     fs.closeSync(fd);
   }

@@ -7,9 +7,10 @@ import { open, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FILE_CONCURRENCY, forEachLimited } from '../concurrency.js';
-import { errorCode, ignoreMissing } from '../errors.js';
+import { ignoreMissing } from '../errors.js';
 import { groupBy } from '../lists.js';
 import { runProgram } from '../process/child.js';
+import { ignoreUnflushable } from './files.js';
 
 /** Up to this many files are flushed one by one, which does not wait for what other programs have written. */
 const FEW_FILES = 64;
@@ -20,16 +21,13 @@ const LONGEST_PAUSE_MS = 1000;
 /** A group of this many does not wait for more, since its callers keep only so many results in flight. */
 const FULL_GROUP = 32;
 
-/** Flushes one file, or a folder's entries, on a thread of the pool. */
-export async function flush(path: string): Promise<void> {
+/** `flushToDisk` on a thread of the pool. */
+export async function flushToDiskAsync(path: string): Promise<void> {
   const handle = await open(path, 'r');
-  try {
-    await handle.sync();
-  } catch (error) {
-    if (errorCode(error) !== 'EINVAL') throw error; // some file systems cannot flush a folder
-  } finally {
-    await handle.close();
-  }
+  await handle
+    .sync()
+    .catch(ignoreUnflushable)
+    .finally(() => handle.close());
 }
 
 let lastSync = -Infinity;
@@ -57,7 +55,7 @@ async function flushNow(paths: readonly string[]): Promise<void> {
       continue;
     }
     for (const path of own.slice(files.length)) files.push(await filesIn(path));
-    await forEachLimited(files.flat(), FILE_CONCURRENCY, (path) => flush(path).catch(ignoreMissing));
+    await forEachLimited(files.flat(), FILE_CONCURRENCY, (path) => flushToDiskAsync(path).catch(ignoreMissing));
   }
 }
 
@@ -95,7 +93,7 @@ const folderFlushes = new Map<string, Promise<void>>();
 /** Flushes a folder's entries. The renames of one turn of the event loop share a flush. */
 export function flushEntries(folder: string): Promise<void> {
   if (!folderFlushes.has(folder)) {
-    const flushed = sleep(0).then(() => (folderFlushes.delete(folder), flush(folder)));
+    const flushed = sleep(0).then(() => (folderFlushes.delete(folder), flushToDiskAsync(folder)));
     folderFlushes.set(folder, flushed);
   }
   return folderFlushes.get(folder)!;

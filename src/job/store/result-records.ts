@@ -12,7 +12,7 @@ import {
   temporaryName,
   writeDurably,
 } from '../../io/fs/files.js';
-import { flush, flushEntries } from '../../io/fs/flush.js';
+import { flushEntries, flushToDiskAsync } from '../../io/fs/flush.js';
 import type { Destination } from '../../io/locations/location.js';
 import { paths } from './folder.js';
 import { NOT_OURS, publish, type Publisher, type Recorder, type ResultSlot } from '../run/results.js';
@@ -136,7 +136,7 @@ export class ResultRecords<Result, Notes = never> {
     const temporary = temporaryName(this.pathOf(id));
     try {
       writeFileSync(temporary, JSON.stringify(record));
-      await flush(temporary);
+      await flushToDiskAsync(temporary);
       publisher.assertClaim();
       rename(temporary, this.pathOf(id));
     } finally {

@@ -1,11 +1,11 @@
 // Streams one camera's pictures from parquet through ffmpeg or libav into an mp4.
 import type { Size } from '../../image/geometry.js';
-import { type Child, readTail, runProgram, startChild } from '../../io/process/child.js';
+import { type Child, readTail, startChild } from '../../io/process/child.js';
 import { writeTo } from '../../io/bytes/chunks.js';
 import { describeError, RefusedError } from '../../io/errors.js';
-import { childError, describeChildFailure, FaultError } from '../../io/faults.js';
+import { childError, FaultError } from '../../io/faults.js';
 import { FASTEST_SVT_PRESET } from '../../video/encode/encoder.js';
-import type { Ffmpeg } from '../../video/ffmpeg.js';
+import { type Ffmpeg, hasEncoder } from '../../video/ffmpeg.js';
 import type { VideoFile } from '../format/dataset.js';
 import { libavArguments, withLength } from './libav.js';
 import { measurePictures, type RowSpan, visitPictures } from './pictures.js';
@@ -55,13 +55,21 @@ export interface Encoded {
   stats: Stats;
 }
 
-export async function refuseMissingEncoder({ path }: Ffmpeg, { codec }: Encoding): Promise<void> {
-  const encoder = CODECS[codec].options.split(' ')[1];
-  const { failure, stdout } = await runProgram(path, ['-hide_banner', '-encoders']);
-  if (failure) throw new RefusedError(`${path} ${describeChildFailure(failure)}`);
-  if (!stdout.includes(` ${encoder} `))
-    throw new RefusedError(`${path} has no ${encoder} encoder; choose another --codec, or another --ffmpeg`);
+/** By ffmpeg's name. */
+export const encoderOf = (codec: Encoding['codec']): string => CODECS[codec].options.split(' ')[1];
+
+export async function refuseMissingEncoder(ffmpeg: Ffmpeg, { codec }: Encoding): Promise<void> {
+  const encoder = encoderOf(codec);
+  if (!(await hasEncoder(ffmpeg, encoder)))
+    throw new RefusedError(`${ffmpeg.path} has no ${encoder} encoder; choose another --codec, or another --ffmpeg`);
 }
+
+/** Starts ffmpeg, or else the Node that runs libav. */
+export const spawnEncoder = (ffmpeg: Ffmpeg | undefined, args: string[], stdin: 'pipe' | 'ignore'): Child =>
+  startChild(ffmpeg?.path ?? process.execPath, args, {
+    stdio: [stdin, 'ignore', 'pipe'],
+    env: { ...process.env, SVT_LOG: '1', NODE_EXTRA_CA_CERTS: undefined },
+  });
 
 /** A PNG says its size, and its bits for each sample, at the start. Other formats leave that to sharp. */
 export async function describePicture(
@@ -92,10 +100,7 @@ function startEncoder(
   const args = ffmpeg
     ? [...options.split(' '), `file:${target}`]
     : libavArguments(target, { encoding, fps }, { decoder, size, orientation, scale: SCALE });
-  const child = startChild(ffmpeg?.path ?? process.execPath, args, {
-    stdio: ['pipe', 'ignore', 'pipe'],
-    env: { ...process.env, SVT_LOG: '1', NODE_EXTRA_CA_CERTS: undefined },
-  });
+  const child = spawnEncoder(ffmpeg, args, 'pipe');
   const stdin = child.process.stdin?.on('error', () => undefined);
   const complaint = readTail(child.process.stderr);
   const fail = async (): Promise<never> => {

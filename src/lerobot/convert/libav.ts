@@ -1,4 +1,4 @@
-// Encoding a camera's pictures with libav, where there is no ffmpeg program.
+// Encoding a camera's pictures with libav, in a process that stands in for the ffmpeg program.
 import { fileURLToPath } from 'node:url';
 import type { Size } from '../../image/geometry.js';
 import { RefusedError } from '../../io/errors.js';

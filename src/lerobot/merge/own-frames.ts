@@ -4,12 +4,12 @@ import { withRanges } from '../../io/bytes/ranges.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput, childError } from '../../io/faults.js';
 import { fileVersion } from '../../io/fs/files.js';
-import { readTail, startChild } from '../../io/process/child.js';
+import { readTail } from '../../io/process/child.js';
 import { readMp4Header } from '../../video/container/mp4-header.js';
 import { presentationTicks, readKeyframes, readSampleTable } from '../../video/container/mp4-samples.js';
 import { type Ffmpeg, findFfmpeg, hasEncoder, isFfmpegAbsent } from '../../video/ffmpeg.js';
 import { loadLibav } from '../../video/libav/binding.js';
-import { CODECS } from '../convert/encode.js';
+import { CODECS, encoderOf, spawnEncoder } from '../convert/encode.js';
 import { argumentsFor, libavSettings } from '../convert/libav.js';
 import type { Clip, VideoFile } from '../format/dataset.js';
 import { cameraInfo } from '../format/features.js';
@@ -42,7 +42,7 @@ export async function findEncoder(
     throw new RefusedError(`some episodes of ${camera} cannot be copied without pictures of others, and ${why}`);
   };
   const codec = codecFor(feature) ?? refuse('only colour video in AV1, H.264 or HEVC is encoded again');
-  const encoder = CODECS[codec].options.split(' ')[1];
+  const encoder = encoderOf(codec);
   const hasLibav = loadLibav().av?.Codec.findEncoderByName(encoder === 'libaom-av1' ? 'libsvtav1' : encoder);
   if (hasLibav && !process.env.SHARDMILL_FFMPEG) return { codec };
   const ffmpeg = isFfmpegAbsent(undefined) ? undefined : await findFfmpeg();
@@ -102,10 +102,7 @@ export async function encodeOwnFrames(
       ? await prepareFfmpeg({ target, part }, own, codec, signal)
       : argumentsFor({ path: target, source: file.path, span, ...libavSettings({ codec, ...QUALITY }, fps) });
     signal.throwIfAborted();
-    const child = startChild(ffmpeg?.path ?? process.execPath, args, {
-      stdio: ['ignore', 'ignore', 'pipe'],
-      env: { ...process.env, SVT_LOG: '1', NODE_EXTRA_CA_CERTS: undefined },
-    });
+    const child = spawnEncoder(ffmpeg, args, 'ignore');
     const kill = (): void => child.kill();
     signal.addEventListener('abort', kill);
     const [failure, complaint] = await Promise.all([child.ended, readTail(child.process.stderr)]);

@@ -16,6 +16,7 @@ import { inInputOrder, type Pass } from '../order/reorder.js';
 import { rekeyedTarBytes } from '../order/select.js';
 import { sortSamples } from '../order/sorter.js';
 import type { Line, TwoWayLine } from '../threads/errands.js';
+import { ticker } from '../threads/ticker.js';
 import { type CatTotals, newTotals } from '../totals.js';
 import { KeyLists } from './key-lists.js';
 import { passesIntoRuns, trackTotals, watched } from './pipeline.js';
@@ -60,7 +61,6 @@ export interface Part {
 const PART_BYTES = 32 << 20;
 /** A part ends after this long, so that slow stages show progress and a kill loses little. */
 const PART_MS = 2000;
-const PROGRESS_MS = 250;
 
 /** No name is ever used again, so none can be stale. */
 export const newFileIn = (folder: string): string => join(folder, randomUUID());
@@ -88,18 +88,6 @@ function conclude({ lists, totals }: CatRun, folder: string): Scattered {
   const matches = Object.keys(found).length > 0 ? newFileIn(folder) : undefined;
   if (matches) writeDurably(matches, JSON.stringify(found));
   return { totals, matches };
-}
-
-/** Gives a function that tells how many more samples are done, a few times a second. */
-export function ticker(tell: (samples: number) => void): (done: number, isLast?: boolean) => void {
-  let told = 0;
-  let dueAt = performance.now() + PROGRESS_MS;
-  return (done, isLast) => {
-    if (done === told || (!isLast && performance.now() < dueAt)) return;
-    dueAt = performance.now() + PROGRESS_MS;
-    tell(done - told);
-    told = done;
-  };
 }
 
 /** With no pass, the samples are only counted. */

@@ -1,7 +1,7 @@
 // Decides how `cat` to numbered shards spreads over the cores of one machine.
 import { totalmem } from 'node:os';
 import { stillSettingsOf } from '../../image/settings.js';
-import { usableCores } from '../../io/concurrency.js';
+import { MIN_CORES_TO_SPREAD, usableCores } from '../../io/concurrency.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { freeBytes } from '../../io/fs/files.js';
 import { openFileLimit } from '../../io/fs/open-files.js';
@@ -10,12 +10,11 @@ import { locate } from '../../io/locations/index.js';
 import { placeOfOutput } from '../../job/store/folder.js';
 import { DEFAULT_MEMORY_BYTES } from '../../options/commands/cat.js';
 import { type Shard, ShardReader } from '../batch/reader.js';
+import { isCompressedName } from '../format/names.js';
 import type { CatInputs } from './inputs.js';
 import { type CatSettings, type CatSource, type CatTuning, looksInside, namesIn, reorders } from './options.js';
 
 const MiB = 1 << 20;
-/** One stream keeps two cores busy, and reads each sample only once, so phases need more. */
-export const MIN_CORES = 3;
 /** The input that takes as long as starting a thread, by the pace of the stages. */
 const THREAD_BYTES = { quick: 32 * MiB, slow: MiB };
 /** A thread's code warms up for as long as this much of plain files takes, so more than the fewest must each get that. */
@@ -118,8 +117,7 @@ async function hasLargeSamples(shard: Shard): Promise<boolean> {
   return false;
 }
 
-export const isPlainFile = ({ name }: Shard): boolean =>
-  locate(name).canRename && !/\.t?(gz|zstd?|xz|bz2)$/i.test(name);
+export const isPlainFile = ({ name }: Shard): boolean => locate(name).canRename && !isCompressedName(name);
 
 /** Undefined if the work stays one stream: because it is one by nature, or because the phases would gain nothing. */
 export async function spreadOf(
@@ -132,14 +130,14 @@ export async function spreadOf(
   const { shuffle, weights, count, sort, join, unique, split, shards: shardCount, maxCount, maxSize } = settings;
   if (typeof shuffle === 'number' || weights || settings.attach || !placeOfOutput(output)) return undefined;
   if ((maxCount ?? maxSize ?? shardCount ?? split) === undefined) return undefined; // one shard
-  if (usableCores() < MIN_CORES && shuffle !== 'all') return undefined;
+  if (usableCores() < MIN_CORES_TO_SPREAD && shuffle !== 'all') return undefined;
   const { source, sizes, streams } = await examine();
   const bytes = sumOf(sizes, (size) => size ?? 0);
   const worth = bytes / threadBytes(settings);
-  if (streams.length > 0 || worth < MIN_CORES || !(await hasSmallLists(source))) return undefined;
+  if (streams.length > 0 || worth < MIN_CORES_TO_SPREAD || !(await hasSmallLists(source))) return undefined;
   const shards = source.groups.flat();
   const isLight = threadBytes(settings) === THREAD_BYTES.quick && shards.every(isPlainFile);
-  const wanted = isLight ? Math.max(MIN_CORES, bytes / WARM_UP_BYTES) : worth;
+  const wanted = isLight ? Math.max(MIN_CORES_TO_SPREAD, bytes / WARM_UP_BYTES) : worth;
   const cores = clamp(Math.min(wanted, openFileLimit() / FILES_PER_CORE), usableCores());
   const gathers = Boolean(sort || join);
   const changes = settings.fields ?? (gathers ? undefined : (settings.map ?? stillSettingsOf(settings)));
@@ -161,7 +159,7 @@ export async function spreadOf(
   const copies = Number(!isInPlace) + Number(gathers || unique !== undefined);
   if ((!isInPlace && needsMore) || copies * bytes > freeBytes(tempParent)) return undefined;
   // On few cores, phases gain only where they spare a shuffle its copy.
-  if (cores < MIN_CORES && (copies > 0 || bytes <= memory)) return undefined;
+  if (cores < MIN_CORES_TO_SPREAD && (copies > 0 || bytes <= memory)) return undefined;
   const lanes = isInPlace ? cores : sortingLanes(bytes, memory, cores);
   const groups = groupInputs(shards, sizes as number[], { ...limits, lanes, groupBytes: stepBytes, roundBytes: bytes });
   return { groups, cores, lanes, isInPlace };

@@ -3,7 +3,7 @@ import { mkdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
 import { stillSettingsOf } from '../../image/settings.js';
-import { usableCores } from '../../io/concurrency.js';
+import { MIN_CORES_TO_SPREAD, usableCores } from '../../io/concurrency.js';
 import { countOf, formatCount } from '../../io/counts.js';
 import { readJson, removeTree, writeDurably } from '../../io/fs/files.js';
 import { flushInGroup } from '../../io/fs/flush.js';
@@ -31,7 +31,7 @@ import type { CatSettings, CatSource, CatTuning } from './options.js';
 import { seedOf } from './pipeline.js';
 import { labelsOf, readChosen } from './reading.js';
 import { newFileIn, type Runs, runOf, type Scattered, type StepWork } from './scatter.js';
-import { MIN_CORES, sortingLanes, threadBytes } from './spread.js';
+import { sortingLanes, threadBytes } from './spread.js';
 import { mergeStretches } from './stretches.js';
 
 /** A scatter step's source is cut down to the one shard that it reads. Settle's `stretch` is how many to make. */
@@ -107,7 +107,7 @@ export class Steps {
     const { settings, phases } = run.job.plan;
     this.settings = settings;
     this.memory = run.tuning.memory ?? DEFAULT_MEMORY_BYTES;
-    if (this.cores < MIN_CORES || (settings.keys ?? settings.excludeKeys ?? settings.attach)) return;
+    if (this.cores < MIN_CORES_TO_SPREAD || (settings.keys ?? settings.excludeKeys ?? settings.attach)) return;
     const items = readPhase(run.job, 0);
     const most = Math.min(this.cores, Math.ceil(items.length / phases[0].tasks));
     this.lanes = sortingLanes(
@@ -148,7 +148,7 @@ export class Steps {
   /** Steps go to threads once there has been enough work to pay for them. */
   private senderFor(bytes: number, workspace: Workspace): Crew['onThread'] {
     const crew = workspace.shared(crewOf);
-    const pays = this.cores >= MIN_CORES && (this.bytes += bytes) >= threadBytes(this.settings);
+    const pays = this.cores >= MIN_CORES_TO_SPREAD && (this.bytes += bytes) >= threadBytes(this.settings);
     return pays ? crew.onThread.bind(crew) : crew.here;
   }
 
@@ -171,7 +171,7 @@ export class Steps {
 
   private async settle({ source, stretch }: SettleStep, folder: string, workspace: Workspace): Promise<Settlement> {
     const scattered = (await readResults<Step, Sorted>(this.run, 0)).map(({ result }) => result);
-    const most = this.cores < MIN_CORES ? 1 : stretch * this.cores;
+    const most = this.cores < MIN_CORES_TO_SPREAD ? 1 : stretch * this.cores;
     const settling = { ...this.workFor(source, folder), scattered, tasks: stretch, most };
     const bytes = sumOf(
       scattered.flatMap(({ runs }) => runs),

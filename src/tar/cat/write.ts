@@ -6,9 +6,9 @@ import { rekey } from '../order/select.js';
 import { mergeSamples } from '../order/sorter.js';
 import { buildShards, type BuiltShard, type ShardOrder } from '../output/build.js';
 import type { TwoWayLine } from '../threads/errands.js';
+import { ticker } from '../threads/ticker.js';
 import { watched } from './pipeline.js';
 import { labelsOf } from './reading.js';
-import { ticker } from './scatter.js';
 
 export interface Writing {
   order: ShardOrder;

@@ -5,6 +5,7 @@ export const SOURCE_FIELD = '__source__';
 const RESERVED_FIELDS = new Set(['__key__', '__url__', '__local_path__']);
 
 export const isShardName = (name: string): boolean => /\.(tar(\.(gz|zst|zstd|bz2|xz))?|tgz|tzst|tbz2|txz)$/i.test(name);
+export const isCompressedName = (name: string): boolean => /\.t?(gz|zstd?|xz|bz2)$/i.test(name);
 export const isReservedField = (field: string): boolean => RESERVED_FIELDS.has(field.toLowerCase());
 
 /** The first dot of the last component, which divides key and field. -1 if there is none. */

@@ -5,15 +5,15 @@ import { listSome, RefusedError } from '../../io/errors.js';
 import { badInput } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import { skipUnwanted } from '../batch/reader.js';
+import { isCompressedName, isShardName } from '../format/names.js';
 import { type Entry, Scanner } from '../format/scanner.js';
-import { isCompressedName } from './readers.js';
 import type { Reading } from './shard.js';
 
 const needsPlain = (loader: string): string => `${loader} reads only plain tars; "shardmill cat" to a .tar writes them`;
 const nothing = (): void => undefined;
 
 export function refuseCompressed(names: readonly string[], loader: string): void {
-  const compressed = names.filter(isCompressedName);
+  const compressed = names.filter((name) => isShardName(name) && isCompressedName(name));
   if (compressed.length > 0)
     throw new RefusedError(`${needsPlain(loader)}. These are compressed:${listSome(compressed)}`);
 }

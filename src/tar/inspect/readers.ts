@@ -8,7 +8,7 @@ import { locate } from '../../io/locations/index.js';
 import type { LocationInfo } from '../../io/locations/location.js';
 import type { Shard } from '../batch/reader.js';
 import { BLOCK, padded, readSize } from '../format/header.js';
-import { isShardName } from '../format/names.js';
+import { isCompressedName } from '../format/names.js';
 import { Crew } from '../threads/crew.js';
 import { type ErrandName, type Given, type Outcome } from '../threads/errands.js';
 
@@ -21,8 +21,6 @@ const BYTES_PER_MEMBER = 4096;
 const MEMBERS_SAMPLED = 32;
 /** Commands and URLs have no known size. This many of them are taken for a large input, given cores to spare. */
 const UNSIZED = { shards: 8, cores: 3 };
-
-export const isCompressedName = (name: string): boolean => isShardName(name) && !/\.tar$/i.test(name);
 
 /** Undefined for what only this thread should open: stdin, a named pipe, or a shard that reading will find fault with. */
 async function lookAt({ name }: Shard): Promise<Partial<LocationInfo> | undefined> {

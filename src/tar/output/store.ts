@@ -192,31 +192,28 @@ export class ShardStore {
   }
 
   /**
-   * Has `build` make the shards that are not there in this version, `lanes` at a time, and publishes each when it is
-   * built. After an error it starts no more, and throws that of the first shard.
+   * Has `build` make `count` shards, `lanes` at a time, and publishes each when it is built.
+   * After an error it starts no more, and throws that of the first shard.
    */
   async buildAll(
-    shards: number | readonly number[],
+    count: number,
     lanes: number,
-    version: string | undefined,
     workspace: Workspace,
     build: (shard: number) => Promise<BuiltShard[]>,
   ): Promise<void> {
     const backlog = new Backlog(locate(this.output.name));
     const errors: unknown[] = [];
-    const numbers = typeof shards === 'number' ? [...Array(shards).keys()] : shards;
     let before: Promise<unknown> = Promise.resolve();
     const make = async (shard: number, turn: Promise<unknown>): Promise<void> => {
-      if (version !== undefined && (await this.keeps([shard], version))) return;
       const all = await build(shard);
       if (!this.canLook) await turn; // commands get the shards in order
-      for (const built of all) await backlog.add(this.accept(built, version, workspace), built.result.bytes);
+      for (const built of all) await backlog.add(this.accept(built, undefined, workspace), built.result.bytes);
     };
-    const building = forEachLimited(numbers, lanes, (shard, i) => {
+    const building = forEachLimited([...Array(count).keys()], lanes, (shard) => {
       const made = make(shard, before);
       before = Promise.all([before, made]).then(() => undefined);
       before.catch((error: unknown) => error);
-      return made.catch((error: unknown) => Promise.reject((errors[i] = error)));
+      return made.catch((error: unknown) => Promise.reject((errors[shard] = error)));
     });
     await backlog.after(building.catch(() => Promise.reject(errors.find(Boolean))));
   }

@@ -1,4 +1,5 @@
 // Sends shards to a bucket from threads, since signing and encrypting them would keep the main thread busy.
+import { MIN_CORES_TO_SPREAD } from '../../io/concurrency.js';
 import { locate, placeAt } from '../../io/locations/index.js';
 import type { Destination } from '../../io/locations/location.js';
 import { noteStored } from '../../io/locations/store.js';
@@ -8,8 +9,6 @@ import type { Line } from '../threads/errands.js';
 
 /** A thread must first load the client, which takes as long as sending this much. */
 const FIRST_BYTES = 32 << 20;
-/** With fewer, the main thread is not what holds the others up. */
-const MIN_CORES = 3;
 
 const newMeter = (): { bytes: number } => ({ bytes: 0 });
 
@@ -29,7 +28,7 @@ export function sentByThread<Place extends Destination & { name: string }>(
   const { name, label, canRename } = place;
   if (!locate(name).isBucket) return place;
   const crew = workspace.shared(crewOf);
-  if (crew.cores < MIN_CORES || (workspace.shared(newMeter).bytes += size) < FIRST_BYTES) return place;
+  if (crew.cores < MIN_CORES_TO_SPREAD || (workspace.shared(newMeter).bytes += size) < FIRST_BYTES) return place;
   const publish: Destination['publish'] = async (built, record) => {
     const version = await crew.onThread('upload', { name, built });
     noteStored(name, { size, version });

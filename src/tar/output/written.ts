@@ -10,6 +10,7 @@ import { groupBy, sumOf } from '../../io/lists.js';
 import type { Location } from '../../io/locations/location.js';
 import type { Claimant } from '../../job/run/results.js';
 import type { JobReport } from '../../job/types.js';
+import { isCompressedName } from '../format/names.js';
 import { CAVEATS, describeCaveat, writeSidecars } from '../inspect/index-files.js';
 import type { IndexFacts, Target } from './writer.js';
 
@@ -103,7 +104,7 @@ export async function writeIndex(
   control: Control,
   claimant?: Claimant,
 ): Promise<void> {
-  const odd = shards.find(({ name, hasLongNames }) => hasLongNames || /\.t?(gz|zstd?|xz|bz2)$/i.test(name));
+  const odd = shards.find(({ name, hasLongNames }) => hasLongNames || isCompressedName(name));
   if (odd) control.onNotice?.(describeCaveat(odd.name, odd.hasLongNames ? CAVEATS.longNames : CAVEATS.compressed));
   for (const [folder, own] of byFolder(shards)) {
     const entries = own.map(({ name, samples, bytes, md5 }) => ({ path: name, samples, fileBytes: bytes, md5: md5! }));

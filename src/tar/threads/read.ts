@@ -2,6 +2,7 @@
 import { untilAborted } from '../../io/bytes/chunks.js';
 import { compressionOf } from '../../io/bytes/decompress.js';
 import { withRanges } from '../../io/bytes/ranges.js';
+import { MIN_CORES_TO_SPREAD } from '../../io/concurrency.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { locate } from '../../io/locations/index.js';
 import type { Batch } from '../batch/batch.js';
@@ -13,8 +14,6 @@ import type { Thread, Threads } from './threads.js';
 /** The least input that is worth a thread, since less is read before one has started. */
 const MIN_THREAD_BYTES = 24 << 20;
 const COMPRESSED_WEIGHT = 4;
-/** Ordering and writing keep two cores busy, and scanning a plain file costs less than handing it over. */
-const MIN_CORES_FOR_PLAIN = 3;
 const BATCHES_AHEAD = 2;
 
 let readers = 0;
@@ -83,7 +82,7 @@ export function shardOpener(settings: ReadSettings, threads: Threads): OpenShard
   return (shard) => {
     const file = threads.most > 1 ? lookAt(shard) : undefined;
     bytes += (file?.size ?? 0) * (file?.isCompressed ? COMPRESSED_WEIGHT : 1);
-    const pays = file && (file.isCompressed || threads.most >= MIN_CORES_FOR_PLAIN) && bytes >= MIN_THREAD_BYTES;
+    const pays = file && (file.isCompressed || threads.most >= MIN_CORES_TO_SPREAD) && bytes >= MIN_THREAD_BYTES;
     if (!pays) return new ShardReader(shard, settings);
     return new ThreadReader(threads.take(), shard, settings, file.isCompressed);
   };
