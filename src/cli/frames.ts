@@ -1,5 +1,6 @@
 import type { FramesReport } from '../extract/report.js';
 import type { FramesOptions } from '../extract/settings.js';
+import { isStepLabel } from '../extract/step-labels.js';
 import { countOf, formatCount } from '../io/counts.js';
 import { sumOf } from '../io/lists.js';
 import { FRAMES } from '../options/commands/frames.js';
@@ -29,9 +30,7 @@ export function describeFrames(
     );
     lines.push(`The output has ${samples} in ${countOf(report.shards.length, 'shards')}.`);
   }
-  const hasFailedVideo = report.failures.some(
-    ({ source }) => !/^(the table|sorting, part|the shard borders|stretch \d|the last check)/.test(source),
-  );
+  const hasFailedVideo = report.failures.some(({ source }) => !isStepLabel(source));
   if ((isNumbered || (makesClips && report.jobDir !== null)) && hasFailedVideo && onError !== 'skip')
     lines.push('If a video is missing or broken for good, add --on-error skip to leave it out.');
   if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);

@@ -8,6 +8,7 @@ import { type WithStreams, withStreams } from '../io/locations/stream.js';
 import { chooseExecutor, type Executor, refuseCluster } from '../job/run/executor.js';
 import { reportOnce } from '../job/run/report.js';
 import { runJob, tasksFor } from '../job/run/run.js';
+import { announceSeed, seedSetting } from '../job/run/seed.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { openJob } from '../job/store/open.js';
 import { drawSeed } from '../job/store/plan.js';
@@ -58,10 +59,8 @@ interface CatCall extends Delivery {
   outcome: Delivered<CatTotals> & { seed: number | null };
 }
 
-function announceSeed(seed: number, { stages, options, outcome }: CatCall): void {
-  if (stages.shuffle === undefined) return;
-  outcome.seed = seed;
-  if (options.seed === undefined) options.onNotice?.(`shuffling with --seed ${seed}`);
+function noteSeed(seed: number, { stages, options, outcome }: CatCall): void {
+  if (stages.shuffle !== undefined) outcome.seed = announceSeed(seed, options);
 }
 
 async function showKeys({ samples, labels, totals }: Production<CatTotals>, call: CatCall): Promise<void> {
@@ -76,7 +75,7 @@ async function showKeys({ samples, labels, totals }: Production<CatTotals>, call
 function catToOne(call: CatCall): Promise<JobReport> {
   const { inputs, output, stages, tuning, options, outcome } = call;
   const seed = stages.seed ?? drawSeed();
-  announceSeed(seed, call);
+  noteSeed(seed, call);
   const work = { source: inputs.source, stages, seed, tuning, control: options };
   const producer: Producer<CatTotals> = (temp) => produce(work, temp, false);
   if (!options.dummy) return deliverSingle(producer, output, options, (delivered) => Object.assign(outcome, delivered));
@@ -96,15 +95,12 @@ function refuseOtherSplitNames(folder: string, settings: Pick<CatSettings, 'spli
 
 async function catToShards(call: CatCall, folder: string, executor: Executor): Promise<JobReport> {
   const { inputs, output, split, stages, tuning, options, outcome } = call;
-  const settings: CatSettings = { ...stages, ...split };
-  const planned = openJob(folder)?.plan;
+  const settings: CatSettings = { ...stages, ...split, seed: seedSetting(stages.seed, folder, options.overwrite) };
   if (!options.overwrite) await refuseIfAttachedAreGone(folder, options);
-  // Naming the seed that the job drew is no change of settings.
-  if (!options.overwrite && settings.seed === planned?.seed) settings.seed = undefined;
   const drawsSeed = settings.shuffle !== undefined && settings.seed === undefined;
   const { needsStdin } = inputs;
   const spec = { output: output.label, settings, drawsSeed, needsStdin, inputs: catRequestOf(options) };
-  const onStart = (job: Job<CatSettings>): void => announceSeed(seedOf(job), call);
+  const onStart = (job: Job<CatSettings>): void => noteSeed(seedOf(job), call);
   const request = { folder, executor, tuning, onStart };
   const phased = await import('../tar/cat/phased-kind.js');
   const work = phased.workFolder(folder, output, tuning.tmpDir);

@@ -13,6 +13,7 @@ import { chooseJobFolder, flattenSplits, paths } from '../job/store/folder.js';
 import { openJob } from '../job/store/open.js';
 import { drawSeed } from '../job/store/plan.js';
 import { isFinalReport, runJob, tasksFor } from '../job/run/run.js';
+import { announceSeed, seedSetting } from '../job/run/seed.js';
 import type { Failure, Item, Job, JobReport, JobSpec } from '../job/types.js';
 import { isShardName } from '../tar/format/names.js';
 import {
@@ -250,7 +251,7 @@ export class Extraction {
     const { skipped } = tally.sums;
     const advance = (): void =>
       options.onProgress?.({ unit: 'videos', done: tally.made, failed: skipped.length, total });
-    const seed = this.mixing && this.announceSeed(this.mixing.seed ?? drawSeed());
+    const seed = this.mixing && this.noteSeed(this.mixing.seed ?? drawSeed());
     const report = await reportOnce(this.output, options, async () => {
       const pool = await startFramesPool(settings, tuning, total ?? Infinity, options);
       const writers = new ArchiveWriters(settings, pool.workers, options);
@@ -295,17 +296,15 @@ export class Extraction {
     return { ...report, items };
   }
 
-  private announceSeed(seed: number): number {
-    if (this.options.seed === undefined) this.options.onNotice?.(`shuffling with --seed ${seed}`);
-    return (this.mixed.seed = seed);
+  private noteSeed(seed: number): number {
+    return (this.mixed.seed = announceSeed(seed, this.options));
   }
 
   async toJob(kind: ExtractKind, work: JobWork, cache?: object): Promise<JobReport> {
     const { mixing, options, executor } = this;
     if (!mixing) return this.runAsJob(kind, { ...work, settings: this.settings }, cache);
     const { planMix, withMix } = await import('./mix/kind.js');
-    // Naming the seed that the job drew is no change of settings.
-    const seed = !options.overwrite && mixing.seed === openJob(this.folder!)?.plan.seed ? undefined : mixing.seed;
+    const seed = seedSetting(mixing.seed, this.folder!, options.overwrite);
     const settings = { ...this.settings, ...mixing, seed, index: options.index };
     const phases = planMix(work.phases, tasksFor(this.folder!, executor));
     const drawsSeed = mixing.shuffle && seed === undefined;
@@ -337,8 +336,7 @@ export class Extraction {
         if (isLastStep(item)) this.mixed.shards = (stored as { shards: WrittenShard[] }).shards;
       }
     };
-    const onStart = ({ plan }: Job): unknown =>
-      this.mixing?.shuffle && this.announceSeed(this.mixing.seed ?? plan.seed!);
+    const onStart = ({ plan }: Job): unknown => this.mixing?.shuffle && this.noteSeed(this.mixing.seed ?? plan.seed!);
     const request = { kind, folder: this.folder!, spec: { output, ...work }, executor, tuning, onStart, onResult };
     const report = await runJob(
       { ...request, cache: { onFailedParts, ...progress.cache, ...cache } },

@@ -27,7 +27,7 @@ export const asideName = ({ stem, fingerprint }: HeldClip): string => `${stem}.$
 /** The MP4 is last, since it shows that the others are those that go with it. */
 export const mediaOf = ({ sound }: Pick<HeldClip, 'sound'>): string[] => (sound ? [sound.extension, 'mp4'] : ['mp4']);
 
-export const isOwnText = ({ caption = '', otherCaptions = [] }: HeldClip, text: Buffer): boolean =>
+const isOwnText = ({ caption = '', otherCaptions = [] }: HeldClip, text: Buffer): boolean =>
   [caption, ...otherCaptions].some((own) => text.equals(Buffer.from(own)));
 
 const showTheSame = (a: HeldClip, b: HeldClip): boolean =>

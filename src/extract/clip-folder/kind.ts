@@ -18,6 +18,7 @@ import { VideoProgress } from '../progress.js';
 import { findVideosAgain, type VideoRequest } from '../sources/inputs.js';
 import { SMALL_AHEAD } from '../sources/scratch-room.js';
 import { fileOf, isStream, isUnversioned, type ListedClip, versionOfVideo, type Video } from '../sources/video.js';
+import { STEP_LABELS } from '../step-labels.js';
 import { Cutter, type VideosResult } from './cutter.js';
 import { ClipFiles } from './files.js';
 import { Holdings } from './holdings.js';
@@ -63,7 +64,7 @@ export const isTableItem = (item: Item): item is Item<TableData> => (item.data a
 export function folderPhases(items: Item[], data: Omit<TableData, 'kind'> = {}): Item[][] {
   return [
     items,
-    [{ id: '\0table', source: 'the table', version: 'any', cost: 1, data: { ...data, kind: 'clip-table' } }],
+    [{ id: '\0table', source: STEP_LABELS.table, version: 'any', cost: 1, data: { ...data, kind: 'clip-table' } }],
   ];
 }
 

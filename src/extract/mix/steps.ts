@@ -17,6 +17,7 @@ import type { Output } from '../../tar/output/names.js';
 import { ShardStore } from '../../tar/output/store.js';
 import { newTotals } from '../../tar/totals.js';
 import type { ItemResult } from '../report.js';
+import { STEP_LABELS } from '../step-labels.js';
 import { paysInPlace, splitOfShard } from './restore.js';
 import {
   emptyShelf,
@@ -47,7 +48,11 @@ export function planSteps(output: Output, groups: number, tasks: number): MixIte
       `-s all and --max-size take at most ${MAX_SPLITS} splits; leave them out, and run "shardmill cat" on each split`,
     );
   const scatters = Math.min(groups, MAX_SCATTERS);
-  const shards = Array.from({ length: scatters }, (_, index) => ({ name: '', label: `sorting, part ${index}`, index }));
+  const shards = Array.from({ length: scatters }, (_, index) => ({
+    name: '',
+    label: `${STEP_LABELS.sort} ${index}`,
+    index,
+  }));
   const sizes = shards.map(() => Math.ceil((groups * USUAL_PIECE_BYTES) / scatters));
   const inputs = { source: { groups: [shards] }, sizes, version: 'any', streams: [], needsStdin: false };
   return planPhases(inputs, output, '', tasks).map((items) =>

@@ -34,7 +34,7 @@ const asMemberName = (name: string): string => toBytesText(isMetadata(name) ? `.
 
 export const numberedKey = (key: string, number: number): string => `${key}_${String(number).padStart(4, '0')}`;
 
-export function keyOfClip(video: Spooled['video'], { range, window }: PlannedClip): string {
+function keyOfClip(video: Spooled['video'], { range, window }: PlannedClip): string {
   const key = video.clips?.[range]?.key ?? escapeKey(video.id);
   return window === undefined ? key : numberedKey(key, window);
 }

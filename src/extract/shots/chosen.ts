@@ -60,7 +60,7 @@ export async function withShots(video: Video, file: ChoiceFile, settings: object
 export const hasWork = ({ clips }: Video): boolean => clips?.length !== 0;
 
 /** The choice that the job's plan asks for. Undefined while that is still to be made. The caller must close it. */
-export function openChoice({ job, cache }: Run): ChoiceFile | undefined {
+function openChoice({ job, cache }: Run): ChoiceFile | undefined {
   const own = cache as ShotsCache;
   own.tableVersion ??= readItems(job, cuttingOf(job).plan.phases[0].firstRank - 1)[0].version;
   const file = ChoiceFile.open(choicePathOf(job));

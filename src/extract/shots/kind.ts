@@ -12,6 +12,7 @@ import type { Item, Job, JobKind, Run, Runner, Workspace } from '../../job/types
 import type { ExtractKind } from '../kind-types.js';
 import type { ExtractSettings, ExtractTuning } from '../settings.js';
 import { isUnversioned, type Video } from '../sources/video.js';
+import { STEP_LABELS } from '../step-labels.js';
 import { versionsOfAgainst } from '../tables/against.js';
 import { shotsKind } from '../tables/kind.js';
 import type { Shape } from '../tables/subject.js';
@@ -58,7 +59,7 @@ export async function planSearch(
   const version = (cache.tableVersion = shortHash(JSON.stringify([shape, againstVersions, hashes.sort()])));
   const table: TableItem = {
     id: TABLE,
-    source: 'the table of shots',
+    source: STEP_LABELS.shots,
     version,
     cost: 1,
     data: { shape, againstVersions },

@@ -34,7 +34,7 @@ async function hasCaption(video: string): Promise<boolean | undefined> {
   return (await location.info().catch(ignoreInputFault)) !== undefined;
 }
 
-export function judgeClip(row: ProbeRow, name: TrainerName, isUncaptioned: boolean): TrainerColumns {
+function judgeClip(row: ProbeRow, name: TrainerName, isUncaptioned: boolean): TrainerColumns {
   if (row.error !== null) return { skipped: 'it cannot be read', cut: null, speed: null };
   const { fps, frameStep, sideStep, frameCounts } = TRAINERS[name];
   const [frames, least, most] = [row.frames!, frameCounts[0], frameCounts.at(-1)!];

@@ -26,7 +26,7 @@ export const STATE = {
 export const ANY_LINE = '0'.repeat(12);
 /** The command of an output that was not in the manifest when --overwrite redid the rest. */
 export const BEFORE_OVERWRITE = '0'.repeat(12);
-export const UNPROVED = 'this job did not make it, and nothing shows that it is whole; --adopt keeps it';
+const UNPROVED = 'this job did not make it, and nothing shows that it is whole; --adopt keeps it';
 const OTHER_LINE = 'its manifest line has changed since it was made';
 const CAUSES: Record<number, string | undefined> = {
   [STATE.started]: UNFINISHED,

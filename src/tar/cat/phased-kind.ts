@@ -16,6 +16,7 @@ import { gapsIn, isProvisional, newTotals } from '../totals.js';
 import { recordAttachments } from './attached-files.js';
 import { type CatInputs, examineSource, findCatInputsAgain } from './inputs.js';
 import type { StageOptions } from './options.js';
+import { CAT_STEP_LABELS } from './step-labels.js';
 import {
   type CatPhasesTypes,
   readSettlement,
@@ -62,12 +63,12 @@ export function planPhases(inputs: CatInputs, output: Output, work: string, task
     return item(shard.index, shard.label, { step: 'scatter', output, work, source: own }, sizes[shard.index]);
   };
   const write = (stretch: number): Item<Step> =>
-    item(stretch, `stretch ${stretch} of the shards`, { step: 'write', output, work, stretch });
+    item(stretch, `${CAT_STEP_LABELS.write} ${stretch} of the shards`, { step: 'write', output, work, stretch });
   return [
     source.groups.flat().map(scatter),
-    [item(0, 'the shard borders', { step: 'settle', output, work, source, stretch: tasks })],
+    [item(0, CAT_STEP_LABELS.settle, { step: 'settle', output, work, source, stretch: tasks })],
     Array.from({ length: tasks }, (_, stretch) => write(stretch)),
-    [item(0, 'the last check', { step: 'finish', output, work })],
+    [item(0, CAT_STEP_LABELS.finish, { step: 'finish', output, work })],
   ];
 }
 

@@ -45,7 +45,7 @@ export async function readSidecar<T>(path: string): Promise<T | undefined> {
   return parseJson<T>((await readSidecarText(path)) ?? '');
 }
 
-export const readSizes = (folder: string): Promise<Record<string, number> | undefined> =>
+const readSizes = (folder: string): Promise<Record<string, number> | undefined> =>
   readSidecar(below(folder, SIDECARS.openClip));
 
 export const formatSidecar = (content: object): string => `${JSON.stringify(content, null, 2)}\n`;

@@ -72,7 +72,7 @@ export function sumShards(shards: WrittenShard[] = []): Pick<WriteReport, 'sampl
   return { samples: sumOf(shards, ({ samples }) => samples), bytes: sumOf(shards, ({ bytes }) => bytes), shards };
 }
 
-export const byFolder = (shards: readonly WrittenShard[]): Map<string, WrittenShard[]> =>
+const byFolder = (shards: readonly WrittenShard[]): Map<string, WrittenShard[]> =>
   groupBy(shards, ({ name }) => dirname(name));
 
 /** The folder that holds each split's folder, if the splits are laid out so. */
