@@ -1866,6 +1866,8 @@ _PREVIEW: a.Flags = {
     "clamp_end": ("clamp-end", a.one(a.switch)),
     "allow_damaged": ("allow-damaged", a.one(a.switch)),
     "workers": ("workers", a.one(a.number)),
+    "masks": ("masks", a.joined(a.number_or_text)),
+    "boxes": ("boxes", a.joined(a.number_or_text)),
     "deinterlace": ("deinterlace", a.one(a.switch)),
     "square_pixels": ("square-pixels", a.one(a.switch)),
     "cores": ("cores", a.one(a.number)),
@@ -1897,6 +1899,8 @@ def preview(
     clamp_end: bool | None = None,
     allow_damaged: bool | None = None,
     workers: int | None = None,
+    masks: str | int | Iterable[str | int] | None = None,
+    boxes: str | int | Iterable[str | int] | None = None,
     deinterlace: bool | None = None,
     square_pixels: bool | None = None,
     cores: int | None = None,
@@ -1929,6 +1933,8 @@ def preview(
         clamp_end: Cut a row's range at its video's end, however far it overruns.
         allow_damaged: Keep what can be decoded of a damaged video.
         workers: Decoders at a time. Default: the usable cores.
+        masks: The fields to lay over the picture in colour, or none. Default: by name and kind.
+        boxes: Draw coordinates in JSON, as FIELD:xyxy, xywh, xy or xyv; or none.
         deinterlace: Keep one field of interlaced frames; `deinterlace=False` keeps both. Default: on, but for
             unscaled frames.
         square_pixels: Stretch non-square pixels as a player does; `square_pixels=False` does not. Default: on,

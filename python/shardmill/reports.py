@@ -1037,6 +1037,8 @@ class _StatusReport1(TypedDict):
     jobDir: str
     kind: str
     """`datatrove`, or the kind of our job."""
+    command: str
+    """`datatrove`, or the command that made our job, such as `lerobot select`."""
     output: Optional[str]
     tasks: StatusTasks
     """`unknown` tasks may be running: Slurm did not answer, and their logs show no end."""

@@ -34,7 +34,7 @@ function describeStatus(status: JobStatus): string {
   const { tasks } = status;
   const canRetry = status.kind !== 'datatrove' && tasks.failed + (tasks.running > 0 ? 0 : tasks.notStarted) > 0;
   return [
-    `${status.kind} job ${status.jobDir} is ${status.ok ? 'complete' : 'not complete'}`,
+    `${status.command} job ${status.jobDir} is ${status.ok ? 'complete' : 'not complete'}`,
     ...describeCounts(status),
     ...(tasks.unknown > 0
       ? ['Unknown tasks may still be running: their logs show no end, and Slurm has no word on them.']

@@ -32,5 +32,10 @@ export async function loadKind(job: Job): Promise<JobKind> {
   const [, mixed, name] = /^(mixed\+)?(.*)$/s.exec(job.plan.kind)!;
   const load = KINDS[name];
   if (!load) throw new RefusedError(`${job.folder} is a ${job.plan.kind} job, which needs a newer shardmill`);
-  return mixed ? (await import('../extract/mix/kind.js')).withMix((await load()) as ExtractKind) : load();
+  const kind = await load();
+  if (!('summarize' in kind)) return kind;
+  const { failingIfEmpty } = await import('../extract/empty-output.js');
+  return failingIfEmpty(
+    mixed ? (await import('../extract/mix/kind.js')).withMix(kind as ExtractKind) : (kind as ExtractKind),
+  );
 }

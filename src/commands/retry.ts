@@ -7,8 +7,10 @@ import { recordsOf } from '../job/store/folder.js';
 import { migrateJob } from '../job/migration/migrate.js';
 import { openJob } from '../job/store/open.js';
 import { readLaunch } from '../job/store/launch.js';
-import { refuseLostServices } from '../job/store/services.js';
+import { refuseOtherServices, servicesOf } from '../job/store/services.js';
 import { type RetryReport, runAgain } from '../job/run/rerun.js';
+import { readPhase } from '../job/store/plan.js';
+import type { Item } from '../job/types.js';
 import { RETRY } from '../options/commands/jobs.js';
 import { checkOptions, type OptionsOf } from '../options/table.js';
 import { openOwnJob } from './find-job.js';
@@ -39,7 +41,8 @@ async function retryJob(given: RetryOptions): Promise<RetryReport> {
     job = openJob(job.folder)!;
   }
   const launch = readLaunch(recordsOf(job));
-  refuseLostServices(launch.services);
+  const phases = (): Item[][] => job.plan.phases.map((_, phase) => readPhase(job, phase));
+  refuseOtherServices(launch.services, servicesOf({ inputs: launch.inputs, output: job.plan.output }, phases));
   const slurm = options.slurm ?? (launch.onSlurm && locateProgram('sbatch') ? true : undefined);
   const executor = chooseExecutor(
     { ...options, slurm, partition: options.partition ?? (launch.onSlurm ? launch.resources.partition : undefined) },

@@ -1,4 +1,5 @@
 // Adds up what was extracted.
+import { withoutRepeatedPath } from '../io/errors.js';
 import { loadAddon } from '../image/addon.js';
 import type { Control } from '../io/control.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
@@ -185,7 +186,7 @@ export class Tally {
 
   skip(failure: Skip): void {
     this.sums.skipped.push(failure);
-    this.control.onNotice?.(`left out: ${failure.source}: ${failure.cause}`);
+    this.control.onNotice?.(withoutRepeatedPath(`left out: ${failure.source}: ${failure.cause}`));
   }
 
   addVideo(source: string, video: Written, isEarlier = false): void {

@@ -1,10 +1,20 @@
 // Keeps a sample's JSON true to its images: their size, and coordinates on them.
+import { attempt } from '../io/errors.js';
 import { FaultError } from '../io/faults.js';
 import type { BoxRule } from './box-rules.js';
-import { areShares, centredBox, isCoordinateName, moveShapes, namedShape, scaleAreas, shapesIn } from './boxes.js';
+import {
+  areShares,
+  centredBox,
+  isAbsent,
+  isCoordinateName,
+  moveShapes,
+  namedShape,
+  scaleAreas,
+  shapesIn,
+} from './boxes.js';
 import { applyEdits, type Edit, isNumber, type JsonNode, type JsonNumber, parseSpans } from './json-spans.js';
-import { movesPixels, type Placement, swapsSides, uprightSize } from './placement.js';
-import { isSameSize } from './still-geometry.js';
+import { movesPixels, placedPoint, type Placement, type Stored, swapsSides, uprightSize } from './placement.js';
+import { isSameSize, planStill } from './still-geometry.js';
 
 interface Findings {
   sizes: { width: JsonNumber; height: JsonNumber; keys: string[]; hasOriginal: boolean; isAtTop: boolean }[];
@@ -178,4 +188,45 @@ export function followImages(
     edits = edits.concat(moveShapes(shapes, image), scaleAreas(areas, image));
   }
   return { data: edits.length > 0 ? applyEdits(bytes, edits) : bytes, used };
+}
+
+/**
+ * The points and the boxes' corners, in shares of the upright picture's sides. Without a rule, and unless `trustsRest`, it
+ * gives those whose keys tell their layout, and lists the paths of the others.
+ */
+export function shapesOn(
+  picture: Stored,
+  name: string,
+  bytes: Buffer,
+  rules: readonly BoxRule[],
+  trustsRest = false,
+): { shapes: number[][]; undrawn: string[] } {
+  const root = parseSpans(bytes);
+  const { sizes, suspects } = survey(root, name, rules);
+  const guessed = [...(trustsRest ? [] : suspects.keys())].map((field): BoxRule => ({ field, layout: 'none' }));
+  const { named } = survey(root, name, [...rules, ...guessed]);
+  const whole = { ...picture, geometry: planStill(uprightSize(picture), {}) };
+  const image = sizes.map((size) => imageOfSize([whole], size)).find(Boolean) ?? whole;
+  const undrawn: string[] = [];
+  const shapes = [...rules.filter(({ layout }) => layout !== 'none'), ...guessed].flatMap((rule) => {
+    const own = attempt(() => named.flatMap((one) => (one.rule === rule ? shapesIn(one.node, rule) : [])));
+    if (!own || own.some(({ layout }) => (layout as string) === 'none')) {
+      undrawn.push(rule.field.startsWith(`${name}.`) ? rule.field.slice(name.length + 1) : rule.field);
+      return [];
+    }
+    const unit = areShares(own.flatMap(({ numbers }) => numbers)) ? image : { width: 1, height: 1 };
+    const place = (x: number, y: number): number[] => {
+      const point = placedPoint(image, x * unit.width, y * unit.height);
+      return [point[0] / whole.geometry.width, point[1] / whole.geometry.height];
+    };
+    return own
+      .filter((shape) => !isAbsent(shape))
+      .map(({ layout, numbers }) => {
+        const [a, b, c, d] = numbers.map(({ value }) => value);
+        return layout === 'xy'
+          ? place(a, b)
+          : [...place(a, b), ...(layout === 'xywh' ? place(a + c, b + d) : place(c, d))];
+      });
+  });
+  return { shapes, undrawn };
 }

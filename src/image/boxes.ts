@@ -40,7 +40,7 @@ export const isCoordinateName = (key: string): boolean =>
 export const areShares = (numbers: JsonNumber[]): boolean => numbers.every(({ value }) => Math.abs(value) < 1.5);
 
 /** Data sets mark what is not labelled with -1, or with a box of zeros. */
-const isAbsent = ({ layout, numbers }: Shape): boolean =>
+export const isAbsent = ({ layout, numbers }: Shape): boolean =>
   numbers.every(({ value }) => value === -1) || (layout !== 'xy' && numbers.every(({ value }) => value === 0));
 
 function shapesInList(list: JsonNumber[], { field, layout }: BoxRule): Shape[] {

@@ -40,7 +40,7 @@ function encodeBest(image: Sharp, { format, isGrey }: Still): Sharp {
   return format === 'webp' ? image.webp({ lossless: true, exact: true }) : image.avif({ lossless: true });
 }
 
-async function readStored(still: Still): Promise<StoredRaster> {
+export async function readStored(still: Still): Promise<StoredRaster> {
   const { format, readable, metadata, bmp } = still;
   if (bmp) return { raster: bmp.raster, write: (raster) => writeBmp({ ...bmp, raster }) };
   if (format === 'png' || format === 'tiff' || format === 'gif') {
@@ -66,7 +66,7 @@ export async function placeMask(still: Still, placement: Placement): Promise<Buf
 }
 
 /** A mask turns with its image, unless it has an orientation of its own, or its shape shows that it is upright. */
-function orientationOf(mask: Stored, image: Stored | undefined): number {
+export function orientationOf(mask: Stored, image: Stored | undefined): number {
   if (!image || mask.orientation !== 1) return mask.orientation;
   const isUpright = swapsSides(image) && (mask.width - mask.height) * (image.width - image.height) < 0;
   return isUpright ? 1 : image.orientation;

@@ -1,5 +1,5 @@
 // Why something failed, as data. Code decides by a fault's blame and code, and its message is only ever shown.
-import { describeError, errorCode } from './errors.js';
+import { describeError, errorCode, withoutRepeatedPath } from './errors.js';
 
 /** How a program ended other than well: with a status, by a signal, or by not starting. */
 export interface ChildFailure {
@@ -63,7 +63,7 @@ export const rejectAsInput = (error: unknown): Promise<never> => Promise.reject(
 /** The same fault, with a message that starts by saying what it concerns. */
 export function concerning(subject: string, error: unknown): FaultError {
   const fault = faultOf(error);
-  return new FaultError({ ...fault, message: `${subject}: ${fault.message}` });
+  return new FaultError({ ...fault, message: withoutRepeatedPath(`${subject}: ${fault.message}`) });
 }
 
 /** Words to follow the program's name. */

@@ -214,6 +214,7 @@ export const BREAKS = {
     'mv sets/a sets/shard_0000; s lerobot merge --shards-dir sets -q -o out/m >/dev/null',
     ['sets'],
   ),
+  "A single archive needs an archive's name": exit('cat tars/a.tar -o folder'),
   'Text must be UTF-8': {
     ...exit(),
     observe(version, cwd) {

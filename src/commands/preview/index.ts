@@ -67,6 +67,8 @@ async function sampleData(given: PreviewOptions): Promise<PreviewReport> {
     Object.keys(TABLE_ROWS).some((name) => options[name as keyof typeof TABLE_ROWS] !== undefined)
   )
     throw new RefusedError('the flags for rows and columns are for a table: a .parquet, .csv or .jsonl file');
+  if (kind !== 'shards' && (options.masks ?? options.boxes))
+    throw new RefusedError('--masks and --boxes are for shards');
   const sheet = await SHEETS[kind](locate(first).name, options);
   const source =
     locate(inputs[0] ?? filelist?.[0] ?? first).label +

@@ -1,23 +1,20 @@
 import { writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename } from 'node:path';
 import { checkImage, toSelection } from '../../extract/settings.js';
-import type { Control } from '../../io/control.js';
 import { countOf } from '../../io/counts.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { parseJson } from '../../io/fs/files.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { requestOf } from '../../io/inputs.js';
-import { INPUTS } from '../../options/groups.js';
-import type { Checked } from '../../options/table.js';
 import { spoolInto } from '../../tar/batch/batch.js';
 import { ShardReader } from '../../tar/batch/reader.js';
 import type { Sample } from '../../tar/batch/sample.js';
 import { sampleAt } from '../../tar/batch/samples.js';
 import { findShards } from '../../tar/inputs.js';
-import type { DecoderOptions } from '../../video/decoder-options.js';
 import { isVideoName } from '../../video/names.js';
 import { type VideoTools, withVideoTools } from '../../video/tools.js';
+import { Annotator } from './annotated.js';
+import type { PreviewRequest } from './index.js';
 import {
   COLUMNS,
   MAX_ROWS,
@@ -29,7 +26,6 @@ import {
   THUMBNAIL_SIDE,
 } from './sheet.js';
 
-const PICTURE = /(^|\.)(jpe?g|png|webp|gif|tiff?|avif)$/;
 const CLIP_FRAME = /^\d{3,}\.(jpg|png|webp)$/;
 /** In order of preference. */
 const CAPTIONS = [/(^|\.)(txt|text|caption)$/, /(^|\.)(cls|label)$/, /(^|\.)json$/];
@@ -76,18 +72,39 @@ async function stripOf(sample: Sample): Promise<PreviewRow | undefined> {
 }
 
 /** A sample that holds a video and no picture is added to `videos`, for its picture to be filled in. */
-async function cellOf(sample: Sample, temp: TempFolder, videos: Map<PreviewCell, string>): Promise<PreviewCell> {
+async function cellsOf(
+  sample: Sample,
+  annotator: Annotator,
+  temp: TempFolder,
+  videos: Map<PreviewCell, string>,
+): Promise<PreviewCell[]> {
   const { key, fields } = sample;
-  const picture = Object.keys(fields).find((name) => PICTURE.test(name));
+  const caption = captionOf(sample);
+  const pictures = await annotator.picturesOf(sample);
+  if (pictures.length > 0)
+    return pictures.map(({ image, mask }) => ({
+      image,
+      label: mask === undefined ? key : `${key} · ${mask}`,
+      caption,
+    }));
+  const cell = { image: null, label: key, caption };
   const video = Object.keys(fields).find((name) => isVideoName(`x.${name}`));
-  const cell = {
-    image: picture === undefined ? null : await thumbnail(fields[picture]),
-    label: key,
-    caption: captionOf(sample),
-  };
-  if (picture === undefined && video !== undefined)
-    writeFileSync(videos.set(cell, temp.newFile()).get(cell)!, fields[video]);
-  return cell;
+  if (video !== undefined) writeFileSync(videos.set(cell, temp.newFile()).get(cell)!, fields[video]);
+  return [cell];
+}
+
+/** The names less the folders that they share, so that `train/0.tar` and `val/0.tar` differ. */
+function titlesOf(labels: readonly string[]): string[] {
+  const paths = labels.map((label) => label.split('/'));
+  let shared = 0;
+  while (paths.every((parts) => shared < parts.length - 1 && parts[shared] === paths[0][shared])) shared++;
+  return paths.map((parts) => parts.slice(shared).join('/'));
+}
+
+function describeUndrawn({ undrawn }: Annotator): string {
+  const [first] = undrawn;
+  if (first === undefined) return '';
+  return ` (without ${[...undrawn].slice(0, 3).join(', ')}: give the layout, as in --boxes ${first}:xywh, xyxy, xy or xyv)`;
 }
 
 async function showMiddleFrames(videos: Map<PreviewCell, string>, tools: VideoTools): Promise<void> {
@@ -100,16 +117,18 @@ async function showMiddleFrames(videos: Map<PreviewCell, string>, tools: VideoTo
 }
 
 /** Reads only the first samples of a few shards. */
-export async function previewShards(options: Checked<typeof INPUTS> & DecoderOptions & Control): Promise<Sheet> {
+export async function previewShards(options: PreviewRequest): Promise<Sheet> {
+  const annotator = new Annotator(options);
   const all = (await findShards(requestOf(options))).flat();
   const shards = spread(all, MAX_ROWS);
+  const titles = titlesOf(shards.map(({ label }) => label));
   const count = COLUMNS * Math.floor(MAX_ROWS / shards.length);
   const temp = new TempFolder(tmpdir());
   const settings = { allowUnterminated: options.allowUnterminated, spool: spoolInto(temp), signal: options.signal };
   const rows: PreviewRow[] = [];
   const videos = new Map<PreviewCell, string>();
   try {
-    for (const shard of shards) {
+    for (const [place, shard] of shards.entries()) {
       const cells: PreviewCell[] = [];
       const strips: PreviewRow[] = [];
       const isFull = (): boolean => cells.length + COLUMNS * strips.length >= count;
@@ -118,16 +137,19 @@ export async function previewShards(options: Checked<typeof INPUTS> & DecoderOpt
           const sample = sampleAt(batch, index);
           const strip = await stripOf(sample);
           if (strip) strips.push(strip);
-          else cells.push(await cellOf(sample, temp, videos));
+          else cells.push(...(await cellsOf(sample, annotator, temp, videos)));
         }
         if (isFull()) break;
       }
-      if (cells.length > 0 || strips.length === 0) rows.push({ heading: basename(shard.label), cells });
+      if (cells.length > 0 || strips.length === 0) rows.push({ heading: titles[place], cells });
       rows.push(...strips);
     }
     if (videos.size > 0) await withVideoTools(options, 1, (tools) => showMiddleFrames(videos, tools));
   } finally {
     await temp.remove();
   }
-  return { summary: `the first samples of ${shards.length} of ${countOf(all.length, 'shards')}`, rows };
+  return {
+    summary: `the first samples of ${shards.length} of ${countOf(all.length, 'shards')}${describeUndrawn(annotator)}`,
+    rows,
+  };
 }

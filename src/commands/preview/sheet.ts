@@ -36,7 +36,9 @@ export function spread<T>(values: readonly T[], count: number): T[] {
 /** A small PNG of an image file, or of its bytes. */
 export async function thumbnail(image: Buffer | string): Promise<Buffer | null> {
   const { default: sharp } = await import('sharp');
-  const small = sharp(image).resize(THUMBNAIL_SIDE, THUMBNAIL_SIDE, { fit: 'inside', withoutEnlargement: true });
+  const small = sharp(image)
+    .autoOrient()
+    .resize(THUMBNAIL_SIDE, THUMBNAIL_SIDE, { fit: 'inside', withoutEnlargement: true });
   return small
     .png({ compressionLevel: 1 })
     .toBuffer()

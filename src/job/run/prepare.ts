@@ -28,10 +28,13 @@ import { refuseForeign } from './results.js';
 import { clearScratch } from '../store/scratch.js';
 import { viewQueue } from '../slurm/submissions.js';
 import { asOnlooker, findDone, surveyTask } from './survey.js';
+import { commandName } from '../command-name.js';
 import type { Job, JobKind, Plan, Run } from '../types.js';
 
 function listChanges(plan: Plan, wanted: Plan): string[] {
-  if (plan.command !== wanted.command) return [`it is a ${plan.command} job, not ${wanted.command}`];
+  const [was, is] = [plan, wanted].map(commandName);
+  if (plan.command !== wanted.command)
+    return [was === is ? `it is a ${was} job with another kind of input or output` : `it is a ${was} job, not ${is}`];
   const before = { output: plan.output, ...(plan.settings as object) } as Record<string, unknown>;
   const after = { output: wanted.output, ...(wanted.settings as object) } as Record<string, unknown>;
   const show = (value: unknown): string => JSON.stringify(value) ?? 'not set';

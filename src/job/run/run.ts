@@ -75,7 +75,14 @@ export async function runJob<T extends KindTypes>(
     cache,
     onUnchecked: (label: string) => void unchecked.add(label),
   };
-  const save = (): void => saveLaunch(folder, executor, tuning, spec.inputs, servicesOf(spec));
+  const save = (): void =>
+    saveLaunch(
+      folder,
+      executor,
+      tuning,
+      spec.inputs,
+      servicesOf(spec, () => spec.phases),
+    );
   const finish = (execution: Execution & Pick<JobReport, 'kept'>): JobReport => {
     const report = { ...execution, dryRun, output: spec.output, jobDir: folder, seconds: secondsSince(started) };
     if (unchecked.size === 0) return report;

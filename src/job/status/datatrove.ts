@@ -124,6 +124,7 @@ export async function readDatatroveStatus(folder: string): Promise<JobStatus> {
     ...countTasks(states),
     jobDir: folder,
     kind: 'datatrove',
+    command: 'datatrove',
     output: null,
     items: null,
     itemsPerSecond: null,

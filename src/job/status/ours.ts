@@ -6,6 +6,7 @@ import { readJson } from '../../io/fs/files.js';
 import type { TaskAttempt } from '../store/attempts.js';
 import { liveClaims } from '../store/claim.js';
 import { isOutdated, OUTDATED_CAUSE } from '../revisions.js';
+import { commandName } from '../command-name.js';
 import { paths } from '../store/folder.js';
 import { allRanks, readItems } from '../store/plan.js';
 import { type Attempt, isActive, taskId, viewQueue } from '../slurm/submissions.js';
@@ -128,16 +129,22 @@ export class StatusReader {
       ? inner.reduce((sum, task) => sum + task.perSecond!, 0) || null
       : rateOf(counts);
     const left = items.running + items.queued;
+    const tasks = countTasks(states);
+    const flaw = tasks.ok ? await kind.findFlaw?.(this.run) : undefined;
     return {
-      ...countTasks(states),
+      ...tasks,
+      ok: tasks.ok && !flaw,
       jobDir: folder,
       kind: plan.command,
+      command: commandName(plan),
       output: plan.output,
       items,
       itemsPerSecond,
       secondsLeft: itemsPerSecond && left > 0 ? left / itemsPerSecond : null,
       failedTasks,
-      failedItems: groupByCause(counts.flatMap(({ failures }) => failures)),
+      failedItems: groupByCause(
+        flaw ? [{ source: plan.output, cause: flaw }] : counts.flatMap(({ failures }) => failures),
+      ),
     };
   }
 

@@ -22,6 +22,8 @@ export interface JobStatus {
   jobDir: string;
   /** `datatrove`, or the kind of our job. */
   kind: string;
+  /** `datatrove`, or the command that made our job, such as `lerobot select`. */
+  command: string;
   output: string | null;
   /** `unknown` tasks may be running: Slurm did not answer, and their logs show no end. */
   tasks: Record<'total' | TaskState, number>;

@@ -1,5 +1,5 @@
 import { DECODER, INPUTS, SAMPLING } from '../groups.js';
-import { png, single, whole } from '../kinds.js';
+import { png, single, whole, words } from '../kinds.js';
 import { defineCommand, group } from '../table.js';
 import { MANIFEST } from './clips.js';
 import { AS_SHOWN, FRAMES } from './frames.js';
@@ -31,6 +31,10 @@ export const PREVIEW = defineCommand({
     ...DECODER,
     ...group('Which frames of a video', SAMPLING),
     ...TABLE_ROWS,
+    ...group('Images in shards', {
+      masks: words('The fields to lay over the picture in colour, or none', { shownDefault: 'by name and kind' }),
+      boxes: words('Draw coordinates in JSON, as FIELD:xyxy, xywh, xy or xyv; or none'),
+    }),
     ...group('Pictures of a video', AS_SHOWN),
   },
   examples: [
