@@ -3,15 +3,13 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
-import sharp from 'sharp';
 import { root } from '../../scripts/system.js';
 import { ffmpeg, makeClip, numbersInFolder, range } from '../helpers/clips.js';
 import { blocksIn, fileNameOf, readPage, runExample } from '../helpers/docs.js';
 import { assertClose, peer } from '../helpers/lerobot.js';
 import { needsMinio, startMinio } from '../helpers/minio.js';
-import { hashTree, list, needsAll, needsPython, newFolder, python, succeed } from '../helpers/run.js';
+import { hashTree, list, needsAll, needsPython, newFolder, python, sha256, succeed } from '../helpers/run.js';
 import { useSlurm } from '../helpers/slurm.js';
-import { tarOf } from '../helpers/tars.js';
 import { edit as edited, STILL } from '../shots/edited.js';
 
 const needsSlurm = useSlurm();
@@ -153,6 +151,93 @@ print(json.dumps([[facts(sample) for sample in webdataset.WebDataset(shard, shar
   },
 );
 
+testRecipe(
+  'Images with masks and boxes',
+  'each box still frames its mask and its object',
+  needsPython,
+  async ({ cwd, put, follow }) => {
+    python(
+      `import json, os, sys
+from PIL import Image
+os.chdir(sys.argv[1])
+for folder in "images", "masks", "boxes": os.mkdir(folder)
+for i in range(12):
+    size, (x, y, w, h) = [(128, 64), (320, 512)][i % 2], (4 * i, 8, 40, 24 + 2 * i)
+    for path, value in (f"images/k{i}.jpg", 255), (f"masks/k{i}.png", i + 1):
+        picture = Image.new("L", size)
+        picture.paste(value, (x, y, x + w, y + h))
+        picture.save(path)
+    with open(f"boxes/k{i}.json", "w") as file: json.dump({"annotations": [{"bbox": [x, y, w, h]}]}, file)
+print("null")`,
+      cwd,
+    );
+    put('benchmark.txt', 'k0\nk1.jpg\n');
+    put('takedowns.csv', 'reason,key\nasked,k2\n');
+    await follow();
+    const found = python(
+      `import glob, io, json, sys, webdataset
+from PIL import Image
+found = []
+for sample in webdataset.WebDataset(glob.glob(sys.argv[1] + "/sets/*/*.tar"), shardshuffle=False):
+    image, mask = (Image.open(io.BytesIO(sample[field])) for field in ("jpg", "png"))
+    x, y, w, h = json.loads(sample["json"])["annotations"][0]["bbox"]
+    boxes = [[x, y, x + w, y + h], mask.getbbox(), image.convert("L").point(lambda value: value > 127).getbbox()]
+    found.append([sample["__key__"], sample["__url__"].split("/")[-2], image.size, mask.size, sorted(set(mask.tobytes())), boxes])
+print(json.dumps(found))`,
+      cwd,
+    );
+    const splitOf = (key) => (parseInt(sha256(key).slice(0, 12), 16) / 2 ** 48 < 0.8 ? 'train' : 'val');
+    const size = [256, 256];
+    assert.deepEqual(
+      found.map((row) => row.slice(0, -1)).sort(),
+      range(3, 12)
+        .map((i) => [`k${i}`, splitOf(`k${i}`), size, size, [0, i + 1]])
+        .sort(),
+    );
+    for (const [box, ...seen] of found.map((row) => row.at(-1))) assertClose(seen, [box, box], 1);
+  },
+);
+
+// The recipe's many tasks become one, since each takes Slurm a second or so.
+const [where, cpuFlags, gpuFlags] = needsSlurm.skip
+  ? [`with no cluster flags (a run with them ${needsSlurm.skip})`, '', 'devices=0']
+  : ['on a real Slurm', 'partition="main", tasks=1, wait=True', 'partition="main", gpus=1, wait=True'];
+
+testRecipe(
+  'Embeddings for clips in a bucket, on Slurm',
+  `each clip is there once, with its own embedding, ${where}`,
+  needsAll(needsPython, needsMinio),
+  async ({ cwd, put, follow, context, blocks }) => {
+    const minio = await startMinio();
+    context.after(() => minio.stop());
+    const bucket = await minio.newBucket();
+    const manifest = `${blocks.find(({ language }) => language === 'csv').code}videos/b.mp4,0.5,1,A cat\n`;
+    const clip = clipBytes('v.mp4', undefined, { height: 224 });
+    await bucket.putAll([['raw/clips.csv', manifest], ...[...'ab'].map((name) => [`raw/videos/${name}.mp4`, clip])]);
+    await follow({
+      env: { AWS_ENDPOINT_URL: minio.endpoint },
+      edit: (code) =>
+        code
+          .replace(/^cpu = .*/m, `cpu = dict(${cpuFlags})`)
+          .replace(/^gpu = .*/m, `gpu = dict(${gpuFlags}, chunk_size=3)`)
+          .replaceAll('s3://lab', bucket.url),
+    });
+    put('train.tar', await bucket.get('train/000000.tar'));
+    const found = python(
+      `import io, json, sys, numpy, webdataset
+print(json.dumps([[s["txt"].decode(), json.loads(s["json"])["start"], s["mp4"].hex(), numpy.load(io.BytesIO(s["emb.npy"])).tobytes().hex()]
+    for s in webdataset.WebDataset([sys.argv[1]], shardshuffle=False)]))`,
+      join(cwd, 'train.tar'),
+    );
+    assert.deepEqual(found.map((row) => row.slice(0, 2)).sort(), [
+      ['A cat', 0.5],
+      ['A dog runs, then stops', 0],
+      ['The dog sits', 1],
+    ]);
+    for (const [, , mp4, embedding] of found) assert.equal(embedding, sha256(Buffer.from(mp4, 'hex')));
+  },
+);
+
 testRecipe('SA-V for SAM 2', 'each frame finds its masks', needsPython, async ({ cwd, put, follow, blocks }) => {
   const clip = clipBytes('v.mp4', undefined, { frames: 14, rate: 24 });
   const names = ['sav_000001', 'sav_000002', 'sav_001001'];
@@ -220,80 +305,6 @@ testRecipe(
       cwd,
     });
     assert.deepEqual(json.classes, ['Archery', 'HammerThrow', 'Hammering']);
-  },
-);
-
-// The recipe's many tasks become one, since each takes Slurm a second or so.
-const [where, clusterFlags] = needsSlurm.skip
-  ? [`with no cluster flags (a run with them ${needsSlurm.skip})`, '']
-  : ['on a real Slurm', '$1 --tasks 1 --wait'];
-
-testRecipe(
-  'Captioned videos in a bucket, on Slurm',
-  `each clip is there once, and no video is in both splits, ${where}`,
-  needsAll(needsPython, needsMinio),
-  async ({ cwd, follow, context, blocks }) => {
-    const minio = await startMinio();
-    context.after(() => minio.stop());
-    const bucket = await minio.newBucket();
-    const videos = [...'abcd'].map((name) => `videos/${name}.mp4`);
-    const rows = videos.slice(1).flatMap((video) => [0, 1].map((at) => [video, at, at + 1, `${video} at ${at} s`]));
-    const manifest = blocks.find(({ language }) => language === 'csv').code + rows.join('\n');
-    const clip = clipBytes('v.mp4');
-    await bucket.putAll([['raw/clips.csv', manifest], ...videos.map((video) => [`raw/${video}`, clip])]);
-
-    await follow({
-      env: { AWS_ENDPOINT_URL: minio.endpoint },
-      edit: (code) =>
-        code.replaceAll(/(--partition \w+) --tasks \d+ --wait/g, clusterFlags).replaceAll('s3://lab', bucket.url),
-    });
-    const [train, val] = readSamples(cwd, 'sets/train', 'sets/val');
-    assert.deepEqual([...train, ...val].map(({ json, txt }) => [json.video, json.start, json.end, txt]).sort(), [
-      ['videos/a.mp4', 0, 1, 'A dog runs, then stops'],
-      ['videos/a.mp4', 1, 2, 'The dog sits'],
-      ...rows,
-    ]);
-    assert.ok(val.length > 0 && val.every(({ json }) => train.every((other) => other.json.video !== json.video)));
-    assertClips([...train, ...val], 224);
-    assertShuffled(train);
-  },
-);
-
-testRecipe(
-  "Filter images and add a model's outputs",
-  'each kept image has its own output',
-  needsPython,
-  async ({ cwd, put, follow }) => {
-    const samples = range(0, 12).map((i) => ({
-      key: `0000${Math.floor(i / 6)}000${i % 6}`,
-      colour: [20 * i, 100, 50],
-      facts: { width: 400, height: i % 4 === 3 ? 100 : 300, similarity: i % 4 === 0 ? 0.2 : 0.35 },
-    }));
-    for (const shard of ['00000', '00001']) {
-      const members = [];
-      for (const {
-        key,
-        colour: [r, g, b],
-        facts,
-      } of samples.filter((sample) => sample.key.startsWith(shard))) {
-        const create = { width: facts.width, height: facts.height, channels: 3, background: { r, g, b } };
-        const picture = await sharp({ create }).jpeg().toBuffer();
-        members.push([`${key}.jpg`, picture], [`${key}.json`, JSON.stringify(facts)], [`${key}.txt`, `about ${key}`]);
-      }
-      put(`laion/${shard}.tar`, await tarOf(members));
-      put(`laion/${shard}_stats.json`, '{}');
-    }
-
-    await follow({ env: { CUDA_VISIBLE_DEVICES: '0' } });
-    const [train] = readSamples(cwd, 'train');
-    assertShuffled(train);
-    assertClose(
-      Object.fromEntries(train.map((sample) => [sample.__key__, [sample.txt, sample.jpg.join(), sample['emb.npy']]])),
-      Object.fromEntries(
-        [1, 2, 5, 6, 9, 10].map((i) => samples[i]).map(({ key, colour }) => [key, [`about ${key}`, '256,256', colour]]),
-      ),
-      3, // two rounds of JPEG move a flat colour by less; neighbours are 20 apart
-    );
   },
 );
 
