@@ -3,7 +3,6 @@ import { untilAborted, writeTo } from '../io/bytes/chunks.js';
 import { countOf, formatCount } from '../io/counts.js';
 import { atMostOne } from '../options/checks.js';
 import { type ListedSample, LS } from '../options/commands/inspect.js';
-import { jsonLine } from '../tar/inspect/json-line.js';
 import { formatBytes, formatTable } from '../view/format.js';
 import { cliCommand } from './command.js';
 import { isSilent, runSession } from './session.js';
@@ -37,7 +36,7 @@ function describe({ ok, samples, shards }: LsReport, output: string | undefined)
 }
 
 export const addLs = cliCommand(LS, async (options, flags) => {
-  const { ls } = await import('../commands/ls.js');
+  const { jsonLine, ls } = await import('../commands/ls.js');
   const { summary, jsonl } = flags;
   const wantsReport = flags.json || isSilent(flags);
   const fields = options.fields === undefined ? undefined : [options.fields].flat();

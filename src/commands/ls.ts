@@ -29,6 +29,8 @@ import { Readers } from '../tar/inspect/readers.js';
 import { type ShardSummary, summarize } from '../tar/inspect/shard.js';
 import { findShardsToInspect } from './shards-to-inspect.js';
 
+export { jsonLine };
+
 export type LsOptions = OptionsOf<typeof LS>;
 
 export interface LsReport {
