@@ -156,3 +156,12 @@ test('cat takes away the files that it makes wrong, and only then', async () => 
   await write();
   assert.equal(left(), 0);
 });
+
+test("a user's splits are held to the shards, whatever their line ends", async () => {
+  for (const end of ['\n', '\r\n', '\r']) {
+    const { at, run } = await dataset('a.tar');
+    fs.mkdirSync(at('.nv-meta'));
+    fs.writeFileSync(at('.nv-meta/split.yaml'), ['split_parts:', '  train: [a.tar, gone.tar]', ''].join(end));
+    await assert.rejects(run(), /gone\.tar is not an input/);
+  }
+});

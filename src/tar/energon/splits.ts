@@ -80,7 +80,7 @@ async function readSplits(root: string): Promise<{ path: string; text: string }>
   // Energon falls back on the second file, so a new split.yaml would hide it.
   for (const path of [SPLITS, '.nv-meta/split.json'].map((name) => below(root, name))) {
     const text = await readSidecarText(path);
-    if (text !== undefined) return { path, text };
+    if (text !== undefined) return { path, text: text.replace(/\r\n?/g, '\n') };
   }
   return { path: below(root, SPLITS), text: 'exclude: []\n' };
 }
