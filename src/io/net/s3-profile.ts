@@ -32,6 +32,9 @@ export async function readProfile(): Promise<Profile> {
   const lacksKeys = env.AWS_PROFILE && !Object.keys(profile).some((key) => KEY_SOURCES.test(key));
   const endpoint =
     env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || services?.['s3.endpoint_url'] || profile.endpoint_url;
+  // boto3 takes a key in any case. The SDK would pass over this one, and send the requests to Amazon.
+  const unread = Object.keys(profile).find((key) => key !== 'endpoint_url' && key.toLowerCase() === 'endpoint_url');
+  if (unread && !endpoint) throw new RefusedError(`write ${unread} in AWS's config as endpoint_url`);
   return {
     chosen: chosen ? { name, endpoint } : undefined,
     region: env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined,
