@@ -13,6 +13,8 @@ sharp.concurrency(1);
 
 const READABLE = new Set(['jpeg', 'png', 'webp', 'tiff', 'gif', 'heif']);
 const SHORTAGE = /memory|alloc|no space left|too many open files|creating thread|temporarily unavailable/i;
+/** libtiff calls an empty directory a failed allocation. */
+const NO_SHORTAGE = /.*\(0 elements of.*/g;
 
 export interface Still {
   /** By its content: sharp's name, or `bmp`. */
@@ -30,7 +32,7 @@ export interface Still {
 /** sharp's errors have no codes, so only their words tell a shortage from a fault of the image. */
 function blameImage(error: unknown, code?: string): FaultError {
   const message = describeError(error).trim();
-  return SHORTAGE.test(message)
+  return SHORTAGE.test(message.replace(NO_SHORTAGE, ''))
     ? new FaultError({ blame: 'machine', code: 'ENOMEM', message })
     : badInput(message.split('\n')[0], code);
 }

@@ -62,6 +62,8 @@ export function openJob(folder: string): Job | undefined {
       const old = { folder, plan: convertPlan(folder, plan) };
       return withConvertedCopy(old, fromFormat1(old));
     }
+    if (plan.phases.some(({ firstRank, tasks }) => !(firstRank >= 0 && firstRank + tasks <= plan.worldSize)))
+      throw new Error('its numbers of tasks disagree');
     const moved = followMove({ folder, plan }, stored.output);
     return moved ? withConvertedCopy({ folder, plan: moved.plan }, moved.conversion) : { folder, plan };
   } catch (error) {

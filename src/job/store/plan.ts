@@ -88,7 +88,9 @@ function readFrom<T>(job: Job, action: (read: (name: string, position: number, l
   const generation = paths.generation(job);
   try {
     return action((name, position, length) =>
-      withFile(join(generation, name), (fd) => readAt(fd, position, length)).toString(),
+      withFile(join(generation, name), (fd) =>
+        readAt(fd, position, Math.min(length, fs.fstatSync(fd).size)),
+      ).toString(),
     );
   } catch (error) {
     throw unreadablePlan(job.folder, error);
@@ -97,12 +99,11 @@ function readFrom<T>(job: Job, action: (read: (name: string, position: number, l
 
 /** A task's offset and length in `items.jsonl`, and its number of items. */
 function locateItems(job: Job, rank: number): number[] {
-  return readFrom(job, (read) =>
-    read('shares.txt', rank * INDEX_LINE_BYTES, INDEX_LINE_BYTES)
-      .trim()
-      .split(/ +/)
-      .map(Number),
-  );
+  return readFrom(job, (read) => {
+    const line = read('shares.txt', rank * INDEX_LINE_BYTES, INDEX_LINE_BYTES);
+    if (!/^ *\d{1,15}( +\d{1,15}){2}\n$/.test(line)) throw new Error(`task ${rank} has no share`);
+    return line.trim().split(/ +/).map(Number);
+  });
 }
 
 export const countItems = (job: Job, rank: number): number => locateItems(job, rank)[2];

@@ -2,7 +2,9 @@
 import type { Size } from '../../image/geometry.js';
 import type { ColourTags } from '../convert/picture.js';
 import { BitReader } from './bits.js';
+import { Unprunable } from './packet.js';
 
+const MAX_ID = 31;
 const PROFILES_WITH_FORMAT = new Set([44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244]);
 
 export interface H264Sequence {
@@ -91,6 +93,7 @@ function readRest(bits: BitReader, coded: Size, mayHaveFields: boolean): Sequenc
 export function readH264Sequence(unit: Uint8Array): H264Sequence {
   const bits = new BitReader(unit, 4);
   const id = bits.unsigned();
+  if (id > MAX_ID) throw new Unprunable('a header is malformed');
   const hasFormat = PROFILES_WITH_FORMAT.has(unit[1]);
   const chromaFormat = hasFormat ? bits.unsigned() : 1;
   const hasSeparatePlanes = chromaFormat === 3 && bits.bit() === 1;
