@@ -10,6 +10,8 @@ import { CAPPED, list, needs, needsAll, needsProgram, needsPython, newFolder } f
 import { SEEDS } from './seeds.js';
 
 const SCALE = Number(process.env.FUZZ_SCALE ?? 0.25);
+/** These cost more to start than to fuzz, so below a scale of 1 the pass of fuzz.test.js has to do. */
+const SMALL = ['packed', 'hashes', 'classes', 'splits', 'plan'];
 
 async function fuzz([program, ...args], env) {
   const { stdout } = await promisify(execFile)(program, args.map(String), {
@@ -22,6 +24,7 @@ async function fuzz([program, ...args], env) {
 }
 
 for (const [parser, [rounds, makeSeeds, need = {}]] of Object.entries(SEEDS)) {
+  if (SCALE < 1 && SMALL.includes(parser)) continue;
   test(`${parser} survives changed input`, needsAll(need, needsPython, needsProgram('prlimit')), async () => {
     await fuzz([
       ...CAPPED,

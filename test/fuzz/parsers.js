@@ -1,11 +1,27 @@
 // Feeds a parser changed copies of sound inputs, and checks what it makes of them.
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
 import sharp from 'sharp';
+import { readClassFile } from '../../dist/src/extract/captions/class-file.js';
+import { DuplicateFinder } from '../../dist/src/extract/tables/duplicates.js';
+import { followImages } from '../../dist/src/image/annotations.js';
+import { parseBoxRules } from '../../dist/src/image/box-rules.js';
+import { convertMask } from '../../dist/src/image/masks.js';
+import { planStill } from '../../dist/src/image/still-geometry.js';
+import { openStill } from '../../dist/src/image/still.js';
+import { openJob } from '../../dist/src/job/store/open.js';
+import { allRanks, readItems } from '../../dist/src/job/store/plan.js';
+import { planSplits } from '../../dist/src/tar/energon/splits.js';
+import { joinedConfig } from '../../dist/src/video/encode/h264-sets.js';
+import { LossFinder } from '../../dist/src/video/losses/finder.js';
+import { readH264Sequence } from '../../dist/src/video/prune/h264-sequence.js';
+import { Mpeg4Inspector } from '../../dist/src/video/prune/mpeg4.js';
+import { Unpacker } from '../../dist/src/video/prune/packed.js';
 import { checkOutput } from '../../dist/src/fanout/check/output-check.js';
 import { readNpyHeader } from '../../dist/src/fanout/check/npy.js';
 import { parsePythonJson } from '../../dist/src/io/bytes/python-json.js';
-import { attempt } from '../../dist/src/io/errors.js';
+import { attempt, RefusedError } from '../../dist/src/io/errors.js';
 import { FaultError } from '../../dist/src/io/faults.js';
 import { locate } from '../../dist/src/io/locations/index.js';
 import { openRanges } from '../../dist/src/io/bytes/ranges.js';
@@ -58,6 +74,23 @@ async function refusing(action, type = FaultError) {
 const SLIP =
   /(Cannot (read|convert|destructure|mix)|is not (a function|iterable)|Invalid (typed )?array|out of range|outside the bounds|allocation failed)/;
 
+/** For code whose refusals have no class of their own. */
+function assertNoSlip(error) {
+  for (const one of [error, error.cause])
+    assert.ifError([TypeError, RangeError, assert.AssertionError].some((type) => one instanceof type) ? one : null);
+  assert.doesNotMatch(error.message, SLIP);
+}
+
+async function explaining(action) {
+  try {
+    await action();
+    return true;
+  } catch (error) {
+    assertNoSlip(error);
+    return false;
+  }
+}
+
 /** The rows and notices of a table, or undefined if it is refused. */
 async function readTable(path, hasHeader) {
   const rows = [];
@@ -68,13 +101,15 @@ async function readTable(path, hasHeader) {
     for await (const block of rowsOf(table, settings)) rows.push(...block);
     return { rows, notices, format: table.format };
   } catch (error) {
-    for (const one of [error, error.cause]) assert.ok(!(one instanceof TypeError || one instanceof RangeError), one);
-    assert.doesNotMatch(error.message, SLIP);
+    assertNoSlip(error);
     return undefined;
   }
 }
 
-const stills = new StillConverter({ size: { width: 20, height: 12 }, format: 'jpg' });
+const RESIZING = { size: { width: 20, height: 12 } };
+const stills = new StillConverter({ ...RESIZING, format: 'jpg' });
+const IMAGE = { width: 64, height: 40, orientation: 1 };
+const BOX_RULES = parseBoxRules(['bbox:xywh', 'keypoints:xyv', 'segmentation:xy', 'box:xyxy']);
 
 /** Each gets the changed bytes and the seed's `{ path, bytes }`, and gives whether it accepted them. */
 const PARSERS = {
@@ -96,6 +131,37 @@ const PARSERS = {
       const { track, stream } = await container.packets();
       await track.visit((index, data) => void ivfFrame(stream, data, index, index === 0));
     }).finally(() => container.close());
+  },
+  losses(bytes, seed) {
+    const finder = new LossFinder(basename(seed.path));
+    finder.read(bytes);
+    return finder.loss === undefined;
+  },
+  packed: (bytes) =>
+    refusing(() => {
+      const packets = bytes
+        .toString('latin1')
+        .split(/00dc.{4}/s)
+        .slice(1)
+        .map((text) => Buffer.from(text, 'latin1'));
+      const inspector = new Mpeg4Inspector(Buffer.alloc(0));
+      for (const packet of packets) inspector.inspect(packet);
+      const unpacker = new Unpacker();
+      for (const turn of packets.keys()) {
+        const picture = unpacker.pictureOf(inspector.heldFrom, turn, (index) => packets[index]);
+        assert.ok(picture?.includes('000001b6', 'hex') ?? true, `turn ${turn} has no picture`);
+      }
+    }),
+  async sets(bytes) {
+    const unit = Buffer.concat([Buffer.of(0x67), bytes]);
+    let size;
+    // Only streams of known profiles are copied, and none has the number 0.
+    if (unit[1] === 0) return false;
+    if (!(await refusing(() => ({ size } = readH264Sequence(unit).readRest())))) return false;
+    const config = joinedConfig([unit], { primaries: 1, transfer: 1, matrix: 1 }, 2);
+    const restated = readH264Sequence(config.subarray(16, 16 + config.readUInt16BE(14))).readRest();
+    assert.deepEqual([restated.size, restated.limits.reordering], [size, 2]);
+    return true;
   },
   truncation: (bytes) =>
     findTruncation({ size: bytes.length, read: (at, length) => bytes.subarray(at, at + length) }) === undefined,
@@ -157,6 +223,47 @@ const PARSERS = {
         .raw()
         .toBuffer({ resolveWithObject: true });
       assert.deepEqual([info.width, info.height], [20, 12]);
+    }),
+  mask: (bytes) =>
+    refusing(async () => {
+      const { data } = await convertMask(bytes, await openStill(bytes), RESIZING);
+      const { stored } = await openStill(data).catch(assert.fail);
+      assert.deepEqual([stored.width, stored.height], [20, 12]);
+    }),
+  boxes: (bytes) =>
+    explaining(() => {
+      const images = [{ ...IMAGE, geometry: planStill(IMAGE, RESIZING) }];
+      const { data } = followImages({ name: 'json', bytes, images }, BOX_RULES, false);
+      if (data !== bytes) assert.doesNotThrow(() => parsePythonJson(String(data)), String(data));
+    }),
+  hashes: (bytes, seed) =>
+    explaining(async () => {
+      const finder = new DuplicateFinder();
+      for (const hash of [seed.bytes, bytes, seed.bytes]) finder.add(String(hash));
+      const [first, , last] = await finder.find();
+      assert.deepEqual([first, last], [-1, 0]);
+    }),
+  classes: (bytes, seed) =>
+    refusing(() => {
+      // A class's number is its line.
+      const lines = String(bytes).split(/\r\n?|\n/);
+      for (const [i, name] of readClassFile(asFile(bytes, seed)).names.entries()) assert.equal(name, lines[i].trim());
+    }, RefusedError),
+  splits: (bytes, seed) =>
+    refusing(async () => {
+      writeFileSync(seed.path, bytes);
+      const text = (await planSplits(dirname(dirname(seed.path)), ['a0.tar', 'a1.tar', 'b.tar'])) ?? String(bytes);
+      assert.ok(text.includes('b.tar'), text);
+    }, RefusedError),
+  plan: (bytes, seed) =>
+    explaining(() => {
+      writeFileSync(seed.path, bytes);
+      try {
+        const job = openJob(seed.path.replace(/\/plans\/.*/, ''));
+        for (const rank of allRanks(job.plan)) readItems(job, rank);
+      } finally {
+        writeFileSync(seed.path, seed.bytes);
+      }
     }),
   async dataset(bytes, seed) {
     writeFileSync(seed.path, bytes);

@@ -87,6 +87,27 @@ export const describeFrameFolders = () =>
     filesIn('out', /\.jpg$/).map(async (path) => `${path.slice(4, -4)} shows ${await numberIn(readFileSync(path))}`),
   );
 
+export function energonCounts(root) {
+  const path = join(root, '.nv-meta/.info.json');
+  return existsSync(path) ? readJson(path).shard_counts : {};
+}
+
+/** The splits and the offsets must be those of the shards as they are now, whose members are all under 512 bytes. */
+export function checkEnergonFiles(root) {
+  const shards = filesIn(root, /\.tar$/);
+  const listed = readFileSync(join(root, '.nv-meta/split.yaml'), 'utf8').match(/\w+\.tar/g);
+  assert.deepEqual(listed.sort(), shards.map((path) => basename(path)).sort(), 'split.yaml is stale');
+  assert.deepEqual(filesIn(root, /\.idx$/).sort(), shards.map((path) => `${path}.idx`).sort(), 'offsets are left over');
+  for (const path of shards) {
+    const [tar, idx] = [path, `${path}.idx`].map((name) => readFileSync(name));
+    const keys = [];
+    for (let at = 0; tar[at]; at += 1024) keys.push(tar.toString('latin1', at, tar.indexOf('.', at)));
+    const starts = [...new Set(keys)].map((key) => 1024 * keys.indexOf(key));
+    const offsets = Array.from({ length: idx.length / 8 }, (_, i) => Number(idx.readBigUInt64LE(8 * i)));
+    assert.deepEqual(offsets, [...starts, 1024 * keys.length], `${path}.idx is stale`);
+  }
+}
+
 /** An index beside the shards must describe them as they are now. */
 export async function checkIndex(isWanted) {
   assert.equal(existsSync('out/shardindex.json') || !isWanted, true, 'the index is missing');

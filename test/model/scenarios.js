@@ -9,12 +9,14 @@ import { runRestOfChain } from './chain.js';
 import { checkClipFolder, describeClipFolder } from './clip-folder.js';
 import { EPISODE_LENGTHS, FILES, keysOf, numberOf, VIDEO_FPS, VIDEO_FRAMES } from './inputs.js';
 import {
+  checkEnergonFiles,
   checkIndex,
   describeClip,
   describeDataset,
   describeFrameFolders,
   describeMp4,
   describeShards,
+  energonCounts,
   filesIn,
   numberIn,
   numbersInDataset,
@@ -309,6 +311,20 @@ const ALL = {
       (existsSync('out/shardindex.json') ? readJson('out/shardindex.json').shardlist : []).map(
         ({ url, nsamples, filesize }) => `${basename(url)} has ${nsamples} in ${filesize} bytes`,
       ),
+    ways: ['command', 'command', 'tasks'],
+  },
+  'index for Energon': {
+    weight: 2,
+    call: 'index',
+    lacksOption: 'fsync',
+    files: FILES.shards,
+    follows: true,
+    hasNoFlag: true,
+    edits: OF_FOLDERS,
+    options: () => ({ inputs: ['in'], for: 'energon' }),
+    expect: (source) => [`${source.name}.tar has ${keysOf(source).length}`],
+    read: () => Object.entries(energonCounts('in')).map(([name, count]) => `${name} has ${count}`),
+    check: () => checkEnergonFiles('in'),
     ways: ['command', 'command', 'tasks'],
   },
   fanout: {
