@@ -1,6 +1,6 @@
+import { hasFailedVideo } from '../commands/failed-videos.js';
 import type { FramesReport } from '../extract/report.js';
 import type { FramesOptions } from '../extract/settings.js';
-import { isStepLabel } from '../extract/step-labels.js';
 import { countOf, formatCount } from '../io/counts.js';
 import { sumOf } from '../io/lists.js';
 import { FRAMES } from '../options/commands/frames.js';
@@ -30,8 +30,7 @@ export function describeFrames(
     );
     lines.push(`The output has ${samples} in ${countOf(report.shards.length, 'shards')}.`);
   }
-  const hasFailedVideo = report.failures.some(({ source }) => !isStepLabel(source));
-  if ((isNumbered || (makesClips && report.jobDir !== null)) && hasFailedVideo && onError !== 'skip')
+  if ((isNumbered || (makesClips && report.jobDir !== null)) && hasFailedVideo(report) && onError !== 'skip')
     lines.push('If a video is missing or broken for good, add --on-error skip to leave it out.');
   if (report.skipped.length > 0) lines.push(`Left out by --on-error skip: ${formatCount(report.skipped.length)}.`);
   if (report.damaged.length > 0) {
