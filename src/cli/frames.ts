@@ -19,7 +19,8 @@ export function describeFrames(
 ): string {
   const isNumbered = /%\d*d/.test(output);
   const unit = !isNumbered ? 'videos' : (shuffle ?? maxSize) ? 'video groups' : 'shards';
-  const skipped = report.sourceFrames > 0 ? Math.round(100 * (1 - report.decodedFrames / report.sourceFrames)) : 0;
+  const skipped =
+    report.sourceFrames > 0 ? Math.max(0, Math.round(100 * (1 - report.decodedFrames / report.sourceFrames))) : 0;
   const adopted = report.adopted > 0 ? `Adopted ${countOf(report.adopted, 'folders')}. ` : '';
   const work = `${adopted}Wrote ${countOf(report.frames, 'frames')} (${formatBytes(report.bytes)}; ${skipped}% of the source never decoded)`;
   const lines = [describeJob(report, unit, work)];
