@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
-import { clips, retry, shots, status } from '../../dist/src/index.js';
+import { cat, clips, retry, shots, status } from '../../dist/src/index.js';
 import { newFolder, succeed } from '../helpers/run.js';
 import { samplesIn } from '../helpers/samples.js';
 import { serve, tarOf } from '../helpers/tars.js';
@@ -80,6 +80,14 @@ test('a rerun looks only at what is new, and cuts only that', async () => {
   assert.equal((await done(run(root, { against }))).clips, 1);
   fs.appendFileSync(against, '\n');
   assert.equal((await status({ job: more.jobDir })).ok, false);
+});
+
+test('the MP4 clips of a video fall to one split', async () => {
+  const root = footage({ 'a.mp4': edit(1, 2, 3, 4) });
+  await done(run(root, { format: 'mp4' }));
+  const split = Object.fromEntries([...'abcdefgh'].map((name) => [name, 1]));
+  const { splits } = await done(cat({ inputs: [join(root, 'out')], split, output: join(root, 'sets/{split}/%d.tar') }));
+  assert.deepEqual(Object.values(splits).filter(Boolean), [4]);
 });
 
 test('a test set that cannot be kept out is refused', async () => {
