@@ -42,7 +42,9 @@ async function exportDataset(given: LerobotExportOptions): Promise<LerobotExport
     const survey = await surveyDatasets([input], false, workers, options, settings);
     const { datasets, warnings } = survey;
     const plan = planExport(datasets[0]);
-    for (const [camera, feature] of new Map(plan.encoded.map((video) => [video.camera, video.feature])))
+    // Compute nodes may have an ffmpeg that the login node lacks.
+    const encoded = executor.at === 'slurm' ? [] : plan.encoded;
+    for (const [camera, feature] of new Map(encoded.map((video) => [video.camera, video.feature])))
       await findEncoder(camera, feature);
     for (const message of plan.warnings) {
       warnings.push({ source: input, message });

@@ -1,31 +1,21 @@
 import { resolve } from 'node:path';
 import { inCall } from '../io/call.js';
-import type { Dataset } from '../lerobot/format/dataset.js';
-import { sumOf } from '../io/lists.js';
-import { RefusedError } from '../io/errors.js';
-import { atMostOne, refuseValue } from '../options/checks.js';
 import { LEROBOT_SELECT, PACKING } from '../options/commands/lerobot.js';
-import { type CheckedOf, checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
+import { checkOptions, type OptionsOf, settingsOf } from '../options/table.js';
 import { chooseExecutor } from '../job/run/executor.js';
 import { chooseJobFolder } from '../job/store/folder.js';
 import { secondsSince } from '../job/run/report.js';
 import { runJob } from '../job/run/run.js';
-import type { JobReport, Warning } from '../job/types.js';
+import type { Warning } from '../job/types.js';
+import { checkChoice, chooseEpisodes, sumSplits } from '../lerobot/job/choice.js';
 import { MERGE_RESOURCES, mergeKind, planMergeJob, surveyDatasets } from '../lerobot/job/merge-kind.js';
 import { type DatasetReport, planLoadable, totalsOf } from '../lerobot/job/merging.js';
-import { findOldSplits, removeSplit, SPLIT_NAME } from '../lerobot/job/old-splits.js';
+import { findOldSplits, removeSplit } from '../lerobot/job/old-splits.js';
 import { checkDatasetOutput } from '../lerobot/job/output.js';
 import { withNewWorkers } from '../lerobot/job/workers.js';
 import { findEncoder } from '../lerobot/merge/own-frames.js';
 import { checkReconciling } from '../lerobot/merge/reconcile.js';
-import {
-  encodedCameras,
-  findEpisodes,
-  formatRanges,
-  listCompromises,
-  selectEpisodes,
-  splitInOrder,
-} from '../lerobot/merge/selection.js';
+import { encodedCameras, formatRanges, listCompromises, selectEpisodes } from '../lerobot/merge/selection.js';
 
 export type LerobotSelectOptions = OptionsOf<typeof LEROBOT_SELECT>;
 
@@ -33,60 +23,6 @@ export type LerobotSelectOptions = OptionsOf<typeof LEROBOT_SELECT>;
 export interface LerobotSelectReport extends DatasetReport {
   splits?: Record<string, DatasetReport>;
   warnings: Warning[];
-}
-
-type ChoiceOptions = CheckedOf<typeof LEROBOT_SELECT>;
-
-/** Gives each output's name by its split, which is empty if there is none. */
-function checkChoice(options: ChoiceOptions): [split: string, output: string][] {
-  const { episodes, excludeEpisodes, split, output } = options;
-  atMostOne({ '--episodes': episodes, '--exclude-episodes': excludeEpisodes });
-  if ((episodes ?? excludeEpisodes ?? split) === undefined)
-    throw new RefusedError('give --episodes, --exclude-episodes or --split');
-  if (!split) return [['', output]];
-  const names = Object.keys(split);
-  if (names.length < 2 || !names.every((name) => SPLIT_NAME.test(name)))
-    refuseValue('--split', 'two or more plain names with their shares, such as train=90,val=10', names.join());
-  if (!output.includes('{split}')) refuseValue('--output', "a name with {split} in it, such as 'out/{split}'", output);
-  return names.map((name) => [name, output.replaceAll('{split}', name)]);
-}
-
-/** The episodes' numbers, for each output. */
-function chooseEpisodes({ episodes, excludeEpisodes, split }: ChoiceOptions, dataset: Dataset): number[][] {
-  const wanted = episodes && findEpisodes('--episodes', episodes, dataset);
-  const unwanted = excludeEpisodes && findEpisodes('--exclude-episodes', excludeEpisodes, dataset);
-  const numbers = dataset.episodes
-    .map(({ index }) => index)
-    .filter((index) => (wanted?.has(index) ?? true) && !unwanted?.has(index));
-  if (numbers.length === 0) throw new RefusedError('--exclude-episodes leaves no episode');
-  return split ? splitInOrder(numbers, split) : [numbers];
-}
-
-function sumSplits(reports: readonly DatasetReport[], output: string): DatasetReport {
-  const itemsOf = (name: keyof JobReport['items']): number => sumOf(reports, ({ items }) => items[name]);
-  const submissions = reports.flatMap(({ slurm }) => slurm ?? []);
-  const slurm = submissions[0] && {
-    ...submissions[0],
-    jobIds: submissions.flatMap(({ jobIds }) => jobIds),
-    submitted: sumOf(reports, (report) => report.slurm!.submitted),
-    hasEnded: submissions.every(({ hasEnded }) => hasEnded) || undefined,
-    scripts: submissions[0].scripts && submissions.flatMap(({ scripts }) => scripts!),
-  };
-  return {
-    ...reports[0],
-    output,
-    slurm,
-    ok: reports.every(({ ok }) => ok),
-    items: {
-      total: itemsOf('total'),
-      done: itemsOf('done'),
-      alreadyDone: itemsOf('alreadyDone'),
-      failed: itemsOf('failed'),
-    },
-    failures: reports.flatMap(({ failures }) => failures),
-    episodes: sumOf(reports, ({ episodes }) => episodes),
-    frames: sumOf(reports, ({ frames }) => frames),
-  };
 }
 
 /** Writes some episodes of a LeRobot dataset as a new one. Video is copied wherever that brings no picture of another episode. */
