@@ -112,3 +112,38 @@ test("a gone video's clips do not excuse a --where that leaves no shot", async (
   fs.renameSync(join(root, 'raw/b.mp4'), join(root, 'raw/c.mp4'));
   assert.equal((await done(run(root))).kept.length, 3);
 });
+
+test('a copy that is too slow or too short keeps no usable one out', async () => {
+  const moving = concat([scene(5, 60, { x: '90*t', size: '128:72' })]);
+  for (const spoil of ['fps=15', 'trim=end_frame=57']) {
+    const [spoilt, whole] = [`${moving},${spoil}`, moving].map((graph) => fs.readFileSync(render(graph)));
+    const root = footage({ 'a.mp4': spoilt, 'b.mp4': whole });
+    const report = await done(run(root, { fps: 20, frameCounts: [39] }));
+    assert.deepEqual([namesOf(root), report.shots.duplicates], [['b.mp4 0-58'], 1], spoil);
+  }
+});
+
+test('a video that was copied to another class and deleted does not keep its label', async () => {
+  for (const name of ['data', 'out/%d.tar']) {
+    const root = footage({ 'cat/a.mp4': edit(1), 'dog/b.mp4': edit(2, 3), 'dog/c.mp4': edit(4) });
+    const cut = (more) =>
+      run(root, { labelFromFolder: true, classes: join(root, 'classes.txt'), output: join(root, name), ...more });
+    await done(cut());
+    fs.rmSync(join(root, 'raw/dog/b.mp4'));
+    addTo(root, { 'cat/part.mp4': edit(2, 1), 'dog/renamed.mp4': edit(2, 3) });
+    await done(cut());
+    addTo(root, { 'cat/moved.mp4': edit(2, 3) });
+    await assert.rejects(cut(), /moved\.mp4 has the same shots in another class:\n {2}dog\/b\.mp4/);
+    await done(cut({ overwrite: true }));
+  }
+});
+
+test("a renamed video's clips get the user's captions back after --overwrite", async () => {
+  const root = footage({ 'a.mp4': edit(1, 2) });
+  await done(run(root));
+  fs.writeFileSync(join(root, 'data', `${rowsOf(root)[1].id}.txt`), 'my own');
+  fs.renameSync(join(root, 'raw/a.mp4'), join(root, 'raw/b.mp4'));
+  const { warnings } = await done(run(root, { overwrite: true }));
+  assert.deepEqual(namesOf(root), ['b.mp4 0-30', 'b.mp4 30-60']);
+  assert.deepEqual([rowsOf(root).map(({ caption }) => caption), warnings], [['', 'my own'], []]);
+});

@@ -23,6 +23,7 @@ export type Built = Record<string, string>;
 
 export const asideFolder = ({ folder }: Job): string => join(folder, 'set-aside');
 export const asideName = ({ stem, fingerprint }: HeldClip): string => `${stem}.${fingerprint}.txt`;
+export const fingerprintIn = (aside: string): string | undefined => /\.(\d+-\d+)\.txt$/.exec(aside)?.[1];
 
 /** The MP4 is last, since it shows that the others are those that go with it. */
 export const mediaOf = ({ sound }: Pick<HeldClip, 'sound'>): string[] => (sound ? [sound.extension, 'mp4'] : ['mp4']);
@@ -174,8 +175,8 @@ export class ClipWriter extends ClipFiles {
   }
 
   /** Brings back the text that was set aside for these very pictures, unless the user has written another since. */
-  async restoreText(clip: HeldClip): Promise<void> {
-    const path = join(asideFolder(this.job), asideName(clip));
+  async restoreText(clip: HeldClip, name = asideName(clip)): Promise<void> {
+    const path = join(asideFolder(this.job), name);
     const [text, aside] = [await this.text(clip.stem), readFileSync(path)];
     if (text && !isOwnText(clip, text) && !text.equals(aside)) return;
     const built = this.buildText(aside);

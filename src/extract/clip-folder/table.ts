@@ -13,6 +13,7 @@ import { flushEntries } from '../../io/fs/flush.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { below, placeAt } from '../../io/locations/index.js';
 import { forgetListings } from '../../io/locations/store.js';
+import { groupBy } from '../../io/lists.js';
 import { RecordSorter } from '../../io/sort/sorter.js';
 import { surveyTask } from '../../job/run/survey.js';
 import { paths, recordsOf, shortHash } from '../../job/store/folder.js';
@@ -25,7 +26,7 @@ import { lookAtListed } from '../sources/members.js';
 import { isGone } from '../sources/video.js';
 import { TableFile } from '../tables/table-file.js';
 import type { Cutter, VideosResult } from './cutter.js';
-import { asideFolder, asideName, ClipFiles, ClipWriter } from './files.js';
+import { asideFolder, asideName, ClipFiles, ClipWriter, fingerprintIn } from './files.js';
 import { type HeldClip, type Holding, Holdings } from './holdings.js';
 import type { FolderTypes } from './kind.js';
 import { folderOf, type FolderSettings, stemOfFile, tableOf } from './names.js';
@@ -253,6 +254,18 @@ export class TableStep {
       const own = clips.filter((clip) => aside.delete(asideName(clip)));
       const writer = this.writerFor(split);
       await forEachLimited(own, FILE_CONCURRENCY, (clip) => writer.restoreText(clip));
+    }
+    // A renamed video's clips are the same files under new keys. One with a caption may be another row of the same range.
+    const orphans = groupBy([...aside], fingerprintIn);
+    for (const id of aside.size > 0 ? this.holdings.ids().sort() : []) {
+      const { clips, split } = this.holdings.read(id)!;
+      const writer = this.writerFor(split);
+      for (const clip of clips) {
+        const names = orphans.get(clip.fingerprint);
+        if (names?.length !== 1 || clip.caption || (await writer.text(clip.stem))?.length !== 0) continue;
+        orphans.delete(clip.fingerprint);
+        await writer.restoreText(clip, names[0]);
+      }
     }
     removeIfEmpty(asideFolder(this.job));
   }

@@ -114,7 +114,7 @@ function warnOfRenamed(gone: readonly Video[], added: readonly Video[], { onNoti
   );
   if (pairs.length > 0)
     onNotice?.(
-      `warning: these seem to be renamed, and are in the shards under both names:${listSome(pairs)}\n` +
+      `warning: these seem to be renamed, and the samples of their old names stay:${listSome(pairs)}\n` +
         '--overwrite makes everything anew from the videos that are there now.',
     );
 }

@@ -27,6 +27,8 @@ export interface Choice {
   /** What its sidecars say, and a hash of their versions. */
   annotation?: Annotation;
   sidecars?: string;
+  /** Under --label-from-folder. */
+  className?: string;
   /** Why it gives no clips. */
   failure?: { damage: string; isTransient?: true };
   /** Clips in the output that are no longer chosen. They stay if the video goes before they do. */

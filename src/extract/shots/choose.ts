@@ -6,11 +6,9 @@ import { concerning, faultOf } from '../../io/faults.js';
 import { compareText } from '../../io/fs/folders.js';
 import { shortHash } from '../../job/store/folder.js';
 import { type Cells, writeTable } from '../../table/writer.js';
-import type { Encoding } from '../../video/encode/types.js';
-import { shapeClip } from '../../video/select/shapes.js';
 import { readAnnotation } from '../captions/sidecars.js';
 import { refuseLoss } from '../outputs/earlier.js';
-import { type ExtractSettings, imageOf, productOf } from '../settings.js';
+import type { ExtractSettings } from '../settings.js';
 import { isUnversioned, type Video } from '../sources/video.js';
 import type { Entry, Findings } from '../tables/findings.js';
 import { publicNameOf } from '../tables/names.js';
@@ -18,9 +16,9 @@ import { filterOf } from '../tables/rows.js';
 import { SHOT_TABLE, type ShotRow } from '../tables/shot-table.js';
 import type { Shape } from '../tables/subject.js';
 import { type Choice, type ChoiceFile, ChoiceWriter, type Row, type Summary } from './choice-file.js';
-import { trimsBars } from './chosen.js';
 import { keyOfShot } from './names.js';
 import { findOriginals, Rank, type Ranked } from './originals.js';
+import { usabilityFor } from './usable.js';
 
 const VIDEOS_AT_ONCE = 256;
 
@@ -51,12 +49,10 @@ class Chooser {
   /** By video. The keys are joined, since there may be millions. */
   private readonly held = new Map<string, string>();
   private readonly holds: ReturnType<typeof filterOf>;
-  private readonly settings: ExtractSettings;
-  private readonly encoding: Encoding | undefined;
+  private readonly isUsable: (row: Row) => boolean;
 
   constructor(private readonly work: Choosing) {
-    const product = productOf((this.settings = work.settings));
-    this.encoding = product.kind === 'clips' ? product.encoding : undefined;
+    this.isUsable = usabilityFor(work.settings);
     this.holds = filterOf(SHOT_TABLE, work.shape);
   }
 
@@ -64,6 +60,7 @@ class Chooser {
   async *choose(writer: ChoiceWriter): AsyncGenerator<Cells[]> {
     const { looked, shape, held = [], signal } = this.work;
     for await (const [id, keys] of held) if (keys.length > 0) this.held.set(id, keys.map(framesIn).join());
+    this.refuseNewClasses();
     const videos = [...new Set([...looked.keys(), ...this.held.keys()])].sort(compareText);
     const mayHave = (id: string, rank: number): boolean =>
       looked.has(id) ? rank >= Rank.Wanted || (rank === Rank.Cut && this.held.has(id)) : rank === Rank.Kept;
@@ -104,8 +101,8 @@ class Chooser {
       .filter(({ duration }) => duration >= (shape.minSeconds ?? 0))
       .map(({ video: _video, ...row }): Ranked => {
         row.id = keyOfShot(id, row.start_frame, row.end_frame);
-        if (this.isTooSmall(row) || !this.passes({ ...row, video: name })) return [row, Rank.Unwanted];
-        return [row, originals.has(row.id) ? Rank.Cut : Rank.Wanted];
+        if (!this.passes({ ...row, video: name })) return [row, Rank.Unwanted];
+        return [row, originals.has(row.id) ? Rank.Cut : this.isUsable(row) ? Rank.Wanted : Rank.Unwanted];
       });
     return { ranked, short: found.length - ranked.length, before, cut };
   }
@@ -118,11 +115,23 @@ class Chooser {
     }
   }
 
-  /** The table does not know the pixels' shape, so they are taken to be square. */
-  private isTooSmall(row: Row): boolean {
-    const { encoding, settings } = this;
-    const size = trimsBars(settings) ? { width: row.crop_width, height: row.crop_height } : row;
-    return encoding?.buckets !== undefined && !shapeClip(size, encoding, imageOf(settings));
+  /** A video that has moved to another class would keep its old label. Its shots tell it, whatever its name and time. */
+  private refuseNewClasses(): void {
+    const { looked, earlier } = this.work;
+    const markOf = (row: Row): string => shortHash(`${row.start_frame} ${row.end_frame} ${row.hash}`);
+    const goneByMark = new Map<string, string>();
+    for (const id of this.held.keys())
+      if (!looked.has(id) && earlier?.read(id)?.className !== undefined)
+        goneByMark.set(markOf(this.lookUp(id).cut[0]), id);
+    for (const [id, { video }] of goneByMark.size > 0 ? looked : []) {
+      if (!video.folderClass || this.held.has(id)) continue;
+      const marks = new Set(this.lookUp(id).ranked.map(([row]) => markOf(row)));
+      for (const gone of [...marks].flatMap((mark) => goneByMark.get(mark) ?? [])) {
+        const { before, cut } = this.lookUp(gone);
+        if (before!.className !== video.folderClass.className && cut.every((row) => marks.has(markOf(row))))
+          throw refuseLoss([gone], `${video.source} has the same shots in another class`);
+      }
+    }
   }
 
   private chooseRows(id: string, complete: (one: Ranked) => boolean, table: Cells[]): Choice {
@@ -140,7 +149,7 @@ class Chooser {
       )
         throw refuseLoss([id], 'they repeat shots of --against');
       this.kept += all.length;
-      return { video: id, rows: all, annotation, sidecars, spare: [] };
+      return { video: id, rows: all, annotation, sidecars, className: before?.className, spare: [] };
     }
     const name = publicNameOf(video);
     const rows = all.filter((row) => {
@@ -159,7 +168,7 @@ class Chooser {
     const failure = entry.error === undefined ? undefined : { damage: entry.error, isTransient: entry.isTransient };
     const spare = cut.filter((row) => !keys.has(row.id));
     if (!failure) this.leaving += spare.length;
-    return { video: id, rows, annotation, sidecars, failure, spare };
+    return { video: id, rows, annotation, sidecars, className: video.folderClass?.className, failure, spare };
   }
 
   /** Sidecars are read here, and not when a clip is cut, since they may go with their video. */
