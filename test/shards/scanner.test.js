@@ -151,3 +151,25 @@ test('GNU tar reads the names and sizes that we write, at every length of a PAX 
   writeFileSync(path, out.subarray(0, end + 1024));
   assert.deepEqual(execFileSync('tar', ['-tf', path], { encoding: 'utf8' }).trim().split('\n'), names);
 });
+
+test('a header is written anew if one of its numbers is junk, at which Python would stop', async () => {
+  const good = await tarOf(['a.x', 'a.y', 'b.x', 'b.y', 'c.x'].map((name) => [name, '']));
+  const copyOf = (at, text) => {
+    const tar = Buffer.from(good);
+    const header = tar.subarray(3 * 512, 4 * 512);
+    header.write(text, at, 'latin1');
+    const sum = header.fill(' ', 148, 156).reduce((total, byte) => total + byte, 0);
+    header.write(`${sum.toString(8).padStart(6, '0')}\0`, 148);
+    const grouper = new Grouper({ shard: 0, ignored: {} });
+    new Scanner(grouper).push(tar);
+    const { bytes, ends } = grouper.builder.take();
+    assert.deepEqual(ends, [1024, 2048, 2560]);
+    return bytes.subarray(3 * 512, 4 * 512).equals(header);
+  };
+  for (const at of [100, 108, 116, 136, 329, 337]) {
+    for (const text of ['x', '8', '1 1', '0000\x11', '000000 1', '\xe9'])
+      assert.equal(copyOf(at, text), false, `${at} ${text}`);
+    for (const text of ['  17 \0', '\0junk', '\x80\0\0\0\x09']) assert.equal(copyOf(at, text), true, `${at} ${text}`);
+  }
+  assert.equal(copyOf(124, '0 junk'), false);
+});

@@ -38,6 +38,7 @@ interface GrouperSettings {
 const MANY_FIELDS = 32;
 
 export class Grouper implements EntryHandler {
+  readonly copiesHeaders = true;
   readonly builder: BatchBuilder;
   samples = 0;
   lastGoodKey: string | undefined;

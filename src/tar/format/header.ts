@@ -7,6 +7,7 @@ const CHECKSUM_AT = 148;
 const TYPE_AT = 156;
 const LINK_AT = 157;
 const MAGIC_AT = 257;
+const DEVICE_AT = 329;
 const PREFIX_AT = 345;
 const MAX_OCTAL_SIZE = 8 ** 11 - 1;
 
@@ -75,24 +76,79 @@ export function readName(bytes: Buffer, at: number): string {
 /** GNU keeps times where POSIX keeps a prefix, and Python takes them for one. */
 export const misleadsPython = (bytes: Buffer, at: number): boolean => hasPrefix(bytes, at) && !isPosix(bytes, at);
 
+/** Mode, owner, group, size, time, checksum and the two device numbers: where each starts and ends. */
+const NUMBERS = [100, 108, 108, 116, 116, 124, 124, 136, 136, 148, 148, 156, 329, 337, 337, 345];
+
+function isNumber(bytes: Buffer, at: number, end: number): boolean {
+  if (bytes[at] === 0x80 || bytes[at] === 0xff) return true;
+  while (at < end && bytes[at] === 0x20) at++;
+  while (at < end && (bytes[at] & 0xf8) === 0x30) at++;
+  while (at < end && bytes[at] === 0x20) at++;
+  return at === end || bytes[at] === 0;
+}
+
+/** 0 if each of the four bytes is an octal digit or NUL. */
+function oddBits(word: number): number {
+  const digits = (word >>> 4) & 0x01010101;
+  return (word & ~((digits << 3) - digits)) ^ ((digits << 5) | (digits << 4));
+}
+
+/** The same for a field's last four bytes, which may end in a space. */
+const oddBitsAtEnd = (word: number): number =>
+  oddBits(word & (word >>> 24 === 0x20 ? 0xffffff : word >>> 16 === 0x20 ? 0xffff : -1));
+
+/** Whether a field for a number holds something else. Python takes such a header for the archive's end, in silence. */
+export function stopsPython(bytes: Buffer, at: number): boolean {
+  for (let i = 0; i < NUMBERS.length; i += 2) if (!isNumber(bytes, at + NUMBERS[i], at + NUMBERS[i + 1])) return true;
+  return false;
+}
+
+/** `stopsPython` for header after header. It is quick while their mode, owner, group and device numbers stay the same. */
+export class JunkCheck {
+  private readonly good = new Int32Array(10);
+
+  finds(bytes: Buffer, view: DataView, at: number): boolean {
+    const { good } = this;
+    let odd = 0;
+    for (let i = 0; i < 6; i++) odd |= good[i] ^ view.getInt32(at + NAME_BYTES + 4 * i, true);
+    for (let i = 0; i < 4; i++) odd |= good[6 + i] ^ view.getInt32(at + DEVICE_AT + 4 * i, true);
+    for (let i = at + SIZE_AT; i < at + CHECKSUM_AT; i += 12)
+      odd |=
+        oddBits(view.getInt32(i, true)) |
+        oddBits(view.getInt32(i + 4, true)) |
+        oddBitsAtEnd(view.getInt32(i + 8, true));
+    const sumEnd = view.getInt32(at + CHECKSUM_AT + 4, true);
+    if ((odd | oddBits(view.getInt32(at + CHECKSUM_AT, true)) | oddBitsAtEnd(sumEnd)) === 0) return false;
+    if (stopsPython(bytes, at)) return true;
+    for (let i = 0; i < 6; i++) good[i] = view.getInt32(at + NAME_BYTES + 4 * i, true);
+    for (let i = 0; i < 4; i++) good[6 + i] = view.getInt32(at + DEVICE_AT + 4 * i, true);
+    return false;
+  }
+}
+
 /** The sum of a block's bytes, 16 at a time, since most of a header is zeros. It is 0 only for a block of zeros. */
 export function sumBlock(view: DataView, at: number): number {
-  let sum = 0;
-  for (let i = at; i < at + BLOCK; i += 16) {
+  // Two sums of 16 bits, which 256 bytes each cannot overflow.
+  let sums = 0;
+  for (let i = at | 0, end = (at + BLOCK) | 0; i < end; i = (i + 16) | 0) {
+    if (Object.is(view.getFloat64(i, true), 0) && Object.is(view.getFloat64(i + 8, true), 0)) continue;
     const a = view.getInt32(i, true);
     const b = view.getInt32(i + 4, true);
     const c = view.getInt32(i + 8, true);
     const d = view.getInt32(i + 12, true);
-    if ((a | b | c | d) === 0) continue;
     const even = (a & 0xff00ff) + (b & 0xff00ff) + (c & 0xff00ff) + (d & 0xff00ff);
     const odd = ((a >>> 8) & 0xff00ff) + ((b >>> 8) & 0xff00ff) + ((c >>> 8) & 0xff00ff) + ((d >>> 8) & 0xff00ff);
-    sum += ((even + odd) & 0xffff) + ((even + odd) >>> 16);
+    sums = (sums + even + odd) | 0;
   }
-  return sum;
+  return (sums & 0xffff) + (sums >>> 16);
 }
 
 export function checksumHolds(bytes: Buffer, at: number, sum: number): boolean {
-  for (let i = at + CHECKSUM_AT; i < at + TYPE_AT; i++) sum += 0x20 - bytes[i];
+  const i = at + CHECKSUM_AT;
+  sum +=
+    8 * 0x20 -
+    (bytes[i] + bytes[i + 1] + bytes[i + 2] + bytes[i + 3]) -
+    (bytes[i + 4] + bytes[i + 5] + bytes[i + 6] + bytes[i + 7]);
   const stated = readNumber(bytes, at + CHECKSUM_AT, 8);
   // Some old writers sum signed bytes.
   return stated === sum || stated === sum - 256 * bytes.subarray(at, at + BLOCK).filter((byte) => byte > 127).length;

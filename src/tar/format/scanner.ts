@@ -6,6 +6,7 @@ import {
   fromBytesText,
   hasPrefix,
   holdsOnlyTimes,
+  JunkCheck,
   misleadsPython,
   NAME_BYTES,
   padded,
@@ -16,6 +17,7 @@ import {
   readSize,
   readText,
   readType,
+  stopsPython,
   sumBlock,
   textLength,
   Type,
@@ -47,6 +49,8 @@ export class Entry {
 }
 
 export interface EntryHandler {
+  /** Whether it copies `Entry.header`, which is then given only if Python can read it. */
+  readonly copiesHeaders?: boolean;
   /** Gives whether the handler wants the entry's data. */
   begin(entry: Entry): boolean;
   /** The data, and then its padding, in pieces. */
@@ -74,6 +78,7 @@ export class Scanner {
   private readonly entry = new Entry();
   private readonly carry = Buffer.alloc(BLOCK);
   private readonly carryView = new DataView(this.carry.buffer, this.carry.byteOffset);
+  private readonly junk = new JunkCheck();
   private carried = 0;
   private dataLeft = 0;
   private wantsData = false;
@@ -115,14 +120,14 @@ export class Scanner {
       else if (this.carried === 0 && at + BLOCK <= chunk.length) {
         const before = this.offset;
         this.offset += BLOCK;
-        this.readHeader(chunk, at, sumBlock(view, at));
+        this.readHeader(chunk, view, at);
         at += this.offset - before;
       } else {
         const count = chunk.copy(this.carry, this.carried, at);
         at += count;
         this.offset += count;
         this.carried = (this.carried + count) % BLOCK;
-        if (this.carried === 0) this.readHeader(this.carry, 0, sumBlock(this.carryView, 0));
+        if (this.carried === 0) this.readHeader(this.carry, this.carryView, 0);
         this.handler.settle?.();
       }
     }
@@ -195,7 +200,8 @@ export class Scanner {
     }
   }
 
-  private readHeader(bytes: Buffer, at: number, sum: number): void {
+  private readHeader(bytes: Buffer, view: DataView, at: number): void {
+    const sum = sumBlock(view, at);
     if (sum === 0) {
       if (this.pending) throw this.damaged('an extended header has no member after it');
       if (++this.zeroBlocks === 2) {
@@ -227,20 +233,21 @@ export class Scanner {
       this.extension = Buffer.allocUnsafe(BLOCK + this.dataLeft);
       bytes.copy(this.extension, 0, at, at + BLOCK);
     } else {
-      this.beginEntry(bytes, at, type, size);
+      this.beginEntry(bytes, view, at, type, size);
     }
     if (this.dataLeft === 0) this.endData();
   }
 
-  private beginEntry(bytes: Buffer, at: number, type: number, size: number): void {
+  private beginEntry(bytes: Buffer, view: DataView, at: number, type: number, size: number): void {
     const { entry } = this;
     entry.type = type;
     entry.size = size;
-    entry.plainLength = hasPrefix(bytes, at) ? -1 : textLength(bytes, at, NAME_BYTES);
+    const hasJunk = this.handler.copiesHeaders === true && this.junk.finds(bytes, view, at);
+    entry.plainLength = hasJunk || hasPrefix(bytes, at) ? -1 : textLength(bytes, at, NAME_BYTES);
     entry.text = entry.plainLength > 0 && bytes !== this.carry ? undefined : readName(bytes, at);
     entry.link = type === Type.HardLink || type === Type.SymbolicLink ? readLink(bytes, at) : '';
     entry.dataOffset = this.offset;
-    entry.header = misleadsPython(bytes, at) ? undefined : bytes;
+    entry.header = hasJunk || misleadsPython(bytes, at) ? undefined : bytes;
     entry.headerAt = at;
     entry.pax = undefined;
     if (this.pending || this.globals.size > 0) this.applyExtensions(entry);
@@ -266,5 +273,7 @@ export class Scanner {
       if (!PAX_TIMES.includes(keyword)) entry.pax = pax;
     }
     if (name !== undefined || this.globals.size > 0) entry.header = undefined;
+    else if (entry.pax && stopsPython(entry.pax, 0))
+      [entry.text, entry.plainLength, entry.header] = [entry.name, -1, undefined];
   }
 }
