@@ -65,6 +65,20 @@ test('a list of keys may name the files of samples', async () => {
   assert.deepEqual([samples, unmatched.excludeKeys.examples], [2, ['d.5', 'f.jpg']]);
 });
 
+test('a list of files to leave out may start in another folder than the keys', async () => {
+  const tar = await tarOf(
+    words('a.jpg cats/b.jpg cats/c.jpg dogs/c.jpg d.jpg e.jpg cats/e.jpg g.rf.1.jpg').map((name) => [name, 'x']),
+  );
+  const cwd = folderWith({
+    'a.tar': tar,
+    'list.txt': 'images/a.jpg\nb.jpg\n/data/cats/c.jpg\nval/d\ne\nimages/g.rf.1.jpg\n',
+    'both.txt': 'cats/e.jpg\n',
+  });
+  const { samples, unmatched } = await catIn(cwd, ['a.tar'], { excludeKeys: 'list.txt' });
+  assert.deepEqual([samples, unmatched.excludeKeys.examples], [3, ['val/d']]);
+  assert.match((await catIn(cwd, ['a.tar'], { excludeKeys: 'both.txt' })).cause, /cats\/e\.jpg fits several samples/);
+});
+
 longTest('verify names each kind of fault', async () => {
   const tar = (names) => tarOf(words(names).map((name) => [name, 'x']));
   const good = await tar('a.jpg a.txt b.jpg b.txt');

@@ -20,15 +20,30 @@ export type Matches = Partial<Record<ListName | 'folders', number[]>>;
 
 const IMAGE_OR_SOUND = /\.(jpe?g|png|webp|tiff?|gif|bmp|avif|wav|flac|mp3|ogg|opus|m4a)$/i;
 
+const isMediaName = (line: string): boolean => line.includes('.') && (IMAGE_OR_SOUND.test(line) || isVideoName(line));
+function depthOf(path: string): number {
+  let depth = 1;
+  for (let at = 0; (at = path.indexOf('/', at) + 1) > 0;) depth++;
+  return depth;
+}
+
+/** In place of a depth, for a line that keys of several depths have matched. */
+const SEVERAL = 255;
+/** Added to the depth where a line has matched as a field with a dot in its name. */
+const BY_FIELD = 128;
+
 class KeyList {
-  private readonly isMatched: Uint8Array;
+  /** For each line, 0 or the number of components of the keys that it matched. Only files' names count beyond 1. */
+  private readonly depths: Uint8Array;
 
   /** `endings` are the extensions with which the list names files, and not keys. */
   constructor(
     readonly places: ReadonlyMap<string, number>,
     readonly endings: readonly string[],
+    /** For a number of components, the files' lines by that many last ones, and by those up to the first of two dots. */
+    readonly tails = new Map<number, Map<string, number[]>>(),
   ) {
-    this.isMatched = new Uint8Array(places.size);
+    this.depths = new Uint8Array(places.size);
   }
 
   static of(keys: Iterable<string>): KeyList {
@@ -36,44 +51,94 @@ class KeyList {
     const endings = new Set<string>();
     for (const key of keys) {
       if (!places.has(key)) places.set(key, places.size);
-      if (key.includes('.') && (IMAGE_OR_SOUND.test(key) || isVideoName(key)))
-        endings.add(key.slice(key.lastIndexOf('.')));
+      if (isMediaName(key)) endings.add(key.slice(key.lastIndexOf('.')));
     }
     return new KeyList(places, [...endings]);
   }
 
   /** A list may spell a key as the shard does, or as it was before `clips` escaped it. */
-  has(key: string): boolean {
-    const isListed = this.markWithFiles(key);
-    return (key.includes('%') && this.markWithFiles(unescapeKey(key))) || isListed;
+  has(key: string, anyFolder = false): boolean {
+    const isListed = this.markWithFiles(key, anyFolder);
+    return (key.includes('%') && this.markWithFiles(unescapeKey(key), anyFolder)) || isListed;
   }
 
   /** A list of pictures to leave out often holds `a.jpg` for the key `a`. */
-  private markWithFiles(key: string): boolean {
+  private markWithFiles(key: string, anyFolder: boolean): boolean {
     let isListed = this.mark(key);
-    for (const ending of this.endings) isListed = this.mark(key + ending) || isListed;
+    if (anyFolder && this.endings.length > 0) isListed = this.markFields(withoutDot(key)) || isListed;
+    for (const ending of this.endings)
+      isListed = (anyFolder ? this.markPaths(key + ending) : this.mark(key + ending)) || isListed;
     return isListed;
+  }
+
+  /** Marks the lines that name this file from any folder: `images/cats/a.jpg` and `a.jpg` for `cats/a.jpg`. */
+  private markPaths(file: string): boolean {
+    const path = withoutDot(file);
+    const depth = depthOf(path);
+    const places = [...(this.tailsOf(depth).get(path) ?? [])];
+    for (let at = 0; at >= 0; at = path.indexOf('/', at) + 1 || -1) {
+      const place = this.places.get(path.slice(at));
+      if (place !== undefined) places.push(place);
+    }
+    for (const place of places) this.note(place, Math.min(depth, BY_FIELD - 1));
+    return places.length > 0;
+  }
+
+  /** Marks lines such as `a.v2.jpg`, which is the field `v2.jpg` of the sample `a`, unless that has the key `a%2Ev2`. */
+  private markFields(key: string): boolean {
+    const places = this.tailsOf(depthOf(key)).get(`${key}.`) ?? [];
+    for (const place of places) this.note(place, BY_FIELD + Math.min(depthOf(key), BY_FIELD - 2));
+    return places.length > 0;
+  }
+
+  private tailsOf(depth: number): Map<string, number[]> {
+    if (this.tails.has(depth)) return this.tails.get(depth)!;
+    const tails = new Map<string, number[]>();
+    const add = (tail: string, place: number): unknown =>
+      (tails.get(tail) ?? tails.set(tail, []).get(tail)!).push(place);
+    for (const [line, place] of this.places) {
+      if (!isMediaName(line)) continue;
+      const tail = line.split('/').slice(-depth).join('/');
+      if (tail !== line) add(tail, place);
+      if (keyLength(tail) < tail.lastIndexOf('.')) add(tail.slice(0, keyLength(tail) + 1), place);
+    }
+    this.tails.set(depth, tails);
+    return tails;
+  }
+
+  private note(place: number, depth: number): void {
+    this.depths[place] = this.depths[place] === 0 || this.depths[place] === depth ? depth : SEVERAL;
+  }
+
+  /** A line that fits both `a` and `cats/a`, of which it can mean only one. */
+  firstAmbiguous(): string | undefined {
+    const place = this.depths.indexOf(SEVERAL);
+    return place < 0 ? undefined : fromBytesText([...this.places.keys()][place]);
   }
 
   mark(key: string): boolean {
     const place = this.places.get(key) ?? this.places.get(withoutDot(key));
-    if (place !== undefined) this.isMatched[place] = 1;
+    if (place !== undefined) this.depths[place] ||= 1;
     return place !== undefined;
   }
 
+  /** Each matched line's place, plus the list's length for each component after the first. */
   matches(): number[] {
-    const places = [];
-    for (let place = -1; (place = this.isMatched.indexOf(1, place + 1)) >= 0;) places.push(place);
-    return places;
+    const { depths } = this;
+    const matches = [];
+    for (let place = 0; place < depths.length; place++)
+      if (depths[place] > 0) matches.push(place + (depths[place] - 1) * depths.length);
+    return matches;
   }
 
-  add(places: readonly number[]): void {
-    for (const place of places) this.isMatched[place] = 1;
+  add(matches: readonly number[]): void {
+    const { length } = this.depths;
+    for (const match of matches) this.note(match % length, Math.floor(match / length) + 1);
   }
 
   unmatched(): Keys {
     const keys = addKeys(undefined, []);
-    for (const [key, place] of this.places) if (!this.isMatched[place]) addKeys(keys, [fromBytesText(key)]);
+    for (const [key, place] of this.places) if (!this.depths[place]) addKeys(keys, [fromBytesText(key)]);
     return keys;
   }
 }
@@ -164,7 +229,7 @@ export class KeyLists {
   /** The same lists, for a step that notes its own matches. */
   withoutMatches(): KeyLists {
     const lists = Object.entries(this.lists).map(
-      ([name, { places, endings }]) => [name, new KeyList(places, endings)] as const,
+      ([name, { places, endings, tails }]) => [name, new KeyList(places, endings, tails)] as const,
     );
     return new KeyLists(Object.fromEntries(lists), this.folders);
   }
@@ -175,7 +240,7 @@ export class KeyLists {
     if (!keys && !excludeKeys) return undefined;
     return (key) => {
       const isListed = keys?.has(key) ?? true;
-      const isExcluded = excludeKeys?.has(key) ?? false;
+      const isExcluded = excludeKeys?.has(key, true) ?? false;
       if (isListed && !isExcluded) return true;
       this.filesOf(key); // so that its files are not reported as unmatched
       dropped[isListed ? 'excludeKeys' : 'keys']++;
@@ -193,6 +258,11 @@ export class KeyLists {
   /** The position of an --attach folder that has had a file for no sample so far, or -1. */
   firstUnmatchedFolder(): number {
     return this.folders.findIndex((_, folder) => !this.matchedFolders.has(folder));
+  }
+
+  /** A line of --exclude-keys that has left out more than it can mean. */
+  firstAmbiguousLine(): string | undefined {
+    return this.lists.excludeKeys?.firstAmbiguous();
   }
 
   private filesOf(key: string): string[][] {

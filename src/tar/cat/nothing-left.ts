@@ -1,4 +1,4 @@
-// Fails a `cat` whose filters leave no sample, or whose --attach or --masks matches none, before it replaces a file.
+// Fails a `cat` whose filters leave no sample or are ambiguous, or whose --attach or --masks matches none, before it replaces a file.
 import { namesField } from '../../image/mask-choice.js';
 import { countOf } from '../../io/counts.js';
 import { flagOf } from '../../options/table.js';
@@ -15,6 +15,11 @@ export function failIfNothingIsLeft(
   const causes = Object.entries({ ...dropped, fields: emptied, dropUndecodable: undecodable.length })
     .filter(([, samples]) => samples > 0)
     .map(([name, samples]) => `--${flagOf(name)} dropped ${countOf(samples, 'samples')}`);
+  const line = lists.firstAmbiguousLine();
+  if (line !== undefined)
+    throw new Error(
+      `--exclude-keys: ${line} fits several samples; list the sample's key in its place, with no extension`,
+    );
   const folder = namesIn(source.attach)[lists.firstUnmatchedFolder()];
   if (folder !== undefined && (count > 0 || causes.length === 0 || dropped.joinType > 0))
     throw new Error(
