@@ -146,6 +146,17 @@ def test_work_that_is_still_to_do_says_so(
     assert capsys.readouterr().err == shown
 
 
+def test_a_good_run_says_what_found_no_partner(capsys: pytest.CaptureFixture[str]) -> None:
+    for name, text in {"in/a.txt": "", "in/b.txt": "", "more/a.cls": "1", "list.txt": "typo"}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    run(["pack", "in", "--output=in.tar"], progress=False)
+    run(["cat", "in.tar", "--attach=more", "--exclude-keys=list.txt", "--output=out.tar"], progress=False)
+    shown = capsys.readouterr().err
+    assert "--exclude-keys that no sample has: 1, such as typo." in shown
+    assert "no file in --attach: 1, such as b." in shown
+
+
 def test_an_exception_in_the_callback_stops_the_run() -> None:
     def fail(progress: Progress) -> None:
         wait_for(Path("pids").exists)

@@ -17,11 +17,16 @@ const UNMATCHED = {
 
 const counted = (count: number, words: string): string[] => (count > 0 ? [`${words}: ${formatCount(count)}.`] : []);
 
-function describeDropped({ dropped, unmatched, undecodable, splits = {} }: CatReport): string[] {
-  const broken = undecodable.map(({ key, cause }) => `${key}: ${cause}`);
+function describeDropped({ dropped, splits = {} }: CatReport): string[] {
   return [
     ...Object.entries(splits).map(([name, count]) => `Samples in ${name}: ${formatCount(count)}.`),
     ...Object.entries(dropped).flatMap(([name, count]) => counted(count, `Dropped by --${flagOf(name)}`)),
+  ];
+}
+
+function describeUnmatched({ dropped, unmatched, undecodable }: CatReport): string[] {
+  const broken = undecodable.map(({ key, cause }) => `${key}: ${cause}`);
+  return [
     ...Object.entries(unmatched).flatMap(([name, { count, examples }]) =>
       count > 0
         ? `${UNMATCHED[name as keyof typeof unmatched]}: ${formatCount(count)}, such as ${examples.slice(0, 3).join(', ')}.`
@@ -37,8 +42,17 @@ function describeMasks({ masks = {} }: CatReport): string[] {
   return fields.length > 0 ? [`Kept as masks, with no new values (--masks says which)${listSome(fields)}`] : [];
 }
 
-function describe(report: CatReport, isDummy: boolean, skips: boolean): string {
+function describeCaveats(report: CatReport, skips: boolean): string[] {
   const advice = skips || report.ok || report.failures.length > 0 ? '' : ' (pass --on-error skip to accept that)';
+  return [
+    ...describeUnmatched(report),
+    ...Object.entries(report.lacking).flatMap(([field, count]) => counted(count, `Samples without ${field}`)),
+    ...counted(report.emptied, 'Samples left out for having none of the fields'),
+    ...counted(report.damaged.length, `Damaged shards, read only in part${advice}`),
+  ];
+}
+
+function describe(report: CatReport, isDummy: boolean, skips: boolean): string {
   return [
     ...(isDummy && report.ok ? [] : describeWritten(report)),
     ...describeIgnored(report.ignored),
@@ -46,9 +60,7 @@ function describe(report: CatReport, isDummy: boolean, skips: boolean): string {
     ...describeMasks(report),
     ...counted(report.merged, 'Pieces merged into other samples'),
     ...counted(report.duplicates, 'Duplicates removed'),
-    ...Object.entries(report.lacking).flatMap(([field, count]) => counted(count, `Samples without ${field}`)),
-    ...counted(report.emptied, 'Samples left out for having none of the fields'),
-    ...counted(report.damaged.length, `Damaged shards, read only in part${advice}`),
+    ...describeCaveats(report, skips),
   ].join('\n');
 }
 
@@ -57,6 +69,7 @@ export const addCat = cliCommand(CAT, async (options, flags) => {
   const { output = '-', dummy = false } = options;
   await runSession(flags, (control) => cat({ ...options, ...control }), {
     describe: (report) => describe(report, dummy, options.onError === 'skip'),
+    caveats: (report) => describeCaveats(report, options.onError === 'skip'),
     usesStdout: output === '-' && !dummy,
   });
 });

@@ -20,6 +20,8 @@ interface Presentation<Report> {
   describe(report: Report): string;
   /** Lines that follow those words, or the words for a submission. */
   afterword?(report: Report): string[];
+  /** Those of the words that say what a good run left out. A program that gets no words gets these as notices. */
+  caveats?(report: Report): string[];
   /** Whether those words are the command's data, and so go to stdout, even under --quiet. */
   isData?: boolean;
   /** Whether stdout carries something else, so that --json goes to stderr. */
@@ -146,6 +148,8 @@ export async function runSession<Report extends { ok: boolean }>(
     if (flags.json) (presentation.usesStdout ? process.stderr : process.stdout).write(`${JSON.stringify(report)}\n`);
     else if (hasWords && isData) process.stdout.write(`${words}\n`);
     else if (hasWords && (!flags.quiet || !report.ok)) view.print(message);
+    if (isSilent(flags) && report.ok)
+      for (const line of [...(presentation.caveats?.(report) ?? []), ...describeKept(report)]) events!.notice(line);
     process.exitCode = report.ok ? Exit.Done : Exit.Incomplete;
     await sendOutcome({ event: 'report', report, message }, stopping.signal.aborted);
   } catch (error) {

@@ -5,6 +5,9 @@ import { cliCommand } from './command.js';
 import { runSession } from './session.js';
 import { describeIgnored } from './shard-summary.js';
 
+const describeWarnings = ({ warnings }: VerifyReport): string[] =>
+  warnings.map(({ source, message }) => `warning: ${source}: ${message}`);
+
 function describe(report: VerifyReport): string {
   if (report.dryRun) return `Dry run: ${report.items.total - report.items.done} to check.`;
   const verdict = report.ok ? 'no problems' : `problems: ${formatCount(report.failures.length)}`;
@@ -17,12 +20,12 @@ function describe(report: VerifyReport): string {
   return [
     ...report.failures.map(({ source, cause }) => `${source}: ${cause}`),
     ...describeIgnored(report.ignored),
-    ...report.warnings.map(({ source, message }) => `warning: ${source}: ${message}`),
+    ...describeWarnings(report),
     `${contents[report.kind]}, ${verdict}`,
   ].join('\n');
 }
 
 export const addVerify = cliCommand(VERIFY, async (options, flags) => {
   const { verify } = await import('../commands/verify.js');
-  await runSession(flags, (control) => verify({ ...options, ...control }), { describe });
+  await runSession(flags, (control) => verify({ ...options, ...control }), { describe, caveats: describeWarnings });
 });
