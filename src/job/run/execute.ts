@@ -14,14 +14,22 @@ import type { JobKind, JobReport, Run } from '../types.js';
 
 export type Execution = Tally & Pick<JobReport, 'ok' | 'slurm'>;
 
-/** Polls until no task is left. It then looks twice more, since a task's last files may take a minute to show on this host. */
+/**
+ * Polls until no task is left, more often while the job is young. If it is not complete then, this looks on for two more
+ * intervals, since a task's last files may take a minute to show on this host.
+ */
 async function waitForEnd(reader: StatusReader, unit: string, run: Run): ReturnType<StatusReader['read']> {
-  for (let quietLooks = 0; ; await sleep(pollSeconds() * 1000, undefined, { signal: run.signal })) {
+  const longest = pollSeconds() * 1000;
+  let quietSince: number | undefined;
+  for (let waited = 0; ;) {
     const status = await reader.read();
     const { tasks, items } = status;
     run.onProgress?.({ unit, done: items!.done, failed: items!.failed, total: items!.total });
-    quietLooks = tasks.running + tasks.queued + tasks.unknown > 0 ? 0 : quietLooks + 1;
-    if (status.ok || quietLooks > 2) return status;
+    quietSince = tasks.running + tasks.queued + tasks.unknown > 0 ? undefined : (quietSince ?? waited);
+    if (status.ok || waited >= (quietSince ?? Infinity) + 2 * longest) return status;
+    const pause = Math.min(longest, longest / 15 + waited / 4);
+    await sleep(pause, undefined, { signal: run.signal });
+    waited += pause;
   }
 }
 
