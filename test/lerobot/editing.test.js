@@ -26,7 +26,7 @@ import {
   peer,
   runStepsInProcess,
 } from '../helpers/lerobot.js';
-import { hashTree, needsPython, newFolder, SEEDED, succeed } from '../helpers/run.js';
+import { hashTree, newFolder, SEEDED, succeed } from '../helpers/run.js';
 import { longTest, test } from '../helpers/suite.js';
 
 await runStepsInProcess();
