@@ -4,6 +4,7 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { DuplicateFinder } from '../../dist/src/extract/tables/duplicates.js';
 import { hashShot } from '../../dist/src/video/shots/hash.js';
+import { fitToCell, trailOf } from '../../dist/src/video/shots/trail.js';
 import { SEEDED } from '../helpers/run.js';
 
 const GRID = { width: 64, height: 40 };
@@ -23,7 +24,10 @@ const sway = (t) => [
   0.5 + 0.03 * Math.sin(2.1 * t + 3 * Math.sin(0.4 * t)) + 0.015 * Math.sin(5.3 * t),
 ];
 
-function hashOf(picture, { from = 0, to = 4, rate = 12, window = WHOLE, tone = (v) => v, head, colour } = {}) {
+function hashOf(
+  picture,
+  { from = 0, to = 4, rate = 12, window = WHOLE, tone = (v) => v, head, colour, by = hashShot } = {},
+) {
   const cells = [];
   for (let y = window.y; y < window.y + window.height; y++) {
     for (let x = window.x; x < window.x + window.width; x++) {
@@ -43,7 +47,7 @@ function hashOf(picture, { from = 0, to = 4, rate = 12, window = WHOLE, tone = (
       yield { seconds: 7 + frame / rate, luma, colour };
     }
   }
-  return hashShot(frames(), GRID, window, 7, 7 + to - from);
+  return by(frames(), GRID, window, 7, 7 + to - from);
 }
 
 async function find(hashes) {
@@ -73,6 +77,49 @@ test('shots of one studio are no duplicates, and a copy is found among them', as
 
 test('a shot does not repeat one that is three times as long', async () => {
   assert.deepEqual(await find([speaker(), speaker({ from: 12, to: 14 })]), [-1, -1]);
+});
+
+const withTrail = (picture, options) => hashOf(picture, options) + hashOf(picture, { ...options, by: trailOf });
+
+async function findAgainst(others, hashes) {
+  const finder = new DuplicateFinder();
+  for (const hash of others) finder.addOther(hash);
+  await finder.indexOthers();
+  for (const hash of hashes) finder.add(hash);
+  return [...(await finder.find())].slice(others.length);
+}
+
+test('any 2 s of a shot of another table are found, but not the footage around it', async () => {
+  const part = (from, to, more) => withTrail(room(1), { head: sway, from, to, ...more });
+  const elsewhere = (from, to, more) => withTrail(room(2), { head: sway, from, to, ...more });
+  const copy = { rate: 15, window: { x: 8, y: 4, width: 48, height: 30 }, tone: (level) => 16 + 0.86 * level };
+  const own = [part(13.1, 15.1, copy), part(17.9, 24, copy), elsewhere(27.3, 35, copy), part(20, 24), part(4, 10)];
+  assert.deepEqual(await findAgainst([part(10, 20), elsewhere(30, 32)], own), [0, 0, 1, -1, -1]);
+  assert.deepEqual(await find([part(10, 20), own[0]]), [-1, -1]);
+});
+
+test('a part of a still is found, but not another slide, nor a pause before one camera', async () => {
+  const template = room(3);
+  const slide = (at, to) =>
+    withTrail((x, y) => template(x, y) + (Math.hypot(x - at, y - 0.5) < 0.02 ? 40 : 0), { to, rate: 5 });
+  assert.deepEqual(await findAgainst([slide(0.2, 2)], [slide(0.2, 8), slide(0.3, 8)]), [0, -1]);
+  const pause = (side) => withTrail(template, { head: (t) => [0.5 + side * Math.max(0, t - 3), 0.5] });
+  assert.deepEqual(await findAgainst([pause(0.3)], [pause(-0.3)]), [-1]);
+});
+
+test('a trail fits a cell or is left out, and a table without one is refused', async () => {
+  const picture = room(3);
+  const frames = [
+    { seconds: 0, luma: Uint8ClampedArray.from({ length: 64 * 40 }, (_, i) => picture((i % 64) / 64, (i >> 6) / 40)) },
+  ];
+  const cell = (seconds) =>
+    fitToCell(hashShot(frames, GRID, WHOLE, 0, seconds) + trailOf(frames, GRID, WHOLE, 0, seconds));
+  const [fitting, bare] = [cell(280), cell(300)];
+  assert.ok(fitting.length <= 32_767 && bare.length <= 32_767);
+  assert.deepEqual(await findAgainst([fitting], [cell(3)]), [0]);
+  await assert.rejects(findAgainst([bare], []), /--max-seconds 280/);
+  await assert.rejects(findAgainst([fitting.slice(0, -4)], []), /cut short/);
+  await assert.rejects(findAgainst([fitting], [bare]), /an earlier shardmill/);
 });
 
 test('two shots do not match by standing still where they overlap', async () => {

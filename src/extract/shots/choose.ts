@@ -6,6 +6,7 @@ import { concerning, faultOf } from '../../io/faults.js';
 import { compareText } from '../../io/fs/folders.js';
 import { shortHash } from '../../job/store/folder.js';
 import { type Cells, writeTable } from '../../table/writer.js';
+import { fitToCell } from '../../video/shots/trail.js';
 import { readAnnotation } from '../captions/sidecars.js';
 import { refuseLoss } from '../outputs/earlier.js';
 import type { ExtractSettings } from '../settings.js';
@@ -153,7 +154,7 @@ class Chooser {
     }
     const name = publicNameOf(video);
     const rows = all.filter((row) => {
-      const cells = { ...row, video: name };
+      const cells = { ...row, video: name, hash: fitToCell(row.hash) };
       table.push(cells);
       return this.passes(cells);
     });

@@ -1,7 +1,7 @@
 // Finds the duplicates among the shots of `clips --shots`. What is in the output counts as earlier than what is not, so a
 // new video never displaces a clip, nor adds a copy of one that has to stay.
 import { yieldToEventLoop } from '../../io/concurrency.js';
-import { readAgainst } from '../tables/against.js';
+import { addAgainst } from '../tables/against.js';
 import { DuplicateFinder } from '../tables/duplicates.js';
 import type { Row } from './choice-file.js';
 import { keyOfShot } from './names.js';
@@ -21,9 +21,7 @@ export async function findOriginals(
   signal?: AbortSignal,
 ): Promise<(one: Ranked) => boolean> {
   const finder = new DuplicateFinder();
-  const otherIds: string[] = [];
-  for (const name of against)
-    for await (const ids of readAgainst(name, finder, signal)) for (const id of ids) otherIds.push(id);
+  const otherIds = await addAgainst(against, finder, signal);
   /** Three numbers for each of our shots, since a million keys would take far more room. */
   const places: number[] = [];
   const next: number[] = [];

@@ -10,7 +10,10 @@ const COLUMNS = ['id', 'hash'];
 /** A part may overrun --max-seconds by the rounding of its times. */
 const SLACK_SECONDS = 0.05;
 
-/** A shot is no duplicate of its own parts, so a table that was divided less would let its shots through. */
+/** Under this --max-seconds, a part may be too short to be found within its shot. */
+const FOUND_SECONDS = 4;
+
+/** Such parts match only as wholes, so a table that was divided less would let its shots through. */
 function assertDivided({ cells }: Row, maxSeconds: number): void {
   const [seconds, start, end] = ['duration', 'start_frame', 'end_frame'].map((name) => Number(textOf(cells[name])));
   if (seconds > maxSeconds + SLACK_SECONDS && end - start > 1)
@@ -24,7 +27,7 @@ function addRow({ number, cells, problem }: Row, finder: DuplicateFinder): strin
     if (problem) throw new Error(problem);
     const [id, hash] = COLUMNS.map((name) => textOf(cells[findColumn(Object.keys(cells), name) ?? name])?.trim());
     if (!id || !hash) throw new Error(`it has no ${id ? 'hash' : 'id'}; name a table that "shardmill shots" wrote`);
-    finder.add(hash);
+    finder.addOther(hash);
     return id;
   } catch (error) {
     throw concerning(`row ${number}`, error);
@@ -32,11 +35,11 @@ function addRow({ number, cells, problem }: Row, finder: DuplicateFinder): strin
 }
 
 /** Adds the table's hashes to `finder`, and gives their ids in blocks. */
-export async function* readAgainst(
+async function* readAgainst(
   name: string,
   finder: DuplicateFinder,
   signal?: AbortSignal,
-  maxSeconds?: number,
+  maxSeconds = Infinity,
 ): AsyncGenerator<string[]> {
   const location = locate(name);
   let count = 0;
@@ -44,7 +47,7 @@ export async function* readAgainst(
     const settings = { isKnownColumn: (column: string) => COLUMNS.includes(column.toLowerCase()), signal };
     for await (const rows of rowsOf(await openTable(location), settings)) {
       count += rows.length;
-      if (maxSeconds !== undefined) for (const row of rows) assertDivided(row, maxSeconds);
+      if (maxSeconds < FOUND_SECONDS) for (const row of rows) assertDivided(row, maxSeconds);
       yield rows.map((row) => addRow(row, finder));
     }
     if (count === 0) throw new Error('it has no rows');
@@ -54,7 +57,20 @@ export async function* readAgainst(
   }
 }
 
-/** Reads the table's first rows, or all under --max-seconds, and gives the name by which a task opens it. */
+/** Adds the shots of all the tables to `finder`, and gives their ids. */
+export async function addAgainst(
+  names: readonly string[],
+  finder: DuplicateFinder,
+  signal?: AbortSignal,
+): Promise<string[]> {
+  const all: string[] = [];
+  for (const name of names)
+    for await (const ids of readAgainst(name, finder, signal)) for (const id of ids) all.push(id);
+  await finder.indexOthers(signal);
+  return all;
+}
+
+/** Reads the whole table, since any row may be refused, and gives the name by which a task opens it. */
 export async function checkAgainst(
   given: string,
   output: string,
@@ -66,8 +82,8 @@ export async function checkAgainst(
   try {
     if (location.isStream || (path !== undefined && !(await location.info())))
       throw new Error(`--against ${label} must be a file or a URL, since it is read more than once`);
-    for await (const ids of readAgainst(name, new DuplicateFinder(), signal, maxSeconds))
-      if (ids.length > 0 && maxSeconds === undefined) break;
+    const blocks = readAgainst(name, new DuplicateFinder(), signal, maxSeconds);
+    while (!(await blocks.next()).done);
   } catch (error) {
     signal?.throwIfAborted();
     throw new RefusedError(describeError(error));

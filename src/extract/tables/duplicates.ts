@@ -4,8 +4,10 @@ import { endianness } from 'node:os';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { scramble } from '../../video/shots/hash-format.js';
 import { Hash, HashList } from '../../video/shots/hash-list.js';
-import { isSameShot } from '../../video/shots/hash-match.js';
+import { isSameRest, isSameShot } from '../../video/shots/hash-match.js';
 import { mayMatch, SKETCH, SKETCH_WORDS, writeSketch } from '../../video/shots/hash-sketch.js';
+import { CELL_SECONDS, parseTrail, withoutTrail } from '../../video/shots/trail.js';
+import { PartFinder } from './parts.js';
 
 const SORTS = 48;
 const NEIGHBOURS = 3;
@@ -23,10 +25,39 @@ const [LOW, HIGH] = endianness() === 'LE' ? [0, 1] : [1, 0];
 
 export class DuplicateFinder {
   private readonly hashes = new HashList();
+  private readonly parts = new PartFinder();
+  private others = 0;
+  /** For each of our own shots, one of the others that it shares a stretch with, or -1. */
+  private readonly shared: number[] = [];
+
+  /** Adds a shot of another table, any part of which counts. All of them come first, and then `indexOthers`. */
+  addOther(hash: string): void {
+    this.hashes.push(withoutTrail(hash));
+    const trail = parseTrail(hash);
+    if (!trail)
+      throw new Error(
+        `its hash cannot find parts of the shot, which is too long or from an earlier shardmill; make the table again with --overwrite --max-seconds ${CELL_SECONDS}`,
+      );
+    this.parts.add(trail);
+    this.others++;
+  }
+
+  async indexOthers(signal?: AbortSignal): Promise<void> {
+    if (this.others > 0) await this.parts.index(signal);
+  }
 
   /** Throws for text that is no hash, or one of a newer version. */
   add(hash: string): void {
-    this.hashes.push(hash);
+    const { hashes } = this;
+    hashes.push(withoutTrail(hash));
+    if (this.others === 0) return;
+    const trail = parseTrail(hash);
+    if (!trail)
+      throw new Error(
+        'an earlier shardmill found these shots, so --against cannot find their parts; write to a new output',
+      );
+    const [own, other] = [hashes.seek(new Hash(), hashes.length - 1), new Hash()];
+    this.shared.push(this.parts.find(trail, (index) => isSameRest(own, hashes.seek(other, index))));
   }
 
   /** For each added hash, the index of the earliest one that it was found to repeat, or -1. */
@@ -82,6 +113,8 @@ export class DuplicateFinder {
         link(i, from);
       }
     });
+    for (const [own, index] of this.shared.entries())
+      if (index >= 0 && earliest[this.others + own] >= this.others) earliest[this.others + own] = index;
     return earliest.map((first, i) => (first === i ? -1 : first));
   }
 }

@@ -6,9 +6,10 @@ import { rmSync } from 'node:fs';
 import { ADDON_FIX, loadAddon } from '../../image/addon.js';
 import { sumOf } from '../../io/lists.js';
 import { toMicrosecond } from '../../video/select/clips.js';
+import { fitToCell } from '../../video/shots/trail.js';
 import type { ShotsTask, VideoShots } from '../workers/tables-service.js';
 import { runParts } from '../workers/video-pool.js';
-import { readAgainst } from './against.js';
+import { addAgainst } from './against.js';
 import { DuplicateFinder } from './duplicates.js';
 import { rowIdOf } from './names.js';
 import { type Distribution, distributionOf } from './statistics.js';
@@ -111,9 +112,7 @@ const rowsOf: ShotsSubject['rowsOf'] = (entry, findings) => {
 /** The rows of the other tables count as earlier than all of ours. */
 const relate: ShotsSubject['relate'] = async (blocks, { against = [] }, { signal }) => {
   const finder = new DuplicateFinder();
-  const otherIds: string[] = [];
-  for (const name of against)
-    for await (const ids of readAgainst(name, finder, signal)) for (const id of ids) otherIds.push(id);
+  const otherIds = await addAgainst(against, finder, signal);
   for await (const rows of blocks) for (const { hash } of rows) finder.add(hash);
   const originals = await finder.find(signal);
   const isRepeated = new Uint8Array(originals.length);
@@ -122,6 +121,7 @@ const relate: ShotsSubject['relate'] = async (blocks, { against = [] }, { signal
   let next = otherIds.length;
   const complete = (row: ShotRow): void => {
     if (isRepeated[next]) ownIds.set(next, row.id);
+    row.hash = fitToCell(row.hash);
     const original = originals[next++];
     row.duplicate_of = original < 0 ? null : (otherIds[original] ?? ownIds.get(original));
   };

@@ -8,6 +8,7 @@ import { scoreShot } from './scores.js';
 import type { Shot, ShotSettings } from './shot.js';
 import { Sketches } from './sketches.js';
 import { type Stretch, Timeline } from './timeline.js';
+import { trailOf } from './trail.js';
 import { divideIntoShots } from './transitions.js';
 
 /** Times are rounded to the microsecond. */
@@ -75,7 +76,9 @@ export function findShots(
       while (frames[next] < endFrame) next++;
       const own = { start: first, end: next };
       const [start, end] = [timeOf(startFrame), timeOf(endFrame)];
-      const hash = hashShot(framesOf(sketches, own), sketches.grid, window, start, end);
+      const hash = [hashShot, trailOf]
+        .map((part) => part(framesOf(sketches, own), sketches.grid, window, start, end))
+        .join('');
       return { start, end, startFrame, endFrame, ...scoreShot(timeline, own, crop, window), crop, hash };
     });
   });

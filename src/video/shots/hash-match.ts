@@ -26,6 +26,24 @@ export function isSameShot(a: Hash, b: Hash): boolean {
   return a.seconds >= b.seconds ? isSameCourse(a, b, look) : isSameCourse(b, a, look);
 }
 
+/** How far the detail of a small copy is from its original's. */
+const SCALED_DETAIL = 0.14;
+
+/**
+ * Whether two shots that look alike while nothing moves are the same footage: one must be a still, and two the same
+ * one. It allows more than `isSameStill`, since a miss leaves test footage in training data.
+ */
+export function isSameRest(a: Hash, b: Hash): boolean {
+  if (isFlat(a) || isFlat(b)) return false;
+  if (!a.isStill || !b.isStill) return a.isStill || b.isStill;
+  const mostDetail = a.byte(format.FRAMING) === b.byte(format.FRAMING) ? SCALED_DETAIL : OTHER_FRAMING.detail;
+  return (
+    bitDistance(a, b, 0, format.LOOK_BYTES) <= OTHER_FRAMING.look &&
+    bitDistance(a, b, format.DETAIL, format.DETAIL_BYTES) <= mostDetail &&
+    !hasOwnMark(a, b)
+  );
+}
+
 /** Red is as bright as green, so only black and white are known from their brightness alone. */
 function isSameBlank(a: Hash, b: Hash): boolean {
   if (!isFlat(a) || !isFlat(b)) return false;

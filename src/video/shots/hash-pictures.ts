@@ -42,6 +42,12 @@ export const cosines: Shape = (count, cells, offset, length) =>
     return k < span ? (Math.SQRT2 * Math.sin(Math.PI * k * at)) / (Math.PI * k) : 0;
   });
 
+/** The terms of a transform with this many waves each way, the lowest first, but for the mean. */
+export const termsByFrequency = (waves: number): { u: number; v: number }[] =>
+  Array.from({ length: waves ** 2 }, (_, i) => ({ u: i % waves, v: Math.floor(i / waves) }))
+    .sort((a, b) => a.u ** 2 + a.v ** 2 - b.u ** 2 - b.v ** 2)
+    .slice(1);
+
 /** A thumbnail of overlapping triangles, which a window that is a pixel off moves less than it would move boxes. */
 export const spots: Shape = (count, cells, offset, length) =>
   weights(count, cells, (k, edge) => {

@@ -1,7 +1,7 @@
 // A shot's hash: the look of its mean picture, and the course of its changes. `hash-match.ts` compares two.
 import type { Size } from '../../image/geometry.js';
 import * as format from './hash-format.js';
-import { cosines, FramePool, POOL_LIMIT, reducer, spots } from './hash-pictures.js';
+import { cosines, FramePool, POOL_LIMIT, reducer, spots, termsByFrequency } from './hash-pictures.js';
 import type { Rectangle } from './shot.js';
 
 const { CHANNELS, SAMPLES, signOf } = format;
@@ -27,10 +27,7 @@ const MIX = Array.from({ length: CHANNELS }, (_, channel) => {
   return Float64Array.from(ranks, (rank) => (rank < median ? 1 : -1) / SPOT_COUNT);
 });
 
-const WAVES = 40;
-const BY_FREQUENCY = Array.from({ length: WAVES ** 2 }, (_, i) => ({ u: i % WAVES, v: Math.floor(i / WAVES) }))
-  .sort((a, b) => a.u ** 2 + a.v ** 2 - b.u ** 2 - b.v ** 2)
-  .slice(1);
+const BY_FREQUENCY = termsByFrequency(40);
 const LOOK_TERMS = BY_FREQUENCY.slice(0, 8 * format.LOOK_BYTES);
 const STILL_TERMS = [
   ...LOOK_TERMS,

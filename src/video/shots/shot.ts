@@ -18,6 +18,7 @@ export interface Shot {
   sharpness: number | null;
   /** The picture inside black bars, in the pixels that `frames` writes. */
   crop: Rectangle;
+  /** The hash, and then the trail. */
   hash: string;
 }
 
