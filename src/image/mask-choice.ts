@@ -13,6 +13,15 @@ export interface Candidate {
 export const namesField = (given: string, name: string): boolean =>
   [name, name.replace(/\.[^.]*$/, '')].includes(given.replace(/^\./, '').toLowerCase());
 
+/** The fields that --masks names. The file `a.v2.png` is the field `v2.png`, which does for `png` if it lies beside `v2.jpg`. */
+export function namedMasks(given: string, names: readonly string[]): string[] {
+  const exact = names.filter((name) => namesField(given, name));
+  const ending = `.${given.replace(/^\./, '').toLowerCase()}`;
+  const hasPicture = (mask: string): boolean =>
+    names.some((name) => name !== mask && name.startsWith(mask.slice(0, 1 - ending.length)));
+  return exact.length > 0 ? exact : names.filter((name) => name.endsWith(ending) && hasPicture(name));
+}
+
 export const isMaskName = (name: string): boolean => MASK_NAME.test(name);
 
 function isLosslessWebp(webp: Buffer): boolean {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { namedMasks } from '../../dist/src/image/mask-choice.js';
 import fc from 'fast-check';
 import { readBmp } from '../../dist/src/image/bmp.js';
 import { applyEdits, isNumber, parseSpans } from '../../dist/src/image/json-spans.js';
@@ -188,4 +189,10 @@ test('the numbers of any JSON are found where they are', () => {
     assert.equal(String(applyEdits(bytes, edits)), want);
   };
   fc.assert(fc.property(fc.jsonValue({ stringUnit: 'binary' }), fc.nat(2), check), SEEDED);
+});
+
+test('a dot in the names of an image and its mask does not hide the mask', () => {
+  assert.deepEqual(namedMasks('png', ['rf.1.jpg', 'rf.1.png']), ['rf.1.png']);
+  assert.deepEqual(namedMasks('png', ['jpg', 'png', 'left.jpg', 'left.png']), ['png']);
+  assert.deepEqual(namedMasks('png', ['jpg', 'rgb.png']), []);
 });

@@ -4,7 +4,7 @@ import { parseBoxRules } from '../../image/box-rules.js';
 import { StillConverter } from '../../image/converter.js';
 import { mendJpegHeader } from '../../image/jpeg-header.js';
 import { refuseLeftBehind } from '../../image/left-behind.js';
-import { type Candidate, guessMasks, isMaskName, namesField } from '../../image/mask-choice.js';
+import { type Candidate, guessMasks, isMaskName, namedMasks } from '../../image/mask-choice.js';
 import type { Placement } from '../../image/placement.js';
 import { isStillName, type StillSettings } from '../../image/settings.js';
 import { isSameSize } from '../../image/still-geometry.js';
@@ -55,9 +55,13 @@ function imagePlacer(settings: StillSettings): (sample: OpenSample) => Promise<P
   const { masks: given } = settings;
   return async ({ fields }) => {
     const images = fields.filter(({ name }) => isStillName(name)).map(imageOf);
-    const masks = given
-      ? images.filter(({ name }) => given.some((one) => namesField(one, name)))
-      : await guessMasks(images);
+    const chosen = given?.flatMap((one) =>
+      namedMasks(
+        one,
+        images.map(({ name }) => name),
+      ),
+    );
+    const masks = chosen ? images.filter(({ name }) => chosen.includes(name)) : await guessMasks(images);
     let pictures: Placed[] = [];
     for (const { field } of images.filter((image) => !masks.includes(image))) {
       const bytes = readField(field);
@@ -129,7 +133,13 @@ export function imagesStage(settings: StillSettings, dropsUndecodable: boolean):
     const masks = placed.filter(({ isMask }) => isMask).map(({ field }) => nameOf(field));
     for (const name of masks) countMasks(tally, name);
     for (const given of settings.masks ?? [])
-      if (given !== 'none' && !masks.some((name) => namesField(given, name)))
+      if (
+        given !== 'none' &&
+        namedMasks(
+          given,
+          placed.map(({ field }) => nameOf(field)),
+        ).length === 0
+      )
         countLacking(tally, `${given} of --masks`);
     for (const { field } of unused) countLacking(tally, `${field} of --boxes`);
     if (placed.length === 0) countLacking(tally, 'an image');
