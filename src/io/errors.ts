@@ -5,7 +5,7 @@ import { getSystemErrorMap } from 'node:util';
 export class RefusedError extends Error {
   override readonly name = 'RefusedError';
 
-  constructor(message: string, options?: ErrorOptions) {
+  constructor(message = '', options?: ErrorOptions) {
     super(withoutRepeatedPath(message), options);
   }
 }
