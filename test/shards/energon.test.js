@@ -165,3 +165,27 @@ test("a user's splits are held to the shards, whatever their line ends", async (
     await assert.rejects(run(), /gone\.tar is not an input/);
   }
 });
+
+test('tasks write an index again after a run without records wrote it for other shards', async () => {
+  const kinds = [
+    [undefined, 'shardindex.json'],
+    ['dali', 'a.idx'],
+    ['energon', 'a.tar.idx'],
+    ['energon', '.nv-meta/.info.json'],
+  ];
+  for (const [loader, name] of kinds) {
+    const [folder, aside] = [newFolder(), join(newFolder(), 'a.tar')];
+    const shard = join(folder, 'a.tar');
+    const run = async (more) => {
+      assert.ok((await index({ inputs: [folder], for: loader, ...more })).ok);
+      return fs.readFileSync(join(folder, name), 'latin1');
+    };
+    fs.writeFileSync(shard, await tarOf(texts('a', 'b')));
+    const first = await run({ tasks: 2 });
+    fs.renameSync(shard, aside);
+    fs.writeFileSync(shard, await tarOf(texts('c', 'd', 'e')));
+    assert.notEqual(await run(), first);
+    fs.renameSync(aside, shard);
+    assert.equal(await run({ tasks: 2 }), first, name);
+  }
+});

@@ -21,11 +21,15 @@ import { type Assignment, type Inspection, type InspectionSettings, startInspect
 
 type EachShardOptions = Checked<typeof EACH_SHARD> & Control;
 
+interface Written {
+  written?: string;
+}
+
 interface InspectionTypes<Finding> extends KindTypes {
   settings: InspectionSettings;
   /** The item with no shard is the conclusion, and has no finding. */
   data: Shard | undefined;
-  result: Finding | null;
+  result: (Finding & Written) | Written | null;
   /** `retry` turns `readsAll` off, so that it goes on where the last run stopped. */
   tuning: { readsAll: boolean };
   inputs: InputRequest;
@@ -69,7 +73,11 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
     },
     retune: (earlier) => ({ ...earlier, readsAll: false }),
     mustRepeat: ({ version }, _, { tuning }) => version === '' || tuning.readsAll === true,
-    isIntact: (_, finding, { job }) => inspection.isIntact?.(finding, job.plan) ?? true,
+    async isIntact({ data: shard }, result, { job }) {
+      const finding = shard ? (result as Finding) : null;
+      if (!((await inspection.isIntact?.(finding, job.plan)) ?? true)) return false;
+      return !result?.written || result.written === (await inspection.versionOfWritten?.(finding, job.plan));
+    },
     async start(run) {
       const { job, tuning } = run;
       // Tasks are of one size, so one stands for any.
@@ -81,7 +89,7 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
           if (shard) {
             const { finding, problems } = await inspector.look(shard, claimant);
             if (problems.length > 0) throw new Error(problems.join('; '));
-            return { result: finding };
+            return { result: { ...finding, written: await inspection.versionOfWritten?.(finding, job.plan) } };
           }
           const results = await readResults<Shard, Finding>(run, 0);
           const findings = results.map(({ result }) => result);
@@ -93,7 +101,7 @@ export function inspectionKind<Finding>(inspection: Inspection<Finding>): Inspec
           });
           const lines = failures.map(({ source, cause }) => `${source}: ${cause}`);
           if (lines.length > 0) throw new Error(lines[0] + listSome(lines.slice(1), 1000));
-          return { result: null };
+          return { result: { written: await inspection.versionOfWritten?.(null, job.plan) } };
         },
       };
     },
@@ -155,7 +163,8 @@ export async function inspectShards<Finding>(
   if (!isSplit(executor)) return inspectHere(inspection, shards, assignment, options);
   const findings: Finding[] = [];
   const spec = { ...assignment, phases: await planInspection(shards), inputs: requestOf(options) };
-  const onResult = (_: unknown, finding: Finding | null): unknown => finding && findings.push(finding);
+  const onResult = ({ data: shard }: Item<Shard | undefined>, result: unknown): unknown =>
+    shard && findings.push(result as Finding);
   const folder = chooseJobFolder(kind, output, options);
   const tuning = { readsAll: inspection.readsAll ?? false };
   return { report: await runJob({ kind, folder, executor, spec, tuning, onResult }, options), findings, warnings: [] };

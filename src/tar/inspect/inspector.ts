@@ -47,6 +47,8 @@ export interface Inspection<Finding> {
   ): Promise<Failure[]>;
   /** Whether what was written for a finding is still there, or with null, what `conclude` wrote. */
   isIntact?(finding: Finding | null, assignment: Assignment): Promise<boolean>;
+  /** The version of the same files, since a run that keeps no records may have written them again for other shards. */
+  versionOfWritten?(finding: Finding | null, assignment: Assignment): Promise<string | undefined>;
 }
 
 interface Inspector<Finding> {

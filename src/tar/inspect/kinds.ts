@@ -3,6 +3,7 @@ import { basename, dirname } from 'node:path';
 import { errorCode, RefusedError } from '../../io/errors.js';
 import { findRepeat } from '../../io/lists.js';
 import { locate, placeAt } from '../../io/locations/index.js';
+import { shortHash } from '../../job/store/folder.js';
 import type { Shard } from '../batch/reader.js';
 import { type Indexed, refuseUnfitForEnergon, startOffsets, writeDataset } from '../energon/dataset.js';
 import { DATASET, INFO, rootOf } from '../energon/files.js';
@@ -11,7 +12,7 @@ import { writeCard } from './card.js';
 import { findClassConflicts } from './classes.js';
 import { idxPath, refuseUnfitForDali } from './dali.js';
 import { FieldDecoder, NEEDS_FILES } from './field-decoder.js';
-import { CARD, describeCaveat, hasSidecars, writeSidecar, writeSidecars } from './index-files.js';
+import { CARD, describeCaveat, hasSidecars, readSidecarText, writeSidecar, writeSidecars } from './index-files.js';
 import { inspectionKind } from './inspection.js';
 import { findIncompleteSets } from './set-check.js';
 import { checkShard, findMissingFields, type measureShard, type ShardCheck } from './shard.js';
@@ -84,6 +85,10 @@ export const indexKind = inspectionKind<Measured | Indexed>({
     if (settings.for === 'energon')
       return (await hasSidecars(rootOf(output), [INFO, DATASET, CARD])) && hasSplits(rootOf(output));
     return settings.for === 'dali' || hasSidecars(dirname(output));
+  },
+  async versionOfWritten(finding, { output, settings }) {
+    if (finding) return 'idx' in finding ? (await locate(finding.idx).info())?.version : undefined;
+    return settings.for === 'dali' ? undefined : shortHash((await readSidecarText(output)) ?? '');
   },
 });
 
