@@ -65,9 +65,9 @@ function gapsOf(_: Item, result: TableTypes['result'], { tuning }: Run<TableType
 }
 
 /** A table that lacks something fails its task, so that `status` and Slurm do not call the job complete. */
-function findLack({ brokenVideos }: TableResult, { job, tuning }: Run<TableTypes>): string | undefined {
+function findLack({ brokenVideos, firstBroken }: TableResult, { job, tuning }: Run<TableTypes>): string | undefined {
   if (brokenVideos > 0 && tuning.onError !== 'skip')
-    return `${countOf(brokenVideos, 'videos')} could not be read; the command with --on-error skip accepts that`;
+    return `${countOf(brokenVideos, 'videos')} could not be read${firstBroken ? ` (${firstBroken})` : ''}; the command with --on-error skip accepts that`;
   return lastWritten(job)?.summary.rows === 0 ? NO_ROWS : undefined;
 }
 

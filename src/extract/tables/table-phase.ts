@@ -31,6 +31,8 @@ export interface TableResult {
   stamp: string;
   checksum: string;
   brokenVideos: number;
+  /** The first of them, with its cause. */
+  firstBroken?: string;
   /** Whether it depends on what has no version here: a table of --against, or the captions that --for looks for. */
   isUnversioned: boolean;
 }
@@ -130,5 +132,7 @@ export async function makeTable(subject: Subject, run: Run, shape: Shape, worksp
   const checksum = await new TableFile(job).publish(workspace.scratch, workspace);
   const result = { summary: rows.summary(), kept: gone.map(({ video }) => video) };
   await writtenRecords(job).store('written', { result }, workspace);
-  return { stamp, checksum, brokenVideos: present.filter(({ finding }) => !finding).length, isUnversioned };
+  const broken = present.filter(({ finding }) => !finding);
+  const firstBroken = broken[0] && `${broken[0].video}: ${broken[0].error}`;
+  return { stamp, checksum, brokenVideos: broken.length, firstBroken, isUnversioned };
 }
