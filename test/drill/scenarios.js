@@ -29,7 +29,7 @@ done`;
  * `ownScratch` matches what the user's own command leaves when it is killed.
  * `replaced` is the input that gets a replacement, and `tree` the folder that can be named in place of the inputs.
  * With `bucket`, it works on MinIO, and its output is copied to `out/` after each run. In `has`, `job` means that it keeps a job folder, `tasks` that it can be split, and `slurm` that it is one task there.
- * `errorsIn` is a table in which an input that the server forbids gets a row with that error.
+ * With `isTable`, a run that fails for an input that it may not read still writes the rows of the others.
  * With `links`, it writes beside its inputs, so `out/` has a link to each.
  */
 const ALL = {
@@ -123,6 +123,7 @@ const ALL = {
   },
   probe: {
     line: `probe ${videos} -o out/videos.csv`,
+    isTable: true,
     inputs: VIDEOS,
     takesAnyInput: true,
     replaced: VIDEOS[0],
@@ -131,6 +132,7 @@ const ALL = {
   },
   shots: {
     line: `shots ${videos} -o out/shots.parquet --max-seconds 0.5`,
+    isTable: true,
     inputs: VIDEOS,
     takesAnyInput: true,
     replaced: VIDEOS[0],
@@ -139,7 +141,7 @@ const ALL = {
   },
   'probe of a stream': {
     line: 'probe URL/videos.tar -o out/videos.jsonl --decoder ffmpeg',
-    errorsIn: 'videos.jsonl',
+    isTable: true,
     inputs: [],
     has: 'children threads http',
   },

@@ -143,7 +143,7 @@ export class Trial {
   checkOutput(results, { keepsOlder }) {
     const found = finalFiles(this.cwd);
     const { files, stdout } = this.clean;
-    const { unit = /.*/, showsPartial, errorsIn } = this.scenario;
+    const { unit = /.*/, showsPartial, isTable } = this.scenario;
     if (results.some(({ status }) => status === 0))
       assert.deepEqual(found, files, 'exit 0, and not everything is there');
     for (const { status, bytes } of results.filter(({ wasCut }) => !wasCut)) {
@@ -154,9 +154,8 @@ export class Trial {
       );
     }
     const units = new Set(Object.keys(found).map((name) => unit.exec(name)?.[0]));
-    const listsRefusal =
-      errorsIn in found && /"error":"[^"]*answered 403/.test(fs.readFileSync(join(this.cwd, 'out', errorsIn), 'utf8'));
-    if (!showsPartial && !keepsOlder && !listsRefusal)
+    const lacksForbidden = isTable && results.some(({ stderr }) => /answered 403|permission denied/.test(stderr));
+    if (!showsPartial && !keepsOlder && !lacksForbidden)
       assert.deepEqual(
         found,
         Object.fromEntries(Object.entries(files).filter(([name]) => units.has(unit.exec(name)[0]))),
