@@ -1,9 +1,9 @@
 // Writes the files of some episodes that lie in one source file, which is opened once. These run on worker threads.
-import { mkdirSync, statSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { yieldToEventLoop } from '../../io/concurrency.js';
 import { concerning } from '../../io/faults.js';
-import { fileVersion, withFile } from '../../io/fs/files.js';
+import { withFile } from '../../io/fs/files.js';
 import { columnOf } from '../../table/parquet/schema.js';
 import { openMp4Parts } from '../../video/container/mp4-join.js';
 import { appendRows } from '../format/data-file.js';
@@ -11,7 +11,7 @@ import { dataFooterKeys } from '../format/footer.js';
 import type { Info } from '../format/info.js';
 import { readParquet, writeParquet } from '../format/parquet.js';
 import { type Stats, statsWithoutQuantiles } from '../format/stats.js';
-import { tickOf, writeVideoFile } from '../format/video-file.js';
+import { assertUnchanged, tickOf, writeVideoFile } from '../format/video-file.js';
 import { isMeasured, measureEpisode } from '../merge/measure-rows.js';
 import { type EpisodeData, type EpisodeVideo, isWholeFile } from './plan.js';
 
@@ -63,5 +63,5 @@ export async function exportVideos(
     const endTicks = tickOf(span[1] - span[0], file, fps);
     await writeInto(folder, name, (target) => withFile(target, (fd) => writePart(span, endTicks, fd), 'w'));
   }
-  if (fileVersion(statSync(file.path)) !== file.version) throw new Error(`${file.path} changed during the run`);
+  assertUnchanged(file);
 }

@@ -46,6 +46,11 @@ export const tickOf = (frame: number, { ticksPerSecond }: VideoFile, fps: number
 /** A file, or with `cut` a part of one, whose `frames` and `bytes` are then those of the part. */
 export type VideoPiece = VideoFile & Pick<Clip, 'cut'>;
 
+/** For after a video has been read. */
+export function assertUnchanged({ path, version }: VideoFile): void {
+  if (fileVersion(statSync(path)) !== version) throw new Error(`${path} changed during the run`);
+}
+
 /** One whole source is copied byte for byte. */
 export async function writeVideoFile(
   target: string,
@@ -65,6 +70,5 @@ export async function writeVideoFile(
   } finally {
     closeSync(fd);
   }
-  const changed = sources.find(({ path, version }) => fileVersion(statSync(path)) !== version);
-  if (changed) throw new Error(`${changed.path} changed during the run`);
+  for (const source of sources) assertUnchanged(source);
 }

@@ -1,9 +1,8 @@
 // Encodes frames that cannot be copied without pictures of their neighbours.
-import { rmSync, statSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { withRanges } from '../../io/bytes/ranges.js';
 import { RefusedError } from '../../io/errors.js';
 import { badInput, childError } from '../../io/faults.js';
-import { fileVersion } from '../../io/fs/files.js';
 import { readTail } from '../../io/process/child.js';
 import { readMp4Header } from '../../video/container/mp4-header.js';
 import { presentationTicks, readKeyframes, readSampleTable } from '../../video/container/mp4-samples.js';
@@ -14,7 +13,7 @@ import { argumentsFor, libavSettings } from '../convert/libav.js';
 import type { Clip, VideoFile } from '../format/dataset.js';
 import { cameraInfo } from '../format/features.js';
 import type { Feature } from '../format/info.js';
-import { readVideoFile, writeVideoFile } from '../format/video-file.js';
+import { assertUnchanged, readVideoFile, writeVideoFile } from '../format/video-file.js';
 
 /** A second generation should add no loss that one can see. The keyframes are as close as lerobot's. */
 const QUALITY = { crf: 16, gop: 2 };
@@ -111,7 +110,7 @@ export async function encodeOwnFrames(
     const where = `frames ${span[0]} to ${span[1] - 1} of ${file.path}`;
     if (failure)
       throw childError(`${ffmpeg ? 'ffmpeg' : 'libav'}, on ${where},`, failure, complaint.trim().split('\n')[0]);
-    if (fileVersion(statSync(file.path)) !== file.version) throw new Error(`${file.path} changed during the run`);
+    assertUnchanged(file);
     const { frames } = (await readVideoFile(target, fps)).file;
     if (frames !== span[1] - span[0]) throw badInput(`${where} gave ${frames} pictures; some may be damaged`);
   } finally {
