@@ -20,3 +20,14 @@ export function findRepeat<Value>(values: readonly Value[], keyOf: (value: Value
   const seen = new Set<unknown>();
   return values.find((value) => seen.size === seen.add(keyOf(value)).size);
 }
+
+/** The first index below `length` at which `holds`, or `length`. It must hold at every later index too. */
+export function bisect(length: number, holds: (index: number) => boolean): number {
+  let low = 0;
+  for (let high = length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (holds(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

@@ -1,6 +1,7 @@
 // Finds the shots that share a stretch with one of other tables, from their trails. Only those tables' moments are kept,
 // each filed under several keys. A key gives few candidates, so the work is the same however many of them look alike.
 import { yieldToEventLoop } from '../../io/concurrency.js';
+import { bisect } from '../../io/lists.js';
 import { scramble } from '../../video/shots/hash-format.js';
 import { isBlank, mayShare, sharedAround, type Trail, wordOf } from '../../video/shots/trail-match.js';
 import { MOMENT, STEP_SECONDS } from '../../video/shots/trail.js';
@@ -101,12 +102,6 @@ export class PartFinder {
   }
 
   private shotAt(moment: number): number {
-    let [low, high] = [0, this.starts.length - 1];
-    while (high - low > 1) {
-      const middle = (low + high) >> 1;
-      if (this.starts[middle] <= moment) low = middle;
-      else high = middle;
-    }
-    return low;
+    return bisect(this.starts.length, (shot) => this.starts[shot] > moment) - 1;
   }
 }

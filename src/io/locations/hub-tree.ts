@@ -1,4 +1,6 @@
 // What one call has listed of a repository. The Hub allows few listings, so none is asked for twice.
+import { compareText } from '../fs/folders.js';
+import { bisect } from '../lists.js';
 import { folderOfKey, type Page } from './store.js';
 
 /** A file, or a folder, whose key ends in a slash. */
@@ -34,7 +36,7 @@ class Listing {
       const { entries, next } = await this.fetch(this.next);
       for (const entry of entries) this.entries.push(entry);
       this.next = next;
-      if (!next) this.sorted = this.entries.toSorted((a, b) => (a.key < b.key ? -1 : 1));
+      if (!next) this.sorted = this.entries.toSorted((a, b) => compareText(a.key, b.key));
     });
     this.turn = step.catch(() => undefined);
     return step;
@@ -43,12 +45,7 @@ class Listing {
   /** For a complete listing: the entries that start with `prefix`, in order. */
   *from(prefix: string): Generator<Entry> {
     const sorted = this.sorted!;
-    let at = 0;
-    for (let end = sorted.length; at < end;) {
-      const middle = (at + end) >>> 1;
-      if (sorted[middle].key < prefix) at = middle + 1;
-      else end = middle;
-    }
+    let at = bisect(sorted.length, (i) => sorted[i].key >= prefix);
     while (sorted[at]?.key.startsWith(prefix)) yield sorted[at++];
   }
 

@@ -14,7 +14,7 @@ import { shownName } from '../redact.js';
 import { findToken } from './hub-token.js';
 import { type Entry, Tree } from './hub-tree.js';
 import { type Found, Location, type LocationInfo, type Place } from './location.js';
-import { findKeys, lookUp, type Page, type Store } from './store.js';
+import { asFolder, findKeys, lookUp, type Page, type Store } from './store.js';
 
 /** Splits a name. The revisions of pull requests and of converted files have slashes in them. */
 const NAME = /^(hf:\/\/datasets\/([\w.-]+\/[\w.-]+)(?:@(refs\/(?:pr|convert)\/[^/]+|[^/]+))?)(?:\/(.*))?$/is;
@@ -213,7 +213,7 @@ export class HubLocation extends Location {
 
   /** The names directly in this folder that start with `prefix`. */
   async children(prefix = ''): Promise<string[]> {
-    const folder = this.key.replace(/[^/]$/, '$&/');
+    const folder = asFolder(this.key);
     const names: string[] = [];
     for await (const { objects, folders } of this.repository.pages(folder + prefix, false))
       for (const key of [...objects.map((object) => object.key), ...folders])

@@ -107,7 +107,7 @@ async function search(store: Store, top: string, glob: string, accept: Accept): 
 /** The order in which a folder on a disk is walked. */
 const compareByFolder = (a: string, b: string): number => compareText(a.replaceAll('/', '\0'), b.replaceAll('/', '\0'));
 
-const asFolder = (key: string): string => (key === '' || key.endsWith('/') ? key : `${key}/`);
+export const asFolder = (key: string): string => (key === '' || key.endsWith('/') ? key : `${key}/`);
 
 function ignoreRefusal(error: unknown): undefined {
   if ((error as { reason?: string }).reason !== 'AccessDenied' && faultOf(error).code !== 'EACCES') throw error;

@@ -1,4 +1,5 @@
 // When each frame of a video begins, and when the last one ends.
+import { bisect } from '../../io/lists.js';
 import { slackOf } from './frame-times.js';
 
 /** Containers round durations, to as little as 1/600 s. Within this, the mean step is the more exact. */
@@ -36,14 +37,7 @@ export class FrameStarts {
 
   /** The first frame at or after this time, or the number of frames. */
   frameAt(seconds: number): number {
-    let low = 0;
-    let high = this.frames;
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (this.times[middle] + this.slack >= seconds) high = middle;
-      else low = middle + 1;
-    }
-    return low;
+    return bisect(this.frames, (frame) => this.times[frame] + this.slack >= seconds);
   }
 
   /** The next frame if it begins within `reachSeconds`, and else the one on screen. */
