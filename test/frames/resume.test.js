@@ -34,7 +34,9 @@ longTest(
       await result;
       for (const name of list(join(cwd, 'out'))) assert.equal(list(join(cwd, 'out', name)).length, 15);
     }
-    const kept = list(join(cwd, 'out')).length;
+    // Each kill can fall between one folder's rename and its record.
+    const kept = readJournals(join(cwd, 'out.job')).length;
+    assert.ok(kept >= list(join(cwd, 'out')).length - 3, `only ${kept} folders are on record`);
     fs.appendFileSync(join(cwd, 'out.job/plans/00001/journal/00000.jsonl'), '{"id":"7","sta');
     assert.equal((await succeedIn(cwd, V)).items.alreadyDone, kept);
     assert.deepEqual(hashTree(join(cwd, 'out')), cleanTree(60));
@@ -42,6 +44,18 @@ longTest(
     assert.equal((await succeedIn(cwd, V)).items.alreadyDone, 60);
   },
 );
+
+longTest('a folder that a kill left in place with no record is made again, and no other', async () => {
+  const cwd = workspace(3);
+  const killer = `const fs = require('fs'), { renameSync } = fs;
+    let left = 2;
+    fs.renameSync = (from, to) => (renameSync(from, to), /out.\\d$/.test(to) && --left === 0 && process.kill(process.pid, 9));`;
+  fs.writeFileSync(join(cwd, 'kill.cjs'), killer);
+  const { signal } = await start(ARGS, { cwd, env: { NODE_OPTIONS: '-r ./kill.cjs' } }).result;
+  assert.deepEqual([signal, list(join(cwd, 'out')).length], ['SIGKILL', 2]);
+  assert.equal((await succeedIn(cwd, V)).items.alreadyDone, 1);
+  assert.deepEqual(hashTree(join(cwd, 'out')), cleanTree(3));
+});
 
 longTest('two runs at once leave the output of one', async () => {
   const expected = cleanTree(16);
