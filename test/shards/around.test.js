@@ -2,8 +2,9 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
-import { frames, ls } from '../../dist/src/index.js';
+import { frames, ls, readSamples } from '../../dist/src/index.js';
 import { makeClip } from '../helpers/clips.js';
 import { expectExit, hashTree, list, newFolder, succeed } from '../helpers/run.js';
 import { membersIn, serve, tarOf, textsIn, writeShards } from '../helpers/tars.js';
@@ -77,6 +78,8 @@ test('a list of files to leave out may start in another folder than the keys', a
   const { samples, unmatched } = await catIn(cwd, ['a.tar'], { excludeKeys: 'list.txt' });
   assert.deepEqual([samples, unmatched.excludeKeys.examples], [3, ['val/d']]);
   assert.match((await catIn(cwd, ['a.tar'], { excludeKeys: 'both.txt' })).cause, /cats\/e\.jpg fits several samples/);
+  const reading = readSamples({ inputs: [join(cwd, 'a.tar')], excludeKeys: join(cwd, 'both.txt') });
+  await assert.rejects(Readable.from(reading).toArray(), /cats\/e\.jpg fits several samples/);
 });
 
 longTest('verify names each kind of fault', async () => {

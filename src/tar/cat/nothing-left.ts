@@ -8,9 +8,10 @@ import type { CatRun } from './reading.js';
 
 /** Call it once every sample has been seen. `count` is how many the filters kept. */
 export function failIfNothingIsLeft(
-  { source, stages, lists, totals }: Pick<CatRun, 'source' | 'stages' | 'lists' | 'totals'>,
+  run: Pick<CatRun, 'source' | 'stages' | 'lists' | 'totals' | 'allowsNothing'>,
   count: number,
 ): void {
+  const { source, stages, lists, totals } = run;
   const { dropped, emptied, undecodable } = totals;
   const causes = Object.entries({ ...dropped, fields: emptied, dropUndecodable: undecodable.length })
     .filter(([, samples]) => samples > 0)
@@ -30,7 +31,7 @@ export function failIfNothingIsLeft(
     (given) => totals.lacking[`${given} of --masks`] && !masks.some((name) => namesField(given, name)),
   );
   if (typo !== undefined) throw new Error(`--masks names ${typo}, and no sample has such an image`);
-  if (count > 0) return;
+  if (count > 0 || run.allowsNothing) return;
   if (causes.length > 0) throw new Error(`no sample is left: ${causes.join(', and ')}`);
   if (stages.keys ?? stages.where ?? stages.fields ?? stages.map)
     throw new Error('no sample is left: the inputs have none');

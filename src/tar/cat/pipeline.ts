@@ -53,7 +53,7 @@ function concluded(samples: Batches, run: CatRun, temp: TempFolder): Batches {
       yield batch;
     }
     run.lists.noteUnmatched(run.totals);
-    if (!run.allowsNothing) failIfNothingIsLeft(run, count);
+    failIfNothingIsLeft(run, count);
   }
   const hold = async (early: Batches): Promise<Batches> => {
     const sorter = new RecordSorter(Math.min(HELD_BYTES, run.tuning.memory ?? HELD_BYTES), temp.newFile);
