@@ -22,6 +22,14 @@ export function namedMasks(given: string, names: readonly string[]): string[] {
   return exact.length > 0 ? exact : names.filter((name) => name.endsWith(ending) && hasPicture(name));
 }
 
+/** The images that --masks names, or else those that seem to be masks. */
+export async function chooseMasks<T extends Candidate>(images: readonly T[], given?: readonly string[]): Promise<T[]> {
+  if (!given) return guessMasks(images);
+  const names = images.map(({ name }) => name);
+  const chosen = given.flatMap((one) => namedMasks(one, names));
+  return images.filter(({ name }) => chosen.includes(name));
+}
+
 export const isMaskName = (name: string): boolean => MASK_NAME.test(name);
 
 function isLosslessWebp(webp: Buffer): boolean {
@@ -42,7 +50,7 @@ async function richnessOf(image: Candidate): Promise<number> {
 }
 
 /** The lossless images whose name says so, or that lie beside a lossy or more colourful one. */
-export async function guessMasks<T extends Candidate>(images: readonly T[]): Promise<T[]> {
+async function guessMasks<T extends Candidate>(images: readonly T[]): Promise<T[]> {
   const isNamed = ({ name }: Candidate): boolean => isMaskName(name);
   if (images.length === 1 && !isNamed(images[0])) return [];
   const richness: number[] = [];

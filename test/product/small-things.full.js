@@ -29,6 +29,19 @@ test('shards of one name have different titles', async () => {
   assert.deepEqual(await titles('val/0.tar'), ['0.tar']);
 });
 
+test('preview --masks finds the mask of a picture whose name has several dots', async () => {
+  const grey = sharp(Buffer.alloc(64, 1), { raw: { width: 8, height: 8, channels: 1 } });
+  const { cwd } = folderWith({
+    'a.tar': await tarOf([
+      ['h.rf.1.png', await grey.clone().toColourspace('b-w').png().toBuffer()],
+      ['h.rf.1.jpg', await grey.clone().jpeg().toBuffer()],
+    ]),
+  });
+  const { rows } = await preview({ inputs: [join(cwd, 'a.tar')], masks: 'png' });
+  const [red, green] = await sharp(rows[0].cells[0].image).raw().toBuffer();
+  assert.ok(red > 100 && green < 50, `${red} ${green} is not the first label's colour`);
+});
+
 test('masks and boxes are drawn where they lie, also on a picture that is stored turned', async () => {
   const raw = { width: 256, height: 128, channels: 1 };
   const labels = Buffer.alloc(256 * 128).map((_, i) => Number(i % 256 < 64));

@@ -3,7 +3,7 @@ import sharp from 'sharp';
 import { isJsonName, shapesOn } from '../../image/annotations.js';
 import { parseBoxRules } from '../../image/box-rules.js';
 import type { Size } from '../../image/geometry.js';
-import { guessMasks, namesField } from '../../image/mask-choice.js';
+import { chooseMasks } from '../../image/mask-choice.js';
 import { orientationOf, readStored } from '../../image/masks.js';
 import { type Stored, storedPoint, uprightSize } from '../../image/placement.js';
 import { isStillName } from '../../image/settings.js';
@@ -83,10 +83,7 @@ export class Annotator {
       .filter(([name]) => isStillName(name))
       .map(([name, bytes]): Image => ({ name: name.toLowerCase(), bytes, open: () => openStill(bytes) }));
     if (images.length === 0) return [];
-    const given = this.options.masks;
-    const masks = given
-      ? images.filter(({ name }) => given.some((one) => namesField(one, name)))
-      : await guessMasks(images).catch((): Image[] => []);
+    const masks = await chooseMasks(images, this.options.masks).catch((): Image[] => []);
     const pictures = images.filter((image) => !masks.includes(image));
     const picture = pictures.at(0) ?? masks[0];
     const still = await picture.open().catch(() => undefined);

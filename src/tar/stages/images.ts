@@ -4,7 +4,7 @@ import { parseBoxRules } from '../../image/box-rules.js';
 import { StillConverter } from '../../image/converter.js';
 import { mendJpegHeader } from '../../image/jpeg-header.js';
 import { refuseLeftBehind } from '../../image/left-behind.js';
-import { type Candidate, guessMasks, isMaskName, namedMasks } from '../../image/mask-choice.js';
+import { type Candidate, chooseMasks, isMaskName, namedMasks } from '../../image/mask-choice.js';
 import type { Placement } from '../../image/placement.js';
 import { isStillName, type StillSettings } from '../../image/settings.js';
 import { isSameSize } from '../../image/still-geometry.js';
@@ -55,13 +55,7 @@ function imagePlacer(settings: StillSettings): (sample: OpenSample) => Promise<P
   const { masks: given } = settings;
   return async ({ fields }) => {
     const images = fields.filter(({ name }) => isStillName(name)).map(imageOf);
-    const chosen = given?.flatMap((one) =>
-      namedMasks(
-        one,
-        images.map(({ name }) => name),
-      ),
-    );
-    const masks = chosen ? images.filter(({ name }) => chosen.includes(name)) : await guessMasks(images);
+    const masks = await chooseMasks(images, given);
     let pictures: Placed[] = [];
     for (const { field } of images.filter((image) => !masks.includes(image))) {
       const bytes = readField(field);
