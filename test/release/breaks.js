@@ -169,6 +169,11 @@ const MEANINGS = {
   'Our frames and clips are split by their video': { shownIn: '../shards/meaning.test.js' },
   'Key lists and `--attach` match escaped keys': { shownIn: '../shards/meaning.test.js' },
   '`verify` fails when one number names two classes': { shownIn: '../shards/meaning.test.js' },
+  "`verify` and `index` fail on a shard that Python's `webdataset` reads only in part": script(
+    'cat tars/a.tar tars/c.tar > j.tar; s verify j.tar >/dev/null; echo $?',
+    '0',
+    '1',
+  ),
   'A filter or `--attach` that leaves or matches nothing fails': script(
     's cat tars/a.tar --where false -o out/a.tar; echo $?',
     '0',

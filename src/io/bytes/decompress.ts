@@ -6,6 +6,7 @@ import { startFilter } from '../process/command.js';
 import { badInput } from '../faults.js';
 
 const SNIFF_BYTES = 10;
+const GZIP_SIZE_BYTES = 4;
 /** Each signature is long enough that a tar whose first name starts with the same letters is not mistaken for it. */
 const SIGNATURES = {
   gzip: /^1f8b08/,
@@ -43,11 +44,14 @@ export function inflate(
   stream: Transform & Zlib = createGunzip({ chunkSize: 256 << 10 }),
 ): ByteSource {
   let fed = 0;
+  let tail = Buffer.alloc(GZIP_SIZE_BYTES);
   // After zero padding, zlib ignores the rest of its input without a word.
   const pumped = pump(source, stream, (chunk) => {
     const unused = Math.min(chunk.length, (fed += chunk.length) - stream.bytesWritten);
     if (chunk.subarray(chunk.length - unused).some((byte) => byte !== 0))
       throw badInput('data follows its gzip padding');
+    const used = chunk.subarray(0, chunk.length - unused);
+    tail = Buffer.concat([tail, used.subarray(-GZIP_SIZE_BYTES)]).subarray(-GZIP_SIZE_BYTES);
   });
   const outcome = async (error: unknown): Promise<void> => {
     const sourceError = error && !stream.writableEnded ? undefined : await pumped;
@@ -57,7 +61,7 @@ export function inflate(
     const warning = message.endsWith('data check') ? ', so any of its samples may be changed' : '';
     throw badInput(`its gzip data is cut or damaged (${message})${warning}`);
   };
-  return fromStream(stream, outcome, () => source.close());
+  return { ...fromStream(stream, outcome, () => source.close()), lastMemberBytes: () => tail.readUInt32LE() };
 }
 
 function throughProgram(source: ByteSource, program: Compression): ByteSource {

@@ -44,6 +44,8 @@ export interface ReadSettings {
   spool?: () => Reference;
   /** With this, a damaged shard ends after its whole samples. Without it, reading throws. */
   onDamage?: (damage: Damage) => void;
+  /** Called with each thing that Python's readers get wrong, as the rest of a sentence about them. */
+  onQuirk?: (quirk: string) => void;
   /** Called with each shard's index, before any of its samples is given. */
   onShard?: (index: number) => void;
   /** Called with every stored byte, before decompression. It turns seeking off. */
@@ -115,7 +117,7 @@ export class ShardReader implements BatchSource {
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Batch> {
-    const { signal, addsSource, spool, ignored = noneIgnored(), onDamage, onRawBytes, spares } = this.settings;
+    const { signal, addsSource, spool, ignored = noneIgnored(), onDamage, onQuirk, onRawBytes, spares } = this.settings;
     let grouper: Grouper | undefined;
     let scanner: Scanner | undefined;
     let file: ByteSource['file'];
@@ -127,7 +129,7 @@ export class ShardReader implements BatchSource {
       const places = file && this.settings.places;
       const shard = this.shard.index;
       grouper = new Grouper({ shard, source: content, path: file?.path, spool, ignored, places, spares });
-      scanner = new Scanner(grouper, this.settings.allowUnterminated ?? false);
+      scanner = new Scanner(grouper, this.settings.allowUnterminated ?? false, onQuirk);
       // Closing a file waits for its read anyway, so only a stream's is worth leaving.
       for (let chunk; (chunk = await untilAborted(source.read(), file ? undefined : signal));) {
         signal?.throwIfAborted();
@@ -138,6 +140,8 @@ export class ShardReader implements BatchSource {
         else yield !spares && file?.hasRoomBefore(chunk) ? builder.takeInPlace() : builder.take();
       }
       scanner.finish();
+      if (this.compression === 'gzip' && source.lastMemberBytes!() !== scanner.offset % 2 ** 32)
+        onQuirk?.('stops after the first of its gzip members');
       if (!grouper.builder.isEmpty) yield grouper.builder.take();
     } catch (error) {
       signal?.throwIfAborted();

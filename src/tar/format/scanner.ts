@@ -22,6 +22,7 @@ import {
   textLength,
   Type,
 } from './header.js';
+import { belongsToSample } from './names.js';
 
 const MAX_EXTENSION_BYTES = 1 << 20;
 const RECORD_BYTES = 10_240;
@@ -89,10 +90,14 @@ export class Scanner {
   private pending: { records?: Map<string, string>; pax?: Buffer; name?: string; link?: string } | undefined;
   private readonly globals = new Map<string, string>();
 
-  /** `allowUnterminated` accepts a missing end marker, and more zeros than any usual writer leaves. */
+  /**
+   * `allowUnterminated` accepts a missing end marker, and more zeros than any usual writer leaves.
+   * `onQuirk` is told of what we read well and Python's `tarfile` does not. It needs a handler that copies headers.
+   */
   constructor(
     private readonly handler: EntryHandler,
     private readonly allowUnterminated = false,
+    private readonly onQuirk?: (quirk: string) => void,
   ) {}
 
   /** How many of the next bytes are data that nobody wants. */
@@ -217,11 +222,15 @@ export class Scanner {
       );
     }
     if (this.zeroBlocks === 1) throw this.damaged('a header before this one is wiped with zeros');
-    if (this.zeroBlocks > 0) this.checkZeros(this.offset - BLOCK, false);
+    if (this.zeroBlocks > 0) {
+      this.checkZeros(this.offset - BLOCK, false);
+      this.onQuirk?.(`stops at the end marker before byte ${this.offset - BLOCK}, where another archive is joined on`);
+    }
     this.zeroBlocks = 0;
     const type = readType(bytes, at);
     if (type === Type.Pax || type === Type.Global || type === Type.LongName || type === Type.LongLink) {
       if (size > MAX_EXTENSION_BYTES) throw this.damaged(`an extended header has ${size} bytes; the limit is 1 MiB`);
+      if (this.onQuirk && stopsPython(bytes, at)) this.noteJunk();
       const isHere = at + BLOCK + padded(size) <= bytes.length;
       if (type === Type.Pax && !this.pending && isHere && holdsOnlyTimes(bytes, at + BLOCK, at + BLOCK + size)) {
         // Times are dropped, so this header is passed over without a copy.
@@ -255,8 +264,22 @@ export class Scanner {
       throw this.damaged(`${fromBytesText(entry.name)} is a sparse file; pack it again without --sparse`);
     const endsInSlash = entry.text?.endsWith('/') ?? bytes[at + entry.plainLength - 1] === 0x2f;
     if (type === Type.File && endsInSlash) entry.type = Type.Folder;
+    if (hasJunk) this.noteJunk();
+    else if (this.onQuirk) this.noteMisreading(misleadsPython(bytes, at));
     this.dataLeft = hasNoData(type) ? 0 : padded(entry.size);
     this.wantsData = this.handler.begin(entry);
+  }
+
+  private noteJunk(): void {
+    this.onQuirk?.(`stops at the header at byte ${this.offset - BLOCK}, which has junk in place of a number`);
+  }
+
+  private noteMisreading(hasGnuTimes: boolean): void {
+    const { entry } = this;
+    const isLink = entry.type === Type.HardLink;
+    if (!(isLink || (hasGnuTimes && entry.type === Type.File)) || !belongsToSample(entry.name)) return;
+    const name = fromBytesText(entry.name);
+    this.onQuirk?.(isLink ? `skips ${name}, which is a hard link` : `takes the times in ${name}'s header for a folder`);
   }
 
   private applyExtensions(entry: Entry): void {

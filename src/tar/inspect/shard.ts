@@ -67,16 +67,17 @@ function countBatch(batch: Batch, counts: FieldCounts, onSample: InspectSettings
   }
 }
 
-/** `loss` is the summary's `damage` without the shard's name. */
+/** `loss` is the summary's `damage` without the shard's name, or else what Python's readers would lose. */
 export async function summarize(shard: Shard, settings: InspectSettings): Promise<[ShardSummary, loss?: string]> {
   const ignored = noneIgnored();
   const fields: FieldCounts = new Map();
   let samples = 0;
   let found: Damage | undefined;
+  let quirk: string | undefined;
   // Origins are not needed, and those of the first shard are small integers.
   const reader = new ShardReader(
     { ...shard, index: 0 },
-    { ...settings, ignored, onDamage: (damage) => (found = damage) },
+    { ...settings, ignored, onDamage: (damage) => (found = damage), onQuirk: (one) => (quirk ??= one) },
   );
   for await (const batch of reader) {
     countBatch(batch, fields, settings.onSample);
@@ -89,7 +90,7 @@ export async function summarize(shard: Shard, settings: InspectSettings): Promis
   const damage = found ? describeDamage(found) : null;
   return [
     { source: shard.label, samples, fields: named, bytes, ignored, compression, damage },
-    found && describeLoss(found),
+    found ? describeLoss(found) : quirk && `Python's webdataset ${quirk}; "shardmill cat" writes a shard that it reads`,
   ];
 }
 
@@ -212,7 +213,7 @@ export function findMissingFields(checks: readonly ShardCheck[], optional: reado
   );
 }
 
-/** Throws if the shard is damaged. `caveat` says why wids cannot read it as it is. */
+/** Throws if the shard is damaged, or Python would not find what is counted. `caveat` says why wids cannot read it as it is. */
 export async function measureShard(
   shard: Shard,
   settings: InspectSettings,
