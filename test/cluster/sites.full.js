@@ -28,6 +28,27 @@ test('a rerun waits for an array that may still arrive, and submits nothing', as
   assert.deepEqual([site.calls('sbatch').length, await site.queued()], [1, 4]);
 });
 
+test('--wait lets finished tasks leave the queue, and gives up on a node that never clears', async () => {
+  for (const [lingering, pollSeconds, isQueued] of [
+    [3, '3', false],
+    [1000, '0.1', true],
+  ]) {
+    const site = newSite();
+    const task = 'SLURM_JOB_ID=101 SLURM_ARRAY_JOB_ID=101 SLURM_ARRAY_TASK_ID=0 sh o.job/submissions/00001.sh';
+    const squeue = `mkdir ran 2>/dev/null && ${task} >&2; sed s/PENDING/COMPLETING/ queue
+echo >> looks; [ $(wc -l < looks) -lt ${lingering} ] || : > queue`;
+    site.write(
+      'bin/squeue',
+      site.read('bin/squeue').replace('cat queue', () => squeue),
+    );
+    site.write('p.sh', 'for id in a b c d; do echo x > o/$id.txt; done');
+    const line =
+      'fanout --manifest m.jsonl -o o --pattern {id}.txt --workers 1 --partition p --wait -- sh p.sh {chunk}';
+    await site.run(0, line, { SHARDMILL_POLL_SECONDS: pollSeconds });
+    assert.equal(site.read('queue') !== '', isQueued);
+  }
+});
+
 test('a task whose files are set aside at every stop is given up, not requeued for ever', async () => {
   const site = newSite();
   site.write(

@@ -7,6 +7,7 @@ import { LocalRunner, type OnResult, type Tally } from './local.js';
 import { allRanks } from '../store/plan.js';
 import { pollSeconds } from '../slurm/client.js';
 import type { Resources } from '../slurm/resources.js';
+import { viewQueue } from '../slurm/submissions.js';
 import { submit } from '../slurm/submit.js';
 import { StatusReader } from '../status/ours.js';
 import { asOnlooker, surveyTask } from './survey.js';
@@ -16,20 +17,23 @@ export type Execution = Tally & Pick<JobReport, 'ok' | 'slurm'>;
 
 /**
  * Polls until no task is left, more often while the job is young. If it is not complete then, this looks on for two more
- * intervals, since a task's last files may take a minute to show on this host.
+ * intervals, since a task's last files may take a minute to show on this host. Finished tasks get as long to
+ * leave Slurm's queue, since until then a run with other inputs would be refused.
  */
 async function waitForEnd(reader: StatusReader, unit: string, run: Run): ReturnType<StatusReader['read']> {
   const longest = pollSeconds() * 1000;
   let quietSince: number | undefined;
+  let status = await reader.read();
   for (let waited = 0; ;) {
-    const status = await reader.read();
     const { tasks, items } = status;
     run.onProgress?.({ unit, done: items!.done, failed: items!.failed, total: items!.total });
     quietSince = tasks.running + tasks.queued + tasks.unknown > 0 ? undefined : (quietSince ?? waited);
-    if (status.ok || waited >= (quietSince ?? Infinity) + 2 * longest) return status;
+    const hasLeft = status.ok && (await viewQueue(run.job.folder)).active.length === 0;
+    if (hasLeft || waited >= (quietSince ?? Infinity) + 2 * longest) return status;
     const pause = Math.min(longest, longest / 15 + waited / 4);
     await sleep(pause, undefined, { signal: run.signal });
     waited += pause;
+    if (!status.ok) status = await reader.read();
   }
 }
 
