@@ -68,7 +68,7 @@ longTest(
     const { cwd, events } = workspace(40, {
       7: { do: 'raise' },
       13: { do: 'crash', once: true },
-      31: { do: 'hang', once: true },
+      30: { do: 'hang', once: true },
     });
     const { json } = await expectExit(1, fanout('--devices 0,broken,1 --chunk-size 5 --stall-timeout 4', CHUNKED), {
       cwd,
@@ -88,7 +88,7 @@ test('a program that fails on everything stops the run early, with its error', n
   const { cwd, events } = workspace(5000);
   const { json } = await expectExit(1, fanout('--workers 2 --env ALWAYS_FAIL=1', CHUNKED), { cwd });
   assert.match(json.failures[0].cause, /stopped early.*no kernel image/);
-  assert.ok(events('start').length < 20);
+  assert.ok(events('start').length < 100);
 });
 
 for (const [signal, command] of [

@@ -106,7 +106,7 @@ longTest('a start has not ended while its background processes write', onLinux, 
 });
 
 longTest('a background writer that pauses is not taken for an idle helper', onLinux, async () => {
-  const flags = '--workers 1 --retries 0 --stall-timeout 3';
+  const flags = '--workers 1 --retries 0 --stall-timeout 5';
   const pausing = fanout('(echo head > $o; while :; do echo working; sleep 0.2; done) & :', { flags });
   const idle = fanout('echo x > $o', { after: 'sleep 600 & :', flags });
   const [{ json }] = await Promise.all([

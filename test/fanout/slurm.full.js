@@ -25,13 +25,11 @@ test(
     await succeed(words('retry out --wait'), { cwd });
     assert.deepEqual((await succeed(words('status out --json'), { cwd })).json.items.done, 24);
     assert.deepEqual(
-      [
-        [...new Set(events('start').map(({ device }) => device))].sort(),
-        events('made').length,
-        list(join(cwd, 'out')).length,
-      ],
-      [['0', '1'], 25, 24],
+      [[...new Set(events('start').map(({ device }) => device))].sort(), list(join(cwd, 'out')).length],
+      [['0', '1'], 24],
     );
+    // The signal can fall between the other worker's last write and its exit.
+    assert.ok([25, 26].includes(events('made').length), `${events('made').length} were made`);
     assert.match(
       (await succeed([...words('fanout --manifest m.jsonl -o other --slurm --gpus 2 --dry-run -- true')], { cwd }))
         .stdout,

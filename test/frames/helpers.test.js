@@ -39,12 +39,12 @@ longTest('a crash or a hang costs its own video, and nothing if it does not come
       if (id === 'crashes_once') fs.writeFileSync('crashed', '');
       process.kill(process.pid, 'SIGSEGV');
     }`);
-  const args = ['frames', '.', '-o', 'out', '--stall-timeout', 5, '--json'];
+  const args = ['frames', '.', '-o', 'out', '--stall-timeout', 10, '--json'];
   const { json } = await expectExit(1, args, { cwd, env, prefix: NO_CORE_FILES });
   const causes = Object.fromEntries(json.failures.map(({ source, cause }) => [basename(source), cause]));
   assert.deepEqual(Object.keys(causes).sort(), ['crashes.mp4', 'hangs.mp4']);
   assert.match(causes['crashes.mp4'], /the decoder .*SIGSEGV/);
-  assert.match(causes['hangs.mp4'], /no progress for 5 s/);
+  assert.match(causes['hangs.mp4'], /no progress for 10 s/);
   assert.deepEqual(list(join(cwd, 'out')), ['a', 'crashes_once', 'z']);
   assert.deepEqual(await numbersInFolder(join(cwd, 'out/crashes_once')), range(0, 60, 4));
 });

@@ -147,7 +147,8 @@ test("the job folder has datatrove's layout, and a newer format is refused", asy
 test('the library reports progress, and an abort keeps what is finished', async () => {
   const cwd = workspace(30);
   const stop = new AbortController();
-  const options = { inputs: [join(cwd, 'v')], output: join(cwd, 'out'), workers: 1 };
+  // Otherwise all may be built while the first waits for its flush.
+  const options = { inputs: [join(cwd, 'v')], output: join(cwd, 'out'), workers: 1, fsync: false };
   const onProgress = ({ done, total }) => done === 3 && total === 30 && stop.abort(new Error('enough'));
   await assert.rejects(frames({ ...options, signal: stop.signal, onProgress }), /enough/);
   assert.ok(readJournals(join(cwd, 'out.job')).every(({ state }) => state === 'done'));

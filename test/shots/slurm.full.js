@@ -3,8 +3,8 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { frames } from '../../dist/src/index.js';
-import { succeed } from '../helpers/run.js';
-import { useSlurm } from '../helpers/slurm.js';
+import { succeed, waitFor } from '../helpers/run.js';
+import { queued, useSlurm } from '../helpers/slurm.js';
 import { contentOf, shardsIn, shelvedBytes, throughCat, video } from '../mix/project.js';
 import { rowsIn } from '../tables/project.js';
 import { addTo, footage } from './edited.js';
@@ -41,6 +41,7 @@ test(
     ];
     assert.deepEqual(clipsIn(), first);
     addTo(cwd, { 'a.mp4': film(2, 3) });
+    await waitFor('the queue to empty', () => queued().length === 0);
     await succeed(words('retry data --wait'), { cwd });
     assert.deepEqual(clipsIn(), [['a.mp4', 66, 33, 16], ...first]);
     await succeed(words('status data'), { cwd });
@@ -58,6 +59,7 @@ test(
     addTo(cwd, { 'c.mp4': video(20) });
     const expected = await throughCat(frames, { inputs: [join(cwd, 'raw')], workers: 1 }, { shuffle: 'all', seed: 7 });
     fs.rmSync(join(cwd, 'raw/a.mp4'));
+    await waitFor('the queue to empty', () => queued().length === 0);
     await succeed(words('retry out/%d.tar --wait'), { cwd });
     assert.deepEqual([contentOf(shardsIn(out)), shelvedBytes(out)], [expected, 0]);
   },
