@@ -2,6 +2,7 @@
 import { withoutRepeatedPath } from '../io/errors.js';
 import { loadAddon } from '../image/addon.js';
 import type { Control } from '../io/control.js';
+import { sortedBySource } from '../job/run/report.js';
 import type { Failure, JobReport, Warning } from '../job/types.js';
 import type { WrittenShard } from '../tar/output/written.js';
 import type { VideoOutcome } from './workers/service.js';
@@ -214,8 +215,15 @@ export class Tally {
     for (const name of ['total', 'done', 'alreadyDone', 'failed'] as const) items[name] += this.more[name];
     const failures = job.failures.flatMap((failure) => this.failedParts.get(failure.source)?.splice(0) ?? [failure]);
     const { clipSums: _clips, textSums: _texts, ...totals } = this.sums;
-    const skipped = totals.skipped.map(({ source, cause }) => ({ source, cause }));
-    return { ...job, items, failures, ...totals, skipped };
+    return {
+      ...job,
+      items,
+      failures: sortedBySource(failures),
+      ...totals,
+      damaged: sortedBySource(totals.damaged),
+      skipped: sortedBySource(totals.skipped).map(({ source, cause }) => ({ source, cause })),
+      warnings: sortedBySource(totals.warnings),
+    };
   }
 
   /** Of an earlier run's sums, only what describes the output counts, and not the work. */

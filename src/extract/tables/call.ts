@@ -2,11 +2,11 @@
 import { tmpdir } from 'node:os';
 import { RefusedError } from '../../io/errors.js';
 import { statIfExists } from '../../io/fs/files.js';
-import { compareText } from '../../io/fs/folders.js';
 import { TempFolder } from '../../io/fs/temp-folder.js';
 import { locate } from '../../io/locations/index.js';
 import { looksLikeUrl, shownName } from '../../io/redact.js';
 import { chooseExecutor, type Executor, isSplit } from '../../job/run/executor.js';
+import { sortedBySource } from '../../job/run/report.js';
 import type { Failure, JobReport } from '../../job/types.js';
 import { refuseValue } from '../../options/checks.js';
 import { type PROBE, type SHOTS, TABLE_TUNING } from '../../options/commands/tables.js';
@@ -90,13 +90,13 @@ export class TableCall {
       this.temp.remove(),
     );
     const skips = options.onError === 'skip';
-    broken.sort((a, b) => compareText(a.source, b.source));
-    const failures = [...report.failures, ...(skips || isSubmitted(report) ? [] : broken)];
+    const failures = sortedBySource([...report.failures, ...(skips || isSubmitted(report) ? [] : broken)]);
     if (report.summary?.rows === 0 && failures.length === 0) failures.push({ source: 'the table', cause: NO_ROWS });
     const { total, done, alreadyDone, failed } = report.items;
     const sound = done - this.brokenInputs;
     const items = { total, done: sound, alreadyDone: Math.min(sound, alreadyDone), failed: failed + this.brokenInputs };
-    return { ...report, ok: report.ok && failures.length === 0, items, failures, skipped: skips ? broken : [] };
+    const skipped = skips ? sortedBySource(broken) : [];
+    return { ...report, ok: report.ok && failures.length === 0, items, failures, skipped };
   }
 
   noteBroken(entries: readonly Entry[]): void {

@@ -5,6 +5,7 @@ import { removeTree } from '../../io/fs/files.js';
 import { forgetListings } from '../../io/locations/store.js';
 import { paths } from '../store/folder.js';
 import { countItems, ranksOf } from '../store/plan.js';
+import { sortedBySource } from './report.js';
 import { asOnlooker, readMarkers, surveyTask } from './survey.js';
 import { runTask, type TaskContext, TaskTakenError } from './task.js';
 import type { Item, Job, JobKind, JobReport, KindTypes, Plan, Run } from '../types.js';
@@ -64,7 +65,7 @@ export class LocalRunner {
     }
     const { folder, plan } = this.job;
     if (readMarkers(folder, plan.worldSize).size === plan.worldSize) await removeTree(paths.copies(folder));
-    return this.tally;
+    return { ...this.tally, failures: sortedBySource(this.tally.failures) };
   }
 
   /** Runs the phases in order, and stops after one in which something failed. */

@@ -1,8 +1,13 @@
 import { describeError, errorCode, RefusedError } from '../../io/errors.js';
+import { compareText } from '../../io/fs/folders.js';
 import type { JobOptions, JobReport } from '../types.js';
 
 /** `started` is from `performance.now()`. */
 export const secondsSince = (started: number): number => Math.round(performance.now() - started) / 1000;
+
+/** For a report's lists, so that they do not depend on which item finished first. */
+export const sortedBySource = <T extends { source: string }>(list: readonly T[]): T[] =>
+  list.toSorted((a, b) => compareText(a.source, b.source));
 
 /** The report of work that kept no records. */
 export function reportWithoutJob(
