@@ -1,14 +1,15 @@
 // Compiles the addon with the system's C compiler. It needs no Python and no download, unlike node-gyp.
 //
-//   node native/build.js [--strict] [--install] [--bundle] [--into DIR]
+//   node native/build.js [--strict] [--install] [--bundle] [--if-stale] [--into DIR]
 //
 // --strict makes warnings errors. --install builds only if the package's own addon does not load, and turns a failure
 // into a notice. --bundle builds that one: with libjpeg-turbo linked in, and its licence beside it.
+// --if-stale keeps an addon that loads and is newer than its sources.
 // CC, CFLAGS and LDFLAGS are honoured. JPEG_PREFIX names a folder with libjpeg-turbo's include/ and lib/.
 import { spawnSync } from 'node:child_process';
-import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 
@@ -16,15 +17,17 @@ const require = createRequire(import.meta.url);
 const here = fileURLToPath(new URL('.', import.meta.url));
 const words = (text = '') => text.split(/\s+/).filter(Boolean);
 const flag = { type: 'boolean' };
-const { strict, install, bundle, into } = parseArgs({
-  options: { strict: flag, install: flag, bundle: flag, into: { type: 'string' } },
-}).values;
+const { values } = parseArgs({
+  options: { strict: flag, install: flag, bundle: flag, 'if-stale': flag, into: { type: 'string' } },
+});
+const { strict, install, bundle } = values;
+const folder = values.into ?? join(here, bundle ? 'bundled' : 'build');
 const [, VERSION] = /INTERFACE_VERSION (\d+)/.exec(readFileSync(join(here, 'addon.c'), 'utf8'));
 const NAME = `shardmill-v${VERSION}-${process.platform}-${process.arch}.node`;
 
 const { JPEG_PREFIX, CONDA_PREFIX } = process.env;
 const prefix = [JPEG_PREFIX, CONDA_PREFIX, '/opt/homebrew/opt/jpeg-turbo', '/usr/local/opt/jpeg-turbo'].find(
-  (folder) => folder && existsSync(join(folder, bundle ? 'lib/libjpeg.a' : 'include/jpeglib.h')),
+  (one) => one && existsSync(join(one, bundle ? 'lib/libjpeg.a' : 'include/jpeglib.h')),
 );
 
 function jpegFlags() {
@@ -48,7 +51,6 @@ function findLicence() {
 }
 
 function build() {
-  const folder = into ?? join(here, bundle ? 'bundled' : 'build');
   const temporary = join(folder, `${NAME}.${process.pid}`);
   mkdirSync(folder, { recursive: true });
   if (bundle) copyFileSync(findLicence(), join(folder, 'LICENSE.libjpeg-turbo'));
@@ -77,16 +79,24 @@ function build() {
   renameSync(temporary, join(folder, NAME));
 }
 
-function bundledLoads() {
+function loadsFrom(place) {
   try {
-    return Boolean(require(join(here, 'bundled', NAME)));
+    return Boolean(require(resolve(place, NAME)));
   } catch {
     return false;
   }
 }
 
+function isCurrent() {
+  if (!loadsFrom(folder)) return false;
+  const builtAt = statSync(join(folder, NAME)).mtimeMs;
+  const sources = readdirSync(here).filter((name) => /\.(c|h|js)$/.test(name));
+  return sources.every((name) => statSync(join(here, name)).mtimeMs < builtAt);
+}
+
 try {
-  if (!(install && bundledLoads())) build();
+  const isThere = install ? loadsFrom(join(here, 'bundled')) : values['if-stale'] && isCurrent();
+  if (!isThere) build();
 } catch (error) {
   console.error(`The addon did not build: ${error.message}`);
   if (install) console.error('shardmill will encode with sharp. See "shardmill doctor".');

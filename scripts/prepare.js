@@ -12,8 +12,9 @@ if (!['typescript', 'esbuild'].every((name) => existsSync(join(root, 'node_modul
 if (!run(join(root, 'node_modules/.bin/tsc'), [])) process.exit(1);
 if (!run(process.execPath, ['scripts/bundle.js'])) process.exit(1);
 
-const bundle = [process.execPath, ['native/build.js', '--bundle']];
-if (!works(...bundle.flat()) && process.argv.includes('--require-addon')) {
+const needsAddon = process.argv.includes('--require-addon');
+const bundle = [process.execPath, ['native/build.js', '--bundle', ...(needsAddon ? [] : ['--if-stale'])]];
+if (!works(...bundle.flat()) && needsAddon) {
   aptInstall(['gcc', 'libc6-dev', 'libjpeg-dev']);
   if (!run(...bundle)) {
     say('cannot bundle the addon: it needs a C compiler and a static libjpeg-turbo, whose folder JPEG_PREFIX can name');

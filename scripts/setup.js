@@ -22,12 +22,12 @@ function provideAddon() {
   const build = (attempt) => {
     if (existsSync(join(tools, 'include/jpeglib.h'))) process.env.JPEG_PREFIX ??= tools;
     if (existsSync(join(tools, 'bin/cc'))) process.env.CC ??= join(tools, 'bin/cc');
-    return attempt(process.execPath, 'native/build.js');
+    return attempt(process.execPath, 'native/build.js', '--if-stale');
   };
   if (build(works)) return;
   const apt = ['gcc', 'libc6-dev', 'libjpeg-dev'];
   if (!aptInstall(apt)) condaInstall('addon', ['libjpeg-turbo', ...(works('cc', '--version') ? [] : ['c-compiler'])]);
-  if (build((program, script) => run(program, [script]))) return;
+  if (build((program, ...args) => run(program, args))) return;
   const advice = installAdvice({ apt, brew: ['jpeg-turbo'], dnf: ['gcc', 'libjpeg-turbo-devel'] });
   say(`going on without the addon, which is slower. For the tuned path, run: ${advice}`);
 }
