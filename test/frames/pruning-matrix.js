@@ -1,8 +1,8 @@
 // The clips and selections of pruning.test.js and pruning.full.js, which divide the matrix between them.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, extname, join } from 'node:path';
-import { before, test } from 'node:test';
+import { test } from 'node:test';
 import { frames } from '../../dist/src/index.js';
 import {
   DECODERS,
@@ -84,37 +84,57 @@ const OTHERS = {
 /** These pass through a scaler, or have no exact decoding, so their bytes depend on FFmpeg's version. */
 const INEXACT = /^(\w*ten_bit|chroma_4\d\d|mpeg\d|xvid\w*|motion_jpeg)$/;
 
-const folder = newFolder();
-const videos = join(folder, 'videos');
-export const clipPath = (name) => join(videos, name);
+const copyOf =
+  (from, inputOptions, outputOptions = '') =>
+  (path) =>
+    ffmpeg([inputOptions, '-i', [clipPath(from)], `-c copy ${outputOptions}`, [path]]);
 const stem = (name) => basename(name, extname(name));
+
+/** How to make each clip, by its name. */
+const MAKERS = {
+  ...Object.fromEntries([
+    ...Object.entries({ ...PRUNABLE, ...PRUNABLE_BY_LIBAV, ...OTHERS }).map(([name, encoding]) => [
+      name,
+      (path) => makeClip(path, encoding, { frames: 100 }),
+    ]),
+    ...['pyramid.mp4', 'open_gop.mp4', 'hevc_open.mp4'].flatMap((from) => [
+      [`${stem(from)}_cut_by_edit_list.mp4`, copyOf(from, '-ss 1.25')],
+      [`${stem(from)}_cut_at_keyframe.mkv`, copyOf(from, '-ss 1.25')],
+      [`${stem(from)}_cut_at_end.mp4`, copyOf(from, '', '-t 1.7')],
+    ]),
+  ]),
+  // AVI has no presentation times, so this copy's timestamps contradict its B-frames.
+  'wrong_times.mp4': copyOf('in_avi.avi', '', '-bsf:v setts=pts=DTS'),
+  'edit_ends_early.mp4'(path) {
+    const shortened = readFileSync(clipPath('pyramid.mp4'));
+    shortened.writeUInt32BE(2010, shortened.indexOf('elst') + 12);
+    writeFileSync(path, shortened);
+  },
+  // Two encodings in one track: the parameter sets change halfway.
+  'joined.mp4'(path) {
+    const lines = ['pyramid.mp4', 'baseline.mp4'].map((name) => `file '${basename(clipPath(name))}'\n`);
+    writeFileSync(`${path}.txt`, lines.join(''));
+    ffmpeg(['-f concat -i', [`${path}.txt`], '-c copy', [path]]);
+  },
+};
+
+const videos = newFolder();
+
+/** A clip is made when it is first asked for. */
+export function clipPath(name) {
+  const path = join(videos, name);
+  if (!existsSync(path)) MAKERS[name](path);
+  return path;
+}
+
 /** For each clip's stem, the number that each of its frames shows. */
 const shown = {};
 
-before(() => {
-  for (const [name, encoding] of Object.entries({ ...PRUNABLE, ...PRUNABLE_BY_LIBAV, ...OTHERS }))
-    makeClip(join(videos, name), encoding, { frames: 100 });
-  const copy = (from, to, inputOptions, outputOptions = '') =>
-    ffmpeg([inputOptions, '-i', [join(videos, from)], `-c copy ${outputOptions}`, [join(videos, to)]]);
-  for (const from of ['pyramid.mp4', 'open_gop.mp4', 'hevc_open.mp4']) {
-    copy(from, `${stem(from)}_cut_by_edit_list.mp4`, '-ss 1.25');
-    copy(from, `${stem(from)}_cut_at_keyframe.mkv`, '-ss 1.25');
-    copy(from, `${stem(from)}_cut_at_end.mp4`, '', '-t 1.7');
-  }
-  // AVI has no presentation times, so this copy's timestamps contradict its B-frames.
-  copy('in_avi.avi', 'wrong_times.mp4', '', '-bsf:v setts=pts=DTS');
-  const shortened = readFileSync(join(videos, 'pyramid.mp4'));
-  shortened.writeUInt32BE(2010, shortened.indexOf('elst') + 12);
-  writeFileSync(join(videos, 'edit_ends_early.mp4'), shortened);
-  // Two encodings in one track: the parameter sets change halfway.
-  writeFileSync(
-    join(folder, 'list.txt'),
-    ['pyramid', 'baseline'].map((name) => `file 'videos/${name}.mp4'\n`).join(''),
-  );
-  ffmpeg(['-f concat -i', [join(folder, 'list.txt')], '-c copy', [join(videos, 'joined.mp4')]]);
-  const names = list(videos);
-  for (const [i, numbers] of numbersInVideos(names.map(clipPath)).entries()) shown[stem(names[i])] = numbers;
-});
+function readShown(names) {
+  const unread = names.filter((name) => !shown[stem(name)]);
+  if (unread.length === 0) return;
+  for (const [i, numbers] of numbersInVideos(unread.map(clipPath)).entries()) shown[stem(unread[i])] = numbers;
+}
 
 export const SPARSE = { every: 31 };
 export const BY_TIME = { fps: 7, start: 0.31 };
@@ -136,9 +156,12 @@ const SIX = [
   'vp9.webm',
   'wrong_times.mp4',
 ];
+const REST = Object.keys(MAKERS).filter((name) => !SIX.includes(name));
+const third = (which) => REST.filter((_, i) => i % 3 === which);
 const CLIP_SETS = {
-  'six clips': (name) => SIX.includes(name),
-  'the other clips': (name) => !SIX.includes(name),
+  'six clips': SIX,
+  'the other clips': REST,
+  ...Object.fromEntries([0, 1, 2].map((which) => [`third ${which + 1} of the other clips`, third(which)])),
 };
 
 async function extract(names, options) {
@@ -199,14 +222,14 @@ function checkPruned({ stems, results }, decoder, selection) {
  * `clipSet` is a key of `CLIP_SETS`. Over pipes each video of each pass is a process, and the pruned output is compared
  * with libav's anyway, so pipes make an unpruned pass only with `unprunedPipes`, or where scaling makes the decoders differ.
  */
-export function testSelection(selection, clipSet, { decoders = DECODERS, unprunedPipes = false } = {}) {
-  test(`${JSON.stringify(selection)} gives the same, right frames of ${clipSet}, pruned or not, on ${decoders.join(' and ')}`, async () => {
-    const names = list(videos).filter(CLIP_SETS[clipSet]);
-    assert.ok(names.length >= SIX.length);
+export function testSelection(selection, clipSet, { unprunedPipes = false } = {}) {
+  test(`${JSON.stringify(selection)} gives the same, right frames of ${clipSet}, pruned or not, on ${DECODERS.join(' and ')}`, async () => {
+    const names = CLIP_SETS[clipSet];
+    readShown(names);
     let first;
     // With every frame there is nothing to prune. That pass is the slowest, so one decoder makes it, once.
     const takesAll = selection.every === 1;
-    for (const decoder of takesAll ? decoders.slice(0, 1) : decoders) {
+    for (const decoder of takesAll ? DECODERS.slice(0, 1) : DECODERS) {
       const runsFull = !takesAll && (decoder === 'libav' || unprunedPipes || selection.shortSide);
       const [pruned, full] = await Promise.all([
         extract(names, { ...selection, decoder }),

@@ -9,10 +9,7 @@ import { BY_TIME, clipPath, OTHER_SELECTIONS, SPARSE, testSelection } from './pr
 
 testSelection(SPARSE, 'six clips', { unprunedPipes: true });
 if (IS_OTHER_FFMPEG) testSelection(SPARSE, 'the other clips', { unprunedPipes: true });
-else {
-  testSelection(SPARSE, 'the other clips', { decoders: ['libav'] });
-  for (const selection of [BY_TIME, ...OTHER_SELECTIONS]) testSelection(selection, 'six clips');
-}
+else for (const selection of [BY_TIME, ...OTHER_SELECTIONS]) testSelection(selection, 'six clips');
 
 test('only the groups of pictures that hold a wanted frame are decoded, and only as far as that frame', async () => {
   for (const decoder of DECODERS) {

@@ -9,7 +9,6 @@ import { list, needs, newFolder, sha256 } from './run.js';
 
 const found = await findFfmpeg();
 export const FFMPEG = found.path;
-const FFMPEG_IDENTITY = [FFMPEG, found.version, statSync(FFMPEG).mtimeMs];
 export const PASSTHROUGH = `${found.libraryVersion >= RELEASE['5.1'] ? '-fps_mode' : '-vsync'} passthrough`;
 export const needsAddon = needs('the addon', loadAddon().addon !== undefined);
 /** CI repeats the video tests on other versions of ffmpeg, with fewer cases. */
@@ -19,9 +18,9 @@ export const DECODERS = IS_OTHER_FFMPEG ? ['ffmpeg'] : ['libav', 'ffmpeg'];
 const BITS = 10;
 
 /** Strings are split at spaces; arrays are passed as they are. */
-export function ffmpeg(parts, input) {
+export function ffmpeg(parts, input, program = FFMPEG) {
   const args = parts.flatMap((part) => (Array.isArray(part) ? part : part.split(' ').filter(Boolean)));
-  return execFileSync(FFMPEG, ['-v', 'error', '-y', ...args], { input, maxBuffer: 1 << 30, stdio: 'pipe' });
+  return execFileSync(program, ['-v', 'error', '-y', ...args], { input, maxBuffer: 1 << 30, stdio: 'pipe' });
 }
 
 /** The top half shows the number as bars. The bottom half moves, so that every frame leans on its neighbours. */
@@ -40,6 +39,9 @@ function drawFrames(frames, width, height) {
 }
 
 const CLIP_CACHE = toolsFolder('clips');
+/** Other versions of ffmpeg are tested as decoders, so they get the usual one's clips, which are in the cache. */
+const encoder = IS_OTHER_FFMPEG ? await findFfmpeg('ffmpeg') : found;
+const ENCODER_IDENTITY = [encoder.path, encoder.version, statSync(encoder.path).mtimeMs];
 
 /**
  * Encodes a clip, or copies it from the cache. The cache is keyed by the ffmpeg, the recipe and the code that draws.
@@ -49,12 +51,12 @@ export function makeClip(path, encoding = '-c:v libx264', { frames = 60, width =
   mkdirSync(dirname(path), { recursive: true });
   const input = `-f rawvideo -pix_fmt gray -s ${width}x${height} -r ${rate} -i -`;
   const recipe = [input, '-pix_fmt yuv420p -threads 1', encoding];
-  const encode = () => ffmpeg([...recipe, [`file:${path}`]], drawFrames(frames, width, height));
+  const encode = () => ffmpeg([...recipe, [`file:${path}`]], drawFrames(frames, width, height), encoder.path);
   if (/%\d*d/.test(basename(path)) || /(^| )-i \S*\//.test([encoding].flat().join(' '))) {
     encode();
     return path;
   }
-  const key = sha256(JSON.stringify([FFMPEG_IDENTITY, recipe, frames, BITS, String(drawFrames)]));
+  const key = sha256(JSON.stringify([ENCODER_IDENTITY, recipe, frames, BITS, String(drawFrames)]));
   const cached = join(CLIP_CACHE, key + extname(path));
   if (existsSync(cached)) {
     writeFileSync(path, readFileSync(cached));
