@@ -157,11 +157,11 @@ const SIX = [
   'wrong_times.mp4',
 ];
 const REST = Object.keys(MAKERS).filter((name) => !SIX.includes(name));
-const third = (which) => REST.filter((_, i) => i % 3 === which);
+const third = (which) => [...SIX, ...REST.filter((_, i) => i % 3 === which)];
 const CLIP_SETS = {
   'six clips': SIX,
   'the other clips': REST,
-  ...Object.fromEntries([0, 1, 2].map((which) => [`third ${which + 1} of the other clips`, third(which)])),
+  ...Object.fromEntries([0, 1, 2].map((which) => [`six clips and third ${which + 1} of the others`, third(which)])),
 };
 
 async function extract(names, options) {

@@ -3,4 +3,4 @@ import { BY_TIME, OTHER_SELECTIONS, SPARSE, testSelection } from './pruning-matr
 
 testSelection(SPARSE, 'the other clips', { unprunedPipes: true });
 for (const [i, selection] of [BY_TIME, ...OTHER_SELECTIONS].entries())
-  testSelection(selection, `third ${(i % 3) + 1} of the other clips`);
+  testSelection(selection, `six clips and third ${(i % 3) + 1} of the others`);

@@ -5,11 +5,11 @@ import { test } from 'node:test';
 import { frames } from '../../dist/src/index.js';
 import { DECODERS, IS_OTHER_FFMPEG } from '../helpers/clips.js';
 import { newFolder } from '../helpers/run.js';
-import { BY_TIME, clipPath, OTHER_SELECTIONS, SPARSE, testSelection } from './pruning-matrix.js';
+import { BY_TIME, clipPath, SPARSE, testSelection } from './pruning-matrix.js';
 
 testSelection(SPARSE, 'six clips', { unprunedPipes: true });
 if (IS_OTHER_FFMPEG) testSelection(SPARSE, 'the other clips', { unprunedPipes: true });
-else for (const selection of [BY_TIME, ...OTHER_SELECTIONS]) testSelection(selection, 'six clips');
+else testSelection(BY_TIME, 'six clips');
 
 test('only the groups of pictures that hold a wanted frame are decoded, and only as far as that frame', async () => {
   for (const decoder of DECODERS) {
