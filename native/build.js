@@ -4,7 +4,7 @@
 //
 // --strict makes warnings errors. --install builds only if the package's own addon does not load, and turns a failure
 // into a notice. --bundle builds that one: with libjpeg-turbo linked in, and its licence beside it.
-// --if-stale keeps an addon that loads and is newer than its sources.
+// --if-stale keeps an addon that loads, unless a source has changed since.
 // CC, CFLAGS and LDFLAGS are honoured. JPEG_PREFIX names a folder with libjpeg-turbo's include/ and lib/.
 import { spawnSync } from 'node:child_process';
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
@@ -91,7 +91,7 @@ function isCurrent() {
   if (!loadsFrom(folder)) return false;
   const builtAt = statSync(join(folder, NAME)).mtimeMs;
   const sources = readdirSync(here).filter((name) => /\.(c|h|js)$/.test(name));
-  return sources.every((name) => statSync(join(here, name)).mtimeMs < builtAt);
+  return sources.every((name) => statSync(join(here, name)).ctimeMs < builtAt);
 }
 
 try {

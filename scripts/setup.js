@@ -1,5 +1,5 @@
 // Makes a fresh clone ready to run: npm packages, the build and the addon. It skips what is there already.
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { aptInstall, condaInstall, installAdvice, root, run, say, toolsFolder, works } from './system.js';
 
@@ -28,6 +28,7 @@ function provideAddon() {
   const apt = ['gcc', 'libc6-dev', 'libjpeg-dev'];
   if (!aptInstall(apt)) condaInstall('addon', ['libjpeg-turbo', ...(works('cc', '--version') ? [] : ['c-compiler'])]);
   if (build((program, ...args) => run(program, args))) return;
+  rmSync(join(root, 'native/build'), { recursive: true, force: true }); // or an older one would be tested
   const advice = installAdvice({ apt, brew: ['jpeg-turbo'], dnf: ['gcc', 'libjpeg-turbo-devel'] });
   say(`going on without the addon, which is slower. For the tuned path, run: ${advice}`);
 }
