@@ -89,5 +89,7 @@ test('a lossy mask turns with its image, and a name in --masks must match', asyn
   const turned = await blank().withMetadata({ orientation: 6 }).jpeg().toBuffer();
   const { width, height } = await sharp((await halve({ jpg: turned, 'mask.jpg': jpg }))['mask.jpg']).metadata();
   assert.deepEqual([width, height], [40, 60]);
-  await assert.rejects(halve({ 'seg.png': await blank().png().toBuffer() }, { masks: 'sge' }), /--masks names sge/);
+  const png = await blank().png().toBuffer();
+  for (const count of [undefined, 1])
+    await assert.rejects(halve({ 'seg.png': png }, { masks: 'sge', count }), /--masks names sge/);
 });

@@ -98,6 +98,7 @@ test('a filter that leaves nothing, or a folder that matches nothing, fails and 
     [{ fields: ['jpg'] }, /--fields dropped 3/],
     [{ map: 'none.mjs' }, /--map dropped 3/],
     [{ attach: ['good', 'bad'] }, /bad has a file for no sample/],
+    [{ attach: ['bad'], count: 1 }, /bad has a file for no sample/],
     [{ attach: ['bad'], sort: true }, /bad has a file for no sample/],
     [{ attach: ['bad'], joinType: 'inner' }, /bad has a file for no sample/],
   ])

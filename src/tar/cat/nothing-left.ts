@@ -6,6 +6,13 @@ import type { Batch, Batches } from '../batch/batch.js';
 import { namesIn } from './options.js';
 import type { CatRun } from './reading.js';
 
+function firstUnmatchedMask({ stages, totals }: Pick<CatRun, 'stages' | 'totals'>): string | undefined {
+  const masks = Object.keys(totals.masks ?? {});
+  return stages.masks?.find(
+    (given) => totals.lacking[`${given} of --masks`] && !masks.some((name) => namesField(given, name)),
+  );
+}
+
 /** Call it once every sample has been seen. `count` is how many the filters kept. */
 export function failIfNothingIsLeft(
   run: Pick<CatRun, 'source' | 'stages' | 'lists' | 'totals' | 'allowsNothing'>,
@@ -26,10 +33,7 @@ export function failIfNothingIsLeft(
     throw new Error(
       `--attach ${folder} has a file for no sample; a file's path there must be the sample's key, a dot and a field`,
     );
-  const masks = Object.keys(totals.masks ?? {});
-  const typo = stages.masks?.find(
-    (given) => totals.lacking[`${given} of --masks`] && !masks.some((name) => namesField(given, name)),
-  );
+  const typo = firstUnmatchedMask(run);
   if (typo !== undefined) throw new Error(`--masks names ${typo}, and no sample has such an image`);
   if (count > 0 || run.allowsNothing) return;
   if (causes.length > 0) throw new Error(`no sample is left: ${causes.join(', and ')}`);
@@ -37,16 +41,20 @@ export function failIfNothingIsLeft(
     throw new Error('no sample is left: the inputs have none');
 }
 
-/** Gives the samples on, but passes those before the first match of every --attach folder through `hold`. */
+/**
+ * Gives the samples on, but passes those before the first match of every --attach folder through `hold`. With --count,
+ * which ends the reading before the last check, the names in --masks must match first too.
+ */
 export async function* afterFirstMatch(
   samples: Batches,
-  { lists }: CatRun,
+  run: CatRun,
   hold: (early: Batches) => Promise<Batches>,
 ): AsyncGenerator<Batch> {
   const batches = samples[Symbol.asyncIterator]();
   try {
     let next = await batches.next();
-    const isEarly = (): boolean => !next.done && lists.firstUnmatchedFolder() >= 0;
+    const lacksMask = (): boolean => run.stages.count !== undefined && firstUnmatchedMask(run) !== undefined;
+    const isEarly = (): boolean => !next.done && (run.lists.firstUnmatchedFolder() >= 0 || lacksMask());
     async function* early(): AsyncGenerator<Batch> {
       for (; isEarly(); next = await batches.next()) yield next.value as Batch;
     }

@@ -60,7 +60,8 @@ function concluded(samples: Batches, run: CatRun, temp: TempFolder): Batches {
     await sortSamples(watched(early, run.control, 'samples read'), sorter, inArrivalOrder().sortKey);
     return watched(drain(sorter), run.control);
   };
-  return run.publishesEarly && run.source.attach ? afterFirstMatch(counted(), run, hold) : counted();
+  const mustMatchFirst = run.stages.count !== undefined || (run.publishesEarly && run.source.attach);
+  return mustMatchFirst ? afterFirstMatch(counted(), run, hold) : counted();
 }
 
 async function* drain(sorter: RecordSorter): AsyncGenerator<Batch> {
