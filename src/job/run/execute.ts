@@ -10,6 +10,7 @@ import type { Resources } from '../slurm/resources.js';
 import { viewQueue } from '../slurm/submissions.js';
 import { submit } from '../slurm/submit.js';
 import { StatusReader } from '../status/ours.js';
+import { sortedBySource } from './report.js';
 import { asOnlooker, surveyTask } from './survey.js';
 import type { JobKind, JobReport, Run } from '../types.js';
 
@@ -30,7 +31,7 @@ async function waitForEnd(reader: StatusReader, unit: string, run: Run): ReturnT
     quietSince = tasks.running + tasks.queued + tasks.unknown > 0 ? undefined : (quietSince ?? waited);
     const hasLeft = status.ok && (await viewQueue(run.job.folder)).active.length === 0;
     if (hasLeft || waited >= (quietSince ?? Infinity) + 2 * longest) return status;
-    const pause = Math.min(longest, longest / 15 + waited / 4);
+    const pause = Math.min(longest, longest / 15 + (waited - (status.ok ? quietSince! : 0)) / 4);
     await sleep(pause, undefined, { signal: run.signal });
     waited += pause;
     if (!status.ok) status = await reader.read();
@@ -74,6 +75,7 @@ async function executeOnSlurm(
   const status = isPending ? await waitForEnd(new StatusReader(run.job, kind), kind.unit, run) : undefined;
   if (isPending) for (const forget of [forgetListings, forgetHub]) forget();
   const tally = await tallyRecords(kind, run, onResult);
+  tally.failures = sortedBySource(tally.failures);
   for (const { rank, cause, detail, log } of status?.failedTasks ?? []) {
     if (cause !== 'error' || tally.items.failed === 0)
       tally.failures.push({ source: `task ${rank}`, cause: `${detail}${log ? ` (see ${log})` : ''}` });
