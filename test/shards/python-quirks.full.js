@@ -6,11 +6,12 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { cat, index, verify } from '../../dist/src/index.js';
-import { list, needsPython, newFolder, python } from '../helpers/run.js';
+import { list, needsAll, needsProgram, needsPython, newFolder, python } from '../helpers/run.js';
 
+const needsTools = needsAll(needsPython, needsProgram('bzip2'), needsProgram('xz'));
 const KEYS = ['a', 'b', 'c'];
 const READ = `import json, sys, webdataset as wds
-print(json.dumps([[s["__key__"] for s in wds.WebDataset(path, shardshuffle=False)] for path in sys.argv[1:]]))`;
+print(json.dumps([[s["__key__"] for s in wds.WebDataset(path, shardshuffle=False, empty_check=False)] for path in sys.argv[1:]]))`;
 
 function gnuTar(script) {
   const cwd = newFolder();
@@ -27,7 +28,7 @@ function withText(tar, headerAt, at, text) {
   return changed;
 }
 
-test('verify and index fail where webdataset would lose samples, and cat mends that', needsPython, async () => {
+test('verify and index fail where webdataset would lose samples, and cat mends that', needsTools, async () => {
   const plain = gnuTar('tar -c --format=gnu *.txt');
   const pax = gnuTar('tar -c --format=pax *.txt');
   const cases = [
@@ -39,7 +40,18 @@ test('verify and index fail where webdataset would lose samples, and cat mends t
     [gnuTar('tar -c a.txt; tar -c b.txt c.txt'), /stops at the end marker before byte 10240/],
     [withText(plain, 1024, 108, 'x'), /stops at the header at byte 1024/],
     [withText(pax, 2048, 108, 'x'), /stops at the header at byte 2048/],
-    [Buffer.concat([gzipSync(plain.subarray(0, 1024)), gzipSync(plain.subarray(1024))]), /first of its gzip members/],
+    [Buffer.concat([gzipSync(plain.subarray(0, 1024)), gzipSync(plain.subarray(1024))]), /first of its gzip streams/],
+    ...['bzip2', 'xz'].flatMap((program) => [
+      [gnuTar(`tar -c *.txt | ${program}`)],
+      [
+        gnuTar(`tar -cf t *.txt; head -c 1024 t | ${program}; tail -c +1025 t | ${program}`),
+        /first of its \w+ streams/,
+      ],
+    ]),
+    ...['path', 'size'].map((keyword) => [
+      gnuTar(`tar -c --format=pax --pax-option=${keyword}:= *.txt`),
+      /loses a\.txt, whose PAX header has an empty/,
+    ]),
     [gnuTar('ln -f a.txt c.txt; tar -c *.txt'), /skips c\.txt, which is a hard link/],
     [withText(plain, 1024, 345, '14000000000'), /takes the times in b\.txt's header for a folder/],
   ];

@@ -7,8 +7,8 @@ export interface ByteSource {
   read(): Promise<Buffer | undefined>;
   /** Stops whatever is behind it. It never throws. */
   close(): Promise<void>;
-  /** Of gzip that was read to its end: the size that its last member states, which is modulo 2 ** 32. */
-  lastMemberBytes?(): number;
+  /** Whether gzip, bzip2 or xz data, which has been read to its end and gave `bytes`, was several streams in a row. */
+  hasSeveralStreams?(bytes: number): boolean;
   /** Set if the bytes are those of a regular file, which can be read again at any offset. */
   file?: {
     path: string;

@@ -17,6 +17,10 @@ const SIGNATURES = {
 
 export type Compression = keyof typeof SIGNATURES;
 
+/** The start of a stream that is not the first. */
+const NEXT_STREAM: Partial<Record<Compression, RegExp>> = { bzip2: /[^]BZh\d1AY&SY/, xz: /YZ\0*\xfd7zXZ\0/ };
+const NEXT_STREAM_BYTES = 64;
+
 export function compressionOf(head: Buffer): Compression | undefined {
   const hex = head.toString('hex', 0, SNIFF_BYTES);
   return (Object.keys(SIGNATURES) as Compression[]).find((name) => SIGNATURES[name].test(hex));
@@ -61,21 +65,31 @@ export function inflate(
     const warning = message.endsWith('data check') ? ', so any of its samples may be changed' : '';
     throw badInput(`its gzip data is cut or damaged (${message})${warning}`);
   };
-  return { ...fromStream(stream, outcome, () => source.close()), lastMemberBytes: () => tail.readUInt32LE() };
+  // A gzip member ends with its own size.
+  const hasSeveralStreams = (bytes: number): boolean => tail.readUInt32LE() !== bytes % 2 ** 32;
+  return { ...fromStream(stream, outcome, () => source.close()), hasSeveralStreams };
 }
 
 function throughProgram(source: ByteSource, program: Compression): ByteSource {
   const child = startFilter([program, '-d', '-c', ...(program === 'zstd' ? ['--long=31'] : [])]);
   const { stdin, stdout } = child.process;
-  const pumped = stdin && pump(source, stdin);
+  let hasNext = false;
+  let tail = '';
+  const lookForNext = (chunk: Buffer): void => {
+    const text = tail + chunk.toString('latin1');
+    hasNext ||= NEXT_STREAM[program]!.test(text);
+    tail = text.slice(-NEXT_STREAM_BYTES);
+  };
+  const pumped = stdin && pump(source, stdin, NEXT_STREAM[program] && lookForNext);
   const outcome = async (error: unknown): Promise<void> => {
     const failure = await child.ended;
     const sourceError = stdin?.writableEnded ? await pumped : undefined;
     if (sourceError || failure || error) throw sourceError ?? failure ?? error;
   };
-  return fromStream(stdout ?? Readable.from([]), outcome, async () => {
+  const stop = async (): Promise<void> => {
     await Promise.all([child.stop(), source.close()]);
-  });
+  };
+  return { ...fromStream(stdout ?? Readable.from([]), outcome, stop), hasSeveralStreams: () => hasNext };
 }
 
 /** On failure the source is left for the caller to close. */

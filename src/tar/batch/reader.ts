@@ -140,8 +140,8 @@ export class ShardReader implements BatchSource {
         else yield !spares && file?.hasRoomBefore(chunk) ? builder.takeInPlace() : builder.take();
       }
       scanner.finish();
-      if (this.compression === 'gzip' && source.lastMemberBytes!() !== scanner.offset % 2 ** 32)
-        onQuirk?.('stops after the first of its gzip members');
+      if (this.compression && source.hasSeveralStreams!(scanner.offset))
+        onQuirk?.(`stops after the first of its ${this.compression} streams`);
       if (!grouper.builder.isEmpty) yield grouper.builder.take();
     } catch (error) {
       signal?.throwIfAborted();

@@ -295,8 +295,10 @@ export class Scanner {
       if (keyword.startsWith('GNU.sparse.')) entry.type = Type.Sparse;
       if (!PAX_TIMES.includes(keyword)) entry.pax = pax;
     }
+    const hasEmpty = size === '' || records?.get('path') === '';
+    if (hasEmpty) this.onQuirk?.(`loses ${fromBytesText(entry.name)}, whose PAX header has an empty path or size`);
     if (name !== undefined || this.globals.size > 0) entry.header = undefined;
-    else if (entry.pax && stopsPython(entry.pax, 0))
+    else if (hasEmpty || (entry.pax && stopsPython(entry.pax, 0)))
       [entry.text, entry.plainLength, entry.header] = [entry.name, -1, undefined];
   }
 }
