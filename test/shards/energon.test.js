@@ -3,7 +3,9 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { cat, index, verify } from '../../dist/src/index.js';
-import { needsPython, newFolder, python } from '../helpers/run.js';
+import { writeDataset } from '../../dist/src/tar/energon/dataset.js';
+import { dropStaleIndexes } from '../../dist/src/tar/output/stale-index.js';
+import { hashTree, needsPython, newFolder, python } from '../helpers/run.js';
 import { tarOf } from '../helpers/tars.js';
 
 const texts = (...keys) => keys.map((key) => [`${key}.txt`, key]);
@@ -76,6 +78,23 @@ test('splits come from names, and unclear ones are refused before any work', asy
     assert.ok(!set.has('.nv-meta'));
     await set.run({ splits: 'folders' });
     assert.equal(set.splits(), names.replace(/(\w+)\//g, '$1 $&'));
+  }
+});
+
+test('a run that has lost its claim removes no index file', async () => {
+  const { at, run } = await dataset('0.tar', '1.tar');
+  await run();
+  await run({ for: undefined });
+  const before = hashTree(at('.'));
+  const claimant = { assertClaim: () => assert.fail('the claim is lost') };
+  const writing = { output: at('.nv-meta/.info.json'), settings: {}, control: {}, claimant };
+  const shards = [{ name: at('0.tar'), label: '0.tar' }];
+  await assert.rejects(writeDataset([{ idx: at('0.tar.idx'), samples: 7 }], shards, writing), /the claim is lost/);
+  assert.deepEqual(hashTree(at('.')), before);
+  for (const isIndexedLater of [false, true]) {
+    const dropping = dropStaleIndexes({ name: at('0.tar') }, at('0.tar'), isIndexedLater, { claimant });
+    await assert.rejects(dropping, /the claim is lost/);
+    assert.deepEqual(hashTree(at('.')), before);
   }
 });
 

@@ -17,7 +17,7 @@ import type { Shard } from '../batch/reader.js';
 import { parseCard } from '../inspect/card-text.js';
 import { writeCard } from '../inspect/card.js';
 import { UNTYPED } from '../inspect/features.js';
-import { CARD, readSidecarText, urlFrom, writeSidecar } from '../inspect/index-files.js';
+import { CARD, readSidecarText, removeSidecar, urlFrom, writeSidecar } from '../inspect/index-files.js';
 import type { Assignment } from '../inspect/inspector.js';
 import { refuseCompressed } from '../inspect/plain-scan.js';
 import type { Readers } from '../inspect/readers.js';
@@ -65,8 +65,8 @@ const areOffsets = (bytes: Buffer): boolean => bytes.length % 8 === 0 && !bytes[
 /** Gives what writes a shard's offsets. The counts go before any offsets change, so that a run that stops leaves no mix. */
 export function startOffsets({ output, settings }: Assignment, readers: Readers, { onNotice }: Control) {
   let dropping: Promise<void> | undefined;
-  const drop = (): Promise<void> => (dropping ??= dropCounts(rootOf(output), onNotice));
   return async (shard: Shard, claimant?: Claimant): Promise<Indexed> => {
+    const drop = (): Promise<void> => (dropping ??= dropCounts(rootOf(output), { onNotice, claimant }));
     const idx = offsetsPath(shard.name);
     const offsets = await readers.read('listForEnergon', { ...settings, shard }).catch(async (error: unknown) => {
       const { blame, isTransient } = faultOf(error);
@@ -79,7 +79,7 @@ export function startOffsets({ output, settings }: Assignment, readers: Readers,
     const earlier = source && (await buffer(chunksOf(source)));
     if (!earlier?.equals(bytes)) {
       await drop();
-      if (earlier && !areOffsets(earlier)) await setAside(idx, onNotice);
+      if (earlier && !areOffsets(earlier)) await setAside(idx, { onNotice, claimant });
       await writeSidecar(idx, bytes, claimant);
     }
     return { idx, samples: offsets.length - 1 };
@@ -97,10 +97,10 @@ async function isSqliteStale(root: string, names: readonly string[]): Promise<bo
 }
 
 /** Removes the offsets of those among `names` that are gone. */
-async function removeOrphans(root: string, names: readonly string[]): Promise<void> {
+async function removeOrphans(root: string, names: readonly string[], claimant?: Claimant): Promise<void> {
   const paths = names.filter((name) => !name.split('/').includes('..')).map((name) => below(root, name));
   await mapLimited(paths, FILE_CONCURRENCY, async (path) => {
-    if (!(await placeAt(path).exists())) await placeAt(offsetsPath(path)).remove();
+    if (!(await placeAt(path).exists())) await removeSidecar(offsetsPath(path), claimant);
   });
 }
 
@@ -163,8 +163,9 @@ export async function writeDataset(
   await removeOrphans(
     root,
     [...listed].filter((name) => !Object.hasOwn(counts, name)),
+    claimant,
   );
-  if (!isCurrent) await dropCounts(root, control.onNotice);
+  if (!isCurrent) await dropCounts(root, { onNotice: control.onNotice, claimant });
   if (splits === undefined) control.onNotice?.(`the splits in ${dirname(output)} are yours, so they stay`);
   else if (splits !== earlierSplits) await write(SPLITS, splits);
   if ((await read(DATASET)) === undefined) await write(DATASET, RAW_SAMPLES);

@@ -3,11 +3,10 @@ import { rename } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { writeWhole } from '../../io/bytes/sink.js';
-import type { Control } from '../../io/control.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { parseJson } from '../../io/fs/files.js';
 import { below, placeAt } from '../../io/locations/index.js';
-import { formatSidecar, readSidecarText } from '../inspect/index-files.js';
+import { formatSidecar, readSidecarText, removeSidecar, type Upkeep } from '../inspect/index-files.js';
 
 export const INFO = '.nv-meta/.info.json';
 export const SPLITS = '.nv-meta/split.yaml';
@@ -25,17 +24,18 @@ export const countsIn = (info: string | undefined): Record<string, number> =>
 export const formatCounts = (counts: object): string => formatSidecar({ shard_counts: counts });
 
 /** Hides a file that another program wrote, if it is there. Many tasks may do so at once. */
-export async function setAside(path: string, onNotice: Control['onNotice']): Promise<void> {
+export async function setAside(path: string, { onNotice, claimant }: Upkeep): Promise<void> {
   const [place, copy] = [path, below(dirname(path), `.${basename(path).replace(/^\./, '')}.old`)].map((name) =>
     placeAt(name),
   );
   if (!(await place.info().catch(ignoreMissing))) return;
+  claimant?.assertClaim();
   try {
     if (place.path && copy.path) await rename(place.path, copy.path);
     else {
       const source = await place.open();
       await writeWhole(await copy.create(), chunksOf(source));
-      await place.remove();
+      await removeSidecar(path, claimant);
     }
   } catch (error) {
     return ignoreMissing(error);
@@ -44,11 +44,10 @@ export async function setAside(path: string, onNotice: Control['onNotice']): Pro
 }
 
 /** Without its counts Energon does not open the dataset. Splits, exclusions and the sample type stay. */
-export async function dropCounts(root: string, onNotice: Control['onNotice']): Promise<void> {
-  for (const name of [SQLITE, '.nv-meta/index.uuid', '.nv-meta/.info.yaml'])
-    await setAside(below(root, name), onNotice);
+export async function dropCounts(root: string, upkeep: Upkeep): Promise<void> {
+  for (const name of [SQLITE, '.nv-meta/index.uuid', '.nv-meta/.info.yaml']) await setAside(below(root, name), upkeep);
   const path = below(root, INFO);
   const info = await readSidecarText(path);
   if (info !== undefined)
-    await (info === formatCounts(countsIn(info)) ? placeAt(path).remove() : setAside(path, onNotice));
+    await (info === formatCounts(countsIn(info)) ? removeSidecar(path, upkeep.claimant) : setAside(path, upkeep));
 }

@@ -3,6 +3,7 @@ import { basename, isAbsolute, relative } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { writeWhole } from '../../io/bytes/sink.js';
+import type { Control } from '../../io/control.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { parseJson } from '../../io/fs/files.js';
 import { compareText } from '../../io/fs/folders.js';
@@ -52,6 +53,14 @@ export const formatSidecar = (content: object): string => `${JSON.stringify(cont
 
 export async function writeSidecar(path: string, bytes: Buffer, claimant?: Claimant): Promise<void> {
   await writeWhole(await placeAt(path).create(true, () => claimant?.assertClaim()), bytes);
+}
+
+/** Who changes index files. Outside a job there is no claim to lose. */
+export type Upkeep = Pick<Control, 'onNotice'> & { claimant?: Claimant };
+
+export function removeSidecar(path: string, claimant?: Claimant): Promise<void> {
+  claimant?.assertClaim();
+  return placeAt(path).remove();
 }
 
 export function urlFrom(folder: string, name: string): string {

@@ -3,7 +3,6 @@ import { basename, dirname } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { chunksOf } from '../../io/bytes/chunks.js';
 import { currentCall } from '../../io/call.js';
-import type { Control } from '../../io/control.js';
 import { ignoreMissing } from '../../io/errors.js';
 import { ignoreInputFault } from '../../io/faults.js';
 import { parseJson } from '../../io/fs/files.js';
@@ -11,7 +10,7 @@ import { below, placeAt } from '../../io/locations/index.js';
 import { countsIn, DATASET, dropCounts, INFO, offsetsPath } from '../energon/files.js';
 import { parseCard } from '../inspect/card-text.js';
 import { idxPath } from '../inspect/dali.js';
-import { CARD, formatSidecar, SIDECARS, writeSidecar } from '../inspect/index-files.js';
+import { CARD, formatSidecar, removeSidecar, SIDECARS, type Upkeep, writeSidecar } from '../inspect/index-files.js';
 import { type Output, shardNumberOf } from './names.js';
 
 const isTop = (folder: string): boolean => dirname(folder) === folder || /^s3:\/\/[^/]+$/i.test(folder);
@@ -29,20 +28,21 @@ async function readIfThere(path: string): Promise<string | undefined> {
 }
 
 /** Replaces an index by `rest`, or removes it. One that `shardmill index` would not write again is kept, hidden. */
-async function retire(path: string, content: string, rest: object | undefined, control: Control): Promise<void> {
+async function retire(path: string, content: string, rest: object | undefined, upkeep: Upkeep): Promise<void> {
   const parsed = parseJson<object>(content)!;
   const isPlain = formatSidecar(parsed) === content && (!('shardlist' in parsed) || Object.keys(parsed).length <= 4);
   const copy = below(dirname(path), `.${basename(path)}.old`);
-  if (!isPlain) await writeSidecar(copy, Buffer.from(content));
-  await (rest ? writeSidecar(path, Buffer.from(formatSidecar(rest))) : placeAt(path).remove());
+  const { claimant } = upkeep;
+  if (!isPlain) await writeSidecar(copy, Buffer.from(content), claimant);
+  await (rest ? writeSidecar(path, Buffer.from(formatSidecar(rest)), claimant) : removeSidecar(path, claimant));
   const change = rest ? `taking them out of ${path}` : `removing ${path}`;
-  control.onNotice?.(
+  upkeep.onNotice?.(
     `the shards change, so ${change}${isPlain ? '' : ` (a copy is ${copy})`}; "shardmill index" writes it again`,
   );
 }
 
 /** Every task that does this does the same, so many may at once. */
-async function sweep(folder: string, output: Output, keepsCard: boolean, control: Control): Promise<void> {
+async function sweep(folder: string, output: Output, keepsCard: boolean, upkeep: Upkeep): Promise<void> {
   const home = dirname(output.name);
   const isOurs = (name: string): boolean => shardNumberOf(output, name) !== undefined;
   const isOursAt = (url: string): boolean =>
@@ -55,15 +55,15 @@ async function sweep(folder: string, output: Output, keepsCard: boolean, control
   const counts = Object.entries(parseJson<object>(sizes ?? '') ?? {});
   const others = counts.filter(([name]) => !isOurs(name));
   if (others.length < counts.length && (isListed || folder === home))
-    await retire(sizesPath, sizes!, others.length > 0 ? Object.fromEntries(others) : undefined, control);
-  if (isListed) await retire(widsPath, wids!, undefined, control);
+    await retire(sizesPath, sizes!, others.length > 0 ? Object.fromEntries(others) : undefined, upkeep);
+  if (isListed) await retire(widsPath, wids!, undefined, upkeep);
   if (keepsCard || !parseCard(card ?? '')?.shards.some(([name]) => isOursAt(name))) return;
-  await placeAt(cardPath).remove();
-  control.onNotice?.(`the shards change, so removing ${cardPath}; --index or "shardmill index" writes it again`);
+  await removeSidecar(cardPath, upkeep.claimant);
+  upkeep.onNotice?.(`the shards change, so removing ${cardPath}; --index or "shardmill index" writes it again`);
 }
 
 /** Gives whether `home` is in a dataset of Energon. In a bucket, where each look is a request, it goes up one folder. */
-async function sweepEnergon(home: string, output: Output, control: Control): Promise<boolean> {
+async function sweepEnergon(home: string, output: Output, upkeep: Upkeep): Promise<boolean> {
   const roots = [home];
   for (let root = home; !isTop(root) && (roots.length < 2 || placeAt(home).canRename);)
     roots.push((root = dirname(root)));
@@ -73,8 +73,8 @@ async function sweepEnergon(home: string, output: Output, control: Control): Pro
     if ((await readIfThere(below(root, DATASET))) === undefined) return false;
     const names = Object.keys(countsIn(await readIfThere(below(root, INFO))));
     if (!names.some((name) => isOurs(below(root, name)))) return true;
-    await dropCounts(root, control.onNotice);
-    control.onNotice?.(
+    await dropCounts(root, upkeep);
+    upkeep.onNotice?.(
       `the shards change, so removing ${below(root, INFO)}; "shardmill index --for energon" writes it again`,
     );
     return true;
@@ -82,9 +82,9 @@ async function sweepEnergon(home: string, output: Output, control: Control): Pro
   return (await Promise.all(looks)).includes(true);
 }
 
-async function removeDaliIndex(shard: string): Promise<void> {
+async function removeDaliIndex(shard: string, { claimant }: Upkeep): Promise<void> {
   const path = idxPath(shard, dirname(shard));
-  if (/^v1\.\d+ \d+\n/.test((await readIfThere(path)) ?? '')) await placeAt(path).remove().catch(ignoreMissing);
+  if (/^v1\.\d+ \d+\n/.test((await readIfThere(path)) ?? '')) await removeSidecar(path, claimant).catch(ignoreMissing);
 }
 
 /**
@@ -95,18 +95,18 @@ export async function dropStaleIndexes(
   output: Output,
   shard: string,
   isIndexedLater: boolean,
-  control: Control,
+  upkeep: Upkeep,
 ): Promise<void> {
   const home = dirname(shard);
   const sweeps = currentCall().once(newSweeps);
   for (const folder of [...(isIndexedLater ? [] : [home]), ...(isTop(home) ? [] : [dirname(home)])]) {
     const key = `${folder}\n${output.name}`;
-    if (!sweeps.has(key)) sweeps.set(key, sweep(folder, output, isIndexedLater && 'split' in output, control));
+    if (!sweeps.has(key)) sweeps.set(key, sweep(folder, output, isIndexedLater && 'split' in output, upkeep));
     await sweeps.get(key);
   }
   const energonSweeps = currentCall().once(newEnergonSweeps);
   const key = `${home}\n${output.name}`;
-  if (!energonSweeps.has(key)) energonSweeps.set(key, sweepEnergon(home, output, control));
-  if (await energonSweeps.get(key)) await placeAt(offsetsPath(shard)).remove();
-  await removeDaliIndex(shard);
+  if (!energonSweeps.has(key)) energonSweeps.set(key, sweepEnergon(home, output, upkeep));
+  if (await energonSweeps.get(key)) await removeSidecar(offsetsPath(shard), upkeep.claimant);
+  await removeDaliIndex(shard, upkeep);
 }

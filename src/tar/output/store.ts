@@ -282,11 +282,12 @@ export class ShardStore {
     if (conflict) throw inTheWay(label, conflict);
     if (info && record.isForeign && !stampOf(record)) throw inTheWay(label, NOT_OURS);
     claimant.assertClaim();
-    await this.dropIndexes(shard, isIndexedLater);
+    await this.dropIndexes(shard, isIndexedLater, claimant);
     const cause = record.isForeign
       ? 'matches the output and is no part of it'
       : 'an earlier run of this job wrote and this one does not';
     if (info) this.run.onNotice?.(`removing ${label}, which ${cause}`);
+    claimant.assertClaim();
     await placeAt(name).remove();
     claimant.assertClaim();
     this.records.remove(shard);
@@ -336,14 +337,12 @@ export class ShardStore {
     return { info, conflict: record.isForeign || stamps.length === 0 ? NOT_OURS : REPLACED };
   }
 
-  private dropIndexes(shard: number, isIndexedLater: boolean): Promise<void> {
+  private dropIndexes(shard: number, isIndexedLater: boolean, claimant: Claimant): Promise<void> {
     const { output, run } = this;
-    return dropStaleIndexes(
-      splitOutputOf(output, shard) ?? output,
-      shardPlace(output, shard).name,
-      isIndexedLater,
-      run,
-    );
+    return dropStaleIndexes(splitOutputOf(output, shard) ?? output, shardPlace(output, shard).name, isIndexedLater, {
+      onNotice: run.onNotice,
+      claimant,
+    });
   }
 
   private async publish(
@@ -362,7 +361,7 @@ export class ShardStore {
     const { bytes } = record.result;
     const last = earlier ?? stampOf(before);
     workspace.assertClaim();
-    if (last?.crc !== crc || last.bytes !== bytes) await this.dropIndexes(shard, this.hasIndex);
+    if (last?.crc !== crc || last.bytes !== bytes) await this.dropIndexes(shard, this.hasIndex, workspace);
     const stamp = { bytes, crc, version: place.canRename ? fileVersion(statSync(built)) : undefined };
     const notes = { ...record.notes, stamp };
     const destination = sentByThread(place, bytes, workspace);
