@@ -61,3 +61,13 @@ export async function serve(context, handler) {
   });
   return `127.0.0.1:${server.address().port}`;
 }
+
+/** A copy of the tar with `text` at byte `at` of one header, and a checksum that fits. */
+export function withHeaderText(tar, headerAt, at, text) {
+  const changed = Buffer.from(tar);
+  const header = changed.subarray(headerAt, headerAt + 512);
+  header.write(text, at, 'latin1');
+  const sum = header.fill(' ', 148, 156).reduce((total, byte) => total + byte, 0);
+  header.write(`${sum.toString(8).padStart(6, '0')}\0`, 148);
+  return changed;
+}

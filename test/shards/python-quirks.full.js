@@ -7,6 +7,7 @@ import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { cat, index, verify } from '../../dist/src/index.js';
 import { list, needsAll, needsProgram, needsPython, newFolder, python } from '../helpers/run.js';
+import { withHeaderText } from '../helpers/tars.js';
 
 const needsTools = needsAll(needsPython, needsProgram('bzip2'), needsProgram('xz'));
 const KEYS = ['a', 'b', 'c'];
@@ -19,15 +20,6 @@ function gnuTar(script) {
   return execFileSync('sh', ['-c', script], { cwd });
 }
 
-function withText(tar, headerAt, at, text) {
-  const changed = Buffer.from(tar);
-  const header = changed.subarray(headerAt, headerAt + 512);
-  header.write(text, at);
-  const sum = header.fill(' ', 148, 156).reduce((total, byte) => total + byte, 0);
-  header.write(`${sum.toString(8).padStart(6, '0')}\0`, 148);
-  return changed;
-}
-
 test('verify and index fail where webdataset would lose samples, and cat mends that', needsTools, async () => {
   const plain = gnuTar('tar -c --format=gnu *.txt');
   const pax = gnuTar('tar -c --format=pax *.txt');
@@ -38,8 +30,8 @@ test('verify and index fail where webdataset would lose samples, and cat mends t
     [Buffer.concat([gzipSync(plain), Buffer.alloc(700)])],
     [gnuTar('echo > README; ln README COPY; tar -c README COPY *.txt')],
     [gnuTar('tar -c a.txt; tar -c b.txt c.txt'), /stops at the end marker before byte 10240/],
-    [withText(plain, 1024, 108, 'x'), /stops at the header at byte 1024/],
-    [withText(pax, 2048, 108, 'x'), /stops at the header at byte 2048/],
+    [withHeaderText(plain, 1024, 108, 'x'), /stops at the header at byte 1024/],
+    [withHeaderText(pax, 2048, 108, 'x'), /stops at the header at byte 2048/],
     [Buffer.concat([gzipSync(plain.subarray(0, 1024)), gzipSync(plain.subarray(1024))]), /first of its gzip streams/],
     ...['bzip2', 'xz'].flatMap((program) => [
       [gnuTar(`tar -c *.txt | ${program}`)],
@@ -53,7 +45,7 @@ test('verify and index fail where webdataset would lose samples, and cat mends t
       /loses a\.txt, whose PAX header has an empty/,
     ]),
     [gnuTar('ln -f a.txt c.txt; tar -c *.txt'), /skips c\.txt, which is a hard link/],
-    [withText(plain, 1024, 345, '14000000000'), /takes the times in b\.txt's header for a folder/],
+    [withHeaderText(plain, 1024, 345, '14000000000'), /takes the times in b\.txt's header for a folder/],
   ];
   for (const [bytes, expected] of cases) {
     const folder = newFolder();

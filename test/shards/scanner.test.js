@@ -9,7 +9,7 @@ import { Grouper } from '../../dist/src/tar/batch/grouper.js';
 import { Type, writeHeader } from '../../dist/src/tar/format/header.js';
 import { ArchiveError, Scanner } from '../../dist/src/tar/format/scanner.js';
 import { needsShared, newFolder, SEEDED, sha256, shared } from '../helpers/run.js';
-import { membersIn, tarOf } from '../helpers/tars.js';
+import { membersIn, tarOf, withHeaderText } from '../helpers/tars.js';
 
 function scan(bytes, chunkBytes, allowUnterminated = false) {
   const files = [];
@@ -155,11 +155,8 @@ test('GNU tar reads the names and sizes that we write, at every length of a PAX 
 test('a header is written anew if one of its numbers is junk, at which Python would stop', async () => {
   const good = await tarOf(['a.x', 'a.y', 'b.x', 'b.y', 'c.x'].map((name) => [name, '']));
   const copyOf = (at, text) => {
-    const tar = Buffer.from(good);
+    const tar = withHeaderText(good, 3 * 512, at, text);
     const header = tar.subarray(3 * 512, 4 * 512);
-    header.write(text, at, 'latin1');
-    const sum = header.fill(' ', 148, 156).reduce((total, byte) => total + byte, 0);
-    header.write(`${sum.toString(8).padStart(6, '0')}\0`, 148);
     const grouper = new Grouper({ shard: 0, ignored: {} });
     new Scanner(grouper).push(tar);
     const { bytes, ends } = grouper.builder.take();
